@@ -1,0 +1,1 @@
+"""Typed dataflow pipelines, checked before any data is read."""

@@ -1,0 +1,36 @@
+"""The `typedflow` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from typedflow.cli import commands
+from typedflow.schema.errors import TypedflowError
+
+__all__ = ["main"]
+
+
+def _application() -> typer.Typer:
+    application = typer.Typer(
+        help="Typed dataflow pipelines, checked before any data is read.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    # Without a callback, Typer would run a lone command without its name.
+    application.callback()(lambda: None)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+        application.command(found.name)(module.command)
+    return application
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit: 0 for success, 1 for a finding or bad input, 2 for a wrong call."""
+    try:
+        _application()(arguments, prog_name="typedflow")
+    except (TypedflowError, OSError) as error:
+        print(f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Stages, their composites and the one way of calling them."""

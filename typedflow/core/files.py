@@ -1,0 +1,31 @@
+"""Writing files so that they appear whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic_path(target: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `target`, which replaces `target` if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # The suffix stays, because VTK and Matplotlib choose the format by it.
+    partial = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.errno is not None and error.filename in (None, str(partial)):
+            error.filename = str(target)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    with atomic_path(target) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,99 @@
+"""Every error that typedflow raises. Each holds only plain data, so it survives pickling."""
+
+
+class TypedflowError(Exception):
+    """The base of all typedflow errors."""
+
+
+class ConfigError(TypedflowError, ValueError):
+    """A config file or a constructor argument is wrong."""
+
+
+class DataError(TypedflowError):
+    """A file is missing, unreadable, or holds something other than what was declared."""
+
+
+class CheckError(TypedflowError, ValueError):
+    """A value is not what its edge declares."""
+
+
+class MissingExtraError(TypedflowError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class LimitError(TypedflowError):
+    """A job is larger than one of the documented limits."""
+
+
+class WiringError(TypedflowError):
+    """A graph is wired wrongly. `code` is the error code that mypy reports the same mistake under."""
+
+    code = "typedflow-graph"
+
+
+class TypeMismatchException(WiringError):
+    """What an edge carries does not fit what its consumer wants."""
+
+    def __init__(self, message: str, code: str = "typedflow-type") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class KeyOverlapError(TypeMismatchException, ValueError):
+    """Two collators emit one key."""
+
+    @classmethod
+    def of(cls, key: str) -> "KeyOverlapError":
+        return cls(
+            f"Key '{key}' already exists in batch. Collators must not overlap in keys.", "typedflow-key"
+        )
+
+
+class UnknownPortError(WiringError, KeyError):
+    """A stage has no output of that name."""
+
+    code = "typedflow-port"
+
+    def __str__(self) -> str:
+        # KeyError would put quotes around the whole sentence.
+        return str(self.args[0])
+
+
+class InvalidDAGException(WiringError):
+    """The dict of a DAG is not of the form `destination: dependency`."""
+
+
+class DuplicateNameException(WiringError):
+    """Two stages or two outputs of a DAG share a name."""
+
+
+class BadTopologyException(WiringError):
+    """A DAG has a cycle."""
+
+
+class NotConnectedException(WiringError):
+    """A stage of a DAG is fed by nothing, or feeds nothing."""
+
+
+class BadInputOrOutputException(WiringError):
+    """A DAG has no input, inputs of different types, or no output."""
+
+
+class InvalidDictionaryOutput(WiringError):
+    """`Output()` was given a single stream, or `Output(name)` several."""
+
+
+class InvalidTransformOutputException(CheckError):
+    """A stage returned something other than what it declares."""
+
+
+class InvalidStatisticsException(TypedflowError):
+    """A stage reported something that is not a list of statistics."""
+
+
+class InvalidTypeSignatureError(TypedflowError, TypeError):
+    """A signature is neither a type annotation nor a dict from names to annotations."""
+
+
+class MergeStatisticsError(TypedflowError):
+    """Two statistics differ in class, name or buckets."""

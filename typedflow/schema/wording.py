@@ -1,0 +1,25 @@
+"""Phrases that every error message builds on."""
+
+import difflib
+import json
+from collections.abc import Iterable
+
+_MOST_LISTED = 20
+
+
+def quoted(name: object) -> str:
+    """A key or name in double quotes, on one line whatever it holds."""
+    return json.dumps(name, ensure_ascii=False) if isinstance(name, str) else repr(name)
+
+
+def listed(names: Iterable[object]) -> str:
+    shown = [quoted(name) for name in names]
+    if len(shown) > _MOST_LISTED:
+        shown[_MOST_LISTED:] = [f"and {len(shown) - _MOST_LISTED} more"]
+    return ", ".join(shown) or "none"
+
+
+def did_you_mean(name: object, candidates: Iterable[object]) -> str:
+    """A sentence, with a leading space, that suggests the nearest candidate; empty if none is near."""
+    nearest = difflib.get_close_matches(str(name), [str(each) for each in candidates], n=1, cutoff=0.7)
+    return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
