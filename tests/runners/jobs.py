@@ -1,0 +1,42 @@
+"""Work for other processes, which import this module by name and so should find it light."""
+
+import os
+import signal
+from pathlib import Path
+
+
+def square(number):
+    return number * number
+
+
+def fail_on_three(number):
+    if number == 3:
+        raise ZeroDivisionError("three")
+    return number
+
+
+class TwoPartError(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
+
+
+def fail_unpicklably(number):
+    raise TwoPartError("left", "right")
+
+
+def die_once(marker: Path):
+    if not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_once_on_three(marker, number):
+    if number == 3:
+        die_once(marker)
+    return number
+
+
+def die_on_three(number):
+    if number == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number

@@ -1,0 +1,121 @@
+import itertools
+import multiprocessing
+import socket
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+from tests.runners import jobs
+from typedflow.runners.executors import IN_FLIGHT_PER_WORKER, open_executor, ordered_map
+from typedflow.schema.errors import ConfigError, MissingExtraError, TypedflowError
+
+
+@pytest.fixture
+def executor(request):
+    if request.param == "threads":
+        opened = ThreadPoolExecutor(2)
+    elif request.param == "own pool":
+        opened = ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
+    elif request.param == "dask":
+        opened = open_executor(scheduler=request.getfixturevalue("dask_client").scheduler.address)
+    else:
+        opened = open_executor(workers={"here": 0, "processes": 2}[request.param])
+    with opened as executor:
+        yield executor
+
+
+everywhere = pytest.mark.parametrize("executor", ["here", "threads", "processes", "dask"], indirect=True)
+
+
+@everywhere
+def test_results_come_in_order(executor):
+    assert list(ordered_map(jobs.square, range(30), executor=executor)) == [n * n for n in range(30)]
+    assert list(ordered_map(jobs.square, [], executor=executor)) == []
+
+
+def test_a_slow_item_keeps_its_place():
+    def slow_first(number):
+        time.sleep(0.05 * (number == 0))
+        return number
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(ordered_map(slow_first, range(9), executor=threads)) == list(range(9))
+
+
+@everywhere
+def test_an_endless_input_is_read_only_a_little_ahead(executor):
+    numbers = itertools.count()
+    results = ordered_map(jobs.square, numbers, executor=executor)
+    assert list(itertools.islice(results, 3)) == [0, 1, 4]
+    results.close()
+    assert next(numbers) <= 3 + 2 * IN_FLIGHT_PER_WORKER
+
+
+@everywhere
+def test_a_failing_item_is_named_and_keeps_its_class(executor):
+    with pytest.raises(ZeroDivisionError) as caught:
+        list(ordered_map(jobs.fail_on_three, range(9), executor=executor, describe="case {}".format))
+    assert caught.value.__notes__ == ["While working on case 3."]
+
+
+def test_an_exception_that_cannot_be_unpickled_is_no_death():
+    with open_executor(1) as pool, pytest.raises(TypedflowError, match="TwoPartError: left and right"):
+        list(ordered_map(jobs.fail_unpicklably, [0], executor=pool))
+
+
+def test_dask_does_not_read_items_as_tasks(dask_client):
+    items = [(len, "abc"), (len, "abc"), {"key": [1]}]
+    assert list(ordered_map(repr, items, executor=dask_client)) == [repr(item) for item in items]
+
+
+@pytest.mark.parametrize("executor", ["processes", "own pool", "dask"], indirect=True)
+def test_a_killed_worker_loses_and_duplicates_nothing(executor, tmp_path):
+    job = partial(jobs.die_once_on_three, tmp_path / "died")
+    assert list(ordered_map(job, range(25), executor=executor)) == list(range(25))
+    assert (tmp_path / "died").exists()
+    assert list(ordered_map(jobs.square, range(3), executor=executor)) == [0, 1, 4]
+
+
+@pytest.mark.parametrize("executor", ["processes", "dask"], indirect=True)
+def test_an_item_that_always_kills_its_worker_is_named(executor):
+    results = ordered_map(jobs.die_on_three, range(9), executor=executor, describe="case {}".format)
+    assert list(itertools.islice(results, 3)) == [0, 1, 2]
+    with pytest.raises(TypedflowError, match="given case 3 died"):
+        next(results)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"workers": -1}, "0 or more"),
+        ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "not both"),
+        ({"scheduler": " "}, "address is empty"),
+    ],
+)
+def test_wrong_arguments_are_refused(arguments, message):
+    with pytest.raises(ConfigError, match=message), open_executor(**arguments):
+        pass
+
+
+def test_something_that_is_no_executor_is_refused():
+    with pytest.raises(ConfigError, match="executor is a int"):
+        list(ordered_map(jobs.square, [1], executor=4))
+
+
+def test_a_scheduler_that_does_not_answer_is_named():
+    import dask
+
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ConfigError, match=address), open_executor(scheduler=address):
+            pass
+
+
+def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(MissingExtraError, match='"dask" extra'), open_executor(scheduler="unused"):
+        pass

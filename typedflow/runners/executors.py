@@ -1,0 +1,144 @@
+"""Mapping a function over items, in order, in this process or on workers."""
+
+from __future__ import annotations
+
+import reprlib
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from typedflow.core.extras import needs_extra
+from typedflow.schema.errors import ConfigError, TypedflowError
+from typedflow.schema.wording import quoted
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from typedflow.runners.workers import Pending, Workers
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+IN_FLIGHT_PER_WORKER = 4
+
+
+@contextmanager
+def open_executor(workers: int = 0, scheduler: str | None = None) -> Iterator[Executor | Client | None]:
+    """The executor that `--workers` and `--scheduler` ask for; None means this process."""
+    if workers < 0:
+        raise ConfigError(f"The number of workers is {workers}. Give 0 or more.")
+    if workers and scheduler is not None:
+        raise ConfigError("Give --workers (local processes) or --scheduler (a Dask cluster), not both.")
+    if scheduler is not None:
+        with _connect(scheduler) as client:
+            yield client
+    elif workers:
+        from typedflow.runners.workers import local_pool
+
+        with local_pool(workers) as pool:
+            yield pool
+    else:
+        yield None
+
+
+def _connect(scheduler: str) -> Client:
+    with needs_extra("dask", "Working on a Dask cluster"):
+        from distributed import Client
+    fix = "Give the address that the scheduler printed when it started, as tcp://HOST:PORT."
+    # Given no address, Dask would quietly start a cluster of its own.
+    if not scheduler.strip():
+        raise ConfigError(f"The scheduler's address is empty. {fix}")
+    connect: Callable[..., Client] = Client
+    try:
+        return connect(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"No Dask scheduler answers at {quoted(scheduler)} ({error}). {fix}") from error
+
+
+def ordered_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    executor: Executor | Client | None,
+    describe: Callable[[Item], str] = reprlib.repr,
+) -> Generator[Result, None, None]:
+    """Yield `function(item)` for each item, in order, reading only a few items ahead.
+
+    An exception keeps its class and gains a note with `describe(item)`. The items of a killed worker are
+    run again, so `function` must be safe to repeat; each result is yielded once.
+    """
+    if executor is None:
+        for item in items:
+            yield _naming(item, describe, partial(function, item))
+        return
+
+    from typedflow.runners.workers import workers_of
+
+    with closing(workers_of(executor)) as workers, closing(_Window(workers, function, describe)) as window:
+        for item in items:
+            window.add(item)
+            while len(window) >= IN_FLIGHT_PER_WORKER * workers.count():
+                yield from window.take()
+        while window:
+            yield from window.take()
+
+
+def _naming(item: Item, describe: Callable[[Item], str], get_result: Callable[[], Result]) -> Result:
+    try:
+        return get_result()
+    except Exception as error:
+        error.add_note(f"While working on {describe(item)}.")
+        raise
+
+
+class _Window(Generic[Item, Result]):
+    """The items in flight, oldest first."""
+
+    def __init__(
+        self, workers: Workers, function: Callable[[Item], Result], describe: Callable[[Item], str]
+    ) -> None:
+        self._workers = workers
+        self._function = function
+        self._describe = describe
+        self._flying: deque[tuple[Item, Pending[Result]]] = deque()
+
+    def __len__(self) -> int:
+        return len(self._flying)
+
+    def add(self, item: Item) -> None:
+        self._flying.append((item, self._submit(item)))
+
+    def take(self) -> Iterator[Result]:
+        """The oldest result; after a worker's death, every result in flight."""
+        if not self._workers.was_lost(self._flying[0][1]):
+            item, pending = self._flying.popleft()
+            yield _naming(item, self._describe, pending.result)
+            return
+        # A death takes innocent items with it. Only running them one at a time tells which is guilty.
+        self._workers.recover()
+        lost = [self._workers.was_lost(pending) for _, pending in self._flying]
+        for again in lost:
+            item, pending = self._flying.popleft()
+            yield _naming(item, self._describe, (self._run_alone(item) if again else pending).result)
+
+    def close(self) -> None:
+        for _, pending in self._flying:
+            pending.cancel()
+
+    def _submit(self, item: Item) -> Pending[Result]:
+        return _naming(item, self._describe, lambda: self._workers.submit(partial(self._function, item)))
+
+    def _run_alone(self, item: Item) -> Pending[Result]:
+        for _ in range(self._workers.attempts):
+            pending = self._submit(item)
+            if not self._workers.was_lost(pending):
+                return pending
+            self._workers.recover()
+        raise TypedflowError(
+            f"Every worker that was given {self._describe(item)} died. It may need more memory than a "
+            "worker has, or crash a library; run it without workers to see. A script that starts workers "
+            'must do so under `if __name__ == "__main__":`.'
+        )
