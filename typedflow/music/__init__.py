@@ -1,0 +1,1 @@
+"""Melodies from MIDI files."""

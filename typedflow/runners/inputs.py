@@ -1,0 +1,57 @@
+"""Finding the files of an input folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from typedflow.schema.errors import ConfigError, DataError
+
+AnyPath = str | os.PathLike[str]
+
+_LITTER = frozenset({"__macosx", "desktop.ini", "thumbs.db"})
+
+
+def file_iterator(root_dir: AnyPath, extension: str | None = None, recurse: bool = True) -> Iterator[bytes]:
+    """Yield the bytes of a folder's files in sorted order, without hidden files and system litter.
+
+    `extension` may lack its dot, and matches in any letter case.
+    """
+    if extension is not None and not extension.lstrip("."):
+        raise ConfigError('The extension is empty. Give one such as "mid", or None for every file.')
+    endings = ("",) if extension is None else ("." + extension.lstrip(".").lower(),)
+    return map(read_file, find_files(Path(root_dir).expanduser(), endings, recurse=recurse))
+
+
+def find_files(root: Path, endings: tuple[str, ...], *, recurse: bool = True) -> Iterator[Path]:
+    """The files whose names, in lower case, have one of these endings."""
+    if not root.is_dir():
+        raise DataError(f"{root} {'is not a folder' if root.exists() else 'does not exist'}. Check the path.")
+    return (path for path in _walk(root, recurse, frozenset()) if path.name.lower().endswith(endings))
+
+
+def _walk(folder: Path, recurse: bool, ancestors: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in ancestors:  # A link that leads back up.
+        return
+    for name in sorted(path.name for path in folder.iterdir()):
+        path = folder / name
+        if name.startswith(".") or name.lower() in _LITTER:
+            continue
+        if path.is_dir():
+            if recurse:
+                yield from _walk(path, recurse, ancestors | {real})
+        # A broken link is missing data, which reading will report. A pipe would block for ever.
+        elif path.is_file() or not path.exists():
+            yield path
+
+
+def read_file(path: Path, most_bytes: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(most_bytes)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def is_lfs_pointer(start: bytes) -> bool:
+    return start.startswith(b"version https://git-lfs")

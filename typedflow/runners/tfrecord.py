@@ -1,0 +1,175 @@
+"""TFRecord files: each record is its length, that length's checksum, its data and the data's checksum."""
+
+import io
+import os
+import stat
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import google_crc32c
+from typing_extensions import Buffer
+
+from typedflow.core.files import atomic_path
+from typedflow.runners.inputs import AnyPath, is_lfs_pointer
+from typedflow.schema.errors import DataError, LimitError
+
+Message_co = TypeVar("Message_co", covariant=True)
+
+MAX_RECORD_BYTES = 2**30
+
+_HEADER = struct.Struct("<QI")
+_CHECKSUM = struct.Struct("<I")
+_CHUNK_BYTES = 2**20
+_crc32c: Callable[[bytes], int] = google_crc32c.value
+
+
+class MessageClass(Protocol[Message_co]):
+    def FromString(self, record: bytes, /) -> Message_co: ...
+
+
+def read_tfrecord(path: AnyPath) -> Iterator[bytes]:
+    """Yield the records of a plain, gzip or zlib file one at a time, verifying every checksum."""
+    for _, record in _placed_records(Path(path).expanduser()):
+        yield record
+
+
+def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterator[Message_co]:
+    """Yield `proto.FromString(record)` for each record of a file."""
+    for place, record in _placed_records(Path(path).expanduser()):
+        try:
+            message = proto.FromString(record)
+        except Exception as error:
+            name = getattr(proto, "__name__", "message of that class")
+            raise DataError(f"{place} is no {name} ({error}). Check what the file holds.") from error
+        yield message
+
+
+def write_tfrecord(path: AnyPath, records: Iterable[bytes]) -> None:
+    """Write an uncompressed file, which appears whole or not at all."""
+    with atomic_path(Path(path).expanduser()) as partial, partial.open("wb") as file:
+        for record in records:
+            file.write(framed(record))
+
+
+def framed(record: bytes) -> bytes:
+    """A record as it stands in a file."""
+    if len(record) > MAX_RECORD_BYTES:
+        raise LimitError(
+            f"A record of {len(record):,} bytes is past the limit of {MAX_RECORD_BYTES:,}. Split it up."
+        )
+    length = struct.pack("<Q", len(record))
+    return b"".join((length, _checksum(length), record, _checksum(record)))
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = _crc32c(data)
+    return _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def _is_header(header: bytes) -> bool:
+    return _checksum(header[:8]) == header[8:12]
+
+
+def _placed_records(path: Path) -> Iterator[tuple[str, bytes]]:
+    """Each record, after the words that locate it in a message."""
+    with _opened(path) as file:
+        start = file.peek(64)
+        if is_lfs_pointer(start):
+            raise DataError(f"{path} is a Git LFS pointer, not the data. Run: git lfs pull")
+        # A plain file's first length can look like either magic number, so its checksum is asked first.
+        if not _is_header(start) and _looks_compressed(start):
+            inflated = io.BufferedReader(_Inflater(file))
+            yield from _records(inflated, None, f"{path} (decompressed)")
+        else:
+            status = os.fstat(file.fileno())
+            yield from _records(file, status.st_size if stat.S_ISREG(status.st_mode) else None, str(path))
+
+
+def _opened(path: Path) -> io.BufferedReader:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise DataError(f"Cannot read the TFRecord file {path}: {error.strerror}.") from error
+
+
+def _records(stream: io.BufferedIOBase, size: int | None, source: str) -> Iterator[tuple[str, bytes]]:
+    offset = 0
+    while True:
+        place = f"{source}: the record at offset {offset}"
+        try:
+            record = _next_record(stream, None if size is None else size - offset, place)
+        except EOFError as error:
+            raise DataError(f"{place} is cut short ({error}). Copy or write the file again.") from None
+        except zlib.error as error:
+            raise DataError(f"{place} is corrupt ({error}). Copy or write the file again.") from None
+        if record is None:
+            return
+        yield place, record
+        offset += _HEADER.size + len(record) + _CHECKSUM.size
+
+
+def _next_record(stream: io.BufferedIOBase, bytes_left: int | None, place: str) -> bytes | None:
+    header = stream.read(_HEADER.size)
+    if not header:
+        return None
+    if len(header) < _HEADER.size:
+        raise EOFError("the file ends inside its header")
+    if not _is_header(header):
+        raise DataError(
+            f"{place} is corrupt (its length fails the checksum). The file is damaged, or is no TFRecord."
+        )
+    length, _ = _HEADER.unpack(header)
+    if bytes_left is not None and _HEADER.size + length > bytes_left:
+        raise EOFError(f"it claims {length:,} bytes, and {bytes_left - _HEADER.size:,} are left")
+    if length > MAX_RECORD_BYTES:
+        raise LimitError(f"{place} claims {length:,} bytes, past the limit of {MAX_RECORD_BYTES:,}.")
+    record = _read_exactly(stream, length)
+    if _read_exactly(stream, _CHECKSUM.size) != _checksum(record):
+        raise DataError(f"{place} is corrupt (its data fails the checksum). Copy or write the file again.")
+    return record
+
+
+def _read_exactly(stream: io.BufferedIOBase, length: int) -> bytes:
+    """Read in chunks, because a compressed file's size cannot vouch for a length."""
+    gathered = io.BytesIO()
+    while missing := length - gathered.tell():
+        if not gathered.write(stream.read(min(missing, _CHUNK_BYTES))):
+            raise EOFError("the file ends inside it")
+    return gathered.getvalue()
+
+
+def _looks_compressed(start: bytes) -> bool:
+    is_zlib = len(start) >= 2 and start[0] & 0x0F == 8 and int.from_bytes(start[:2]) % 31 == 0
+    return is_zlib or start.startswith(b"\x1f\x8b")
+
+
+class _Inflater(io.RawIOBase):
+    """Decompresses gzip and zlib alike. The standard library streams only the first."""
+
+    _EITHER_FORMAT = 32 + zlib.MAX_WBITS
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file = file
+        self._member = zlib.decompressobj(self._EITHER_FORMAT)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Buffer, /) -> int:
+        view = memoryview(buffer)
+        while True:
+            waiting = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+            compressed = waiting or self._file.read(io.DEFAULT_BUFFER_SIZE)
+            if self._member.eof:
+                if not compressed:
+                    return 0
+                # `cat a.gz b.gz` is a valid gzip file.
+                self._member = zlib.decompressobj(self._EITHER_FORMAT)
+            if data := self._member.decompress(compressed, len(view)):
+                view[: len(data)] = data
+                return len(data)
+            if not compressed and not self._member.eof:
+                raise EOFError("the compressed data ends early")
