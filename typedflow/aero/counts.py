@@ -1,0 +1,96 @@
+"""How many rows a pipeline draws, and which counts contradict each other."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BeforeValidator, TypeAdapter
+
+from typedflow.schema.wording import listed, quoted
+from typedflow.specs.base import Integer
+
+# Noether's configs write this number for every row.
+_ALL_ROWS = 1_000_000_000
+_INTEGER = TypeAdapter[int](Integer)
+
+_SURFACE_ONLY_KEYS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
+
+
+def _count(value: object) -> int | Literal["all"]:
+    if value is None:
+        return 0
+    if isinstance(value, str) and value.strip().lower() == "all":
+        return "all"
+    try:
+        number = _INTEGER.validate_python(value)
+    except ValueError:
+        number = -1
+    if number < 0:
+        raise ValueError(f'expected a whole number of rows, 0 for none, or "all"; got {quoted(value)}.')
+    return "all" if number >= _ALL_ROWS else number
+
+
+Count = Annotated[int | Literal["all"], BeforeValidator(_count)]
+
+
+class DomainCounts(NamedTuple):
+    """The rows drawn from one domain; 0 means none."""
+
+    points: Count
+    queries: Count
+    anchors: Count
+
+
+def count_keys(domain: str) -> tuple[str, str, str]:
+    """The config's keys for a domain, in the order of `DomainCounts`."""
+    return f"num_{domain}_points", f"num_{domain}_queries", f"num_{domain}_anchor_points"
+
+
+def check_counts(counts: Mapping[str, Count], domains: Collection[str], sample_query_points: bool) -> None:
+    """Refuse contradictions among `counts`, which holds those that are not 0, by their keys."""
+    keys = [count_keys(domain) for domain in domains]
+    _check_domains(counts, domains)
+    anchors = [key for _, _, key in keys if key in counts]
+    others = [key for points, queries, _ in keys for key in (points, queries) if key in counts]
+    if anchors and others:
+        raise ValueError(
+            f"anchors ({listed(anchors)}) take the place of points and queries ({listed(others)}). "
+            "Set one group to 0."
+        )
+    _check_subset(counts, "num_supernodes", "num_surface_points")
+    _check_subset(counts, "num_geometry_supernodes", "num_geometry_points")
+    if "num_geometry_points" in counts and not anchors:
+        raise ValueError(
+            '"num_geometry_points" serves anchor models only. Remove it, or set "num_surface_anchor_points".'
+        )
+    for points, queries, _ in keys:
+        if not sample_query_points and counts.get(queries) not in (None, counts.get(points)):
+            raise ValueError(
+                f'with "sample_query_points: false" the queries are the input points, but '
+                f"{quoted(queries)} is {counts[queries]} and {quoted(points)} is {counts.get(points, 0)}. "
+                f"Remove {quoted(queries)}."
+            )
+
+
+def _check_domains(counts: Mapping[str, Count], domains: Collection[str]) -> None:
+    owners = dict.fromkeys(_SURFACE_ONLY_KEYS, ["surface"] if "surface" in domains else [])
+    for domain in domains:
+        for key in count_keys(domain):
+            owners[key] = [*owners.get(key, []), domain]
+    for key, count in counts.items():
+        if key in _SURFACE_ONLY_KEYS and "surface" not in domains:
+            raise ValueError(f'{quoted(key)} draws from a domain named "surface", which the data spec lacks.')
+        if key not in owners:
+            raise ValueError(
+                f"{quoted(key)} is {count}, but the data spec has only {listed(domains)}. Remove it."
+            )
+        if len(owners[key]) > 1:
+            raise ValueError(f"{quoted(key)} could count rows of {listed(owners[key])}. Rename one domain.")
+
+
+def _check_subset(counts: Mapping[str, Count], part_key: str, whole_key: str) -> None:
+    part, whole = counts.get(part_key, 0), counts.get(whole_key, 0)
+    if part and (not whole or (part != "all" and whole != "all" and part > whole)):
+        raise ValueError(
+            f"{quoted(part_key)} ({part}) are drawn from {quoted(whole_key)} ({whole}), so cannot be more. "
+            "Lower the first or raise the second."
+        )

@@ -1,0 +1,165 @@
+"""The base of all specs and configs: frozen, strict about keys, and failing with one clear ConfigError."""
+
+import os
+import reprlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
+
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.yaml_file import read_mapping
+
+_EXPECTED = {
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "dict_type": "`key: value` entries",
+    "finite_number": "a finite number",
+    "float_parsing": "a number",
+    "float_type": "a number",
+    "int_from_float": "a whole number",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "model_type": "`key: value` entries",
+    "path_type": "a path (in quotes, if it looks like a number)",
+    "string_too_short": "a name",
+    "string_type": "text (in quotes, if it looks like a number)",
+    "tuple_type": "a list",
+}
+
+
+class ConfigModel(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def __init__(self, /, **values: object) -> None:
+        with _as_config_error(type(self).__name__):
+            super().__init__(**values)
+
+    # Unmarked, pydantic would build nested models through `__init__`, and lose their place in the file.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a YAML file. Paths in it are relative to its folder."""
+        file = Path(path).expanduser()
+        mapping = read_mapping(file)
+        with _as_config_error(str(file)):
+            return super().model_validate(mapping, context={"folder": file.parent})
+
+    @classmethod
+    def model_validate(cls, obj: object, **options: Any) -> Self:
+        """Read a mapping. Paths in it are relative to the working directory."""
+        with _as_config_error(cls.__name__):
+            return super().model_validate(obj, **options)
+
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
+        """A copy, whose changes are checked like any other input."""
+        copy = super().model_copy(deep=deep)
+        return self.model_validate({**copy._as_given(), **update}) if update else copy
+
+    def _as_given(self) -> dict[str, object]:
+        return dict(self)
+
+    @classmethod
+    def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
+        """Turn the accepted spellings into the model's fields, and refuse unknown keys."""
+        refuse_unknown(given, cls.model_fields)
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, given: object, info: ValidationInfo) -> object:
+        if not isinstance(given, Mapping):
+            return given
+        return cls._standard_form({str(key): _entry(given, key) for key in given}, info)
+
+
+def _entry(mapping: Mapping[object, object], key: object) -> object:
+    try:
+        return mapping[key]
+    except ValueError:
+        # Hydra's mappings resolve `${...}` on access, and a spec's pointer to the trainer may lead nowhere.
+        if key == "use_physics_features":
+            return "${...}"
+        raise
+
+
+def refuse_unknown(keys: Collection[str], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            fix = did_you_mean(key, known) or f" The keys here are {listed(known)}."
+            raise ValueError(f"unknown key {quoted(key)}.{fix}")
+
+
+def located(path: str | os.PathLike[str], info: ValidationInfo) -> Path:
+    """A path of a config made absolute, so that it holds in a worker and after a change of directory."""
+    folder: Path = (info.context or {}).get("folder", Path())
+    try:
+        return (folder / Path(forward_slashes(os.fspath(path))).expanduser()).resolve()
+    except RuntimeError as error:
+        raise ValueError(f"cannot follow the path {quoted(str(path))}: {error}") from None
+
+
+def forward_slashes(path: str) -> str:
+    """Configs written on Windows are run on Linux."""
+    return path.replace("\\", "/")
+
+
+def whole_number(value: object) -> object:
+    """Let `1e6` pass for an integer, in quotes too, but not `true`."""
+    if isinstance(value, bool):
+        raise ValueError(f"expected a whole number, got {str(value).lower()}.")
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            return value
+    return value
+
+
+def one_or_many(value: object) -> object:
+    if value is None:
+        return ()
+    return (value,) if isinstance(value, str | int | float) else value
+
+
+def empty_if_null(value: object) -> object:
+    return {} if value is None else value
+
+
+Integer = Annotated[int, BeforeValidator(whole_number)]
+
+
+@contextmanager
+def _as_config_error(source: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as failure:
+        raise ConfigError(f"{source}: {_first_fault(failure)}") from None
+
+
+def _first_fault(failure: ValidationError) -> str:
+    fault = failure.errors()[0]
+    place = [str(step) for step in fault["loc"] if step != "[key]"]
+    kind, given, details = fault["type"], fault["input"], fault.get("ctx", {})
+    if kind == "value_error":
+        cause = str(details["error"])
+    elif kind == "missing":
+        cause = f"the key {quoted(place.pop())} is missing. Add it."
+    elif isinstance(given, str) and "${" in given:
+        cause = f"cannot resolve {quoted(given)}. Write the value itself."
+    else:
+        expected = _EXPECTED.get(kind) or fault["msg"].removeprefix("Input should be ").replace("'", '"')
+        shown = (
+            "nothing"
+            if given is None
+            else quoted(given[:80])
+            if isinstance(given, str)
+            else reprlib.repr(given)
+        )
+        choices = details.get("expected", "").split("'")[1::2]
+        cause = f"expected {expected}, got {shown}.{did_you_mean(given, choices) if choices else ''}"
+    return f"{'.'.join(place)}: {cause}" if place else cause

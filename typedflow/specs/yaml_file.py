@@ -1,0 +1,114 @@
+"""The one reader of YAML files. It gives plain data, or a ConfigError that names the file and the cause."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+
+import yaml
+
+from typedflow.core.files import write_text
+from typedflow.schema.errors import ConfigError
+from typedflow.specs.placeholders import HEAD_BYTES, placeholder_fault
+from typedflow.specs.yaml_references import resolve_references
+from typedflow.specs.yaml_values import TOO_DEEP, is_number, parse_document
+
+MAX_FILE_BYTES = 1 << 20
+
+# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_LINE_END = re.compile(r"\r\n?")
+_ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+
+
+def read_mapping(path: str | os.PathLike[str]) -> dict[str, object]:
+    """The keys and values of a YAML file, with its aliases and `${...}` references filled in."""
+    file = Path(path).expanduser()
+    text = read_text(file)
+    try:
+        document = parse_document(text)
+        if document is None:
+            raise ConfigError("the file is empty, apart from comments. Write its keys.")
+        if not isinstance(document, dict):
+            raise ConfigError("expected `key: value` lines, with a space after each colon.")
+        return resolve_references(document)
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{file}: {_syntax_fault(error, text)}") from None
+
+
+def read_text(file: Path) -> str:
+    """The text of a YAML file, in whichever Unicode encoding it was saved."""
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{file}: cannot be read ({error.strerror}). Check the path.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ConfigError(f"{file}: larger than the limit of {MAX_FILE_BYTES:,} bytes for a YAML file.")
+    if fault := placeholder_fault(content[:HEAD_BYTES]):
+        raise ConfigError(f"{file}: {fault}")
+    try:
+        text = _LINE_END.sub("\n", content.decode(_encoding(content)).lstrip("\ufeff"))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{file}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+    # YAML would take such a space as the start of a key, and so move the key to another level.
+    if odd := _ODD_INDENT.search(text):
+        line = text.count("\n", 0, odd.start()) + 1
+        raise ConfigError(f"{file}: line {line} is indented with a no-break space. Use plain spaces.")
+    return text
+
+
+def write_mapping(file: Path, mapping: dict[str, object], comment: str) -> None:
+    """Write `mapping` so that `read_mapping` gives it back."""
+    body = yaml.dump(
+        mapping, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
+    )
+    write_text(file, f"# {comment}\n{body}")
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = '"' if is_number(text) or not text.isprintable() else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text.replace("${", r"\${"), style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _encoding(content: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if content.startswith(mark):
+            return encoding
+    if content[0] == 0:
+        return "utf-16-be"
+    return "utf-16-le" if content[1:2] == b"\0" else "utf-8"
+
+
+def _syntax_fault(error: yaml.YAMLError, text: str) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return "the file holds control characters, so it is not YAML text. Check the path."
+    lines = [*text.split("\n"), ""]
+    number = error.problem_mark.line
+    line = lines[number]
+    if "nesting depth" in str(error.problem):
+        return f"line {number + 1}: {TOO_DEEP}"
+    if re.match(r"[ -]*\t", line):
+        return f"line {number + 1} is indented with a tab. YAML allows only spaces there."
+    if error.problem_mark.index >= len(text.rstrip()):
+        start = (error.context_mark or error.problem_mark).line + 1
+        return f"the file ends in the middle of what line {start} starts. Is it cut, or a bracket left open?"
+    if "\\" in line and '"' in line:
+        fix = "Put text that has backslashes in single quotes."
+    elif re.search(r"[*]|\$\{", line):
+        fix = "Put patterns and `${...}` in quotes."
+    else:
+        fix = "Check the indentation, colons, quotes and brackets on this line and the one before."
+    return f"line {number + 1} is not valid YAML ({error.problem}). {fix}"
