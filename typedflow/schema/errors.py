@@ -29,6 +29,8 @@ class WiringError(TypedflowError):
     """A graph is wired wrongly. `code` is the error code that mypy reports the same mistake under."""
 
     code = "typedflow-graph"
+    # In a DAG, the position of the guilty entry in its dict.
+    wire: int | None = None
 
 
 class TypeMismatchException(WiringError):

@@ -1,0 +1,141 @@
+"""Axes, and jaxtyping's notation for them."""
+
+import ast
+import enum
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+from typedflow.schema.errors import InvalidTypeSignatureError
+from typedflow.schema.wording import quoted
+
+MAX_AXIS_LENGTH = 200
+
+
+class Origin(enum.Enum):
+    """Where an axis comes from, which decides what it may be paired with."""
+
+    DECLARED = "from the input"
+    MADE = "made by"
+    DRAWN = "drawn by"
+    # Collators name their axes independently, so only those of one collator can be told apart.
+    BATCHED = "collated by"
+    # It stands for an axis that could not be seen, and so may be any other.
+    LOOSE = "assumed by"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One axis, or with `variadic` any number of them. `_` has neither name nor size."""
+
+    name: str = ""
+    size: int | None = None
+    variadic: bool = False
+    broadcast: bool = False
+    origin: Origin = Origin.DECLARED
+    maker: str = ""
+    serial: int = 0
+
+    @property
+    def identity(self) -> tuple[str, str, int]:
+        return (self.name, self.maker, self.serial)
+
+    @property
+    def is_formula(self) -> bool:
+        return bool(self.name) and not self.name.isidentifier()
+
+    def __str__(self) -> str:
+        marks = "#" * self.broadcast + "*" * self.variadic
+        if self.size is None:
+            return marks + self.name if self.name else "..." if self.variadic else "_"
+        labelled = self.name and self.origin is Origin.DECLARED
+        return f"{marks}{self.name}={self.size}" if labelled else f"{marks}{self.size}"
+
+
+Shape: TypeAlias = tuple[Axis, ...]
+
+ANY_AXES = Axis(variadic=True)
+BATCH = Axis("batch", origin=Origin.BATCHED)
+
+
+@lru_cache(maxsize=4096)
+def fixed(size: int) -> Axis:
+    return Axis(size=size)
+
+
+@lru_cache(maxsize=4096)
+def parse_shape(text: str) -> Shape:
+    """Read a jaxtyping shape. `rows=128` is the axis `rows`, known to have 128 entries."""
+    try:
+        axes = [_parse_axis(word) for word in text.split()]
+        if sum(axis.variadic for axis in axes) > 1:
+            raise ValueError("only one axis may be variadic")
+    except ValueError as error:
+        raise InvalidTypeSignatureError(f"{quoted(text)} is not a shape: {error}") from None
+    if len(axes) > 1 and axes[-1].size is not None:
+        # A label on a width, as in "n xyz=3", is documentation and no point set.
+        axes[-1] = Axis(size=axes[-1].size, broadcast=axes[-1].broadcast)
+    return tuple(axes)
+
+
+def _parse_axis(word: str) -> Axis:
+    if word == "...":
+        return ANY_AXES
+    if len(word) > MAX_AXIS_LENGTH:
+        raise ValueError(f"an axis may have at most {MAX_AXIS_LENGTH} characters")
+    if "..." in word or word.endswith("#") or ("," in word and "(" not in word):
+        raise ValueError(f"{quoted(word)} is no axis; separate axes with spaces")
+    marks, rest = _split_marks(word)
+    label = ""
+    if rest.count("=") == 1:
+        label, value = rest.split("=")
+        more, rest = _split_marks(value)
+        marks += more
+    if len(set(marks)) < len(marks):
+        raise ValueError(f"{quoted(word)} repeats a mark")
+    variadic, broadcast = "*" in marks, "#" in marks
+    if not rest or rest.isidentifier():
+        # An axis marked "?" differs from leaf to leaf of a tree, so it promises nothing here.
+        anonymous = "_" in marks or "?" in marks
+        return Axis("" if anonymous else rest, variadic=variadic, broadcast=broadcast)
+    if marks.strip("#"):
+        raise ValueError(f"{quoted(word)} marks a size as variadic or anonymous")
+    try:
+        return Axis(label if label.isidentifier() else "", int(rest), broadcast=broadcast)
+    except ValueError:
+        return Axis(rest, broadcast=broadcast)
+
+
+def _split_marks(word: str) -> tuple[str, str]:
+    rest = word.lstrip("#*_?")
+    return word[: len(word) - len(rest)], rest
+
+
+_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+
+
+def evaluate(formula: str, sizes: Mapping[str, int]) -> int | None:
+    """The size that a formula such as `2*n+1` comes to, if it is plain arithmetic over known sizes."""
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(value=int(number)):
+                return number
+            case ast.Name(id=name):
+                return sizes[name]
+            case ast.BinOp(left=left, op=op, right=right):
+                return _OPERATORS[type(op)](value(left), value(right))
+        raise ValueError
+
+    try:
+        return value(ast.parse(formula, mode="eval").body)
+    except (KeyError, SyntaxError, ValueError, ZeroDivisionError):
+        return None

@@ -1,0 +1,107 @@
+"""The contracts of chains and of multi-stage pipelines."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from typedflow.schema.contracts import collated, merged, sample_in, samples_of
+from typedflow.schema.edges import Contract, Edge, Step
+from typedflow.schema.errors import KeyOverlapError, TypeMismatchException
+from typedflow.schema.nodes import ANY_RECORD, LIST, Instance, Record, Schema
+from typedflow.schema.records import as_record
+from typedflow.schema.wording import quoted
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """The names with their repeats numbered: `PointSampling`, `PointSampling_2`."""
+    last: dict[str, int] = {}
+    unique: list[str] = []
+    for name in names:
+        candidate = name
+        while candidate in last:
+            last[name] += 1
+            candidate = f"{name}_{last[name]}"
+        last[candidate] = 1
+        unique.append(candidate)
+    return unique
+
+
+def require_single_stream(step: Step) -> None:
+    """Only a DAG can route named outputs; in a chain they must come last."""
+    if ports := step.contract.ports:
+        raise TypeMismatchException(
+            f"{step.name} has named outputs, but the next stage needs one stream. "
+            f"Route them in a DAGPipeline, as in stage[{quoted(ports[0])}].",
+            "typedflow-port",
+        )
+
+
+@dataclass(frozen=True)
+class Sequential(Contract):
+    steps: tuple[Step, ...]
+
+    @property
+    def takes(self) -> Schema:
+        return self.steps[0].contract.takes
+
+    @property
+    def assumes(self) -> Schema:
+        return self.steps[0].contract.assumes
+
+    @property
+    def ports(self) -> tuple[str, ...] | None:
+        return self.steps[-1].contract.ports
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        source = edge.source
+        for step in self.steps:
+            produced, source = edge.descend(produced, source, step).output, step.name
+        return produced
+
+
+@dataclass(frozen=True)
+class Batches(Contract):
+    """Sample steps in turn, collators side by side, and batch steps in turn."""
+
+    sample_steps: tuple[Step, ...]
+    collators: tuple[Step, ...]
+    batch_steps: tuple[Step, ...]
+    sample: Schema | None = None
+
+    @property
+    def takes(self) -> Schema:
+        if self.sample is not None:
+            return samples_of(self.sample)
+        if self.sample_steps:
+            return samples_of(self.sample_steps[0].contract.takes)
+        return self.collators[0].contract.takes if len(self.collators) == 1 else samples_of(ANY_RECORD)
+
+    @property
+    def assumes(self) -> Schema:
+        if self.sample is None and self.sample_steps:
+            return samples_of(self.sample_steps[0].contract.assumes)
+        return self.takes
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        sample, source = sample_in(produced, edge), edge.source
+        if self.sample is not None:
+            edge.require(sample, self.sample)
+        for step in (*self.sample_steps, *self.collators, *self.batch_steps):
+            require_single_stream(step)
+        for step in self.sample_steps:
+            sample, source = edge.descend(sample, source, step).output, step.name
+        batch: Schema = self._collate(Instance(LIST, (sample,)), source, edge)
+        source = ", ".join(step.name for step in self.collators)
+        for step in self.batch_steps:
+            batch, source = edge.descend(collated(batch), source, step).output, step.name
+        return collated(batch)
+
+    def _collate(self, samples: Schema, source: str, edge: Edge) -> Schema:
+        parts = [edge.descend(samples, source, step).output for step in self.collators]
+        if len(parts) == 1:
+            return parts[0]
+        batch = Record({}, collated=True)
+        for part in (as_record(part, replace(edge, doubts=[])) for part in parts):
+            if shared := sorted(batch.fields.keys() & part.fields.keys()):
+                raise KeyOverlapError.of(shared[0])
+            batch = merged(batch, part)
+        return batch

@@ -1,0 +1,173 @@
+"""The contracts of single stages: typed, patching, declared by key effects, or untyped."""
+
+from dataclasses import dataclass, replace
+
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.effects import Effect
+from typedflow.schema.nodes import (
+    ANY_RECORD,
+    ANYTHING,
+    SEQUENCE,
+    Array,
+    Instance,
+    Record,
+    Schema,
+    Tuple,
+    Unknown,
+    axes_in,
+    union,
+)
+from typedflow.schema.records import as_record, require_live_indices, require_sample, values_at
+from typedflow.schema.substitution import Substitution
+
+
+def samples_of(sample: Schema) -> Instance:
+    return Instance(SEQUENCE, (sample,))
+
+
+def sample_in(produced: Schema, edge: Edge) -> Schema:
+    """The element of the sequence of samples that a collator is given."""
+    edge.require(produced, samples_of(ANYTHING))
+    if isinstance(produced, Tuple):
+        return union(produced.items)
+    return produced.args[0] if isinstance(produced, Instance) and produced.args else ANYTHING
+
+
+def collated(batch: Schema) -> Schema:
+    return replace(batch, collated=True) if isinstance(batch, Record) else batch
+
+
+def _axis_names(schema: Schema) -> set[str]:
+    return {axis.name for axis in axes_in(schema)}
+
+
+@dataclass(frozen=True)
+class Maps(Contract):
+    """A stage with a declared input and output, which share their axis names."""
+
+    wants: Schema
+    gives: Schema
+    resamples: frozenset[str] = frozenset()
+    collates: bool = False
+
+    @property
+    def takes(self) -> Schema:
+        return self.wants
+
+    @property
+    def ports(self) -> tuple[str, ...] | None:
+        return tuple(self.gives.fields) if isinstance(self.gives, Record) and self.gives.ports else None
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        match = edge.require(produced, self.wants)
+        output = Substitution(edge, match, _axis_names(self.wants), self.resamples, self.collates)(self.gives)
+        return collated(output) if self.collates else output
+
+
+@dataclass(frozen=True)
+class Patches(Contract):
+    """A stage that adds and drops keys, and lets the others pass."""
+
+    needs: Schema
+    adds: Schema
+    drops: tuple[str, ...] = ()
+    resamples: frozenset[str] = frozenset()
+
+    @property
+    def takes(self) -> Schema:
+        return self.needs
+
+    @property
+    def assumes(self) -> Schema:
+        return ANY_RECORD
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        match = edge.require(produced, self.needs)
+        before = as_record(produced, edge)
+        values_at(before, [key for key in self.drops if key not in before.optional], edge)
+        if not isinstance(self.adds, Record):
+            return replace(ANY_RECORD, collated=before.collated)
+        taken = _axis_names(self.needs)
+        known = before.edited(self._assumed(before, Substitution(edge, match, taken)))
+        substitute = Substitution(edge, match, taken, self.resamples)
+        added = {key: substitute(value) for key, value in self.adds.fields.items()}
+        kept = known.edited({}, dict.fromkeys(self.drops, f"dropped by {edge.path or edge.target}"))
+        for key in self.adds.optional & kept.fields.keys():
+            added[key] = union([kept.fields[key], added[key]])
+        after = kept.edited(added)
+        maybe = self.adds.optional - (kept.fields.keys() - kept.optional)
+        after = replace(after, optional=after.optional | maybe)
+        require_live_indices(known, after)
+        return after
+
+    def _assumed(self, record: Record, substitute: Substitution) -> dict[str, Schema]:
+        """The shapes that undeclared keys must have for the stage to run; their dtypes may be narrower."""
+        if not isinstance(self.needs, Record):
+            return {}
+        return {
+            key: substitute(replace(value, dtypes=None))
+            for key, value in self.needs.fields.items()
+            if isinstance(value, Array) and key not in record.fields and key not in self.needs.optional
+        }
+
+
+@dataclass(frozen=True)
+class Edits(Contract):
+    """A stage declared by key effects, which apply in turn."""
+
+    effects: tuple[Effect, ...]
+
+    @property
+    def takes(self) -> Schema:
+        return ANY_RECORD
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        record = as_record(produced, edge)
+        for effect in self.effects:
+            before, record = record, effect.apply(record, edge)
+            require_live_indices(before, record)
+        return record
+
+
+@dataclass(frozen=True)
+class Gathers(Contract):
+    """A collator declared by key effects, each of which makes its part of the batch from the sample."""
+
+    effects: tuple[Effect, ...]
+
+    @property
+    def takes(self) -> Schema:
+        return samples_of(ANY_RECORD)
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        sample = as_record(sample_in(produced, edge), edge)
+        batch = Record({}, collated=True)
+        for effect in self.effects:
+            batch = merged(batch, effect.apply(sample, edge))
+        return batch
+
+
+def merged(batch: Record, part: Record) -> Record:
+    fields = {**batch.fields, **part.fields}
+    return Record(fields, batch.optional | part.optional, batch.open or part.open, collated=True)
+
+
+@dataclass(frozen=True)
+class Untyped(Contract):
+    """A stage that declares nothing, or no more than that it works on records."""
+
+    on_records: bool = False
+    on_samples: bool = False
+
+    @property
+    def takes(self) -> Schema:
+        return ANY_RECORD if self.on_records else ANYTHING
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        edge.require(produced, self.takes)
+        if self.on_samples:
+            require_sample(produced)
+        reason = f"{edge.target} is untyped"
+        edge.doubts.append(reason)
+        is_batch = isinstance(produced, Record) and produced.collated
+        return replace(ANY_RECORD, collated=is_batch) if self.on_records or is_batch else Unknown(reason)

@@ -1,0 +1,107 @@
+"""An edge of a graph: the place where a stage's contract meets what is produced for it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.errors import TypeMismatchException
+from typedflow.schema.fit import require
+from typedflow.schema.misfit import Misfit
+from typedflow.schema.nodes import Anything, Schema, axes_in
+from typedflow.schema.shapes import Match
+
+INPUT = "input"
+
+
+class Contract(ABC):
+    """What a stage does to a schema."""
+
+    @property
+    @abstractmethod
+    def takes(self) -> Schema:
+        """What the stage declares of its input."""
+
+    @property
+    def assumes(self) -> Schema:
+        """The input to work from when the stage comes first in a chain."""
+        return self.takes
+
+    @property
+    def ports(self) -> tuple[str, ...] | None:
+        """The names of its outputs, if it has named outputs."""
+        return None
+
+    @abstractmethod
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        """What comes out for what goes in. Raises `Misfit`, and leaves doubts on the edge."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A stage under the name that it has in its composite."""
+
+    name: str
+    contract: Contract
+
+
+@dataclass
+class Edge:
+    source: str
+    target: str
+    # The names from the outermost composite down to the target.
+    path: str
+    produced: Schema
+    output: Schema = field(default_factory=Anything)
+    doubts: list[str] = field(default_factory=list)
+    # The edges inside the target, if it is a composite.
+    inner: list[Edge] = field(default_factory=list)
+
+    def require(self, produced: Schema, wanted: Schema) -> Match:
+        match = Match(doubts=self.doubts)
+        require(produced, wanted, match)
+        return match
+
+    def new_axis(self, name: str, origin: Origin, size: int | None = None) -> Axis:
+        """An axis that differs from all that arrive on this edge."""
+        return Axis(name, size, origin=origin, maker=self.path, serial=self._serial)
+
+    @cached_property
+    def _serial(self) -> int:
+        return 1 + max((axis.serial for axis in axes_in(self.produced)), default=0)
+
+    def descend(self, produced: Schema, source: str, step: Step) -> Edge:
+        """Connect a child of this edge's composite."""
+        edge = connect(produced, source, step, self.path)
+        self.inner.append(edge)
+        return edge
+
+    def walk(self) -> Iterator[Edge]:
+        yield self
+        for edge in self.inner:
+            yield from edge.walk()
+
+
+def connect(produced: Schema, source: str, step: Step, scope: str = "") -> Edge:
+    """Feed `produced` to a step, or raise `TypeMismatchException`."""
+    edge = Edge(source, step.name, f"{scope}/{step.name}" if scope else step.name, produced)
+    return _settle(edge, step.contract)
+
+
+def trace(step: Step) -> Edge:
+    """A step on its own, fed with what it assumes."""
+    edge = _settle(Edge(INPUT, step.name, "", step.contract.assumes), step.contract)
+    edge.doubts.clear()
+    return edge
+
+
+def _settle(edge: Edge, contract: Contract) -> Edge:
+    try:
+        edge.output = contract.apply(edge.produced, edge)
+    except Misfit as misfit:
+        message = misfit.describe(f"{edge.source} -> {edge.path or edge.target}", f"{edge.target} needs")
+        raise TypeMismatchException(message, misfit.code) from None
+    return edge

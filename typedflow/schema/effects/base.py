@@ -1,0 +1,114 @@
+"""How a key effect is declared, and how a declaration becomes an effect with values."""
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar, Generic, TypeAlias, TypeVar
+
+from typedflow.schema.edges import Edge
+from typedflow.schema.errors import InvalidTypeSignatureError
+from typedflow.schema.nodes import ANY_RECORD, Record
+
+# The type arguments of an effect name the constructor parameters that fill its fields, in order.
+First = TypeVar("First")
+Second = TypeVar("Second")
+Third = TypeVar("Third")
+Fourth = TypeVar("Fourth")
+
+Keys: TypeAlias = str | Collection[str] | None
+
+
+class Unseen(enum.Enum):
+    """An argument that is no literal, or a parameter without a declared default."""
+
+    VALUE = enum.auto()
+
+
+class Const(Generic[First]):
+    """In place of a parameter's name: a fixed value, as in `Const[Literal["radius"]]`."""
+
+
+class Default(Generic[First, Second]):
+    """A parameter's name and its default, which mypy does not keep: `Default[Literal["dim"], Literal[0]]`."""
+
+
+class Resamples(Generic[First]):
+    """A second base for a typed stage whose output has new rows under the same axis names."""
+
+
+@dataclass(frozen=True)
+class Effect(ABC):
+    # The fields that may be None where their value cannot be seen; the keys still flow.
+    dispensable: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def apply(self, record: Record, edge: Edge) -> Record:
+        """The record after the stage, or a collator's part of the batch."""
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        """What is still known of the record when the effect's keys cannot be seen."""
+        return replace(ANY_RECORD, collated=record.collated)
+
+
+@dataclass(frozen=True)
+class Obscured(Effect):
+    """An effect whose keys are not literals."""
+
+    kind: type[Effect]
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        edge.doubts.append(f"the arguments of {edge.target} are not literals")
+        return self.kind.blindly(record)
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A constructor parameter with its default; without a parameter, a constant."""
+
+    parameter: str | None
+    default: object = Unseen.VALUE
+
+
+@dataclass(frozen=True)
+class Declaration:
+    kind: type[Effect]
+    arguments: tuple[Argument, ...]
+
+    def bind(self, value_of: Callable[[str, object], object]) -> Effect:
+        """The effect for one stage. `value_of(parameter, default)` gives what the stage was built with."""
+        names = [field.name for field in fields(self.kind)]
+        if len(names) != len(self.arguments):
+            raise InvalidTypeSignatureError(
+                f"{self.kind.__name__} takes one type argument for each of {names}."
+            )
+        values: dict[str, object] = {}
+        for name, argument in zip(names, self.arguments, strict=True):
+            value = (
+                argument.default
+                if argument.parameter is None
+                else value_of(argument.parameter, argument.default)
+            )
+            if name in self.kind.dispensable:
+                value = None if value is Unseen.VALUE else value
+            elif _holds_unseen(value):
+                return Obscured(self.kind)
+            values[name] = value
+        return self.kind(**values)
+
+
+def _holds_unseen(value: object) -> bool:
+    if isinstance(value, Mapping):
+        value = [*value, *value.values()]
+    if isinstance(value, list | tuple | AbstractSet):
+        return any(each is Unseen.VALUE for each in value)
+    return value is Unseen.VALUE
+
+
+def key_tuple(keys: Keys) -> tuple[str, ...]:
+    """One key or a collection of them, in an order that is the same in every process."""
+    if isinstance(keys, str):
+        return (keys,)
+    return tuple(sorted(keys) if isinstance(keys, AbstractSet) else keys or ())

@@ -1,0 +1,198 @@
+"""Effects that read, add, move and join keys without drawing rows."""
+
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass, replace
+from typing import ClassVar, Generic
+
+from typedflow.schema import dtypes
+from typedflow.schema.axes import ANY_AXES, Axis, Origin, Shape, fixed
+from typedflow.schema.edges import Edge
+from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
+from typedflow.schema.misfit import Misfit
+from typedflow.schema.nodes import TENSOR, Array, Record, Schema
+from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
+from typedflow.schema.wording import quoted
+
+
+@dataclass(frozen=True)
+class Needs(Effect, Generic[First]):
+    """The keys must be there, and keep their types."""
+
+    items: Keys
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        values_at(record, key_tuple(self.items), edge)
+        return record
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        return record
+
+
+@dataclass(frozen=True)
+class Scales(Needs[First], Generic[First, Second]):
+    """Float tensors are scaled by statistics, which hold one value or one for each channel."""
+
+    statistics: object
+    dispensable: ClassVar = ("statistics",)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        channels = len(self.statistics) if isinstance(self.statistics, Sized) else 1
+        for key, array in tensors_at(
+            record, key_tuple(self.items), edge, Array(TENSOR, dtypes.FLOAT)
+        ).items():
+            if channels > 1:
+                try:
+                    tensors_at(record, [key], edge, Array(TENSOR, shape=(ANY_AXES, fixed(channels))))
+                except Misfit:
+                    need = f"{quoted(key)} to have {channels} channels, as its statistics do"
+                    fix = "Give one value, or one for each channel."
+                    raise Misfit(
+                        "shape", "the statistics have another width", need, [((key,), array)], fix
+                    ) from None
+        return record
+
+
+@dataclass(frozen=True)
+class Adds(Effect, Generic[First, Second, Third, Fourth]):
+    """A float32 `[rows, width]` tensor where the key is absent, with `size` rows or those of `rows_of`."""
+
+    key: str
+    width: int | None
+    size: int | None
+    rows_of: str | None
+    dispensable: ClassVar = ("width", "size")
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        require_sample(record)
+        rows = Axis(size=self.size)
+        wanted = {self.key: Array(TENSOR, dtypes.FLOAT32, (Axis("n", self.size), Axis(size=self.width)))}
+        if self.rows_of is not None:
+            wanted[self.rows_of] = with_rows = Array(TENSOR, shape=(Axis("n"), ANY_AXES))
+            rows = tensors_at(record, [self.rows_of], edge, with_rows)[self.rows_of].rows or rows
+        if self.key in record.fields:
+            edge.require(record, Record(wanted, frozenset(wanted)))
+        return record.edited({self.key: Array(TENSOR, dtypes.FLOAT32, (rows, Axis(size=self.width)))})
+
+
+@dataclass(frozen=True)
+class Drops(Effect, Generic[First]):
+    items: Keys
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        keys = values_at(record, key_tuple(self.items), edge)
+        return record.edited({}, dict.fromkeys(keys, f"dropped by {edge.path or edge.target}"))
+
+
+@dataclass(frozen=True)
+class Copies(Effect, Generic[First]):
+    key_map: Mapping[str, str]
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        values = values_at(record, self.key_map, edge)
+        require_free(record, self.key_map.values())
+        return record.edited({target: values[source] for source, target in self.key_map.items()})
+
+
+@dataclass(frozen=True)
+class Renames(Effect, Generic[First]):
+    """All keys move at once, so two may swap."""
+
+    key_map: Mapping[str, str]
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        return _moved(record, list(self.key_map.items()), edge)
+
+
+@dataclass(frozen=True)
+class Replaces(Effect, Generic[First, Second]):
+    """One key moves to several."""
+
+    source: str
+    targets: Keys
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        return _moved(record, [(self.source, target) for target in key_tuple(self.targets)], edge)
+
+
+def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
+    new_keys = dict(moves)
+    values = values_at(record, new_keys, edge)
+    stage = edge.path or edge.target
+    rest = record.edited({}, {source: f"renamed to {quoted(target)} by {stage}" for source, target in moves})
+    require_free(rest, [target for _, target in moves])
+    moved = rest.edited({target: values[source] for source, target in moves})
+
+    def following(value: Schema) -> Schema:
+        if isinstance(value, Array) and value.index and value.index.key in new_keys:
+            return replace(value, index=replace(value.index, key=new_keys[value.index.key]))
+        return value
+
+    return replace(moved, fields={key: following(value) for key, value in moved.fields.items()})
+
+
+@dataclass(frozen=True)
+class Joins(Effect, Generic[First, Second, Third]):
+    """Tensors are joined along `dim`, where sizes add up; their other axes must be the same."""
+
+    items: Keys
+    target: str
+    dim: int | None
+    dispensable: ClassVar = ("dim",)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        keys = key_tuple(self.items)
+        by_key = tensors_at(record, keys, edge)
+        arrays = [by_key[key] for key in keys]
+        if self.target not in keys:
+            require_free(record, [self.target])
+        shape = None if self.dim is None else self._shape(record, arrays, self.dim, edge)
+        return record.edited({self.target: Array(TENSOR, _promoted(arrays), shape)})
+
+    def _shape(self, record: Record, arrays: list[Array], dim: int, edge: Edge) -> Shape | None:
+        # Ending or starting with a variadic axis lets the fit rule align them whatever their rank.
+        outer = tuple(Axis(f"axis{at}") for at in range(dim if dim >= 0 else -dim - 1))
+        rest = Axis("rest" if dim >= 0 else "rows", variadic=True)
+        pattern = (*outer, Axis(), rest) if dim >= 0 else (rest, Axis(), *outer)
+        tensors_at(record, key_tuple(self.items), edge, Array(TENSOR, shape=pattern))
+        shapes = [array.shape for array in arrays if array.shape is not None]
+        if not shapes or len(shapes) < len(arrays):
+            return None
+        if any(axis.variadic for shape in shapes for axis in (shape[: dim + 1] if dim >= 0 else shape[dim:])):
+            return None
+        parts = [shape[dim] for shape in shapes]
+        sizes = [part.size for part in parts if part.size is not None]
+        size = sum(sizes) if len(sizes) == len(parts) else None
+        at = dim % len(shapes[0])
+        return (
+            *shapes[0][:at],
+            _joined_axis(parts, size, 0 < at == len(shapes[0]) - 1),
+            *shapes[0][at + 1 :],
+        )
+
+
+def _joined_axis(parts: list[Axis], size: int | None, is_width: bool) -> Axis:
+    if len(parts) == 1:
+        return parts[0]
+    if is_width or not all(part.name for part in parts):
+        return Axis(size=size)
+    # The same point sets joined in the same order are the same rows, whichever stage joins them.
+    makers = " and ".join(part.maker or "the input" for part in parts)
+    exact = all(part.origin is not Origin.LOOSE for part in parts)
+    name = "_and_".join(part.name for part in parts)
+    serial = sum(part.serial << (8 * at) for at, part in enumerate(parts))
+    return Axis(name, size, origin=Origin.MADE if exact else Origin.LOOSE, maker=makers, serial=serial)
+
+
+def _promoted(arrays: list[Array]) -> dtypes.DTypes | None:
+    known = [array.dtypes for array in arrays if array.dtypes is not None]
+    if len(known) < len(arrays):
+        return None
+    every = frozenset[str]().union(*known)
+    if any(each <= dtypes.FLOAT for each in known):
+        every -= dtypes.INTEGER | dtypes.BOOL
+    # The widest dtype that one of the tensors is certain to have wins.
+    for wide in ("float64", "float32"):
+        if {wide} in known and every <= dtypes.FLOAT and (wide == "float64" or "float64" not in every):
+            return frozenset({wide})
+    return every | dtypes.FLOAT32 if every >= {"float16", "bfloat16"} else every

@@ -1,0 +1,252 @@
+"""The one rule that decides whether a produced schema fits a wanted one."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from typedflow.schema import nodes
+from typedflow.schema.display import show
+from typedflow.schema.misfit import Misfit, Path, differs, missing_key, show_path
+from typedflow.schema.nodes import (
+    Anything,
+    Array,
+    Class,
+    Constant,
+    Instance,
+    Record,
+    Schema,
+    Tuple,
+    Union,
+    Unknown,
+    Variable,
+)
+from typedflow.schema.shapes import Binding, Match, match_array, same_axis
+from typedflow.schema.wording import did_you_mean, listed, quoted
+
+_PROMOTIONS = {"builtins.float": {"builtins.int"}, "builtins.complex": {"builtins.int", "builtins.float"}}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    misfit: Misfit | None
+    doubts: tuple[str, ...]
+
+    @property
+    def outcome(self) -> Literal["fits", "mismatch", "unknown"]:
+        return "mismatch" if self.misfit else "unknown" if self.doubts else "fits"
+
+
+def fit(produced: Schema, wanted: Schema) -> Verdict:
+    match = Match()
+    try:
+        require(produced, wanted, match)
+    except Misfit as misfit:
+        return Verdict(misfit, ())
+    return Verdict(None, tuple(match.doubts))
+
+
+def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> None:
+    """Raise `Misfit` if `produced` does not fit; otherwise leave the bindings and doubts in `match`."""
+    match produced, wanted:
+        case _, Anything() | Instance(cls=Class(name=nodes.OBJECT)):
+            pass
+        case _, Variable():
+            require(produced, wanted.bound, match, path)
+            match.variables[wanted.name] = nodes.union([match.variables.get(wanted.name, produced), produced])
+        case (Unknown(reason=reason), _) | (_, Unknown(reason=reason)):
+            match.doubts.append(f"{show_path(path)} cannot be checked: {reason}")
+        case Anything(), _:
+            match.doubt(path, produced, wanted)
+        case Variable(), _:
+            require(produced.bound, wanted, match, path)
+        case Union(), _:
+            _require_each(produced, wanted, match, path)
+        case _, Union():
+            _require_any(produced, wanted, match, path)
+        case Record(), Record():
+            _require_record(produced, wanted, match, path)
+        case Record(ports=True), _:
+            fix = f"Pick one stream, as in stage[{quoted(next(iter(produced.fields), 'name'))}]."
+            raise differs("port", "named outputs meet a single input", path, produced, wanted, fix)
+        case Array(), Array():
+            if _require_class(produced.cls, wanted.cls, produced, wanted, match, path):
+                match_array(produced, wanted, path, match)
+        case Tuple(), Tuple() if len(produced.items) == len(wanted.items):
+            _require_members(dict(enumerate(produced.items)), dict(enumerate(wanted.items)), match, path)
+        case Constant(), Constant() if produced == wanted:
+            pass
+        case Constant(), Instance():
+            require(produced.fallback, wanted, match, path)
+        case Record() | Tuple() | Array() | Instance(), Instance():
+            _require_instance(produced, wanted, match, path)
+        case Instance(), _ if _may_be(produced, wanted):
+            match.doubt(path, produced, wanted)
+        case _:
+            raise _other_type(produced, wanted, path)
+
+
+def derives(produced: Class, wanted: Class) -> bool | None:
+    """Whether one class is a subclass of another; None for a protocol that only its members can decide."""
+    names = produced.lineage | {produced.name}
+    if names & _PROMOTIONS.get(wanted.name, set()):
+        return True
+    if produced.handle is not None and wanted.handle is not None:
+        try:
+            return issubclass(produced.handle, wanted.handle)
+        except TypeError:
+            pass
+    return wanted.name in names or (None if wanted.structural else False)
+
+
+def _require_class(
+    have: Class, want: Class, produced: Schema, wanted: Schema, match: Match, path: Path
+) -> bool:
+    verdict = derives(have, want)
+    if verdict is False:
+        raise _other_type(produced, wanted, path)
+    if verdict is None:
+        match.doubt(path, produced, wanted)
+    return bool(verdict)
+
+
+def _require_instance(
+    produced: Record | Tuple | Array | Instance, wanted: Instance, match: Match, path: Path
+) -> None:
+    args: tuple[Schema, ...] = ()
+    match produced:
+        case Record():
+            values = [*produced.fields.values(), *[Anything()] * produced.open]
+            cls, args = nodes.DICT, (Instance(nodes.STR), nodes.union(values))
+        case Tuple():
+            cls, args = nodes.TUPLE, (nodes.union(produced.items),)
+        case Array():
+            cls = produced.cls
+        case Instance():
+            cls, args = produced.cls, produced.args
+    if not _require_class(cls, wanted.cls, produced, wanted, match, path):
+        return
+    # The standard containers pass their arguments to their bases in order; other classes may not.
+    if cls != wanted.cls and not (is_standard(cls) and is_standard(wanted.cls)):
+        args = ()
+    for position, want in enumerate(wanted.args):
+        require(args[position] if position < len(args) else Anything(), want, match.nested(), (*path, ...))
+
+
+def is_standard(cls: Class) -> bool:
+    return cls.name.startswith(("builtins.", "collections."))
+
+
+def _may_be(produced: Instance, wanted: Schema) -> bool:
+    """Whether `produced` merely says less than `wanted`, as `dict[str, Any]` does of a record."""
+    match wanted:
+        case Record():
+            return bool(derives(produced.cls, nodes.MAPPING))
+        case Tuple():
+            return bool(derives(produced.cls, nodes.TUPLE))
+        case Array():
+            return derives(produced.cls, wanted.cls) is not False
+    return False
+
+
+def _require_each(produced: Union, wanted: Schema, match: Match, path: Path) -> None:
+    trials = [Match(dict(match.axes), match.variables, match.doubts) for _ in produced.members]
+    for member, trial in zip(produced.members, trials, strict=True):
+        try:
+            require(member, wanted, trial, path)
+        except Misfit as misfit:
+            if misfit.code != "typedflow-type" or any(len(at) > len(path) for at, _ in misfit.found):
+                raise
+            fix = f"Filter out or convert {show(member)} first."
+            raise differs("type", "not every case fits", path, produced, wanted, fix) from None
+    for name, bound in trials[0].axes.items() if trials else ():
+        if all(name in trial.axes and trial.axes[name].axes == bound.axes for trial in trials):
+            match.axes[name] = bound
+
+
+def _require_any(produced: Schema, wanted: Union, match: Match, path: Path) -> None:
+    fitting: list[Match] = []
+    near: list[Misfit] = []
+    for member in wanted.members:
+        trial = match.trial()
+        try:
+            require(produced, member, trial, path)
+            fitting.append(trial)
+        except Misfit as misfit:
+            near += [misfit] * (misfit.code != "typedflow-type")
+    if not fitting:
+        raise near[0] if len(near) == 1 else _other_type(produced, wanted, path)
+    match.adopt(min(fitting, key=lambda trial: len(trial.doubts)))
+
+
+def _require_record(produced: Record, wanted: Record, match: Match, path: Path) -> None:
+    if produced.ports:
+        _require_ports(produced, wanted)
+    present: dict[object, Schema] = {}
+    # The order is fixed, so that the same key is blamed wherever the records come from.
+    for key in sorted(wanted.fields):
+        needed = key not in wanted.optional
+        if key in produced.fields:
+            if needed and key in produced.optional:
+                fix = "It is declared NotRequired: give it a default first."
+                raise Misfit("key", f"the key {show_path((*path, key))} may be missing", quoted(key), fix=fix)
+            present[key] = wanted.fields[key]
+        elif needed and produced.open and key not in produced.gone:
+            match.doubts.append(f"nothing declares the key {show_path((*path, key))}")
+        elif needed:
+            raise missing_key(path, key, produced)
+    _require_members(dict(produced.fields.items()), present, match, path)
+
+
+def _require_ports(produced: Record, wanted: Record) -> None:
+    extra = sorted(produced.fields.keys() - wanted.fields.keys())
+    if extra and not wanted.open:
+        hint = did_you_mean(extra[0], sorted(wanted.fields))
+        need = f"exactly {listed(sorted(wanted.fields))}"
+        raise Misfit("port", f"nothing takes the stream {quoted(extra[0])}", need, fix=hint.strip())
+
+
+def binding_order(wanted: Schema) -> int:
+    """Plain arrays bind names first; formulas and containers then start from what they bound."""
+    if isinstance(wanted, Array):
+        return 1 if any(axis.is_formula for axis in wanted.shape or ()) else 0
+    return 2 if isinstance(wanted, Instance) else 1
+
+
+def _require_members(
+    produced: dict[object, Schema], wanted: dict[object, Schema], match: Match, path: Path
+) -> None:
+    for key in sorted(wanted, key=lambda key: binding_order(wanted[key])):
+        require(produced[key], wanted[key], match, (*path, key))
+    for key, want in wanted.items():
+        have = produced[key]
+        if isinstance(want, Array) and want.index and isinstance(have, Array):
+            _require_index(have, want.index.axis.name, match, (*path, key))
+
+
+def _require_index(produced: Array, name: str, match: Match, path: Path) -> None:
+    if produced.index is None:
+        match.doubts.append(f"nothing declares which rows {show_path(path)} points to")
+        return
+    axis = produced.index.axis
+    bound = match.axes.setdefault(name, Binding((axis,), path, produced))
+    same = same_axis(axis, bound.axes[0]) if len(bound.axes) == 1 else None
+    if same is None:
+        match.doubts.append(f"{show_path(path)} may not point to the rows of {show_path(bound.path)}")
+    elif not same:
+        key = produced.index.key
+        drawn_from = "other rows" if key is None else f"the rows that {quoted(key)} had when it was drawn"
+        raise Misfit(
+            "index",
+            "an index points to other rows",
+            f"{show_path(path)} to index {show_path(bound.path)}",
+            [(path, produced), (bound.path, bound.array)],
+            f"It indexes {drawn_from}.",
+        )
+
+
+def _other_type(produced: Schema, wanted: Schema, path: Path) -> Misfit:
+    fix = ""
+    if isinstance(produced, Instance) and produced.args == (wanted,):
+        fix = "Let the producer be a Pipeline, whose list of outputs is passed on item by item."
+    elif isinstance(produced, Array) and isinstance(wanted, Array) and wanted.cls.name == nodes.TENSOR.name:
+        fix = "Convert it with torch.from_numpy." if produced.cls.name == nodes.NDARRAY.name else ""
+    return differs("type", "the type does not fit", path, produced, wanted, fix)

@@ -1,0 +1,186 @@
+"""The contract of a DAG: its topology, and the flow of schemas through it."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import replace
+
+from typedflow.schema.contracts import Maps
+from typedflow.schema.display import show
+from typedflow.schema.edges import INPUT, Contract, Edge, Step, trace
+from typedflow.schema.errors import (
+    BadInputOrOutputException,
+    BadTopologyException,
+    DuplicateNameException,
+    NotConnectedException,
+)
+from typedflow.schema.nodes import ANYTHING, Record, Schema
+from typedflow.schema.wires import (
+    Entry,
+    Exit,
+    Feed,
+    Port,
+    Source,
+    Wire,
+    blaming,
+    name_of,
+    read_wire,
+    require_output_form,
+    sources_of,
+    steps_of,
+)
+from typedflow.schema.wording import quoted
+
+
+class Graph(Contract):
+    """Building one checks it, and raises for the first kind of fault in the order of `__init__`."""
+
+    def __init__(self, wires: Sequence[Wire]) -> None:
+        for position, wire in enumerate(wires):
+            with blaming(position):
+                require_output_form(wire)
+        self._wires: list[tuple[Step | Exit, Feed]] = []
+        for position, wire in enumerate(wires):
+            with blaming(position):
+                self._wires.append(read_wire(wire))
+        self.feeds = {step: feed for step, feed in self._wires if isinstance(step, Step)}
+        # Where each stage is a destination, or else where it is first used.
+        self._positions = {
+            **{
+                step: at
+                for at, (_, feed) in reversed(list(enumerate(self._wires)))
+                for step in steps_of(feed)
+            },
+            **{step: at for at, (step, _) in enumerate(self._wires) if isinstance(step, Step)},
+        }
+        self.order = self._sorted()
+        self.schemas = self._flow(None, Edge(INPUT, "", "", ANYTHING))
+        self.outputs = self._named_outputs()
+        self.entry = self._only_entry()
+        self._require_connected()
+        self._require_acyclic()
+
+    @property
+    def takes(self) -> Schema:
+        return self.entry.schema
+
+    @property
+    def ports(self) -> tuple[str, ...]:
+        return tuple(self.outputs)
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        entering = Maps(self.takes, self.takes).apply(produced, edge)
+        schemas = self._flow(entering, edge)
+        outputs = {name: self.schema_of(source, schemas, entering) for name, source in self.outputs.items()}
+        return Record(outputs, ports=True)
+
+    @staticmethod
+    def schema_of(source: Source, schemas: dict[Step, Schema], entering: Schema | None = None) -> Schema:
+        """What a stream carries, given the outputs of the stages."""
+        if isinstance(source, Entry):
+            return source.schema if entering is None else entering
+        step = source.step if isinstance(source, Port) else source
+        if step not in schemas:
+            # Only in a graph that is refused later: nothing feeds the stage, or it lies on a cycle.
+            schemas[step] = trace(step).output
+        output = schemas[step]
+        if isinstance(source, Port):
+            return output.fields[source.key] if isinstance(output, Record) else ANYTHING
+        return output
+
+    def _sorted(self) -> list[Step]:
+        """The stages after their dependencies, then by name, without those on or behind a cycle."""
+        consumers: dict[Step, list[Step]] = {step: [] for step in self.feeds}
+        waiting = dict.fromkeys(self.feeds, 0)
+        for step, feed in self.feeds.items():
+            for producer in steps_of(feed):
+                if producer in self.feeds:
+                    consumers[producer].append(step)
+                    waiting[step] += 1
+        ready = [(step.name, self._positions[step], step) for step, count in waiting.items() if not count]
+        heapq.heapify(ready)
+        order: list[Step] = []
+        while ready:
+            order.append(heapq.heappop(ready)[2])
+            for step in consumers[order[-1]]:
+                waiting[step] -= 1
+                if not waiting[step]:
+                    heapq.heappush(ready, (step.name, self._positions[step], step))
+        return order
+
+    def _flow(self, entering: Schema | None, edge: Edge) -> dict[Step, Schema]:
+        schemas: dict[Step, Schema] = {}
+        for step in dict.fromkeys([*self.order, *self.feeds]):
+            feed = self.feeds[step]
+            if isinstance(feed, dict):
+                streams = {key: self.schema_of(source, schemas, entering) for key, source in feed.items()}
+                produced: Schema = Record(streams, ports=True)
+            else:
+                produced = self.schema_of(feed, schemas, entering)
+            with blaming(self._positions[step]):
+                output = edge.descend(produced, name_of(feed), step).output
+            single = isinstance(output, Record) and output.ports and step.contract.ports is None
+            schemas[step] = replace(output, ports=False) if single and isinstance(output, Record) else output
+        return schemas
+
+    def _named_outputs(self) -> dict[str, Source]:
+        names: set[str] = set()
+        for step, position in sorted(self._positions.items(), key=lambda entry: entry[1]):
+            if step.name in names:
+                with blaming(position):
+                    raise DuplicateNameException(
+                        f"Two stages are named {quoted(step.name)}. Give one of them another, with name=."
+                    )
+            names.add(step.name)
+        outputs: dict[str, Source] = {}
+        for position, (exit_, feed) in enumerate(self._wires):
+            if isinstance(exit_, Exit):
+                for name, source in (feed if isinstance(feed, dict) else {exit_.name or "": feed}).items():
+                    if name in outputs:
+                        both = f"{name_of(outputs[name])} and {name_of(source)}"
+                        with blaming(position):
+                            raise DuplicateNameException(f"Two outputs are named {quoted(name)}: {both}.")
+                    outputs[name] = source
+        return outputs
+
+    def _only_entry(self) -> Entry:
+        first: Entry | None = None
+        for position, (destination, feed) in enumerate(self._wires):
+            for entry in (source for source in sources_of(feed) if isinstance(source, Entry)):
+                first = first or entry
+                if entry != first:
+                    with blaming(position):
+                        raise BadInputOrOutputException(
+                            f"{name_of(destination)} takes an Input of {show(entry.schema)}, but another "
+                            f"is of {show(first.schema)}. A DAG has one input type."
+                        )
+        if first is None:
+            raise BadInputOrOutputException("The DAG has no input. Feed its first stage with Input(type).")
+        if not self.outputs:
+            raise BadInputOrOutputException('The DAG has no output. Let its last stage feed Output("name").')
+        return first
+
+    def _require_connected(self) -> None:
+        used = {step for _, feed in self._wires for step in steps_of(feed)}
+        for step, position in self._positions.items():
+            with blaming(position):
+                if step not in self.feeds:
+                    raise NotConnectedException(f"Nothing feeds {step.name}. Make it a key of the dict.")
+        for step in self.feeds:
+            with blaming(self._positions[step]):
+                if step not in used:
+                    raise NotConnectedException(
+                        f"{step.name} feeds nothing. Connect it to a stage or an Output."
+                    )
+
+    def _require_acyclic(self) -> None:
+        done = set(self.order)
+        step = next((step for step in self.feeds if step not in done), None)
+        if step is None:
+            return
+        walked: dict[Step, int] = {}
+        while step not in walked:
+            walked[step] = len(walked)
+            step = next(each for each in steps_of(self.feeds[step]) if each not in done)
+        cycle = [step, *reversed(list(walked)[walked[step] :])]
+        with blaming(self._positions[step]):
+            raise BadTopologyException(f"The DAG has a cycle: {' -> '.join(each.name for each in cycle)}.")

@@ -1,0 +1,196 @@
+"""The schema: what run-time annotations and mypy's types both translate into.
+
+`hint` holds the annotation that a node came from, where there is one. No verdict depends on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from typedflow.schema.axes import Axis, Shape
+from typedflow.schema.dtypes import DTypes
+
+MAX_NESTING = 32
+
+
+@dataclass(frozen=True)
+class Class:
+    """A class by its full name. `lineage` names its bases; `handle` is the class itself, at run time."""
+
+    name: str
+    lineage: frozenset[str] = field(default=frozenset(), compare=False)
+    structural: bool = field(default=False, compare=False)
+    handle: type | None = None
+
+    @property
+    def short_name(self) -> str:
+        return "None" if self.name == NONE else self.name.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
+class Anything:
+    """`Any`: everything fits it, and nothing is known of it."""
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A type that could not be seen."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Instance:
+    cls: Class
+    args: tuple[Schema, ...] = ()
+    hint: object = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Tuple:
+    """A tuple of fixed length."""
+
+    items: tuple[Schema, ...]
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One value of a `Literal`."""
+
+    value: object
+    fallback: Instance
+
+
+@dataclass(frozen=True)
+class Union:
+    members: tuple[Schema, ...]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A type variable of a generic stage."""
+
+    name: str
+    bound: Schema = Anything()
+
+
+@dataclass(frozen=True)
+class IndexInto:
+    """The axis whose rows an integer array points to, and the key that it was drawn from, if known."""
+
+    axis: Axis
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class Array:
+    """A tensor or an array. `dtypes` and `shape` are None where they are not declared."""
+
+    cls: Class
+    dtypes: DTypes | None = None
+    shape: Shape | None = None
+    index: IndexInto | None = None
+    hint: object = field(default=None, compare=False)
+
+    @property
+    def rows(self) -> Axis | None:
+        return self.shape[0] if self.shape and not self.shape[0].variadic else None
+
+
+@dataclass(frozen=True)
+class Record:
+    """A TypedDict, or what key stages have made of one."""
+
+    fields: Mapping[str, Schema]
+    optional: frozenset[str] = frozenset()
+    # It may have more keys, which nobody has declared.
+    open: bool = False
+    # It is a batch, so stages that work on the rows of one sample refuse it.
+    collated: bool = False
+    # Its keys name separate streams: the outputs of a fork, or a dict dependency.
+    ports: bool = False
+    # What became of the keys that were removed, such as 'renamed to "x" by RenameKeys'.
+    gone: Mapping[str, str] = field(default_factory=dict, compare=False)
+    name: str = field(default="", compare=False)
+    hint: object = field(default=None, compare=False)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.fields))
+
+    def edited(self, put: Mapping[str, Schema], removed: Mapping[str, str] | None = None) -> Record:
+        """This record without the keys in `removed`, and then with those in `put`, guaranteed."""
+        removed = removed or {}
+        kept = {key: schema for key, schema in self.fields.items() if key not in removed}
+        return Record(
+            {**kept, **put},
+            self.optional.difference(removed, put),
+            self.open,
+            self.collated,
+            gone={key: fate for key, fate in {**self.gone, **removed}.items() if key not in put},
+        )
+
+
+Schema: TypeAlias = Anything | Unknown | Instance | Tuple | Constant | Union | Variable | Array | Record
+
+OBJECT = "builtins.object"
+NONE = "builtins.NoneType"
+
+
+def _builtin(name: str, *abstract: str) -> Class:
+    return Class(name, frozenset({OBJECT, *(f"collections.abc.{base}" for base in abstract)}))
+
+
+_COLLECTION = ("Collection", "Container", "Iterable", "Sized")
+# Translators give these classes exactly these names.
+TENSOR = _builtin("torch.Tensor", "Sized", "Iterable")
+NDARRAY = _builtin("numpy.ndarray", "Sized", "Iterable")
+SEQUENCE = _builtin("collections.abc.Sequence", "Reversible", *_COLLECTION)
+MAPPING = _builtin("collections.abc.Mapping", *_COLLECTION)
+LIST = _builtin("builtins.list", "MutableSequence", "Sequence", "Reversible", *_COLLECTION)
+TUPLE = _builtin("builtins.tuple", "Sequence", "Reversible", "Hashable", *_COLLECTION)
+DICT = _builtin("builtins.dict", "MutableMapping", "Mapping", *_COLLECTION)
+STR = _builtin("builtins.str", "Sequence", "Reversible", "Hashable", *_COLLECTION)
+NONE_TYPE = _builtin(NONE, "Hashable")
+
+ANYTHING = Anything()
+ANY_RECORD = Record({}, open=True)
+ANY_TENSOR = Array(TENSOR)
+
+
+def union(members: Iterable[Schema]) -> Schema:
+    flat: list[Schema] = []
+    for member in members:
+        flat.extend(
+            each for each in (member.members if isinstance(member, Union) else (member,)) if each not in flat
+        )
+    return flat[0] if len(flat) == 1 else Union(tuple(flat))
+
+
+def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    match schema:
+        case Record():
+            return replace(schema, fields={key: change(value) for key, value in schema.fields.items()})
+        case Instance(args=args) if args:
+            return replace(schema, args=tuple(map(change, args)))
+        case Tuple():
+            return Tuple(tuple(map(change, schema.items)))
+        case Union():
+            return union(map(change, schema.members))
+    return schema
+
+
+def axes_in(schema: Schema) -> Iterator[Axis]:
+    children: Iterable[Schema] = ()
+    match schema:
+        case Array():
+            yield from schema.shape or ()
+            if schema.index:
+                yield schema.index.axis
+        case Record():
+            children = schema.fields.values()
+        case Instance(args=children) | Tuple(items=children) | Union(members=children):
+            pass
+    for child in children:
+        yield from axes_in(child)
