@@ -63,6 +63,12 @@ class DatasetConfig(ConfigModel):
         dict[str, Annotated[FieldSource, BeforeValidator(_file_shorthand)]], BeforeValidator(empty_if_null)
     ] = Field(default_factory=dict)
 
+    @model_validator(mode="after")
+    def _check_cases(self) -> Self:
+        if not self.cases:
+            raise ValueError('"cases" is empty. Give a pattern for the folders, such as "run_*".')
+        return self
+
     def check_fields(self, known: Mapping[str, SampleField], position_dim: int) -> None:
         """Refuse sources that contradict the data spec or each other."""
         try:

@@ -61,7 +61,7 @@ class DatasetStatistics(ConfigModel):
         if header and header[1] != str(FORMAT_VERSION):
             raise ConfigError(
                 f"{file}: statistics of version {header[1]}, but this typedflow reads version "
-                f"{FORMAT_VERSION}. Upgrade typedflow, or run `typedflow stats` again."
+                f"{FORMAT_VERSION}. Upgrade typedflow, or delete the file and run `typedflow stats` again."
             )
         return super().load(file)
 

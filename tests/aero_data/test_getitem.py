@@ -1,0 +1,90 @@
+import pickle
+from typing import TypedDict
+
+import numpy as np
+import pytest
+import torch
+
+from tests.aero_data.cases import SPECS, fault, same
+from typedflow.aero import AeroConfig, GetitemDataset
+from typedflow.schema.errors import ConfigError
+
+SURFACE = AeroConfig(data_specs=SPECS, num_surface_points=2, use_physics_features=True)
+
+
+class Positions(TypedDict):
+    index: int
+    surface_position: torch.Tensor
+
+
+class Existing:
+    """A user's class that knows nothing of typedflow."""
+
+    pressure = np.arange(4.0)
+
+    def __len__(self):
+        return 2
+
+    def getitem_surface_position(self, index):
+        return torch.full((4, 3), float(index))
+
+    def getitem_surface_pressure(self, index):
+        return self.pressure
+
+    def getitem_volume_position(self, index):
+        raise OSError("the volume was read")
+
+
+class Untyped(Existing, GetitemDataset):
+    pass
+
+
+class Typed(Existing, GetitemDataset[Positions]):
+    def __init__(self):
+        self.note = "never calls its base"
+
+
+@pytest.mark.parametrize("dataset", [Untyped(SURFACE), GetitemDataset.wrap(Existing(), SURFACE)])
+def test_a_config_chooses_the_methods_and_conforms_their_results(dataset):
+    sample = pickle.loads(pickle.dumps(dataset))[1]
+    assert list(sample) == ["surface_position", "surface_pressure", "index"]
+    assert same(sample["surface_pressure"], [0, 1, 2, 3])
+    assert same(sample["surface_position"], np.ones((4, 3)))
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        Typed(),
+        Untyped(sample=Positions),
+        Untyped(SURFACE, targets=False),
+        GetitemDataset.wrap(Existing(), sample=Positions),
+    ],
+)
+def test_other_ways_to_choose(dataset):
+    assert [list(sample) for sample in dataset] == [["surface_position", "index"]] * 2
+
+
+def test_untold_it_calls_every_method_and_an_error_keeps_its_class():
+    with pytest.raises(OSError, match="the volume was read") as raised:
+        Untyped()[1]
+    assert raised.value.__notes__ == ['In getitem_volume_position, for case "1".']
+
+
+def test_a_missing_method_is_refused_before_any_read():
+    with pytest.raises(ConfigError, match='Existing has no method "getitem_volume_velocity"'):
+        GetitemDataset.wrap(Existing(), AeroConfig(data_specs=SPECS))
+
+
+@pytest.mark.filterwarnings("error")
+def test_results_are_checked():
+    source = Existing()
+    dataset = GetitemDataset.wrap(source, SURFACE)
+    source.pressure = np.frombuffer(np.arange(4, dtype=np.float32).tobytes(), np.float32)
+    assert same(dataset[0]["surface_pressure"], [0, 1, 2, 3])
+    source.pressure = np.arange(4, dtype=np.float32)[::-1]
+    assert same(dataset[0]["surface_pressure"], [3, 2, 1, 0])
+    source.pressure = np.zeros(3)
+    assert 'case "1", key "surface_pressure": has 3 rows' in fault(lambda: dataset[1])
+    source.pressure = np.zeros((4, 2))
+    assert "getitem_surface_pressure has shape [4, 2]" in fault(lambda: dataset[1])

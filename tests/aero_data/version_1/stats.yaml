@@ -1,0 +1,7 @@
+# typedflow statistics, version 1
+raw_pos_min: [0.0, 0.0, 0.0]
+raw_pos_max: [1.0, 1.0, 1.0]
+surface_pressure_mean: [25.0]
+surface_pressure_std: [11.180339887498949]
+surface_pressure_logscale_mean: [3.1474942454278123]
+surface_pressure_logscale_std: [0.4937165503301453]

@@ -1,0 +1,117 @@
+"""Which file of a case holds each key."""
+
+import glob
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.data.arrays import ARRAY_SUFFIXES
+from typedflow.aero.data.cases import dataset_section
+from typedflow.aero.data.faults import naming
+from typedflow.aero.dataset_config import Association, FieldSource
+from typedflow.aero.fields import SampleField, spec_fields
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.model import ModelDataSpecs
+
+MESH_SUFFIXES = (".vtp", ".vtu", ".vtk", ".vts", ".vtr", ".vti", ".stl")
+_EXAMPLE_CASES = 3
+
+
+def is_mesh(file: Path | str) -> bool:
+    return str(file).lower().endswith(MESH_SUFFIXES)
+
+
+def file_name(name: str, suffix: str) -> str:
+    """A file's name for a key or a domain, whatever characters that has."""
+    return quote(name, safe="") + suffix
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that is needed to read any case. It is small, as it travels to the workers with each."""
+
+    root: Path
+    specs: ModelDataSpecs
+    fields: dict[str, SampleField]
+    sources: dict[str, FieldSource]
+    examples: tuple[str, ...]
+    """Training cases, which show whether the rows are points or cells where a case has no arrays."""
+
+    @classmethod
+    def of(cls, config: AeroConfig, training_cases: list[str]) -> Self:
+        dataset, specs = dataset_section(config), config.data_specs
+        return cls(
+            dataset.root, specs, spec_fields(specs), dataset.fields, (*training_cases[:_EXAMPLE_CASES],)
+        )
+
+    def sources_on(self, domain: str | None) -> dict[str, FieldSource]:
+        return {key: source for key, source in self.sources.items() if self.fields[key].domain == domain}
+
+    def declared_association(self, domain: str | None) -> Association | None:
+        return next((source.at for source in self.sources_on(domain).values() if source.at), None)
+
+    def find(self, case: str, key: str) -> Path | None:
+        """The file that holds a key, if the case has it."""
+        folder = self.root / case
+        if key not in self.sources:
+            found = [path for name in self._file_names(key) if (path := folder / name).exists()]
+        elif (path := folder / self.sources[key].file).exists():
+            found = [path]
+        else:
+            # Unlike Path.glob, this leaves out hidden files such as macOS's "._boundary.vtp".
+            found = [folder / name for name in glob.glob(self.sources[key].file, root_dir=folder)]  # noqa: PTH207
+        if len(found) > 1:
+            raise DataError(
+                f"{folder}: it could be any of {listed(sorted(path.name for path in found))}. "
+                'Name one "file" under "dataset.fields".'
+            )
+        return found[0] if found else None
+
+    def file(self, case: str, key: str) -> Path:
+        path = self.find(case, key)
+        if path is None:
+            raise self._no_file(case, key)
+        if path.suffix.lower() not in ARRAY_SUFFIXES + MESH_SUFFIXES:
+            raise DataError(
+                f"{path}: cannot read this kind of file. Use {listed(ARRAY_SUFFIXES + MESH_SUFFIXES)}."
+            )
+        return path
+
+    def relative(self, case: str, path: Path) -> str:
+        folder = self.root / case
+        return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+    def has(self, case: str, key: str) -> bool:
+        with naming(case, key):
+            return self.find(case, key) is not None
+
+    def keys_to_read(self, case: str, wanted: dict[str, SampleField]) -> list[str]:
+        """The wanted keys, less the optional ones that neither the config lists nor the case has."""
+        return [
+            key
+            for key, field in wanted.items()
+            if not field.optional or key in self.sources or self.has(case, key)
+        ]
+
+    def keys_to_keep(self, case: str, needed: dict[str, SampleField]) -> list[str]:
+        """The needed keys, and every other key of the spec that the case has a file for."""
+        required = self.keys_to_read(case, needed)
+        found = [key for key in self.fields if key in required or self.has(case, key)]
+        placed = {None, *(self.fields[key].domain for key in found if self.fields[key].role == "position")}
+        return [key for key in found if self.fields[key].domain in placed]
+
+    def _file_names(self, key: str) -> list[str]:
+        return (
+            [self.sources[key].file] if key in self.sources else [key + suffix for suffix in ARRAY_SUFFIXES]
+        )
+
+    def _no_file(self, case: str, key: str) -> DataError:
+        folder, names = self.root / case, self._file_names(key)
+        present = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+        return DataError(
+            f"{folder} has no file {' or '.join(map(quoted, names))}, only {listed(present)}."
+            f'{did_you_mean(names[0], present)} Add the file, or name its "file" under "dataset.fields".'
+        )

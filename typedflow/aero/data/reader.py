@@ -1,0 +1,156 @@
+"""Reading the fields of one case."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.aero.data.arrays import read_array
+from typedflow.aero.data.faults import naming
+from typedflow.aero.data.layout import Layout, is_mesh
+from typedflow.aero.data.manifest import SourceMesh
+from typedflow.aero.data.tensors import as_field, check_finite, check_rows
+from typedflow.aero.dataset_config import Association, FieldSource
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
+
+if TYPE_CHECKING:
+    from typedflow.aero.data.meshes import Mesh
+    from typedflow.aero.data.surfaces import Surface
+
+
+class CaseReader:
+    """Opens each mesh of a case once, with only the arrays that `keys` need."""
+
+    def __init__(self, layout: Layout, case: str, keys: Sequence[str] = ()) -> None:
+        self._layout = layout
+        self._case = case
+        self._keys = keys
+        self._meshes: dict[Path, Mesh] = {}
+        self._surfaces: dict[Path, Surface] = {}
+
+    def read(self, finite: bool = False) -> dict[str, Tensor]:
+        """The fields. Asking for `finite` values costs a pass over every row."""
+        tensors = {}
+        for key in self._keys:
+            with naming(self._case, key):
+                tensors[key] = self._field(key)
+                if finite:
+                    check_finite(tensors[key])
+        check_rows(self._case, tensors, self._layout.fields)
+        return tensors
+
+    def source_mesh(self, domain: str) -> SourceMesh | None:
+        """The mesh whose points or cells are a domain's rows, if there is one."""
+        position_key = self._layout.specs.position_key(domain)
+        sources = self._layout.sources_on(domain)
+        for key in sorted(sources, key=lambda key: key != position_key):
+            with naming(self._case, key):
+                path = None if sources[key].derive else self._layout.find(self._case, key)
+                if path and is_mesh(path):
+                    return SourceMesh(
+                        file=self._layout.relative(self._case, path), at=self._association(domain)
+                    )
+        return None
+
+    def _field(self, key: str) -> Tensor:
+        field, source = self._layout.fields[key], self._layout.sources.get(key)
+        path = self._layout.file(self._case, key)
+        if source is None or not is_mesh(path):
+            if source and source.derive:
+                raise DataError(f'{path}: is no mesh. "derive" needs the file of the surface mesh.')
+            return as_field(read_array(path, source.array if source else None), field, path)
+        mesh = self._mesh(path)
+        values: NDArray[Any]
+        if field.domain is None:
+            values = mesh.case_value(source.array or key)
+        elif source.derive:
+            values = self._derived(source, mesh, field.domain)
+        elif source.array and mesh.associations(source.array):
+            values = mesh.array(source.array, self._association(field.domain))
+        elif field.role == "position" and not source.array:
+            values = mesh.positions(self._association(field.domain))
+        else:
+            raise mesh.no_array(source.array)
+        # VTK gives a plane's points and vectors a third component.
+        if field.width == self._layout.specs.position_dim == 2 and values.shape[1:] == (3,):
+            flat = values[0, 2] if field.role == "position" else 0
+            values = values[:, :2] if (values[:, 2] == flat).all() else values
+        return as_field(values, field, f"{quoted(source.array)} of {path}" if source.array else path)
+
+    def _mesh(self, path: Path) -> Mesh:
+        from typedflow.aero.data.meshes import read_mesh
+
+        if path not in self._meshes:
+            sources = self._layout.sources
+            arrays = {name for key in self._keys if key in sources and (name := sources[key].array)}
+            self._meshes[path] = read_mesh(path, arrays)
+        return self._meshes[path]
+
+    def _derived(self, source: FieldSource, mesh: Mesh, domain: str) -> NDArray[np.float64]:
+        from typedflow.aero.data.surfaces import Surface
+
+        if mesh.path not in self._surfaces:
+            self._surfaces[mesh.path] = Surface(mesh)
+        surface = self._surfaces[mesh.path]
+        position_key = self._layout.specs.position_key(domain)
+        position_file = self._layout.file(self._case, position_key)
+        if position_file == mesh.path or (source.at and source.derive == "area"):
+            at = self._association(domain)
+            if source.derive == "sdf":
+                return np.zeros((len(mesh.positions(at)), 1))
+            return surface.normals(at) if source.derive == "normals" else surface.areas(at)
+        if source.derive == "area":
+            raise DataError(
+                f"{mesh.path}: areas belong to this mesh's rows, but {quoted(position_key)} is read from "
+                f'{position_file.name}. Name that file, or add "at" if the two have the same rows.'
+            )
+        positions = self._field(position_key)
+        check_finite(positions)
+        if positions.shape[1] > 3:
+            raise DataError('"derive" needs positions of at most 3 dimensions. Store this field in a file.')
+        measure = surface.distances if source.derive == "sdf" else surface.directions
+        return measure(positions.double().numpy())
+
+    def _association(self, domain: str) -> Association:
+        """Whether a domain's rows are points or cells. It must not depend on which keys are read."""
+        layout = self._layout
+        if declared := layout.declared_association(domain):
+            return declared
+        sources = layout.sources_on(domain)
+        arrays = {key: each.array for key, each in sources.items() if each.array and is_mesh(each.file)}
+        if not arrays:
+            return "point"
+        for reader in (self, *(CaseReader(layout, case) for case in layout.examples if case != self._case)):
+            if shown := reader._shown_association(arrays):
+                return shown
+        # No array is to be found, which is reported best by reading one.
+        if any(key in self._keys for key in arrays):
+            return "point"
+        raise DataError(
+            f"the case has none of the arrays of {quoted(domain)}, which would show whether its rows are "
+            'points or cells. Add "at: point" or "at: cell" to this key under "dataset.fields".'
+        )
+
+    def _shown_association(self, arrays: dict[str, str]) -> Association | None:
+        paths = {
+            key: path for key in arrays if (path := self._layout.find(self._case, key)) and is_mesh(path)
+        }
+        needed = {self._layout.find(self._case, key) for key in self._keys}
+        shown = None
+        for key in sorted(paths, key=lambda key: paths[key] not in needed):
+            if shown and paths[key] not in needed:
+                break
+            found = self._mesh(paths[key]).associations(arrays[key])
+            if len(found) > 1:
+                raise DataError(
+                    f"{paths[key]}: {quoted(arrays[key])} is both point data and cell data. "
+                    f'Add "at: point" or "at: cell" to {quoted(key)} under "dataset.fields".'
+                )
+            shown = shown or next(iter(found), None)
+        return shown

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from typedflow.cli.options import ConfigPath, Scheduler, Workers, user_path
+from typedflow.cli.progress import with_progress
+from typedflow.schema.errors import ConfigError
+
+
+def command(
+    config: ConfigPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", parser=user_path, metavar="FILE", help="The YAML file to write.")
+    ],
+    workers: Workers = 0,
+    scheduler: Scheduler = None,
+) -> None:
+    """Measure the means, standard deviations and position bounds of the training split."""
+    from typedflow.aero.config import AeroConfig
+    from typedflow.aero.data.measure import measure
+    from typedflow.aero.statistics import DatasetStatistics
+
+    loaded = AeroConfig.load(config)
+    if output.exists() and output.stat().st_size:
+        try:
+            DatasetStatistics.load(output)
+        except ConfigError:
+            raise ConfigError(
+                f"{output} holds no statistics, and would be lost. Name another file."
+            ) from None
+    found = measure(loaded, workers=workers, scheduler=scheduler, progress=with_progress)
+    found.statistics.save(output)
+    print(*found.remarks, f"Wrote {output}. Training cases measured: {found.cases}.", sep="\n")
