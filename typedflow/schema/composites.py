@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from typedflow.schema.contracts import collated, merged, sample_in, samples_of
 from typedflow.schema.edges import Contract, Edge, Step
@@ -11,9 +12,9 @@ from typedflow.schema.records import as_record
 from typedflow.schema.wording import quoted
 
 
-def numbered(names: Iterable[str]) -> list[str]:
-    """The names with their repeats numbered: `PointSampling`, `PointSampling_2`."""
-    last: dict[str, int] = {}
+def numbered(names: Iterable[str], last: dict[str, int] | None = None) -> list[str]:
+    """The names with their repeats numbered: `PointSampling_2`. `last` carries the count between calls."""
+    last = {} if last is None else last
     unique: list[str] = []
     for name in names:
         candidate = name
@@ -38,6 +39,7 @@ def require_single_stream(step: Step) -> None:
 @dataclass(frozen=True)
 class Sequential(Contract):
     steps: tuple[Step, ...]
+    composite: ClassVar[bool] = True
 
     @property
     def takes(self) -> Schema:
@@ -66,6 +68,7 @@ class Batches(Contract):
     collators: tuple[Step, ...]
     batch_steps: tuple[Step, ...]
     sample: Schema | None = None
+    composite: ClassVar[bool] = True
 
     @property
     def takes(self) -> Schema:

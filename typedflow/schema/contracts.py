@@ -126,6 +126,7 @@ class Edits(Contract):
         for effect in self.effects:
             before, record = record, effect.apply(record, edge)
             require_live_indices(before, record)
+            edge.serial += 1
         return record
 
 

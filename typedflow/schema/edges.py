@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.errors import TypeMismatchException
@@ -19,6 +20,9 @@ INPUT = "input"
 
 class Contract(ABC):
     """What a stage does to a schema."""
+
+    # Whether it connects stages of its own.
+    composite: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -67,10 +71,10 @@ class Edge:
 
     def new_axis(self, name: str, origin: Origin, size: int | None = None) -> Axis:
         """An axis that differs from all that arrive on this edge."""
-        return Axis(name, size, origin=origin, maker=self.path, serial=self._serial)
+        return Axis(name, size, origin=origin, maker=self.path, serial=self.serial)
 
     @cached_property
-    def _serial(self) -> int:
+    def serial(self) -> int:
         return 1 + max((axis.serial for axis in axes_in(self.produced)), default=0)
 
     def descend(self, produced: Schema, source: str, step: Step) -> Edge:
@@ -93,7 +97,9 @@ def connect(produced: Schema, source: str, step: Step, scope: str = "") -> Edge:
 
 def trace(step: Step) -> Edge:
     """A step on its own, fed with what it assumes."""
-    edge = _settle(Edge(INPUT, step.name, "", step.contract.assumes), step.contract)
+    # Paths start inside the outermost composite.
+    path = "" if step.contract.composite else step.name
+    edge = _settle(Edge(INPUT, step.name, path, step.contract.assumes), step.contract)
     edge.doubts.clear()
     return edge
 

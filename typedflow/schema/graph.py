@@ -34,6 +34,8 @@ from typedflow.schema.wording import quoted
 class Graph(Contract):
     """Building one checks it, and raises for the first kind of fault in the order of `__init__`."""
 
+    composite = True
+
     def __init__(self, wires: Sequence[Wire]) -> None:
         for position, wire in enumerate(wires):
             with blaming(position):

@@ -38,10 +38,10 @@ def _point_set(record: Record, keys: Iterable[str], count: object, edge: Edge) -
     return arrays
 
 
-def _drawn(keys: Iterable[str], count: object, edge: Edge) -> Axis:
+def _drawn(keys: Iterable[str], count: object, edge: Edge, role: str = "drawn") -> Axis:
     keys = tuple(keys)
-    stem = next((key.removesuffix("_position") for key in keys if key.endswith("_position")), "drawn")
-    name = f"{stem}_points" if stem.isidentifier() else "drawn_points"
+    stem = next((key.removesuffix("_position") for key in keys if key.endswith("_position")), role)
+    name = f"{stem}_points" if stem.isidentifier() else f"{role}_points"
     return edge.new_axis(name, Origin.DRAWN, count if isinstance(count, int) else None)
 
 
@@ -122,7 +122,7 @@ class DrawsAnchors(Effect, Generic[First, Second, Third]):
         for role, count in [("anchor", self.count), *[("query", None)] * self.keep_queries]:
             key_map = keys_in_role(arrays, role)
             require_free(record, key_map.values())
-            record = record.edited(_on(_drawn(key_map.values(), count, edge), arrays, key_map))
+            record = record.edited(_on(_drawn(key_map.values(), count, edge, role), arrays, key_map))
         return record
 
 

@@ -1,0 +1,124 @@
+"""Stages joined by `>>`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from typedflow.core.calls import per_thread
+from typedflow.core.composite import Composite, steps_for
+from typedflow.core.derived import derived
+from typedflow.core.inversion import inverted
+from typedflow.core.kinds import Fork, Pipeline, Processor
+from typedflow.core.nodes import Node, nodes_in_turn
+from typedflow.core.running import feed, invoke
+from typedflow.core.stage import Stage
+from typedflow.core.statistics import Statistic
+from typedflow.core.untyped import as_stage
+from typedflow.schema.composites import Sequential, require_single_stream
+from typedflow.schema.edges import INPUT, Contract, Step, connect
+from typedflow.schema.nodes import Schema
+
+
+class _End(NamedTuple):
+    """Where a chain has got to, so that one more stage costs one more check."""
+
+    numbering: dict[str, int]
+    last: Step | None
+    output: Schema
+
+    def extended(self, stages: Sequence[Stage[Any, Any]]) -> "_End":
+        numbering, last, output = dict(self.numbering), self.last, self.output
+        for step in steps_for(stages, numbering):
+            if last is not None:
+                require_single_stream(last)
+            last, output = step, connect(output, last.name if last else INPUT, step).output
+        return _End(numbering, last, output)
+
+
+def _end_of(stages: Sequence[Stage[Any, Any]]) -> _End:
+    return _End({}, None, stages[0]._contract.assumes).extended(stages)
+
+
+class Chained(Composite):
+    def __init__(self, stages: tuple[Stage[Any, Any], ...]) -> None:
+        self.stages = stages
+        self.name = self._default_name
+
+    @property
+    def _default_name(self) -> str:
+        names = [self.stages[0].name, *["..."] * (len(self.stages) > 2), self.stages[-1].name]
+        return " >> ".join(names)
+
+    def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """Undo normalizing, renaming and packing, for the keys that are there."""
+        return inverted(self, self._edge, record)
+
+    def _children(self) -> Sequence[Stage[Any, Any]]:
+        return self.stages
+
+    def _declared_contract(self) -> Contract:
+        return Sequential(self._steps)
+
+    @derived
+    def _steps(self) -> tuple[Step, ...]:
+        return steps_for(self.stages)
+
+    @derived
+    def _nodes(self) -> tuple[Node, ...]:
+        return nodes_in_turn(self.stages, self._steps)
+
+    @derived
+    def _end(self) -> _End:
+        return _end_of(self.stages)
+
+    def _report(self, gathered: list[Statistic]) -> None:
+        if self.name == self._default_name:
+            self._keep_stats(gathered)
+        else:
+            self._set_stats(gathered)
+
+    def _stream(self, item: Any) -> Any:
+        call, items = per_thread.call, [item]
+        gathered: list[Statistic] = []
+        for node in self._nodes:
+            items = feed(call, node, items, gathered)
+        if gathered:
+            self._report(gathered)
+        return items
+
+
+class Chain(Chained, Pipeline[Any, Any]):
+    def transform(self, item: Any, /) -> Any:
+        return self._stream(item)
+
+
+class ForkChain(Chained, Fork[Any, Any]):
+    def transform(self, item: Any, /) -> Any:
+        return self._stream(item)
+
+
+class ProcessorChain(Chained, Processor[Any, Any]):
+    def __call__(self, item: Any, /) -> Any:
+        call = per_thread.call
+        gathered: list[Statistic] = []
+        for node in self._nodes:
+            item = invoke(call, node, item, 0, gathered)
+        if gathered:
+            self._report(gathered)
+        return item
+
+
+def _parts(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
+    unnamed = isinstance(stage, Chained) and stage.name == stage._default_name and stage.seed is None
+    return stage.stages if unnamed and isinstance(stage, Chained) else (stage,)
+
+
+def linked(first: object, second: object) -> Chained:
+    """`first >> second`, checked."""
+    left, right = as_stage(first), as_stage(second)
+    before, after = _parts(left), _parts(right)
+    end = left._end if isinstance(left, Chained) and before is left.stages else _end_of(before)
+    end = end.extended(after)
+    single = isinstance(left, Processor) and isinstance(right, Processor)
+    chain = (ForkChain if right.has_ports else ProcessorChain if single else Chain)((*before, *after))
+    chain.__dict__["_end"] = end
+    return chain

@@ -1,0 +1,164 @@
+"""Stages connected into a directed acyclic graph."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple
+
+from typing_extensions import TypeVar
+
+from typedflow.core.annotations import signature_schema
+from typedflow.core.calls import Call, per_thread
+from typedflow.core.composite import Composite
+from typedflow.core.derived import derived
+from typedflow.core.kinds import Fork
+from typedflow.core.nodes import Node
+from typedflow.core.running import feed
+from typedflow.core.stage import Stage
+from typedflow.core.statistics import Statistic
+from typedflow.core.untyped import as_stage
+from typedflow.core.wiring import Input, Output, PipelineKey
+from typedflow.schema.edges import Contract, Step
+from typedflow.schema.errors import InvalidDAGException, LimitError
+from typedflow.schema.graph import Graph
+from typedflow.schema.wires import Entry, Exit, Part, Port, Source, Stray, Wire
+
+MAX_PRODUCT = 1_000_000
+
+In = TypeVar("In", contravariant=True, default=Any)
+Ports = TypeVar("Ports", covariant=True, default=dict[str, list[Any]])
+
+
+class _Wiring:
+    """The dict of a DAG in the schema's terms."""
+
+    def __init__(self, dag: Mapping[Any, Any]) -> None:
+        self._steps: dict[int, Step] = {}
+        self.stages: dict[Step, Stage[Any, Any]] = {}
+        self.graph = Graph([Wire(self._part(key), self._dependency(value)) for key, value in dag.items()])
+
+    def _dependency(self, given: object) -> Part | dict[str, Part]:
+        if isinstance(given, Mapping) and all(isinstance(key, str) for key in given):
+            return {key: self._part(value) for key, value in given.items()}
+        return self._part(given)
+
+    def _part(self, given: object) -> Part:
+        if isinstance(given, Input):
+            return Entry(signature_schema(given.output_type))
+        if isinstance(given, Output):
+            return Exit(given.name)
+        if isinstance(given, PipelineKey):
+            return Port(self._step(given.unit), given.key)
+        if isinstance(given, type):
+            return Stray(f"The class {given.__name__}")
+        return self._step(given) if isinstance(given, Stage) or callable(given) else Stray(repr(given))
+
+    def _step(self, given: object) -> Step:
+        if id(given) not in self._steps:
+            stage = as_stage(given)
+            self._steps[id(given)] = step = Step(stage.name, stage._contract)
+            self.stages[step] = stage
+        return self._steps[id(given)]
+
+
+class _Plan(NamedTuple):
+    """Streams are numbered as they are made; the input is stream 0."""
+
+    # Each node with the stream that feeds it, or with the named streams that it joins.
+    nodes: list[tuple[Node, int | dict[str, int]]]
+    outputs: list[tuple[str, int]]
+
+
+class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
+    """Runs a dict of `destination: dependency` entries, and returns a list for each `Output`."""
+
+    def __init__(
+        self,
+        dag: Mapping[Any, Any],
+        pipeline_name: str = "DAGPipeline",
+        *,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name or pipeline_name)
+        if not isinstance(dag, Mapping):
+            raise InvalidDAGException(
+                f"A DAG is a dict from destinations to dependencies, not {type(dag).__name__}."
+            )
+        self.dag = {key: dict(value) if isinstance(value, Mapping) else value for key, value in dag.items()}
+        self.seed = seed
+        _ = self._wiring
+
+    def transform(self, item: In, /) -> Ports:
+        call, (nodes, outputs) = per_thread.call, self._plan
+        gathered: list[Statistic] = []
+        streams: list[list[Any]] = [[item]]
+        for node, source in nodes:
+            items = streams[source] if isinstance(source, int) else _product(call, node, source, streams)
+            if node.ports is None:
+                streams.append(feed(call, node, items, gathered))
+            else:
+                streams += feed(call, node, items, gathered).values()
+        if gathered:
+            self._set_stats(gathered)
+        result: Any = {}
+        for name, stream in outputs:
+            result[name] = streams[stream].copy()
+        ports: Ports = result
+        return ports
+
+    def _children(self) -> Sequence[Stage[Any, Any]]:
+        return [self._wiring.stages[step] for step in self._wiring.graph.order]
+
+    def _declared_contract(self) -> Contract:
+        return self._wiring.graph
+
+    @derived
+    def _wiring(self) -> _Wiring:
+        return _Wiring(self.dag)
+
+    @derived
+    def _plan(self) -> _Plan:
+        graph = self._wiring.graph
+        numbers: dict[Source, int] = {}
+
+        def number(source: Source) -> int:
+            return 0 if isinstance(source, Entry) else numbers[source]
+
+        nodes: list[tuple[Node, int | dict[str, int]]] = []
+        for step in graph.order:
+            node, fed = Node(self._wiring.stages[step], step.name), graph.feeds[step]
+            nodes.append(
+                (
+                    node,
+                    {key: number(each) for key, each in fed.items()}
+                    if isinstance(fed, dict)
+                    else number(fed),
+                )
+            )
+            made: list[Source] = [step] if node.ports is None else [Port(step, port) for port in node.ports]
+            numbers.update({source: number for number, source in enumerate(made, len(numbers) + 1)})
+        return _Plan(nodes, [(name, number(source)) for name, source in graph.outputs.items()])
+
+
+def _product(
+    call: Call, node: Node, sources: dict[str, int], streams: list[list[Any]]
+) -> Iterable[dict[str, Any]]:
+    """One record for each combination of the named streams' items."""
+    only = {}
+    for name, stream in sources.items():
+        if len(streams[stream]) != 1:
+            break
+        only[name] = streams[stream][0]
+    else:
+        return (only,)
+    factors = [streams[stream] for stream in sources.values()]
+    if math.prod(map(len, factors)) > MAX_PRODUCT:
+        sizes = " x ".join(f"{len(factor):,} {name}" for name, factor in zip(sources, factors, strict=True))
+        raise call.located(
+            LimitError(
+                f"{call.where()}: {node.name} would get every combination of {sizes}, "
+                f"more than {MAX_PRODUCT:,}. Items that belong together should travel in one record."
+            )
+        )
+    return (dict(zip(sources, items, strict=True)) for items in itertools.product(*factors))

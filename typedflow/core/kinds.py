@@ -1,0 +1,163 @@
+"""The typed kinds of stage, by how many items come out."""
+
+from __future__ import annotations
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Generic, Self, TypeVar, get_args, get_origin, overload
+
+from typing_extensions import TypeForm, get_type_hints, is_typeddict
+
+from typedflow.core.signatures import UNDECLARED, element_of, function_hints, type_arguments
+from typedflow.core.stage import In, Stage
+from typedflow.schema.contracts import Maps
+from typedflow.schema.edges import Contract
+from typedflow.schema.errors import InvalidTypeSignatureError
+from typedflow.schema.wording import quoted
+
+Out = TypeVar("Out", covariant=True)
+Ports = TypeVar("Ports", covariant=True)
+Sample = TypeVar("Sample", contravariant=True)
+Batch = TypeVar("Batch", covariant=True)
+Next = TypeVar("Next")
+
+
+class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
+    """Any number of outputs for each item: write `transform`."""
+
+    @abstractmethod
+    def transform(self, item: In, /) -> list[Out]: ...
+
+    @overload
+    def __rshift__(self, following: Fork[Out, Next], /) -> Fork[In, Next]: ...
+    @overload
+    def __rshift__(self, following: Pipeline[Out, Next], /) -> Pipeline[In, Next]: ...
+    @overload
+    def __rshift__(self, following: Callable[[Out], Any], /) -> Pipeline[In, Any]: ...
+    def __rshift__(self, following: object, /) -> Any:
+        return _linked(self, following)
+
+    def expect(self, output_type: TypeForm[Next], /) -> Pipeline[In, Next]:
+        """Check that the outputs are of a type, and go on under its name, whose keys editors complete."""
+        from typedflow.core.declared import Expect
+
+        chain: Pipeline[In, Next] = _linked(self, Expect(output_type))
+        return chain
+
+    def named(self, name: str) -> Self:
+        """A copy under another name. A named chain stays one stage, and prefixes its statistics."""
+        return _renamed(self, name)
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        if declared := type_arguments(self, Pipeline):
+            return declared[0], declared[1]
+        takes, returns = function_hints(self._body())
+        return takes, returns if returns is UNDECLARED or self._method != "transform" else element_of(returns)
+
+
+class Processor(Pipeline[In, Out]):
+    """Exactly one output for each item: write `__call__`."""
+
+    _method = "__call__"
+
+    @abstractmethod
+    def __call__(self, item: In, /) -> Out: ...
+
+    def transform(self, item: In, /) -> list[Out]:
+        return [self(item)]
+
+    @overload  # type: ignore[override]
+    def __rshift__(self, following: Fork[Out, Next], /) -> Fork[In, Next]: ...
+    @overload
+    def __rshift__(self, following: Processor[Out, Next], /) -> Processor[In, Next]: ...
+    @overload
+    def __rshift__(self, following: Pipeline[Out, Next], /) -> Pipeline[In, Next]: ...
+    @overload
+    def __rshift__(self, following: Callable[[Out], Any], /) -> Processor[In, Any]: ...
+    def __rshift__(self, following: object, /) -> Any:
+        return _linked(self, following)
+
+    def expect(self, output_type: TypeForm[Next], /) -> Processor[In, Next]:
+        """Check that the output is of a type, and go on under its name, whose keys editors complete."""
+        chain: Any = super().expect(output_type)
+        processor: Processor[In, Next] = chain
+        return processor
+
+
+class Collator(Processor[Sequence[Sample], Batch], Generic[Sample, Batch]):
+    """Many samples to one batch: write `__call__`."""
+
+    @abstractmethod
+    def __call__(self, samples: Sequence[Sample], /) -> Batch: ...
+
+    def _declared_contract(self) -> Contract:
+        contract = super()._declared_contract()
+        return replace(contract, collates=True) if isinstance(contract, Maps) else contract
+
+
+class Fork(Stage[In, Ports]):
+    """Named outputs: write `transform`, which returns `Ports`, a TypedDict of lists."""
+
+    @abstractmethod
+    def transform(self, item: In, /) -> Ports: ...
+
+    def __rshift__(self, following: object, /) -> Any:
+        """Always refused: only a DAG can route named outputs."""
+        return _linked(self, following)
+
+    def named(self, name: str) -> Self:
+        """A copy under another name."""
+        return _renamed(self, name)
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        takes, ports = type_arguments(self, Fork) or function_hints(self._body())
+        if self._output_type is not UNDECLARED:
+            return takes, UNDECLARED
+        record = get_origin(ports) or ports
+        if not is_typeddict(record):
+            raise InvalidTypeSignatureError(
+                f"The outputs of the Fork {self.name} must be a TypedDict of lists."
+            )
+        values = dict(zip(getattr(record, "__parameters__", ()), get_args(ports), strict=False))
+        return takes, {key: _element(self.name, key, hint, values) for key, hint in _fields(record).items()}
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    try:
+        return get_type_hints(record, include_extras=True)
+    except NameError:
+        return dict.fromkeys(record.__annotations__, list[Any])
+
+
+def _element(stage: str, key: str, hint: Any, values: dict[Any, Any]) -> Any:
+    while (
+        get_origin(hint) is not list and len(get_args(hint)) == 1 and not isinstance(get_origin(hint), type)
+    ):
+        hint = get_args(hint)[0]
+    if (get_origin(hint) or hint) is not list:
+        raise InvalidTypeSignatureError(
+            f"The output {quoted(key)} of the Fork {stage} must be a list, not {hint}."
+        )
+    parameters = getattr(hint, "__parameters__", ()) if values else ()
+    return element_of(hint[tuple(values.get(each, each) for each in parameters)] if parameters else hint)
+
+
+# mypy would reject every Fork's `transform` if it derived from Pipeline, so only the run time is told.
+Pipeline.register(Fork)  # type: ignore[type-abstract]
+
+AnyStage = TypeVar("AnyStage", bound=Stage[Any, Any])
+
+
+def _renamed(stage: AnyStage, name: str) -> AnyStage:
+    twin = copy.copy(stage)
+    Stage.__init__(twin, name=name)
+    return twin
+
+
+def _linked(first: object, second: object) -> Any:
+    # Chains are stages themselves, so their module needs this one first.
+    from typedflow.core.chain import linked
+
+    return linked(first, second)

@@ -1,0 +1,190 @@
+"""Samples to a batch: sample processors, collators, batch processors."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeAlias
+
+from typing_extensions import TypeForm, TypeVar
+
+from typedflow.core.annotations import require_signature, signature_schema
+from typedflow.core.calls import Call, failure, per_thread
+from typedflow.core.composite import Composite, steps_for
+from typedflow.core.debugging import refusal
+from typedflow.core.declared import Source
+from typedflow.core.derived import configuration, derived
+from typedflow.core.inversion import inverted
+from typedflow.core.kinds import Collator, Pipeline, Processor
+from typedflow.core.nodes import Node, nodes_in_turn
+from typedflow.core.running import feed, invoke
+from typedflow.core.stacking import DefaultCollator
+from typedflow.core.stage import Stage
+from typedflow.core.statistics import Statistic
+from typedflow.core.untyped import as_stage
+from typedflow.core.values import EntryCheck, check_value
+from typedflow.schema.composites import Batches
+from typedflow.schema.edges import Contract
+from typedflow.schema.errors import ConfigError, KeyOverlapError
+from typedflow.schema.misfit import Misfit
+from typedflow.schema.nodes import ANYTHING, Schema
+from typedflow.schema.shapes import Match
+
+Sample = TypeVar("Sample", contravariant=True, default=Any)
+Batch = TypeVar("Batch", covariant=True, default=Any)
+
+SampleStep: TypeAlias = Pipeline[Any, Any] | Callable[[Any], Any]
+BatchStep: TypeAlias = Callable[[Any], Any]
+
+
+class _Plan(NamedTuple):
+    lists: tuple[list[Any], ...]
+    contract: Batches
+    sample_nodes: tuple[Node, ...]
+    collator_nodes: tuple[Node, ...]
+    batch_nodes: tuple[Node, ...]
+    check: EntryCheck
+
+
+class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Batch]):
+    """A `collate_fn`: each sample is processed, every collator adds its keys, and the batch is processed.
+
+    `preprocessors` and `postprocessors` are other names of the first and the last list.
+    """
+
+    def __init__(
+        self,
+        sample_processors: Iterable[SampleStep] | None = None,
+        collators: Iterable[BatchStep] | None = None,
+        batch_processors: Iterable[BatchStep] | None = None,
+        input_type: TypeForm[Sample] | None = None,
+        *,
+        preprocessors: Iterable[SampleStep] | None = None,
+        postprocessors: Iterable[BatchStep] | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.sample_processors: list[Any] = _either(
+            "sample_processors", sample_processors, "preprocessors", preprocessors
+        )
+        self.collators: list[Any] = list(collators or ()) or [DefaultCollator()]
+        self.batch_processors: list[Any] = _either(
+            "batch_processors", batch_processors, "postprocessors", postprocessors
+        )
+        if input_type is not None:
+            require_signature(input_type, f"The input_type of {self.name}")
+        self._sample_type: Any = input_type
+        self.seed = seed
+        self._check_wiring()
+
+    def __call__(self, samples: Sequence[Sample], /) -> Batch:
+        plan, call = self._current_plan(), per_thread.call
+        gathered: list[Statistic] = []
+        batch = _collated(call, plan.collator_nodes, _processed(call, plan, samples, gathered), gathered)
+        for node in plan.batch_nodes:
+            batch = invoke(call, node, batch, 0, gathered)
+        if gathered:
+            self._set_stats(gathered)
+        result: Batch = batch
+        return result
+
+    def get_sample_processor(self, predicate: Callable[[Any], bool]) -> Any:
+        """The one sample processor for which `predicate` is true."""
+        found = [each for each in self.sample_processors if predicate(each)]
+        if len(found) != 1:
+            raise ConfigError(
+                f"{len(found)} sample processors of {self.name} match the predicate; exactly one must."
+            )
+        return found[0]
+
+    def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """Undo normalizing, renaming and packing, for the keys that are there, on their own device."""
+        self._current_plan()
+        return inverted(self, self._edge, batch)
+
+    def _children(self) -> Sequence[Stage[Any, Any]]:
+        plan = self._plan
+        return [node.stage for node in (*plan.sample_nodes, *plan.collator_nodes, *plan.batch_nodes)]
+
+    def _declared_contract(self) -> Contract:
+        return self._plan.contract
+
+    def _current_plan(self) -> _Plan:
+        """The lists are attributes, so they may have been edited since they were checked."""
+        if self._plan.lists != (self.sample_processors, self.collators, self.batch_processors):
+            edited = object.__new__(type(self))
+            edited.__dict__.update(configuration(self))
+            self.__dict__.update(_edge=edited._edge, _plan=edited._plan, _contract=edited._contract)
+            self.__dict__.pop("_hints", None)
+        return self._plan
+
+    @derived
+    def _plan(self) -> _Plan:
+        lists = (list(self.sample_processors), list(self.collators), list(self.batch_processors))
+        before, collators, after = ([as_stage(each) for each in given] for given in lists)
+        for stage in (*collators, *after):
+            if not isinstance(stage, Processor):
+                raise ConfigError(
+                    f"{stage.name} may give any number of outputs, so it must be a sample processor."
+                )
+        numbering: dict[str, int] = {}
+        steps = [steps_for(stages, numbering) for stages in (before, collators, after)]
+        sample = None if self._sample_type is None else signature_schema(self._sample_type)
+        return _Plan(
+            lists,
+            Batches(steps[0], steps[1], steps[2], sample),
+            nodes_in_turn(before, steps[0]),
+            tuple(Node(stage, step.name) for stage, step in zip(collators, steps[1], strict=True)),
+            nodes_in_turn(after, steps[2]),
+            EntryCheck(_entering(sample, before)),
+        )
+
+
+def _either(name: str, given: Iterable[Any] | None, alias: str, aliased: Iterable[Any] | None) -> list[Any]:
+    if given is not None and aliased is not None:
+        raise ConfigError(f"{alias}= is another name of {name}=. Give one of them.")
+    return list(given or aliased or ())
+
+
+def _entering(sample: Schema | None, processors: list[Stage[Any, Any]]) -> Schema:
+    if sample is not None:
+        return sample
+    return processors[0]._contract.takes if processors and not isinstance(processors[0], Source) else ANYTHING
+
+
+def _processed(call: Call, plan: _Plan, samples: Iterable[Any], gathered: list[Statistic]) -> list[Any]:
+    processed: list[Any] = []
+    origin, position = call.origin, -1
+    try:
+        for position, sample in enumerate(samples):
+            call.origin = (sample, position, origin)
+            try:
+                plan.check(sample)
+                if call.debug and plan.contract.sample is not None:
+                    check_value(sample, plan.contract.sample, Match(), deep=True)
+            except Misfit as misfit:
+                raise refusal(call, misfit) from None
+            items = [sample]
+            for node in plan.sample_nodes:
+                items = feed(call, node, items, gathered)
+            processed += items
+    finally:
+        call.origin = origin
+    if not processed:
+        raise failure(
+            "the sample processors left no sample to collate." if position >= 0 else "it got no samples."
+        )
+    return processed
+
+
+def _collated(call: Call, nodes: tuple[Node, ...], samples: list[Any], gathered: list[Statistic]) -> Any:
+    if len(nodes) == 1:
+        return invoke(call, nodes[0], samples, 0, gathered)
+    batch: dict[str, Any] = {}
+    for node in nodes:
+        part = invoke(call, node, samples, 0, gathered)
+        if not isinstance(part, Mapping):
+            raise failure(f"{node.name} returned {type(part).__name__}, not a dict of its part of the batch.")
+        for key, value in part.items():
+            if key in batch:
+                raise KeyOverlapError.of(key)
+            batch[key] = value
+    return batch

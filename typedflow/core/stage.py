@@ -1,0 +1,188 @@
+"""The base of all stages."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from types import MethodType
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from typedflow.core.annotations import require_signature, signature_schema
+from typedflow.core.calls import per_thread
+from typedflow.core.derived import configuration, derived
+from typedflow.core.modes import current_modes
+from typedflow.core.nodes import Node, Reports
+from typedflow.core.randomness import generator_for
+from typedflow.core.running import entry_point
+from typedflow.core.signatures import UNDECLARED, resampled_axes
+from typedflow.core.statistics import Statistic, prefixed, require_statistics
+from typedflow.core.wiring import PipelineKey
+from typedflow.schema.contracts import Maps, Untyped
+from typedflow.schema.edges import Contract, Edge, Step, trace
+from typedflow.schema.errors import ConfigError, TypedflowError
+from typedflow.schema.nodes import Schema
+
+if TYPE_CHECKING:
+    import numpy as np
+
+In = TypeVar("In", contravariant=True)
+Result = TypeVar("Result", covariant=True)
+
+
+class Stage(ABC, Generic[In, Result]):
+    """Takes one item and yields streams of items. Subclass one of its kinds, such as `Processor`."""
+
+    name: str = "Stage"
+    # Stages without a seed use that of the nearest composite around them.
+    seed: int | None = None
+
+    # The method that authors of this kind of stage write.
+    _method: ClassVar[str] = "transform"
+    _passes_through: ClassVar[bool] = False
+    _input_type: Any = UNDECLARED
+    _output_type: Any = UNDECLARED
+    # The process that pickled this stage in debug mode, if one did.
+    _debug_sender: int | None = None
+
+    def __init__(
+        self, input_type: Any = UNDECLARED, output_type: Any = UNDECLARED, name: str | None = None
+    ) -> None:
+        """Optional: the types default to the type parameters, and the name to the class's."""
+        given = {"_input_type": input_type, "_output_type": output_type}
+        for attribute, signature in given.items():
+            if signature is not UNDECLARED:
+                require_signature(signature, f"The {attribute[1:]} of {type(self).__name__}")
+                setattr(self, attribute, signature)
+        if name is not None:
+            if not isinstance(name, str) or not name:
+                raise ConfigError(f"The name of a stage must be a string that is not empty, not {name!r}.")
+            self.name = name
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        own = cls.__dict__
+        if "name" not in own and "name" not in own.get("__annotations__", {}) and isinstance(cls.name, str):
+            cls.name = cls.__name__
+        method = getattr(cls, cls._method)
+        if not getattr(method, "__isabstractmethod__", False) and not _is_entry_point(method):
+            setattr(cls, cls._method, entry_point(method, cls._method))
+
+    @abstractmethod
+    def transform(self, item: In, /) -> Result: ...
+
+    @property
+    def input_type(self) -> Any:
+        """An annotation, or a dict from names to annotations."""
+        hint = self._hints[0] if self._input_type is UNDECLARED else self._input_type
+        return Any if hint is UNDECLARED else hint
+
+    @property
+    def output_type(self) -> Any:
+        """The annotation of one output, or a dict from the names of the outputs to theirs."""
+        hint = self._hints[1] if self._output_type is UNDECLARED else self._output_type
+        return Any if hint is UNDECLARED else hint
+
+    @property
+    def output_type_as_dict(self) -> dict[str, Any]:
+        return dict(self.output_type) if self.has_ports else {"dataset": self.output_type}
+
+    @property
+    def has_ports(self) -> bool:
+        """Whether its outputs are named, so that `transform` returns a dict of lists."""
+        return self._contract.ports is not None
+
+    def __getitem__(self, key: str) -> PipelineKey:
+        """One named output, for use in a DAG."""
+        return PipelineKey(self, key)
+
+    # Without this, Python would iterate over a stage through `__getitem__`.
+    __iter__ = None
+
+    def rng(self) -> np.random.Generator:
+        """A generator for this call, fixed by the seed, the epoch, the item and this stage's path."""
+        call = per_thread.call
+        if not call.frames:
+            raise TypedflowError(
+                f"{self.name}.rng() belongs to a call. Call the stage itself, as in stage(item)."
+            )
+        return generator_for(call)
+
+    def get_stats(self) -> list[Statistic]:
+        """The statistics of this thread's latest call."""
+        return list(self._reports.latest.stats)
+
+    def _set_stats(self, stats: Iterable[Statistic]) -> None:
+        """Report the statistics of this call, which are copied and prefixed with the stage's name."""
+        frames = per_thread.call.frames
+        name = frames[-1][0].name if frames and frames[-1][0].stage is self else self.name
+        self._keep_stats(prefixed(require_statistics(stats, name), name))
+
+    def _keep_stats(self, stats: list[Statistic]) -> None:
+        self._reports.used = True
+        self._reports.latest.stats = stats
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = configuration(self)
+        if current_modes().debug:
+            state["_debug_sender"] = os.getpid()
+        return state
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        """The input and output annotations that the class declares."""
+        return UNDECLARED, UNDECLARED
+
+    def _declared_contract(self) -> Contract:
+        if self.input_type is Any and self.output_type is Any and self._hints == (UNDECLARED, UNDECLARED):
+            return Untyped()
+        ports = self._method == "transform" and isinstance(self.output_type, Mapping)
+        gives = signature_schema(self.output_type, ports)
+        return Maps(signature_schema(self.input_type), gives, resampled_axes(self))
+
+    def _check_wiring(self) -> None:
+        """For constructors: raise now what would be wrong whatever feeds this stage."""
+        _ = self._edge
+
+    def _body(self) -> Callable[..., Any]:
+        """The author's method, without the wrapper that begins a call."""
+        return MethodType(getattr(type(self), self._method).__wrapped__, self)
+
+    @derived
+    def _hints(self) -> tuple[Any, Any]:
+        return self._declared_hints()
+
+    @derived
+    def _contract(self) -> Contract:
+        return self._declared_contract()
+
+    @derived
+    def _edge(self) -> Edge:
+        """The flow of schemas through this stage on its own."""
+        return trace(Step(self.name, self._contract))
+
+    @property
+    def _gives(self) -> Schema:
+        contract = self._contract
+        return contract.gives if isinstance(contract, Maps) else self._edge.output
+
+    @property
+    def _may_write(self) -> bool:
+        return isinstance(self._contract, Untyped)
+
+    @derived
+    def _reports(self) -> Reports:
+        # A stage that overrides get_stats may report without ever calling _set_stats.
+        return Reports(used=type(self).get_stats is not Stage.get_stats)
+
+    @derived
+    def _direct_node(self) -> Node:
+        return Node(self)
+
+    @derived
+    def _runner_node(self) -> Node:
+        return Node(self, self.name)
+
+
+def _is_entry_point(method: Any) -> bool:
+    # functools.wraps copies attributes, so a decorated entry point carries the mark without being one.
+    return getattr(method, "entry_point", None) is method

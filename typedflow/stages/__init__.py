@@ -1,0 +1,39 @@
+"""Sample processors, collators and batch processors for tensors."""
+
+from typedflow.core.stacking import DefaultCollator
+from typedflow.stages.collators import (
+    ConcatSparseTensorCollator,
+    FieldDecoderCollator,
+    SparseTensorOffsetCollator,
+)
+from typedflow.stages.keys import BatchRenameKeys, DuplicateKeys, RenameKeys, ReplaceKey
+from typedflow.stages.normalization import (
+    BatchMomentNormalization,
+    BatchPositionNormalization,
+    MomentNormalization,
+    PositionNormalization,
+)
+from typedflow.stages.outliers import DropOutliers
+from typedflow.stages.sampling import AnchorPointSampling, PointSampling, SupernodeSampling
+from typedflow.stages.tensors import ConcatTensor, DefaultTensor
+
+__all__ = [
+    "AnchorPointSampling",
+    "BatchMomentNormalization",
+    "BatchPositionNormalization",
+    "BatchRenameKeys",
+    "ConcatSparseTensorCollator",
+    "ConcatTensor",
+    "DefaultCollator",
+    "DefaultTensor",
+    "DropOutliers",
+    "DuplicateKeys",
+    "FieldDecoderCollator",
+    "MomentNormalization",
+    "PointSampling",
+    "PositionNormalization",
+    "RenameKeys",
+    "ReplaceKey",
+    "SparseTensorOffsetCollator",
+    "SupernodeSampling",
+]

@@ -1,0 +1,105 @@
+"""Collators for samples whose rows are joined or padded rather than stacked."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedflow.core.calls import failure, per_thread
+from typedflow.core.debugging import refusal
+from typedflow.core.keyed import AnyRecord, KeyCollator
+from typedflow.core.stacking import require_alike, require_samples
+from typedflow.core.values import check_index_range
+from typedflow.schema.effects import Concatenates, Default, Offsets, Pads
+from typedflow.schema.misfit import Misfit
+from typedflow.schema.wording import quoted
+from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
+
+
+def _parts(samples: Sequence[AnyRecord], key: str) -> list[Tensor]:
+    """The tensors under a key, which may differ in their rows only."""
+    require_samples(samples)
+    parts = [tensor_at(sample, key) for sample in samples]
+    require_alike(parts, key, first_axis=1)
+    return parts
+
+
+class ConcatSparseTensorCollator(
+    KeyCollator[
+        Concatenates[
+            Literal["items"],
+            Default[Literal["create_batch_idx"], Literal[False]],
+            Default[Literal["batch_idx_key"], Literal["batch_idx"]],
+        ]
+    ]
+):
+    """Joins the rows of all samples. With `create_batch_idx`, an int64 index gives each row's sample."""
+
+    def __init__(
+        self,
+        items: Collection[str],
+        create_batch_idx: bool = False,
+        batch_idx_key: str = "batch_idx",
+        *,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.items = checked_keys(items, "items")
+        self.create_batch_idx = create_batch_idx
+        self.batch_idx_key = batch_idx_key
+        self._check_wiring()
+
+    def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
+        batch = {key: torch.cat(_parts(samples, key)) for key in self.items}
+        if self.create_batch_idx:
+            rows = [shared_rows(sample, self.items) for sample in samples]
+            owners = torch.from_numpy(np.arange(len(rows), dtype=np.int64).repeat(rows))
+            batch[self.batch_idx_key] = owners.to(batch[self.items[0]].device)
+        return batch
+
+
+class SparseTensorOffsetCollator(KeyCollator[Offsets[Literal["item"], Literal["offset_key"]]]):
+    """Joins indices into the rows of `offset_key`, adding the rows of the samples before."""
+
+    def __init__(self, item: str, offset_key: str, *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.item = item
+        self.offset_key = offset_key
+
+    def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
+        call, shifted, offset = per_thread.call, [], 0
+        for sample, indices in zip(samples, _parts(samples, self.item), strict=True):
+            if indices.is_floating_point():
+                raise failure(f"{quoted(self.item)} is {indices.dtype}, but indices must be integers.")
+            rows = shared_rows(sample, [self.offset_key])
+            if call.debug:
+                try:
+                    check_index_range(indices, rows, (self.item,))
+                except Misfit as misfit:
+                    raise refusal(call, misfit) from None
+            shifted.append(indices.long() + offset)
+            offset += rows
+        return {self.item: torch.cat(shifted)}
+
+
+class FieldDecoderCollator(KeyCollator[Pads[Literal["position_item"], Literal["target_items"]]]):
+    """Pads positions with zeros and joins targets.
+
+    The flat `unbatch_mask_<position_item>` marks the real rows; it is None if nothing was padded.
+    """
+
+    def __init__(self, position_item: str, target_items: Collection[str], *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.position_item = position_item
+        self.target_items = checked_keys(target_items, "target_items", True)
+
+    def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
+        rows = [shared_rows(sample, (self.position_item, *self.target_items)) for sample in samples]
+        padded = torch.nn.utils.rnn.pad_sequence(_parts(samples, self.position_item), batch_first=True)
+        mask = None
+        if min(rows) < max(rows):
+            mask = (torch.arange(max(rows)) < torch.tensor(rows).unsqueeze(1)).flatten().to(padded.device)
+        targets = {key: torch.cat(_parts(samples, key)) for key in self.target_items}
+        return {self.position_item: padded, **targets, f"unbatch_mask_{self.position_item}": mask}

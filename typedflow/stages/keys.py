@@ -1,0 +1,90 @@
+"""Stages that move values between keys. The values are shared, not copied."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal
+
+from typedflow.core.calls import failure
+from typedflow.core.keyed import AnyRecord, KeyStage, value_at
+from typedflow.schema.effects import Copies, Renames, Replaces
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import quoted
+from typedflow.stages.rows import checked_keys
+
+
+def with_new_keys(record: AnyRecord, added: AnyRecord) -> dict[str, Any]:
+    for key in added:
+        if key in record:
+            raise failure(
+                f"the key {quoted(key)} already exists. Choose another key, or rename that one first."
+            )
+    return {**record, **added}
+
+
+def _moved(record: AnyRecord, moves: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    rest, added = dict(record), {}
+    for source, target in moves:
+        added[target] = value_at(record, source)
+        rest.pop(source, None)
+    return with_new_keys(rest, added)
+
+
+def _checked_map(key_map: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(key_map, Mapping) or not all(
+        isinstance(key, str) for key in (*key_map, *key_map.values())
+    ):
+        raise ConfigError(f"key_map must be a dict from keys to keys, not {key_map!r}.")
+    return dict(key_map)
+
+
+class DuplicateKeys(KeyStage[Copies[Literal["key_map"]]]):
+    """Puts the value of each key under a second key as well."""
+
+    def __init__(self, key_map: Mapping[str, str], *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.key_map = _checked_map(key_map)
+        self._check_wiring()
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        return with_new_keys(
+            sample, {target: value_at(sample, source) for source, target in self.key_map.items()}
+        )
+
+
+class RenameKeys(KeyStage[Renames[Literal["key_map"]]]):
+    """Renames all keys at once, so two may swap."""
+
+    def __init__(self, key_map: Mapping[str, str], *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.key_map = _checked_map(key_map)
+        self._check_wiring()
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        return _moved(sample, self.key_map.items())
+
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        """Gives the renamed keys that are there their old names."""
+        return _moved(
+            record, [(target, source) for source, target in self.key_map.items() if target in record]
+        )
+
+
+class BatchRenameKeys(RenameKeys):
+    """`RenameKeys` on a batch."""
+
+
+class ReplaceKey(KeyStage[Replaces[Literal["source_key"], Literal["target_keys"]]]):
+    """Moves one value to several keys."""
+
+    def __init__(self, source_key: str, target_keys: Collection[str], *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.source_key = source_key
+        self.target_keys = checked_keys(target_keys, "target_keys")
+        self._check_wiring()
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        return _moved(sample, [(self.source_key, target) for target in self.target_keys])
+
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        """Gives a target key the source's name, if it is the only one there; several stay as they are."""
+        present = [key for key in self.target_keys if key in record]
+        return _moved(record, [(present[0], self.source_key)] if len(present) == 1 else [])

@@ -1,0 +1,74 @@
+"""Drawing and gathering rows, at a cost that follows the rows drawn and not the mesh."""
+
+from collections.abc import Collection, Iterable
+from typing import Literal, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.core.calls import failure
+from typedflow.core.keyed import AnyRecord, value_at
+from typedflow.schema.effects.base import key_tuple
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import quoted
+
+Count: TypeAlias = int | Literal["all"]
+Rows: TypeAlias = NDArray[np.int64]
+
+_NUMPY_DTYPES = frozenset({torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.bool})
+
+
+def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:
+    found = key_tuple(keys)
+    if not all(isinstance(key, str) for key in found) or not (found or may_be_empty):
+        raise ConfigError(f"{argument} must be a collection of keys, not {keys!r}.")
+    return found
+
+
+def checked_count(count: Count, argument: str) -> Count:
+    if isinstance(count, int | np.integer) and not isinstance(count, bool) and count > 0:
+        return int(count)
+    if count != "all":
+        raise ConfigError(f'{argument} must be a positive whole number or "all", not {count!r}.')
+    return count
+
+
+def tensor_at(record: AnyRecord, key: str) -> Tensor:
+    value = value_at(record, key)
+    if not isinstance(value, Tensor):
+        raise failure(f"{quoted(key)} is of class {type(value).__name__}, but must be a tensor.")
+    return value
+
+
+def shared_rows(record: AnyRecord, keys: Iterable[str]) -> int:
+    """The number of rows of a point set, whose tensors must all have the same."""
+    rows, first = -1, ""
+    for key in keys:
+        shape = tensor_at(record, key).shape
+        if not shape:
+            raise failure(f"{quoted(key)} is a scalar, but must have rows.")
+        if rows < 0:
+            rows, first = shape[0], key
+        elif shape[0] != rows:
+            raise failure(
+                f"{quoted(first)} has {rows} rows, but {quoted(key)} has {shape[0]}. "
+                "The keys of one point set need one row for each point."
+            )
+    return rows
+
+
+def draw(rng: np.random.Generator, rows: int, count: int) -> Rows:
+    """`count` distinct row numbers, uniformly and in random order."""
+    return rng.choice(rows, count, replace=False)
+
+
+def take(tensor: Tensor, rows: Rows) -> Tensor:
+    if tensor.is_cpu and tensor.dtype in _NUMPY_DTYPES and not tensor.requires_grad:
+        array = tensor.numpy()
+        # `take` is the faster of the two, but would first copy the whole of a strided array.
+        return torch.from_numpy(
+            array.take(rows, 0) if array.flags.c_contiguous else np.ascontiguousarray(array[rows])
+        )
+    return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device))

@@ -1,0 +1,117 @@
+"""Stages that make a tensor: a constant one, or one joined from others."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+import torch
+
+from typedflow.core.calls import failure
+from typedflow.core.keyed import AnyRecord, KeyStage
+from typedflow.schema.effects import Adds, Default, Joins
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.nodes import Array, Record, Schema
+from typedflow.schema.wording import quoted
+from typedflow.stages.keys import with_new_keys
+from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
+
+
+class DefaultTensor(
+    KeyStage[
+        Adds[
+            Literal["item_key_name"],
+            Literal["feature_dim"],
+            Default[Literal["size"], None],
+            Default[Literal["matching_item_key"], None],
+        ]
+    ]
+):
+    """Adds a constant float32 `[rows, feature_dim]` tensor to a sample that lacks the key.
+
+    It has `size` rows, or those of `matching_item_key`. It is an expanded view, which costs nothing per row.
+    """
+
+    def __init__(
+        self,
+        item_key_name: str,
+        feature_dim: int,
+        size: int | None = None,
+        matching_item_key: str | None = None,
+        default_value: float = 0.0,
+        *,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        if (size is None) == (matching_item_key is None):
+            raise ConfigError(
+                f"{self.name} needs exactly one of size and matching_item_key, to know its rows."
+            )
+        if feature_dim < 1 or (size is not None and size < 0):
+            raise ConfigError(f"{self.name} cannot make a tensor of {size} rows and {feature_dim} columns.")
+        self.item_key_name = item_key_name
+        self.feature_dim = feature_dim
+        self.size = size
+        self.matching_item_key = matching_item_key
+        self.default_value = default_value
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        if self.item_key_name in sample:
+            return dict(sample)
+        rows, device = self.size or 0, None
+        if self.matching_item_key is not None:
+            rows, device = (
+                shared_rows(sample, [self.matching_item_key]),
+                sample[self.matching_item_key].device,
+            )
+        row = torch.full((self.feature_dim,), self.default_value, dtype=torch.float32, device=device)
+        return {**sample, self.item_key_name: row.expand(rows, self.feature_dim)}
+
+
+class ConcatTensor(
+    KeyStage[Joins[Literal["items"], Literal["target_key"], Default[Literal["dim"], Literal[0]]]]
+):
+    """Joins the items along `dim`, in the order given. They stay in the sample."""
+
+    def __init__(
+        self, items: Collection[str], target_key: str, dim: int = 0, *, name: str | None = None
+    ) -> None:
+        super().__init__(name=name)
+        if isinstance(items, set | frozenset):
+            raise ConfigError(
+                f"{self.name} joins in the order given, and a set has none. Give a list or a tuple."
+            )
+        self.items = checked_keys(items if isinstance(items, str) else tuple(items), "items")
+        self.target_key = target_key
+        self.dim = dim
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        parts = [tensor_at(sample, key) for key in self.items]
+        try:
+            joined = torch.cat(parts, self.dim)
+        except (IndexError, RuntimeError):
+            shapes = ", ".join(f"{quoted(key)} {list(sample[key].shape)}" for key in self.items)
+            raise failure(
+                f"cannot join {shapes} along axis {self.dim}: their other axes must agree."
+            ) from None
+        if self.target_key in self.items:
+            return {**sample, self.target_key: joined}
+        return with_new_keys(sample, {self.target_key: joined})
+
+    def _unpack(self, record: AnyRecord, before: Schema) -> AnyRecord:
+        """Split the joined tensor, where the schema that reached this stage gives the sizes of its parts."""
+        fields = before.fields if isinstance(before, Record) else {}
+        shapes = [
+            part.shape for key in self.items if isinstance(part := fields.get(key), Array) and part.shape
+        ]
+        sizes = [size for shape in shapes if (size := shape[self.dim].size) is not None]
+        if (
+            self.target_key not in record
+            or len(sizes) < len(self.items)
+            or any(axis.variadic for axis in shapes[0])
+        ):
+            return record
+        # Counted from the end, the axis is the same in a sample and in a batch.
+        dim, joined = self.dim % len(shapes[0]) - len(shapes[0]), tensor_at(record, self.target_key)
+        if joined.shape[dim] != sum(sizes):
+            return record
+        rest = {key: value for key, value in record.items() if key != self.target_key}
+        return {**dict(zip(self.items, torch.split(joined, sizes, dim), strict=True)), **rest}
