@@ -1,1 +1,23 @@
-"""Melodies from MIDI files."""
+"""Melodies from MIDI files, as training examples. Needs the `music` extra."""
+
+from typedflow.music.encoding import MelodyOneHotEncoding
+from typedflow.music.melodies import MonophonicMelody
+from typedflow.music.messages import Example, NoteSequence, SequenceExample
+from typedflow.music.midi import read_midi
+from typedflow.music.quantizing import QuantizedNote, QuantizedSequence
+from typedflow.music.stages import EncoderPipeline, MonophonicMelodyExtractor, Quantizer, TimeChangeSplitter
+
+__all__ = [
+    "EncoderPipeline",
+    "Example",
+    "MelodyOneHotEncoding",
+    "MonophonicMelody",
+    "MonophonicMelodyExtractor",
+    "NoteSequence",
+    "QuantizedNote",
+    "QuantizedSequence",
+    "Quantizer",
+    "SequenceExample",
+    "TimeChangeSplitter",
+    "read_midi",
+]

@@ -1,0 +1,144 @@
+"""Running a pipeline over a data set, into memory or into TFRecord files."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
+
+from typedflow.core.modes import Modes, current_modes
+from typedflow.core.running import run_item
+from typedflow.core.stage import Stage
+from typedflow.core.statistics import Statistic, merge_statistics
+from typedflow.runners.datasets import dataset_paths, writing_datasets
+from typedflow.runners.executors import ordered_map
+from typedflow.runners.inputs import AnyPath
+from typedflow.runners.tfrecord import framed
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import quoted
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+In = TypeVar("In")
+
+_log = logging.getLogger("typedflow")
+
+
+class Processed(NamedTuple):
+    """What one input gave: its outputs by name, and the statistics of that call."""
+
+    outputs: Mapping[str, list[Any]]
+    statistics: list[Statistic]
+
+
+def load_pipeline(
+    pipeline: Stage[In, object],
+    inputs: Iterable[In],
+    *,
+    executor: Executor | Client | None = None,
+    seed: int | None = None,
+) -> dict[str, list[Any]]:
+    """Run a pipeline over `inputs`, and return a list for each output name."""
+    loaded: dict[str, list[Any]] = {name: [] for name in pipeline.output_type_as_dict}
+
+    def keep(outputs: Mapping[str, list[Any]]) -> None:
+        for name, items in outputs.items():
+            loaded[name].extend(items)
+
+    _run(partial(process, pipeline, seed, current_modes()), inputs, executor, keep)
+    return loaded
+
+
+def run_pipeline(
+    pipeline: Stage[In, object],
+    inputs: Iterable[In],
+    output_dir: AnyPath,
+    output_file_base: str | None = None,
+    *,
+    executor: Executor | Client | None = None,
+    seed: int | None = None,
+) -> list[Statistic]:
+    """Write each output to `[<base>_]<name>.tfrecord`, and return the merged statistics.
+
+    Records keep the order of their inputs on any executor. The files appear only if the whole run succeeds.
+    """
+    for name, output_type in pipeline.output_type_as_dict.items():
+        if not _is_serializable(output_type):
+            raise ConfigError(
+                f"The output {quoted(name)} of {pipeline.name} is {_type_name(output_type)}, which has no "
+                "SerializeToString. End with a stage that makes protocol buffers, or use load_pipeline."
+            )
+    paths = dataset_paths(pipeline.output_type_as_dict, Path(output_dir).expanduser(), output_file_base)
+    with writing_datasets(paths) as append:
+        return _run(partial(process_to_records, pipeline, seed, current_modes()), inputs, executor, append)
+
+
+def run_pipeline_serial(
+    pipeline: Stage[In, object],
+    inputs: Iterable[In],
+    output_dir: AnyPath,
+    output_file_base: str | None = None,
+    *,
+    seed: int | None = None,
+) -> list[Statistic]:
+    """`run_pipeline` in this process."""
+    return run_pipeline(pipeline, inputs, output_dir, output_file_base, seed=seed)
+
+
+def _run(
+    job: Callable[[tuple[int, In]], Processed],
+    inputs: Iterable[In],
+    executor: Executor | Client | None,
+    keep: Callable[[Mapping[str, list[Any]]], None],
+) -> list[Statistic]:
+    merged: list[Statistic] = []
+    results = ordered_map(job, enumerate(inputs), executor=executor, describe=lambda at: f"input {at[0]}")
+    with closing(results):
+        for outputs, statistics in results:
+            keep(outputs)
+            merged = merge_statistics([*merged, *statistics])
+    for statistic in merged:
+        _log.info("%s", statistic)
+    return merged
+
+
+def process(pipeline: Stage[In, object], seed: int | None, modes: Modes, placed: tuple[int, In]) -> Processed:
+    """Run one input, given with its position."""
+    position, item = placed
+    result = run_item(pipeline, item, position=position, seed=seed, modes=modes)
+    outputs = result if pipeline.has_ports else dict.fromkeys(pipeline.output_type_as_dict, result)
+    return Processed(outputs, merge_statistics(pipeline.get_stats()))
+
+
+def process_to_records(
+    pipeline: Stage[In, object], seed: int | None, modes: Modes, placed: tuple[int, In]
+) -> Processed:
+    """As `process`, with each output as a framed record, so that workers do the serializing."""
+    outputs, statistics = process(pipeline, seed, modes, placed)
+    records = {name: [framed(_serialized(item)) for item in items] for name, items in outputs.items()}
+    return Processed(records, statistics)
+
+
+def _serialized(message: Any) -> bytes:
+    # Protobuf orders a map's entries differently in each process, unless it is told not to.
+    options = {"deterministic": True} if hasattr(message, "DESCRIPTOR") else {}
+    record: bytes = message.SerializeToString(**options)
+    return record
+
+
+def _is_serializable(annotation: object) -> bool:
+    if get_origin(annotation) in (Union, UnionType):
+        return all(map(_is_serializable, get_args(annotation)))
+    if get_origin(annotation) is Annotated:
+        return _is_serializable(get_args(annotation)[0])
+    return hasattr(annotation, "SerializeToString")
+
+
+def _type_name(annotation: object) -> str:
+    return annotation.__name__ if isinstance(annotation, type) else str(annotation)
