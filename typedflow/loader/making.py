@@ -1,0 +1,168 @@
+"""Making one batch, in this process or in a worker."""
+
+import copy
+import pickle
+import random
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset, Subset
+
+from typedflow.core.calls import indices_of
+from typedflow.core.modes import debug, profile
+from typedflow.core.randomness import stable_generator
+from typedflow.core.running import run_item
+from typedflow.core.stage import Stage
+from typedflow.core.statistics import Statistic, Timing
+from typedflow.loader.failures import Failure
+from typedflow.loader.plan import Task
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed, quoted
+
+READING = "(reading)"
+
+
+class Made(NamedTuple):
+    """A named tuple, because torch looks inside those for tensors to pin."""
+
+    batch: Any
+    stats: list[Statistic]
+
+
+class Maker(Dataset[object]):
+    """What the DataLoader takes for a data set: its keys are tasks, and its items whole batches."""
+
+    def __init__(self, dataset: Any, pipeline: Stage[Any, Any]) -> None:
+        self._dataset = dataset
+        self._pipeline = pipeline
+
+    def __getitem__(self, task: Task) -> object:
+        with _global_generators_kept():
+            return self._make(task)
+
+    def _make(self, task: Task) -> Made:
+        _seed_global_generators(task)
+        started = time.perf_counter()
+        samples = [
+            _labelled(sample, index, task.epoch)
+            for index, sample in zip(task.indices, self._read(task.indices), strict=True)
+        ]
+        reading = Timing(READING, time.perf_counter() - started, len(samples), len(samples))
+        try:
+            [batch] = run_item(
+                self._pipeline, samples, position=task.position, seed=task.seed, modes=task.modes
+            )
+        except Exception as error:
+            self._name_cases(error, task.indices, samples)
+            raise
+        stats = self._pipeline.get_stats()
+        return Made(batch, [reading, *stats] if task.modes.profile else stats)
+
+    def _read(self, indices: list[int]) -> list[object]:
+        read_many = getattr(self._dataset, "__getitems__", None)
+        asked, samples = indices, []
+        try:
+            if read_many:
+                return list(read_many(indices))
+            for index in indices:
+                asked = [index]
+                samples.append(self._dataset[index])
+        except Exception as error:
+            # A DataError names its case already.
+            if not isinstance(error, DataError):
+                cases = [_case_name(self._dataset, index) or index for index in asked]
+                error.add_note(f"While reading {_cases(cases)} of the data set.")
+            raise
+        return samples
+
+    def _name_cases(self, error: Exception, indices: list[int], samples: list[object]) -> None:
+        # A sample's own `index` need not be its place in this data set.
+        blamed = set(getattr(error, "sample_indices", ()))
+        places = [at for at, each in zip(indices, samples, strict=True) if blamed & set(indices_of(each))]
+        names = [name for at in places if (name := _case_name(self._dataset, at))]
+        if names:
+            error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_cases(names)}.")
+
+
+class WorkerMaker(Maker):
+    """The same in a worker, whose modes are those of each task, and whose errors are results."""
+
+    def __getitem__(self, task: Task) -> object:
+        # Pickled in debug mode, the pipeline would stay in it for as long as a persistent worker lives.
+        vars(self._pipeline).pop("_debug_sender", None)
+        try:
+            with debug(task.modes.debug), profile(task.modes.profile):
+                return _packed(self._make(task))
+        except Exception as error:
+            return Failure.of(error)
+
+
+@dataclass(frozen=True)
+class _Packed:
+    """Unpickles as what was packed."""
+
+    pickled: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.pickled,)
+
+
+def _packed(made: Made) -> _Packed:
+    # The queue would pickle in a thread of its own, where a failure is only printed and the loader hangs.
+    try:
+        return _Packed(bytes(ForkingPickler.dumps(made)))
+    except Exception as error:
+        error.add_note(
+            "While sending a batch out of a worker. It must pickle, and its tensors must fit into shared "
+            "memory (/dev/shm); num_workers=0 needs neither."
+        )
+        raise
+
+
+def _labelled(sample: object, index: int, epoch: int) -> object:
+    if not isinstance(sample, Mapping):
+        return sample
+    labelled = copy.copy(sample) if isinstance(sample, dict) else dict(sample)
+    labelled.setdefault("index", index)
+    labelled["epoch"] = epoch
+    return labelled
+
+
+def _case_name(dataset: Any, index: int) -> str | None:
+    while isinstance(dataset, Subset):
+        dataset, index = dataset.dataset, int(dataset.indices[index])
+    return str(dataset.case_name(index)) if hasattr(dataset, "case_name") else None
+
+
+def _cases(names: list[Any]) -> str:
+    return f"case {quoted(names[0])}" if len(names) == 1 else f"cases {listed(names)}"
+
+
+def _seed_global_generators(task: Task) -> None:
+    """Data sets and untyped stages draw from these, which torch seeds by worker rather than by batch."""
+    generator = stable_generator(task.seed, task.epoch, task.position, "global")
+    for_torch, for_numpy, for_python = generator.integers(2**32, size=3).tolist()
+    torch.default_generator.manual_seed(for_torch)
+    np.random.seed(for_numpy)
+    random.seed(for_python)
+
+
+@contextmanager
+def _global_generators_kept() -> Iterator[None]:
+    of_torch, of_numpy, of_python = (
+        torch.get_rng_state(),
+        np.random.get_state(legacy=False),
+        random.getstate(),
+    )
+    try:
+        yield
+    finally:
+        torch.set_rng_state(of_torch)
+        np.random.set_state(of_numpy)
+        random.setstate(of_python)
