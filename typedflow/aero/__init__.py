@@ -3,6 +3,16 @@
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.dataset import FileDataset, open_dataset
 from typedflow.aero.data.getitem import GetitemDataset
+from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.aero.prediction import predict
 from typedflow.aero.statistics import DatasetStatistics
 
-__all__ = ["AeroConfig", "DatasetStatistics", "FileDataset", "GetitemDataset", "open_dataset"]
+__all__ = [
+    "AeroConfig",
+    "AeroMultistagePipeline",
+    "DatasetStatistics",
+    "FileDataset",
+    "GetitemDataset",
+    "open_dataset",
+    "predict",
+]

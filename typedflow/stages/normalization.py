@@ -65,8 +65,8 @@ class _Affine:
             raise failure(f"{quoted(key)} is {x.dtype}, but only floats can be normalized.")
         if self._width > 1 and x.shape[-1:] != (self._width,):
             raise failure(
-                f"{quoted(key)} has the shape {list(x.shape)}, but its statistics have {self._width} channels. "
-                "Give one value, or one for each channel."
+                f"{quoted(key)} has the shape {list(x.shape)}, but its statistics have {self._width} "
+                "channels. Give one value, or one for each channel."
             )
         return x
 

@@ -1,0 +1,78 @@
+"""The normalizers that a config's statistics call for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.statistics import DatasetStatistics, moment_keys
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import listed, quoted
+from typedflow.stages import MomentNormalization, PositionNormalization
+
+SURFACE_SDF = "surface_sdf"
+_VOLUME_SDF = "volume_sdf"
+_REMEDY = "`typedflow stats` writes the statistics"
+
+
+class _Moments(NamedTuple):
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    logscale: bool
+
+
+def position_normalizer(config: AeroConfig, keys: Sequence[str]) -> PositionNormalization:
+    bounds = _statistics(config).position_bounds()
+    if bounds is None:
+        raise ConfigError(
+            f'"normalize" needs "raw_pos_min" and "raw_pos_max" in "dataset_statistics". {_REMEDY}.'
+        )
+    return PositionNormalization(keys, *bounds)
+
+
+def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) -> MomentNormalization | None:
+    """For the sample key `field`, found under `key` by now. Without statistics, only outputs are an error."""
+    moments = _moments(config, field)
+    if moments is None:
+        if not required and field not in config.logscale:
+            return None
+        missing = listed(moment_keys(field, field in config.logscale))
+        raise ConfigError(f'To normalize {quoted(field)}, "dataset_statistics" needs {missing}. {_REMEDY}.')
+    mean, std, logscale = moments
+    name = f"MomentNormalization_{key}"
+    if logscale:
+        return MomentNormalization(key, logmean=mean, logstd=std, logscale=True, name=name)
+    return MomentNormalization(key, mean, std, name=name)
+
+
+def made_surface_sdf(config: AeroConfig) -> float:
+    """The value to fill in, so that the batch ends up with zero as `volume_sdf`'s statistics normalize it."""
+    if config.dataset_statistics is None and config.statistics_file is None:
+        return 0.0
+    volume, own = _moments(config, _VOLUME_SDF), _moments(config, SURFACE_SDF)
+    if volume is None or (config.normalize and own == volume):
+        return 0.0
+    wanted = -volume.mean[0] / (volume.std[0] or 1.0)
+    later = moment_normalizer(config, SURFACE_SDF, SURFACE_SDF, required=False) if config.normalize else None
+    if later is None:
+        return wanted
+    return float(later.inverse({SURFACE_SDF: torch.tensor([wanted], dtype=torch.float64)})[SURFACE_SDF])
+
+
+def _moments(config: AeroConfig, field: str) -> _Moments | None:
+    statistics = _statistics(config)
+    for logscale in (True,) if field in config.logscale else (False, True):
+        if found := statistics.moments(field, logscale):
+            return _Moments(*found, logscale)
+    return _moments(config, _VOLUME_SDF) if field == SURFACE_SDF else None
+
+
+def _statistics(config: AeroConfig) -> DatasetStatistics:
+    if config.dataset_statistics is not None:
+        return config.dataset_statistics
+    if config.statistics_file is not None:
+        raise ConfigError(
+            f'"dataset_statistics" names {config.statistics_file}, which does not exist. {_REMEDY}.'
+        )
+    raise ConfigError(f'"normalize" is true, but the config has no "dataset_statistics". {_REMEDY}.')
