@@ -2,6 +2,7 @@ import pickle
 
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from typedflow.aero import AeroConfig, DatasetStatistics
 from typedflow.aero.config import DomainCounts, SampleField
@@ -178,6 +179,12 @@ def test_paths_are_relative_to_the_file_and_statistics_may_come_later(tmp_path, 
     assert statistics.moments("p") == ((1e-5, 2.0), (1.0, 0.0))
     assert statistics.moments("p", logscale=True) is None
     assert statistics.position_bounds() == ((-4.0,), (6.0,))
+
+
+def test_a_mapping_from_hydra():
+    keys = {"data_specs": SPECS, "logscale": ["speed"], "dataset_statistics": {"p_mean": [1]}}
+    keys |= {"dataset": {"root": ".", "splits": {"test": ["a"]}, "fields": {"speed": {"file": "s.npy"}}}}
+    assert AeroConfig.model_validate(OmegaConf.create(keys)) == config(**keys)
 
 
 def test_a_spec_given_in_place_of_a_config():

@@ -95,6 +95,13 @@ def test_a_bad_case_is_named_and_left_out_while_the_others_finish(tmp_path, cli,
     assert [stored(store).case_name(index) for index in range(len(stored(store)))] == ["run_1", "run_10"]
 
 
+def test_a_config_that_fails_for_every_case_leaves_the_store_as_it_was(tmp_path, cli, cases, store):
+    assert cli("convert", config_file(tmp_path), "-o", store).code == 0
+    before = contents(store)
+    misspelt = config_file(tmp_path, {"fields": {"surface_pressure": "presure.npy"}})
+    assert (cli("convert", misspelt, "-o", store).code, contents(store)) == (1, before)
+
+
 def killed_at(step, action):
     """Run `action` in a child that is killed at its nth change of the disk; tell whether it got that far."""
     if not (child := os.fork()):

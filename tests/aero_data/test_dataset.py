@@ -11,6 +11,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 import pytest
 import torch
+from jaxtyping import Float
 
 from tests.aero_data.cases import SHAPES, SPECS, config_of, fault, same, write_cases
 from typedflow.aero import AeroConfig, open_dataset
@@ -250,8 +251,12 @@ def test_the_surface_distance_is_read_only_where_a_case_has_it(root, cases):
 class Partial(TypedDict):
     index: int
     epoch: NotRequired[int]
-    volume_position: torch.Tensor
+    volume_position: Float[torch.Tensor, "n 3"]
     volume_sdf: NotRequired[torch.Tensor]
+
+
+class Flat(TypedDict):
+    volume_position: Float[torch.Tensor, "n 2"]
 
 
 class Misspelt(TypedDict):
@@ -263,6 +268,8 @@ def test_a_sample_type_chooses_the_keys(root, cases):
     assert set(open_dataset(config, sample=Partial)[0]) == {"volume_position", "index"}
     with pytest.raises(ConfigError, match='Did you mean "surface_pressure"'):
         open_dataset(config, sample=Misspelt)
+    with pytest.raises(ConfigError, match='"n 2"'):
+        open_dataset(config, sample=Flat)
     with pytest.raises(ConfigError, match="must be a TypedDict"):
         open_dataset(config, sample=dict)
 

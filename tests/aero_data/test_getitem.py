@@ -88,3 +88,21 @@ def test_results_are_checked():
     assert 'case "1", key "surface_pressure": has 3 rows' in fault(lambda: dataset[1])
     source.pressure = np.zeros((4, 2))
     assert "getitem_surface_pressure has shape [4, 2]" in fault(lambda: dataset[1])
+
+
+def test_the_real_cars(shared_data):
+    cars = torch.load(shared_data / "cfd" / "shapenet_car" / "mini_car.pt", weights_only=True)
+
+    class Cars(GetitemDataset):
+        def __len__(self):
+            return len(cars)
+
+        def getitem_surface_position(self, index):
+            return cars[index]["vertices"]
+
+        def getitem_surface_pressure(self, index):
+            return cars[index]["press"][0]
+
+    for sample, car in zip(Cars(SURFACE), cars, strict=True):
+        assert sample["surface_position"].data_ptr() == car["vertices"].data_ptr()
+        assert torch.equal(sample["surface_pressure"], car["press"].T)

@@ -58,6 +58,21 @@ def test_ways_of_saving_a_mesh(tmp_path, file, options):
     assert same(sample["surface_p"], ball()["static(p) é"])
 
 
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("suffix", [".vti", ".vtr", ".vts"])
+def test_structured_grids_are_read_and_written(tmp_path, suffix, legacy):
+    image = pyvista.ImageData(dimensions=(3, 2, 2))
+    image.cell_data["p"] = [1.0, 2.0]
+    grid = {".vti": image, ".vtr": image.cast_to_rectilinear_grid(), ".vts": image.cast_to_structured_grid()}[
+        suffix
+    ]
+    file = mesh_case(tmp_path / "cases", grid, "m.vtk" if legacy else f"m{suffix}", binary=False).name
+    dataset = open_dataset(surface_config(tmp_path / "cases", file, {"p": 1}, p={"array": "p"}))
+    assert same(dataset[0]["surface_position"], [[0.5, 0.5, 0.5], [1.5, 0.5, 0.5]])
+    (written,) = dataset.write_vtk(0, {"guess": dataset[0]["surface_p"]}, tmp_path)
+    assert pyvista.read(written).cell_data["guess"].tolist() == [1, 2]
+
+
 def test_raw_appended_data(tmp_path):
     (tmp_path / "a").mkdir()
     writer = vtkXMLPolyDataWriter()
@@ -156,12 +171,14 @@ def test_a_flat_mesh_in_two_dimensions(tmp_path):
     assert "asks for [rows, 2]" in fault(lambda: dataset[0])
 
 
-def test_conditioning_from_field_data(tmp_path):
-    mesh = ball()
+@pytest.mark.parametrize("file", ["m.vtp", "m.vtk"])
+@pytest.mark.parametrize("bare", [False, True])
+def test_conditioning_from_field_data(tmp_path, file, bare):
+    mesh = pyvista.PolyData(ball().points) if bare else ball()
     mesh.field_data["Mach"] = [0.5]
-    mesh_case(tmp_path, mesh, "m.vtp")
+    mesh_case(tmp_path, mesh, file, binary=False)
     specs = {"position_dim": 3, "conditioning_dims": {"mach": 1}, "domains": {"body": {}}}
-    fields = {"body_position": "m.vtp", "mach": {"file": "m.vtp", "array": "Mach"}}
+    fields = {"body_position": file, "mach": {"file": file, "array": "Mach"}}
     assert open_dataset(config_of(tmp_path, {"fields": fields}, data_specs=specs))[0]["mach"].tolist() == [
         0.5
     ]

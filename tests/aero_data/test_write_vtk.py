@@ -1,4 +1,4 @@
-import shutil
+import os
 
 import numpy as np
 import pytest
@@ -112,7 +112,8 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, config):
     assert contents(tmp_path) == before
 
 
-def test_a_store_whose_source_is_gone(tmp_path, config):
+@pytest.mark.parametrize("change", [os.remove, lambda path: os.utime(path, (1, 1))])
+def test_a_store_whose_source_is_gone_or_has_changed(tmp_path, config, change):
     dataset = open_dataset(through_store(config, tmp_path))
-    shutil.rmtree(tmp_path / "cases")
+    change(tmp_path / "cases" / "a" / "m.vtp")
     assert "is gone or has changed" in fault(lambda: dataset.write_vtk(0, FIELDS, tmp_path / "out"))

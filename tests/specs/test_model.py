@@ -1,6 +1,7 @@
 import pickle
 
 import pytest
+from omegaconf import OmegaConf
 
 from typedflow.schema.errors import ConfigError
 from typedflow.specs import DomainSpec, ModelDataSpecs
@@ -38,6 +39,15 @@ def test_both_forms_give_one_spec(tmp_path):
         ("surface_wall_shear_stress", 3),
     ]
     assert (specs.features("surface"), specs.features("volume")) == ({"surface_sdf": 1}, {})
+
+
+def test_a_mapping_from_hydra(tmp_path):
+    (tmp_path / "nested.yaml").write_text(NESTED)
+    assert ModelDataSpecs.model_validate(OmegaConf.create(FLAT)) == ModelDataSpecs.load(
+        tmp_path / "nested.yaml"
+    )
+    with pytest.raises(ConfigError, match="nowhere"):
+        ModelDataSpecs.model_validate(OmegaConf.create({**VALID, "position_dim": "${nowhere}"}))
 
 
 def test_a_spec_is_frozen_and_survives_pickling_and_dumping():

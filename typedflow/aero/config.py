@@ -17,10 +17,10 @@ from pydantic import (
 
 from typedflow.aero.counts import Count, DomainCounts, check_counts, count_keys
 from typedflow.aero.dataset_config import DatasetConfig
-from typedflow.aero.fields import SampleField, spec_fields
 from typedflow.aero.statistics import DatasetStatistics
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel, Integer, located, one_or_many, refuse_unknown
+from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 
 __all__ = ["AeroConfig", "Count", "DomainCounts", "SampleField"]

@@ -6,7 +6,6 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from typedflow.aero.fields import SampleField
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import (
     ConfigModel,
@@ -16,6 +15,7 @@ from typedflow.specs.base import (
     one_or_many,
     refuse_unknown,
 )
+from typedflow.specs.fields import SampleField
 from typedflow.specs.model import Name
 
 Association = Literal["point", "cell"]

@@ -23,7 +23,10 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _LINE_END = re.compile(r"\r\n?")
-_ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+# Text pasted from a web page has these. YAML would take them as part of a key, and so move it a level up.
+_NO_BREAK_SPACES = re.compile(
+    "(?:^-?|(?<=[:,]))[ \u00a0\u202f][- \u00a0\u202f]*|[\u00a0\u202f](?=#|$)", re.MULTILINE
+)
 
 
 def read_mapping(path: str | os.PathLike[str]) -> dict[str, object]:
@@ -59,11 +62,7 @@ def read_text(file: Path) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
-    # YAML would take such a space as the start of a key, and so move the key to another level.
-    if odd := _ODD_INDENT.search(text):
-        line = text.count("\n", 0, odd.start()) + 1
-        raise ConfigError(f"{file}: line {line} is indented with a no-break space. Use plain spaces.")
-    return text
+    return _NO_BREAK_SPACES.sub(lambda gap: re.sub("[^-]", " ", gap[0]), text)
 
 
 def write_mapping(file: Path, mapping: dict[str, object], comment: str) -> None:
@@ -100,6 +99,8 @@ def _syntax_fault(error: yaml.YAMLError, text: str) -> str:
     line = lines[number]
     if "nesting depth" in str(error.problem):
         return f"line {number + 1}: {TOO_DEEP}"
+    if line.startswith("```"):
+        return f"line {number + 1} is a Markdown code fence. Remove the ``` lines."
     if re.match(r"[ -]*\t", line):
         return f"line {number + 1} is indented with a tab. YAML allows only spaces there."
     if error.problem_mark.index >= len(text.rstrip()):

@@ -17,9 +17,9 @@ from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.store import Store, staging_folder
 from typedflow.aero.data.tensors import row_chunks
 from typedflow.aero.data.work import Progress, map_cases, no_progress
-from typedflow.aero.fields import SampleField
 from typedflow.core.files import atomic_path
 from typedflow.schema.errors import DataError
+from typedflow.specs.fields import SampleField
 
 
 @dataclass

@@ -17,7 +17,7 @@ from typedflow.aero.data.cases import cases_of, dataset_section, find_cases
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.selection import select_fields
-from typedflow.aero.fields import SampleField
+from typedflow.specs.fields import SampleField
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
 

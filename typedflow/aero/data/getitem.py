@@ -10,9 +10,9 @@ from typedflow.aero.data.dataset import CaseDataset, Sample
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.selection import sample_keys, select_fields
 from typedflow.aero.data.tensors import as_field, check_rows
-from typedflow.aero.fields import SampleField
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField
 
 Wrapped = TypeVar("Wrapped", default=dict[str, Any])
 

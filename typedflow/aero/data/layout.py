@@ -11,9 +11,9 @@ from typedflow.aero.data.arrays import ARRAY_SUFFIXES
 from typedflow.aero.data.cases import dataset_section
 from typedflow.aero.data.faults import naming
 from typedflow.aero.dataset_config import Association, FieldSource
-from typedflow.aero.fields import SampleField, spec_fields
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 
 MESH_SUFFIXES = (".vtp", ".vtu", ".vtk", ".vts", ".vtr", ".vti", ".stl")

@@ -12,9 +12,9 @@ from typedflow.aero.data.moments import Moments
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.tensors import row_chunks
 from typedflow.aero.data.work import Progress, map_cases, no_progress
-from typedflow.aero.fields import SampleField
 from typedflow.aero.statistics import DatasetStatistics, moment_keys
 from typedflow.schema.wording import quoted
+from typedflow.specs.fields import SampleField
 
 # By sample key, and whether on log scale.
 _Totals = dict[tuple[str, bool], Moments]

@@ -146,7 +146,11 @@ def _read_legacy(path: Path) -> Any:
         copy = shutil.copyfile(path, Path(folder) / "mesh.vtk")
         with copy.open("ab") as appended:
             appended.write(b"\nFIELD end 0\n")
-        return _run(reader, copy)
+        output = _run(reader, copy)
+    # In a file without point or cell data, the appended section takes the place of the field data.
+    if output and not output.GetPointData().GetNumberOfArrays() + output.GetCellData().GetNumberOfArrays():
+        return _run(reader, path)
+    return output
 
 
 def _run(reader: Any, path: Path) -> Any:

@@ -21,7 +21,7 @@ from typedflow.schema.wording import quoted
 
 if TYPE_CHECKING:
     from typedflow.aero.data.meshes import Mesh
-    from typedflow.aero.data.surfaces import Surface
+    from typedflow.aero.data.surfaces import Floats, Surface
 
 
 class CaseReader:
@@ -33,6 +33,7 @@ class CaseReader:
         self._keys = keys
         self._meshes: dict[Path, Mesh] = {}
         self._surfaces: dict[Path, Surface] = {}
+        self._distances: dict[tuple[Path, str], tuple[Floats, Floats]] = {}
 
     def read(self, finite: bool = False) -> dict[str, Tensor]:
         """The fields. Asking for `finite` values costs a pass over every row."""
@@ -92,7 +93,7 @@ class CaseReader:
             self._meshes[path] = read_mesh(path, arrays)
         return self._meshes[path]
 
-    def _derived(self, source: FieldSource, mesh: Mesh, domain: str) -> NDArray[np.float64]:
+    def _derived(self, source: FieldSource, mesh: Mesh, domain: str) -> Floats:
         from typedflow.aero.data.surfaces import Surface
 
         if mesh.path not in self._surfaces:
@@ -110,12 +111,16 @@ class CaseReader:
                 f"{mesh.path}: areas belong to this mesh's rows, but {quoted(position_key)} is read from "
                 f'{position_file.name}. Name that file, or add "at" if the two have the same rows.'
             )
-        positions = self._field(position_key)
-        check_finite(positions)
-        if positions.shape[1] > 3:
-            raise DataError('"derive" needs positions of at most 3 dimensions. Store this field in a file.')
-        measure = surface.distances if source.derive == "sdf" else surface.directions
-        return measure(positions.double().numpy())
+        if (mesh.path, domain) not in self._distances:
+            positions = self._field(position_key)
+            check_finite(positions)
+            if positions.shape[1] > 3:
+                raise DataError(
+                    '"derive" needs positions of at most 3 dimensions. Store this field in a file.'
+                )
+            self._distances[mesh.path, domain] = surface.distances(positions.double().numpy())
+        distances, directions = self._distances[mesh.path, domain]
+        return distances if source.derive == "sdf" else directions
 
     def _association(self, domain: str) -> Association:
         """Whether a domain's rows are points or cells. It must not depend on which keys are read."""

@@ -118,8 +118,10 @@ class _Targets:
         if not (mesh := record.meshes.get(domain)):
             return None
         path = (root / manifest.source / case / mesh.file).resolve()
-        sizes = {stamp.bytes for stamp in record.sources.values() if stamp.file == mesh.file}
-        if not path.is_file() or sizes - {path.stat().st_size}:
+        stamps = {
+            (each.bytes, each.modified_ns) for each in record.sources.values() if each.file == mesh.file
+        }
+        if not path.is_file() or stamps != {(path.stat().st_size, path.stat().st_mtime_ns)}:
             raise DataError(
                 f"{path}, which the store was converted from, is gone or has changed. "
                 "Run `typedflow convert` again, or write through the data set of the source's config."

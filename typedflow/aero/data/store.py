@@ -20,9 +20,9 @@ from typedflow.aero.data.manifest import (
     read_manifest,
     write_json,
 )
-from typedflow.aero.fields import spec_fields
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import quoted
+from typedflow.specs.fields import spec_fields
 from typedflow.specs.yaml_file import write_mapping
 
 # The prefix of `atomic_path`, so that one sweep takes its leftovers too.
@@ -66,11 +66,11 @@ class Store:
 
     def finish(self, cases: list[str]) -> None:
         """Make `cases` the store's content. Other folders stay, but are no longer read."""
-        if not cases and not self._changing and not (self._folder / MANIFEST_NAME).exists():
+        # When every case fails, the config is wrong, and that must not empty a good store.
+        if not cases:
             return
-        if cases:
-            comment = "Written by `typedflow convert`, and again by each run of it."
-            write_mapping(self._folder / CONFIG_NAME, self._reading_config(cases), comment)
+        comment = "Written by `typedflow convert`, and again by each run of it."
+        write_mapping(self._folder / CONFIG_NAME, self._reading_config(cases), comment)
         self._write_manifest(cases, complete=True)
 
     def _write_manifest(self, cases: list[str], complete: bool) -> None:

@@ -12,6 +12,7 @@ from typedflow.schema.errors import DataError
 
 with needs_extra("vtk", "Deriving fields from a mesh"):
     import pyvista
+    from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 
 Floats = NDArray[np.float64]
 Indices = NDArray[Any]  # PyVista annotates its indices with a dtype that no array has.
@@ -66,30 +67,23 @@ class Surface:
         shares = (of_cells / counts.clip(1)[:, None]).repeat(counts, axis=0)
         return _sums(self._grid.cell_connectivity, shares, self._grid.n_points)
 
-    def distances(self, positions: Floats) -> Floats:
-        """The distance to the nearest point of the surface, negative inside it."""
-        measured = pyvista.PointSet(self._placed(positions)).compute_implicit_distance(self._faces)
-        return np.array(measured["implicit_distance"], np.float64)[:, None]
-
-    def directions(self, positions: Floats) -> Floats:
-        """The unit vectors along which the signed distance grows."""
-        placed, distances = self._placed(positions), self.distances(positions)
-        found = self._faces.find_closest_cell(placed, return_closest_point=True)
-        assert isinstance(found, tuple)
-        triangles, nearest = found
-        on_surface = np.abs(distances) < _ON_SURFACE * self._faces.length
-        away = (placed - nearest) * np.sign(distances)
-        directions = np.where(on_surface, self._vector_areas[triangles], away)
-        if self._plane_z is not None:
-            directions[:, 2] = 0
-        return _unit(directions)
-
-    def _placed(self, positions: Floats) -> Floats:
-        placed = np.zeros((len(positions), 3))
-        placed[:, : positions.shape[1]] = positions
+    def distances(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The distances to the surface, negative inside it, and the unit vectors along which they grow."""
+        placed = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
         if self._plane_z is not None:
             placed[:, 2] = self._plane_z
-        return placed
+        function = vtkImplicitPolyDataDistance()
+        function.SetInput(self._faces)
+        measure: Any = function.EvaluateFunctionAndGetClosestPoint
+        nearest = np.empty_like(placed)
+        distances = np.fromiter(map(measure, placed, nearest), np.float64, len(placed))[:, None]
+        directions = (placed - nearest) * np.sign(distances)
+        on_surface = np.abs(distances[:, 0]) < _ON_SURFACE * self._faces.length
+        if on_surface.any():
+            directions[on_surface] = self._vector_areas[self._faces.find_closest_cell(placed[on_surface])]
+        if self._plane_z is not None:
+            directions[:, 2] = 0
+        return distances, _unit(directions)
 
 
 def _simplices(grid: pyvista.UnstructuredGrid, mesh: Mesh) -> tuple[Indices, Indices]:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.aero.data.arrays import MAP_FROM_BYTES
-from typedflow.aero.fields import SampleField
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
+from typedflow.specs.fields import SampleField
 
 _CHUNK_ROWS = 1 << 16
 
