@@ -1,14 +1,15 @@
 """The contracts of chains and of multi-stage pipelines."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from typedflow.schema.contracts import collated, merged, sample_in, samples_of
-from typedflow.schema.edges import Contract, Edge, Step
+from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect
 from typedflow.schema.errors import KeyOverlapError, TypeMismatchException
 from typedflow.schema.nodes import ANY_RECORD, LIST, Instance, Record, Schema
 from typedflow.schema.records import as_record
+from typedflow.schema.wires import blaming
 from typedflow.schema.wording import quoted
 
 
@@ -31,9 +32,30 @@ def require_single_stream(step: Step) -> None:
     if ports := step.contract.ports:
         raise TypeMismatchException(
             f"{step.name} has named outputs, but the next stage needs one stream. "
-            f"Route them in a DAGPipeline, as in stage[{quoted(ports[0])}].",
+            f"Route them in a DAGPipeline, as in stage[{quoted(min(ports))}].",
             "typedflow-port",
         )
+
+
+@dataclass(frozen=True)
+class ChainEnd:
+    """Where a chain has got to, so that one more stage costs one more check."""
+
+    output: Schema
+    last: Step | None = None
+    numbering: Mapping[str, int] = field(default_factory=dict)
+
+    def extended(self, steps: Sequence[Step]) -> tuple["ChainEnd", list[Edge]]:
+        """The end after more steps, whose names are numbered here, and the edges to them."""
+        output, last, numbering = self.output, self.last, dict(self.numbering)
+        edges: list[Edge] = []
+        for name, step in zip(numbered((step.name for step in steps), numbering), steps, strict=True):
+            if last is not None:
+                require_single_stream(last)
+            source, last = last.name if last else INPUT, Step(name, step.contract)
+            edges.append(connect(output, source, last))
+            output = edges[-1].output
+        return ChainEnd(output, last, numbering), edges
 
 
 @dataclass(frozen=True)
@@ -88,23 +110,31 @@ class Batches(Contract):
         sample, source = sample_in(produced, edge), edge.source
         if self.sample is not None:
             edge.require(sample, self.sample)
-        for step in (*self.sample_steps, *self.collators, *self.batch_steps):
-            require_single_stream(step)
+        for position, step in enumerate((*self.sample_steps, *self.collators, *self.batch_steps)):
+            with blaming(position):
+                require_single_stream(step)
         for step in self.sample_steps:
-            sample, source = edge.descend(sample, source, step).output, step.name
+            sample, source = _next_output(sample, source, step, edge), step.name
         batch: Schema = self._collate(Instance(LIST, (sample,)), source, edge)
         source = ", ".join(step.name for step in self.collators)
         for step in self.batch_steps:
-            batch, source = edge.descend(collated(batch), source, step).output, step.name
+            batch, source = _next_output(collated(batch), source, step, edge), step.name
         return collated(batch)
 
     def _collate(self, samples: Schema, source: str, edge: Edge) -> Schema:
-        parts = [edge.descend(samples, source, step).output for step in self.collators]
+        parts = [_next_output(samples, source, step, edge) for step in self.collators]
         if len(parts) == 1:
             return parts[0]
         batch = Record({}, collated=True)
-        for part in (as_record(part, replace(edge, doubts=[])) for part in parts):
+        for position, output in enumerate(parts, len(self.sample_steps)):
+            part = as_record(output, replace(edge, doubts=[]))
             if shared := sorted(batch.fields.keys() & part.fields.keys()):
-                raise KeyOverlapError.of(shared[0])
+                with blaming(position):
+                    raise KeyOverlapError.of(shared[0])
             batch = merged(batch, part)
         return batch
+
+
+def _next_output(produced: Schema, source: str, step: Step, edge: Edge) -> Schema:
+    with blaming(len(edge.inner)):
+        return edge.descend(produced, source, step).output

@@ -29,7 +29,7 @@ class WiringError(TypedflowError):
     """A graph is wired wrongly. `code` is the error code that mypy reports the same mistake under."""
 
     code = "typedflow-graph"
-    # In a DAG, the position of the guilty entry in its dict.
+    # The position of the guilty entry in a DAG's dict, or among the stages of a multi-stage pipeline.
     wire: int | None = None
 
 

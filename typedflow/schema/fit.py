@@ -65,7 +65,7 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
         case Record(), Record():
             _require_record(produced, wanted, match, path)
         case Record(ports=True), _:
-            fix = f"Pick one stream, as in stage[{quoted(next(iter(produced.fields), 'name'))}]."
+            fix = f"Pick one stream, as in stage[{quoted(min(produced.fields, default='name'))}]."
             raise differs("port", "named outputs meet a single input", path, produced, wanted, fix)
         case Array(), Array():
             if _require_class(produced.cls, wanted.cls, produced, wanted, match, path):
@@ -114,7 +114,7 @@ def _require_instance(
     args: tuple[Schema, ...] = ()
     match produced:
         case Record():
-            values = [*produced.fields.values(), *[Anything()] * produced.open]
+            values = [produced.fields[key] for key in sorted(produced.fields)] + [Anything()] * produced.open
             cls, args = nodes.DICT, (Instance(nodes.STR), nodes.union(values))
         case Tuple():
             cls, args = nodes.TUPLE, (nodes.union(produced.items),)

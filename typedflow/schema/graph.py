@@ -37,6 +37,7 @@ class Graph(Contract):
     composite = True
 
     def __init__(self, wires: Sequence[Wire]) -> None:
+        self.wires = tuple(wires)
         for position, wire in enumerate(wires):
             with blaming(position):
                 require_output_form(wire)

@@ -13,6 +13,7 @@ from typedflow.schema.axes import Axis, Shape
 from typedflow.schema.dtypes import DTypes
 
 MAX_NESTING = 32
+MAX_TYPE_PARTS = 100_000
 
 
 @dataclass(frozen=True)

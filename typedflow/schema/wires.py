@@ -58,7 +58,7 @@ class Wire:
 
 @contextmanager
 def blaming(position: int) -> Iterator[None]:
-    """Mark an error with the position of the guilty entry in the dict."""
+    """Mark an error with the position of the guilty entry."""
     try:
         yield
     except WiringError as error:

@@ -1,0 +1,232 @@
+"""A table of edges, as (produced, wanted, verdict), and the program that wires them."""
+
+FITS, MISMATCH, UNKNOWN = "fits", "mismatch", "unknown"
+
+PRELUDE = """\
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, NotRequired, Optional
+from typing import TypedDict, TypeVar
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Complex64, Float, Float16, Float32, Float64, Inexact, Int, Int32, Int64, Integer
+from jaxtyping import Num, Real, Shaped, UInt8
+from numpy.typing import NDArray
+from torch import Tensor
+from typing_extensions import ReadOnly, TypeAliasType
+
+from typedflow import Processor
+
+T = TypeVar("T")
+Array = np.ndarray
+Points = Float[Tensor, "n 3"]
+Named = TypeAliasType("Named", Float[Tensor, "n 3"])
+Several = list[T]
+Name = NewType("Name", str)
+
+class Stub:
+    def __call__(self, item: Any, /) -> Any: ...
+class Mesh: ...
+class Surface(Mesh): ...
+class Box(Generic[T]): ...
+class Colour(Enum):
+    RED = 1
+class Pair(NamedTuple):
+    left: int
+    right: int
+class Position(TypedDict):
+    pos: Points
+class Cloud(Position):
+    p: Float[Tensor, "n 1"]
+class Cloud32(TypedDict):
+    pos: Float32[Tensor, "rows 3"]
+    p: ReadOnly[Float32[Tensor, "rows 1"]]
+class Torn(TypedDict):
+    pos: Float[Tensor, "surface 3"]
+    p: Float[Tensor, "volume 1"]
+class Sized(TypedDict):
+    pos: Float[Tensor, "8 3"]
+    p: Float[Tensor, "9 1"]
+class Maybe(Position):
+    p: NotRequired[Float[Tensor, "n 1"]]
+class Partial(TypedDict, total=False):
+    pos: Points
+class Bare(TypedDict):
+    pos: Tensor
+class Case(TypedDict):
+    cloud: Cloud
+class TornCase(TypedDict):
+    cloud: Torn
+class Holds(TypedDict, Generic[T]):
+    value: T
+Functional = TypedDict("Functional", {"pos": Float[Tensor, "n 3"], "not a name": int})
+"""
+
+
+def _shapes(*rows):
+    return [(f'Float[Tensor, "{have}"]', f'Float[Tensor, "{want}"]', verdict) for have, want, verdict in rows]
+
+
+def _dtypes(*rows):
+    return [(f'{have}[Tensor, "n"]', f'{want}[Tensor, "n"]', verdict) for have, want, verdict in rows]
+
+
+EDGES = [
+    *_shapes(
+        ("n 3", "n 3", FITS),
+        ("n 3", "points 3", FITS),
+        ("n 3", "n 2", MISMATCH),
+        ("n", "n 1", MISMATCH),
+        ("n 1", "n", MISMATCH),
+        ("8 3", "n 3", FITS),
+        ("n 3", "8 3", UNKNOWN),
+        ("rows=8 3", "8 3", FITS),
+        ("rows=8 3", "9 3", MISMATCH),
+        ("n d", "n 3", UNKNOWN),
+        ("n n", "m m", FITS),
+        ("n m 3", "k k 3", MISMATCH),
+        ("n m", "k k", UNKNOWN),
+        ("3 4", "k k", MISMATCH),
+        ("", "", FITS),
+        ("", "n", MISMATCH),
+        ("3", "", MISMATCH),
+        ("b n 3", "*batch 3", FITS),
+        ("3", "*batch 3", FITS),
+        ("b n 2", "*batch 3", MISMATCH),
+        ("3", "*batch n 3", MISMATCH),
+        ("*batch 3", "*rest 3", FITS),
+        ("*batch 3", "n 3", UNKNOWN),
+        ("*batch 2", "n 3", MISMATCH),
+        ("n 3", "...", FITS),
+        ("...", "n 3", UNKNOWN),
+        ("n 3", "_ 3", FITS),
+        ("_ _", "n 3", UNKNOWN),
+        ("1 3", "#8 3", FITS),
+        ("2 3", "#8 3", MISMATCH),
+        ("4 5", "n n+1", FITS),
+        ("4 6", "n n+1", MISMATCH),
+        ("T", "T", FITS),
+    ),
+    *_dtypes(
+        ("Float32", "Float", FITS),
+        ("Float", "Float32", MISMATCH),
+        ("Float64", "Float32", MISMATCH),
+        ("Float16", "Inexact", FITS),
+        ("Int", "Float", MISMATCH),
+        ("Int64", "Int", FITS),
+        ("Int32", "Int64", MISMATCH),
+        ("UInt8", "Int", MISMATCH),
+        ("UInt8", "Integer", FITS),
+        ("Int", "Real", FITS),
+        ("Complex64", "Real", MISMATCH),
+        ("Complex64", "Num", FITS),
+        ("Bool", "Num", MISMATCH),
+        ("Bool", "Bool", FITS),
+        ("Bool", "Shaped", FITS),
+        ("Shaped", "Float", UNKNOWN),
+    ),
+    ("Tensor", "Points", UNKNOWN),
+    ("Points", "Tensor", FITS),
+    ('Float[torch.nn.Parameter, "n 3"]', "Points", FITS),
+    ("Points", 'Float[torch.nn.Parameter, "n 3"]', MISMATCH),
+    ('Float[Array, "n 3"]', "Points", MISMATCH),
+    ("Points", 'Float[Array, "n 3"]', MISMATCH),
+    ('Float32[Array, "n 3"]', 'Float[Array, "m 3"]', FITS),
+    ('Float[Array, "n 3"]', 'Float[Array, "n 2"]', MISMATCH),
+    ("NDArray[np.float32]", 'Float[Array, "..."]', FITS),
+    ("NDArray[np.float64]", "NDArray[np.float32]", MISMATCH),
+    ("NDArray[np.int64]", 'Float[Array, "..."]', MISMATCH),
+    ("NDArray[np.float32]", "NDArray[np.floating[Any]]", FITS),
+    ("NDArray[np.bool_]", 'Bool[Array, "..."]', FITS),
+    ("NDArray[np.float32]", 'Float[Array, "n 3"]', UNKNOWN),
+    ("Points", 'Float[Tensor | Array, "n 3"]', FITS),
+    ('Float[Tensor | Array, "n 3"]', "Points", MISMATCH),
+    ('Float[Points, "batch"]', 'Float[Tensor, "b n 3"]', FITS),
+    ('Float[Points, "batch"]', "Points", MISMATCH),
+    ("Named", "Points", FITS),
+    ("Named", 'Float[Tensor, "n 2"]', MISMATCH),
+    ('Annotated[Points, "metres"]', 'Float[Tensor, "n 2"]', MISMATCH),
+    ("Several[Points]", "list[Points]", FITS),
+    ("Several[Points]", 'list[Float[Tensor, "n 2"]]', MISMATCH),
+    ("Surface", "Mesh", FITS),
+    ("Mesh", "Surface", MISMATCH),
+    ("Mesh", "object", FITS),
+    ("object", "Mesh", MISMATCH),
+    ("Mesh", "Any", FITS),
+    ("Any", "Mesh", UNKNOWN),
+    ("int", "float", FITS),
+    ("float", "int", MISMATCH),
+    ("bool", "int", FITS),
+    ("str", "bytes", MISMATCH),
+    ("Name", "str", FITS),
+    ("str", "Name", MISMATCH),
+    ("Colour", "Enum", FITS),
+    ('Literal["a"]', "str", FITS),
+    ('Literal["a"]', 'Literal["a", "b"]', FITS),
+    ('Literal["c"]', 'Literal["a", "b"]', MISMATCH),
+    ("Mesh | None", "Mesh", MISMATCH),
+    ("Mesh", "Optional[Mesh]", FITS),
+    ("None", "Mesh | None", FITS),
+    ("Surface | None", "Mesh | None", FITS),
+    ("Points | None", 'Float[Tensor, "n 2"] | None', MISMATCH),
+    ("Points", 'Float[Tensor, "n 2"] | Points', FITS),
+    ('Float[Tensor, "n 2"] | Points', "Points", MISMATCH),
+    ('Float[Tensor, "n 2"] | Points', 'Float[Tensor, "n d"]', FITS),
+    ("list[Mesh]", "Mesh", MISMATCH),
+    ("Mesh", "list[Mesh]", MISMATCH),
+    ("list[Surface]", "list[Mesh]", FITS),
+    ("list[Points]", "Sequence[Points]", FITS),
+    ("list[Points]", "Iterable[Points]", FITS),
+    ("Sequence[Points]", "list[Points]", MISMATCH),
+    ("list[Points]", 'Sequence[Int[Tensor, "n 3"]]', MISMATCH),
+    ("tuple[Points, ...]", "Sequence[Points]", FITS),
+    ("tuple[Points, Points]", "tuple[Points, ...]", FITS),
+    ("tuple[Points, ...]", "tuple[Points, Points]", UNKNOWN),
+    ("tuple[Points, int]", "tuple[Points, int, int]", MISMATCH),
+    ('tuple[Points, Float[Tensor, "m 3"]]', "tuple[Points, Points]", MISMATCH),
+    ("dict[str, Points]", "Mapping[str, Points]", FITS),
+    ("dict[str, Points]", 'dict[str, Float[Tensor, "n 2"]]', MISMATCH),
+    ("dict[int, Mesh]", "dict[str, Mesh]", MISMATCH),
+    ("set[int]", "list[int]", MISMATCH),
+    ("Box[Points]", "Box[Points]", FITS),
+    ("Box[Points]", 'Box[Float[Tensor, "n"]]', MISMATCH),
+    ("Pair", "Pair", FITS),
+    ("Pair", "Mesh", MISMATCH),
+    ("Callable[[int], int]", "Callable[[int], int]", FITS),
+    ("Cloud", "Position", FITS),
+    ("Position", "Cloud", MISMATCH),
+    ("Cloud32", "Cloud", FITS),
+    ("Cloud", "Cloud32", MISMATCH),
+    ("Torn", "Cloud", MISMATCH),
+    ("Cloud", "Torn", FITS),
+    ("Sized", "Cloud", MISMATCH),
+    ("Maybe", "Cloud", MISMATCH),
+    ("Cloud", "Maybe", FITS),
+    ("Position", "Maybe", FITS),
+    ("Torn", "Maybe", MISMATCH),
+    ("Partial", "Position", MISMATCH),
+    ("Bare", "Position", UNKNOWN),
+    ("Case", "Case", FITS),
+    ("TornCase", "Case", MISMATCH),
+    ("list[Torn]", "Sequence[Cloud]", MISMATCH),
+    ("Holds[Points]", "Holds[Points]", FITS),
+    ("Holds[Points]", 'Holds[Float[Tensor, "n 2"]]', MISMATCH),
+    ("Functional", "Position", FITS),
+    ("Position", "Functional", MISMATCH),
+    ("Cloud", "Mapping[str, Tensor]", FITS),
+    ("Cloud", "Mapping[str, int]", MISMATCH),
+    ("dict[str, Any]", "Cloud", UNKNOWN),
+    ("Cloud", "Points", MISMATCH),
+]
+
+
+def program():
+    """Row `n` is wired by `case_n`, on one line."""
+    rows = (
+        f"class Gives{n}(Stub, Processor[None, {produced}]): ...\n"
+        f"class Takes{n}(Stub, Processor[{wanted}, None]): ...\n"
+        f"def case_{n}() -> object: return Gives{n}() >> Takes{n}()\n"
+        for n, (produced, wanted, _) in enumerate(EDGES)
+    )
+    return '# mypy: disable-error-code="type-arg"\n' + PRELUDE + "".join(rows)

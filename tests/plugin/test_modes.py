@@ -1,0 +1,166 @@
+"""The same results cold, from the cache, in parallel and under the daemon, and after edits."""
+
+import os
+
+import pytest
+
+from tests.plugin import checking
+
+RECORDS = """\
+from typing import Final, TypedDict
+from jaxtyping import Float
+from torch import Tensor
+
+Points = Float[Tensor, "n 3"]
+KEY: Final = "pos"
+
+class Cloud(TypedDict):
+    pos: Points
+    p: Float[Tensor, "n 1"]
+"""
+
+STAGES = """\
+from typing import Any, TypedDict
+from jaxtyping import Float
+from torch import Tensor
+from typedflow import Processor, source, stage
+from typedflow.stages import PointSampling, RenameKeys
+from edited.records import Cloud, Points
+
+class Load(Processor[str, Cloud]):
+    def __call__(self, item: str) -> Any: ...
+
+class Center(Processor[Float[Tensor, "n 3"], Tensor]):
+    def __call__(self, item: Points) -> Any: ...
+
+class Wanted(TypedDict):
+    pos: Float[Tensor, "m 3"]
+    p: Float[Tensor, "m 1"]
+
+@stage
+def positions(path: str) -> Points:
+    raise NotImplementedError
+
+rename = RenameKeys({"p": "target"})
+sampled = source(Cloud) >> PointSampling(("pos", "p"), 8)
+"""
+
+USER = """\
+from typedflow import DAGPipeline, Input, Output, source
+from typedflow.stages import RenameKeys
+from edited.records import KEY
+from edited.stages import Center, Load, Wanted, positions, rename, sampled
+
+KEYS = {KEY: "x"}
+Load().expect(Wanted)
+
+def by_class() -> object: return Load().expect(Wanted)
+def by_function() -> object: return positions >> Center()
+def by_literal() -> object: return source(Wanted) >> rename
+def by_point_set() -> object: return sampled.expect(Wanted)
+def by_constant() -> object: return source(Wanted) >> RenameKeys(KEYS)
+
+center = Center()
+dag = {center: positions, positions: Input(str), Output("out"): center}
+def by_graph() -> object: return DAGPipeline(dag)
+"""
+
+# The file, its old and new text, and the errors that follow in modules which were not touched.
+EDITS = [
+    (
+        "records",
+        '"n 3"',
+        '"n 2"',
+        [("stages", 12, "signature"), *(("user", line, "shape") for line in (7, 9, 10, 12, 16))],
+    ),
+    ("records", '"n 1"', '"other 1"', [("stages", 23, "rows"), *(("user", line, "rows") for line in (7, 9))]),
+    ("records", '= "pos"', '= "pose"', [("user", 13, "key")]),
+    ("stages", '{"p":', '{"q":', [("user", 11, "key")]),
+    ("stages", '("pos", "p")', '("pos",)', [("user", 12, "rows")]),
+    ("stages", 'Processor[Float[Tensor, "n 3"]', 'Processor[Float[Tensor, "n 3 1"]',
+     [("stages", 12, "signature"), ("user", 10, "shape"), ("user", 16, "shape")]),
+]  # fmt: skip
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = checking.make_project(folder, real_torch=False)
+        self.texts = {"__init__": "", "records": RECORDS, "stages": STAGES, "user": USER}
+        self._clock = 0
+        (folder / "edited").mkdir()
+        for name, text in self.texts.items():
+            self.write(f"edited/{name}.py", text)
+
+    def write(self, name, text):
+        # mypy tells an edit by its size and its time in whole seconds.
+        self._clock += 10
+        (self.folder / name).write_text(text)
+        os.utime(self.folder / name, (self._clock, self._clock))
+
+    def touch_all_but_the_library(self):
+        for path in (self.folder / "cases").glob("[a-z]*.py"):
+            if path.stem != "library":
+                self.write(f"cases/{path.name}", path.read_text() + "# touched\n")
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("modes"))
+
+
+@pytest.fixture(scope="module")
+def cold(small):
+    return checking.check(small.folder, ".")
+
+
+@pytest.fixture(scope="module")
+def daemon(small, cold):
+    def check():
+        return checking.check(small.folder, "check", ".", module="mypy.dmypy")
+
+    started = checking.run(
+        "mypy.dmypy", "start", "--timeout", "300", "--", "--follow-imports=normal", cwd=small.folder
+    )
+    assert started.returncode == 0, started.stderr
+    yield check
+    checking.run("mypy.dmypy", "stop", cwd=small.folder)
+
+
+@pytest.fixture(params=["cache", "daemon"])
+def recheck(request, small, cold):
+    return (
+        request.getfixturevalue("daemon")
+        if request.param == "daemon"
+        else lambda: checking.check(small.folder, ".")
+    )
+
+
+def test_the_stand_in_for_torch_changes_nothing(cold, findings):
+    assert cold == [
+        each for each in findings if each.file.startswith("cases/") and "tensor_code" not in each.file
+    ]
+
+
+def test_checking_again_gives_the_same(small, cold, recheck):
+    assert recheck() == cold
+    small.touch_all_but_the_library()
+    assert recheck() == cold
+
+
+def test_parallel_workers_give_the_same(small, cold):
+    if "--num-workers" not in checking.run("mypy", "--help", cwd=small.folder).stdout:
+        pytest.skip("this mypy has no parallel workers")
+    assert checking.check(small.folder, ".", "--num-workers=2", "--cache-dir=.parallel") == cold
+
+
+@pytest.mark.parametrize(("name", "old", "new", "expected"), EDITS, ids=[edit[2] for edit in EDITS])
+def test_an_edit_reaches_the_modules_that_it_breaks(name, old, new, expected, small, cold, recheck):
+    assert recheck() == cold
+    small.write(f"edited/{name}.py", small.texts[name].replace(old, new))
+    try:
+        new_findings = [each for each in recheck() if each not in cold]
+    finally:
+        small.write(f"edited/{name}.py", small.texts[name])
+    assert [(each.file, each.line, each.code) for each in new_findings] == [
+        (f"edited/{module}.py", line, f"typedflow-{code}") for module, line, code in expected
+    ]

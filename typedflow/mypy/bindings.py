@@ -1,0 +1,249 @@
+"""What the variables of a module are assigned. mypy keeps one type for each, whatever it holds later."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from mypy import nodes
+from mypy.nodes import Expression, FuncItem, MemberExpr, MypyFile, NameExpr, RefExpr, Statement, Var
+from mypy.server.subexpr import get_subexpressions
+
+from typedflow.mypy import names
+
+# The daemon makes new `Var` objects for the same syntax tree, so variables go by name and line.
+Variable = tuple[str, int]
+
+_READERS = frozenset({"copy", "count", "get", "index", "items", "keys", "values"})
+_DISPLAYS = (nodes.ListExpr, nodes.SetExpr, nodes.TupleExpr)
+
+
+@dataclass(frozen=True)
+class Place:
+    statement: Statement
+    block: list[Statement]
+    function: FuncItem | None
+
+
+def statements(block: list[Statement], function: FuncItem | None = None) -> Iterator[Place]:
+    for statement in block:
+        yield Place(statement, block, function)
+        inner: list[nodes.Block | None] = []
+        match statement:
+            case nodes.IfStmt():
+                inner = [*statement.body, statement.else_body]
+            case nodes.ForStmt() | nodes.WhileStmt():
+                inner = [statement.body, statement.else_body]
+            case nodes.TryStmt():
+                inner = [statement.body, *statement.handlers, statement.else_body, statement.finally_body]
+            case nodes.WithStmt():
+                inner = [statement.body]
+            case nodes.MatchStmt():
+                inner = [*statement.bodies]
+            case nodes.ClassDef():
+                inner = [statement.defs]
+            case nodes.FuncDef():
+                yield from statements(statement.body.body, statement)
+            case nodes.Decorator():
+                yield from statements([statement.func], function)
+            case nodes.OverloadedFuncDef():
+                parts = [*statement.items, *filter(None, [statement.impl])]
+                yield from statements([*dict.fromkeys(parts)], function)
+        for each in inner:
+            if each is not None and not each.is_unreachable:
+                yield from statements(each.body, function)
+
+
+def variable_of(expression: Expression) -> Variable | None:
+    """Attributes go by their name alone, since any subclass may assign them."""
+    if not isinstance(expression, RefExpr):
+        return None
+    node = expression.node
+    if isinstance(node, Var) and not node.info:
+        return node.fullname or node.name, node.line
+    if isinstance(expression, NameExpr | MemberExpr) and (node is None or isinstance(node, Var)):
+        return f".{expression.name}", 0
+    return None
+
+
+class Bindings:
+    def __init__(self, tree: MypyFile) -> None:
+        self._tree = tree
+        # Each assignment with its value, or None where that is no single expression.
+        self._assignments: dict[Variable, list[tuple[Place, Expression | None]]] = {}
+        self._targets: dict[Expression, list[NameExpr | MemberExpr]] = {}
+        self._altered: list[Expression] = []
+        self.assignments_and_returns: dict[tuple[int, int], nodes.AssignmentStmt | nodes.ReturnStmt] = {}
+        for place in statements(tree.defs):
+            if isinstance(statement := place.statement, nodes.AssignmentStmt | nodes.ReturnStmt):
+                self.assignments_and_returns[statement.line, statement.column] = statement
+            self._read(place)
+
+    def _read(self, place: Place) -> None:
+        match statement := place.statement:
+            case nodes.AssignmentStmt() if not isinstance(statement.rvalue, nodes.TempNode):
+                for target in statement.lvalues:
+                    self._assign(target, statement.rvalue, place)
+            case nodes.OperatorAssignmentStmt():
+                self._assign(statement.lvalue, None, place)
+            case nodes.ForStmt():
+                self._assign(statement.index, None, place)
+            case nodes.WithStmt():
+                for target in filter(None, statement.target):
+                    self._assign(target, None, place)
+            case nodes.DelStmt():
+                self._assign(statement.expr, None, place)
+            case nodes.FuncDef():
+                for argument in statement.arguments:
+                    variable = argument.variable.fullname or argument.variable.name, argument.variable.line
+                    self._assignments.setdefault(variable, []).append((place, None))
+
+    def _assign(self, target: Expression, value: Expression | None, place: Place) -> None:
+        if isinstance(target, nodes.TupleExpr | nodes.ListExpr):
+            values = value.items if isinstance(value, nodes.TupleExpr | nodes.ListExpr) else []
+            starred = any(isinstance(each, nodes.StarExpr) for each in (*target.items, *values))
+            paired = len(values) == len(target.items) and not starred
+            for position, item in enumerate(target.items):
+                self._assign(item, values[position] if paired else None, place)
+        elif isinstance(target, nodes.StarExpr):
+            self._assign(target.expr, None, place)
+        elif isinstance(target, nodes.IndexExpr):
+            self._altered.append(target.base)
+        elif isinstance(target, NameExpr | MemberExpr) and (variable := variable_of(target)):
+            self._assignments.setdefault(variable, []).append((place, value))
+            if value is not None:
+                self._targets.setdefault(value, []).append(target)
+
+    def targets_of(self, value: Expression) -> list[NameExpr | MemberExpr]:
+        return self._targets.get(value, [])
+
+    def is_reassigned(self, reference: Expression) -> bool:
+        variable = variable_of(reference)
+        return (
+            variable is not None and len(self._assignments.get(variable, ())) + (variable in self._walrus) > 1
+        )
+
+    def value_of(self, reference: Expression, function: FuncItem | None) -> Expression | None:
+        """What a plain variable certainly holds where `function` reads it."""
+        variable = variable_of(reference)
+        if variable is None or variable[0].startswith(".") or variable in self._walrus:
+            return None
+        assignments = self._assignments.get(variable, [])
+        if len(assignments) > 1:
+            # Only in straight-line code is the latest assignment the one that counts.
+            first = assignments[0][0]
+            if any(
+                place.block is not first.block or place.function is not function for place, _ in assignments
+            ):
+                return None
+            assignments = [each for each in assignments if (each[0].statement.end_line or 0) < reference.line]
+        value = assignments[-1][1] if assignments else None
+        return None if _is_container(value) and variable in self._mutated else value
+
+    def origin_of(self, expression: Expression, function: FuncItem | None) -> Expression:
+        """The expression at the far end of a row of variables."""
+        seen = {expression}
+        while (value := self.value_of(expression, function)) is not None and value not in seen:
+            seen.add(expression := value)
+        analyzed = expression.analyzed if isinstance(expression, nodes.CallExpr) else None
+        return analyzed if isinstance(analyzed, nodes.DictExpr) else expression
+
+    def is_replaced_later(self, value: Expression) -> bool:
+        """Whether mypy infers from this value the type of something that later takes other values."""
+        return value in self._replaced
+
+    def is_fed(self, chain: Expression) -> bool:
+        """Whether a chain is put behind another stage, or into a composite, in this module."""
+        return chain in self._fed
+
+    @cached_property
+    def _expressions(self) -> list[Expression]:
+        return get_subexpressions(self._tree)
+
+    @cached_property
+    def _walrus(self) -> set[Variable | None]:
+        return {
+            variable_of(each.target) for each in self._expressions if isinstance(each, nodes.AssignmentExpr)
+        }
+
+    @cached_property
+    def _mutated(self) -> set[Variable | None]:
+        """The variables that are written to, or handed to something that could write to them."""
+        exposed = [*self._altered, *self._targets]
+        for each in self._expressions:
+            if isinstance(each, MemberExpr) and each.name not in _READERS:
+                exposed.append(each.expr)
+            elif isinstance(each, nodes.CallExpr) and not _only_reads(each.callee):
+                exposed += [
+                    arg for arg, kind in zip(each.args, each.arg_kinds, strict=True) if not kind.is_star()
+                ]
+        return set(map(variable_of, exposed))
+
+    @cached_property
+    def _replaced(self) -> set[Expression]:
+        waiting = [
+            value
+            for value, targets in self._targets.items()
+            if any(map(self.is_reassigned, targets))
+            or (_is_container(value) and any(variable_of(target) in self._mutated for target in targets))
+        ]
+        return self._closure(waiting, through_operands=False)
+
+    @cached_property
+    def _fed(self) -> set[Expression]:
+        waiting: list[Expression] = []
+        for each in self._expressions:
+            if isinstance(each, nodes.OpExpr) and each.op == ">>":
+                waiting.append(each.right)
+            elif isinstance(each, nodes.CallExpr) and _composes(each.callee):
+                waiting += each.args
+        return self._closure(waiting, through_operands=True)
+
+    def _closure(self, waiting: list[Expression], through_operands: bool) -> set[Expression]:
+        """The expressions, with all that they are put together from."""
+        found: set[Expression] = set()
+        while waiting:
+            if (each := waiting.pop()) in found:
+                continue
+            found.add(each)
+            if isinstance(each, _DISPLAYS):
+                waiting += each.items
+            elif isinstance(each, nodes.DictExpr):
+                waiting += [part for item in each.items for part in item if part is not None]
+            elif isinstance(each, nodes.ConditionalExpr):
+                waiting += [each.if_expr, each.else_expr]
+            elif through_operands:
+                waiting += self._operands(each)
+        return found
+
+    def _operands(self, expression: Expression) -> list[Expression]:
+        if isinstance(expression, nodes.OpExpr):
+            return [expression.left]
+        if isinstance(expression, nodes.CallExpr) and isinstance(expression.callee, MemberExpr):
+            return [expression.callee.expr]
+        variable = variable_of(expression)
+        return [value for _, value in self._assignments.get(variable, ()) if value] if variable else []
+
+
+def _is_container(value: Expression | None) -> bool:
+    value = value.analyzed if isinstance(value, nodes.CallExpr) else value
+    return isinstance(value, nodes.ListExpr | nodes.SetExpr | nodes.DictExpr)
+
+
+def _composes(callee: Expression) -> bool:
+    node = callee.info if isinstance(callee, nodes.SuperExpr) else _named_by(callee)
+    return isinstance(node, nodes.TypeInfo) and node.has_base(names.COMPOSITE)
+
+
+def _only_reads(callee: Expression) -> bool:
+    node = _named_by(callee)
+    is_builtin = node is not None and node.fullname.startswith("builtins.")
+    return (
+        is_builtin
+        or isinstance(node, nodes.TypeInfo | nodes.TypeAlias)
+        or isinstance(callee, nodes.SuperExpr)
+    )
+
+
+def _named_by(callee: Expression) -> nodes.SymbolNode | None:
+    callee = callee.base if isinstance(callee, nodes.IndexExpr) else callee
+    return callee.node if isinstance(callee, RefExpr) else None

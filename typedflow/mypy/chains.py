@@ -1,0 +1,182 @@
+"""`>>` and `.expect`."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from mypy import types
+from mypy.nodes import Context, Expression, LambdaExpr, OperatorAssignmentStmt, OpExpr
+from mypy.plugin import MethodContext, MethodSigContext
+from mypy.types import CallableType, Type, get_proper_type
+
+from typedflow.mypy import codes, names
+from typedflow.mypy.constructors import receiver_of
+from typedflow.mypy.declarations import arguments_for, as_stage
+from typedflow.mypy.doubts import awaits_source, report_doubts
+from typedflow.mypy.hints import hinted_type
+from typedflow.mypy.memory import recall
+from typedflow.mypy.restoration import ANY
+from typedflow.mypy.results import inferred
+from typedflow.mypy.seen import Seen
+from typedflow.mypy.site import Site
+from typedflow.mypy.translation import schema_of
+from typedflow.schema.composites import ChainEnd
+from typedflow.schema.contracts import Maps, Untyped
+from typedflow.schema.edges import Step
+from typedflow.schema.errors import WiringError
+from typedflow.schema.nodes import ANYTHING, OBJECT
+
+
+class _Operand(NamedTuple):
+    expression: Expression | None
+    type: Type
+
+
+def relax(ctx: MethodSigContext, site: Site) -> CallableType:
+    """Let any stage through the signature of `>>`, so that the fit rule alone decides."""
+    signature = ctx.default_signature
+    if len(signature.arg_types) != 1 or not ctx.args[0]:
+        return signature
+    operand, formal = site.type_of(ctx.args[0][0]), get_proper_type(signature.arg_types[0])
+    if _is_generic_code(ctx.type, operand):
+        return signature
+    if all(map(as_stage, types.flatten_nested_unions([operand]))):
+        # One overload is enough; the others are made to take nothing.
+        if isinstance(formal, types.Instance) and formal.type.fullname not in (
+            names.PROCESSOR,
+            names.PIPELINE,
+        ):
+            return signature.copy_modified(arg_types=[site.instance(OBJECT)], ret_type=ANY, variables=[])
+        return signature.copy_modified(arg_types=[], arg_kinds=[], arg_names=[])
+    takes_record = isinstance(formal, CallableType) and isinstance(
+        get_proper_type(formal.arg_types[0]), types.TypedDictType
+    )
+    if takes_record and isinstance(formal, CallableType) and not isinstance(ctx.args[0][0], LambdaExpr):
+        # An untyped processor asks for a dict, which to mypy a TypedDict is not.
+        return signature.copy_modified(arg_types=[formal.copy_modified(arg_types=[ANY])])
+    return signature
+
+
+def _is_generic_code(*operands: Type) -> bool:
+    """Inside a generic function, mypy follows the type variables better than a schema can."""
+    stages = filter(None, map(as_stage, operands))
+    return any(stage.type.fullname in names.KINDS and types.has_type_vars(stage) for stage in stages)
+
+
+def shift(ctx: MethodContext, site: Site) -> Type:
+    at = ctx.context
+    if not ctx.args or not ctx.args[0]:
+        return ctx.default_return_type
+    left = (
+        at.left
+        if isinstance(at, OpExpr)
+        else at.lvalue
+        if isinstance(at, OperatorAssignmentStmt)
+        else receiver_of(ctx)
+    )
+    right = _Operand(at.right if isinstance(at, OpExpr) else ctx.args[0][0], ctx.arg_types[0][0])
+    return _join(_Operand(left, ctx.type), right, ctx, site)
+
+
+def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Type:
+    members = [as_stage(each) for each in types.flatten_nested_unions([right.type])]
+    first, second = recall(*left, site), recall(*right, site)
+    if first is None or _is_generic_code(left.type, right.type) or (second is None and not all(members)):
+        return ctx.default_return_type
+    blamed = right.expression or ctx.context
+    if (uncalled := _stage_class(right.type)) is not None:
+        message = f"{uncalled} is a class, not a stage. Make one, as in {uncalled}()."
+        site.report(message, blamed, codes.BY_NAME["typedflow-type"])
+        second = Seen.broken(uncalled)
+    seen = link(first, second or Seen.single("one of several stages", Untyped()), ctx.context, blamed, site)
+    stages = [stage for stage in (as_stage(left.type), *members) if stage]
+    if any(stage and not stage.type.has_base(names.PIPELINE) for stage in members):
+        kind = names.FORK
+    else:
+        kind = (
+            names.PROCESSOR
+            if all(stage.type.has_base(names.PROCESSOR) for stage in stages)
+            else names.PIPELINE
+        )
+    declared = _ends(right.type)[1]
+    if site.is_union(left.expression) or site.is_union(right.expression):
+        # This runs once for each member, so no one run may speak for the expression.
+        return site.instance(kind, _ends(left.type)[0], ANY)
+    assert seen.end is not None
+    chain = inferred(
+        seen, site.instance(kind, _ends(left.type)[0], ANY), seen.end.output, declared, ctx.context, site
+    )
+    return (
+        chain
+        if seen.knows_ports or kind != names.FORK
+        else chain.copy_modified(args=[chain.args[0], declared])
+    )
+
+
+def _stage_class(typ: Type) -> str | None:
+    proper = get_proper_type(typ)
+    is_class = isinstance(proper, types.FunctionLike) and proper.is_type_obj()
+    info = proper.type_object() if is_class and isinstance(proper, types.FunctionLike) else None
+    return info.name if info and info.has_base(names.STAGE) else None
+
+
+def _ends(typ: Type) -> tuple[Type, Type]:
+    """The input and the output as mypy has them."""
+    if (stage := as_stage(typ)) is None:
+        return ANY, ANY
+    # mypy fills the variables of a generic stage with Never when it has nothing to infer them from.
+    args = [ANY if isinstance(get_proper_type(arg), types.UninhabitedType) else arg for arg in stage.args]
+    stage = stage.copy_modified(args=args)
+    first, second = arguments_for(stage, names.PIPELINE) or arguments_for(stage, names.STAGE)
+    return first, second
+
+
+def expect(ctx: MethodContext, site: Site) -> Type:
+    result, receiver = as_stage(ctx.default_return_type), receiver_of(ctx)
+    first = recall(receiver, ctx.type, site)
+    if result is None or first is None or not ctx.args[0]:
+        return ctx.default_return_type
+    declared = hinted_type(ctx.args[0][0], site) or result.args[1]
+    expected = Seen.single("expect", Maps(schema_of(declared), schema_of(declared)), knows_name=True)
+    seen = link(first, expected, ctx.context, ctx.args[0][0], site)
+    if site.is_union(receiver):
+        return result
+    assert seen.end is not None
+    chain = inferred(seen, result, seen.end.output, declared, ctx.context, site)
+    return chain.copy_modified(args=[chain.args[0], declared]) if types.has_type_vars(declared) else chain
+
+
+def link(left: Seen, right: Seen, expression: Context, blamed: Context, site: Site) -> Seen:
+    """Check the edge between two stages, and report on it."""
+    end = left.end or _end_of(left, blamed, site)
+    try:
+        extended, edges = end.extended(right.parts)
+    except WiringError as error:
+        site.report_error(error, blamed)
+        return _resumed(right, end)
+    if not left.is_broken and not (
+        site.lists_doubts and awaits_source(left.parts[0].contract, expression, site)
+    ):
+        report_doubts(edges, right, blamed, site)
+    parts, knows_name = (*left.parts, *right.parts), left.knows_name and right.knows_name
+    return Seen(parts, knows_name, right.knows_ports, left.is_broken or right.is_broken, extended)
+
+
+def _end_of(seen: Seen, blamed: Context, site: Site) -> ChainEnd:
+    start = ChainEnd(seen.parts[0].contract.assumes)
+    try:
+        return start.extended(seen.parts)[0]
+    except WiringError as error:
+        site.report_error(error, blamed)
+        return ChainEnd(ANYTHING, Step(seen.name, Untyped()))
+
+
+def _resumed(right: Seen, end: ChainEnd) -> Seen:
+    """After a mistake, go on from what the refused stage gives by itself, to find later ones too."""
+    unknown = Step("input", Untyped())
+    try:
+        after, _ = replace(end, output=ANYTHING, last=unknown).extended(right.parts)
+    except WiringError:
+        return replace(
+            Seen.broken(right.name), end=replace(end, output=ANYTHING, last=Step(right.name, Untyped()))
+        )
+    return Seen((unknown, *right.parts), knows_ports=right.knows_ports, is_broken=True, end=after)

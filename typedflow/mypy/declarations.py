@@ -1,0 +1,178 @@
+"""The contract that a stage's type declares: in its type parameters, its markers or its method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from mypy import types
+from mypy.maptype import map_instance_to_supertype
+from mypy.nodes import Decorator, FuncDef, TypeInfo
+from mypy.types import Instance, Type, get_proper_type
+
+from typedflow.mypy import names
+from typedflow.mypy.literals import UNSEEN, value_in
+from typedflow.mypy.seen import Seen
+from typedflow.mypy.translation import schema_of
+from typedflow.schema import effects, nodes
+from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped
+from typedflow.schema.edges import Contract
+from typedflow.schema.effects.base import Argument, Declaration, Effect, Obscured
+from typedflow.schema.nodes import Record, Schema, Unknown
+
+# The value that a constructor's parameter was given, for its name and its declared default.
+Arguments = Callable[[str, object], object]
+
+_EFFECTS = {
+    f"{kind.__module__}.{kind.__name__}": kind
+    for kind in vars(effects).values()
+    if isinstance(kind, type) and issubclass(kind, Effect)
+}
+_OMITTED = (types.TypeOfAny.from_omitted_generics, types.TypeOfAny.from_error)
+
+
+def as_stage(typ: Type | None) -> Instance | None:
+    proper = get_proper_type(typ)
+    if isinstance(proper, types.TypeVarType):
+        return as_stage(proper.upper_bound)
+    return proper if isinstance(proper, Instance) and proper.type.has_base(names.STAGE) else None
+
+
+def arguments_for(stage: Instance, base: str) -> tuple[Type, ...]:
+    """The type arguments that a stage gives one of its bases; none if that is no base of it."""
+    info = next((info for info in stage.type.mro if info.fullname == base), None)
+    return () if info is None else map_instance_to_supertype(stage, info).args
+
+
+def kind_of(info: TypeInfo) -> tuple[str, str]:
+    """The base whose first two arguments are a stage's input and output, and the method that it asks for."""
+    kinds = ((names.PATCH, "apply"), (names.PROCESSOR, "__call__"), (names.PIPELINE, "transform"))
+    return next((kind for kind in kinds if info.has_base(kind[0])), (names.STAGE, "transform"))
+
+
+def method_of(info: TypeInfo) -> FuncDef | None:
+    """The method that the stage's author has written, if it is annotated."""
+    symbol = info.get(kind_of(info)[1])
+    method = symbol.node.func if symbol and isinstance(symbol.node, Decorator) else symbol and symbol.node
+    if not isinstance(method, FuncDef) or method.info.fullname in (*names.KINDS, names.PATCH):
+        return None
+    return method if isinstance(method.type, types.CallableType) and len(method.type.arg_types) > 1 else None
+
+
+def is_omitted(typ: Type) -> bool:
+    proper = get_proper_type(typ)
+    return isinstance(proper, types.AnyType) and proper.type_of_any in _OMITTED
+
+
+def declared_by(stage: Instance, value_of: Arguments = lambda parameter, default: UNSEEN) -> Seen:
+    info = stage.type
+    contract: Contract
+    if info.has_base(names.KEY_STAGE):
+        contract = Edits(_effects(arguments_for(stage, names.KEY_STAGE), value_of))
+    elif info.has_base(names.KEY_COLLATOR):
+        contract = Gathers(_effects(arguments_for(stage, names.KEY_COLLATOR), value_of))
+    elif info.has_base(names.SAMPLE_PROCESSOR) or info.has_base(names.BATCH_PROCESSOR):
+        contract = Untyped(on_records=True, on_samples=info.has_base(names.SAMPLE_PROCESSOR))
+    else:
+        return _typed(_left_generic(stage))
+    return Seen.single(info.name, contract)
+
+
+def _left_generic(stage: Instance) -> Instance:
+    """A generic stage keeps the variables that nothing has filled: each edge fills them."""
+    if stage.type.fullname in (*names.KINDS, names.PATCH) or len(stage.args) != len(
+        stage.type.defn.type_vars
+    ):
+        return stage
+    unfilled = types.AnyType | types.UninhabitedType
+    args = [
+        variable
+        if isinstance(variable, types.TypeVarType) and isinstance(get_proper_type(arg), unfilled)
+        else arg
+        for variable, arg in zip(stage.type.defn.type_vars, stage.args, strict=True)
+    ]
+    return stage if stage.type.has_base(names.COMPOSITE) else stage.copy_modified(args=args)
+
+
+def _typed(stage: Instance) -> Seen:
+    info = stage.type
+    kind, _ = kind_of(info)
+    first, second, *rest = arguments_for(stage, kind)
+    variables = list(info.defn.type_vars)
+    if is_omitted(second):
+        method = method_of(info)
+        if method is None or not isinstance(method.type, types.CallableType):
+            untyped = Patches(nodes.ANYTHING, nodes.ANYTHING) if kind == names.PATCH else Untyped()
+            return Seen.single(info.name, untyped, knows_ports=info.has_base(names.PROCESSOR))
+        first, second, variables = method.type.arg_types[1], method.type.ret_type, list(method.type.variables)
+        second = _element_of(second) if kind == names.PIPELINE else second
+    wants, gives = schema_of(first, variables), schema_of(second, variables)
+    resamples = frozenset(_strings(arguments_for(stage, names.RESAMPLES)))
+    if kind == names.PATCH:
+        return Seen.single(info.name, Patches(wants, gives, _strings(rest), resamples))
+    if kind == names.STAGE:
+        gives = _ports(gives, info.name)
+    knows_ports = kind == names.PROCESSOR or not isinstance(gives, Unknown | nodes.Anything)
+    contract = Maps(wants, gives, resamples, collates=info.has_base(names.COLLATOR))
+    return Seen.single(info.name, contract, knows_ports=knows_ports)
+
+
+def _element_of(container: Type) -> Type:
+    proper = get_proper_type(container)
+    is_list = isinstance(proper, Instance) and proper.type.fullname == nodes.LIST.name
+    return (
+        proper.args[0]
+        if is_list and isinstance(proper, Instance)
+        else types.AnyType(types.TypeOfAny.special_form)
+    )
+
+
+def _ports(result: Schema, stage: str) -> Schema:
+    if not isinstance(result, Record):
+        return Unknown(f"the outputs of {stage} are not declared")
+    streams = {
+        key: value.args[0] if isinstance(value, nodes.Instance) and value.args else nodes.ANYTHING
+        for key, value in result.fields.items()
+    }
+    return Record(streams, ports=True)
+
+
+def blurred(seen: Seen) -> Seen:
+    """Without dtypes and shapes, for a type that mypy may have taken from another stage of the same keys."""
+
+    def blur(schema: Schema) -> Schema:
+        return (
+            nodes.Array(schema.cls) if isinstance(schema, nodes.Array) else nodes.map_children(schema, blur)
+        )
+
+    if not isinstance(contract := seen.contract, Maps):
+        return seen
+    contract = replace(contract, wants=blur(contract.wants), gives=blur(contract.gives))
+    return Seen.single(seen.name, contract, knows_ports=seen.knows_ports)
+
+
+def _literals(typ: Type) -> tuple[object, ...]:
+    return tuple(map(value_in, types.flatten_nested_unions([typ])))
+
+
+def _strings(literals: Sequence[Type]) -> tuple[str, ...]:
+    return tuple(value for typ in literals for value in _literals(typ) if isinstance(value, str))
+
+
+def _effects(markers: Sequence[Type], value_of: Arguments) -> tuple[Effect, ...]:
+    return tuple(_effect(get_proper_type(marker), value_of) for marker in markers)
+
+
+def _effect(marker: types.ProperType, value_of: Arguments) -> Effect:
+    if not isinstance(marker, Instance) or marker.type.fullname not in _EFFECTS:
+        # An effect of a third party's own is code, which the plugin does not run.
+        return Obscured(effects.Drops)
+    return Declaration(_EFFECTS[marker.type.fullname], tuple(map(_argument, marker.args))).bind(value_of)
+
+
+def _argument(typ: Type) -> Argument:
+    proper = get_proper_type(typ)
+    marker = proper.type.fullname if isinstance(proper, Instance) else None
+    parts = proper.args if marker in (names.CONST, names.DEFAULT) and isinstance(proper, Instance) else (typ,)
+    values = [each[0] if len(each) == 1 else each for each in map(_literals, parts)]
+    if marker == names.CONST:
+        return Argument(None, values[0])
+    return Argument(values[0], *values[1:]) if isinstance(values[0], str) else Argument(None)

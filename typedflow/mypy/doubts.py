@@ -1,0 +1,44 @@
+"""Edges that could not be verified, which are reported on request."""
+
+from collections.abc import Iterator, Sequence
+
+from mypy.nodes import Context, Expression
+
+from typedflow.mypy import codes
+from typedflow.mypy.seen import Seen
+from typedflow.mypy.site import Site
+from typedflow.schema.contracts import samples_of
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.nodes import ANY_RECORD
+
+
+def lacks_source(contract: Contract) -> bool:
+    """Whether it starts from a record of which nothing is declared, as a key stage does."""
+    return contract.assumes in (ANY_RECORD, samples_of(ANY_RECORD))
+
+
+def awaits_source(contract: Contract, expression: Context, site: Site) -> bool:
+    """Its doubts may yet be settled, and are reported where it gets its source if they are not."""
+    return lacks_source(contract) and isinstance(expression, Expression) and site.bindings.is_fed(expression)
+
+
+def report_doubts(edges: Sequence[Edge], target: Seen, at: Context, site: Site) -> None:
+    """`edges` lead to the parts of `target`."""
+    if target.is_broken or not site.lists_doubts:
+        return
+    # A composite with a declared input has had its inner edges reported where it was made.
+    inside = lacks_source(target.parts[0].contract)
+    for edge in (inner for outer in edges for inner in outer.walk()) if inside else _entrance(edges[0]):
+        if edge.doubts:
+            report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.doubts, at, site)
+
+
+def _entrance(edge: Edge) -> Iterator[Edge]:
+    yield edge
+    if edge.inner and not edge.doubts:
+        yield from _entrance(edge.inner[0])
+
+
+def report_unverified(where: str, reasons: Sequence[str], at: Context, site: Site) -> None:
+    first, *others = dict.fromkeys(reasons)
+    site.report("\n".join([f"{where}: not verified: {first}", *others]), at, codes.UNVERIFIED)

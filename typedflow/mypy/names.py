@@ -1,0 +1,26 @@
+"""The full names of what the plugin recognizes. It may not import them; a test holds them to the core."""
+
+STAGE = "typedflow.core.stage.Stage"
+PIPELINE = "typedflow.core.kinds.Pipeline"
+PROCESSOR = "typedflow.core.kinds.Processor"
+COLLATOR = "typedflow.core.kinds.Collator"
+FORK = "typedflow.core.kinds.Fork"
+PATCH = "typedflow.core.patch.Patch"
+KEY_STAGE = "typedflow.core.keyed.KeyStage"
+KEY_COLLATOR = "typedflow.core.keyed.KeyCollator"
+SAMPLE_PROCESSOR = "typedflow.core.untyped.SampleProcessor"
+BATCH_PROCESSOR = "typedflow.core.untyped.BatchProcessor"
+COMPOSITE = "typedflow.core.composite.Composite"
+MULTI_STAGE = "typedflow.core.multistage.MultiStagePipeline"
+DAG = "typedflow.core.dag.DAGPipeline"
+PARTITION = "typedflow.core.partition.RandomPartition"
+INPUT = "typedflow.core.wiring.Input"
+OUTPUT = "typedflow.core.wiring.Output"
+SOURCE = "typedflow.core.declared.source"
+STAGE_DECORATOR = "typedflow.core.functions.stage"
+RESAMPLES = "typedflow.schema.effects.base.Resamples"
+CONST = "typedflow.schema.effects.base.Const"
+DEFAULT = "typedflow.schema.effects.base.Default"
+
+# The classes that a pipeline is declared as. Their type arguments are all that is known of it.
+KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, COLLATOR, FORK, MULTI_STAGE, DAG})

@@ -1,0 +1,47 @@
+"""What the plugin knows of a stage beyond its type."""
+
+from dataclasses import dataclass, field
+
+from typedflow.schema.composites import ChainEnd, Sequential, numbered
+from typedflow.schema.contracts import Untyped
+from typedflow.schema.edges import Contract, Step
+
+
+@dataclass(frozen=True)
+class Seen:
+    # The stages of a chain without a name, which a longer chain takes over; otherwise the stage itself.
+    parts: tuple[Step, ...]
+    # A constructor may pass any name, or a dict of outputs, to `Stage.__init__`.
+    knows_name: bool = False
+    knows_ports: bool = True
+    # A mistake in it has been reported, so what follows from that is not.
+    is_broken: bool = False
+    end: ChainEnd | None = field(default=None, compare=False)
+
+    @classmethod
+    def single(
+        cls, name: str, contract: Contract, knows_name: bool = False, knows_ports: bool = True
+    ) -> "Seen":
+        return cls((Step(name, contract),), knows_name, knows_ports)
+
+    @classmethod
+    def broken(cls, name: str) -> "Seen":
+        return cls((Step(name, Untyped()),), knows_ports=False, is_broken=True)
+
+    @property
+    def name(self) -> str:
+        first, last = self.parts[0].name, self.parts[-1].name
+        return first if len(self.parts) == 1 else " >> ".join([first, *["..."] * (len(self.parts) > 2), last])
+
+    @property
+    def contract(self) -> Contract:
+        if len(self.parts) == 1:
+            return self.parts[0].contract
+        names = numbered(part.name for part in self.parts)
+        return Sequential(
+            tuple(Step(name, part.contract) for name, part in zip(names, self.parts, strict=True))
+        )
+
+    @property
+    def step(self) -> Step:
+        return Step(self.name, self.contract)

@@ -1,0 +1,98 @@
+"""The place in a program where a hook runs: what can be looked up from there, and how to report."""
+
+from dataclasses import dataclass, field
+
+from mypy.checker import TypeChecker
+from mypy.errorcodes import ErrorCode
+from mypy.lookup import lookup_fully_qualified
+from mypy.nodes import Context, Expression, RefExpr, Statement, TypeInfo
+from mypy.server.subexpr import get_subexpressions
+from mypy.server.trigger import make_trigger
+from mypy.types import Instance, Type, UnionType, get_proper_type
+
+from typedflow.mypy import codes
+from typedflow.mypy.bindings import Bindings
+from typedflow.mypy.seen import Seen
+from typedflow.schema.errors import WiringError
+
+
+@dataclass
+class Module:
+    """What the plugin remembers of one syntax tree."""
+
+    statements: list[Statement]
+    bindings: Bindings
+    # What each constructor call and each `>>` has made.
+    made: dict[Expression, Seen] = field(default_factory=dict)
+
+
+class Site:
+    def __init__(self, checker: TypeChecker, modules: dict[str, Module]) -> None:
+        self.checker = checker
+        tree = checker.tree
+        module = modules.get(tree.fullname)
+        if module is None or module.statements is not tree.defs:
+            module = modules[tree.fullname] = Module(tree.defs, Bindings(tree))
+        self.bindings = module.bindings
+        self.made = module.made
+
+    def origin_of(self, expression: Expression) -> Expression:
+        function = self.checker.scope.current_function()
+        origin = self.bindings.origin_of(expression, function)
+        if function and origin is not expression and self.checker.options.fine_grained_incremental:
+            for part in get_subexpressions(origin):
+                if isinstance(part, RefExpr) and "." in part.fullname:
+                    self.add_dependency(make_trigger(part.fullname), self.checker.tscope.current_target())
+        return origin
+
+    def type_of(self, expression: Expression, context: Type | None = None) -> Type:
+        """The type that mypy has found; it reports the expression's own errors by itself."""
+        known = self.checker.lookup_type_or_none(expression) if context is None else None
+        if known is not None:
+            return known
+        with self.checker.msg.filter_errors(filter_revealed_type=True), self.checker.local_type_map:
+            return self.checker.get_expression_type(expression, context)
+
+    def lookup_class(self, fullname: str) -> TypeInfo | None:
+        symbol = lookup_fully_qualified(fullname, self.checker.modules)
+        return symbol.node if symbol and isinstance(symbol.node, TypeInfo) else None
+
+    def is_union(self, expression: Expression | None) -> bool:
+        return expression is not None and isinstance(get_proper_type(self.type_of(expression)), UnionType)
+
+    def instance(self, fullname: str, *args: Type) -> Instance:
+        info = self.lookup_class(fullname)
+        assert info is not None
+        return Instance(info, args)
+
+    @property
+    def string(self) -> Instance:
+        return self.checker.named_type("builtins.str")
+
+    def add_dependency(self, trigger: str, target: str) -> None:
+        """Tell the daemon of a dependency that no type shows."""
+        self.checker.tree.plugin_deps.setdefault(trigger, set()).add(target)
+
+    @property
+    def lists_doubts(self) -> bool:
+        return self.checker.errors.is_error_code_enabled(codes.UNVERIFIED)
+
+    def report_error(self, error: WiringError, at: Context) -> None:
+        self.report(str(error), at, codes.BY_NAME[error.code])
+
+    def report(self, message: str, at: Context, code: ErrorCode) -> None:
+        """The first line is the error, and the others are its notes."""
+        checker = self.checker
+        if checker.current_node_deferred or not checker.in_checked_function():
+            return
+        if not checker.errors.is_error_code_enabled(code):
+            return
+        headline, *details = message.splitlines()
+        # A watcher would take the error for a reason to try another overload, and drop it.
+        watchers, checker.errors._watchers = checker.errors._watchers, []
+        try:
+            error = checker.msg.fail(headline, at, code=code)
+            for line in details:
+                checker.msg.note(line, at, parent_error=error)
+        finally:
+            checker.errors._watchers = watchers

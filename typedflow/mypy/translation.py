@@ -1,0 +1,152 @@
+"""mypy's types, translated into the schema as typedflow/core/annotations.py translates annotations."""
+
+import re
+from collections.abc import Collection
+
+from mypy import types
+from mypy.nodes import TypeInfo
+from mypy.types import Type, get_proper_type
+
+from typedflow.mypy.arrays import read_array_tag
+from typedflow.schema import dtypes, nodes
+from typedflow.schema.axes import parse_shape
+from typedflow.schema.errors import InvalidTypeSignatureError
+from typedflow.schema.nodes import (
+    MAX_NESTING,
+    MAX_TYPE_PARTS,
+    Array,
+    Class,
+    Constant,
+    Instance,
+    Record,
+    Schema,
+    Tuple,
+    Unknown,
+    Variable,
+)
+
+_ABSTRACT = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Collection Container Coroutine Generator
+    Hashable ItemsView Iterable Iterator KeysView Mapping MutableMapping MutableSequence MutableSet
+    Reversible Sequence Sized ValuesView"""
+# Where a class lives at run time, if the stubs put it elsewhere.
+RUNTIME_NAMES = {
+    **{f"typing.{name}": f"collections.abc.{name}" for name in _ABSTRACT.split()},
+    "typing.AbstractSet": "collections.abc.Set",
+    "torch._tensor.Tensor": nodes.TENSOR.name,
+    "types.NoneType": nodes.NONE,
+}
+_ARRAYS = {nodes.TENSOR.name: nodes.TENSOR, nodes.NDARRAY.name: nodes.NDARRAY}
+_CALLABLE = Class("collections.abc.Callable", frozenset({nodes.OBJECT}), structural=True)
+_TYPE = Class("builtins.type", frozenset({nodes.OBJECT, _CALLABLE.name}))
+_NUMPY_KINDS = {
+    "floating": ("Float", "float"),
+    "integer": ("Integer", ""),
+    "signedinteger": ("Int", "int"),
+    "unsignedinteger": ("UInt", "uint"),
+}
+
+
+def schema_of(typ: Type, variables: Collection[types.TypeVarLikeType] = ()) -> Schema:
+    """`variables` are those that a generic stage binds afresh on each edge."""
+    return _Translator({variable.id for variable in variables}).translate(typ, ())
+
+
+def class_of(info: TypeInfo) -> Class:
+    name = _runtime_name(info)
+    # Python's numbers belong to `numbers.Real` and the like only by registration, which mypy does not see.
+    structural = info.is_protocol or info.module_name == "numbers"
+    return _ARRAYS.get(name) or Class(name, frozenset(map(_runtime_name, info.mro)), structural)
+
+
+def _runtime_name(info: TypeInfo) -> str:
+    return RUNTIME_NAMES.get(info.fullname) or re.sub(r"@\d+", "", info.fullname)
+
+
+class _Translator:
+    def __init__(self, variables: Collection[types.TypeVarId]) -> None:
+        self._variables = variables
+        self._parts = 0
+
+    def translate(self, typ: Type, within: tuple[Type, ...]) -> Schema:
+        self._parts += 1
+        if len(within) > MAX_NESTING or self._parts > MAX_TYPE_PARTS:
+            return Unknown("its type is too large")
+        if isinstance(typ, types.TypeAliasType) and typ.alias and typ.is_recursive and typ in within:
+            return Unknown(f"{typ.alias.name} is recursive")
+
+        def inner(part: Type) -> Schema:
+            return self.translate(part, (*within, typ))
+
+        match proper := get_proper_type(typ):
+            case types.AnyType():
+                return nodes.ANYTHING
+            case types.NoneType():
+                return Instance(nodes.NONE_TYPE)
+            case types.UninhabitedType():
+                return nodes.ANYTHING if proper.ambiguous else nodes.Union(())
+            case types.UnionType():
+                return nodes.union(map(inner, proper.items))
+            case types.LiteralType():
+                return Constant(proper.value, Instance(class_of(proper.fallback.type)))
+            case types.TypeVarType() if proper.id in self._variables:
+                bound = nodes.union(map(inner, proper.values or [proper.upper_bound]))
+                is_free = isinstance(bound, Instance) and bound.cls.name == nodes.OBJECT
+                return Variable(proper.name, nodes.ANYTHING if is_free else bound)
+            case types.TypedDictType():
+                # The cache sorts the keys, so they are sorted here too.
+                fields = {key: inner(proper.items[key]) for key in sorted(proper.items)}
+                info = None if proper.is_anonymous() else proper.fallback.type
+                name, hint = (_runtime_name(info).rpartition(".")[2], info.fullname) if info else ("", None)
+                return Record(fields, frozenset(fields.keys() - proper.required_keys), name=name, hint=hint)
+            case types.TupleType() if proper.partial_fallback.type.fullname != nodes.TUPLE.name:
+                return inner(proper.partial_fallback)
+            case types.TupleType() if not any(isinstance(item, types.UnpackType) for item in proper.items):
+                return Tuple(tuple(map(inner, proper.items)))
+            case types.TypeType():
+                return Instance(_TYPE)
+            case types.FunctionLike():
+                return Instance(_TYPE if proper.is_type_obj() else _CALLABLE)
+            case types.Instance() if proper.type.fallback_to_any:
+                return Unknown(f"a base class of {proper.type.name} is not known")
+            case types.Instance() if proper.type.is_newtype and isinstance(
+                base := inner(proper.type.bases[0]), Array | Record
+            ):
+                return base
+            case types.Instance():
+                return _array(proper) or Instance(class_of(proper.type), tuple(map(inner, proper.args)))
+        return Unknown(f"the type {proper} is not known here")
+
+
+def _array(instance: types.Instance) -> Array | Unknown | None:
+    cls, tag = class_of(instance.type), read_array_tag(instance)
+    # To jaxtyping, Float[float, ""] is float.
+    if tag is not None and instance.type.module_name != "builtins":
+        sets = [each for name in tag[0].split("&") if (each := dtypes.BY_NAME[name]) is not None]
+        try:
+            shape = None if tag[1] is None else parse_shape(tag[1])
+        except InvalidTypeSignatureError as error:
+            return Unknown(str(error))
+        return Array(cls, frozenset.intersection(*sets) if sets else None, shape)
+    if cls.name in _ARRAYS or not cls.lineage.isdisjoint(_ARRAYS):
+        return Array(cls, _numpy_dtypes(instance.args[1]) if len(instance.args) == 2 else None)
+    return None
+
+
+def _numpy_dtypes(dtype: Type) -> dtypes.DTypes | None:
+    scalar = _first_argument(dtype)
+    if not isinstance(scalar, types.Instance):
+        return None
+    name = scalar.type.name
+    if name in _NUMPY_KINDS:
+        # The stubs write float32 as floating[_32Bit].
+        family, stem = _NUMPY_KINDS[name]
+        width = _first_argument(scalar)
+        if isinstance(width, types.AnyType):
+            return dtypes.BY_NAME[family]
+        name = stem + width.type.name.strip("_Bit") if isinstance(width, types.Instance) else ""
+    return frozenset({name}) if name == "bool" or name in (dtypes.BY_NAME["Num"] or ()) else None
+
+
+def _first_argument(typ: Type) -> types.ProperType | None:
+    proper = get_proper_type(typ)
+    return get_proper_type(proper.args[0]) if isinstance(proper, types.Instance) and proper.args else None
