@@ -1,7 +1,6 @@
 """Refusing what a loader cannot work with, before any data is read."""
 
 import multiprocessing
-import numbers
 from collections.abc import Sized
 from multiprocessing.context import BaseContext
 from typing import Any
@@ -16,11 +15,13 @@ from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed, quoted
 
 
-def whole_number(name: str, given: object, least: int = 0) -> int:
+def whole_number(name: str, given: object, least: int | None = 0) -> int:
     value = plain(given)
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ConfigError(f"{name} must be a whole number, {least} or more, not {given!r}.")
-    return int(value)
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise ConfigError(f"{name} must be a whole number, not {given!r}.")
+    if least is not None and value < least:
+        raise ConfigError(f"{name} must be {least} or more, not {value}.")
+    return value
 
 
 def indexable(dataset: object) -> Sized:
@@ -47,8 +48,10 @@ def collating(pipeline: object) -> Processor[Any, Any]:
 def given_place(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
     if rank is None and world_size is None:
         return None
+    if world_size is None or (rank is None and world_size != 1):
+        raise ConfigError("Give both rank and world_size, or neither to take the process group's.")
     size = whole_number("world_size", world_size, 1)
-    place = whole_number("rank", 0 if rank is None and size == 1 else rank)
+    place = whole_number("rank", rank or 0)
     if place >= size:
         raise ConfigError(f"There is no rank {place} in a world of size {size}: ranks count from 0.")
     return place, size

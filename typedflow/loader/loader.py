@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 from typing_extensions import TypeVar
 
+from typedflow.core.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.loader.arguments import collating, given_place, indexable, start_method, whole_number
 from typedflow.loader.failures import Failure
@@ -81,12 +82,16 @@ class Loader(Generic[Batch]):
         )
         seed = self._pipeline.seed if seed is None else seed
         # Fixed samples must stay the same when a job is started again.
-        self._seed = (0 if fixed_sampling else None) if seed is None else whole_number("seed", seed)
+        self._seed = (
+            (0 if fixed_sampling else None) if seed is None else whole_number("seed", seed, least=None)
+        )
         self._given_place = given_place(rank, world_size)
         if self._given_place and self._given_place[1] > 1 and shuffle and self._seed is None:
             raise ConfigError("Ranks given by hand must all shuffle alike. Give each the same seed=.")
 
         self._tasks = _Tasks()
+        # Its own, or each pass would draw from the global one and so change the model's randomness.
+        self._worker_seeds = torch.Generator()
         options: dict[str, Any] = {
             "num_workers": whole_number("num_workers", num_workers),
             "persistent_workers": persistent_workers,
@@ -103,8 +108,7 @@ class Loader(Generic[Batch]):
             sampler=self._tasks,
             collate_fn=_as_it_is,
             pin_memory=pin_memory,
-            # Its own, or each pass would draw from the global one and so change the model's randomness.
-            generator=torch.Generator(),
+            generator=self._worker_seeds,
             # Left out without workers, so that turning those off needs no other change.
             **(options if num_workers else {}),
         )
@@ -187,12 +191,15 @@ class Loader(Generic[Batch]):
     def _begin_pass(self) -> Cursor:
         if self._cursor.taken:
             self._cursor = Cursor(self._cursor.epoch + 1)
-        cursor, plan = self._cursor, self._plan()
+        cursor, plan, rank = self._cursor, self._plan(), self._place()[0]
         seed = self._settled_seed(plan)
         cursor.taken = True
         self._passes += 1
         self._stats = []
-        self._tasks.make = partial(plan.tasks, self._place()[0], seed, cursor.epoch, cursor.batch)
+        self._worker_seeds.manual_seed(
+            int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
+        )
+        self._tasks.make = partial(plan.tasks, rank, seed, cursor.epoch, cursor.batch)
         return cursor
 
     def _settled_seed(self, plan: Plan) -> int:

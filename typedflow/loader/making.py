@@ -39,7 +39,8 @@ class Maker(Dataset[object]):
     """What the DataLoader takes for a data set: its keys are tasks, and its items whole batches."""
 
     def __init__(self, dataset: Any, pipeline: Stage[Any, Any]) -> None:
-        self._dataset = dataset
+        # Public for a `worker_init_fn`, which reaches it through `get_worker_info().dataset`.
+        self.dataset = dataset
         self._pipeline = pipeline
 
     def __getitem__(self, task: Task) -> object:
@@ -65,18 +66,18 @@ class Maker(Dataset[object]):
         return Made(batch, [reading, *stats] if task.modes.profile else stats)
 
     def _read(self, indices: list[int]) -> list[object]:
-        read_many = getattr(self._dataset, "__getitems__", None)
+        read_many = getattr(self.dataset, "__getitems__", None)
         asked, samples = indices, []
         try:
             if read_many:
                 return list(read_many(indices))
             for index in indices:
                 asked = [index]
-                samples.append(self._dataset[index])
+                samples.append(self.dataset[index])
         except Exception as error:
             # A DataError names its case already.
             if not isinstance(error, DataError):
-                cases = [_case_name(self._dataset, index) or index for index in asked]
+                cases = [_case_name(self.dataset, index) or index for index in asked]
                 error.add_note(f"While reading {_cases(cases)} of the data set.")
             raise
         return samples
@@ -85,7 +86,7 @@ class Maker(Dataset[object]):
         # A sample's own `index` need not be its place in this data set.
         blamed = set(getattr(error, "sample_indices", ()))
         places = [at for at, each in zip(indices, samples, strict=True) if blamed & set(indices_of(each))]
-        names = [name for at in places if (name := _case_name(self._dataset, at))]
+        names = [name for at in places if (name := _case_name(self.dataset, at))]
         if names:
             error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_cases(names)}.")
 

@@ -1,0 +1,180 @@
+import os
+import re
+import signal
+
+import numpy as np
+import pytest
+
+import typedflow
+from tests.aero_data.cases import config_file, write_cases
+from tests.conftest import ROOT
+from typedflow.aero import FileDataset
+
+COUNTS = {"num_surface_points": 4, "num_volume_points": 5}
+
+
+@pytest.fixture
+def cases(tmp_path):
+    write_cases(tmp_path / "cases")
+    return tmp_path / "cases"
+
+
+@pytest.fixture(params=[0, 2], ids=["no workers", "workers"])
+def run(request, cli, cases):
+    def with_config(*arguments, dataset=None, **keys):
+        config = config_file(cases.parent, dataset, **{**COUNTS, **keys})
+        return cli("run", config, "--workers", request.param, *arguments)
+
+    return with_config
+
+
+def rows(finished):
+    assert (finished.code, finished.err) == (0, "")
+    return [" ".join(line.split()) for line in finished.out.splitlines()]
+
+
+def refused(finished, *parts):
+    assert (finished.code, finished.out) == (1, "")
+    assert re.match(r"(Data|Config|Check|Typedflow)Error: ", finished.err)
+    assert "Traceback" not in finished.err
+    assert [part for part in parts if part not in finished.err] == [], finished.err
+
+
+def test_it_prints_the_batch_the_statistics_and_the_speed(run):
+    *shown, speed = rows(run("--batch-size", 2))
+    assert shown == [
+        "First batch",
+        "surface_position float32 [2, 4, 3]",
+        "volume_position float32 [2, 5, 3]",
+        "surface_pressure_target float32 [2, 4, 1]",
+        "volume_velocity_target float32 [2, 5, 3]",
+        "",
+        "Statistics",
+        "none",
+        "",
+    ]
+    assert re.match(r"3 cases in 2 batches, [\d.]+ s: [\d.]+ cases/s\.", speed)
+
+
+def test_statistics_cover_the_whole_pass(run):
+    shown = rows(run(num_surface_points=7, when_short="repeat"))
+    assert "AeroMultistagePipeline_PointSampling_surface_short_samples: 3" in shown
+
+
+def test_the_profile_has_reading_and_every_stage(run):
+    shown = rows(run("--profile", "--batch-size", 2))
+    table = {row.split()[0]: row.split()[1:] for row in shown[shown.index("Profile") + 2 : -2]}
+    assert table["(reading)"][2:] == table["PointSampling_volume"][2:] == ["3", "3"]
+    assert table["AeroMultistagePipeline"][2:] == table["DefaultCollator"][2:] == ["2", "2"]
+    shares = [float(table[name][1].rstrip("%")) for name in ("(reading)", "AeroMultistagePipeline")]
+    assert sum(shares) == pytest.approx(100, abs=0.2)
+
+
+def test_a_split_is_chosen_by_name(run):
+    dataset = {"splits": {"test": ["run_10"]}}
+    assert rows(run("--split", "test", dataset=dataset))[-1].startswith("1 case in 1 batch,")
+    assert rows(run("--split", "train", dataset=dataset))[-1].startswith("2 cases in 2 batches,")
+    refused(run("--split", "tests", dataset=dataset), 'Did you mean "test"?')
+
+
+def test_a_missing_file(run, cases):
+    (cases / "run_2" / "volume_velocity.npy").unlink()
+    refused(run(), '"run_2"', '"volume_velocity"', "dataset.fields")
+
+
+def test_a_missing_array(run, cases):
+    pyvista = pytest.importorskip("pyvista")
+    for case, array in {"run_1": "p", "run_2": "pMean", "run_10": "p"}.items():
+        mesh = pyvista.PolyData(np.load(cases / case / "surface_position.npy"))
+        mesh.point_data[array] = np.ones(6)
+        mesh.save(cases / case / "body.vtp")
+    fields = {"surface_position": "body.vtp", "surface_pressure": {"file": "body.vtp", "array": "p"}}
+    refused(run(dataset={"fields": fields}), '"run_2"', '"surface_pressure"', '"p"', '"pMean"')
+
+
+def test_a_wrong_width(run, cases):
+    np.save(cases / "run_2" / "volume_velocity.npy", np.ones((9, 2), np.float32))
+    refused(run(), '"run_2"', '"volume_velocity"', "data spec")
+
+
+def test_unequal_rows(run, cases):
+    np.save(cases / "run_2" / "surface_pressure.npy", np.ones(5, np.float32))
+    refused(run(), '"run_2"', '"surface_pressure"', '"surface_position"', "5", "6")
+
+
+def shorten(case, count):
+    for key in "surface_position", "surface_pressure":
+        np.save(case / f"{key}.npy", np.load(case / f"{key}.npy")[:count])
+
+
+def test_too_few_rows(run, cases):
+    shorten(cases / "run_2", 3)
+    refused(run("--batch-size", 2), 'case "run_2"', '"surface_position"', "when_short")
+    assert rows(run("--batch-size", 2, when_short="repeat"))
+
+
+def test_cases_that_cannot_be_stacked(run, cases):
+    shorten(cases / "run_2", 3)
+    refused(
+        run("--batch-size", 2, when_short="all"), '"run_1", "run_2"', '"surface_position"', "batch size of 1"
+    )
+    assert rows(run(when_short="all"))
+
+
+def test_an_unknown_config_key(run):
+    refused(run(num_surface_point=4), '"num_surface_point"', 'Did you mean "num_surface_points"?')
+
+
+def test_contradictory_counts(run):
+    refused(run(num_supernodes=5, num_surface_queries=2), "num_supernodes", "num_surface_points")
+
+
+def test_nan_is_found_in_debug_mode(run, cases):
+    assert rows(run("--debug"))
+    pressure = np.ones(6, np.float32)
+    pressure[4] = np.nan
+    np.save(cases / "run_10" / "surface_pressure.npy", pressure)
+    assert rows(run())
+    refused(run("--debug", "--batch-size", 2), 'case "run_10"', "surface_pressure", "NaN", "row 4")
+    with typedflow.debug():
+        refused(run(), "NaN")
+
+
+def test_a_config_without_cases_or_counts(cli, run, tmp_path):
+    refused(cli("run", tmp_path / "absent.yaml"), "absent.yaml")
+    refused(run(dataset={"root": "nowhere"}), "dataset.root")
+    refused(run(num_surface_points=0, num_volume_points=0), "num_surface_points")
+
+
+def test_a_killed_worker(cli, cases, monkeypatch):
+    parent = os.getpid()
+
+    def die(self, index):
+        assert os.getpid() != parent
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr(FileDataset, "__getitem__", die)
+    refused(cli("run", config_file(cases.parent, **COUNTS), "--workers", 1), "memory", "--workers")
+
+
+@pytest.mark.parametrize("arguments", [("--batch-size", 0), ("--workers", -1)])
+def test_a_wrong_call(cli, arguments):
+    assert cli("run", "config.yaml", *arguments).code == 2
+
+
+@pytest.mark.parametrize("flags", [(), ("--debug",)])
+@pytest.mark.parametrize(
+    ("name", "row", "count"),
+    [
+        ("ahmedml", "surface_friction_target float32 [2, 2048, 3]", "5 cases"),
+        ("cavity", "volume_velocity_target float32 [1, 256, 3]", "1 case"),
+        ("naca0012_points", "volume_position float32 [2, 1024, 3]", "5 cases"),
+        ("naca0012_upt", "surface_position_supernode_idx int64 [64]", "5 cases"),
+        ("naca0012_abupt", "geometry_batch_idx int64 [256]", "5 cases"),
+    ],
+)
+def test_the_example_configs_run_on_real_files(cli, shared_data, name, row, count, flags):
+    pytest.importorskip("pyvista")
+    shown = rows(cli("run", ROOT / "examples" / "configs" / f"{name}.yaml", "--batch-size", 2, *flags))
+    assert row in shown
+    assert shown[-1].startswith(f"{count} in ")

@@ -1,0 +1,139 @@
+import json
+from itertools import islice
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.loader.things import Logged, as_lists, clouds, flat, indices, jitter, sampling
+from typedflow import ConfigError
+from typedflow.loader import Loader
+
+
+def build(size=7, **options):
+    return Loader(clouds(size), sampling(None, jitter), **{"batch_size": 2, "shuffle": True, **options})
+
+
+def through_json(state):
+    return json.loads(json.dumps(state))
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2, "persistent_workers": True}])
+@pytest.mark.parametrize("seed", [5, None])
+def test_a_state_from_any_step_resumes_at_the_next(seed, options):
+    loader, states, batches = build(seed=seed, **options), [], []
+    list(loader)
+    for batch in loader:
+        states.append(through_json(loader.state_dict()))
+        batches += as_lists([batch])
+    following = as_lists(loader)
+    for consumed, state in enumerate(states, 1):
+        resumed = build(seed=seed, **(options if consumed == 2 else {}))
+        resumed.load_state_dict(state)
+        assert resumed.state_dict() == state
+        assert as_lists(resumed) == batches[consumed:]
+        assert as_lists(resumed) == following
+
+
+def test_a_state_from_between_passes_resumes_with_the_next_epoch():
+    loader, resumed = build(), build()
+    list(loader)
+    resumed.load_state_dict(loader.state_dict())
+    assert resumed.epoch == 1
+    assert as_lists(resumed) == as_lists(loader) != []
+
+
+def test_a_state_from_before_the_first_pass_resumes_from_the_start():
+    loader, resumed = build(seed=1), build(seed=1)
+    resumed.load_state_dict(loader.state_dict())
+    assert as_lists(resumed) == as_lists(loader) != []
+
+
+def test_a_resumed_pass_can_be_resumed_again():
+    whole, state, batches = as_lists(build(seed=1)), build(seed=1).state_dict(), []
+    for _ in whole:
+        loader = build(seed=1)
+        loader.load_state_dict(state)
+        batches += as_lists(islice(loader, 1))
+        state = loader.state_dict()
+    assert batches == whole
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_earlier_samples_are_not_read(tmp_path, workers):
+    loader = Loader(clouds(8), sampling(), 2, True, workers)
+    earlier = flat(indices(islice(loader, 2)))
+    resumed = Loader(Logged(tmp_path / "log"), sampling(), 2, True, workers)
+    resumed.load_state_dict(loader.state_dict())
+    list(resumed)
+    assert sorted([*earlier, *map(int, (tmp_path / "log").read_text().split())]) == list(range(8))
+
+
+@pytest.mark.parametrize(("epoch", "batches"), [(0, 1), (1, 4)])
+def test_set_epoch_keeps_the_loaded_place_only_in_its_own_epoch(epoch, batches):
+    loader, resumed = build(), build()
+    list(islice(loader, 3))
+    resumed.load_state_dict(loader.state_dict())
+    resumed.set_epoch(epoch)
+    assert len(list(resumed)) == batches
+
+
+def test_a_state_fits_into_a_checkpoint_of_weights_only(tmp_path):
+    loader = build()
+    next(iter(loader))
+    torch.save(loader.state_dict(), tmp_path / "checkpoint.pt")
+    assert torch.load(tmp_path / "checkpoint.pt", weights_only=True) == loader.state_dict()
+
+
+def test_version_1_still_resumes_at_the_same_samples():
+    state = json.loads(Path(__file__).with_name("state_version_1.json").read_text())
+    loader = build()
+    loader.load_state_dict(state)
+    assert loader.state_dict() == state
+    assert indices(loader) == [[1, 2], [5, 6], [4]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"size": 8}, "dataset_size was 7 and is now 8"),
+        ({"batch_size": 3}, "batch_size was 2 and is now 3"),
+        ({"shuffle": False}, "shuffle was True and is now False"),
+        ({"drop_last": True}, "drop_last was False"),
+        ({"fixed_sampling": True}, "fixed_sampling was False"),
+        ({"seed": 2}, "seed was 1 and is now 2"),
+        ({"rank": 0, "world_size": 2}, "world_size was 1 and is now 2"),
+    ],
+)
+def test_the_state_of_another_loader_is_refused(options, message):
+    with pytest.raises(ConfigError, match=message):
+        build(**{"seed": 1, **options}).load_state_dict(build(seed=1).state_dict())
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": None}, "not the state of a Loader"),
+        ({"version": 2}, "has version 2"),
+        ({"settings": []}, '"settings" cannot be'),
+        ({"epoch": -1}, '"epoch" cannot be -1'),
+        ({"batch": 5}, '"batch" cannot be 5'),
+        ({"batch": True}, '"batch" cannot be True'),
+        ({"drawn_seed": "1"}, '"drawn_seed" cannot be'),
+    ],
+)
+def test_a_damaged_state_is_refused_and_changes_nothing(changes, message):
+    loader = build()
+    list(loader)
+    state = loader.state_dict()
+    with pytest.raises(ConfigError, match=message):
+        loader.load_state_dict({**state, "epoch": 9, **changes})
+    assert loader.state_dict() == state
+
+
+@pytest.mark.parametrize("key", build().state_dict())
+def test_every_key_of_a_state_is_needed(key):
+    state = build().state_dict()
+    del state[key]
+    with pytest.raises(ConfigError):
+        build().load_state_dict(state)
