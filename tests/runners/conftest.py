@@ -6,9 +6,10 @@ def dask_client():
     import dask
     from distributed import Client, LocalCluster
 
-    # Each allowed failure costs a worker's restart.
+    # Each allowed failure costs a worker's restart, and fetching from a dead worker costs the timeout.
+    settings = {"distributed.scheduler.allowed-failures": 1, "distributed.comm.timeouts.connect": "6s"}
     with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        dask.config.set(settings),
         LocalCluster(host="127.0.0.1", dashboard_address=None, n_workers=2, threads_per_worker=1) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -1,5 +1,6 @@
 """Work for other processes, which import this module by name and so should find it light."""
 
+import multiprocessing.connection
 import os
 import signal
 from pathlib import Path
@@ -39,4 +40,14 @@ def die_once_on_three(marker, number):
 def die_on_three(number):
     if number == 3:
         os.kill(os.getpid(), signal.SIGKILL)
+    return number
+
+
+def die_while_sending_three(marker, number):
+    def send_half(connection, data):
+        os.write(connection.fileno(), bytes(data)[: len(data) // 2])
+        die_once(marker)
+
+    if number == 3 and not marker.exists():
+        multiprocessing.connection.Connection._send = send_half
     return number

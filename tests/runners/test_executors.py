@@ -1,6 +1,7 @@
 import itertools
 import multiprocessing
 import socket
+import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -79,6 +80,13 @@ def test_a_killed_worker_loses_and_duplicates_nothing(executor, tmp_path):
     assert list(ordered_map(jobs.square, range(3), executor=executor)) == [0, 1, 4]
 
 
+def test_a_worker_killed_while_it_sends_its_result(tmp_path):
+    job = partial(jobs.die_while_sending_three, tmp_path / "died")
+    with open_executor(2) as pool:
+        assert list(ordered_map(job, range(12), executor=pool)) == list(range(12))
+    assert (tmp_path / "died").exists()
+
+
 @pytest.mark.parametrize("executor", ["processes", "dask"], indirect=True)
 def test_an_item_that_always_kills_its_worker_is_named(executor):
     results = ordered_map(jobs.die_on_three, range(9), executor=executor, describe="case {}".format)
@@ -119,3 +127,13 @@ def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(MissingExtraError, match='"dask" extra'), open_executor(scheduler="unused"):
         pass
+
+
+def test_workers_end_when_their_parent_is_killed():
+    script = (
+        "import os; from typedflow.runners.executors import open_executor\n"
+        "with open_executor(1) as pool: print(pool.submit(abs, -1).result(), flush=True); os._exit(9)"
+    )
+    # The pipe stays open for as long as any worker lives.
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60, check=False)
+    assert (done.returncode, done.stdout) == (9, b"1\n")

@@ -36,7 +36,7 @@ def open_executor(workers: int = 0, scheduler: str | None = None) -> Iterator[Ex
         with _connect(scheduler) as client:
             yield client
     elif workers:
-        from typedflow.runners.workers import local_pool
+        from typedflow.runners.pools import local_pool
 
         with local_pool(workers) as pool:
             yield pool
@@ -118,8 +118,8 @@ class _Window(Generic[Item, Result]):
             yield _naming(item, self._describe, pending.result)
             return
         # A death takes innocent items with it. Only running them one at a time tells which is guilty.
-        self._workers.recover()
         lost = [self._workers.was_lost(pending) for _, pending in self._flying]
+        self._workers.recover()
         for again in lost:
             item, pending = self._flying.popleft()
             yield _naming(item, self._describe, (self._run_alone(item) if again else pending).result)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
-import pickle
-import signal
 import sys
-import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from typedflow.schema.errors import ConfigError, TypedflowError
+from typedflow.runners import pools
+from typedflow.schema.errors import ConfigError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -82,38 +78,24 @@ class _AnyExecutor(Workers):
 
 
 class _Processes(_AnyExecutor):
-    """One death breaks a process pool for good, so a pool with the same settings takes its place."""
+    """One death breaks a process pool for good, so another takes its place."""
 
     attempts = MAX_ATTEMPTS
-
-    def __init__(self, pool: ProcessPoolExecutor) -> None:
-        super().__init__(pool)
-        self._original: Any = pool  # A pool has no public way to read its settings.
+    _executor: ProcessPoolExecutor
+    _replaced = False
 
     def submit(self, job: Callable[[], Result]) -> Pending[Result]:
-        try:
-            return self._executor.submit(_run_in_process, job)
-        except BrokenExecutor as error:
-            failed: Future[Result] = Future()
-            failed.set_exception(error)
-            return failed
+        return pools.submit(self._executor, job)
 
     def was_lost(self, pending: Pending[object]) -> bool:
-        return isinstance(pending.exception(), BrokenExecutor)
+        assert isinstance(pending, Future)
+        return pools.was_lost(self._executor, pending)
 
     def recover(self) -> None:
-        self._executor.shutdown()
-        old = self._original
-        self._executor = ProcessPoolExecutor(
-            old._max_workers,
-            old._mp_context,
-            old._initializer,
-            old._initargs,
-            max_tasks_per_child=old._max_tasks_per_child,
-        )
+        self._executor, self._replaced = pools.successor(self._executor), True
 
     def close(self) -> None:
-        if self._executor is not self._original:
+        if self._replaced:
             self._executor.shutdown(cancel_futures=True)
 
 
@@ -134,8 +116,7 @@ class _Cluster(Workers):
 
     def submit(self, job: Callable[[], Result]) -> Pending[Result]:
         # The item stays inside the job: Dask would search an argument for tasks and keys.
-        pending: Pending[Result] = self._client.submit(job, key=f"typedflow-{uuid.uuid4().hex}")
-        return pending
+        return _Fetched(self._client.submit(job, key=f"typedflow-{uuid.uuid4().hex}"))
 
     def was_lost(self, pending: Pending[object]) -> bool:
         from distributed import KilledWorker
@@ -143,54 +124,24 @@ class _Cluster(Workers):
         return isinstance(pending.exception(), KilledWorker)
 
 
-@contextmanager
-def local_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
-    # Forking a process that has used torch's or VTK's threads can deadlock.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _prepare_process)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
+class _Fetched(Generic[Result]):
+    """A Dask result stays on its worker, where a death can still take it. A job ends when fetched."""
 
+    def __init__(self, remote: Pending[Result]) -> None:
+        self._remote = remote
+        self._local: Future[Result] = Future()
 
-_busy = False
-_interrupted = False
+    def exception(self) -> BaseException | None:
+        if not self._local.done():
+            try:
+                self._local.set_result(self._remote.result())
+            except Exception as error:
+                self._local.set_exception(error)
+        return self._local.exception()
 
+    def result(self) -> Result:
+        self.exception()
+        return self._local.result()
 
-def _prepare_process() -> None:
-    signal.signal(signal.SIGINT, _interrupt)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _interrupt(*_: object) -> None:
-    """Ctrl-C unwinds a running job, which removes its partial files; an idle worker prints nothing."""
-    global _interrupted
-    _interrupted = True
-    if _busy:
-        raise KeyboardInterrupt
-
-
-def _exit_with_parent() -> None:
-    """A pool's workers would otherwise wait for ever on a parent that was killed."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _run_in_process(job: Callable[[], Result]) -> Result:
-    global _busy
-    try:
-        _busy = True
-        if _interrupted:
-            raise KeyboardInterrupt
-        return job()
-    except Exception as error:
-        # An exception that cannot be unpickled breaks the pool, and would pass for a death.
-        try:
-            pickle.loads(pickle.dumps(error))
-        except Exception:
-            lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
-            raise TypedflowError("\n".join(lines)) from error
-        raise
-    finally:
-        _busy = False
+    def cancel(self) -> object:
+        return self._remote.cancel()

@@ -1,0 +1,25 @@
+"""Running a snippet in a process with little memory and time."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+EXTRA_MEBIBYTES = 200
+SECONDS = 60
+
+# Libraries reserve much address space, so the cap counts from where the imports leave it.
+_CAP = f"""
+import resource
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + {EXTRA_MEBIBYTES} * 2**20,) * 2)
+"""
+
+
+def run_capped(imports, code, *arguments):
+    if sys.platform != "linux":
+        pytest.skip("the cap on memory needs Linux")
+    script = "\n".join(["import sys", imports, _CAP, textwrap.dedent(code)])
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, check=False)
