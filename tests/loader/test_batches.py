@@ -22,6 +22,7 @@ from tests.loader.things import (
 )
 from typedflow import Collator, ConfigError, Processor, RandomPartition, TypedflowError
 from typedflow.loader import Loader
+from typedflow.loader.packing import MAX_COPIED_BYTES
 
 FORK = {"num_workers": 2, "multiprocessing_context": "fork"}
 WORKERS = [{"num_workers": 1}, FORK, {**FORK, "persistent_workers": True, "prefetch_factor": 3}]
@@ -210,6 +211,29 @@ def test_persistent_workers_are_kept_and_serve_one_pass_at_a_time():
 def test_other_loaders_serve_two_passes_at_once():
     loader = Loader(clouds(2), sampling())
     assert [(a["epoch"], b["epoch"]) for a, b in zip(loader, loader, strict=True)] == [(0, 1)] * 2
+
+
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")
+def test_tensors_of_every_kind_leave_a_worker_unchanged():
+    def kinds(samples):
+        grid = torch.arange(12.0).reshape(3, 4)
+        return {
+            "large": torch.ones(MAX_COPIED_BYTES // 4 + 1),
+            "small": grid,
+            "strided": grid.T[::2],
+            "expanded": grid[0].expand(2, 4),
+            "scalar": torch.tensor(True),
+            "empty": torch.zeros(0, 3),
+            "bfloat16": grid.bfloat16(),
+            "sparse": grid.to_sparse(),
+            "learnt": grid.clone().requires_grad_(),
+        }
+
+    [batch] = Loader([0], kinds, num_workers=1)
+    torch.testing.assert_close(batch, kinds([]), rtol=0, atol=0)
+    assert batch["learnt"].requires_grad
+    assert batch["large"].is_shared()
+    assert not batch["small"].is_shared()
 
 
 def test_worker_options_do_no_harm_without_workers():

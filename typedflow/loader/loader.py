@@ -48,7 +48,7 @@ class Loader(Generic[Batch]):
 
     def __init__(
         self,
-        dataset: Dataset[Sample] | Indexed[Sample] | Dataset[dict[str, Any]] | Indexed[dict[str, Any]],
+        dataset: Dataset[Sample | dict[str, Any]] | Indexed[Sample | dict[str, Any]],
         pipeline: Callable[[list[Sample]], Batch],
         batch_size: int = 1,
         shuffle: bool = False,

@@ -1,13 +1,10 @@
 """Making one batch, in this process or in a worker."""
 
 import copy
-import pickle
 import random
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +18,7 @@ from typedflow.core.running import run_item
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.loader.failures import Failure
+from typedflow.loader.packing import packed
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -99,31 +97,9 @@ class WorkerMaker(Maker):
         vars(self._pipeline).pop("_debug_sender", None)
         try:
             with debug(task.modes.debug), profile(task.modes.profile):
-                return _packed(self._make(task))
+                return packed(self._make(task))
         except Exception as error:
             return Failure.of(error)
-
-
-@dataclass(frozen=True)
-class _Packed:
-    """Unpickles as what was packed."""
-
-    pickled: bytes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (self.pickled,)
-
-
-def _packed(made: Made) -> _Packed:
-    # The queue would pickle in a thread of its own, where a failure is only printed and the loader hangs.
-    try:
-        return _Packed(bytes(ForkingPickler.dumps(made)))
-    except Exception as error:
-        error.add_note(
-            "While sending a batch out of a worker. It must pickle, and its tensors must fit into shared "
-            "memory (/dev/shm); num_workers=0 needs neither."
-        )
-        raise
 
 
 def _labelled(sample: object, index: int, epoch: int) -> object:
@@ -156,11 +132,11 @@ def _seed_global_generators(task: Task) -> None:
 
 @contextmanager
 def _global_generators_kept() -> Iterator[None]:
-    of_torch, of_numpy, of_python = (
-        torch.get_rng_state(),
-        np.random.get_state(legacy=False),
-        random.getstate(),
-    )
+    of_torch, of_python = torch.get_rng_state(), random.getstate()
+    of_numpy: Any = np.random.get_state(legacy=False)
+    if of_numpy["bit_generator"] == "MT19937":
+        # NumPy reads the key back word by word, which is several times faster from a list.
+        of_numpy["state"]["key"] = of_numpy["state"]["key"].tolist()
     try:
         yield
     finally:
