@@ -122,6 +122,22 @@ class Stage(ABC, Generic[In, Result]):
         self._reports.used = True
         self._reports.latest.stats = stats
 
+    # Pictures are made of all kinds of stage, so their modules need this one first.
+    def __repr__(self) -> str:
+        from typedflow.core.pictures.outline import representation
+
+        return representation(self)
+
+    def __str__(self) -> str:
+        from typedflow.core.pictures.outline import outline
+
+        return outline(self)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        from typedflow.core.pictures.notebook import mime_bundle
+
+        return mime_bundle(self)
+
     def __getstate__(self) -> dict[str, Any]:
         state = configuration(self)
         if current_modes().debug:

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from typedflow.cli.options import user_path
+from typedflow.cli.targets import Sources, built, read_target
+from typedflow.core.files import atomic_path
+from typedflow.core.pictures.diagram import Diagram, diagram_of
+from typedflow.core.pictures.dot import as_dot, as_image
+from typedflow.core.pictures.mermaid import as_mermaid
+from typedflow.schema.errors import ConfigError
+
+_TEXTS = {".mmd": as_mermaid, ".mermaid": as_mermaid, ".dot": as_dot, ".gv": as_dot}
+_SUFFIXES = (*_TEXTS, ".svg", ".png", ".pdf")
+
+
+def command(
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="module:name, file.py:name or a pipeline config.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            parser=user_path,
+            metavar="FILE",
+            help=f"The picture: {', '.join(_SUFFIXES)}. Without it, the pipeline is printed as text.",
+        ),
+    ] = None,
+) -> None:
+    """Draw a pipeline, with the types on its edges."""
+    if output is not None and output.suffix.lower() not in _SUFFIXES:
+        raise typer.BadParameter(f"its suffix must be one of {', '.join(_SUFFIXES)}.", param_hint="--output")
+    named = read_target(target)
+    if isinstance(named, Sources):
+        example = named.path / "file.py" if named.path.is_dir() else named.path
+        raise ConfigError(f"{target} may hold many pipelines. Name one, as in {example}:pipeline.")
+    with built(named) as stage:
+        text, diagram = str(stage), diagram_of(stage)
+    if output is None:
+        print(text)
+        return
+    content = _picture(diagram, output.suffix.lower())
+    with atomic_path(output) as partial:
+        partial.write_bytes(content)
+    print(f"Wrote {output}.")
+
+
+def _picture(diagram: Diagram, suffix: str) -> bytes:
+    return _TEXTS[suffix](diagram).encode() if suffix in _TEXTS else as_image(diagram, suffix[1:])

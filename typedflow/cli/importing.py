@@ -1,0 +1,158 @@
+"""Finding the stage that `module:name` or `file.py:name` stands for. This runs the user's module."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import typedflow
+from typedflow.core.stage import Stage
+from typedflow.schema.errors import ConfigError, TypedflowError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+
+_LIBRARIES = (
+    Path(typedflow.__file__).parent,
+    *(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")),
+)
+
+
+@dataclass(frozen=True)
+class Named:
+    # A file, or the name of a module.
+    module: Path | str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.module}:{self.name}"
+
+
+class BuildError(TypedflowError):
+    """The user's code raised `error` while it was imported, or while it built the stage."""
+
+    def __init__(self, target: Named, error: BaseException) -> None:
+        self.error = error
+        self.file, self.line = _origin(error)
+        self.reason = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+        super().__init__(f"{f'{self.file}:{self.line}' if self.file else target}: {self.reason}")
+
+
+@contextmanager
+def imported_stage(target: Named) -> Iterator[Stage[Any, Any]]:
+    """The stage of that name, or the one that a function or class of that name makes without arguments."""
+    roots = [_package_root(target.module)] if isinstance(target.module, Path) else []
+    # What the module prints must not end up in a report.
+    with _importing_from([*roots, Path.cwd()]), redirect_stdout(sys.stderr):
+        with _running(target):
+            module = _module(target.module)
+        found = _attribute(module, target)
+        if not isinstance(found, Stage) and _takes_no_arguments(found):
+            with _running(target):
+                found = found()
+        if not isinstance(found, Stage):
+            raise ConfigError(
+                f"{target} is no stage, but of type {type(found).__name__}. Name a stage, or a "
+                f"function that takes no arguments and returns one. {_stages_of(module)}"
+            )
+        yield found
+
+
+def file_of(target: Named) -> Path | None:
+    """The file of a target, while it is imported."""
+    if isinstance(target.module, Path):
+        return target.module
+    file = getattr(sys.modules.get(target.module), "__file__", None)
+    return Path(file) if file else None
+
+
+@contextmanager
+def _running(target: Named) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise BuildError(target, error) from None
+
+
+@contextmanager
+def _importing_from(folders: list[Path]) -> Iterator[None]:
+    """Afterwards their modules are forgotten, as the next target may have a `schemas.py` of its own."""
+    search_path, known = sys.path.copy(), set(sys.modules)
+    sys.path[:0] = map(str, folders)
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        loaded = sys.modules.keys() - known
+        local = {name for name in loaded if "." not in name and _lies_in(sys.modules[name], folders)}
+        for name in loaded:
+            if name.partition(".")[0] in local:
+                del sys.modules[name]
+        sys.path[:] = search_path
+
+
+def _lies_in(module: ModuleType, folders: list[Path]) -> bool:
+    spec = getattr(module, "__spec__", None)
+    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    return any(place and Path(place).parent in folders for place in places)
+
+
+def _package_root(file: Path) -> Path:
+    return next(folder for folder in file.resolve().parents if not (folder / "__init__.py").is_file())
+
+
+def _module(named: Path | str) -> ModuleType:
+    if isinstance(named, str):
+        return importlib.import_module(named)
+    file = named.resolve()
+    parts = file.relative_to(_package_root(file)).with_suffix("").parts
+    if len(parts) > 1:
+        return importlib.import_module(".".join(parts).removesuffix(".__init__"))
+    # A script may be named like a module that is loaded already, or have dots in its name.
+    name = file.stem if file.stem.isidentifier() and file.stem not in sys.modules else "__target__"
+    spec = importlib.util.spec_from_file_location(name, file)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{named} is not a Python file.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _attribute(module: ModuleType, target: Named) -> Any:
+    found: object = module
+    for part in target.name.split("."):
+        if not hasattr(found, part):
+            fix = did_you_mean(part, dir(found)) or f" {_stages_of(module)}"
+            raise ConfigError(f"{target.module} has no {quoted(target.name)}.{fix}")
+        found = getattr(found, part)
+    return found
+
+
+def _stages_of(module: ModuleType) -> str:
+    names = [name for name, value in vars(module).items() if isinstance(value, Stage)]
+    return f"Stages in that module: {listed(names)}."
+
+
+def _takes_no_arguments(candidate: Any) -> bool:
+    try:
+        inspect.signature(candidate).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _origin(error: BaseException) -> tuple[Path | None, int | None]:
+    """The innermost line of the user's own code."""
+    if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
+        return Path(error.filename), error.lineno
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        if file.is_file() and not any(map(file.is_relative_to, _LIBRARIES)):
+            return file, frame.lineno
+    return None, None

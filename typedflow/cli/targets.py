@@ -1,0 +1,70 @@
+"""What a TARGET on the command line names, and the pipeline that it builds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from typedflow.cli.importing import Named, imported_stage
+from typedflow.cli.options import user_path
+from typedflow.core.stage import Stage
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import did_you_mean
+
+_PYTHON = (".py", ".pyi")
+_FORMS = "Name a .py file, a folder, a .yaml config, module:name or file.py:name."
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A Python file, or a folder of them."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+
+
+Target: TypeAlias = Sources | Config | Named
+
+
+def read_target(text: str) -> Target:
+    holder, _, name = text.rpartition(":")
+    path = user_path(text)
+    if holder and not path.exists() and _is_dotted(name):
+        if holder.endswith(".py") or not _is_dotted(holder):
+            return Named(_existing(user_path(holder)), name)
+        return Named(holder, name)
+    if _existing(path).is_dir() and not any(each.suffix in _PYTHON for each in path.rglob("*.py*")):
+        raise ConfigError(f"{path} holds no Python file. Name configs one by one, as in {path / '*.yaml'}.")
+    if path.is_dir() or path.suffix in _PYTHON:
+        return Sources(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return Config(path)
+    raise ConfigError(f"{path} is neither Python nor YAML. {_FORMS}")
+
+
+@contextmanager
+def built(target: Config | Named) -> Iterator[Stage[Any, Any]]:
+    """The pipeline of a target. No data file is opened for it."""
+    if isinstance(target, Named):
+        with imported_stage(target) as stage:
+            yield stage
+    else:
+        from typedflow.aero import AeroConfig, AeroMultistagePipeline
+
+        yield AeroMultistagePipeline(AeroConfig.load(target.path))
+
+
+def _is_dotted(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise ConfigError(f"{path} does not exist.{did_you_mean(path.name, beside) or f' {_FORMS}'}")
+    return path
