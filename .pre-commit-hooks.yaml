@@ -1,0 +1,10 @@
+- id: typedflow-check
+  name: typedflow check
+  description: Check the keys, dtypes and shapes of pipelines, and that generated schemas are current.
+  entry: typedflow check
+  # It must see the project's own packages, so it runs in the project's environment.
+  language: system
+  # An edit in one file can break an edge in another, so it checks its targets, not the staged files.
+  pass_filenames: false
+  args: ["."]
+  types_or: [python, pyi, yaml]

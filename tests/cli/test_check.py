@@ -1,0 +1,243 @@
+"""Build checks and reports. Those that run mypy are in test_check_paths.py."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.conftest import ROOT
+
+STAGES = """\
+from typedflow import source, stage
+
+@stage
+def length(text: str) -> int:
+    return len(text)
+
+"""
+SPEC = "position_dim: 3\ndomains:\n  surface: {output_dims: {pressure: 1}}\n"
+CONFIG = "data_specs: specs.yaml\nnum_surface_points: 8\n"
+
+
+@pytest.fixture(autouse=True)
+def _project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("good.py", STAGES + "pipeline = source(str) >> length\n")
+    write("bad.py", STAGES + "pipeline = source(bytes) >> length\n")
+    write("loose.py", STAGES + "pipeline = source(str) >> length >> abs\n")
+    write("specs.yaml", SPEC)
+    write("car.yaml", CONFIG)
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text, encoding="utf-8")
+
+
+@pytest.fixture
+def findings(cli):
+    def run(*targets):
+        done = cli("check", *targets, "--format", "json")
+        report = json.loads(done.out)
+        assert done.code == (0 if report["passed"] else 1)
+        return report["findings"]
+
+    return run
+
+
+@pytest.mark.parametrize("target", ["good:pipeline", "good.py:pipeline", "car.yaml", "specs.yaml"])
+def test_a_sound_target_passes_strictly(cli, target):
+    done = cli("check", target, "--strict")
+    assert (done.code, done.out) == (0, "Passed: 0 errors and 0 unverified edges in 1 target.\n")
+
+
+@pytest.mark.parametrize("target", ["bad:pipeline", "bad.py:pipeline"])
+def test_a_bad_edge_is_reported_on_its_line(cli, target):
+    done = cli("check", target)
+    assert done.code == 1
+    assert done.out.splitlines() == [
+        "bad.py:7: error: TypeMismatchException: source -> length: the type does not fit  [typedflow-type]",
+        "  |   the value  bytes",
+        "  | length needs str.",
+        "Failed: 1 error and 0 unverified edges in 1 target.",
+    ]
+
+
+def test_unverified_edges_are_listed_and_fail_only_strictly(cli):
+    lenient, strict = cli("check", "loose:pipeline"), cli("check", "loose:pipeline", "--strict")
+    assert (lenient.code, strict.code) == (0, 1)
+    assert lenient.out.startswith("loose.py:7: warning: length -> abs: not verified: abs is untyped")
+    assert strict.out.startswith("loose.py:7: error: length -> abs: not verified: abs is untyped")
+
+
+def test_unverified_edges_inside_composites_have_their_path(findings):
+    write("deep.py", STAGES + 'pipeline = source(str) >> (length >> abs).named("inner")\n')
+    assert [each["message"] for each in findings("deep:pipeline")] == [
+        "length -> inner/abs: not verified: abs is untyped"
+    ]
+
+
+def test_a_batch_type_that_cannot_be_verified(findings):
+    job = """\
+from typing import TypedDict
+from jaxtyping import Float32
+from torch import Tensor
+from typedflow.aero import AeroConfig, AeroMultistagePipeline
+
+Batch = TypedDict("Batch", {{"surface_position": Float32[Tensor, "{} 8 3"]}})
+pipeline = AeroMultistagePipeline(AeroConfig.load("car.yaml"), batch=Batch, name="aero")
+"""
+    write("named.py", job.format("b"))
+    write("fixed.py", job.format("4"))
+    (found,) = findings("named.py:pipeline", "fixed.py:pipeline")
+    assert found["file"] == "fixed.py"
+    assert found["message"].startswith("aero -> output: not verified")
+
+
+def test_version_1_of_the_json_report(cli):
+    done = cli("check", "bad:pipeline", "loose:pipeline", "good:pipeline", "--format", "json")
+    assert json.loads(done.out) == json.loads(Path(__file__).with_name("check_report_1.json").read_text())
+
+
+def test_annotations_for_github(cli):
+    lines = cli("check", "bad:pipeline", "loose:pipeline", "--format", "github").out.splitlines()
+    assert lines[0] == (
+        "::error file=bad.py,line=7,title=typedflow-type::TypeMismatchException: "
+        "source -> length: the type does not fit%0A  the value  bytes%0Alength needs str."
+    )
+    assert lines[1].startswith("::warning file=loose.py,line=7,title=typedflow-unverified::")
+
+
+@pytest.mark.parametrize("format_", ["text", "github"])
+def test_names_cannot_become_commands_for_the_ci_runner(cli, format_):
+    name = "100%0A\n::error::x\r::stop-commands::y\u2028\x1b[2J\ud800"
+    write("a,b: c.py", STAGES + f"pipeline = source(bytes, name={name!r}) >> length\n")
+    lines = cli("check", "a,b: c.py:pipeline", "--format", format_).out.splitlines()
+    commands = [line for line in lines if line.strip().startswith("::")]
+    assert all(line.isprintable() for line in lines)
+    assert len(commands) == (format_ == "github")
+    for command in commands:
+        assert command.startswith(
+            "::error file=a%2Cb%3A c.py,line=7,title=typedflow-type::"
+            "TypeMismatchException: 100%250A%0A::error::x%0D"
+        )
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "def pipeline():\n    return source(str) >> length\n",
+        "pipeline = source(str) >> length\nprint('noise')\n"
+        "if __name__ == '__main__':\n    raise SystemExit(3)\n",
+        "import dataclasses\n@dataclasses.dataclass\nclass Held:\n    size: 'int'\npipeline = length\n",
+    ],
+)
+@pytest.mark.parametrize("file", ["my-job.v2.py", "json.py", "job.py"])
+def test_scripts_as_users_write_them(findings, ending, file):
+    write(f"jobs/{file}", STAGES + ending)
+    assert findings(f"jobs/{file}:pipeline") == []
+    assert sys.modules["json"] is json
+
+
+def test_a_file_in_a_package_may_import_its_siblings(findings):
+    write("src/jobs/__init__.py", "")
+    write("src/jobs/stages.py", STAGES)
+    write("src/jobs/train.py", "from .stages import *\nclass All:\n    pipeline = source(str) >> length\n")
+    assert findings("src/jobs/train.py:All.pipeline") == []
+
+
+def test_each_target_sees_its_own_siblings(findings):
+    for folder, kind in {"one": "str", "two": "bytes"}.items():
+        write(f"{folder}/kinds.py", f"Item = {kind}\n")
+        write(f"{folder}/job.py", STAGES + "from kinds import Item\npipeline = source(Item) >> length\n")
+    before = sys.path.copy()
+    assert [each["file"] for each in findings("one/job.py:pipeline", "two/job.py:pipeline")] == ["two/job.py"]
+    assert sys.path == before
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        ("\ndef (", 2, "SyntaxError"),
+        ("import absent_module", 1, "No module named 'absent_module'"),
+        ("import sys\nsys.exit(0)", 2, "SystemExit"),
+        ("def pipeline():\n    raise KeyError('size')", 2, "KeyError: 'size'"),
+        ("pipeline = 3", None, "of type int"),
+        ("def pipeline(size): ...", None, "takes no arguments"),
+        ("pipelines = []", None, 'Did you mean "pipelines"?'),
+    ],
+)
+def test_a_module_that_gives_no_stage(findings, text, line, message):
+    write("job.py", text)
+    (found,) = findings("job.py:pipeline")
+    assert (found["file"], found["line"], found["code"]) == ("job.py", line, "typedflow-target")
+    assert message in found["message"]
+
+
+def test_one_bad_target_does_not_hide_the_others(findings):
+    write("notes.txt", "")
+    found = findings("cra.yaml", "notes.txt", "absent:pipeline", "bad:pipeline")
+    expected = ['Did you mean "car.yaml"?', "neither Python nor YAML", "No module named", "does not fit"]
+    assert all(text in each["message"] for text, each in zip(expected, found, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        (CONFIG + "num_surface_pionts: 1\n", None, 'Did you mean "num_surface_points"?'),
+        (CONFIG + "dataset:\n\troot: x\n", 4, "tab"),
+        (SPEC.replace("pressure: 1", "pressure: 0"), None, "output_dims.pressure"),
+        ("data_specs: specs.yaml\n", None, "Every count"),
+    ],
+)
+def test_a_bad_config(findings, text, line, message):
+    write("other.yml", text)
+    (found,) = findings("other.yml")
+    assert (found["file"], found["line"], found["code"]) == ("other.yml", line, "typedflow-config")
+    assert message in found["message"]
+
+
+def test_statistics_of_the_wrong_width_are_found_at_build(findings):
+    config = CONFIG + "normalize: true\ndataset_statistics: stats.yaml\n"
+    write("car.yaml", config)
+    bounds = "raw_pos_min: [0]\nraw_pos_max: [1]\n"
+    write("stats.yaml", bounds + "surface_pressure_mean: [0]\nsurface_pressure_std: [1]\n")
+    assert findings("car.yaml") == []
+    write("stats.yaml", bounds + "surface_pressure_mean: [0, 0, 0]\nsurface_pressure_std: [1, 1, 1]\n")
+    assert "surface_pressure" in findings("car.yaml")[0]["message"]
+
+
+def test_the_example_configs_need_no_data_but_their_statistics(findings):
+    copied = Path(shutil.copytree(ROOT / "examples" / "configs", "a/b/c/configs"))
+    configs = sorted(copied.glob("*.yaml"))
+    found = findings(*configs)
+    assert [each["file"] for each in found] == [str(each) for each in configs if "stats" in each.read_text()]
+    assert all("`typedflow stats` writes" in each["message"] for each in found)
+    assert len(found) < len(configs)
+
+
+@pytest.mark.parametrize("arguments", [[], ["good.py", "--format", "xml"]])
+def test_a_wrong_call_exits_2(cli, arguments):
+    assert cli("check", *arguments).code == 2
+
+
+def test_a_build_check_loads_neither_torch_nor_mypy():
+    script = (
+        "import atexit, sys; from typedflow.cli import main;"
+        "atexit.register(lambda: print(sorted({'torch', 'mypy'} & set(sys.modules))));"
+        "main(['check', 'good:pipeline'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("[]\n")
+
+
+def test_the_pre_commit_hook_calls_the_command_rightly(cli):
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    program, *arguments = hook["entry"].split()
+    assert (program, hook["language"], hook["pass_filenames"]) == ("typedflow", "system", False)
+    assert cli(*arguments, "bad:pipeline").code == 1
+    assert cli(*arguments, "good:pipeline").code == 0

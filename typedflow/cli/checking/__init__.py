@@ -1,0 +1,1 @@
+"""The checks of `typedflow check`, and its reports."""

@@ -1,0 +1,69 @@
+"""Checks by building: a named stage, a pipeline config or a data spec."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from typedflow.cli.checking.findings import CONFIG, TARGET, UNVERIFIED, Finding
+from typedflow.cli.importing import BuildError, Named, file_of
+from typedflow.cli.targets import Config, built
+from typedflow.core.pictures.labels import printable
+from typedflow.core.pictures.traces import traced
+from typedflow.core.stage import Stage
+from typedflow.schema.errors import TypedflowError, WiringError
+
+
+def build_findings(target: Config | Named) -> list[Finding]:
+    return _named_findings(target) if isinstance(target, Named) else _config_findings(target)
+
+
+def _named_findings(target: Named) -> list[Finding]:
+    file = target.module if isinstance(target.module, Path) else None
+    try:
+        with built(target) as stage:
+            file = file_of(target)
+            return list(_unverified(stage, file, _line_of(target.name, file)))
+    except BuildError as failure:
+        return [Finding(_code(failure.error, TARGET), failure.reason, failure.file or file, failure.line)]
+    except TypedflowError as error:
+        return [Finding(_code(error, TARGET), str(error), file)]
+
+
+def _config_findings(target: Config) -> list[Finding]:
+    from typedflow.specs import ModelDataSpecs
+    from typedflow.specs.yaml_file import read_mapping
+
+    try:
+        keys = read_mapping(target.path)
+        if "data_specs" not in keys and keys.keys() & ModelDataSpecs.model_fields.keys():
+            ModelDataSpecs.load(target.path)
+            return []
+        with built(target) as stage:
+            return list(_unverified(stage, target.path, None))
+    except TypedflowError as error:
+        message = str(error).removeprefix(f"{target.path}: ")
+        line = re.match(r"line (\d+)", message)
+        return [Finding(_code(error, CONFIG), message, target.path, int(line[1]) if line else None)]
+
+
+def _unverified(stage: Stage[Any, Any], file: Path | None, line: int | None) -> Iterator[Finding]:
+    for place in traced(stage).walk():
+        if place.doubts:
+            edge, (first, *others) = place.edge, place.doubts
+            where = f"{edge.source} -> {edge.path}" if edge.path else f"{edge.target} -> output"
+            message = "\n".join(map(printable, [f"{where}: not verified: {first}", *others]))
+            yield Finding(UNVERIFIED, message, file, line)
+
+
+def _code(error: BaseException, otherwise: str) -> str:
+    return error.code if isinstance(error, WiringError) else otherwise
+
+
+def _line_of(name: str, file: Path | None) -> int | None:
+    """Where a module last binds a name, since a built stage no longer knows the lines of its edges."""
+    if file is None or not file.is_file():
+        return None
+    binding = re.compile(rf"(def |class )?{re.escape(name.partition('.')[0])}\s*[:=(]")
+    lines = enumerate(file.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1)
+    return max((number for number, line in lines if binding.match(line)), default=None)

@@ -1,0 +1,90 @@
+"""Findings as text, JSON and GitHub annotations."""
+
+import enum
+import json
+from collections import Counter
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from typedflow.cli.checking.findings import UNVERIFIED, Finding, shortest
+from typedflow.core.pictures.labels import printable
+
+JSON_VERSION = 1
+
+_GITHUB_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
+_GITHUB_PROPERTY = {**_GITHUB_MESSAGE, ":": "%3A", ",": "%2C"}
+
+
+class Format(enum.StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    GITHUB = "github"
+
+
+class Report:
+    def __init__(self, findings: list[Finding], targets: int, strict: bool) -> None:
+        self._findings = list(dict.fromkeys(_as_reported(each, strict) for each in findings))
+        self._targets = targets
+        kinds = Counter(each.code if each.code == UNVERIFIED else each.severity for each in self._findings)
+        self._errors, self._unverified = kinds["error"], kinds[UNVERIFIED]
+        self.passed = all(each.severity != "error" for each in self._findings)
+
+    def written_as(self, format_: Format) -> str:
+        if format_ is Format.JSON:
+            return self._json()
+        write = _annotation if format_ is Format.GITHUB else _text
+        return "\n".join([*map(write, self._findings), self._summary()])
+
+    def _json(self) -> str:
+        document = {
+            "version": JSON_VERSION,
+            "passed": self.passed,
+            "errors": self._errors,
+            "unverified": self._unverified,
+            "findings": [asdict(each) for each in self._findings],
+        }
+        return json.dumps(document, indent=2, default=Path.as_posix)
+
+    def _summary(self) -> str:
+        found = f"{_counted(self._errors, 'error')} and {_counted(self._unverified, 'unverified edge')}"
+        hint = " --strict fails on unverified edges." if self._unverified and not self._errors else ""
+        return (
+            f"{'Passed' if self.passed else 'Failed'}: {found} in {_counted(self._targets, 'target')}.{hint}"
+        )
+
+
+def _as_reported(finding: Finding, strict: bool) -> Finding:
+    if finding.code == UNVERIFIED:
+        finding = replace(finding, severity="error" if strict else "warning")
+    return replace(finding, file=finding.file and shortest(finding.file))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _text(finding: Finding) -> str:
+    place = ":".join(
+        str(part) for part in (finding.file or "typedflow", finding.line, finding.column) if part
+    )
+    headline, *details = finding.message.split("\n")
+    # With the bar, no line starts with a user's text, which a CI runner could take for a command.
+    lines = [
+        f"{place}: {finding.severity}: {headline}  [{finding.code}]",
+        *(f"  | {line}" for line in details),
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _annotation(finding: Finding) -> str:
+    file = finding.file and finding.file.as_posix()
+    properties = {"file": file, "line": finding.line, "col": finding.column, "title": finding.code}
+    given = ",".join(
+        f"{key}={_escaped(str(value), _GITHUB_PROPERTY)}" for key, value in properties.items() if value
+    )
+    level = "notice" if finding.severity == "note" else finding.severity
+    return f"::{level} {given}::{_escaped(finding.message, _GITHUB_MESSAGE)}"
+
+
+def _escaped(text: str, escapes: dict[str, str]) -> str:
+    return printable(text.translate(str.maketrans(escapes)))
