@@ -1,0 +1,79 @@
+"""As much of a Language Server Protocol client as completion needs."""
+
+import itertools
+import json
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+_PATIENCE_SECONDS = 240
+
+
+class Client:
+    def __init__(self, process):
+        self._process = process
+        self._numbers = itertools.count()
+
+    def notify(self, method, **params):
+        self._send({"method": method, "params": params})
+
+    def request(self, method, **params):
+        number = next(self._numbers)
+        self._send({"id": number, "method": method, "params": params})
+        while True:
+            message = self._receive()
+            if "method" not in message and message["id"] == number:
+                assert "error" not in message, message
+                return message["result"]
+            if "method" in message and "id" in message:
+                self._send({"id": message["id"], "result": self._answer(message)})
+
+    def completions(self, file, text):
+        """The labels that are offered at the end of `text`, with the quote and bracket closed behind it."""
+        document, lines = {"uri": file.as_uri()}, text.split("\n")
+        content = {**document, "languageId": "python", "version": 1, "text": text + '"]\n'}
+        self.notify("textDocument/didOpen", textDocument=content)
+        cursor = {"line": len(lines) - 1, "character": len(lines[-1])}
+        offered = self.request("textDocument/completion", textDocument=document, position=cursor)
+        self.notify("textDocument/didClose", textDocument=document)
+        return {item["label"].strip('"') for item in (offered or {}).get("items", ())}
+
+    def _answer(self, request):
+        if request["method"] != "workspace/configuration":
+            return None
+        settings = {"python": {"pythonPath": sys.executable}}
+        return [settings.get(item.get("section"), {}) for item in request["params"]["items"]]
+
+    def _send(self, message):
+        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+        self._process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        self._process.stdin.flush()
+
+    def _receive(self):
+        headers = dict(
+            line.split(b": ") for line in iter(lambda: self._process.stdout.readline().strip(), b"")
+        )
+        assert headers, "the language server has ended"
+        return json.loads(self._process.stdout.read(int(headers[b"Content-Length"])))
+
+
+@contextmanager
+def basedpyright(folder):
+    command = [sys.executable, "-c", "from basedpyright.langserver import main; main()", "--stdio"]
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        # The server ends with its input, which turns a hang into a failure.
+        watchdog = threading.Timer(_PATIENCE_SECONDS, process.stdin.close)
+        watchdog.start()
+        try:
+            client = Client(process)
+            client.request(
+                "initialize",
+                processId=None,
+                workspaceFolders=[{"uri": folder.as_uri(), "name": folder.name}],
+                capabilities={"workspace": {"configuration": True}},
+            )
+            client.notify("initialized")
+            yield client
+        finally:
+            watchdog.cancel()
