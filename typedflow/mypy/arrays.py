@@ -1,7 +1,9 @@
 """`Float[Tensor, "n 3"]` stays a plain `Tensor` for mypy, with its dtype and axes in a tag."""
 
+import re
+
 from mypy import errorcodes
-from mypy.nodes import ClassDef, IndexExpr, StrExpr, TupleExpr, TypeAlias, TypeVarLikeExpr, Var
+from mypy.nodes import ClassDef, IndexExpr, StrExpr, TupleExpr, TypeVarLikeExpr, Var
 from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.server.subexpr import get_subexpressions
@@ -18,20 +20,10 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typedflow.mypy import shadowing
-from typedflow.mypy.tags import ARRAY, tag_of, tagged
+from typedflow.mypy import names
+from typedflow.mypy.tags import ArrayTag, guarded
 
-
-def array_tag(dtype: str, shape: str | None) -> str:
-    return dtype if shape is None else f"{dtype}:{shape}"
-
-
-def read_array_tag(instance: Instance) -> tuple[str, str | None] | None:
-    """The name of the dtype and the text of the shape."""
-    if (tag := tag_of(instance, ARRAY)) is None:
-        return None
-    dtype, has_shape, shape = tag.partition(":")
-    return dtype, shape if has_shape else None
+_CALL = re.compile(r"""(?P<callee>[\w.]+)\((?:axis=)?["'](?P<axis>\w+)["']\)""")
 
 
 def analyze_array(dtype: str, ctx: AnalyzeTypeContext) -> Type:
@@ -62,6 +54,31 @@ def _shape_text(shape: Type, analyzer: TypeAnalyser) -> str | None:
     return text if isinstance(text, str) else None
 
 
+def analyze_notes(ctx: AnalyzeTypeContext, annotated: Type) -> Type:
+    """`Annotated[..., Indexes("n")]`. mypy keeps only the call's place, so it is read from the source."""
+    analyzer = ctx.api
+    if not isinstance(analyzer, TypeAnalyser) or not isinstance(semanal := analyzer.api, SemanticAnalyzer):
+        return annotated
+    array = (
+        get_proper_type(annotated)
+        if isinstance(annotated, TypeAliasType) and not annotated.is_recursive
+        else annotated
+    )
+    if (
+        not isinstance(array, Instance)
+        or (tag := ArrayTag.of(array)) is None
+        or not semanal.errors.read_source
+    ):
+        return annotated
+    lines = semanal.errors.read_source(semanal.cur_mod_node.path) or []
+    for note in ctx.type.args[1:]:
+        call = _CALL.match(lines[note.line - 1], note.column) if 0 < note.line <= len(lines) else None
+        callee = analyzer.lookup_qualified(call["callee"], note, suppress_errors=True) if call else None
+        if call and callee and callee.fullname == names.INDEXES:
+            return _guarded(array, tag._replace(index=call["axis"]), analyzer)
+    return annotated
+
+
 def _with_tag(array: Type, dtype: str, shape: str | None, analyzer: TypeAnalyser) -> Type:
     if isinstance(array, TypeAliasType) and array.is_recursive:
         return array
@@ -70,16 +87,16 @@ def _with_tag(array: Type, dtype: str, shape: str | None, analyzer: TypeAnalyser
         return UnionType([_with_tag(item, dtype, shape, analyzer) for item in proper.items], array.line)
     if not isinstance(proper, Instance):
         return array
-    if inner := read_array_tag(proper):
-        # As in jaxtyping, an annotation around another puts its axes in front.
-        dtype = f"{dtype}&{inner[0]}"
-        shape = None if shape is None or inner[1] is None else f"{shape} {inner[1]}"
-    instance = tagged(proper, ARRAY, array_tag(dtype, shape), analyzer.named_type("builtins.str"))
-    # When mypy unites two tensors, it wipes the tag of one in place. Behind an alias, that one is a copy.
-    copied = analyzer.api.lookup_fully_qualified_or_none(f"{shadowing.MODULE}.Copied")
-    if copied and isinstance(copied.node, TypeAlias):
-        return TypeAliasType(copied.node, [instance], array.line, array.column)
-    return instance
+    if (inner := ArrayTag.of(proper)) is None:
+        return _guarded(proper, ArrayTag([dtype], shape), analyzer)
+    # As in jaxtyping, an annotation around another puts its axes in front.
+    shape = None if shape is None or inner.shape is None else f"{shape} {inner.shape}"
+    return _guarded(proper, ArrayTag([dtype, *inner.dtypes], shape), analyzer)
+
+
+def _guarded(array: Instance, tag: ArrayTag, analyzer: TypeAnalyser) -> Type:
+    instance = tag.on(array, analyzer.named_type("builtins.str"))
+    return guarded(instance, analyzer.api.lookup_fully_qualified_or_none(names.COPIED))
 
 
 def _retract_undefined_names(semanal: SemanticAnalyzer, shape: UnboundType | UnionType) -> None:

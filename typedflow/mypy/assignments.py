@@ -26,7 +26,10 @@ def check_statement(ctx: FunctionContext, site: Site) -> Type:
     if isinstance(statement, nodes.AssignmentStmt) and statement.type:
         _check_value(statement.rvalue, statement.type, site)
     elif isinstance(statement, nodes.ReturnStmt) and statement.expr:
-        _check_value(statement.expr, site.checker.return_types[-1], site)
+        function, returns = site.checker.scope.current_function(), site.checker.return_types[-1]
+        if function and function.is_coroutine and not function.is_generator:
+            returns = site.checker.get_coroutine_return_type(returns)
+        _check_value(statement.expr, returns, site)
     return ctx.default_return_type
 
 

@@ -110,11 +110,22 @@ class Bindings:
             self._altered.append(target.base)
         elif isinstance(target, NameExpr | MemberExpr) and (variable := variable_of(target)):
             self._assignments.setdefault(variable, []).append((place, value))
+            if isinstance(target, MemberExpr):
+                self._altered.append(target)
             if value is not None:
                 self._targets.setdefault(value, []).append(target)
 
     def targets_of(self, value: Expression) -> list[NameExpr | MemberExpr]:
         return self._targets.get(value, [])
+
+    def place_of(self, target: Expression) -> Place:
+        """Where a variable is first assigned."""
+        return self._assignments[variable_of(target) or ("", 0)][0][0]
+
+    def edited_attributes(self, value: Expression) -> set[str]:
+        """The attributes of a stage that are assigned or altered through the variable that holds it."""
+        holders = set(map(variable_of, self.targets_of(value)))
+        return {name for holder in holders for name in self._edited.get(holder, ())}
 
     def is_reassigned(self, reference: Expression) -> bool:
         variable = variable_of(reference)
@@ -167,7 +178,19 @@ class Bindings:
 
     @cached_property
     def _mutated(self) -> set[Variable | None]:
-        """The variables that are written to, or handed to something that could write to them."""
+        return set(map(variable_of, self._exposed))
+
+    @cached_property
+    def _edited(self) -> dict[Variable | None, set[str]]:
+        edited: dict[Variable | None, set[str]] = {}
+        for each in self._exposed:
+            if isinstance(each, MemberExpr):
+                edited.setdefault(variable_of(each.expr), set()).add(each.name)
+        return edited
+
+    @cached_property
+    def _exposed(self) -> list[Expression]:
+        """What is written to, or handed to something that could write to them."""
         exposed = [*self._altered, *self._targets]
         for each in self._expressions:
             if isinstance(each, MemberExpr) and each.name not in _READERS:
@@ -176,7 +199,7 @@ class Bindings:
                 exposed += [
                     arg for arg, kind in zip(each.args, each.arg_kinds, strict=True) if not kind.is_star()
                 ]
-        return set(map(variable_of, exposed))
+        return exposed
 
     @cached_property
     def _replaced(self) -> set[Expression]:

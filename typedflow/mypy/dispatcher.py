@@ -16,7 +16,7 @@ from mypy.plugin import (
     Plugin,
 )
 from mypy.typeanal import TypeAnalyser
-from mypy.types import FunctionLike, Instance, Type
+from mypy.types import ANNOTATED_TYPE_NAMES, FunctionLike, Instance, Type
 
 from typedflow.mypy import (
     arrays,
@@ -24,6 +24,7 @@ from typedflow.mypy import (
     chains,
     constructors,
     dags,
+    memory,
     methods,
     multistage,
     names,
@@ -43,6 +44,7 @@ _FUNCTIONS = {
     names.STAGE_DECORATOR: constructors.decorate,
     probes.CLASS: methods.check_class,
     probes.DECLARED: assignments.check_statement,
+    probes.SHARED: memory.guard_variables,
     # What mypy calls `super().__init__`.
     "__init__ of MultiStagePipeline": multistage.construct,
     "__init__ of DAGPipeline": dags.construct,
@@ -71,18 +73,24 @@ class TypedflowPlugin(Plugin):
         return []
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
-        if fullname.startswith(_LIBRARIES):
-            return None
         if self._delegating:
             self._delegating = False
             return None
+        if fullname.startswith(_LIBRARIES):
+            return self._analyze_notes if fullname in ANNOTATED_TYPE_NAMES else None
         info = self._stage_class(fullname)
-        return self._probe_annotated if info and info.fullname in names.KINDS else _DTYPES.get(fullname)
+        return self._probe_annotation if info and info.fullname in names.KINDS else _DTYPES.get(fullname)
 
-    def _probe_annotated(self, ctx: AnalyzeTypeContext) -> Type:
-        probes.probe_annotated(ctx)
+    def _analyze_notes(self, ctx: AnalyzeTypeContext) -> Type:
+        return arrays.analyze_notes(ctx, self._as_usual(ctx))
+
+    def _probe_annotation(self, ctx: AnalyzeTypeContext) -> Type:
+        probes.probe_annotation(ctx)
+        return self._as_usual(ctx)
+
+    def _as_usual(self, ctx: AnalyzeTypeContext) -> Type:
+        """mypy's own analysis, which first asks for a hook once more."""
         assert isinstance(ctx.api, TypeAnalyser)
-        # The annotation itself is mypy's to analyze, which first asks for a hook once more.
         self._delegating = True
         return ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
 

@@ -9,14 +9,16 @@ from dataclasses import replace
 from functools import lru_cache
 
 from mypy import types
-from mypy.nodes import LDEF, Context, Expression, MemberExpr, NameExpr, RefExpr
+from mypy.lookup import lookup_fully_qualified
+from mypy.nodes import LDEF, AssignmentStmt, Context, Expression, MemberExpr, NameExpr, RefExpr, Var
+from mypy.plugin import FunctionContext
 from mypy.types import Instance, Type, get_proper_type
 
-from typedflow.mypy import codec, names
+from typedflow.mypy import codec, names, probes
 from typedflow.mypy.declarations import as_stage, blurred, declared_by
 from typedflow.mypy.seen import Seen
 from typedflow.mypy.site import Site
-from typedflow.mypy.tags import STAGE, tag_of, tagged
+from typedflow.mypy.tags import STAGE, guarded, tag_of, tagged
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Step
 from typedflow.schema.nodes import ANYTHING, Unknown
@@ -25,14 +27,32 @@ from typedflow.schema.nodes import ANYTHING, Unknown
 def remember(seen: Seen, stage: Instance, made_by: Context, site: Site, owner: str | None = None) -> Instance:
     """The type for an expression that makes a stage."""
     if isinstance(made_by, Expression) and owner is None:
+        if "name" in site.bindings.edited_attributes(made_by):
+            seen = replace(seen, knows_name=False)
         site.made[made_by] = seen
-        shared = [target for target in site.bindings.targets_of(made_by) if target.kind != LDEF]
-        owner = shared[0].name if shared and not site.bindings.is_reassigned(shared[0]) else None
+        shared = next((each for each in site.bindings.targets_of(made_by) if each.kind != LDEF), None)
+        if shared and not site.bindings.is_reassigned(shared):
+            owner = shared.name
+            probes.probe_shared(site.bindings.place_of(shared), site.instance("builtins.function"))
     lines = (
         [owner, codec.encode(replace(seen, parts=(), end=None)), *map(_encoded, seen.parts)] if owner else []
     )
     # Without type arguments, there is nothing that mypy could have mixed up.
     return tagged(stage, STAGE, "\n".join(lines), site.string) if lines or stage.args else stage
+
+
+def guard_variables(ctx: FunctionContext, site: Site) -> Type:
+    """Keep `one if flag else other` in some module from wiping a tag that the next module would read."""
+    statement = site.bindings.assignments_and_returns.get((ctx.context.line, ctx.context.column))
+    for target in statement.lvalues if isinstance(statement, AssignmentStmt) else ():
+        variable = target.node if isinstance(target, RefExpr) else None
+        if (
+            isinstance(variable, Var)
+            and isinstance(stage := get_proper_type(variable.type), Instance)
+            and tag_of(stage, STAGE)
+        ):
+            variable.type = guarded(stage, lookup_fully_qualified(names.COPIED, site.checker.modules))
+    return ctx.default_return_type
 
 
 @lru_cache(maxsize=4096)

@@ -41,7 +41,8 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     members = [member for each in lists for member in each]
     seen, batch = _checked(Step(name, _contract(lists, _sample(call, site))), members, ctx.context, site)
     seen = replace(seen, knows_name=knows_name)
-    if stage is None:
+    edited = site.bindings.edited_attributes(ctx.context) if isinstance(ctx.context, Expression) else set()
+    if stage is None or any(parameters[0] in edited for parameters in _LISTS):
         return ctx.default_return_type
     has_arguments = isinstance(ctx.context, nodes.CallExpr) and isinstance(
         ctx.context.callee, nodes.IndexExpr

@@ -5,20 +5,21 @@ from mypy.plugin import AnalyzeTypeContext, ClassDefContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.typeanal import TypeAnalyser
 
-from typedflow.mypy.bindings import statements
+from typedflow.mypy.bindings import Place, statements
 
 # The names of the functions that the probes call. No real function can have them.
 CLASS = "typedflow class"
 DECLARED = "typedflow declared"
+SHARED = "typedflow shared"
 
 
 def probe_class(ctx: ClassDefContext) -> None:
     body = ctx.cls.defs.body
-    if not any(map(_is_probe, body)):
+    if CLASS not in map(_name_of, body):
         body.append(_probe(CLASS, ctx.cls, ctx.api.named_type("builtins.function")))
 
 
-def probe_annotated(ctx: AnalyzeTypeContext) -> None:
+def probe_annotation(ctx: AnalyzeTypeContext) -> None:
     """An annotation names a kind of stage: probe its assignment, or its function's returns."""
     semanal = ctx.api.api if isinstance(ctx.api, TypeAnalyser) else None
     if not isinstance(semanal, SemanticAnalyzer):
@@ -49,11 +50,16 @@ def probe_annotated(ctx: AnalyzeTypeContext) -> None:
                     )
 
 
+def probe_shared(place: Place, fallback: types.Instance) -> None:
+    """A stage is being assigned to a variable that other modules can read."""
+    _insert(place.block, place.block.index(place.statement) + 1, _probe(SHARED, place.statement, fallback))
+
+
 def _insert(block: list[nodes.Statement], position: int, probe: nodes.Statement) -> None:
-    neighbours = block[max(position - 1, 0) : position + 1]
-    if not any(
-        _is_probe(each) and (each.line, each.column) == (probe.line, probe.column) for each in neighbours
-    ):
+    """Only once, though mypy comes by several times."""
+    mark = (_name_of(probe), probe.line, probe.column)
+    neighbours = block[max(position - 1, 0) : position + 2]
+    if all((_name_of(each), each.line, each.column) != mark for each in neighbours):
         block.insert(position, probe)
 
 
@@ -66,6 +72,8 @@ def _probe(name: str, subject: nodes.Context, fallback: types.Instance) -> nodes
     return probe
 
 
-def _is_probe(statement: nodes.Statement) -> bool:
-    call = statement.expr if isinstance(statement, nodes.ExpressionStmt) else None
-    return isinstance(call, nodes.CallExpr) and isinstance(call.callee, nodes.TempNode)
+def _name_of(statement: nodes.Statement) -> str | None:
+    match statement:
+        case nodes.ExpressionStmt(expr=nodes.CallExpr(callee=nodes.TempNode(type=function))):
+            return getattr(function, "name", None)
+    return None

@@ -4,9 +4,8 @@ from mypy import types
 from mypy.types import Type, get_proper_type
 from mypy.typevars import fill_typevars_with_any
 
-from typedflow.mypy.arrays import array_tag
 from typedflow.mypy.site import Site
-from typedflow.mypy.tags import ARRAY, tagged
+from typedflow.mypy.tags import ArrayTag
 from typedflow.mypy.translation import RUNTIME_NAMES, schema_of
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, Origin
@@ -83,14 +82,15 @@ def _array(array: Array, site: Site, like: types.ProperType) -> Type:
     # A wider dtype than the real one could be refused, where no dtype is only doubted.
     dtype = dtypes.name_of(array.dtypes)
     shape = None if array.shape is None else " ".join(map(_axis_text, array.shape))
-    return tagged(
-        instance, ARRAY, array_tag(dtype if dtype in dtypes.BY_NAME else "Shaped", shape), site.string
-    )
+    index = _point_set_name(array.index.axis) if array.index else None
+    return ArrayTag([dtype if dtype in dtypes.BY_NAME else "Shaped"], shape, index).on(instance, site.string)
 
 
 def _axis_text(axis: Axis) -> str:
-    """Point sets keep names of their own, which no axis of the pipeline's input has."""
+    return str(Axis(_point_set_name(axis), axis.size, axis.variadic, axis.broadcast))
+
+
+def _point_set_name(axis: Axis) -> str:
+    """A name that no axis of the pipeline's input has; none for an axis that may be any other."""
     is_point_set = axis.name.isidentifier() and axis.origin not in (Origin.LOOSE, Origin.BATCHED)
-    return str(
-        Axis(f"{axis.name}_{axis.serial}" if is_point_set else "", axis.size, axis.variadic, axis.broadcast)
-    )
+    return f"{axis.name}_{axis.serial}" if is_point_set else ""

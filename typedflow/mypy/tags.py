@@ -1,9 +1,13 @@
 """Text that rides on a mypy type without changing what it is compatible with."""
 
-from mypy.types import Instance, LiteralType, get_proper_type
+import json
+from typing import NamedTuple
+
+from mypy.nodes import SymbolTableNode, TypeAlias
+from mypy.types import Instance, LiteralType, Type, TypeAliasType, get_proper_type
 
 # No attribute can have these names, so user code never meets them.
-ARRAY = "typedflow array"
+_ARRAY = "typedflow array"
 STAGE = "typedflow stage"
 
 
@@ -14,3 +18,26 @@ def tagged(instance: Instance, tag: str, text: str, string: Instance) -> Instanc
 def tag_of(instance: Instance, tag: str) -> str | None:
     literal = get_proper_type(instance.extra_attrs.attrs.get(tag)) if instance.extra_attrs else None
     return str(literal.value) if isinstance(literal, LiteralType) else None
+
+
+def guarded(instance: Instance, copied: SymbolTableNode | None) -> Type:
+    """When mypy unites two types, it wipes the tag of one in place. Behind this alias, that one is a copy."""
+    if copied and isinstance(copied.node, TypeAlias):
+        return TypeAliasType(copied.node, [instance], instance.line, instance.column)
+    return instance
+
+
+class ArrayTag(NamedTuple):
+    # jaxtyping's names; there are several where one annotation is put around another.
+    dtypes: list[str]
+    shape: str | None
+    # The axis that an index tensor points into.
+    index: str | None = None
+
+    @classmethod
+    def of(cls, instance: Instance) -> "ArrayTag | None":
+        text = tag_of(instance, _ARRAY)
+        return None if text is None else cls(*json.loads(text))
+
+    def on(self, instance: Instance, string: Instance) -> Instance:
+        return tagged(instance, _ARRAY, json.dumps(self), string)

@@ -7,9 +7,9 @@ from mypy import types
 from mypy.nodes import TypeInfo
 from mypy.types import Type, get_proper_type
 
-from typedflow.mypy.arrays import read_array_tag
+from typedflow.mypy.tags import ArrayTag
 from typedflow.schema import dtypes, nodes
-from typedflow.schema.axes import parse_shape
+from typedflow.schema.axes import Axis, parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.nodes import (
     MAX_NESTING,
@@ -17,6 +17,7 @@ from typedflow.schema.nodes import (
     Array,
     Class,
     Constant,
+    IndexInto,
     Instance,
     Record,
     Schema,
@@ -118,15 +119,16 @@ class _Translator:
 
 
 def _array(instance: types.Instance) -> Array | Unknown | None:
-    cls, tag = class_of(instance.type), read_array_tag(instance)
+    cls, tag = class_of(instance.type), ArrayTag.of(instance)
     # To jaxtyping, Float[float, ""] is float.
     if tag is not None and instance.type.module_name != "builtins":
-        sets = [each for name in tag[0].split("&") if (each := dtypes.BY_NAME[name]) is not None]
+        sets = [each for name in tag.dtypes if (each := dtypes.BY_NAME[name]) is not None]
         try:
-            shape = None if tag[1] is None else parse_shape(tag[1])
+            shape = None if tag.shape is None else parse_shape(tag.shape)
         except InvalidTypeSignatureError as error:
             return Unknown(str(error))
-        return Array(cls, frozenset.intersection(*sets) if sets else None, shape)
+        index = IndexInto(Axis(tag.index)) if tag.index else None
+        return Array(cls, frozenset.intersection(*sets) if sets else None, shape, index)
     if cls.name in _ARRAYS or not cls.lineage.isdisjoint(_ARRAYS):
         return Array(cls, _numpy_dtypes(instance.args[1]) if len(instance.args) == 2 else None)
     return None

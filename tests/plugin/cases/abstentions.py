@@ -194,3 +194,16 @@ def odd_types_are_kept(odd: Odd) -> None:
 
 def protocol() -> object:
     return source(list[int]) >> Measure()
+
+
+def list_is_edited_afterwards() -> object:
+    pipeline = MultiStagePipeline(input_type=Sample)
+    pipeline.sample_processors.append(to_target)
+    print(lambda samples: pipeline(samples)["target"])
+    return pipeline
+
+
+def name_is_assigned() -> object:
+    one, two = Center(), Center()
+    two.name = "two"
+    return DAGPipeline({one: Input(Points), two: one, Output("out"): two})

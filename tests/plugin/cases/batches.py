@@ -1,10 +1,10 @@
 """The lists of MultiStagePipeline."""
 
-from typing import Any, NotRequired, TypedDict, assert_type
+from typing import Annotated, Any, NotRequired, TypedDict, assert_type
 
 from jaxtyping import Float32, Int64
 from torch import Tensor
-from typedflow import Collator, MultiStagePipeline
+from typedflow import Collator, Indexes, MultiStagePipeline
 from typedflow.stages import (
     BatchRenameKeys,
     ConcatSparseTensorCollator,
@@ -97,6 +97,20 @@ def offset_by_other_rows() -> object:
         [SparseTensorOffsetCollator("supernode_idx", "volume_position")],  # error: index
         input_type=Sample,
     )
+
+
+class WithNodes(Sample):
+    nodes: Annotated[Int64[Tensor, "k"], Indexes("surface")]
+
+
+def declared_index() -> object:
+    collator = SparseTensorOffsetCollator("nodes", "volume_position")
+    return MultiStagePipeline(collators=[collator], input_type=WithNodes)  # error: index
+
+
+def declared_index_twin() -> object:
+    collator = SparseTensorOffsetCollator("nodes", "surface_position")
+    return MultiStagePipeline(collators=[collator], input_type=WithNodes)
 
 
 def untyped_sample_stage_on_a_batch() -> object:

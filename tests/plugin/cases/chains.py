@@ -286,3 +286,8 @@ class Holder:
     def extended(self) -> None:
         _ = self.vertices >> Mean()  # static: typedflow-shape
         _ = self.vertices >> Area()
+
+
+def a_union_wipes_no_stage(flag: bool = True) -> object:
+    print(to_target if flag else RenameKeys({"index": "a"}), RenameKeys({"index": "a"}) if flag else to_target)
+    return source(Sample) >> to_target >> PressureLoss()  # error: key

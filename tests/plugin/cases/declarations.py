@@ -116,3 +116,7 @@ class Factory:
     def make(self) -> "Flattener":
         local: Flattener = Project()
         return local
+
+
+async def awaited() -> Flattener:
+    return Center()  # static: typedflow-shape
