@@ -164,3 +164,29 @@ def test_an_edit_reaches_the_modules_that_it_breaks(name, old, new, expected, sm
     assert [(each.file, each.line, each.code) for each in new_findings] == [
         (f"edited/{module}.py", line, f"typedflow-{code}") for module, line, code in expected
     ]
+
+
+BROKEN = """\
+from typedflow import DAGPipeline, Processor, source
+from typedflow.stages import RenameKeys
+from cases.library import Area, Center, Legacy, Sample
+
+source(Sample) >> Legacy()
+Center() >> Area()  # type: ignore[typedflow-shape]
+source() >> RenameKeys(3) >> 3
+DAGPipeline().expect()
+class Half(Processor[int]): ...
+Center() >> Area()
+"""
+
+
+def test_broken_programs_ignores_and_the_default_codes(small, cold):
+    config = (small.folder / "mypy.ini").read_text()
+    small.write("default.ini", config.replace(f"enable_error_code = {checking.UNVERIFIED}\n", ""))
+    small.write("broken.py", BROKEN)
+    try:
+        found = checking.check(small.folder, "broken.py", "--config-file=default.ini", "--cache-dir=.default")
+    finally:
+        (small.folder / "broken.py").unlink()
+    assert {each.line for each in found} == {7, 8, 9, 10}
+    assert [(each.line, each.code) for each in found if "typedflow" in each.code] == [(10, "typedflow-shape")]

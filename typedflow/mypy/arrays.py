@@ -75,7 +75,7 @@ def analyze_notes(ctx: AnalyzeTypeContext, annotated: Type) -> Type:
         call = _CALL.match(lines[note.line - 1], note.column) if 0 < note.line <= len(lines) else None
         callee = analyzer.lookup_qualified(call["callee"], note, suppress_errors=True) if call else None
         if call and callee and callee.fullname == names.INDEXES:
-            return _guarded(array, tag._replace(index=call["axis"]), analyzer)
+            return _guarded(array, tag._replace(indexed_axis=call["axis"]), analyzer)
     return annotated
 
 

@@ -1,56 +1,19 @@
 """What the variables of a module are assigned. mypy keeps one type for each, whatever it holds later."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from mypy import nodes
-from mypy.nodes import Expression, FuncItem, MemberExpr, MypyFile, NameExpr, RefExpr, Statement, Var
+from mypy.nodes import Expression, FuncItem, MemberExpr, MypyFile, NameExpr, RefExpr, Var
 from mypy.server.subexpr import get_subexpressions
 
 from typedflow.mypy import names
+from typedflow.mypy.statements import Place, statements
 
 # The daemon makes new `Var` objects for the same syntax tree, so variables go by name and line.
 Variable = tuple[str, int]
 
 _READERS = frozenset({"copy", "count", "get", "index", "items", "keys", "values"})
 _DISPLAYS = (nodes.ListExpr, nodes.SetExpr, nodes.TupleExpr)
-
-
-@dataclass(frozen=True)
-class Place:
-    statement: Statement
-    block: list[Statement]
-    function: FuncItem | None
-
-
-def statements(block: list[Statement], function: FuncItem | None = None) -> Iterator[Place]:
-    for statement in block:
-        yield Place(statement, block, function)
-        inner: list[nodes.Block | None] = []
-        match statement:
-            case nodes.IfStmt():
-                inner = [*statement.body, statement.else_body]
-            case nodes.ForStmt() | nodes.WhileStmt():
-                inner = [statement.body, statement.else_body]
-            case nodes.TryStmt():
-                inner = [statement.body, *statement.handlers, statement.else_body, statement.finally_body]
-            case nodes.WithStmt():
-                inner = [statement.body]
-            case nodes.MatchStmt():
-                inner = [*statement.bodies]
-            case nodes.ClassDef():
-                inner = [statement.defs]
-            case nodes.FuncDef():
-                yield from statements(statement.body.body, statement)
-            case nodes.Decorator():
-                yield from statements([statement.func], function)
-            case nodes.OverloadedFuncDef():
-                parts = [*statement.items, *filter(None, [statement.impl])]
-                yield from statements([*dict.fromkeys(parts)], function)
-        for each in inner:
-            if each is not None and not each.is_unreachable:
-                yield from statements(each.body, function)
 
 
 def variable_of(expression: Expression) -> Variable | None:
@@ -166,6 +129,15 @@ class Bindings:
         """Whether a chain is put behind another stage, or into a composite, in this module."""
         return chain in self._fed
 
+    def follower_of(self, operand: Expression) -> Expression | None:
+        """What stands behind `operand >>`."""
+        return self._followers.get(operand)
+
+    @cached_property
+    def _followers(self) -> dict[Expression, Expression]:
+        shifts = (each for each in self._expressions if isinstance(each, nodes.OpExpr) and each.op == ">>")
+        return {each.left: each.right for each in shifts}
+
     @cached_property
     def _expressions(self) -> list[Expression]:
         return get_subexpressions(self._tree)
@@ -213,11 +185,9 @@ class Bindings:
 
     @cached_property
     def _fed(self) -> set[Expression]:
-        waiting: list[Expression] = []
+        waiting = list(self._followers.values())
         for each in self._expressions:
-            if isinstance(each, nodes.OpExpr) and each.op == ">>":
-                waiting.append(each.right)
-            elif isinstance(each, nodes.CallExpr) and _composes(each.callee):
+            if isinstance(each, nodes.CallExpr) and _composes(each.callee):
                 waiting += each.args
         return self._closure(waiting, through_operands=True)
 

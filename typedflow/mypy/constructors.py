@@ -9,7 +9,7 @@ from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
 from typedflow.mypy import names
-from typedflow.mypy.declarations import as_stage, declared_by
+from typedflow.mypy.declarations import as_stage, declared_by, initializer_of
 from typedflow.mypy.hints import hinted_schema, hinted_type
 from typedflow.mypy.literals import UNSEEN, value_of
 from typedflow.mypy.memory import recall, remember
@@ -48,10 +48,6 @@ class Call:
         """The stage's name, and whether that is certain."""
         name = self.value(parameter, None) if parameter in self._given else None
         return name if isinstance(name, str) else default, name is not UNSEEN
-
-
-def initializer_of(info: TypeInfo) -> TypeInfo:
-    return info.get_containing_type_info("__init__") or info
 
 
 def construct(ctx: FunctionContext, site: Site) -> Type:

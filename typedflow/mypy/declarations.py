@@ -26,6 +26,7 @@ _EFFECTS = {
     for kind in vars(effects).values()
     if isinstance(kind, type) and issubclass(kind, Effect)
 }
+_IN_CONSTRUCTOR = Unknown("a constructor may declare its type")
 _OMITTED = (types.TypeOfAny.from_omitted_generics, types.TypeOfAny.from_error)
 
 
@@ -57,7 +58,11 @@ def method_of(info: TypeInfo) -> FuncDef | None:
     return method if isinstance(method.type, types.CallableType) and len(method.type.arg_types) > 1 else None
 
 
-def is_omitted(typ: Type) -> bool:
+def initializer_of(info: TypeInfo) -> TypeInfo:
+    return info.get_containing_type_info("__init__") or info
+
+
+def _is_omitted(typ: Type) -> bool:
     proper = get_proper_type(typ)
     return isinstance(proper, types.AnyType) and proper.type_of_any in _OMITTED
 
@@ -97,7 +102,7 @@ def _typed(stage: Instance) -> Seen:
     kind, _ = kind_of(info)
     first, second, *rest = arguments_for(stage, kind)
     variables = list(info.defn.type_vars)
-    if is_omitted(second):
+    if _is_omitted(second):
         method = method_of(info)
         if method is None or not isinstance(method.type, types.CallableType):
             untyped = Patches(nodes.ANYTHING, nodes.ANYTHING) if kind == names.PATCH else Untyped()
@@ -105,6 +110,12 @@ def _typed(stage: Instance) -> Seen:
         first, second, variables = method.type.arg_types[1], method.type.ret_type, list(method.type.variables)
         second = _element_of(second) if kind == names.PIPELINE else second
     wants, gives = schema_of(first, variables), schema_of(second, variables)
+    if kind != names.PATCH and not initializer_of(info).fullname.startswith("typedflow."):
+        # A `dict` or an `object` may stand for the signature that the constructor passes on.
+        if isinstance(wants, nodes.Instance) and nodes.MAPPING.name in wants.cls.lineage:
+            wants = _IN_CONSTRUCTOR
+        if isinstance(gives, nodes.Instance) and gives.cls.name == nodes.OBJECT:
+            gives = _IN_CONSTRUCTOR
     resamples = frozenset(_strings(arguments_for(stage, names.RESAMPLES)))
     if kind == names.PATCH:
         return Seen.single(info.name, Patches(wants, gives, _strings(rest), resamples))

@@ -31,6 +31,7 @@ from typedflow.mypy import (
     probes,
     shadowing,
 )
+from typedflow.mypy.declarations import initializer_of
 from typedflow.mypy.doubts import report_unverified
 from typedflow.mypy.site import Module, Site
 from typedflow.schema import dtypes
@@ -100,7 +101,7 @@ class TypedflowPlugin(Plugin):
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         feature = _FUNCTIONS.get(fullname)
         if feature is None and (info := self._stage_class(fullname)):
-            feature = _INITIALIZERS.get(constructors.initializer_of(info).fullname, constructors.construct)
+            feature = _INITIALIZERS.get(initializer_of(info).fullname, constructors.construct)
         return partial(self._run, feature, lambda ctx: ctx.default_return_type) if feature else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:

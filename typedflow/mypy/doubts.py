@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from mypy.nodes import Context, Expression
+from mypy.types import AnyType, get_proper_type
 
 from typedflow.mypy import codes
 from typedflow.mypy.seen import Seen
 from typedflow.mypy.site import Site
 from typedflow.schema.contracts import samples_of
 from typedflow.schema.edges import Contract, Edge
-from typedflow.schema.nodes import ANY_RECORD
+from typedflow.schema.nodes import ANY_RECORD, OBJECT
 
 
 def lacks_source(contract: Contract) -> bool:
@@ -31,6 +32,14 @@ def report_doubts(edges: Sequence[Edge], target: Seen, at: Context, site: Site) 
     for edge in (inner for outer in edges for inner in outer.walk()) if inside else _entrance(edges[0]):
         if edge.doubts:
             report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.doubts, at, site)
+
+
+def report_untyped_follower(seen: Seen, expression: Expression, site: Site) -> None:
+    """mypy asks no plugin about `>>` with an operand of type `Any`, so its other operand looks ahead."""
+    follower = site.bindings.follower_of(expression) if site.lists_doubts else None
+    if follower and isinstance(get_proper_type(site.type_of(follower, site.instance(OBJECT))), AnyType):
+        reason = "the type of the next stage is Any, so no later edge is checked"
+        report_unverified(seen.parts[-1].name, [reason], follower, site)
 
 
 def _entrance(edge: Edge) -> Iterator[Edge]:

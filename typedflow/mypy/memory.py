@@ -16,6 +16,7 @@ from mypy.types import Instance, Type, get_proper_type
 
 from typedflow.mypy import codec, names, probes
 from typedflow.mypy.declarations import as_stage, blurred, declared_by
+from typedflow.mypy.doubts import report_untyped_follower
 from typedflow.mypy.seen import Seen
 from typedflow.mypy.site import Site
 from typedflow.mypy.tags import STAGE, guarded, tag_of, tagged
@@ -30,6 +31,7 @@ def remember(seen: Seen, stage: Instance, made_by: Context, site: Site, owner: s
         if "name" in site.bindings.edited_attributes(made_by):
             seen = replace(seen, knows_name=False)
         site.made[made_by] = seen
+        report_untyped_follower(seen, made_by, site)
         shared = next((each for each in site.bindings.targets_of(made_by) if each.kind != LDEF), None)
         if shared and not site.bindings.is_reassigned(shared):
             owner = shared.name

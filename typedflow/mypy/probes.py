@@ -5,7 +5,7 @@ from mypy.plugin import AnalyzeTypeContext, ClassDefContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.typeanal import TypeAnalyser
 
-from typedflow.mypy.bindings import Place, statements
+from typedflow.mypy.statements import Place, statements
 
 # The names of the functions that the probes call. No real function can have them.
 CLASS = "typedflow class"

@@ -31,8 +31,7 @@ class ArrayTag(NamedTuple):
     # jaxtyping's names; there are several where one annotation is put around another.
     dtypes: list[str]
     shape: str | None
-    # The axis that an index tensor points into.
-    index: str | None = None
+    indexed_axis: str | None = None
 
     @classmethod
     def of(cls, instance: Instance) -> "ArrayTag | None":

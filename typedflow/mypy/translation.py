@@ -127,7 +127,7 @@ def _array(instance: types.Instance) -> Array | Unknown | None:
             shape = None if tag.shape is None else parse_shape(tag.shape)
         except InvalidTypeSignatureError as error:
             return Unknown(str(error))
-        index = IndexInto(Axis(tag.index)) if tag.index else None
+        index = IndexInto(Axis(tag.indexed_axis)) if tag.indexed_axis else None
         return Array(cls, frozenset.intersection(*sets) if sets else None, shape, index)
     if cls.name in _ARRAYS or not cls.lineage.isdisjoint(_ARRAYS):
         return Array(cls, _numpy_dtypes(instance.args[1]) if len(instance.args) == 2 else None)

@@ -207,3 +207,16 @@ def name_is_assigned() -> object:
     one, two = Center(), Center()
     two.name = "two"
     return DAGPipeline({one: Input(Points), two: one, Output("out"): two})
+
+
+class Joining(Pipeline[dict[str, Mesh], object]):
+    def __init__(self) -> None:
+        super().__init__({"a": Mesh, "b": Mesh}, Points)
+
+    def transform(self, item: dict[str, Mesh]) -> list[object]:
+        raise NotImplementedError
+
+
+def dict_signature_in_a_constructor() -> object:
+    entry, join, center = Input(Mesh), Joining(), Center()
+    return DAGPipeline({join: {"a": entry, "b": entry}, center: join, Output("out"): center})

@@ -76,3 +76,7 @@ def computed_graph() -> object:
 
 def a_mistake_is_no_doubt() -> object:
     return source(Sample) >> RenameKeys({"none": "a"}) >> PressureLoss()  # error: key
+
+
+def operand_of_type_any(legacy: Any = dict) -> object:
+    return source(Sample) >> legacy >> Radius()  # static: typedflow-unverified, no later edge is checked
