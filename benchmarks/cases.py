@@ -1,0 +1,68 @@
+"""Random cases and configs, in the layout of ShapeNet-Car."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from typedflow.aero import AeroConfig
+
+WIDTHS = {
+    "surface_position": 3,
+    "surface_pressure": 1,
+    "surface_normals": 3,
+    "volume_position": 3,
+    "volume_velocity": 3,
+    "volume_sdf": 1,
+    "volume_normals": 3,
+}
+MODES = ("points", "UPT", "AB-UPT")
+_SPECS = {
+    "position_dim": 3,
+    "surface_output_dims": {"pressure": 1},
+    "surface_feature_dim": {"surface_sdf": 1, "surface_normals": 3},
+    "volume_output_dims": {"velocity": 3},
+    "volume_feature_dim": {"volume_sdf": 1, "volume_normals": 3},
+}
+_STATISTICS = {
+    "raw_pos_min": [0.0],
+    "raw_pos_max": [1.0],
+    **{f"{key}_{moment}": [0.4] * width for key, width in WIDTHS.items() for moment in ("mean", "std")},
+}
+
+
+class Size(NamedTuple):
+    name: str
+    rows: tuple[int, int]
+    drawn: tuple[int, int]
+    batch: int
+
+
+CAR = Size("ShapeNet size", (3586, 28_504), (3586, 4096), 4)
+LARGE = Size("9M points", (1_000_000, 8_000_000), (16_384, 16_384), 1)
+
+
+def config_for(size: Size, mode: str, **more: object) -> AeroConfig:
+    surface, volume = size.drawn
+    points = {"num_surface_points": surface, "num_volume_points": volume}
+    counts = {
+        "points": points,
+        "UPT": {
+            **points,
+            "num_surface_queries": surface,
+            "num_volume_queries": volume,
+            "num_supernodes": 1024,
+        },
+        "AB-UPT": {
+            "num_surface_anchor_points": surface,
+            "num_volume_anchor_points": volume,
+            "num_geometry_points": surface,
+            "num_geometry_supernodes": 1024,
+        },
+    }[mode]
+    return AeroConfig.model_validate(
+        {"data_specs": _SPECS, "dataset_statistics": _STATISTICS, "seed": 0, **counts, **more}
+    )
+
+
+def random_case(rows: tuple[int, int]) -> dict[str, Any]:
+    return {key: torch.rand(rows[key.startswith("volume")], width) for key, width in WIDTHS.items()}

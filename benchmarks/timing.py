@@ -1,0 +1,41 @@
+"""Timing contenders in turn, so that a busy machine slows all of them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+Job = Callable[[], object]
+
+
+def medians(jobs: Mapping[str, Job], rounds: int = 31, slice_seconds: float = 0.01) -> dict[str, float]:
+    """Seconds for one call of each job. In each round, every job runs for about `slice_seconds`."""
+    repeats = {}
+    for name, job in jobs.items():
+        job()
+        repeats[name] = max(1, int(slice_seconds / min(_seconds(job, 1) for _ in range(3))))
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            times[name].append(_seconds(job, repeats[name]))
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def _seconds(job: Job, repeats: int) -> float:
+    started = time.perf_counter()
+    for _ in range(repeats):
+        job()
+    return (time.perf_counter() - started) / repeats
+
+
+def report(work: str, times: Mapping[str, float], subject: str = "typedflow") -> None:
+    """Print the subject's time as a ratio to each of the others."""
+    print(f"{work}: {subject} {_duration(times[subject])}")
+    for name, seconds in times.items():
+        if name != subject:
+            ratio = times[subject] / seconds
+            compared = f"{ratio:.2f} times" if ratio > 0.1 else f"1/{1 / ratio:.0f} of"
+            print(f"    {compared} {name} ({_duration(seconds)})", flush=True)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.2f} µs" if seconds < 1e-4 else f"{seconds * 1e3:.2f} ms"
