@@ -1,0 +1,16 @@
+# Surface pressure on Ahmed bodies, for train_surrogate.py. The last body is held out.
+data_specs:
+  position_dim: 3
+  domains:
+    surface: {output_dims: {pressure: 1}, feature_dim: {surface_normals: 3}}
+use_physics_features: true
+seed: 0
+num_surface_points: 1024
+dataset:
+  root: ../../../shared/data/cfd/ahmedml
+  cases: "run_*"
+  splits: {test: [run_5]}
+  fields:
+    surface_position: {file: "boundary_*.vtp"}
+    surface_pressure: {file: "boundary_*.vtp", array: pMean}
+    surface_normals: {file: "boundary_*.vtp", derive: normals}
