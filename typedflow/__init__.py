@@ -14,6 +14,15 @@ from typedflow.core.stage import Stage
 from typedflow.core.statistics import Counter, Histogram, Statistic, Timing, merge_statistics
 from typedflow.core.untyped import BatchProcessor, SampleProcessor
 from typedflow.core.wiring import Input, Output, PipelineKey
+from typedflow.runners import (
+    file_iterator,
+    load_pipeline,
+    read_tfrecord,
+    run_pipeline,
+    run_pipeline_serial,
+    tf_record_iterator,
+    write_tfrecord,
+)
 from typedflow.schema.effects import Resamples
 from typedflow.schema.errors import (
     BadInputOrOutputException,
@@ -78,8 +87,15 @@ __all__ = [
     "TypedflowError",
     "WiringError",
     "debug",
+    "file_iterator",
+    "load_pipeline",
     "merge_statistics",
     "profile",
+    "read_tfrecord",
+    "run_pipeline",
+    "run_pipeline_serial",
     "source",
     "stage",
+    "tf_record_iterator",
+    "write_tfrecord",
 ]

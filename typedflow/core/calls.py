@@ -101,21 +101,21 @@ per_thread = _PerThread()
 
 def plain(value: object) -> object:
     """A Python number for a NumPy scalar or a one-element tensor, which print and compare differently."""
-    return (
-        value.item()
-        if hasattr(value, "item") and not any(n != 1 for n in getattr(value, "shape", ()))
-        else value
-    )
+    if type(value) is int or not hasattr(value, "item"):
+        return value
+    return value.item() if all(size == 1 for size in getattr(value, "shape", ())) else value
 
 
 def samples_in(item: object) -> Sequence[Mapping[Any, object]]:
     """The item if it is a record, its elements if it is a batch of them, and otherwise nothing."""
-    if isinstance(item, dict | Mapping):
+    if type(item) is dict or isinstance(item, Mapping):
         return (item,)
     return item if isinstance(item, list | tuple) and all(isinstance(each, Mapping) for each in item) else ()
 
 
 def indices_of(item: object) -> tuple[object, ...]:
+    if type(item) is dict and type(index := item.get("index")) is int:
+        return (index,)
     indices = tuple([plain(sample.get("index")) for sample in samples_in(item)])
     return indices if all(isinstance(index, int | str) for index in indices) else ()
 

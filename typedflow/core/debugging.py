@@ -35,7 +35,9 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
         return node.run(item)
     before = Snapshot(item)
     if fault := before.first_nonfinite(call.scratch.finite):
-        raise call.located(CheckError(f"{call.where()}: in its input, {fault}."))
+        raise call.located(
+            CheckError(f"{call.where()}: in its input, {fault}. Mend the data, or drop those rows first.")
+        )
     # The built-in stages write through torch only, if at all, so their inputs need no checksums.
     contents = not type(stage).__module__.startswith("typedflow.stages") and not stage._passes_through
     before.freeze(contents)
@@ -117,7 +119,7 @@ def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: 
         message = misfit.describe(f"{call.where()}, in its output", f"{node.name} promises")
         raise call.located(InvalidTransformOutputException(message)) from None
     if fault := Snapshot(result).first_nonfinite(call.scratch.finite):
-        raise call.located(CheckError(f"{call.where()}: in its output, {fault}."))
+        raise call.located(CheckError(f"{call.where()}: in its output, {fault}. Its input had none."))
 
 
 def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, object, Schema]]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import random
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from typedflow.core.arrays import is_tensor
@@ -16,27 +18,33 @@ if TYPE_CHECKING:
 
 def stable_generator(*key: object) -> np.random.Generator:
     """A generator for a key of ints, strings and tuples, the same in every process."""
+    return _seeder()(hashlib.blake2b(repr(key).encode(), digest_size=32).digest())
+
+
+@functools.cache
+def _seeder() -> Callable[[bytes], np.random.Generator]:
+    # NumPy loads with the first draw, and an import statement in every draw would slow them all.
     from typedflow.core.seeding import generator_from
 
-    return generator_from(hashlib.blake2b(repr(key).encode(), digest_size=32).digest())
+    return generator_from
 
 
 def generator_for(call: Call) -> np.random.Generator:
     """The generator of the stage at work. Asked again within the same call, it goes on where it was."""
     frame, generators = call.frames[-1], call.scratch.generators
-    if id(frame) not in generators:
-        path = [(node.name, ordinal) for node, _, ordinal in call.named_frames()]
-        identity = call.indices() or _position(call.origin)
-        generator = stable_generator(_seed(call), _epoch(call.origin[0], frame[1]), identity, path)
-        # Holding the frame keeps its id from being used again.
-        generators[id(frame)] = (frame, generator)
-    return generators[id(frame)][1]
+    if known := generators.get(id(frame)):
+        return known[1]
+    path = [(node.name, ordinal) for node, _, ordinal in call.named_frames()]
+    identity = call.indices() or _position(call.origin)
+    generator = stable_generator(_seed(call), _epoch(call.origin[0], frame[1]), identity, path)
+    # Holding the frame keeps its id from being used again.
+    generators[id(frame)] = (frame, generator)
+    return generator
 
 
 def _seed(call: Call) -> int:
     for node, _, _ in reversed(call.frames):
-        seed = plain(node.stage.seed)
-        if isinstance(seed, int):
+        if node.stage.seed is not None and isinstance(seed := plain(node.stage.seed), int):
             return seed
     scratch = call.scratch
     if scratch.root_key is None:
@@ -46,11 +54,9 @@ def _seed(call: Call) -> int:
     return scratch.root_key
 
 
-def _epoch(*items: object) -> object:
-    for item in items:
-        for sample in samples_in(item):
-            if "epoch" in sample:
-                return plain(sample["epoch"])
+def _epoch(entered: object, current: object) -> object:
+    for sample in samples_in(entered) or samples_in(current):
+        return plain(sample.get("epoch", 0))
     return 0
 
 

@@ -84,8 +84,6 @@ def _begin(node: Node, item: Any, position: int, modes: Modes | None) -> Any:
     call = per_thread.call
     if call.frames:
         return _call_within(call, node, item)
-    if node.stage._debug_sender is not None and node.stage._debug_sender != os.getpid():
-        modes = (modes or Modes())._replace(debug=True)
     call.origin, call.modes = (item, position, None), modes
     try:
         result = invoke(call, node, item, 0, None)
@@ -94,6 +92,13 @@ def _begin(node: Node, item: Any, position: int, modes: Modes | None) -> Any:
         return result
     finally:
         call.origin, call.spare = NO_ORIGIN, None
+
+
+def _modes_of(stage: Stage[Any, Any]) -> Modes | None:
+    """A stage that another process pickled in debug mode is in debug mode here too."""
+    if stage._debug_sender in (None, os.getpid()):
+        return switches.active
+    return (switches.active or Modes())._replace(debug=True)
 
 
 def _call_within(call: Call, node: Node, item: Any) -> Any:
@@ -118,9 +123,8 @@ def run_item(
     try:
         per_thread.call.spare = Scratch(root_key=seed)
         node = stage._runner_node
-        result = _begin(
-            node, item, position, switches.active if modes is None else modes if any(modes) else None
-        )
+        active = _modes_of(stage) if modes is None else modes if any(modes) else None
+        result = _begin(node, item, position, active)
     finally:
         per_thread.call = outer
     return result if node.fans_out else [result]
@@ -138,7 +142,9 @@ def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
         position = next(node.calls)
         if more or named or item is _ABSENT:
             node, item = _with_arguments(node, () if item is _ABSENT else (item, *more), named)
-        return _begin(node, item, position, switches.active)
+        return _begin(
+            node, item, position, switches.active if self._debug_sender is None else _modes_of(self)
+        )
 
     enter.entry_point = enter  # type: ignore[attr-defined]
     return enter

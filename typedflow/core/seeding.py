@@ -15,8 +15,7 @@ class _Digest(ISpawnableSeedSequence):
         self._parent: np.random.SeedSequence | None = None
 
     def generate_state(self, n_words: int, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
-        words = np.dtype(dtype)
-        return np.frombuffer(self._digest, words.newbyteorder("<"), n_words).astype(words)
+        return np.frombuffer(self._digest, dtype, n_words)
 
     def spawn(self, n_children: int) -> list[Any]:
         self._parent = self._parent or np.random.SeedSequence(int.from_bytes(self._digest, "little"))

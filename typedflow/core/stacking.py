@@ -52,7 +52,7 @@ def _every_key(records: Sequence[AnyRecord]) -> Collection[str]:
 def _stacked(values: list[Any], key: str) -> Any:
     import torch
 
-    if all(map(is_tensor, values)):
+    if all(type(each) is torch.Tensor for each in values) or all(map(is_tensor, values)):
         return _stacked_tensors(values, key)
     if all(is_ndarray(each) and each.dtype.kind in "biufc" for each in values):
         native = [each.astype(each.dtype.newbyteorder("="), order="C") for each in values]

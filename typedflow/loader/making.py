@@ -93,8 +93,6 @@ class WorkerMaker(Maker):
     """The same in a worker, whose modes are those of each task, and whose errors are results."""
 
     def __getitem__(self, task: Task) -> object:
-        # Pickled in debug mode, the pipeline would stay in it for as long as a persistent worker lives.
-        vars(self._pipeline).pop("_debug_sender", None)
         try:
             with debug(task.modes.debug), profile(task.modes.profile):
                 return packed(self._make(task))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.core.extras import needs_extra
+from typedflow.core.placeholders import is_lfs_pointer
 from typedflow.music.messages import NoteSequence
-from typedflow.runners.inputs import is_lfs_pointer
 from typedflow.schema.errors import DataError, LimitError
 
 MAX_MIDI_BYTES = 16 * 2**20

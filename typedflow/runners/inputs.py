@@ -51,7 +51,3 @@ def read_file(path: Path, most_bytes: int = -1) -> bytes:
             return file.read(most_bytes)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def is_lfs_pointer(start: bytes) -> bool:
-    return start.startswith(b"version https://git-lfs")

@@ -13,7 +13,8 @@ import google_crc32c
 from typing_extensions import Buffer
 
 from typedflow.core.files import atomic_path
-from typedflow.runners.inputs import AnyPath, is_lfs_pointer
+from typedflow.core.placeholders import is_lfs_pointer
+from typedflow.runners.inputs import AnyPath
 from typedflow.schema.errors import DataError, LimitError
 
 Message_co = TypeVar("Message_co", covariant=True)

@@ -34,7 +34,7 @@ def sample_in(produced: Schema, edge: Edge) -> Schema:
 
 
 def collated(batch: Schema) -> Schema:
-    return replace(batch, collated=True) if isinstance(batch, Record) else batch
+    return replace(batch, collated=True) if isinstance(batch, Record | Unknown) else batch
 
 
 def _axis_names(schema: Schema) -> set[str]:
@@ -170,5 +170,5 @@ class Untyped(Contract):
             require_sample(produced)
         reason = f"{edge.target} is untyped"
         edge.doubts.append(reason)
-        is_batch = isinstance(produced, Record) and produced.collated
-        return replace(ANY_RECORD, collated=is_batch) if self.on_records or is_batch else Unknown(reason)
+        is_batch = isinstance(produced, Record | Unknown) and produced.collated
+        return replace(ANY_RECORD, collated=is_batch) if self.on_records else Unknown(reason, is_batch)

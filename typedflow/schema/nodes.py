@@ -40,6 +40,8 @@ class Unknown:
     """A type that could not be seen."""
 
     reason: str
+    # It comes from a collator, so stages that work on the rows of one sample refuse it.
+    collated: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from typedflow.schema.wording import quoted
 
 def as_record(produced: Schema, edge: Edge) -> Record:
     edge.require(produced, ANY_RECORD)
-    return replace(produced, ports=False) if isinstance(produced, Record) else ANY_RECORD
+    if isinstance(produced, Record):
+        return replace(produced, ports=False)
+    return replace(ANY_RECORD, collated=isinstance(produced, Unknown) and produced.collated)
 
 
 def values_at(
@@ -52,7 +54,7 @@ def require_free(record: Record, keys: Iterable[str]) -> None:
 
 
 def require_sample(record: Schema) -> None:
-    if isinstance(record, Record) and record.collated:
+    if isinstance(record, Record | Unknown) and record.collated:
         fix = "Move it before the collators, among the sample processors."
         raise Misfit("order", "a sample stage comes after the collator", "one sample, not a batch", fix=fix)
 

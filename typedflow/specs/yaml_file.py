@@ -8,8 +8,8 @@ from pathlib import Path
 import yaml
 
 from typedflow.core.files import write_text
+from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.schema.errors import ConfigError
-from typedflow.specs.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.specs.yaml_references import resolve_references
 from typedflow.specs.yaml_values import TOO_DEEP, is_number, parse_document
 

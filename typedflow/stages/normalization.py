@@ -14,7 +14,9 @@ from typedflow.core.keyed import AnyRecord, KeyStage
 from typedflow.schema.effects import Default, Scales
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
-from typedflow.stages.rows import checked_keys, tensor_at
+from typedflow.stages.rows import as_array, checked_keys, tensor_at
+
+_BLOCK_VALUES = 12_288
 
 Channels: TypeAlias = float | Sequence[float] | NDArray[Any] | Tensor
 
@@ -36,16 +38,23 @@ class _Affine:
         self._width = max(len(shift), len(spread))
         self._shift = list(shift)
         self._spread = [(each or 1.0) / scale for each in spread]
-        self._plain = (np.array(self._shift, np.float32), np.array(self._spread, np.float32))
+        # Broadcast over rows of three, NumPy is eight times slower than along one long row.
+        block = self._width * max(1, _BLOCK_VALUES // self._width)
+        self._blocks = [np.resize(np.array(each, np.float32), block) for each in (self._shift, self._spread)]
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.dtype is torch.float32 and x.is_cpu and x.dim() and not x.requires_grad:
-            # For a few thousand rows, torch takes longer to dispatch than NumPy to finish.
-            shifted = x.numpy() - self._plain[0]
-            shifted /= self._plain[1]
-            return torch.from_numpy(shifted)
+        if x.dtype is torch.float32 and (array := as_array(x)) is not None:
+            return torch.from_numpy(self._forward_flat(array.reshape(-1)).reshape(array.shape))
         shift, spread = self._like(x)
         return ((x - shift) / spread).reshape(x.shape).to(x.dtype)
+
+    def _forward_flat(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        result, (shift, spread) = np.empty_like(values), self._blocks
+        for start in range(0, len(values), len(shift)):
+            part = result[start : start + len(shift)]
+            np.subtract(values[start : start + len(part)], shift[: len(part)], part)
+            part /= spread[: len(part)]
+        return result
 
     def backward(self, y: Tensor) -> Tensor:
         shift, spread = self._like(y)

@@ -1,7 +1,7 @@
 """Drawing and gathering rows, at a cost that follows the rows drawn and not the mesh."""
 
 from collections.abc import Collection, Iterable
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -36,8 +36,8 @@ def checked_count(count: Count, argument: str) -> Count:
 
 
 def tensor_at(record: AnyRecord, key: str) -> Tensor:
-    value = value_at(record, key)
-    if not isinstance(value, Tensor):
+    value = record.get(key)
+    if type(value) is not Tensor and not isinstance(value := value_at(record, key), Tensor):
         raise failure(f"{quoted(key)} is of class {type(value).__name__}, but must be a tensor.")
     return value
 
@@ -64,11 +64,24 @@ def draw(rng: np.random.Generator, rows: int, count: int) -> Rows:
     return rng.choice(rows, count, replace=False)
 
 
+def as_array(tensor: Tensor) -> NDArray[Any] | None:
+    """A view for NumPy, which on a few thousand rows is done before torch has dispatched."""
+    return (
+        tensor.numpy()
+        if tensor.dtype in _NUMPY_DTYPES and tensor.is_cpu and not tensor.requires_grad
+        else None
+    )
+
+
 def take(tensor: Tensor, rows: Rows) -> Tensor:
-    if tensor.is_cpu and tensor.dtype in _NUMPY_DTYPES and not tensor.requires_grad:
-        array = tensor.numpy()
-        # `take` is the faster of the two, but would first copy the whole of a strided array.
-        return torch.from_numpy(
-            array.take(rows, 0) if array.flags.c_contiguous else np.ascontiguousarray(array[rows])
-        )
-    return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device))
+    array = as_array(tensor)
+    if array is None:
+        return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device))
+    if array.flags.c_contiguous:
+        return torch.from_numpy(array.take(rows, 0))
+    # `take` would first copy the whole of a strided array.
+    if array.strides[0]:
+        return torch.from_numpy(np.ascontiguousarray(array[rows]))
+    constant = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    constant[:] = array[0]
+    return torch.from_numpy(constant)

@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from typing import Any, Literal
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from typedflow.core.calls import failure
 from typedflow.core.keyed import AnyRecord, KeyStage
@@ -12,7 +14,10 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.wording import quoted
 from typedflow.stages.keys import with_new_keys
-from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
+from typedflow.stages.rows import as_array, checked_keys, shared_rows, tensor_at
+
+# Up to this width, joining column by column beats torch.cat, which goes row by row.
+_NARROW = 8
 
 
 class DefaultTensor(
@@ -86,7 +91,7 @@ class ConcatTensor(
     def __call__(self, sample: AnyRecord, /) -> Any:
         parts = [tensor_at(sample, key) for key in self.items]
         try:
-            joined = torch.cat(parts, self.dim)
+            joined = _joined(parts, self.dim)
         except (IndexError, RuntimeError):
             shapes = ", ".join(f"{quoted(key)} {list(sample[key].shape)}" for key in self.items)
             raise failure(
@@ -115,3 +120,16 @@ class ConcatTensor(
             return record
         rest = {key: value for key, value in record.items() if key != self.target_key}
         return {**dict(zip(self.items, torch.split(joined, sizes, dim), strict=True)), **rest}
+
+
+def _joined(parts: list[Tensor], dim: int) -> Tensor:
+    arrays = [array for array in map(as_array, parts) if array is not None and array.ndim == 2]
+    if dim in (1, -1) and len(arrays) == len(parts):
+        rows, dtype = len(arrays[0]), arrays[0].dtype
+        columns = [array[:, at] for array in arrays for at in range(min(array.shape[1], _NARROW + 1))]
+        if len(columns) <= _NARROW and all(len(array) == rows and array.dtype == dtype for array in arrays):
+            joined = np.empty((rows, len(columns)), dtype)
+            for at, column in enumerate(columns):
+                joined[:, at] = column
+            return torch.from_numpy(joined)
+    return torch.cat(parts, dim)

@@ -19,7 +19,7 @@ _DEFAULTS = (
     f'edge [fontname="Courier,monospace", fontsize=10, color="{palette.FAINT}", arrowsize=0.7]',
 )
 _TERMINAL = f'shape=ellipse, margin="0.06,0.02", color="{palette.FAINT}", fillcolor="{palette.TERMINAL_FILL}"'
-_CLUSTER = f'labeljust=l, style="rounded,filled", color="{palette.CLUSTER_LINE}", margin=14'
+_CLUSTER = f'labeljust=r, style="rounded,filled", color="{palette.CLUSTER_LINE}", margin=14'
 # It keeps a label off its arrow, and off the border of its cluster.
 _GAP = '<td width="6"></td>'
 

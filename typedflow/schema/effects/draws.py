@@ -41,7 +41,7 @@ def _point_set(record: Record, keys: Iterable[str], count: object, edge: Edge) -
 def _drawn(keys: Iterable[str], count: object, edge: Edge, role: str = "drawn") -> Axis:
     keys = tuple(keys)
     stem = next((key.removesuffix("_position") for key in keys if key.endswith("_position")), role)
-    name = f"{stem}_points" if stem.isidentifier() else f"{role}_points"
+    name = f"{stem}_points" if stem.isidentifier() and not stem.startswith("_") else f"{role}_points"
     return edge.new_axis(name, Origin.DRAWN, count if isinstance(count, int) else None)
 
 

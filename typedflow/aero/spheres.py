@@ -1,0 +1,50 @@
+"""Made-up cases with an exact solution: potential flow around spheres, at unit speed and density."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.core.files import atomic_path
+
+Floats = NDArray[np.float64]
+
+
+def write_sphere_cases(
+    directory: str | os.PathLike[str], count: int = 6, surface_points: int = 2000, volume_points: int = 8000
+) -> list[Path]:
+    """Write the folders `sphere_1`, `sphere_2`, ..., with one `.npy` file for each key of ShapeNet-Car."""
+    folders = [Path(directory).expanduser() / f"sphere_{number}" for number in range(1, count + 1)]
+    for number, folder in enumerate(folders):
+        for key, values in _case(np.random.default_rng(number), surface_points, volume_points).items():
+            with atomic_path(folder / f"{key}.npy") as partial:
+                np.save(partial, values.astype(np.float32))
+    return folders
+
+
+def _case(rng: np.random.Generator, surface_points: int, volume_points: int) -> dict[str, Floats]:
+    radius = rng.uniform(0.5, 1.5)
+    on_surface, in_volume = _directions(rng, surface_points), _directions(rng, volume_points)
+    distance = radius * rng.uniform(1, 4, (volume_points, 1))
+    speed_squared = np.sum(_velocity(on_surface, np.ones((surface_points, 1))) ** 2, axis=1, keepdims=True)
+    return {
+        "surface_position": radius * on_surface,
+        "surface_normals": on_surface,
+        "surface_pressure": (1 - speed_squared) / 2,
+        "volume_position": distance * in_volume,
+        "volume_normals": in_volume,
+        "volume_sdf": distance - radius,
+        "volume_velocity": _velocity(in_volume, radius / distance),
+    }
+
+
+def _directions(rng: np.random.Generator, count: int) -> Floats:
+    vectors = rng.normal(size=(count, 3))
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def _velocity(direction: Floats, radius_over_distance: Floats) -> Floats:
+    """A uniform stream along x, plus the dipole that makes the sphere a stream surface."""
+    stream = np.array([1.0, 0.0, 0.0])
+    return np.asarray(stream + radius_over_distance**3 / 2 * (stream - 3 * direction[:, :1] * direction))

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from typedflow.cli.options import ConfigPath, user_path
+
+
+def command(
+    config: ConfigPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", parser=user_path, metavar="FILE", help="The picture to write.")
+    ],
+    batch_size: Annotated[int, typer.Option(min=1, max=16, help="How many cases to show.")] = 2,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="A split; all cases by default.")] = None,
+) -> None:
+    """Draw the points of one batch, coloured by their targets."""
+    from typedflow.aero.config import AeroConfig
+    from typedflow.aero.preview import write_preview
+
+    write_preview(AeroConfig.load(config), output, batch_size, split)
+    print(f"Wrote {output}.")
