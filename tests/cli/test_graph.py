@@ -93,4 +93,5 @@ def test_a_bad_target_gets_one_message(cli, target, message):
 @needs_dot
 def test_the_picture_in_the_manual_is_current():
     stored = (ROOT / "docs" / "images" / "pipeline.svg").read_bytes()
-    assert sorted(texts_in(stored)) == sorted(svg_texts(AeroMultistagePipeline(AeroConfig.load(CONFIG))))
+    drawn = svg_texts(AeroMultistagePipeline(AeroConfig.load(CONFIG)))
+    assert sorted(texts_in(stored)) == sorted(drawn), "run the command in docs/graphs.md again"

@@ -1,0 +1,143 @@
+from collections import Counter
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.clouds import SURFACE, make_sample
+from typedflow import CheckError, ConfigError
+from typedflow.stages import AnchorPointSampling, DropOutliers, PointSampling, SupernodeSampling
+
+sizes = st.integers(1, 3000).flatmap(lambda rows: st.tuples(st.just(rows), st.integers(1, rows)))
+
+
+def numbers(tensor, offset=0):
+    return (tensor[:, 0] - offset).long().tolist()
+
+
+@given(sizes, st.integers(0, 99))
+def test_one_draw_without_replacement_serves_all_items(size, seed):
+    rows, count = size
+    sample = make_sample(surface=rows)
+    drawn = PointSampling(SURFACE, count, seed)(sample)
+    chosen = numbers(drawn["surface_position"])
+    assert len(set(chosen)) == len(chosen) == count
+    assert all(torch.equal(drawn[key], sample[key][chosen]) for key in SURFACE)
+    assert drawn["surface_normals"] is sample["surface_normals"]
+
+
+@pytest.mark.parametrize(("rows", "count"), [(8, 8), (8, 3), (400, 3), (6000, 500), (600, 500)])
+def test_every_row_is_equally_likely_in_every_place(rows, count):
+    stage, sample, trials = PointSampling(["x"], count, seed=0), {"x": torch.arange(rows)}, 1600
+    draws = torch.stack([stage(sample)["x"] for _ in range(trials)])
+    for place in (0, count - 1):
+        eighths = torch.bincount(draws[:, place] * 8 // rows, minlength=8)
+        # Chi-squared with 7 degrees of freedom exceeds 24.3 once in a thousand.
+        assert ((eighths - trials / 8) ** 2 / (trials / 8)).sum() < 24.3
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: x.t().contiguous().t(), lambda x: x.bfloat16(), lambda x: x[:1].expand(40, 3)]
+)
+def test_any_layout_is_drawn_from(make):
+    sample = make_sample()
+    sample["odd"] = make(sample["surface_position"])
+    drawn = PointSampling(["surface_position", "odd"], 7)(sample)
+    assert torch.equal(drawn["odd"], sample["odd"][numbers(drawn["surface_position"])])
+    assert drawn["odd"].is_contiguous()
+
+
+def test_too_few_rows_are_an_error_unless_a_policy_says_otherwise():
+    sample = make_sample(3, surface=4)
+    with pytest.raises(
+        CheckError, match=r'PointSampling, on the sample with index 3: 10 .*"surface_position" has 4'
+    ):
+        PointSampling(SURFACE, 10)(sample)
+    assert sorted(numbers(PointSampling(SURFACE, 10, when_short="all")(sample)[SURFACE[0]])) == [0, 1, 2, 3]
+    repeat = PointSampling(SURFACE, 10, when_short="repeat")
+    assert sorted(Counter(numbers(repeat(sample)[SURFACE[0]])).values()) == [2, 2, 3, 3]
+    assert [str(each) for each in repeat.get_stats()] == ["PointSampling_short_samples: 1"]
+    assert numbers(PointSampling(SURFACE, "all")(sample)[SURFACE[0]]) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("stage", "sample", "message"),
+    [
+        (PointSampling(SURFACE, 1, when_short="repeat"), make_sample(surface=0), "no rows"),
+        (PointSampling(SURFACE, "all"), make_sample(surface=0), "no rows"),
+        (
+            PointSampling(["surface_position", "volume_position"], 1),
+            make_sample(),
+            "has 40 rows, but .* has 90",
+        ),
+        (PointSampling(["surface_presure"], 1), make_sample(), 'Did you mean "surface_pressure"'),
+        (PointSampling(["index"], 1), make_sample(), "must be a tensor"),
+        (SupernodeSampling("surface_position", 41), make_sample(), "41 points"),
+        (AnchorPointSampling(SURFACE, 41), make_sample(), "41 points"),
+        (DropOutliers("surface_pressure", max_value=0), make_sample(), "none of the 40 rows"),
+    ],
+)
+def test_bad_samples_are_refused_in_any_mode(stage, sample, message):
+    with pytest.raises(CheckError, match=message):
+        stage(sample)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: PointSampling([], 1),
+        lambda: PointSampling(SURFACE, 0),
+        lambda: PointSampling(SURFACE, 1.5),
+        lambda: PointSampling(SURFACE, 1, when_short="pad"),
+        lambda: DropOutliers("p"),
+        lambda: DropOutliers("p", min_value=2, max_value=1),
+        lambda: DropOutliers("p", max_quantile=95),
+    ],
+)
+def test_bad_arguments_are_refused(make):
+    with pytest.raises(ConfigError):
+        make()
+
+
+@given(sizes)
+def test_anchors_and_queries_share_out_the_rows(size):
+    rows, count = size
+    drawn = AnchorPointSampling(SURFACE, count, keep_queries=True, seed=0)(make_sample(surface=rows))
+    anchors, queries = numbers(drawn["surface_anchor_position"]), numbers(drawn["surface_query_position"])
+    assert (len(anchors), sorted(anchors + queries)) == (count, list(range(rows)))
+    assert numbers(drawn["surface_anchor_pressure"], 2000) == anchors
+    assert numbers(drawn["surface_query_pressure"], 2000) == queries
+
+
+def test_anchor_keys_keep_underscores_in_domains_and_fields():
+    sample = dict.fromkeys(["rear_wing_position", "rear_wing_wall_shear"], torch.zeros(2, 3))
+    added = AnchorPointSampling(set(sample), 1)(sample).keys() - sample.keys()
+    assert added == {"rear_wing_anchor_position", "rear_wing_anchor_wall_shear"}
+
+
+@given(sizes)
+def test_supernodes_are_distinct_rows(size):
+    rows, count = size
+    drawn = SupernodeSampling("surface_position", count, items_at_supernodes=["surface_pressure"], seed=0)(
+        make_sample(surface=rows)
+    )
+    assert (drawn["supernode_idx"].dtype, len(drawn["supernode_idx"].unique())) == (torch.int64, count)
+    assert numbers(drawn["supernode_surface_pressure"], 2000) == drawn["supernode_idx"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "kept"),
+    [
+        ({"min_value": 0.1, "max_value": 0.3}, [1, 2, 3]),
+        ({"max_quantile": 0.5}, [0, 1, 2]),
+        ({"min_quantile": 0.25, "max_value": 0.2}, [1, 2]),
+    ],
+)
+def test_outlier_bounds_are_inclusive(bounds, kept):
+    stage = DropOutliers("p", {"row"}, **bounds)
+    assert (
+        stage({"p": torch.tensor([0, 0.1, 0.2, 0.3, 0.4, torch.nan]), "row": torch.arange(6)})["row"].tolist()
+        == kept
+    )
+    assert stage.get_stats()[0].count == 6 - len(kept)
