@@ -1,21 +1,8 @@
-from __future__ import annotations
-
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-import typedflow
 from typedflow.cli.options import ConfigPath, Workers
-from typedflow.cli.progress import with_progress
-from typedflow.core.statistics import Statistic, Timing
-from typedflow.schema.errors import TypedflowError
-
-if TYPE_CHECKING:
-    from typedflow.aero.config import AeroConfig
 
 
 def command(
@@ -30,109 +17,7 @@ def command(
 ) -> None:
     """Make one pass over a data set, and show the batch, the statistics and the speed."""
     from typedflow.aero.config import AeroConfig
+    from typedflow.cli.one_pass import run_pass
 
     loaded = AeroConfig.load(config)
     print(run_pass(loaded, split=split, batch_size=batch_size, workers=workers, debug=debug, profile=profile))
-
-
-@dataclass(frozen=True)
-class Report:
-    """What one pass found. As text, it is what the command prints."""
-
-    # The dtype and the shape of each key of the first batch.
-    layout: dict[str, tuple[str, list[int]]]
-    stats: list[Statistic]
-    cases: int
-    batches: int
-    seconds: float
-    seconds_to_first_batch: float
-
-    def __str__(self) -> str:
-        sections = {
-            "First batch": self.layout_lines(),
-            "Statistics": [line for each in self._counts() for line in str(each).splitlines()] or ["none"],
-            "Profile": self._profile_lines(),
-        }
-        shown = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
-        return "\n\n".join([*shown, self.speed()])
-
-    def layout_lines(self) -> list[str]:
-        return _columns([(key, dtype, str(shape)) for key, (dtype, shape) in self.layout.items()], "<<<")
-
-    def speed(self) -> str:
-        cases = f"{self.cases} case{'s' * (self.cases != 1)}"
-        batches = f"{self.batches} batch{'es' * (self.batches != 1)}"
-        return (
-            f"{cases} in {batches}, {self.seconds:.2f} s: {self.cases / self.seconds:.1f} cases/s. "
-            f"The first batch took {self.seconds_to_first_batch:.2f} s."
-        )
-
-    def _counts(self) -> list[Statistic]:
-        return [each for each in self.stats if not isinstance(each, Timing)]
-
-    def _profile_lines(self) -> list[str]:
-        timings = [each for each in self.stats if isinstance(each, Timing)]
-        if not timings:
-            return []
-        # The loader reports reading, then the pipeline as a whole, then its stages.
-        total = sum(each.seconds for each in timings[:2])
-        rows = [
-            (
-                "  " * (at >= 2) + each.name,
-                f"{each.seconds * 1000:.2f}",
-                f"{each.seconds / total:.1%}",
-                str(each.items_in),
-                str(each.items_out),
-            )
-            for at, each in enumerate(timings)
-        ]
-        return _columns([("stage", "ms", "share", "in", "out"), *rows], "<>>>>")
-
-
-def run_pass(
-    config: AeroConfig,
-    *,
-    split: str | None = None,
-    batch_size: int = 1,
-    workers: int = 0,
-    debug: bool = False,
-    profile: bool = False,
-) -> Report:
-    """Read every case once, in order, through the config's pipeline."""
-    from typedflow.aero import AeroMultistagePipeline, open_dataset
-    from typedflow.loader import Loader
-
-    pipeline = AeroMultistagePipeline(config)
-    dataset = open_dataset(config, split)
-    # A worker beyond the number of batches would only cost its start.
-    workers = min(workers, -(-len(dataset) // batch_size))
-    loader = Loader(dataset, pipeline, batch_size, num_workers=workers)
-    # Without --debug, TYPEDFLOW_DEBUG still decides.
-    with typedflow.debug() if debug else nullcontext(), typedflow.profile(profile):
-        started = time.perf_counter()
-        try:
-            # The first batch forks the workers, which is safer before the progress bar has its thread.
-            batches = iter(loader)
-            layout = _layout(next(batches))
-            seconds = first = time.perf_counter() - started
-            for _ in with_progress(batches, "Loading", len(loader) - 1):
-                seconds = time.perf_counter() - started
-        except RuntimeError as error:
-            # torch has no class of its own for a worker's death.
-            if not str(error).startswith("DataLoader worker"):
-                raise
-            raise TypedflowError(
-                f"{str(error).strip()}\nA case may need more memory than there is, or crash a library. "
-                "Use fewer --workers, or none to see the cause."
-            ) from error
-    return Report(layout, loader.get_stats(), len(dataset), len(loader), seconds, first)
-
-
-def _layout(batch: Mapping[str, Any]) -> dict[str, tuple[str, list[int]]]:
-    return {key: (str(value.dtype).removeprefix("torch."), list(value.shape)) for key, value in batch.items()}
-
-
-def _columns(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{alignment}{width}" for alignment, width in zip(alignments, widths, strict=True)]
-    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
