@@ -12,10 +12,10 @@ CASES = 4
 SCHEMAS_CONFIG = "points.yaml"
 
 # The kind of model and the settings, by the config's name.
-MODELS = {
+MODELS: dict[str, tuple[str, dict[str, object]]] = {
     "points.yaml": (
         "Point-based",
-        {"use_physics_features": "true", "num_surface_points": 256, "num_volume_points": 1024},
+        {"use_physics_features": True, "num_surface_points": 256, "num_volume_points": 1024},
     ),
     "upt.yaml": (
         "UPT",
