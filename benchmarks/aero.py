@@ -1,11 +1,12 @@
 """Aero batches from memory: against both references, on a larger mesh, and in debug mode."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 import typedflow
 from benchmarks.cases import CAR, LARGE, MODES, Size, config_for, random_case
@@ -14,10 +15,20 @@ from benchmarks.timing import Job, medians, report
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
 
 
+def _numbered(cases: Sequence[dict[str, Any]], indices: Iterator[int] | None = None) -> list[dict[str, Any]]:
+    return [
+        {**case, "index": index} for case, index in zip(cases, indices or itertools.count(), strict=False)
+    ]
+
+
+def _values(batch: Mapping[str, Tensor]) -> list[int]:
+    return sorted(tensor.numel() for tensor in batch.values())
+
+
 def batches(config: AeroConfig, cases: Sequence[dict[str, Any]]) -> Job:
     """Each call has new indices, so that it draws other rows and finds none of them in the cache."""
     pipeline, indices = AeroMultistagePipeline(config), itertools.count()
-    return lambda: pipeline([{**case, "index": next(indices)} for case in cases])
+    return lambda: pipeline(_numbered(cases, indices))
 
 
 def against_references(size: Size) -> None:
@@ -27,6 +38,8 @@ def against_references(size: Size) -> None:
         config = config_for(size, mode, use_physics_features=features)
         draws, work = draws_of(config), f"{size.name}, {mode}{', physics features' * features}"
         floor_job = partial(floor, draws, arrays, np.random.default_rng(0))
+        if _values(floor_job()) != _values(AeroMultistagePipeline(config)(_numbered(cases))):
+            raise SystemExit(f"{work}: the floor makes another batch than the pipeline.")
         report(work, medians({"typedflow": batches(config, cases), "the floor": floor_job}))
     for mode in MODES:
         config = config_for(size, mode, use_physics_features=True, normalize=True)

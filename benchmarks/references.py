@@ -40,15 +40,24 @@ def draws_of(config: AeroConfig) -> list[Draw]:
 def floor(draws: Sequence[Draw], samples: Sequence[Sample], rng: np.random.Generator) -> dict[str, Tensor]:
     """`Generator.choice`, and one `take` for each field into the batch's buffer. The samples hold arrays."""
     batch: dict[str, Any] = {}
-    for number, (fields, count, supernodes) in enumerate(draws):
-        keys = [key for sources in fields.values() for key in sources if key in samples[0]]
-        buffers = [np.empty((len(samples), count, samples[0][key].shape[1]), np.float32) for key in keys]
+    for fields, count, supernodes in draws:
+        places: list[tuple[str, Any]] = []
+        for name, keys in fields.items():
+            # Only surface_sdf may be absent; it is one column of zeros.
+            widths = [samples[0][key].shape[1] if key in samples[0] else 1 for key in keys]
+            buffer = batch[name] = np.empty((len(samples), count, sum(widths)), np.float32)
+            start = 0
+            for key, width in zip(keys, widths, strict=True):
+                if key in samples[0]:
+                    places.append((key, buffer[..., start : start + width]))
+                else:
+                    buffer[..., start] = 0
+                start += width
         for at, sample in enumerate(samples):
-            rows = rng.choice(len(sample[keys[0]]), count, replace=False)
-            for key, buffer in zip(keys, buffers, strict=True):
+            rows = rng.choice(len(sample[places[0][0]]), count, replace=False)
+            for key, place in places:
                 # In its default mode, `take` fills a copy of the buffer first.
-                sample[key].take(rows, 0, buffer[at], "clip")
-        batch |= {f"{number}_{key}": buffer for key, buffer in zip(keys, buffers, strict=True)}
+                sample[key].take(rows, 0, place[at], "clip")
         if supernodes:
             chosen = [rng.choice(count, supernodes, replace=False) + at * count for at in range(len(samples))]
             batch |= {

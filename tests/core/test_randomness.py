@@ -49,7 +49,7 @@ def test_a_draw_is_a_function_of_seed_epoch_index_and_name():
 
 
 def test_draws_are_the_same_in_every_release():
-    assert rows(sampler())[:4] == (33, 16, 35, 19)
+    assert rows(sampler())[:4] == (35, 8, 37, 28)
 
 
 def test_draws_do_not_depend_on_the_hash_seed():

@@ -1,7 +1,7 @@
 """Stages joined by `>>`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from typedflow.core.calls import per_thread
 from typedflow.core.composite import Composite, steps_for
@@ -13,29 +13,16 @@ from typedflow.core.running import feed, invoke
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic
 from typedflow.core.untyped import as_stage
-from typedflow.schema.composites import Sequential, require_single_stream
-from typedflow.schema.edges import INPUT, Contract, Step, connect
-from typedflow.schema.nodes import Schema
+from typedflow.schema.composites import ChainEnd, Sequential
+from typedflow.schema.edges import Contract, Step
 
 
-class _End(NamedTuple):
-    """Where a chain has got to, so that one more stage costs one more check."""
-
-    numbering: dict[str, int]
-    last: Step | None
-    output: Schema
-
-    def extended(self, stages: Sequence[Stage[Any, Any]]) -> "_End":
-        numbering, last, output = dict(self.numbering), self.last, self.output
-        for step in steps_for(stages, numbering):
-            if last is not None:
-                require_single_stream(last)
-            last, output = step, connect(output, last.name if last else INPUT, step).output
-        return _End(numbering, last, output)
+def _end_after(end: ChainEnd, stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
+    return end.extended([Step(stage.name, stage._contract) for stage in stages])[0]
 
 
-def _end_of(stages: Sequence[Stage[Any, Any]]) -> _End:
-    return _End({}, None, stages[0]._contract.assumes).extended(stages)
+def _end_of(stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
+    return _end_after(ChainEnd(stages[0]._contract.assumes), stages)
 
 
 class Chained(Composite):
@@ -67,7 +54,7 @@ class Chained(Composite):
         return nodes_in_turn(self.stages, self._steps)
 
     @derived
-    def _end(self) -> _End:
+    def _end(self) -> ChainEnd:
         return _end_of(self.stages)
 
     def _report(self, gathered: list[Statistic]) -> None:
@@ -117,7 +104,7 @@ def linked(first: object, second: object) -> Chained:
     left, right = as_stage(first), as_stage(second)
     before, after = _parts(left), _parts(right)
     end = left._end if isinstance(left, Chained) and before is left.stages else _end_of(before)
-    end = end.extended(after)
+    end = _end_after(end, after)
     single = isinstance(left, Processor) and isinstance(right, Processor)
     chain = (ForkChain if right.has_ports else ProcessorChain if single else Chain)((*before, *after))
     chain.__dict__["_end"] = end

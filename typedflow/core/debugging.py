@@ -1,22 +1,22 @@
 """Debug mode: one call of a stage, with its input and its outputs checked in full."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Iterator
 from typing import Any
 
 from typedflow.core.calls import Call
 from typedflow.core.nodes import Node
 from typedflow.core.outputs import fault_in_streams, invalid_output
+from typedflow.core.promises import Promise
 from typedflow.core.snapshots import Snapshot
-from typedflow.core.values import check_value, observe
+from typedflow.core.values import check_value
 from typedflow.schema.composites import Batches, Sequential
-from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, samples_of
-from typedflow.schema.edges import Edge
+from typedflow.schema.contracts import Edits, Gathers, Maps, Patches
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException
 from typedflow.schema.misfit import Misfit, Path
-from typedflow.schema.nodes import ANYTHING, Array, Record, Schema, map_children
+from typedflow.schema.nodes import ANYTHING, Record, Schema
 from typedflow.schema.shapes import Match
+
+_BUILT_IN = ("typedflow.stages.", "typedflow.core.stacking")
 
 
 def run_checked(call: Call, node: Node, item: Any) -> Any:
@@ -39,13 +39,13 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
             CheckError(f"{call.where()}: in its input, {fault}. Mend the data, or drop those rows first.")
         )
     # The built-in stages write through torch only, if at all, so their inputs need no checksums.
-    contents = not type(stage).__module__.startswith("typedflow.stages") and not stage._passes_through
+    contents = not type(stage).__module__.startswith(_BUILT_IN) and not stage._passes_through
     before.freeze(contents)
     result = node.run(item)
     if not stage._may_write and (changed := before.first_change(contents)):
         fix = "A typed stage must leave its input as it is: return new records and new tensors."
         raise call.located(CheckError(f"{call.where()}: it changed {changed} in place. {fix}"))
-    _check_result(call, node, result, promised, match)
+    _check_result(call, node, result, promised.left_to_check(item, result), match)
     return result
 
 
@@ -54,57 +54,20 @@ def refusal(call: Call, misfit: Misfit) -> CheckError:
     return call.located(CheckError(misfit.describe(call.where(), f"{call.frames[-1][0].name} needs")))
 
 
-def _promised(node: Node, item: Any, match: Match) -> Schema:
-    """What the stage's outputs must be for this input."""
+def _promised(node: Node, item: Any, match: Match) -> Promise:
     contract = node.stage._contract
     match contract:
         case Maps() | Patches():
             for name in contract.resamples:
                 match.axes.pop(name, None)
-            return contract.gives if isinstance(contract, Maps) else contract.adds
+            return Promise(contract.gives if isinstance(contract, Maps) else contract.adds)
         case Edits():
-            return _effect_on(_Held(contract), node.name, _layout(item))
+            return node.stage._promises.of(contract, node.name, item)
         case Gathers():
             # Samples may differ in rows, so only the keys and dtypes of the batch are certain.
-            batches = [_effect_on(_Held(contract), node.name, _layout(sample)) for sample in item]
-            return batches[0] if batches else ANYTHING
-    return ANYTHING
-
-
-class _Held:
-    """A contract as a cache key, by identity: effects hold their stages' dicts, which have no hash."""
-
-    def __init__(self, contract: Edits | Gathers) -> None:
-        self.contract = contract
-
-    def __hash__(self) -> int:
-        return id(self.contract)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Held) and other.contract is self.contract
-
-
-def _layout(record: Mapping[str, object]) -> tuple[tuple[str, Schema], ...]:
-    return tuple([(key, observe(value)) for key, value in record.items()])
-
-
-@lru_cache(maxsize=1024)
-def _effect_on(held: _Held, name: str, layout: tuple[tuple[str, Schema], ...]) -> Schema:
-    gathers = isinstance(held.contract, Gathers)
-    produced = samples_of(Record(dict(layout))) if gathers else Record(dict(layout))
-    return _as_promise(held.contract.apply(produced, Edge("", name, name, produced)), gathers)
-
-
-def _as_promise(schema: Schema, ragged: bool) -> Schema:
-    if not isinstance(schema, Array):
-        return map_children(schema, lambda child: _as_promise(child, ragged))
-    if ragged or schema.shape is None:
-        return Array(schema.cls, schema.dtypes)
-    # Two draws may share a name, and a check binds by name alone.
-    shape = tuple(
-        replace(axis, name=f"{axis.name}_{axis.serial}") if axis.name else axis for axis in schema.shape
-    )
-    return replace(schema, shape=shape)
+            promises = [node.stage._promises.of(contract, node.name, sample) for sample in item]
+            return promises[0] if promises else Promise(ANYTHING)
+    return Promise(ANYTHING)
 
 
 def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: Match) -> None:

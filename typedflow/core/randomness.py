@@ -34,9 +34,10 @@ def generator_for(call: Call) -> np.random.Generator:
     frame, generators = call.frames[-1], call.scratch.generators
     if known := generators.get(id(frame)):
         return known[1]
-    path = [(node.name, ordinal) for node, _, ordinal in call.named_frames()]
-    identity = call.indices() or _position(call.origin)
-    generator = stable_generator(_seed(call), _epoch(call.origin[0], frame[1]), identity, path)
+    key = [_seed(call), _epoch(call.origin[0], frame[1]), call.indices() or _position(call.origin)]
+    for node, _, ordinal in call.named_frames():
+        key += node.name, ordinal
+    generator = stable_generator(*key)
     # Holding the frame keeps its id from being used again.
     generators[id(frame)] = (frame, generator)
     return generator
@@ -44,7 +45,8 @@ def generator_for(call: Call) -> np.random.Generator:
 
 def _seed(call: Call) -> int:
     for node, _, _ in reversed(call.frames):
-        if node.stage.seed is not None and isinstance(seed := plain(node.stage.seed), int):
+        seed: object = node.stage.seed
+        if type(seed) is int or (seed is not None and isinstance(seed := plain(seed), int)):
             return seed
     scratch = call.scratch
     if scratch.root_key is None:
@@ -55,6 +57,8 @@ def _seed(call: Call) -> int:
 
 
 def _epoch(entered: object, current: object) -> object:
+    if type(entered) is dict and type(epoch := entered.get("epoch", 0)) is int:
+        return epoch
     for sample in samples_in(entered) or samples_in(current):
         return plain(sample.get("epoch", 0))
     return 0

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 import zlib
 from typing import Any
 
@@ -20,6 +21,7 @@ class Snapshot:
         self.floats: list[tuple[Path, float]] = []
         self._containers: dict[int, tuple[Path, object, dict[object, object]]] = {}
         self._states: list[tuple[object, ...]] = []
+        self._tensor = getattr(sys.modules.get("torch"), "Tensor", None)
         self._visit(value, ())
 
     def _visit(self, value: object, path: Path) -> None:
@@ -33,7 +35,10 @@ class Snapshot:
             if members is not None:
                 self._containers[id(value)] = (path, value, members)
                 for key, member in members.items():
-                    self._visit(member, (*path, key))
+                    if type(member) is self._tensor:
+                        self.arrays.append(((*path, key), member))
+                    else:
+                        self._visit(member, (*path, key))
 
     def first_nonfinite(self, finite: dict[int, tuple[object, int | None]]) -> str | None:
         """Where the first NaN or infinity is. `finite` remembers the tensors that had none."""
@@ -77,7 +82,11 @@ def _members(value: object) -> dict[object, object] | None:
 
 
 def _version(array: Any) -> int | None:
-    return array._version if is_tensor(array) and not array.is_inference() else None
+    try:
+        version: int = array._version
+    except (AttributeError, RuntimeError):  # NumPy counts no writes, nor does torch in inference mode.
+        return None
+    return version
 
 
 def _state(array: Any, contents: bool) -> tuple[object, ...]:

@@ -13,6 +13,7 @@ from typedflow.core.calls import per_thread
 from typedflow.core.derived import configuration, derived
 from typedflow.core.modes import current_modes
 from typedflow.core.nodes import Node, Reports
+from typedflow.core.promises import Promises
 from typedflow.core.randomness import generator_for
 from typedflow.core.running import entry_point
 from typedflow.core.signatures import UNDECLARED, resampled_axes
@@ -189,6 +190,10 @@ class Stage(ABC, Generic[In, Result]):
     def _reports(self) -> Reports:
         # A stage that overrides get_stats may report without ever calling _set_stats.
         return Reports(used=type(self).get_stats is not Stage.get_stats)
+
+    @derived
+    def _promises(self) -> Promises:
+        return Promises()
 
     @derived
     def _direct_node(self) -> Node:

@@ -1,6 +1,6 @@
 """Checking a value against a schema: the fit rule for arrays, and beartype at the other leaves."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, get_args, get_origin
 
 from typedflow.core.arrays import is_ndarray, is_tensor, observed_array
@@ -22,7 +22,7 @@ from typedflow.schema.nodes import (
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import quoted
 
-_REMEMBERED_LAYOUTS = 4096
+REMEMBERED_LAYOUTS = 1024
 
 
 def observe(value: object, depth: int = 0) -> Schema:
@@ -32,6 +32,13 @@ def observe(value: object, depth: int = 0) -> Schema:
     if isinstance(value, Mapping) and depth < MAX_NESTING and all(isinstance(key, str) for key in value):
         return Record({key: observe(each, depth + 1) for key, each in value.items()})
     return Instance(class_of(type(value)))
+
+
+def layout_of(values: Iterable[object]) -> tuple[object, ...]:
+    """Classes, dtypes and shapes: all that a verdict on arrays depends on, and quick to hash."""
+    return tuple(
+        [(type(each), getattr(each, "dtype", None), getattr(each, "shape", None)) for each in values]
+    )
 
 
 def check_value(value: Any, wanted: Schema, match: Match, deep: bool, path: Path = ()) -> None:
@@ -164,13 +171,10 @@ class EntryCheck:
     def __call__(self, value: object) -> None:
         if self._keys is None or not isinstance(value, dict):
             return check_value(value, self._wanted, Match(), deep=False)
-        members = [value.get(key, ...) for key in self._keys]
-        layout = tuple(
-            [(type(each), getattr(each, "dtype", None), getattr(each, "shape", None)) for each in members]
-        )
+        layout = layout_of([value.get(key, ...) for key in self._keys])
         if layout not in self._passed:
             check_value(value, self._wanted, Match(), deep=False)
-            if len(self._passed) >= _REMEMBERED_LAYOUTS:
+            if len(self._passed) >= REMEMBERED_LAYOUTS:
                 self._passed.clear()
             self._passed.add(layout)
         return None

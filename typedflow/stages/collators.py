@@ -1,6 +1,7 @@
 """Collators for samples whose rows are joined or padded rather than stacked."""
 
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
@@ -69,19 +70,20 @@ class SparseTensorOffsetCollator(KeyCollator[Offsets[Literal["item"], Literal["o
         self.offset_key = offset_key
 
     def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
-        call, shifted, offset = per_thread.call, [], 0
-        for sample, indices in zip(samples, _parts(samples, self.item), strict=True):
-            if indices.is_floating_point():
-                raise failure(f"{quoted(self.item)} is {indices.dtype}, but indices must be integers.")
-            rows = shared_rows(sample, [self.offset_key])
-            if call.debug:
-                try:
-                    check_index_range(indices, rows, (self.item,))
-                except Misfit as misfit:
-                    raise refusal(call, misfit) from None
-            shifted.append(indices.long() + offset)
-            offset += rows
-        return {self.item: torch.cat(shifted)}
+        parts = _parts(samples, self.item)
+        if parts[0].is_floating_point():
+            raise failure(f"{quoted(self.item)} is {parts[0].dtype}, but indices must be integers.")
+        rows = [shared_rows(sample, [self.offset_key]) for sample in samples]
+        if (call := per_thread.call).debug:
+            try:
+                for indices, count in zip(parts, rows, strict=True):
+                    check_index_range(indices, count, (self.item,))
+            except Misfit as misfit:
+                raise refusal(call, misfit) from None
+        joined = torch.cat(parts)
+        starts = np.array([*accumulate(rows[:-1], initial=0)], np.int64)
+        offsets = starts.repeat([part.numel() for part in parts]).reshape(joined.shape)
+        return {self.item: joined + torch.from_numpy(offsets).to(joined.device)}
 
 
 class FieldDecoderCollator(KeyCollator[Pads[Literal["position_item"], Literal["target_items"]]]):

@@ -17,8 +17,6 @@ from typedflow.schema.wording import quoted
 Count: TypeAlias = int | Literal["all"]
 Rows: TypeAlias = NDArray[np.int64]
 
-_NUMPY_DTYPES = frozenset({torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.bool})
-
 
 def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:
     found = key_tuple(keys)
@@ -61,16 +59,15 @@ def shared_rows(record: AnyRecord, keys: Iterable[str]) -> int:
 
 def draw(rng: np.random.Generator, rows: int, count: int) -> Rows:
     """`count` distinct row numbers, uniformly and in random order."""
-    return rng.choice(rows, count, replace=False)
+    return rng.permutation(rows) if count == rows else rng.choice(rows, count, replace=False)
 
 
 def as_array(tensor: Tensor) -> NDArray[Any] | None:
     """A view for NumPy, which on a few thousand rows is done before torch has dispatched."""
-    return (
-        tensor.numpy()
-        if tensor.dtype in _NUMPY_DTYPES and tensor.is_cpu and not tensor.requires_grad
-        else None
-    )
+    try:
+        return tensor.numpy()
+    except (RuntimeError, TypeError):  # It is on a GPU, has a gradient, or has a dtype that NumPy lacks.
+        return None
 
 
 def take(tensor: Tensor, rows: Rows) -> Tensor:
@@ -78,7 +75,8 @@ def take(tensor: Tensor, rows: Rows) -> Tensor:
     if array is None:
         return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device))
     if array.flags.c_contiguous:
-        return torch.from_numpy(array.take(rows, 0))
+        # The rows are in range, and clipping is cheaper than checking.
+        return torch.from_numpy(array.take(rows, 0, None, "clip"))
     # `take` would first copy the whole of a strided array.
     if array.strides[0]:
         return torch.from_numpy(np.ascontiguousarray(array[rows]))

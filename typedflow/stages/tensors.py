@@ -61,14 +61,15 @@ class DefaultTensor(
     def __call__(self, sample: AnyRecord, /) -> Any:
         if self.item_key_name in sample:
             return dict(sample)
-        rows, device = self.size or 0, None
-        if self.matching_item_key is not None:
-            rows, device = (
-                shared_rows(sample, [self.matching_item_key]),
-                sample[self.matching_item_key].device,
-            )
-        row = torch.full((self.feature_dim,), self.default_value, dtype=torch.float32, device=device)
-        return {**sample, self.item_key_name: row.expand(rows, self.feature_dim)}
+        matching = self.matching_item_key
+        rows = self.size or 0 if matching is None else shared_rows(sample, [matching])
+        if matching is None or sample[matching].is_cpu:
+            value = np.array(self.default_value, np.float32)
+            made = torch.from_numpy(np.ndarray((rows, self.feature_dim), np.float32, value, strides=(0, 0)))
+        else:
+            made = sample[matching].new_full((), self.default_value, dtype=torch.float32)
+            made = made.expand(rows, self.feature_dim)
+        return {**sample, self.item_key_name: made}
 
 
 class ConcatTensor(
@@ -123,13 +124,20 @@ class ConcatTensor(
 
 
 def _joined(parts: list[Tensor], dim: int) -> Tensor:
-    arrays = [array for array in map(as_array, parts) if array is not None and array.ndim == 2]
-    if dim in (1, -1) and len(arrays) == len(parts):
-        rows, dtype = len(arrays[0]), arrays[0].dtype
-        columns = [array[:, at] for array in arrays for at in range(min(array.shape[1], _NARROW + 1))]
-        if len(columns) <= _NARROW and all(len(array) == rows and array.dtype == dtype for array in arrays):
-            joined = np.empty((rows, len(columns)), dtype)
-            for at, column in enumerate(columns):
-                joined[:, at] = column
-            return torch.from_numpy(joined)
-    return torch.cat(parts, dim)
+    arrays = [array for part in parts if (array := as_array(part)) is not None and array.ndim == 2]
+    if (
+        dim not in (1, -1)
+        or len(arrays) < len(parts)
+        or len({(len(each), each.dtype) for each in arrays}) > 1
+    ):
+        return torch.cat(parts, dim)
+    width = sum([array.shape[1] for array in arrays])
+    if width > _NARROW:
+        return torch.cat(parts, dim)
+    joined = np.empty((len(arrays[0]), width), arrays[0].dtype)
+    columns, start = joined.T, 0
+    for array in arrays:
+        for column in array.T:
+            columns[start] = column
+            start += 1
+    return torch.from_numpy(joined)
