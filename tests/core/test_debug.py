@@ -25,9 +25,10 @@ from typedflow import (
     Patch,
     Pipeline,
     debug,
+    source,
 )
 from typedflow.core.modes import current_modes
-from typedflow.stages import PointSampling, SparseTensorOffsetCollator, SupernodeSampling
+from typedflow.stages import PointSampling, RenameKeys, SparseTensorOffsetCollator, SupernodeSampling
 
 Points = Float[Tensor, "n 3"]
 
@@ -209,3 +210,35 @@ def test_the_environment_switches_it_on(value, code):
         [sys.executable, "-c", script], env={**os.environ, "TYPEDFLOW_DEBUG": value}, capture_output=True
     )
     assert (finished.returncode, b"CheckError" in finished.stderr) == (code, bool(code))
+
+
+@dataclass
+class Outline:
+    shape: list[int]
+
+
+class Outlined(TypedDict):
+    outline: Outline
+
+
+def test_an_object_with_a_shape_of_its_own_is_no_array():
+    with debug():
+        renamed = (source(Outlined) >> RenameKeys({"outline": "new"}))({"outline": Outline([1, 2])})
+    assert renamed == {"new": Outline([1, 2])}
+
+
+@pytest.mark.parametrize("edit", [lambda x: x.double(), lambda x: x[1:], None])
+def test_a_key_stage_is_held_to_the_keys_that_it_declares_no_effect_on(edit):
+    class Meddling(RenameKeys):
+        def __call__(self, sample):
+            renamed = super().__call__(sample)
+            if sample["meddle"]:
+                normals = renamed.pop("surface_normals")
+                renamed |= {"surface_normals": edit(normals)} if edit else {}
+            return renamed
+
+    stage = Meddling({"surface_pressure": "target"})
+    with debug():
+        assert "target" in stage({**make_sample(), "meddle": False})
+        with pytest.raises(CheckError, match="surface_normals"):
+            stage({**make_sample(), "meddle": True})

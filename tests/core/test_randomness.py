@@ -7,6 +7,7 @@ import torch
 
 from tests.clouds import SURFACE, Roll, Twice, increment, make_sample
 from typedflow import (
+    ConfigError,
     DAGPipeline,
     Input,
     MultiStagePipeline,
@@ -50,6 +51,13 @@ def test_a_draw_is_a_function_of_seed_epoch_index_and_name():
 
 def test_draws_are_the_same_in_every_release():
     assert rows(sampler())[:4] == (35, 8, 37, 28)
+
+
+@pytest.mark.parametrize("seed", ["3", 3.0])
+def test_a_seed_that_is_no_integer_is_not_passed_over(seed):
+    assert rows(sampler(torch.tensor(3))) == rows(sampler(3))
+    with pytest.raises(ConfigError, match="The seed of PointSampling must be a whole number"):
+        rows(sampler(seed))
 
 
 def test_draws_do_not_depend_on_the_hash_seed():

@@ -196,3 +196,11 @@ def test_the_mask_lines_padded_positions_up_with_their_targets(counts):
     assert batch["surface_position"].shape == (len(counts), max(counts), 3)
     assert (mask is None) == (len(set(counts)) == 1)
     assert torch.equal((flat if mask is None else flat[mask])[:, :1] + 2000, batch["surface_pressure"])
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float32])
+def test_only_integers_are_offset(dtype):
+    collate, indices = SparseTensorOffsetCollator("at", "x"), torch.tensor([[0, 1]], dtype=torch.int32)
+    assert collate([{"x": torch.zeros(5), "at": indices}] * 2)["at"].tolist() == [[0, 1], [5, 6]]
+    with pytest.raises(CheckError, match="indices must be integers"):
+        collate([{"x": torch.zeros(5), "at": indices.to(dtype)}])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from typedflow.core.arrays import is_tensor
 from typedflow.core.calls import Call, Origin, indices_of, plain, samples_in
+from typedflow.schema.errors import ConfigError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,8 +47,11 @@ def generator_for(call: Call) -> np.random.Generator:
 def _seed(call: Call) -> int:
     for node, _, _ in reversed(call.frames):
         seed: object = node.stage.seed
-        if type(seed) is int or (seed is not None and isinstance(seed := plain(seed), int)):
+        if seed is None:
+            continue
+        if type(seed) is int or isinstance(seed := plain(seed), int):
             return seed
+        raise ConfigError(f"The seed of {node.name} must be a whole number or None, not {seed!r}.")
     scratch = call.scratch
     if scratch.root_key is None:
         item = call.origin[0]

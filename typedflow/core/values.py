@@ -37,7 +37,12 @@ def observe(value: object, depth: int = 0) -> Schema:
 def layout_of(values: Iterable[object]) -> tuple[object, ...]:
     """Classes, dtypes and shapes: all that a verdict on arrays depends on, and quick to hash."""
     return tuple(
-        [(type(each), getattr(each, "dtype", None), getattr(each, "shape", None)) for each in values]
+        [
+            (type(each), getattr(each, "dtype", None), getattr(each, "shape", None))
+            if hasattr(each, "__array__")
+            else type(each)
+            for each in values
+        ]
     )
 
 

@@ -71,7 +71,7 @@ class SparseTensorOffsetCollator(KeyCollator[Offsets[Literal["item"], Literal["o
 
     def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
         parts = _parts(samples, self.item)
-        if parts[0].is_floating_point():
+        if parts[0].is_floating_point() or parts[0].dtype is torch.bool:
             raise failure(f"{quoted(self.item)} is {parts[0].dtype}, but indices must be integers.")
         rows = [shared_rows(sample, [self.offset_key]) for sample in samples]
         if (call := per_thread.call).debug:
