@@ -1,24 +1,19 @@
-"""The whole melody job, against the time that pretty_midi needs only to parse the same files.
-
-Needs `pip install pretty_midi`, and the real MIDI files beside the project.
-"""
+"""The whole melody job, against the time that pretty_midi needs only to parse the same files."""
 
 import importlib
 import io
-import statistics
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.timing import Job, medians, report
 from typedflow.music.job import MIDI_ENDINGS, find_sources, melody_pipeline, write_melodies
 from typedflow.runners.inputs import find_files
 
 MIDI_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data" / "midi"
 
 
-def contenders(folder: Path = MIDI_FOLDER) -> dict[str, Callable[[], object]]:
+def contenders(folder: Path = MIDI_FOLDER) -> dict[str, Job]:
     """Each reads the files from disk. typedflow also extracts, encodes, writes and syncs its output."""
     pretty_midi = importlib.import_module("pretty_midi")
     files = list(find_files(folder, MIDI_ENDINGS))
@@ -37,24 +32,15 @@ def contenders(folder: Path = MIDI_FOLDER) -> dict[str, Callable[[], object]]:
 
     return {
         "pretty_midi, parsing only": parse_only,
-        "typedflow melodies": lambda: whole_job(keep_most=False),
-        "typedflow melodies, splitting and keeping chords": lambda: whole_job(keep_most=True),
+        "Melodies": lambda: whole_job(keep_most=False),
+        "Melodies, splitting and keeping chords": lambda: whole_job(keep_most=True),
     }
 
 
-def main(rounds: int = 9) -> None:
-    jobs = contenders()
-    seconds: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            started = time.perf_counter()
-            job()
-            seconds[name].append(time.perf_counter() - started)
-    medians = {name: statistics.median(each) for name, each in seconds.items()}
-    reference = next(iter(medians.values()))
-    for name, median in medians.items():
-        print(f"{name}: {median * 1e3:.0f} ms, {median / reference:.2f} times")
-
-
-if __name__ == "__main__":
-    main()
+def main() -> None:
+    if not MIDI_FOLDER.is_dir():
+        print(f"Melodies: skipped, as {MIDI_FOLDER} is absent.")
+        return
+    parse_only, *jobs = contenders().items()
+    for work, job in jobs:
+        report(work, medians(dict([("typedflow", job), parse_only]), rounds=7))

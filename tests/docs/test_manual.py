@@ -1,0 +1,66 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.docs.page import FENCE
+from typedflow import TypeMismatchException
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_CODE = [
+    page for page in PAGES if re.search("^```(python|console)", page.read_text("utf-8"), re.MULTILINE)
+]
+
+
+def run(page, folder):
+    command = [sys.executable, Path(__file__).with_name("page.py"), page]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+def test_the_code_runs_and_prints_what_the_page_says(page, tmp_path):
+    done = run(page, tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("```python\nprint(1)\n```\n```text output\n1\n```", True),
+        ("```python\nprint(1)\n```\n```text output\n2\n```", False),
+        ("```python\n1 / 0\n```", False),
+        ("```console\n$ typedflow nothing\nDone.\n```", False),
+    ],
+)
+def test_a_wrong_page_fails(text, passes, tmp_path):
+    (tmp_path / "page.md").write_text(text)
+    assert (run("page.md", tmp_path).returncode == 0) == passes
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall("^#+ (.+)", prose(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_readme_s_program_gives_a_batch_and_then_its_mistake_fails_at_construction():
+    (program,) = [text for kind, text in FENCE.findall(PAGES[0].read_text("utf-8")) if "prepare.py" in kind]
+    names = {"__name__": __name__}
+    with pytest.raises(TypeMismatchException, match="rows do not line up"):
+        exec(program, names)
+    assert [tensor.shape for tensor in names["batch"].values()] == [(2, 64, 3), (2, 64, 1)]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
