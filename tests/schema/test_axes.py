@@ -15,13 +15,16 @@ from typedflow.schema.axes import evaluate, parse_shape
         ("rows=8 xyz=3", "rows=8 3"),
         ("doc=n", "n"),
         ("", ""),
+        ("f(n,key=1) 0", "f(n,key=1) 0"),
     ],
 )
 def test_shapes_are_read(text, shown):
     assert " ".join(map(str, parse_shape(text))) == shown
 
 
-@pytest.mark.parametrize("text", ["n, 3", "*a *b", "... ...", "n#", "##n", "*3", "_3", "a...", "n" * 201])
+@pytest.mark.parametrize(
+    "text", ["n, 3", "*a *b", "... ...", "n#", "##n", "*3", "_3", "a...", "n" * 201, "-1 3", "n=-8"]
+)
 def test_bad_shapes_are_refused(text):
     with pytest.raises(InvalidTypeSignatureError, match="is not a shape"):
         parse_shape(text)
@@ -37,10 +40,14 @@ def test_bad_shapes_are_refused(text):
         ("9**9**9", None),
         ("exit()", None),
         ("n+", None),
+        ("True", None),
+        ("n#2", None),
+        ("1if(n)else(2)", None),
     ],
 )
-def test_formulas_are_arithmetic_and_never_code(formula, size):
+def test_formulas_are_arithmetic_and_never_code(formula, size, recwarn):
     assert evaluate(formula, {"n": 4}) == size
+    assert not recwarn
 
 
 @given(st.text("nm3 #*_?=.,+-()\0é", max_size=12))

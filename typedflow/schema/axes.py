@@ -3,6 +3,7 @@
 import ast
 import enum
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -89,7 +90,7 @@ def _parse_axis(word: str) -> Axis:
         raise ValueError(f"{quoted(word)} is no axis; separate axes with spaces")
     marks, rest = _split_marks(word)
     label = ""
-    if rest.count("=") == 1:
+    if rest.count("=") == 1 and "(" not in rest.partition("=")[0]:
         label, value = rest.split("=")
         more, rest = _split_marks(value)
         marks += more
@@ -103,9 +104,12 @@ def _parse_axis(word: str) -> Axis:
     if marks.strip("#"):
         raise ValueError(f"{quoted(word)} marks a size as variadic or anonymous")
     try:
-        return Axis(label if label.isidentifier() else "", int(rest), broadcast=broadcast)
+        size = int(rest)
     except ValueError:
         return Axis(rest, broadcast=broadcast)
+    if size < 0:
+        raise ValueError(f'no axis has {size} entries; write "_" for any size')
+    return Axis(label if label.isidentifier() else "", size, broadcast=broadcast)
 
 
 def _split_marks(word: str) -> tuple[str, str]:
@@ -113,6 +117,8 @@ def _split_marks(word: str) -> tuple[str, str]:
     return word[: len(word) - len(rest)], rest
 
 
+# Python's parser prints warnings about some other text, such as "1if".
+_ARITHMETIC = re.compile(r"(?:[^\W\d]\w*+|[0-9]++\b|[-+*/%()])+")
 _OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -127,7 +133,7 @@ def evaluate(formula: str, sizes: Mapping[str, int]) -> int | None:
 
     def value(node: ast.expr) -> int:
         match node:
-            case ast.Constant(value=int(number)):
+            case ast.Constant(value=int(number)) if not isinstance(number, bool):
                 return number
             case ast.Name(id=name):
                 return sizes[name]
@@ -135,6 +141,8 @@ def evaluate(formula: str, sizes: Mapping[str, int]) -> int | None:
                 return _OPERATORS[type(op)](value(left), value(right))
         raise ValueError
 
+    if not _ARITHMETIC.fullmatch(formula):
+        return None
     try:
         return value(ast.parse(formula, mode="eval").body)
     except (KeyError, SyntaxError, ValueError, ZeroDivisionError):
