@@ -1,8 +1,5 @@
 """Small data sets on disk."""
 
-import resource
-from contextlib import contextmanager
-
 import numpy as np
 import pytest
 import yaml
@@ -78,14 +75,3 @@ def contents(folder):
 def same(tensor, array):
     array = np.asarray(array, np.float32)
     return tensor.numpy().dtype == np.float32 and np.array_equal(tensor, array.reshape(len(array), -1))
-
-
-@contextmanager
-def full_disk(room):
-    """Writes fail once a file has `room` bytes."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

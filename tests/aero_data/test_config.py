@@ -5,8 +5,9 @@ import yaml
 from omegaconf import OmegaConf
 
 from typedflow.aero import AeroConfig, DatasetStatistics
-from typedflow.aero.config import DomainCounts, SampleField
+from typedflow.aero.counts import DomainCounts
 from typedflow.schema.errors import ConfigError
+from typedflow.specs.fields import SampleField
 
 SPECS = {
     "position_dim": 3,
@@ -140,6 +141,7 @@ def fields(**sources):
             ),
             'differ in "at"',
         ),
+        ({"when_short": "REPEAT"}, 'Did you mean "repeat"?'),
         ({"dataset_statistics": {"p_mena": [1]}}, 'Did you mean "p_mean"?'),
         ({"dataset_statistics": {"p_std": [-1]}}, "negative"),
         ({"dataset_statistics": {"p_std": []}}, "got none"),

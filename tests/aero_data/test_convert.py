@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.aero_data.cases import SHAPES, SPECS, config_file, contents, fault, full_disk, same, write_cases
+from tests.aero_data.cases import SHAPES, SPECS, config_file, contents, fault, same, write_cases
+from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, open_dataset
 from typedflow.aero.data.convert import convert
 from typedflow.aero.data.store import Store
@@ -178,6 +179,7 @@ def test_a_full_disk_leaves_the_store_as_it_was(tmp_path, cases, store):
         ("cases/store", "among the source"),
         (".", "in the way"),
         ("mine", "in the way"),
+        ("config.yaml", "is a file"),
     ],
 )
 def test_nothing_of_the_users_is_overwritten(tmp_path, cli, cases, output, message):

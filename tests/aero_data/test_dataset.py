@@ -59,7 +59,21 @@ def test_stray_files_and_folders_are_no_cases(root, cases):
 
 def test_a_case_behind_a_broken_link_is_reported(root, cases):
     (root / "run_11").symlink_to("nowhere")
-    assert 'case "run_11"' in fault(lambda: open_dataset(config_of(root))[3])
+    assert "run_11 is a link to nowhere" in fault(lambda: open_dataset(config_of(root))[3])
+
+
+@pytest.mark.parametrize("fields", [{}, {"surface_pressure": "surface_pres*.npy"}])
+def test_a_file_behind_a_broken_link_is_reported_as_one(root, cases, fields):
+    file = root / "run_1" / "surface_pressure.npy"
+    file.unlink()
+    file.symlink_to("../annex/objects")
+    dataset = open_dataset(config_of(root, {"fields": fields}))
+    assert f"{file} is a link to ../annex/objects, which does not exist" in fault(lambda: dataset[0])
+
+
+def test_a_case_without_files(root, cases):
+    (root / "run_11").mkdir()
+    assert "run_11 is empty" in fault(lambda: open_dataset(config_of(root))[3])
 
 
 def test_splits(root, cases):

@@ -4,7 +4,7 @@ import pyvista
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 from tests.aero_data.cases import config_of, fault, mesh_case, same, surface_config
-from typedflow.aero import open_dataset
+from typedflow.aero import AeroMultistagePipeline, measure, open_dataset, predict
 from typedflow.schema.errors import DataError
 
 
@@ -182,3 +182,19 @@ def test_conditioning_from_field_data(tmp_path, file, bare):
     assert open_dataset(config_of(tmp_path, {"fields": fields}, data_specs=specs))[0]["mach"].tolist() == [
         0.5
     ]
+
+
+def test_ten_cells_are_predicted_in_chunks_of_four(tmp_path):
+    mesh = pyvista.Plane(i_resolution=5, j_resolution=2)
+    mesh.cell_data["p"] = pressure = 101325 + 10 * np.arange(10.0)
+    mesh_case(tmp_path, mesh, "m.vtp")
+    config = surface_config(tmp_path, "m.vtp", {"p": 1}, p={"array": "p"})
+    settings = {"num_surface_points": 4, "normalize": True, "dataset_statistics": measure(config).statistics}
+    pipeline = AeroMultistagePipeline(config.model_copy(update=settings))
+
+    def model(batch):
+        assert batch["surface_p_target"].abs().max() < 2
+        return {"surface_p": batch["surface_p_target"]}
+
+    predicted = predict(model, pipeline, open_dataset(config)[0], chunk_size=4)
+    assert predicted["surface_p"][:, 0].tolist() == pytest.approx(pressure, abs=0.01)

@@ -9,7 +9,6 @@ from tests.aero_data.cases import (
     config_of,
     contents,
     fault,
-    full_disk,
     mesh_case,
     same,
     surface_config,
@@ -17,6 +16,7 @@ from tests.aero_data.cases import (
 )
 from tests.aero_data.test_examples import CONFIGS
 from tests.aero_data.test_meshes import ball, tetrahedron
+from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, open_dataset
 from typedflow.aero.data.convert import convert
 

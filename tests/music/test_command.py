@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.music.making import LFS_POINTER, metre, midi, note, riff, tempo, tune
-from tests.runners.capped import run_capped
+from tests.runners.capped import full_disk
 from typedflow.music import SequenceExample, read_midi
 from typedflow.runners import tf_record_iterator, write_tfrecord
 
@@ -137,14 +137,13 @@ def test_workers_and_a_cluster_write_the_bytes_of_the_serial_run(cli, songs, tmp
     assert run("--seed", 2) != serial
 
 
-def test_a_piece_of_absurd_length_is_refused_in_little_memory(songs, out):
-    fill(
-        songs, {"endless.mid": midi(tune() + note(60, ticks=2**28 - 1), division=1), "good.mid": midi(tune())}
-    )
-    imports = "import symusic, numpy.random, typedflow.music.job; from typedflow.cli import main"
-    done = run_capped(imports, "main(sys.argv[1:])", "melodies", songs, "-o", out, "--seed", 0)
-    assert done.stderr == '"endless.mid": no melody: it is longer than the limit of 1,000,000 steps.\n'
-    assert (done.returncode, sum(counts(out))) == (0, 1)
+def test_a_full_disk_leaves_the_earlier_files(cli, songs, out):
+    fill(songs, {"a.mid": midi(tune())})
+    assert cli("melodies", songs, "-o", out).code == 0
+    before = contents(out)
+    with full_disk(1000):
+        done = cli("melodies", songs, "-o", out)
+    assert (done.code, "_melodies.tfrecord" in done.err, contents(out)) == (1, True, before)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

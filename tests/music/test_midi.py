@@ -56,6 +56,8 @@ def test_a_file_cut_anywhere_is_refused(wrap):
     ("data", "message"),
     [
         (b"", "is empty"),
+        ("song.mid", "Give it bytes"),
+        (Path("song.mid"), "Give it bytes"),
         (LFS_POINTER, "git lfs pull"),
         (b"<html>Not found</html>", "not MIDI"),
         (midi(note(60), division=0), "0 ticks"),

@@ -1,8 +1,10 @@
-"""Running a snippet in a process with little memory and time."""
+"""Running with little memory, time or disk."""
 
+import resource
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 
 import pytest
 
@@ -23,3 +25,14 @@ def run_capped(imports, code, *arguments):
     script = "\n".join(["import sys", imports, _CAP, textwrap.dedent(code)])
     command = [sys.executable, "-c", script, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, check=False)
+
+
+@contextmanager
+def full_disk(room):
+    """Writes fail once a file has `room` bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

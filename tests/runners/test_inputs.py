@@ -9,7 +9,7 @@ from typedflow.schema.errors import DataError
 @pytest.fixture
 def folder(tmp_path):
     names = ["b.mid", "a.MID", "c.txt", "pyramid", "sub dir/é.mid", "z.mid"]
-    litter = [".DS_Store", "._b.mid", "Thumbs.db", "__MACOSX/b.mid", ".git/d.mid"]
+    litter = [".DS_Store", "._b.mid", "Thumbs.db", "__MACOSX/b.mid", ".git/d.mid", "$RECYCLE.BIN/e.mid"]
     for name in names + litter:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(name.encode())

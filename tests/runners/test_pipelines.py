@@ -1,12 +1,12 @@
 import errno
 import os
-import resource
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.runners.capped import full_disk
 from tests.runners.stages import Listing, Repeat, Spell, Text
 from typedflow import (
     CheckError,
@@ -148,6 +148,14 @@ def test_a_name_cannot_lead_outside_the_folder(name, tmp_path):
     assert contents(tmp_path) == {}
 
 
+def test_a_class_in_place_of_a_pipeline_is_explained(tmp_path):
+    with pytest.raises(ConfigError, match=r"as in Spell\(\)"):
+        load_pipeline(Spell, never_read())
+    with pytest.raises(ConfigError, match=r"as in Spell\(\)"):
+        run_pipeline_serial(Spell, never_read(), tmp_path)
+    assert load_pipeline(abs, [-1]) == {"dataset": [1]}
+
+
 def test_places_that_cannot_take_the_files(tmp_path):
     with pytest.raises(ConfigError, match="letter case"):
         run_pipeline_serial(split_dag(names=("a", "A")), never_read(), tmp_path)
@@ -183,13 +191,8 @@ class TestEarlierFilesSurvive:
 
     @pytest.mark.parametrize("inputs", [60, 2000], ids=["at the last flush", "midway"])
     def test_a_disk_that_takes_no_more(self, tmp_path, inputs):
-        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1200, limits[1]))
-        try:
-            with pytest.raises(OSError, match=r"train\.tfrecord"):
-                run_pipeline_serial(split_dag(), range(inputs), tmp_path)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        with full_disk(1200), pytest.raises(OSError, match=r"train\.tfrecord"):
+            run_pipeline_serial(split_dag(), range(inputs), tmp_path)
         assert contents(tmp_path) == self.before
 
     def test_a_full_disk_that_shows_only_on_syncing_the_last_file(self, tmp_path, monkeypatch):

@@ -120,6 +120,12 @@ def test_a_file_larger_than_memory_is_streamed(path):
     assert run_capped("from typedflow.runners import read_tfrecord", code, path).stdout == f"{300 * 2**20}\n"
 
 
+def test_a_record_must_be_bytes(path):
+    with pytest.raises(DataError, match=r"is a str\. Give bytes"):
+        write_tfrecord(path, [b"1", "2"])
+    assert not path.exists()
+
+
 def test_a_record_that_could_not_be_read_is_not_written(path, monkeypatch):
     monkeypatch.setattr(tfrecord, "MAX_RECORD_BYTES", 5)
     write_tfrecord(path, [b"12345"])

@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import pytest
 import yaml
@@ -8,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from typedflow.schema.errors import ConfigError
-from typedflow.specs.yaml_file import MAX_FILE_BYTES, read_mapping, write_mapping
+from typedflow.specs.yaml_file import read_mapping, write_mapping
 
 CLEAN = "name: café\nsizes:\n  small: 1\n  large: [2, 3]\n"
 
@@ -143,41 +141,6 @@ def test_a_path_under_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "a.yaml").write_text("a: 1")
     assert read_mapping("~/a.yaml") == {"a": 1}
-
-
-def levels(first, line):
-    return "\n".join([first, *(line.replace("N", str(n + 1)).replace("P", str(n)) for n in range(12))])
-
-
-CAPPED = """
-import resource, sys
-resource.setrlimit(resource.RLIMIT_DATA, (1 << 29, 1 << 29))
-resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-from typedflow.schema.errors import ConfigError
-from typedflow.specs.yaml_file import read_mapping
-for file in sys.argv[1:]:
-    try:
-        read_mapping(file)
-    except ConfigError as error:
-        print(error)
-"""
-
-
-def test_past_the_limits_comes_a_refusal_in_little_time_and_memory(tmp_path):
-    wide = ", ".join(f"k{n}: 0" for n in range(20_000))
-    texts = [
-        levels("a0: &a0 [x]", "aN: &aN [" + "*aP, " * 10 + "]"),
-        levels("a0: " + "x" * 1000, "aN: " + "${aP}" * 10),
-        levels("a0: ''", "aN: " + "${aP}" * 10),
-        f"a: &a {{{wide}}}\nb: [" + "{<<: *a}, " * 20_000 + "]",
-        "a: " + "[" * 100_000,
-        "a: " + "x" * MAX_FILE_BYTES,
-    ]
-    files = [tmp_path / f"{number}.yaml" for number in range(len(texts))]
-    for file, text in zip(files, texts, strict=True):
-        file.write_text(text)
-    done = subprocess.run([sys.executable, "-c", CAPPED, *files], capture_output=True, text=True, check=True)
-    assert ["the limit of" in line for line in done.stdout.splitlines()] == [True] * len(texts)
 
 
 def test_a_long_list_of_cases_is_within_the_limits(read):

@@ -23,7 +23,7 @@ from typedflow.specs.base import ConfigModel, Integer, located, one_or_many, ref
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 
-__all__ = ["AeroConfig", "Count", "DomainCounts", "SampleField"]
+__all__ = ["AeroConfig", "Count"]
 
 
 class AeroConfig(ConfigModel):

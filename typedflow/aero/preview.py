@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.dataset import open_dataset
+from typedflow.aero.data.faults import naming
+from typedflow.aero.data.tensors import check_finite
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.core.extras import needs_extra
 from typedflow.core.files import atomic_path
@@ -20,7 +22,7 @@ with needs_extra("plot", "A preview"):
 
 Floats = NDArray[np.float32]
 
-_FORMATS = (".png", ".svg", ".pdf", ".jpg")
+_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 # Far-field points would squeeze the body into a dot, so a view may leave out this share at each end.
 _FAR_FIELD = 0.12
 
@@ -29,6 +31,8 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
     """One row for each of the first cases, and one column for each target, in physical units."""
     if path.suffix.lower() not in _FORMATS:
         raise ConfigError(f"{path}: a preview's name must end in one of {listed(_FORMATS)}.")
+    # The picture is in physical units, so the statistics need not exist yet.
+    config = config.model_copy(update={"normalize": False, "dataset_statistics": None})
     pipeline, dataset = AeroMultistagePipeline(config), open_dataset(config, split)
     columns = [(each, key) for each in pipeline._recipe.sets for key in each.outputs]
     if not columns:
@@ -36,8 +40,13 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
     cases = range(min(batch_size, len(dataset)))
     figure = Figure(figsize=(6.4 * len(columns), 4 * len(cases)), layout="constrained")
     for case in cases:
+        sample = dataset[case]
+        for key, value in sample.items():
+            if key != "index":
+                with naming(dataset.case_name(case), key):
+                    check_finite(value)
         # One case at a time gives the same rows as a batch does, and also serves cases of unequal size.
-        batch = pipeline.inverse(pipeline([dataset[case]]))
+        batch = pipeline.inverse(pipeline([sample]))
         for column, (drawn, key) in enumerate(columns):
             # Undoing the renames has given anchors, and queries without inputs, their domain's key back.
             positions = batch[
@@ -62,7 +71,7 @@ def _panel(figure: Figure, place: tuple[int, int, int], points: Floats, values: 
         coordinates.append(np.zeros(len(coordinates[0])))
     axes: Axes = figure.add_subplot(*place, projection="3d" if len(coordinates) == 3 else None)
     size = float(np.clip(12_000 / inside.sum(), 1, 24))
-    least, most = np.nanquantile(colours, [0.01, 0.99])
+    least, most = np.quantile(colours, [0.01, 0.99])
     style: dict[str, Any] = {"s": size, "c": colours[inside], "vmin": least, "vmax": most, "linewidths": 0}
     if len(coordinates) == 3:
         style["depthshade"] = False

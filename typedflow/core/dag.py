@@ -128,16 +128,12 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
         nodes: list[tuple[Node, int | dict[str, int]]] = []
         for step in graph.order:
             node, fed = Node(self._wiring.stages[step], step.name), graph.feeds[step]
-            nodes.append(
-                (
-                    node,
-                    {key: number(each) for key, each in fed.items()}
-                    if isinstance(fed, dict)
-                    else number(fed),
-                )
-            )
+            if isinstance(fed, dict):
+                nodes.append((node, {key: number(each) for key, each in fed.items()}))
+            else:
+                nodes.append((node, number(fed)))
             made: list[Source] = [step] if node.ports is None else [Port(step, port) for port in node.ports]
-            numbers.update({source: number for number, source in enumerate(made, len(numbers) + 1)})
+            numbers.update(zip(made, itertools.count(len(numbers) + 1)))
         return _Plan(nodes, [(name, number(source)) for name, source in graph.outputs.items()])
 
 
@@ -145,6 +141,7 @@ def _product(
     call: Call, node: Node, sources: dict[str, int], streams: list[list[Any]]
 ) -> Iterable[dict[str, Any]]:
     """One record for each combination of the named streams' items."""
+    # Most joins get one item of each stream, which needs none of the machinery below.
     only = {}
     for name, stream in sources.items():
         if len(streams[stream]) != 1:
@@ -158,7 +155,7 @@ def _product(
         raise call.located(
             LimitError(
                 f"{call.where()}: {node.name} would get every combination of {sizes}, "
-                f"more than {MAX_PRODUCT:,}. Items that belong together should travel in one record."
+                f"more than the limit of {MAX_PRODUCT:,}. Put items that belong together in one record."
             )
         )
     return (dict(zip(sources, items, strict=True)) for items in itertools.product(*factors))

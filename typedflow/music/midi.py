@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.core.extras import needs_extra
-from typedflow.core.placeholders import is_lfs_pointer
+from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.music.messages import NoteSequence
 from typedflow.schema.errors import DataError, LimitError
 
 MAX_MIDI_BYTES = 16 * 2**20
+MAX_MIDI_TICKS = 2**31 - 1
 
 _MICROSECONDS_PER_MINUTE = 60_000_000
 _DEFAULT_MICROSECONDS_PER_QUARTER = 500_000
@@ -20,7 +21,9 @@ _DEFAULT_MICROSECONDS_PER_QUARTER = 500_000
 
 def read_midi(data: bytes) -> NoteSequence:
     """Parse a standard or RIFF-wrapped MIDI file. Each (track, channel, program) is one instrument."""
-    score = _parse(data)
+    if not isinstance(data, bytes | bytearray):
+        raise DataError(f"read_midi got a {type(data).__name__}. Give it bytes, as from Path.read_bytes().")
+    score = _parse(bytes(data))
     sequence = NoteSequence(ticks_per_quarter=score.ticks_per_quarter)
     tempos = _tempo_changes(score)
     clock = _Clock(tempos, score.ticks_per_quarter)
@@ -88,10 +91,8 @@ def _unwrapped(data: bytes) -> bytes:
 
 def _check_layout(midi: bytes) -> None:
     """Refuse what symusic would misread in silence, or refuse obscurely."""
-    if not midi:
-        raise DataError("The file is empty.")
-    if is_lfs_pointer(midi):
-        raise DataError("The file is a Git LFS pointer, not the data. Run: git lfs pull")
+    if fault := placeholder_fault(midi[:HEAD_BYTES]):
+        raise DataError(fault[0].upper() + fault[1:])
     if not midi.startswith(b"MThd"):
         raise DataError('The file is not MIDI: it does not begin with "MThd".')
     if len(midi) < 14:
@@ -131,7 +132,7 @@ class _Clock:
         ticks = np.asarray(ticks, dtype=np.int32)
         # The parser counts in 32 bits, which wrap round.
         if (ticks < 0).any():
-            raise LimitError(f"The MIDI file is longer than the limit of {2**31 - 1:,} ticks.")
+            raise LimitError(f"The MIDI file is longer than the limit of {MAX_MIDI_TICKS:,} ticks.")
         span = np.searchsorted(self._ticks, ticks, side="right") - 1
         seconds: list[float] = (
             self._starts[span] + self._seconds_per_tick[span] * (ticks - self._ticks[span])

@@ -8,7 +8,12 @@ from typedflow.schema.errors import ConfigError, DataError
 
 AnyPath = str | os.PathLike[str]
 
-_LITTER = frozenset({"__macosx", "desktop.ini", "thumbs.db"})
+_LITTER = {"$recycle.bin", "@eadir", "__macosx", "__pycache__", "desktop.ini", "lost+found", "thumbs.db"}
+
+
+def is_litter(name: str) -> bool:
+    """Whether an operating system or a tool left this file or folder among the data."""
+    return name.lower() in _LITTER
 
 
 def file_iterator(root_dir: AnyPath, extension: str | None = None, recurse: bool = True) -> Iterator[bytes]:
@@ -35,7 +40,7 @@ def _walk(folder: Path, recurse: bool, ancestors: frozenset[Path]) -> Iterator[P
         return
     for name in sorted(path.name for path in folder.iterdir()):
         path = folder / name
-        if name.startswith(".") or name.lower() in _LITTER:
+        if name.startswith(".") or is_litter(name):
             continue
         if path.is_dir():
             if recurse:
@@ -48,6 +53,7 @@ def _walk(folder: Path, recurse: bool, ancestors: frozenset[Path]) -> Iterator[P
 def read_file(path: Path, most_bytes: int = -1) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(most_bytes)
+            # Asking for a number of bytes allocates them all, however short the file is.
+            return file.read(most_bytes if os.fstat(file.fileno()).st_size > most_bytes else -1)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error

@@ -15,6 +15,7 @@ from typedflow.core.modes import Modes, current_modes
 from typedflow.core.running import run_item
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, merge_statistics
+from typedflow.core.untyped import as_stage
 from typedflow.runners.datasets import dataset_paths, writing_datasets
 from typedflow.runners.executors import ordered_map
 from typedflow.runners.inputs import AnyPath
@@ -45,6 +46,7 @@ def load_pipeline(
     seed: int | None = None,
 ) -> dict[str, list[Any]]:
     """Run a pipeline over `inputs`, and return a list for each output name."""
+    pipeline = as_stage(pipeline)
     loaded: dict[str, list[Any]] = {name: [] for name in pipeline.output_type_as_dict}
 
     def keep(outputs: Mapping[str, list[Any]]) -> None:
@@ -68,6 +70,7 @@ def run_pipeline(
 
     Records keep the order of their inputs on any executor. The files appear only if the whole run succeeds.
     """
+    pipeline = as_stage(pipeline)
     for name, output_type in pipeline.output_type_as_dict.items():
         if not _is_serializable(output_type):
             raise ConfigError(

@@ -13,7 +13,7 @@ import google_crc32c
 from typing_extensions import Buffer
 
 from typedflow.core.files import atomic_path
-from typedflow.core.placeholders import is_lfs_pointer
+from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.runners.inputs import AnyPath
 from typedflow.schema.errors import DataError, LimitError
 
@@ -52,6 +52,11 @@ def write_tfrecord(path: AnyPath, records: Iterable[bytes]) -> None:
     """Write an uncompressed file, which appears whole or not at all."""
     with atomic_path(Path(path).expanduser()) as partial, partial.open("wb") as file:
         for record in records:
+            if not isinstance(record, bytes | bytearray):
+                raise DataError(
+                    f"A record for {path} is a {type(record).__name__}. "
+                    "Give bytes, such as message.SerializeToString()."
+                )
             file.write(framed(record))
 
 
@@ -77,9 +82,10 @@ def _is_header(header: bytes) -> bool:
 def _placed_records(path: Path) -> Iterator[tuple[str, bytes]]:
     """Each record, after the words that locate it in a message."""
     with _opened(path) as file:
-        start = file.peek(64)
-        if is_lfs_pointer(start):
-            raise DataError(f"{path} is a Git LFS pointer, not the data. Run: git lfs pull")
+        start = file.peek(HEAD_BYTES)
+        # An empty file is a sound one, with no records.
+        if start and (fault := placeholder_fault(start)):
+            raise DataError(f"{path}: {fault}")
         # A plain file's first length can look like either magic number, so its checksum is asked first.
         if not _is_header(start) and _looks_compressed(start):
             inflated = io.BufferedReader(_Inflater(file))

@@ -153,13 +153,12 @@ def _first_fault(failure: ValidationError) -> str:
         cause = f"cannot resolve {quoted(given)}. Write the value itself."
     else:
         expected = _EXPECTED.get(kind) or fault["msg"].removeprefix("Input should be ").replace("'", '"')
-        shown = (
-            "nothing"
-            if given is None
-            else quoted(given[:80])
-            if isinstance(given, str)
-            else reprlib.repr(given)
-        )
         choices = details.get("expected", "").split("'")[1::2]
-        cause = f"expected {expected}, got {shown}.{did_you_mean(given, choices) if choices else ''}"
+        cause = f"expected {expected}, got {_shown(given)}.{did_you_mean(str(given).lower(), choices)}"
     return f"{'.'.join(place)}: {cause}" if place else cause
+
+
+def _shown(given: object) -> str:
+    if given is None:
+        return "nothing"
+    return quoted(given[:80]) if isinstance(given, str) else reprlib.repr(given)

@@ -42,11 +42,9 @@ class _Expander:
 
     def expand(self, value: object, place: _Place, depth: int) -> object:
         self._values += 1
-        self._characters += len(place[-1]) + (len(value) if isinstance(value, str) else 0)
+        self._count_characters(len(place[-1]) + (len(value) if isinstance(value, str) else 0))
         if self._values > MAX_VALUES:
             raise ConfigError(TOO_MANY_VALUES)
-        if self._characters > MAX_CHARACTERS:
-            raise ConfigError(f"the text expands to more than the limit of {MAX_CHARACTERS:,} characters.")
         if depth > MAX_DEPTH:
             raise ConfigError(
                 f"{'.'.join(place)}: refers to itself, or nests deeper than the limit of {MAX_DEPTH} levels."
@@ -66,6 +64,11 @@ class _Expander:
                 return value
             raise
 
+    def _count_characters(self, more: int) -> None:
+        self._characters += more
+        if self._characters > MAX_CHARACTERS:
+            raise ConfigError(f"the text expands to more than the limit of {MAX_CHARACTERS:,} characters.")
+
     def _text(self, text: str, place: _Place, depth: int) -> object:
         if whole := _REFERENCE.fullmatch(text):
             return self._follow(whole, place, depth)
@@ -81,7 +84,9 @@ class _Expander:
             name, default = variable.groups()
             if name not in os.environ and default is None:
                 raise _Unresolved(f"{start}: the environment variable {name} is not set.")
-            return os.environ[name] if name in os.environ else default.strip().strip("'\"")
+            text = os.environ[name] if name in os.environ else default.strip().strip("'\"")
+            self._count_characters(len(text))
+            return text
         if not closed or ":" in target:
             raise _Unresolved(f"{start}. Only ${{some.key}} and ${{oc.env:NAME}} are filled in.")
         dots = len(target) - len(target.lstrip("."))

@@ -9,11 +9,9 @@ from pathlib import Path
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.manifest import read_manifest
 from typedflow.aero.dataset_config import DatasetConfig
+from typedflow.runners.inputs import is_litter
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-
-# Hidden names need no entry, as no wildcard matches them.
-_STRAY_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"}
 
 
 def dataset_section(config: AeroConfig) -> DatasetConfig:
@@ -79,16 +77,17 @@ class CaseNames:
         return [name for folder in folders for name in self._below[folder]]
 
 
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """Unlike Path.glob, this leaves out hidden names, such as macOS's "._boundary.vtp"."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
+
+
 def _folders(root: Path, pattern: str) -> list[str]:
     if (root / pattern).is_dir():
         return [pattern]
-    found = (Path(name) for name in glob.glob(pattern, root_dir=root))  # noqa: PTH207 (Path.glob takes hidden names)
-    return [
-        path.as_posix()
-        for path in found
-        # A link that leads nowhere stays, so that its case is reported and not silently left out.
-        if not (root / path).is_file() and _STRAY_FOLDERS.isdisjoint(path.parts)
-    ]
+    # A link that leads nowhere stays, so that its case is reported and not silently left out.
+    found = (path.relative_to(root) for path in matching(root, pattern) if not path.is_file())
+    return [path.as_posix() for path in found if not any(map(is_litter, path.parts))]
 
 
 def _natural_order(names: list[str]) -> list[str]:

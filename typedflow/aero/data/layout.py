@@ -1,6 +1,6 @@
 """Which file of a case holds each key."""
 
-import glob
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.arrays import ARRAY_SUFFIXES
-from typedflow.aero.data.cases import dataset_section
+from typedflow.aero.data.cases import dataset_section, matching
 from typedflow.aero.data.faults import naming
 from typedflow.aero.dataset_config import Association, FieldSource
 from typedflow.schema.errors import DataError
@@ -57,12 +57,11 @@ class Layout:
         """The file that holds a key, if the case has it."""
         folder = self.root / case
         if key not in self.sources:
-            found = [path for name in self._file_names(key) if (path := folder / name).exists()]
-        elif (path := folder / self.sources[key].file).exists():
+            found = [path for name in self._file_names(key) if os.path.lexists(path := folder / name)]
+        elif os.path.lexists(path := folder / self.sources[key].file):
             found = [path]
         else:
-            # Unlike Path.glob, this leaves out hidden files such as macOS's "._boundary.vtp".
-            found = [folder / name for name in glob.glob(self.sources[key].file, root_dir=folder)]  # noqa: PTH207
+            found = matching(folder, self.sources[key].file)
         if len(found) > 1:
             raise DataError(
                 f"{folder}: it could be any of {listed(sorted(path.name for path in found))}. "
@@ -74,6 +73,8 @@ class Layout:
         path = self.find(case, key)
         if path is None:
             raise self._no_file(case, key)
+        if not path.exists():
+            raise _broken_link(path)
         if path.suffix.lower() not in ARRAY_SUFFIXES + MESH_SUFFIXES:
             raise DataError(
                 f"{path}: cannot read this kind of file. Use {listed(ARRAY_SUFFIXES + MESH_SUFFIXES)}."
@@ -110,8 +111,16 @@ class Layout:
 
     def _no_file(self, case: str, key: str) -> DataError:
         folder, names = self.root / case, self._file_names(key)
+        if folder.is_symlink() and not folder.exists():
+            return _broken_link(folder)
         present = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+        if not present:
+            return DataError(f'{folder} is empty. Add the files, or leave it out of "dataset.cases".')
         return DataError(
             f"{folder} has no file {' or '.join(map(quoted, names))}, only {listed(present)}."
             f'{did_you_mean(names[0], present)} Add the file, or name its "file" under "dataset.fields".'
         )
+
+
+def _broken_link(path: Path) -> DataError:
+    return DataError(f"{path} is a link to {path.readlink()}, which does not exist. Fetch the data.")

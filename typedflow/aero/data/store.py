@@ -100,6 +100,8 @@ class Store:
 
     def _check_folder(self, cases: list[str]) -> None:
         folder, root = self._folder, self._dataset.root
+        if folder.is_file():
+            raise ConfigError(f"{folder} is a file. A store is a folder, so give another name.")
         if folder.is_relative_to(root):
             parts = folder.relative_to(root).parts
             if any(all(map(fnmatchcase, parts, pattern.split("/"))) for pattern in self._dataset.cases):
