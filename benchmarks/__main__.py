@@ -3,7 +3,7 @@ import sys
 
 import torch
 
-NAMES = ("aero", "files", "overhead", "melodies", "plugin")
+NAMES = ("aero", "files", "overhead", "melodies", "growth", "plugin")
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from {', '.join(NAMES)}.")

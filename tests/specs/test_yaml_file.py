@@ -143,6 +143,12 @@ def test_a_path_under_the_home_folder(tmp_path, monkeypatch):
     assert read_mapping("~/a.yaml") == {"a": 1}
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~draft.yaml").write_text("a: 1")
+    assert read_mapping("~draft.yaml") == {"a": 1}
+
+
 def test_a_long_list_of_cases_is_within_the_limits(read):
     names = [f"param0/{number:032x}_" for number in range(20_000)]
     assert read("cases:\n" + "".join(f"- {name}\n" for name in names)) == {"cases": names}

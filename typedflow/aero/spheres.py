@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.core.files import atomic_path
+from typedflow.core.files import atomic_path, user_path
 
 Floats = NDArray[np.float64]
 
@@ -15,7 +15,7 @@ def write_sphere_cases(
     directory: str | os.PathLike[str], count: int = 6, surface_points: int = 2000, volume_points: int = 8000
 ) -> list[Path]:
     """Write the folders `sphere_1`, `sphere_2`, ..., with one `.npy` file for each key of ShapeNet-Car."""
-    folders = [Path(directory).expanduser() / f"sphere_{number}" for number in range(1, count + 1)]
+    folders = [user_path(directory) / f"sphere_{number}" for number in range(1, count + 1)]
     for number, folder in enumerate(folders):
         for key, values in _case(np.random.default_rng(number), surface_points, volume_points).items():
             with atomic_path(folder / f"{key}.npy") as partial:

@@ -2,11 +2,11 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from typedflow.core.files import user_path
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.specs.base import ConfigModel, one_or_many, refuse_unknown
@@ -56,7 +56,7 @@ class DatasetStatistics(ConfigModel):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        file = Path(path).expanduser()
+        file = user_path(path)
         header = re.match(rf"# {_HEADER} (\d+)", read_text(file))
         if header and header[1] != str(FORMAT_VERSION):
             raise ConfigError(
@@ -67,7 +67,7 @@ class DatasetStatistics(ConfigModel):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         lists: dict[str, object] = {key: list(values) for key, values in self}
-        write_mapping(Path(path).expanduser(), lists, f"{_HEADER} {FORMAT_VERSION}")
+        write_mapping(user_path(path), lists, f"{_HEADER} {FORMAT_VERSION}")
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:

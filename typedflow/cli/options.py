@@ -5,10 +5,7 @@ from typing import Annotated
 
 import typer
 
-
-def user_path(text: str) -> Path:
-    return Path(text).expanduser()
-
+from typedflow.core.files import user_path
 
 ConfigPath = Annotated[
     Path, typer.Argument(parser=user_path, metavar="CONFIG", help="A pipeline config in YAML.")

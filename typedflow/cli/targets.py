@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from typedflow.cli.importing import Named, imported_stage
-from typedflow.cli.options import user_path
+from typedflow.core.files import user_path
 from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean

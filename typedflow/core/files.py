@@ -1,10 +1,15 @@
-"""Writing files so that they appear whole or not at all."""
+"""Paths as users give them, and files that appear whole or not at all."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, it takes `~draft.yaml` for the file name that it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager

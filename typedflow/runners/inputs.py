@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from typedflow.core.files import user_path
 from typedflow.schema.errors import ConfigError, DataError
 
 AnyPath = str | os.PathLike[str]
@@ -24,7 +25,7 @@ def file_iterator(root_dir: AnyPath, extension: str | None = None, recurse: bool
     if extension is not None and not extension.lstrip("."):
         raise ConfigError('The extension is empty. Give one such as "mid", or None for every file.')
     endings = ("",) if extension is None else ("." + extension.lstrip(".").lower(),)
-    return map(read_file, find_files(Path(root_dir).expanduser(), endings, recurse=recurse))
+    return map(read_file, find_files(user_path(root_dir), endings, recurse=recurse))
 
 
 def find_files(root: Path, endings: tuple[str, ...], *, recurse: bool = True) -> Iterator[Path]:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
+from typedflow.core.files import user_path
 from typedflow.core.modes import Modes, current_modes
 from typedflow.core.running import run_item
 from typedflow.core.stage import Stage
@@ -77,7 +77,7 @@ def run_pipeline(
                 f"The output {quoted(name)} of {pipeline.name} is {_type_name(output_type)}, which has no "
                 "SerializeToString. End with a stage that makes protocol buffers, or use load_pipeline."
             )
-    paths = dataset_paths(pipeline.output_type_as_dict, Path(output_dir).expanduser(), output_file_base)
+    paths = dataset_paths(pipeline.output_type_as_dict, user_path(output_dir), output_file_base)
     with writing_datasets(paths) as append:
         return _run(partial(process_to_records, pipeline, seed, current_modes()), inputs, executor, append)
 

@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 import google_crc32c
 from typing_extensions import Buffer
 
-from typedflow.core.files import atomic_path
+from typedflow.core.files import atomic_path, user_path
 from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.runners.inputs import AnyPath
 from typedflow.schema.errors import DataError, LimitError
@@ -33,13 +33,13 @@ class MessageClass(Protocol[Message_co]):
 
 def read_tfrecord(path: AnyPath) -> Iterator[bytes]:
     """Yield the records of a plain, gzip or zlib file one at a time, verifying every checksum."""
-    for _, record in _placed_records(Path(path).expanduser()):
+    for _, record in _placed_records(user_path(path)):
         yield record
 
 
 def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterator[Message_co]:
     """Yield `proto.FromString(record)` for each record of a file."""
-    for place, record in _placed_records(Path(path).expanduser()):
+    for place, record in _placed_records(user_path(path)):
         try:
             message = proto.FromString(record)
         except Exception as error:
@@ -50,7 +50,7 @@ def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterat
 
 def write_tfrecord(path: AnyPath, records: Iterable[bytes]) -> None:
     """Write an uncompressed file, which appears whole or not at all."""
-    with atomic_path(Path(path).expanduser()) as partial, partial.open("wb") as file:
+    with atomic_path(user_path(path)) as partial, partial.open("wb") as file:
         for record in records:
             if not isinstance(record, bytes | bytearray):
                 raise DataError(

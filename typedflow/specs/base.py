@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
 
+from typedflow.core.files import user_path
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.yaml_file import read_mapping
@@ -44,7 +45,7 @@ class ConfigModel(BaseModel):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a YAML file. Paths in it are relative to its folder."""
-        file = Path(path).expanduser()
+        file = user_path(path)
         mapping = read_mapping(file)
         with _as_config_error(str(file)):
             return super().model_validate(mapping, context={"folder": file.parent})
@@ -98,7 +99,7 @@ def located(path: str | os.PathLike[str], info: ValidationInfo) -> Path:
     """A path of a config made absolute, so that it holds in a worker and after a change of directory."""
     folder: Path = (info.context or {}).get("folder", Path())
     try:
-        return (folder / Path(forward_slashes(os.fspath(path))).expanduser()).resolve()
+        return (folder / user_path(forward_slashes(os.fspath(path)))).resolve()
     except RuntimeError as error:
         raise ValueError(f"cannot follow the path {quoted(str(path))}: {error}") from None
 

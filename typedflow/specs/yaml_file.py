@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from typedflow.core.files import write_text
+from typedflow.core.files import user_path, write_text
 from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.yaml_references import resolve_references
@@ -31,7 +31,7 @@ _NO_BREAK_SPACES = re.compile(
 
 def read_mapping(path: str | os.PathLike[str]) -> dict[str, object]:
     """The keys and values of a YAML file, with its aliases and `${...}` references filled in."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     text = read_text(file)
     try:
         document = parse_document(text)

@@ -17,7 +17,7 @@ from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.store import Store, staging_folder
 from typedflow.aero.data.tensors import row_chunks
 from typedflow.aero.data.work import Progress, map_cases, no_progress
-from typedflow.core.files import atomic_path
+from typedflow.core.files import atomic_path, user_path
 from typedflow.schema.errors import DataError
 from typedflow.specs.fields import SampleField
 
@@ -40,7 +40,7 @@ def convert(
     progress: Progress = no_progress,
 ) -> Conversion:
     """Bring the store in `directory` up to date. A bad case is left out, and the others go on."""
-    folder = Path(directory).expanduser().resolve()
+    folder = user_path(directory).resolve()
     splits = find_cases(dataset_section(config))
     cases, store, conversion = splits[None], Store(folder, config), Conversion()
     stage = partial(_stage_case, Layout.of(config, splits["train"]), config.sample_fields(), folder)

@@ -17,6 +17,7 @@ from typedflow.aero.data.cases import cases_of, dataset_section, find_cases
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.selection import select_fields
+from typedflow.core.files import user_path
 from typedflow.specs.fields import SampleField
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
@@ -72,7 +73,7 @@ class FileDataset(CaseDataset[Sample]):
         """
         from typedflow.aero.data.results import write_results
 
-        return write_results(self._layout, self.case_name(index), fields, Path(directory).expanduser())
+        return write_results(self._layout, self.case_name(index), fields, user_path(directory))
 
     def _read_case(self, index: int) -> Mapping[str, object]:
         case = self._cases[index]

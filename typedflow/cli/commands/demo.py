@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.options import user_path
+from typedflow.core.files import user_path
 
 
 def command(

@@ -3,9 +3,8 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.options import user_path
 from typedflow.cli.targets import Sources, built, read_target
-from typedflow.core.files import atomic_path
+from typedflow.core.files import atomic_path, user_path
 from typedflow.core.pictures.diagram import Diagram, diagram_of
 from typedflow.core.pictures.dot import as_dot, as_image
 from typedflow.core.pictures.mermaid import as_mermaid

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.options import ConfigPath, user_path
+from typedflow.cli.options import ConfigPath
+from typedflow.core.files import user_path
 
 
 def command(

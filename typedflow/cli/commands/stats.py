@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.options import ConfigPath, Scheduler, Workers, user_path
+from typedflow.cli.options import ConfigPath, Scheduler, Workers
 from typedflow.cli.progress import with_progress
+from typedflow.core.files import user_path
 from typedflow.schema.errors import ConfigError
 
 
