@@ -1,10 +1,9 @@
-"""What the mypy plugin costs: `python benchmarks/plugin.py [--repeats N]`.
+"""What the mypy plugin costs.
 
 Runs with and without the plugin take turns. Times are CPU seconds, which other work on the machine
 disturbs least, and each figure is a ratio of medians.
 """
 
-import argparse
 import os
 import resource
 import shutil
@@ -21,6 +20,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 EDITED = "upt_by_hand.py"
 LENGTHS = (0, 50, 100, 200)
 CHAINS = 20
+REPEATS = 3
 TARGET = 1.10
 
 CHAIN_PRELUDE = """\
@@ -85,7 +85,7 @@ def report(work: str, times: Mapping[str, float]) -> None:
     print(f"{work}: {times['plugin']:.2f} s / {times['plain']:.2f} s = {ratio:.2f} ({TARGET:.2f} {verdict})")
 
 
-def report_chains(folder: Path, repeats: int) -> None:
+def report_chains(folder: Path) -> None:
     for length in LENGTHS:
         (folder / f"chain{length}.py").write_text(chains_of(length))
     runs = {
@@ -93,7 +93,7 @@ def report_chains(folder: Path, repeats: int) -> None:
         for length in LENGTHS
         for contender in ("plain", "plugin")
     }
-    times = medians(runs, repeats)
+    times = medians(runs, REPEATS)
     for contender in ("plain", "plugin"):
         each = {n: (times[f"{contender}{n}"] - times[f"{contender}0"]) / (n * CHAINS) for n in LENGTHS[1:]}
         shown = ", ".join(f"{seconds * 1000:.2f} ms at {length}" for length, seconds in each.items())
@@ -102,9 +102,6 @@ def report_chains(folder: Path, repeats: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3, help="cold runs; re-checks get five times more")
-    repeats = parser.parse_args().repeats
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for example in EXAMPLES.glob("upt_*.py"):
@@ -114,11 +111,7 @@ def main() -> None:
         (folder / "plugin.ini").write_text(settings + "plugins = typedflow.mypy\n")
         cpu_seconds(folder, "plugin", "--command=pass")
         contenders = ("plain", "plugin")
-        report("Cold run", medians({each: partial(cold, folder, each) for each in contenders}, repeats))
+        report("Cold run", medians({each: partial(cold, folder, each) for each in contenders}, REPEATS))
         edits = {each: partial(after_an_edit, folder, each, EDITED) for each in contenders}
-        report("Re-check after an edit", medians(edits, 5 * repeats))
-        report_chains(folder, repeats)
-
-
-if __name__ == "__main__":
-    main()
+        report("Re-check after an edit", medians(edits, 5 * REPEATS))
+        report_chains(folder)

@@ -23,7 +23,7 @@ STAGES = """\
 from typing import Any, TypedDict
 from jaxtyping import Float
 from torch import Tensor
-from typedflow import Processor, source, stage
+from typedflow import Pipeline, Processor, source, stage
 from typedflow.stages import PointSampling, RenameKeys
 from edited.records import Cloud, Points
 
@@ -43,13 +43,18 @@ def positions(path: str) -> Points:
 
 rename = RenameKeys({"p": "target"})
 sampled = source(Cloud) >> PointSampling(("pos", "p"), 8)
+
+class Signed(Pipeline[Any, Any]):
+    def __init__(self) -> None:
+        super().__init__(bytes, int)
+    def transform(self, item: Any) -> Any: ...
 """
 
 USER = """\
 from typedflow import DAGPipeline, Input, Output, source
 from typedflow.stages import RenameKeys
 from edited.records import KEY
-from edited.stages import Center, Load, Wanted, positions, rename, sampled
+from edited.stages import Center, Load, Signed, Wanted, positions, rename, sampled
 
 KEYS = {KEY: "x"}
 Load().expect(Wanted)
@@ -63,6 +68,7 @@ def by_constant() -> object: return source(Wanted) >> RenameKeys(KEYS)
 center = Center()
 dag = {center: positions, positions: Input(str), Output("out"): center}
 def by_graph() -> object: return DAGPipeline(dag)
+def by_constructor() -> object: return Signed().expect(int)
 """
 
 # The file, its old and new text, and the errors that follow in modules which were not touched.
@@ -75,6 +81,7 @@ EDITS = [
     ),
     ("records", '"n 1"', '"other 1"', [("stages", 23, "rows"), *(("user", line, "rows") for line in (7, 9))]),
     ("records", '= "pos"', '= "pose"', [("user", 13, "key")]),
+    ("stages", "bytes, int", "bytes, str", [("user", 18, "type")]),
     ("stages", '{"p":', '{"q":', [("user", 11, "key")]),
     ("stages", '("pos", "p")', '("pos",)', [("user", 12, "rows")]),
     ("stages", 'Processor[Float[Tensor, "n 3"]', 'Processor[Float[Tensor, "n 3 1"]',

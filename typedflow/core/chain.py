@@ -13,7 +13,7 @@ from typedflow.core.running import feed, invoke
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic
 from typedflow.core.untyped import as_stage
-from typedflow.schema.composites import ChainEnd, Sequential
+from typedflow.schema.composites import ChainEnd, Sequential, chain_name
 from typedflow.schema.edges import Contract, Step
 
 
@@ -32,8 +32,7 @@ class Chained(Composite):
 
     @property
     def _default_name(self) -> str:
-        names = [self.stages[0].name, *["..."] * (len(self.stages) > 2), self.stages[-1].name]
-        return " >> ".join(names)
+        return chain_name(self.stages)
 
     def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Undo normalizing, renaming and packing, for the keys that are there."""

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from mypy import nodes
-from mypy.nodes import Expression, FuncItem, MemberExpr, MypyFile, NameExpr, RefExpr, Var
+from mypy.nodes import Context, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, RefExpr, Var
 from mypy.server.subexpr import get_subexpressions
 
 from typedflow.mypy import names
@@ -70,7 +70,7 @@ class Bindings:
         elif isinstance(target, nodes.StarExpr):
             self._assign(target.expr, None, place)
         elif isinstance(target, nodes.IndexExpr):
-            self._altered.append(target.base)
+            self._altered.append(_container_of(target))
         elif isinstance(target, NameExpr | MemberExpr) and (variable := variable_of(target)):
             self._assignments.setdefault(variable, []).append((place, value))
             if isinstance(target, MemberExpr):
@@ -78,14 +78,14 @@ class Bindings:
             if value is not None:
                 self._targets.setdefault(value, []).append(target)
 
-    def targets_of(self, value: Expression) -> list[NameExpr | MemberExpr]:
-        return self._targets.get(value, [])
+    def targets_of(self, value: Context) -> list[NameExpr | MemberExpr]:
+        return self._targets.get(value, []) if isinstance(value, Expression) else []
 
     def place_of(self, target: Expression) -> Place:
         """Where a variable is first assigned."""
         return self._assignments[variable_of(target) or ("", 0)][0][0]
 
-    def edited_attributes(self, value: Expression) -> set[str]:
+    def edited_attributes(self, value: Context) -> set[str]:
         """The attributes of a stage that are assigned or altered through the variable that holds it."""
         holders = set(map(variable_of, self.targets_of(value)))
         return {name for holder in holders for name in self._edited.get(holder, ())}
@@ -121,11 +121,11 @@ class Bindings:
         analyzed = expression.analyzed if isinstance(expression, nodes.CallExpr) else None
         return analyzed if isinstance(analyzed, nodes.DictExpr) else expression
 
-    def is_replaced_later(self, value: Expression) -> bool:
+    def is_replaced_later(self, value: Context) -> bool:
         """Whether mypy infers from this value the type of something that later takes other values."""
         return value in self._replaced
 
-    def is_fed(self, chain: Expression) -> bool:
+    def is_fed(self, chain: Context) -> bool:
         """Whether a chain is put behind another stage, or into a composite, in this module."""
         return chain in self._fed
 
@@ -166,7 +166,11 @@ class Bindings:
         exposed = [*self._altered, *self._targets]
         for each in self._expressions:
             if isinstance(each, MemberExpr) and each.name not in _READERS:
-                exposed.append(each.expr)
+                exposed.append(_container_of(each.expr))
+            elif isinstance(each, _DISPLAYS):
+                exposed += each.items
+            elif isinstance(each, nodes.DictExpr) and each in self._targets:
+                exposed += [value for key, value in each.items if key is not None]
             elif isinstance(each, nodes.CallExpr) and not _only_reads(each.callee):
                 exposed += [
                     arg for arg, kind in zip(each.args, each.arg_kinds, strict=True) if not kind.is_star()
@@ -215,6 +219,11 @@ class Bindings:
             return [expression.callee.expr]
         variable = variable_of(expression)
         return [value for _, value in self._assignments.get(variable, ()) if value] if variable else []
+
+
+def _container_of(part: Expression) -> Expression:
+    """A write to `groups["a"]["b"]` alters `groups`."""
+    return _container_of(part.base) if isinstance(part, nodes.IndexExpr) else part
 
 
 def _is_container(value: Expression | None) -> bool:

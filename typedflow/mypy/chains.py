@@ -89,7 +89,8 @@ def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Ty
         second = Seen.broken(uncalled)
     seen = link(first, second or Seen.single("one of several stages", Untyped()), ctx.context, blamed, site)
     stages = [stage for stage in (as_stage(left.type), *members) if stage]
-    if any(stage and not stage.type.has_base(names.PIPELINE) for stage in members):
+    has_ports = seen.parts[-1].contract.ports is not None
+    if has_ports or any(stage and not stage.type.has_base(names.PIPELINE) for stage in members):
         kind = names.FORK
     else:
         kind = (

@@ -4,23 +4,35 @@ from dataclasses import replace
 
 from mypy import types
 from mypy.erasetype import erase_typevars
-from mypy.nodes import ARG_NAMED, ARG_POS, CallExpr, Context, Expression, MemberExpr, TempNode, TypeInfo
+from mypy.nodes import (
+    ARG_NAMED,
+    ARG_POS,
+    CallExpr,
+    Context,
+    DictExpr,
+    Expression,
+    IndexExpr,
+    MemberExpr,
+    TempNode,
+    TypeInfo,
+)
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
 from typedflow.mypy import names
-from typedflow.mypy.declarations import as_stage, declared_by, initializer_of
+from typedflow.mypy.declarations import as_stage, declared_by, with_signature
 from typedflow.mypy.hints import hinted_schema, hinted_type
 from typedflow.mypy.literals import UNSEEN, value_of
 from typedflow.mypy.memory import recall, remember
 from typedflow.mypy.restoration import ANY
 from typedflow.mypy.seen import Seen
+from typedflow.mypy.signatures import initializer_of
 from typedflow.mypy.site import Site
 from typedflow.mypy.translation import schema_of
 from typedflow.schema.contracts import Edits, Gathers, Maps
 from typedflow.schema.edges import Step, trace
 from typedflow.schema.errors import WiringError
-from typedflow.schema.nodes import ANYTHING, Record, Unknown
+from typedflow.schema.nodes import ANYTHING, Record, Schema, Unknown
 
 
 class Call:
@@ -30,6 +42,11 @@ class Call:
         self._site = site
         given = zip(ctx.callee_arg_names, ctx.args, ctx.arg_kinds, strict=True)
         self._given = {name: (args, kinds) for name, args, kinds in given}
+        # A stage keeps an argument under its parameter's name, where it can be changed.
+        self.edited = site.bindings.edited_attributes(ctx.context)
+        self.has_type_arguments = isinstance(ctx.context, CallExpr) and isinstance(
+            ctx.context.callee, IndexExpr
+        )
 
     def passes(self, parameter: str) -> bool:
         return bool(self._given.get(parameter, ((), ()))[0])
@@ -40,9 +57,16 @@ class Call:
         return args[0] if kinds in ([ARG_POS], [ARG_NAMED]) else None
 
     def value(self, parameter: str, default: object = UNSEEN) -> object:
+        if parameter in self.edited:
+            return UNSEEN
         if (expression := self.expression(parameter)) is not None:
             return value_of(expression, self._site)
         return default if parameter in self._given and not self.passes(parameter) else UNSEEN
+
+    def schema(self, parameter: str) -> Schema:
+        """Of an argument that is an annotation."""
+        hint = self.expression(parameter)
+        return hinted_schema(hint, self._site) if hint else ANYTHING
 
     def name(self, default: str, parameter: str = "name") -> tuple[str, bool]:
         """The stage's name, and whether that is certain."""
@@ -58,9 +82,9 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     initializer = initializer_of(info)
     seen = declared_by(stage, call.value) if _keeps_arguments(info) else declared_by(stage)
     if initializer.fullname == names.PARTITION:
-        seen = _partition(call, site)
-    elif initializer.fullname == names.STAGE and (call.passes("input_type") or call.passes("output_type")):
-        seen = _with_signature(seen, call, not info.has_base(names.PROCESSOR), site)
+        seen = _partition(call)
+    elif initializer.fullname == names.STAGE:
+        seen = _with_signature(seen, info, call, site)
     name, is_literal = call.name(info.name)
     is_ours = initializer.fullname.startswith("typedflow.")
     knows_name = (
@@ -93,9 +117,8 @@ def _keeps_arguments(info: TypeInfo) -> bool:
     return initializer in declarer.mro or initializer.names["__init__"].plugin_generated
 
 
-def _partition(call: Call, site: Site) -> Seen:
-    hint, ports = call.expression("type_"), call.value("partition_names")
-    item = hinted_schema(hint, site) if hint else ANYTHING
+def _partition(call: Call) -> Seen:
+    item, ports = call.schema("type_"), call.value("partition_names")
     if isinstance(ports, tuple) and all(isinstance(port, str) for port in ports):
         return Seen.single("", Maps(item, Record(dict.fromkeys(ports, item), ports=True)))
     return Seen.single(
@@ -103,19 +126,14 @@ def _partition(call: Call, site: Site) -> Seen:
     )
 
 
-def _with_signature(seen: Seen, call: Call, may_have_ports: bool, site: Site) -> Seen:
-    """The types that are passed to `Stage.__init__` take the place of the declared ones."""
-    contract = seen.contract if isinstance(seen.contract, Maps) else Maps(ANYTHING, ANYTHING)
-    if call.passes("input_type"):
-        hint = call.expression("input_type")
-        contract = replace(contract, wants=hinted_schema(hint, site) if hint else ANYTHING)
-    if call.passes("output_type"):
-        hint = call.expression("output_type")
-        contract = replace(contract, gives=hinted_schema(hint, site, may_have_ports) if hint else ANYTHING)
-    knows_ports = not may_have_ports or not (
-        isinstance(contract.gives, Unknown) or contract.gives == ANYTHING
+def _with_signature(seen: Seen, info: TypeInfo, call: Call, site: Site) -> Seen:
+    wants, gives = (
+        call.schema(parameter) if call.passes(parameter) else None
+        for parameter in ("input_type", "output_type")
     )
-    return Seen.single("", contract, knows_ports=knows_ports)
+    output = call.expression("output_type")
+    gives_dict = output is not None and isinstance(site.origin_of(output), DictExpr)
+    return with_signature(seen, info, wants, gives, gives_dict)
 
 
 def source(ctx: FunctionContext, site: Site) -> Type:
@@ -125,7 +143,7 @@ def source(ctx: FunctionContext, site: Site) -> Type:
     declared = hinted_type(ctx.args[0][0], site) or stage.args[0]
     name, knows_name = Call(ctx, site).name("source")
     seen = Seen.single(name, Maps(schema_of(declared), schema_of(declared)), knows_name)
-    replaced = isinstance(ctx.context, Expression) and site.bindings.is_replaced_later(ctx.context)
+    replaced = site.bindings.is_replaced_later(ctx.context)
     return remember(
         seen, stage.copy_modified(args=[declared, ANY if replaced else declared]), ctx.context, site
     )

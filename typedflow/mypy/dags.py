@@ -48,8 +48,7 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     seen = Seen(
         (Step(name, graph),), knows_name, is_broken=any(each.is_broken for each in wiring.seen.values())
     )
-    has_arguments = isinstance(at, nodes.CallExpr) and isinstance(at.callee, nodes.IndexExpr)
-    if has_arguments or stage.type.fullname != names.DAG:
+    if call.has_type_arguments or stage.type.fullname != names.DAG:
         check_declared(seen, stage, at, site)
         return remember(seen, stage, at, site)
     vague_stage = stage.copy_modified(args=[wiring.input_type or ANY, ANY])
@@ -76,11 +75,22 @@ def _checked(wiring: Wiring, at: Context, site: Site) -> Graph | None:
 
 def select_port(ctx: MethodContext, site: Site) -> Type:
     base = ctx.context.base if isinstance(ctx.context, nodes.IndexExpr) else None
-    seen = recall(base, ctx.type, site)
     port = value_of(ctx.args[0][0], site) if ctx.args[0] else None
+    _check_port(recall(base, ctx.type, site), port, ctx.context, site)
+    return ctx.default_return_type
+
+
+def make_port(ctx: FunctionContext, site: Site) -> Type:
+    """`PipelineKey(stage, "name")`."""
+    call = Call(ctx, site)
+    if (unit := call.expression("unit")) is not None:
+        _check_port(recall(unit, site.type_of(unit), site), call.value("key"), ctx.context, site)
+    return ctx.default_return_type
+
+
+def _check_port(seen: Seen | None, port: object, at: Context, site: Site) -> None:
     if seen is not None and seen.knows_ports and isinstance(port, str):
         try:
             require_port(seen.name, seen.contract.ports, port)
         except WiringError as error:
-            site.report_error(error, ctx.context)
-    return ctx.default_return_type
+            site.report_error(error, at)

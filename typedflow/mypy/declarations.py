@@ -11,7 +11,8 @@ from mypy.types import Instance, Type, get_proper_type
 from typedflow.mypy import names
 from typedflow.mypy.literals import UNSEEN, value_in
 from typedflow.mypy.seen import Seen
-from typedflow.mypy.translation import schema_of
+from typedflow.mypy.signatures import initializer_of, signature_of
+from typedflow.mypy.translation import is_nameless, schema_of
 from typedflow.schema import effects, nodes
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped
 from typedflow.schema.edges import Contract
@@ -58,10 +59,6 @@ def method_of(info: TypeInfo) -> FuncDef | None:
     return method if isinstance(method.type, types.CallableType) and len(method.type.arg_types) > 1 else None
 
 
-def initializer_of(info: TypeInfo) -> TypeInfo:
-    return info.get_containing_type_info("__init__") or info
-
-
 def _is_omitted(typ: Type) -> bool:
     proper = get_proper_type(typ)
     return isinstance(proper, types.AnyType) and proper.type_of_any in _OMITTED
@@ -77,8 +74,32 @@ def declared_by(stage: Instance, value_of: Arguments = lambda parameter, default
     elif info.has_base(names.SAMPLE_PROCESSOR) or info.has_base(names.BATCH_PROCESSOR):
         contract = Untyped(on_records=True, on_samples=info.has_base(names.SAMPLE_PROCESSOR))
     else:
-        return _typed(_left_generic(stage))
+        takes, gives = signature_of(info)
+        return with_signature(
+            _typed(_left_generic(stage)),
+            info,
+            None if takes is None else schema_of(takes),
+            None if gives is None else schema_of(gives),
+            gives is not None and is_nameless(gives),
+        )
     return Seen.single(info.name, contract)
+
+
+def with_signature(
+    seen: Seen, info: TypeInfo, wants: Schema | None, gives: Schema | None, gives_dict: bool
+) -> Seen:
+    """The types that are passed to `Stage.__init__` take the place of the declared ones."""
+    contract = Maps(nodes.ANYTHING, nodes.ANYTHING) if seen.contract == Untyped() else seen.contract
+    if not isinstance(contract, Maps) or (wants is None and gives is None):
+        return seen
+    contract = replace(contract, wants=wants or contract.wants)
+    if gives is None:
+        return Seen.single(seen.name, contract, knows_ports=seen.knows_ports)
+    is_single = info.has_base(names.PROCESSOR)
+    if gives_dict and not is_single and isinstance(gives, Record):
+        gives = replace(gives, ports=True)
+    knows_ports = is_single or not isinstance(gives, Unknown | nodes.Anything)
+    return Seen.single(seen.name, replace(contract, gives=gives), knows_ports=knows_ports)
 
 
 def _left_generic(stage: Instance) -> Instance:
@@ -147,9 +168,11 @@ def _ports(result: Schema, stage: str) -> Schema:
 
 
 def blurred(seen: Seen) -> Seen:
-    """Without dtypes and shapes, for a type that mypy may have taken from another stage of the same keys."""
+    """For a type that mypy may have made of several stages', keeping one's shapes and the keys of all."""
 
     def blur(schema: Schema) -> Schema:
+        if isinstance(schema, Record) and not schema.name and not schema.ports:
+            schema = replace(schema, open=True)
         return (
             nodes.Array(schema.cls) if isinstance(schema, nodes.Array) else nodes.map_children(schema, blur)
         )

@@ -24,14 +24,15 @@ from typedflow.mypy import (
     chains,
     constructors,
     dags,
+    inferred_record,
     memory,
     methods,
     multistage,
     names,
     probes,
     shadowing,
+    signatures,
 )
-from typedflow.mypy.declarations import initializer_of
 from typedflow.mypy.doubts import report_unverified
 from typedflow.mypy.site import Module, Site
 from typedflow.schema import dtypes
@@ -43,6 +44,7 @@ _DTYPES = {f"{shadowing.MODULE}.{name}": partial(arrays.analyze_array, name) for
 _FUNCTIONS = {
     names.SOURCE: constructors.source,
     names.STAGE_DECORATOR: constructors.decorate,
+    names.PORT: dags.make_port,
     probes.CLASS: methods.check_class,
     probes.DECLARED: assignments.check_statement,
     probes.SHARED: memory.guard_variables,
@@ -57,8 +59,14 @@ _METHODS = {
     "expect": chains.expect,
     "named": constructors.named,
 }
+_GIVING_RECORDS = (".__call__", ".transform", ".__iter__")
 # Most of mypy's questions are about these, which hold no stage.
 _LIBRARIES = ("builtins.", "typing.", "typing_extensions.", "torch.", "numpy.")
+
+
+def _read_class(ctx: ClassDefContext) -> None:
+    probes.probe_class(ctx)
+    signatures.keep_signature(ctx)
 
 
 class TypedflowPlugin(Plugin):
@@ -96,15 +104,20 @@ class TypedflowPlugin(Plugin):
         return ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
 
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
-        return probes.probe_class if self._stage_class(fullname) else None
+        return _read_class if self._stage_class(fullname) else None
+
+    def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
+        return inferred_record.declare if fullname == names.INFERRED else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         feature = _FUNCTIONS.get(fullname)
         if feature is None and (info := self._stage_class(fullname)):
-            feature = _INITIALIZERS.get(initializer_of(info).fullname, constructors.construct)
+            feature = _INITIALIZERS.get(signatures.initializer_of(info).fullname, constructors.construct)
         return partial(self._run, feature, lambda ctx: ctx.default_return_type) if feature else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        if fullname.endswith(_GIVING_RECORDS):
+            inferred_record.forget_declared_keys(self.lookup_fully_qualified(names.INFERRED))
         method = self._stage_method(fullname)
         return partial(self._run, _METHODS[method], lambda ctx: ctx.default_return_type) if method else None
 

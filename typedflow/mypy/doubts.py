@@ -20,7 +20,7 @@ def lacks_source(contract: Contract) -> bool:
 
 def awaits_source(contract: Contract, expression: Context, site: Site) -> bool:
     """Its doubts may yet be settled, and are reported where it gets its source if they are not."""
-    return lacks_source(contract) and isinstance(expression, Expression) and site.bindings.is_fed(expression)
+    return lacks_source(contract) and site.bindings.is_fed(expression)
 
 
 def report_doubts(edges: Sequence[Edge], target: Seen, at: Context, site: Site) -> None:

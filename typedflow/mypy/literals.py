@@ -14,6 +14,7 @@ _CONVERSIONS = {
     "builtins.list": tuple,
     "builtins.set": frozenset,
     "builtins.frozenset": frozenset,
+    "builtins.sorted": sorted,
 }
 
 
@@ -28,8 +29,8 @@ def value_of(expression: Expression, site: Site) -> object:
             return _collected(frozenset, _items(origin.items, site))
         case nodes.DictExpr():
             return _mapping(origin, site)
-        case nodes.OpExpr(op="+"):
-            return _sum(value_of(origin.left, site), value_of(origin.right, site))
+        case nodes.OpExpr(op="+" | "|"):
+            return _joined(value_of(origin.left, site), origin.op, value_of(origin.right, site))
         case nodes.CallExpr(callee=nodes.RefExpr(fullname=name), arg_kinds=[nodes.ARG_POS]) if (
             name in _CONVERSIONS
         ):
@@ -80,13 +81,19 @@ def _mapping(display: nodes.DictExpr, site: Site) -> object:
     return mapping
 
 
-def _collected(kind: type, values: object) -> object:
-    is_ordered = isinstance(values, tuple | dict) and all(isinstance(each, str) for each in values)
-    return kind(values) if is_ordered else UNSEEN
+def _collected(kind: object, values: object) -> object:
+    if not isinstance(values, tuple | dict | frozenset) or not all(isinstance(each, str) for each in values):
+        return UNSEEN
+    if kind is tuple:
+        # The order of a set differs between processes.
+        return UNSEEN if isinstance(values, frozenset) else tuple(values)
+    return tuple(sorted(values)) if kind is sorted else frozenset(values)
 
 
-def _sum(left: object, right: object) -> object:
-    match left, right:
-        case (str(), str()) | (int(), int()) | (tuple(), tuple()):
+def _joined(left: object, operator: str, right: object) -> object:
+    match left, operator, right:
+        case (str(), "+", str()) | (int(), "+", int()) | (tuple(), "+", tuple()):
             return left + right  # type: ignore[operator]
+        case (frozenset(), "|", frozenset()) | (dict(), "|", dict()):
+            return left | right  # type: ignore[operator]
     return UNSEEN

@@ -8,7 +8,7 @@ from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, Type
 from mypy.typevars import fill_typevars
 
-from typedflow.mypy import codes, names
+from typedflow.mypy import codes, names, signatures
 from typedflow.mypy.declarations import arguments_for, kind_of, method_of
 from typedflow.mypy.site import Site
 from typedflow.mypy.translation import schema_of
@@ -23,7 +23,7 @@ def check_class(ctx: FunctionContext, site: Site) -> Type:
     info = site.checker.scope.active_class()
     stage = fill_typevars(info) if info and info.has_base(names.STAGE) else None
     if isinstance(stage, Instance):
-        _track_bases(stage.type, site)
+        _track_declarations(stage.type, site)
         method = method_of(stage.type)
         if method is not None and method.info is stage.type and isinstance(method.type, CallableType):
             site.add_dependency(make_trigger(method.fullname), site.checker.tscope.current_target())
@@ -31,10 +31,12 @@ def check_class(ctx: FunctionContext, site: Site) -> Type:
     return ctx.default_return_type
 
 
-def _track_bases(info: TypeInfo, site: Site) -> None:
-    """To the daemon, a class has not changed when a TypedDict among its type parameters has."""
+def _track_declarations(info: TypeInfo, site: Site) -> None:
+    """To the daemon, a class has not changed when its signature or a TypedDict that it declares has."""
     if site.checker.options.fine_grained_incremental or site.checker.options.cache_fine_grained:
-        for trigger in (trigger for base in info.bases for trigger in get_type_triggers(base, False)):
+        declared = [*info.bases, *filter(None, signatures.signature_of(info))]
+        member = make_trigger(f"{signatures.initializer_of(info).fullname}.{signatures.MEMBER}")
+        for trigger in (member, *(each for typ in declared for each in get_type_triggers(typ, False))):
             site.add_dependency(trigger, make_trigger(info.fullname))
 
 

@@ -41,13 +41,9 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     members = [member for each in lists for member in each]
     seen, batch = _checked(Step(name, _contract(lists, _sample(call, site))), members, ctx.context, site)
     seen = replace(seen, knows_name=knows_name)
-    edited = site.bindings.edited_attributes(ctx.context) if isinstance(ctx.context, Expression) else set()
-    if stage is None or any(parameters[0] in edited for parameters in _LISTS):
+    if stage is None or any(parameters[0] in call.edited for parameters in _LISTS):
         return ctx.default_return_type
-    has_arguments = isinstance(ctx.context, nodes.CallExpr) and isinstance(
-        ctx.context.callee, nodes.IndexExpr
-    )
-    if has_arguments or stage.type.fullname != names.MULTI_STAGE:
+    if call.has_type_arguments or stage.type.fullname != names.MULTI_STAGE:
         check_declared(seen, stage, ctx.context, site)
         return remember(seen, stage, ctx.context, site)
     if not call.passes("input_type") and before and isinstance(before[0][0].parts[0].contract, Maps):

@@ -4,6 +4,7 @@ from mypy import types
 from mypy.types import Type, get_proper_type
 from mypy.typevars import fill_typevars_with_any
 
+from typedflow.mypy import names
 from typedflow.mypy.site import Site
 from typedflow.mypy.tags import ArrayTag
 from typedflow.mypy.translation import RUNTIME_NAMES, schema_of
@@ -57,7 +58,7 @@ def _typed_dict(record: Record, site: Site, like: types.ProperType) -> Type:
     if record.ports:
         items = {key: site.checker.named_generic_type(nodes.LIST.name, [item]) for key, item in items.items()}
     required = set(items.keys() - record.optional)
-    return types.TypedDictType(items, required, set(), site.checker.named_type("typing._TypedDict"))
+    return types.TypedDictType(items, required, set(), site.instance(names.INFERRED))
 
 
 def _blank(cls: Class, site: Site) -> Type:

@@ -1,6 +1,6 @@
 """The type that mypy is given for a pipeline which the plugin has inferred."""
 
-from mypy.nodes import Context, Expression
+from mypy.nodes import Context
 from mypy.subtypes import is_subtype
 from mypy.types import Instance, Type
 from mypy.types_utils import remove_optional
@@ -22,7 +22,7 @@ def inferred(
     vague = vague.copy_modified(args=[vague.args[0], ANY])
     precise = vague.copy_modified(args=[vague.args[0], type_of(output, site, declared)])
     # From a precise type, mypy would refuse the next pipeline that goes into the same variable or list.
-    replaced = isinstance(at, Expression) and site.bindings.is_replaced_later(at)
+    replaced = site.bindings.is_replaced_later(at)
     return remember(
         seen, vague if replaced or _only_mypy_objects(precise, output, site) else precise, at, site
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from typedflow.schema.composites import ChainEnd, Sequential, numbered
+from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.contracts import Untyped
 from typedflow.schema.edges import Contract, Step
 
@@ -30,8 +30,7 @@ class Seen:
 
     @property
     def name(self) -> str:
-        first, last = self.parts[0].name, self.parts[-1].name
-        return first if len(self.parts) == 1 else " >> ".join([first, *["..."] * (len(self.parts) > 2), last])
+        return chain_name(self.parts)
 
     @property
     def contract(self) -> Contract:

@@ -7,6 +7,7 @@ from mypy import types
 from mypy.nodes import TypeInfo
 from mypy.types import Type, get_proper_type
 
+from typedflow.mypy import names
 from typedflow.mypy.tags import ArrayTag
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, parse_shape
@@ -50,6 +51,14 @@ _NUMPY_KINDS = {
 def schema_of(typ: Type, variables: Collection[types.TypeVarLikeType] = ()) -> Schema:
     """`variables` are those that a generic stage binds afresh on each edge."""
     return _Translator({variable.id for variable in variables}).translate(typ, ())
+
+
+def is_nameless(typ: Type) -> bool:
+    """Whether it is a TypedDict that no class declares."""
+    proper = get_proper_type(typ)
+    return isinstance(proper, types.TypedDictType) and (
+        proper.is_anonymous() or proper.fallback.type.fullname == names.INFERRED
+    )
 
 
 def class_of(info: TypeInfo) -> Class:
@@ -96,9 +105,11 @@ class _Translator:
             case types.TypedDictType():
                 # The cache sorts the keys, so they are sorted here too.
                 fields = {key: inner(proper.items[key]) for key in sorted(proper.items)}
-                info = None if proper.is_anonymous() else proper.fallback.type
+                info = None if is_nameless(proper) else proper.fallback.type
                 name, hint = (_runtime_name(info).rpartition(".")[2], info.fullname) if info else ("", None)
-                return Record(fields, frozenset(fields.keys() - proper.required_keys), name=name, hint=hint)
+                optional = frozenset(fields.keys() - proper.required_keys)
+                # mypy makes an anonymous one of the keys that several records share.
+                return Record(fields, optional, open=proper.is_anonymous(), name=name, hint=hint)
             case types.TupleType() if proper.partial_fallback.type.fullname != nodes.TUPLE.name:
                 return inner(proper.partial_fallback)
             case types.TupleType() if not any(isinstance(item, types.UnpackType) for item in proper.items):

@@ -4,7 +4,9 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from mypy import nodes, types
+from mypy.erasetype import erase_type
 from mypy.literals import literal, literal_hash
+from mypy.meet import is_overlapping_types
 from mypy.nodes import Expression
 from mypy.types import get_proper_type
 
@@ -23,6 +25,8 @@ from typedflow.schema.wires import Entry, Exit, Part, Port, Stray, Wire
 
 # The port that stands for all the outputs of a stage whose ports are not known.
 _WHOLE = "*"
+_UNSEEN_ENTRY = Entry(Unknown("the type of the Input is a variable"))
+_FUNCTIONS = (nodes.FuncDef, nodes.Decorator)
 
 
 class Illegible(Exception):
@@ -32,6 +36,9 @@ class Illegible(Exception):
 @dataclass(eq=False)
 class _Node:
     seen: Seen
+    type: types.Type
+    # It is made in plain sight, so it is no other such node under a second name.
+    is_new: bool
     used_ports: set[str] = field(default_factory=set)
 
 
@@ -44,11 +51,14 @@ class Wiring:
         self._nodes: dict[Hashable, _Node] = {}
         self.input_type: types.Type | None = None
         self.knows_outputs = True
+        self._written: list[Entry] = []
+        self._borrowed: list[Entry] = []
         entries = self._entries(dag)
         # The key of each entry, where its mistakes are reported.
         self.keys = [key for key, _ in entries]
         drafts = [(self._draft(key), self._dependency(value)) for key, value in entries]
         drafts = [(key, self._spread(key, value)) for key, value in drafts]
+        self._require_no_aliases({key for key, _ in drafts if isinstance(key, _Node)})
         self._steps = self._named_steps()
         self.seen = {step: node.seen for node, step in self._steps.items()}
         self.wires = [
@@ -96,32 +106,57 @@ class Wiring:
             is_unnamed = not origin.args or value_of(origin.args[0], site) is None
             return Exit(None if is_unnamed else self._string(origin.args[0]))
         if isinstance(origin, nodes.CallExpr) and _calls_class(origin) and cls == names.INPUT and origin.args:
-            self.input_type = self.input_type or hinted_type(origin.args[0], site)
-            return Entry(hinted_schema(origin.args[0], site))
-        if isinstance(origin, nodes.IndexExpr) and as_stage(site.type_of(origin.base)):
-            node, port = self._node(origin.base), self._string(origin.index)
-            if node.seen.knows_ports and port not in (node.seen.contract.ports or ()):
-                raise Illegible
-            node.used_ports.add(port)
-            return node, port
+            return self._entry(origin.args[0])
+        if isinstance(origin, nodes.CallExpr) and _calls_class(origin) and cls == names.PORT:
+            if origin.arg_names in ([None, None], [None, "key"], ["unit", "key"]):
+                return self._port(*origin.args)
+        elif isinstance(origin, nodes.IndexExpr) and as_stage(site.type_of(origin.base)):
+            return self._port(origin.base, origin.index)
         if isinstance(typ, types.FunctionLike) and typ.is_type_obj():
             return Stray(f"The class {typ.type_object().name}")
         if isinstance(origin, nodes.StrExpr | nodes.IntExpr):
             return Stray(repr(origin.value))
         return self._node(expression)
 
+    def _entry(self, hint: Expression) -> Entry:
+        site = self._site
+        if isinstance(hint, nodes.MemberExpr) and hint.name == "input_type":
+            seen = recall(hint.expr, site.type_of(hint.expr), site)
+            entry = Entry(seen.contract.takes) if seen else _UNSEEN_ENTRY
+        else:
+            self.input_type = self.input_type or hinted_type(hint, site)
+            entry = Entry(hinted_schema(hint, site))
+        is_written = hinted_type(hint, site) is not None or isinstance(hint, nodes.DictExpr)
+        (self._written if is_written else self._borrowed).append(entry)
+        return entry
+
+    def _port(self, stage: Expression, name: Expression) -> tuple[_Node, str]:
+        node, port = self._node(stage), self._string(name)
+        if node.seen.knows_ports and port not in (node.seen.contract.ports or ()):
+            raise Illegible
+        node.used_ports.add(port)
+        return node, port
+
     def _node(self, expression: Expression) -> _Node:
         site, identity = self._site, self._identity(expression)
         if identity not in self._nodes:
-            seen = recall(expression, site.type_of(expression), site)
+            typ, origin = site.type_of(expression), site.origin_of(expression)
+            seen = recall(expression, typ, site)
+            is_function = isinstance(origin, nodes.RefExpr) and isinstance(origin.node, _FUNCTIONS)
+            is_new = origin in site.made or isinstance(origin, nodes.LambdaExpr) or is_function
             # Two calls of one function may give one stage, or two.
-            is_new = expression in site.made or isinstance(expression, nodes.LambdaExpr)
             if seen is None or (identity is expression and not is_new):
                 raise Illegible(
                     f"what stands on line {expression.line} cannot be told apart from its other stages"
                 )
-            self._nodes[identity] = _Node(seen)
+            self._nodes[identity] = _Node(seen, typ, is_new)
         return self._nodes[identity]
+
+    def _require_no_aliases(self, fed: set[_Node]) -> None:
+        """A stage that seems to have no feed may be one that has, reached through another variable."""
+        for node in (each for each in self._nodes.values() if each not in fed):
+            if any(_may_be_one(node, other) for other in fed):
+                raise Illegible(f"{node.seen.name} cannot be told apart from its other stages")
 
     def _spread(self, key: _Draft, value: _Draft | dict[str, _Draft]) -> _Draft | dict[str, _Draft]:
         """`Output()` takes all outputs of a stage, even if their names are not known."""
@@ -147,10 +182,19 @@ class Wiring:
     def _part(self, draft: _Draft, is_source: bool = True) -> Part:
         if isinstance(draft, tuple):
             return Port(self._steps[draft[0]], draft[1])
+        if isinstance(draft, Entry) and draft in self._borrowed:
+            # A type that is taken from a variable may well be the one that another Input spells out.
+            agreed = all(each == draft for each in self._borrowed)
+            return self._written[0] if self._written else draft if agreed else _UNSEEN_ENTRY
         if not isinstance(draft, _Node):
             return draft
         is_guessed = is_source and draft.used_ports and not draft.seen.knows_ports
         return Port(self._steps[draft], _WHOLE) if is_guessed else self._steps[draft]
+
+
+def _may_be_one(first: _Node, second: _Node) -> bool:
+    alike = is_overlapping_types(erase_type(first.type), erase_type(second.type))
+    return alike and not (first.is_new and second.is_new)
 
 
 def _calls_class(call: nodes.CallExpr) -> bool:

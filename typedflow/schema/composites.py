@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from typedflow.schema.contracts import collated, merged, sample_in, samples_of
 from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect
@@ -25,6 +25,18 @@ def numbered(names: Iterable[str], last: dict[str, int] | None = None) -> list[s
         last[candidate] = 1
         unique.append(candidate)
     return unique
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+def chain_name(parts: Sequence[_Named]) -> str:
+    """The name of a chain that was given none."""
+    if len(parts) > 2:
+        return f"{parts[0].name} >> ... >> {parts[-1].name}"
+    return " >> ".join(part.name for part in parts)
 
 
 def require_single_stream(step: Step) -> None:

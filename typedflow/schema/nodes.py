@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from typedflow.schema.axes import Axis, Shape
 from typedflow.schema.dtypes import DTypes
@@ -133,6 +133,10 @@ class Record:
             self.collated,
             gone={key: fate for key, fate in {**self.gone, **removed}.items() if key not in put},
         )
+
+
+class InferredRecord(dict[str, Any]):
+    """The class that mypy is given for a `Record` which no TypedDict declares. It has no instances."""
 
 
 Schema: TypeAlias = Anything | Unknown | Instance | Tuple | Constant | Union | Variable | Array | Record

@@ -220,3 +220,32 @@ class Joining(Pipeline[dict[str, Mesh], object]):
 def dict_signature_in_a_constructor() -> object:
     entry, join, center = Input(Mesh), Joining(), Center()
     return DAGPipeline({join: {"a": entry, "b": entry}, center: join, Output("out"): center})
+
+
+def nested_arguments_grow() -> object:
+    key_map = {"a": ["surface_position"]}
+    key_map["a"].append("surface_pressure")
+    return source(Sample) >> PointSampling(key_map["a"], 8) >> PressureLoss()
+
+
+def items_grow_through_a_holder() -> object:
+    items = ["surface_position"]
+    for each in [items]:
+        each.append("surface_pressure")
+    return source(Sample) >> PointSampling(items, 8) >> PressureLoss()
+
+
+def one_stage_under_two_names() -> object:
+    center = Center()
+    (same,) = [center]
+    return DAGPipeline({center: Input(Points), Output("out"): same})
+
+
+def input_type_in_a_variable(hint: Any = Points) -> object:
+    center, project = Center(), Project()
+    return DAGPipeline({center: Input(Points), project: Input(hint), Output("a"): center, Output("b"): project})
+
+
+def chains_with_other_keys(flag: bool = True) -> object:
+    chains = [source(Sample) >> DuplicateKeys({"index": "a"}), source(Sample) >> Radius()]
+    return chains[0 if flag else 1] >> RenameKeys({"a": "b"})

@@ -52,12 +52,12 @@ def batch_is_inferred(samples: list[Sample]) -> None:
     assert_type(batch["r"], Tensor)
     assert_type(batch["count"], int)
     assert_type(batch["unbatch_mask_volume_position"], Tensor | None)
-    batch["surface_pressure"]  # static: misc, is not a valid TypedDict key
+    batch["surface_pressure"]  # static: typeddict-item, has no key
 
 
 def batch_from_another_module(samples: list[Sample], others: list[Paired]) -> None:
     assert_type(collate(samples)["target"], Tensor)
-    collate(samples)["surface_pressure"]  # static: misc, is not a valid TypedDict key
+    collate(samples)["surface_pressure"]  # static: typeddict-item, has no key
     collate(others)  # static: arg-type
 
 
@@ -131,3 +131,9 @@ def declared_batch() -> Collator[Sample, Stacked]:
 
 def declared_batch_of_another_size() -> Collator[Sample, Stacked]:
     return MultiStagePipeline[Sample, Stacked]([PointSampling(SURFACE, 9)], input_type=Sample)  # static: typedflow-shape
+
+
+def batch_is_a_dict(samples: list[Sample]) -> dict[str, Tensor]:
+    batch = collate(samples)
+    print({key: value.to("cpu") for key, value in batch.items()}, {**batch, "more": 1})
+    return batch

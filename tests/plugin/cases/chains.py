@@ -60,7 +60,7 @@ def output_is_inferred(sample: Sample) -> None:
     assert_type(out["radius"], Tensor)
     assert_type(out["target"], Tensor)
     assert_type(out["index"], int)
-    out["raduis"]  # static: misc, is not a valid TypedDict key
+    out["raduis"]  # static: typeddict-item, Did you mean "radius"?
 
 
 def declared_output_keeps_its_name(sample: Sample) -> None:
@@ -254,7 +254,7 @@ def every_key_stage(sample: Sample) -> None:
     )(sample)
     print(out["surface_anchor_pressure"], out["surface_query_position"], out["supernode_idx"], out["case"])
     print(out["supernode_volume_velocity"], out["u"], out["v"])
-    out["volume_velocity"]  # static: misc, is not a valid TypedDict key
+    out["volume_velocity"]  # static: typeddict-item, has no key
 
 
 def then(before: Processor[A, B], after: Processor[B, float]) -> Processor[A, float]:
@@ -291,3 +291,13 @@ class Holder:
 def a_union_wipes_no_stage(flag: bool = True) -> object:
     print(to_target if flag else RenameKeys({"index": "a"}), RenameKeys({"index": "a"}) if flag else to_target)
     return source(Sample) >> to_target >> PressureLoss()  # error: key
+
+
+def united_sets() -> object:
+    items = {"surface_position"} | {"volume_velocity"}
+    return source(Sample) >> PointSampling(sorted(items), 8)  # error: rows
+
+
+def united_sets_twin() -> object:
+    items = {"surface_position"} | {"surface_pressure"}
+    return source(Sample) >> PointSampling(sorted(items), 8) >> PressureLoss()

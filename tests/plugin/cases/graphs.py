@@ -4,7 +4,7 @@ from typing import Any, assert_type
 
 from jaxtyping import Float
 from torch import Tensor
-from typedflow import DAGPipeline, Input, Output, Pipeline, RandomPartition
+from typedflow import DAGPipeline, Input, Output, Pipeline, PipelineKey, RandomPartition
 
 from .library import (
     Area,
@@ -12,6 +12,7 @@ from .library import (
     Flat,
     Join,
     Mesh,
+    Meshing,
     Points,
     Project,
     Split,
@@ -27,7 +28,7 @@ def outputs_are_inferred(points: Tensor) -> None:
     out = DAGPipeline({split: Input(Points), area: split["flat"], Output("area"): area, Output(): split}).transform(points)
     assert_type(out["area"], list[float])
     assert_type(out["flat"], list[Tensor])
-    out["areas"]  # static: misc, is not a valid TypedDict key
+    out["areas"]  # static: typeddict-item, has no key
 
 
 def dict_in_a_variable() -> object:
@@ -147,3 +148,48 @@ def signature_in_the_call() -> object:
 def signature_in_the_call_twin() -> object:
     signed, area = Signed(Mesh, {"flat": Flat}), Area()
     return DAGPipeline({signed: Input(Mesh), area: signed["flat"], Output("area"): area})
+
+
+class Halving(Pipeline[Any, Any]):
+    def __init__(self) -> None:
+        super().__init__(input_type=Points, output_type={"points": Points, "flat": Flat})
+
+    def transform(self, item: Any) -> Any:
+        raise NotImplementedError
+
+
+def signature_in_the_constructor() -> object:
+    halving, area = Halving(), Area()
+    return DAGPipeline({halving: Input(Points), area: halving["points"], Output("area"): area})  # error: shape
+
+
+def signature_in_the_constructor_twin() -> object:
+    halving, area = Halving(), Area()
+    return DAGPipeline({halving: Input(Points), area: halving["flat"], Output("area"): area})
+
+
+def signature_in_an_imported_constructor() -> object:
+    return Meshing() >> Area()  # error: shape, Meshing -> Area
+
+
+def signature_in_an_imported_constructor_twin() -> object:
+    return Meshing() >> Center()
+
+
+def port_made_by_hand() -> object:
+    return PipelineKey(Halving(), "flats")  # error: port, has no output "flats"
+
+
+def port_made_by_hand_twin() -> object:
+    halving = Halving()
+    return DAGPipeline({halving: Input(Points), Output("flat"): PipelineKey(halving, "flat")})
+
+
+def input_type_of_a_stage() -> object:
+    center, area = Center(), Area()
+    return DAGPipeline({center: Input(center.input_type), area: center, Output("area"): area})  # error: shape
+
+
+def input_type_of_a_stage_twin() -> object:
+    project, area = Project(), Area()
+    return DAGPipeline({project: Input(project.input_type), area: project, Output("area"): area})

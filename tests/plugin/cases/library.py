@@ -141,6 +141,11 @@ class Counts(TypedDict):
 class Count(Stub, Collator[HasPosition, Counts]): ...
 
 
+class Meshing(Streaming, Pipeline[Any, Any]):
+    def __init__(self) -> None:
+        Pipeline.__init__(self, Mesh, Points)
+
+
 class Legacy(SampleProcessor):
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
         return sample

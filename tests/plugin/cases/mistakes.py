@@ -67,7 +67,7 @@ def misspelt_item_twin() -> object:
 
 def renamed_key_is_read(sample: Sample) -> None:
     prepare = source(Sample) >> RenameKeys({"surface_pressure": "target"})
-    prepare(sample)["surface_pressure"]  # static: misc, is not a valid TypedDict key
+    prepare(sample)["surface_pressure"]  # static: typeddict-item, has no key
     prepare(sample)["target"]
 
 
