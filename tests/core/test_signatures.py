@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from jaxtyping import Float
 from numpy import ndarray
+from typing_extensions import TypeAliasType
 
 from tests.core import postponed
 from typedflow import (
@@ -102,6 +103,15 @@ def test_the_type_statement_gives_the_same_verdicts():
     source(list[Float[ndarray, "m 3"]]) >> scope["Same"]() >> wanted
     with pytest.raises(TypeMismatchException):
         source(list[Float[ndarray, "m 2"]]) >> scope["Same"]() >> wanted
+
+
+def test_an_alias_passes_its_dtype_on_to_an_array():
+    inner = TypeAliasType("Inner", ndarray[Any, np.dtype[T]], type_params=(T,))
+    outer = TypeAliasType("Outer", inner[T], type_params=(T,))
+    for alias in (inner, outer):
+        source(alias[np.float32]).expect(Float[ndarray, "..."])
+        with pytest.raises(TypeMismatchException):
+            source(alias[np.int64]).expect(Float[ndarray, "..."])
 
 
 def test_a_function_needs_annotations_to_be_a_stage():

@@ -23,8 +23,6 @@ from typedflow.specs.base import ConfigModel, Integer, located, one_or_many, ref
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 
-__all__ = ["AeroConfig", "Count"]
-
 
 class AeroConfig(ConfigModel):
     """What a pipeline draws and how it normalizes, and optionally where the cases lie."""

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from typedflow.aero.config import AeroConfig, Count
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.counts import Count
 
 Role = Literal["input", "query", "anchor"]
 

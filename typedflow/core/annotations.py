@@ -15,6 +15,7 @@ from typedflow.schema.axes import Axis, parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError, LimitError
 from typedflow.schema.nodes import (
     MAX_NESTING,
+    MAX_TYPE_PARTS,
     Array,
     Class,
     Constant,
@@ -27,8 +28,6 @@ from typedflow.schema.nodes import (
     Variable,
 )
 from typedflow.schema.wording import quoted
-
-MAX_TYPE_PARTS = 100_000
 
 _ALIASES = (
     typing_extensions.TypeAliasType,
@@ -115,6 +114,10 @@ class _Translator:
             return nodes.union(map(inner, args))
         if origin is Literal:
             return nodes.union(inner(None) if each is None else _constant(each) for each in args)
+        if isinstance(origin, _ALIASES) and _names_array(origin):
+            # A dtype is no schema, so it cannot be bound later. From NumPy 2.5, NDArray is such an alias.
+            value, given = origin.__value__, dict(zip(origin.__type_params__, args, strict=False))
+            return inner(value[tuple(given.get(each, Any) for each in value.__parameters__)])
         if isinstance(origin, _ALIASES) or typing_extensions.is_typeddict(origin):
             parameters = getattr(origin, "__type_params__", ()) or getattr(origin, "__parameters__", ())
             values = {each.__name__: inner(arg) for each, arg in zip(parameters, args, strict=False)}
@@ -122,6 +125,16 @@ class _Translator:
         return (
             _generic(origin, hint, inner) if isinstance(origin, type) else Unknown(f"{hint} is not supported")
         )
+
+
+def _names_array(alias: Any) -> bool:
+    """Whether an alias passes a type argument on to an array class, perhaps through other aliases."""
+    for _ in range(MAX_NESTING):
+        value = alias.__value__
+        alias = get_origin(value) if getattr(value, "__parameters__", ()) else None
+        if not isinstance(alias, _ALIASES):
+            break
+    return isinstance(alias, type) and is_array_class(class_of(alias))
 
 
 def _plain(hint: Any, inner: Callable[[object], Schema]) -> Schema:
