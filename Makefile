@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+STUBBED := typedflow.music.messages $(filter-out README allowlist,$(basename $(notdir $(wildcard stubs/*))))
 
 .PHONY: demo test lint bench
 
@@ -9,12 +10,15 @@ demo: .venv/installed
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python .ci/other_pythons.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	MYPYPATH=stubs PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python $(BIN)/python -m mypy.stubtest \
+		--ignore-missing-stub --allowlist stubs/allowlist.txt $(STUBBED)
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks

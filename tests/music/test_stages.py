@@ -62,4 +62,6 @@ def test_wrong_settings_fail_at_construction(stage, parameter, value):
     ],
 )
 def test_the_dag_examples_run(example, line):
+    if example == "tensor_dag.py":
+        pytest.importorskip("torch")
     assert line in subprocess.check_output([sys.executable, ROOT / "examples" / example], text=True)

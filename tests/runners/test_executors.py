@@ -26,6 +26,9 @@ def executor(request):
         opened = open_executor(workers={"here": 0, "processes": 2}[request.param])
     with opened as executor:
         yield executor
+        if request.param == "dask":
+            # Killed workers restart from this process, and would fail under the next tests' patches of it.
+            executor.wait_for_workers(2, timeout=120)
 
 
 everywhere = pytest.mark.parametrize("executor", ["here", "threads", "processes", "dask"], indirect=True)

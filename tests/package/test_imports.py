@@ -1,0 +1,30 @@
+import subprocess
+import sys
+
+import pytest
+
+# Even a failed import counts, so that this holds where torch is absent.
+WATCH = """
+import atexit, runpy, sys
+asked = set()
+class Watcher:
+    def find_spec(name, *_):
+        asked.add(name)
+sys.meta_path.insert(0, Watcher)
+atexit.register(lambda: print(sorted({"torch", "mypy"} & asked)))
+"""
+COMMAND = "sys.argv[1:] = {}; runpy.run_module('typedflow', run_name='__main__')"
+
+
+@pytest.mark.parametrize(
+    ("code", "loaded"),
+    [
+        ("import typedflow", []),
+        (COMMAND.format(["--help"]), []),
+        (COMMAND.format(["demo", "--help"]), []),
+        ("import typedflow.mypy; typedflow.mypy.plugin('0')", ["mypy"]),
+    ],
+)
+def test_torch_and_mypy_load_only_when_needed(code, loaded):
+    output = subprocess.check_output([sys.executable, "-c", WATCH + code], text=True)
+    assert output.splitlines()[-1] == str(loaded)

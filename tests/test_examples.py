@@ -1,0 +1,65 @@
+"""The scripts in examples/. tests/music/test_stages.py runs the two DAGs."""
+
+import runpy
+import shutil
+import sys
+
+import pytest
+import pyvista
+import torch
+
+from tests.conftest import ROOT
+from typedflow.aero.schemas import generated_from, staleness
+
+EXAMPLES = ROOT / "examples"
+SCHEMAS = ["surrogate_schemas", "upt_schemas"]
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    yield lambda name, run_name=None: runpy.run_path(str(EXAMPLES / name), run_name=run_name)
+    for name in SCHEMAS:
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def one_thread():
+    """On a busy machine, torch's threads spend a small model's time waiting for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("data", ["real", "spheres"])
+def test_the_surrogate_beats_the_training_mean(data, script, request, tmp_path, capsys):
+    example = script("train_surrogate.py")
+    config = example["CONFIG"]
+    if data == "real":
+        request.getfixturevalue("shared_data")
+    else:
+        # From there, the config's path to the real files leads nowhere.
+        (tmp_path / "a/b/c").mkdir(parents=True)
+        config = tmp_path / "a/b/c" / config.name
+        shutil.copy(example["CONFIG"], config)
+    error, baseline = example["main"](tmp_path, config, epochs=100)
+    assert error < 0.8 * baseline
+    assert {"real": "run_5", "spheres": "sphere_6"}[data] in capsys.readouterr().out
+    (result,) = (tmp_path / "results").rglob("*.vt?")
+    mesh = pyvista.read(result)
+    assert (mesh["error"] == mesh["prediction"] - mesh["truth"]).all()
+    assert (mesh["error"] ** 2).mean() ** 0.5 == pytest.approx(error, rel=1e-4)
+
+
+def test_upt_by_hand_gives_batches(script, capsys):
+    script("upt_by_hand.py", "__main__")
+    assert capsys.readouterr().out == "torch.Size([256, 3]) torch.Size([2, 64, 1])\n" * 3
+
+
+def test_the_generated_schemas_are_current():
+    modules = sorted(EXAMPLES.glob("*_schemas.py"))
+    assert [each.stem for each in modules] == SCHEMAS
+    for module in modules:
+        assert staleness(module, generated_from(module)) is None
