@@ -21,6 +21,7 @@ EDITED = "upt_by_hand.py"
 LENGTHS = (0, 50, 100, 200)
 CHAINS = 20
 REPEATS = 3
+RECHECKS = 41
 TARGET = 1.10
 
 CHAIN_PRELUDE = """\
@@ -113,5 +114,5 @@ def main() -> None:
         contenders = ("plain", "plugin")
         report("Cold run", medians({each: partial(cold, folder, each) for each in contenders}, REPEATS))
         edits = {each: partial(after_an_edit, folder, each, EDITED) for each in contenders}
-        report("Re-check after an edit", medians(edits, 5 * REPEATS))
+        report("Re-check after an edit", medians(edits, RECHECKS))
         report_chains(folder)

@@ -1,101 +1,18 @@
 """Typed dataflow pipelines, checked before any data is read."""
 
-from typedflow.core.annotations import Indexes
-from typedflow.core.dag import DAGPipeline
-from typedflow.core.declared import source
-from typedflow.core.functions import stage
-from typedflow.core.keyed import KeyCollator, KeyStage
-from typedflow.core.kinds import Collator, Fork, Pipeline, Processor
-from typedflow.core.modes import debug, profile
-from typedflow.core.multistage import MultiStagePipeline
-from typedflow.core.partition import RandomPartition
-from typedflow.core.patch import Patch
-from typedflow.core.stage import Stage
-from typedflow.core.statistics import Counter, Histogram, Statistic, Timing, merge_statistics
-from typedflow.core.untyped import BatchProcessor, SampleProcessor
-from typedflow.core.wiring import Input, Output, PipelineKey
-from typedflow.runners import (
-    file_iterator,
-    load_pipeline,
-    read_tfrecord,
-    run_pipeline,
-    run_pipeline_serial,
-    tf_record_iterator,
-    write_tfrecord,
-)
-from typedflow.schema.effects import Resamples
-from typedflow.schema.errors import (
-    BadInputOrOutputException,
-    BadTopologyException,
-    CheckError,
-    ConfigError,
-    DataError,
-    DuplicateNameException,
-    InvalidDAGException,
-    InvalidDictionaryOutput,
-    InvalidStatisticsException,
-    InvalidTransformOutputException,
-    InvalidTypeSignatureError,
-    LimitError,
-    MergeStatisticsError,
-    MissingExtraError,
-    NotConnectedException,
-    TypedflowError,
-    TypeMismatchException,
-    WiringError,
-)
+import importlib as _importlib
+import typing as _typing
 
-__all__ = [
-    "BadInputOrOutputException",
-    "BadTopologyException",
-    "BatchProcessor",
-    "CheckError",
-    "Collator",
-    "ConfigError",
-    "Counter",
-    "DAGPipeline",
-    "DataError",
-    "DuplicateNameException",
-    "Fork",
-    "Histogram",
-    "Indexes",
-    "Input",
-    "InvalidDAGException",
-    "InvalidDictionaryOutput",
-    "InvalidStatisticsException",
-    "InvalidTransformOutputException",
-    "InvalidTypeSignatureError",
-    "KeyCollator",
-    "KeyStage",
-    "LimitError",
-    "MergeStatisticsError",
-    "MissingExtraError",
-    "MultiStagePipeline",
-    "NotConnectedException",
-    "Output",
-    "Patch",
-    "Pipeline",
-    "PipelineKey",
-    "Processor",
-    "RandomPartition",
-    "Resamples",
-    "SampleProcessor",
-    "Stage",
-    "Statistic",
-    "Timing",
-    "TypeMismatchException",
-    "TypedflowError",
-    "WiringError",
-    "debug",
-    "file_iterator",
-    "load_pipeline",
-    "merge_statistics",
-    "profile",
-    "read_tfrecord",
-    "run_pipeline",
-    "run_pipeline_serial",
-    "source",
-    "stage",
-    "tf_record_iterator",
-    "write_tfrecord",
-]
+if _typing.TYPE_CHECKING:
+    from typedflow._api import *  # noqa: F403
+else:
+    # The names load on first use, so that the mypy plugin starts without the run time.
+    def __getattr__(name: str) -> object:
+        api = _importlib.import_module("typedflow._api")
+        if name != "__all__" and name not in api.__all__:
+            raise AttributeError(f"module 'typedflow' has no attribute {name!r}")
+        globals()[name] = getattr(api, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})

@@ -19,7 +19,7 @@ COMMAND = "sys.argv[1:] = {}; runpy.run_module('typedflow', run_name='__main__')
 @pytest.mark.parametrize(
     ("code", "loaded"),
     [
-        ("import typedflow", []),
+        ("from typedflow import *", []),
         (COMMAND.format(["--help"]), []),
         (COMMAND.format(["demo", "--help"]), []),
         ("import typedflow.mypy; typedflow.mypy.plugin('0')", ["mypy"]),
@@ -28,3 +28,12 @@ COMMAND = "sys.argv[1:] = {}; runpy.run_module('typedflow', run_name='__main__')
 def test_torch_and_mypy_load_only_when_needed(code, loaded):
     output = subprocess.check_output([sys.executable, "-c", WATCH + code], text=True)
     assert output.splitlines()[-1] == str(loaded)
+
+
+def test_the_plugin_starts_without_the_run_time():
+    code = """
+import sys, typedflow.mypy
+typedflow.mypy.plugin("0")
+print("typedflow.core" in sys.modules, "Patch" in dir(typedflow), hasattr(typedflow, "Pach"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False True False\n"

@@ -12,6 +12,7 @@ from typedflow.schema.edges import Step
 from typedflow.schema.graph import Graph
 
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "list": list, "frozenset": frozenset}
+_SCALARS = {str, int, bool, type(None)}
 _PACKAGES = ("typedflow.schema.", "typedflow.mypy.")
 
 
@@ -26,6 +27,8 @@ def decode(text: str) -> object:
 
 def _plain(value: object, steps: dict[Step, int]) -> object:
     """Everything but a scalar becomes a list that starts with its kind."""
+    if type(value) in _SCALARS:
+        return value
     match value:
         case enum.Enum():
             return ["member", _name_of(type(value)), value.name]
