@@ -41,13 +41,9 @@ def test_every_code_is_documented():
 
 
 @pytest.mark.parametrize("package", SUPPORTED)
-def test_the_package_declares_no_version_that_was_not_tried(package):
+def test_the_package_the_plugin_and_the_manual_declare_one_range(package):
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    (declared,) = filter(
-        None, (re.fullmatch(rf"{package}>=([\d.]+),<([\d.]+)", each) for each in dependencies)
-    )
-    first, beyond = (tuple(map(int, end.split("."))) for end in declared.groups())
-    assert SUPPORTED[package][0] <= first < beyond <= SUPPORTED[package][1]
+    assert supported_range(package) in dependencies
     assert supported_range(package) in (ROOT / "docs/static-checks.md").read_text()
 
 

@@ -4,7 +4,7 @@ import re
 import sys
 
 # From the first version, up to but not including the second. pyproject.toml declares the same.
-SUPPORTED = {"mypy": ((2, 2), (2, 6)), "jaxtyping": ((0, 2, 36), (0, 4))}
+SUPPORTED = {"mypy": ((2, 2), (2, 6)), "jaxtyping": ((0, 3, 4), (0, 4))}
 
 
 def supported_range(package: str) -> str:
