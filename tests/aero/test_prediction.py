@@ -102,3 +102,22 @@ def test_a_subclasss_stages_take_part_and_edited_lists_are_refused():
 def test_a_wrong_model_output_is_explained(model, message):
     with pytest.raises(CheckError, match=message):
         predict(model, pipeline_for(POINTS), case())
+
+
+def test_a_sample_and_a_list_of_samples_are_not_taken_for_each_other():
+    pipeline = pipeline_for(POINTS)
+    with pytest.raises(CheckError, match=r"takes one sample, such as dataset\[0\], not list"):
+        predict(oracle, pipeline, [case()])
+    with pytest.raises(CheckError, match=r"got one sample. Write \[sample\]"):
+        pipeline(case())
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_inverse_refuses_outputs_of_which_it_knows_none(mode):
+    pipeline = pipeline_for(MODES[mode], normalize=True, dataset_statistics=STATISTICS)
+    values = torch.zeros(1, 4, 1)
+    assert pipeline.inverse({"surface_pressure": values, "loss": 1}).keys() == {"surface_pressure", "loss"}
+    with pytest.raises(
+        CheckError, match=r'nothing to undo for "surface_presure". Did you mean "surface_pressure"'
+    ):
+        pipeline.inverse({"surface_presure": values})

@@ -353,6 +353,17 @@ def test_the_message_names_stages_keys_types_and_the_fix():
     ]
 
 
+def test_a_join_of_rows_is_blamed_and_not_the_draw():
+    def paired(dim):
+        keys = ("surface_position", "surface_normals")
+        prepare = start >> PointSampling((*keys, "surface_pressure"), 8) >> ConcatTensor(keys, "x", dim)
+        return prepare >> consumer(x=Float[Tensor, "n 6"], surface_pressure=Float[Tensor, "n 1"])
+
+    paired(1)
+    with pytest.raises(TypeMismatchException, match='"x" was joined along its rows; `dim=1` joins columns'):
+        paired(0)
+
+
 def test_an_untyped_stage_is_unknown_and_not_success():
     def doubts(pipeline):
         return [doubt for each in pipeline._edge.walk() for doubt in each.doubts]

@@ -72,6 +72,8 @@ def predict(
     """
     if not isinstance(chunk_size, int) or chunk_size < 1:
         raise ConfigError(f"chunk_size must be a positive whole number, not {chunk_size!r}.")
+    if not isinstance(sample, Mapping):
+        raise CheckError(f"predict takes one sample, such as dataset[0], not {type(sample).__name__}.")
     chunked, chunks_of = _chunked(pipeline, sample, chunk_size)
     widths = {key: field.width for key, field in pipeline.config.sample_fields().items()}
     results: dict[str, Tensor] = {}

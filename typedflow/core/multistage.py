@@ -77,6 +77,8 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
 
     def __call__(self, samples: Sequence[Sample], /) -> Batch:
         plan, call = self._current_plan(), per_thread.call
+        if isinstance(samples, dict):
+            raise failure("it takes a list of samples, but got one sample. Write [sample].")
         gathered: list[Statistic] = []
         batch = _collated(call, plan.collator_nodes, _processed(call, plan, samples, gathered), gathered)
         for node in plan.batch_nodes:

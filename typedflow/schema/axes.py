@@ -21,6 +21,7 @@ class Origin(enum.Enum):
     DECLARED = "from the input"
     MADE = "made by"
     DRAWN = "drawn by"
+    JOINED = "joined from the rows of"
     # Collators name their axes independently, so only those of one collator can be told apart.
     BATCHED = "collated by"
     # It stands for an axis that could not be seen, and so may be any other.

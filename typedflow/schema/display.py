@@ -47,17 +47,6 @@ def show(schema: Schema) -> str:
             return schema.name or "{" + ", ".join([*map(quoted, schema.fields), *["..."] * schema.open]) + "}"
 
 
-def show_fields(schema: Schema) -> list[str]:
-    """A record with one line for each key; any other schema on one line."""
-    if not isinstance(schema, Record):
-        return [show(schema)]
-    lines = [
-        f"{key if key.isidentifier() else quoted(key)}{'?' * (key in schema.optional)}: {show(value)}"
-        for key, value in schema.fields.items()
-    ]
-    return [*lines, *["..."] * schema.open]
-
-
 def provenance(schema: Schema) -> str:
     """Where the rows of an array come from."""
     if not isinstance(schema, Array):

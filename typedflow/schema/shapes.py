@@ -168,7 +168,9 @@ def _apart(earlier: Binding, found: Binding, want: Axis) -> Misfit:
     name = quoted(want.name)
     if earlier.path == found.path:
         return Misfit("shape", "two axes differ", f"both to be {name}", [(found.path, found.array)])
-    if all(map(_drawn_by, sides)):
+    if joined := [side for side in sides if any(axis.origin is Origin.JOINED for axis in side.axes)]:
+        fix = f"{show_path(joined[0].path)} was joined along its rows; `dim=1` joins columns."
+    elif all(map(_drawn_by, sides)):
         fix = "Each draw picks its own rows: draw both in one stage."
     elif drawer := _drawn_by(sides[0]):
         fix = f"Add {show_path(sides[1].path)} to the items of {drawer}."

@@ -136,4 +136,6 @@ def declared_batch_of_another_size() -> Collator[Sample, Stacked]:
 def batch_is_a_dict(samples: list[Sample]) -> dict[str, Tensor]:
     batch = collate(samples)
     print({key: value.to("cpu") for key, value in batch.items()}, {**batch, "more": 1})
+    loose: dict[str, Any] = batch
+    loose["more"] = [loose[key] for key in loose]
     return batch

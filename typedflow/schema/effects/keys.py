@@ -181,7 +181,7 @@ def _joined_axis(parts: list[Axis], size: int | None, is_width: bool) -> Axis:
     exact = all(part.origin is not Origin.LOOSE for part in parts)
     name = "_and_".join(part.name for part in parts)
     serial = sum(part.serial << (8 * at) for at, part in enumerate(parts))
-    return Axis(name, size, origin=Origin.MADE if exact else Origin.LOOSE, maker=makers, serial=serial)
+    return Axis(name, size, origin=Origin.JOINED if exact else Origin.LOOSE, maker=makers, serial=serial)
 
 
 def _promoted(arrays: list[Array]) -> dtypes.DTypes | None:
