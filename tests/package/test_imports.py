@@ -26,7 +26,7 @@ COMMAND = "sys.argv[1:] = {}; runpy.run_module('typedflow', run_name='__main__')
     ],
 )
 def test_torch_and_mypy_load_only_when_needed(code, loaded):
-    output = subprocess.check_output([sys.executable, "-c", WATCH + code], text=True)
+    output = subprocess.check_output([sys.executable, "-c", WATCH + code], encoding="utf-8")
     assert output.splitlines()[-1] == str(loaded)
 
 
