@@ -12,6 +12,7 @@ from typedflow.cli.progress import with_progress
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.loader import Loader
 from typedflow.schema.errors import TypedflowError
+from typedflow.schema.wording import counted
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,7 @@ class Report:
         return _columns([(key, dtype, str(shape)) for key, (dtype, shape) in self.layout.items()], "<<<")
 
     def speed(self) -> str:
-        cases = f"{self.cases} case{'s' * (self.cases != 1)}"
-        batches = f"{self.batches} batch{'es' * (self.batches != 1)}"
+        cases, batches = counted(self.cases, "case"), counted(self.batches, "batch", "es")
         return (
             f"{cases} in {batches}, {self.seconds:.2f} s: {self.cases / self.seconds:.1f} cases/s. "
             f"The first batch took {self.seconds_to_first_batch:.2f} s."

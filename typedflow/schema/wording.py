@@ -19,6 +19,10 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(shown) or "none"
 
 
+def counted(count: int, noun: str, plural_ending: str = "s") -> str:
+    return f"{count} {noun}{plural_ending * (count != 1)}"
+
+
 def did_you_mean(name: object, candidates: Iterable[object]) -> str:
     """A sentence, with a leading space, that suggests the nearest candidate; empty if none is near."""
     nearest = difflib.get_close_matches(str(name), [str(each) for each in candidates], n=1, cutoff=0.7)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from typedflow.cli.checking.findings import UNVERIFIED, Finding, shortest
 from typedflow.core.pictures.labels import printable
+from typedflow.schema.wording import counted
 
 JSON_VERSION = 1
 
@@ -46,10 +47,10 @@ class Report:
         return json.dumps(document, indent=2, default=Path.as_posix)
 
     def _summary(self) -> str:
-        found = f"{_counted(self._errors, 'error')} and {_counted(self._unverified, 'unverified edge')}"
+        found = f"{counted(self._errors, 'error')} and {counted(self._unverified, 'unverified edge')}"
         hint = " --strict fails on unverified edges." if self._unverified and not self._errors else ""
         return (
-            f"{'Passed' if self.passed else 'Failed'}: {found} in {_counted(self._targets, 'target')}.{hint}"
+            f"{'Passed' if self.passed else 'Failed'}: {found} in {counted(self._targets, 'target')}.{hint}"
         )
 
 
@@ -57,10 +58,6 @@ def _as_reported(finding: Finding, strict: bool) -> Finding:
     if finding.code == UNVERIFIED:
         finding = replace(finding, severity="error" if strict else "warning")
     return replace(finding, file=finding.file and shortest(finding.file))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _text(finding: Finding) -> str:
