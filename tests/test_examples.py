@@ -9,7 +9,8 @@ import pyvista
 import torch
 
 from tests.conftest import ROOT
-from typedflow.aero.schemas import generated_from, staleness
+from typedflow.aero.schemas import staleness
+from typedflow.specs.headers import generated_from
 
 EXAMPLES = ROOT / "examples"
 SCHEMAS = ["surrogate_schemas", "upt_schemas"]

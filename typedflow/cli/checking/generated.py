@@ -5,16 +5,23 @@ from pathlib import Path
 
 from typedflow.cli.checking.findings import STALE, Finding, shortest
 from typedflow.schema.errors import TypedflowError
+from typedflow.specs.headers import generated_from
 
 
 def stale_findings(files: Iterable[Path]) -> Iterator[Finding]:
-    from typedflow.aero.schemas import generated_from, staleness
-
     for file in files:
         try:
-            config = generated_from(file)
-            reason = config and staleness(file, shortest(config))
+            reason = _staleness(file)
         except (TypedflowError, OSError) as error:
             reason = f"it cannot be compared with its config\n{error}"
         if reason:
             yield Finding(STALE, reason, file, 1)
+
+
+def _staleness(file: Path) -> str | None:
+    if (config := generated_from(file)) is None:
+        return None
+    # This loads torch, which takes longer than mypy does from its cache.
+    from typedflow.aero.schemas import staleness
+
+    return staleness(file, shortest(config))
