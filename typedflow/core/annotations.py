@@ -9,7 +9,7 @@ from typing import Annotated, Any, ForwardRef, Literal, NewType, TypeVar, get_ar
 
 import typing_extensions
 
-from typedflow.core.classes import class_of, is_array_class
+from typedflow.core.classes import class_of
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError, LimitError
@@ -34,7 +34,6 @@ _ALIASES = (
     getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType),
 )
 _QUALIFIERS = (typing.Required, typing.NotRequired, typing_extensions.ReadOnly, typing.Final)
-_NUMPY_KINDS = {"floating": "Float", "integer": "Integer", "signedinteger": "Int", "unsignedinteger": "UInt"}
 
 
 @dataclass(frozen=True)
@@ -134,7 +133,7 @@ def _names_array(alias: Any) -> bool:
         alias = get_origin(value) if getattr(value, "__parameters__", ()) else None
         if not isinstance(alias, _ALIASES):
             break
-    return isinstance(alias, type) and is_array_class(class_of(alias))
+    return isinstance(alias, type) and nodes.is_array_class(class_of(alias))
 
 
 def _plain(hint: Any, inner: Callable[[object], Schema]) -> Schema:
@@ -166,7 +165,7 @@ def _plain(hint: Any, inner: Callable[[object], Schema]) -> Schema:
 
 def _instance(cls: type, hint: object) -> Instance | Array:
     found = class_of(cls)
-    return Array(found, hint=hint) if is_array_class(found) else Instance(found, hint=hint)
+    return Array(found, hint=hint) if nodes.is_array_class(found) else Instance(found, hint=hint)
 
 
 def _constant(value: object) -> Constant:
@@ -193,10 +192,7 @@ def _generic(origin: type, hint: object, inner: Callable[[object], Schema]) -> S
 
 
 def _numpy_dtypes(scalar: object) -> dtypes.DTypes | None:
-    name = getattr(get_origin(scalar) or scalar, "__name__", "")
-    if name in _NUMPY_KINDS:
-        return dtypes.BY_NAME[_NUMPY_KINDS[name]]
-    return frozenset({name}) if name == "bool" or name in (dtypes.BY_NAME["Num"] or ()) else None
+    return dtypes.of_numpy_scalar(getattr(get_origin(scalar) or scalar, "__name__", ""))
 
 
 def _shaped(hint: Any) -> Array | None:

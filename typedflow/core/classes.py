@@ -10,7 +10,6 @@ from types import NoneType
 from typedflow.schema import nodes
 from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, Variable
 
-_ARRAYS = {nodes.TENSOR.name: nodes.TENSOR, nodes.NDARRAY.name: nodes.NDARRAY}
 _ABSTRACT = (collections.abc.Sequence, collections.abc.Mapping)
 # NumPy's scalars stand in for Python's, as an int does for a float.
 _NUMBERS: dict[type, tuple[type, ...]] = {
@@ -33,11 +32,7 @@ def _class_of(cls: type) -> Class:
     name = _full_name(cls)
     bases = [*cls.__mro__, *(base for base in _ABSTRACT if issubclass(cls, base))]
     structural = bool(getattr(cls, "_is_protocol", False))
-    return _ARRAYS.get(name) or Class(name, frozenset(map(_full_name, bases)), structural, cls)
-
-
-def is_array_class(cls: Class) -> bool:
-    return cls.name in _ARRAYS or not cls.lineage.isdisjoint(_ARRAYS)
+    return nodes.ARRAYS.get(name) or Class(name, frozenset(map(_full_name, bases)), structural, cls)
 
 
 def python_class(cls: Class) -> type | None:
@@ -46,7 +41,7 @@ def python_class(cls: Class) -> type | None:
         return cls.handle or NoneType
     module, _, name = cls.name.rpartition(".")
     found = getattr(
-        importlib.import_module(module) if cls.name in _ARRAYS else sys.modules.get(module), name, None
+        importlib.import_module(module) if cls.name in nodes.ARRAYS else sys.modules.get(module), name, None
     )
     return found if isinstance(found, type) else None
 

@@ -37,15 +37,10 @@ RUNTIME_NAMES = {
     "torch._tensor.Tensor": nodes.TENSOR.name,
     "types.NoneType": nodes.NONE,
 }
-_ARRAYS = {nodes.TENSOR.name: nodes.TENSOR, nodes.NDARRAY.name: nodes.NDARRAY}
 _CALLABLE = Class("collections.abc.Callable", frozenset({nodes.OBJECT}), structural=True)
 _TYPE = Class("builtins.type", frozenset({nodes.OBJECT, _CALLABLE.name}))
-_NUMPY_KINDS = {
-    "floating": ("Float", "float"),
-    "integer": ("Integer", ""),
-    "signedinteger": ("Int", "int"),
-    "unsignedinteger": ("UInt", "uint"),
-}
+# The stubs write float32 as floating[_32Bit].
+_NUMPY_STEMS = {"floating": "float", "integer": "", "signedinteger": "int", "unsignedinteger": "uint"}
 
 
 def schema_of(typ: Type, variables: Collection[types.TypeVarLikeType] = ()) -> Schema:
@@ -65,7 +60,7 @@ def class_of(info: TypeInfo) -> Class:
     name = _runtime_name(info)
     # Python's numbers belong to `numbers.Real` and the like only by registration, which mypy does not see.
     structural = info.is_protocol or info.module_name == "numbers"
-    return _ARRAYS.get(name) or Class(name, frozenset(map(_runtime_name, info.mro)), structural)
+    return nodes.ARRAYS.get(name) or Class(name, frozenset(map(_runtime_name, info.mro)), structural)
 
 
 def _runtime_name(info: TypeInfo) -> str:
@@ -140,7 +135,7 @@ def _array(instance: types.Instance) -> Array | Unknown | None:
             return Unknown(str(error))
         index = IndexInto(Axis(tag.indexed_axis)) if tag.indexed_axis else None
         return Array(cls, frozenset.intersection(*sets) if sets else None, shape, index)
-    if cls.name in _ARRAYS or not cls.lineage.isdisjoint(_ARRAYS):
+    if nodes.is_array_class(cls):
         return Array(cls, _numpy_dtypes(instance.args[1]) if len(instance.args) == 2 else None)
     return None
 
@@ -149,15 +144,10 @@ def _numpy_dtypes(dtype: Type) -> dtypes.DTypes | None:
     scalar = _first_argument(dtype)
     if not isinstance(scalar, types.Instance):
         return None
-    name = scalar.type.name
-    if name in _NUMPY_KINDS:
-        # The stubs write float32 as floating[_32Bit].
-        family, stem = _NUMPY_KINDS[name]
-        width = _first_argument(scalar)
-        if isinstance(width, types.AnyType):
-            return dtypes.BY_NAME[family]
-        name = stem + width.type.name.strip("_Bit") if isinstance(width, types.Instance) else ""
-    return frozenset({name}) if name == "bool" or name in (dtypes.BY_NAME["Num"] or ()) else None
+    name, width = scalar.type.name, _first_argument(scalar)
+    if name in _NUMPY_STEMS and not isinstance(width, types.AnyType):
+        name = _NUMPY_STEMS[name] + width.type.name.strip("_Bit") if isinstance(width, types.Instance) else ""
+    return dtypes.of_numpy_scalar(name)
 
 
 def _first_argument(typ: Type) -> types.ProperType | None:

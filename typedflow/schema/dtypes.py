@@ -44,6 +44,14 @@ BY_NAME: dict[str, DTypes | None] = {
     "Shaped": None,
 }
 _NAMES = {dtypes: name for name, dtypes in BY_NAME.items()}
+_NUMPY_KINDS = {"floating": FLOAT, "integer": INTEGER, "signedinteger": _SIGNED, "unsignedinteger": _UNSIGNED}
+
+
+def of_numpy_scalar(name: str) -> DTypes | None:
+    """The dtypes of one of NumPy's scalar classes, such as `float32` or `floating`."""
+    if name in _NUMPY_KINDS:
+        return _NUMPY_KINDS[name]
+    return frozenset({name}) if name in BOOL | FLOAT | INTEGER | _COMPLEX else None
 
 
 def name_of(dtypes: DTypes | None) -> str:

@@ -153,6 +153,7 @@ _COLLECTION = ("Collection", "Container", "Iterable", "Sized")
 # Translators give these classes exactly these names.
 TENSOR = _builtin("torch.Tensor", "Sized", "Iterable")
 NDARRAY = _builtin("numpy.ndarray", "Sized", "Iterable")
+ARRAYS = {TENSOR.name: TENSOR, NDARRAY.name: NDARRAY}
 SEQUENCE = _builtin("collections.abc.Sequence", "Reversible", *_COLLECTION)
 MAPPING = _builtin("collections.abc.Mapping", *_COLLECTION)
 LIST = _builtin("builtins.list", "MutableSequence", "Sequence", "Reversible", *_COLLECTION)
@@ -201,3 +202,7 @@ def axes_in(schema: Schema) -> Iterator[Axis]:
             pass
     for child in children:
         yield from axes_in(child)
+
+
+def is_array_class(cls: Class) -> bool:
+    return cls.name in ARRAYS or not cls.lineage.isdisjoint(ARRAYS)
