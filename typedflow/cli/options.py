@@ -12,3 +12,7 @@ ConfigPath = Annotated[
 ]
 Workers = Annotated[int, typer.Option(min=0, help="Local worker processes; 0 works in this process.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")]
+
+
+def output_option(metavar: str, about: str) -> object:
+    return typer.Option("--output", "-o", parser=user_path, metavar=metavar, help=about)

@@ -4,16 +4,13 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.options import ConfigPath, Scheduler, Workers
+from typedflow.cli.options import ConfigPath, Scheduler, Workers, output_option
 from typedflow.cli.progress import with_progress
-from typedflow.core.files import user_path
 
 
 def command(
     config: ConfigPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", parser=user_path, metavar="DIR", help="The folder of the store.")
-    ],
+    output: Annotated[Path, output_option("DIR", "The folder of the store.")],
     workers: Workers = 0,
     scheduler: Scheduler = None,
 ) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from typedflow.cli.options import output_option
 from typedflow.core.files import user_path
 
 
@@ -11,9 +12,7 @@ def command(
     config: Annotated[
         Path, typer.Argument(parser=user_path, metavar="CONFIG", help="A pipeline config or a data spec.")
     ],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", parser=user_path, metavar="FILE", help="The module to write.")
-    ],
+    output: Annotated[Path, output_option("FILE", "The module to write.")],
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing; fail if the module is stale.")
     ] = False,

@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
+from typedflow.cli.options import output_option
 from typedflow.cli.targets import Sources, built, read_target
-from typedflow.core.files import atomic_path, user_path
+from typedflow.core.files import atomic_path
 from typedflow.core.pictures.diagram import Diagram, diagram_of
 from typedflow.core.pictures.dot import as_dot, as_image
 from typedflow.core.pictures.mermaid import as_mermaid
@@ -20,12 +21,8 @@ def command(
     ],
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            parser=user_path,
-            metavar="FILE",
-            help=f"The picture: {', '.join(_SUFFIXES)}. Without it, the pipeline is printed as text.",
+        output_option(
+            "FILE", f"The picture: {', '.join(_SUFFIXES)}. Without it, the pipeline is printed as text."
         ),
     ] = None,
 ) -> None:

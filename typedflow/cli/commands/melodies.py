@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.options import Scheduler, Workers
+from typedflow.cli.options import Scheduler, Workers, output_option
 from typedflow.cli.progress import with_progress
 from typedflow.core.files import user_path
 
@@ -23,9 +23,7 @@ def command(
             parser=user_path, metavar="INPUT", help="A folder of MIDI files, or a TFRecord of NoteSequences."
         ),
     ],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", parser=user_path, metavar="DIR", help="The folder to write to.")
-    ],
+    output: Annotated[Path, output_option("DIR", "The folder to write to.")],
     eval_ratio: Annotated[float, typer.Option(callback=_ratio, help="The share kept for evaluation.")] = 0.1,
     seed: Annotated[int | None, typer.Option(help="Makes the split the same in every run.")] = None,
     split_time_changes: Annotated[

@@ -3,15 +3,12 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.options import ConfigPath
-from typedflow.core.files import user_path
+from typedflow.cli.options import ConfigPath, output_option
 
 
 def command(
     config: ConfigPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", parser=user_path, metavar="FILE", help="The picture to write.")
-    ],
+    output: Annotated[Path, output_option("FILE", "The picture to write.")],
     batch_size: Annotated[int, typer.Option(min=1, max=16, help="How many cases to show.")] = 2,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="A split; all cases by default.")] = None,
 ) -> None:

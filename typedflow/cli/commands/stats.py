@@ -1,19 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from typedflow.cli.options import ConfigPath, Scheduler, Workers
+from typedflow.cli.options import ConfigPath, Scheduler, Workers, output_option
 from typedflow.cli.progress import with_progress
-from typedflow.core.files import user_path
 from typedflow.schema.errors import ConfigError
 
 
 def command(
     config: ConfigPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", parser=user_path, metavar="FILE", help="The YAML file to write.")
-    ],
+    output: Annotated[Path, output_option("FILE", "The YAML file to write.")],
     workers: Workers = 0,
     scheduler: Scheduler = None,
 ) -> None:
