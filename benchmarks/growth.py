@@ -177,7 +177,3 @@ def main() -> None:
             f"{peaks['tenfold'] / peaks['usual']:.1f} times the memory ({peaks['tenfold'] / 2**20:.2f} MiB)",
             flush=True,
         )
-
-
-if __name__ == "__main__":
-    main()

@@ -7,14 +7,15 @@ disturbs least, and each figure is a ratio of medians.
 import os
 import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from itertools import count
 from pathlib import Path
+
+from benchmarks.timing import in_turn
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 EDITED = "upt_by_hand.py"
@@ -75,11 +76,6 @@ def chains_of(length: int) -> str:
     return CHAIN_PRELUDE + "".join(f"chain{number} = (\n    {chain}\n)\n" for number in range(CHAINS))
 
 
-def medians(contenders: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
-    rounds = [{name: run() for name, run in contenders.items()} for _ in range(repeats)]
-    return {name: statistics.median(each[name] for each in rounds) for name in contenders}
-
-
 def report(work: str, times: Mapping[str, float]) -> None:
     ratio = times["plugin"] / times["plain"]
     verdict = "met" if ratio <= TARGET else "missed"
@@ -94,7 +90,7 @@ def report_chains(folder: Path) -> None:
         for length in LENGTHS
         for contender in ("plain", "plugin")
     }
-    times = medians(runs, REPEATS)
+    times = in_turn(runs, REPEATS)
     for contender in ("plain", "plugin"):
         each = {n: (times[f"{contender}{n}"] - times[f"{contender}0"]) / (n * CHAINS) for n in LENGTHS[1:]}
         shown = ", ".join(f"{seconds * 1000:.2f} ms at {length}" for length, seconds in each.items())
@@ -112,7 +108,7 @@ def main() -> None:
         (folder / "plugin.ini").write_text(settings + "plugins = typedflow.mypy\n")
         cpu_seconds(folder, "plugin", "--command=pass")
         contenders = ("plain", "plugin")
-        report("Cold run", medians({each: partial(cold, folder, each) for each in contenders}, REPEATS))
+        report("Cold run", in_turn({each: partial(cold, folder, each) for each in contenders}, REPEATS))
         edits = {each: partial(after_an_edit, folder, each, EDITED) for each in contenders}
-        report("Re-check after an edit", medians(edits, RECHECKS))
+        report("Re-check after an edit", in_turn(edits, RECHECKS))
         report_chains(folder)

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 Job = Callable[[], object]
 
@@ -13,11 +14,13 @@ def medians(jobs: Mapping[str, Job], rounds: int = 31, slice_seconds: float = 0.
     for name, job in jobs.items():
         job()
         repeats[name] = max(1, int(slice_seconds / min(_seconds(job, 1) for _ in range(3))))
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            times[name].append(_seconds(job, repeats[name]))
-    return {name: statistics.median(each) for name, each in times.items()}
+    return in_turn({name: partial(_seconds, job, repeats[name]) for name, job in jobs.items()}, rounds)
+
+
+def in_turn(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """The median of what each measure returns."""
+    results = [{name: measure() for name, measure in measures.items()} for _ in range(rounds)]
+    return {name: statistics.median(each[name] for each in results) for name in measures}
 
 
 def _seconds(job: Job, repeats: int) -> float:
