@@ -12,7 +12,6 @@ from typedflow.mypy.assignments import check_declared
 from typedflow.mypy.constructors import Call
 from typedflow.mypy.declarations import arguments_for, as_stage
 from typedflow.mypy.doubts import awaits_source, report_doubts
-from typedflow.mypy.hints import hinted_schema
 from typedflow.mypy.memory import recall, remember
 from typedflow.mypy.restoration import ANY
 from typedflow.mypy.results import inferred
@@ -39,7 +38,7 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     lists = before, collators or [(_DEFAULT_COLLATOR, ctx.context)], after
     name, knows_name = call.name(stage.type.name if stage else "MultiStagePipeline")
     members = [member for each in lists for member in each]
-    seen, batch = _checked(Step(name, _contract(lists, _sample(call, site))), members, ctx.context, site)
+    seen, batch = _checked(Step(name, _contract(lists, _sample(call))), members, ctx.context, site)
     seen = replace(seen, knows_name=knows_name)
     if stage is None or any(parameters[0] in call.edited for parameters in _LISTS):
         return ctx.default_return_type
@@ -52,14 +51,12 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     return inferred(seen, stage, batch, ANY, ctx.context, site)
 
 
-def _sample(call: Call, site: Site) -> Schema | None:
-    hint = call.expression("input_type")
-    if hint is None:
-        return ANYTHING if call.passes("input_type") else None
-    return None if _is_none(hint) else hinted_schema(hint, site)
+def _sample(call: Call) -> Schema | None:
+    is_given = call.passes("input_type") and not _is_none(call.expression("input_type"))
+    return call.schema("input_type") if is_given else None
 
 
-def _is_none(expression: Expression) -> bool:
+def _is_none(expression: Expression | None) -> bool:
     return isinstance(expression, nodes.NameExpr) and expression.fullname == "builtins.None"
 
 

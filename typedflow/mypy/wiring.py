@@ -120,13 +120,14 @@ class Wiring:
 
     def _entry(self, hint: Expression) -> Entry:
         site = self._site
+        written = hinted_type(hint, site)
         if isinstance(hint, nodes.MemberExpr) and hint.name == "input_type":
             seen = recall(hint.expr, site.type_of(hint.expr), site)
             entry = Entry(seen.contract.takes) if seen else _UNSEEN_ENTRY
         else:
-            self.input_type = self.input_type or hinted_type(hint, site)
+            self.input_type = self.input_type or written
             entry = Entry(hinted_schema(hint, site))
-        is_written = hinted_type(hint, site) is not None or isinstance(hint, nodes.DictExpr)
+        is_written = written is not None or isinstance(hint, nodes.DictExpr)
         (self._written if is_written else self._borrowed).append(entry)
         return entry
 

@@ -11,7 +11,7 @@ from typedflow.schema.nodes import TENSOR, Array, Record, Schema
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 
-_BOOKKEEPING = ("index", "epoch")
+BOOKKEEPING = ("index", "epoch")
 
 
 def sample_record(fields: Mapping[str, SampleField]) -> Record:
@@ -21,8 +21,8 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
     for key, field in fields.items():
         rows = () if field.domain is None else (Axis(_axis_name(field.domain, domains.index(field.domain))),)
         schemas[key] = Array(TENSOR, dtypes.FLOAT32, (*rows, fixed(field.width)))
-    optional = frozenset({*_BOOKKEEPING, *(key for key, field in fields.items() if field.optional)})
-    return Record({**schemas, **dict.fromkeys(_BOOKKEEPING, schema_of(int))}, optional, name="Sample")
+    optional = frozenset({*BOOKKEEPING, *(key for key, field in fields.items() if field.optional)})
+    return Record({**schemas, **dict.fromkeys(BOOKKEEPING, schema_of(int))}, optional, name="Sample")
 
 
 def sample_type(specs: ModelDataSpecs) -> Any:

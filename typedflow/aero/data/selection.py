@@ -7,7 +7,7 @@ from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields
-from typedflow.specs.samples import sample_record
+from typedflow.specs.samples import BOOKKEEPING, sample_record
 
 _REGENERATE = "If the spec has changed, run `typedflow generate` again."
 
@@ -15,7 +15,7 @@ _REGENERATE = "If the spec has changed, run `typedflow generate` again."
 def sample_keys(sample: type[object]) -> dict[str, bool]:
     """The keys of a TypedDict that are to be read, and for each whether it is optional."""
     record = _record(sample)
-    return {key: key in record.optional for key in record.fields if key not in ("index", "epoch")}
+    return {key: key in record.optional for key in record.fields if key not in BOOKKEEPING}
 
 
 def select_fields(config: AeroConfig, sample: type[object] | None, targets: bool) -> dict[str, SampleField]:

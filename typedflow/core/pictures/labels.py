@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from typedflow.schema.display import show
 from typedflow.schema.nodes import Instance, Record, Schema
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import counted, quoted
 
 _UNDECLARED = "any undeclared keys"
 
@@ -81,7 +81,7 @@ def _differences(title: str, before: Record, after: Record) -> Label:
         for key in after.fields
         if key not in kept
     ]
-    others = f"{len(kept)} other {'key' if len(kept) == 1 else 'keys'}" if rows else "the same keys"
+    others = counted(len(kept), "other key") if rows else "the same keys"
     remarks = [others] * bool(kept) + [_UNDECLARED] * after.open
     return Label(title, tuple(rows), ", and ".join(remarks))
 
