@@ -20,7 +20,7 @@ from jaxtyping import Float32
 from benchmarks.timing import Job, medians
 from typedflow import DAGPipeline, Input, Output, Pipeline, source
 from typedflow.aero import AeroConfig, convert, measure, open_dataset
-from typedflow.core.hints import typed_dict
+from typedflow.core.translate.from_schema import typed_dict
 from typedflow.music.job import find_sources, melody_pipeline, write_melodies
 from typedflow.runners import read_tfrecord, write_tfrecord
 

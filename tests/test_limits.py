@@ -9,7 +9,7 @@ import pytest
 from tests.music.making import midi, note, tune
 from tests.runners.capped import run_capped
 from typedflow.core.dag import MAX_PRODUCT
-from typedflow.core.pictures.notebook import MAX_NOTEBOOK_ARROWS
+from typedflow.pictures.notebook import MAX_NOTEBOOK_ARROWS
 from typedflow.runners.tfrecord import MAX_RECORD_BYTES, _checksum
 from typedflow.schema.axes import MAX_AXIS_LENGTH
 from typedflow.schema.nodes import MAX_NESTING, MAX_TYPE_PARTS

@@ -3,6 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
+from typedflow import _moved
+
+_moved.forward_old_modules()
+
 if _typing.TYPE_CHECKING:
     from typedflow._api import *  # noqa: F403
 else:

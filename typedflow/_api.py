@@ -1,19 +1,16 @@
 """The names of `typedflow` itself."""
 
-from typedflow.core.annotations import Indexes
-from typedflow.core.dag import DAGPipeline
-from typedflow.core.declared import source
-from typedflow.core.functions import stage
-from typedflow.core.keyed import KeyCollator, KeyStage
+from typedflow.core.adapters import BatchProcessor, SampleProcessor, stage
+from typedflow.core.chain import source
+from typedflow.core.dag import DAGPipeline, Input, Output
 from typedflow.core.kinds import Collator, Fork, Pipeline, Processor
-from typedflow.core.modes import debug, profile
 from typedflow.core.multistage import MultiStagePipeline
 from typedflow.core.partition import RandomPartition
-from typedflow.core.patch import Patch
-from typedflow.core.stage import Stage
+from typedflow.core.records import KeyCollator, KeyStage, Patch
+from typedflow.core.runtime.modes import debug, profile
+from typedflow.core.stage import PipelineKey, Stage
 from typedflow.core.statistics import Counter, Histogram, Statistic, Timing, merge_statistics
-from typedflow.core.untyped import BatchProcessor, SampleProcessor
-from typedflow.core.wiring import Input, Output, PipelineKey
+from typedflow.core.translate.to_schema import Indexes
 from typedflow.runners import (
     file_iterator,
     load_pipeline,

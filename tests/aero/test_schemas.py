@@ -9,7 +9,7 @@ from torch import Tensor
 from tests.aero.making import MODES, POINTS, SPECS, UPT, case, config_for, generated, settings
 from typedflow import CheckError, TypeMismatchException, debug, source
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
-from typedflow.core.annotations import schema_of
+from typedflow.core.translate.to_schema import schema_of
 from typedflow.specs import ModelDataSpecs, sample_type
 
 STORED = Path(__file__).parent / "stored"
@@ -32,7 +32,7 @@ def test_the_generated_types_are_true_of_the_values(mode, physics, tmp_path, mon
             for stage in stages:
                 record = stage(record)
             source(declared)(record)
-    assert not any(edge.doubts for edge in pipeline._edge.walk())
+    assert not any(edge.unverified for edge in pipeline._edge.walk())
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from typedflow.aero import AeroConfig, DatasetStatistics
-from typedflow.aero.counts import DomainCounts
+from typedflow.aero.config.counts import DomainCounts
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
 

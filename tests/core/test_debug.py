@@ -27,7 +27,7 @@ from typedflow import (
     debug,
     source,
 )
-from typedflow.core.modes import current_modes
+from typedflow.core.runtime.modes import current_modes
 from typedflow.stages import PointSampling, RenameKeys, SparseTensorOffsetCollator, SupernodeSampling
 
 Points = Float[Tensor, "n 3"]

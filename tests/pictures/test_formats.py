@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from tests.pictures import pipelines
 from tests.pictures.pipelines import Sample, Sort, jitter
 from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, RandomPartition, source
-from typedflow.core.pictures.diagram import Box, diagram_of
-from typedflow.core.pictures.dot import as_dot, as_image
-from typedflow.core.pictures.labels import printable
-from typedflow.core.pictures.mermaid import as_mermaid
+from typedflow.pictures.diagram import Box, diagram_of
+from typedflow.pictures.dot import as_dot, as_image
+from typedflow.pictures.labels import printable
+from typedflow.pictures.mermaid import as_mermaid
 from typedflow.stages import DefaultCollator
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot program is not installed")

@@ -28,7 +28,7 @@ def at_build(case):
         pipeline = case()
     except WiringError as error:
         return MISMATCH, (error.code, str(error))
-    return UNKNOWN if any(edge.doubts for edge in pipeline._edge.walk()) else FITS, None
+    return UNKNOWN if any(edge.unverified for edge in pipeline._edge.walk()) else FITS, None
 
 
 def by_mypy(case, file, findings):

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from typing_extensions import ReadOnly, TypeAliasType, TypedDict
 
 from typedflow import Indexes, LimitError
-from typedflow.core.annotations import schema_of
-from typedflow.core.values import check_value
+from typedflow.core.translate.to_schema import schema_of
+from typedflow.core.translate.values import check_value
 from typedflow.schema.fit import fit
-from typedflow.schema.misfit import Misfit
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.shapes import Match
 
 T = TypeVar("T")
@@ -173,7 +173,7 @@ def test_a_mismatch_has_its_path_and_reason():
     verdict = fit(
         schema_of(record(mesh=record(p=list[f("n 2")]))), schema_of(record(mesh=record(p=list[f("n 3")])))
     )
-    assert verdict.misfit.describe("A -> B", "B needs").splitlines()[:2] == [
+    assert verdict.mismatch.describe("A -> B", "B needs").splitlines()[:2] == [
         "A -> B: the shape does not fit",
         '  "mesh"["p"][*]  Float[ndarray, "n 2"]  from the input',
     ]
@@ -228,7 +228,7 @@ def test_verdicts_and_value_checks_agree_with_jaxtyping(produced, wanted):
                 dict(zip("xy", arrays, strict=True)), schema_of(records_of(wanted)), Match(), deep=True
             )
             assert accepted[-1]
-        except Misfit:
+        except Mismatch:
             assert not accepted[-1]
     verdict = outcome(records_of(produced), records_of(wanted))
     assert all(accepted) if verdict == "fits" else not all(accepted)

@@ -9,8 +9,8 @@ import torch
 from tests.clouds import SURFACE, Sample, make_sample, same
 from typedflow import Collator, KeyCollator, KeyStage, MultiStagePipeline, debug, stages
 from typedflow.compat import noether
-from typedflow.core.signatures import _declarations
-from typedflow.core.values import check_value
+from typedflow.core.translate.declarations import _declarations
+from typedflow.core.translate.values import check_value
 from typedflow.schema.effects.base import Unseen
 from typedflow.schema.shapes import Match
 

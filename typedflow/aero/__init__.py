@@ -1,14 +1,14 @@
 """Batches for CFD surrogate models: configs, data sets, the pipeline and prediction."""
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.convert import convert
+from typedflow.aero.config.statistics import DatasetStatistics
 from typedflow.aero.data.dataset import FileDataset, open_dataset
 from typedflow.aero.data.getitem import GetitemDataset
-from typedflow.aero.data.measure import measure
+from typedflow.aero.data.statistics.measure import measure
+from typedflow.aero.data.store.convert import convert
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.prediction import predict
 from typedflow.aero.spheres import write_sphere_cases
-from typedflow.aero.statistics import DatasetStatistics
 
 __all__ = [
     "AeroConfig",

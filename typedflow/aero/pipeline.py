@@ -10,8 +10,8 @@ from typing_extensions import TypeVar
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.point_sets import point_sets
 from typedflow.aero.recipe import Recipe
-from typedflow.core.annotations import schema_of
 from typedflow.core.multistage import MultiStagePipeline
+from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.errors import ConfigError, TypeMismatchException
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record, Schema
@@ -84,8 +84,8 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
         if declared is None:
             return derived
         given = schema_of(declared)
-        doubts = _require_fit(given, derived, f"{declared.__name__} -> {self.name}", "The config")
-        if isinstance(given, Record) and not doubts:
+        unverified = _require_fit(given, derived, f"{declared.__name__} -> {self.name}", "The config")
+        if isinstance(given, Record) and not unverified:
             return given
         # Where the declared type says less than the config, the config's word is what samples are held to.
         extra = (
@@ -97,18 +97,18 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
 
     def _require_batch(self, declared: type[object]) -> None:
         where = f"{self.name} -> {declared.__name__}"
-        doubts = _require_fit(self._edge.output, schema_of(declared), where, declared.__name__)
+        unverified = _require_fit(self._edge.output, schema_of(declared), where, declared.__name__)
         generated = hasattr(sys.modules.get(declared.__module__), VERSION_NAME)
-        if doubts and generated and not any(edge.doubts for edge in self._edge.walk()):
+        if unverified and generated and not any(edge.unverified for edge in self._edge.walk()):
             # A generated type says exactly what its config gives, so any doubt means another config.
-            raise TypeMismatchException(f"{where}: {doubts[0]}. {_REGENERATE}", "typedflow-shape")
-        self._edge.doubts += doubts
+            raise TypeMismatchException(f"{where}: {unverified[0]}. {_REGENERATE}", "typedflow-shape")
+        self._edge.unverified += unverified
         self._output_type = declared
 
 
 def _require_fit(produced: Schema, wanted: Schema, where: str, consumer: str) -> tuple[str, ...]:
     verdict = fit(produced, wanted)
-    if verdict.misfit:
-        message = verdict.misfit.describe(where, f"{consumer} needs")
-        raise TypeMismatchException(f"{message}\n{_REGENERATE}", verdict.misfit.code)
-    return verdict.doubts
+    if verdict.mismatch:
+        message = verdict.mismatch.describe(where, f"{consumer} needs")
+        raise TypeMismatchException(f"{message}\n{_REGENERATE}", verdict.mismatch.code)
+    return verdict.unverified

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.counts import Count
+from typedflow.aero.config.counts import Count
 
 Role = Literal["input", "query", "anchor"]
 

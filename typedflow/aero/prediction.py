@@ -13,9 +13,9 @@ from torch import Tensor
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.point_sets import PointSet
 from typedflow.aero.recipe import Recipe
-from typedflow.core.calls import failure
-from typedflow.core.keyed import AnyRecord, KeyStage
-from typedflow.core.running import run_item
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.invoke import run_item
 from typedflow.schema.effects import Const, Filters
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted

@@ -11,10 +11,10 @@ from typedflow.aero.data.dataset import open_dataset
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.tensors import check_finite
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.core.extras import needs_extra
-from typedflow.core.files import atomic_path
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
+from typedflow.support.extras import needs_extra
+from typedflow.support.files import atomic_path
 
 with needs_extra("plot", "A preview"):
     from matplotlib.axes import Axes

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.counts import Count
+from typedflow.aero.config.counts import Count
 from typedflow.aero.point_sets import PointSet
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf, moment_normalizer, position_normalizer
 from typedflow.core.kinds import Collator, Processor

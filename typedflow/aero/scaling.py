@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.statistics import DatasetStatistics, moment_keys
+from typedflow.aero.config.statistics import DatasetStatistics, moment_keys
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.stages import MomentNormalization, PositionNormalization

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.core.files import write_text
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed
@@ -14,6 +13,7 @@ from typedflow.specs.headers import generated_from, header
 from typedflow.specs.model import ModelDataSpecs
 from typedflow.specs.samples import sample_record
 from typedflow.specs.yaml_file import read_mapping
+from typedflow.support.files import write_text
 
 _SAMPLE = "One case, as a data set gives it."
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.core.files import atomic_path, user_path
+from typedflow.support.files import atomic_path, user_path
 
 Floats = NDArray[np.float64]
 

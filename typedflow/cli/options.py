@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from typedflow.core.files import user_path
+from typedflow.support.files import user_path
 
 ConfigPath = Annotated[
     Path, typer.Argument(parser=user_path, metavar="CONFIG", help="A pipeline config in YAML.")

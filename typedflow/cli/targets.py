@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from typedflow.cli.importing import Named, imported_stage
-from typedflow.core.files import user_path
 from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean
+from typedflow.support.files import user_path
 
 _PYTHON = (".py", ".pyi")
 _FORMS = "Name a .py file, a folder, a .yaml config, module:name or file.py:name."

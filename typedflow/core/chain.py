@@ -1,20 +1,41 @@
-"""Stages joined by `>>`."""
+"""Stages joined by `>>`, and the identity stages that declare a type among them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
-from typedflow.core.calls import per_thread
-from typedflow.core.composite import Composite, steps_for
-from typedflow.core.derived import derived
+from typing_extensions import TypeForm
+
+from typedflow.core.adapters import as_stage
 from typedflow.core.inversion import inverted
 from typedflow.core.kinds import Fork, Pipeline, Processor
-from typedflow.core.nodes import Node, nodes_in_turn
-from typedflow.core.running import feed, invoke
-from typedflow.core.stage import Stage
+from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
+from typedflow.core.runtime.debug import refusal
+from typedflow.core.runtime.invoke import feed, invoke
+from typedflow.core.stage import Stage, derived
 from typedflow.core.statistics import Statistic
-from typedflow.core.untyped import as_stage
-from typedflow.schema.composites import ChainEnd, Sequential, chain_name
+from typedflow.core.translate.from_schema import annotation_of
+from typedflow.core.translate.values import EntryCheck
+from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.edges import Contract, Step
+from typedflow.schema.messages import Mismatch
+
+
+class Composite(Stage[Any, Any]):
+    """Its types are inferred from its children's."""
+
+    @abstractmethod
+    def _children(self) -> Sequence[Stage[Any, Any]]:
+        """Its stages, in the order of the inner edges of `_edge`."""
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        return annotation_of(self._contract.takes), annotation_of(self._edge.output)
+
+
+def steps_for(stages: Iterable[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Step, ...]:
+    stages = list(stages)
+    names = numbered((stage.name for stage in stages), numbering)
+    return tuple(Step(name, stage._contract) for name, stage in zip(names, stages, strict=True))
 
 
 def _end_after(end: ChainEnd, stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
@@ -108,3 +129,39 @@ def linked(first: object, second: object) -> Chained:
     chain = (ForkChain if right.has_ports else ProcessorChain if single else Chain)((*before, *after))
     chain.__dict__["_end"] = end
     return chain
+
+
+Item = TypeVar("Item")
+
+
+class Expect(Processor[Any, Any]):
+    name = "expect"
+    _passes_through = True
+
+    def __init__(self, type_: Any, name: str | None = None) -> None:
+        super().__init__(type_, type_, name)
+
+    def __call__(self, item: Any, /) -> Any:
+        return item
+
+
+class Source(Expect):
+    """What enters from outside has been seen by no check, so this one runs in every mode."""
+
+    name = "source"
+
+    def __call__(self, item: Any, /) -> Any:
+        try:
+            self._check(item)
+        except Mismatch as mismatch:
+            raise refusal(per_thread.call, mismatch) from None
+        return item
+
+    @derived
+    def _check(self) -> EntryCheck:
+        return EntryCheck(self._contract.takes)
+
+
+def source(input_type: TypeForm[Item], /, *, name: str | None = None) -> Processor[Item, Item]:
+    """Declare the input of a chain. Each item's keys, dtypes and shapes are checked as it enters."""
+    return Source(input_type, name)

@@ -1,27 +1,62 @@
 """Stages connected into a directed acyclic graph."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, overload
 
-from typing_extensions import TypeVar
+from typing_extensions import TypeForm, TypeVar
 
-from typedflow.core.annotations import signature_schema
-from typedflow.core.calls import Call, per_thread
-from typedflow.core.composite import Composite
-from typedflow.core.derived import derived
+from typedflow.core.adapters import as_stage
+from typedflow.core.chain import Composite
 from typedflow.core.kinds import Fork
-from typedflow.core.nodes import Node
-from typedflow.core.running import feed
-from typedflow.core.stage import Stage
+from typedflow.core.runtime.call import Call, Node, per_thread
+from typedflow.core.runtime.invoke import feed
+from typedflow.core.stage import PipelineKey, Stage, derived
 from typedflow.core.statistics import Statistic
-from typedflow.core.untyped import as_stage
-from typedflow.core.wiring import Input, Output, PipelineKey
+from typedflow.core.translate.to_schema import require_signature, signature_schema
 from typedflow.schema.edges import Contract, Step
-from typedflow.schema.errors import InvalidDAGException, LimitError
+from typedflow.schema.errors import ConfigError, InvalidDAGException, LimitError
 from typedflow.schema.graph import Graph
 from typedflow.schema.wires import Entry, Exit, Part, Port, Source, Stray, Wire
+from typedflow.schema.wording import quoted
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from typedflow.core.stage import Stage
+
+Item = TypeVar("Item", default=Any)
+
+
+class Input(Generic[Item]):
+    """Where the item given to a DAG enters it."""
+
+    @overload
+    def __init__(self, type_: TypeForm[Item]) -> None: ...
+    @overload
+    def __init__(self, type_: Mapping[str, Any]) -> None: ...
+    def __init__(self, type_: Any) -> None:
+        require_signature(type_, "The type of an Input")
+        self.output_type = type_
+
+    def __repr__(self) -> str:
+        return f"Input({getattr(self.output_type, '__name__', self.output_type)})"
+
+
+class Output:
+    """One named output of a DAG; without a name, one for each of the named streams that feed it."""
+
+    def __init__(self, name: str | None = None) -> None:
+        if not isinstance(name, str | None):
+            raise ConfigError(f"The name of an Output must be a string, not {name!r}.")
+        self.name = name
+
+    def __repr__(self) -> str:
+        return "Output()" if self.name is None else f"Output({quoted(self.name)})"
+
 
 MAX_PRODUCT = 1_000_000
 

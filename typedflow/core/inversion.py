@@ -4,9 +4,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from typedflow.core.composite import Composite
+from typedflow.core.adapters import Wrapped
 from typedflow.core.stage import Stage
-from typedflow.core.untyped import Wrapped
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import CheckError
 from typedflow.schema.nodes import Record
@@ -32,7 +31,7 @@ def _require_known_key(name: str, edge: Edge, record: Mapping[str, Any]) -> None
 
 
 def _undone(stage: Stage[Any, Any], edge: Edge, record: Mapping[str, Any]) -> dict[str, Any]:
-    if isinstance(stage, Composite):
+    if hasattr(stage, "_children"):
         for child, inner in reversed(list(zip(stage._children(), edge.inner, strict=True))):
             record = _undone(child, inner, record)
         return dict(record)

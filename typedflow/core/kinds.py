@@ -10,8 +10,8 @@ from typing import Any, Generic, Self, TypeVar, get_args, get_origin, overload
 
 from typing_extensions import TypeForm, get_type_hints, is_typeddict
 
-from typedflow.core.signatures import UNDECLARED, element_of, function_hints, type_arguments
 from typedflow.core.stage import In, Stage
+from typedflow.core.translate.declarations import UNDECLARED, element_of, function_hints, type_arguments
 from typedflow.schema.contracts import Maps
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import InvalidTypeSignatureError
@@ -41,7 +41,7 @@ class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
 
     def expect(self, output_type: TypeForm[Next], /) -> Pipeline[In, Next]:
         """Check that the outputs are of a type, and go on under its name, whose keys editors complete."""
-        from typedflow.core.declared import Expect
+        from typedflow.core.chain import Expect
 
         chain: Pipeline[In, Next] = _linked(self, Expect(output_type))
         return chain

@@ -5,25 +5,22 @@ from typing import Any, Generic, NamedTuple, TypeAlias
 
 from typing_extensions import TypeForm, TypeVar
 
-from typedflow.core.annotations import require_signature, signature_schema
-from typedflow.core.calls import Call, failure, per_thread
-from typedflow.core.composite import Composite, steps_for
-from typedflow.core.debugging import refusal
-from typedflow.core.declared import Source
-from typedflow.core.derived import configuration, derived
+from typedflow.core.adapters import as_stage
+from typedflow.core.chain import Composite, Source, steps_for
+from typedflow.core.collate import DefaultCollator
 from typedflow.core.inversion import inverted
 from typedflow.core.kinds import Collator, Pipeline, Processor
-from typedflow.core.nodes import Node, nodes_in_turn
-from typedflow.core.running import feed, invoke
-from typedflow.core.stacking import DefaultCollator
-from typedflow.core.stage import Stage
+from typedflow.core.runtime.call import Call, Node, failure, nodes_in_turn, per_thread
+from typedflow.core.runtime.debug import refusal
+from typedflow.core.runtime.invoke import feed, invoke
+from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.statistics import Statistic
-from typedflow.core.untyped import as_stage
-from typedflow.core.values import EntryCheck, check_value
+from typedflow.core.translate.to_schema import require_signature, signature_schema
+from typedflow.core.translate.values import EntryCheck, check_value
 from typedflow.schema.composites import Batches
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, KeyOverlapError
-from typedflow.schema.misfit import Misfit
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANYTHING, Schema
 from typedflow.schema.shapes import Match
 
@@ -162,8 +159,8 @@ def _processed(call: Call, plan: _Plan, samples: Iterable[Any], gathered: list[S
                 plan.check(sample)
                 if call.debug and plan.contract.sample is not None:
                     check_value(sample, plan.contract.sample, Match(), deep=True)
-            except Misfit as misfit:
-                raise refusal(call, misfit) from None
+            except Mismatch as mismatch:
+                raise refusal(call, mismatch) from None
             items = [sample]
             for node in plan.sample_nodes:
                 items = feed(call, node, items, gathered)

@@ -6,26 +6,64 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
 
-from typedflow.core.annotations import require_signature, signature_schema
-from typedflow.core.calls import per_thread
-from typedflow.core.derived import configuration, derived
-from typedflow.core.modes import current_modes
-from typedflow.core.nodes import Node, Reports
-from typedflow.core.promises import Promises
-from typedflow.core.randomness import generator_for
-from typedflow.core.running import entry_point
-from typedflow.core.signatures import UNDECLARED, resampled_axes
+from typedflow.core.runtime.call import Node, Reports, per_thread
+from typedflow.core.runtime.debug import Promises
+from typedflow.core.runtime.invoke import entry_point
+from typedflow.core.runtime.modes import current_modes
+from typedflow.core.runtime.randomness import generator_for
 from typedflow.core.statistics import Statistic, prefixed, require_statistics
-from typedflow.core.wiring import PipelineKey
+from typedflow.core.translate.declarations import UNDECLARED, resampled_axes
+from typedflow.core.translate.to_schema import require_signature, signature_schema
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Contract, Edge, Step, trace
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.nodes import Schema
+from typedflow.schema.wires import require_port
+from typedflow.schema.wording import quoted
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     import numpy as np
+
+
+Value = TypeVar("Value", covariant=True)
+
+
+class derived(Generic[Value]):
+    """Computed on first use, and left out of pickles and copies.
+
+    Unlike `cached_property`, threads that race to compute it all end up with the same object.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Value: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Self | Value:
+        if instance is None:
+            return self
+        value: Value = instance.__dict__.setdefault(self._name, self._compute(instance))
+        return value
+
+
+def configuration(instance: object) -> dict[str, Any]:
+    """The attributes of an object that are not derived."""
+    cls = type(instance)
+    return {
+        key: value
+        for key, value in vars(instance).items()
+        if not isinstance(getattr(cls, key, None), derived)
+    }
+
 
 In = TypeVar("In", contravariant=True)
 Result = TypeVar("Result", covariant=True)
@@ -125,17 +163,17 @@ class Stage(ABC, Generic[In, Result]):
 
     # Pictures are made of all kinds of stage, so their modules need this one first.
     def __repr__(self) -> str:
-        from typedflow.core.pictures.outline import representation
+        from typedflow.pictures.outline import representation
 
         return representation(self)
 
     def __str__(self) -> str:
-        from typedflow.core.pictures.outline import outline
+        from typedflow.pictures.outline import outline
 
         return outline(self)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
-        from typedflow.core.pictures.notebook import mime_bundle
+        from typedflow.pictures.notebook import mime_bundle
 
         return mime_bundle(self)
 
@@ -207,3 +245,22 @@ class Stage(ABC, Generic[In, Result]):
 def _is_entry_point(method: Any) -> bool:
     # functools.wraps copies attributes, so a decorated entry point carries the mark without being one.
     return getattr(method, "entry_point", None) is method
+
+
+class PipelineKey:
+    """One named output of a stage: what `stage["name"]` gives."""
+
+    def __init__(self, unit: Stage[Any, Any], key: str) -> None:
+
+        if not isinstance(unit, Stage):
+            raise ConfigError(f"A PipelineKey belongs to a pipeline, not to {unit!r}.")
+        require_port(unit.name, unit._contract.ports, key)
+        self.unit = unit
+        self.key = key
+
+    @property
+    def output_type(self) -> Any:
+        return self.unit.output_type[self.key]
+
+    def __repr__(self) -> str:
+        return f"{self.unit.name}[{quoted(self.key)}]"

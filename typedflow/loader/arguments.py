@@ -7,9 +7,9 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from typedflow.core.calls import plain
+from typedflow.core.adapters import as_stage
 from typedflow.core.kinds import Processor
-from typedflow.core.untyped import as_stage
+from typedflow.core.runtime.call import plain
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed, quoted

@@ -10,15 +10,15 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 from typing_extensions import TypeVar
 
-from typedflow.core.randomness import stable_generator
+from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.loader.arguments import collating, given_place, indexable, start_method, whole_number
-from typedflow.loader.failures import Failure
 from typedflow.loader.making import Maker, WorkerMaker
 from typedflow.loader.plan import Plan, Task
 from typedflow.loader.ranks import agree, place_in_group
 from typedflow.loader.state import Cursor, restored, stored
 from typedflow.schema.errors import ConfigError, TypedflowError
+from typedflow.support.transport import Failure
 
 Sample = TypeVar("Sample")
 Item = TypeVar("Item", covariant=True)

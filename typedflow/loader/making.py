@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, Subset
 
-from typedflow.core.calls import indices_of
-from typedflow.core.modes import debug, profile
-from typedflow.core.randomness import stable_generator
-from typedflow.core.running import run_item
+from typedflow.core.runtime.call import indices_of
+from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.modes import debug, profile
+from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
-from typedflow.loader.failures import Failure
 from typedflow.loader.packing import packed
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
+from typedflow.support.transport import Failure
 
 READING = "(reading)"
 

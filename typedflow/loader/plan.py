@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from typedflow.core.modes import Modes, current_modes
-from typedflow.core.randomness import stable_generator
+from typedflow.core.runtime.modes import Modes, current_modes
+from typedflow.core.runtime.randomness import stable_generator
 
 
 class Task(NamedTuple):

@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from typedflow.core.dag import DAGPipeline
-from typedflow.core.modes import Modes, current_modes
+from typedflow.core.dag import DAGPipeline, Input, Output
 from typedflow.core.partition import RandomPartition
+from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Counter, Statistic, merge_statistics
-from typedflow.core.wiring import Input, Output
 from typedflow.music.drops import Drop
 from typedflow.music.encoding import MelodyOneHotEncoding
 from typedflow.music.messages import NoteSequence, SequenceExample

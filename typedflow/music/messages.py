@@ -4,7 +4,7 @@ They live in a proto package of their own, so that they import beside note-seq a
 described here, not generated, because generated code is tied to one range of protobuf's versions.
 """
 
-from typedflow.core.extras import needs_extra
+from typedflow.support.extras import needs_extra
 
 with needs_extra("music", "typedflow.music"):
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.core.extras import needs_extra
-from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.music.messages import NoteSequence
 from typedflow.schema.errors import DataError, LimitError
+from typedflow.support.extras import needs_extra
+from typedflow.support.files import HEAD_BYTES, placeholder_fault
 
 MAX_MIDI_BYTES = 16 * 2**20
 MAX_MIDI_TICKS = 2**31 - 1

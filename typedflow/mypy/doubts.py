@@ -30,8 +30,8 @@ def report_doubts(edges: Sequence[Edge], target: Seen, at: Context, site: Site) 
     # A composite with a declared input has had its inner edges reported where it was made.
     inside = lacks_source(target.parts[0].contract)
     for edge in (inner for outer in edges for inner in outer.walk()) if inside else _entrance(edges[0]):
-        if edge.doubts:
-            report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.doubts, at, site)
+        if edge.unverified:
+            report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.unverified, at, site)
 
 
 def report_untyped_follower(seen: Seen, expression: Expression, site: Site) -> None:
@@ -44,7 +44,7 @@ def report_untyped_follower(seen: Seen, expression: Expression, site: Site) -> N
 
 def _entrance(edge: Edge) -> Iterator[Edge]:
     yield edge
-    if edge.inner and not edge.doubts:
+    if edge.inner and not edge.unverified:
         yield from _entrance(edge.inner[0])
 
 

@@ -35,4 +35,4 @@ def _only_mypy_objects(precise: Instance, output: Schema, site: Site) -> bool:
     if expected is None or is_subtype(precise, expected):
         return False
     contract = declared_by(expected).contract
-    return isinstance(contract, Maps) and fit(output, contract.gives).misfit is None
+    return isinstance(contract, Maps) and fit(output, contract.gives).mismatch is None

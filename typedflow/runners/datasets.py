@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from typedflow.core.files import atomic_path
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
+from typedflow.support.files import atomic_path
 
 _PLAIN_NAME = re.compile(r"[^/\\:\x00-\x1f]+")
 

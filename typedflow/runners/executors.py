@@ -10,9 +10,9 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from typedflow.core.extras import needs_extra
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import quoted
+from typedflow.support.extras import needs_extra
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from typedflow.core.files import user_path
 from typedflow.schema.errors import ConfigError, DataError
+from typedflow.support.files import user_path
 
 AnyPath = str | os.PathLike[str]
 

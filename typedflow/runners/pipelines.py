@@ -10,18 +10,18 @@ from functools import partial
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
-from typedflow.core.files import user_path
-from typedflow.core.modes import Modes, current_modes
-from typedflow.core.running import run_item
+from typedflow.core.adapters import as_stage
+from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, merge_statistics
-from typedflow.core.untyped import as_stage
 from typedflow.runners.datasets import dataset_paths, writing_datasets
 from typedflow.runners.executors import ordered_map
 from typedflow.runners.inputs import AnyPath
 from typedflow.runners.tfrecord import framed
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
+from typedflow.support.files import user_path
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -12,10 +12,9 @@ from typing import Protocol, TypeVar
 import google_crc32c
 from typing_extensions import Buffer
 
-from typedflow.core.files import atomic_path, user_path
-from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.runners.inputs import AnyPath
 from typedflow.schema.errors import DataError, LimitError
+from typedflow.support.files import HEAD_BYTES, atomic_path, placeholder_fault, user_path
 
 Message_co = TypeVar("Message_co", covariant=True)
 

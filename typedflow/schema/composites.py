@@ -139,7 +139,7 @@ class Batches(Contract):
             return parts[0]
         batch = Record({}, collated=True)
         for position, output in enumerate(parts, len(self.sample_steps)):
-            part = as_record(output, replace(edge, doubts=[]))
+            part = as_record(output, replace(edge, unverified=[]))
             if shared := sorted(batch.fields.keys() & part.fields.keys()):
                 with blaming(position):
                     raise KeyOverlapError.of(shared[0])

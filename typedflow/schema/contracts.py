@@ -169,6 +169,6 @@ class Untyped(Contract):
         if self.on_samples:
             require_sample(produced)
         reason = f"{edge.target} is untyped"
-        edge.doubts.append(reason)
+        edge.unverified.append(reason)
         is_batch = isinstance(produced, Record | Unknown) and produced.collated
         return replace(ANY_RECORD, collated=is_batch) if self.on_records else Unknown(reason, is_batch)

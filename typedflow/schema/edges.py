@@ -11,7 +11,7 @@ from typing import ClassVar
 from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.fit import require
-from typedflow.schema.misfit import Misfit
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Anything, Schema, axes_in
 from typedflow.schema.shapes import Match
 
@@ -41,7 +41,7 @@ class Contract(ABC):
 
     @abstractmethod
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        """What comes out for what goes in. Raises `Misfit`, and leaves doubts on the edge."""
+        """What comes out for what goes in. Raises `Mismatch`, and notes what is unverified on the edge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +60,12 @@ class Edge:
     path: str
     produced: Schema
     output: Schema = field(default_factory=Anything)
-    doubts: list[str] = field(default_factory=list)
+    unverified: list[str] = field(default_factory=list)
     # The edges inside the target, if it is a composite.
     inner: list[Edge] = field(default_factory=list)
 
     def require(self, produced: Schema, wanted: Schema) -> Match:
-        match = Match(doubts=self.doubts)
+        match = Match(unverified=self.unverified)
         require(produced, wanted, match)
         return match
 
@@ -100,14 +100,14 @@ def trace(step: Step) -> Edge:
     # Paths start inside the outermost composite.
     path = "" if step.contract.composite else step.name
     edge = _settle(Edge(INPUT, step.name, path, step.contract.assumes), step.contract)
-    edge.doubts.clear()
+    edge.unverified.clear()
     return edge
 
 
 def _settle(edge: Edge, contract: Contract) -> Edge:
     try:
         edge.output = contract.apply(edge.produced, edge)
-    except Misfit as misfit:
-        message = misfit.describe(f"{edge.source} -> {edge.path or edge.target}", f"{edge.target} needs")
-        raise TypeMismatchException(message, misfit.code) from None
+    except Mismatch as mismatch:
+        message = mismatch.describe(f"{edge.source} -> {edge.path or edge.target}", f"{edge.target} needs")
+        raise TypeMismatchException(message, mismatch.code) from None
     return edge

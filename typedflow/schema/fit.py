@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from typedflow.schema import nodes
-from typedflow.schema.display import show
-from typedflow.schema.misfit import Misfit, Path, differs, missing_key, show_path
+from typedflow.schema.messages import Mismatch, Path, differs, missing_key, show, show_path
 from typedflow.schema.nodes import (
     Anything,
     Array,
@@ -27,25 +26,25 @@ _PROMOTIONS = {"builtins.float": {"builtins.int"}, "builtins.complex": {"builtin
 
 @dataclass(frozen=True)
 class Verdict:
-    misfit: Misfit | None
-    doubts: tuple[str, ...]
+    mismatch: Mismatch | None
+    unverified: tuple[str, ...]
 
     @property
     def outcome(self) -> Literal["fits", "mismatch", "unknown"]:
-        return "mismatch" if self.misfit else "unknown" if self.doubts else "fits"
+        return "mismatch" if self.mismatch else "unknown" if self.unverified else "fits"
 
 
 def fit(produced: Schema, wanted: Schema) -> Verdict:
     match = Match()
     try:
         require(produced, wanted, match)
-    except Misfit as misfit:
-        return Verdict(misfit, ())
-    return Verdict(None, tuple(match.doubts))
+    except Mismatch as mismatch:
+        return Verdict(mismatch, ())
+    return Verdict(None, tuple(match.unverified))
 
 
 def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> None:
-    """Raise `Misfit` if `produced` does not fit; otherwise leave the bindings and doubts in `match`."""
+    """Raise `Mismatch` if `produced` does not fit; else `match` has the bindings and the unverified."""
     match produced, wanted:
         case _, Anything() | Instance(cls=Class(name=nodes.OBJECT)):
             pass
@@ -53,9 +52,9 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
             require(produced, wanted.bound, match, path)
             match.variables[wanted.name] = nodes.union([match.variables.get(wanted.name, produced), produced])
         case (Unknown(reason=reason), _) | (_, Unknown(reason=reason)):
-            match.doubts.append(f"{show_path(path)} cannot be checked: {reason}")
+            match.unverified.append(f"{show_path(path)} cannot be checked: {reason}")
         case Anything(), _:
-            match.doubt(path, produced, wanted)
+            match.reason(path, produced, wanted)
         case Variable(), _:
             require(produced.bound, wanted, match, path)
         case Union(), _:
@@ -79,7 +78,7 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
         case Record() | Tuple() | Array() | Instance(), Instance():
             _require_instance(produced, wanted, match, path)
         case Instance(), _ if _may_be(produced, wanted):
-            match.doubt(path, produced, wanted)
+            match.reason(path, produced, wanted)
         case _:
             raise _other_type(produced, wanted, path)
 
@@ -104,7 +103,7 @@ def _require_class(
     if verdict is False:
         raise _other_type(produced, wanted, path)
     if verdict is None:
-        match.doubt(path, produced, wanted)
+        match.reason(path, produced, wanted)
     return bool(verdict)
 
 
@@ -148,12 +147,12 @@ def _may_be(produced: Instance, wanted: Schema) -> bool:
 
 
 def _require_each(produced: Union, wanted: Schema, match: Match, path: Path) -> None:
-    trials = [Match(dict(match.axes), match.variables, match.doubts) for _ in produced.members]
+    trials = [Match(dict(match.axes), match.variables, match.unverified) for _ in produced.members]
     for member, trial in zip(produced.members, trials, strict=True):
         try:
             require(member, wanted, trial, path)
-        except Misfit as misfit:
-            if misfit.code != "typedflow-type" or any(len(at) > len(path) for at, _ in misfit.found):
+        except Mismatch as mismatch:
+            if mismatch.code != "typedflow-type" or any(len(at) > len(path) for at, _ in mismatch.found):
                 raise
             fix = f"Filter out or convert {show(member)} first."
             raise differs("type", "not every case fits", path, produced, wanted, fix) from None
@@ -164,17 +163,17 @@ def _require_each(produced: Union, wanted: Schema, match: Match, path: Path) -> 
 
 def _require_any(produced: Schema, wanted: Union, match: Match, path: Path) -> None:
     fitting: list[Match] = []
-    near: list[Misfit] = []
+    near: list[Mismatch] = []
     for member in wanted.members:
         trial = match.trial()
         try:
             require(produced, member, trial, path)
             fitting.append(trial)
-        except Misfit as misfit:
-            near += [misfit] * (misfit.code != "typedflow-type")
+        except Mismatch as mismatch:
+            near += [mismatch] * (mismatch.code != "typedflow-type")
     if not fitting:
         raise near[0] if len(near) == 1 else _other_type(produced, wanted, path)
-    match.adopt(min(fitting, key=lambda trial: len(trial.doubts)))
+    match.adopt(min(fitting, key=lambda trial: len(trial.unverified)))
 
 
 def _require_record(produced: Record, wanted: Record, match: Match, path: Path) -> None:
@@ -187,10 +186,12 @@ def _require_record(produced: Record, wanted: Record, match: Match, path: Path) 
         if key in produced.fields:
             if needed and key in produced.optional:
                 fix = "It is declared NotRequired: give it a default first."
-                raise Misfit("key", f"the key {show_path((*path, key))} may be missing", quoted(key), fix=fix)
+                raise Mismatch(
+                    "key", f"the key {show_path((*path, key))} may be missing", quoted(key), fix=fix
+                )
             present[key] = wanted.fields[key]
         elif needed and produced.open and key not in produced.gone:
-            match.doubts.append(f"nothing declares the key {show_path((*path, key))}")
+            match.unverified.append(f"nothing declares the key {show_path((*path, key))}")
         elif needed:
             raise missing_key(path, key, produced)
     _require_members(dict(produced.fields.items()), present, match, path)
@@ -201,7 +202,7 @@ def _require_ports(produced: Record, wanted: Record) -> None:
     if extra and not wanted.open:
         hint = did_you_mean(extra[0], sorted(wanted.fields))
         need = f"exactly {listed(sorted(wanted.fields))}"
-        raise Misfit("port", f"nothing takes the stream {quoted(extra[0])}", need, fix=hint.strip())
+        raise Mismatch("port", f"nothing takes the stream {quoted(extra[0])}", need, fix=hint.strip())
 
 
 def binding_order(wanted: Schema) -> int:
@@ -224,17 +225,17 @@ def _require_members(
 
 def _require_index(produced: Array, name: str, match: Match, path: Path) -> None:
     if produced.index is None:
-        match.doubts.append(f"nothing declares which rows {show_path(path)} points to")
+        match.unverified.append(f"nothing declares which rows {show_path(path)} points to")
         return
     axis = produced.index.axis
     bound = match.axes.setdefault(name, Binding((axis,), path, produced))
     same = same_axis(axis, bound.axes[0]) if len(bound.axes) == 1 else None
     if same is None:
-        match.doubts.append(f"{show_path(path)} may not point to the rows of {show_path(bound.path)}")
+        match.unverified.append(f"{show_path(path)} may not point to the rows of {show_path(bound.path)}")
     elif not same:
         key = produced.index.key
         drawn_from = "other rows" if key is None else f"the rows that {quoted(key)} had when it was drawn"
-        raise Misfit(
+        raise Mismatch(
             "index",
             "an index points to other rows",
             f"{show_path(path)} to index {show_path(bound.path)}",
@@ -243,7 +244,7 @@ def _require_index(produced: Array, name: str, match: Match, path: Path) -> None
         )
 
 
-def _other_type(produced: Schema, wanted: Schema, path: Path) -> Misfit:
+def _other_type(produced: Schema, wanted: Schema, path: Path) -> Mismatch:
     fix = ""
     if isinstance(produced, Instance) and produced.args == (wanted,):
         fix = "Let the producer be a Pipeline, whose list of outputs is passed on item by item."

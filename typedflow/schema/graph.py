@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from typedflow.schema.contracts import Maps
-from typedflow.schema.display import show
 from typedflow.schema.edges import INPUT, Contract, Edge, Step, trace
 from typedflow.schema.errors import (
     BadInputOrOutputException,
@@ -13,6 +12,7 @@ from typedflow.schema.errors import (
     DuplicateNameException,
     NotConnectedException,
 )
+from typedflow.schema.messages import show
 from typedflow.schema.nodes import ANYTHING, Record, Schema
 from typedflow.schema.wires import (
     Entry,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from typedflow.schema.axes import ANY_AXES, Axis
 from typedflow.schema.edges import Edge
-from typedflow.schema.misfit import Misfit
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANY_RECORD, ANY_TENSOR, ANYTHING, Array, Record, Schema, Unknown, axes_in
 from typedflow.schema.wording import quoted
 
@@ -43,11 +43,11 @@ def require_free(record: Record, keys: Iterable[str]) -> None:
     seen: set[str] = set()
     for key in keys:
         if key in seen:
-            raise Misfit("key", f"two values go to {quoted(key)}", "a key of its own for each")
+            raise Mismatch("key", f"two values go to {quoted(key)}", "a key of its own for each")
         if key in record.fields:
             found = [((key,), record.fields[key])]
             fix = "Choose another key, or rename that one first."
-            raise Misfit(
+            raise Mismatch(
                 "key", f"the key {quoted(key)} already exists", f"{quoted(key)} to be free", found, fix
             )
         seen.add(key)
@@ -56,7 +56,7 @@ def require_free(record: Record, keys: Iterable[str]) -> None:
 def require_sample(record: Schema) -> None:
     if isinstance(record, Record | Unknown) and record.collated:
         fix = "Move it before the collators, among the sample processors."
-        raise Misfit("order", "a sample stage comes after the collator", "one sample, not a batch", fix=fix)
+        raise Mismatch("order", "a sample stage comes after the collator", "one sample, not a batch", fix=fix)
 
 
 def require_live_indices(before: Record, after: Record) -> None:
@@ -68,7 +68,7 @@ def require_live_indices(before: Record, after: Record) -> None:
         holders = [name for name in _keys_on(before, target.axis) if name in after.fields and name != key]
         watched = [target.key] if target.key in holders else holders
         if watched and not set(watched) & set(_keys_on(after, target.axis)):
-            raise Misfit(
+            raise Mismatch(
                 "index",
                 "an index goes stale",
                 f"to resample {quoted(watched[0])}, whose rows {quoted(key)} points to",

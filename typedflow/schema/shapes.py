@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from typedflow.schema.axes import Axis, Origin, Shape, evaluate
-from typedflow.schema.display import show
-from typedflow.schema.misfit import Misfit, Path, differs, show_path
+from typedflow.schema.messages import Mismatch, Path, differs, show, show_path
 from typedflow.schema.nodes import Array, Schema
 from typedflow.schema.wording import quoted
 
@@ -25,19 +24,19 @@ class Match:
 
     axes: dict[str, Binding] = field(default_factory=dict)
     variables: dict[str, Schema] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)
+    unverified: list[str] = field(default_factory=list)
 
     def nested(self) -> "Match":
         """For an element of a container, which binds for itself what is not bound outside."""
-        return Match(dict(self.axes), self.variables, self.doubts)
+        return Match(dict(self.axes), self.variables, self.unverified)
 
     def trial(self) -> "Match":
-        return Match(dict(self.axes), dict(self.variables), list(self.doubts))
+        return Match(dict(self.axes), dict(self.variables), list(self.unverified))
 
     def adopt(self, trial: "Match") -> None:
         self.axes.update(trial.axes)
         self.variables.update(trial.variables)
-        self.doubts[:] = trial.doubts
+        self.unverified[:] = trial.unverified
 
     def sizes(self) -> dict[str, int]:
         return {
@@ -46,8 +45,8 @@ class Match:
             if len(bound.axes) == 1 and bound.axes[0].size is not None
         }
 
-    def doubt(self, path: Path, produced: Schema, wanted: Schema) -> None:
-        self.doubts.append(f"{show_path(path)} is {show(produced)}, which may not be {show(wanted)}")
+    def reason(self, path: Path, produced: Schema, wanted: Schema) -> None:
+        self.unverified.append(f"{show_path(path)} is {show(produced)}, which may not be {show(wanted)}")
 
 
 def same_axis(first: Axis, second: Axis) -> bool | None:
@@ -82,7 +81,7 @@ def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> Non
             for axes, want in _aligned(produced, wanted, path):
                 known &= axes is not None and _match_axis(Binding(axes, path, produced), want, wanted, match)
     if not known:
-        match.doubt(path, produced, wanted)
+        match.reason(path, produced, wanted)
 
 
 def _aligned(produced: Array, wanted: Array, path: Path) -> list[tuple[Shape | None, Axis]]:
@@ -163,11 +162,11 @@ def _same_axes(earlier: Binding, found: Binding, want: Axis) -> bool | None:
     return verdict
 
 
-def _apart(earlier: Binding, found: Binding, want: Axis) -> Misfit:
+def _apart(earlier: Binding, found: Binding, want: Axis) -> Mismatch:
     sides = sorted((earlier, found), key=lambda side: not _drawn_by(side))
     name = quoted(want.name)
     if earlier.path == found.path:
-        return Misfit("shape", "two axes differ", f"both to be {name}", [(found.path, found.array)])
+        return Mismatch("shape", "two axes differ", f"both to be {name}", [(found.path, found.array)])
     if joined := [side for side in sides if any(axis.origin is Origin.JOINED for axis in side.axes)]:
         fix = f"{show_path(joined[0].path)} was joined along its rows; `dim=1` joins columns."
     elif all(map(_drawn_by, sides)):
@@ -179,7 +178,7 @@ def _apart(earlier: Binding, found: Binding, want: Axis) -> Misfit:
     else:
         fix = ""
     rows = [(side.path, side.array) for side in sides]
-    return Misfit("rows", "rows do not line up", f"both on one axis {name}", rows, fix)
+    return Mismatch("rows", "rows do not line up", f"both on one axis {name}", rows, fix)
 
 
 def _drawn_by(side: Binding) -> str:

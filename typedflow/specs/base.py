@@ -9,10 +9,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
 
-from typedflow.core.files import user_path
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.yaml_file import read_mapping
+from typedflow.support.files import user_path
 
 _EXPECTED = {
     "bool_parsing": "true or false",

@@ -5,9 +5,9 @@ import json
 import keyword
 from collections.abc import Mapping
 
-from typedflow.core.hints import AxisNames
+from typedflow.core.translate.from_schema import AxisNames
 from typedflow.schema import dtypes
-from typedflow.schema.display import show
+from typedflow.schema.messages import show
 from typedflow.schema.nodes import Array, Record, Schema
 
 # A module that sets this name was generated; its value is the version of the module's layout.

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from typedflow.core.annotations import schema_of
-from typedflow.core.hints import annotation_of
+from typedflow.core.translate.from_schema import annotation_of
+from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema import dtypes
 from typedflow.schema.axes import BATCH, Axis, fixed
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema

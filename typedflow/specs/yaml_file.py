@@ -7,11 +7,10 @@ from pathlib import Path
 
 import yaml
 
-from typedflow.core.files import user_path, write_text
-from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.yaml_references import resolve_references
 from typedflow.specs.yaml_values import TOO_DEEP, is_number, parse_document
+from typedflow.support.files import HEAD_BYTES, placeholder_fault, user_path, write_text
 
 MAX_FILE_BYTES = 1 << 20
 

@@ -1,6 +1,6 @@
 """Sample processors, collators and batch processors for tensors."""
 
-from typedflow.core.stacking import DefaultCollator
+from typedflow.core.collate import DefaultCollator
 from typedflow.stages.collators import (
     ConcatSparseTensorCollator,
     FieldDecoderCollator,

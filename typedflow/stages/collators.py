@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedflow.core.calls import failure, per_thread
-from typedflow.core.debugging import refusal
-from typedflow.core.keyed import AnyRecord, KeyCollator
-from typedflow.core.stacking import require_alike, require_samples
-from typedflow.core.values import check_index_range
+from typedflow.core.collate import require_alike, require_samples
+from typedflow.core.records import AnyRecord, KeyCollator
+from typedflow.core.runtime.call import failure, per_thread
+from typedflow.core.runtime.debug import refusal
+from typedflow.core.translate.values import check_index_range
 from typedflow.schema.effects import Concatenates, Default, Offsets, Pads
-from typedflow.schema.misfit import Misfit
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
 
@@ -78,8 +78,8 @@ class SparseTensorOffsetCollator(KeyCollator[Offsets[Literal["item"], Literal["o
             try:
                 for indices, count in zip(parts, rows, strict=True):
                     check_index_range(indices, count, (self.item,))
-            except Misfit as misfit:
-                raise refusal(call, misfit) from None
+            except Mismatch as mismatch:
+                raise refusal(call, mismatch) from None
         joined = torch.cat(parts)
         starts = np.array([*accumulate(rows[:-1], initial=0)], np.int64)
         offsets = starts.repeat([part.numel() for part in parts]).reshape(joined.shape)

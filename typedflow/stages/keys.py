@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
-from typedflow.core.calls import failure
-from typedflow.core.keyed import AnyRecord, KeyStage, value_at
+from typedflow.core.records import AnyRecord, KeyStage, value_at
+from typedflow.core.runtime.call import failure
 from typedflow.schema.effects import Copies, Renames, Replaces
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.core.calls import failure
-from typedflow.core.keyed import AnyRecord, KeyStage
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
 from typedflow.schema.effects import Default, Scales
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from typedflow.core.calls import failure
-from typedflow.core.keyed import AnyRecord, KeyStage
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
 from typedflow.core.statistics import Counter
 from typedflow.schema.effects import Default, Filters
 from typedflow.schema.errors import ConfigError

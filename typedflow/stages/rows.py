@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.core.calls import failure
-from typedflow.core.keyed import AnyRecord, value_at
+from typedflow.core.records import AnyRecord, value_at
+from typedflow.core.runtime.call import failure
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted

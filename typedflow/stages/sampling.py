@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import torch
 
-from typedflow.core.calls import failure
-from typedflow.core.keyed import AnyRecord, KeyStage
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
 from typedflow.core.statistics import Counter
 from typedflow.schema.effects import Default, DrawsAnchors, DrawsIndices, DrawsUpTo
 from typedflow.schema.effects.draws import keys_in_role

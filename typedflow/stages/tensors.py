@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedflow.core.calls import failure
-from typedflow.core.keyed import AnyRecord, KeyStage
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
 from typedflow.schema.effects import Adds, Default, Joins
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Array, Record, Schema

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.manifest import read_manifest
-from typedflow.aero.dataset_config import DatasetConfig
+from typedflow.aero.config.dataset import DatasetConfig
+from typedflow.aero.data.store.manifest import read_manifest
 from typedflow.runners.inputs import is_litter
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted

@@ -17,8 +17,8 @@ from typedflow.aero.data.cases import cases_of, dataset_section, find_cases
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.selection import select_fields
-from typedflow.core.files import user_path
 from typedflow.specs.fields import SampleField
+from typedflow.support.files import user_path
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
 

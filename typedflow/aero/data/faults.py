@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from typedflow.core.placeholders import HEAD_BYTES, placeholder_fault
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
+from typedflow.support.files import HEAD_BYTES, placeholder_fault
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from typing import Self
 from urllib.parse import quote
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.arrays import ARRAY_SUFFIXES
+from typedflow.aero.config.dataset import Association, FieldSource
 from typedflow.aero.data.cases import dataset_section, matching
 from typedflow.aero.data.faults import naming
-from typedflow.aero.dataset_config import Association, FieldSource
+from typedflow.aero.data.formats.arrays import ARRAY_SUFFIXES
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields

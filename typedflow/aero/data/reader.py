@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.aero.data.arrays import read_array
+from typedflow.aero.config.dataset import Association, FieldSource
 from typedflow.aero.data.faults import naming
+from typedflow.aero.data.formats.arrays import read_array
 from typedflow.aero.data.layout import Layout, is_mesh
-from typedflow.aero.data.manifest import SourceMesh
+from typedflow.aero.data.store.manifest import SourceMesh
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows
-from typedflow.aero.dataset_config import Association, FieldSource
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 if TYPE_CHECKING:
-    from typedflow.aero.data.meshes import Mesh
-    from typedflow.aero.data.surfaces import Floats, Surface
+    from typedflow.aero.data.formats.meshes import Mesh
+    from typedflow.aero.data.geometry.surfaces import Floats, Surface
 
 
 class CaseReader:
@@ -85,7 +85,7 @@ class CaseReader:
         return as_field(values, field, f"{quoted(source.array)} of {path}" if source.array else path)
 
     def _mesh(self, path: Path) -> Mesh:
-        from typedflow.aero.data.meshes import read_mesh
+        from typedflow.aero.data.formats.meshes import read_mesh
 
         if path not in self._meshes:
             sources = self._layout.sources
@@ -94,7 +94,7 @@ class CaseReader:
         return self._meshes[path]
 
     def _derived(self, source: FieldSource, mesh: Mesh, domain: str) -> Floats:
-        from typedflow.aero.data.surfaces import Surface
+        from typedflow.aero.data.geometry.surfaces import Surface
 
         if mesh.path not in self._surfaces:
             self._surfaces[mesh.path] = Surface(mesh)

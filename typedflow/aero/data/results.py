@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from typedflow.aero.config.dataset import Association
 from typedflow.aero.data.faults import naming
+from typedflow.aero.data.formats.meshes import mesh_bytes, read_mesh
 from typedflow.aero.data.layout import Layout, file_name
-from typedflow.aero.data.manifest import read_manifest, read_record
-from typedflow.aero.data.meshes import mesh_bytes, read_mesh
 from typedflow.aero.data.reader import CaseReader
+from typedflow.aero.data.store.manifest import read_manifest, read_record
 from typedflow.aero.data.tensors import as_float32
-from typedflow.aero.dataset_config import Association
-from typedflow.core.extras import needs_extra
-from typedflow.core.files import atomic_path
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
+from typedflow.support.extras import needs_extra
+from typedflow.support.files import atomic_path
 
 with needs_extra("vtk", "Writing VTK files"):
     import pyvista

@@ -1,7 +1,7 @@
 """Which keys a data set gives."""
 
 from typedflow.aero.config import AeroConfig
-from typedflow.core.annotations import schema_of
+from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record
@@ -40,7 +40,7 @@ def _declared_fields(config: AeroConfig, sample: type[object]) -> dict[str, Samp
             )
     fields = {key: field._replace(optional=keys[key]) for key, field in known.items() if key in keys}
     wanted = Record({key: declared.fields[key] for key in fields}, declared.optional & set(fields))
-    if misfit := fit(sample_record(fields), wanted).misfit:
-        cause = misfit.describe(f"The data spec -> {sample.__name__}", f"{sample.__name__} needs")
+    if mismatch := fit(sample_record(fields), wanted).mismatch:
+        cause = mismatch.describe(f"The data spec -> {sample.__name__}", f"{sample.__name__} needs")
         raise ConfigError(f"{cause} {_REGENERATE}")
     return fields

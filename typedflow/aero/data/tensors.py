@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.aero.data.arrays import MAP_FROM_BYTES
+from typedflow.aero.data.formats.arrays import MAP_FROM_BYTES
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField

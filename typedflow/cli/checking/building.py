@@ -8,9 +8,9 @@ from typing import Any
 from typedflow.cli.checking.findings import CONFIG, TARGET, UNVERIFIED, Finding
 from typedflow.cli.importing import BuildError, Named, file_of
 from typedflow.cli.targets import Config, built
-from typedflow.core.pictures.labels import printable
-from typedflow.core.pictures.traces import traced
 from typedflow.core.stage import Stage
+from typedflow.pictures.labels import printable
+from typedflow.pictures.traces import traced
 from typedflow.schema.errors import TypedflowError, WiringError
 
 
@@ -49,8 +49,8 @@ def _config_findings(target: Config) -> list[Finding]:
 
 def _unverified(stage: Stage[Any, Any], file: Path | None, line: int | None) -> Iterator[Finding]:
     for place in traced(stage).walk():
-        if place.doubts:
-            edge, (first, *others) = place.edge, place.doubts
+        if place.unverified:
+            edge, (first, *others) = place.edge, place.unverified
             where = f"{edge.source} -> {edge.path}" if edge.path else f"{edge.target} -> output"
             message = "\n".join(map(printable, [f"{where}: not verified: {first}", *others]))
             yield Finding(UNVERIFIED, message, file, line)

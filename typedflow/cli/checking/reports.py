@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from typedflow.cli.checking.findings import UNVERIFIED, Finding, shortest
-from typedflow.core.pictures.labels import printable
+from typedflow.pictures.labels import printable
 from typedflow.schema.wording import counted
 
 JSON_VERSION = 1

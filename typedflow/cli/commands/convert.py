@@ -16,8 +16,8 @@ def command(
 ) -> None:
     """Convert cases to memory-mappable .npy files. Run again, it converts only what changed."""
     from typedflow.aero.config import AeroConfig
-    from typedflow.aero.data.convert import convert
-    from typedflow.aero.data.manifest import CONFIG_NAME
+    from typedflow.aero.data.store.convert import convert
+    from typedflow.aero.data.store.manifest import CONFIG_NAME
 
     done = convert(
         AeroConfig.load(config), output, workers=workers, scheduler=scheduler, progress=with_progress

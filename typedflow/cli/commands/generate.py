@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from typedflow.cli.options import output_option
-from typedflow.core.files import user_path
+from typedflow.support.files import user_path
 
 
 def command(

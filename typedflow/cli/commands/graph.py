@@ -5,11 +5,11 @@ import typer
 
 from typedflow.cli.options import output_option
 from typedflow.cli.targets import Sources, built, read_target
-from typedflow.core.files import atomic_path
-from typedflow.core.pictures.diagram import Diagram, diagram_of
-from typedflow.core.pictures.dot import as_dot, as_image
-from typedflow.core.pictures.mermaid import as_mermaid
+from typedflow.pictures.diagram import Diagram, diagram_of
+from typedflow.pictures.dot import as_dot, as_image
+from typedflow.pictures.mermaid import as_mermaid
 from typedflow.schema.errors import ConfigError
+from typedflow.support.files import atomic_path
 
 _TEXTS = {".mmd": as_mermaid, ".mermaid": as_mermaid, ".dot": as_dot, ".gv": as_dot}
 _SUFFIXES = (*_TEXTS, ".svg", ".png", ".pdf")

@@ -6,7 +6,7 @@ import typer
 
 from typedflow.cli.options import Scheduler, Workers, output_option
 from typedflow.cli.progress import with_progress
-from typedflow.core.files import user_path
+from typedflow.support.files import user_path
 
 
 def _ratio(value: float) -> float:

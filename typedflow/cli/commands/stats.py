@@ -14,8 +14,8 @@ def command(
 ) -> None:
     """Measure the means, standard deviations and position bounds of the training split."""
     from typedflow.aero.config import AeroConfig
-    from typedflow.aero.data.measure import measure
-    from typedflow.aero.statistics import DatasetStatistics
+    from typedflow.aero.config.statistics import DatasetStatistics
+    from typedflow.aero.data.statistics.measure import measure
 
     loaded = AeroConfig.load(config)
     if output.exists() and output.stat().st_size:

@@ -5,8 +5,8 @@ from tempfile import TemporaryDirectory
 
 from typedflow.aero.schemas import generate
 from typedflow.aero.spheres import write_sphere_cases
-from typedflow.core.files import atomic_path, write_text
 from typedflow.schema.errors import ConfigError
+from typedflow.support.files import atomic_path, write_text
 
 CASES = 4
 SCHEMAS_CONFIG = "points.yaml"

@@ -60,7 +60,7 @@ class Obscured(Effect):
     kind: type[Effect]
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        edge.doubts.append(f"the arguments of {edge.target} are not literals")
+        edge.unverified.append(f"the arguments of {edge.target} are not literals")
         return self.kind.blindly(record)
 
 

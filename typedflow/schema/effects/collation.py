@@ -92,7 +92,7 @@ class Offsets(Effect, Generic[First, Second]):
     def apply(self, record: Record, edge: Edge) -> Record:
         indices = replace(_HAS_ROWS, dtypes=dtypes.INTEGER, index=IndexInto(Axis("n")))
         edge.require(record, Record({self.rows_of: _ON_ROWS, self.item: indices}))
-        arrays = tensors_at(record, (self.item, self.rows_of), replace(edge, doubts=[]))
+        arrays = tensors_at(record, (self.item, self.rows_of), replace(edge, unverified=[]))
         rows = _all_rows(arrays[self.rows_of].rows)
         index = IndexInto(rows, self.rows_of) if rows.name else None
         return Record(

@@ -8,7 +8,7 @@ from typedflow.schema import dtypes
 from typedflow.schema.axes import ANY_AXES, Axis, Origin
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
-from typedflow.schema.misfit import Misfit
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import TENSOR, Array, IndexInto, Record
 from typedflow.schema.records import after_rows, require_free, require_sample, tensors_at
 
@@ -34,7 +34,7 @@ def _point_set(record: Record, keys: Iterable[str], count: object, edge: Edge) -
     for key, array in arrays.items():
         if isinstance(count, int) and array.rows and array.rows.size is not None and array.rows.size < count:
             fix = "Ask for fewer."
-            raise Misfit("rows", "there are too few rows", f"{count} rows", [((key,), array)], fix)
+            raise Mismatch("rows", "there are too few rows", f"{count} rows", [((key,), array)], fix)
     return arrays
 
 

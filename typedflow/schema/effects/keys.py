@@ -8,7 +8,7 @@ from typedflow.schema import dtypes
 from typedflow.schema.axes import ANY_AXES, Axis, Origin, Shape, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
-from typedflow.schema.misfit import Misfit
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
 from typedflow.schema.wording import quoted
@@ -44,10 +44,10 @@ class Scales(Needs[First], Generic[First, Second]):
             if channels > 1:
                 try:
                     tensors_at(record, [key], edge, Array(TENSOR, shape=(ANY_AXES, fixed(channels))))
-                except Misfit:
+                except Mismatch:
                     need = f"{quoted(key)} to have {channels} channels, as its statistics do"
                     fix = "Give one value, or one for each channel."
-                    raise Misfit(
+                    raise Mismatch(
                         "shape", "the statistics have another width", need, [((key,), array)], fix
                     ) from None
         return record

@@ -1,0 +1,1 @@
+"""Centres, normals, areas and distances."""

@@ -1,0 +1,1 @@
+"""Converted data sets."""

@@ -1,1 +1,0 @@
-"""A stage and the types on its edges, as text, DOT, Mermaid and SVG."""

@@ -1,0 +1,149 @@
+"""Debug mode: one call of a stage, with its input and its outputs checked in full."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from typedflow.core.runtime.call import Call, Node, fault_in_streams, invalid_output
+from typedflow.core.runtime.snapshots import Snapshot
+from typedflow.core.translate.values import REMEMBERED_LAYOUTS, check_value, layout_of, observe
+from typedflow.schema.composites import Batches, Sequential
+from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, samples_of
+from typedflow.schema.edges import Edge
+from typedflow.schema.errors import CheckError, InvalidTransformOutputException
+from typedflow.schema.messages import Mismatch, Path
+from typedflow.schema.nodes import ANYTHING, Array, Record, Schema, map_children
+from typedflow.schema.shapes import Match
+
+_BUILT_IN = ("typedflow.stages.", "typedflow.core.collate")
+
+
+def run_checked(call: Call, node: Node, item: Any) -> Any:
+    stage = node.stage
+    contract = stage._contract
+    match = Match()
+    try:
+        # These two hand their input on, item by item, to checks that can name the item.
+        if not isinstance(contract, Sequential | Batches):
+            check_value(item, contract.takes, match, deep=True)
+        promised = _promised(node, item, match)
+    except Mismatch as mismatch:
+        raise refusal(call, mismatch) from None
+    # A composite's own stages check the rest, and so get the blame.
+    if contract.composite:
+        return node.run(item)
+    before = Snapshot(item)
+    if fault := before.first_nonfinite(call.scratch.finite):
+        raise call.located(
+            CheckError(f"{call.where()}: in its input, {fault}. Mend the data, or drop those rows first.")
+        )
+    # The built-in stages write through torch only, if at all, so their inputs need no checksums.
+    contents = not type(stage).__module__.startswith(_BUILT_IN) and not stage._passes_through
+    before.freeze(contents)
+    result = node.run(item)
+    if not stage._may_write and (changed := before.first_change(contents)):
+        fix = "A typed stage must leave its input as it is: return new records and new tensors."
+        raise call.located(CheckError(f"{call.where()}: it changed {changed} in place. {fix}"))
+    _check_result(call, node, result, promised.left_to_check(item, result), match)
+    return result
+
+
+def refusal(call: Call, mismatch: Mismatch) -> CheckError:
+    """The error for an input that the stage at work does not take."""
+    return call.located(CheckError(mismatch.describe(call.where(), f"{call.frames[-1][0].name} needs")))
+
+
+def _promised(node: Node, item: Any, match: Match) -> Promise:
+    contract = node.stage._contract
+    match contract:
+        case Maps() | Patches():
+            for name in contract.resamples:
+                match.axes.pop(name, None)
+            return Promise(contract.gives if isinstance(contract, Maps) else contract.adds)
+        case Edits():
+            return node.stage._promises.of(contract, node.name, item)
+        case Gathers():
+            # Samples may differ in rows, so only the keys and dtypes of the batch are certain.
+            promises = [node.stage._promises.of(contract, node.name, sample) for sample in item]
+            return promises[0] if promises else Promise(ANYTHING)
+    return Promise(ANYTHING)
+
+
+def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: Match) -> None:
+    if node.fans_out and (
+        fault := fault_in_streams(node if node.alias else Node(node.stage, node.name), result)
+    ):
+        raise invalid_output(call, fault)
+    try:
+        for path, output, schema in _outputs(node, result, promised):
+            check_value(output, schema, match.nested(), deep=True, path=path)
+    except Mismatch as mismatch:
+        message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
+        raise call.located(InvalidTransformOutputException(message)) from None
+    if fault := Snapshot(result).first_nonfinite(call.scratch.finite):
+        raise call.located(CheckError(f"{call.where()}: in its output, {fault}. Its input had none."))
+
+
+def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, object, Schema]]:
+    if not node.fans_out:
+        yield (), result, promised
+    elif node.ports is None:
+        yield from (((at,), output, promised) for at, output in enumerate(result))
+    elif isinstance(promised, Record):
+        for port, outputs in result.items():
+            yield from (((port, at), output, promised.fields[port]) for at, output in enumerate(outputs))
+
+
+class Promise(NamedTuple):
+    output: Schema
+    # The keys that are to keep the type that they came with.
+    unchanged: frozenset[str] = frozenset()
+
+    def left_to_check(self, item: Any, result: object) -> Schema:
+        """The output without those unchanged keys that hold the very value that came in."""
+        if not (self.unchanged and isinstance(self.output, Record) and isinstance(result, Mapping)):
+            return self.output
+        fields = dict(self.output.fields)
+        for key in self.unchanged:
+            if result.get(key, ...) is item.get(key):
+                del fields[key]
+        return Record(fields, self.output.optional)
+
+
+class Promises:
+    """The effects of one key stage, applied once to each layout of record that it meets."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Promise] = {}
+
+    def of(self, contract: Edits | Gathers, name: str, record: Mapping[str, object]) -> Promise:
+        nested = [observe(each) for each in record.values() if hasattr(each, "keys")]
+        layout = (name, *record, *layout_of(record.values()), *nested)
+        if (promise := self._known.get(layout)) is None:
+            if len(self._known) >= REMEMBERED_LAYOUTS:
+                self._known.clear()
+            promise = self._known[layout] = _effect_on(record, contract, name)
+        return promise
+
+
+def _effect_on(record: Mapping[str, object], contract: Edits | Gathers, name: str) -> Promise:
+    came = {key: observe(value) for key, value in record.items()}
+    gathers = isinstance(contract, Gathers)
+    produced = samples_of(Record(came)) if gathers else Record(came)
+    output = _checkable(contract.apply(produced, Edge("", name, name, produced)), gathers)
+    fields = output.fields if isinstance(output, Record) and not gathers else {}
+    return Promise(output, frozenset(key for key, each in fields.items() if came.get(key) == each))
+
+
+def _checkable(schema: Schema, ragged: bool) -> Schema:
+    if not isinstance(schema, Array):
+        return map_children(schema, lambda child: _checkable(child, ragged))
+    if ragged or schema.shape is None:
+        return Array(schema.cls, schema.dtypes)
+    # Two draws may share a name, and a check binds by name alone.
+    shape = tuple(
+        replace(axis, name=f"{axis.name}_{axis.serial}") if axis.name else axis for axis in schema.shape
+    )
+    return replace(schema, shape=shape)

@@ -1,0 +1,164 @@
+"""The one way in which a stage is called, whether by a user, by a composite or by a runner."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from typedflow.core.runtime.call import (
+    NO_ORIGIN,
+    Call,
+    Node,
+    Scratch,
+    fault_in_item,
+    fault_in_streams,
+    invalid_output,
+    per_thread,
+)
+from typedflow.core.runtime.debug import run_checked
+from typedflow.core.runtime.modes import Modes, switches
+from typedflow.core.statistics import Statistic, Timing, require_statistics
+
+if TYPE_CHECKING:
+    from typedflow.core.stage import Stage
+
+_ABSENT = object()
+
+
+def invoke(call: Call, node: Node, item: Any, ordinal: int, gathered: list[Statistic] | None) -> Any:
+    """Call a stage on one item, and add what it reports to `gathered`."""
+    reports = node.reports
+    if reports.used:
+        reports.latest.stats = ()
+    frames = call.frames
+    frames.append((node, item, ordinal))
+    try:
+        run = node.run
+        result = run(item) if call.modes is None else _run_watched(call, node, item)
+        if node.fans_out:
+            if node.alias and (fault := fault_in_streams(node, result)):
+                raise invalid_output(call, fault)
+        elif not isinstance(result, node.classes):
+            raise invalid_output(call, fault_in_item(node, result))
+        if reports.used and gathered is not None:
+            gathered += require_statistics(node.stage.get_stats(), node.name)
+    except Exception as error:
+        call.annotate(error)
+        raise
+    finally:
+        frames.pop()
+    return result
+
+
+def feed(call: Call, node: Node, items: Iterable[Any], gathered: list[Statistic]) -> Any:
+    """Call a stage on each item of a stream: a list of all outputs, or a dict of lists if they are named."""
+    if node.ports is None:
+        outputs: list[Any] = []
+        for ordinal, item in enumerate(items):
+            if node.fans_out:
+                outputs += invoke(call, node, item, ordinal, gathered)
+            else:
+                outputs.append(invoke(call, node, item, ordinal, gathered))
+        return outputs
+    streams: dict[str, list[Any]] = {port: [] for port in node.ports}
+    for ordinal, item in enumerate(items):
+        for port, outputs in invoke(call, node, item, ordinal, gathered).items():
+            streams[port] += outputs
+    return streams
+
+
+def _run_watched(call: Call, node: Node, item: Any) -> Any:
+    assert call.modes is not None
+    if not call.modes.profile:
+        return run_checked(call, node, item)
+    path = call.path()
+    timing = call.scratch.timings.setdefault(path, Timing(path))
+    started = time.perf_counter()
+    result = run_checked(call, node, item) if call.debug else node.run(item)
+    timing.seconds += time.perf_counter() - started
+    timing.items_in += 1
+    streams = result.values() if isinstance(result, dict) else [result]
+    timing.items_out += sum(len(each) for each in streams if isinstance(each, list)) if node.fans_out else 1
+    return result
+
+
+def _begin(node: Node, item: Any, position: int, modes: Modes | None) -> Any:
+    call = per_thread.call
+    if call.frames:
+        return _call_within(call, node, item)
+    call.origin, call.modes = (item, position, None), modes
+    try:
+        result = invoke(call, node, item, 0, None)
+        if modes is not None and modes.profile:
+            node.stage._keep_stats([*node.reports.latest.stats, *call.scratch.timings.values()])
+        return result
+    finally:
+        call.origin, call.spare = NO_ORIGIN, None
+
+
+def _modes_of(stage: Stage[Any, Any]) -> Modes | None:
+    """A stage that another process pickled in debug mode is in debug mode here too."""
+    if stage._debug_sender in (None, os.getpid()):
+        return switches.active
+    return (switches.active or Modes())._replace(debug=True)
+
+
+def _call_within(call: Call, node: Node, item: Any) -> Any:
+    """One stage calls another directly, which makes it a composite for the time being."""
+    counts = call.scratch.direct_calls
+    place = (id(call.frames[-1]), node)
+    ordinal = counts.get(place, (None, -1))[1] + 1
+    counts[place] = (call.frames[-1], ordinal)
+    if call.frames[-1][0].stage._may_write:
+        # The caller owns the item, and may count on its being changed.
+        node = copy.copy(node)
+        node.run = node.body
+    return invoke(call, node, item, ordinal, None)
+
+
+def run_item(
+    stage: Stage[Any, Any], item: Any, *, position: int, seed: int | None = None, modes: Modes | None = None
+) -> Any:
+    """`stage.transform(item)` for a runner: `position` names the item; `seed` serves unseeded stages."""
+    # A runner started inside a stage gets a call of its own.
+    outer, per_thread.call = per_thread.call, Call()
+    try:
+        per_thread.call.spare = Scratch(root_key=seed)
+        node = stage._runner_node
+        active = _modes_of(stage) if modes is None else modes if any(modes) else None
+        result = _begin(node, item, position, active)
+    finally:
+        per_thread.call = outer
+    return result if node.fans_out else [result]
+
+
+def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Wrap the method that an author wrote, so that calling it directly goes through `invoke` too."""
+
+    @functools.wraps(method)
+    def enter(self: Stage[Any, Any], item: Any = _ABSENT, /, *more: Any, **named: Any) -> Any:
+        if getattr(type(self), name) is not enter:
+            # Reached through super(), so the call has begun already.
+            return method(self, *(() if item is _ABSENT else (item,)), *more, **named)
+        node = self._direct_node
+        position = next(node.calls)
+        if more or named or item is _ABSENT:
+            node, item = _with_arguments(node, () if item is _ABSENT else (item, *more), named)
+        return _begin(
+            node, item, position, switches.active if self._debug_sender is None else _modes_of(self)
+        )
+
+    enter.entry_point = enter  # type: ignore[attr-defined]
+    return enter
+
+
+def _with_arguments(node: Node, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Node, Any]:
+    """A node for a call that names its item, or passes more than the item."""
+    bound = inspect.signature(node.body).bind(*positional, **named)
+    (item, *more), body = bound.args, node.body
+    return node.running(lambda item: body(item, *more, **bound.kwargs)), item

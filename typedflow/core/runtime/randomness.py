@@ -1,0 +1,73 @@
+"""Random generators as pure functions of seed, epoch, item and stage."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import random
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from typedflow.core.runtime.call import Call, Origin, indices_of, plain, samples_in
+from typedflow.core.translate.values import is_tensor
+from typedflow.schema.errors import ConfigError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def stable_generator(*key: object) -> np.random.Generator:
+    """A generator for a key of ints, strings and tuples, the same in every process."""
+    return _seeder()(hashlib.blake2b(repr(key).encode(), digest_size=32).digest())
+
+
+@functools.cache
+def _seeder() -> Callable[[bytes], np.random.Generator]:
+    # NumPy loads with the first draw, and an import statement in every draw would slow them all.
+    from typedflow.core.runtime.seeding import generator_from
+
+    return generator_from
+
+
+def generator_for(call: Call) -> np.random.Generator:
+    """The generator of the stage at work. Asked again within the same call, it goes on where it was."""
+    frame, generators = call.frames[-1], call.scratch.generators
+    if known := generators.get(id(frame)):
+        return known[1]
+    key = [_seed(call), _epoch(call.origin[0], frame[1]), call.indices() or _position(call.origin)]
+    for node, _, ordinal in call.named_frames():
+        key += node.name, ordinal
+    generator = stable_generator(*key)
+    # Holding the frame keeps its id from being used again.
+    generators[id(frame)] = (frame, generator)
+    return generator
+
+
+def _seed(call: Call) -> int:
+    for node, _, _ in reversed(call.frames):
+        seed: object = node.stage.seed
+        if seed is None:
+            continue
+        if type(seed) is int or isinstance(seed := plain(seed), int):
+            return seed
+        raise ConfigError(f"The seed of {node.name} must be a whole number or None, not {seed!r}.")
+    scratch = call.scratch
+    if scratch.root_key is None:
+        item = call.origin[0]
+        torch = sys.modules.get("torch") if samples_in(item) or is_tensor(item) else None
+        scratch.root_key = int(torch.randint(2**62, (), device="cpu")) if torch else random.getrandbits(62)
+    return scratch.root_key
+
+
+def _epoch(entered: object, current: object) -> object:
+    if type(entered) is dict and type(epoch := entered.get("epoch", 0)) is int:
+        return epoch
+    for sample in samples_in(entered) or samples_in(current):
+        return plain(sample.get("epoch", 0))
+    return 0
+
+
+def _position(origin: Origin) -> tuple[object, ...]:
+    _, position, batch = origin
+    return ("at", position, batch and (indices_of(batch[0]) or _position(batch)))

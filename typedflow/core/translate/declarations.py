@@ -1,0 +1,108 @@
+"""What a stage class declares: in its type parameters, in its markers, or else in its method."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, Literal, get_args, get_origin
+
+from typedflow.core.translate.to_schema import resolved
+from typedflow.schema.effects import Const, Default, Effect, Resamples
+from typedflow.schema.effects.base import Argument, Declaration
+from typedflow.schema.errors import InvalidTypeSignatureError
+
+UNDECLARED: Any = inspect.Parameter.empty
+
+
+def type_arguments(stage: object, base: type) -> tuple[Any, ...]:
+    """The arguments that a stage gives a generic base; none if some class on the way gives none."""
+    alias = stage.__dict__.get("__orig_class__")
+    return _arguments(alias or type(stage), base, outermost=True)
+
+
+def _arguments(alias: Any, base: type, outermost: bool = False) -> tuple[Any, ...]:
+    cls, args = get_origin(alias) or alias, get_args(alias)
+    if cls is base:
+        return args
+    parameters = getattr(cls, "__parameters__", ())
+    if parameters and not args and not outermost:
+        return ()
+    values = dict(zip(parameters, args, strict=False))
+    for parent in cls.__dict__.get("__orig_bases__", cls.__bases__):
+        origin = get_origin(parent) or parent
+        if origin is not Generic and isinstance(origin, type) and base in origin.__mro__:
+            given: Any = resolved(parent, cls.__module__)
+            if origin is not given and given.__parameters__ and values:
+                given = given[tuple(values.get(each, each) for each in given.__parameters__)]
+            if found := _arguments(given, base):
+                return found
+    return ()
+
+
+def function_hints(
+    function: Callable[..., object], local_names: Mapping[str, Any] | None = None
+) -> tuple[Any, Any]:
+    """The annotations of a function's or bound method's first parameter and of its result."""
+    signature = inspect.signature(function)
+    first = next((each.annotation for each in signature.parameters.values()), UNDECLARED)
+    module = getattr(function, "__module__", "")
+    return resolved(first, module, local_names), resolved(signature.return_annotation, module, local_names)
+
+
+def element_of(container: object) -> Any:
+    """`X` for `list[X]` or `Sequence[X]`."""
+    return next(iter(get_args(container)), Any)
+
+
+def literal_names(hint: object) -> tuple[str, ...]:
+    """The strings of `Literal["a", "b"]`, or of a union of such."""
+    if get_origin(hint) is Literal:
+        return get_args(hint)
+    return tuple(name for member in get_args(hint) for name in literal_names(member))
+
+
+def resampled_axes(stage: object) -> frozenset[str]:
+    markers = type_arguments(stage, Resamples) if isinstance(stage, Resamples) else ()
+    return frozenset(name for marker in markers for name in literal_names(marker))
+
+
+def declared_effects(stage: object, base: type) -> tuple[Effect, ...]:
+    """The effects in a stage's marker base, filled from the attributes named like its parameters."""
+    owner = type(stage).__name__
+
+    def value_of(parameter: str, default: object) -> object:
+        if not hasattr(stage, parameter):
+            raise InvalidTypeSignatureError(
+                f"{owner} declares an effect on `{parameter}`, so it must keep self.{parameter}."
+            )
+        return getattr(stage, parameter)
+
+    return tuple(declaration.bind(value_of) for declaration in _declarations(type(stage), base))
+
+
+def _declarations(cls: type, base: type) -> list[Declaration]:
+    declarations = []
+    for marker in _arguments(cls, base):
+        kind = get_origin(marker)
+        if not (isinstance(kind, type) and issubclass(kind, Effect)):
+            raise InvalidTypeSignatureError(
+                f"{cls.__name__}: {marker} is not a key effect with its arguments."
+            )
+        declarations.append(Declaration(kind, tuple(_argument(cls, each) for each in get_args(marker))))
+    return declarations
+
+
+def _argument(cls: type, hint: object) -> Argument:
+    origin, args = get_origin(hint), get_args(hint)
+    if origin is Const:
+        return Argument(None, _value(args[0]))
+    if origin is Default:
+        return Argument(_value(args[0]), _value(args[1]))
+    if origin is Literal and len(args) == 1 and isinstance(args[0], str):
+        return Argument(args[0])
+    raise InvalidTypeSignatureError(
+        f'{cls.__name__}: an effect takes Literal["parameter"], Default[...] or Const[...], not {hint}.'
+    )
+
+
+def _value(hint: object) -> Any:
+    values = get_args(hint) if get_origin(hint) is Literal else (None,)
+    return values[0] if len(values) == 1 else values

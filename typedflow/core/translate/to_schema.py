@@ -1,0 +1,288 @@
+"""Run-time annotations and classes, translated into the schema."""
+
+import collections.abc
+import importlib
+import numbers
+import sys
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from types import NoneType
+from typing import Annotated, Any, ForwardRef, Literal, NewType, TypeVar, get_args, get_origin
+
+import typing_extensions
+
+from typedflow.schema import dtypes, nodes
+from typedflow.schema.axes import Axis, parse_shape
+from typedflow.schema.errors import InvalidTypeSignatureError, LimitError
+from typedflow.schema.nodes import (
+    MAX_NESTING,
+    MAX_TYPE_PARTS,
+    Array,
+    Class,
+    Constant,
+    IndexInto,
+    Instance,
+    Record,
+    Schema,
+    Tuple,
+    Union,
+    Unknown,
+    Variable,
+)
+from typedflow.schema.wording import quoted
+
+_ABSTRACT = (collections.abc.Sequence, collections.abc.Mapping)
+# NumPy's scalars stand in for Python's, as an int does for a float.
+_NUMBERS: dict[type, tuple[type, ...]] = {
+    int: (int, numbers.Integral),
+    float: (float, numbers.Real),
+    complex: (complex, numbers.Complex),
+}
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def class_of(cls: type) -> Class:
+    return _class_of(cls)
+
+
+@lru_cache(maxsize=1024)
+def _class_of(cls: type) -> Class:
+    name = _full_name(cls)
+    bases = [*cls.__mro__, *(base for base in _ABSTRACT if issubclass(cls, base))]
+    structural = bool(getattr(cls, "_is_protocol", False))
+    return nodes.ARRAYS.get(name) or Class(name, frozenset(map(_full_name, bases)), structural, cls)
+
+
+def python_class(cls: Class) -> type | None:
+    """The class itself; None for a NewType, which has none."""
+    if cls.handle is not None or cls.name == nodes.NONE:
+        return cls.handle or NoneType
+    module, _, name = cls.name.rpartition(".")
+    found = getattr(
+        importlib.import_module(module) if cls.name in nodes.ARRAYS else sys.modules.get(module), name, None
+    )
+    return found if isinstance(found, type) else None
+
+
+def admitted_classes(schema: Schema) -> tuple[type, ...]:
+    """Classes for `isinstance`, one of which every value of the schema has."""
+    match schema:
+        case Record():
+            return (dict, collections.abc.Mapping)
+        case Tuple():
+            return (tuple,)
+        case Constant():
+            return admitted_classes(schema.fallback)
+        case Variable():
+            return admitted_classes(schema.bound)
+        case Union():
+            return tuple(cls for member in schema.members for cls in admitted_classes(member))
+        case Instance() | Array() if not schema.cls.structural and (cls := python_class(schema.cls)):
+            return _NUMBERS.get(cls, (cls,))
+    return (object,)
+
+
+_ALIASES = (
+    typing_extensions.TypeAliasType,
+    getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType),
+)
+_QUALIFIERS = (typing.Required, typing.NotRequired, typing_extensions.ReadOnly, typing.Final)
+
+
+@dataclass(frozen=True)
+class Indexes:
+    """Says which axis an integer tensor points into: `Annotated[Int64[Tensor, "k"], Indexes("n")]`."""
+
+    axis: str
+
+
+def schema_of(hint: object) -> Schema:
+    return _Translator().translate(hint, ())
+
+
+def signature_schema(signature: object, ports: bool = False) -> Schema:
+    """An annotation, or a dict from names to annotations, which may stand for named outputs."""
+    if isinstance(signature, Mapping):
+        return Record({key: schema_of(hint) for key, hint in signature.items()}, ports=ports, hint=signature)
+    return schema_of(signature)
+
+
+def require_signature(signature: object, role: str) -> None:
+    named = signature if isinstance(signature, Mapping) else {"": signature}
+    for key, hint in named.items():
+        if not isinstance(key, str) or not _is_annotation(hint):
+            raise InvalidTypeSignatureError(
+                f"{role} must be a type annotation, or a dict from strings to annotations, not {signature!r}."
+            )
+
+
+def _is_annotation(hint: object) -> bool:
+    special = hint is None or hint is Any or hint is typing.Never or get_origin(hint) is not None
+    return special or isinstance(hint, (type, TypeVar, NewType, Record, *_ALIASES))
+
+
+def resolved(hint: object, module: str, local_names: Mapping[str, Any] | None = None) -> object:
+    """`hint` with the names in its strings looked up; as it is where one of them is not defined."""
+    holder = types.SimpleNamespace(__annotations__={"hint": hint})
+    # A dict of locals, even an empty one, keeps typing from caching a name across modules.
+    scopes = getattr(sys.modules.get(module), "__dict__", {}), dict(local_names or {})
+    try:
+        return typing.get_type_hints(holder, *scopes, include_extras=True)["hint"]
+    except (NameError, AttributeError, SyntaxError, TypeError):
+        return hint
+
+
+def bind_variables(schema: Schema, values: Mapping[str, Schema]) -> Schema:
+    if isinstance(schema, Variable):
+        return values.get(schema.name, schema)
+    return nodes.map_children(schema, lambda child: bind_variables(child, values))
+
+
+class _Translator:
+    def __init__(self) -> None:
+        self._parts = 0
+
+    def translate(self, hint: Any, within: tuple[object, ...]) -> Schema:
+        self._parts += 1
+        if len(within) > MAX_NESTING or self._parts > MAX_TYPE_PARTS:
+            raise LimitError(
+                f"A type may nest {MAX_NESTING} deep and have {MAX_TYPE_PARTS:,} parts. This one has more."
+            )
+        origin, args = get_origin(hint), get_args(hint)
+        named = origin or hint
+        if (isinstance(named, _ALIASES) or typing_extensions.is_typeddict(named)) and hint in within:
+            return Unknown(f"{named.__name__} is recursive")
+
+        def inner(part: object) -> Schema:
+            return self.translate(part, (*within, hint))
+
+        if origin is None:
+            return _plain(hint, inner)
+        if origin is Annotated:
+            return _annotated(self.translate(args[0], within), hint)
+        if origin in _QUALIFIERS:
+            return self.translate(args[0], within)
+        if origin in (typing.Union, types.UnionType):
+            return nodes.union(map(inner, args))
+        if origin is Literal:
+            return nodes.union(inner(None) if each is None else _constant(each) for each in args)
+        if isinstance(origin, _ALIASES) and _names_array(origin):
+            # A dtype is no schema, so it cannot be bound later. From NumPy 2.5, NDArray is such an alias.
+            value, given = origin.__value__, dict(zip(origin.__type_params__, args, strict=False))
+            return inner(value[tuple(given.get(each, Any) for each in value.__parameters__)])
+        if isinstance(origin, _ALIASES) or typing_extensions.is_typeddict(origin):
+            parameters = getattr(origin, "__type_params__", ()) or getattr(origin, "__parameters__", ())
+            values = {each.__name__: inner(arg) for each, arg in zip(parameters, args, strict=False)}
+            return bind_variables(inner(origin), values)
+        return (
+            _generic(origin, hint, inner) if isinstance(origin, type) else Unknown(f"{hint} is not supported")
+        )
+
+
+def _names_array(alias: Any) -> bool:
+    """Whether an alias passes a type argument on to an array class, perhaps through other aliases."""
+    for _ in range(MAX_NESTING):
+        value = alias.__value__
+        alias = get_origin(value) if getattr(value, "__parameters__", ()) else None
+        if not isinstance(alias, _ALIASES):
+            break
+    return isinstance(alias, type) and nodes.is_array_class(class_of(alias))
+
+
+def _plain(hint: Any, inner: Callable[[object], Schema]) -> Schema:
+    if isinstance(hint, Record):
+        return hint
+    if hint is Any:
+        return nodes.ANYTHING
+    if hint is typing.Never or hint is typing.NoReturn:
+        return nodes.Union(())
+    if isinstance(hint, TypeVar):
+        bounds = hint.__constraints__ or ([hint.__bound__] if hint.__bound__ else [Any])
+        return Variable(hint.__name__, nodes.union(map(inner, bounds)))
+    if isinstance(hint, _ALIASES):
+        return inner(resolved(hint.__value__, hint.__module__ or ""))
+    if isinstance(hint, NewType):
+        base = inner(hint.__supertype__)
+        if not isinstance(base, Instance):
+            return base
+        name = f"{hint.__module__}.{getattr(hint, '__qualname__', '')}"
+        return Instance(Class(name, base.cls.lineage | {base.cls.name}), base.args, hint)
+    if isinstance(hint, ForwardRef | str):
+        return Unknown(f"the annotation {quoted(getattr(hint, '__forward_arg__', hint))} cannot be resolved")
+    if typing_extensions.is_typeddict(hint):
+        return _record(hint, inner)
+    if hint is None or isinstance(hint, type):
+        return _shaped(hint) or _instance(hint or types.NoneType, hint)
+    return Unknown(f"{hint!r} is not a type")
+
+
+def _instance(cls: type, hint: object) -> Instance | Array:
+    found = class_of(cls)
+    return Array(found, hint=hint) if nodes.is_array_class(found) else Instance(found, hint=hint)
+
+
+def _constant(value: object) -> Constant:
+    return Constant(value, Instance(class_of(type(value)), hint=type(value)))
+
+
+def _annotated(schema: Schema, hint: object) -> Schema:
+    for note in get_args(hint)[1:]:
+        if isinstance(note, Indexes) and isinstance(schema, Array):
+            schema = replace(schema, index=IndexInto(Axis(note.axis)))
+    return replace(schema, hint=hint) if isinstance(schema, Array | Instance) else schema
+
+
+def _generic(origin: type, hint: object, inner: Callable[[object], Schema]) -> Schema:
+    args, schema = get_args(hint), _instance(origin, hint)
+    if isinstance(schema, Array):
+        scalars = get_args(args[1]) if len(args) == 2 else ()
+        return replace(schema, dtypes=_numpy_dtypes(scalars[0]) if scalars else None)
+    if origin is tuple and hint is not typing.Tuple and ... not in args:  # noqa: UP006
+        return Tuple(tuple(map(inner, args)))
+    if origin is type or origin.__name__ == "Callable":
+        return schema
+    return replace(schema, args=tuple(inner(arg) for arg in args if arg is not ...))
+
+
+def _numpy_dtypes(scalar: object) -> dtypes.DTypes | None:
+    return dtypes.of_numpy_scalar(getattr(get_origin(scalar) or scalar, "__name__", ""))
+
+
+def _shaped(hint: Any) -> Array | None:
+    jaxtyping = sys.modules.get("jaxtyping")
+    if hint is None or jaxtyping is None or not issubclass(hint, jaxtyping.AbstractArray):
+        return None
+    names = hint.dtypes if isinstance(hint.dtypes, tuple) else None
+    exact = names is not None and all(isinstance(name, str) for name in names)
+    admitted = frozenset(name.rstrip("_") for name in names or ()) if exact else None
+    cls = class_of(object if hint.array_type is Any else hint.array_type)
+    return Array(cls, admitted, parse_shape(hint.dim_str), hint=hint)
+
+
+def _record(hint: Any, inner: Callable[[object], Schema]) -> Record:
+    hints = {key: resolved(value, hint.__module__) for key, value in hint.__annotations__.items()}
+    optional = frozenset(
+        key for key, value in hints.items() if _is_optional(value, key in hint.__optional_keys__)
+    )
+    return Record(
+        {key: inner(value) for key, value in hints.items()}, optional, name=hint.__name__, hint=hint
+    )
+
+
+def _is_optional(hint: object, by_default: bool) -> bool:
+    # Under postponed evaluation, `__optional_keys__` knows nothing of Required and NotRequired.
+    if isinstance(hint, ForwardRef):
+        return "NotRequired[" in hint.__forward_arg__ or (
+            by_default and "Required[" not in hint.__forward_arg__
+        )
+    while (origin := get_origin(hint)) is Annotated or origin in _QUALIFIERS:
+        if origin in (typing.Required, typing.NotRequired):
+            return origin is typing.NotRequired
+        hint = get_args(hint)[0]
+    return by_default

@@ -1,0 +1,1 @@
+"""A stage's trace and the types on its edges, as text, DOT, Mermaid and SVG."""

@@ -1,0 +1,170 @@
+"""A stage as boxes, clusters and arrows, which each picture format then spells out."""
+
+import itertools
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from typedflow.core.stage import Stage
+from typedflow.pictures.labels import Label, label_of
+from typedflow.pictures.traces import Traced, traced
+from typedflow.schema.composites import Batches
+from typedflow.schema.edges import INPUT
+from typedflow.schema.graph import Graph
+from typedflow.schema.nodes import Schema
+from typedflow.schema.wires import Entry, Port, Source
+
+_REASONS_SHOWN = 2
+_REASON_WIDTH = 56
+
+
+@dataclass(frozen=True)
+class Box:
+    # Names are any text, so no format is given them as identifiers.
+    id: str
+    name: str
+    # An input, an output or a meeting point, as opposed to a stage.
+    terminal: bool = False
+
+
+@dataclass
+class Cluster:
+    id: str
+    name: str
+    members: list["Box | Cluster"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Arrow:
+    tail: Box
+    head: Box
+    # The output that it leaves by and the input that it fills, where they have names.
+    ports: str
+    label: Label
+    # Why it is unverified, in lines; none if it is verified.
+    warning: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Diagram:
+    root: Cluster
+    arrows: list[Arrow]
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """An arrow that has no head yet."""
+
+    tail: Box
+    schema: Schema | None
+    before: Schema | None = None
+    port: str | None = None
+    fills: str | None = None
+    unverified: tuple[str, ...] = ()
+
+
+# Several streams are the ports of a fork, the entries of a dict dependency or the parts of a batch.
+_Flow: TypeAlias = list[_Stream]
+
+
+def diagram_of(stage: Stage[Any, Any]) -> Diagram:
+    drawing, top, root = _Drawing(), Cluster("pipeline", stage.name), traced(stage)
+    if isinstance(root.contract, Graph):
+        drawing.graph(root, root.contract, [], top)
+    else:
+        entering = [_Stream(drawing.box(INPUT, [], top, terminal=True), root.contract.takes)]
+        leaving = [
+            replace(stream, before=None, unverified=root.unverified)
+            for stream in drawing.contents(root, entering, top)
+        ]
+        if root.ports is None:
+            drawing.box("output", leaving, top, terminal=True)
+        else:
+            for stream in leaving:
+                drawing.box(stream.port or "", [replace(stream, port=None)], top, terminal=True)
+    return Diagram(top, drawing.arrows)
+
+
+class _Drawing:
+    def __init__(self) -> None:
+        self.arrows: list[Arrow] = []
+        self._numbers = itertools.count()
+
+    def box(self, name: str, flow: _Flow, parent: Cluster, terminal: bool = False) -> Box:
+        box = Box(f"n{next(self._numbers)}", name, terminal)
+        parent.members.append(box)
+        self.arrows += [_arrow(stream, box) for stream in flow]
+        return box
+
+    def stage(self, stage: Traced, flow: _Flow, parent: Cluster) -> _Flow:
+        flow = [replace(stream, unverified=(*stream.unverified, *stage.unverified)) for stream in flow]
+        if not stage.contract.composite:
+            return self.contents(stage, flow, parent)
+        cluster = Cluster(f"cluster{next(self._numbers)}", stage.edge.target)
+        parent.members.append(cluster)
+        return self.contents(stage, flow, cluster)
+
+    def contents(self, stage: Traced, flow: _Flow, parent: Cluster) -> _Flow:
+        contract, edge = stage
+        if isinstance(contract, Graph):
+            return self.graph(stage, contract, flow, parent)
+        if isinstance(contract, Batches):
+            return self._batches(stage, contract, flow, parent)
+        if contract.composite:
+            return self._in_turn(stage.children().values(), flow, parent)
+        box = self.box(edge.target, flow, parent)
+        if stage.ports is None:
+            return [_Stream(box, edge.output, edge.produced)]
+        return [_Stream(box, schema, port=port) for port, schema in stage.ports.items()]
+
+    def graph(self, stage: Traced, graph: Graph, flow: _Flow, parent: Cluster) -> _Flow:
+        entry = self.box(INPUT, flow, parent, terminal=True)
+        flows: dict[Source, _Flow] = {}
+
+        def leaving(source: Source) -> _Flow:
+            return [_Stream(entry, source.schema)] if isinstance(source, Entry) else flows[source]
+
+        for step, child in stage.children().items():
+            feed = graph.feeds[step]
+            if isinstance(feed, dict):
+                fed = [replace(each, fills=key) for key, source in feed.items() for each in leaving(source)]
+            else:
+                fed = leaving(feed)
+            flows[step] = self.stage(child, fed, parent)
+            flows |= {Port(step, each.port): [each] for each in flows[step] if each.port is not None}
+        outputs: _Flow = []
+        for name, schema in (stage.ports or {}).items():
+            whole = [replace(stream, before=None) for stream in leaving(graph.outputs[name])]
+            outputs.append(_Stream(self.box(name, whole, parent, terminal=True), schema, port=name))
+        return outputs
+
+    def _in_turn(self, stages: Iterable[Traced], flow: _Flow, parent: Cluster) -> _Flow:
+        for stage in stages:
+            flow = self.stage(stage, flow, parent)
+        return flow
+
+    def _batches(self, stage: Traced, lists: Batches, flow: _Flow, parent: Cluster) -> _Flow:
+        children = stage.children()
+        flow = self._in_turn((children[step] for step in lists.sample_steps), flow, parent)
+        if len(lists.collators) > 1:
+            # All collators get the same samples, so their type is written once.
+            flow = [_Stream(self.box("samples", flow, parent, terminal=True), None)]
+        parts = [part for step in lists.collators for part in self.stage(children[step], flow, parent)]
+        return self._in_turn((children[step] for step in lists.batch_steps), parts, parent)
+
+
+def _arrow(stream: _Stream, head: Box) -> Arrow:
+    fills = [] if stream.fills in (None, stream.port) else [f"as {stream.fills}"]
+    ports = " ".join(fills if stream.port is None else [stream.port, *fills])
+    label = Label() if stream.schema is None else label_of(stream.schema, stream.before)
+    return Arrow(stream.tail, head, ports, label, _warning(list(dict.fromkeys(stream.unverified))))
+
+
+def _warning(unverified: list[str]) -> tuple[str, ...]:
+    if not unverified:
+        return ()
+    more = [f"and {len(unverified) - _REASONS_SHOWN} more"] * (len(unverified) > _REASONS_SHOWN)
+    return tuple(
+        textwrap.wrap("unverified: " + "; ".join([*unverified[:_REASONS_SHOWN], *more]), _REASON_WIDTH)
+    )

@@ -1,0 +1,86 @@
+"""A stage as indented text: what `print` shows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from typedflow.core.chain import Composite
+from typedflow.core.stage import Stage
+from typedflow.pictures.labels import Label, label_of, printable
+from typedflow.pictures.traces import Traced, traced
+from typedflow.schema.composites import Batches, Sequential
+from typedflow.schema.errors import TypedflowError
+from typedflow.schema.graph import Graph
+from typedflow.schema.wires import name_of
+from typedflow.schema.wording import quoted
+
+
+def representation(stage: Stage[Any, Any]) -> str:
+    """The outline of a composite; any other stage by name, as a debugger may ask before it is complete."""
+    if isinstance(stage, Composite):
+        return outline(stage)
+    kind = type(stage).__name__
+    return f"<{kind}>" if stage.name == kind else f"<{kind} {quoted(stage.name)}>"
+
+
+def outline(stage: Stage[Any, Any]) -> str:
+    try:
+        root = traced(stage)
+    except (TypedflowError, AttributeError) as error:
+        return f"<{printable(stage.name)}, which does not build: {error}>"
+    body = [*_entry("input", label_of(root.contract.takes)), *_inside(root), *_outputs(root)]
+    return "\n".join(map(printable, [stage.name, *_indented(body)]))
+
+
+def _outputs(root: Traced) -> Iterator[str]:
+    if root.ports is None:
+        yield from _entry("output", label_of(root.edge.output), unverified=root.unverified)
+    else:
+        yield from _ports(root)
+
+
+def _ports(stage: Traced) -> Iterator[str]:
+    sources = stage.contract.outputs if isinstance(stage.contract, Graph) else {}
+    for port, schema in (stage.ports or {}).items():
+        source = name_of(sources[port]) if port in sources else ""
+        yield from _entry(f"output {quoted(port)}", label_of(schema), source)
+
+
+def _inside(composite: Traced) -> Iterator[str]:
+    contract, children = composite.contract, composite.children()
+    if isinstance(contract, Batches):
+        lists = {
+            "sample processors": contract.sample_steps,
+            "collators": contract.collators,
+            "batch processors": contract.batch_steps,
+        }
+        for heading, steps in lists.items():
+            if steps:
+                yield heading
+                yield from _indented(line for step in steps for line in _stage(children[step]))
+        return
+    for step, child in children.items():
+        feed = name_of(contract.feeds[step]) if isinstance(contract, Graph) else ""
+        yield from _stage(child, feed)
+
+
+def _stage(stage: Traced, source: str = "") -> Iterator[str]:
+    contract, edge = stage
+    single = not contract.composite and stage.ports is None
+    label = label_of(edge.output, edge.produced) if single else Label()
+    yield from _entry(edge.target, label, source, stage.unverified)
+    yield from _indented(_inside(stage))
+    # The last stage of a chain has shown the chain's outputs.
+    if not isinstance(contract, Sequential):
+        yield from _indented(_ports(stage))
+
+
+def _entry(name: str, label: Label, source: str = "", unverified: Iterable[str] = ()) -> Iterator[str]:
+    yield name + f": {label.title}" * bool(label.title) + f"  <- {source}" * bool(source)
+    width = max((len(row.key) for row in label.rows), default=0)
+    warnings = [f"? unverified: {reason}" for reason in unverified]
+    rows = [f"{row.change.value:1} {row.key:{width}}  {row.type}".rstrip() for row in label.rows]
+    yield from _indented([*warnings, *rows, *[f"  ({label.remark})"] * bool(label.remark)])
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (f"  {line}" for line in lines)

@@ -1,0 +1,52 @@
+"""Paths as users give them, files that appear whole or not at all, and files that only stand for data."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, it takes `~draft.yaml` for the file name that it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+@contextmanager
+def atomic_path(target: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `target`, which replaces `target` if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # The suffix stays, because VTK and Matplotlib choose the format by it.
+    partial = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.errno is not None and error.filename in (None, str(partial)):
+            error.filename = str(target)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    with atomic_path(target) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+HEAD_BYTES = 64
+
+
+def placeholder_fault(head: bytes) -> str | None:
+    """What is wrong with a file whose first `HEAD_BYTES` are `head`, or None if it may hold data."""
+    if not head:
+        return "the file is empty. Write or copy it again."
+    if is_lfs_pointer(head):
+        return "the file is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
+    return None
+
+
+def is_lfs_pointer(head: bytes) -> bool:
+    return head.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs")
