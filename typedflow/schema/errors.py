@@ -1,5 +1,20 @@
 """Every error that typedflow raises. Each holds only plain data, so it survives pickling."""
 
+import sys
+import warnings
+
+
+class TypedflowWarning(UserWarning):
+    """Something is probably a mistake, and the program goes on."""
+
+
+def warn(message: str) -> None:
+    """Warn at the nearest line of the user's own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "typedflow":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TypedflowWarning, stacklevel=level)
+
 
 class TypedflowError(Exception):
     """The base of all typedflow errors."""
