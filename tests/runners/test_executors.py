@@ -65,8 +65,8 @@ def test_a_failing_item_is_named_and_keeps_its_class(executor):
     assert caught.value.__notes__ == ["While working on case 3."]
 
 
-def test_an_exception_that_cannot_be_unpickled_is_no_death():
-    with open_executor(1) as pool, pytest.raises(TypedflowError, match="TwoPartError: left and right"):
+def test_an_exception_that_cannot_be_unpickled_keeps_its_class():
+    with open_executor(1) as pool, pytest.raises(jobs.TwoPartError, match="left and right"):
         list(ordered_map(jobs.fail_unpicklably, [0], executor=pool))
 
 

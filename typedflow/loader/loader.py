@@ -12,13 +12,14 @@ from typing_extensions import TypeVar
 
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
-from typedflow.loader.arguments import collating, given_place, indexable, start_method, whole_number
-from typedflow.loader.making import Maker, WorkerMaker
+from typedflow.loader.arguments import collating, indexable, start_method
+from typedflow.loader.batches import Batches, WorkerBatches
 from typedflow.loader.plan import Plan, Task
-from typedflow.loader.ranks import agree, place_in_group
+from typedflow.loader.ranks import agree, given_place, place_in_group
 from typedflow.loader.state import Cursor, restored, stored
 from typedflow.schema.errors import ConfigError, TypedflowError
-from typedflow.support.transport import Failure
+from typedflow.support.numbers import whole_number
+from typedflow.support.transport import received
 
 Sample = TypeVar("Sample")
 Item = TypeVar("Item", covariant=True)
@@ -102,8 +103,8 @@ class Loader(Generic[Batch]):
             "worker_init_fn": worker_init_fn,
             "timeout": timeout,
         }
-        self._batches: DataLoader[object] = DataLoader(
-            (WorkerMaker if num_workers else Maker)(dataset, self._pipeline),
+        self._torch_loader: DataLoader[object] = DataLoader(
+            (WorkerBatches if num_workers else Batches)(dataset, self._pipeline),
             batch_size=None,
             sampler=self._tasks,
             collate_fn=_as_it_is,
@@ -138,16 +139,15 @@ class Loader(Generic[Batch]):
     def __iter__(self) -> Iterator[Batch]:
         cursor = self._begin_pass()
         this_pass = self._passes
-        batches = iter(self._batches)
+        batches = iter(self._torch_loader)
         try:
-            for made in batches:
-                if isinstance(made, Failure):
-                    raise made.error()
+            for sent in batches:
+                loaded = received(sent)
                 cursor.batch += 1
-                if made.stats and this_pass == self._passes:
-                    self._stats = merge_statistics([*self._stats, *made.stats])
-                yield made.batch
-                if this_pass != self._passes and self._batches.persistent_workers:
+                if loaded.stats and this_pass == self._passes:
+                    self._stats = merge_statistics([*self._stats, *loaded.stats])
+                yield loaded.batch
+                if this_pass != self._passes and self._torch_loader.persistent_workers:
                     raise TypedflowError(
                         "A newer pass has taken over this loader's persistent workers. "
                         "Use a second Loader for two passes at once."
@@ -226,5 +226,5 @@ class _Tasks:
         return self.make()
 
 
-def _as_it_is(made: Any) -> Any:
-    return made
+def _as_it_is(loaded: Any) -> Any:
+    return loaded

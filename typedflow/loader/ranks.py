@@ -6,6 +6,19 @@ from typing import Any
 from torch import distributed
 
 from typedflow.schema.errors import ConfigError
+from typedflow.support.numbers import whole_number
+
+
+def given_place(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+    if rank is None and world_size is None:
+        return None
+    if world_size is None or (rank is None and world_size != 1):
+        raise ConfigError("Give both rank and world_size, or neither to take the process group's.")
+    size = whole_number("world_size", world_size, 1)
+    place = whole_number("rank", rank or 0)
+    if place >= size:
+        raise ConfigError(f"There is no rank {place} in a world of size {size}: ranks count from 0.")
+    return place, size
 
 
 def place_in_group() -> tuple[int, int]:

@@ -55,7 +55,7 @@ def melody_pipeline(
     )
 
 
-class Source(NamedTuple):
+class Piece(NamedTuple):
     """One input. It carries its bytes, so that a cluster's workers need no shared folder."""
 
     label: str
@@ -63,7 +63,7 @@ class Source(NamedTuple):
     is_midi: bool = True
 
 
-def find_sources(path: Path) -> tuple[Iterator[Source], int | None]:
+def find_sources(path: Path) -> tuple[Iterator[Piece], int | None]:
     """The inputs in a folder of MIDI files, one MIDI file or a TFRecord, and their number where known."""
     if not path.exists():
         raise DataError(f"{path} does not exist. Give a folder of MIDI files or a TFRecord of NoteSequences.")
@@ -71,23 +71,23 @@ def find_sources(path: Path) -> tuple[Iterator[Source], int | None]:
         files = list(find_files(path, MIDI_ENDINGS))
         if not files:
             raise DataError(f"{path} holds no MIDI files: no name ends in {', '.join(MIDI_ENDINGS)}.")
-        return (_midi_source(file, file.relative_to(path).as_posix()) for file in files), len(files)
+        return (_midi_piece(file, file.relative_to(path).as_posix()) for file in files), len(files)
     if path.name.lower().endswith(MIDI_ENDINGS):
-        return iter([_midi_source(path, path.name)]), 1
-    return _record_sources(path), None
+        return iter([_midi_piece(path, path.name)]), 1
+    return _recorded_pieces(path), None
 
 
-def _midi_source(file: Path, name: str) -> Source:
+def _midi_piece(file: Path, name: str) -> Piece:
     try:
-        return Source(quoted(name), read_file(file, MAX_MIDI_BYTES + 1))
+        return Piece(quoted(name), read_file(file, MAX_MIDI_BYTES + 1))
     except DataError as error:
-        return Source(quoted(name), error)
+        return Piece(quoted(name), error)
 
 
-def _record_sources(path: Path) -> Iterator[Source]:
+def _recorded_pieces(path: Path) -> Iterator[Piece]:
     index = -1
     for index, record in enumerate(read_tfrecord(path)):
-        yield Source(f"record {index} of {quoted(path.name)}", record, is_midi=False)
+        yield Piece(f"record {index} of {quoted(path.name)}", record, is_midi=False)
     if index < 0:
         raise DataError(f"{path} is empty: it holds no records.")
 
@@ -111,7 +111,7 @@ class _Outcome(NamedTuple):
 
 def write_melodies(
     pipeline: Stage[NoteSequence, object],
-    sources: Iterable[Source],
+    pieces: Iterable[Piece],
     folder: Path,
     *,
     complain: Callable[[str], None],
@@ -121,7 +121,7 @@ def write_melodies(
     paths = dataset_paths(pipeline.output_type_as_dict, folder)
     summary = Summary(paths, dict.fromkeys(paths, 0))
     job = partial(_convert, pipeline, current_modes())
-    outcomes = ordered_map(job, enumerate(sources), executor=executor, describe=lambda at: at[1].label)
+    outcomes = ordered_map(job, enumerate(pieces), executor=executor, describe=lambda at: at[1].label)
     with writing_datasets(paths) as append, closing(outcomes):
         for label, processed, complaint in outcomes:
             summary.inputs += 1
@@ -144,13 +144,13 @@ def write_melodies(
     return summary
 
 
-def _convert(pipeline: Stage[NoteSequence, object], modes: Modes, placed: tuple[int, Source]) -> _Outcome:
-    position, source = placed
+def _convert(pipeline: Stage[NoteSequence, object], modes: Modes, placed: tuple[int, Piece]) -> _Outcome:
+    position, piece = placed
     try:
-        sequence = _parse(source)
+        sequence = _parse(piece)
     except (DataError, LimitError) as error:
-        return _Outcome(source.label, None, f"unreadable. {error}")
-    label = f"{source.label} ({quoted(sequence.filename)})" if sequence.filename else source.label
+        return _Outcome(piece.label, None, f"unreadable. {error}")
+    label = f"{piece.label} ({quoted(sequence.filename)})" if sequence.filename else piece.label
     processed = process_to_records(pipeline, None, modes, (position, sequence))
     if any(processed.outputs.values()):
         return _Outcome(label, processed, None)
@@ -158,13 +158,13 @@ def _convert(pipeline: Stage[NoteSequence, object], modes: Modes, placed: tuple[
     return _Outcome(label, processed, f"no melody: {reasons if sequence.notes else 'it has no notes'}.")
 
 
-def _parse(source: Source) -> NoteSequence:
-    if isinstance(source.content, DataError):
-        raise source.content
-    if source.is_midi:
-        return read_midi(source.content)
+def _parse(piece: Piece) -> NoteSequence:
+    if isinstance(piece.content, DataError):
+        raise piece.content
+    if piece.is_midi:
+        return read_midi(piece.content)
     try:
-        return NoteSequence.FromString(source.content)
+        return NoteSequence.FromString(piece.content)
     except DecodeError:
         raise DataError("The record is no NoteSequence.") from None
 

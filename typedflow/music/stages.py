@@ -1,7 +1,6 @@
 """The stages from a NoteSequence to training examples."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 from typedflow.core.kinds import Pipeline
 from typedflow.core.statistics import Counter, Histogram, Statistic
@@ -12,6 +11,7 @@ from typedflow.music.messages import NoteSequence, SequenceExample
 from typedflow.music.quantizing import QuantizedSequence, quantize
 from typedflow.music.timing import split_at_time_changes
 from typedflow.schema.errors import ConfigError
+from typedflow.support.numbers import whole_number
 
 
 class TimeChangeSplitter(Pipeline[NoteSequence, NoteSequence]):
@@ -26,8 +26,7 @@ class Quantizer(Pipeline[NoteSequence, QuantizedSequence]):
 
     def __init__(self, steps_per_quarter: int = 4, *, name: str | None = None) -> None:
         super().__init__(name=name)
-        _require_count(self.name, "steps_per_quarter", steps_per_quarter, least=1)
-        self.steps_per_quarter = steps_per_quarter
+        self.steps_per_quarter = whole_number(f"{self.name}: steps_per_quarter", steps_per_quarter, 1)
 
     def transform(self, item: NoteSequence) -> list[QuantizedSequence]:
         quantized = quantize(item, self.steps_per_quarter)
@@ -51,10 +50,10 @@ class MonophonicMelodyExtractor(Pipeline[QuantizedSequence, MonophonicMelody]):
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        _require_count(self.name, "min_bars", min_bars, least=0)
-        _require_count(self.name, "min_unique_pitches", min_unique_pitches, least=0)
+        min_bars = whole_number(f"{self.name}: min_bars", min_bars)
+        min_unique_pitches = whole_number(f"{self.name}: min_unique_pitches", min_unique_pitches)
         if max_steps is not None:
-            _require_count(self.name, "max_steps", max_steps, least=1)
+            max_steps = whole_number(f"{self.name}: max_steps", max_steps, 1)
         if not gap_bars > 0:
             raise ConfigError(f"{self.name}: gap_bars is {gap_bars!r}. Give a number above 0.")
         self.rules = MelodyRules(min_bars, max_steps, min_unique_pitches, gap_bars, ignore_polyphonic_notes)
@@ -92,8 +91,3 @@ class EncoderPipeline(Pipeline[MonophonicMelody, SequenceExample]):
 
     def transform(self, item: MonophonicMelody) -> list[SequenceExample]:
         return [self.encoding.encode(item)]
-
-
-def _require_count(stage: str, parameter: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ConfigError(f"{stage}: {parameter} is {value!r}. Give a whole number of at least {least}.")

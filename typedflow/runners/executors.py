@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
@@ -10,14 +11,14 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from typedflow.runners.workers import DaskWorkers, ExecutorWorkers, Pending, Workers
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
+from typedflow.support.transport import Failure, received
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from typedflow.runners.workers import Pending, Workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -75,9 +76,7 @@ def ordered_map(
             yield _naming(item, describe, partial(function, item))
         return
 
-    from typedflow.runners.workers import workers_of
-
-    with closing(workers_of(executor)) as workers, closing(_Window(workers, function, describe)) as window:
+    with closing(_workers_of(executor)) as workers, closing(_Window(workers, function, describe)) as window:
         for item in items:
             window.add(item)
             while len(window) >= IN_FLIGHT_PER_WORKER * workers.count():
@@ -86,9 +85,27 @@ def ordered_map(
             yield from window.take()
 
 
-def _naming(item: Item, describe: Callable[[Item], str], get_result: Callable[[], Result]) -> Result:
+def _workers_of(executor: Executor | Client) -> Workers:
+    # These load multiprocessing, which would slow `import typedflow`.
+    from concurrent.futures import ProcessPoolExecutor
+
+    from typedflow.runners.pools import ProcessWorkers
+
+    if isinstance(executor, Executor):
+        return (ProcessWorkers if isinstance(executor, ProcessPoolExecutor) else ExecutorWorkers)(executor)
+    # Whoever holds a client has imported Dask already.
+    if "distributed" in sys.modules and isinstance(executor, sys.modules["distributed"].Client):
+        return DaskWorkers(executor)
+    raise ConfigError(
+        f"The executor is a {type(executor).__name__}. Give a concurrent.futures.Executor or a Dask Client."
+    )
+
+
+def _naming(
+    item: Item, describe: Callable[[Item], str], get_result: Callable[[], Result | Failure]
+) -> Result:
     try:
-        return get_result()
+        return received(get_result())
     except Exception as error:
         error.add_note(f"While working on {describe(item)}.")
         raise
@@ -103,7 +120,7 @@ class _Window(Generic[Item, Result]):
         self._workers = workers
         self._function = function
         self._describe = describe
-        self._flying: deque[tuple[Item, Pending[Result]]] = deque()
+        self._flying: deque[tuple[Item, Pending[Result | Failure]]] = deque()
 
     def __len__(self) -> int:
         return len(self._flying)
@@ -128,10 +145,10 @@ class _Window(Generic[Item, Result]):
         for _, pending in self._flying:
             pending.cancel()
 
-    def _submit(self, item: Item) -> Pending[Result]:
+    def _submit(self, item: Item) -> Pending[Result | Failure]:
         return _naming(item, self._describe, lambda: self._workers.submit(partial(self._function, item)))
 
-    def _run_alone(self, item: Item) -> Pending[Result]:
+    def _run_alone(self, item: Item) -> Pending[Result | Failure]:
         for _ in range(self._workers.attempts):
             pending = self._submit(item)
             if not self._workers.was_lost(pending):

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -11,7 +10,8 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from typedflow.schema.errors import TypedflowError
+from typedflow.runners.workers import ExecutorWorkers, Pending
+from typedflow.support.transport import Failure
 
 Result = TypeVar("Result")
 
@@ -28,53 +28,55 @@ def local_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-def submit(pool: ProcessPoolExecutor, job: Callable[[], Result]) -> Future[Result]:
-    """Start a job. On a broken pool, its future has failed already."""
-    # Submitting may start a worker, which should not hear Ctrl-C before `_prepare_process` has run.
-    ours = _inside(pool)._initializer is _prepare_process
-    try:
-        if ours:
-            _hold_interrupts(True)
-        return pool.submit(_run_in_process, job)
-    except BrokenExecutor as error:
-        failed: Future[Result] = Future()
-        failed.set_exception(error)
-        return failed
-    finally:
-        if ours:
-            _hold_interrupts(False)
+class ProcessWorkers(ExecutorWorkers):
+    """One death breaks a process pool for good, so another takes its place."""
 
+    attempts = 3
+    # A pool has no public way to read its settings or its health.
+    _executor: Any
+    _replaced = False
 
-def was_lost(pool: ProcessPoolExecutor, future: Future[Any]) -> bool:
-    """Wait for a job, and tell whether a worker's death ended it."""
-    while not wait([future], _SECONDS_BETWEEN_LOOKS).done:
-        # A job that is submitted just as its pool breaks is never answered.
-        if _inside(pool)._broken:
-            return True
-        _end_half_sent_result(pool)
-    return isinstance(future.exception(), BrokenExecutor)
+    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
+        # Submitting may start a worker, which should not hear Ctrl-C before `_prepare_process` has run.
+        ours = self._executor._initializer is _prepare_process
+        future: Future[Result | Failure] = Future()
+        try:
+            if ours:
+                _hold_interrupts(True)
+            future = self._executor.submit(_run_in_process, job)
+        except BrokenExecutor as error:
+            future.set_exception(error)
+        finally:
+            if ours:
+                _hold_interrupts(False)
+        return future
 
+    def was_lost(self, pending: Pending[object]) -> bool:
+        assert isinstance(pending, Future)
+        while not wait([pending], _SECONDS_BETWEEN_LOOKS).done:
+            # A job that is submitted just as its pool breaks is never answered.
+            if self._executor._broken:
+                return True
+            self._end_half_sent_result()
+        return isinstance(pending.exception(), BrokenExecutor)
 
-def _end_half_sent_result(pool: ProcessPoolExecutor) -> None:
-    """A pool waits for ever on a worker that died while sending, unless every end of the pipe closes."""
-    processes = list((_inside(pool)._processes or {}).values())
-    if any(process.exitcode for process in processes):
-        for process in processes:
-            process.kill()
-        _inside(pool)._result_queue._writer.close()
+    def _end_half_sent_result(self) -> None:
+        """A pool waits for ever on a worker that died while sending, unless every end of the pipe closes."""
+        processes = list((self._executor._processes or {}).values())
+        if any(process.exitcode for process in processes):
+            for process in processes:
+                process.kill()
+            self._executor._result_queue._writer.close()
 
+    def recover(self) -> None:
+        old, self._replaced = self._executor, True
+        old.shutdown()
+        settings = old._max_workers, old._mp_context, old._initializer, old._initargs
+        self._executor = ProcessPoolExecutor(*settings, max_tasks_per_child=old._max_tasks_per_child)
 
-def successor(pool: ProcessPoolExecutor) -> ProcessPoolExecutor:
-    """A new pool with the settings of a broken one."""
-    pool.shutdown()
-    old = _inside(pool)
-    settings = old._max_workers, old._mp_context, old._initializer, old._initargs
-    return ProcessPoolExecutor(*settings, max_tasks_per_child=old._max_tasks_per_child)
-
-
-def _inside(pool: ProcessPoolExecutor) -> Any:
-    """A pool has no public way to read its settings or its health."""
-    return pool
+    def close(self) -> None:
+        if self._replaced:
+            self._executor.shutdown(cancel_futures=True)
 
 
 def _hold_interrupts(hold: bool) -> None:
@@ -109,7 +111,7 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _run_in_process(job: Callable[[], Result]) -> Result:
+def _run_in_process(job: Callable[[], Result]) -> Result | Failure:
     global _busy
     try:
         _busy = True
@@ -117,12 +119,7 @@ def _run_in_process(job: Callable[[], Result]) -> Result:
             raise KeyboardInterrupt
         return job()
     except Exception as error:
-        # An exception that cannot be unpickled breaks the pool, and would pass for a death.
-        try:
-            pickle.loads(pickle.dumps(error))
-        except Exception:
-            lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
-            raise TypedflowError("\n".join(lines)) from error
-        raise
+        # Raised, one that cannot be unpickled would break the pool, and pass for a death.
+        return Failure.of(error)
     finally:
         _busy = False

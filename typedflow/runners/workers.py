@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from typedflow.runners import pools
-from typedflow.schema.errors import ConfigError
+from typedflow.support.transport import Failure
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 
-MAX_ATTEMPTS = 3
 _SECONDS_BETWEEN_COUNTS = 1.0
 
 
@@ -40,7 +37,7 @@ class Workers(ABC):
     def count(self) -> int: ...
 
     @abstractmethod
-    def submit(self, job: Callable[[], Result]) -> Pending[Result]: ...
+    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]: ...
 
     def was_lost(self, pending: Pending[object]) -> bool:
         """Wait for a job, and tell whether a worker's death ended it."""
@@ -53,53 +50,18 @@ class Workers(ABC):
         """Stop whatever `recover` started."""
 
 
-def workers_of(executor: Executor | Client) -> Workers:
-    if isinstance(executor, ProcessPoolExecutor):
-        return _Processes(executor)
-    if isinstance(executor, Executor):
-        return _AnyExecutor(executor)
-    # Whoever holds a client has imported Dask already.
-    if "distributed" in sys.modules and isinstance(executor, sys.modules["distributed"].Client):
-        return _Cluster(executor)
-    raise ConfigError(
-        f"The executor is a {type(executor).__name__}. Give a concurrent.futures.Executor or a Dask Client."
-    )
-
-
-class _AnyExecutor(Workers):
+class ExecutorWorkers(Workers):
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
 
     def count(self) -> int:
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
-    def submit(self, job: Callable[[], Result]) -> Pending[Result]:
+    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
         return self._executor.submit(job)
 
 
-class _Processes(_AnyExecutor):
-    """One death breaks a process pool for good, so another takes its place."""
-
-    attempts = MAX_ATTEMPTS
-    _executor: ProcessPoolExecutor
-    _replaced = False
-
-    def submit(self, job: Callable[[], Result]) -> Pending[Result]:
-        return pools.submit(self._executor, job)
-
-    def was_lost(self, pending: Pending[object]) -> bool:
-        assert isinstance(pending, Future)
-        return pools.was_lost(self._executor, pending)
-
-    def recover(self) -> None:
-        self._executor, self._replaced = pools.successor(self._executor), True
-
-    def close(self) -> None:
-        if self._replaced:
-            self._executor.shutdown(cancel_futures=True)
-
-
-class _Cluster(Workers):
+class DaskWorkers(Workers):
     """Dask restarts workers and retries their tasks by itself, before it reports a death."""
 
     def __init__(self, client: Client) -> None:
@@ -114,7 +76,7 @@ class _Cluster(Workers):
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
         return self._threads
 
-    def submit(self, job: Callable[[], Result]) -> Pending[Result]:
+    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
         # The item stays inside the job: Dask would search an argument for tasks and keys.
         return _Fetched(self._client.submit(job, key=f"typedflow-{uuid.uuid4().hex}"))
 

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
 
@@ -13,6 +13,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import user_path
+from typedflow.support.numbers import as_whole_number
 
 _EXPECTED = {
     "bool_parsing": "true or false",
@@ -34,6 +35,8 @@ _EXPECTED = {
 
 class ConfigModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+    # Keys, at any depth, whose `${...}` may point into another program's config, and then stays as text.
+    _foreign_keys: ClassVar[tuple[str, ...]] = ("kind", "use_physics_features")
 
     def __init__(self, /, **values: object) -> None:
         with _as_config_error(type(self).__name__):
@@ -46,7 +49,7 @@ class ConfigModel(BaseModel):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a YAML file. Paths in it are relative to its folder."""
         file = user_path(path)
-        mapping = read_mapping(file)
+        mapping = read_mapping(file, cls._foreign_keys)
         with _as_config_error(str(file)):
             return super().model_validate(mapping, context={"folder": file.parent})
 
@@ -75,15 +78,15 @@ class ConfigModel(BaseModel):
     def _read_keys(cls, given: object, info: ValidationInfo) -> object:
         if not isinstance(given, Mapping):
             return given
-        return cls._standard_form({str(key): _entry(given, key) for key in given}, info)
+        return cls._standard_form({str(key): _entry(given, key, cls._foreign_keys) for key in given}, info)
 
 
-def _entry(mapping: Mapping[object, object], key: object) -> object:
+def _entry(mapping: Mapping[object, object], key: object, foreign_keys: Collection[str]) -> object:
     try:
         return mapping[key]
     except ValueError:
-        # Hydra's mappings resolve `${...}` on access, and a spec's pointer to the trainer may lead nowhere.
-        if key == "use_physics_features":
+        # Hydra's mappings resolve `${...}` on access.
+        if key in foreign_keys:
             return "${...}"
         raise
 
@@ -109,16 +112,11 @@ def forward_slashes(path: str) -> str:
     return path.replace("\\", "/")
 
 
-def whole_number(value: object) -> object:
-    """Let `1e6` pass for an integer, in quotes too, but not `true`."""
-    if isinstance(value, bool):
-        raise ValueError(f"expected a whole number, got {str(value).lower()}.")
-    if isinstance(value, str) and "e" in value.lower():
-        try:
-            return float(value)
-        except ValueError:
-            return value
-    return value
+def _whole_number(given: object) -> object:
+    if isinstance(given, bool):
+        raise ValueError(f"expected a whole number, got {str(given).lower()}.")
+    number = as_whole_number(given, written=True)
+    return given if number is None else number
 
 
 def one_or_many(value: object) -> object:
@@ -131,7 +129,7 @@ def empty_if_null(value: object) -> object:
     return {} if value is None else value
 
 
-Integer = Annotated[int, BeforeValidator(whole_number)]
+Integer = Annotated[int, BeforeValidator(_whole_number)]
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """The one reader of YAML files. It gives plain data, or a ConfigError that names the file and the cause."""
 
-import codecs
+import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import yaml
@@ -14,13 +15,6 @@ from typedflow.support.files import HEAD_BYTES, placeholder_fault, user_path, wr
 
 MAX_FILE_BYTES = 1 << 20
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _LINE_END = re.compile(r"\r\n?")
 # Text pasted from a web page has these. YAML would take them as part of a key, and so move it a level up.
 _NO_BREAK_SPACES = re.compile(
@@ -28,8 +22,13 @@ _NO_BREAK_SPACES = re.compile(
 )
 
 
-def read_mapping(path: str | os.PathLike[str]) -> dict[str, object]:
-    """The keys and values of a YAML file, with its aliases and `${...}` references filled in."""
+def read_mapping(
+    path: str | os.PathLike[str], foreign_keys: Collection[str] = ("kind", "use_physics_features")
+) -> dict[str, object]:
+    """The keys and values of a YAML file, with its aliases and `${...}` references filled in.
+
+    Under `foreign_keys`, a reference that leads out of the file stays as text.
+    """
     file = user_path(path)
     text = read_text(file)
     try:
@@ -38,7 +37,7 @@ def read_mapping(path: str | os.PathLike[str]) -> dict[str, object]:
             raise ConfigError("the file is empty, apart from comments. Write its keys.")
         if not isinstance(document, dict):
             raise ConfigError("expected `key: value` lines, with a space after each colon.")
-        return resolve_references(document)
+        return resolve_references(document, foreign_keys)
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
     except yaml.YAMLError as error:
@@ -57,7 +56,7 @@ def read_text(file: Path) -> str:
     if fault := placeholder_fault(content[:HEAD_BYTES]):
         raise ConfigError(f"{file}: {fault}")
     try:
-        text = _LINE_END.sub("\n", content.decode(_encoding(content)).lstrip("\ufeff"))
+        text = _LINE_END.sub("\n", content.decode(json.detect_encoding(content)).lstrip("\ufeff"))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
@@ -79,15 +78,6 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    if content[0] == 0:
-        return "utf-16-be"
-    return "utf-16-le" if content[1:2] == b"\0" else "utf-8"
 
 
 def _syntax_fault(error: yaml.YAMLError, text: str) -> str:

@@ -6,6 +6,7 @@ functions the process has registered.
 
 import os
 import re
+from collections.abc import Collection
 
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, quoted
@@ -13,8 +14,6 @@ from typedflow.specs.yaml_values import MAX_DEPTH, MAX_VALUES, TOO_MANY_VALUES
 
 MAX_CHARACTERS = 1 << 22
 
-# Noether's files point these keys at a trainer's config. They stay as text, for the model to drop or refuse.
-_MAY_STAY_UNRESOLVED = ("use_physics_features", "kind")
 _REFERENCE = re.compile(r"(\\?)\$\{([^${}]*)(\}?)")
 _ENVIRONMENT = re.compile(r"oc\.env:\s*(\w+)\s*(?:,(.*))?")
 
@@ -25,8 +24,8 @@ class _Unresolved(ConfigError):
     pass
 
 
-def resolve_references(document: dict[str, object]) -> dict[str, object]:
-    expander = _Expander(document)
+def resolve_references(document: dict[str, object], foreign_keys: Collection[str]) -> dict[str, object]:
+    expander = _Expander(document, foreign_keys)
     return {_unescaped(key): expander.expand(value, (key,), 1) for key, value in document.items()}
 
 
@@ -35,8 +34,9 @@ def _unescaped(key: str) -> str:
 
 
 class _Expander:
-    def __init__(self, document: dict[str, object]) -> None:
+    def __init__(self, document: dict[str, object], foreign_keys: Collection[str]) -> None:
         self._document = document
+        self._foreign_keys = foreign_keys
         self._values = 0
         self._characters = 0
 
@@ -60,7 +60,7 @@ class _Expander:
         try:
             return self._text(value, place, depth)
         except _Unresolved:
-            if place[-1] in _MAY_STAY_UNRESOLVED:
+            if place[-1] in self._foreign_keys:
                 return value
             raise
 

@@ -1,10 +1,12 @@
-"""Carrying an exception out of a worker whole. torch would rebuild it from the text of its traceback."""
+"""Carrying an exception out of a worker whole. Pickle alone fails on many, and torch sends only text."""
 
 import pickle
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+Result = TypeVar("Result")
 
 
 class WorkerTraceback(Exception):
@@ -21,10 +23,12 @@ class Failure:
         form = next(form for form in _forms(error) if _survives(form, error))
         return cls(pickle.dumps(form), "".join(traceback.format_exception(error)))
 
-    def error(self) -> Exception:
-        error: Exception = pickle.loads(self.pickled)
-        error.__cause__ = WorkerTraceback(f"\n{self.trace.rstrip()}")
-        return error
+
+def received(sent: Result | Failure) -> Result:
+    """What a worker's job returned; if it failed, its error is raised here."""
+    if isinstance(sent, Failure):
+        raise pickle.loads(sent.pickled) from WorkerTraceback(f"\n{sent.trace.rstrip()}")
+    return sent
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Making one batch, in this process or in a worker."""
+"""Reading and collating one batch, in this process or in a worker."""
 
 import copy
 import random
@@ -26,14 +26,14 @@ from typedflow.support.transport import Failure
 READING = "(reading)"
 
 
-class Made(NamedTuple):
+class BatchWithStats(NamedTuple):
     """A named tuple, because torch looks inside those for tensors to pin."""
 
     batch: Any
     stats: list[Statistic]
 
 
-class Maker(Dataset[object]):
+class Batches(Dataset[object]):
     """What the DataLoader takes for a data set: its keys are tasks, and its items whole batches."""
 
     def __init__(self, dataset: Any, pipeline: Stage[Any, Any]) -> None:
@@ -43,9 +43,9 @@ class Maker(Dataset[object]):
 
     def __getitem__(self, task: Task) -> object:
         with _global_generators_kept():
-            return self._make(task)
+            return self._load(task)
 
-    def _make(self, task: Task) -> Made:
+    def _load(self, task: Task) -> BatchWithStats:
         _seed_global_generators(task)
         started = time.perf_counter()
         samples = [
@@ -61,7 +61,7 @@ class Maker(Dataset[object]):
             self._name_cases(error, task.indices, samples)
             raise
         stats = self._pipeline.get_stats()
-        return Made(batch, [reading, *stats] if task.modes.profile else stats)
+        return BatchWithStats(batch, [reading, *stats] if task.modes.profile else stats)
 
     def _read(self, indices: list[int]) -> list[object]:
         read_many = getattr(self.dataset, "__getitems__", None)
@@ -89,13 +89,13 @@ class Maker(Dataset[object]):
             error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_cases(names)}.")
 
 
-class WorkerMaker(Maker):
+class WorkerBatches(Batches):
     """The same in a worker, whose modes are those of each task, and whose errors are results."""
 
     def __getitem__(self, task: Task) -> object:
         try:
             with debug(task.modes.debug), profile(task.modes.profile):
-                return packed(self._make(task))
+                return packed(self._load(task))
         except Exception as error:
             return Failure.of(error)
 
