@@ -39,7 +39,7 @@ class BuildError(TypedflowError):
 
     def __init__(self, target: Named, error: BaseException) -> None:
         self.error = error
-        self.file, self.line = _origin(error)
+        self.file, self.line = _users_line(error)
         self.reason = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
         super().__init__(f"{f'{self.file}:{self.line}' if self.file else target}: {self.reason}")
 
@@ -147,7 +147,7 @@ def _takes_no_arguments(candidate: Any) -> bool:
     return True
 
 
-def _origin(error: BaseException) -> tuple[Path | None, int | None]:
+def _users_line(error: BaseException) -> tuple[Path | None, int | None]:
     """The innermost line of the user's own code."""
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
         return Path(error.filename), error.lineno

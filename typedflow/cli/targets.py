@@ -17,18 +17,18 @@ _FORMS = "Name a .py file, a folder, a .yaml config, module:name or file.py:name
 
 
 @dataclass(frozen=True)
-class Sources:
+class PythonFiles:
     """A Python file, or a folder of them."""
 
     path: Path
 
 
 @dataclass(frozen=True)
-class Config:
+class ConfigFile:
     path: Path
 
 
-Target: TypeAlias = Sources | Config | Named
+Target: TypeAlias = PythonFiles | ConfigFile | Named
 
 
 def read_target(text: str) -> Target:
@@ -41,14 +41,14 @@ def read_target(text: str) -> Target:
     if _existing(path).is_dir() and not any(each.suffix in _PYTHON for each in path.rglob("*.py*")):
         raise ConfigError(f"{path} holds no Python file. Name configs one by one, as in {path / '*.yaml'}.")
     if path.is_dir() or path.suffix in _PYTHON:
-        return Sources(path)
+        return PythonFiles(path)
     if path.suffix.lower() in (".yaml", ".yml"):
-        return Config(path)
+        return ConfigFile(path)
     raise ConfigError(f"{path} is neither Python nor YAML. {_FORMS}")
 
 
 @contextmanager
-def built(target: Config | Named) -> Iterator[Stage[Any, Any]]:
+def built(target: ConfigFile | Named) -> Iterator[Stage[Any, Any]]:
     """The pipeline of a target. No data file is opened for it."""
     if isinstance(target, Named):
         with imported_stage(target) as stage:

@@ -28,10 +28,10 @@ def module_text(records: Mapping[str, tuple[str, Record]]) -> str:
     return "\n\n\n".join(["\n".join(head), *classes]) + "\n"
 
 
-def declarations(text: str) -> dict[str, object]:
+def declarations(source: str | bytes) -> dict[str, object]:
     """What a module's TypedDicts declare, whatever its comments, layout and quotes. Nothing is run."""
     found: dict[str, object] = {}
-    for statement in ast.parse(text).body:
+    for statement in ast.parse(source).body:
         match statement:
             case ast.ClassDef(name=name, body=body):
                 fields = [each for each in body if isinstance(each, ast.AnnAssign)]

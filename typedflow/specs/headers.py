@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import tokenize
 from pathlib import Path
 
 from typedflow.specs.codegen import literal
@@ -21,9 +22,9 @@ def header(config_path: Path, module_path: Path) -> str:
 
 def generated_from(module_path: Path) -> Path | None:
     """The config that a generated module names; None for any other file."""
-    with module_path.open(encoding="utf-8-sig", errors="replace") as module:
-        found = _HEADER.search(module.read(8192))
     try:
+        with tokenize.open(module_path) as module:
+            found = _HEADER.search(module.read(8192))
         return module_path.resolve().parent / ast.literal_eval(found[1]) if found else None
     except (SyntaxError, TypeError, ValueError):
         return None

@@ -1,20 +1,21 @@
 """Checks by building: a named stage, a pipeline config or a data spec."""
 
 import re
+import tokenize
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from typedflow.cli.checking.findings import CONFIG, TARGET, UNVERIFIED, Finding
 from typedflow.cli.importing import BuildError, Named, file_of
-from typedflow.cli.targets import Config, built
+from typedflow.cli.targets import ConfigFile, built
 from typedflow.core.stage import Stage
 from typedflow.pictures.labels import printable
 from typedflow.pictures.traces import traced
 from typedflow.schema.errors import TypedflowError, WiringError
 
 
-def build_findings(target: Config | Named) -> list[Finding]:
+def build_findings(target: ConfigFile | Named) -> list[Finding]:
     return _named_findings(target) if isinstance(target, Named) else _config_findings(target)
 
 
@@ -30,7 +31,7 @@ def _named_findings(target: Named) -> list[Finding]:
         return [Finding(_code(error, TARGET), str(error), file)]
 
 
-def _config_findings(target: Config) -> list[Finding]:
+def _config_findings(target: ConfigFile) -> list[Finding]:
     from typedflow.specs import ModelDataSpecs
     from typedflow.specs.yaml_file import read_mapping
 
@@ -62,8 +63,8 @@ def _code(error: BaseException, otherwise: str) -> str:
 
 def _line_of(name: str, file: Path | None) -> int | None:
     """Where a module last binds a name, since a built stage no longer knows the lines of its edges."""
-    if file is None or not file.is_file():
+    if file is None or file.suffix != ".py" or not file.is_file():
         return None
     binding = re.compile(rf"(def |class )?{re.escape(name.partition('.')[0])}\s*[:=(]")
-    lines = enumerate(file.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1)
-    return max((number for number, line in lines if binding.match(line)), default=None)
+    with tokenize.open(file) as lines:
+        return max((number for number, line in enumerate(lines, 1) if binding.match(line)), default=None)

@@ -16,9 +16,9 @@ from mypy.main import process_options
 from mypy.modulefinder import BuildSource
 from mypy.options import Options
 
+import typedflow.mypy
 from typedflow.cli.checking.findings import UNVERIFIED
 
-_PLUGIN = "typedflow.mypy"
 # mypy's own, which its parser needs for long chains.
 _RECURSION_LIMIT = 2**14
 
@@ -36,8 +36,8 @@ def _configured(paths: list[str]) -> tuple[list[BuildSource], Options]:
         options.config_file = os.devnull
         options.check_untyped_defs = True
         options.disable_error_code.append("import-untyped")
-    if _PLUGIN not in options.plugins:
-        options.plugins = [*options.plugins, _PLUGIN]
+    if typedflow.mypy.__name__ not in options.plugins:
+        options.plugins = [*options.plugins, typedflow.mypy.__name__]
     options.enable_error_code = [*options.enable_error_code, UNVERIFIED]
     # Parallel workers would read the config anew, without the plugin.
     options.num_workers = 0

@@ -22,7 +22,7 @@ class Format(enum.StrEnum):
     GITHUB = "github"
 
 
-class Report:
+class CheckReport:
     def __init__(self, findings: list[Finding], targets: int, strict: bool) -> None:
         self._findings = list(dict.fromkeys(_as_reported(each, strict) for each in findings))
         self._targets = targets

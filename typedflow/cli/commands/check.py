@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.checking.reports import Format, Report
+from typedflow.cli.checking.reports import CheckReport, Format
 
 
 def command(
@@ -18,9 +18,9 @@ def command(
     format_: Annotated[Format, typer.Option("--format", help="How to report.")] = Format.TEXT,
 ) -> None:
     """Find wiring mistakes and stale schemas, without opening a data file."""
-    from typedflow.cli.checking.run import findings_for
+    from typedflow.cli.checking.dispatch import findings_for
 
-    report = Report(findings_for(targets), len(set(targets)), strict)
+    report = CheckReport(findings_for(targets), len(set(targets)), strict)
     # Keys are any text, and a log may be ASCII.
     encoding = sys.stdout.encoding or "utf-8"
     print(report.written_as(format_).encode(encoding, "backslashreplace").decode(encoding))

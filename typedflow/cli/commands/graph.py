@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from typedflow.cli.options import output_option
-from typedflow.cli.targets import Sources, built, read_target
+from typedflow.cli.targets import PythonFiles, built, read_target
 from typedflow.pictures.diagram import Diagram, diagram_of
 from typedflow.pictures.dot import as_dot, as_image
 from typedflow.pictures.mermaid import as_mermaid
@@ -30,19 +30,17 @@ def command(
     if output is not None and output.suffix.lower() not in _SUFFIXES:
         raise typer.BadParameter(f"its suffix must be one of {', '.join(_SUFFIXES)}.", param_hint="--output")
     named = read_target(target)
-    if isinstance(named, Sources):
+    if isinstance(named, PythonFiles):
         example = named.path / "file.py" if named.path.is_dir() else named.path
         raise ConfigError(f"{target} may hold many pipelines. Name one, as in {example}:pipeline.")
     with built(named) as stage:
-        text, diagram = str(stage), diagram_of(stage)
-    if output is None:
-        print(text)
-        return
-    content = _picture(diagram, output.suffix.lower())
+        said = str(stage) if output is None else _write(diagram_of(stage), output)
+    print(said)
+
+
+def _write(diagram: Diagram, output: Path) -> str:
+    suffix = output.suffix.lower()
+    content = _TEXTS[suffix](diagram).encode() if suffix in _TEXTS else as_image(diagram, suffix[1:])
     with atomic_path(output) as partial:
         partial.write_bytes(content)
-    print(f"Wrote {output}.")
-
-
-def _picture(diagram: Diagram, suffix: str) -> bytes:
-    return _TEXTS[suffix](diagram).encode() if suffix in _TEXTS else as_image(diagram, suffix[1:])
+    return f"Wrote {output}."

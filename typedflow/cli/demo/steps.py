@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from textwrap import indent
 
 from typedflow.aero.config import AeroConfig
-from typedflow.cli.checking.reports import Format, Report
-from typedflow.cli.checking.run import findings_for
+from typedflow.cli.checking.dispatch import findings_for
+from typedflow.cli.checking.reports import CheckReport, Format
 from typedflow.cli.demo.project import CASES, MODELS, PIPELINES, SCHEMAS_CONFIG, write_project
 from typedflow.cli.one_pass import run_pass
 from typedflow.schema.errors import TypedflowError
@@ -43,7 +43,7 @@ def _show_schema() -> None:
 def _check_programs() -> None:
     _say("3. mypy checks two pipelines, and opens no data. Its first run reads all of torch, and is slow.")
     findings = findings_for(list(PIPELINES))
-    report = Report(findings, len(PIPELINES), strict=True).written_as(Format.TEXT)
+    report = CheckReport(findings, len(PIPELINES), strict=True).written_as(Format.TEXT)
     verdicts = {(each.file, each.code) for each in findings if each.severity != "note"}
     if verdicts != {(Path("wrong.py"), _EXPECTED_CODE)}:
         raise TypedflowError(

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from typedflow.cli.checking.building import build_findings
+from typedflow.cli.checking.files import file_findings
 from typedflow.cli.checking.findings import TARGET, Finding
-from typedflow.cli.checking.generated import stale_findings
-from typedflow.cli.checking.static import run_mypy
 from typedflow.cli.progress import with_progress
-from typedflow.cli.targets import Sources, read_target
+from typedflow.cli.targets import PythonFiles, read_target
 from typedflow.schema.errors import ConfigError
 
 
@@ -20,11 +19,10 @@ def findings_for(targets: list[str]) -> list[Finding]:
         except (ConfigError, OSError) as error:
             findings.append(Finding(TARGET, str(error)))
             continue
-        if isinstance(target, Sources):
+        if isinstance(target, PythonFiles):
             paths.append(target.path)
         else:
             findings += build_findings(target)
     for batch in with_progress([paths] if paths else [], "Running mypy"):
-        files, found = run_mypy(batch)
-        findings += [*stale_findings(files), *found]
+        findings += file_findings(batch)
     return findings

@@ -1,29 +1,32 @@
-"""Checks by mypy, which runs in a process of its own, as it changes the interpreter's settings."""
+"""Checks of Python files: mypy's, and whether generated schemas still match their configs."""
 
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from typedflow.cli.checking.findings import TARGET, Finding
+from typedflow.cli.checking.findings import STALE, TARGET, Finding, shortest
+from typedflow.schema.errors import TypedflowError
+from typedflow.specs.headers import generated_from
 
+# mypy changes the interpreter's settings, so it runs in a process of its own.
 # -P keeps the user's modules from standing in for the standard library's.
-_COMMAND = (sys.executable, "-P", "-m", f"{__package__}.mypy_process")
+_COMMAND = (sys.executable, "-P", Path(__file__).with_name("mypy_process.py"))
 
 
-def run_mypy(paths: list[Path]) -> tuple[list[Path], list[Finding]]:
-    """The files that mypy has found under the paths, and its findings."""
+def file_findings(paths: list[Path]) -> list[Finding]:
     request = json.dumps([str(path) for path in paths])
     done = subprocess.run(_COMMAND, input=request, capture_output=True, text=True, errors="replace")
     if done.returncode:
         reason = done.stderr.strip() or f"It ended with status {done.returncode}."
-        return [], [Finding(TARGET, f"mypy could not run\n{reason}")]
+        return [Finding(TARGET, f"mypy could not run\n{reason}")]
     sys.stderr.write(done.stderr)
     reply = json.loads(done.stdout)
     findings = [_finding(message) for message in reply["messages"]]
     if reply["blocked"] and all(each.severity != "error" for each in findings):
         findings.append(Finding(TARGET, "mypy stopped early. Run it on the same paths to see why."))
-    return [Path(file) for file in reply["files"]], findings
+    return [*(each for file in reply["files"] for each in _stale(Path(file))), *findings]
 
 
 def _finding(message: str) -> Finding:
@@ -39,3 +42,15 @@ def _finding(message: str) -> Finding:
         error["column"] + 1 if error["line"] > 0 and error["column"] >= 0 else None,
         error["severity"],
     )
+
+
+def _stale(file: Path) -> Iterator[Finding]:
+    try:
+        if config := generated_from(file):
+            # This loads torch, which takes longer than mypy does from its cache.
+            from typedflow.aero.schemas import staleness
+
+            if reason := staleness(file, shortest(config)):
+                yield Finding(STALE, reason, file, 1)
+    except (TypedflowError, OSError) as error:
+        yield Finding(STALE, f"it cannot be compared with its config\n{error}", file, 1)
