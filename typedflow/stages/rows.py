@@ -13,6 +13,7 @@ from typedflow.core.runtime.call import failure
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
+from typedflow.support.numbers import as_whole_number
 
 Count: TypeAlias = int | Literal["all"]
 Rows: TypeAlias = NDArray[np.int64]
@@ -26,8 +27,8 @@ def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = Fals
 
 
 def checked_count(count: Count, argument: str) -> Count:
-    if isinstance(count, int | np.integer) and not isinstance(count, bool) and count > 0:
-        return int(count)
+    if (number := as_whole_number(count) or 0) > 0:
+        return number
     if count != "all":
         raise ConfigError(f'{argument} must be a positive whole number or "all", not {count!r}.')
     return count

@@ -3,11 +3,12 @@
 import os
 import secrets
 import shutil
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.cases import CaseNames, dataset_section
@@ -27,6 +28,7 @@ from typedflow.specs.yaml_file import write_mapping
 
 # The prefix of `atomic_path`, so that one sweep takes its leftovers too.
 _PARTIAL = ".partial-"
+_LOCK_NAME = ".lock"
 
 
 def staging_folder(store: Path) -> Path:
@@ -130,19 +132,13 @@ class Store:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
     try:
+        lock = FileLock(folder / _LOCK_NAME).acquire(blocking=False)
+    except Timeout:
+        raise DataError(f"{folder}: another `typedflow convert` is writing here. Wait for it.") from None
+    with lock:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise DataError(f"{folder}: another `typedflow convert` is writing here. Wait for it.") from None
-        except OSError:
-            pass  # Some cluster file systems have no locks.
-        yield
-    finally:
-        os.close(descriptor)
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes no open file.
+                (folder / _LOCK_NAME).unlink()
