@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from typedflow.core.stage import Stage
 from typedflow.pictures.labels import Label, label_of
-from typedflow.pictures.traces import Traced, traced
+from typedflow.pictures.traces import traced
 from typedflow.schema.composites import Batches
 from typedflow.schema.edges import INPUT
 from typedflow.schema.graph import Graph
 from typedflow.schema.nodes import Schema
-from typedflow.schema.wires import Entry, Port, Source
+from typedflow.schema.trace import Trace
+from typedflow.schema.wires import Entry, Port, Stream
 
 _REASONS_SHOWN = 2
 _REASON_WIDTH = 56
@@ -53,7 +53,7 @@ class Diagram:
 
 
 @dataclass(frozen=True)
-class _Stream:
+class _Loose:
     """An arrow that has no head yet."""
 
     tail: Box
@@ -65,15 +65,16 @@ class _Stream:
 
 
 # Several streams are the ports of a fork, the entries of a dict dependency or the parts of a batch.
-_Flow: TypeAlias = list[_Stream]
+_Flow: TypeAlias = list[_Loose]
 
 
-def diagram_of(stage: Stage[Any, Any]) -> Diagram:
-    drawing, top, root = _Drawing(), Cluster("pipeline", stage.name), traced(stage)
+def diagram_of(root: Any) -> Diagram:
+    root = traced(root)
+    drawing, top = _Drawing(), Cluster("pipeline", root.edge.target)
     if isinstance(root.contract, Graph):
         drawing.graph(root, root.contract, [], top)
     else:
-        entering = [_Stream(drawing.box(INPUT, [], top, terminal=True), root.contract.takes)]
+        entering = [_Loose(drawing.box(INPUT, [], top, terminal=True), root.contract.takes)]
         leaving = [
             replace(stream, before=None, unverified=root.unverified)
             for stream in drawing.contents(root, entering, top)
@@ -97,7 +98,7 @@ class _Drawing:
         self.arrows += [_arrow(stream, box) for stream in flow]
         return box
 
-    def stage(self, stage: Traced, flow: _Flow, parent: Cluster) -> _Flow:
+    def stage(self, stage: Trace, flow: _Flow, parent: Cluster) -> _Flow:
         flow = [replace(stream, unverified=(*stream.unverified, *stage.unverified)) for stream in flow]
         if not stage.contract.composite:
             return self.contents(stage, flow, parent)
@@ -105,7 +106,7 @@ class _Drawing:
         parent.members.append(cluster)
         return self.contents(stage, flow, cluster)
 
-    def contents(self, stage: Traced, flow: _Flow, parent: Cluster) -> _Flow:
+    def contents(self, stage: Trace, flow: _Flow, parent: Cluster) -> _Flow:
         contract, edge = stage
         if isinstance(contract, Graph):
             return self.graph(stage, contract, flow, parent)
@@ -115,15 +116,15 @@ class _Drawing:
             return self._in_turn(stage.children().values(), flow, parent)
         box = self.box(edge.target, flow, parent)
         if stage.ports is None:
-            return [_Stream(box, edge.output, edge.produced)]
-        return [_Stream(box, schema, port=port) for port, schema in stage.ports.items()]
+            return [_Loose(box, edge.output, edge.produced)]
+        return [_Loose(box, schema, port=port) for port, schema in stage.ports.items()]
 
-    def graph(self, stage: Traced, graph: Graph, flow: _Flow, parent: Cluster) -> _Flow:
+    def graph(self, stage: Trace, graph: Graph, flow: _Flow, parent: Cluster) -> _Flow:
         entry = self.box(INPUT, flow, parent, terminal=True)
-        flows: dict[Source, _Flow] = {}
+        flows: dict[Stream, _Flow] = {}
 
-        def leaving(source: Source) -> _Flow:
-            return [_Stream(entry, source.schema)] if isinstance(source, Entry) else flows[source]
+        def leaving(source: Stream) -> _Flow:
+            return [_Loose(entry, source.schema)] if isinstance(source, Entry) else flows[source]
 
         for step, child in stage.children().items():
             feed = graph.feeds[step]
@@ -136,25 +137,25 @@ class _Drawing:
         outputs: _Flow = []
         for name, schema in (stage.ports or {}).items():
             whole = [replace(stream, before=None) for stream in leaving(graph.outputs[name])]
-            outputs.append(_Stream(self.box(name, whole, parent, terminal=True), schema, port=name))
+            outputs.append(_Loose(self.box(name, whole, parent, terminal=True), schema, port=name))
         return outputs
 
-    def _in_turn(self, stages: Iterable[Traced], flow: _Flow, parent: Cluster) -> _Flow:
+    def _in_turn(self, stages: Iterable[Trace], flow: _Flow, parent: Cluster) -> _Flow:
         for stage in stages:
             flow = self.stage(stage, flow, parent)
         return flow
 
-    def _batches(self, stage: Traced, lists: Batches, flow: _Flow, parent: Cluster) -> _Flow:
+    def _batches(self, stage: Trace, lists: Batches, flow: _Flow, parent: Cluster) -> _Flow:
         children = stage.children()
         flow = self._in_turn((children[step] for step in lists.sample_steps), flow, parent)
         if len(lists.collators) > 1:
             # All collators get the same samples, so their type is written once.
-            flow = [_Stream(self.box("samples", flow, parent, terminal=True), None)]
+            flow = [_Loose(self.box("samples", flow, parent, terminal=True), None)]
         parts = [part for step in lists.collators for part in self.stage(children[step], flow, parent)]
         return self._in_turn((children[step] for step in lists.batch_steps), parts, parent)
 
 
-def _arrow(stream: _Stream, head: Box) -> Arrow:
+def _arrow(stream: _Loose, head: Box) -> Arrow:
     fills = [] if stream.fills in (None, stream.port) else [f"as {stream.fills}"]
     ports = " ".join(fills if stream.port is None else [stream.port, *fills])
     label = Label() if stream.schema is None else label_of(stream.schema, stream.before)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from typedflow.core.stage import Stage
 from typedflow.pictures.diagram import diagram_of
 from typedflow.pictures.dot import as_image
 from typedflow.pictures.mermaid import as_mermaid
@@ -13,7 +12,7 @@ from typedflow.schema.errors import TypedflowError
 MAX_NOTEBOOK_ARROWS = 300
 
 
-def mime_bundle(stage: Stage[Any, Any]) -> dict[str, str]:
+def mime_bundle(stage: Any) -> dict[str, str]:
     """The outline, with SVG; without a working Graphviz, with Mermaid, which JupyterLab draws itself."""
     bundle = {"text/plain": outline(stage)}
     try:

@@ -3,49 +3,48 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from typedflow.core.chain import Composite
-from typedflow.core.stage import Stage
 from typedflow.pictures.labels import Label, label_of, printable
-from typedflow.pictures.traces import Traced, traced
+from typedflow.pictures.traces import traced
 from typedflow.schema.composites import Batches, Sequential
 from typedflow.schema.errors import TypedflowError
 from typedflow.schema.graph import Graph
+from typedflow.schema.trace import Trace
 from typedflow.schema.wires import name_of
 from typedflow.schema.wording import quoted
 
 
-def representation(stage: Stage[Any, Any]) -> str:
+def representation(stage: Any) -> str:
     """The outline of a composite; any other stage by name, as a debugger may ask before it is complete."""
-    if isinstance(stage, Composite):
+    if hasattr(stage, "_children"):
         return outline(stage)
     kind = type(stage).__name__
     return f"<{kind}>" if stage.name == kind else f"<{kind} {quoted(stage.name)}>"
 
 
-def outline(stage: Stage[Any, Any]) -> str:
+def outline(stage: Any) -> str:
     try:
         root = traced(stage)
     except (TypedflowError, AttributeError) as error:
         return f"<{printable(stage.name)}, which does not build: {error}>"
     body = [*_entry("input", label_of(root.contract.takes)), *_inside(root), *_outputs(root)]
-    return "\n".join(map(printable, [stage.name, *_indented(body)]))
+    return "\n".join(map(printable, [root.edge.target, *_indented(body)]))
 
 
-def _outputs(root: Traced) -> Iterator[str]:
+def _outputs(root: Trace) -> Iterator[str]:
     if root.ports is None:
         yield from _entry("output", label_of(root.edge.output), unverified=root.unverified)
     else:
         yield from _ports(root)
 
 
-def _ports(stage: Traced) -> Iterator[str]:
+def _ports(stage: Trace) -> Iterator[str]:
     sources = stage.contract.outputs if isinstance(stage.contract, Graph) else {}
     for port, schema in (stage.ports or {}).items():
         source = name_of(sources[port]) if port in sources else ""
         yield from _entry(f"output {quoted(port)}", label_of(schema), source)
 
 
-def _inside(composite: Traced) -> Iterator[str]:
+def _inside(composite: Trace) -> Iterator[str]:
     contract, children = composite.contract, composite.children()
     if isinstance(contract, Batches):
         lists = {
@@ -63,7 +62,7 @@ def _inside(composite: Traced) -> Iterator[str]:
         yield from _stage(child, feed)
 
 
-def _stage(stage: Traced, source: str = "") -> Iterator[str]:
+def _stage(stage: Trace, source: str = "") -> Iterator[str]:
     contract, edge = stage
     single = not contract.composite and stage.ports is None
     label = label_of(edge.output, edge.produced) if single else Label()

@@ -105,7 +105,7 @@ class Patches(Contract):
         if not isinstance(self.needs, Record):
             return {}
         return {
-            key: substitute(replace(value, dtypes=None))
+            key: substitute(value.changed(dtypes=None))
             for key, value in self.needs.fields.items()
             if isinstance(value, Array) and key not in record.fields and key not in self.needs.optional
         }

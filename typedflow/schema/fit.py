@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from typedflow.schema import nodes
-from typedflow.schema.messages import Mismatch, Path, differs, missing_key, show, show_path
+from typedflow.schema import messages, nodes
+from typedflow.schema.messages import Mismatch, Path, show_path
 from typedflow.schema.nodes import (
     Anything,
     Array,
@@ -19,7 +19,6 @@ from typedflow.schema.nodes import (
     Variable,
 )
 from typedflow.schema.shapes import Binding, Match, match_array, same_axis
-from typedflow.schema.wording import did_you_mean, listed, quoted
 
 _PROMOTIONS = {"builtins.float": {"builtins.int"}, "builtins.complex": {"builtins.int", "builtins.float"}}
 
@@ -54,7 +53,7 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
         case (Unknown(reason=reason), _) | (_, Unknown(reason=reason)):
             match.unverified.append(f"{show_path(path)} cannot be checked: {reason}")
         case Anything(), _:
-            match.reason(path, produced, wanted)
+            match.may_differ(path, produced, wanted)
         case Variable(), _:
             require(produced.bound, wanted, match, path)
         case Union(), _:
@@ -64,8 +63,7 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
         case Record(), Record():
             _require_record(produced, wanted, match, path)
         case Record(ports=True), _:
-            fix = f"Pick one stream, as in stage[{quoted(min(produced.fields, default='name'))}]."
-            raise differs("port", "named outputs meet a single input", path, produced, wanted, fix)
+            raise messages.several_streams(produced, wanted, path)
         case Array(), Array():
             if _require_class(produced.cls, wanted.cls, produced, wanted, match, path):
                 match_array(produced, wanted, path, match)
@@ -78,9 +76,9 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
         case Record() | Tuple() | Array() | Instance(), Instance():
             _require_instance(produced, wanted, match, path)
         case Instance(), _ if _may_be(produced, wanted):
-            match.reason(path, produced, wanted)
+            match.may_differ(path, produced, wanted)
         case _:
-            raise _other_type(produced, wanted, path)
+            raise messages.other_type(produced, wanted, path)
 
 
 def derives(produced: Class, wanted: Class) -> bool | None:
@@ -101,9 +99,9 @@ def _require_class(
 ) -> bool:
     verdict = derives(have, want)
     if verdict is False:
-        raise _other_type(produced, wanted, path)
+        raise messages.other_type(produced, wanted, path)
     if verdict is None:
-        match.reason(path, produced, wanted)
+        match.may_differ(path, produced, wanted)
     return bool(verdict)
 
 
@@ -154,8 +152,7 @@ def _require_each(produced: Union, wanted: Schema, match: Match, path: Path) -> 
         except Mismatch as mismatch:
             if mismatch.code != "typedflow-type" or any(len(at) > len(path) for at, _ in mismatch.found):
                 raise
-            fix = f"Filter out or convert {show(member)} first."
-            raise differs("type", "not every case fits", path, produced, wanted, fix) from None
+            raise messages.unfit_case(member, produced, wanted, path) from None
     for name, bound in trials[0].axes.items() if trials else ():
         if all(name in trial.axes and trial.axes[name].axes == bound.axes for trial in trials):
             match.axes[name] = bound
@@ -172,37 +169,26 @@ def _require_any(produced: Schema, wanted: Union, match: Match, path: Path) -> N
         except Mismatch as mismatch:
             near += [mismatch] * (mismatch.code != "typedflow-type")
     if not fitting:
-        raise near[0] if len(near) == 1 else _other_type(produced, wanted, path)
+        raise near[0] if len(near) == 1 else messages.other_type(produced, wanted, path)
     match.adopt(min(fitting, key=lambda trial: len(trial.unverified)))
 
 
 def _require_record(produced: Record, wanted: Record, match: Match, path: Path) -> None:
-    if produced.ports:
-        _require_ports(produced, wanted)
+    if produced.ports and not wanted.open and (extra := produced.fields.keys() - wanted.fields.keys()):
+        raise messages.unused_stream(min(extra), wanted)
     present: dict[object, Schema] = {}
     # The order is fixed, so that the same key is blamed wherever the records come from.
     for key in sorted(wanted.fields):
         needed = key not in wanted.optional
         if key in produced.fields:
             if needed and key in produced.optional:
-                fix = "It is declared NotRequired: give it a default first."
-                raise Mismatch(
-                    "key", f"the key {show_path((*path, key))} may be missing", quoted(key), fix=fix
-                )
+                raise messages.optional_key(path, key)
             present[key] = wanted.fields[key]
         elif needed and produced.open and key not in produced.gone:
             match.unverified.append(f"nothing declares the key {show_path((*path, key))}")
         elif needed:
-            raise missing_key(path, key, produced)
+            raise messages.missing_key(path, key, produced)
     _require_members(dict(produced.fields.items()), present, match, path)
-
-
-def _require_ports(produced: Record, wanted: Record) -> None:
-    extra = sorted(produced.fields.keys() - wanted.fields.keys())
-    if extra and not wanted.open:
-        hint = did_you_mean(extra[0], sorted(wanted.fields))
-        need = f"exactly {listed(sorted(wanted.fields))}"
-        raise Mismatch("port", f"nothing takes the stream {quoted(extra[0])}", need, fix=hint.strip())
 
 
 def binding_order(wanted: Schema) -> int:
@@ -233,21 +219,4 @@ def _require_index(produced: Array, name: str, match: Match, path: Path) -> None
     if same is None:
         match.unverified.append(f"{show_path(path)} may not point to the rows of {show_path(bound.path)}")
     elif not same:
-        key = produced.index.key
-        drawn_from = "other rows" if key is None else f"the rows that {quoted(key)} had when it was drawn"
-        raise Mismatch(
-            "index",
-            "an index points to other rows",
-            f"{show_path(path)} to index {show_path(bound.path)}",
-            [(path, produced), (bound.path, bound.array)],
-            f"It indexes {drawn_from}.",
-        )
-
-
-def _other_type(produced: Schema, wanted: Schema, path: Path) -> Mismatch:
-    fix = ""
-    if isinstance(produced, Instance) and produced.args == (wanted,):
-        fix = "Let the producer be a Pipeline, whose list of outputs is passed on item by item."
-    elif isinstance(produced, Array) and isinstance(wanted, Array) and wanted.cls.name == nodes.TENSOR.name:
-        fix = "Convert it with torch.from_numpy." if produced.cls.name == nodes.NDARRAY.name else ""
-    return differs("type", "the type does not fit", path, produced, wanted, fix)
+        raise messages.other_rows(Binding((axis,), path, produced), bound, produced.index.key)

@@ -19,7 +19,7 @@ from typedflow.schema.wires import (
     Exit,
     Feed,
     Port,
-    Source,
+    Stream,
     Wire,
     blaming,
     name_of,
@@ -77,7 +77,7 @@ class Graph(Contract):
         return Record(outputs, ports=True)
 
     @staticmethod
-    def schema_of(source: Source, schemas: dict[Step, Schema], entering: Schema | None = None) -> Schema:
+    def schema_of(source: Stream, schemas: dict[Step, Schema], entering: Schema | None = None) -> Schema:
         """What a stream carries, given the outputs of the stages."""
         if isinstance(source, Entry):
             return source.schema if entering is None else entering
@@ -125,7 +125,7 @@ class Graph(Contract):
             schemas[step] = replace(output, ports=False) if single and isinstance(output, Record) else output
         return schemas
 
-    def _named_outputs(self) -> dict[str, Source]:
+    def _named_outputs(self) -> dict[str, Stream]:
         names: set[str] = set()
         for step, position in sorted(self._positions.items(), key=lambda entry: entry[1]):
             if step.name in names:
@@ -134,7 +134,7 @@ class Graph(Contract):
                         f"Two stages are named {quoted(step.name)}. Give one of them another, with name=."
                     )
             names.add(step.name)
-        outputs: dict[str, Source] = {}
+        outputs: dict[str, Stream] = {}
         for position, (exit_, feed) in enumerate(self._wires):
             if isinstance(exit_, Exit):
                 for name, source in (feed if isinstance(feed, dict) else {exit_.name or "": feed}).items():

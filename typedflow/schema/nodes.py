@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict, Unpack
 
-from typedflow.schema.axes import Axis, Shape
+from typedflow.schema.axes import ANY_AXES, Axis, Shape
 from typedflow.schema.dtypes import DTypes
 
 MAX_NESTING = 32
@@ -87,6 +87,14 @@ class IndexInto:
     key: str | None = None
 
 
+class _ArrayChanges(TypedDict, total=False):
+    cls: Class
+    dtypes: DTypes | None
+    shape: Shape | None
+    index: IndexInto | None
+    hint: object
+
+
 @dataclass(frozen=True)
 class Array:
     """A tensor or an array. `dtypes` and `shape` are None where they are not declared."""
@@ -100,6 +108,11 @@ class Array:
     @property
     def rows(self) -> Axis | None:
         return self.shape[0] if self.shape and not self.shape[0].variadic else None
+
+    def changed(self, **changes: Unpack[_ArrayChanges]) -> Array:
+        """A copy that keeps all that is not named, except the annotation, which no longer describes it."""
+        changes.setdefault("hint", None)
+        return replace(self, **changes)
 
 
 @dataclass(frozen=True)
@@ -165,6 +178,8 @@ NONE_TYPE = _builtin(NONE, "Hashable")
 ANYTHING = Anything()
 ANY_RECORD = Record({}, open=True)
 ANY_TENSOR = Array(TENSOR)
+# Tensors that are wanted like this under several keys must be of one point set.
+ON_ROWS = Array(TENSOR, shape=(Axis("n"), ANY_AXES))
 
 
 def union(members: Iterable[Schema]) -> Schema:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from typedflow.schema import messages
 from typedflow.schema.axes import ANY_AXES, Axis
 from typedflow.schema.edges import Edge
-from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANY_RECORD, ANY_TENSOR, ANYTHING, Array, Record, Schema, Unknown, axes_in
 from typedflow.schema.wording import quoted
 
@@ -42,21 +42,14 @@ def require_free(record: Record, keys: Iterable[str]) -> None:
     """The keys must be distinct, and none may be in the record."""
     seen: set[str] = set()
     for key in keys:
-        if key in seen:
-            raise Mismatch("key", f"two values go to {quoted(key)}", "a key of its own for each")
-        if key in record.fields:
-            found = [((key,), record.fields[key])]
-            fix = "Choose another key, or rename that one first."
-            raise Mismatch(
-                "key", f"the key {quoted(key)} already exists", f"{quoted(key)} to be free", found, fix
-            )
+        if key in seen or key in record.fields:
+            raise messages.taken_key(key, record)
         seen.add(key)
 
 
 def require_sample(record: Schema) -> None:
     if isinstance(record, Record | Unknown) and record.collated:
-        fix = "Move it before the collators, among the sample processors."
-        raise Mismatch("order", "a sample stage comes after the collator", "one sample, not a batch", fix=fix)
+        raise messages.after_collator()
 
 
 def require_live_indices(before: Record, after: Record) -> None:
@@ -68,13 +61,7 @@ def require_live_indices(before: Record, after: Record) -> None:
         holders = [name for name in _keys_on(before, target.axis) if name in after.fields and name != key]
         watched = [target.key] if target.key in holders else holders
         if watched and not set(watched) & set(_keys_on(after, target.axis)):
-            raise Mismatch(
-                "index",
-                "an index goes stale",
-                f"to resample {quoted(watched[0])}, whose rows {quoted(key)} points to",
-                [((key,), value), ((watched[0],), before.fields[watched[0]])],
-                "Resample first, and draw the indices afterwards.",
-            )
+            raise messages.stale_index(key, watched[0], before)
 
 
 def _keys_on(record: Record, axis: Axis) -> list[str]:
@@ -86,4 +73,4 @@ def _keys_on(record: Record, axis: Axis) -> list[str]:
 
 
 def _unindexed(schema: Schema) -> Schema:
-    return replace(schema, index=None) if isinstance(schema, Array) else schema
+    return schema.changed(index=None) if isinstance(schema, Array) else schema

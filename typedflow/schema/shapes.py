@@ -1,21 +1,10 @@
 """The fit rule for arrays: dtypes, and the binding of a consumer's axis names to the axes that arrive."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from typedflow.schema.axes import Axis, Origin, Shape, evaluate
-from typedflow.schema.messages import Mismatch, Path, differs, show, show_path
+from typedflow.schema.messages import Binding, Path, apart, differs, show, show_path
 from typedflow.schema.nodes import Array, Schema
-from typedflow.schema.wording import quoted
-
-
-class Binding(NamedTuple):
-    """The axes that a name stands for, and where they were first seen."""
-
-    axes: Shape
-    path: Path
-    array: Array
-    broadcast: bool = False
 
 
 @dataclass
@@ -45,7 +34,7 @@ class Match:
             if len(bound.axes) == 1 and bound.axes[0].size is not None
         }
 
-    def reason(self, path: Path, produced: Schema, wanted: Schema) -> None:
+    def may_differ(self, path: Path, produced: Schema, wanted: Schema) -> None:
         self.unverified.append(f"{show_path(path)} is {show(produced)}, which may not be {show(wanted)}")
 
 
@@ -81,7 +70,7 @@ def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> Non
             for axes, want in _aligned(produced, wanted, path):
                 known &= axes is not None and _match_axis(Binding(axes, path, produced), want, wanted, match)
     if not known:
-        match.reason(path, produced, wanted)
+        match.may_differ(path, produced, wanted)
 
 
 def _aligned(produced: Array, wanted: Array, path: Path) -> list[tuple[Shape | None, Axis]]:
@@ -105,10 +94,7 @@ def _aligned(produced: Array, wanted: Array, path: Path) -> list[tuple[Shape | N
 
 
 def _variadic_at(shape: Shape) -> int | None:
-    for position, axis in enumerate(shape):
-        if axis.variadic:
-            return position
-    return None
+    return next((position for position, axis in enumerate(shape) if axis.variadic), None)
 
 
 def _match_axis(found: Binding, want: Axis, wanted: Array, match: Match) -> bool:
@@ -133,7 +119,7 @@ def _match_axis(found: Binding, want: Axis, wanted: Array, match: Match) -> bool
         return known
     same = _same_axes(earlier, found, want)
     if same is False:
-        raise _apart(earlier, found, want)
+        raise apart(earlier, found, want)
     return known and bool(same)
 
 
@@ -160,26 +146,3 @@ def _same_axes(earlier: Binding, found: Binding, want: Axis) -> bool | None:
         ):
             verdict = None
     return verdict
-
-
-def _apart(earlier: Binding, found: Binding, want: Axis) -> Mismatch:
-    sides = sorted((earlier, found), key=lambda side: not _drawn_by(side))
-    name = quoted(want.name)
-    if earlier.path == found.path:
-        return Mismatch("shape", "two axes differ", f"both to be {name}", [(found.path, found.array)])
-    if joined := [side for side in sides if any(axis.origin is Origin.JOINED for axis in side.axes)]:
-        fix = f"{show_path(joined[0].path)} was joined along its rows; `dim=1` joins columns."
-    elif all(map(_drawn_by, sides)):
-        fix = "Each draw picks its own rows: draw both in one stage."
-    elif drawer := _drawn_by(sides[0]):
-        fix = f"Add {show_path(sides[1].path)} to the items of {drawer}."
-    elif any(axis.name for side in sides for axis in side.axes):
-        fix = "They belong to different point sets."
-    else:
-        fix = ""
-    rows = [(side.path, side.array) for side in sides]
-    return Mismatch("rows", "rows do not line up", f"both on one axis {name}", rows, fix)
-
-
-def _drawn_by(side: Binding) -> str:
-    return next((axis.maker for axis in side.axes if axis.origin is Origin.DRAWN), "")

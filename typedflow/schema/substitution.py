@@ -30,12 +30,10 @@ class Substitution:
             each for at, axis in enumerate(schema.shape) for each in self._axes(axis, is_width=0 < at == last)
         )
         indexed = self._axes(schema.index.axis) if schema.index else ()
-        return Array(
-            schema.cls,
-            schema.dtypes,
-            shape if sum(axis.variadic for axis in shape) < 2 else None,
-            IndexInto(indexed[0]) if len(indexed) == 1 else None,
-            schema.hint,
+        return schema.changed(
+            shape=shape if sum(axis.variadic for axis in shape) < 2 else None,
+            index=IndexInto(indexed[0]) if len(indexed) == 1 else None,
+            hint=schema.hint,
         )
 
     def _axes(self, axis: Axis, is_width: bool = False) -> Shape:

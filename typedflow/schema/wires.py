@@ -45,9 +45,10 @@ class Stray:
     description: str
 
 
-Source: TypeAlias = Step | Port | Entry
-Part: TypeAlias = Source | Exit | Stray
-Feed: TypeAlias = Source | dict[str, Source]
+Stream: TypeAlias = Step | Port | Entry
+Source: TypeAlias = Stream
+Part: TypeAlias = Stream | Exit | Stray
+Feed: TypeAlias = Stream | dict[str, Stream]
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def read_wire(wire: Wire) -> tuple[Step | Exit, Feed]:
             f"{name_of(destination)} cannot be a destination. A key must be a stage or an Output."
         )
 
-    def stream(part: Part) -> Source:
+    def stream(part: Part) -> Stream:
         if isinstance(part, Step | Port | Entry) and not _has_ports(part):
             return part
         fix = 'Pick one of its outputs, as in stage["name"].' if _has_ports(part) else _SOURCES
@@ -137,7 +138,7 @@ def _has_ports(part: Part) -> bool:
     return isinstance(part, Step) and part.contract.ports is not None
 
 
-def sources_of(feed: Feed) -> list[Source]:
+def sources_of(feed: Feed) -> list[Stream]:
     return list(feed.values()) if isinstance(feed, dict) else [feed]
 
 

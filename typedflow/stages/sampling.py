@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.statistics import Counter
 from typedflow.schema.effects import Default, DrawsAnchors, DrawsIndices, DrawsUpTo
-from typedflow.schema.effects.draws import keys_in_role
+from typedflow.schema.effects.anchors import keys_in_role
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.stages.keys import with_new_keys

@@ -9,7 +9,7 @@ from typedflow.schema.axes import ANY_AXES, Axis, Origin, Shape, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import TENSOR, Array, Record, Schema
+from typedflow.schema.nodes import ON_ROWS, TENSOR, Array, Record, Schema
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
 from typedflow.schema.wording import quoted
 
@@ -68,8 +68,8 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
         rows = Axis(size=self.size)
         wanted = {self.key: Array(TENSOR, dtypes.FLOAT32, (Axis("n", self.size), Axis(size=self.width)))}
         if self.rows_of is not None:
-            wanted[self.rows_of] = with_rows = Array(TENSOR, shape=(Axis("n"), ANY_AXES))
-            rows = tensors_at(record, [self.rows_of], edge, with_rows)[self.rows_of].rows or rows
+            wanted[self.rows_of] = ON_ROWS
+            rows = tensors_at(record, [self.rows_of], edge, ON_ROWS)[self.rows_of].rows or rows
         if self.key in record.fields:
             edge.require(record, Record(wanted, frozenset(wanted)))
         return record.edited({self.key: Array(TENSOR, dtypes.FLOAT32, (rows, Axis(size=self.width)))})
@@ -125,7 +125,7 @@ def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
 
     def following(value: Schema) -> Schema:
         if isinstance(value, Array) and value.index and value.index.key in new_keys:
-            return replace(value, index=replace(value.index, key=new_keys[value.index.key]))
+            return value.changed(index=replace(value.index, key=new_keys[value.index.key]))
         return value
 
     return replace(moved, fields={key: following(value) for key, value in moved.fields.items()})
