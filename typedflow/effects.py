@@ -1,45 +1,4 @@
 """Key effects, with which a `KeyStage` or a `KeyCollator` declares what it does to a record."""
 
-from typedflow.schema.effects import (
-    Adds,
-    Concatenates,
-    Const,
-    Copies,
-    Default,
-    Draws,
-    DrawsAnchors,
-    DrawsIndices,
-    DrawsUpTo,
-    Drops,
-    Filters,
-    Joins,
-    Needs,
-    Offsets,
-    Pads,
-    Renames,
-    Replaces,
-    Scales,
-    Stacks,
-)
-
-__all__ = [
-    "Adds",
-    "Concatenates",
-    "Const",
-    "Copies",
-    "Default",
-    "Draws",
-    "DrawsAnchors",
-    "DrawsIndices",
-    "DrawsUpTo",
-    "Drops",
-    "Filters",
-    "Joins",
-    "Needs",
-    "Offsets",
-    "Pads",
-    "Renames",
-    "Replaces",
-    "Scales",
-    "Stacks",
-]
+from typedflow.schema.effects import *  # noqa: F403
+from typedflow.schema.effects import __all__ as __all__

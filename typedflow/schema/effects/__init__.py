@@ -1,11 +1,14 @@
 """Key effects: a stage declares them once, and both mypy and the run time read them."""
 
 from typedflow.schema.effects.anchors import DrawsAnchors, DrawsIndices
-from typedflow.schema.effects.base import Const, Default, Effect, Resamples
+from typedflow.schema.effects.base import Const, Default
+from typedflow.schema.effects.base import Effect as Effect
+from typedflow.schema.effects.base import Resamples as Resamples
 from typedflow.schema.effects.collation import Concatenates, Offsets, Pads, Stacks
 from typedflow.schema.effects.draws import Draws, DrawsUpTo, Filters
 from typedflow.schema.effects.keys import Adds, Copies, Drops, Joins, Needs, Renames, Replaces, Scales
 
+# What `typedflow.effects` offers.
 __all__ = [
     "Adds",
     "Concatenates",
@@ -17,7 +20,6 @@ __all__ = [
     "DrawsIndices",
     "DrawsUpTo",
     "Drops",
-    "Effect",
     "Filters",
     "Joins",
     "Needs",
@@ -25,7 +27,6 @@ __all__ = [
     "Pads",
     "Renames",
     "Replaces",
-    "Resamples",
     "Scales",
     "Stacks",
 ]
