@@ -49,7 +49,7 @@ class FieldSource(ConfigModel):
     derive: Literal["normals", "area", "sdf"] | None = None
 
     @model_validator(mode="after")
-    def _check_origin(self) -> Self:
+    def _check_one_way(self) -> Self:
         if self.array and self.derive:
             raise ValueError('a field is read from an "array" or made by "derive". Keep one of the two.')
         return self

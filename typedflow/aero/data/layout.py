@@ -6,22 +6,24 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
+from pydantic import BaseModel
+
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.dataset import Association, FieldSource
 from typedflow.aero.data.cases import dataset_section, matching
 from typedflow.aero.data.faults import naming
-from typedflow.aero.data.formats.arrays import ARRAY_SUFFIXES
+from typedflow.aero.data.formats import KEY_SUFFIXES
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 
-MESH_SUFFIXES = (".vtp", ".vtu", ".vtk", ".vts", ".vtr", ".vti", ".stl")
 _EXAMPLE_CASES = 3
 
 
-def is_mesh(file: Path | str) -> bool:
-    return str(file).lower().endswith(MESH_SUFFIXES)
+class SourceMesh(BaseModel):
+    file: str
+    at: Association
 
 
 def file_name(name: str, suffix: str) -> str:
@@ -75,10 +77,6 @@ class Layout:
             raise self._no_file(case, key)
         if not path.exists():
             raise _broken_link(path)
-        if path.suffix.lower() not in ARRAY_SUFFIXES + MESH_SUFFIXES:
-            raise DataError(
-                f"{path}: cannot read this kind of file. Use {listed(ARRAY_SUFFIXES + MESH_SUFFIXES)}."
-            )
         return path
 
     def relative(self, case: str, path: Path) -> str:
@@ -105,9 +103,7 @@ class Layout:
         return [key for key in found if self.fields[key].domain in placed]
 
     def _file_names(self, key: str) -> list[str]:
-        return (
-            [self.sources[key].file] if key in self.sources else [key + suffix for suffix in ARRAY_SUFFIXES]
-        )
+        return [self.sources[key].file] if key in self.sources else [key + suffix for suffix in KEY_SUFFIXES]
 
     def _no_file(self, case: str, key: str) -> DataError:
         folder, names = self.root / case, self._file_names(key)

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.aero.config.dataset import Association, FieldSource
 from typedflow.aero.data.faults import naming
-from typedflow.aero.data.formats.arrays import read_array
-from typedflow.aero.data.layout import Layout, is_mesh
+from typedflow.aero.data.formats import reader_for
+from typedflow.aero.data.formats.protocol import Mesh, Reader
+from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.store.manifest import SourceMesh
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 if TYPE_CHECKING:
-    from typedflow.aero.data.formats.meshes import Mesh
     from typedflow.aero.data.geometry.surfaces import Floats, Surface
 
 
@@ -31,7 +30,7 @@ class CaseReader:
         self._layout = layout
         self._case = case
         self._keys = keys
-        self._meshes: dict[Path, Mesh] = {}
+        self._files: dict[Path, Reader] = {}
         self._surfaces: dict[Path, Surface] = {}
         self._distances: dict[tuple[Path, str], tuple[Floats, Floats]] = {}
 
@@ -53,24 +52,23 @@ class CaseReader:
         for key in sorted(sources, key=lambda key: key != position_key):
             with naming(self._case, key):
                 path = None if sources[key].derive else self._layout.find(self._case, key)
-                if path and is_mesh(path):
-                    return SourceMesh(
-                        file=self._layout.relative(self._case, path), at=self._association(domain)
-                    )
+                if path and self._open(path).associations:
+                    file = self._layout.relative(self._case, path)
+                    return SourceMesh(file=file, at=self._association(domain))
         return None
 
     def _field(self, key: str) -> Tensor:
-        field, source = self._layout.fields[key], self._layout.sources.get(key)
-        path = self._layout.file(self._case, key)
-        if source is None or not is_mesh(path):
+        field, path = self._layout.fields[key], self._layout.file(self._case, key)
+        source, file = self._layout.sources.get(key), self._open(path)
+        if source is None or (mesh := file.mesh()) is None:
             if source and source.derive:
                 raise DataError(f'{path}: is no mesh. "derive" needs the file of the surface mesh.')
-            return as_field(read_array(path, source.array if source else None), field, path)
-        mesh = self._mesh(path)
-        values: NDArray[Any]
+            return as_field(file.array(source.array if source else None), field, path)
         if field.domain is None:
-            values = mesh.case_value(source.array or key)
-        elif source.derive:
+            return as_field(
+                file.array(source.array or key), field, f"{quoted(source.array or key)} of {path}"
+            )
+        if source.derive:
             values = self._derived(source, mesh, field.domain)
         elif source.array and mesh.associations(source.array):
             values = mesh.array(source.array, self._association(field.domain))
@@ -84,14 +82,12 @@ class CaseReader:
             values = values[:, :2] if (values[:, 2] == flat).all() else values
         return as_field(values, field, f"{quoted(source.array)} of {path}" if source.array else path)
 
-    def _mesh(self, path: Path) -> Mesh:
-        from typedflow.aero.data.formats.meshes import read_mesh
-
-        if path not in self._meshes:
+    def _open(self, path: Path) -> Reader:
+        if path not in self._files:
             sources = self._layout.sources
             arrays = {name for key in self._keys if key in sources and (name := sources[key].array)}
-            self._meshes[path] = read_mesh(path, arrays)
-        return self._meshes[path]
+            self._files[path] = reader_for(path)(path, arrays)
+        return self._files[path]
 
     def _derived(self, source: FieldSource, mesh: Mesh, domain: str) -> Floats:
         from typedflow.aero.data.geometry.surfaces import Surface
@@ -127,8 +123,11 @@ class CaseReader:
         layout = self._layout
         if declared := layout.declared_association(domain):
             return declared
-        sources = layout.sources_on(domain)
-        arrays = {key: each.array for key, each in sources.items() if each.array and is_mesh(each.file)}
+        arrays = {
+            key: source.array
+            for key, source in layout.sources_on(domain).items()
+            if source.array and reader_for(layout.find(self._case, key) or Path(source.file)).associations
+        }
         if not arrays:
             return "point"
         for reader in (self, *(CaseReader(layout, case) for case in layout.examples if case != self._case)):
@@ -143,15 +142,14 @@ class CaseReader:
         )
 
     def _shown_association(self, arrays: dict[str, str]) -> Association | None:
-        paths = {
-            key: path for key in arrays if (path := self._layout.find(self._case, key)) and is_mesh(path)
-        }
+        paths = {key: path for key in arrays if (path := self._layout.find(self._case, key))}
         needed = {self._layout.find(self._case, key) for key in self._keys}
         shown = None
         for key in sorted(paths, key=lambda key: paths[key] not in needed):
             if shown and paths[key] not in needed:
                 break
-            found = self._mesh(paths[key]).associations(arrays[key])
+            mesh = self._open(paths[key]).mesh()
+            found = mesh.associations(arrays[key]) if mesh else []
             if len(found) > 1:
                 raise DataError(
                     f"{paths[key]}: {quoted(arrays[key])} is both point data and cell data. "

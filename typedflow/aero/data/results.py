@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from typedflow.aero.config.dataset import Association
 from typedflow.aero.data.faults import naming
-from typedflow.aero.data.formats.meshes import mesh_bytes, read_mesh
+from typedflow.aero.data.formats.meshes import MeshReader, mesh_bytes
 from typedflow.aero.data.layout import Layout, file_name
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.store.manifest import read_manifest, read_record
@@ -130,7 +130,7 @@ class _Targets:
 
     def _on_mesh(self, path: Path, at: Association) -> _Target:
         if path not in self._by_file:
-            self._by_file[path] = read_mesh(path).data
+            self._by_file[path] = MeshReader(path).mesh().data
         # STL files hold no fields.
         name = f"{path.stem}.vtp" if path.suffix.lower() == ".stl" else path.name
         return _Target(self._by_file[path], at, path, name)

@@ -6,17 +6,17 @@ import tempfile
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from typedflow.aero.config.dataset import ASSOCIATIONS, Association
 from typedflow.aero.data.faults import file_head, unreadable
+from typedflow.aero.data.formats.protocol import Mesh, Reader
 from typedflow.schema.errors import DataError
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import listed, quoted
 from typedflow.support.extras import needs_extra
 
 with needs_extra("vtk", "Reading and writing VTK files"):
@@ -37,67 +37,38 @@ _XML_KINDS = {
 _WINDOW_LOCK = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Mesh:
-    path: Path
-    data: pyvista.DataSet
-    names: dict[Association, list[str]]
-    """The file's arrays, those that were left unread included."""
+class MeshReader(Reader):
+    associations = ASSOCIATIONS
 
-    def associations(self, name: str) -> list[Association]:
-        return [at for at in ASSOCIATIONS if name in self.names[at]]
+    def mesh(self) -> Mesh:
+        return self._mesh
 
-    def positions(self, at: Association) -> NDArray[np.float64]:
-        points = self.data.points if at == "point" else self.data.cell_centers(vertex=False).points
-        return np.array(points, np.float64)
-
-    def array(self, name: str, at: Association) -> NDArray[Any]:
-        found = self.associations(name)
-        if not found:
-            raise self.no_array(name)
-        if at not in found:
+    def array(self, name: str | None) -> object:
+        held = self._mesh.data.field_data
+        if name is None or name not in held:
             raise DataError(
-                f"{self.path}: {quoted(name)} is {found[0]} data, but the domain's rows are {at}s. "
-                'Correct "at", or give point data and cell data a domain each.'
+                f'{self.path}: has no field data {quoted(name)}, only {listed(held)}. Correct "array".'
             )
-        return np.array(self.data.get_array(name, at))
+        return np.array(held[name])
 
-    def case_value(self, name: str) -> NDArray[Any]:
-        """An array that the file has once, not for each point or cell."""
-        if name not in self.data.field_data:
-            raise DataError(
-                f"{self.path}: has no field data {quoted(name)}, only {listed(self.data.field_data)}. "
-                'Correct "array".'
-            )
-        return np.array(self.data.field_data[name])
-
-    def no_array(self, name: str | None) -> DataError:
-        cause = "no array is chosen" if name is None else f"there is no array {quoted(name)}"
-        nearest = did_you_mean(name, self.names["point"] + self.names["cell"]) if name else ""
-        return DataError(
-            f'{self.path}: {cause}.{nearest} Set "array" to one of its point data '
-            f"({listed(self.names['point'])}) or cell data ({listed(self.names['cell'])})."
-        )
-
-
-def read_mesh(path: Path, arrays: Collection[str] | None = None) -> Mesh:
-    """A mesh with at least the arrays named, or with all of them."""
-    file_head(path)
-    suffix = path.suffix.lower()
-    names: dict[Association, list[str]] = {}
-    with _messages() as window:
-        if suffix in _XML_KINDS:
-            output = _read_xml(path, arrays, names)
-        else:
-            output = _read_legacy(path) if suffix == ".vtk" else _run(vtkSTLReader(), path)
-    # The older readers only warn of a file that ends early.
-    failed = "ERROR" in window.GetOutput() if suffix in _XML_KINDS else window.GetOutput()
-    if failed or output is None:
-        raise unreadable(path, f"a {suffix} file")
-    data = pyvista.wrap(output)
-    if not data.n_points:
-        raise DataError(f"{path}: the mesh has no points. Export it again.")
-    return Mesh(path, data, names or {"point": data.point_data.keys(), "cell": data.cell_data.keys()})
+    @cached_property
+    def _mesh(self) -> Mesh:
+        path, suffix = self.path, self.path.suffix.lower()
+        file_head(path)
+        names: dict[Association, list[str]] = {}
+        with _messages() as window:
+            if suffix in _XML_KINDS:
+                output = _read_xml(path, self.wanted, names)
+            else:
+                output = _read_legacy(path) if suffix == ".vtk" else _run(vtkSTLReader(), path)
+        # The older readers only warn of a file that ends early.
+        failed = "ERROR" in window.GetOutput() if suffix in _XML_KINDS else window.GetOutput()
+        if failed or output is None:
+            raise unreadable(path, f"a {suffix} file")
+        data = pyvista.wrap(output)
+        if not data.n_points:
+            raise DataError(f"{path}: the mesh has no points. Export it again.")
+        return Mesh(path, data, names or {"point": data.point_data.keys(), "cell": data.cell_data.keys()})
 
 
 def mesh_bytes(data: pyvista.DataSet, suffix: str) -> bytes:
