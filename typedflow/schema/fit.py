@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from typedflow.schema import messages, nodes
-from typedflow.schema.messages import Mismatch, Path, show_path
+from typedflow.schema.messages import Binding, Mismatch, Path, show_path
 from typedflow.schema.nodes import (
     Anything,
     Array,
@@ -18,7 +18,7 @@ from typedflow.schema.nodes import (
     Unknown,
     Variable,
 )
-from typedflow.schema.shapes import Binding, Match, match_array, same_axis
+from typedflow.schema.shapes import Match, match_array, same_axis
 
 _PROMOTIONS = {"builtins.float": {"builtins.int"}, "builtins.complex": {"builtins.int", "builtins.float"}}
 
