@@ -154,10 +154,26 @@ def test_checking_again_gives_the_same(small, cold, recheck):
     assert recheck() == cold
 
 
+# mypy gives its workers 3 seconds to start, by a compiled constant. On this clock that is 5 minutes.
+PATIENT_MYPY = """\
+import time
+from mypy.__main__ import console_entry
+
+clock, start = time.time, time.time()
+time.time = lambda: start + (clock() - start) / 100
+console_entry()
+"""
+
+
 def test_parallel_workers_give_the_same(small, cold):
     if "--num-workers" not in checking.run("mypy", "--help", cwd=small.folder).stdout:
         pytest.skip("this mypy has no parallel workers")
-    assert checking.check(small.folder, ".", "--num-workers=2", "--cache-dir=.parallel") == cold
+    small.write("patient_mypy.py", PATIENT_MYPY)
+    try:
+        arguments = ("cases", "edited", "--num-workers=2", "--cache-dir=.parallel")
+        assert checking.check(small.folder, *arguments, module="patient_mypy") == cold
+    finally:
+        (small.folder / "patient_mypy.py").unlink()
 
 
 @pytest.mark.parametrize(("name", "old", "new", "expected"), EDITS, ids=[edit[2] for edit in EDITS])

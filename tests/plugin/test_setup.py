@@ -12,7 +12,8 @@ from mypy.nodes import MypyFile
 from mypy.options import Options
 
 from tests.plugin import checking
-from typedflow.mypy import codec, codes, names, plugin, shadowing
+from typedflow.mypy import codes, internals, names, plugin
+from typedflow.mypy.memory import codec
 from typedflow.mypy.versions import SUPPORTED, supported_range, warn_if_unsupported
 from typedflow.schema import dtypes
 
@@ -65,9 +66,9 @@ def test_it_says_when_jaxtyping_is_out_of_range_and_laid_out_otherwise(tmp_path,
     (tmp_path / "jaxtyping/__init__.py").touch()
     options, package = Options(), MypyFile([], [])
     options.mypy_path, package.path = [str(tmp_path)], str(tmp_path / "jaxtyping/__init__.py")
-    shadowing.install(options)
+    internals.shadow_jaxtyping(options)
     assert "has not been tried with jaxtyping 0.4.0" in capsys.readouterr().err
-    shadowing.warn_if_missed(package, options)
+    internals.warn_if_not_shadowed(package, options)
     assert "dtypes and shapes are not checked" in capsys.readouterr().err
 
 
@@ -77,6 +78,6 @@ def test_a_cache_cannot_name_other_code():
         frozenset({1}),
         {"b": None},
     )
-    for name in ("os.system", "typedflow.mypy.shadowing.Path"):
+    for name in ("os.system", "typedflow.mypy.internals.Path"):
         with pytest.raises(ValueError, match="no part of a contract"):
             codec.decode(json.dumps(["new", name, {}]))

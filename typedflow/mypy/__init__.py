@@ -14,7 +14,8 @@ __all__ = ["plugin"]
 
 def _digest_of_rules() -> str:
     package = Path(__file__).parent.parent
-    sources = [*package.glob("mypy/*.py"), *package.glob("mypy/*.pyi"), *package.glob("schema/**/*.py")]
+    patterns = ("mypy/**/*.py", "mypy/*.pyi", "schema/**/*.py")
+    sources = [source for pattern in patterns for source in package.glob(pattern)]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(sources))).hexdigest()
 
 

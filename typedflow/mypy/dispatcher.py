@@ -18,36 +18,25 @@ from mypy.plugin import (
 from mypy.typeanal import TypeAnalyser
 from mypy.types import ANNOTATED_TYPE_NAMES, FunctionLike, Instance, Type
 
-from typedflow.mypy import (
-    arrays,
-    assignments,
-    chains,
-    constructors,
-    dags,
-    inferred_record,
-    memory,
-    methods,
-    multistage,
-    names,
-    probes,
-    shadowing,
-    signatures,
-)
-from typedflow.mypy.doubts import report_unverified
+from typedflow.mypy import internals, names
+from typedflow.mypy.features import arrays, chains, constructors, dags, declared, multistage
 from typedflow.mypy.site import Module, Site
+from typedflow.mypy.translate.initializers import initializer_of, keep_signature
+from typedflow.mypy.translate.stages import guard_variables
+from typedflow.mypy.unverified import report_unverified
 from typedflow.schema import dtypes
 
-Context = TypeVar("Context", FunctionContext, MethodContext, MethodSigContext)
+HookContext = TypeVar("HookContext", FunctionContext, MethodContext, MethodSigContext)
 Answer = TypeVar("Answer", bound=Type)
 
-_DTYPES = {f"{shadowing.MODULE}.{name}": partial(arrays.analyze_array, name) for name in dtypes.BY_NAME}
+_DTYPES = {f"{internals.SHADOWED}.{name}": partial(arrays.analyze_array, name) for name in dtypes.BY_NAME}
 _FUNCTIONS = {
     names.SOURCE: constructors.source,
     names.STAGE_DECORATOR: constructors.decorate,
     names.PORT: dags.make_port,
-    probes.CLASS: methods.check_class,
-    probes.DECLARED: assignments.check_statement,
-    probes.SHARED: memory.guard_variables,
+    internals.CLASS_PROBE: declared.check_class,
+    internals.DECLARED_PROBE: declared.check_statement,
+    internals.SHARED_PROBE: guard_variables,
     # What mypy calls `super().__init__`.
     "__init__ of MultiStagePipeline": multistage.construct,
     "__init__ of DAGPipeline": dags.construct,
@@ -65,20 +54,20 @@ _LIBRARIES = ("builtins.", "typing.", "typing_extensions.", "torch.", "numpy.")
 
 
 def _read_class(ctx: ClassDefContext) -> None:
-    probes.probe_class(ctx)
-    signatures.keep_signature(ctx)
+    internals.probe_class(ctx)
+    keep_signature(ctx)
 
 
 class TypedflowPlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        shadowing.install(options)
+        internals.shadow_jaxtyping(options)
         self._checked: dict[str, Module] = {}
         self._delegating = False
 
     def get_additional_deps(self, file: MypyFile) -> list[tuple[int, str, int]]:
         if file.fullname == "jaxtyping":
-            shadowing.warn_if_missed(file, self.options)
+            internals.warn_if_not_shadowed(file, self.options)
         return []
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
@@ -94,7 +83,7 @@ class TypedflowPlugin(Plugin):
         return arrays.analyze_notes(ctx, self._as_usual(ctx))
 
     def _probe_annotation(self, ctx: AnalyzeTypeContext) -> Type:
-        probes.probe_annotation(ctx)
+        internals.probe_annotation(ctx)
         return self._as_usual(ctx)
 
     def _as_usual(self, ctx: AnalyzeTypeContext) -> Type:
@@ -107,17 +96,17 @@ class TypedflowPlugin(Plugin):
         return _read_class if self._stage_class(fullname) else None
 
     def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
-        return inferred_record.declare if fullname == names.INFERRED else None
+        return internals.declare_inferred_record if fullname == names.INFERRED else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         feature = _FUNCTIONS.get(fullname)
         if feature is None and (info := self._stage_class(fullname)):
-            feature = _INITIALIZERS.get(signatures.initializer_of(info).fullname, constructors.construct)
+            feature = _INITIALIZERS.get(initializer_of(info).fullname, constructors.construct)
         return partial(self._run, feature, lambda ctx: ctx.default_return_type) if feature else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname.endswith(_GIVING_RECORDS):
-            inferred_record.forget_declared_keys(self.lookup_fully_qualified(names.INFERRED))
+            internals.forget_declared_keys(self.lookup_fully_qualified(names.INFERRED))
         method = self._stage_method(fullname)
         return partial(self._run, _METHODS[method], lambda ctx: ctx.default_return_type) if method else None
 
@@ -141,7 +130,10 @@ class TypedflowPlugin(Plugin):
         return method if definer and definer.fullname in names.KINDS else None
 
     def _run(
-        self, feature: Callable[[Context, Site], Answer], default: Callable[[Context], Answer], ctx: Context
+        self,
+        feature: Callable[[HookContext, Site], Answer],
+        default: Callable[[HookContext], Answer],
+        ctx: HookContext,
     ) -> Answer:
         assert isinstance(ctx.api, TypeChecker)
         site = Site(ctx.api, self._checked)

@@ -11,8 +11,9 @@ from mypy.server.trigger import make_trigger
 from mypy.types import Instance, Type, UnionType, get_proper_type
 
 from typedflow.mypy import codes
-from typedflow.mypy.bindings import Bindings
-from typedflow.mypy.seen import Seen
+from typedflow.mypy.internals import report_unwatched
+from typedflow.mypy.memory.facts import Facts
+from typedflow.mypy.memory.variables import Variables
 from typedflow.schema.errors import WiringError
 
 
@@ -21,9 +22,9 @@ class Module:
     """What the plugin remembers of one syntax tree."""
 
     statements: list[Statement]
-    bindings: Bindings
+    variables: Variables
     # What each constructor call and each `>>` has made.
-    made: dict[Expression, Seen] = field(default_factory=dict)
+    made: dict[Expression, Facts] = field(default_factory=dict)
 
 
 class Site:
@@ -32,13 +33,13 @@ class Site:
         tree = checker.tree
         module = modules.get(tree.fullname)
         if module is None or module.statements is not tree.defs:
-            module = modules[tree.fullname] = Module(tree.defs, Bindings(tree))
-        self.bindings = module.bindings
+            module = modules[tree.fullname] = Module(tree.defs, Variables(tree))
+        self.variables = module.variables
         self.made = module.made
 
     def origin_of(self, expression: Expression) -> Expression:
         function = self.checker.scope.current_function()
-        origin = self.bindings.origin_of(expression, function)
+        origin = self.variables.origin_of(expression, function)
         if function and origin is not expression and self.checker.options.fine_grained_incremental:
             for part in get_subexpressions(origin):
                 if isinstance(part, RefExpr) and "." in part.fullname:
@@ -74,7 +75,7 @@ class Site:
         self.checker.tree.plugin_deps.setdefault(trigger, set()).add(target)
 
     @property
-    def lists_doubts(self) -> bool:
+    def lists_unverified(self) -> bool:
         return self.checker.errors.is_error_code_enabled(codes.UNVERIFIED)
 
     def report_error(self, error: WiringError, at: Context) -> None:
@@ -83,16 +84,6 @@ class Site:
     def report(self, message: str, at: Context, code: ErrorCode) -> None:
         """The first line is the error, and the others are its notes."""
         checker = self.checker
-        if checker.current_node_deferred or not checker.in_checked_function():
-            return
-        if not checker.errors.is_error_code_enabled(code):
-            return
-        headline, *details = message.splitlines()
-        # A watcher would take the error for a reason to try another overload, and drop it.
-        watchers, checker.errors._watchers = checker.errors._watchers, []
-        try:
-            error = checker.msg.fail(headline, at, code=code)
-            for line in details:
-                checker.msg.note(line, at, parent_error=error)
-        finally:
-            checker.errors._watchers = watchers
+        is_final = not checker.current_node_deferred and checker.in_checked_function()
+        if is_final and checker.errors.is_error_code_enabled(code):
+            report_unwatched(checker, message, at, code)

@@ -10,13 +10,13 @@ from typedflow.mypy import names
 from typedflow.mypy.statements import Place, statements
 
 # The daemon makes new `Var` objects for the same syntax tree, so variables go by name and line.
-Variable = tuple[str, int]
+VariableKey = tuple[str, int]
 
 _READERS = frozenset({"copy", "count", "get", "index", "items", "keys", "values"})
 _DISPLAYS = (nodes.ListExpr, nodes.SetExpr, nodes.TupleExpr)
 
 
-def variable_of(expression: Expression) -> Variable | None:
+def variable_of(expression: Expression) -> VariableKey | None:
     """Attributes go by their name alone, since any subclass may assign them."""
     if not isinstance(expression, RefExpr):
         return None
@@ -28,11 +28,11 @@ def variable_of(expression: Expression) -> Variable | None:
     return None
 
 
-class Bindings:
+class Variables:
     def __init__(self, tree: MypyFile) -> None:
         self._tree = tree
         # Each assignment with its value, or None where that is no single expression.
-        self._assignments: dict[Variable, list[tuple[Place, Expression | None]]] = {}
+        self._assignments: dict[VariableKey, list[tuple[Place, Expression | None]]] = {}
         self._targets: dict[Expression, list[NameExpr | MemberExpr]] = {}
         self._altered: list[Expression] = []
         self.assignments_and_returns: dict[tuple[int, int], nodes.AssignmentStmt | nodes.ReturnStmt] = {}
@@ -96,7 +96,7 @@ class Bindings:
             variable is not None and len(self._assignments.get(variable, ())) + (variable in self._walrus) > 1
         )
 
-    def value_of(self, reference: Expression, function: FuncItem | None) -> Expression | None:
+    def _value_of(self, reference: Expression, function: FuncItem | None) -> Expression | None:
         """What a plain variable certainly holds where `function` reads it."""
         variable = variable_of(reference)
         if variable is None or variable[0].startswith(".") or variable in self._walrus:
@@ -116,7 +116,7 @@ class Bindings:
     def origin_of(self, expression: Expression, function: FuncItem | None) -> Expression:
         """The expression at the far end of a row of variables."""
         seen = {expression}
-        while (value := self.value_of(expression, function)) is not None and value not in seen:
+        while (value := self._value_of(expression, function)) is not None and value not in seen:
             seen.add(expression := value)
         analyzed = expression.analyzed if isinstance(expression, nodes.CallExpr) else None
         return analyzed if isinstance(analyzed, nodes.DictExpr) else expression
@@ -143,18 +143,18 @@ class Bindings:
         return get_subexpressions(self._tree)
 
     @cached_property
-    def _walrus(self) -> set[Variable | None]:
+    def _walrus(self) -> set[VariableKey | None]:
         return {
             variable_of(each.target) for each in self._expressions if isinstance(each, nodes.AssignmentExpr)
         }
 
     @cached_property
-    def _mutated(self) -> set[Variable | None]:
+    def _mutated(self) -> set[VariableKey | None]:
         return set(map(variable_of, self._exposed))
 
     @cached_property
-    def _edited(self) -> dict[Variable | None, set[str]]:
-        edited: dict[Variable | None, set[str]] = {}
+    def _edited(self) -> dict[VariableKey | None, set[str]]:
+        edited: dict[VariableKey | None, set[str]] = {}
         for each in self._exposed:
             if isinstance(each, MemberExpr):
                 edited.setdefault(variable_of(each.expr), set()).add(each.name)

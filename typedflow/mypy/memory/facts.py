@@ -8,7 +8,7 @@ from typedflow.schema.edges import Contract, Step
 
 
 @dataclass(frozen=True)
-class Seen:
+class Facts:
     # The stages of a chain without a name, which a longer chain takes over; otherwise the stage itself.
     parts: tuple[Step, ...]
     # A constructor may pass any name, or a dict of outputs, to `Stage.__init__`.
@@ -21,11 +21,11 @@ class Seen:
     @classmethod
     def single(
         cls, name: str, contract: Contract, knows_name: bool = False, knows_ports: bool = True
-    ) -> "Seen":
+    ) -> "Facts":
         return cls((Step(name, contract),), knows_name, knows_ports)
 
     @classmethod
-    def broken(cls, name: str) -> "Seen":
+    def broken(cls, name: str) -> "Facts":
         return cls((Step(name, Untyped()),), knows_ports=False, is_broken=True)
 
     @property

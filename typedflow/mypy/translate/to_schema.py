@@ -1,4 +1,4 @@
-"""mypy's types, translated into the schema as typedflow/core/annotations.py translates annotations."""
+"""mypy's types, translated into the schema as core/translate/to_schema.py translates annotations."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from mypy.nodes import TypeInfo
 from mypy.types import Type, get_proper_type
 
 from typedflow.mypy import names
-from typedflow.mypy.tags import ArrayTag
+from typedflow.mypy.memory.tags import ArrayTag
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError

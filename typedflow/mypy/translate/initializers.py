@@ -11,10 +11,11 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import Type, get_proper_type
 
 from typedflow.mypy import names
+from typedflow.mypy.internals import add_hidden_member
 from typedflow.mypy.statements import statements
 
 # mypy does not compare private members with those of other bases.
-MEMBER = "__typedflow signature"
+SIGNATURE_MEMBER = "__typedflow signature"
 
 _PARAMETERS = ("input_type", "output_type")
 _UNREAD = types.AnyType(types.TypeOfAny.special_form)
@@ -26,7 +27,7 @@ def initializer_of(info: TypeInfo) -> TypeInfo:
 
 def signature_of(info: TypeInfo) -> list[Type | None]:
     """The input and the output, or None for one that was not read. A dict is a TypedDict without a name."""
-    symbol = initializer_of(info).names.get(MEMBER)
+    symbol = initializer_of(info).names.get(SIGNATURE_MEMBER)
     pair = get_proper_type(symbol.type) if symbol else None
     ends = pair.items if isinstance(pair, types.TupleType) else [_UNREAD, _UNREAD]
     return [None if isinstance(get_proper_type(end), types.AnyType) else end for end in ends]
@@ -34,7 +35,7 @@ def signature_of(info: TypeInfo) -> list[Type | None]:
 
 def keep_signature(ctx: ClassDefContext) -> None:
     info, api = ctx.cls.info, ctx.api
-    info.names.pop(MEMBER, None)
+    info.names.pop(SIGNATURE_MEMBER, None)
     symbol = info.names.get("__init__")
     if symbol is None or not isinstance(initializer := symbol.node, FuncDef):
         return
@@ -43,9 +44,9 @@ def keep_signature(ctx: ClassDefContext) -> None:
         return
     hidden = _local_names(initializer)
     ends = [_signature(given[each], hidden, api) if each in given else _UNREAD for each in _PARAMETERS]
-    member = nodes.Var(MEMBER, types.TupleType(ends, api.named_type("builtins.tuple", [_UNREAD])))
-    member.info, member._fullname = info, f"{info.fullname}.{MEMBER}"
-    info.names[MEMBER] = nodes.SymbolTableNode(nodes.MDEF, member, plugin_generated=True)
+    add_hidden_member(
+        info, SIGNATURE_MEMBER, types.TupleType(ends, api.named_type("builtins.tuple", [_UNREAD]))
+    )
 
 
 def _handed_on(

@@ -5,9 +5,9 @@ from mypy.types import Type, get_proper_type
 from mypy.typevars import fill_typevars_with_any
 
 from typedflow.mypy import names
+from typedflow.mypy.memory.tags import ArrayTag
 from typedflow.mypy.site import Site
-from typedflow.mypy.tags import ArrayTag
-from typedflow.mypy.translation import RUNTIME_NAMES, schema_of
+from typedflow.mypy.translate.to_schema import RUNTIME_NAMES, schema_of
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, axes_in
@@ -17,7 +17,7 @@ ANY = types.AnyType(types.TypeOfAny.special_form)
 _STUB_NAMES = {runtime: stub for stub, runtime in RUNTIME_NAMES.items()}
 
 
-def type_of(schema: Schema, site: Site, declared: Type = ANY) -> Type:
+def type_for(schema: Schema, site: Site, declared: Type = ANY) -> Type:
     """Where the schema is just what was `declared`, that type is kept, as a schema holds less."""
     like = get_proper_type(declared)
     is_plain = not any(axis.name for axis in axes_in(schema)) and not types.has_type_vars(declared)
@@ -33,13 +33,13 @@ def type_of(schema: Schema, site: Site, declared: Type = ANY) -> Type:
         case Instance():
             return _instance(schema, site)
         case Tuple():
-            items = [type_of(item, site) for item in schema.items]
+            items = [type_for(item, site) for item in schema.items]
             return types.TupleType(items, site.checker.named_generic_type(nodes.TUPLE.name, [ANY]))
         case Constant(value=str() | int() as value):
-            fallback = get_proper_type(type_of(schema.fallback, site))
+            fallback = get_proper_type(type_for(schema.fallback, site))
             return types.LiteralType(value, fallback) if isinstance(fallback, types.Instance) else ANY
         case Union():
-            return types.UnionType.make_union([type_of(member, site) for member in schema.members])
+            return types.UnionType.make_union([type_for(member, site) for member in schema.members])
     return ANY
 
 
@@ -52,9 +52,9 @@ def _typed_dict(record: Record, site: Site, like: types.ProperType) -> Type:
     else:
         named = None
     if named is not None and named.items.keys() == record.fields.keys():
-        values = [type_of(record.fields[key], site, declared) for key, declared in named.items.items()]
+        values = [type_for(record.fields[key], site, declared) for key, declared in named.items.items()]
         return named.copy_modified(item_types=values)
-    items = {key: type_of(record.fields[key], site) for key in sorted(record.fields)}
+    items = {key: type_for(record.fields[key], site) for key in sorted(record.fields)}
     if record.ports:
         items = {key: site.checker.named_generic_type(nodes.LIST.name, [item]) for key, item in items.items()}
     required = set(items.keys() - record.optional)
@@ -72,7 +72,7 @@ def _instance(schema: Instance, site: Site) -> Type:
         return ANY if schema.cls.name == "builtins.type" else blank
     if blank.type.has_param_spec_type or blank.type.has_type_var_tuple_type:
         return blank
-    return blank.copy_modified(args=[type_of(arg, site) for arg in schema.args])
+    return blank.copy_modified(args=[type_for(arg, site) for arg in schema.args])
 
 
 def _array(array: Array, site: Site, like: types.ProperType) -> Type:
@@ -80,7 +80,7 @@ def _array(array: Array, site: Site, like: types.ProperType) -> Type:
     instance = like if is_declared else get_proper_type(_blank(array.cls, site))
     if not isinstance(instance, types.Instance) or (array.dtypes is None and array.shape is None):
         return instance
-    # A wider dtype than the real one could be refused, where no dtype is only doubted.
+    # A wider dtype than the real one could be refused, where no dtype is only unverified.
     dtype = dtypes.name_of(array.dtypes)
     shape = None if array.shape is None else " ".join(map(_axis_text, array.shape))
     index = _point_set_name(array.index.axis) if array.index else None

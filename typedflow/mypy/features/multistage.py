@@ -8,15 +8,14 @@ from mypy.plugin import FunctionContext
 from mypy.types import Type
 
 from typedflow.mypy import names
-from typedflow.mypy.assignments import check_declared
-from typedflow.mypy.constructors import Call
-from typedflow.mypy.declarations import arguments_for, as_stage
-from typedflow.mypy.doubts import awaits_source, report_doubts
-from typedflow.mypy.memory import recall, remember
-from typedflow.mypy.restoration import ANY
-from typedflow.mypy.results import inferred
-from typedflow.mypy.seen import Seen
+from typedflow.mypy.features.declared import check_declared
+from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
+from typedflow.mypy.translate.arguments import Arguments
+from typedflow.mypy.translate.declarations import arguments_for, stage_type
+from typedflow.mypy.translate.from_schema import ANY
+from typedflow.mypy.translate.stages import inferred, recall, remember
+from typedflow.mypy.unverified import awaits_source, report_edges
 from typedflow.schema.composites import Batches, numbered
 from typedflow.schema.contracts import Gathers, Maps, Untyped
 from typedflow.schema.edges import Step, trace
@@ -25,33 +24,33 @@ from typedflow.schema.errors import WiringError
 from typedflow.schema.nodes import ANYTHING, Schema
 
 _LISTS = (("sample_processors", "preprocessors"), ("collators",), ("batch_processors", "postprocessors"))
-_DEFAULT_COLLATOR = Seen.single("DefaultCollator", Gathers((Stacks(None, None),)))
-_HIDDEN = Seen.single("a computed list", Untyped())
+_DEFAULT_COLLATOR = Facts.single("DefaultCollator", Gathers((Stacks(None, None),)))
+_HIDDEN = Facts.single("a computed list", Untyped())
 
-_Member = tuple[Seen, Context]
+_Member = tuple[Facts, Context]
 
 
 def construct(ctx: FunctionContext, site: Site) -> Type:
     """The call of the class, or `super().__init__(...)` in a subclass."""
-    call, stage = Call(ctx, site), as_stage(ctx.default_return_type)
+    call, stage = Arguments(ctx, site), stage_type(ctx.default_return_type)
     before, collators, after = (_listed(call, parameters, ctx.context, site) for parameters in _LISTS)
     lists = before, collators or [(_DEFAULT_COLLATOR, ctx.context)], after
     name, knows_name = call.name(stage.type.name if stage else "MultiStagePipeline")
     members = [member for each in lists for member in each]
-    seen, batch = _checked(Step(name, _contract(lists, _sample(call))), members, ctx.context, site)
-    seen = replace(seen, knows_name=knows_name)
+    facts, batch = _checked(Step(name, _contract(lists, _sample(call))), members, ctx.context, site)
+    facts = replace(facts, knows_name=knows_name)
     if stage is None or any(parameters[0] in call.edited for parameters in _LISTS):
         return ctx.default_return_type
     if call.has_type_arguments or stage.type.fullname != names.MULTI_STAGE:
-        check_declared(seen, stage, ctx.context, site)
-        return remember(seen, stage, ctx.context, site)
+        check_declared(facts, stage, ctx.context, site)
+        return remember(facts, stage, ctx.context, site)
     if not call.passes("input_type") and before and isinstance(before[0][0].parts[0].contract, Maps):
-        first = as_stage(site.type_of(before[0][1])) if isinstance(before[0][1], Expression) else None
+        first = stage_type(site.type_of(before[0][1])) if isinstance(before[0][1], Expression) else None
         stage = stage.copy_modified(args=[arguments_for(first, names.STAGE)[0] if first else ANY, ANY])
-    return inferred(seen, stage, batch, ANY, ctx.context, site)
+    return inferred(facts, stage, batch, ANY, ctx.context, site)
 
 
-def _sample(call: Call) -> Schema | None:
+def _sample(call: Arguments) -> Schema | None:
     is_given = call.passes("input_type") and not _is_none(call.expression("input_type"))
     return call.schema("input_type") if is_given else None
 
@@ -63,26 +62,26 @@ def _is_none(expression: Expression | None) -> bool:
 def _contract(lists: tuple[list[_Member], ...], sample: Schema | None) -> Batches:
     numbering: dict[str, int] = {}
     before, collators, after = (
-        tuple(Step(numbered([seen.name], numbering)[0], seen.contract) for seen, _ in members)
+        tuple(Step(numbered([facts.name], numbering)[0], facts.contract) for facts, _ in members)
         for members in lists
     )
     return Batches(before, collators, after, sample)
 
 
-def _checked(step: Step, members: list[_Member], at: Context, site: Site) -> tuple[Seen, Schema]:
+def _checked(step: Step, members: list[_Member], at: Context, site: Site) -> tuple[Facts, Schema]:
     try:
         edge = trace(step)
     except WiringError as error:
         site.report_error(error, at if error.wire is None else members[error.wire][1])
-        return replace(Seen.broken(step.name), knows_ports=True), ANYTHING
-    is_broken = any(seen.is_broken for seen, _ in members)
-    if site.lists_doubts and not is_broken and not awaits_source(step.contract, at, site):
-        for inner, (seen, where) in zip(edge.inner, members, strict=True):
-            report_doubts([inner], seen, where, site)
-    return Seen((step,), is_broken=is_broken), edge.output
+        return replace(Facts.broken(step.name), knows_ports=True), ANYTHING
+    is_broken = any(facts.is_broken for facts, _ in members)
+    if site.lists_unverified and not is_broken and not awaits_source(step.contract, at, site):
+        for inner, (facts, where) in zip(edge.inner, members, strict=True):
+            report_edges([inner], facts, where, site)
+    return Facts((step,), is_broken=is_broken), edge.output
 
 
-def _listed(call: Call, parameters: tuple[str, ...], at: Context, site: Site) -> list[_Member]:
+def _listed(call: Arguments, parameters: tuple[str, ...], at: Context, site: Site) -> list[_Member]:
     members: list[_Member] = []
     for parameter in filter(call.passes, parameters):
         given = call.expression(parameter)
@@ -102,4 +101,4 @@ def _members(stages: Expression, site: Site) -> list[_Member]:
 def _item(item: Expression, site: Site) -> list[_Member]:
     if isinstance(item, nodes.StarExpr):
         return _members(item.expr, site)
-    return [(recall(item, site.type_of(item), site) or Seen.single("an unknown stage", Untyped()), item)]
+    return [(recall(item, site.type_of(item), site) or Facts.single("an unknown stage", Untyped()), item)]

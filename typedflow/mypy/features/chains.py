@@ -9,16 +9,14 @@ from mypy.plugin import MethodContext, MethodSigContext
 from mypy.types import CallableType, Type, get_proper_type
 
 from typedflow.mypy import codes, names
-from typedflow.mypy.constructors import receiver_of
-from typedflow.mypy.declarations import arguments_for, as_stage
-from typedflow.mypy.doubts import awaits_source, report_doubts
-from typedflow.mypy.hints import hinted_type
-from typedflow.mypy.memory import recall
-from typedflow.mypy.restoration import ANY
-from typedflow.mypy.results import inferred
-from typedflow.mypy.seen import Seen
+from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
-from typedflow.mypy.translation import schema_of
+from typedflow.mypy.translate.arguments import annotation_type, receiver_of
+from typedflow.mypy.translate.declarations import arguments_for, stage_type
+from typedflow.mypy.translate.from_schema import ANY
+from typedflow.mypy.translate.stages import inferred, recall
+from typedflow.mypy.translate.to_schema import schema_of
+from typedflow.mypy.unverified import awaits_source, report_edges
 from typedflow.schema.composites import ChainEnd
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Step
@@ -39,7 +37,7 @@ def relax(ctx: MethodSigContext, site: Site) -> CallableType:
     operand, formal = site.type_of(ctx.args[0][0]), get_proper_type(signature.arg_types[0])
     if _is_generic_code(ctx.type, operand):
         return signature
-    if all(map(as_stage, types.flatten_nested_unions([operand]))):
+    if all(map(stage_type, types.flatten_nested_unions([operand]))):
         # One overload is enough; the others are made to take nothing.
         if isinstance(formal, types.Instance) and formal.type.fullname not in (
             names.PROCESSOR,
@@ -58,7 +56,7 @@ def relax(ctx: MethodSigContext, site: Site) -> CallableType:
 
 def _is_generic_code(*operands: Type) -> bool:
     """Inside a generic function, mypy follows the type variables better than a schema can."""
-    stages = filter(None, map(as_stage, operands))
+    stages = filter(None, map(stage_type, operands))
     return any(stage.type.fullname in names.KINDS and types.has_type_vars(stage) for stage in stages)
 
 
@@ -78,7 +76,7 @@ def shift(ctx: MethodContext, site: Site) -> Type:
 
 
 def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Type:
-    members = [as_stage(each) for each in types.flatten_nested_unions([right.type])]
+    members = [stage_type(each) for each in types.flatten_nested_unions([right.type])]
     first, second = recall(*left, site), recall(*right, site)
     if first is None or _is_generic_code(left.type, right.type) or (second is None and not all(members)):
         return ctx.default_return_type
@@ -86,10 +84,10 @@ def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Ty
     if (uncalled := _stage_class(right.type)) is not None:
         message = f"{uncalled} is a class, not a stage. Make one, as in {uncalled}()."
         site.report(message, blamed, codes.BY_NAME["typedflow-type"])
-        second = Seen.broken(uncalled)
-    seen = link(first, second or Seen.single("one of several stages", Untyped()), ctx.context, blamed, site)
-    stages = [stage for stage in (as_stage(left.type), *members) if stage]
-    has_ports = seen.parts[-1].contract.ports is not None
+        second = Facts.broken(uncalled)
+    facts = link(first, second or Facts.single("one of several stages", Untyped()), ctx.context, blamed, site)
+    stages = [stage for stage in (stage_type(left.type), *members) if stage]
+    has_ports = facts.parts[-1].contract.ports is not None
     if has_ports or any(stage and not stage.type.has_base(names.PIPELINE) for stage in members):
         kind = names.FORK
     else:
@@ -102,13 +100,13 @@ def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Ty
     if site.is_union(left.expression) or site.is_union(right.expression):
         # This runs once for each member, so no one run may speak for the expression.
         return site.instance(kind, _ends(left.type)[0], ANY)
-    assert seen.end is not None
+    assert facts.end is not None
     chain = inferred(
-        seen, site.instance(kind, _ends(left.type)[0], ANY), seen.end.output, declared, ctx.context, site
+        facts, site.instance(kind, _ends(left.type)[0], ANY), facts.end.output, declared, ctx.context, site
     )
     return (
         chain
-        if seen.knows_ports or kind != names.FORK
+        if facts.knows_ports or kind != names.FORK
         else chain.copy_modified(args=[chain.args[0], declared])
     )
 
@@ -122,7 +120,7 @@ def _stage_class(typ: Type) -> str | None:
 
 def _ends(typ: Type) -> tuple[Type, Type]:
     """The input and the output as mypy has them."""
-    if (stage := as_stage(typ)) is None:
+    if (stage := stage_type(typ)) is None:
         return ANY, ANY
     # mypy fills the variables of a generic stage with Never when it has nothing to infer them from.
     args = [ANY if isinstance(get_proper_type(arg), types.UninhabitedType) else arg for arg in stage.args]
@@ -132,21 +130,21 @@ def _ends(typ: Type) -> tuple[Type, Type]:
 
 
 def expect(ctx: MethodContext, site: Site) -> Type:
-    result, receiver = as_stage(ctx.default_return_type), receiver_of(ctx)
+    result, receiver = stage_type(ctx.default_return_type), receiver_of(ctx)
     first = recall(receiver, ctx.type, site)
     if result is None or first is None or not ctx.args[0]:
         return ctx.default_return_type
-    declared = hinted_type(ctx.args[0][0], site) or result.args[1]
-    expected = Seen.single("expect", Maps(schema_of(declared), schema_of(declared)), knows_name=True)
-    seen = link(first, expected, ctx.context, ctx.args[0][0], site)
+    declared = annotation_type(ctx.args[0][0], site) or result.args[1]
+    expected = Facts.single("expect", Maps(schema_of(declared), schema_of(declared)), knows_name=True)
+    facts = link(first, expected, ctx.context, ctx.args[0][0], site)
     if site.is_union(receiver):
         return result
-    assert seen.end is not None
-    chain = inferred(seen, result, seen.end.output, declared, ctx.context, site)
+    assert facts.end is not None
+    chain = inferred(facts, result, facts.end.output, declared, ctx.context, site)
     return chain.copy_modified(args=[chain.args[0], declared]) if types.has_type_vars(declared) else chain
 
 
-def link(left: Seen, right: Seen, expression: Context, blamed: Context, site: Site) -> Seen:
+def link(left: Facts, right: Facts, expression: Context, blamed: Context, site: Site) -> Facts:
     """Check the edge between two stages, and report on it."""
     end = left.end or _end_of(left, blamed, site)
     try:
@@ -155,29 +153,29 @@ def link(left: Seen, right: Seen, expression: Context, blamed: Context, site: Si
         site.report_error(error, blamed)
         return _resumed(right, end)
     if not left.is_broken and not (
-        site.lists_doubts and awaits_source(left.parts[0].contract, expression, site)
+        site.lists_unverified and awaits_source(left.parts[0].contract, expression, site)
     ):
-        report_doubts(edges, right, blamed, site)
+        report_edges(edges, right, blamed, site)
     parts, knows_name = (*left.parts, *right.parts), left.knows_name and right.knows_name
-    return Seen(parts, knows_name, right.knows_ports, left.is_broken or right.is_broken, extended)
+    return Facts(parts, knows_name, right.knows_ports, left.is_broken or right.is_broken, extended)
 
 
-def _end_of(seen: Seen, blamed: Context, site: Site) -> ChainEnd:
-    start = ChainEnd(seen.parts[0].contract.assumes)
+def _end_of(facts: Facts, blamed: Context, site: Site) -> ChainEnd:
+    start = ChainEnd(facts.parts[0].contract.assumes)
     try:
-        return start.extended(seen.parts)[0]
+        return start.extended(facts.parts)[0]
     except WiringError as error:
         site.report_error(error, blamed)
-        return ChainEnd(ANYTHING, Step(seen.name, Untyped()))
+        return ChainEnd(ANYTHING, Step(facts.name, Untyped()))
 
 
-def _resumed(right: Seen, end: ChainEnd) -> Seen:
+def _resumed(right: Facts, end: ChainEnd) -> Facts:
     """After a mistake, go on from what the refused stage gives by itself, to find later ones too."""
     unknown = Step("input", Untyped())
     try:
         after, _ = replace(end, output=ANYTHING, last=unknown).extended(right.parts)
     except WiringError:
         return replace(
-            Seen.broken(right.name), end=replace(end, output=ANYTHING, last=Step(right.name, Untyped()))
+            Facts.broken(right.name), end=replace(end, output=ANYTHING, last=Step(right.name, Untyped()))
         )
-    return Seen((unknown, *right.parts), knows_ports=right.knows_ports, is_broken=True, end=after)
+    return Facts((unknown, *right.parts), knows_ports=right.knows_ports, is_broken=True, end=after)

@@ -3,10 +3,9 @@
 import re
 
 from mypy import errorcodes
-from mypy.nodes import ClassDef, IndexExpr, StrExpr, TupleExpr, TypeVarLikeExpr, Var
+from mypy.nodes import ClassDef, Var
 from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
-from mypy.server.subexpr import get_subexpressions
 from mypy.typeanal import TypeAnalyser
 from mypy.types import (
     AnyType,
@@ -21,7 +20,8 @@ from mypy.types import (
 )
 
 from typedflow.mypy import names
-from typedflow.mypy.tags import ArrayTag, guarded
+from typedflow.mypy.internals import hide_from_type_variables, retract_undefined_names
+from typedflow.mypy.memory.tags import ArrayTag, guarded
 
 _CALL = re.compile(r"""(?P<callee>[\w.]+)\((?:axis=)?["'](?P<axis>\w+)["']\)""")
 
@@ -35,10 +35,10 @@ def analyze_array(dtype: str, ctx: AnalyzeTypeContext) -> Type:
         return AnyType(TypeOfAny.from_error)
     array, shape = ctx.type.args
     if isinstance(analyzer.api, SemanticAnalyzer) and isinstance(shape, UnboundType | UnionType):
-        _retract_undefined_names(analyzer.api, shape)
+        retract_undefined_names(analyzer.api, shape)
         declares = analyzer.defining_alias or isinstance(analyzer.api.statement, ClassDef)
         if declares and isinstance(shape, UnboundType):
-            _hide_from_type_variables(analyzer.api, shape)
+            hide_from_type_variables(analyzer.api, shape)
     return _with_tag(analyzer.anal_type(array), dtype, _shape_text(shape, analyzer), analyzer)
 
 
@@ -97,31 +97,3 @@ def _with_tag(array: Type, dtype: str, shape: str | None, analyzer: TypeAnalyser
 def _guarded(array: Instance, tag: ArrayTag, analyzer: TypeAnalyser) -> Type:
     instance = tag.on(array, analyzer.named_type("builtins.str"))
     return guarded(instance, analyzer.api.lookup_fully_qualified_or_none(names.COPIED))
-
-
-def _retract_undefined_names(semanal: SemanticAnalyzer, shape: UnboundType | UnionType) -> None:
-    """Searching for type variables, mypy has taken a shape such as "n" for a forward reference."""
-    if shape.original_str_expr is None:
-        return
-    errors = semanal.errors
-    complaint = (errorcodes.NAME_DEFINED, shape.line, shape.column)
-    reported = errors.error_info_map.get(errors.file, [])
-    # Parallel workers, which older versions lack, keep a second list.
-    for infos in (reported, getattr(errors, "recorded", {}).get(errors.file, [])):
-        infos[:] = [info for info in infos if (info.code, info.line, info.column) != complaint]
-    if not reported:
-        errors.error_info_map.pop(errors.file, None)
-
-
-def _hide_from_type_variables(semanal: SemanticAnalyzer, shape: UnboundType) -> None:
-    """An axis named like a type variable would make its alias or class generic: respell it and retry."""
-    symbol = semanal.lookup_qualified(shape.name, shape, suppress_errors=True)
-    is_variable = symbol is not None and isinstance(symbol.node, TypeVarLikeExpr)
-    if not is_variable or shape.original_str_expr is None or semanal.final_iteration or not semanal.statement:
-        return
-    for expression in get_subexpressions(semanal.statement):
-        if isinstance(expression, IndexExpr) and isinstance(expression.index, TupleExpr):
-            text = expression.index.items[-1] if expression.index.items else None
-            if isinstance(text, StrExpr) and (text.line, text.column) == (shape.line, shape.column):
-                text.value = f"axis={shape.name}"
-                semanal.record_incomplete_ref()

@@ -8,7 +8,7 @@ from mypy.types import Instance, LiteralType, Type, TypeAliasType, get_proper_ty
 
 # No attribute can have these names, so user code never meets them.
 _ARRAY = "typedflow array"
-STAGE = "typedflow stage"
+STAGE_TAG = "typedflow stage"
 
 
 def tagged(instance: Instance, tag: str, text: str, string: Instance) -> Instance:

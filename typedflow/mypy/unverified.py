@@ -6,7 +6,7 @@ from mypy.nodes import Context, Expression
 from mypy.types import AnyType, get_proper_type
 
 from typedflow.mypy import codes
-from typedflow.mypy.seen import Seen
+from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.schema.contracts import samples_of
 from typedflow.schema.edges import Contract, Edge
@@ -19,13 +19,13 @@ def lacks_source(contract: Contract) -> bool:
 
 
 def awaits_source(contract: Contract, expression: Context, site: Site) -> bool:
-    """Its doubts may yet be settled, and are reported where it gets its source if they are not."""
-    return lacks_source(contract) and site.bindings.is_fed(expression)
+    """Its edges may yet be verified, and are reported where it gets its source if they are not."""
+    return lacks_source(contract) and site.variables.is_fed(expression)
 
 
-def report_doubts(edges: Sequence[Edge], target: Seen, at: Context, site: Site) -> None:
+def report_edges(edges: Sequence[Edge], target: Facts, at: Context, site: Site) -> None:
     """`edges` lead to the parts of `target`."""
-    if target.is_broken or not site.lists_doubts:
+    if target.is_broken or not site.lists_unverified:
         return
     # A composite with a declared input has had its inner edges reported where it was made.
     inside = lacks_source(target.parts[0].contract)
@@ -34,12 +34,12 @@ def report_doubts(edges: Sequence[Edge], target: Seen, at: Context, site: Site) 
             report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.unverified, at, site)
 
 
-def report_untyped_follower(seen: Seen, expression: Expression, site: Site) -> None:
+def report_untyped_follower(facts: Facts, expression: Expression, site: Site) -> None:
     """mypy asks no plugin about `>>` with an operand of type `Any`, so its other operand looks ahead."""
-    follower = site.bindings.follower_of(expression) if site.lists_doubts else None
+    follower = site.variables.follower_of(expression) if site.lists_unverified else None
     if follower and isinstance(get_proper_type(site.type_of(follower, site.instance(OBJECT))), AnyType):
         reason = "the type of the next stage is Any, so no later edge is checked"
-        report_unverified(seen.parts[-1].name, [reason], follower, site)
+        report_unverified(facts.parts[-1].name, [reason], follower, site)
 
 
 def _entrance(edge: Edge) -> Iterator[Edge]:

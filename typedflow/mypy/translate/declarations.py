@@ -9,10 +9,10 @@ from mypy.nodes import Decorator, FuncDef, TypeInfo
 from mypy.types import Instance, Type, get_proper_type
 
 from typedflow.mypy import names
-from typedflow.mypy.literals import UNSEEN, value_in
-from typedflow.mypy.seen import Seen
-from typedflow.mypy.signatures import initializer_of, signature_of
-from typedflow.mypy.translation import is_nameless, schema_of
+from typedflow.mypy.memory.facts import Facts
+from typedflow.mypy.translate.arguments import UNSEEN, value_in
+from typedflow.mypy.translate.initializers import initializer_of, signature_of
+from typedflow.mypy.translate.to_schema import is_nameless, schema_of
 from typedflow.schema import effects, nodes
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped
 from typedflow.schema.edges import Contract
@@ -20,7 +20,7 @@ from typedflow.schema.effects.base import Argument, Declaration, Effect, Obscure
 from typedflow.schema.nodes import Record, Schema, Unknown
 
 # The value that a constructor's parameter was given, for its name and its declared default.
-Arguments = Callable[[str, object], object]
+ValueOf = Callable[[str, object], object]
 
 _EFFECTS = {
     f"{kind.__module__}.{kind.__name__}": kind
@@ -31,10 +31,10 @@ _IN_CONSTRUCTOR = Unknown("a constructor may declare its type")
 _OMITTED = (types.TypeOfAny.from_omitted_generics, types.TypeOfAny.from_error)
 
 
-def as_stage(typ: Type | None) -> Instance | None:
+def stage_type(typ: Type | None) -> Instance | None:
     proper = get_proper_type(typ)
     if isinstance(proper, types.TypeVarType):
-        return as_stage(proper.upper_bound)
+        return stage_type(proper.upper_bound)
     return proper if isinstance(proper, Instance) and proper.type.has_base(names.STAGE) else None
 
 
@@ -64,7 +64,7 @@ def _is_omitted(typ: Type) -> bool:
     return isinstance(proper, types.AnyType) and proper.type_of_any in _OMITTED
 
 
-def declared_by(stage: Instance, value_of: Arguments = lambda parameter, default: UNSEEN) -> Seen:
+def declared_by(stage: Instance, value_of: ValueOf = lambda parameter, default: UNSEEN) -> Facts:
     info = stage.type
     contract: Contract
     if info.has_base(names.KEY_STAGE):
@@ -82,24 +82,24 @@ def declared_by(stage: Instance, value_of: Arguments = lambda parameter, default
             None if gives is None else schema_of(gives),
             gives is not None and is_nameless(gives),
         )
-    return Seen.single(info.name, contract)
+    return Facts.single(info.name, contract)
 
 
 def with_signature(
-    seen: Seen, info: TypeInfo, wants: Schema | None, gives: Schema | None, gives_dict: bool
-) -> Seen:
+    facts: Facts, info: TypeInfo, wants: Schema | None, gives: Schema | None, gives_dict: bool
+) -> Facts:
     """The types that are passed to `Stage.__init__` take the place of the declared ones."""
-    contract = Maps(nodes.ANYTHING, nodes.ANYTHING) if seen.contract == Untyped() else seen.contract
+    contract = Maps(nodes.ANYTHING, nodes.ANYTHING) if facts.contract == Untyped() else facts.contract
     if not isinstance(contract, Maps) or (wants is None and gives is None):
-        return seen
+        return facts
     contract = replace(contract, wants=wants or contract.wants)
     if gives is None:
-        return Seen.single(seen.name, contract, knows_ports=seen.knows_ports)
+        return Facts.single(facts.name, contract, knows_ports=facts.knows_ports)
     is_single = info.has_base(names.PROCESSOR)
     if gives_dict and not is_single and isinstance(gives, Record):
         gives = replace(gives, ports=True)
     knows_ports = is_single or not isinstance(gives, Unknown | nodes.Anything)
-    return Seen.single(seen.name, replace(contract, gives=gives), knows_ports=knows_ports)
+    return Facts.single(facts.name, replace(contract, gives=gives), knows_ports=knows_ports)
 
 
 def _left_generic(stage: Instance) -> Instance:
@@ -118,7 +118,7 @@ def _left_generic(stage: Instance) -> Instance:
     return stage if stage.type.has_base(names.COMPOSITE) else stage.copy_modified(args=args)
 
 
-def _typed(stage: Instance) -> Seen:
+def _typed(stage: Instance) -> Facts:
     info = stage.type
     kind, _ = kind_of(info)
     first, second, *rest = arguments_for(stage, kind)
@@ -127,7 +127,7 @@ def _typed(stage: Instance) -> Seen:
         method = method_of(info)
         if method is None or not isinstance(method.type, types.CallableType):
             untyped = Patches(nodes.ANYTHING, nodes.ANYTHING) if kind == names.PATCH else Untyped()
-            return Seen.single(info.name, untyped, knows_ports=info.has_base(names.PROCESSOR))
+            return Facts.single(info.name, untyped, knows_ports=info.has_base(names.PROCESSOR))
         first, second, variables = method.type.arg_types[1], method.type.ret_type, list(method.type.variables)
         second = _element_of(second) if kind == names.PIPELINE else second
     wants, gives = schema_of(first, variables), schema_of(second, variables)
@@ -139,12 +139,12 @@ def _typed(stage: Instance) -> Seen:
             gives = _IN_CONSTRUCTOR
     resamples = frozenset(_strings(arguments_for(stage, names.RESAMPLES)))
     if kind == names.PATCH:
-        return Seen.single(info.name, Patches(wants, gives, _strings(rest), resamples))
+        return Facts.single(info.name, Patches(wants, gives, _strings(rest), resamples))
     if kind == names.STAGE:
         gives = _ports(gives, info.name)
     knows_ports = kind == names.PROCESSOR or not isinstance(gives, Unknown | nodes.Anything)
     contract = Maps(wants, gives, resamples, collates=info.has_base(names.COLLATOR))
-    return Seen.single(info.name, contract, knows_ports=knows_ports)
+    return Facts.single(info.name, contract, knows_ports=knows_ports)
 
 
 def _element_of(container: Type) -> Type:
@@ -167,20 +167,20 @@ def _ports(result: Schema, stage: str) -> Schema:
     return Record(streams, ports=True)
 
 
-def blurred(seen: Seen) -> Seen:
+def without_shapes(facts: Facts) -> Facts:
     """For a type that mypy may have made of several stages', keeping one's shapes and the keys of all."""
 
-    def blur(schema: Schema) -> Schema:
+    def vague(schema: Schema) -> Schema:
         if isinstance(schema, Record) and not schema.name and not schema.ports:
             schema = replace(schema, open=True)
         return (
-            nodes.Array(schema.cls) if isinstance(schema, nodes.Array) else nodes.map_children(schema, blur)
+            nodes.Array(schema.cls) if isinstance(schema, nodes.Array) else nodes.map_children(schema, vague)
         )
 
-    if not isinstance(contract := seen.contract, Maps):
-        return seen
-    contract = replace(contract, wants=blur(contract.wants), gives=blur(contract.gives))
-    return Seen.single(seen.name, contract, knows_ports=seen.knows_ports)
+    if not isinstance(contract := facts.contract, Maps):
+        return facts
+    contract = replace(contract, wants=vague(contract.wants), gives=vague(contract.gives))
+    return Facts.single(facts.name, contract, knows_ports=facts.knows_ports)
 
 
 def _literals(typ: Type) -> tuple[object, ...]:
@@ -191,11 +191,11 @@ def _strings(literals: Sequence[Type]) -> tuple[str, ...]:
     return tuple(value for typ in literals for value in _literals(typ) if isinstance(value, str))
 
 
-def _effects(markers: Sequence[Type], value_of: Arguments) -> tuple[Effect, ...]:
+def _effects(markers: Sequence[Type], value_of: ValueOf) -> tuple[Effect, ...]:
     return tuple(_effect(get_proper_type(marker), value_of) for marker in markers)
 
 
-def _effect(marker: types.ProperType, value_of: Arguments) -> Effect:
+def _effect(marker: types.ProperType, value_of: ValueOf) -> Effect:
     if not isinstance(marker, Instance) or marker.type.fullname not in _EFFECTS:
         # An effect of a third party's own is code, which the plugin does not run.
         return Obscured(effects.Drops)

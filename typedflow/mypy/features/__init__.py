@@ -1,0 +1,1 @@
+"""One file for each place where mypy applies the fit rule."""

@@ -1,0 +1,126 @@
+"""Calls that make a single stage: its class, `source`, `@stage` and `.named`."""
+
+from dataclasses import replace
+
+from mypy import types
+from mypy.erasetype import erase_typevars
+from mypy.nodes import ARG_POS, Context, DictExpr, TempNode, TypeInfo
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.types import Instance, Type, get_proper_type
+
+from typedflow.mypy import names
+from typedflow.mypy.memory.facts import Facts
+from typedflow.mypy.site import Site
+from typedflow.mypy.translate.arguments import Arguments, annotation_type, receiver_of, value_of
+from typedflow.mypy.translate.declarations import declared_by, stage_type, with_signature
+from typedflow.mypy.translate.from_schema import ANY
+from typedflow.mypy.translate.initializers import initializer_of
+from typedflow.mypy.translate.stages import recall, remember
+from typedflow.mypy.translate.to_schema import schema_of
+from typedflow.schema.contracts import Edits, Gathers, Maps
+from typedflow.schema.edges import Step, trace
+from typedflow.schema.errors import WiringError
+from typedflow.schema.nodes import Record, Unknown
+
+
+def construct(ctx: FunctionContext, site: Site) -> Type:
+    stage = stage_type(ctx.default_return_type)
+    if stage is None:
+        return ctx.default_return_type
+    info, call = stage.type, Arguments(ctx, site)
+    initializer = initializer_of(info)
+    facts = declared_by(stage, call.value) if _keeps_arguments(info) else declared_by(stage)
+    if initializer.fullname == names.PARTITION:
+        facts = _partition(call)
+    elif initializer.fullname == names.STAGE:
+        facts = _with_signature(facts, info, call, site)
+    name, is_literal = call.name(info.name)
+    is_ours = initializer.fullname.startswith("typedflow.")
+    knows_name = (
+        is_literal
+        and is_ours
+        and all("name" not in base.names for base in info.mro if base.fullname != names.STAGE)
+    )
+    facts = replace(facts, parts=(Step(name, facts.contract),), knows_name=knows_name)
+    return remember(_on_its_own(facts, ctx.context, site), stage, ctx.context, site)
+
+
+def _on_its_own(facts: Facts, at: Context, site: Site) -> Facts:
+    """Some effects are wrong whatever comes in, such as two keys renamed to one."""
+    try:
+        if isinstance(facts.contract, Edits | Gathers):
+            trace(facts.step)
+    except WiringError as error:
+        site.report_error(error, at)
+        return Facts.broken(facts.name)
+    return facts
+
+
+def _keeps_arguments(info: TypeInfo) -> bool:
+    """A subclass's `__init__` may hand other keys to the class that declares the effects."""
+    markers = (names.KEY_STAGE, names.KEY_COLLATOR)
+    declarer = next(
+        (each for each in info.mro if any(base.type.fullname in markers for base in each.bases)), info
+    )
+    initializer = initializer_of(info)
+    return initializer in declarer.mro or initializer.names["__init__"].plugin_generated
+
+
+def _partition(call: Arguments) -> Facts:
+    item, ports = call.schema("type_"), call.value("partition_names")
+    if isinstance(ports, tuple) and all(isinstance(port, str) for port in ports):
+        return Facts.single("", Maps(item, Record(dict.fromkeys(ports, item), ports=True)))
+    return Facts.single(
+        "", Maps(item, Unknown("the names of the partitions are not literals")), knows_ports=False
+    )
+
+
+def _with_signature(facts: Facts, info: TypeInfo, call: Arguments, site: Site) -> Facts:
+    wants, gives = (
+        call.schema(parameter) if call.passes(parameter) else None
+        for parameter in ("input_type", "output_type")
+    )
+    output = call.expression("output_type")
+    gives_dict = output is not None and isinstance(site.origin_of(output), DictExpr)
+    return with_signature(facts, info, wants, gives, gives_dict)
+
+
+def source(ctx: FunctionContext, site: Site) -> Type:
+    stage = stage_type(ctx.default_return_type)
+    if stage is None or ctx.arg_kinds[0] != [ARG_POS]:
+        return ctx.default_return_type
+    declared = annotation_type(ctx.args[0][0], site) or stage.args[0]
+    name, knows_name = Arguments(ctx, site).name("source")
+    facts = Facts.single(name, Maps(schema_of(declared), schema_of(declared)), knows_name)
+    replaced = site.variables.is_replaced_later(ctx.context)
+    return remember(
+        facts, stage.copy_modified(args=[declared, ANY if replaced else declared]), ctx.context, site
+    )
+
+
+def decorate(ctx: FunctionContext, site: Site) -> Type:
+    stage = stage_type(ctx.default_return_type)
+    function = get_proper_type(ctx.arg_types[0][0]) if ctx.arg_types[0] else None
+    if stage is None or not isinstance(function, types.CallableType) or not function.arg_types:
+        return ctx.default_return_type
+    ends = [function.arg_types[0], function.ret_type]
+    wants, gives = (schema_of(end, function.variables) for end in ends)
+    name = (function.name or "stage").partition(" of ")[0]
+    own_variables = {variable.id for variable in function.variables}
+    stage = stage.copy_modified(args=[erase_typevars(end, own_variables) for end in ends])
+    owner = name if isinstance(ctx.args[0][0], TempNode) else None
+    return remember(
+        Facts.single(name, Maps(wants, gives), owner is not None), stage, ctx.context, site, owner
+    )
+
+
+def named(ctx: MethodContext, site: Site) -> Type:
+    stage, receiver = get_proper_type(ctx.default_return_type), receiver_of(ctx)
+    facts = recall(receiver, ctx.type, site)
+    if facts is None or not isinstance(stage, Instance) or not ctx.args[0] or site.is_union(receiver):
+        return stage
+    name = value_of(ctx.args[0][0], site)
+    step = Step(name if isinstance(name, str) else facts.name, facts.contract)
+    return remember(
+        replace(facts, parts=(step,), knows_name=isinstance(name, str), end=None), stage, ctx.context, site
+    )

@@ -1,0 +1,1 @@
+"""What is known of a variable, or of a stage from another module."""

@@ -1,0 +1,1 @@
+"""Between mypy's types and expressions, and the schema."""
