@@ -20,6 +20,7 @@ from typedflow.schema.effects import Const, Filters
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.stages.rows import Rows, shared_rows, take
+from typedflow.support.numbers import whole_number
 
 Batch = TypeVar("Batch")
 
@@ -70,8 +71,7 @@ def predict(
 
     Batches hold one sample, and go to `device`, by default that of the model's parameters.
     """
-    if not isinstance(chunk_size, int) or chunk_size < 1:
-        raise ConfigError(f"chunk_size must be a positive whole number, not {chunk_size!r}.")
+    chunk_size = whole_number("chunk_size", chunk_size, 1)
     if not isinstance(sample, Mapping):
         raise CheckError(f"predict takes one sample, such as dataset[0], not {type(sample).__name__}.")
     chunked, chunks_of = _chunked(pipeline, sample, chunk_size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.counts import Count
@@ -10,7 +10,7 @@ from typedflow.aero.point_sets import PointSet
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf, moment_normalizer, position_normalizer
 from typedflow.core.kinds import Collator, Processor
 from typedflow.schema.nodes import Record
-from typedflow.specs.samples import sample_record
+from typedflow.specs.fields import sample_record
 from typedflow.stages import (
     ConcatSparseTensorCollator,
     ConcatTensor,
@@ -30,8 +30,7 @@ _SURFACE = "surface_position"
 _GEOMETRY = "geometry_position"
 
 
-@dataclass(frozen=True)
-class _Cloud:
+class _Cloud(NamedTuple):
     """Positions that are joined rather than stacked, for a graph encoder."""
 
     position_key: str

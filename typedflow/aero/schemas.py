@@ -2,24 +2,22 @@
 
 from pathlib import Path
 
-from typedflow.aero.config import AeroConfig
+from typedflow.aero.config import load_config_or_spec
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed
 from typedflow.specs.codegen import declarations, module_text
-from typedflow.specs.fields import spec_fields
+from typedflow.specs.fields import sample_record, spec_fields
 from typedflow.specs.headers import generated_from, header
 from typedflow.specs.model import ModelDataSpecs
-from typedflow.specs.samples import sample_record
-from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import write_text
 
 _SAMPLE = "One case, as a data set gives it."
 
 
 def schema_module(config_path: Path, module_path: Path) -> str:
-    return header(config_path, module_path) + module_text(_records(config_path))
+    return header(config_path, module_path) + module_text(schema_records(config_path))
 
 
 def generate(config_path: Path, module_path: Path) -> None:
@@ -43,11 +41,12 @@ def staleness(module_path: Path, config_path: Path) -> str | None:
     return f"{module_path} is stale in {listed(differing)}. {fix}" if differing else None
 
 
-def _records(path: Path) -> dict[str, tuple[str, Record]]:
-    if "position_dim" in read_mapping(path):
-        return {"Sample": (_SAMPLE, sample_record(spec_fields(ModelDataSpecs.load(path))))}
+def schema_records(path: Path) -> dict[str, tuple[str, Record]]:
+    loaded = load_config_or_spec(path)
+    if isinstance(loaded, ModelDataSpecs):
+        return {"Sample": (_SAMPLE, sample_record(spec_fields(loaded)))}
     # No type depends on the statistics, which need not exist yet.
-    config = AeroConfig.load(path).model_copy(update={"normalize": False, "dataset_statistics": None})
+    config = loaded.model_copy(update={"normalize": False, "dataset_statistics": None})
     if not config.used_domains:
         return {"Sample": (_SAMPLE, sample_record(config.sample_fields()))}
     pipeline = AeroMultistagePipeline(config)

@@ -18,8 +18,6 @@ _FLAT_KEYS = {
     for domain in ("surface", "volume")
     for part in ("output_dims", "feature_dim")
 }
-# The pipeline's own `use_physics_features` decides.
-_IGNORED_KEYS = ("kind", "use_physics_features")
 
 
 class DomainSpec(ConfigModel):
@@ -35,6 +33,8 @@ class ModelDataSpecs(ConfigModel):
     position_dim: Width
     conditioning_dims: Widths = Field(default_factory=dict)
     domains: dict[Name, DomainSpec]
+    # Noether's specs have them. The pipeline's own `use_physics_features` decides.
+    _foreign_keys = ("kind", "use_physics_features")
 
     def position_key(self, domain: str) -> str:
         self._domain(domain)
@@ -56,7 +56,7 @@ class ModelDataSpecs(ConfigModel):
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
-        refuse_unknown(given, [*cls.model_fields, *_FLAT_KEYS, *_IGNORED_KEYS])
+        refuse_unknown(given, [*cls.model_fields, *_FLAT_KEYS, *cls._foreign_keys])
         standard = {key: value for key, value in given.items() if key in cls.model_fields}
         flat: dict[str, dict[str, object]] = {}
         for key, (domain, part) in _FLAT_KEYS.items():

@@ -1,5 +1,5 @@
 """The config of an aero pipeline and of its data set."""
 
-from typedflow.aero.config.pipeline import AeroConfig
+from typedflow.aero.config.pipeline import AeroConfig, load_config_or_spec
 
-__all__ = ["AeroConfig"]
+__all__ = ["AeroConfig", "load_config_or_spec"]

@@ -3,15 +3,13 @@
 from collections.abc import Collection, Mapping
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BeforeValidator, TypeAdapter
+from pydantic import BeforeValidator
 
 from typedflow.schema.wording import listed, quoted
-from typedflow.specs.base import Integer
+from typedflow.support.numbers import as_whole_number
 
 # Noether's configs write this number for every row.
 _ALL_ROWS = 1_000_000_000
-_INTEGER = TypeAdapter[int](Integer)
-
 _SURFACE_ONLY_KEYS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
 
 
@@ -20,11 +18,8 @@ def _count(value: object) -> int | Literal["all"]:
         return 0
     if isinstance(value, str) and value.strip().lower() == "all":
         return "all"
-    try:
-        number = _INTEGER.validate_python(value)
-    except ValueError:
-        number = -1
-    if number < 0:
+    number = as_whole_number(value, written=True)
+    if number is None or number < 0:
         raise ValueError(f'expected a whole number of rows, 0 for none, or "all"; got {quoted(value)}.')
     return "all" if number >= _ALL_ROWS else number
 

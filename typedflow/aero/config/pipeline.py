@@ -22,6 +22,7 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel, Integer, located, one_or_many, refuse_unknown
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
+from typedflow.specs.yaml_file import read_mapping
 
 
 class AeroConfig(ConfigModel):
@@ -50,6 +51,7 @@ class AeroConfig(ConfigModel):
     num_volume_anchor_points: Count = 0
     dataset: DatasetConfig | None = None
 
+    _foreign_keys = ModelDataSpecs._foreign_keys
     _statistics_file: Path | None = None
 
     @property
@@ -91,7 +93,7 @@ class AeroConfig(ConfigModel):
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
-        if "data_specs" not in given and "position_dim" in given:
+        if _is_data_spec(given):
             raise ValueError('this is a data spec. Write a config that names it under "data_specs".')
         given.pop("kind", None)
         # The counts of other domains are judged once the data spec is read.
@@ -139,3 +141,13 @@ class AeroConfig(ConfigModel):
         if self.dataset:
             self.dataset.check_fields(fields, self.data_specs.position_dim)
         return self
+
+
+def load_config_or_spec(path: Path) -> AeroConfig | ModelDataSpecs:
+    """A pipeline config or a data spec, whichever the file holds."""
+    is_spec = _is_data_spec(read_mapping(path, AeroConfig._foreign_keys))
+    return ModelDataSpecs.load(path) if is_spec else AeroConfig.load(path)
+
+
+def _is_data_spec(keys: Mapping[str, object]) -> bool:
+    return "data_specs" not in keys and not keys.keys().isdisjoint(ModelDataSpecs.model_fields)
