@@ -41,7 +41,7 @@ class FieldStamp(BaseModel):
     width: int
 
 
-class SourceMesh(BaseModel):
+class SourceMesh(BaseModel, from_attributes=True):
     file: str
     at: Association
 
