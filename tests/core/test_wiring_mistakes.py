@@ -366,7 +366,7 @@ def test_a_join_of_rows_is_blamed_and_not_the_draw():
 
 def test_an_untyped_stage_is_unknown_and_not_success():
     def doubts(pipeline):
-        return [doubt for each in pipeline._edge.walk() for doubt in each.unverified]
+        return [doubt for each in pipeline.unverified_edges().values() for doubt in each]
 
     assert doubts(start >> Radius() >> PressureLoss()) == []
     assert doubts(start >> Noether() >> PressureLoss())[:2] == [

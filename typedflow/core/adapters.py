@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from typedflow.core.kinds import Out, Processor
-from typedflow.core.stage import In, Stage
+from typedflow.core.stage import In, Stage, undone_by
 from typedflow.core.translate.declarations import UNDECLARED, function_hints
 from typedflow.schema.contracts import Untyped
-from typedflow.schema.edges import Contract
+from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
 
 Taken = TypeVar("Taken")
@@ -98,6 +98,9 @@ class Wrapped(Processor[Any, Any]):
 
     def _declared_contract(self) -> Contract:
         return Untyped()
+
+    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
+        return undone_by(self.function, record, untyped=True)
 
 
 def as_stage(given: object) -> Stage[Any, Any]:

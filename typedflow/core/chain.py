@@ -1,35 +1,60 @@
 """Stages joined by `>>`, and the identity stages that declare a type among them."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from typing_extensions import TypeForm
 
 from typedflow.core.adapters import as_stage
-from typedflow.core.inversion import inverted
 from typedflow.core.kinds import Fork, Pipeline, Processor
 from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.invoke import feed, invoke
-from typedflow.core.stage import Stage, derived
+from typedflow.core.stage import Stage, derived, trace_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.values import EntryCheck
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
-from typedflow.schema.edges import Contract, Step
+from typedflow.schema.edges import Contract, Edge, Step
+from typedflow.schema.errors import CheckError
 from typedflow.schema.messages import Mismatch
+from typedflow.schema.nodes import Record
+from typedflow.schema.wording import did_you_mean, listed
+
+Item = TypeVar("Item")
 
 
 class Composite(Stage[Any, Any]):
-    """Its types are inferred from its children's."""
+    """A stage made of stages, from whose types its own are inferred."""
 
-    @abstractmethod
-    def _children(self) -> Sequence[Stage[Any, Any]]:
-        """Its stages, in the order of the inner edges of `_edge`."""
+    def __repr__(self) -> str:
+        return str(self)
 
     def _declared_hints(self) -> tuple[Any, Any]:
         return annotation_of(self._contract.takes), annotation_of(self._edge.output)
+
+    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
+        for child, inner in reversed(list(zip(self._children(), edge.inner, strict=True))):
+            record = child._undo(record, inner)
+        return record
+
+    def _inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        edge = trace_of(self).edge
+        # Values under a wrong key would come back still normalized.
+        known = _every_key(edge)
+        if record and known is not None and set(known).isdisjoint(record):
+            hint = did_you_mean(next(iter(record)), known) or f" Its keys are {listed(known)}."
+            raise CheckError(f"{self.name} has nothing to undo for {listed(record)}.{hint}")
+        return dict(self._undo(record, edge))
+
+
+def _every_key(edge: Edge) -> list[str] | None:
+    """The keys on any edge of a composite; None if some stage may add keys that nobody declares."""
+    edges = list(edge.walk())
+    if not all(isinstance(each.output, Record) and not each.output.open for each in edges):
+        return None
+    ends = (end for each in edges for end in (each.produced, each.output) if isinstance(end, Record))
+    return list({key: None for end in ends for key in end.fields})
 
 
 def steps_for(stages: Iterable[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Step, ...]:
@@ -57,7 +82,7 @@ class Chained(Composite):
 
     def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Undo normalizing, renaming and packing, for the keys that are there."""
-        return inverted(self, self._edge, record)
+        return self._inverse(record)
 
     def _children(self) -> Sequence[Stage[Any, Any]]:
         return self.stages
@@ -79,11 +104,13 @@ class Chained(Composite):
 
     def _report(self, gathered: list[Statistic]) -> None:
         if self.name == self._default_name:
-            self._keep_stats(gathered)
+            self._reports.keep(gathered)
         else:
             self._set_stats(gathered)
 
-    def _stream(self, item: Any) -> Any:
+
+class _StreamChain(Chained):
+    def transform(self, item: Any, /) -> Any:
         call, items = per_thread.call, [item]
         gathered: list[Statistic] = []
         for node in self._nodes:
@@ -93,14 +120,12 @@ class Chained(Composite):
         return items
 
 
-class Chain(Chained, Pipeline[Any, Any]):
-    def transform(self, item: Any, /) -> Any:
-        return self._stream(item)
+class Chain(_StreamChain, Pipeline[Any, Any]):
+    """Some stage of it gives any number of outputs."""
 
 
-class ForkChain(Chained, Fork[Any, Any]):
-    def transform(self, item: Any, /) -> Any:
-        return self._stream(item)
+class ForkChain(_StreamChain, Fork[Any, Any]):
+    """Its last stage has named outputs."""
 
 
 class ProcessorChain(Chained, Processor[Any, Any]):
@@ -115,8 +140,9 @@ class ProcessorChain(Chained, Processor[Any, Any]):
 
 
 def _parts(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
-    unnamed = isinstance(stage, Chained) and stage.name == stage._default_name and stage.seed is None
-    return stage.stages if unnamed and isinstance(stage, Chained) else (stage,)
+    if isinstance(stage, Chained) and stage.name == stage._default_name and stage.seed is None:
+        return stage.stages
+    return (stage,)
 
 
 def linked(first: object, second: object) -> Chained:
@@ -125,13 +151,12 @@ def linked(first: object, second: object) -> Chained:
     before, after = _parts(left), _parts(right)
     end = left._end if isinstance(left, Chained) and before is left.stages else _end_of(before)
     end = _end_after(end, after)
-    single = isinstance(left, Processor) and isinstance(right, Processor)
-    chain = (ForkChain if right.has_ports else ProcessorChain if single else Chain)((*before, *after))
+    kind: type[Chained] = ForkChain if right.has_ports else Chain
+    if isinstance(left, Processor) and isinstance(right, Processor):
+        kind = ProcessorChain
+    chain = kind((*before, *after))
     chain.__dict__["_end"] = end
     return chain
-
-
-Item = TypeVar("Item")
 
 
 class Expect(Processor[Any, Any]):

@@ -1,11 +1,9 @@
 """Stages connected into a directed acyclic graph."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, overload
+from typing import Any, Generic, NamedTuple, overload
 
 from typing_extensions import TypeForm, TypeVar
 
@@ -20,14 +18,13 @@ from typedflow.core.translate.to_schema import require_signature, signature_sche
 from typedflow.schema.edges import Contract, Step
 from typedflow.schema.errors import ConfigError, InvalidDAGException, LimitError
 from typedflow.schema.graph import Graph
-from typedflow.schema.wires import Entry, Exit, Part, Port, Source, Stray, Wire
+from typedflow.schema.wires import Entry, Exit, Part, Port, Stray, Stream, Wire
 from typedflow.schema.wording import quoted
 
-if TYPE_CHECKING:
-    from collections.abc import Mapping
+MAX_PRODUCT = 1_000_000
 
-    from typedflow.core.stage import Stage
-
+In = TypeVar("In", contravariant=True, default=Any)
+Ports = TypeVar("Ports", covariant=True, default=dict[str, list[Any]])
 Item = TypeVar("Item", default=Any)
 
 
@@ -56,12 +53,6 @@ class Output:
 
     def __repr__(self) -> str:
         return "Output()" if self.name is None else f"Output({quoted(self.name)})"
-
-
-MAX_PRODUCT = 1_000_000
-
-In = TypeVar("In", contravariant=True, default=Any)
-Ports = TypeVar("Ports", covariant=True, default=dict[str, list[Any]])
 
 
 class _Wiring:
@@ -155,9 +146,9 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
     @derived
     def _plan(self) -> _Plan:
         graph = self._wiring.graph
-        numbers: dict[Source, int] = {}
+        numbers: dict[Stream, int] = {}
 
-        def number(source: Source) -> int:
+        def number(source: Stream) -> int:
             return 0 if isinstance(source, Entry) else numbers[source]
 
         nodes: list[tuple[Node, int | dict[str, int]]] = []
@@ -167,7 +158,7 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
                 nodes.append((node, {key: number(each) for key, each in fed.items()}))
             else:
                 nodes.append((node, number(fed)))
-            made: list[Source] = [step] if node.ports is None else [Port(step, port) for port in node.ports]
+            made: list[Stream] = [step] if node.ports is None else [Port(step, port) for port in node.ports]
             numbers.update(zip(made, itertools.count(len(numbers) + 1)))
         return _Plan(nodes, [(name, number(source)) for name, source in graph.outputs.items()])
 

@@ -8,7 +8,6 @@ from typing_extensions import TypeForm, TypeVar
 from typedflow.core.adapters import as_stage
 from typedflow.core.chain import Composite, Source, steps_for
 from typedflow.core.collate import DefaultCollator
-from typedflow.core.inversion import inverted
 from typedflow.core.kinds import Collator, Pipeline, Processor
 from typedflow.core.runtime.call import Call, Node, failure, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
@@ -16,13 +15,12 @@ from typedflow.core.runtime.invoke import feed, invoke
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.statistics import Statistic
 from typedflow.core.translate.to_schema import require_signature, signature_schema
-from typedflow.core.translate.values import EntryCheck, check_value
+from typedflow.core.translate.values import EntryCheck
 from typedflow.schema.composites import Batches
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, KeyOverlapError
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANYTHING, Schema
-from typedflow.schema.shapes import Match
 
 Sample = TypeVar("Sample", contravariant=True, default=Any)
 Batch = TypeVar("Batch", covariant=True, default=Any)
@@ -33,6 +31,7 @@ BatchStep: TypeAlias = Callable[[Any], Any]
 
 class _Plan(NamedTuple):
     lists: tuple[list[Any], ...]
+    stages: list[Stage[Any, Any]]
     contract: Batches
     sample_nodes: tuple[Node, ...]
     collator_nodes: tuple[Node, ...]
@@ -73,7 +72,8 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         self._check_wiring()
 
     def __call__(self, samples: Sequence[Sample], /) -> Batch:
-        plan, call = self._current_plan(), per_thread.call
+        self._refresh()
+        plan, call = self._plan, per_thread.call
         if isinstance(samples, dict):
             raise failure("it takes a list of samples, but got one sample. Write [sample].")
         gathered: list[Statistic] = []
@@ -96,24 +96,21 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Undo normalizing, renaming and packing, for the keys that are there, on their own device."""
-        self._current_plan()
-        return inverted(self, self._edge, batch)
+        return self._inverse(batch)
 
     def _children(self) -> Sequence[Stage[Any, Any]]:
-        plan = self._plan
-        return [node.stage for node in (*plan.sample_nodes, *plan.collator_nodes, *plan.batch_nodes)]
+        return self._plan.stages
 
     def _declared_contract(self) -> Contract:
         return self._plan.contract
 
-    def _current_plan(self) -> _Plan:
-        """The lists are attributes, so they may have been edited since they were checked."""
+    def _refresh(self) -> None:
+        # The lists are attributes, so they may have been edited since they were checked.
         if self._plan.lists != (self.sample_processors, self.collators, self.batch_processors):
             edited = object.__new__(type(self))
             edited.__dict__.update(configuration(self))
             self.__dict__.update(_edge=edited._edge, _plan=edited._plan, _contract=edited._contract)
             self.__dict__.pop("_hints", None)
-        return self._plan
 
     @derived
     def _plan(self) -> _Plan:
@@ -129,6 +126,7 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         sample = None if self._sample_type is None else signature_schema(self._sample_type)
         return _Plan(
             lists,
+            [*before, *collators, *after],
             Batches(steps[0], steps[1], steps[2], sample),
             nodes_in_turn(before, steps[0]),
             tuple(Node(stage, step.name) for stage, step in zip(collators, steps[1], strict=True)),
@@ -151,14 +149,12 @@ def _entering(sample: Schema | None, processors: list[Stage[Any, Any]]) -> Schem
 
 def _processed(call: Call, plan: _Plan, samples: Iterable[Any], gathered: list[Statistic]) -> list[Any]:
     processed: list[Any] = []
-    origin, position = call.origin, -1
+    arrival, position = call.arrival, -1
     try:
         for position, sample in enumerate(samples):
-            call.origin = (sample, position, origin)
+            call.arrival = (sample, position, arrival)
             try:
                 plan.check(sample)
-                if call.debug and plan.contract.sample is not None:
-                    check_value(sample, plan.contract.sample, Match(), deep=True)
             except Mismatch as mismatch:
                 raise refusal(call, mismatch) from None
             items = [sample]
@@ -166,7 +162,7 @@ def _processed(call: Call, plan: _Plan, samples: Iterable[Any], gathered: list[S
                 items = feed(call, node, items, gathered)
             processed += items
     finally:
-        call.origin = origin
+        call.arrival = arrival
     if not processed:
         raise failure(
             "the sample processors left no sample to collate." if position >= 0 else "it got no samples."

@@ -18,12 +18,14 @@ from typedflow.core.translate.declarations import (
 from typedflow.core.translate.to_schema import signature_schema
 from typedflow.schema.contracts import Edits, Gathers, Patches
 from typedflow.schema.edges import Contract
-from typedflow.schema.nodes import Record, Schema
 from typedflow.schema.wording import did_you_mean, listed, quoted
 
 Needs = TypeVar("Needs", contravariant=True)
 Adds = TypeVar("Adds", covariant=True)
 Drops = TypeVar("Drops", covariant=True, default=Never)
+Effects = TypeVarTuple("Effects")
+# The keys of a key stage are known only from its arguments, so this is its untyped border.
+AnyRecord: TypeAlias = Mapping[str, Any]
 
 
 class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
@@ -38,8 +40,8 @@ class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
         call = per_thread.call
         if not isinstance(added, Mapping):
             raise invalid_output(call, f"`apply` returned {type(added).__name__}, not a dict of the new keys")
-        if call.debug and (omitted := _omitted(contract.adds, added)):
-            raise invalid_output(call, f"it promises {listed(omitted)}, but returned {listed(added)}")
+        if call.modes is not None:
+            call.scratch.patched[id(self)] = added
         record: Any = sample
         kept = dict(record)
         for key in contract.drops:
@@ -55,16 +57,6 @@ class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
         drops = tuple(key for hint in type_arguments(self, Patch)[2:] for key in literal_names(hint))
         needs, adds = signature_schema(self.input_type), signature_schema(self.output_type)
         return Patches(needs, adds, drops, resampled_axes(self))
-
-
-def _omitted(adds: Schema, added: Mapping[str, object]) -> list[str]:
-    # Once merged, a key that the input had already would hide the omission.
-    return sorted(adds.fields.keys() - adds.optional - added.keys()) if isinstance(adds, Record) else []
-
-
-Effects = TypeVarTuple("Effects")
-# The keys of a key stage are known only from its arguments, so this is its untyped border.
-AnyRecord: TypeAlias = Mapping[str, Any]
 
 
 class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):

@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
 
 from typedflow.core.runtime.call import Node, Reports, per_thread
-from typedflow.core.runtime.debug import Promises
 from typedflow.core.runtime.invoke import entry_point
 from typedflow.core.runtime.modes import current_modes
 from typedflow.core.runtime.randomness import generator_for
 from typedflow.core.statistics import Statistic, prefixed, require_statistics
 from typedflow.core.translate.declarations import UNDECLARED, resampled_axes
+from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.to_schema import require_signature, signature_schema
+from typedflow.pictures.labels import printable
+from typedflow.pictures.notebook import mime_bundle
+from typedflow.pictures.outline import outline
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Contract, Edge, Step, trace
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.nodes import Schema
+from typedflow.schema.trace import Trace
 from typedflow.schema.wires import require_port
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import did_you_mean, listed, quoted
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     import numpy as np
 
 
+In = TypeVar("In", contravariant=True)
+Result = TypeVar("Result", covariant=True)
 Value = TypeVar("Value", covariant=True)
 
 
@@ -63,10 +69,6 @@ def configuration(instance: object) -> dict[str, Any]:
         for key, value in vars(instance).items()
         if not isinstance(getattr(cls, key, None), derived)
     }
-
-
-In = TypeVar("In", contravariant=True)
-Result = TypeVar("Result", covariant=True)
 
 
 class Stage(ABC, Generic[In, Result]):
@@ -131,6 +133,28 @@ class Stage(ABC, Generic[In, Result]):
         """Whether its outputs are named, so that `transform` returns a dict of lists."""
         return self._contract.ports is not None
 
+    def type_before(self, path: str) -> Any:
+        """The annotation of what reaches the inner stage at `path`, such as "prepare/PointSampling_2"."""
+        return annotation_of(self._edge_at(path).produced)
+
+    def type_after(self, path: str) -> Any:
+        """The annotation of what leaves the inner stage at `path`. For a record it is a TypedDict."""
+        return annotation_of(self._edge_at(path).output)
+
+    def unverified_edges(self) -> dict[str, tuple[str, ...]]:
+        """Why an edge could not be verified, by the path of the stage that it leads to."""
+        edges = trace_of(self).edge.walk()
+        return {
+            each.path or self.name: tuple(dict.fromkeys(each.unverified)) for each in edges if each.unverified
+        }
+
+    def _edge_at(self, path: str) -> Edge:
+        edges = {each.path: each for each in trace_of(self).edge.walk() if each.path}
+        if path not in edges:
+            hint = did_you_mean(path, edges) or f" Its stages are {listed(edges)}."
+            raise ConfigError(f"{self.name} has no stage {quoted(path)}.{hint}")
+        return edges[path]
+
     def __getitem__(self, key: str) -> PipelineKey:
         """One named output, for use in a DAG."""
         return PipelineKey(self, key)
@@ -153,29 +177,26 @@ class Stage(ABC, Generic[In, Result]):
 
     def _set_stats(self, stats: Iterable[Statistic]) -> None:
         """Report the statistics of this call, which are copied and prefixed with the stage's name."""
-        frames = per_thread.call.frames
-        name = frames[-1][0].name if frames and frames[-1][0].stage is self else self.name
-        self._keep_stats(prefixed(require_statistics(stats, name), name))
+        call = per_thread.call
+        name = call.node.name if call.frames and call.node.stage is self else self.name
+        self._reports.keep(prefixed(require_statistics(stats, name), name))
 
-    def _keep_stats(self, stats: list[Statistic]) -> None:
-        self._reports.used = True
-        self._reports.latest.stats = stats
-
-    # Pictures are made of all kinds of stage, so their modules need this one first.
     def __repr__(self) -> str:
-        from typedflow.pictures.outline import representation
-
-        return representation(self)
+        # By name only, as a debugger may ask before the stage is complete.
+        kind = type(self).__name__
+        return f"<{kind}>" if self.name == kind else f"<{kind} {quoted(self.name)}>"
 
     def __str__(self) -> str:
-        from typedflow.pictures.outline import outline
-
-        return outline(self)
+        try:
+            return outline(trace_of(self))
+        except (TypedflowError, AttributeError) as error:
+            return f"<{printable(self.name)}, which does not build: {error}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
-        from typedflow.pictures.notebook import mime_bundle
-
-        return mime_bundle(self)
+        try:
+            return mime_bundle(trace_of(self))
+        except TypedflowError:
+            return {"text/plain": str(self)}
 
     def __getstate__(self) -> dict[str, Any]:
         state = configuration(self)
@@ -197,6 +218,19 @@ class Stage(ABC, Generic[In, Result]):
     def _check_wiring(self) -> None:
         """For constructors: raise now what would be wrong whatever feeds this stage."""
         _ = self._edge
+
+    def _refresh(self) -> None:
+        """Work out the derived attributes again, if the stage allows edits and has had some."""
+
+    def _children(self) -> Sequence[Stage[Any, Any]]:
+        """The stages that it is made of, in the order of the inner edges of its trace."""
+        return ()
+
+    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
+        """`record` as it was before the stage, as far as its keys are there and the stage can be undone."""
+        if unpack := getattr(self, "_unpack", None):
+            return dict(unpack(record, edge.produced))
+        return undone_by(self, record, self._may_write)
 
     def _body(self) -> Callable[..., Any]:
         """The author's method, without the wrapper that begins a call."""
@@ -230,16 +264,29 @@ class Stage(ABC, Generic[In, Result]):
         return Reports(used=type(self).get_stats is not Stage.get_stats)
 
     @derived
-    def _promises(self) -> Promises:
-        return Promises()
-
-    @derived
     def _direct_node(self) -> Node:
         return Node(self)
 
     @derived
     def _runner_node(self) -> Node:
         return Node(self, self.name)
+
+
+def trace_of(stage: Stage[Any, Any]) -> Trace:
+    """The stage's contract, and the schema on each of its edges."""
+    stage._refresh()
+    return Trace(stage._contract, replace(stage._edge, target=stage.name))
+
+
+def undone_by(author: object, record: Mapping[str, Any], untyped: bool) -> Mapping[str, Any]:
+    """`record` through the `inverse` method of a user's object, if it has one."""
+    inverse = getattr(author, "inverse", None)
+    if inverse is None:
+        return record
+    if untyped and len(inspect.signature(inverse).parameters) == 2:
+        # Untyped processors may undo one entry at a time: `inverse(key, value) -> (key, value)`.
+        return dict(inverse(key, value) for key, value in record.items())
+    return dict(inverse(record))
 
 
 def _is_entry_point(method: Any) -> bool:
@@ -251,7 +298,6 @@ class PipelineKey:
     """One named output of a stage: what `stage["name"]` gives."""
 
     def __init__(self, unit: Stage[Any, Any], key: str) -> None:
-
         if not isinstance(unit, Stage):
             raise ConfigError(f"A PipelineKey belongs to a pipeline, not to {unit!r}.")
         require_port(unit.name, unit._contract.ports, key)

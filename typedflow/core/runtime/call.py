@@ -8,22 +8,21 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from typedflow.core.runtime.copies import private_copy, unaliased
+from typedflow.core.runtime.modes import Modes
+from typedflow.core.statistics import Statistic, Timing
 from typedflow.core.translate.to_schema import admitted_classes
-from typedflow.schema.edges import Step
+from typedflow.schema.edges import Contract, Step
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException
 from typedflow.schema.messages import show
 from typedflow.schema.nodes import ANYTHING, Record, Schema
 from typedflow.schema.wording import listed, quoted
+from typedflow.support.numbers import plain
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from typedflow.core.runtime.modes import Modes
-    from typedflow.core.stage import Stage
-    from typedflow.core.statistics import Statistic, Timing
 
 
 class _Latest(threading.local):
@@ -33,18 +32,44 @@ class _Latest(threading.local):
 class Reports:
     """The statistics of a stage's latest call in each thread."""
 
-    __slots__ = ("latest", "used")
-
     def __init__(self, used: bool) -> None:
         self.latest = _Latest()
         # Most stages report nothing, and this spares them the thread-local.
         self.used = used
 
+    def keep(self, stats: list[Statistic]) -> None:
+        self.used, self.latest.stats = True, stats
+
+
+class Runnable(Protocol):
+    """What the run time reads of a stage."""
+
+    name: str
+    seed: int | None
+    _debug_sender: int | None
+    _method: ClassVar[str]
+    _passes_through: ClassVar[bool]
+
+    @property
+    def _contract(self) -> Contract: ...
+    @property
+    def _gives(self) -> Schema: ...
+    @property
+    def _may_write(self) -> bool: ...
+    @property
+    def _reports(self) -> Reports: ...
+    @property
+    def _direct_node(self) -> Node: ...
+    @property
+    def _runner_node(self) -> Node: ...
+    def _body(self) -> Callable[..., Any]: ...
+    def get_stats(self) -> list[Statistic]: ...
+
 
 class Node:
-    __slots__ = ("alias", "body", "calls", "classes", "fans_out", "ports", "reports", "run", "stage")
+    """A stage, made ready to be called at one place in a graph."""
 
-    def __init__(self, stage: Stage[Any, Any], alias: str | None = None, after_untyped: bool = False) -> None:
+    def __init__(self, stage: Runnable, alias: str | None = None, after_untyped: bool = False) -> None:
         self.stage = stage
         # None for the node of direct calls, whose results nobody relies on and so are not checked.
         self.alias = alias
@@ -53,9 +78,13 @@ class Node:
         self.body: Callable[..., Any] = stage._body()
         self.run = _on_copies(self.body, after_untyped) if stage._may_write else self.body
         gives = ANYTHING if alias is None else stage._gives
-        self.ports = _port_classes(gives) if stage.has_ports else None
+        ports = gives.fields if isinstance(gives, Record) else {}
+        named = stage._contract.ports is not None
+        self.ports = {port: admitted_classes(each) for port, each in ports.items()} if named else None
         self.fans_out = stage._method == "transform"
         self.classes = admitted_classes(gives)
+        # What debug mode has worked out for each layout of record that this stage has met.
+        self.promises: dict[object, Any] = {}
 
     @property
     def name(self) -> str:
@@ -72,15 +101,7 @@ def _on_copies(body: Callable[[Any], Any], after_untyped: bool) -> Callable[[Any
     return lambda item: body(own(item))
 
 
-def _port_classes(gives: Schema) -> dict[str, tuple[type, ...]]:
-    return (
-        {key: admitted_classes(each) for key, each in gives.fields.items()}
-        if isinstance(gives, Record)
-        else {}
-    )
-
-
-def nodes_in_turn(stages: Iterable[Stage[Any, Any]], steps: Iterable[Step]) -> tuple[Node, ...]:
+def nodes_in_turn(stages: Iterable[Runnable], steps: Iterable[Step]) -> tuple[Node, ...]:
     """Nodes for stages of which each gets all that the one before gives."""
     nodes: list[Node] = []
     for stage, step in zip(stages, steps, strict=True):
@@ -91,10 +112,12 @@ def nodes_in_turn(stages: Iterable[Stage[Any, Any]], steps: Iterable[Step]) -> t
 
 Failure = TypeVar("Failure", bound=BaseException)
 
+# These two are made in every call, and a plain tuple takes a tenth of the time of a named one.
 # A stage at work, its item, and that item's place in the stream that feeds the stage.
 Frame: TypeAlias = "tuple[Node, Any, int]"
-# What entered the pipeline, its position, and the origin of the batch if it is one of its samples.
-Origin: TypeAlias = "tuple[Any, int, Origin | None]"
+# What entered the pipeline, its position, and the arrival of its batch if it is a sample of one.
+Arrival: TypeAlias = "tuple[Any, int, Arrival | None]"
+NOTHING_YET: Arrival = (None, 0, None)
 
 
 @dataclass
@@ -106,14 +129,16 @@ class Scratch:
     direct_calls: dict[tuple[int, Node], tuple[Frame, int]] = field(default_factory=dict)
     finite: dict[int, tuple[object, int | None]] = field(default_factory=dict)
     timings: dict[str, Timing] = field(default_factory=dict)
+    # What `apply` returned, by the id of its Patch: once it is merged, old keys would hide an omission.
+    patched: dict[int, Mapping[str, object]] = field(default_factory=dict)
 
 
 class Call:
-    __slots__ = ("frames", "modes", "origin", "spare")
+    __slots__ = ("arrival", "frames", "modes", "spare")
 
     def __init__(self) -> None:
         self.frames: list[Frame] = []
-        self.origin: Origin = NO_ORIGIN
+        self.arrival: Arrival = NOTHING_YET
         self.modes: Modes | None = None
         self.spare: Scratch | None = None
 
@@ -127,6 +152,12 @@ class Call:
     def debug(self) -> bool:
         return self.modes is not None and self.modes.debug
 
+    @property
+    def node(self) -> Node:
+        """The stage at work."""
+        node, _, _ = self.frames[-1]
+        return node
+
     def named_frames(self) -> list[Frame]:
         """The frames that make up the stage's path, which starts inside the outermost stage."""
         return self.frames[1:] or self.frames
@@ -136,12 +167,16 @@ class Call:
 
     def indices(self) -> tuple[object, ...]:
         """The `index` of the sample at work, or those of a batch."""
-        return indices_of(self.origin[0]) or (indices_of(self.frames[-1][1]) if self.frames else ())
+        entered, _, _ = self.arrival
+        if (indices := indices_of(entered)) or not self.frames:
+            return indices
+        _, item, _ = self.frames[-1]
+        return indices_of(item)
 
     def where(self) -> str:
         """The stage and the item, for a message."""
         indices = self.indices()
-        _, position, batch = self.origin
+        _, position, batch = self.arrival
         if len(indices) == 1:
             return f"{self.path()}, on the sample with index {indices[0]}"
         if indices:
@@ -160,22 +195,12 @@ class Call:
                 self.located(error).add_note(f"In {self.where()}.")
 
 
-NO_ORIGIN: Origin = (None, 0, None)
-
-
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.call = Call()
 
 
 per_thread = _PerThread()
-
-
-def plain(value: object) -> object:
-    """A Python number for a NumPy scalar or a one-element tensor, which print and compare differently."""
-    if type(value) is int or not hasattr(value, "item"):
-        return value
-    return value.item() if all(size == 1 for size in getattr(value, "shape", ())) else value
 
 
 def samples_in(item: object) -> Sequence[Mapping[Any, object]]:

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from typedflow.core.runtime.call import Call, Node, fault_in_streams, invalid_output
 from typedflow.core.runtime.snapshots import Snapshot
-from typedflow.core.translate.values import REMEMBERED_LAYOUTS, check_value, layout_of, observe
+from typedflow.core.translate.values import (
+    REMEMBERED_LAYOUTS,
+    check_index_range,
+    check_value,
+    layout_of,
+    observe,
+)
 from typedflow.schema.composites import Batches, Sequential
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, samples_of
 from typedflow.schema.edges import Edge
+from typedflow.schema.effects import Offsets
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException
 from typedflow.schema.messages import Mismatch, Path
 from typedflow.schema.nodes import ANYTHING, Array, Record, Schema, map_children
 from typedflow.schema.shapes import Match
+from typedflow.schema.wording import listed
 
 _BUILT_IN = ("typedflow.stages.", "typedflow.core.collate")
 
@@ -25,8 +34,10 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
     contract = stage._contract
     match = Match()
     try:
-        # These two hand their input on, item by item, to checks that can name the item.
-        if not isinstance(contract, Sequential | Batches):
+        if isinstance(contract, Batches):
+            item = _checked_samples(call, item, contract.sample)
+        # A chain hands its input on to its first stage, whose name then stands in the message.
+        elif not isinstance(contract, Sequential):
             check_value(item, contract.takes, match, deep=True)
         promised = _promised(node, item, match)
     except Mismatch as mismatch:
@@ -46,13 +57,36 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
     if not stage._may_write and (changed := before.first_change(contents)):
         fix = "A typed stage must leave its input as it is: return new records and new tensors."
         raise call.located(CheckError(f"{call.where()}: it changed {changed} in place. {fix}"))
+    if isinstance(contract, Patches) and (added := call.scratch.patched.pop(id(stage), None)) is not None:
+        _check_added(call, contract.adds, added)
     _check_result(call, node, result, promised.left_to_check(item, result), match)
     return result
 
 
+def _checked_samples(call: Call, samples: Any, wanted: Schema | None) -> Any:
+    """Check the samples of a batch one by one, so that a message can name its sample."""
+    if wanted is None or isinstance(samples, dict):
+        return samples
+    samples, batch = list(samples) if isinstance(samples, Iterator) else samples, call.arrival
+    try:
+        for position, sample in enumerate(samples):
+            call.arrival = (sample, position, batch)
+            check_value(sample, wanted, Match(), deep=True)
+    except Mismatch as mismatch:
+        raise refusal(call, mismatch) from None
+    finally:
+        call.arrival = batch
+    return samples
+
+
+def _check_added(call: Call, adds: Schema, added: Mapping[str, object]) -> None:
+    if isinstance(adds, Record) and (omitted := sorted(adds.fields.keys() - adds.optional - added.keys())):
+        raise invalid_output(call, f"it promises {listed(omitted)}, but returned {listed(added)}")
+
+
 def refusal(call: Call, mismatch: Mismatch) -> CheckError:
     """The error for an input that the stage at work does not take."""
-    return call.located(CheckError(mismatch.describe(call.where(), f"{call.frames[-1][0].name} needs")))
+    return call.located(CheckError(mismatch.describe(call.where(), f"{call.node.name} needs")))
 
 
 def _promised(node: Node, item: Any, match: Match) -> Promise:
@@ -63,10 +97,13 @@ def _promised(node: Node, item: Any, match: Match) -> Promise:
                 match.axes.pop(name, None)
             return Promise(contract.gives if isinstance(contract, Maps) else contract.adds)
         case Edits():
-            return node.stage._promises.of(contract, node.name, item)
+            return _promise_for(item, contract, node)
         case Gathers():
             # Samples may differ in rows, so only the keys and dtypes of the batch are certain.
-            promises = [node.stage._promises.of(contract, node.name, sample) for sample in item]
+            promises = [_promise_for(sample, contract, node) for sample in item]
+            for effect, sample in itertools.product(contract.effects, item):
+                if isinstance(effect, Offsets):
+                    check_index_range(sample[effect.item], len(sample[effect.rows_of]), (effect.item,))
             return promises[0] if promises else Promise(ANYTHING)
     return Promise(ANYTHING)
 
@@ -112,20 +149,16 @@ class Promise(NamedTuple):
         return Record(fields, self.output.optional)
 
 
-class Promises:
-    """The effects of one key stage, applied once to each layout of record that it meets."""
-
-    def __init__(self) -> None:
-        self._known: dict[object, Promise] = {}
-
-    def of(self, contract: Edits | Gathers, name: str, record: Mapping[str, object]) -> Promise:
-        nested = [observe(each) for each in record.values() if hasattr(each, "keys")]
-        layout = (name, *record, *layout_of(record.values()), *nested)
-        if (promise := self._known.get(layout)) is None:
-            if len(self._known) >= REMEMBERED_LAYOUTS:
-                self._known.clear()
-            promise = self._known[layout] = _effect_on(record, contract, name)
-        return promise
+def _promise_for(record: Mapping[str, object], contract: Edits | Gathers, node: Node) -> Promise:
+    """The effects of a key stage, applied once to each layout of record that it meets."""
+    nested = [observe(each) for each in record.values() if hasattr(each, "keys")]
+    layout = (*record, *layout_of(record.values()), *nested)
+    promise: Promise | None = node.promises.get(layout)
+    if promise is None:
+        if len(node.promises) >= REMEMBERED_LAYOUTS:
+            node.promises.clear()
+        promise = node.promises[layout] = _effect_on(record, contract, node.name)
+    return promise
 
 
 def _effect_on(record: Mapping[str, object], contract: Edits | Gathers, name: str) -> Promise:
@@ -146,4 +179,4 @@ def _checkable(schema: Schema, ragged: bool) -> Schema:
     shape = tuple(
         replace(axis, name=f"{axis.name}_{axis.serial}") if axis.name else axis for axis in schema.shape
     )
-    return replace(schema, shape=shape)
+    return schema.changed(shape=shape)

@@ -8,12 +8,13 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from typedflow.core.runtime.call import (
-    NO_ORIGIN,
+    NOTHING_YET,
     Call,
     Node,
+    Runnable,
     Scratch,
     fault_in_item,
     fault_in_streams,
@@ -23,9 +24,6 @@ from typedflow.core.runtime.call import (
 from typedflow.core.runtime.debug import run_checked
 from typedflow.core.runtime.modes import Modes, switches
 from typedflow.core.statistics import Statistic, Timing, require_statistics
-
-if TYPE_CHECKING:
-    from typedflow.core.stage import Stage
 
 _ABSENT = object()
 
@@ -91,17 +89,17 @@ def _begin(node: Node, item: Any, position: int, modes: Modes | None) -> Any:
     call = per_thread.call
     if call.frames:
         return _call_within(call, node, item)
-    call.origin, call.modes = (item, position, None), modes
+    call.arrival, call.modes = (item, position, None), modes
     try:
         result = invoke(call, node, item, 0, None)
         if modes is not None and modes.profile:
-            node.stage._keep_stats([*node.reports.latest.stats, *call.scratch.timings.values()])
+            node.reports.keep([*node.reports.latest.stats, *call.scratch.timings.values()])
         return result
     finally:
-        call.origin, call.spare = NO_ORIGIN, None
+        call.arrival, call.spare = NOTHING_YET, None
 
 
-def _modes_of(stage: Stage[Any, Any]) -> Modes | None:
+def _modes_of(stage: Runnable) -> Modes | None:
     """A stage that another process pickled in debug mode is in debug mode here too."""
     if stage._debug_sender in (None, os.getpid()):
         return switches.active
@@ -112,9 +110,9 @@ def _call_within(call: Call, node: Node, item: Any) -> Any:
     """One stage calls another directly, which makes it a composite for the time being."""
     counts = call.scratch.direct_calls
     place = (id(call.frames[-1]), node)
-    ordinal = counts.get(place, (None, -1))[1] + 1
-    counts[place] = (call.frames[-1], ordinal)
-    if call.frames[-1][0].stage._may_write:
+    _, ordinal = counts.get(place, (None, 0))
+    counts[place] = (call.frames[-1], ordinal + 1)
+    if call.node.stage._may_write:
         # The caller owns the item, and may count on its being changed.
         node = copy.copy(node)
         node.run = node.body
@@ -122,7 +120,7 @@ def _call_within(call: Call, node: Node, item: Any) -> Any:
 
 
 def run_item(
-    stage: Stage[Any, Any], item: Any, *, position: int, seed: int | None = None, modes: Modes | None = None
+    stage: Runnable, item: Any, *, position: int, seed: int | None = None, modes: Modes | None = None
 ) -> Any:
     """`stage.transform(item)` for a runner: `position` names the item; `seed` serves unseeded stages."""
     # A runner started inside a stage gets a call of its own.
@@ -130,8 +128,8 @@ def run_item(
     try:
         per_thread.call.spare = Scratch(root_key=seed)
         node = stage._runner_node
-        active = _modes_of(stage) if modes is None else modes if any(modes) else None
-        result = _begin(node, item, position, active)
+        modes = modes or _modes_of(stage) or Modes()
+        result = _begin(node, item, position, modes if any(modes) else None)
     finally:
         per_thread.call = outer
     return result if node.fans_out else [result]
@@ -141,7 +139,7 @@ def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     """Wrap the method that an author wrote, so that calling it directly goes through `invoke` too."""
 
     @functools.wraps(method)
-    def enter(self: Stage[Any, Any], item: Any = _ABSENT, /, *more: Any, **named: Any) -> Any:
+    def enter(self: Runnable, item: Any = _ABSENT, /, *more: Any, **named: Any) -> Any:
         if getattr(type(self), name) is not enter:
             # Reached through super(), so the call has begun already.
             return method(self, *(() if item is _ABSENT else (item,)), *more, **named)

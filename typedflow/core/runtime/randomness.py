@@ -9,9 +9,10 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from typedflow.core.runtime.call import Call, Origin, indices_of, plain, samples_in
+from typedflow.core.runtime.call import Arrival, Call, indices_of, samples_in
 from typedflow.core.translate.values import is_tensor
 from typedflow.schema.errors import ConfigError
+from typedflow.support.numbers import plain
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,9 +34,11 @@ def _seeder() -> Callable[[bytes], np.random.Generator]:
 def generator_for(call: Call) -> np.random.Generator:
     """The generator of the stage at work. Asked again within the same call, it goes on where it was."""
     frame, generators = call.frames[-1], call.scratch.generators
-    if known := generators.get(id(frame)):
-        return known[1]
-    key = [_seed(call), _epoch(call.origin[0], frame[1]), call.indices() or _position(call.origin)]
+    if id(frame) in generators:
+        _, generator = generators[id(frame)]
+        return generator
+    (entered, _, _), (_, item, _) = call.arrival, frame
+    key = [_seed(call, entered), _epoch(entered, item), call.indices() or _position(call.arrival)]
     for node, _, ordinal in call.named_frames():
         key += node.name, ordinal
     generator = stable_generator(*key)
@@ -44,7 +47,7 @@ def generator_for(call: Call) -> np.random.Generator:
     return generator
 
 
-def _seed(call: Call) -> int:
+def _seed(call: Call, entered: object) -> int:
     for node, _, _ in reversed(call.frames):
         seed: object = node.stage.seed
         if seed is None:
@@ -54,8 +57,7 @@ def _seed(call: Call) -> int:
         raise ConfigError(f"The seed of {node.name} must be a whole number or None, not {seed!r}.")
     scratch = call.scratch
     if scratch.root_key is None:
-        item = call.origin[0]
-        torch = sys.modules.get("torch") if samples_in(item) or is_tensor(item) else None
+        torch = sys.modules.get("torch") if samples_in(entered) or is_tensor(entered) else None
         scratch.root_key = int(torch.randint(2**62, (), device="cpu")) if torch else random.getrandbits(62)
     return scratch.root_key
 
@@ -68,6 +70,6 @@ def _epoch(entered: object, current: object) -> object:
     return 0
 
 
-def _position(origin: Origin) -> tuple[object, ...]:
-    _, position, batch = origin
+def _position(arrival: Arrival) -> tuple[object, ...]:
+    _, position, batch = arrival
     return ("at", position, batch and (indices_of(batch[0]) or _position(batch)))

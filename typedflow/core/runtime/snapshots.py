@@ -89,9 +89,15 @@ def _version(array: Any) -> int | None:
     return version
 
 
+def _view(array: Any) -> Any:
+    if not is_tensor(array):
+        return array
+    return as_ndarray(array.detach() if array.requires_grad else array)
+
+
 def _state(array: Any, contents: bool) -> tuple[object, ...]:
     version = _version(array)
-    view = as_ndarray(array) if contents or version is None else None
+    view = _view(array) if contents or version is None else None
     if view is None or view.dtype.hasobject:
         return (version,)
     return (version, view.shape, zlib.crc32(view if view.flags.c_contiguous else view.tobytes()))
@@ -100,7 +106,7 @@ def _state(array: Any, contents: bool) -> tuple[object, ...]:
 def _nonfinite(array: Any) -> str | None:
     import numpy as np
 
-    view = as_ndarray(array)
+    view = _view(array)
     if view is None:
         dense = array.detach().to_dense()
         if array.is_meta or not (array.is_floating_point() or array.is_complex()):

@@ -31,17 +31,11 @@ class AxisNames:
     def shape(self, shape: Shape | None) -> str:
         if shape is None:
             return "..."
-        return " ".join(
-            str(
-                Axis(
-                    self.of(axis) if axis.name.isidentifier() else "",
-                    axis.size,
-                    axis.variadic,
-                    axis.broadcast,
-                )
-            )
-            for axis in shape
-        )
+        return " ".join(map(self._word, shape))
+
+    def _word(self, axis: Axis) -> str:
+        name = self.of(axis) if axis.name.isidentifier() else ""
+        return str(Axis(name, axis.size, axis.variadic, axis.broadcast))
 
 
 _typed_dict: Any = TypedDict
@@ -52,12 +46,12 @@ class _Derived(type(_typed_dict("_Plain", {}))):  # type: ignore[misc]
 
 
 def typed_dict(name: str, fields: Mapping[str, object]) -> Any:
-    made = _typed_dict(name, dict(fields))
-    made.__class__ = _Derived
-    return made
+    cls = _typed_dict(name, dict(fields))
+    cls.__class__ = _Derived
+    return cls
 
 
-copyreg.pickle(_Derived, lambda made: (typed_dict, (made.__name__, made.__annotations__)))
+copyreg.pickle(_Derived, lambda cls: (typed_dict, (cls.__name__, cls.__annotations__)))
 
 
 def annotation_of(schema: Schema, names: AxisNames | None = None) -> Any:
@@ -71,8 +65,10 @@ def annotation_of(schema: Schema, names: AxisNames | None = None) -> Any:
             return _array(schema, names or AxisNames())
         case Instance() if schema.hint is None or _is_generic(schema.hint):
             cls: Any = python_class(schema.cls) or Any
-            args = [*(annotation_of(arg, names) for arg in schema.args), *[...] * (cls is tuple)]
-            return cls[tuple(args)] if schema.args else cls
+            if not schema.args:
+                return cls
+            args = tuple(annotation_of(arg, names) for arg in schema.args)
+            return cls[(*args, ...) if cls is tuple else args]
         case Record() | Array() | Instance():
             return schema.hint
         case Tuple():

@@ -9,7 +9,6 @@ import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from types import NoneType
 from typing import Annotated, Any, ForwardRef, Literal, NewType, TypeVar, get_args, get_origin
 
 import typing_extensions
@@ -62,7 +61,7 @@ def _class_of(cls: type) -> Class:
 def python_class(cls: Class) -> type | None:
     """The class itself; None for a NewType, which has none."""
     if cls.handle is not None or cls.name == nodes.NONE:
-        return cls.handle or NoneType
+        return cls.handle or types.NoneType
     module, _, name = cls.name.rpartition(".")
     found = getattr(
         importlib.import_module(module) if cls.name in nodes.ARRAYS else sys.modules.get(module), name, None
@@ -234,7 +233,7 @@ def _constant(value: object) -> Constant:
 def _annotated(schema: Schema, hint: object) -> Schema:
     for note in get_args(hint)[1:]:
         if isinstance(note, Indexes) and isinstance(schema, Array):
-            schema = replace(schema, index=IndexInto(Axis(note.axis)))
+            schema = schema.changed(index=IndexInto(Axis(note.axis)))
     return replace(schema, hint=hint) if isinstance(schema, Array | Instance) else schema
 
 

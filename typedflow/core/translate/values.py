@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from typedflow.core.translate.to_schema import admitted_classes, class_of
 from typedflow.schema.axes import fixed
@@ -23,6 +23,11 @@ from typedflow.schema.nodes import (
 )
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import quoted
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+REMEMBERED_LAYOUTS = 1024
 
 
 def is_tensor(value: object) -> bool:
@@ -47,17 +52,13 @@ def _observed(cls: type, dtype: object, shape: tuple[int, ...]) -> Array:
     return Array(class_of(cls), frozenset({name}), tuple(map(fixed, shape)))
 
 
-def as_ndarray(value: Any) -> Any | None:
-    """A NumPy view of the same memory, if there can be one."""
-    if not is_tensor(value):
-        return value
+def as_ndarray(tensor: Any) -> "NDArray[Any] | None":
+    """A NumPy view of a tensor's memory; None if it has a gradient, or NumPy lacks its dtype or device."""
     try:
-        return (value.detach() if value.requires_grad else value).numpy()
+        view: NDArray[Any] = tensor.numpy()
     except (RuntimeError, TypeError):
         return None
-
-
-REMEMBERED_LAYOUTS = 1024
+    return view
 
 
 def observe(value: object, depth: int = 0) -> Schema:
@@ -148,9 +149,8 @@ def _check_union(value: object, wanted: Union, match: Match, deep: bool, path: P
         try:
             check_value(value, member, trial, deep, path)
         except Mismatch as mismatch:
-            near += [mismatch] * (
-                isinstance(value, admitted_classes(member)) and not isinstance(member, Constant)
-            )
+            if isinstance(value, admitted_classes(member)) and not isinstance(member, Constant):
+                near.append(mismatch)
         else:
             return match.adopt(trial)
     raise near[0] if len(near) == 1 else _other_type(value, wanted, path)
