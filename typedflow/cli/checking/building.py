@@ -9,9 +9,8 @@ from typing import Any
 from typedflow.cli.checking.findings import CONFIG, TARGET, UNVERIFIED, Finding
 from typedflow.cli.importing import BuildError, Named, file_of
 from typedflow.cli.targets import ConfigFile, built
-from typedflow.core.stage import Stage
+from typedflow.core.stage import Stage, trace_of
 from typedflow.pictures.labels import printable
-from typedflow.pictures.traces import traced
 from typedflow.schema.errors import TypedflowError, WiringError
 
 
@@ -32,13 +31,10 @@ def _named_findings(target: Named) -> list[Finding]:
 
 
 def _config_findings(target: ConfigFile) -> list[Finding]:
-    from typedflow.specs import ModelDataSpecs
-    from typedflow.specs.yaml_file import read_mapping
+    from typedflow.aero.config import AeroConfig, load_config_or_spec
 
     try:
-        keys = read_mapping(target.path)
-        if "data_specs" not in keys and keys.keys() & ModelDataSpecs.model_fields.keys():
-            ModelDataSpecs.load(target.path)
+        if not isinstance(load_config_or_spec(target.path), AeroConfig):
             return []
         with built(target) as stage:
             return list(_unverified(stage, target.path, None))
@@ -49,7 +45,7 @@ def _config_findings(target: ConfigFile) -> list[Finding]:
 
 
 def _unverified(stage: Stage[Any, Any], file: Path | None, line: int | None) -> Iterator[Finding]:
-    for place in traced(stage).walk():
+    for place in trace_of(stage).walk():
         if place.unverified:
             edge, (first, *others) = place.edge, place.unverified
             where = f"{edge.source} -> {edge.path}" if edge.path else f"{edge.target} -> output"

@@ -5,6 +5,7 @@ import typer
 
 from typedflow.cli.options import output_option
 from typedflow.cli.targets import PythonFiles, built, read_target
+from typedflow.core.stage import trace_of
 from typedflow.pictures.diagram import Diagram, diagram_of
 from typedflow.pictures.dot import as_dot, as_image
 from typedflow.pictures.mermaid import as_mermaid
@@ -34,7 +35,7 @@ def command(
         example = named.path / "file.py" if named.path.is_dir() else named.path
         raise ConfigError(f"{target} may hold many pipelines. Name one, as in {example}:pipeline.")
     with built(named) as stage:
-        said = str(stage) if output is None else _write(diagram_of(stage), output)
+        said = str(stage) if output is None else _write(diagram_of(trace_of(stage)), output)
     print(said)
 
 
