@@ -6,8 +6,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.fields import SampleField, spec_fields
-from typedflow.specs.samples import BOOKKEEPING, sample_record
+from typedflow.specs.fields import BOOKKEEPING, SampleField, sample_record, spec_fields
 
 _REGENERATE = "If the spec has changed, run `typedflow generate` again."
 
