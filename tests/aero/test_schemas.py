@@ -32,7 +32,7 @@ def test_the_generated_types_are_true_of_the_values(mode, physics, tmp_path, mon
             for stage in stages:
                 record = stage(record)
             source(declared)(record)
-    assert not any(edge.unverified for edge in pipeline._edge.walk())
+    assert not pipeline.unverified_edges()
 
 
 @pytest.mark.parametrize(

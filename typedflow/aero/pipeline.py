@@ -99,7 +99,7 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
         where = f"{self.name} -> {declared.__name__}"
         unverified = _require_fit(self._edge.output, schema_of(declared), where, declared.__name__)
         generated = hasattr(sys.modules.get(declared.__module__), VERSION_NAME)
-        if unverified and generated and not any(edge.unverified for edge in self._edge.walk()):
+        if unverified and generated and not self.unverified_edges():
             # A generated type says exactly what its config gives, so any doubt means another config.
             raise TypeMismatchException(f"{where}: {unverified[0]}. {_REGENERATE}", "typedflow-shape")
         self._edge.unverified += unverified

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from typedflow.aero.config import load_config_or_spec
 from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.core.stage import trace_of
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed
@@ -52,7 +53,7 @@ def schema_records(path: Path) -> dict[str, tuple[str, Record]]:
     pipeline = AeroMultistagePipeline(config)
     recipe = pipeline._recipe
     # The record before the first stage, and after each.
-    flow = [recipe.sample(), *(edge.output for edge in pipeline._edge.inner)]
+    flow = [recipe.sample(), *(edge.output for edge in trace_of(pipeline).edge.inner)]
     defaults = len([*recipe.defaults()])
     sampling = defaults + len([*recipe.sampling()])
     records = {
@@ -63,6 +64,6 @@ def schema_records(path: Path) -> dict[str, tuple[str, Record]]:
             "A sample with packed features and named targets.",
             flow[len(pipeline.sample_processors)],
         ),
-        "Batch": ("What the model and the loss get.", pipeline._edge.output),
+        "Batch": ("What the model and the loss get.", trace_of(pipeline).edge.output),
     }
     return {name: (about, each) for name, (about, each) in records.items() if isinstance(each, Record)}
