@@ -1,6 +1,6 @@
 """Stages joined by `>>`, and the identity stages that declare a type among them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from typing_extensions import TypeForm
@@ -57,28 +57,20 @@ def _every_key(edge: Edge) -> list[str] | None:
     return list({key: None for end in ends for key in end.fields})
 
 
-def steps_for(stages: Iterable[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Step, ...]:
-    stages = list(stages)
+def steps_for(stages: Sequence[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Step, ...]:
     names = numbered((stage.name for stage in stages), numbering)
     return tuple(Step(name, stage._contract) for name, stage in zip(names, stages, strict=True))
 
 
-def _end_after(end: ChainEnd, stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
+def _end_after(stages: Sequence[Stage[Any, Any]], end: ChainEnd | None = None) -> ChainEnd:
+    end = end or ChainEnd(stages[0]._contract.assumes)
     return end.extended([Step(stage.name, stage._contract) for stage in stages])[0]
-
-
-def _end_of(stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
-    return _end_after(ChainEnd(stages[0]._contract.assumes), stages)
 
 
 class Chained(Composite):
     def __init__(self, stages: tuple[Stage[Any, Any], ...]) -> None:
         self.stages = stages
-        self.name = self._default_name
-
-    @property
-    def _default_name(self) -> str:
-        return chain_name(self.stages)
+        self.name = chain_name(stages)
 
     def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Undo normalizing, renaming and packing, for the keys that are there."""
@@ -88,22 +80,18 @@ class Chained(Composite):
         return self.stages
 
     def _declared_contract(self) -> Contract:
-        return Sequential(self._steps)
-
-    @derived
-    def _steps(self) -> tuple[Step, ...]:
-        return steps_for(self.stages)
+        return Sequential(steps_for(self.stages))
 
     @derived
     def _nodes(self) -> tuple[Node, ...]:
-        return nodes_in_turn(self.stages, self._steps)
+        return nodes_in_turn(self.stages, steps_for(self.stages))
 
     @derived
     def _end(self) -> ChainEnd:
-        return _end_of(self.stages)
+        return _end_after(self.stages)
 
     def _report(self, gathered: list[Statistic]) -> None:
-        if self.name == self._default_name:
+        if self.name == chain_name(self.stages):
             self._reports.keep(gathered)
         else:
             self._set_stats(gathered)
@@ -140,7 +128,7 @@ class ProcessorChain(Chained, Processor[Any, Any]):
 
 
 def _parts(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
-    if isinstance(stage, Chained) and stage.name == stage._default_name and stage.seed is None:
+    if isinstance(stage, Chained) and stage.name == chain_name(stage.stages) and stage.seed is None:
         return stage.stages
     return (stage,)
 
@@ -149,13 +137,12 @@ def linked(first: object, second: object) -> Chained:
     """`first >> second`, checked."""
     left, right = as_stage(first), as_stage(second)
     before, after = _parts(left), _parts(right)
-    end = left._end if isinstance(left, Chained) and before is left.stages else _end_of(before)
-    end = _end_after(end, after)
+    end = left._end if isinstance(left, Chained) and before is left.stages else _end_after(before)
     kind: type[Chained] = ForkChain if right.has_ports else Chain
     if isinstance(left, Processor) and isinstance(right, Processor):
         kind = ProcessorChain
     chain = kind((*before, *after))
-    chain.__dict__["_end"] = end
+    chain.__dict__["_end"] = _end_after(after, end)
     return chain
 
 

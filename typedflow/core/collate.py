@@ -53,11 +53,11 @@ def _every_key(records: Sequence[AnyRecord]) -> Collection[str]:
 def _stacked(values: list[Any], key: str) -> Any:
     import torch
 
-    if all(type(each) is torch.Tensor for each in values) or all(map(is_tensor, values)):
-        return _stacked_tensors(values, key)
     if all(is_ndarray(each) and each.dtype.kind in "biufc" for each in values):
-        native = [each.astype(each.dtype.newbyteorder("="), order="C") for each in values]
-        return _stacked_tensors([torch.from_numpy(each) for each in native], key)
+        values = [torch.from_numpy(each.astype(each.dtype.newbyteorder("="), order="C")) for each in values]
+    if all(isinstance(each, torch.Tensor) for each in values):
+        require_alike(values, key)
+        return torch.stack(values)
     if all(isinstance(plain(each), numbers.Real) for each in values):
         exact = all(isinstance(plain(each), int) for each in values)
         return torch.tensor([plain(each) for each in values], dtype=None if exact else torch.float32)
@@ -66,13 +66,6 @@ def _stacked(values: list[Any], key: str) -> Any:
             inner: _stacked([value_at(each, inner) for each in values], inner) for inner in _every_key(values)
         }
     return values
-
-
-def _stacked_tensors(tensors: list[Any], key: str) -> Any:
-    import torch
-
-    require_alike(tensors, key)
-    return torch.stack(tensors)
 
 
 def require_alike(tensors: Sequence[Any], key: str, first_axis: int = 0) -> None:

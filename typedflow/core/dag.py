@@ -154,12 +154,10 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
         nodes: list[tuple[Node, int | dict[str, int]]] = []
         for step in graph.order:
             node, fed = Node(self._wiring.stages[step], step.name), graph.feeds[step]
-            if isinstance(fed, dict):
-                nodes.append((node, {key: number(each) for key, each in fed.items()}))
-            else:
-                nodes.append((node, number(fed)))
-            made: list[Stream] = [step] if node.ports is None else [Port(step, port) for port in node.ports]
-            numbers.update(zip(made, itertools.count(len(numbers) + 1)))
+            feeds = {key: number(each) for key, each in fed.items()} if isinstance(fed, dict) else number(fed)
+            nodes.append((node, feeds))
+            streams: list[Stream] = [step] if node.ports is None else [Port(step, port) for port in node.ports]
+            numbers.update(zip(streams, itertools.count(len(numbers) + 1)))
         return _Plan(nodes, [(name, number(source)) for name, source in graph.outputs.items()])
 
 
@@ -178,10 +176,7 @@ def _product(
     factors = [streams[stream] for stream in sources.values()]
     if math.prod(map(len, factors)) > MAX_PRODUCT:
         sizes = " x ".join(f"{len(factor):,} {name}" for name, factor in zip(sources, factors, strict=True))
-        raise call.located(
-            LimitError(
-                f"{call.where()}: {node.name} would get every combination of {sizes}, "
-                f"more than the limit of {MAX_PRODUCT:,}. Put items that belong together in one record."
-            )
-        )
+        problem = f"{node.name} would get every combination of {sizes}, more than the limit of {MAX_PRODUCT:,}"
+        fix = "Put items that belong together in one record."
+        raise call.located(LimitError(f"{call.where()}: {problem}. {fix}"))
     return (dict(zip(sources, items, strict=True)) for items in itertools.product(*factors))

@@ -6,12 +6,13 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Generic, Self, TypeVar, get_args, get_origin, overload
+from typing import Any, ForwardRef, Generic, Self, TypeVar, cast, get_args, get_origin, overload
 
 from typing_extensions import TypeForm, get_type_hints, is_typeddict
 
+from typedflow.core.translate.to_schema import element_of, field_hints
 from typedflow.core.stage import In, Stage
-from typedflow.core.translate.declarations import UNDECLARED, element_of, function_hints, type_arguments
+from typedflow.core.translate.declarations import UNDECLARED, function_hints, type_arguments
 from typedflow.schema.contracts import Maps
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import InvalidTypeSignatureError
@@ -22,6 +23,7 @@ Ports = TypeVar("Ports", covariant=True)
 Sample = TypeVar("Sample", contravariant=True)
 Batch = TypeVar("Batch", covariant=True)
 Next = TypeVar("Next")
+AnyStage = TypeVar("AnyStage", bound=Stage[Any, Any])
 
 
 class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
@@ -81,9 +83,7 @@ class Processor(Pipeline[In, Out]):
 
     def expect(self, output_type: TypeForm[Next], /) -> Processor[In, Next]:
         """Check that the output is of a type, and go on under its name, whose keys editors complete."""
-        chain: Any = super().expect(output_type)
-        processor: Processor[In, Next] = chain
-        return processor
+        return cast("Processor[In, Next]", super().expect(output_type))
 
 
 class Collator(Processor[Sequence[Sample], Batch], Generic[Sample, Batch]):
@@ -117,24 +117,15 @@ class Fork(Stage[In, Ports]):
             return takes, UNDECLARED
         record = get_origin(ports) or ports
         if not is_typeddict(record):
-            raise InvalidTypeSignatureError(
-                f"The outputs of the Fork {self.name} must be a TypedDict of lists."
-            )
+            raise InvalidTypeSignatureError(f"The outputs of the Fork {self.name} must be a TypedDict of lists.")
         values = dict(zip(getattr(record, "__parameters__", ()), get_args(ports), strict=False))
-        return takes, {key: _element(self.name, key, hint, values) for key, hint in _fields(record).items()}
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    try:
-        return get_type_hints(record, include_extras=True)
-    except NameError:
-        return dict.fromkeys(record.__annotations__, list[Any])
+        return takes, {key: _element(self.name, key, hint, values) for key, hint in field_hints(record).items()}
 
 
 def _element(stage: str, key: str, hint: Any, values: dict[Any, Any]) -> Any:
-    while (
-        get_origin(hint) is not list and len(get_args(hint)) == 1 and not isinstance(get_origin(hint), type)
-    ):
+    if isinstance(hint, ForwardRef):
+        return Any
+    while len(get_args(hint)) == 1 and not isinstance(get_origin(hint), type):
         hint = get_args(hint)[0]
     if (get_origin(hint) or hint) is not list:
         raise InvalidTypeSignatureError(
@@ -147,7 +138,6 @@ def _element(stage: str, key: str, hint: Any, values: dict[Any, Any]) -> Any:
 # mypy would reject every Fork's `transform` if it derived from Pipeline, so only the run time is told.
 Pipeline.register(Fork)  # type: ignore[type-abstract]
 
-AnyStage = TypeVar("AnyStage", bound=Stage[Any, Any])
 
 
 def _renamed(stage: AnyStage, name: str) -> AnyStage:

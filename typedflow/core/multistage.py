@@ -20,7 +20,7 @@ from typedflow.schema.composites import Batches
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, KeyOverlapError
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import ANYTHING, Schema
+from typedflow.schema.nodes import ANYTHING
 
 Sample = TypeVar("Sample", contravariant=True, default=Any)
 Batch = TypeVar("Batch", covariant=True, default=Any)
@@ -58,11 +58,11 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        self.sample_processors: list[Any] = _either(
+        self.sample_processors = _either(
             "sample_processors", sample_processors, "preprocessors", preprocessors
         )
         self.collators: list[Any] = list(collators or ()) or [DefaultCollator()]
-        self.batch_processors: list[Any] = _either(
+        self.batch_processors = _either(
             "batch_processors", batch_processors, "postprocessors", postprocessors
         )
         if input_type is not None:
@@ -124,6 +124,7 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         numbering: dict[str, int] = {}
         steps = [steps_for(stages, numbering) for stages in (before, collators, after)]
         sample = None if self._sample_type is None else signature_schema(self._sample_type)
+        first = before[0]._contract.takes if before and not isinstance(before[0], Source) else ANYTHING
         return _Plan(
             lists,
             [*before, *collators, *after],
@@ -131,7 +132,7 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
             nodes_in_turn(before, steps[0]),
             tuple(Node(stage, step.name) for stage, step in zip(collators, steps[1], strict=True)),
             nodes_in_turn(after, steps[2]),
-            EntryCheck(_entering(sample, before)),
+            EntryCheck(sample or first),
         )
 
 
@@ -139,12 +140,6 @@ def _either(name: str, given: Iterable[Any] | None, alias: str, aliased: Iterabl
     if given is not None and aliased is not None:
         raise ConfigError(f"{alias}= is another name of {name}=. Give one of them.")
     return list(given or aliased or ())
-
-
-def _entering(sample: Schema | None, processors: list[Stage[Any, Any]]) -> Schema:
-    if sample is not None:
-        return sample
-    return processors[0]._contract.takes if processors and not isinstance(processors[0], Source) else ANYTHING
 
 
 def _processed(call: Call, plan: _Plan, samples: Iterable[Any], gathered: list[Statistic]) -> list[Any]:
@@ -164,9 +159,8 @@ def _processed(call: Call, plan: _Plan, samples: Iterable[Any], gathered: list[S
     finally:
         call.arrival = arrival
     if not processed:
-        raise failure(
-            "the sample processors left no sample to collate." if position >= 0 else "it got no samples."
-        )
+        left_none = "the sample processors left no sample to collate."
+        raise failure(left_none if position >= 0 else "it got no samples.")
     return processed
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -75,8 +74,11 @@ class Node:
         self.alias = alias
         self.reports = stage._reports
         self.calls = itertools.count()
-        self.body: Callable[..., Any] = stage._body()
-        self.run = _on_copies(self.body, after_untyped) if stage._may_write else self.body
+        self.body = body = stage._body()
+        own = unaliased if after_untyped else private_copy
+        self.run: Callable[..., Any] = self.body
+        if stage._may_write:
+            self.run = lambda item, /, *more, **named: body(own(item), *more, **named)
         gives = ANYTHING if alias is None else stage._gives
         ports = gives.fields if isinstance(gives, Record) else {}
         named = stage._contract.ports is not None
@@ -89,16 +91,6 @@ class Node:
     @property
     def name(self) -> str:
         return self.alias or self.stage.name
-
-    def running(self, body: Callable[[Any], Any]) -> Node:
-        twin = copy.copy(self)
-        twin.body, twin.run = body, _on_copies(body, False) if self.stage._may_write else body
-        return twin
-
-
-def _on_copies(body: Callable[[Any], Any], after_untyped: bool) -> Callable[[Any], Any]:
-    own = unaliased if after_untyped else private_copy
-    return lambda item: body(own(item))
 
 
 def nodes_in_turn(stages: Iterable[Runnable], steps: Iterable[Step]) -> tuple[Node, ...]:
@@ -223,43 +215,39 @@ def failure(problem: str) -> CheckError:
     return call.located(CheckError(f"{call.where()}: {problem}" if call.frames else problem))
 
 
-def fault_in_streams(node: Node, result: Any) -> str | None:
-    """What is wrong with the list, or the dict of lists, that a `transform` returned."""
-    if node.ports is None:
-        return _fault_in_list(result, node.classes, node, None)
-    if not isinstance(result, dict):
-        return f"it returned {_kind(result)}, not a dict of the outputs {listed(node.ports)}"
-    if result.keys() != node.ports.keys():
-        return f"it returned the outputs {listed(result)}, but declares {listed(node.ports)}"
-    for port, classes in node.ports.items():
-        if fault := _fault_in_list(result[port], classes, node, port):
-            return fault
-    return None
-
-
-def _fault_in_list(items: object, classes: tuple[type, ...], node: Node, port: str | None) -> str | None:
-    if not isinstance(items, list):
-        return f"it returned {_kind(items)}{_under(port)}, not a list of outputs"
-    for item in items:
-        if not isinstance(item, classes):
-            return fault_in_item(node, item, port)
-    return None
-
-
-def fault_in_item(node: Node, item: object, port: str | None = None) -> str:
-    declared: Schema = node.stage._gives
-    if port is not None and isinstance(declared, Record):
-        declared = declared.fields[port]
-    return f"it returned {_kind(item)}{_under(port)}, but declares {show(declared)}"
-
-
 def invalid_output(call: Call, fault: str) -> InvalidTransformOutputException:
     return call.located(InvalidTransformOutputException(f"{call.where()}: {fault}."))
 
 
-def _kind(value: object) -> str:
-    return "None" if value is None else f"an object of class {type(value).__name__}"
+def wrong_output(call: Call, value: object, port: str | None, wanted: str = "") -> CheckError:
+    """The error for a result that is not `wanted`, or by default not of its declared class."""
+    declared = call.node.stage._gives
+    if port is not None and isinstance(declared, Record):
+        declared = declared.fields[port]
+    kind = "None" if value is None else f"an object of class {type(value).__name__}"
+    under = "" if port is None else f" under {quoted(port)}"
+    instead = f"not {wanted}" if wanted else f"but declares {show(declared)}"
+    return invalid_output(call, f"it returned {kind}{under}, {instead}")
 
 
-def _under(port: str | None) -> str:
-    return "" if port is None else f" under {quoted(port)}"
+def check_streams(call: Call, node: Node, result: Any) -> None:
+    """The form, the port names and the classes of what a `transform` returned."""
+    if node.ports is None:
+        return _check_list(call, result, node.classes, None)
+    if not isinstance(result, dict):
+        raise wrong_output(call, result, None, f"a dict of the outputs {listed(node.ports)}")
+    if result.keys() != node.ports.keys():
+        raise invalid_output(
+            call, f"it returned the outputs {listed(result)}, but declares {listed(node.ports)}"
+        )
+    for port, classes in node.ports.items():
+        _check_list(call, result[port], classes, port)
+    return None
+
+
+def _check_list(call: Call, items: object, classes: tuple[type, ...], port: str | None) -> None:
+    if not isinstance(items, list):
+        raise wrong_output(call, items, port, "a list of outputs")
+    for item in items:
+        if not isinstance(item, classes):
+            raise wrong_output(call, item, port)

@@ -1,13 +1,12 @@
 """Debug mode: one call of a stage, with its input and its outputs checked in full."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from typedflow.core.runtime.call import Call, Node, fault_in_streams, invalid_output
+from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.call import Call, Node, check_streams, invalid_output
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.values import (
     REMEMBERED_LAYOUTS,
@@ -29,6 +28,22 @@ from typedflow.schema.wording import listed
 _BUILT_IN = ("typedflow.stages.", "typedflow.core.collate")
 
 
+class Promise(NamedTuple):
+    output: Schema
+    # The keys that are to keep the type that they came with.
+    unchanged: frozenset[str] = frozenset()
+
+    def left_to_check(self, item: Any, result: object) -> Schema:
+        """The output without those unchanged keys that hold the very value that came in."""
+        if not (self.unchanged and isinstance(self.output, Record) and isinstance(result, Mapping)):
+            return self.output
+        fields = dict(self.output.fields)
+        for key in self.unchanged:
+            if result.get(key, ...) is item.get(key):
+                del fields[key]
+        return Record(fields, self.output.optional)
+
+
 def run_checked(call: Call, node: Node, item: Any) -> Any:
     stage = node.stage
     contract = stage._contract
@@ -47,16 +62,14 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
         return node.run(item)
     before = Snapshot(item)
     if fault := before.first_nonfinite(call.scratch.finite):
-        raise call.located(
-            CheckError(f"{call.where()}: in its input, {fault}. Mend the data, or drop those rows first.")
-        )
+        raise failure(f"in its input, {fault}. Mend the data, or drop those rows first.")
     # The built-in stages write through torch only, if at all, so their inputs need no checksums.
     contents = not type(stage).__module__.startswith(_BUILT_IN) and not stage._passes_through
     before.freeze(contents)
     result = node.run(item)
     if not stage._may_write and (changed := before.first_change(contents)):
         fix = "A typed stage must leave its input as it is: return new records and new tensors."
-        raise call.located(CheckError(f"{call.where()}: it changed {changed} in place. {fix}"))
+        raise failure(f"it changed {changed} in place. {fix}")
     if isinstance(contract, Patches) and (added := call.scratch.patched.pop(id(stage), None)) is not None:
         _check_added(call, contract.adds, added)
     _check_result(call, node, result, promised.left_to_check(item, result), match)
@@ -109,10 +122,8 @@ def _promised(node: Node, item: Any, match: Match) -> Promise:
 
 
 def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: Match) -> None:
-    if node.fans_out and (
-        fault := fault_in_streams(node if node.alias else Node(node.stage, node.name), result)
-    ):
-        raise invalid_output(call, fault)
+    if node.fans_out:
+        check_streams(call, node if node.alias else Node(node.stage, node.name), result)
     try:
         for path, output, schema in _outputs(node, result, promised):
             check_value(output, schema, match.nested(), deep=True, path=path)
@@ -120,7 +131,7 @@ def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: 
         message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
         raise call.located(InvalidTransformOutputException(message)) from None
     if fault := Snapshot(result).first_nonfinite(call.scratch.finite):
-        raise call.located(CheckError(f"{call.where()}: in its output, {fault}. Its input had none."))
+        raise failure(f"in its output, {fault}. Its input had none.")
 
 
 def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, object, Schema]]:
@@ -131,22 +142,6 @@ def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, 
     elif isinstance(promised, Record):
         for port, outputs in result.items():
             yield from (((port, at), output, promised.fields[port]) for at, output in enumerate(outputs))
-
-
-class Promise(NamedTuple):
-    output: Schema
-    # The keys that are to keep the type that they came with.
-    unchanged: frozenset[str] = frozenset()
-
-    def left_to_check(self, item: Any, result: object) -> Schema:
-        """The output without those unchanged keys that hold the very value that came in."""
-        if not (self.unchanged and isinstance(self.output, Record) and isinstance(result, Mapping)):
-            return self.output
-        fields = dict(self.output.fields)
-        for key in self.unchanged:
-            if result.get(key, ...) is item.get(key):
-                del fields[key]
-        return Record(fields, self.output.optional)
 
 
 def _promise_for(record: Mapping[str, object], contract: Edits | Gathers, node: Node) -> Promise:

@@ -1,7 +1,5 @@
 """The one way in which a stage is called, whether by a user, by a composite or by a runner."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import inspect
@@ -16,10 +14,9 @@ from typedflow.core.runtime.call import (
     Node,
     Runnable,
     Scratch,
-    fault_in_item,
-    fault_in_streams,
-    invalid_output,
+    check_streams,
     per_thread,
+    wrong_output,
 )
 from typedflow.core.runtime.debug import run_checked
 from typedflow.core.runtime.modes import Modes, switches
@@ -39,10 +36,10 @@ def invoke(call: Call, node: Node, item: Any, ordinal: int, gathered: list[Stati
         run = node.run
         result = run(item) if call.modes is None else _run_watched(call, node, item)
         if node.fans_out:
-            if node.alias and (fault := fault_in_streams(node, result)):
-                raise invalid_output(call, fault)
+            if node.alias:
+                check_streams(call, node, result)
         elif not isinstance(result, node.classes):
-            raise invalid_output(call, fault_in_item(node, result))
+            raise wrong_output(call, result, None)
         if reports.used and gathered is not None:
             gathered += require_statistics(node.stage.get_stats(), node.name)
     except Exception as error:
@@ -147,9 +144,8 @@ def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
         position = next(node.calls)
         if more or named or item is _ABSENT:
             node, item = _with_arguments(node, () if item is _ABSENT else (item, *more), named)
-        return _begin(
-            node, item, position, switches.active if self._debug_sender is None else _modes_of(self)
-        )
+        modes = switches.active if self._debug_sender is None else _modes_of(self)
+        return _begin(node, item, position, modes)
 
     enter.entry_point = enter  # type: ignore[attr-defined]
     return enter
@@ -158,5 +154,7 @@ def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
 def _with_arguments(node: Node, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Node, Any]:
     """A node for a call that names its item, or passes more than the item."""
     bound = inspect.signature(node.body).bind(*positional, **named)
-    (item, *more), body = bound.args, node.body
-    return node.running(lambda item: body(item, *more, **bound.kwargs)), item
+    (item, *more), twin = bound.args, copy.copy(node)
+    twin.body = lambda item: node.body(item, *more, **bound.kwargs)
+    twin.run = lambda item: node.run(item, *more, **bound.kwargs)
+    return twin, item

@@ -17,9 +17,8 @@ class Modes(NamedTuple):
 class _Switches:
     def __init__(self) -> None:
         self._inherited = os.environ.get(_VARIABLE)
-        self._base = Modes(
-            debug=(self._inherited or "").strip().lower() not in ("", "0", "false", "no", "off")
-        )
+        setting = (self._inherited or "").strip().lower()
+        self._base = Modes(debug=setting not in ("", "0", "false", "no", "off"))
         # Blocks in different threads may end in any order, so each is removed by its own token.
         self._blocks: dict[object, tuple[str, bool]] = {}
         self._lock = threading.Lock()

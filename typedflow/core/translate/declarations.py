@@ -47,11 +47,6 @@ def function_hints(
     return resolved(first, module, local_names), resolved(signature.return_annotation, module, local_names)
 
 
-def element_of(container: object) -> Any:
-    """`X` for `list[X]` or `Sequence[X]`."""
-    return next(iter(get_args(container)), Any)
-
-
 def literal_names(hint: object) -> tuple[str, ...]:
     """The strings of `Literal["a", "b"]`, or of a union of such."""
     if get_origin(hint) is Literal:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Annotated, Any, ForwardRef, Literal, NewType, TypeVar, get_args, get_origin
 
-import typing_extensions
+from typing_extensions import ReadOnly, TypeAliasType, is_typeddict
 
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, parse_shape
@@ -40,6 +40,8 @@ _NUMBERS: dict[type, tuple[type, ...]] = {
     float: (float, numbers.Real),
     complex: (complex, numbers.Complex),
 }
+_ALIASES = (TypeAliasType, getattr(typing, "TypeAliasType", TypeAliasType))
+_QUALIFIERS = (typing.Required, typing.NotRequired, ReadOnly, typing.Final)
 
 
 def _full_name(cls: type) -> str:
@@ -87,13 +89,6 @@ def admitted_classes(schema: Schema) -> tuple[type, ...]:
     return (object,)
 
 
-_ALIASES = (
-    typing_extensions.TypeAliasType,
-    getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType),
-)
-_QUALIFIERS = (typing.Required, typing.NotRequired, typing_extensions.ReadOnly, typing.Final)
-
-
 @dataclass(frozen=True)
 class Indexes:
     """Says which axis an integer tensor points into: `Annotated[Int64[Tensor, "k"], Indexes("n")]`."""
@@ -137,6 +132,11 @@ def resolved(hint: object, module: str, local_names: Mapping[str, Any] | None = 
         return hint
 
 
+def element_of(container: object) -> Any:
+    """`X` for `list[X]` or `Sequence[X]`."""
+    return next(iter(get_args(container)), Any)
+
+
 def bind_variables(schema: Schema, values: Mapping[str, Schema]) -> Schema:
     if isinstance(schema, Variable):
         return values.get(schema.name, schema)
@@ -155,7 +155,7 @@ class _Translator:
             )
         origin, args = get_origin(hint), get_args(hint)
         named = origin or hint
-        if (isinstance(named, _ALIASES) or typing_extensions.is_typeddict(named)) and hint in within:
+        if (isinstance(named, _ALIASES) or is_typeddict(named)) and hint in within:
             return Unknown(f"{named.__name__} is recursive")
 
         def inner(part: object) -> Schema:
@@ -175,13 +175,13 @@ class _Translator:
             # A dtype is no schema, so it cannot be bound later. From NumPy 2.5, NDArray is such an alias.
             value, given = origin.__value__, dict(zip(origin.__type_params__, args, strict=False))
             return inner(value[tuple(given.get(each, Any) for each in value.__parameters__)])
-        if isinstance(origin, _ALIASES) or typing_extensions.is_typeddict(origin):
+        if isinstance(origin, _ALIASES) or is_typeddict(origin):
             parameters = getattr(origin, "__type_params__", ()) or getattr(origin, "__parameters__", ())
             values = {each.__name__: inner(arg) for each, arg in zip(parameters, args, strict=False)}
             return bind_variables(inner(origin), values)
-        return (
-            _generic(origin, hint, inner) if isinstance(origin, type) else Unknown(f"{hint} is not supported")
-        )
+        if isinstance(origin, type):
+            return _generic(origin, hint, inner)
+        return Unknown(f"{hint} is not supported")
 
 
 def _names_array(alias: Any) -> bool:
@@ -214,7 +214,7 @@ def _plain(hint: Any, inner: Callable[[object], Schema]) -> Schema:
         return Instance(Class(name, base.cls.lineage | {base.cls.name}), base.args, hint)
     if isinstance(hint, ForwardRef | str):
         return Unknown(f"the annotation {quoted(getattr(hint, '__forward_arg__', hint))} cannot be resolved")
-    if typing_extensions.is_typeddict(hint):
+    if is_typeddict(hint):
         return _record(hint, inner)
     if hint is None or isinstance(hint, type):
         return _shaped(hint) or _instance(hint or types.NoneType, hint)
@@ -240,8 +240,9 @@ def _annotated(schema: Schema, hint: object) -> Schema:
 def _generic(origin: type, hint: object, inner: Callable[[object], Schema]) -> Schema:
     args, schema = get_args(hint), _instance(origin, hint)
     if isinstance(schema, Array):
-        scalars = get_args(args[1]) if len(args) == 2 else ()
-        return replace(schema, dtypes=_numpy_dtypes(scalars[0]) if scalars else None)
+        scalar = element_of(args[1]) if len(args) == 2 else Any
+        name = getattr(get_origin(scalar) or scalar, "__name__", "")
+        return schema.changed(dtypes=dtypes.of_numpy_scalar(name), hint=hint)
     if origin is tuple and hint is not typing.Tuple and ... not in args:  # noqa: UP006
         return Tuple(tuple(map(inner, args)))
     if origin is type or origin.__name__ == "Callable":
@@ -249,37 +250,31 @@ def _generic(origin: type, hint: object, inner: Callable[[object], Schema]) -> S
     return replace(schema, args=tuple(inner(arg) for arg in args if arg is not ...))
 
 
-def _numpy_dtypes(scalar: object) -> dtypes.DTypes | None:
-    return dtypes.of_numpy_scalar(getattr(get_origin(scalar) or scalar, "__name__", ""))
-
-
 def _shaped(hint: Any) -> Array | None:
     jaxtyping = sys.modules.get("jaxtyping")
     if hint is None or jaxtyping is None or not issubclass(hint, jaxtyping.AbstractArray):
         return None
-    names = hint.dtypes if isinstance(hint.dtypes, tuple) else None
-    exact = names is not None and all(isinstance(name, str) for name in names)
-    admitted = frozenset(name.rstrip("_") for name in names or ()) if exact else None
+    exact = isinstance(hint.dtypes, tuple) and all(isinstance(name, str) for name in hint.dtypes)
+    admitted = frozenset(name.rstrip("_") for name in hint.dtypes) if exact else None
     cls = class_of(object if hint.array_type is Any else hint.array_type)
     return Array(cls, admitted, parse_shape(hint.dim_str), hint=hint)
 
 
+def field_hints(record: Any) -> dict[str, object]:
+    return {key: resolved(hint, record.__module__) for key, hint in record.__annotations__.items()}
+
+
 def _record(hint: Any, inner: Callable[[object], Schema]) -> Record:
-    hints = {key: resolved(value, hint.__module__) for key, value in hint.__annotations__.items()}
-    optional = frozenset(
-        key for key, value in hints.items() if _is_optional(value, key in hint.__optional_keys__)
-    )
-    return Record(
-        {key: inner(value) for key, value in hints.items()}, optional, name=hint.__name__, hint=hint
-    )
+    hints = field_hints(hint)
+    optional = frozenset(key for key in hints if _is_optional(hints[key], key in hint.__optional_keys__))
+    return Record({key: inner(hints[key]) for key in hints}, optional, name=hint.__name__, hint=hint)
 
 
 def _is_optional(hint: object, by_default: bool) -> bool:
     # Under postponed evaluation, `__optional_keys__` knows nothing of Required and NotRequired.
     if isinstance(hint, ForwardRef):
-        return "NotRequired[" in hint.__forward_arg__ or (
-            by_default and "Required[" not in hint.__forward_arg__
-        )
+        text = hint.__forward_arg__
+        return "NotRequired[" in text or (by_default and "Required[" not in text)
     while (origin := get_origin(hint)) is Annotated or origin in _QUALIFIERS:
         if origin in (typing.Required, typing.NotRequired):
             return origin is typing.NotRequired

@@ -137,9 +137,8 @@ def check_index_range(indices: Any, rows: int | None, path: Path) -> None:
     if lowest < 0 or (rows is not None and highest >= rows):
         bounds = "from 0" if rows is None else f"from 0 to {rows - 1}"
         fix = f"It holds {lowest if lowest < 0 else highest}."
-        raise Mismatch(
-            "index", "an index is out of range", f"{show_path(path)} to hold row numbers {bounds}", fix=fix
-        )
+        need = f"{show_path(path)} to hold row numbers {bounds}"
+        raise Mismatch("index", "an index is out of range", need, fix=fix)
 
 
 def _check_union(value: object, wanted: Union, match: Match, deep: bool, path: Path) -> None:
@@ -188,10 +187,8 @@ def _check_with_beartype(value: object, wanted: Array | Instance, path: Path) ->
         with jaxtyped("context"):
             door.die_if_unbearable(value, hint, conf=BeartypeConf(is_pep484_tower=True, is_color=False))
     except roar.BeartypeDoorHintViolation as violation:
-        reason = str(violation).removeprefix("Die_if_unbearable() ")
-        raise differs(
-            "type", "the value is refused", path, observe(value), wanted, f"beartype: {reason}"
-        ) from None
+        reason = "beartype: " + str(violation).removeprefix("Die_if_unbearable() ")
+        raise differs("type", "the value is refused", path, observe(value), wanted, reason) from None
     except roar.BeartypeException:
         # A protocol that is not runtime-checkable, for one: nothing can be said of the value.
         return
