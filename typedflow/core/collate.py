@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from typedflow.core.records import AnyRecord, KeyCollator, value_at
 from typedflow.core.runtime.call import failure
-from typedflow.core.translate.values import is_ndarray, is_tensor
+from typedflow.core.translate.values import is_ndarray
 from typedflow.schema.effects import Default, Stacks
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.wording import quoted

@@ -156,7 +156,9 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
             node, fed = Node(self._wiring.stages[step], step.name), graph.feeds[step]
             feeds = {key: number(each) for key, each in fed.items()} if isinstance(fed, dict) else number(fed)
             nodes.append((node, feeds))
-            streams: list[Stream] = [step] if node.ports is None else [Port(step, port) for port in node.ports]
+            streams: list[Stream] = (
+                [step] if node.ports is None else [Port(step, port) for port in node.ports]
+            )
             numbers.update(zip(streams, itertools.count(len(numbers) + 1)))
         return _Plan(nodes, [(name, number(source)) for name, source in graph.outputs.items()])
 
@@ -176,7 +178,9 @@ def _product(
     factors = [streams[stream] for stream in sources.values()]
     if math.prod(map(len, factors)) > MAX_PRODUCT:
         sizes = " x ".join(f"{len(factor):,} {name}" for name, factor in zip(sources, factors, strict=True))
-        problem = f"{node.name} would get every combination of {sizes}, more than the limit of {MAX_PRODUCT:,}"
+        problem = (
+            f"{node.name} would get every combination of {sizes}, more than the limit of {MAX_PRODUCT:,}"
+        )
         fix = "Put items that belong together in one record."
         raise call.located(LimitError(f"{call.where()}: {problem}. {fix}"))
     return (dict(zip(sources, items, strict=True)) for items in itertools.product(*factors))

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ForwardRef, Generic, Self, TypeVar, cast, get_args, get_origin, overload
 
-from typing_extensions import TypeForm, get_type_hints, is_typeddict
+from typing_extensions import TypeForm, is_typeddict
 
-from typedflow.core.translate.to_schema import element_of, field_hints
 from typedflow.core.stage import In, Stage
 from typedflow.core.translate.declarations import UNDECLARED, function_hints, type_arguments
+from typedflow.core.translate.to_schema import element_of, field_hints
 from typedflow.schema.contracts import Maps
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import InvalidTypeSignatureError
@@ -117,9 +117,13 @@ class Fork(Stage[In, Ports]):
             return takes, UNDECLARED
         record = get_origin(ports) or ports
         if not is_typeddict(record):
-            raise InvalidTypeSignatureError(f"The outputs of the Fork {self.name} must be a TypedDict of lists.")
+            raise InvalidTypeSignatureError(
+                f"The outputs of the Fork {self.name} must be a TypedDict of lists."
+            )
         values = dict(zip(getattr(record, "__parameters__", ()), get_args(ports), strict=False))
-        return takes, {key: _element(self.name, key, hint, values) for key, hint in field_hints(record).items()}
+        return takes, {
+            key: _element(self.name, key, hint, values) for key, hint in field_hints(record).items()
+        }
 
 
 def _element(stage: str, key: str, hint: Any, values: dict[Any, Any]) -> Any:
@@ -137,7 +141,6 @@ def _element(stage: str, key: str, hint: Any, values: dict[Any, Any]) -> Any:
 
 # mypy would reject every Fork's `transform` if it derived from Pipeline, so only the run time is told.
 Pipeline.register(Fork)  # type: ignore[type-abstract]
-
 
 
 def _renamed(stage: AnyStage, name: str) -> AnyStage:

@@ -8,7 +8,13 @@ from typing_extensions import TypeVar
 
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.runtime.call import failure, invalid_output, per_thread
-from typedflow.core.translate.declarations import declared_effects, function_hints, literal_names, resampled_axes, type_arguments
+from typedflow.core.translate.declarations import (
+    declared_effects,
+    function_hints,
+    literal_names,
+    resampled_axes,
+    type_arguments,
+)
 from typedflow.core.translate.to_schema import signature_schema
 from typedflow.schema.contracts import Edits, Gathers, Patches
 from typedflow.schema.edges import Contract

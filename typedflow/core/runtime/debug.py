@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from typedflow.core.runtime.call import failure
-from typedflow.core.runtime.call import Call, Node, check_streams, invalid_output
+from typedflow.core.runtime.call import Call, Node, check_streams, failure, invalid_output
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.values import (
     REMEMBERED_LAYOUTS,
