@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.pictures import pipelines
 from tests.pictures.pipelines import Sample, Sort, jitter
 from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, RandomPartition, source
+from typedflow.core.stage import trace_of
 from typedflow.pictures.diagram import Box, diagram_of
 from typedflow.pictures.dot import as_dot, as_image
 from typedflow.pictures.labels import printable
@@ -34,10 +35,12 @@ AWKWARD = [
 ]
 
 
+def drawn(stage):
+    return diagram_of(trace_of(stage))
+
+
 def arrows(stage):
-    return [
-        (each.tail.name, each.head.name, each.ports, each.label.title) for each in diagram_of(stage).arrows
-    ]
+    return [(each.tail.name, each.head.name, each.ports, each.label.title) for each in drawn(stage).arrows]
 
 
 def tree(cluster):
@@ -66,7 +69,7 @@ def test_ports_are_labelled():
 
 def test_nested_composites_are_clusters():
     inner = ["input", "Words", "Sort", "Label", "labels", "counts"]
-    assert tree(diagram_of(pipelines.nested()).root) == [
+    assert tree(drawn(pipelines.nested()).root) == [
         *["input", {"labelling": inner}, {"again": ["Words", "Sort"]}],
         *["numbers", "names", "counts"],
     ]
@@ -84,28 +87,28 @@ def test_collators_stand_side_by_side():
 
 
 def test_the_last_arrow_has_every_key():
-    label = diagram_of(pipelines.chain()).arrows[-1].label
+    label = drawn(pipelines.chain()).arrows[-1].label
     assert [row.key for row in label.rows] == ["position", "radius", "target"]
 
 
 def test_only_unverified_arrows_are_marked():
-    diagram = diagram_of(pipelines.untyped())
+    diagram = drawn(pipelines.untyped())
     assert [arrow.head.name for arrow in diagram.arrows if arrow.warning] == ["jitter", "Radius"]
     assert as_dot(diagram).count("dashed") == as_mermaid(diagram).count("-.->") == 2
-    verified = diagram_of(pipelines.batches())
+    verified = drawn(pipelines.batches())
     assert "unverified" not in as_dot(verified) + as_mermaid(verified)
 
 
 def test_a_doubt_about_the_input_of_a_composite_is_drawn():
     batches = MultiStagePipeline([], [DefaultCollator()], input_type=Sample)
-    (_, _, into, _) = diagram_of(source(list[Sample]) >> jitter >> batches).arrows
+    (_, _, into, _) = drawn(source(list[Sample]) >> jitter >> batches).arrows
     assert into.head.name == "DefaultCollator"
     assert "jitter is untyped" in " ".join(into.warning)
 
 
 @needs_dot
 def test_graphviz_reads_the_same_graph():
-    diagram = diagram_of(pipelines.nested())
+    diagram = drawn(pipelines.nested())
     read = json.loads(as_image(diagram, "json0"))
     names = [each["name"] for each in read["objects"]]
     assert sorted((names[each["tail"]], names[each["head"]]) for each in read["edges"]) == sorted(
@@ -115,7 +118,7 @@ def test_graphviz_reads_the_same_graph():
 
 
 def svg_texts(stage):
-    return texts_in(as_image(diagram_of(stage), "svg"))
+    return texts_in(as_image(drawn(stage), "svg"))
 
 
 def texts_in(svg):
@@ -150,7 +153,7 @@ def test_names_stay_text_in_dot_and_svg(name):
 
 @with_awkward_examples
 def test_names_stay_text_in_mermaid(name):
-    text, plain = (as_mermaid(diagram_of(named_all_over(each))) for each in (name, "x"))
+    text, plain = (as_mermaid(drawn(named_all_over(each))) for each in (name, "x"))
     quoted = re.compile(r'"([^"\n]*)"')
     assert quoted.sub("", text) == quoted.sub("", plain)
     labels = quoted.findall(text.partition("classDef")[0])
@@ -163,7 +166,7 @@ def test_names_stay_text_in_mermaid(name):
 @needs_dot
 def test_a_notebook_shows_the_same_svg():
     stage = pipelines.batches()
-    svg = as_image(diagram_of(stage), "svg").decode()
+    svg = as_image(drawn(stage), "svg").decode()
     assert stage._repr_mimebundle_(include=None, exclude=None) == {
         "text/plain": str(stage),
         "image/svg+xml": svg,
@@ -173,5 +176,5 @@ def test_a_notebook_shows_the_same_svg():
 def test_without_graphviz_a_notebook_gets_mermaid_and_text(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     stage = pipelines.batches()
-    mermaid = as_mermaid(diagram_of(stage))
+    mermaid = as_mermaid(drawn(stage))
     assert stage._repr_mimebundle_() == {"text/plain": str(stage), "text/vnd.mermaid": mermaid}

@@ -4,10 +4,9 @@ import itertools
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from typedflow.pictures.labels import Label, label_of
-from typedflow.pictures.traces import traced
 from typedflow.schema.composites import Batches
 from typedflow.schema.edges import INPUT
 from typedflow.schema.graph import Graph
@@ -68,8 +67,7 @@ class _Loose:
 _Flow: TypeAlias = list[_Loose]
 
 
-def diagram_of(root: Any) -> Diagram:
-    root = traced(root)
+def diagram_of(root: Trace) -> Diagram:
     drawing, top = _Drawing(), Cluster("pipeline", root.edge.target)
     if isinstance(root.contract, Graph):
         drawing.graph(root, root.contract, [], top)

@@ -1,31 +1,16 @@
 """A stage as indented text: what `print` shows."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from typedflow.pictures.labels import Label, label_of, printable
-from typedflow.pictures.traces import traced
 from typedflow.schema.composites import Batches, Sequential
-from typedflow.schema.errors import TypedflowError
 from typedflow.schema.graph import Graph
 from typedflow.schema.trace import Trace
 from typedflow.schema.wires import name_of
 from typedflow.schema.wording import quoted
 
 
-def representation(stage: Any) -> str:
-    """The outline of a composite; any other stage by name, as a debugger may ask before it is complete."""
-    if hasattr(stage, "_children"):
-        return outline(stage)
-    kind = type(stage).__name__
-    return f"<{kind}>" if stage.name == kind else f"<{kind} {quoted(stage.name)}>"
-
-
-def outline(stage: Any) -> str:
-    try:
-        root = traced(stage)
-    except (TypedflowError, AttributeError) as error:
-        return f"<{printable(stage.name)}, which does not build: {error}>"
+def outline(root: Trace) -> str:
     body = [*_entry("input", label_of(root.contract.takes)), *_inside(root), *_outputs(root)]
     return "\n".join(map(printable, [root.edge.target, *_indented(body)]))
 

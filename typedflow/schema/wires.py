@@ -46,7 +46,6 @@ class Stray:
 
 
 Stream: TypeAlias = Step | Port | Entry
-Source: TypeAlias = Stream
 Part: TypeAlias = Stream | Exit | Stray
 Feed: TypeAlias = Stream | dict[str, Stream]
 

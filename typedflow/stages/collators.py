@@ -10,11 +10,8 @@ from torch import Tensor
 
 from typedflow.core.collate import require_alike, require_samples
 from typedflow.core.records import AnyRecord, KeyCollator
-from typedflow.core.runtime.call import failure, per_thread
-from typedflow.core.runtime.debug import refusal
-from typedflow.core.translate.values import check_index_range
+from typedflow.core.runtime.call import failure
 from typedflow.schema.effects import Concatenates, Default, Offsets, Pads
-from typedflow.schema.messages import Mismatch
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
 
@@ -74,12 +71,6 @@ class SparseTensorOffsetCollator(KeyCollator[Offsets[Literal["item"], Literal["o
         if parts[0].is_floating_point() or parts[0].dtype is torch.bool:
             raise failure(f"{quoted(self.item)} is {parts[0].dtype}, but indices must be integers.")
         rows = [shared_rows(sample, [self.offset_key]) for sample in samples]
-        if (call := per_thread.call).debug:
-            try:
-                for indices, count in zip(parts, rows, strict=True):
-                    check_index_range(indices, count, (self.item,))
-            except Mismatch as mismatch:
-                raise refusal(call, mismatch) from None
         joined = torch.cat(parts)
         starts = np.array([*accumulate(rows[:-1], initial=0)], np.int64)
         offsets = starts.repeat([part.numel() for part in parts]).reshape(joined.shape)

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.effects import Default, Scales
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
-from typedflow.stages.rows import as_array, checked_keys, tensor_at
+from typedflow.stages.rows import checked_keys, tensor_at
 
 _BLOCK_VALUES = 12_288
 
@@ -43,7 +44,7 @@ class _Affine:
         self._blocks = [np.resize(np.array(each, np.float32), block) for each in (self._shift, self._spread)]
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.dtype is torch.float32 and (array := as_array(x)) is not None:
+        if x.dtype is torch.float32 and (array := as_ndarray(x)) is not None:
             return torch.from_numpy(self._forward_flat(array.reshape(-1)).reshape(array.shape))
         shift, spread = self._like(x)
         return ((x - shift) / spread).reshape(x.shape).to(x.dtype)

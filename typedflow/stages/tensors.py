@@ -9,12 +9,14 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.translate.values import as_ndarray
+from typedflow.schema.edges import Edge
 from typedflow.schema.effects import Adds, Default, Joins
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.nodes import Array, Record, Schema
+from typedflow.schema.nodes import Array, Record
 from typedflow.schema.wording import quoted
 from typedflow.stages.keys import with_new_keys
-from typedflow.stages.rows import as_array, checked_keys, shared_rows, tensor_at
+from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
 
 # Up to this width, joining column by column beats torch.cat, which goes row by row.
 _NARROW = 8
@@ -102,9 +104,9 @@ class ConcatTensor(
             return {**sample, self.target_key: joined}
         return with_new_keys(sample, {self.target_key: joined})
 
-    def _unpack(self, record: AnyRecord, before: Schema) -> AnyRecord:
+    def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:
         """Split the joined tensor, where the schema that reached this stage gives the sizes of its parts."""
-        fields = before.fields if isinstance(before, Record) else {}
+        fields = edge.produced.fields if isinstance(edge.produced, Record) else {}
         shapes = [
             part.shape for key in self.items if isinstance(part := fields.get(key), Array) and part.shape
         ]
@@ -124,7 +126,7 @@ class ConcatTensor(
 
 
 def _joined(parts: list[Tensor], dim: int) -> Tensor:
-    arrays = [array for part in parts if (array := as_array(part)) is not None and array.ndim == 2]
+    arrays = [array for part in parts if (array := as_ndarray(part)) is not None and array.ndim == 2]
     if (
         dim not in (1, -1)
         or len(arrays) < len(parts)
