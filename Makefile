@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 STUBBED := typedflow.music.messages $(filter-out README allowlist,$(basename $(notdir $(wildcard stubs/*))))
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick lint bench
 
 demo: .venv/installed
 	$(BIN)/typedflow demo
@@ -11,6 +11,14 @@ demo: .venv/installed
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 	$(BIN)/python .ci/other_pythons.py
+
+# The types, the run time, the stages and the plugin's agreement with them: about a minute.
+quick: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet tests/schema tests/core tests/stages tests/specs \
+		tests/aero/test_pipeline.py tests/aero_data/test_dataset.py tests/plugin/test_agreement.py \
+		tests/package/test_api.py tests/package/test_pickles.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

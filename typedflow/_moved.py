@@ -50,9 +50,8 @@ MOVED = {
     "loader.failures": ["support.transport"],
     "schema.display": ["schema.messages"],
     "schema.misfit": ["schema.messages"],
+    "specs.samples": ["specs.fields"],
 }
-# The names that changed as they moved.
-RENAMED: dict[str, str] = {}
 
 
 class _Forwarder:
@@ -71,10 +70,9 @@ class _Forwarder:
         old = module.__name__.removeprefix("typedflow.")
 
         def look_up(name: str) -> object:
-            today = RENAMED.get(f"{old}.{name}", name)
             for new in () if name.startswith("__") else MOVED[old]:
-                if hasattr(home := import_module(f"typedflow.{new}"), today):
-                    return getattr(home, today)
+                if hasattr(home := import_module(f"typedflow.{new}"), name):
+                    return getattr(home, name)
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
 
         vars(module)["__getattr__"] = look_up

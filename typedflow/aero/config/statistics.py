@@ -41,6 +41,7 @@ class DatasetStatistics(ConfigModel):
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Channels] = Field(init=False)
+    _foreign_keys = ("kind",)
 
     def position_bounds(self) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
         """The least and the greatest position, each one value or one for each axis."""
