@@ -1,7 +1,7 @@
 """Drawing and gathering rows, at a cost that follows the rows drawn and not the mesh."""
 
 from collections.abc import Collection, Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, value_at
 from typedflow.core.runtime.call import failure
+from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
@@ -17,6 +18,7 @@ from typedflow.support.numbers import as_whole_number
 
 Count: TypeAlias = int | Literal["all"]
 Rows: TypeAlias = NDArray[np.int64]
+as_array = as_ndarray
 
 
 def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:
@@ -63,16 +65,8 @@ def draw(rng: np.random.Generator, rows: int, count: int) -> Rows:
     return rng.permutation(rows) if count == rows else rng.choice(rows, count, replace=False)
 
 
-def as_array(tensor: Tensor) -> NDArray[Any] | None:
-    """A view for NumPy, which on a few thousand rows is done before torch has dispatched."""
-    try:
-        return tensor.numpy()
-    except (RuntimeError, TypeError):  # It is on a GPU, has a gradient, or has a dtype that NumPy lacks.
-        return None
-
-
 def take(tensor: Tensor, rows: Rows) -> Tensor:
-    array = as_array(tensor)
+    array = as_ndarray(tensor)
     if array is None:
         return tensor.index_select(0, torch.from_numpy(rows).to(tensor.device))
     if array.flags.c_contiguous:
