@@ -88,12 +88,9 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
         if isinstance(given, Record) and not unverified:
             return given
         # Where the declared type says less than the config, the config's word is what samples are held to.
-        extra = (
-            given.edited({}, dict.fromkeys(derived.fields, "")) if isinstance(given, Record) else Record({})
-        )
-        return Record(
-            {**extra.fields, **derived.fields}, extra.optional | derived.optional, name=derived.name
-        )
+        extra = given if isinstance(given, Record) else Record({})
+        optional = extra.optional.difference(derived.fields) | derived.optional
+        return Record({**extra.fields, **derived.fields}, optional, name=derived.name)
 
     def _require_batch(self, declared: type[object]) -> None:
         where = f"{self.name} -> {declared.__name__}"

@@ -124,10 +124,9 @@ def _chunked(
 @contextmanager
 def _evaluating(model: object) -> Iterator[torch.device | None]:
     """No gradients, and a module in evaluation mode, for the time being. Yields the model's device."""
-    modules = (
-        {module: module.training for module in model.modules()} if isinstance(model, torch.nn.Module) else {}
-    )
-    parameter = next(model.eval().parameters(), None) if isinstance(model, torch.nn.Module) else None
+    module = model if isinstance(model, torch.nn.Module) else torch.nn.Module()
+    modules = {each: each.training for each in module.modules()}
+    parameter = next(module.eval().parameters(), None)
     try:
         with torch.no_grad():
             yield None if parameter is None else parameter.device

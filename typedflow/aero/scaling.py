@@ -1,7 +1,6 @@
 """The normalizers that a config's statistics call for."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 
@@ -14,12 +13,6 @@ from typedflow.stages import MomentNormalization, PositionNormalization
 SURFACE_SDF = "surface_sdf"
 _VOLUME_SDF = "volume_sdf"
 _REMEDY = "`typedflow stats` writes the statistics"
-
-
-class _Moments(NamedTuple):
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    logscale: bool
 
 
 def position_normalizer(config: AeroConfig, keys: Sequence[str]) -> PositionNormalization:
@@ -53,18 +46,19 @@ def made_surface_sdf(config: AeroConfig) -> float:
     volume, own = _moments(config, _VOLUME_SDF), _moments(config, SURFACE_SDF)
     if volume is None or (config.normalize and own == volume):
         return 0.0
-    wanted = -volume.mean[0] / (volume.std[0] or 1.0)
+    mean, std, _ = volume
+    wanted = -mean[0] / (std[0] or 1.0)
     later = moment_normalizer(config, SURFACE_SDF, SURFACE_SDF, required=False) if config.normalize else None
     if later is None:
         return wanted
     return float(later.inverse({SURFACE_SDF: torch.tensor([wanted], dtype=torch.float64)})[SURFACE_SDF])
 
 
-def _moments(config: AeroConfig, field: str) -> _Moments | None:
+def _moments(config: AeroConfig, field: str) -> tuple[tuple[float, ...], tuple[float, ...], bool] | None:
     statistics = _statistics(config)
     for logscale in (True,) if field in config.logscale else (False, True):
         if found := statistics.moments(field, logscale):
-            return _Moments(*found, logscale)
+            return (*found, logscale)
     return _moments(config, _VOLUME_SDF) if field == SURFACE_SDF else None
 
 

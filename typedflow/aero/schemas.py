@@ -51,19 +51,17 @@ def schema_records(path: Path) -> dict[str, tuple[str, Record]]:
     if not config.used_domains:
         return {"Sample": (_SAMPLE, sample_record(config.sample_fields()))}
     pipeline = AeroMultistagePipeline(config)
-    recipe = pipeline._recipe
+    recipe, edge = pipeline._recipe, trace_of(pipeline).edge
     # The record before the first stage, and after each.
-    flow = [recipe.sample(), *(edge.output for edge in trace_of(pipeline).edge.inner)]
+    flow = [recipe.sample(), *(inner.output for inner in edge.inner)]
     defaults = len([*recipe.defaults()])
     sampling = defaults + len([*recipe.sampling()])
+    targets = len(pipeline.sample_processors)
     records = {
         "Sample": (_SAMPLE, flow[0]),
         "AfterDefaults": ("A sample with its constant tensors.", flow[defaults]),
         "AfterSampling": ("A sample whose points are drawn.", flow[sampling]),
-        "AfterTargets": (
-            "A sample with packed features and named targets.",
-            flow[len(pipeline.sample_processors)],
-        ),
-        "Batch": ("What the model and the loss get.", trace_of(pipeline).edge.output),
+        "AfterTargets": ("A sample with packed features and named targets.", flow[targets]),
+        "Batch": ("What the model and the loss get.", edge.output),
     }
     return {name: (about, each) for name, (about, each) in records.items() if isinstance(each, Record)}

@@ -72,7 +72,7 @@ def _check_domains(counts: Mapping[str, Count], domains: Collection[str]) -> Non
         for key in count_keys(domain):
             owners[key] = [*owners.get(key, []), domain]
     for key, count in counts.items():
-        if key in _SURFACE_ONLY_KEYS and "surface" not in domains:
+        if key in _SURFACE_ONLY_KEYS and not owners[key]:
             raise ValueError(f'{quoted(key)} draws from a domain named "surface", which the data spec lacks.')
         if key not in owners:
             raise ValueError(
