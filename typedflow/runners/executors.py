@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from typedflow.runners.workers import DaskWorkers, ExecutorWorkers, Pending, Workers
+from typedflow.runners.workers import DaskWorkers, Pending, Workers
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
@@ -92,7 +92,7 @@ def _workers_of(executor: Executor | Client) -> Workers:
     from typedflow.runners.pools import ProcessWorkers
 
     if isinstance(executor, Executor):
-        return (ProcessWorkers if isinstance(executor, ProcessPoolExecutor) else ExecutorWorkers)(executor)
+        return (ProcessWorkers if isinstance(executor, ProcessPoolExecutor) else Workers)(executor)
     # Whoever holds a client has imported Dask already.
     if "distributed" in sys.modules and isinstance(executor, sys.modules["distributed"].Client):
         return DaskWorkers(executor)

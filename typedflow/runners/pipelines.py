@@ -73,8 +73,9 @@ def run_pipeline(
     pipeline = as_stage(pipeline)
     for name, output_type in pipeline.output_type_as_dict.items():
         if not _is_serializable(output_type):
+            kind = output_type.__name__ if isinstance(output_type, type) else output_type
             raise ConfigError(
-                f"The output {quoted(name)} of {pipeline.name} is {_type_name(output_type)}, which has no "
+                f"The output {quoted(name)} of {pipeline.name} is {kind}, which has no "
                 "SerializeToString. End with a stage that makes protocol buffers, or use load_pipeline."
             )
     paths = dataset_paths(pipeline.output_type_as_dict, user_path(output_dir), output_file_base)
@@ -141,7 +142,3 @@ def _is_serializable(annotation: object) -> bool:
     if get_origin(annotation) is Annotated:
         return _is_serializable(get_args(annotation)[0])
     return hasattr(annotation, "SerializeToString")
-
-
-def _type_name(annotation: object) -> str:
-    return annotation.__name__ if isinstance(annotation, type) else str(annotation)

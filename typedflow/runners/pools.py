@@ -8,9 +8,9 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from typedflow.runners.workers import ExecutorWorkers, Pending
+from typedflow.runners.workers import Pending, Workers
 from typedflow.support.transport import Failure
 
 Result = TypeVar("Result")
@@ -28,12 +28,10 @@ def local_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-class ProcessWorkers(ExecutorWorkers):
+class ProcessWorkers(Workers):
     """One death breaks a process pool for good, so another takes its place."""
 
     attempts = 3
-    # A pool has no public way to read its settings or its health.
-    _executor: Any
     _replaced = False
 
     def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -29,56 +28,50 @@ class Pending(Protocol[Result_co]):
     def cancel(self) -> object: ...
 
 
-class Workers(ABC):
+class Workers:
+    """Those of any executor whose workers do not die."""
+
     attempts = 1
     """How often an item is run alone before it is blamed for its workers' deaths."""
 
-    @abstractmethod
-    def count(self) -> int: ...
-
-    @abstractmethod
-    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]: ...
-
-    def was_lost(self, pending: Pending[object]) -> bool:
-        """Wait for a job, and tell whether a worker's death ended it."""
-        return False
-
-    def recover(self) -> None:  # noqa: B027
-        """Make ready for new jobs after a worker's death."""
-
-    def close(self) -> None:  # noqa: B027
-        """Stop whatever `recover` started."""
-
-
-class ExecutorWorkers(Workers):
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+    def __init__(self, executor: Executor | Client) -> None:
+        # Most of a client's methods have no annotations, and a pool's settings and health are private.
+        self._executor: Any = executor
 
     def count(self) -> int:
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
     def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
-        return self._executor.submit(job)
+        pending: Pending[Result] = self._executor.submit(job)
+        return pending
+
+    def was_lost(self, pending: Pending[object]) -> bool:
+        """Wait for a job, and tell whether a worker's death ended it."""
+        return False
+
+    def recover(self) -> None:
+        """Make ready for new jobs after a worker's death."""
+
+    def close(self) -> None:
+        """Stop whatever `recover` started."""
 
 
 class DaskWorkers(Workers):
     """Dask restarts workers and retries their tasks by itself, before it reports a death."""
 
-    def __init__(self, client: Client) -> None:
-        self._client: Any = client  # Most of the client's methods have no annotations.
-        self._threads = 1
-        self._next_count = 0.0
+    _threads = 1
+    _next_count = 0.0
 
     def count(self) -> int:
         # A cluster on a batch queue grows while the job runs.
         if time.monotonic() >= self._next_count:
-            self._threads = max(1, sum(self._client.nthreads().values()))
+            self._threads = max(1, sum(self._executor.nthreads().values()))
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
         return self._threads
 
     def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
         # The item stays inside the job: Dask would search an argument for tasks and keys.
-        return _Fetched(self._client.submit(job, key=f"typedflow-{uuid.uuid4().hex}"))
+        return _Fetched(self._executor.submit(job, key=f"typedflow-{uuid.uuid4().hex}"))
 
     def was_lost(self, pending: Pending[object]) -> bool:
         from distributed import KilledWorker

@@ -36,7 +36,7 @@ _EXPECTED = {
 class ConfigModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     # Keys, at any depth, whose `${...}` may point into another program's config, and then stays as text.
-    _foreign_keys: ClassVar[tuple[str, ...]] = ("kind", "use_physics_features")
+    _foreign_keys: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, /, **values: object) -> None:
         with _as_config_error(type(self).__name__):

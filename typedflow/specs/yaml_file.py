@@ -22,9 +22,7 @@ _NO_BREAK_SPACES = re.compile(
 )
 
 
-def read_mapping(
-    path: str | os.PathLike[str], foreign_keys: Collection[str] = ("kind", "use_physics_features")
-) -> dict[str, object]:
+def read_mapping(path: str | os.PathLike[str], foreign_keys: Collection[str] = ()) -> dict[str, object]:
     """The keys and values of a YAML file, with its aliases and `${...}` references filled in.
 
     Under `foreign_keys`, a reference that leads out of the file stays as text.
