@@ -39,9 +39,10 @@ bench: .venv/installed-bench
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP) --editable ".[vtk,music,dask,plot,dev]"
+	$(PIP) --editable ".[vtk,zarr,music,dask,plot,dev]"
 	touch $@
 
 .venv/installed-bench: .venv/installed-dev
 	$(PIP) --editable ".[bench]"
+	$(PIP) --no-deps nvidia-physicsnemo==2.3.0
 	touch $@

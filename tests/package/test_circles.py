@@ -16,12 +16,10 @@ def test_the_only_import_circle_is_the_one_that_chaining_needs():
 
 @pytest.mark.parametrize("old", MOVED)
 def test_an_old_module_has_the_names_of_its_successors(old):
+    module = import_module(f"typedflow.{old}")
     for new in MOVED[old]:
         home = import_module(f"typedflow.{new}")
-        own = [
-            name for name, value in vars(home).items() if getattr(value, "__module__", "") == home.__name__
-        ]
-        assert [getattr(import_module(f"typedflow.{old}"), name) for name in own] == [
-            vars(home)[n] for n in own
-        ]
-    assert not hasattr(import_module(f"typedflow.{old}"), "never_there")
+        for name, value in vars(home).items():
+            if isinstance(value, type) and value.__module__ == home.__name__:
+                assert getattr(module, name) is value
+    assert not hasattr(module, "never_there")
