@@ -3,11 +3,15 @@
 import importlib
 import pkgutil
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import typer
 
 from typedflow.cli import commands
-from typedflow.schema.errors import TypedflowError
+from typedflow.schema.errors import TypedflowError, TypedflowWarning
 
 __all__ = ["main"]
 
@@ -27,10 +31,28 @@ def _application() -> typer.Typer:
     return application
 
 
+@contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    """Each of our warnings once, without the line of source that Python would add."""
+    shown, show_other = set[str](), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if not issubclass(category, TypedflowWarning):
+            show_other(message, category, *place)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            print("TypedflowWarning:", *str(message).splitlines(), file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit: 0 for success, 1 for a finding or bad input, 2 for a wrong call."""
     try:
-        _application()(arguments, prog_name="typedflow")
+        with _warnings_as_lines():
+            _application()(arguments, prog_name="typedflow")
     except (TypedflowError, OSError) as error:
         print(f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(1)
