@@ -35,7 +35,7 @@ Patterns = Annotated[tuple[Annotated[str, AfterValidator(_case_pattern)], ...], 
 
 
 class SplitFile(ConfigModel):
-    """The cases that a file lists: under `key` in JSON or YAML, in the column `key` of a table, or by line."""
+    """The cases that a file lists: under `key` in JSON or YAML, in that column of a table, or by line."""
 
     file: Annotated[Path, AfterValidator(located)]
     key: Name | None = None

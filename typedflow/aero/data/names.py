@@ -33,7 +33,7 @@ class CaseNames:
         return [name for path in found for name in self._below[path]]
 
     def named(self, key: str) -> list[str]:
-        """The cases that a key of a table or of a list may mean: by their name, or else by the number in it."""
+        """The cases that a key in a table or a list may mean: by name, or else by the number in it."""
         key = key.strip().replace("\\", "/").removeprefix("./").rstrip("/")
         by_name, by_number = self._keys
         for names in by_name:
