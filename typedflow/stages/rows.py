@@ -18,7 +18,6 @@ from typedflow.support.numbers import as_whole_number
 
 Count: TypeAlias = int | Literal["all"]
 Rows: TypeAlias = NDArray[np.int64]
-as_array = as_ndarray
 
 
 def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:
