@@ -1,10 +1,9 @@
-"""Finding the stage that `module:name` or `file.py:name` stands for. This runs the user's module."""
+"""Importing the user's modules, and finding the stage that `module:name` or `file.py:name` stands for."""
 
 import importlib
 import importlib.util
 import inspect
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -13,15 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import typedflow
 from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-
-_LIBRARIES = (
-    Path(typedflow.__file__).parent,
-    *(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")),
-)
+from typedflow.support.tracebacks import users_line
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,7 @@ class Named:
 class BuildError(TypedflowError):
     """The user's code raised `error` while it was imported, or while it built the stage."""
 
-    def __init__(self, target: Named, error: BaseException) -> None:
+    def __init__(self, target: object, error: BaseException) -> None:
         self.error = error
         self.file, self.line = _users_line(error)
         self.reason = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
@@ -45,13 +39,20 @@ class BuildError(TypedflowError):
 
 
 @contextmanager
+def imported_module(named: Path | str, folder: Path) -> Iterator[ModuleType]:
+    """A file, or the module of a name. Imports are looked up beside the file, and in `folder`."""
+    roots = [_package_root(named)] if isinstance(named, Path) else []
+    with _importing_from([*roots, folder]):
+        # What the module prints must not end up in a report.
+        with _running(named), redirect_stdout(sys.stderr):
+            module = _module(named)
+        yield module
+
+
+@contextmanager
 def imported_stage(target: Named) -> Iterator[Stage[Any, Any]]:
     """The stage of that name, or the one that a function or class of that name makes without arguments."""
-    roots = [_package_root(target.module)] if isinstance(target.module, Path) else []
-    # What the module prints must not end up in a report.
-    with _importing_from([*roots, Path.cwd()]), redirect_stdout(sys.stderr):
-        with _running(target):
-            module = _module(target.module)
+    with imported_module(target.module, Path.cwd()) as module, redirect_stdout(sys.stderr):
         found = _attribute(module, target)
         if not isinstance(found, Stage) and _takes_no_arguments(found):
             with _running(target):
@@ -73,7 +74,7 @@ def file_of(target: Named) -> Path | None:
 
 
 @contextmanager
-def _running(target: Named) -> Iterator[None]:
+def _running(target: object) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -107,13 +108,19 @@ def _package_root(file: Path) -> Path:
     return next(folder for folder in file.resolve().parents if not (folder / "__init__.py").is_file())
 
 
+def module_name(file: Path) -> str:
+    """The name under which the files beside a file, or beside its package, import it."""
+    file = file.resolve()
+    return ".".join(file.relative_to(_package_root(file)).with_suffix("").parts).removesuffix(".__init__")
+
+
 def _module(named: Path | str) -> ModuleType:
     if isinstance(named, str):
         return importlib.import_module(named)
     file = named.resolve()
-    parts = file.relative_to(_package_root(file)).with_suffix("").parts
-    if len(parts) > 1:
-        return importlib.import_module(".".join(parts).removesuffix(".__init__"))
+    loaded = getattr(sys.modules.get(file.stem), "__file__", None)
+    if file.parent != _package_root(file) or loaded == str(file):
+        return importlib.import_module(module_name(file))
     # A script may be named like a module that is loaded already, or have dots in its name.
     name = file.stem if file.stem.isidentifier() and file.stem not in sys.modules else "__target__"
     spec = importlib.util.spec_from_file_location(name, file)
@@ -148,11 +155,7 @@ def _takes_no_arguments(candidate: Any) -> bool:
 
 
 def _users_line(error: BaseException) -> tuple[Path | None, int | None]:
-    """The innermost line of the user's own code."""
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
         return Path(error.filename), error.lineno
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        file = Path(frame.filename)
-        if file.is_file() and not any(map(file.is_relative_to, _LIBRARIES)):
-            return file, frame.lineno
-    return None, None
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return users_line(each for each in frames if Path(each[0].f_code.co_filename).is_file()) or (None, None)

@@ -1,11 +1,12 @@
 """What a TARGET on the command line names, and the pipeline that it builds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from typedflow.cli.configs import loaded_config
 from typedflow.cli.importing import Named, imported_stage
 from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError
@@ -48,15 +49,16 @@ def read_target(text: str) -> Target:
 
 
 @contextmanager
-def built(target: ConfigFile | Named) -> Iterator[Stage[Any, Any]]:
+def built(target: ConfigFile | Named, modules: Sequence[str] | None = None) -> Iterator[Stage[Any, Any]]:
     """The pipeline of a target. No data file is opened for it."""
     if isinstance(target, Named):
         with imported_stage(target) as stage:
             yield stage
     else:
-        from typedflow.aero import AeroConfig, AeroMultistagePipeline
+        from typedflow.aero import AeroMultistagePipeline
 
-        yield AeroMultistagePipeline(AeroConfig.load(target.path))
+        with loaded_config(target.path, modules) as config:
+            yield AeroMultistagePipeline(config)
 
 
 def _is_dotted(name: str) -> bool:

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from typedflow.cli.configs import StageModules
 from typedflow.cli.options import output_option
 from typedflow.cli.targets import PythonFiles, built, read_target
 from typedflow.core.stage import trace_of
@@ -26,6 +27,7 @@ def command(
             "FILE", f"The picture: {', '.join(_SUFFIXES)}. Without it, the pipeline is printed as text."
         ),
     ] = None,
+    stages: StageModules = None,
 ) -> None:
     """Draw a pipeline, with the types on its edges."""
     if output is not None and output.suffix.lower() not in _SUFFIXES:
@@ -34,7 +36,7 @@ def command(
     if isinstance(named, PythonFiles):
         example = named.path / "file.py" if named.path.is_dir() else named.path
         raise ConfigError(f"{target} may hold many pipelines. Name one, as in {example}:pipeline.")
-    with built(named) as stage:
+    with built(named, stages) as stage:
         said = str(stage) if output is None else _write(diagram_of(trace_of(stage)), output)
     print(said)
 

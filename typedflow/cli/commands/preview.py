@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from typedflow.cli.configs import StageModules, loaded_config
 from typedflow.cli.options import ConfigPath, output_option
 
 
@@ -11,10 +12,11 @@ def command(
     output: Annotated[Path, output_option("FILE", "The picture to write.")],
     batch_size: Annotated[int, typer.Option(min=1, max=16, help="How many cases to show.")] = 2,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="A split; all cases by default.")] = None,
+    stages: StageModules = None,
 ) -> None:
     """Draw the points of one batch, coloured by their targets."""
-    from typedflow.aero.config import AeroConfig
     from typedflow.aero.preview import write_preview
 
-    write_preview(AeroConfig.load(config), output, batch_size, split)
+    with loaded_config(config, stages) as loaded:
+        write_preview(loaded, output, batch_size, split)
     print(f"Wrote {output}.")

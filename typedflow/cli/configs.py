@@ -1,0 +1,102 @@
+"""Loading a config together with the user's stages, which the caller offers. A config imports nothing."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from typedflow.cli.importing import imported_module
+from typedflow.core.stage import Stage
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import did_you_mean, quoted
+from typedflow.support.files import user_path
+
+if TYPE_CHECKING:
+    from typedflow.aero.config import AeroConfig
+
+StageModules = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--stages",
+        metavar="MODULE",
+        help="A module or a .py file whose stages the config may name. It can be repeated.",
+    ),
+]
+_SETTING = "stages"
+
+
+@contextmanager
+def loaded_config(path: Path, modules: Sequence[str] | None) -> Iterator[AeroConfig]:
+    """The config at `path`. Within the block, workers can import the stages that it names."""
+    from typedflow.aero.config import AeroConfig
+
+    with offered_stages(modules) as stages:
+        yield AeroConfig.load(path, **({"stages": stages} if stages else {}))
+
+
+@contextmanager
+def offered_stages(modules: Sequence[str] | None) -> Iterator[list[Any]]:
+    """The stages in the modules of `--stages`, and in those of `[tool.typedflow] stages`."""
+    named = [*_project_modules(), *((each, Path.cwd()) for each in modules or ())]
+    with ExitStack() as imports:
+        stages: list[Any] = []
+        for text, folder in named:
+            found = _stages_in(imports.enter_context(imported_module(_module_or_file(text, folder), folder)))
+            if not found:
+                raise ConfigError(f"{text} is named for its stages, but has none.")
+            stages += found
+        yield list({id(each): each for each in stages}.values())
+
+
+def _project_modules() -> list[tuple[str, Path]]:
+    """Those of the pyproject.toml in or above the working directory, each with that file's folder."""
+    files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    if (file := next(filter(Path.is_file, files), None)) is None:
+        return []
+    try:
+        settings = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("typedflow", {})
+        keys = list(settings.keys())
+    except (ValueError, AttributeError) as error:
+        raise ConfigError(f"{file}: [tool.typedflow] cannot be read: {error}") from None
+    for key in keys:
+        if key != _SETTING:
+            raise ConfigError(
+                f"{file}: [tool.typedflow] has no setting {quoted(key)}.{did_you_mean(key, [_SETTING])}"
+            )
+    given = settings.get(_SETTING, [])
+    modules = [given] if isinstance(given, str) else given
+    if not (isinstance(modules, list) and all(isinstance(each, str) for each in modules)):
+        raise ConfigError(
+            f'{file}: [tool.typedflow] stages must list modules, as in ["steps"], not {given!r}.'
+        )
+    return [(each, file.parent) for each in modules]
+
+
+def _module_or_file(text: str, folder: Path) -> Path | str:
+    if not text.endswith(".py") and all(part.isidentifier() for part in text.split(".")):
+        return text
+    if not (file := folder / user_path(text)).is_file():
+        raise ConfigError(
+            f"{quoted(text)} is named for its stages, but is neither a module's name nor a file."
+        )
+    return file
+
+
+def _stages_in(module: ModuleType) -> list[Any]:
+    """Its classes of stage, and the stages that decorators have made of its functions."""
+    return [
+        value
+        for name, value in vars(module).items()
+        if (isinstance(value, Stage) and value.name == name)
+        or (
+            isinstance(value, type)
+            and Stage in value.__mro__
+            and not value.__module__.startswith("typedflow.")
+        )
+    ]
