@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from typedflow import InvalidTypeSignatureError
-from typedflow.schema.axes import evaluate, parse_shape
+from typedflow.schema.axes import parse_shape
+from typedflow.schema.formulas import evaluate
 
 
 @pytest.mark.parametrize(

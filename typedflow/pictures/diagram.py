@@ -74,7 +74,7 @@ def diagram_of(root: Trace) -> Diagram:
     else:
         entering = [_Loose(drawing.box(INPUT, [], top, terminal=True), root.contract.takes)]
         leaving = [
-            replace(stream, before=None, unverified=root.unverified)
+            replace(stream, before=None, unverified=root.unchecked)
             for stream in drawing.contents(root, entering, top)
         ]
         if root.ports is None:
@@ -97,7 +97,7 @@ class _Drawing:
         return box
 
     def stage(self, stage: Trace, flow: _Flow, parent: Cluster) -> _Flow:
-        flow = [replace(stream, unverified=(*stream.unverified, *stage.unverified)) for stream in flow]
+        flow = [replace(stream, unverified=(*stream.unverified, *stage.unchecked)) for stream in flow]
         if not stage.contract.composite:
             return self.contents(stage, flow, parent)
         cluster = Cluster(f"cluster{next(self._numbers)}", stage.edge.target)

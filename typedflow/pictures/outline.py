@@ -17,7 +17,7 @@ def outline(root: Trace) -> str:
 
 def _outputs(root: Trace) -> Iterator[str]:
     if root.ports is None:
-        yield from _entry("output", label_of(root.edge.output), unverified=root.unverified)
+        yield from _entry("output", label_of(root.edge.output), unverified=root.unchecked)
     else:
         yield from _ports(root)
 
@@ -51,7 +51,7 @@ def _stage(stage: Trace, source: str = "") -> Iterator[str]:
     contract, edge = stage
     single = not contract.composite and stage.ports is None
     label = label_of(edge.output, edge.produced) if single else Label()
-    yield from _entry(edge.target, label, source, stage.unverified)
+    yield from _entry(edge.target, label, source, stage.unchecked)
     yield from _indented(_inside(stage))
     # The last stage of a chain has shown the chain's outputs.
     if not isinstance(contract, Sequential):

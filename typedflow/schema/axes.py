@@ -1,10 +1,6 @@
 """Axes, and jaxtyping's notation for them."""
 
-import ast
 import enum
-import operator
-import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
@@ -13,6 +9,8 @@ from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.wording import quoted
 
 MAX_AXIS_LENGTH = 200
+
+Identity: TypeAlias = tuple[str, str, int]
 
 
 class Origin(enum.Enum):
@@ -39,9 +37,11 @@ class Axis:
     origin: Origin = Origin.DECLARED
     maker: str = ""
     serial: int = 0
+    # For an axis that a formula made: its size, as a sum of multiples of other axes' sizes.
+    terms: tuple[tuple[Identity, int], ...] = ()
 
     @property
-    def identity(self) -> tuple[str, str, int]:
+    def identity(self) -> Identity:
         return (self.name, self.maker, self.serial)
 
     @property
@@ -59,6 +59,8 @@ class Axis:
 Shape: TypeAlias = tuple[Axis, ...]
 
 ANY_AXES = Axis(variadic=True)
+# How a draw wants the rows of its items.
+DRAWN_FROM = Axis("n", origin=Origin.DRAWN)
 BATCH = Axis("batch", origin=Origin.BATCHED)
 
 
@@ -116,35 +118,3 @@ def _parse_axis(word: str) -> Axis:
 def _split_marks(word: str) -> tuple[str, str]:
     rest = word.lstrip("#*_?")
     return word[: len(word) - len(rest)], rest
-
-
-# Python's parser prints warnings about some other text, such as "1if".
-_ARITHMETIC = re.compile(r"(?:[^\W\d]\w*+|[0-9]++\b|[-+*/%()])+")
-_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
-
-
-def evaluate(formula: str, sizes: Mapping[str, int]) -> int | None:
-    """The size that a formula such as `2*n+1` comes to, if it is plain arithmetic over known sizes."""
-
-    def value(node: ast.expr) -> int:
-        match node:
-            case ast.Constant(value=int(number)) if not isinstance(number, bool):
-                return number
-            case ast.Name(id=name):
-                return sizes[name]
-            case ast.BinOp(left=left, op=op, right=right):
-                return _OPERATORS[type(op)](value(left), value(right))
-        raise ValueError
-
-    if not _ARITHMETIC.fullmatch(formula):
-        return None
-    try:
-        return value(ast.parse(formula, mode="eval").body)
-    except (KeyError, SyntaxError, ValueError, ZeroDivisionError):
-        return None

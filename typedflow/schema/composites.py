@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Protocol
 
 from typedflow.schema.contracts import collated, merged, sample_in, samples_of
-from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect
+from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect, is_clouded
 from typedflow.schema.errors import KeyOverlapError, TypeMismatchException
 from typedflow.schema.nodes import ANY_RECORD, LIST, Instance, Record, Schema
 from typedflow.schema.records import as_record
@@ -143,7 +143,7 @@ class Batches(Contract):
             if shared := sorted(batch.fields.keys() & part.fields.keys()):
                 with blaming(position):
                     raise KeyOverlapError.of(shared[0])
-            batch = merged(batch, part)
+            batch = merged(batch, replace(part, clouded=is_clouded(output)))
         return batch
 
 

@@ -1,9 +1,11 @@
 """The contracts of single stages: typed, patching, declared by key effects, or untyped."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
+from typedflow.schema.messages import left_out
 from typedflow.schema.nodes import (
     ANY_RECORD,
     ANYTHING,
@@ -18,7 +20,7 @@ from typedflow.schema.nodes import (
     union,
 )
 from typedflow.schema.records import as_record, require_live_indices, require_sample, values_at
-from typedflow.schema.substitution import Substitution
+from typedflow.schema.substitution import Substitution, inherit
 
 
 def samples_of(sample: Schema) -> Instance:
@@ -28,6 +30,10 @@ def samples_of(sample: Schema) -> Instance:
 def sample_in(produced: Schema, edge: Edge) -> Schema:
     """The element of the sequence of samples that a collator is given."""
     edge.require(produced, samples_of(ANYTHING))
+    return _element(produced)
+
+
+def _element(produced: Schema) -> Schema:
     if isinstance(produced, Tuple):
         return union(produced.items)
     return produced.args[0] if isinstance(produced, Instance) and produced.args else ANYTHING
@@ -49,6 +55,8 @@ class Maps(Contract):
     gives: Schema
     resamples: frozenset[str] = frozenset()
     collates: bool = False
+    # It hands on the very values that it takes, so they keep the marks that it does not mention.
+    passes: bool = False
 
     @property
     def takes(self) -> Schema:
@@ -61,7 +69,18 @@ class Maps(Contract):
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         match = edge.require(produced, self.wants)
         output = Substitution(edge, match, _axis_names(self.wants), self.resamples, self.collates)(self.gives)
-        return collated(output) if self.collates else output
+        wants = self.wants
+        if self.collates:
+            wants, produced = _element(wants), _element(produced)
+        output = inherit(output, wants, produced, self.passes)
+        return collated(output) if self.collates else self._noting_losses(output, produced, edge)
+
+    def _noting_losses(self, output: Schema, produced: Schema, edge: Edge) -> Schema:
+        if not (isinstance(output, Record) and isinstance(produced, Record)) or output.open or output.ports:
+            return output
+        fate = left_out(edge.path or edge.target, self.gives, self.passes)
+        gone = {**produced.gone, **dict.fromkeys(produced.fields, fate), **output.gone}
+        return replace(output, gone={key: each for key, each in gone.items() if key not in output.fields})
 
 
 @dataclass(frozen=True)
@@ -72,6 +91,7 @@ class Patches(Contract):
     adds: Schema
     drops: tuple[str, ...] = ()
     resamples: frozenset[str] = frozenset()
+    edits: ClassVar[bool] = True
 
     @property
     def takes(self) -> Schema:
@@ -90,7 +110,9 @@ class Patches(Contract):
         taken = _axis_names(self.needs)
         known = before.edited(self._assumed(before, Substitution(edge, match, taken)))
         substitute = Substitution(edge, match, taken, self.resamples)
-        added = {key: substitute(value) for key, value in self.adds.fields.items()}
+        gives = inherit(substitute(self.adds), self.needs, before)
+        assert isinstance(gives, Record)
+        added = dict(gives.fields)
         kept = known.edited({}, dict.fromkeys(self.drops, f"dropped by {edge.path or edge.target}"))
         for key in self.adds.optional & kept.fields.keys():
             added[key] = union([kept.fields[key], added[key]])
@@ -105,7 +127,7 @@ class Patches(Contract):
         if not isinstance(self.needs, Record):
             return {}
         return {
-            key: substitute(value.changed(dtypes=None))
+            key: substitute(value.changed(dtypes=None, unit=None, columns=None))
             for key, value in self.needs.fields.items()
             if isinstance(value, Array) and key not in record.fields and key not in self.needs.optional
         }
@@ -116,6 +138,7 @@ class Edits(Contract):
     """A stage declared by key effects, which apply in turn."""
 
     effects: tuple[Effect, ...]
+    edits: ClassVar[bool] = True
 
     @property
     def takes(self) -> Schema:
@@ -135,6 +158,7 @@ class Gathers(Contract):
     """A collator declared by key effects, each of which makes its part of the batch from the sample."""
 
     effects: tuple[Effect, ...]
+    edits: ClassVar[bool] = True
 
     @property
     def takes(self) -> Schema:
@@ -150,7 +174,8 @@ class Gathers(Contract):
 
 def merged(batch: Record, part: Record) -> Record:
     fields = {**batch.fields, **part.fields}
-    return Record(fields, batch.optional | part.optional, batch.open or part.open, collated=True)
+    is_open, clouded = batch.open or part.open, batch.clouded or part.clouded
+    return Record(fields, batch.optional | part.optional, is_open, collated=True, clouded=clouded)
 
 
 @dataclass(frozen=True)
@@ -168,7 +193,6 @@ class Untyped(Contract):
         edge.require(produced, self.takes)
         if self.on_samples:
             require_sample(produced)
-        reason = f"{edge.target} is untyped"
-        edge.unverified.append(reason)
+        edge.unknown = f"{edge.target} is untyped"
         is_batch = isinstance(produced, Record | Unknown) and produced.collated
-        return replace(ANY_RECORD, collated=is_batch) if self.on_records else Unknown(reason, is_batch)
+        return replace(ANY_RECORD, collated=is_batch) if self.on_records else Unknown(edge.unknown, is_batch)

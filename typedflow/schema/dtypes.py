@@ -1,5 +1,6 @@
 """Sets of dtypes, under the names that jaxtyping gives them."""
 
+import re
 from typing import TypeAlias
 
 DTypes: TypeAlias = frozenset[str]
@@ -52,6 +53,22 @@ def of_numpy_scalar(name: str) -> DTypes | None:
     if name in _NUMPY_KINDS:
         return _NUMPY_KINDS[name]
     return frozenset({name}) if name in BOOL | FLOAT | INTEGER | _COMPLEX else None
+
+
+def pattern(expression: re.Pattern[str]) -> str:
+    """What stands in a set of dtypes for all whose names match."""
+    return f"/{'(?i)' * bool(expression.flags & re.IGNORECASE)}{expression.pattern}"
+
+
+def within(produced: DTypes | None, wanted: DTypes) -> bool | None:
+    """Whether every produced dtype is a wanted one; None if that cannot be known."""
+    if produced is None:
+        return None
+    others = produced - wanted
+    named = [name for name in others if not name.startswith("/")]
+    if not all(any(each.startswith("/") and re.match(each[1:], name) for each in wanted) for name in named):
+        return False
+    return len(named) == len(others) or None
 
 
 def name_of(dtypes: DTypes | None) -> str:

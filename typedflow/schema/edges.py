@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.fit import require
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import Anything, Schema, axes_in
+from typedflow.schema.nodes import Anything, Instance, Record, Schema, Unknown, axes_in
 from typedflow.schema.shapes import Match
 
 INPUT = "input"
@@ -23,6 +23,8 @@ class Contract(ABC):
 
     # Whether it connects stages of its own.
     composite: ClassVar[bool] = False
+    # Whether its output is its input, edited, so that what is unknown of one is unknown of the other.
+    edits: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -52,6 +54,15 @@ class Step:
     contract: Contract
 
 
+class EdgeWarning(NamedTuple):
+    """What is probably a mistake: an error to mypy and `typedflow check`, and a warning at build."""
+
+    code: str
+    message: str
+    # The path of the earlier stage that has a part in it, if one has.
+    cause: str = ""
+
+
 @dataclass
 class Edge:
     source: str
@@ -63,6 +74,17 @@ class Edge:
     unverified: list[str] = field(default_factory=list)
     # The edges inside the target, if it is a composite.
     inner: list[Edge] = field(default_factory=list)
+    warnings: list[EdgeWarning] = field(default_factory=list)
+    # Why the target itself is unknown, if it is.
+    unknown: str = ""
+    # What is unverified only because an earlier stage is unknown, and so is not listed again.
+    inherited: list[str] = field(default_factory=list)
+
+    def describe(self, mismatch: Mismatch) -> str:
+        return mismatch.describe(f"{self.source} -> {self.path or self.target}", f"{self.target} needs")
+
+    def warn(self, mismatch: Mismatch, cause: str) -> None:
+        self.warnings.append(EdgeWarning(mismatch.code, self.describe(mismatch), cause))
 
     def require(self, produced: Schema, wanted: Schema) -> Match:
         match = Match(unverified=self.unverified)
@@ -108,6 +130,33 @@ def _settle(edge: Edge, contract: Contract) -> Edge:
     try:
         edge.output = contract.apply(edge.produced, edge)
     except Mismatch as mismatch:
-        message = mismatch.describe(f"{edge.source} -> {edge.path or edge.target}", f"{edge.target} needs")
-        raise TypeMismatchException(message, mismatch.code) from None
+        raise TypeMismatchException(edge.describe(mismatch), mismatch.code) from None
+    if inherits := is_clouded(edge.produced):
+        edge.inherited, edge.unverified = edge.unverified, []
+    if edge.unknown:
+        edge.unverified.append(edge.unknown)
+    hides = bool(edge.unknown) and edge.output is not edge.produced
+    if (hides or (inherits and contract.edits)) and isinstance(edge.output, Record | Unknown):
+        edge.output = replace(edge.output, clouded=True)
     return edge
+
+
+def is_clouded(schema: Schema) -> bool:
+    """Whether it follows an unknown stage, with no stage between that declares its whole output."""
+    match schema:
+        case Record(ports=True):
+            return any(map(is_clouded, schema.fields.values()))
+        case Instance():
+            return any(map(is_clouded, schema.args))
+    return isinstance(schema, Record | Unknown) and schema.clouded
+
+
+def new_warnings(edges: Iterable[Edge]) -> list[EdgeWarning]:
+    """The warnings on and inside some edges, without those that a composite gave when it was built."""
+    return [
+        warning
+        for outer in edges
+        for edge in outer.walk()
+        for warning in edge.warnings
+        if not warning.cause.startswith(f"{outer.path}/")
+    ]

@@ -67,8 +67,8 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
         case Array(), Array():
             if _require_class(produced.cls, wanted.cls, produced, wanted, match, path):
                 match_array(produced, wanted, path, match)
-        case Tuple(), Tuple() if len(produced.items) == len(wanted.items):
-            _require_members(dict(enumerate(produced.items)), dict(enumerate(wanted.items)), match, path)
+        case Tuple(), Tuple():
+            _require_tuple(produced, wanted, match, path)
         case Constant(), Constant() if produced == wanted:
             pass
         case Constant(), Instance():
@@ -92,6 +92,28 @@ def derives(produced: Class, wanted: Class) -> bool | None:
         except TypeError:
             pass
     return wanted.name in names or (None if wanted.structural else False)
+
+
+def _require_tuple(produced: Tuple, wanted: Tuple, match: Match, path: Path) -> None:
+    length = len(produced.items)
+    # Past the wanted items, a longer tuple only meets the same pairs again.
+    lengths = [length] if produced.repeated is None else range(length - 1, length + len(wanted.items) + 1)
+    pairs = [
+        (produced.spread(each) or (), want) for each in lengths if (want := wanted.spread(each)) is not None
+    ]
+    if not pairs:
+        raise messages.other_type(produced, wanted, path)
+    if len(pairs) < len(lengths):
+        match.may_differ(path, produced, wanted)
+    for have, want in pairs:
+        first = wanted.repeated or 0
+        many = (
+            range(0) if wanted.repeated is None else range(first, first + len(want) - len(wanted.items) + 1)
+        )
+        once: dict[object, Schema] = {at: each for at, each in enumerate(want) if at not in many}
+        _require_members(dict(enumerate(have)), once, match, path)
+        for at in many:
+            require(have[at], want[at], match.nested(), (*path, at))
 
 
 def _require_class(

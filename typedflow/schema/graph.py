@@ -71,7 +71,7 @@ class Graph(Contract):
         return tuple(self.outputs)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        entering = Maps(self.takes, self.takes).apply(produced, edge)
+        entering = Maps(self.takes, self.takes, passes=True).apply(produced, edge)
         schemas = self._flow(entering, edge)
         outputs = {name: self.schema_of(source, schemas, entering) for name, source in self.outputs.items()}
         return Record(outputs, ports=True)

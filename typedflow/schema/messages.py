@@ -1,16 +1,19 @@
 """Schemas and mismatches as text."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import Axis, Origin, Shape
+from typedflow.schema.axes import DRAWN_FROM, Axis, Origin, Shape
+from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import (
     NDARRAY,
     TENSOR,
     TUPLE,
     Anything,
     Array,
+    Class,
     Constant,
     Instance,
     Record,
@@ -30,6 +33,8 @@ def show(schema: Schema) -> str:
             return "Any"
         case Unknown():
             return "unknown"
+        case Array() if schema.marks:
+            return " ".join([show(schema.changed(unit=None, columns=None)), *map(repr, schema.marks)])
         case Array(dtypes=None, shape=None):
             return schema.cls.short_name
         case Array():
@@ -41,7 +46,10 @@ def show(schema: Schema) -> str:
             more = ", ..." if schema.cls.name == TUPLE.name else ""
             return f"{schema.cls.short_name}[{', '.join(map(show, schema.args))}{more}]"
         case Tuple():
-            return f"tuple[{', '.join(map(show, schema.items)) or '()'}]"
+            items = [show(item) for item in schema.items]
+            if schema.repeated is not None:
+                items[schema.repeated] = f"*tuple[{items[schema.repeated]}, ...]"
+            return f"tuple[{', '.join(items) or '()'}]"
         case Constant():
             return f"Literal[{quoted(schema.value)}]"
         case Union():
@@ -84,7 +92,7 @@ class Binding(NamedTuple):
     axes: Shape
     path: Path
     array: Array
-    broadcast: bool = False
+    wanted: Axis = Axis()
 
 
 class Mismatch(Exception):
@@ -124,6 +132,14 @@ def missing_key(path: Path, key: str, record: Record) -> Mismatch:
     return Mismatch("key", f"the key {show_path((*path, key))} is missing", quoted(key), fix=fix)
 
 
+def left_out(stage: str, declared: Schema, passes: bool) -> str:
+    """What became of a key that a stage's declared output lacks."""
+    fate = f"left out by {stage}, whose declared output is {show(declared)}"
+    if passes:
+        return fate
+    return f"{fate}. A stage that lets other keys pass is a Patch[Needs, Adds], and so is a chain of them"
+
+
 def optional_key(path: Path, key: str) -> Mismatch:
     fix = "It is declared NotRequired: give it a default first."
     return Mismatch("key", f"the key {show_path((*path, key))} may be missing", quoted(key), fix=fix)
@@ -152,7 +168,7 @@ def unused_stream(name: str, wanted: Record) -> Mismatch:
 
 
 def unfit_case(member: Schema, produced: Union, wanted: Schema, path: Path) -> Mismatch:
-    fix = f"Filter out or convert {show(member)} first."
+    fix = namesakes(member, wanted) or f"Filter out or convert {show(member)} first."
     return differs("type", "not every case fits", path, produced, wanted, fix)
 
 
@@ -162,7 +178,62 @@ def other_type(produced: Schema, wanted: Schema, path: Path) -> Mismatch:
         fix = "Let the producer be a Pipeline, whose list of outputs is passed on item by item."
     elif isinstance(produced, Array) and isinstance(wanted, Array) and wanted.cls.name == TENSOR.name:
         fix = "Convert it with torch.from_numpy." if produced.cls.name == NDARRAY.name else ""
-    return differs("type", "the type does not fit", path, produced, wanted, fix)
+    return differs(
+        "type", "the type does not fit", path, produced, wanted, fix or namesakes(produced, wanted)
+    )
+
+
+def namesakes(produced: Schema, wanted: Schema) -> str:
+    """A sentence that tells two classes of one name apart; empty if there are none."""
+    for have, want in product(_classes_in(produced), _classes_in(wanted)):
+        if have.short_name == want.short_name and have.name != want.name:
+            return f"Two classes are named {have.short_name}: {have.name} came, and {want.name} is wanted."
+        if have.name == want.name and have.handle and want.handle and have.handle is not want.handle:
+            return (
+                f"{have.name} was defined twice, as when a module is reloaded or a notebook cell runs again."
+            )
+    return ""
+
+
+def _classes_in(schema: Schema) -> list[Class]:
+    members = schema.members if isinstance(schema, Union) else (schema,)
+    return [member.cls for member in members if isinstance(member, Instance | Array)]
+
+
+def other_unit(produced: Array, wanted: Array, path: Path) -> Mismatch:
+    if produced.unit == Normalized():
+        fix = f"Use it before {produced.marked_by or 'it is normalized'}, or undo that with `inverse`."
+        return differs("unit", "the values are normalized, not physical", path, produced, wanted, fix)
+    if wanted.unit == Normalized():
+        return differs(
+            "unit", "the values are not normalized", path, produced, wanted, "Normalize them first."
+        )
+    fix = "Units are compared as text: convert the values, or give one unit one name."
+    return differs("unit", "the unit does not fit", path, produced, wanted, fix)
+
+
+def other_columns(produced: Array, wanted: Array, path: Path) -> Mismatch:
+    have, want = (array.columns.keys if array.columns else () for array in (produced, wanted))
+    headline = (
+        "the columns are in another order" if sorted(have) == sorted(want) else "the columns do not fit"
+    )
+    return differs("columns", headline, path, produced, wanted, f"Join {listed(want)}, in that order.")
+
+
+def other_channels(key: str, array: Array, channels: int, dim: int) -> Mismatch:
+    where = "" if dim == -1 else f" on axis {dim}"
+    need = f"{quoted(key)} to have {channels} channels{where}, as its statistics do"
+    fix = "Give one value, or one for each channel."
+    if dim == -1 and any(axis.size == channels for axis in array.shape or ()):
+        fix += " `dim=` names the axis of the channels."
+    return Mismatch("shape", "the statistics have another width", need, [((key,), array)], fix)
+
+
+def normalized_twice(key: str, value: Schema, by: str) -> Mismatch:
+    fix = f"{by} has normalized it. Keep one of the two." if by else "Its type says that it is normalized."
+    return Mismatch(
+        "normalized", f"{quoted(key)} is normalized twice", "physical values", [((key,), value)], fix
+    )
 
 
 def other_rows(index: Binding, rows: Binding, drawn_from: str | None) -> Mismatch:
@@ -179,23 +250,36 @@ def stale_index(key: str, resampled: str, record: Record) -> Mismatch:
     return Mismatch("index", "an index goes stale", need, found, fix)
 
 
-def apart(earlier: Binding, found: Binding, want: Axis) -> Mismatch:
+def apart(earlier: Binding, found: Binding) -> Mismatch:
     sides = sorted((earlier, found), key=lambda side: not _drawn_by(side))
-    name = quoted(want.name)
+    name = quoted(found.wanted.name)
     if earlier.path == found.path:
         return Mismatch("shape", "two axes differ", f"both to be {name}", [(found.path, found.array)])
+    headline, need, fix = "rows do not line up", f"both on one axis {name}", ""
     if joined := [side for side in sides if any(axis.origin is Origin.JOINED for axis in side.axes)]:
         fix = f"{show_path(joined[0].path)} was joined along its rows; `dim=1` joins columns."
     elif all(map(_drawn_by, sides)):
         fix = "Each draw picks its own rows: draw both in one stage."
     elif drawer := _drawn_by(sides[0]):
         fix = f"Add {show_path(sides[1].path)} to the items of {drawer}."
-    elif any(axis.name for side in sides for axis in side.axes):
-        fix = "They belong to different point sets."
+    elif found.wanted == DRAWN_FROM:
+        fix = "They belong to different point sets." if _are_named(sides) else ""
     else:
-        fix = ""
-    rows = [(side.path, side.array) for side in sides]
-    return Mismatch("rows", "rows do not line up", f"both on one axis {name}", rows, fix)
+        first, second = (quoted(" ".join(map(str, side.axes))) for side in sides)
+        fix = f"They have the axes {first} and {second} there." if _are_named(sides) else ""
+        if not any(map(_is_table, sides)):
+            headline = "axes do not line up"
+    return Mismatch("rows", headline, need, [(side.path, side.array) for side in sides], fix)
+
+
+def _are_named(sides: Sequence[Binding]) -> bool:
+    return any(axis.name for side in sides for axis in side.axes)
+
+
+def _is_table(side: Binding) -> bool:
+    """Whether the axis is the rows of a matrix of fixed width, as opposed to an image's or a sequence's."""
+    shape = side.array.shape or ()
+    return len(shape) == 2 and side.axes == shape[:1] and shape[1].size is not None
 
 
 def _drawn_by(side: Binding) -> str:

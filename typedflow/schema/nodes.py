@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from typedflow.schema.axes import ANY_AXES, Axis, Shape
 from typedflow.schema.dtypes import DTypes
+from typedflow.schema.marks import MARKS, Columns, Indexes, Mark, Normalized, Unit
 
 MAX_NESTING = 32
 MAX_TYPE_PARTS = 100_000
@@ -30,36 +31,52 @@ class Class:
         return "None" if self.name == NONE else self.name.rpartition(".")[2]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    # Checks of a value that only debug mode can make, such as beartype's `Is[...]`.
+    validators: tuple[object, ...] = field(default=(), compare=False, repr=False)
+
+
 @dataclass(frozen=True)
-class Anything:
+class Anything(Node):
     """`Any`: everything fits it, and nothing is known of it."""
 
 
 @dataclass(frozen=True)
-class Unknown:
+class Unknown(Node):
     """A type that could not be seen."""
 
     reason: str
     # It comes from a collator, so stages that work on the rows of one sample refuse it.
     collated: bool = False
+    # It follows an unknown stage, which is listed as unverified for all that it hides.
+    clouded: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
-class Instance:
+class Instance(Node):
     cls: Class
     args: tuple[Schema, ...] = ()
     hint: object = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
-class Tuple:
-    """A tuple of fixed length."""
+class Tuple(Node):
+    """A tuple. The item at `repeated` stands any number of times, as `*tuple[str, ...]` does."""
 
     items: tuple[Schema, ...]
+    repeated: int | None = None
+
+    def spread(self, length: int) -> tuple[Schema, ...] | None:
+        """The items of such a tuple of that length, if it can have it."""
+        at, times = self.repeated, length - len(self.items) + 1
+        if at is None or times < 0:
+            return self.items if times == 1 else None
+        return (*self.items[:at], *[self.items[at]] * times, *self.items[at + 1 :])
 
 
 @dataclass(frozen=True)
-class Constant:
+class Constant(Node):
     """One value of a `Literal`."""
 
     value: object
@@ -67,12 +84,12 @@ class Constant:
 
 
 @dataclass(frozen=True)
-class Union:
+class Union(Node):
     members: tuple[Schema, ...]
 
 
 @dataclass(frozen=True)
-class Variable:
+class Variable(Node):
     """A type variable of a generic stage."""
 
     name: str
@@ -93,10 +110,13 @@ class _ArrayChanges(TypedDict, total=False):
     shape: Shape | None
     index: IndexInto | None
     hint: object
+    unit: Unit | Normalized | None
+    columns: Columns | None
+    marked_by: str
 
 
 @dataclass(frozen=True)
-class Array:
+class Array(Node):
     """A tensor or an array. `dtypes` and `shape` are None where they are not declared."""
 
     cls: Class
@@ -104,6 +124,14 @@ class Array:
     shape: Shape | None = None
     index: IndexInto | None = None
     hint: object = field(default=None, compare=False)
+    unit: Unit | Normalized | None = None
+    columns: Columns | None = None
+    # The path of the key stage that set `unit`.
+    marked_by: str = field(default="", compare=False)
+
+    @property
+    def marks(self) -> tuple[Unit | Normalized | Columns, ...]:
+        return tuple(mark for mark in (self.unit, self.columns) if mark)
 
     @property
     def rows(self) -> Axis | None:
@@ -111,12 +139,13 @@ class Array:
 
     def changed(self, **changes: Unpack[_ArrayChanges]) -> Array:
         """A copy that keeps all that is not named, except the annotation, which no longer describes it."""
+        validators = self.validators if "hint" in changes else ()
         changes.setdefault("hint", None)
-        return replace(self, **changes)
+        return replace(self, validators=validators, **changes)
 
 
 @dataclass(frozen=True)
-class Record:
+class Record(Node):
     """A TypedDict, or what key stages have made of one."""
 
     fields: Mapping[str, Schema]
@@ -131,6 +160,8 @@ class Record:
     gone: Mapping[str, str] = field(default_factory=dict, compare=False)
     name: str = field(default="", compare=False)
     hint: object = field(default=None, compare=False)
+    # It follows an unknown stage, which is listed as unverified for all that it hides.
+    clouded: bool = field(default=False, compare=False)
 
     def __hash__(self) -> int:
         return hash(frozenset(self.fields))
@@ -151,6 +182,10 @@ class Record:
 class InferredRecord(dict[str, Any]):
     """The class that mypy is given for a `Record` which no TypedDict declares. It has no instances."""
 
+
+_T = TypeVar("_T")
+# To mypy each expansion of this alias is a new object, which keeps the plugin's tags from being wiped.
+Copied: TypeAlias = Annotated[_T, "a copy"]
 
 Schema: TypeAlias = Anything | Unknown | Instance | Tuple | Constant | Union | Variable | Array | Record
 
@@ -185,9 +220,9 @@ ON_ROWS = Array(TENSOR, shape=(Axis("n"), ANY_AXES))
 def union(members: Iterable[Schema]) -> Schema:
     flat: list[Schema] = []
     for member in members:
-        flat.extend(
-            each for each in (member.members if isinstance(member, Union) else (member,)) if each not in flat
-        )
+        for each in member.members if isinstance(member, Union) else (member,):
+            if not any(each == other and each.validators == other.validators for other in flat):
+                flat.append(each)
     return flat[0] if len(flat) == 1 else Union(tuple(flat))
 
 
@@ -198,25 +233,66 @@ def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
         case Instance(args=args) if args:
             return replace(schema, args=tuple(map(change, args)))
         case Tuple():
-            return Tuple(tuple(map(change, schema.items)))
+            return replace(schema, items=tuple(map(change, schema.items)))
         case Union():
             return union(map(change, schema.members))
     return schema
 
 
-def axes_in(schema: Schema) -> Iterator[Axis]:
+def map_arrays(schema: Schema, change: Callable[[Array], Schema]) -> Schema:
+    if isinstance(schema, Array):
+        return change(schema)
+    return map_children(schema, lambda child: map_arrays(child, change))
+
+
+def marked(schema: Schema, notes: Iterable[object]) -> Schema:
+    """`schema` with the marks among the notes of an `Annotated`. Of two that clash, the last wins."""
+    for note in notes:
+        mark = Unit() if note is Unit else Normalized() if note is Normalized else note
+        if isinstance(mark, MARKS):
+            schema = _with_mark(schema, mark)
+    return schema
+
+
+def _with_mark(schema: Schema, mark: Mark) -> Schema:
+    match schema, mark:
+        case Array(), Indexes():
+            return replace(schema, index=IndexInto(Axis(mark.axis)))
+        case Array(), Columns():
+            return replace(schema, columns=mark)
+        case Array(), Unit() | Normalized():
+            return replace(schema, unit=mark)
+        case Union(), _:
+            return union(each if is_none(each) else _with_mark(each, mark) for each in schema.members)
+        case _, Indexes():
+            return schema
+    if any(arrays_in(schema)):
+        return map_arrays(schema, lambda array: _with_mark(array, mark))
+    return Unknown(f"{mark} is checked on tensors and arrays only")
+
+
+def arrays_in(schema: Schema) -> Iterator[Array]:
     children: Iterable[Schema] = ()
     match schema:
         case Array():
-            yield from schema.shape or ()
-            if schema.index:
-                yield schema.index.axis
+            yield schema
         case Record():
             children = schema.fields.values()
         case Instance(args=children) | Tuple(items=children) | Union(members=children):
             pass
     for child in children:
-        yield from axes_in(child)
+        yield from arrays_in(child)
+
+
+def axes_in(schema: Schema) -> Iterator[Axis]:
+    for array in arrays_in(schema):
+        yield from array.shape or ()
+        if array.index:
+            yield array.index.axis
+
+
+def is_none(schema: Schema) -> bool:
+    return isinstance(schema, Instance) and schema.cls.name == NONE
 
 
 def is_array_class(cls: Class) -> bool:

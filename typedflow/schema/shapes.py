@@ -1,9 +1,13 @@
 """The fit rule for arrays: dtypes, and the binding of a consumer's axis names to the axes that arrive."""
 
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
-from typedflow.schema.axes import Axis, Origin, Shape, evaluate
-from typedflow.schema.messages import Binding, Path, apart, differs, show, show_path
+from typedflow.schema import dtypes, messages
+from typedflow.schema.axes import Axis, Origin, Shape, fixed
+from typedflow.schema.formulas import evaluate, expand, same_size, terms_of
+from typedflow.schema.marks import Unit
+from typedflow.schema.messages import Binding, Path, differs, show, show_path
 from typedflow.schema.nodes import Array, Schema
 
 
@@ -34,17 +38,26 @@ class Match:
             if len(bound.axes) == 1 and bound.axes[0].size is not None
         }
 
+    def name_for(self, axis: Axis) -> str:
+        """The name that an axis binds. Labels that differ in size, as in `dim=2` and `dim=3`, are two."""
+        bound = self.axes.get(axis.name)
+        clash = bound and None not in (bound.wanted.size, axis.size) and bound.wanted.size != axis.size
+        return f"{axis.name}={axis.size}" if clash else axis.name
+
     def may_differ(self, path: Path, produced: Schema, wanted: Schema) -> None:
         self.unverified.append(f"{show_path(path)} is {show(produced)}, which may not be {show(wanted)}")
 
 
 def same_axis(first: Axis, second: Axis) -> bool | None:
     """Whether two produced axes are one; None if that cannot be known."""
-    if first.name and first.identity == second.identity:
-        return True
     sized = first.size is not None and second.size is not None
     if sized and first.size != second.size:
         return None if first.broadcast or second.broadcast else False
+    if first.name and first.identity == second.identity:
+        return True
+    computed = first.is_formula or second.is_formula
+    if computed and (same := same_size(terms_of(first), terms_of(second))) is not None:
+        return same
     origins = (first.origin, second.origin)
     if Origin.LOOSE in origins or (Origin.BATCHED in origins and first.maker != second.maker):
         return sized or None
@@ -59,18 +72,39 @@ def same_axis(first: Axis, second: Axis) -> bool | None:
 def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> None:
     known = True
     if wanted.dtypes is not None:
-        if produced.dtypes is None:
-            known = False
-        elif not produced.dtypes <= wanted.dtypes:
+        if (within := dtypes.within(produced.dtypes, wanted.dtypes)) is False:
             raise differs("dtype", "the dtype does not fit", path, produced, wanted)
+        known = bool(within)
     if wanted.shape is not None:
         if produced.shape is None:
             known &= len(wanted.shape) == 1 and wanted.shape[0].variadic and not wanted.shape[0].name
         else:
-            for axes, want in _aligned(produced, wanted, path):
-                known &= axes is not None and _match_axis(Binding(axes, path, produced), want, wanted, match)
+            pairs = _aligned(produced, wanted, path)
+            for axes, want in pairs:
+                known &= axes is not None and _match_axis(Binding(axes, path, produced, want), wanted, match)
+            known &= not _is_permuted(pairs)
+    if wanted.unit or wanted.columns:
+        known &= _match_marks(produced, wanted, path)
     if not known:
         match.may_differ(path, produced, wanted)
+
+
+def _match_marks(produced: Array, wanted: Array, path: Path) -> bool:
+    """Raise if the marks clash, and say whether they are certain to fit."""
+    have, want = produced.unit, wanted.unit
+    if have and want and have != want and not (type(have) is type(want) and Unit() in (have, want)):
+        raise messages.other_unit(produced, wanted, path)
+    if produced.columns and wanted.columns and produced.columns != wanted.columns:
+        raise messages.other_columns(produced, wanted, path)
+    unit_fits = want in (None, have) or (want == Unit() and have is not None)
+    return unit_fits and wanted.columns in (None, produced.columns)
+
+
+def _is_permuted(pairs: list[tuple[Shape | None, Axis]]) -> bool:
+    """Whether a name stands in another place than the producer's, as in "h w 3" into "c h w"."""
+    names = [(axes[0].name, want.name) for axes, want in pairs if axes and not want.variadic]
+    moved = {have for have, want in names if have and have != want}
+    return any(want in moved for have, want in names if have != want)
 
 
 def _aligned(produced: Array, wanted: Array, path: Path) -> list[tuple[Shape | None, Axis]]:
@@ -97,9 +131,9 @@ def _variadic_at(shape: Shape) -> int | None:
     return next((position for position, axis in enumerate(shape) if axis.variadic), None)
 
 
-def _match_axis(found: Binding, want: Axis, wanted: Array, match: Match) -> bool:
+def _match_axis(found: Binding, wanted: Array, match: Match) -> bool:
     """Bind or compare one wanted axis, and say whether it is certain to fit."""
-    known = True
+    known, want = True, found.wanted
     if not want.variadic:
         axis = found.axes[0]
         if want.broadcast and axis.size == 1:
@@ -110,38 +144,48 @@ def _match_axis(found: Binding, want: Axis, wanted: Array, match: Match) -> bool
                 raise differs("shape", "the shape does not fit", found.path, found.array, wanted)
             known = axis.size == size and (want.broadcast or not axis.broadcast)
         elif want.is_formula:
-            known = axis.name == want.name and axis.origin is Origin.DECLARED
+            same = same_size(terms_of(axis), expand(want.name, lambda name: match.axes[name].axes))
+            if same is False and not want.broadcast:
+                raise differs("shape", "the shape does not fit", found.path, found.array, wanted)
+            known = same or (axis.name == want.name and axis.origin is Origin.DECLARED)
     if not want.name or want.is_formula:
         return known
-    earlier = match.axes.get(want.name)
-    if earlier is None:
-        match.axes[want.name] = found._replace(broadcast=True) if want.broadcast else found
+    name = match.name_for(want)
+    earlier = match.axes.setdefault(name, found)
+    if earlier is found:
         return known
-    same = _same_axes(earlier, found, want)
+    same = _same_axes(earlier, found)
     if same is False:
-        raise apart(earlier, found, want)
+        raise messages.apart(earlier, found)
+    if earlier.wanted.broadcast and want.variadic and same:
+        match.axes[name] = found._replace(axes=_broadcast(earlier.axes, found.axes))
     return known and bool(same)
 
 
-def _same_axes(earlier: Binding, found: Binding, want: Axis) -> bool | None:
-    first, second = earlier.axes, found.axes
+def _broadcast(first: Shape, second: Shape) -> Shape:
+    pairs = zip_longest(reversed(first), reversed(second), fillvalue=fixed(1))
+    return tuple(reversed([other if one.size == 1 else one for one, other in pairs]))
+
+
+def _same_axes(earlier: Binding, found: Binding) -> bool | None:
+    first, second, before, want = earlier.axes, found.axes, earlier.wanted, found.wanted
     if _variadic_at(first) != _variadic_at(second):
         return None
     if len(first) != len(second):
         if _variadic_at(first) is not None:
             return None
-        if not (want.broadcast if len(second) < len(first) else earlier.broadcast):
+        if not (want.broadcast if len(second) < len(first) else before.broadcast):
             return False
     verdict: bool | None = True
     for one, other in zip(reversed(first), reversed(second), strict=False):
-        if (earlier.broadcast and one.size == 1) or (want.broadcast and other.size == 1):
+        if (before.broadcast and one.size == 1) or (want.broadcast and other.size == 1):
             continue
         same = same_axis(one, other)
         if same is False:
             return False
         if (
             same is None
-            or (one.broadcast and not earlier.broadcast)
+            or (one.broadcast and not before.broadcast)
             or (other.broadcast and not want.broadcast)
         ):
             verdict = None

@@ -2,10 +2,26 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import repeat
 
-from typedflow.schema.axes import BATCH, Axis, Origin, Shape, evaluate
+from typedflow.schema import dtypes
+from typedflow.schema.axes import BATCH, Axis, Origin, Shape
 from typedflow.schema.edges import Edge
-from typedflow.schema.nodes import Array, IndexInto, Schema, Variable, map_children
+from typedflow.schema.formulas import evaluate, expand
+from typedflow.schema.marks import Unit
+from typedflow.schema.nodes import (
+    ANY_TENSOR,
+    Anything,
+    Array,
+    IndexInto,
+    Instance,
+    Record,
+    Schema,
+    Tuple,
+    Variable,
+    map_arrays,
+    map_children,
+)
 from typedflow.schema.shapes import Match
 
 
@@ -20,7 +36,7 @@ class Substitution:
 
     def __call__(self, schema: Schema) -> Schema:
         if isinstance(schema, Variable):
-            return self.match.variables.get(schema.name, schema.bound)
+            return _marked_as(self.match.variables.get(schema.name, schema.bound), schema.bound)
         if not isinstance(schema, Array):
             return map_children(schema, self)
         if schema.shape is None:
@@ -41,18 +57,20 @@ class Substitution:
             return (axis,)
         if axis.name in self.resampled:
             origin = Origin.DRAWN
-        elif axis.name in self.match.axes:
+        elif (name := self.match.name_for(axis)) in self.match.axes:
             return tuple(
                 replace(
                     each,
                     size=axis.size if each.size is None else each.size,
                     broadcast=axis.broadcast or each.broadcast,
                 )
-                for each in self.match.axes[axis.name].axes
+                for each in self.match.axes[name].axes
             )
         elif axis.is_formula:
             size = evaluate(axis.name, self.match.sizes())
-            return (self.edge.new_axis(axis.name, Origin.LOOSE, size),)
+            terms = expand(axis.name, lambda name: self._axes(Axis(name))) or {}
+            made = self.edge.new_axis(axis.name, Origin.LOOSE, size)
+            return (made if axis.broadcast else replace(made, terms=tuple(terms.items())),)
         elif self.collates:
             if axis.name == BATCH.name and not axis.variadic and axis.size is None:
                 return (BATCH,)
@@ -62,3 +80,56 @@ class Substitution:
             origin = Origin.LOOSE if is_width or axis.name in self.taken else Origin.MADE
         made = self.edge.new_axis(axis.name, origin, axis.size)
         return (replace(made, variadic=axis.variadic, broadcast=axis.broadcast),)
+
+
+def _marked_as(value: Schema, bound: Schema) -> Schema:
+    """A generic stage can change the values that its bound shows it, so those keep the bound's marks only."""
+    match value, bound:
+        case _, Anything():
+            return value
+        case Record(), Record():
+            fields = {
+                key: _marked_as(each, bound.fields.get(key, Anything())) for key, each in value.fields.items()
+            }
+            return replace(value, fields=fields)
+    like = bound if isinstance(bound, Array) else ANY_TENSOR
+    return map_arrays(value, lambda array: replace(array, unit=like.unit, columns=like.columns))
+
+
+def inherit(output: Schema, wants: Schema, produced: Schema, passes: bool = False) -> Schema:
+    """The output with the dtypes that came in, wherever it names the class that the input does.
+
+    Marks are inherited only if the stage `passes` its values on, since any other may have changed them.
+    """
+    match output, wants, produced:
+        case Array(), Array(), Array():
+            if (
+                output.dtypes
+                and output.dtypes == wants.dtypes
+                and dtypes.within(produced.dtypes, output.dtypes)
+            ):
+                output = replace(output, dtypes=produced.dtypes)
+            if passes and produced.unit not in (None, Unit()):
+                output = replace(output, unit=produced.unit, marked_by=produced.marked_by)
+            if passes:
+                output = replace(
+                    output, unit=output.unit or produced.unit, columns=output.columns or produced.columns
+                )
+        case Record(ports=True), _, _:
+            return map_children(output, lambda stream: inherit(stream, wants, produced, passes))
+        case Record(), Record(), Record():
+            shared = [key for key in output.fields if key in wants.fields and key in produced.fields]
+            fields = {
+                key: inherit(output.fields[key], wants.fields[key], produced.fields[key], passes)
+                for key in shared
+            }
+            return replace(output, fields={**output.fields, **fields})
+        case Instance(args=ours), Instance(args=wanted), Instance(args=came) if (
+            len(ours) == len(wanted) == len(came)
+        ):
+            return replace(output, args=tuple(map(inherit, ours, wanted, came, repeat(passes))))
+        case Tuple(items=ours), Tuple(items=wanted), Tuple(items=came) if (
+            len(ours) == len(wanted) == len(came)
+        ):
+            return replace(output, items=tuple(map(inherit, ours, wanted, came, repeat(passes))))
+    return output

@@ -21,6 +21,11 @@ class Trace(NamedTuple):
         return tuple(dict.fromkeys(self.edge.unverified))
 
     @property
+    def unchecked(self) -> tuple[str, ...]:
+        """Those reasons, and the ones that only follow from an earlier unknown stage."""
+        return tuple(dict.fromkeys([*self.edge.inherited, *self.edge.unverified]))
+
+    @property
     def ports(self) -> dict[str, Schema] | None:
         output = self.edge.output
         named = self.contract.ports is not None

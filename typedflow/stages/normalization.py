@@ -1,7 +1,7 @@
 """Stages that shift and scale, and undo it."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,10 +12,14 @@ from torch import Tensor
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.translate.values import as_ndarray
-from typedflow.schema.effects import Default, Scales
+from typedflow.schema.edges import Edge
+from typedflow.schema.effects import Default, HasChannels, Normalizes
+from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
+from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys, tensor_at
+from typedflow.support.numbers import whole_number
 
 _BLOCK_VALUES = 12_288
 
@@ -43,10 +47,11 @@ class _Affine:
         block = self._width * max(1, _BLOCK_VALUES // self._width)
         self._blocks = [np.resize(np.array(each, np.float32), block) for each in (self._shift, self._spread)]
 
-    def forward(self, x: Tensor) -> Tensor:
-        if x.dtype is torch.float32 and (array := as_ndarray(x)) is not None:
+    def forward(self, x: Tensor, dim: int) -> Tensor:
+        interleaved = self._width == 1 or dim in (-1, x.dim() - 1)
+        if interleaved and x.dtype is torch.float32 and (array := as_ndarray(x)) is not None:
             return torch.from_numpy(self._forward_flat(array.reshape(-1)).reshape(array.shape))
-        shift, spread = self._like(x)
+        shift, spread = self._like(x, dim)
         return ((x - shift) / spread).reshape(x.shape).to(x.dtype)
 
     def _forward_flat(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -57,28 +62,60 @@ class _Affine:
             part /= spread[: len(part)]
         return result
 
-    def backward(self, y: Tensor) -> Tensor:
-        shift, spread = self._like(y)
+    def backward(self, y: Tensor, dim: int) -> Tensor:
+        shift, spread = self._like(y, dim)
         return (y * spread + shift).reshape(y.shape)
 
-    def _like(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _like(self, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         # Half precision cannot hold a pressure in pascals.
         dtype = torch.promote_types(x.dtype, torch.float32)
+        shape = [-1] + [1] * (x.dim() - 1 - dim % x.dim() if self._width > 1 else 0)
         shift, spread = (
-            torch.tensor(each, dtype=dtype, device=x.device) for each in (self._shift, self._spread)
+            torch.tensor(each, dtype=dtype, device=x.device).reshape(shape)
+            for each in (self._shift, self._spread)
         )
         return shift, spread
 
-    def operand(self, record: AnyRecord, key: str) -> Tensor:
+    def has_channels(self, x: Tensor, dim: int) -> bool:
+        return self._width == 1 or (-x.dim() <= dim < x.dim() and x.shape[dim] == self._width)
+
+    def operand(self, record: AnyRecord, key: str, dim: int) -> Tensor:
         x = tensor_at(record, key)
         if not x.is_floating_point():
             raise failure(f"{quoted(key)} is {x.dtype}, but only floats can be normalized.")
-        if self._width > 1 and x.shape[-1:] != (self._width,):
+        if not self.has_channels(x, dim):
+            fix = " `dim=` names the axis of the channels." if self._width in x.shape else ""
             raise failure(
                 f"{quoted(key)} has the shape {list(x.shape)}, but its statistics have {self._width} "
-                "channels. Give one value, or one for each channel."
+                f"channels. Give one value, or one for each channel.{fix}"
             )
         return x
+
+    def undo_stacked(
+        self,
+        stage: "MomentNormalization | PositionNormalization",
+        keys: Iterable[str],
+        record: AnyRecord,
+        edge: Edge,
+    ) -> AnyRecord:
+        """A stage's `inverse`, where a collator may have put an axis before the one that `dim` counts to."""
+        dim, fields = stage.dim, edge.produced.fields if isinstance(edge.produced, Record) else {}
+        present = [key for key in keys if key in record and dim >= 0 and self._width > 1]
+        places = {key: self._place(key, tensor_at(record, key), dim, fields.get(key)) for key in present}
+        moved = {key: at for key, at in places.items() if at != dim}
+        undone = stage.inverse({**record, **{key: record[key].movedim(at, dim) for key, at in moved.items()}})
+        return {**undone, **{key: undone[key].movedim(dim, at) for key, at in moved.items()}}
+
+    def _place(self, key: str, x: Tensor, dim: int, came: Schema | None) -> int:
+        if isinstance(came, Array) and came.shape and not any(axis.variadic for axis in came.shape):
+            return dim + max(0, x.dim() - len(came.shape))
+        places = [at for at in (dim, dim + 1) if self.has_channels(x, at)]
+        if len(places) > 1:
+            raise failure(
+                f"{quoted(key)} has the shape {list(x.shape)}, so dim={dim} may count a batch axis or not. "
+                "Count from the end, with a negative `dim`, or declare the input's type."
+            )
+        return places[0] if places else dim
 
 
 def _require_same_width(stage: str, **given: Sequence[float]) -> None:
@@ -87,15 +124,35 @@ def _require_same_width(stage: str, **given: Sequence[float]) -> None:
         raise ConfigError(f"{stage} got values for different numbers of channels: {widths}.")
 
 
+_Dim: TypeAlias = Default[Literal["dim"], Literal[-1]]
+
+
 class MomentNormalization(
     KeyStage[
-        Scales[Literal["item"], Default[Literal["mean"], None]],
-        Scales[Literal["item"], Default[Literal["std"], None]],
-        Scales[Literal["item"], Default[Literal["logmean"], None]],
-        Scales[Literal["item"], Default[Literal["logstd"], None]],
+        HasChannels[Literal["item"], Default[Literal["mean"], None], _Dim],
+        HasChannels[Literal["item"], Default[Literal["std"], None], _Dim],
+        HasChannels[Literal["item"], Default[Literal["logmean"], None], _Dim],
+        HasChannels[Literal["item"], Default[Literal["logstd"], None], _Dim],
+        Normalizes[Literal["item"]],
     ]
 ):
-    """`(x - mean) / std`; with `logscale`, of `sign(x) * log1p(abs(x))` and with the log moments."""
+    """`(x - mean) / std`, marked `Normalized()`. A standard deviation of zero counts as 1.
+
+    Args:
+        item: The key of a float tensor.
+        mean: One number, or one for each channel; so are `std`, `logmean` and `logstd`.
+        std: The standard deviation.
+        logmean: The mean of `sign(x) * log1p(abs(x))`.
+        logstd: The standard deviation of the same.
+        logscale: Map `x` in that way first, and use the log moments.
+        name: The stage's name.
+        dim: The axis of the channels. Counted from the end, it is the same in a sample and in a batch.
+
+    >>> MomentNormalization("p", mean=10, std=2)({"p": torch.tensor([8.0, 14.0])})
+    {'p': tensor([-1.,  2.])}
+    """
+
+    dim = -1
 
     def __init__(
         self,
@@ -107,8 +164,10 @@ class MomentNormalization(
         logscale: bool = False,
         *,
         name: str | None = None,
+        dim: int = -1,
     ) -> None:
         super().__init__(name=name)
+        self.dim = whole_number("dim", dim, None)
         self.item = item
         self.logscale = logscale
         self.mean = None if mean is None else _channels(mean, "mean")
@@ -125,23 +184,46 @@ class MomentNormalization(
         self._affine = _Affine(shift, spread)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        x = self._affine.operand(sample, self.item)
-        return {**sample, self.item: self._affine.forward(x.sign() * x.abs().log1p() if self.logscale else x)}
+        affine, dim, normalized = self._affine, self.dim, dict(sample)
+        for key in key_tuple(self.item):
+            x = affine.operand(sample, key, dim)
+            normalized[key] = affine.forward(x.sign() * x.abs().log1p() if self.logscale else x, dim)
+        return normalized
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
-        """The item in physical units, if it is there, and in at least single precision."""
-        if self.item not in record:
-            return dict(record)
-        x = self._affine.backward(self._affine.operand(record, self.item))
-        return {**record, self.item: x.sign() * x.abs().expm1() if self.logscale else x}
+        """The record with the item in physical units, if it is there, and in at least single precision."""
+        affine, dim, physical = self._affine, self.dim, dict(record)
+        for key in record.keys() & key_tuple(self.item):
+            x = affine.backward(affine.operand(record, key, dim), dim)
+            physical[key] = x.sign() * x.abs().expm1() if self.logscale else x
+        return physical
+
+    def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:
+        return self._affine.undo_stacked(self, key_tuple(self.item), record, edge)
 
 
 class PositionNormalization(
     KeyStage[
-        Scales[Literal["items"], Literal["raw_pos_min"]], Scales[Literal["items"], Literal["raw_pos_max"]]
+        HasChannels[Literal["items"], Literal["raw_pos_min"], _Dim],
+        HasChannels[Literal["items"], Literal["raw_pos_max"], _Dim],
+        Normalizes[Literal["items"]],
     ]
 ):
-    """`(x - raw_pos_min) / (raw_pos_max - raw_pos_min) * scale`, with one bound or one for each axis."""
+    """`(x - raw_pos_min) / (raw_pos_max - raw_pos_min) * scale`, marked `Normalized()`.
+
+    Args:
+        items: The keys of float tensors.
+        raw_pos_min: One bound, or one for each coordinate.
+        raw_pos_max: Likewise. A range of zero counts as 1.
+        scale: What the upper bound becomes.
+        name: The stage's name.
+        dim: The axis of the coordinates. Counted from the end, it is the same in a sample and in a batch.
+
+    >>> PositionNormalization(["x"], 0, 4, scale=1)({"x": torch.tensor([[1.0, 2.0]])})
+    {'x': tensor([[0.2500, 0.5000]])}
+    """
+
+    dim = -1
 
     def __init__(
         self,
@@ -151,8 +233,10 @@ class PositionNormalization(
         scale: float = 1000,
         *,
         name: str | None = None,
+        dim: int = -1,
     ) -> None:
         super().__init__(name=name)
+        self.dim = whole_number("dim", dim, None)
         self.items = checked_keys(items, "items")
         self.raw_pos_min = _channels(raw_pos_min, "raw_pos_min")
         self.raw_pos_max = _channels(raw_pos_max, "raw_pos_max")
@@ -167,18 +251,24 @@ class PositionNormalization(
         self._affine = _Affine(self.raw_pos_min, ranges.tolist(), scale)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        affine = self._affine
-        return {**sample, **{key: affine.forward(affine.operand(sample, key)) for key in self.items}}
+        affine, dim = self._affine, self.dim
+        return {
+            **sample,
+            **{key: affine.forward(affine.operand(sample, key, dim), dim) for key in self.items},
+        }
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
-        """The items that are there, in physical units and in at least single precision."""
-        affine, present = self._affine, [key for key in self.items if key in record]
-        return {**record, **{key: affine.backward(affine.operand(record, key)) for key in present}}
+        """The record with the items that are there in physical units, and in at least single precision."""
+        affine, dim, present = self._affine, self.dim, [key for key in self.items if key in record]
+        return {**record, **{key: affine.backward(affine.operand(record, key, dim), dim) for key in present}}
+
+    def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:
+        return self._affine.undo_stacked(self, self.items, record, edge)
 
 
 class BatchMomentNormalization(MomentNormalization):
-    """`MomentNormalization` on a batch."""
+    """`MomentNormalization` on a batch, with the same arguments."""
 
 
 class BatchPositionNormalization(PositionNormalization):
-    """`PositionNormalization` on a batch."""
+    """`PositionNormalization` on a batch, with the same arguments."""

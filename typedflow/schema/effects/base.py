@@ -16,6 +16,7 @@ First = TypeVar("First")
 Second = TypeVar("Second")
 Third = TypeVar("Third")
 Fourth = TypeVar("Fourth")
+Fifth = TypeVar("Fifth")
 
 Keys: TypeAlias = str | Collection[str] | None
 
@@ -60,7 +61,7 @@ class Obscured(Effect):
     kind: type[Effect]
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        edge.unverified.append(f"the arguments of {edge.target} are not literals")
+        edge.unknown = f"the arguments of {edge.target} are not literals"
         return self.kind.blindly(record)
 
 

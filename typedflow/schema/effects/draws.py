@@ -4,18 +4,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic
 
-from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import ON_ROWS, Array, Record
+from typedflow.schema.nodes import ANY_TENSOR, TENSOR, Array, Record
 from typedflow.schema.records import after_rows, require_sample, tensors_at
 
 
 def point_set(record: Record, keys: Iterable[str], count: object, edge: Edge) -> dict[str, Array]:
     """The tensors of one point set, which must have `count` rows if that is a number."""
     require_sample(record)
-    arrays = tensors_at(record, keys, edge, ON_ROWS)
+    arrays = tensors_at(record, keys, edge, ANY_TENSOR.changed(shape=(DRAWN_FROM, ANY_AXES)))
     for key, array in arrays.items():
         if isinstance(count, int) and array.rows and array.rows.size is not None and array.rows.size < count:
             fix = "Ask for fewer."
@@ -31,7 +31,8 @@ def drawn_axis(keys: Iterable[str], count: object, edge: Edge) -> Axis:
 
 
 def on_rows(rows: Axis, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {key: array.changed(shape=(rows, *after_rows(array))) for key, array in arrays.items()}
+    # Picking rows of a subclass, such as a Parameter, gives a plain tensor.
+    return {key: array.changed(cls=TENSOR, shape=(rows, *after_rows(array))) for key, array in arrays.items()}
 
 
 @dataclass(frozen=True)

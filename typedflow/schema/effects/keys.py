@@ -1,22 +1,22 @@
 """Effects that read, add, move and join keys without drawing rows."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import ANY_AXES, Axis, Origin, Shape, fixed
+from typedflow.schema.axes import Axis, Origin, Shape
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
-from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import ON_ROWS, TENSOR, Array, Record, Schema
+from typedflow.schema.marks import Columns, Unit
+from typedflow.schema.nodes import ANY_TENSOR, ON_ROWS, TENSOR, Array, Record, Schema
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
 from typedflow.schema.wording import quoted
 
 
 @dataclass(frozen=True)
 class Needs(Effect, Generic[First]):
-    """The keys must be there, and keep their types."""
+    """The stage reads the keys, which must be there. They keep their types and their marks."""
 
     items: Keys
 
@@ -26,30 +26,6 @@ class Needs(Effect, Generic[First]):
 
     @classmethod
     def blindly(cls, record: Record) -> Record:
-        return record
-
-
-@dataclass(frozen=True)
-class Scales(Needs[First], Generic[First, Second]):
-    """Float tensors are scaled by statistics, which hold one value or one for each channel."""
-
-    statistics: object
-    dispensable: ClassVar = ("statistics",)
-
-    def apply(self, record: Record, edge: Edge) -> Record:
-        channels = len(self.statistics) if isinstance(self.statistics, Sized) else 1
-        for key, array in tensors_at(
-            record, key_tuple(self.items), edge, Array(TENSOR, dtypes.FLOAT)
-        ).items():
-            if channels > 1:
-                try:
-                    tensors_at(record, [key], edge, Array(TENSOR, shape=(ANY_AXES, fixed(channels))))
-                except Mismatch:
-                    need = f"{quoted(key)} to have {channels} channels, as its statistics do"
-                    fix = "Give one value, or one for each channel."
-                    raise Mismatch(
-                        "shape", "the statistics have another width", need, [((key,), array)], fix
-                    ) from None
         return record
 
 
@@ -72,7 +48,12 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
             rows = tensors_at(record, [self.rows_of], edge, ON_ROWS)[self.rows_of].rows or rows
         if self.key in record.fields:
             edge.require(record, Record(wanted, frozenset(wanted)))
-        return record.edited({self.key: Array(TENSOR, dtypes.FLOAT32, (rows, Axis(size=self.width)))})
+        # The default stands in for the sample's own values, so it means what they are declared to.
+        like = declared if isinstance(declared := record.fields.get(self.key), Array) else ANY_TENSOR
+        made = like.changed(
+            cls=TENSOR, dtypes=dtypes.FLOAT32, shape=(rows, Axis(size=self.width)), index=None
+        )
+        return record.edited({self.key: made})
 
 
 @dataclass(frozen=True)
@@ -147,7 +128,20 @@ class Joins(Effect, Generic[First, Second, Third]):
         if self.target not in keys:
             require_free(record, [self.target])
         shape = None if self.dim is None else self._shape(record, arrays, self.dim, edge)
-        return record.edited({self.target: Array(TENSOR, _promoted(arrays), shape)})
+        joined = Array(TENSOR, _promoted(arrays), shape, columns=self._columns(arrays, shape))
+        units = {array.unit for array in arrays}
+        if len(units) == 1:
+            joined = joined.changed(unit=arrays[0].unit, marked_by=arrays[0].marked_by)
+        elif all(isinstance(unit, Unit) for unit in units):
+            joined = joined.changed(unit=Unit())
+        return record.edited({self.target: joined})
+
+    def _columns(self, arrays: list[Array], shape: Shape | None) -> Columns | None:
+        if self.dim is None or not arrays:
+            return None
+        if self.dim == -1 or self.dim == (1 if shape is None else len(shape) - 1):
+            return Columns(*key_tuple(self.items))
+        return arrays[0].columns if len({array.columns for array in arrays}) == 1 else None
 
     def _shape(self, record: Record, arrays: list[Array], dim: int, edge: Edge) -> Shape | None:
         # Ending or starting with a variadic axis lets the fit rule align them whatever their rank.

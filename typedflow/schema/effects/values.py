@@ -1,0 +1,162 @@
+"""Effects that give keys new values of the same dtype and shape, and so decide their marks."""
+
+from collections.abc import Callable, Iterable, Sized
+from dataclasses import dataclass, replace
+from typing import ClassVar, Generic
+
+from typedflow.schema import dtypes, messages
+from typedflow.schema.axes import ANY_AXES, Axis, fixed
+from typedflow.schema.edges import Edge
+from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.keys import Needs
+from typedflow.schema.marks import Columns, Normalized, Unit
+from typedflow.schema.messages import Mismatch
+from typedflow.schema.nodes import (
+    ANY_TENSOR,
+    TENSOR,
+    Anything,
+    Array,
+    Record,
+    Schema,
+    Unknown,
+    arrays_in,
+    map_arrays,
+)
+from typedflow.schema.records import tensors_at, values_at
+
+_FLOATS = ANY_TENSOR.changed(dtypes=dtypes.FLOAT)
+
+
+def _remarked(record: Record, keys: Iterable[str], change: Callable[[Array], Array]) -> Record:
+    """The record with other marks under some keys; the record itself, name and all, if they are the same."""
+
+    def changed(value: Schema) -> Schema:
+        if isinstance(value, Anything | Unknown):
+            return tensor if (tensor := change(ANY_TENSOR)).marks else value
+        return map_arrays(value, change)
+
+    before = {key: record.fields.get(key, Anything()) for key in keys}
+    put = {key: after for key, value in before.items() if (after := changed(value)) != value}
+    return replace(record.edited(put), optional=record.optional) if put else record
+
+
+def _without_unit(array: Array) -> Array:
+    return array.changed(unit=None, marked_by="")
+
+
+def _without_marks(array: Array) -> Array:
+    return _without_unit(array).changed(columns=None)
+
+
+@dataclass(frozen=True)
+class Changes(Effect, Generic[First]):
+    """`Changes[items]`: the keys get other values of the same dtype and shape, and lose their marks."""
+
+    items: Keys
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        return _remarked(record, values_at(record, key_tuple(self.items), edge), _without_marks)
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        return _remarked(record, record.fields, _without_marks)
+
+
+@dataclass(frozen=True)
+class SetsUnit(Effect, Generic[First, Second]):
+    """`SetsUnit[items, unit]`: the keys get values in the unit of that name, or with None in some unit."""
+
+    items: Keys
+    unit: str | None
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        keys, unit = values_at(record, key_tuple(self.items), edge), Unit(self.unit)
+        return _remarked(record, keys, lambda array: array.changed(unit=unit, marked_by=edge.path))
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        return _remarked(record, record.fields, _without_unit)
+
+
+@dataclass(frozen=True)
+class SetsColumns(Effect, Generic[First, Second]):
+    """`SetsColumns[items, columns]`: the last axis of the keys now holds those columns, in that order."""
+
+    items: Keys
+    columns: Keys
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        keys, names = values_at(record, key_tuple(self.items), edge), key_tuple(self.columns)
+        return _remarked(
+            record, keys, lambda array: array.changed(columns=Columns(*names) if names else None)
+        )
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        return _remarked(record, record.fields, lambda array: array.changed(columns=None))
+
+
+@dataclass(frozen=True)
+class Normalizes(Effect, Generic[First]):
+    """`Normalizes[items]`: float tensors become `Normalized()`. One that is so already is a finding."""
+
+    items: Keys
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        values = values_at(record, key_tuple(self.items), edge, _FLOATS)
+        for key, value in values.items():
+            arrays = list(arrays_in(value))
+            if arrays and all(array.unit == Normalized() for array in arrays):
+                edge.warn(messages.normalized_twice(key, value, arrays[0].marked_by), arrays[0].marked_by)
+        return _remarked(
+            record, values, lambda array: array.changed(cls=TENSOR, unit=Normalized(), marked_by=edge.path)
+        )
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        """Any key may be normalized now, and those that were still are."""
+        return _remarked(
+            record, record.fields, lambda array: array if array.unit == Normalized() else _without_unit(array)
+        )
+
+
+@dataclass(frozen=True)
+class HasChannels(Needs[First], Generic[First, Second, Third]):
+    """`HasChannels[items, statistics, dim]`: axis `dim` has an entry for each of several statistics."""
+
+    statistics: object
+    dim: int | None
+    dispensable: ClassVar = ("statistics", "dim")
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        channels = len(self.statistics) if isinstance(self.statistics, Sized) else 1
+        arrays = tensors_at(record, key_tuple(self.items), edge)
+        if channels < 2 or self.dim is None:
+            return record
+        between = [Axis()] * (self.dim if self.dim >= 0 else -self.dim - 1)
+        shape = (
+            (*between, fixed(channels), ANY_AXES) if self.dim >= 0 else (ANY_AXES, fixed(channels), *between)
+        )
+        for key, array in arrays.items():
+            try:
+                tensors_at(record, [key], edge, ANY_TENSOR.changed(shape=shape))
+            except Mismatch:
+                raise messages.other_channels(key, array, channels, self.dim) from None
+        return record
+
+
+@dataclass(frozen=True)
+class Scales(Needs[First], Generic[First, Second]):
+    """`Scales[items, statistics]`: floats are scaled, channel by channel, and lose their unit."""
+
+    statistics: object
+    dispensable: ClassVar = ("statistics",)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        keys = tensors_at(record, key_tuple(self.items), edge, _FLOATS)
+        HasChannels(self.items, self.statistics, -1).apply(record, edge)
+        return _remarked(record, keys, _without_unit)
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        return SetsUnit.blindly(record)

@@ -1,0 +1,75 @@
+"""Marks: what an array means, written in `Annotated` beside its dtype and shape."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from typedflow.schema.errors import InvalidTypeSignatureError
+from typedflow.schema.wording import quoted
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The values are physical, as in `Annotated[Float[Tensor, "n 1"], Unit("Pa")]`.
+
+    Args:
+        name: The unit, which is compared as text: "Pa" is not "N/m^2". Without one, any physical unit.
+
+    >>> Unit("Pa") == Unit("kPa")
+    False
+    """
+
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.name is not None and not (isinstance(self.name, str) and self.name):
+            raise InvalidTypeSignatureError(f'Unit takes a name, such as "Pa", or none, not {self.name!r}.')
+
+    def __repr__(self) -> str:
+        return f"Unit({quoted(self.name) if self.name else ''})"
+
+
+@dataclass(frozen=True)
+class Normalized:
+    """The values have been shifted and scaled by statistics, and so have no physical unit.
+
+    Write it as in `Annotated[Float[Tensor, "n 1"], Normalized()]`. The normalizers set it by themselves.
+    """
+
+
+@dataclass(frozen=True, init=False)
+class Columns:
+    """The last axis was joined from these keys, in this order. `ConcatTensor` sets it by itself.
+
+    Args:
+        *keys: The keys, as they were named when they were joined.
+
+    >>> Columns("pressure", "friction") == Columns("friction", "pressure")
+    False
+    """
+
+    keys: tuple[str, ...]
+
+    def __init__(self, *keys: str) -> None:
+        if not keys or not all(isinstance(key, str) for key in keys):
+            raise InvalidTypeSignatureError(
+                f'Columns takes keys, as in Columns("pressure", "friction"), not {list(keys)!r}.'
+            )
+        object.__setattr__(self, "keys", keys)
+
+    def __repr__(self) -> str:
+        return f"Columns({', '.join(map(quoted, self.keys))})"
+
+
+@dataclass(frozen=True)
+class Indexes:
+    """The values are row numbers, as in `Annotated[Int64[Tensor, "k"], Indexes("n")]`.
+
+    Args:
+        axis: The name of the axis that they point into. They go stale when it is resampled.
+    """
+
+    axis: str
+
+
+Mark: TypeAlias = Unit | Normalized | Columns | Indexes
+MARKS = (Unit, Normalized, Columns, Indexes)
