@@ -1,5 +1,7 @@
 """The records of a converted store: one manifest, and one record in each case's folder."""
 
+import hashlib
+import json
 import re
 from pathlib import Path
 from typing import Final
@@ -83,3 +85,17 @@ def read_record(case_folder: Path) -> CaseRecord | None:
 
 def write_json(path: Path, record: Manifest | CaseRecord) -> None:
     write_text(path, record.model_dump_json(indent=1) + "\n")
+
+
+def digest(*values: object) -> str:
+    return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=8).hexdigest()
+
+
+def open_store(root: Path) -> Manifest | None:
+    """The manifest of a store that is ready to be read, or None for a folder that has none."""
+    manifest = read_manifest(root)
+    if manifest and not manifest.complete:
+        raise DataError(
+            f"{root}: the conversion has not finished. Run `typedflow convert` again to resume it."
+        )
+    return manifest
