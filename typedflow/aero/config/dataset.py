@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
+from typedflow.aero.config.splits import Patterns, Split
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import (
     ConfigModel,
@@ -27,17 +28,6 @@ Time = float | Literal["last"] | None
 DecimalMark = Literal[".", ","]
 
 
-def _case_pattern(pattern: str) -> str:
-    path = PurePosixPath(forward_slashes(pattern))
-    if path.is_absolute() or ".." in path.parts or not path.parts:
-        raise ValueError(
-            f'{quoted(pattern)} does not lie below "root". Set "root" to a folder above the cases.'
-        )
-    if "**" in path.parts:
-        raise ValueError(f'{quoted(pattern)}: write one "*" for each level of folders, as in "*/*".')
-    return str(path)
-
-
 def _file_shorthand(value: object) -> object:
     return {"file": value} if isinstance(value, str) else empty_if_null(value)
 
@@ -46,7 +36,8 @@ def _array_names(value: object) -> object:
     names = list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
     if value is not None and not (names and all(isinstance(name, str) and name for name in names)):
         raise ValueError(
-            f"expected a name or a list of names (in quotes, if one looks like a number), got {quoted(value)}. "
+            "expected a name or a list of names (in quotes, if one looks like a number), "
+            f"got {quoted(value)}. "
             'To take columns by number, write "columns".'
         )
     return names[0] if len(names) == 1 else tuple(names)
@@ -68,9 +59,6 @@ def _block_names(value: object) -> object:
     if not isinstance(names, Sequence):
         return names
     return [str(name) if type(name) is int else name for name in names]
-
-
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_case_pattern)], ...], BeforeValidator(one_or_many)]
 
 
 class FieldSource(ConfigModel):
@@ -119,7 +107,7 @@ class DatasetConfig(ConfigModel):
 
     root: Annotated[Path, AfterValidator(located)]
     cases: Patterns = ("*",)
-    splits: Annotated[dict[Name, Patterns], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
+    splits: Annotated[dict[Name, Split], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
     fields: Annotated[
         dict[str, Annotated[FieldSource, BeforeValidator(_file_shorthand)]], BeforeValidator(empty_if_null)
     ] = Field(default_factory=dict)

@@ -13,14 +13,14 @@ from typedflow.aero.config.dataset import Association, FieldSource
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.formats import reader_for
 from typedflow.aero.data.formats.protocol import Mesh, Reader
-from typedflow.aero.data.layout import Layout
-from typedflow.aero.data.store.manifest import SourceMesh
+from typedflow.aero.data.layout import Layout, SourceMesh
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 if TYPE_CHECKING:
-    from typedflow.aero.data.geometry.surfaces import Floats, Surface
+    from typedflow.aero.data.geometry.cells import Floats
+    from typedflow.aero.data.geometry.surfaces import Surface
 
 
 class CaseReader:
@@ -93,7 +93,7 @@ class CaseReader:
         from typedflow.aero.data.geometry.surfaces import Surface
 
         if mesh.path not in self._surfaces:
-            self._surfaces[mesh.path] = Surface(mesh)
+            self._surfaces[mesh.path] = Surface(mesh.data)
         surface = self._surfaces[mesh.path]
         position_key = self._layout.specs.position_key(domain)
         position_file = self._layout.file(self._case, position_key)
