@@ -2,12 +2,13 @@
 
 import os
 import reprlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic_core import PydanticUndefined
 
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -15,6 +16,8 @@ from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import user_path
 from typedflow.support.numbers import as_whole_number
 
+# What Hydra's configs write for a value that is still to be given.
+_MISSING = "???"
 _EXPECTED = {
     "bool_parsing": "true or false",
     "bool_type": "true or false",
@@ -64,6 +67,21 @@ class ConfigModel(BaseModel):
         copy = super().model_copy(deep=deep)
         return self.model_validate({**copy._as_given(), **update}) if update else copy
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle of an earlier release gets the defaults of what has been added since."""
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in vars(self) and not field.is_required():
+                vars(self)[name] = field.get_default(call_default_factory=True, validated_data=vars(self))
+        private = dict(self.__pydantic_private__ or {})
+        for name, attribute in self.__private_attributes__.items():
+            if name not in private and (
+                attribute.default_factory or attribute.default is not PydanticUndefined
+            ):
+                make: Callable[..., object] = attribute.default_factory or attribute.get_default
+                private[name] = make()
+        object.__setattr__(self, "__pydantic_private__", private or self.__pydantic_private__)
+
     def _as_given(self) -> dict[str, object]:
         return dict(self)
 
@@ -78,17 +96,28 @@ class ConfigModel(BaseModel):
     def _read_keys(cls, given: object, info: ValidationInfo) -> object:
         if not isinstance(given, Mapping):
             return given
-        return cls._standard_form({str(key): _entry(given, key, cls._foreign_keys) for key in given}, info)
+        return cls._standard_form(
+            {str(key): _entry(given, key, (), cls._foreign_keys) for key in given}, info
+        )
 
 
-def _entry(mapping: Mapping[object, object], key: object, foreign_keys: Collection[str]) -> object:
+def _entry(holder: Any, key: object, above: tuple[str, ...], foreign_keys: Collection[str]) -> object:
+    """`holder[key]`, with no value missing at any depth. Hydra's containers resolve `${...}` on access."""
+    place = (*above, str(key))
     try:
-        return mapping[key]
-    except ValueError:
-        # Hydra's mappings resolve `${...}` on access.
+        value = holder[key]
+    except Exception as error:
         if key in foreign_keys:
             return "${...}"
-        raise
+        if type(error).__name__ != "MissingMandatoryValue":
+            raise ValueError(f"{'.'.join(place)}: {str(error).splitlines()[0]}") from error
+        value = _MISSING
+    if isinstance(value, str) and value == _MISSING and key not in foreign_keys:
+        raise ValueError(f"{'.'.join(place)}: a value is missing. Write one in place of {_MISSING}.")
+    if isinstance(value, Mapping | MutableSequence | tuple):
+        for inner in value if isinstance(value, Mapping) else range(len(value)):
+            _entry(value, inner, place, foreign_keys)
+    return value
 
 
 def refuse_unknown(keys: Collection[str], known: Collection[str]) -> None:

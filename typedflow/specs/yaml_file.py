@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from typedflow.schema.errors import ConfigError
-from typedflow.specs.yaml_references import resolve_references
+from typedflow.specs.yaml_references import escaped, resolve_references
 from typedflow.specs.yaml_values import TOO_DEEP, is_number, parse_document
 from typedflow.support.files import HEAD_BYTES, placeholder_fault, user_path, write_text
 
@@ -72,7 +72,7 @@ def write_mapping(file: Path, mapping: dict[str, object], comment: str) -> None:
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = '"' if is_number(text) or not text.isprintable() else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text.replace("${", r"\${"), style)
+        return self.represent_scalar("tag:yaml.org,2002:str", escaped(text), style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

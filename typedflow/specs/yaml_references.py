@@ -14,8 +14,11 @@ from typedflow.specs.yaml_values import MAX_DEPTH, MAX_VALUES, TOO_MANY_VALUES
 
 MAX_CHARACTERS = 1 << 22
 
-_REFERENCE = re.compile(r"(\\?)\$\{([^${}]*)(\}?)")
-_ENVIRONMENT = re.compile(r"oc\.env:\s*(\w+)\s*(?:,(.*))?")
+# As in OmegaConf, backslashes count only before `${`: two are one, and one more keeps the `${` as text.
+_START = re.compile(r"(?<!\\)(\\*)\$\{")
+_BRACE_OR_QUOTE = re.compile(r"""[{}]|(?<=[:,])\s*(?:'[^']*'|"[^"]*")""")
+_ENVIRONMENT = re.compile(r"""oc\.env\s*:\s*['"]?(\w+)['"]?\s*(?:,(.*))?""", re.DOTALL)
+_TO_A_KEY = re.compile(r"\$\{([^:]*)\}")
 
 _Place = tuple[str, ...]
 
@@ -29,8 +32,27 @@ def resolve_references(document: dict[str, object], foreign_keys: Collection[str
     return {_unescaped(key): expander.expand(value, (key,), 1) for key, value in document.items()}
 
 
+def escaped(text: str) -> str:
+    """What to write so that `text` is read back as it is."""
+    return _START.sub(lambda start: start[1] * 2 + "\\${", text)
+
+
 def _unescaped(key: str) -> str:
-    return key.replace(r"\${", "${")
+    return _START.sub(lambda start: "\\" * (len(start[1]) // 2) + "${", key)
+
+
+def _end_of_reference(text: str, start: int) -> int | None:
+    """The place after the brace that closes the reference whose content begins at `start`."""
+    open_braces = 1
+    for mark in _BRACE_OR_QUOTE.finditer(text, start):
+        open_braces += {"{": 1, "}": -1}.get(mark[0], 0)
+        if not open_braces:
+            return mark.end()
+    return None
+
+
+def _unresolved(place: _Place, target: str, cause: str) -> _Unresolved:
+    return _Unresolved(f"{'.'.join(place)}: cannot resolve {quoted('${' + target + '}')}: {cause}")
 
 
 class _Expander:
@@ -41,14 +63,7 @@ class _Expander:
         self._characters = 0
 
     def expand(self, value: object, place: _Place, depth: int) -> object:
-        self._values += 1
-        self._count_characters(len(place[-1]) + (len(value) if isinstance(value, str) else 0))
-        if self._values > MAX_VALUES:
-            raise ConfigError(TOO_MANY_VALUES)
-        if depth > MAX_DEPTH:
-            raise ConfigError(
-                f"{'.'.join(place)}: refers to itself, or nests deeper than the limit of {MAX_DEPTH} levels."
-            )
+        self._count(place, depth, len(place[-1]) + (len(value) if isinstance(value, str) else 0))
         if isinstance(value, dict):
             return {
                 _unescaped(key): self.expand(each, (*place, key), depth + 1) for key, each in value.items()
@@ -64,44 +79,80 @@ class _Expander:
                 return value
             raise
 
-    def _count_characters(self, more: int) -> None:
-        self._characters += more
+    def _count(self, place: _Place, depth: int, characters: int, values: int = 1) -> None:
+        self._characters += characters
+        self._values += values
         if self._characters > MAX_CHARACTERS:
             raise ConfigError(f"the text expands to more than the limit of {MAX_CHARACTERS:,} characters.")
+        if self._values > MAX_VALUES:
+            raise ConfigError(TOO_MANY_VALUES)
+        if depth > MAX_DEPTH:
+            raise ConfigError(
+                f"{'.'.join(place)}: refers to itself, or nests deeper than the limit of {MAX_DEPTH} levels."
+            )
 
     def _text(self, text: str, place: _Place, depth: int) -> object:
-        if whole := _REFERENCE.fullmatch(text):
-            return self._follow(whole, place, depth)
-        return _REFERENCE.sub(lambda part: str(self._follow(part, place, depth)), text)
+        """The text with its references filled in. One that is the whole text keeps its value's type."""
+        parts, done = [], 0
+        while start := _START.search(text, done):
+            backslashes, is_escaped = divmod(len(start[1]), 2)
+            parts.append(text[done : start.start()] + "\\" * backslashes)
+            if is_escaped:
+                parts.append("${")
+                done = start.end()
+                continue
+            end = _end_of_reference(text, start.end())
+            if end is None:
+                raise _Unresolved(f"{'.'.join(place)}: cannot resolve {quoted(text)}: a brace is left open.")
+            value = self._follow(text[start.end() : end - 1].strip(), place, depth + 1)
+            if (start.end(), end) == (len("${"), len(text)):
+                return value
+            parts.append(str(value))
+            done = end
+        return "".join([*parts, text[done:]])
 
-    def _follow(self, reference: re.Match[str], place: _Place, depth: int) -> object:
-        escape, target, closed = reference.groups()
-        if escape:
-            return reference[0][1:]
-        start = f"{'.'.join(place)}: cannot resolve {quoted(reference[0])}"
-        target = target.strip()
-        if closed and (variable := _ENVIRONMENT.fullmatch(target)):
-            name, default = variable.groups()
-            if name not in os.environ and default is None:
-                raise _Unresolved(f"{start}: the environment variable {name} is not set.")
-            text = os.environ[name] if name in os.environ else default.strip().strip("'\"")
-            self._count_characters(len(text))
-            return text
-        if not closed or ":" in target:
-            raise _Unresolved(f"{start}. Only ${{some.key}} and ${{oc.env:NAME}} are filled in.")
-        dots = len(target) - len(target.lstrip("."))
-        steps = (*place[:-dots], *re.findall(r"[^.\[\]]+", target))
+    def _follow(self, target: str, place: _Place, depth: int) -> object:
+        self._count(place, depth, 0, values=0)
+        variable = _ENVIRONMENT.fullmatch(target)
+        if not variable:
+            return self.expand(*self._find(target, place, depth), depth)
+        name, default = variable.groups()
+        if name in os.environ:
+            self._count(place, depth, len(os.environ[name]), values=0)
+            return os.environ[name]
+        if default is None:
+            raise _unresolved(place, target, f"the environment variable {name} is not set.")
+        default = default.strip()
+        if default.lower() == "null":
+            return None
+        in_quotes = len(default) > 1 and default[0] == default[-1] in "'\""
+        value = self._text(default[1:-1] if in_quotes else default.replace("\\,", ","), place, depth)
+        return None if value is None else str(value)
+
+    def _find(self, target: str, place: _Place, depth: int) -> tuple[object, _Place]:
+        """The value that a reference names, as it is written, and where it stands."""
+        if ":" in target.partition("${")[0]:
+            raise _unresolved(place, target, "only ${some.key} and ${oc.env:NAME} are filled in.")
+        path = str(self._text(target, place, depth))
+        dots = len(path) - len(path.lstrip("."))
+        steps = (*place[:-dots], *re.findall(r"[^.\[\]]+", path))
+        if not steps:
+            raise _unresolved(place, target, "it names no key.")
         found: object = self._document
+        at: _Place = ()
         for step in steps:
+            hops = depth
+            while isinstance(found, str) and (onward := _TO_A_KEY.fullmatch(found)):
+                hops += 1
+                self._count(at, hops, len(found))
+                found, at = self._find(onward[1].strip(), at, hops)
             if isinstance(found, list) and re.fullmatch("[0-9]{1,6}", step) and int(step) < len(found):
                 found = found[int(step)]
             elif isinstance(found, dict) and step in found:
                 found = found[step]
             else:
-                fix = (
-                    did_you_mean(step, found if isinstance(found, dict) else ()) or " Write the value itself."
-                )
-                raise _Unresolved(f"{start}: this file has no key {quoted(step)} there.{fix}")
-        if not steps:
-            raise _Unresolved(f"{start}: it names no key.")
-        return self.expand(found, steps, depth + 1)
+                fix = did_you_mean(step, found if isinstance(found, dict) else ())
+                cause = f"this file has no key {quoted(step)} there.{fix or ' Write the value itself.'}"
+                raise _unresolved(place, target, cause)
+            at = (*at, step)
+        return found, at
