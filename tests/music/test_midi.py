@@ -91,3 +91,25 @@ def test_the_declared_fields_are_the_real_ones():
         if isinstance(node, ast.ClassDef)
     }
     assert declared == {name: list(real.fields_by_name) for name, real in messages._descriptors.items()}
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        b"\0\xf0\3\x43\x12\xf7",
+        b"\0\xf0\3\x43\x12\0" + b"\0\xf7\3\x43\x12\xf7",
+        b"\0\xf7\1\xfa",
+        b"\0\xf7\x81\0" + bytes(range(128)),
+        b"\0\xff\1\3\0\xf7\1" + b"\0\xf2\1\2" + b"\0\xd0\1\0\2" + b"\0\xf7\2\xf3\1",
+        b"\0\xb0\7\x40" + b"\0\xf0\2\1\xf7" + b"\0\7\x41",
+    ],
+    ids=["whole", "two packets", "escape", "long escape", "after other events", "running status"],
+)
+def test_sysex_moves_no_note(events):
+    # The first wait is written with the byte F7.
+    start = note(60, wait=0x77 * 128)
+    assert read_midi(midi(start + events + note(62))) == read_midi(midi(start + note(62)))
+
+
+def test_the_wait_before_a_sysex_packet_counts():
+    assert read_midi(midi(b"\x60\xf7\1\xfa" + note(60))).notes[0].start_time == 0.5

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ MAX_MIDI_TICKS = 2**31 - 1
 
 _MICROSECONDS_PER_MINUTE = 60_000_000
 _DEFAULT_MICROSECONDS_PER_QUARTER = 500_000
+_SYSEX, _ESCAPE, _META = 0xF0, 0xF7, 0xFF
+_SEQUENCER_SPECIFIC = bytes([_META, 0x7F])
+_SYSTEM_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
 
 
 def read_midi(data: bytes) -> NoteSequence:
-    """Parse a standard or RIFF-wrapped MIDI file. Each (track, channel, program) is one instrument."""
+    """Parse `data`, a standard or RIFF-wrapped MIDI file. Each (track, channel, program) is an instrument."""
     if not isinstance(data, bytes | bytearray):
         raise DataError(f"read_midi got a {type(data).__name__}. Give it bytes, as from Path.read_bytes().")
     score = _parse(bytes(data))
@@ -64,7 +68,7 @@ def _parse(data: bytes) -> Any:
     _check_layout(midi)
     try:
         # In ticks, because symusic's seconds are float32, too coarse to quantize a long piece.
-        return Score.from_midi(midi, "tick")
+        return Score.from_midi(_without_sysex(midi), "tick")
     except (RuntimeError, ValueError, IndexError, OverflowError) as error:
         raise DataError(f"The MIDI data is damaged ({error}).") from error
 
@@ -105,6 +109,49 @@ def _check_layout(midi: bytes) -> None:
     whole = sum(name == b"MTrk" for name, _ in _chunks(midi, 0))
     if whole < declared:
         raise DataError(f"The file is cut short: {whole} of its {declared} tracks are whole.")
+
+
+def _without_sysex(midi: bytes) -> bytes:
+    """With each SysEx packet or escape as a meta event. symusic takes the bytes after F7 for times."""
+    if _SYSEX not in midi and _ESCAPE not in midi:
+        return midi
+    chunks = [
+        (name, _track_without_sysex(data) if name == b"MTrk" else data) for name, data in _chunks(midi, 0)
+    ]
+    return b"".join(struct.pack(">4sI", name, len(data)) + data for name, data in chunks)
+
+
+def _track_without_sysex(track: bytes) -> bytes:
+    last = max(track.rfind(_SYSEX), track.rfind(_ESCAPE))
+    parts, copied, at, running = [], 0, 0, 0
+    # What is damaged is left for the parser to refuse.
+    with suppress(IndexError):
+        while at <= last:
+            _, at = _number_at(track, at)
+            status = track[at] if track[at] & 0x80 else running
+            at += track[at] >> 7
+            if status in (_SYSEX, _ESCAPE):
+                parts += track[copied : at - 1], _SEQUENCER_SPECIFIC
+                copied = at
+            if status in (_SYSEX, _ESCAPE, _META):
+                length, at = _number_at(track, at + (status == _META))
+                at += length
+            elif status > _SYSEX:
+                at += _SYSTEM_DATA_BYTES.get(status, 0)
+            else:
+                running = status
+                at += 1 if status >> 4 in (0xC, 0xD) else 2
+    return b"".join([*parts, track[copied:]])
+
+
+def _number_at(track: bytes, start: int) -> tuple[int, int]:
+    """A variable-length quantity, which has at most four bytes, and the place after it."""
+    number = 0
+    for at in range(start, start + 4):
+        number = number << 7 | track[at] & 0x7F
+        if track[at] < 0x80:
+            break
+    return number, at + 1
 
 
 def _tempo_changes(score: Any) -> list[tuple[int, int]]:
