@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from typedflow.aero.config.measured import Measured
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.specs.base import ConfigModel, one_or_many, refuse_unknown
@@ -37,11 +38,26 @@ Channels = Annotated[tuple[_Number, ...], BeforeValidator(one_or_many), AfterVal
 
 
 class DatasetStatistics(ConfigModel):
-    """`raw_pos_min`, `raw_pos_max`, and `<key>_mean`, `<key>_std` and their `_logscale` forms."""
+    """`raw_pos_min`, `raw_pos_max`, and `<key>_mean`, `<key>_std` and their `_logscale` forms.
+
+    >>> DatasetStatistics(surface_pressure_mean=2.0, surface_pressure_std=4.0).moments("surface_pressure")
+    ((2.0,), (4.0,))
+    """
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Channels] = Field(init=False)
     _foreign_keys = ("kind",)
+
+    _measured: Measured | None = None
+    _has_header: bool = False
+
+    @property
+    def measured_by_typedflow(self) -> bool:
+        """Whether they come from `measure`, which gives plain and log moments for every key."""
+        return self._has_header or self._measured is not None
+
+    def __eq__(self, other: object) -> bool:
+        return dict(self) == dict(other) if isinstance(other, DatasetStatistics) else NotImplemented
 
     def position_bounds(self) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
         """The least and the greatest position, each one value or one for each axis."""
@@ -57,24 +73,34 @@ class DatasetStatistics(ConfigModel):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a YAML file, of `typedflow stats` or of Noether."""
         file = user_path(path)
-        header = re.match(rf"# {_HEADER} (\d+)", read_text(file))
+        text = read_text(file)
+        header = re.match(rf"# {_HEADER} (\d+)", text)
         if header and header[1] != str(FORMAT_VERSION):
             raise ConfigError(
                 f"{file}: statistics of version {header[1]}, but this typedflow reads version "
                 f"{FORMAT_VERSION}. Upgrade typedflow, or delete the file and run `typedflow stats` again."
             )
-        return super().load(file)
+        statistics = super().load(file)
+        try:
+            statistics._measured, statistics._has_header = Measured.in_comments(text), bool(header)
+        except ValueError as error:
+            raise ConfigError(f"{file}: {error}") from None
+        return statistics
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a YAML file that Noether reads too."""
         lists: dict[str, object] = {key: list(values) for key, values in self}
-        write_mapping(user_path(path), lists, f"{_HEADER} {FORMAT_VERSION}")
+        comments = [f"{_HEADER} {FORMAT_VERSION}", *(self._measured.comments() if self._measured else ())]
+        write_mapping(user_path(path), lists, "\n# ".join(comments))
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
         given = {key: value for key, value in given.items() if key != "kind" and value is not None}
         for key in given:
-            if not key.endswith(_SUFFIXES):
+            # Noether's files keep constants under such names as "_zero".
+            if not key.endswith(_SUFFIXES) and not key.startswith("_"):
                 stem = key.rpartition("_")[0] or key
                 refuse_unknown([key], [*_BOUNDS, *moment_keys(stem)])
         return given

@@ -8,14 +8,15 @@ from itertools import zip_longest
 
 # Such as ".vtp" and ".cas.h5", but not the ".5" of "aoa_2.5".
 _SUFFIXES = re.compile(r"(\.[A-Za-z][A-Za-z0-9]{0,5})+$")
-_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+# The dash of "aoa_-2" is a sign, and that of "run-2" is not.
+_NUMBER = re.compile(r"(?:(?<![A-Za-z0-9])-)?[0-9]+(?:\.[0-9]+)?")
 
 
 class CaseNames:
     """The names of a data set's cases."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+        self.names = names
         self._below: dict[str, list[str]] = {}
         for name in names:
             parts = name.split("/")
@@ -45,7 +46,7 @@ class CaseNames:
     def _keys(self) -> tuple[list[dict[str, list[str]]], dict[str, list[str]]]:
         by_name: list[dict[str, list[str]]] = [{}, {}, {}, {}]
         by_number: dict[str, list[str]] = {}
-        numbers = {name: [*map(_plain, _NUMBER.findall(_stem(name)))] for name in self._names}
+        numbers = {name: [*map(_plain, _NUMBER.findall(_stem(name)))] for name in self.names}
         # A number that all cases share, as in "naca0012_7", is part of their common name.
         shared = [len(set(column)) == 1 for column in zip(*numbers.values(), strict=False)]
         for name, found in numbers.items():
@@ -74,4 +75,4 @@ def _stem(name: str) -> str:
 def _plain(number: str) -> str:
     """One spelling for 7, 007 and a spreadsheet's 7.0."""
     whole, _, decimals = number.partition(".")
-    return f"{whole.lstrip('0')}.{decimals.rstrip('0')}"
+    return f"{'-' * whole.startswith('-')}{whole.lstrip('-0')}.{decimals.rstrip('0')}"
