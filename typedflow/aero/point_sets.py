@@ -19,6 +19,7 @@ class PointSet:
     # The sample's keys that go with the points.
     features: tuple[str, ...]
     outputs: tuple[str, ...]
+    auxiliary: tuple[str, ...] = ()
 
     @property
     def prefix(self) -> str:
@@ -56,6 +57,7 @@ def point_sets(config: AeroConfig) -> tuple[PointSet, ...]:
             count,
             tuple(specs.features(domain)) if config.use_physics_features else (),
             tuple(specs.outputs(domain)) if role == carrier else (),
+            tuple(specs.domains[domain].auxiliary_dims) if role == carrier else (),
         )
         for domain in specs.domains
         for role, count in zip(roles, config.counts(domain), strict=True)

@@ -1,12 +1,13 @@
 """The normalizers that a config's statistics call for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.statistics import DatasetStatistics, moment_keys
-from typedflow.schema.errors import ConfigError
+from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import listed, quoted
 from typedflow.stages import MomentNormalization, PositionNormalization
 
@@ -21,11 +22,17 @@ def position_normalizer(config: AeroConfig, keys: Sequence[str]) -> PositionNorm
         raise ConfigError(
             f'"normalize" needs "raw_pos_min" and "raw_pos_max" in "dataset_statistics". {_REMEDY}.'
         )
-    return PositionNormalization(keys, *bounds)
+    low, high = bounds
+    if config.position_scaling == "isotropic" and (len(low) == len(high) or 1 in (len(low), len(high))):
+        longest = float(np.max(np.subtract(high, low)))
+        high = tuple(each + longest for each in low)
+    return PositionNormalization(keys, low, high)
 
 
 def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) -> MomentNormalization | None:
     """For the sample key `field`, found under `key` by now. Without statistics, only outputs are an error."""
+    if field in config.unnormalized:
+        return None
     moments = _moments(config, field)
     if moments is None:
         if not required and field not in config.logscale:
@@ -39,12 +46,32 @@ def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) 
     return MomentNormalization(key, mean, std, name=name)
 
 
+def warn_of_log_moments(config: AeroConfig, fields: Iterable[str]) -> None:
+    """Noether's statistics hold log moments for the keys that its data sets put on log scale."""
+    statistics = config.dataset_statistics
+    if statistics is None or statistics.measured_by_typedflow or "logscale" in config.model_fields_set:
+        return
+    both = [
+        key
+        for key in fields
+        if key not in config.unnormalized and statistics.moments(key) and statistics.moments(key, True)
+    ]
+    if both:
+        warn(
+            f"The statistics have both plain and log moments for {listed(both)}. The plain ones are used, "
+            'where a data set of Noether may use the log ones. List such keys under "logscale", '
+            'or write "logscale: []".'
+        )
+
+
 def made_surface_sdf(config: AeroConfig) -> float:
     """The value to fill in, so that the batch ends up with zero as `volume_sdf`'s statistics normalize it."""
     if config.dataset_statistics is None and config.statistics_file is None:
         return 0.0
     volume, own = _moments(config, _VOLUME_SDF), _moments(config, SURFACE_SDF)
-    if volume is None or (config.normalize and own == volume):
+    if volume is None or _VOLUME_SDF in config.unnormalized or SURFACE_SDF in config.unnormalized:
+        return 0.0
+    if config.normalize and own == volume:
         return 0.0
     mean, std, _ = volume
     wanted = -mean[0] / (std[0] or 1.0)

@@ -7,6 +7,7 @@ from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema import dtypes
 from typedflow.schema.axes import BATCH, Axis, fixed
+from typedflow.schema.marks import Unit
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema
 from typedflow.specs.model import ModelDataSpecs
 
@@ -14,12 +15,17 @@ BOOKKEEPING = ("index", "epoch")
 
 
 class SampleField(NamedTuple):
-    """One key of a sample: `[rows, width]` on a domain, or `[width]` for conditioning."""
+    """One key of a sample: `[rows, width]` on a domain, or `[width]` where it has none."""
 
     domain: str | None
     width: int
-    role: Literal["position", "output", "feature", "conditioning"]
+    role: Literal["position", "output", "feature", "auxiliary", "conditioning", "global_output"]
     optional: bool = False
+    unit: str | None = None
+
+    @property
+    def is_target(self) -> bool:
+        return self.role in ("output", "global_output")
 
 
 def spec_fields(specs: ModelDataSpecs) -> dict[str, SampleField]:
@@ -32,9 +38,13 @@ def spec_fields(specs: ModelDataSpecs) -> dict[str, SampleField]:
         for key, width in specs.features(domain).items():
             # A surface is at distance 0 from itself, so the pipeline can make this one.
             fields[key] = SampleField(domain, width, "feature", optional=key == "surface_sdf")
+        for key, width in specs.domains[domain].auxiliary_dims.items():
+            fields[key] = SampleField(domain, width, "auxiliary")
     for key, width in specs.conditioning_dims.items():
         fields[key] = SampleField(None, width, "conditioning")
-    return fields
+    for key, width in specs.global_output_dims.items():
+        fields[key] = SampleField(None, width, "global_output")
+    return {key: field._replace(unit=specs.units.get(key)) for key, field in fields.items()}
 
 
 def sample_record(fields: Mapping[str, SampleField]) -> Record:
@@ -43,7 +53,8 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
     schemas: dict[str, Schema] = {}
     for key, field in fields.items():
         rows = () if field.domain is None else (Axis(_axis_name(field.domain, domains.index(field.domain))),)
-        schemas[key] = Array(TENSOR, dtypes.FLOAT32, (*rows, fixed(field.width)))
+        unit = None if field.unit is None else Unit(field.unit)
+        schemas[key] = Array(TENSOR, dtypes.FLOAT32, (*rows, fixed(field.width)), unit=unit)
     optional = frozenset({*BOOKKEEPING, *(key for key, field in fields.items() if field.optional)})
     return Record({**schemas, **dict.fromkeys(BOOKKEEPING, schema_of(int))}, optional, name="Sample")
 

@@ -1,7 +1,7 @@
 """Data specs: which fields a data set has on which point sets, and how wide they are."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
@@ -12,6 +12,9 @@ from typedflow.specs.base import ConfigModel, Integer, empty_if_null, refuse_unk
 Name = Annotated[str, Field(min_length=1)]
 Width = Annotated[Integer, Field(gt=0)]
 Widths = Annotated[dict[Name, Width], BeforeValidator(empty_if_null)]
+Kind = Literal["scalar", "vector", "pseudovector", "position"]
+# YAML reads the unit of a pure number, 1, as an integer.
+UnitName = Annotated[Name, BeforeValidator(lambda given: "1" if type(given) is int and given == 1 else given)]
 
 _FLAT_KEYS = {
     f"{domain}_{part}": (domain, part)
@@ -21,22 +24,46 @@ _FLAT_KEYS = {
 
 
 class DomainSpec(ConfigModel):
-    """The fields on one point set, as widths by name."""
+    """The fields on one point set, as widths by name.
+
+    Args:
+        output_dims: What a model predicts. The sample key is `<domain>_<name>`.
+        feature_dim: What a model may be given besides the positions, by sample key.
+        auxiliary_dims: What comes with the targets as it is, such as loss weights, by sample key.
+    """
 
     output_dims: Widths = Field(default_factory=dict)
     feature_dim: Widths = Field(default_factory=dict)
+    auxiliary_dims: Widths = Field(default_factory=dict)
 
 
 class ModelDataSpecs(ConfigModel):
-    """The domains of a data set, and the vectors that each case has once."""
+    """The domains of a data set, and the vectors that each case has once.
+
+    Args:
+        position_dim: The width of every domain's positions.
+        conditioning_dims: What a model is given once for each case, as widths by sample key.
+        domains: The point sets, by name.
+        global_output_dims: What a model predicts once for each case, such as the drag coefficient.
+        units: The unit of some sample keys, as a name.
+        kinds: How some sample keys turn with the case: "scalar", "vector", "pseudovector" or "position".
+
+    >>> specs = ModelDataSpecs.model_validate({"position_dim": 3, "surface_output_dims": {"pressure": 1}})
+    >>> specs.outputs("surface")
+    {'surface_pressure': 1}
+    """
 
     position_dim: Width
     conditioning_dims: Widths = Field(default_factory=dict)
     domains: dict[Name, DomainSpec]
+    global_output_dims: Widths = Field(default_factory=dict)
+    units: Annotated[dict[Name, UnitName], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
+    kinds: Annotated[dict[Name, Kind], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
     # Noether's specs have them. The pipeline's own `use_physics_features` decides.
     _foreign_keys = ("kind", "use_physics_features")
 
     def position_key(self, domain: str) -> str:
+        """The sample key of a domain's positions."""
         self._domain(domain)
         return f"{domain}_position"
 
@@ -71,15 +98,41 @@ class ModelDataSpecs(ConfigModel):
         if not self.domains:
             raise ValueError('"domains" is empty. Name at least one, such as "surface".')
         meanings = {"index": "the sample's index", "epoch": "the loader's epoch"}
-        for key, meaning in self._sample_keys():
+        widths = {}
+        for key, width, meaning in self._sample_keys():
             if key in meanings:
                 raise ValueError(f"{quoted(key)} would be both {meanings[key]} and {meaning}. Rename one.")
-            meanings[key] = meaning
+            meanings[key], widths[key] = meaning, width
+        for section, keys in (("units", self.units), ("kinds", self.kinds)):
+            try:
+                refuse_unknown(keys, widths)
+            except ValueError as error:
+                raise ValueError(f"{section}: {error}") from None
+        for key, kind in self.kinds.items():
+            self._check_kind(key, kind, widths[key])
         return self
 
-    def _sample_keys(self) -> Iterator[tuple[str, str]]:
-        for domain in self.domains:
-            yield self.position_key(domain), f"the position of {quoted(domain)}"
-            yield from ((key, f"an output of {quoted(domain)}") for key in self.outputs(domain))
-            yield from ((key, f"a feature of {quoted(domain)}") for key in self.features(domain))
-        yield from ((key, "a conditioning vector") for key in self.conditioning_dims)
+    def _check_kind(self, key: str, kind: Kind, width: int) -> None:
+        if kind != "position" and key in map(self.position_key, self.domains):
+            raise ValueError(f"kinds: {quoted(key)} is a position, not a {kind}. Remove it.")
+        # In a plane, a pseudovector is the one component that points out of it.
+        in_plane = (kind, self.position_dim, width) == ("pseudovector", 2, 1)
+        if kind != "scalar" and width != self.position_dim and not in_plane:
+            raise ValueError(
+                f"kinds: {quoted(key)} has the width {width}, but a {kind} has {self.position_dim}."
+            )
+
+    def _sample_keys(self) -> Iterator[tuple[str, int, str]]:
+        groups: list[tuple[dict[str, int], str]] = []
+        for name, domain in self.domains.items():
+            groups += [
+                ({self.position_key(name): self.position_dim}, f"the position of {quoted(name)}"),
+                (self.outputs(name), f"an output of {quoted(name)}"),
+                (domain.feature_dim, f"a feature of {quoted(name)}"),
+                (domain.auxiliary_dims, f"an auxiliary field of {quoted(name)}"),
+            ]
+        groups += [
+            (self.conditioning_dims, "a conditioning vector"),
+            (self.global_output_dims, "a global output"),
+        ]
+        return ((key, width, meaning) for widths, meaning in groups for key, width in widths.items())

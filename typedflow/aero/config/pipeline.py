@@ -1,15 +1,17 @@
 """The config of an aero pipeline and of its data set."""
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
+    PrivateAttr,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -18,15 +20,25 @@ from pydantic import (
 from typedflow.aero.config.counts import Count, DomainCounts, check_counts, count_keys
 from typedflow.aero.config.dataset import DatasetConfig
 from typedflow.aero.config.statistics import DatasetStatistics
+from typedflow.aero.config.step_keys import StepKeys
+from typedflow.aero.config.steps import Offer, Offered, StepList
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.base import ConfigModel, Integer, located, one_or_many, refuse_unknown
+from typedflow.specs.base import ConfigModel, Integer, empty_if_null, located, one_or_many, refuse_unknown
 from typedflow.specs.fields import SampleField, spec_fields
-from typedflow.specs.model import ModelDataSpecs
+from typedflow.specs.model import Kind, ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
 
 
 class AeroConfig(ConfigModel):
-    """What a pipeline draws and how it normalizes, and optionally where the cases lie."""
+    """What a pipeline draws and how it normalizes, and optionally where the cases lie.
+
+    Its fields are the keys of the YAML file, which the manual lists. `load` and `model_validate` make one.
+
+    >>> specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}}
+    >>> config = AeroConfig.model_validate({"data_specs": specs, "num_surface_points": 512})
+    >>> config.mode, list(config.sample_fields())
+    ('points', ['surface_position', 'surface_pressure'])
+    """
 
     # Domains of other names bring their own `num_<domain>_...` keys.
     model_config = ConfigDict(extra="allow")
@@ -50,9 +62,51 @@ class AeroConfig(ConfigModel):
     num_surface_anchor_points: Count = 0
     num_volume_anchor_points: Count = 0
     dataset: DatasetConfig | None = None
+    transforms: StepList = ()
+    augmentations: StepList = ()
+    sampling_weights: Annotated[dict[Name, Name], BeforeValidator(empty_if_null)] = Field(
+        default_factory=dict
+    )
+    position_scaling: Literal["per_axis", "isotropic"] = "per_axis"
+    unnormalized: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    draw_blocks: Annotated[Integer, Field(ge=0)] = 0
 
     _foreign_keys = ModelDataSpecs._foreign_keys
     _statistics_file: Path | None = None
+    _offer: Offer = PrivateAttr(default_factory=Offer)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], stages: Iterable[Offered] = ()) -> Self:
+        """Read a YAML file. Paths in it are relative to its folder.
+
+        Args:
+            path: The file.
+            stages: Your own classes of stages, which its `transforms` and `augmentations` may then name.
+        """
+        with Offer(stages).made() as offer:
+            config = super().load(path)
+        config._offer = offer
+        return config
+
+    @classmethod
+    def model_validate(cls, obj: object, *, stages: Iterable[Offered] = (), **options: Any) -> Self:
+        """Read a mapping. Paths in it are relative to the working directory; `stages` is as for `load`."""
+        with Offer(stages).made() as offer:
+            config = super().model_validate(obj, **options)
+        if config is not obj:
+            config._offer = offer
+        return config
+
+    def model_copy(
+        self,
+        *,
+        update: Mapping[str, object] | None = None,
+        deep: bool = False,
+        stages: Iterable[Offered] = (),
+    ) -> Self:
+        """A copy, whose changes are checked. Its steps may name `stages`, and those offered before."""
+        with Offer(self._offer.stages.values()).made(), Offer(stages).made():
+            return super().model_copy(update=update, deep=deep)
 
     @property
     def statistics_file(self) -> Path | None:
@@ -60,12 +114,14 @@ class AeroConfig(ConfigModel):
         return self._statistics_file
 
     def counts(self, domain: str) -> DomainCounts:
+        """How many points, queries and anchors are drawn from a domain."""
         self.data_specs.position_key(domain)  # Refuses an unknown domain.
         points, queries, anchors = (getattr(self, key, 0) for key in count_keys(domain))
         return DomainCounts(points, queries if self.sample_query_points else points, anchors)
 
     @property
     def used_domains(self) -> tuple[str, ...]:
+        """The domains that have a count."""
         return tuple(domain for domain in self.data_specs.domains if any(self.counts(domain)))
 
     @property
@@ -77,19 +133,61 @@ class AeroConfig(ConfigModel):
         return "queries" if any(each.queries for each in counts) else "points"
 
     def sample_fields(self) -> dict[str, SampleField]:
-        """The keys that the pipeline needs of a sample. With no counts set, those of every domain."""
-        used = self.used_domains or tuple(self.data_specs.domains)
-        needed_on: dict[str, list[str | None]] = {
-            "position": [*used, "surface"] if self.num_geometry_points else [*used],
-            "output": [domain for domain in used if self.mode != "queries" or self.counts(domain).queries],
-            "feature": [*used] if self.use_physics_features else [],
-            "conditioning": [None],
-        }
+        """The keys that the pipeline needs of a sample: those of the batch and of the steps.
+
+        A key that a transform adds is not among them. With no counts set, every domain counts as used.
+        """
+        steps = self._step_keys()
+        needed = {*self._drawn_fields(), *steps.read}.difference(steps.made)
         fields = spec_fields(self.data_specs)
-        return {key: field for key, field in fields.items() if field.domain in needed_on[field.role]}
+        # A domain's rows are told by its positions.
+        needed.update(
+            self.data_specs.position_key(field.domain)
+            for key, field in fields.items()
+            if key in needed and field.domain is not None and field.role != "position"
+        )
+        return {key: field for key, field in fields.items() if key in needed and key not in steps.made}
+
+    def kinds(self) -> dict[str, Kind]:
+        """The data spec's `kinds`, and "vector" for the normals that the data set derives."""
+        sources = self.dataset.fields if self.dataset else {}
+        normals: dict[str, Kind] = {
+            key: "vector" for key, each in sources.items() if each.derive == "normals"
+        }
+        return {**normals, **self.data_specs.kinds}
+
+    def describe_transforms(self) -> list[str]:
+        """One line for each transform, which changes when its stage or its arguments do."""
+        steps = ({key: value for key, value in step if key != "name"} for step in self.transforms)
+        return [json.dumps(step, sort_keys=True, default=_as_json) for step in steps]
+
+    def _drawn_fields(self) -> dict[str, SampleField]:
+        """The keys that the draws and the batch are made of, once the steps have run."""
+        used = self.used_domains or tuple(self.data_specs.domains)
+        drawn = [*used, "surface"] if self.num_geometry_points else [*used]
+        with_targets = [domain for domain in used if self.mode != "queries" or self.counts(domain).queries]
+        needed_on: dict[str, Collection[str | None]] = {
+            "position": drawn,
+            "output": with_targets,
+            "auxiliary": with_targets,
+            "feature": used if self.use_physics_features else (),
+        }
+        weights = [key for domain, key in self.sampling_weights.items() if domain in drawn]
+        return {
+            key: field
+            for key, field in spec_fields(self.data_specs).items()
+            if field.domain is None or field.domain in needed_on[field.role] or key in weights
+        }
+
+    def _step_keys(self) -> StepKeys:
+        transforms, augmentations = (
+            [step.built for step in each] for each in (self.transforms, self.augmentations)
+        )
+        return StepKeys(spec_fields(self.data_specs), transforms, augmentations)
 
     def _as_given(self) -> dict[str, object]:
-        return {**dict(self), "dataset_statistics": self._statistics_file or self.dataset_statistics}
+        given = {key: value for key, value in self if key in self.model_fields_set}
+        return {**given, "dataset_statistics": self._statistics_file or self.dataset_statistics}
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
@@ -133,20 +231,39 @@ class AeroConfig(ConfigModel):
         counts = {key: count for key, count in self if key.startswith("num_") and count}
         check_counts(counts, domains, self.sample_query_points)
         fields = spec_fields(self.data_specs)
-        scalable = [key for key, field in fields.items() if field.role != "position"]
+        scalable = [key for key, field in fields.items() if field.role not in ("position", "auxiliary")]
         for key in self.logscale:
-            if key not in scalable:
-                fix = did_you_mean(key, scalable) or f" Choose from {listed(scalable)}."
-                raise ValueError(f"logscale: {quoted(key)} is no output, feature or conditioning key.{fix}")
+            _require_among("logscale", key, scalable, "output, feature or conditioning key")
+            if key in self.unnormalized:
+                raise ValueError(f'{quoted(key)} is under both "logscale" and "unnormalized". Remove one.')
+        for key in self.unnormalized:
+            _require_among("unnormalized", key, fields, "key of the data spec")
+        for domain, key in self.sampling_weights.items():
+            _require_among("sampling_weights", domain, domains, "domain")
+            columns = [name for name, field in fields.items() if (field.domain, field.width) == (domain, 1)]
+            what = f'field of width 1 on {quoted(domain)}, as "auxiliary_dims" would declare one'
+            _require_among(f"sampling_weights.{domain}", key, columns, what)
         if self.dataset:
             self.dataset.check_fields(fields, self.data_specs.position_dim)
         return self
 
 
-def load_config_or_spec(path: Path) -> AeroConfig | ModelDataSpecs:
+def load_config_or_spec(path: Path, stages: Iterable[Offered] = ()) -> AeroConfig | ModelDataSpecs:
     """A pipeline config or a data spec, whichever the file holds."""
     is_spec = _is_data_spec(read_mapping(path, AeroConfig._foreign_keys))
-    return ModelDataSpecs.load(path) if is_spec else AeroConfig.load(path)
+    return ModelDataSpecs.load(path) if is_spec else AeroConfig.load(path, stages)
+
+
+def _require_among(section: str, key: str, choices: Collection[str], what: str) -> None:
+    if key not in choices:
+        fix = did_you_mean(key, choices) or (f" Choose from {listed(choices)}." if choices else "")
+        raise ValueError(f"{section}: {quoted(key)} is no {what}.{fix}")
+
+
+def _as_json(value: Any) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _is_data_spec(keys: Mapping[str, object]) -> bool:

@@ -1,0 +1,164 @@
+"""The entries of `transforms` and `augmentations`: each names a stage, and gives its arguments."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Annotated, Any, Self, TypeAlias
+
+from pydantic import BeforeValidator, ConfigDict, PrivateAttr, ValidationInfo, model_validator
+
+from typedflow.core.adapters import as_stage
+from typedflow.core.kinds import Collator, Processor
+from typedflow.core.stage import Stage
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.base import ConfigModel
+from typedflow.specs.model import Name
+from typedflow.stages import ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys
+from typedflow.stages.frames import Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation
+
+# A class of stages, or one stage, as `@stage` and `@computed` make.
+Offered: TypeAlias = type | Stage[Any, Any]
+
+_BUILT_IN: tuple[Offered, ...] = (
+    *(Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation),
+    *(ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys),
+)
+_OFFER = (
+    "Offer your own with stages=[...], --stages MODULE, or `stages` under [tool.typedflow] in pyproject.toml."
+)
+_offered = ContextVar[Mapping[str, Offered]]("offered", default=MappingProxyType({}))
+
+
+class Offer:
+    """The stages that a config was read with, for its copies. They are no part of its value or its pickle."""
+
+    def __init__(self, stages: Iterable[Offered] = ()) -> None:
+        if not isinstance(stages, Iterable) or isinstance(stages, str):
+            raise ConfigError(f"stages must be a list of classes, as in stages=[MyStep], not {stages!r}.")
+        self.stages: dict[str, Offered] = {}
+        for each in stages:
+            if not isinstance(each, type | Stage):
+                raise ConfigError(
+                    f"stages holds {each!r}. Give the class of a stage, or use @typedflow.stage."
+                )
+            name = each.__name__ if isinstance(each, type) else each.name
+            if self.stages.setdefault(name, each) is not each:
+                raise ConfigError(f"Two of the stages offered are named {quoted(name)}. Rename one.")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Offer)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Offer, ()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @contextmanager
+    def made(self) -> Iterator[Self]:
+        """Configs that are read meanwhile may name these stages too. The offer then holds all of them."""
+        self.stages = {**_offered.get(), **self.stages}
+        token = _offered.set(self.stages)
+        try:
+            yield self
+        finally:
+            _offered.reset(token)
+
+
+class StepConfig(ConfigModel):
+    """`{stage: NAME, argument: value, ...}`. Reading it builds the stage, and so checks the arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    stage: Name
+    _built: Processor[Any, Any] | None = PrivateAttr(default=None)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    @property
+    def built(self) -> Processor[Any, Any]:
+        assert self._built is not None
+        return self._built
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StepConfig) and dict(self) == dict(other)
+
+    @classmethod
+    def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
+        if "stage" not in given:
+            raise ValueError(f'it has {listed(given)}, but no "stage". Write it as {{stage: Center}}.')
+        return {key: _plain(value) for key, value in given.items()}
+
+    @model_validator(mode="after")
+    def _build(self) -> Self:
+        if self._built is None:
+            self._built = _stage_named(self.stage, self.arguments)
+        return self
+
+
+def _listed_steps(given: object) -> object:
+    if isinstance(given, str | Mapping):
+        given = [given]
+    if isinstance(given, MutableSequence | tuple):
+        return [{"stage": each} if isinstance(each, str) else each for each in given]
+    return () if given is None else given
+
+
+StepList = Annotated[tuple[StepConfig, ...], BeforeValidator(_listed_steps)]
+
+
+def _plain(value: object) -> object:
+    """Hydra's containers as Python's own."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return [_plain(each) for each in value] if isinstance(value, MutableSequence) else value
+
+
+def _stage_named(name: str, arguments: dict[str, Any]) -> Processor[Any, Any]:
+    known = {**Offer(_BUILT_IN).stages, **_offered.get()}
+    if name not in known:
+        fix = did_you_mean(name, known) or f" The stages are {listed(sorted(known))}."
+        raise ValueError(f"unknown stage {quoted(name)}.{fix} {_OFFER}")
+    offered = known[name]
+    parameters = _parameters(offered)
+    # Any step may be given a name, even if its constructor takes none.
+    label = None if "name" in parameters else arguments.pop("name", None)
+    _check_arguments(name, parameters, arguments)
+    try:
+        stage = as_stage(offered(**arguments) if isinstance(offered, type) else offered)
+    except (TypeError, LookupError, ArithmeticError, OSError) as error:
+        raise ValueError(f"{name} cannot be built: {type(error).__name__}: {error}") from error
+    if not isinstance(stage, Processor) or isinstance(stage, Collator):
+        raise ValueError(f"{name} is no step, which takes one case and gives one. Make it a Patch.")
+    if isinstance(stage, Nondimensionalize) and isinstance(offered, type) and "missing_ok" not in arguments:
+        # A case has only the keys that the pipeline needs. The items are checked against the spec instead.
+        stage.missing_ok = True
+    return stage if label is None else stage.named(label)
+
+
+def _parameters(offered: Offered) -> Mapping[str, inspect.Parameter]:
+    if not isinstance(offered, type) or inspect.getattr_static(offered, "__init__") is Stage.__init__:
+        return {}
+    return inspect.signature(offered).parameters
+
+
+def _check_arguments(
+    name: str, parameters: Mapping[str, inspect.Parameter], given: Mapping[str, Any]
+) -> None:
+    named = {
+        key: each
+        for key, each in parameters.items()
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    }
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for key in given:
+        if key not in named and not takes_any:
+            fix = did_you_mean(key, named) or f" It takes {listed(named)}."
+            raise ValueError(f"{name} has no argument {quoted(key)}.{fix}")
+    if missing := [key for key, each in named.items() if each.default is each.empty and key not in given]:
+        raise ValueError(f"{name} needs {listed(missing)}. Add it.")

@@ -1,0 +1,445 @@
+"""Stages that move a case in space, or change its scale. Each treats all keys of a case alike."""
+
+import copy
+import math
+import numbers
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
+from typedflow.core.translate.values import as_ndarray
+from typedflow.schema.contracts import Edits
+from typedflow.schema.edges import Contract
+from typedflow.schema.effects import Default, Needs
+from typedflow.schema.effects.frames import CENTER, KINDS_ADVICE, Divides, FindsCenter, Turns, kinds_among
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.stages.keys import with_new_keys
+from typedflow.stages.provenance import bounds
+from typedflow.stages.rows import checked_keys, tensor_at
+
+Kind: TypeAlias = Literal["scalar", "vector", "pseudovector", "position"]
+AxisName: TypeAlias = Literal["x", "y", "z"]
+
+_AXES = get_args(AxisName)
+
+
+class RowWise:
+    """A stage that treats each row by itself."""
+
+
+class InSpace:
+    """What the stages that move positions share: they know each key's kind."""
+
+    name: str
+    kinds: dict[str, Kind] | None
+    # Whether a data spec has settled the kinds, so that any other key is none of this stage's business.
+    _settled = False
+
+    def _keep_kinds(self, kinds: Mapping[str, Kind] | None) -> None:
+        if not isinstance(kinds, Mapping | None):
+            raise ConfigError(f"kinds must be a dict from keys to kinds, not {kinds!r}.")
+        for key, kind in (kinds or {}).items():
+            _require_choice(f"The kind of {quoted(key)}", kind, get_args(Kind))
+        self.kinds = None if kinds is None else dict(kinds)
+
+    def _for_spec(self, kinds: Mapping[str, Kind], dimensions: int) -> Self:
+        """A copy that knows the kinds of a data spec's keys, besides its own."""
+        self._require_dimensions(dimensions)
+        twin = copy.copy(self)
+        twin.kinds, twin._settled = {**kinds, **(self.kinds or {})}, True
+        return twin
+
+    def _require_dimensions(self, dimensions: int) -> None:
+        """Refuse a space in which this stage means nothing."""
+
+    def _moves(self, kind: Kind) -> bool:
+        return kind == "position"
+
+    def _positions(self, record: AnyRecord) -> dict[str, Tensor]:
+        kinds = kinds_among(record, self.kinds)
+        return {key: tensor_at(record, key) for key, kind in kinds.items() if kind == "position"}
+
+    def _dimensions(self, sample: AnyRecord) -> int:
+        widths = {key: x.shape[-1] if x.ndim else 0 for key, x in self._positions(sample).items()}
+        if not widths:
+            raise failure(f'none of {listed(sample)} is a position. Name one as a "position" under `kinds`.')
+        if len(set(widths.values())) > 1:
+            raise failure(f"the positions differ in width: {widths}.")
+        dimensions = next(iter(widths.values()))
+        self._require_dimensions(dimensions)
+        return dimensions
+
+
+class Center(
+    InSpace,
+    KeyStage[
+        FindsCenter[
+            Default[Literal["of"], Literal["surface_position"]], Default[Literal["key"], Literal["center"]]
+        ]
+    ],
+):
+    """Moves all positions alike, so that the middle of the bounds of `of` is at the origin.
+
+    Args:
+        of: The positions whose bounds count.
+        key: Where the sample keeps that middle, for `inverse`.
+        kinds: Marks further keys as a "position". Those whose name ends in `position` are known.
+
+    >>> import torch
+    >>> centred = Center()({"surface_position": torch.tensor([[0.0, 2.0], [4.0, 4.0]])})
+    >>> centred["surface_position"].tolist(), centred["center"].tolist()
+    ([[-2.0, -1.0], [2.0, 1.0]], [2.0, 3.0])
+    """
+
+    def __init__(
+        self,
+        of: str = "surface_position",
+        key: str = CENTER,
+        *,
+        kinds: Mapping[str, Kind] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        (self.of,), (self.key,) = checked_keys([of], "of"), checked_keys([key], "key")
+        self._keep_kinds(kinds)
+        if not kinds_among([of], self.kinds):
+            self.kinds = {**(self.kinds or {}), of: "position"}
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        return self._shifted(_with_center(sample, self.of, self.key))
+
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        """The positions that are there, where they were. It needs the record's `key`."""
+        moved = {
+            key: x + _case_values(record, self.key, self.name, key, x)
+            for key, x in self._positions(record).items()
+        }
+        return {key: moved.get(key, value) for key, value in record.items() if key != self.key}
+
+    def _shifted(self, sample: AnyRecord) -> dict[str, Any]:
+        offset = (-tensor_at(sample, self.key)).tolist()
+        return {**sample, **{key: _plus(x, offset, key) for key, x in self._positions(sample).items()}}
+
+    def _halves(self) -> tuple["FindCenter", "Center"]:
+        """What needs the whole case, and what can then be done row by row."""
+        shift = object.__new__(CenterRows)
+        vars(shift).update(self.__getstate__(), name=self.name)
+        return FindCenter(self.of, self.key), shift
+
+
+class FindCenter(KeyStage[FindsCenter[Literal["of"], Literal["key"]]]):
+    """The first half of `Center`: adds the middle of the bounds."""
+
+    def __init__(self, of: str, key: str) -> None:
+        super().__init__()
+        self.of, self.key = of, key
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        return _with_center(sample, self.of, self.key)
+
+
+class CenterRows(Center, RowWise):
+    """The second half of `Center`: subtracts the middle that the sample holds."""
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        return self._shifted(sample)
+
+    def _declared_contract(self) -> Contract:
+        return Edits((Needs(self.key),))
+
+
+class Nondimensionalize(
+    KeyStage[Divides[Literal["items"], Literal["by"], Default[Literal["missing_ok"], Literal[False]]]],
+    RowWise,
+):
+    """`x / (factor * by ** power)`, where `by` is one value for each case.
+
+    Args:
+        items: The keys to divide. Their unit becomes "1".
+        by: The key of a tensor of shape `[1]`, such as the speed of the inflow.
+        power: The exponent of `by`.
+        factor: What that power is multiplied by.
+        missing_ok: Whether a sample may lack some of the items.
+
+    >>> import torch
+    >>> cp = Nondimensionalize(["p"], by="u_inf", power=2, factor=0.5)
+    >>> cp({"p": torch.tensor([[100.0]]), "u_inf": torch.tensor([10.0])})["p"].tolist()
+    [[2.0]]
+    """
+
+    def __init__(
+        self,
+        items: Collection[str],
+        by: str,
+        power: float = 1,
+        factor: float = 1,
+        *,
+        missing_ok: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.items, (self.by,) = checked_keys(items, "items"), checked_keys([by], "by")
+        self.power, self.factor = _number("power", power), _number("factor", factor)
+        self.missing_ok = missing_ok
+        if not self.factor:
+            raise ConfigError("factor must not be 0.")
+        if by in self.items:
+            raise ConfigError(f"{quoted(by)} cannot be divided by itself, as nothing could undo that.")
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        by = tensor_at(sample, self.by)
+        if by.numel() != 1:
+            raise failure(f"{quoted(self.by)} has the shape {list(by.shape)}, but must be one value.")
+        with np.errstate(all="ignore"):
+            divisor = float(self.factor * np.float64(by.item()) ** self.power)
+        if not divisor or not math.isfinite(divisor):
+            raise failure(
+                f"{quoted(self.by)} is {by.item():g}, so the items would be divided by {divisor:g}."
+            )
+        keys = [key for key in self.items if key in sample or not self.missing_ok]
+        return {**sample, **{key: _floats(sample, key) / divisor for key in keys}}
+
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        """The items that are there, multiplied again. It needs the record's `by`."""
+        restored = dict(record)
+        for key in self.items:
+            if key in record:
+                by = _case_values(record, self.by, self.name, key, _floats(record, key))
+                restored[key] = record[key] * (self.factor * by**self.power)
+        return restored
+
+
+class RandomTranslation(InSpace, KeyStage[()], RowWise):
+    """Moves all positions by one offset, which is uniform within ±`distance` on each axis.
+
+    Args:
+        distance: One length, or one for each axis.
+        seed: Takes the place of the pipeline's seed.
+        kinds: Marks further keys as a "position". Those whose name ends in `position` are known.
+    """
+
+    def __init__(
+        self,
+        distance: float | Sequence[float],
+        seed: int | None = None,
+        *,
+        kinds: Mapping[str, Kind] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        lengths = distance if isinstance(distance, Sequence) and not isinstance(distance, str) else [distance]
+        self.distance = tuple(_number("distance", each, least=0) for each in lengths)
+        self.seed = seed
+        self._keep_kinds(kinds)
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        offset = (self.rng().uniform(-1, 1, self._dimensions(sample)) * self.distance).tolist()
+        return {**sample, **{key: _plus(x, offset, key) for key, x in self._positions(sample).items()}}
+
+    def _require_dimensions(self, dimensions: int) -> None:
+        if len(self.distance) not in (1, dimensions):
+            raise ConfigError(f"{self.name} has {len(self.distance)} distances for {dimensions} axes.")
+
+
+class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise):
+    """Applies one orthogonal matrix to the positions, vectors and pseudovectors."""
+
+    def __init__(
+        self, axis: AxisName, seed: int | None, kinds: Mapping[str, Kind] | None, name: str | None
+    ) -> None:
+        super().__init__(name=name)
+        _require_choice("axis", axis, _AXES)
+        self.axis = axis
+        self.seed = seed
+        self._keep_kinds(kinds)
+
+    def _moves(self, kind: Kind) -> bool:
+        return kind != "scalar"
+
+    @abstractmethod
+    def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int] | None:
+        """This call's matrix and its determinant; None to leave the sample as it is."""
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        dimensions, kinds = self._dimensions(sample), kinds_among(sample, self.kinds)
+        if not self._settled:
+            _require_kinds(sample, kinds, dimensions)
+        turned = dict(sample)
+        if (drawn := self._matrix(dimensions)) is None:
+            return turned
+        matrix, sign = drawn
+        for key, kind in kinds.items():
+            if kind == "scalar":
+                continue
+            x = _floats(sample, key)
+            if kind == "pseudovector" and dimensions == 2 and x.shape[-1:] == (1,):
+                # In a plane it is the component that points out of it.
+                turned[key] = x * sign
+            elif x.shape[-1:] == (dimensions,):
+                turned[key] = x @ x.new_tensor(matrix.T * (sign if kind == "pseudovector" else 1))
+            else:
+                raise failure(f"the {kind} {quoted(key)} has the shape {list(x.shape)} in {dimensions}-D.")
+        return turned
+
+
+class RandomRotation(Turning):
+    """Turns a case about an axis through the origin, by one angle that is uniform within ±`degrees`.
+
+    Args:
+        axis: "x", "y" or "z". A plane turns about "z".
+        degrees: The largest angle.
+        seed: Takes the place of the pipeline's seed.
+        kinds: The kind of each key that is as wide as the positions: "vector", "pseudovector", "position",
+            or "scalar" for one that stays. Keys whose name ends in `position` are known.
+
+    >>> import torch
+    >>> rotate = RandomRotation("z", 10, seed=0, kinds={"normals": "vector"})
+    >>> turned = rotate({"position": torch.eye(3), "normals": torch.eye(3)})
+    >>> torch.equal(turned["position"], turned["normals"])
+    True
+    """
+
+    def __init__(
+        self,
+        axis: AxisName,
+        degrees: float,
+        seed: int | None = None,
+        *,
+        kinds: Mapping[str, Kind] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(axis, seed, kinds, name)
+        self.degrees = _number("degrees", degrees, least=0)
+
+    def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int]:
+        angle = math.radians(self.rng().uniform(-self.degrees, self.degrees))
+        first, second = ((_AXES.index(self.axis) + step) % 3 for step in (1, 2))
+        matrix = np.eye(dimensions)
+        matrix[first, first] = matrix[second, second] = math.cos(angle)
+        matrix[second, first], matrix[first, second] = math.sin(angle), -math.sin(angle)
+        return matrix, 1
+
+    def _require_dimensions(self, dimensions: int) -> None:
+        if dimensions != 3 and (dimensions, self.axis) != (2, "z"):
+            raise ConfigError(f"{self.name} cannot turn {dimensions}-D positions about {quoted(self.axis)}.")
+
+
+class RandomMirror(Turning):
+    """Reverses one axis of some cases. A pseudovector, such as vorticity, reverses the other axes instead.
+
+    Args:
+        axis: "x", "y" or "z". The mirror is the plane through the origin that is normal to it.
+        probability: The share of the samples that are mirrored.
+        seed: Takes the place of the pipeline's seed.
+        kinds: As for `RandomRotation`.
+
+    >>> import torch
+    >>> mirror = RandomMirror("y", probability=1, kinds={"curl": "pseudovector"})
+    >>> mirror({"position": torch.ones(1, 3), "curl": torch.ones(1, 3)})
+    {'position': tensor([[ 1., -1.,  1.]]), 'curl': tensor([[-1.,  1., -1.]])}
+    """
+
+    def __init__(
+        self,
+        axis: AxisName,
+        probability: float = 0.5,
+        seed: int | None = None,
+        *,
+        kinds: Mapping[str, Kind] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(axis, seed, kinds, name)
+        self.probability = _number("probability", probability, least=0, most=1)
+
+    def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int] | None:
+        if self.rng().random() >= self.probability:
+            return None
+        return np.diag([-1.0 if axis == _AXES.index(self.axis) else 1.0 for axis in range(dimensions)]), -1
+
+    def _require_dimensions(self, dimensions: int) -> None:
+        if _AXES.index(self.axis) >= dimensions:
+            raise ConfigError(f"{self.name}: {dimensions}-D positions have no axis {quoted(self.axis)}.")
+
+
+def _require_choice(what: str, given: object, choices: Sequence[str]) -> None:
+    if given not in choices:
+        hint = did_you_mean(str(given).lower(), choices)
+        raise ConfigError(f"{what} must be one of {listed(choices)}, not {quoted(given)}.{hint}")
+
+
+def _number(argument: str, given: object, least: float = -math.inf, most: float = math.inf) -> float:
+    if isinstance(given, bool) or not isinstance(given, numbers.Real) or not math.isfinite(given):
+        raise ConfigError(f"{argument} must be a finite number, not {given!r}.")
+    if not least <= float(given) <= most:
+        allowed = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
+        raise ConfigError(f"{argument} must be {allowed}, not {given!r}.")
+    return float(given)
+
+
+def _floats(record: AnyRecord, key: str) -> Tensor:
+    x = tensor_at(record, key)
+    if not x.is_floating_point():
+        raise failure(f"{quoted(key)} is {x.dtype}, but must hold floats.")
+    return x
+
+
+def _require_kinds(sample: AnyRecord, kinds: Collection[str], dimensions: int) -> None:
+    for key, x in sample.items():
+        if (
+            isinstance(x, Tensor)
+            and x.is_floating_point()
+            and x.shape[-1:] == (dimensions,)
+            and key not in kinds
+        ):
+            raise failure(
+                f"{quoted(key)} is as wide as the positions, but of no declared kind. {KINDS_ADVICE}"
+            )
+
+
+def _with_center(sample: AnyRecord, of: str, key: str) -> dict[str, Any]:
+    points = _floats(sample, of)
+    if points.ndim != 2 or not len(points):
+        raise failure(f"{quoted(of)} has the shape {list(points.shape)}, but must be rows of points.")
+    low, high = bounds(points)
+    if not np.isfinite(middle := (low + high) / 2).all():
+        raise failure(f"{quoted(of)} holds NaN or infinity, so it has no middle.")
+    return with_new_keys(sample, {key: points.new_tensor(middle)})
+
+
+def _plus(x: Tensor, offset: list[float], key: str) -> Tensor:
+    if x.shape[-1:] != (len(offset),) or not x.is_floating_point():
+        raise failure(f"the position {quoted(key)} must be {len(offset)} floats wide, not {list(x.shape)}.")
+    if (array := as_ndarray(x)) is None:
+        return x + x.new_tensor(offset)
+    # Column by column is several times faster than broadcasting over rows of three.
+    moved = np.empty(array.shape, array.dtype)
+    for column, amount in enumerate(offset):
+        np.add(array[..., column], amount, out=moved[..., column])
+    return torch.from_numpy(moved)
+
+
+def _case_values(record: AnyRecord, key: str, stage: str, item: str, x: Tensor) -> Tensor:
+    """`record[key]`, which holds one vector for each case, shaped to go with the rows of `x`."""
+    if key not in record:
+        raise failure(
+            f"To undo {stage} on {quoted(item)}, the record needs the case's {quoted(key)}. "
+            "Give it beside the values, as the batch has it."
+        )
+    values = torch.atleast_1d(tensor_at(record, key)).to(x.device)
+    cases = values.shape[:-1]
+    if cases.numel() == 1:
+        return values.reshape(-1)
+    if x.shape[: len(cases)] != cases:
+        raise failure(
+            f"{stage} cannot tell which rows of {quoted(item)} {list(x.shape)} go with which case of "
+            f"{quoted(key)} {list(values.shape)}. Give both a batch axis."
+        )
+    return values.reshape(*cases, *[1] * (x.ndim - values.ndim), -1)
