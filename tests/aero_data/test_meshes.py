@@ -18,6 +18,10 @@ def ball():
     return mesh
 
 
+def centroids(triangles):
+    return triangles.points[triangles.regular_faces].mean(axis=1)
+
+
 def tetrahedron():
     mesh = pyvista.Tetrahedron()
     mesh.clear_data()
@@ -120,9 +124,7 @@ def test_an_array_of_another_name(tmp_path):
 @pytest.mark.parametrize("targets", [True, False])
 def test_cell_data_lies_at_cell_centres(tmp_path, targets):
     mesh_case(tmp_path, ball(), "m.vtp")
-    assert same(
-        first(tmp_path, "m.vtp", "on cells", targets)["surface_position"], ball().cell_centers().points
-    )
+    assert same(first(tmp_path, "m.vtp", "on cells", targets)["surface_position"], centroids(ball()))
 
 
 def test_a_mesh_without_arrays_follows_the_training_cases(tmp_path):
@@ -133,9 +135,7 @@ def test_a_mesh_without_arrays_follows_the_training_cases(tmp_path):
         lambda: first(tmp_path, "m.vtp", "on cells", targets=False)
     )
     mesh_case(tmp_path, ball(), "m.vtp", case="b")
-    assert same(
-        first(tmp_path, "m.vtp", "on cells", targets=False)["surface_position"], bare.cell_centers().points
-    )
+    assert same(first(tmp_path, "m.vtp", "on cells", targets=False)["surface_position"], centroids(bare))
 
 
 def test_four_points_and_four_faces(tmp_path):

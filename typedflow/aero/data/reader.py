@@ -4,38 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.aero.config.dataset import Association, FieldSource
+from typedflow.aero.config.dataset import Association
+from typedflow.aero.data.associations import association, warn_of_odd_cases
+from typedflow.aero.data.case_files import CaseFiles
+from typedflow.aero.data.case_tables import table_values
+from typedflow.aero.data.coordinates import check_same_places, flattened, warn_of_rounding
 from typedflow.aero.data.faults import naming
-from typedflow.aero.data.formats import reader_for
-from typedflow.aero.data.formats.protocol import Mesh, Reader
 from typedflow.aero.data.layout import Layout, SourceMesh
-from typedflow.aero.data.tensors import as_field, check_finite, check_rows
+from typedflow.aero.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
 from typedflow.schema.errors import DataError
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import did_you_mean, listed, quoted
 
 if TYPE_CHECKING:
+    from typedflow.aero.data.formats.mesh import Mesh
     from typedflow.aero.data.geometry.cells import Floats
     from typedflow.aero.data.geometry.surfaces import Surface
 
 
 class CaseReader:
-    """Opens each mesh of a case once, with only the arrays that `keys` need."""
+    """Reads `keys` of a case. Values keep their file's precision until they become a sample's."""
 
     def __init__(self, layout: Layout, case: str, keys: Sequence[str] = ()) -> None:
         self._layout = layout
         self._case = case
         self._keys = keys
-        self._files: dict[Path, Reader] = {}
-        self._surfaces: dict[Path, Surface] = {}
-        self._distances: dict[tuple[Path, str], tuple[Floats, Floats]] = {}
+        self._files = CaseFiles(layout, case, keys)
+        self._associations: dict[str, Association] = {}
+        self._row_meshes: dict[str, dict[Mesh, str]] = {}
+        """By domain, each mesh that gave it rows, and the first key that it gave."""
+        self._surfaces: dict[Mesh, Surface] = {}
+        self._distances: dict[tuple[Mesh, str], tuple[Floats, Floats]] = {}
 
     def read(self, finite: bool = False) -> dict[str, Tensor]:
-        """The fields. Asking for `finite` values costs a pass over every row."""
+        """The fields. Asking for `finite` values costs a pass over every row, and checks checksums too."""
+        self._files = CaseFiles(self._layout, self._case, self._keys, verify=finite)
         tensors = {}
         for key in self._keys:
             with naming(self._case, key):
@@ -43,117 +51,165 @@ class CaseReader:
                 if finite:
                     check_finite(tensors[key])
         check_rows(self._case, tensors, self._layout.fields)
+        for domain in self._row_meshes:
+            self._check_places(domain)
+            # `convert` and `stats` compare all cases at their end.
+            if not finite:
+                at = self._association(domain)
+                first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
+                warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
         return tensors
+
+    def files(self, key: str) -> list[Path]:
+        """Every file that a key's values are made of, the one that its source names first."""
+        source, domain = self._layout.source(key), self._layout.fields[key].domain
+        found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
+        if source.derive and domain is not None:
+            found = [*found, *self.files(self._layout.specs.position_key(domain))]
+        return list(dict.fromkeys(found))
 
     def source_mesh(self, domain: str) -> SourceMesh | None:
         """The mesh whose points or cells are a domain's rows, if there is one."""
-        position_key = self._layout.specs.position_key(domain)
-        sources = self._layout.sources_on(domain)
-        for key in sorted(sources, key=lambda key: key != position_key):
+        layout, position_key = self._layout, self._layout.specs.position_key(domain)
+        for key in dict.fromkeys([position_key, *layout.sources_on(domain)]):
+            source = layout.source(key)
             with naming(self._case, key):
-                path = None if sources[key].derive else self._layout.find(self._case, key)
-                if path and self._open(path).associations:
-                    file = self._layout.relative(self._case, path)
-                    return SourceMesh(file=file, at=self._association(domain))
+                path = None if source.derive else layout.find(self._case, key)
+                if path and self._files.reader(key).associations:
+                    file, at = layout.relative(self._case, path), self._association(domain)
+                    return SourceMesh(file=file, at=at, block=source.block, time=source.time)
         return None
 
     def _field(self, key: str) -> Tensor:
-        field, path = self._layout.fields[key], self._layout.file(self._case, key)
-        source, file = self._layout.sources.get(key), self._open(path)
-        if source is None or (mesh := file.mesh()) is None:
-            if source and source.derive:
-                raise DataError(f'{path}: is no mesh. "derive" needs the file of the surface mesh.')
-            return as_field(file.array(source.array if source else None), field, path)
-        if field.domain is None:
-            return as_field(
-                file.array(source.array or key), field, f"{quoted(source.array or key)} of {path}"
-            )
-        if source.derive:
-            values = self._derived(source, mesh, field.domain)
-        elif source.array and mesh.associations(source.array):
-            values = mesh.array(source.array, self._association(field.domain))
-        elif field.role == "position" and not source.array:
-            values = mesh.positions(self._association(field.domain))
+        field, origin = self._layout.fields[key], self._layout.origin
+        values, label = self._shaped(key), self._label(key)
+        if origin and field.role == "position" and values.shape[1:] == (len(origin),):
+            values = values - np.array(origin)
+        tensor = as_field(values, field, label)
+        warn_of_rounding(values, key, field)
+        return tensor
+
+    def _shaped(self, key: str) -> NDArray[Any]:
+        """A key's values in the columns that the spec asks for."""
+        field, source, values = self._layout.fields[key], self._layout.source(key), self._values(key)
+        if source.columns:
+            return picked(values, source.columns, field, self._label(key))
+        planar = field.width == self._layout.specs.position_dim == 2 and field.domain is not None
+        if planar and len(source.arrays) < 2 and self._files.reader(key).associations:
+            return flattened(values, field.role == "position")
+        return values
+
+    def _values(self, key: str) -> NDArray[Any]:
+        field, source = self._layout.fields[key], self._layout.source(key)
+        if source.table:
+            return table_values(self._layout, self._case, key)
+        file, names = self._files.reader(key), self._files.array_names(key)
+        if field.domain is None or (mesh := self._files.mesh(key)) is None:
+            # A case's one file, and a mesh's field data, have no unnamed array.
+            unnamed = key if (source.file is None and self._layout.case_files) or file.associations else None
+            parts = [file.array(name, source.block) for name in names or [unnamed]]
+        elif source.derive:
+            return self._derived(key, mesh, field.domain)
         else:
-            raise mesh.no_array(source.array)
-        # VTK gives a plane's points and vectors a third component.
-        if field.width == self._layout.specs.position_dim == 2 and values.shape[1:] == (3,):
-            flat = values[0, 2] if field.role == "position" else 0
-            values = values[:, :2] if (values[:, 2] == flat).all() else values
-        return as_field(values, field, f"{quoted(source.array)} of {path}" if source.array else path)
+            parts = self._on_mesh(key, mesh, field.domain)
+        label = self._label(key)
+        return joined([real_array(part, label) for part in parts], field, label)
 
-    def _open(self, path: Path) -> Reader:
-        if path not in self._files:
-            sources = self._layout.sources
-            arrays = {name for key in self._keys if key in sources and (name := sources[key].array)}
-            self._files[path] = reader_for(path)(path, arrays)
-        return self._files[path]
+    def _on_mesh(self, key: str, mesh: Mesh, domain: str) -> list[object]:
+        names = self._files.array_names(key)
+        if not names and self._layout.fields[key].role != "position":
+            raise _no_array(mesh, None)
+        for name in names:
+            if not mesh.associations(name):
+                raise _no_array(mesh, name)
+        at = self._association(domain)
+        self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
+        return [mesh.array(name, at) for name in names] or [mesh.positions(at)]
 
-    def _derived(self, source: FieldSource, mesh: Mesh, domain: str) -> Floats:
-        from typedflow.aero.data.geometry.surfaces import Surface
-
-        if mesh.path not in self._surfaces:
-            self._surfaces[mesh.path] = Surface(mesh.data)
-        surface = self._surfaces[mesh.path]
-        position_key = self._layout.specs.position_key(domain)
-        position_file = self._layout.file(self._case, position_key)
-        if position_file == mesh.path or (source.at and source.derive == "area"):
+    def _derived(self, key: str, mesh: Mesh, domain: str) -> Floats:
+        source, position_key = self._layout.source(key), self._layout.specs.position_key(domain)
+        surface = self._surface(mesh)
+        if (source.at and source.derive == "area") or self._files.mesh(position_key) is mesh:
             at = self._association(domain)
+            self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
             if source.derive == "sdf":
-                return np.zeros((len(mesh.positions(at)), 1))
-            return surface.normals(at) if source.derive == "normals" else surface.areas(at)
+                return np.zeros((mesh.rows(at), 1))
+            if source.derive == "normals":
+                return mesh.of_rows(surface.normals(at), at)
+            return mesh.shares_of_rows(surface.areas(at), at)
         if source.derive == "area":
             raise DataError(
                 f"{mesh.path}: areas belong to this mesh's rows, but {quoted(position_key)} is read from "
-                f'{position_file.name}. Name that file, or add "at" if the two have the same rows.'
+                f'{self._place(position_key)}. Name that here too, or add "at" if the two have the same rows.'
             )
-        if (mesh.path, domain) not in self._distances:
-            positions = self._field(position_key)
-            check_finite(positions)
+        if (mesh, domain) not in self._distances:
+            positions = self._points(position_key)
+            check_finite(
+                as_field(self._shaped(position_key), self._layout.fields[position_key], position_key)
+            )
             if positions.shape[1] > 3:
                 raise DataError(
                     '"derive" needs positions of at most 3 dimensions. Store this field in a file.'
                 )
-            self._distances[mesh.path, domain] = surface.distances(positions.double().numpy())
-        distances, directions = self._distances[mesh.path, domain]
+            self._distances[mesh, domain] = surface.distances(positions)
+        distances, directions = self._distances[mesh, domain]
         return distances if source.derive == "sdf" else directions
 
-    def _association(self, domain: str) -> Association:
-        """Whether a domain's rows are points or cells. It must not depend on which keys are read."""
-        layout = self._layout
-        if declared := layout.declared_association(domain):
-            return declared
-        arrays = {
-            key: source.array
-            for key, source in layout.sources_on(domain).items()
-            if source.array and reader_for(layout.find(self._case, key) or Path(source.file)).associations
-        }
-        if not arrays:
-            return "point"
-        for reader in (self, *(CaseReader(layout, case) for case in layout.examples if case != self._case)):
-            if shown := reader._shown_association(arrays):
-                return shown
-        # No array is to be found, which is reported best by reading one.
-        if any(key in self._keys for key in arrays):
-            return "point"
-        raise DataError(
-            f"the case has none of the arrays of {quoted(domain)}, which would show whether its rows are "
-            'points or cells. Add "at: point" or "at: cell" to this key under "dataset.fields".'
-        )
+    def _surface(self, mesh: Mesh) -> Surface:
+        from typedflow.aero.data.geometry.surfaces import Surface
 
-    def _shown_association(self, arrays: dict[str, str]) -> Association | None:
-        paths = {key: path for key in arrays if (path := self._layout.find(self._case, key))}
-        needed = {self._layout.find(self._case, key) for key in self._keys}
-        shown = None
-        for key in sorted(paths, key=lambda key: paths[key] not in needed):
-            if shown and paths[key] not in needed:
-                break
-            mesh = self._open(paths[key]).mesh()
-            found = mesh.associations(arrays[key]) if mesh else []
-            if len(found) > 1:
-                raise DataError(
-                    f"{paths[key]}: {quoted(arrays[key])} is both point data and cell data. "
-                    f'Add "at: point" or "at: cell" to {quoted(key)} under "dataset.fields".'
-                )
-            shown = shown or next(iter(found), None)
-        return shown
+        if mesh not in self._surfaces:
+            data = mesh.data
+            try:
+                self._surfaces[mesh] = Surface(data)
+            except DataError as error:
+                raise DataError(f"{mesh.path}: {error}") from None
+        return self._surfaces[mesh]
+
+    def _points(self, position_key: str) -> Floats:
+        """A domain's positions in the files' own coordinates. A mesh's keep all three of them."""
+        own = self._files.mesh(position_key) and not self._files.array_names(position_key)
+        values = self._values(position_key) if own else self._shaped(position_key)
+        return np.asarray(values, np.float64).reshape(len(values), -1)
+
+    def _check_places(self, domain: str) -> None:
+        """Rows from several files are paired by their number, so they must be the same points."""
+        position_key, meshes = self._layout.specs.position_key(domain), list(self._row_meshes[domain].items())
+        at = self._association(domain)
+        if position_key in self._keys and not self._files.mesh(position_key):
+            first_key, first = position_key, self._points(position_key)
+        elif len(meshes) > 1:
+            mesh, first_key = meshes.pop(0)
+            first = mesh.positions(at)
+        else:
+            return
+        for mesh, key in meshes:
+            sources = " and ".join(f"{quoted(each)} from {self._place(each)}" for each in (first_key, key))
+            with naming(self._case, key):
+                if len(second := mesh.positions(at)) == len(first):
+                    check_same_places(first, second, sources)
+
+    def _association(self, domain: str) -> Association:
+        if domain not in self._associations:
+            self._associations[domain] = association(self._files, domain)
+        return self._associations[domain]
+
+    def _label(self, key: str) -> str:
+        source, path = self._layout.source(key), self._layout.find(self._case, key)
+        return f"{listed(source.arrays)} of {path}" if source.arrays else str(path)
+
+    def _place(self, key: str) -> str:
+        """A source as the config has it, which is the same for all cases."""
+        source = self._layout.source(key)
+        file = quoted(source.file) if source.file else "its own file"
+        return f"the block {listed(source.block)} of {file}" if source.block else file
+
+
+def _no_array(mesh: Mesh, name: str | None) -> DataError:
+    cause = "no array is chosen" if name is None else f"there is no array {quoted(name)}"
+    points, cells = mesh.names("point"), mesh.names("cell")
+    nearest = did_you_mean(name, points + cells) if name else ""
+    return DataError(
+        f'{mesh.path}: {cause}.{nearest} Set "array" to one of its point data ({listed(points)}) '
+        f"or cell data ({listed(cells)})."
+    )

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.aero.config.dataset import Association
+from typedflow.aero.config.dataset import Association, Time
 from typedflow.aero.data.faults import naming
-from typedflow.aero.data.formats.meshes import MeshReader, mesh_bytes
-from typedflow.aero.data.layout import Layout, file_name
+from typedflow.aero.data.formats import open_file, stem
+from typedflow.aero.data.formats.mesh import Mesh, Piece, attributes
+from typedflow.aero.data.formats.meshes.writing import is_written_as_read, mesh_bytes, writable
+from typedflow.aero.data.formats.protocol import Reader
+from typedflow.aero.data.layout import Layout, SourceMesh, file_name, located
 from typedflow.aero.data.reader import CaseReader
-from typedflow.aero.data.store.manifest import read_manifest, read_record
+from typedflow.aero.data.store.record import StoredSource, stored_source
 from typedflow.aero.data.tensors import as_float32
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -29,14 +32,15 @@ with needs_extra("vtk", "Writing VTK files"):
 class _Target:
     """The mesh that takes a domain's fields."""
 
-    data: pyvista.DataSet
+    mesh: Mesh
     at: Association
-    source: Path
     name: str
+    sources: list[Path]
+    stored: StoredSource | None
 
-    @property
-    def rows(self) -> int:
-        return self.data.n_points if self.at == "point" else self.data.n_cells
+    def add(self, name: str, values: NDArray[np.float32]) -> None:
+        rows = self.stored.in_source_order(values) if self.stored else values
+        attributes(self.mesh.whole, self.at).set_array(self.mesh.on_whole(rows, self.at), name)
 
 
 def write_results(layout: Layout, case: str, fields: Mapping[str, object], directory: Path) -> list[Path]:
@@ -46,20 +50,20 @@ def write_results(layout: Layout, case: str, fields: Mapping[str, object], direc
         with naming(case, name):
             values = _rows(name, value)
             target = targets.taking(name, len(values))
-            attributes = target.data.point_data if target.at == "point" else target.data.cell_data
-            attributes.set_array(values, name)
+            target.add(name, values)
             path = directory / target.name
-            if path.exists() and path.samefile(target.source):
+            if path.exists() and any(source.exists() and path.samefile(source) for source in target.sources):
                 raise DataError(
                     f"{path} is the case's own mesh, which would be lost. Write to another folder."
                 )
-            if filled.setdefault(path, target).data is not target.data:
+            if filled.setdefault(path, target).mesh is not target.mesh:
                 raise DataError(
                     f"two meshes are named {quoted(target.name)}. Write each domain to its own folder."
                 )
     with ExitStack() as files:
         for path, target in filled.items():
-            files.enter_context(atomic_path(path)).write_bytes(mesh_bytes(target.data, path.suffix))
+            content = mesh_bytes(writable(target.mesh.whole)[0], path.suffix)
+            files.enter_context(atomic_path(path)).write_bytes(content)
     return list(filled)
 
 
@@ -79,13 +83,14 @@ class _Targets:
         self._layout = layout
         self._case = case
         self._by_domain: dict[str, _Target] = {}
-        self._by_file: dict[Path, pyvista.DataSet] = {}
+        self._by_file: dict[tuple[Path, Time], Reader] = {}
 
     def taking(self, name: str, rows: int) -> _Target:
         named = self._named_domain(name)
         specs = self._layout.specs
-        present = [each for each in specs.domains if self._layout.find(self._case, specs.position_key(each))]
-        sizes = {domain: self._target(domain).rows for domain in ([named] if named else present)}
+        present = [each for each in specs.domains if self._layout.has(self._case, specs.position_key(each))]
+        present = present or list(specs.domains)
+        sizes = {domain: self._rows(domain) for domain in ([named] if named else present)}
         fitting = [domain for domain, size in sizes.items() if size == rows]
         if not fitting:
             have = ", ".join(f"{quoted(domain)} has {size}" for domain, size in sizes.items())
@@ -103,42 +108,44 @@ class _Targets:
         words = [word for word in domains if f"_{word}_" in f"_{name}_"]
         return domains[max(words, key=len)] if words else None
 
+    def _rows(self, domain: str) -> int:
+        target = self._target(domain)
+        return target.mesh.rows(target.at)
+
     def _target(self, domain: str) -> _Target:
         if domain not in self._by_domain:
-            found = self._source_mesh(domain)
-            self._by_domain[domain] = self._on_mesh(*found) if found else self._on_points(domain)
+            layout, case = self._layout, self._case
+            if stored := stored_source(layout.root, case, domain):
+                path, source = stored.path, stored.mesh
+            else:
+                source = CaseReader(layout, case).source_mesh(domain)
+                path = source and located(layout.root / case, source.file)
+            target = self._on_mesh(domain, path, source, stored) if path and source else None
+            self._by_domain[domain] = target or self._on_points(domain, stored)
         return self._by_domain[domain]
 
-    def _source_mesh(self, domain: str) -> tuple[Path, Association] | None:
-        root, case = self._layout.root, self._case
-        manifest, record = read_manifest(root), read_record(root / case)
-        if not (manifest and record):
-            mesh = CaseReader(self._layout, case).source_mesh(domain)
-            return (root / case / mesh.file, mesh.at) if mesh else None
-        if not (mesh := record.meshes.get(domain)):
+    def _on_mesh(
+        self, domain: str, path: Path, source: SourceMesh, stored: StoredSource | None
+    ) -> _Target | None:
+        file = self._by_file.setdefault((path, source.time), open_file(path, source.time))
+        if (mesh := file.mesh(source.block)) is None:
             return None
-        path = (root / manifest.source / case / mesh.file).resolve()
-        stamps = {
-            (each.bytes, each.modified_ns) for each in record.sources.values() if each.file == mesh.file
-        }
-        if not path.is_file() or stamps != {(path.stat().st_size, path.stat().st_mtime_ns)}:
-            raise DataError(
-                f"{path}, which the store was converted from, is gone or has changed. "
-                "Run `typedflow convert` again, or write through the data set of the source's config."
-            )
-        return path, mesh.at
+        suffix = writable(mesh.whole)[1]
+        if file.blocks():
+            name = f"{stem(path)}_{file_name(domain, suffix)}"
+        else:
+            name = path.name if is_written_as_read(path) else stem(path) + suffix
+        return _Target(mesh, source.at, name, file.files(), stored)
 
-    def _on_mesh(self, path: Path, at: Association) -> _Target:
-        if path not in self._by_file:
-            self._by_file[path] = MeshReader(path).mesh().data
-        # STL files hold no fields.
-        name = f"{path.stem}.vtp" if path.suffix.lower() == ".stl" else path.name
-        return _Target(self._by_file[path], at, path, name)
-
-    def _on_points(self, domain: str) -> _Target:
+    def _on_points(self, domain: str, stored: StoredSource | None) -> _Target:
         key = self._layout.specs.position_key(domain)
-        positions = CaseReader(self._layout, self._case, [key]).read()[key].numpy()[:, :3]
-        points = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
-        return _Target(
-            pyvista.PolyData(points), "point", self._layout.file(self._case, key), file_name(domain, ".vtp")
-        )
+        positions = CaseReader(self._layout, self._case, [key]).read()[key].numpy()
+        if stored:
+            positions = stored.in_source_order(positions)
+        # Meshes keep their files' coordinates, and a cloud beside them must too.
+        if origin := stored.origin if stored else self._layout.origin:
+            positions = positions + np.array(origin)
+        points = np.pad(positions[:, :3], ((0, 0), (0, max(3 - positions.shape[1], 0))))
+        path = self._layout.file(self._case, key)
+        cloud = Mesh(path, [Piece("", pyvista.PolyData(points))])
+        return _Target(cloud, "point", file_name(domain, ".vtp"), [path], stored)

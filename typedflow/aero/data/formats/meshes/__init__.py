@@ -1,0 +1,1 @@
+"""The formats that VTK and PyVista parse. All need the `vtk` extra."""

@@ -1,0 +1,100 @@
+"""What other solvers export: EnSight, CGNS, Fluent, XDMF and Tecplot."""
+
+import glob
+import re
+from pathlib import Path
+from typing import Any
+
+from typedflow.aero.data.faults import file_head, unreadable
+from typedflow.aero.data.formats.mesh import Piece
+from typedflow.aero.data.formats.meshes.reader import MeshReader, named
+from typedflow.aero.data.formats.meshes.text_files import extended, refuse_fortran_numbers
+from typedflow.aero.data.formats.meshes.vtk_files import xml_elements
+from typedflow.support.extras import needs_extra
+
+with needs_extra("vtk", "Reading and writing meshes"):
+    import pyvista
+    from vtkmodules.vtkIOGeometry import vtkTecplotReader
+
+    from typedflow.aero.data.formats.hdf5 import open_hdf5, with_linked_files
+
+_LAST_ZONE = "end of the file"
+
+
+class EnSightReader(MeshReader):
+    def files(self) -> list[Path]:
+        """The words of the case file that name files. Each * in one stands for a digit of the time step."""
+        words = re.findall(r'"([^"\n]+)"|([^\s:]+)', self.path.read_text(encoding="utf-8", errors="replace"))
+        patterns = {glob.escape(spaced or word).replace("[*]", "[0-9]") for spaced, word in words}
+        folder = self.path.parent
+        found = {folder / name for each in patterns for name in glob.glob(each, root_dir=folder)}  # noqa: PTH207
+        return [self.path, *sorted(path for path in found if path != self.path and path.is_file())]
+
+    def _vtk_reader(self) -> Any:
+        return pyvista.EnSightReader(self.path).reader
+
+
+class CgnsReader(MeshReader):
+    def files(self) -> list[Path]:
+        return with_linked_files(self.path)
+
+    def _vtk_reader(self) -> Any:
+        reader = pyvista.CGNSReader(self.path)
+        reader.enable_all_bases()
+        return reader.reader
+
+
+class FluentReader(MeshReader):
+    def files(self) -> list[Path]:
+        results = self.path.with_name(self.path.name[: -len("cas.h5")] + "dat.h5")
+        return [self.path, results] if results.exists() else [self.path]
+
+    def _check(self, file: Path) -> None:
+        """VTK takes a damaged file of results for none."""
+        with open_hdf5(file):
+            pass
+
+
+class XdmfReader(MeshReader):
+    def files(self) -> list[Path]:
+        documents, heavy = [self.path], {}
+        for document in documents:
+            for element in xml_elements(document) if document.exists() else ():
+                included, text = element.get("href"), (element.text or "").strip()
+                if included and (path := document.parent / included) not in documents:
+                    documents.append(path)
+                elif (form := element.get("Format", "").lower()) in ("hdf", "binary") and text:
+                    heavy[document.parent / (text.rpartition(":")[0] if form == "hdf" else text)] = None
+        return [*documents, *heavy]
+
+    def _check(self, file: Path) -> None:
+        if file_head(file).startswith(b"\x89HDF"):
+            # VTK's own copy of the library would print pages on a damaged one.
+            with open_hdf5(file):
+                pass
+
+    def _vtk_reader(self) -> Any:
+        # PyVista's reader fails on a file without times.
+        from vtkmodules.vtkIOXdmf2 import vtkXdmfReader
+
+        return named(vtkXdmfReader(), self.path)
+
+
+class TecplotReader(MeshReader):
+    fails_with_warnings = True
+
+    def _check(self, file: Path) -> None:
+        if file_head(file).startswith(b"#!TDV"):
+            raise unreadable(file, "Tecplot's text form, which is the one that VTK reads")
+        refuse_fortran_numbers(file)
+
+    def _vtk_reader(self) -> Any:
+        return named(vtkTecplotReader(), self.path)
+
+    def _read(self) -> list[Piece]:
+        # VTK fills up a zone that the end of the file cuts short. It then swallows the start of the next.
+        with extended(self.path, f'\nZONE T="{_LAST_ZONE}", I=1, J=1, K=1, F=POINT\n0\n'.encode()) as copy:
+            pieces = self._pieces_from(named(self._informed, copy))
+        if not pieces or pieces.pop().block != _LAST_ZONE:
+            raise unreadable(self.path, "a Tecplot file")
+        return pieces
