@@ -8,6 +8,7 @@ from typing import Any
 
 import typedflow
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset
+from typedflow.aero.data.statistics.moments import Moments
 from typedflow.cli.progress import with_progress
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.loader import Loader
@@ -26,10 +27,12 @@ class Report:
     batches: int
     seconds: float
     seconds_to_first_batch: float
+    normalized: dict[str, Moments]
 
     def __str__(self) -> str:
         sections = {
             "First batch": self.layout_lines(),
+            "Normalized": self._normalized_lines(),
             "Statistics": [line for each in self._counts() for line in str(each).splitlines()] or ["none"],
             "Profile": self._profile_lines(),
         }
@@ -45,6 +48,10 @@ class Report:
             f"{cases} in {batches}, {self.seconds:.2f} s: {self.cases / self.seconds:.1f} cases/s. "
             f"The first batch took {self.seconds_to_first_batch:.2f} s."
         )
+
+    def _normalized_lines(self) -> list[str]:
+        rows = [(key, f"{each.mean[0]:.3f}", f"{each.std[0]:.3f}") for key, each in self.normalized.items()]
+        return _columns([("key", "mean", "spread"), *rows], "<>>") if rows else []
 
     def _counts(self) -> list[Statistic]:
         return [each for each in self.stats if not isinstance(each, Timing)]
@@ -89,10 +96,13 @@ def run_pass(
         try:
             # The first batch forks the workers, which is safer before the progress bar has its thread.
             batches = iter(loader)
-            layout = _layout(next(batches))
+            batch = next(batches)
             seconds = first = time.perf_counter() - started
-            for _ in with_progress(batches, "Loading", len(loader) - 1):
+            layout, normalized = _layout(batch), _normalized(config, batch)
+            for batch in with_progress(batches, "Loading", len(loader) - 1):
                 seconds = time.perf_counter() - started
+                for key, moments in _normalized(config, batch).items():
+                    normalized[key] = normalized[key].merged(moments)
         except RuntimeError as error:
             # torch has no class of its own for a worker's death.
             if not str(error).startswith("DataLoader worker"):
@@ -101,7 +111,18 @@ def run_pass(
                 f"{str(error).strip()}\nA case may need more memory than there is, or crash a library. "
                 "Use fewer --workers, or none to see the cause."
             ) from error
-    return Report(layout, loader.get_stats(), len(dataset), len(loader), seconds, first)
+    return Report(layout, loader.get_stats(), len(dataset), len(loader), seconds, first, normalized)
+
+
+def _normalized(config: AeroConfig, batch: Mapping[str, Any]) -> dict[str, Moments]:
+    """Over all channels of each key."""
+    auxiliary = (key for key, field in config.sample_fields().items() if field.role == "auxiliary")
+    raw = {*auxiliary, *config.unnormalized}
+    return {
+        key: Moments.of_field(value.reshape(-1, 1))
+        for key, value in batch.items()
+        if config.normalize and value.is_floating_point() and key.removesuffix("_target") not in raw
+    }
 
 
 def _layout(batch: Mapping[str, Any]) -> dict[str, tuple[str, list[int]]]:

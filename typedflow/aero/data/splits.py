@@ -7,6 +7,7 @@ from itertools import combinations
 
 from typedflow.aero.config.dataset import DatasetConfig
 from typedflow.aero.config.splits import SplitFile, SplitShare
+from typedflow.aero.data.formats.tables import read_table
 from typedflow.aero.data.names import CaseNames, natural_order
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
@@ -146,9 +147,7 @@ def _entries(split: SplitFile) -> list[str]:
     if file.suffix.lower() in (".json", ".yaml", ".yml"):
         entries = list(_names_under(split))
     elif key is not None:
-        from typedflow.aero.data.formats.tables import read_table
-
-        entries = read_table(file, [key]).texts(key)
+        entries = read_table(file, [key]).keys(key)
     else:
         lines = (line.strip().strip('"') for line in read_text(file).splitlines())
         entries = [line for line in lines if not line.startswith("#")]

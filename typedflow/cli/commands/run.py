@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from typedflow.cli.configs import StageModules, loaded_config
 from typedflow.cli.options import ConfigPath, Workers
 
 
@@ -14,10 +15,14 @@ def command(
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this split, such as train; else every case.")
     ] = None,
+    stages: StageModules = None,
 ) -> None:
     """Make one pass over a data set, and show the batch, the statistics and the speed."""
-    from typedflow.aero.config import AeroConfig
     from typedflow.cli.one_pass import run_pass
 
-    loaded = AeroConfig.load(config)
-    print(run_pass(loaded, split=split, batch_size=batch_size, workers=workers, debug=debug, profile=profile))
+    with loaded_config(config, stages) as loaded:
+        print(
+            run_pass(
+                loaded, split=split, batch_size=batch_size, workers=workers, debug=debug, profile=profile
+            )
+        )

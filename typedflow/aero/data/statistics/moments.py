@@ -1,10 +1,14 @@
 """Means, standard deviations and bounds that stream, and merge in any sharding."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.aero.data.tensors import row_chunks
 
 Floats = NDArray[np.float64]
 
@@ -33,6 +37,10 @@ class Moments:
         mean = channels.mean(axis=1).clip(low, high)
         channels -= mean[:, None]
         return cls(len(rows), mean, np.square(channels, out=channels).sum(axis=1), low, high)
+
+    @classmethod
+    def of_field(cls, field: Tensor, logscale: bool = False) -> Self:
+        return reduce(cls.merged, (cls.of(rows, logscale) for rows in row_chunks(field)))
 
     def merged(self, other: Self) -> Self:
         count, step = self.count + other.count, other.mean - self.mean

@@ -1,0 +1,96 @@
+"""Whether a config's statistics were measured on its data set."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.config.measured import FieldSummary, Measured
+from typedflow.aero.data.fingerprint import fingerprint
+from typedflow.aero.data.layout import Layout
+from typedflow.aero.data.names import CaseNames
+from typedflow.aero.data.reader import CaseReader
+from typedflow.aero.data.splits import Splits
+from typedflow.aero.data.statistics.moments import Moments
+from typedflow.schema.errors import DataError, warn
+from typedflow.schema.wording import counted, listed, quoted
+
+# Of the cases whose files differ, so many are read to see whether their values do.
+_CASES_READ = 3
+_BYTES_READ = 256 << 20
+# As a share of a field's spread. Saving a case again as text changes it by less.
+_TOLERANCE = 1e-3
+
+
+def summary(moments: Moments, fingerprint: str = "") -> FieldSummary:
+    # Unequal weights, so that channels in another order give other sums.
+    weights = np.linspace(1, 2, len(moments.mean))
+    return FieldSummary(
+        fingerprint, *(float(f"{each @ weights:.7g}") for each in (moments.mean, moments.std))
+    )
+
+
+def check_statistics(config: AeroConfig, layout: Layout, splits: Splits, targets: bool = True) -> None:
+    """Warn if the statistics say what they were measured on, and this data set is something else."""
+    measured = config.dataset_statistics._measured if config.dataset_statistics else None
+    if measured is None:
+        return
+    faults = []
+    if measured.transforms != config.describe_transforms():
+        faults.append("they were measured with other transforms")
+    # Cases that are only predicted are expected to be new.
+    if targets:
+        faults += [*_other_cases(config, measured, splits), *_other_values(layout, measured, splits["train"])]
+    if faults:
+        warn(
+            f"{config.statistics_file or 'dataset_statistics'} does not belong to the data in {layout.root}: "
+            f"{'; '.join(faults)}. Run `typedflow stats` again, unless a model was trained with them."
+        )
+
+
+def _other_cases(config: AeroConfig, measured: Measured, splits: Splits) -> Iterator[str]:
+    training = set(splits["train"])
+    for split, cases in splits.items():
+        if split and (
+            held_out := [case for case in cases if case in measured.cases and case not in training]
+        ):
+            yield f"they include {listed(held_out)}, now in the split {quoted(split)}"
+    names, patterns = CaseNames(list(measured.cases)), config.dataset.exclude if config.dataset else ()
+    if excluded := [case for pattern in patterns for case in names.matching(pattern)]:
+        yield f"they include {listed(excluded)}, now excluded"
+    new = [case for case in splits["train"] if case not in measured.cases]
+    # A few more cases of the same kind change the statistics little.
+    if measured.names_every_case and 2 * len(new) > len(training):
+        yield f"they leave out {len(new)} of its {counted(len(training), 'training case')}, such as {quoted(new[0])}"
+
+
+def _other_values(layout: Layout, measured: Measured, training: list[str]) -> Iterator[str]:
+    suspects = {case: _changed_keys(layout, case, measured.cases.get(case, {})) for case in training}
+    bytes_read = 0
+    # A file that all cases share, such as a table, must not hide the one case that has changed.
+    for case in sorted(suspects, key=lambda case: -len(suspects[case]))[:_CASES_READ]:
+        if not suspects[case] or bytes_read > _BYTES_READ:
+            return
+        try:
+            tensors = CaseReader(layout, case, suspects[case]).read(finite=True)
+        except DataError:
+            continue  # Reading the sample will report it.
+        bytes_read += sum(tensor.nbytes for tensor in tensors.values())
+        then = measured.cases[case]
+        if keys := [key for key in tensors if _differ(summary(Moments.of_field(tensors[key])), then[key])]:
+            yield f"case {quoted(case)} had other values for {listed(keys)}"
+            return
+
+
+def _changed_keys(layout: Layout, case: str, then: dict[str, FieldSummary]) -> list[str]:
+    try:
+        keys = [key for key in then if key in layout.fields and layout.has(case, key)]
+        return [key for key in keys if fingerprint(layout, case, key) != then[key].fingerprint]
+    except (DataError, OSError):
+        return []
+
+
+def _differ(now: FieldSummary, then: FieldSummary) -> bool:
+    slack = _TOLERANCE * then.spread + 1e-5 * abs(then.mean)
+    return not all(math.isclose(new, old, abs_tol=slack) for new, old in zip(now[1:], then[1:], strict=True))
