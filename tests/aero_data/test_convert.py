@@ -11,7 +11,7 @@ from tests.aero_data.cases import SHAPES, SPECS, config_file, contents, fault, s
 from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, open_dataset
 from typedflow.aero.data.store.convert import convert
-from typedflow.aero.data.store.folder import Store
+from typedflow.aero.data.store.folder import changing
 
 VERSION_1 = Path(__file__).parent / "version_1"
 
@@ -192,7 +192,7 @@ def test_nothing_of_the_users_is_overwritten(tmp_path, cli, cases, output, messa
 
 def test_two_conversions_do_not_share_a_store(tmp_path, cases, store):
     config = AeroConfig.load(config_file(tmp_path))
-    with Store(store, config).opened([]):
+    with changing(store, config.dataset, []):
         assert "another `typedflow convert`" in fault(lambda: convert(config, store))
 
 
@@ -234,7 +234,7 @@ def test_a_dask_cluster_gives_the_same_bytes(cli, uneven):
     assert on_cluster == outputs_with(cli, uneven, "serial")
 
 
-def test_version_1_is_still_read_and_written(tmp_path, cli):
+def test_version_1_is_still_read_and_the_next_conversion_derives_its_centres_again(tmp_path, cli):
     pinned = shutil.copytree(VERSION_1, tmp_path / "copy")
     for path in (pinned / "cases").rglob("*.*"):
         os.utime(path, (1, 1))
@@ -243,9 +243,11 @@ def test_version_1_is_still_read_and_written(tmp_path, cli):
     assert dataset.write_vtk(0, {"guess": np.ones(4)}, tmp_path) == [tmp_path / "body.vtk"]
     statistics = AeroConfig.load(pinned / "store" / "config.yaml").dataset_statistics
     assert statistics.moments("surface_pressure") == ((25,), (125**0.5,))
-    assert "1 unchanged" in cli("convert", pinned / "config.yaml", "-o", pinned / "store").out
+    np.save(position := pinned / "store" / "run_1" / "surface_position.npy", np.load(position) + 1)
+    done = cli("convert", pinned / "config.yaml", "-o", pinned / "store")
+    assert (done.out.startswith("Cases: 1 converted"), done.err) == (True, "")
     assert cli("convert", pinned / "config.yaml", "-o", pinned / "again").code == 0
-    assert contents(pinned / "again") == contents(VERSION_1 / "store")
+    assert contents(pinned / "again") == contents(pinned / "store")
     assert cli("stats", pinned / "config.yaml", "-o", pinned / "stats.yaml").code == 0
     now, then = ((folder / "stats.yaml").read_text().splitlines() for folder in (pinned, VERSION_1))
     # The last bit of a logarithm depends on the processor.
@@ -253,7 +255,7 @@ def test_version_1_is_still_read_and_written(tmp_path, cli):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [('"version": 1', '"version": 2', "version 2"), ("]", "", "damaged")]
+    ("old", "new", "message"), [('"version": 1', '"version": 3', "version 3"), ("]", "", "damaged")]
 )
 def test_a_manifest_that_cannot_be_read(tmp_path, old, new, message):
     manifest = shutil.copytree(VERSION_1 / "store", tmp_path / "store") / "manifest.json"

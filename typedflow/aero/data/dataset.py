@@ -3,7 +3,7 @@
 import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,14 +13,22 @@ from torch.utils.data import Dataset
 from typing_extensions import TypeVar
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.cases import cases_of, dataset_section, find_cases
+from typedflow.aero.data.cases import dataset_section, find_cases
 from typedflow.aero.data.layout import Layout
+from typedflow.aero.data.npy_cases import NpyCases
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.selection import select_fields
+from typedflow.aero.data.splits import cases_of
+from typedflow.aero.data.store.reading import StoreView, stored_field
+from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
+from typedflow.stages.provenance import Provenance, note_provenance
 from typedflow.support.files import user_path
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
+
+# A smaller file is read whole by its first few page faults, and is quick to go through again.
+_LARGE_BYTES = 1 << 21
 
 
 class CaseDataset(Dataset[Sample], ABC):
@@ -47,12 +55,19 @@ class CaseDataset(Dataset[Sample], ABC):
 
 
 class FileDataset(CaseDataset[Sample]):
-    """Cases in folders. `open_dataset` makes one."""
+    """Cases in files, or in a store. `open_dataset` makes one. It pickles, and reads on each access."""
 
     def __init__(self, layout: Layout, cases: list[str], fields: dict[str, SampleField]) -> None:
         self._layout = layout
         self._cases = cases
         self._fields = fields
+        self._store = StoreView.of(layout.root)
+        self._npy_files = NpyCases.of(layout, fields)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_store" not in state:  # Pickled by the first release.
+            FileDataset.__init__(self, state["_layout"], state["_cases"], state["_fields"])
+        vars(self).update(state)
 
     def __len__(self) -> int:
         return len(self._cases)
@@ -61,33 +76,88 @@ class FileDataset(CaseDataset[Sample]):
         return f"<FileDataset of {len(self)} cases in {self._layout.root}: {', '.join(self._fields)}>"
 
     def case_name(self, index: int) -> str:
-        """The case's folder, relative to the root."""
+        """The path of case number `index` below the root. A store keeps the names of its source."""
         return self._cases[self._case_index(index)]
 
     def write_vtk(
         self, index: int, fields: Mapping[str, Tensor | ArrayLike], directory: str | os.PathLike[str]
     ) -> list[Path]:
-        """Write a case's meshes into `directory` with `fields` added, and return the files.
+        """Write copies of a case's meshes with fields added, for ParaView.
 
-        Each field has one row for each row of its domain, which its name or else its length identifies.
+        Args:
+            index: The case.
+            fields: Values by name, with one row for each row of a domain, which the name or else the length
+                identifies. They stand in the sample's order, also for a shuffled store.
+            directory: Where the files go. Give each case its own.
+
+        Returns:
+            The files that were written.
         """
         from typedflow.aero.data.results import write_results
 
-        return write_results(self._layout, self.case_name(index), fields, user_path(directory))
+        case = self.case_name(index)
+        if self._store:
+            self._store.require_unchanged(case)
+        return write_results(self._layout, case, fields, user_path(directory))
 
     def _read_case(self, index: int) -> Mapping[str, object]:
-        case = self._cases[index]
-        return CaseReader(self._layout, case, self._layout.keys_to_read(case, self._fields)).read()
+        layout, case = self._layout, self._cases[index]
+        try:
+            tensors = self._npy_files and self._npy_files.read(case)
+            tensors = tensors or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
+            record = self._store and self._store.record(case)
+            shuffled = record is not None and record.shuffle_seed is not None
+            for key, tensor in tensors.items():
+                stored = record and stored_field(record, layout, case, key)
+                file = self._file_identity(case, key) if tensor.nbytes >= _LARGE_BYTES else None
+                mapped = file is not None and layout.mmap
+                note_provenance(
+                    tensor, Provenance(shuffled, mapped, file, stored.summary if stored else None)
+                )
+        finally:
+            # A mix of two versions may also show as a fault of the files.
+            if self._store:
+                self._store.require_unchanged(case)
+        return tensors
+
+    def _file_identity(self, case: str, key: str) -> Hashable:
+        """None unless the field is the content of a .npy or .pt file. Others are parsed on each read."""
+        layout = self._layout
+        path = self._npy_files and self._npy_files.path(case, key)
+        try:
+            status = os.stat(path or "")  # noqa: PTH116
+        except OSError:
+            if (found := layout.find(case, key)) is None or found.suffix.lower() not in (".npy", ".pt"):
+                return None
+            path, status = str(found), found.stat()
+        source = layout.sources.get(key)
+        return path, status.st_ino, status.st_size, status.st_mtime_ns, source and repr(source), layout.origin
 
 
 def open_dataset(
     config: AeroConfig, split: str | None = None, sample: type[Sample] | None = None, *, targets: bool = True
 ) -> FileDataset[Sample]:
-    """The cases of a split, or all of them. Only folders are listed; files are read for each sample.
+    """The cases of a config, as a torch data set. Files are read for each sample.
 
-    A sample has the keys that the config's pipeline needs, or else those of the TypedDict `sample`.
-    With `targets=False` it has no outputs, so cases that were never simulated can be predicted.
+    Args:
+        config: A config with a `dataset` section, such as a store's `config.yaml`.
+        split: The name of a split, such as "train". None gives every case, held-out ones included.
+        sample: A TypedDict whose keys the samples have. By default they have those that the pipeline needs.
+        targets: False leaves out the outputs, so that cases that were never simulated can be predicted.
     """
     fields = select_fields(config, sample, targets)
     splits = find_cases(dataset_section(config))
-    return FileDataset(Layout.of(config, splits["train"]), cases_of(splits, split), fields)
+    layout, cases = Layout.of(config, splits["train"]), cases_of(splits, split)
+    dataset: FileDataset[Sample] = FileDataset(layout, cases, fields)
+    if config.draw_blocks:
+        record = dataset._store and dataset._store.record(cases[0])
+        if record is None or record.shuffle_seed is None:
+            raise unshuffled(str(layout.root))
+    return dataset
+
+
+def unshuffled(data: str) -> ConfigError:
+    return ConfigError(
+        f'"draw_blocks" draws runs of rows, but the rows of {data} are not shuffled, so a run would be one '
+        'patch of the mesh. Read a store made by `typedflow convert --shuffle`, or remove "draw_blocks".'
+    )

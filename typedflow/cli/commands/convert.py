@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+from typedflow.cli.configs import StageModules, loaded_config
 from typedflow.cli.options import ConfigPath, Scheduler, Workers, output_option
 from typedflow.cli.progress import with_progress
+from typedflow.schema.wording import counted, quoted
 
 
 def command(
@@ -13,20 +15,36 @@ def command(
     output: Annotated[Path, output_option("DIR", "The folder of the store.")],
     workers: Workers = 0,
     scheduler: Scheduler = None,
+    shuffle: Annotated[
+        bool,
+        typer.Option("--shuffle", help="Permute each domain's rows, so that a draw reads only a few runs."),
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The seed of --shuffle.")] = 0,
+    stages: StageModules = None,
 ) -> None:
     """Convert cases to memory-mappable .npy files. Run again, it converts only what changed."""
-    from typedflow.aero.config import AeroConfig
     from typedflow.aero.data.store.convert import convert
     from typedflow.aero.data.store.manifest import CONFIG_NAME
 
-    done = convert(
-        AeroConfig.load(config), output, workers=workers, scheduler=scheduler, progress=with_progress
-    )
+    with loaded_config(config, stages) as loaded:
+        done = convert(
+            loaded,
+            output,
+            workers=workers,
+            scheduler=scheduler,
+            progress=with_progress,
+            shuffle=shuffle,
+            seed=seed,
+        )
     for error in done.failed.values():
         print(f"DataError: {error}", file=sys.stderr)
+    if done.source_changed:
+        print("The source has changed: the store was converted from other data before.")
     print(
         f"Cases: {len(done.converted)} converted, {len(done.unchanged)} unchanged, {len(done.failed)} failed."
     )
+    if done.removed:
+        print(f"{counted(len(done.removed), 'case')} left the store: {', '.join(map(quoted, done.removed))}.")
     if done.converted or done.unchanged:
         print(f"Read them through {output / CONFIG_NAME}.")
     if done.failed:

@@ -5,7 +5,6 @@ import math
 import os
 import pickle
 import zipfile
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -20,7 +19,6 @@ from torch.torch_version import TorchVersion
 
 from typedflow.aero.data.faults import file_head, unreadable
 from typedflow.schema.errors import DataError, warn
-from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.support.mapping import map_file
 
 # Below this size a plain read is quicker than a mapping and its page faults.
@@ -36,21 +34,6 @@ def load(path: Path, mmap: bool = True, verify: bool = False) -> object:
     """All that a file holds, in the stored dtype and shape. `verify` reads it through for its checksums."""
     head = file_head(path)
     return read_npy(path, mmap) if path.suffix.lower() == ".npy" else _read_pt(path, head, mmap, verify)
-
-
-def read_array(path: Path, name: str | None) -> object:
-    content = load(path)
-    if not isinstance(content, Mapping):
-        if name is not None:
-            raise DataError(f'{path}: holds one unnamed array, not {quoted(name)}. Remove "array".')
-        return content
-    if name is None:
-        raise DataError(f'{path}: holds the entries {listed(content)}. Choose one with "array".')
-    if name not in content:
-        raise DataError(
-            f"{path}: has no {quoted(name)}, only {listed(content)}.{did_you_mean(name, content)}"
-        )
-    return content[name]
 
 
 def read_npy(path: Path | str, mmap: bool) -> NDArray[np.generic]:

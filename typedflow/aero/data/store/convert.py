@@ -1,25 +1,32 @@
 """Converting cases to a store of memory-mappable .npy files."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
-from numpy.lib import format as npy
-from torch import Tensor
-
 from typedflow.aero.config import AeroConfig
+from typedflow.aero.data.associations import warn_of_odd_cases
 from typedflow.aero.data.cases import dataset_section, find_cases
-from typedflow.aero.data.faults import naming
-from typedflow.aero.data.layout import Layout, file_name
-from typedflow.aero.data.reader import CaseReader
-from typedflow.aero.data.store.folder import Store, staging_folder
-from typedflow.aero.data.store.manifest import RECORD_NAME, CaseRecord, FieldStamp, read_record, write_json
-from typedflow.aero.data.tensors import row_chunks
+from typedflow.aero.data.layout import Layout
+from typedflow.aero.data.names import CaseNames
+from typedflow.aero.data.own_dataset import OwnDataset, case_names
+from typedflow.aero.data.splits import splits_of
+from typedflow.aero.data.store.folder import changing, relative_path
+from typedflow.aero.data.store.manifest import pending_folder
+from typedflow.aero.data.store.record import field_name
+from typedflow.aero.data.store.sources import DatasetSource, FileSource
+from typedflow.aero.data.store.staging import Stager
 from typedflow.aero.data.work import Progress, map_cases, no_progress
-from typedflow.schema.errors import DataError
-from typedflow.specs.fields import SampleField
-from typedflow.support.files import atomic_path, user_path
+from typedflow.schema.errors import ConfigError, DataError, warn
+from typedflow.schema.wording import counted, listed
+from typedflow.specs.fields import spec_fields
+from typedflow.support.files import user_path
+from typedflow.support.numbers import whole_number
+
+DRAW_BLOCKS = 32
+
+_Splits = Mapping[str | None, list[str]]
 
 
 @dataclass
@@ -29,6 +36,10 @@ class Conversion:
     converted: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     failed: dict[str, DataError] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    """Cases that the store had and has no longer, as they are gone from the source or failed."""
+    source_changed: bool = False
+    """Whether the store had been converted from another source, so that no case of it was kept."""
 
 
 def convert(
@@ -38,79 +49,114 @@ def convert(
     workers: int = 0,
     scheduler: str | None = None,
     progress: Progress = no_progress,
+    dataset: OwnDataset | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
 ) -> Conversion:
-    """Bring the store in `directory` up to date. A bad case is left out, and the others go on."""
-    folder = user_path(directory).resolve()
-    splits = find_cases(dataset_section(config))
-    cases, store, conversion = splits[None], Store(folder, config), Conversion()
-    stage = partial(_stage_case, Layout.of(config, splits["train"]), config.sample_fields(), folder)
-    with store.opened(cases), map_cases(stage, cases, workers, scheduler) as results:
-        for result, case in zip(progress(results, "Converting", len(cases)), cases, strict=True):
-            if result is None:
-                conversion.unchanged.append(case)
-            elif isinstance(result, DataError):
-                conversion.failed[case] = result
-            else:
+    """Bring a store up to date. A bad case is left out, and the others go on.
+
+    Args:
+        config: Names the fields and the cases. `directory/config.yaml` is this config, reading the store.
+        directory: The folder of the store. An earlier store there stays whole until the new one is.
+        workers: The number of local processes; 0 works in this one.
+        scheduler: The address of a Dask cluster whose workers see the same paths.
+        progress: Wraps the results as they come, given them, a description and their number.
+        dataset: A data set of your own, such as a `GetitemDataset`, to read in place of the config's files.
+        shuffle: Whether to permute each domain's rows, so that draws can read runs of them.
+        seed: Fixes the permutations.
+
+    Returns:
+        The names of the cases that were converted, were unchanged, failed or left the store.
+    """
+    folder, seed = user_path(directory).resolve(), whole_number("seed", seed)
+    if config.draw_blocks and not shuffle:
+        raise ConfigError('"draw_blocks" needs shuffled rows. Convert with --shuffle, or remove the key.')
+    source, splits = _source_of(config, dataset)
+    cases, specs, conversion = splits[None], config.data_specs, Conversion()
+    outdated: dict[str, list[str]] = {}
+    associations = {}
+    with changing(folder, config.dataset if dataset is None else None, cases) as store:
+        stager = Stager(
+            folder,
+            source,
+            store.source_ids,
+            seed if shuffle else None,
+            positions={domain: specs.position_key(domain) for domain in specs.domains},
+            optional=frozenset(key for key, each in spec_fields(specs).items() if each.optional),
+        )
+        with map_cases(stager, cases, workers, scheduler) as results:
+            for result, case in zip(progress(results, "Converting", len(cases)), cases, strict=True):
+                if isinstance(result, DataError):
+                    conversion.failed[case] = result
+                    continue
                 store.put(case, result)
-                conversion.converted.append(case)
-        store.finish([case for case in cases if case not in conversion.failed])
+                is_new = result.folder not in (None, pending_folder(folder, case))
+                (conversion.converted if is_new else conversion.unchanged).append(case)
+                associations[case] = {domain: mesh.at for domain, mesh in result.record.meshes.items()}
+                if result.folder and result.record.outdated:
+                    outdated[case] = result.record.outdated
+        # When every case fails, the config is wrong, and that must not empty a good store.
+        if associations:
+            store.finish(_reading_config(config, folder, splits, list(associations), shuffle))
+            conversion.removed = [case for case in store.earlier_cases if case not in associations]
+            conversion.source_changed = store.source_changed
+    warn_of_odd_cases(associations)
+    if outdated:
+        warn(
+            f"{counted(len(outdated), 'case')} changed ({listed(outdated)}), so the stored "
+            f"{listed(sorted(set().union(*outdated.values())))}, which this config lacks, can no longer be "
+            "read. Convert with a config that has those fields."
+        )
     return conversion
 
 
-def _stage_case(
-    layout: Layout, needed: dict[str, SampleField], store: Path, case: str
-) -> Path | DataError | None:
-    """A staging folder with the case, or what is wrong with it, or None if the store has it already."""
-    try:
-        keys = layout.keys_to_keep(case, needed)
-        reader = CaseReader(layout, case, keys)
-        # Stamped before reading, a source that changes meanwhile is converted again next time.
-        stamps = {key: _stamp(layout, case, key) for key in keys}
-        if _is_current(store / case, stamps):
-            return None
-        tensors = reader.read(finite=True)
-        domains = [domain for domain in layout.specs.domains if layout.specs.position_key(domain) in keys]
-        meshes = {domain: mesh for domain in domains if (mesh := reader.source_mesh(domain))}
-    except DataError as error:
-        # A new error, as this one's traceback would keep the case in memory.
-        return DataError(str(error))
-    staged = staging_folder(store)
-    sizes = {key: _write_npy(staged / file_name(key, ".npy"), tensor) for key, tensor in tensors.items()}
-    write_json(staged / RECORD_NAME, CaseRecord(sources=stamps, meshes=meshes, stored_bytes=sizes))
-    return staged
+def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSource | DatasetSource, _Splits]:
+    if dataset is None:
+        splits = find_cases(dataset_section(config))
+        return FileSource(Layout.of(config, splits["train"]), config.sample_fields()), splits
+    names = case_names(dataset)
+    source = DatasetSource(dataset, config, {name: index for index, name in enumerate(names)})
+    return source, splits_of(config.dataset, names, partial=True) if config.dataset else {
+        None: names,
+        "train": names,
+    }
 
 
-def _stamp(layout: Layout, case: str, key: str) -> FieldStamp:
-    with naming(case, key):
-        path = layout.file(case, key)
-        status = path.stat()
-    spec, source = layout.fields[key], layout.sources.get(key)
-    return FieldStamp(
-        file=layout.relative(case, path),
-        bytes=status.st_size,
-        modified_ns=status.st_mtime_ns,
-        array=source.array if source else None,
-        derive=source.derive if source else None,
-        at=layout.declared_association(spec.domain),
-        domain=spec.domain,
-        width=spec.width,
-    )
+def _reading_config(
+    config: AeroConfig, folder: Path, splits: _Splits, cases: list[str], shuffled: bool
+) -> dict[str, object]:
+    settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
+    if config.statistics_file:
+        settings["dataset_statistics"] = relative_path(config.statistics_file, folder)
+    # The store's config derives nothing, so it would forget that normals are vectors.
+    if kinds := config.kinds():
+        settings["data_specs"]["kinds"] = kinds
+    if shuffled:
+        settings.setdefault("draw_blocks", DRAW_BLOCKS)
+    names = {key: field_name(key) for key in spec_fields(config.data_specs)}
+    dataset: dict[str, object] = {
+        "root": ".",
+        "cases": sorted({"/".join("*" * (case.count("/") + 1)) for case in cases}),
+    }
+    if stored_splits := _stored_splits(config, splits, cases):
+        dataset["splits"] = stored_splits
+    if odd_names := {key: name for key, name in names.items() if name != f"{key}.npy"}:
+        dataset["fields"] = odd_names
+    if config.dataset and not config.dataset.mmap:
+        dataset["mmap"] = False
+    return {**settings, "dataset": dataset}
 
 
-def _is_current(folder: Path, stamps: dict[str, FieldStamp]) -> bool:
-    record = read_record(folder)
-    if record is None or record.sources != stamps:
-        return False
-    files = {key: folder / file_name(key, ".npy") for key in stamps}
-    return record.stored_bytes == {key: path.stat().st_size for key, path in files.items() if path.is_file()}
-
-
-def _write_npy(path: Path, tensor: Tensor) -> int:
-    # Written in chunks, a mapped source is never copied whole, and a full disk is reported as one.
-    with atomic_path(path) as partial_file, partial_file.open("wb") as stream:
-        npy.write_array_header_1_0(
-            stream, {"descr": "<f4", "fortran_order": False, "shape": tuple(tensor.shape)}
-        )
-        for rows in row_chunks(tensor):
-            stream.write(rows.astype("<f4", copy=False).tobytes())
-        return stream.tell()
+def _stored_splits(config: AeroConfig, splits: _Splits, cases: list[str]) -> dict[str, list[str]]:
+    """Each split by names, or by patterns that say the same, since split files do not move with a store."""
+    given, stored, known = config.dataset.splits if config.dataset else {}, CaseNames(cases), set(cases)
+    members = {split: [case for case in names if case in known] for split, names in splits.items() if split}
+    rest = known.difference(*(names for split, names in members.items() if split != "train"))
+    if "train" not in given and set(members["train"]) == rest:
+        del members["train"]
+    for split, names in members.items():
+        if isinstance(patterns := given.get(split), tuple):
+            matches = {pattern: found for pattern in patterns if (found := stored.matching(pattern))}
+            if set().union(*matches.values()) == set(names):
+                members[split] = list(matches)
+    return members

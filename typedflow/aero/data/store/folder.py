@@ -1,144 +1,161 @@
-"""Changing a store's folder, so that a kill at any moment leaves something that the next run can finish."""
+"""Changing a store's folder, so that the earlier store stays whole until the new one is."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.cases import CaseNames, dataset_section
-from typedflow.aero.data.layout import file_name
+from typedflow.aero.config.dataset import DatasetConfig
 from typedflow.aero.data.store.manifest import (
+    CONFIG_COMMENT,
     CONFIG_NAME,
     MANIFEST_NAME,
+    PENDING_NAME,
     RECORD_NAME,
     Manifest,
+    digest,
+    finish_moving,
+    locked,
+    pending_folder,
     read_manifest,
     write_json,
 )
+from typedflow.aero.data.store.record import read_record
+from typedflow.aero.data.store.sources import is_unicode
+from typedflow.aero.data.store.staging import PARTIAL, Staged
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import quoted
-from typedflow.specs.fields import spec_fields
 from typedflow.specs.yaml_file import write_mapping
-
-# The prefix of `atomic_path`, so that one sweep takes its leftovers too.
-_PARTIAL = ".partial-"
-_LOCK_NAME = ".lock"
-
-
-def staging_folder(store: Path) -> Path:
-    return store / f"{_PARTIAL}{secrets.token_hex(6)}"
+from typedflow.support.files import atomic_path
 
 
 class Store:
-    """Workers only fill staging folders. One process, which holds the lock, moves them into place."""
+    """Workers only fill staging folders. One process, which holds the lock, moves them into place.
 
-    def __init__(self, folder: Path, config: AeroConfig) -> None:
+    A case that readers may be using waits in a pending folder. The new manifest lists it as moving, and
+    from then on whoever opens the store can finish the moves.
+    """
+
+    def __init__(self, folder: Path, source: Path | None) -> None:
         self._folder = folder
-        self._config = config
-        self._dataset = dataset_section(config)
-        self._changing = False
+        self._manifest = read_manifest(folder)
+        self._source = source and relative_path(source, folder)
+        self._listed = set(self._manifest.cases if self._manifest else ())
+        self._contents: dict[str, str] = {}
+        self._moving: dict[str, list[str]] = {}
+        # The id follows the source's path from the store, and else its whole path.
+        own = digest(source and str(source.resolve()))
+        same_place = self._manifest is not None and self._manifest.source == self._source
+        self.source_ids = (self._manifest.source_id or own, "") if self._manifest and same_place else (own,)
+        self.source_changed = self._manifest is not None and self._manifest.source_id not in self.source_ids
+        self.earlier_cases = self._manifest.cases if self._manifest else []
 
-    @contextmanager
-    def opened(self, cases: list[str]) -> Iterator[None]:
-        self._check_folder(cases)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with _locked(self._folder):
-            self._sweep()
-            try:
-                yield
-            finally:
-                self._sweep()
-
-    def put(self, case: str, staged: Path) -> None:
-        if not self._changing:
-            self._write_manifest([], complete=False)
-            self._changing = True
-        target, earlier = self._folder / case, staging_folder(self._folder)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if target.exists():
-            target.rename(earlier)
-        staged.rename(target)
-        shutil.rmtree(earlier, ignore_errors=True)
-
-    def finish(self, cases: list[str]) -> None:
-        """Make `cases` the store's content. Other folders stay, but are no longer read."""
-        # When every case fails, the config is wrong, and that must not empty a good store.
-        if not cases:
+    def put(self, case: str, staged: Staged) -> None:
+        self._contents[case] = staged.record.contents()
+        if staged.folder is None:
             return
-        comment = "Written by `typedflow convert`, and again by each run of it."
-        write_mapping(self._folder / CONFIG_NAME, self._reading_config(cases), comment)
-        self._write_manifest(cases, complete=True)
+        if self._manifest is None and not (self._folder / CONFIG_NAME).exists():
+            self._write_manifest(complete=False)
+        target, pending = self._folder / case, pending_folder(self._folder, case)
+        if staged.folder != pending:
+            self._discard(pending)
+            if case not in self._listed and not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                staged.folder.rename(target)
+                return
+            pending.parent.mkdir(exist_ok=True)
+            staged.folder.rename(pending)
+        earlier = read_record(target)
+        self._moving[case] = sorted(earlier.file_names() - staged.record.file_names()) if earlier else []
 
-    def _write_manifest(self, cases: list[str], complete: bool) -> None:
-        manifest = Manifest(complete=complete, source=self._relative(self._dataset.root), cases=cases)
-        write_json(self._folder / MANIFEST_NAME, manifest)
+    def finish(self, config: dict[str, object]) -> None:
+        """Make the cases that were put the store's content. Other folders stay, but are no longer read."""
+        # Both files are written before either takes its place, so that a full disk changes neither.
+        with atomic_path(self._folder / CONFIG_NAME) as config_file:
+            write_mapping(config_file, config, CONFIG_COMMENT)
+            self._write_manifest(complete=True)
+        finish_moving(self._folder)
+        self._discard(self._folder / PENDING_NAME)
 
-    def _reading_config(self, cases: list[str]) -> dict[str, object]:
-        config, stored = self._config, CaseNames(cases)
-        settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
-        if config.statistics_file:
-            settings["dataset_statistics"] = self._relative(config.statistics_file)
+    def _write_manifest(self, complete: bool) -> None:
+        self._manifest = Manifest(
+            complete=complete,
+            source=self._source,
+            source_id=self.source_ids[0],
+            cases=list(self._contents) if complete else [],
+            contents=self._contents if complete else {},
+            moving=self._moving if complete else {},
+        )
+        write_json(self._folder / MANIFEST_NAME, self._manifest)
 
-        def still_matching(patterns: tuple[str, ...]) -> list[str]:
-            return [pattern for pattern in patterns if stored.matching(pattern)]
-
-        names = {key: file_name(key, ".npy") for key in spec_fields(config.data_specs)}
-        dataset = {
-            "root": ".",
-            "cases": still_matching(self._dataset.cases),
-            "splits": {split: still_matching(patterns) for split, patterns in self._dataset.splits.items()},
-            "fields": {key: name for key, name in names.items() if name != f"{key}.npy"},
-        }
-        return {**settings, "dataset": {key: value for key, value in dataset.items() if value}}
-
-    def _relative(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self._folder)).as_posix()
-
-    def _check_folder(self, cases: list[str]) -> None:
-        folder, root = self._folder, self._dataset.root
-        if folder.is_file():
-            raise ConfigError(f"{folder} is a file. A store is a folder, so give another name.")
-        if folder.is_relative_to(root):
-            parts = folder.relative_to(root).parts
-            if any(all(map(fnmatchcase, parts, pattern.split("/"))) for pattern in self._dataset.cases):
-                raise ConfigError(
-                    f"{folder} lies among the source cases. Convert into a folder outside {root}."
-                )
-        names = set(cases)
-        for case in cases:
-            if outer := names.intersection(parent.as_posix() for parent in Path(case).parents):
-                raise ConfigError(f'The case {quoted(min(outer))} holds another. Narrow "dataset.cases".')
-        foreign = [folder / case for case in cases if not (folder / case / RECORD_NAME).exists()]
-        ours = read_manifest(folder) is not None or len(foreign) < len(cases)
-        for path in foreign if ours else [*foreign, folder / CONFIG_NAME, folder / MANIFEST_NAME]:
-            if path.exists():
-                raise DataError(
-                    f"{path} is in the way, and is not part of a store. Move it, or choose a new folder."
-                )
-
-    def _sweep(self) -> None:
-        for path in self._folder.glob(f"{_PARTIAL}*"):
-            if path.is_dir():
-                shutil.rmtree(path, ignore_errors=True)
-            else:
-                path.unlink()
+    def _discard(self, folder: Path) -> None:
+        """Renamed first, a folder is never found half deleted."""
+        if folder.exists():
+            shutil.rmtree(folder.rename(self._folder / f"{PARTIAL}discarded"), ignore_errors=True)
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    try:
-        lock = FileLock(folder / _LOCK_NAME).acquire(blocking=False)
-    except Timeout:
-        raise DataError(f"{folder}: another `typedflow convert` is writing here. Wait for it.") from None
-    with lock:
+def changing(folder: Path, source: DatasetConfig | None, cases: list[str]) -> Iterator[Store]:
+    """The store in `folder`, locked. `source` is None for a user's own data set."""
+    _check_place(folder, source)
+    _check_cases(folder, cases)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
         try:
-            yield
-        finally:
-            with suppress(OSError):  # Windows deletes no open file.
-                (folder / _LOCK_NAME).unlink()
+            held.enter_context(locked(folder))
+        except Timeout:
+            raise DataError(f"{folder}: another `typedflow convert` is writing here. Wait for it.") from None
+        held.callback(_sweep, folder)
+        _sweep(folder)
+        finish_moving(folder)
+        yield Store(folder, source.root if source else None)
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    relative = Path(os.path.relpath(path, folder)).as_posix()
+    if not is_unicode(relative):
+        raise ConfigError(f"The path {str(path)!a} is not UTF-8, so a store cannot name it. Rename it.")
+    return relative
+
+
+def _check_place(folder: Path, source: DatasetConfig | None) -> None:
+    if folder.is_file():
+        raise ConfigError(f"{folder} is a file. A store is a folder, so give another name.")
+    if source and folder.is_relative_to(root := source.root.resolve()):
+        parts = folder.relative_to(root).parts
+        patterns = source.files or source.cases
+        if any(all(map(fnmatchcase, parts, pattern.split("/"))) for pattern in patterns):
+            raise ConfigError(f"{folder} lies among the source cases. Convert into a folder outside {root}.")
+
+
+def _check_cases(folder: Path, cases: list[str]) -> None:
+    names = set(cases)
+    for case in cases:
+        path = PurePosixPath(case)
+        odd = path.is_absolute() or ".." in path.parts or not path.parts or str(path) != case or "\0" in case
+        if odd or path.parts[0] in (MANIFEST_NAME, CONFIG_NAME, PENDING_NAME) or case.startswith(PARTIAL):
+            raise ConfigError(f"The case {quoted(case)} cannot be a folder of a store. Give it another name.")
+        if outer := names.intersection(map(str, path.parents)):
+            raise ConfigError(f'The case {quoted(min(outer))} holds another. Narrow "dataset.cases".')
+    foreign = [folder / case for case in cases if not (folder / case / RECORD_NAME).exists()]
+    manifest = read_manifest(folder)
+    if manifest is None and len(foreign) == len(cases):
+        foreign += [folder / CONFIG_NAME, folder / MANIFEST_NAME]
+    moving = {folder / case for case in manifest.moving} if manifest else ()
+    for each in foreign:
+        if each.exists() and each not in moving:
+            raise DataError(
+                f"{each} is in the way, and is not part of a store. Move it, or choose a new folder."
+            )
+
+
+def _sweep(folder: Path) -> None:
+    for path in folder.glob(f"{PARTIAL}*"):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, JsonValue, ValidationError, model_validator
 
 from typedflow.aero.data.formats.arrays import read_npy
-from typedflow.aero.data.layout import SourceMesh, file_name
+from typedflow.aero.data.layout import SourceMesh, file_name, located
 from typedflow.aero.data.store.manifest import RECORD_NAME, digest, read_manifest
 from typedflow.schema.errors import DataError
 
@@ -167,10 +167,10 @@ def stored_source(root: Path, case: str, domain: str) -> StoredSource | None:
     for stamp in {
         each.file: each for files in stamps if files[0].file == mesh.file for each in files
     }.values():
-        path = (folder / stamp.file).resolve()
+        path = located(folder, stamp.file)
         if not path.exists() or stamp.has_changed(path):
             raise DataError(
                 f"{path}, which the store was converted from, is gone or has changed. "
                 "Run `typedflow convert` again, or write through the data set of the source's config."
             )
-    return StoredSource((folder / mesh.file).resolve(), mesh, order, origin)
+    return StoredSource(located(folder, mesh.file), mesh, order, origin)

@@ -1,0 +1,115 @@
+"""What `convert` reads a case from: its files, or a user's own data set."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import JsonValue
+from torch import Tensor
+
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.data.faults import naming
+from typedflow.aero.data.fingerprint import fingerprint
+from typedflow.aero.data.layout import Layout, SourceMesh
+from typedflow.aero.data.own_dataset import OwnDataset, read_fields
+from typedflow.aero.data.reader import CaseReader
+from typedflow.aero.data.store.record import FieldStamp, FileStamp
+from typedflow.aero.data.tensors import row_chunks
+from typedflow.schema.errors import DataError
+from typedflow.specs.fields import SampleField, spec_fields
+
+
+class Values(NamedTuple):
+    tensors: Mapping[str, Tensor]
+    meshes: Mapping[str, SourceMesh]
+    fingerprints: Mapping[str, str]
+
+
+class SourceCase(NamedTuple):
+    stamps: dict[str, FieldStamp]
+    read: Callable[[list[str]], Values]
+    """Takes all keys of some domains."""
+    folder: Path | None = None
+    """What the stamps' files are relative to."""
+    origin: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class FileSource:
+    layout: Layout
+    needed: dict[str, SampleField]
+
+    def case(self, case: str) -> SourceCase:
+        layout = self.layout
+        keys = layout.keys_to_keep(case, self.needed)
+        reader = CaseReader(layout, case, keys)
+
+        @cache
+        def file_stamp(path: Path) -> FileStamp:
+            name = layout.relative(case, path)
+            if not is_unicode(name):
+                raise DataError(f"the name of {name!a} is not UTF-8. Rename the file.")
+            return FileStamp.of(path, name)
+
+        def read(chosen: list[str]) -> Values:
+            fields = reader if chosen == keys else CaseReader(layout, case, chosen)
+            fingerprints = {key: fingerprint(layout, case, key) for key in chosen}
+            tensors = fields.read(finite=True)
+            domains = [each for each in layout.specs.domains if layout.specs.position_key(each) in chosen]
+            meshes = {domain: mesh for domain in domains if (mesh := fields.source_mesh(domain))}
+            return Values(tensors, meshes, fingerprints)
+
+        # Stamped before it is read, a source that changes meanwhile is converted again next time.
+        stamps = {}
+        for key in keys:
+            with naming(case, key):
+                files = [file_stamp(path) for path in reader.files(key)]
+            stamps[key] = FieldStamp(
+                domain=layout.fields[key].domain, files=files, settings=self._settings(key)
+            )
+        return SourceCase(stamps, read, layout.root / case, list(layout.origin) if layout.origin else None)
+
+    def _settings(self, key: str) -> dict[str, JsonValue]:
+        field, source = self.layout.fields[key], self.layout.sources.get(key)
+        given = (
+            source.model_dump(mode="json", include={"array", "derive"}, exclude_none=True) if source else {}
+        )
+        at = self.layout.declared_association(field.domain)
+        return {"width": field.width, "at": at, **given, **self.layout.settings(key)}
+
+
+@dataclass(frozen=True)
+class DatasetSource:
+    """With no files to stamp, each case is read, and its values tell whether it has changed."""
+
+    dataset: OwnDataset
+    config: AeroConfig
+    indices: dict[str, int]
+
+    def case(self, case: str) -> SourceCase:
+        tensors = read_fields(self.dataset, self.indices[case], self.config)
+        fields = spec_fields(self.config.data_specs)
+        stamps = {
+            key: FieldStamp(
+                domain=fields[key].domain,
+                files=[],
+                settings={"shape": list(tensor.shape), "checksum": checksum(tensor)},
+            )
+            for key, tensor in tensors.items()
+        }
+        return SourceCase(stamps, lambda keys: Values({key: tensors[key] for key in keys}, {}, {}))
+
+
+def checksum(tensor: Tensor) -> int:
+    value = 0
+    for rows in row_chunks(tensor):
+        value = zlib.crc32(rows.astype("<f4", order="C", copy=False).data, value)
+    return value
+
+
+def is_unicode(name: str) -> bool:
+    """False for a file name in another encoding, whose bytes Python holds as surrogates."""
+    return name.encode(errors="ignore").decode() == name
