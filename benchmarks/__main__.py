@@ -3,7 +3,22 @@ import sys
 
 import torch
 
-NAMES = ("aero", "files", "overhead", "melodies", "growth", "plugin")
+NAMES = (
+    "aero",
+    "files",
+    "opening",
+    "shuffled",
+    "exact",
+    "physicsnemo",
+    "largest",
+    "steps",
+    "predict",
+    "distance",
+    "overhead",
+    "melodies",
+    "growth",
+    "plugin",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from {', '.join(NAMES)}.")

@@ -5,13 +5,13 @@ import os
 import re
 import tempfile
 import tracemalloc
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks.cases import LARGE, config_for, random_case
+from benchmarks.disk import cold_medians, report_cold
 from benchmarks.references import documented, draws_of
 from benchmarks.timing import Job, medians, report
 from typedflow.aero import AeroMultistagePipeline, open_dataset
@@ -29,16 +29,6 @@ def _write(folder: Path, suffix: str) -> None:
 
 def _load_whole(file: Path) -> object:
     return torch.load(file, weights_only=True) if file.suffix == ".pt" else torch.from_numpy(np.load(file))
-
-
-def _cold(job: Job, folder: Path) -> Job:
-    def evict_and_run() -> object:
-        for file in folder.iterdir():
-            with file.open("rb") as opened:
-                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        return job()
-
-    return evict_and_run
 
 
 def _private_mib() -> float:
@@ -69,8 +59,7 @@ def measure(suffix: str, root: Path) -> None:
     jobs: dict[str, Job] = {"typedflow": mapped, "whole files and the documented method": whole}
     report(f"9M points from {suffix} files, warm cache", medians(jobs, rounds=7, slice_seconds=0.1))
     print(f"    private memory: {grown:.1f} MiB more with two cases open; allocations peak at {peak:.1f} MiB")
-    cold = dict(zip(jobs, map(partial(_cold, folder=folder), jobs.values()), strict=True))
-    report(f"9M points from {suffix} files, cold cache", medians(cold, rounds=3))
+    report_cold(f"9M points from {suffix} files", cold_medians(jobs, root, rounds=3))
 
 
 def main() -> None:
