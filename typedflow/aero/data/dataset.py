@@ -19,6 +19,7 @@ from typedflow.aero.data.npy_cases import NpyCases
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.selection import select_fields
 from typedflow.aero.data.splits import cases_of
+from typedflow.aero.data.statistics.belonging import check_statistics
 from typedflow.aero.data.store.reading import StoreView, stored_field
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
@@ -153,6 +154,7 @@ def open_dataset(
         record = dataset._store and dataset._store.record(cases[0])
         if record is None or record.shuffle_seed is None:
             raise unshuffled(str(layout.root))
+    check_statistics(config, layout, splits, targets)
     return dataset
 
 
