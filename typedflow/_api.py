@@ -2,15 +2,16 @@
 
 from typedflow.core.adapters import BatchProcessor, SampleProcessor, stage
 from typedflow.core.chain import source
+from typedflow.core.conditional import When
 from typedflow.core.dag import DAGPipeline, Input, Output
+from typedflow.core.devices import to_device
 from typedflow.core.kinds import Collator, Fork, Pipeline, Processor
 from typedflow.core.multistage import MultiStagePipeline
 from typedflow.core.partition import RandomPartition
-from typedflow.core.records import KeyCollator, KeyStage, Patch
+from typedflow.core.records import KeyCollator, KeyStage, Patch, computed
 from typedflow.core.runtime.modes import debug, profile
-from typedflow.core.stage import PipelineKey, Stage
+from typedflow.core.stage import PipelineKey, RowWise, Stage
 from typedflow.core.statistics import Counter, Histogram, Statistic, Timing, merge_statistics
-from typedflow.core.translate.to_schema import Indexes
 from typedflow.runners import (
     file_iterator,
     load_pipeline,
@@ -38,9 +39,11 @@ from typedflow.schema.errors import (
     MissingExtraError,
     NotConnectedException,
     TypedflowError,
+    TypedflowWarning,
     TypeMismatchException,
     WiringError,
 )
+from typedflow.schema.marks import Columns, Indexes, Normalized, Unit
 
 __all__ = [
     "BadInputOrOutputException",
@@ -48,6 +51,7 @@ __all__ = [
     "BatchProcessor",
     "CheckError",
     "Collator",
+    "Columns",
     "ConfigError",
     "Counter",
     "DAGPipeline",
@@ -68,6 +72,7 @@ __all__ = [
     "MergeStatisticsError",
     "MissingExtraError",
     "MultiStagePipeline",
+    "Normalized",
     "NotConnectedException",
     "Output",
     "Patch",
@@ -76,13 +81,18 @@ __all__ = [
     "Processor",
     "RandomPartition",
     "Resamples",
+    "RowWise",
     "SampleProcessor",
     "Stage",
     "Statistic",
     "Timing",
     "TypeMismatchException",
     "TypedflowError",
+    "TypedflowWarning",
+    "Unit",
+    "When",
     "WiringError",
+    "computed",
     "debug",
     "file_iterator",
     "load_pipeline",
@@ -94,5 +104,6 @@ __all__ = [
     "source",
     "stage",
     "tf_record_iterator",
+    "to_device",
     "write_tfrecord",
 ]

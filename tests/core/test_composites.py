@@ -314,7 +314,7 @@ def test_errors_share_a_base_and_survive_pickling(cls):
     error = cls("what went wrong")
     error.add_note("where")
     twin = pickle.loads(pickle.dumps(error))
-    assert isinstance(twin, typedflow.TypedflowError)
+    assert isinstance(twin, typedflow.TypedflowError | typedflow.TypedflowWarning)
     assert (type(twin), str(twin), twin.__notes__) == (cls, "what went wrong", ["where"])
 
 

@@ -369,7 +369,4 @@ def test_an_untyped_stage_is_unknown_and_not_success():
         return [doubt for each in pipeline.unverified_edges().values() for doubt in each]
 
     assert doubts(start >> Radius() >> PressureLoss()) == []
-    assert doubts(start >> Noether() >> PressureLoss())[:2] == [
-        "Noether is untyped",
-        'nothing declares the key "surface_position"',
-    ]
+    assert doubts(start >> Noether() >> PressureLoss()) == ["Noether is untyped"]

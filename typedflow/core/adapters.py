@@ -1,4 +1,4 @@
-"""Functions, plain callables and Noether's untyped processors as stages."""
+"""Functions, models and Noether's untyped processors as stages."""
 
 import copy
 import functools
@@ -8,14 +8,19 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from typedflow.core.kinds import Out, Processor
-from typedflow.core.stage import In, Stage, undone_by
-from typedflow.core.translate.declarations import UNDECLARED, function_hints
+from typedflow.core.runtime.call import value_at
+from typedflow.core.stage import In, Stage, Undo, derived, inverse_of
+from typedflow.core.translate.declarations import UNDECLARED, forward_contract, function_hints
+from typedflow.core.translate.from_schema import annotation_of
 from typedflow.schema.contracts import Untyped
-from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
+from typedflow.schema.models import Forward
+from typedflow.schema.nodes import ANYTHING, Record, Schema, axes_in
 
 Taken = TypeVar("Taken")
 Given = TypeVar("Given")
+Value = TypeVar("Value")
 
 
 class FunctionStage(Processor[In, Out]):
@@ -40,23 +45,38 @@ class FunctionStage(Processor[In, Out]):
         return self._local_hints or function_hints(self.function)
 
     def __getstate__(self) -> dict[str, Any]:
-        # pickle finds a function by its name, under which the decorator has put this stage instead.
-        function: Any = self.function
-        module = sys.modules.get(function.__module__)
-        names = getattr(function, "__qualname__", "").split(".")
-        holder = functools.reduce(lambda owner, name: getattr(owner, name, None), names, module)
-        if isinstance(holder, FunctionStage) and holder.function is function:
-            function.__qualname__ += ".function"
+        make_picklable(self.function)
         return super().__getstate__()
 
 
+def make_picklable(function: Any) -> None:
+    """pickle finds a function by its name, under which a decorator has put the stage that holds it."""
+    module = sys.modules.get(function.__module__)
+    names = getattr(function, "__qualname__", "").split(".")
+    holder = functools.reduce(lambda owner, name: getattr(owner, name, None), names, module)
+    if isinstance(holder, Stage) and getattr(holder, "function", None) is function:
+        function.__qualname__ += ".function"
+
+
+def local_names_of_caller() -> Mapping[str, Any]:
+    """The local names where a decorator is used, which postponed annotations may refer to."""
+    caller = sys._getframe(2)
+    return {} if caller.f_locals is caller.f_globals else caller.f_locals
+
+
 def stage(function: Callable[[Taken], Given]) -> Processor[Taken, Given]:
-    """Make a `Processor` of a function, whose annotations become its types."""
-    caller = sys._getframe(1)
-    return FunctionStage(function, {} if caller.f_locals is caller.f_globals else caller.f_locals)
+    """Make a `Processor` of a function, whose annotations become its types.
 
+    Args:
+        function: It takes one item, and has annotations on that and on its result.
 
-Value = TypeVar("Value")
+    >>> @stage
+    ... def length(word: str) -> int:
+    ...     return len(word)
+    >>> length("mesh")
+    4
+    """
+    return FunctionStage(function, local_names_of_caller())
 
 
 class _RecordProcessor(Processor[Any, Any]):
@@ -73,14 +93,17 @@ class _RecordProcessor(Processor[Any, Any]):
 
 
 class SampleProcessor(_RecordProcessor):
-    """An untyped processor of one sample."""
+    """An untyped processor of one sample: write `__call__(sample)`, which may change its dict and tensors."""
 
     def _declared_contract(self) -> Contract:
         return Untyped(on_records=True, on_samples=True)
 
 
 class BatchProcessor(_RecordProcessor):
-    """An untyped processor of a batch."""
+    """An untyped processor of a batch: write `__call__(batch)`, which may change its dict and tensors.
+
+    A pipeline's `inverse` calls its `inverse(record)`, or else its `denormalize(key, value) -> (key, value)`.
+    """
 
     def _declared_contract(self) -> Contract:
         return Untyped(on_records=True)
@@ -99,8 +122,57 @@ class Wrapped(Processor[Any, Any]):
     def _declared_contract(self) -> Contract:
         return Untyped()
 
-    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
-        return undone_by(self.function, record, untyped=True)
+    def _own_inverse(self) -> Undo | None:
+        return inverse_of(self.function, untyped=True)
+
+
+class Model(Wrapped):
+    """An `nn.Module` as a stage, whose types are the annotations of its `forward`."""
+
+    def __call__(self, item: Any, /) -> Any:
+        return _call_forward(self.function, self._forward, item)
+
+    def _declared_contract(self) -> Contract:
+        return self._forward
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        return annotation_of(self._forward.assumes), annotation_of(self._forward.gives or ANYTHING)
+
+    @derived
+    def _forward(self) -> Forward:
+        return forward_contract(self.function)
+
+    @property
+    def _gives(self) -> Schema:
+        # Models are not written as stages, so only debug mode holds them to their annotations.
+        return ANYTHING
+
+    @property
+    def _may_write(self) -> bool:
+        # torch's own layers say no more than `Tensor`, and some of them work in place.
+        declared = [each.schema for each in self._forward.parameters if each.schema is not None]
+        return not any(isinstance(each, Record) or any(axes_in(each)) for each in declared)
+
+
+def is_module(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+def call_model(model: Callable[..., Any], batch: Any) -> Any:
+    """`model(batch)`, or for a module whose `forward` takes them so, its keys by keyword."""
+    return _call_forward(model, forward_contract(model), batch) if is_module(model) else model(batch)
+
+
+def _call_forward(model: Callable[..., Any], forward: Forward, item: Any) -> Any:
+    if not (isinstance(item, Mapping) and forward.by_keyword(item)):
+        return model(item)
+    named = {
+        each.name: value_at(item, each.name)
+        for each in forward.parameters
+        if each.required or each.name in item
+    }
+    return model(**(item if forward.takes_any_keyword else named))
 
 
 def as_stage(given: object) -> Stage[Any, Any]:
@@ -109,5 +181,5 @@ def as_stage(given: object) -> Stage[Any, Any]:
     if isinstance(given, type) and issubclass(given, Stage):
         raise ConfigError(f"{given.__name__} is a class, not a stage. Make one, as in {given.__name__}().")
     if callable(given):
-        return Wrapped(given)
+        return Model(given) if is_module(given) else Wrapped(given)
     raise ConfigError(f"{given!r} is neither a stage nor a callable.")

@@ -10,13 +10,14 @@ from typedflow.core.kinds import Fork, Pipeline, Processor
 from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.invoke import feed, invoke
-from typedflow.core.stage import Stage, derived, trace_of
+from typedflow.core.stage import RowWise, Stage, derived, trace_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.values import EntryCheck
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
-from typedflow.schema.edges import Contract, Edge, Step
-from typedflow.schema.errors import CheckError
+from typedflow.schema.conditional import Conditional
+from typedflow.schema.edges import Contract, Edge, Step, new_warnings
+from typedflow.schema.errors import CheckError, warn
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import did_you_mean, listed
@@ -57,14 +58,25 @@ def _every_key(edge: Edge) -> list[str] | None:
     return list({key: None for end in ends for key in end.fields})
 
 
+def is_row_wise(stage: Stage[Any, Any]) -> bool:
+    """Whether a stage treats each row by itself: it says so, or it is a chain of stages that do."""
+    if isinstance(stage, RowWise | Expect):
+        return True
+    contract = stage._contract
+    # A condition on the item may look at all its rows.
+    if not isinstance(contract, Sequential) or (isinstance(contract, Conditional) and contract.holds is None):
+        return False
+    return all(map(is_row_wise, stage._children()))
+
+
 def steps_for(stages: Sequence[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Step, ...]:
     names = numbered((stage.name for stage in stages), numbering)
     return tuple(Step(name, stage._contract) for name, stage in zip(names, stages, strict=True))
 
 
-def _end_after(stages: Sequence[Stage[Any, Any]], end: ChainEnd | None = None) -> ChainEnd:
+def _end_after(stages: Sequence[Stage[Any, Any]], end: ChainEnd | None = None) -> tuple[ChainEnd, list[Edge]]:
     end = end or ChainEnd(stages[0]._contract.assumes)
-    return end.extended([Step(stage.name, stage._contract) for stage in stages])[0]
+    return end.extended([Step(stage.name, stage._contract) for stage in stages])
 
 
 class Chained(Composite):
@@ -88,7 +100,8 @@ class Chained(Composite):
 
     @derived
     def _end(self) -> ChainEnd:
-        return _end_after(self.stages)
+        end, _ = _end_after(self.stages)
+        return end
 
     def _report(self, gathered: list[Statistic]) -> None:
         if self.name == chain_name(self.stages):
@@ -133,16 +146,22 @@ def _parts(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
     return (stage,)
 
 
-def linked(first: object, second: object) -> Chained:
+def linked(first: object, second: object, kind: type[Chained] | None = None) -> Chained:
     """`first >> second`, checked."""
     left, right = as_stage(first), as_stage(second)
     before, after = _parts(left), _parts(right)
-    end = left._end if isinstance(left, Chained) and before is left.stages else _end_after(before)
-    kind: type[Chained] = ForkChain if right.has_ports else Chain
-    if isinstance(left, Processor) and isinstance(right, Processor):
+    end = left._end if isinstance(left, Chained) and before is left.stages else _end_after(before)[0]
+    end, edges = _end_after(after, end)
+    # What lies within the chain on the right was reported when that was built.
+    inside = tuple(f"{edge.path}/" for edge in edges)
+    for warning in new_warnings(edges):
+        if not f"{warning.cause}/".startswith(inside):
+            warn(warning.message)
+    if kind is None and isinstance(left, Processor) and isinstance(right, Processor):
         kind = ProcessorChain
+    kind = kind or (ForkChain if right.has_ports else Chain)
     chain = kind((*before, *after))
-    chain.__dict__["_end"] = _end_after(after, end)
+    chain.__dict__["_end"] = end
     return chain
 
 
@@ -175,5 +194,13 @@ class Source(Expect):
 
 
 def source(input_type: TypeForm[Item], /, *, name: str | None = None) -> Processor[Item, Item]:
-    """Declare the input of a chain. Each item's keys, dtypes and shapes are checked as it enters."""
+    """Declare the input of a chain. Each item's keys, dtypes and shapes are checked as it enters.
+
+    Args:
+        input_type: The annotation of one item.
+        name: The stage's name, by default "source".
+
+    >>> (source(str) >> len)("mesh")
+    4
+    """
     return Source(input_type, name)

@@ -29,7 +29,11 @@ Item = TypeVar("Item", default=Any)
 
 
 class Input(Generic[Item]):
-    """Where the item given to a DAG enters it."""
+    """Where the item given to a DAG enters it.
+
+    Args:
+        type_: The item's annotation, or a dict from names to annotations.
+    """
 
     @overload
     def __init__(self, type_: TypeForm[Item]) -> None: ...
@@ -44,7 +48,11 @@ class Input(Generic[Item]):
 
 
 class Output:
-    """One named output of a DAG; without a name, one for each of the named streams that feed it."""
+    """A destination in a DAG's dict, whose items the DAG returns.
+
+    Args:
+        name: The output's name. Without one, each of the named streams that feed it becomes an output.
+    """
 
     def __init__(self, name: str | None = None) -> None:
         if not isinstance(name, str | None):
@@ -96,7 +104,17 @@ class _Plan(NamedTuple):
 
 
 class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
-    """Runs a dict of `destination: dependency` entries, and returns a list for each `Output`."""
+    """Runs a dict of `destination: dependency` entries, and returns a list for each `Output`.
+
+    Args:
+        dag: From a stage or an `Output` to a stage, a `stage["name"]`, an `Input`, or a dict of those.
+        pipeline_name: Magenta's word for `name`.
+        seed: The seed of the stages that have none of their own.
+        name: The pipeline's name.
+
+    >>> DAGPipeline({len: Input(str), Output("lengths"): len}).transform("mesh")
+    {'lengths': [4]}
+    """
 
     def __init__(
         self,
@@ -113,7 +131,7 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
             )
         self.dag = {key: dict(value) if isinstance(value, Mapping) else value for key, value in dag.items()}
         self.seed = seed
-        _ = self._wiring
+        self._check_wiring()
 
     def transform(self, item: In, /) -> Ports:
         call, (nodes, outputs) = per_thread.call, self._plan

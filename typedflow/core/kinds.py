@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import replace
 from typing import Any, ForwardRef, Generic, Self, TypeVar, cast, get_args, get_origin, overload
 
 from typing_extensions import TypeForm, is_typeddict
 
+from typedflow.core.runtime.stacking import stacked_records
 from typedflow.core.stage import In, Stage
+from typedflow.core.translate.annotations import element_of, field_hints
 from typedflow.core.translate.declarations import UNDECLARED, function_hints, type_arguments
-from typedflow.core.translate.to_schema import element_of, field_hints
-from typedflow.schema.contracts import Maps
+from typedflow.schema.contracts import Gathers, Maps, Untyped
 from typedflow.schema.edges import Contract
+from typedflow.schema.effects import Stacks
 from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.wording import quoted
 
@@ -27,7 +29,14 @@ AnyStage = TypeVar("AnyStage", bound=Stage[Any, Any])
 
 
 class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
-    """Any number of outputs for each item: write `transform`."""
+    """Any number of outputs for each item: write `transform`.
+
+    >>> class Words(Pipeline[str, str]):
+    ...     def transform(self, item: str) -> list[str]:
+    ...         return item.split()
+    >>> (Words() >> len).transform("a fine mesh")
+    [1, 4, 4]
+    """
 
     @abstractmethod
     def transform(self, item: In, /) -> list[Out]: ...
@@ -60,7 +69,14 @@ class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
 
 
 class Processor(Pipeline[In, Out]):
-    """Exactly one output for each item: write `__call__`."""
+    """Exactly one output for each item: write `__call__`.
+
+    >>> class Length(Processor[str, int]):
+    ...     def __call__(self, item: str) -> int:
+    ...         return len(item)
+    >>> Length()("mesh")
+    4
+    """
 
     _method = "__call__"
 
@@ -87,18 +103,64 @@ class Processor(Pipeline[In, Out]):
 
 
 class Collator(Processor[Sequence[Sample], Batch], Generic[Sample, Batch]):
-    """Many samples to one batch: write `__call__`."""
+    """Many samples to one batch: write `__call__`, which by default stacks every key.
 
-    @abstractmethod
-    def __call__(self, samples: Sequence[Sample], /) -> Batch: ...
+    >>> class Total(Collator[int, int]):
+    ...     def __call__(self, samples: Sequence[int]) -> int:
+    ...         return sum(samples)
+    >>> Total()([1, 2, 3])
+    6
+    """
+
+    def __call__(self, samples: Sequence[Sample], /) -> Batch:
+        return cast("Batch", stacked_records(cast("Sequence[Mapping[str, Any]]", samples)))
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        if self._only_stacks:
+            return Sequence[Mapping[str, Any]], dict[str, Any]
+        return super()._declared_hints()
 
     def _declared_contract(self) -> Contract:
+        if self._only_stacks and self._input_type is UNDECLARED and self._output_type is UNDECLARED:
+            return Gathers((Stacks(None, None),))
+        if self._takes_plain_dicts and (self._hints[1] is UNDECLARED or _is_plain_dict(self.output_type)):
+            return Untyped()
         contract = super()._declared_contract()
         return replace(contract, collates=True) if isinstance(contract, Maps) else contract
 
+    @property
+    def _may_write(self) -> bool:
+        return super()._may_write or (isinstance(self._contract, Maps) and self._takes_plain_dicts)
+
+    @property
+    def _only_stacks(self) -> bool:
+        return type(self).__call__ is Collator.__call__ and not type_arguments(self, Collator)
+
+    @property
+    def _takes_plain_dicts(self) -> bool:
+        """Whether it is written as Noether's are: `list[dict[str, Tensor]]` is no promise not to write."""
+        if type_arguments(self, Collator) or self._input_type is not UNDECLARED:
+            return False
+        return _is_plain_dict(element_of(self.input_type)) or self.input_type is list
+
+
+def _is_plain_dict(hint: object) -> bool:
+    return (get_origin(hint) or hint) in (dict, MutableMapping)
+
 
 class Fork(Stage[In, Ports]):
-    """Named outputs: write `transform`, which returns `Ports`, a TypedDict of lists."""
+    """Named outputs: write `transform`, which returns `Ports`, a TypedDict of lists.
+
+    >>> from typing import TypedDict
+    >>> class Signs(TypedDict):
+    ...     plus: list[int]
+    ...     minus: list[int]
+    >>> class BySign(Fork[int, Signs]):
+    ...     def transform(self, item: int) -> Signs:
+    ...         return {"plus": [item], "minus": []} if item >= 0 else {"plus": [], "minus": [item]}
+    >>> BySign().transform(-2)
+    {'plus': [], 'minus': [-2]}
+    """
 
     @abstractmethod
     def transform(self, item: In, /) -> Ports: ...
@@ -115,18 +177,14 @@ class Fork(Stage[In, Ports]):
         takes, ports = type_arguments(self, Fork) or function_hints(self._body())
         if self._output_type is not UNDECLARED:
             return takes, UNDECLARED
-        record = get_origin(ports) or ports
-        if not is_typeddict(record):
+        if not is_typeddict(get_origin(ports) or ports):
             raise InvalidTypeSignatureError(
                 f"The outputs of the Fork {self.name} must be a TypedDict of lists."
             )
-        values = dict(zip(getattr(record, "__parameters__", ()), get_args(ports), strict=False))
-        return takes, {
-            key: _element(self.name, key, hint, values) for key, hint in field_hints(record).items()
-        }
+        return takes, {key: _element(self.name, key, hint) for key, hint in field_hints(ports).items()}
 
 
-def _element(stage: str, key: str, hint: Any, values: dict[Any, Any]) -> Any:
+def _element(stage: str, key: str, hint: Any) -> Any:
     if isinstance(hint, ForwardRef):
         return Any
     while len(get_args(hint)) == 1 and not isinstance(get_origin(hint), type):
@@ -135,8 +193,7 @@ def _element(stage: str, key: str, hint: Any, values: dict[Any, Any]) -> Any:
         raise InvalidTypeSignatureError(
             f"The output {quoted(key)} of the Fork {stage} must be a list, not {hint}."
         )
-    parameters = getattr(hint, "__parameters__", ()) if values else ()
-    return element_of(hint[tuple(values.get(each, each) for each in parameters)] if parameters else hint)
+    return element_of(hint)
 
 
 # mypy would reject every Fork's `transform` if it derived from Pipeline, so only the run time is told.

@@ -27,6 +27,8 @@ Batch = TypeVar("Batch", covariant=True, default=Any)
 
 SampleStep: TypeAlias = Pipeline[Any, Any] | Callable[[Any], Any]
 BatchStep: TypeAlias = Callable[[Any], Any]
+# Pyright would infer the type of the samples from a default that it knows to be None.
+_NO_TYPE: Any = None
 
 
 class _Plan(NamedTuple):
@@ -42,7 +44,18 @@ class _Plan(NamedTuple):
 class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Batch]):
     """A `collate_fn`: each sample is processed, every collator adds its keys, and the batch is processed.
 
-    `preprocessors` and `postprocessors` are other names of the first and the last list.
+    Args:
+        sample_processors: Stages or callables, run in turn on each sample.
+        collators: Each gets all samples, and returns its keys of the batch. By default all keys are stacked.
+        batch_processors: Stages or callables, run in turn on the batch.
+        input_type: The annotation of one sample. It defaults to the first stage's input.
+        preprocessors: Another name of `sample_processors`.
+        postprocessors: Another name of `batch_processors`.
+        seed: The seed of the stages that have none of their own.
+        name: The pipeline's name.
+
+    >>> MultiStagePipeline([lambda sample: {"twice": 2 * sample["size"]}])([{"size": 1}, {"size": 2}])
+    {'twice': tensor([2, 4])}
     """
 
     def __init__(
@@ -50,7 +63,7 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         sample_processors: Iterable[SampleStep] | None = None,
         collators: Iterable[BatchStep] | None = None,
         batch_processors: Iterable[BatchStep] | None = None,
-        input_type: TypeForm[Sample] | None = None,
+        input_type: TypeForm[Sample] | None = _NO_TYPE,
         *,
         preprocessors: Iterable[SampleStep] | None = None,
         postprocessors: Iterable[BatchStep] | None = None,

@@ -16,7 +16,20 @@ Item = TypeVar("Item")
 
 
 class RandomPartition(Fork[Item, dict[str, list[Item]]], Generic[Item]):
-    """Sends each item to one of its outputs. The last has no probability of its own: it gets the rest."""
+    """Sends each item to one of its outputs. The last has no probability of its own: it gets the rest.
+
+    Args:
+        type_: The annotation of one item.
+        partition_names: The names of the outputs.
+        partition_probabilities: The chance of each output but the last.
+        seed: With one, an item's output depends on its index or position only.
+        name: The stage's name.
+
+    >>> RandomPartition(str, ["eval", "train"], [0.0]).transform("car")
+    {'eval': [], 'train': ['car']}
+    """
+
+    _passes_through = True
 
     def __init__(
         self,

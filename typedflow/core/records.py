@@ -1,24 +1,31 @@
 """Stages on records: patches, and stages that declare key effects."""
 
+import inspect
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Never, TypeAlias, TypeVarTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, Never, NotRequired, TypeAlias, TypeVarTuple, overload
 
 from typing_extensions import TypeVar
 
-from typedflow.core.kinds import Collator, Processor
-from typedflow.core.runtime.call import failure, invalid_output, per_thread
+from typedflow.core.adapters import local_names_of_caller, make_picklable
+from typedflow.core.chain import ProcessorChain, linked
+from typedflow.core.kinds import Collator, Fork, Next, Pipeline, Processor
+from typedflow.core.runtime.call import invalid_output, per_thread
+from typedflow.core.runtime.call import value_at as value_at
 from typedflow.core.translate.declarations import (
+    UNDECLARED,
     declared_effects,
     function_hints,
     literal_names,
     resampled_axes,
+    resolved_signature,
     type_arguments,
 )
+from typedflow.core.translate.from_schema import typed_dict
 from typedflow.core.translate.to_schema import signature_schema
 from typedflow.schema.contracts import Edits, Gathers, Patches
 from typedflow.schema.edges import Contract
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
 
 Needs = TypeVar("Needs", contravariant=True)
 Adds = TypeVar("Adds", covariant=True)
@@ -29,7 +36,20 @@ AnyRecord: TypeAlias = Mapping[str, Any]
 
 
 class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
-    """Write `apply`, which returns the new keys. The others pass through, except a `Literal` of `Drops`."""
+    """A processor of records: write `apply`, which takes `Needs` and returns the keys of `Adds`.
+
+    The other keys pass through with their types, except those of `Drops`, a `Literal` of names. A chain of
+    patches is a `Patch` too, so that is the type to declare for a function that returns one.
+
+    >>> from typing import TypedDict
+    >>> class Speed(TypedDict):
+    ...     speed: float
+    >>> class Doubled(Patch[Speed, Speed]):
+    ...     def apply(self, sample: Speed) -> Speed:
+    ...         return {"speed": 2 * sample["speed"]}
+    >>> Doubled()({"speed": 1.5, "name": "car"})
+    {'speed': 3.0, 'name': 'car'}
+    """
 
     @abstractmethod
     def apply(self, sample: Needs, /) -> Adds: ...
@@ -49,14 +69,106 @@ class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
         kept.update(added)
         return kept
 
+    @overload  # type: ignore[override]
+    def __rshift__(self, following: "Patch[Any, Any, Any]", /) -> "Patch[Needs, Any, Any]": ...
+    @overload
+    def __rshift__(self, following: Fork[Any, Next], /) -> Fork[Needs, Next]: ...
+    @overload
+    def __rshift__(self, following: Processor[Any, Next], /) -> Processor[Needs, Next]: ...
+    @overload
+    def __rshift__(self, following: Pipeline[Any, Next], /) -> Pipeline[Needs, Next]: ...
+    @overload
+    def __rshift__(self, following: Callable[[Any], Any], /) -> Processor[Needs, Any]: ...
+    def __rshift__(self, following: object, /) -> Any:
+        return linked(self, following, PatchChain if isinstance(following, Patch) else None)
+
     def _declared_hints(self) -> tuple[Any, Any]:
         declared = type_arguments(self, Patch) or function_hints(self.apply)
         return declared[0], declared[1]
 
     def _declared_contract(self) -> Contract:
         drops = tuple(key for hint in type_arguments(self, Patch)[2:] for key in literal_names(hint))
-        needs, adds = signature_schema(self.input_type), signature_schema(self.output_type)
+        needs, adds = signature_schema(self.input_type, self), signature_schema(self.output_type, self)
         return Patches(needs, adds, drops, resampled_axes(self))
+
+
+class PatchChain(ProcessorChain, Patch[Any, Any, Any]):
+    """Patches joined by `>>`."""
+
+    def apply(self, sample: Any, /) -> Any:
+        return {
+            key: value for key, value in self(sample).items() if key not in sample or value is not sample[key]
+        }
+
+
+class Computed(Patch[Any, Any]):
+    """A function of some keys, whose result goes under one key."""
+
+    def __init__(
+        self, function: Callable[..., object], key: str | None, local_names: Mapping[str, Any]
+    ) -> None:
+        super().__init__(name=getattr(function, "__name__", type(function).__name__))
+        self.function = function
+        self.key = key or self.name
+        self.__doc__ = function.__doc__
+        signature = resolved_signature(function, local_names)
+        for each in signature.parameters.values():
+            if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+                raise InvalidTypeSignatureError(
+                    f"@computed passes each key by its name, but {self.name} cannot take `{each.name}` so."
+                )
+        if signature.return_annotation is UNDECLARED or UNDECLARED in (
+            each.annotation for each in signature.parameters.values()
+        ):
+            raise InvalidTypeSignatureError(
+                f"@computed needs annotations on the parameters and the result of {self.name}."
+            )
+        self._required = {key: each.default is UNDECLARED for key, each in signature.parameters.items()}
+        # Local names are gone later; those of a module may be defined only further down.
+        self._local_hints = self._records(signature) if local_names else None
+
+    def apply(self, sample: AnyRecord, /) -> Any:
+        keys = (key for key, required in self._required.items() if required or key in sample)
+        return {self.key: self.function(**{key: value_at(sample, key) for key in keys})}
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        return self._local_hints or self._records(resolved_signature(self.function))
+
+    def _records(self, signature: inspect.Signature) -> tuple[Any, Any]:
+        optional: Any = NotRequired
+        needs = {
+            key: each.annotation if self._required[key] else optional[each.annotation]
+            for key, each in signature.parameters.items()
+        }
+        return typed_dict("Needs", needs), typed_dict("Adds", {self.key: signature.return_annotation})
+
+    def __getstate__(self) -> dict[str, Any]:
+        make_picklable(self.function)
+        return super().__getstate__()
+
+
+@overload
+def computed(function: Callable[..., object], /) -> Patch[Any, Any]: ...
+@overload
+def computed(key: str, /) -> Callable[[Callable[..., object]], Patch[Any, Any]]: ...
+def computed(function_or_key: Callable[..., object] | str, /) -> Any:
+    """Make a `Patch` of a function: its parameters are the keys that it needs, and its name the one it adds.
+
+    `@computed("pressure")` names the key instead, which may be one that is there already. A parameter with a
+    default is a key that may be missing. Parameters and result need annotations.
+
+    >>> @computed
+    ... def area(width: float, height: float) -> float:
+    ...     return width * height
+    >>> area({"width": 2.0, "height": 3.0})
+    {'width': 2.0, 'height': 3.0, 'area': 6.0}
+    """
+    local_names = local_names_of_caller()
+    if callable(function_or_key):
+        return Computed(function_or_key, None, local_names)
+    if not isinstance(function_or_key, str) or not function_or_key:
+        raise ConfigError(f"@computed takes a function or the name of a key, not {function_or_key!r}.")
+    return lambda function: Computed(function, function_or_key, local_names)
 
 
 class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):
@@ -80,12 +192,3 @@ class KeyCollator(Collator[AnyRecord, Any], Generic[*Effects]):
 
     def _declared_contract(self) -> Contract:
         return Gathers(declared_effects(self, KeyCollator))
-
-
-def value_at(record: AnyRecord, key: str) -> Any:
-    """`record[key]`, with an error that names the stage, the item and the nearest key."""
-    try:
-        return record[key]
-    except KeyError:
-        known = f"The keys there are {listed(record)}.{did_you_mean(key, record)}"
-        raise failure(f"the key {quoted(key)} is missing. {known}") from None

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import MethodType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar, overload
 
 from typedflow.core.runtime.call import Node, Reports, per_thread
 from typedflow.core.runtime.invoke import entry_point
@@ -22,8 +22,8 @@ from typedflow.pictures.labels import printable
 from typedflow.pictures.notebook import mime_bundle
 from typedflow.pictures.outline import outline
 from typedflow.schema.contracts import Maps, Untyped
-from typedflow.schema.edges import Contract, Edge, Step, trace
-from typedflow.schema.errors import ConfigError, TypedflowError
+from typedflow.schema.edges import Contract, Edge, Step, new_warnings, trace
+from typedflow.schema.errors import ConfigError, TypedflowError, warn
 from typedflow.schema.nodes import Schema
 from typedflow.schema.trace import Trace
 from typedflow.schema.wires import require_port
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 In = TypeVar("In", contravariant=True)
 Result = TypeVar("Result", covariant=True)
 Value = TypeVar("Value", covariant=True)
+Undo: TypeAlias = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 
 class derived(Generic[Value]):
@@ -71,8 +72,33 @@ def configuration(instance: object) -> dict[str, Any]:
     }
 
 
-class Stage(ABC, Generic[In, Result]):
-    """Takes one item and yields streams of items. Subclass one of its kinds, such as `Processor`."""
+class RowWise:
+    """A second base for a stage that treats each row by itself, whatever other rows there are.
+
+    Such a stage gives the same rows before a draw as after it, so a pipeline may run it on the drawn
+    rows only. `verify` tests the claim.
+    """
+
+
+class _Hashable:
+    """Stages are the keys of a DAG's dict, but `@dataclass` takes a class's hash away once it is made."""
+
+    if not TYPE_CHECKING:
+
+        def __new__(cls, *arguments: object, **keywords: object) -> Self:
+            if cls.__hash__ is None:
+                cls.__hash__ = object.__hash__
+            return super().__new__(cls)
+
+
+class Stage(_Hashable, ABC, Generic[In, Result]):
+    """Takes one item and yields streams of items. Subclass one of its kinds, such as `Processor`.
+
+    Args:
+        input_type: An annotation, or a dict from names to annotations. It defaults to the type parameter.
+        output_type: The same for one output; a dict names the outputs.
+        name: Its name in paths, messages and statistics. It defaults to the class's.
+    """
 
     name: str = "Stage"
     # Stages without a seed use that of the nearest composite around them.
@@ -80,6 +106,7 @@ class Stage(ABC, Generic[In, Result]):
 
     # The method that authors of this kind of stage write.
     _method: ClassVar[str] = "transform"
+    # Whether its outputs are the very items that it is given.
     _passes_through: ClassVar[bool] = False
     _input_type: Any = UNDECLARED
     _output_type: Any = UNDECLARED
@@ -89,7 +116,6 @@ class Stage(ABC, Generic[In, Result]):
     def __init__(
         self, input_type: Any = UNDECLARED, output_type: Any = UNDECLARED, name: str | None = None
     ) -> None:
-        """Optional: the types default to the type parameters, and the name to the class's."""
         given = {"_input_type": input_type, "_output_type": output_type}
         for attribute, signature in given.items():
             if signature is not UNDECLARED:
@@ -212,12 +238,15 @@ class Stage(ABC, Generic[In, Result]):
         if self.input_type is Any and self.output_type is Any and self._hints == (UNDECLARED, UNDECLARED):
             return Untyped()
         ports = self._method == "transform" and isinstance(self.output_type, Mapping)
-        gives = signature_schema(self.output_type, ports)
-        return Maps(signature_schema(self.input_type), gives, resampled_axes(self))
+        gives = signature_schema(self.output_type, self, ports)
+        return Maps(
+            signature_schema(self.input_type, self), gives, resampled_axes(self), passes=self._passes_through
+        )
 
     def _check_wiring(self) -> None:
-        """For constructors: raise now what would be wrong whatever feeds this stage."""
-        _ = self._edge
+        """For constructors: raise or warn now about what would be wrong whatever feeds this stage."""
+        for warning in new_warnings(self._edge.inner):
+            warn(warning.message)
 
     def _refresh(self) -> None:
         """Work out the derived attributes again, if the stage allows edits and has had some."""
@@ -228,9 +257,11 @@ class Stage(ABC, Generic[In, Result]):
 
     def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
         """`record` as it was before the stage, as far as its keys are there and the stage can be undone."""
-        if unpack := getattr(self, "_unpack", None):
-            return dict(unpack(record, edge.produced))
-        return undone_by(self, record, self._may_write)
+        inverse = self._own_inverse()
+        return record if inverse is None else dict(inverse(record))
+
+    def _own_inverse(self) -> Undo | None:
+        return inverse_of(self, self._may_write)
 
     def _body(self) -> Callable[..., Any]:
         """The author's method, without the wrapper that begins a call."""
@@ -278,15 +309,14 @@ def trace_of(stage: Stage[Any, Any]) -> Trace:
     return Trace(stage._contract, replace(stage._edge, target=stage.name))
 
 
-def undone_by(author: object, record: Mapping[str, Any], untyped: bool) -> Mapping[str, Any]:
-    """`record` through the `inverse` method of a user's object, if it has one."""
+def inverse_of(author: object, untyped: bool) -> Undo | None:
+    """The method with which a user's object undoes itself, as a function of a record."""
     inverse = getattr(author, "inverse", None)
-    if inverse is None:
-        return record
-    if untyped and len(inspect.signature(inverse).parameters) == 2:
-        # Untyped processors may undo one entry at a time: `inverse(key, value) -> (key, value)`.
-        return dict(inverse(key, value) for key, value in record.items())
-    return dict(inverse(record))
+    # Noether's processors undo one entry at a time: `(key, value) -> (key, value)`.
+    by_entry = (inverse or getattr(author, "denormalize", None)) if untyped else None
+    if by_entry and len(inspect.signature(by_entry).parameters) == 2:
+        return lambda record: dict(by_entry(key, value) for key, value in record.items())
+    return inverse
 
 
 def _is_entry_point(method: Any) -> bool:

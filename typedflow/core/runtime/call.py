@@ -13,11 +13,12 @@ from typedflow.core.runtime.copies import private_copy, unaliased
 from typedflow.core.runtime.modes import Modes
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.core.translate.to_schema import admitted_classes
+from typedflow.core.translate.values import observe
 from typedflow.schema.edges import Contract, Step
-from typedflow.schema.errors import CheckError, InvalidTransformOutputException
-from typedflow.schema.messages import show
+from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
+from typedflow.schema.messages import namesakes, show
 from typedflow.schema.nodes import ANYTHING, Record, Schema
-from typedflow.schema.wording import listed, quoted
+from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.support.numbers import plain
 
 if TYPE_CHECKING:
@@ -110,6 +111,8 @@ Frame: TypeAlias = "tuple[Node, Any, int]"
 # What entered the pipeline, its position, and the arrival of its batch if it is a sample of one.
 Arrival: TypeAlias = "tuple[Any, int, Arrival | None]"
 NOTHING_YET: Arrival = (None, 0, None)
+# It is given each call of a stage, with a function that makes the call, and returns the result.
+Watcher: TypeAlias = Callable[["Call", Node, Any, Callable[[], Any]], Any]
 
 
 @dataclass
@@ -117,6 +120,11 @@ class Scratch:
     """What only some calls need."""
 
     root_key: int | None = None
+    # For each sample of the batch, how often its case has come before in this epoch.
+    repeats: Sequence[int] = ()
+    watcher: Watcher | None = None
+    # What debug mode could not check, as an ordered set.
+    unverified: dict[str, None] = field(default_factory=dict)
     generators: dict[int, tuple[Frame, np.random.Generator]] = field(default_factory=dict)
     direct_calls: dict[tuple[int, Node], tuple[Frame, int]] = field(default_factory=dict)
     finite: dict[int, tuple[object, int | None]] = field(default_factory=dict)
@@ -175,10 +183,15 @@ class Call:
             return f"{self.path()}, on the samples with indices {', '.join(map(str, indices))}"
         return f"{self.path()}, on " + (f"sample {position} of the batch" if batch else f"item {position}")
 
-    def located(self, error: Failure) -> Failure:
-        """Mark an error whose message says where it arose. `sample_indices` lets a loader name the cases."""
+    def located(self, error: Failure, code: str | None = None) -> Failure:
+        """Mark an error whose message says where it arose.
+
+        `sample_indices` lets a loader name the cases, and `code` tells the kind of fault, as in mypy.
+        """
         with suppress(AttributeError):
             error.sample_indices = self.indices()  # type: ignore[attr-defined]
+        if code is not None:
+            error.code = code  # type: ignore[attr-defined]
         return error
 
     def annotate(self, error: Exception) -> None:
@@ -209,14 +222,31 @@ def indices_of(item: object) -> tuple[object, ...]:
     return indices if all(isinstance(index, int | str) for index in indices) else ()
 
 
-def failure(problem: str) -> CheckError:
+def failure(problem: str, code: str | None = None) -> CheckError:
     """The error for a value that the stage at work cannot handle."""
     call = per_thread.call
-    return call.located(CheckError(f"{call.where()}: {problem}" if call.frames else problem))
+    return call.located(CheckError(f"{call.where()}: {problem}" if call.frames else problem), code)
 
 
-def invalid_output(call: Call, fault: str) -> InvalidTransformOutputException:
-    return call.located(InvalidTransformOutputException(f"{call.where()}: {fault}."))
+def stopped(where: str) -> TypedflowError:
+    """The error to raise from a user's StopIteration, which the loop around would take for its own end."""
+    return TypedflowError(
+        f"{where}: it raised StopIteration, which would end the pass early. "
+        "Look for a next() on an iterator that is empty."
+    )
+
+
+def value_at(record: Mapping[str, Any], key: str) -> Any:
+    """`record[key]`, with an error that names the stage, the item and the nearest key."""
+    try:
+        return record[key]
+    except KeyError:
+        known = f"The keys there are {listed(record)}.{did_you_mean(key, record)}"
+        raise failure(f"the key {quoted(key)} is missing. {known}", "typedflow-key") from None
+
+
+def invalid_output(call: Call, fault: str, code: str = "typedflow-type") -> InvalidTransformOutputException:
+    return call.located(InvalidTransformOutputException(f"{call.where()}: {fault}."), code)
 
 
 def wrong_output(call: Call, value: object, port: str | None, wanted: str = "") -> CheckError:
@@ -227,7 +257,8 @@ def wrong_output(call: Call, value: object, port: str | None, wanted: str = "") 
     kind = "None" if value is None else f"an object of class {type(value).__name__}"
     under = "" if port is None else f" under {quoted(port)}"
     instead = f"not {wanted}" if wanted else f"but declares {show(declared)}"
-    return invalid_output(call, f"it returned {kind}{under}, {instead}")
+    twins = "" if wanted else namesakes(observe(value), declared)
+    return invalid_output(call, f"it returned {kind}{under}, {instead}. {twins}".rstrip(". "))
 
 
 def check_streams(call: Call, node: Node, result: Any) -> None:

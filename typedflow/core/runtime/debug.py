@@ -16,14 +16,16 @@ from typedflow.core.translate.values import (
 )
 from typedflow.schema.composites import Batches, Sequential
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, samples_of
-from typedflow.schema.edges import Edge
+from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Offsets
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException
 from typedflow.schema.messages import Mismatch, Path
-from typedflow.schema.nodes import ANYTHING, Array, Record, Schema, map_children
+from typedflow.schema.models import Forward
+from typedflow.schema.nodes import ANYTHING, ARRAYS, Array, Record, Schema, map_children
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import listed
 
+_NONFINITE = "typedflow-nonfinite"
 _BUILT_IN = ("typedflow.stages.", "typedflow.core.collate")
 
 
@@ -46,6 +48,8 @@ class Promise(NamedTuple):
 def run_checked(call: Call, node: Node, item: Any) -> Any:
     stage = node.stage
     contract = stage._contract
+    if isinstance(contract, Forward):
+        contract = contract.given(item if isinstance(item, Mapping) else None)
     match = Match()
     try:
         if isinstance(contract, Batches):
@@ -53,26 +57,36 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
         # A chain hands its input on to its first stage, whose name then stands in the message.
         elif not isinstance(contract, Sequential):
             check_value(item, contract.takes, match, deep=True)
-        promised = _promised(node, item, match)
+        promised = _promised(contract, node, item, match)
     except Mismatch as mismatch:
         raise refusal(call, mismatch) from None
+    _note(call, "input", match)
     # A composite's own stages check the rest, and so get the blame.
     if contract.composite:
         return node.run(item)
     before = Snapshot(item)
     if fault := before.first_nonfinite(call.scratch.finite):
-        raise failure(f"in its input, {fault}. Mend the data, or drop those rows first.")
+        raise failure(f"in its input, {fault}. Mend the data, or drop those rows first.", _NONFINITE)
     # The built-in stages write through torch only, if at all, so their inputs need no checksums.
     contents = not type(stage).__module__.startswith(_BUILT_IN) and not stage._passes_through
     before.freeze(contents)
     result = node.run(item)
     if not stage._may_write and (changed := before.first_change(contents)):
         fix = "A typed stage must leave its input as it is: return new records and new tensors."
-        raise failure(f"it changed {changed} in place. {fix}")
+        raise failure(f"it changed {changed} in place. {fix}", "typedflow-write")
     if isinstance(contract, Patches) and (added := call.scratch.patched.pop(id(stage), None)) is not None:
         _check_added(call, contract.adds, added)
     _check_result(call, node, result, promised.left_to_check(item, result), match)
+    # What a key stage promises is worked out from the values, and is no annotation of the user's.
+    if isinstance(contract, Maps | Patches):
+        _note(call, "output", match)
     return result
+
+
+def _note(call: Call, side: str, match: Match) -> None:
+    for reason in match.unverified:
+        call.scratch.unverified[f"{call.path()}, in its {side}: {reason}"] = None
+    match.unverified.clear()
 
 
 def _checked_samples(call: Call, samples: Any, wanted: Schema | None) -> Any:
@@ -83,7 +97,8 @@ def _checked_samples(call: Call, samples: Any, wanted: Schema | None) -> Any:
     try:
         for position, sample in enumerate(samples):
             call.arrival = (sample, position, batch)
-            check_value(sample, wanted, Match(), deep=True)
+            check_value(sample, wanted, match := Match(), deep=True)
+            _note(call, "input", match)
     except Mismatch as mismatch:
         raise refusal(call, mismatch) from None
     finally:
@@ -93,16 +108,17 @@ def _checked_samples(call: Call, samples: Any, wanted: Schema | None) -> Any:
 
 def _check_added(call: Call, adds: Schema, added: Mapping[str, object]) -> None:
     if isinstance(adds, Record) and (omitted := sorted(adds.fields.keys() - adds.optional - added.keys())):
-        raise invalid_output(call, f"it promises {listed(omitted)}, but returned {listed(added)}")
+        raise invalid_output(
+            call, f"it promises {listed(omitted)}, but returned {listed(added)}", "typedflow-key"
+        )
 
 
 def refusal(call: Call, mismatch: Mismatch) -> CheckError:
     """The error for an input that the stage at work does not take."""
-    return call.located(CheckError(mismatch.describe(call.where(), f"{call.node.name} needs")))
+    return call.located(CheckError(mismatch.describe(call.where(), f"{call.node.name} needs")), mismatch.code)
 
 
-def _promised(node: Node, item: Any, match: Match) -> Promise:
-    contract = node.stage._contract
+def _promised(contract: Contract, node: Node, item: Any, match: Match) -> Promise:
     match contract:
         case Maps() | Patches():
             for name in contract.resamples:
@@ -128,9 +144,9 @@ def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: 
             check_value(output, schema, match.nested(), deep=True, path=path)
     except Mismatch as mismatch:
         message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
-        raise call.located(InvalidTransformOutputException(message)) from None
+        raise call.located(InvalidTransformOutputException(message), mismatch.code) from None
     if fault := Snapshot(result).first_nonfinite(call.scratch.finite):
-        raise failure(f"in its output, {fault}. Its input had none.")
+        raise failure(f"in its output, {fault}. Its input had none.", _NONFINITE)
 
 
 def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, object, Schema]]:
@@ -167,10 +183,12 @@ def _effect_on(record: Mapping[str, object], contract: Edits | Gathers, name: st
 def _checkable(schema: Schema, ragged: bool) -> Schema:
     if not isinstance(schema, Array):
         return map_children(schema, lambda child: _checkable(child, ragged))
+    # An operation on a subclass, such as a Parameter, gives a plain tensor.
+    cls = next((ARRAYS[name] for name in schema.cls.lineage if name in ARRAYS), schema.cls)
     if ragged or schema.shape is None:
-        return Array(schema.cls, schema.dtypes)
+        return Array(cls, schema.dtypes)
     # Two draws may share a name, and a check binds by name alone.
     shape = tuple(
         replace(axis, name=f"{axis.name}_{axis.serial}") if axis.name else axis for axis in schema.shape
     )
-    return schema.changed(shape=shape)
+    return Array(cls, schema.dtypes, shape, schema.index)

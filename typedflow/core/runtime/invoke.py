@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from typedflow.core.runtime.call import (
@@ -14,8 +14,10 @@ from typedflow.core.runtime.call import (
     Node,
     Runnable,
     Scratch,
+    Watcher,
     check_streams,
     per_thread,
+    stopped,
     wrong_output,
 )
 from typedflow.core.runtime.debug import run_checked
@@ -23,6 +25,8 @@ from typedflow.core.runtime.modes import Modes, switches
 from typedflow.core.statistics import Statistic, Timing, require_statistics
 
 _ABSENT = object()
+# The keyword under which Magenta's programs pass the item.
+_MAGENTA_ITEM = "input_object"
 
 
 def invoke(call: Call, node: Node, item: Any, ordinal: int, gathered: list[Statistic] | None) -> Any:
@@ -42,6 +46,8 @@ def invoke(call: Call, node: Node, item: Any, ordinal: int, gathered: list[Stati
             raise wrong_output(call, result, None)
         if reports.used and gathered is not None:
             gathered += require_statistics(node.stage.get_stats(), node.name)
+    except StopIteration as error:
+        raise call.located(stopped(call.where())) from error
     except Exception as error:
         call.annotate(error)
         raise
@@ -68,13 +74,17 @@ def feed(call: Call, node: Node, items: Iterable[Any], gathered: list[Statistic]
 
 
 def _run_watched(call: Call, node: Node, item: Any) -> Any:
-    assert call.modes is not None
-    if not call.modes.profile:
-        return run_checked(call, node, item)
+    run = (
+        functools.partial(run_checked, call, node, item) if call.debug else functools.partial(node.run, item)
+    )
+    if watcher := call.scratch.watcher:
+        run = functools.partial(watcher, call, node, item, run)
+    if call.modes is None or not call.modes.profile:
+        return run()
     path = call.path()
     timing = call.scratch.timings.setdefault(path, Timing(path))
     started = time.perf_counter()
-    result = run_checked(call, node, item) if call.debug else node.run(item)
+    result = run()
     timing.seconds += time.perf_counter() - started
     timing.items_in += 1
     streams = result.values() if isinstance(result, dict) else [result]
@@ -93,6 +103,8 @@ def _begin(node: Node, item: Any, position: int, modes: Modes | None) -> Any:
             node.reports.keep([*node.reports.latest.stats, *call.scratch.timings.values()])
         return result
     finally:
+        if modes is not None:
+            switches.report(call.scratch.unverified)
         call.arrival, call.spare = NOTHING_YET, None
 
 
@@ -117,16 +129,23 @@ def _call_within(call: Call, node: Node, item: Any) -> Any:
 
 
 def run_item(
-    stage: Runnable, item: Any, *, position: int, seed: int | None = None, modes: Modes | None = None
+    stage: Runnable,
+    item: Any,
+    *,
+    position: int,
+    seed: int | None = None,
+    modes: Modes | None = None,
+    repeats: Sequence[int] = (),
+    watcher: Watcher | None = None,
 ) -> Any:
     """`stage.transform(item)` for a runner: `position` names the item; `seed` serves unseeded stages."""
     # A runner started inside a stage gets a call of its own.
     outer, per_thread.call = per_thread.call, Call()
     try:
-        per_thread.call.spare = Scratch(root_key=seed)
+        per_thread.call.spare = Scratch(seed, repeats, watcher)
         node = stage._runner_node
-        modes = modes or _modes_of(stage) or Modes()
-        result = _begin(node, item, position, modes if any(modes) else None)
+        modes = modes or _modes_of(stage)
+        result = _begin(node, item, position, modes if modes and any(modes) else watcher and Modes())
     finally:
         per_thread.call = outer
     return result if node.fans_out else [result]
@@ -153,7 +172,10 @@ def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 def _with_arguments(node: Node, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Node, Any]:
     """A node for a call that names its item, or passes more than the item."""
-    bound = inspect.signature(node.body).bind(*positional, **named)
+    signature = inspect.signature(node.body)
+    if not positional and _MAGENTA_ITEM in named and _MAGENTA_ITEM not in signature.parameters:
+        positional = (named.pop(_MAGENTA_ITEM),)
+    bound = signature.bind(*positional, **named)
     (item, *more), twin = bound.args, copy.copy(node)
     twin.body = lambda item: node.body(item, *more, **bound.kwargs)
     twin.run = lambda item: node.run(item, *more, **bound.kwargs)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -14,6 +14,18 @@ class Modes(NamedTuple):
     profile: bool = False
 
 
+class DebugReport:
+    """What a `debug` block gives."""
+
+    def __init__(self) -> None:
+        self._unverified: dict[str, None] = {}
+
+    @property
+    def unverified(self) -> list[str]:
+        """The annotations that could not be checked, in the calls that this process has made in the block."""
+        return list(self._unverified)
+
+
 class _Switches:
     def __init__(self) -> None:
         self._inherited = os.environ.get(_VARIABLE)
@@ -22,6 +34,7 @@ class _Switches:
         # Blocks in different threads may end in any order, so each is removed by its own token.
         self._blocks: dict[object, tuple[str, bool]] = {}
         self._lock = threading.Lock()
+        self.reports: list[DebugReport] = []
         # None while all are off, which is the one test that an unchecked call pays for.
         self.active: Modes | None = self._base if any(self._base) else None
 
@@ -37,6 +50,10 @@ class _Switches:
             with self._lock:
                 del self._blocks[token]
                 self._apply()
+
+    def report(self, unverified: Iterable[str]) -> None:
+        for report in tuple(self.reports):
+            report._unverified.update(dict.fromkeys(unverified))
 
     def _apply(self) -> None:
         modes = self._base._replace(**dict(self._blocks.values()))
@@ -57,14 +74,44 @@ def current_modes() -> Modes:
 
 
 @contextmanager
-def debug(enabled: bool = True) -> Iterator[None]:
-    """Check every value on every edge, in this process and in the workers that start within the block."""
-    with switches.set("debug", enabled):
-        yield
+def debug(enabled: bool = True) -> Iterator[DebugReport]:
+    """Check every value on every edge, in this process and in the workers that start within the block.
+
+    The block gives a report, whose `unverified` lists the annotations that could not be checked.
+
+    Args:
+        enabled: False suspends debug mode for the block.
+
+    >>> from typedflow import source
+    >>> with debug() as report:
+    ...     source(list[int])([1, 2])
+    [1, 2]
+    >>> report.unverified
+    []
+    """
+    report = DebugReport()
+    switches.reports.append(report)
+    try:
+        with switches.set("debug", enabled):
+            yield report
+    finally:
+        switches.reports.remove(report)
 
 
 @contextmanager
 def profile(enabled: bool = True) -> Iterator[None]:
-    """Add a `Timing` for each stage to the statistics of every call within the block."""
+    """Add a `Timing` for each stage to the statistics of every call within the block.
+
+    Args:
+        enabled: False suspends profiling for the block.
+
+    >>> from typedflow import source
+    >>> numbers = source(int)
+    >>> with profile():
+    ...     numbers(3)
+    3
+    >>> numbers.get_stats()[0].items_in
+    1
+    """
     with switches.set("profile", enabled):
         yield

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from typedflow.core.runtime.call import Arrival, Call, indices_of, samples_in
@@ -41,6 +41,8 @@ def generator_for(call: Call) -> np.random.Generator:
     key = [_seed(call, entered), _epoch(entered, item), call.indices() or _position(call.arrival)]
     for node, _, ordinal in call.named_frames():
         key += node.name, ordinal
+    if call.scratch.repeats and any(repeats := _repeats(call)):
+        key.append(("repeats", *repeats))
     generator = stable_generator(*key)
     # Holding the frame keeps its id from being used again.
     generators[id(frame)] = (frame, generator)
@@ -68,6 +70,14 @@ def _epoch(entered: object, current: object) -> object:
     for sample in samples_in(entered) or samples_in(current):
         return plain(sample.get("epoch", 0))
     return 0
+
+
+def _repeats(call: Call) -> Sequence[int]:
+    """How often the sample at work has come before in this epoch, or each sample of the batch."""
+    repeats, (_, position, batch) = call.scratch.repeats, call.arrival
+    if batch is None:
+        return repeats
+    return repeats[position : position + 1]
 
 
 def _position(arrival: Arrival) -> tuple[object, ...]:

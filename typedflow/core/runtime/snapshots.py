@@ -6,6 +6,7 @@ import sys
 import zlib
 from typing import Any
 
+from typedflow.core.translate.to_schema import fields_of
 from typedflow.core.translate.values import as_ndarray, is_ndarray, is_tensor
 from typedflow.schema.messages import Path, show_path
 from typedflow.schema.nodes import MAX_NESTING
@@ -14,7 +15,7 @@ _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 class Snapshot:
-    """Every part of a value, through its records, lists, tuples and dataclasses."""
+    """Every part of a value, through its records, lists, tuples and annotated attributes."""
 
     def __init__(self, value: object) -> None:
         self.arrays: list[tuple[Path, Any]] = []
@@ -78,7 +79,8 @@ def _members(value: object) -> dict[object, object] | None:
         return {each: each for each in value}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return None
+    held = getattr(value, "__dict__", {})
+    return {key: held[key] for key in fields_of(type(value)).fields if key in held} or None
 
 
 def _version(array: Any) -> int | None:

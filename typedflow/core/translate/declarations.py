@@ -4,10 +4,13 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, Literal, get_args, get_origin
 
-from typedflow.core.translate.to_schema import resolved
+from typedflow.core.translate.annotations import resolved, type_parameters
+from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.effects import Const, Default, Effect, Resamples
 from typedflow.schema.effects.base import Argument, Declaration
 from typedflow.schema.errors import InvalidTypeSignatureError
+from typedflow.schema.models import Forward, Parameter
+from typedflow.schema.nodes import Schema
 
 UNDECLARED: Any = inspect.Parameter.empty
 
@@ -37,14 +40,59 @@ def _arguments(alias: Any, base: type, outermost: bool = False) -> tuple[Any, ..
     return ()
 
 
+def resolved_signature(
+    function: Callable[..., object], local_names: Mapping[str, Any] | None = None
+) -> inspect.Signature:
+    """The signature of a function or a bound method, with the names in quoted annotations looked up."""
+    signature, module = inspect.signature(function), getattr(function, "__module__", "")
+    owner = type(getattr(function, "__self__", None))
+    names = {**type_parameters(owner), **type_parameters(function), **(local_names or {})}
+    parameters = [
+        each.replace(annotation=resolved(each.annotation, module, names))
+        for each in signature.parameters.values()
+    ]
+    return inspect.Signature(
+        parameters, return_annotation=resolved(signature.return_annotation, module, names)
+    )
+
+
 def function_hints(
     function: Callable[..., object], local_names: Mapping[str, Any] | None = None
 ) -> tuple[Any, Any]:
     """The annotations of a function's or bound method's first parameter and of its result."""
-    signature = inspect.signature(function)
+    signature = resolved_signature(function, local_names)
     first = next((each.annotation for each in signature.parameters.values()), UNDECLARED)
-    module = getattr(function, "__module__", "")
-    return resolved(first, module, local_names), resolved(signature.return_annotation, module, local_names)
+    return first, signature.return_annotation
+
+
+def forward_contract(model: Any) -> Forward:
+    """What the `forward` of a module declares."""
+    signature = resolved_signature(model.forward)
+    kinds = inspect.Parameter
+    named = [
+        each
+        for each in signature.parameters.values()
+        if each.kind not in (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD)
+    ]
+    present = {each.kind for each in signature.parameters.values()}
+    if not named and kinds.VAR_POSITIONAL in present:
+        # torch.compile and DistributedDataParallel hand all on to the module that they wrap.
+        wrapped = getattr(model, "_orig_mod", getattr(model, "module", None))
+        return forward_contract(wrapped) if hasattr(wrapped, "forward") else Forward((), None)
+
+    def schema(hint: object) -> Schema | None:
+        return None if hint is UNDECLARED else schema_of(hint, model)
+
+    parameters = tuple(
+        Parameter(
+            each.name,
+            schema(each.annotation),
+            each.default is UNDECLARED,
+            each.kind is not kinds.KEYWORD_ONLY,
+        )
+        for each in named
+    )
+    return Forward(parameters, schema(signature.return_annotation), kinds.VAR_KEYWORD in present)
 
 
 def literal_names(hint: object) -> tuple[str, ...]:

@@ -5,13 +5,15 @@ import functools
 import operator
 import typing
 from collections.abc import Mapping
+from types import GenericAlias
 from typing import Annotated, Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from typedflow.core.translate.to_schema import Indexes, python_class
+from typedflow.core.translate.to_schema import python_class
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, Shape
+from typedflow.schema.marks import Indexes
 from typedflow.schema.nodes import Array, Constant, Instance, Record, Schema, Tuple, Union, Variable
 
 
@@ -72,7 +74,12 @@ def annotation_of(schema: Schema, names: AxisNames | None = None) -> Any:
         case Record() | Array() | Instance():
             return schema.hint
         case Tuple():
-            return tuple[tuple(annotation_of(item, names) for item in schema.items)]  # type: ignore[misc]
+            items = [annotation_of(item, names) for item in schema.items]
+            if schema.repeated is not None:
+                any_number: Any = GenericAlias(tuple, (items[schema.repeated], ...))
+                # Iterating over it gives what a star before it gives.
+                (items[schema.repeated],) = any_number
+            return GenericAlias(tuple, tuple(items))
         case Constant():
             return Literal[schema.value]
         case Union():
@@ -100,7 +107,8 @@ def _array(array: Array, names: AxisNames) -> Any:
     import jaxtyping
 
     cls = Any if array.cls.name == nodes.OBJECT else python_class(array.cls)
-    if array.dtypes is None and array.shape is None:
-        return cls
-    hint = getattr(jaxtyping, dtypes.covering_name(array.dtypes))[cls, names.shape(array.shape)]
-    return Annotated[hint, Indexes(names.of(array.index.axis))] if array.index else hint
+    hint: Any = cls
+    if array.dtypes is not None or array.shape is not None:
+        hint = getattr(jaxtyping, dtypes.covering_name(array.dtypes))[cls, names.shape(array.shape)]
+    marks = (*array.marks, Indexes(names.of(array.index.axis))) if array.index else array.marks
+    return Annotated[(hint, *marks)] if marks else hint

@@ -3,26 +3,34 @@
 import collections.abc
 import importlib
 import numbers
+import re
 import sys
 import types
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any, ForwardRef, Literal, NewType, TypeVar, get_args, get_origin
 
-from typing_extensions import ReadOnly, TypeAliasType, is_typeddict
+from typing_extensions import ReadOnly, TypeAliasType, Unpack, is_typeddict
 
+from typedflow.core.translate.annotations import (
+    attribute_hints,
+    element_of,
+    field_hints,
+    free_variables,
+    resolved,
+)
 from typedflow.schema import dtypes, nodes
-from typedflow.schema.axes import Axis, parse_shape
+from typedflow.schema.axes import parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError, LimitError
+from typedflow.schema.marks import Indexes as Indexes
 from typedflow.schema.nodes import (
     MAX_NESTING,
     MAX_TYPE_PARTS,
     Array,
     Class,
     Constant,
-    IndexInto,
     Instance,
     Record,
     Schema,
@@ -31,6 +39,7 @@ from typedflow.schema.nodes import (
     Unknown,
     Variable,
 )
+from typedflow.schema.sizes import filled
 from typedflow.schema.wording import quoted
 
 _ABSTRACT = (collections.abc.Sequence, collections.abc.Mapping)
@@ -41,6 +50,8 @@ _NUMBERS: dict[type, tuple[type, ...]] = {
     complex: (complex, numbers.Complex),
 }
 _ALIASES = (TypeAliasType, getattr(typing, "TypeAliasType", TypeAliasType))
+# The libraries whose notes in `Annotated` restrict a value.
+_CONSTRAINING = ("beartype", "annotated_types", "pydantic")
 _QUALIFIERS = (typing.Required, typing.NotRequired, ReadOnly, typing.Final)
 
 
@@ -89,22 +100,27 @@ def admitted_classes(schema: Schema) -> tuple[type, ...]:
     return (object,)
 
 
-@dataclass(frozen=True)
-class Indexes:
-    """Says which axis an integer tensor points into: `Annotated[Int64[Tensor, "k"], Indexes("n")]`."""
-
-    axis: str
+def schema_of(hint: object, owner: object = None) -> Schema:
+    """`owner` is what `self` means in an axis such as "{self.size}"."""
+    return _Translator(owner).translate(hint, ())
 
 
-def schema_of(hint: object) -> Schema:
-    return _Translator().translate(hint, ())
-
-
-def signature_schema(signature: object, ports: bool = False) -> Schema:
+def signature_schema(signature: object, owner: object = None, ports: bool = False) -> Schema:
     """An annotation, or a dict from names to annotations, which may stand for named outputs."""
     if isinstance(signature, Mapping):
-        return Record({key: schema_of(hint) for key, hint in signature.items()}, ports=ports, hint=signature)
-    return schema_of(signature)
+        fields = {key: schema_of(hint, owner) for key, hint in signature.items()}
+        return Record(fields, ports=ports, hint=signature)
+    return schema_of(signature, owner)
+
+
+def fields_of(cls: type) -> Record:
+    """The attributes that a dataclass, or any other class, annotates. Its type variables stay free."""
+    return _fields_of(cls)
+
+
+@lru_cache(maxsize=1024)
+def _fields_of(cls: type) -> Record:
+    return Record({key: schema_of(hint) for key, hint in attribute_hints(cls).items()}, name=cls.__name__)
 
 
 def require_signature(signature: object, role: str) -> None:
@@ -121,30 +137,15 @@ def _is_annotation(hint: object) -> bool:
     return special or isinstance(hint, (type, TypeVar, NewType, Record, *_ALIASES))
 
 
-def resolved(hint: object, module: str, local_names: Mapping[str, Any] | None = None) -> object:
-    """`hint` with the names in its strings looked up; as it is where one of them is not defined."""
-    holder = types.SimpleNamespace(__annotations__={"hint": hint})
-    # A dict of locals, even an empty one, keeps typing from caching a name across modules.
-    scopes = getattr(sys.modules.get(module), "__dict__", {}), dict(local_names or {})
-    try:
-        return typing.get_type_hints(holder, *scopes, include_extras=True)["hint"]
-    except (NameError, AttributeError, SyntaxError, TypeError):
-        return hint
-
-
-def element_of(container: object) -> Any:
-    """`X` for `list[X]` or `Sequence[X]`."""
-    return next(iter(get_args(container)), Any)
-
-
 def bind_variables(schema: Schema, values: Mapping[str, Schema]) -> Schema:
     if isinstance(schema, Variable):
-        return values.get(schema.name, schema)
+        return _validated(values[schema.name], schema.validators) if schema.name in values else schema
     return nodes.map_children(schema, lambda child: bind_variables(child, values))
 
 
 class _Translator:
-    def __init__(self) -> None:
+    def __init__(self, owner: object) -> None:
+        self._owner = owner
         self._parts = 0
 
     def translate(self, hint: Any, within: tuple[object, ...]) -> Schema:
@@ -162,7 +163,7 @@ class _Translator:
             return self.translate(part, (*within, hint))
 
         if origin is None:
-            return _plain(hint, inner)
+            return _shaped(hint, self._owner) or _plain(hint, inner)
         if origin is Annotated:
             return _annotated(self.translate(args[0], within), hint)
         if origin in _QUALIFIERS:
@@ -217,7 +218,7 @@ def _plain(hint: Any, inner: Callable[[object], Schema]) -> Schema:
     if is_typeddict(hint):
         return _record(hint, inner)
     if hint is None or isinstance(hint, type):
-        return _shaped(hint) or _instance(hint or types.NoneType, hint)
+        return _instance(hint or types.NoneType, hint)
     return Unknown(f"{hint!r} is not a type")
 
 
@@ -231,10 +232,38 @@ def _constant(value: object) -> Constant:
 
 
 def _annotated(schema: Schema, hint: object) -> Schema:
-    for note in get_args(hint)[1:]:
-        if isinstance(note, Indexes) and isinstance(schema, Array):
-            schema = schema.changed(index=IndexInto(Axis(note.axis)))
-    return replace(schema, hint=hint) if isinstance(schema, Array | Instance) else schema
+    notes = get_args(hint)[1:]
+    if isinstance(schema, Array | Instance) and schema.hint is not None:
+        schema = replace(schema, hint=hint)
+    constraints = tuple(note for note in notes if type(note).__module__.partition(".")[0] in _CONSTRAINING)
+    return _validated(nodes.marked(schema, notes), constraints)
+
+
+def _validated(schema: Schema, validators: tuple[object, ...]) -> Schema:
+    if not validators:
+        return schema
+    # Unions are flattened, so each member carries what holds for them all.
+    if isinstance(schema, Union):
+        return nodes.union(_validated(member, validators) for member in schema.members)
+    return replace(schema, validators=(*schema.validators, *validators))
+
+
+def _tuple(args: tuple[object, ...], inner: Callable[[object], Schema]) -> Schema:
+    items: list[Schema] = []
+    repeated = None
+    for arg in args:
+        unpacked = get_args(arg)[0] if get_origin(arg) in (Unpack, typing.Unpack) else None
+        if unpacked is None and not getattr(arg, "__unpacked__", False):
+            items.append(inner(arg))
+            continue
+        match inner(unpacked or types.GenericAlias(tuple, get_args(arg))):
+            case Tuple() as part:
+                repeated = repeated if part.repeated is None else len(items) + part.repeated
+                items += part.items
+            case part:
+                repeated = len(items)
+                items.append(part.args[0] if isinstance(part, Instance) and part.args else nodes.ANYTHING)
+    return Tuple(tuple(items), repeated)
 
 
 def _generic(origin: type, hint: object, inner: Callable[[object], Schema]) -> Schema:
@@ -244,30 +273,40 @@ def _generic(origin: type, hint: object, inner: Callable[[object], Schema]) -> S
         name = getattr(get_origin(scalar) or scalar, "__name__", "")
         return schema.changed(dtypes=dtypes.of_numpy_scalar(name), hint=hint)
     if origin is tuple and hint is not typing.Tuple and ... not in args:  # noqa: UP006
-        return Tuple(tuple(map(inner, args)))
+        return _tuple(args, inner)
     if origin is type or origin.__name__ == "Callable":
         return schema
     return replace(schema, args=tuple(inner(arg) for arg in args if arg is not ...))
 
 
-def _shaped(hint: Any) -> Array | None:
+def _shaped(hint: Any, owner: object) -> Array | None:
     jaxtyping = sys.modules.get("jaxtyping")
-    if hint is None or jaxtyping is None or not issubclass(hint, jaxtyping.AbstractArray):
+    if jaxtyping is None or not isinstance(hint, type(jaxtyping.AbstractArray)):
         return None
-    exact = isinstance(hint.dtypes, tuple) and all(isinstance(name, str) for name in hint.dtypes)
-    admitted = frozenset(name.rstrip("_") for name in hint.dtypes) if exact else None
+    admitted = frozenset(map(_dtype_name, hint.dtypes)) if isinstance(hint.dtypes, tuple) else None
     cls = class_of(object if hint.array_type is Any else hint.array_type)
-    return Array(cls, admitted, parse_shape(hint.dim_str), hint=hint)
+    shape = filled(hint.dim_str, lambda name: getattr(owner, name, None))
+    as_written = shape.split() == hint.dim_str.split()
+    return Array(cls, admitted, parse_shape(shape), hint=hint if as_written else None)
 
 
-def field_hints(record: Any) -> dict[str, object]:
-    return {key: resolved(hint, record.__module__) for key, hint in record.__annotations__.items()}
+def _dtype_name(dtype: str | re.Pattern[str]) -> str:
+    return dtype.rstrip("_") if isinstance(dtype, str) else dtypes.pattern(dtype)
 
 
-def _record(hint: Any, inner: Callable[[object], Schema]) -> Record:
+def _record(hint: Any, inner: Callable[[object], Schema]) -> Schema:
     hints = field_hints(hint)
     optional = frozenset(key for key in hints if _is_optional(hints[key], key in hint.__optional_keys__))
-    return Record({key: inner(hints[key]) for key in hints}, optional, name=hint.__name__, hint=hint)
+    # Python 3.11 forgets the bases of a TypedDict's base, and with them what their variables stand for.
+    own = getattr(hint, "__parameters__", ())
+    lost = {
+        each.__name__: Unknown(f"{hint.__name__} does not say what {each.__name__} stands for")
+        for field in hints.values()
+        for each in free_variables(field)
+        if each not in own
+    }
+    record = Record({key: inner(hints[key]) for key in hints}, optional, name=hint.__name__, hint=hint)
+    return bind_variables(record, lost) if lost else record
 
 
 def _is_optional(hint: object, by_default: bool) -> bool:

@@ -1,14 +1,14 @@
 """Checking a value against a schema: the fit rule for arrays, and beartype at the other leaves."""
 
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
-from typedflow.core.translate.to_schema import admitted_classes, class_of
+from typedflow.core.translate.to_schema import admitted_classes, bind_variables, class_of, fields_of
 from typedflow.schema.axes import fixed
 from typedflow.schema.fit import binding_order, is_standard, require
-from typedflow.schema.messages import Mismatch, Path, differs, missing_key, show_path
+from typedflow.schema.messages import Mismatch, Path, differs, missing_key, namesakes, show, show_path
 from typedflow.schema.nodes import (
     ANYTHING,
     MAX_NESTING,
@@ -19,6 +19,7 @@ from typedflow.schema.nodes import (
     Schema,
     Tuple,
     Union,
+    Unknown,
     Variable,
 )
 from typedflow.schema.shapes import Match
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 REMEMBERED_LAYOUTS = 1024
+_REFUSED = "the value is refused"
+_ABSENT = object()
 
 
 def is_tensor(value: object) -> bool:
@@ -83,51 +86,11 @@ def layout_of(values: Iterable[object]) -> tuple[object, ...]:
 
 
 def check_value(value: Any, wanted: Schema, match: Match, deep: bool, path: Path = ()) -> None:
-    """Raise `Mismatch` unless the value is what `wanted` says. Only `deep` reads containers and contents."""
-    match wanted:
-        case Array() if hasattr(value, "shape") and hasattr(value, "dtype"):
-            require(observed_array(value), wanted, match, path)
-            if deep and _has_validators(wanted.hint):
-                _check_with_beartype(value, wanted, path)
-        case Record() if isinstance(value, Mapping):
-            _check_record(value, wanted, match, deep, path)
-        case Instance() if isinstance(value, admitted_classes(wanted)):
-            if deep:
-                _check_contents(value, wanted, match, path)
-        case Tuple() if isinstance(value, tuple) and len(value) == len(wanted.items):
-            _check_members(value, dict(enumerate(wanted.items)), match, deep, path)
-        case Constant() if type(value) is type(wanted.value) and value == wanted.value:
-            pass
-        case Union():
-            _check_union(value, wanted, match, deep, path)
-        case Variable():
-            check_value(value, wanted.bound, match, deep, path)
-        case Array() | Record() | Instance() | Tuple() | Constant():
-            raise _other_type(value, wanted, path)
+    """Raise `Mismatch` unless the value is what `wanted` says, and list in `match` what cannot be checked.
 
-
-def _other_type(value: object, wanted: Schema, path: Path) -> Mismatch:
-    found = observe(value)
-    if isinstance(found, Instance) and isinstance(value, str | int) and len(str(value)) < 40:
-        found = Constant(value, found) if isinstance(wanted, Constant | Union) else found
-    return differs("type", "the type does not fit", path, found, wanted)
-
-
-def _check_record(value: Mapping[Any, object], wanted: Record, match: Match, deep: bool, path: Path) -> None:
-    for key in wanted.fields:
-        if key not in value and key not in wanted.optional:
-            raise missing_key(path, key, Record(dict.fromkeys(map(str, value), ANYTHING)))
-    present: dict[object, Schema] = {key: each for key, each in wanted.fields.items() if key in value}
-    _check_members(value, present, match, deep, path)
-
-
-def _check_members(value: Any, wanted: Mapping[Any, Schema], match: Match, deep: bool, path: Path) -> None:
-    for key in sorted(wanted, key=lambda key: binding_order(wanted[key])):
-        check_value(value[key], wanted[key], match, deep, (*path, key))
-    for key, want in wanted.items() if deep else ():
-        if isinstance(want, Array) and want.index:
-            axis = want.index.axis
-            check_index_range(value[key], match.sizes().get(axis.name, axis.size), (*path, key))
+    Only `deep` reads containers, attributes and contents.
+    """
+    _Checker(deep).check(value, wanted, match, path)
 
 
 def check_index_range(indices: Any, rows: int | None, path: Path) -> None:
@@ -141,57 +104,177 @@ def check_index_range(indices: Any, rows: int | None, path: Path) -> None:
         raise Mismatch("index", "an index is out of range", need, fix=fix)
 
 
-def _check_union(value: object, wanted: Union, match: Match, deep: bool, path: Path) -> None:
-    near: list[Mismatch] = []
-    for member in wanted.members:
-        trial = match.trial()
-        try:
-            check_value(value, member, trial, deep, path)
-        except Mismatch as mismatch:
-            if isinstance(value, admitted_classes(member)) and not isinstance(member, Constant):
-                near.append(mismatch)
-        else:
-            return match.adopt(trial)
-    raise near[0] if len(near) == 1 else _other_type(value, wanted, path)
+class _Checker:
+    def __init__(self, deep: bool) -> None:
+        self._deep = deep
+        # The objects whose attributes have passed or are being read, as objects may refer to each other.
+        self._visited: dict[tuple[int, tuple[Schema, ...]], object] = {}
 
+    def check(self, value: Any, wanted: Schema, match: Match, path: Path) -> None:
+        self._form(value, wanted, match, path)
+        self._values(value, wanted, match, path)
 
-def _check_contents(value: object, wanted: Instance, match: Match, path: Path) -> None:
-    # beartype looks at one element of a container, so containers are walked here.
-    if is_standard(wanted.cls) and wanted.args:
+    def _form(self, value: Any, wanted: Schema, match: Match, path: Path) -> None:
+        match wanted:
+            case Array() if hasattr(value, "shape") and hasattr(value, "dtype"):
+                found = observed_array(value)
+                if wanted.unit or wanted.columns:
+                    # No value shows its meaning. The edge's types have answered for it.
+                    wanted = wanted.changed(unit=None, columns=None)
+                require(found, wanted, match, path)
+            case Record() if isinstance(value, Mapping):
+                self._record(value, wanted, match, path)
+            case Instance() if isinstance(value, admitted_classes(wanted)):
+                if self._deep:
+                    self._contents(value, wanted, match, path)
+            case Tuple() if isinstance(value, tuple) and wanted.spread(len(value)) is not None:
+                self._tuple(value, wanted, match, path)
+            case Constant() if type(value) is type(wanted.value) and value == wanted.value:
+                pass
+            case Union():
+                self._union(value, wanted, match, path)
+            case Variable():
+                self.check(value, wanted.bound, match, path)
+            case Unknown():
+                _unverified(match, path, wanted.reason)
+            case Array() | Record() | Instance() | Tuple() | Constant():
+                raise _other_type(value, wanted, path)
+
+    def _values(self, value: Any, wanted: Schema, match: Match, path: Path) -> None:
+        """What depends on more than classes and shapes. It comes second, when the axes are bound."""
+        if not self._deep:
+            return
+        if isinstance(wanted, Array) and wanted.index:
+            axis = wanted.index.axis
+            rows = match.sizes().get(axis.name, axis.size)
+            check_index_range(value, rows, path)
+            if rows is None:
+                _unverified(
+                    match, path, f"nothing beside it has the axis {quoted(axis.name)} that it indexes"
+                )
+        for validator in wanted.validators:
+            if type(validator).__module__.startswith("beartype"):
+                _check_with_beartype(value, Annotated[object, validator], wanted, match, path)
+            else:
+                _unverified(match, path, f"debug mode runs beartype's validators, but not {validator!r}")
+
+    def _record(self, value: Mapping[Any, object], wanted: Record, match: Match, path: Path) -> None:
+        for key in wanted.fields:
+            if key not in value and key not in wanted.optional:
+                raise missing_key(path, key, Record(dict.fromkeys(map(str, value), ANYTHING)))
+        self._members(value, {key: each for key, each in wanted.fields.items() if key in value}, match, path)
+
+    def _members(self, value: Any, wanted: Mapping[Any, Schema], match: Match, path: Path) -> None:
+        for key in sorted(wanted, key=lambda key: binding_order(wanted[key])):
+            self._form(value[key], wanted[key], match, (*path, key))
+        for key, want in wanted.items() if self._deep else ():
+            if want.validators or (isinstance(want, Array) and want.index):
+                self._values(value[key], want, match, (*path, key))
+
+    def _tuple(self, value: tuple[object, ...], wanted: Tuple, match: Match, path: Path) -> None:
+        items = dict(enumerate(wanted.spread(len(value)) or ()))
+        start, times = wanted.repeated, len(value) - len(wanted.items) + 1
+        repeated = {} if start is None else {at: items.pop(at) for at in range(start, start + times)}
+        self._members(value, items, match, path)
+        for at, item in repeated.items():
+            self.check(value[at], item, match.nested(), (*path, at))
+
+    def _union(self, value: object, wanted: Union, match: Match, path: Path) -> None:
+        near: list[Mismatch] = []
+        for member in wanted.members:
+            trial = match.trial()
+            try:
+                self.check(value, member, trial, path)
+            except Mismatch as mismatch:
+                of_its_class = isinstance(value, admitted_classes(member)) and not isinstance(
+                    member, Constant
+                )
+                if of_its_class or mismatch.headline == _REFUSED:
+                    near.append(mismatch)
+            else:
+                return match.adopt(trial)
+        raise near[0] if len(near) == 1 else _other_type(value, wanted, path)
+
+    def _contents(self, value: object, wanted: Instance, match: Match, path: Path) -> None:
+        hint = get_args(wanted.hint)[0] if get_origin(wanted.hint) is Annotated else wanted.hint
+        if is_standard(wanted.cls) and wanted.args:
+            # beartype looks at one element of a container, so containers are walked here.
+            self._elements(value, wanted.args, match, path)
+        elif wanted.cls.structural or not isinstance(hint, type | None):
+            _check_with_beartype(value, hint, wanted, match, path)
+            if get_origin(hint) is Callable and get_args(hint) not in ((), (..., Any)):
+                _unverified(match, path, "only a call would show what it takes and gives")
+        if not is_standard(wanted.cls):
+            self._attributes(value, wanted, match, path)
+
+    def _elements(self, value: object, args: tuple[Schema, ...], match: Match, path: Path) -> None:
         if isinstance(value, Mapping):
             for key, each in value.items():
-                check_value(key, wanted.args[0], match.nested(), True, (*path, f"key {quoted(key)}"))
-                check_value(each, (*wanted.args, ANYTHING)[1], match.nested(), True, (*path, key))
+                self.check(key, args[0], match.nested(), (*path, f"key {quoted(key)}"))
+                self.check(each, (*args, ANYTHING)[1], match.nested(), (*path, key))
         elif isinstance(value, Collection):
             for position, each in enumerate(value):
-                check_value(each, wanted.args[0], match.nested(), True, (*path, position))
-    plain = isinstance(wanted.hint, type | None) and not wanted.cls.structural
-    if _has_validators(wanted.hint) or not (plain or (is_standard(wanted.cls) and wanted.args)):
-        _check_with_beartype(value, wanted, path)
+                self.check(each, args[0], match.nested(), (*path, position))
+        elif args[0] != ANYTHING:
+            _unverified(match, path, "reading its elements would use them up")
+
+    def _attributes(self, value: object, wanted: Instance, match: Match, path: Path) -> None:
+        declared = wanted.cls.handle or type(value)
+        fields = {**fields_of(type(value)).fields, **fields_of(declared).fields}
+        names = [each.__name__ for each in getattr(declared, "__parameters__", ())]
+        if wanted.args:
+            bound = {
+                key: bind_variables(each, dict(zip(names, wanted.args, strict=False)))
+                for key, each in fields.items()
+            }
+            if bound == fields and any(each != ANYTHING for each in wanted.args):
+                _unverified(match, path, f"no attribute of {wanted.cls.short_name} shows its type arguments")
+            fields = bound
+        visit = (id(value), wanted.args)
+        if not fields or visit in self._visited:
+            return None
+        if len(path) >= MAX_NESTING:
+            return _unverified(match, path[:1], f"its objects nest more than {MAX_NESTING} deep")
+        # `size: int = None` is a common way to write an optional attribute.
+        held = {key: each for key in fields if (each := getattr(value, key, _ABSENT)) is not _ABSENT}
+        present = [
+            key for key in held if not (held[key] is None and getattr(type(value), key, _ABSENT) is None)
+        ]
+        self._visited[visit] = value
+        try:
+            # The axis names in a class are its own, as those of a stage are.
+            scope = Match(unverified=match.unverified)
+            self._members(held, {key: fields[key] for key in present}, scope, path)
+        except Mismatch:
+            del self._visited[visit]
+            raise
 
 
-def _has_validators(hint: object) -> bool:
-    notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
-    return any(type(note).__module__.startswith("beartype") for note in notes)
+def _unverified(match: Match, path: Path, reason: str) -> None:
+    place = tuple(... if isinstance(step, int) else step for step in path)
+    match.unverified.append(f"{show_path(place)} cannot be checked: {reason}")
 
 
-def _check_with_beartype(value: object, wanted: Array | Instance, path: Path) -> None:
+def _other_type(value: object, wanted: Schema, path: Path) -> Mismatch:
+    found = observe(value)
+    if isinstance(found, Instance) and isinstance(value, str | int) and len(str(value)) < 40:
+        found = Constant(value, found) if isinstance(wanted, Constant | Union) else found
+    return differs("type", "the type does not fit", path, found, wanted, namesakes(found, wanted))
+
+
+def _check_with_beartype(value: object, hint: Any, wanted: Schema, match: Match, path: Path) -> None:
     from beartype import BeartypeConf, door, roar
     from jaxtyping import jaxtyped
 
-    hint: Any = wanted.hint
-    if isinstance(wanted, Array):
-        # The shape is settled already, and a formula in it would name axes of other keys.
-        hint = Annotated[(object, *get_args(hint)[1:])]
     try:
         with jaxtyped("context"):
             door.die_if_unbearable(value, hint, conf=BeartypeConf(is_pep484_tower=True, is_color=False))
     except roar.BeartypeDoorHintViolation as violation:
         reason = "beartype: " + str(violation).removeprefix("Die_if_unbearable() ")
-        raise differs("type", "the value is refused", path, observe(value), wanted, reason) from None
+        raise differs("type", _REFUSED, path, observe(value), wanted, reason) from None
     except roar.BeartypeException:
-        # A protocol that is not runtime-checkable, for one: nothing can be said of the value.
-        return
+        # A protocol that is not runtime-checkable, for one.
+        _unverified(match, path, f"{show(wanted)} has no test at run time")
 
 
 class EntryCheck:

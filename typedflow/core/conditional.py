@@ -1,0 +1,83 @@
+"""A stage that runs only when a condition holds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from typedflow.core.adapters import as_stage
+from typedflow.core.chain import Composite, steps_for
+from typedflow.core.kinds import Processor
+from typedflow.core.runtime.call import Node, per_thread
+from typedflow.core.runtime.invoke import invoke
+from typedflow.core.stage import Stage, derived
+from typedflow.core.statistics import Statistic
+from typedflow.schema.conditional import Conditional
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.wording import listed
+from typedflow.support.numbers import plain
+
+Inner = TypeVar("Inner", bound=Callable[[Any], Any], covariant=True)
+
+
+class When(Composite, Processor[Any, Any], Generic[Inner]):
+    """Runs `stage` if `condition` holds, and otherwise passes the item on. The stage is checked either way.
+
+    Args:
+        condition: A bool, or a function that gives one for each item.
+        stage: A stage with exactly one output, or a callable.
+        name: Its name in paths and messages.
+
+    >>> When(False, abs)(-2), When(lambda number: number < -5, abs)(-7)
+    (-2, 7)
+    """
+
+    def __init__(
+        self, condition: bool | Callable[[Any], object], stage: Inner, *, name: str | None = None
+    ) -> None:
+        super().__init__(name=name)
+        if not (callable(condition) or isinstance(plain(condition), bool)):
+            raise ConfigError(
+                f"The condition of {self.name} must be a bool or a function of the item, not {condition!r}."
+            )
+        self.condition = condition if callable(condition) else bool(condition)
+        self.stage = as_stage(stage)
+        if not isinstance(self.stage, Processor):
+            raise ConfigError(f"{self.name} needs a stage with exactly one output, unlike {self.stage.name}.")
+        self._check_wiring()
+
+    def __call__(self, item: Any, /) -> Any:
+        condition = self.condition
+        if not (condition if isinstance(condition, bool) else condition(item)):
+            return item
+        gathered: list[Statistic] = []
+        result = invoke(per_thread.call, self._node, item, 0, gathered)
+        if gathered:
+            self._reports.keep(gathered)
+        return result
+
+    def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """Undo the stage if it runs, for the keys that are there."""
+        return self._inverse(record)
+
+    def _children(self) -> Sequence[Stage[Any, Any]]:
+        return (self.stage,)
+
+    def _declared_contract(self) -> Contract:
+        holds = self.condition if isinstance(self.condition, bool) else None
+        return Conditional(steps_for([self.stage]), holds)
+
+    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
+        if self.condition is False:
+            return record
+        undone = super()._undo(record, edge)
+        changed = [key for key in record if key not in undone or undone[key] is not record[key]]
+        if changed and self.condition is not True:
+            raise CheckError(
+                f"{edge.path or self.name} cannot undo {listed(changed)}: whether {self.stage.name} ran "
+                "depends on the item. Give it a bool, or a stage that has nothing to undo."
+            )
+        return undone
+
+    @derived
+    def _node(self) -> Node:
+        return Node(self.stage, self.stage.name)

@@ -1,0 +1,147 @@
+"""The contract of a stage that runs only when a condition holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.composites import Sequential
+from typedflow.schema.edges import Edge, Step, connect
+from typedflow.schema.errors import TypeMismatchException
+from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Unknown, union
+from typedflow.schema.wording import listed
+
+_NOT_ADDED = "not added, as the condition is false for "
+
+
+@dataclass(frozen=True)
+class Conditional(Sequential):
+    """One step, which is checked whether it runs or not. `holds` is None where that is not known yet."""
+
+    holds: bool | None = None
+
+    @property
+    def takes(self) -> Schema:
+        return super().takes if self.holds else ANYTHING
+
+    @property
+    def assumes(self) -> Schema:
+        assumed = super().assumes
+        # A record that skips the step may have more keys than the step asks for.
+        return ANY_RECORD if isinstance(assumed, Record) and not self.holds else assumed
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        if self.holds:
+            return super().apply(produced, edge)
+        (step,) = self.steps
+        inner = self._connected(produced, step, edge)
+        edge.inner.append(inner)
+        if self.holds is None:
+            return _Either(edge).of(produced, inner.output)
+        if not (isinstance(produced, Record) and isinstance(inner.output, Record)) or produced.open:
+            return produced
+        skipped = (
+            inner.output.fields.keys() - inner.produced.fields.keys()
+            if isinstance(inner.produced, Record)
+            else ()
+        )
+        return replace(produced, gone={**produced.gone, **dict.fromkeys(skipped, _NOT_ADDED + inner.path)})
+
+    def _connected(self, produced: Schema, step: Step, edge: Edge) -> Edge:
+        """Conditions go together, so the step must fit just one of the records that earlier ones allow."""
+        try:
+            return connect(produced, edge.source, step, edge.path)
+        except TypeMismatchException as first:
+            errors = [first]
+        for record, reason in _variants(produced):
+            try:
+                inner = connect(record, edge.source, step, edge.path)
+            except TypeMismatchException as error:
+                errors.append(error)
+                continue
+            if self.holds is None:
+                inner.unverified.append(reason)
+            else:
+                for each in inner.walk():
+                    each.unverified.clear()
+            return inner
+        # With every key there, the error is about what is really wrong.
+        raise errors[min(1, len(errors) - 1)]
+
+
+def _variants(produced: Schema) -> Iterator[tuple[Record, str]]:
+    """The record with all the keys that it may have, and with none of them."""
+    if not isinstance(produced, Record):
+        return
+    skipped = {key: Unknown(fate) for key, fate in produced.gone.items() if fate.startswith(_NOT_ADDED)}
+    if uncertain := sorted({*skipped, *produced.optional}):
+        every = replace(produced.edited(skipped), optional=frozenset())
+        yield every, f"its condition must rule out that {listed(uncertain)} is missing"
+    if optional := sorted(produced.optional):
+        none = produced.edited({}, dict.fromkeys(optional, "left out"))
+        yield none, f"its condition must rule out that {listed(optional)} is there"
+
+
+@dataclass
+class _Either:
+    """What is true of an item both if it skipped the step and if it went through it."""
+
+    edge: Edge
+    # Rows that are paired in both cases stay paired.
+    axes: dict[tuple[Axis, Axis], Axis] = field(default_factory=dict)
+
+    def of(self, skipped: Schema, applied: Schema) -> Schema:
+        match skipped, applied:
+            case _ if skipped == applied:
+                return applied
+            case (Unknown() as unknown, _) | (_, Unknown() as unknown):
+                return unknown
+            case Record(), Record():
+                return self._record(skipped, applied)
+            case Array(), Array() if skipped.cls == applied.cls:
+                return self._array(skipped, applied)
+        return ANYTHING if ANYTHING in (skipped, applied) else union([skipped, applied])
+
+    def _record(self, skipped: Record, applied: Record) -> Record:
+        fields: dict[str, Schema] = {}
+        optional = set(skipped.optional | applied.optional)
+        for key in {**skipped.fields, **applied.fields}:
+            sides = [side for side in (skipped, applied) if key in side.fields]
+            if len(sides) == 2:
+                fields[key] = self.of(skipped.fields[key], applied.fields[key])
+                continue
+            other = applied if key in skipped.fields else skipped
+            # A record whose keys are not all declared may well have this one, so nothing is known of it.
+            if not other.open or key in other.gone:
+                fields[key] = sides[0].fields[key]
+                optional.add(key)
+        gone = {key: fate for key, fate in skipped.gone.items() if key in applied.gone}
+        is_open = skipped.open or applied.open
+        kept = frozenset(optional & fields.keys())
+        return replace(applied, fields=fields, optional=kept, open=is_open, gone=gone, name="", hint=None)
+
+    def _array(self, skipped: Array, applied: Array) -> Schema:
+        shape = None
+        if skipped.shape is not None and applied.shape is not None:
+            if [axis.variadic for axis in skipped.shape] != [axis.variadic for axis in applied.shape]:
+                return union([skipped, applied])
+            shape = tuple(map(self._axis, skipped.shape, applied.shape))
+        dtypes = skipped.dtypes and applied.dtypes and skipped.dtypes | applied.dtypes
+        index = applied.index if skipped.index == applied.index else None
+        columns = applied.columns if skipped.columns == applied.columns else None
+        unit = applied.unit if skipped.unit == applied.unit else None
+        return applied.changed(dtypes=dtypes, shape=shape, index=index, unit=unit, columns=columns)
+
+    def _axis(self, skipped: Axis, applied: Axis) -> Axis:
+        if skipped == applied:
+            return applied
+        if (skipped, applied) not in self.axes:
+            size = applied.size if applied.size == skipped.size else None
+            is_new = applied.serial >= self.edge.serial and all(applied != other for _, other in self.axes)
+            if not (applied.name and (is_new or applied.identity == skipped.identity)):
+                name = applied.name or skipped.name
+                unique = self.edge.new_axis(name and f"{name}_{len(self.axes)}", Origin.LOOSE)
+                either = replace(unique, variadic=applied.variadic)
+            else:
+                either = applied
+            self.axes[skipped, applied] = replace(either, size=size)
+        return self.axes[skipped, applied]

@@ -1,0 +1,82 @@
+"""The contract of a model, whose `forward` takes one item, or the keys of a record by keyword."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from typedflow.schema.contracts import Maps, Untyped
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.fit import fit
+from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Union, Unknown
+from typedflow.schema.wording import listed
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of `forward`. `schema` is None if it has no annotation."""
+
+    name: str
+    schema: Schema | None
+    required: bool = True
+    positional: bool = True
+
+
+@dataclass(frozen=True)
+class Forward(Contract):
+    parameters: tuple[Parameter, ...]
+    gives: Schema | None
+    takes_any_keyword: bool = False
+
+    @property
+    def takes(self) -> Schema:
+        # A lone tensor may come by itself or under its name, so nothing is certain of what enters.
+        return self.assumes if self.by_keyword(None) == self.by_keyword(()) else ANYTHING
+
+    @property
+    def assumes(self) -> Schema:
+        return self._wants(None)
+
+    def by_keyword(self, keys: Collection[str] | None) -> bool:
+        """Whether a record with these keys goes by keyword. None stands for an item that is no record."""
+        if not self.parameters:
+            return self.takes_any_keyword
+        first, *others = self.parameters
+        if not first.positional or any(each.required for each in others):
+            return True
+        if keys is None:
+            return False
+        if first.schema is not None and first.schema != ANYTHING:
+            refuses_records = fit(ANY_RECORD, first.schema).outcome == "mismatch"
+            return refuses_records and (first.name in keys or _is_array(first.schema) or not first.required)
+        # Only names are left to go by. A lone parameter gets the record, even if it is named like a key.
+        if first.name in keys:
+            return bool(others) or self.takes_any_keyword
+        return not first.required and any(each.name in keys for each in others)
+
+    def given(self, keys: Collection[str] | None) -> Maps:
+        """The model as a typed stage, for a record with these keys, or with None for another item."""
+        return Maps(self._wants(keys), self.gives or Unknown("the model's result has no annotation"))
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        keys = produced.fields if isinstance(produced, Record) else None
+        output = self.given(keys).apply(produced, edge)
+        fed = self.parameters[:1]
+        if self.by_keyword(keys):
+            fed = tuple(each for each in self.parameters if each.required or each.name in (keys or ()))
+        bare = [each.name for each in fed if each.schema is None]
+        if self.gives is None and all(each.schema is None for each in self.parameters):
+            return Untyped().apply(produced, edge)
+        if bare:
+            edge.unverified.append(f"the forward of {edge.target} has no annotation on {listed(bare)}")
+        return output
+
+    def _wants(self, keys: Collection[str] | None) -> Schema:
+        if not self.by_keyword(keys):
+            return next((each.schema or ANYTHING for each in self.parameters), ANYTHING)
+        optional = frozenset(each.name for each in self.parameters if not each.required)
+        fields = {each.name: each.schema or ANYTHING for each in self.parameters}
+        return Record(fields, optional, open=True)
+
+
+def _is_array(schema: Schema) -> bool:
+    members = schema.members if isinstance(schema, Union) else (schema,)
+    return any(isinstance(each, Array) for each in members)
