@@ -8,7 +8,7 @@ from typing_extensions import TypeForm, TypeVar
 from typedflow.core.adapters import as_stage
 from typedflow.core.chain import Composite, Source, steps_for
 from typedflow.core.collate import DefaultCollator
-from typedflow.core.kinds import Collator, Pipeline, Processor
+from typedflow.core.kinds import Collator, Processor
 from typedflow.core.runtime.call import Call, Node, failure, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.invoke import feed, invoke
@@ -25,8 +25,8 @@ from typedflow.schema.nodes import ANYTHING
 Sample = TypeVar("Sample", contravariant=True, default=Any)
 Batch = TypeVar("Batch", covariant=True, default=Any)
 
-SampleStep: TypeAlias = Pipeline[Any, Any] | Callable[[Any], Any]
-BatchStep: TypeAlias = Callable[[Any], Any]
+# mypy takes `[A(), B()]` in a variable for a list of objects. The constructor refuses what is no stage.
+Steps: TypeAlias = Iterable[object]
 # Pyright would infer the type of the samples from a default that it knows to be None.
 _NO_TYPE: Any = None
 
@@ -60,13 +60,13 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
 
     def __init__(
         self,
-        sample_processors: Iterable[SampleStep] | None = None,
-        collators: Iterable[BatchStep] | None = None,
-        batch_processors: Iterable[BatchStep] | None = None,
+        sample_processors: Steps | None = None,
+        collators: Steps | None = None,
+        batch_processors: Steps | None = None,
         input_type: TypeForm[Sample] | None = _NO_TYPE,
         *,
-        preprocessors: Iterable[SampleStep] | None = None,
-        postprocessors: Iterable[BatchStep] | None = None,
+        preprocessors: Steps | None = None,
+        postprocessors: Steps | None = None,
         seed: int | None = None,
         name: str | None = None,
     ) -> None:
