@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import pytest
@@ -5,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.clouds import SURFACE, make_sample
-from typedflow import CheckError, ConfigError
+from tests.clouds import SURFACE, Sample, make_sample
+from typedflow import CheckError, ConfigError, TypeMismatchException, debug, source
 from typedflow.stages import AnchorPointSampling, DropOutliers, PointSampling, SupernodeSampling
 
 sizes = st.integers(1, 3000).flatmap(lambda rows: st.tuples(st.just(rows), st.integers(1, rows)))
@@ -141,3 +142,76 @@ def test_outlier_bounds_are_inclusive(bounds, kept):
         == kept
     )
     assert stage.get_stats()[0].count == 6 - len(kept)
+
+
+def test_a_quantile_bounds_one_side_only():
+    values = torch.arange(1000.0)
+    values[-1] = torch.inf
+    assert len(DropOutliers("p", min_quantile=0.01)({"p": values})["p"]) == 990
+    assert len(DropOutliers("p", max_quantile=0.99)({"p": -values})["p"]) == 990
+    assert len(DropOutliers("p", min_quantile=0.07, max_quantile=0.29)({"p": torch.arange(101)})["p"]) == 23
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.uint8, torch.int8, torch.int64, torch.float16, torch.bfloat16, torch.float32, torch.float64],
+)
+@pytest.mark.parametrize(
+    ("least", "most", "kept"),
+    [(-1, 300, [0, 1, 100]), (0.5, 1e40, [1, 100]), (-70000, 99.99, [0, 1]), (100, 100, [100])],
+)
+def test_bounds_mean_the_same_for_every_dtype(dtype, least, most, kept):
+    stage = DropOutliers("p", min_value=least, max_value=most)
+    assert stage({"p": torch.tensor([0, 1, 100], dtype=dtype)})["p"].tolist() == kept
+
+
+def test_supernodes_follow_the_policy_for_too_few_rows():
+    def drawn(policy):
+        stage = SupernodeSampling("surface_position", 10, when_short=policy)
+        with debug():
+            return stage(make_sample(surface=4))["supernode_idx"].tolist()
+
+    assert sorted(drawn("all")) == [0, 1, 2, 3]
+    assert sorted(Counter(drawn("repeat")).values()) == [2, 2, 3, 3]
+    with pytest.raises(CheckError, match="Ask for fewer"):
+        drawn("error")
+
+
+@pytest.mark.parametrize("weights", [[1, 2, 3, 0, 4], [1e6, 1, 3, 0, 2]])
+def test_each_weighted_pick_is_in_proportion_to_the_rows_that_are_left(weights):
+    sample, trials, total = {"x": torch.arange(5), "w": torch.tensor(weights)[:, None]}, 1500, sum(weights)
+    expected = Counter()
+    for first, second in itertools.permutations(range(5), 2):
+        chance = weights[first] / total * weights[second] / (total - weights[first])
+        # The order of a draw is random, whichever row was picked first.
+        expected.update({(first, second): chance * trials / 2, (second, first): chance * trials / 2})
+    stage = PointSampling(["x"], 2, seed=0, weights="w")
+    found = Counter(tuple(stage(sample)["x"].tolist()) for _ in range(trials))
+    assert all(expected[pair] > 1 for pair in found)
+    # Chi-squared with 11 degrees of freedom exceeds 31.3 once in a thousand.
+    assert sum((found[pair] - times) ** 2 / times for pair, times in expected.items() if times) < 31.3
+
+
+def test_a_row_without_weight_counts_as_absent():
+    sample = {"x": torch.arange(5), "w": torch.tensor([0.0, 1, 0, 1e-9, 0])}
+    assert sorted(PointSampling(["x", "w"], 2, weights="w")(sample)["x"].tolist()) == [1, 3]
+    assert sorted(PointSampling(["x"], 4, weights="w", when_short="repeat")(sample)["x"].tolist()) == [
+        1,
+        1,
+        3,
+        3,
+    ]
+    with pytest.raises(CheckError, match='"w" has 2 rows above zero'):
+        PointSampling(["x"], 3, weights="w")(sample)
+
+
+@pytest.mark.parametrize("weights", [[1, -1], [1, torch.nan], [1, torch.inf], [0, 0], [[1, 1], [1, 1]]])
+def test_bad_weights_are_refused(weights):
+    with pytest.raises(CheckError, match="weights"):
+        PointSampling(["x"], 1, weights="w")({"x": torch.arange(2), "w": torch.tensor(weights)})
+
+
+def test_weights_must_be_on_the_rows_of_the_items():
+    source(Sample) >> PointSampling(["surface_position"], 4, weights="surface_pressure")
+    with pytest.raises(TypeMismatchException, match="different point sets"):
+        source(Sample) >> PointSampling(["volume_position"], 4, weights="surface_pressure")

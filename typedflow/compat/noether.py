@@ -1,7 +1,8 @@
-"""Noether's names for typedflow's classes."""
+"""Noether's names for typedflow's classes. Some are subclasses that also take what Noether's take."""
 
 from typedflow import BatchProcessor, Collator, MultiStagePipeline, SampleProcessor, stages
 from typedflow.aero import AeroMultistagePipeline
+from typedflow.compat import noether_stages
 from typedflow.specs import ModelDataSpecs
 from typedflow.stages import (
     ConcatSparseTensorCollator,
@@ -10,20 +11,20 @@ from typedflow.stages import (
     SparseTensorOffsetCollator,
 )
 
-AnchorPointSamplingSampleProcessor = stages.AnchorPointSampling
-ConcatTensorSampleProcessor = stages.ConcatTensor
-DefaultTensorSampleProcessor = stages.DefaultTensor
+AnchorPointSamplingSampleProcessor = noether_stages.AnchorPointSampling
+ConcatTensorSampleProcessor = noether_stages.ConcatTensor
+DefaultTensorSampleProcessor = noether_stages.DefaultTensor
 DropOutliersSampleProcessor = stages.DropOutliers
 DuplicateKeysSampleProcessor = stages.DuplicateKeys
 MomentNormalizationSampleProcessor = stages.MomentNormalization
-PointSamplingSampleProcessor = stages.PointSampling
+PointSamplingSampleProcessor = noether_stages.PointSampling
 PositionNormalizationSampleProcessor = stages.PositionNormalization
-RenameKeysSampleProcessor = stages.RenameKeys
+RenameKeysSampleProcessor = noether_stages.RenameKeys
 ReplaceKeySampleProcessor = stages.ReplaceKey
-SupernodeSamplingSampleProcessor = stages.SupernodeSampling
-MomentNormalizationBatchProcessor = stages.BatchMomentNormalization
+SupernodeSamplingSampleProcessor = noether_stages.SupernodeSampling
+MomentNormalizationBatchProcessor = noether_stages.BatchMomentNormalization
 PositionNormalizationBatchProcessor = stages.BatchPositionNormalization
-RenameKeysBatchProcessor = stages.BatchRenameKeys
+RenameKeysBatchProcessor = noether_stages.BatchRenameKeys
 
 __all__ = [
     "AeroMultistagePipeline",

@@ -69,6 +69,12 @@ def fixed(size: int) -> Axis:
     return Axis(size=size)
 
 
+def around(axis: Axis, dim: int) -> Shape:
+    """Any shape that has this axis at `dim`, which counts from the end if it is negative."""
+    between = [Axis()] * (dim if dim >= 0 else -dim - 1)
+    return (*between, axis, ANY_AXES) if dim >= 0 else (ANY_AXES, axis, *between)
+
+
 @lru_cache(maxsize=4096)
 def parse_shape(text: str) -> Shape:
     """Read a jaxtyping shape. `rows=128` is the axis `rows`, known to have 128 entries."""

@@ -1,11 +1,20 @@
 """Every error that typedflow raises. Each holds only plain data, so it survives pickling."""
 
+import json
+import re
 import sys
 import warnings
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class TypedflowWarning(UserWarning):
     """Something is probably a mistake, and the program goes on."""
+
+
+def _escaped(text: str) -> str:
+    """Names of files and cases may hold characters that would break a line or steer a terminal."""
+    return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def warn(message: str) -> None:
@@ -13,7 +22,7 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "typedflow":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, TypedflowWarning, stacklevel=level)
+    warnings.warn("\n".join(map(_escaped, message.split("\n"))), TypedflowWarning, stacklevel=level)
 
 
 class TypedflowError(Exception):
@@ -26,6 +35,9 @@ class ConfigError(TypedflowError, ValueError):
 
 class DataError(TypedflowError):
     """A file is missing, unreadable, or holds something other than what was declared."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(_escaped(each) if isinstance(each, str) else each for each in args))
 
 
 class CheckError(TypedflowError, ValueError):

@@ -243,6 +243,14 @@ def other_rows(index: Binding, rows: Binding, drawn_from: str | None) -> Mismatc
     return Mismatch("index", "an index points to other rows", need, found, f"It indexes {indexed}.")
 
 
+def edges_as_rows(key: str, edges: Array) -> Mismatch:
+    points = quoted(edges.index.key) if edges.index and edges.index.key else "..."
+    fix = f"Collate edges with SparseTensorOffsetCollator({quoted(key)}, {points}, dim=1)."
+    return Mismatch(
+        "shape", "edges are joined along their first axis", "rows to join", [((key,), edges)], fix
+    )
+
+
 def stale_index(key: str, resampled: str, record: Record) -> Mismatch:
     need = f"to resample {quoted(resampled)}, whose rows {quoted(key)} points to"
     found = [((each,), record.fields[each]) for each in (key, resampled)]

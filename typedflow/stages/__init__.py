@@ -4,9 +4,12 @@ from typedflow.core.collate import DefaultCollator
 from typedflow.stages.collators import (
     ConcatSparseTensorCollator,
     FieldDecoderCollator,
+    PadCollator,
     SparseTensorOffsetCollator,
 )
+from typedflow.stages.frames import Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation
 from typedflow.stages.keys import BatchRenameKeys, DuplicateKeys, RenameKeys, ReplaceKey
+from typedflow.stages.neighbors import KNearestNeighbors
 from typedflow.stages.normalization import (
     BatchMomentNormalization,
     BatchPositionNormalization,
@@ -22,6 +25,7 @@ __all__ = [
     "BatchMomentNormalization",
     "BatchPositionNormalization",
     "BatchRenameKeys",
+    "Center",
     "ConcatSparseTensorCollator",
     "ConcatTensor",
     "DefaultCollator",
@@ -29,9 +33,15 @@ __all__ = [
     "DropOutliers",
     "DuplicateKeys",
     "FieldDecoderCollator",
+    "KNearestNeighbors",
     "MomentNormalization",
+    "Nondimensionalize",
+    "PadCollator",
     "PointSampling",
     "PositionNormalization",
+    "RandomMirror",
+    "RandomRotation",
+    "RandomTranslation",
     "RenameKeys",
     "ReplaceKey",
     "SparseTensorOffsetCollator",

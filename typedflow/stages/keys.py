@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
-from typedflow.core.records import AnyRecord, KeyStage, value_at
-from typedflow.core.runtime.call import failure
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure, value_at
 from typedflow.schema.effects import Copies, Renames, Replaces
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
@@ -37,7 +37,15 @@ def _checked_map(key_map: Mapping[str, str]) -> dict[str, str]:
 
 
 class DuplicateKeys(KeyStage[Copies[Literal["key_map"]]]):
-    """Puts the value of each key under a second key as well."""
+    """Puts the value of each key under a second key as well.
+
+    Args:
+        key_map: From keys that must be there to keys that must be free.
+        name: The stage's name.
+
+    >>> DuplicateKeys({"a": "b"})({"a": 1})
+    {'a': 1, 'b': 1}
+    """
 
     def __init__(self, key_map: Mapping[str, str], *, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -51,7 +59,15 @@ class DuplicateKeys(KeyStage[Copies[Literal["key_map"]]]):
 
 
 class RenameKeys(KeyStage[Renames[Literal["key_map"]]]):
-    """Renames all keys at once, so two may swap."""
+    """Renames all keys at once, so two may swap.
+
+    Args:
+        key_map: From keys that must be there to keys that are free once those have moved.
+        name: The stage's name.
+
+    >>> RenameKeys({"a": "b"})({"a": 1})
+    {'b': 1}
+    """
 
     def __init__(self, key_map: Mapping[str, str], *, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -69,11 +85,20 @@ class RenameKeys(KeyStage[Renames[Literal["key_map"]]]):
 
 
 class BatchRenameKeys(RenameKeys):
-    """`RenameKeys` on a batch."""
+    """`RenameKeys` on a batch, with the same arguments."""
 
 
 class ReplaceKey(KeyStage[Replaces[Literal["source_key"], Literal["target_keys"]]]):
-    """Moves one value to several keys."""
+    """Moves one value to several keys.
+
+    Args:
+        source_key: The key that goes.
+        target_keys: The keys that get its value. They must be free.
+        name: The stage's name.
+
+    >>> ReplaceKey("a", ["b", "c"])({"a": 1})
+    {'b': 1, 'c': 1}
+    """
 
     def __init__(self, source_key: str, target_keys: Collection[str], *, name: str | None = None) -> None:
         super().__init__(name=name)

@@ -9,26 +9,52 @@ import torch
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.statistics import Counter
-from typedflow.schema.effects import Default, DrawsAnchors, DrawsIndices, DrawsUpTo
+from typedflow.schema.effects import Default, DrawsAnchors, DrawsIndicesUpTo, DrawsWeighted
 from typedflow.schema.effects.anchors import keys_in_role
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.stages.keys import with_new_keys
-from typedflow.stages.rows import Count, Rows, checked_count, checked_keys, draw, shared_rows, take
+from typedflow.stages.rows import (
+    Count,
+    Rows,
+    checked_count,
+    checked_keys,
+    draw,
+    gather,
+    shared_rows,
+    usable_blocks,
+)
+from typedflow.stages.weights import Weights, weights_at
+from typedflow.support.numbers import whole_number
 
 WhenShort: TypeAlias = Literal["error", "all", "repeat"]
+_WhenShort: TypeAlias = Default[Literal["when_short"], Literal["error"]]
 
 
 class PointSampling(
     KeyStage[
-        DrawsUpTo[Literal["items"], Literal["num_points"], Default[Literal["when_short"], Literal["error"]]]
+        DrawsWeighted[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]
     ]
 ):
-    """One uniform draw without replacement, in random order, applied to all items.
+    """One draw without replacement, in random order, applied to all items. They become a new point set.
 
-    `num_points="all"` keeps every row, in order. With too few rows, `when_short` raises an error,
-    keeps all rows, or repeats them as evenly as possible.
+    Args:
+        items: The keys of tensors with the same rows.
+        num_points: How many rows to draw. "all" keeps every row, in order.
+        seed: Fixes the draws, together with the sample's `index` and `epoch` and the stage's name.
+        when_short: With too few rows: "error", keep "all" of them, or "repeat" them as evenly as possible.
+        name: The stage's name.
+        weights: The key of one weight for each row. Each pick is then in proportion to the weights of the
+            rows that are left, and a row of weight 0 counts as absent.
+        blocks: Draw that many runs of consecutive rows, which needs a store made by
+            `typedflow convert --shuffle`. A weighted draw ignores it.
+
+    >>> PointSampling(["x"], 4)({"x": torch.rand(100, 3)})["x"].shape
+    torch.Size([4, 3])
     """
+
+    weights: str | None = None
+    blocks = 0
 
     def __init__(
         self,
@@ -38,36 +64,40 @@ class PointSampling(
         *,
         when_short: WhenShort = "error",
         name: str | None = None,
+        weights: str | None = None,
+        blocks: int = 0,
     ) -> None:
         super().__init__(name=name)
-        if when_short not in get_args(WhenShort):
-            raise ConfigError(f"when_short must be one of {listed(get_args(WhenShort))}, not {when_short!r}.")
+        if not isinstance(weights, str | None):
+            raise ConfigError(f"weights must be the key of the weights, not a {type(weights).__name__}.")
+        self.when_short = _checked_policy(when_short)
         self.items = checked_keys(items, "items")
-        self.num_points = checked_count(num_points, "num_points")
+        self.num_points = self._checked_count(num_points, "num_points")
         self.seed = seed
-        self.when_short = when_short
+        self.weights = weights
+        self.blocks = whole_number("blocks", blocks)
+
+    _checked_count = staticmethod(checked_count)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        rows = shared_rows(sample, self.items)
-        sampled = dict(sample)
-        if self.num_points != "all":
-            chosen = self._chosen(rows, self.num_points)
-            for key in self.items:
-                sampled[key] = take(sample[key], chosen)
-        elif not rows:
-            raise _too_few(self.items[0], rows, 1)
-        return sampled
+        items, count = self.items, self.num_points
+        rows = shared_rows(sample, items if self.weights is None else (*items, self.weights))
+        if not rows:
+            raise _too_few(items[0], rows, 1)
+        if count == "all":
+            return dict(sample)
+        if self.weights is not None:
+            chosen = self._weighted(weights_at(sample, self.weights), self.weights, count)
+        elif rows >= count:
+            chosen = draw(self.rng(), rows, count, usable_blocks(sample, items, self.blocks))
+        else:
+            chosen = _short_draw(self, items[0], rows, count)
+        return {**sample, **gather(sample, items, chosen)}
 
-    def _chosen(self, rows: int, count: int) -> Rows:
-        if rows >= count:
-            return draw(self.rng(), rows, count)
-        if self.when_short == "error" or not rows:
-            raise _too_few(self.items[0], rows, count, ', or set when_short to "all" or "repeat"')
-        self._set_stats([Counter("short_samples", 1)])
-        if self.when_short == "all":
-            return draw(self.rng(), rows, rows)
-        whole = np.tile(np.arange(rows, dtype=np.int64), count // rows)
-        return self.rng().permutation(np.concatenate([whole, draw(self.rng(), rows, count % rows)]))
+    def _weighted(self, weights: Weights, key: str, count: int) -> Rows:
+        if weights.drawable >= count:
+            return weights.draw(self.rng(), count)
+        return weights.rows()[_short_draw(self, key, weights.drawable, count, "rows above zero")]
 
 
 class AnchorPointSampling(
@@ -77,7 +107,18 @@ class AnchorPointSampling(
         ]
     ]
 ):
-    """Adds one draw as `<domain>_anchor_<field>`, and the other rows as `<domain>_query_<field>` if kept."""
+    """Adds one draw of the items, each `<domain>_<field>` as `<domain>_anchor_<field>`.
+
+    Args:
+        items: The keys of tensors with the same rows. They stay as they are.
+        num_points: How many rows to draw, or "all".
+        keep_queries: Add the other rows too, as `<domain>_query_<field>`.
+        seed: Fixes the draws.
+        name: The stage's name.
+
+    >>> sorted(AnchorPointSampling(["surface_position"], 4)({"surface_position": torch.rand(9, 3)}))
+    ['surface_anchor_position', 'surface_position']
+    """
 
     def __init__(
         self,
@@ -90,33 +131,51 @@ class AnchorPointSampling(
     ) -> None:
         super().__init__(name=name)
         self.items = checked_keys(items, "items")
-        self.num_points = checked_count(num_points, "num_points")
+        self.num_points = self._checked_count(num_points, "num_points")
         self.keep_queries = keep_queries
         self.seed = seed
         self._anchor_keys = keys_in_role(self.items, "anchor")
         self._query_keys = keys_in_role(self.items, "query")
 
+    _checked_count = staticmethod(checked_count)
+
     def __call__(self, sample: AnyRecord, /) -> Any:
         rows = shared_rows(sample, self.items)
         anchors = _exactly(self, self.items[0], rows, self.num_points)
-        added = {new: take(sample[key], anchors) for key, new in self._anchor_keys.items()}
+        added = {self._anchor_keys[key]: each for key, each in gather(sample, self.items, anchors).items()}
         if self.keep_queries:
-            others = np.delete(np.arange(rows, dtype=np.int64), anchors)
-            added |= {new: take(sample[key], others) for key, new in self._query_keys.items()}
+            queries = gather(sample, self.items, np.delete(np.arange(rows, dtype=np.int64), anchors))
+            added |= {self._query_keys[key]: each for key, each in queries.items()}
         return with_new_keys(sample, added)
 
 
 class SupernodeSampling(
     KeyStage[
-        DrawsIndices[
+        DrawsIndicesUpTo[
             Literal["item"],
             Literal["num_supernodes"],
             Default[Literal["supernode_idx_key"], Literal["supernode_idx"]],
             Default[Literal["items_at_supernodes"], None],
+            _WhenShort,
         ]
     ]
 ):
-    """Adds distinct indices into the rows of `item`, and `supernode_<key>` for `items_at_supernodes`."""
+    """Adds distinct int64 row numbers of a point set. They go stale if that is resampled afterwards.
+
+    Args:
+        item: The key whose rows they point to.
+        num_supernodes: How many to draw, or "all".
+        supernode_idx_key: The key of the row numbers.
+        items_at_supernodes: Keys whose values at those rows are added as `supernode_<key>`.
+        seed: Fixes the draws.
+        name: The stage's name.
+        when_short: With too few rows: "error", take "all" of them, or "repeat" them as evenly as possible.
+
+    >>> SupernodeSampling("x", 4)({"x": torch.rand(100, 3)})["supernode_idx"].shape
+    torch.Size([4])
+    """
+
+    when_short: WhenShort = "error"
 
     def __init__(
         self,
@@ -127,21 +186,35 @@ class SupernodeSampling(
         seed: int | None = None,
         *,
         name: str | None = None,
+        when_short: WhenShort = "error",
     ) -> None:
         super().__init__(name=name)
         self.item = item
-        self.num_supernodes = checked_count(num_supernodes, "num_supernodes")
+        self.num_supernodes = self._checked_count(num_supernodes, "num_supernodes")
         self.supernode_idx_key = supernode_idx_key
         self.items_at_supernodes = checked_keys(items_at_supernodes or (), "items_at_supernodes", True)
         self.seed = seed
+        self.when_short = _checked_policy(when_short)
+
+    _checked_count = staticmethod(checked_count)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        rows = shared_rows(sample, (self.item, *self.items_at_supernodes))
-        chosen = _exactly(self, self.item, rows, self.num_supernodes)
-        added = {f"supernode_{key}": take(sample[key], chosen) for key in self.items_at_supernodes}
+        rows, count = shared_rows(sample, (self.item, *self.items_at_supernodes)), self.num_supernodes
+        if count != "all" and 0 < rows < count:
+            chosen = _short_draw(self, self.item, rows, count)
+        else:
+            chosen = _exactly(self, self.item, rows, count)
+        gathered = gather(sample, self.items_at_supernodes, chosen) if self.items_at_supernodes else {}
+        added = {f"supernode_{key}": each for key, each in gathered.items()}
         indices, cloud = torch.from_numpy(chosen), sample[self.item]
         added[self.supernode_idx_key] = indices if cloud.is_cpu else indices.to(cloud.device)
         return with_new_keys(sample, added)
+
+
+def _checked_policy(when_short: WhenShort) -> WhenShort:
+    if when_short not in get_args(WhenShort):
+        raise ConfigError(f"when_short must be one of {listed(get_args(WhenShort))}, not {when_short!r}.")
+    return when_short
 
 
 def _exactly(stage: AnchorPointSampling | SupernodeSampling, key: str, rows: int, count: Count) -> Rows:
@@ -151,9 +224,21 @@ def _exactly(stage: AnchorPointSampling | SupernodeSampling, key: str, rows: int
     return np.arange(rows, dtype=np.int64) if count == "all" else draw(stage.rng(), rows, count)
 
 
-def _too_few(key: str, rows: int, count: int, alternative: str = "") -> CheckError:
+def _short_draw(
+    stage: PointSampling | SupernodeSampling, key: str, rows: int, count: int, noun: str = "rows"
+) -> Rows:
+    if stage.when_short == "error":
+        raise _too_few(key, rows, count, ', or set when_short to "all" or "repeat"', noun)
+    stage._set_stats([Counter("short_samples", 1)])
+    if stage.when_short == "all":
+        return draw(stage.rng(), rows, rows)
+    whole = np.tile(np.arange(rows, dtype=np.int64), count // rows)
+    return stage.rng().permutation(np.concatenate([whole, draw(stage.rng(), rows, count % rows)]))
+
+
+def _too_few(key: str, rows: int, count: int, alternative: str = "", noun: str = "rows") -> CheckError:
     if not rows:
         return failure(f"{quoted(key)} has no rows to draw from.")
     return failure(
-        f"{count} points are asked for, but {quoted(key)} has {rows} rows. Ask for fewer{alternative}."
+        f"{count} points are asked for, but {quoted(key)} has {rows} {noun}. Ask for fewer{alternative}."
     )

@@ -34,7 +34,18 @@ class DefaultTensor(
 ):
     """Adds a constant float32 `[rows, feature_dim]` tensor to a sample that lacks the key.
 
-    It has `size` rows, or those of `matching_item_key`. It is an expanded view, which costs nothing per row.
+    It is an expanded view, which costs nothing per row.
+
+    Args:
+        item_key_name: The key to add.
+        feature_dim: The number of columns.
+        size: The number of rows. Give this or `matching_item_key`.
+        matching_item_key: A key whose rows it gets.
+        default_value: The constant.
+        name: The stage's name.
+
+    >>> DefaultTensor("sdf", 1, matching_item_key="x")({"x": torch.rand(5, 3)})["sdf"].shape
+    torch.Size([5, 1])
     """
 
     def __init__(
@@ -77,7 +88,17 @@ class DefaultTensor(
 class ConcatTensor(
     KeyStage[Joins[Literal["items"], Literal["target_key"], Default[Literal["dim"], Literal[0]]]]
 ):
-    """Joins the items along `dim`, in the order given. They stay in the sample."""
+    """Joins tensors, which stay in the sample. Joined on their last axis, they are marked `Columns(*items)`.
+
+    Args:
+        items: The keys, in order; a set has none, and is refused.
+        target_key: The key of the result: a free one, or one of the items.
+        dim: The axis to join along: 0 joins rows, and 1 the columns of matrices.
+        name: The stage's name.
+
+    >>> ConcatTensor(["a", "b"], "ab", dim=1)({"a": torch.rand(5, 1), "b": torch.rand(5, 3)})["ab"].shape
+    torch.Size([5, 4])
+    """
 
     def __init__(
         self, items: Collection[str], target_key: str, dim: int = 0, *, name: str | None = None

@@ -1,24 +1,34 @@
 """Effects that draw anchors and supernodes beside a point set, and the keys that those get."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic
+from typing import ClassVar, Generic, TypeAlias
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Origin
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
-from typedflow.schema.effects.draws import drawn_axis, on_rows, point_set
-from typedflow.schema.nodes import TENSOR, Array, IndexInto, Record
+from typedflow.schema.effects.base import Effect, Fifth, First, Fourth, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.draws import drawn_axis, indexable, least_and_size, on_rows, point_set
+from typedflow.schema.nodes import TENSOR, Array, Record
 from typedflow.schema.records import require_free
 
+Splitter: TypeAlias = Callable[[str], Iterable[str | None]]
 
-def keys_in_role(items: Iterable[str], role: str) -> dict[str, str]:
-    """Each `<domain>_<field>` to `<domain>_<role>_<field>`. A position among the items tells the domain."""
+
+def keys_in_role(
+    items: Iterable[str], role: str, splitters: Sequence[Splitter | None] = ()
+) -> dict[str, str]:
+    """Each `<domain>_<field>` to `<domain>_<role>_<field>`.
+
+    The first splitter that finds parts in a key tells its domain, or else a position among the items does.
+    """
     items = tuple(items)
     domains = [key.removesuffix("position") for key in items if key.endswith("_position")]
 
     def renamed(key: str) -> str:
+        for split in filter(None, splitters):
+            if len(parts := [part for part in split(key) if part]) > 1:
+                return "_".join([parts[0], role, *parts[1:]])
         prefix = next((each for each in domains if key.startswith(each)), key[: key.find("_") + 1])
         return f"{prefix}{role}_{key.removeprefix(prefix)}"
 
@@ -27,45 +37,68 @@ def keys_in_role(items: Iterable[str], role: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class DrawsAnchors(Effect, Generic[First, Second, Third]):
-    """One draw adds `<domain>_anchor_<field>`, and the other rows `<domain>_query_<field>` if kept."""
+    """`DrawsAnchors[items, count, keep_queries]`: adds the keys that `AnchorPointSampling` does."""
 
     items: Keys
     count: object
     keep_queries: bool
-    dispensable: ClassVar = ("count",)
+    dispensable: ClassVar[tuple[str, ...]] = ("count",)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         arrays = point_set(record, key_tuple(self.items), self.count, edge)
         for role, count in [("anchor", self.count), *[("query", None)] * self.keep_queries]:
-            key_map = keys_in_role(arrays, role)
+            key_map = keys_in_role(arrays, role, self._splitters())
             require_free(record, key_map.values())
             added = {new: arrays[key] for key, new in key_map.items()}
             record = record.edited(on_rows(drawn_axis(added, count, edge), added))
         return record
 
+    def _splitters(self) -> Sequence[Splitter | None]:
+        return ()
+
+
+@dataclass(frozen=True)
+class DrawsSplitAnchors(DrawsAnchors[First, Second, Third], Generic[First, Second, Third, Fourth, Fifth]):
+    """`DrawsAnchors`, where functions may split a key into its two or three parts."""
+
+    in_two: Splitter | None
+    in_three: Splitter | None
+
+    def _splitters(self) -> Sequence[Splitter | None]:
+        return self.in_two, self.in_three
+
 
 @dataclass(frozen=True)
 class DrawsIndices(Effect, Generic[First, Second, Third, Fourth]):
-    """`count` indices into the rows of `item`, and `supernode_<key>` for each of `gathered` at them."""
+    """`DrawsIndices[item, count, index_key, gathered]`: adds the keys that `SupernodeSampling` does."""
 
     item: str
     count: object
     index_key: str
     gathered: Keys
-    dispensable: ClassVar = ("count",)
+    dispensable: ClassVar[tuple[str, ...]] = ("count",)
 
     def apply(self, record: Record, edge: Edge) -> Record:
+        return self._drawn(record, self.count, self.count, edge)
+
+    def _drawn(self, record: Record, least: object, size: object, edge: Edge) -> Record:
         key_map = {key: f"supernode_{key}" for key in key_tuple(self.gathered)}
-        arrays = point_set(record, (self.item, *key_map), self.count, edge)
+        arrays = point_set(record, (self.item, *key_map), least, edge)
         require_free(record, (self.index_key, *key_map.values()))
-        cloud = arrays[self.item]
-        if cloud.rows is None or not cloud.rows.name:
-            # Without a name on its rows, nothing could tell later that the index has gone stale.
-            rows = edge.new_axis("rows", Origin.LOOSE, cloud.rows.size if cloud.rows else None)
-            record = record.edited(on_rows(rows, {self.item: cloud}))
-        else:
-            rows = cloud.rows
-        nodes = edge.new_axis("supernodes", Origin.DRAWN, self.count if isinstance(self.count, int) else None)
-        indices = Array(TENSOR, dtypes.INT64, (nodes,), IndexInto(rows, self.item))
+        record, index = indexable(record, self.item, arrays[self.item], edge)
+        nodes = edge.new_axis("supernodes", Origin.DRAWN, size if isinstance(size, int) else None)
         gathered = on_rows(nodes, {new: arrays[key] for key, new in key_map.items()})
-        return record.edited({self.index_key: indices, **gathered})
+        return record.edited({self.index_key: Array(TENSOR, dtypes.INT64, (nodes,), index), **gathered})
+
+
+@dataclass(frozen=True)
+class DrawsIndicesUpTo(
+    DrawsIndices[First, Second, Third, Fourth], Generic[First, Second, Third, Fourth, Fifth]
+):
+    """`DrawsIndices` with a fifth argument, `when_short`, as in `DrawsUpTo`."""
+
+    when_short: str | None
+    dispensable: ClassVar = ("count", "when_short")
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        return self._drawn(record, *least_and_size(self.count, self.when_short), edge)

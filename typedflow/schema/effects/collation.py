@@ -1,13 +1,15 @@
 """Effects of collators: each makes a part of the batch from the schema of one sample."""
 
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import ClassVar, Generic
 
-from typedflow.schema import dtypes, nodes
-from typedflow.schema.axes import ANY_AXES, BATCH, Axis, Origin
+from typedflow.schema import dtypes, messages, nodes
+from typedflow.schema.axes import ANY_AXES, BATCH, Axis, Origin, around
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.draws import EDGES
 from typedflow.schema.nodes import (
+    ANY_TENSOR,
     ON_ROWS,
     TENSOR,
     Array,
@@ -55,13 +57,21 @@ def _under(array: Array, *rows: Axis) -> Array:
     return array.changed(cls=TENSOR, shape=(*rows, *after_rows(array)), index=None)
 
 
-def _concatenated(array: Array) -> Array:
-    return _under(array, _all_rows(array.rows))
+def _concatenated(key: str, array: Array, dim: int | None = 0) -> Array:
+    shape = array.shape or ()
+    if dim in (0, -2) and len(shape) == 2 and (shape[1].name, shape[1].origin) == (EDGES, Origin.DRAWN):
+        raise messages.edges_as_rows(key, array)
+    if dim == 0:
+        return _under(array, _all_rows(array.rows))
+    if dim is None or not shape or any(axis.variadic for axis in shape):
+        return array.changed(cls=TENSOR, shape=None, index=None)
+    at = dim % len(shape)
+    return array.changed(cls=TENSOR, shape=(*shape[:at], _all_rows(shape[at]), *shape[at + 1 :]), index=None)
 
 
 @dataclass(frozen=True)
 class Stacks(Effect, Generic[First, Second]):
-    """The items, or with None every key, gain a first axis; `optional` ones do if they are there."""
+    """`Stacks[items, optional]`: the items (None: all), and optional keys if present, gain a first axis."""
 
     items: Keys
     optional: Keys
@@ -80,7 +90,7 @@ class Stacks(Effect, Generic[First, Second]):
 
 @dataclass(frozen=True)
 class Concatenates(Effect, Generic[First, Second, Third]):
-    """The rows of all samples are joined; with `indexed`, `index_key` gives each row's sample."""
+    """`Concatenates[items, indexed, index_key]`: joins rows; if indexed, a key gives each row's sample."""
 
     items: Keys
     indexed: bool
@@ -88,7 +98,7 @@ class Concatenates(Effect, Generic[First, Second, Third]):
 
     def apply(self, record: Record, edge: Edge) -> Record:
         arrays = tensors_at(record, key_tuple(self.items), edge, ON_ROWS if self.indexed else _HAS_ROWS)
-        batch = Record({key: _concatenated(array) for key, array in arrays.items()})
+        batch = Record({key: _concatenated(key, array) for key, array in arrays.items()})
         if not self.indexed:
             return batch
         require_free(batch, [self.index_key])
@@ -98,23 +108,40 @@ class Concatenates(Effect, Generic[First, Second, Third]):
 
 @dataclass(frozen=True)
 class Offsets(Effect, Generic[First, Second]):
-    """Indices into the rows of `rows_of` become indices into those of all samples."""
+    """`Offsets[item, rows_of]`: indices into the rows of a key become indices into those of all samples."""
 
     item: str
     rows_of: str
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        indices = _HAS_ROWS.changed(dtypes=dtypes.INTEGER, index=IndexInto(Axis("n")))
+        return self._joined(record, 0, edge)
+
+    def _joined(self, record: Record, dim: int | None, edge: Edge) -> Record:
+        indices = ANY_TENSOR.changed(
+            dtypes=dtypes.INTEGER, shape=around(Axis(), dim or 0), index=IndexInto(Axis("n"))
+        )
         edge.require(record, Record({self.rows_of: ON_ROWS, self.item: indices}))
         arrays = tensors_at(record, (self.item, self.rows_of), replace(edge, unverified=[]))
         rows = _all_rows(arrays[self.rows_of].rows)
         index = IndexInto(rows, self.rows_of) if rows.name else None
-        return Record({self.item: _concatenated(arrays[self.item]).changed(dtypes=dtypes.INT64, index=index)})
+        joined = _concatenated(self.item, arrays[self.item], dim)
+        return Record({self.item: joined.changed(dtypes=dtypes.INT64, index=index)})
+
+
+@dataclass(frozen=True)
+class OffsetsAlong(Offsets[First, Second], Generic[First, Second, Third]):
+    """`OffsetsAlong[item, rows_of, dim]`: `Offsets`, where the indices are joined along the axis `dim`."""
+
+    dim: int | None
+    dispensable: ClassVar = ("dim",)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        return self._joined(record, self.dim, edge)
 
 
 @dataclass(frozen=True)
 class Pads(Effect, Generic[First, Second]):
-    """Positions are padded to one length, targets joined, and `unbatch_mask_<position>` marks real rows."""
+    """`Pads[position, targets]`: pads, joins and masks as `FieldDecoderCollator` does."""
 
     position: str
     targets: Keys
@@ -128,7 +155,29 @@ class Pads(Effect, Generic[First, Second]):
         return Record(
             {
                 self.position: _under(position, BATCH, padded),
-                **{key: _concatenated(array) for key, array in arrays.items()},
+                **{key: _concatenated(key, array) for key, array in arrays.items()},
                 f"unbatch_mask_{self.position}": nodes.union([mask, Instance(nodes.NONE_TYPE)]),
             }
         )
+
+
+@dataclass(frozen=True)
+class PadsWithMask(Effect, Generic[First, Second]):
+    """`PadsWithMask[items, mask_key]`: pads rows to the longest; a mask, if named, marks the real ones."""
+
+    items: Keys
+    mask_key: str | None
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        arrays = tensors_at(record, key_tuple(self.items), edge, ON_ROWS)
+        rows = next((array.rows for array in arrays.values() if array.rows), Axis())
+        if rows.name.isidentifier() and rows.size is None:
+            # The same rows pad to the same length, whichever collator pads them.
+            rows = replace(rows, name=f"padded_{rows.name}")
+        elif rows.size is None:
+            rows = edge.new_axis("padded", Origin.BATCHED)
+        batch = Record({key: _under(array, BATCH, rows) for key, array in arrays.items()})
+        if self.mask_key is None:
+            return batch
+        require_free(batch, [self.mask_key])
+        return batch.edited({self.mask_key: Array(TENSOR, dtypes.BOOL, (BATCH, rows))})

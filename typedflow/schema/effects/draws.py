@@ -4,12 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic
 
-from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin
+from typedflow.schema import dtypes
+from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin, fixed
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import ANY_TENSOR, TENSOR, Array, Record
-from typedflow.schema.records import after_rows, require_sample, tensors_at
+from typedflow.schema.nodes import ANY_TENSOR, TENSOR, Array, IndexInto, Record
+from typedflow.schema.records import after_rows, require_free, require_sample, tensors_at
+
+EDGES = "edges"
 
 
 def point_set(record: Record, keys: Iterable[str], count: object, edge: Edge) -> dict[str, Array]:
@@ -30,6 +33,16 @@ def drawn_axis(keys: Iterable[str], count: object, edge: Edge) -> Axis:
     return edge.new_axis(f"{name}_points", Origin.DRAWN, count if isinstance(count, int) else None)
 
 
+def indexable(record: Record, key: str, array: Array, edge: Edge) -> tuple[Record, IndexInto]:
+    """What an index into the rows of a key points to, and the record in which those rows have a name."""
+    rows = array.rows
+    if rows is None or not rows.name:
+        # Without a name on its rows, nothing could tell later that the index has gone stale.
+        rows = edge.new_axis("rows", Origin.LOOSE, rows.size if rows else None)
+        record = record.edited({key: array.changed(shape=(rows, *after_rows(array)))})
+    return record, IndexInto(rows, key)
+
+
 def on_rows(rows: Axis, arrays: Mapping[str, Array]) -> dict[str, Array]:
     # Picking rows of a subclass, such as a Parameter, gives a plain tensor.
     return {key: array.changed(cls=TENSOR, shape=(rows, *after_rows(array))) for key, array in arrays.items()}
@@ -37,7 +50,7 @@ def on_rows(rows: Axis, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 @dataclass(frozen=True)
 class Draws(Effect, Generic[First, Second]):
-    """One draw of `count` rows replaces the rows of all items."""
+    """`Draws[items, count]`: one draw of `count` rows replaces the rows of all items."""
 
     items: Keys
     count: object
@@ -59,20 +72,36 @@ class Draws(Effect, Generic[First, Second]):
 
 @dataclass(frozen=True)
 class DrawsUpTo(Draws[First, Second], Generic[First, Second, Third]):
-    """`Draws`, where `when_short` says what too few rows lead to: "error", "all" or "repeat"."""
+    """`DrawsUpTo[items, count, when_short]`: a draw where too few rows are an "error", "all" or "repeat"."""
 
     when_short: str | None
-    dispensable: ClassVar = ("count", "when_short")
+    dispensable: ClassVar[tuple[str, ...]] = ("count", "when_short")
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        least = self.count if self.when_short == "error" else None
-        size = self.count if self.when_short in ("error", "repeat") else None
-        return _redrawn(record, key_tuple(self.items), least, size, edge)
+        return _redrawn(record, key_tuple(self.items), *least_and_size(self.count, self.when_short), edge)
+
+
+@dataclass(frozen=True)
+class DrawsWeighted(DrawsUpTo[First, Second, Third], Generic[First, Second, Third, Fourth]):
+    """`DrawsWeighted[items, count, when_short, weights]`: a draw by weights, if any, on the items' rows."""
+
+    weights: str | None
+    dispensable: ClassVar = ("count", "when_short", "weights")
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        if self.weights is not None:
+            point_set(record, (*key_tuple(self.items), self.weights), None, edge)
+        return super().apply(record, edge)
+
+
+def least_and_size(count: object, when_short: str | None) -> tuple[object, object]:
+    """The rows that a draw needs, and those that it is certain to give."""
+    return count if when_short == "error" else None, count if when_short in ("error", "repeat") else None
 
 
 @dataclass(frozen=True)
 class Filters(Effect, Generic[First, Second]):
-    """The values of `item` decide which rows it and the `affected` items keep."""
+    """`Filters[item, affected]`: the values of `item` decide which rows it and the `affected` keys keep."""
 
     item: Keys
     affected: Keys
@@ -87,3 +116,22 @@ class Filters(Effect, Generic[First, Second]):
 
 def _redrawn(record: Record, keys: tuple[str, ...], least: object, size: object, edge: Edge) -> Record:
     return record.edited(on_rows(drawn_axis(keys, size, edge), point_set(record, keys, least, edge)))
+
+
+@dataclass(frozen=True)
+class Connects(Effect, Generic[First, Second, Third]):
+    """`Connects[item, degree, key]`: adds edges `[2, rows * degree]`, which index the rows of `item`."""
+
+    item: str
+    degree: int | None
+    key: str
+    dispensable: ClassVar = ("degree",)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        degree = self.degree
+        points = point_set(record, [self.item], degree and degree + 1, edge)[self.item]
+        tensors_at(record, [self.item], edge, ANY_TENSOR.changed(shape=(Axis(), Axis())))
+        require_free(record, [self.key])
+        record, index = indexable(record, self.item, points, edge)
+        edges = edge.new_axis(EDGES, Origin.DRAWN, degree and index.axis.size and degree * index.axis.size)
+        return record.edited({self.key: Array(TENSOR, dtypes.INT64, (fixed(2), edges), index)})

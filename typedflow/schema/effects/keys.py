@@ -9,14 +9,14 @@ from typedflow.schema.axes import Axis, Origin, Shape
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
 from typedflow.schema.marks import Columns, Unit
-from typedflow.schema.nodes import ANY_TENSOR, ON_ROWS, TENSOR, Array, Record, Schema
+from typedflow.schema.nodes import ANY_TENSOR, ON_ROWS, TENSOR, Array, Record, Schema, union
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
 from typedflow.schema.wording import quoted
 
 
 @dataclass(frozen=True)
 class Needs(Effect, Generic[First]):
-    """The stage reads the keys, which must be there. They keep their types and their marks."""
+    """`Needs[items]`: the stage reads the keys, which must be there. They keep their types and marks."""
 
     items: Keys
 
@@ -31,7 +31,7 @@ class Needs(Effect, Generic[First]):
 
 @dataclass(frozen=True)
 class Adds(Effect, Generic[First, Second, Third, Fourth]):
-    """A float32 `[rows, width]` tensor where the key is absent, with `size` rows or those of `rows_of`."""
+    """`Adds[key, width, size, rows_of]`: a float32 matrix of `size` rows or another key's, where absent."""
 
     key: str
     width: int | None
@@ -43,7 +43,7 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
         require_sample(record)
         rows = Axis(size=self.size)
         wanted = {self.key: Array(TENSOR, dtypes.FLOAT32, (Axis("n", self.size), Axis(size=self.width)))}
-        if self.rows_of is not None:
+        if self.rows_of is not None and self.size is None:
             wanted[self.rows_of] = ON_ROWS
             rows = tensors_at(record, [self.rows_of], edge, ON_ROWS)[self.rows_of].rows or rows
         if self.key in record.fields:
@@ -58,6 +58,8 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
 
 @dataclass(frozen=True)
 class Drops(Effect, Generic[First]):
+    """`Drops[items]`: removes the keys, which must be there."""
+
     items: Keys
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -67,6 +69,8 @@ class Drops(Effect, Generic[First]):
 
 @dataclass(frozen=True)
 class Copies(Effect, Generic[First]):
+    """`Copies[key_map]`: puts the value of each key under a second, free one."""
+
     key_map: Mapping[str, str]
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -77,7 +81,7 @@ class Copies(Effect, Generic[First]):
 
 @dataclass(frozen=True)
 class Renames(Effect, Generic[First]):
-    """All keys move at once, so two may swap."""
+    """`Renames[key_map]`: all keys move at once, so two may swap."""
 
     key_map: Mapping[str, str]
 
@@ -86,8 +90,30 @@ class Renames(Effect, Generic[First]):
 
 
 @dataclass(frozen=True)
+class Overwrites(Effect, Generic[First]):
+    """`Renames` for the keys that are there, which take the place of any key that has their new name."""
+
+    key_map: Mapping[str, str]
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        moves = {
+            source: target
+            for source, target in self.key_map.items()
+            if source in record.fields or (record.open and source not in record.gone)
+        }
+        replaced = (record.fields.keys() - moves.keys()).intersection(moves.values())
+        free = replace(record, optional=record.optional - moves.keys()).edited(
+            {}, dict.fromkeys(replaced, "")
+        )
+        moved = _moved(free, list(moves.items()), edge)
+        maybe = {moves[source] for source in record.optional & moves.keys()}
+        either = {key: union([record.fields[key], moved.fields[key]]) for key in sorted(maybe & replaced)}
+        return replace(moved.edited(either), optional=moved.optional | (maybe - (replaced - record.optional)))
+
+
+@dataclass(frozen=True)
 class Replaces(Effect, Generic[First, Second]):
-    """One key moves to several."""
+    """`Replaces[source, targets]`: one key moves to several."""
 
     source: str
     targets: Keys
@@ -114,7 +140,7 @@ def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
 
 @dataclass(frozen=True)
 class Joins(Effect, Generic[First, Second, Third]):
-    """Tensors are joined along `dim`, where sizes add up; their other axes must be the same."""
+    """`Joins[items, target, dim]`: sizes along `dim` add up, and a join of columns gives `Columns`."""
 
     items: Keys
     target: str

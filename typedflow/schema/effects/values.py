@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes, messages
-from typedflow.schema.axes import ANY_AXES, Axis, fixed
+from typedflow.schema.axes import around, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
 from typedflow.schema.effects.keys import Needs
@@ -133,13 +133,9 @@ class HasChannels(Needs[First], Generic[First, Second, Third]):
         arrays = tensors_at(record, key_tuple(self.items), edge)
         if channels < 2 or self.dim is None:
             return record
-        between = [Axis()] * (self.dim if self.dim >= 0 else -self.dim - 1)
-        shape = (
-            (*between, fixed(channels), ANY_AXES) if self.dim >= 0 else (ANY_AXES, fixed(channels), *between)
-        )
         for key, array in arrays.items():
             try:
-                tensors_at(record, [key], edge, ANY_TENSOR.changed(shape=shape))
+                tensors_at(record, [key], edge, ANY_TENSOR.changed(shape=around(fixed(channels), self.dim)))
             except Mismatch:
                 raise messages.other_channels(key, array, channels, self.dim) from None
         return record

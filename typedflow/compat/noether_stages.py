@@ -1,0 +1,168 @@
+"""The built-in stages, made to take what Noether's take.
+
+Each has the name of its typed original, since a stage's name is part of the seed of its draws.
+"""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from typedflow import stages
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.schema.effects import Default, DrawsSplitAnchors, Overwrites
+from typedflow.schema.effects.anchors import Splitter, keys_in_role
+from typedflow.schema.errors import ConfigError, warn
+from typedflow.schema.wording import listed
+from typedflow.stages.normalization import Channels
+from typedflow.stages.rows import Count, checked_count, checked_keys
+from typedflow.support.numbers import as_whole_number
+
+_EVERY_ROW = 1_000_000_000
+
+
+class _Lenient:
+    @classmethod
+    def __subclasshook__(cls, other: type, /) -> bool:
+        """A typed original counts as one, so that `isinstance` finds the stages of an aero pipeline."""
+        is_original = cls.__module__ == __name__ and getattr(stages, cls.__name__) in other.__mro__
+        return is_original or NotImplemented
+
+
+def _count(count: Count, argument: str) -> Count:
+    return "all" if count == _EVERY_ROW else checked_count(count, argument)
+
+
+def _count_or_zero(count: Count, argument: str) -> Count:
+    return 0 if as_whole_number(count) == 0 else _count(count, argument)
+
+
+class PointSampling(_Lenient, stages.PointSampling):
+    """`typedflow.stages.PointSampling`, where a count of 1000000000 means "all"."""
+
+    _checked_count = staticmethod(_count)
+
+
+class SupernodeSampling(_Lenient, stages.SupernodeSampling):
+    """`typedflow.stages.SupernodeSampling`, where 1000000000 means "all" and 0 gives an empty index."""
+
+    _checked_count = staticmethod(_count_or_zero)
+
+
+class _SplitsKeys(
+    KeyStage[
+        DrawsSplitAnchors[
+            Literal["items"],
+            Literal["num_points"],
+            Default[Literal["keep_queries"], Literal[False]],
+            Default[Literal["to_prefix_and_postfix"], None],
+            Default[Literal["to_prefix_midfix_postfix"], None],
+        ]
+    ]
+):
+    """The effect of a stage's first base is the one that counts."""
+
+
+class AnchorPointSampling(_Lenient, _SplitsKeys, stages.AnchorPointSampling):
+    """`typedflow.stages.AnchorPointSampling`, where 1000000000 means "all", and with two more arguments.
+
+    Args:
+        to_prefix_and_postfix: Splits a key into its parts. "anchor" or "query" goes after the first.
+        to_prefix_midfix_postfix: The same for three parts. It serves keys that the other does not split.
+    """
+
+    _checked_count = staticmethod(_count)
+
+    def __init__(
+        self,
+        items: Collection[str],
+        num_points: Count,
+        keep_queries: bool = False,
+        seed: int | None = None,
+        *,
+        name: str | None = None,
+        to_prefix_and_postfix: Splitter | None = None,
+        to_prefix_midfix_postfix: Splitter | None = None,
+    ) -> None:
+        if callable(keep_queries):
+            raise ConfigError("Give to_prefix_and_postfix and to_prefix_midfix_postfix by keyword.")
+        stages.AnchorPointSampling.__init__(self, items, num_points, keep_queries, seed, name=name)
+        self.to_prefix_and_postfix = to_prefix_and_postfix
+        self.to_prefix_midfix_postfix = to_prefix_midfix_postfix
+        splitters = (to_prefix_and_postfix, to_prefix_midfix_postfix)
+        self._anchor_keys = keys_in_role(self.items, "anchor", splitters)
+        self._query_keys = keys_in_role(self.items, "query", splitters)
+
+
+class ConcatTensor(_Lenient, stages.ConcatTensor):
+    """`typedflow.stages.ConcatTensor`, which joins a set of items in sorted order, with a warning."""
+
+    def __init__(
+        self, items: Collection[str], target_key: str, dim: int = 0, *, name: str | None = None
+    ) -> None:
+        if isinstance(items, set | frozenset):
+            items = checked_keys(items, "items")
+            if len(items) > 1:
+                warn(
+                    f"A set has no order, so {name or self.name} joins {listed(items)}, sorted. A model "
+                    "that was trained on another order gets its columns mixed up: give a list."
+                )
+        super().__init__(items, target_key, dim, name=name)
+
+
+class DefaultTensor(_Lenient, stages.DefaultTensor):
+    """`typedflow.stages.DefaultTensor`, where `size` counts if `matching_item_key` is given too."""
+
+    def __init__(
+        self,
+        item_key_name: str,
+        feature_dim: int,
+        size: int | None = None,
+        matching_item_key: str | None = None,
+        default_value: float = 0.0,
+        *,
+        name: str | None = None,
+    ) -> None:
+        matching = matching_item_key if size is None else None
+        super().__init__(item_key_name, feature_dim, size, matching, default_value, name=name)
+
+
+class _RenamesPresent(KeyStage[Overwrites[Literal["key_map"]]]):
+    key_map: dict[str, str]
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        rest = {key: value for key, value in sample.items() if key not in self.key_map}
+        return rest | {target: sample[source] for source, target in self.key_map.items() if source in sample}
+
+
+class RenameKeys(_Lenient, _RenamesPresent, stages.RenameKeys):
+    """`typedflow.stages.RenameKeys`, which skips an absent key, and replaces one that has the new name."""
+
+
+class BatchRenameKeys(RenameKeys, stages.BatchRenameKeys):
+    """The same on a batch."""
+
+
+class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
+    """`typedflow.stages.BatchMomentNormalization`, with one more argument.
+
+    Args:
+        items: In place of `item`, several keys that share the statistics.
+    """
+
+    def __init__(
+        self,
+        item: str | None = None,
+        mean: Channels | None = None,
+        std: Channels | None = None,
+        logmean: Channels | None = None,
+        logstd: Channels | None = None,
+        logscale: bool = False,
+        *,
+        name: str | None = None,
+        dim: int = -1,
+        items: Collection[str] | None = None,
+    ) -> None:
+        if (item is None) == (items is None):
+            raise ConfigError(f"{name or self.name} needs exactly one of item and items.")
+        self.items = checked_keys(items or item or (), "items")
+        keys: Any = self.items[0] if len(self.items) == 1 else self.items
+        super().__init__(keys, mean, std, logmean, logstd, logscale, name=name, dim=dim)
