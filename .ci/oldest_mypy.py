@@ -22,8 +22,8 @@ def main() -> None:
     install = ["install", "--quiet", "--no-compile", "--ignore-installed", f"mypy=={oldest}"]
     subprocess.run([sys.executable, "-m", "pip", "--python", python, *install], check=True)
     subprocess.run([python, "-m", "mypy", "--version"], check=True)
-    tests = [python, "-m", "pytest", "-q", "--numprocesses", "2", "--dist", "loadfile", "tests/plugin"]
-    sys.exit(subprocess.run(tests, cwd=ROOT).returncode)
+    tests = ["-m", "pytest", "-q", "--numprocesses", "2", "--dist", "loadfile", "tests/plugin"]
+    sys.exit(subprocess.run([python, *tests], cwd=ROOT).returncode)
 
 
 if __name__ == "__main__":

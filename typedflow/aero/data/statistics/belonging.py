@@ -62,7 +62,8 @@ def _other_cases(config: AeroConfig, measured: Measured, splits: Splits) -> Iter
     new = [case for case in splits["train"] if case not in measured.cases]
     # A few more cases of the same kind change the statistics little.
     if measured.names_every_case and 2 * len(new) > len(training):
-        yield f"they leave out {len(new)} of its {counted(len(training), 'training case')}, such as {quoted(new[0])}"
+        share = f"{len(new)} of its {counted(len(training), 'training case')}"
+        yield f"they leave out {share}, such as {quoted(new[0])}"
 
 
 def _other_values(layout: Layout, measured: Measured, training: list[str]) -> Iterator[str]:

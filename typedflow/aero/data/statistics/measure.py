@@ -23,6 +23,7 @@ from typedflow.aero.data.splits import cases_of, splits_of
 from typedflow.aero.data.statistics.belonging import summary
 from typedflow.aero.data.statistics.moments import Moments
 from typedflow.aero.data.statistics.remarks import constant_channels, stretch, warn_of_odd_sizes
+from typedflow.aero.data.store.reading import StoreView, stored_field
 from typedflow.aero.data.tensors import check_finite
 from typedflow.aero.data.work import Progress, map_cases, no_progress
 from typedflow.aero.transforming import transformed
@@ -111,16 +112,23 @@ def _training_cases(
 ) -> tuple[list[str], Callable[[str], _Case]]:
     if dataset is None:
         cases = cases_of(find_cases(dataset_section(config)), "train")
-        return cases, partial(_measure_files, config, Layout.of(config, cases))
+        layout = Layout.of(config, cases)
+        return cases, partial(_measure_files, config, layout, StoreView.of(layout.root))
     names = case_names(dataset)
     cases = cases_of(splits_of(config.dataset, names, partial=True), "train") if config.dataset else names
     return cases, partial(_measure_own, config, dataset, {name: at for at, name in enumerate(names)})
 
 
-def _measure_files(config: AeroConfig, layout: Layout, case: str) -> _Case:
+def _measure_files(config: AeroConfig, layout: Layout, store: StoreView | None, case: str) -> _Case:
     keys = layout.keys_to_keep(case, config.sample_fields())
+    if record := store and store.record(case):
+        keys = [key for key in keys if key in config.sample_fields() or key not in record.outdated]
+        for key in keys:
+            stored_field(record, layout, case, key)
     reader = CaseReader(layout, case, keys)
     tensors = reader.read(finite=True)
+    if store:
+        store.require_unchanged(case)
     domains = [domain for domain in layout.specs.domains if layout.specs.position_key(domain) in keys]
     associations = {domain: mesh.at for domain in domains if (mesh := reader.source_mesh(domain))}
     fingerprints = {key: fingerprint(layout, case, key) for key in keys}
