@@ -1,0 +1,1 @@
+"""Drafting a config from a folder of solver files, for `typedflow init`."""
