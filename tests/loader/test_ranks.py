@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
@@ -9,8 +10,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import distributed
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.utils.data import Subset
 
-from tests.loader.things import as_lists, clouds, flat, indices, points_by_index, sampling
+from tests.loader.things import Named, as_lists, clouds, flat, indices, points_by_index, sampling
 from typedflow import ConfigError
 from typedflow.loader import Loader
 
@@ -49,6 +53,21 @@ def test_evaluation_counts_every_case_once(size, world, batch, flag):
     assert sorted(flat(flat(found))) == list(range(size))
 
 
+def errors_under_fsdp():
+    """The manual's evaluation. Each forward pass gathers the weights, and so waits for every rank."""
+    model = torch.nn.Linear(3, 2, bias=False)
+    torch.nn.init.ones_(model.weight)
+    fully_shard(model, mesh=init_device_mesh("cpu", (2,)), reshard_after_forward=True)
+    errors = {}
+    with torch.no_grad():
+        for batch in Loader(clouds(5), sampling(), 2, fixed_sampling=True, equal_steps=True):
+            each_case = model(batch["position"]).mean(dim=(1, 2))
+            errors.update(zip(batch["index"].tolist(), each_case.tolist(), strict=True))
+    parts = [None, None]
+    distributed.all_gather_object(parts, errors)
+    return {index: error for part in parts for index, error in part.items()}
+
+
 def job(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     # Unseeded, with other global seeds on each rank, and built before the group is.
@@ -72,6 +91,11 @@ def job(rank, store):
         found["rest"], found["resumed"] = as_lists(batches), as_lists(resumed)
 
         found["validation"] = list(points_by_index(Loader(clouds(5), sampling(), 2)).items())
+        found["errors"] = errors_under_fsdp()
+        found["weighted"] = flat(indices(Loader(clouds(4), sampling(None), case_weights=[2, 1, 0, 1])))
+        with warnings.catch_warnings(record=True) as caught:
+            list(Loader(Subset(Named(clouds(2)), [rank, 1 - rank]), sampling(), shuffle=True))
+        found["warnings"] = [str(each.message) for each in caught]
         if rank == 0:
             found["alone"] = flat(indices(Loader(clouds(5), sampling(None), 2, True, world_size=1)))
         try:
@@ -116,3 +140,19 @@ def test_one_rank_can_load_everything_by_itself(ranks):
 
 def test_ranks_with_different_seeds_are_all_told(ranks):
     assert all("differ in seed: 0 on rank 0, 1 on rank 1" in each["refusal"] for each in ranks)
+
+
+def test_an_evaluation_under_fsdp_ends_and_counts_each_case_once(ranks):
+    alone = points_by_index(Loader(clouds(5), sampling()))
+    expected = {index: torch.tensor(points).sum(dim=1).mean().item() for index, points in alone.items()}
+    assert ranks[0]["errors"] == ranks[1]["errors"] == expected
+
+
+def test_unseeded_ranks_share_one_weighted_draw(ranks):
+    assert sorted(ranks[0]["weighted"] + ranks[1]["weighted"]) == [0, 0, 1, 3]
+
+
+def test_ranks_whose_cases_differ_are_warned(ranks):
+    for each in ranks:
+        [warning] = each["warnings"]
+        assert "ranks 0 and 1 name other cases" in warning

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils.data import ConcatDataset, Subset
 
-from tests.loader.things import Logged, as_lists, clouds, flat, indices, jitter, sampling
+from tests.loader.things import Logged, Named, as_lists, clouds, flat, indices, jitter, sampling
 from typedflow import ConfigError
 from typedflow.loader import Loader
 
@@ -89,8 +90,7 @@ def test_version_1_still_resumes_at_the_same_samples():
     state = json.loads(Path(__file__).with_name("state_version_1.json").read_text())
     loader = build()
     loader.load_state_dict(state)
-    assert loader.state_dict() == state
-    assert indices(loader) == [[1, 2], [5, 6], [4]]
+    assert (loader.epoch, indices(loader)) == (3, [[1, 2], [5, 6], [4]])
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_the_state_of_another_loader_is_refused(options, message):
     ("changes", "message"),
     [
         ({"format": None}, "not the state of a Loader"),
-        ({"version": 2}, "has version 2"),
+        ({"version": 3}, "has version 3"),
         ({"settings": []}, '"settings" cannot be'),
         ({"epoch": -1}, '"epoch" cannot be -1'),
         ({"batch": 5}, '"batch" cannot be 5'),
@@ -137,3 +137,51 @@ def test_every_key_of_a_state_is_needed(key):
     del state[key]
     with pytest.raises(ConfigError):
         build().load_state_dict(state)
+
+
+def named(*places, form=lambda cases: cases):
+    return Loader(form(Subset(Named(clouds()), places)), sampling(), shuffle=True, case_weights=[1, 2, 3])
+
+
+@pytest.mark.parametrize("form", [lambda cases: cases, lambda cases: ConcatDataset([[], cases])])
+@pytest.mark.parametrize("places", [(0, 1, 3), (0, 2, 1)])
+def test_a_state_from_other_cases_is_refused(places, form):
+    state = named(0, 1, 2).state_dict()
+    named(0, 1, 2, form=form).load_state_dict(state)
+    with pytest.raises(ConfigError, match="other cases, or has them in another order"):
+        named(*places, form=form).load_state_dict(state)
+
+
+def test_cases_without_names_are_taken_as_they_are():
+    loader, unnamed = named(0, 1, 2), named(3, 4, 5, form=list)
+    loader.set_epoch(2)
+    unnamed.load_state_dict(loader.state_dict())
+    loader.load_state_dict(unnamed.state_dict())
+    assert (loader.epoch, unnamed.epoch) == (2, 2)
+
+
+def test_version_1_resumes_a_data_set_that_names_its_cases_but_no_weighted_draw():
+    state = json.loads(Path(__file__).with_name("state_version_1.json").read_text())
+    loader = Loader(Named(clouds(7)), sampling(None), 2, shuffle=True)
+    loader.load_state_dict(state)
+    assert indices(loader) == [[1, 2], [5, 6], [4]]
+    with pytest.raises(ConfigError, match="case_weights have changed"):
+        build(case_weights=range(7)).load_state_dict(state)
+
+
+def test_version_2_still_resumes_at_the_same_samples():
+    state = json.loads(Path(__file__).with_name("state_version_2.json").read_text())
+    loader = named(0, 1, 2)
+    loader.load_state_dict(state)
+    assert loader.state_dict() == state
+    assert indices(loader) == [[2], [1]]
+
+
+def test_a_sampler_chooses_the_epoch_as_that_of_torch_does():
+    loader = build(seed=1)
+    epochs = [as_lists(loader) for _ in range(3)]
+    for epoch in 2, 2, 0:
+        loader.sampler.set_epoch(epoch)
+        assert as_lists(loader) == epochs[epoch]
+    with pytest.raises(TypeError, match="only takes set_epoch"):
+        len(loader.sampler)

@@ -51,3 +51,14 @@ def die_while_sending_three(marker, number):
     if number == 3 and not marker.exists():
         multiprocessing.connection.Connection._send = send_half
     return number
+
+
+def warn_of(number):
+    from typedflow.schema.errors import warn
+
+    warn(f"case {number} is odd")
+    return number
+
+
+def doubled(tensor):
+    return tensor * 2

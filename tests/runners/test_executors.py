@@ -10,8 +10,9 @@ from functools import partial
 import pytest
 
 from tests.runners import jobs
+from typedflow import load_pipeline
 from typedflow.runners.executors import IN_FLIGHT_PER_WORKER, open_executor, ordered_map
-from typedflow.schema.errors import ConfigError, MissingExtraError, TypedflowError
+from typedflow.schema.errors import ConfigError, MissingExtraError, TypedflowError, TypedflowWarning
 
 
 @pytest.fixture
@@ -68,6 +69,33 @@ def test_a_failing_item_is_named_and_keeps_its_class(executor):
 def test_an_exception_that_cannot_be_unpickled_keeps_its_class():
     with open_executor(1) as pool, pytest.raises(jobs.TwoPartError, match="left and right"):
         list(ordered_map(jobs.fail_unpicklably, [0], executor=pool))
+
+
+@everywhere
+def test_warnings_reach_the_caller(executor):
+    with pytest.warns(TypedflowWarning) as caught:
+        assert list(ordered_map(jobs.warn_of, range(3), executor=executor)) == [0, 1, 2]
+    assert sorted(str(each.message) for each in caught) == [f"case {n} is odd" for n in range(3)]
+
+
+@everywhere
+def test_a_stop_iteration_is_an_error(executor):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(ordered_map(next, [iter([1]), iter([])], executor=executor))
+
+
+def test_tensors_travel_as_copies_and_hold_no_files():
+    torch, resource = pytest.importorskip("torch"), pytest.importorskip("resource")
+    rows = [*torch.arange(4500.0).reshape(1500, 3), torch.ones(2, dtype=torch.bfloat16)]
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
+    try:
+        with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+            found = load_pipeline(jobs.doubled, rows, executor=pool)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    torch.testing.assert_close(found, load_pipeline(jobs.doubled, rows))
+    assert not any(each.is_shared() for each in [*rows, *found["dataset"]])
 
 
 def test_dask_does_not_read_items_as_tasks(dask_client):

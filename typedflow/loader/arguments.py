@@ -5,11 +5,15 @@ from collections.abc import Sized
 from multiprocessing.context import BaseContext
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+from torch.nn import Module
 from torch.utils.data import IterableDataset
 
-from typedflow.core.adapters import as_stage
+from typedflow.core.adapters import Model, as_stage
 from typedflow.core.kinds import Processor
-from typedflow.schema.errors import ConfigError
+from typedflow.core.stage import Stage, trace_of
+from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed, quoted
 
@@ -27,12 +31,46 @@ def indexable(dataset: object) -> Sized:
 
 def collating(pipeline: object) -> Processor[Any, Any]:
     stage = as_stage(pipeline)
-    if not isinstance(stage, Processor) or isinstance(stage._contract.takes, Record):
+    if not isinstance(stage, Processor) or isinstance(trace_of(stage).contract.takes, Record):
         raise ConfigError(
             f"{stage.name} does not turn a list of samples into one batch. "
             "Put it among the sample_processors of a MultiStagePipeline, and give the Loader that."
         )
     return stage
+
+
+def warn_of_misplaced_stages(pipeline: Stage[Any, Any], fixed_sampling: bool, in_workers: bool) -> None:
+    if fixed_sampling and getattr(pipeline, "augments", False):
+        warn(
+            f"{pipeline.name} augments its samples, but fixed_sampling is for validation. "
+            "Give this Loader pipeline.for_evaluation()."
+        )
+    module = pipeline.function if isinstance(pipeline, Model) else None
+    if in_workers and isinstance(module, Module) and any(each.requires_grad for each in module.parameters()):
+        warn(
+            f"{pipeline.name} would run in the Loader's workers, on copies of its weights that training does "
+            "not reach. Give the Loader the pipeline alone, and call the model in your loop. If its weights "
+            "are meant to stay, call its requires_grad_(False)."
+        )
+    for stage in pipeline._children():
+        warn_of_misplaced_stages(stage, fixed_sampling, in_workers)
+
+
+def weights_for(size: int, given: ArrayLike | None) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    fix = "Give one number of 0 or more for each case, in the data set's order."
+    try:
+        weights = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ConfigError(f"case_weights, a {type(given).__name__}, is no list of numbers. {fix}") from None
+    if weights.shape != (size,):
+        raise ConfigError(f"case_weights has the shape {list(weights.shape)}, for {size} cases. {fix}")
+    for index in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))):
+        raise ConfigError(f"case_weights[{index}] is {weights[index]}. {fix}")
+    if not weights.any():
+        raise ConfigError("case_weights has no weight above 0, so no case could be drawn.")
+    return tuple((weights / weights.max()).tolist())
 
 
 def start_method(context: str | BaseContext | None) -> str | BaseContext | None:

@@ -9,19 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset, Subset
 
-from typedflow.core.runtime.call import indices_of
+from typedflow.core.runtime.call import indices_of, stopped
 from typedflow.core.runtime.invoke import run_item
-from typedflow.core.runtime.modes import debug, profile
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
-from typedflow.loader.packing import packed
+from typedflow.loader.cases import case_name
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
-from typedflow.support.transport import Failure
 
 READING = "(reading)"
 
@@ -33,19 +30,12 @@ class BatchWithStats(NamedTuple):
     stats: list[Statistic]
 
 
-class Batches(Dataset[object]):
-    """What the DataLoader takes for a data set: its keys are tasks, and its items whole batches."""
-
+class Batches:
     def __init__(self, dataset: Any, pipeline: Stage[Any, Any]) -> None:
-        # Public for a `worker_init_fn`, which reaches it through `get_worker_info().dataset`.
         self.dataset = dataset
         self._pipeline = pipeline
 
-    def __getitem__(self, task: Task) -> object:
-        with _global_generators_kept():
-            return self._load(task)
-
-    def _load(self, task: Task) -> BatchWithStats:
+    def load(self, task: Task) -> BatchWithStats:
         _seed_global_generators(task)
         started = time.perf_counter()
         samples = [
@@ -55,7 +45,12 @@ class Batches(Dataset[object]):
         reading = Timing(READING, time.perf_counter() - started, len(samples), len(samples))
         try:
             [batch] = run_item(
-                self._pipeline, samples, position=task.position, seed=task.seed, modes=task.modes
+                self._pipeline,
+                samples,
+                position=task.position,
+                seed=task.seed,
+                modes=task.modes,
+                repeats=task.repeats if any(task.repeats) else (),
             )
         except Exception as error:
             self._name_cases(error, task.indices, samples)
@@ -73,10 +68,12 @@ class Batches(Dataset[object]):
                 asked = [index]
                 samples.append(self.dataset[index])
         except Exception as error:
+            cases = _cases([case_name(self.dataset, index) or index for index in asked])
+            if isinstance(error, StopIteration):
+                raise stopped(f"The data set, on {cases}") from error
             # A DataError names its case already.
             if not isinstance(error, DataError):
-                cases = [_case_name(self.dataset, index) or index for index in asked]
-                error.add_note(f"While reading {_cases(cases)} of the data set.")
+                error.add_note(f"While reading {cases} of the data set.")
             raise
         return samples
 
@@ -84,20 +81,9 @@ class Batches(Dataset[object]):
         # A sample's own `index` need not be its place in this data set.
         blamed = set(getattr(error, "sample_indices", ()))
         places = [at for at, each in zip(indices, samples, strict=True) if blamed & set(indices_of(each))]
-        names = [name for at in places if (name := _case_name(self.dataset, at))]
+        names = [name for at in places if (name := case_name(self.dataset, at))]
         if names:
             error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_cases(names)}.")
-
-
-class WorkerBatches(Batches):
-    """The same in a worker, whose modes are those of each task, and whose errors are results."""
-
-    def __getitem__(self, task: Task) -> object:
-        try:
-            with debug(task.modes.debug), profile(task.modes.profile):
-                return packed(self._load(task))
-        except Exception as error:
-            return Failure.of(error)
 
 
 def _labelled(sample: object, index: int, epoch: int) -> object:
@@ -107,12 +93,6 @@ def _labelled(sample: object, index: int, epoch: int) -> object:
     labelled.setdefault("index", index)
     labelled["epoch"] = epoch
     return labelled
-
-
-def _case_name(dataset: Any, index: int) -> str | None:
-    while isinstance(dataset, Subset):
-        dataset, index = dataset.dataset, int(dataset.indices[index])
-    return str(dataset.case_name(index)) if hasattr(dataset, "case_name") else None
 
 
 def _cases(names: list[Any]) -> str:
@@ -129,7 +109,7 @@ def _seed_global_generators(task: Task) -> None:
 
 
 @contextmanager
-def _global_generators_kept() -> Iterator[None]:
+def global_generators_kept() -> Iterator[None]:
     of_torch, of_python = torch.get_rng_state(), random.getstate()
     of_numpy: Any = np.random.get_state(legacy=False)
     if of_numpy["bit_generator"] == "MT19937":

@@ -1,25 +1,33 @@
 """The loader: its epochs, its passes and its place in them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, replace
-from functools import partial
+from contextlib import closing
+from dataclasses import replace
 from multiprocessing.context import BaseContext
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, NoReturn, Protocol
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from numpy.typing import ArrayLike
+from torch.utils.data import Dataset, SequentialSampler
 from typing_extensions import TypeVar
 
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
-from typedflow.loader.arguments import collating, indexable, start_method
-from typedflow.loader.batches import Batches, WorkerBatches
-from typedflow.loader.plan import Plan, Task
+from typedflow.loader.arguments import (
+    collating,
+    indexable,
+    start_method,
+    warn_of_misplaced_stages,
+    weights_for,
+)
+from typedflow.loader.batches import Batches
+from typedflow.loader.cases import digest, digest_of_cases
+from typedflow.loader.plan import Plan
 from typedflow.loader.ranks import agree, given_place, place_in_group
-from typedflow.loader.state import Cursor, restored, stored
+from typedflow.loader.state import Epochs, restored, stored
+from typedflow.loader.workers import WorkerOptions, Workers
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.support.numbers import whole_number
-from typedflow.support.transport import received
 
 Sample = TypeVar("Sample")
 Item = TypeVar("Item", covariant=True)
@@ -37,14 +45,28 @@ class Indexed(Protocol[Item]):
 class Loader(Generic[Batch]):
     """Batches that depend on the seed and the epoch, never on the workers. Each pass is a new epoch.
 
-    `seed` defaults to the pipeline's, and else is drawn from torch's global generator at the first pass.
-    `fixed_sampling` gives the batches of epoch 0 in every pass, for validation.
+    Under `torch.distributed` each rank gets its own share. `state_dict` and `load_state_dict` resume a run
+    at its next batch.
 
-    Under `torch.distributed` each rank gets its own share; `rank` and `world_size` override the group's.
-    With `equal_steps`, the default when shuffling for training, a few samples are repeated (or, with
-    `drop_last`, left out) so that all ranks take the same steps. Without it, every sample comes once.
+    Args:
+        dataset: Anything with `__len__` and `__getitem__`. Its `case_name(index)` names cases in errors.
+        pipeline: Turns a list of samples into one batch.
+        batch_size: The samples in each batch, on each rank.
+        shuffle: Whether each epoch has an order of its own.
+        num_workers: The processes that make batches; with 0 they are made here.
+        seed: Defaults to the pipeline's, and else is drawn from torch's global generator at the first pass.
+        drop_last: Whether to leave out a last batch that is not full.
+        fixed_sampling: Every pass gives the batches of epoch 0, for validation.
+        equal_steps: A few samples are repeated (or, with `drop_last`, left out) so that all ranks take the
+            same steps. It is the default when shuffling for training. Without it, every sample comes once.
+        rank: This process's shard, in place of the process group's.
+        world_size: The number of shards, in place of the process group's.
+        pin_memory: As in torch's `DataLoader`, and so are `persistent_workers`, `prefetch_factor`,
+            `multiprocessing_context`, `worker_init_fn` and `timeout`.
+        case_weights: A number for each case. An epoch keeps its length, and draws cases in these proportions.
 
-    The remaining arguments are those of torch's `DataLoader`.
+    >>> list(Loader(range(5), sum, batch_size=2))
+    [1, 5, 4]
     """
 
     def __init__(
@@ -67,6 +89,7 @@ class Loader(Generic[Batch]):
         multiprocessing_context: str | BaseContext | None = None,
         worker_init_fn: Callable[[int], None] | None = None,
         timeout: float = 0,
+        case_weights: ArrayLike | None = None,
     ) -> None:
         self._dataset = indexable(dataset)
         self._pipeline = collating(pipeline)
@@ -80,6 +103,7 @@ class Loader(Generic[Batch]):
             fixed_sampling=bool(fixed_sampling),
             equal_steps=bool(equal_steps),
             world_size=1,
+            case_weights=weights_for(len(self._dataset), case_weights),
         )
         seed = self._pipeline.seed if seed is None else seed
         # Fixed samples must stay the same when a job is started again.
@@ -87,33 +111,29 @@ class Loader(Generic[Batch]):
             (0 if fixed_sampling else None) if seed is None else whole_number("seed", seed, least=None)
         )
         self._given_place = given_place(rank, world_size)
-        if self._given_place and self._given_place[1] > 1 and shuffle and self._seed is None:
+        if (
+            self._given_place
+            and self._given_place[1] > 1
+            and self._plan_alone.is_random
+            and self._seed is None
+        ):
             raise ConfigError("Ranks given by hand must all shuffle alike. Give each the same seed=.")
 
-        self._tasks = _Tasks()
-        # Its own, or each pass would draw from the global one and so change the model's randomness.
-        self._worker_seeds = torch.Generator()
-        options: dict[str, Any] = {
-            "num_workers": whole_number("num_workers", num_workers),
-            "persistent_workers": persistent_workers,
-            "prefetch_factor": None
-            if prefetch_factor is None
-            else whole_number("prefetch_factor", prefetch_factor, 1),
-            "multiprocessing_context": start_method(multiprocessing_context),
-            "worker_init_fn": worker_init_fn,
-            "timeout": timeout,
-        }
-        self._torch_loader: DataLoader[object] = DataLoader(
-            (WorkerBatches if num_workers else Batches)(dataset, self._pipeline),
-            batch_size=None,
-            sampler=self._tasks,
-            collate_fn=_as_it_is,
-            pin_memory=pin_memory,
-            generator=self._worker_seeds,
-            # Left out without workers, so that turning those off needs no other change.
-            **(options if num_workers else {}),
+        if timeout < 0:
+            raise ConfigError(f"timeout must be 0 or more seconds, not {timeout}.")
+        options = WorkerOptions(
+            whole_number("num_workers", num_workers),
+            persistent_workers,
+            2 if prefetch_factor is None else whole_number("prefetch_factor", prefetch_factor, 1),
+            start_method(multiprocessing_context),
+            worker_init_fn,
+            timeout,
         )
-        self._cursor = Cursor()
+        warn_of_misplaced_stages(self._pipeline, fixed_sampling, options.num_workers > 0)
+        self._workers = Workers(Batches(dataset, self._pipeline), options, pin_memory)
+        self._epochs = Epochs()
+        self.sampler = self.batch_sampler = _Sampler(self._epochs.follow, self.batch_size)
+        self._digests: dict[str, object] | None = None
         self._drawn_seed: int | None = None
         self._agreed = False
         self._passes = 0
@@ -130,39 +150,40 @@ class Loader(Generic[Batch]):
     @property
     def epoch(self) -> int:
         """The epoch of the pass under way; once that has run to its end, of the next."""
-        return self._cursor.epoch
+        return self._epochs.cursor.epoch
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
         return self._plan().steps(self._place()[0])
 
     def __iter__(self) -> Iterator[Batch]:
-        cursor = self._begin_pass()
-        this_pass = self._passes
-        batches = iter(self._torch_loader)
-        try:
-            for sent in batches:
-                loaded = received(sent)
+        if self._epochs.cursor.taken:
+            self._epochs.choose(self.epoch + 1)
+        self._digests = None
+        cursor, plan, rank = self._epochs.cursor, self._plan(), self._place()[0]
+        seed = self._settled_seed(plan)
+        cursor.taken = True
+        this_pass = self._passes = self._passes + 1
+        self._stats = []
+        tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch)
+        workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
+        with closing(self._workers.run(tasks, workers_seed)) as batches:
+            for batch, stats in batches:
                 cursor.batch += 1
-                if loaded.stats and this_pass == self._passes:
-                    self._stats = merge_statistics([*self._stats, *loaded.stats])
-                yield loaded.batch
-                if this_pass != self._passes and self._torch_loader.persistent_workers:
+                if stats and this_pass == self._passes:
+                    self._stats = merge_statistics([*self._stats, *stats])
+                yield batch
+                if this_pass != self._passes and self._workers.persistent:
                     raise TypedflowError(
                         "A newer pass has taken over this loader's persistent workers. "
                         "Use a second Loader for two passes at once."
                     )
-        finally:
-            # An error's traceback keeps this frame alive, and would keep the workers running with it.
-            del batches
-        if self._cursor is cursor:
-            self._cursor = Cursor(cursor.epoch + 1)
+        if self._epochs.cursor is cursor:
+            self._epochs.choose(cursor.epoch + 1)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A state just loaded for that epoch keeps its place in it."""
-        epoch = whole_number("epoch", epoch)
-        if self._cursor.taken or self._cursor.epoch != epoch:
-            self._cursor = Cursor(epoch)
+        self._epochs.choose(whole_number("epoch", epoch))
 
     def get_stats(self) -> list[Statistic]:
         """The statistics of the batches that the latest pass has handed out, merged from all workers."""
@@ -170,11 +191,12 @@ class Loader(Generic[Batch]):
 
     def state_dict(self) -> dict[str, Any]:
         """The place of the next batch not yet handed out, as plain data. Rank 0's serves every rank."""
-        return stored(self._cursor, self._drawn_seed, self._settings())
+        return stored(self._epochs.cursor, self._drawn_seed, self._settings())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on where `state` was taken. Earlier samples are not read."""
-        self._cursor, drawn_seed = restored(state, self._settings(), self._plan().steps(0))
+        cursor, drawn_seed = restored(state, self._settings(), self._plan().steps(0))
+        self._epochs.restore(cursor)
         if drawn_seed is not None:
             self._drawn_seed = drawn_seed
 
@@ -183,24 +205,18 @@ class Loader(Generic[Batch]):
         return self._given_place or place_in_group()
 
     def _plan(self) -> Plan:
-        return replace(self._plan_alone, dataset_size=len(self._dataset), world_size=self._place()[1])
+        size, weights = len(self._dataset), self._plan_alone.case_weights
+        if weights is not None and len(weights) != size:
+            raise ConfigError(f"The data set now has {size} cases, and case_weights {len(weights)}.")
+        return replace(self._plan_alone, dataset_size=size, world_size=self._place()[1])
 
     def _settings(self) -> dict[str, object]:
-        return {**asdict(self._plan()), "seed": self._seed}
-
-    def _begin_pass(self) -> Cursor:
-        if self._cursor.taken:
-            self._cursor = Cursor(self._cursor.epoch + 1)
-        cursor, plan, rank = self._cursor, self._plan(), self._place()[0]
-        seed = self._settled_seed(plan)
-        cursor.taken = True
-        self._passes += 1
-        self._stats = []
-        self._worker_seeds.manual_seed(
-            int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
-        )
-        self._tasks.make = partial(plan.tasks, rank, seed, cursor.epoch, cursor.batch)
-        return cursor
+        plan = self._plan()
+        # Once for each pass, as a state may be taken at every step.
+        if self._digests is None:
+            weights = plan.case_weights and digest(plan.case_weights)
+            self._digests = {"case_weights": weights, "cases": digest_of_cases(self._dataset)}
+        return {**vars(plan), "seed": self._seed, **self._digests}
 
     def _settled_seed(self, plan: Plan) -> int:
         seed = self._drawn_seed if self._seed is None else self._seed
@@ -208,8 +224,8 @@ class Loader(Generic[Batch]):
             seed = int(torch.randint(_SEEDS, (), device="cpu"))
         in_group = plan.world_size > 1 and self._given_place is None
         # Unshuffled evaluation needs no agreement, and so never waits for another rank.
-        if in_group and (plan.shuffle or plan.equal_steps) and not self._agreed:
-            start = {"epoch": self._cursor.epoch, "batch": self._cursor.batch} if plan.equal_steps else {}
+        if in_group and (plan.is_random or plan.equal_steps) and not self._agreed:
+            start = {"epoch": self.epoch, "batch": self._epochs.cursor.batch} if plan.equal_steps else {}
             seed = agree({**self._settings(), **start}, seed)
             self._agreed = True
         if self._seed is None:
@@ -217,14 +233,17 @@ class Loader(Generic[Batch]):
         return seed
 
 
-class _Tasks:
-    """The DataLoader's sampler, which cannot be exchanged between passes and so is refilled."""
+class _Sampler(SequentialSampler):
+    """What trainers look for on a loader. Lightning's `overfit_batches` tries to replace any other class."""
 
-    make: Callable[[], Iterator[Task]]
+    def __init__(self, set_epoch: Callable[[int], None], batch_size: int) -> None:
+        self.set_epoch = set_epoch
+        self.batch_size = batch_size
 
-    def __iter__(self) -> Iterator[Task]:
-        return self.make()
+    def __iter__(self) -> NoReturn:
+        raise TypeError("A Loader's sampler only takes set_epoch. The Loader chooses its cases by itself.")
 
+    __len__ = __iter__
 
-def _as_it_is(loaded: Any) -> Any:
-    return loaded
+    def __bool__(self) -> bool:
+        return True

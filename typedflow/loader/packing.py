@@ -1,55 +1,72 @@
-"""Sending a batch out of a worker."""
+"""Sending a batch out of a worker.
 
+Only a few bytes go through torch's pipe, so that each message arrives whole or not at all. Half a message
+from a killed worker would block its reader for ever.
+"""
+
+import ctypes
 import pickle
-from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
+from multiprocessing.sharedctypes import RawArray
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
+from typedflow.support.transport import Deferred, copied_tensor
+
 # Sharing a tensor costs a connection and a file descriptor; up to this size, copying it is cheaper.
 MAX_COPIED_BYTES = 256 * 1024
-
-_NUMPY_DTYPES = frozenset({torch.float16, torch.float32, torch.float64, torch.int32, torch.int64, torch.bool})
-
-
-@dataclass(frozen=True)
-class Packed:
-    """Unpickles as what was packed."""
-
-    pickled: bytes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (self.pickled,)
+SLOT_BYTES = 2**20
 
 
 class _Pickler(ForkingPickler):
     def reducer_override(self, value: Any) -> Any:
-        if (
-            type(value) is Tensor
-            and value.is_cpu
-            and value.layout is torch.strided
-            and value.dtype in _NUMPY_DTYPES
-            and not (value.requires_grad or value.is_nested)
-            and value.nbytes <= MAX_COPIED_BYTES
-        ):
-            return _tensor_of, (value.numpy(force=True),)
-        return NotImplemented
+        return copied_tensor(value, MAX_COPIED_BYTES)
 
 
-def _tensor_of(array: Any) -> Tensor:
-    # The copy is torch's own memory: aligned, and resizable like that of any other batch.
-    return torch.from_numpy(array).clone()
-
-
-def packed(value: object) -> Packed:
+def packed(value: object) -> Deferred:
     # The queue would pickle in a thread of its own, where a failure is only printed and the loader hangs.
     try:
-        return Packed(bytes(_Pickler.dumps(value)))
+        return Deferred(pickle.loads, (bytes(_Pickler.dumps(value)),))
     except Exception as error:
         error.add_note(
             "While sending a batch out of a worker. It must pickle, and its large tensors must fit into "
             "shared memory (/dev/shm); num_workers=0 needs neither."
         )
         raise
+
+
+class Slots:
+    """Memory that one set of workers shares with the loader: a slot for each batch that can be under way."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._memory = RawArray(ctypes.c_ubyte, count * SLOT_BYTES)
+        self._id = id(self)
+        _SLOTS_BY_ID[self._id] = self
+
+    def send(self, number: int, value: object) -> Deferred:
+        """In a worker: a short message that unpickles as `value`, the pass's batch of that number."""
+        pickled = pickle.dumps(value)
+        if len(pickled) > SLOT_BYTES:
+            shared = torch.frombuffer(bytearray(pickled), dtype=torch.uint8).share_memory_()
+            return Deferred(_from_tensor, (shared,))
+        start = number % self._count * SLOT_BYTES
+        self._view(start, len(pickled))[:] = pickled
+        return Deferred(_from_slot, (self._id, start, len(pickled)))
+
+    def _view(self, start: int, length: int) -> memoryview:
+        return memoryview(self._memory).cast("B")[start : start + length]
+
+
+_SLOTS_BY_ID: WeakValueDictionary[int, Slots] = WeakValueDictionary()
+
+
+def _from_slot(slots_id: int, start: int, length: int) -> object:
+    return pickle.loads(_SLOTS_BY_ID[slots_id]._view(start, length))
+
+
+def _from_tensor(shared: Tensor) -> object:
+    return pickle.loads(shared.numpy().data)

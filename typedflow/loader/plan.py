@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.runtime.randomness import stable_generator
@@ -14,6 +15,8 @@ class Task(NamedTuple):
     """All that a batch depends on, so that a worker needs no state of its own."""
 
     indices: list[int]
+    # How often weights have drawn each of those cases before, in this epoch.
+    repeats: list[int]
     epoch: int
     seed: int
     # Unique across epochs and ranks: it identifies samples that are no records, and so carry neither.
@@ -32,6 +35,12 @@ class Plan:
     fixed_sampling: bool
     equal_steps: bool
     world_size: int
+    case_weights: tuple[float, ...] | None = None
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the order of the cases depends on the seed."""
+        return self.shuffle or self.case_weights is not None
 
     def steps(self, rank: int) -> int:
         full, rest = divmod(len(range(rank, self._dealt(), self.world_size)), self.batch_size)
@@ -39,15 +48,28 @@ class Plan:
 
     def tasks(self, rank: int, seed: int, epoch: int, start: int) -> Iterator[Task]:
         epoch = 0 if self.fixed_sampling else epoch
-        order = np.arange(self.dataset_size)
-        if self.shuffle:
-            stable_generator(seed, epoch, "order").shuffle(order)
-        shard = np.resize(order, self._dealt())[rank :: self.world_size]
+        indices, repeats = (
+            np.resize(each, self._dealt())[rank :: self.world_size] for each in self._order(seed, epoch)
+        )
         earlier_steps = epoch * self.steps(0)
         for step in range(start, self.steps(rank)):
-            indices = shard[step * self.batch_size : (step + 1) * self.batch_size].tolist()
+            batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
             position = (earlier_steps + step) * self.world_size + rank
-            yield Task(indices, epoch, seed, position, current_modes())
+            yield Task(
+                indices[batch].tolist(), repeats[batch].tolist(), epoch, seed, position, current_modes()
+            )
+
+    def _order(self, seed: int, epoch: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The cases of an epoch, and for each of its places how often the same case was drawn before."""
+        generator, places = stable_generator(seed, epoch, "order"), np.arange(self.dataset_size)
+        order = generator.permutation(places) if self.shuffle else places
+        if self.case_weights is None:
+            return order, np.zeros_like(order)
+        # Evenly spaced marks draw each case as often as its share says, rounded up or down.
+        ends = np.cumsum(np.array(self.case_weights)[order])
+        drawn = np.searchsorted(ends, (places + generator.random()) * ends[-1] / len(ends), side="right")
+        mixed = generator.permutation(places) if self.shuffle else places
+        return order[drawn][mixed], (places - np.searchsorted(drawn, drawn))[mixed]
 
     def _dealt(self) -> int:
         """How many samples are dealt out to the ranks. Any beyond the data set's size are repeats."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import distributed
 
-from typedflow.schema.errors import ConfigError
+from typedflow.schema.errors import ConfigError, warn
 from typedflow.support.numbers import whole_number
 
 
@@ -35,7 +35,15 @@ def agree(settings: Mapping[str, object], seed: int) -> int:
     first = offers[0][0]
     for rank, (other, _) in enumerate(offers):
         for name, value in first.items():
-            if other.get(name) != value:
+            if other.get(name) == value:
+                continue
+            # Names may differ for a good reason, such as a folder on each node's own disk.
+            if name == "cases":
+                warn(
+                    f"The data sets of ranks 0 and {rank} name other cases, or have them in another order, "
+                    "so their shards may overlap. Give every rank the same list of cases, sorted."
+                )
+            else:
                 raise ConfigError(
                     f"The ranks' loaders differ in {name}: {value} on rank 0, {other.get(name)} on rank "
                     f"{rank}. Their shards would not fit together. Give every rank the same data set, "

@@ -15,7 +15,7 @@ from typedflow.runners.workers import DaskWorkers, Pending, Workers
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
-from typedflow.support.transport import Failure, received
+from typedflow.support.transport import Reply, received
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -102,7 +102,7 @@ def _workers_of(executor: Executor | Client) -> Workers:
 
 
 def _naming(
-    item: Item, describe: Callable[[Item], str], get_result: Callable[[], Result | Failure]
+    item: Item, describe: Callable[[Item], str], get_result: Callable[[], Result | Reply[Result]]
 ) -> Result:
     try:
         return received(get_result())
@@ -120,7 +120,7 @@ class _Window(Generic[Item, Result]):
         self._workers = workers
         self._function = function
         self._describe = describe
-        self._flying: deque[tuple[Item, Pending[Result | Failure]]] = deque()
+        self._flying: deque[tuple[Item, Pending[Result | Reply[Result]]]] = deque()
 
     def __len__(self) -> int:
         return len(self._flying)
@@ -145,10 +145,10 @@ class _Window(Generic[Item, Result]):
         for _, pending in self._flying:
             pending.cancel()
 
-    def _submit(self, item: Item) -> Pending[Result | Failure]:
+    def _submit(self, item: Item) -> Pending[Result | Reply[Result]]:
         return _naming(item, self._describe, lambda: self._workers.submit(partial(self._function, item)))
 
-    def _run_alone(self, item: Item) -> Pending[Result | Failure]:
+    def _run_alone(self, item: Item) -> Pending[Result | Reply[Result]]:
         for _ in range(self._workers.attempts):
             pending = self._submit(item)
             if not self._workers.was_lost(pending):

@@ -1,17 +1,16 @@
 """Process pools that come through Ctrl-C and the death of a worker or of their parent."""
 
 import multiprocessing
-import os
+import pickle
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
 from typedflow.runners.workers import Pending, Workers
-from typedflow.support.transport import Failure
+from typedflow.support.transport import Deferred, Reply, attempt, exit_with_parent, pickled_copy
 
 Result = TypeVar("Result")
 
@@ -34,14 +33,14 @@ class ProcessWorkers(Workers):
     attempts = 3
     _replaced = False
 
-    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
+    def submit(self, job: Callable[[], Result]) -> Pending[Result | Reply[Result]]:
         # Submitting may start a worker, which should not hear Ctrl-C before `_prepare_process` has run.
         ours = self._executor._initializer is _prepare_process
-        future: Future[Result | Failure] = Future()
+        future: Future[Result | Reply[Result]] = Future()
         try:
             if ours:
                 _hold_interrupts(True)
-            future = self._executor.submit(_run_in_process, job)
+            future = self._executor.submit(_run_in_process, pickled_copy(job))
         except BrokenExecutor as error:
             future.set_exception(error)
         finally:
@@ -91,7 +90,7 @@ _interrupted = False
 def _prepare_process() -> None:
     signal.signal(signal.SIGINT, _interrupt)
     _hold_interrupts(False)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
 
 
 def _interrupt(*_: object) -> None:
@@ -102,22 +101,12 @@ def _interrupt(*_: object) -> None:
         raise KeyboardInterrupt
 
 
-def _exit_with_parent() -> None:
-    """A pool's workers would otherwise wait for ever on a parent that was killed."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _run_in_process(job: Callable[[], Result]) -> Result | Failure:
+def _run_in_process(pickled_job: bytes) -> Reply[Deferred]:
     global _busy
     try:
         _busy = True
         if _interrupted:
             raise KeyboardInterrupt
-        return job()
-    except Exception as error:
-        # Raised, one that cannot be unpickled would break the pool, and pass for a death.
-        return Failure.of(error)
+        return attempt(lambda: Deferred(pickle.loads, (pickled_copy(pickle.loads(pickled_job)()),)))
     finally:
         _busy = False

@@ -7,9 +7,10 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from typedflow.support.transport import Failure
+from typedflow.support.transport import Reply, with_warnings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -41,7 +42,7 @@ class Workers:
     def count(self) -> int:
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
-    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
+    def submit(self, job: Callable[[], Result]) -> Pending[Result | Reply[Result]]:
         pending: Pending[Result] = self._executor.submit(job)
         return pending
 
@@ -69,9 +70,11 @@ class DaskWorkers(Workers):
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
         return self._threads
 
-    def submit(self, job: Callable[[], Result]) -> Pending[Result | Failure]:
+    def submit(self, job: Callable[[], Result]) -> Pending[Result | Reply[Result]]:
         # The item stays inside the job: Dask would search an argument for tasks and keys.
-        return _Fetched(self._executor.submit(job, key=f"typedflow-{uuid.uuid4().hex}"))
+        return _Fetched(
+            self._executor.submit(partial(with_warnings, job), key=f"typedflow-{uuid.uuid4().hex}")
+        )
 
     def was_lost(self, pending: Pending[object]) -> bool:
         from distributed import KilledWorker

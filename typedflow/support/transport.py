@@ -1,10 +1,20 @@
-"""Carrying an exception out of a worker whole. Pickle alone fails on many, and torch sends only text."""
+"""Carrying a job's result, exception and warnings out of a worker process."""
 
+import io
+import math
+import os
 import pickle
+import sys
+import threading
 import traceback
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from typedflow.schema.errors import TypedflowWarning, warn
 
 Result = TypeVar("Result")
 
@@ -15,6 +25,8 @@ class WorkerTraceback(Exception):
 
 @dataclass(frozen=True)
 class Failure:
+    """An exception, whole. Pickle alone fails on many, and torch would send only its text."""
+
     pickled: bytes
     trace: str
 
@@ -24,11 +36,115 @@ class Failure:
         return cls(pickle.dumps(form), "".join(traceback.format_exception(error)))
 
 
-def received(sent: Result | Failure) -> Result:
-    """What a worker's job returned; if it failed, its error is raised here."""
-    if isinstance(sent, Failure):
-        raise pickle.loads(sent.pickled) from WorkerTraceback(f"\n{sent.trace.rstrip()}")
-    return sent
+class Reply(NamedTuple, Generic[Result]):
+    """A named tuple, because torch looks inside those for tensors to pin."""
+
+    result: Result | Failure
+    warnings: list[str]
+
+
+def attempt(job: Callable[[], Result]) -> Reply[Result]:
+    """Run a job in a worker. Its exception is a result."""
+
+    def result_or_failure() -> Result | Failure:
+        try:
+            return job()
+        except Exception as error:
+            return Failure.of(error)
+
+    return with_warnings(result_or_failure)
+
+
+def with_warnings(job: Callable[[], Result | Failure]) -> Reply[Result]:
+    """Run a job in a worker, and keep the TypedflowWarnings that it would have shown there."""
+    # `warnings.catch_warnings` would mix up the jobs of several threads.
+    if not isinstance(warnings.showwarning, _KeepingWarnings):
+        warnings.showwarning = _KeepingWarnings(warnings.showwarning)
+    kept: list[str] = []
+    token = _kept_warnings.set(kept)
+    try:
+        return Reply(job(), kept)
+    finally:
+        _kept_warnings.reset(token)
+
+
+def received(sent: Result | Reply[Result]) -> Result:
+    """A job's result. The warnings and the exception of a worker's reply are raised here."""
+    if not isinstance(sent, Reply):
+        return sent
+    for message in sent.warnings:
+        warn(message)
+    if isinstance(sent.result, Failure):
+        raise pickle.loads(sent.result.pickled) from WorkerTraceback(f"\n{sent.result.trace.rstrip()}")
+    return sent.result
+
+
+def exit_with_parent() -> None:
+    """End this worker when its parent is killed. It would otherwise wait for ever, or work on."""
+    from multiprocessing import parent_process
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+_kept_warnings: ContextVar[list[str] | None] = ContextVar("kept_warnings", default=None)
+
+
+@dataclass(frozen=True)
+class _KeepingWarnings:
+    show: Callable[..., None]
+
+    def __call__(self, message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        kept = _kept_warnings.get()
+        if kept is not None and issubclass(category, TypedflowWarning):
+            kept.append(str(message))
+        else:
+            self.show(message, category, *place, **more)
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Unpickles as `function(*arguments)`."""
+
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, self.arguments
+
+
+def pickled_copy(value: object) -> bytes:
+    """A pickle that shares nothing. A pool's own would move each tensor to shared memory, and hold a file."""
+    stream = io.BytesIO()
+    _CopyingPickler(stream).dump(value)
+    return stream.getvalue()
+
+
+class _CopyingPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return copied_tensor(value)
+
+
+def copied_tensor(value: Any, most_bytes: float = math.inf) -> Any:
+    """For `reducer_override`: a plain tensor as its own elements, not the storage that it is a view of."""
+    torch = sys.modules.get("torch")
+    if torch and type(value) is torch.Tensor and value.is_cpu and not value.requires_grad:
+        # NumPy has no sparse or nested arrays, and lacks some dtypes.
+        with suppress(TypeError, RuntimeError):
+            if value.nbytes <= most_bytes:
+                return _tensor_of, (value.numpy(force=True),)
+    return NotImplemented
+
+
+def _tensor_of(array: Any) -> object:
+    import torch
+
+    # The copy is torch's own memory: aligned, and resizable like that of any other batch.
+    return torch.from_numpy(array).clone()
 
 
 @dataclass(frozen=True)
