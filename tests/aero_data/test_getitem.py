@@ -106,3 +106,51 @@ def test_the_real_cars(shared_data):
     for sample, car in zip(Cars(SURFACE), cars, strict=True):
         assert sample["surface_position"].data_ptr() == car["vertices"].data_ptr()
         assert torch.equal(sample["surface_pressure"], car["press"].T)
+
+
+class Hooked:
+    """Opens each case once, for all its keys."""
+
+    def __init__(self):
+        self.closed = []
+
+    def __len__(self):
+        return 2
+
+    def pre_getitem(self, idx):
+        self.current = idx
+        return {"file": f"case_{idx}.h5", "scale": 10}
+
+    def getitem_plain(self, idx):
+        return 1 / self.current
+
+    def getitem_named(self, idx, file):
+        return file
+
+    def getitem_all(self, idx, **shared):
+        return sorted(shared)
+
+    def post_getitem(self, idx, shared):
+        self.closed.append(shared["file"])
+
+
+def test_the_hooks_of_a_wrapped_data_set_run_around_each_case():
+    source = Hooked()
+    dataset = GetitemDataset.wrap(source)
+    assert dataset[1] == {"index": 1, "plain": 1, "named": "case_1.h5", "all": ["file", "scale"]}
+    with pytest.raises(ZeroDivisionError):
+        dataset[0]
+    assert source.closed == ["case_1.h5", "case_0.h5"]
+
+
+def test_a_hook_may_return_nothing():
+    class Stateful(Existing):
+        def pre_getitem(self, index):
+            self.pressure = np.full(4, index)
+
+    assert GetitemDataset.wrap(Stateful(), SURFACE)[1]["surface_pressure"].tolist() == [[1.0]] * 4
+
+
+def test_runs_of_rows_are_refused_as_nothing_says_that_they_are_shuffled():
+    with pytest.raises(ConfigError, match="draw_blocks"):
+        GetitemDataset.wrap(Existing(), SURFACE.model_copy(update={"draw_blocks": 4}))

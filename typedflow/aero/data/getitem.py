@@ -1,15 +1,17 @@
 """Data sets that are classes with one `getitem_<key>` method for each key."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sized
 from typing import Any, get_args, get_origin
 
 from typing_extensions import TypeVar, is_typeddict
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.dataset import CaseDataset, Sample
+from typedflow.aero.data.dataset import CaseDataset, Sample, unshuffled
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.selection import sample_keys, select_fields
 from typedflow.aero.data.tensors import as_field, check_rows
+from typedflow.core.runtime.call import stopped
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
@@ -25,6 +27,20 @@ class GetitemDataset(CaseDataset[Sample]):
     Only the methods for the keys of the sample type, as in `GetitemDataset[Sample]`, are called; with none,
     all are. Given a config, it calls those that the pipeline needs, and makes their results float32
     `[rows, width]` tensors, checked against the data spec. A subclass need not call `__init__`.
+
+    A method `pre_getitem(index)` runs first for each case. If it returns a dict, each `getitem_` method gets
+    the entries that it takes by keyword. `post_getitem(index, that_dict)` runs last, also after an error.
+
+    Args:
+        config: Says which keys to read, and what they must hold.
+        sample: A TypedDict of the keys to read, in place of the class's type argument.
+        targets: False leaves out the outputs, for cases that were never simulated. It needs `config`.
+
+    >>> class Squares(GetitemDataset):
+    ...     def __len__(self): return 4
+    ...     def getitem_area(self, index): return index**2
+    >>> Squares()[3]
+    {'area': 9, 'index': 3}
     """
 
     # The defaults serve subclasses that do not call `__init__`, and the names avoid theirs.
@@ -43,6 +59,8 @@ class GetitemDataset(CaseDataset[Sample]):
     ) -> None:
         declared = sample or self.__sample
         if config is not None:
+            if config.draw_blocks:
+                raise unshuffled(type(self._getitem_owner()).__name__)
             self.__fields = select_fields(config, declared, targets)
             self.__keys = self.__choose({key: field.optional for key, field in self.__fields.items()})
         elif not targets:
@@ -58,7 +76,10 @@ class GetitemDataset(CaseDataset[Sample]):
         *,
         targets: bool = True,
     ) -> "GetitemDataset[Wrapped]":
-        """A data set over any object that has a length and `getitem_<key>` methods."""
+        """A data set over any object that has a length and `getitem_<key>` methods.
+
+        `source` is that object. Its hooks and the other arguments are as for a subclass.
+        """
         return _Wrapper(source, config, sample, targets)
 
     def case_name(self, index: int) -> str:
@@ -71,7 +92,12 @@ class GetitemDataset(CaseDataset[Sample]):
     def _read_case(self, index: int) -> Mapping[str, object]:
         if self.__keys is None:
             self.__keys = self.__choose(sample_keys(self.__sample) if self.__sample else None)
-        values = {key: self.__call_method(key, index) for key in self.__keys}
+        shared = self.__call_method("pre_getitem", index)
+        offered = shared if isinstance(shared, Mapping) else {}
+        try:
+            values = {key: self.__call_method(_PREFIX + key, index, offered) for key in self.__keys}
+        finally:
+            self.__call_method("post_getitem", index, more=(shared,))
         if self.__fields is None:
             return values
         case, tensors = self.case_name(index), {}
@@ -81,11 +107,29 @@ class GetitemDataset(CaseDataset[Sample]):
         check_rows(case, tensors, self.__fields)
         return tensors
 
-    def __call_method(self, key: str, index: int) -> object:
+    def __call_method(
+        self,
+        name: str,
+        index: int,
+        offered: Mapping[str, object] | None = None,
+        more: tuple[object, ...] = (),
+    ) -> object:
+        """Call a method, if there is one, with as much of `more` and of `offered` as it takes."""
+        if not hasattr(self._getitem_owner(), name):
+            return None
+        method, named = getattr(self._getitem_owner(), name), {}
+        if offered or more:
+            parameters = list(inspect.signature(method).parameters.values())[1:]
+            takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
+            names = {each.name for each in parameters}
+            named = {key: value for key, value in (offered or {}).items() if takes_all or key in names}
+            more = more[: len(parameters)]
         try:
-            return getattr(self._getitem_owner(), _PREFIX + key)(index)
+            return method(index, *more, **named)
+        except StopIteration as error:
+            raise stopped(f"{name}, for case {quoted(self.case_name(index))}") from error
         except Exception as error:
-            error.add_note(f"In {_PREFIX}{key}, for case {quoted(self.case_name(index))}.")
+            error.add_note(f"In {name}, for case {quoted(self.case_name(index))}.")
             raise
 
     def __choose(self, wanted: Mapping[str, bool] | None) -> tuple[str, ...]:
