@@ -1,6 +1,6 @@
 """Melodies from MIDI files, as training examples. Needs the `music` extra."""
 
-from typedflow.music.encoding import MelodyOneHotEncoding
+from typedflow.music.encoding import MelodyOneHotEncoding, make_sequence_example
 from typedflow.music.melodies import MonophonicMelody
 from typedflow.music.messages import Example, NoteSequence, SequenceExample
 from typedflow.music.midi import read_midi
@@ -19,5 +19,6 @@ __all__ = [
     "Quantizer",
     "SequenceExample",
     "TimeChangeSplitter",
+    "make_sequence_example",
     "read_midi",
 ]

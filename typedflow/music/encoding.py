@@ -1,11 +1,12 @@
 """Melodies as one-hot training examples."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from typedflow.music.melodies import NO_EVENT, OCTAVE, MonophonicMelody
-from typedflow.music.messages import Feature, FeatureList, FloatList, Int64List, SequenceExample
+from typedflow.music.messages import Feature, FeatureList, FeatureLists, FloatList, Int64List, SequenceExample
 from typedflow.schema.errors import CheckError, ConfigError
 
 _MAJOR_SCALE = (0, 2, 4, 5, 7, 9, 11)
@@ -14,7 +15,15 @@ _SPECIAL_EVENTS = 2
 
 @dataclass(frozen=True)
 class MelodyOneHotEncoding:
-    """Class 0 is no event, 1 ends a note, and the rest are the pitches in [min_note, max_note)."""
+    """Class 0 is no event, 1 ends a note, and the rest are the pitches in [min_note, max_note).
+
+    Args:
+        min_note: The lowest pitch.
+        max_note: The pitch above the highest; at least an octave above `min_note`.
+
+    >>> MelodyOneHotEncoding(48, 84).classes(MonophonicMelody([60, -2, 62, -1]))
+    [14, 0, 16, 1]
+    """
 
     min_note: int = 48
     max_note: int = 84
@@ -67,6 +76,26 @@ class MelodyOneHotEncoding:
         if pitch >= self.max_note:
             return self.max_note - OCTAVE + (pitch - self.max_note) % OCTAVE
         return pitch
+
+
+def make_sequence_example(
+    inputs: Iterable[Iterable[float]], labels: Iterable[int | Iterable[int]]
+) -> SequenceExample:
+    """A training example with the feature lists "inputs" and "labels".
+
+    Args:
+        inputs: A vector of floats for each step.
+        labels: An integer for each step, or several.
+
+    >>> example = make_sequence_example([[1.0, 0.0], [0.0, 1.0]], [1, 0])
+    >>> list(example.feature_lists.feature_list["labels"].feature[0].int64_list.value)
+    [1]
+    """
+    vectors = [Feature(float_list=FloatList(value=vector)) for vector in inputs]
+    each_step = (label if isinstance(label, Iterable) else [label] for label in labels)
+    classes = [Feature(int64_list=Int64List(value=step)) for step in each_step]
+    lists = {"inputs": FeatureList(feature=vectors), "labels": FeatureList(feature=classes)}
+    return SequenceExample(feature_lists=FeatureLists(feature_list=lists))
 
 
 @cache

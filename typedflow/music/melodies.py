@@ -14,7 +14,14 @@ OCTAVE = 12
 
 @dataclass(frozen=True)
 class MonophonicMelody:
-    """One event for each step: a pitch starts a note, -1 ends one and -2 changes nothing."""
+    """A line of single notes.
+
+    Args:
+        events: One for each step: a pitch starts a note, -1 ends one and -2 changes nothing.
+        start_step: Where the melody begins in its sequence.
+        steps_per_bar: The length of a bar.
+        steps_per_quarter: The length of a quarter note.
+    """
 
     events: list[int] = field(default_factory=list)
     start_step: int = 0
@@ -35,6 +42,7 @@ class MelodyRules:
     min_unique_pitches: int = 5
     gap_bars: float = 1.0
     ignore_polyphonic_notes: bool = False
+    filter_drums: bool = True
 
 
 @dataclass
@@ -49,7 +57,7 @@ def extract_melodies(sequence: QuantizedSequence, rules: MelodyRules) -> Extract
         return Extraction(drops=[Drop.UNEVEN_BARS])
     bar = int(sequence.steps_per_bar)
     found = Extraction()
-    for notes in _by_instrument(sequence):
+    for notes in _by_instrument(sequence, rules):
         for phrase in _phrases(notes, bar, rules):
             if phrase is None:
                 found.drops.append(Drop.POLYPHONIC)
@@ -71,10 +79,10 @@ def extract_melodies(sequence: QuantizedSequence, rules: MelodyRules) -> Extract
     return found
 
 
-def _by_instrument(sequence: QuantizedSequence) -> Iterator[list[QuantizedNote]]:
+def _by_instrument(sequence: QuantizedSequence, rules: MelodyRules) -> Iterator[list[QuantizedNote]]:
     notes_of = defaultdict(list)
     for note in sequence.notes:
-        if note.velocity and not note.is_drum:
+        if note.velocity and not (note.is_drum and rules.filter_drums):
             notes_of[note.instrument].append(note)
     for instrument in sorted(notes_of):
         yield sorted(notes_of[instrument], key=lambda note: (note.start_step, -note.pitch))

@@ -12,6 +12,8 @@ Value = TypeVar("Value")
 
 
 class QuantizedNote(NamedTuple):
+    """A note that sounds from `start_step` until just before `end_step`. The other fields are MIDI's."""
+
     pitch: int
     start_step: int
     end_step: int
@@ -23,7 +25,14 @@ class QuantizedNote(NamedTuple):
 
 @dataclass(frozen=True)
 class QuantizedSequence:
-    """Notes on a grid of steps, in one metre and one tempo."""
+    """Notes on a grid of steps, in one metre and one tempo.
+
+    Args:
+        notes: Those of all instruments.
+        steps_per_quarter: How fine the grid is.
+        time_signature: The numerator and the denominator.
+        qpm: Quarter notes a minute.
+    """
 
     notes: tuple[QuantizedNote, ...] = ()
     steps_per_quarter: int = 4

@@ -1,6 +1,8 @@
 """The stages from a NoteSequence to training examples."""
 
+import reprlib
 from collections.abc import Sequence
+from typing import Any
 
 from typedflow.core.kinds import Pipeline
 from typedflow.core.statistics import Counter, Histogram, Statistic
@@ -22,7 +24,12 @@ class TimeChangeSplitter(Pipeline[NoteSequence, NoteSequence]):
 
 
 class Quantizer(Pipeline[NoteSequence, QuantizedSequence]):
-    """Snaps notes to a grid. A sequence that has no single grid is dropped and counted."""
+    """Snaps notes to a grid. A sequence that has no single grid is dropped and counted.
+
+    Args:
+        steps_per_quarter: How fine the grid is.
+        name: The stage's name, which begins those of its counters.
+    """
 
     def __init__(self, steps_per_quarter: int = 4, *, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -37,7 +44,17 @@ class Quantizer(Pipeline[NoteSequence, QuantizedSequence]):
 
 
 class MonophonicMelodyExtractor(Pipeline[QuantizedSequence, MonophonicMelody]):
-    """Finds the melodies of each instrument, and counts those it leaves out."""
+    """Finds the melodies of each instrument, and counts those it leaves out.
+
+    Args:
+        min_bars: Shorter melodies are dropped.
+        max_steps: Longer ones are cut; None keeps any length.
+        min_unique_pitches: Melodies with fewer pitch classes are dropped.
+        gap_bars: A silence this long ends a melody.
+        ignore_polyphonic_notes: Keep a chord's highest note, instead of giving up the instrument.
+        name: The stage's name, which begins those of its counters.
+        filter_drums: Whether drums are left out.
+    """
 
     def __init__(
         self,
@@ -48,6 +65,7 @@ class MonophonicMelodyExtractor(Pipeline[QuantizedSequence, MonophonicMelody]):
         ignore_polyphonic_notes: bool = False,
         *,
         name: str | None = None,
+        filter_drums: bool = True,
     ) -> None:
         super().__init__(name=name)
         min_bars = whole_number(f"{self.name}: min_bars", min_bars)
@@ -56,7 +74,9 @@ class MonophonicMelodyExtractor(Pipeline[QuantizedSequence, MonophonicMelody]):
             max_steps = whole_number(f"{self.name}: max_steps", max_steps, 1)
         if not gap_bars > 0:
             raise ConfigError(f"{self.name}: gap_bars is {gap_bars!r}. Give a number above 0.")
-        self.rules = MelodyRules(min_bars, max_steps, min_unique_pitches, gap_bars, ignore_polyphonic_notes)
+        self.rules = MelodyRules(
+            min_bars, max_steps, min_unique_pitches, gap_bars, ignore_polyphonic_notes, filter_drums
+        )
 
     def transform(self, item: QuantizedSequence) -> list[MonophonicMelody]:
         found = extract_melodies(item, self.rules)
@@ -83,11 +103,33 @@ class MonophonicMelodyExtractor(Pipeline[QuantizedSequence, MonophonicMelody]):
 
 
 class EncoderPipeline(Pipeline[MonophonicMelody, SequenceExample]):
-    """Turns a melody into the inputs and labels of a next-step model."""
+    """Turns a melody into the inputs and labels of a next-step model.
+
+    Args:
+        encoding: A `MelodyOneHotEncoding`. Any other object's `encode(melody)` is tried once, here.
+        name: The stage's name.
+    """
 
     def __init__(self, encoding: MelodyOneHotEncoding, *, name: str | None = None) -> None:
         super().__init__(name=name)
+        if not isinstance(encoding, MelodyOneHotEncoding) and (fault := _fault_in_encoder(encoding)):
+            raise ConfigError(
+                f"{self.name} cannot use {reprlib.repr(encoding)}: {fault}. Give typedflow's "
+                "MelodyOneHotEncoding(48, 84), or an object whose encode(melody) gives its SequenceExample."
+            )
         self.encoding = encoding
 
     def transform(self, item: MonophonicMelody) -> list[SequenceExample]:
         return [self.encoding.encode(item)]
+
+
+def _fault_in_encoder(encoding: Any) -> str | None:
+    try:
+        example = encoding.encode(MonophonicMelody([60, 62, 64, 65] * 4))
+    except (AttributeError, TypeError) as error:
+        return str(error)
+    except Exception:
+        # It may object to this melody alone.
+        return None
+    kind = type(example)
+    return None if isinstance(example, SequenceExample) else f"it gives a {kind.__module__}.{kind.__name__}"

@@ -20,7 +20,10 @@ def is_litter(name: str) -> bool:
 def file_iterator(root_dir: AnyPath, extension: str | None = None, recurse: bool = True) -> Iterator[bytes]:
     """Yield the bytes of a folder's files in sorted order, without hidden files and system litter.
 
-    `extension` may lack its dot, and matches in any letter case.
+    Args:
+        root_dir: The folder.
+        extension: Such as "mid" or ".mid", matched in any letter case; by default every file counts.
+        recurse: Whether to look into the folders within it.
     """
     if extension is not None and not extension.lstrip("."):
         raise ConfigError('The extension is empty. Give one such as "mid", or None for every file.')

@@ -22,6 +22,7 @@ from typedflow.runners.tfrecord import framed
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import user_path
+from typedflow.support.keywords import also_named
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,6 +39,7 @@ class Processed(NamedTuple):
     statistics: list[Statistic]
 
 
+@also_named("input_iterator", "inputs")
 def load_pipeline(
     pipeline: Stage[In, object],
     inputs: Iterable[In],
@@ -45,7 +47,17 @@ def load_pipeline(
     executor: Executor | Client | None = None,
     seed: int | None = None,
 ) -> dict[str, list[Any]]:
-    """Run a pipeline over `inputs`, and return a list for each output name."""
+    """Run a pipeline over `inputs`, and return a list for each output name.
+
+    Args:
+        pipeline: Any stage. One without named outputs has the single output "dataset".
+        inputs: The items, which are read as they are needed. Magenta's `input_iterator=` works too.
+        executor: A `concurrent.futures.Executor` or a Dask client; by default the work is done here.
+        seed: For the stages that have none of their own.
+
+    >>> load_pipeline(str.upper, ["wing", "hull"])
+    {'dataset': ['WING', 'HULL']}
+    """
     pipeline = as_stage(pipeline)
     loaded: dict[str, list[Any]] = {name: [] for name in pipeline.output_type_as_dict}
 
@@ -57,6 +69,7 @@ def load_pipeline(
     return loaded
 
 
+@also_named("input_iterator", "inputs")
 def run_pipeline(
     pipeline: Stage[In, object],
     inputs: Iterable[In],
@@ -69,6 +82,14 @@ def run_pipeline(
     """Write each output to `[<base>_]<name>.tfrecord`, and return the merged statistics.
 
     Records keep the order of their inputs on any executor. The files appear only if the whole run succeeds.
+
+    Args:
+        pipeline: A stage whose outputs have `SerializeToString`.
+        inputs: The items, which are read as they are needed. Magenta's `input_iterator=` works too.
+        output_dir: The folder, which is made if it is missing.
+        output_file_base: The start of each file's name.
+        executor: A `concurrent.futures.Executor` or a Dask client; by default the work is done here.
+        seed: For the stages that have none of their own.
     """
     pipeline = as_stage(pipeline)
     for name, output_type in pipeline.output_type_as_dict.items():
@@ -83,6 +104,7 @@ def run_pipeline(
         return _run(partial(process_to_records, pipeline, seed, current_modes()), inputs, executor, append)
 
 
+@also_named("input_iterator", "inputs")
 def run_pipeline_serial(
     pipeline: Stage[In, object],
     inputs: Iterable[In],
@@ -91,7 +113,7 @@ def run_pipeline_serial(
     *,
     seed: int | None = None,
 ) -> list[Statistic]:
-    """`run_pipeline` in this process."""
+    """`run_pipeline` in this process, with the same `pipeline`, `inputs`, output names and `seed`."""
     return run_pipeline(pipeline, inputs, output_dir, output_file_base, seed=seed)
 
 

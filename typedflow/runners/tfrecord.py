@@ -15,6 +15,7 @@ from typing_extensions import Buffer
 from typedflow.runners.inputs import AnyPath
 from typedflow.schema.errors import DataError, LimitError
 from typedflow.support.files import HEAD_BYTES, atomic_path, placeholder_fault, user_path
+from typedflow.support.keywords import also_named
 
 Message_co = TypeVar("Message_co", covariant=True)
 
@@ -31,13 +32,19 @@ class MessageClass(Protocol[Message_co]):
 
 
 def read_tfrecord(path: AnyPath) -> Iterator[bytes]:
-    """Yield the records of a plain, gzip or zlib file one at a time, verifying every checksum."""
+    """Yield the records of the plain, gzip or zlib file at `path` one at a time, verifying every checksum."""
     for _, record in _placed_records(user_path(path)):
         yield record
 
 
+@also_named("tfrecord_file", "path")
 def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterator[Message_co]:
-    """Yield `proto.FromString(record)` for each record of a file."""
+    """Yield `proto.FromString(record)` for each record of a file.
+
+    Args:
+        path: A plain, gzip or zlib TFRecord file. Magenta's `tfrecord_file=` works too.
+        proto: The records' message class, such as `typedflow.music.SequenceExample`.
+    """
     for place, record in _placed_records(user_path(path)):
         try:
             message = proto.FromString(record)
@@ -48,7 +55,7 @@ def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterat
 
 
 def write_tfrecord(path: AnyPath, records: Iterable[bytes]) -> None:
-    """Write an uncompressed file, which appears whole or not at all."""
+    """Write the bytes of each of `records` to `path`, uncompressed. It appears whole or not at all."""
     with atomic_path(user_path(path)) as partial, partial.open("wb") as file:
         for record in records:
             if not isinstance(record, bytes | bytearray):

@@ -1,5 +1,7 @@
 """Everything that Magenta's pipelines use, under both its first and its later spellings."""
 
+import logging
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from typedflow import (
@@ -86,10 +88,30 @@ __all__ = [
     "TypeMismatchException",
     "file_iterator",
     "load_pipeline",
+    "log_statistics_list",
+    "make_sequence_example",
     "merge_statistics",
     "run_pipeline_serial",
     "tf_record_iterator",
 ]
+
+
+def log_statistics_list(
+    stats_list: Iterable[Statistic], logger_fn: Callable[[str], object] | None = None
+) -> None:
+    """Log each statistic, in the order of their names.
+
+    Args:
+        stats_list: The statistics, which are not merged.
+        logger_fn: Takes each one's text. By default that goes to the `typedflow` logger, at level INFO.
+
+    >>> log_statistics_list([Counter("notes", 7), Counter("bars", 2)], print)
+    bars: 2
+    notes: 7
+    """
+    for statistic in sorted(stats_list, key=lambda statistic: statistic.name):
+        (logger_fn or logging.getLogger("typedflow").info)(str(statistic))
+
 
 if TYPE_CHECKING:
     from typedflow.music import (
@@ -102,6 +124,7 @@ if TYPE_CHECKING:
         Quantizer,
         SequenceExample,
         TimeChangeSplitter,
+        make_sequence_example,
     )
 
     MelodyExtractor = MonophonicMelodyExtractor
