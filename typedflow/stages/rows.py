@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.core.records import AnyRecord, value_at
-from typedflow.core.runtime.call import failure
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.call import failure, value_at
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError

@@ -106,7 +106,7 @@ class FileDataset(CaseDataset[Sample]):
         try:
             tensors = self._npy_files and self._npy_files.read(case)
             tensors = tensors or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
-            record = self._store and self._store.record(case)
+            record = self._store.record(case) if self._store else None
             shuffled = record is not None and record.shuffle_seed is not None
             for key, tensor in tensors.items():
                 stored = record and stored_field(record, layout, case, key)
@@ -151,7 +151,7 @@ def open_dataset(
     layout, cases = Layout.of(config, splits["train"]), cases_of(splits, split)
     dataset: FileDataset[Sample] = FileDataset(layout, cases, fields)
     if config.draw_blocks:
-        record = dataset._store and dataset._store.record(cases[0])
+        record = dataset._store.record(cases[0]) if dataset._store else None
         if record is None or record.shuffle_seed is None:
             raise unshuffled(str(layout.root))
     check_statistics(config, layout, splits, targets)

@@ -43,7 +43,7 @@ class Store:
     def __init__(self, folder: Path, source: Path | None) -> None:
         self._folder = folder
         self._manifest = read_manifest(folder)
-        self._source = source and relative_path(source, folder)
+        self._source = relative_path(source, folder) if source else None
         self._listed = set(self._manifest.cases if self._manifest else ())
         self._contents: dict[str, str] = {}
         self._moving: dict[str, list[str]] = {}

@@ -88,8 +88,8 @@ def has_store_config(folder: Path) -> bool:
     return written and any(folder.rglob(RECORD_NAME))
 
 
-def open_store(root: Path) -> Manifest | None:
-    """The manifest of a store that is ready to be read, or None for a folder that has none."""
+def settled_manifest(root: Path) -> Manifest | None:
+    """The manifest, once every file that it speaks of is in its place."""
     manifest = read_manifest(root)
     while manifest and manifest.moving:
         # A conversion is at its last step, or was killed there.
@@ -102,6 +102,12 @@ def open_store(root: Path) -> Manifest | None:
                 f"from here ({error.strerror}). Wait for it, or run `typedflow convert` again."
             ) from None
         manifest = read_manifest(root)
+    return manifest
+
+
+def open_store(root: Path) -> Manifest | None:
+    """The manifest of a store that is ready to be read, or None for a folder that has none."""
+    manifest = settled_manifest(root)
     if manifest and not manifest.complete:
         raise DataError(
             f"{root}: the conversion has not finished. Run `typedflow convert` again to resume it."

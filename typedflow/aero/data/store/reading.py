@@ -1,13 +1,19 @@
 """Reading a store that `convert` may change meanwhile."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
 from typedflow.aero.data.layout import Layout
-from typedflow.aero.data.store.manifest import MANIFEST_NAME, RECORD_NAME, has_store_config, read_manifest
+from typedflow.aero.data.store.manifest import (
+    MANIFEST_NAME,
+    RECORD_NAME,
+    Manifest,
+    has_store_config,
+    read_manifest,
+    settled_manifest,
+)
 from typedflow.aero.data.store.record import CaseRecord, StoredField, read_record
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -20,7 +26,7 @@ class StoreView:
         self._root = root
         self._manifest_file = str(root / MANIFEST_NAME)
         self._status = self._manifest_status()
-        self._opened = self._latest = self._contents()
+        self._opened = self._latest = _contents(settled_manifest(root))
         self._records: dict[str, CaseRecord] = {}
 
     @classmethod
@@ -47,7 +53,7 @@ class StoreView:
         if self._opened is None:
             return
         if (status := self._manifest_status()) != self._status:
-            self._latest, self._status = self._contents(), status
+            self._latest, self._status = _contents(read_manifest(self._root)), status
         if case not in self._opened or (self._latest or {}).get(case) != self._opened[case]:
             raise DataError(
                 f"case {quoted(case)}: the store {self._root} has changed since this data set was opened. "
@@ -61,9 +67,9 @@ class StoreView:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
 
-    def _contents(self) -> Mapping[str, str] | None:
-        manifest = read_manifest(self._root)
-        return manifest and {case: manifest.contents.get(case, "") for case in manifest.cases}
+
+def _contents(manifest: Manifest | None) -> dict[str, str] | None:
+    return {case: manifest.contents.get(case, "") for case in manifest.cases} if manifest else None
 
 
 def stored_field(record: CaseRecord, layout: Layout, case: str, key: str) -> StoredField | None:

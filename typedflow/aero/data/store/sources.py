@@ -16,7 +16,8 @@ from typedflow.aero.data.fingerprint import fingerprint
 from typedflow.aero.data.layout import Layout, SourceMesh
 from typedflow.aero.data.own_dataset import OwnDataset, read_fields
 from typedflow.aero.data.reader import CaseReader
-from typedflow.aero.data.store.record import FieldStamp, FileStamp
+from typedflow.aero.data.store.reading import stored_field
+from typedflow.aero.data.store.record import FieldStamp, FileStamp, read_record
 from typedflow.aero.data.tensors import row_chunks
 from typedflow.schema.errors import DataError
 from typedflow.specs.fields import SampleField, spec_fields
@@ -46,6 +47,12 @@ class FileSource:
         layout = self.layout
         keys = layout.keys_to_keep(case, self.needed)
         reader = CaseReader(layout, case, keys)
+        origin = list(layout.origin) if layout.origin else None
+        # The source may be a store itself.
+        if record := read_record(layout.root / case):
+            origin = origin or record.origin
+            for key in keys:
+                stored_field(record, layout, case, key)
 
         @cache
         def file_stamp(path: Path) -> FileStamp:
@@ -70,7 +77,7 @@ class FileSource:
             stamps[key] = FieldStamp(
                 domain=layout.fields[key].domain, files=files, settings=self._settings(key)
             )
-        return SourceCase(stamps, read, layout.root / case, list(layout.origin) if layout.origin else None)
+        return SourceCase(stamps, read, layout.root / case, origin)
 
     def _settings(self, key: str) -> dict[str, JsonValue]:
         field, source = self.layout.fields[key], self.layout.sources.get(key)
@@ -92,6 +99,7 @@ class DatasetSource:
     def case(self, case: str) -> SourceCase:
         tensors = read_fields(self.dataset, self.indices[case], self.config)
         fields = spec_fields(self.config.data_specs)
+        placed = {None, *(fields[key].domain for key in tensors if fields[key].role == "position")}
         stamps = {
             key: FieldStamp(
                 domain=fields[key].domain,
@@ -99,6 +107,7 @@ class DatasetSource:
                 settings={"shape": list(tensor.shape), "checksum": checksum(tensor)},
             )
             for key, tensor in tensors.items()
+            if fields[key].domain in placed
         }
         return SourceCase(stamps, lambda keys: Values({key: tensors[key] for key in keys}, {}, {}))
 
