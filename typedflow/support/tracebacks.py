@@ -7,7 +7,8 @@ from types import FrameType
 from typing import NamedTuple
 
 PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = (PACKAGE, *(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")))
+_LIBRARIES = (PACKAGE, Path(sysconfig.get_path("stdlib")))
+_FOLDERS_OF_PACKAGES = frozenset({"site-packages", "dist-packages"})
 _GENERATED = ("<frozen ", "<@beartype")
 
 
@@ -19,10 +20,15 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}"
 
 
+def is_installed(file: Path) -> bool:
+    """Whether a file belongs to typedflow, to Python or to an installed package."""
+    return any(map(file.is_relative_to, _LIBRARIES)) or not _FOLDERS_OF_PACKAGES.isdisjoint(file.parts)
+
+
 def is_users(frame: FrameType, own_file: Path | None = None) -> bool:
     """`own_file` counts as the user's even where it is installed like a library."""
     name = frame.f_code.co_filename
-    in_library = name.startswith(_GENERATED) or any(map(Path(name).is_relative_to, _LIBRARIES))
+    in_library = name.startswith(_GENERATED) or is_installed(Path(name))
     return not in_library or Path(name) == own_file
 
 

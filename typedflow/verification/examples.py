@@ -1,0 +1,287 @@
+"""Values made from types."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import importlib
+import inspect
+import math
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NewType, TypeVar
+
+from typing_extensions import TypeForm
+
+from typedflow.core.translate.to_schema import (
+    fields_of,
+    python_class,
+    require_signature,
+    schema_of,
+    signature_schema,
+)
+from typedflow.schema import nodes
+from typedflow.schema.errors import ConfigError, LimitError
+from typedflow.schema.messages import show
+from typedflow.schema.nodes import (
+    Anything,
+    Array,
+    Constant,
+    Instance,
+    Record,
+    Schema,
+    Tuple,
+    Union,
+    Unknown,
+    Variable,
+)
+from typedflow.support.numbers import whole_number
+from typedflow.verification.sizes import Sizes, checked_sizes, spans_batch
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Value = TypeVar("Value")
+
+MAX_VALUES = 2**28
+# The dtype to make is the first of these that a type admits.
+_USUAL_DTYPES = ("float32", "int64", "float64", "int32", "uint8", "bool", "complex64")
+# Samples from a loader always have these keys, so stages count on them.
+_BOOKKEEPING = ("index", "epoch")
+_CONTAINERS = (list, tuple, set, frozenset, collections.deque)
+_MAPPINGS = (dict, collections.OrderedDict)
+_ELEMENTS = 2
+
+
+def example(type_: TypeForm[Value], /, sizes: Mapping[str, int] | None = None, seed: int = 0) -> Value:
+    """Make a value of a type: a record, a tensor, an array, a dataclass, or a container of them.
+
+    Floats are standard normal, other integers than bytes are 0 or 1, and indices are in range.
+
+    Args:
+        type_: An annotation, such as a TypedDict.
+        sizes: Sizes by axis name. Each other axis gets a size that no other has.
+        seed: The same seed gives the same value.
+
+    >>> from jaxtyping import Float
+    >>> from torch import Tensor
+    >>> example(Float[Tensor, "n 3"], sizes={"n": 5}).shape
+    torch.Size([5, 3])
+    """
+    require_signature(type_, "The type of an example")
+    schema = signature_schema(type_)
+    try:
+        value: Value = Maker(Sizes(checked_sizes(sizes)), whole_number("seed", seed)).value_of(schema)
+    except Unmakeable as error:
+        raise ConfigError(f"There is no example of {show(schema)}: {error}.") from None
+    return value
+
+
+class Unmakeable(Exception):
+    """No value of a type can be made. The message is a clause that says why."""
+
+
+class Maker:
+    """Makes the values of one example, which share their sizes.
+
+    With `mild`, all numbers are small and positive, which few functions refuse.
+    With `lean`, optional keys are absent, and a union gives its last member in place of its first.
+    """
+
+    def __init__(self, sizes: Sizes, seed: int = 0, *, mild: bool = False, lean: bool = False) -> None:
+        import numpy as np
+
+        self.sizes = sizes
+        # Whether `lean` would change the value.
+        self.had_choice = False
+        self.mild, self.lean = mild, lean
+        self._rng = np.random.default_rng(seed)
+        self._making: list[type] = []
+
+    def value_of(self, schema: Schema, count: int | None = None) -> Any:
+        """One value, or a list of `count`."""
+        try:
+            self.sizes.choose_for([each for each in parts_of(schema) if isinstance(each, Array)])
+        except ConfigError as error:
+            raise Unmakeable(error) from None
+        return self._make(schema) if count is None else [self._make(schema) for _ in range(count)]
+
+    def _make(self, schema: Schema) -> Any:
+        match schema:
+            case Array():
+                return self._array(schema)
+            case Record():
+                return self._record(schema)
+            case Tuple():
+                return tuple(map(self._make, schema.items))
+            case Constant():
+                return schema.value
+            case Variable():
+                return self._make(schema.bound)
+            case Union(members=members) if members:
+                return self._member(members)
+            case Instance(hint=NewType() as hint):
+                return self._make(schema_of(hint.__supertype__))
+            case Instance() if cls := python_class(schema.cls):
+                return self._instance(cls, schema)
+            case Unknown():
+                raise Unmakeable(schema.reason)
+        raise Unmakeable(f"{show(schema)} says nothing of its values")
+
+    def _record(self, record: Record) -> dict[str, Any]:
+        made = {}
+        for key, schema in record.fields.items():
+            optional = key in record.optional and key not in _BOOKKEEPING
+            self.had_choice |= optional
+            try:
+                if not (optional and self.lean):
+                    made[key] = self._make(schema)
+            except Unmakeable:
+                if not optional:
+                    raise
+        return made
+
+    def _member(self, members: tuple[Schema, ...]) -> Any:
+        self.had_choice = True
+        by_richness = sorted(members, key=lambda member: show(member) == "None")
+        *preferred, last = reversed(by_richness) if self.lean else by_richness
+        for member in preferred:
+            try:
+                return self._make(member)
+            except Unmakeable:
+                continue
+        return self._make(last)
+
+    def _instance(self, cls: type, schema: Instance) -> Any:
+        if issubclass(cls, enum.Enum):
+            return self._member(tuple(Constant(member, schema) for member in cls))
+        if (scalar := self._scalar(cls)) is not NotImplemented:
+            return scalar
+        if schema.args and not _fields(schema):
+            for mapping in (each for each in _MAPPINGS if issubclass(each, cls) and len(schema.args) == 2):
+                return mapping(map(self._make, [Tuple(schema.args)] * _ELEMENTS))
+            for container in (each for each in _CONTAINERS if issubclass(each, cls)):
+                return container(map(self._make, schema.args[:1] * _ELEMENTS))
+        if not (fields := _fields(schema)) or cls in self._making:
+            raise Unmakeable(f"nothing says how to make a {show(schema)}")
+        self._making.append(cls)
+        try:
+            arguments = self._record(fields)
+        finally:
+            self._making.pop()
+        try:
+            return cls(**arguments)
+        except Exception as error:
+            raise Unmakeable(f"{cls.__name__} refuses made-up fields with {error!r}") from None
+
+    def _scalar(self, cls: type) -> object:
+        import numpy as np
+
+        if cls in (float, complex) or issubclass(cls, np.inexact):
+            return cls(self._rng.uniform(0.25, 1))
+        if cls in (int, bool) or issubclass(cls, np.integer | np.bool_):
+            return cls(1)
+        if cls in (str, bytes):
+            text = f"example{self._rng.integers(1000)}"
+            return text if cls is str else text.encode()
+        return None if cls is type(None) else NotImplemented
+
+    def _array(self, array: Array) -> Any:
+        shape = self.sizes.shape(array)
+        if math.prod(shape) > MAX_VALUES:
+            raise LimitError(
+                f"An example of {show(array)} would have the shape {list(shape)}, "
+                f"and the limit is {MAX_VALUES:,} values. State smaller sizes."
+            )
+        lineage = {array.cls.name, *array.cls.lineage}
+        is_numpy = nodes.NDARRAY.name in lineage
+        if not (is_numpy or nodes.TENSOR.name in lineage or array.cls.name == nodes.OBJECT):
+            raise Unmakeable(f"{show(array)} is neither torch's nor NumPy's")
+        library = importlib.import_module("numpy" if is_numpy else "torch")
+        admitted = array.dtypes or ({"int64"} if array.index else {"float32"})
+        names = [
+            name
+            for name in (*_USUAL_DTYPES, *sorted(admitted))
+            if name in admitted and hasattr(library, name)
+        ]
+        if not names:
+            raise Unmakeable(f"{library.__name__} has no dtype for {show(array)}")
+        values = self._indices(array, shape) if array.index else self._values(names[0], shape)
+        if is_numpy:
+            return values.astype(names[0]).view(array.cls.handle or library.ndarray)
+        tensor = library.from_numpy(values).to(getattr(library, names[0]))
+        return tensor.as_subclass(array.cls.handle) if nodes.TENSOR.name in array.cls.lineage else tensor
+
+    def _values(self, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+        import numpy as np
+
+        if "float" in dtype or "complex" in dtype:
+            if self.mild:
+                return np.asarray(0.25 + 0.75 * self._rng.random(shape, np.float32))
+            return self._rng.standard_normal(shape, np.float32)
+        if self.mild:
+            return np.ones(shape, np.int64)
+        # 0 and 1 are valid as labels, as token ids and as masks. Bytes are usually pixels.
+        return np.asarray(self._rng.integers(256 if dtype == "uint8" else 2, size=shape))
+
+    def _indices(self, array: Array, shape: tuple[int, ...]) -> NDArray[Any]:
+        import numpy as np
+
+        assert array.index is not None
+        axis, count = array.index.axis, math.prod(shape)
+        rows = self.sizes.of(axis)
+        if count and not rows:
+            raise Unmakeable(f"{show(array)} would point into no rows")
+        if spans_batch(axis) and shape:
+            # In a batch, indices stand sample by sample, and both ends of an edge lie in one sample.
+            along = max(range(len(shape)), key=shape.__getitem__)
+            spread = np.arange(shape[along]) * rows // max(shape[along], 1)
+            spread = spread.reshape([-1 if at == along else 1 for at in range(len(shape))])
+            return np.broadcast_to(spread, shape).copy()
+        if self.mild and not self.sizes.is_certain(rows):
+            rows = min(rows, 2)
+        indices = np.asarray(self._rng.integers(max(rows, 1), size=shape))
+        # The last row is where an index that is off by one shows.
+        indices.flat[count - 1 :] = rows - 1
+        return indices
+
+
+def is_exact(schema: Schema) -> bool:
+    """Whether every value of the type has the keys and the numbers of axes that a made-up one has."""
+    return not any(
+        isinstance(each, Anything | Unknown)
+        or (isinstance(each, Record) and each.open)
+        or (isinstance(each, Array) and each.shape is None)
+        for each in parts_of(schema)
+    )
+
+
+def parts_of(schema: Schema, within: tuple[object, ...] = ()) -> Iterator[Schema]:
+    """A schema and all inside it, the fields of its classes included."""
+    yield schema
+    children: list[Schema] = []
+    match schema:
+        case Record():
+            children += schema.fields.values()
+        case Instance() if schema.cls not in within:
+            fields, within = _fields(schema), (*within, schema.cls)
+            children += fields.fields.values() if fields else schema.args
+        case Tuple(items=parts) | Union(members=parts):
+            children += parts
+        case Variable():
+            children.append(schema.bound)
+    for child in children:
+        yield from parts_of(child, within)
+
+
+def _fields(schema: Instance) -> Record | None:
+    """The arguments of a class that is made from its annotated fields, as a dataclass is."""
+    cls = python_class(schema.cls)
+    if cls is None or not (fields := fields_of(cls).fields):
+        return None
+    try:
+        parameters = inspect.signature(cls).parameters
+    except (TypeError, ValueError):
+        return None
+    given = {name: fields[name] for name in parameters if name in fields}
+    defaults = frozenset(name for name in given if parameters[name].default is not inspect.Parameter.empty)
+    return Record(given, defaults) if given else None

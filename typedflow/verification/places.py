@@ -1,0 +1,106 @@
+"""The stages of a pipeline, each with its edge and the line of its code."""
+
+import dis
+import inspect
+import traceback
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from typedflow.core.kinds import Collator, Processor
+from typedflow.core.records import Patch
+from typedflow.core.stage import Stage
+from typedflow.schema.conditional import Conditional
+from typedflow.schema.models import Forward
+from typedflow.schema.nodes import ANYTHING, Instance, Record, Schema
+from typedflow.schema.trace import Trace
+from typedflow.support.tracebacks import PACKAGE, Line, users_line
+
+
+class Place:
+    """A stage at one place in a pipeline. One stage may stand at several."""
+
+    def __init__(self, stage: Stage[Any, Any], trace: Trace) -> None:
+        self.stage, self.trace = stage, trace
+        self.edge, self.contract = trace.edge, trace.contract
+        self.name = trace.edge.path or trace.edge.target
+        self.children = list(map(Place, stage._children(), trace.children().values()))
+
+    def walk(self) -> Iterator["Place"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def child(self, stage: object, name: str) -> "Place | None":
+        """None for a stage that this one calls by itself, and not through an edge."""
+        same = [each for each in self.children if each.stage is stage]
+        return next((each for each in same if each.edge.target == name), next(iter(same), None))
+
+    @cached_property
+    def takes(self) -> Schema:
+        """What it declares of its input. A model gets the keys that it names, and no others."""
+        if not isinstance(self.contract, Forward):
+            return self.contract.takes
+        produced = self.edge.produced
+        wants = self.contract.given(produced.fields if isinstance(produced, Record) else None).takes
+        if not (isinstance(wants, Record) and wants.open):
+            return wants
+        known = {
+            key: each for key, each in wants.fields.items() if each != ANYTHING or key not in wants.optional
+        }
+        return Record(known, wants.optional.intersection(known), open=not known)
+
+    @property
+    def selects(self) -> bool:
+        """Whether it may keep an item from the stages that follow, or from the one inside it."""
+        on_condition = isinstance(self.contract, Conditional) and self.contract.holds is None
+        return on_condition or not (self.children or isinstance(self.stage, Processor))
+
+    @property
+    def collates(self) -> bool:
+        """Whether its input is the samples of a batch."""
+        return isinstance(self.stage, Collator) or any(each.collates for each in self.children[:1])
+
+    def item_of(self, schema: Schema) -> Schema:
+        """Of a type of its input, that of one sample if it collates, and else the type itself."""
+        return schema.args[0] if self.collates and isinstance(schema, Instance) and schema.args else schema
+
+    @property
+    def author(self) -> Any:
+        """The object that the user wrote: the stage, or the function or model inside it."""
+        return getattr(self.stage, "function", self.stage) if _is_built_in(self.stage) else self.stage
+
+    @cached_property
+    def line(self) -> Line | None:
+        """Where its code returns, or begins if it does so in several lines. None for built-in code."""
+        if (code := self._code()) is None or Path(code.co_filename).is_relative_to(PACKAGE):
+            return None
+        returns = {
+            each.positions.lineno
+            for each in dis.get_instructions(code)
+            if each.opname.startswith("RETURN") and each.positions
+        }
+        only = returns.pop() if len(returns) == 1 else None
+        return Line(Path(code.co_filename), only or code.co_firstlineno)
+
+    @property
+    def file(self) -> Path | None:
+        return self.line and self.line.file
+
+    def line_of(self, error: BaseException) -> Line | None:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        return users_line(reversed(frames), self.file) or self.line
+
+    def _code(self) -> CodeType | None:
+        author = self.author
+        if author is self.stage:
+            method = author.apply if isinstance(author, Patch) else author._body()
+        else:
+            method = author if inspect.isroutine(author) else getattr(author, "forward", author.__call__)
+        return getattr(inspect.unwrap(method), "__code__", None)
+
+
+def _is_built_in(stage: object) -> bool:
+    return type(stage).__module__.startswith(f"{PACKAGE.name}.")

@@ -1,0 +1,57 @@
+"""What `verify` returns and raises."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from typedflow.schema.errors import CheckError
+from typedflow.support.tracebacks import Line
+
+
+class Remark(str):
+    """One entry of a report: the text `file:line: reason`, with its parts as attributes.
+
+    `file` and `line` are None for a built-in stage.
+    """
+
+    reason: str
+    file: Path | None
+    line: int | None
+
+    @classmethod
+    def at(cls, line: Line | None, reason: str) -> Self:
+        remark = cls(f"{line}: {reason}" if line else reason)
+        remark.reason = reason
+        remark.file, remark.line = line or (None, None)
+        return remark
+
+
+class VerificationError(CheckError):
+    """`verify` has found a fault. `remark` says what and where; `__cause__` is the error that showed it."""
+
+    @property
+    def remark(self) -> Remark:
+        remark: Remark = self.args[0]
+        return remark
+
+
+@dataclass
+class VerificationReport:
+    """What `verify` has seen short of a fault.
+
+    Attributes:
+        unverified: What it could not judge, and why.
+        warnings: What is probably a mistake.
+        sizes: The size that each axis of the input had, whether stated or guessed.
+    """
+
+    unverified: list[Remark] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        lines = [
+            *(f"unverified: {each}" for each in self.unverified),
+            *(f"warning: {each}" for each in self.warnings),
+        ]
+        return "\n".join(lines) or "No fault, and nothing unverified."
