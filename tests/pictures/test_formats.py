@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from tests.pictures import pipelines
 from tests.pictures.pipelines import Sample, Sort, jitter
-from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, RandomPartition, source
+from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, RandomPartition, When, source
 from typedflow.core.stage import trace_of
 from typedflow.pictures.diagram import Box, diagram_of
 from typedflow.pictures.dot import as_dot, as_image
 from typedflow.pictures.labels import printable
 from typedflow.pictures.mermaid import as_mermaid
-from typedflow.stages import DefaultCollator
+from typedflow.stages import DefaultCollator, MomentNormalization
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot program is not installed")
 
@@ -178,3 +178,18 @@ def test_without_graphviz_a_notebook_gets_mermaid_and_text(monkeypatch, tmp_path
     stage = pipelines.batches()
     mermaid = as_mermaid(drawn(stage))
     assert stage._repr_mimebundle_() == {"text/plain": str(stage), "text/vnd.mermaid": mermaid}
+
+
+@pytest.mark.parametrize(
+    ("condition", "title", "feeder"), [(True, "When", "Radius"), (False, "When (skipped)", "source")]
+)
+def test_items_pass_a_skipped_stage_by(condition, title, feeder):
+    chain = source(Sample) >> When(condition, pipelines.Radius())
+    assert f"  {title}" in str(chain).splitlines()
+    assert [arrow.tail.name for arrow in drawn(chain).arrows if arrow.head.name == "output"] == [feeder]
+
+
+def test_marks_are_drawn():
+    chain = source(Sample) >> MomentNormalization("position", 0, 1)
+    assert "Normalized()" in as_dot(drawn(chain))
+    assert "Normalized#40;#41;" in as_mermaid(drawn(chain))

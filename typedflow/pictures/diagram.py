@@ -68,7 +68,7 @@ _Flow: TypeAlias = list[_Loose]
 
 
 def diagram_of(root: Trace) -> Diagram:
-    drawing, top = _Drawing(), Cluster("pipeline", root.edge.target)
+    drawing, top = _Drawing(), Cluster("pipeline", root.title)
     if isinstance(root.contract, Graph):
         drawing.graph(root, root.contract, [], top)
     else:
@@ -100,7 +100,7 @@ class _Drawing:
         flow = [replace(stream, unverified=(*stream.unverified, *stage.unchecked)) for stream in flow]
         if not stage.contract.composite:
             return self.contents(stage, flow, parent)
-        cluster = Cluster(f"cluster{next(self._numbers)}", stage.edge.target)
+        cluster = Cluster(f"cluster{next(self._numbers)}", stage.title)
         parent.members.append(cluster)
         return self.contents(stage, flow, cluster)
 
@@ -111,7 +111,8 @@ class _Drawing:
         if isinstance(contract, Batches):
             return self._batches(stage, contract, flow, parent)
         if contract.composite:
-            return self._in_turn(stage.children().values(), flow, parent)
+            leaving = self._in_turn(stage.children().values(), flow, parent)
+            return flow if stage.is_skipped else leaving
         box = self.box(edge.target, flow, parent)
         if stage.ports is None:
             return [_Loose(box, edge.output, edge.produced)]

@@ -12,7 +12,7 @@ from typedflow.schema.wording import quoted
 
 def outline(root: Trace) -> str:
     body = [*_entry("input", label_of(root.contract.takes)), *_inside(root), *_outputs(root)]
-    return "\n".join(map(printable, [root.edge.target, *_indented(body)]))
+    return "\n".join(map(printable, [root.title, *_indented(body)]))
 
 
 def _outputs(root: Trace) -> Iterator[str]:
@@ -51,7 +51,7 @@ def _stage(stage: Trace, source: str = "") -> Iterator[str]:
     contract, edge = stage
     single = not contract.composite and stage.ports is None
     label = label_of(edge.output, edge.produced) if single else Label()
-    yield from _entry(edge.target, label, source, stage.unchecked)
+    yield from _entry(stage.title, label, source, stage.unchecked)
     yield from _indented(_inside(stage))
     # The last stage of a chain has shown the chain's outputs.
     if not isinstance(contract, Sequential):

@@ -78,7 +78,7 @@ class Maps(Contract):
     def _noting_losses(self, output: Schema, produced: Schema, edge: Edge) -> Schema:
         if not (isinstance(output, Record) and isinstance(produced, Record)) or output.open or output.ports:
             return output
-        fate = left_out(edge.path or edge.target, self.gives, self.passes)
+        fate = left_out(edge.path or edge.target, self.wants, self.gives, self.passes)
         gone = {**produced.gone, **dict.fromkeys(produced.fields, fate), **output.gone}
         return replace(output, gone={key: each for key, each in gone.items() if key not in output.fields})
 

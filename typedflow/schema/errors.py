@@ -43,6 +43,9 @@ class DataError(TypedflowError):
 class CheckError(TypedflowError, ValueError):
     """A value is not what its edge declares."""
 
+    # The kind of fault, such as "typedflow-shape", where a check of declared types found it.
+    code: str | None = None
+
 
 class MissingExtraError(TypedflowError, ImportError):
     """An optional dependency is not installed."""

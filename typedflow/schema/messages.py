@@ -132,12 +132,15 @@ def missing_key(path: Path, key: str, record: Record) -> Mismatch:
     return Mismatch("key", f"the key {show_path((*path, key))} is missing", quoted(key), fix=fix)
 
 
-def left_out(stage: str, declared: Schema, passes: bool) -> str:
+def left_out(stage: str, takes: Schema, gives: Schema, passes: bool) -> str:
     """What became of a key that a stage's declared output lacks."""
-    fate = f"left out by {stage}, whose declared output is {show(declared)}"
+    fate = f"left out by {stage}, whose declared output is {show(gives)}"
     if passes:
         return fate
-    return f"{fate}. A stage that lets other keys pass is a Patch[Needs, Adds], and so is a chain of them"
+    names = ", ".join(
+        show(each) if isinstance(each, Record) and each.name else "..." for each in (takes, gives)
+    )
+    return f"{fate}. To let other keys pass, declare it as Patch[{names}], which a chain of patches is too"
 
 
 def optional_key(path: Path, key: str) -> Mismatch:

@@ -162,9 +162,15 @@ class Record(Node):
     hint: object = field(default=None, compare=False)
     # It follows an unknown stage, which is listed as unverified for all that it hides.
     clouded: bool = field(default=False, compare=False)
+    # The keys that a `When` adds if its condition holds, whether it does or not.
+    conditional: Mapping[str, Schema] = field(default_factory=dict, compare=False)
 
     def __hash__(self) -> int:
         return hash(frozenset(self.fields))
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # An older pickle lacks this field, and a default from a factory is no attribute of the class.
+        vars(self).update({"conditional": {}, **state})
 
     def edited(self, put: Mapping[str, Schema], removed: Mapping[str, str] | None = None) -> Record:
         """This record without the keys in `removed`, and then with those in `put`, guaranteed."""
@@ -176,6 +182,9 @@ class Record(Node):
             self.open,
             self.collated,
             gone={key: fate for key, fate in {**self.gone, **removed}.items() if key not in put},
+            conditional={
+                key: each for key, each in self.conditional.items() if key not in {**put, **removed}
+            },
         )
 
 

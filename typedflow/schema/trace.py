@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from typedflow.schema.composites import Batches, Sequential
+from typedflow.schema.conditional import Conditional
 from typedflow.schema.edges import Contract, Edge, Step
 from typedflow.schema.graph import Graph
 from typedflow.schema.nodes import Record, Schema
@@ -24,6 +25,15 @@ class Trace(NamedTuple):
     def unchecked(self) -> tuple[str, ...]:
         """Those reasons, and the ones that only follow from an earlier unknown stage."""
         return tuple(dict.fromkeys([*self.edge.inherited, *self.edge.unverified]))
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether it is a `When` whose stage is checked, but does not run."""
+        return isinstance(self.contract, Conditional) and self.contract.holds is False
+
+    @property
+    def title(self) -> str:
+        return f"{self.edge.target} (skipped)" if self.is_skipped else self.edge.target
 
     @property
     def ports(self) -> dict[str, Schema] | None:

@@ -135,7 +135,9 @@ def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
             return value.changed(index=replace(value.index, key=new_keys[value.index.key]))
         return value
 
-    return replace(moved, fields={key: following(value) for key, value in moved.fields.items()})
+    fields = {key: following(value) for key, value in moved.fields.items()}
+    carried = {target: record.conditional[source] for source, target in moves if source in record.conditional}
+    return replace(moved, fields=fields, conditional={**moved.conditional, **carried})
 
 
 @dataclass(frozen=True)
