@@ -51,8 +51,8 @@ class Slots:
         """In a worker: a short message that unpickles as `value`, the pass's batch of that number."""
         pickled = pickle.dumps(value)
         if len(pickled) > SLOT_BYTES:
-            shared = torch.frombuffer(bytearray(pickled), dtype=torch.uint8).share_memory_()
-            return Deferred(_from_tensor, (shared,))
+            # A tensor this large goes through shared memory of its own.
+            return packed(Deferred(_from_tensor, (torch.frombuffer(bytearray(pickled), dtype=torch.uint8),)))
         start = number % self._count * SLOT_BYTES
         self._view(start, len(pickled))[:] = pickled
         return Deferred(_from_slot, (self._id, start, len(pickled)))

@@ -123,7 +123,8 @@ def _without_sysex(midi: bytes) -> bytes:
 
 def _track_without_sysex(track: bytes) -> bytes:
     last = max(track.rfind(_SYSEX), track.rfind(_ESCAPE))
-    parts, copied, at, running = [], 0, 0, 0
+    parts: list[bytes] = []
+    copied = at = running = 0
     # What is damaged is left for the parser to refuse.
     with suppress(IndexError):
         while at <= last:

@@ -74,9 +74,10 @@ def received(sent: Result | Reply[Result]) -> Result:
         return sent
     for message in sent.warnings:
         warn(message)
-    if isinstance(sent.result, Failure):
-        raise pickle.loads(sent.result.pickled) from WorkerTraceback(f"\n{sent.result.trace.rstrip()}")
-    return sent.result
+    result: Result | Failure = sent.result
+    if isinstance(result, Failure):
+        raise pickle.loads(result.pickled) from WorkerTraceback(f"\n{result.trace.rstrip()}")
+    return result
 
 
 def exit_with_parent() -> None:
