@@ -12,7 +12,7 @@ from pydantic import BaseModel, JsonValue
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.dataset import Association, FieldSource, Time
-from typedflow.aero.data.cases import dataset_section, find_cases, matching
+from typedflow.aero.data.cases import all_cases, dataset_section, matching
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.formats import KEY_SUFFIXES, stem
 from typedflow.aero.data.names import CaseNames
@@ -74,7 +74,7 @@ class Layout:
             case_files=bool(dataset.files),
             mmap=dataset.mmap,
             origin=dataset.origin,
-            tabled_cases=tuple(find_cases(dataset)[None]) if has_tables else (),
+            tabled_cases=tuple(all_cases(dataset)) if has_tables else (),
         )
 
     def source(self, key: str) -> FieldSource:

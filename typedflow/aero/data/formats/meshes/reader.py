@@ -70,13 +70,14 @@ class MeshReader(Reader):
         for at in ASSOCIATIONS:
             for name in mesh.names(at):
                 if all(name in attributes(piece.data, at) for piece in mesh.pieces):
-                    found.append((name, attributes(first, at)[name], mesh.rows(at), at))
-        every = [*found, *((name, values, len(values), None) for name, values in first.field_data.items())]
-        return [
-            StoredArray(name, math.prod(values.shape[1:]), rows, at)
-            for name, values, rows, at in every
-            if values.dtype.kind in "fiub"
-        ]
+                    values = attributes(first, at)[name]
+                    if values.dtype.kind in "fiub":
+                        found.append(StoredArray(name, math.prod(values.shape[1:]), mesh.rows(at), at))
+        for name, values in first.field_data.items():
+            # Readers keep text as single bytes.
+            if values.dtype.kind in "fiu" and values.itemsize > 1:
+                found.append(StoredArray(name, math.prod(values.shape[1:]), len(values)))
+        return found
 
     def array(self, name: str | None, block: Sequence[str] = ()) -> object:
         held = [piece.data.field_data for piece in (self.mesh(block).pieces if block else self.pieces)]

@@ -18,7 +18,7 @@ with needs_extra("vtk", "Reading and writing meshes"):
 
     from typedflow.aero.data.formats.hdf5 import open_hdf5, with_linked_files
 
-_LAST_ZONE = "end of the file"
+_LAST_TITLE = "end of the file"
 
 
 class EnSightReader(MeshReader):
@@ -83,18 +83,28 @@ class XdmfReader(MeshReader):
 class TecplotReader(MeshReader):
     fails_with_warnings = True
 
+    def times(self) -> list[float]:
+        """The steps of a transient file are zones, and so blocks."""
+        return []
+
     def _check(self, file: Path) -> None:
-        if file_head(file).startswith(b"#!TDV"):
-            raise unreadable(file, "Tecplot's text form, which is the one that VTK reads")
+        file_head(file)
+        # VTK never returns from a file that ends before the first value of its last zone.
+        text = file.read_bytes()
+        zones = [found.end() for found in re.finditer(rb"(?im)^[ \t]*ZONE\b", text)]
+        if not (zones and re.compile(rb"\n\s*[-+.\d]").search(text, zones[-1])):
+            raise unreadable(file, self._kind)
         refuse_fortran_numbers(file)
 
-    def _vtk_reader(self) -> Any:
-        return named(vtkTecplotReader(), self.path)
-
     def _read(self) -> list[Piece]:
-        # VTK fills up a zone that the end of the file cuts short. It then swallows the start of the next.
-        with extended(self.path, f'\nZONE T="{_LAST_ZONE}", I=1, J=1, K=1, F=POINT\n0\n'.encode()) as copy:
-            pieces = self._pieces_from(named(self._informed, copy))
-        if not pieces or pieces.pop().block != _LAST_ZONE:
-            raise unreadable(self.path, "a Tecplot file")
+        self._check(self.path)
+        # VTK fills up a zone that the end of the file cuts short, and then swallows what is appended.
+        with extended(self.path, f'\nTITLE="{_LAST_TITLE}"\n'.encode()) as copy:
+            pieces = self._pieces_from(reader := named(vtkTecplotReader(), copy))
+        if reader.GetDataTitle() != _LAST_TITLE:
+            raise unreadable(self.path, self._kind)
         return pieces
+
+    @property
+    def _kind(self) -> str:
+        return "a Tecplot file in text form"
