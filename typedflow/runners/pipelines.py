@@ -113,7 +113,7 @@ def run_pipeline_serial(
     *,
     seed: int | None = None,
 ) -> list[Statistic]:
-    """`run_pipeline` in this process, with the same `pipeline`, `inputs`, output names and `seed`."""
+    """`run_pipeline` in this process: `pipeline`, `inputs`, `output_dir`, `output_file_base` and `seed`."""
     return run_pipeline(pipeline, inputs, output_dir, output_file_base, seed=seed)
 
 
