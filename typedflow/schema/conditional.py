@@ -10,8 +10,6 @@ from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Unknown, union
 from typedflow.schema.wording import listed
 
-_NOT_ADDED = "not added, as the condition is false for "
-
 
 @dataclass(frozen=True)
 class Conditional(Sequential):
@@ -30,27 +28,28 @@ class Conditional(Sequential):
         return ANY_RECORD if isinstance(assumed, Record) and not self.holds else assumed
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        if self.holds:
-            return super().apply(produced, edge)
         (step,) = self.steps
         inner = self._connected(produced, step, edge)
         edge.inner.append(inner)
+        before, after = inner.produced, inner.output
+        output = after if self.holds else produced
         if self.holds is None:
-            return _Either(edge).of(produced, inner.output)
-        if not (isinstance(produced, Record) and isinstance(inner.output, Record)) or produced.open:
-            return produced
-        skipped = (
-            inner.output.fields.keys() - inner.produced.fields.keys()
-            if isinstance(inner.produced, Record)
-            else ()
-        )
-        return replace(produced, gone={**produced.gone, **dict.fromkeys(skipped, _NOT_ADDED + inner.path)})
+            output = _Either(edge).of(produced, after)
+        if not (isinstance(before, Record) and isinstance(after, Record) and isinstance(output, Record)):
+            return output
+        added = {key: schema for key, schema in after.fields.items() if key not in before.fields}
+        # An open record may well have these keys without the step.
+        absent = () if output.open else added.keys() - output.fields.keys()
+        gone = dict.fromkeys(absent, f"not added, as the condition of {edge.path or edge.target} is false")
+        return replace(output, conditional={**output.conditional, **added}, gone={**output.gone, **gone})
 
     def _connected(self, produced: Schema, step: Step, edge: Edge) -> Edge:
         """Conditions go together, so the step must fit just one of the records that earlier ones allow."""
         try:
             return connect(produced, edge.source, step, edge.path)
         except TypeMismatchException as first:
+            if self.holds:
+                raise
             errors = [first]
         for record, reason in _variants(produced):
             try:
@@ -60,25 +59,24 @@ class Conditional(Sequential):
                 continue
             if self.holds is None:
                 inner.unverified.append(reason)
-            else:
-                for each in inner.walk():
-                    each.unverified.clear()
             return inner
-        # With every key there, the error is about what is really wrong.
-        raise errors[min(1, len(errors) - 1)]
+        # A key that an earlier condition has left out is not what is wrong.
+        raise next((error for error in errors if error.code != "typedflow-key"), errors[0])
 
 
 def _variants(produced: Schema) -> Iterator[tuple[Record, str]]:
     """The record with all the keys that it may have, and with none of them."""
     if not isinstance(produced, Record):
         return
-    skipped = {key: Unknown(fate) for key, fate in produced.gone.items() if fate.startswith(_NOT_ADDED)}
-    if uncertain := sorted({*skipped, *produced.optional}):
-        every = replace(produced.edited(skipped), optional=frozenset())
-        yield every, f"its condition must rule out that {listed(uncertain)} is missing"
-    if optional := sorted(produced.optional):
-        none = produced.edited({}, dict.fromkeys(optional, "left out"))
-        yield none, f"its condition must rule out that {listed(optional)} is there"
+    uncertain = sorted({*produced.conditional, *produced.optional})
+    if absent := [key for key in uncertain if key in produced.optional or key not in produced.fields]:
+        every = produced.edited(
+            {key: produced.fields.get(key) or produced.conditional[key] for key in absent}
+        )
+        yield every, f"only its condition can rule out that {listed(absent)} is missing"
+    if present := [key for key in uncertain if key in produced.fields]:
+        none = produced.edited({}, dict.fromkeys(present, "left out"))
+        yield none, f"only its condition can rule out that {listed(present)} is there"
 
 
 @dataclass

@@ -129,6 +129,8 @@ class Scratch:
     direct_calls: dict[tuple[int, Node], tuple[Frame, int]] = field(default_factory=dict)
     finite: dict[int, tuple[object, int | None]] = field(default_factory=dict)
     timings: dict[str, Timing] = field(default_factory=dict)
+    # Which patch has changed the dtype under a key, as a sentence.
+    casts: dict[tuple[object, ...], str] = field(default_factory=dict)
     # What `apply` returned, by the id of its Patch: once it is merged, old keys would hide an omission.
     patched: dict[int, Mapping[str, object]] = field(default_factory=dict)
 

@@ -25,6 +25,7 @@ from typedflow.schema.nodes import ANYTHING, ARRAYS, Array, Record, Schema, map_
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import listed
 
+_INPUT = "its input"
 _NONFINITE = "typedflow-nonfinite"
 _BUILT_IN = ("typedflow.stages.", "typedflow.core.collate")
 
@@ -59,6 +60,8 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
             check_value(item, contract.takes, match, deep=True)
         promised = _promised(contract, node, item, match)
     except Mismatch as mismatch:
+        for path, _ in mismatch.found if mismatch.code == "typedflow-dtype" else ():
+            mismatch.fix = mismatch.fix or call.scratch.casts.get(path, "")
         raise refusal(call, mismatch) from None
     _note(call, "input", match)
     # A composite's own stages check the rest, and so get the blame.
@@ -76,6 +79,7 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
         raise failure(f"it changed {changed} in place. {fix}", "typedflow-write")
     if isinstance(contract, Patches) and (added := call.scratch.patched.pop(id(stage), None)) is not None:
         _check_added(call, contract.adds, added)
+        _note_casts(call, item, added)
     _check_result(call, node, result, promised.left_to_check(item, result), match)
     # What a key stage promises is worked out from the values, and is no annotation of the user's.
     if isinstance(contract, Maps | Patches):
@@ -113,6 +117,14 @@ def _check_added(call: Call, adds: Schema, added: Mapping[str, object]) -> None:
         )
 
 
+def _note_casts(call: Call, item: Mapping[str, object], added: Mapping[str, object]) -> None:
+    """A patch from `Float` to `Float` is taken to keep the dtype, so a later refusal has to name it."""
+    for key in item.keys() & added.keys():
+        before, after = (getattr(record[key], "dtype", None) for record in (item, added))
+        if before is not None and after is not None and str(before) != str(after):
+            call.scratch.casts[key,] = f"{call.path()} changed it from {before} to {after}."
+
+
 def refusal(call: Call, mismatch: Mismatch) -> CheckError:
     """The error for an input that the stage at work does not take."""
     return call.located(CheckError(mismatch.describe(call.where(), f"{call.node.name} needs")), mismatch.code)
@@ -139,10 +151,15 @@ def _promised(contract: Contract, node: Node, item: Any, match: Match) -> Promis
 def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: Match) -> None:
     if node.fans_out:
         check_streams(call, node if node.alias else Node(node.stage, node.name), result)
+    # A message may have to show an input beside the output under the same key.
+    for name, bound in match.axes.items():
+        match.axes[name] = bound._replace(path=(_INPUT, *bound.path))
     try:
         for path, output, schema in _outputs(node, result, promised):
             check_value(output, schema, match.nested(), deep=True, path=path)
     except Mismatch as mismatch:
+        if any(path[:1] == (_INPUT,) for path, _ in mismatch.found):
+            mismatch.fix = "A stage that changes an axis gives it a new name, or declares it with Resamples."
         message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
         raise call.located(InvalidTransformOutputException(message), mismatch.code) from None
     if fault := Snapshot(result).first_nonfinite(call.scratch.finite):

@@ -1,0 +1,97 @@
+"""Marks in run-time annotations, there and back, and the warning for normalizing twice."""
+
+import pickle
+import warnings
+from typing import Annotated, TypedDict, get_args
+
+import pytest
+from jaxtyping import Float32
+from torch import Tensor
+
+from tests.clouds import consumer
+from typedflow import (
+    Columns,
+    DAGPipeline,
+    Input,
+    MultiStagePipeline,
+    Normalized,
+    Output,
+    RandomPartition,
+    TypedflowWarning,
+    TypeMismatchException,
+    Unit,
+    When,
+    source,
+)
+from typedflow.stages import ConcatTensor, MomentNormalization, PointSampling
+
+Values = Float32[Tensor, "n 1"]
+Pascals = Annotated[Values, Unit("Pa")]
+
+
+class Measured(TypedDict):
+    p: "Pascals"
+    q: Annotated[Tensor, Unit()]
+    r: Values
+
+
+class Unmarked(TypedDict):
+    p: Values
+
+
+def normalize():
+    return MomentNormalization("p", 0, 1)
+
+
+def marks(record):
+    return {key: get_args(hint)[1:] for key, hint in record.__annotations__.items()}
+
+
+def test_the_marks_on_an_edge_come_back_as_annotations():
+    chain = (
+        source(Measured) >> PointSampling(["p", "r"], 4) >> ConcatTensor(["r", "p"], "x", 1) >> normalize()
+    )
+    assert marks(chain.type_after("PointSampling")) == {"p": (Unit("Pa"),), "q": (Unit(),), "r": ()}
+    assert marks(chain.output_type)["p"] == (Normalized(),)
+    assert Columns("r", "p") in marks(pickle.loads(pickle.dumps(chain.output_type)))["x"]
+    assert chain.expect(chain.output_type).unverified_edges().keys() <= {"expect"}
+    with pytest.raises(TypeMismatchException, match="Normalized"):
+        source(chain.output_type) >> consumer(p=Pascals)
+
+
+def test_stages_that_hand_an_item_on_keep_the_marks_that_they_do_not_mention():
+    normalized = source(Measured) >> normalize()
+    with pytest.raises(TypeMismatchException, match="Normalized"):
+        normalized.expect(Unmarked) >> consumer(p=Pascals)
+    split, needs = RandomPartition(Unmarked, ["all"], []), consumer(p=Pascals)
+    with pytest.raises(TypeMismatchException, match="Normalized"):
+        DAGPipeline(
+            {normalized: Input(Measured), split: normalized, needs: split["all"], Output("out"): needs}
+        )
+
+
+def in_a_dag(first, second):
+    return DAGPipeline({first: Input(Measured), second: first, Output("out"): second})
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a, b: source(Measured) >> a >> b >> PointSampling(["p"], 4),
+        lambda a, b: source(Measured) >> (a >> b),
+        lambda a, b: source(Measured) >> (a >> b).named("both"),
+        lambda a, b: source(Measured) >> a >> When(True, b),
+        lambda a, b: source(Measured) >> When(True, a >> b),
+        lambda a, b: MultiStagePipeline([a], batch_processors=[b], input_type=Measured),
+        lambda a, b: MultiStagePipeline([a >> b], input_type=Measured),
+        in_a_dag,
+    ],
+)
+def test_normalizing_twice_warns_once_at_the_users_line(build):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        build(normalize(), MomentNormalization("r", 0, 1, name="Other"))
+        assert caught == []
+        build(normalize(), normalize().named("Again"))
+    assert [(each.category, each.filename) for each in caught] == [(TypedflowWarning, __file__)]
+    assert '"p" is normalized twice' in str(caught[0].message)

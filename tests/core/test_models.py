@@ -1,0 +1,193 @@
+"""A model as the last stage of a pipeline, and a batch on its way to the model's device."""
+
+import pickle
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+import pytest
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from tests.clouds import SURFACE, VOLUME, Sample, between, make_sample
+from typedflow import CheckError, MultiStagePipeline, TypeMismatchException, debug, source, to_device
+from typedflow.stages import DefaultCollator, PointSampling
+
+Points = Float[Tensor, "batch n 3"]
+Values = Float[Tensor, "batch n 1"]
+
+
+class Inputs(TypedDict):
+    surface_position: Points
+    surface_pressure: Values
+
+
+class OnRecord(nn.Module):
+    def forward(self, batch: Inputs) -> Values:
+        return batch["surface_position"][..., :1] + batch["surface_pressure"]
+
+
+class ByKeyword(nn.Module):
+    def forward(
+        self, surface_position: Points, surface_pressure: Values, mask: Values | None = None
+    ) -> Values:
+        return surface_position[..., :1] + surface_pressure
+
+
+class Bare(nn.Module):
+    def forward(self, batch):
+        return batch["surface_position"][..., :1] + batch["surface_pressure"]
+
+
+class BareByKeyword(nn.Module):
+    def forward(self, surface_position, surface_pressure):
+        return surface_position[..., :1] + surface_pressure
+
+
+class AllOptional(nn.Module):
+    def forward(self, features=None, surface_position=None, surface_pressure=None):
+        return surface_position[..., :1] + surface_pressure
+
+
+class Open(nn.Module):
+    def forward(self, surface_position: Points, **rest) -> Values:
+        return surface_position[..., :1] + rest["surface_pressure"]
+
+
+def pipeline(*draws, items=None):
+    steps = [PointSampling(keys, 8) for keys in draws or (SURFACE, VOLUME)]
+    return MultiStagePipeline(steps, [DefaultCollator(items)], input_type=Sample, seed=0)
+
+
+def samples():
+    return [make_sample(0), make_sample(1)]
+
+
+def module(forward):
+    return type("Net", (nn.Module,), {"forward": forward})()
+
+
+@pytest.mark.parametrize("checked", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(OnRecord(), ByKeyword(), Bare(), BareByKeyword(), AllOptional(), Open()),
+        nn.DataParallel(ByKeyword()),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_each_form_of_forward_gets_its_batch(model, checked):
+    with debug(checked):
+        result = pickle.loads(pickle.dumps(pipeline() >> model))(samples())
+    # A row's pressure is 2000 more than its first coordinate.
+    assert result.shape == (2, 8, 1)
+    assert torch.equal(result % 2, torch.zeros(2, 8, 1))
+
+
+@pytest.mark.parametrize("model", [OnRecord(), ByKeyword()])
+def test_an_annotated_model_is_checked_at_build(model):
+    assert (pipeline() >> model).unverified_edges() == {}
+    assert (pipeline() >> model).output_type.dim_str == "batch n 1"
+    with pytest.raises(TypeMismatchException, match="rows do not line up"):
+        pipeline(SURFACE[:1], SURFACE[1:]) >> model
+    with pytest.raises(TypeMismatchException, match='"surface_pressure" is missing'):
+        pipeline(items=["surface_position"]) >> model
+    with pytest.raises(TypeMismatchException, match="number of axes"):
+        source(Sample) >> model
+
+
+def test_a_model_hands_its_output_on_with_the_rows_of_the_batch():
+    assert (pipeline() >> OnRecord() >> between(Float[Tensor, "b 8 1"], object)).unverified_edges() == {}
+    with pytest.raises(TypeMismatchException, match="shape"):
+        pipeline() >> OnRecord() >> between(Float[Tensor, "b 9 1"], object)
+
+
+def test_an_unannotated_model_is_unverified_but_its_keywords_are_checked():
+    assert (pipeline() >> Bare()).unverified_edges() == {"Bare": ("Bare is untyped",)}
+    with pytest.raises(TypeMismatchException, match='"surface_pressure" is missing'):
+        pipeline(items=["surface_position"]) >> BareByKeyword()
+
+
+def test_a_parameter_without_an_annotation_is_unverified():
+    def forward(self, surface_position: Points, surface_pressure) -> Values: ...
+
+    ((reason,),) = (pipeline() >> module(forward)).unverified_edges().values()
+    assert 'no annotation on "surface_pressure"' in reason
+
+
+def test_a_lone_tensor_comes_by_its_name_or_by_itself():
+    def forward(self, surface_position: Points) -> Values:
+        return surface_position[..., :1]
+
+    assert (pipeline() >> module(forward))(samples()).shape == (2, 8, 1)
+    assert (source(Points) >> module(forward))(torch.zeros(1, 5, 3)).shape == (1, 5, 1)
+
+
+def test_a_lone_parameter_without_an_annotation_gets_the_record_whatever_its_name():
+    model = module(lambda self, batch: batch["batch"])
+    assert (source(dict) >> model)({"batch": 3}) == 3
+
+
+def test_sizes_come_from_the_model():
+    def forward(self, surface_position: Float[Tensor, "batch n {self.width}"]) -> Tensor: ...
+
+    model = module(forward)
+    model.width = 3
+    assert (pipeline() >> model).unverified_edges() == {}
+    model.width = 2
+    with pytest.raises(TypeMismatchException, match='"batch n 2"'):
+        pipeline() >> model
+
+
+def test_debug_mode_holds_a_model_to_its_result():
+    def forward(self, surface_position: Points) -> Values:
+        return surface_position[..., 0]
+
+    chain = pipeline() >> module(forward)
+    chain(samples())
+    with debug(), pytest.raises(CheckError, match=r"Net, on the samples with indices 0, 1, in its output"):
+        chain(samples())
+
+
+def test_a_layer_that_works_in_place_leaves_the_callers_tensor():
+    given = -torch.ones(3)
+    with debug():
+        assert (source(Tensor) >> nn.ReLU(inplace=True))(given).sum() == 0
+    assert given.sum() == -3
+
+
+def test_a_model_with_shapes_promises_not_to_write():
+    def forward(self, surface_position: Points) -> Points:
+        return surface_position.mul_(2)
+
+    with debug(), pytest.raises(CheckError, match='changed "surface_position" in place'):
+        (pipeline() >> module(forward))(samples())
+
+
+def test_gradients_reach_the_weights():
+    layer = nn.Linear(3, 1)
+    with debug():
+        (source(Points) >> layer)(torch.ones(1, 5, 3)).sum().backward()
+    assert layer.weight.grad.tolist() == [[5, 5, 5]]
+
+
+class Pair(NamedTuple):
+    first: Tensor
+    name: str
+
+
+@dataclass(frozen=True)
+class Held:
+    values: list[Tensor]
+
+
+def test_to_device_keeps_every_container_and_leaves_the_batch():
+    one = torch.ones(1)
+    batch = OrderedDict(pair=Pair(one, "a"), held=Held([one]), nested={"both": (one, None)}, size=one.shape)
+    moved = to_device(batch, "meta")
+    assert (type(moved), type(moved["pair"]), type(moved["held"])) == (OrderedDict, Pair, Held)
+    assert (moved["pair"].name, moved["nested"]["both"][1], moved["size"]) == ("a", None, (1,))
+    for each, device in (moved, "meta"), (batch, "cpu"):
+        tensors = [each["pair"].first, each["held"].values[0], each["nested"]["both"][0]]
+        assert {tensor.device.type for tensor in tensors} == {device}
