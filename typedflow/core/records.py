@@ -154,8 +154,10 @@ def computed(key: str, /) -> Callable[[Callable[..., object]], Patch[Any, Any]]:
 def computed(function_or_key: Callable[..., object] | str, /) -> Any:
     """Make a `Patch` of a function: its parameters are the keys that it needs, and its name the one it adds.
 
-    `@computed("pressure")` names the key instead, which may be one that is there already. A parameter with a
-    default is a key that may be missing. Parameters and result need annotations.
+    Parameters and result need annotations. A parameter with a default is a key that may be missing.
+
+    Args:
+        function_or_key: The function; or, as in `@computed("pressure")`, the key to add or to replace.
 
     >>> @computed
     ... def area(width: float, height: float) -> float:

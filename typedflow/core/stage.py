@@ -160,7 +160,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         return self._contract.ports is not None
 
     def type_before(self, path: str) -> Any:
-        """The annotation of what reaches the inner stage at `path`, such as "prepare/PointSampling_2"."""
+        """The annotation of what reaches the inner stage at `path`, such as "prepare/Radius"."""
         return annotation_of(self._edge_at(path).produced)
 
     def type_after(self, path: str) -> Any:
@@ -325,7 +325,12 @@ def _is_entry_point(method: Any) -> bool:
 
 
 class PipelineKey:
-    """One named output of a stage: what `stage["name"]` gives."""
+    """One named output of a stage: what `stage["name"]` gives.
+
+    Args:
+        unit: A stage with named outputs.
+        key: The name of one of them.
+    """
 
     def __init__(self, unit: Stage[Any, Any], key: str) -> None:
         if not isinstance(unit, Stage):

@@ -12,7 +12,11 @@ from typedflow.schema.wording import quoted
 
 
 class Statistic(ABC):
-    """A named measurement that can be copied, merged and printed."""
+    """A measurement that can be copied, merged and printed: write `_merge_from` and `_pretty_print`.
+
+    Args:
+        name: Statistics of one name are merged.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -44,6 +48,16 @@ class Statistic(ABC):
 
 
 class Counter(Statistic):
+    """A count, which `increment` raises and merging adds up.
+
+    Args:
+        name: What is counted.
+        start_value: The count so far.
+
+    >>> print(Counter("dropped", 2))
+    dropped: 2
+    """
+
     def __init__(self, name: str, start_value: int = 0) -> None:
         super().__init__(name)
         self.count = start_value
@@ -62,7 +76,18 @@ class Counter(Statistic):
 
 
 class Histogram(Statistic):
-    """Counts by bucket. `counters` maps each bucket's inclusive lower bound to its count."""
+    """Counts by bucket. `counters` maps each bucket's inclusive lower bound to its count.
+
+    Args:
+        name: What is measured.
+        buckets: The lower bounds. One more bucket takes all that lies below them.
+        verbose_pretty_print: Whether empty buckets are printed too.
+
+    >>> lengths = Histogram("lengths", [0, 10])
+    >>> lengths.increment(12)
+    >>> lengths.counters
+    {-inf: 0, 0: 0, 10: 1}
+    """
 
     def __init__(self, name: str, buckets: Iterable[float], verbose_pretty_print: bool = False) -> None:
         super().__init__(name)
@@ -98,7 +123,14 @@ class Histogram(Statistic):
 
 
 class Timing(Statistic):
-    """The time that one stage took, its children included, and the items that went in and came out."""
+    """What `profile` reports of one stage.
+
+    Args:
+        name: The stage's path.
+        seconds: The time that it took, with that of its own stages.
+        items_in: How many items it was given.
+        items_out: How many it gave.
+    """
 
     def __init__(self, name: str, seconds: float = 0.0, items_in: int = 0, items_out: int = 0) -> None:
         super().__init__(name)
@@ -116,7 +148,14 @@ class Timing(Statistic):
 
 
 def merge_statistics(stats_list: Iterable[Statistic]) -> list[Statistic]:
-    """One statistic for each name, in order of first appearance. The arguments stay as they are."""
+    """One statistic for each name, in order of first appearance.
+
+    Args:
+        stats_list: The statistics to merge, which stay as they are.
+
+    >>> merge_statistics([Counter("kept", 1), Counter("kept", 2)])
+    [<Counter kept: 3>]
+    """
     by_name: dict[str, Statistic] = {}
     for statistic in stats_list:
         if statistic.name in by_name:
