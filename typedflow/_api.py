@@ -44,6 +44,7 @@ from typedflow.schema.errors import (
     WiringError,
 )
 from typedflow.schema.marks import Columns, Indexes, Normalized, Unit
+from typedflow.verification import VerificationError, VerificationReport, example, verify
 
 __all__ = [
     "BadInputOrOutputException",
@@ -90,10 +91,13 @@ __all__ = [
     "TypedflowError",
     "TypedflowWarning",
     "Unit",
+    "VerificationError",
+    "VerificationReport",
     "When",
     "WiringError",
     "computed",
     "debug",
+    "example",
     "file_iterator",
     "load_pipeline",
     "merge_statistics",
@@ -105,5 +109,6 @@ __all__ = [
     "stage",
     "tf_record_iterator",
     "to_device",
+    "verify",
     "write_tfrecord",
 ]
