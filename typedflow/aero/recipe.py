@@ -1,16 +1,22 @@
 """The stages of the aero pipeline, phase by phase."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.counts import Count
+from typedflow.aero.config.step_keys import KeyUse, StepKeys
+from typedflow.aero.joining import JoinDraws, Part, SplitDraws
 from typedflow.aero.point_sets import PointSet
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf, moment_normalizer, position_normalizer
+from typedflow.aero.transforming import ConfigStep, config_steps, held_to_spec
+from typedflow.core.chain import is_row_wise
 from typedflow.core.kinds import Collator, Processor
+from typedflow.core.translate.declarations import resampled_axes
 from typedflow.schema.nodes import Record
-from typedflow.specs.fields import sample_record
+from typedflow.specs.fields import sample_record, spec_fields
 from typedflow.stages import (
     ConcatSparseTensorCollator,
     ConcatTensor,
@@ -22,113 +28,280 @@ from typedflow.stages import (
     SparseTensorOffsetCollator,
     SupernodeSampling,
 )
+from typedflow.stages.frames import Center, CenterRows, FindCenter
 
 # The keys follow from the config, so they are checked when the pipeline is built and not by mypy.
-Step: TypeAlias = Processor[Any, Any]
+AnyProcessor: TypeAlias = Processor[Any, Any]
 
 _SURFACE = "surface_position"
 _GEOMETRY = "geometry_position"
 
 
-class _Cloud(NamedTuple):
+class Cloud(NamedTuple):
     """Positions that are joined rather than stacked, for a graph encoder."""
 
     position_key: str
     prefix: str
     supernodes: Count
 
+    @property
+    def batch_idx_key(self) -> str:
+        return f"{self.prefix}_batch_idx"
+
+
+class _Draw(NamedTuple):
+    prefix: str
+    rows: Count
+    # The sample's keys that it keeps, and their keys in the draw.
+    key_map: dict[str, str]
+
 
 @dataclass(frozen=True)
 class Recipe:
     config: AeroConfig
     sets: tuple[PointSet, ...]
-    # Stages that pick the rows of some sets in place of a draw.
-    pickers: Mapping[PointSet, Step] = field(default_factory=dict)
+    # A stage that picks the rows of the sets with targets, in place of their draws.
+    picker: AnyProcessor | None = None
+    augment: bool = True
+    # Whether a subclass adds stages, which may use any key of the sample.
+    extended: bool = False
 
     def sample(self) -> Record:
-        carried = {key for each in self.sets for key in each.outputs}
-        fields = self.config.sample_fields()
-        return sample_record(
-            {key: each for key, each in fields.items() if each.role != "output" or key in carried}
-        )
+        return sample_record(self.config.sample_fields())
 
-    def defaults(self) -> Iterator[Step]:
+    @cached_property
+    def defaults(self) -> tuple[AnyProcessor, ...]:
         sdf = self.config.sample_fields().get(SURFACE_SDF)
-        if sdf is not None and sdf.optional:
-            position, value = f"{sdf.domain}_position", made_surface_sdf(self.config)
-            yield DefaultTensor(SURFACE_SDF, sdf.width, matching_item_key=position, default_value=value)
+        if sdf is None or not sdf.optional:
+            return ()
+        position, value = f"{sdf.domain}_position", made_surface_sdf(self.config)
+        return (DefaultTensor(SURFACE_SDF, sdf.width, matching_item_key=position, default_value=value),)
 
-    def sampling(self) -> Iterator[Step]:
-        if self.config.num_geometry_points:
-            yield DuplicateKeys({_SURFACE: _GEOMETRY}, name="DuplicateKeys_geometry")
-            yield self._draw((_GEOMETRY,), self.config.num_geometry_points, "geometry")
-        for domain in self.config.data_specs.domains:
-            yield from self._sample_domain([each for each in self.sets if each.domain == domain])
-        for cloud in self._clouds():
-            if cloud.supernodes:
-                yield SupernodeSampling(cloud.position_key, cloud.supernodes, f"{cloud.prefix}_supernode_idx")
+    @cached_property
+    def sampling(self) -> tuple[AnyProcessor, ...]:
+        """The config's steps and the draws. A step that can wait runs after them, on the drawn rows."""
+        steps, cut = self.placed_steps
+        stages = [*held_to_spec(self.config, steps, range(cut))]
+        if cut == len(steps):
+            stages += self._draws()
+        else:
+            stages += [FindCenter(step.stage.of, step.stage.key) for step in steps[cut:] if isinstance(step.stage, CenterRows)]
+            stages += self._draws_around(held_to_spec(self.config, steps, range(cut, len(steps))), steps[cut:])
+        stages += [
+            SupernodeSampling(
+                cloud.position_key,
+                cloud.supernodes,
+                f"{cloud.prefix}_supernode_idx",
+                when_short=self.config.when_short,
+            )
+            for cloud in self.clouds()
+            if cloud.supernodes
+        ]
+        return tuple(stages)
 
-    def targets(self) -> Iterator[Step]:
-        if self.config.normalize:
-            yield from self._normalizers()
+    @cached_property
+    def targets(self) -> tuple[AnyProcessor, ...]:
+        stages = [*self._normalizers()] if self.config.normalize else []
         for each in self.sets:
             if each.features:
                 keys = tuple(each.feature_keys.values())
-                yield ConcatTensor(keys, each.packed_key, dim=1, name=f"ConcatTensor_{each.prefix}")
-        if targets := self._targets():
-            yield RenameKeys(targets, name="RenameKeys_targets")
+                stages.append(ConcatTensor(keys, each.packed_key, dim=1, name=f"ConcatTensor_{each.prefix}"))
+        if targets := self.target_keys():
+            stages.append(RenameKeys(targets, name="RenameKeys_targets"))
+        return tuple(stages)
 
-    def collators(self) -> Iterator[Collator[Any, Any]]:
-        joined = {cloud.position_key for cloud in self._clouds()}
-        for cloud in self._clouds():
-            yield ConcatSparseTensorCollator((cloud.position_key,), True, f"{cloud.prefix}_batch_idx")
+    @cached_property
+    def collators(self) -> tuple[Collator[Any, Any], ...]:
+        collators: list[Collator[Any, Any]] = []
+        for cloud in self.clouds():
+            collators.append(ConcatSparseTensorCollator((cloud.position_key,), True, cloud.batch_idx_key))
             if cloud.supernodes:
-                yield SparseTensorOffsetCollator(f"{cloud.prefix}_supernode_idx", cloud.position_key)
+                collators.append(SparseTensorOffsetCollator(f"{cloud.prefix}_supernode_idx", cloud.position_key))
+        joined = {cloud.position_key for cloud in self.clouds()}
         stacked = [
             *(each.position_key for each in self.sets if each.position_key not in joined),
             *(each.packed_key for each in self.sets if each.features),
-            *self._targets().values(),
+            *self.target_keys().values(),
+            *(key for each in self.sets for key in each.auxiliary),
             *self.config.data_specs.conditioning_dims,
+            # What a transform notes of a case goes with the batch, for `inverse`.
+            *self._added_keys(None),
         ]
-        yield DefaultCollator(stacked)
+        return (*collators, DefaultCollator(stacked))
 
-    def _sample_domain(self, sets: list[PointSet]) -> Iterator[Step]:
-        if len(sets) == 2 and not self.config.sample_query_points and not self.pickers:
+    @cached_property
+    def placed_steps(self) -> tuple[list[ConfigStep], int]:
+        """The config's steps, and how many of them must run before the draws."""
+        idle = () if self.extended else self.step_keys.read.difference(self.config._drawn_fields())
+        steps = config_steps(self.config, self.augment, idle)
+        if self.picker is not None:
+            return steps, len(steps)
+        cut = 0
+        for at, step in enumerate(steps):
+            if type(step.stage) is not Center:
+                cut = cut if self._can_wait(step.stage, step.use) else at + 1
+            elif any(earlier.use.may_write([step.stage.of]) for earlier in steps[cut:at]):
+                cut = at
+        waiting = [
+            step._replace(stage=step.stage._on_rows()) if type(step.stage) is Center else step for step in steps[cut:]
+        ]
+        return [*steps[:cut], *waiting], cut
+
+    @cached_property
+    def step_keys(self) -> StepKeys:
+        return self.config._step_keys()
+
+    def target_keys(self) -> dict[str, str]:
+        """Each output's key in the sample, and in the batch."""
+        outputs = [*(key for each in self.sets for key in each.outputs), *self.config.data_specs.global_output_dims]
+        return {key: f"{key}_target" for key in outputs}
+
+    def carried_keys(self, points: PointSet) -> tuple[str, ...]:
+        """The keys that come at a set's rows under their own names: the targets, and what goes with them."""
+        added = self._added_keys(points.domain) if points.outputs or points.auxiliary else ()
+        return (*points.outputs, *points.auxiliary, *added)
+
+    def clouds(self) -> list[Cloud]:
+        if self.config.num_supernodes:
+            return [Cloud(_SURFACE, _SURFACE, self.config.num_supernodes)]
+        if self.config.num_geometry_points:
+            return [Cloud(_GEOMETRY, "geometry", self.config.num_geometry_supernodes)]
+        return []
+
+    def views(self) -> list[dict[str, str]]:
+        """The batch's point sets in groups, of which each reads like a sample.
+
+        Each leads from the sample's keys to those in a batch whose packing and renames are undone.
+        """
+        targets: dict[str, str] = {}
+        inputs: dict[str, str] = {}
+        for domain in self.config.data_specs.domains:
+            sets = self._sets_on(domain)
+            for each in sets:
+                keys = {key: key for key in each.key_map} if each is sets[0] else each.key_map
+                (targets if each is sets[-1] else inputs).update(keys)
+                targets.update({key: key for key in self.carried_keys(each)})
+        return [targets, inputs, {_SURFACE: _GEOMETRY} if self.config.num_geometry_points else {}]
+
+    def _can_wait(self, stage: AnyProcessor, use: KeyUse) -> bool:
+        if not is_row_wise(stage) or resampled_axes(stage) or use.may_write(self.config.sampling_weights.values()):
+            return False
+        # Of any other key, nobody knows whether it has to be drawn too.
+        return all(key in self.step_keys.domains for key in use.reads)
+
+    def _added_keys(self, domain: str | None) -> list[str]:
+        """The keys that the transforms add on a domain, besides those of the spec."""
+        keys, fields = self.step_keys, spec_fields(self.config.data_specs)
+        return [key for key in keys.lasting if key not in fields and keys.domains.get(key, "") == domain]
+
+    def _sets_on(self, domain: str) -> list[PointSet]:
+        return [each for each in self.sets if each.domain == domain]
+
+    def _shares_rows(self, sets: Sequence[PointSet]) -> bool:
+        return len(sets) == 2 and not self.config.sample_query_points and self.picker is None
+
+    def _draws(self) -> Iterator[AnyProcessor]:
+        if self.config.num_geometry_points:
+            yield DuplicateKeys({_SURFACE: _GEOMETRY}, name="DuplicateKeys_geometry")
+            yield self._draw((_GEOMETRY,), self.config.num_geometry_points, "geometry", "surface")
+        for domain in self.config.data_specs.domains:
+            yield from self._draws_on(domain, self._sets_on(domain))
+        if self.picker is not None:
+            yield self.picker
+
+    def _draws_on(self, domain: str, sets: list[PointSet]) -> Iterator[AnyProcessor]:
+        if self._shares_rows(sets):
             inputs, queries = sets
-            yield self._draw((*inputs.key_map, *queries.outputs), inputs.count, inputs.prefix)
+            yield self._draw((*inputs.key_map, *self.carried_keys(queries)), inputs.count, inputs.prefix, domain)
             yield DuplicateKeys(queries.key_map, name=f"DuplicateKeys_{queries.prefix}")
             return
+        weights = self.config.sampling_weights.get(domain)
+        taken = [key for each in sets[1:] for key in self.carried_keys(each)]
+        renamed = [key for each in sets[:1] if each.role != "input" for key in each.features]
+        if weights in (*taken, *renamed):
+            # By the time of the last draw, the key itself is drawn or renamed.
+            yield DuplicateKeys({weights: f"{weights}_whole"}, name=f"DuplicateKeys_{weights}")
+            weights = f"{weights}_whole"
         # The first set takes the sample's own keys, so the others copy theirs before it does.
         for each in reversed(sets):
             if each is not sets[0]:
                 yield DuplicateKeys(each.key_map, name=f"DuplicateKeys_{each.prefix}")
             elif each.role != "input":
                 yield RenameKeys(each.key_map, name=f"RenameKeys_{each.prefix}")
-            yield self.pickers.get(each) or self._draw(
-                (*each.key_map.values(), *each.outputs), each.count, each.prefix
-            )
+            if self.picker is None or not each.outputs:
+                keys = (*each.key_map.values(), *self.carried_keys(each))
+                yield self._draw(keys, each.count, each.prefix, domain, weights)
 
-    def _draw(self, keys: tuple[str, ...], count: Count, prefix: str) -> PointSampling:
-        return PointSampling(keys, count, when_short=self.config.when_short, name=f"PointSampling_{prefix}")
+    def _draws_around(self, stages: Iterable[AnyProcessor], steps: Sequence[ConfigStep]) -> Iterator[AnyProcessor]:
+        """The draws, then the stages on all drawn rows under the sample's own keys, then the sets."""
+        domains = {domain: self._joined_draws(domain) for domain in self.config.data_specs.domains}
+        before = self.placed_steps[0][: self.placed_steps[1]]
+        there = {*self.config.sample_fields(), *(key for step in before for key in step.use.adds)}
+        for domain, draws in domains.items():
+            wanted = [*(key for draw in draws for key in draw.key_map), *self._read_on(domain, steps)]
+            keys = [key for key in dict.fromkeys(wanted) if key in there]
+            copies = [{key: f"{key}_at_{draw.prefix}" for key in keys} for draw in draws[1:]]
+            for draw, key_map in zip(draws[1:], copies, strict=True):
+                yield DuplicateKeys(key_map, name=f"DuplicateKeys_{draw.prefix}")
+                yield self._draw(tuple(key_map.values()), draw.rows, draw.prefix, domain)
+            if draws:
+                yield self._draw(tuple(keys), draws[0].rows, draws[0].prefix, domain)
+            if copies:
+                yield JoinDraws(copies, name=f"JoinDraws_{domain}")
+        yield from stages
+        for domain, draws in domains.items():
+            sets = self._sets_on(domain)
+            if draws[1:]:
+                parts = [Part(draw.rows, draw.key_map) for draw in draws]
+                yield SplitDraws(parts, self.config.when_short, name=f"SplitDraws_{domain}")
+            if draws and not sets:
+                yield DuplicateKeys({_SURFACE: _GEOMETRY}, name="DuplicateKeys_geometry")
+            elif self._shares_rows(sets):
+                yield DuplicateKeys(sets[1].key_map, name=f"DuplicateKeys_{sets[1].prefix}")
+            elif sets and sets[0].role != "input":
+                yield RenameKeys(sets[0].key_map, name=f"RenameKeys_{sets[0].prefix}")
 
-    def _normalizers(self) -> Iterator[Step]:
-        geometry = [_GEOMETRY] if self.config.num_geometry_points else []
-        yield position_normalizer(self.config, [*geometry, *(each.position_key for each in self.sets)])
+    def _joined_draws(self, domain: str) -> list[_Draw]:
+        """A domain's draws. The first keeps the sample's own keys."""
+        sets = self._sets_on(domain)
+        drawn = sets[:1] if self._shares_rows(sets) else sets
+        draws = [
+            _Draw(each.prefix, each.count, {key: key for key in each.key_map} if each is sets[0] else each.key_map)
+            for each in drawn
+        ]
+        if sets:
+            draws[-1].key_map.update({key: key for key in self.carried_keys(sets[-1])})
+        if domain == "surface" and self.config.num_geometry_points:
+            draws.append(_Draw("geometry", self.config.num_geometry_points, {_SURFACE: _GEOMETRY}))
+        return draws
+
+    def _read_on(self, domain: str, steps: Sequence[ConfigStep]) -> list[str]:
+        return [key for step in steps for key in step.use.reads if self.step_keys.domains.get(key) == domain]
+
+    def _draw(
+        self, keys: tuple[str, ...], count: Count, prefix: str, domain: str, weights: str | None = None
+    ) -> PointSampling:
+        config, weights = self.config, weights or self.config.sampling_weights.get(domain)
+        return PointSampling(
+            keys,
+            count,
+            when_short=config.when_short,
+            weights=weights,
+            blocks=0 if weights else config.draw_blocks,
+            name=f"PointSampling_{prefix}",
+        )
+
+    def _normalizers(self) -> Iterator[AnyProcessor]:
+        config = self.config
+        geometry = {_GEOMETRY: _SURFACE} if config.num_geometry_points else {}
+        positions = {**geometry, **{each.position_key: f"{each.domain}_position" for each in self.sets}}
+        if keys := [key for key, own in positions.items() if own not in config.unnormalized]:
+            yield position_normalizer(config, keys)
         scaled = [
             *((name, key, False) for each in self.sets for name, key in each.feature_keys.items()),
-            *((key, key, True) for key in self._targets()),
-            *((key, key, False) for key in self.config.data_specs.conditioning_dims),
+            *((key, key, True) for key in self.target_keys()),
+            *((key, key, False) for key in config.data_specs.conditioning_dims),
         ]
         for name, key, required in scaled:
-            if normalizer := moment_normalizer(self.config, name, key, required):
+            if normalizer := moment_normalizer(config, name, key, required):
                 yield normalizer
-
-    def _targets(self) -> dict[str, str]:
-        return {key: f"{key}_target" for each in self.sets for key in each.outputs}
-
-    def _clouds(self) -> list[_Cloud]:
-        if self.config.num_supernodes:
-            return [_Cloud(_SURFACE, _SURFACE, self.config.num_supernodes)]
-        if self.config.num_geometry_points:
-            return [_Cloud(_GEOMETRY, "geometry", self.config.num_geometry_supernodes)]
-        return []

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.stage import RowWise, configuration
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract
@@ -29,10 +30,6 @@ Kind: TypeAlias = Literal["scalar", "vector", "pseudovector", "position"]
 AxisName: TypeAlias = Literal["x", "y", "z"]
 
 _AXES = get_args(AxisName)
-
-
-class RowWise:
-    """A stage that treats each row by itself."""
 
 
 class InSpace:
@@ -128,11 +125,11 @@ class Center(
         offset = (-tensor_at(sample, self.key)).tolist()
         return {**sample, **{key: _plus(x, offset, key) for key, x in self._positions(sample).items()}}
 
-    def _halves(self) -> tuple["FindCenter", "Center"]:
-        """What needs the whole case, and what can then be done row by row."""
-        shift = object.__new__(CenterRows)
-        vars(shift).update(self.__getstate__(), name=self.name)
-        return FindCenter(self.of, self.key), shift
+    def _on_rows(self) -> "CenterRows":
+        """What is left to do row by row, once `FindCenter` has seen the whole case."""
+        rest = object.__new__(CenterRows)
+        vars(rest).update(configuration(self), name=self.name)
+        return rest
 
 
 class FindCenter(KeyStage[FindsCenter[Literal["of"], Literal["key"]]]):

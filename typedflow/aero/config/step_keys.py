@@ -78,6 +78,17 @@ class _Listening(Edge):
         return super().require(produced, wanted)
 
 
+def _output(stage: Processor[Any, Any], known: Mapping[str, Schema]) -> Record:
+    """What a stage makes of a sample that has at least the `known` keys."""
+    try:
+        step = Step(stage.name, trace_of(stage).contract)
+        output = connect(replace(ANY_RECORD, fields=known), INPUT, step).output
+    except TypeMismatchException:
+        # Building the pipeline reports it, and with its place.
+        return ANY_RECORD
+    return output if isinstance(output, Record) else ANY_RECORD
+
+
 class StepKeys:
     """Follows the keys of a data spec through a config's steps."""
 
@@ -94,9 +105,15 @@ class StepKeys:
         # The type of each key that is known, and its domain; None for a key that a case has once.
         self.schemas = dict(sample_record(fields).fields)
         self.domains = {**dict.fromkeys(BOOKKEEPING), **{key: each.domain for key, each in fields.items()}}
+        # Those of the made keys that no later transform drops.
+        self.lasting: list[str] = []
         self._added: set[str] = set()
         for stage in transforms:
-            self.made += self._follow(stage)
+            new = self._follow(stage)
+            self.made += new
+            after = _output(stage, {key: self.schemas[key] for key in self.lasting if key in self.schemas})
+            kept = [key for key in self.lasting if key in after.fields or (after.open and key not in after.gone)]
+            self.lasting = [*kept, *new]
         for stage in augmentations:
             # Evaluation goes without them, so their keys cannot take the place of a file.
             self.read.update(self._follow(stage))
@@ -106,13 +123,8 @@ class StepKeys:
         self.read.update(key for key in use.reads if key not in self._added)
         new = [key for key in use.adds if key not in self._added and key not in self.read]
         self._added.update(new)
-        known = {key: self.schemas[key] for key in use.reads if key in self.schemas}
-        # Building the pipeline reports a mismatch, and with its place.
-        with suppress(TypeMismatchException):
-            given = replace(ANY_RECORD, fields=known)
-            output = connect(given, INPUT, Step(stage.name, trace_of(stage).contract)).output
-            if isinstance(output, Record):
-                self._place(output, [key for key in new if key not in self.domains])
+        output = _output(stage, {key: self.schemas[key] for key in use.reads if key in self.schemas})
+        self._place(output, [key for key in new if key not in self.domains])
         return new
 
     def _place(self, output: Record, keys: Iterable[str]) -> None:
