@@ -13,14 +13,14 @@ from typedflow.aero.point_sets import point_sets
 from typedflow.aero.recipe import Recipe
 from typedflow.aero.scaling import warn_of_log_moments
 from typedflow.aero.undoing import undone
-from typedflow.core.stage import Stage
-from typedflow.schema.edges import Edge
-from typedflow.schema.wording import listed
 from typedflow.core.multistage import MultiStagePipeline
+from typedflow.core.stage import Stage
 from typedflow.core.translate.to_schema import schema_of
+from typedflow.schema.edges import Edge
 from typedflow.schema.errors import ConfigError, TypeMismatchException
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record, Schema
+from typedflow.schema.wording import listed
 from typedflow.specs.codegen import VERSION_NAME
 
 Sample = TypeVar("Sample", contravariant=True, default=Mapping[str, Any])
@@ -110,8 +110,8 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
         names = {each.name for each in _nested(self)}
         if lost := [step.stage.name for step in self._recipe.placed_steps[0] if step.stage.name not in names]:
             raise ConfigError(
-                f"{self.name} leaves out the config's steps {listed(lost)}. Its _build_sample_processor_pipeline "
-                "must keep the stages that super() gives."
+                f"{self.name} leaves out the config's steps {listed(lost)}. "
+                "Its _build_sample_processor_pipeline must keep the stages that super() gives."
             )
 
     def _rebuilt(self, **changes: Any) -> Self:

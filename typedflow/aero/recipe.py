@@ -85,8 +85,14 @@ class Recipe:
         if cut == len(steps):
             stages += self._draws()
         else:
-            stages += [FindCenter(step.stage.of, step.stage.key) for step in steps[cut:] if isinstance(step.stage, CenterRows)]
-            stages += self._draws_around(held_to_spec(self.config, steps, range(cut, len(steps))), steps[cut:])
+            stages += [
+                FindCenter(step.stage.of, step.stage.key)
+                for step in steps[cut:]
+                if isinstance(step.stage, CenterRows)
+            ]
+            stages += self._draws_around(
+                held_to_spec(self.config, steps, range(cut, len(steps))), steps[cut:]
+            )
         stages += [
             SupernodeSampling(
                 cloud.position_key,
@@ -116,7 +122,9 @@ class Recipe:
         for cloud in self.clouds():
             collators.append(ConcatSparseTensorCollator((cloud.position_key,), True, cloud.batch_idx_key))
             if cloud.supernodes:
-                collators.append(SparseTensorOffsetCollator(f"{cloud.prefix}_supernode_idx", cloud.position_key))
+                collators.append(
+                    SparseTensorOffsetCollator(f"{cloud.prefix}_supernode_idx", cloud.position_key)
+                )
         joined = {cloud.position_key for cloud in self.clouds()}
         stacked = [
             *(each.position_key for each in self.sets if each.position_key not in joined),
@@ -143,7 +151,8 @@ class Recipe:
             elif any(earlier.use.may_write([step.stage.of]) for earlier in steps[cut:at]):
                 cut = at
         waiting = [
-            step._replace(stage=step.stage._on_rows()) if type(step.stage) is Center else step for step in steps[cut:]
+            step._replace(stage=step.stage._on_rows()) if type(step.stage) is Center else step
+            for step in steps[cut:]
         ]
         return [*steps[:cut], *waiting], cut
 
@@ -153,7 +162,10 @@ class Recipe:
 
     def target_keys(self) -> dict[str, str]:
         """Each output's key in the sample, and in the batch."""
-        outputs = [*(key for each in self.sets for key in each.outputs), *self.config.data_specs.global_output_dims]
+        outputs = [
+            *(key for each in self.sets for key in each.outputs),
+            *self.config.data_specs.global_output_dims,
+        ]
         return {key: f"{key}_target" for key in outputs}
 
     def carried_keys(self, points: PointSet) -> tuple[str, ...]:
@@ -184,7 +196,11 @@ class Recipe:
         return [targets, inputs, {_SURFACE: _GEOMETRY} if self.config.num_geometry_points else {}]
 
     def _can_wait(self, stage: AnyProcessor, use: KeyUse) -> bool:
-        if not is_row_wise(stage) or resampled_axes(stage) or use.may_write(self.config.sampling_weights.values()):
+        if (
+            not is_row_wise(stage)
+            or resampled_axes(stage)
+            or use.may_write(self.config.sampling_weights.values())
+        ):
             return False
         # Of any other key, nobody knows whether it has to be drawn too.
         return all(key in self.step_keys.domains for key in use.reads)
@@ -212,7 +228,9 @@ class Recipe:
     def _draws_on(self, domain: str, sets: list[PointSet]) -> Iterator[AnyProcessor]:
         if self._shares_rows(sets):
             inputs, queries = sets
-            yield self._draw((*inputs.key_map, *self.carried_keys(queries)), inputs.count, inputs.prefix, domain)
+            yield self._draw(
+                (*inputs.key_map, *self.carried_keys(queries)), inputs.count, inputs.prefix, domain
+            )
             yield DuplicateKeys(queries.key_map, name=f"DuplicateKeys_{queries.prefix}")
             return
         weights = self.config.sampling_weights.get(domain)
@@ -232,7 +250,9 @@ class Recipe:
                 keys = (*each.key_map.values(), *self.carried_keys(each))
                 yield self._draw(keys, each.count, each.prefix, domain, weights)
 
-    def _draws_around(self, stages: Iterable[AnyProcessor], steps: Sequence[ConfigStep]) -> Iterator[AnyProcessor]:
+    def _draws_around(
+        self, stages: Iterable[AnyProcessor], steps: Sequence[ConfigStep]
+    ) -> Iterator[AnyProcessor]:
         """The draws, then the stages on all drawn rows under the sample's own keys, then the sets."""
         domains = {domain: self._joined_draws(domain) for domain in self.config.data_specs.domains}
         before = self.placed_steps[0][: self.placed_steps[1]]
@@ -266,7 +286,11 @@ class Recipe:
         sets = self._sets_on(domain)
         drawn = sets[:1] if self._shares_rows(sets) else sets
         draws = [
-            _Draw(each.prefix, each.count, {key: key for key in each.key_map} if each is sets[0] else each.key_map)
+            _Draw(
+                each.prefix,
+                each.count,
+                {key: key for key in each.key_map} if each is sets[0] else each.key_map,
+            )
             for each in drawn
         ]
         if sets:

@@ -1,6 +1,7 @@
 """The normalizers that a config's statistics call for."""
 
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 import torch
@@ -8,7 +9,8 @@ import torch
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.statistics import DatasetStatistics, moment_keys
 from typedflow.schema.errors import ConfigError, warn
-from typedflow.schema.wording import listed, quoted
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import spec_fields
 from typedflow.stages import MomentNormalization, PositionNormalization
 
 SURFACE_SDF = "surface_sdf"
@@ -33,9 +35,11 @@ def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) 
     """For the sample key `field`, found under `key` by now. Without statistics, only outputs are an error."""
     if field in config.unnormalized:
         return None
+    _require_pairs(_statistics(config), field)
     moments = _moments(config, field)
     if moments is None:
         if not required and field not in config.logscale:
+            _warn_of_namesake(config, field)
             return None
         missing = listed(moment_keys(field, field in config.logscale))
         raise ConfigError(f'To normalize {quoted(field)}, "dataset_statistics" needs {missing}. {_REMEDY}.')
@@ -79,6 +83,29 @@ def made_surface_sdf(config: AeroConfig) -> float:
     if later is None:
         return wanted
     return float(later.inverse({SURFACE_SDF: torch.tensor([wanted], dtype=torch.float64)})[SURFACE_SDF])
+
+
+def _require_pairs(statistics: DatasetStatistics, field: str) -> None:
+    keys = [key for key, _ in statistics]
+    for pair in (moment_keys(field), moment_keys(field, logscale=True)):
+        for given, absent in (pair, pair[::-1]):
+            if given in keys and absent not in keys:
+                near = did_you_mean(absent, [key for key in keys if key != given])
+                raise ConfigError(
+                    f'"dataset_statistics" has {quoted(given)}, but no value for {quoted(absent)}.{near} '
+                    f'Add it, or list {quoted(field)} under "unnormalized".'
+                )
+
+
+def _warn_of_namesake(config: AeroConfig, field: str) -> None:
+    """Moments under a key that the spec lacks, and that is nearly this one, were meant for it."""
+    stems = [key.removesuffix("_mean") for key, _ in _statistics(config) if key.endswith("_mean")]
+    strays = [stem for stem in stems if stem not in spec_fields(config.data_specs)]
+    for stem in get_close_matches(field, strays, 1, 0.9):
+        warn(
+            f'{quoted(field)} is not normalized, as "dataset_statistics" has no moments for it. It has some '
+            f'for {quoted(stem)}. Correct that key, or list {quoted(field)} under "unnormalized".'
+        )
 
 
 def _moments(config: AeroConfig, field: str) -> tuple[tuple[float, ...], tuple[float, ...], bool] | None:

@@ -1,12 +1,16 @@
 """The module of TypedDicts that `typedflow generate` writes for a config or a data spec."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from typedflow.aero.config import load_config_or_spec
+from typedflow.aero.config import AeroConfig, load_config_or_spec
+from typedflow.aero.config.statistics import moment_keys
+from typedflow.aero.config.steps import Offered
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.core.stage import trace_of
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.nodes import Record
+from typedflow.schema.nodes import Array, Record
 from typedflow.schema.wording import listed
 from typedflow.specs.codegen import declarations, module_text
 from typedflow.specs.fields import sample_record, spec_fields
@@ -42,20 +46,34 @@ def staleness(module_path: Path, config_path: Path) -> str | None:
     return f"{module_path} is stale in {listed(differing)}. {fix}" if differing else None
 
 
-def schema_records(path: Path) -> dict[str, tuple[str, Record]]:
-    loaded = load_config_or_spec(path)
-    if isinstance(loaded, ModelDataSpecs):
-        return {"Sample": (_SAMPLE, sample_record(spec_fields(loaded)))}
-    # No type depends on the statistics, which need not exist yet.
-    config = loaded.model_copy(update={"normalize": False, "dataset_statistics": None})
+def schema_records(path: Path, stages: Iterable[Offered] = ()) -> dict[str, tuple[str, Record]]:
+    """The description and the record of each TypedDict of a config or a data spec."""
+    config = load_config_or_spec(path, stages)
+    if isinstance(config, ModelDataSpecs):
+        return {"Sample": (_SAMPLE, sample_record(spec_fields(config)))}
     if not config.used_domains:
         return {"Sample": (_SAMPLE, sample_record(config.sample_fields()))}
+    # No type depends on the statistics, which need not exist yet. They decide whether features and
+    # conditioning are normalized, so a mark stays only if it holds both with their moments and without.
+    fields = spec_fields(config.data_specs)
+    certain = [key for key, field in fields.items() if field.is_target or key in config.logscale]
+    least, most = (_phases(_with_moments_of(config, keys)) for keys in (certain, fields))
+    return {name: (about, _common(record, most[name][1])) for name, (about, record) in least.items()}
+
+
+def _with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
+    names = [name for key in keys for name in moment_keys(key, key in config.logscale)]
+    statistics = {"raw_pos_min": 0, "raw_pos_max": 1, **dict.fromkeys(names, 1)}
+    return config.model_copy(update={"dataset_statistics": statistics})
+
+
+def _phases(config: AeroConfig) -> dict[str, tuple[str, Record]]:
     pipeline = AeroMultistagePipeline(config)
     recipe, edge = pipeline._recipe, trace_of(pipeline).edge
     # The record before the first stage, and after each.
     flow = [recipe.sample(), *(inner.output for inner in edge.inner)]
-    defaults = len([*recipe.defaults()])
-    sampling = defaults + len([*recipe.sampling()])
+    defaults = len(recipe.defaults)
+    sampling = defaults + len(recipe.sampling)
     targets = len(pipeline.sample_processors)
     records = {
         "Sample": (_SAMPLE, flow[0]),
@@ -65,3 +83,15 @@ def schema_records(path: Path) -> dict[str, tuple[str, Record]]:
         "Batch": ("What the model and the loss get.", edge.output),
     }
     return {name: (about, each) for name, (about, each) in records.items() if isinstance(each, Record)}
+
+
+def _common(record: Record, other: Record) -> Record:
+    fields = dict(record.fields)
+    for key, value in fields.items():
+        if (
+            isinstance(value, Array)
+            and isinstance(twin := other.fields[key], Array)
+            and value.unit != twin.unit
+        ):
+            fields[key] = value.changed(unit=None)
+    return replace(record, fields=fields)

@@ -1,4 +1,4 @@
-"""Undoing the aero pipeline. A config's steps know single cases only, so the batch is taken apart for them."""
+"""Undoing the aero pipeline. A config's steps know single cases, so a batch is taken apart for them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -40,7 +40,9 @@ def own_undo(stage: Stage[Any, Any], record: AnyRecord, edge: Edge) -> AnyRecord
     return stage._undo(private_copy(dict(record)) if stage._may_write else record, edge)
 
 
-def _under_either_name(stage: Stage[Any, Any], edge: Edge, record: AnyRecord, targets: Mapping[str, str]) -> AnyRecord:
+def _under_either_name(
+    stage: Stage[Any, Any], edge: Edge, record: AnyRecord, targets: Mapping[str, str]
+) -> AnyRecord:
     """A subclass's stage knows an output as `<output>_target`, while a model's is `<output>`."""
     result = stage._undo(record, edge)
     if result is record:
@@ -76,7 +78,9 @@ class _Cases:
         result = dict(record)
         once = {key: key for key in self._shapes if self._domains[key] is None}
         for number, view in enumerate(self._recipe.views()):
-            wanted = {own: key for own, key in (view if number else {**view, **once}).items() if key in record}
+            wanted = {
+                own: key for own, key in (view if number else {**view, **once}).items() if key in record
+            }
             changed = [own for own in wanted if any(step.use.may_write([own]) for step, _ in self._steps)]
             if changed:
                 given = {own: key for own, key in {**view, **once}.items() if key in record}
@@ -110,7 +114,9 @@ class _Cases:
             value = value.unsqueeze(-1)
         batch_axes = value.ndim - len(shape) - (self._domains[own] is not None)
         if batch_axes not in (0, 1) or value.shape[value.ndim - len(shape) :] != shape:
-            raise CheckError(f"{quoted(key)} has the shape {list(value.shape)}, which is no case and no batch.")
+            raise CheckError(
+                f"{quoted(key)} has the shape {list(value.shape)}, which is no case and no batch."
+            )
         if batch_axes:
             return value.unbind()
         for cloud in self._recipe.clouds():
@@ -123,7 +129,8 @@ class _Cases:
         like = case[wanted[0]]
         rows = {self._domains[key]: len(value) for key, value in case.items() if self._domains[key]}
         absent = {
-            key: like.new_full(shape, torch.nan) if (domain := self._domains[key]) is None
+            key: like.new_full(shape, torch.nan)
+            if (domain := self._domains[key]) is None
             else like.new_full((), torch.nan).expand(rows.get(domain, 0), *shape)
             for key, shape in self._shapes.items()
             if key not in case
@@ -138,7 +145,9 @@ class _Cases:
             for key in touched:
                 if before[key] is not record[key] and before[key].isnan().sum() > record[key].isnan().sum():
                     declared = [each for each in (*step.use.reads, *step.use.adds) if each in absent]
-                    needed = [each for each in declared if self._domains[each] is None] or declared or [*absent]
+                    needed = (
+                        [each for each in declared if self._domains[each] is None] or declared or [*absent]
+                    )
                     raise CheckError(
                         f"To undo {edge.path} on {quoted(key)}, `inverse` needs the case's {listed(needed)}. "
                         "Give those keys beside the outputs, as the batch has them."
@@ -151,8 +160,8 @@ class _Cases:
             return own_undo(step.stage, record, edge)
         except KeyError as error:
             raise CheckError(
-                f"The inverse of {edge.path} needs {quoted(error.args[0])}, which no batch has. Let the step add "
-                'it with a fixed shape, such as Float[Tensor, "1"], or name it under "auxiliary_dims".'
+                f"The inverse of {edge.path} needs {quoted(error.args[0])}, which no batch has. "
+                'Let the step add it with a fixed shape, or name it under "auxiliary_dims".'
             ) from error
 
     def _require_inverse(self, step: ConfigStep, keys: Sequence[str]) -> None:
@@ -160,6 +169,6 @@ class _Cases:
         rewrites = isinstance(stage, Patch) and not resampled_axes(stage) and not step.augments
         if outputs and rewrites and stage._own_inverse() is None:
             raise CheckError(
-                f"{stage.name} changes {listed(outputs)}, but has no method `inverse(record)` that would give "
-                "physical units again. Add one."
+                f"{stage.name} changes {listed(outputs)}, but has no method `inverse(record)` that would "
+                "give physical units again. Add one."
             )

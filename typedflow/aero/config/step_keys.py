@@ -1,7 +1,6 @@
 """Which keys a config's steps read and write, as their contracts tell."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -112,7 +111,9 @@ class StepKeys:
             new = self._follow(stage)
             self.made += new
             after = _output(stage, {key: self.schemas[key] for key in self.lasting if key in self.schemas})
-            kept = [key for key in self.lasting if key in after.fields or (after.open and key not in after.gone)]
+            kept = [
+                key for key in self.lasting if key in after.fields or (after.open and key not in after.gone)
+            ]
             self.lasting = [*kept, *new]
         for stage in augmentations:
             # Evaluation goes without them, so their keys cannot take the place of a file.

@@ -8,7 +8,7 @@ from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
-from typedflow.schema.marks import Unit
+from typedflow.schema.marks import Normalized, Unit
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema
 from typedflow.schema.records import require_free, require_sample, tensors_at
@@ -86,5 +86,8 @@ class Divides(Effect, Generic[First, Second, Third]):
         keys = [key for key in key_tuple(self.items) if key in record.fields or self.missing_ok is False]
         present = replace(record, optional=frozenset()) if self.missing_ok else record
         divided = tensors_at(present, keys, edge, _FLOATS)
-        edited = record.edited({key: array.changed(unit=Unit("1")) for key, array in divided.items()})
+        physical = {key: array for key, array in divided.items() if array.unit != Normalized()}
+        edited = record.edited(
+            {key: each.changed(unit=Unit("1"), marked_by=edge.path) for key, each in physical.items()}
+        )
         return replace(edited, optional=record.optional)

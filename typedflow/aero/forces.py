@@ -1,0 +1,57 @@
+"""The force on a body, from the pressure and the shear on its surface."""
+
+from typing import Annotated
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from typedflow.schema.errors import CheckError
+from typedflow.schema.marks import Unit
+
+
+def force(
+    pressure: Annotated[Float[Tensor, "*batch n 1"], Unit()],
+    normals: Annotated[Float[Tensor, "*batch n dim"], Unit()],
+    area: Annotated[Float[Tensor, "*batch n 1"], Unit()],
+    shear: Annotated[Float[Tensor, "*batch n dim"], Unit()] | None = None,
+) -> Annotated[Float[Tensor, "*batch dim"], Unit()]:
+    """The sum of `(shear - pressure * normals) * area` over the rows, for one case or each of a batch.
+
+    All values are physical ones, and on one point set. The force is the body's only if that is the whole
+    surface: a draw holds a part of the area.
+
+    Args:
+        pressure: The pressure at each row, or its difference from any constant if the body is closed.
+        normals: Unit normals that point out of the body, into the fluid.
+        area: The area that each row stands for.
+        shear: The stress with which the fluid pulls on the wall. OpenFOAM gives its negative.
+
+    >>> import torch
+    >>> normals = torch.tensor([[-1.0, 0.0], [1.0, 0.0]])
+    >>> force(pressure=torch.tensor([[5.0], [2.0]]), normals=normals, area=torch.ones(2, 1)).tolist()
+    [3.0, 0.0]
+    """
+    given = {
+        "pressure": pressure,
+        "normals": normals,
+        "area": area,
+        **({} if shear is None else {"shear": shear}),
+    }
+    for name, value in given.items():
+        if not isinstance(value, Tensor) or not value.is_floating_point() or value.ndim < 2:
+            came = f"{value.dtype} {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+            raise CheckError(f"force needs {name} as a float tensor of rows and columns, not {came}.")
+    for name, value in given.items():
+        wanted = [*normals.shape[:-1], normals.shape[-1] if name in ("normals", "shear") else 1]
+        if list(value.shape) != wanted:
+            raise CheckError(
+                f"force needs all values on one point set: beside normals of shape {list(normals.shape)}, "
+                f"{name} must be {wanted}, not {list(value.shape)}."
+            )
+    # Large pressures on opposite sides nearly cancel, which single precision would not survive.
+    exact = torch.float32 if pressure.device.type == "mps" else torch.float64
+    traction = -pressure.to(exact) * normals
+    if shear is not None:
+        traction = traction + shear
+    return (traction * area).sum(-2).to(torch.promote_types(pressure.dtype, torch.float32))

@@ -1,0 +1,178 @@
+"""Calling a model on chunks, under its own names, and reading what it returns."""
+
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typedflow.aero.chunks import Chunks
+from typedflow.core.devices import to_device
+from typedflow.core.records import AnyRecord
+from typedflow.core.translate.declarations import forward_contract
+from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.models import Forward
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField
+
+
+class ModelCalls:
+    """The calls of one prediction. `names` leads from batch keys and outputs to the model's names."""
+
+    def __init__(
+        self,
+        model: Callable[..., object],
+        names: Mapping[str, str],
+        outputs: Mapping[str, SampleField],
+        device: torch.device | str | None,
+    ) -> None:
+        self._model, self._names, self._outputs, self._device = model, names, outputs, device
+        self._forward = _forward_of(model)
+        # The model's name for each output that it returns, as its first answer shows.
+        self._returned: dict[str, str] = {}
+
+    def outputs_of(
+        self,
+        block: AnyRecord,
+        chunks: Mapping[str, Chunks],
+        due: Mapping[str, Chunks],
+        count: int,
+        fixed_rows: Mapping[str, tuple[str, int]],
+    ) -> dict[str, Tensor]:
+        """The outputs on the domains that are `due`, for a batch that holds `count` chunks of each."""
+        block = block if self._device is None else to_device(block, self._device)
+        names, by_keyword = self._argument_names(block, chunks)
+        sizes = {key: each.sizes for each in due.values() for key in each.batch_keys} if count > 1 else {}
+        pieces = {name: block[key].split(sizes[key], 1) for key, name in names.items() if key in sizes}
+        steady = _Steady({name: block[key] for key, name in names.items() if key not in sizes})
+        buffers: dict[str, Tensor] = {}
+        parts: dict[str, tuple[Tensor, ...]] = {}
+        for number in range(count):
+            batch = steady.fresh()
+            for name, each in pieces.items():
+                batch[name] = each[number]
+            returned = self._model(**batch) if by_keyword else self._model(batch)
+            for key, name in self._output_names(returned).items():
+                field = self._outputs[key]
+                if field.domain is not None and field.domain not in due:
+                    continue
+                if key not in buffers:
+                    rows = [1] * count if field.domain is None else due[field.domain].sizes
+                    buffers[key] = torch.empty(sum(rows), field.width, dtype=torch.float32)
+                    parts[key] = buffers[key].split(rows)
+                part = parts[key][number]
+                part.copy_(_shaped(returned[name], name, part, field, fixed_rows))  # type: ignore[index]
+        weights = torch.tensor(
+            [float(sum(each.sizes[at] for each in due.values())) or 1.0 for at in range(count)]
+        )
+        return {
+            key: values if self._outputs[key].domain else (weights / weights.sum()) @ values
+            for key, values in buffers.items()
+        }
+
+    def _argument_names(self, batch: AnyRecord, chunks: Mapping[str, Chunks]) -> tuple[dict[str, str], bool]:
+        """The model's name for each key that it takes, and whether it takes them by keyword."""
+        known = [*batch, *self._outputs, *(f"{key}_target" for key in self._outputs)]
+        for key in self._names:
+            if key not in known:
+                fix = did_you_mean(key, known) or f" Choose from {listed(known)}."
+                raise ConfigError(f"names: {quoted(key)} is neither a key of the batch nor an output.{fix}")
+        parameters = {each.name: each.required for each in self._forward.parameters}
+        # AB-UPT's own names.
+        usual = {
+            key: name
+            for domain in chunks
+            for key in batch
+            if key not in parameters
+            and (name := key.replace(f"{domain}_query_", f"query_{domain}_", 1)) in parameters
+        }
+        names = {key: self._names.get(key, usual.get(key, key)) for key in batch}
+        if not self._forward.by_keyword(names.values()):
+            return names, False
+        given = list(names.values())
+        if missing := [name for name, required in parameters.items() if required and name not in given]:
+            raise CheckError(
+                f"The model takes {listed(missing)}, but the batch has {listed(given)}."
+                f"{did_you_mean(missing[0], given)} Give `names=`, from the batch's keys to the model's."
+            )
+        return {
+            key: name for key, name in names.items() if name in parameters or self._forward.takes_any_keyword
+        }, True
+
+    def _output_names(self, returned: object) -> dict[str, str]:
+        if not isinstance(returned, Mapping):
+            raise CheckError(
+                f"The model must return a dict with {listed(self._outputs)}, not {type(returned).__name__}."
+            )
+        # AB-UPT returns `<output>` at its anchors, beside `query_<output>`.
+        found = {
+            key: name
+            for key in self._outputs
+            for name in (
+                (self._names[key],) if key in self._names else (f"{key}_target", key, f"query_{key}")
+            )
+            if name in returned
+        }
+        named = [self._names[key] for key in self._outputs if key in self._names and key not in found]
+        if named or not found or found != (self._returned or found):
+            needed = named or self._returned.values() or self._outputs
+            hint = did_you_mean(next(iter(returned), ""), needed)
+            raise CheckError(
+                f"The model returned {listed(returned)}, but its outputs are {listed(needed)}.{hint}"
+            )
+        self._returned = found
+        return found
+
+
+class _Steady:
+    """The values that every chunk of a block gets. A model may write to them, so it gets copies."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+        self._copies = dict(values)
+        self._versions = {name: -1 for name, value in values.items() if isinstance(value, Tensor)}
+
+    def fresh(self) -> dict[str, Any]:
+        for name, version in self._versions.items():
+            copy = self._copies[name]
+            if copy.is_inference() or copy._version != version:
+                self._copies[name] = copy = self._values[name].clone()
+                self._versions[name] = 0 if copy.is_inference() else copy._version
+        return dict(self._copies)
+
+
+def _forward_of(model: Callable[..., object]) -> Forward:
+    try:
+        return forward_contract(
+            model if isinstance(model, torch.nn.Module) else SimpleNamespace(forward=model)
+        )
+    except ValueError:  # Built-in callables may have no signature.
+        return Forward((), None)
+
+
+def _shaped(
+    value: object, name: str, part: Tensor, field: SampleField, fixed_rows: Mapping[str, tuple[str, int]]
+) -> Tensor:
+    """A model's output in the shape of `part`. It may leave out the batch axis, and a width of 1."""
+    rows, width = part.shape
+    allowed: list[tuple[int, ...]] = [
+        (1, rows, width),
+        (rows, width),
+        *[(1, rows), (rows,)] * (width == 1),
+    ]
+    if field.domain is None:
+        allowed = [(1, width), (width,), (1, 1, width), *[()] * (width == 1)]
+    if isinstance(value, Tensor) and value.shape in allowed:
+        return value.reshape(rows, width)
+    came = f"the shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+    role, count = fixed_rows.get(field.domain or "", ("", -1))
+    cause = ""
+    if isinstance(value, Tensor) and value.numel() == count * width:
+        cause = (
+            f' Those are its values at the {count} {role} points, not at "{field.domain}_query_position". '
+            "If the model has other names for the queries or for its outputs at them, give `names=`."
+        )
+    raise CheckError(
+        f"The model returned {came} for {quoted(name)}, but the chunk needs {list(allowed[0])}.{cause}"
+    )
