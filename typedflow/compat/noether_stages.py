@@ -65,6 +65,7 @@ class AnchorPointSampling(_Lenient, _SplitsKeys, stages.AnchorPointSampling):
     """`typedflow.stages.AnchorPointSampling`, where 1000000000 means "all", and with two more arguments.
 
     Args:
+        items, num_points, keep_queries, seed: As in the original.
         to_prefix_and_postfix: Splits a key into its parts. "anchor" or "query" goes after the first.
         to_prefix_midfix_postfix: The same for three parts. It serves keys that the other does not split.
     """
@@ -93,7 +94,12 @@ class AnchorPointSampling(_Lenient, _SplitsKeys, stages.AnchorPointSampling):
 
 
 class ConcatTensor(_Lenient, stages.ConcatTensor):
-    """`typedflow.stages.ConcatTensor`, which joins a set of items in sorted order, with a warning."""
+    """`typedflow.stages.ConcatTensor`, which joins a set of items in sorted order, with a warning.
+
+    Args:
+        items: The keys, in any collection.
+        target_key, dim: As in the original.
+    """
 
     def __init__(
         self, items: Collection[str], target_key: str, dim: int = 0, *, name: str | None = None
@@ -109,7 +115,11 @@ class ConcatTensor(_Lenient, stages.ConcatTensor):
 
 
 class DefaultTensor(_Lenient, stages.DefaultTensor):
-    """`typedflow.stages.DefaultTensor`, where `size` counts if `matching_item_key` is given too."""
+    """`typedflow.stages.DefaultTensor`, where `size` counts if `matching_item_key` is given too.
+
+    Args:
+        item_key_name, feature_dim, size, matching_item_key, default_value: As in the original.
+    """
 
     def __init__(
         self,
@@ -145,6 +155,7 @@ class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
     """`typedflow.stages.BatchMomentNormalization`, with one more argument.
 
     Args:
+        item, mean, std, logmean, logstd, logscale, dim: As in the original.
         items: In place of `item`, several keys that share the statistics.
     """
 

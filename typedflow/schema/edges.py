@@ -135,10 +135,14 @@ def _settle(edge: Edge, contract: Contract) -> Edge:
         edge.inherited, edge.unverified = edge.unverified, []
     if edge.unknown:
         edge.unverified.append(edge.unknown)
-    hides = bool(edge.unknown) and edge.output is not edge.produced
+    hides = bool(edge.unknown) and (edge.output != edge.produced or _is_open(edge.output))
     if (hides or (inherits and contract.edits)) and isinstance(edge.output, Record | Unknown):
         edge.output = replace(edge.output, clouded=True)
     return edge
+
+
+def _is_open(schema: Schema) -> bool:
+    return not isinstance(schema, Record) or schema.open
 
 
 def is_clouded(schema: Schema) -> bool:

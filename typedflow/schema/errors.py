@@ -34,7 +34,10 @@ class ConfigError(TypedflowError, ValueError):
 
 
 class DataError(TypedflowError):
-    """A file is missing, unreadable, or holds something other than what was declared."""
+    """A file is missing, unreadable, or holds something other than what was declared.
+
+    Control characters in `args` are escaped, since the message may quote any file's name.
+    """
 
     def __init__(self, *args: object) -> None:
         super().__init__(*(_escaped(each) if isinstance(each, str) else each for each in args))
@@ -64,7 +67,12 @@ class WiringError(TypedflowError):
 
 
 class TypeMismatchException(WiringError):
-    """What an edge carries does not fit what its consumer wants."""
+    """What an edge carries does not fit what its consumer wants.
+
+    Args:
+        message: The stages, the key, what came and what was wanted, and the likely fix.
+        code: The error code of the same mistake in mypy, such as "typedflow-shape".
+    """
 
     def __init__(self, message: str, code: str = "typedflow-type") -> None:
         super().__init__(message)

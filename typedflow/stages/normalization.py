@@ -48,7 +48,7 @@ class _Affine:
         self._blocks = [np.resize(np.array(each, np.float32), block) for each in (self._shift, self._spread)]
 
     def forward(self, x: Tensor, dim: int) -> Tensor:
-        interleaved = self._width == 1 or dim in (-1, x.dim() - 1)
+        interleaved = dim == -1 or self._width == 1 or dim == x.dim() - 1
         if interleaved and x.dtype is torch.float32 and (array := as_ndarray(x)) is not None:
             return torch.from_numpy(self._forward_flat(array.reshape(-1)).reshape(array.shape))
         shift, spread = self._like(x, dim)
@@ -77,7 +77,7 @@ class _Affine:
         return shift, spread
 
     def has_channels(self, x: Tensor, dim: int) -> bool:
-        return self._width == 1 or (-x.dim() <= dim < x.dim() and x.shape[dim] == self._width)
+        return self._width == 1 or x.shape[dim : dim + 1 or None] == (self._width,)
 
     def operand(self, record: AnyRecord, key: str, dim: int) -> Tensor:
         x = tensor_at(record, key)

@@ -3,14 +3,27 @@
 from typedflow.schema.effects.anchors import (
     DrawsAnchors,
     DrawsIndices,
-    DrawsIndicesUpTo,
 )
+from typedflow.schema.effects.anchors import DrawsIndicesUpTo as DrawsIndicesUpTo
 from typedflow.schema.effects.anchors import DrawsSplitAnchors as DrawsSplitAnchors
 from typedflow.schema.effects.base import Const, Default
 from typedflow.schema.effects.base import Effect as Effect
 from typedflow.schema.effects.base import Resamples as Resamples
-from typedflow.schema.effects.collation import Concatenates, Offsets, OffsetsAlong, Pads, PadsWithMask, Stacks
-from typedflow.schema.effects.draws import Connects, Draws, DrawsUpTo, DrawsWeighted, Filters
+from typedflow.schema.effects.collation import (
+    Concatenates,
+    Offsets,
+    Pads,
+    Stacks,
+)
+from typedflow.schema.effects.collation import OffsetsAlong as OffsetsAlong
+from typedflow.schema.effects.collation import PadsWithMask as PadsWithMask
+from typedflow.schema.effects.draws import Connects as Connects
+from typedflow.schema.effects.draws import (
+    Draws,
+    DrawsUpTo,
+    Filters,
+)
+from typedflow.schema.effects.draws import DrawsWeighted as DrawsWeighted
 from typedflow.schema.effects.frames import Divides as Divides
 from typedflow.schema.effects.frames import FindsCenter as FindsCenter
 from typedflow.schema.effects.frames import Turns as Turns
@@ -24,33 +37,34 @@ from typedflow.schema.effects.keys import (
     Replaces,
 )
 from typedflow.schema.effects.keys import Overwrites as Overwrites
-from typedflow.schema.effects.values import Changes, HasChannels, Normalizes, Scales, SetsColumns, SetsUnit
+from typedflow.schema.effects.values import (
+    Changes,
+    Normalizes,
+    Scales,
+    SetsColumns,
+    SetsUnit,
+)
+from typedflow.schema.effects.values import HasChannels as HasChannels
 
-# What `typedflow.effects` offers.
+# What `typedflow.effects` offers. The others serve single built-in stages; the plugin finds them here too.
 __all__ = [
     "Adds",
     "Changes",
     "Concatenates",
-    "Connects",
     "Const",
     "Copies",
     "Default",
     "Draws",
     "DrawsAnchors",
     "DrawsIndices",
-    "DrawsIndicesUpTo",
     "DrawsUpTo",
-    "DrawsWeighted",
     "Drops",
     "Filters",
-    "HasChannels",
     "Joins",
     "Needs",
     "Normalizes",
     "Offsets",
-    "OffsetsAlong",
     "Pads",
-    "PadsWithMask",
     "Renames",
     "Replaces",
     "Scales",

@@ -70,7 +70,7 @@ class SetsUnit(Effect, Generic[First, Second]):
     unit: str | None
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        keys, unit = values_at(record, key_tuple(self.items), edge), Unit(self.unit)
+        keys, unit = values_at(record, key_tuple(self.items), edge), Unit(self.unit or None)
         return _remarked(record, keys, lambda array: array.changed(unit=unit, marked_by=edge.path))
 
     @classmethod
