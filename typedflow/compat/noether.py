@@ -1,8 +1,8 @@
 """Noether's names for typedflow's classes. Some are subclasses that also take what Noether's take."""
 
 from typedflow import BatchProcessor, Collator, MultiStagePipeline, SampleProcessor, stages
-from typedflow.aero import AeroMultistagePipeline
 from typedflow.compat import noether_stages
+from typedflow.compat.noether_configs import AeroConfig, AeroMultistagePipeline
 from typedflow.specs import ModelDataSpecs
 from typedflow.stages import (
     ConcatSparseTensorCollator,
@@ -27,6 +27,7 @@ PositionNormalizationBatchProcessor = stages.BatchPositionNormalization
 RenameKeysBatchProcessor = noether_stages.BatchRenameKeys
 
 __all__ = [
+    "AeroConfig",
     "AeroMultistagePipeline",
     "AnchorPointSamplingSampleProcessor",
     "BatchProcessor",

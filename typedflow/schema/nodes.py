@@ -164,6 +164,8 @@ class Record(Node):
     clouded: bool = field(default=False, compare=False)
     # The keys that a `When` adds if its condition holds, whether it does or not.
     conditional: Mapping[str, Schema] = field(default_factory=dict, compare=False)
+    # What it would be if the conditions of the `When` stages just before were otherwise.
+    otherwise: tuple[Record, ...] = field(default=(), compare=False, repr=False)
 
     def __hash__(self) -> int:
         return hash(frozenset(self.fields))
