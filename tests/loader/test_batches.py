@@ -332,3 +332,9 @@ def test_a_model_runs_in_the_loader_and_is_warned_of_in_its_workers():
         Loader(clouds(1), sampling() >> model, num_workers=1)
     [frozen] = Loader(clouds(1), sampling() >> model.requires_grad_(False), num_workers=1)
     torch.testing.assert_close(frozen, output.detach())
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_loader_knows_the_cases_of_the_batch_in_hand(workers):
+    loader = Loader(range(5), list, 2, shuffle=True, num_workers=workers)
+    assert [batch == loader.batch_indices for batch in loader] == [True] * 3

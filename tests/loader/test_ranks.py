@@ -58,11 +58,11 @@ def errors_under_fsdp():
     model = torch.nn.Linear(3, 2, bias=False)
     torch.nn.init.ones_(model.weight)
     fully_shard(model, mesh=init_device_mesh("cpu", (2,)), reshard_after_forward=True)
-    errors = {}
+    errors, loader = {}, Loader(clouds(5), sampling(), 2, fixed_sampling=True, equal_steps=True)
     with torch.no_grad():
-        for batch in Loader(clouds(5), sampling(), 2, fixed_sampling=True, equal_steps=True):
+        for batch in loader:
             each_case = model(batch["position"]).mean(dim=(1, 2))
-            errors.update(zip(batch["index"].tolist(), each_case.tolist(), strict=True))
+            errors.update(zip(loader.batch_indices, each_case.tolist(), strict=True))
     parts = [None, None]
     distributed.all_gather_object(parts, errors)
     return {index: error for part in parts for index, error in part.items()}

@@ -23,10 +23,11 @@ from typedflow.schema.wording import listed, quoted
 READING = "(reading)"
 
 
-class BatchWithStats(NamedTuple):
+class LoadedBatch(NamedTuple):
     """A named tuple, because torch looks inside those for tensors to pin."""
 
     batch: Any
+    indices: list[int]
     stats: list[Statistic]
 
 
@@ -35,7 +36,7 @@ class Batches:
         self.dataset = dataset
         self._pipeline = pipeline
 
-    def load(self, task: Task) -> BatchWithStats:
+    def load(self, task: Task) -> LoadedBatch:
         _seed_global_generators(task)
         started = time.perf_counter()
         samples = [
@@ -56,7 +57,7 @@ class Batches:
             self._name_cases(error, task.indices, samples)
             raise
         stats = self._pipeline.get_stats()
-        return BatchWithStats(batch, [reading, *stats] if task.modes.profile else stats)
+        return LoadedBatch(batch, task.indices, [reading, *stats] if task.modes.profile else stats)
 
     def _read(self, indices: list[int]) -> list[object]:
         read_many = getattr(self.dataset, "__getitems__", None)

@@ -137,6 +137,7 @@ class Loader(Generic[Batch]):
         self._drawn_seed: int | None = None
         self._agreed = False
         self._passes = 0
+        self._indices: list[int] = []
         self._stats: list[Statistic] = []
 
     @property
@@ -151,6 +152,11 @@ class Loader(Generic[Batch]):
     def epoch(self) -> int:
         """The epoch of the pass under way; once that has run to its end, of the next."""
         return self._epochs.cursor.epoch
+
+    @property
+    def batch_indices(self) -> list[int]:
+        """The places in the data set of the cases in the batch that was handed out last."""
+        return list(self._indices)
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
@@ -168,8 +174,9 @@ class Loader(Generic[Batch]):
         tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch)
         workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
         with closing(self._workers.run(tasks, workers_seed)) as batches:
-            for batch, stats in batches:
+            for batch, indices, stats in batches:
                 cursor.batch += 1
+                self._indices = indices
                 if stats and this_pass == self._passes:
                     self._stats = merge_statistics([*self._stats, *stats])
                 yield batch

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from typedflow.core.runtime.call import stopped
 from typedflow.core.runtime.modes import debug, profile
-from typedflow.loader.batches import Batches, BatchWithStats, global_generators_kept
+from typedflow.loader.batches import Batches, LoadedBatch, global_generators_kept
 from typedflow.loader.packing import Slots, packed
 from typedflow.loader.plan import Task
 from typedflow.support.transport import Reply, attempt, exit_with_parent, received
@@ -39,7 +39,7 @@ class Workers:
     def persistent(self) -> bool:
         return self._options.num_workers > 0 and self._options.persistent_workers
 
-    def run(self, tasks: Iterator[Task], seed: int) -> Generator[BatchWithStats, None, None]:
+    def run(self, tasks: Iterator[Task], seed: int) -> Generator[LoadedBatch, None, None]:
         """The batch of each task, in order. `seed` is for the `initial_seed` of workers that start."""
         loader = self._kept if self._kept is not None and _all_alive(self._kept) else self._new(seed)
         self._kept = loader if self.persistent else None
