@@ -1,4 +1,5 @@
 # The parts of libigl that typedflow calls. The stub that it ships does not parse.
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -16,9 +17,10 @@ class AABB:
         self, V: _Floats, Ele: _Indices, orig: _Floats, dir: _Floats
     ) -> tuple[_Indices, _Floats, _Floats]: ...
 
-def bfs_orient(F: _Indices) -> tuple[_Indices, _Indices]: ...
-def boundary_facets(T: _Indices) -> tuple[_Indices, _Indices, _Indices]: ...
-def fast_winding_number(V: _Floats, F: _Indices, Q: _Floats) -> _Floats: ...
-def remove_duplicate_vertices(V: _Floats, epsilon: float) -> tuple[_Floats, _Indices, _Indices]: ...
-def unique_simplices(F: _Indices) -> tuple[_Indices, _Indices, _Indices]: ...
-def winding_number(V: _Floats, F: _Indices, O: _Floats) -> _Floats: ...  # noqa: E741
+# To stubtest, compiled functions are no functions.
+bfs_orient: Callable[[_Indices], tuple[_Indices, _Indices]]
+boundary_facets: Callable[[_Indices], tuple[_Indices, _Indices, _Indices]]
+fast_winding_number: Callable[[_Floats, _Indices, _Floats], _Floats]
+remove_duplicate_vertices: Callable[[_Floats, float], tuple[_Floats, _Indices, _Indices]]
+unique_simplices: Callable[[_Indices], tuple[_Indices, _Indices, _Indices]]
+winding_number: Callable[[_Floats, _Indices, _Floats], _Floats]

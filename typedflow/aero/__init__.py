@@ -6,6 +6,7 @@ from typedflow.aero.data.dataset import FileDataset, open_dataset
 from typedflow.aero.data.getitem import GetitemDataset
 from typedflow.aero.data.statistics.measure import measure
 from typedflow.aero.data.store.convert import convert
+from typedflow.aero.forces import force
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.prediction import predict
 from typedflow.aero.spheres import write_sphere_cases
@@ -17,6 +18,7 @@ __all__ = [
     "FileDataset",
     "GetitemDataset",
     "convert",
+    "force",
     "measure",
     "open_dataset",
     "predict",

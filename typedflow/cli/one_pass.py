@@ -1,7 +1,7 @@
 """One pass over a data set, and its report."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +10,12 @@ import typedflow
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset
 from typedflow.aero.data.statistics.moments import Moments
 from typedflow.cli.progress import with_progress
+from typedflow.core.stage import trace_of
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.loader import Loader
 from typedflow.schema.errors import TypedflowError
+from typedflow.schema.marks import Normalized
+from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.wording import counted
 
 
@@ -86,6 +89,7 @@ def run_pass(
 ) -> Report:
     """Read every case once, in order, through the config's pipeline."""
     pipeline = AeroMultistagePipeline(config)
+    scaled = _normalized_keys(trace_of(pipeline).edge.output) if config.normalize else []
     dataset = open_dataset(config, split)
     # A worker beyond the number of batches would only cost its start.
     workers = min(workers, -(-len(dataset) // batch_size))
@@ -98,10 +102,10 @@ def run_pass(
             batches = iter(loader)
             batch = next(batches)
             seconds = first = time.perf_counter() - started
-            layout, normalized = _layout(batch), _normalized(config, batch)
+            layout, normalized = _layout(batch), _moments(batch, scaled)
             for batch in with_progress(batches, "Loading", len(loader) - 1):
                 seconds = time.perf_counter() - started
-                for key, moments in _normalized(config, batch).items():
+                for key, moments in _moments(batch, scaled).items():
                     normalized[key] = normalized[key].merged(moments)
         except RuntimeError as error:
             # torch has no class of its own for a worker's death.
@@ -114,15 +118,16 @@ def run_pass(
     return Report(layout, loader.get_stats(), len(dataset), len(loader), seconds, first, normalized)
 
 
-def _normalized(config: AeroConfig, batch: Mapping[str, Any]) -> dict[str, Moments]:
+def _normalized_keys(batch: Schema) -> list[str]:
+    """Packed features count too, though a feature without statistics is among them as it came."""
+    fields = batch.fields if isinstance(batch, Record) else {}
+    arrays = {key: each for key, each in fields.items() if isinstance(each, Array)}
+    return [key for key, each in arrays.items() if each.unit == Normalized() or each.columns]
+
+
+def _moments(batch: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Moments]:
     """Over all channels of each key."""
-    auxiliary = (key for key, field in config.sample_fields().items() if field.role == "auxiliary")
-    raw = {*auxiliary, *config.unnormalized}
-    return {
-        key: Moments.of_field(value.reshape(-1, 1))
-        for key, value in batch.items()
-        if config.normalize and value.is_floating_point() and key.removesuffix("_target") not in raw
-    }
+    return {key: Moments.of_field(batch[key].reshape(-1, 1)) for key in keys}
 
 
 def _layout(batch: Mapping[str, Any]) -> dict[str, tuple[str, list[int]]]:

@@ -39,7 +39,7 @@ def facing_outwards(points: Floats, triangles: Indices) -> tuple[Indices, Indice
         voted = np.where(votes != 0, np.sign(votes), sides)
         if np.linalg.norm(voted[is_open] @ gaps[is_open]) < _NEARLY_CLOSED * areas[is_open].sum():
             sides = voted
-    rim = triangles[on_rim[:, None], (opposite[:, None] + [1, 2]) % 3]
+    rim = triangles[on_rim[:, None], (opposite[:, None] + np.arange(1, 3)) % 3]
     turned = sides[patches, None] < 0
     return np.where(turned, triangles[:, ::-1], triangles), np.where(turned[on_rim], rim[:, ::-1], rim)
 
