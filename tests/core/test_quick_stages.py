@@ -34,6 +34,7 @@ from typedflow import (
     Patch,
     Processor,
     RowWise,
+    TypedflowWarning,
     TypeMismatchException,
     Unit,
     When,
@@ -157,6 +158,31 @@ def test_conditions_that_go_together_are_no_false_alarm(condition):
         start >> When(condition, Radius()) >> When(condition, consumer(radius=Points))
     with pytest.raises(TypeMismatchException, match='"radios" is missing'):
         start >> When(condition, Radius()) >> When(condition, RenameKeys({"radios": "r"}))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("chosen", [True, False])
+@pytest.mark.parametrize(
+    ("either", "other"),
+    [
+        (MomentNormalization(SURFACE[1], 0, 1), MomentNormalization(SURFACE[1], 1, 2)),
+        (PointSampling(SURFACE, 8), PointSampling(SURFACE, 16)),
+        (RenameKeys({SURFACE[0]: "t"}), RenameKeys({SURFACE[1]: "t"})),
+    ],
+)
+def test_one_of_two_stages_is_no_false_alarm(chosen, either, other):
+    chain = start >> When(chosen, either) >> When(False, other) >> When(not chosen, other)
+    assert chain(make_sample()).keys() == (either if chosen else other)(make_sample()).keys()
+    with pytest.raises((TypeMismatchException, TypedflowWarning)):
+        start >> When(True, either) >> When(True, other)
+
+
+def test_a_condition_may_rule_out_none():
+    for takes, needs in (int | None, increment), (TypedDict("Maybe", {"a": int | None}), consumer(a=int)):
+        ((reason,),) = (source(takes) >> When(bool, needs)).unverified_edges().values()
+        assert reason.startswith("only its condition can rule out")
+        with pytest.raises(TypeMismatchException, match="not every case"):
+            source(takes) >> When(True, needs)
 
 
 def test_a_skipped_stage_asks_nothing_of_the_samples():

@@ -7,7 +7,7 @@ from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.composites import Sequential
 from typedflow.schema.edges import Edge, Step, connect
 from typedflow.schema.errors import TypeMismatchException
-from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Unknown, union
+from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Union, Unknown, is_none, union
 from typedflow.schema.wording import listed
 
 
@@ -41,42 +41,56 @@ class Conditional(Sequential):
         # An open record may well have these keys without the step.
         absent = () if output.open else added.keys() - output.fields.keys()
         gone = dict.fromkeys(absent, f"not added, as the condition of {edge.path or edge.target} is false")
-        return replace(output, conditional={**output.conditional, **added}, gone={**output.gone, **gone})
+        others = (before,) if self.holds else (*output.otherwise, after)
+        return replace(
+            output,
+            conditional={**output.conditional, **added},
+            gone={**output.gone, **gone},
+            otherwise=() if self.holds is None else tuple(replace(each, otherwise=()) for each in others),
+        )
 
     def _connected(self, produced: Schema, step: Step, edge: Edge) -> Edge:
-        """Conditions go together, so the step must fit just one of the records that earlier ones allow."""
-        try:
-            return connect(produced, edge.source, step, edge.path)
-        except TypeMismatchException as first:
-            if self.holds:
-                raise
-            errors = [first]
-        for record, reason in _variants(produced):
+        """Conditions go together, so a step that may not run need fit only one record that they allow."""
+        errors: list[TypeMismatchException] = []
+        doubtful: list[Edge] = []
+        for record, reason in [(produced, "")] if self.holds else _possible(produced):
             try:
                 inner = connect(record, edge.source, step, edge.path)
             except TypeMismatchException as error:
                 errors.append(error)
                 continue
-            if self.holds is None:
-                inner.unverified.append(reason)
-            return inner
+            if reason and self.holds is None:
+                inner.unverified.append(f"only its condition can rule out that {reason}")
+            if not any(each.warnings for each in inner.walk()):
+                return inner
+            doubtful.append(inner)
+        if doubtful:
+            return doubtful[0]
         # A key that an earlier condition has left out is not what is wrong.
         raise next((error for error in errors if error.code != "typedflow-key"), errors[0])
 
 
-def _variants(produced: Schema) -> Iterator[tuple[Record, str]]:
-    """The record with all the keys that it may have, and with none of them."""
+def _possible(produced: Schema) -> Iterator[tuple[Schema, str]]:
+    """What may reach a step when its condition holds, each with the case that it leaves out."""
+    yield produced, ""
     if not isinstance(produced, Record):
+        if _without_none(produced) != produced:
+            yield _without_none(produced), "the value is None"
         return
-    uncertain = sorted({*produced.conditional, *produced.optional})
-    if absent := [key for key in uncertain if key in produced.optional or key not in produced.fields]:
-        every = produced.edited(
-            {key: produced.fields.get(key) or produced.conditional[key] for key in absent}
-        )
-        yield every, f"only its condition can rule out that {listed(absent)} is missing"
-    if present := [key for key in uncertain if key in produced.fields]:
-        none = produced.edited({}, dict.fromkeys(present, "left out"))
-        yield none, f"only its condition can rule out that {listed(present)} is there"
+    yield from ((record, "an earlier condition is otherwise") for record in produced.otherwise)
+    every = {key: _without_none(each) for key, each in {**produced.conditional, **produced.fields}.items()}
+    if missing := [
+        key for key in sorted(every) if key in produced.optional or every[key] != produced.fields.get(key)
+    ]:
+        yield produced.edited({key: every[key] for key in missing}), f"{listed(missing)} is missing"
+    if present := sorted(produced.optional | (produced.conditional.keys() & produced.fields.keys())):
+        yield produced.edited({}, dict.fromkeys(present, "left out")), f"{listed(present)} is there"
+
+
+def _without_none(schema: Schema) -> Schema:
+    return (
+        union(each for each in schema.members if not is_none(each)) if isinstance(schema, Union) else schema
+    )
 
 
 @dataclass
