@@ -56,7 +56,13 @@ class CaseDataset(Dataset[Sample], ABC):
 
 
 class FileDataset(CaseDataset[Sample]):
-    """Cases in files, or in a store. `open_dataset` makes one. It pickles, and reads on each access."""
+    """Cases in files, or in a store. `open_dataset` makes one. It pickles, and reads on each access.
+
+    Args:
+        layout: Which file of a case holds each key.
+        cases: The names of the cases, in order.
+        fields: The keys of a sample, with their domains and widths.
+    """
 
     def __init__(self, layout: Layout, cases: list[str], fields: dict[str, SampleField]) -> None:
         self._layout = layout
