@@ -27,7 +27,7 @@ _READERS = {
     "meshes.cad.PlyReader": ".ply",
     "meshes.cad.ObjReader": ".obj",
     "meshes.openfoam.OpenFoamReader": ".foam .openfoam controldict",
-    "meshes.solvers.EnSightReader": ".case .encas",
+    "meshes.ensight.EnSightReader": ".case .encas",
     "meshes.solvers.CgnsReader": ".cgns",
     "meshes.solvers.FluentReader": ".cas.h5",
     "meshes.solvers.XdmfReader": ".xdmf .xmf",

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from typedflow.aero.data.faults import file_head, unreadable
-from typedflow.aero.data.formats.meshes.reader import MeshReader
+from typedflow.aero.data.formats.meshes.reader import ANY_WARNING, MeshReader
 from typedflow.aero.data.formats.meshes.text_files import refuse_fortran_numbers, start_of
 
 _STL_HEADER_BYTES = 84
@@ -13,7 +13,7 @@ _PLY_BYTES = {b"char": 1, b"short": 2, b"int": 4, b"float": 4, b"double": 8}
 
 
 class StlReader(MeshReader):
-    fails_with_warnings = True
+    fatal_warnings = ANY_WARNING
 
     def _check(self, file: Path) -> None:
         """VTK reads a cut file as a smaller mesh, and a cut text file as binary."""

@@ -31,10 +31,12 @@ def vtk_messages() -> Iterator[vtkStringOutputWindow]:
             vtkOutputWindow.SetInstance(earlier)
 
 
-def first_fault(window: vtkStringOutputWindow, with_warnings: bool) -> str | None:
-    """The first line of the first error, without the place in VTK's source."""
-    output = window.GetOutput()
+def first_fault(window: vtkStringOutputWindow, fatal_warnings: str | None) -> str | None:
+    """The first line of the first error, or of a warning that has the pattern `fatal_warnings`."""
+    output: str | bytes = window.GetOutput()
     text = output.decode(errors="replace") if isinstance(output, bytes) else output
-    kinds = "ERROR|Warning" if with_warnings else "ERROR"
-    found = re.search(rf"(?:{kinds}).*\n?(?:\w* ?\(\w+\): )?(.*)", text)
-    return found[1].strip()[:300] if found else None
+    # Each message starts with its place in VTK's source, and the class and address of its object.
+    for kind, message in re.findall(r"(ERROR|Warning).*\n?(?:\w* ?\(\w+\): )?(.*)", text):
+        if kind == "ERROR" or (fatal_warnings is not None and re.search(fatal_warnings, message)):
+            return str(message).strip()[:300]
+    return None

@@ -23,6 +23,7 @@ with needs_extra("vtk", "Reading and writing meshes"):
     import pyvista
     from vtkmodules.vtkCommonExecutionModel import vtkAlgorithm, vtkStreamingDemandDrivenPipeline
 
+ANY_WARNING = ""
 # Some readers keep their times as float32.
 _SAME_TIME = 1e-6
 
@@ -31,8 +32,8 @@ class MeshReader(Reader):
     """A subclass knows a format's other files, and guards against what VTK's reader gets wrong."""
 
     associations = ASSOCIATIONS
-    fails_with_warnings: ClassVar[bool] = False
-    """The older readers only warn of a file that ends early."""
+    fatal_warnings: ClassVar[str | None] = None
+    """A pattern of the warnings that count as errors. Some readers only warn of a file that ends early."""
 
     def _vtk_reader(self) -> Any:
         try:
@@ -176,7 +177,7 @@ class MeshReader(Reader):
     def _guarded(self) -> Iterator[None]:
         with vtk_messages() as window, reading(self.path, self._kind):
             yield
-        if (fault := first_fault(window, self.fails_with_warnings)) is not None:
+        if (fault := first_fault(window, self.fatal_warnings)) is not None:
             raise DataError(f"{unreadable(self.path, self._kind)} VTK says: {fault}")
 
     @property

@@ -1,13 +1,12 @@
-"""What other solvers export: EnSight, CGNS, Fluent, XDMF and Tecplot."""
+"""What other solvers export: CGNS, Fluent, XDMF and Tecplot."""
 
-import glob
 import re
 from pathlib import Path
 from typing import Any
 
 from typedflow.aero.data.faults import file_head, unreadable
 from typedflow.aero.data.formats.mesh import Piece
-from typedflow.aero.data.formats.meshes.reader import MeshReader, named
+from typedflow.aero.data.formats.meshes.reader import ANY_WARNING, MeshReader, named
 from typedflow.aero.data.formats.meshes.text_files import extended, refuse_fortran_numbers
 from typedflow.aero.data.formats.meshes.vtk_files import xml_elements
 from typedflow.support.extras import needs_extra
@@ -19,19 +18,6 @@ with needs_extra("vtk", "Reading and writing meshes"):
     from typedflow.aero.data.formats.hdf5 import open_hdf5, with_linked_files
 
 _LAST_TITLE = "end of the file"
-
-
-class EnSightReader(MeshReader):
-    def files(self) -> list[Path]:
-        """The words of the case file that name files. Each * in one stands for a digit of the time step."""
-        words = re.findall(r'"([^"\n]+)"|([^\s:]+)', self.path.read_text(encoding="utf-8", errors="replace"))
-        patterns = {glob.escape(spaced or word).replace("[*]", "[0-9]") for spaced, word in words}
-        folder = self.path.parent
-        found = {folder / name for each in patterns for name in glob.glob(each, root_dir=folder)}  # noqa: PTH207
-        return [self.path, *sorted(path for path in found if path != self.path and path.is_file())]
-
-    def _vtk_reader(self) -> Any:
-        return pyvista.EnSightReader(self.path).reader
 
 
 class CgnsReader(MeshReader):
@@ -81,7 +67,7 @@ class XdmfReader(MeshReader):
 
 
 class TecplotReader(MeshReader):
-    fails_with_warnings = True
+    fatal_warnings = ANY_WARNING
 
     def times(self) -> list[float]:
         """The steps of a transient file are zones, and so blocks."""

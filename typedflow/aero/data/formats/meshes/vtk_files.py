@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from typedflow.aero.data.faults import file_head, reading
 from typedflow.aero.data.formats.mesh import Piece
-from typedflow.aero.data.formats.meshes.reader import MeshReader, named
+from typedflow.aero.data.formats.meshes.reader import ANY_WARNING, MeshReader, named
 from typedflow.aero.data.formats.meshes.text_files import extended, refuse_fortran_numbers, start_of
 from typedflow.support.extras import needs_extra
 
@@ -59,7 +59,7 @@ class XmlReader(MeshReader):
 
 
 class LegacyReader(MeshReader):
-    fails_with_warnings = True
+    fatal_warnings = ANY_WARNING
 
     def _vtk_reader(self) -> Any:
         reader = vtkDataSetReader()
