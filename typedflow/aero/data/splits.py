@@ -11,12 +11,12 @@ from typedflow.aero.data.formats.tables import read_table
 from typedflow.aero.data.names import CaseNames, natural_order
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
-from typedflow.specs.yaml_file import read_mapping, read_text
+from typedflow.specs.yaml_file import MAX_FILE_BYTES, read_mapping, read_text
 
 Splits = dict[str | None, list[str]]
 """The names of the cases in the data set's order, by split; None has every case."""
 
-MAX_LIST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 
 
 def splits_of(
@@ -142,8 +142,9 @@ def _entries(split: SplitFile) -> list[str]:
     file, key = split.file, split.key
     if not file.is_file():
         raise DataError(f"{file}: there is no such file. The path of a split is relative to the config.")
-    if file.stat().st_size > MAX_LIST_BYTES:
-        raise DataError(f"{file}: a list of cases may have {MAX_LIST_BYTES >> 20} MiB at most.")
+    most = _MAX_BYTES if file.suffix.lower() in (".json", ".csv", ".tsv") else MAX_FILE_BYTES
+    if file.stat().st_size > most:
+        raise DataError(f"{file}: such a list of cases may have {most >> 20} MiB at most.")
     if file.suffix.lower() in (".json", ".yaml", ".yml"):
         entries = list(_names_under(split))
     elif key is not None:
