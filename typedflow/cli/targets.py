@@ -32,13 +32,19 @@ class ConfigFile:
 Target: TypeAlias = PythonFiles | ConfigFile | Named
 
 
-def read_target(text: str) -> Target:
+def named_target(text: str) -> Named | None:
+    """None unless the text has the form `module:name` or `file.py:name`."""
     holder, _, name = text.rpartition(":")
+    if not holder or user_path(text).exists() or not _is_dotted(name):
+        return None
+    is_file = holder.endswith(".py") or not _is_dotted(holder)
+    return Named(_existing(user_path(holder)) if is_file else holder, name)
+
+
+def read_target(text: str) -> Target:
+    if named := named_target(text):
+        return named
     path = user_path(text)
-    if holder and not path.exists() and _is_dotted(name):
-        if holder.endswith(".py") or not _is_dotted(holder):
-            return Named(_existing(user_path(holder)), name)
-        return Named(holder, name)
     if _existing(path).is_dir() and not any(each.suffix in _PYTHON for each in path.rglob("*.py*")):
         raise ConfigError(f"{path} holds no Python file. Name configs one by one, as in {path / '*.yaml'}.")
     if path.is_dir() or path.suffix in _PYTHON:

@@ -3,29 +3,43 @@
 import ast
 import json
 import keyword
+import re
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import TypeAlias
 
 from typedflow.core.translate.from_schema import AxisNames
-from typedflow.schema import dtypes
-from typedflow.schema.messages import show
-from typedflow.schema.nodes import Array, Record, Schema
+from typedflow.schema import dtypes, nodes
+from typedflow.schema.composites import numbered
+from typedflow.schema.marks import Columns, Normalized, Unit
+from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, Variable
 
 # A module that sets this name was generated; its value is the version of the module's layout.
 VERSION_NAME = "__typedflow_schemas__"
-FORMAT_VERSION = 1
+# Version 1 has no `Normalized` and no `Columns`.
+FORMAT_VERSION = 2
+
+# For the name of each TypedDict, its description and its record.
+Records: TypeAlias = Mapping[str, tuple[str, Record]]
 
 
-def module_text(records: Mapping[str, tuple[str, Record]]) -> str:
-    """The imports and a TypedDict for each name, given its description and its record."""
-    writer = _Writer()
-    classes = [writer.typed_dict(name, about, record) for name, (about, record) in records.items()]
-    standard, *others = [
-        f"from {module} import {', '.join(sorted(names))}"
-        for module, names in writer.imports.items()
-        if names
-    ]
-    head = [standard, "", *others, "", f"{VERSION_NAME} = {FORMAT_VERSION}"]
-    return "\n\n\n".join(["\n".join(head), *classes]) + "\n"
+def module_text(records: Records, version: int = FORMAT_VERSION, importer: str | None = None) -> str:
+    """The imports and the TypedDicts. The module `importer` is imported for type checkers only."""
+    writer = _Writer(version, importer, list(records))
+    for name, (about, record) in records.items():
+        writer.add_typed_dict(name, about, record)
+    head = [*writer.import_lines(), "", f"{VERSION_NAME} = {version}"]
+    return "\n\n\n".join(["\n".join(head), *writer.classes]) + "\n"
+
+
+def format_version(source: str | bytes) -> int:
+    for statement in ast.parse(source).body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=int(version))) if (
+                name == VERSION_NAME
+            ):
+                return version
+    return FORMAT_VERSION
 
 
 def declarations(source: str | bytes) -> dict[str, object]:
@@ -46,44 +60,146 @@ def literal(text: str) -> str:
     return json.dumps(text) if text.isascii() else ascii(text)
 
 
+def class_name(text: str) -> str:
+    """Its words in ASCII, each with a capital."""
+    return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", text))
+
+
 class _Writer:
-    def __init__(self) -> None:
-        self.imports = {
-            "typing": {"TypedDict"},
-            "jaxtyping": set[str](),
-            "torch": {"Tensor"},
-            "typedflow": set[str](),
-        }
-        self._axes = AxisNames()
-
-    def typed_dict(self, name: str, about: str, record: Record) -> str:
-        fields = {key: self._field(value, key in record.optional) for key, value in record.fields.items()}
-        if all(map(_is_attribute_name, fields)):
-            lines = [f"    {key}: {annotation}" for key, annotation in fields.items()]
-            return "\n".join([f"class {name}(TypedDict):", f'    """{about}"""', "", *lines])
-        lines = [f"        {literal(key)}: {annotation}," for key, annotation in fields.items()]
-        return "\n".join(
-            [f"# {about}", f"{name} = TypedDict(", f'    "{name}",', "    {", *lines, "    },", ")"]
+    def __init__(self, version: int, importer: str | None, names: list[str]) -> None:
+        self.classes: list[str] = []
+        self._version, self._importer = version, importer
+        self._imports = defaultdict[str, set[str]](
+            set, typing={"TypedDict"}, jaxtyping=set(), torch=set(), typedflow=set()
         )
+        self._modules: set[str] = set()
+        self._axes = AxisNames()
+        self._taken = dict.fromkeys(names, 1)
+        self._nested: dict[Record, str] = {}
 
-    def _field(self, schema: Schema, optional: bool) -> str:
-        annotation = self._array(schema) if isinstance(schema, Array) else show(schema)
+    def import_lines(self) -> list[str]:
+        if self._importer in self._modules:
+            self._use("typing", "TYPE_CHECKING")
+        standard, *others = [
+            f"from {module} import {', '.join(sorted(names))}"
+            for module, names in self._imports.items()
+            if names
+        ]
+        plain = [f"import {module}" for module in sorted(self._modules) if module != self._importer]
+        guarded = (
+            ["", "if TYPE_CHECKING:", f"    import {self._importer}"]
+            if self._importer in self._modules
+            else []
+        )
+        return [standard, "", *plain, *others, *guarded]
+
+    def add_typed_dict(self, name: str, about: str, record: Record) -> None:
+        fields = {
+            key: self._field(each, name + class_name(key), key in record.optional)
+            for key, each in record.fields.items()
+        }
+        # In a class, Python would look the name of a type up among the fields.
+        used = {word for each in fields.values() for word in re.findall(r"\w+", re.sub(r'"[^"]*"', "", each))}
+        if all(_is_attribute_name(key) and key not in used for key in fields):
+            lines = [f"    {key}: {annotation}" for key, annotation in fields.items()]
+            lines = [f"class {name}(TypedDict):", f'    """{about}"""', "", *lines]
+        else:
+            lines = [f"        {literal(key)}: {annotation}," for key, annotation in fields.items()]
+            lines = [f"# {about}", f"{name} = TypedDict(", f'    "{name}",', "    {", *lines, "    },", ")"]
+        self.classes.append("\n".join(lines))
+
+    def _field(self, schema: Schema, name: str, optional: bool) -> str:
+        annotation = self._annotation(schema, name)
+        if any(
+            isinstance(each, Instance) and self._module_of(each.cls) == self._importer
+            for each in _parts(schema)
+        ):
+            annotation = literal(annotation)
         return f"{self._use('typing', 'NotRequired')}[{annotation}]" if optional else annotation
 
+    def _annotation(self, schema: Schema, name: str) -> str:
+        """`name` is for a TypedDict that it may need."""
+        match schema:
+            case Array():
+                return self._array(schema)
+            case Record() if schema.fields:
+                if schema not in self._nested:
+                    (self._nested[schema],) = numbered([name], self._taken)
+                    self.add_typed_dict(self._nested[schema], "A record inside another.", schema)
+                return self._nested[schema]
+            case Instance() if self._module_of(schema.cls):
+                arguments = [self._annotation(each, name) for each in schema.args]
+                if arguments and schema.cls.name == nodes.TUPLE.name:
+                    arguments.append("...")
+                return self._class(schema.cls) + (f"[{', '.join(arguments)}]" if arguments else "")
+            case Tuple():
+                items = [self._annotation(each, name) for each in schema.items]
+                if schema.repeated is not None:
+                    items[schema.repeated] = f"*tuple[{items[schema.repeated]}, ...]"
+                return f"tuple[{', '.join(items) or '()'}]"
+            case Constant(value=value) if type(value) in (str, bytes, int, bool):
+                return f"{self._use('typing', 'Literal')}[{value!a}]"
+            case Constant(fallback=inner) | Variable(bound=inner):
+                return self._annotation(inner, name)
+            case Union() if schema.members:
+                return " | ".join(dict.fromkeys(self._annotation(each, name) for each in schema.members))
+        return self._use("typing", "Any")
+
     def _array(self, array: Array) -> str:
-        dtype = self._use("jaxtyping", dtypes.covering_name(array.dtypes))
-        shaped = f"{dtype}[Tensor, {literal(self._axes.shape(array.shape))}]"
-        if array.index is None:
-            return shaped
-        indexes = f"{self._use('typedflow', 'Indexes')}({literal(self._axes.of(array.index.axis))})"
-        return f"{self._use('typing', 'Annotated')}[{shaped}, {indexes}]"
+        base = next((each for each in nodes.ARRAYS if each in {array.cls.name, *array.cls.lineage}), None)
+        annotation = self._class(nodes.ARRAYS[base]) if base else self._use("typing", "Any")
+        if array.dtypes is not None or array.shape is not None:
+            dtype = self._use("jaxtyping", dtypes.covering_name(array.dtypes))
+            annotation = f"{dtype}[{annotation}, {literal(self._axes.shape(array.shape))}]"
+        marks = [self._mark(each) for each in array.marks if self._version > 1 or isinstance(each, Unit)]
+        if array.index:
+            marks.append(f"{self._use('typedflow', 'Indexes')}({literal(self._axes.of(array.index.axis))})")
+        return (
+            f"{self._use('typing', 'Annotated')}[{', '.join([annotation, *marks])}]" if marks else annotation
+        )
+
+    def _mark(self, mark: Unit | Normalized | Columns) -> str:
+        texts = (
+            mark.keys
+            if isinstance(mark, Columns)
+            else [mark.name]
+            if isinstance(mark, Unit) and mark.name
+            else []
+        )
+        return f"{self._use('typedflow', type(mark).__name__)}({', '.join(map(literal, texts))})"
+
+    def _class(self, cls: Class) -> str:
+        module = self._module_of(cls)
+        if cls.name == nodes.TENSOR.name:
+            return self._use("torch", "Tensor")
+        if module == "builtins":
+            return cls.short_name
+        self._modules.add(module)
+        return cls.name
+
+    @staticmethod
+    def _module_of(cls: Class) -> str:
+        """Empty for a class that cannot be imported, such as one that a function has made."""
+        module = cls.handle.__module__ if cls.handle else cls.name.rpartition(".")[0]
+        importable = all(map(str.isidentifier, cls.name.split("."))) and not module.startswith("__")
+        return module if importable else ""
 
     def _use(self, module: str, name: str) -> str:
-        self.imports[module].add(name)
+        self._imports[module].add(name)
         return name
 
 
+def _parts(schema: Schema) -> list[Schema]:
+    """Those that stand in its annotation. A record has a class of its own."""
+    match schema:
+        case Instance(args=inner) | Tuple(items=inner) | Union(members=inner):
+            return [schema, *(part for each in inner for part in _parts(each))]
+        case Constant(fallback=only) | Variable(bound=only):
+            return _parts(only)
+    return [schema]
+
+
 def _is_attribute_name(key: str) -> bool:
-    # Python would normalize other letters, mangle "__x", and look a type's name up among the fields.
+    # Python would normalize other letters, and mangle "__x".
     plain = key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
     return plain and not key.startswith("__") and key != "int" and not key[0].isupper()

@@ -4,26 +4,29 @@ from typing import Annotated
 
 import typer
 
+from typedflow.cli.configs import StageModules
 from typedflow.cli.options import output_option
-from typedflow.support.files import user_path
 
 
 def command(
     config: Annotated[
-        Path, typer.Argument(parser=user_path, metavar="CONFIG", help="A pipeline config or a data spec.")
+        str,
+        typer.Argument(metavar="TARGET", help="A pipeline config, a data spec, module:name or file.py:name."),
     ],
     output: Annotated[Path, output_option("FILE", "The module to write.")],
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing; fail if the module is stale.")
     ] = False,
+    stages: StageModules = None,
 ) -> None:
-    """Write the TypedDicts of a config's samples and batches."""
-    from typedflow.aero.schemas import generate, staleness
+    """Write the TypedDicts of a pipeline's samples and batches."""
+    from typedflow.cli.generating import generated_module
 
+    module = generated_module(output, config, stages)
     if not check:
-        generate(config, output)
+        module.write()
         print(f"Wrote {output}.")
-    elif finding := staleness(output, config):
+    elif finding := module.staleness():
         print(finding, file=sys.stderr)
         raise typer.Exit(1)
     else:
