@@ -7,4 +7,5 @@
   # An edit in one file can break an edge in another, so it checks its targets, not the staged files.
   pass_filenames: false
   args: ["."]
-  types_or: [python, pyi, yaml]
+  # pre-commit sees no files in a commit that only deletes some, and a deleted module breaks edges too.
+  always_run: true

@@ -239,5 +239,7 @@ def test_the_pre_commit_hook_calls_the_command_rightly(cli):
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     program, *arguments = hook["entry"].split()
     assert (program, hook["language"], hook["pass_filenames"]) == ("typedflow", "system", False)
+    # A commit that only deletes has no files for pre-commit to match.
+    assert hook["always_run"] is True
     assert cli(*arguments, "bad:pipeline").code == 1
     assert cli(*arguments, "good:pipeline").code == 0

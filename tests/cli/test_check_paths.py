@@ -1,11 +1,13 @@
 """`typedflow check` on paths, with the real mypy. One cache serves all, as a cold run reads all of torch."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from tests.cli.test_check import CONFIG, SPEC, write
+from tests.conftest import ROOT
 
 SHAPES = """\
 from jaxtyping import Float
@@ -118,3 +120,67 @@ def test_what_stops_mypy_is_a_finding(check, files, message):
     assert code == 1
     assert message in f"{found[0]['code']} {found[0]['message']}"
     assert "Traceback" not in found[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("section", "start", "reason"),
+    [
+        ("ignore_errors = True", "", "ignore_errors"),
+        ("", "# mypy: ignore-errors\n", "ignore_errors"),
+        ("", "# type: ignore\n", "whole file"),
+        ("disable_error_code = typedflow-shape", "", "switches off typedflow-shape"),
+        ("", '# mypy: disable-error-code="typedflow-shape"\n', "switches off typedflow-shape"),
+        ("check_untyped_defs = False", "", "mypy skips build"),
+        ("[mypy-helper]\nfollow_imports = skip", "import middle\n", "does not read helper"),
+    ],
+)
+def test_a_file_that_mypy_passes_over_is_unverified(check, section, start, reason):
+    options = "[mypy]\ncheck_untyped_defs = True\ndisable_error_code = import-untyped\n"
+    write("mypy.ini", f"{options}[mypy-job]\n{section}\n")
+    write("helper.py", "")
+    write("middle.py", "import helper\n")
+    write("job.py", start + SHAPES.format(width=2 if "import" in start else 3, more=""))
+    # The second run is from the cache.
+    for flags, code in [([], 0), (["--strict"], 1)]:
+        done, (found,) = check("job.py", *flags)
+        assert (done, found["code"], found["file"]) == (code, "typedflow-unverified", "job.py")
+        assert reason in found["message"]
+
+
+def test_code_behind_a_stub_is_unverified(check):
+    write("src/job.py", SHAPES.format(width=3, more=""))
+    write("src/job.pyi", "")
+    assert places(check("src")[1]) == [("src/job.py", 1, "warning", "typedflow-unverified")]
+
+
+def test_schemas_of_a_python_pipeline_are_found_stale(check, cli, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    program = "import typing, typedflow\nclass Case(typing.TypedDict): {}: int\np = typedflow.source(Case)\n"
+    write("src/job.py", program.format("size"))
+    assert cli("generate", "src/job.py:p", "-o", "src/schemas.py").code == 0
+    assert check("src", "--strict") == (0, [])
+    write("src/job.py", program.format("width"))
+    assert "typedflow generate src/job.py:p -o src/schemas.py" in check("src")[1][0]["message"]
+
+
+@pytest.mark.parametrize("name", ["image_pipeline.py:classify", "token_pipeline.py:loss"])
+def test_the_examples_pass_strictly_and_run(check, name):
+    file = ROOT / "examples" / name.partition(":")[0]
+    assert check(file, ROOT / "examples" / name, "--strict", "--run") == (0, [])
+    assert not re.search(r"\bcast\b|ignore|\bAny\b", file.read_text())
+
+
+def test_run_says_when_it_has_nothing_to_run(check):
+    write("right.py", SHAPES.format(width=2, more=""))
+    code, (found,) = check("right.py", "--run")
+    assert (code, found["severity"]) == (0, "note")
+
+
+def test_skipping_imports_does_not_pass_strictly(check, tmp_path, monkeypatch):
+    # These options would void the cache of the other tests.
+    monkeypatch.setenv("MYPY_CACHE_DIR", str(tmp_path / "cache"))
+    write("mypy.ini", "[mypy]\nfollow_imports = skip\n")
+    write("wrong.py", SHAPES.format(width=3, more="").replace("build()", "build() -> object"))
+    write("plain.py", "import json\n")
+    code, found = check("wrong.py", "plain.py", "--strict")
+    assert (code, places(found)) == (1, [("wrong.py", 1, "error", "typedflow-unverified")])

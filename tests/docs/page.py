@@ -5,7 +5,7 @@
 | any with `title="name"` | it is written to that file |
 | `python` | it runs, after the blocks before it |
 | `text output` | it must be what the block before printed or raised; `...` stands for any text |
-| `console` | each `$ typedflow` line runs, and must print the lines below it |
+| `console` | each `$ typedflow` or `$ pytest` line runs, and must print the lines below it |
 """
 
 import contextlib

@@ -37,7 +37,7 @@ def loaded_config(path: Path, modules: Sequence[str] | None) -> Iterator[AeroCon
     from typedflow.aero.config import AeroConfig
 
     with offered_stages(modules) as stages:
-        yield AeroConfig.load(path, **({"stages": stages} if stages else {}))
+        yield AeroConfig.load(path, stages=stages)
 
 
 @contextmanager

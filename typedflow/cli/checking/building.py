@@ -1,56 +1,130 @@
-"""Checks by building: a named stage, a pipeline config or a data spec."""
+"""Checks by building, and on request by running: a named stage, a pipeline config or a data spec."""
 
 import re
+import sys
 import tokenize
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from typedflow.cli.checking.findings import CONFIG, TARGET, UNVERIFIED, Finding
-from typedflow.cli.importing import BuildError, Named, file_of
-from typedflow.cli.targets import ConfigFile, built
+from typedflow.cli.checking.findings import (
+    BUILD_WARNING,
+    CONFIG,
+    RUN,
+    RUN_WARNING,
+    TARGET,
+    UNVERIFIED,
+    Finding,
+)
+from typedflow.cli.configs import offered_stages
+from typedflow.cli.importing import BuildError, Named, file_of, imported_stage
+from typedflow.cli.targets import ConfigFile
 from typedflow.core.stage import Stage, trace_of
 from typedflow.pictures.labels import printable
-from typedflow.schema.errors import TypedflowError, WiringError
+from typedflow.schema.errors import TypedflowError, TypedflowWarning, WiringError
+from typedflow.support.tracebacks import is_installed
+from typedflow.verification import Remark, VerificationError, verify
 
 
-def build_findings(target: ConfigFile | Named) -> list[Finding]:
-    return _named_findings(target) if isinstance(target, Named) else _config_findings(target)
+def build_findings(
+    target: ConfigFile | Named, modules: Sequence[str], sizes: Mapping[str, int] | None
+) -> list[Finding]:
+    is_named = isinstance(target, Named)
+    file = target.module if isinstance(target, Named) else target.path
+    file, line = file if isinstance(file, Path) else None, None
+    findings: list[Finding] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TypedflowWarning)
+        try:
+            with (
+                imported_stage(target) if isinstance(target, Named) else _configured(target, modules) as stage
+            ):
+                if isinstance(target, Named):
+                    file = file_of(target)
+                    line = _line_of(target.name, file)
+                if stage is not None:
+                    findings += _edge_findings(stage)
+                    findings += [] if sizes is None else _run_findings(stage, sizes)
+        except BuildError as failure:
+            findings.append(Finding(_code(failure.error, TARGET), failure.reason, failure.file, failure.line))
+            line = None
+        except TypedflowError as error:
+            message = str(error).removeprefix(f"{file}: ")
+            at = re.match(r"line (\d+)", message)
+            findings.append(
+                Finding(
+                    _code(error, TARGET if is_named else CONFIG), message, file, int(at[1]) if at else line
+                )
+            )
+    findings = _with_warnings(findings, caught)
+    return [each if each.file else replace(each, file=file, line=line) for each in findings]
 
 
-def _named_findings(target: Named) -> list[Finding]:
-    file = target.module if isinstance(target.module, Path) else None
-    try:
-        with built(target) as stage:
-            file = file_of(target)
-            return list(_unverified(stage, file, _line_of(target.name, file)))
-    except BuildError as failure:
-        return [Finding(_code(failure.error, TARGET), failure.reason, failure.file or file, failure.line)]
-    except TypedflowError as error:
-        return [Finding(_code(error, TARGET), str(error), file)]
+@contextmanager
+def _configured(target: ConfigFile, modules: Sequence[str]) -> Iterator[Stage[Any, Any] | None]:
+    """The pipeline of a config. A data spec has none, and is only read."""
+    from typedflow.aero import AeroConfig, AeroMultistagePipeline
+    from typedflow.aero.config import load_config_or_spec
+
+    with offered_stages(modules) as stages, redirect_stdout(sys.stderr):
+        loaded = load_config_or_spec(target.path, stages)
+        yield AeroMultistagePipeline(loaded) if isinstance(loaded, AeroConfig) else None
 
 
-def _config_findings(target: ConfigFile) -> list[Finding]:
-    from typedflow.aero.config import AeroConfig, load_config_or_spec
-
-    try:
-        if not isinstance(load_config_or_spec(target.path), AeroConfig):
-            return []
-        with built(target) as stage:
-            return list(_unverified(stage, target.path, None))
-    except TypedflowError as error:
-        message = str(error).removeprefix(f"{target.path}: ")
-        line = re.match(r"line (\d+)", message)
-        return [Finding(_code(error, CONFIG), message, target.path, int(line[1]) if line else None)]
-
-
-def _unverified(stage: Stage[Any, Any], file: Path | None, line: int | None) -> Iterator[Finding]:
+def _edge_findings(stage: Stage[Any, Any]) -> Iterator[Finding]:
     for place in trace_of(stage).walk():
+        edge = place.edge
+        yield from (Finding(each.code, each.message) for each in edge.warnings)
         if place.unverified:
-            edge, (first, *others) = place.edge, place.unverified
+            first, *others = place.unverified
             where = f"{edge.source} -> {edge.path}" if edge.path else f"{edge.target} -> output"
-            message = "\n".join(map(printable, [f"{where}: not verified: {first}", *others]))
-            yield Finding(UNVERIFIED, message, file, line)
+            yield Finding(UNVERIFIED, "\n".join(map(printable, [f"{where}: not verified: {first}", *others])))
+
+
+def _run_findings(stage: Stage[Any, Any], sizes: Mapping[str, int]) -> list[Finding]:
+    def finding(code: str, remark: Remark) -> Finding:
+        return Finding(code, remark.reason, remark.file, remark.line)
+
+    try:
+        report = verify(stage, sizes)
+    except VerificationError as error:
+        return [finding(RUN, error.remark)]
+    except SystemExit as error:
+        return [Finding(RUN, f"a stage ended the program with {error!r}")]
+    return [
+        *(finding(UNVERIFIED, each) for each in report.unverified),
+        *(finding(RUN_WARNING, each) for each in report.warnings),
+    ]
+
+
+def _with_warnings(findings: list[Finding], caught: list[warnings.WarningMessage]) -> list[Finding]:
+    """An edge knows the code of its warning, and Python knows the line."""
+    findings = findings.copy()
+    for each in caught:
+        if not issubclass(each.category, TypedflowWarning):
+            warnings.showwarning(each.message, each.category, each.filename, each.lineno)
+            continue
+        file = Path(each.filename)
+        place = (None, None) if is_installed(file) or not file.is_file() else (file, each.lineno)
+        warned = Finding(BUILD_WARNING, str(each.message), *place)
+        same = [
+            at
+            for at, found in enumerate(findings)
+            if _headline(found) == _headline(warned) and not found.file
+        ]
+        if same:
+            findings[same[0]] = replace(findings[same[0]], file=warned.file, line=warned.line)
+        else:
+            findings.append(warned)
+    return findings
+
+
+def _headline(finding: Finding) -> str:
+    """Without the stages' paths, which grow as their pipeline becomes part of another."""
+    return finding.message.partition("\n")[0].rpartition(": ")[2]
 
 
 def _code(error: BaseException, otherwise: str) -> str:

@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from typedflow.cli.checking.findings import STALE, TARGET, Finding, shortest
+from typedflow.cli.checking.findings import STALE, TARGET, UNVERIFIED, Finding, shortest
+from typedflow.cli.generating import generated_module
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.headers import generated_from
 
@@ -15,7 +16,7 @@ from typedflow.specs.headers import generated_from
 _COMMAND = (sys.executable, "-P", Path(__file__).with_name("mypy_process.py"))
 
 
-def file_findings(paths: list[Path]) -> list[Finding]:
+def file_findings(paths: list[Path], modules: Sequence[str]) -> list[Finding]:
     request = json.dumps([str(path) for path in paths])
     done = subprocess.run(_COMMAND, input=request, capture_output=True, text=True, errors="replace")
     if done.returncode:
@@ -26,7 +27,9 @@ def file_findings(paths: list[Path]) -> list[Finding]:
     findings = [_finding(message) for message in reply["messages"]]
     if reply["blocked"] and all(each.severity != "error" for each in findings):
         findings.append(Finding(TARGET, "mypy stopped early. Run it on the same paths to see why."))
-    return [*(each for file in reply["files"] for each in _stale(Path(file))), *findings]
+    for file, line, reason in reply["unchecked"]:
+        findings.append(Finding(UNVERIFIED, f"not checked: {reason}", Path(file), line))
+    return [*(each for file in reply["files"] for each in _stale(Path(file), modules)), *findings]
 
 
 def _finding(message: str) -> Finding:
@@ -44,13 +47,11 @@ def _finding(message: str) -> Finding:
     )
 
 
-def _stale(file: Path) -> Iterator[Finding]:
+def _stale(file: Path, modules: Sequence[str]) -> Iterator[Finding]:
     try:
-        if config := generated_from(file):
-            # This loads torch, which takes longer than mypy does from its cache.
-            from typedflow.aero.schemas import staleness
-
-            if reason := staleness(file, shortest(config)):
+        if (source := generated_from(file)) is not None:
+            text = source if isinstance(source, str) else str(shortest(source))
+            if reason := generated_module(file, text, modules).staleness():
                 yield Finding(STALE, reason, file, 1)
     except (TypedflowError, OSError) as error:
-        yield Finding(STALE, f"it cannot be compared with its config\n{error}", file, 1)
+        yield Finding(STALE, f"it cannot be compared with what it was generated from\n{error}", file, 1)

@@ -9,6 +9,11 @@ UNVERIFIED = "typedflow-unverified"
 STALE = "typedflow-stale"
 CONFIG = "typedflow-config"
 TARGET = "typedflow-target"
+RUN = "typedflow-run"
+RUN_WARNING = "typedflow-run-warning"
+BUILD_WARNING = "typedflow-warning"
+# What is only probably a mistake.
+SWITCHABLE = ("typedflow-normalized", BUILD_WARNING, RUN_WARNING)
 
 
 @dataclass(frozen=True)

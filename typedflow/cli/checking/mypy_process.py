@@ -18,6 +18,7 @@ from mypy.options import Options
 
 import typedflow.mypy
 from typedflow.cli.checking.findings import UNVERIFIED
+from typedflow.cli.checking.unchecked import unchecked_parts
 
 # mypy's own, which its parser needs for long chains.
 _RECURSION_LIMIT = 2**14
@@ -50,11 +51,13 @@ def _configured(paths: list[str]) -> tuple[list[BuildSource], Options]:
 
 def _reply(paths: list[str]) -> dict[str, object]:
     sources, options = _configured(paths)
+    files = [source.path for source in sources]
     try:
-        messages, blocked = build.build(sources, options).errors, False
+        result = build.build(sources, options)
     except CompileError as error:
-        messages, blocked = error.messages, True
-    return {"files": [source.path for source in sources], "messages": messages, "blocked": blocked}
+        return {"files": files, "messages": error.messages, "blocked": True, "unchecked": []}
+    unchecked = list(unchecked_parts(sources, result))
+    return {"files": files, "messages": result.errors, "blocked": False, "unchecked": unchecked}
 
 
 if __name__ == "__main__":

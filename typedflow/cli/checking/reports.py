@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from typedflow.cli.checking.findings import UNVERIFIED, Finding, shortest
+from typedflow.cli.checking.findings import RUN_WARNING, UNVERIFIED, Finding, shortest
 from typedflow.pictures.labels import printable
 from typedflow.schema.wording import counted
 
@@ -55,7 +55,7 @@ class CheckReport:
 
 
 def _as_reported(finding: Finding, strict: bool) -> Finding:
-    if finding.code == UNVERIFIED:
+    if finding.code in (UNVERIFIED, RUN_WARNING):
         finding = replace(finding, severity="error" if strict else "warning")
     return replace(finding, file=finding.file and shortest(finding.file))
 

@@ -1,9 +1,12 @@
+import re
 import sys
 from typing import Annotated
 
 import typer
 
+from typedflow.cli.checking.findings import SWITCHABLE
 from typedflow.cli.checking.reports import CheckReport, Format
+from typedflow.cli.configs import StageModules
 
 
 def command(
@@ -14,15 +17,49 @@ def command(
             help="Python files and folders, for mypy; module:name, file.py:name and YAML configs, to build.",
         ),
     ],
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on edges that cannot be verified.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on what cannot be verified.")] = False,
     format_: Annotated[Format, typer.Option("--format", help="How to report.")] = Format.TEXT,
+    run: Annotated[
+        bool, typer.Option("--run", help="Also run each pipeline that is built, on made-up values.")
+    ] = False,
+    sizes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--size", metavar="AXIS=N", help="A plausible size for --run, such as n=512. It can be repeated."
+        ),
+    ] = None,
+    stages: StageModules = None,
+    ignored: Annotated[
+        list[str] | None,
+        typer.Option("--ignore", metavar="CODE", help=f"Leave out the findings of {', '.join(SWITCHABLE)}."),
+    ] = None,
 ) -> None:
     """Find wiring mistakes and stale schemas, without opening a data file."""
     from typedflow.cli.checking.dispatch import findings_for
 
-    report = CheckReport(findings_for(targets), len(set(targets)), strict)
+    if sizes and not run:
+        raise typer.BadParameter("it serves --run only.", param_hint="--size")
+    if not set(ignored or ()) <= set(SWITCHABLE):
+        raise typer.BadParameter(f"choose from {', '.join(SWITCHABLE)}.", param_hint="--ignore")
+    findings = findings_for(targets, stages or (), _sizes(sizes or []) if run else None)
+    report = CheckReport(
+        [each for each in findings if each.code not in (ignored or ())], len(set(targets)), strict
+    )
     # Keys are any text, and a log may be ASCII.
     encoding = sys.stdout.encoding or "utf-8"
     print(report.written_as(format_).encode(encoding, "backslashreplace").decode(encoding))
     if not report.passed:
         raise typer.Exit(1)
+
+
+def _sizes(options: list[str]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for text in (part for option in options for part in option.split(",")):
+        found = re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,18})\s*", text)
+        if not found:
+            raise typer.BadParameter(
+                f"write an axis and its size, as in n=512, not {text!r}.", param_hint="--size"
+            )
+        if sizes.setdefault(found[1], int(found[2])) != int(found[2]):
+            raise typer.BadParameter(f"{found[1]} has two sizes.", param_hint="--size")
+    return sizes

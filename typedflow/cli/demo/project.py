@@ -1,8 +1,10 @@
-"""The demo's files: cases, a config for each kind of model, schemas, and a right and a wrong program."""
+"""The demo's files: cases, configs, statistics, schemas, and one right and two wrong programs."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.data.statistics.measure import measure
 from typedflow.aero.schemas import generate
 from typedflow.aero.spheres import write_sphere_cases
 from typedflow.schema.errors import ConfigError
@@ -52,6 +54,10 @@ _CONFIG = """\
 # {model} batches from potential flow around spheres.
 data_specs: specs.yaml
 seed: 0
+normalize: true
+dataset_statistics: stats.yaml
+position_scaling: isotropic
+unnormalized: [surface_normals, volume_normals]
 {settings}
 dataset:
   root: cases
@@ -76,6 +82,11 @@ PIPELINES = {
     "right.py": _PIPELINE.format(items='"surface_pressure", "surface_normals"'),
     "wrong.py": _PIPELINE.format(items='"surface_pressure",'),
 }
+
+_FORCE = '-sample["surface_pressure"] * sample["surface_normals"]'
+# Its edges are those of right.py, and its mistake is inside Force.
+INSIDE = "inside.py"
+WRONG_FORCE = '-sample["surface_pressure"].squeeze() * sample["surface_normals"]'
 
 _PROGRAM = '''\
 """The pressure force at sampled points of a sphere. Check it with `typedflow check`, or run it."""
@@ -103,7 +114,7 @@ class HasForce(TypedDict):
 
 class Force(Patch[Wall, HasForce]):
     def apply(self, sample: Wall) -> HasForce:
-        return {{"surface_force": -sample["surface_pressure"] * sample["surface_normals"]}}
+        return {{"surface_force": {force}}}
 
 
 {pipeline}
@@ -138,7 +149,11 @@ def _write_files(folder: Path) -> None:
     for name, (model, settings) in MODELS.items():
         lines = "\n".join(f"{key}: {value}" for key, value in settings.items())
         write_text(folder / name, _CONFIG.format(model=model, settings=lines))
-    generate(folder / SCHEMAS_CONFIG, folder / "schemas.py")
+    config = folder / SCHEMAS_CONFIG
+    measure(AeroConfig.load(config)).statistics.save(folder / "stats.yaml")
+    generate(config, folder / "schemas.py")
     write_text(folder / "mypy.ini", _MYPY_INI)
     for name, pipeline in PIPELINES.items():
-        write_text(folder / name, _PROGRAM.format(pipeline=pipeline, config=SCHEMAS_CONFIG))
+        write_text(folder / name, _PROGRAM.format(pipeline=pipeline, force=_FORCE, config=SCHEMAS_CONFIG))
+    inside = _PROGRAM.format(pipeline=PIPELINES["right.py"], force=WRONG_FORCE, config=SCHEMAS_CONFIG)
+    write_text(folder / INSIDE, inside)

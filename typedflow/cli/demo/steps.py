@@ -8,8 +8,17 @@ from textwrap import indent
 
 from typedflow.aero.config import AeroConfig
 from typedflow.cli.checking.dispatch import findings_for
+from typedflow.cli.checking.findings import RUN
 from typedflow.cli.checking.reports import CheckReport, Format
-from typedflow.cli.demo.project import CASES, MODELS, PIPELINES, SCHEMAS_CONFIG, write_project
+from typedflow.cli.demo.project import (
+    CASES,
+    INSIDE,
+    MODELS,
+    PIPELINES,
+    SCHEMAS_CONFIG,
+    WRONG_FORCE,
+    write_project,
+)
 from typedflow.cli.one_pass import run_pass
 from typedflow.schema.errors import TypedflowError
 
@@ -24,6 +33,7 @@ def run_demo(keep_in: Path | None) -> None:
             _say(f"1. Made {CASES} cases of potential flow around spheres, with exact pressure and velocity.")
             _show_schema()
             _check_programs()
+            _run_programs()
             _run_batches()
     if keep_in:
         _say("The files are kept. Go on with:")
@@ -56,8 +66,19 @@ def _check_programs() -> None:
     _show(report.rpartition("\n")[0])
 
 
+def _run_programs() -> None:
+    findings = findings_for(["right.py:pipeline", f"{INSIDE}:pipeline"], sizes={})
+    report = CheckReport(findings, 2, strict=True).written_as(Format.TEXT)
+    if [(each.file and each.file.name, each.code) for each in findings] != [(INSIDE, RUN)]:
+        raise TypedflowError(f"--run should accept right.py and reject {INSIDE}, but it said:\n{report}")
+    _show(f"No edge shows the mistake of {INSIDE}, whose Force computes:")
+    _show(f"  {WRONG_FORCE}")
+    _show(f"`typedflow check {INSIDE}:pipeline --run` finds it, on values made from the types:")
+    _show(report.rpartition("\n")[0])
+
+
 def _run_batches() -> None:
-    _say("4. Batches of 2 cases for the three kinds of model, with every value checked:")
+    _say("4. Batches of 2 cases for the three kinds of model, normalized, and with every value checked:")
     for name, (model, _) in MODELS.items():
         report = run_pass(AeroConfig.load(name), batch_size=2, debug=True)
         layout = indent("\n".join(report.layout_lines()), "  ")
