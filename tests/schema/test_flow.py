@@ -5,6 +5,8 @@ from typing import Any, TypedDict
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from jaxtyping import AbstractDtype, Bool, Float, Float32, Float64, Int64, Shaped
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from tests.schema.test_marks import patch
 from typedflow import CheckError, MultiStagePipeline, TypeMismatchException, debug, source
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.fit import fit
+from typedflow.schema.formulas import evaluate
 from typedflow.stages import PointSampling, RenameKeys
 
 
@@ -176,3 +179,23 @@ def test_one_unknown_stage_is_listed_once():
 def test_what_is_unverified_for_a_reason_of_its_own_is_listed_too():
     chain = source(Sample) >> dict >> dict >> source(record(x=Tensor), name="declared") >> source(SINGLE)
     assert list(chain.unverified_edges()) == ["dict", "dict_2", "source_2"]
+
+
+SIZES = [{"t": t, "s": s} for t in range(1, 9) for s in range(1, 9)]
+formulas = st.sampled_from(
+    ["t", "s", "t+1", "1+t", "t-1", "2*t", "t+t", "t+s", "t+s-t", "t//2", "min(t,s)", "4"]
+)
+
+
+@given(formulas, formulas)
+def test_a_verdict_on_formulas_holds_at_every_size(produced, wanted):
+    first, second = shaped(t="t", s="s", x=produced), shaped(t="t", s="s", x=wanted)
+    equal = {evaluate(produced, sizes) == evaluate(wanted, sizes) for sizes in SIZES}
+    outcome = verdict(source(first), between(second, None))
+    if outcome == "fits":
+        assert equal == {True}
+    elif outcome == "mismatch":
+        # Axes of different names are different point sets, even where their sizes happen to be equal.
+        assert equal == {False} or {produced, wanted} == {"t", "s"}
+    else:
+        assert not all(re.fullmatch(r"[t12*+-]+", each) for each in (produced, wanted)) or len(equal) == 2
