@@ -73,13 +73,17 @@ def provenance(schema: Schema) -> str:
 Path: TypeAlias = tuple[object, ...]
 
 
+class Side(str):
+    """The head of a path that names a side of the stage, such as its input, and is no key."""
+
+
 def show_path(path: Path) -> str:
     """Keys and positions from the edge's value down; `...` stands for every element of a container."""
     if not path:
         return "the value"
     first, *rest = path
     head = quoted(first) if isinstance(first, str) else f"value[{_step(first)}]"
-    return head + "".join(f"[{_step(step)}]" for step in rest)
+    return (first if isinstance(first, Side) else head) + "".join(f"[{_step(step)}]" for step in rest)
 
 
 def _step(step: object) -> str:
