@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from typing_extensions import ReadOnly, TypeAliasType
 
-from typedflow import Processor
+from typedflow import Columns, Indexes, Normalized, Processor, Unit
 
 T = TypeVar("T")
 Array = np.ndarray
 Points = Float[Tensor, "n 3"]
 Named = TypeAliasType("Named", Float[Tensor, "n 3"])
 Several = list[T]
+Column = Float[Tensor, "n 1"]
 Name = NewType("Name", str)
 
 class Stub:
@@ -60,6 +61,11 @@ class TornCase(TypedDict):
     cloud: Torn
 class Holds(TypedDict, Generic[T]):
     value: T
+class Indexed(Position):
+    nodes: Annotated[Int64[Tensor, "k"], Indexes("n")]
+class Misindexed(Position):
+    other: Float[Tensor, "m 3"]
+    nodes: Annotated[Int64[Tensor, "k"], Indexes("m")]
 Functional = TypedDict("Functional", {"pos": Float[Tensor, "n 3"], "not a name": int})
 """
 
@@ -70,6 +76,13 @@ def _shapes(*rows):
 
 def _dtypes(*rows):
     return [(f'{have}[Tensor, "n"]', f'{want}[Tensor, "n"]', verdict) for have, want, verdict in rows]
+
+
+def _marks(*rows):
+    def marked(mark):
+        return f"Annotated[Column, {mark}]" if mark else "Column"
+
+    return [(marked(have), marked(want), verdict) for have, want, verdict in rows]
 
 
 EDGES = [
@@ -107,7 +120,52 @@ EDGES = [
         ("4 5", "n n+1", FITS),
         ("4 6", "n n+1", MISMATCH),
         ("T", "T", FITS),
+        ("h w 3", "c h w", UNKNOWN),
+        ("t t+1", "n n", MISMATCH),
+        ("s s+1", "t t+1", FITS),
+        ("s s", "t t+1", MISMATCH),
+        ("2 3 2", "a b min(a,b)", FITS),
+        ("3 8", "n n**2", MISMATCH),
     ),
+    *_marks(
+        ('Unit("Pa")', 'Unit("Pa")', FITS),
+        ('Unit("kPa")', 'Unit("Pa")', MISMATCH),
+        ("Normalized()", 'Unit("Pa")', MISMATCH),
+        ("", 'Unit("Pa")', UNKNOWN),
+        ("Unit()", 'Unit("Pa")', UNKNOWN),
+        ('Unit("Pa")', "Unit()", FITS),
+        ("Normalized()", "Unit()", MISMATCH),
+        ("", "Unit()", UNKNOWN),
+        ("Normalized()", "Normalized()", FITS),
+        ("Normalized", "Unit", MISMATCH),
+        ('Unit("Pa")', "Normalized()", MISMATCH),
+        ("", "Normalized()", UNKNOWN),
+        ('Columns("a", "b")', 'Columns("a", "b")', FITS),
+        ('Columns("b", "a")', 'Columns("a", "b")', MISMATCH),
+        ('Columns("a", "c")', 'Columns("a", "b")', MISMATCH),
+        ("", 'Columns("a", "b")', UNKNOWN),
+        ('Columns("a"), Unit("Pa")', 'Unit("Pa"), Columns("a")', FITS),
+        ('Columns("a"), Normalized()', 'Unit("Pa"), Columns("a")', MISMATCH),
+        ('Unit("Pa"), Normalized()', "Normalized()", FITS),
+        ('Unit("Pa")', "", FITS),
+        ("Normalized()", "", FITS),
+        ('Columns("a")', "", FITS),
+    ),
+    ('Annotated[Tensor, Unit("m")]', 'Annotated[Tensor, Unit("mm")]', MISMATCH),
+    ('Annotated[Points | None, Unit("m")]', 'Annotated[Points, Unit("m")] | None', FITS),
+    ('Annotated[Optional[Points], Unit("m")]', 'Annotated[Points, Unit("mm")] | None', MISMATCH),
+    ('Annotated[list[Points], Unit("m")]', 'list[Annotated[Points, Unit("m")]]', FITS),
+    ('Annotated[list[Points], Unit("m")]', 'list[Annotated[Points, Unit("mm")]]', MISMATCH),
+    ('Annotated[tuple[Points, int], Unit("m")]', 'tuple[Annotated[Points, Unit("m")], int]', FITS),
+    ('Annotated[Position, Unit("m")]', 'Annotated[Position, Unit("mm")]', MISMATCH),
+    ('Annotated[Annotated[Points, Unit("mm")], Unit("m")]', 'Annotated[Points, Unit("m")]', FITS),
+    ('Holds[Annotated[Points, Unit("m")]]', 'Holds[Annotated[Points, Unit("mm")]]', MISMATCH),
+    ('Annotated[float, Unit("m")]', 'Annotated[float, Unit("mm")]', UNKNOWN),
+    ("Indexed", "Indexed", FITS),
+    ("Misindexed", "Indexed", MISMATCH),
+    ("tuple[int, str, str]", "tuple[int, *tuple[str, ...]]", FITS),
+    ("tuple[int, int]", "tuple[int, *tuple[str, ...]]", MISMATCH),
+    ("tuple[int, *tuple[Points, ...]]", 'tuple[int, *tuple[Float[Tensor, "n 2"], ...]]', MISMATCH),
     *_dtypes(
         ("Float32", "Float", FITS),
         ("Float", "Float32", MISMATCH),

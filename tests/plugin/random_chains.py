@@ -2,17 +2,26 @@
 
 import random
 
-COUNT = 400
+COUNT = 500
 
 PRELUDE = """\
-from typedflow import MultiStagePipeline, source
+from typedflow import MultiStagePipeline, When, source
 from typedflow.stages import *
 
 from cases.library import HasPosition, HasRadius, Legacy, Paired, Positions, Radius, RadiusOnly, Sample, Thin
+from cases.library import InPascals, KeywordNet, MarkedSample, PackedSurface, RecordNet, Scored, height
 """
 
 _POINT_SETS = (["surface_position", "surface_pressure"], ["volume_position", "volume_velocity"])
 _RARE_KEYS = ["index", "radius", "a", "b", "supernode_idx", "surface_anchor_position"]
+_MOTIONS = [
+    "Center()",
+    "RandomTranslation(0.1)",
+    "RandomRotation('z', 10)",
+    "RandomRotation('z', 10, kinds={'volume_velocity': 'vector'})",
+    "RandomMirror('y', kinds={'volume_velocity': 'vector'})",
+]
+_ENDS = ["Paired", "HasPosition", "InPascals", "Scored", "PackedSurface"]
 
 
 class _Writer:
@@ -41,7 +50,28 @@ class _Writer:
                 f"DefaultTensor({new!r}, {pick([1, 3])}, matching_item_key={key!r})",
                 f"MomentNormalization({key!r}, {[0.0] * pick([1, 1, 3])}, [1.0])",
                 f"PositionNormalization({keys[:1]}, [0.0], [1.0])",
-                pick(["Radius()", "Radius()", "RadiusOnly()", "Positions()", "Thin()", "Legacy()"]),
+                f"MomentNormalization({key!r}, [0.0], [1.0], dim={pick([0, 1, -1])})",
+                f"ConcatTensor({self.random.sample(_POINT_SETS[0], 2)}, 'a', dim=1)",
+                f"KNearestNeighbors({keys[0]!r}, 2)",
+                f"Nondimensionalize({keys}, by={pick(['speed', 'speed', 'index'])!r})",
+                pick(_MOTIONS),
+                pick(["Radius()", "height", "RadiusOnly()", "Positions()", "Thin()", "Legacy()"]),
+            ]
+        )
+
+    def perhaps(self):
+        stage = self.stage()
+        if self.random.random() < 0.85:
+            return stage
+        return f"When({self.random.choice(['True', 'False', 'bool'])}, {stage})"
+
+    def on_batches(self):
+        keys = self.keys()
+        return self.random.choice(
+            [
+                f"BatchMomentNormalization({keys[0]!r}, [0.0], [1.0])",
+                f"BatchPositionNormalization({keys[:1]}, [0.0], [1.0])",
+                f"BatchRenameKeys({ {keys[0]: 'b'} })",
             ]
         )
 
@@ -53,18 +83,22 @@ class _Writer:
                 f"ConcatSparseTensorCollator({keys}, create_batch_idx=True)",
                 f"SparseTensorOffsetCollator('supernode_idx', {keys[0]!r})",
                 f"FieldDecoderCollator({keys[0]!r}, {keys[1:]})",
+                f"PadCollator({keys})",
             ]
         )
 
     def pipeline(self):
         pick = self.random.choice
-        stages = [self.stage() for _ in range(self.random.randint(1, 4))]
+        stages = [self.perhaps() for _ in range(self.random.randint(1, 4))]
+        sample = pick(["Sample", "MarkedSample", "MarkedSample"])
         if self.random.random() < 0.3:
             collators = ", ".join(self.collator() for _ in range(self.random.randint(0, 2)))
-            return f"MultiStagePipeline([{', '.join(stages)}], [{collators}], input_type=Sample)"
+            lists = f"[{', '.join(stages)}], [{collators}], [{pick(['', self.on_batches()])}]"
+            model = pick(["", "", " >> KeywordNet()", " >> RecordNet()"])
+            return f"MultiStagePipeline({lists}, input_type={sample}){model}"
         chain = " >> ".join(stages)
         chain = pick([chain, chain, f"({chain})", f"({chain}).named('inner')"])
-        return f"(source(Sample) >> {chain}){pick(['', '.expect(Paired)', '.expect(HasPosition)'])}"
+        return f"(source({sample}) >> {chain}){pick(['', f'.expect({pick(_ENDS)})'])}"
 
 
 def program():

@@ -1,12 +1,14 @@
 """The programs in cases/, whose comments say what mypy must find on their lines.
 
 `# error: key, words` is the code typedflow-key with those words, and building must raise the same message.
+`# warning: normalized, words` is such a code too, but building only warns with that message.
 `# static: code, words` is found by mypy alone.
 """
 
 import importlib
 import inspect
 import re
+import warnings
 from typing import NamedTuple
 
 import pytest
@@ -20,15 +22,15 @@ MODULES = sorted(path.stem for path in (HERE / "cases").glob("[a-z]*.py"))
 class Mark(NamedTuple):
     code: str
     words: str
-    fails_to_build: bool
+    kind: str
 
 
 def marks_of(module):
     marks = {}
     for number, line in enumerate((HERE / "cases" / f"{module}.py").read_text().splitlines(), 1):
-        if match := re.search(r"# (error|static): ([\w-]+)(?:, (.*))?$", line):
-            builds = match[1] == "static"
-            marks[number] = Mark(match[2] if builds else f"typedflow-{match[2]}", match[3] or "", not builds)
+        if match := re.search(r"# (error|warning|static): ([\w-]+)(?:, (.*))?$", line):
+            code = match[2] if match[1] == "static" else f"typedflow-{match[2]}"
+            marks[number] = Mark(code, match[3] or "", match[1])
     return marks
 
 
@@ -63,17 +65,22 @@ def test_building_fails_with_the_same_words_or_not_at_all(module, name, findings
     build = getattr(importlib.import_module(f"tests.plugin.cases.{module}"), name)
     lines, start = inspect.getsourcelines(build)
     marks = marks_of(module)
-    guilty = [
-        line for line in range(start, start + len(lines)) if line in marks and marks[line].fails_to_build
+    found = [
+        (marks[each.line].kind, each)
+        for each in found_in(module, findings)
+        if each.line in marks and start <= each.line < start + len(lines)
     ]
-    if not guilty:
-        assert build() is not None
+    if errors := [(each.code, each.message) for kind, each in found if kind == "error"]:
+        with pytest.raises(WiringError) as raised:
+            build()
+        assert errors[0] == (raised.value.code, str(raised.value))
         return
-    with pytest.raises(WiringError) as raised:
-        build()
-    found = [(each.code, each.message) for each in found_in(module, findings) if each.line == guilty[0]]
-    assert found == [(raised.value.code, str(raised.value))]
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        assert build() is not None
+    assert [str(each.message) for each in warned] == [
+        each.message for kind, each in found if kind == "warning"
+    ]
 
 
 def test_the_plugin_itself_never_fails(findings):
-    assert [each for each in findings if "the plugin failed" in each.message] == []
+    assert [each for each in findings if each.code == "typedflow-crash"] == []

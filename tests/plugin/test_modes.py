@@ -1,22 +1,26 @@
 """The same results cold, from the cache, in parallel and under the daemon, and after edits."""
 
 import os
+import shutil
 
 import pytest
 
 from tests.plugin import checking
 
 RECORDS = """\
-from typing import Final, TypedDict
+from typing import Annotated, Final, TypedDict
 from jaxtyping import Float
 from torch import Tensor
-
+from typedflow import Unit
 Points = Float[Tensor, "n 3"]
 KEY: Final = "pos"
 
 class Cloud(TypedDict):
     pos: Points
     p: Float[Tensor, "n 1"]
+
+PASCAL = Unit("Pa")
+Length = Annotated[Float[Tensor, "n 1"], Unit("m")]
 """
 
 STAGES = """\
@@ -48,6 +52,31 @@ class Signed(Pipeline[Any, Any]):
     def __init__(self) -> None:
         super().__init__(bytes, int)
     def transform(self, item: Any) -> Any: ...
+
+from typing import Annotated
+from torch import nn
+from typedflow import MultiStagePipeline, Unit
+from edited.records import PASCAL
+
+Pressure = Annotated[Float[Tensor, "n 1"], PASCAL]
+
+@stage
+def drag(pressure: Annotated[Tensor, Unit("Pa")]) -> float: return 0.0
+@stage
+def area(length: "Annotated[Tensor, Unit('m')]") -> float: return 0.0
+
+class Resize(Processor[Tensor, Float[Tensor, "{self.size} 5"]]):
+    def __init__(self, size: int = 16) -> None:
+        self.size = size
+    def __call__(self, item: Tensor) -> Any: ...
+
+class Net(nn.Module):
+    def forward(self, image: Float[Tensor, "b 16 5"]) -> Any: ...
+
+class Images(TypedDict):
+    image: Float[Tensor, "16 5"]
+
+images = MultiStagePipeline(input_type=Images)
 """
 
 USER = """\
@@ -69,6 +98,17 @@ center = Center()
 dag = {center: positions, positions: Input(str), Output("out"): center}
 def by_graph() -> object: return DAGPipeline(dag)
 def by_constructor() -> object: return Signed().expect(int)
+
+from jaxtyping import Float
+from torch import Tensor
+from edited.records import Length
+from edited.stages import Net, Pressure, Resize, area, drag, images
+
+def by_named_mark() -> object: return source(Pressure) >> drag
+def by_mark() -> object: return source(Length) >> area
+def by_size() -> object: return Resize().expect(Float[Tensor, "16 5"])
+def by_model() -> object: return images >> Net()
+def by_call(net: Net) -> object: return net(**images([]))
 """
 
 # The file, its old and new text, and the errors that follow in modules which were not touched.
@@ -79,8 +119,14 @@ EDITS = [
         '"n 2"',
         [("stages", 12, "signature"), *(("user", line, "shape") for line in (7, 9, 10, 12, 16))],
     ),
-    ("records", '"n 1"', '"other 1"', [("stages", 23, "rows"), *(("user", line, "rows") for line in (7, 9))]),
+    ("records", 'p: Float[Tensor, "n 1"', 'p: Float[Tensor, "other 1"',
+     [("stages", 23, "rows"), *(("user", line, "rows") for line in (7, 9))]),
     ("records", '= "pos"', '= "pose"', [("user", 13, "key")]),
+    ("records", 'Unit("Pa")', 'Unit("kPa")', [("user", 25, "unit")]),
+    ("records", 'Unit("m")', 'Unit("mm")', [("user", 26, "unit")]),
+    ("stages", "Unit('m')", "Unit('km')", [("user", 26, "unit")]),
+    ("stages", "int = 16", "int = 17", [("user", 27, "shape")]),
+    ("stages", '"b 16 5"', '"b 16 6"', [("user", 28, "shape"), ("user", 29, "shape")]),
     ("stages", "bytes, int", "bytes, str", [("user", 18, "type")]),
     ("stages", '{"p":', '{"q":', [("user", 11, "key")]),
     ("stages", '("pos", "p")', '("pos",)', [("user", 12, "rows")]),
@@ -213,3 +259,31 @@ def test_broken_programs_ignores_and_the_default_codes(small, cold):
         (small.folder / "broken.py").unlink()
     assert {each.line for each in found} == {7, 8, 9, 10}
     assert [(each.line, each.code) for each in found if "typedflow" in each.code] == [(10, "typedflow-shape")]
+
+
+FAULTY_PLUGIN = """\
+from typedflow.mypy import plugin
+from typedflow.mypy.features import chains
+
+def fail(*arguments):
+    raise ZeroDivisionError
+
+chains.link = fail
+"""
+
+
+def test_plain_mypy_reports_a_crash_of_the_plugin(small, cold):
+    config = (
+        (small.folder / "mypy.ini").read_text().replace(f"enable_error_code = {checking.UNVERIFIED}\n", "")
+    )
+    small.write("faulty.ini", config.replace("typedflow.mypy", "faulty/plugin.py"))
+    (small.folder / "faulty").mkdir()
+    small.write("faulty/plugin.py", FAULTY_PLUGIN)
+    try:
+        found = checking.check(
+            small.folder, "edited/stages.py", "--config-file=faulty.ini", "--cache-dir=.faulty"
+        )
+    finally:
+        shutil.rmtree(small.folder / "faulty")
+    assert [(each.line, each.code) for each in found] == [(23, "typedflow-crash")]
+    assert "ZeroDivisionError" in found[0].message

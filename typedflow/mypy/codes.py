@@ -9,10 +9,14 @@ _DESCRIPTIONS = {
     "shape": "Check the number and the sizes of axes",
     "rows": "Check that paired tensors are of one point set",
     "index": "Check that an index points to the rows it is used on",
+    "unit": "Check the units on an edge, and that physical and normalized values are kept apart",
+    "columns": "Check which keys a packed tensor was joined from, and in what order",
+    "normalized": "Check that no key is normalized twice",
     "order": "Check that sample stages come before the collator",
     "port": "Check the names of outputs and inputs",
     "graph": "Check the form and the topology of a DAG",
     "signature": "Check what a stage or a pipeline is declared as",
+    "crash": "Report an expression that the plugin has failed on",
 }
 
 UNVERIFIED = ErrorCode("typedflow-unverified", "Report edges that cannot be verified", "typedflow", False)
@@ -20,4 +24,5 @@ BY_NAME = {
     f"typedflow-{name}": ErrorCode(f"typedflow-{name}", description, "typedflow")
     for name, description in _DESCRIPTIONS.items()
 }
+CRASH = BY_NAME["typedflow-crash"]
 SIGNATURE = BY_NAME["typedflow-signature"]

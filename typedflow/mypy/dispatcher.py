@@ -5,12 +5,14 @@ from functools import partial
 from typing import TypeVar
 
 from mypy.checker import TypeChecker
-from mypy.nodes import MypyFile, TypeAlias, TypeInfo
+from mypy.nodes import MypyFile, SymbolNode, TypeAlias, TypeInfo, Var
 from mypy.options import Options
 from mypy.plugin import (
     AnalyzeTypeContext,
     ClassDefContext,
+    DynamicClassDefContext,
     FunctionContext,
+    FunctionSigContext,
     MethodContext,
     MethodSigContext,
     Plugin,
@@ -18,21 +20,26 @@ from mypy.plugin import (
 from mypy.typeanal import TypeAnalyser
 from mypy.types import ANNOTATED_TYPE_NAMES, FunctionLike, Instance, Type
 
-from typedflow.mypy import internals, names
-from typedflow.mypy.features import arrays, chains, constructors, dags, declared, multistage
+from typedflow.mypy import codes, internals, names
+from typedflow.mypy.features import arrays, calls, chains, constructors, dags, declared, marks, multistage
 from typedflow.mypy.site import Module, Site
+from typedflow.mypy.translate.attributes import keep_attributes
 from typedflow.mypy.translate.initializers import initializer_of, keep_signature
+from typedflow.mypy.translate.marks import MARK_CLASSES, hidden_name
 from typedflow.mypy.translate.stages import guard_variables
-from typedflow.mypy.unverified import report_unverified
 from typedflow.schema import dtypes
 
-HookContext = TypeVar("HookContext", FunctionContext, MethodContext, MethodSigContext)
+HookContext = TypeVar(
+    "HookContext", bound=FunctionContext | FunctionSigContext | MethodContext | MethodSigContext
+)
 Answer = TypeVar("Answer", bound=Type)
 
 _DTYPES = {f"{internals.SHADOWED}.{name}": partial(arrays.analyze_array, name) for name in dtypes.BY_NAME}
 _FUNCTIONS = {
     names.SOURCE: constructors.source,
     names.STAGE_DECORATOR: constructors.decorate,
+    names.COMPUTED: constructors.compute,
+    constructors.KEYED_DECORATOR: constructors.compute,
     names.PORT: dags.make_port,
     internals.CLASS_PROBE: declared.check_class,
     internals.DECLARED_PROBE: declared.check_statement,
@@ -49,13 +56,24 @@ _METHODS = {
     "named": constructors.named,
 }
 _GIVING_RECORDS = (".__call__", ".transform", ".__iter__")
-# Most of mypy's questions are about these, which hold no stage.
-_LIBRARIES = ("builtins.", "typing.", "typing_extensions.", "torch.", "numpy.")
+
+
+def _stage_class(node: SymbolNode | None) -> TypeInfo | None:
+    if isinstance(node, TypeAlias) and isinstance(node.target, Instance):
+        node = node.target.type
+    return node if isinstance(node, TypeInfo) and node.has_base(names.STAGE) else None
+
+
+def _is_inherited(stage: TypeInfo | None, method: str) -> bool:
+    """The plugin does not answer for a subclass's own method."""
+    definer = stage.get_containing_type_info(method) if stage else None
+    return definer is not None and definer.fullname in names.KINDS
 
 
 def _read_class(ctx: ClassDefContext) -> None:
     internals.probe_class(ctx)
     keep_signature(ctx)
+    keep_attributes(ctx)
 
 
 class TypedflowPlugin(Plugin):
@@ -64,6 +82,7 @@ class TypedflowPlugin(Plugin):
         internals.shadow_jaxtyping(options)
         self._checked: dict[str, Module] = {}
         self._delegating = False
+        self._marks = marks.MarkReader()
 
     def get_additional_deps(self, file: MypyFile) -> list[tuple[int, str, int]]:
         if file.fullname == "jaxtyping":
@@ -74,13 +93,18 @@ class TypedflowPlugin(Plugin):
         if self._delegating:
             self._delegating = False
             return None
-        if fullname.startswith(_LIBRARIES):
-            return self._analyze_notes if fullname in ANNOTATED_TYPE_NAMES else None
-        info = self._stage_class(fullname)
-        return self._probe_annotation if info and info.fullname in names.KINDS else _DTYPES.get(fullname)
-
-    def _analyze_notes(self, ctx: AnalyzeTypeContext) -> Type:
-        return arrays.analyze_notes(ctx, self._as_usual(ctx))
+        is_marked = fullname in ANNOTATED_TYPE_NAMES or self._marks.needs_every_name()
+        if fullname.startswith(names.LIBRARIES):
+            return partial(self._marks.analyze, fullname, self._as_usual) if is_marked else None
+        node = self._lookup(fullname)
+        info = _stage_class(node)
+        hook = self._probe_annotation if info and info.fullname in names.KINDS else _DTYPES.get(fullname)
+        if isinstance(node, TypeAlias):
+            is_marked = is_marked or self._lookup(hidden_name(fullname)) is not None
+        # A variable is a type only inside `Literal`, which mypy's own analysis must know.
+        if is_marked and not isinstance(node, Var):
+            return partial(self._marks.analyze, fullname, hook or self._as_usual)
+        return hook
 
     def _probe_annotation(self, ctx: AnalyzeTypeContext) -> Type:
         internals.probe_annotation(ctx)
@@ -92,42 +116,59 @@ class TypedflowPlugin(Plugin):
         self._delegating = True
         return ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
 
+    def get_dynamic_class_hook(self, fullname: str) -> Callable[[DynamicClassDefContext], None] | None:
+        return marks.read_constant if fullname in MARK_CLASSES else None
+
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
-        return _read_class if self._stage_class(fullname) else None
+        return _read_class if _stage_class(self._lookup(fullname)) else None
 
     def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         return internals.declare_inferred_record if fullname == names.INFERRED else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         feature = _FUNCTIONS.get(fullname)
-        if feature is None and (info := self._stage_class(fullname)):
+        if feature is None and (info := _stage_class(self._lookup(fullname))):
             feature = _INITIALIZERS.get(initializer_of(info).fullname, constructors.construct)
         return partial(self._run, feature, lambda ctx: ctx.default_return_type) if feature else None
+
+    def get_function_signature_hook(
+        self, fullname: str
+    ) -> Callable[[FunctionSigContext], FunctionLike] | None:
+        if fullname.startswith(names.LIBRARIES):
+            return None
+        # A function that cannot be looked up is local to another.
+        function = self._lookup(fullname)
+        if function is None or calls.is_worth_checking(function):
+            return partial(self._run, calls.check_function, lambda ctx: ctx.default_signature)
+        return None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname.endswith(_GIVING_RECORDS):
             internals.forget_declared_keys(self.lookup_fully_qualified(names.INFERRED))
-        method = self._stage_method(fullname)
-        return partial(self._run, _METHODS[method], lambda ctx: ctx.default_return_type) if method else None
-
-    def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
-        if fullname.endswith(".__rshift__") and self._stage_method(fullname):
-            return partial(self._run, chains.relax, lambda ctx: ctx.default_signature)
+        cls, _, method = fullname.rpartition(".")
+        if method in _METHODS and _is_inherited(_stage_class(self._lookup(cls)), method):
+            return partial(self._run, _METHODS[method], lambda ctx: ctx.default_return_type)
         return None
 
-    def _stage_class(self, fullname: str) -> TypeInfo | None:
-        symbol = None if fullname.startswith(_LIBRARIES) else self.lookup_fully_qualified(fullname)
-        node = symbol.node if symbol else None
-        if isinstance(node, TypeAlias) and isinstance(node.target, Instance):
-            node = node.target.type
-        return node if isinstance(node, TypeInfo) and node.has_base(names.STAGE) else None
-
-    def _stage_method(self, fullname: str) -> str | None:
-        """The name of a method that the plugin answers for, unless a subclass has one of its own."""
+    def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
         cls, _, method = fullname.rpartition(".")
-        info = self._stage_class(cls) if method in _METHODS else None
-        definer = info.get_containing_type_info(method) if info else None
-        return method if definer and definer.fullname in names.KINDS else None
+        info = self._lookup(cls)
+        if not isinstance(info, TypeInfo) or (symbol := info.get(method)) is None:
+            return None
+        if method == "__rshift__" and _is_inherited(_stage_class(info), method):
+            feature = chains.relax
+        elif symbol.fullname == f"{names.MODULE}.__call__":
+            feature = calls.check_model
+        elif calls.is_worth_checking(symbol.node):
+            feature = calls.check_function
+        else:
+            return None
+        return partial(self._run, feature, lambda ctx: ctx.default_signature)
+
+    def _lookup(self, fullname: str) -> SymbolNode | None:
+        is_ours = "." in fullname and not fullname.startswith(names.LIBRARIES)
+        symbol = self.lookup_fully_qualified(fullname) if is_ours else None
+        return symbol.node if symbol else None
 
     def _run(
         self,
@@ -141,5 +182,6 @@ class TypedflowPlugin(Plugin):
             return feature(ctx, site)
         except Exception as error:
             # A fault of the plugin's must not stop mypy, nor pass for a verified edge.
-            report_unverified("typedflow", [f"the plugin failed here with {error!r}"], ctx.context, site)
+            message = f"typedflow's plugin failed here with {error!r}, so this expression is not checked"
+            site.report(message, ctx.context, codes.CRASH)
             return default(ctx)

@@ -171,6 +171,12 @@ def add_hidden_member(info: nodes.TypeInfo, name: str, typ: types.Type) -> None:
     info.names[name] = nodes.SymbolTableNode(nodes.MDEF, member, plugin_generated=True)
 
 
+def add_hidden_global(module: MypyFile, name: str, typ: types.Type) -> None:
+    variable = nodes.Var(name, typ)
+    variable._fullname = f"{module.fullname}.{name}"
+    module.names[name] = SymbolTableNode(nodes.GDEF, variable, module_public=False, plugin_generated=True)
+
+
 def report_unwatched(checker: TypeChecker, message: str, at: nodes.Context, code: ErrorCode) -> None:
     """A watcher would take the error for a reason to try another overload, and drop it."""
     headline, *details = message.splitlines()

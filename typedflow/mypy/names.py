@@ -19,12 +19,22 @@ OUTPUT = "typedflow.core.dag.Output"
 PORT = "typedflow.core.stage.PipelineKey"
 SOURCE = "typedflow.core.chain.source"
 STAGE_DECORATOR = "typedflow.core.adapters.stage"
-INDEXES = "typedflow.core.translate.to_schema.Indexes"
-COPIED = "jaxtyping._indirection.Copied"
+COMPUTED = "typedflow.core.records.computed"
+WHEN = "typedflow.core.conditional.When"
+TO_DEVICE = "typedflow.core.devices.to_device"
+LOADER = "typedflow.loader.loader.Loader"
+AERO = "typedflow.aero.pipeline.AeroMultistagePipeline"
+MODULE = "torch.nn.modules.module.Module"
+DATA_LOADER = "torch.utils.data.dataloader.DataLoader"
+# One alias under two names, since a module may have imported only jaxtyping, or only typedflow.
+COPIED = "typedflow.schema.nodes.Copied"
+COPIED_BY_JAXTYPING = "jaxtyping._indirection.Copied"
 INFERRED = "typedflow.schema.nodes.InferredRecord"
 RESAMPLES = "typedflow.schema.effects.base.Resamples"
 CONST = "typedflow.schema.effects.base.Const"
 DEFAULT = "typedflow.schema.effects.base.Default"
 
 # The classes that a pipeline is declared as. Their type arguments are all that is known of it.
-KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, COLLATOR, FORK, MULTI_STAGE, DAG})
+KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, PATCH, COLLATOR, FORK, MULTI_STAGE, DAG})
+# Most of mypy's questions are about these, which hold no stage and no mark.
+LIBRARIES = ("builtins.", "typing.", "typing_extensions.", "torch.", "numpy.")

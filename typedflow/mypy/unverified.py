@@ -1,15 +1,15 @@
-"""Edges that could not be verified, which are reported on request."""
+"""Findings that stop no pipeline: warnings, and the unverified edges, which are reported on request."""
 
 from collections.abc import Iterator, Sequence
 
-from mypy.nodes import Context, Expression
-from mypy.types import AnyType, get_proper_type
+from mypy.nodes import Context, Expression, OpExpr
+from mypy.types import AnyType, Type, get_proper_type
 
 from typedflow.mypy import codes
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.schema.contracts import samples_of
-from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.edges import Contract, Edge, new_warnings
 from typedflow.schema.nodes import ANY_RECORD, OBJECT
 
 
@@ -25,7 +25,7 @@ def awaits_source(contract: Contract, expression: Context, site: Site) -> bool:
 
 def report_edges(edges: Sequence[Edge], target: Facts, at: Context, site: Site) -> None:
     """`edges` lead to the parts of `target`."""
-    if target.is_broken or not site.lists_unverified:
+    if not edges or target.is_broken or not site.lists_unverified:
         return
     # A composite with a declared input has had its inner edges reported where it was made.
     inside = lacks_source(target.parts[0].contract)
@@ -34,12 +34,30 @@ def report_edges(edges: Sequence[Edge], target: Facts, at: Context, site: Site) 
             report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.unverified, at, site)
 
 
-def report_untyped_follower(facts: Facts, expression: Expression, site: Site) -> None:
-    """mypy asks no plugin about `>>` with an operand of type `Any`, so its other operand looks ahead."""
-    follower = site.variables.follower_of(expression) if site.lists_unverified else None
-    if follower and isinstance(get_proper_type(site.type_of(follower, site.instance(OBJECT))), AnyType):
+def report_warnings(edges: Sequence[Edge], at: Context, site: Site) -> None:
+    """What construction only warns of. `edges` lead to one operand, whose own warnings have been reported."""
+    inside = tuple(f"{edge.path}/" for edge in edges)
+    for warning in new_warnings(edges):
+        if not f"{warning.cause}/".startswith(inside):
+            site.report(warning.message, at, codes.BY_NAME[warning.code])
+
+
+def report_untyped_operands(facts: Facts, expression: Expression, site: Site) -> None:
+    """mypy asks no plugin about `>>` with an operand of type `Any`, so its other operand looks for one."""
+    if not site.lists_unverified:
+        return
+    leader, follower = site.variables.leader_of(expression), site.variables.follower_of(expression)
+    # A leader that is a chain has been reported where it became `Any`.
+    if leader and not isinstance(leader, OpExpr) and _is_any(site.checker.lookup_type_or_none(leader)):
+        reason = "the type of the stage before is Any, so no edge of this chain is checked"
+        report_unverified(facts.parts[0].name, [reason], leader, site)
+    if follower and _is_any(site.type_of(follower, site.instance(OBJECT))):
         reason = "the type of the next stage is Any, so no later edge is checked"
         report_unverified(facts.parts[-1].name, [reason], follower, site)
+
+
+def _is_any(typ: Type | None) -> bool:
+    return isinstance(get_proper_type(typ), AnyType)
 
 
 def _entrance(edge: Edge) -> Iterator[Edge]:

@@ -139,3 +139,23 @@ def batch_is_a_dict(samples: list[Sample]) -> dict[str, Tensor]:
     loose: dict[str, Any] = batch
     loose["more"] = [loose[key] for key in loose]
     return batch
+
+
+class Stacking(Collator): ...  # type: ignore[type-arg]
+
+
+def bare_collator_stacks() -> object:
+    return MultiStagePipeline([PointSampling(SURFACE, 9)], [Stacking()], input_type=Sample).expect(Stacked)  # error: shape
+
+
+def bare_collator_stacks_twin() -> object:
+    return MultiStagePipeline([PointSampling(SURFACE, 8)], [Stacking()], input_type=Sample).expect(Stacked)
+
+
+class OnDicts(Collator):  # type: ignore[type-arg]
+    def __call__(self, samples: list[dict[str, Tensor]]) -> dict[str, Tensor]:  # type: ignore[override]
+        raise NotImplementedError
+
+
+def collator_of_plain_dicts_is_untyped() -> object:
+    return MultiStagePipeline(collators=[OnDicts()], input_type=Sample)

@@ -1,13 +1,27 @@
 """Edges that cannot be verified. In this file alone, every one of them is marked."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from jaxtyping import Float
-from torch import Tensor
-from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, source
+from torch import Tensor, nn
+from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, Processor, Unit, source
 from typedflow.stages import RenameKeys
 
-from .library import Area, Center, Legacy, Points, PressureLoss, Radius, Sample, unsourced
+from .library import (
+    Area,
+    Center,
+    Column,
+    Legacy,
+    Pascals,
+    Points,
+    PressureLoss,
+    Radius,
+    Resize,
+    Sample,
+    paired_batches,
+    samples,
+    unsourced,
+)
 
 
 def verified() -> object:
@@ -26,7 +40,7 @@ def untyped_stage() -> object:
     return (
         source(Sample)
         >> Legacy()  # static: typedflow-unverified, Legacy is untyped
-        >> PressureLoss()  # static: typedflow-unverified, nothing declares the key
+        >> PressureLoss()
     )
 
 
@@ -80,3 +94,51 @@ def a_mistake_is_no_doubt() -> object:
 
 def operand_of_type_any(legacy: Any = dict) -> object:
     return source(Sample) >> legacy >> Radius()  # static: typedflow-unverified, no later edge is checked
+
+
+def operand_of_type_any_comes_first(legacy: Any) -> None:
+    print(legacy >> Radius())  # static: typedflow-unverified, the stage before is Any
+
+
+def run(pipeline: Processor[Points, Points]) -> None: ...
+
+
+def run_all(pipelines: list[Processor[Points, Points]]) -> None: ...
+
+
+def pipelines_as_arguments() -> None:
+    run(Center() >> Center())
+    run(Center() >> (lambda points: points))  # static: typedflow-unverified, lambda is untyped
+    run_all([Center() for _ in range(2)])  # static: typedflow-unverified, not written out
+
+
+def unit_name() -> str:
+    return "Pa"
+
+
+def unreadable_mark() -> object:
+    return source(Annotated[Column, Unit(unit_name())]) >> Pascals()  # static: typedflow-unverified, mark Unit
+
+
+def unmarked() -> object:
+    return source(Column) >> Pascals()  # static: typedflow-unverified
+
+
+def size_is_no_literal(size: int = 64) -> object:
+    return Resize(size).expect(Float[Tensor, "3 64 64"])  # static: typedflow-unverified
+
+
+class Bare(nn.Module):
+    def forward(self, batch):  # type: ignore[no-untyped-def]
+        return batch
+
+
+def model_without_annotations() -> object:
+    return paired_batches >> Bare()  # static: typedflow-unverified, Bare is untyped
+
+
+def sized(batch: Float[Tensor, "4 8 3"]) -> None: ...
+
+
+def call_that_may_fit() -> None:
+    sized(paired_batches(samples)["surface_position"])  # static: typedflow-unverified, MultiStagePipeline -> sized

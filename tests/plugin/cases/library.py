@@ -1,17 +1,20 @@
 """Records and stages that the other cases import, so that their types cross a module's border."""
 
 from collections.abc import Sequence
-from typing import Any, Final, Generic, Literal, TypedDict, TypeVar
+from typing import Annotated, Any, Final, Generic, Literal, TypedDict, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Float32, Int64
-from torch import Tensor
+from torch import Tensor, nn
 from typedflow import (
     Collator,
+    Columns,
     DAGPipeline,
     Fork,
+    Indexes,
     Input,
     MultiStagePipeline,
+    Normalized,
     Output,
     Patch,
     Pipeline,
@@ -19,10 +22,13 @@ from typedflow import (
     RandomPartition,
     Resamples,
     SampleProcessor,
+    Unit,
+    computed,
     source,
     stage,
 )
-from typedflow.stages import PointSampling, RenameKeys
+from typedflow.loader import Loader
+from typedflow.stages import ConcatTensor, MomentNormalization, PointSampling, RenameKeys
 
 T = TypeVar("T")
 
@@ -168,3 +174,103 @@ collate = MultiStagePipeline([to_target], input_type=Sample)
 partition = RandomPartition(Mesh, ["train", "eval"], [0.9])
 _split = Split()
 halves = DAGPipeline({_split: Input(Points), Output(): _split})
+
+PASCAL = Unit("Pa")
+METRE: Final = "m"
+Pressure = Annotated[Column, Unit("Pa")]
+Kinematic = Annotated[Float[Tensor, "n 1"], Unit("m^2/s^2")]
+Scores = Annotated[Column, Normalized()]
+InPascal = Annotated[T, Unit("Pa")]
+Nodes = Annotated[Int64[Tensor, "k"], Indexes("surface")]
+
+
+class Physical(TypedDict):
+    position: Annotated[Float32[Tensor, "n 3"], Unit(METRE)]
+    pressure: Annotated[Float32[Tensor, "n 1"], PASCAL]
+    friction: Annotated[Float32[Tensor, "n 3"], Unit("Pa")]
+
+
+class HasPressure(TypedDict):
+    pressure: Pressure
+
+
+class Packed(TypedDict):
+    target: Annotated[Float[Tensor, "n 4"], Columns("pressure", "friction")]
+
+
+class MarkedSample(TypedDict):
+    index: int
+    speed: Float32[Tensor, "1"]
+    surface_position: Annotated[Float32[Tensor, "surface 3"], Unit("m")]
+    surface_pressure: Annotated[Float32[Tensor, "surface 1"], PASCAL]
+    volume_position: Annotated[Float32[Tensor, "volume 3"], Unit("m")]
+    volume_velocity: Annotated[Float32[Tensor, "volume 3"], Normalized()]
+
+
+class InPascals(TypedDict):
+    surface_pressure: Pressure
+
+
+class Scored(TypedDict):
+    surface_pressure: Scores
+
+
+class PackedSurface(TypedDict):
+    a: Annotated[Tensor, Columns("surface_position", "surface_pressure")]
+
+
+class Drag(Stub, Processor[HasPressure, float]): ...
+
+
+class Unpack(Stub, Processor[Packed, float]): ...
+
+
+class Pascals(Stub, Processor[Pressure, float]): ...
+
+
+normalized = source(Physical) >> MomentNormalization("pressure", [0.0], [1.0])
+packed_backwards = source(Physical) >> ConcatTensor(["friction", "pressure"], "target", dim=1)
+
+
+class Batch(TypedDict):
+    surface_position: Float[Tensor, "batch n 3"]
+    surface_pressure: Float[Tensor, "batch n 1"]
+
+
+class RecordNet(nn.Module):
+    def forward(self, batch: Batch) -> Float[Tensor, "batch n 1"]:
+        raise NotImplementedError
+
+
+class KeywordNet(nn.Module):
+    def forward(
+        self, surface_position: Float[Tensor, "batch n 3"], surface_pressure: Float[Tensor, "batch n 1"]
+    ) -> Float[Tensor, "batch n 1"]:
+        raise NotImplementedError
+
+
+samples: list[Sample] = []
+paired_batches = MultiStagePipeline([PointSampling(SURFACE, 8)], input_type=Sample)
+torn_batches = MultiStagePipeline([PointSampling(["surface_position"], 8)], input_type=Sample)
+
+
+def loader_of_batches() -> Loader[Batch]:
+    return Loader(samples, paired_batches.expect(Batch))
+
+
+@computed
+def height(surface_position: Points) -> Column:
+    raise NotImplementedError
+
+
+@computed("surface_pressure")
+def flat_pressure(surface_pressure: Column) -> Values:
+    raise NotImplementedError
+
+
+Image = Float[Tensor, "3 h w"]
+
+
+class Resize(Stub, Processor[Image, Float[Tensor, "3 {self.size} {self.size}"]]):
+    def __init__(self, size: int = 32) -> None:
+        self.size = size

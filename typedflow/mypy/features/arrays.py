@@ -1,7 +1,5 @@
 """`Float[Tensor, "n 3"]` stays a plain `Tensor` for mypy, with its dtype and axes in a tag."""
 
-import re
-
 from mypy import errorcodes
 from mypy.nodes import ClassDef, Var
 from mypy.plugin import AnalyzeTypeContext
@@ -22,8 +20,6 @@ from mypy.types import (
 from typedflow.mypy import names
 from typedflow.mypy.internals import hide_from_type_variables, retract_undefined_names
 from typedflow.mypy.memory.tags import ArrayTag, guarded
-
-_CALL = re.compile(r"""(?P<callee>[\w.]+)\((?:axis=)?["'](?P<axis>\w+)["']\)""")
 
 
 def analyze_array(dtype: str, ctx: AnalyzeTypeContext) -> Type:
@@ -54,31 +50,6 @@ def _shape_text(shape: Type, analyzer: TypeAnalyser) -> str | None:
     return text if isinstance(text, str) else None
 
 
-def analyze_notes(ctx: AnalyzeTypeContext, annotated: Type) -> Type:
-    """`Annotated[..., Indexes("n")]`. mypy keeps only the call's place, so it is read from the source."""
-    analyzer = ctx.api
-    if not isinstance(analyzer, TypeAnalyser) or not isinstance(semanal := analyzer.api, SemanticAnalyzer):
-        return annotated
-    array = (
-        get_proper_type(annotated)
-        if isinstance(annotated, TypeAliasType) and not annotated.is_recursive
-        else annotated
-    )
-    if (
-        not isinstance(array, Instance)
-        or (tag := ArrayTag.of(array)) is None
-        or not semanal.errors.read_source
-    ):
-        return annotated
-    lines = semanal.errors.read_source(semanal.cur_mod_node.path) or []
-    for note in ctx.type.args[1:]:
-        call = _CALL.match(lines[note.line - 1], note.column) if 0 < note.line <= len(lines) else None
-        callee = analyzer.lookup_qualified(call["callee"], note, suppress_errors=True) if call else None
-        if call and callee and callee.fullname == names.INDEXES:
-            return _guarded(array, tag._replace(indexed_axis=call["axis"]), analyzer)
-    return annotated
-
-
 def _with_tag(array: Type, dtype: str, shape: str | None, analyzer: TypeAnalyser) -> Type:
     if isinstance(array, TypeAliasType) and array.is_recursive:
         return array
@@ -96,4 +67,4 @@ def _with_tag(array: Type, dtype: str, shape: str | None, analyzer: TypeAnalyser
 
 def _guarded(array: Instance, tag: ArrayTag, analyzer: TypeAnalyser) -> Type:
     instance = tag.on(array, analyzer.named_type("builtins.str"))
-    return guarded(instance, analyzer.api.lookup_fully_qualified_or_none(names.COPIED))
+    return guarded(instance, analyzer.api.lookup_fully_qualified_or_none(names.COPIED_BY_JAXTYPING))

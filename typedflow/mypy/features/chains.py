@@ -12,11 +12,12 @@ from typedflow.mypy import codes, names
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.arguments import annotation_type, receiver_of
-from typedflow.mypy.translate.declarations import arguments_for, stage_type
+from typedflow.mypy.translate.declarations import arguments_for, not_a_stage, stage_type
 from typedflow.mypy.translate.from_schema import ANY
-from typedflow.mypy.translate.stages import inferred, recall
+from typedflow.mypy.translate.models import forward_of, is_model
+from typedflow.mypy.translate.stages import inferred, recall, remember
 from typedflow.mypy.translate.to_schema import schema_of
-from typedflow.mypy.unverified import awaits_source, report_edges
+from typedflow.mypy.unverified import awaits_source, report_edges, report_warnings
 from typedflow.schema.composites import ChainEnd
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Step
@@ -39,10 +40,7 @@ def relax(ctx: MethodSigContext, site: Site) -> CallableType:
         return signature
     if all(map(stage_type, types.flatten_nested_unions([operand]))):
         # One overload is enough; the others are made to take nothing.
-        if isinstance(formal, types.Instance) and formal.type.fullname not in (
-            names.PROCESSOR,
-            names.PIPELINE,
-        ):
+        if isinstance(formal, types.Instance) and formal.type.fullname in (names.FORK, OBJECT):
             return signature.copy_modified(arg_types=[site.instance(OBJECT)], ret_type=ANY, variables=[])
         return signature.copy_modified(arg_types=[], arg_kinds=[], arg_names=[])
     takes_record = isinstance(formal, CallableType) and isinstance(
@@ -81,22 +79,27 @@ def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Ty
     if first is None or _is_generic_code(left.type, right.type) or (second is None and not all(members)):
         return ctx.default_return_type
     blamed = right.expression or ctx.context
-    if (uncalled := _stage_class(right.type)) is not None:
-        message = f"{uncalled} is a class, not a stage. Make one, as in {uncalled}()."
-        site.report(message, blamed, codes.BY_NAME["typedflow-type"])
-        second = Facts.broken(uncalled)
+    if reason := not_a_stage(right.type):
+        site.report(reason, blamed, codes.BY_NAME["typedflow-type"])
+        second = Facts.broken("a mistake")
     facts = link(first, second or Facts.single("one of several stages", Untyped()), ctx.context, blamed, site)
     stages = [stage for stage in (stage_type(left.type), *members) if stage]
-    has_ports = facts.parts[-1].contract.ports is not None
-    if has_ports or any(stage and not stage.type.has_base(names.PIPELINE) for stage in members):
+    if facts.parts[-1].contract.ports is not None or any(
+        each and not each.type.has_base(names.PIPELINE) for each in members
+    ):
         kind = names.FORK
+    elif all(members) and all(stage.type.has_base(names.PATCH) for stage in stages):
+        kind = names.PATCH
+    elif all(stage.type.has_base(names.PROCESSOR) for stage in stages):
+        kind = names.PROCESSOR
     else:
-        kind = (
-            names.PROCESSOR
-            if all(stage.type.has_base(names.PROCESSOR) for stage in stages)
-            else names.PIPELINE
-        )
+        kind = names.PIPELINE
     declared = _ends(right.type)[1]
+    if kind == names.PATCH:
+        # Its type parameters name only the keys that it touches, so its output is no argument of it.
+        patch = site.instance(kind, _ends(left.type)[0], ANY, types.UninhabitedType())
+        is_union = site.is_union(left.expression) or site.is_union(right.expression)
+        return patch if is_union else remember(facts, patch, ctx.context, site)
     if site.is_union(left.expression) or site.is_union(right.expression):
         # This runs once for each member, so no one run may speak for the expression.
         return site.instance(kind, _ends(left.type)[0], ANY)
@@ -111,17 +114,12 @@ def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Ty
     )
 
 
-def _stage_class(typ: Type) -> str | None:
-    proper = get_proper_type(typ)
-    is_class = isinstance(proper, types.FunctionLike) and proper.is_type_obj()
-    info = proper.type_object() if is_class and isinstance(proper, types.FunctionLike) else None
-    return info.name if info and info.has_base(names.STAGE) else None
-
-
 def _ends(typ: Type) -> tuple[Type, Type]:
     """The input and the output as mypy has them."""
     if (stage := stage_type(typ)) is None:
-        return ANY, ANY
+        model = get_proper_type(typ)
+        forward = forward_of(model) if isinstance(model, types.Instance) and is_model(model) else None
+        return ANY, forward.ret_type if forward else ANY
     # mypy fills the variables of a generic stage with Never when it has nothing to infer them from.
     args = [ANY if isinstance(get_proper_type(arg), types.UninhabitedType) else arg for arg in stage.args]
     stage = stage.copy_modified(args=args)
@@ -135,7 +133,9 @@ def expect(ctx: MethodContext, site: Site) -> Type:
     if result is None or first is None or not ctx.args[0]:
         return ctx.default_return_type
     declared = annotation_type(ctx.args[0][0], site) or result.args[1]
-    expected = Facts.single("expect", Maps(schema_of(declared), schema_of(declared)), knows_name=True)
+    expected = Facts.single(
+        "expect", Maps(schema_of(declared), schema_of(declared), passes=True), knows_name=True
+    )
     facts = link(first, expected, ctx.context, ctx.args[0][0], site)
     if site.is_union(receiver):
         return result
@@ -146,12 +146,13 @@ def expect(ctx: MethodContext, site: Site) -> Type:
 
 def link(left: Facts, right: Facts, expression: Context, blamed: Context, site: Site) -> Facts:
     """Check the edge between two stages, and report on it."""
-    end = left.end or _end_of(left, blamed, site)
+    end = _end_of(left, blamed, site)
     try:
         extended, edges = end.extended(right.parts)
     except WiringError as error:
         site.report_error(error, blamed)
         return _resumed(right, end)
+    report_warnings(edges, blamed, site)
     if not left.is_broken and not (
         site.lists_unverified and awaits_source(left.parts[0].contract, expression, site)
     ):
@@ -161,9 +162,8 @@ def link(left: Facts, right: Facts, expression: Context, blamed: Context, site: 
 
 
 def _end_of(facts: Facts, blamed: Context, site: Site) -> ChainEnd:
-    start = ChainEnd(facts.parts[0].contract.assumes)
     try:
-        return start.extended(facts.parts)[0]
+        return facts.chain_end()
     except WiringError as error:
         site.report_error(error, blamed)
         return ChainEnd(ANYTHING, Step(facts.name, Untyped()))

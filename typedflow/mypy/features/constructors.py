@@ -1,26 +1,32 @@
-"""Calls that make a single stage: its class, `source`, `@stage` and `.named`."""
+"""Calls that make a single stage: its class, `source`, `@stage`, `@computed` and `.named`."""
 
 from dataclasses import replace
 
 from mypy import types
 from mypy.erasetype import erase_typevars
-from mypy.nodes import ARG_POS, Context, DictExpr, TempNode, TypeInfo
+from mypy.nodes import ARG_POS, CallExpr, Context, DictExpr, Expression, RefExpr, TempNode, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
 from typedflow.mypy import names
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
-from typedflow.mypy.translate.arguments import Arguments, annotation_type, receiver_of, value_of
+from typedflow.mypy.translate.arguments import UNSEEN, Arguments, annotation_type, receiver_of, value_of
 from typedflow.mypy.translate.declarations import declared_by, stage_type, with_signature
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.initializers import initializer_of
 from typedflow.mypy.translate.stages import recall, remember
 from typedflow.mypy.translate.to_schema import schema_of
-from typedflow.schema.contracts import Edits, Gathers, Maps
+from typedflow.schema.conditional import Conditional
+from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped, samples_of
 from typedflow.schema.edges import Step, trace
+from typedflow.schema.effects import Drops
+from typedflow.schema.effects.base import Obscured
 from typedflow.schema.errors import WiringError
 from typedflow.schema.nodes import Record, Unknown
+
+# No real function can have this name.
+KEYED_DECORATOR = "typedflow computed"
 
 
 def construct(ctx: FunctionContext, site: Site) -> Type:
@@ -32,6 +38,10 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     facts = declared_by(stage, call.value) if _keeps_arguments(info) else declared_by(stage)
     if initializer.fullname == names.PARTITION:
         facts = _partition(call)
+    elif initializer.fullname == names.WHEN:
+        facts = _conditional(call, site)
+    elif initializer.fullname == names.AERO and call.passes("sample") and call.passes("batch"):
+        facts = Facts.single("", Maps(samples_of(call.schema("sample")), call.schema("batch"), collates=True))
     elif initializer.fullname == names.STAGE:
         facts = _with_signature(facts, info, call, site)
     name, is_literal = call.name(info.name)
@@ -63,16 +73,25 @@ def _keeps_arguments(info: TypeInfo) -> bool:
         (each for each in info.mro if any(base.type.fullname in markers for base in each.bases)), info
     )
     initializer = initializer_of(info)
-    return initializer in declarer.mro or initializer.names["__init__"].plugin_generated
+    is_ours = initializer.fullname.startswith("typedflow.")
+    return is_ours or initializer in declarer.mro or initializer.names["__init__"].plugin_generated
 
 
 def _partition(call: Arguments) -> Facts:
     item, ports = call.schema("type_"), call.value("partition_names")
     if isinstance(ports, tuple) and all(isinstance(port, str) for port in ports):
-        return Facts.single("", Maps(item, Record(dict.fromkeys(ports, item), ports=True)))
+        return Facts.single("", Maps(item, Record(dict.fromkeys(ports, item), ports=True), passes=True))
     return Facts.single(
         "", Maps(item, Unknown("the names of the partitions are not literals")), knows_ports=False
     )
+
+
+def _conditional(call: Arguments, site: Site) -> Facts:
+    given, holds = call.expression("stage"), call.value("condition")
+    inner = recall(given, site.type_of(given), site) if given else None
+    inner = inner or Facts.single("an unknown stage", Untyped())
+    contract = Conditional((inner.step,), holds if isinstance(holds, bool) else None)
+    return replace(Facts.single("", contract), is_broken=inner.is_broken)
 
 
 def _with_signature(facts: Facts, info: TypeInfo, call: Arguments, site: Site) -> Facts:
@@ -91,7 +110,7 @@ def source(ctx: FunctionContext, site: Site) -> Type:
         return ctx.default_return_type
     declared = annotation_type(ctx.args[0][0], site) or stage.args[0]
     name, knows_name = Arguments(ctx, site).name("source")
-    facts = Facts.single(name, Maps(schema_of(declared), schema_of(declared)), knows_name)
+    facts = Facts.single(name, Maps(schema_of(declared), schema_of(declared), passes=True), knows_name)
     replaced = site.variables.is_replaced_later(ctx.context)
     return remember(
         facts, stage.copy_modified(args=[declared, ANY if replaced else declared]), ctx.context, site
@@ -112,6 +131,45 @@ def decorate(ctx: FunctionContext, site: Site) -> Type:
     return remember(
         Facts.single(name, Maps(wants, gives), owner is not None), stage, ctx.context, site, owner
     )
+
+
+def compute(ctx: FunctionContext, site: Site) -> Type:
+    """`@computed`, and both calls of `@computed("key")`."""
+    given, result = (
+        ctx.args[0][0] if ctx.args and ctx.args[0] else None,
+        get_proper_type(ctx.default_return_type),
+    )
+    if given is not None and isinstance(result, types.CallableType):
+        # mypy asks for the hook of a decorator that is itself a call by the name of its type.
+        return result.with_name(KEYED_DECORATOR)
+    stage, function = stage_type(result), get_proper_type(ctx.arg_types[0][0]) if given else None
+    if stage is None or not isinstance(function, types.CallableType):
+        return ctx.default_return_type
+    name = (function.name or "computed").partition(" of ")[0]
+    key = _computed_key(ctx.context, name, site)
+    parameters = [each for each in function.formal_arguments() if each.name]
+    needs = Record(
+        {str(each.name): schema_of(each.typ, function.variables) for each in parameters},
+        frozenset(str(each.name) for each in parameters if not each.required),
+    )
+    value = schema_of(function.ret_type, function.variables)
+    contract = Patches(needs, Record({key: value})) if isinstance(key, str) else Edits((Obscured(Drops),))
+    owner = name if isinstance(given, TempNode) else None
+    return remember(Facts.single(name, contract, function.name is not None), stage, ctx.context, site, owner)
+
+
+def _computed_key(at: Context, default: str, site: Site) -> object:
+    """`at` is the decorator, or the call that applies it."""
+    if isinstance(at, CallExpr) and not isinstance(
+        get_proper_type(site.type_of(at.args[0])), types.FunctionLike
+    ):
+        return value_of(at.args[0], site)
+    decorator = (
+        site.origin_of(at.callee if isinstance(at, CallExpr) else at) if isinstance(at, Expression) else at
+    )
+    if isinstance(decorator, CallExpr):
+        return value_of(decorator.args[0], site)
+    return default if isinstance(decorator, RefExpr) and decorator.fullname == names.COMPUTED else UNSEEN
 
 
 def named(ctx: MethodContext, site: Site) -> Type:

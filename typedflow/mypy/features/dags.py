@@ -19,13 +19,13 @@ from typedflow.mypy.translate.arguments import UNSEEN, Arguments, annotation_sch
 from typedflow.mypy.translate.declarations import stage_type
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.stages import inferred, recall, remember
-from typedflow.mypy.unverified import report_edges, report_unverified
+from typedflow.mypy.unverified import report_edges, report_unverified, report_warnings
 from typedflow.schema.composites import numbered
 from typedflow.schema.contracts import Maps
 from typedflow.schema.edges import Step, trace
 from typedflow.schema.errors import WiringError
 from typedflow.schema.graph import Graph
-from typedflow.schema.nodes import Record, Unknown
+from typedflow.schema.nodes import Record, Schema, Unknown
 from typedflow.schema.wires import Entry, Exit, Part, Port, Stray, Wire, require_port
 
 # The port that stands for all the outputs of a stage whose ports are not known.
@@ -221,11 +221,12 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
         if unreadable.args:
             report_unverified(name, unreadable.args, at, site)
         return ctx.default_return_type
-    graph = _checked(wiring, at, site)
+    checked = _checked(wiring, at, site)
     if stage is None:
         return ctx.default_return_type
-    if graph is None:
+    if checked is None:
         return remember(Facts.broken(name), stage, at, site)
+    graph, output = checked
     if not wiring.knows_outputs:
         vague = Maps(graph.takes, Unknown(f"the outputs of {name} are not declared"))
         return remember(Facts.single(name, vague, knows_name, knows_ports=False), stage, at, site)
@@ -236,13 +237,13 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
         check_declared(facts, stage, at, site)
         return remember(facts, stage, at, site)
     vague_stage = stage.copy_modified(args=[wiring.input_type or ANY, ANY])
-    return inferred(facts, vague_stage, trace(facts.step).output, ANY, at, site)
+    return inferred(facts, vague_stage, output, ANY, at, site)
 
 
-def _checked(wiring: Wiring, at: Context, site: Site) -> Graph | None:
+def _checked(wiring: Wiring, at: Context, site: Site) -> tuple[Graph, Schema] | None:
     try:
         graph = Graph(wiring.wires)
-        edges = trace(Step("", graph)).inner if site.lists_unverified else []
+        whole = trace(Step("", graph))
     except WiringError as error:
         site.report_error(error, at if error.wire is None else wiring.keys[error.wire])
         return None
@@ -251,10 +252,12 @@ def _checked(wiring: Wiring, at: Context, site: Site) -> Graph | None:
         for wire, key in zip(wiring.wires, wiring.keys, strict=True)
         if isinstance(wire.destination, Step)
     }
-    if not any(facts.is_broken for facts in wiring.facts.values()):
-        for step, edge in zip(graph.order, edges, strict=False):
+    is_broken = any(facts.is_broken for facts in wiring.facts.values())
+    for step, edge in zip(graph.order, whole.inner, strict=False):
+        report_warnings([edge], keys[step], site)
+        if not is_broken:
             report_edges([edge], wiring.facts[step], keys[step], site)
-    return graph
+    return graph, whole.output
 
 
 def select_port(ctx: MethodContext, site: Site) -> Type:

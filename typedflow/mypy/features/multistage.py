@@ -7,15 +7,15 @@ from mypy.nodes import Context, Expression
 from mypy.plugin import FunctionContext
 from mypy.types import Type
 
-from typedflow.mypy import names
+from typedflow.mypy import codes, names
 from typedflow.mypy.features.declared import check_declared
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.arguments import Arguments
-from typedflow.mypy.translate.declarations import arguments_for, stage_type
+from typedflow.mypy.translate.declarations import arguments_for, not_a_stage, stage_type
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.stages import inferred, recall, remember
-from typedflow.mypy.unverified import awaits_source, report_edges
+from typedflow.mypy.unverified import awaits_source, report_edges, report_warnings
 from typedflow.schema.composites import Batches, numbered
 from typedflow.schema.contracts import Gathers, Maps, Untyped
 from typedflow.schema.edges import Step, trace
@@ -74,6 +74,8 @@ def _checked(step: Step, members: list[_Member], at: Context, site: Site) -> tup
     except WiringError as error:
         site.report_error(error, at if error.wire is None else members[error.wire][1])
         return replace(Facts.broken(step.name), knows_ports=True), ANYTHING
+    for inner, (_, where) in zip(edge.inner, members, strict=True):
+        report_warnings([inner], where, site)
     is_broken = any(facts.is_broken for facts, _ in members)
     if site.lists_unverified and not is_broken and not awaits_source(step.contract, at, site):
         for inner, (facts, where) in zip(edge.inner, members, strict=True):
@@ -101,4 +103,8 @@ def _members(stages: Expression, site: Site) -> list[_Member]:
 def _item(item: Expression, site: Site) -> list[_Member]:
     if isinstance(item, nodes.StarExpr):
         return _members(item.expr, site)
-    return [(recall(item, site.type_of(item), site) or Facts.single("an unknown stage", Untyped()), item)]
+    typ = site.type_of(item)
+    if reason := not_a_stage(typ):
+        site.report(reason, item, codes.BY_NAME["typedflow-type"])
+        return [(Facts.broken("a mistake"), item)]
+    return [(recall(item, typ, site) or Facts.single("an unknown stage", Untyped()), item)]

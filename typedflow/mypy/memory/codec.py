@@ -21,7 +21,7 @@ def encode(value: object) -> str:
 
 
 @lru_cache(maxsize=256)
-def decode(text: str) -> object:
+def decode(text: str) -> Any:
     return _rebuilt(json.loads(text), [])
 
 
@@ -44,11 +44,13 @@ def _plain(value: object, steps: dict[Step, int]) -> object:
             steps[value] = len(steps)
             return plain
         case Graph():
-            return ["new", _name_of(Graph), {"wires": _plain(value.wires, steps)}]
+            return ["graph", _plain(value.wires, steps)]
         case Mapping():
             return ["dict", *([_plain(key, steps), _plain(each, steps)] for key, each in value.items())]
         case frozenset():
             return ["frozenset", *(_plain(each, steps) for each in sorted(value, key=repr))]
+        case tuple() if type(value) is not tuple:
+            return ["named", _name_of(type(value)), *(_plain(each, steps) for each in value)]
         case tuple() | list():
             return [type(value).__name__, *(_plain(each, steps) for each in value)]
         case _ if is_dataclass(value):
@@ -75,8 +77,15 @@ def _rebuilt(plain: Any, steps: list[Step]) -> Any:
         case ["step", name, contract]:
             steps.append(Step(name, _rebuilt(contract, steps)))
             return steps[-1]
+        case ["graph", wires]:
+            return Graph(_rebuilt(wires, steps))
         case ["new", cls, values]:
-            return _class_named(cls)(**{name: _rebuilt(each, steps) for name, each in values.items()})
+            # Not by its constructor, whose parameters need not be its fields.
+            instance = object.__new__(_class_named(cls))
+            vars(instance).update({name: _rebuilt(each, steps) for name, each in values.items()})
+            return instance
+        case ["named", cls, *items]:
+            return _class_named(cls)(*(_rebuilt(each, steps) for each in items))
         case ["dict", *pairs]:
             return {_rebuilt(key, steps): _rebuilt(each, steps) for key, each in pairs}
         case [kind, *items]:

@@ -41,6 +41,10 @@ class Facts:
             tuple(Step(name, part.contract) for name, part in zip(names, self.parts, strict=True))
         )
 
+    def chain_end(self) -> ChainEnd:
+        """Where it has got to as the start of a chain."""
+        return self.end or ChainEnd(self.parts[0].contract.assumes).extended(self.parts)[0]
+
     @property
     def step(self) -> Step:
         return Step(self.name, self.contract)

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from mypy.nodes import SymbolTableNode, TypeAlias
 from mypy.types import Instance, LiteralType, Type, TypeAliasType, get_proper_type
 
+from typedflow.mypy.memory import codec
+
 # No attribute can have these names, so user code never meets them.
 _ARRAY = "typedflow array"
+_MARKS = "typedflow marks"
 STAGE_TAG = "typedflow stage"
 
 
@@ -31,7 +34,6 @@ class ArrayTag(NamedTuple):
     # jaxtyping's names; there are several where one annotation is put around another.
     dtypes: list[str]
     shape: str | None
-    indexed_axis: str | None = None
 
     @classmethod
     def of(cls, instance: Instance) -> "ArrayTag | None":
@@ -40,3 +42,13 @@ class ArrayTag(NamedTuple):
 
     def on(self, instance: Instance, string: Instance) -> Instance:
         return tagged(instance, _ARRAY, json.dumps(self), string)
+
+
+def marks_on(instance: Instance) -> tuple[object, ...]:
+    text = tag_of(instance, _MARKS)
+    marks: tuple[object, ...] = () if text is None else codec.decode(text)
+    return marks
+
+
+def with_marks(instance: Instance, marks: tuple[object, ...], string: Instance) -> Instance:
+    return tagged(instance, _MARKS, codec.encode(marks), string)

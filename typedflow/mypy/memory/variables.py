@@ -1,6 +1,8 @@
 """What the variables of a module are assigned. mypy keeps one type for each, whatever it holds later."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from mypy import nodes
 from mypy.nodes import Context, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, RefExpr, Var
@@ -11,8 +13,10 @@ from typedflow.mypy.statements import Place, statements
 
 # The daemon makes new `Var` objects for the same syntax tree, so variables go by name and line.
 VariableKey = tuple[str, int]
+_Position = tuple[int, int]
 
 _READERS = frozenset({"copy", "count", "get", "index", "items", "keys", "values"})
+_WRITERS = frozenset({"clear", "pop", "popitem", "setdefault", "update"})
 _DISPLAYS = (nodes.ListExpr, nodes.SetExpr, nodes.TupleExpr)
 
 
@@ -28,11 +32,32 @@ def variable_of(expression: Expression) -> VariableKey | None:
     return None
 
 
+class Assignment(NamedTuple):
+    place: Place
+    # None where that is no single expression.
+    value: Expression | None
+    # What a loop takes the variable's values from.
+    iterable: Expression | None = None
+
+    @property
+    def end(self) -> _Position:
+        statement = self.place.statement
+        return _end(statement.expr if isinstance(statement, nodes.ForStmt) else statement)
+
+    def governs(self, position: _Position) -> bool:
+        """Whether every way to a later position leads through it."""
+        statement = self.place.statement
+        block = statement.body.body if isinstance(statement, nodes.ForStmt) else self.place.block
+        return position <= max(map(_end, block))
+
+
 class Variables:
     def __init__(self, tree: MypyFile) -> None:
         self._tree = tree
-        # Each assignment with its value, or None where that is no single expression.
-        self._assignments: dict[VariableKey, list[tuple[Place, Expression | None]]] = {}
+        self._assignments: dict[VariableKey, list[Assignment]] = {}
+        self._loops: list[nodes.Statement] = []
+        # The calls that stand for their effect alone.
+        self.commands: list[nodes.CallExpr] = []
         self._targets: dict[Expression, list[NameExpr | MemberExpr]] = {}
         self._altered: list[Expression] = []
         self.assignments_and_returns: dict[tuple[int, int], nodes.AssignmentStmt | nodes.ReturnStmt] = {}
@@ -49,7 +74,13 @@ class Variables:
             case nodes.OperatorAssignmentStmt():
                 self._assign(statement.lvalue, None, place)
             case nodes.ForStmt():
-                self._assign(statement.index, None, place)
+                self._loops.append(statement)
+                for target, iterable in _unzipped(statement.index, statement.expr):
+                    self._assign(target, None, place, iterable)
+            case nodes.WhileStmt():
+                self._loops.append(statement)
+            case nodes.ExpressionStmt(expr=nodes.CallExpr() as call):
+                self.commands.append(call)
             case nodes.WithStmt():
                 for target in filter(None, statement.target):
                     self._assign(target, None, place)
@@ -58,9 +89,11 @@ class Variables:
             case nodes.FuncDef():
                 for argument in statement.arguments:
                     variable = argument.variable.fullname or argument.variable.name, argument.variable.line
-                    self._assignments.setdefault(variable, []).append((place, None))
+                    self._assignments.setdefault(variable, []).append(Assignment(place, None))
 
-    def _assign(self, target: Expression, value: Expression | None, place: Place) -> None:
+    def _assign(
+        self, target: Expression, value: Expression | None, place: Place, iterable: Expression | None = None
+    ) -> None:
         if isinstance(target, nodes.TupleExpr | nodes.ListExpr):
             values = value.items if isinstance(value, nodes.TupleExpr | nodes.ListExpr) else []
             starred = any(isinstance(each, nodes.StarExpr) for each in (*target.items, *values))
@@ -72,7 +105,7 @@ class Variables:
         elif isinstance(target, nodes.IndexExpr):
             self._altered.append(_container_of(target))
         elif isinstance(target, NameExpr | MemberExpr) and (variable := variable_of(target)):
-            self._assignments.setdefault(variable, []).append((place, value))
+            self._assignments.setdefault(variable, []).append(Assignment(place, value, iterable))
             if isinstance(target, MemberExpr):
                 self._altered.append(target)
             if value is not None:
@@ -83,7 +116,7 @@ class Variables:
 
     def place_of(self, target: Expression) -> Place:
         """Where a variable is first assigned."""
-        return self._assignments[variable_of(target) or ("", 0)][0][0]
+        return self._assignments[variable_of(target) or ("", 0)][0].place
 
     def edited_attributes(self, value: Context) -> set[str]:
         """The attributes of a stage that are assigned or altered through the variable that holds it."""
@@ -96,22 +129,41 @@ class Variables:
             variable is not None and len(self._assignments.get(variable, ())) + (variable in self._walrus) > 1
         )
 
-    def _value_of(self, reference: Expression, function: FuncItem | None) -> Expression | None:
-        """What a plain variable certainly holds where `function` reads it."""
+    def writes_to(self, reference: Expression) -> list[Context]:
+        """Where a record or a tensor in a variable is visibly changed."""
+        return self._writes.get(variable_of(reference), [])
+
+    def iterable_of(self, reference: Expression) -> Expression | None:
+        """What the variable of a comprehension runs through."""
+        variable = variable_of(reference)
+        return self._comprehended.get(variable) if variable else None
+
+    def assignment_of(
+        self, reference: Expression, function: FuncItem | None, writes: Sequence[Context] = ()
+    ) -> Assignment | None:
+        """The one that certainly counts where `function` reads a variable, with none of `writes` since."""
         variable = variable_of(reference)
         if variable is None or variable[0].startswith(".") or variable in self._walrus:
             return None
         assignments = self._assignments.get(variable, [])
-        if len(assignments) > 1:
-            # Only in straight-line code is the latest assignment the one that counts.
-            first = assignments[0][0]
-            if any(
-                place.block is not first.block or place.function is not function for place, _ in assignments
-            ):
-                return None
-            assignments = [each for each in assignments if (each[0].statement.end_line or 0) < reference.line]
-        value = assignments[-1][1] if assignments else None
-        return None if _is_container(value) and variable in self._mutated else value
+        if len(assignments) == 1 and not writes:
+            return assignments[0]
+        here = _start(reference)
+        earlier = [each for each in assignments if each.end <= here]
+        if not earlier or any(each.place.function is not function for each in assignments):
+            return None
+        latest = earlier[-1]
+        # A loop that was entered since then may come back here from its end.
+        entered = (loop for loop in self._loops if latest.end <= _start(loop) <= here)
+        reach = max([here, *map(_end, entered)])
+        changes = [*(each.end for each in assignments), *map(_start, writes)]
+        is_certain = latest.governs(here) and not any(latest.end < each <= reach for each in changes)
+        return latest if is_certain else None
+
+    def _value_of(self, reference: Expression, function: FuncItem | None) -> Expression | None:
+        assignment = self.assignment_of(reference, function)
+        value = assignment.value if assignment else None
+        return None if _is_container(value) and variable_of(reference) in self._mutated else value
 
     def origin_of(self, expression: Expression, function: FuncItem | None) -> Expression:
         """The expression at the far end of a row of variables."""
@@ -133,6 +185,14 @@ class Variables:
         """What stands behind `operand >>`."""
         return self._followers.get(operand)
 
+    def leader_of(self, operand: Expression) -> Expression | None:
+        """What stands before `>> operand`."""
+        return self._leaders.get(operand)
+
+    @cached_property
+    def _leaders(self) -> dict[Expression, Expression]:
+        return {right: left for left, right in self._followers.items()}
+
     @cached_property
     def _followers(self) -> dict[Expression, Expression]:
         shifts = (each for each in self._expressions if isinstance(each, nodes.OpExpr) and each.op == ">>")
@@ -147,6 +207,28 @@ class Variables:
         return {
             variable_of(each.target) for each in self._expressions if isinstance(each, nodes.AssignmentExpr)
         }
+
+    @cached_property
+    def _comprehended(self) -> dict[VariableKey | None, Expression | None]:
+        return {
+            variable_of(target): iterable
+            for each in self._expressions
+            if isinstance(each, nodes.GeneratorExpr | nodes.DictionaryComprehension)
+            for loop in zip(each.indices, each.sequences, strict=True)
+            for target, iterable in _unzipped(*loop)
+        }
+
+    @cached_property
+    def _writes(self) -> dict[VariableKey | None, list[Context]]:
+        # By torch's convention, a method such as `squeeze_` works in place.
+        methods = (each for each in self._expressions if isinstance(each, MemberExpr))
+        written = (
+            _container_of(each.expr) for each in methods if each.name in _WRITERS or each.name.endswith("_")
+        )
+        writes: dict[VariableKey | None, list[Context]] = {}
+        for each in (*self._altered, *written):
+            writes.setdefault(variable_of(each), []).append(each)
+        return writes
 
     @cached_property
     def _mutated(self) -> set[VariableKey | None]:
@@ -218,7 +300,29 @@ class Variables:
         if isinstance(expression, nodes.CallExpr) and isinstance(expression.callee, MemberExpr):
             return [expression.callee.expr]
         variable = variable_of(expression)
-        return [value for _, value in self._assignments.get(variable, ()) if value] if variable else []
+        return [each.value for each in self._assignments.get(variable, ()) if each.value] if variable else []
+
+
+def _start(node: Context) -> _Position:
+    return node.line, node.column
+
+
+def _end(node: Context) -> _Position:
+    return node.end_line or node.line, node.end_column or 0
+
+
+def _unzipped(target: Expression, iterable: Expression) -> list[tuple[Expression, Expression | None]]:
+    """The variables of a loop, each with what it runs through, seen through `enumerate` and `zip`."""
+    match target, iterable:
+        case nodes.TupleExpr(items=[count, item]), nodes.CallExpr(
+            callee=RefExpr(fullname="builtins.enumerate"), args=[inner, *_]
+        ):
+            return [(count, None), *_unzipped(item, inner)]
+        case nodes.TupleExpr(items=items), nodes.CallExpr(
+            callee=RefExpr(fullname="builtins.zip"), args=args
+        ) if iterable.arg_kinds[: len(items)] == [nodes.ARG_POS] * len(items):
+            return [pair for each in zip(items, args, strict=False) for pair in _unzipped(*each)]
+    return [(target, iterable)]
 
 
 def _container_of(part: Expression) -> Expression:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mypy import types
 from mypy.maptype import map_instance_to_supertype
@@ -11,8 +12,9 @@ from mypy.types import Instance, Type, get_proper_type
 from typedflow.mypy import names
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.translate.arguments import UNSEEN, value_in
+from typedflow.mypy.translate.attributes import attribute_of
 from typedflow.mypy.translate.initializers import initializer_of, signature_of
-from typedflow.mypy.translate.to_schema import is_nameless, schema_of
+from typedflow.mypy.translate.to_schema import Attributes, is_nameless, is_unannotated, schema_of
 from typedflow.schema import effects, nodes
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped
 from typedflow.schema.edges import Contract
@@ -38,6 +40,21 @@ def stage_type(typ: Type | None) -> Instance | None:
     return proper if isinstance(proper, Instance) and proper.type.has_base(names.STAGE) else None
 
 
+def not_a_stage(typ: Type) -> str | None:
+    """Why a value of this type is certainly no stage, nor a callable that could stand for one."""
+    match proper := get_proper_type(typ):
+        case types.FunctionLike() if proper.is_type_obj() and (cls := proper.type_object()).has_base(
+            names.STAGE
+        ):
+            return f"{cls.name} is a class, not a stage. Make one, as in {cls.name}()."
+        case Instance(type=cls) if cls.fullname != nodes.OBJECT and not cls.fallback_to_any:
+            is_usable = cls.has_base(names.STAGE) or cls.has_readable_member("__call__")
+            return None if is_usable else f"A {cls.name} is neither a stage nor a callable."
+        case types.NoneType():
+            return "None is neither a stage nor a callable."
+    return None
+
+
 def arguments_for(stage: Instance, base: str) -> tuple[Type, ...]:
     """The type arguments that a stage gives one of its bases; none if that is no base of it."""
     info = next((info for info in stage.type.mro if info.fullname == base), None)
@@ -54,7 +71,7 @@ def method_of(info: TypeInfo) -> FuncDef | None:
     """The method that the stage's author has written, if it is annotated."""
     symbol = info.get(kind_of(info)[1])
     method = symbol.node.func if symbol and isinstance(symbol.node, Decorator) else symbol and symbol.node
-    if not isinstance(method, FuncDef) or method.info.fullname in (*names.KINDS, names.PATCH):
+    if not isinstance(method, FuncDef) or method.info.fullname in names.KINDS:
         return None
     return method if isinstance(method.type, types.CallableType) and len(method.type.arg_types) > 1 else None
 
@@ -76,7 +93,7 @@ def declared_by(stage: Instance, value_of: ValueOf = lambda parameter, default: 
     else:
         takes, gives = signature_of(info)
         return with_signature(
-            _typed(_left_generic(stage)),
+            _typed(_left_generic(stage), partial(attribute_of, info, value_of)),
             info,
             None if takes is None else schema_of(takes),
             None if gives is None else schema_of(gives),
@@ -104,9 +121,7 @@ def with_signature(
 
 def _left_generic(stage: Instance) -> Instance:
     """A generic stage keeps the variables that nothing has filled: each edge fills them."""
-    if stage.type.fullname in (*names.KINDS, names.PATCH) or len(stage.args) != len(
-        stage.type.defn.type_vars
-    ):
+    if stage.type.fullname in names.KINDS or len(stage.args) != len(stage.type.defn.type_vars):
         return stage
     unfilled = types.AnyType | types.UninhabitedType
     args = [
@@ -118,19 +133,21 @@ def _left_generic(stage: Instance) -> Instance:
     return stage if stage.type.has_base(names.COMPOSITE) else stage.copy_modified(args=args)
 
 
-def _typed(stage: Instance) -> Facts:
+def _typed(stage: Instance, attributes: Attributes) -> Facts:
     info = stage.type
     kind, _ = kind_of(info)
     first, second, *rest = arguments_for(stage, kind)
     variables = list(info.defn.type_vars)
     if _is_omitted(second):
         method = method_of(info)
+        if info.has_base(names.COLLATOR) and (contract := _plain_collator(info, method)):
+            return Facts.single(info.name, contract)
         if method is None or not isinstance(method.type, types.CallableType):
             untyped = Patches(nodes.ANYTHING, nodes.ANYTHING) if kind == names.PATCH else Untyped()
             return Facts.single(info.name, untyped, knows_ports=info.has_base(names.PROCESSOR))
         first, second, variables = method.type.arg_types[1], method.type.ret_type, list(method.type.variables)
         second = _element_of(second) if kind == names.PIPELINE else second
-    wants, gives = schema_of(first, variables), schema_of(second, variables)
+    wants, gives = (schema_of(end, variables, attributes) for end in (first, second))
     if kind != names.PATCH and not initializer_of(info).fullname.startswith("typedflow."):
         # A `dict` or an `object` may stand for the signature that the constructor passes on.
         if isinstance(wants, nodes.Instance) and nodes.MAPPING.name in wants.cls.lineage:
@@ -143,8 +160,31 @@ def _typed(stage: Instance) -> Facts:
     if kind == names.STAGE:
         gives = _ports(gives, info.name)
     knows_ports = kind == names.PROCESSOR or not isinstance(gives, Unknown | nodes.Anything)
-    contract = Maps(wants, gives, resamples, collates=info.has_base(names.COLLATOR))
-    return Facts.single(info.name, contract, knows_ports=knows_ports)
+    maps = Maps(wants, gives, resamples, collates=info.has_base(names.COLLATOR))
+    return Facts.single(info.name, maps, knows_ports=knows_ports)
+
+
+def _plain_collator(info: TypeInfo, method: FuncDef | None) -> Contract | None:
+    """A collator without type arguments stacks every key, or is untyped if it is written for plain dicts."""
+    definer = info.get_containing_type_info("__call__")
+    if definer is not None and definer.fullname == names.COLLATOR:
+        return Gathers((effects.Stacks(None, None),))
+    if method is None or not isinstance(method.type, types.CallableType):
+        return None
+    samples, batch = schema_of(method.type.arg_types[1]), schema_of(method.type.ret_type)
+    sample = samples.args[0] if isinstance(samples, nodes.Instance) and samples.args else None
+    return (
+        Untyped()
+        if _is_plain_dict(sample) and (_is_plain_dict(batch) or is_unannotated(method.type.ret_type))
+        else None
+    )
+
+
+def _is_plain_dict(schema: Schema | None) -> bool:
+    return isinstance(schema, nodes.Instance) and schema.cls.name in (
+        nodes.DICT.name,
+        "collections.abc.MutableMapping",
+    )
 
 
 def _element_of(container: Type) -> Type:

@@ -5,11 +5,12 @@ from mypy.types import Type, get_proper_type
 from mypy.typevars import fill_typevars_with_any
 
 from typedflow.mypy import names
-from typedflow.mypy.memory.tags import ArrayTag
+from typedflow.mypy.memory.tags import ArrayTag, marks_on, with_marks
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.to_schema import RUNTIME_NAMES, schema_of
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.marks import Indexes
 from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, axes_in
 
 ANY = types.AnyType(types.TypeOfAny.special_form)
@@ -78,13 +79,18 @@ def _instance(schema: Instance, site: Site) -> Type:
 def _array(array: Array, site: Site, like: types.ProperType) -> Type:
     is_declared = isinstance(like, types.Instance) and like.args and not types.has_type_vars(like)
     instance = like if is_declared else get_proper_type(_blank(array.cls, site))
-    if not isinstance(instance, types.Instance) or (array.dtypes is None and array.shape is None):
+    if not isinstance(instance, types.Instance):
+        return instance
+    indexed = _point_set_name(array.index.axis) if array.index else None
+    marks = (*array.marks, *([Indexes(indexed)] if indexed else []))
+    if marks or marks_on(instance):
+        instance = with_marks(instance, marks, site.string)
+    if array.dtypes is None and array.shape is None:
         return instance
     # A wider dtype than the real one could be refused, where no dtype is only unverified.
     dtype = dtypes.name_of(array.dtypes)
     shape = None if array.shape is None else " ".join(map(_axis_text, array.shape))
-    index = _point_set_name(array.index.axis) if array.index else None
-    return ArrayTag([dtype if dtype in dtypes.BY_NAME else "Shaped"], shape, index).on(instance, site.string)
+    return ArrayTag([dtype if dtype in dtypes.BY_NAME else "Shaped"], shape).on(instance, site.string)
 
 
 def _axis_text(axis: Axis) -> str:

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from mypy import types
 from mypy.lookup import lookup_fully_qualified
-from mypy.nodes import LDEF, AssignmentStmt, Context, Expression, MemberExpr, NameExpr, RefExpr, Var
+from mypy.nodes import LDEF, AssignmentStmt, CallExpr, Context, Expression, MemberExpr, NameExpr, RefExpr, Var
 from mypy.plugin import FunctionContext
 from mypy.subtypes import is_subtype
 from mypy.types import Instance, Type, get_proper_type
@@ -24,7 +24,8 @@ from typedflow.mypy.memory.tags import STAGE_TAG, guarded, tag_of, tagged
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.declarations import declared_by, stage_type, without_shapes
 from typedflow.mypy.translate.from_schema import ANY, type_for
-from typedflow.mypy.unverified import report_untyped_follower
+from typedflow.mypy.translate.models import contract_of, forward_of, is_model
+from typedflow.mypy.unverified import report_untyped_operands
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Step
 from typedflow.schema.fit import fit
@@ -39,7 +40,7 @@ def remember(
         if "name" in site.variables.edited_attributes(made_by):
             facts = replace(facts, knows_name=False)
         site.made[made_by] = facts
-        report_untyped_follower(facts, made_by, site)
+        report_untyped_operands(facts, made_by, site)
         shared = next((each for each in site.variables.targets_of(made_by) if each.kind != LDEF), None)
         if shared and not site.variables.is_reassigned(shared):
             owner = shared.name
@@ -82,7 +83,11 @@ def recall(expression: Expression | None, typ: Type, site: Site) -> Facts | None
     if isinstance(origin, RefExpr) and site.variables.is_reassigned(origin) and stage.args:
         return _reassigned(declared_by(stage), origin)
     if tag is None:
-        return declared_by(stage)
+        return (
+            _by_its_factory(declared_by(stage), origin)
+            if stage.type.fullname in names.KINDS
+            else declared_by(stage)
+        )
     owner, *lines = tag.split("\n")
     if owner and owner == _name_of(origin):
         return _decoded(lines)
@@ -91,6 +96,12 @@ def recall(expression: Expression | None, typ: Type, site: Site) -> Facts | None
         if stage.type.fullname in names.KINDS or stage.args
         else declared_by(stage)
     )
+
+
+def _by_its_factory(facts: Facts, origin: Expression | None) -> Facts:
+    """A stage that is known only as a `Processor[A, B]` is named for the function that declares it so."""
+    factory = _name_of(origin.callee) if isinstance(origin, CallExpr) else None
+    return replace(facts, parts=(Step(f"{factory}()", facts.contract),)) if factory else facts
 
 
 def _decoded(lines: list[str]) -> Facts:
@@ -114,6 +125,8 @@ def _reassigned(facts: Facts, variable: RefExpr) -> Facts:
 def _callable(expression: Expression | None, typ: types.ProperType) -> Facts | None:
     if isinstance(typ, types.FunctionLike):
         return Facts.single(_name_of(expression) or "lambda", Untyped())
+    if isinstance(typ, Instance) and is_model(typ) and (forward := forward_of(typ)):
+        return Facts.single(typ.type.name, contract_of(forward))
     if isinstance(typ, Instance) and typ.type.has_readable_member("__call__"):
         return Facts.single(typ.type.name, Untyped())
     return None

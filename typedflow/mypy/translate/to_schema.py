@@ -1,16 +1,16 @@
 """mypy's types, translated into the schema as core/translate/to_schema.py translates annotations."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 from mypy import types
 from mypy.nodes import TypeInfo
 from mypy.types import Type, get_proper_type
 
 from typedflow.mypy import names
-from typedflow.mypy.memory.tags import ArrayTag
+from typedflow.mypy.memory.tags import ArrayTag, marks_on
 from typedflow.schema import dtypes, nodes
-from typedflow.schema.axes import Axis, parse_shape
+from typedflow.schema.axes import parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.nodes import (
     MAX_NESTING,
@@ -18,7 +18,6 @@ from typedflow.schema.nodes import (
     Array,
     Class,
     Constant,
-    IndexInto,
     Instance,
     Record,
     Schema,
@@ -26,6 +25,10 @@ from typedflow.schema.nodes import (
     Unknown,
     Variable,
 )
+from typedflow.schema.sizes import filled
+
+# The value of an attribute of a stage, for "{self.size}"; None where it is not known.
+Attributes = Callable[[str], object]
 
 _ABSTRACT = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Collection Container Coroutine Generator
     Hashable ItemsView Iterable Iterator KeysView Mapping MutableMapping MutableSequence MutableSet
@@ -39,13 +42,43 @@ RUNTIME_NAMES = {
 }
 _CALLABLE = Class("collections.abc.Callable", frozenset({nodes.OBJECT}), structural=True)
 _TYPE = Class("builtins.type", frozenset({nodes.OBJECT, _CALLABLE.name}))
+# It bounds the search through a recursive alias.
+_SEARCH_DEPTH = 4
 # The stubs write float32 as floating[_32Bit].
 _NUMPY_STEMS = {"floating": "float", "integer": "", "signedinteger": "int", "unsignedinteger": "uint"}
 
 
-def schema_of(typ: Type, variables: Collection[types.TypeVarLikeType] = ()) -> Schema:
+def _no_attributes(name: str) -> object:
+    return None
+
+
+def schema_of(
+    typ: Type, variables: Collection[types.TypeVarLikeType] = (), attributes: Attributes = _no_attributes
+) -> Schema:
     """`variables` are those that a generic stage binds afresh on each edge."""
-    return _Translator({variable.id for variable in variables}).translate(typ, ())
+    return _Translator({variable.id for variable in variables}, attributes).translate(typ, ())
+
+
+def says_more(typ: Type, depth: int = 0) -> bool:
+    """Whether the fit rule may see more in it than mypy does: it holds a record, a shape or a mark."""
+    parts: Sequence[Type] = ()
+    match proper := get_proper_type(typ):
+        case types.TypedDictType():
+            return True
+        case types.Instance():
+            if proper.extra_attrs and (ArrayTag.of(proper) or marks_on(proper)):
+                return True
+            parts = proper.args
+        case types.UnionType() | types.TupleType():
+            parts = proper.items
+        case types.CallableType():
+            parts = (*proper.arg_types, proper.ret_type)
+    return depth < _SEARCH_DEPTH and any(says_more(part, depth + 1) for part in parts)
+
+
+def is_unannotated(typ: Type) -> bool:
+    proper = get_proper_type(typ)
+    return isinstance(proper, types.AnyType) and proper.type_of_any == types.TypeOfAny.unannotated
 
 
 def is_nameless(typ: Type) -> bool:
@@ -68,7 +101,8 @@ def _runtime_name(info: TypeInfo) -> str:
 
 
 class _Translator:
-    def __init__(self, variables: Collection[types.TypeVarId]) -> None:
+    def __init__(self, variables: Collection[types.TypeVarId], attributes: Attributes) -> None:
+        self._attributes = attributes
         self._variables = variables
         self._parts = 0
 
@@ -107,8 +141,8 @@ class _Translator:
                 return Record(fields, optional, open=proper.is_anonymous(), name=name, hint=hint)
             case types.TupleType() if proper.partial_fallback.type.fullname != nodes.TUPLE.name:
                 return inner(proper.partial_fallback)
-            case types.TupleType() if not any(isinstance(item, types.UnpackType) for item in proper.items):
-                return Tuple(tuple(map(inner, proper.items)))
+            case types.TupleType():
+                return _tuple(proper, inner)
             case types.TypeType():
                 return Instance(_TYPE)
             case types.FunctionLike():
@@ -120,21 +154,39 @@ class _Translator:
             ):
                 return base
             case types.Instance():
-                return _array(proper) or Instance(class_of(proper.type), tuple(map(inner, proper.args)))
+                plain = _array(proper, self._attributes) or Instance(
+                    class_of(proper.type), tuple(map(inner, proper.args))
+                )
+                return _marked(plain, marks_on(proper))
         return Unknown(f"the type {proper} is not known here")
 
 
-def _array(instance: types.Instance) -> Array | Unknown | None:
+def _tuple(typ: types.TupleType, inner: Callable[[Type], Schema]) -> Schema:
+    items, at = list(typ.items), types.find_unpack_in_list(typ.items)
+    if at is not None:
+        unpacked = items[at]
+        repeated = _first_argument(unpacked.type) if isinstance(unpacked, types.UnpackType) else None
+        if repeated is None:
+            return Unknown(f"the items of {typ} are not known here")
+        items[at] = repeated
+    return Tuple(tuple(map(inner, items)), at)
+
+
+def _marked(schema: Schema, marks: tuple[object, ...]) -> Schema:
+    unread = next((mark for mark in marks if isinstance(mark, Unknown)), None)
+    return unread or (nodes.marked(schema, marks) if marks else schema)
+
+
+def _array(instance: types.Instance, attributes: Attributes) -> Array | Unknown | None:
     cls, tag = class_of(instance.type), ArrayTag.of(instance)
     # To jaxtyping, Float[float, ""] is float.
     if tag is not None and instance.type.module_name != "builtins":
         sets = [each for name in tag.dtypes if (each := dtypes.BY_NAME[name]) is not None]
         try:
-            shape = None if tag.shape is None else parse_shape(tag.shape)
+            shape = None if tag.shape is None else parse_shape(filled(tag.shape, attributes))
         except InvalidTypeSignatureError as error:
             return Unknown(str(error))
-        index = IndexInto(Axis(tag.indexed_axis)) if tag.indexed_axis else None
-        return Array(cls, frozenset.intersection(*sets) if sets else None, shape, index)
+        return Array(cls, frozenset.intersection(*sets) if sets else None, shape)
     if nodes.is_array_class(cls):
         return Array(cls, _numpy_dtypes(instance.args[1]) if len(instance.args) == 2 else None)
     return None

@@ -1,0 +1,9 @@
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+_Item = TypeVar("_Item", covariant=True)
+
+class DataLoader(Generic[_Item]):
+    def __init__(self, dataset: Any, *args: Any, **kwargs: Any) -> None: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def __getattr__(self, name: str) -> Any: ...
