@@ -1,4 +1,4 @@
-"""As much of a Language Server Protocol client as completion needs."""
+"""As much of a Language Server Protocol client as completion and underlines need."""
 
 import itertools
 import json
@@ -39,6 +39,27 @@ class Client:
         self.notify("textDocument/didClose", textDocument=document)
         return {item["label"].strip('"') for item in (offered or {}).get("items", ())}
 
+    def underlines(self, file, text):
+        """What is underlined once `text` is saved: each place's text, with its message."""
+        file.write_text(text)
+        document = {"uri": file.as_uri()}
+        content = {**document, "languageId": "python", "version": 1, "text": text}
+        self.notify("textDocument/didOpen", textDocument=content)
+        found = self._next_diagnostics()
+        self.notify("textDocument/didClose", textDocument=document)
+        self._next_diagnostics()
+        lines = text.split("\n")
+        return [
+            (lines[start["line"]][start["character"] : end["character"]], each["message"])
+            for each in found
+            for start, end in [(each["range"]["start"], each["range"]["end"])]
+        ]
+
+    def _next_diagnostics(self):
+        while (message := self._receive()).get("method") != "textDocument/publishDiagnostics":
+            pass
+        return message["params"]["diagnostics"]
+
     def _answer(self, request):
         if request["method"] != "workspace/configuration":
             return None
@@ -58,9 +79,17 @@ class Client:
         return json.loads(self._process.stdout.read(int(headers[b"Content-Length"])))
 
 
-@contextmanager
 def basedpyright(folder):
-    command = [sys.executable, "-c", "from basedpyright.langserver import main; main()", "--stdio"]
+    return _server(folder, "-c", "from basedpyright.langserver import main; main()", "--stdio")
+
+
+def pylsp(folder):
+    return _server(folder, "-m", "pylsp")
+
+
+@contextmanager
+def _server(folder, *arguments):
+    command = [sys.executable, *arguments]
     with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         # The server ends with its input, which turns a hang into a failure.
         watchdog = threading.Timer(_PATIENCE_SECONDS, process.stdin.close)
@@ -70,6 +99,7 @@ def basedpyright(folder):
             client.request(
                 "initialize",
                 processId=None,
+                rootUri=folder.as_uri(),
                 workspaceFolders=[{"uri": folder.as_uri(), "name": folder.name}],
                 capabilities={"workspace": {"configuration": True}},
             )
