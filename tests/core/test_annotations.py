@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import InitVar, dataclass, field, make_dataclass
+from enum import Enum
 from typing import (
     Annotated,
     Any,
@@ -108,6 +109,10 @@ class Range(TypedDict):
     high: int
 
 
+class Side(Enum):
+    left: int = 1
+
+
 class Wide(AbstractDtype):
     dtypes = re.compile("float(32|64)")
 
@@ -161,6 +166,7 @@ pair = {"a": Float[Tensor, "a"], "b": Float[Tensor, "b"]}
         (Box[Points], Box(z(2, 3)), Box(z(2, 2)), "shape"),
         (PointBox, PointBox(z(2, 3)), PointBox(z(2, 2)), "shape"),
         (Box[int] | Box[str], Box("a"), Box(1.5), "type"),
+        (Side, Side.left, 1, "type"),
         (Link, ring(z(4, 3)), ring(z(4, 2)), "shape"),
         (Annotated[int | None, positive], 1, 0, "beartype"),
         (Annotated[int | float, positive] | str, "a", -1.5, "beartype|type"),

@@ -1,5 +1,8 @@
 """What happens around a call: errors, codes, watchers and repeated cases."""
 
+import pickle
+
+import cloudpickle
 import pytest
 import torch
 from jaxtyping import Float
@@ -106,3 +109,10 @@ def test_transform_takes_its_item_under_magentas_keyword():
     assert dag.transform(input_object=1) == {"out": [2]}
     assert RandomPartition(int, ["all"], []).transform(input_object=1) == {"all": [1]}
     assert Own().transform(input_object=1) == [1]
+
+
+def test_cloudpickle_copies_a_stage_whose_class_no_module_holds():
+    twin = pickle.loads(cloudpickle.dumps(between(list[int], int, len)))
+    assert twin(["a"]) == 1
+    with debug(), pytest.raises(CheckError):
+        twin(["a"])

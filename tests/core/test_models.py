@@ -124,9 +124,25 @@ def test_a_lone_tensor_comes_by_its_name_or_by_itself():
     assert (source(Points) >> module(forward))(torch.zeros(1, 5, 3)).shape == (1, 5, 1)
 
 
-def test_a_lone_parameter_without_an_annotation_gets_the_record_whatever_its_name():
-    model = module(lambda self, batch: batch["batch"])
-    assert (source(dict) >> model)({"batch": 3}) == 3
+def test_a_lone_parameter_without_an_annotation_gets_its_key_unless_it_is_named_like_a_record():
+    assert (source(dict) >> module(lambda self, position: position))({"position": 3}) == 3
+    assert (source(dict) >> module(lambda self, batch: batch["batch"]))({"batch": 3}) == 3
+    with pytest.raises(TypeError) as caught:
+        (source(dict) >> module(lambda self, x: x + 1))({"x": 3})
+    assert "write `x: Tensor`" in caught.value.__notes__[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_modules_whose_annotations_say_nothing_true_are_untyped():
+    assert (pipeline() >> nn.Identity())(samples())["index"].tolist() == [0, 1]
+    assert (source(Tensor) >> torch.jit.trace(nn.ReLU(), torch.ones(1)))(-torch.ones(1)) == 0
+
+
+def test_the_model_is_checked_against_lists_that_were_edited():
+    edited = pipeline()
+    edited.collators[0] = DefaultCollator(["surface_position"])
+    with pytest.raises(TypeMismatchException, match="missing"):
+        edited >> OnRecord()
 
 
 def test_sizes_come_from_the_model():

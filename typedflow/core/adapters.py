@@ -17,6 +17,7 @@ from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
 from typedflow.schema.models import Forward
 from typedflow.schema.nodes import ANYTHING, Record, Schema, axes_in
+from typedflow.schema.wording import quoted
 
 Taken = TypeVar("Taken")
 Given = TypeVar("Given")
@@ -165,8 +166,19 @@ def call_model(model: Callable[..., Any], batch: Any) -> Any:
 
 
 def _call_forward(model: Callable[..., Any], forward: Forward, item: Any) -> Any:
-    if not (isinstance(item, Mapping) and forward.by_keyword(item)):
+    if not isinstance(item, Mapping):
         return model(item)
+    if not forward.by_keyword(item):
+        try:
+            return model(item)
+        except Exception as error:
+            for name in (
+                each.name for each in forward.parameters[:1] if each.schema is None and each.name in item
+            ):
+                error.add_note(
+                    f"`{name}` got the whole record. To get its key {quoted(name)}, write `{name}: Tensor`."
+                )
+            raise
     named = {
         each.name: value_at(item, each.name)
         for each in forward.parameters
@@ -177,6 +189,7 @@ def _call_forward(model: Callable[..., Any], forward: Forward, item: Any) -> Any
 
 def as_stage(given: object) -> Stage[Any, Any]:
     if isinstance(given, Stage):
+        given._refresh()
         return given
     if isinstance(given, type) and issubclass(given, Stage):
         raise ConfigError(f"{given.__name__} is a class, not a stage. Make one, as in {given.__name__}().")

@@ -4,8 +4,6 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from typedflow.core.records import AnyRecord, KeyCollator
-from typedflow.core.runtime.stacking import require_alike as require_alike
-from typedflow.core.runtime.stacking import require_samples as require_samples
 from typedflow.core.runtime.stacking import stacked_records
 from typedflow.schema.effects import Default, Stacks
 from typedflow.schema.effects.base import key_tuple

@@ -10,8 +10,7 @@ from typing_extensions import TypeVar
 from typedflow.core.adapters import local_names_of_caller, make_picklable
 from typedflow.core.chain import ProcessorChain, linked
 from typedflow.core.kinds import Collator, Fork, Next, Pipeline, Processor
-from typedflow.core.runtime.call import invalid_output, per_thread
-from typedflow.core.runtime.call import value_at as value_at
+from typedflow.core.runtime.call import invalid_output, per_thread, value_at
 from typedflow.core.translate.declarations import (
     UNDECLARED,
     declared_effects,

@@ -9,6 +9,9 @@ from typedflow.schema.fit import fit
 from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Union, Unknown
 from typedflow.schema.wording import listed
 
+# What people call a whole record. A parameter of such a name gets it, even if it has that key too.
+RECORD_NAMES = frozenset({"batch", "data", "features", "input", "inputs", "item", "sample", "x"})
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -47,9 +50,13 @@ class Forward(Contract):
         if first.schema is not None and first.schema != ANYTHING:
             refuses_records = fit(ANY_RECORD, first.schema).outcome == "mismatch"
             return refuses_records and (first.name in keys or _is_array(first.schema) or not first.required)
-        # Only names are left to go by. A lone parameter gets the record, even if it is named like a key.
+        # Only names are left to go by.
         if first.name in keys:
-            return bool(others) or self.takes_any_keyword
+            return (
+                first.name not in RECORD_NAMES
+                or self.takes_any_keyword
+                or any(each.name in keys for each in others)
+            )
         return not first.required and any(each.name in keys for each in others)
 
     def given(self, keys: Collection[str] | None) -> Maps:

@@ -32,6 +32,8 @@ class _Latest(threading.local):
 class Reports:
     """The statistics of a stage's latest call in each thread."""
 
+    __slots__ = ("latest", "used")
+
     def __init__(self, used: bool) -> None:
         self.latest = _Latest()
         # Most stages report nothing, and this spares them the thread-local.
@@ -69,17 +71,26 @@ class Runnable(Protocol):
 class Node:
     """A stage, made ready to be called at one place in a graph."""
 
+    __slots__ = (
+        "alias",
+        "body",
+        "calls",
+        "classes",
+        "fans_out",
+        "ports",
+        "promises",
+        "reports",
+        "run",
+        "stage",
+    )
+
     def __init__(self, stage: Runnable, alias: str | None = None, after_untyped: bool = False) -> None:
         self.stage = stage
         # None for the node of direct calls, whose results nobody relies on and so are not checked.
         self.alias = alias
         self.reports = stage._reports
         self.calls = itertools.count()
-        self.body = body = stage._body()
-        own = unaliased if after_untyped else private_copy
-        self.run: Callable[..., Any] = self.body
-        if stage._may_write:
-            self.run = lambda item, /, *more, **named: body(own(item), *more, **named)
+        self.use(stage._body(), after_untyped)
         gives = ANYTHING if alias is None else stage._gives
         ports = gives.fields if isinstance(gives, Record) else {}
         named = stage._contract.ports is not None
@@ -92,6 +103,12 @@ class Node:
     @property
     def name(self) -> str:
         return self.alias or self.stage.name
+
+    def use(self, body: Callable[..., Any], after_untyped: bool = False) -> None:
+        """Let `run` call `body`, on a copy of the item if the stage may write to it."""
+        own = unaliased if after_untyped else private_copy
+        self.body = body
+        self.run = (lambda item: body(own(item))) if self.stage._may_write else body
 
 
 def nodes_in_turn(stages: Iterable[Runnable], steps: Iterable[Step]) -> tuple[Node, ...]:
@@ -192,8 +209,8 @@ class Call:
         """
         with suppress(AttributeError):
             error.sample_indices = self.indices()  # type: ignore[attr-defined]
-        if code is not None:
-            error.code = code  # type: ignore[attr-defined]
+        if code and isinstance(error, CheckError):
+            error.code = code
         return error
 
     def annotate(self, error: Exception) -> None:

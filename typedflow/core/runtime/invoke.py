@@ -25,6 +25,7 @@ from typedflow.core.runtime.modes import Modes, switches
 from typedflow.core.statistics import Statistic, Timing, require_statistics
 
 _ABSENT = object()
+_ALL_OFF = Modes()
 # The keyword under which Magenta's programs pass the item.
 _MAGENTA_ITEM = "input_object"
 
@@ -74,9 +75,8 @@ def feed(call: Call, node: Node, items: Iterable[Any], gathered: list[Statistic]
 
 
 def _run_watched(call: Call, node: Node, item: Any) -> Any:
-    run = (
-        functools.partial(run_checked, call, node, item) if call.debug else functools.partial(node.run, item)
-    )
+    body = functools.partial(run_checked, call, node) if call.debug else node.run
+    run = functools.partial(body, item)
     if watcher := call.scratch.watcher:
         run = functools.partial(watcher, call, node, item, run)
     if call.modes is None or not call.modes.profile:
@@ -144,8 +144,8 @@ def run_item(
     try:
         per_thread.call.spare = Scratch(seed, repeats, watcher)
         node = stage._runner_node
-        modes = modes or _modes_of(stage)
-        result = _begin(node, item, position, modes if modes and any(modes) else watcher and Modes())
+        modes = modes or _modes_of(stage) or _ALL_OFF
+        result = _begin(node, item, position, modes if any(modes) or watcher else None)
     finally:
         per_thread.call = outer
     return result if node.fans_out else [result]
@@ -177,6 +177,5 @@ def _with_arguments(node: Node, positional: tuple[Any, ...], named: dict[str, An
         positional = (named.pop(_MAGENTA_ITEM),)
     bound = signature.bind(*positional, **named)
     (item, *more), twin = bound.args, copy.copy(node)
-    twin.body = lambda item: node.body(item, *more, **bound.kwargs)
-    twin.run = lambda item: node.run(item, *more, **bound.kwargs)
+    twin.use(lambda item: node.body(item, *more, **bound.kwargs))
     return twin, item

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _VARIABLE = "TYPEDFLOW_DEBUG"
@@ -14,16 +15,12 @@ class Modes(NamedTuple):
     profile: bool = False
 
 
+@dataclass(eq=False)
 class DebugReport:
     """What a `debug` block gives."""
 
-    def __init__(self) -> None:
-        self._unverified: dict[str, None] = {}
-
-    @property
-    def unverified(self) -> list[str]:
-        """The annotations that could not be checked, in the calls that this process has made in the block."""
-        return list(self._unverified)
+    # The annotations that could not be checked, in the calls that this process has made within the block.
+    unverified: list[str] = field(default_factory=list)
 
 
 class _Switches:
@@ -53,7 +50,11 @@ class _Switches:
 
     def report(self, unverified: Iterable[str]) -> None:
         for report in tuple(self.reports):
-            report._unverified.update(dict.fromkeys(unverified))
+            report.unverified += [each for each in unverified if each not in report.unverified]
+
+    def __reduce__(self) -> str:
+        # cloudpickle copies the methods of a notebook's stages with the globals that they name.
+        return "switches"
 
     def _apply(self) -> None:
         modes = self._base._replace(**dict(self._blocks.values()))

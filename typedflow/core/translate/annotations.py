@@ -6,6 +6,7 @@ import types
 import typing
 from collections.abc import Mapping
 from dataclasses import InitVar
+from enum import Enum
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, get_args, get_origin
 
@@ -64,6 +65,8 @@ def field_hints(hint: Any) -> dict[str, object]:
 
 def attribute_hints(cls: type) -> dict[str, object]:
     """The annotations of the public attributes that instances of a class hold."""
+    if issubclass(cls, Enum):
+        return {}
     return {
         key: hint
         for key, hint in field_hints(cls).items()

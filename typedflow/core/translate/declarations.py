@@ -67,6 +67,9 @@ def function_hints(
 
 def forward_contract(model: Any) -> Forward:
     """What the `forward` of a module declares."""
+    # A traced module has no signature, and `nn.Identity` says `Tensor` but passes anything on.
+    if not inspect.isroutine(model.forward) or model.forward.__qualname__ == "Identity.forward":
+        return Forward((), None)
     signature = resolved_signature(model.forward)
     kinds = inspect.Parameter
     named = [

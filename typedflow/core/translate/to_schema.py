@@ -24,7 +24,6 @@ from typedflow.core.translate.annotations import (
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError, LimitError
-from typedflow.schema.marks import Indexes as Indexes
 from typedflow.schema.nodes import (
     MAX_NESTING,
     MAX_TYPE_PARTS,
