@@ -130,6 +130,11 @@ def test_axes_are_bound_from_input_to_output():
             between(Points, Float[Tensor, gives], lambda points: points[:2])(z(4, 3))
 
 
+def test_a_stage_that_changes_rows_is_shown_its_input():
+    with pytest.raises(CheckError, match=r'(?s)input\["p"\] +Float32\[Tensor, "4 3"\].*Resamples'):
+        between(HasP, HasP, lambda cloud: {"p": cloud["p"][:2]})({"p": z(4, 3)})
+
+
 def test_every_output_of_a_dag_node_is_checked():
     def dag(width):
         class Parts(Pipeline[Points, Float[Tensor, "m 3"]]):

@@ -19,13 +19,13 @@ from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, samples_of
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Offsets
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException
-from typedflow.schema.messages import Mismatch, Path
+from typedflow.schema.messages import Mismatch, Path, Side
 from typedflow.schema.models import Forward
 from typedflow.schema.nodes import ANYTHING, ARRAYS, Array, Record, Schema, map_children
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import listed
 
-_INPUT = "its input"
+_INPUT = Side("input")
 _NONFINITE = "typedflow-nonfinite"
 _BUILT_IN = ("typedflow.stages.", "typedflow.core.collate")
 
@@ -158,7 +158,7 @@ def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: 
         for path, output, schema in _outputs(node, result, promised):
             check_value(output, schema, match.nested(), deep=True, path=path)
     except Mismatch as mismatch:
-        if any(path[:1] == (_INPUT,) for path, _ in mismatch.found):
+        if any(path and path[0] is _INPUT for path, _ in mismatch.found):
             mismatch.fix = "A stage that changes an axis gives it a new name, or declares it with Resamples."
         message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
         raise call.located(InvalidTransformOutputException(message), mismatch.code) from None
