@@ -146,3 +146,14 @@ def test_bad_settings_are_named(cli, settings, message):
     done = cli("graph", "car.yaml")
     assert done.code == 1
     assert message in done.err
+
+
+@pytest.mark.parametrize("name", ["Net", "net"])
+def test_a_model_is_a_target(check, name):
+    model = (
+        "\nclass Net(torch.nn.Module):\n    def forward(self, x: Points) -> Points: return x{}\nnet = Net()"
+    )
+    job("surface_position", model.format(""))
+    assert check(f"job:{name}", "--run", "--strict") == (0, [])
+    job("surface_position", model.format(".T"))
+    assert check(f"job:{name}", "--run") == (1, [("job.py", 17, "error", "typedflow-run")])

@@ -7,9 +7,8 @@ import pytest
 
 from tests.cli.test_check import write
 from tests.conftest import ROOT
-from typedflow import debug, source
+from typedflow import debug, example, source
 from typedflow.cli.importing import imported_module
-from typedflow.verification import example
 
 JOB = """\
 import enum

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.verification.bodies import SIZES, TABLE
-from typedflow.verification import VerificationError, verify
+from typedflow import VerificationError, verify
 
 # These keep every key, dtype and shape, so only a test of their values can find them.
 OUT_OF_SIGHT = {

@@ -12,8 +12,7 @@ from jaxtyping import BFloat16, Bool, Complex, Float, Float64, Int, Int8, Int64,
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow import ConfigError, Indexes, LimitError, debug, source
-from typedflow.verification import example
+from typedflow import ConfigError, Indexes, LimitError, debug, example, source
 
 
 class Graph(TypedDict):

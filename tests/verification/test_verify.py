@@ -25,10 +25,12 @@ from typedflow import (
     Processor,
     RowWise,
     TypedflowError,
+    VerificationError,
     When,
     computed,
     source,
     stage,
+    verify,
 )
 from typedflow.effects import Needs
 from typedflow.stages import (
@@ -39,7 +41,6 @@ from typedflow.stages import (
     RenameKeys,
     SupernodeSampling,
 )
-from typedflow.verification import VerificationError, verify
 
 Points = Float[Tensor, "n 3"]
 Column = Float[Tensor, "n 1"]
@@ -145,7 +146,7 @@ def test_a_crash_is_a_fault_only_at_stated_sizes():
 def test_a_mistake_that_no_size_explains_is_a_fault_at_any():
     assert "AttributeError" in str(fault(function(lambda x: x.nrom())))
     assert "dtype" in str(fault(function(lambda x: x.long())))
-    assert "two axes differ" in str(fault(function(lambda x: x.T)))
+    assert "3 32" in str(fault(function(lambda x: x.T)))
 
 
 def test_a_crop_larger_than_the_guess_is_no_fault():
@@ -241,6 +242,7 @@ def test_a_stage_behind_a_filter_or_a_condition_is_not_blamed_for_what_they_hold
     [
         (function(lambda path: path, Path, Path), "nothing says how to make a Path"),
         (function(lambda name: np.load(name), str, NDArray[np.float32]), "FileNotFoundError"),
+        (function(lambda x: torch.empty(2**60)), "it needs a file, a device or memory"),
         (function(int, str, int), "invalid literal"),
         (function(lambda x: x[:, :, 5], Tensor, Tensor), "a guess at its input"),
         (function(lambda x: x, Annotated[Points, Is[lambda x: bool(x.min() > 300)]]), "made-up values"),
@@ -381,6 +383,11 @@ def test_a_global_generator_is_a_warning_and_is_put_back(draw, library):
     assert states() == before
 
 
+def test_a_condition_that_draws_from_a_global_generator_is_warned_of():
+    (warning,) = verify(source(Cloud) >> When(lambda _: random.random() < 0.5, radius)).warnings
+    assert warning.startswith("When draws from Python's")
+
+
 @pytest.mark.parametrize("array", [Tensor, np.ndarray])
 def test_a_column_against_a_row_is_a_warning_on_its_line(array):
     def summed(body):
@@ -400,6 +407,8 @@ class Net(nn.Module):
         self.layers = nn.Sequential(nn.Linear(width, 4), nn.Dropout(), nn.Flatten(0, 1), nn.BatchNorm1d(4))
         self.head = nn.LazyLinear(1)
         self.register_buffer("calls", torch.zeros(()))
+        self.register_buffer("expanded", torch.zeros(1).expand(4))
+        self.register_buffer("sparse", torch.eye(2).to_sparse())
 
     def forward(self, position, pressure):
         self.calls = self.calls + 1
@@ -423,7 +432,7 @@ def test_an_unannotated_model_is_tried_on_the_pipeline_s_batch():
 def test_a_model_is_left_as_it_was(hidden):
     model = Net(3)
     before = copy.deepcopy(model.layers.state_dict())
-    verify(batches() >> ((lambda batch: model(**batch)) if hidden else model))
+    verify(batches() >> ((lambda batch: model.eval()(**batch)) if hidden else model))
     torch.testing.assert_close(model.layers.state_dict(), before, rtol=0, atol=0)
     assert model.calls == 0
     assert all(each.training for each in model.modules())

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from typedflow.core.adapters import as_stage, is_module
 from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -51,18 +52,18 @@ def imported_module(named: Path | str, folder: Path) -> Iterator[ModuleType]:
 
 @contextmanager
 def imported_stage(target: Named) -> Iterator[Stage[Any, Any]]:
-    """The stage of that name, or the one that a function or class of that name makes without arguments."""
+    """The stage or model of that name, or the one that a callable of that name makes without arguments."""
     with imported_module(target.module, Path.cwd()) as module, redirect_stdout(sys.stderr):
         found = _attribute(module, target)
-        if not isinstance(found, Stage) and _takes_no_arguments(found):
+        if not (isinstance(found, Stage) or is_module(found)) and _takes_no_arguments(found):
             with _running(target):
                 found = found()
-        if not isinstance(found, Stage):
+        if not (isinstance(found, Stage) or is_module(found)):
             raise ConfigError(
                 f"{target} is no stage, but of type {type(found).__name__}. Name a stage, or a "
                 f"function that takes no arguments and returns one. {_stages_of(module)}"
             )
-        yield found
+        yield as_stage(found)
 
 
 def file_of(target: Named) -> Path | None:

@@ -29,6 +29,7 @@ _ON_ODD_VALUES = re.compile(
     r"zero[- ]size|numel\(\) == 0|\bempty|singular|positive[- ]definite|converge|by zero|beartype:",
     re.IGNORECASE,
 )
+_ON_MACHINE = re.compile(r"CUDA|NVIDIA|\bMPS\b|\bmps\b|allocate")
 _TEXTS = ("builtins.str", "builtins.bytes")
 
 
@@ -108,7 +109,6 @@ class Failure:
             return not sizes.guessed
         return self.kind is Kind.CRASH and (
             (isinstance(contract, Edits) and any(isinstance(each, Filters) for each in contract.effects))
-            or isinstance(self.error, OSError)
             or any(each.validators for each in parts_of(self.place.takes))
             or (isinstance(self.error, LookupError | ValueError) and self._reads_plain_data())
         )
@@ -119,6 +119,12 @@ class Failure:
             and (self.kind is Kind.CRASH or self.misfits_in_size)
             and self._meets_uncertain_size(sizes)
         )
+
+    @property
+    def comes_from_machine(self) -> bool:
+        """Whether it needs a GPU, more memory or a file."""
+        lacking = isinstance(self.error, OSError | MemoryError) or _ON_MACHINE.search(str(self.error))
+        return self.kind is Kind.CRASH and bool(lacking)
 
     @property
     def may_be_guarded_against(self) -> bool:

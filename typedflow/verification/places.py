@@ -4,9 +4,10 @@ import dis
 import inspect
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from types import CodeType
+from types import FunctionType
 from typing import Any
 
 from typedflow.core.kinds import Collator, Processor
@@ -70,13 +71,14 @@ class Place:
     @property
     def author(self) -> Any:
         """The object that the user wrote: the stage, or the function or model inside it."""
-        return getattr(self.stage, "function", self.stage) if _is_built_in(self.stage) else self.stage
+        return getattr(self.stage, "function", self.stage) if _is_built_in(type(self.stage)) else self.stage
 
     @cached_property
     def line(self) -> Line | None:
         """Where its code returns, or begins if it does so in several lines. None for built-in code."""
-        if (code := self._code()) is None or Path(code.co_filename).is_relative_to(PACKAGE):
+        if self._function is None:
             return None
+        code = self._function.__code__
         returns = {
             each.positions.lineno
             for each in dis.get_instructions(code)
@@ -93,14 +95,26 @@ class Place:
         frames = list(traceback.walk_tb(error.__traceback__))
         return users_line(reversed(frames), self.file) or self.line
 
-    def _code(self) -> CodeType | None:
+    def objects_in_reach(self) -> list[object]:
+        """The attributes of the stage, and the variables outside its code that the code names."""
+        found = [self.author, *vars(self.stage).values()]
+        if self._function is not None:
+            with suppress(ValueError):  # A variable of its closure is not bound yet.
+                outside = inspect.getclosurevars(self._function)
+                found += [*outside.nonlocals.values(), *outside.globals.values()]
+        return found
+
+    @cached_property
+    def _function(self) -> FunctionType | None:
+        """The user's code, unless the stage or the model is a built-in one."""
         author = self.author
         if author is self.stage:
             method = author.apply if isinstance(author, Patch) else author._body()
         else:
             method = author if inspect.isroutine(author) else getattr(author, "forward", author.__call__)
-        return getattr(inspect.unwrap(method), "__code__", None)
+        function = inspect.unwrap(getattr(method, "__func__", method))
+        return function if isinstance(function, FunctionType) and not _is_built_in(function) else None
 
 
-def _is_built_in(stage: object) -> bool:
-    return type(stage).__module__.startswith(f"{PACKAGE.name}.")
+def _is_built_in(definition: type | FunctionType) -> bool:
+    return (definition.__module__ or "").partition(".")[0] in (PACKAGE.name, "torch")

@@ -1,19 +1,21 @@
 """Putting back what a trial changes besides its values: global generators, and the state of models."""
 
-import copy
 import pickle
 import random
 import sys
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
+
+from typedflow.core.adapters import is_module
+
 
 def _generators() -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
     """How to read and to set each global generator, by the name of its library."""
-    import numpy as np
-
     found: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
         "Python": (random.getstate, random.setstate),
         "NumPy": (np.random.get_state, np.random.set_state),
@@ -36,11 +38,6 @@ def generator_states() -> dict[str, bytes]:
     return {library: pickle.dumps(read()) for library, (read, _) in _generators().items()}
 
 
-def is_model(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.nn.Module)
-
-
 class Surroundings:
     """Within `restored()`, a trial may change the generators and each model that it calls."""
 
@@ -54,7 +51,11 @@ class Surroundings:
         with self._undo:
             for read, write in _generators().values():
                 self._undo.callback(write, read())
+            # A stage that draws from them then gets the same verdict in every run.
+            random.seed(0)
+            np.random.seed(0)
             if torch := sys.modules.get("torch"):
+                torch.default_generator.manual_seed(0)
                 # A stage may reach its model through a global or a closure, so it is caught as it is called.
                 hook = torch.nn.modules.module.register_module_forward_pre_hook(
                     lambda model, _: self.keep(model)
@@ -64,7 +65,7 @@ class Surroundings:
 
     def keep(self, candidate: Any) -> None:
         """Note the state of a model and of its parts. Anything else is skipped."""
-        if not is_model(candidate) or id(candidate) in self._models or threading.get_ident() != self._thread:
+        if not is_module(candidate) or id(candidate) in self._models or threading.get_ident() != self._thread:
             return
         for module in candidate.modules():
             if id(module) not in self._models:
@@ -81,16 +82,16 @@ class Surroundings:
 
 def _attributes_restorer(module: Any) -> Callable[[], None]:
     """For the mode, for buffers that `forward` binds anew, and for the class of a lazy module."""
-    cls, attributes = type(module), dict(vars(module))
-    tables = {name: copy.copy(each) for name, each in attributes.items() if isinstance(each, dict)}
+    cls = type(module)
+    tables = [vars(module), *(each for each in vars(module).values() if type(each) in (dict, OrderedDict))]
+    before = [dict(table) for table in tables]
 
     def restore() -> None:
-        module.__class__ = cls
-        vars(module).clear()
-        vars(module).update(attributes)
-        for name, entries in tables.items():
-            attributes[name].clear()
-            attributes[name].update(entries)
+        object.__setattr__(module, "__class__", cls)
+        for table, entries in zip(tables, before, strict=True):
+            for key in table.keys() - entries.keys():
+                del table[key]
+            table.update(entries)
 
     return restore
 
@@ -100,8 +101,13 @@ def _tensor_restorer(tensor: Any) -> Callable[[], None]:
     values = memory.clone()
 
     def restore() -> None:
-        # A write through `data` does not count as one, so a graph that awaits its backward pass stays valid.
-        tensor.data = memory.copy_(values)
+        # Other tensors cannot be compared, and one that has not changed may not be writable.
+        if memory.layout is not sys.modules["torch"].strided or memory.is_meta:
+            return
+        if not memory.equal(values):
+            memory.copy_(values)
+        if tensor.data.data_ptr() != memory.data_ptr():
+            tensor.data = memory
         tensor.__class__, tensor.grad = cls, gradient
 
     return restore

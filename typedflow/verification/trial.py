@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
+from typedflow.core.adapters import is_module
 from typedflow.core.chain import is_row_wise
 from typedflow.core.runtime.call import Call, Node
 from typedflow.core.runtime.copies import private_copy
@@ -26,7 +27,7 @@ from typedflow.verification.operations import (
 )
 from typedflow.verification.places import Place
 from typedflow.verification.report import Remark, VerificationReport
-from typedflow.verification.restoring import Surroundings, generator_states, is_model
+from typedflow.verification.restoring import Surroundings, generator_states
 
 # With a seed of its own, a call leaves torch's global generator alone.
 _SEED = 0
@@ -39,6 +40,7 @@ class Trial:
         self._running: list[Place] = []
         self._failure: Failure | None = None
         self._made_up: object = None
+        self._states: dict[str, bytes] = {}
         # The line of the first write to each block of memory.
         self._writes: dict[int | None, Line | None] = {}
 
@@ -62,6 +64,7 @@ class Trial:
         place = self._running[-1].child(node.stage, node.name) if self._running else self._root
         if place is None:
             return run()
+        self._note_draws()
         self._running.append(place)
         try:
             if place.children or place in self.reached:
@@ -71,13 +74,27 @@ class Trial:
             self._blame(place, item, error)
             raise
         finally:
+            self._note_draws()
             self.reached.add(self._running.pop())
+
+    def _note_draws(self) -> None:
+        """Whatever has moved a global generator since the last note is the work of the running stage."""
+        before, self._states = self._states, generator_states()
+        moved = [library for library, state in self._states.items() if before.get(library, state) != state]
+        # A model is not warned of, as dropout has no other generator.
+        for place in self._running[-1:]:
+            for library in () if is_module(place.author) else moved:
+                self._warn(
+                    place.line,
+                    f"{place.name} draws from {library}'s global generator, so no seed fixes its result, "
+                    "and it differs with the number of workers. Use self.rng().",
+                )
 
     def _examine(self, place: Place, call: Call, item: Any, run: Callable[[], Any]) -> Any:
         self._writes.clear()
-        for candidate in (place.author, *vars(place.stage).values()):
+        for candidate in place.objects_in_reach():
             self._surroundings.keep(candidate)
-        states, generators = generator_states(), len(call.scratch.generators)
+        generators = len(call.scratch.generators)
         call.scratch.unverified.clear()
         result = run()
         # A value that was made from a type needs no check against it, and a bare `forward` promises nothing.
@@ -85,22 +102,12 @@ class Trial:
         for reason in call.scratch.unverified:
             if not (item is self._made_up if ", in its input: " in reason else is_bare):
                 self._report.unverified.append(Remark.at(place.line, reason))
-        used = [
-            library for library, state in generator_states().items() if states.get(library, state) != state
-        ]
-        # Dropout has no other generator.
-        for library in () if is_model(place.author) else used:
-            self._warn(
-                place.line,
-                f"{place.name} draws from {library}'s global generator, so no seed fixes its result, "
-                "and it differs with the number of workers. Use self.rng().",
-            )
 
         def again(value: Any) -> Any:
             outputs = run_item(place.stage, private_copy(value), position=0, seed=_SEED, modes=Modes())
             return outputs if call.node.fans_out else outputs[0]
 
-        if (inverse := place.stage._own_inverse()) and not (call.node.fans_out or is_model(place.author)):
+        if (inverse := place.stage._own_inverse()) and not (call.node.fans_out or is_module(place.author)):
             check_inverse(place, inverse, item, result)
         if is_row_wise(place.stage) and not place.stage._passes_through:
             try:

@@ -121,6 +121,8 @@ class Verifier:
                 )
             else:
                 self._done -= set(failure.place.walk())
+        elif failure.comes_from_machine:
+            self._excuse(failure, "it needs a file, a device or memory that it does not get here")
         elif failure.may_come_from_values(sizes):
             what = {Kind.NONFINITE: "lead to NaN or infinity", Kind.ASSERTION: "fail its own assertion"}
             self._excuse(failure, f"made-up values {what.get(failure.kind, 'make it fail')}. {_GIVE_EXAMPLE}")
