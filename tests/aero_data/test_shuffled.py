@@ -1,6 +1,7 @@
 import copy
 import os
 import shutil
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from tests.aero_data.test_convert import stored
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, GetitemDataset, convert, open_dataset, predict
 from typedflow.loader import Loader
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.stages import provenance, rows
+from typedflow.stages import provenance
+from typedflow.stages.rows import gather
+from typedflow.support import mapped_rows
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.schema.errors.TypedflowWarning")
 ROWS = {"surface": 4000, "volume": 200_000}
@@ -107,12 +110,41 @@ def test_a_batchs_mean_varies_as_that_of_an_exact_draw(config):
 
 def test_exact_draws_from_mapped_files_are_those_from_memory(project, monkeypatch):
     config, swept = AeroConfig.load(project / "config.yaml"), []
-    monkeypatch.setattr(rows, "announce_sweep", lambda address, size: swept.append(size))
+    monkeypatch.setattr(mapped_rows, "announce_sweep", lambda address, size: swept.append(size))
     pipeline, sample = AeroMultistagePipeline(config), open_dataset(config)[0]
     in_memory = pipeline([copy.deepcopy(sample)])
     assert not swept
     torch.testing.assert_close(pipeline([sample]), in_memory, rtol=0, atol=0)
     assert swept == [12 * ROWS["volume"]] * 2
+
+
+RUNS = np.r_[150_000:150_100, 199_990:200_000, 0:90]
+
+
+def write_one_row(tensor, path):
+    tensor.numpy()[150_050] = 7
+
+
+def replace_the_file(tensor, path):
+    np.save(other := path.with_name("other.npy"), np.zeros(tensor.shape, np.float32))
+    other.replace(path)
+
+
+def drop_from_the_cache(tensor, path):
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems read runs through the mapping")
+@pytest.mark.parametrize("change", [lambda *_: None, write_one_row, replace_the_file, drop_from_the_cache])
+def test_runs_are_the_samples_values_whatever_became_of_it_or_its_file(project, tmp_path, change):
+    store = shutil.copytree(project / "store", tmp_path / "store")
+    sample, descriptors = stored(store)[0], len(list(Path("/proc/self/fd").iterdir()))
+    change(sample["volume_position"], store / "a" / "volume_position.npy")
+    for key, gathered in gather(sample, ["volume_position", "volume_velocity"], RUNS).items():
+        assert torch.equal(gathered, sample[key][RUNS])
+    assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
 
 
 class Unnamed(GetitemDataset):

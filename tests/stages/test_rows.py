@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from typedflow.schema.errors import CheckError
-from typedflow.stages import provenance, rows
+from typedflow.stages import provenance
 from typedflow.stages.provenance import Provenance, bounds, note_provenance, once, provenance_of
 from typedflow.stages.rows import draw, gather, usable_blocks
+from typedflow.support import mapped_rows
 
 
 def noted(tensor, **known):
@@ -83,11 +84,11 @@ def test_gathering_from_mapped_fields_gives_the_rows_in_the_order_asked(chosen):
 
 def test_the_pages_that_are_announced_are_those_of_the_rows(monkeypatch):
     announced, field = [], noted(torch.zeros(10**6, 3), mapped=True)
-    monkeypatch.setattr(rows, "announce", lambda *ranges: announced.extend(zip(*ranges, strict=True)))
+    monkeypatch.setattr(mapped_rows, "announce", lambda *ranges: announced.extend(zip(*ranges, strict=True)))
     gather({"x": field}, ["x"], np.array([900_000, 7]))
     for (address, size), row in zip(announced, [7, 900_000], strict=True):
         first = field[row].data_ptr()
-        assert (address, address + size) == (first - first % rows.PAGE_BYTES, first + 12)
+        assert (address, address + size) == (first - first % mapped_rows.PAGE_BYTES, first + 12)
 
 
 @pytest.fixture

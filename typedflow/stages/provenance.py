@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.core.translate.values import as_ndarray
+from typedflow.support.mapped_rows import FileVersion
 
 Result = TypeVar("Result")
 
@@ -30,25 +31,28 @@ class Provenance(NamedTuple):
     """Equal for all tensors that were read from one field of one unchanged file."""
     recorded: Sequence[Sequence[float]] | None = None
     """The first row, and the least and the greatest value of each column, as a store has them."""
+    raw_file: FileVersion | None = None
+    """The mapped file, if it ends with the tensor's bytes."""
 
 
 # By the tensor's id. An attribute of the tensor would end up in the files that users save.
-_known: dict[int, tuple[weakref.ref[Tensor], Provenance]] = {}
+_known: dict[int, tuple[weakref.ref[Tensor], Hashable, Provenance]] = {}
 
 
 def note_provenance(tensor: Tensor, provenance: Provenance) -> None:
     key, forget = id(tensor), _known.pop
-    _known[key] = weakref.ref(tensor, lambda _: forget(key, None)), provenance
+    _known[key] = weakref.ref(tensor, lambda _: forget(key, None)), _state(tensor), provenance
 
 
 def provenance_of(tensor: Tensor) -> Provenance | None:
     """None for a tensor that no data set read, for a copy or a view, and after torch wrote to it."""
     known = _known.get(id(tensor))
-    return known[1] if known and not _writes(tensor) else None
+    return known[2] if known and known[1] == _state(tensor) else None
 
 
-def _writes(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+def _state(tensor: Tensor) -> Hashable:
+    """Changes when torch writes to a tensor, or gives it other memory."""
+    return 0 if tensor.is_inference() else tensor._version, tensor.data_ptr(), tensor.nbytes
 
 
 class _Identity:
@@ -105,11 +109,10 @@ def once(compute: Callable[[Tensor], Result], tensor: Tensor) -> Result:
     if not tensor.ndim or tensor.requires_grad:
         return compute(tensor)
     known = provenance_of(tensor)
+    source = known.file if known and known.file else (_Identity(tensor), _state(tensor))
     # torch does not count writes through NumPy. The first rows show those that go to a whole field.
-    state = _writes(tensor), tensor.shape, repr(tensor[:4].tolist())
-    return _results.get(
-        (compute, (known and known.file) or _Identity(tensor), state), lambda: compute(tensor)
-    )
+    state = tensor.shape, repr(tensor[:4].tolist())
+    return _results.get((compute, source, state), lambda: compute(tensor))
 
 
 def bounds(tensor: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

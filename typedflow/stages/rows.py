@@ -1,7 +1,7 @@
 """Drawing and gathering rows, at a cost that follows the rows drawn and not the mesh."""
 
 from collections.abc import Collection, Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -15,16 +15,11 @@ from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.stages.provenance import provenance_of
-from typedflow.support.mapping import PAGE_BYTES, announce, announce_sweep
+from typedflow.support.mapped_rows import MappedArray, read_rows
 from typedflow.support.numbers import as_whole_number
 
 Count: TypeAlias = int | Literal["all"]
 Rows: TypeAlias = NDArray[np.int64]
-
-# From this mean length on, runs of rows are copied as slices.
-_LEAST_RUN = 16
-# Asking for one page costs as much as reading this many in a sweep.
-_SPARSE_PAGES = 5
 
 
 def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:
@@ -80,7 +75,7 @@ def _draw_runs(rng: np.random.Generator, rows: int, count: int, blocks: int, lon
     starts = (rng.choice(rows // longest, blocks, replace=False) * longest + rng.integers(rows)) % rows
     runs = starts[:, None] + np.arange(longest, dtype=np.int64)
     short = blocks * longest - count
-    chosen = np.concatenate([runs[:short, :-1], runs[short:]], axis=None)
+    chosen = np.concatenate([runs[:short, :-1], runs[short:]], axis=None) if short else runs.ravel()
     return chosen % rows if starts.max() + longest > rows else chosen
 
 
@@ -102,47 +97,18 @@ def gather(record: AnyRecord, keys: Iterable[str], rows: Rows) -> dict[str, Tens
     """The same rows of several tensors. Of mapped files, little more than those rows is read."""
     tensors: dict[str, Tensor] = {key: record[key] for key in keys}
     mapped = {
-        key: array
+        key: MappedArray(array, known.raw_file)
         for key, tensor in tensors.items()
         if (known := provenance_of(tensor)) and known.mapped
         if (array := as_ndarray(tensor)) is not None and array.flags.c_contiguous
     }
     if not mapped or not len(rows):
         return {key: take(tensor, rows) for key, tensor in tensors.items()}
-    read = _read_mapped(mapped, rows)
+    read = dict(zip(mapped, read_rows([*mapped.values()], rows), strict=True))
     return {
         key: torch.from_numpy(read[key]) if key in read else take(tensor, rows)
         for key, tensor in tensors.items()
     }
-
-
-def _read_mapped(arrays: dict[str, NDArray[Any]], rows: Rows) -> dict[str, NDArray[Any]]:
-    # Every field is announced before any is read, so that the disk works on all of them at once.
-    breaks = np.flatnonzero(rows[1:] != rows[:-1] + 1)
-    if (len(breaks) + 1) * _LEAST_RUN <= len(rows):
-        starts, stops = rows[np.append(0, breaks + 1)], rows[np.append(breaks, -1)] + 1
-        for array in arrays.values():
-            _announce(array, starts, stops)
-        runs = list(map(slice, starts.tolist(), stops.tolist()))
-        return {key: np.concatenate([array[run] for run in runs]) for key, array in arrays.items()}
-    order = rows.argsort()
-    ascending, places = rows[order], np.empty_like(order)
-    places[order] = np.arange(len(rows))
-    for array in arrays.values():
-        if len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes:
-            _announce(array, ascending, ascending + 1)
-        else:
-            announce_sweep(array.ctypes.data, array.nbytes)
-    return {
-        key: array.take(ascending, 0, None, "clip").take(places, 0, None, "clip")
-        for key, array in arrays.items()
-    }
-
-
-def _announce(array: NDArray[Any], starts: Rows, stops: Rows) -> None:
-    address, row_bytes = array.ctypes.data, array.strides[0]
-    pages = (starts * row_bytes + address) & -PAGE_BYTES
-    announce(pages.tolist(), (stops * row_bytes + address - pages).tolist())
 
 
 def take(tensor: Tensor, rows: Rows) -> Tensor:

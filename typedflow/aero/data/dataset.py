@@ -3,7 +3,7 @@
 import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,6 +25,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
 from typedflow.stages.provenance import Provenance, note_provenance
 from typedflow.support.files import user_path
+from typedflow.support.mapped_rows import FileVersion
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
 
@@ -110,35 +111,32 @@ class FileDataset(CaseDataset[Sample]):
     def _read_case(self, index: int) -> Mapping[str, object]:
         layout, case = self._layout, self._cases[index]
         try:
-            tensors = self._npy_files and self._npy_files.read(case)
-            tensors = tensors or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
+            plain = self._npy_files.read(case) if self._npy_files else None
+            tensors = plain or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
             record = self._store.record(case) if self._store else None
             shuffled = record is not None and record.shuffle_seed is not None
             for key, tensor in tensors.items():
-                stored = record and stored_field(record, layout, case, key)
-                file = self._file_identity(case, key) if tensor.nbytes >= _LARGE_BYTES else None
-                mapped = file is not None and layout.mmap
-                note_provenance(
-                    tensor, Provenance(shuffled, mapped, file, stored.summary if stored else None)
-                )
+                stored = stored_field(record, layout, case, key) if record else None
+                known = Provenance(shuffled, recorded=stored.summary if stored else None)
+                if tensor.nbytes >= _LARGE_BYTES:
+                    known = self._with_file(known, case, key, plain is not None)
+                note_provenance(tensor, known)
         finally:
             # A mix of two versions may also show as a fault of the files.
             if self._store:
                 self._store.require_unchanged(case)
         return tensors
 
-    def _file_identity(self, case: str, key: str) -> Hashable:
-        """None unless the field is the content of a .npy or .pt file. Others are parsed on each read."""
+    def _with_file(self, known: Provenance, case: str, key: str, plain: bool) -> Provenance:
+        """Adds the field's file, if it is a .npy or .pt file. Others are parsed on each read."""
         layout = self._layout
-        path = self._npy_files and self._npy_files.path(case, key)
-        try:
-            status = os.stat(path or "")  # noqa: PTH116
-        except OSError:
-            if (found := layout.find(case, key)) is None or found.suffix.lower() not in (".npy", ".pt"):
-                return None
-            path, status = str(found), found.stat()
-        source = layout.sources.get(key)
-        return path, status.st_ino, status.st_size, status.st_mtime_ns, source and repr(source), layout.origin
+        path = self._npy_files.path(case, key) if plain and self._npy_files else str(layout.file(case, key))
+        if not path.lower().endswith((".npy", ".pt")):
+            return known
+        file = FileVersion.of(path, os.stat(path))  # noqa: PTH116
+        if plain:
+            return known._replace(mapped=layout.mmap, file=file, raw_file=file)
+        return known._replace(mapped=layout.mmap, file=(file, repr(layout.source(key)), layout.origin))
 
 
 def open_dataset(

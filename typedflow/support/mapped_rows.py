@@ -1,0 +1,111 @@
+"""Reading rows of mapped arrays, so that little more than those rows comes from the disk."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.support.mapping import PAGE_BYTES, announce, announce_sweep, is_unwritten
+
+_Rows: TypeAlias = NDArray[np.int64]
+
+# From this mean length on, rows are read as runs.
+_LEAST_RUN = 16
+# Asking for one page costs as much as reading this many in a sweep.
+_SPARSE_PAGES = 5
+
+
+class FileVersion(NamedTuple):
+    path: str
+    inode: int
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, path: str, status: os.stat_result) -> "FileVersion":
+        return cls(path, status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+class MappedArray(NamedTuple):
+    array: NDArray[Any]
+    """Row-major."""
+    file: FileVersion | None
+    """A file that ends with the array's bytes, if one is known."""
+
+
+def read_rows(arrays: Sequence[MappedArray], rows: _Rows) -> list[NDArray[Any]]:
+    """`array[rows]` for each array. All are announced before any is read, which keeps the disk busy."""
+    breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1).tolist()
+    if (len(breaks) + 1) * _LEAST_RUN <= len(rows):
+        places = [0, *(at + 1 for at in breaks), len(rows)]
+        with ExitStack() as files:
+            begun = [_Runs(each, rows[places[:-1]].tolist(), places, files) for each in arrays]
+            return [runs.finished() for runs in begun]
+    order = rows.argsort()
+    ascending, back = rows[order], np.empty_like(order)
+    back[order] = np.arange(len(rows))
+    for array, _ in arrays:
+        if len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes:
+            _announce(array, ascending, 1)
+        else:
+            announce_sweep(array.ctypes.data, array.nbytes)
+    return [array.take(ascending, 0, None, "clip").take(back, 0, None, "clip") for array, _ in arrays]
+
+
+class _Runs:
+    """Runs of an array's rows on their way into a new array. Run `n` goes to `places[n]:places[n + 1]`.
+
+    Mapping a run's pages costs three times as much as copying them. So they are read from the file itself,
+    where the array is certain to equal it.
+    """
+
+    def __init__(self, mapped: MappedArray, starts: list[int], places: list[int], files: ExitStack) -> None:
+        self._array, self._starts, self._places = mapped.array, starts, places
+        self._result = np.empty((places[-1], *mapped.array.shape[1:]), mapped.array.dtype)
+        self._file, self._offset = _opened(mapped, files)
+        self._done = 0
+        self._read_file(wait=False)
+        if self._done < len(starts):
+            _announce(self._array, np.array(starts[self._done :]), np.diff(places[self._done :]))
+
+    def finished(self) -> NDArray[Any]:
+        self._read_file(wait=True)
+        for run in range(self._done, len(self._starts)):
+            start, first, stop = self._starts[run], self._places[run], self._places[run + 1]
+            self._result[first:stop] = self._array[start : start + stop - first]
+        return self._result
+
+    def _read_file(self, wait: bool) -> None:
+        """Go on for as long as the file gives whole runs."""
+        if sys.platform != "linux" or self._file is None or self._done == len(self._starts):
+            return
+        width, target, places = self._array.strides[0], self._result.data.cast("B"), self._places
+        with suppress(OSError):
+            for run in range(self._done, len(self._starts)):
+                piece = target[places[run] * width : places[run + 1] * width]
+                offset = self._offset + self._starts[run] * width
+                if os.preadv(self._file, [piece], offset, 0 if wait else os.RWF_NOWAIT) < len(piece):
+                    return
+                self._done += 1
+
+
+def _opened(mapped: MappedArray, files: ExitStack) -> tuple[int | None, int]:
+    """A descriptor of the array's file and the array's offset in it, unless either of them has changed."""
+    array, file = mapped
+    if file and is_unwritten(array.ctypes.data, array.nbytes):
+        with suppress(OSError):
+            descriptor = os.open(file.path, os.O_RDONLY)
+            files.callback(os.close, descriptor)
+            if FileVersion.of(file.path, os.fstat(descriptor)) == file:
+                return descriptor, file.size - array.nbytes
+    return None, 0
+
+
+def _announce(array: NDArray[Any], starts: _Rows, lengths: _Rows | int) -> None:
+    first = starts * array.strides[0] + array.ctypes.data
+    pages = first & -PAGE_BYTES
+    announce(pages.tolist(), (first - pages + lengths * array.strides[0]).tolist())
