@@ -91,6 +91,15 @@ def test_objects_in_an_npz_file_are_never_unpickled(tmp_path):
     assert "could run code" in fault(lambda: open_dataset(config(tmp_path, "c.npz", array="settings"))[0])
 
 
+def test_a_single_number_as_conditioning(tmp_path):
+    save(tmp_path / "a" / "c.h5", mach=np.array(0.5), angle=np.array([[2.0]]))
+    specs = {"position_dim": 3, "conditioning_dims": {"mach": 1, "both": 2}, "domains": {"body": {}}}
+    arrays = {"body_position": "points", "mach": "mach", "both": ["angle", "mach"]}
+    fields = {key: {"file": "c.h5", "array": array} for key, array in arrays.items()}
+    sample = open_dataset(config_of(tmp_path, {"fields": fields}, data_specs=specs))[0]
+    assert (sample["mach"].tolist(), sample["both"].tolist()) == ([0.5], [2, 0.5])
+
+
 def test_a_list_of_dicts_in_a_pt_file(tmp_path):
     (tmp_path / "a").mkdir()
     torch.save([{"points": torch.tensor(POINTS)}, {"points": torch.ones(2, 3)}], tmp_path / "a" / "cars.pt")

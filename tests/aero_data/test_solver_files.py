@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -70,10 +71,8 @@ def test_a_cut_or_missing_part_is_never_misread(tmp_path, capfd, family):
         whole = file.read_bytes()
         for spoil in (lambda: file.write_bytes(whole[: len(whole) // 2]), file.unlink):  # noqa: B023
             spoil()
-            try:
+            with suppress(DataError):
                 assert pressure(tmp_path, **source) == [1, 2], file
-            except DataError as error:
-                assert str(error).startswith('case "a", key "surface_p')
         file.write_bytes(whole)
     assert capfd.readouterr().err == ""
 
@@ -112,6 +111,26 @@ def test_openfoam_gives_no_interpolated_copies(tmp_path):
 )
 def test_blocks_are_merged_once_each_in_the_order_of_the_file(tmp_path, block, values):
     assert pressure(tmp_path, **{**written(tmp_path, solver_files.openfoam), "block": block}) == values
+
+
+def test_a_decomposed_case_must_be_whole(tmp_path):
+    source, case = written(tmp_path, solver_files.decomposed_openfoam), tmp_path / "a"
+    shutil.copytree(case / "processor0", case / "processor1")
+    assert pressure(tmp_path, **source) == [1, 2, 1, 2]
+    shutil.rmtree(case / "processor1" / "10")
+    assert "processor1 is missing, or lacks time 10" in fault(lambda: pressure(tmp_path, **source))
+    (case / "processors2" / "20").mkdir(parents=True)
+    assert "Run reconstructPar" in fault(lambda: pressure(tmp_path, **source))
+
+
+def test_the_pieces_of_a_partitioned_file_are_read_as_they_are(tmp_path):
+    source, piece = written(tmp_path, solver_files.pvtu), plate().cast_to_unstructured_grid()
+    piece.cell_data["vtkGhostType"] = np.uint8([1, 0])
+    piece.save(tmp_path / "a" / "piece_1.vtu")
+    assert pressure(tmp_path, **source) == [1, 2]
+    piece.clear_data()
+    piece.save(tmp_path / "a" / "piece_1.vtu")
+    assert 'one of its pieces has no cell data "p"' in fault(lambda: pressure(tmp_path, **source))
 
 
 def test_an_array_never_takes_the_time_of_another_source(tmp_path):

@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+import pyvista
 import yaml
 
 from tests.aero_data.cases import config_of, fault, same, surface_config, write_cases
@@ -32,6 +33,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 SAVED = {
     "clean": CLEAN,
     "spaces after commas": CLEAN.replace(",", " , "),
+    "capitals": CLEAN.upper(),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": GERMAN,
     "thousands in German": GERMAN.replace("1187", "1.187").replace("1234", "1.234"),
@@ -71,7 +73,7 @@ def test_ways_of_saving_a_table(tmp_path, form):
         (CLEAN.replace("\n2,", "\n3,"), 'case "run_2", key "shape": '),
         (CLEAN.replace("\n2,", "\n3,"), 'has no row for the case. The column "run" has "10", "1", "3"'),
         (CLEAN + "run_2,2,,1\n", "has 2 rows for the case, on lines 4, 5"),
-        (CLEAN.replace("height", "Height"), 'Did you mean "Height"?'),
+        (CLEAN.replace("height", "heigth"), 'Did you mean "heigth"?'),
         (CLEAN.replace("note", "height"), 'several columns named "height"'),
         (CLEAN.replace("2,2,", "2,,"), 'line 4, column "length": the cell is empty'),
         (CLEAN.replace("2,2,", "2,nan,"), 'line 4, column "length": is nan'),
@@ -124,6 +126,13 @@ def test_a_number_that_two_cases_have(tmp_path):
     assert shapes(tmp_path, named)[:, 0].tolist() == [1, 2, 3]
 
 
+def test_names_that_look_like_one_number(tmp_path):
+    assert shapes(tmp_path, "run,length,height\n1.10,2,2\n1.1,1,1\n", ["1.1", "1.10"])[:, 0].tolist() == [
+        1,
+        2,
+    ]
+
+
 def test_an_edited_table_is_read_again(tmp_path):
     config = config_with(tmp_path, CLEAN)
     dataset = open_dataset(config)
@@ -151,6 +160,15 @@ def test_outputs_for_each_case_from_a_table_and_from_a_file_of_one_row(tmp_path)
     sample = open_dataset(config)[0]
     assert (sample["forces"].tolist(), sample["cm"].tolist()) == ([-0.5, 0.25], [4])
     assert set(open_dataset(config, targets=False)[0]) == {"body_position", "index"}
+    results = {"forces": sample["forces"], "cm_error": 0.5, "cm_share": [1, 2]}
+    (path,) = open_dataset(config).write_vtk(0, results, tmp_path / ".out")
+    written = pyvista.read(path)
+    assert (written.field_data["forces"].tolist(), written.field_data["cm_error"].item()) == (
+        [[-0.5, 0.25]],
+        0.5,
+    )
+    assert written.point_data["cm_share"].tolist() == [1, 2]
+    assert open_dataset(config).write_vtk(0, {"cm": sample["cm"]}, tmp_path / ".out") == [path]
 
 
 def test_columns_as_the_rows_of_a_domain(tmp_path):

@@ -63,11 +63,13 @@ def warn_of_rounding(values: NDArray[Any], key: str, field: SampleField) -> None
     if values.dtype.kind != "f":
         large = max(int(values.max()), -int(values.min())) > 1 / _FLOAT32_STEP
         lost = large and bool((values.astype(np.float32).astype(np.float64) != values).any())
+    elif field.domain is None:
+        return
     else:
         share = _ROUNDING["position" if field.role == "position" else "other"]
         # A few rows span no more than all of them, so they clear most fields at little cost.
         few = values[:: len(values) // _SAMPLED_ROWS + 1]
-        lost = field.domain is not None and _may_lose(few, share) and _loses(values, share)
+        lost = _may_lose(few, share) and _loses(values, share)
     if lost:
         remedy = (
             'Set "dataset.origin" to a point near the body, which is subtracted on reading.'

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from typedflow.aero.config.dataset import Association, Time
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.formats import open_file, stem
-from typedflow.aero.data.formats.mesh import Mesh, Piece, attributes
+from typedflow.aero.data.formats.mesh import Mesh, Piece, put
 from typedflow.aero.data.formats.meshes.writing import is_written_as_read, mesh_bytes, writable
 from typedflow.aero.data.formats.protocol import Reader
 from typedflow.aero.data.layout import Layout, SourceMesh, file_name, located
@@ -40,26 +40,37 @@ class _Target:
 
     def add(self, name: str, values: NDArray[np.float32]) -> None:
         rows = self.stored.in_source_order(values) if self.stored else values
-        attributes(self.mesh.whole, self.at).set_array(self.mesh.on_whole(rows, self.at), name)
+        put(self.mesh.whole, self.at, name, self.mesh.on_whole(rows, self.at))
 
 
 def write_results(layout: Layout, case: str, fields: Mapping[str, object], directory: Path) -> list[Path]:
     targets = _Targets(layout, case)
     filled: dict[Path, _Target] = {}
+    of_case = {}
+
+    def fill(target: _Target) -> None:
+        path = directory / target.name
+        if path.exists() and any(source.exists() and path.samefile(source) for source in target.sources):
+            raise DataError(f"{path} is the case's own mesh, which would be lost. Write to another folder.")
+        if filled.setdefault(path, target).mesh is not target.mesh:
+            raise DataError(
+                f"two meshes are named {quoted(target.name)}. Write each domain to its own folder."
+            )
+
     for name, value in fields.items():
         with naming(case, name):
             values = _rows(name, value)
-            target = targets.taking(name, len(values))
-            target.add(name, values)
-            path = directory / target.name
-            if path.exists() and any(source.exists() and path.samefile(source) for source in target.sources):
-                raise DataError(
-                    f"{path} is the case's own mesh, which would be lost. Write to another folder."
-                )
-            if filled.setdefault(path, target).mesh is not target.mesh:
-                raise DataError(
-                    f"two meshes are named {quoted(target.name)}. Write each domain to its own folder."
-                )
+            if targets.is_of_case(name, values.size):
+                of_case[name] = values.reshape(1, -1)
+            else:
+                fill(target := targets.taking(name, len(values)))
+                target.add(name, values)
+    for name, values in of_case.items():
+        with naming(case, name):
+            if not filled:
+                fill(targets.first())
+            for target in filled.values():
+                target.mesh.whole.field_data[name] = values
     with ExitStack() as files:
         for path, target in filled.items():
             content = mesh_bytes(writable(target.mesh.whole)[0], path.suffix)
@@ -71,7 +82,7 @@ def _rows(name: str, value: object) -> NDArray[Any]:
     if not name or not name.isprintable() or set(name) & set('"<>&'):
         raise DataError('VTK files cannot hold a name that is empty or has a line break or one of "<>&.')
     tensor = as_float32(value, "the field")
-    if tensor.ndim not in (1, 2) or not tensor.numel():
+    if tensor.ndim > 2 or not tensor.numel():
         raise DataError(f"has shape {list(tensor.shape)}. Give [rows] or [rows, width], with no batch axis.")
     return np.ascontiguousarray(tensor.numpy())
 
@@ -85,12 +96,21 @@ class _Targets:
         self._by_domain: dict[str, _Target] = {}
         self._by_file: dict[tuple[Path, Time], Reader] = {}
 
+    def is_of_case(self, name: str, size: int) -> bool:
+        """Whether a field is one vector for the case: it has the name and the width of such a key."""
+        fields = self._layout.fields.items()
+        return any(
+            field.domain is None and size == field.width and (key == name or not self._named_domain(name))
+            for key, field in fields
+            if f"_{key}_" in f"_{name}_"
+        )
+
+    def first(self) -> _Target:
+        return self._target(self._present()[0])
+
     def taking(self, name: str, rows: int) -> _Target:
         named = self._named_domain(name)
-        specs = self._layout.specs
-        present = [each for each in specs.domains if self._layout.has(self._case, specs.position_key(each))]
-        present = present or list(specs.domains)
-        sizes = {domain: self._rows(domain) for domain in ([named] if named else present)}
+        sizes = {domain: self._rows(domain) for domain in ([named] if named else self._present())}
         fitting = [domain for domain, size in sizes.items() if size == rows]
         if not fitting:
             have = ", ".join(f"{quoted(domain)} has {size}" for domain, size in sizes.items())
@@ -100,6 +120,11 @@ class _Targets:
         if len(fitting) > 1:
             raise DataError(f"has the rows of {listed(fitting)}. Start its name with the domain's.")
         return self._target(fitting[0])
+
+    def _present(self) -> list[str]:
+        specs = self._layout.specs
+        found = [each for each in specs.domains if self._layout.has(self._case, specs.position_key(each))]
+        return found or list(specs.domains)
 
     def _named_domain(self, name: str) -> str | None:
         """The domain of the longest sample key or domain that is a word of `name`."""
@@ -119,7 +144,7 @@ class _Targets:
                 path, source = stored.path, stored.mesh
             else:
                 source = CaseReader(layout, case).source_mesh(domain)
-                path = source and located(layout.root / case, source.file)
+                path = located(layout.root / case, source.file) if source else None
             target = self._on_mesh(domain, path, source, stored) if path and source else None
             self._by_domain[domain] = target or self._on_points(domain, stored)
         return self._by_domain[domain]

@@ -46,6 +46,10 @@ def attributes(data: pyvista.DataSet, at: Association) -> pyvista.DataSetAttribu
     return data.point_data if at == "point" else data.cell_data
 
 
+def put(data: pyvista.DataSet, at: Association, name: str, values: NDArray[Any]) -> None:
+    attributes(data, at).set_array(values, name)
+
+
 def size(data: pyvista.DataSet, at: Association) -> int:
     return data.n_points if at == "point" else data.n_cells
 
@@ -56,6 +60,7 @@ class Mesh:
     def __init__(self, path: Path, pieces: Sequence[Piece]) -> None:
         self.path = path
         self.pieces = pieces
+        self._positions: dict[Association, Floats] = {}
 
     def names(self, at: Association) -> list[str]:
         """The arrays that any piece has, read or not."""
@@ -79,9 +84,11 @@ class Mesh:
         parts = []
         for piece in self.pieces:
             if name not in attributes(piece.data, at):
+                parted = sum(each.block == piece.block for each in self.pieces) > 1
+                which = "one of its pieces" if parted else f"the block {quoted(piece.block)}"
+                fix = "Export it again" if parted else 'Leave it out of "block"'
                 raise DataError(
-                    f"{self.path}: the block {quoted(piece.block)} has no {at} data {quoted(name)}, though "
-                    'others have. Leave it out of "block".'
+                    f"{self.path}: {which} has no {at} data {quoted(name)}, though others have. {fix}."
                 )
             parts.append(np.asarray(attributes(piece.data, at)[name]))
         if len({part.shape[1:] for part in parts}) > 1:
@@ -90,8 +97,10 @@ class Mesh:
         return values if self._real is None else values[self._real[at]]
 
     def positions(self, at: Association) -> Floats:
-        points = np.array(self.data.points, np.float64) if at == "point" else cell_centres(self.data)
-        return self.of_rows(points, at)
+        if at not in self._positions:
+            points = np.array(self.data.points, np.float64) if at == "point" else cell_centres(self.data)
+            self._positions[at] = self.of_rows(points, at)
+        return self._positions[at]
 
     @cached_property
     def whole(self) -> pyvista.DataSet:
@@ -105,7 +114,7 @@ class Mesh:
         whole = pyvista.UnstructuredGrid(append.GetOutput())
         for at in ASSOCIATIONS:
             if (flags := self._flags(at)).any():
-                attributes(whole, at).set_array(flags, GHOST_TYPE)
+                put(whole, at, GHOST_TYPE, flags)
         return whole
 
     @cached_property
@@ -161,8 +170,10 @@ class Mesh:
         if bare.n_cells and not real.any():
             raise DataError(f"{self.path}: has only ghost or blanked cells. Export the mesh again.")
         for at in ASSOCIATIONS:
-            attributes(bare, at).set_array(np.arange(size(bare, at)), _PLACE)
-        kept: pyvista.DataSet = bare if real.all() else bare.extract_cells(np.flatnonzero(real))
+            put(bare, at, _PLACE, np.arange(size(bare, at)))
+        # PyVista annotates its indices with a dtype that no array has.
+        cells: NDArray[Any] = np.flatnonzero(real)
+        kept: pyvista.DataSet = bare if real.all() else bare.extract_cells(cells)
         return kept
 
     def _flags(self, at: Association) -> NDArray[np.uint8]:

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -26,7 +25,6 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 _DELIMITERS = "\t;|, "
 # The rows that show the delimiter, the header and the decimal mark.
 _FIRST_ROWS = 100
-_SEPARATOR = re.compile("[.,]")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _Row = tuple[int, list[str]]
@@ -48,7 +46,7 @@ class Table:
 
     def texts(self, name: str) -> list[str]:
         """A column's cells, without the spaces around them."""
-        if self.header.count(name) > 1:
+        if len(_places(self.header, name)) > 1:
             raise DataError(f"{self.path}: has several columns named {quoted(name)}. Rename all but one.")
         if name not in self.columns:
             fix = did_you_mean(name, self.header)
@@ -62,7 +60,10 @@ class Table:
         cells = self.texts(name)
         mark = next(iter(self.marks)) if len(self.marks) == 1 else "."
         texts = cells if rows is None else [cells[row] for row in rows]
-        values = [number(text, mark) if _SEPARATOR.search(text) else None for text in texts]
+        # "1.10" may be a case's name, and stays as it is.
+        values = [
+            number(text, mark) if "," in text or ("." in text and mark == ",") else None for text in texts
+        ]
         return [text if value is None else f"{value:.15g}" for text, value in zip(texts, values, strict=True)]
 
     def numbers(
@@ -158,7 +159,14 @@ def _evenly_divided_rows(text: str, delimiter: str) -> int:
 
 def _likeness_to_header(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
     names = _names(cells)
-    return len(set(wanted).intersection(names)), sum(bool(name) and not is_number(name) for name in names)
+    found = sum(bool(_places(names, name)) for name in wanted)
+    return found, sum(bool(name) and not is_number(name) for name in names)
+
+
+def _places(header: list[str], name: str) -> list[int]:
+    """The columns of a name as it is written, or else in any letter case."""
+    exact = [place for place, each in enumerate(header) if each == name]
+    return exact or [place for place, each in enumerate(header) if each.casefold() == name.casefold()]
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -171,9 +179,10 @@ def _fill(table: Table, rows: Iterator[_Row], wanted: Collection[str] | None) ->
     header = table.header
     if table.delimiter == " " and header[0] == "#":
         del header[0]
-    while not header[-1]:
+    while header and not header[-1]:
         header.pop()
-    places = {name: place for place, name in enumerate(header) if name and (wanted is None or name in wanted)}
+    names = filter(None, header) if wanted is None else wanted
+    places = {name: found[0] for name in names if (found := _places(header, name))}
     table.columns.update({name: [] for name in places})
     for line, cells in rows:
         if cells[: len(header)] == header or cells[0].startswith("# "):

@@ -1,6 +1,7 @@
 """OpenFOAM cases, reconstructed or decomposed."""
 
 import math
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,11 @@ class OpenFoamReader(MeshReader):
     def times(self) -> list[float]:
         # A parallel run leaves only time 0 in the case's own folder until it is reconstructed.
         return sorted(
-            {time for folder in (self._case, *self._processors[:1]) for time in _time_folders(folder)}
+            {
+                time
+                for folder in (self._case, *self._processors[:1], *self._collated)
+                for time in _time_folders(folder)
+            }
         )
 
     def files(self) -> list[Path]:
@@ -39,6 +44,8 @@ class OpenFoamReader(MeshReader):
 
     @cached_property
     def _informed(self) -> Any:
+        if self._is_decomposed:
+            self._check_processors()
         folder = self._processors[0] if self._is_decomposed else self._case
         if not any(folder.glob("*/polyMesh/faces*")) and not any(folder.glob("*/*/polyMesh/faces*")):
             raise DataError(f"{self.path}: {folder} has no mesh in constant/polyMesh. Copy that folder too.")
@@ -53,6 +60,29 @@ class OpenFoamReader(MeshReader):
 
     def _read(self) -> list[Piece]:
         return self._pieces_from(self._informed, self._leave_unwanted(self._informed))
+
+    def _check_processors(self) -> None:
+        """VTK would leave out a part of the mesh, or take it from another time."""
+        if not self._processors or self.time not in _time_folders(self._processors[0]):
+            raise DataError(
+                f"{self.path}: time {self.time:g} is only in collated form, which cannot be read. "
+                "Run reconstructPar."
+            )
+        boundaries = (path for each in self._processors for path in each.glob("constant/polyMesh/boundary"))
+        neighbours = {
+            int(n) for path in boundaries for n in re.findall(rb"neighbProcNo\s+(\d+)", path.read_bytes())
+        }
+        for number in sorted({*range(len(self._processors)), *neighbours}):
+            folder = self._case / f"processor{number}"
+            if not folder.is_dir() or self.time not in _time_folders(folder):
+                raise DataError(
+                    f"{self.path}: {folder} is missing, or lacks time {self.time:g}. "
+                    'Copy it, or choose another "time".'
+                )
+
+    @property
+    def _collated(self) -> list[Path]:
+        return sorted(folder for folder in self._case.glob("processors*") if folder.is_dir())
 
     @cached_property
     def _case(self) -> Path:

@@ -1,7 +1,7 @@
 """What all mesh formats share: times, blocks, and VTK's faults as errors."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -37,7 +37,8 @@ class MeshReader(Reader):
 
     def _vtk_reader(self) -> Any:
         try:
-            return pyvista.get_reader(self.path).reader
+            reader_of: Callable[[Path], Any] = pyvista.get_reader
+            return reader_of(self.path).reader
         except ValueError:
             raise DataError(
                 f"{self.path}: cannot read this kind of file. Use .npy, .npz, .pt, .h5, .zarr, .csv, "

@@ -43,7 +43,8 @@ class FluentReader(MeshReader):
 
 class XdmfReader(MeshReader):
     def files(self) -> list[Path]:
-        documents, heavy = [self.path], {}
+        documents = [self.path]
+        heavy: dict[Path, None] = {}
         for document in documents:
             for element in xml_elements(document) if document.exists() else ():
                 included, text = element.get("href"), (element.text or "").strip()

@@ -53,6 +53,12 @@ class XmlReader(MeshReader):
         return named(getattr(vtkIOXML, f"vtkXML{kind}Reader")(), self.path)
 
     def _read(self) -> list[Piece]:
+        if self.path.suffix.lower() in (".pvtu", ".pvtp"):
+            # VTK's own merging sees only the arrays that this file lists, and trusts each piece to have them.
+            files = self.files()[1:]
+            for file in files:
+                self._check_present(file)
+            return [piece for file in files for piece in XmlReader(file, self.options)._read()]
         # The reader of a composite file does not tell which block has which array.
         composite = self.path.suffix.lower() in _COMPOSITE
         return self._pieces_from(self._informed, {} if composite else self._leave_unwanted(self._informed))
