@@ -133,8 +133,10 @@ def test_midi_files(tmp_path):
 
 def test_the_page_states_the_limits_of_the_code():
     pytest.importorskip("symusic")
+    from typedflow.aero.data import splits
     from typedflow.music.drops import MAX_SEQUENCE_STEPS
     from typedflow.music.midi import MAX_MIDI_BYTES, MAX_MIDI_TICKS
+    from typedflow.verification import examples
 
     rows = [line.split(" | ")[1] for line in PAGE.read_text().splitlines() if line.startswith("| ")]
     assert rows[1:] == [
@@ -142,9 +144,11 @@ def test_the_page_states_the_limits_of_the_code():
         f"{MAX_DEPTH} levels",
         f"{MAX_VALUES:,} values",
         f"{MAX_CHARACTERS:,} characters",
+        f"{splits._MAX_BYTES / 2**20:g} MiB",
         f"{MAX_NESTING} levels",
         f"{MAX_TYPE_PARTS:,} parts",
         f"{MAX_AXIS_LENGTH} characters",
+        f"{examples.MAX_VALUES:,} values",
         f"{MAX_PRODUCT:,} combinations",
         f"{MAX_RECORD_BYTES / 2**30:g} GiB",
         f"{MAX_MIDI_BYTES / 2**20:g} MiB",

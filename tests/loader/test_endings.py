@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import UserDict
 from contextlib import suppress
 
 import pytest
@@ -34,12 +35,18 @@ class StoppingInBulk(list):
         return [{"x": stop_at_two(index)} for index in indices]
 
 
+class Lazy(UserDict):
+    def __getitem__(self, key):
+        return stop_at_two(self.data[key])
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize(
     ("dataset", "pipeline"),
     [
         (Stopping(range(5)), list),
         (StoppingInBulk(range(5)), list),
+        ([Lazy(x=index) for index in range(5)], list),
         (range(5), lambda samples: stop_at_two(samples[0])),
     ],
 )

@@ -2,6 +2,7 @@ import errno
 import multiprocessing
 import threading
 import traceback
+from collections.abc import Iterable
 
 import pytest
 from torch.utils.data import DataLoader, Subset
@@ -146,3 +147,15 @@ def test_debug_mode_holds_under_a_plain_forking_data_loader():
         assert len(batches(1)) == 1
         with pytest.raises(CheckError, match="radius"):
             batches(2)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_what_debug_mode_cannot_check_is_reported_from_workers_too(workers):
+    @typedflow.stage
+    def lazily(samples: list[int]) -> Iterable[int]:
+        return reversed(samples)
+
+    with typedflow.debug() as report:
+        list(Loader(range(2), lazily, num_workers=workers))
+    [unverified] = report.unverified
+    assert unverified.startswith("lazily, in its output")

@@ -101,7 +101,7 @@ def test_references(read, monkeypatch):
         ("a: ${trainer.seed}", 'a: cannot resolve "${trainer.seed}"'),
         ("seed: 1\na: ${sead}", 'Did you mean "seed"?'),
         ("a: ${oc.env:NOT_SET_AT_ALL}", "NOT_SET_AT_ALL is not set"),
-        ("a: ${eval:1+1}", "only ${some.key}"),
+        ("a: ${eval:1+1}", "Only ${some.key}"),
         ("a: ${b", "cannot resolve"),
         ("a: ${}", "names no key"),
         ("a: ${b}\nb: ${a}", "refers to itself"),

@@ -29,6 +29,8 @@ class LoadedBatch(NamedTuple):
     batch: Any
     indices: list[int]
     stats: list[Statistic]
+    # What debug mode could not check in a worker.
+    unverified: tuple[str, ...] = ()
 
 
 class Batches:
@@ -37,6 +39,12 @@ class Batches:
         self._pipeline = pipeline
 
     def load(self, task: Task) -> LoadedBatch:
+        try:
+            return self._load(task)
+        except StopIteration as error:
+            raise stopped(f"The data set, on {_cases(task.indices)}") from error
+
+    def _load(self, task: Task) -> LoadedBatch:
         _seed_global_generators(task)
         started = time.perf_counter()
         samples = [
@@ -69,12 +77,10 @@ class Batches:
                 asked = [index]
                 samples.append(self.dataset[index])
         except Exception as error:
-            cases = _cases([case_name(self.dataset, index) or index for index in asked])
-            if isinstance(error, StopIteration):
-                raise stopped(f"The data set, on {cases}") from error
             # A DataError names its case already.
             if not isinstance(error, DataError):
-                error.add_note(f"While reading {cases} of the data set.")
+                cases = [case_name(self.dataset, index) or index for index in asked]
+                error.add_note(f"While reading {_cases(cases)} of the data set.")
             raise
         return samples
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from torch.utils.data import Dataset, SequentialSampler
 from typing_extensions import TypeVar
 
+from typedflow.core.runtime.modes import switches
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.loader.arguments import (
@@ -174,7 +175,8 @@ class Loader(Generic[Batch]):
         tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch)
         workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
         with closing(self._workers.run(tasks, workers_seed)) as batches:
-            for batch, indices, stats in batches:
+            for batch, indices, stats, unverified in batches:
+                switches.report(unverified)
                 cursor.batch += 1
                 self._indices = indices
                 if stats and this_pass == self._passes:

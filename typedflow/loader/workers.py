@@ -136,8 +136,9 @@ class _InWorker(Dataset[object]):
 
     def _load(self, task: Task) -> object:
         received(self._prepared)
-        with debug(task.modes.debug), profile(task.modes.profile):
-            return packed(self._batches.load(task))
+        with debug(task.modes.debug) as report, profile(task.modes.profile):
+            loaded = self._batches.load(task)
+        return packed(loaded._replace(unverified=tuple(report.unverified)))
 
 
 def _as_it_is(batch: Any) -> Any:

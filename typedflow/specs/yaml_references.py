@@ -52,7 +52,7 @@ def _end_of_reference(text: str, start: int) -> int | None:
 
 
 def _unresolved(place: _Place, target: str, cause: str) -> _Unresolved:
-    return _Unresolved(f"{'.'.join(place)}: cannot resolve {quoted('${' + target + '}')}: {cause}")
+    return _Unresolved(f"{'.'.join(place)}: cannot resolve {quoted('${' + target + '}')}. {cause}")
 
 
 class _Expander:
@@ -121,7 +121,7 @@ class _Expander:
             self._count(place, depth, len(os.environ[name]), values=0)
             return os.environ[name]
         if default is None:
-            raise _unresolved(place, target, f"the environment variable {name} is not set.")
+            raise _unresolved(place, target, f"The environment variable {name} is not set.")
         default = default.strip()
         if default.lower() == "null":
             return None
@@ -132,12 +132,12 @@ class _Expander:
     def _find(self, target: str, place: _Place, depth: int) -> tuple[object, _Place]:
         """The value that a reference names, as it is written, and where it stands."""
         if ":" in target.partition("${")[0]:
-            raise _unresolved(place, target, "only ${some.key} and ${oc.env:NAME} are filled in.")
+            raise _unresolved(place, target, "Only ${some.key} and ${oc.env:NAME} are filled in.")
         path = str(self._text(target, place, depth))
         dots = len(path) - len(path.lstrip("."))
         steps = (*place[:-dots], *re.findall(r"[^.\[\]]+", path))
         if not steps:
-            raise _unresolved(place, target, "it names no key.")
+            raise _unresolved(place, target, "It names no key.")
         found: object = self._document
         at: _Place = ()
         for step in steps:
@@ -152,7 +152,7 @@ class _Expander:
                 found = found[step]
             else:
                 fix = did_you_mean(step, found if isinstance(found, dict) else ())
-                cause = f"this file has no key {quoted(step)} there.{fix or ' Write the value itself.'}"
+                cause = f"This file has no key {quoted(step)} there.{fix or ' Write the value itself.'}"
                 raise _unresolved(place, target, cause)
             at = (*at, step)
         return found, at
