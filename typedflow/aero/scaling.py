@@ -55,6 +55,14 @@ def warn_of_log_moments(config: AeroConfig, fields: Iterable[str]) -> None:
     statistics = config.dataset_statistics
     if statistics is None or statistics.measured_by_typedflow or "logscale" in config.model_fields_set:
         return
+    # Written into a config, measured statistics no longer say so, but they still have both for every key.
+    plain = [
+        key.removesuffix("_mean")
+        for key, _ in statistics
+        if key.endswith("_mean") and "_logscale_" not in key
+    ]
+    if len(plain) > 1 and all(statistics.moments(key, True) for key in plain):
+        return
     both = [
         key
         for key in fields

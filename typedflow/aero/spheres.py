@@ -14,7 +14,14 @@ Floats = NDArray[np.float64]
 def write_sphere_cases(
     directory: str | os.PathLike[str], count: int = 6, surface_points: int = 2000, volume_points: int = 8000
 ) -> list[Path]:
-    """Write the folders `sphere_1`, `sphere_2`, ..., with one `.npy` file for each key of ShapeNet-Car."""
+    """Write the folders `sphere_1`, `sphere_2`, ..., with one `.npy` file for each key of ShapeNet-Car.
+
+    Args:
+        directory: Where the folders go.
+        count: How many cases to write. Each has a sphere of another radius.
+        surface_points: The rows of each surface.
+        volume_points: The rows of each volume.
+    """
     folders = [user_path(directory) / f"sphere_{number}" for number in range(1, count + 1)]
     for number, folder in enumerate(folders):
         for key, values in _case(np.random.default_rng(number), surface_points, volume_points).items():

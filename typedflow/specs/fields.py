@@ -60,7 +60,11 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
 
 
 def sample_type(specs: ModelDataSpecs) -> Any:
-    """The TypedDict that `typedflow generate` writes as `Sample`, made at run time. Editors cannot see it."""
+    """The TypedDict that `typedflow generate` writes as `Sample`, made at run time. Editors cannot see it.
+
+    Args:
+        specs: The data spec whose keys it has.
+    """
     return annotation_of(sample_record(spec_fields(specs)))
 
 
