@@ -1,7 +1,9 @@
 """Cutting the point sets that carry the targets into chunks, which between them hold every row once."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract
 from typedflow.schema.effects import Filters
 from typedflow.stages.rows import Rows, gather, shared_rows
+
+_IDLE_QUERIES = 16
 
 
 class Chunks:
@@ -31,6 +35,12 @@ class Chunks:
 
     def select(self, first: int, stop: int) -> None:
         """Make these chunks the current rows. A set that is done goes round, as the model needs its keys."""
+        if first >= self.count and self.points.role == "query":
+            # Queries do not affect each other, so a few will do.
+            self.sizes = [min(self.size, _IDLE_QUERIES)]
+            self._start, self._end = 0, self.sizes[0]
+            self.current = slice(self._start, self._end)
+            return
         numbers = range(first, stop) if first < self.count else [first % self.count]
         self.sizes = [max(min(self.size, self.rows - number * self.size), self.least) for number in numbers]
         start, end = numbers[0] * self.size, min((numbers[-1] + 1) * self.size, self.rows)
@@ -47,23 +57,20 @@ class Chunks:
         """How many rows are current, not counting repeats."""
         return self._end - self._start
 
-    @property
-    def batch_keys(self) -> tuple[str, ...]:
-        """The keys that a batch has on these rows."""
-        points = self.points
+    def space(self, whole: Tensor) -> Tensor:
+        """Room for values at the current rows: their own places in `whole`, where those are in one piece."""
         return (
-            points.position_key,
-            points.packed_key,
-            *(f"{key}_target" for key in points.outputs),
-            *points.auxiliary,
+            whole[self.current]
+            if isinstance(self.current, slice)
+            else whole.new_empty(len(self.current), whole.shape[1])
         )
 
-    def put(self, values: Tensor, into: Tensor) -> None:
+    def put(self, values: Tensor, whole: Tensor) -> None:
         """Write values for the current rows to their places among all rows."""
-        if isinstance(self.current, slice):
-            into[self.current] = values
-        else:
-            into.index_copy_(0, torch.from_numpy(self.current[: self.distinct]), values[: self.distinct])
+        if not isinstance(self.current, slice):
+            whole.index_copy_(0, torch.from_numpy(self.current[: self.distinct]), values[: self.distinct])
+        elif values.data_ptr() != whole[self.current].data_ptr():
+            whole[self.current] = values
 
     def taken(self, record: AnyRecord, keys: Collection[str]) -> dict[str, Any]:
         if isinstance(self.current, slice):
@@ -71,25 +78,43 @@ class Chunks:
         return gather(record, keys, self.current)
 
 
-class ChunkPicker(KeyStage[()]):
-    """Takes the current rows of each set's keys. It belongs to one call of `predict`."""
+_picked = ContextVar[tuple[Mapping[str, Chunks], Collection[str]]]("picked")
 
-    def __init__(self, keys: Mapping[Chunks, Sequence[str]]) -> None:
+
+@contextmanager
+def picking(chunks: Mapping[str, Chunks], empty: Collection[str]) -> Iterator[None]:
+    """Tell the pickers of each domain's chunks, and of the keys that stand there without rows."""
+    token = _picked.set((chunks, empty))
+    try:
+        yield
+    finally:
+        _picked.reset(token)
+
+
+class ChunkPicker(KeyStage[()]):
+    """Takes the current rows of each domain's `keys`, in place of a draw."""
+
+    def __init__(self, keys: Mapping[str, Sequence[str]]) -> None:
         super().__init__(name="Chunks")
         self.keys = keys
-        # Targets that the case lacks, and that stand there without rows.
-        self.empty: Collection[str] = ()
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        picked = dict(sample)
-        for chunks, keys in self.keys.items():
-            present = [key for key in keys if key not in self.empty]
+        picked, (domains, empty) = dict(sample), _picked.get()
+        for domain, chunks in domains.items():
+            present = [key for key in self.keys[domain] if key not in empty]
             if (rows := shared_rows(sample, present)) != chunks.rows:
                 raise failure(
                     f"a stage before this one left {rows} of {chunks.rows} rows, but all must be predicted."
                 )
             picked.update(chunks.taken(sample, present))
         return picked
+
+    def part_of(self, case: AnyRecord) -> AnyRecord:
+        """The positions and the targets that a case, under its own keys, has at the current rows."""
+        part = dict(case)
+        for domain, chunks in _picked.get()[0].items():
+            part.update(chunks.taken(case, case.keys() & {f"{domain}_position", *chunks.points.outputs}))
+        return part
 
     def _declared_contract(self) -> Contract:
         return Edits(tuple(Filters(tuple(keys), None) for keys in self.keys.values()))

@@ -5,7 +5,6 @@ inverse and in some order of the rows, as those that it got.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -38,8 +37,7 @@ class Link(NamedTuple):
     part: Callable[[AnyRecord], AnyRecord] = dict
 
 
-@dataclass
-class Passage:
+class Passage(NamedTuple):
     """What one call of a stage did to the outputs."""
 
     link: Link
@@ -88,11 +86,14 @@ class Follower:
             if not link.trusted:
                 self._find_dependents(link, record, after)
             keys = self._renamed(link, link.part(record), after)
-            passage = self._passage(link, keys, after)
             if not link.trusted:
-                passage.orders = self._watch(link, keys, record, after)
-            if passage.keys or passage.orders:
-                self._passages.append(passage)
+                self._passages.append(
+                    self._passage(link, keys, after, self._watch(link, keys, record, after))
+                )
+            elif any(
+                after[new] is not record[old] for key, (old, new) in keys.items() if key in self._outputs
+            ):
+                self._passages.append(self._passage(link, keys, after, {}))
             record = after
         return record
 
@@ -129,7 +130,13 @@ class Follower:
                 )
         return passed
 
-    def _passage(self, link: Link, keys: Mapping[str, tuple[str, str]], after: AnyRecord) -> Passage:
+    def _passage(
+        self,
+        link: Link,
+        keys: Mapping[str, tuple[str, str]],
+        after: AnyRecord,
+        orders: dict[str | None, Order],
+    ) -> Passage:
         outputs = {key: names for key, names in keys.items() if key in self._outputs}
         if link.trusted:
             # A case's own values are all that is needed, and the rest may be large.
@@ -138,7 +145,7 @@ class Follower:
             }
         else:
             context = {**self.real(after), **{new: after[new] for _, new in outputs.values()}}
-        return Passage(link, outputs, context, {})
+        return Passage(link, outputs, context, orders)
 
     def _undone(self, passage: Passage, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
         link, record = passage.link, dict(passage.context)
@@ -207,7 +214,7 @@ class Follower:
         changed = [key for key in keys if not _same(gave[key], got[key])]
         if not changed:
             return {}
-        restored = self._undone(self._passage(link, keys, after), {key: gave[key] for key in outputs})
+        restored = self._undone(self._passage(link, keys, after, {}), {key: gave[key] for key in outputs})
         orders: dict[str | None, Order] = {}
         for domain in (*self._positions, None):
             position = self._positions[domain][0] if domain else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,12 +17,28 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 
 
+class Block(NamedTuple):
+    """One batch that holds several chunks, one after the other."""
+
+    batch: AnyRecord
+    chunks: int
+    # The domains whose rows are still to be predicted.
+    due: Mapping[str, Chunks]
+    # The role and the rows of each domain's set that stays the same for all chunks.
+    fixed_rows: Mapping[str, tuple[str, int]]
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Of one row of values for each chunk, which counts by its rows."""
+        rows = values.new_tensor([each.sizes for each in self.due.values()] or [[1]]).sum(0)
+        return rows / rows.sum() @ values
+
+
 class ModelCalls:
     """The calls of one prediction. `names` leads from batch keys and outputs to the model's names."""
 
     def __init__(
         self,
-        model: Callable[..., object],
+        model: Callable[..., Any],
         names: Mapping[str, str],
         outputs: Mapping[str, SampleField],
         device: torch.device | str | None,
@@ -32,46 +48,41 @@ class ModelCalls:
         # The model's name for each output that it returns, as its first answer shows.
         self._returned: dict[str, str] = {}
 
-    def outputs_of(
-        self,
-        block: AnyRecord,
-        chunks: Mapping[str, Chunks],
-        due: Mapping[str, Chunks],
-        count: int,
-        fixed_rows: Mapping[str, tuple[str, int]],
-    ) -> dict[str, Tensor]:
-        """The outputs on the domains that are `due`, for a batch that holds `count` chunks of each."""
-        block = block if self._device is None else to_device(block, self._device)
-        names, by_keyword = self._argument_names(block, chunks)
-        sizes = {key: each.sizes for each in due.values() for key in each.batch_keys} if count > 1 else {}
-        pieces = {name: block[key].split(sizes[key], 1) for key, name in names.items() if key in sizes}
-        steady = _Steady({name: block[key] for key, name in names.items() if key not in sizes})
-        buffers: dict[str, Tensor] = {}
+    def outputs_of(self, block: Block, room: Callable[[str], Tensor]) -> dict[str, Tensor]:
+        """The outputs for a block. `room` gives the tensor that a domain's output is written to."""
+        whole = block.batch if self._device is None else to_device(block.batch, self._device)
+        names, by_keyword = self._argument_names(whole)
+        sizes = {
+            key: each.sizes
+            for each in block.due.values()
+            if block.chunks > 1
+            for key in each.points.batch_keys
+        }
+        pieces = {name: whole[key].split(sizes[key], 1) for key, name in names.items() if key in sizes}
+        steady = _Steady({name: whole[key] for key, name in names.items() if key not in sizes})
+        outputs: dict[str, Tensor] = {}
         parts: dict[str, tuple[Tensor, ...]] = {}
-        for number in range(count):
+        for number in range(block.chunks):
             batch = steady.fresh()
             for name, each in pieces.items():
-                batch[name] = each[number]
+                # It may be a view of the sample, and a model may write to its batch.
+                batch[name] = each[number].clone()
             returned = self._model(**batch) if by_keyword else self._model(batch)
             for key, name in self._output_names(returned).items():
                 field = self._outputs[key]
-                if field.domain is not None and field.domain not in due:
+                if field.domain is not None and field.domain not in block.due:
                     continue
-                if key not in buffers:
-                    rows = [1] * count if field.domain is None else due[field.domain].sizes
-                    buffers[key] = torch.empty(sum(rows), field.width, dtype=torch.float32)
-                    parts[key] = buffers[key].split(rows)
+                if key not in outputs and field.domain is None:
+                    outputs[key] = torch.empty(block.chunks, field.width, dtype=torch.float32)
+                    parts[key] = outputs[key].split(1)
+                elif key not in outputs:
+                    outputs[key] = room(key)
+                    parts[key] = outputs[key].split(block.due[field.domain or ""].sizes)
                 part = parts[key][number]
-                part.copy_(_shaped(returned[name], name, part, field, fixed_rows))  # type: ignore[index]
-        weights = torch.tensor(
-            [float(sum(each.sizes[at] for each in due.values())) or 1.0 for at in range(count)]
-        )
-        return {
-            key: values if self._outputs[key].domain else (weights / weights.sum()) @ values
-            for key, values in buffers.items()
-        }
+                part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
+        return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}
 
-    def _argument_names(self, batch: AnyRecord, chunks: Mapping[str, Chunks]) -> tuple[dict[str, str], bool]:
+    def _argument_names(self, batch: AnyRecord) -> tuple[dict[str, str], bool]:
         """The model's name for each key that it takes, and whether it takes them by keyword."""
         known = [*batch, *self._outputs, *(f"{key}_target" for key in self._outputs)]
         for key in self._names:
@@ -82,7 +93,7 @@ class ModelCalls:
         # AB-UPT's own names.
         usual = {
             key: name
-            for domain in chunks
+            for domain in {field.domain for field in self._outputs.values()}
             for key in batch
             if key not in parameters
             and (name := key.replace(f"{domain}_query_", f"query_{domain}_", 1)) in parameters
@@ -156,6 +167,8 @@ def _shaped(
 ) -> Tensor:
     """A model's output in the shape of `part`. It may leave out the batch axis, and a width of 1."""
     rows, width = part.shape
+    if isinstance(value, Tensor) and value.shape == (1, rows, width):
+        return value[0]
     allowed: list[tuple[int, ...]] = [
         (1, rows, width),
         (rows, width),

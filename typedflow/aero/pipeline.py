@@ -85,6 +85,7 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
 
         It undoes normalizing, renaming, packing and the config's steps, for the keys that are there. A step
         may need a case's own values for that, such as its inflow speed: give those as the batch has them.
+        A random rotation, mirror or translation stays, so the values are those of the augmented case.
         """
         return super().inverse(batch)
 
@@ -114,13 +115,16 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
                 "Its _build_sample_processor_pipeline must keep the stages that super() gives."
             )
 
-    def _rebuilt(self, **changes: Any) -> Self:
-        """This pipeline, with a subclass's additions, built by a changed recipe."""
+    def _require_unedited(self) -> None:
         if self._built != (self.sample_processors, self.collators, self.batch_processors):
             raise ConfigError(
                 f"The lists of {self.name} were edited, and evaluation has to build them again. "
                 "Add stages in the config, or in the _build_... methods of a subclass, instead."
             )
+
+    def _rebuilt(self, **changes: Any) -> Self:
+        """This pipeline, with a subclass's additions, built by a changed recipe."""
+        self._require_unedited()
         twin = copy.copy(self)
         twin._recipe = replace(self._recipe, **changes)
         twin._assemble(self._sample_type, self.name)

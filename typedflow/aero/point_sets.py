@@ -41,6 +41,16 @@ class PointSet:
         return {key: f"{self.prefix}_{key.removeprefix(f'{self.domain}_')}" for key in self.features}
 
     @property
+    def batch_keys(self) -> tuple[str, ...]:
+        """The keys that a batch may have on these rows."""
+        return (
+            self.position_key,
+            self.packed_key,
+            *(f"{key}_target" for key in self.outputs),
+            *self.auxiliary,
+        )
+
+    @property
     def key_map(self) -> dict[str, str]:
         """The keys of the position and the features in the sample, and in this set."""
         return {f"{self.domain}_position": self.position_key, **self.feature_keys}

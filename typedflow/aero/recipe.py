@@ -48,12 +48,9 @@ class Cloud(NamedTuple):
     def batch_idx_key(self) -> str:
         return f"{self.prefix}_batch_idx"
 
-
-class _Draw(NamedTuple):
-    prefix: str
-    rows: Count
-    # The sample's keys that it keeps, and their keys in the draw.
-    key_map: dict[str, str]
+    @property
+    def supernode_idx_key(self) -> str:
+        return f"{self.prefix}_supernode_idx"
 
 
 @dataclass(frozen=True)
@@ -93,17 +90,23 @@ class Recipe:
             stages += self._draws_around(
                 held_to_spec(self.config, steps, range(cut, len(steps))), steps[cut:]
             )
-        stages += [
+        supernodes = [
             SupernodeSampling(
                 cloud.position_key,
                 cloud.supernodes,
-                f"{cloud.prefix}_supernode_idx",
+                cloud.supernode_idx_key,
                 when_short=self.config.when_short,
             )
             for cloud in self.clouds()
             if cloud.supernodes
         ]
-        return tuple(stages)
+        picker = [] if self.picker is None else [self.picker]
+        # Only a point model's supernodes lie among the picked rows.
+        return (
+            (*stages, *picker, *supernodes)
+            if self.config.mode == "points"
+            else (*stages, *supernodes, *picker)
+        )
 
     @cached_property
     def targets(self) -> tuple[AnyProcessor, ...]:
@@ -122,9 +125,7 @@ class Recipe:
         for cloud in self.clouds():
             collators.append(ConcatSparseTensorCollator((cloud.position_key,), True, cloud.batch_idx_key))
             if cloud.supernodes:
-                collators.append(
-                    SparseTensorOffsetCollator(f"{cloud.prefix}_supernode_idx", cloud.position_key)
-                )
+                collators.append(SparseTensorOffsetCollator(cloud.supernode_idx_key, cloud.position_key))
         joined = {cloud.position_key for cloud in self.clouds()}
         stacked = [
             *(each.position_key for each in self.sets if each.position_key not in joined),
@@ -222,8 +223,6 @@ class Recipe:
             yield self._draw((_GEOMETRY,), self.config.num_geometry_points, "geometry", "surface")
         for domain in self.config.data_specs.domains:
             yield from self._draws_on(domain, self._sets_on(domain))
-        if self.picker is not None:
-            yield self.picker
 
     def _draws_on(self, domain: str, sets: list[PointSet]) -> Iterator[AnyProcessor]:
         if self._shares_rows(sets):
@@ -254,53 +253,54 @@ class Recipe:
         self, stages: Iterable[AnyProcessor], steps: Sequence[ConfigStep]
     ) -> Iterator[AnyProcessor]:
         """The draws, then the stages on all drawn rows under the sample's own keys, then the sets."""
-        domains = {domain: self._joined_draws(domain) for domain in self.config.data_specs.domains}
-        before = self.placed_steps[0][: self.placed_steps[1]]
-        there = {*self.config.sample_fields(), *(key for step in before for key in step.use.adds)}
-        for domain, draws in domains.items():
-            wanted = [*(key for draw in draws for key in draw.key_map), *self._read_on(domain, steps)]
-            keys = [key for key in dict.fromkeys(wanted) if key in there]
-            copies = [{key: f"{key}_at_{draw.prefix}" for key in keys} for draw in draws[1:]]
-            for draw, key_map in zip(draws[1:], copies, strict=True):
-                yield DuplicateKeys(key_map, name=f"DuplicateKeys_{draw.prefix}")
-                yield self._draw(tuple(key_map.values()), draw.rows, draw.prefix, domain)
-            if draws:
-                yield self._draw(tuple(keys), draws[0].rows, draws[0].prefix, domain)
-            if copies:
-                yield JoinDraws(copies, name=f"JoinDraws_{domain}")
+        domains = {domain: self._parts_of(domain, steps) for domain in self.config.data_specs.domains}
+        for domain, parts in domains.items():
+            for part in parts[1:]:
+                yield DuplicateKeys(part.drawn_keys, name=f"DuplicateKeys_{part.prefix}")
+                yield self._draw((*part.drawn_keys.values(),), part.rows, part.prefix, domain)
+            if parts:
+                yield self._draw(parts[0].drawn, parts[0].rows, parts[0].prefix, domain)
+            if parts[1:]:
+                yield JoinDraws(parts, name=f"JoinDraws_{domain}")
         yield from stages
-        for domain, draws in domains.items():
+        for domain, parts in domains.items():
             sets = self._sets_on(domain)
-            if draws[1:]:
-                parts = [Part(draw.rows, draw.key_map) for draw in draws]
+            if parts[1:]:
                 yield SplitDraws(parts, self.config.when_short, name=f"SplitDraws_{domain}")
-            if draws and not sets:
+            if parts and not sets:
                 yield DuplicateKeys({_SURFACE: _GEOMETRY}, name="DuplicateKeys_geometry")
             elif self._shares_rows(sets):
                 yield DuplicateKeys(sets[1].key_map, name=f"DuplicateKeys_{sets[1].prefix}")
             elif sets and sets[0].role != "input":
                 yield RenameKeys(sets[0].key_map, name=f"RenameKeys_{sets[0].prefix}")
 
-    def _joined_draws(self, domain: str) -> list[_Draw]:
+    def _parts_of(self, domain: str, waiting: Sequence[ConfigStep]) -> list[Part]:
         """A domain's draws. The first keeps the sample's own keys."""
         sets = self._sets_on(domain)
-        drawn = sets[:1] if self._shares_rows(sets) else sets
-        draws = [
-            _Draw(
+        parts = [
+            Part(
                 each.prefix,
                 each.count,
                 {key: key for key in each.key_map} if each is sets[0] else each.key_map,
             )
-            for each in drawn
+            for each in (sets[:1] if self._shares_rows(sets) else sets)
         ]
         if sets:
-            draws[-1].key_map.update({key: key for key in self.carried_keys(sets[-1])})
+            parts[-1].kept.update({key: key for key in self.carried_keys(sets[-1])})
         if domain == "surface" and self.config.num_geometry_points:
-            draws.append(_Draw("geometry", self.config.num_geometry_points, {_SURFACE: _GEOMETRY}))
-        return draws
-
-    def _read_on(self, domain: str, steps: Sequence[ConfigStep]) -> list[str]:
-        return [key for step in steps for key in step.use.reads if self.step_keys.domains.get(key) == domain]
+            parts.append(Part("geometry", self.config.num_geometry_points, {_SURFACE: _GEOMETRY}))
+        before = self.placed_steps[0][: -len(waiting)]
+        there = {*self.config.sample_fields(), *(key for step in before for key in step.use.adds)}
+        read = [
+            key for step in waiting for key in step.use.reads if self.step_keys.domains.get(key) == domain
+        ]
+        every = dict.fromkeys([*(key for part in parts for key in part.kept), *read])
+        # A built-in step treats each key by itself. A user's may need all of them, at all rows.
+        by_key = all(step.keeps_spec for step in waiting)
+        return [
+            part._replace(drawn=tuple(key for key in (part.kept if by_key else every) if key in there))
+            for part in parts
+        ]
 
     def _draw(
         self, keys: tuple[str, ...], count: Count, prefix: str, domain: str, weights: str | None = None

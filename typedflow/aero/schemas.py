@@ -9,41 +9,21 @@ from typedflow.aero.config.statistics import moment_keys
 from typedflow.aero.config.steps import Offered
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.core.stage import trace_of
-from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Array, Record
-from typedflow.schema.wording import listed
-from typedflow.specs.codegen import declarations, module_text
 from typedflow.specs.fields import sample_record, spec_fields
-from typedflow.specs.headers import generated_from, header
+from typedflow.specs.headers import GeneratedModule
 from typedflow.specs.model import ModelDataSpecs
-from typedflow.support.files import write_text
 
 _SAMPLE = "One case, as a data set gives it."
 
 
-def schema_module(config_path: Path, module_path: Path) -> str:
-    return header(config_path, module_path) + module_text(schema_records(config_path))
-
-
 def generate(config_path: Path, module_path: Path) -> None:
-    text = schema_module(config_path, module_path)
-    if module_path.exists() and module_path.stat().st_size and generated_from(module_path) is None:
-        raise ConfigError(f"{module_path} was not generated, and would be lost. Name another file.")
-    write_text(module_path, text)
+    GeneratedModule(module_path, config_path, schema_records(config_path)).write()
 
 
 def staleness(module_path: Path, config_path: Path) -> str | None:
     """How a generated module differs from what its config gives now, and the fix; None if it is current."""
-    wanted = declarations(schema_module(config_path, module_path))
-    fix = f"Run: typedflow generate {config_path} -o {module_path}"
-    try:
-        found = declarations(module_path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        return f"{module_path} does not exist. {fix}"
-    except (SyntaxError, ValueError):
-        return f"{module_path} is not Python. {fix}"
-    differing = [name for name in {**wanted, **found} if wanted.get(name) != found.get(name)]
-    return f"{module_path} is stale in {listed(differing)}. {fix}" if differing else None
+    return GeneratedModule(module_path, config_path, schema_records(config_path)).staleness()
 
 
 def schema_records(path: Path, stages: Iterable[Offered] = ()) -> dict[str, tuple[str, Record]]:

@@ -2,16 +2,25 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, MutableSequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from types import MappingProxyType
-from typing import Annotated, Any, Self, TypeAlias
+from types import MappingProxyType, UnionType
+from typing import Annotated, Any, Literal, Self, TypeAlias, Union, get_args, get_origin
 
-from pydantic import BeforeValidator, ConfigDict, PrivateAttr, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    PrivateAttr,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from typedflow.core.adapters import as_stage
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.stage import Stage
+from typedflow.core.translate.declarations import UNDECLARED, resolved_signature
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel
@@ -129,6 +138,7 @@ def _stage_named(name: str, arguments: dict[str, Any]) -> Processor[Any, Any]:
     # Any step may be given a name, even if its constructor takes none.
     label = None if "name" in parameters else arguments.pop("name", None)
     _check_arguments(name, parameters, arguments)
+    arguments = {key: _as_annotated(offered, key, value) for key, value in arguments.items()}
     try:
         stage = as_stage(offered(**arguments) if isinstance(offered, type) else offered)
     except (TypeError, LookupError, ArithmeticError, OSError) as error:
@@ -162,3 +172,20 @@ def _check_arguments(
             raise ValueError(f"{name} has no argument {quoted(key)}.{fix}")
     if missing := [key for key, each in named.items() if each.default is each.empty and key not in given]:
         raise ValueError(f"{name} needs {listed(missing)}. Add it.")
+
+
+def _as_annotated(offered: Offered, key: str, value: object) -> object:
+    """Text as the number or the switch that a parameter asks for. Environment variables are always text."""
+    parameter = resolved_signature(offered).parameters.get(key) if isinstance(value, str) else None
+    if parameter is None:
+        return value
+    hint = type(parameter.default) if parameter.annotation is UNDECLARED else parameter.annotation
+    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    kinds = [each for each in (int, float, bool) if each in options]
+    if not kinds or any(each in (str, Any, object) or get_origin(each) is Literal for each in options):
+        return value
+    for kind in kinds:
+        with suppress(ValidationError):
+            return TypeAdapter(kind).validate_python(value)
+    wanted = "true or false" if kinds == [bool] else "a whole number" if kinds == [int] else "a number"
+    raise ValueError(f"{key}: expected {wanted}, got {quoted(value)}.")
