@@ -47,6 +47,9 @@ SAVED = {
     "Windows-1252": CLEAN.replace("first", "größer").encode("cp1252"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "title": "Ahmed bodies, 2nd run\n\n" + CLEAN,
+    "title of as many words as columns": "Shapes of all runs\n"
+    + CLEAN.replace(",,", ",-,").replace(",", ", "),
+    "more titles than rows": "A study\n" * 9 + CLEAN,
     "padded title": "run,,,\nCases,3,,\n,,,\n" + CLEAN,
     "Excel's hint": "sep=;\n" + GERMAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
@@ -84,6 +87,7 @@ def test_ways_of_saving_a_table(tmp_path, form):
         ("run;length;height\n1;1.234;2\n", '"1.234" could be 1.234 or 1234'),
         ('run,length,height\n1,"1,234",2\n', '"1,234" could be 1234 or 1.234'),
         (CLEAN.replace("height", "höhe").encode("cp1252"), "Save it as CSV UTF-8"),
+        (CLEAN.replace("first", '"first'), "a quote that is not closed"),
         (b"PK\x03\x04", "is a workbook"),
         ("\n,,\n", "has no"),
         ("", "empty"),

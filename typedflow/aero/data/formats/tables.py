@@ -119,9 +119,7 @@ def read_table(path: Path, columns: Collection[str] | None = None) -> Table:
         raise DataError(f"{path}: is a workbook or an archive, not a CSV file. Save the sheet as CSV UTF-8.")
     content = path.read_bytes()
     text = content.decode(json.detect_encoding(content), errors="replace")
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _evenly_divided_rows(text, delimiter))
-    if not _evenly_divided_rows(text, delimiter):
-        delimiter = ";"
+    delimiter = max(_DELIMITERS, key=lambda each: _likeness_to_delimiter(text, each, columns or ()))
     rows = _rows(text, delimiter)
     try:
         first = list(islice(rows, _FIRST_ROWS))
@@ -139,28 +137,37 @@ def read_table(path: Path, columns: Collection[str] | None = None) -> Table:
 
 def _rows(text: str, delimiter: str) -> Iterator[_Row]:
     lines: Iterator[str] = io.StringIO(text, newline=None)
-    reader = csv.reader(
-        map(str.strip, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True
-    )
-    for cells in reader:
-        if any(cells := [cell.strip() for cell in cells]):
+    if delimiter == " ":
+        lines = map(str.strip, lines)
+    reader = csv.reader(chain(lines, ["\n"]), delimiter=delimiter, skipinitialspace=True)
+    for given in reader:
+        if any(cells := [cell.strip() for cell in given]):
             yield reader.line_num, cells
+    # An open quote takes all later rows into its cell, and the empty line that was added too.
+    if given:
+        raise csv.Error("it ends within a cell")
 
 
-def _evenly_divided_rows(text: str, delimiter: str) -> int:
-    """How many of the first rows `delimiter` cuts into the commonest number of cells, if that is several."""
-    widths = Counter[int]()
+def _likeness_to_delimiter(text: str, delimiter: str, wanted: Collection[str]) -> tuple[int, bool, int]:
+    """How many wanted names it sets apart, and how many of the first rows it cuts into equally many cells."""
+    rows: list[list[str]] = []
     with suppress(csv.Error):
-        widths.update(len(cells) for _, cells in islice(_rows(text[: 1 << 20], delimiter), _FIRST_ROWS))
+        rows.extend(cells for _, cells in islice(_rows(text[: 1 << 20], delimiter), _FIRST_ROWS))
+    names = max((_wanted_names(cells, wanted) for cells in rows), default=0)
+    widths = Counter(map(len, rows))
     alone = widths.pop(1, 0)
-    most = max(widths.values(), default=0)
-    return most if most >= alone else 0
+    even = most if (most := max(widths.values(), default=0)) >= alone else 0
+    # Spaces also follow commas, and divide the words of a title.
+    return names, even > 0 and delimiter != " ", even
+
+
+def _wanted_names(cells: list[str], wanted: Collection[str]) -> int:
+    names = {name.casefold() for name in _names(cells)}
+    return sum(name.casefold() in names for name in wanted)
 
 
 def _likeness_to_header(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
-    names = _names(cells)
-    found = sum(bool(_places(names, name)) for name in wanted)
-    return found, sum(bool(name) and not is_number(name) for name in names)
+    return _wanted_names(cells, wanted), sum(bool(name) and not is_number(name) for name in _names(cells))
 
 
 def _places(header: list[str], name: str) -> list[int]:
