@@ -179,6 +179,18 @@ def test_a_model_with_shapes_promises_not_to_write():
 
     with debug(), pytest.raises(CheckError, match='changed "surface_position" in place'):
         (pipeline() >> module(forward))(samples())
+    batch = {"surface_position": torch.ones(1, 2, 3)}
+    assert (source(dict) >> module(forward))(batch).sum() == 2 * batch["surface_position"].sum()
+
+
+def test_a_dict_of_tensors_stands_for_any_batch_and_is_unverified():
+    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"x": batch["x"]}
+
+    chain = source(TypedDict("Named", {"x": Tensor, "name": str})) >> module(forward)
+    assert "does not say which keys" in chain.unverified_edges()["Net"][0]
+    with debug():
+        assert chain({"x": torch.ones(1), "name": "car"}).keys() == {"x"}
 
 
 def test_gradients_reach_the_weights():

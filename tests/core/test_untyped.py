@@ -35,7 +35,7 @@ class Doubling(BatchProcessor):
         return {**batch, "twice": 2 * batch["surface_pressure"]}
 
     def denormalize(self, key, value):
-        return ("surface_pressure", value / 2) if key == "twice" else (key, value)
+        return ("surface_pressure", value.div_(2)) if key == "twice" else (key, value)
 
 
 class Foreign:
@@ -70,4 +70,6 @@ def test_a_collator_of_plain_dicts_takes_samples_with_an_index_in_debug_mode():
 @pytest.mark.parametrize("processor", [Doubling(), Foreign()])
 def test_inverse_calls_denormalize(processor):
     pipeline = MultiStagePipeline(batch_processors=[processor])
-    assert pipeline.inverse({"twice": torch.tensor(6.0), "other": 1}) == {"surface_pressure": 3, "other": 1}
+    outputs = {"twice": torch.tensor(6.0), "other": 1}
+    assert pipeline.inverse(outputs) == {"surface_pressure": 3, "other": 1}
+    assert outputs["twice"] == 6

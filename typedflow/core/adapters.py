@@ -16,7 +16,7 @@ from typedflow.schema.contracts import Untyped
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
 from typedflow.schema.models import Forward
-from typedflow.schema.nodes import ANYTHING, Record, Schema, axes_in
+from typedflow.schema.nodes import ANYTHING, Schema
 from typedflow.schema.wording import quoted
 
 Taken = TypeVar("Taken")
@@ -150,9 +150,7 @@ class Model(Wrapped):
 
     @property
     def _may_write(self) -> bool:
-        # torch's own layers say no more than `Tensor`, and some of them work in place.
-        declared = [each.schema for each in self._forward.parameters if each.schema is not None]
-        return not any(isinstance(each, Record) or any(axes_in(each)) for each in declared)
+        return True
 
 
 def is_module(value: object) -> bool:
@@ -166,25 +164,20 @@ def call_model(model: Callable[..., Any], batch: Any) -> Any:
 
 
 def _call_forward(model: Callable[..., Any], forward: Forward, item: Any) -> Any:
-    if not isinstance(item, Mapping):
+    keys = item if isinstance(item, Mapping) else {}
+    if keys is item and forward.by_keyword(keys):
+        names = [each.name for each in forward.parameters if each.required or each.name in keys]
+        named = {name: value_at(keys, name) for name in names}
+        return model(**(keys if forward.takes_any_keyword else named))
+    try:
         return model(item)
-    if not forward.by_keyword(item):
-        try:
-            return model(item)
-        except Exception as error:
-            for name in (
-                each.name for each in forward.parameters[:1] if each.schema is None and each.name in item
-            ):
-                error.add_note(
-                    f"`{name}` got the whole record. To get its key {quoted(name)}, write `{name}: Tensor`."
-                )
-            raise
-    named = {
-        each.name: value_at(item, each.name)
-        for each in forward.parameters
-        if each.required or each.name in item
-    }
-    return model(**(item if forward.takes_any_keyword else named))
+    except Exception as error:
+        first = next(iter(forward.parameters), None)
+        if first and first.schema is None and (name := first.name) in keys:
+            error.add_note(
+                f"`{name}` got the whole record. To get its key {quoted(name)}, write `{name}: Tensor`."
+            )
+        raise
 
 
 def as_stage(given: object) -> Stage[Any, Any]:

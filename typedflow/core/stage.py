@@ -11,6 +11,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar, overload
 
 from typedflow.core.runtime.call import Node, Reports, per_thread
+from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.invoke import entry_point
 from typedflow.core.runtime.modes import current_modes
 from typedflow.core.runtime.randomness import generator_for
@@ -258,7 +259,9 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
         """`record` as it was before the stage, as far as its keys are there and the stage can be undone."""
         inverse = self._own_inverse()
-        return record if inverse is None else dict(inverse(record))
+        if inverse is None:
+            return record
+        return dict(inverse(private_copy(dict(record)) if self._may_write else record))
 
     def _own_inverse(self) -> Undo | None:
         return inverse_of(self, self._may_write)

@@ -5,8 +5,19 @@ from dataclasses import dataclass
 
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Contract, Edge
-from typedflow.schema.fit import fit
-from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Union, Unknown
+from typedflow.schema.fit import derives, fit, is_standard
+from typedflow.schema.nodes import (
+    ANY_RECORD,
+    ANYTHING,
+    MAPPING,
+    Array,
+    Instance,
+    Record,
+    Schema,
+    Union,
+    Unknown,
+    axes_in,
+)
 from typedflow.schema.wording import listed
 
 # What people call a whole record. A parameter of such a name gets it, even if it has that key too.
@@ -38,6 +49,12 @@ class Forward(Contract):
     def assumes(self) -> Schema:
         return self._wants(None)
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether it declares keys or shapes. torch's own layers, some of which work in place, do not."""
+        declared = [each.schema for each in self.parameters if each.schema is not None]
+        return any(isinstance(each, Record) or any(axes_in(each)) for each in declared)
+
     def by_keyword(self, keys: Collection[str] | None) -> bool:
         """Whether a record with these keys goes by keyword. None stands for an item that is no record."""
         if not self.parameters:
@@ -64,7 +81,9 @@ class Forward(Contract):
         return Maps(self._wants(keys), self.gives or Unknown("the model's result has no annotation"))
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        keys = produced.fields if isinstance(produced, Record) else None
+        keys: Collection[str] | None = () if _is_dict(produced) else None
+        if isinstance(produced, Record):
+            keys = produced.fields
         output = self.given(keys).apply(produced, edge)
         fed = self.parameters[:1]
         if self.by_keyword(keys):
@@ -72,13 +91,17 @@ class Forward(Contract):
         bare = [each.name for each in fed if each.schema is None]
         if self.gives is None and all(each.schema is None for each in self.parameters):
             return Untyped().apply(produced, edge)
+        if fed and not self.by_keyword(keys) and _is_dict(fed[0].schema):
+            edge.unverified.append(f"the forward of {edge.target} takes a dict, and does not say which keys")
         if bare:
             edge.unverified.append(f"the forward of {edge.target} has no annotation on {listed(bare)}")
         return output
 
     def _wants(self, keys: Collection[str] | None) -> Schema:
         if not self.by_keyword(keys):
-            return next((each.schema or ANYTHING for each in self.parameters), ANYTHING)
+            whole = next((each.schema or ANYTHING for each in self.parameters), ANYTHING)
+            # `dict[str, Tensor]` is how models say "a batch", also one that has names beside its tensors.
+            return ANY_RECORD if _is_dict(whole) else whole
         optional = frozenset(each.name for each in self.parameters if not each.required)
         fields = {each.name: each.schema or ANYTHING for each in self.parameters}
         return Record(fields, optional, open=True)
@@ -87,3 +110,7 @@ class Forward(Contract):
 def _is_array(schema: Schema) -> bool:
     members = schema.members if isinstance(schema, Union) else (schema,)
     return any(isinstance(each, Array) for each in members)
+
+
+def _is_dict(schema: Schema | None) -> bool:
+    return isinstance(schema, Instance) and is_standard(schema.cls) and bool(derives(schema.cls, MAPPING))

@@ -108,7 +108,7 @@ class Node:
         """Let `run` call `body`, on a copy of the item if the stage may write to it."""
         own = unaliased if after_untyped else private_copy
         self.body = body
-        self.run = (lambda item: body(own(item))) if self.stage._may_write else body
+        self.run: Callable[..., Any] = (lambda item: body(own(item))) if self.stage._may_write else body
 
 
 def nodes_in_turn(stages: Iterable[Runnable], steps: Iterable[Step]) -> tuple[Node, ...]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from typedflow.core.runtime.call import Call, Node, check_streams, failure, invalid_output
+from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.values import (
     REMEMBERED_LAYOUTS,
@@ -49,7 +50,11 @@ class Promise(NamedTuple):
 def run_checked(call: Call, node: Node, item: Any) -> Any:
     stage = node.stage
     contract = stage._contract
+    run, may_write = node.run, stage._may_write
     if isinstance(contract, Forward):
+        if contract.is_typed:
+            # Every model gets a copy here, but in training its writes would reach the batch.
+            item, run, may_write = private_copy(item), node.body, False
         contract = contract.given(item if isinstance(item, Mapping) else None)
     match = Match()
     try:
@@ -66,15 +71,15 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
     _note(call, "input", match)
     # A composite's own stages check the rest, and so get the blame.
     if contract.composite:
-        return node.run(item)
+        return run(item)
     before = Snapshot(item)
     if fault := before.first_nonfinite(call.scratch.finite):
         raise failure(f"in its input, {fault}. Mend the data, or drop those rows first.", _NONFINITE)
     # The built-in stages write through torch only, if at all, so their inputs need no checksums.
     contents = not type(stage).__module__.startswith(_BUILT_IN) and not stage._passes_through
     before.freeze(contents)
-    result = node.run(item)
-    if not stage._may_write and (changed := before.first_change(contents)):
+    result = run(item)
+    if not may_write and (changed := before.first_change(contents)):
         fix = "A typed stage must leave its input as it is: return new records and new tensors."
         raise failure(f"it changed {changed} in place. {fix}", "typedflow-write")
     if isinstance(contract, Patches) and (added := call.scratch.patched.pop(id(stage), None)) is not None:

@@ -67,10 +67,13 @@ def function_hints(
 
 def forward_contract(model: Any) -> Forward:
     """What the `forward` of a module declares."""
-    # A traced module has no signature, and `nn.Identity` says `Tensor` but passes anything on.
-    if not inspect.isroutine(model.forward) or model.forward.__qualname__ == "Identity.forward":
+    # `nn.Identity` says `Tensor`, but passes anything on.
+    if getattr(model.forward, "__qualname__", "") == "Identity.forward":
         return Forward((), None)
-    signature = resolved_signature(model.forward)
+    try:
+        signature = resolved_signature(model.forward)
+    except ValueError:  # A traced module has no signature.
+        return Forward((), None)
     kinds = inspect.Parameter
     named = [
         each

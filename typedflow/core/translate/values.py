@@ -220,23 +220,22 @@ class _Checker:
 
     def _attributes(self, value: object, wanted: Instance, match: Match, path: Path) -> None:
         declared = wanted.cls.handle or type(value)
-        fields = {**fields_of(type(value)).fields, **fields_of(declared).fields}
-        names = [each.__name__ for each in getattr(declared, "__parameters__", ())]
+        fields = {**fields_of(declared).fields, **fields_of(type(value)).fields}
         if wanted.args:
-            bound = {
-                key: bind_variables(each, dict(zip(names, wanted.args, strict=False)))
-                for key, each in fields.items()
-            }
-            if bound == fields and any(each != ANYTHING for each in wanted.args):
+            names = [each.__name__ for each in getattr(declared, "__parameters__", ())]
+            values, generic = dict(zip(names, wanted.args, strict=False)), fields_of(declared).fields
+            bound = {key: bind_variables(each, values) for key, each in generic.items()}
+            if bound == generic and any(each != ANYTHING for each in wanted.args):
                 _unverified(match, path, f"no attribute of {wanted.cls.short_name} shows its type arguments")
-            fields = bound
+            fields |= bound
         visit = (id(value), wanted.args)
         if not fields or visit in self._visited:
-            return None
+            return
         if len(path) >= MAX_NESTING:
-            return _unverified(match, path[:1], f"its objects nest more than {MAX_NESTING} deep")
-        # `size: int = None` is a common way to write an optional attribute.
+            _unverified(match, path[:1], f"its objects nest more than {MAX_NESTING} deep")
+            return
         held = {key: each for key in fields if (each := getattr(value, key, _ABSENT)) is not _ABSENT}
+        # `size: int = None` is a common way to write an optional attribute.
         present = [
             key for key in held if not (held[key] is None and getattr(type(value), key, _ABSENT) is None)
         ]
