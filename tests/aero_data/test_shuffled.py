@@ -248,3 +248,37 @@ def test_version_2_is_still_read_and_written(tmp_path):
     assert pytest.importorskip("pyvista").read(written)["guess"].ravel().tolist() == [10, 20, 30, 40]
     assert convert(config, pinned / "store", shuffle=True).unchanged == ["run_1"]
     assert contents(pinned / "store") == contents(VERSION_2 / "store")
+
+
+def test_a_store_keeps_its_steps_and_draws_in_blocks_under_them(tmp_path):
+    pyvista = pytest.importorskip("pyvista")
+    mesh = pyvista.Sphere(center=(5, 0, 0))
+    mesh["p"] = np.arange(mesh.n_points, dtype=np.float32)
+    (tmp_path / "cases").mkdir()
+    mesh.save(tmp_path / "cases" / "ball.vtp")
+    source = config_of(
+        tmp_path / "cases",
+        {
+            "files": "*.vtp",
+            "fields": {"surface_pressure": {"array": "p"}, "surface_normals": {"derive": "normals"}},
+        },
+        data_specs={
+            "position_dim": 3,
+            "domains": {"surface": {"output_dims": {"pressure": 1}, "feature_dim": {"surface_normals": 3}}},
+        },
+        use_physics_features=True,
+        num_surface_points=256,
+        seed=0,
+        transforms=[{"stage": "Center"}],
+        augmentations=[{"stage": "RandomRotation", "axis": "z", "degrees": 180}],
+    )
+    convert(source, tmp_path / "store", shuffle=True)
+    config = AeroConfig.load(tmp_path / "store" / "config.yaml")
+    dataset, pipeline = open_dataset(config), AeroMultistagePipeline(config)
+    batch = pipeline([sample := dataset[0]])
+    # On a centred sphere of radius 0.5, positions and normals that turn together stay parallel.
+    torch.testing.assert_close(batch["surface_position"] * 2, batch["surface_features"], atol=0.05, rtol=0)
+    places = sample["surface_pressure"][:, 0].argsort()[batch["surface_pressure_target"].flatten().long()]
+    assert (places.diff() % mesh.n_points != 1).sum() < 32
+    (written,) = dataset.write_vtk(0, predict(lambda batch: batch, pipeline, sample), tmp_path / "out")
+    assert np.array_equal(pyvista.read(written)["surface_pressure"].ravel(), mesh["p"])
