@@ -158,11 +158,6 @@ def is_module(value: object) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
-def call_model(model: Callable[..., Any], batch: Any) -> Any:
-    """`model(batch)`, or for a module whose `forward` takes them so, its keys by keyword."""
-    return _call_forward(model, forward_contract(model), batch) if is_module(model) else model(batch)
-
-
 def _call_forward(model: Callable[..., Any], forward: Forward, item: Any) -> Any:
     keys = item if isinstance(item, Mapping) else {}
     if keys is item and forward.by_keyword(keys):

@@ -19,7 +19,7 @@ class Modes(NamedTuple):
 class DebugReport:
     """What a `debug` block gives."""
 
-    # The annotations that could not be checked, in the calls that this process has made within the block.
+    # The annotations that could not be checked, in the block's calls, here and in a Loader's workers.
     unverified: list[str] = field(default_factory=list)
 
 
