@@ -25,8 +25,9 @@ class MarkReader:
         """Whether any name in the module at hand may stand in an `Annotated` that mypy has dropped."""
         if self._semanal is None:
             return True
-        # It has no module while mypy checks types.
-        return hasattr(self._semanal, "cur_mod_node") and bool(self._notes(self._semanal).dropped)
+        # It has these only while it works on a module, and not while mypy checks types.
+        is_at_work = hasattr(self._semanal, "cur_mod_node") and hasattr(self._semanal, "options")
+        return is_at_work and bool(self._notes(self._semanal).dropped)
 
     def analyze(
         self, fullname: str, unmarked: Callable[[AnalyzeTypeContext], Type], ctx: AnalyzeTypeContext
