@@ -10,13 +10,12 @@ from typedflow import stages
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.schema.effects import Default, DrawsSplitAnchors, Overwrites
 from typedflow.schema.effects.anchors import Splitter, keys_in_role
+from typedflow.schema.effects.draws import EVERY_ROW
 from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import listed
 from typedflow.stages.normalization import Channels
 from typedflow.stages.rows import Count, checked_count, checked_keys
 from typedflow.support.numbers import as_whole_number
-
-_EVERY_ROW = 1_000_000_000
 
 
 class _Lenient:
@@ -28,7 +27,7 @@ class _Lenient:
 
 
 def _count(count: Count, argument: str) -> Count:
-    return "all" if count == _EVERY_ROW else checked_count(count, argument)
+    return "all" if count == EVERY_ROW else checked_count(count, argument)
 
 
 def _count_or_zero(count: Count, argument: str) -> Count:

@@ -8,7 +8,7 @@ from typedflow.schema import dtypes
 from typedflow.schema.axes import Origin
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, Fifth, First, Fourth, Keys, Second, Third, key_tuple
-from typedflow.schema.effects.draws import drawn_axis, indexable, least_and_size, on_rows, point_set
+from typedflow.schema.effects.draws import drawn_axis, indexable, least_and_size, on_rows, point_set, size_of
 from typedflow.schema.nodes import TENSOR, Array, Record
 from typedflow.schema.records import require_free
 
@@ -86,7 +86,7 @@ class DrawsIndices(Effect, Generic[First, Second, Third, Fourth]):
         arrays = point_set(record, (self.item, *key_map), least, edge)
         require_free(record, (self.index_key, *key_map.values()))
         record, index = indexable(record, self.item, arrays[self.item], edge)
-        nodes = edge.new_axis("supernodes", Origin.DRAWN, size if isinstance(size, int) else None)
+        nodes = edge.new_axis("supernodes", Origin.DRAWN, size_of(size))
         gathered = on_rows(nodes, {new: arrays[key] for key, new in key_map.items()})
         return record.edited({self.index_key: Array(TENSOR, dtypes.INT64, (nodes,), index), **gathered})
 

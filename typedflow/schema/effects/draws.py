@@ -13,6 +13,12 @@ from typedflow.schema.nodes import ANY_TENSOR, TENSOR, Array, IndexInto, Record
 from typedflow.schema.records import after_rows, require_free, require_sample, tensors_at
 
 EDGES = "edges"
+# Some stages take this count for "all", and mypy sees only the number.
+EVERY_ROW = 1_000_000_000
+
+
+def size_of(count: object) -> int | None:
+    return count if isinstance(count, int) and count != EVERY_ROW else None
 
 
 def point_set(record: Record, keys: Iterable[str], count: object, edge: Edge) -> dict[str, Array]:
@@ -20,7 +26,7 @@ def point_set(record: Record, keys: Iterable[str], count: object, edge: Edge) ->
     require_sample(record)
     arrays = tensors_at(record, keys, edge, ANY_TENSOR.changed(shape=(DRAWN_FROM, ANY_AXES)))
     for key, array in arrays.items():
-        if isinstance(count, int) and array.rows and array.rows.size is not None and array.rows.size < count:
+        if array.rows and array.rows.size is not None and array.rows.size < (size_of(count) or 0):
             fix = "Ask for fewer."
             raise Mismatch("rows", "there are too few rows", f"{count} rows", [((key,), array)], fix)
     return arrays
@@ -30,7 +36,7 @@ def drawn_axis(keys: Iterable[str], count: object, edge: Edge) -> Axis:
     """New rows, named after the first key without its last word: `wall_points` for `wall_heat`."""
     stem = next(iter(keys), "").rpartition("_")[0]
     name = stem if stem.isidentifier() and not stem.startswith("_") else "drawn"
-    return edge.new_axis(f"{name}_points", Origin.DRAWN, count if isinstance(count, int) else None)
+    return edge.new_axis(f"{name}_points", Origin.DRAWN, size_of(count))
 
 
 def indexable(record: Record, key: str, array: Array, edge: Edge) -> tuple[Record, IndexInto]:
