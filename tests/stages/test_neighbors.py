@@ -1,3 +1,4 @@
+import warnings
 from typing import Annotated
 
 import pytest
@@ -6,7 +7,15 @@ from jaxtyping import Float, Int64
 from torch import Tensor
 
 from tests.clouds import SURFACE, Sample, consumer, make_sample
-from typedflow import CheckError, Indexes, MultiStagePipeline, TypeMismatchException, debug, source
+from typedflow import (
+    CheckError,
+    Indexes,
+    MultiStagePipeline,
+    TypedflowWarning,
+    TypeMismatchException,
+    debug,
+    source,
+)
 from typedflow.stages import (
     ConcatSparseTensorCollator,
     KNearestNeighbors,
@@ -79,3 +88,13 @@ def test_batched_edges_stay_within_their_samples(dim):
 def test_edges_are_not_joined_as_rows(collator):
     with pytest.raises(TypeMismatchException, match=r'\("edge_index", "surface_position", dim=1\)'):
         batches(collator)
+
+
+def test_other_edges_that_are_joined_as_rows_are_warned_of():
+    samples = [{"x": torch.rand(4), "edges": torch.tensor([[0, 1, 2], [1, 2, 3]])}] * 2
+    with pytest.warns(TypedflowWarning, match="dim=1"):
+        rows = SparseTensorOffsetCollator("edges", "x")(samples)["edges"]
+    with warnings.catch_warnings(action="error"):
+        assert torch.equal(SparseTensorOffsetCollator("edges", "x", dim=-2)(samples)["edges"], rows)
+        edges = SparseTensorOffsetCollator("edges", "x", dim=1)(samples)["edges"]
+    assert edges.tolist() == [[0, 1, 2, 4, 5, 6], [1, 2, 3, 5, 6, 7]]
