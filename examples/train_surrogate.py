@@ -3,11 +3,13 @@
     python examples/train_surrogate.py OUTPUT_FOLDER
 
 It learns the surface pressure of Ahmed bodies, or of made-up spheres where those files are absent.
+The config centres each body, and mirrors it at random for training.
 """
 
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 from surrogate_schemas import Batch, Sample
 from torch import Tensor, nn
@@ -16,6 +18,7 @@ from typedflow.aero import (
     AeroConfig,
     AeroMultistagePipeline,
     convert,
+    force,
     measure,
     open_dataset,
     predict,
@@ -40,11 +43,27 @@ class PointModel(nn.Module):
         return {"surface_pressure": self.layers(torch.cat([centred, batch["surface_features"]], dim=-1))}
 
 
+def weighted_loss(predicted: Tensor, batch: Batch) -> Tensor:
+    """The mean squared error over the surface, so that a finely meshed corner counts only by its area."""
+    area = batch["surface_area"]
+    return ((predicted - batch["surface_pressure_target"]).square() * area).sum() / area.sum()
+
+
+def drag(pressure: Tensor, case: Sample) -> float:
+    return float(force(pressure=pressure, normals=case["surface_normals"], area=case["surface_area"])[0])
+
+
+def write_spheres(folder: Path) -> None:
+    for case in write_sphere_cases(folder):
+        radii = np.linalg.norm(np.load(case / "surface_position.npy"), axis=1)
+        np.save(case / "surface_area.npy", 4 * np.pi * radii**2 / len(radii))
+
+
 def prepare(folder: Path, config_file: Path) -> AeroConfig:
     """What `typedflow convert` and `typedflow stats` do."""
     config = AeroConfig.load(config_file)
     if config.dataset is None or not config.dataset.root.is_dir():
-        write_sphere_cases(folder / "spheres")
+        write_spheres(folder / "spheres")
         spheres = {"root": folder / "spheres", "cases": "sphere_*", "splits": {"test": ["sphere_6"]}}
         config = config.model_copy(update={"dataset": spheres})
     for failure in convert(config, folder / "store").failed.values():
@@ -66,14 +85,15 @@ def main(folder: Path, config_file: Path = CONFIG, epochs: int = 600) -> tuple[f
         loader.set_epoch(epoch)
         for batch in loader:
             optimizer.zero_grad()
-            loss = nn.functional.mse_loss(model(batch)["surface_pressure"], batch["surface_pressure_target"])
+            loss = weighted_loss(model(batch)["surface_pressure"], batch)
             torch.autograd.backward(loss)
             optimizer.step()
             schedule.step()
 
     held_out = open_dataset(config, "test", Sample)
-    truth = held_out[0]["surface_pressure"]
-    predicted = predict(model, pipeline, held_out[0], chunk_size=2048)["surface_pressure"]
+    case = held_out[0]
+    truth = case["surface_pressure"]
+    predicted = predict(model, pipeline, case, chunk_size=2048)["surface_pressure"]
     fields = {"prediction": predicted, "truth": truth, "error": predicted - truth}
     written = held_out.write_vtk(0, fields, folder / "results")
 
@@ -81,6 +101,10 @@ def main(folder: Path, config_file: Path = CONFIG, epochs: int = 600) -> tuple[f
     training_mean = pipeline.inverse({"surface_pressure": torch.zeros_like(truth)})["surface_pressure"]
     error, baseline = (float((guess - truth).square().mean().sqrt()) for guess in (predicted, training_mean))
     print(f"RMS error on {held_out.case_name(0)}: {error:.4f}; of the training mean: {baseline:.4f}")
+    true_drag = drag(truth, case)
+    print(
+        f"Error of the pressure drag: {drag(predicted, case) - true_drag:+.5f}; the drag is {true_drag:.5f}"
+    )
     print(f"Open {written[0]} in ParaView.")
     return error, baseline
 

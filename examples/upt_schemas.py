@@ -4,9 +4,9 @@ from typing import Annotated, NotRequired, TypedDict
 
 from jaxtyping import Float32, Int64
 from torch import Tensor
-from typedflow import Indexes
+from typedflow import Columns, Indexes
 
-__typedflow_schemas__ = 1
+__typedflow_schemas__ = 2
 
 
 class Sample(TypedDict):
@@ -79,10 +79,10 @@ class AfterTargets(TypedDict):
     volume_query_sdf: Float32[Tensor, "volume_query_points=512 1"]
     volume_query_normals: Float32[Tensor, "volume_query_points=512 3"]
     surface_position_supernode_idx: Annotated[Int64[Tensor, "supernodes=32"], Indexes("surface_points")]
-    surface_features: Float32[Tensor, "surface_points=128 4"]
-    surface_query_features: Float32[Tensor, "surface_query_points=64 4"]
-    volume_features: Float32[Tensor, "volume_points=1024 4"]
-    volume_query_features: Float32[Tensor, "volume_query_points=512 4"]
+    surface_features: Annotated[Float32[Tensor, "surface_points=128 4"], Columns("surface_sdf", "surface_normals")]
+    surface_query_features: Annotated[Float32[Tensor, "surface_query_points=64 4"], Columns("surface_query_sdf", "surface_query_normals")]
+    volume_features: Annotated[Float32[Tensor, "volume_points=1024 4"], Columns("volume_sdf", "volume_normals")]
+    volume_query_features: Annotated[Float32[Tensor, "volume_query_points=512 4"], Columns("volume_query_sdf", "volume_query_normals")]
     surface_pressure_target: Float32[Tensor, "surface_query_points=64 1"]
     volume_velocity_target: Float32[Tensor, "volume_query_points=512 3"]
 
@@ -96,9 +96,9 @@ class Batch(TypedDict):
     surface_query_position: Float32[Tensor, "batch surface_query_points=64 3"]
     volume_position: Float32[Tensor, "batch volume_points=1024 3"]
     volume_query_position: Float32[Tensor, "batch volume_query_points=512 3"]
-    surface_features: Float32[Tensor, "batch surface_points=128 4"]
-    surface_query_features: Float32[Tensor, "batch surface_query_points=64 4"]
-    volume_features: Float32[Tensor, "batch volume_points=1024 4"]
-    volume_query_features: Float32[Tensor, "batch volume_query_points=512 4"]
+    surface_features: Annotated[Float32[Tensor, "batch surface_points=128 4"], Columns("surface_sdf", "surface_normals")]
+    surface_query_features: Annotated[Float32[Tensor, "batch surface_query_points=64 4"], Columns("surface_query_sdf", "surface_query_normals")]
+    volume_features: Annotated[Float32[Tensor, "batch volume_points=1024 4"], Columns("volume_sdf", "volume_normals")]
+    volume_query_features: Annotated[Float32[Tensor, "batch volume_query_points=512 4"], Columns("volume_query_sdf", "volume_query_normals")]
     surface_pressure_target: Float32[Tensor, "batch surface_query_points=64 1"]
     volume_velocity_target: Float32[Tensor, "batch volume_query_points=512 3"]

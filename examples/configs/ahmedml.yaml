@@ -7,6 +7,7 @@ data_specs:
       feature_dim: {surface_normals: 3}
 use_physics_features: true
 seed: 0
+position_scaling: isotropic
 num_surface_points: 2048
 dataset:
   root: ../../../shared/data/cfd/ahmedml

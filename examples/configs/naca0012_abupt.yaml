@@ -10,6 +10,7 @@ data_specs:
       feature_dim: {volume_sdf: 1, volume_normals: 3}
 seed: 0
 use_physics_features: false
+position_scaling: isotropic
 num_geometry_points: 128
 num_geometry_supernodes: 32
 num_surface_anchor_points: 64

@@ -8,6 +8,7 @@ data_specs:
 dataset_statistics: cae_ml_stats.yaml
 normalize: true
 logscale: [volume_vorticity]
+position_scaling: isotropic
 num_geometry_points: 65_536
 num_geometry_supernodes: 16_384
 num_surface_anchor_points: 16_384

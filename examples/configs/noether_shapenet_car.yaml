@@ -12,6 +12,7 @@ data_specs:
 dataset_statistics: shapenet_car_stats.yaml
 normalize: true
 use_physics_features: true
+position_scaling: isotropic
 num_surface_points: 3586
 num_volume_points: 4096
 dataset:

@@ -2,8 +2,18 @@
 data_specs:
   position_dim: 3
   domains:
-    surface: {output_dims: {pressure: 1}, feature_dim: {surface_normals: 3}}
+    surface:
+      output_dims: {pressure: 1}
+      feature_dim: {surface_normals: 3}
+      auxiliary_dims: {surface_area: 1}
+  kinds: {surface_normals: vector}
+transforms:
+  - {stage: Center}
+augmentations:  # The flow is along x, and the bodies are symmetric in y.
+  - {stage: RandomMirror, axis: y}
 use_physics_features: true
+position_scaling: isotropic
+unnormalized: [surface_normals]
 seed: 0
 num_surface_points: 1024
 dataset:
@@ -14,3 +24,4 @@ dataset:
     surface_position: {file: "boundary_*.vtp"}
     surface_pressure: {file: "boundary_*.vtp", array: pMean}
     surface_normals: {file: "boundary_*.vtp", derive: normals}
+    surface_area: {file: "boundary_*.vtp", derive: area}
