@@ -126,7 +126,9 @@ def bounds(tensor: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 def column_bounds(tensor: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """What `bounds` gives, worked out anew."""
     lows, highs = [], []
-    for piece in tensor.detach().reshape(len(tensor), -1).split(_PIECE_ROWS):
+    for start in range(0, len(tensor), _PIECE_ROWS):
+        piece = tensor[start : start + _PIECE_ROWS].detach()
+        piece = piece.reshape(len(piece), -1)
         array = as_ndarray(piece)
         # Along the first axis of narrow rows, NumPy is many times slower.
         columns = np.ascontiguousarray((piece.cpu().double().numpy() if array is None else array).T)
