@@ -157,3 +157,19 @@ def test_a_model_is_a_target(check, name):
     assert check(f"job:{name}", "--run", "--strict") == (0, [])
     job("surface_position", model.format(".T"))
     assert check(f"job:{name}", "--run") == (1, [("job.py", 17, "error", "typedflow-run")])
+
+
+def test_a_step_that_fails_to_be_made_gets_its_line(check, cli):
+    job(
+        "surface_position",
+        "\nclass Broken(MomentNormalization):\n    def __init__(self): raise RuntimeError('no')",
+    )
+    write("car.yaml", CONFIG + "transforms: [{stage: Broken}]\n")
+    assert check("car.yaml", "--stages", "job") == (1, [("job.py", 17, "error", "typedflow-target")])
+    assert "job.py:17: RuntimeError: no" in cli("graph", "car.yaml", "--stages", "job").err
+
+
+def test_steps_may_import_the_schemas_that_are_yet_to_be_generated(cli):
+    job("surface_position", "\nfrom schemas import Batch, Sample")
+    for options in ([], ["--check"]):
+        assert cli("generate", "car.yaml", "-o", "schemas.py", "--stages", "job", *options).code == 0

@@ -39,7 +39,7 @@ def test_it_shows_each_step_and_leaves_nothing(cli, tmp_path, monkeypatch):
         'PointSampling(items=("surface_pressure",), num_points=256)',
         "error: PointSampling -> Force: rows do not line up [typedflow-rows]",
         'Add "surface_normals" to the items of PointSampling.',
-        "inside.py:27: error: Force: RuntimeError: The size of tensor a (256) must match",
+        "inside.py:26: error: Force: RuntimeError: The size of tensor a (256) must match",
         "volume_velocity_target float32 [2, 1024, 3]",
         "surface_query_position float32 [2, 128, 3]",
         "volume_anchor_position float32 [2, 512, 3]",

@@ -158,3 +158,10 @@ def test_a_module_of_version_1_is_stale_only_once_its_config_changes(cli):
     assert "is stale" in cli(*command, "--check").err
     assert cli(*command).code == 0
     assert 'Unit("m")' in Path("version_1_schemas.py").read_text()
+
+
+def test_another_module_of_the_same_name_is_imported_as_it_is(generate, cli):
+    generate(f"pipeline = {CHAIN}")
+    write("next.py", "import typedflow\nfrom schemas import Result\npipeline = typedflow.source(Result)")
+    assert cli("generate", "next.py:pipeline", "-o", "other/schemas.py").code == 0
+    assert "radius: Float32" in Path("other/schemas.py").read_text()

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from typedflow.cli.importing import imported_module
+from typedflow.cli.importing import BuildError, imported_module
 from typedflow.core.stage import Stage
-from typedflow.schema.errors import ConfigError
+from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import did_you_mean, quoted
 from typedflow.support.files import user_path
 
@@ -51,7 +51,15 @@ def offered_stages(modules: Sequence[str] | None) -> Iterator[list[Any]]:
             if not found:
                 raise ConfigError(f"{text} is named for its stages, but has none.")
             stages += found
-        yield list({id(each): each for each in stages}.values())
+        try:
+            yield list({id(each): each for each in stages}.values())
+        except TypedflowError:
+            raise
+        except Exception as error:
+            # A mistake in one of these stages gets its line, in place of a traceback through typedflow.
+            if stages and (located := BuildError("", error)).file:
+                raise located from None
+            raise
 
 
 def _project_modules() -> list[tuple[str, Path]]:

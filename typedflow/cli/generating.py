@@ -1,10 +1,10 @@
 """The module of TypedDicts for a target: for a config, for a data spec, or for any pipeline."""
 
-import os
-import runpy
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -29,54 +29,60 @@ def generated_module(path: Path, target: str, modules: Sequence[str] | None) -> 
         with _without_results(path), imported_stage(named) as stage:
             file = file_of(named)
             source = f"{named}" if isinstance(named.module, str) else Path(f"{named}")
-            return GeneratedModule(path, source, _records(stage, named), file and module_name(file))
+            return GeneratedModule(path, source, _records(stage, named), module_name(file) if file else None)
     config = user_path(target)
     if config.suffix == ".py":
         raise ConfigError(f"{target} may hold many pipelines. Name one, as in {target}:pipeline.")
     # This loads torch, which takes longer than mypy does from its cache.
     from typedflow.aero.schemas import schema_records
 
-    with offered_stages(modules) as stages:
+    with _without_results(path), offered_stages(modules) as stages:
         return GeneratedModule(path, config, schema_records(config, stages))
 
 
 @contextmanager
 def _without_results(path: Path) -> Iterator[None]:
-    """A pipeline may end in `.expect(Batch)` with the very type that is to be written, or written anew."""
-    name = module_name(path)
-    if name in sys.modules or (path.is_file() and path.stat().st_size and generated_from(path) is None):
-        yield
-        return
-    stand_in = sys.modules[name] = _StandIn(name, path)
+    """The user's code may import the very module that is to be written, as for `.expect(Batch)`."""
+    stand_in = _StandIn(path.resolve())
+    sys.meta_path.insert(0, stand_in)
     try:
         yield
     finally:
-        if sys.modules.get(name) is stand_in:
-            del sys.modules[name]
+        sys.meta_path.remove(stand_in)
+        if stand_in.imported:
+            sys.modules.pop(stand_in.name, None)
 
 
-class _StandIn(ModuleType):
-    """The generated module as it is now, with `Any` for its results and for what it lacks."""
+class _StandIn(MetaPathFinder, Loader):
+    """Imports the generated module as it is now, with `Any` for its results and for what it lacks."""
 
-    def __init__(self, name: str, path: Path) -> None:
-        super().__init__(name)
-        self._path: Path | None = path
+    def __init__(self, path: Path) -> None:
+        self.name, self.imported = module_name(path), False
+        self._path = path
 
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        path, self._path = self._path, None
-        if path is not None:
-            with suppress(OSError, ImportError, SyntaxError):
-                found = runpy.run_path(os.fspath(path), run_name=f"{self.__name__}_before")
-                vars(self).update(
-                    {
-                        key: each
-                        for key, each in found.items()
-                        if key not in (_BATCH, _RESULT) and not key.startswith("__")
-                    }
-                )
-        return vars(self).get(name, Any)
+    def find_spec(self, name: str, folders: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if name != self.name:
+            return None
+        usual = PathFinder.find_spec(name, folders)
+        if usual is None:
+            return None if self._path.exists() else ModuleSpec(name, self)
+        is_meant = Path(usual.origin or "").resolve() == self._path and self._is_generated()
+        return ModuleSpec(name, self) if is_meant else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        self.imported = True
+        with suppress(OSError, ImportError, SyntaxError):
+            exec(self._path.read_bytes(), vars(module))
+        vars(module).update({_BATCH: Any, _RESULT: Any, "__getattr__": _any_type})
+
+    def _is_generated(self) -> bool:
+        return not self._path.stat().st_size or generated_from(self._path) is not None
+
+
+def _any_type(name: str) -> object:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return Any
 
 
 def _records(stage: Stage[Any, Any], target: Named) -> Records:

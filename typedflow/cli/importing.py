@@ -25,12 +25,16 @@ class Named:
     module: Path | str
     name: str
 
+    @property
+    def path(self) -> Path | None:
+        return self.module if isinstance(self.module, Path) else None
+
     def __str__(self) -> str:
         return f"{self.module}:{self.name}"
 
 
 class BuildError(TypedflowError):
-    """The user's code raised `error` while it was imported, or while it built the stage."""
+    """The user's code raised `error` while it was imported or called."""
 
     def __init__(self, target: object, error: BaseException) -> None:
         self.error = error
@@ -68,9 +72,7 @@ def imported_stage(target: Named) -> Iterator[Stage[Any, Any]]:
 
 def file_of(target: Named) -> Path | None:
     """The file of a target, while it is imported."""
-    if isinstance(target.module, Path):
-        return target.module
-    file = getattr(sys.modules.get(target.module), "__file__", None)
+    file = target.path or getattr(sys.modules.get(str(target.module)), "__file__", None)
     return Path(file) if file else None
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import tokenize
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,10 +60,10 @@ class GeneratedModule:
 
 def header(source: Path | str, module_path: Path) -> str:
     if isinstance(source, Path):
-        try:
-            source = Path(os.path.relpath(source.resolve(), module_path.resolve().parent)).as_posix()
-        except ValueError:  # They lie on different drives.
-            source = source.resolve().as_posix()
+        source = source.resolve()
+        with suppress(ValueError):  # They lie on different drives.
+            source = Path(os.path.relpath(source, module_path.resolve().parent))
+        source = source.as_posix()
     return f"{_OPENING}{literal(source)}. Do not edit.\n# ruff: noqa\n"
 
 

@@ -84,7 +84,8 @@ def _fewer_reversed(count: int) -> tuple[NDArray[np.int64], slice]:
 def _row_counts(item: Any, produced: Schema) -> set[int]:
     """The lengths of the named first axes, or else the greatest length."""
     arrays = {path: array for path, array in Snapshot(item).arrays if array.ndim and len(path) < 2}
-    schemas = {(key,): each for key, each in produced.fields.items()} if isinstance(produced, Record) else {}
+    fields = produced.fields if isinstance(produced, Record) else {}
+    schemas: dict[Path, Schema] = {(key,): each for key, each in fields.items()}
     named = {
         len(array)
         for path, array in arrays.items()

@@ -46,7 +46,7 @@ class Kind(enum.Enum):
     BROKEN_ROW_WISE = enum.auto()
 
 
-_BY_CLASS = {
+_BY_CLASS: dict[type, Kind] = {
     InvalidTransformOutputException: Kind.BROKEN_PROMISE,
     BrokenInverse: Kind.BROKEN_INVERSE,
     BrokenRowWise: Kind.BROKEN_ROW_WISE,

@@ -32,16 +32,12 @@ from typedflow.verification import Remark, VerificationError, verify
 def build_findings(
     target: ConfigFile | Named, modules: Sequence[str], sizes: Mapping[str, int] | None
 ) -> list[Finding]:
-    is_named = isinstance(target, Named)
-    file = target.module if isinstance(target, Named) else target.path
-    file, line = file if isinstance(file, Path) else None, None
     findings: list[Finding] = []
+    file, line = target.path, None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TypedflowWarning)
         try:
-            with (
-                imported_stage(target) if isinstance(target, Named) else _configured(target, modules) as stage
-            ):
+            with _stage_of(target, modules) as stage:
                 if isinstance(target, Named):
                     file = file_of(target)
                     line = _line_of(target.name, file)
@@ -50,22 +46,22 @@ def build_findings(
                     findings += [] if sizes is None else _run_findings(stage, sizes)
         except BuildError as failure:
             findings.append(Finding(_code(failure.error, TARGET), failure.reason, failure.file, failure.line))
-            line = None
         except TypedflowError as error:
+            code = _code(error, TARGET if isinstance(target, Named) else CONFIG)
             message = str(error).removeprefix(f"{file}: ")
             at = re.match(r"line (\d+)", message)
-            findings.append(
-                Finding(
-                    _code(error, TARGET if is_named else CONFIG), message, file, int(at[1]) if at else line
-                )
-            )
+            findings.append(Finding(code, message, file, int(at[1]) if at else line))
     findings = _with_warnings(findings, caught)
     return [each if each.file else replace(each, file=file, line=line) for each in findings]
 
 
 @contextmanager
-def _configured(target: ConfigFile, modules: Sequence[str]) -> Iterator[Stage[Any, Any] | None]:
-    """The pipeline of a config. A data spec has none, and is only read."""
+def _stage_of(target: ConfigFile | Named, modules: Sequence[str]) -> Iterator[Stage[Any, Any] | None]:
+    """A data spec has none, and is only read."""
+    if isinstance(target, Named):
+        with imported_stage(target) as stage:
+            yield stage
+        return
     from typedflow.aero import AeroConfig, AeroMultistagePipeline
     from typedflow.aero.config import load_config_or_spec
 
