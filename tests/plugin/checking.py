@@ -48,10 +48,6 @@ def make_project(folder, *, real_torch):
         "follow_imports = silent",
         f"enable_error_code = {UNVERIFIED}",
         *([] if real_torch else [f"mypy_path = {HERE / 'stand_in'}", "exclude = tensor_code"]),
-        # Its 400 modules would double the time of a run with the stand-in.
-        "[mypy-scipy.*]",
-        "follow_imports = skip",
-        "follow_imports_for_stubs = True",
     ]
     (folder / "mypy.ini").write_text("\n".join(settings) + "\n")
     return folder

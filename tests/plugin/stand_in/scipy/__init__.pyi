@@ -1,0 +1,1 @@
+# The stages import SciPy, whose 400 modules would double the time of each run.
