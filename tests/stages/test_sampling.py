@@ -215,3 +215,14 @@ def test_weights_must_be_on_the_rows_of_the_items():
     source(Sample) >> PointSampling(["surface_position"], 4, weights="surface_pressure")
     with pytest.raises(TypeMismatchException, match="different point sets"):
         source(Sample) >> PointSampling(["volume_position"], 4, weights="surface_pressure")
+
+
+def test_a_large_case_is_drawn_by_the_weights_of_its_single_rows():
+    rows, heavy = 100_003, {0: 1, 1: 2, 50_002: 3, 100_002: 4}
+    weights = torch.zeros(rows)
+    weights[list(heavy)] = torch.tensor([*heavy.values()]).float()
+    stage, sample = PointSampling(["x"], 1, seed=0, weights="w"), {"x": torch.arange(rows), "w": weights}
+    found = Counter(stage(sample)["x"].item() for _ in range(1000))
+    assert found.keys() == heavy.keys()
+    # Chi-squared with 3 degrees of freedom exceeds 16.3 once in a thousand.
+    assert sum((found[row] - 100 * weight) ** 2 / (100 * weight) for row, weight in heavy.items()) < 16.3

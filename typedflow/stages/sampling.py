@@ -95,9 +95,11 @@ class PointSampling(
         return {**sample, **gather(sample, items, chosen)}
 
     def _weighted(self, weights: Weights, key: str, count: int) -> Rows:
-        if weights.drawable >= count:
+        if weights.table.drawable >= count:
             return weights.draw(self.rng(), count)
-        return weights.rows()[_short_draw(self, key, weights.drawable, count, "rows above zero")]
+        return np.flatnonzero(weights.values)[
+            _short_draw(self, key, weights.table.drawable, count, "rows above zero")
+        ]
 
 
 class AnchorPointSampling(
