@@ -23,6 +23,7 @@ from typedflow import (
     Output,
     Pipeline,
     Processor,
+    Resamples,
     RowWise,
     TypedflowError,
     VerificationError,
@@ -321,6 +322,17 @@ def test_an_inverse_that_holds_for_positive_values_only_is_unverified():
     assert "positive values only" in verify(Invertible(torch.square, torch.sqrt)).unverified[0]
 
 
+def test_an_inverse_need_not_bring_back_rows():
+    class Halved(Invertible, Resamples[Literal["n"]]):
+        pass
+
+    assert is_clean(Halved(lambda x: x[::2] * 2, lambda y: y / 2))
+
+
+def test_a_promise_must_hold_for_values_of_either_sign():
+    fault(function(lambda x: x if x.min() > 0 else None))
+
+
 def test_the_built_in_stages_keep_their_own_claims():
     assert is_clean(
         source(Cloud)
@@ -359,7 +371,7 @@ def drawn(step, *shape):
         (lambda x, step: x / x.abs().max() + drawn(step, 3), False),
     ],
 )
-@pytest.mark.parametrize("rows", [33, 1000, 100_000])
+@pytest.mark.parametrize("rows", [33, 64, 1000, 100_000])
 def test_the_claim_to_be_row_wise(body, holds, rows):
     pipeline = source(Cloud) >> Step(body)
     if holds:

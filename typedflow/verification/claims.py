@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.values import is_ndarray, is_tensor
+from typedflow.schema.axes import Origin
 from typedflow.schema.errors import CheckError
 from typedflow.schema.messages import Path, show_path
-from typedflow.schema.nodes import Array, Record, Schema
+from typedflow.schema.nodes import Array, Record, Schema, axes_in
 from typedflow.verification.places import Place
 
 # An inverse may lose as much as rounding to bytes does. A wrong one is off by far more.
@@ -40,12 +41,20 @@ def check_inverse(place: Place, inverse: Callable[[Any], Any], item: Any, result
     # Where the stage loses digits, as in subtracting a large mean, its inverse cannot bring them back.
     blurred = undone(_each_array(private_copy(result), _rounded_otherwise))
     for path, before in _arrays(item).items():
-        if path in restored and path in blurred:
+        if path in restored and path in blurred and not _is_redrawn(place, path):
             blur = np.abs(blurred[path] - restored[path]).max(initial=0, where=np.isfinite(blurred[path]))
             if fault := _difference(restored[path], before, _INVERSE_TOLERANCE, blur):
                 raise BrokenInverse(
                     f"{place.name}: its inverse does not undo it. {show_path(path)} comes back {fault}."
                 )
+
+
+def _is_redrawn(place: Place, path: Path) -> bool:
+    """An inverse undoes what a stage does to values, and not its choice of rows."""
+    output = place.edge.output
+    for key in path:
+        output = output.fields.get(str(key), output) if isinstance(output, Record) else output
+    return any(axis.origin is Origin.DRAWN and axis.maker == place.edge.path for axis in axes_in(output))
 
 
 def check_row_wise(place: Place, item: Any, run: Callable[[Any], Any], draws: bool) -> None:
@@ -54,7 +63,7 @@ def check_row_wise(place: Place, item: Any, run: Callable[[Any], Any], draws: bo
     if any(_difference(each, whole[path], 0) for path, each in _arrays(run(item)).items()):
         raise Unrepeatable
     counts = _row_counts(item, place.edge.produced)
-    for select in (_others_replaced,) if draws else (_others_replaced, _fewer_reversed):
+    for select in (_first_half_kept, _second_half_kept, *([] if draws else [_fewer_reversed])):
         # For each number of rows: which rows the stage gets, and at which of those to compare.
         selections = {count: select(count) for count in counts}
         for path, part in _arrays(run(_selected(item, selections))).items():
@@ -71,10 +80,17 @@ def check_row_wise(place: Place, item: Any, run: Callable[[Any], Any], draws: bo
                 )
 
 
-def _others_replaced(count: int) -> tuple[NDArray[np.int64], slice]:
+# Whichever row decides a minimum or a maximum, one of these two lacks it.
+def _first_half_kept(count: int) -> tuple[NDArray[np.int64], slice]:
     rows = np.arange(count)
-    rows[1::2] = count - 1
-    return rows, slice(None, None, 2)
+    rows[count // 2 :] = 0
+    return rows, slice(count // 2)
+
+
+def _second_half_kept(count: int) -> tuple[NDArray[np.int64], slice]:
+    rows = np.arange(count)
+    rows[: count // 2] = count - 1
+    return rows, slice(count // 2, None)
 
 
 def _fewer_reversed(count: int) -> tuple[NDArray[np.int64], slice]:

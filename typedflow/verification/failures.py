@@ -86,6 +86,8 @@ class Failure:
         if self.kind is Kind.CRASH and not isinstance(self.error, TypedflowError):
             text = str(self.error)
             return not _ON_SHAPES.search(text) or bool(_ON_RANGES.search(text) or _ON_ODD_VALUES.search(text))
+        if self.kind is Kind.BROKEN_PROMISE:
+            return self._code == "typedflow-index" or bool(_ON_ODD_VALUES.search(str(self.error)))
         return self.kind not in (Kind.WRITE, Kind.BROKEN_ROW_WISE) and not self.misfits_in_size
 
     @property
@@ -136,7 +138,7 @@ class Failure:
     @property
     def _code(self) -> str:
         """What debug mode has found, if the error is one of its own."""
-        return getattr(self.error, "code", None) or "" if isinstance(self.error, CheckError) else ""
+        return (getattr(self.error, "code", None) or "") if isinstance(self.error, CheckError) else ""
 
     @property
     def _lacks_rows(self) -> bool:

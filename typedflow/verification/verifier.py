@@ -112,48 +112,42 @@ class Verifier:
         return _Attempt(maker, trial.run(value, made_up=True), trial.reached)
 
     def _judge(self, place: Place, schema: Schema, failure: Failure, maker: Maker) -> None:
-        sizes, has_gaps = maker.sizes, schema is not place.edge.produced or not is_exact(schema)
+        has_gaps = schema is not place.edge.produced or not is_exact(schema)
         if has_gaps and failure.may_come_from_gaps:
             if failure.place is place:
-                self._excuse(
-                    failure,
-                    "it fails on a guess at its input. Declare that in full, or give verify an example",
-                )
+                self._excuse(failure, "it fails on a guess at its input. Declare that in full")
             else:
+                # It gets a value of its own.
                 self._done -= set(failure.place.walk())
-        elif failure.comes_from_machine:
-            self._excuse(failure, "it needs a file, a device or memory that it does not get here")
-        elif failure.may_come_from_values(sizes):
-            what = {Kind.NONFINITE: "lead to NaN or infinity", Kind.ASSERTION: "fail its own assertion"}
-            self._excuse(failure, f"made-up values {what.get(failure.kind, 'make it fail')}. {_GIVE_EXAMPLE}")
-        elif failure.may_come_from_guesses(sizes) and not self._breaks_promise_again(
-            place, schema, failure, maker
-        ):
-            self._excuse(
-                failure,
-                f"it fails at the guessed sizes {written(sizes.guessed)}. State them to have it judged",
-            )
-        elif failure.may_be_guarded_against and self._is_guarded(place):
-            self._excuse(
-                failure, f"it fails on made-up values, which an earlier stage held back. {_GIVE_EXAMPLE}"
-            )
-        elif "device" in str(failure.error) and (device := self._surroundings.device_of_models()):
-            self._excuse(
-                failure, f"a model is on {device}, and made-up values are on the CPU. {_GIVE_EXAMPLE}"
-            )
+        elif excuse := self._excuse_for(place, schema, failure, maker):
+            self._excuse(failure, excuse)
         else:
-            at = f", with {written(sizes.used)}" if sizes.used else ""
-            _raise(
-                failure,
-                f"It ran on made-up values{at}{', and without what is optional' if maker.lean else ''}.",
-            )
+            at = f", with {written(maker.sizes.used)}" if maker.sizes.used else ""
+            without = ", and without what is optional" if maker.lean else ""
+            _raise(failure, f"It ran on made-up values{at}{without}.")
+
+    def _excuse_for(self, place: Place, schema: Schema, failure: Failure, maker: Maker) -> str | None:
+        """Why a failure may be no fault of the stage."""
+        sizes = maker.sizes
+        if failure.comes_from_machine:
+            return "it needs a file, a device or memory that it does not get here"
+        if failure.may_come_from_values(sizes):
+            what = {Kind.NONFINITE: "lead to NaN or infinity", Kind.ASSERTION: "fail its own assertion"}
+            return f"made-up values {what.get(failure.kind, 'make it fail')}. {_GIVE_EXAMPLE}"
+        if failure.may_come_from_guesses(sizes) and not self._breaks_again(place, schema, failure, maker):
+            return f"it fails at the guessed sizes {written(sizes.guessed)}. State them to have it judged"
+        if failure.may_be_guarded_against and self._is_guarded(place):
+            return f"it fails on made-up values, which an earlier stage held back. {_GIVE_EXAMPLE}"
+        if "device" in str(failure.error) and (device := self._surroundings.device_of_models()):
+            return f"a model is on {device}, and made-up values are on the CPU. {_GIVE_EXAMPLE}"
+        return None
 
     def _is_guarded(self, place: Place) -> bool:
         earlier = takewhile(lambda each: each is not place, self._root.walk())
         return any(each.selects and (not each.children or place in each.walk()) for each in earlier)
 
-    def _breaks_promise_again(self, place: Place, schema: Schema, failure: Failure, maker: Maker) -> bool:
-        """At larger sizes, as a crop keeps its promise only on an input that is larger than its output."""
+    def _breaks_again(self, place: Place, schema: Schema, failure: Failure, maker: Maker) -> bool:
+        """Whether a promise breaks at larger sizes too. A crop keeps it only on a large enough input."""
         if failure.kind is not Kind.BROKEN_PROMISE:
             return False
         least = 1 + max([*fixed_sizes([failure.place.edge.output]), *maker.sizes.guessed.values()])
