@@ -3,7 +3,7 @@
 import random
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator
 from dataclasses import InitVar, dataclass, field, make_dataclass
 from enum import Enum
 from typing import (
@@ -23,8 +23,10 @@ import numpy as np
 import pydantic
 import pytest
 import torch
+import typing_extensions
 from beartype.vale import Is
 from jaxtyping import AbstractDtype, AnnotationError, Float, Int64, Shaped, jaxtyped
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tests.clouds import between
@@ -113,6 +115,18 @@ class Side(Enum):
     left: int = 1
 
 
+class Clouds(list[Points]):
+    pass
+
+
+class Bag(list[T], Generic[T]):
+    pass
+
+
+class Closed(typing_extensions.TypedDict, closed=True):
+    a: int
+
+
 class Wide(AbstractDtype):
     dtypes = re.compile("float(32|64)")
 
@@ -167,6 +181,18 @@ pair = {"a": Float[Tensor, "a"], "b": Float[Tensor, "b"]}
         (PointBox, PointBox(z(2, 3)), PointBox(z(2, 2)), "shape"),
         (Box[int] | Box[str], Box("a"), Box(1.5), "type"),
         (Side, Side.left, 1, "type"),
+        (Clouds, Clouds([z(2, 3), z(4, 3)]), Clouds([z(2, 3), z(2, 2)]), r"value\[1\]"),
+        (Bag[Points], Bag([z(2, 3)]), Bag([*[z(2, 3)] * 99, z(2, 2)]), r"value\[99\]"),
+        (ItemsView[str, int], {"a": 1}.items(), {"a": "b"}.items(), "str"),
+        (NDArray[np.float32 | np.float64], np.zeros(2), np.zeros(2, int), "float32 or float64"),
+        (NDArray[np.str_], np.array(["a"]), np.zeros(2), "str_"),
+        (NDArray[Any], np.array(["a"]), z(2), "type"),
+        (
+            np.ndarray[tuple[int, Literal[3]], np.dtype[np.float64]],
+            np.zeros((2, 3)),
+            np.zeros((2, 2)),
+            "shape",
+        ),
         (Link, ring(z(4, 3)), ring(z(4, 2)), "shape"),
         (Annotated[int | None, positive], 1, 0, "beartype"),
         (Annotated[int | float, positive] | str, "a", -1.5, "beartype|type"),
@@ -230,6 +256,8 @@ def test_an_annotation_is_checked(hint, good, bad, message):
         (Callable[[int], int], abs, "only a call"),
         (HasPoints, Plain(z(2, 3), z(2, 1)), "no test at run time"),
         (Annotated[int, pydantic.Field(gt=0)], -1, "but not"),
+        (Annotated[list[int], Indexes("n")], [5], "belongs on a tensor"),
+        (Closed, {"a": 1}, "any other keys"),
         (Rows, torch.tensor([5]), 'the axis "n"'),
     ],
 )

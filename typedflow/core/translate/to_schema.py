@@ -8,11 +8,11 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Annotated, Any, ForwardRef, Literal, NewType, TypeVar, get_args, get_origin
 
-from typing_extensions import ReadOnly, TypeAliasType, Unpack, is_typeddict
+from typing_extensions import NoExtraItems, ReadOnly, TypeAliasType, Unpack, is_typeddict
 
 from typedflow.core.translate.annotations import (
     attribute_hints,
@@ -24,6 +24,7 @@ from typedflow.core.translate.annotations import (
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import parse_shape
 from typedflow.schema.errors import InvalidTypeSignatureError, LimitError
+from typedflow.schema.marks import Indexes
 from typedflow.schema.nodes import (
     MAX_NESTING,
     MAX_TYPE_PARTS,
@@ -52,6 +53,21 @@ _ALIASES = (TypeAliasType, getattr(typing, "TypeAliasType", TypeAliasType))
 # The libraries whose notes in `Annotated` restrict a value.
 _CONSTRAINING = ("beartype", "annotated_types", "pydantic")
 _QUALIFIERS = (typing.Required, typing.NotRequired, ReadOnly, typing.Final)
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """A validator for a part of an annotation that the schema has no place for. Debug mode lists it."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class NumpyArguments:
+    """A validator for the arguments of `np.ndarray[shape, np.dtype[scalar]]`."""
+
+    shape: Schema
+    scalars: tuple[type, ...]
 
 
 def _full_name(cls: type) -> str:
@@ -120,6 +136,14 @@ def fields_of(cls: type) -> Record:
 @lru_cache(maxsize=1024)
 def _fields_of(cls: type) -> Record:
     return Record({key: schema_of(hint) for key, hint in attribute_hints(cls).items()}, name=cls.__name__)
+
+
+def elements_of(cls: type) -> tuple[Schema, ...]:
+    """The arguments that a class gives the built-in container which it derives from, as in `list[Points]`."""
+    for base in (base for each in cls.__mro__ for base in vars(each).get("__orig_bases__", ())):
+        if get_origin(base) in (list, dict, set, frozenset, collections.deque, collections.OrderedDict):
+            return tuple(schema_of(resolved(arg, cls.__module__)) for arg in get_args(base))
+    return ()
 
 
 def require_signature(signature: object, role: str) -> None:
@@ -235,7 +259,13 @@ def _annotated(schema: Schema, hint: object) -> Schema:
     if isinstance(schema, Array | Instance) and schema.hint is not None:
         schema = replace(schema, hint=hint)
     constraints = tuple(note for note in notes if type(note).__module__.partition(".")[0] in _CONSTRAINING)
-    return _validated(nodes.marked(schema, notes), constraints)
+    schema = nodes.marked(schema, notes)
+    members = schema.members if isinstance(schema, Union) else (schema,)
+    if any(isinstance(note, Indexes) for note in notes) and not any(
+        isinstance(each, Array) for each in members
+    ):
+        constraints += (Unchecked("Indexes belongs on a tensor or an array"),)
+    return _validated(schema, constraints)
 
 
 def _validated(schema: Schema, validators: tuple[object, ...]) -> Schema:
@@ -268,14 +298,26 @@ def _tuple(args: tuple[object, ...], inner: Callable[[object], Schema]) -> Schem
 def _generic(origin: type, hint: object, inner: Callable[[object], Schema]) -> Schema:
     args, schema = get_args(hint), _instance(origin, hint)
     if isinstance(schema, Array):
-        scalar = element_of(args[1]) if len(args) == 2 else Any
-        name = getattr(get_origin(scalar) or scalar, "__name__", "")
-        return schema.changed(dtypes=dtypes.of_numpy_scalar(name), hint=hint)
+        return _numpy_array(schema, *args, inner=inner) if len(args) == 2 else schema
     if origin is tuple and hint is not typing.Tuple and ... not in args:  # noqa: UP006
         return _tuple(args, inner)
     if origin is type or origin.__name__ == "Callable":
         return schema
     return replace(schema, args=tuple(inner(arg) for arg in args if arg is not ...))
+
+
+def _numpy_array(array: Array, shape: object, dtype: object, *, inner: Callable[[object], Schema]) -> Schema:
+    scalar = element_of(dtype)
+    members = get_args(scalar) if get_origin(scalar) in (typing.Union, types.UnionType) else (scalar,)
+    scalars = tuple(get_origin(each) or each for each in members)
+    known = dtypes.of_numpy_scalar(getattr(scalars[0], "__name__", "")) if len(scalars) == 1 else None
+    if known or not all(isinstance(each, type) and each is not Any for each in scalars):
+        scalars = ()
+    array, axes = array.changed(dtypes=known, hint=array.hint), inner(shape)
+    # Most arrays are written `NDArray[np.float32]`, all of which the dtypes say.
+    if scalars or isinstance(axes, Tuple):
+        return _validated(array, (NumpyArguments(axes, scalars),))
+    return array
 
 
 def _shaped(hint: Any, owner: object) -> Array | None:
@@ -305,7 +347,13 @@ def _record(hint: Any, inner: Callable[[object], Schema]) -> Schema:
         if each not in own
     }
     record = Record({key: inner(hints[key]) for key in hints}, optional, name=hint.__name__, hint=hint)
-    return bind_variables(record, lost) if lost else record
+    schema = bind_variables(record, lost) if lost else record
+    if getattr(hint, "__closed__", None) or getattr(hint, "__extra_items__", NoExtraItems) not in (
+        NoExtraItems,
+        None,
+    ):
+        return _validated(schema, (Unchecked("a record may have any other keys"),))
+    return schema
 
 
 def _is_optional(hint: object, by_default: bool) -> bool:

@@ -1,11 +1,19 @@
 """Checking a value against a schema: the fit rule for arrays, and beartype at the other leaves."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, ItemsView, Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
-from typedflow.core.translate.to_schema import admitted_classes, bind_variables, class_of, fields_of
+from typedflow.core.translate.to_schema import (
+    NumpyArguments,
+    Unchecked,
+    admitted_classes,
+    bind_variables,
+    class_of,
+    elements_of,
+    fields_of,
+)
 from typedflow.schema.axes import fixed
 from typedflow.schema.fit import binding_order, is_standard, require
 from typedflow.schema.messages import Mismatch, Path, differs, missing_key, namesakes, show, show_path
@@ -153,10 +161,18 @@ class _Checker:
                     match, path, f"nothing beside it has the axis {quoted(axis.name)} that it indexes"
                 )
         for validator in wanted.validators:
-            if type(validator).__module__.startswith("beartype"):
-                _check_with_beartype(value, Annotated[object, validator], wanted, match, path)
-            else:
-                _unverified(match, path, f"debug mode runs beartype's validators, but not {validator!r}")
+            match validator:
+                case Unchecked():
+                    _unverified(match, path, validator.reason)
+                case NumpyArguments():
+                    if validator.scalars and not issubclass(value.dtype.type, validator.scalars):
+                        names = " or ".join(each.__name__ for each in validator.scalars)
+                        raise Mismatch("dtype", "the dtype does not fit", names, [(path, observe(value))])
+                    self.check(value.shape, validator.shape, match, (*path, "shape"))
+                case _ if type(validator).__module__.startswith("beartype"):
+                    _check_with_beartype(value, Annotated[object, validator], wanted, match, path)
+                case _:
+                    _unverified(match, path, f"debug mode runs beartype's validators, but not {validator!r}")
 
     def _record(self, value: Mapping[Any, object], wanted: Record, match: Match, path: Path) -> None:
         for key in wanted.fields:
@@ -199,7 +215,8 @@ class _Checker:
         hint = get_args(wanted.hint)[0] if get_origin(wanted.hint) is Annotated else wanted.hint
         if is_standard(wanted.cls) and wanted.args:
             # beartype looks at one element of a container, so containers are walked here.
-            self._elements(value, wanted.args, match, path)
+            args = (Tuple(wanted.args),) if wanted.cls.handle is ItemsView else wanted.args
+            self._elements(value, args, match, path)
         elif wanted.cls.structural or not isinstance(hint, type | None):
             _check_with_beartype(value, hint, wanted, match, path)
             if get_origin(hint) is Callable and get_args(hint) not in ((), (..., Any)):
@@ -221,11 +238,18 @@ class _Checker:
     def _attributes(self, value: object, wanted: Instance, match: Match, path: Path) -> None:
         declared = wanted.cls.handle or type(value)
         fields = {**fields_of(declared).fields, **fields_of(type(value)).fields}
+        names = [each.__name__ for each in getattr(declared, "__parameters__", ())]
+        values, elements = dict(zip(names, wanted.args, strict=False)), elements_of(declared)
+        if elements:
+            self._elements(value, tuple(bind_variables(each, values) for each in elements), match, path)
         if wanted.args:
-            names = [each.__name__ for each in getattr(declared, "__parameters__", ())]
-            values, generic = dict(zip(names, wanted.args, strict=False)), fields_of(declared).fields
+            generic = fields_of(declared).fields
             bound = {key: bind_variables(each, values) for key, each in generic.items()}
-            if bound == generic and any(each != ANYTHING for each in wanted.args):
+            if (
+                bound == generic
+                and not (elements and values)
+                and any(each != ANYTHING for each in wanted.args)
+            ):
                 _unverified(match, path, f"no attribute of {wanted.cls.short_name} shows its type arguments")
             fields |= bound
         visit = (id(value), wanted.args)
