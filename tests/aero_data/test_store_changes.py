@@ -14,7 +14,7 @@ import torch
 from tests.aero_data.cases import SHAPES, SPECS, config_file, config_of, contents, fault, same, write_cases
 from tests.aero_data.test_convert import killed_at, stored
 from tests.runners.capped import full_disk
-from typedflow.aero import AeroConfig, GetitemDataset, convert, measure, open_dataset
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, GetitemDataset, convert, measure, open_dataset
 from typedflow.aero.data import npy_cases
 from typedflow.schema.errors import ConfigError, DataError, TypedflowWarning
 
@@ -395,3 +395,13 @@ def test_names_that_cannot_be_folders_are_refused_before_anything_is_written(sto
     with pytest.raises((ConfigError, DataError)):
         convert(AeroConfig(data_specs=SURFACE), store, dataset=Plates(cases))
     assert not contents(tmp_path)
+
+
+def test_inline_statistics_raise_no_warning_in_the_store(root, store):
+    write_cases(root)
+    config = config_of(root, data_specs=SURFACE, num_surface_points=2)
+    convert(
+        config.model_copy(update={"normalize": True, "dataset_statistics": measure(config).statistics}), store
+    )
+    config = AeroConfig.load(store / "config.yaml")
+    assert AeroMultistagePipeline(config)([open_dataset(config)[0]])["surface_position"].max() <= 1000

@@ -128,6 +128,10 @@ def _reading_config(
     settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
     if config.statistics_file:
         settings["dataset_statistics"] = relative_path(config.statistics_file, folder)
+    # Written inline, measured statistics look like Noether's, for which an unset "logscale" is a warning.
+    statistics = None if config.statistics_file else config.dataset_statistics
+    if "logscale" in config.model_fields_set or (statistics and statistics.measured_by_typedflow):
+        settings.setdefault("logscale", [])
     # The store's config derives nothing, so it would forget that normals are vectors.
     if kinds := config.kinds():
         settings["data_specs"]["kinds"] = kinds
