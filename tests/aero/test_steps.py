@@ -227,7 +227,7 @@ def test_isotropic_scaling_keeps_shapes_and_unnormalized_keys_stay():
         counts, **NORMALIZED, position_scaling="isotropic", unnormalized=["surface_normals"]
     )([sample])
     shifted = sample["surface_position"] - torch.tensor(STATISTICS["raw_pos_min"])
-    assert_close(batch["surface_position"][0], shifted * 125)
+    assert_close(batch["surface_position"][0], sample["surface_position"] * 125 + 500)
     assert_close(plain["surface_position"][0], shifted * torch.tensor([125, 250, 500]))
     assert torch.equal(batch["surface_features"][0], sample["surface_normals"])
     assert not torch.equal(plain["surface_features"][0], sample["surface_normals"])
@@ -345,6 +345,13 @@ def test_a_file_names_offered_stages_and_its_copies_and_pickles_keep_them(tmp_pa
     other = config.model_copy(update={"transforms": ["ToCp"]})
     assert other.describe_transforms() != config.describe_transforms()
     assert "Cp" in [stage.name for stage in AeroMultistagePipeline(config).sample_processors]
+
+
+def test_text_becomes_the_number_that_an_argument_asks_for():
+    quoted = config_for(transforms=[{**CP, "power": "2"}, {"stage": "ToCp", "factor": "1e3"}])
+    assert (quoted.transforms[0].built.power, quoted.transforms[1].built.factor) == (2, 1000)
+    with pytest.raises(ConfigError, match='factor: expected a number, got "half"'):
+        config_for(transforms=[{"stage": "ToCp", "factor": "half"}])
 
 
 def test_a_subclass_cannot_lose_the_steps():

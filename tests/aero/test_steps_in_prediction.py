@@ -173,6 +173,33 @@ def test_a_stage_that_cannot_be_undone_is_refused_by_name(stage, message, target
         predict(oracle, extended([stage]), case() if targets else without_targets(case()))
 
 
+def test_a_rotation_among_the_transforms_is_refused():
+    with pytest.raises(CheckError, match=r'RandomRotation: .*"augmentations"'):
+        predict(oracle, pipeline_for(transforms=STEPS["augmentations"][1:]), case())
+
+
+def test_a_case_cannot_be_scaled_by_a_target_that_it_lacks():
+    pipeline = pipeline_for(transforms=[{**CP, "items": ["surface_position"], "by": "cd"}])
+    assert_true_values(predict(oracle, pipeline, case()), case())
+    with pytest.raises(
+        CheckError, match=r'Nondimensionalize: what it makes of "surface_position" depends on'
+    ):
+        predict(oracle, pipeline, without_targets(case()))
+
+
+def test_a_stage_that_knows_only_the_anchors_is_told_of():
+    def halve(sample):
+        return {**sample, "surface_anchor_position": sample["surface_anchor_position"] / 2}
+
+    def reverse(sample):
+        return {**sample, "surface_pressure_target": sample["surface_pressure_target"].flip(0)}
+
+    with pytest.warns(TypedflowWarning, match='halve changes "surface_anchor_position", but not'):
+        predict(oracle, extended(after=[halve], counts=MODES["ab-upt"]), case())
+    with pytest.raises(CheckError, match="through reverse"):
+        predict(oracle, extended(after=[reverse], counts=MODES["ab-upt"]), case())
+
+
 def test_a_mirror_of_a_symmetric_body_is_not_taken_for_a_new_order():
     def mirror(sample):
         return {**sample, "surface_position": -sample["surface_position"]}

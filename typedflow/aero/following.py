@@ -195,6 +195,18 @@ class Follower:
             )
         self._made_up.update(dependent)
 
+    def _compare_with_anchors(self, link: Link, before: AnyRecord, after: AnyRecord) -> None:
+        """In training, anchors have no queries beside them, so a stage may know nothing of those."""
+        for domain in self._positions:
+            for field in ("position", "features"):
+                keys = anchors, queries = f"{domain}_anchor_{field}", f"{domain}_query_{field}"
+                kept = [_same(before[key], after[key]) for key in keys if key in before and key in after]
+                if kept == [False, True]:
+                    warn(
+                        f"{link.name} changes {quoted(anchors)}, but not {quoted(queries)}, under which predict "
+                        'gives the model its rows. List the stage under the config\'s "transforms".'
+                    )
+
     def _watch(
         self, link: Link, keys: Mapping[str, tuple[str, str]], before: AnyRecord, after: AnyRecord
     ) -> dict[str | None, Order]:
@@ -212,6 +224,7 @@ class Follower:
                 left = f"it left {len(gave[key])} of the {len(got[key])} rows of {quoted(key)}"
                 raise _refusal(link, f"{left}, but all must be predicted. {_AUGMENTATION}")
         changed = [key for key in keys if not _same(gave[key], got[key])]
+        self._compare_with_anchors(link, before, after)
         if not changed:
             return {}
         restored = self._undone(self._passage(link, keys, after, {}), {key: gave[key] for key in outputs})
@@ -222,6 +235,9 @@ class Follower:
             moved = [
                 key for key in changed if key in (position, *own) and _is_rearranged(gave[key], got[key])
             ]
+            if position in keys and position not in changed:
+                # Targets that leave their points behind are no new order.
+                moved = []
             for order in _likely_orders(link, moved, position, got, gave):
                 checked = own if order is not None else [key for key in own if key in changed]
                 wrong = [

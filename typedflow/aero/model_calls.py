@@ -74,10 +74,10 @@ class ModelCalls:
                     continue
                 if key not in outputs and field.domain is None:
                     outputs[key] = torch.empty(block.chunks, field.width, dtype=torch.float32)
-                    parts[key] = outputs[key].split(1)
+                    parts[key] = outputs[key].split_with_sizes([1] * block.chunks)
                 elif key not in outputs:
                     outputs[key] = room(key)
-                    parts[key] = outputs[key].split(block.due[field.domain or ""].sizes)
+                    parts[key] = outputs[key].split_with_sizes(block.due[field.domain or ""].sizes)
                 part = parts[key][number]
                 part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
         return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}

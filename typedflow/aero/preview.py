@@ -28,10 +28,10 @@ _FAR_FIELD = 0.12
 
 
 def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: str | None = None) -> None:
-    """One row for each of the first cases, and one column for each target, in physical units."""
+    """One row for each of the first cases, and one column for each target, after the steps."""
     if path.suffix.lower() not in _FORMATS:
         raise ConfigError(f"{path}: a preview's name must end in one of {listed(_FORMATS)}.")
-    # The picture is in physical units, so the statistics need not exist yet.
+    # The picture is not normalized, so the statistics need not exist yet.
     config = config.model_copy(update={"normalize": False, "dataset_statistics": None})
     pipeline, dataset = AeroMultistagePipeline(config), open_dataset(config, split)
     columns = [(each, key) for each in pipeline._recipe.sets for key in each.outputs]
@@ -46,13 +46,10 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
                 with naming(dataset.case_name(case), key):
                     check_finite(value)
         # One case at a time gives the same rows as a batch does, and also serves cases of unequal size.
-        batch = pipeline.inverse(pipeline([sample]))
+        batch = pipeline([sample])
         for column, (drawn, key) in enumerate(columns):
-            # Undoing the renames has given anchors, and queries without inputs, their domain's key back.
-            positions = batch[
-                drawn.position_key if drawn.position_key in batch else f"{drawn.domain}_position"
-            ]
-            points, values = (each.reshape(-1, each.shape[-1]).numpy() for each in (positions, batch[key]))
+            shown = (batch[drawn.position_key], batch[f"{key}_target"])
+            points, values = (each.reshape(-1, each.shape[-1]).numpy() for each in shown)
             place = (len(cases), len(columns), case * len(columns) + column + 1)
             _panel(figure, place, points, values, f"{dataset.case_name(case)}: {key}")
     with atomic_path(path) as partial:

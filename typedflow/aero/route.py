@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 from typedflow.aero.chunks import ChunkPicker
 from typedflow.aero.following import Link
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.aero.undoing import own_undo
 from typedflow.core.chain import Source
 from typedflow.core.multistage import MultiStagePipeline
 from typedflow.core.records import AnyRecord
@@ -19,6 +18,7 @@ from typedflow.schema.edges import Edge
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.nodes import Array, Record
 from typedflow.specs.fields import spec_fields
+from typedflow.stages.frames import Center, Nondimensionalize
 
 
 class Route:
@@ -45,7 +45,6 @@ class Route:
             {each.domain: (*each.key_map.values(), *recipe.carried_keys(each)) for each in self.chunked}
         )
         twin = pipeline._rebuilt(sets=(*self.fixed, *self.chunked), picker=self.picker, augment=False)
-        self.head, self.tail = self._links(twin)
         sets = [
             name
             for each in twin._recipe.sets
@@ -61,6 +60,7 @@ class Route:
             for key, field in config.sample_fields().items()
             if (field.is_target or field.role == "auxiliary") and key not in weights
         ]
+        self.head, self.tail = self._links(twin)
         declared: Record = pipeline._sample_type
         wanted = replace(declared, optional=declared.optional.union(self.dispensable), hint=None)
         self._entry = None if _overrides(pipeline, "__call__") else Source(wanted, pipeline.name)
@@ -70,6 +70,10 @@ class Route:
         if self._entry is not None:
             run_item(self._entry, sample, position=0)
 
+    def _is_plain(self, step: Stage[Any, Any]) -> bool:
+        """Whether a step has an exact inverse, and works from nothing that a case may lack."""
+        return type(step) is Center or (type(step) is Nondimensionalize and step.by not in self.dispensable)
+
     def _links(self, twin: AeroMultistagePipeline[Any, Any]) -> tuple[list[Link], list[Link]]:
         recipe, seed = twin._recipe, twin.seed or 0
         if _overrides(twin, "__call__") or _overrides(twin, "inverse"):
@@ -77,7 +81,9 @@ class Route:
             run = partial(_run_on_one, twin, seed)
             return [], [Link(twin.name, run, twin.inverse, False, True, self.picker.part_of)]
         own = {id(each) for each in (*recipe.defaults, *recipe.sampling, *recipe.targets, *recipe.collators)}
-        own -= {id(step.stage) for step in recipe.placed_steps[0] if not step.keeps_spec}
+        steps = [step.stage for step in recipe.placed_steps[0]]
+        if recipe.extended or not all(map(self._is_plain, steps)):
+            own -= {*map(id, steps)}
         placed = list(zip(twin._children(), trace_of(twin).edge.inner, strict=True))
         collating = slice(len(twin.sample_processors), len(placed) - len(twin.batch_processors))
         links = [_link(stage, edge, id(stage) in own, seed) for stage, edge in placed]
@@ -134,7 +140,7 @@ def _link(stage: Stage[Any, Any], edge: Edge, trusted: bool, seed: int) -> Link:
             )
         return results[0]
 
-    return Link(edge.target, run, partial(own_undo, stage, edge=edge), trusted, _may_reorder(edge))
+    return Link(edge.target, run, partial(stage._undo, edge=edge), trusted, _may_reorder(edge))
 
 
 def _may_reorder(edge: Edge) -> bool:
@@ -169,5 +175,5 @@ def _collated_in_place(
 
 def _undo_all(stages: Sequence[tuple[Stage[Any, Any], Edge]], record: AnyRecord) -> AnyRecord:
     for stage, edge in reversed(stages):
-        record = own_undo(stage, record, edge)
+        record = stage._undo(record, edge)
     return record

@@ -26,8 +26,9 @@ def position_normalizer(config: AeroConfig, keys: Sequence[str]) -> PositionNorm
         )
     low, high = bounds
     if config.position_scaling == "isotropic" and (len(low) == len(high) or 1 in (len(low), len(high))):
-        longest = float(np.max(np.subtract(high, low)))
-        high = tuple(each + longest for each in low)
+        # Short axes lie in the middle of the range, which leaves them room to be turned.
+        middle, half = np.add(low, high) / 2, np.max(np.subtract(high, low)) / 2
+        return PositionNormalization(keys, middle - half, middle + half)
     return PositionNormalization(keys, low, high)
 
 

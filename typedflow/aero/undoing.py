@@ -9,7 +9,6 @@ from torch import Tensor
 from typedflow.aero.recipe import Recipe
 from typedflow.aero.transforming import ConfigStep
 from typedflow.core.records import AnyRecord, Patch
-from typedflow.core.runtime.copies import private_copy
 from typedflow.core.stage import Stage
 from typedflow.core.translate.declarations import resampled_axes
 from typedflow.schema.edges import Edge
@@ -33,11 +32,6 @@ def undone(recipe: Recipe, stages: Sequence[Placed], record: AnyRecord) -> AnyRe
         elif id(stage) not in steps:
             record = _under_either_name(stage, edge, record, targets)
     return record
-
-
-def own_undo(stage: Stage[Any, Any], record: AnyRecord, edge: Edge) -> AnyRecord:
-    """One stage undone. An untyped one may write in place here too."""
-    return stage._undo(private_copy(dict(record)) if stage._may_write else record, edge)
 
 
 def _under_either_name(
@@ -121,7 +115,7 @@ class _Cases:
             return value.unbind()
         for cloud in self._recipe.clouds():
             if cloud.position_key == key and cloud.batch_idx_key in record:
-                return value.split(record[cloud.batch_idx_key].bincount().tolist())
+                return value.split_with_sizes(record[cloud.batch_idx_key].bincount().tolist())
         return [value]
 
     def _case_undone(self, case: dict[str, Tensor], wanted: Sequence[str]) -> AnyRecord:
@@ -157,7 +151,7 @@ class _Cases:
 
     def _step_undone(self, step: ConfigStep, edge: Edge, record: AnyRecord) -> AnyRecord:
         try:
-            return own_undo(step.stage, record, edge)
+            return step.stage._undo(record, edge)
         except KeyError as error:
             raise CheckError(
                 f"The inverse of {edge.path} needs {quoted(error.args[0])}, which no batch has. "

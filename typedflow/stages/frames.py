@@ -443,7 +443,7 @@ def _case_values(record: AnyRecord, key: str, stage: str, item: str, x: Tensor) 
             f"To undo {stage} on {quoted(item)}, the record needs the case's {quoted(key)}. "
             "Give it beside the values, as the batch has it."
         )
-    values = torch.atleast_1d(tensor_at(record, key)).to(x.device)
+    values = tensor_at(record, key).to(x.device)
     cases = values.shape[:-1]
     if cases.numel() == 1:
         return values.reshape(-1)

@@ -138,7 +138,8 @@ def _stage_named(name: str, arguments: dict[str, Any]) -> Processor[Any, Any]:
     # Any step may be given a name, even if its constructor takes none.
     label = None if "name" in parameters else arguments.pop("name", None)
     _check_arguments(name, parameters, arguments)
-    arguments = {key: _as_annotated(offered, key, value) for key, value in arguments.items()}
+    if isinstance(offered, type):
+        arguments = {key: _as_annotated(offered, key, value) for key, value in arguments.items()}
     try:
         stage = as_stage(offered(**arguments) if isinstance(offered, type) else offered)
     except (TypeError, LookupError, ArithmeticError, OSError) as error:
@@ -174,7 +175,7 @@ def _check_arguments(
         raise ValueError(f"{name} needs {listed(missing)}. Add it.")
 
 
-def _as_annotated(offered: Offered, key: str, value: object) -> object:
+def _as_annotated(offered: type, key: str, value: object) -> object:
     """Text as the number or the switch that a parameter asks for. Environment variables are always text."""
     parameter = resolved_signature(offered).parameters.get(key) if isinstance(value, str) else None
     if parameter is None:
