@@ -203,8 +203,8 @@ class Follower:
                 kept = [_same(before[key], after[key]) for key in keys if key in before and key in after]
                 if kept == [False, True]:
                     warn(
-                        f"{link.name} changes {quoted(anchors)}, but not {quoted(queries)}, under which predict "
-                        'gives the model its rows. List the stage under the config\'s "transforms".'
+                        f"{link.name} changes {quoted(anchors)}, but not {quoted(queries)}, under which "
+                        'predict gives the model its rows. List the stage under the config\'s "transforms".'
                     )
 
     def _watch(
