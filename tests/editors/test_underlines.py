@@ -1,6 +1,7 @@
 """The manual's editor settings underline a shape error, and lift the line when it is mended."""
 
 import re
+import shutil
 
 import pytest
 
@@ -12,6 +13,7 @@ PROGRAM = """\
 from jaxtyping import Float
 from torch import Tensor
 from typedflow import source, stage
+from typedflow.aero import AeroConfig
 
 @stage
 def area(points: Float[Tensor, "n 2"]) -> float:
@@ -29,7 +31,11 @@ def settings(language):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("MYPYPATH", str(checking.HERE / "stand_in"))
+    # With the real PyVista, which the daemon must get through.
+    shutil.copytree(
+        checking.HERE / "stand_in", tmp_path / "stand_in", ignore=shutil.ignore_patterns("pyvista.pyi")
+    )
+    monkeypatch.setenv("MYPYPATH", str(tmp_path / "stand_in"))
     (tmp_path / "pyproject.toml").write_text(settings("toml"))
     yield tmp_path
     checking.run("mypy.dmypy", "stop", cwd=tmp_path)

@@ -66,7 +66,7 @@ def test_it_says_when_jaxtyping_is_out_of_range_and_laid_out_otherwise(tmp_path,
     (tmp_path / "jaxtyping/__init__.py").touch()
     options, package = Options(), MypyFile([], [])
     options.mypy_path, package.path = [str(tmp_path)], str(tmp_path / "jaxtyping/__init__.py")
-    internals.shadow_jaxtyping(options)
+    internals.shadow_modules(options)
     assert "has not been tried with jaxtyping 0.4.0" in capsys.readouterr().err
     internals.warn_if_not_shadowed(package, options)
     assert "dtypes and shapes are not checked" in capsys.readouterr().err

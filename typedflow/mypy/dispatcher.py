@@ -79,7 +79,7 @@ def _read_class(ctx: ClassDefContext) -> None:
 class TypedflowPlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        internals.shadow_jaxtyping(options)
+        internals.shadow_modules(options)
         self._checked: dict[str, Module] = {}
         self._delegating = False
         self._marks = marks.MarkReader()

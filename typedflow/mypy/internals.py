@@ -20,18 +20,23 @@ from typedflow.mypy.versions import supported_range, warn, warn_if_unsupported
 SHADOWED = "jaxtyping._indirection"
 _SHADOW = Path(__file__).with_name("shadow.pyi")
 _ORIGINAL = "_indirection.py"
+# dmypy 2.5 crashes on this module of PyVista 0.49, and so would in each project that imports typedflow.aero.
+_FATAL_TO_THE_DAEMON = "pyvista/core/filters/data_object.py"
 
 
-def shadow_jaxtyping(options: Options) -> None:
-    """Shadow each jaxtyping that mypy could find; it may be checking another environment than its own."""
+def shadow_modules(options: Options) -> None:
+    """Shadow each copy that mypy could find; it may be checking another environment than its own."""
     on_path, site_packages = get_search_dirs(options.python_executable)
     folders = dict.fromkeys(map(Path, [*mypy_path(), *options.mypy_path, *on_path, *site_packages]))
-    found = [folder for folder in folders if (folder / "jaxtyping" / "__init__.py").is_file()]
-    originals = [folder / "jaxtyping" / _ORIGINAL for folder in found]
+    shadows = {f"jaxtyping/{_ORIGINAL}": _SHADOW}
+    if options.fine_grained_incremental or options.cache_fine_grained:
+        shadows[_FATAL_TO_THE_DAEMON] = _SHADOW.with_name("untyped.pyi")
+    pairs = [(folder / original, shadow) for folder in folders for original, shadow in shadows.items()]
     options.shadow_file = [
         *(options.shadow_file or ()),
-        *([str(original), str(_SHADOW)] for original in originals if original.is_file()),
+        *([str(original), str(shadow)] for original, shadow in pairs if original.is_file()),
     ]
+    found = [folder for folder in folders if (folder / "jaxtyping" / "__init__.py").is_file()]
     for metadata in found[0].glob("jaxtyping-*.dist-info") if found else ():
         warn_if_unsupported("jaxtyping", metadata.stem.removeprefix("jaxtyping-"))
 
