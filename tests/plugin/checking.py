@@ -9,6 +9,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 UNVERIFIED = "typedflow-unverified"
+# Runs with the stand-ins leave these out: one needs the real torch, and one imports all of typedflow.aero.
+SLOW_CASES = "tensor_code|built_in"
 
 _LINE = re.compile(
     r"(?P<file>[^:]+):(?P<line>\d+): (?P<severity>error|note): (?P<text>.*?)(?:  \[(?P<code>[\w-]+)\])?"
@@ -47,7 +49,7 @@ def make_project(folder, *, real_torch):
         "strict = True",
         "follow_imports = silent",
         f"enable_error_code = {UNVERIFIED}",
-        *([] if real_torch else [f"mypy_path = {HERE / 'stand_in'}", "exclude = tensor_code"]),
+        *([] if real_torch else [f"mypy_path = {HERE / 'stand_in'}", f"exclude = {SLOW_CASES}"]),
     ]
     (folder / "mypy.ini").write_text("\n".join(settings) + "\n")
     return folder

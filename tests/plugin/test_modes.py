@@ -1,6 +1,7 @@
 """The same results cold, from the cache, in parallel and under the daemon, and after edits."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -190,7 +191,9 @@ def recheck(request, small, cold):
 
 def test_the_stand_in_for_torch_changes_nothing(cold, findings):
     assert cold == [
-        each for each in findings if each.file.startswith("cases/") and "tensor_code" not in each.file
+        each
+        for each in findings
+        if each.file.startswith("cases/") and not re.search(checking.SLOW_CASES, each.file)
     ]
 
 

@@ -38,13 +38,21 @@ class Site:
         self.made = module.made
 
     def origin_of(self, expression: Expression) -> Expression:
-        function = self.checker.scope.current_function()
-        origin = self.variables.origin_of(expression, function)
-        if function and origin is not expression and self.checker.options.fine_grained_incremental:
-            for part in get_subexpressions(origin):
-                if isinstance(part, RefExpr) and "." in part.fullname:
-                    self.add_dependency(make_trigger(part.fullname), self.checker.tscope.current_target())
+        origin = self.variables.origin_of(expression, self.checker.scope.current_function())
+        if origin is not expression:
+            self.depend_on_names_in(origin)
         return origin
+
+    def depend_on_names_in(self, value: Expression) -> None:
+        """For the value of a variable, which may be written outside the function that is being checked."""
+        if self.checker.scope.current_function() and self.checker.options.fine_grained_incremental:
+            for part in get_subexpressions(value):
+                if isinstance(part, RefExpr) and "." in part.fullname:
+                    self.depend_on(part.fullname)
+
+    def depend_on(self, fullname: str) -> None:
+        """Have the daemon check this place again when that name changes."""
+        self.add_dependency(make_trigger(fullname), self.checker.tscope.current_target())
 
     def type_of(self, expression: Expression, context: Type | None = None) -> Type:
         """The type that mypy has found; it reports the expression's own errors by itself."""

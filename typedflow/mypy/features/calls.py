@@ -59,7 +59,7 @@ def check_model(ctx: MethodSigContext, site: Site) -> CallableType:
     if (
         isinstance(model, types.Instance)
         and isinstance(ctx.context, CallExpr)
-        and (forward := forward_of(model))
+        and (forward := forward_of(model, site))
     ):
         _Consumer(model.type.name, forward, site, checks_keywords=True).check(ctx.context)
     return ctx.default_signature

@@ -94,18 +94,23 @@ def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Ty
         kind = names.PROCESSOR
     else:
         kind = names.PIPELINE
-    declared = _ends(right.type)[1]
+    declared = _ends(right.type, site)[1]
     if kind == names.PATCH:
         # Its type parameters name only the keys that it touches, so its output is no argument of it.
-        patch = site.instance(kind, _ends(left.type)[0], ANY, types.UninhabitedType())
+        patch = site.instance(kind, _ends(left.type, site)[0], ANY, types.UninhabitedType())
         is_union = site.is_union(left.expression) or site.is_union(right.expression)
         return patch if is_union else remember(facts, patch, ctx.context, site)
     if site.is_union(left.expression) or site.is_union(right.expression):
         # This runs once for each member, so no one run may speak for the expression.
-        return site.instance(kind, _ends(left.type)[0], ANY)
+        return site.instance(kind, _ends(left.type, site)[0], ANY)
     assert facts.end is not None
     chain = inferred(
-        facts, site.instance(kind, _ends(left.type)[0], ANY), facts.end.output, declared, ctx.context, site
+        facts,
+        site.instance(kind, _ends(left.type, site)[0], ANY),
+        facts.end.output,
+        declared,
+        ctx.context,
+        site,
     )
     return (
         chain
@@ -114,11 +119,11 @@ def _join(left: _Operand, right: _Operand, ctx: MethodContext, site: Site) -> Ty
     )
 
 
-def _ends(typ: Type) -> tuple[Type, Type]:
+def _ends(typ: Type, site: Site) -> tuple[Type, Type]:
     """The input and the output as mypy has them."""
     if (stage := stage_type(typ)) is None:
         model = get_proper_type(typ)
-        forward = forward_of(model) if isinstance(model, types.Instance) and is_model(model) else None
+        forward = forward_of(model, site) if isinstance(model, types.Instance) and is_model(model) else None
         return ANY, forward.ret_type if forward else ANY
     # mypy fills the variables of a generic stage with Never when it has nothing to infer them from.
     args = [ANY if isinstance(get_proper_type(arg), types.UninhabitedType) else arg for arg in stage.args]

@@ -136,7 +136,7 @@ def check_class(ctx: FunctionContext, site: Site) -> Type:
         _track_declarations(stage.type, site)
         method = method_of(stage.type)
         if method is not None and method.info is stage.type and isinstance(method.type, CallableType):
-            site.add_dependency(make_trigger(method.fullname), site.checker.tscope.current_target())
+            site.depend_on(method.fullname)
             _compare(stage, method, method.type, site)
     return ctx.default_return_type
 

@@ -7,6 +7,7 @@ from mypy.typeops import bind_self, function_type
 from mypy.types import CallableType, Instance, Type, get_proper_type
 
 from typedflow.mypy import names
+from typedflow.mypy.site import Site
 from typedflow.mypy.translate.to_schema import is_unannotated, schema_of
 from typedflow.schema.models import Forward, Parameter
 from typedflow.schema.nodes import Schema
@@ -17,8 +18,10 @@ def is_model(typ: Type) -> bool:
     return isinstance(proper, Instance) and proper.type.has_base(names.MODULE)
 
 
-def forward_of(model: Instance) -> CallableType | None:
+def forward_of(model: Instance, site: Site) -> CallableType | None:
     """Its signature without `self`; None if it is overloaded, not written, or takes only `*args`."""
+    for base in model.type.mro:
+        site.depend_on(f"{base.fullname}.forward")
     symbol = model.type.get("forward")
     method = (
         symbol.node.func if symbol and isinstance(symbol.node, nodes.Decorator) else symbol and symbol.node

@@ -64,17 +64,11 @@ def _variable(reference: nodes.NameExpr, function: FuncItem | None, site: Site) 
     assignment = variables.assignment_of(reference, function)
     if assignment is None:
         return None
-    if assignment.iterable:
-        output = items_of(assignment.iterable, site)
-    else:
-        is_earlier = (
-            assignment.end <= (reference.line, reference.column) or assignment.place.function is not function
-        )
-        output = (
-            output_in(assignment.value, assignment.place.function, site)
-            if assignment.value and is_earlier
-            else None
-        )
+    given, scope = assignment.iterable or assignment.value, assignment.place.function
+    if given is None or (scope is function and assignment.end > (reference.line, reference.column)):
+        return None
+    site.depend_on_names_in(given)
+    output = items_of(given, site) if assignment.iterable else output_in(given, scope, site)
     if output is None:
         return None
     writes = [*variables.writes_to(reference), *_handed_over(reference, site)]

@@ -75,7 +75,7 @@ def recall(expression: Expression | None, typ: Type, site: Site) -> Facts | None
     """What is known of an operand; None if it is neither a stage nor a callable."""
     stage = stage_type(typ)
     if stage is None:
-        return _callable(expression, get_proper_type(typ))
+        return _callable(expression, get_proper_type(typ), site)
     origin = expression and site.origin_of(expression)
     if origin in site.made and origin is not None:
         return site.made[origin]
@@ -122,10 +122,10 @@ def _reassigned(facts: Facts, variable: RefExpr) -> Facts:
     return Facts.single(_name_of(variable) or facts.name, contract, knows_ports=knows_ports)
 
 
-def _callable(expression: Expression | None, typ: types.ProperType) -> Facts | None:
+def _callable(expression: Expression | None, typ: types.ProperType, site: Site) -> Facts | None:
     if isinstance(typ, types.FunctionLike):
         return Facts.single(_name_of(expression) or "lambda", Untyped())
-    if isinstance(typ, Instance) and is_model(typ) and (forward := forward_of(typ)):
+    if isinstance(typ, Instance) and is_model(typ) and (forward := forward_of(typ, site)):
         return Facts.single(typ.type.name, contract_of(forward))
     if isinstance(typ, Instance) and typ.type.has_readable_member("__call__"):
         return Facts.single(typ.type.name, Untyped())
