@@ -25,9 +25,9 @@ def test_the_generated_types_are_true_of_the_values(mode, physics, tmp_path, mon
     with debug():
         assert pipeline.expect(module.Batch)([record, record]).keys() == module.Batch.__annotations__.keys()
         for stages, declared in [
-            (recipe.defaults, module.AfterDefaults),
-            (recipe.sampling, module.AfterSampling),
-            (recipe.targets, module.AfterTargets),
+            (recipe.defaults(), module.AfterDefaults),
+            (recipe.sampling(), module.AfterSampling),
+            (recipe.targets(), module.AfterTargets),
         ]:
             for stage in stages:
                 record = stage(record)

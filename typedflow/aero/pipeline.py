@@ -93,10 +93,10 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
         return undone(self._recipe, list(zip(self._children(), edge.inner, strict=True)), record)
 
     def _build_sample_processor_pipeline(self) -> list[Any]:
-        return [*self._recipe.defaults, *self._recipe.sampling, *self._recipe.targets]
+        return [*self._recipe.defaults(), *self._recipe.sampling(), *self._recipe.targets()]
 
     def _build_collator_pipeline(self) -> list[Any]:
-        return [*self._recipe.collators]
+        return [*self._recipe.collators()]
 
     def _build_batch_processor_pipeline(self) -> list[Any]:
         return []

@@ -1,9 +1,9 @@
 """The stages of the aero pipeline, phase by phase."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.counts import Count
@@ -32,6 +32,7 @@ from typedflow.stages.frames import Center, CenterRows, FindCenter
 
 # The keys follow from the config, so they are checked when the pipeline is built and not by mypy.
 AnyProcessor: TypeAlias = Processor[Any, Any]
+Stages = TypeVar("Stages")
 
 _SURFACE = "surface_position"
 _GEOMETRY = "geometry_position"
@@ -53,6 +54,18 @@ class Cloud(NamedTuple):
         return f"{self.prefix}_supernode_idx"
 
 
+def _built_once(phase: Callable[["Recipe"], Stages]) -> Callable[["Recipe"], Stages]:
+    """A phase gives the same objects each time, by which a recipe's stages are told from a subclass's."""
+    key = f"_{phase.__name__}"
+
+    def remembered(recipe: "Recipe") -> Stages:
+        stages: Stages = vars(recipe)[key] if key in vars(recipe) else phase(recipe)
+        vars(recipe)[key] = stages
+        return stages
+
+    return remembered
+
+
 @dataclass(frozen=True)
 class Recipe:
     config: AeroConfig
@@ -66,7 +79,7 @@ class Recipe:
     def sample(self) -> Record:
         return sample_record(self.config.sample_fields())
 
-    @cached_property
+    @_built_once
     def defaults(self) -> tuple[AnyProcessor, ...]:
         sdf = self.config.sample_fields().get(SURFACE_SDF)
         if sdf is None or not sdf.optional:
@@ -74,7 +87,7 @@ class Recipe:
         position, value = f"{sdf.domain}_position", made_surface_sdf(self.config)
         return (DefaultTensor(SURFACE_SDF, sdf.width, matching_item_key=position, default_value=value),)
 
-    @cached_property
+    @_built_once
     def sampling(self) -> tuple[AnyProcessor, ...]:
         """The config's steps and the draws. A step that can wait runs after them, on the drawn rows."""
         steps, cut = self.placed_steps
@@ -108,7 +121,7 @@ class Recipe:
             else (*stages, *supernodes, *picker)
         )
 
-    @cached_property
+    @_built_once
     def targets(self) -> tuple[AnyProcessor, ...]:
         stages = [*self._normalizers()] if self.config.normalize else []
         for each in self.sets:
@@ -119,7 +132,7 @@ class Recipe:
             stages.append(RenameKeys(targets, name="RenameKeys_targets"))
         return tuple(stages)
 
-    @cached_property
+    @_built_once
     def collators(self) -> tuple[Collator[Any, Any], ...]:
         collators: list[Collator[Any, Any]] = []
         for cloud in self.clouds():

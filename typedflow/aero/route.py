@@ -80,7 +80,10 @@ class Route:
             # Its own code may do anything to the samples and the batch, so it runs whole for each chunk.
             run = partial(_run_on_one, twin, seed)
             return [], [Link(twin.name, run, twin.inverse, False, True, self.picker.part_of)]
-        own = {id(each) for each in (*recipe.defaults, *recipe.sampling, *recipe.targets, *recipe.collators)}
+        own = {
+            id(each)
+            for each in (*recipe.defaults(), *recipe.sampling(), *recipe.targets(), *recipe.collators())
+        }
         steps = [step.stage for step in recipe.placed_steps[0]]
         if recipe.extended or not all(map(self._is_plain, steps)):
             own -= {*map(id, steps)}

@@ -52,8 +52,8 @@ def _phases(config: AeroConfig) -> dict[str, tuple[str, Record]]:
     recipe, edge = pipeline._recipe, trace_of(pipeline).edge
     # The record before the first stage, and after each.
     flow = [recipe.sample(), *(inner.output for inner in edge.inner)]
-    defaults = len(recipe.defaults)
-    sampling = defaults + len(recipe.sampling)
+    defaults = len(recipe.defaults())
+    sampling = defaults + len(recipe.sampling())
     targets = len(pipeline.sample_processors)
     records = {
         "Sample": (_SAMPLE, flow[0]),
