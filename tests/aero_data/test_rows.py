@@ -205,6 +205,25 @@ def test_a_mesh_that_is_one_cell_thick_is_read_as_a_plane(tmp_path, at):
     assert 'Take some with "columns: [0, 1]"' in fault(lambda: read(0.01))
 
 
+def test_a_vector_of_the_case_loses_its_third_component_too(tmp_path):
+    mesh = plate()
+    mesh.field_data["inflow"] = np.array([[3.0, 4, 0]])
+    mesh.save(tmp_path / "m.vtp")
+    specs = {"position_dim": 2, "conditioning_dims": {"inflow": 2}, "domains": {"body": {}}}
+    assert open_dataset(config_of(tmp_path, {"files": "*.vtp"}, data_specs=specs))[0]["inflow"].tolist() == [
+        3,
+        4,
+    ]
+
+
+def test_an_origin_on_a_line(tmp_path):
+    np.savez(tmp_path / "a.npz", pipe_position=[5e6, 5e6 + 0.125])
+    config = config_of(
+        tmp_path, {"files": "*.npz", "origin": [5e6]}, data_specs={"position_dim": 1, "domains": {"pipe": {}}}
+    )
+    assert same(open_dataset(config)[0]["pipe_position"], [0, 0.125])
+
+
 def test_a_plane_along_another_axis(tmp_path):
     mesh = plate().rotate_x(90)
     mesh_case(tmp_path, mesh, "m.vtp")

@@ -19,8 +19,8 @@ def table_values(layout: Layout, case: str, key: str) -> NDArray[np.float64]:
     source, path = layout.source(key), layout.file(case, key)
     status, column = path.stat(), source.key or ""
     version = status.st_ino, status.st_size, status.st_mtime_ns
-    table, rows = _indexed(path, version, column, source.arrays, layout.case_names)
-    row = _row_of(case, table, column, rows.get(case, []), layout.case_names)
+    table, rows, cases = _indexed(path, version, column, source.arrays, layout.tabled_cases)
+    row = _row_of(case, table, column, rows.get(case, []), cases)
     values = np.concatenate([table.numbers(name, source.decimal, [row]) for name in source.arrays])
     for name, value in zip(source.arrays, values, strict=True):
         if not np.isfinite(value):
@@ -33,15 +33,15 @@ def table_values(layout: Layout, case: str, key: str) -> NDArray[np.float64]:
 
 @lru_cache(maxsize=16)
 def _indexed(
-    path: Path, version: object, column: str, names: tuple[str, ...], cases: CaseNames
-) -> tuple[Table, Mapping[str, list[int]]]:
+    path: Path, version: object, column: str, names: tuple[str, ...], every_case: tuple[str, ...]
+) -> tuple[Table, Mapping[str, list[int]], CaseNames]:
     """The table, and the rows of each case. A file of another `version` is read again."""
-    table = read_table(path, [column, *names])
+    table, cases = read_table(path, [column, *names]), CaseNames(every_case)
     rows: dict[str, list[int]] = {}
     for row, text in enumerate(table.keys(column)):
         for case in cases.named(text):
             rows.setdefault(case, []).append(row)
-    return table, rows
+    return table, rows, cases
 
 
 def _row_of(case: str, table: Table, column: str, rows: list[int], cases: CaseNames) -> int:

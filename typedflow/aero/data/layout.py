@@ -15,7 +15,6 @@ from typedflow.aero.config.dataset import Association, FieldSource, Time
 from typedflow.aero.data.cases import all_cases, dataset_section, matching
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.formats import KEY_SUFFIXES, stem
-from typedflow.aero.data.names import CaseNames
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields
@@ -157,10 +156,6 @@ class Layout:
         found = [key for key in self.fields if key in required or self.has(case, key)]
         placed = {None, *(self.fields[key].domain for key in found if self.fields[key].role == "position")}
         return [key for key in found if self.fields[key].domain in placed]
-
-    @cached_property
-    def case_names(self) -> CaseNames:
-        return CaseNames(self.tabled_cases)
 
     @cached_property
     def first_associations(self) -> dict[str, tuple[str, Association]]:

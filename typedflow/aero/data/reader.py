@@ -83,7 +83,7 @@ class CaseReader:
     def _field(self, key: str) -> Tensor:
         field, origin = self._layout.fields[key], self._layout.origin
         values, label = self._shaped(key), self._label(key)
-        if origin and field.role == "position" and values.shape[1:] == (len(origin),):
+        if origin and field.role == "position" and (values.shape[1:] or (1,)) == (len(origin),):
             values = values - np.array(origin)
         tensor = as_field(values, field, label)
         warn_of_rounding(values, key, field)
@@ -94,7 +94,7 @@ class CaseReader:
         field, source, values = self._layout.fields[key], self._layout.source(key), self._values(key)
         if source.columns:
             return picked(values, source.columns, field, self._label(key))
-        planar = field.width == self._layout.specs.position_dim == 2 and field.domain is not None
+        planar = field.width == self._layout.specs.position_dim == 2 and not source.table
         if planar and len(source.arrays) < 2 and self._files.reader(key).associations:
             return flattened(values, field.role == "position")
         return values
@@ -105,9 +105,10 @@ class CaseReader:
             return table_values(self._layout, self._case, key)
         file, names = self._files.reader(key), self._files.array_names(key)
         if field.domain is None or (mesh := self._files.mesh(key)) is None:
-            # A case's one file, and a mesh's field data, have no unnamed array.
-            unnamed = key if (source.file is None and self._layout.case_files) or file.associations else None
-            parts = [file.array(name, source.block) for name in names or [unnamed]]
+            # A case's one file, and a mesh's field data, hold several arrays, so the key is the name.
+            by_key = file.associations or (self._layout.case_files and source.file is None)
+            chosen: Sequence[str | None] = names or [key if by_key else None]
+            parts = [file.array(name, source.block) for name in chosen]
         elif source.derive:
             return self._derived(key, mesh, field.domain)
         else:

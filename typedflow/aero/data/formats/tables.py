@@ -78,13 +78,17 @@ class Table:
                 f"{len(self.header)}. Give each column one name and one value, and put quotes around a cell "
                 f"that holds {quoted(self.delimiter)}."
             )
-        mark = decimal or self._mark(cells)
+        mark = decimal or self._column_marks[name]
         texts = [cells[row] for row in chosen]
         # Python's own reading is quick, but takes "1_2" for 12.
         if mark == "." and "_" not in "".join(texts):
             with suppress(ValueError):
                 return np.array(texts, np.float64)
         return np.array([self._number(name, row, mark, decimal) for row in chosen], np.float64)
+
+    @cached_property
+    def _column_marks(self) -> dict[str, DecimalMark | None]:
+        return {name: self._mark(cells) for name, cells in self.columns.items()}
 
     def _mark(self, cells: list[str]) -> DecimalMark | None:
         shown = shown_marks(cells[:_FIRST_ROWS]) or self.marks
