@@ -30,7 +30,7 @@ CONFIG = Path(__file__).parent / "configs" / "surrogate.yaml"
 
 
 class PointModel(nn.Module):
-    """Each point's pressure from its position and its normal."""
+    """Each point's pressure from its place within the body's bounds and its normal."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,8 +39,9 @@ class PointModel(nn.Module):
         )
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        centred = batch["surface_position"] / 250 - 2  # Positions are normalized to [0, 1000].
-        return {"surface_pressure": self.layers(torch.cat([centred, batch["surface_features"]], dim=-1))}
+        centred = batch["surface_position"] - 500  # Positions are normalized to [0, 1000].
+        relative = 2 * centred / centred.abs().amax(dim=1, keepdim=True)
+        return {"surface_pressure": self.layers(torch.cat([relative, batch["surface_features"]], dim=-1))}
 
 
 def weighted_loss(predicted: Tensor, batch: Batch) -> Tensor:
