@@ -113,6 +113,13 @@ def test_the_origin_is_subtracted_before_rounding(tmp_path, through_store):
     np.testing.assert_allclose(pyvista.read(path).points, points, rtol=0, atol=1e-6)
 
 
+def test_points_that_a_file_has_rounded_warn_in_spite_of_the_origin(tmp_path):
+    pyvista.Sphere(radius=5, center=FAR).save(tmp_path / "m.stl")
+    specs = {"position_dim": 3, "domains": {"body": {}}}
+    with pytest.warns(TypedflowWarning, match='"body_position" has lost precision'):
+        open_dataset(config_of(tmp_path, {"files": "*.stl", "origin": FAR.tolist()}, data_specs=specs))[0]
+
+
 def test_another_origin_converts_again(tmp_path):
     config, points = far_away(tmp_path / "cases", FAR.tolist())
     stored(config, tmp_path)

@@ -16,6 +16,7 @@ _NOISE = 1e-12
 _FLOAT32_STEP = float(np.finfo(np.float32).eps)
 # The share of its range that rounding may take from a field.
 _ROUNDING = {"position": 1e-5, "other": 1e-2}
+_COARSE = 1e-3
 _SAMPLED_ROWS = 1024
 
 
@@ -77,6 +78,18 @@ def warn_of_rounding(values: NDArray[Any], key: str, field: SampleField) -> None
             else 'Subtract a reference value in the files, as "dataset.origin" does for positions.'
         )
         warn(f"{quoted(key)} loses precision as float32: its values are large and close together. {remedy}")
+
+
+def warn_of_rounded_points(points: NDArray[Any], key: str) -> None:
+    """Warn if a mesh's points came as float32 from so far away that they have lost its shape."""
+    if points.dtype != np.float32 or not _may_lose(points[:: len(points) // _SAMPLED_ROWS + 1], _COARSE):
+        return
+    if np.ptp(points, axis=0).any() and _may_lose(points, _COARSE):
+        warn(
+            f"{quoted(key)} has lost precision: its file, or VTK's reader of it, holds float32 far from "
+            'the origin, which "dataset.origin" cannot undo. Export it near the origin, or as VTK XML in '
+            "float64."
+        )
 
 
 def _may_lose(values: NDArray[Any], share: float) -> bool:

@@ -14,7 +14,12 @@ from typedflow.aero.config.dataset import Association
 from typedflow.aero.data.associations import association, warn_of_odd_cases
 from typedflow.aero.data.case_files import CaseFiles
 from typedflow.aero.data.case_tables import table_values
-from typedflow.aero.data.coordinates import check_same_places, flattened, warn_of_rounding
+from typedflow.aero.data.coordinates import (
+    check_same_places,
+    flattened,
+    warn_of_rounded_points,
+    warn_of_rounding,
+)
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.layout import Layout, SourceMesh
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
@@ -125,7 +130,10 @@ class CaseReader:
                 raise _no_array(mesh, name)
         at = self._association(domain)
         self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
-        return [mesh.array(name, at) for name in names] or [mesh.positions(at)]
+        if names:
+            return [mesh.array(name, at) for name in names]
+        warn_of_rounded_points(np.asarray(mesh.data.points), key)
+        return [mesh.positions(at)]
 
     def _derived(self, key: str, mesh: Mesh, domain: str) -> Floats:
         source, position_key = self._layout.source(key), self._layout.specs.position_key(domain)

@@ -97,6 +97,10 @@ class VtkHdfReader(MeshReader):
 
         return named(vtkHDFReader(), self.path)
 
+    @property
+    def _kind(self) -> str:
+        return "a VTKHDF file (plain HDF5 is read from a name that ends in .h5)"
+
 
 def xml_elements(path: Path) -> list[ElementTree.Element]:
     file_head(path)
