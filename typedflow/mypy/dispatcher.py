@@ -98,7 +98,8 @@ class TypedflowPlugin(Plugin):
             return partial(self._marks.analyze, fullname, self._as_usual) if is_marked else None
         node = self._lookup(fullname)
         info = _stage_class(node)
-        hook = self._probe_annotation if info and info.fullname in names.KINDS else _DTYPES.get(fullname)
+        is_probed = fullname == names.LOADER or (info is not None and info.fullname in names.KINDS)
+        hook = self._probe_annotation if is_probed else _DTYPES.get(fullname)
         if isinstance(node, TypeAlias):
             is_marked = is_marked or self._lookup(hidden_name(fullname)) is not None
         # A variable is a type only inside `Literal`, which mypy's own analysis must know.

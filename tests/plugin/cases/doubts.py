@@ -4,13 +4,15 @@ from typing import Annotated, Any
 
 from jaxtyping import Float
 from torch import Tensor, nn
-from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, Processor, Unit, source
+from typedflow import DAGPipeline, Input, MultiStagePipeline, Output, Patch, Processor, Unit, source
 from typedflow.stages import RenameKeys
 
 from .library import (
     Area,
     Center,
     Column,
+    HasPosition,
+    HasRadius,
     Legacy,
     Pascals,
     Points,
@@ -142,3 +144,11 @@ def sized(batch: Float[Tensor, "4 8 3"]) -> None: ...
 
 def call_that_may_fit() -> None:
     sized(paired_batches(samples)["surface_position"])  # static: typedflow-unverified, MultiStagePipeline -> sized
+
+
+def given_a_source_by_its_declaration() -> Patch[HasPosition, HasRadius]:
+    return Radius() >> Radius()
+
+
+def still_in_doubt_with_a_declaration() -> Processor[HasPosition, HasPosition]:
+    return Radius() >> RenameKeys({"radius": unit_name()})  # static: typedflow-unverified, not literals

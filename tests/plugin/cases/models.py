@@ -168,6 +168,12 @@ def loaders_as_arguments() -> None:
     Trainer(Loader(samples, torn_batches))  # static: typedflow-rows
 
 
+def declared_loader(flag: bool) -> Loader[Batch]:
+    if flag:
+        return Loader(samples, paired_batches.expect(Batch))
+    return Loader(samples, torn_batches)  # static: typedflow-rows, the declared batch
+
+
 def cut(batch: dict[str, Any]) -> None:
     batch["surface_position"] = batch["surface_position"][..., :2]
 
@@ -194,6 +200,10 @@ def changed_records_are_left_alone(flag: bool, model: Callable[..., Any]) -> Non
     if flag:
         fifth = paired_batches(samples)
         loss(fifth)
+    shared = torn_batches(samples)
+    same = shared
+    same["surface_pressure"] = same["surface_position"][..., :1]
+    loss(shared)
     sixth = narrow(samples)
     position = sixth["surface_position"]
     position = position[..., :1]

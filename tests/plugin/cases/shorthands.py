@@ -185,5 +185,6 @@ def stages_of_several_classes_are_checked() -> object:
 
 
 def no_stages(unused: Any) -> None:
+    When(True, Radius)  # static: typedflow-type, Make one
     MultiStagePipeline([Center])  # static: typedflow-type, Make one
     MultiStagePipeline([Radius(), "radius"])  # static: typedflow-type, neither a stage nor a callable

@@ -1,6 +1,6 @@
 """Calls of functions and models that are given a pipeline, or what comes straight from one."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from mypy import nodes, types
 from mypy.argmap import map_actuals_to_formals
@@ -11,17 +11,13 @@ from mypy.types import CallableType, Type, get_proper_type
 from mypy.types_utils import remove_optional
 
 from typedflow.mypy import codes, names
-from typedflow.mypy.features.declared import check_value
+from typedflow.mypy.features.declared import check_value, fit_output
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.models import forward_of
 from typedflow.mypy.translate.outputs import Output, items_of, output_in
 from typedflow.mypy.translate.to_schema import says_more, schema_of
-from typedflow.mypy.unverified import report_unverified
-from typedflow.schema.contracts import Maps
-from typedflow.schema.edges import Step, connect
-from typedflow.schema.errors import WiringError
-from typedflow.schema.nodes import ANYTHING, Record, Schema
+from typedflow.schema.nodes import Record, Schema
 from typedflow.schema.wording import did_you_mean, quoted
 
 _ITERABLES = (names.LOADER, "typing.Iterable", "typing.Iterator")
@@ -44,7 +40,10 @@ def check_function(ctx: FunctionSigContext | MethodSigContext, site: Site) -> Ca
     if isinstance(call.callee, nodes.RefExpr) and isinstance(call.callee.node, nodes.OverloadedFuncDef):
         return signature
     name, _, owner = (signature.name or "the function").partition(" of ")
-    judged = _Consumer(f"{owner}.{name}" if owner else name, signature, site).check(call)
+    checked = _CheckedCall(call, f"{owner}.{name}" if owner else name, signature, site)
+    judged = checked.check_arguments()
+    # mypy finds missing and surplus keywords by itself.
+    checked.check_unpacked(exactly=False)
     # Where the fit rule has decided, mypy's stricter rules for TypedDicts add nothing.
     formals = [
         ANY if at in judged and not types.has_type_vars(each) else each
@@ -55,105 +54,114 @@ def check_function(ctx: FunctionSigContext | MethodSigContext, site: Site) -> Ca
 
 def check_model(ctx: MethodSigContext, site: Site) -> CallableType:
     """To mypy, a module can be called with anything."""
-    model = get_proper_type(ctx.type)
+    model, call = get_proper_type(ctx.type), ctx.context
     if (
         isinstance(model, types.Instance)
-        and isinstance(ctx.context, CallExpr)
+        and isinstance(call, CallExpr)
         and (forward := forward_of(model, site))
     ):
-        _Consumer(model.type.name, forward, site, checks_keywords=True).check(ctx.context)
+        checked = _CheckedCall(call, model.type.name, forward, site)
+        checked.check_arguments()
+        checked.check_unpacked(exactly=True)
     return ctx.default_signature
 
 
-class _Consumer:
-    def __init__(self, name: str, signature: CallableType, site: Site, checks_keywords: bool = False) -> None:
-        self._name, self._signature, self._site = name, signature, site
-        self._checks_keywords = checks_keywords
+class _Values(NamedTuple):
+    """Values of one record. They are fitted together, so that they share their axis names."""
 
-    def check(self, call: CallExpr) -> set[int]:
-        """Report on each argument, and give the positions of the parameters that have got a verdict."""
-        site, function = self._site, self._site.checker.scope.current_function()
+    output: Output
+    first: Expression
+    wanted: dict[str, Schema]
+
+
+class _CheckedCall:
+    def __init__(self, call: CallExpr, name: str, signature: CallableType, site: Site) -> None:
+        self._call, self._name, self._signature, self._site = call, name, signature, site
+        self._function = site.checker.scope.current_function()
+        mapping = map_actuals_to_formals(
+            call.arg_kinds, call.arg_names, signature.arg_kinds, signature.arg_names, lambda at: ANY
+        )
+        # Each argument that is not unpacked, with the position of its parameter.
+        self._passed = [
+            (at, call.args[each])
+            for at, actuals in enumerate(mapping)
+            for each in actuals
+            if not call.arg_kinds[each].is_star()
+        ]
+
+    def check_arguments(self) -> set[int]:
+        """Report on each, and give the positions of the parameters that have got a verdict."""
         judged: set[int] = set()
-        # The values of one record are fitted together, so that they share their axis names.
-        together: dict[tuple[Expression, int], tuple[Output, Expression, dict[str, Schema]]] = {}
-        passed = list(self._passed(call))
-        for at, argument in passed:
-            formal = self._signature.arg_types[at]
+        groups: list[_Values] = []
+        for at, argument in self._passed:
+            formal = erase_typevars(self._signature.arg_types[at])
             if not says_more(formal):
                 continue
-            wanted = self._wanted(formal)
-            if (item := _item_type(formal)) and (output := items_of(argument, site)):
-                judged |= {at} if self._fit(output, self._wanted(item), argument) else set()
-            elif (output := output_in(argument, function, site)) is None:
-                check_value(argument, erase_typevars(formal), site)
-            elif output.key is None:
-                judged |= {at} if self._fit(output, wanted, argument) else set()
-            else:
-                repeat = sum(
-                    output.key in keys for each, _, keys in together.values() if each.origin is output.origin
-                )
-                together.setdefault((output.origin, repeat), (output, argument, {}))[2][output.key] = wanted
-        for output, argument, keys in together.values():
-            self._fit(output, Record(keys, frozenset(keys)), argument)
-        for argument, kind in zip(call.args, call.arg_kinds, strict=True):
-            if kind == nodes.ARG_STAR2 and (output := output_in(argument, function, site)) and not output.key:
-                is_alone = sum(each.is_star() for each in call.arg_kinds) == 1
-                self._fit_keywords(output, {at for at, _ in passed}, is_alone, argument)
+            item = _item_type(formal)
+            output = (
+                items_of(argument, self._site) if item else output_in(argument, self._function, self._site)
+            )
+            if output is None:
+                check_value(argument, formal, self._site)
+            elif output.key is not None:
+                _group_for(output, argument, groups).wanted[output.key] = schema_of(formal)
+            elif self._fit(output, schema_of(item or formal), argument):
+                judged.add(at)
+        for output, argument, wanted in groups:
+            self._fit(output, Record(wanted, frozenset(wanted)), argument)
         return judged
 
-    def _passed(self, call: CallExpr) -> Iterator[tuple[int, Expression]]:
-        """Each argument that is not unpacked, with the position of its parameter."""
-        formals = self._signature
-        mapping = map_actuals_to_formals(
-            call.arg_kinds, call.arg_names, formals.arg_kinds, formals.arg_names, lambda at: ANY
-        )
-        for at, actuals in enumerate(mapping):
-            yield from ((at, call.args[each]) for each in actuals if not call.arg_kinds[each].is_star())
-
-    def _wanted(self, formal: Type) -> Schema:
-        return schema_of(erase_typevars(formal))
-
-    def _fit_keywords(self, output: Output, filled: set[int], is_alone: bool, at: Context) -> None:
-        signature = self._signature
-        open_ = {
-            name: position
-            for position, name in enumerate(signature.arg_names)
-            if name and position not in filled and not signature.arg_kinds[position].is_star()
+    def check_unpacked(self, exactly: bool) -> None:
+        """`**batch`. With `exactly`, it must have the keys that are needed, and none that is not taken."""
+        signature, kinds = self._signature, self._call.arg_kinds
+        if nodes.ARG_STAR2 not in kinds:
+            return
+        filled = {at for at, _ in self._passed}
+        free = [
+            at
+            for at, kind in enumerate(signature.arg_kinds)
+            if at not in filled and not kind.is_star() and signature.arg_names[at]
+        ]
+        fields = {
+            str(signature.arg_names[at]): schema_of(erase_typevars(signature.arg_types[at])) for at in free
         }
-        extra = sorted(output.record.fields.keys() - open_.keys())
-        # For a function, mypy finds missing and surplus keywords by itself.
-        is_exact = self._checks_keywords and is_alone
+        is_alone = sum(kind.is_star() for kind in kinds) == 1
         needed = {
-            name
-            for name, position in open_.items()
-            if is_exact and signature.arg_kinds[position].is_required()
+            signature.arg_names[at]
+            for at in free
+            if exactly and is_alone and signature.arg_kinds[at].is_required()
         }
-        fields = {name: self._wanted(signature.arg_types[position]) for name, position in open_.items()}
-        wanted = Record(fields, frozenset(fields.keys() - needed))
-        if (
-            self._checks_keywords
-            and extra
-            and not signature.is_kw_arg
-            and needed <= output.record.fields.keys()
-        ):
-            message = (
-                f"{output.pipeline} -> {self._name}: `forward` does not take the key {quoted(extra[0])}\n"
-                "`**` passes every key. Give `forward` that parameter, or `**rest`."
-                f"{did_you_mean(extra[0], open_)}"
-            )
-            self._site.report(message, at, codes.BY_NAME["typedflow-key"])
-        self._fit(output, wanted, at)
+        for argument, kind in zip(self._call.args, kinds, strict=True):
+            output = output_in(argument, self._function, self._site) if kind == nodes.ARG_STAR2 else None
+            if output is None or output.key is not None:
+                continue
+            keys = output.record.fields.keys()
+            if (
+                exactly
+                and not signature.is_kw_arg
+                and needed <= keys
+                and (surplus := sorted(keys - fields.keys()))
+            ):
+                message = (
+                    f"{output.pipeline} -> {self._name}: "
+                    f"`forward` does not take the key {quoted(surplus[0])}\n"
+                    "`**` passes every key. Give `forward` that parameter, or `**rest`."
+                    f"{did_you_mean(surplus[0], fields.keys() - keys)}"
+                )
+                self._site.report(message, argument, codes.BY_NAME["typedflow-key"])
+            self._fit(output, Record(fields, frozenset(key for key in fields if key not in needed)), argument)
 
     def _fit(self, output: Output, wanted: Schema, at: Context) -> bool:
-        """Whether there is a verdict, one way or the other."""
-        try:
-            edge = connect(output.record, output.pipeline, Step(self._name, Maps(wanted, ANYTHING)))
-        except WiringError as error:
-            self._site.report_error(error, at)
-            return True
-        if edge.unverified:
-            report_unverified(f"{output.pipeline} -> {self._name}", edge.unverified, at, self._site)
-        return not edge.unverified
+        return fit_output(output, self._name, wanted, at, self._site)
+
+
+def _group_for(value: Output, argument: Expression, groups: list[_Values]) -> _Values:
+    """A key that is passed twice starts a second group."""
+    for group in groups:
+        if group.output.origin is value.origin and value.key not in group.wanted:
+            return group
+    groups.append(_Values(value, argument, {}))
+    return groups[-1]
 
 
 def _item_type(formal: Type) -> Type | None:

@@ -8,11 +8,11 @@ from mypy.nodes import ARG_POS, CallExpr, Context, DictExpr, Expression, RefExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
-from typedflow.mypy import names
+from typedflow.mypy import codes, names
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.arguments import UNSEEN, Arguments, annotation_type, receiver_of, value_of
-from typedflow.mypy.translate.declarations import declared_by, stage_type, with_signature
+from typedflow.mypy.translate.declarations import declared_by, not_a_stage, stage_type, with_signature
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.initializers import initializer_of
 from typedflow.mypy.translate.stages import recall, remember
@@ -88,6 +88,8 @@ def _partition(call: Arguments) -> Facts:
 
 def _conditional(call: Arguments, site: Site) -> Facts:
     given, holds = call.expression("stage"), call.value("condition")
+    if given and (reason := not_a_stage(site.type_of(given))):
+        site.report(reason, given, codes.BY_NAME["typedflow-type"])
     inner = recall(given, site.type_of(given), site) if given else None
     inner = inner or Facts.single("an unknown stage", Untyped())
     contract = Conditional((inner.step,), holds if isinstance(holds, bool) else None)

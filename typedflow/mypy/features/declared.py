@@ -18,6 +18,7 @@ from typedflow.mypy.site import Site
 from typedflow.mypy.translate.attributes import ATTRIBUTES_MEMBER
 from typedflow.mypy.translate.declarations import arguments_for, declared_by, kind_of, method_of, stage_type
 from typedflow.mypy.translate.initializers import SIGNATURE_MEMBER, initializer_of, signature_of
+from typedflow.mypy.translate.outputs import Output, items_of
 from typedflow.mypy.translate.stages import recall
 from typedflow.mypy.translate.to_schema import says_more, schema_of
 from typedflow.mypy.unverified import report_edges, report_unverified
@@ -44,8 +45,14 @@ def check_statement(ctx: FunctionContext, site: Site) -> Type:
 
 
 def check_value(value: Expression, annotation: Type, site: Site) -> None:
-    """A pipeline, or a container of them, against what it is assigned, returned or passed as."""
+    """A pipeline, a container of them or a loader, against what it is assigned, returned or passed as."""
     wanted = get_proper_type(remove_optional(annotation))
+    if (
+        isinstance(wanted, Instance)
+        and wanted.type.fullname == names.LOADER
+        and (batch := items_of(value, site))
+    ):
+        fit_output(batch, "the declared batch", schema_of(wanted.args[0]), value, site)
     element = _element_of(wanted)
     if element is None and _promise_of(wanted) is None:
         return
@@ -59,6 +66,18 @@ def check_value(value: Expression, annotation: Type, site: Site) -> None:
         # What is no subtype, mypy reports by itself.
         if stage_type(typ) and is_subtype(typ, annotation) and (facts := recall(value, typ, site)):
             check_declared(facts, wanted, value, site)
+
+
+def fit_output(output: Output, consumer: str, wanted: Schema, at: Context, site: Site) -> bool:
+    """Report on a record that comes straight from a pipeline; say whether there is a verdict either way."""
+    try:
+        edge = connect(output.record, output.pipeline, Step(consumer, Maps(wanted, ANYTHING)))
+    except WiringError as error:
+        site.report_error(error, at)
+        return True
+    if edge.unverified:
+        report_unverified(f"{output.pipeline} -> {consumer}", edge.unverified, at, site)
+    return not edge.unverified and not edge.inherited
 
 
 def _promise_of(declared: ProperType) -> Maps | Patches | None:

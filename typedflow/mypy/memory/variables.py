@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mypy import nodes
 from mypy.nodes import Context, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, RefExpr, Var
 from mypy.server.subexpr import get_subexpressions
+from mypy.types import AnyType, Instance, get_proper_type
 
 from typedflow.mypy import names
 from typedflow.mypy.statements import Place, statements
@@ -55,6 +56,8 @@ class Variables:
     def __init__(self, tree: MypyFile) -> None:
         self._tree = tree
         self._assignments: dict[VariableKey, list[Assignment]] = {}
+        # The values that are assigned or returned as a stage with a declared input.
+        self._declared: list[Expression] = []
         self._loops: list[nodes.Statement] = []
         # The calls that stand for their effect alone.
         self.commands: list[nodes.CallExpr] = []
@@ -64,6 +67,7 @@ class Variables:
         for place in statements(tree.defs):
             if isinstance(statement := place.statement, nodes.AssignmentStmt | nodes.ReturnStmt):
                 self.assignments_and_returns[statement.line, statement.column] = statement
+                self._declared += _declared_stages(statement, place.function)
             self._read(place)
 
     def _read(self, place: Place) -> None:
@@ -130,8 +134,15 @@ class Variables:
         )
 
     def writes_to(self, reference: Expression) -> list[Context]:
-        """Where a record or a tensor in a variable is visibly changed."""
-        return self._writes.get(variable_of(reference), [])
+        """Where a record or a tensor is visibly changed, through its variable or through a second name."""
+        variable = variable_of(reference)
+        views = (
+            targets
+            for value, targets in self._targets.items()
+            if variable_of(_container_of(value)) == variable
+        )
+        holders = {variable, *(variable_of(target) for targets in views for target in targets)}
+        return [write for holder in holders for write in self._writes.get(holder, ())]
 
     def iterable_of(self, reference: Expression) -> Expression | None:
         """What the variable of a comprehension runs through."""
@@ -178,7 +189,7 @@ class Variables:
         return value in self._replaced
 
     def is_fed(self, chain: Context) -> bool:
-        """Whether a chain is put behind another stage, or into a composite, in this module."""
+        """Whether a chain is put behind another stage, into a composite or under a declared input."""
         return chain in self._fed
 
     def follower_of(self, operand: Expression) -> Expression | None:
@@ -271,7 +282,7 @@ class Variables:
 
     @cached_property
     def _fed(self) -> set[Expression]:
-        waiting = list(self._followers.values())
+        waiting = [*self._followers.values(), *self._declared]
         for each in self._expressions:
             if isinstance(each, nodes.CallExpr) and _composes(each.callee):
                 waiting += each.args
@@ -309,6 +320,20 @@ def _start(node: Context) -> _Position:
 
 def _end(node: Context) -> _Position:
     return node.end_line or node.line, node.end_column or 0
+
+
+def _declared_stages(
+    statement: nodes.AssignmentStmt | nodes.ReturnStmt, function: FuncItem | None
+) -> list[Expression]:
+    value: Expression | None
+    if isinstance(statement, nodes.AssignmentStmt):
+        value, annotation = statement.rvalue, statement.type if statement.unanalyzed_type else None
+    else:
+        value, annotation = statement.expr, getattr(function and function.type, "ret_type", None)
+    stage = get_proper_type(annotation)
+    if value is None or not isinstance(stage, Instance) or stage.type.fullname not in names.KINDS:
+        return []
+    return [] if isinstance(get_proper_type(stage.args[0]), AnyType) else [value]
 
 
 def _unzipped(target: Expression, iterable: Expression) -> list[tuple[Expression, Expression | None]]:

@@ -79,6 +79,10 @@ def recall(expression: Expression | None, typ: Type, site: Site) -> Facts | None
     origin = expression and site.origin_of(expression)
     if origin in site.made and origin is not None:
         return site.made[origin]
+    callee = origin.callee if isinstance(origin, CallExpr) else None
+    if isinstance(callee, MemberExpr) and callee.name == "for_evaluation" and stage.type.has_base(names.AERO):
+        # Augmentations change no type.
+        return recall(callee.expr, site.type_of(callee.expr), site)
     tag = tag_of(stage, STAGE_TAG)
     if isinstance(origin, RefExpr) and site.variables.is_reassigned(origin) and stage.args:
         return _reassigned(declared_by(stage), origin)
