@@ -39,7 +39,6 @@ _FUNCTIONS = {
     names.SOURCE: constructors.source,
     names.STAGE_DECORATOR: constructors.decorate,
     names.COMPUTED: constructors.compute,
-    constructors.KEYED_DECORATOR: constructors.compute,
     names.PORT: dags.make_port,
     internals.CLASS_PROBE: declared.check_class,
     internals.DECLARED_PROBE: declared.check_statement,
@@ -128,6 +127,8 @@ class TypedflowPlugin(Plugin):
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         feature = _FUNCTIONS.get(fullname)
+        if fullname.startswith(constructors.KEYED_DECORATOR):
+            feature = partial(constructors.compute, key=fullname.removeprefix(constructors.KEYED_DECORATOR))
         if feature is None and (info := _stage_class(self._lookup(fullname))):
             feature = _INITIALIZERS.get(initializer_of(info).fullname, constructors.construct)
         return partial(self._run, feature, lambda ctx: ctx.default_return_type) if feature else None

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from mypy import types
 from mypy.erasetype import erase_typevars
-from mypy.nodes import ARG_POS, CallExpr, Context, DictExpr, Expression, RefExpr, TempNode, TypeInfo
+from mypy.nodes import ARG_POS, Context, DictExpr, TempNode, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
 from typedflow.mypy import codes, names
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
-from typedflow.mypy.translate.arguments import UNSEEN, Arguments, annotation_type, receiver_of, value_of
+from typedflow.mypy.translate.arguments import Arguments, annotation_type, receiver_of, value_of
 from typedflow.mypy.translate.declarations import declared_by, not_a_stage, stage_type, with_signature
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.initializers import initializer_of
@@ -25,8 +25,8 @@ from typedflow.schema.effects.base import Obscured
 from typedflow.schema.errors import WiringError
 from typedflow.schema.nodes import Record, Unknown
 
-# No real function can have this name.
-KEYED_DECORATOR = "typedflow computed"
+# No real function's name starts so.
+KEYED_DECORATOR = "typedflow computed "
 
 
 def construct(ctx: FunctionContext, site: Site) -> Type:
@@ -135,43 +135,28 @@ def decorate(ctx: FunctionContext, site: Site) -> Type:
     )
 
 
-def compute(ctx: FunctionContext, site: Site) -> Type:
-    """`@computed`, and both calls of `@computed("key")`."""
-    given, result = (
-        ctx.args[0][0] if ctx.args and ctx.args[0] else None,
-        get_proper_type(ctx.default_return_type),
-    )
+def compute(ctx: FunctionContext, site: Site, key: str | None = None) -> Type:
+    """`@computed`, and both calls of `@computed("key")`. An empty key is one that is no literal."""
+    given = ctx.args[0][0] if ctx.args and ctx.args[0] else None
+    result = get_proper_type(ctx.default_return_type)
     if given is not None and isinstance(result, types.CallableType):
-        # mypy asks for the hook of a decorator that is itself a call by the name of its type.
-        return result.with_name(KEYED_DECORATOR)
+        # mypy asks for the hook of the second call by the name of this type, which so carries the key.
+        written = value_of(given, site)
+        return result.with_name(KEYED_DECORATOR + (written if isinstance(written, str) else ""))
     stage, function = stage_type(result), get_proper_type(ctx.arg_types[0][0]) if given else None
     if stage is None or not isinstance(function, types.CallableType):
         return ctx.default_return_type
     name = (function.name or "computed").partition(" of ")[0]
-    key = _computed_key(ctx.context, name, site)
+    key = function.name and name if key is None else key
     parameters = [each for each in function.formal_arguments() if each.name]
     needs = Record(
         {str(each.name): schema_of(each.typ, function.variables) for each in parameters},
         frozenset(str(each.name) for each in parameters if not each.required),
     )
     value = schema_of(function.ret_type, function.variables)
-    contract = Patches(needs, Record({key: value})) if isinstance(key, str) else Edits((Obscured(Drops),))
+    contract = Patches(needs, Record({key: value})) if key else Edits((Obscured(Drops),))
     owner = name if isinstance(given, TempNode) else None
     return remember(Facts.single(name, contract, function.name is not None), stage, ctx.context, site, owner)
-
-
-def _computed_key(at: Context, default: str, site: Site) -> object:
-    """`at` is the decorator, or the call that applies it."""
-    if isinstance(at, CallExpr) and not isinstance(
-        get_proper_type(site.type_of(at.args[0])), types.FunctionLike
-    ):
-        return value_of(at.args[0], site)
-    decorator = (
-        site.origin_of(at.callee if isinstance(at, CallExpr) else at) if isinstance(at, Expression) else at
-    )
-    if isinstance(decorator, CallExpr):
-        return value_of(decorator.args[0], site)
-    return default if isinstance(decorator, RefExpr) and decorator.fullname == names.COMPUTED else UNSEEN
 
 
 def named(ctx: MethodContext, site: Site) -> Type:
