@@ -165,3 +165,32 @@ def test_an_effect_on_a_parameter_that_is_not_kept_is_named():
 
     with pytest.raises(InvalidTypeSignatureError, match=r"self\.items"):
         source(dict[str, Any]) >> Forgetful()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters need Python 3.12")
+def test_type_parameters_are_resolved_under_postponed_annotations():
+    names = {"__name__": __name__}
+    program = """
+from __future__ import annotations
+import dataclasses, typing, typedflow
+class Base[T](typing.TypedDict):
+    value: T
+class Child(Base[int]): ...
+class Grandchild(Child): ...
+@dataclasses.dataclass
+class Box[T]:
+    value: T
+@typedflow.stage
+def same[T: int](item: T) -> T:
+    return item
+"""
+    exec(program, names)
+    box = names["Box"]
+    records = [source(each) for each in (names["Base"][int], names["Child"], names["Grandchild"])]
+    cases = [(each, lambda value: {"value": value}) for each in records]
+    for check, holding in [*cases, (source(box[int]), box), (names["same"], lambda value: value)]:
+        with debug() as report:
+            check(holding(1))
+            with pytest.raises(CheckError, match="str"):
+                check(holding("a"))
+        assert report.unverified == []
