@@ -26,7 +26,7 @@ from typedflow.loader.cases import digest, digest_of_cases
 from typedflow.loader.plan import Plan
 from typedflow.loader.ranks import agree, given_place, place_in_group
 from typedflow.loader.state import Epochs, restored, stored
-from typedflow.loader.workers import WorkerOptions, Workers
+from typedflow.loader.torch_loader import TorchLoader, WorkerOptions
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.support.numbers import whole_number
 
@@ -112,15 +112,11 @@ class Loader(Generic[Batch]):
             (0 if fixed_sampling else None) if seed is None else whole_number("seed", seed, least=None)
         )
         self._given_place = given_place(rank, world_size)
-        if (
-            self._given_place
-            and self._given_place[1] > 1
-            and self._plan_alone.is_random
-            and self._seed is None
-        ):
+        shared_by_hand = self._given_place is not None and self._given_place[1] > 1
+        if shared_by_hand and self._plan_alone.is_random and self._seed is None:
             raise ConfigError("Ranks given by hand must all shuffle alike. Give each the same seed=.")
 
-        if timeout < 0:
+        if num_workers and timeout < 0:
             raise ConfigError(f"timeout must be 0 or more seconds, not {timeout}.")
         options = WorkerOptions(
             whole_number("num_workers", num_workers),
@@ -131,7 +127,7 @@ class Loader(Generic[Batch]):
             timeout,
         )
         warn_of_misplaced_stages(self._pipeline, fixed_sampling, options.num_workers > 0)
-        self._workers = Workers(Batches(dataset, self._pipeline), options, pin_memory)
+        self._torch_loader = TorchLoader(Batches(dataset, self._pipeline), options, pin_memory)
         self._epochs = Epochs()
         self.sampler = self.batch_sampler = _Sampler(self._epochs.follow, self.batch_size)
         self._digests: dict[str, object] | None = None
@@ -174,7 +170,7 @@ class Loader(Generic[Batch]):
         self._stats = []
         tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch)
         workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
-        with closing(self._workers.run(tasks, workers_seed)) as batches:
+        with closing(self._torch_loader.run(tasks, workers_seed)) as batches:
             for batch, indices, stats, unverified in batches:
                 switches.report(unverified)
                 cursor.batch += 1
@@ -182,7 +178,7 @@ class Loader(Generic[Batch]):
                 if stats and this_pass == self._passes:
                     self._stats = merge_statistics([*self._stats, *stats])
                 yield batch
-                if this_pass != self._passes and self._workers.persistent:
+                if this_pass != self._passes and self._torch_loader.persistent:
                     raise TypedflowError(
                         "A newer pass has taken over this loader's persistent workers. "
                         "Use a second Loader for two passes at once."

@@ -26,7 +26,7 @@ class WorkerOptions:
     timeout: float
 
 
-class Workers:
+class TorchLoader:
     """Starts workers for each pass, or keeps persistent ones for as long as all of them are well."""
 
     def __init__(self, batches: Batches, options: WorkerOptions, pin_memory: bool) -> None:
