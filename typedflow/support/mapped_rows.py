@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from typedflow.support.mapping import PAGE_BYTES, announce, announce_sweep, is_unwritten
 
 _Rows: TypeAlias = NDArray[np.int64]
+# The first row of a run, and the start and stop of its place in the result.
+_Run: TypeAlias = tuple[int, int, int]
 
 # From this mean length on, rows are read as runs.
 _LEAST_RUN = 16
@@ -39,12 +41,13 @@ class MappedArray(NamedTuple):
 
 def read_rows(arrays: Sequence[MappedArray], rows: _Rows) -> list[NDArray[Any]]:
     """`array[rows]` for each array. All are announced before any is read, which keeps the disk busy."""
-    breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1).tolist()
+    breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1)
     if (len(breaks) + 1) * _LEAST_RUN <= len(rows):
-        places = [0, *(at + 1 for at in breaks), len(rows)]
+        firsts = [0, *(breaks + 1).tolist()]
+        runs = list(zip(rows[firsts].tolist(), firsts, [*firsts[1:], len(rows)], strict=True))
         with ExitStack() as files:
-            begun = [_Runs(each, rows[places[:-1]].tolist(), places, files) for each in arrays]
-            return [runs.finished() for runs in begun]
+            readers = [_RunReader(each, runs, files) for each in arrays]
+            return [reader.finished() for reader in readers]
     order = rows.argsort()
     ascending, back = rows[order], np.empty_like(order)
     back[order] = np.arange(len(rows))
@@ -56,41 +59,40 @@ def read_rows(arrays: Sequence[MappedArray], rows: _Rows) -> list[NDArray[Any]]:
     return [array.take(ascending, 0, None, "clip").take(back, 0, None, "clip") for array, _ in arrays]
 
 
-class _Runs:
-    """Runs of an array's rows on their way into a new array. Run `n` goes to `places[n]:places[n + 1]`.
+class _RunReader:
+    """Runs of an array's rows, on their way into a new array.
 
     Mapping a run's pages costs three times as much as copying them. So they are read from the file itself,
     where the array is certain to equal it.
     """
 
-    def __init__(self, mapped: MappedArray, starts: list[int], places: list[int], files: ExitStack) -> None:
-        self._array, self._starts, self._places = mapped.array, starts, places
-        self._result = np.empty((places[-1], *mapped.array.shape[1:]), mapped.array.dtype)
+    def __init__(self, mapped: MappedArray, runs: list[_Run], files: ExitStack) -> None:
+        self._array = array = mapped.array
+        self._result = np.empty((runs[-1][2], *array.shape[1:]), array.dtype)
         self._file, self._offset = _opened(mapped, files)
-        self._done = 0
-        self._read_file(wait=False)
-        if self._done < len(starts):
-            _announce(self._array, np.array(starts[self._done :]), np.diff(places[self._done :]))
+        self._unread = self._read_file(runs, wait=False)
+        if self._unread:
+            starts, firsts, stops = np.array(self._unread).T
+            _announce(array, starts, stops - firsts)
 
     def finished(self) -> NDArray[Any]:
-        self._read_file(wait=True)
-        for run in range(self._done, len(self._starts)):
-            start, first, stop = self._starts[run], self._places[run], self._places[run + 1]
+        for start, first, stop in self._read_file(self._unread, wait=True):
             self._result[first:stop] = self._array[start : start + stop - first]
         return self._result
 
-    def _read_file(self, wait: bool) -> None:
-        """Go on for as long as the file gives whole runs."""
-        if sys.platform != "linux" or self._file is None or self._done == len(self._starts):
-            return
-        width, target, places = self._array.strides[0], self._result.data.cast("B"), self._places
+    def _read_file(self, runs: list[_Run], wait: bool) -> list[_Run]:
+        """Go on for as long as the file gives whole runs, and return the rest."""
+        if sys.platform != "linux" or self._file is None or not runs:
+            return runs
+        file, offset, flags = self._file, self._offset, 0 if wait else os.RWF_NOWAIT
+        width, target, done = self._array.strides[0], self._result.data.cast("B"), 0
         with suppress(OSError):
-            for run in range(self._done, len(self._starts)):
-                piece = target[places[run] * width : places[run + 1] * width]
-                offset = self._offset + self._starts[run] * width
-                if os.preadv(self._file, [piece], offset, 0 if wait else os.RWF_NOWAIT) < len(piece):
-                    return
-                self._done += 1
+            for start, first, stop in runs:
+                piece = target[first * width : stop * width]
+                if os.preadv(file, [piece], offset + start * width, flags) < len(piece):
+                    break
+                done += 1
+        return runs[done:]
 
 
 def _opened(mapped: MappedArray, files: ExitStack) -> tuple[int | None, int]:

@@ -64,7 +64,7 @@ if sys.platform == "linux":
         query = bytearray(struct.pack("12Q", 96, 0, *span, 0, ctypes.addressof(found), 1, 1, *wanted))
         try:
             with FileIO("/proc/self/pagemap") as pages:
-                return fcntl.ioctl(pages, _PAGEMAP_SCAN, query) == 0
+                return not fcntl.ioctl(pages, _PAGEMAP_SCAN, query)
         except OSError:
             return False
 

@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.cases import dataset_section, find_cases
+from typedflow.aero.data.formats import KEY_SUFFIXES
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.npy_cases import NpyCases
 from typedflow.aero.data.reader import CaseReader
@@ -131,7 +132,7 @@ class FileDataset(CaseDataset[Sample]):
         """Adds the field's file, if it is a .npy or .pt file. Others are parsed on each read."""
         layout = self._layout
         path = self._npy_files.path(case, key) if plain and self._npy_files else str(layout.file(case, key))
-        if not path.lower().endswith((".npy", ".pt")):
+        if not path.lower().endswith(KEY_SUFFIXES):
             return known
         file = FileVersion.of(path, os.stat(path))  # noqa: PTH116
         if plain:

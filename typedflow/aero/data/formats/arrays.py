@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from numpy.lib import format as npy
 from numpy.typing import NDArray
-from torch.torch_version import TorchVersion
 
 from typedflow.aero.data.faults import file_head, unreadable
 from typedflow.schema.errors import DataError, warn
@@ -24,7 +23,7 @@ from typedflow.support.mapping import map_file
 # Below this size a plain read is quicker than a mapping and its page faults.
 MAP_FROM_BYTES = 1 << 18
 _USUAL_HEADER_BYTES = 128
-_SAFE_TORCH = (2, 10)
+_SAFE_TORCH = [2, 10]
 
 # The header's length, and the array's shape, order and dtype.
 _Header: TypeAlias = tuple[int, tuple[int, ...], Literal["C", "F"], np.dtype[np.generic]]
@@ -94,7 +93,7 @@ def _not_mapped(path: Path | str, error: RuntimeError) -> DataError:
 
 
 def _read_pt(path: Path, head: bytes, mmap: bool, verify: bool) -> object:
-    if TorchVersion(torch.__version__) < _SAFE_TORCH:
+    if [int(part) for part in torch.__version__.split(".")[:2]] < _SAFE_TORCH:
         warn(
             f"torch {torch.__version__} lets a crafted .pt file run code (GHSA-63cw-57p8-fm3p). "
             "Upgrade to torch 2.10, or read only files that you trust."
