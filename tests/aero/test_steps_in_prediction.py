@@ -88,6 +88,11 @@ def test_a_global_output_is_the_mean_over_all_rows():
     assert_close(predicted, {"cd": case()["surface_position"][:, :1].mean(0)})
 
 
+class OnlyItsOwnKeyBack(ToCp):
+    def inverse(self, record):
+        return {"surface_pressure": super().inverse(record)["surface_pressure"]}
+
+
 def shuffle_drawn_rows(sample):
     role = "surface_query" if "surface_query_position" in sample else "surface"
     order = sample[f"{role}_position"][:, 1].argsort()
@@ -113,6 +118,7 @@ def test_rows_are_followed_through_a_subclasss_stage_that_reorders_them(mode, pl
     "stages",
     [
         {"before": [ToCp()]},
+        {"before": [OnlyItsOwnKeyBack()]},
         {"after": [MomentNormalization("surface_pressure_target", 3, 4)]},
         {"on_batch": [MomentNormalization("cd_target", 3, 4)]},
     ],

@@ -160,13 +160,13 @@ class Follower:
                 # A true value must not leak into the others.
                 record[new] = torch.full_like(record[new], torch.nan, dtype=torch.float32)
         try:
-            undone = link.undo(record) if keys else {}
+            undone = {**record, **link.undo(record)} if keys else {}
         except KeyError as error:
             cause = (
                 "which depends on the targets" if error.args[0] in self._made_up else "which it did not give"
             )
             raise _refusal(link, f"its inverse needs {quoted(error.args[0])}, {cause}.") from error
-        found = {key: undone.get(old, undone.get(new, undone.get(key))) for key, (old, new) in keys.items()}
+        found = {key: undone.get(old, undone[new]) for key, (old, new) in keys.items()}
         for key, value in found.items():
             if not isinstance(value, Tensor) or value.numel() != values[key].numel():
                 raise _refusal(link, f"its inverse does not give {quoted(key)} back in its shape.")

@@ -1,6 +1,6 @@
 """Undoing the aero pipeline. A config's steps know single cases, so a batch is taken apart for them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -138,16 +138,20 @@ class _Cases:
             before = {**record, **self._step_undone(step, edge, record)}
             for key in touched:
                 if before[key] is not record[key] and before[key].isnan().sum() > record[key].isnan().sum():
-                    declared = [each for each in (*step.use.reads, *step.use.adds) if each in absent]
-                    needed = (
-                        [each for each in declared if self._domains[each] is None] or declared or [*absent]
-                    )
-                    raise CheckError(
-                        f"To undo {edge.path} on {quoted(key)}, `inverse` needs the case's {listed(needed)}. "
-                        "Give those keys beside the outputs, as the batch has them."
-                    )
+                    raise self._lacking(step, edge, key, absent)
             record = before
         return record
+
+    def _lacking(self, step: ConfigStep, edge: Edge, key: str, absent: Collection[str]) -> CheckError:
+        declared = [each for each in (*step.use.reads, *step.use.adds) if each in absent]
+        needed = [each for each in declared if self._domains[each] is None] or declared or [*absent]
+        keys = self._recipe.step_keys
+        fix = "Give those keys beside the outputs, as the batch has them."
+        if any(each in keys.made and each not in keys.lasting for each in needed):
+            fix = "A later step does not pass that on to the batch. Write that step as a Patch."
+        return CheckError(
+            f"To undo {edge.path} on {quoted(key)}, `inverse` needs the case's {listed(needed)}. {fix}"
+        )
 
     def _step_undone(self, step: ConfigStep, edge: Edge, record: AnyRecord) -> AnyRecord:
         try:
