@@ -113,6 +113,14 @@ def test_blocks_are_merged_once_each_in_the_order_of_the_file(tmp_path, block, v
     assert pressure(tmp_path, **{**written(tmp_path, solver_files.openfoam), "block": block}) == values
 
 
+def test_an_ensight_variable_that_only_some_parts_have(tmp_path):
+    source, geometry = written(tmp_path, solver_files.ensight), tmp_path / "a" / "m.geo"
+    part = geometry.read_text().partition("part\n")[2].replace("1\nplate", "2\nlid")
+    geometry.write_text(f"{geometry.read_text()}part\n{part}")
+    assert pressure(tmp_path, **source, block="plate") == [1, 2]
+    assert 'no array "p"' in fault(lambda: pressure(tmp_path, **source, block="lid"))
+
+
 def test_a_decomposed_case_must_be_whole(tmp_path):
     source, case = written(tmp_path, solver_files.decomposed_openfoam), tmp_path / "a"
     shutil.copytree(case / "processor0", case / "processor1")

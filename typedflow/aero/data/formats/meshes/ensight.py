@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from typedflow.aero.data.faults import unreadable
 from typedflow.aero.data.formats.mesh import Piece, attributes
 from typedflow.aero.data.formats.meshes.reader import MeshReader
@@ -37,11 +39,12 @@ class EnSightReader(MeshReader):
         pieces, times = super()._read(), self.times()
         for kind, name, word in _VARIABLE.findall(self._case) if self._is_gold else ():
             held = [attributes(piece.data, "point" if kind.lower() == "node" else "cell") for piece in pieces]
-            arrays = [each[name] for each in held if name in each]
+            # NaN stands where the file defines no value.
+            count = sum(int(np.count_nonzero(~np.isnan(each[name]))) for each in held if name in each)
             steps = self._named(word)
             if "*" in word and self.time is not None and len(steps) == len(times):
                 steps = [steps[times.index(self.time)]]
-            if len(steps) == 1 and _lacks_values(steps[0], sum(array.size for array in arrays)):
+            if len(steps) == 1 and _lacks_values(steps[0], count):
                 raise unreadable(steps[0], "an EnSight variable")
         return pieces
 
