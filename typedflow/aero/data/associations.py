@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from typedflow.aero.config.dataset import Association
-from typedflow.aero.data.case_files import CaseFiles
 from typedflow.aero.data.formats import is_known, reader_for
+from typedflow.aero.data.open_files import OpenFiles
 from typedflow.schema.errors import DataError, warn
 from typedflow.schema.wording import listed, quoted
 
 
-def association(files: CaseFiles, domain: str) -> Association:
+def association(files: OpenFiles, domain: str) -> Association:
     """As declared, or as the domain's arrays show. It must not depend on which keys are read."""
     layout = files.layout
     if declared := layout.declared_association(domain):
@@ -20,7 +20,7 @@ def association(files: CaseFiles, domain: str) -> Association:
     if shown := _shown(files, keys):
         return shown
     for case in layout.examples if keys else ():
-        if case != files.case and (shown := _shown(CaseFiles(layout, case), keys)):
+        if case != files.case and (shown := _shown(OpenFiles(layout, case), keys)):
             return shown
     # No array is to be found, which is reported best by reading one.
     if not any(key in layout.sources for key in keys) or any(key in files.keys for key in keys):
@@ -45,7 +45,7 @@ def warn_of_odd_cases(rows: Mapping[str, Mapping[str, Association]]) -> None:
             )
 
 
-def _in_mesh(files: CaseFiles, key: str) -> bool:
+def _in_mesh(files: OpenFiles, key: str) -> bool:
     """Whether a key names arrays in a mesh, even one that this case lacks."""
     if not files.array_names(key):
         return False
@@ -55,7 +55,7 @@ def _in_mesh(files: CaseFiles, key: str) -> bool:
     return is_known(path) and bool(reader_for(path).associations)
 
 
-def _shown(files: CaseFiles, keys: list[str]) -> Association | None:
+def _shown(files: OpenFiles, keys: list[str]) -> Association | None:
     """Files that are read anyway are asked first, and others only if those show nothing."""
     layout, case = files.layout, files.case
     paths = {key: path for key in keys if (path := layout.find(case, key))}

@@ -12,16 +12,12 @@ from torch import Tensor
 
 from typedflow.aero.config.dataset import Association
 from typedflow.aero.data.associations import association, warn_of_odd_cases
-from typedflow.aero.data.case_files import CaseFiles
 from typedflow.aero.data.case_tables import table_values
-from typedflow.aero.data.coordinates import (
-    check_same_places,
-    flattened,
-    warn_of_rounded_points,
-    warn_of_rounding,
-)
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.layout import Layout, SourceMesh
+from typedflow.aero.data.open_files import OpenFiles
+from typedflow.aero.data.places import check_same_places, flattened
+from typedflow.aero.data.precision import warn_of_rounded_points, warn_of_rounding
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -39,7 +35,7 @@ class CaseReader:
         self._layout = layout
         self._case = case
         self._keys = keys
-        self._files = CaseFiles(layout, case, keys)
+        self._files = OpenFiles(layout, case, keys)
         self._associations: dict[str, Association] = {}
         self._row_meshes: dict[str, dict[Mesh, str]] = {}
         """By domain, each mesh that gave it rows, and the first key that it gave."""
@@ -48,7 +44,7 @@ class CaseReader:
 
     def read(self, finite: bool = False) -> dict[str, Tensor]:
         """The fields. Asking for `finite` values costs a pass over every row, and checks checksums too."""
-        self._files = CaseFiles(self._layout, self._case, self._keys, verify=finite)
+        self._files = OpenFiles(self._layout, self._case, self._keys, verify=finite)
         tensors = {}
         for key in self._keys:
             with naming(self._case, key):

@@ -1,60 +1,19 @@
-"""What can go wrong with positions: a third axis, another order, and float32."""
+"""Warning of values that float32 cannot tell apart."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.schema.errors import DataError, warn
+from typedflow.schema.errors import warn
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
 
-# As shares of a mesh's size or of a field's largest value: what a solver's noise and text files account for.
-_FLAT = 1e-6
-_SAME_PLACE = 1e-5
-_NOISE = 1e-12
 _FLOAT32_STEP = float(np.finfo(np.float32).eps)
 # The share of its range that rounding may take from a field.
 _ROUNDING = {"position": 1e-5, "other": 1e-2}
 _COARSE = 1e-3
 _SAMPLED_ROWS = 1024
-
-
-def flattened(values: NDArray[Any], are_positions: bool) -> NDArray[Any]:
-    """Without the third component that VTK gives a plane's points and vectors, unless that one matters."""
-    if values.shape[1:] != (3,) or not len(values):
-        return values
-    plane, third = values[:, :2], values[:, 2]
-    if not are_positions:
-        # NaN in the plane is reported where it is looked for, and not as a wrong width.
-        largest = np.abs(plane).max(where=np.isfinite(plane), initial=0)
-        return values if (np.abs(third) > _FLAT * largest + _NOISE).any() else plane
-    slack = _FLAT * max(np.ptp(plane, axis=0).max(), np.abs(third).max())
-    low, high = third <= third.min() + slack, third >= third.max() - slack
-    if low.all():
-        return plane
-    # The points of a mesh that is one cell thick are the same plane twice.
-    doubled = (low | high).all() and low.sum() == high.sum() and _same_points(plane[low], plane[high], slack)
-    return plane if doubled else values
-
-
-def check_same_places(first: NDArray[Any], second: NDArray[Any], sources: str) -> None:
-    """Refuse the rows of two sources if they are the same points in another order. Warn if others."""
-    width = min(first.shape[1], second.shape[1])
-    first, second = first[:, :width], second[:, :width]
-    slack = _SAME_PLACE * np.ptp(first, axis=0).max() + _FLOAT32_STEP * np.abs(first).max()
-    apart = (np.abs(first - second) > slack).any(axis=1)
-    if not apart.any():
-        return
-    if _same_points(first, second, slack):
-        raise DataError(
-            f"{sources} have the same points in another order, so {apart.sum():,} of {len(apart):,} rows "
-            "would get the values of other points. Take the domain's fields from one file."
-        )
-    warn(
-        f"{sources} are paired row by row, but their points are not in the same places. "
-        "Unless one is a moved or scaled copy of the other, take the domain's fields from one file."
-    )
 
 
 def warn_of_rounding(values: NDArray[Any], key: str, field: SampleField) -> None:
@@ -104,11 +63,3 @@ def _loses(values: NDArray[Any], share: float) -> bool:
         return False
     with np.errstate(over="ignore"):
         return bool(np.inf > np.abs(values.astype(np.float32) - values).max() > share * spread)
-
-
-def _same_points(first: NDArray[Any], second: NDArray[Any], slack: float) -> bool:
-    """In any order. Sorted along each axis and one slanted line, rounding cannot change who meets whom."""
-    lines = np.column_stack([np.eye(first.shape[1]), np.sqrt(np.arange(2, first.shape[1] + 2)) / 5])
-    return all(
-        (np.abs(np.sort(first @ line) - np.sort(second @ line)) <= 2 * slack).all() for line in lines.T
-    )

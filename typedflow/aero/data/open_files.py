@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typedflow.aero.data.formats.mesh import Mesh
 
 
-class CaseFiles:
+class OpenFiles:
     """Opens each file of a case once, with only the arrays that `keys` need."""
 
     def __init__(self, layout: Layout, case: str, keys: Sequence[str] = (), verify: bool = False) -> None:

@@ -1,0 +1,58 @@
+"""Where a domain's rows lie: whether in a plane, and whether two files agree on it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.schema.errors import DataError, warn
+
+# As shares of a mesh's size or of a field's largest value: what a solver's noise and text files account for.
+_FLAT = 1e-6
+_SAME_PLACE = 1e-5
+_NOISE = 1e-12
+
+
+def flattened(values: NDArray[Any], are_positions: bool) -> NDArray[Any]:
+    """Without the third component that VTK gives a plane's points and vectors, unless that one matters."""
+    if values.shape[1:] != (3,) or not len(values):
+        return values
+    plane, third = values[:, :2], values[:, 2]
+    if not are_positions:
+        # NaN in the plane is reported where it is looked for, and not as a wrong width.
+        largest = np.abs(plane).max(where=np.isfinite(plane), initial=0)
+        return values if (np.abs(third) > _FLAT * largest + _NOISE).any() else plane
+    slack = _FLAT * max(np.ptp(plane, axis=0).max(), np.abs(third).max())
+    low, high = third <= third.min() + slack, third >= third.max() - slack
+    if low.all():
+        return plane
+    # The points of a mesh that is one cell thick are the same plane twice.
+    doubled = (low | high).all() and low.sum() == high.sum() and _same_points(plane[low], plane[high], slack)
+    return plane if doubled else values
+
+
+def check_same_places(first: NDArray[Any], second: NDArray[Any], sources: str) -> None:
+    """Refuse the rows of two sources if they are the same points in another order. Warn if others."""
+    width = min(first.shape[1], second.shape[1])
+    first, second = first[:, :width], second[:, :width]
+    slack = _SAME_PLACE * np.ptp(first, axis=0).max() + np.finfo(np.float32).eps * np.abs(first).max()
+    apart = (np.abs(first - second) > slack).any(axis=1)
+    if not apart.any():
+        return
+    if _same_points(first, second, slack):
+        raise DataError(
+            f"{sources} have the same points in another order, so {apart.sum():,} of {len(apart):,} rows "
+            "would get the values of other points. Take the domain's fields from one file."
+        )
+    warn(
+        f"{sources} are paired row by row, but their points are not in the same places. "
+        "Unless one is a moved or scaled copy of the other, take the domain's fields from one file."
+    )
+
+
+def _same_points(first: NDArray[Any], second: NDArray[Any], slack: float) -> bool:
+    """In any order. Sorted along each axis and one slanted line, rounding cannot change who meets whom."""
+    lines = np.column_stack([np.eye(first.shape[1]), np.sqrt(np.arange(2, first.shape[1] + 2)) / 5])
+    return all(
+        (np.abs(np.sort(first @ line) - np.sort(second @ line)) <= 2 * slack).all() for line in lines.T
+    )
