@@ -64,3 +64,15 @@ def test_the_generated_schemas_are_current():
     assert [each.stem for each in modules] == SCHEMAS
     for module in modules:
         assert staleness(module, generated_from(module)) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("image_pipeline.py", "logits: (2, 10)\n"),
+        ("token_pipeline.py", "labels: [[5, 6, 7, 2], [8, 2, 0, 0]]\n"),
+    ],
+)
+def test_the_image_and_token_pipelines_feed_their_models(name, start, script, capsys):
+    script(name, "__main__")
+    assert capsys.readouterr().out.startswith(start)
