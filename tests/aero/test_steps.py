@@ -37,7 +37,7 @@ from typedflow import (
     debug,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
-from typedflow.aero.transforming import transformed
+from typedflow.aero.steps.transforming import transformed
 from typedflow.loader import Loader
 from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
 

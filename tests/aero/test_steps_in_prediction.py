@@ -283,7 +283,7 @@ def test_the_inputs_are_prepared_once_and_a_model_cannot_spoil_them():
 
 
 def test_many_chunks_go_through_in_blocks(monkeypatch):
-    monkeypatch.setattr("typedflow.aero.prediction._BLOCK_ROWS", 10)
+    monkeypatch.setattr("typedflow.aero.prediction.predicting._BLOCK_ROWS", 10)
     for counts in MODES.values():
         assert_true_values(predict(oracle, pipeline_for(counts, **STEPS, **NORMALIZED), case(), 3), case())
 

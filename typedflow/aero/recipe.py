@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.counts import Count
-from typedflow.aero.config.step_keys import KeyUse, StepKeys
-from typedflow.aero.joining import JoinDraws, Part, SplitDraws
+from typedflow.aero.config.step_keys import StepKeys
 from typedflow.aero.point_sets import PointSet
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf, moment_normalizer, position_normalizer
-from typedflow.aero.transforming import ConfigStep, config_steps, held_to_spec
-from typedflow.core.chain import is_row_wise
+from typedflow.aero.steps.joining import JoinDraws, Part, SplitDraws
+from typedflow.aero.steps.placing import placed
+from typedflow.aero.steps.transforming import ConfigStep, config_steps, held_to_spec
 from typedflow.core.kinds import Collator, Processor
-from typedflow.core.translate.declarations import resampled_axes
 from typedflow.schema.nodes import Record
 from typedflow.specs.fields import sample_record, spec_fields
 from typedflow.stages import (
@@ -28,7 +27,7 @@ from typedflow.stages import (
     SparseTensorOffsetCollator,
     SupernodeSampling,
 )
-from typedflow.stages.frames import Center, CenterRows, FindCenter
+from typedflow.stages.frames import CenterRows, FindCenter
 
 # The keys follow from the config, so they are checked when the pipeline is built and not by mypy.
 AnyProcessor: TypeAlias = Processor[Any, Any]
@@ -158,17 +157,7 @@ class Recipe:
         steps = config_steps(self.config, self.augment, idle)
         if self.picker is not None:
             return steps, len(steps)
-        cut = 0
-        for at, step in enumerate(steps):
-            if type(step.stage) is not Center:
-                cut = cut if self._can_wait(step.stage, step.use) else at + 1
-            elif any(earlier.use.may_write([step.stage.of]) for earlier in steps[cut:at]):
-                cut = at
-        waiting = [
-            step._replace(stage=step.stage._on_rows()) if type(step.stage) is Center else step
-            for step in steps[cut:]
-        ]
-        return [*steps[:cut], *waiting], cut
+        return placed(steps, self.step_keys.domains, self.config.sampling_weights.values())
 
     @cached_property
     def step_keys(self) -> StepKeys:
@@ -208,16 +197,6 @@ class Recipe:
                 (targets if each is sets[-1] else inputs).update(keys)
                 targets.update({key: key for key in self.carried_keys(each)})
         return [targets, inputs, {_SURFACE: _GEOMETRY} if self.config.num_geometry_points else {}]
-
-    def _can_wait(self, stage: AnyProcessor, use: KeyUse) -> bool:
-        if (
-            not is_row_wise(stage)
-            or resampled_axes(stage)
-            or use.may_write(self.config.sampling_weights.values())
-        ):
-            return False
-        # Of any other key, nobody knows whether it has to be drawn too.
-        return all(key in self.step_keys.domains for key in use.reads)
 
     def _added_keys(self, domain: str | None) -> list[str]:
         """The keys that the transforms add on a domain, besides those of the spec."""

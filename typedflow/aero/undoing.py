@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from typedflow.aero.recipe import Recipe
-from typedflow.aero.transforming import ConfigStep
+from typedflow.aero.steps.transforming import ConfigStep
 from typedflow.core.records import AnyRecord, Patch
 from typedflow.core.stage import Stage
 from typedflow.core.translate.declarations import resampled_axes

@@ -1,8 +1,7 @@
-"""Stages that move a case in space, or change its scale. Each treats all keys of a case alike."""
+"""Stages that move a case in space. Each treats all keys of a case alike."""
 
 import copy
 import math
-import numbers
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias, get_args
@@ -19,10 +18,12 @@ from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract
 from typedflow.schema.effects import Default, Needs
-from typedflow.schema.effects.frames import CENTER, KINDS_ADVICE, Divides, FindsCenter, Turns, kinds_among
+from typedflow.schema.effects.frames import CENTER, KINDS_ADVICE, FindsCenter, Turns, kinds_among
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.stages.case_values import case_values, checked_number, floats_at
 from typedflow.stages.keys import with_new_keys
+from typedflow.stages.nondimensional import Nondimensionalize as Nondimensionalize
 from typedflow.stages.provenance import bounds
 from typedflow.stages.rows import checked_keys, tensor_at
 
@@ -116,7 +117,7 @@ class Center(
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
         """The positions that are there, where they were. It needs the record's `key`."""
         moved = {
-            key: x + _case_values(record, self.key, self.name, key, x)
+            key: x + case_values(record, self.key, self.name, key, x)
             for key, x in self._positions(record).items()
         }
         return {key: moved.get(key, value) for key, value in record.items() if key != self.key}
@@ -153,67 +154,6 @@ class CenterRows(Center, RowWise):
         return Edits((Needs(self.key),))
 
 
-class Nondimensionalize(
-    KeyStage[Divides[Literal["items"], Literal["by"], Default[Literal["missing_ok"], Literal[False]]]],
-    RowWise,
-):
-    """`x / (factor * by ** power)`, where `by` is one value for each case.
-
-    Args:
-        items: The keys to divide. Their unit becomes "1".
-        by: The key of a tensor of shape `[1]`, such as the speed of the inflow.
-        power: The exponent of `by`.
-        factor: What that power is multiplied by.
-        missing_ok: Whether a sample may lack some of the items.
-
-    >>> import torch
-    >>> cp = Nondimensionalize(["p"], by="u_inf", power=2, factor=0.5)
-    >>> cp({"p": torch.tensor([[100.0]]), "u_inf": torch.tensor([10.0])})["p"].tolist()
-    [[2.0]]
-    """
-
-    def __init__(
-        self,
-        items: Collection[str],
-        by: str,
-        power: float = 1,
-        factor: float = 1,
-        *,
-        missing_ok: bool = False,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(name=name)
-        self.items, (self.by,) = checked_keys(items, "items"), checked_keys([by], "by")
-        self.power, self.factor = _number("power", power), _number("factor", factor)
-        self.missing_ok = missing_ok
-        if not self.factor:
-            raise ConfigError("factor must not be 0.")
-        if by in self.items:
-            raise ConfigError(f"{quoted(by)} cannot be divided by itself, as nothing could undo that.")
-
-    def __call__(self, sample: AnyRecord, /) -> Any:
-        by = tensor_at(sample, self.by)
-        if by.numel() != 1:
-            raise failure(f"{quoted(self.by)} has the shape {list(by.shape)}, but must be one value.")
-        with np.errstate(all="ignore"):
-            divisor = float(self.factor * np.float64(by.item()) ** self.power)
-        if not divisor or not math.isfinite(divisor):
-            raise failure(
-                f"{quoted(self.by)} is {by.item():g}, so the items would be divided by {divisor:g}."
-            )
-        keys = [key for key in self.items if key in sample or not self.missing_ok]
-        return {**sample, **{key: _floats(sample, key) / divisor for key in keys}}
-
-    def inverse(self, record: AnyRecord) -> dict[str, Any]:
-        """The items that are there, multiplied again. It needs the record's `by`."""
-        restored = dict(record)
-        for key in self.items:
-            if key in record:
-                by = _case_values(record, self.by, self.name, key, _floats(record, key))
-                restored[key] = record[key] * (self.factor * by**self.power)
-        return restored
-
-
 class RandomTranslation(InSpace, KeyStage[()], RowWise):
     """Moves all positions by one offset, which is uniform within ±`distance` on each axis.
 
@@ -233,7 +173,7 @@ class RandomTranslation(InSpace, KeyStage[()], RowWise):
     ) -> None:
         super().__init__(name=name)
         lengths = distance if isinstance(distance, Sequence) and not isinstance(distance, str) else [distance]
-        self.distance = tuple(_number("distance", each, least=0) for each in lengths)
+        self.distance = tuple(checked_number("distance", each, least=0) for each in lengths)
         self.seed = seed
         self._keep_kinds(kinds)
 
@@ -276,7 +216,7 @@ class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise
         for key, kind in kinds.items():
             if kind == "scalar":
                 continue
-            x = _floats(sample, key)
+            x = floats_at(sample, key)
             if kind == "pseudovector" and dimensions == 2 and x.shape[-1:] == (1,):
                 # In a plane it is the component that points out of it.
                 turned[key] = x * sign
@@ -314,7 +254,7 @@ class RandomRotation(Turning):
         name: str | None = None,
     ) -> None:
         super().__init__(axis, seed, kinds, name)
-        self.degrees = _number("degrees", degrees, least=0)
+        self.degrees = checked_number("degrees", degrees, least=0)
 
     def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int]:
         angle = math.radians(self.rng().uniform(-self.degrees, self.degrees))
@@ -354,7 +294,7 @@ class RandomMirror(Turning):
         name: str | None = None,
     ) -> None:
         super().__init__(axis, seed, kinds, name)
-        self.probability = _number("probability", probability, least=0, most=1)
+        self.probability = checked_number("probability", probability, least=0, most=1)
 
     def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int] | None:
         if self.rng().random() >= self.probability:
@@ -372,22 +312,6 @@ def _require_choice(what: str, given: object, choices: Sequence[str]) -> None:
         raise ConfigError(f"{what} must be one of {listed(choices)}, not {quoted(given)}.{hint}")
 
 
-def _number(argument: str, given: object, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(given, bool) or not isinstance(given, numbers.Real) or not math.isfinite(given):
-        raise ConfigError(f"{argument} must be a finite number, not {given!r}.")
-    if not least <= float(given) <= most:
-        allowed = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
-        raise ConfigError(f"{argument} must be {allowed}, not {given!r}.")
-    return float(given)
-
-
-def _floats(record: AnyRecord, key: str) -> Tensor:
-    x = tensor_at(record, key)
-    if not x.is_floating_point():
-        raise failure(f"{quoted(key)} is {x.dtype}, but must hold floats.")
-    return x
-
-
 def _require_kinds(sample: AnyRecord, kinds: Collection[str], dimensions: int) -> None:
     for key, x in sample.items():
         if (
@@ -402,7 +326,7 @@ def _require_kinds(sample: AnyRecord, kinds: Collection[str], dimensions: int) -
 
 
 def _with_center(sample: AnyRecord, of: str, key: str) -> dict[str, Any]:
-    points = _floats(sample, of)
+    points = floats_at(sample, of)
     if points.ndim != 2 or not len(points):
         raise failure(f"{quoted(of)} has the shape {list(points.shape)}, but must be rows of points.")
     low, high = bounds(points)
@@ -434,22 +358,3 @@ def _times(x: Tensor, matrix: NDArray[np.float64]) -> Tensor:
     for column in np.flatnonzero(signs < 0):
         np.negative(array[..., column], out=mirrored[..., column])
     return torch.from_numpy(mirrored)
-
-
-def _case_values(record: AnyRecord, key: str, stage: str, item: str, x: Tensor) -> Tensor:
-    """`record[key]`, which holds one vector for each case, shaped to go with the rows of `x`."""
-    if key not in record:
-        raise failure(
-            f"To undo {stage} on {quoted(item)}, the record needs the case's {quoted(key)}. "
-            "Give it beside the values, as the batch has it."
-        )
-    values = tensor_at(record, key).to(x.device)
-    cases = values.shape[:-1]
-    if cases.numel() == 1:
-        return values.reshape(-1)
-    if x.shape[: len(cases)] != cases:
-        raise failure(
-            f"{stage} cannot tell which rows of {quoted(item)} {list(x.shape)} go with which case of "
-            f"{quoted(key)} {list(values.shape)}. Give both a batch axis."
-        )
-    return values.reshape(*cases, *[1] * (x.ndim - values.ndim), -1)

@@ -12,7 +12,8 @@ from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.nodes import ANY_RECORD, Array, Record, Schema
 from typedflow.schema.shapes import Match
 from typedflow.specs.fields import BOOKKEEPING, SampleField, sample_record
-from typedflow.stages.frames import Center, InSpace, Nondimensionalize
+from typedflow.stages.frames import Center, InSpace
+from typedflow.stages.nondimensional import Nondimensionalize
 
 
 class KeyUse(NamedTuple):

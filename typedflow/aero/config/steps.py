@@ -26,7 +26,8 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel
 from typedflow.specs.model import Name
 from typedflow.stages import ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys
-from typedflow.stages.frames import Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation
+from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
+from typedflow.stages.nondimensional import Nondimensionalize
 
 # A class of stages, or one stage, as `@stage` and `@computed` make.
 Offered: TypeAlias = type | Stage[Any, Any]

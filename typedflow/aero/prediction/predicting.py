@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from typedflow.aero.chunks import Chunks, picking
-from typedflow.aero.following import Follower, stand_in
-from typedflow.aero.model_calls import Block, ModelCalls
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.point_sets import PointSet
-from typedflow.aero.route import Route, route_of
+from typedflow.aero.prediction.chunks import Chunks, picking
+from typedflow.aero.prediction.following import Follower, stand_in
+from typedflow.aero.prediction.model_calls import Block, ModelCalls
+from typedflow.aero.prediction.route import Route, route_of
 from typedflow.core.records import AnyRecord
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import quoted

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from typedflow.aero.chunks import ChunkPicker
-from typedflow.aero.following import Link
 from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.aero.prediction.chunks import ChunkPicker
+from typedflow.aero.prediction.following import Link
 from typedflow.core.chain import Source
 from typedflow.core.multistage import MultiStagePipeline
 from typedflow.core.records import AnyRecord
@@ -18,7 +18,8 @@ from typedflow.schema.edges import Edge
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.nodes import Array, Record
 from typedflow.specs.fields import spec_fields
-from typedflow.stages.frames import Center, Nondimensionalize
+from typedflow.stages.frames import Center
+from typedflow.stages.nondimensional import Nondimensionalize
 
 
 class Route:

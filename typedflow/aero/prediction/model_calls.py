@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from typedflow.aero.chunks import Chunks
+from typedflow.aero.prediction.chunks import Chunks
 from typedflow.core.devices import to_device
 from typedflow.core.records import AnyRecord
 from typedflow.core.translate.declarations import forward_contract

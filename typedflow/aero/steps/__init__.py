@@ -1,0 +1,1 @@
+"""A config's transforms and augmentations, on their way into the pipeline."""

@@ -1,0 +1,47 @@
+"""The numbers with which a stage changes a whole case: its arguments, and the case's own values."""
+
+import math
+import numbers
+
+from torch import Tensor
+
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.call import failure
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import quoted
+from typedflow.stages.rows import tensor_at
+
+
+def checked_number(argument: str, given: object, least: float = -math.inf, most: float = math.inf) -> float:
+    if isinstance(given, bool) or not isinstance(given, numbers.Real) or not math.isfinite(given):
+        raise ConfigError(f"{argument} must be a finite number, not {given!r}.")
+    if not least <= float(given) <= most:
+        allowed = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
+        raise ConfigError(f"{argument} must be {allowed}, not {given!r}.")
+    return float(given)
+
+
+def floats_at(record: AnyRecord, key: str) -> Tensor:
+    x = tensor_at(record, key)
+    if not x.is_floating_point():
+        raise failure(f"{quoted(key)} is {x.dtype}, but must hold floats.")
+    return x
+
+
+def case_values(record: AnyRecord, key: str, stage: str, item: str, x: Tensor) -> Tensor:
+    """`record[key]`, which holds one vector for each case, shaped to go with the rows of `x`."""
+    if key not in record:
+        raise failure(
+            f"To undo {stage} on {quoted(item)}, the record needs the case's {quoted(key)}. "
+            "Give it beside the values, as the batch has it."
+        )
+    values = tensor_at(record, key).to(x.device)
+    cases = values.shape[:-1]
+    if cases.numel() == 1:
+        return values.reshape(-1)
+    if x.shape[: len(cases)] != cases:
+        raise failure(
+            f"{stage} cannot tell which rows of {quoted(item)} {list(x.shape)} go with which case of "
+            f"{quoted(key)} {list(values.shape)}. Give both a batch axis."
+        )
+    return values.reshape(*cases, *[1] * (x.ndim - values.ndim), -1)

@@ -1,0 +1,78 @@
+"""Dividing a case's fields by its own reference value."""
+
+import math
+from collections.abc import Collection
+from typing import Any, Literal
+
+import numpy as np
+
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
+from typedflow.core.stage import RowWise
+from typedflow.schema.effects import Default
+from typedflow.schema.effects.frames import Divides
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import quoted
+from typedflow.stages.case_values import case_values, checked_number, floats_at
+from typedflow.stages.rows import checked_keys, tensor_at
+
+
+class Nondimensionalize(
+    KeyStage[Divides[Literal["items"], Literal["by"], Default[Literal["missing_ok"], Literal[False]]]],
+    RowWise,
+):
+    """`x / (factor * by ** power)`, where `by` is one value for each case.
+
+    Args:
+        items: The keys to divide. Their unit becomes "1".
+        by: The key of a tensor of shape `[1]`, such as the speed of the inflow.
+        power: The exponent of `by`.
+        factor: What that power is multiplied by.
+        missing_ok: Whether a sample may lack some of the items.
+
+    >>> import torch
+    >>> cp = Nondimensionalize(["p"], by="u_inf", power=2, factor=0.5)
+    >>> cp({"p": torch.tensor([[100.0]]), "u_inf": torch.tensor([10.0])})["p"].tolist()
+    [[2.0]]
+    """
+
+    def __init__(
+        self,
+        items: Collection[str],
+        by: str,
+        power: float = 1,
+        factor: float = 1,
+        *,
+        missing_ok: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.items, (self.by,) = checked_keys(items, "items"), checked_keys([by], "by")
+        self.power, self.factor = checked_number("power", power), checked_number("factor", factor)
+        self.missing_ok = missing_ok
+        if not self.factor:
+            raise ConfigError("factor must not be 0.")
+        if by in self.items:
+            raise ConfigError(f"{quoted(by)} cannot be divided by itself, as nothing could undo that.")
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        by = tensor_at(sample, self.by)
+        if by.numel() != 1:
+            raise failure(f"{quoted(self.by)} has the shape {list(by.shape)}, but must be one value.")
+        with np.errstate(all="ignore"):
+            divisor = float(self.factor * np.float64(by.item()) ** self.power)
+        if not divisor or not math.isfinite(divisor):
+            raise failure(
+                f"{quoted(self.by)} is {by.item():g}, so the items would be divided by {divisor:g}."
+            )
+        keys = [key for key in self.items if key in sample or not self.missing_ok]
+        return {**sample, **{key: floats_at(sample, key) / divisor for key in keys}}
+
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        """The items that are there, multiplied again. It needs the record's `by`."""
+        restored = dict(record)
+        for key in self.items:
+            if key in record:
+                by = case_values(record, self.by, self.name, key, floats_at(record, key))
+                restored[key] = record[key] * (self.factor * by**self.power)
+        return restored
