@@ -7,9 +7,10 @@ from typedflow.stages.collators import (
     PadCollator,
     SparseTensorOffsetCollator,
 )
-from typedflow.stages.frames import Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation
+from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
 from typedflow.stages.keys import BatchRenameKeys, DuplicateKeys, RenameKeys, ReplaceKey
 from typedflow.stages.neighbors import KNearestNeighbors
+from typedflow.stages.nondimensional import Nondimensionalize
 from typedflow.stages.normalization import (
     BatchMomentNormalization,
     BatchPositionNormalization,
