@@ -26,7 +26,7 @@ from typedflow.aero.data.statistics.remarks import constant_channels, stretch, w
 from typedflow.aero.data.store.reading import StoreView, stored_field
 from typedflow.aero.data.tensors import check_finite
 from typedflow.aero.data.work import Progress, map_cases, no_progress
-from typedflow.aero.transforming import transformed
+from typedflow.aero.steps.transforming import transformed
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import spec_fields
 
