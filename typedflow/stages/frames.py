@@ -23,7 +23,6 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.stages.case_values import case_values, checked_number, floats_at
 from typedflow.stages.keys import with_new_keys
-from typedflow.stages.nondimensional import Nondimensionalize as Nondimensionalize
 from typedflow.stages.provenance import bounds
 from typedflow.stages.rows import checked_keys, tensor_at
 

@@ -1,1 +1,0 @@
-from typedflow.aero.steps.transforming import transformed as transformed
