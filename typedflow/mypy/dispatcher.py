@@ -54,6 +54,7 @@ _METHODS = {
     "expect": chains.expect,
     "named": constructors.named,
 }
+_TAKING_NO_BATCH = (*names.LIBRARIES, "typedflow.stages.", "typedflow.core.")
 _GIVING_RECORDS = (".__call__", ".transform", ".__iter__")
 
 
@@ -136,7 +137,7 @@ class TypedflowPlugin(Plugin):
     def get_function_signature_hook(
         self, fullname: str
     ) -> Callable[[FunctionSigContext], FunctionLike] | None:
-        if fullname.startswith(names.LIBRARIES):
+        if fullname.startswith(_TAKING_NO_BATCH):
             return None
         # A function that cannot be looked up is local to another.
         function = self._lookup(fullname)

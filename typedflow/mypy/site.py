@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
 from mypy.lookup import lookup_fully_qualified
-from mypy.nodes import Context, Expression, RefExpr, Statement, TypeInfo
+from mypy.nodes import CallExpr, Context, Expression, RefExpr, Statement, TypeInfo
 from mypy.server.subexpr import get_subexpressions
 from mypy.server.trigger import make_trigger
 from mypy.types import Instance, Type, UnionType, get_proper_type
 
-from typedflow.mypy import codes
+from typedflow.mypy import codes, names
 from typedflow.mypy.internals import report_unwatched
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.memory.variables import Variables
@@ -61,6 +61,14 @@ class Site:
             return known
         with self.checker.msg.filter_errors(filter_revealed_type=True), self.checker.local_type_map:
             return self.checker.get_expression_type(expression, context)
+
+    def rough_type_of(self, expression: Expression, context: Type | None = None) -> Type:
+        """For a look ahead, which need not check the arguments of a constructor."""
+        callee = expression.callee if isinstance(expression, CallExpr) else None
+        cls = callee.node if isinstance(callee, RefExpr) else None
+        if isinstance(cls, TypeInfo) and not cls.type_vars and cls.has_base(names.STAGE):
+            return Instance(cls, [])
+        return self.type_of(expression, context)
 
     def lookup_class(self, fullname: str) -> TypeInfo | None:
         symbol = lookup_fully_qualified(fullname, self.checker.modules)

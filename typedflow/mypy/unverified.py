@@ -51,7 +51,7 @@ def report_untyped_operands(facts: Facts, expression: Expression, site: Site) ->
     if leader and not isinstance(leader, OpExpr) and _is_any(site.checker.lookup_type_or_none(leader)):
         reason = "the type of the stage before is Any, so no edge of this chain is checked"
         report_unverified(facts.parts[0].name, [reason], leader, site)
-    if follower and _is_any(site.type_of(follower, site.instance(OBJECT))):
+    if follower and _is_any(site.rough_type_of(follower, site.instance(OBJECT))):
         reason = "the type of the next stage is Any, so no later edge is checked"
         report_unverified(facts.parts[-1].name, [reason], follower, site)
 

@@ -35,7 +35,7 @@ def relax(ctx: MethodSigContext, site: Site) -> CallableType:
     signature = ctx.default_signature
     if len(signature.arg_types) != 1 or not ctx.args[0]:
         return signature
-    operand, formal = site.type_of(ctx.args[0][0]), get_proper_type(signature.arg_types[0])
+    operand, formal = site.rough_type_of(ctx.args[0][0]), get_proper_type(signature.arg_types[0])
     if _is_generic_code(ctx.type, operand):
         return signature
     if all(map(stage_type, types.flatten_nested_unions([operand]))):

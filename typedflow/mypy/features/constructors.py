@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mypy import types
 from mypy.erasetype import erase_typevars
-from mypy.nodes import ARG_POS, Context, DictExpr, TempNode, TypeInfo
+from mypy.nodes import ARG_POS, Context, DictExpr, Expression, TempNode, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
@@ -57,6 +57,10 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
 
 def _on_its_own(facts: Facts, at: Context, site: Site) -> Facts:
     """Some effects are wrong whatever comes in, such as two keys renamed to one."""
+    # mypy may come by several times.
+    earlier = site.made.get(at) if isinstance(at, Expression) else None
+    if earlier is not None and earlier.contract == facts.contract:
+        return facts
     try:
         if isinstance(facts.contract, Edits | Gathers):
             trace(facts.step)

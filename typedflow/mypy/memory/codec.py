@@ -4,12 +4,14 @@ import enum
 import json
 import sys
 from collections.abc import Mapping
-from dataclasses import MISSING, fields, is_dataclass
-from functools import lru_cache
+from dataclasses import fields, is_dataclass
+from functools import cache, lru_cache
 from typing import Any
 
+from typedflow.schema.axes import Axis
 from typedflow.schema.edges import Step
 from typedflow.schema.graph import Graph
+from typedflow.schema.nodes import Class
 
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "list": list, "frozenset": frozenset}
 _SCALARS = {str, int, bool, type(None)}
@@ -17,7 +19,7 @@ _PACKAGES = ("typedflow.schema.", "typedflow.mypy.")
 
 
 def encode(value: object) -> str:
-    return json.dumps(_plain(value, {}), separators=(",", ":"))
+    return json.dumps(_Encoder().plain(value), separators=(",", ":"))
 
 
 @lru_cache(maxsize=256)
@@ -25,43 +27,68 @@ def decode(text: str) -> Any:
     return _rebuilt(json.loads(text), [])
 
 
-def _plain(value: object, steps: dict[Step, int]) -> object:
-    """Everything but a scalar becomes a list that starts with its kind."""
-    if type(value) in _SCALARS:
+class _Encoder:
+    def __init__(self) -> None:
+        self._steps: dict[Step, int] = {}
+        # Most of a contract is the same few axes, classes and dtypes over again.
+        self._leaves: dict[int, object] = {}
+
+    def plain(self, value: Any) -> object:
+        """Everything but a scalar becomes a list that starts with its kind."""
+        kind = type(value)
+        if kind in _SCALARS:
+            return value
+        if kind not in (Axis, Class, frozenset):
+            return self._compound(value)
+        if id(value) not in self._leaves:
+            self._leaves[id(value)] = self._compound(value)
+        return self._leaves[id(value)]
+
+    def _compound(self, value: Any) -> object:
+        plain = self.plain
+        kind: Any = type(value)
+        match value:
+            case Step() if value in self._steps:
+                # A graph tells its steps apart by identity.
+                return ["again", self._steps[value]]
+            case Step():
+                step = ["step", value.name, plain(value.contract)]
+                self._steps[value] = len(self._steps)
+                return step
+            case Graph():
+                return ["graph", plain(value.wires)]
+            case _ if (defaults := _defaults_of(kind)) is not None:
+                values = ((name, getattr(value, name), default) for name, default in defaults)
+                return [
+                    "new",
+                    _name_of(kind),
+                    {
+                        name: plain(each)
+                        for name, each, default in values
+                        if each is not default and each != default
+                    },
+                ]
+            case tuple() if kind is not tuple:
+                return ["named", _name_of(kind), *map(plain, value)]
+            case tuple() | list():
+                return [kind.__name__, *map(plain, value)]
+            case frozenset():
+                return ["frozenset", *map(plain, sorted(value, key=repr))]
+            case Mapping():
+                return ["dict", *([plain(key), plain(each)] for key, each in value.items())]
+            case enum.Enum():
+                return ["member", _name_of(kind), value.name]
+            case type():
+                return ["class", _name_of(value)]
+            case bytes():
+                return ["bytes", value.hex()]
         return value
-    match value:
-        case enum.Enum():
-            return ["member", _name_of(type(value)), value.name]
-        case type():
-            return ["class", _name_of(value)]
-        case bytes():
-            return ["bytes", value.hex()]
-        case Step() if value in steps:
-            # A graph tells its steps apart by identity.
-            return ["again", steps[value]]
-        case Step():
-            plain = ["step", value.name, _plain(value.contract, steps)]
-            steps[value] = len(steps)
-            return plain
-        case Graph():
-            return ["graph", _plain(value.wires, steps)]
-        case Mapping():
-            return ["dict", *([_plain(key, steps), _plain(each, steps)] for key, each in value.items())]
-        case frozenset():
-            return ["frozenset", *(_plain(each, steps) for each in sorted(value, key=repr))]
-        case tuple() if type(value) is not tuple:
-            return ["named", _name_of(type(value)), *(_plain(each, steps) for each in value)]
-        case tuple() | list():
-            return [type(value).__name__, *(_plain(each, steps) for each in value)]
-        case _ if is_dataclass(value):
-            values = ((field, getattr(value, field.name)) for field in fields(value))
-            changed = {
-                field.name: _plain(each, steps)
-                for field, each in values
-                if field.default is MISSING or each != field.default
-            }
-            return ["new", _name_of(type(value)), changed]
-    return value
+
+
+@cache
+def _defaults_of(cls: Any) -> list[tuple[str, object]] | None:
+    """The fields of a dataclass. One that has its default is left out of the text."""
+    return [(field.name, field.default) for field in fields(cls)] if is_dataclass(cls) else None
 
 
 def _rebuilt(plain: Any, steps: list[Step]) -> Any:
