@@ -14,6 +14,7 @@ from mypy.options import Options
 from tests.plugin import checking
 from typedflow.mypy import codes, internals, names, plugin
 from typedflow.mypy.memory import codec
+from typedflow.mypy.translate.marks import WrittenNotes
 from typedflow.mypy.versions import SUPPORTED, supported_range, warn_if_unsupported
 from typedflow.schema import dtypes
 
@@ -81,3 +82,11 @@ def test_a_cache_cannot_name_other_code():
     for name in ("os.system", "typedflow.mypy.internals.Path"):
         with pytest.raises(ValueError, match="no part of a contract"):
             codec.decode(json.dumps(["new", name, {}]))
+
+
+@pytest.mark.parametrize(
+    ("source", "warns"), [(b"x: Annotated[int, 1]", False), (b"x: Annotated[int, 1] $", True)]
+)
+def test_it_says_when_it_cannot_read_the_marks_of_a_module(source, warns, capsys):
+    WrittenNotes(source, "newer.py")
+    assert ("the marks in newer.py are not checked" in capsys.readouterr().err) == warns

@@ -94,9 +94,10 @@ class TypedflowPlugin(Plugin):
             self._delegating = False
             return None
         is_marked = fullname in ANNOTATED_TYPE_NAMES or self._marks.needs_every_name()
-        if fullname.startswith(names.LIBRARIES):
-            return partial(self._marks.analyze, fullname, self._as_usual) if is_marked else None
-        node = self._lookup(fullname)
+        if not is_marked and fullname.startswith(names.LIBRARIES):
+            return None
+        symbol = self.lookup_fully_qualified(fullname) if "." in fullname else None
+        node = symbol.node if symbol else None
         info = _stage_class(node)
         is_probed = fullname == names.LOADER or (info is not None and info.fullname in names.KINDS)
         hook = self._probe_annotation if is_probed else _DTYPES.get(fullname)

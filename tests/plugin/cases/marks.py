@@ -1,7 +1,9 @@
 """Units, normalization and column order, and the many ways to write a mark."""
 
 import typing
-from typing import Annotated, Final, Literal, NotRequired, TypeAlias, TypedDict
+from enum import Enum
+from signal import Signals
+from typing import Annotated, Final, Literal, NotRequired, TypeAlias, TypedDict, assert_type
 from typing import Annotated as Noted
 
 import numpy as np
@@ -299,3 +301,11 @@ def index_twin() -> object:
 class Misdeclared(Processor[Pressure, Pressure]):
     def __call__(self, item: Pressure) -> Scores:  # static: typedflow-signature, normalized
         raise NotImplementedError
+
+
+class Side(Enum):
+    LEFT = 1
+
+
+def literals_are_left_alone(side: Literal[Side.LEFT], signal: Literal[Signals.SIGINT]) -> None:
+    assert_type(side, Literal[Side.LEFT])

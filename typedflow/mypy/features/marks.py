@@ -50,7 +50,7 @@ class MarkReader:
         tree = semanal.cur_mod_node
         known = self._modules.get(tree.fullname)
         if known is None or known[0] is not tree.defs:
-            known = self._modules[tree.fullname] = tree.defs, WrittenNotes(_source(tree, semanal))
+            known = self._modules[tree.fullname] = tree.defs, WrittenNotes(_source(tree, semanal), tree.path)
         return known[1]
 
 

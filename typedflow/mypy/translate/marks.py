@@ -18,6 +18,7 @@ from mypy.types import LiteralType, UnboundType, get_proper_type
 
 from typedflow.mypy.internals import add_hidden_global
 from typedflow.mypy.memory import codec
+from typedflow.mypy.versions import warn
 from typedflow.schema.errors import TypedflowError
 from typedflow.schema.marks import MARKS
 from typedflow.schema.nodes import Unknown
@@ -32,14 +33,18 @@ _Notes: TypeAlias = list[ast.expr]
 class WrittenNotes:
     """What follows the type in each `Annotated[...]` of one module."""
 
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, path: str) -> None:
         self._unquoted: dict[_Position, _Notes] = {}
         # mypy puts all that is in one string at the string's position, so these go by their order.
         self._quoted: dict[_Position, list[_Notes]] = {}
         self._met: dict[_Position, list[UnboundType]] = {}
         # Outside annotations, as in an alias, mypy drops `Annotated` unseen. These go by the type inside it.
         self.dropped: dict[_Position, _Notes] = {}
-        if b"Annotated" in source and (tree := _parsed(source)):
+        if b"Annotated" not in source:
+            return
+        if (tree := _parsed(source)) is None:
+            warn(f"the marks in {path} are not checked: the Python that runs mypy cannot parse that file.")
+        else:
             self._lines = source.splitlines()
             imports = (each for each in ast.walk(tree) if isinstance(each, ast.alias))
             self._spellings = {"Annotated", *(each.asname for each in imports if each.name == "Annotated")}
