@@ -103,8 +103,9 @@ class TypedflowPlugin(Plugin):
         hook = self._probe_annotation if is_probed else _DTYPES.get(fullname)
         if isinstance(node, TypeAlias):
             is_marked = is_marked or self._lookup(hidden_name(fullname)) is not None
-        # A variable is a type only inside `Literal`, which mypy's own analysis must know.
-        if is_marked and not isinstance(node, Var):
+        # A member of an enum is a type only inside `Literal`, which mypy's own analysis must know.
+        is_member = isinstance(node, Var) and bool(node.info)
+        if is_marked and not is_member:
             return partial(self._marks.analyze, fullname, hook or self._as_usual)
         return hook
 
