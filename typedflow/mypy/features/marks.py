@@ -67,13 +67,17 @@ def _source(tree: nodes.MypyFile, semanal: SemanticAnalyzer) -> bytes:
 
 def _keep_for_alias(marks: Sequence[object], semanal: SemanticAnalyzer) -> None:
     """A type variable can have no tag, so `InPascal = Annotated[T, Unit("Pa")]` adds its marks where used."""
-    match semanal.statement:
-        case nodes.AssignmentStmt(
-            lvalues=[nodes.NameExpr(name=name)],
-            rvalue=nodes.IndexExpr(
-                base=nodes.NameExpr(name="Annotated") | nodes.MemberExpr(name="Annotated"),
-                index=nodes.TupleExpr(items=[nodes.NameExpr(), *_]),
-            ),
+    match statement := semanal.statement:
+        case nodes.AssignmentStmt(lvalues=[nodes.NameExpr(name=name)]):
+            value = statement.rvalue
+        case nodes.TypeAliasStmt(name=nodes.NameExpr(name=name)):
+            value = statement.value.expr()
+        case _:
+            return
+    match value:
+        case nodes.IndexExpr(
+            base=nodes.NameExpr(name="Annotated") | nodes.MemberExpr(name="Annotated"),
+            index=nodes.TupleExpr(items=[nodes.NameExpr(), *_]),
         ):
             keep_marks(name, marks, semanal)
 

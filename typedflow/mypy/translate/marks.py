@@ -187,7 +187,7 @@ def keep_constant(name: str, call: nodes.CallExpr, semanal: SemanticAnalyzer) ->
 
 def keep_marks(name: str, marks: Iterable[object], semanal: SemanticAnalyzer) -> None:
     """Let a name of the module stand for marks, in other modules too."""
-    if semanal.is_module_scope():
+    if semanal.type is None and not semanal.function_stack:
         text = LiteralType(codec.encode(tuple(marks)), semanal.named_type("builtins.str"))
         add_hidden_global(semanal.cur_mod_node, hidden_name(name), text)
 
