@@ -1,13 +1,12 @@
 """Effects that draw anchors and supernodes beside a point set, and the keys that those get."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeAlias
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Origin
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, Fifth, First, Fourth, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.base import Effect, Fifth, First, Fourth, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.effects.draws import drawn_axis, indexable, least_and_size, on_rows, point_set, size_of
 from typedflow.schema.nodes import TENSOR, Array, Record
 from typedflow.schema.records import require_free
@@ -35,7 +34,7 @@ def keys_in_role(
     return {key: renamed(key) for key in items}
 
 
-@dataclass(frozen=True)
+@effect
 class DrawsAnchors(Effect, Generic[First, Second, Third]):
     """`DrawsAnchors[items, count, keep_queries]`: adds the keys that `AnchorPointSampling` does."""
 
@@ -57,7 +56,7 @@ class DrawsAnchors(Effect, Generic[First, Second, Third]):
         return ()
 
 
-@dataclass(frozen=True)
+@effect
 class DrawsSplitAnchors(DrawsAnchors[First, Second, Third], Generic[First, Second, Third, Fourth, Fifth]):
     """`DrawsAnchors`, where functions may split a key into its two or three parts."""
 
@@ -68,7 +67,7 @@ class DrawsSplitAnchors(DrawsAnchors[First, Second, Third], Generic[First, Secon
         return self.in_two, self.in_three
 
 
-@dataclass(frozen=True)
+@effect
 class DrawsIndices(Effect, Generic[First, Second, Third, Fourth]):
     """`DrawsIndices[item, count, index_key, gathered]`: adds the keys that `SupernodeSampling` does."""
 
@@ -91,7 +90,7 @@ class DrawsIndices(Effect, Generic[First, Second, Third, Fourth]):
         return record.edited({self.index_key: Array(TENSOR, dtypes.INT64, (nodes,), index), **gathered})
 
 
-@dataclass(frozen=True)
+@effect
 class DrawsIndicesUpTo(
     DrawsIndices[First, Second, Third, Fourth], Generic[First, Second, Third, Fourth, Fifth]
 ):

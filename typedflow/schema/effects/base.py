@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, fields, replace
-from typing import ClassVar, Generic, TypeAlias, TypeVar
+from typing import ClassVar, Generic, TypeAlias, TypeVar, dataclass_transform
 
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import InvalidTypeSignatureError
@@ -39,10 +39,27 @@ class Resamples(Generic[First]):
     """A second base for a typed stage whose output has new rows under the same axis names."""
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True)
+def effect(cls: type[First]) -> type[First]:
+    """A frozen dataclass that compares and prints as `Effect` does: generating that slows mypy's start."""
+    return dataclass(frozen=True, repr=False, eq=False)(cls)
+
+
+@effect
 class Effect(ABC):
+    """What a key stage does to a record, with the values that the stage was built with."""
+
     # The fields that may be None where their value cannot be seen; the keys still flow.
     dispensable: ClassVar[tuple[str, ...]] = ()
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
 
     @abstractmethod
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -54,7 +71,7 @@ class Effect(ABC):
         return replace(ANY_RECORD, collated=record.collated)
 
 
-@dataclass(frozen=True)
+@effect
 class Obscured(Effect):
     """An effect whose keys are not literals."""
 

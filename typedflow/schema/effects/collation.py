@@ -1,12 +1,12 @@
 """Effects of collators: each makes a part of the batch from the schema of one sample."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes, messages, nodes
 from typedflow.schema.axes import ANY_AXES, BATCH, Axis, Origin, around
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.effects.draws import EDGES
 from typedflow.schema.nodes import (
     ANY_TENSOR,
@@ -69,7 +69,7 @@ def _concatenated(key: str, array: Array, dim: int | None = 0) -> Array:
     return array.changed(cls=TENSOR, shape=(*shape[:at], _all_rows(shape[at]), *shape[at + 1 :]), index=None)
 
 
-@dataclass(frozen=True)
+@effect
 class Stacks(Effect, Generic[First, Second]):
     """`Stacks[items, optional]`: the items (None: all), and optional keys if present, gain a first axis."""
 
@@ -88,7 +88,7 @@ class Stacks(Effect, Generic[First, Second]):
         )
 
 
-@dataclass(frozen=True)
+@effect
 class Concatenates(Effect, Generic[First, Second, Third]):
     """`Concatenates[items, indexed, index_key]`: joins rows; if indexed, a key gives each row's sample."""
 
@@ -106,7 +106,7 @@ class Concatenates(Effect, Generic[First, Second, Third]):
         return batch.edited({self.index_key: Array(TENSOR, dtypes.INT64, (rows,), IndexInto(BATCH))})
 
 
-@dataclass(frozen=True)
+@effect
 class Offsets(Effect, Generic[First, Second]):
     """`Offsets[item, rows_of]`: indices into the rows of a key become indices into those of all samples."""
 
@@ -128,7 +128,7 @@ class Offsets(Effect, Generic[First, Second]):
         return Record({self.item: joined.changed(dtypes=dtypes.INT64, index=index)})
 
 
-@dataclass(frozen=True)
+@effect
 class OffsetsAlong(Offsets[First, Second], Generic[First, Second, Third]):
     """`OffsetsAlong[item, rows_of, dim]`: `Offsets`, where the indices are joined along the axis `dim`."""
 
@@ -139,7 +139,7 @@ class OffsetsAlong(Offsets[First, Second], Generic[First, Second, Third]):
         return self._joined(record, self.dim, edge)
 
 
-@dataclass(frozen=True)
+@effect
 class Pads(Effect, Generic[First, Second]):
     """`Pads[position, targets]`: pads, joins and masks as `FieldDecoderCollator` does."""
 
@@ -161,7 +161,7 @@ class Pads(Effect, Generic[First, Second]):
         )
 
 
-@dataclass(frozen=True)
+@effect
 class PadsWithMask(Effect, Generic[First, Second]):
     """`PadsWithMask[items, mask_key]`: pads rows to the longest; a mask, if named, marks the real ones."""
 

@@ -1,13 +1,13 @@
 """Effects that pick rows, and so make new point sets."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin, fixed
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANY_TENSOR, TENSOR, Array, IndexInto, Record
 from typedflow.schema.records import after_rows, require_free, require_sample, tensors_at
@@ -54,7 +54,7 @@ def on_rows(rows: Axis, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {key: array.changed(cls=TENSOR, shape=(rows, *after_rows(array))) for key, array in arrays.items()}
 
 
-@dataclass(frozen=True)
+@effect
 class Draws(Effect, Generic[First, Second]):
     """`Draws[items, count]`: one draw of `count` rows replaces the rows of all items."""
 
@@ -76,7 +76,7 @@ class Draws(Effect, Generic[First, Second]):
         return replace(record, fields=fields, name="", hint=None)
 
 
-@dataclass(frozen=True)
+@effect
 class DrawsUpTo(Draws[First, Second], Generic[First, Second, Third]):
     """`DrawsUpTo[items, count, when_short]`: a draw where too few rows are an "error", "all" or "repeat"."""
 
@@ -87,7 +87,7 @@ class DrawsUpTo(Draws[First, Second], Generic[First, Second, Third]):
         return _redrawn(record, key_tuple(self.items), *least_and_size(self.count, self.when_short), edge)
 
 
-@dataclass(frozen=True)
+@effect
 class DrawsWeighted(DrawsUpTo[First, Second, Third], Generic[First, Second, Third, Fourth]):
     """`DrawsWeighted[items, count, when_short, weights]`: a draw by weights, if any, on the items' rows."""
 
@@ -105,7 +105,7 @@ def least_and_size(count: object, when_short: str | None) -> tuple[object, objec
     return count if when_short == "error" else None, count if when_short in ("error", "repeat") else None
 
 
-@dataclass(frozen=True)
+@effect
 class Filters(Effect, Generic[First, Second]):
     """`Filters[item, affected]`: the values of `item` decide which rows it and the `affected` keys keep."""
 
@@ -124,7 +124,7 @@ def _redrawn(record: Record, keys: tuple[str, ...], least: object, size: object,
     return record.edited(on_rows(drawn_axis(keys, size, edge), point_set(record, keys, least, edge)))
 
 
-@dataclass(frozen=True)
+@effect
 class Connects(Effect, Generic[First, Second, Third]):
     """`Connects[item, degree, key]`: adds edges `[2, rows * degree]`, which index the rows of `item`."""
 

@@ -1,20 +1,20 @@
 """Effects that read, add, move and join keys without drawing rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis, Origin, Shape
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.marks import Columns, Unit
 from typedflow.schema.nodes import ANY_TENSOR, ON_ROWS, TENSOR, Array, Record, Schema, union
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
 from typedflow.schema.wording import quoted
 
 
-@dataclass(frozen=True)
+@effect
 class Needs(Effect, Generic[First]):
     """`Needs[items]`: the stage reads the keys, which must be there. They keep their types and marks."""
 
@@ -29,7 +29,7 @@ class Needs(Effect, Generic[First]):
         return record
 
 
-@dataclass(frozen=True)
+@effect
 class Adds(Effect, Generic[First, Second, Third, Fourth]):
     """`Adds[key, width, size, rows_of]`: a float32 matrix of `size` rows or another key's, where absent."""
 
@@ -56,7 +56,7 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
         return record.edited({self.key: made})
 
 
-@dataclass(frozen=True)
+@effect
 class Drops(Effect, Generic[First]):
     """`Drops[items]`: removes the keys, which must be there."""
 
@@ -67,7 +67,7 @@ class Drops(Effect, Generic[First]):
         return record.edited({}, dict.fromkeys(keys, f"dropped by {edge.path or edge.target}"))
 
 
-@dataclass(frozen=True)
+@effect
 class Copies(Effect, Generic[First]):
     """`Copies[key_map]`: puts the value of each key under a second, free one."""
 
@@ -79,7 +79,7 @@ class Copies(Effect, Generic[First]):
         return record.edited({target: values[source] for source, target in self.key_map.items()})
 
 
-@dataclass(frozen=True)
+@effect
 class Renames(Effect, Generic[First]):
     """`Renames[key_map]`: all keys move at once, so two may swap."""
 
@@ -89,7 +89,7 @@ class Renames(Effect, Generic[First]):
         return _moved(record, list(self.key_map.items()), edge)
 
 
-@dataclass(frozen=True)
+@effect
 class Overwrites(Effect, Generic[First]):
     """`Renames` for the keys that are there, which take the place of any key that has their new name."""
 
@@ -111,7 +111,7 @@ class Overwrites(Effect, Generic[First]):
         return replace(moved.edited(either), optional=moved.optional | (maybe - (replaced - record.optional)))
 
 
-@dataclass(frozen=True)
+@effect
 class Replaces(Effect, Generic[First, Second]):
     """`Replaces[source, targets]`: one key moves to several."""
 
@@ -140,7 +140,7 @@ def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
     return replace(moved, fields=fields, conditional={**moved.conditional, **carried})
 
 
-@dataclass(frozen=True)
+@effect
 class Joins(Effect, Generic[First, Second, Third]):
     """`Joins[items, target, dim]`: sizes along `dim` add up, and a join of columns gives `Columns`."""
 

@@ -1,13 +1,13 @@
 """Effects that give keys new values of the same dtype and shape, and so decide their marks."""
 
 from collections.abc import Callable, Iterable, Sized
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes, messages
 from typedflow.schema.axes import around, fixed
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.effects.keys import Needs
 from typedflow.schema.marks import Columns, Normalized, Unit
 from typedflow.schema.messages import Mismatch
@@ -48,7 +48,7 @@ def _without_marks(array: Array) -> Array:
     return _without_unit(array).changed(columns=None)
 
 
-@dataclass(frozen=True)
+@effect
 class Changes(Effect, Generic[First]):
     """`Changes[items]`: the keys get other values of the same dtype and shape, and lose their marks."""
 
@@ -62,7 +62,7 @@ class Changes(Effect, Generic[First]):
         return _remarked(record, record.fields, _without_marks)
 
 
-@dataclass(frozen=True)
+@effect
 class SetsUnit(Effect, Generic[First, Second]):
     """`SetsUnit[items, unit]`: the keys get values in the unit of that name, or with None in some unit."""
 
@@ -78,7 +78,7 @@ class SetsUnit(Effect, Generic[First, Second]):
         return _remarked(record, record.fields, _without_unit)
 
 
-@dataclass(frozen=True)
+@effect
 class SetsColumns(Effect, Generic[First, Second]):
     """`SetsColumns[items, columns]`: the last axis of the keys now holds those columns, in that order."""
 
@@ -96,7 +96,7 @@ class SetsColumns(Effect, Generic[First, Second]):
         return _remarked(record, record.fields, lambda array: array.changed(columns=None))
 
 
-@dataclass(frozen=True)
+@effect
 class Normalizes(Effect, Generic[First]):
     """`Normalizes[items]`: float tensors become `Normalized()`. One that is so already is a finding."""
 
@@ -120,7 +120,7 @@ class Normalizes(Effect, Generic[First]):
         )
 
 
-@dataclass(frozen=True)
+@effect
 class HasChannels(Needs[First], Generic[First, Second, Third]):
     """`HasChannels[items, statistics, dim]`: axis `dim` has an entry for each of several statistics."""
 
@@ -141,7 +141,7 @@ class HasChannels(Needs[First], Generic[First, Second, Third]):
         return record
 
 
-@dataclass(frozen=True)
+@effect
 class Scales(Needs[First], Generic[First, Second]):
     """`Scales[items, statistics]`: floats are scaled, channel by channel, and lose their unit."""
 
