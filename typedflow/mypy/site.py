@@ -17,7 +17,7 @@ from typedflow.mypy.memory.variables import Variables
 from typedflow.schema.errors import WiringError
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Module:
     """What the plugin remembers of one syntax tree."""
 

@@ -1,14 +1,13 @@
 """The statements of a syntax tree. mypy's own traverser is compiled, and cannot be subclassed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mypy import nodes
 from mypy.nodes import FuncItem, Statement
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     statement: Statement
     block: list[Statement]
     function: FuncItem | None

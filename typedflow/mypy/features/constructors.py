@@ -17,7 +17,6 @@ from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.initializers import initializer_of
 from typedflow.mypy.translate.stages import recall, remember
 from typedflow.mypy.translate.to_schema import schema_of
-from typedflow.schema.conditional import Conditional
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped, samples_of
 from typedflow.schema.edges import Step, trace
 from typedflow.schema.effects import Drops
@@ -91,6 +90,8 @@ def _partition(call: Arguments) -> Facts:
 
 
 def _conditional(call: Arguments, site: Site) -> Facts:
+    from typedflow.schema.conditional import Conditional
+
     given, holds = call.expression("stage"), call.value("condition")
     if given and (reason := not_a_stage(site.type_of(given))):
         site.report(reason, given, codes.BY_NAME["typedflow-type"])

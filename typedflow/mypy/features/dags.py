@@ -38,7 +38,7 @@ class Unreadable(Exception):
     """The graph is put together in a way that cannot be followed. Without a reason, it has been reported."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Node:
     facts: Facts
     type: types.Type

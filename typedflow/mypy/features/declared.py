@@ -5,7 +5,6 @@ from dataclasses import replace
 from mypy import nodes
 from mypy.nodes import Context, Expression, FuncDef, TypeInfo
 from mypy.plugin import FunctionContext
-from mypy.server.deps import get_type_triggers
 from mypy.server.trigger import make_trigger
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, NoneType, ProperType, Type, get_proper_type
@@ -163,6 +162,8 @@ def check_class(ctx: FunctionContext, site: Site) -> Type:
 def _track_declarations(info: TypeInfo, site: Site) -> None:
     """To the daemon, a class has not changed when its signature or a TypedDict that it declares has."""
     if site.checker.options.fine_grained_incremental or site.checker.options.cache_fine_grained:
+        from mypy.server.deps import get_type_triggers
+
         declared = [*info.bases, *filter(None, signature_of(info))]
         hidden = [
             f"{initializer_of(info).fullname}.{SIGNATURE_MEMBER}",

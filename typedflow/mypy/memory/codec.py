@@ -2,10 +2,10 @@
 
 import enum
 import json
-import sys
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
 
 from typedflow.schema.axes import Axis
@@ -127,7 +127,7 @@ def _name_of(cls: type) -> str:
 def _class_named(name: str) -> Any:
     """Only typedflow's own classes: nothing in a cache may choose other code to run."""
     module, _, short_name = name.rpartition(".")
-    cls = getattr(sys.modules[module], short_name) if module.startswith(_PACKAGES) else None
+    cls = getattr(import_module(module), short_name) if module.startswith(_PACKAGES) else None
     if not isinstance(cls, type) or _name_of(cls) != name:
         raise ValueError(f"{name} is no part of a contract")
     return cls

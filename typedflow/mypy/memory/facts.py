@@ -1,13 +1,13 @@
 """What the plugin knows of a stage beyond its type."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.contracts import Untyped
 from typedflow.schema.edges import Contract, Step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Facts:
     # The stages of a chain without a name, which a longer chain takes over; otherwise the stage itself.
     parts: tuple[Step, ...]
@@ -16,7 +16,7 @@ class Facts:
     knows_ports: bool = True
     # A mistake in it has been reported, so what follows from that is not.
     is_broken: bool = False
-    end: ChainEnd | None = field(default=None, compare=False)
+    end: ChainEnd | None = None
 
     @classmethod
     def single(

@@ -9,7 +9,7 @@ from mypy.types import CallableType, Instance, Type, get_proper_type
 from typedflow.mypy import names
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.to_schema import is_unannotated, schema_of
-from typedflow.schema.models import Forward, Parameter
+from typedflow.schema.edges import Contract
 from typedflow.schema.nodes import Schema
 
 
@@ -35,7 +35,9 @@ def forward_of(model: Instance, site: Site) -> CallableType | None:
     return expand_type_by_instance(signature if method.is_static else bind_self(signature, model), owner)
 
 
-def contract_of(forward: CallableType) -> Forward:
+def contract_of(forward: CallableType) -> Contract:
+    from typedflow.schema.models import Forward, Parameter
+
     def annotated(typ: Type) -> Schema | None:
         return None if is_unannotated(typ) else schema_of(typ, forward.variables)
 
