@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
@@ -55,6 +55,11 @@ class DatasetStatistics(ConfigModel):
     def measured_by_typedflow(self) -> bool:
         """Whether they come from `measure`, which gives plain and log moments for every key."""
         return self._has_header or self._measured is not None
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        # The first release did not keep where statistics came from, and warned of none.
+        self._has_header |= not state.get("__pydantic_private__")
 
     def __eq__(self, other: object) -> bool:
         return dict(self) == dict(other) if isinstance(other, DatasetStatistics) else NotImplemented
