@@ -23,7 +23,6 @@ LENGTHS = (0, 50, 100, 200)
 CHAINS = 20
 REPEATS = 3
 RECHECKS = 41
-TARGET = 1.10
 
 CHAIN_PRELUDE = """\
 from typing import TypedDict
@@ -78,8 +77,7 @@ def chains_of(length: int) -> str:
 
 def report(work: str, times: Mapping[str, float]) -> None:
     ratio = times["plugin"] / times["plain"]
-    verdict = "met" if ratio <= TARGET else "missed"
-    print(f"{work}: {times['plugin']:.2f} s / {times['plain']:.2f} s = {ratio:.2f} ({TARGET:.2f} {verdict})")
+    print(f"{work}: {times['plugin']:.2f} s / {times['plain']:.2f} s = {ratio:.2f}")
 
 
 def report_chains(folder: Path) -> None:

@@ -250,6 +250,8 @@ def test_version_1_is_still_read_and_the_next_conversion_derives_its_centres_aga
     assert contents(pinned / "again") == contents(pinned / "store")
     assert cli("stats", pinned / "config.yaml", "-o", pinned / "stats.yaml").code == 0
     now, then = ((folder / "stats.yaml").read_text().splitlines() for folder in (pinned, VERSION_1))
+    # Below the version, comments now say what was measured.
+    now[1:] = [line for line in now if not line.startswith("#")]
     # The last bit of a logarithm depends on the processor.
     assert [line[:45] for line in now] == [line[:45] for line in then]
 

@@ -405,3 +405,12 @@ def test_inline_statistics_raise_no_warning_in_the_store(root, store):
     )
     config = AeroConfig.load(store / "config.yaml")
     assert AeroMultistagePipeline(config)([open_dataset(config)[0]])["surface_position"].max() <= 1000
+
+
+def test_splits_find_the_cases_of_joined_data_sets_and_warn_of_nameless_ones(store, tmp_path):
+    config = config_of(tmp_path, {"splits": {"test": "c"}}, data_specs=SURFACE)
+    joined = torch.utils.data.Subset(Plates("ab") + Plates("cd"), [1, 2])
+    convert(config, store, dataset=joined)
+    assert (names(stored(store, "train")), names(stored(store, "test"))) == (["b"], ["c"])
+    with pytest.warns(TypedflowWarning, match='does not name its cases, so none is in "test"'):
+        convert(config, store, dataset=[joined[0], joined[1]])

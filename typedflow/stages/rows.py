@@ -95,20 +95,17 @@ def usable_blocks(record: AnyRecord, keys: Iterable[str], blocks: int) -> int:
 
 def gather(record: AnyRecord, keys: Iterable[str], rows: Rows) -> dict[str, Tensor]:
     """The same rows of several tensors. Of mapped files, little more than those rows is read."""
-    tensors: dict[str, Tensor] = {key: record[key] for key in keys}
-    mapped = {
-        key: MappedArray(array, known.raw_file)
-        for key, tensor in tensors.items()
-        if (known := provenance_of(tensor)) and known.mapped
-        if (array := as_ndarray(tensor)) is not None and array.flags.c_contiguous
-    }
-    if not mapped or not len(rows):
-        return {key: take(tensor, rows) for key, tensor in tensors.items()}
-    read = dict(zip(mapped, read_rows([*mapped.values()], rows), strict=True))
-    return {
-        key: torch.from_numpy(read[key]) if key in read else take(tensor, rows)
-        for key, tensor in tensors.items()
-    }
+    gathered, mapped = {}, {}
+    for key in keys:
+        gathered[key] = tensor = record[key]
+        known = provenance_of(tensor)
+        if known and known.mapped and len(rows) and tensor.is_contiguous() and not tensor.requires_grad:
+            mapped[key] = MappedArray(tensor.numpy(), known.raw_file)
+        else:
+            gathered[key] = take(tensor, rows)
+    if mapped:
+        gathered.update(zip(mapped, map(torch.from_numpy, read_rows([*mapped.values()], rows)), strict=True))
+    return gathered
 
 
 def take(tensor: Tensor, rows: Rows) -> Tensor:

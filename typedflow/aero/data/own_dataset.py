@@ -8,8 +8,10 @@ from torch import Tensor
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.faults import naming
+from typedflow.aero.data.splits import Splits, splits_of
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows
-from typedflow.schema.errors import DataError
+from typedflow.loader.cases import case_name
+from typedflow.schema.errors import DataError, warn
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import spec_fields
 
@@ -30,6 +32,20 @@ def case_names(dataset: OwnDataset) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"Several cases are named {listed(repeated)}. Make `case_name` tell them apart.")
     return names
+
+
+def own_splits(config: AeroConfig, names: list[str]) -> Splits:
+    """The config's splits of these cases, which may be only some of those that it lists."""
+    if config.dataset is None:
+        return {None: names, "train": names}
+    splits = splits_of(config.dataset, names, partial=True)
+    empty = [split for split in config.dataset.splits if not splits[split]]
+    if empty and names == [str(index) for index in range(len(names))]:
+        warn(
+            f"The data set does not name its cases, so none is in {listed(empty)}, and held-out ones may be "
+            'in "train". Give it a method `case_name(index)`, or a config without those splits.'
+        )
+    return splits
 
 
 def read_fields(dataset: OwnDataset, index: int, config: AeroConfig) -> dict[str, Tensor]:
@@ -53,4 +69,5 @@ def read_fields(dataset: OwnDataset, index: int, config: AeroConfig) -> dict[str
 
 
 def _case_name(dataset: OwnDataset, index: int) -> str:
-    return str(getattr(dataset, "case_name", str)(index))
+    name = case_name(dataset, index)
+    return str(index) if name is None else name

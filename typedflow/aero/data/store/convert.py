@@ -10,8 +10,7 @@ from typedflow.aero.data.associations import warn_of_odd_cases
 from typedflow.aero.data.cases import dataset_section, find_cases
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.names import CaseNames
-from typedflow.aero.data.own_dataset import OwnDataset, case_names
-from typedflow.aero.data.splits import splits_of
+from typedflow.aero.data.own_dataset import OwnDataset, case_names, own_splits
 from typedflow.aero.data.store.folder import changing, relative_path
 from typedflow.aero.data.store.manifest import pending_folder
 from typedflow.aero.data.store.record import field_name
@@ -116,10 +115,7 @@ def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSour
         return FileSource(Layout.of(config, splits["train"]), config.sample_fields()), splits
     names = case_names(dataset)
     source = DatasetSource(dataset, config, {name: index for index, name in enumerate(names)})
-    return source, splits_of(config.dataset, names, partial=True) if config.dataset else {
-        None: names,
-        "train": names,
-    }
+    return source, own_splits(config, names)
 
 
 def _reading_config(
