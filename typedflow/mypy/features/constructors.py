@@ -6,6 +6,7 @@ from mypy import types
 from mypy.erasetype import erase_typevars
 from mypy.nodes import ARG_POS, Context, DictExpr, Expression, TempNode, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
+from mypy.subtypes import is_subtype
 from mypy.types import Instance, Type, get_proper_type
 
 from typedflow.mypy import codes, names
@@ -51,7 +52,27 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
         and all("name" not in base.names for base in info.mro if base.fullname != names.STAGE)
     )
     facts = replace(facts, parts=(Step(name, facts.contract),), knows_name=knows_name)
-    return remember(_on_its_own(facts, ctx.context, site), stage, ctx.context, site)
+    try:
+        facts = _on_its_own(facts, ctx.context, site)
+    except (AttributeError, TypeError, ValueError):
+        # An effect was given a value of the wrong class, which mypy reports by itself.
+        if _has_right_classes(ctx, initializer):
+            raise
+        facts = Facts.broken(name)
+    return remember(facts, stage, ctx.context, site)
+
+
+def _has_right_classes(ctx: FunctionContext, initializer: TypeInfo) -> bool:
+    signature = get_proper_type(initializer.names["__init__"].type)
+    if not isinstance(signature, types.CallableType):
+        return True
+    formals = dict(zip(signature.arg_names, signature.arg_types, strict=True))
+    given = zip(ctx.callee_arg_names, ctx.arg_types, strict=True)
+    return all(
+        is_subtype(each, erase_typevars(formals.get(name, ANY)))
+        for name, actuals in given
+        for each in actuals
+    )
 
 
 def _on_its_own(facts: Facts, at: Context, site: Site) -> Facts:
