@@ -1,11 +1,11 @@
 """The place in a program where a hook runs: what can be looked up from there, and how to report."""
 
-from dataclasses import dataclass, field
+from functools import cached_property
 
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
 from mypy.lookup import lookup_fully_qualified
-from mypy.nodes import CallExpr, Context, Expression, RefExpr, Statement, TypeInfo
+from mypy.nodes import CallExpr, Context, Expression, MypyFile, RefExpr, TypeInfo
 from mypy.server.subexpr import get_subexpressions
 from mypy.server.trigger import make_trigger
 from mypy.types import Instance, Type, UnionType, get_proper_type
@@ -17,14 +17,19 @@ from typedflow.mypy.memory.variables import Variables
 from typedflow.schema.errors import WiringError
 
 
-@dataclass(eq=False, repr=False)
 class Module:
     """What the plugin remembers of one syntax tree."""
 
-    statements: list[Statement]
-    variables: Variables
-    # What each constructor call and each `>>` has made.
-    made: dict[Expression, Facts] = field(default_factory=dict)
+    def __init__(self, tree: MypyFile) -> None:
+        self._tree = tree
+        self.statements = tree.defs
+        # What each constructor call and each `>>` has made.
+        self.made: dict[Expression, Facts] = {}
+
+    @cached_property
+    def variables(self) -> Variables:
+        """Hooks run in many a library's modules, and find nothing there to follow."""
+        return Variables(self._tree)
 
 
 class Site:
@@ -33,9 +38,13 @@ class Site:
         tree = checker.tree
         module = modules.get(tree.fullname)
         if module is None or module.statements is not tree.defs:
-            module = modules[tree.fullname] = Module(tree.defs, Variables(tree))
-        self.variables = module.variables
+            module = modules[tree.fullname] = Module(tree)
+        self._module = module
         self.made = module.made
+
+    @property
+    def variables(self) -> Variables:
+        return self._module.variables
 
     def origin_of(self, expression: Expression) -> Expression:
         origin = self.variables.origin_of(expression, self.checker.scope.current_function())
