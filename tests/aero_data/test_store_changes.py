@@ -385,7 +385,9 @@ def test_a_list_of_samples_is_converted_with_the_configs_splits(store, tmp_path)
     assert [sample["surface_pressure"][0].item() for sample in stored(store, "train")] == list(range(10))
     assert names(stored(store, "test")) == ["10"]
     failed = convert(
-        config, store, dataset=[{"surface_position": np.ones((4, 3)), "surface_presure": 1}]
+        AeroConfig(data_specs=SURFACE),
+        store,
+        dataset=[{"surface_position": np.ones((4, 3)), "surface_presure": 1}],
     ).failed
     assert 'Did you mean "surface_presure"' in str(failed["0"])
 
