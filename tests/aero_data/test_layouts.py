@@ -110,6 +110,12 @@ def test_a_list_of_dicts_in_a_pt_file(tmp_path):
     assert same(dataset[0]["surface_position"], POINTS)
 
 
+def test_raw_values_beside_an_hdf5_file_are_a_part_of_it(tmp_path):
+    with h5py.File(tmp_path / "c.h5", "w") as file:
+        file.create_dataset("p", (4,), "f8", external=[("p.raw", 0, 32)])
+    assert formats.open_file(tmp_path / "c.h5").files() == [tmp_path / "c.h5", tmp_path / "p.raw"]
+
+
 def test_a_virtual_array_whose_file_is_missing(tmp_path):
     path, other = save(tmp_path / "a" / "c.h5"), save(tmp_path / "a" / "other.h5")
     with h5py.File(path, "a") as file:

@@ -177,15 +177,26 @@ def test_blocks_of_one_name_and_of_none(tmp_path):
     blocks.append(plate((7, 8)), " ")
     blocks.append(plate().cell_data_to_point_data(), "lid [1]")
     mesh_case(tmp_path, blocks, "m.vtm")
-    assert 'could be any of "air/wall", "steel/wall"' in fault(
+    assert 'could be any of "air#1/wall", "steel/wall"' in fault(
         lambda: pressure(tmp_path, file="m.vtm", block="wall")
     )
+    assert 'could be any of "air#1", "air#2"' in fault(lambda: pressure(tmp_path, file="m.vtm", block="air"))
+    assert pressure(tmp_path, file="m.vtm", block="air/wall") == [1, 2]
     for block, values in {"*/wall": [1, 2, 3, 4], "steel": [3, 4], "air#2": [5, 6], 3: [7, 8]}.items():
         assert pressure(tmp_path, file="m.vtm", block=block) == values
     assert len(pressure(tmp_path, file="m.vtm", block="lid [1]")) == 6
     assert 'the block "lid [1]" has no cell data "p"' in fault(
         lambda: pressure(tmp_path, file="m.vtm", block="*", at="cell")
     )
+
+
+def test_the_parts_of_one_group_are_one_block(tmp_path):
+    members = ""
+    for part, group in enumerate(["fluid", "fluid", "solid"]):
+        mesh_case(tmp_path, plate((part, part)), f"{part}.vtp")
+        members += f'<DataSet group="{group}" part="{part}" file="{part}.vtp"/>'
+    (tmp_path / "a" / "m.pvd").write_text(f"<VTKFile><Collection>{members}</Collection></VTKFile>")
+    assert pressure(tmp_path, file="m.pvd", block="fluid") == [0, 0, 1, 1]
 
 
 def test_a_block_or_a_time_that_a_file_cannot_have(tmp_path):

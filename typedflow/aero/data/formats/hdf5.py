@@ -26,7 +26,7 @@ class Hdf5Reader(EntryReader):
         if not isinstance(node, h5py.Dataset):
             return node
         # HDF5 gives the fill value for the rows of a file that is missing.
-        for path in _parts(node):
+        for path in _parts(node) if node.is_virtual else ():
             if not path.exists():
                 raise DataError(f"{self.path}: its values lie in {path}, which is missing. Copy that too.")
         return node[...]
@@ -68,4 +68,5 @@ def _linked(path: Path) -> list[Path]:
 def _parts(dataset: h5py.Dataset) -> list[Path]:
     """The other files that hold an array's values."""
     names = [source.file_name for source in dataset.virtual_sources()] if dataset.is_virtual else []
+    names += [name for name, _, _ in dataset.external or ()]
     return [Path(dataset.file.filename).parent / name for name in names if name != "."]

@@ -1,5 +1,6 @@
 """Naming the blocks of a file, and choosing among them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -8,6 +9,8 @@ from typing import Any
 
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
+
+_ORDINAL = re.compile(r"#\d+$")
 
 
 def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -38,13 +41,13 @@ def below(path: str, name: str) -> str:
 
 
 def distinct_names(names: Sequence[str | None]) -> list[str]:
-    """A block without a name has its number, from 0. The second "wall" is "wall#2"."""
-    seen = Counter[str]()
+    """A block without a name has its number, from 0. Two that are named "wall" are "wall#1" and "wall#2"."""
+    plain = [str(given or "").strip() or str(number) for number, given in enumerate(names)]
+    counts, seen = Counter(plain), Counter[str]()
     distinct = []
-    for number, given in enumerate(names):
-        name = str(given or "").strip() or str(number)
+    for name in plain:
         seen[name] += 1
-        distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+        distinct.append(name if counts[name] == 1 else f"{name}#{seen[name]}")
     return distinct
 
 
@@ -76,16 +79,17 @@ def _matching(file: Path, blocks: list[str], pattern: str) -> list[str]:
     for block in blocks:
         parts = block.split("/")
         for end in range(len(wanted), len(parts) + 1):
-            run = parts[end - len(wanted) : end]
-            if run == wanted:
+            run = [(part, _ORDINAL.sub("", part)) for part in parts[end - len(wanted) : end]]
+            pairs = list(zip(wanted, run, strict=True))
+            if all(name in forms for name, forms in pairs):
                 named.setdefault("/".join(parts[:end]), []).append(block)
-            if all(map(fnmatchcase, run, wanted)):
+            if all(any(fnmatchcase(form, name) for form in forms) for name, forms in pairs):
                 matched.append(block)
     if whole_path := named.get("/".join(wanted)):
         return whole_path
     if len(named) > 1:
         raise DataError(
             f"{file}: the block {quoted(pattern)} could be any of {listed(named)}. "
-            f"Give its path, or {quoted(f'*/{pattern}')} for all of them."
+            "Give one of these, or a list or a pattern for several."
         )
     return next(iter(named.values()), matched)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from typedflow.aero.data.faults import file_head, reading
 from typedflow.aero.data.formats.mesh import Piece
-from typedflow.aero.data.formats.meshes.blocks import below, distinct_names
+from typedflow.aero.data.formats.meshes.blocks import below
 from typedflow.aero.data.formats.meshes.reader import MeshReader, PyVistaReader
 from typedflow.aero.data.formats.meshes.vtk_files import XML_SUFFIXES, LegacyReader, XmlReader, xml_elements
 from typedflow.specs.base import forward_slashes
@@ -31,12 +31,12 @@ class _ListReader(MeshReader):
         return sorted({member.time for member in self._members})
 
     def files(self) -> list[Path]:
-        return [self.path, *(file for reader in self._readers.values() for file in reader.files())]
+        return [self.path, *(file for _, reader in self._readers for file in reader.files())]
 
     def _read(self) -> list[Piece]:
         return [
             piece._replace(block=below(name, piece.block))
-            for name, reader in self._readers.items()
+            for name, reader in self._readers
             for piece in reader._read()
         ]
 
@@ -47,12 +47,13 @@ class _ListReader(MeshReader):
             return self._list()
 
     @cached_property
-    def _readers(self) -> dict[str, MeshReader]:
+    def _readers(self) -> list[tuple[str, MeshReader]]:
+        """Each file of the time that is read, and its block. Files of one name are its partitions."""
         members = [member for member in self._members if member.time == self.time]
-        names = distinct_names([member.name for member in members])
-        if len(members) == 1 and not members[0].name:
-            names = [""]
-        return {name: self._reader_of(member) for name, member in zip(names, members, strict=True)}
+        return [
+            (member.name or (str(number) if len(members) > 1 else ""), self._reader_of(member))
+            for number, member in enumerate(members)
+        ]
 
     def _reader_of(self, member: _Member) -> MeshReader:
         path = self.path.parent / forward_slashes(member.file)
