@@ -57,6 +57,15 @@ def test_cases_exported_again_with_other_values(tmp_path, case, key, change):
     opened_with_warning(project(tmp_path), key, case.strip("*"))
 
 
+def test_cases_that_are_one_file_each(tmp_path):
+    for name, arrays in write_cases(tmp_path / "cases").items():
+        np.savez(tmp_path / "cases" / name, **arrays)
+    measure(project(tmp_path, files="*.npz")).statistics.save(tmp_path / "stats.yaml")
+    assert len(open_dataset(project(tmp_path, files="*.npz"))) == 3
+    np.savez(tmp_path / "cases" / name, **{key: 1000 * values for key, values in arrays.items()})
+    opened_with_warning(project(tmp_path, files="*.npz"), "run_10.npz")
+
+
 def test_run_shows_what_was_normalized(tmp_path, cli):
     done = cli("run", measured(tmp_path) / "config.yaml")
     (row,) = [line.split() for line in done.out.partition("Normalized")[2].splitlines() if "pressure" in line]

@@ -107,6 +107,14 @@ def test_cases_that_were_not_downloaded_are_counted_in_one_warning(tmp_path, loa
         (["re1_aoa2", "re2_aoa1"], "1", []),
         (["a/run_1", "b/run_1"], "1", ["a/run_1", "b/run_1"]),
         (["run_1"], "car_1", []),
+        (["run7"], "7", ["run7"]),
+        (["run_5_mesh2"], "2", []),
+        (["run_5_mesh2"], "5", ["run_5_mesh2"]),
+        (["run_1_aoa_2", "run_1_aoa_4"], "2", []),
+        (["run_1/flow_2.vtu", "run_2/flow_1.vtu"], "1", []),
+        (["run_1/flow_2.vtu", "run_2/flow_1.vtu"], "run_1", ["run_1/flow_2.vtu"]),
+        (["run_1/wall_1.vtp", "run_2/wall_2.vtp"], "2", ["run_2/wall_2.vtp"]),
+        (["run_7/naca0012.vtp", "run_8/naca0012.vtp"], "7", ["run_7/naca0012.vtp"]),
     ],
 )
 def test_a_key_is_a_name_or_the_number_in_it(cases, key, meant):

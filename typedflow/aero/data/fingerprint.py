@@ -4,10 +4,12 @@ import hashlib
 import json
 from pathlib import Path
 
+from typedflow.aero.config.measured import evenly
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.store.record import stored_fingerprints
 
+_FILES = 32
 _WINDOWS = 16
 _WINDOW_BYTES = 4096
 
@@ -19,9 +21,10 @@ def fingerprint(layout: Layout, case: str, key: str) -> str:
     source = layout.sources.get(key)
     how = [source and (source.array, source.derive, source.at), layout.settings(key)]
     digest = hashlib.blake2b(json.dumps(how, sort_keys=True).encode(), digest_size=4)
-    for path in CaseReader(layout, case).files(key):
-        if path.is_file():
-            digest.update(_windows(path))
+    # A Zarr array or an OpenFOAM case may be thousands of files.
+    files = [path for path in CaseReader(layout, case).files(key) if path.is_file()]
+    for path in evenly(files, _FILES):
+        digest.update(_windows(path))
     return digest.hexdigest()
 
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import zip_longest
 
 # Such as ".vtp" and ".cas.h5", but not the ".5" of "aoa_2.5".
 _SUFFIXES = re.compile(r"(\.[A-Za-z][A-Za-z0-9]{0,5})+$")
 # The dash of "aoa_-2" is a sign, and that of "run-2" is not.
 _NUMBER = re.compile(r"(?:(?<![A-Za-z0-9])-)?[0-9]+(?:\.[0-9]+)?")
+_WORD_WITH_NUMBER = re.compile(r"[A-Za-z]+[0-9]+(?:\.[0-9]+)?")
 
 
 class CaseNames:
@@ -44,18 +44,26 @@ class CaseNames:
 
     @cached_property
     def _keys(self) -> tuple[list[dict[str, list[str]]], dict[str, list[str]]]:
-        by_name: list[dict[str, list[str]]] = [{}, {}, {}, {}]
+        by_name: list[dict[str, list[str]]] = [{}, {}, {}]
         by_number: dict[str, list[str]] = {}
-        numbers = {name: [*map(_plain, _NUMBER.findall(_stem(name)))] for name in self.names}
-        # A number that all cases share, as in "naca0012_7", is part of their common name.
-        shared = [len(set(column)) == 1 for column in zip(*numbers.values(), strict=False)]
-        for name, found in numbers.items():
-            forms = name, _SUFFIXES.sub("", name), name.rpartition("/")[2], _stem(name)
-            for names, form in zip(by_name, forms, strict=True):
-                names.setdefault(form, []).append(name)
-            own = [each for each, common in zip_longest(found, shared) if not common] or found[-1:]
-            if len(own) == 1:
-                by_number.setdefault(own[0], []).append(name)
+        stems = {name: _SUFFIXES.sub("", name) for name in self.names}
+        # A word that all cases share, such as "naca0012", is part of their common name.
+        words = [set(_WORD_WITH_NUMBER.findall(stem)) for stem in stems.values()]
+        common = set.intersection(*words) if words else set()
+        for name, stem in stems.items():
+            *folders, last = stem.split("/")
+            parts = {
+                name.rpartition("/")[2],
+                last,
+                *(each for each in folders if not _NUMBER.fullmatch(each)),
+            }
+            for names, forms in zip(by_name, ({name}, {stem}, parts), strict=True):
+                for form in forms:
+                    names.setdefault(form, []).append(name)
+            own = _WORD_WITH_NUMBER.sub(lambda word: "_" if word[0] in common else word[0], stem)
+            numbers = set(map(_plain, _NUMBER.findall(own) or _NUMBER.findall(stem)))
+            if len(numbers) == 1:
+                by_number.setdefault(numbers.pop(), []).append(name)
         return by_name, by_number
 
 
@@ -64,12 +72,6 @@ def natural_order(names: Iterable[str]) -> list[str]:
         return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", name))], name
 
     return sorted(names, key=key)
-
-
-def _stem(name: str) -> str:
-    """The last part of the name that has a number, for cases such as "run_1/boundary.vtp"."""
-    parts = _SUFFIXES.sub("", name).split("/")
-    return next((part for part in reversed(parts) if _NUMBER.search(part)), parts[-1])
 
 
 def _plain(number: str) -> str:

@@ -86,7 +86,7 @@ def _other_values(layout: Layout, measured: Measured, training: list[str]) -> It
 
 def _changed_keys(layout: Layout, case: str, then: dict[str, FieldSummary]) -> list[str]:
     try:
-        keys = [key for key in then if key in layout.fields and layout.has(case, key)]
+        keys = [key for key in then if key in layout.fields and layout.find(case, key)]
         return [key for key in keys if fingerprint(layout, case, key) != then[key].fingerprint]
     except (DataError, OSError):
         return []
