@@ -7,9 +7,14 @@ import numpy as np
 import pyvista
 
 from benchmarks.timing import in_turn, report
+from typedflow.aero.data.geometry.cells import Floats
 from typedflow.aero.data.geometry.surfaces import Surface
 
-POINTS = 20_000
+# The number of points, and the corners of the box that they fill. The body is about 1 long.
+FIELDS = {
+    "around the body": (100_000, (-1, -0.5, -0.2), (1, 0.5, 0.6)),
+    "in a wind tunnel": (20_000, (-4, -1, -0.2), (6, 1, 1.2)),
+}
 
 
 def body() -> pyvista.PolyData:
@@ -20,10 +25,10 @@ def body() -> pyvista.PolyData:
     return mesh
 
 
-def timed(job: Callable[[], object]) -> Callable[[], float]:
+def timed(job: Callable[[Floats], object], points: Floats) -> Callable[[], float]:
     def seconds() -> float:
         started = time.perf_counter()
-        job()
+        job(points)
         return time.perf_counter() - started
 
     return seconds
@@ -31,9 +36,10 @@ def timed(job: Callable[[], object]) -> Callable[[], float]:
 
 def main() -> None:
     mesh = body()
-    points = np.random.default_rng(0).uniform((-1, -0.5, -0.2), (1, 0.5, 0.6), (POINTS, 3))
-    jobs = {
-        "typedflow": timed(lambda: Surface(mesh).distances(points)),
-        "VTK": timed(lambda: pyvista.PolyData(points).compute_implicit_distance(mesh)),
-    }
-    report(f"{POINTS:,} signed distances to {mesh.n_cells:,} triangles, set-up included", in_turn(jobs, 1))
+    for where, (count, low, high) in FIELDS.items():
+        points = np.random.default_rng(0).uniform(low, high, (count, 3))
+        jobs = {
+            "typedflow": timed(lambda points: Surface(mesh).distances(points), points),
+            "VTK": timed(lambda points: pyvista.PolyData(points).compute_implicit_distance(mesh), points),
+        }
+        report(f"{count:,} signed distances {where}, {mesh.n_cells:,} triangles", in_turn(jobs, 1))

@@ -47,9 +47,11 @@ def enclosed(points: Floats, triangles: Indices, rim: Indices, queries: Floats) 
 
 def _band_axis(points: Floats, triangles: Indices, slack: float) -> int | None:
     """The axis along which the surface is a curve drawn out by one cell, as 2-D cases are exported."""
-    normals = unit(vector_areas(points, triangles))
     low, high = points.min(axis=0), points.max(axis=0)
     on_two_levels = (np.minimum(points - low, high - points) <= slack).all(axis=0)
+    if not on_two_levels.any():
+        return None
+    normals = unit(vector_areas(points, triangles))
     axes = np.flatnonzero(on_two_levels & (np.abs(normals) < 1e-3).all(axis=0))
     return int(min(axes, key=lambda axis: high[axis] - low[axis])) if len(axes) else None
 

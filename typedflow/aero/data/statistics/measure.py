@@ -17,9 +17,9 @@ from typedflow.aero.data.cases import dataset_section, find_cases
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.fingerprint import fingerprint
 from typedflow.aero.data.layout import Layout
-from typedflow.aero.data.own_dataset import OwnDataset, case_names, read_fields
+from typedflow.aero.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
 from typedflow.aero.data.reader import CaseReader
-from typedflow.aero.data.splits import cases_of, splits_of
+from typedflow.aero.data.splits import cases_of
 from typedflow.aero.data.statistics.belonging import summary
 from typedflow.aero.data.statistics.moments import Moments
 from typedflow.aero.data.statistics.remarks import constant_channels, stretch, warn_of_odd_sizes
@@ -115,7 +115,7 @@ def _training_cases(
         layout = Layout.of(config, cases)
         return cases, partial(_measure_files, config, layout, StoreView.of(layout.root))
     names = case_names(dataset)
-    cases = cases_of(splits_of(config.dataset, names, partial=True), "train") if config.dataset else names
+    cases = cases_of(own_splits(config, names), "train")
     return cases, partial(_measure_own, config, dataset, {name: at for at, name in enumerate(names)})
 
 
