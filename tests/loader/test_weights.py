@@ -62,8 +62,9 @@ def test_a_weighted_pass_resumes_but_not_under_other_weights():
         weighted(WEIGHTS[::-1]).load_state_dict(loader.state_dict())
 
 
-def test_without_shuffling_the_cases_keep_their_order():
-    assert flat(indices(weighted([2, 0, 1, 0, 0, 3], shuffle=False))) == [0, 0, 2, 5, 5, 5]
+def test_weights_imply_shuffling_and_so_equal_steps():
+    assert indices(weighted(shuffle=False)) == indices(weighted())
+    assert {len(weighted(shuffle=False, batch_size=1, rank=rank, world_size=4)) for rank in range(4)} == {2}
 
 
 @pytest.mark.parametrize(

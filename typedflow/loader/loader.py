@@ -65,6 +65,7 @@ class Loader(Generic[Batch]):
         pin_memory: As in torch's `DataLoader`, and so are `persistent_workers`, `prefetch_factor`,
             `multiprocessing_context`, `worker_init_fn` and `timeout`.
         case_weights: A number for each case. An epoch keeps its length, and draws cases in these proportions.
+            It implies `shuffle`.
 
     >>> list(Loader(range(5), sum, batch_size=2))
     [1, 5, 4]
@@ -94,6 +95,8 @@ class Loader(Generic[Batch]):
     ) -> None:
         self._dataset = indexable(dataset)
         self._pipeline = collating(pipeline)
+        # Users of torch's WeightedRandomSampler leave `shuffle` out, and still expect a random order.
+        shuffle = shuffle or case_weights is not None
         if equal_steps is None:
             equal_steps = drop_last or (shuffle and not fixed_sampling)
         self._plan_alone = Plan(
@@ -113,7 +116,7 @@ class Loader(Generic[Batch]):
         )
         self._given_place = given_place(rank, world_size)
         shared_by_hand = self._given_place is not None and self._given_place[1] > 1
-        if shared_by_hand and self._plan_alone.is_random and self._seed is None:
+        if shared_by_hand and shuffle and self._seed is None:
             raise ConfigError("Ranks given by hand must all shuffle alike. Give each the same seed=.")
 
         if num_workers and timeout < 0:
@@ -229,7 +232,7 @@ class Loader(Generic[Batch]):
             seed = int(torch.randint(_SEEDS, (), device="cpu"))
         in_group = plan.world_size > 1 and self._given_place is None
         # Unshuffled evaluation needs no agreement, and so never waits for another rank.
-        if in_group and (plan.is_random or plan.equal_steps) and not self._agreed:
+        if in_group and (plan.shuffle or plan.equal_steps) and not self._agreed:
             start = {"epoch": self.epoch, "batch": self._epochs.cursor.batch} if plan.equal_steps else {}
             seed = agree({**self._settings(), **start}, seed)
             self._agreed = True

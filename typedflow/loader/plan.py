@@ -37,11 +37,6 @@ class Plan:
     world_size: int
     case_weights: tuple[float, ...] | None = None
 
-    @property
-    def is_random(self) -> bool:
-        """Whether the order of the cases depends on the seed."""
-        return self.shuffle or self.case_weights is not None
-
     def steps(self, rank: int) -> int:
         full, rest = divmod(len(range(rank, self._dealt(), self.world_size)), self.batch_size)
         return full + (rest > 0 and not self.drop_last)
@@ -68,7 +63,7 @@ class Plan:
         # Evenly spaced marks draw each case as often as its share says, rounded up or down.
         ends = np.cumsum(np.array(self.case_weights)[order])
         drawn = np.searchsorted(ends, (places + generator.random()) * ends[-1] / len(ends), side="right")
-        mixed = generator.permutation(places) if self.shuffle else places
+        mixed = generator.permutation(places)
         return order[drawn][mixed], (places - np.searchsorted(drawn, drawn))[mixed]
 
     def _dealt(self) -> int:
