@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tests.clouds import SURFACE, Sample, make_sample, same
-from typedflow import BatchProcessor, Collator, MultiStagePipeline, debug
+from typedflow import BatchProcessor, CheckError, Collator, MultiStagePipeline, When, debug
 from typedflow.stages import DefaultCollator
 
 
@@ -73,3 +73,11 @@ def test_inverse_calls_denormalize(processor):
     outputs = {"twice": torch.tensor(6.0), "other": 1}
     assert pipeline.inverse(outputs) == {"surface_pressure": 3, "other": 1}
     assert outputs["twice"] == 6
+
+
+def test_a_conditional_processor_is_refused_only_for_the_keys_that_it_undoes():
+    maybe = When(bool, Doubling())
+    untouched = {"other": torch.tensor([1.0, torch.nan]), "more": {"parts": [torch.ones(2)]}}
+    assert maybe.inverse(untouched).keys() == untouched.keys()
+    with pytest.raises(CheckError, match='cannot undo "twice"'):
+        maybe.inverse({**untouched, "twice": torch.ones(2)})

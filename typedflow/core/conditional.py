@@ -10,6 +10,7 @@ from typedflow.core.runtime.call import Node, per_thread
 from typedflow.core.runtime.invoke import invoke
 from typedflow.core.stage import Stage, derived
 from typedflow.core.statistics import Statistic
+from typedflow.core.translate.values import is_ndarray, is_tensor
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.errors import CheckError, ConfigError
@@ -70,7 +71,7 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
         if self.condition is False:
             return record
         undone = super()._undo(record, edge)
-        changed = [key for key in record if key not in undone or undone[key] is not record[key]]
+        changed = [key for key in record if key not in undone or not _is_same(undone[key], record[key])]
         if changed and self.condition is not True:
             raise CheckError(
                 f"{edge.path or self.name} cannot undo {listed(changed)}: whether {self.stage.name} ran "
@@ -81,3 +82,17 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
     @derived
     def _node(self) -> Node:
         return Node(self.stage, self.stage.name)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """By value, since the inverse of an untyped stage works on copies."""
+    if first is second or type(first) is not type(second):
+        return first is second
+    if is_tensor(first) or is_ndarray(first):
+        # Only NaN differs from itself.
+        return first.shape == second.shape and bool(((first == second) | (first != first)).all())
+    if isinstance(first, Mapping):
+        return first.keys() == second.keys() and all(_is_same(first[key], second[key]) for key in first)
+    if isinstance(first, list | tuple):
+        return len(first) == len(second) and all(map(_is_same, first, second))
+    return bool(first == second)
