@@ -19,6 +19,7 @@ from tests.aero.stepping import (
     STATISTICS,
     STEPS,
     VARIANTS,
+    OneWay,
     Position,
     Pressure,
     ToCp,
@@ -35,10 +36,12 @@ from typedflow import (
     TypeMismatchException,
     computed,
     debug,
+    source,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
 from typedflow.aero.steps.transforming import transformed
 from typedflow.loader import Loader
+from typedflow.stages import MomentNormalization, Nondimensionalize
 from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
 
 CASES = [case(0), case(1)]
@@ -380,3 +383,34 @@ def test_moments_under_a_misspelt_key_are_told_of():
     statistics = {key.replace("normals", "normal"): value for key, value in STATISTICS.items()}
     with pytest.warns(TypedflowWarning, match=r'It has some for "surface_normal"'):
         pipeline_for(normalize=True, dataset_statistics=statistics)
+
+
+def test_a_vector_that_a_transform_adds_needs_a_kind():
+    @computed
+    def inflow(u_inf: Float[Tensor, "1"]) -> Float[Tensor, "3"]:
+        return u_inf.expand(3)
+
+    mirror = {"stage": "RandomMirror", "axis": "y", "probability": 1}
+    with pytest.raises(TypeMismatchException, match='"inflow" is as wide as the positions'):
+        with_stage(inflow, augmentations=[mirror])
+    pipeline = with_stage(inflow, augmentations=[{**mirror, "kinds": {"inflow": "vector"}}])
+    assert pipeline([case()])["inflow"].tolist() == [[10, -10, 10]]
+
+
+def test_the_inverse_refuses_a_chain_in_which_a_stage_has_none():
+    pipeline = with_stage((ToCp() >> OneWay()).named("Both"))
+    with pytest.raises(CheckError, match='OneWay changes "surface_pressure"'):
+        pipeline.inverse(pipeline(CASES))
+
+
+@pytest.mark.parametrize(
+    "step", [RandomMirror("y", kinds={"u": "vector"}), Nondimensionalize(["u"], by="speed")]
+)
+def test_normalized_values_are_neither_turned_nor_divided(step):
+    class Flow(Position):
+        u: Float[Tensor, "n 3"]
+        speed: Float[Tensor, "1"]
+
+    source(Flow) >> step >> MomentNormalization("u", 1, 2)
+    with pytest.raises(TypeMismatchException, match="normalized, not physical"):
+        source(Flow) >> MomentNormalization("u", 1, 2) >> step

@@ -302,11 +302,14 @@ class AbUpt(torch.nn.Module):
 def test_a_model_takes_tensors_by_keyword_and_under_ab_upts_names(chunk_size):
     sample, pipeline = case(surface=32), pipeline_for(MODES["ab-upt"])
 
+    def lone(surface_query_position):
+        return {"surface_friction": surface_query_position}
+
     def other_names(where, volume_anchor_position):
         return {"tau": where}
 
     names = {"surface_query_position": "where", "surface_friction": "tau"}
-    for model, given in [(AbUpt(), None), (other_names, names)]:
+    for model, given in [(AbUpt(), None), (other_names, names), (lone, None)]:
         predicted = predict(model, pipeline, sample, chunk_size, names=given)
         assert torch.equal(predicted["surface_friction"], sample["surface_position"])
     with pytest.raises(CheckError, match=r'The model takes "where", but the batch has'):
@@ -330,3 +333,26 @@ def test_values_at_the_anchors_never_pass_for_those_of_a_chunk(rows, chunk_size,
     assert_true_values(
         predict(oracle, pipeline, case(surface=rows), chunk_size), case(surface=rows), [*OUTPUTS[:2], "cd"]
     )
+
+
+def test_a_stage_that_takes_fractions_only_needs_no_targets():
+    class Logit(Patch[Pressure, Pressure]):
+        def apply(self, sample):
+            return {"surface_pressure": sample["surface_pressure"].logit()}
+
+        def inverse(self, record):
+            return {**record, "surface_pressure": record["surface_pressure"].sigmoid()}
+
+    predicted = predict(
+        lambda batch: {"surface_pressure": torch.zeros(30)}, extended([Logit()]), without_targets(case())
+    )
+    assert torch.equal(predicted["surface_pressure"], torch.full((30, 1), 0.5))
+
+
+def test_a_change_of_a_small_column_is_seen_beside_a_large_one():
+    def flip(sample):
+        return {**sample, "surface_friction": sample["surface_friction"] * torch.tensor([1, 1, -1])}
+
+    sample = {**case(), "surface_friction": case()["surface_friction"] * torch.tensor([60, 1, 0.01])}
+    with pytest.raises(CheckError, match="through flip"):
+        predict(oracle, extended([flip]), sample)

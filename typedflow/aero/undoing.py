@@ -8,12 +8,14 @@ from torch import Tensor
 
 from typedflow.aero.recipe import Recipe
 from typedflow.aero.steps.transforming import ConfigStep
-from typedflow.core.records import AnyRecord, Patch
-from typedflow.core.stage import Stage
-from typedflow.core.translate.declarations import resampled_axes
+from typedflow.core.records import AnyRecord
+from typedflow.core.stage import Stage, trace_of
+from typedflow.schema.contracts import Edits, Patches
 from typedflow.schema.edges import Edge
+from typedflow.schema.effects.base import key_tuple
+from typedflow.schema.effects.values import Changes, Normalizes, Scales, SetsUnit
 from typedflow.schema.errors import CheckError
-from typedflow.schema.nodes import Array
+from typedflow.schema.nodes import Array, Record
 from typedflow.schema.wording import listed, quoted
 
 Placed: TypeAlias = tuple[Stage[Any, Any], Edge]
@@ -163,10 +165,27 @@ class _Cases:
             ) from error
 
     def _require_inverse(self, step: ConfigStep, keys: Sequence[str]) -> None:
-        stage, outputs = step.stage, [key for key in keys if key in self._recipe.target_keys()]
-        rewrites = isinstance(stage, Patch) and not resampled_axes(stage) and not step.augments
-        if outputs and rewrites and stage._own_inverse() is None:
-            raise CheckError(
-                f"{stage.name} changes {listed(outputs)}, but has no method `inverse(record)` that would "
-                "give physical units again. Add one."
-            )
+        for stage in () if step.augments else _leaves(step.stage):
+            outputs = [key for key in _rewritten(stage) if key in keys and key in self._recipe.target_keys()]
+            if outputs and stage._own_inverse() is None:
+                raise CheckError(
+                    f"{stage.name} changes {listed(outputs)}, but has no method `inverse(record)` that would "
+                    "give physical units again. Add one."
+                )
+
+
+def _leaves(stage: Stage[Any, Any]) -> list[Stage[Any, Any]]:
+    return [leaf for child in stage._children() for leaf in _leaves(child)] or [stage]
+
+
+def _rewritten(stage: Stage[Any, Any]) -> list[str]:
+    """The keys to which a stage declares that it gives new values, on the same rows."""
+    match trace_of(stage).contract:
+        case Patches(adds=Record() as adds, resamples=resampled) if not resampled:
+            return [*adds.fields]
+        case Edits(effects=effects):
+            changing = [
+                each for each in effects if isinstance(each, Changes | Normalizes | Scales | SetsUnit)
+            ]
+            return [key for each in changing for key in key_tuple(each.items)]
+    return []

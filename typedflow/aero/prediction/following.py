@@ -20,6 +20,10 @@ from typedflow.specs.fields import SampleField
 # For each row that a stage gave, the row that it got; None where they kept their places.
 Order: TypeAlias = Tensor | None
 
+Span: TypeAlias = tuple[float, float]
+
+# Large stand-ins survive the subtraction of an ambient pressure. Fractions suit a logit or a clamp.
+SPANS = ((1.0, 1000.0), (0.1, 0.9))
 _TOLERANCE = 1e-3
 _AUGMENTATION = 'If it serves training only, list it under the config\'s "augmentations".'
 
@@ -48,9 +52,10 @@ class Passage(NamedTuple):
     orders: dict[str | None, Order]
 
 
-def stand_in(shape: Iterable[int], seed: int = 0) -> Tensor:
+def stand_in(shape: Iterable[int], span: Span, seed: int = 0) -> Tensor:
     """Values in place of a target. They are distinct, so that they show where each row goes."""
-    return 1 + 999 * torch.rand(tuple(shape), generator=torch.Generator().manual_seed(seed))
+    values = torch.empty(tuple(shape), dtype=torch.float32)
+    return values.uniform_(*span, generator=torch.Generator().manual_seed(seed))
 
 
 class Follower:
@@ -66,7 +71,9 @@ class Follower:
         positions: Mapping[str, tuple[str, str]],
         made_up: Iterable[str],
         inputs: Collection[str],
+        span: Span,
     ) -> None:
+        self._span = span
         self._outputs, self._positions, self._inputs = outputs, positions, inputs
         self._made_up = set(made_up)
         self._next_names = {**{key: f"{key}_target" for key in outputs}, **dict(positions.values())}
@@ -76,7 +83,7 @@ class Follower:
 
     def branch(self) -> "Follower":
         """A follower that goes on from here, and takes values back to here."""
-        twin = Follower(self._outputs, self._positions, self._made_up, self._inputs)
+        twin = Follower(self._outputs, self._positions, self._made_up, self._inputs, self._span)
         twin._names = dict(self._names)
         return twin
 
@@ -182,7 +189,10 @@ class Follower:
         if not names or not changed:
             return
         other = link.run(
-            {**before, **{name: stand_in(before[name].shape, 1).to(before[name]) for name in names}}
+            {
+                **before,
+                **{name: stand_in(before[name].shape, self._span, 1).to(before[name]) for name in names},
+            }
         )
         differing = [key for key in changed if not _same(after[key], other.get(key))]
         # What differs on the same input too is merely random.
@@ -214,7 +224,10 @@ class Follower:
         outputs = [key for key in keys if key in self._outputs]
         # Zeros, say, would show neither a change of order nor one of scale.
         if flat := [keys[key][0] for key in outputs if _is_constant(before[keys[key][0]])]:
-            before = {**before, **{name: stand_in(before[name].shape).to(before[name]) for name in flat}}
+            before = {
+                **before,
+                **{name: stand_in(before[name].shape, self._span).to(before[name]) for name in flat},
+            }
             after = link.run(before)
         part = link.part(before)
         got = {key: _rows(part[old]) for key, (old, _) in keys.items()}
@@ -329,9 +342,9 @@ def _same(first: object, second: object) -> bool:
 def _is_close(restored: Tensor, original: Tensor, stored_as: torch.dtype) -> bool:
     precision = 2 * torch.finfo(stored_as).eps if stored_as.is_floating_point else 0
     finite = original.nan_to_num(0, 0, 0)
-    allowed = max(
-        _TOLERANCE * float(finite.max() - finite.min()), max(precision, 1e-5) * float(finite.abs().max())
-    )
+    spread = finite.amax(0) - finite.amin(0) if len(finite) > 1 else finite[0].abs()
+    # A turn mixes the columns, and so brings the rounding of the largest to all.
+    allowed = (_TOLERANCE * spread).clamp(min=max(precision, 1e-5) * float(finite.abs().max()))
     return bool((((restored - original).abs() <= allowed) | ~original.isfinite()).all())
 
 

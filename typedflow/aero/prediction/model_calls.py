@@ -16,6 +16,8 @@ from typedflow.schema.models import Forward
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 
+_ON_ROWS = ("_position", "_features", "_target")
+
 
 class Block(NamedTuple):
     """One batch that holds several chunks, one after the other."""
@@ -45,11 +47,13 @@ class ModelCalls:
     ) -> None:
         self._model, self._names, self._outputs, self._device = model, names, outputs, device
         self._forward = _forward_of(model)
+        self.has_begun = False
         # The model's name for each output that it returns, as its first answer shows.
         self._returned: dict[str, str] = {}
 
     def outputs_of(self, block: Block, room: Callable[[str], Tensor]) -> dict[str, Tensor]:
         """The outputs for a block. `room` gives the tensor that a domain's output is written to."""
+        self.has_begun = True
         whole = block.batch if self._device is None else to_device(block.batch, self._device)
         names, by_keyword = self._argument_names(whole)
         sizes = {
@@ -99,7 +103,10 @@ class ModelCalls:
             and (name := key.replace(f"{domain}_query_", f"query_{domain}_", 1)) in parameters
         }
         names = {key: self._names.get(key, usual.get(key, key)) for key in batch}
-        if not self._forward.by_keyword(names.values()):
+        # Nobody calls a whole batch "surface_position", so such a parameter needs no annotation.
+        first = next(iter(parameters), None)
+        is_tensor = any(name == first and key.endswith(_ON_ROWS) for key, name in names.items())
+        if not (is_tensor or self._forward.by_keyword(names.values())):
             return names, False
         given = list(names.values())
         if missing := [name for name, required in parameters.items() if required and name not in given]:

@@ -10,12 +10,12 @@ from torch import Tensor
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.point_sets import PointSet
 from typedflow.aero.prediction.chunks import Chunks, picking
-from typedflow.aero.prediction.following import Follower, stand_in
+from typedflow.aero.prediction.following import SPANS, Follower, Span, stand_in
 from typedflow.aero.prediction.model_calls import Block, ModelCalls
 from typedflow.aero.prediction.route import Route, route_of
 from typedflow.core.records import AnyRecord
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import listed, quoted
 from typedflow.stages.rows import shared_rows
 from typedflow.support.numbers import whole_number
 
@@ -77,14 +77,31 @@ class _Prediction:
         self._chunks = {each.domain: self._chunks_of(each, size) for each in route.chunked}
         self._absent = [key for key in route.dispensable if key not in sample]
         # Only users' stages need values for the absent targets; typedflow's own do with no rows.
-        self._empty = self._absent if all(link.trusted for link in (*route.head, *route.tail)) else []
+        self._empty = [] if route.is_watched else self._absent
         self._results: dict[str, Tensor] = {}
 
     def run(self, calls: ModelCalls) -> dict[str, Tensor]:
+        usual, other = SPANS
+        try:
+            return self._run(calls, usual)
+        except Exception as error:
+            if calls.has_begun or not self._route.is_watched:
+                raise
+            # A stage may take only some values, and so fail on the stand-ins alone.
+            try:
+                return self._run(calls, other)
+            except Exception as later:
+                if calls.has_begun:
+                    raise later from later.__cause__
+            if self._absent:
+                error.add_note(f"The case lacks {listed(self._absent)}, so the stages got made-up values.")
+            raise
+
+    def _run(self, calls: ModelCalls, span: Span) -> dict[str, Tensor]:
         route = self._route
         positions = {each.domain: (f"{each.domain}_position", each.position_key) for each in route.chunked}
-        head = Follower(route.outputs, positions, self._absent, route.inputs)
-        prepared = head.forward(route.head, {**self._sample, **self._stand_ins()})
+        head = Follower(route.outputs, positions, self._absent, route.inputs, span)
+        prepared = head.forward(route.head, {**self._sample, **self._stand_ins(span)})
         for first, stop in self._blocks():
             for chunks in self._chunks.values():
                 chunks.select(first, stop)
@@ -137,13 +154,13 @@ class _Prediction:
             if isinstance(positions := batch.get(each.position_key), Tensor) and positions.ndim > 1
         }
 
-    def _stand_ins(self) -> dict[str, Tensor]:
+    def _stand_ins(self, span: Span) -> dict[str, Tensor]:
         device = next((each.device for each in self._sample.values() if isinstance(each, Tensor)), None)
         made = {}
         for seed, key in enumerate(self._absent, 2):
             field = self._route.fields[key]
             rows = () if field.domain is None else (0 if self._empty else self._rows_of(field.domain),)
-            made[key] = stand_in((*rows, field.width), seed).to(device)
+            made[key] = stand_in((*rows, field.width), span, seed).to(device)
         return made
 
     def _blocks(self) -> Iterator[tuple[int, int]]:

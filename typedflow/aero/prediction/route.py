@@ -62,6 +62,7 @@ class Route:
             if (field.is_target or field.role == "auxiliary") and key not in weights
         ]
         self.head, self.tail = self._links(twin)
+        self.is_watched = not all(link.trusted for link in (*self.head, *self.tail))
         declared: Record = pipeline._sample_type
         wanted = replace(declared, optional=declared.optional.union(self.dispensable), hint=None)
         self._entry = None if _overrides(pipeline, "__call__") else Source(wanted, pipeline.name)

@@ -105,10 +105,11 @@ def _kinds_for(
     fields, keys = spec_fields(config.data_specs), config._step_keys()
     declared = {**config.kinds(), **(stage.kinds or {})}
     used = {*config._drawn_fields(), *keys.read}
-    # What a transform notes of a case serves its inverse, and so belongs to the frame before.
-    kinds: dict[str, Kind] = {
-        key: "scalar" for key in keys.made if key not in fields and keys.domains.get(key, "") is None
-    }
+    # What a transform notes of a case for its inverse belongs to the frame before.
+    noted = [
+        key for step in config.transforms if step.built._own_inverse() for key in key_use(step.built).adds
+    ]
+    kinds: dict[str, Kind] = {key: "scalar" for key in noted if keys.domains.get(key, "") is None}
     for key, field in fields.items():
         is_wide = field.width == config.data_specs.position_dim and field.role != "position"
         if is_wide and key in used and key not in declared and isinstance(stage, frames.Turning):

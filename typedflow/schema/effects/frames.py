@@ -9,7 +9,7 @@ from typedflow.schema.axes import Axis, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
 from typedflow.schema.marks import Normalized, Unit
-from typedflow.schema.messages import Mismatch
+from typedflow.schema.messages import Mismatch, other_unit
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema
 from typedflow.schema.records import require_free, require_sample, tensors_at
 from typedflow.schema.wording import quoted
@@ -35,6 +35,12 @@ def _width(value: Schema) -> int | None:
     return value.shape[-1].size if isinstance(value, Array) and value.shape else None
 
 
+def _require_physical(key: str, value: Schema | None) -> None:
+    """Normalized values are shifted, and scaled axis by axis, so they cannot be turned or divided."""
+    if isinstance(value, Array) and value.unit == Normalized():
+        raise other_unit(value, value.changed(unit=Unit()), (key,))
+
+
 @dataclass(frozen=True)
 class Turns(Effect, Generic[First]):
     """Positions, vectors and pseudovectors turn together, so any float as wide as they are needs a kind."""
@@ -50,6 +56,8 @@ class Turns(Effect, Generic[First]):
             if is_float and key not in kinds and _width(value) in widths:
                 headline = f"{quoted(key)} is as wide as the positions, but of no declared kind"
                 raise Mismatch("type", headline, "to know whether it turns", [((key,), value)], KINDS_ADVICE)
+            if kinds.get(key, "scalar") != "scalar":
+                _require_physical(key, value)
         return record
 
     @classmethod
@@ -86,8 +94,9 @@ class Divides(Effect, Generic[First, Second, Third]):
         keys = [key for key in key_tuple(self.items) if key in record.fields or self.missing_ok is False]
         present = replace(record, optional=frozenset()) if self.missing_ok else record
         divided = tensors_at(present, keys, edge, _FLOATS)
-        physical = {key: array for key, array in divided.items() if array.unit != Normalized()}
+        for key in (*divided, self.by):
+            _require_physical(key, record.fields.get(key))
         edited = record.edited(
-            {key: each.changed(unit=Unit("1"), marked_by=edge.path) for key, each in physical.items()}
+            {key: each.changed(unit=Unit("1"), marked_by=edge.path) for key, each in divided.items()}
         )
         return replace(edited, optional=record.optional)
