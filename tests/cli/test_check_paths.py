@@ -55,7 +55,7 @@ def test_shapes_are_checked_with_no_config(check, cache):
     assert (code, places(found)) == (1, [("my jobs/wrong.py", 10, "error", "typedflow-shape")])
     assert '"n 3"' in found[0]["message"]
     assert check("my jobs") == (code, found)
-    assert check("my jobs/right.py", "--strict") == (0, [])
+    assert check("my jobs/right.py", "./my jobs/right.py", "--strict") == (0, [])
     assert [each.name for each in cache.iterdir()] == ["typedflow"]
 
 

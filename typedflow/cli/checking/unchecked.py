@@ -23,7 +23,7 @@ _IGNORES_FILE = re.compile(r"#\s*type:\s*ignore")
 
 def unchecked_parts(sources: list[BuildSource], result: BuildResult) -> Iterator[tuple[str, int, str]]:
     """The file, the line and the reason of each."""
-    skipped, named = _skipped_imports(result), {each.path for each in sources}
+    skipped, named = _skipped_imports(result), {Path(each.path or "").resolve() for each in sources}
     for source in sources:
         file, state = Path(source.path or ""), result.graph.get(source.module)
         if state is None or not file.is_file():
@@ -39,7 +39,7 @@ def unchecked_parts(sources: list[BuildSource], result: BuildResult) -> Iterator
             reason = f"mypy does not read {module}, which it needs. See follow_imports in mypy's config"
             yield str(file), 1, reason
         code = file.with_suffix(".py")
-        if str(code) not in named and code.is_file() and _PACKAGE.encode() in code.read_bytes():
+        if code.resolve() not in named and code.is_file() and _PACKAGE.encode() in code.read_bytes():
             yield str(code), 1, f"mypy reads {file.name} in its place"
 
 
