@@ -292,6 +292,7 @@ def test_a_collator_gets_a_batch():
 
     assert verify(Stack(torch.stack), N).sizes == {"batch": 2, "n": 100}
     assert is_clean(Stack(torch.stack), example=torch.ones(4, 3))
+    assert is_clean(Stack(torch.stack), example=(torch.ones(4, 3),) * 3)
     fault(Stack(torch.cat), N)
 
 
@@ -393,6 +394,30 @@ def test_a_global_generator_is_a_warning_and_is_put_back(draw, library):
     fault(function(lambda x: (x * draw()).long()))
     assert f"{library}'s global generator" in warning
     assert states() == before
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_both_branches_of_a_random_stage_are_tried(seed):
+    def sometimes(body):
+        step = Step(lambda x, step: body(x) if step.rng().random() < 0.5 else x)
+        step.seed = seed
+        return source(Cloud) >> step
+
+    assert is_clean(sometimes(torch.neg))
+    fault(sometimes(lambda x: x[:, :2]))
+    assert "declared RowWise" in str(fault(sometimes(lambda x: x - x.mean())))
+
+
+def test_a_vector_of_the_whole_case_is_no_point_set():
+    class Windy(TypedDict):
+        position: Float32[Tensor, "n d"]
+        wind: Float32[Tensor, "d"]
+
+    class Blown(Processor[Windy, Windy], RowWise):
+        def __call__(self, sample):
+            return {**sample, "position": sample["position"] + sample["wind"]}
+
+    assert is_clean(Blown())
 
 
 def test_a_condition_that_draws_from_a_global_generator_is_warned_of():

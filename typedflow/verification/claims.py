@@ -102,12 +102,14 @@ def _row_counts(item: Any, produced: Schema) -> set[int]:
     arrays = {path: array for path, array in Snapshot(item).arrays if array.ndim and len(path) < 2}
     fields = produced.fields if isinstance(produced, Record) else {}
     schemas: dict[Path, Schema] = {(key,): each for key, each in fields.items()}
-    named = {
-        len(array)
+    named = [
+        array
         for path, array in arrays.items()
         if isinstance(schema := schemas.get(path), Array) and schema.rows and schema.rows.name
-    }
-    return named or {max(map(len, arrays.values()), default=0)}
+    ]
+    # A vector by itself belongs to the whole case, unless there are only vectors.
+    tables = [array for array in named if array.ndim > 1] or named
+    return set(map(len, tables)) or {max(map(len, arrays.values()), default=0)}
 
 
 def _selected(item: Any, selections: Mapping[int, tuple[NDArray[np.int64], slice]]) -> Any:

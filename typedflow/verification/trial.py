@@ -8,6 +8,7 @@ from typing import Any
 
 from typedflow.core.adapters import is_module
 from typedflow.core.chain import is_row_wise
+from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import Call, Node
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.invoke import run_item
@@ -31,6 +32,7 @@ from typedflow.verification.restoring import Surroundings, generator_states
 
 # With a seed of its own, a call leaves torch's global generator alone.
 _SEED = 0
+_DRAWS = 12
 
 
 class Trial:
@@ -77,7 +79,7 @@ class Trial:
             self._note_draws()
             self.reached.add(self._running.pop())
 
-    def _note_draws(self) -> None:
+    def _note_draws(self) -> bool:
         """Whatever has moved a global generator since the last note is the work of the running stage."""
         before, self._states = self._states, generator_states()
         moved = [library for library, state in self._states.items() if before.get(library, state) != state]
@@ -89,6 +91,7 @@ class Trial:
                     f"{place.name} draws from {library}'s global generator, so no seed fixes its result, "
                     "and it differs with the number of workers. Use self.rng().",
                 )
+        return bool(moved)
 
     def _examine(self, place: Place, call: Call, item: Any, run: Callable[[], Any]) -> Any:
         self._writes.clear()
@@ -102,24 +105,30 @@ class Trial:
         for reason in call.scratch.unverified:
             if not (item is self._made_up if ", in its input: " in reason else is_bare):
                 self._report.unverified.append(Remark.at(place.line, reason))
-
-        def again(value: Any) -> Any:
-            outputs = run_item(place.stage, private_copy(value), position=0, seed=_SEED, modes=Modes())
-            return outputs if call.node.fans_out else outputs[0]
-
-        if (inverse := place.stage._own_inverse()) and not (call.node.fans_out or is_module(place.author)):
-            check_inverse(place, inverse, item, result)
-        if is_row_wise(place.stage) and not place.stage._passes_through:
-            try:
-                check_row_wise(place, item, again, draws=len(call.scratch.generators) > generators)
-            except Unrepeatable:
-                reason = f"{place.name}: its claim to be RowWise is untested, as no seed fixes its result."
-                self._report.unverified.append(Remark.at(place.line, reason))
+        draws = self._note_draws() or len(call.scratch.generators) > generators
+        self._check_claims(place, item, result, 0, draws)
+        # A random stage may take another branch next time. The built-in ones have their own tests.
+        for draw in range(1, _DRAWS if draws and place.line and not is_module(place.author) else 0):
+            numbered = (
+                {**item, "index": draw} if isinstance(item, dict) and type(item.get("index")) is int else item
+            )
+            self._check_claims(place, numbered, _rerun(place, numbered, draw, debug=True), draw, draws)
         if place.line and any(is_ndarray(array) for _, array in Snapshot(item).arrays):
             # NumPy is watched through a subclass, which a stage may refuse, so this run is not judged.
             with suppress(Exception):
-                again(with_watched_arrays(item, self._listen))
+                _rerun(place, with_watched_arrays(item, self._listen), 0)
         return result
+
+    def _check_claims(self, place: Place, item: Any, result: Any, draw: int, draws: bool) -> None:
+        stage = place.stage
+        if (inverse := stage._own_inverse()) and isinstance(stage, Processor) and not is_module(place.author):
+            check_inverse(place, inverse, item, result)
+        if is_row_wise(stage) and not stage._passes_through:
+            try:
+                check_row_wise(place, item, lambda value: _rerun(place, value, draw), draws)
+            except Unrepeatable:
+                reason = f"{place.name}: its claim to be RowWise is untested, as no seed fixes its result."
+                self._report.unverified.append(Remark.at(place.line, reason))
 
     def _listen(self, name: str, operands: list[Any]) -> None:
         if not self._running:
@@ -149,3 +158,9 @@ class Trial:
                 written = (self._writes.get(memory_of(array)) for _, array in Snapshot(item).arrays)
                 self._failure.line = next(filter(None, written), place.line)
         return self._failure
+
+
+def _rerun(place: Place, item: Any, draw: int, debug: bool = False) -> Any:
+    """The stage by itself, on a copy. Each `draw` gives it other random numbers."""
+    outputs = run_item(place.stage, private_copy(item), position=draw, seed=draw, modes=Modes(debug=debug))
+    return outputs[0] if isinstance(place.stage, Processor) else outputs

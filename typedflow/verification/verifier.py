@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.errors import LimitError, TypedflowWarning
-from typedflow.schema.nodes import Anything, Record, Schema, Unknown
+from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown
 from typedflow.verification.examples import Maker, Unmakeable, is_exact
 from typedflow.verification.failures import Failure, Kind
 from typedflow.verification.places import Place
@@ -54,7 +54,9 @@ class Verifier:
         return VerificationReport([*dict.fromkeys(unverified)], [*dict.fromkeys(warned)], self._report.sizes)
 
     def _try_example(self, example: Any) -> None:
-        if self._root.collates and not isinstance(example, list):
+        is_one_tuple = isinstance(self._root.item_of(self._root.takes), Tuple) or hasattr(example, "_fields")
+        is_batch = isinstance(example, list) or (isinstance(example, tuple) and not is_one_tuple)
+        if self._root.collates and not is_batch:
             example = [example, example]
         trial = Trial(self._root, self._report, self._surroundings)
         if failure := trial.run(private_copy(example), made_up=False):
