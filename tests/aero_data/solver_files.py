@@ -225,7 +225,8 @@ def xdmf(folder, p):
         file.update(points=POINTS, quads=QUADS, p0=[0.0, 0.0], p1=np.float64(p))
     item = '<DataItem Dimensions="{}" NumberType="{}" Precision="8" Format="HDF">heavy.h5:/{}</DataItem>'
     grids = "".join(
-        f'<Grid Name="plate"><Time Value="{step}"/><Topology TopologyType="Quadrilateral" NumberOfElements="2">'
+        f'<Grid Name="plate"><Time Value="{step}"/>'
+        '<Topology TopologyType="Quadrilateral" NumberOfElements="2">'
         f'{item.format("2 4", "Int", "quads")}</Topology><Geometry GeometryType="XYZ">'
         f'{item.format("6 3", "Float", "points")}</Geometry><Attribute Name="p" Center="Cell">'
         f"{item.format(2, 'Float', f'p{step}')}</Attribute></Grid>"
@@ -239,7 +240,8 @@ def xdmf(folder, p):
 
 
 def tecplot(folder, p):
-    zone = 'ZONE T="plate", N=6, E=2, DATAPACKING=BLOCK, ZONETYPE=FEQUADRILATERAL, VARLOCATION=([4]=CELLCENTERED)'
+    zone = 'ZONE T="plate", N=6, E=2, DATAPACKING=BLOCK, ZONETYPE=FEQUADRILATERAL'
+    zone += ", VARLOCATION=([4]=CELLCENTERED)"
     (folder / "m.dat").write_text(lines('VARIABLES="X","Y","Z","p"', zone, *POINTS.T, p, *(QUADS + 1)))
     return {"file": "m.dat"}
 
