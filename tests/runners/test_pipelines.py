@@ -189,7 +189,7 @@ class TestEarlierFilesSurvive:
             run_pipeline_serial(split_dag(), interrupted(), tmp_path)
         assert contents(tmp_path) == self.before
 
-    @pytest.mark.parametrize("inputs", [60, 2000], ids=["at the last flush", "midway"])
+    @pytest.mark.parametrize("inputs", [60, 20_000], ids=["at the last flush", "midway"])
     def test_a_disk_that_takes_no_more(self, tmp_path, inputs):
         with full_disk(1200), pytest.raises(OSError, match=r"train\.tfrecord"):
             run_pipeline_serial(split_dag(), range(inputs), tmp_path)
