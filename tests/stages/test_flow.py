@@ -11,7 +11,7 @@ from jaxtyping import AbstractDtype, Bool, Float, Float32, Float64, Int64, Shape
 from torch import Tensor
 
 from tests.clouds import SURFACE, PressureLoss, Radius, Sample, between, consumer
-from tests.schema.test_marks import patch
+from tests.stages.test_marks import patch
 from typedflow import CheckError, MultiStagePipeline, TypeMismatchException, debug, source
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.fit import fit
