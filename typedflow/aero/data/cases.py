@@ -7,13 +7,11 @@ from pathlib import Path
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.dataset import DatasetConfig
 from typedflow.aero.data.names import CaseNames, natural_order
-from typedflow.aero.data.splits import Splits, cases_of, splits_of
+from typedflow.aero.data.splits import Splits, splits_of
 from typedflow.aero.data.store.manifest import open_store
 from typedflow.runners.inputs import is_litter
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import listed, quoted
-
-__all__ = ["CaseNames", "all_cases", "cases_of", "dataset_section", "find_cases", "matching"]
 
 
 def dataset_section(config: AeroConfig) -> DatasetConfig:
