@@ -1,12 +1,9 @@
 """Signed distances to a body of 571,000 triangles, against VTK's."""
 
-import time
-from collections.abc import Callable
-
 import numpy as np
 import pyvista
 
-from benchmarks.timing import in_turn, report
+from benchmarks.timing import report, time_of
 from typedflow.aero.data.geometry.cells import Floats
 from typedflow.aero.data.geometry.surfaces import Surface
 
@@ -25,21 +22,15 @@ def body() -> pyvista.PolyData:
     return mesh
 
 
-def timed(job: Callable[[Floats], object], points: Floats) -> Callable[[], float]:
-    def seconds() -> float:
-        started = time.perf_counter()
-        job(points)
-        return time.perf_counter() - started
-
-    return seconds
+def compare(mesh: pyvista.PolyData, points: Floats, where: str) -> None:
+    times = {
+        "typedflow": time_of(lambda: Surface(mesh).distances(points), 1),
+        "VTK": time_of(lambda: pyvista.PolyData(points).compute_implicit_distance(mesh), 1),
+    }
+    report(f"{len(points):,} signed distances {where}, {mesh.n_cells:,} triangles", times)
 
 
 def main() -> None:
     mesh = body()
     for where, (count, low, high) in FIELDS.items():
-        points = np.random.default_rng(0).uniform(low, high, (count, 3))
-        jobs = {
-            "typedflow": timed(lambda points: Surface(mesh).distances(points), points),
-            "VTK": timed(lambda points: pyvista.PolyData(points).compute_implicit_distance(mesh), points),
-        }
-        report(f"{count:,} signed distances {where}, {mesh.n_cells:,} triangles", in_turn(jobs, 1))
+        compare(mesh, np.random.default_rng(0).uniform(low, high, (count, 3)), where)

@@ -13,8 +13,8 @@ def medians(jobs: Mapping[str, Job], rounds: int = 31, slice_seconds: float = 0.
     repeats = {}
     for name, job in jobs.items():
         job()
-        repeats[name] = max(1, int(slice_seconds / min(_seconds(job, 1) for _ in range(3))))
-    return in_turn({name: partial(_seconds, job, repeats[name]) for name, job in jobs.items()}, rounds)
+        repeats[name] = max(1, int(slice_seconds / min(time_of(job, 1) for _ in range(3))))
+    return in_turn({name: partial(time_of, job, repeats[name]) for name, job in jobs.items()}, rounds)
 
 
 def in_turn(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
@@ -23,7 +23,7 @@ def in_turn(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[st
     return {name: statistics.median(each[name] for each in results) for name in measures}
 
 
-def _seconds(job: Job, repeats: int) -> float:
+def time_of(job: Job, repeats: int) -> float:
     started = time.perf_counter()
     for _ in range(repeats):
         job()

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from typedflow.aero.config.measured import evenly
@@ -14,17 +16,21 @@ _WINDOWS = 16
 _WINDOW_BYTES = 4096
 
 
-def fingerprint(layout: Layout, case: str, key: str) -> str:
-    """A digest of how a key is read and of samples of its files. A store has that of its source."""
-    if stored := stored_fingerprints(layout.root, case).get(key):
-        return stored
+def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, str]:
+    """For each key, a digest of how it is read and of samples of its files. A store has its source's."""
+    # The keys of a case often share their files.
+    stored, windows = stored_fingerprints(layout.root, case), cache(_windows)
+    return {key: stored.get(key) or _fingerprint(layout, case, key, windows) for key in keys}
+
+
+def _fingerprint(layout: Layout, case: str, key: str, windows: Callable[[Path], bytes]) -> str:
     source = layout.sources.get(key)
     how = [source and (source.array, source.derive, source.at), layout.settings(key)]
     digest = hashlib.blake2b(json.dumps(how, sort_keys=True).encode(), digest_size=4)
     # A Zarr array or an OpenFOAM case may be thousands of files.
     files = [path for path in CaseReader(layout, case).files(key) if path.is_file()]
     for path in evenly(files, _FILES):
-        digest.update(_windows(path))
+        digest.update(windows(path))
     return digest.hexdigest()
 
 

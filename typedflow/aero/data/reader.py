@@ -69,6 +69,12 @@ class CaseReader:
             found = [*found, *self.files(self._layout.specs.position_key(domain))]
         return list(dict.fromkeys(found))
 
+    def source_meshes(self) -> dict[str, SourceMesh]:
+        """By domain, for those whose positions are read."""
+        specs = self._layout.specs
+        domains = [domain for domain in specs.domains if specs.position_key(domain) in self._keys]
+        return {domain: mesh for domain in domains if (mesh := self.source_mesh(domain))}
+
     def source_mesh(self, domain: str) -> SourceMesh | None:
         """The mesh whose points or cells are a domain's rows, if there is one."""
         layout, position_key = self._layout, self._layout.specs.position_key(domain)

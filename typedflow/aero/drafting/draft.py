@@ -9,6 +9,7 @@ from typedflow.aero.data.formats import open_file
 from typedflow.aero.data.names import natural_order
 from typedflow.aero.drafting.contents import Candidate, Column, Source, array_candidates, mesh_candidates
 from typedflow.aero.drafting.survey import Survey, survey
+from typedflow.pictures.labels import printable
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import counted, listed, quoted
 from typedflow.specs.yaml_file import write_mapping
@@ -53,8 +54,7 @@ def write_draft(folder: Path, output: Path) -> str:
         "`dataset_statistics: stats.yaml` and `normalize: true`.",
     ]
     # YAML knows more line breaks than "\n".
-    lines = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in notes)
-    write_mapping(output, config, "\n# ".join(lines).replace("# \n", "#\n"))
+    write_mapping(output, config, "\n# ".join(map(printable, notes)).replace("# \n", "#\n"))
     return f"{counted(len(found.cases), 'case')}, with {' and '.join(domains)}"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.measured import FieldSummary, Measured
-from typedflow.aero.data.fingerprint import fingerprint
+from typedflow.aero.data.fingerprint import fingerprints
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.names import CaseNames
 from typedflow.aero.data.reader import CaseReader
@@ -87,7 +87,8 @@ def _other_values(layout: Layout, measured: Measured, training: list[str]) -> It
 def _changed_keys(layout: Layout, case: str, then: dict[str, FieldSummary]) -> list[str]:
     try:
         keys = [key for key in then if key in layout.fields and layout.find(case, key)]
-        return [key for key in keys if fingerprint(layout, case, key) != then[key].fingerprint]
+        now = fingerprints(layout, case, keys) if keys else {}
+        return [key for key in keys if now[key] != then[key].fingerprint]
     except (DataError, OSError):
         return []
 

@@ -15,7 +15,7 @@ from typedflow.aero.config.statistics import DatasetStatistics, moment_keys
 from typedflow.aero.data.associations import warn_of_odd_cases
 from typedflow.aero.data.cases import dataset_section, find_cases
 from typedflow.aero.data.faults import naming
-from typedflow.aero.data.fingerprint import fingerprint
+from typedflow.aero.data.fingerprint import fingerprints
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
 from typedflow.aero.data.reader import CaseReader
@@ -120,28 +120,26 @@ def _training_cases(
 
 
 def _measure_files(config: AeroConfig, layout: Layout, store: StoreView | None, case: str) -> _Case:
-    keys = layout.keys_to_keep(case, config.sample_fields())
+    needed = config.sample_fields()
+    keys = layout.keys_to_keep(case, needed)
     if record := store and store.record(case):
-        keys = [key for key in keys if key in config.sample_fields() or key not in record.outdated]
+        keys = [key for key in keys if key in needed or key not in record.outdated]
         for key in keys:
             stored_field(record, layout, case, key)
     reader = CaseReader(layout, case, keys)
     tensors = reader.read(finite=True)
     if store:
         store.require_unchanged(case)
-    domains = [domain for domain in layout.specs.domains if layout.specs.position_key(domain) in keys]
-    associations = {domain: mesh.at for domain in domains if (mesh := reader.source_mesh(domain))}
-    fingerprints = {key: fingerprint(layout, case, key) for key in keys}
-    return _measured(config, case, tensors, fingerprints)._replace(associations=associations)
+    associations = {domain: mesh.at for domain, mesh in reader.source_meshes().items()}
+    measured = _measured(config, case, tensors, fingerprints(layout, case, keys))
+    return measured._replace(associations=associations)
 
 
 def _measure_own(config: AeroConfig, dataset: OwnDataset, places: Mapping[str, int], case: str) -> _Case:
     return _measured(config, case, read_fields(dataset, places[case], config), {})
 
 
-def _measured(
-    config: AeroConfig, case: str, read: dict[str, Tensor], fingerprints: Mapping[str, str]
-) -> _Case:
+def _measured(config: AeroConfig, case: str, read: dict[str, Tensor], digests: Mapping[str, str]) -> _Case:
     fields = spec_fields(config.data_specs)
     as_read = {key: Moments.of_field(tensor) for key, tensor in read.items()}
     try:
@@ -164,4 +162,4 @@ def _measured(
         fields[key].domain: each for (key, _), each in moments.items() if fields[key].role == "position"
     }
     sizes = {domain: float((each.high - each.low).max()) for domain, each in places.items() if domain}
-    return _Case(moments, {key: summary(as_read[key], fingerprints.get(key, "")) for key in read}, sizes, {})
+    return _Case(moments, {key: summary(as_read[key], digests.get(key, "")) for key in read}, sizes, {})

@@ -1,7 +1,6 @@
 """Converting cases to a store of memory-mappable .npy files."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from typedflow.aero.data.cases import dataset_section, find_cases
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.names import CaseNames
 from typedflow.aero.data.own_dataset import OwnDataset, case_names, own_splits
+from typedflow.aero.data.splits import Splits
 from typedflow.aero.data.store.folder import changing, relative_path
 from typedflow.aero.data.store.manifest import pending_folder
 from typedflow.aero.data.store.record import field_name
@@ -24,8 +24,6 @@ from typedflow.support.files import user_path
 from typedflow.support.numbers import whole_number
 
 DRAW_BLOCKS = 32
-
-_Splits = Mapping[str | None, list[str]]
 
 
 @dataclass
@@ -109,7 +107,7 @@ def convert(
     return conversion
 
 
-def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSource | DatasetSource, _Splits]:
+def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSource | DatasetSource, Splits]:
     if dataset is None:
         splits = find_cases(dataset_section(config))
         return FileSource(Layout.of(config, splits["train"]), config.sample_fields()), splits
@@ -119,7 +117,7 @@ def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSour
 
 
 def _reading_config(
-    config: AeroConfig, folder: Path, splits: _Splits, cases: list[str], shuffled: bool
+    config: AeroConfig, folder: Path, splits: Splits, cases: list[str], shuffled: bool
 ) -> dict[str, object]:
     settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
     if config.statistics_file:
@@ -147,7 +145,7 @@ def _reading_config(
     return {**settings, "dataset": dataset}
 
 
-def _stored_splits(config: AeroConfig, splits: _Splits, cases: list[str]) -> dict[str, list[str]]:
+def _stored_splits(config: AeroConfig, splits: Splits, cases: list[str]) -> dict[str, list[str]]:
     """Each split by names, or by patterns that say the same, since split files do not move with a store."""
     given, stored, known = config.dataset.splits if config.dataset else {}, CaseNames(cases), set(cases)
     members = {split: [case for case in names if case in known] for split, names in splits.items() if split}

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.faults import naming
-from typedflow.aero.data.fingerprint import fingerprint
+from typedflow.aero.data.fingerprint import fingerprints
 from typedflow.aero.data.layout import Layout, SourceMesh
 from typedflow.aero.data.own_dataset import OwnDataset, read_fields
 from typedflow.aero.data.reader import CaseReader
@@ -63,11 +63,8 @@ class FileSource:
 
         def read(chosen: list[str]) -> Values:
             fields = reader if chosen == keys else CaseReader(layout, case, chosen)
-            fingerprints = {key: fingerprint(layout, case, key) for key in chosen}
-            tensors = fields.read(finite=True)
-            domains = [each for each in layout.specs.domains if layout.specs.position_key(each) in chosen]
-            meshes = {domain: mesh for domain in domains if (mesh := fields.source_mesh(domain))}
-            return Values(tensors, meshes, fingerprints)
+            digests = fingerprints(layout, case, chosen)
+            return Values(fields.read(finite=True), fields.source_meshes(), digests)
 
         # Stamped before it is read, a source that changes meanwhile is converted again next time.
         stamps = {}
