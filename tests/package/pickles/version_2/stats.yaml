@@ -1,0 +1,33 @@
+# typedflow statistics, version 1
+# Measured on the cases below, each with a fingerprint, a mean and a spread for its fields.
+# transforms: "{\"stage\": \"Center\"}"
+# transforms: "{\"by\": \"u_inf\", \"factor\": 0.5, \"items\": [\"surface_pressure\"], \"power\": 2, \"stage\": \"Nondimensionalize\"}"
+# transforms: "{\"factor\": 1000, \"stage\": \"Counts\"}"
+# case: ["run_1.npz", {"surface_position": ["f58d9ca6", 4.777734, 4.510581], "surface_pressure": ["f58d9ca6", -47.00444, 137.7259], "surface_normals": ["f58d9ca6", 0.6504968, 2.219308], "surface_area": ["f58d9ca6", 1.771088, 0.6554626], "volume_position": ["f58d9ca6", -3.028492, 11.8479], "volume_velocity": ["f58d9ca6", 2.691862, 3.278094], "volume_sdf": ["f58d9ca6", 0.816496, 0.5238191], "u_inf": ["b6bf1434", 20.0, 0.0], "cd": ["1ed5123c", 0.31, 0.0]}]
+# case: ["run_2.npz", {"surface_position": ["aee13f19", 8.912021, 4.126873], "surface_pressure": ["aee13f19", -25.9173, 132.2505], "surface_normals": ["aee13f19", 0.3006877, 2.511322], "surface_area": ["aee13f19", 1.610647, 0.3646728], "volume_position": ["aee13f19", 0.5712581, 16.73696], "volume_velocity": ["aee13f19", 2.33064, 3.369219], "volume_sdf": ["aee13f19", 0.9940917, 0.707458], "u_inf": ["b6bf1434", 30.0, 0.0], "cd": ["1ed5123c", 0.27, 0.0]}]
+raw_pos_min: [-20.63677978515625, -6.36025333404541, -5.742557048797607]
+raw_pos_max: [7.862420082092285, 5.0810441970825195, 0.7360737323760986]
+surface_pressure_mean: [-0.14630811975803226]
+surface_pressure_std: [0.5368063954034978]
+surface_pressure_logscale_mean: [-0.1064200616980899]
+surface_pressure_logscale_std: [0.37921260276718505]
+surface_normals_mean: [-0.18467464577406645, 0.23107863822951913, 0.1568244858062826]
+surface_normals_std: [0.5292611159490559, 0.5971305678319169, 0.5012203271350337]
+surface_normals_logscale_mean: [-0.13663555064426658, 0.17244588052219337, 0.12398023838456873]
+surface_normals_logscale_std: [0.4008881637495883, 0.44770289557474136, 0.3898640176478409]
+volume_velocity_mean: [3.191947263479233, -0.34036564733833075, -0.08507386747514828]
+volume_velocity_std: [0.7965988591796529, 0.8665083955498603, 0.7089323876347552]
+volume_velocity_logscale_mean: [1.4132573376593291, -0.22058086536460308, -0.06767999728928456]
+volume_velocity_logscale_std: [0.20526076144482858, 0.5329732938596524, 0.4996696588994491]
+volume_sdf_mean: [0.9052938733249902]
+volume_sdf_std: [0.6287500799672434]
+volume_sdf_logscale_mean: [0.5934504520198527]
+volume_sdf_logscale_std: [0.3164527821218174]
+u_inf_mean: [25.0]
+u_inf_std: [5.0]
+u_inf_logscale_mean: [3.239254821104285]
+u_inf_logscale_std: [0.19473238338086163]
+cd_mean: [290.0]
+cd_std: [20.0]
+cd_logscale_mean: [5.670955866529468]
+cd_logscale_std: [0.06883704564976645]
