@@ -47,7 +47,7 @@ def test_values_that_would_only_broadcast_are_refused(change, message):
 
 def test_the_drag_of_an_ahmed_body_is_pyvistas_integral(shared_data):
     config = AeroConfig.load(ROOT / "examples" / "configs" / "surrogate.yaml")
-    case = open_dataset(config)[0]
+    case = open_dataset(config, "all")[0]
     ours = force(case["surface_pressure"], case["surface_normals"], case["surface_area"])
     mesh = pyvista.read(shared_data / "cfd" / "ahmedml" / "run_1" / "boundary_1_mapped.vtp")
     mesh = mesh.compute_normals(auto_orient_normals=True, cell_normals=False)

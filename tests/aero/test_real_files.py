@@ -67,7 +67,7 @@ def from_file(folder, file, array, at):
 class TestRealFiles:
     def test_every_sampled_row_is_a_row_of_its_file_with_its_own_target(self, name, mode, shared_data):
         config, (case, outputs) = config_in(name, mode), TRUTHS[name]
-        batch = AeroMultistagePipeline(config)([open_dataset(config)[0]])
+        batch = AeroMultistagePipeline(config)([open_dataset(config, "all")[0]])
         for key, where in outputs.items():
             in_file = set(map(tuple, torch.cat([*from_file(shared_data / "cfd" / case, *where)], 1).tolist()))
             positions = batch[f"{key.split('_')[0]}{ROLES[mode]}_position"]
@@ -80,7 +80,7 @@ class TestRealFiles:
         config = config.model_copy(
             update={"normalize": True, "dataset_statistics": measure(config).statistics}
         )
-        dataset = open_dataset(config)
+        dataset = open_dataset(config, "all")
         predicted = predict(oracle, AeroMultistagePipeline(config), dataset[0], chunk_size=333)
         dataset.write_vtk(0, predicted, tmp_path)
         for key, (file, array, at) in outputs.items():

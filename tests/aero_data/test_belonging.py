@@ -203,4 +203,4 @@ def test_a_users_own_data_set_gives_the_statistics_of_its_files(tmp_path, worker
     assert measure(config, dataset=open_dataset(config, "train")).statistics == found.statistics
     assert measure(config.model_copy(update={"dataset": None}), dataset=own).cases == 3
     found.statistics.save(tmp_path / "stats.yaml")
-    assert len(open_dataset(project(tmp_path, splits={"test": "run_2"}))) == 3
+    assert len(open_dataset(project(tmp_path, splits={"test": "run_2"}), "all")) == 3

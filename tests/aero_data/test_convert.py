@@ -26,7 +26,7 @@ def store(tmp_path):
     return tmp_path / "store"
 
 
-def stored(store, split=None):
+def stored(store, split="all"):
     return open_dataset(AeroConfig.load(store / "config.yaml"), split)
 
 

@@ -80,12 +80,34 @@ def test_splits(root, cases):
     config = config_of(root, {"splits": {"test": "run_1*"}})
     assert names(open_dataset(config, "test")) == ["run_1", "run_10"]
     assert names(open_dataset(config, split="train")) == ["run_2"]
-    assert len(open_dataset(config)) == 3
+    assert len(open_dataset(config, "all")) == 3
+    assert [open_dataset(config, split).held_out for split in ("train", "all", "test")] == [
+        False,
+        False,
+        True,
+    ]
     assert names(open_dataset(config_of(root, {"splits": {"train": ["run_10"]}}), "train")) == ["run_10"]
     with pytest.raises(ConfigError, match='Did you mean "test"'):
         open_dataset(config, "tests")
     with pytest.raises(ConfigError, match='"train" shares "run_2"'):
         open_dataset(config_of(root, {"splits": {"train": "*", "test": "run_2"}}))
+
+
+@pytest.mark.parametrize("splits", [{"test": "run_2"}, {"train": "run_2"}])
+def test_a_config_that_holds_cases_out_needs_a_split_named(root, cases, splits):
+    with pytest.raises(ConfigError, match=r'name a split: split="train" to train, or one of "all"'):
+        open_dataset(config_of(root, {"splits": splits}))
+
+
+@pytest.mark.parametrize("dataset", [{}, {"exclude": "run_2"}, {"splits": {"train": "*"}}])
+def test_one_that_holds_none_out_does_not(root, cases, dataset):
+    config = config_of(root, dataset)
+    assert names(open_dataset(config)) == names(open_dataset(config, "train"))
+
+
+def test_no_split_is_named_all(root):
+    with pytest.raises(ConfigError, match='"all" stands for every case'):
+        config_of(root, {"splits": {"all": "run_2"}})
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ MODES = {
 @pytest.mark.parametrize("name", MODES)
 def test_samples_equal_the_real_files(shared_data, name):
     config = AeroConfig.load(CONFIGS / f"{name}.yaml")
-    dataset = open_dataset(config)
+    dataset = open_dataset(config, "all")
     assert (config.mode, len(dataset)) == (MODES[name], 1 if name == "cavity" else 5)
     for index, sample in enumerate(dataset):
         for key, source in config.dataset.fields.items():
@@ -44,7 +44,7 @@ def test_the_real_legacy_file(shared_data):
 
 
 def test_fields_derived_from_the_real_airfoil(shared_data):
-    sample = open_dataset(AeroConfig.load(CONFIGS / "naca0012_upt.yaml"))[0]
+    sample = open_dataset(AeroConfig.load(CONFIGS / "naca0012_upt.yaml"), "all")[0]
     wall = pyvista.read(shared_data / "cfd" / "su2_naca0012_pitching" / "step_144" / "surface.vtp")
     start, end = wall.points[wall.lines.reshape(-1, 3)[:, 1:].T]
     offsets, along = sample["volume_position"].numpy()[:, None] - start, end - start

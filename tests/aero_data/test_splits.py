@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
 RUNS = ["run_1", "run_2", "run_10", "run_11"]
 
 
-def names(config, split=None):
+def names(config, split="all"):
     dataset = open_dataset(config, split)
     return [dataset.case_name(index) for index in range(len(dataset))]
 

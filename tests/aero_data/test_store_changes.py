@@ -318,7 +318,7 @@ def test_a_moved_store_has_its_splits_tables_and_origin_without_their_files(root
     config = AeroConfig.load(
         config_file(tmp_path, dataset, data_specs={**SPECS, "conditioning_dims": {"speed": 1}})
     )
-    expected = {split: names(open_dataset(config, split)) for split in (None, "train", "val", "test")}
+    expected = {split: names(open_dataset(config, split)) for split in ("all", "train", "val", "test")}
     convert(config, store)
     (tmp_path / "runs.csv").write_text((tmp_path / "runs.csv").read_text().replace("3,30", "3,33"))
     convert(config, store)
@@ -341,7 +341,7 @@ def test_statistics_belong_to_a_source_and_to_its_stores(root, store, tmp_path, 
     convert(AeroConfig.load(file), store, shuffle=shuffle)
     stored(shutil.copytree(store, tmp_path / "copy"))
     measure(AeroConfig.load(store / "config.yaml")).statistics.save(tmp_path / "stats.yaml")
-    open_dataset(AeroConfig.load(file))
+    open_dataset(AeroConfig.load(file), "train")
     for path in root.glob("*/surface_pressure.npy"):
         np.save(path, np.load(path) * 1000)
     with warnings.catch_warnings(action="ignore"):

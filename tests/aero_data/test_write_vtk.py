@@ -30,7 +30,7 @@ def through_store(config, folder):
 @pytest.mark.parametrize("name", ["ahmedml", "naca0012_points", "cavity"])
 def test_real_meshes_keep_all_they_had_and_gain_the_fields(shared_data, tmp_path, name, stored):
     config = AeroConfig.load(CONFIGS / f"{name}.yaml")
-    dataset = open_dataset(through_store(config, tmp_path) if stored else config)
+    dataset = open_dataset(through_store(config, tmp_path) if stored else config, "all")
     outputs = [key for key, field in config.sample_fields().items() if field.role == "output"]
     written = dataset.write_vtk(-1, {f"{key}_error": dataset[-1][key] for key in outputs}, tmp_path / "out")
     assert len(written) == len(config.data_specs.domains)

@@ -32,7 +32,7 @@ def drafted(cli, tmp_path):
     return draft
 
 
-def names(config, split=None):
+def names(config, split="all"):
     dataset = open_dataset(config, split)
     return [dataset.case_name(index) for index in range(len(dataset))]
 
@@ -74,7 +74,7 @@ def test_files_named_after_their_cases_two_levels_down(tmp_path, drafted):
 
 def test_a_file_for_each_key(tmp_path, drafted):
     cases = write_cases(tmp_path / "data")
-    sample = open_dataset(drafted(tmp_path / "data")[0])[0]
+    sample = open_dataset(drafted(tmp_path / "data")[0], "all")[0]
     assert all(np.array_equal(sample[key].squeeze(), values) for key, values in cases["run_1"].items())
 
 
@@ -83,7 +83,7 @@ def test_the_columns_of_a_table_are_joined_into_vectors(tmp_path, drafted):
     (tmp_path / "data/flow.csv").write_text(
         "PointID,x,y,Pressure,Momentum_x,Momentum_y\n0,1,2,3,4,5\n1,6,7,8,9,0"
     )
-    sample = open_dataset(drafted(tmp_path / "data")[0])[0]
+    sample = open_dataset(drafted(tmp_path / "data")[0], "all")[0]
     found = {key: value[0].tolist() for key, value in sample.items() if key != "index"}
     assert found == {"surface_position": [1, 2], "surface_pressure": [3], "surface_momentum": [4, 5]}
 
@@ -93,13 +93,13 @@ def test_the_walls_among_the_blocks_are_one_surface(tmp_path, drafted):
     inlet.point_data["p"] = inlet.points[:, 0]
     blocks = pyvista.MultiBlock({"fluid": block(), "inlet": inlet, "roof": sphere(), "wheel": sphere(2)})
     mesh_case(tmp_path, blocks, "case.vtm", "data")
-    sample = open_dataset(drafted(tmp_path / "data")[0])[0]
+    sample = open_dataset(drafted(tmp_path / "data")[0], "all")[0]
     assert (len(sample["surface_pressure"]), len(sample["volume_velocity"])) == (2 * 842, 27)
 
 
 def test_a_mesh_without_arrays(tmp_path, drafted):
     mesh_case(tmp_path, sphere(), "body.stl", "data")
-    assert open_dataset(drafted(tmp_path / "data")[0])[0]["surface_position"].shape == (842, 3)
+    assert open_dataset(drafted(tmp_path / "data")[0], "all")[0]["surface_position"].shape == (842, 3)
 
 
 def test_odd_names_stay_text(tmp_path, drafted):
@@ -144,6 +144,6 @@ def test_nothing_is_overwritten_or_written_for_a_folder_without_cases(tmp_path, 
     ],
 )
 def test_real_folders(shared_data, drafted, folder, key, mean):
-    values = open_dataset(drafted(shared_data / folder)[0])[0][key].double()
+    values = open_dataset(drafted(shared_data / folder)[0], "all")[0][key].double()
     assert values.std() > 0
     assert mean is None or values.mean() == pytest.approx(mean, rel=1e-5)

@@ -99,7 +99,7 @@ def objects():
         "dag": dag,
         "aero": AeroMultistagePipeline(config),
         "config": config,
-        "dataset": open_dataset(config),
+        "dataset": open_dataset(config, "all"),
     }
 
 

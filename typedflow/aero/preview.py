@@ -27,7 +27,7 @@ _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _FAR_FIELD = 0.12
 
 
-def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: str | None = None) -> None:
+def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: str = "all") -> None:
     """One row for each of the first cases, and one column for each target, after the steps."""
     if path.suffix.lower() not in _FORMATS:
         raise ConfigError(f"{path}: a preview's name must end in one of {listed(_FORMATS)}.")

@@ -81,7 +81,7 @@ class Report:
 def run_pass(
     config: AeroConfig,
     *,
-    split: str | None = None,
+    split: str = "all",
     batch_size: int = 1,
     workers: int = 0,
     debug: bool = False,

@@ -118,11 +118,15 @@ class DatasetConfig(ConfigModel):
     """Whether large arrays are memory-mapped. False reads copies, for files that change while in use."""
     origin: tuple[FiniteFloat, ...] | None = None
     """A point that is subtracted from all positions before they are rounded to float32."""
+    overlapping_splits: bool = False
+    """Whether held-out splits may share cases. None ever shares one with "train"."""
 
     @model_validator(mode="after")
     def _check_cases(self) -> Self:
         if not self.cases:
             raise ValueError('"cases" is empty. Give a pattern for the folders, such as "run_*".')
+        if "all" in self.splits:
+            raise ValueError('splits: "all" stands for every case. Give that split another name.')
         if self.files and self.cases != ("*",):
             raise ValueError(
                 'a case is a folder ("cases") or a file ("files"). Keep one of the two; '

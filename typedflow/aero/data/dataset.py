@@ -19,7 +19,7 @@ from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.npy_cases import NpyCases
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.selection import select_fields
-from typedflow.aero.data.splits import cases_of
+from typedflow.aero.data.splits import cases_of, is_held_out
 from typedflow.aero.data.statistics.belonging import check_statistics
 from typedflow.aero.data.store.reading import StoreView, stored_field
 from typedflow.schema.errors import ConfigError
@@ -64,9 +64,13 @@ class FileDataset(CaseDataset[Sample]):
         layout: Which file of a case holds each key.
         cases: The names of the cases, in order.
         fields: The keys of a sample, with their domains and widths.
+        held_out: Whether the cases are a split that is held out of training.
     """
 
-    def __init__(self, layout: Layout, cases: list[str], fields: dict[str, SampleField]) -> None:
+    def __init__(
+        self, layout: Layout, cases: list[str], fields: dict[str, SampleField], held_out: bool = False
+    ) -> None:
+        self.held_out = held_out
         self._layout = layout
         self._cases = cases
         self._fields = fields
@@ -76,7 +80,7 @@ class FileDataset(CaseDataset[Sample]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_store" not in state:  # Pickled by the first release.
             FileDataset.__init__(self, state["_layout"], state["_cases"], state["_fields"])
-        vars(self).update(state)
+        vars(self).update({"held_out": False, **state})
 
     def __len__(self) -> int:
         return len(self._cases)
@@ -147,14 +151,14 @@ def open_dataset(
 
     Args:
         config: A config with a `dataset` section, such as a store's `config.yaml`.
-        split: The name of a split, such as "train". None gives every case, held-out ones included.
+        split: The name of a split, such as "train", or "all". It is needed if the config holds any case out.
         sample: A TypedDict whose keys the samples have. By default they have those that the pipeline needs.
         targets: False leaves out the outputs, so that cases that were never simulated can be predicted.
     """
     fields = select_fields(config, sample, targets)
     splits = find_cases(dataset_section(config))
     layout, cases = Layout.of(config, splits["train"]), cases_of(splits, split)
-    dataset: FileDataset[Sample] = FileDataset(layout, cases, fields)
+    dataset: FileDataset[Sample] = FileDataset(layout, cases, fields, is_held_out(split))
     if config.draw_blocks:
         record = dataset._store.record(cases[0]) if dataset._store else None
         if record is None or record.shuffle_seed is None:

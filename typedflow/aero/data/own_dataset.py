@@ -37,7 +37,7 @@ def case_names(dataset: OwnDataset) -> list[str]:
 def own_splits(config: AeroConfig, names: list[str]) -> Splits:
     """The config's splits of these cases, which may be only some of those that it lists."""
     if config.dataset is None:
-        return {None: names, "train": names}
+        return {"all": names, "train": names}
     splits = splits_of(config.dataset, names, partial=True)
     empty = [split for split in config.dataset.splits if not splits[split]]
     if empty and names == [str(index) for index in range(len(names))]:

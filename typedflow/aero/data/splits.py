@@ -13,8 +13,8 @@ from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
 from typedflow.specs.yaml_file import MAX_FILE_BYTES, read_mapping, read_text
 
-Splits = dict[str | None, list[str]]
-"""The names of the cases in the data set's order, by split; None has every case."""
+Splits = dict[str, list[str]]
+"""The names of the cases in the data set's order, by split; "all" has every case."""
 
 _MAX_BYTES = 64 << 20
 
@@ -48,13 +48,23 @@ def splits_of(
         )
     if held_out:
         _part(members, {name: identity(name) for name in every})
-    return {None: every, **{split: [name for name in every if name in members[split]] for split in members}}
+    return {"all": every, **{split: [name for name in every if name in members[split]] for split in members}}
+
+
+def is_held_out(split: str | None) -> bool:
+    return split not in (None, "train", "all")
 
 
 def cases_of(splits: Splits, split: str | None) -> list[str]:
+    if split is None:
+        if len(splits["train"]) < len(splits["all"]):
+            raise ConfigError(
+                'The config holds some cases out of training, so name a split: split="train" to train, '
+                f"or one of {listed(name for name in splits if name != 'train')}."
+            )
+        split = "all"
     if split not in splits:
-        named = [name for name in splits if name]
-        fix = did_you_mean(split, named) or f' It has {listed(named)}; add others under "dataset.splits".'
+        fix = did_you_mean(split, splits) or f' It has {listed(splits)}; add others under "dataset.splits".'
         raise ConfigError(f"The data set has no split {quoted(split)}.{fix}")
     if not splits[split]:
         raise DataError(f'The split {quoted(split)} has no case. Correct "dataset.splits".')

@@ -18,5 +18,5 @@ def command(
     from typedflow.aero.preview import write_preview
 
     with loaded_config(config, stages) as loaded:
-        write_preview(loaded, output, batch_size, split)
+        write_preview(loaded, output, batch_size, split or "all")
     print(f"Wrote {output}.")

@@ -23,6 +23,11 @@ def command(
     with loaded_config(config, stages) as loaded:
         print(
             run_pass(
-                loaded, split=split, batch_size=batch_size, workers=workers, debug=debug, profile=profile
+                loaded,
+                split=split or "all",
+                batch_size=batch_size,
+                workers=workers,
+                debug=debug,
+                profile=profile,
             )
         )

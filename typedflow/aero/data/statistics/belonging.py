@@ -52,7 +52,7 @@ def check_statistics(config: AeroConfig, layout: Layout, splits: Splits, targets
 def _other_cases(config: AeroConfig, measured: Measured, splits: Splits) -> Iterator[str]:
     training = set(splits["train"])
     for split, cases in splits.items():
-        if split and (
+        if split != "all" and (
             held_out := [case for case in cases if case in measured.cases and case not in training]
         ):
             yield f"they include {listed(held_out)}, now in the split {quoted(split)}"

@@ -69,7 +69,7 @@ def convert(
     if config.draw_blocks and not shuffle:
         raise ConfigError('"draw_blocks" needs shuffled rows. Convert with --shuffle, or remove the key.')
     source, splits = _source_of(config, dataset)
-    cases, specs, conversion = splits[None], config.data_specs, Conversion()
+    cases, specs, conversion = splits["all"], config.data_specs, Conversion()
     outdated: dict[str, list[str]] = {}
     associations = {}
     with changing(folder, config.dataset if dataset is None else None, cases) as store:
@@ -138,6 +138,8 @@ def _reading_config(
     }
     if stored_splits := _stored_splits(config, splits, cases):
         dataset["splits"] = stored_splits
+    if config.dataset and config.dataset.overlapping_splits:
+        dataset["overlapping_splits"] = True
     if odd_names := {key: name for key, name in names.items() if name != f"{key}.npy"}:
         dataset["fields"] = odd_names
     if config.dataset and not config.dataset.mmap:
@@ -148,7 +150,7 @@ def _reading_config(
 def _stored_splits(config: AeroConfig, splits: Splits, cases: list[str]) -> dict[str, list[str]]:
     """Each split by names, or by patterns that say the same, since split files do not move with a store."""
     given, stored, known = config.dataset.splits if config.dataset else {}, CaseNames(cases), set(cases)
-    members = {split: [case for case in names if case in known] for split, names in splits.items() if split}
+    members = {split: [case for case in splits[split] if case in known] for split in splits if split != "all"}
     rest = known.difference(*(names for split, names in members.items() if split != "train"))
     if "train" not in given and set(members["train"]) == rest:
         del members["train"]
