@@ -23,7 +23,7 @@ from tests.aero.stepping import (
     pipeline_for,
     without_targets,
 )
-from typedflow import CheckError, ConfigError, Patch, TypedflowWarning, debug
+from typedflow import CheckError, ConfigError, Patch, debug
 from typedflow.aero import AeroMultistagePipeline, predict
 from typedflow.stages import BatchRenameKeys, DropOutliers, MomentNormalization, PointSampling
 from typedflow.stages.frames import RandomRotation
@@ -193,14 +193,14 @@ def test_a_case_cannot_be_scaled_by_a_target_that_it_lacks():
         predict(oracle, pipeline, without_targets(case()))
 
 
-def test_a_stage_that_knows_only_the_anchors_is_told_of():
+def test_a_stage_that_knows_only_the_anchors_is_refused():
     def halve(sample):
         return {**sample, "surface_anchor_position": sample["surface_anchor_position"] / 2}
 
     def reverse(sample):
         return {**sample, "surface_pressure_target": sample["surface_pressure_target"].flip(0)}
 
-    with pytest.warns(TypedflowWarning, match='halve changes "surface_anchor_position", but not'):
+    with pytest.raises(CheckError, match='halve: it changes "surface_anchor_position", but not'):
         predict(oracle, extended(after=[halve], counts=MODES["ab-upt"]), case())
     with pytest.raises(CheckError, match="through reverse"):
         predict(oracle, extended(after=[reverse], counts=MODES["ab-upt"]), case())
@@ -238,12 +238,19 @@ def test_inputs_that_depend_on_absent_targets_are_refused_and_random_ones_are_no
         predict(model, extended([Leak(noise=False)]), without_targets(case()))
 
 
-def test_a_stage_that_swallows_a_target_is_told_of():
+def test_a_stage_that_swallows_a_target_is_refused():
     def pack(batch):
         return {"x": batch["surface_position"], "y": torch.cat([batch["surface_pressure_target"]] * 2, -1)}
 
-    with pytest.warns(TypedflowWarning, match=r"predict cannot follow .* through pack"):
-        predict(lambda batch: {"surface_pressure": batch["y"][..., 0]}, extended(on_batch=[pack]), case())
+    def model(batch):
+        return {"surface_pressure": batch["y"][..., 0]}
+
+    with pytest.raises(CheckError, match=r"through pack: .* goes into something else.*Keep its key"):
+        predict(model, extended(on_batch=[pack]), case())
+    keeping = extended(on_batch=[lambda batch: {**batch, **pack(batch)}])
+    torch.testing.assert_close(
+        predict(model, keeping, case())["surface_pressure"], case()["surface_pressure"]
+    )
 
 
 @pytest.mark.parametrize("undoes", [False, True])

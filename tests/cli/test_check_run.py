@@ -108,12 +108,12 @@ def test_normalizing_twice_is_one_finding_on_its_line(check):
     job("surface_position", ' >> scaled.named("again")\nwhole = source(Cloud) >> pipeline.named("inner")')
     for name in ("pipeline", "whole"):
         assert check(f"job:{name}") == (1, [("job.py", 15, "error", "typedflow-normalized")])
-    assert check("job:pipeline", "--ignore", "typedflow-normalized") == (0, [])
 
 
 def test_any_other_warning_at_build_is_a_finding(check):
     job("surface_position", "\nimport typedflow, warnings\nwarnings.warn('odd', typedflow.TypedflowWarning)")
     assert check("job:pipeline") == (1, [("job.py", 17, "error", "typedflow-warning")])
+    assert check("job:pipeline", "--ignore", "typedflow-warning") == (0, [])
 
 
 @pytest.mark.parametrize("command", [["check"], ["graph"], ["generate", "-o", "schemas.py"]])

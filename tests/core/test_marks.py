@@ -1,7 +1,6 @@
-"""Marks in run-time annotations, there and back, and the warning for normalizing twice."""
+"""Marks in run-time annotations, there and back, and the refusal to normalize twice."""
 
 import pickle
-import warnings
 from typing import Annotated, TypedDict, get_args
 
 import pytest
@@ -17,7 +16,6 @@ from typedflow import (
     Normalized,
     Output,
     RandomPartition,
-    TypedflowWarning,
     TypeMismatchException,
     Unit,
     When,
@@ -87,11 +85,7 @@ def in_a_dag(first, second):
         in_a_dag,
     ],
 )
-def test_normalizing_twice_warns_once_at_the_users_line(build):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        build(normalize(), MomentNormalization("r", 0, 1, name="Other"))
-        assert caught == []
+def test_normalizing_twice_is_refused_in_any_composite(build):
+    build(normalize(), MomentNormalization("r", 0, 1, name="Other"))
+    with pytest.raises(TypeMismatchException, match='"p" is normalized twice'):
         build(normalize(), normalize().named("Again"))
-    assert [(each.category, each.filename) for each in caught] == [(TypedflowWarning, __file__)]
-    assert '"p" is normalized twice' in str(caught[0].message)

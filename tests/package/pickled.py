@@ -68,7 +68,10 @@ def objects():
             stages.SparseTensorOffsetCollator("supernode_idx", "position"),
             stages.DefaultCollator(("target",)),
         ],
-        [stages.BatchMomentNormalization("target", [1.0], [2.0]), stages.BatchRenameKeys({"target": "y"})],
+        [
+            stages.BatchMomentNormalization("target", [1.0], [2.0], again=True),
+            stages.BatchRenameKeys({"target": "y"}),
+        ],
     )
     anchors = stages.AnchorPointSampling(("surface_position",), 3, keep_queries=True, seed=3)
     split = tf.RandomPartition(Cloud, ["a", "b"], [1.0])

@@ -6,8 +6,6 @@ import pytest
 
 from tests.package.pickled import DATA, objects, results
 
-# The stored batch pipeline normalizes its target twice.
-pytestmark = pytest.mark.filterwarnings("ignore:.*normaliz:typedflow.TypedflowWarning")
 STORED = Path(__file__).parent / "pickles" / "version_1"
 
 

@@ -1,7 +1,6 @@
 """The programs in cases/, whose comments say what mypy must find on their lines.
 
 `# error: key, words` is the code typedflow-key with those words, and building must raise the same message.
-`# warning: normalized, words` is such a code too, but building only warns with that message.
 `# static: code, words` is found by mypy alone.
 """
 
@@ -28,7 +27,7 @@ class Mark(NamedTuple):
 def marks_of(module):
     marks = {}
     for number, line in enumerate((HERE / "cases" / f"{module}.py").read_text().splitlines(), 1):
-        if match := re.search(r"# (error|warning|static): ([\w-]+)(?:, (.*))?$", line):
+        if match := re.search(r"# (error|static): ([\w-]+)(?:, (.*))?$", line):
             code = match[2] if match[1] == "static" else f"typedflow-{match[2]}"
             marks[number] = Mark(code, match[3] or "", match[1])
     return marks
@@ -75,11 +74,8 @@ def test_building_fails_with_the_same_words_or_not_at_all(module, name, findings
             build()
         assert errors[0] == (raised.value.code, str(raised.value))
         return
-    with warnings.catch_warnings(record=True, action="always") as warned:
+    with warnings.catch_warnings(action="error"):
         assert build() is not None
-    assert [str(each.message) for each in warned] == [
-        each.message for kind, each in found if kind == "warning"
-    ]
 
 
 def test_the_plugin_itself_never_fails(findings):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 
 import pytest
+import torch
 from jaxtyping import Float, Float32
 from torch import Tensor
 
@@ -21,7 +22,6 @@ from typedflow import (
     Normalized,
     Output,
     Patch,
-    TypedflowWarning,
     TypeMismatchException,
     Unit,
     source,
@@ -240,14 +240,26 @@ def test_marks_pass_an_expectation_and_the_entry_of_a_graph():
         lambda key: MultiStagePipeline([start >> normalize() >> normalize(key)]),
     ],
 )
-def test_normalizing_twice_warns_once(build):
-    with warnings.catch_warnings(action="error"):
-        build("friction")
-    with pytest.warns(TypedflowWarning, match='"pressure" is normalized twice') as caught:
-        pipeline = build("pressure")
-    assert len(caught) == 1
-    found = [each.code for edge in trace_of(pipeline).edge.walk() for each in edge.warnings]
-    assert found == ["typedflow-normalized"]
+def test_normalizing_twice_is_refused(build):
+    build("friction")
+    with pytest.raises(
+        TypeMismatchException, match=r'(?s)"pressure" is normalized twice.*again=True'
+    ) as raised:
+        build("pressure")
+    assert raised.value.code == "typedflow-normalized"
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        MomentNormalization("pressure", 1, 2, again=True),
+        PositionNormalization(["pressure"], 1, 3, 1, again=True),
+    ],
+)
+def test_normalizing_twice_on_purpose(second):
+    twice = MomentNormalization("pressure", 1, 2) >> second
+    assert twice({"pressure": torch.tensor([[11.0]])})["pressure"].item() == 2
+    assert marks(start >> twice) == (Normalized(),)
 
 
 @pytest.mark.parametrize("undo", [lambda: patch(HasPressure, HasPressure), lambda: dict])

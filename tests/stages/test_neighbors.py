@@ -1,4 +1,3 @@
-import warnings
 from typing import Annotated
 
 import pytest
@@ -11,7 +10,6 @@ from typedflow import (
     CheckError,
     Indexes,
     MultiStagePipeline,
-    TypedflowWarning,
     TypeMismatchException,
     debug,
     source,
@@ -90,11 +88,11 @@ def test_edges_are_not_joined_as_rows(collator):
         batches(collator)
 
 
-def test_other_edges_that_are_joined_as_rows_are_warned_of():
+def test_other_edges_that_are_joined_as_rows_are_refused_unless_that_is_meant():
     samples = [{"x": torch.rand(4), "edges": torch.tensor([[0, 1, 2], [1, 2, 3]])}] * 2
-    with pytest.warns(TypedflowWarning, match="dim=1"):
-        rows = SparseTensorOffsetCollator("edges", "x")(samples)["edges"]
-    with warnings.catch_warnings(action="error"):
-        assert torch.equal(SparseTensorOffsetCollator("edges", "x", dim=-2)(samples)["edges"], rows)
-        edges = SparseTensorOffsetCollator("edges", "x", dim=1)(samples)["edges"]
+    with pytest.raises(CheckError, match="dim=1 to join edges, or dim=-2"):
+        SparseTensorOffsetCollator("edges", "x")(samples)
+    rows = SparseTensorOffsetCollator("edges", "x", dim=-2)(samples)["edges"]
+    assert rows.tolist() == [[0, 1, 2], [1, 2, 3], [4, 5, 6], [5, 6, 7]]
+    edges = SparseTensorOffsetCollator("edges", "x", dim=1)(samples)["edges"]
     assert edges.tolist() == [[0, 1, 2, 4, 5, 6], [1, 2, 3, 5, 6, 7]]

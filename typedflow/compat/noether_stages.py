@@ -154,7 +154,7 @@ class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
     """`typedflow.stages.BatchMomentNormalization`, with one more argument.
 
     Args:
-        item, mean, std, logmean, logstd, logscale, dim: As in the original.
+        item, mean, std, logmean, logstd, logscale, dim, again: As in the original.
         items: In place of `item`, several keys that share the statistics.
     """
 
@@ -170,9 +170,10 @@ class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
         name: str | None = None,
         dim: int = -1,
         items: Collection[str] | None = None,
+        again: bool = False,
     ) -> None:
         if (item is None) == (items is None):
             raise ConfigError(f"{name or self.name} needs exactly one of item and items.")
         self.items = checked_keys(items or item or (), "items")
         keys: Any = self.items[0] if len(self.items) == 1 else self.items
-        super().__init__(keys, mean, std, logmean, logstd, logscale, name=name, dim=dim)
+        super().__init__(keys, mean, std, logmean, logstd, logscale, name=name, dim=dim, again=again)

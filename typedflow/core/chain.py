@@ -16,8 +16,8 @@ from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.values import EntryCheck
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.conditional import Conditional
-from typedflow.schema.edges import Contract, Edge, Step, new_warnings
-from typedflow.schema.errors import CheckError, warn
+from typedflow.schema.edges import Contract, Edge, Step
+from typedflow.schema.errors import CheckError
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import did_you_mean, listed
@@ -74,9 +74,9 @@ def steps_for(stages: Sequence[Stage[Any, Any]], numbering: dict[str, int] | Non
     return tuple(Step(name, stage._contract) for name, stage in zip(names, stages, strict=True))
 
 
-def _end_after(stages: Sequence[Stage[Any, Any]], end: ChainEnd | None = None) -> tuple[ChainEnd, list[Edge]]:
+def _end_after(stages: Sequence[Stage[Any, Any]], end: ChainEnd | None = None) -> ChainEnd:
     end = end or ChainEnd(stages[0]._contract.assumes)
-    return end.extended([Step(stage.name, stage._contract) for stage in stages])
+    return end.extended([Step(stage.name, stage._contract) for stage in stages])[0]
 
 
 class Chained(Composite):
@@ -100,8 +100,7 @@ class Chained(Composite):
 
     @derived
     def _end(self) -> ChainEnd:
-        end, _ = _end_after(self.stages)
-        return end
+        return _end_after(self.stages)
 
     def _report(self, gathered: list[Statistic]) -> None:
         if self.name == chain_name(self.stages):
@@ -150,13 +149,8 @@ def linked(first: object, second: object, kind: type[Chained] | None = None) -> 
     """`first >> second`, checked."""
     left, right = as_stage(first), as_stage(second)
     before, after = _parts(left), _parts(right)
-    end = left._end if isinstance(left, Chained) and before is left.stages else _end_after(before)[0]
-    end, edges = _end_after(after, end)
-    # What lies within the chain on the right was reported when that was built.
-    inside = tuple(f"{edge.path}/" for edge in edges)
-    for warning in new_warnings(edges):
-        if not f"{warning.cause}/".startswith(inside):
-            warn(warning.message)
+    end = left._end if isinstance(left, Chained) and before is left.stages else _end_after(before)
+    end = _end_after(after, end)
     if kind is None and isinstance(left, Processor) and isinstance(right, Processor):
         kind = ProcessorChain
     kind = kind or (ForkChain if right.has_ports else Chain)

@@ -23,8 +23,8 @@ from typedflow.pictures.labels import printable
 from typedflow.pictures.notebook import mime_bundle
 from typedflow.pictures.outline import outline
 from typedflow.schema.contracts import Maps, Untyped
-from typedflow.schema.edges import Contract, Edge, Step, new_warnings, trace
-from typedflow.schema.errors import ConfigError, TypedflowError, warn
+from typedflow.schema.edges import Contract, Edge, Step, trace
+from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.nodes import Schema
 from typedflow.schema.trace import Trace
 from typedflow.schema.wires import require_port
@@ -245,9 +245,8 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         )
 
     def _check_wiring(self) -> None:
-        """For constructors: raise or warn now about what would be wrong whatever feeds this stage."""
-        for warning in new_warnings(self._edge.inner):
-            warn(warning.message)
+        """For constructors: raise now what would be wrong whatever feeds this stage."""
+        _ = self._edge
 
     def _refresh(self) -> None:
         """Work out the derived attributes again, if the stage allows edits and has had some."""

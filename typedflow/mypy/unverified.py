@@ -1,4 +1,4 @@
-"""Findings that stop no pipeline: warnings, and the unverified edges, which are reported on request."""
+"""The unverified edges, which stop no pipeline and are reported on request."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from typedflow.mypy import codes
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.schema.contracts import samples_of
-from typedflow.schema.edges import Contract, Edge, new_warnings
+from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.nodes import ANY_RECORD, OBJECT
 
 
@@ -32,14 +32,6 @@ def report_edges(edges: Sequence[Edge], target: Facts, at: Context, site: Site) 
     for edge in (inner for outer in edges for inner in outer.walk()) if inside else _entrance(edges[0]):
         if edge.unverified:
             report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.unverified, at, site)
-
-
-def report_warnings(edges: Sequence[Edge], at: Context, site: Site) -> None:
-    """What construction only warns of. `edges` lead to one operand, whose own warnings have been reported."""
-    inside = tuple(f"{edge.path}/" for edge in edges)
-    for warning in new_warnings(edges):
-        if not f"{warning.cause}/".startswith(inside):
-            site.report(warning.message, at, codes.BY_NAME[warning.code])
 
 
 def report_untyped_operands(facts: Facts, expression: Expression, site: Site) -> None:

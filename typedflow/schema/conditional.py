@@ -52,7 +52,6 @@ class Conditional(Sequential):
     def _connected(self, produced: Schema, step: Step, edge: Edge) -> Edge:
         """Conditions go together, so a step that may not run need fit only one record that they allow."""
         errors: list[TypeMismatchException] = []
-        doubtful: list[Edge] = []
         for record, reason in [(produced, "")] if self.holds else _possible(produced):
             try:
                 inner = connect(record, edge.source, step, edge.path)
@@ -61,11 +60,7 @@ class Conditional(Sequential):
                 continue
             if reason and self.holds is None:
                 inner.unverified.append(f"only its condition can rule out that {reason}")
-            if not any(each.warnings for each in inner.walk()):
-                return inner
-            doubtful.append(inner)
-        if doubtful:
-            return doubtful[0]
+            return inner
         # A key that an earlier condition has left out is not what is wrong.
         raise next((error for error in errors if error.code != "typedflow-key"), errors[0])
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.errors import TypeMismatchException
@@ -54,15 +54,6 @@ class Step:
     contract: Contract
 
 
-class EdgeWarning(NamedTuple):
-    """What is probably a mistake: an error to mypy and `typedflow check`, and a warning at build."""
-
-    code: str
-    message: str
-    # The path of the earlier stage that has a part in it, if one has.
-    cause: str = ""
-
-
 @dataclass
 class Edge:
     source: str
@@ -74,7 +65,6 @@ class Edge:
     unverified: list[str] = field(default_factory=list)
     # The edges inside the target, if it is a composite.
     inner: list[Edge] = field(default_factory=list)
-    warnings: list[EdgeWarning] = field(default_factory=list)
     # Why the target itself is unknown, if it is.
     unknown: str = ""
     # What is unverified only because an earlier stage is unknown, and so is not listed again.
@@ -82,9 +72,6 @@ class Edge:
 
     def describe(self, mismatch: Mismatch) -> str:
         return mismatch.describe(f"{self.source} -> {self.path or self.target}", f"{self.target} needs")
-
-    def warn(self, mismatch: Mismatch, cause: str) -> None:
-        self.warnings.append(EdgeWarning(mismatch.code, self.describe(mismatch), cause))
 
     def require(self, produced: Schema, wanted: Schema) -> Match:
         match = Match(unverified=self.unverified)
@@ -153,14 +140,3 @@ def is_clouded(schema: Schema) -> bool:
         case Instance():
             return any(map(is_clouded, schema.args))
     return isinstance(schema, Record | Unknown) and schema.clouded
-
-
-def new_warnings(edges: Iterable[Edge]) -> list[EdgeWarning]:
-    """The warnings on and inside some edges, without those that a composite gave when it was built."""
-    return [
-        warning
-        for outer in edges
-        for edge in outer.walk()
-        for warning in edge.warnings
-        if not warning.cause.startswith(f"{outer.path}/")
-    ]

@@ -9,7 +9,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class TypedflowWarning(UserWarning):
-    """Something is probably a mistake, and the program goes on."""
+    """The result is right, but the user may want to know something about it."""
 
 
 def _escaped(text: str) -> str:

@@ -237,7 +237,8 @@ def other_channels(key: str, array: Array, channels: int, dim: int) -> Mismatch:
 
 
 def normalized_twice(key: str, value: Schema, by: str) -> Mismatch:
-    fix = f"{by} has normalized it. Keep one of the two." if by else "Its type says that it is normalized."
+    cause = f"{by} has normalized it. Keep one of the two" if by else "Its type says that it is normalized"
+    fix = f"{cause}. If a second time is meant, a built-in normalizer takes again=True."
     return Mismatch(
         "normalized", f"{quoted(key)} is normalized twice", "physical values", [((key,), value)], fix
     )

@@ -12,7 +12,6 @@ from typedflow.core.records import AnyRecord, KeyCollator
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.stacking import require_alike, require_samples
 from typedflow.schema.effects import Concatenates, Default, OffsetsAlong, Pads, PadsWithMask
-from typedflow.schema.errors import warn
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
 from typedflow.support.numbers import whole_number
@@ -116,8 +115,8 @@ class SparseTensorOffsetCollator(
         if parts[0].is_floating_point() or parts[0].dtype is torch.bool:
             raise failure(f"{quoted(self.item)} is {parts[0].dtype}, but indices must be integers.")
         if not self.dim and parts[0].dim() == 2 and all(len(part) == 2 < part.shape[1] for part in parts):
-            warn(
-                f"{self.name} joins {quoted(self.item)} along its first axis, but it has the shape of edges, "
+            raise failure(
+                f"it joins {quoted(self.item)} along its first axis, but it has the shape of edges, "
                 "[2, e]. Give dim=1 to join edges, or dim=-2 if the first axis is meant."
             )
         rows = [shared_rows(sample, [self.offset_key]) for sample in samples]

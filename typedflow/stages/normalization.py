@@ -13,7 +13,7 @@ from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects import Default, HasChannels, Normalizes
+from typedflow.schema.effects import Default, HasChannels, Normalizes, Unmarks
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Array, Record, Schema
@@ -125,6 +125,7 @@ def _require_same_width(stage: str, **given: Sequence[float]) -> None:
 
 
 _Dim: TypeAlias = Default[Literal["dim"], Literal[-1]]
+_Again: TypeAlias = Default[Literal["again"], Literal[False]]
 
 
 class MomentNormalization(
@@ -133,6 +134,7 @@ class MomentNormalization(
         HasChannels[Literal["item"], Default[Literal["std"], None], _Dim],
         HasChannels[Literal["item"], Default[Literal["logmean"], None], _Dim],
         HasChannels[Literal["item"], Default[Literal["logstd"], None], _Dim],
+        Unmarks[Literal["item"], _Again],
         Normalizes[Literal["item"]],
     ]
 ):
@@ -147,12 +149,15 @@ class MomentNormalization(
         logscale: Map `x` in that way first, and use the log moments.
         name: The stage's name.
         dim: The axis of the channels. Counted from the end, it is the same in a sample and in a batch.
+        again: Allows values that are normalized already.
 
     >>> MomentNormalization("p", mean=10, std=2)({"p": torch.tensor([8.0, 14.0])})
     {'p': tensor([-1.,  2.])}
     """
 
     dim = -1
+    # A pickle without this attribute may normalize twice, and must still run.
+    again = True
 
     def __init__(
         self,
@@ -165,9 +170,11 @@ class MomentNormalization(
         *,
         name: str | None = None,
         dim: int = -1,
+        again: bool = False,
     ) -> None:
         super().__init__(name=name)
         self.dim = whole_number("dim", dim, None)
+        self.again = bool(again)
         self.item = item
         self.logscale = logscale
         self.mean = None if mean is None else _channels(mean, "mean")
@@ -206,6 +213,7 @@ class PositionNormalization(
     KeyStage[
         HasChannels[Literal["items"], Literal["raw_pos_min"], _Dim],
         HasChannels[Literal["items"], Literal["raw_pos_max"], _Dim],
+        Unmarks[Literal["items"], _Again],
         Normalizes[Literal["items"]],
     ]
 ):
@@ -218,12 +226,15 @@ class PositionNormalization(
         scale: What the upper bound becomes.
         name: The stage's name.
         dim: The axis of the coordinates. Counted from the end, it is the same in a sample and in a batch.
+        again: Allows values that are normalized already.
 
     >>> PositionNormalization(["x"], 0, 4, scale=1)({"x": torch.tensor([[1.0, 2.0]])})
     {'x': tensor([[0.2500, 0.5000]])}
     """
 
     dim = -1
+    # A pickle without this attribute may normalize twice, and must still run.
+    again = True
 
     def __init__(
         self,
@@ -234,9 +245,11 @@ class PositionNormalization(
         *,
         name: str | None = None,
         dim: int = -1,
+        again: bool = False,
     ) -> None:
         super().__init__(name=name)
         self.dim = whole_number("dim", dim, None)
+        self.again = bool(again)
         self.items = checked_keys(items, "items")
         self.raw_pos_min = _channels(raw_pos_min, "raw_pos_min")
         self.raw_pos_max = _channels(raw_pos_max, "raw_pos_max")

@@ -57,21 +57,25 @@ normalize = MomentNormalization("pressure", [0.0], [1.0])
 
 
 def normalized_twice() -> object:
-    return source(Physical) >> normalize >> normalize  # warning: normalized, "pressure" is normalized twice
+    return source(Physical) >> normalize >> normalize  # error: normalized, "pressure" is normalized twice
 
 
 def normalized_twice_twin() -> object:
     return source(Physical) >> normalize >> MomentNormalization("friction", [0.0], [1.0])
 
 
+def normalized_twice_on_purpose() -> object:
+    return source(Physical) >> normalize >> MomentNormalization("pressure", [0.0], [1.0], again=True)
+
+
 def normalized_in_another_module() -> object:
-    return normalized >> PointSampling(["pressure"], 8) >> normalize  # warning: normalized
+    return normalized >> PointSampling(["pressure"], 8) >> normalize  # error: normalized
 
 
 def normalized_again_as_a_batch() -> object:
     return MultiStagePipeline(
         [normalize],
-        batch_processors=[MomentNormalization("pressure", [0.0], [1.0])],  # warning: normalized
+        batch_processors=[MomentNormalization("pressure", [0.0], [1.0])],  # error: normalized
         input_type=Physical,
     )
 
@@ -81,14 +85,14 @@ def normalized_again_in_a_graph() -> object:
     return DAGPipeline(
         {
             normalize: Input(Physical),
-            again: normalize,  # warning: normalized
+            again: normalize,  # error: normalized
             Output("out"): again,
         }
     )
 
 
 def told_once() -> object:
-    twice = (source(Physical) >> normalize >> normalize).named("twice")  # warning: normalized
+    twice = (source(Physical) >> normalize >> normalize).named("twice")  # error: normalized
     return source(Physical) >> twice
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.core.records import AnyRecord
-from typedflow.schema.errors import CheckError, warn
+from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import SampleField
 
@@ -131,9 +131,10 @@ class Follower:
             if new is not None and (link.trusted or _has_rows_like(after[new], before[old])):
                 passed[key] = (old, new)
             elif key in self._outputs and not link.trusted:
-                warn(
-                    f"predict cannot follow {quoted(key)} through {link.name}. It takes the model's values "
-                    "to be in the units and the order of rows that this stage got."
+                raise _refusal(
+                    link,
+                    f"{quoted(key)} goes into something else, so its units and rows cannot be followed. Keep "
+                    "its key in the batch beside what is made of it, or pack it in the training loop.",
                 )
         return passed
 
@@ -212,9 +213,10 @@ class Follower:
                 keys = anchors, queries = f"{domain}_anchor_{field}", f"{domain}_query_{field}"
                 kept = [_same(before[key], after[key]) for key in keys if key in before and key in after]
                 if kept == [False, True]:
-                    warn(
-                        f"{link.name} changes {quoted(anchors)}, but not {quoted(queries)}, under which "
-                        'predict gives the model its rows. List the stage under the config\'s "transforms".'
+                    raise _refusal(
+                        link,
+                        f"it changes {quoted(anchors)}, but not {quoted(queries)}, under which predict gives "
+                        'the model its rows. List the stage under the config\'s "transforms".',
                     )
 
     def _watch(

@@ -51,7 +51,7 @@ def build_findings(
             message = str(error).removeprefix(f"{file}: ")
             at = re.match(r"line (\d+)", message)
             findings.append(Finding(code, message, file, int(at[1]) if at else line))
-    findings = _with_warnings(findings, caught)
+    findings += dict.fromkeys(_warning_findings(caught))
     return [each if each.file else replace(each, file=file, line=line) for each in findings]
 
 
@@ -73,7 +73,6 @@ def _stage_of(target: ConfigFile | Named, modules: Sequence[str]) -> Iterator[St
 def _edge_findings(stage: Stage[Any, Any]) -> Iterator[Finding]:
     for place in trace_of(stage).walk():
         edge = place.edge
-        yield from (Finding(each.code, each.message) for each in edge.warnings)
         if place.unverified:
             first, *others = place.unverified
             where = f"{edge.source} -> {edge.path}" if edge.path else f"{edge.target} -> output"
@@ -96,31 +95,14 @@ def _run_findings(stage: Stage[Any, Any], sizes: Mapping[str, int]) -> list[Find
     ]
 
 
-def _with_warnings(findings: list[Finding], caught: list[warnings.WarningMessage]) -> list[Finding]:
-    """An edge knows the code of its warning, and Python knows the line."""
-    findings = findings.copy()
+def _warning_findings(caught: list[warnings.WarningMessage]) -> Iterator[Finding]:
     for each in caught:
         if not issubclass(each.category, TypedflowWarning):
             warnings.showwarning(each.message, each.category, each.filename, each.lineno)
             continue
         file = Path(each.filename)
         place = (None, None) if is_installed(file) or not file.is_file() else (file, each.lineno)
-        warned = Finding(BUILD_WARNING, str(each.message), *place)
-        same = [
-            at
-            for at, found in enumerate(findings)
-            if _headline(found) == _headline(warned) and not found.file
-        ]
-        if same:
-            findings[same[0]] = replace(findings[same[0]], file=warned.file, line=warned.line)
-        else:
-            findings.append(warned)
-    return findings
-
-
-def _headline(finding: Finding) -> str:
-    """Without the stages' paths, which grow as their pipeline becomes part of another."""
-    return finding.message.partition("\n")[0].rpartition(": ")[2]
+        yield Finding(BUILD_WARNING, str(each.message), *place)
 
 
 def _code(error: BaseException, otherwise: str) -> str:

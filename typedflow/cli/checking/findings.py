@@ -13,7 +13,7 @@ RUN = "typedflow-run"
 RUN_WARNING = "typedflow-run-warning"
 BUILD_WARNING = "typedflow-warning"
 # What is only probably a mistake.
-SWITCHABLE = ("typedflow-normalized", BUILD_WARNING, RUN_WARNING)
+SWITCHABLE = (BUILD_WARNING, RUN_WARNING)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ from typedflow.schema.effects.values import (
     SetsUnit,
 )
 from typedflow.schema.effects.values import HasChannels as HasChannels
+from typedflow.schema.effects.values import Unmarks as Unmarks
 
 # What `typedflow.effects` offers. The others serve single built-in stages; the plugin finds them here too.
 __all__ = [

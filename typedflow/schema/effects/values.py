@@ -98,7 +98,7 @@ class SetsColumns(Effect, Generic[First, Second]):
 
 @effect
 class Normalizes(Effect, Generic[First]):
-    """`Normalizes[items]`: float tensors become `Normalized()`. One that is so already is a finding."""
+    """`Normalizes[items]`: float tensors become `Normalized()`. One that is so already is refused."""
 
     items: Keys
 
@@ -107,7 +107,7 @@ class Normalizes(Effect, Generic[First]):
         for key, value in values.items():
             arrays = list(arrays_in(value))
             if arrays and all(array.unit == Normalized() for array in arrays):
-                edge.warn(messages.normalized_twice(key, value, arrays[0].marked_by), arrays[0].marked_by)
+                raise messages.normalized_twice(key, value, arrays[0].marked_by)
         return _remarked(
             record, values, lambda array: array.changed(cls=TENSOR, unit=Normalized(), marked_by=edge.path)
         )
@@ -118,6 +118,22 @@ class Normalizes(Effect, Generic[First]):
         return _remarked(
             record, record.fields, lambda array: array if array.unit == Normalized() else _without_unit(array)
         )
+
+
+@effect
+class Unmarks(Effect, Generic[First, Second]):
+    """`Unmarks[items, wanted]`: if wanted, the keys lose their unit, or their being normalized."""
+
+    items: Keys
+    wanted: bool | None
+    dispensable: ClassVar = ("wanted",)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        return record if self.wanted is False else _remarked(record, key_tuple(self.items), _without_unit)
+
+    @classmethod
+    def blindly(cls, record: Record) -> Record:
+        return record
 
 
 @effect
