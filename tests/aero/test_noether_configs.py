@@ -106,10 +106,10 @@ def test_the_released_alias_still_names_the_pipelines_class():
 
 
 @pytest.mark.filterwarnings("error")
-def test_both_kinds_of_moments_are_told_of_until_the_config_chooses():
+def test_both_kinds_of_moments_are_refused_until_the_config_chooses():
     statistics = {**STATISTICS, "volume_velocity_mean": [0], "volume_velocity_std": [1]}
     given = settings(POINTS, normalize=True, dataset_statistics=statistics)
-    with pytest.warns(TypedflowWarning, match='both plain and log moments for "volume_velocity"'):
+    with pytest.raises(ConfigError, match='both plain and log moments for "volume_velocity"'):
         AeroMultistagePipeline(given)
     for choice in [], ["volume_velocity"]:
         AeroMultistagePipeline({**given, "logscale": choice})

@@ -379,12 +379,6 @@ def test_half_of_a_keys_moments_is_an_error(change, message):
         pipeline_for(normalize=True, dataset_statistics={**STATISTICS, **change})
 
 
-def test_moments_under_a_misspelt_key_are_told_of():
-    statistics = {key.replace("normals", "normal"): value for key, value in STATISTICS.items()}
-    with pytest.warns(TypedflowWarning, match=r'It has some for "surface_normal"'):
-        pipeline_for(normalize=True, dataset_statistics=statistics)
-
-
 def test_a_vector_that_a_transform_adds_needs_a_kind():
     @computed
     def inflow(u_inf: Float[Tensor, "1"]) -> Float[Tensor, "3"]:

@@ -195,6 +195,6 @@ def test_a_spec_given_in_place_of_a_config():
 
 
 def test_statistics_of_a_later_version_are_refused(tmp_path):
-    (tmp_path / "stats.yaml").write_text("# typedflow statistics, version 2\np_mean: [0]")
-    with pytest.raises(ConfigError, match="version 2"):
+    (tmp_path / "stats.yaml").write_text("# typedflow statistics, version 3\np_mean: [0]")
+    with pytest.raises(ConfigError, match="version 3"):
         DatasetStatistics.load(tmp_path / "stats.yaml")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.aero_data.cases import SHAPES, SPECS, config_file, contents, fault, same, write_cases
 from tests.runners.capped import full_disk
-from typedflow.aero import AeroConfig, open_dataset
+from typedflow.aero import AeroConfig, DatasetStatistics, open_dataset
 from typedflow.aero.data.store.convert import convert
 from typedflow.aero.data.store.folder import changing
 
@@ -249,11 +249,10 @@ def test_version_1_is_still_read_and_the_next_conversion_derives_its_centres_aga
     assert cli("convert", pinned / "config.yaml", "-o", pinned / "again").code == 0
     assert contents(pinned / "again") == contents(pinned / "store")
     assert cli("stats", pinned / "config.yaml", "-o", pinned / "stats.yaml").code == 0
-    now, then = ((folder / "stats.yaml").read_text().splitlines() for folder in (pinned, VERSION_1))
-    # Below the version, comments now say what was measured.
-    now[1:] = [line for line in now if not line.startswith("#")]
+    now, then = (DatasetStatistics.load(folder / "stats.yaml") for folder in (pinned, VERSION_1))
+    assert (list(now.channels), now.scaling) == (list(then.channels), "per_axis")
     # The last bit of a logarithm depends on the processor.
-    assert [line[:45] for line in now] == [line[:45] for line in then]
+    assert all(now.channels[key] == pytest.approx(then.channels[key], rel=1e-14) for key in then.channels)
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_the_file_has_noethers_keys_for_the_training_split_only(tmp_path, cli):
         for stem, values in ((key, rows), (f"{key}_logscale", logarithm(rows))):
             expected |= {f"{stem}_mean": values.mean(axis=0), f"{stem}_std": values.std(axis=0)}
     found = yaml.safe_load((tmp_path / "stats.yaml").read_text())
-    assert list(found) == list(expected)
+    assert list(found) == ["position_scaling", *expected, "measured"]
     for key, values in expected.items():
         assert found[key] == pytest.approx(values.tolist(), abs=1e-12)
 

@@ -6,11 +6,18 @@ import numpy as np
 import pytest
 
 import typedflow
-from tests.aero_data.cases import config_file, write_cases
+from tests.aero_data.cases import SPECS, config_file, write_cases
 from tests.conftest import ROOT
 from typedflow.aero import FileDataset
 
 COUNTS = {"num_surface_points": 4, "num_volume_points": 5}
+INVERTED = """
+from typedflow import SampleProcessor
+
+class Inverted(SampleProcessor):
+    def __call__(self, sample):
+        return {**sample, "cd": 1 / sample["cd"]}
+"""
 
 
 @pytest.fixture
@@ -129,15 +136,25 @@ def test_contradictory_counts(run):
     refused(run(num_supernodes=5, num_surface_queries=2), "num_supernodes", "num_surface_points")
 
 
-def test_nan_is_found_in_debug_mode(run, cases):
-    assert rows(run("--debug"))
+@pytest.mark.parametrize("options", [(), ("--debug", "--batch-size", 2)])
+def test_nan_is_refused_in_a_row_that_may_not_be_drawn(run, cases, options):
+    assert rows(run(*options))
     pressure = np.ones(6, np.float32)
     pressure[4] = np.nan
     np.save(cases / "run_10" / "surface_pressure.npy", pressure)
-    assert rows(run())
-    refused(run("--debug", "--batch-size", 2), 'case "run_10"', "surface_pressure", "NaN", "row 4")
+    refused(run(*options, num_surface_points=1), 'case "run_10"', "surface_pressure", "NaN", "row 4")
+
+
+def test_infinity_that_a_step_makes_is_refused(run, cases):
+    keys = {"data_specs": {**SPECS, "global_output_dims": {"cd": 1}}, "transforms": ["Inverted"]}
+    (cases.parent / "steps.py").write_text(INVERTED)
+    for folder in cases.iterdir():
+        np.save(folder / "cd.npy", [2.0])
+    assert rows(run("--stages", cases.parent / "steps.py", **keys))
+    np.save(cases / "run_2" / "cd.npy", [0.0])
+    refused(run("--stages", cases.parent / "steps.py", **keys), '"run_2"', 'infinity in "cd_target"')
     with typedflow.debug():
-        refused(run(), "NaN")
+        refused(run("--stages", cases.parent / "steps.py", **keys), "Inverted")
 
 
 def test_a_config_without_cases_or_counts(cli, run, tmp_path):

@@ -1,6 +1,6 @@
-import itertools
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -177,32 +177,55 @@ def test_supernodes_follow_the_policy_for_too_few_rows():
         drawn("error")
 
 
-@pytest.mark.parametrize("weights", [[1, 2, 3, 0, 4], [1e6, 1, 3, 0, 2]])
-def test_each_weighted_pick_is_in_proportion_to_the_rows_that_are_left(weights):
-    sample, trials, total = {"x": torch.arange(5), "w": torch.tensor(weights)[:, None]}, 1500, sum(weights)
-    expected = Counter()
-    for first, second in itertools.permutations(range(5), 2):
-        chance = weights[first] / total * weights[second] / (total - weights[first])
-        # The order of a draw is random, whichever row was picked first.
-        expected.update({(first, second): chance * trials / 2, (second, first): chance * trials / 2})
-    stage = PointSampling(["x"], 2, seed=0, weights="w")
-    found = Counter(tuple(stage(sample)["x"].tolist()) for _ in range(trials))
-    assert all(expected[pair] > 1 for pair in found)
-    # Chi-squared with 11 degrees of freedom exceeds 31.3 once in a thousand.
-    assert sum((found[pair] - times) ** 2 / times for pair, times in expected.items() if times) < 31.3
+def weighted_counts(weights, count, index=0):
+    sample = {"x": torch.arange(len(weights)), "w": torch.as_tensor(weights), "index": index}
+    return np.bincount(PointSampling(["x"], count, seed=0, weights="w")(sample)["x"], minlength=len(weights))
+
+
+@given(st.sampled_from([1, 7, 500, 40_000, 200_003]), st.floats(0.001, 1), st.integers(0, 99))
+def test_a_row_comes_as_often_as_its_share_says_rounded_up_or_down(rows, part, seed):
+    rng = np.random.default_rng(seed)
+    weights = rng.lognormal(sigma=seed % 5, size=rows) * (rng.random(rows) < 0.7)
+    weights[rng.integers(rows)] = 1
+    count = max(1, int(min(np.count_nonzero(weights), 5000) * part))
+    shares, found = count * weights / weights.sum(), weighted_counts(weights, count, seed)
+    assert found.sum() == count
+    assert (np.floor(shares - 1e-9) <= found).all()
+    assert (found <= np.ceil(shares * (1 + 1e-9))).all()
+
+
+@pytest.mark.parametrize("rows", [5, 100_003])
+def test_the_rounding_is_right_on_average(rows):
+    weights, heavy = np.zeros(rows), [0, 1, 2, rows - 1]
+    weights[heavy] = [0.1, 0.25, 2.2, 0.45]
+    mean = np.mean([weighted_counts(weights, 3, index)[heavy] for index in range(1000)], axis=0)
+    # Four standard errors of a coin thrown 1000 times.
+    assert mean == pytest.approx(weights[heavy], abs=0.064)
+
+
+def test_rows_drawn_by_area_stand_for_equal_areas_on_a_graded_mesh():
+    edges = np.geomspace(1e-6, 1, 8001)
+    found = weighted_counts(np.diff(edges), 2000)
+    assert np.average((edges[1:] + edges[:-1]) / 2, weights=found) == pytest.approx(0.5, abs=0.005)
+
+
+@pytest.mark.parametrize("columns", [4, 256])
+def test_equal_weights_do_not_pick_one_column_of_a_grid(columns):
+    rows = 1 << 17
+    found = weighted_counts(np.ones(rows), rows // columns).reshape(-1, columns).sum(axis=0)
+    assert np.count_nonzero(found) > 0.7 * columns
+    assert found.max() < 1.1 * found.mean() + 10
 
 
 def test_a_row_without_weight_counts_as_absent():
-    sample = {"x": torch.arange(5), "w": torch.tensor([0.0, 1, 0, 1e-9, 0])}
-    assert sorted(PointSampling(["x", "w"], 2, weights="w")(sample)["x"].tolist()) == [1, 3]
-    assert sorted(PointSampling(["x"], 4, weights="w", when_short="repeat")(sample)["x"].tolist()) == [
-        1,
-        1,
-        3,
-        3,
-    ]
+    def drawn(count, **options):
+        sample = {"x": torch.arange(5), "w": torch.tensor([0.0, 3, 0, 1, 0])}
+        return sorted(PointSampling(["x"], count, weights="w", **options)(sample)["x"].tolist())
+
+    assert drawn(8, when_short="repeat") == [1] * 6 + [3] * 2
+    assert drawn(8, when_short="all") == [1, 3]
     with pytest.raises(CheckError, match='"w" has 2 rows above zero'):
-        PointSampling(["x"], 3, weights="w")(sample)
+        drawn(3)
 
 
 @pytest.mark.parametrize("weights", [[1, -1], [1, torch.nan], [1, torch.inf], [0, 0], [[1, 1], [1, 1]]])

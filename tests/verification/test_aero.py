@@ -31,6 +31,7 @@ CONFIG = {
     ],
     "sampling_weights": {"surface": "surface_area"},
     "normalize": True,
+    "by_magnitude": ["surface_friction"],
     "position_scaling": "isotropic",
     "dataset_statistics": {
         "raw_pos_min": [0, 0, 0],

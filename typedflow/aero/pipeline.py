@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.point_sets import point_sets
 from typedflow.aero.recipe import Recipe
-from typedflow.aero.scaling import warn_of_log_moments
+from typedflow.aero.scaling_checks import check_scaling
 from typedflow.aero.undoing import undone
 from typedflow.core.multistage import MultiStagePipeline
 from typedflow.core.stage import Stage
@@ -68,8 +68,7 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
         self._assemble(self._sample_schema(sample), name)
         if batch is not None:
             self._require_batch(batch)
-        if config.normalize:
-            warn_of_log_moments(config, config._drawn_fields())
+        check_scaling(config, self._recipe.placed_steps[0])
 
     @property
     def augments(self) -> bool:

@@ -1,14 +1,14 @@
 """The normalizers that a config's statistics call for."""
 
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.statistics import DatasetStatistics, moment_keys
-from typedflow.schema.errors import ConfigError, warn
+from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import spec_fields
 from typedflow.stages import MomentNormalization, PositionNormalization
@@ -25,7 +25,8 @@ def position_normalizer(config: AeroConfig, keys: Sequence[str]) -> PositionNorm
             f'"normalize" needs "raw_pos_min" and "raw_pos_max" in "dataset_statistics". {_REMEDY}.'
         )
     low, high = bounds
-    if config.position_scaling == "isotropic" and (len(low) == len(high) or 1 in (len(low), len(high))):
+    scaling = config.position_scaling or _statistics(config).position_scaling
+    if scaling == "isotropic" and (len(low) == len(high) or 1 in (len(low), len(high))):
         # Short axes lie in the middle of the range, which leaves them room to be turned.
         middle, half = np.add(low, high) / 2, np.max(np.subtract(high, low)) / 2
         return PositionNormalization(keys, middle - half, middle + half)
@@ -39,8 +40,7 @@ def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) 
     _require_pairs(_statistics(config), field)
     moments = _moments(config, field)
     if moments is None:
-        if not required and field not in config.logscale:
-            _warn_of_namesake(config, field)
+        if not required and field not in (*config.logscale, *config.by_magnitude):
             return None
         missing = listed(moment_keys(field, field in config.logscale))
         raise ConfigError(f'To normalize {quoted(field)}, "dataset_statistics" needs {missing}. {_REMEDY}.')
@@ -49,32 +49,6 @@ def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) 
     if logscale:
         return MomentNormalization(key, logmean=mean, logstd=std, logscale=True, name=name)
     return MomentNormalization(key, mean, std, name=name)
-
-
-def warn_of_log_moments(config: AeroConfig, fields: Iterable[str]) -> None:
-    """Noether's statistics hold log moments for the keys that its data sets put on log scale."""
-    statistics = config.dataset_statistics
-    if statistics is None or statistics.measured_by_typedflow or "logscale" in config.model_fields_set:
-        return
-    # Written into a config, measured statistics no longer say so, but they still have both for every key.
-    plain = [
-        key.removesuffix("_mean")
-        for key, _ in statistics
-        if key.endswith("_mean") and "_logscale_" not in key
-    ]
-    if len(plain) > 1 and all(statistics.moments(key, True) for key in plain):
-        return
-    both = [
-        key
-        for key in fields
-        if key not in config.unnormalized and statistics.moments(key) and statistics.moments(key, True)
-    ]
-    if both:
-        warn(
-            f"The statistics have both plain and log moments for {listed(both)}. The plain ones are used, "
-            'where a data set of Noether may use the log ones. List such keys under "logscale", '
-            'or write "logscale: []".'
-        )
 
 
 def made_surface_sdf(config: AeroConfig) -> float:
@@ -95,7 +69,7 @@ def made_surface_sdf(config: AeroConfig) -> float:
 
 
 def _require_pairs(statistics: DatasetStatistics, field: str) -> None:
-    keys = [key for key, _ in statistics]
+    keys = list(statistics.channels)
     for pair in (moment_keys(field), moment_keys(field, logscale=True)):
         for given, absent in (pair, pair[::-1]):
             if given in keys and absent not in keys:
@@ -106,23 +80,20 @@ def _require_pairs(statistics: DatasetStatistics, field: str) -> None:
                 )
 
 
-def _warn_of_namesake(config: AeroConfig, field: str) -> None:
-    """Moments under a key that the spec lacks, and that is nearly this one, were meant for it."""
-    stems = [key.removesuffix("_mean") for key, _ in _statistics(config) if key.endswith("_mean")]
-    strays = [stem for stem in stems if stem not in spec_fields(config.data_specs)]
-    for stem in get_close_matches(field, strays, 1, 0.9):
-        warn(
-            f'{quoted(field)} is not normalized, as "dataset_statistics" has no moments for it. It has some '
-            f'for {quoted(stem)}. Correct that key, or list {quoted(field)} under "unnormalized".'
-        )
-
-
 def _moments(config: AeroConfig, field: str) -> tuple[tuple[float, ...], tuple[float, ...], bool] | None:
     statistics = _statistics(config)
+    if field in config.by_magnitude:
+        found = statistics.moments(field)
+        return found and ((0.0,), (_rms_length(*found, spec_fields(config.data_specs)[field].width),), False)
     for logscale in (True,) if field in config.logscale else (False, True):
         if found := statistics.moments(field, logscale):
             return (*found, logscale)
     return _moments(config, _VOLUME_SDF) if field == SURFACE_SDF else None
+
+
+def _rms_length(mean: Sequence[float], std: Sequence[float], width: int) -> float:
+    # One value may stand for every channel.
+    return math.hypot(*np.resize(mean, width), *np.resize(std, width))
 
 
 def _statistics(config: AeroConfig) -> DatasetStatistics:

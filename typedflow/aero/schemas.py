@@ -36,14 +36,19 @@ def schema_records(path: Path, stages: Iterable[Offered] = ()) -> dict[str, tupl
     # No type depends on the statistics, which need not exist yet. They decide whether features and
     # conditioning are normalized, so a mark stays only if it holds both with their moments and without.
     fields = spec_fields(config.data_specs)
-    certain = [key for key, field in fields.items() if field.is_target or key in config.logscale]
+    certain = [
+        key
+        for key, field in fields.items()
+        if field.is_target or key in (*config.logscale, *config.by_magnitude)
+    ]
     least, most = (_phases(_with_moments_of(config, keys)) for keys in (certain, fields))
     return {name: (about, _common(record, most[name][1])) for name, (about, record) in least.items()}
 
 
 def _with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
-    names = [name for key in keys for name in moment_keys(key, key in config.logscale)]
-    statistics = {"raw_pos_min": 0, "raw_pos_max": 1, **dict.fromkeys(names, 1)}
+    pairs = [moment_keys(key, key in config.logscale) for key in keys]
+    moments = {name: value for mean, std in pairs for name, value in ((mean, 0), (std, 1))}
+    statistics = {"raw_pos_min": 0, "raw_pos_max": 1, **moments}
     return config.model_copy(update={"dataset_statistics": statistics})
 
 

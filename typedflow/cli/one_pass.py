@@ -1,22 +1,23 @@
 """One pass over a data set, and its report."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import typedflow
-from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, FileDataset, open_dataset
 from typedflow.aero.data.statistics.moments import Moments
+from typedflow.aero.data.tensors import check_finite_fields
 from typedflow.cli.progress import with_progress
 from typedflow.core.stage import trace_of
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.loader import Loader
-from typedflow.schema.errors import TypedflowError
+from typedflow.schema.errors import DataError, TypedflowError
 from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import Array, Record, Schema
-from typedflow.schema.wording import counted
+from typedflow.schema.wording import counted, listed, quoted
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,38 @@ class Report:
         return _columns([("stage", "ms", "share", "in", "out"), *rows], "<>>>>")
 
 
+@dataclass(frozen=True)
+class _FiniteCases:
+    """Refuses NaN and infinity also in the rows that this pass does not happen to draw."""
+
+    dataset: FileDataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        sample = self.dataset[index]
+        # `convert` has checked a store, whose files may be too large to read whole.
+        if not self.dataset._store:
+            check_finite_fields(self.case_name(index), sample)
+        return sample
+
+    def case_name(self, index: int) -> str:
+        return self.dataset.case_name(index)
+
+
+def _finite_batches(loader: Loader, dataset: FileDataset) -> Iterator[Mapping[str, Any]]:
+    for batch in loader:
+        for key, value in batch.items():
+            if not value.isfinite().all():
+                cases = listed(map(dataset.case_name, loader.batch_indices))
+                raise DataError(
+                    f"The batch of {cases} has NaN or infinity in {quoted(key)}. A step may divide by zero, "
+                    "say. --debug names the stage."
+                )
+        yield batch
+
+
 def run_pass(
     config: AeroConfig,
     *,
@@ -93,13 +126,13 @@ def run_pass(
     dataset = open_dataset(config, split)
     # A worker beyond the number of batches would only cost its start.
     workers = min(workers, -(-len(dataset) // batch_size))
-    loader = Loader(dataset, pipeline, batch_size, num_workers=workers)
+    loader = Loader(_FiniteCases(dataset), pipeline, batch_size, num_workers=workers)
     # Without --debug, TYPEDFLOW_DEBUG still decides.
     with typedflow.debug() if debug else nullcontext(), typedflow.profile(profile):
         started = time.perf_counter()
         try:
             # The first batch forks the workers, which is safer before the progress bar has its thread.
-            batches = iter(loader)
+            batches = _finite_batches(loader, dataset)
             batch = next(batches)
             seconds = first = time.perf_counter() - started
             layout, normalized = _layout(batch), _moments(batch, scaled)

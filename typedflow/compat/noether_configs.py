@@ -87,9 +87,11 @@ def _known_statistics(given: object, info: ValidationInfo) -> object:
     values = given
     if isinstance(given, str | os.PathLike) and (file := located(given, info)).is_file():
         values = read_mapping(file, aero.DatasetStatistics._foreign_keys)
-    if not isinstance(values, Mapping) or all(str(key).endswith(_STATISTICS) for key in values):
+    if not isinstance(values, Mapping):
         return given
-    return {key: values[key] for key in values if str(key).endswith(_STATISTICS)}
+    own = aero.DatasetStatistics.model_fields
+    known = {key: values[key] for key in values if key in own or str(key).endswith(_STATISTICS)}
+    return given if len(known) == len(values) else known
 
 
 class AeroMultistagePipeline(aero.AeroMultistagePipeline[Sample, Batch], Generic[Sample, Batch]):

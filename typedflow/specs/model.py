@@ -1,10 +1,11 @@
 """Data specs: which fields a data set has on which point sets, and how wide they are."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
+from typedflow.schema.effects.frames import Kind, components, holds
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel, Integer, empty_if_null, refuse_unknown
@@ -12,7 +13,6 @@ from typedflow.specs.base import ConfigModel, Integer, empty_if_null, refuse_unk
 Name = Annotated[str, Field(min_length=1)]
 Width = Annotated[Integer, Field(gt=0)]
 Widths = Annotated[dict[Name, Width], BeforeValidator(empty_if_null)]
-Kind = Literal["scalar", "vector", "pseudovector", "position"]
 # YAML reads the unit of a pure number, 1, as an integer.
 UnitName = Annotated[Name, BeforeValidator(lambda given: "1" if type(given) is int and given == 1 else given)]
 
@@ -46,7 +46,8 @@ class ModelDataSpecs(ConfigModel):
         domains: The point sets, by name.
         global_output_dims: What a model predicts once for each case, such as the drag coefficient.
         units: The unit of some sample keys, as a name.
-        kinds: How some sample keys turn with the case: "scalar", "vector", "pseudovector" or "position".
+        kinds: How some sample keys turn with the case: "scalar", "vector", "pseudovector", "tensor",
+            "symmetric_tensor" or "position".
 
     >>> specs = ModelDataSpecs.model_validate({"position_dim": 3, "surface_output_dims": {"pressure": 1}})
     >>> specs.outputs("surface")
@@ -115,12 +116,9 @@ class ModelDataSpecs(ConfigModel):
     def _check_kind(self, key: str, kind: Kind, width: int) -> None:
         if kind != "position" and key in map(self.position_key, self.domains):
             raise ValueError(f"kinds: {quoted(key)} is a position, not a {kind}. Remove it.")
-        # In a plane, a pseudovector is the one component that points out of it.
-        in_plane = (kind, self.position_dim, width) == ("pseudovector", 2, 1)
-        if kind != "scalar" and width != self.position_dim and not in_plane:
-            raise ValueError(
-                f"kinds: {quoted(key)} has the width {width}, but a {kind} has {self.position_dim}."
-            )
+        if not holds(width, kind, self.position_dim):
+            usual = components(kind, self.position_dim)
+            raise ValueError(f"kinds: {quoted(key)} has the width {width}, but a {kind} has {usual}.")
 
     def _sample_keys(self) -> Iterator[tuple[str, int, str]]:
         groups: list[tuple[dict[str, int], str]] = []

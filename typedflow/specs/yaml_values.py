@@ -112,7 +112,7 @@ class _Builder:
                 )
             lines[key] = _line(event)
             value = self._value(next(self._events), depth)
-            if key == "<<":
+            if key == "<<" and not getattr(event, "style", None):
                 self._merge(event, value, mapping)
             else:
                 mapping[key] = value

@@ -18,7 +18,18 @@ from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract
 from typedflow.schema.effects import Default, Needs
-from typedflow.schema.effects.frames import CENTER, KINDS_ADVICE, FindsCenter, Turns, kinds_among
+from typedflow.schema.effects.frames import (
+    CENTER,
+    KINDS_ADVICE,
+    FindsCenter,
+    Kind,
+    Turns,
+    components,
+    could_turn,
+    holds,
+    kinds_among,
+    lacks_kind,
+)
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.stages.case_values import case_values, checked_number, floats_at
@@ -26,10 +37,14 @@ from typedflow.stages.keys import with_new_keys
 from typedflow.stages.provenance import bounds
 from typedflow.stages.rows import checked_keys, tensor_at
 
-Kind: TypeAlias = Literal["scalar", "vector", "pseudovector", "position"]
 AxisName: TypeAlias = Literal["x", "y", "z"]
 
+# An orthogonal matrix and its determinant.
+_Turn: TypeAlias = tuple[NDArray[np.float64], int]
+
 _AXES = get_args(AxisName)
+# So many evenly spaced angles stand for all, in averages over a rotation.
+_ANGLES = 32
 
 
 class InSpace:
@@ -186,7 +201,7 @@ class RandomTranslation(InSpace, KeyStage[()], RowWise):
 
 
 class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise):
-    """Applies one orthogonal matrix to the positions, vectors and pseudovectors."""
+    """Applies one orthogonal matrix to the positions, vectors and tensors."""
 
     def __init__(
         self, axis: AxisName, seed: int | None, kinds: Mapping[str, Kind] | None, name: str | None
@@ -201,29 +216,48 @@ class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise
         return kind != "scalar"
 
     @abstractmethod
-    def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int] | None:
-        """This call's matrix and its determinant; None to leave the sample as it is."""
+    def _draw(self, dimensions: int) -> _Turn | None:
+        """This call's turn; None to leave the sample as it is."""
+
+    @abstractmethod
+    def _outcomes(self, dimensions: int) -> list[tuple[float, _Turn]]:
+        """The turns that it may draw, each with its chance."""
+
+    def _outcomes_for(
+        self, key: str, width: int, dimensions: int
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The chances, and for each what it does to the channels of a key."""
+        kind, outcomes = (self.kinds or {}).get(key, "scalar"), self._outcomes(dimensions)
+        maps = [_channel_map(kind, width, turn) for _, turn in outcomes]
+        return np.array([chance for chance, _ in outcomes]), np.array(maps)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         dimensions, kinds = self._dimensions(sample), kinds_among(sample, self.kinds)
         if not self._settled:
-            _require_kinds(sample, kinds, dimensions)
+            self._require_kinds(sample, kinds, dimensions)
         turned = dict(sample)
-        if (drawn := self._matrix(dimensions)) is None:
+        if (turn := self._draw(dimensions)) is None:
             return turned
-        matrix, sign = drawn
         for key, kind in kinds.items():
             if kind == "scalar":
                 continue
             x = floats_at(sample, key)
-            if kind == "pseudovector" and dimensions == 2 and x.shape[-1:] == (1,):
-                # In a plane it is the component that points out of it.
-                turned[key] = x * sign
-            elif x.shape[-1:] == (dimensions,):
-                turned[key] = _times(x, matrix * (sign if kind == "pseudovector" else 1))
-            else:
+            is_square = kind == "tensor" and x.shape[-2:] == (dimensions, dimensions)
+            channels = x.flatten(-2) if is_square else x
+            if not x.ndim or not holds(channels.shape[-1], kind, dimensions):
                 raise failure(f"the {kind} {quoted(key)} has the shape {list(x.shape)} in {dimensions}-D.")
+            moved = _times(channels, _channel_map(kind, channels.shape[-1], turn))
+            turned[key] = moved.reshape(x.shape) if is_square else moved
         return turned
+
+    def _require_kinds(self, sample: AnyRecord, kinds: Collection[str], dimensions: int) -> None:
+        rows = {len(each) for each in self._positions(sample).values()} - {dimensions}
+        for key, x in sample.items():
+            if key in kinds or not (isinstance(x, Tensor) and x.is_floating_point() and x.ndim):
+                continue
+            flat = x.ndim == 1
+            if could_turn(x.shape[-1], dimensions, flat) and not (flat and len(x) in rows):
+                raise failure(f"{lacks_kind(key, x.shape[-1] == dimensions)}. {KINDS_ADVICE}")
 
 
 class RandomRotation(Turning):
@@ -233,8 +267,9 @@ class RandomRotation(Turning):
         axis: "x", "y" or "z". A plane turns about "z".
         degrees: The largest angle.
         seed: Takes the place of the pipeline's seed.
-        kinds: The kind of each key that is as wide as the positions: "vector", "pseudovector", "position",
-            or "scalar" for one that stays. Keys whose name ends in `position` are known.
+        kinds: The kind of each key whose width could hold vectors or a tensor: "vector", "pseudovector",
+            "tensor", "symmetric_tensor", "position", or "scalar" for one that stays. Keys whose name ends in
+            `position` are known.
 
     >>> import torch
     >>> rotate = RandomRotation("z", 10, seed=0, kinds={"normals": "vector"})
@@ -255,8 +290,15 @@ class RandomRotation(Turning):
         super().__init__(axis, seed, kinds, name)
         self.degrees = checked_number("degrees", degrees, least=0)
 
-    def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int]:
-        angle = math.radians(self.rng().uniform(-self.degrees, self.degrees))
+    def _draw(self, dimensions: int) -> _Turn:
+        return self._turn_by(self.rng().uniform(-self.degrees, self.degrees), dimensions)
+
+    def _outcomes(self, dimensions: int) -> list[tuple[float, _Turn]]:
+        angles = np.linspace(-self.degrees, self.degrees, 2 * _ANGLES + 1)[1::2]
+        return [(1 / _ANGLES, self._turn_by(each, dimensions)) for each in angles]
+
+    def _turn_by(self, degrees: float, dimensions: int) -> _Turn:
+        angle = math.radians(degrees)
         first, second = ((_AXES.index(self.axis) + step) % 3 for step in (1, 2))
         matrix = np.eye(dimensions)
         matrix[first, first] = matrix[second, second] = math.cos(angle)
@@ -295,9 +337,13 @@ class RandomMirror(Turning):
         super().__init__(axis, seed, kinds, name)
         self.probability = checked_number("probability", probability, least=0, most=1)
 
-    def _matrix(self, dimensions: int) -> tuple[NDArray[np.float64], int] | None:
-        if self.rng().random() >= self.probability:
-            return None
+    def _draw(self, dimensions: int) -> _Turn | None:
+        return self._mirror(dimensions) if self.rng().random() < self.probability else None
+
+    def _outcomes(self, dimensions: int) -> list[tuple[float, _Turn]]:
+        return [(self.probability, self._mirror(dimensions)), (1 - self.probability, (np.eye(dimensions), 1))]
+
+    def _mirror(self, dimensions: int) -> _Turn:
         return np.diag([-1.0 if axis == _AXES.index(self.axis) else 1.0 for axis in range(dimensions)]), -1
 
     def _require_dimensions(self, dimensions: int) -> None:
@@ -311,17 +357,28 @@ def _require_choice(what: str, given: object, choices: Sequence[str]) -> None:
         raise ConfigError(f"{what} must be one of {listed(choices)}, not {quoted(given)}.{hint}")
 
 
-def _require_kinds(sample: AnyRecord, kinds: Collection[str], dimensions: int) -> None:
-    for key, x in sample.items():
-        if (
-            isinstance(x, Tensor)
-            and x.is_floating_point()
-            and x.shape[-1:] == (dimensions,)
-            and key not in kinds
-        ):
-            raise failure(
-                f"{quoted(key)} is as wide as the positions, but of no declared kind. {KINDS_ADVICE}"
-            )
+def _channel_map(kind: str, width: int, turn: _Turn) -> NDArray[np.float64]:
+    """The matrix by which a turn changes the channels of a kind."""
+    matrix, sign = turn
+    dimensions = len(matrix)
+    if kind == "scalar":
+        return np.eye(width)
+    if kind == "pseudovector":
+        matrix = sign * (np.eye(1) if width == 1 and dimensions == 2 else matrix)
+    elif kind in ("tensor", "symmetric_tensor"):
+        matrix = np.kron(matrix, matrix).astype(np.float64)
+    if kind == "symmetric_tensor":
+        # VTK's order goes diagonal by diagonal: xx yy zz, xy yz, xz.
+        pairs = [(row, row + step) for step in range(dimensions) for row in range(dimensions - step)]
+        spread = np.zeros((dimensions, dimensions, components(kind, dimensions)))
+        for channel, (row, column) in enumerate(pairs):
+            spread[row, column, channel] = spread[column, row, channel] = 1
+        matrix = matrix[[row * dimensions + column for row, column in pairs]] @ spread.reshape(
+            len(matrix), -1
+        )
+    if width == len(matrix):
+        return matrix
+    return np.kron(np.eye(width // len(matrix)), matrix).astype(np.float64)
 
 
 def _with_center(sample: AnyRecord, of: str, key: str) -> dict[str, Any]:
@@ -355,5 +412,6 @@ def _times(x: Tensor, matrix: NDArray[np.float64]) -> Tensor:
         return torch.from_numpy(array @ np.ascontiguousarray(matrix.T, array.dtype))
     mirrored = array.copy()
     for column in np.flatnonzero(signs < 0):
-        np.negative(array[..., column], out=mirrored[..., column])
+        # NumPy 2.4's `negative` gives wrong values for a column of four float32s.
+        mirrored[..., column] *= -1
     return torch.from_numpy(mirrored)

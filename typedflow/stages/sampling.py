@@ -36,16 +36,16 @@ class PointSampling(
         DrawsWeighted[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]
     ]
 ):
-    """One draw without replacement, in random order, applied to all items. They become a new point set.
+    """One draw in random order, applied to all items. They become a new point set.
 
     Args:
         items: The keys of tensors with the same rows.
-        num_points: How many rows to draw. "all" keeps every row, in order.
+        num_points: How many rows to draw; without weights, no row twice. "all" keeps every row, in order.
         seed: Fixes the draws, together with the sample's `index` and `epoch` and the stage's name.
         when_short: With too few rows: "error", keep "all" of them, or "repeat" them as evenly as possible.
         name: The stage's name.
-        weights: The key of one weight for each row. Each pick is then in proportion to the weights of the
-            rows that are left, and a row of weight 0 counts as absent.
+        weights: The key of one weight for each row. A row then comes as often as its share says, rounded up
+            or down, so a heavy one repeats. A row of weight 0 counts as absent.
         blocks: Draw that many runs of consecutive rows, which needs a store made by
             `typedflow convert --shuffle`. A weighted draw ignores it.
 
@@ -95,11 +95,11 @@ class PointSampling(
         return {**sample, **gather(sample, items, chosen)}
 
     def _weighted(self, weights: Weights, key: str, count: int) -> Rows:
-        if weights.table.drawable >= count:
-            return weights.draw(self.rng(), count)
-        return np.flatnonzero(weights.values)[
-            _short_draw(self, key, weights.table.drawable, count, "rows above zero")
-        ]
+        if (rows := weights.table.drawable) < count:
+            _note_short(self, key, rows, count, "rows above zero")
+            if self.when_short == "all":
+                return np.flatnonzero(weights.values)[draw(self.rng(), rows, rows)]
+        return weights.draw(self.rng(), count)
 
 
 class AnchorPointSampling(
@@ -226,12 +226,16 @@ def _exactly(stage: AnchorPointSampling | SupernodeSampling, key: str, rows: int
     return np.arange(rows, dtype=np.int64) if count == "all" else draw(stage.rng(), rows, count)
 
 
-def _short_draw(
+def _note_short(
     stage: PointSampling | SupernodeSampling, key: str, rows: int, count: int, noun: str = "rows"
-) -> Rows:
+) -> None:
     if stage.when_short == "error":
         raise _too_few(key, rows, count, ', or set when_short to "all" or "repeat"', noun)
     stage._set_stats([Counter("short_samples", 1)])
+
+
+def _short_draw(stage: PointSampling | SupernodeSampling, key: str, rows: int, count: int) -> Rows:
+    _note_short(stage, key, rows, count)
     if stage.when_short == "all":
         return draw(stage.rng(), rows, rows)
     whole = np.tile(np.arange(rows, dtype=np.int64), count // rows)

@@ -1,4 +1,4 @@
-"""Drawing rows in proportion to their weights, at a cost that follows the rows drawn."""
+"""Drawing rows in proportion to their weights, without going through every row."""
 
 from typing import Any, NamedTuple
 
@@ -13,8 +13,6 @@ from typedflow.schema.wording import quoted
 from typedflow.stages.provenance import once
 from typedflow.stages.rows import Rows, tensor_at
 
-# After so many rounds of draws with repeats, the rows that are drawn already hold most of the weight.
-_ROUNDS = 4
 # A large case has one entry for a group of rows, so that the tables of many cases stay in memory.
 _ENTRIES = 1 << 15
 _LARGEST_GROUP = 64
@@ -22,8 +20,8 @@ _LARGEST_GROUP = 64
 
 class _Table(NamedTuple):
     group: int
-    sums: NDArray[np.float64]
-    """The running sum of the weights, at the end of each group of rows."""
+    totals: NDArray[np.float64]
+    """The weight of each group of rows."""
     drawable: int
     """The number of rows whose weight is not zero."""
 
@@ -33,30 +31,32 @@ class Weights(NamedTuple):
     table: _Table
 
     def draw(self, rng: np.random.Generator, count: int) -> Rows:
-        """`count` distinct rows, each picked by weight among those that are left, in random order."""
-        chosen: Rows = np.empty(0, np.int64)
-        for _ in range(_ROUNDS):
-            # Picking among all rows and skipping repeats is the same as picking among those left.
-            picked = np.concatenate([chosen, self._picks(rng, count - len(chosen) + count // 16 + 8)])
-            chosen = picked[np.sort(np.unique(picked, return_index=True)[1])[:count]]
-            if len(chosen) == count:
-                return rng.permutation(chosen)
-        left = np.setdiff1d(np.flatnonzero(self.values), chosen, assume_unique=True)
-        # Each row waits a random time whose rate is its weight, and the first to arrive are taken.
-        waits = rng.standard_exponential(len(left)) / self.values[left]
-        return rng.permutation(np.concatenate([chosen, left[waits.argsort()[: count - len(chosen)]]]))
+        """`count` rows in random order. Each comes as often as its share says, rounded up or down.
 
-    def _picks(self, rng: np.random.Generator, count: int) -> Rows:
-        """Independent picks: first a group by its weight, then a row within it."""
-        size, sums, _ = self.table
-        groups = sums.searchsorted(np.sort(rng.random(count)) * sums[-1], "right")
+        The weights lie end to end, and evenly spaced marks pick the rows. The groups lie in a random order,
+        and each begins at a random row, so that the spacing cannot fall in step with a regular mesh.
+        """
+        size, totals, _ = self.table
+        order = rng.permutation(len(totals))
+        ends = totals[order].cumsum()
+        marks = np.minimum((np.arange(count) + rng.random()) * (ends[-1] / count), np.nextafter(ends[-1], 0))
+        places = ends.searchsorted(marks, "right")
+        # Sorted by their groups, the marks read a file from front to back.
+        by_group = order[places].argsort()
+        places, groups = places[by_group], order[places[by_group]]
+        within = self._running_sums(groups)
+        # A group's place in the order is as random as a draw of its own.
+        start = within[np.arange(count), places % size]
+        along = (start + ends[places] - marks[by_group]) % within[:, -1]
+        return rng.permutation(groups * size + (within > along[:, None]).argmax(axis=1))
+
+    def _running_sums(self, groups: Rows) -> NDArray[np.float64]:
+        """For each of these groups, the weight up to and with each of its rows."""
+        size = self.table.group
         whole, rest = _grouped(self.values, size)
         within = whole[np.minimum(groups, len(whole) - 1)].astype(np.float64)
         within[groups == len(whole)] = np.pad(rest, (0, size - len(rest)))
-        within.cumsum(axis=1, out=within)
-        places = (within > rng.random((count, 1)) * within[:, -1:]).argmax(axis=1)
-        # They were sorted only so that a file is read from front to back.
-        return rng.permutation(groups * size + places)
+        return within.cumsum(axis=1, out=within)
 
 
 def weights_at(record: AnyRecord, key: str) -> Weights:
@@ -87,4 +87,4 @@ def _table_of(tensor: Tensor) -> _Table | None:
     size = min(_LARGEST_GROUP, 1 + len(values) // _ENTRIES)
     whole, rest = _grouped(values, size)
     totals = np.append(whole.sum(axis=1, dtype=np.float64), rest.sum(dtype=np.float64))
-    return _Table(size, totals.cumsum(), int(np.count_nonzero(values)))
+    return _Table(size, totals, int(np.count_nonzero(values)))

@@ -63,7 +63,7 @@ def check_row_wise(place: Place, item: Any, run: Callable[[Any], Any], draws: bo
     if any(_difference(each, whole[path], 0) for path, each in _arrays(run(item)).items()):
         raise Unrepeatable
     counts = _row_counts(item, place.edge.produced)
-    for select in (_first_half_kept, _second_half_kept, *([] if draws else [_fewer_reversed])):
+    for select in (_first_half_kept, _second_half_kept, _first_kept, *([] if draws else [_fewer_reversed])):
         # For each number of rows: which rows the stage gets, and at which of those to compare.
         selections = {count: select(count) for count in counts}
         for path, part in _arrays(run(_selected(item, selections))).items():
@@ -91,6 +91,11 @@ def _second_half_kept(count: int) -> tuple[NDArray[np.int64], slice]:
     rows = np.arange(count)
     rows[: count // 2] = count - 1
     return rows, slice(count // 2, None)
+
+
+def _first_kept(count: int) -> tuple[NDArray[np.int64], slice]:
+    """After a weighted draw, one row may stand in both halves."""
+    return np.zeros(count, np.int64), slice(1)
 
 
 def _fewer_reversed(count: int) -> tuple[NDArray[np.int64], slice]:

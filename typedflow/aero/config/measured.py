@@ -1,9 +1,9 @@
-"""What a statistics file was measured on. It stands in comments, so that Noether reads the file too."""
+"""What a statistics file was measured on."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -34,12 +34,17 @@ class Measured:
     cases: dict[str, dict[str, FieldSummary]]
     """Of a large data set, only some cases have their fields, or are named at all."""
     transforms: list[str]
+    """Each as `StepConfig.describe` gives it."""
+    units: dict[str, str] = field(default_factory=dict)
+    """Those that the data spec declared."""
 
     @classmethod
-    def of(cls, cases: dict[str, dict[str, FieldSummary]], transforms: list[str]) -> Self:
+    def of(
+        cls, cases: dict[str, dict[str, FieldSummary]], transforms: list[str], units: dict[str, str]
+    ) -> Self:
         named = evenly(list(cases), _NAMED_CASES)
         described = set(evenly(named, max(1, _DESCRIBED_FIELDS // max(map(len, cases.values())))))
-        return cls({case: cases[case] if case in described else {} for case in named}, transforms)
+        return cls({case: cases[case] if case in described else {} for case in named}, transforms, units)
 
     @property
     def names_every_case(self) -> bool:
@@ -47,6 +52,7 @@ class Measured:
 
     @classmethod
     def in_comments(cls, text: str) -> Self | None:
+        """A file of version 1 has it as JSON in its comments."""
         lines = _LINE.findall(text.partition(_HEADING)[2])
         try:
             cases = dict(_CASE.validate_python(json.loads(line)) for kind, line in lines if kind == "case")
@@ -56,11 +62,6 @@ class Measured:
                 "the comments on what was measured are damaged. Delete them, or measure again."
             ) from None
         return cls(cases, [str(each) for each in transforms]) if cases else None
-
-    def comments(self) -> Iterator[str]:
-        yield _HEADING
-        yield from (f"transforms: {json.dumps(each)}" for each in self.transforms)
-        yield from (f"case: {json.dumps(each)}" for each in self.cases.items())
 
 
 def evenly(items: Sequence[Item], most: int) -> list[Item]:

@@ -1,8 +1,8 @@
 """The config of an aero pipeline and of its data set."""
 
-import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,14 +19,17 @@ from pydantic import (
 
 from typedflow.aero.config.counts import Count, DomainCounts, check_counts, count_keys
 from typedflow.aero.config.dataset import DatasetConfig
-from typedflow.aero.config.statistics import DatasetStatistics
+from typedflow.aero.config.statistics import DatasetStatistics, PositionScaling
 from typedflow.aero.config.step_keys import StepKeys
-from typedflow.aero.config.steps import Offer, Offered, StepList
+from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
+from typedflow.schema.effects.frames import Kind
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel, Integer, empty_if_null, located, one_or_many, refuse_unknown
 from typedflow.specs.fields import SampleField, spec_fields
-from typedflow.specs.model import Kind, ModelDataSpecs, Name
+from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
+
+Keys = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 
 
 class AeroConfig(ConfigModel):
@@ -47,7 +50,7 @@ class AeroConfig(ConfigModel):
     data_specs: ModelDataSpecs
     dataset_statistics: DatasetStatistics | None = None
     normalize: bool = False
-    logscale: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    logscale: Keys = ()
     use_physics_features: bool = False
     seed: Annotated[Integer, Field(ge=0)] | None = None
     when_short: Literal["error", "all", "repeat"] = "error"
@@ -67,9 +70,13 @@ class AeroConfig(ConfigModel):
     sampling_weights: Annotated[dict[Name, Name], BeforeValidator(empty_if_null)] = Field(
         default_factory=dict
     )
-    position_scaling: Literal["per_axis", "isotropic"] = "per_axis"
-    unnormalized: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    position_scaling: PositionScaling | None = None
+    unnormalized: Keys = ()
     draw_blocks: Annotated[Integer, Field(ge=0)] = 0
+    by_magnitude: Keys = ()
+    per_channel: Keys = ()
+    uneven_scales: Keys = ()
+    reuse_statistics: bool = False
 
     _foreign_keys = ModelDataSpecs._foreign_keys
     _statistics_file: Path | None = None
@@ -158,8 +165,19 @@ class AeroConfig(ConfigModel):
 
     def describe_transforms(self) -> list[str]:
         """One line for each transform, which changes when its stage or its arguments do."""
-        steps = ({key: value for key, value in step if key != "name"} for step in self.transforms)
-        return [json.dumps(step, sort_keys=True, default=_as_json) for step in steps]
+        return [step.describe() for step in self.transforms]
+
+    def _changes_since_measuring(self) -> Iterator[str]:
+        """How it differs from the config that its statistics were measured with, as far as they say."""
+        measured = self.dataset_statistics.measured if self.dataset_statistics else None
+        if measured is None:
+            return
+        steps, lines = self.transforms, measured.transforms
+        if len(steps) != len(lines) or not all(map(StepConfig.is_described_by, steps, lines)):
+            yield f"they were measured with other transforms ({', '.join(lines) or 'none'})"
+        for key, unit in self.data_specs.units.items():
+            if measured.units.get(key, unit) != unit:
+                yield f"they have {quoted(key)} in {quoted(measured.units[key])}, not {quoted(unit)}"
 
     def _drawn_fields(self) -> dict[str, SampleField]:
         """The keys that the draws and the batch are made of, once the steps have run."""
@@ -232,12 +250,16 @@ class AeroConfig(ConfigModel):
         check_counts(counts, domains, self.sample_query_points)
         fields = spec_fields(self.data_specs)
         scalable = [key for key, field in fields.items() if field.role not in ("position", "auxiliary")]
-        for key in self.logscale:
-            _require_among("logscale", key, scalable, "output, feature or conditioning key")
-            if key in self.unnormalized:
-                raise ValueError(f'{quoted(key)} is under both "logscale" and "unnormalized". Remove one.')
-        for key in self.unnormalized:
-            _require_among("unnormalized", key, fields, "key of the data spec")
+        for section in ("logscale", "by_magnitude", "per_channel"):
+            for key in getattr(self, section):
+                _require_among(section, key, scalable, "output, feature or conditioning key")
+        for section in ("unnormalized", "uneven_scales"):
+            for key in getattr(self, section):
+                _require_among(section, key, fields, "key of the data spec")
+        for pair in combinations(("logscale", "by_magnitude", "per_channel", "unnormalized"), 2):
+            both = [key for key in getattr(self, pair[0]) if key in getattr(self, pair[1])]
+            if both and pair != ("logscale", "per_channel"):
+                raise ValueError(f'{quoted(both[0])} is under both "{pair[0]}" and "{pair[1]}". Remove one.')
         for domain, key in self.sampling_weights.items():
             _require_among("sampling_weights", domain, domains, "domain")
             columns = [name for name, field in fields.items() if (field.domain, field.width) == (domain, 1)]
@@ -258,12 +280,6 @@ def _require_among(section: str, key: str, choices: Collection[str], what: str) 
     if key not in choices:
         fix = did_you_mean(key, choices) or (f" Choose from {listed(choices)}." if choices else "")
         raise ValueError(f"{section}: {quoted(key)} is no {what}.{fix}")
-
-
-def _as_json(value: Any) -> object:
-    if isinstance(value, set | frozenset):
-        return sorted(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _is_data_spec(keys: Mapping[str, object]) -> bool:

@@ -2,20 +2,25 @@
 
 import os
 import re
-from typing import Annotated, Any, Self
+import shutil
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from typedflow.aero.config.measured import Measured
-from typedflow.schema.errors import ConfigError
+from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import quoted
 from typedflow.specs.base import ConfigModel, one_or_many, refuse_unknown
 from typedflow.specs.yaml_file import read_text, write_mapping
-from typedflow.support.files import user_path
+from typedflow.support.files import atomic_path, user_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-# The version stands in a comment, so that the keys are those that Noether reads and no others.
+PositionScaling = Literal["per_axis", "isotropic"]
+
 _HEADER = "typedflow statistics, version"
 _BOUNDS = ("raw_pos_min", "raw_pos_max")
 _SUFFIXES = ("_mean", "_std", "_min", "_max")
@@ -40,6 +45,8 @@ Channels = Annotated[tuple[_Number, ...], BeforeValidator(one_or_many), AfterVal
 class DatasetStatistics(ConfigModel):
     """`raw_pos_min`, `raw_pos_max`, and `<key>_mean`, `<key>_std` and their `_logscale` forms.
 
+    Those of `measure` also say how they scale positions, and what they were measured on.
+
     >>> DatasetStatistics(surface_pressure_mean=2.0, surface_pressure_std=4.0).moments("surface_pressure")
     ((2.0,), (4.0,))
     """
@@ -48,21 +55,41 @@ class DatasetStatistics(ConfigModel):
     __pydantic_extra__: dict[str, Channels] = Field(init=False)
     _foreign_keys = ("kind",)
 
-    _measured: Measured | None = None
+    position_scaling: PositionScaling | None = None
+    measured: Measured | None = Field(default=None, repr=False)
+
     _has_header: bool = False
+    # Whether no config has stated `position_scaling`, so that it follows the file that they are saved to.
+    _scaling_is_open: bool = False
 
     @property
     def measured_by_typedflow(self) -> bool:
         """Whether they come from `measure`, which gives plain and log moments for every key."""
-        return self._has_header or self._measured is not None
+        return self._has_header or self.measured is not None
+
+    @property
+    def channels(self) -> dict[str, tuple[float, ...]]:
+        """The bounds and the moments, by their keys in the file."""
+        return dict(self.__pydantic_extra__)
+
+    @property
+    def scaling(self) -> PositionScaling:
+        """What they do to positions, unless a config states otherwise."""
+        by_axis = any(len(bound) > 1 for bound in self.position_bounds() or ())
+        return self.position_scaling or ("per_axis" if by_axis else "isotropic")
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
+        private = state.get("__pydantic_private__") or {}
+        if measured := private.pop("_measured", None):  # Where the second release kept it.
+            state["__dict__"]["measured"] = Measured(measured.cases, measured.transforms)
         super().__setstate__(state)
-        # The first release did not keep where statistics came from, and warned of none.
-        self._has_header |= not state.get("__pydantic_private__")
+        # The first release did not keep where statistics came from, and refused none.
+        self._has_header |= not private
 
     def __eq__(self, other: object) -> bool:
-        return dict(self) == dict(other) if isinstance(other, DatasetStatistics) else NotImplemented
+        if not isinstance(other, DatasetStatistics):
+            return NotImplemented
+        return (self.channels, self.scaling) == (other.channels, other.scaling)
 
     def position_bounds(self) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
         """The least and the greatest position, each one value or one for each axis."""
@@ -82,23 +109,32 @@ class DatasetStatistics(ConfigModel):
         file = user_path(path)
         text = read_text(file)
         header = re.match(rf"# {_HEADER} (\d+)", text)
-        if header and header[1] != str(FORMAT_VERSION):
+        if header and not 1 <= int(header[1]) <= FORMAT_VERSION:
             raise ConfigError(
-                f"{file}: statistics of version {header[1]}, but this typedflow reads version "
+                f"{file}: statistics of version {header[1]}, but this typedflow reads up to version "
                 f"{FORMAT_VERSION}. Upgrade typedflow, or delete the file and run `typedflow stats` again."
             )
         statistics = super().load(file)
         try:
-            statistics._measured, statistics._has_header = Measured.in_comments(text), bool(header)
+            if measured := Measured.in_comments(text):
+                statistics = statistics.model_copy(update={"measured": measured})
         except ValueError as error:
             raise ConfigError(f"{file}: {error}") from None
+        statistics._has_header = bool(header)
         return statistics
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a YAML file that Noether reads too."""
-        lists: dict[str, object] = {key: list(values) for key, values in self}
-        comments = [f"{_HEADER} {FORMAT_VERSION}", *(self._measured.comments() if self._measured else ())]
-        write_mapping(user_path(path), lists, "\n# ".join(comments))
+        """Write a YAML file. It replaces only statistics, and first keeps those with other values."""
+        file = user_path(path)
+        written, kept = write_statistics(self, file)
+        if kept:
+            warn(f"{file} had other statistics, which a trained model may need. They are kept as {kept}.")
+        if written != self:
+            warn(
+                f'{file} has "position_scaling: {written.scaling}", unlike the statistics that were saved: a '
+                "file keeps its scaling, and a new one keeps shapes. Train with the file, or state the "
+                "scaling in the config."
+            )
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
@@ -107,12 +143,12 @@ class DatasetStatistics(ConfigModel):
             # Noether's files keep constants under such names as "_zero".
             if not key.endswith(_SUFFIXES) and not key.startswith("_"):
                 stem = key.rpartition("_")[0] or key
-                refuse_unknown([key], [*_BOUNDS, *moment_keys(stem)])
+                refuse_unknown([key], [*_BOUNDS, *moment_keys(stem), *cls.model_fields])
         return given
 
     @model_validator(mode="after")
     def _check_values(self) -> Self:
-        for key, values in self:
+        for key, values in self.channels.items():
             if key.endswith("_std") and min(values) < 0:
                 raise ValueError(f"{quoted(key)} is negative, which no standard deviation is.")
         low, high = self.position_bounds() or ((), ())
@@ -125,3 +161,41 @@ def moment_keys(key: str, logscale: bool = False) -> tuple[str, str]:
     """Where a statistics file holds the mean and the standard deviation of a sample key."""
     stem = f"{key}_logscale" if logscale else key
     return f"{stem}_mean", f"{stem}_std"
+
+
+def replaced_statistics(file: Path) -> DatasetStatistics | None:
+    """The statistics that writing to `file` would replace. A file of another kind is refused."""
+    if not file.exists() or not file.stat().st_size:
+        return None
+    try:
+        return DatasetStatistics.load(file)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{file} holds no statistics that can be read, and would be lost. Name another file.\n{error}"
+        ) from None
+
+
+def write_statistics(statistics: DatasetStatistics, file: Path) -> tuple[DatasetStatistics, Path | None]:
+    """What the file holds now, and where the other statistics are that it held before."""
+    earlier, kept = replaced_statistics(file), None
+    if statistics._scaling_is_open:
+        scaling = earlier.scaling if earlier else "isotropic"
+        statistics = statistics.model_copy(update={"position_scaling": scaling})
+    if earlier and not _differ_by_rounding_at_most(earlier, statistics):
+        names = (file.with_stem(f"{file.stem}.{number}") for number in count(1))
+        kept = next(name for name in names if not os.path.lexists(name))
+        with atomic_path(kept) as partial:
+            shutil.copyfile(file, partial)
+    content = statistics.model_dump(mode="json", exclude_none=True)
+    # The record of the cases is long, so it goes last.
+    mapping = {key: content[key] for key in sorted(content, key=lambda key: key == "measured")}
+    write_mapping(file, mapping, f"{_HEADER} {FORMAT_VERSION}")
+    return statistics, kept
+
+
+def _differ_by_rounding_at_most(first: DatasetStatistics, second: DatasetStatistics) -> bool:
+    """Summing a shuffled store's rows changes digits that float32 does not have."""
+    old, new = first.channels, second.channels
+    return (first.scaling, old.keys()) == (second.scaling, new.keys()) and all(
+        len(old[key]) == len(new[key]) and np.allclose(old[key], new[key], rtol=1e-10, atol=0) for key in old
+    )

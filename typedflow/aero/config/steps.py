@@ -1,6 +1,8 @@
 """The entries of `transforms` and `augmentations`: each names a stage, and gives its arguments."""
 
 import inspect
+import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -39,6 +41,8 @@ _BUILT_IN: tuple[Offered, ...] = (
 _OFFER = (
     "Offer your own with stages=[...], --stages MODULE, or `stages` under [tool.typedflow] in pyproject.toml."
 )
+# The text of a function or of a plain object has its address, which differs from run to run.
+_ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _offered = ContextVar[Mapping[str, Offered]]("offered", default=MappingProxyType({}))
 
 
@@ -95,6 +99,22 @@ class StepConfig(ConfigModel):
         assert self._built is not None
         return self._built
 
+    def describe(self) -> str:
+        """A line of JSON, which changes when its stage or its arguments do."""
+        return json.dumps(
+            {key: value for key, value in self if key != "name"}, sort_keys=True, default=_as_json
+        )
+
+    def is_described_by(self, line: str) -> bool:
+        """Whether `describe` gave the line for the same step, with its defaults spelt out or not."""
+        parameters = _parameters(type(self.built)).values()
+        defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+        written = json.dumps(defaults, default=_as_json)
+        then, now = (
+            {**json.loads(written), **json.loads(_ADDRESS.sub("", each))} for each in (line, self.describe())
+        )
+        return then == now
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StepConfig) and dict(self) == dict(other)
 
@@ -120,6 +140,12 @@ def _listed_steps(given: object) -> object:
 
 
 StepList = Annotated[tuple[StepConfig, ...], BeforeValidator(_listed_steps)]
+
+
+def _as_json(value: Any) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _plain(value: object) -> object:

@@ -22,6 +22,7 @@ from typedflow.aero.data.selection import select_fields
 from typedflow.aero.data.splits import cases_of, is_held_out
 from typedflow.aero.data.statistics.belonging import check_statistics
 from typedflow.aero.data.store.reading import StoreView, stored_field
+from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
 from typedflow.stages.provenance import Provenance, note_provenance
@@ -163,8 +164,23 @@ def open_dataset(
         record = dataset._store.record(cases[0]) if dataset._store else None
         if record is None or record.shuffle_seed is None:
             raise unshuffled(str(layout.root))
-    check_statistics(config, layout, splits, targets)
+    check_statistics(config, layout, splits, targets, dataset.held_out)
+    _check_made_distances(config, layout, cases)
     return dataset
+
+
+def _check_made_distances(config: AeroConfig, layout: Layout, cases: list[str]) -> None:
+    """The pipeline makes `surface_sdf` for data sets that normalize for themselves. This one does not."""
+    sdf = config.sample_fields().get(SURFACE_SDF)
+    if config.normalize or config.dataset_statistics is None or sdf is None or not sdf.optional:
+        return
+    value = made_surface_sdf(config)
+    if value and not all(layout.keys_to_read(case, {SURFACE_SDF: sdf}) for case in cases):
+        raise ConfigError(
+            f'"{SURFACE_SDF}" would be made as {value:.3g}, which is zero as the statistics normalize it, '
+            f'but the other values are raw. Set "normalize: true", or list "{SURFACE_SDF}" under '
+            '"unnormalized".'
+        )
 
 
 def unshuffled(data: str) -> ConfigError:

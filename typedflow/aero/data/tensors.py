@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from typedflow.aero.data.faults import naming
 from typedflow.aero.data.formats.arrays import MAP_FROM_BYTES
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -125,3 +126,10 @@ def check_finite(tensor: Tensor) -> None:
                 f"{value} in row {number * _CHUNK_ROWS + row}, column {column}. "
                 "Repair the case, or leave it out."
             )
+
+
+def check_finite_fields(case: str, sample: Mapping[str, object]) -> None:
+    for key, value in sample.items():
+        if isinstance(value, Tensor):
+            with naming(case, key):
+                check_finite(value)

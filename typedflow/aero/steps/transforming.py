@@ -19,13 +19,12 @@ from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
-from typedflow.schema.effects.frames import KINDS_ADVICE
+from typedflow.schema.effects.frames import KINDS_ADVICE, Kind, could_turn, lacks_kind
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import sample_record, spec_fields
-from typedflow.specs.model import Kind
 from typedflow.stages import frames, nondimensional
 
 
@@ -103,6 +102,7 @@ def _kinds_for(
 ) -> dict[str, Kind]:
     _require_known(stage.name, stage.kinds or (), known)
     fields, keys = spec_fields(config.data_specs), config._step_keys()
+    dimensions = config.data_specs.position_dim
     declared = {**config.kinds(), **(stage.kinds or {})}
     used = {*config._drawn_fields(), *keys.read}
     # What a transform notes of a case for its inverse belongs to the frame before.
@@ -111,11 +111,11 @@ def _kinds_for(
     ]
     kinds: dict[str, Kind] = {key: "scalar" for key in noted if keys.domains.get(key, "") is None}
     for key, field in fields.items():
-        is_wide = field.width == config.data_specs.position_dim and field.role != "position"
+        is_wide = could_turn(field.width, dimensions) and field.role != "position"
         if is_wide and key in used and key not in declared and isinstance(stage, frames.Turning):
             raise ConfigError(
-                f"{stage.name}: {quoted(key)} is as wide as the positions, but of no declared kind. "
-                f"{KINDS_ADVICE} The data spec takes it as kinds: {{{key}: vector}}."
+                f"{stage.name}: {lacks_kind(key, field.width == dimensions)}. {KINDS_ADVICE} The data spec "
+                f"takes it, as in kinds: {{{key}: vector}}."
             )
         kinds[key] = "position" if field.role == "position" else declared.get(key, "scalar")
     return {**kinds, **dict.fromkeys(spent, "scalar")}

@@ -4,7 +4,6 @@ from typing import Annotated
 from typedflow.cli.configs import StageModules, loaded_config
 from typedflow.cli.options import ConfigPath, Scheduler, Workers, output_option
 from typedflow.cli.progress import with_progress
-from typedflow.schema.errors import ConfigError
 
 
 def command(
@@ -15,17 +14,20 @@ def command(
     stages: StageModules = None,
 ) -> None:
     """Measure the means, standard deviations and position bounds of the training split."""
-    from typedflow.aero.config.statistics import DatasetStatistics
+    from typedflow.aero.config.statistics import replaced_statistics, write_statistics
     from typedflow.aero.data.statistics.measure import measure
 
-    if output.exists() and output.stat().st_size:
-        try:
-            DatasetStatistics.load(output)
-        except ConfigError:
-            raise ConfigError(
-                f"{output} holds no statistics, and would be lost. Name another file."
-            ) from None
+    earlier = replaced_statistics(output)
     with loaded_config(config, stages) as loaded:
-        found = measure(loaded, workers=workers, scheduler=scheduler, progress=with_progress)
-    found.statistics.save(output)
-    print(*found.remarks, f"Wrote {output}. Training cases measured: {found.cases}.", sep="\n")
+        # The new statistics take the place of that file's, whichever the config names.
+        replacing = loaded.model_copy(update={"dataset_statistics": earlier})
+        found = measure(replacing, workers=workers, scheduler=scheduler, progress=with_progress)
+    written, kept = write_statistics(found.statistics, output)
+    for remark in found.remarks:
+        print(remark)
+    named = loaded.dataset_statistics
+    if named and not loaded.position_scaling and named.scaling != written.scaling:
+        print(f'They scale positions as "{written.scaling}", and the config\'s own as "{named.scaling}".')
+    if kept:
+        print(f"The earlier statistics differ, and a trained model may need them. They are kept as {kept}.")
+    print(f"Wrote {output}. Training cases measured: {found.cases}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Generic
+from typing import ClassVar, Generic, Literal, TypeAlias
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis, fixed
@@ -16,7 +16,12 @@ from typedflow.schema.wording import quoted
 
 # Where `Center` leaves the point that it moved to the origin. It belongs to the frame before, so stays put.
 CENTER = "center"
-KINDS_ADVICE = 'Say under `kinds` whether it is a "vector", a "pseudovector", a "position" or a "scalar".'
+KINDS_ADVICE = (
+    'Say under `kinds` whether it is a "vector", a "pseudovector", a "tensor", a "symmetric_tensor", '
+    'a "position" or a "scalar".'
+)
+
+Kind: TypeAlias = Literal["scalar", "vector", "pseudovector", "tensor", "symmetric_tensor", "position"]
 
 _FLOATS = Array(TENSOR, dtypes.FLOAT)
 
@@ -31,8 +36,44 @@ def kinds_among(keys: Iterable[str], declared: Mapping[str, str] | None) -> dict
     }
 
 
+def components(kind: str, dimensions: int) -> int:
+    """The channels of one value of a kind."""
+    counts = {"scalar": 1, "tensor": dimensions**2, "symmetric_tensor": dimensions * (dimensions + 1) // 2}
+    return counts.get(kind, dimensions)
+
+
+def holds(width: int, kind: str, dimensions: int) -> bool:
+    """Whether so many channels are one value of a kind, or several one after the other, as in a history."""
+    if kind == "position":
+        return width == dimensions
+    if (kind, dimensions) == ("pseudovector", 2):
+        # In a plane, it is the one component that points out of it.
+        return width in (1, 2)
+    return width % components(kind, dimensions) == 0
+
+
+def could_turn(width: int, dimensions: int, flat: bool = False) -> bool:
+    """Whether so many channels could be vectors or tensors. A `flat` array's one axis may be its rows."""
+    sizes = [components(kind, dimensions) for kind in ("vector", "tensor", "symmetric_tensor")]
+    return width in sizes if flat else width > 0 and any(width % size == 0 for size in sizes if size)
+
+
+def lacks_kind(key: str, like_positions: bool) -> str:
+    width = "as wide as the positions" if like_positions else "as wide as a tensor or several vectors"
+    return f"{quoted(key)} is {width}, but of no declared kind"
+
+
 def _width(value: Schema) -> int | None:
     return value.shape[-1].size if isinstance(value, Array) and value.shape else None
+
+
+def _could_turn_with(positions: list[Schema], array: Array) -> bool:
+    if (width := _width(array)) is None or not (array.dtypes or dtypes.FLOAT) & dtypes.FLOAT:
+        return False
+    flat = len(array.shape or ()) == 1
+    if flat and any(isinstance(each, Array) and each.rows == array.rows for each in positions):
+        return any(width == _width(each) for each in positions)
+    return any(could_turn(width, dimensions, flat) for each in positions if (dimensions := _width(each)))
 
 
 def _require_physical(key: str, value: Schema | None) -> None:
@@ -43,18 +84,17 @@ def _require_physical(key: str, value: Schema | None) -> None:
 
 @dataclass(frozen=True)
 class Turns(Effect, Generic[First]):
-    """Positions, vectors and pseudovectors turn together, so any float as wide as they are needs a kind."""
+    """Positions, vectors and tensors turn together, so any float that could hold those needs a kind."""
 
     kinds: Mapping[str, str] | None
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
         kinds = kinds_among(record.fields, self.kinds)
-        widths = {_width(record.fields[key]) for key, kind in kinds.items() if kind == "position"} - {None}
+        positions = [record.fields[key] for key, kind in kinds.items() if kind == "position"]
         for key, value in record.fields.items():
-            is_float = isinstance(value, Array) and (value.dtypes or dtypes.FLOAT) & dtypes.FLOAT
-            if is_float and key not in kinds and _width(value) in widths:
-                headline = f"{quoted(key)} is as wide as the positions, but of no declared kind"
+            if key not in kinds and isinstance(value, Array) and _could_turn_with(positions, value):
+                headline = lacks_kind(key, _width(value) in map(_width, positions))
                 raise Mismatch("type", headline, "to know whether it turns", [((key,), value)], KINDS_ADVICE)
             if kinds.get(key, "scalar") != "scalar":
                 _require_physical(key, value)

@@ -13,7 +13,8 @@ from typedflow.aero.data.names import CaseNames
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.splits import Splits
 from typedflow.aero.data.statistics.moments import Moments
-from typedflow.schema.errors import DataError, warn
+from typedflow.aero.scaling_checks import foreign_statistics
+from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, listed, quoted
 
 # Of the cases whose files differ, so many are read to see whether their values do.
@@ -31,22 +32,25 @@ def summary(moments: Moments, fingerprint: str = "") -> FieldSummary:
     )
 
 
-def check_statistics(config: AeroConfig, layout: Layout, splits: Splits, targets: bool = True) -> None:
-    """Warn if the statistics say what they were measured on, and this data set is something else."""
-    measured = config.dataset_statistics._measured if config.dataset_statistics else None
-    if measured is None:
+def check_statistics(
+    config: AeroConfig, layout: Layout, splits: Splits, targets: bool, held_out: bool
+) -> None:
+    """Refuse statistics that say what they were measured on, if this data set is something else."""
+    measured = config.dataset_statistics.measured if config.dataset_statistics else None
+    if measured is None or config.reuse_statistics:
         return
-    faults = []
-    if measured.transforms != config.describe_transforms():
-        faults.append("they were measured with other transforms")
+    meanings, cases = list(config._changes_since_measuring()), list[str]()
     # Cases that are only predicted are expected to be new.
     if targets:
-        faults += [*_other_cases(config, measured, splits), *_other_values(layout, measured, splits["train"])]
-    if faults:
-        warn(
-            f"{config.statistics_file or 'dataset_statistics'} does not belong to the data in {layout.root}: "
-            f"{'; '.join(faults)}. Run `typedflow stats` again, unless a model was trained with them."
-        )
+        meanings += _other_values(layout, measured, splits["train"])
+        cases += _other_cases(config, measured, splits)
+    if not meanings and not cases:
+        return
+    message = foreign_statistics(config, f"the data in {layout.root}", [*meanings, *cases])
+    # A model is evaluated with the statistics that it was trained with, whichever cases those came from.
+    if config.normalize and (meanings or not held_out):
+        raise ConfigError(message)
+    warn(message)
 
 
 def _other_cases(config: AeroConfig, measured: Measured, splits: Splits) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Measuring the statistics of a data set's training split."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
@@ -11,22 +11,31 @@ from torch import Tensor
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.dataset import Association
 from typedflow.aero.config.measured import FieldSummary, Measured
-from typedflow.aero.config.statistics import DatasetStatistics, moment_keys
+from typedflow.aero.config.statistics import DatasetStatistics, PositionScaling, moment_keys
 from typedflow.aero.data.associations import warn_of_odd_cases
 from typedflow.aero.data.cases import dataset_section, find_cases
+from typedflow.aero.data.copies import (
+    Identity,
+    identifying_keys,
+    identity_of,
+    recorded_identity,
+    refuse_copies,
+)
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.fingerprint import fingerprints
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
 from typedflow.aero.data.reader import CaseReader
-from typedflow.aero.data.splits import cases_of
+from typedflow.aero.data.splits import Splits, cases_of, is_held_out
 from typedflow.aero.data.statistics.belonging import summary
 from typedflow.aero.data.statistics.moments import Moments
-from typedflow.aero.data.statistics.remarks import constant_channels, stretch, warn_of_odd_sizes
+from typedflow.aero.data.statistics.remarks import constant_channels, stretch
+from typedflow.aero.data.statistics.scales import refuse_odd_scales
 from typedflow.aero.data.store.reading import StoreView, stored_field
 from typedflow.aero.data.tensors import check_finite
 from typedflow.aero.data.work import Progress, map_cases, no_progress
 from typedflow.aero.steps.transforming import transformed
+from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import spec_fields
 
@@ -47,8 +56,8 @@ class Measurement:
 class _Case(NamedTuple):
     moments: _Totals
     summaries: dict[str, FieldSummary]
-    sizes: dict[str, float]
     associations: dict[str, Association]
+    identity: Identity
 
 
 def measure(
@@ -61,6 +70,8 @@ def measure(
 ) -> Measurement:
     """The statistics of every field of the spec that the training cases have, after the config's transforms.
 
+    It refuses a copy of a held-out case, and a case that would set the scale of all.
+
     Args:
         config: The data spec, the transforms, and the cases with their splits.
         workers: Local processes; 0 works in this one.
@@ -69,20 +80,27 @@ def measure(
         dataset: Your own data set, in place of the config's files. All its cases are measured, but for
             those that the config's splits hold out.
     """
-    cases, measure_case = _training_cases(config, dataset)
+    splits, source = _source_of(config, dataset)
+    cases, fields = cases_of(splits, "train"), spec_fields(config.data_specs)
     totals: _Totals = {}
     found: dict[str, _Case] = {}
     having = Counter[str]()
+    held_out = [case for split in splits if is_held_out(split) for case in splits[split]]
+    visited = list(dict.fromkeys([*cases, *held_out]))
+    identities = {}
     # Merging in the cases' order makes the last bit independent of the workers.
-    with map_cases(measure_case, cases, workers, scheduler) as results:
-        for result, case in zip(progress(results, "Measuring", len(cases)), cases, strict=True):
-            found[case] = result._replace(moments={})
+    with map_cases(partial(_visit, source, frozenset(held_out)), visited, workers, scheduler) as results:
+        for result, case in zip(progress(results, "Measuring", len(visited)), visited, strict=True):
+            if not isinstance(result, _Case):
+                identities[case] = result
+                continue
+            found[case], identities[case] = result, result.identity
             having.update({key for key, _ in result.moments})
             for name, moments in result.moments.items():
                 totals[name] = totals[name].merged(moments) if name in totals else moments
-    warn_of_odd_sizes({case: each.sizes for case, each in found.items()})
+    refuse_copies(config, splits, identities)
+    refuse_odd_scales(config, {case: each.moments for case, each in found.items()})
     warn_of_odd_cases({case: each.associations for case, each in found.items()})
-    fields = spec_fields(config.data_specs)
     positions = reduce(
         Moments.merged, (totals[key, log] for key, log in totals if fields[key].role == "position")
     )
@@ -95,51 +113,94 @@ def measure(
                 mean_key: totals[key, logscale].mean.tolist(),
                 std_key: totals[key, logscale].std.tolist(),
             }
+    summaries = {case: each.summaries for case, each in found.items()}
+    measured = Measured.of(summaries, config.describe_transforms(), config.data_specs.units)
+    statistics = DatasetStatistics(**values, position_scaling=_scaling(config), measured=measured)
+    statistics._scaling_is_open = config.position_scaling is None
     remarks = [
         *constant_channels("the positions", positions),
         *(remark for key in keys for remark in constant_channels(quoted(key), totals[key, False])),
         *(f"Only {having[key]} of the cases have {quoted(key)}." for key in keys if having[key] < len(cases)),
-        *(() if config.position_scaling == "isotropic" else stretch(positions)),
+        *(stretch(positions) if statistics.scaling == "per_axis" else ()),
     ]
-    statistics = DatasetStatistics.model_validate(values)
-    summaries = {case: each.summaries for case, each in found.items()}
-    statistics._measured = Measured.of(summaries, config.describe_transforms())
     return Measurement(statistics, len(cases), remarks)
 
 
-def _training_cases(
-    config: AeroConfig, dataset: OwnDataset | None
-) -> tuple[list[str], Callable[[str], _Case]]:
+def _scaling(config: AeroConfig) -> PositionScaling:
+    """A model that was trained with the config's statistics needs new ones to scale as those do."""
+    earlier = config.dataset_statistics
+    return config.position_scaling or (earlier.scaling if earlier else "isotropic")
+
+
+@dataclass(frozen=True)
+class _Files:
+    config: AeroConfig
+    layout: Layout
+    store: StoreView | None
+
+    def measure(self, case: str) -> _Case:
+        needed = self.config.sample_fields()
+        keys = self.layout.keys_to_keep(case, needed)
+        if record := self.store and self.store.record(case):
+            keys = [key for key in keys if key in needed or key not in record.outdated]
+            for key in keys:
+                stored_field(record, self.layout, case, key)
+        reader = CaseReader(self.layout, case, keys)
+        tensors = reader.read(finite=True)
+        if self.store:
+            self.store.require_unchanged(case)
+        return _Case(
+            *_measured(self.config, case, tensors, fingerprints(self.layout, case, keys)),
+            {domain: mesh.at for domain, mesh in reader.source_meshes().items()},
+            self._recorded_identity(case) or identity_of(self.config, tensors),
+        )
+
+    def identify(self, case: str) -> Identity:
+        reader = CaseReader(self.layout, case, identifying_keys(self.config))
+        return self._recorded_identity(case) or identity_of(self.config, reader.read(finite=True))
+
+    def _recorded_identity(self, case: str) -> Identity:
+        """Two copies are shuffled differently, but their records are of the source's order."""
+        record = self.store and self.store.record(case)
+        return recorded_identity(self.config, record) if record else None
+
+
+@dataclass(frozen=True)
+class _Own:
+    config: AeroConfig
+    dataset: OwnDataset
+    places: Mapping[str, int]
+
+    def measure(self, case: str) -> _Case:
+        tensors = read_fields(self.dataset, self.places[case], self.config)
+        return _Case(*_measured(self.config, case, tensors, {}), {}, identity_of(self.config, tensors))
+
+    def identify(self, case: str) -> Identity:
+        return identity_of(self.config, read_fields(self.dataset, self.places[case], self.config))
+
+
+def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[Splits, _Files | _Own]:
     if dataset is None:
-        cases = cases_of(find_cases(dataset_section(config)), "train")
-        layout = Layout.of(config, cases)
-        return cases, partial(_measure_files, config, layout, StoreView.of(layout.root))
+        splits = find_cases(dataset_section(config))
+        layout = Layout.of(config, splits["train"])
+        return splits, _Files(config, layout, StoreView.of(layout.root))
     names = case_names(dataset)
-    cases = cases_of(own_splits(config, names), "train")
-    return cases, partial(_measure_own, config, dataset, {name: at for at, name in enumerate(names)})
+    return own_splits(config, names), _Own(config, dataset, {name: at for at, name in enumerate(names)})
 
 
-def _measure_files(config: AeroConfig, layout: Layout, store: StoreView | None, case: str) -> _Case:
-    needed = config.sample_fields()
-    keys = layout.keys_to_keep(case, needed)
-    if record := store and store.record(case):
-        keys = [key for key in keys if key in needed or key not in record.outdated]
-        for key in keys:
-            stored_field(record, layout, case, key)
-    reader = CaseReader(layout, case, keys)
-    tensors = reader.read(finite=True)
-    if store:
-        store.require_unchanged(case)
-    associations = {domain: mesh.at for domain, mesh in reader.source_meshes().items()}
-    measured = _measured(config, case, tensors, fingerprints(layout, case, keys))
-    return measured._replace(associations=associations)
+def _visit(source: _Files | _Own, held_out: frozenset[str], case: str) -> _Case | Identity:
+    if case not in held_out:
+        return source.measure(case)
+    try:
+        return source.identify(case)
+    except (DataError, OSError, LookupError):
+        # It may lack its targets. A case that cannot be read is no copy of one that can.
+        return None
 
 
-def _measure_own(config: AeroConfig, dataset: OwnDataset, places: Mapping[str, int], case: str) -> _Case:
-    return _measured(config, case, read_fields(dataset, places[case], config), {})
-
-
-def _measured(config: AeroConfig, case: str, read: dict[str, Tensor], digests: Mapping[str, str]) -> _Case:
+def _measured(
+    config: AeroConfig, case: str, read: dict[str, Tensor], digests: Mapping[str, str]
+) -> tuple[_Totals, dict[str, FieldSummary]]:
     fields = spec_fields(config.data_specs)
     as_read = {key: Moments.of_field(tensor) for key, tensor in read.items()}
     try:
@@ -157,9 +218,4 @@ def _measured(config: AeroConfig, case: str, read: dict[str, Tensor], digests: M
         moments[key, False] = as_read[key] if tensor is read.get(key) else Moments.of_field(tensor)
         if fields[key].role != "position":
             moments[key, True] = Moments.of_field(tensor, logscale=True)
-    # After the transforms, which may bring the cases to one size.
-    places = {
-        fields[key].domain: each for (key, _), each in moments.items() if fields[key].role == "position"
-    }
-    sizes = {domain: float((each.high - each.low).max()) for domain, each in places.items() if domain}
-    return _Case(moments, {key: summary(as_read[key], digests.get(key, "")) for key in read}, sizes, {})
+    return moments, {key: summary(as_read[key], digests.get(key, "")) for key in read}

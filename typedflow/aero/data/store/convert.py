@@ -7,6 +7,7 @@ from pathlib import Path
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.associations import warn_of_odd_cases
 from typedflow.aero.data.cases import dataset_section, find_cases
+from typedflow.aero.data.copies import recorded_identity, refuse_copies
 from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.names import CaseNames
 from typedflow.aero.data.own_dataset import OwnDataset, case_names, own_splits
@@ -52,6 +53,8 @@ def convert(
 ) -> Conversion:
     """Bring a store up to date. A bad case is left out, and the others go on.
 
+    A copy of a held-out case in another split is refused, and the store stays as it was.
+
     Args:
         config: Names the fields and the cases. `directory/config.yaml` is this config, reading the store.
         directory: The folder of the store. An earlier store there stays whole until the new one is.
@@ -71,7 +74,7 @@ def convert(
     source, splits = _source_of(config, dataset)
     cases, specs, conversion = splits["all"], config.data_specs, Conversion()
     outdated: dict[str, list[str]] = {}
-    associations = {}
+    associations, identities = {}, {}
     with changing(folder, config.dataset if dataset is None else None, cases) as store:
         stager = Stager(
             folder,
@@ -90,8 +93,10 @@ def convert(
                 is_new = result.folder not in (None, pending_folder(folder, case))
                 (conversion.converted if is_new else conversion.unchanged).append(case)
                 associations[case] = {domain: mesh.at for domain, mesh in result.record.meshes.items()}
+                identities[case] = recorded_identity(config, result.record)
                 if result.folder and result.record.outdated:
                     outdated[case] = result.record.outdated
+        refuse_copies(config, splits, identities)
         # When every case fails, the config is wrong, and that must not empty a good store.
         if associations:
             store.finish(_reading_config(config, folder, splits, list(associations), shuffle))
@@ -122,7 +127,7 @@ def _reading_config(
     settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
     if config.statistics_file:
         settings["dataset_statistics"] = relative_path(config.statistics_file, folder)
-    # Written inline, measured statistics look like Noether's, for which an unset "logscale" is a warning.
+    # Written inline, statistics may no longer say that they were measured, and then need "logscale" stated.
     statistics = None if config.statistics_file else config.dataset_statistics
     if "logscale" in config.model_fields_set or (statistics and statistics.measured_by_typedflow):
         settings.setdefault("logscale", [])
