@@ -23,7 +23,6 @@ from tests.loader.things import (
 from typedflow import Collator, ConfigError, Processor, RandomPartition, TypedflowError
 from typedflow.loader import Loader
 from typedflow.loader.packing import MAX_COPIED_BYTES
-from typedflow.schema.errors import TypedflowWarning
 
 FORK = {"num_workers": 2, "multiprocessing_context": "fork"}
 WORKERS = [{"num_workers": 1}, FORK, {**FORK, "persistent_workers": True, "prefetch_factor": 3}]
@@ -316,22 +315,6 @@ def test_an_epoch_is_a_whole_number_of_any_class():
         assert type(loader.epoch) is int
     with pytest.raises(ConfigError, match="epoch must be 0 or more"):
         loader.set_epoch(-1)
-
-
-@pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
-def test_a_model_runs_in_the_loader_and_is_warned_of_in_its_workers():
-    class Scaled(torch.nn.Linear):
-        def forward(self, position: torch.Tensor) -> torch.Tensor:
-            return super().forward(position)
-
-    model = Scaled(3, 1)
-    [batch], [output] = (Loader(clouds(1), sampling() >> last) for last in (dict, model))
-    output.sum().backward()
-    assert torch.equal(model.weight.grad[0], batch["position"].sum(dim=(0, 1)))
-    with pytest.warns(TypedflowWarning, match="Scaled would run in the Loader's workers"):
-        Loader(clouds(1), sampling() >> model, num_workers=1)
-    [frozen] = Loader(clouds(1), sampling() >> model.requires_grad_(False), num_workers=1)
-    torch.testing.assert_close(frozen, output.detach())
 
 
 @pytest.mark.parametrize("workers", [0, 1])

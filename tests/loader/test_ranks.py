@@ -1,9 +1,11 @@
 import multiprocessing
 import os
-import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
 from datetime import timedelta
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,8 +14,10 @@ from hypothesis import strategies as st
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.data import Subset
 
+from tests.docs.page import FENCE
 from tests.loader.things import Named, as_lists, clouds, flat, indices, points_by_index, sampling
 from typedflow import ConfigError
 from typedflow.loader import Loader
@@ -49,8 +53,76 @@ def test_with_drop_last_ranks_take_equal_full_steps_and_repeat_nothing(size, wor
 
 @LAYOUTS
 def test_evaluation_counts_every_case_once(size, world, batch, flag):
-    found = shards(size, world, batch, shuffle=flag, fixed_sampling=flag)
+    found = shards(size, world, batch, shuffle=flag, fixed_sampling=flag, equal_steps=False)
     assert sorted(flat(flat(found))) == list(range(size))
+
+
+@LAYOUTS
+def test_equal_steps_must_be_stated_on_every_rank_just_where_the_steps_would_differ(size, world, batch, flag):
+    options = {"shuffle": flag, "fixed_sampling": flag}
+    stated = shards(size, world, batch, equal_steps=False, **options)
+    if len(set(map(len, stated))) == 1:
+        assert shards(size, world, batch, **options) == stated
+        return
+    for rank in range(world):
+        with pytest.raises(ConfigError, match=r"equal_steps=True to train.*equal_steps=False to evaluate"):
+            Loader(range(size), list, batch, rank=rank, world_size=world, **options)
+
+
+@pytest.mark.parametrize(("equal_steps", "rest"), [(False, [[3]]), (True, [[3], [0]])])
+def test_a_state_with_unequal_steps_resumes_under_either_remedy(equal_steps, rest):
+    first = Loader(range(5), list, rank=0, world_size=2, equal_steps=False)
+    next(iter(first))
+    second = Loader(range(5), list, rank=1, world_size=2, equal_steps=equal_steps)
+    second.load_state_dict(first.state_dict())
+    assert list(second) == rest
+
+
+def outcome(loader):
+    try:
+        return flat(loader)
+    except ConfigError as error:
+        return str(error)
+
+
+class OnOwnDisk(list):
+    def case_name(self, index):
+        return f"node_{distributed.get_rank()}/run_{index}"
+
+
+def comparisons(rank):
+    def of(cases, **options):
+        return outcome(Loader(cases, list, seed=0, **options))
+
+    named = Named(range(8))
+    found = {
+        "order": of(Subset(named, [rank, 1 - rank]), shuffle=True),
+        "cases": of(Subset(named, [rank, 2]), equal_steps=True),
+        "unnamed": of(Subset(range(8), [rank, 2]), shuffle=True),
+        "names": of(OnOwnDisk(range(4)), shuffle=True),
+        "names allowed": of(OnOwnDisk(range(4)), shuffle=True, compare_case_names=False),
+        "alone": of(Subset(named, [6, 7])) if rank == 0 else None,
+        "two orders": [of(Subset(named, order)) for order in ([4, 5], [5, 4], [4, 5])],
+    }
+    # Rank 1 begins only when rank 0 has ended, so a rank that waited for the other would hang.
+    for turn in range(2):
+        if turn == rank:
+            found["unshuffled"] = [of(Subset(named, [2 + rank, 3 - rank])) for _ in range(2)]
+            found["unshuffled allowed"] = of(Subset(named, [2 + rank, 3 - rank]), compare_case_names=False)
+        distributed.barrier()
+    return found
+
+
+def rates_of_the_manuals_accelerate_recipe(rank, folder):
+    page = (Path(__file__).parents[2] / "docs" / "loading.md").read_text("utf-8")
+    blocks, rates = [text for _, text in FENCE.findall(page)], []
+    [recipe] = [text for text in blocks if "Accelerator(" in text]
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
+    os.environ.update(MASTER_ADDR="127.0.0.1", OMP_NUM_THREADS="1")
+    names = {}
+    with chdir(folder), register_optimizer_step_pre_hook(lambda o, *_: rates.append(o.param_groups[0]["lr"])):
+        exec(blocks[0] + recipe, names)
+    return names["accelerator"].num_processes, rates
 
 
 def errors_under_fsdp():
@@ -73,6 +145,7 @@ def job(rank, store):
     # Unseeded, with other global seeds on each rank, and built before the group is.
     torch.manual_seed(rank)
     training = Loader(clouds(7), sampling(None), 2, shuffle=True)
+    uneven = Loader(range(5), list)
     distributed.init_process_group("gloo", f"file://{store}", timedelta(seconds=120), world_size=2, rank=rank)
     try:
         found = {"epochs": [], "steps": len(training)}
@@ -90,18 +163,20 @@ def job(rank, store):
         resumed.load_state_dict(state[0])
         found["rest"], found["resumed"] = as_lists(batches), as_lists(resumed)
 
-        found["validation"] = list(points_by_index(Loader(clouds(5), sampling(), 2)).items())
+        found["validation"] = list(
+            points_by_index(Loader(clouds(5), sampling(), 2, equal_steps=False)).items()
+        )
         found["errors"] = errors_under_fsdp()
         found["weighted"] = flat(indices(Loader(clouds(4), sampling(None), case_weights=[2, 1, 0, 1])))
-        with warnings.catch_warnings(record=True) as caught:
-            list(Loader(Subset(Named(clouds(2)), [rank, 1 - rank]), sampling(), shuffle=True))
-        found["warnings"] = [str(each.message) for each in caught]
+        found["uneven"], found["compared"] = outcome(uneven), comparisons(rank)
         if rank == 0:
             found["alone"] = flat(indices(Loader(clouds(5), sampling(None), 2, True, world_size=1)))
         try:
             list(Loader(clouds(), sampling(), shuffle=True, seed=rank))
         except ConfigError as error:
             found["refusal"] = str(error)
+        if find_spec("accelerate"):
+            found["accelerate"] = rates_of_the_manuals_accelerate_recipe(rank, store.parent)
         return found
     finally:
         distributed.destroy_process_group()
@@ -152,7 +227,33 @@ def test_unseeded_ranks_share_one_weighted_draw(ranks):
     assert sorted(ranks[0]["weighted"] + ranks[1]["weighted"]) == [0, 0, 1, 3]
 
 
-def test_ranks_whose_cases_differ_are_warned(ranks):
+def test_unequal_steps_are_refused_on_every_rank_of_a_group_that_starts_later(ranks):
+    assert ranks[0]["uneven"] == ranks[1]["uneven"]
+    assert "make 3 on rank 0 and 2 on rank 1" in ranks[0]["uneven"]
+
+
+@pytest.mark.parametrize("difference", ["order", "cases", "unnamed", "names"])
+def test_ranks_whose_cases_differ_are_all_refused(ranks, difference):
     for each in ranks:
-        [warning] = each["warnings"]
-        assert "ranks 0 and 1 name other cases" in warning
+        assert "ranks 0 and 1 have other cases" in each["compared"][difference]
+        assert "compare_case_names=False" in each["compared"][difference]
+
+
+def test_ranks_may_be_told_that_their_names_differ(ranks):
+    assert sorted(flat(each["compared"]["names allowed"] for each in ranks)) == [0, 1, 2, 3]
+    assert [each["compared"]["unshuffled allowed"] for each in ranks] == [[2], [2]]
+
+
+def test_an_unshuffled_loader_waits_for_no_rank_and_refuses_another_order(ranks):
+    first, second = (each["compared"] for each in ranks)
+    assert (first["alone"], first["unshuffled"]) == ([6], [[2], [2]])
+    assert ["in another order" in each for each in second["unshuffled"]] == [True, True]
+
+
+def test_all_ranks_may_load_the_same_cases_in_several_orders(ranks):
+    assert [each["compared"]["two orders"] for each in ranks] == [[[4], [5], [4]], [[5], [4], [5]]]
+
+
+def test_the_manuals_accelerate_recipe_spreads_the_schedule_over_the_whole_run(ranks):
+    pytest.importorskip("accelerate")
+    assert [each["accelerate"] for each in ranks] == [(2, pytest.approx([0.1, 0.075, 0.05, 0.025]))] * 2

@@ -101,6 +101,7 @@ def test_version_1_still_resumes_at_the_same_samples():
         ({"shuffle": False}, "shuffle was True and is now False"),
         ({"drop_last": True}, "drop_last was False"),
         ({"fixed_sampling": True}, "fixed_sampling was False"),
+        ({"equal_steps": False}, "equal_steps was True"),
         ({"seed": 2}, "seed was 1 and is now 2"),
         ({"rank": 0, "world_size": 2}, "world_size was 1 and is now 2"),
     ],
@@ -152,6 +153,14 @@ def test_a_state_from_other_cases_is_refused(places, form):
         named(*places, form=form).load_state_dict(state)
 
 
+def test_a_state_from_cases_with_other_names_resumes_if_they_are_not_compared():
+    loader = Loader(Subset(Named(range(4)), [0, 1]), list)
+    next(iter(loader))
+    renamed = Loader(Subset(Named(range(4)), [2, 3]), list, compare_case_names=False)
+    renamed.load_state_dict(loader.state_dict())
+    assert list(renamed) == [[3]]
+
+
 def test_cases_without_names_are_taken_as_they_are():
     loader, unnamed = named(0, 1, 2), named(3, 4, 5, form=list)
     loader.set_epoch(2)
@@ -175,6 +184,16 @@ def test_version_2_still_resumes_at_the_same_samples():
     loader.load_state_dict(state)
     assert loader.state_dict() == state
     assert indices(loader) == [[2], [1]]
+
+
+@pytest.mark.parametrize(("told", "batches"), [([0], 3), ([5], 3), ([0, 1], 4)])
+def test_a_sampler_puts_a_loaded_state_first_unless_its_epoch_is_passed_over(told, batches):
+    loader, resumed = build(), build()
+    next(iter(loader))
+    resumed.load_state_dict(loader.state_dict())
+    for epoch in told:
+        resumed.sampler.set_epoch(epoch)
+    assert len(list(resumed)) == batches
 
 
 def test_a_sampler_chooses_the_epoch_as_that_of_torch_does():

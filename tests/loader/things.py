@@ -71,8 +71,8 @@ def points_by_index(batches):
 class Logged:
     """Writes down which samples are read, in whichever process."""
 
-    def __init__(self, log, count=8):
-        self.log, self.samples = log, clouds(count)
+    def __init__(self, log, count=8, numbered=False):
+        self.log, self.samples, self.numbered = log, clouds(count), numbered
 
     def __len__(self):
         return len(self.samples)
@@ -80,7 +80,7 @@ class Logged:
     def __getitem__(self, index):
         with self.log.open("a") as stream:
             stream.write(f"{index}\n")
-        return self.samples[index]
+        return {**self.samples[index], "index": index} if self.numbered else self.samples[index]
 
 
 class Named(list):

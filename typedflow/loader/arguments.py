@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from torch.nn import Module
 from torch.utils.data import IterableDataset
 
-from typedflow.core.adapters import Model, as_stage
+from typedflow.core.adapters import as_stage
 from typedflow.core.kinds import Processor
-from typedflow.core.stage import Stage, trace_of
-from typedflow.schema.errors import ConfigError, warn
+from typedflow.core.stage import trace_of
+from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed, quoted
 
@@ -37,23 +36,6 @@ def collating(pipeline: object) -> Processor[Any, Any]:
             "Put it among the sample_processors of a MultiStagePipeline, and give the Loader that."
         )
     return stage
-
-
-def warn_of_misplaced_stages(pipeline: Stage[Any, Any], fixed_sampling: bool, in_workers: bool) -> None:
-    if fixed_sampling and getattr(pipeline, "augments", False):
-        warn(
-            f"{pipeline.name} augments its samples, but fixed_sampling is for validation. "
-            "Give this Loader pipeline.for_evaluation()."
-        )
-    module = pipeline.function if isinstance(pipeline, Model) else None
-    if in_workers and isinstance(module, Module) and any(each.requires_grad for each in module.parameters()):
-        warn(
-            f"{pipeline.name} would run in the Loader's workers, on copies of its weights that training does "
-            "not reach. Give the Loader the pipeline alone, and call the model in your loop. If its weights "
-            "are meant to stay, call its requires_grad_(False)."
-        )
-    for stage in pipeline._children():
-        warn_of_misplaced_stages(stage, fixed_sampling, in_workers)
 
 
 def weights_for(size: int, given: ArrayLike | None) -> tuple[float, ...] | None:

@@ -15,7 +15,7 @@ from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
-from typedflow.loader.cases import case_name
+from typedflow.loader.cases import Origin, case_name
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -47,10 +47,9 @@ class Batches:
     def _load(self, task: Task) -> LoadedBatch:
         _seed_global_generators(task)
         started = time.perf_counter()
-        samples = [
-            _labelled(sample, index, task.epoch)
-            for index, sample in zip(task.indices, self._read(task.indices), strict=True)
-        ]
+        read = self._read(task.indices)
+        samples = [_labelled(each, at, task.epoch) for at, each in zip(task.indices, read, strict=True)]
+        repeats = list(map(_repeat, read, task.origins, task.repeats))
         reading = Timing(READING, time.perf_counter() - started, len(samples), len(samples))
         try:
             [batch] = run_item(
@@ -59,7 +58,7 @@ class Batches:
                 position=task.position,
                 seed=task.seed,
                 modes=task.modes,
-                repeats=task.repeats if any(task.repeats) else (),
+                repeats=repeats if any(repeats) else (),
             )
         except Exception as error:
             self._name_cases(error, task.indices, samples)
@@ -100,6 +99,17 @@ def _labelled(sample: object, index: int, epoch: int) -> object:
     labelled.setdefault("index", index)
     labelled["epoch"] = epoch
     return labelled
+
+
+def _repeat(sample: object, origin: Origin, drawn_before: int) -> object:
+    """What tells this sample from others of the epoch with the same `index`; 0 if that is enough.
+
+    Only reading every sample could show that an `index` which is not the sample's place is unique.
+    """
+    own = indices_of(sample) if isinstance(sample, Mapping) else ()
+    if not own or (own == (origin.place,) and not origin.earlier):
+        return drawn_before
+    return (drawn_before, *origin)
 
 
 def _cases(names: list[Any]) -> str:

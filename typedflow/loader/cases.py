@@ -1,30 +1,83 @@
-"""The names of a data set's cases, where it has `case_name(index)`."""
+"""What a data set tells of its cases without reading them, seen through `Subset` and `ConcatDataset`."""
 
 import hashlib
 from bisect import bisect_right
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple, TypeGuard
 
 from torch.utils.data import ConcatDataset, Subset
 
 
+class Origin(NamedTuple):
+    """A place in the data set inside all Subsets, and how many earlier places of the outermost lead to it."""
+
+    place: int
+    earlier: int = 0
+
+
 def case_name(dataset: Any, index: int) -> str | None:
-    if hasattr(dataset, "case_name"):
-        return str(dataset.case_name(index))
-    if isinstance(dataset, Subset):
-        return case_name(dataset.dataset, int(dataset.indices[index]))
-    if isinstance(dataset, ConcatDataset):
-        part = bisect_right(dataset.cumulative_sizes, index)
-        return case_name(dataset.datasets[part], index - (dataset.cumulative_sizes[part - 1] if part else 0))
-    return None
+    owner, place = _owner(dataset, index, "case_name")
+    return str(owner.case_name(place)) if hasattr(owner, "case_name") else None
+
+
+def has_held_out_cases(dataset: Any) -> bool:
+    places = range(len(dataset) if _is_view(dataset) else 1)
+    return any(getattr(_owner(dataset, at, "held_out")[0], "held_out", None) is True for at in places)
 
 
 def digest_of_cases(dataset: Any) -> str | None:
     """A digest of the names in their order, or None if no case has one."""
-    if not (hasattr(dataset, "case_name") or isinstance(dataset, Subset | ConcatDataset)):
+    if not (hasattr(dataset, "case_name") or _is_view(dataset)):
         return None
     names = [case_name(dataset, index) for index in range(len(dataset))]
     return digest(names) if any(names) else None
 
 
+def labels_of_cases(dataset: Any) -> list[str]:
+    """Each case's name, or else the place that a view takes it from. Empty if the data set tells neither."""
+    if not (hasattr(dataset, "case_name") or _is_view(dataset)):
+        return []
+    return [case_name(dataset, at) or str(_owner(dataset, at, "case_name")[1]) for at in range(len(dataset))]
+
+
+def origins_in_subset(dataset: Any) -> list[Origin]:
+    """The origin of each place of a Subset. Any other data set has none: its places are their own."""
+    if not _is_subset(dataset):
+        return []
+    places = list(range(len(dataset)))
+    while _is_subset(dataset):
+        size = len(dataset.dataset) if hasattr(dataset.dataset, "__len__") else 0
+        places = [int(dataset.indices[at]) for at in places]
+        places, dataset = [at + size if at < 0 else at for at in places], dataset.dataset
+    origins, seen = [], Counter[int]()
+    for place in places:
+        origins.append(Origin(place, seen[place]))
+        seen[place] += 1
+    return origins
+
+
 def digest(values: object) -> str:
     return hashlib.blake2b(ascii(values).encode(), digest_size=8).hexdigest()
+
+
+def _owner(dataset: Any, index: int, attribute: str) -> tuple[Any, int]:
+    """The outermost data set that has the attribute, or else the innermost, and the case's place in it."""
+    while _is_view(dataset) and not hasattr(dataset, attribute):
+        if isinstance(dataset, Subset):
+            dataset, index = dataset.dataset, int(dataset.indices[index])
+        else:
+            ends, index = dataset.cumulative_sizes, index % len(dataset)
+            part = bisect_right(ends, index)
+            dataset, index = dataset.datasets[part], index - (ends[part - 1] if part else 0)
+    return dataset, index
+
+
+def _is_view(dataset: object) -> bool:
+    return _is_subset(dataset) or (
+        isinstance(dataset, ConcatDataset) and len(dataset) == dataset.cumulative_sizes[-1]
+    )
+
+
+def _is_subset(dataset: object) -> TypeGuard[Any]:
+    # A subclass with another length maps its places in a way of its own.
+    return isinstance(dataset, Subset) and len(dataset) == len(dataset.indices)

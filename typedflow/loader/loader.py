@@ -14,18 +14,14 @@ from typing_extensions import TypeVar
 from typedflow.core.runtime.modes import switches
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
-from typedflow.loader.arguments import (
-    collating,
-    indexable,
-    start_method,
-    warn_of_misplaced_stages,
-    weights_for,
-)
+from typedflow.loader.arguments import collating, indexable, start_method, weights_for
 from typedflow.loader.batches import Batches
-from typedflow.loader.cases import digest, digest_of_cases
+from typedflow.loader.cases import digest, digest_of_cases, labels_of_cases, origins_in_subset
+from typedflow.loader.contents import refuse_augmented_evaluation, refuse_training_in_workers
+from typedflow.loader.lightning import FitLoop
 from typedflow.loader.plan import Plan
-from typedflow.loader.ranks import agree, given_place, place_in_group
-from typedflow.loader.state import Epochs, restored, stored
+from typedflow.loader.ranks import agree, compare_order, given_place, place_in_group, refuse_unequal_steps
+from typedflow.loader.state import Epochs, drawn_seed_in, restored, stored
 from typedflow.loader.torch_loader import TorchLoader, WorkerOptions
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.support.numbers import whole_number
@@ -59,13 +55,16 @@ class Loader(Generic[Batch]):
         drop_last: Whether to leave out a last batch that is not full.
         fixed_sampling: Every pass gives the batches of epoch 0, for validation.
         equal_steps: A few samples are repeated (or, with `drop_last`, left out) so that all ranks take the
-            same steps. It is the default when shuffling for training. Without it, every sample comes once.
+            same steps. It is the default when shuffling for training. With False, every sample comes once.
+            Where it is no default and the steps would differ, it must be stated.
         rank: This process's shard, in place of the process group's.
         world_size: The number of shards, in place of the process group's.
         pin_memory: As in torch's `DataLoader`, and so are `persistent_workers`, `prefetch_factor`,
             `multiprocessing_context`, `worker_init_fn` and `timeout`.
         case_weights: A number for each case. An epoch keeps its length, and draws cases in these proportions.
             It implies `shuffle`.
+        allow_augmentations: Whether a pipeline may augment held-out cases, or under `fixed_sampling`.
+        compare_case_names: Whether other ranks and a saved state must have the same cases in the same order.
 
     >>> list(Loader(range(5), sum, batch_size=2))
     [1, 5, 4]
@@ -92,11 +91,14 @@ class Loader(Generic[Batch]):
         worker_init_fn: Callable[[int], None] | None = None,
         timeout: float = 0,
         case_weights: ArrayLike | None = None,
+        allow_augmentations: bool = False,
+        compare_case_names: bool = True,
     ) -> None:
         self._dataset = indexable(dataset)
         self._pipeline = collating(pipeline)
         # Users of torch's WeightedRandomSampler leave `shuffle` out, and still expect a random order.
         shuffle = shuffle or case_weights is not None
+        self._steps_stated = equal_steps is not None
         if equal_steps is None:
             equal_steps = drop_last or (shuffle and not fixed_sampling)
         self._plan_alone = Plan(
@@ -129,12 +131,14 @@ class Loader(Generic[Batch]):
             worker_init_fn,
             timeout,
         )
-        warn_of_misplaced_stages(self._pipeline, fixed_sampling, options.num_workers > 0)
+        self._has_workers = options.num_workers > 0
+        self._allow_augmentations = allow_augmentations
+        self._compare_case_names = compare_case_names
+        self._refuse_wrong_batches()
         self._torch_loader = TorchLoader(Batches(dataset, self._pipeline), options, pin_memory)
         self._epochs = Epochs()
-        self.sampler = self.batch_sampler = _Sampler(self._epochs.follow, self.batch_size)
+        self.sampler = self.batch_sampler = _Sampler(self._follow_trainer, self.batch_size)
         self._digests: dict[str, object] | None = None
-        self._drawn_seed: int | None = None
         self._agreed = False
         self._passes = 0
         self._indices: list[int] = []
@@ -163,6 +167,7 @@ class Loader(Generic[Batch]):
         return self._plan().steps(self._place()[0])
 
     def __iter__(self) -> Iterator[Batch]:
+        self._refuse_wrong_batches()
         if self._epochs.cursor.taken:
             self._epochs.choose(self.epoch + 1)
         self._digests = None
@@ -171,7 +176,7 @@ class Loader(Generic[Batch]):
         cursor.taken = True
         this_pass = self._passes = self._passes + 1
         self._stats = []
-        tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch)
+        tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch, origins_in_subset(self._dataset))
         workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
         with closing(self._torch_loader.run(tasks, workers_seed)) as batches:
             for batch, indices, stats, unverified in batches:
@@ -199,14 +204,39 @@ class Loader(Generic[Batch]):
 
     def state_dict(self) -> dict[str, Any]:
         """The place of the next batch not yet handed out, as plain data. Rank 0's serves every rank."""
-        return stored(self._epochs.cursor, self._drawn_seed, self._settings())
+        return stored(self._epochs.cursor, self._epochs.drawn_seed, self._settings())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on where `state` was taken. Earlier samples are not read."""
         cursor, drawn_seed = restored(state, self._settings(), self._plan().steps(0))
         self._epochs.restore(cursor)
         if drawn_seed is not None:
-            self._drawn_seed = drawn_seed
+            self._epochs.drawn_seed = drawn_seed
+        if loop := FitLoop.calling(self.sampler):
+            # Lightning may replace this loader before its first pass.
+            loop.exchange(self._epochs)
+
+    def _refuse_wrong_batches(self) -> None:
+        """At once, and before each pass: a process group may start later, and a model be unfrozen."""
+        if not self._steps_stated:
+            refuse_unequal_steps(self._plan())
+        if not self._allow_augmentations:
+            refuse_augmented_evaluation(self._pipeline, self._dataset, self._plan_alone.fixed_sampling)
+        if self._has_workers:
+            refuse_training_in_workers(self._pipeline)
+
+    def _follow_trainer(self, epoch: int) -> None:
+        if loop := FitLoop.calling(self.sampler):
+            plan = self._plan()
+            if plan.shuffle and not plan.fixed_sampling:
+                loop.refuse_overfitting(len(self))
+            loop.refuse_losing_an_epoch()
+            self._epochs.take_over(loop.exchange(self._epochs))
+            if self._epochs.drawn_seed is None:
+                self._epochs.drawn_seed = drawn_seed_in(loop.unused_state())
+            if interruption := loop.interruption():
+                self._epochs.align(interruption, plan.steps(0))
+        self._epochs.follow(epoch)
 
     def _place(self) -> tuple[int, int]:
         # Asked anew each time, as a loader may be built before the process group is.
@@ -223,21 +253,25 @@ class Loader(Generic[Batch]):
         # Once for each pass, as a state may be taken at every step.
         if self._digests is None:
             weights = plan.case_weights and digest(plan.case_weights)
-            self._digests = {"case_weights": weights, "cases": digest_of_cases(self._dataset)}
+            cases = digest_of_cases(self._dataset) if self._compare_case_names else None
+            self._digests = {"case_weights": weights, "cases": cases}
         return {**vars(plan), "seed": self._seed, **self._digests}
 
     def _settled_seed(self, plan: Plan) -> int:
-        seed = self._drawn_seed if self._seed is None else self._seed
+        seed = self._epochs.drawn_seed if self._seed is None else self._seed
         if seed is None:
             seed = int(torch.randint(_SEEDS, (), device="cpu"))
-        in_group = plan.world_size > 1 and self._given_place is None
-        # Unshuffled evaluation needs no agreement, and so never waits for another rank.
-        if in_group and (plan.shuffle or plan.equal_steps) and not self._agreed:
-            start = {"epoch": self.epoch, "batch": self._epochs.cursor.batch} if plan.equal_steps else {}
-            seed = agree({**self._settings(), **start}, seed)
+        if plan.world_size > 1 and self._given_place is None and not self._agreed:
+            labels = labels_of_cases(self._dataset) if self._compare_case_names else []
+            if plan.shuffle or plan.equal_steps:
+                start = {"epoch": self.epoch, "batch": self._epochs.cursor.batch} if plan.equal_steps else {}
+                seed = agree({**self._settings(), "cases": digest(labels), **start}, seed)
+            elif labels:
+                # Unshuffled evaluation may run on one rank only, and so never waits for another.
+                compare_order(labels)
             self._agreed = True
         if self._seed is None:
-            self._drawn_seed = seed
+            self._epochs.drawn_seed = seed
         return seed
 
 

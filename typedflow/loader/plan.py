@@ -1,6 +1,6 @@
 """Which samples make which batch: a pure function of the settings, the seed, the epoch and the rank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.runtime.randomness import stable_generator
+from typedflow.loader.cases import Origin
 
 
 class Task(NamedTuple):
@@ -17,6 +18,7 @@ class Task(NamedTuple):
     indices: list[int]
     # How often weights have drawn each of those cases before, in this epoch.
     repeats: list[int]
+    origins: list[Origin]
     epoch: int
     seed: int
     # Unique across epochs and ranks: it identifies samples that are no records, and so carry neither.
@@ -41,7 +43,9 @@ class Plan:
         full, rest = divmod(len(range(rank, self._dealt(), self.world_size)), self.batch_size)
         return full + (rest > 0 and not self.drop_last)
 
-    def tasks(self, rank: int, seed: int, epoch: int, start: int) -> Iterator[Task]:
+    def tasks(
+        self, rank: int, seed: int, epoch: int, start: int, origins: Sequence[Origin]
+    ) -> Iterator[Task]:
         epoch = 0 if self.fixed_sampling else epoch
         indices, repeats = (
             np.resize(each, self._dealt())[rank :: self.world_size] for each in self._order(seed, epoch)
@@ -50,9 +54,9 @@ class Plan:
         for step in range(start, self.steps(rank)):
             batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
             position = (earlier_steps + step) * self.world_size + rank
-            yield Task(
-                indices[batch].tolist(), repeats[batch].tolist(), epoch, seed, position, current_modes()
-            )
+            places = indices[batch].tolist()
+            sources = [origins[at] if origins else Origin(at) for at in places]
+            yield Task(places, repeats[batch].tolist(), sources, epoch, seed, position, current_modes())
 
     def _order(self, seed: int, epoch: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The cases of an epoch, and for each of its places how often the same case was drawn before."""

@@ -1,7 +1,8 @@
 """Where a loader stands, and the stored form of that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any
 
 from typedflow.schema.errors import ConfigError
@@ -30,11 +31,23 @@ class Cursor:
     finished: bool = False
 
 
+class Interruption(Enum):
+    """Where a trainer goes on from its checkpoint."""
+
+    BETWEEN_STEPS = auto()
+    # The last batch that was handed out has not been trained on.
+    IN_A_STEP = auto()
+    BEFORE_AN_EPOCH = auto()
+    # The epoch has had all its steps, yet the trainer runs it once more, and would train on a batch.
+    IN_A_SPENT_EPOCH = auto()
+
+
 class Epochs:
-    """A loader's cursor, as its user and a trainer move it."""
+    """A loader's cursor, as its user and a trainer move it, and the seed that it drew for want of one."""
 
     def __init__(self) -> None:
         self.cursor = Cursor()
+        self.drawn_seed: int | None = None
         # The trainer's count of epochs is this far ahead of the loader's.
         self._lead = 0
         self._told: int | None = None
@@ -45,6 +58,26 @@ class Epochs:
 
     def restore(self, cursor: Cursor) -> None:
         self.cursor, self._told = cursor, None
+
+    def take_over(self, earlier: "Epochs") -> None:
+        """Go on as the loader would that a trainer has replaced with this one."""
+        if not self.cursor.restored or self.cursor.taken:
+            self.cursor, self._lead, self._told = replace(earlier.cursor), earlier._lead, earlier._told
+        if self.drawn_seed is None:
+            self.drawn_seed = earlier.drawn_seed
+
+    def align(self, interruption: Interruption, most_steps: int) -> None:
+        """Move a restored cursor to where the trainer goes on, which may end its epochs early."""
+        if not self.cursor.restored or self.cursor.taken:
+            return
+        epoch, batch = self.cursor.epoch, self.cursor.batch
+        if interruption is Interruption.IN_A_STEP:
+            batch = max(0, batch - 1)
+        elif interruption is Interruption.BEFORE_AN_EPOCH:
+            epoch, batch = epoch + (batch > 0), 0
+        elif interruption is Interruption.IN_A_SPENT_EPOCH:
+            epoch, batch = max(0, epoch - (batch == 0)), most_steps
+        self.cursor = Cursor(epoch, batch, restored=True)
 
     def follow(self, epoch: int) -> None:
         """Follow a trainer's count, but go on from a restored state whatever that count is.
@@ -87,6 +120,9 @@ def restored(state: object, settings: Mapping[str, object], most_steps: int) -> 
         saved = {**saved, "case_weights": None, "cases": None}
     if not isinstance(saved, Mapping) or saved.keys() != settings.keys():
         raise _damaged(state, "settings")
+    if settings["equal_steps"] and not settings["drop_last"]:
+        # Equal steps then only add cases at an epoch's end, so a run may take them up on resuming.
+        saved = {**saved, "equal_steps": True}
     differences = [
         _DIGESTS.get(name) or f"{name} was {saved[name]} and is now {value}"
         for name, value in settings.items()
@@ -103,6 +139,12 @@ def restored(state: object, settings: Mapping[str, object], most_steps: int) -> 
     if cursor.batch > most_steps:
         raise _damaged(state, "batch")
     return cursor, None if state.get("drawn_seed", "") is None else _count(state, "drawn_seed")
+
+
+def drawn_seed_in(state: object) -> int | None:
+    """The drawn seed of a state under any settings, or None for anything else."""
+    seed = state.get("drawn_seed") if isinstance(state, Mapping) and state.get("format") == _FORMAT else None
+    return seed if type(seed) is int else None
 
 
 def _count(state: Mapping[str, object], key: str) -> int:

@@ -137,8 +137,8 @@ class Scratch:
     """What only some calls need."""
 
     root_key: int | None = None
-    # For each sample of the batch, how often its case has come before in this epoch.
-    repeats: Sequence[int] = ()
+    # For each sample of the batch, what tells it from others with its index in this epoch, or 0.
+    repeats: Sequence[object] = ()
     watcher: Watcher | None = None
     # What debug mode could not check, as an ordered set.
     unverified: dict[str, None] = field(default_factory=dict)

@@ -135,7 +135,7 @@ def run_item(
     position: int,
     seed: int | None = None,
     modes: Modes | None = None,
-    repeats: Sequence[int] = (),
+    repeats: Sequence[object] = (),
     watcher: Watcher | None = None,
 ) -> Any:
     """`stage.transform(item)` for a runner: `position` names the item; `seed` serves unseeded stages."""

@@ -72,12 +72,23 @@ def _epoch(entered: object, current: object) -> object:
     return 0
 
 
-def _repeats(call: Call) -> Sequence[int]:
-    """How often the sample at work has come before in this epoch, or each sample of the batch."""
-    repeats, (_, position, batch) = call.scratch.repeats, call.arrival
+def _repeats(call: Call) -> Sequence[object]:
+    """What tells the sample at work from others with its index, or each sample of the batch."""
+    repeats, (sample, position, batch) = call.scratch.repeats, call.arrival
     if batch is None:
         return repeats
+    _, loaded, _ = call.frames[0]
+    if not _holds(loaded, position, sample) and (index := indices_of(sample)):
+        # An earlier stage has copied, dropped or moved samples.
+        arrived = next((item for _, item, _ in call.frames if _holds(item, position, sample)), ())
+        earlier = sum(indices_of(each) == index for each in arrived[:position])
+        twins = [at for at, each in enumerate(loaded) if indices_of(each) == index]
+        position = twins[earlier % len(twins)] if twins else position
     return repeats[position : position + 1]
+
+
+def _holds(batch: object, position: int, sample: object) -> bool:
+    return isinstance(batch, list | tuple) and position < len(batch) and batch[position] is sample
 
 
 def _position(arrival: Arrival) -> tuple[object, ...]:
