@@ -130,6 +130,41 @@ def test_a_number_that_two_cases_have(tmp_path):
     assert shapes(tmp_path, named)[:, 0].tolist() == [1, 2, 3]
 
 
+def lengths(folder, cases, keys):
+    """Each row's length is its key."""
+    table = "run,length,height\n" + "".join(f"{key},{key},0\n" for key in keys)
+    found = shapes(folder, table, cases)[:, 0].tolist()
+    dataset = open_dataset(config_with(folder, table))
+    return [found[[dataset.case_name(at) for at in range(len(found))].index(case)] for case in cases]
+
+
+@pytest.mark.parametrize(
+    ("cases", "keys", "rows"),
+    [
+        (["aoa-4", "aoa0", "aoa6"], [-4, 0, 4, 6], [-4, 0, 6]),
+        (["aoa-4", "aoa4"], [-4, 4], [-4, 4]),
+        (["aoa-4", "aoa+4"], [-4, 4], [-4, 4]),
+        (["aoa-2.5", "aoa-4"], [-2.5, -4, 0], [-2.5, -4]),
+        (["aoa--4", "aoa-4", "aoa-0"], [-4, 0, 4], [-4, 4, 0]),
+        (["naca0012_-4", "naca0012_4"], [-4, 4], [-4, 4]),
+        (["run-1", "run-2"], [1, 2, 3], [1, 2]),
+        (["naca0012-1", "naca0012-2"], [1, 2, 3], [1, 2]),
+    ],
+)
+def test_a_dash_is_a_sign_where_the_names_or_the_keys_show_it(tmp_path, cases, keys, rows):
+    assert lengths(tmp_path, cases, keys) == rows
+
+
+@pytest.mark.parametrize(
+    ("cases", "keys"),
+    [(["aoa-4", "aoa-6"], [-4, 4, 6]), (["aoa-4", "aoa-6"], [-2, 4, 6]), (["aoa-4", "aoa6"], [4, 6])],
+)
+def test_a_dash_that_may_be_a_sign_needs_whole_names(tmp_path, cases, keys):
+    assert "minus sign. Write" in fault(lambda: lengths(tmp_path, cases, keys))
+    named = "run,length,height\n" + "".join(f"{case},{case[3:]},0\n" for case in cases)
+    assert sorted(shapes(tmp_path, named)[:, 0]) == sorted(float(case[3:]) for case in cases)
+
+
 def test_names_that_look_like_one_number(tmp_path):
     assert shapes(tmp_path, "run,length,height\n1.10,2,2\n1.1,1,1\n", ["1.1", "1.10"])[:, 0].tolist() == [
         1,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import (
     AfterValidator,
@@ -39,6 +39,8 @@ class SplitFile(ConfigModel):
 
     file: Annotated[Path, AfterValidator(located)]
     key: Name | None = None
+    partial: bool = False
+    """Whether the data set may lack some of them, as after a partial download."""
 
 
 class SplitShare(ConfigModel):
@@ -46,6 +48,8 @@ class SplitShare(ConfigModel):
 
     fraction: float
     seed: Annotated[Integer, Field(ge=0)] = 0
+    by: Literal["case", "folder"] = "case"
+    """What is drawn: each case, or each top folder with all its cases."""
 
     @field_validator("fraction")
     @classmethod

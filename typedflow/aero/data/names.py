@@ -1,22 +1,25 @@
 """Finding cases by pattern, by name and by number."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 # Such as ".vtp" and ".cas.h5", but not the ".5" of "aoa_2.5".
 _SUFFIXES = re.compile(r"(\.[A-Za-z][A-Za-z0-9]{0,5})+$")
-# The dash of "aoa_-2" is a sign, and that of "run-2" is not.
-_NUMBER = re.compile(r"(?:(?<![A-Za-z0-9])-)?[0-9]+(?:\.[0-9]+)?")
+_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+# The word before a number, what stands between the two, and the digits.
+_NUMBER_IN_NAME = re.compile(r"([A-Za-z]*)([^A-Za-z0-9/]*)([0-9]+(?:\.[0-9]+)?)")
+_BARE_DASH = re.compile("[A-Za-z]-[0-9]")
 _WORD_WITH_NUMBER = re.compile(r"[A-Za-z]+[0-9]+(?:\.[0-9]+)?")
 
 
 class CaseNames:
-    """The names of a data set's cases."""
+    """The names of a data set's cases, and the `keys` of the table or the lists that refer to them."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], keys: Iterable[str] = ()) -> None:
         self.names = names
+        self._has_negative_keys = any(_number_of(key).startswith("-") for key in keys)
         self._below: dict[str, list[str]] = {}
         for name in names:
             parts = name.split("/")
@@ -30,41 +33,120 @@ class CaseNames:
         depth = pattern.count("/")
         paths = [each for each in self._below if each.count("/") == depth]
         found = [each for each in paths if fnmatchcase(each, pattern)]
-        found = found or [each for each in paths if fnmatchcase(_SUFFIXES.sub("", each), pattern)]
+        found = found or [each for each in paths if fnmatchcase(without_suffix(each), pattern)]
         return [name for path in found for name in self._below[path]]
 
     def named(self, key: str) -> list[str]:
-        """The cases that a key in a table or a list may mean: by name, or else by the number in it."""
-        key = key.strip().replace("\\", "/").removeprefix("./").rstrip("/")
-        by_name, by_number = self._keys
-        for names in by_name:
-            if key in names:
-                return names[key]
-        return by_number.get(_plain(key), []) if _NUMBER.fullmatch(key) else []
+        """The cases that a key in a table may mean: by name, or else by the one number in it."""
+        for names in self._by_name:
+            if found := names.get(cleaned(key)):
+                return found
+        holders = self._by_number.get(_number_of(key), {})
+        return [name for name, is_only_number in holders.items() if is_only_number]
+
+    def readings(self, entry: str) -> list[str]:
+        """The cases and folders that an entry of a list may mean. A folder ends in a slash."""
+        key, number = cleaned(entry), _number_of(entry)
+        whole, stems, _ = self._by_name
+        if found := whole.get(key) or stems.get(key):
+            return found
+        if key in self._below and (not number or entry.rstrip().endswith(("/", "\\"))):
+            return [f"{key}/"]
+        if not number:
+            paths = self._by_last_part.get(key, [])
+            return [path if path in whole else f"{path}/" for path in paths]
+        holders = self._by_number.get(number, {})
+        # A folder that has the number stands for its cases, whatever other numbers they have.
+        found = [self._numbered_folder(name, number) or name for name in holders]
+        if len(found) == 1 and found[0] in whole and found != self.named(entry):
+            return []
+        return list(dict.fromkeys(found))
+
+    def below(self, path: str) -> list[str]:
+        """The cases of one of the `readings`."""
+        return self._below[path[:-1]] if path.endswith("/") else [path]
+
+    def may_lack_sign(self, key: str, case: str) -> bool:
+        """Whether a key such as 4 fits a case such as "aoa-4" only if the dash is no minus sign."""
+        number = _number_of(key)
+        holders = [self._by_number.get(each, {}) for each in (number, f"-{number}")]
+        return self._has_negative_keys and all(case in each for each in holders)
+
+    def holding(self, key: str) -> list[str]:
+        """The cases that have a key's number among others, or after a dash that was taken for a sign."""
+        number = _number_of(key)
+        signed = {} if self._has_negative_keys else self._by_number.get(f"-{number}", {})
+        return [*self._by_number.get(number, {}), *filter(_BARE_DASH.search, signed)]
+
+    def numbers(self, text: str, negative_in_doubt: bool = False) -> Iterator[str]:
+        """The dash of "aoa_-4" is a sign. So is that of "aoa-4" beside "aoa4", but not beside "aoa--4"."""
+        for found in _NUMBER_IN_NAME.finditer(text):
+            word, gap, digits = found.groups()
+            is_negative = gap.endswith("-")
+            if gap == "-" and text[: found.start(2)][-1:].isalnum():
+                gaps = self._gaps.get(word, set()) if word else set()
+                is_sign = any(not each.endswith("-") for each in gaps) and "-" in gaps
+                is_negative = "--" not in gaps and (is_sign or negative_in_doubt)
+            yield _plain("-" * is_negative + digits)
+
+    def _own_numbers(self, path: str, negative_in_doubt: bool) -> set[str]:
+        stem, common = without_suffix(path), self._common_words
+        own = _WORD_WITH_NUMBER.sub(lambda word: "x" if word[0] in common else word[0], stem)
+        return set(self.numbers(own, negative_in_doubt)) or set(self.numbers(stem, negative_in_doubt))
+
+    def _numbered_folder(self, name: str, number: str) -> str | None:
+        folders = (name[:at] for at, char in enumerate(name) if char == "/")
+        for folder in folders:
+            if any({number} == self._own_numbers(folder, sign) for sign in (False, self._has_negative_keys)):
+                return f"{folder}/"
+        return None
 
     @cached_property
-    def _keys(self) -> tuple[list[dict[str, list[str]]], dict[str, list[str]]]:
+    def _gaps(self) -> dict[str, set[str]]:
+        """What the names put between each word and the number after it."""
+        gaps: dict[str, set[str]] = {}
+        for name in self.names:
+            for word, gap, _ in _NUMBER_IN_NAME.findall(name):
+                gaps.setdefault(word, set()).add(gap)
+        return gaps
+
+    @cached_property
+    def _common_words(self) -> set[str]:
+        """A word that all cases share, such as "naca0012", is part of their common name."""
+        words = [set(_WORD_WITH_NUMBER.findall(without_suffix(name))) for name in self.names]
+        return set.intersection(*words) if words else set()
+
+    @cached_property
+    def _by_name(self) -> list[dict[str, list[str]]]:
+        """The cases by their whole names, by those without a suffix, and by the parts of their paths."""
         by_name: list[dict[str, list[str]]] = [{}, {}, {}]
-        by_number: dict[str, list[str]] = {}
-        stems = {name: _SUFFIXES.sub("", name) for name in self.names}
-        # A word that all cases share, such as "naca0012", is part of their common name.
-        words = [set(_WORD_WITH_NUMBER.findall(stem)) for stem in stems.values()]
-        common = set.intersection(*words) if words else set()
-        for name, stem in stems.items():
+        for name in self.names:
+            stem = without_suffix(name)
             *folders, last = stem.split("/")
-            parts = {
-                name.rpartition("/")[2],
-                last,
-                *(each for each in folders if not _NUMBER.fullmatch(each)),
-            }
+            parts = {name.rpartition("/")[2], last, *(each for each in folders if not _number_of(each))}
             for names, forms in zip(by_name, ({name}, {stem}, parts), strict=True):
                 for form in forms:
                     names.setdefault(form, []).append(name)
-            own = _WORD_WITH_NUMBER.sub(lambda word: "_" if word[0] in common else word[0], stem)
-            numbers = set(map(_plain, _NUMBER.findall(own) or _NUMBER.findall(stem)))
-            if len(numbers) == 1:
-                by_number.setdefault(numbers.pop(), []).append(name)
-        return by_name, by_number
+        return by_name
+
+    @cached_property
+    def _by_number(self) -> dict[str, dict[str, bool]]:
+        """The cases that have each number, and whether it is their only one."""
+        by_number: dict[str, dict[str, bool]] = {}
+        for name in self.names:
+            for negative_in_doubt in {False, self._has_negative_keys}:
+                for number in (numbers := self._own_numbers(name, negative_in_doubt)):
+                    by_number.setdefault(number, {})[name] = len(numbers) == 1
+        return by_number
+
+    @cached_property
+    def _by_last_part(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path in self._below:
+            last = path.rpartition("/")[2]
+            for form in {last, without_suffix(last)}:
+                paths.setdefault(form, []).append(path)
+        return paths
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -74,7 +156,26 @@ def natural_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=key)
 
 
+def top_folder(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def without_suffix(name: str) -> str:
+    return _SUFFIXES.sub("", name)
+
+
+def cleaned(key: str) -> str:
+    return key.strip().replace("\\", "/").removeprefix("./").rstrip("/")
+
+
+def _number_of(key: str) -> str:
+    """Empty for a key that is no number."""
+    key = cleaned(key).replace("\N{MINUS SIGN}", "-")
+    return _plain(key) if _NUMBER.fullmatch(key) else ""
+
+
 def _plain(number: str) -> str:
     """One spelling for 7, 007 and a spreadsheet's 7.0."""
     whole, _, decimals = number.partition(".")
-    return f"{'-' * whole.startswith('-')}{whole.lstrip('-0')}.{decimals.rstrip('0')}"
+    digits = f"{whole.lstrip('-0')}.{decimals.rstrip('0')}"
+    return f"-{digits}" if whole.startswith("-") and digits != "." else digits

@@ -5,13 +5,19 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from torch import Tensor
+from torch.utils.data import ConcatDataset, Subset
 
 from typedflow.aero.config import AeroConfig
+from typedflow.aero.config.dataset import DatasetConfig
+from typedflow.aero.config.splits import SplitShare
+from typedflow.aero.data.cases import all_cases, find_cases
 from typedflow.aero.data.faults import naming
+from typedflow.aero.data.getitem import GetitemDataset
+from typedflow.aero.data.names import CaseNames
 from typedflow.aero.data.splits import Splits, splits_of
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows
 from typedflow.loader.cases import case_name
-from typedflow.schema.errors import DataError, warn
+from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import spec_fields
 
@@ -24,6 +30,10 @@ class OwnDataset(Protocol):
     def __getitem__(self, index: int, /) -> object: ...
 
 
+class _Indices(list[str]):
+    """What stands in for the names of cases that have none."""
+
+
 def case_names(dataset: OwnDataset) -> list[str]:
     """Each case's `case_name(index)`, or else its index."""
     names = [_case_name(dataset, index) for index in range(len(dataset))]
@@ -31,21 +41,65 @@ def case_names(dataset: OwnDataset) -> list[str]:
         raise DataError(f"{type(dataset).__name__} has no cases.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"Several cases are named {listed(repeated)}. Make `case_name` tell them apart.")
-    return names
+    return names if _has_names(dataset) else _Indices(names)
 
 
 def own_splits(config: AeroConfig, names: list[str]) -> Splits:
     """The config's splits of these cases, which may be only some of those that it lists."""
-    if config.dataset is None:
-        return {"all": names, "train": names}
-    splits = splits_of(config.dataset, names, partial=True)
-    empty = [split for split in config.dataset.splits if not splits[split]]
-    if empty and names == [str(index) for index in range(len(names))]:
-        warn(
-            f"The data set does not name its cases, so none is in {listed(empty)}, and held-out ones may be "
-            'in "train". Give it a method `case_name(index)`, or a config without those splits.'
+    section = config.dataset
+    if section is None or not (section.splits or section.exclude):
+        return {"all": list(names), "train": list(names)}
+    if isinstance(names, _Indices):
+        _require_indices(section, names)
+    elif counterparts := _cases_below_root(section, names):
+        members = {split: set(cases) for split, cases in find_cases(section).items()}
+        return {split: [name for name in names if counterparts[name] in members[split]] for split in members}
+    splits = splits_of(section, names, partial=True)
+    lists = {split: each for split, each in section.splits.items() if not isinstance(each, SplitShare)}
+    required = [split for split, each in lists.items() if each and not getattr(each, "partial", False)]
+    if required and not any(splits[split] for split in lists):
+        raise ConfigError(
+            f"None of the data set's cases ({listed(names[:3])}) is in {listed(required)}, so held-out ones "
+            "could be trained on. Make `case_name` give the names that the config uses. If it has only "
+            "training cases, give a config without those splits."
         )
     return splits
+
+
+def _has_names(dataset: object) -> bool:
+    owner = dataset._getitem_owner() if isinstance(dataset, GetitemDataset) else dataset
+    if method := getattr(owner, "case_name", None):
+        return getattr(method, "__func__", None) is not GetitemDataset.case_name
+    if isinstance(owner, ConcatDataset):
+        return all(map(_has_names, owner.datasets))
+    return isinstance(owner, Subset) and _has_names(owner.dataset)
+
+
+def _require_indices(section: DatasetConfig, indices: list[str]) -> None:
+    """Cases without names can only be chosen by their indices, written out in the config."""
+    known = {"*", *indices}
+    for key, chosen in (("exclude", section.exclude), *section.splits.items()):
+        # A number in a file, or one that names a folder, is a case's own and need not be its index.
+        if not isinstance(chosen, tuple) or any(
+            each not in known or (section.root / each).exists() for each in chosen
+        ):
+            raise ConfigError(
+                f"The data set does not name its cases, so those of {quoted(key)} cannot be told from the "
+                "others. Give it a method `case_name(index)`. If it has only training cases, give a config "
+                'without "splits" and "exclude".'
+            )
+
+
+def _cases_below_root(section: DatasetConfig, names: list[str]) -> dict[str, str] | None:
+    """The case of the config's own files that each name means, if each means one."""
+    try:
+        cases = CaseNames(all_cases(section), names)
+    except DataError:
+        return None
+    found = {name: cases.named(name) for name in names}
+    if any(len(each) != 1 or cases.may_lack_sign(name, each[0]) for name, each in found.items()):
+        return None
+    return {name: case for name, (case,) in found.items()}
 
 
 def read_fields(dataset: OwnDataset, index: int, config: AeroConfig) -> dict[str, Tensor]:

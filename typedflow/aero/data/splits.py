@@ -2,13 +2,18 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations
+from typing import NamedTuple
 
 from typedflow.aero.config.dataset import DatasetConfig
 from typedflow.aero.config.splits import SplitFile, SplitShare
 from typedflow.aero.data.formats.tables import read_table
-from typedflow.aero.data.names import CaseNames, natural_order
+from typedflow.aero.data.misspellings import Misspellings
+from typedflow.aero.data.names import CaseNames, natural_order, top_folder
+from typedflow.aero.data.store.manifest import CONFIG_NAME, has_store_config
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
 from typedflow.specs.yaml_file import MAX_FILE_BYTES, read_mapping, read_text
@@ -17,6 +22,23 @@ Splits = dict[str, list[str]]
 """The names of the cases in the data set's order, by split; "all" has every case."""
 
 _MAX_BYTES = 64 << 20
+_LIKE_TRAIN = re.compile("train.*|(trian|tarin|tran|trin|tain)(ing)?|traing?|trn|trai")
+_HELD_OUT_WORDS = {"test", "unseen", "not", "non", "held", "heldout", "holdout"}
+
+
+class _List(NamedTuple):
+    """The entries of a split or of `exclude`, with the cases that each fits."""
+
+    source: str
+    found: dict[str, list[str]]
+
+    @property
+    def cases(self) -> set[str]:
+        return {name for names in self.found.values() for name in names}
+
+    @property
+    def absent(self) -> list[str]:
+        return [entry for entry, names in self.found.items() if not names]
 
 
 def splits_of(
@@ -29,26 +51,39 @@ def splits_of(
 
     Names of one `identity` stand for one case. `partial` names may lack cases that the config lists.
     """
-    cases = CaseNames(names)
-    excluded = {name for pattern in dataset.exclude for name in cases.matching(pattern)}
-    if not partial and (spare := [pattern for pattern in dataset.exclude if not cases.matching(pattern)]):
-        warn(f"dataset.exclude: no case matches {listed(spare)}.{did_you_mean(spare[0], names)}")
+    entries = {split: _entries(each) for split, each in dataset.splits.items() if isinstance(each, SplitFile)}
+    cases = CaseNames(names, (entry for each in entries.values() for entry in each))
+    exclude = _List("dataset.exclude", {pattern: cases.matching(pattern) for pattern in dataset.exclude})
+    if exclude.absent and not partial:
+        raise DataError(
+            f"dataset.exclude: no case matches {listed(exclude.absent)}."
+            f"{did_you_mean(exclude.absent[0], names)} Correct the pattern, or remove it."
+        )
+    excluded = exclude.cases
     every = [name for name in names if name not in excluded]
     if not every:
         raise DataError(f'{dataset.root}: "dataset.exclude" leaves no case.')
-    members = {split: found - excluded for split, found in _listed_members(dataset, cases, partial).items()}
-    members |= _shares(dataset, set(every).difference(*members.values()))
+    lists = dict(_lists(dataset, cases, entries, partial))
+    members = {split: each.cases - excluded for split, each in lists.items()}
+    members |= _shares(dataset, _free_cases(dataset, members, every), partial)
     held_out = {name for split, found in members.items() if split != "train" for name in found}
     if "train" not in members:
         members["train"] = set(every) - held_out
-        _warn_of_misnamed_training(dataset)
+        _check_training_name(dataset)
     elif leaked := held_out & members["train"]:
         raise ConfigError(
             f'dataset.splits: "train" shares {listed(sorted(leaked))} with another split. Part them.'
         )
     if held_out:
-        _part(members, {name: identity(name) for name in every})
-    return {"all": every, **{split: [name for name in every if name in members[split]] for split in members}}
+        _part(dataset, members, {name: identity(name) for name in every})
+    splits = {split: [name for name in every if name in members[split]] for split in members}
+    _check_spelling([exclude, *(lists[split] for split in lists if split != "train")], cases, splits["train"])
+    return {"all": every, **splits}
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case, such as "train" and "set" of "TrainSet_2"."""
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def is_held_out(split: str | None) -> bool:
@@ -67,53 +102,115 @@ def cases_of(splits: Splits, split: str | None) -> list[str]:
         fix = did_you_mean(split, splits) or f' It has {listed(splits)}; add others under "dataset.splits".'
         raise ConfigError(f"The data set has no split {quoted(split)}.{fix}")
     if not splits[split]:
-        raise DataError(f'The split {quoted(split)} has no case. Correct "dataset.splits".')
+        raise DataError(
+            f'The split {quoted(split)} has no case. Correct "dataset.splits"; '
+            'a "fraction" of few cases may need another "seed".'
+        )
     return splits[split]
 
 
-def _listed_members(dataset: DatasetConfig, cases: CaseNames, partial: bool) -> dict[str, set[str]]:
-    members: dict[str, set[str]] = {}
-    absent: list[str] = []
+def _lists(
+    dataset: DatasetConfig, cases: CaseNames, entries: Mapping[str, list[str]], partial: bool
+) -> Iterator[tuple[str, _List]]:
     for split, chosen in dataset.splits.items():
         if isinstance(chosen, SplitFile):
-            found = {entry: cases.named(entry) for entry in _entries(chosen)}
-            if vague := next((entry for entry in found if len(found[entry]) > 1), None):
+            found = {entry: _listed_cases(chosen, cases, entry) for entry in entries[split]}
+            each = _List(str(chosen.file), found)
+            if (absent := each.absent) and not (partial or chosen.partial):
                 raise DataError(
-                    f"{chosen.file}: {quoted(vague)} could be any of {listed(found[vague])}. Name one."
+                    f"{chosen.file}: {dataset.root} lacks {len(absent)} of the {counted(len(found), 'case')} "
+                    f"of {quoted(split)}: {listed(absent)}. Correct the list, name its column under "
+                    '"key" if it has a header, or add `partial: true` to the split for a partial download.'
                 )
-            if missing := [entry for entry in found if not found[entry]]:
-                absent.append(
-                    f"{len(missing)} of the {counted(len(found), 'case')} that {chosen.file.name} lists for "
-                    f"{quoted(split)} ({listed(missing[:3])}{', ...' * (len(missing) > 3)})"
-                )
-        elif isinstance(chosen, SplitShare):
-            continue
-        else:
-            found = {pattern: cases.matching(pattern) for pattern in chosen}
-            if not partial and (missing := [pattern for pattern in found if not found[pattern]]):
-                which = f"pattern {listed(missing)}, which matches"
-                which = which if len(missing) == 1 else f"patterns {listed(missing)}, which match"
+            yield split, each
+        elif not isinstance(chosen, SplitShare):
+            each = _List(f"dataset.splits.{split}", {pattern: cases.matching(pattern) for pattern in chosen})
+            if (absent := each.absent) and not partial:
+                which = f"pattern {listed(absent)}, which matches"
+                which = which if len(absent) == 1 else f"patterns {listed(absent)}, which match"
                 raise DataError(
                     f"{dataset.root}: the split {quoted(split)} has the {which} no case. "
                     f"Choose among {listed(cases.names)}."
                 )
-        members[split] = {name for each in found.values() for name in each}
-    if absent and not partial:
-        warn(f"{dataset.root} lacks {'; '.join(absent)}. The splits have the others.")
-    return members
+            yield split, each
 
 
-def _shares(dataset: DatasetConfig, free: set[str]) -> dict[str, set[str]]:
-    """Each case is drawn by itself, so that adding cases moves no other."""
+def _listed_cases(split: SplitFile, cases: CaseNames, entry: str) -> list[str]:
+    readings = cases.readings(entry)
+    if len(readings) > 1:
+        raise DataError(
+            f"{split.file}: {quoted(entry)} could be any of {listed(readings)}. "
+            "Write the whole name of the case, or of the folder with a slash at its end."
+        )
+    found = cases.below(readings[0]) if readings else []
+    if found and cases.may_lack_sign(entry, found[0]):
+        raise DataError(
+            f"{split.file}: {quoted(entry)} may not be {quoted(found[0])}: negative numbers are listed too, "
+            "so the dash could be a minus sign. Write the cases' whole names."
+        )
+    return found
+
+
+def _check_spelling(lists: list[_List], cases: CaseNames, training: list[str]) -> None:
+    """Where entries may be absent, none may be meant for a case that is trained on."""
+    if incomplete := [each for each in lists if each.absent]:
+        misspellings = Misspellings(cases, training)
+        for each in incomplete:
+            for entry, case in misspellings.among(each.absent, others_fit=bool(each.cases)):
+                raise DataError(
+                    f"{each.source}: {quoted(entry)} fits no case, but looks like {quoted(case)}, which "
+                    "would be trained on. Write that name, or remove the entry if it is another case."
+                )
+
+
+def _free_cases(dataset: DatasetConfig, members: dict[str, set[str]], every: list[str]) -> set[str]:
+    """Those that shares draw from. Under `by: folder`, a held-out list grows to its cases' top folders."""
+    units = {split: each.by for split, each in dataset.splits.items() if isinstance(each, SplitShare)}
+    if "folder" not in units.values():
+        return set(every).difference(*members.values())
+    if by_case := [split for split, by in units.items() if by == "case" and split != "train"]:
+        raise ConfigError(
+            f"dataset.splits: {listed(by_case)} would part the folders that another share keeps whole. "
+            "Add `by: folder` there too."
+        )
+    if not any("/" in name for name in every):
+        raise ConfigError(
+            f"dataset.splits: cases such as {quoted(every[0])} lie in no folders, so `by: folder` keeps none "
+            'together. Remove it, or set "root" to the folder above their groups.'
+        )
+    folders = {split: set(map(top_folder, names)) for split, names in members.items()}
+    for split in members.keys() - {"train"}:
+        if shared := folders[split] & folders.get("train", set()):
+            raise ConfigError(
+                f'dataset.splits: "train" and {quoted(split)} both list cases of '
+                f"{listed(natural_order(shared))}, but `by: folder` keeps folders whole. Part them."
+            )
+        members[split] = {name for name in every if top_folder(name) in folders[split]}
+    taken = set[str]().union(*folders.values())
+    return {name for name in every if top_folder(name) not in taken}
+
+
+def _shares(dataset: DatasetConfig, free: set[str], partial: bool) -> dict[str, set[str]]:
+    """Each case or folder is drawn by itself, so that adding cases moves no other."""
     shares = {split: each for split, each in dataset.splits.items() if isinstance(each, SplitShare)}
     if (total := sum(each.fraction for each in shares.values())) > 1 + 1e-9:
         raise ConfigError(f"dataset.splits: the fractions add up to {total:g}, which is more than 1.")
     members, left = {}, 1.0
     # By name, and "train" last: the order in the config, and a share for training, move no held-out case.
     for split in sorted(shares, key=lambda split: (split == "train", split)):
-        fraction, seed = shares[split].fraction, shares[split].seed
-        members[split] = {name for name in free if _uniform(seed, split, name) * (left - 1e-9) < fraction}
-        free, left = free - members[split], left - fraction
+        share = shares[split]
+        units = {name: top_folder(name) if share.by == "folder" else name for name in free}
+        members[split] = {
+            name for name in free if _uniform(share.seed, split, units[name]) * (left - 1e-9) < share.fraction
+        }
+        # A share of cases may be empty where a config is pointed at a few new ones, to predict them.
+        if share.by == "folder" and not members[split] and not partial:
+            raise ConfigError(
+                f"dataset.splits: the share {quoted(split)} draws none of the "
+                f'{counted(len(set(units.values())), "folder")} left to it. Give it another "seed" or a '
+                'larger "fraction", or list its folders.'
+            )
+        free, left = free - members[split], left - share.fraction
     return members
 
 
@@ -121,18 +218,19 @@ def _uniform(*key: object) -> float:
     return int.from_bytes(hashlib.blake2b(json.dumps(key).encode(), digest_size=8).digest()) / 2**64
 
 
-def _warn_of_misnamed_training(dataset: DatasetConfig) -> None:
+def _check_training_name(dataset: DatasetConfig) -> None:
     for split in dataset.splits:
-        if "train" in split.lower() or did_you_mean(split.lower(), ["train"]):
-            warn(
+        words = words_of(split)
+        if any(map(_LIKE_TRAIN.fullmatch, words)) and _HELD_OUT_WORDS.isdisjoint(words):
+            _refuse_unless_stored(
+                dataset,
                 f'dataset.splits: the cases of {quoted(split)} are held out, and "train" has those that no '
-                'split lists. Did you mean "train"?'
+                'split lists. Did you mean "train"? If not, list "train" too, or choose another name.',
             )
 
 
-def _part(members: dict[str, set[str]], identities: Mapping[str, Hashable]) -> None:
-    """Warn of splits that share cases, and take the held-out ones out of "train"."""
-    faults = []
+def _part(dataset: DatasetConfig, members: dict[str, set[str]], identities: Mapping[str, Hashable]) -> None:
+    """Take held-out cases out of "train", and refuse held-out splits that share any."""
     for first, second in combinations(sorted(members, key=lambda split: split != "train"), 2):
         twins = {identities[name]: name for name in members[second]}
         shared = natural_order(name for name in members[first] if identities[name] in twins)
@@ -140,12 +238,25 @@ def _part(members: dict[str, set[str]], identities: Mapping[str, Hashable]) -> N
             continue
         others = [twins[identities[name]] for name in shared]
         aliases = "" if others == shared else f", there named {listed(others)}"
-        faults.append(f"{quoted(first)} shares {listed(shared)} with {quoted(second)}{aliases}")
+        fault = f"dataset.splits: {quoted(first)} shares {listed(shared)} with {quoted(second)}{aliases}"
         if first == "train":
             members[first] -= set(shared)
-            faults[-1] += ', so "train" goes without'
-    if faults:
-        warn(f"dataset.splits: {'; '.join(faults)}.")
+            warn(f'{fault}, so "train" goes without.')
+        elif not dataset.overlapping_splits:
+            _refuse_unless_stored(
+                dataset, f'{fault}. Part them, or set `overlapping_splits: true` under "dataset".'
+            )
+
+
+def _refuse_unless_stored(dataset: DatasetConfig, fault: str) -> None:
+    """A store keeps opening with the splits that it was written with."""
+    written = None
+    if has_store_config(dataset.root):
+        with suppress(ConfigError):
+            written = DatasetConfig.model_validate(read_mapping(dataset.root / CONFIG_NAME).get("dataset"))
+    if written is None or written.splits != dataset.splits:
+        raise ConfigError(fault)
+    warn(fault)
 
 
 def _entries(split: SplitFile) -> list[str]:
