@@ -1,9 +1,14 @@
+import shutil
+
 import numpy as np
 import pytest
 import pyvista
 
 from tests.aero_data.cases import contents, mesh_case, write_cases
 from typedflow.aero import AeroConfig, open_dataset
+from typedflow.aero.data.reader import CaseReader
+
+pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
 
 
 def sphere(radius=1):
@@ -70,6 +75,106 @@ def test_files_named_after_their_cases_two_levels_down(tmp_path, drafted):
     for case in ("cars/saloon", "cars/estate", "vans/tall"):
         mesh_case(tmp_path / "data", sphere(), f"{case.partition('/')[2]}.vtp", case)
     assert names(drafted(tmp_path / "data")[0]) == ["cars/estate", "cars/saloon", "vans/tall"]
+
+
+def write_rows(path, rows=20):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    values = np.random.default_rng(rows).random((rows, 4))
+    np.savez(path, position=values[:, :3], p=values[:, 3])
+
+
+def numbered(form, count):
+    return [form.format(number) for number in range(1, count + 1)]
+
+
+@pytest.mark.parametrize("ending", ["/flow.npz", ".npz"])
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"train": numbered("train/run_{}", 4), "test": numbered("test/run_{}", 2)},
+        {"train": numbered("Training/a{}", 3), "val": ["validation/b1"], "test": ["test_set/c1"]},
+        {"train": numbered("train/test_{}", 3), "val": numbered("valid/test_{}", 2)},
+        {"train": numbered("train/run_{}", 3), "test": numbered("unusual/run_{}", 2)},
+        {"train": numbered("train_{}", 4), "val": ["val_1"], "test": numbered("test_{}", 2)},
+        {"train": numbered("car_{}", 12), "test": numbered("car_test_{}", 3)},
+        {"train": ["bus_train", "car_train"], "test": ["cab_test", "van_test"]},
+    ],
+)
+def test_names_of_splits_are_honoured(tmp_path, drafted, splits, ending):
+    for case in (case for cases in splits.values() for case in cases):
+        write_rows(tmp_path / "data" / f"{case}{ending}")
+    config, text = drafted(tmp_path / "data")
+    assert {split: [each.removesuffix(".npz") for each in names(config, split)] for split in splits} == splits
+    assert "# - The splits follow the names" in text
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        numbered("test_{}", 5),
+        ["baseline", *numbered("test_{}", 4)],
+        ["bus", "car", "train", "van"],
+        ["contest", "latest", "strain", "valve"],
+    ],
+)
+def test_names_that_only_sound_like_splits(tmp_path, drafted, cases):
+    for case in cases:
+        write_rows(tmp_path / "data" / case / "flow.npz")
+    assert names(drafted(tmp_path / "data")[0], "train") == cases[:-1]
+
+
+def test_a_table_in_a_split_s_folder_is_no_case(tmp_path, drafted):
+    for split in ("train", "test"):
+        write_rows(tmp_path / "data" / split / "run_1/flow.npz")
+        (tmp_path / "data" / split / "forces.csv").write_text("run,cd\n1,0.3\n")
+    assert names(drafted(tmp_path / "data")[0], "test") == ["test/run_1"]
+
+
+@pytest.mark.parametrize("designs", [3, 100])
+def test_whole_top_folders_are_held_out(tmp_path, drafted, designs):
+    for design in range(designs):
+        for condition in "ab":
+            write_rows(tmp_path / f"data/design_{design}/{condition}/flow.npz")
+    config, text = drafted(tmp_path / "data")
+    train, test = ({name.partition("/")[0] for name in names(config, split)} for split in ("train", "test"))
+    assert (len(train) + len(test), "whole top folders" in text) == (designs, True)
+
+
+def test_the_counts_fit_cases_of_unequal_size_and_few_are_read(tmp_path, drafted, cli, monkeypatch):
+    for run in range(40):
+        write_rows(tmp_path / f"data/run_{run}.npz", 300 if run == 17 else 3000 + run)
+    config, _ = drafted(tmp_path / "data")
+    assert config.num_surface_points == 128
+    assert not config.model_fields_set & {"when_short", "position_scaling"}
+    read, reads = CaseReader.read, []
+    monkeypatch.setattr(CaseReader, "read", lambda self: reads.append(self) or read(self))
+    assert (cli("init", tmp_path / "data", "-o", tmp_path / "again.yaml").code, len(reads)) == (0, 5)
+
+
+@pytest.mark.parametrize("empty", [1, 3])
+def test_a_nearly_empty_case_is_refused_and_does_not_lower_the_counts(tmp_path, cli, empty):
+    for run in range(1, 6):
+        write_rows(tmp_path / f"data/run_{run}.npz", 7 if run == empty else 2000)
+    file = tmp_path / "config.yaml"
+    assert cli("init", tmp_path / "data", "-o", file).code == 0
+    assert AeroConfig.load(file).num_surface_points == 512
+    assert f'nearly empty in "run_{empty}.npz"' in file.read_text()
+    done = cli("run", file)
+    assert (done.code, f"run_{empty}.npz" in done.err) == (1, True)
+    file.write_text(file.read_text().replace("dataset:\n", f"dataset:\n  exclude: [run_{empty}]\n"))
+    assert cli("run", file).code == 0
+
+
+@pytest.mark.parametrize("kept", [["0", "2.5"], ["2.5"]])
+def test_a_run_with_only_its_initial_state_is_excluded(shared_data, tmp_path, drafted, kept):
+    for run, times in {"run_1": ["0"], "run_2": kept, "run_3": kept}.items():
+        dropped = {"0", "0.5", "1", "1.5", "2", "2.5"} - set(times)
+        source = shared_data / "formats/openfoam_cavity"
+        shutil.copytree(source, tmp_path / "data" / run, ignore=shutil.ignore_patterns(*dropped))
+    config, text = drafted(tmp_path / "data")
+    assert (names(config), config.dataset.fields["volume_velocity"].time) == (["run_2", "run_3"], "last")
+    assert 'from the case "run_2"' in text
+    assert 'only their initial state: "run_1"' in text
 
 
 def test_a_file_for_each_key(tmp_path, drafted):

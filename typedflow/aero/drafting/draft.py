@@ -5,18 +5,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.formats import open_file
+from typedflow.aero.data.layout import Layout
 from typedflow.aero.data.names import natural_order
 from typedflow.aero.drafting.contents import Candidate, Column, Source, array_candidates, mesh_candidates
+from typedflow.aero.drafting.counts import guess_count
+from typedflow.aero.drafting.held_out import guess_splits
 from typedflow.aero.drafting.survey import Survey, survey
 from typedflow.pictures.labels import printable
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import counted, listed, quoted
 from typedflow.specs.yaml_file import write_mapping
 
-_MOST_POINTS = 4096
-# With fewer cases, a share of them could come out empty.
-_CASES_FOR_A_SHARE = 100
 _USUAL_NAMES = {
     "pressure": "p|pmean|sv_p|press",
     "velocity": "u|umean|sv_velocity|vel",
@@ -125,7 +126,8 @@ def _config(
             fields[f"{domain}_{name}"] = {key: value for key, value in source.items() if value}
     files = {str(source["file"]) for source in fields.values() if "file" in source}
     lacking = natural_order({case for file in files for case in found.lacking(file)})
-    cases = [case for case in natural_order(found.cases) if case not in lacking]
+    excluded = natural_order({*lacking, *found.unsolved})
+    cases = natural_order(found.cases.keys() - excluded)
     guesses.append(
         "Each array of reals that vary is an output. Delete those that the model is not to predict."
     )
@@ -133,21 +135,25 @@ def _config(
         guesses.append("The case is flat, so positions have two coordinates.")
     if lacking:
         guesses.append(f"Excluded, for want of a file that the others have: {listed(lacking)}.")
-    guesses.append("The counts of points, and the test split." if len(cases) > 1 else "The counts of points.")
+    if found.unsolved:
+        guesses.append(f"Excluded, as they have only their initial state: {listed(found.unsolved)}.")
     dataset = {
         "root": Path(os.path.relpath(found.root, home)).as_posix(),
         "files" if found.cases_are_files else "cases": found.patterns,
-        "exclude": lacking,
-        "splits": _splits(cases),
+        "exclude": excluded,
+        "splits": guess_splits(cases, guesses),
         "fields": fields,
     }
-    return {
-        "data_specs": {"position_dim": width, "domains": specs},
-        **{f"num_{name}_points": _count(each.rows) for name, each in domains.items()},
-        "when_short": "repeat",
-        "position_scaling": "isotropic",
-        "dataset": {key: value for key, value in dataset.items() if value},
+    dataset = {key: value for key, value in dataset.items() if value}
+    data_specs = {"position_dim": width, "domains": specs}
+    config = AeroConfig.model_validate({"data_specs": data_specs, "dataset": {**dataset, "root": found.root}})
+    layout = Layout.of(config, cases)
+    guesses.append("The counts of points, from the cases with the smallest files.")
+    counts = {
+        f"num_{name}_points": guess_count(layout, cases, name, (found.first, each.rows), guesses)
+        for name, each in domains.items()
     }
+    return {"data_specs": data_specs, **counts, "dataset": dataset}
 
 
 def _named(domain: str, columns: list[Column]) -> dict[str, Column]:
@@ -160,14 +166,3 @@ def _named(domain: str, columns: list[Column]) -> dict[str, Column]:
             name += "_2"
         named[name] = column
     return named
-
-
-def _splits(cases: list[str]) -> dict[str, object]:
-    if len(cases) >= _CASES_FOR_A_SHARE:
-        return {"test": {"fraction": 0.1, "seed": 0}}
-    return {"test": cases[-max(1, len(cases) // 10) :]} if len(cases) > 1 else {}
-
-
-def _count(rows: int) -> int:
-    """A power of two that leaves room for cases with fewer rows."""
-    return min(_MOST_POINTS, 1 << max(0, rows.bit_length() - 2))

@@ -7,16 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from statistics import median_high
 
 from typedflow.aero.data.cases import entries
 from typedflow.aero.data.formats import is_known, open_file, stem
 from typedflow.aero.data.names import natural_order
+from typedflow.aero.drafting.held_out import split_named
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
 
 _TABLES = (".csv", ".tsv")
 # A folder with more files than this is not searched for files that are parts of others.
 _MOST_OPENED = 50
+# So many cases show the size of a usual one.
+_CASES_COMPARED = 9
 
 
 @dataclass
@@ -27,6 +31,8 @@ class Survey:
     """The readable files of each case, the most typical case first. A case that is a file has none."""
     tables: list[str] = field(default_factory=list)
     """Those beside the cases, which may have a row for each."""
+    unsolved: list[str] = field(default_factory=list)
+    """OpenFOAM runs that have only their initial state, where others have results."""
 
     @property
     def first(self) -> str:
@@ -53,6 +59,38 @@ class Survey:
 
 
 def survey(folder: Path) -> Survey:
+    found = _laid_out(folder)
+    paths = {
+        case: [found.root / case / file for file in files] or [found.root / case]
+        for case, files in found.cases.items()
+    }
+    unsolved = {case for case in paths if any(map(_is_unsolved, paths[case]))}
+    found.unsolved = natural_order(unsolved) if len(unsolved) < len(paths) else []
+    solved = [case for case in paths if case not in unsolved] or list(paths)
+    alike = [case for case in solved if _kind(found.cases[case]) == _kind(found.cases[solved[0]])]
+    sizes = {case: sum(map(size_in_bytes, paths[case])) for case in alike[:_CASES_COMPARED]}
+    typical = next(case for case in sizes if 2 * sizes[case] >= median_high(sizes.values()))
+    found.cases = {typical: found.cases[typical], **found.cases}
+    return found
+
+
+def size_in_bytes(file: Path) -> int:
+    """With the files that it refers to; 0 if it cannot be opened."""
+    try:
+        return sum(part.stat().st_size for part in open_file(file, time="last").files())
+    except (DataError, OSError):
+        return 0
+
+
+def is_openfoam(file: str) -> bool:
+    return file.lower().endswith((".foam", ".openfoam", "controldict"))
+
+
+def _is_unsolved(file: Path) -> bool:
+    return is_openfoam(file.name) and not any(open_file(file).times())
+
+
+def _laid_out(folder: Path) -> Survey:
     if not folder.is_dir():
         raise DataError(f"{folder}: there is no such folder. Name the one that holds the cases.")
     own = _readable(folder)
@@ -66,6 +104,12 @@ def survey(folder: Path) -> Survey:
         below = {
             name: files for name, files in below.items() if files and folder / name / files[0] not in parts
         }
+        if depth == "*" and own == tables and _are_splits(list(below)):
+            only_tables = all(file.lower().endswith(_TABLES) for files in below.values() for file in files)
+            if only_tables and any(_readable(folder / name) for name in entries(folder, "*/*", files=False)):
+                continue
+            if found := _files_of_splits(folder, below, tables):
+                return found
         kinds = Counter(_kind(files) for files in below.values())
         # Beside a mesh, folders are its case's own, unless several are alike.
         if kinds and (own == tables or (depth == "*" and max(kinds.values()) > 1)):
@@ -79,10 +123,37 @@ def survey(folder: Path) -> Survey:
             f"{folder}: neither it nor two levels below it have a mesh or an array file. "
             f"It has {listed(present)}. Name the folder that holds the cases."
         )
-    if pattern := _case_files(folder, [file for file in own if file not in tables] or own):
-        cases = natural_order(entries(folder, pattern, files=True))
-        return Survey(folder, [pattern], {case: [] for case in cases}, [t for t in tables if t not in cases])
+    files = [file for file in own if file not in tables] or own
+    if pattern := _case_files(folder, files):
+        patterns = [pattern, *_other_splits(files, pattern)]
+        cases = natural_order({case for each in patterns for case in entries(folder, each, files=True)})
+        return Survey(folder, patterns, {case: [] for case in cases}, [t for t in tables if t not in cases])
     return Survey(folder.parent, [folder.name], {folder.name: own})
+
+
+def _are_splits(folders: list[str]) -> bool:
+    """Whether they are "train" and the like, which hold cases. "train_1" is a case itself."""
+    return any(split_named(name) == "train" and not re.search("[0-9]", name) for name in folders)
+
+
+def _files_of_splits(folder: Path, below: dict[str, list[str]], tables: list[str]) -> Survey | None:
+    """The layout in which each split's folder has a file for each case, if that is so."""
+    forms = {}
+    for name, files in below.items():
+        parts = _parts(folder / name, files)
+        files = [file for file in files if folder / name / file not in parts]
+        files = [file for file in files if not file.lower().endswith(_TABLES)] or files
+        forms[name] = _case_files(folder / name, files)
+    usual = forms[max(below, key=lambda name: len(below[name]))]
+    if usual is None:
+        return None
+    patterns = [
+        f"{glob.escape(name)}/{usual if _matches(below[name], usual) else form or f'*{_ending(usual)}'}"
+        for name, form in forms.items()
+    ]
+    found = {pattern: names for pattern in patterns if (names := entries(folder, pattern, files=True))}
+    cases = natural_order(name for names in found.values() for name in names)
+    return Survey(folder, list(found), {case: [] for case in cases}, tables)
 
 
 def _readable(folder: Path) -> list[str]:
@@ -121,6 +192,19 @@ def _case_files(folder: Path, files: list[str]) -> str | None:
         first, second = ({each.name for each in one.arrays(one.blocks()[:1])} for one in readers)
         return f"*{ending}" if first == second != {""} else None
     return None
+
+
+def _other_splits(files: list[str], pattern: str) -> list[str]:
+    """The patterns of files such as "test_1.vtp", where `pattern` is "train_*.vtp" or "run_*.vtp"."""
+    taken = _matches(files, pattern)
+    forms = dict.fromkeys(
+        _any_number(file) for file in files if split_named(file) and not fnmatchcase(file, pattern)
+    )
+
+    def without_split(form: str) -> str:
+        return re.sub("[_ -]*([A-Za-z]+)[_ -]*", lambda word: "*" if split_named(word[1]) else word[0], form)
+
+    return [form for form in forms if _matches(taken, without_split(form))]
 
 
 def _patterns(folder: Path, cases: list[str], depth: str) -> list[str]:
