@@ -10,15 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from typedflow import (
-    DAGPipeline,
-    Input,
-    Output,
-    RandomPartition,
-    file_iterator,
-    run_pipeline_serial,
-    tf_record_iterator,
-)
+from typedflow import DAGPipeline, Input, Output, file_iterator, run_pipeline_serial, tf_record_iterator
 from typedflow.music import (
     EncoderPipeline,
     MelodyOneHotEncoding,
@@ -26,6 +18,8 @@ from typedflow.music import (
     NoteSequence,
     Quantizer,
     SequenceExample,
+    SongDigest,
+    SongPartition,
     TimeChangeSplitter,
     read_midi,
 )
@@ -34,7 +28,9 @@ splitter = TimeChangeSplitter()
 quantizer = Quantizer(steps_per_quarter=4)
 extractor = MonophonicMelodyExtractor(min_bars=7, min_unique_pitches=5, ignore_polyphonic_notes=True)
 encoder = EncoderPipeline(MelodyOneHotEncoding(48, 84))
-partition = RandomPartition(SequenceExample, ["eval_melodies", "training_melodies"], [0.1], seed=0)
+# The digest is of the whole song, so that all its pieces and melodies go to one side.
+digest = SongDigest()
+partition = SongPartition(eval_ratio=0.1, seed=0)
 
 # Feed the extractor from the splitter, and both mypy and this constructor refuse the edge.
 pipeline = DAGPipeline(
@@ -43,7 +39,8 @@ pipeline = DAGPipeline(
         quantizer: splitter,
         extractor: quantizer,
         encoder: extractor,
-        partition: encoder,
+        digest: Input(NoteSequence),
+        partition: {"song": digest, "example": encoder},
         Output(): partition,
     }
 )

@@ -1,5 +1,6 @@
 import gzip
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -7,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.music.making import LFS_POINTER, metre, midi, note, riff, tempo, tune
+from tests.conftest import ROOT
+from tests.music.making import LFS_POINTER, SCALE, metre, midi, note, riff, tempo, tune
 from tests.runners.capped import full_disk
 from typedflow.music import SequenceExample, read_midi
 from typedflow.runners import tf_record_iterator, write_tfrecord
@@ -137,6 +139,55 @@ def test_workers_and_a_cluster_write_the_bytes_of_the_serial_run(cli, songs, tmp
     assert run("--seed", 2) != serial
 
 
+def song(number, shift=0):
+    """Three melodies: one on each side of a change of tempo, and one on a second track."""
+    first, second, third = (
+        b"".join(note(pitch + shift) for pitch in random.Random(3 * number + part).choices(SCALE, k=32))
+        for part in range(3)
+    )
+    return midi(first + tempo(400_000) + second, third)
+
+
+def sides(cli, source, out, *options):
+    done = cli("melodies", source, "-o", out, "--split-time-changes", "--eval-ratio", 0.5, *options)
+    assert done.code == 0, done.err
+    records = (tf_record_iterator(out / name, SequenceExample) for name in OUTPUTS)
+    return [{each.SerializeToString(deterministic=True) for each in side} for side in records]
+
+
+def test_a_song_s_melodies_go_to_one_side_and_stay_there(cli, songs, out):
+    alone = []
+    for number in range(12):
+        fill(songs, {f"{number}.mid": song(number)})
+        alone.append(sides(cli, songs / f"{number}.mid", out))
+    assert {tuple(map(len, each)) for each in alone} == {(3, 0), (0, 3)}
+    together = [set().union(*side) for side in zip(*alone, strict=True)]
+    assert sides(cli, songs, out) == sides(cli, songs, out, "--seed", 0) == together
+    fill(songs, {f"copies/{20 - number}.rmi": riff(song(number)) for number in range(12)})
+    fill(songs, {f"higher/{number}.mid": song(number, shift=12) for number in range(12)})
+    assert sides(cli, songs, out) == together
+    sequences = [read_midi(song(number)) for number in reversed(range(12))]
+    for sequence in sequences:
+        sequence.filename = "elsewhere.mid"
+        sequence.notes.sort(key=lambda each: each.pitch)
+        for each in sequence.notes:
+            each.start_time *= 1 + 1e-12
+    write_tfrecord(songs / "all.tfrecord", [each.SerializeToString() for each in sequences])
+    assert sides(cli, songs / "all.tfrecord", out) == together
+
+
+def test_the_example_splits_as_the_command_does(cli, songs, tmp_path, out):
+    fill(songs, {f"{number}.mid": song(number) for number in range(30)})
+    subprocess.run([sys.executable, ROOT / "examples/melody_dag.py", songs, tmp_path / "example"], check=True)
+    assert cli("melodies", songs, "-o", out, "--split-time-changes").code == 0
+    assert counts(out) == counts(tmp_path / "example") == [12, 78]
+    for name in OUTPUTS:
+        ours, theirs = (
+            tf_record_iterator(each / name, SequenceExample) for each in (out, tmp_path / "example")
+        )
+        assert list(ours) == list(theirs)
+
+
 def test_a_full_disk_leaves_the_earlier_files(cli, songs, out):
     fill(songs, {"a.mid": midi(tune())})
     assert cli("melodies", songs, "-o", out).code == 0
@@ -173,3 +224,6 @@ def test_the_real_files(cli, shared_data, out):
     done = cli("melodies", shared_data / "midi", "-o", out, "--seed", 0)
     assert (done.code, sum(counts(out))) == (0, 25)
     assert "Inputs: 22, of which 0 unreadable and 10 without a melody" in done.out
+    assert "No song was drawn for evaluation" in done.out
+    done = cli("melodies", shared_data / "midi", "-o", out, "--eval-ratio", 0.3)
+    assert (counts(out), "No song was drawn" in done.out) == ([4, 21], False)

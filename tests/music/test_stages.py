@@ -12,6 +12,7 @@ from typedflow.music import (
     MelodyOneHotEncoding,
     MonophonicMelodyExtractor,
     Quantizer,
+    SongPartition,
     TimeChangeSplitter,
     read_midi,
 )
@@ -42,6 +43,7 @@ def test_kept_lengths_are_counted_in_bars():
 @pytest.mark.parametrize(
     ("stage", "parameter", "value"),
     [
+        (SongPartition, "eval_ratio", 10),
         (Quantizer, "steps_per_quarter", 0),
         (Quantizer, "steps_per_quarter", 2.5),
         (MonophonicMelodyExtractor, "min_bars", -1),

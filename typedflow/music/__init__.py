@@ -5,6 +5,7 @@ from typedflow.music.melodies import MonophonicMelody
 from typedflow.music.messages import Example, NoteSequence, SequenceExample
 from typedflow.music.midi import read_midi
 from typedflow.music.quantizing import QuantizedNote, QuantizedSequence
+from typedflow.music.songs import SongDigest, SongPartition
 from typedflow.music.stages import EncoderPipeline, MonophonicMelodyExtractor, Quantizer, TimeChangeSplitter
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "QuantizedSequence",
     "Quantizer",
     "SequenceExample",
+    "SongDigest",
+    "SongPartition",
     "TimeChangeSplitter",
     "make_sequence_example",
     "read_midi",

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from google.protobuf.message import DecodeError
 
 from typedflow.core.dag import DAGPipeline, Input, Output
-from typedflow.core.partition import RandomPartition
 from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Counter, Statistic, merge_statistics
 from typedflow.music.drops import Drop
 from typedflow.music.encoding import MelodyOneHotEncoding
-from typedflow.music.messages import NoteSequence, SequenceExample
+from typedflow.music.messages import NoteSequence
 from typedflow.music.midi import MAX_MIDI_BYTES, read_midi
+from typedflow.music.songs import SongDigest, SongPartition
 from typedflow.music.stages import EncoderPipeline, MonophonicMelodyExtractor, Quantizer, TimeChangeSplitter
 from typedflow.runners.datasets import dataset_paths, writing_datasets
 from typedflow.runners.executors import ordered_map
@@ -38,7 +38,7 @@ MIDI_ENDINGS = (".mid", ".midi", ".rmi")
 
 def melody_pipeline(
     eval_ratio: float = 0.1,
-    seed: int | None = None,
+    seed: int = 0,
     *,
     split_time_changes: bool = False,
     ignore_polyphonic_notes: bool = False,
@@ -47,11 +47,18 @@ def melody_pipeline(
     quantizer = Quantizer()
     extractor = MonophonicMelodyExtractor(ignore_polyphonic_notes=ignore_polyphonic_notes)
     encoder = EncoderPipeline(MelodyOneHotEncoding())
-    partition = RandomPartition(SequenceExample, ["eval_melodies", "training_melodies"], [eval_ratio], seed)
+    digest, partition = SongDigest(), SongPartition(eval_ratio, seed)
     start = Input(NoteSequence)
     head = {splitter: start, quantizer: splitter} if split_time_changes else {quantizer: start}
     return DAGPipeline(
-        {**head, extractor: quantizer, encoder: extractor, partition: encoder, Output(): partition}
+        {
+            **head,
+            extractor: quantizer,
+            encoder: extractor,
+            digest: start,
+            partition: {"song": digest, "example": encoder},
+            Output(): partition,
+        }
     )
 
 

@@ -24,8 +24,10 @@ def command(
         ),
     ],
     output: Annotated[Path, output_option("DIR", "The folder to write to.")],
-    eval_ratio: Annotated[float, typer.Option(callback=_ratio, help="The share kept for evaluation.")] = 0.1,
-    seed: Annotated[int | None, typer.Option(help="Makes the split the same in every run.")] = None,
+    eval_ratio: Annotated[
+        float, typer.Option(callback=_ratio, help="The share of songs for evaluation.")
+    ] = 0.1,
+    seed: Annotated[int, typer.Option(help="Another seed keeps other songs for evaluation.")] = 0,
     split_time_changes: Annotated[
         bool, typer.Option("--split-time-changes", help="Cut where metre or tempo changes; do not drop.")
     ] = False,
@@ -62,3 +64,5 @@ def command(
     )
     for name, path in summary.paths.items():
         print(f"Melodies in {path}: {summary.melodies[name]}")
+    if eval_ratio and not summary.melodies["eval_melodies"]:
+        print("No song was drawn for evaluation. Try a larger --eval-ratio, or another --seed.")
