@@ -1,4 +1,4 @@
-"""Run the tests that need no torch on each other supported Python that is installed."""
+"""Run the tests that need no torch on each other supported Python. CI installs those that are missing."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+IN_CI = os.environ.get("CI") == "true"
 
 TESTS = [
     "tests/core/test_signatures.py",
@@ -45,6 +46,11 @@ def candidates(version: str) -> Iterator[Path]:
     if shutil.which("pyenv"):
         root = subprocess.run(["pyenv", "root"], capture_output=True, text=True).stdout.strip()
         yield from sorted(Path(root).glob(f"versions/{version}.*/bin/python{version}"))
+    if IN_CI and shutil.which("micromamba"):
+        prefix = ROOT / ".venv" / f"conda-python{version}"
+        create = ["create", "--yes", "--quiet", "--prefix", str(prefix), "--channel", "conda-forge"]
+        if subprocess.run(["micromamba", *create, f"python={version}"]).returncode == 0:
+            yield prefix / "bin" / f"python{version}"
 
 
 def works(python: Path) -> bool:
@@ -52,9 +58,10 @@ def works(python: Path) -> bool:
     return subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0
 
 
-def run_tests(version: str) -> tuple[bool, str]:
+def run_tests(version: str, found: Path | None) -> tuple[bool, str]:
     """Whether nothing failed, and the output."""
-    found = next(filter(works, candidates(version)), None)
+    if found is None and IN_CI:
+        return False, "It is neither on the PATH nor under pyenv, and micromamba did not install it.\n"
     if found is None:
         return True, "Skipped: it is neither on the PATH nor under pyenv.\n"
     environment = ROOT / ".venv" / f"python{version}"
@@ -83,8 +90,9 @@ def run_tests(version: str) -> tuple[bool, str]:
 
 def main() -> None:
     versions = other_versions()
+    pythons = [next(filter(works, candidates(version)), None) for version in versions]
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(run_tests, versions))
+        results = list(pool.map(run_tests, versions, pythons))
     for version, (_, output) in zip(versions, results, strict=True):
         print(f"== Python {version}\n{output}")
     sys.exit(0 if all(passed for passed, _ in results) else 1)

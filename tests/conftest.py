@@ -1,4 +1,7 @@
+import os
+import re
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,12 +13,46 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+
+# The reasons for which a test may skip in CI, since nothing that could be installed would make it run.
+_EXCUSES = [
+    "needs a GPU",
+    "needs Linux",
+    "other systems read runs through the mapping",
+    "needs a file system that takes any bytes",
+    "this system reserves memory",
+    # Another part of `make test` runs each of these.
+    r"needs? Python 3\.\d+",
+    "this mypy has no parallel workers",
+    *([] if find_spec("torch") else ["could not import 'torch'"]),
+    *([] if SHARED.exists() else [r"\.\./shared"]),
+]
+
+
+def _fail_a_skip_in_ci(report):
+    if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not any(re.search(excuse, reason) for excuse in _EXCUSES):
+            report.outcome = "failed"
+            report.longrepr = f"{reason}. In CI that is a failure: install what is missing in .ci/run."
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))
 
 
 @pytest.fixture(scope="session")
 def shared_data():
     """Real files, which have their own licences and so lie beside the project."""
-    folder = ROOT.parent / "shared" / "data"
+    folder = SHARED / "data"
     if not folder.is_dir():
         pytest.skip("the real data files in ../shared/data are absent")
     return folder
