@@ -2,7 +2,6 @@ import os
 import re
 import struct
 import sys
-import warnings
 import zipfile
 from pathlib import Path
 
@@ -10,10 +9,10 @@ import numpy as np
 import pytest
 import torch
 
-from tests.aero_data.cases import fault
+from tests.aero_data.cases import config_of, fault, write_cases
+from typedflow.aero import convert, measure, open_dataset
 from typedflow.aero.data.formats import arrays
 from typedflow.aero.data.formats.arrays import load
-from typedflow.schema.errors import TypedflowWarning
 
 VALUES = torch.arange(300_000.0).reshape(-1, 3)
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mappings")
@@ -66,14 +65,29 @@ def test_other_pickle_protocols_are_read_or_named(pt, protocol, zipped):
         assert "damaged" not in message
 
 
-def test_an_older_torch_warns_when_it_reads_a_pt_file(pt, monkeypatch):
-    torch.save(VALUES, pt)
-    with warnings.catch_warnings(action="error"):
-        monkeypatch.setattr(torch, "__version__", "2.10.0+cu128")
-        load(pt)
+@pytest.mark.parametrize("job", ["read", "convert", "measure"])
+def test_an_older_torch_opens_only_trusted_pt_files(tmp_path, monkeypatch, job):
+    root, opened, torch_load = tmp_path / "cases", [], torch.load
+    values = write_cases(root, ["a"])["a"]["surface_pressure"]
+    (root / "a" / "surface_pressure.npy").unlink()
+    torch.save(torch.tensor(values), root / "a" / "surface_pressure.pt")
+
+    def run(**keys):
+        config = config_of(root, keys)
+        if job == "convert":
+            for error in convert(config, tmp_path / f"store_{len(opened)}").failed.values():
+                raise error
+        else:
+            measure(config) if job == "measure" else open_dataset(config)[0]
+
+    monkeypatch.setattr(torch, "load", lambda path, **how: opened.append(path) or torch_load(path, **how))
     monkeypatch.setattr(torch, "__version__", "2.9.1+cpu")
-    with pytest.warns(TypedflowWarning, match=r"GHSA-63cw-57p8-fm3p.*torch 2\.10"):
-        load(pt)
+    assert re.search(r"GHSA-63cw-57p8-fm3p.*torch 2\.10.*dataset\.trust_pt_files", fault(run))
+    assert not opened
+    run(trust_pt_files=True)
+    monkeypatch.setattr(torch, "__version__", "2.10.0+cu128")
+    run()
+    assert len(opened) == 2
 
 
 @linux

@@ -1,13 +1,20 @@
 """Which points and cells of a mesh are rows, and where they lie."""
 
+import re
+
 import numpy as np
 import pytest
 import pyvista
+import torch
 
 from tests.aero_data.cases import config_of, fault, mesh_case, same, surface_config
 from tests.aero_data.solver_files import plate
-from typedflow import TypedflowWarning
+from typedflow import ConfigError, TypedflowWarning
 from typedflow.aero import AeroConfig, convert, measure, open_dataset
+from typedflow.aero.data.fingerprint import fingerprints
+from typedflow.aero.data.layout import Layout
+from typedflow.aero.data.precision import as_own_field
+from typedflow.specs.fields import SampleField
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
 
@@ -96,10 +103,16 @@ def far_away(root, origin=None):
     return config_of(root, {"fields": fields, "origin": origin}, data_specs=specs), points
 
 
-def test_positions_far_from_the_origin_warn(tmp_path):
-    config, _ = far_away(tmp_path)
-    with pytest.warns(TypedflowWarning, match=r'"air_position" loses precision.*dataset\.origin'):
-        sample = open_dataset(config)[0]
+def declaring(config, **keys):
+    return config.model_copy(update={"dataset": config.dataset.model_copy(update=keys)})
+
+
+def test_positions_far_from_the_origin_are_refused_unless_that_is_allowed(tmp_path):
+    config, points = far_away(tmp_path)
+    found = fault(lambda: open_dataset(config)[0])
+    assert re.search(r'"air_position": as float32, points move.*dataset\.origin.*allow_rounding', found)
+    sample = open_dataset(declaring(config, allow_rounding="air_position"))[0]
+    assert same(sample["air_position"], points)
     np.testing.assert_allclose(sample["air_sdf"][:, 0], np.arange(100) * 0.01, atol=1e-6)
 
 
@@ -113,11 +126,93 @@ def test_the_origin_is_subtracted_before_rounding(tmp_path, through_store):
     np.testing.assert_allclose(pyvista.read(path).points, points, rtol=0, atol=1e-6)
 
 
-def test_points_that_a_file_has_rounded_warn_in_spite_of_the_origin(tmp_path):
-    pyvista.Sphere(radius=5, center=FAR).save(tmp_path / "m.stl")
-    specs = {"position_dim": 3, "domains": {"body": {}}}
-    with pytest.warns(TypedflowWarning, match='"body_position" has lost precision'):
-        open_dataset(config_of(tmp_path, {"files": "*.stl", "origin": FAR.tolist()}, data_specs=specs))[0]
+BODY = {"position_dim": 3, "domains": {"body": {}}}
+CLOUD = np.random.default_rng(0).random((2000, 3))
+
+
+def body_at(root, points, **keys):
+    (root / "a").mkdir(parents=True, exist_ok=True)
+    np.save(root / "a" / "body_position.npy", points)
+    return config_of(root, keys, data_specs=BODY)
+
+
+@pytest.mark.parametrize(
+    ("points", "harm"),
+    [
+        (CLOUD + 1000, None),
+        (CLOUD * 0.01 + 3, None),
+        (np.repeat(CLOUD, 2, axis=0) + 1000 + np.tile([[0], [1e-12]], (2000, 1)), None),
+        (CLOUD[:1] + FAR, None),
+        (np.int64(CLOUD * 1e9), None),
+        (np.concatenate([CLOUD * 0.5, CLOUD * 10_000]), None),
+        (np.concatenate([CLOUD * 0.5, CLOUD * 10_000]) + 5e6, "fall onto others"),
+        (CLOUD + 20_000, "points move"),
+        (CLOUD * 1e-3 + 5e6, "points move"),
+        (np.int64(CLOUD * 100) + 10**9, "points move"),
+    ],
+)
+def test_positions_are_refused_only_if_rounding_harms_them(tmp_path, points, harm):
+    if harm:
+        assert harm in fault(lambda: open_dataset(body_at(tmp_path, points))[0])
+        origin = points[0].tolist()
+        assert same(
+            open_dataset(body_at(tmp_path, points, origin=origin))[0]["body_position"], points - origin
+        )
+    else:
+        assert same(open_dataset(body_at(tmp_path, points))[0]["body_position"], points)
+
+
+def test_points_that_a_file_has_rounded_are_refused_in_spite_of_the_origin(tmp_path):
+    (sphere := pyvista.Sphere(radius=5, center=FAR)).save(tmp_path / "m.stl")
+    config = config_of(tmp_path, {"files": "*.stl", "origin": FAR.tolist()}, data_specs=BODY)
+    assert '"body_position": the points have lost precision' in fault(lambda: open_dataset(config)[0])
+    points = open_dataset(declaring(config, allow_rounding=["body_position"]))[0]["body_position"]
+    assert points.max() == sphere.points[:, 2].max()
+
+
+@pytest.mark.parametrize("origin", [None, FAR.tolist()])
+def test_an_array_of_rounded_points_is_refused_and_its_store_is_not(tmp_path, origin):
+    assert len(open_dataset(body_at(tmp_path / "near", np.float32(CLOUD + 1000)))[0]["body_position"]) == 2000
+    config = body_at(tmp_path / "cases", points := np.float32(CLOUD + FAR), origin=origin)
+    assert "have lost precision" in fault(lambda: open_dataset(config)[0])
+    assert "have lost precision" in str(convert(config, tmp_path / "store").failed["a"])
+    store = stored(declaring(config, allow_rounding="body_position"), tmp_path)
+    assert same(open_dataset(store)[0]["body_position"], points - np.array(origin or 0))
+
+
+def test_distances_to_a_rounded_surface_are_refused(tmp_path):
+    config, _ = far_away(tmp_path, FAR.tolist())
+    mesh_case(tmp_path, pyvista.Box((-9, 9, 5e6 - 9, 5e6 + 9, -1, 1)), "box.vtp")
+    assert '"air_sdf": the points have lost precision' in fault(lambda: open_dataset(config)[0])
+    assert open_dataset(declaring(config, allow_rounding="air_sdf"))[0]["air_sdf"].max() == pytest.approx(
+        0.99
+    )
+
+
+def test_the_values_of_an_own_data_set_are_judged_alike():
+    field = SampleField("body", 3, "position")
+    assert "return float32" in fault(lambda: as_own_field(torch.tensor(CLOUD + FAR), field, "it"))
+    for points in (CLOUD, np.float32(CLOUD + FAR)):
+        assert same(as_own_field(points, field, "it"), points)
+
+
+def test_what_is_allowed_changes_no_store_and_no_fingerprint(tmp_path):
+    config = body_at(tmp_path / "cases", CLOUD)
+    allowing = declaring(
+        config, allow_rounding="body_position", allow_other_places="body", trust_pt_files=True
+    )
+    stored(config, tmp_path)
+    assert convert(allowing, tmp_path / "store").unchanged == ["a"]
+    before, after = (fingerprints(Layout.of(each, []), "a", ["body_position"]) for each in (config, allowing))
+    assert before == after
+
+
+@pytest.mark.parametrize(
+    ("key", "name"), [("allow_rounding", "body_position"), ("allow_other_places", "body")]
+)
+def test_a_misspelt_allowance_is_refused(tmp_path, key, name):
+    with pytest.raises(ConfigError, match=f'dataset.{key}: unknown key.*Did you mean "{name}"'):
+        config_of(tmp_path, {key: name + "s"}, data_specs=BODY)
 
 
 def test_another_origin_converts_again(tmp_path):
@@ -137,17 +232,15 @@ def test_another_origin_converts_again(tmp_path):
         (1.225 + np.arange(1000) * 1e-15, False),
     ],
 )
-def test_other_fields_warn_only_if_rounding_matters(tmp_path, values, lost):
+def test_other_fields_are_refused_only_if_rounding_matters(tmp_path, values, lost):
     (tmp_path / "a").mkdir()
     np.savez(tmp_path / "a" / "c.npz", x=np.random.default_rng(0).random((1000, 3)) + 30, p=values)
-    dataset = open_dataset(
-        surface_config(tmp_path, "c.npz", {"p": 1}, position={"array": "x"}, p={"array": "p"})
-    )
+    config = surface_config(tmp_path, "c.npz", {"p": 1}, position={"array": "x"}, p={"array": "p"})
     if lost:
-        with pytest.warns(TypedflowWarning, match='"surface_p" loses precision'):
-            dataset[0]
-    else:
-        assert same(dataset[0]["surface_p"], values)
+        other_key = declaring(config, allow_rounding="surface_position")
+        assert '"surface_p": as float32' in fault(lambda: open_dataset(other_key)[0])
+        config = declaring(config, allow_rounding="surface_p")
+    assert same(open_dataset(config)[0]["surface_p"], values)
 
 
 @pytest.fixture
@@ -158,24 +251,34 @@ def sphere(tmp_path):
     return mesh
 
 
-def two_files(root, positions):
-    return open_dataset(surface_config(root, positions, {"p": 1}, p={"file": "wall.vtp", "array": "p"}))
+def two_files(root, positions, **keys):
+    config = surface_config(root, positions, {"p": 1}, p={"file": "wall.vtp", "array": "p"})
+    return open_dataset(declaring(config, **keys))
 
 
 def test_the_same_points_in_another_order_are_refused(tmp_path, sphere):
     mesh_case(tmp_path, sphere, "body.stl")
     np.save(tmp_path / "a" / "points.npy", sphere.points[::-1])
     for file in ("body.stl", "points.npy"):
-        found = fault(lambda: two_files(tmp_path, file)[0])  # noqa: B023
+        found = fault(lambda: two_files(tmp_path, file, allow_other_places="surface")[0])  # noqa: B023
         assert f'"{file}" and "surface_p" from "wall.vtp" have the same points in another order' in found
 
 
-def test_points_in_other_places_warn(tmp_path, sphere):
+@pytest.mark.parametrize("change", [lambda x: x * 1000, lambda x: x + 0.1, lambda x: x + x**2 / 2])
+def test_points_in_other_places_are_refused_unless_that_is_allowed(tmp_path, sphere, change):
+    mesh_case(tmp_path, pyvista.PolyData(change(sphere.points)), "copy.vtp")
+    found = fault(lambda: two_files(tmp_path, "copy.vtp")[0])
+    assert re.search('not in the same places.*"surface" under "dataset.allow_other_places"', found)
+    assert same(two_files(tmp_path, "copy.vtp", allow_other_places="surface")[0]["surface_p"], sphere["p"])
+
+
+def test_points_with_fewer_digits_are_the_same_points_unless_two_change_places(tmp_path, sphere):
     mesh_case(tmp_path, sphere, "copy.vtk", binary=False)
-    assert same(two_files(tmp_path, "copy.vtk")[0]["surface_p"], sphere["p"])
-    mesh_case(tmp_path, sphere.scale(1000), "millimetres.vtp")
-    with pytest.warns(TypedflowWarning, match="not in the same places"):
-        two_files(tmp_path, "millimetres.vtp")[0]
+    np.save(tmp_path / "a" / "short.npy", short := sphere.points.round(3))
+    for file in ("copy.vtk", "short.npy"):
+        assert same(two_files(tmp_path, file)[0]["surface_p"], sphere["p"])
+    np.save(tmp_path / "a" / "short.npy", short[[0, 1, 3, 2, *range(4, len(short))]])
+    assert "not in the same places" in fault(lambda: two_files(tmp_path, "short.npy")[0])
 
 
 @pytest.mark.parametrize("job", ["read", "convert", "measure"])

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from tests.aero_data.solver_files import CENTRES, FAMILIES, plate
 from tests.aero_data.test_meshes import ball
 from typedflow.aero import AeroConfig, convert, open_dataset
 from typedflow.aero.data.formats import is_known, open_file
+from typedflow.aero.data.formats.meshes.openfoam import OpenFoamReader
 from typedflow.aero.data.formats.protocol import StoredArray
 from typedflow.schema.errors import DataError
 
@@ -92,6 +94,77 @@ def test_openfoam_lists_its_times_and_blocks(tmp_path):
     assert 'Did you mean "upperWall"?' in fault(
         lambda: pressure(tmp_path, file="case.foam", time=10, block="uperWall")
     )
+
+
+def crashed(root, family):
+    """A case whose run wrote nothing after its initial state."""
+    source, case = {**written(root, family), "time": "last"}, root / "a"
+    for folder in [*case.glob("**/0.3"), *case.glob("**/10")]:
+        shutil.rmtree(folder)
+    lists = {
+        "m.pvd": '<VTKFile><Collection><DataSet timestep="0" file="first.vtp"/></Collection></VTKFile>',
+        "m.vtk.series": '{"files": [{"name": "first.vtk", "time": 0}]}',
+    }
+    if family is solver_files.ensight:
+        lists["m.case"] = (case / "m.case").read_text().replace("steps: 2", "steps: 1").replace(" 0.1", "")
+    if source["file"] in lists:
+        (case / source["file"]).write_text(lists[source["file"]])
+    return source
+
+
+FOAM = [solver_files.openfoam, solver_files.decomposed_openfoam]
+SERIES = [solver_files.pvd, solver_files.series, solver_files.ensight]
+
+
+@pytest.mark.parametrize(
+    ("family", "time"), [*((each, "last") for each in FOAM + SERIES), *((each, None) for each in FOAM)]
+)
+def test_the_initial_state_of_a_crashed_run_is_read_only_by_its_time(tmp_path, family, time):
+    source = {**crashed(tmp_path, family), "time": time}
+    found = fault(lambda: pressure(tmp_path, **source))
+    assert re.search('case "a".*only the time 0, the initial state.*"dataset.exclude".*"time: 0"', found)
+    assert pressure(tmp_path, **{**source, "time": 0}) == [0, 0]
+    assert same(open_dataset(planar(tmp_path, **source), targets=False)[0]["surface_position"], CENTRES)
+
+
+def test_runs_may_end_at_different_times_and_a_crashed_one_is_named(tmp_path):
+    source = crashed(root := tmp_path / "cases", solver_files.openfoam)
+    for case, time in (("b", "312"), ("c", "458"), ("d", "500")):
+        shutil.copytree(root / "a", root / case)
+        solver_files.foam_pressure(root / case, time, (int(time), 1))
+    shutil.rmtree(root / "d" / "0")
+    config = planar(root, **source)
+    assert list(convert(config, tmp_path / "store").failed) == ["a"]
+    config = config.model_copy(update={"dataset": config.dataset.model_copy(update={"exclude": "a"})})
+    assert [each["surface_p"].max() for each in open_dataset(config)] == [312, 458, 500]
+
+
+def test_a_store_that_holds_an_initial_state_loses_it(tmp_path, monkeypatch):
+    config = planar(root := tmp_path / "cases", **crashed(root, solver_files.openfoam))
+    with monkeypatch.context() as patch:
+        patch.setattr(OpenFoamReader, "is_unsolved", lambda _: False)
+        assert convert(config, tmp_path / "store").converted == ["a"]
+    assert "the initial state" in str(convert(config, tmp_path / "store").failed["a"])
+
+
+@pytest.mark.parametrize(("start", "unsolved"), [("startTime", True), ("latestTime", False)])
+def test_a_run_that_starts_at_another_time(tmp_path, start, unsolved):
+    source, case = crashed(tmp_path, solver_files.openfoam), tmp_path / "a"
+    (case / "0").rename(case / "100")
+    settings = f"startFrom {start}; startTime 100; // startTime 0;\ndeltaT 1; writeInterval 1;"
+    solver_files.foam_file(case / "system" / "controlDict", "dictionary", settings)
+    if unsolved:
+        assert '"time: 100"' in fault(lambda: pressure(tmp_path, **source))
+    assert pressure(tmp_path, **{**source, "time": 100 if unsolved else "last"}) == [0, 0]
+
+
+def test_a_steady_result_is_no_initial_state(tmp_path):
+    assert pressure(tmp_path, **{**written(tmp_path, solver_files.cgns), "time": "last"}) == [1, 2]
+    mesh_case(tmp_path, plate(), "m.vtp")
+    for step, time in (('timestep="0"', None), ('timestep="250"', "last"), ("", "last")):
+        member = f'<DataSet {step} file="m.vtp"/>'
+        (tmp_path / "a" / "m.pvd").write_text(f"<VTKFile><Collection>{member}</Collection></VTKFile>")
+        assert pressure(tmp_path, file="m.pvd", time=time) == [1, 2]
 
 
 def test_openfoam_gives_no_interpolated_copies(tmp_path):

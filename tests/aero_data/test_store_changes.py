@@ -234,15 +234,36 @@ def test_a_users_file_under_the_name_of_a_new_field_is_not_overwritten(root, sto
     assert mine.read_text() == "mine"
 
 
-def test_a_store_without_its_manifest_warns_until_the_next_conversion(root, store):
+def test_a_store_without_its_manifest_is_refused_until_the_next_conversion(root, store):
     fill(root, 1)
     convert(config_of(root), store)
     shutil.rmtree(root / "b")
     convert(config_of(root), store)
     (store / "manifest.json").unlink()
-    with pytest.warns(TypedflowWarning, match="has lost its manifest.json"):
-        assert names(stored(store)) == ["a", "b"]
+    assert "has lost its manifest.json" in fault(lambda: stored(store))
     assert convert(config_of(root), store).unchanged == names(stored(store)) == ["a"]
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "manifest.json"])
+def test_a_users_file_in_a_store_is_not_overwritten(root, store, name):
+    fill(root, 1)
+    convert(config_of(root), store)
+    (store / name).write_text('{"mine": 1}')
+    before = contents(store)
+    assert "would be lost" in fault(lambda: convert(config_of(root), store))
+    assert contents(store) == before
+    (store / name).unlink()
+    assert convert(config_of(root), store).unchanged == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["a/case.json", ".pending/notes.txt"])
+def test_a_folder_that_only_resembles_a_store_is_left_alone(root, store, name):
+    fill(root, 1)
+    (store / name).parent.mkdir(parents=True)
+    (store / name).write_text('{"solver": "mine"}')
+    before = contents(store)
+    assert "is in the way" in fault(lambda: convert(config_of(root), store))
+    assert contents(store) == before
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any bytes")

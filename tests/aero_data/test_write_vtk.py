@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -102,6 +103,123 @@ def test_the_source_is_never_overwritten(tmp_path, config):
         lambda: open_dataset(config).write_vtk(0, FIELDS, tmp_path / "cases" / "a")
     )
     assert contents(tmp_path) == before
+
+
+def refused(config, folder, everything, index=0):
+    before = contents(everything)
+    message = fault(lambda: open_dataset(config).write_vtk(index, FIELDS, folder))
+    assert contents(everything) == before
+    return message
+
+
+def written(config, folder, value=0, index=0):
+    (path,) = open_dataset(config).write_vtk(index, {"guess": FIELDS["guess"] + value}, folder)
+    assert (pyvista.read(path)["guess"] == value).all()
+    return path
+
+
+def from_cad(root, **sources):
+    mesh_case(root, ball(), "m.stl")
+    return surface_config(root, "m.stl", dict.fromkeys(sources, 1), **sources)
+
+
+@pytest.mark.parametrize("file", ["m.vtp", "m.vtk"])
+def test_a_result_replaces_that_of_its_own_case_alone(tmp_path, file):
+    for root, case in (("cases", "a"), ("cases", "b"), ("others", "a")):
+        mesh_case(tmp_path / root, ball(), file, case)
+    config, others = (surface_config(tmp_path / root, file, {}) for root in ("cases", "others"))
+    store, out = through_store(config, tmp_path), tmp_path / "out"
+    assert {written(each, out, value) for value, each in enumerate([config, config, store, config])} == {
+        out / file
+    }
+    assert str(tmp_path.name).encode() not in (out / file).read_bytes()
+    for each, index in (
+        (config, 1),
+        (store, 1),
+        (others, 0),
+        (through_store(others, tmp_path / "second"), 0),
+    ):
+        assert "of this data set, and would be lost. Give each case" in refused(each, out, tmp_path, index)
+    assert written(config, out / "b", index=1) == out / "b" / file
+
+
+def test_a_result_is_still_known_when_the_project_or_the_store_has_moved(tmp_path):
+    write_cases(tmp_path / "old" / "cases", shapes={"surface_position": (ball().n_points, 3)})
+    specs = {"position_dim": 3, "domains": {"surface": {}}}
+    config = config_of(tmp_path / "old" / "cases", data_specs=specs)
+    through_store(config, tmp_path / "old")
+    path = written(config, tmp_path / "old" / "out")
+    shutil.copytree(tmp_path / "old" / "store", tmp_path / "scratch" / "job")
+    assert written(AeroConfig.load(tmp_path / "scratch" / "job" / "config.yaml"), path.parent, 1) == path
+    written(config, path.parent, 2)
+    new = (tmp_path / "old").rename(tmp_path / "new")
+    assert written(config_of(new / "cases", data_specs=specs), new / "out", 3) == new / "out" / path.name
+
+
+@pytest.mark.parametrize("kind", ["the solver's", "an edited result", "a config", "a folder"])
+def test_no_other_file_is_replaced(tmp_path, kind):
+    config = from_cad(tmp_path / "cases")
+    path = written(config, tmp_path / "cases" / "a")
+    if kind == "a folder":
+        path.unlink()
+        path.mkdir()
+    elif kind == "a config":
+        path.write_text("root: cases")
+    else:
+        (ball() if kind == "the solver's" else pyvista.read(path)).save(path)
+    assert "m.vtp is not a result" in refused(config, path.parent, tmp_path)
+
+
+def test_a_refusal_of_the_second_file_leaves_the_first_unwritten(tmp_path):
+    write_cases(tmp_path / "cases")
+    ball().save(tmp_path / "volume.vtp")
+    dataset, before = open_dataset(config_of(tmp_path / "cases")), contents(tmp_path)
+    fields = {"surface_error": np.zeros(6), "volume_error": np.zeros(9)}
+    assert "volume.vtp is not" in fault(lambda: dataset.write_vtk(0, fields, tmp_path))
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_result_that_has_become_a_source_stays(tmp_path, stored):
+    root = tmp_path / "cases"
+    folder = written(from_cad(root), root / "a").parent
+    config = from_cad(root, p={"file": "m.vtp", "array": "guess"})
+    assert "m.vtp" in refused(through_store(config, tmp_path) if stored else config, folder, tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["*.vtp", "m.vtp", "../a/?.vtp"])
+def test_a_result_is_not_written_where_the_solvers_file_is_expected(tmp_path, pattern):
+    root = tmp_path / "cases"
+    dataset = open_dataset(
+        from_cad(root, p={"file": pattern, "array": "guess", "at": "point"}), targets=False
+    )
+    found = fault(lambda: dataset.write_vtk(0, FIELDS, root / "a"))
+    assert f'could be read as "{pattern}" of the case "a". Write to a folder outside' in found
+    assert dataset.write_vtk(0, FIELDS, root / "a" / "out") == [root / "a" / "out" / "m.vtp"]
+
+
+def test_a_store_puts_no_new_file_beside_its_sources(tmp_path):
+    config = from_cad(root := tmp_path / "cases")
+    store = through_store(config, tmp_path)
+    assert 'could be read as a file of the case "a"' in refused(store, root / "a", tmp_path)
+    assert written(store, root / "a" / "out") == root / "a" / "out" / "m.vtp"
+    assert written(config, root / "a") == written(store, root / "a", 1)
+
+
+def test_a_result_does_not_become_a_case(tmp_path, config):
+    root = tmp_path / "cases"
+    assert 'could be read as the case "out"' in refused(config, root / "out", tmp_path)
+    (root / "old").mkdir()
+    for keys, folder in (({"exclude": "o*"}, "out"), ({"cases": "a*"}, "results")):
+        narrowed = config.model_copy(update={"dataset": config.dataset.model_copy(update=keys)})
+        written(narrowed, root / folder)
+        assert len(open_dataset(narrowed)) == 1
+    mesh_case(tmp_path, ball(), "m.stl", "flat")
+    flat = config_of(
+        tmp_path / "flat", {"files": "m.*"}, data_specs={"position_dim": 3, "domains": {"body": {}}}
+    )
+    assert 'could be read as the case "m.vtp"' in refused(flat, tmp_path / "flat", tmp_path)
+    assert written(flat, tmp_path / "flat" / "out").name == "m.vtp"
 
 
 def test_a_full_disk_leaves_the_earlier_file(tmp_path, config):

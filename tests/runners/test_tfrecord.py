@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.runners.capped import run_capped
+from tests.runners.stages import Spell
 from typedflow.music.messages import Example, NoteSequence, SequenceExample
-from typedflow.runners import read_tfrecord, tf_record_iterator, tfrecord, write_tfrecord
-from typedflow.schema.errors import DataError, LimitError
+from typedflow.runners import read_tfrecord, run_pipeline, tf_record_iterator, tfrecord, write_tfrecord
+from typedflow.schema.errors import ConfigError, DataError, LimitError
 
 RECORDS = [b"first", b"", b"third record"]
 OFFSETS = [0, 21, 37]
@@ -178,3 +179,37 @@ def test_real_examples(shared_data):
     examples = list(tf_record_iterator(shared_data / "tfrecord/example.tfrecord", Example))
     assert len(examples) == 4
     assert list(examples[1].features.feature["x_float"].float_list.value) == list(range(10, 20))
+
+
+def run_into(path, records):
+    run_pipeline(Spell(), map(len, records), path.parent)
+
+
+@pytest.mark.parametrize("write", [write_tfrecord, run_into])
+class TestWhatIsReplaced:
+    @pytest.fixture
+    def path(self, tmp_path):
+        return tmp_path / "dataset.tfrecord"
+
+    @pytest.mark.parametrize("compress", COMPRESSORS.values())
+    @pytest.mark.parametrize("content", [WHOLE, b""])
+    def test_earlier_records_are(self, write, path, content, compress):
+        path.write_bytes(compress(content))
+        write(path, [b"1"])
+        assert list(read_tfrecord(path)) == [b"1"]
+
+    @pytest.mark.parametrize("compress", COMPRESSORS.values())
+    def test_another_kind_of_file_is_not(self, write, path, compress):
+        path.write_bytes(content := compress(b"solid wing\nendsolid wing\n"))
+        with pytest.raises(ConfigError, match="is not a TFRecord file, and would be lost"):
+            write(path, [b"1"])
+        assert path.read_bytes() == content
+
+    def test_the_input_is_not(self, write, path):
+        path.write_bytes(WHOLE)
+        (link := path.with_name("link")).symlink_to(path)
+        with pytest.raises(ConfigError, match="both an input and an output"):
+            write(path, read_tfrecord(link))
+        assert list(read_tfrecord(path)) == RECORDS
+        write(path, list(read_tfrecord(path))[:2])
+        assert len(list(read_tfrecord(path))) == 2

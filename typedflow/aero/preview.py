@@ -1,5 +1,6 @@
 """A picture of one batch: each target's points, coloured by its values."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
 from typedflow.support.extras import needs_extra
-from typedflow.support.files import atomic_path
+from typedflow.support.pictures import write_picture
 
 with needs_extra("plot", "A preview"):
     from matplotlib.axes import Axes
@@ -52,8 +53,8 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
             points, values = (each.reshape(-1, each.shape[-1]).numpy() for each in shown)
             place = (len(cases), len(columns), case * len(columns) + column + 1)
             _panel(figure, place, points, values, f"{dataset.case_name(case)}: {key}")
-    with atomic_path(path) as partial:
-        figure.savefig(partial, dpi=110)
+    figure.savefig(content := BytesIO(), format=path.suffix.lower()[1:], dpi=110)
+    write_picture(path, content.getvalue(), "preview")
 
 
 def _panel(figure: Figure, place: tuple[int, int, int], points: Floats, values: Floats, title: str) -> None:

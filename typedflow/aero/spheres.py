@@ -1,12 +1,15 @@
 """Made-up cases with an exact solution: potential flow around spheres, at unit speed and density."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.support.files import atomic_path, user_path
+from typedflow.aero.data.formats.arrays import read_npy
+from typedflow.schema.errors import DataError
+from typedflow.support.files import atomic_path, require_replaceable, user_path
 
 Floats = NDArray[np.float64]
 
@@ -17,20 +20,39 @@ def write_sphere_cases(
     """Write the folders `sphere_1`, `sphere_2`, ..., with one `.npy` file for each key of ShapeNet-Car.
 
     Args:
-        directory: Where the folders go.
+        directory: Where the folders go. Only the files of an earlier call are replaced.
         count: How many cases to write. Each has a sphere of another radius.
         surface_points: The rows of each surface.
         volume_points: The rows of each volume.
     """
     folders = [user_path(directory) / f"sphere_{number}" for number in range(1, count + 1)]
     for number, folder in enumerate(folders):
-        for key, values in _case(np.random.default_rng(number), surface_points, volume_points).items():
-            with atomic_path(folder / f"{key}.npy") as partial:
-                np.save(partial, values.astype(np.float32))
+        for key in _case(number, 1, 1):
+            is_made_up = partial(_is_made_up, number, surface_points, volume_points)
+            require_replaceable(folder / f"{key}.npy", "a made-up case's", is_made_up, "Name another folder")
+    for number, folder in enumerate(folders):
+        for key, values in _case(number, surface_points, volume_points).items():
+            with atomic_path(folder / f"{key}.npy") as file:
+                np.save(file, values.astype(np.float32))
     return folders
 
 
-def _case(rng: np.random.Generator, surface_points: int, volume_points: int) -> dict[str, Floats]:
+def _is_made_up(number: int, surface_points: int, volume_points: int, file: Path) -> bool:
+    """Whether a file has the values that this case gets, at the sizes that its folder has."""
+    try:
+        found = read_npy(file, mmap=True)
+        for domain, rows in (sizes := {"surface": surface_points, "volume": volume_points}).items():
+            positions = file.with_name(f"{domain}_position.npy")
+            sizes[domain] = read_npy(positions, mmap=True).size // 3 if positions.exists() else rows
+    except (DataError, OSError):
+        return False
+    made = _case(number, *sizes.values())[file.stem]
+    is_alike = found.dtype == np.float32 and found.shape == made.shape
+    return is_alike and np.allclose(np.asarray(found, np.float64), made)
+
+
+def _case(number: int, surface_points: int, volume_points: int) -> dict[str, Floats]:
+    rng = np.random.default_rng(number)
     radius = rng.uniform(0.5, 1.5)
     on_surface, in_volume = _directions(rng, surface_points), _directions(rng, volume_points)
     distance = radius * rng.uniform(1, 4, (volume_points, 1))

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from typedflow.runners.tfrecord import replacing
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.support.files import atomic_path
@@ -39,7 +40,7 @@ def writing_datasets(paths: Mapping[str, Path]) -> Iterator[Callable[[Mapping[st
         if path.parent.exists() and not path.parent.is_dir():
             raise ConfigError(f"The output folder {path.parent} is a file. Choose another.")
 
-    with ExitStack() as stack:
+    with replacing(paths.values()), ExitStack() as stack:
         files: dict[str, BinaryIO] = {}
         for name, path in paths.items():
             files[name] = stack.enter_context(atomic_path(path)).open("wb")

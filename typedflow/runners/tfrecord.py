@@ -6,6 +6,8 @@ import stat
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -13,8 +15,15 @@ import google_crc32c
 from typing_extensions import Buffer
 
 from typedflow.runners.inputs import AnyPath
-from typedflow.schema.errors import DataError, LimitError
-from typedflow.support.files import HEAD_BYTES, atomic_path, placeholder_fault, user_path
+from typedflow.schema.errors import ConfigError, DataError, LimitError
+from typedflow.support.files import (
+    HEAD_BYTES,
+    atomic_path,
+    file_ends,
+    placeholder_fault,
+    require_replaceable,
+    user_path,
+)
 from typedflow.support.keywords import also_named
 
 Message_co = TypeVar("Message_co", covariant=True)
@@ -25,6 +34,8 @@ _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
 _CHUNK_BYTES = 2**20
 _crc32c: Callable[[bytes], int] = google_crc32c.value
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_being_replaced: ContextVar[tuple[Path, ...]] = ContextVar("being_replaced", default=())
 
 
 class MessageClass(Protocol[Message_co]):
@@ -56,7 +67,7 @@ def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterat
 
 def write_tfrecord(path: AnyPath, records: Iterable[bytes]) -> None:
     """Write the bytes of each of `records` to `path`, uncompressed. It appears whole or not at all."""
-    with atomic_path(user_path(path)) as partial, partial.open("wb") as file:
+    with replacing([target := user_path(path)]), atomic_path(target) as partial, partial.open("wb") as file:
         for record in records:
             if not isinstance(record, bytes | bytearray):
                 raise DataError(
@@ -64,6 +75,30 @@ def write_tfrecord(path: AnyPath, records: Iterable[bytes]) -> None:
                     "Give bytes, such as message.SerializeToString()."
                 )
             file.write(framed(record))
+
+
+@contextmanager
+def replacing(paths: Iterable[Path]) -> Iterator[None]:
+    """Around the writing of TFRecord files, which replace no other kind of file, and not their own input."""
+    earlier = tuple(path for path in paths if path.exists())
+    for path in earlier:
+        require_replaceable(path, "a TFRecord file", _is_tfrecord, "Choose another name")
+    token = _being_replaced.set(_being_replaced.get() + earlier)
+    try:
+        yield
+    finally:
+        _being_replaced.reset(token)
+
+
+def _is_tfrecord(path: Path) -> bool:
+    if _is_header(start := file_ends(path)):
+        return True
+    try:
+        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        header = inflater.decompress(start, _HEADER.size)
+    except zlib.error:
+        return False
+    return _is_header(header) if header else inflater.eof
 
 
 def framed(record: bytes) -> bytes:
@@ -103,6 +138,11 @@ def _placed_records(path: Path) -> Iterator[tuple[str, bytes]]:
 
 def _opened(path: Path) -> io.BufferedReader:
     try:
+        if any(output.exists() and path.samefile(output) for output in _being_replaced.get()):
+            raise ConfigError(
+                f"{path} is both an input and an output, and would be lost. Write elsewhere, or read it into "
+                "a list first if you mean to replace it."
+            )
         return path.open("rb")
     except OSError as error:
         raise DataError(f"Cannot read the TFRecord file {path}: {error.strerror}.") from error
@@ -162,11 +202,9 @@ def _looks_compressed(start: bytes) -> bool:
 class _Inflater(io.RawIOBase):
     """Decompresses gzip and zlib alike. The standard library streams only the first."""
 
-    _EITHER_FORMAT = 32 + zlib.MAX_WBITS
-
     def __init__(self, file: io.BufferedReader) -> None:
         self._file = file
-        self._member = zlib.decompressobj(self._EITHER_FORMAT)
+        self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def readable(self) -> bool:
         return True
@@ -180,7 +218,7 @@ class _Inflater(io.RawIOBase):
                 if not compressed:
                     return 0
                 # `cat a.gz b.gz` is a valid gzip file.
-                self._member = zlib.decompressobj(self._EITHER_FORMAT)
+                self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
             if data := self._member.decompress(compressed, len(view)):
                 view[: len(data)] = data
                 return len(data)

@@ -1,10 +1,14 @@
-"""Paths as users give them, files that appear whole or not at all, and files that only stand for data."""
+"""Paths as users give them, files that appear whole and replace only their kind, and mere placeholders."""
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from typedflow.schema.errors import ConfigError, TypedflowError
+
+_END_BYTES = 1024
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -34,6 +38,26 @@ def atomic_path(target: Path) -> Iterator[Path]:
 def write_text(target: Path, text: str) -> None:
     with atomic_path(target) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def require_replaceable(
+    target: Path,
+    kind: str,
+    is_of_kind: Callable[[Path], bool],
+    remedy: str = "Name another file",
+    error: type[TypedflowError] = ConfigError,
+) -> None:
+    """Refuse to write `target` unless it is absent, empty, or an earlier output of the same `kind`."""
+    if target.exists() and not (target.is_file() and (not target.stat().st_size or is_of_kind(target))):
+        raise error(f"{target} is not {kind}, and would be lost. {remedy}, or delete this one.")
+
+
+def file_ends(path: Path) -> bytes:
+    """A file's first bytes and then its last, where the mark of its kind is looked for."""
+    with path.open("rb") as file:
+        head = file.read(_END_BYTES)
+        file.seek(max(len(head), path.stat().st_size - _END_BYTES))
+        return head + file.read()
 
 
 HEAD_BYTES = 64

@@ -118,6 +118,12 @@ class DatasetConfig(ConfigModel):
     """Whether large arrays are memory-mapped. False reads copies, for files that change while in use."""
     origin: tuple[FiniteFloat, ...] | None = None
     """A point that is subtracted from all positions before they are rounded to float32."""
+    allow_rounding: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    """Keys that are read although float32 harms their values, or has done so in their files."""
+    allow_other_places: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    """Domains whose files are moved, scaled or deformed copies of one mesh, with its order of rows."""
+    trust_pt_files: bool = False
+    """Whether .pt files are read under a torch that would let a crafted one run code."""
     overlapping_splits: bool = False
     """Whether held-out splits may share cases. None ever shares one with "train"."""
 
@@ -136,10 +142,16 @@ class DatasetConfig(ConfigModel):
 
     def check_fields(self, known: Mapping[str, SampleField], position_dim: int) -> None:
         """Refuse sources that contradict the data spec or each other."""
-        try:
-            refuse_unknown(self.fields, known)
-        except ValueError as error:
-            raise ValueError(f"dataset.fields: {error}") from None
+        domains = {field.domain: None for field in known.values() if field.domain is not None}
+        for name, choices in {
+            "fields": known,
+            "allow_rounding": known,
+            "allow_other_places": domains,
+        }.items():
+            try:
+                refuse_unknown(getattr(self, name), list(choices))
+            except ValueError as error:
+                raise ValueError(f"dataset.{name}: {error}") from None
         if self.origin is not None and len(self.origin) != position_dim:
             raise ValueError(f"dataset.origin: expected {position_dim} coordinates, got {len(self.origin)}.")
         declared: dict[str | None, tuple[str, Association]] = {}

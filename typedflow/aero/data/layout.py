@@ -15,6 +15,7 @@ from typedflow.aero.config.dataset import Association, FieldSource, Time
 from typedflow.aero.data.cases import all_cases, dataset_section, matching
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.formats import KEY_SUFFIXES, stem
+from typedflow.aero.data.patterns import SourcePatterns
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields
@@ -59,6 +60,11 @@ class Layout:
     origin: tuple[float, ...] | None = None
     tabled_cases: tuple[str, ...] = ()
     """Every case, if there are tables, whose keys must tell them apart."""
+    patterns: SourcePatterns | None = None
+    # These decide whether a case is refused and change no value, so they are no `settings`.
+    allow_rounding: tuple[str, ...] = ()
+    allow_other_places: tuple[str, ...] = ()
+    trust_pt_files: bool = False
 
     @classmethod
     def of(cls, config: AeroConfig, training_cases: list[str]) -> Self:
@@ -74,6 +80,10 @@ class Layout:
             mmap=dataset.mmap,
             origin=dataset.origin,
             tabled_cases=tuple(all_cases(dataset)) if has_tables else (),
+            patterns=SourcePatterns.of(dataset),
+            allow_rounding=dataset.allow_rounding,
+            allow_other_places=dataset.allow_other_places,
+            trust_pt_files=dataset.trust_pt_files,
         )
 
     def source(self, key: str) -> FieldSource:

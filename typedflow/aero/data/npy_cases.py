@@ -10,6 +10,7 @@ from torch import Tensor
 
 from typedflow.aero.data.formats.arrays import read_npy
 from typedflow.aero.data.layout import Layout
+from typedflow.aero.data.precision import are_coarse
 from typedflow.schema.errors import DataError
 from typedflow.specs.fields import SampleField
 
@@ -70,7 +71,7 @@ class NpyCases:
             else:
                 wanted = rows.setdefault(field.domain, len(array)), field.width
                 array = array[:, None] if array.ndim == 1 else array
-            if array.shape != wanted:
+            if array.shape != wanted or (field.role == "position" and are_coarse(array)):
                 return None
             tensors[key] = torch.from_numpy(array)
         return tensors

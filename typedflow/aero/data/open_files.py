@@ -43,7 +43,8 @@ class OpenFiles:
     def _open(self, key: str) -> Reader:
         path, source = self.layout.file(self.case, key), self.layout.source(key)
         if (place := (path, source.time, source.decimal)) not in self._by_file:
-            options = ReadOptions(source.time, self._wanted, self.layout.mmap, self._verify, source.decimal)
+            mmap, trusted = self.layout.mmap, self.layout.trust_pt_files
+            options = ReadOptions(source.time, self._wanted, mmap, self._verify, source.decimal, trusted)
             self._by_file[place] = reader_for(path)(path, options)
         reader = self._by_file[place]
         stray = [name for name in ("block", "time", "derive") if getattr(source, name) not in (None, ())]

@@ -1,16 +1,20 @@
 """Where a domain's rows lie: whether in a plane, and whether two files agree on it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.schema.errors import DataError, warn
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
 
 # As shares of a mesh's size or of a field's largest value: what a solver's noise and text files account for.
 _FLAT = 1e-6
 _SAME_PLACE = 1e-5
 _NOISE = 1e-12
+# Few digits, or a solver's own cell centres, move a point by less than this share of the mesh's size.
+_NEARBY = 1e-2
 
 
 def flattened(values: NDArray[Any], are_positions: bool) -> NDArray[Any]:
@@ -31,8 +35,10 @@ def flattened(values: NDArray[Any], are_positions: bool) -> NDArray[Any]:
     return plane if doubled else values
 
 
-def check_same_places(first: NDArray[Any], second: NDArray[Any], sources: str) -> None:
-    """Refuse the rows of two sources if they are the same points in another order. Warn if others."""
+def check_same_places(
+    first: NDArray[Any], second: NDArray[Any], sources: str, domain: str, may_differ: Collection[str]
+) -> None:
+    """Refuse two sources' rows in another order, or in other places unless the domain `may_differ`."""
     width = min(first.shape[1], second.shape[1])
     first, second = first[:, :width], second[:, :width]
     slack = _SAME_PLACE * np.ptp(first, axis=0).max() + np.finfo(np.float32).eps * np.abs(first).max()
@@ -44,10 +50,23 @@ def check_same_places(first: NDArray[Any], second: NDArray[Any], sources: str) -
             f"{sources} have the same points in another order, so {apart.sum():,} of {len(apart):,} rows "
             "would get the values of other points. Take the domain's fields from one file."
         )
-    warn(
-        f"{sources} are paired row by row, but their points are not in the same places. "
-        "Unless one is a moved or scaled copy of the other, take the domain's fields from one file."
-    )
+    if domain not in may_differ and not _stay_nearest(first, second, apart):
+        raise DataError(
+            f"{sources} are paired row by row, but their points are not in the same places. Take the "
+            "domain's fields from one file. If one is a moved, scaled or deformed copy of the other, list "
+            f'{quoted(domain)} under "dataset.allow_other_places".'
+        )
+
+
+def _stay_nearest(first: NDArray[Any], second: NDArray[Any], rows: NDArray[np.bool]) -> bool:
+    """Whether each of these rows has moved too little to be taken for another point."""
+    from scipy.spatial import KDTree
+
+    moved = np.linalg.norm(first[rows] - second[rows], axis=1)
+    if not moved.max() <= _NEARBY * np.ptp(first, axis=0).max():
+        return False
+    distances, _ = KDTree(np.unique(first, axis=0)).query(first[rows], k=2)
+    return bool((moved < np.asarray(distances)[:, 1] / 2).all())
 
 
 def _same_points(first: NDArray[Any], second: NDArray[Any], slack: float) -> bool:

@@ -17,7 +17,8 @@ from typedflow.aero.data.faults import naming
 from typedflow.aero.data.layout import Layout, SourceMesh
 from typedflow.aero.data.open_files import OpenFiles
 from typedflow.aero.data.places import check_same_places, flattened
-from typedflow.aero.data.precision import warn_of_rounded_points, warn_of_rounding
+from typedflow.aero.data.precision import are_coarse, check_rounding, rounded_points
+from typedflow.aero.data.store.record import read_record
 from typedflow.aero.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -64,6 +65,8 @@ class CaseReader:
     def files(self, key: str) -> list[Path]:
         """Every file that a key's values are made of, the one that its source names first."""
         source, domain = self._layout.source(key), self._layout.fields[key].domain
+        # `convert` reads no case whose files are unchanged, and its store may hold an initial state.
+        self._require_solved(key)
         found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
         if source.derive and domain is not None:
             found = [*found, *self.files(self._layout.specs.position_key(domain))]
@@ -89,12 +92,36 @@ class CaseReader:
 
     def _field(self, key: str) -> Tensor:
         field, origin = self._layout.fields[key], self._layout.origin
-        values, label = self._shaped(key), self._label(key)
+        self._require_solved(key)
+        given = values = self._shaped(key)
         if origin and field.role == "position" and (values.shape[1:] or (1,)) == (len(origin),):
             values = values - np.array(origin)
-        tensor = as_field(values, field, label)
-        warn_of_rounding(values, key, field)
+        tensor = as_field(values, field, self._label(key))
+        if field.role == "position":
+            self._check_points(given, key)
+        if key not in self._layout.allow_rounding:
+            check_rounding(values, key, field)
         return tensor
+
+    def _check_points(self, points: NDArray[Any], key: str) -> None:
+        # A store's positions were judged when they were converted.
+        if key not in self._layout.allow_rounding and are_coarse(points) and not self._is_stored():
+            raise rounded_points(key)
+
+    def _is_stored(self) -> bool:
+        return read_record(self._layout.root / self._case) is not None
+
+    def _require_solved(self, key: str) -> None:
+        """Geometry and conditioning are known before a run starts, and other arrays are its results."""
+        source, role = self._layout.source(key), self._layout.fields[key].role
+        if source.table or source.derive or role in ("position", "conditioning"):
+            return
+        if (file := self._files.reader(key)).is_unsolved():
+            time = f"{file.times()[0]:.8g}"
+            raise DataError(
+                f"{file.path}: has only the time {time}, the initial state, so its run crashed or has not "
+                f'started. Name the case under "dataset.exclude", or write "time: {time}" if you mean it.'
+            )
 
     def _shaped(self, key: str) -> NDArray[Any]:
         """A key's values in the columns that the spec asks for."""
@@ -134,7 +161,7 @@ class CaseReader:
         self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
         if names:
             return [mesh.array(name, at) for name in names]
-        warn_of_rounded_points(np.asarray(mesh.data.points), key)
+        self._check_points(np.asarray(mesh.data.points), key)
         return [mesh.positions(at)]
 
     def _derived(self, key: str, mesh: Mesh, domain: str) -> Floats:
@@ -153,6 +180,7 @@ class CaseReader:
                 f"{mesh.path}: areas belong to this mesh's rows, but {quoted(position_key)} is read from "
                 f'{self._place(position_key)}. Name that here too, or add "at" if the two have the same rows.'
             )
+        self._check_points(np.asarray(mesh.data.points), key)
         if (mesh, domain) not in self._distances:
             positions = self._points(position_key)
             check_finite(
@@ -198,7 +226,7 @@ class CaseReader:
             sources = " and ".join(f"{quoted(each)} from {self._place(each)}" for each in (first_key, key))
             with naming(self._case, key):
                 if len(second := mesh.positions(at)) == len(first):
-                    check_same_places(first, second, sources)
+                    check_same_places(first, second, sources, domain, self._layout.allow_other_places)
 
     def _association(self, domain: str) -> Association:
         if domain not in self._associations:

@@ -17,6 +17,7 @@ from typedflow.aero.data.formats.meshes.writing import is_written_as_read, mesh_
 from typedflow.aero.data.formats.protocol import Reader
 from typedflow.aero.data.layout import Layout, SourceMesh, file_name, located
 from typedflow.aero.data.reader import CaseReader
+from typedflow.aero.data.result_files import ResultFiles
 from typedflow.aero.data.store.record import StoredSource, stored_source
 from typedflow.aero.data.tensors import as_float32
 from typedflow.schema.errors import DataError
@@ -44,14 +45,14 @@ class _Target:
 
 
 def write_results(layout: Layout, case: str, fields: Mapping[str, object], directory: Path) -> list[Path]:
-    targets = _Targets(layout, case)
+    targets, results = _Targets(layout, case), ResultFiles(layout, case, directory)
     filled: dict[Path, _Target] = {}
     of_case = {}
 
     def fill(target: _Target) -> None:
         path = directory / target.name
-        if path.exists() and any(source.exists() and path.samefile(source) for source in target.sources):
-            raise DataError(f"{path} is the case's own mesh, which would be lost. Write to another folder.")
+        if path not in filled:
+            results.require_free(path, target.sources)
         if filled.setdefault(path, target).mesh is not target.mesh:
             raise DataError(
                 f"two meshes are named {quoted(target.name)}. Write each domain to its own folder."
@@ -73,7 +74,7 @@ def write_results(layout: Layout, case: str, fields: Mapping[str, object], direc
                 target.mesh.whole.field_data[name] = values
     with ExitStack() as files:
         for path, target in filled.items():
-            content = mesh_bytes(writable(target.mesh.whole)[0], path.suffix)
+            content = mesh_bytes(writable(target.mesh.whole)[0], path.suffix, results.mark)
             files.enter_context(atomic_path(path)).write_bytes(content)
     return list(filled)
 

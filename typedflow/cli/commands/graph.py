@@ -11,7 +11,7 @@ from typedflow.pictures.diagram import Diagram, diagram_of
 from typedflow.pictures.dot import as_dot, as_image
 from typedflow.pictures.mermaid import as_mermaid
 from typedflow.schema.errors import ConfigError
-from typedflow.support.files import atomic_path
+from typedflow.support.pictures import write_picture
 
 _TEXTS = {".mmd": as_mermaid, ".mermaid": as_mermaid, ".dot": as_dot, ".gv": as_dot}
 _SUFFIXES = (*_TEXTS, ".svg", ".png", ".pdf")
@@ -44,6 +44,5 @@ def command(
 def _write(diagram: Diagram, output: Path) -> str:
     suffix = output.suffix.lower()
     content = _TEXTS[suffix](diagram).encode() if suffix in _TEXTS else as_image(diagram, suffix[1:])
-    with atomic_path(output) as partial:
-        partial.write_bytes(content)
+    write_picture(output, content, "graph")
     return f"Wrote {output}."

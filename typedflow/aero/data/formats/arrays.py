@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from typedflow.aero.data.faults import file_head, unreadable
-from typedflow.schema.errors import DataError, warn
+from typedflow.schema.errors import DataError
 from typedflow.support.mapping import map_file
 
 # Below this size a plain read is quicker than a mapping and its page faults.
@@ -29,10 +29,17 @@ _SAFE_TORCH = [2, 10]
 _Header: TypeAlias = tuple[int, tuple[int, ...], Literal["C", "F"], np.dtype[np.generic]]
 
 
-def load(path: Path, mmap: bool = True, verify: bool = False) -> object:
+def load(path: Path, mmap: bool = True, verify: bool = False, trusted: bool = False) -> object:
     """All that a file holds, in the stored dtype and shape. `verify` reads it through for its checksums."""
     head = file_head(path)
-    return read_npy(path, mmap) if path.suffix.lower() == ".npy" else _read_pt(path, head, mmap, verify)
+    if path.suffix.lower() == ".npy":
+        return read_npy(path, mmap)
+    if not trusted and [int(part) for part in torch.__version__.split(".")[:2]] < _SAFE_TORCH:
+        raise DataError(
+            f"{path}: torch {torch.__version__} lets a crafted .pt file run code (GHSA-63cw-57p8-fm3p). "
+            'Upgrade to torch 2.10, or set "dataset.trust_pt_files: true" if you trust the files.'
+        )
+    return _read_pt(path, head, mmap, verify)
 
 
 def read_npy(path: Path | str, mmap: bool) -> NDArray[np.generic]:
@@ -93,11 +100,6 @@ def _not_mapped(path: Path | str, error: RuntimeError) -> DataError:
 
 
 def _read_pt(path: Path, head: bytes, mmap: bool, verify: bool) -> object:
-    if [int(part) for part in torch.__version__.split(".")[:2]] < _SAFE_TORCH:
-        warn(
-            f"torch {torch.__version__} lets a crafted .pt file run code (GHSA-63cw-57p8-fm3p). "
-            "Upgrade to torch 2.10, or read only files that you trust."
-        )
     try:
         # Only the zip format, torch's default, can be mapped.
         mapped = head.startswith(b"PK") and mmap and path.stat().st_size >= MAP_FROM_BYTES

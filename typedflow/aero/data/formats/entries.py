@@ -89,7 +89,7 @@ class ArrayFileReader(EntryReader):
 
     @cached_property
     def _content(self) -> object:
-        return load(self.path, self.options.mmap, self.options.verify)
+        return load(self.path, self.options.mmap, self.options.verify, self.options.trust_pt_files)
 
     def _entries(self, node: object) -> Mapping[str, object] | None:
         if isinstance(node, list | tuple) and node and all(isinstance(each, Mapping) for each in node):

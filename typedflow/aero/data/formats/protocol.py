@@ -32,6 +32,7 @@ class ReadOptions:
     verify: bool = False
     """Whether to compare checksums, which takes a pass over the file."""
     decimal: DecimalMark | None = None
+    trust_pt_files: bool = False
 
 
 class Reader(ABC):
@@ -53,6 +54,10 @@ class Reader(ABC):
 
     def times(self) -> list[float]:
         return []
+
+    def is_unsolved(self) -> bool:
+        """Whether the time that is read, though not asked for by number, is a run's initial state."""
+        return False
 
     def blocks(self) -> list[str]:
         """The paths of the blocks, such as "boundary/inlet", if there are several."""

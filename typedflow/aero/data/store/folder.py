@@ -17,8 +17,10 @@ from typedflow.aero.data.store.manifest import (
     PENDING_NAME,
     RECORD_NAME,
     Manifest,
-    digest,
     finish_moving,
+    folder_id,
+    has_store_config,
+    is_store_config,
     locked,
     pending_folder,
     read_manifest,
@@ -30,7 +32,7 @@ from typedflow.aero.data.store.staging import PARTIAL, Staged
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.yaml_file import write_mapping
-from typedflow.support.files import atomic_path
+from typedflow.support.files import atomic_path, require_replaceable
 
 
 class Store:
@@ -48,7 +50,7 @@ class Store:
         self._contents: dict[str, str] = {}
         self._moving: dict[str, list[str]] = {}
         # The id follows the source's path from the store, and else its whole path.
-        own = digest(source and str(source.resolve()))
+        own = folder_id(source)
         same_place = self._manifest is not None and self._manifest.source == self._source
         self.source_ids = (self._manifest.source_id or own, "") if self._manifest and same_place else (own,)
         self.source_changed = self._manifest is not None and self._manifest.source_id not in self.source_ids
@@ -141,16 +143,23 @@ def _check_cases(folder: Path, cases: list[str]) -> None:
             raise ConfigError(f"The case {quoted(case)} cannot be a folder of a store. Give it another name.")
         if outer := names.intersection(map(str, path.parents)):
             raise ConfigError(f'The case {quoted(min(outer))} holds another. Narrow "dataset.cases".')
-    foreign = [folder / case for case in cases if not (folder / case / RECORD_NAME).exists()]
     manifest = read_manifest(folder)
+    if manifest or has_store_config(folder):
+        foreign = [folder / case for case in cases if not (folder / case / RECORD_NAME).exists()]
+    else:
+        # Outside a store, a file under a record's name may be another program's.
+        foreign = [folder / case for case in cases if read_record(folder / case) is None]
     if manifest is None and len(foreign) == len(cases):
-        foreign += [folder / CONFIG_NAME, folder / MANIFEST_NAME]
+        foreign += [folder / CONFIG_NAME, folder / MANIFEST_NAME, folder / PENDING_NAME]
     moving = {folder / case for case in manifest.moving} if manifest else ()
     for each in foreign:
         if each.exists() and each not in moving:
             raise DataError(
                 f"{each} is in the way, and is not part of a store. Move it, or choose a new folder."
             )
+    remedy = "Choose a new folder"
+    require_replaceable(folder / CONFIG_NAME, "a store's config", is_store_config, remedy, DataError)
+    require_replaceable(folder / MANIFEST_NAME, "a store's", lambda _: bool(manifest), remedy, DataError)
 
 
 def _sweep(folder: Path) -> None:

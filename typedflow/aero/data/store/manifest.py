@@ -12,7 +12,7 @@ from typing import Final
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from typedflow.schema.errors import DataError, warn
+from typedflow.schema.errors import DataError
 from typedflow.support.files import write_text
 
 FORMAT_VERSION: Final = 2
@@ -47,6 +47,10 @@ def digest(*values: object) -> str:
     return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
+def folder_id(source: Path | None) -> str:
+    return digest(source and str(source.resolve()))
+
+
 def pending_folder(root: Path, case: str) -> Path:
     """Where the new files of a case wait until the conversion has finished."""
     return root / PENDING_NAME / digest(case)
@@ -77,15 +81,18 @@ def write_json(path: Path, record: BaseModel) -> None:
     write_text(path, record.model_dump_json(indent=1) + "\n")
 
 
-def has_store_config(folder: Path) -> bool:
-    """Whether `convert` has written a config here, and the cases' records beside it."""
+def is_store_config(path: Path) -> bool:
     try:
-        with (folder / CONFIG_NAME).open("rb") as config:
-            written = config.readline(200).strip() == f"# {CONFIG_COMMENT}".encode()
+        with path.open("rb") as config:
+            return config.readline(200).strip() == f"# {CONFIG_COMMENT}".encode()
     except OSError:
         return False
+
+
+def has_store_config(folder: Path) -> bool:
+    """Whether `convert` has written a config here, and the cases' records beside it."""
     # Users copy a store's config to their own cases, comment and all.
-    return written and any(folder.rglob(RECORD_NAME))
+    return is_store_config(folder / CONFIG_NAME) and any(folder.rglob(RECORD_NAME))
 
 
 def settled_manifest(root: Path) -> Manifest | None:
@@ -113,9 +120,9 @@ def open_store(root: Path) -> Manifest | None:
             f"{root}: the conversion has not finished. Run `typedflow convert` again to resume it."
         )
     if not manifest and has_store_config(root):
-        warn(
-            f"{root} is a store that has lost its {MANIFEST_NAME}, so every folder counts as a case, also "
-            "those that `typedflow convert` had dropped. Copy the file too, or run `typedflow convert` again."
+        raise DataError(
+            f"{root} is a store that has lost its {MANIFEST_NAME}, which tells its cases from those that "
+            "were dropped. Copy that file too, or run `typedflow convert` on the source's config again."
         )
     return manifest
 

@@ -15,6 +15,8 @@ from typedflow.support.extras import needs_extra
 with needs_extra("vtk", "Reading and writing meshes"):
     from vtkmodules.vtkIOParallel import vtkPOpenFOAMReader
 
+_COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
+
 
 class OpenFoamReader(MeshReader):
     """`path` is an empty .foam file in the case's folder, or its system/controlDict."""
@@ -28,6 +30,19 @@ class OpenFoamReader(MeshReader):
                 for time in _time_folders(folder)
             }
         )
+
+    def is_unsolved(self) -> bool:
+        times = self.times()
+        return self.options.time in (None, "last") and len(times) == 1 and times[0] in (0, self._start_time())
+
+    def _start_time(self) -> float | None:
+        """The time that the run starts from, where its settings give a number."""
+        try:
+            settings = _COMMENT.sub(b"", (self._case / "system" / "controlDict").read_bytes())
+            found = dict(re.findall(rb"\b(startFrom|startTime)\s+([^\s;]+)\s*;", settings))
+            return float(found[b"startTime"]) if found[b"startFrom"] == b"startTime" else None
+        except (OSError, KeyError, ValueError):
+            return None
 
     def files(self) -> list[Path]:
         found = [self.path]

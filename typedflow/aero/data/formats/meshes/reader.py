@@ -57,6 +57,10 @@ class MeshReader(Reader):
             return []
         return list(reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS()) or ())
 
+    def is_unsolved(self) -> bool:
+        # Without "last", one step at time 0 is how many solvers export a steady result.
+        return self.options.time == "last" and self.times() == [0]
+
     def blocks(self) -> list[str]:
         return self._blocks if len(self._blocks) > 1 else []
 

@@ -64,6 +64,10 @@ class _ListReader(MeshReader):
 
 
 class PvdReader(_ListReader):
+    def is_unsolved(self) -> bool:
+        """A list without times only groups its files."""
+        return super().is_unsolved() and any(each.get("timestep") for each in xml_elements(self.path))
+
     def _list(self) -> list[_Member]:
         return [
             _Member(

@@ -24,6 +24,10 @@ class CgnsReader(MeshReader):
     def files(self) -> list[Path]:
         return with_linked_files(self.path)
 
+    def is_unsolved(self) -> bool:
+        """VTK gives the time 0 to a file that has none."""
+        return False
+
     def _vtk_reader(self) -> Any:
         reader = pyvista.CGNSReader(self.path)
         reader.enable_all_bases()

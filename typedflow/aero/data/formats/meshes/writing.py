@@ -26,14 +26,15 @@ def is_written_as_read(source: Path) -> bool:
     return source.suffix.lower() in (*XML_KINDS, ".vtk")
 
 
-def mesh_bytes(data: pyvista.DataSet, suffix: str) -> bytes:
-    """Left to write files, VTK crashes on a full disk."""
+def mesh_bytes(data: pyvista.DataSet, suffix: str, comment: str) -> bytes:
+    """Left to write files, VTK crashes on a full disk. Saving the mesh again drops `comment`."""
     legacy = suffix.lower() == ".vtk"
     writer: Any = (
         vtkDataSetWriter() if legacy else getattr(vtkIOXML, f"vtkXML{XML_KINDS[suffix.lower()]}Writer")()
     )
     if legacy:
         writer.SetFileTypeToBinary()
+        writer.SetHeader(comment)
     else:
         writer.SetHeaderTypeToUInt64()
     writer.SetInputData(data)
@@ -43,4 +44,5 @@ def mesh_bytes(data: pyvista.DataSet, suffix: str) -> bytes:
     if not succeeded:
         raise DataError(f"VTK could not write the mesh: {window.GetOutput().strip()}")
     content: str | bytes = writer.GetOutputStdString() if legacy else writer.GetOutputString()
-    return content.encode() if isinstance(content, str) else content
+    content = content.encode() if isinstance(content, str) else content
+    return content if legacy else content.replace(b"<VTKFile", f"<!--{comment}-->\n<VTKFile".encode(), 1)

@@ -1,0 +1,88 @@
+"""No output replaces a file of another kind, and each replaces its own."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.aero_data.cases import config_file, contents, write_cases
+from tests.pictures.test_formats import needs_dot
+from typedflow import ConfigError
+from typedflow.aero import write_sphere_cases
+
+MESH = b"solid wing\nendsolid wing\n"
+PICTURES = [
+    *(("preview", f"out.{suffix}") for suffix in ("png", "svg", "pdf", "JPG", "jpeg")),
+    *(("graph", f"out.{suffix}") for suffix in ("dot", "gv", "mmd", "mermaid")),
+    *(pytest.param("graph", f"out.{suffix}", marks=needs_dot) for suffix in ("png", "svg", "pdf")),
+]
+
+
+@pytest.fixture
+def config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_cases(tmp_path / "cases", ["run_1"])
+    return config_file(tmp_path, num_surface_points=4)
+
+
+def refuses(cli, *arguments):
+    before = contents(Path())
+    return cli(*arguments).code != 0 and contents(Path()) == before
+
+
+@pytest.mark.parametrize(("command", "name"), [*PICTURES, ("generate", "out.py")])
+def test_a_file_replaces_only_its_own_kind(cli, config, command, name):
+    call, output = (command, config, "-o", name), Path(name)
+    for content in (config.read_bytes(), MESH):
+        output.write_bytes(content)
+        assert "would be lost" in cli(*call).err
+        assert output.read_bytes() == content
+    output.write_bytes(b"")
+    assert [cli(*call).code, cli(*call).code] == [0, 0]
+    if output.suffix.lower() in (".png", ".jpg", ".jpeg"):
+        assert np.ptp(Image.open(output)) > 0
+    elif output.suffix == ".svg":
+        assert ElementTree.parse(output).getroot().tag.endswith("svg")
+    elif output.suffix == ".pdf":
+        assert output.read_bytes().rstrip().endswith(b"%%EOF")
+
+
+@pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.pdf"])
+def test_another_picture_is_kept(cli, config, name):
+    Image.new("RGB", (4, 4)).save(name)
+    assert refuses(cli, "preview", config, "-o", name)
+
+
+@needs_dot
+def test_a_graph_and_a_preview_do_not_replace_each_other(cli, config):
+    for first, second in (("graph", "preview"), ("preview", "graph")):
+        assert cli(first, config, "-o", f"{first}.png").code == 0
+        assert refuses(cli, second, config, "-o", f"{first}.png")
+
+
+@pytest.mark.parametrize("command", ["preview", "graph", "generate", "convert", "init", "demo"])
+def test_no_command_writes_over_a_config_a_mesh_or_its_input(cli, config, command):
+    Path("wing.stl").write_bytes(MESH)
+    Path("project").mkdir()
+    for name in ("config.yaml", "specs.yaml"):
+        Path("project", name).write_text("mine: 1")
+    inputs = {"init": ["cases"], "demo": []}.get(command, [config])
+    for output in (config, "wing.stl", "cases/run_1/surface_position.npy", "project"):
+        assert refuses(cli, command, *inputs, "-o", output), output
+
+
+def test_made_up_cases_replace_only_made_up_cases(tmp_path):
+    write_sphere_cases(tmp_path, 2, 30, 40)
+    write_sphere_cases(tmp_path, 3, 5, 6)
+    path = tmp_path / "sphere_3" / "volume_velocity.npy"
+    assert np.load(path).shape == (6, 3)
+    for spoil in (lambda: np.save(path, np.load(path) * 2), lambda: path.write_bytes(MESH)):
+        spoil()
+        before = contents(tmp_path)
+        with pytest.raises(ConfigError, match=r"volume_velocity\.npy is not a made-up case's"):
+            write_sphere_cases(tmp_path, 3, 7, 8)
+        assert contents(tmp_path) == before
+    path.unlink()
+    assert len(write_sphere_cases(tmp_path, 3, 7, 8)) == 3
