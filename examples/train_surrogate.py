@@ -76,7 +76,7 @@ def prepare(folder: Path, config_file: Path) -> AeroConfig:
 def main(folder: Path, config_file: Path = CONFIG, epochs: int = 600) -> tuple[float, float]:
     config = prepare(folder, config_file)
     pipeline = AeroMultistagePipeline(config, sample=Sample, batch=Batch)
-    loader = Loader(open_dataset(config, "train", Sample), pipeline, batch_size=2, shuffle=True)
+    loader = Loader(open_dataset(config, "train", Sample), pipeline, batch_size=2, shuffle=True, seed=0)
 
     torch.manual_seed(0)
     model = PointModel()

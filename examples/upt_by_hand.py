@@ -82,7 +82,6 @@ pipeline = MultiStagePipeline(
         ),
     ],
     input_type=Sample,
-    seed=0,
 ).expect(Batch)
 
 
@@ -91,7 +90,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_sphere_cases(folder)
         spheres = config.model_copy(update={"dataset": {"root": folder, "cases": "sphere_*"}})
-        for batch in Loader(open_dataset(spheres, sample=Sample), pipeline, batch_size=2):
+        for batch in Loader(open_dataset(spheres, sample=Sample), pipeline, batch_size=2, seed=0):
             print(batch["surface_position"].shape, batch["surface_pressure_target"].shape)
 
 

@@ -8,7 +8,6 @@ data_specs:
     volume:
       output_dims: {velocity: 3}
       feature_dim: {volume_sdf: 1, volume_normals: 3}
-seed: 0
 use_physics_features: false
 position_scaling: isotropic
 num_geometry_points: 128

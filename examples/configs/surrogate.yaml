@@ -14,7 +14,6 @@ augmentations:  # The flow is along x, and the bodies are symmetric in y.
 use_physics_features: true
 position_scaling: isotropic
 unnormalized: [surface_normals]
-seed: 0
 num_surface_points: 1024
 dataset:
   root: ../../../shared/data/cfd/ahmedml

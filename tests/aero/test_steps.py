@@ -30,9 +30,9 @@ from tests.aero.stepping import (
 from typedflow import (
     CheckError,
     ConfigError,
+    MultiStagePipeline,
     Patch,
     RowWise,
-    TypedflowWarning,
     TypeMismatchException,
     computed,
     debug,
@@ -275,9 +275,16 @@ def test_evaluation_goes_without_augmentations_and_a_fixed_loader_asks_for_it():
     evaluation = pipeline.for_evaluation()
     assert_close(evaluation(CASES), pipeline_for(MODES["upt"], transforms=STEPS["transforms"])(CASES))
     assert (pipeline.augments, evaluation.augments) == (True, False)
-    with pytest.warns(TypedflowWarning, match=r"for_evaluation"):
+    with pytest.raises(ConfigError, match=r"for_evaluation"):
         Loader(CASES, pipeline, fixed_sampling=True)
     Loader(CASES, evaluation, fixed_sampling=True)
+
+
+@pytest.mark.parametrize("stage", [RandomRotation("z", 10), RandomMirror("y"), RandomTranslation(1)])
+def test_a_random_step_counts_as_an_augmentation_in_any_pipeline(stage):
+    with pytest.raises(ConfigError, match=f"{stage.name} augments"):
+        Loader(CASES, MultiStagePipeline([stage]), fixed_sampling=True)
+    Loader(CASES, MultiStagePipeline([RandomMirror("y", probability=1)]), fixed_sampling=True)
 
 
 def test_a_steps_edges_are_checked_at_build_and_its_results_in_every_mode():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.aero_data.cases import SPECS, fault, same
-from typedflow.aero import AeroConfig, GetitemDataset
+from typedflow.aero import AeroConfig, GetitemDataset, measure
 from typedflow.schema.errors import ConfigError
 
 SURFACE = AeroConfig(data_specs=SPECS, num_surface_points=2, use_physics_features=True)
@@ -15,6 +15,10 @@ SURFACE = AeroConfig(data_specs=SPECS, num_surface_points=2, use_physics_feature
 class Positions(TypedDict):
     index: int
     surface_position: torch.Tensor
+
+
+class Surface(Positions):
+    surface_pressure: torch.Tensor
 
 
 class Existing:
@@ -154,3 +158,16 @@ def test_a_hook_may_return_nothing():
 def test_runs_of_rows_are_refused_as_nothing_says_that_they_are_shuffled():
     with pytest.raises(ConfigError, match="draw_blocks"):
         GetitemDataset.wrap(Existing(), SURFACE.model_copy(update={"draw_blocks": 4}))
+
+
+@pytest.mark.parametrize("read", ["getitem", "measure"])
+def test_positions_that_float32_would_merge_are_refused_unless_they_come_as_float32(read):
+    def points(dtype):
+        source = Existing()
+        source.getitem_surface_position = lambda _: (np.eye(4, 3) / 10 + 5e6).astype(dtype)
+        if read == "getitem":
+            return GetitemDataset.wrap(source, SURFACE)[0]
+        return measure(SURFACE, dataset=GetitemDataset.wrap(source, sample=Surface))
+
+    assert "return float32" in fault(lambda: points(np.float64))
+    assert points(np.float32)

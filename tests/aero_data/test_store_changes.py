@@ -367,7 +367,7 @@ def test_statistics_belong_to_a_source_and_to_its_stores(root, store, tmp_path, 
         np.save(path, np.load(path) * 1000)
     with warnings.catch_warnings(action="ignore"):
         convert(AeroConfig.load(file), store, shuffle=shuffle)
-    with pytest.warns(TypedflowWarning, match="stats.yaml"):
+    with pytest.raises(ConfigError, match=r"stats\.yaml"):
         stored(store)
 
 
@@ -430,10 +430,10 @@ def test_inline_statistics_raise_no_warning_in_the_store(root, store):
     assert AeroMultistagePipeline(config)([open_dataset(config)[0]])["surface_position"].max() <= 1000
 
 
-def test_splits_find_the_cases_of_joined_data_sets_and_warn_of_nameless_ones(store, tmp_path):
+def test_splits_find_the_cases_of_joined_data_sets_and_refuse_nameless_ones(store, tmp_path):
     config = config_of(tmp_path, {"splits": {"test": "c"}}, data_specs=SURFACE)
     joined = torch.utils.data.Subset(Plates("ab") + Plates("cd"), [1, 2])
     convert(config, store, dataset=joined)
     assert (names(stored(store, "train")), names(stored(store, "test"))) == (["b"], ["c"])
-    with pytest.warns(TypedflowWarning, match='does not name its cases, so none is in "test"'):
+    with pytest.raises(ConfigError, match="does not name its cases"):
         convert(config, store, dataset=[joined[0], joined[1]])

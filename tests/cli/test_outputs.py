@@ -49,19 +49,6 @@ def test_a_file_replaces_only_its_own_kind(cli, config, command, name):
         assert output.read_bytes().rstrip().endswith(b"%%EOF")
 
 
-@pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.pdf"])
-def test_another_picture_is_kept(cli, config, name):
-    Image.new("RGB", (4, 4)).save(name)
-    assert refuses(cli, "preview", config, "-o", name)
-
-
-@needs_dot
-def test_a_graph_and_a_preview_do_not_replace_each_other(cli, config):
-    for first, second in (("graph", "preview"), ("preview", "graph")):
-        assert cli(first, config, "-o", f"{first}.png").code == 0
-        assert refuses(cli, second, config, "-o", f"{first}.png")
-
-
 @pytest.mark.parametrize("command", ["preview", "graph", "generate", "convert", "init", "demo"])
 def test_no_command_writes_over_a_config_a_mesh_or_its_input(cli, config, command):
     Path("wing.stl").write_bytes(MESH)

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from torch.utils.data import ConcatDataset, Subset
 
 import typedflow
+from tests.aero_data.cases import config_of, write_cases
 from tests.loader.things import Logged, clouds, flat, sampling
+from typedflow.aero import AeroMultistagePipeline, open_dataset
 from typedflow.loader import Loader
 
 
@@ -78,7 +80,7 @@ def test_weights_draw_anew_at_each_place_of_a_repeated_case():
     assert len(batch["position"].unique(dim=0)) == 4
 
 
-def test_an_index_that_is_the_place_draws_as_in_a_direct_call():
+def test_an_index_that_is_known_to_be_unique_draws_as_in_a_direct_call():
     direct = list(map(str, sampling()(THREE)["position"].tolist()))
     for dataset, cases in [
         (clouds(3), [0, 1, 2]),
@@ -87,8 +89,20 @@ def test_an_index_that_is_the_place_draws_as_in_a_direct_call():
         (Subset(THREE, [-1, 0]), [2, 0]),
         (Subset(Subset(THREE, [2, 0, 1]), [2, 0]), [1, 2]),
         (ConcatDataset([numbered(0), numbered(1, 2)]), [0, 1, 2]),
+        (THREE[::-1], [2, 1, 0]),
+        (ConcatDataset([THREE[2:], THREE[:1]]), [2, 0]),
     ]:
         assert list(points_by_place(dataset).values()) == [direct[case] for case in cases]
+
+
+def test_joined_data_sets_draw_anew_only_for_a_case_that_comes_again(tmp_path):
+    write_cases(tmp_path)
+    config = config_of(tmp_path, {"splits": {"test": "run_2"}}, num_volume_points=6, seed=0)
+    pipeline, test = AeroMultistagePipeline(config), open_dataset(config, "test")
+    joined = open_dataset(config, "train") + test + open_dataset(config, "test")
+    *_, first, again = (batch["volume_position"] for batch in Loader(joined, pipeline))
+    assert first.equal(pipeline([test[0]])["volume_position"])
+    assert not first.equal(again)
 
 
 def test_a_stage_that_drops_samples_leaves_the_others_their_points():

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.dataset import open_dataset
-from typedflow.aero.data.faults import naming
-from typedflow.aero.data.tensors import check_finite
+from typedflow.aero.data.tensors import check_finite_fields
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
@@ -33,7 +32,8 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
     if path.suffix.lower() not in _FORMATS:
         raise ConfigError(f"{path}: a preview's name must end in one of {listed(_FORMATS)}.")
     # The picture is not normalized, so the statistics need not exist yet.
-    config = config.model_copy(update={"normalize": False, "dataset_statistics": None})
+    raw = {"normalize": False, "dataset_statistics": None, "logscale": (), "by_magnitude": ()}
+    config = config.model_copy(update=raw)
     pipeline, dataset = AeroMultistagePipeline(config), open_dataset(config, split)
     columns = [(each, key) for each in pipeline._recipe.sets for key in each.outputs]
     if not columns:
@@ -42,10 +42,7 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
     figure = Figure(figsize=(6.4 * len(columns), 4 * len(cases)), layout="constrained")
     for case in cases:
         sample = dataset[case]
-        for key, value in sample.items():
-            if key != "index":
-                with naming(dataset.case_name(case), key):
-                    check_finite(value)
+        check_finite_fields(dataset.case_name(case), sample)
         # One case at a time gives the same rows as a batch does, and also serves cases of unequal size.
         batch = pipeline([sample])
         for column, (drawn, key) in enumerate(columns):
@@ -54,7 +51,7 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
             place = (len(cases), len(columns), case * len(columns) + column + 1)
             _panel(figure, place, points, values, f"{dataset.case_name(case)}: {key}")
     figure.savefig(content := BytesIO(), format=path.suffix.lower()[1:], dpi=110)
-    write_picture(path, content.getvalue(), "preview")
+    write_picture(path, content.getvalue())
 
 
 def _panel(figure: Figure, place: tuple[int, int, int], points: Floats, values: Floats, title: str) -> None:

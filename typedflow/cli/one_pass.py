@@ -126,7 +126,9 @@ def run_pass(
     dataset = open_dataset(config, split)
     # A worker beyond the number of batches would only cost its start.
     workers = min(workers, -(-len(dataset) // batch_size))
-    loader = Loader(_FiniteCases(dataset), pipeline, batch_size, num_workers=workers)
+    loader = Loader(
+        _FiniteCases(dataset), pipeline, batch_size, num_workers=workers, allow_augmentations=True
+    )
     # Without --debug, TYPEDFLOW_DEBUG still decides.
     with typedflow.debug() if debug else nullcontext(), typedflow.profile(profile):
         started = time.perf_counter()

@@ -104,12 +104,12 @@ def _labelled(sample: object, index: int, epoch: int) -> object:
 def _repeat(sample: object, origin: Origin, drawn_before: int) -> object:
     """What tells this sample from others of the epoch with the same `index`; 0 if that is enough.
 
-    Only reading every sample could show that an `index` which is not the sample's place is unique.
+    Only reading every sample could show that an unexpected `index` is unique.
     """
     own = indices_of(sample) if isinstance(sample, Mapping) else ()
-    if not own or (own == (origin.place,) and not origin.earlier):
+    if not own or (own == origin.expected and not origin.earlier):
         return drawn_before
-    return (drawn_before, *origin)
+    return (drawn_before, *origin.expected, origin.earlier)
 
 
 def _cases(names: list[Any]) -> str:

@@ -3,15 +3,18 @@
 import hashlib
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeGuard
 
 from torch.utils.data import ConcatDataset, Subset
 
+from typedflow.core.runtime.call import indices_of
+
 
 class Origin(NamedTuple):
-    """A place in the data set inside all Subsets, and how many earlier places of the outermost lead to it."""
+    """The `index` that a place's sample should have, and how many earlier places have the same case."""
 
-    place: int
+    expected: tuple[object, ...]
     earlier: int = 0
 
 
@@ -40,19 +43,19 @@ def labels_of_cases(dataset: Any) -> list[str]:
     return [case_name(dataset, at) or str(_owner(dataset, at, "case_name")[1]) for at in range(len(dataset))]
 
 
-def origins_in_subset(dataset: Any) -> list[Origin]:
-    """The origin of each place of a Subset. Any other data set has none: its places are their own."""
-    if not _is_subset(dataset):
+def origins_of(dataset: Any) -> list[Origin]:
+    """The origin of each place of a view or of a list of samples. Any other data set tells none."""
+    if not (_is_view(dataset) or _holds_samples(dataset)):
         return []
-    places = list(range(len(dataset)))
-    while _is_subset(dataset):
-        size = len(dataset.dataset) if hasattr(dataset.dataset, "__len__") else 0
-        places = [int(dataset.indices[at]) for at in places]
-        places, dataset = [at + size if at < 0 else at for at in places], dataset.dataset
-    origins, seen = [], Counter[int]()
-    for place in places:
-        origins.append(Origin(place, seen[place]))
-        seen[place] += 1
+    origins, seen = [], Counter[object]()
+    for at in range(len(dataset)):
+        owner, place = _owner(dataset, at)
+        own = indices_of(owner[place]) if _holds_samples(owner) else ()
+        # A sample without an index gets its place in the outermost data set.
+        expected = own or ((at,) if _holds_samples(owner) else (place,))
+        case = expected, case_name(dataset, at)
+        origins.append(Origin(expected, seen[case]))
+        seen[case] += 1
     return origins
 
 
@@ -60,16 +63,26 @@ def digest(values: object) -> str:
     return hashlib.blake2b(ascii(values).encode(), digest_size=8).hexdigest()
 
 
-def _owner(dataset: Any, index: int, attribute: str) -> tuple[Any, int]:
+def _owner(dataset: Any, index: int, attribute: str = "") -> tuple[Any, int]:
     """The outermost data set that has the attribute, or else the innermost, and the case's place in it."""
     while _is_view(dataset) and not hasattr(dataset, attribute):
         if isinstance(dataset, Subset):
             dataset, index = dataset.dataset, int(dataset.indices[index])
+            index += len(dataset) if index < 0 else 0
         else:
             ends, index = dataset.cumulative_sizes, index % len(dataset)
             part = bisect_right(ends, index)
             dataset, index = dataset.datasets[part], index - (ends[part - 1] if part else 0)
     return dataset, index
+
+
+def _holds_samples(dataset: object) -> TypeGuard[Any]:
+    """Looking at the samples of a plain list reads nothing."""
+    return (
+        isinstance(dataset, list | tuple)
+        and type(dataset) in (list, tuple)
+        and any(isinstance(each, Mapping) for each in dataset[:1])
+    )
 
 
 def _is_view(dataset: object) -> bool:

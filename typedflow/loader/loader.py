@@ -16,7 +16,7 @@ from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.loader.arguments import collating, indexable, start_method, weights_for
 from typedflow.loader.batches import Batches
-from typedflow.loader.cases import digest, digest_of_cases, labels_of_cases, origins_in_subset
+from typedflow.loader.cases import digest, digest_of_cases, labels_of_cases, origins_of
 from typedflow.loader.contents import refuse_augmented_evaluation, refuse_training_in_workers
 from typedflow.loader.lightning import FitLoop
 from typedflow.loader.plan import Plan
@@ -176,7 +176,7 @@ class Loader(Generic[Batch]):
         cursor.taken = True
         this_pass = self._passes = self._passes + 1
         self._stats = []
-        tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch, origins_in_subset(self._dataset))
+        tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch, origins_of(self._dataset))
         workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
         with closing(self._torch_loader.run(tasks, workers_seed)) as batches:
             for batch, indices, stats, unverified in batches:

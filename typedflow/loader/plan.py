@@ -55,7 +55,7 @@ class Plan:
             batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
             position = (earlier_steps + step) * self.world_size + rank
             places = indices[batch].tolist()
-            sources = [origins[at] if origins else Origin(at) for at in places]
+            sources = [origins[at] if origins else Origin((at,)) for at in places]
             yield Task(places, repeats[batch].tolist(), sources, epoch, seed, position, current_modes())
 
     def _order(self, seed: int, epoch: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

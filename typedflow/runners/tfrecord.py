@@ -19,7 +19,7 @@ from typedflow.schema.errors import ConfigError, DataError, LimitError
 from typedflow.support.files import (
     HEAD_BYTES,
     atomic_path,
-    file_ends,
+    first_bytes,
     placeholder_fault,
     require_replaceable,
     user_path,
@@ -91,7 +91,7 @@ def replacing(paths: Iterable[Path]) -> Iterator[None]:
 
 
 def _is_tfrecord(path: Path) -> bool:
-    if _is_header(start := file_ends(path)):
+    if _is_header(start := first_bytes(path)):
         return True
     try:
         inflater = zlib.decompressobj(_GZIP_OR_ZLIB)

@@ -177,6 +177,8 @@ class RandomTranslation(InSpace, KeyStage[()], RowWise):
         kinds: Marks further keys as a "position". Those whose name ends in `position` are known.
     """
 
+    augments = True
+
     def __init__(
         self,
         distance: float | Sequence[float],
@@ -278,6 +280,8 @@ class RandomRotation(Turning):
     True
     """
 
+    augments = True
+
     def __init__(
         self,
         axis: AxisName,
@@ -336,6 +340,11 @@ class RandomMirror(Turning):
     ) -> None:
         super().__init__(axis, seed, kinds, name)
         self.probability = checked_number("probability", probability, least=0, most=1)
+
+    @property
+    def augments(self) -> bool:
+        """Whether it changes cases at random. A `Loader` for evaluation refuses such a stage."""
+        return 0 < self.probability < 1
 
     def _draw(self, dimensions: int) -> _Turn | None:
         return self._mirror(dimensions) if self.rng().random() < self.probability else None

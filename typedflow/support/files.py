@@ -8,8 +8,6 @@ from pathlib import Path
 
 from typedflow.schema.errors import ConfigError, TypedflowError
 
-_END_BYTES = 1024
-
 
 def user_path(path: str | os.PathLike[str]) -> Path:
     """With `~` expanded. Unlike `Path.expanduser`, it takes `~draft.yaml` for the file name that it is."""
@@ -52,12 +50,10 @@ def require_replaceable(
         raise error(f"{target} is not {kind}, and would be lost. {remedy}, or delete this one.")
 
 
-def file_ends(path: Path) -> bytes:
-    """A file's first bytes and then its last, where the mark of its kind is looked for."""
+def first_bytes(path: Path) -> bytes:
+    """The start of a file, where the mark of its kind is looked for."""
     with path.open("rb") as file:
-        head = file.read(_END_BYTES)
-        file.seek(max(len(head), path.stat().st_size - _END_BYTES))
-        return head + file.read()
+        return file.read(1024)
 
 
 HEAD_BYTES = 64

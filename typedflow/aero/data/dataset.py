@@ -102,7 +102,8 @@ class FileDataset(CaseDataset[Sample]):
             index: The case.
             fields: Values by name, with one row for each row of a domain, which the name or else the length
                 identifies. They stand in the sample's order, also for a shuffled store.
-            directory: Where the files go. Give each case its own.
+            directory: Where the files go. Give each case its own: a file replaces only a result
+                of the same case.
 
         Returns:
             The files that were written.

@@ -9,8 +9,9 @@ from typing_extensions import TypeVar, is_typeddict
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.data.dataset import CaseDataset, Sample, unshuffled
 from typedflow.aero.data.faults import naming
+from typedflow.aero.data.precision import as_own_field
 from typedflow.aero.data.selection import sample_keys, select_fields
-from typedflow.aero.data.tensors import as_field, check_rows
+from typedflow.aero.data.tensors import check_rows
 from typedflow.core.runtime.call import stopped
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -103,7 +104,7 @@ class GetitemDataset(CaseDataset[Sample]):
         case, tensors = self.case_name(index), {}
         for key, value in values.items():
             with naming(case, key):
-                tensors[key] = as_field(value, self.__fields[key], f"the result of {_PREFIX}{key}")
+                tensors[key] = as_own_field(value, self.__fields[key], f"the result of {_PREFIX}{key}")
         check_rows(case, tensors, self.__fields)
         return tensors
 

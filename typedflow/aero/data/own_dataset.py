@@ -14,8 +14,9 @@ from typedflow.aero.data.cases import all_cases, find_cases
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.getitem import GetitemDataset
 from typedflow.aero.data.names import CaseNames
+from typedflow.aero.data.precision import as_own_field
 from typedflow.aero.data.splits import Splits, splits_of
-from typedflow.aero.data.tensors import as_field, check_finite, check_rows
+from typedflow.aero.data.tensors import check_finite, check_rows
 from typedflow.loader.cases import case_name
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -30,10 +31,6 @@ class OwnDataset(Protocol):
     def __getitem__(self, index: int, /) -> object: ...
 
 
-class _Indices(list[str]):
-    """What stands in for the names of cases that have none."""
-
-
 def case_names(dataset: OwnDataset) -> list[str]:
     """Each case's `case_name(index)`, or else its index."""
     names = [_case_name(dataset, index) for index in range(len(dataset))]
@@ -41,15 +38,15 @@ def case_names(dataset: OwnDataset) -> list[str]:
         raise DataError(f"{type(dataset).__name__} has no cases.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"Several cases are named {listed(repeated)}. Make `case_name` tell them apart.")
-    return names if _has_names(dataset) else _Indices(names)
+    return names
 
 
-def own_splits(config: AeroConfig, names: list[str]) -> Splits:
+def own_splits(config: AeroConfig, dataset: OwnDataset, names: list[str]) -> Splits:
     """The config's splits of these cases, which may be only some of those that it lists."""
     section = config.dataset
     if section is None or not (section.splits or section.exclude):
-        return {"all": list(names), "train": list(names)}
-    if isinstance(names, _Indices):
+        return {"all": names, "train": names}
+    if not _has_names(dataset):
         _require_indices(section, names)
     elif counterparts := _cases_below_root(section, names):
         members = {split: set(cases) for split, cases in find_cases(section).items()}
@@ -113,7 +110,7 @@ def read_fields(dataset: OwnDataset, index: int, config: AeroConfig) -> dict[str
     for key, field in fields.items():
         with naming(case, key):
             if key in sample:
-                tensors[key] = as_field(sample[key], field, "the data set's value")
+                tensors[key] = as_own_field(sample[key], field, "the data set's value")
                 check_finite(tensors[key])
             elif key in needed:
                 spare = [each for each in sample if each not in fields]

@@ -11,7 +11,7 @@ from typedflow.aero.data.store.manifest import digest, folder_id, read_manifest
 from typedflow.aero.data.store.record import read_record
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
-from typedflow.support.files import file_ends, require_replaceable
+from typedflow.support.files import first_bytes, require_replaceable
 
 _OPENING = "typedflow result of "
 _MARK = re.compile(_OPENING.encode() + rb"([0-9a-f ]+)")
@@ -73,5 +73,5 @@ class ResultFiles:
         return None
 
     def _is_own(self, path: Path) -> bool:
-        found = _MARK.search(file_ends(path))
+        found = _MARK.search(first_bytes(path))
         return found is not None and not set(self._ids).isdisjoint(found[1].decode().split())

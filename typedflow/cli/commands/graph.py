@@ -44,5 +44,5 @@ def command(
 def _write(diagram: Diagram, output: Path) -> str:
     suffix = output.suffix.lower()
     content = _TEXTS[suffix](diagram).encode() if suffix in _TEXTS else as_image(diagram, suffix[1:])
-    write_picture(output, content, "graph")
+    write_picture(output, content)
     return f"Wrote {output}."

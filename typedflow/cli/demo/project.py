@@ -53,10 +53,8 @@ domains:
 _CONFIG = """\
 # {model} batches from potential flow around spheres.
 data_specs: specs.yaml
-seed: 0
 normalize: true
 dataset_statistics: stats.yaml
-position_scaling: isotropic
 unnormalized: [surface_normals, volume_normals]
 {settings}
 dataset:

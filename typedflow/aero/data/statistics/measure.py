@@ -185,7 +185,8 @@ def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[Splits, 
         layout = Layout.of(config, splits["train"])
         return splits, _Files(config, layout, StoreView.of(layout.root))
     names = case_names(dataset)
-    return own_splits(config, names), _Own(config, dataset, {name: at for at, name in enumerate(names)})
+    places = {name: at for at, name in enumerate(names)}
+    return own_splits(config, dataset, names), _Own(config, dataset, places)
 
 
 def _visit(source: _Files | _Own, held_out: frozenset[str], case: str) -> _Case | Identity:

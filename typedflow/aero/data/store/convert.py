@@ -118,7 +118,7 @@ def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSour
         return FileSource(Layout.of(config, splits["train"]), config.sample_fields()), splits
     names = case_names(dataset)
     source = DatasetSource(dataset, config, {name: index for index, name in enumerate(names)})
-    return source, own_splits(config, names)
+    return source, own_splits(config, dataset, names)
 
 
 def _reading_config(
