@@ -388,9 +388,13 @@ for key in SHAPES:
     setattr(Nameless, f"getitem_{key}", lambda self, index, key=key: self.samples[index][key])
 
 
+def variations(sample, count):
+    return [{**sample, "surface_pressure": sample["surface_pressure"] + at / count} for at in range(count)]
+
+
 class Named(list):
     def __init__(self, sample, cases):
-        super().__init__([sample] * len(cases))
+        super().__init__(variations(sample, len(cases)))
         self.case_name = cases.__getitem__
 
 
@@ -433,10 +437,10 @@ def test_names_that_are_numbers_are_names(load, sample):
 
 def test_an_index_is_not_taken_for_the_folder_of_that_name(tmp_path, load, sample):
     config = load(splits={"test": "2"})
-    assert measure(config, dataset=[sample] * 4).cases == 3
+    assert measure(config, dataset=variations(sample, 4)).cases == 3
     (tmp_path / "cases/2").mkdir()
     with pytest.raises(ConfigError, match="does not name its cases"):
-        measure(config, dataset=[sample] * 4)
+        measure(config, dataset=variations(sample, 4))
 
 
 def test_own_names_must_be_those_of_the_splits(load, sample):
