@@ -182,7 +182,7 @@ def weighted_counts(weights, count, index=0):
     return np.bincount(PointSampling(["x"], count, seed=0, weights="w")(sample)["x"], minlength=len(weights))
 
 
-@given(st.sampled_from([1, 7, 500, 40_000, 200_003]), st.floats(0.001, 1), st.integers(0, 99))
+@given(st.sampled_from([1, 7, 500, 40_000, 200_003, 2_500_001]), st.floats(0.001, 1), st.integers(0, 99))
 def test_a_row_comes_as_often_as_its_share_says_rounded_up_or_down(rows, part, seed):
     rng = np.random.default_rng(seed)
     weights = rng.lognormal(sigma=seed % 5, size=rows) * (rng.random(rows) < 0.7)
@@ -209,12 +209,11 @@ def test_rows_drawn_by_area_stand_for_equal_areas_on_a_graded_mesh():
     assert np.average((edges[1:] + edges[:-1]) / 2, weights=found) == pytest.approx(0.5, abs=0.005)
 
 
-@pytest.mark.parametrize("columns", [4, 256])
-def test_equal_weights_do_not_pick_one_column_of_a_grid(columns):
-    rows = 1 << 17
+@pytest.mark.parametrize(("rows", "columns"), [(1 << 17, 4), (1 << 17, 256), (1 << 23, 512)])
+def test_equal_weights_do_not_pick_one_column_of_a_grid(rows, columns):
     found = weighted_counts(np.ones(rows), rows // columns).reshape(-1, columns).sum(axis=0)
     assert np.count_nonzero(found) > 0.7 * columns
-    assert found.max() < 1.1 * found.mean() + 10
+    assert found.max() < found.mean() + 6 * found.mean() ** 0.5
 
 
 def test_a_row_without_weight_counts_as_absent():

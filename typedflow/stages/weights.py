@@ -1,4 +1,4 @@
-"""Drawing rows in proportion to their weights, without going through every row."""
+"""Drawing rows in proportion to their weights, at a cost that follows the rows drawn."""
 
 from typing import Any, NamedTuple
 
@@ -20,8 +20,8 @@ _LARGEST_GROUP = 64
 
 class _Table(NamedTuple):
     group: int
-    totals: NDArray[np.float64]
-    """The weight of each group of rows."""
+    sums: NDArray[np.float64]
+    """The weight before each group of rows, and last that of all."""
     drawable: int
     """The number of rows whose weight is not zero."""
 
@@ -33,21 +33,28 @@ class Weights(NamedTuple):
     def draw(self, rng: np.random.Generator, count: int) -> Rows:
         """`count` rows in random order. Each comes as often as its share says, rounded up or down.
 
-        The weights lie end to end, and evenly spaced marks pick the rows. The groups lie in a random order,
-        and each begins at a random row, so that the spacing cannot fall in step with a regular mesh.
+        The weights lie end to end, and evenly spaced marks pick the rows. Lest the spacing fall in step with
+        a regular mesh, blocks of groups lie in a random order, and blocks and groups begin at random places.
         """
-        size, totals, _ = self.table
-        order = rng.permutation(len(totals))
-        ends = totals[order].cumsum()
+        size, sums, _ = self.table
+        groups_per_block = 1 + len(sums) // _ENTRIES
+        edges = np.append(sums[:-1:groups_per_block], sums[-1])
+        order = rng.permutation(len(edges) - 1)
+        ends = np.diff(edges)[order].cumsum()
         marks = np.minimum((np.arange(count) + rng.random()) * (ends[-1] / count), np.nextafter(ends[-1], 0))
+        # In the order of their blocks, the marks read a file from front to back.
         places = ends.searchsorted(marks, "right")
-        # Sorted by their groups, the marks read a file from front to back.
-        by_group = order[places].argsort()
-        places, groups = places[by_group], order[places[by_group]]
+        by_block = order[places].argsort()
+        places, marks = places[by_block], marks[by_block]
+        blocks = order[places]
+        # A block's place in the order is random, so it also says at which group and row to begin.
+        first_row, first_group = np.divmod(places, groups_per_block)
+        start = sums[np.minimum(blocks * groups_per_block + first_group, len(sums) - 1)]
+        low, high = edges[blocks], edges[blocks + 1]
+        marks = np.minimum(low + (start - low + ends[places] - marks) % (high - low), np.nextafter(high, 0))
+        groups = sums.searchsorted(marks, "right") - 1
         within = self._running_sums(groups)
-        # A group's place in the order is as random as a draw of its own.
-        start = within[np.arange(count), places % size]
-        along = (start + ends[places] - marks[by_group]) % within[:, -1]
+        along = (within[np.arange(count), first_row % size] + marks - sums[groups]) % within[:, -1]
         return rng.permutation(groups * size + (within > along[:, None]).argmax(axis=1))
 
     def _running_sums(self, groups: Rows) -> NDArray[np.float64]:
@@ -87,4 +94,4 @@ def _table_of(tensor: Tensor) -> _Table | None:
     size = min(_LARGEST_GROUP, 1 + len(values) // _ENTRIES)
     whole, rest = _grouped(values, size)
     totals = np.append(whole.sum(axis=1, dtype=np.float64), rest.sum(dtype=np.float64))
-    return _Table(size, totals, int(np.count_nonzero(values)))
+    return _Table(size, np.cumulative_sum(totals, include_initial=True), int(np.count_nonzero(values)))
