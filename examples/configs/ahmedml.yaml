@@ -6,7 +6,6 @@ data_specs:
       output_dims: {pressure: 1, friction: 3}
       feature_dim: {surface_normals: 3}
 use_physics_features: true
-position_scaling: isotropic
 num_surface_points: 2048
 dataset:
   root: ../../../shared/data/cfd/ahmedml

@@ -4,7 +4,6 @@ data_specs:
   domains:
     surface: {output_dims: {pressure: 1}}
     volume: {output_dims: {pressure: 1, velocity: 3}}
-position_scaling: isotropic
 num_surface_points: 32
 num_volume_points: 256
 dataset:

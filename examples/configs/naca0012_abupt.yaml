@@ -9,7 +9,6 @@ data_specs:
       output_dims: {velocity: 3}
       feature_dim: {volume_sdf: 1, volume_normals: 3}
 use_physics_features: false
-position_scaling: isotropic
 num_geometry_points: 128
 num_geometry_supernodes: 32
 num_surface_anchor_points: 64

@@ -9,7 +9,6 @@ data_specs:
       output_dims: {velocity: 3}
       feature_dim: {volume_sdf: 1, volume_normals: 3}
 use_physics_features: true
-position_scaling: isotropic
 num_surface_points: 128
 num_volume_points: 1024
 num_supernodes: 32

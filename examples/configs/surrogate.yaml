@@ -12,7 +12,6 @@ transforms:
 augmentations:  # The flow is along x, and the bodies are symmetric in y.
   - {stage: RandomMirror, axis: y}
 use_physics_features: true
-position_scaling: isotropic
 unnormalized: [surface_normals]
 num_surface_points: 1024
 dataset:

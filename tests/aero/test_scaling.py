@@ -60,7 +60,7 @@ def targets(config, data, epochs=1):
 def test_a_turn_that_blows_a_channel_up_is_refused_with_the_rms_that_it_would_have(mean, spread, steps):
     data = cases(mean, spread)
     with pytest.raises(
-        ConfigError, match=r'^"surface_friction" is turned.*by_magnitude.*per_channel'
+        ConfigError, match=r'^"surface_friction" would be turned.*by_magnitude.*per_channel'
     ) as raised:
         AeroMultistagePipeline(config_of(data, augmentations=steps))
     said = float(re.search(r"about ([\d.]+)", str(raised.value))[1])
@@ -81,6 +81,19 @@ def test_a_turn_that_blows_a_channel_up_is_refused_with_the_rms_that_it_would_ha
 )
 def test_a_turn_that_does_not_is_let_through(keys):
     assert targets(config_of(**keys), cases(), 10).square().mean(0).sqrt().max() < 3
+
+
+@pytest.mark.parametrize("step", [ROTATION, MIRROR])
+def test_cases_far_from_the_origin_are_centred_before_they_are_turned(step):
+    far = [{**case, "surface_position": case["surface_position"] + 100} for case in cases(spread=(9, 9, 9))]
+    config = config_of(far, augmentations=[step])
+    with pytest.raises(ConfigError, match=r"would move the cases by \d+ times their size.*Center"):
+        AeroMultistagePipeline(config)
+    kept = AeroMultistagePipeline(config.model_copy(update={"per_channel": ["surface_position"]}))
+    assert kept(far)["surface_position"].abs().max() > 10_000
+    centred = config.model_copy(update={"transforms": ["Center"]})
+    centred = centred.model_copy(update={"dataset_statistics": measure(centred, dataset=far).statistics})
+    assert AeroMultistagePipeline(centred)(far)["surface_position"].abs().max() < 1300
 
 
 def test_by_magnitude_keeps_directions_and_is_undone():
@@ -148,6 +161,7 @@ def test_a_normalized_surface_sdf_beside_raw_distances_is_refused(tmp_path):
         open_dataset(config)
     assert made(config.model_copy(update={"unnormalized": ["surface_sdf"]})) == 0
     assert made(config.model_copy(update={"normalize": True})) == pytest.approx(-mean / std)
+    assert made(config.model_copy(update={"reuse_statistics": True})) == pytest.approx(-mean / std)
     # A data set of one's own may have normalized its other values.
     assert made(config, case) == pytest.approx(-mean / std)
     for folder in folders:

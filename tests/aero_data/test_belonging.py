@@ -117,6 +117,16 @@ def test_a_store_beside_another_projects_statistics(tmp_path, names):
     refused_unless_reused(AeroConfig.load(tmp_path / "theirs/store/config.yaml"))
 
 
+@pytest.mark.parametrize("change", [{"splits": {"test": "run_2"}}, {"exclude": "run_2"}])
+def test_a_store_does_not_train_on_a_case_that_its_source_has_since_left_out(tmp_path, cli, change):
+    convert(project(measured(tmp_path)), tmp_path / "store")
+    assert cli("stats", config_file(tmp_path, change, **KEYS), "-o", tmp_path / "stats.yaml").code == 0
+    store = tmp_path / "store/config.yaml"
+    refused_unless_reused(AeroConfig.load(store), '"run_2", held out or excluded then', "typedflow convert")
+    convert(project(tmp_path, **change), tmp_path / "store")
+    assert len(open_dataset(AeroConfig.load(store), "train")) == 2
+
+
 def test_other_transforms(tmp_path):
     config = project(measured(tmp_path)).model_copy(update={"transforms": [{"stage": "Center"}]})
     refused_unless_reused(config, "other transforms (none)")

@@ -95,7 +95,7 @@ def test_splits(root, cases):
 
 @pytest.mark.parametrize("splits", [{"test": "run_2"}, {"train": "run_2"}])
 def test_a_config_that_holds_cases_out_needs_a_split_named(root, cases, splits):
-    with pytest.raises(ConfigError, match=r'name a split: split="train" to train, or one of "all"'):
+    with pytest.raises(ConfigError, match=r'name a split among "all", .*split="train"'):
         open_dataset(config_of(root, {"splits": splits}))
 
 

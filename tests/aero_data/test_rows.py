@@ -128,6 +128,7 @@ def test_the_origin_is_subtracted_before_rounding(tmp_path, through_store):
 
 BODY = {"position_dim": 3, "domains": {"body": {}}}
 CLOUD = np.random.default_rng(0).random((2000, 3))
+LARGE_CLOUD = np.random.default_rng(1).random((200_000, 3))
 
 
 def body_at(root, points, **keys):
@@ -146,6 +147,8 @@ def body_at(root, points, **keys):
         (np.int64(CLOUD * 1e9), None),
         (np.concatenate([CLOUD * 0.5, CLOUD * 10_000]), None),
         (np.concatenate([CLOUD * 0.5, CLOUD * 10_000]) + 5e6, "fall onto others"),
+        (np.concatenate([LARGE_CLOUD * 0.5, CLOUD * 10_000]) + 5e6, "fall onto others"),
+        (LARGE_CLOUD + 40, None),
         (CLOUD + 20_000, "points move"),
         (CLOUD * 1e-3 + 5e6, "points move"),
         (np.int64(CLOUD * 100) + 10**9, "points move"),
@@ -194,6 +197,14 @@ def test_the_values_of_an_own_data_set_are_judged_alike():
     assert "return float32" in fault(lambda: as_own_field(torch.tensor(CLOUD + FAR), field, "it"))
     for points in (CLOUD, np.float32(CLOUD + FAR)):
         assert same(as_own_field(points, field, "it"), points)
+
+
+def test_a_case_s_own_large_integer_is_read(tmp_path):
+    config = body_at(tmp_path, CLOUD).model_copy(
+        update={"data_specs": {**BODY, "conditioning_dims": {"re": 1}}}
+    )
+    np.save(tmp_path / "a" / "re.npy", [17_654_321])
+    assert open_dataset(config)[0]["re"].item() == pytest.approx(17_654_321, rel=1e-7)
 
 
 def test_what_is_allowed_changes_no_store_and_no_fingerprint(tmp_path):

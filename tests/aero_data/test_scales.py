@@ -77,9 +77,29 @@ def test_a_sweep_over_decades_is_no_mistake(key):
     assert measured(dataset) == 8
 
 
+@pytest.mark.parametrize("speeds", [(5, 10, 60), (1, 2, 5, 10, 50)])
+def test_nor_is_the_pressure_at_a_few_speeds(speeds):
+    [case] = cases(1)
+    dataset = [{**case, "surface_pressure": case["surface_pressure"] * each**2} for each in speeds]
+    assert measured(dataset) == len(speeds)
+
+
 def test_nor_is_a_case_at_rest_or_a_flag_that_one_case_has():
     assert measured(changed("volume_velocity", lambda u: u * 0)) == 8
     assert measured([{**case, "speed": [float(at == 2)]} for at, case in enumerate(cases())]) == 8
+
+
+def test_operating_points_in_clusters_pass_and_hide_no_other_unit():
+    def at(*speeds):
+        return [{**case, "speed": [speed]} for case, speed in zip(cases(), speeds, strict=True)]
+
+    assert measured(at(29.9, 30, 30.1, 30.05, 29.95, 40, 40.1, 39.9)) == 8
+    with pytest.raises(DataError, match='"speed" of "7"'):
+        measured(at(30, 30, 30, 30, 30, 40, 50, 40000))
+    bars = [{**case, "surface_pressure": case["surface_pressure"] + 1e5} for case in cases()]
+    assert measured([{**bars[0], "surface_pressure": bars[0]["surface_pressure"] + 1e5}, *bars[1:]]) == 8
+    with pytest.raises(DataError, match='"surface_pressure" of "0"'):
+        measured([cases()[0], *bars[1:]])
 
 
 def test_a_surface_far_larger_than_its_volume_is_refused_and_a_far_field_is_not():

@@ -168,6 +168,8 @@ def test_an_absent_case_is_no_misspelling(by_list, cases, absent):
         (["1/1", "1/2", "2/1"], "1/", ["1/1", "1/2"]),
         (["a/1", "a/2"], "2", ["a/2"]),
         (["run_1/wall_1", "run_2/wall_2"], "2", ["run_2/wall_2"]),
+        (["v2_front/run_1", "v2_front/run_2", "v2_rear/run_3"], "2", ["v2_front/run_2"]),
+        (["naca0012/run_3", "naca0012/run_12"], "12", ["naca0012/run_12"]),
         (["aoa-4", "aoa4"], "4", ["aoa4"]),
         (["aoa-4", "aoa4"], "-4", ["aoa-4"]),
         (["aoa-4", "aoa-2"], "-4", ["aoa-4"]),
@@ -182,10 +184,15 @@ def test_an_entry_is_a_case_or_a_folder(by_list, cases, entry, meant):
 @pytest.mark.parametrize(
     ("cases", "entries", "message"),
     [
-        (STEPS, ["4", "5"], '"4" could be any of "traj_3/step_4", "traj_4/", "traj_5/step_4"'),
+        (
+            STEPS,
+            ["4", "5"],
+            '"4" could be any of "traj_3/step_4", "traj_4/", "traj_4/step_4", "traj_5/step_4"',
+        ),
+        (["set_1/run_1", "set_1/run_2", "base/run_7"], ["1"], 'could be any of "set_1/", "set_1/run_1"'),
         (STEPS, ["step_4"], "could be any of"),
         (["t_4_s_4", "t_4_s_5"], ["4"], "could be any of"),
-        (["1/1", "1/2", "2/1"], ["1"], 'could be any of "1/", "2/1"'),
+        (["1/1", "1/2", "2/1"], ["1"], 'could be any of "1/", "1/1", "2/1"'),
         (["aoa-4", "aoa-2"], ["-2", "4"], '"4" may not be "aoa-4"'),
         (["aoa-4", "aoa0"], ["4"], '"4"'),
     ],
@@ -293,16 +300,14 @@ def test_held_out_splits_share_a_case_only_if_that_is_declared(tmp_path, load):
 
 
 @pytest.mark.parametrize("splits", [OVERLAPPING, {"training": "run_1?"}])
-def test_a_store_opens_with_the_splits_of_its_own_config(tmp_path, load, splits):
+def test_a_store_s_own_config_is_held_to_the_same_rules(tmp_path, load, splits):
     convert(load(), tmp_path / "store")
     file = tmp_path / "store/config.yaml"
     comment, written = file.read_text().partition("\n")[0], yaml.safe_load(file.read_text())
-    with pytest.raises(ConfigError):
-        names(load(root="store", splits=splits))
     written["dataset"]["splits"] = splits
     file.write_text(f"{comment}\n{yaml.safe_dump(written)}")
-    with pytest.warns(TypedflowWarning, match="dataset.splits"):
-        assert names(AeroConfig.load(file), "train") == RUNS[:2]
+    with pytest.raises(ConfigError, match=r"dataset\.splits"):
+        names(AeroConfig.load(file), "train")
 
 
 @pytest.mark.parametrize(("entries", "left"), [("2\n10", ["run_10"]), ("2", [])])

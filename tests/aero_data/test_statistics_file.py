@@ -1,5 +1,6 @@
 """What a statistics file does to shapes, and what saving one may replace."""
 
+import pickle
 import shutil
 import warnings
 from pathlib import Path
@@ -89,22 +90,30 @@ def test_an_old_file_keeps_its_scaling_also_when_it_is_measured_again(cli, by_co
 
 def test_so_does_one_that_the_config_does_not_name():
     write_version_1()
-    with pytest.warns(TypedflowWarning, match='has "position_scaling: per_axis", unlike'):
+    with pytest.warns(TypedflowWarning, match='keeps its "position_scaling: per_axis", unlike'):
         measure(project(dataset_statistics=None)).statistics.save("stats.yaml")
     assert sides(project()) == STRETCHED
+
+
+def test_saving_to_a_new_file_writes_the_statistics_as_they_are():
+    write_version_1()
+    (statistics := measure(project()).statistics).save("beside_the_checkpoint.yaml")
+    assert (DatasetStatistics.load("beside_the_checkpoint.yaml"), statistics.scaling) == (
+        statistics,
+        "per_axis",
+    )
 
 
 def test_a_new_file_beside_an_old_one_keeps_shapes_and_says_so(cli):
     write_version_1()
     said = cli("stats", "config.yaml", "-o", "new.yaml").out
-    assert 'as "isotropic", and the config\'s own as "per_axis"' in said
+    assert 'new.yaml scales positions as "isotropic", but the statistics that the config names' in said
     assert sides(project(dataset_statistics="new.yaml")) == KEPT
 
 
 def test_a_file_with_one_bound_for_all_axes_goes_on_keeping_shapes(cli):
     Path("stats.yaml").write_text("raw_pos_min: [-4]\nraw_pos_max: [4]\n")
-    project()
-    assert cli("stats", "config.yaml", "-o", "stats.yaml").code == 0
+    assert cli("stats", config_file(Path(), **KEYS), "-o", "stats.yaml").code == 0
     assert sides(project()) == KEPT
 
 
@@ -134,6 +143,29 @@ def test_saving_replaces_no_file_of_another_kind(name):
     with pytest.raises(ConfigError, match="would be lost"):
         statistics.save(name)
     assert contents(Path()) == before
+
+
+def test_a_config_that_was_read_before_its_statistics_were_written_is_refused_but_not_its_pickle():
+    early = project()
+    measure(early).statistics.save("stats.yaml")
+    with pytest.raises(ConfigError, match="written after the config was read"):
+        AeroMultistagePipeline(early)
+    config = project()
+    with Path("stats.yaml").open("a") as file:
+        file.write("# A note.\n")
+    assert sides(config) == KEPT
+    with warnings.catch_warnings(action="ignore"):
+        measure(project(position_scaling="per_axis")).statistics.save("stats.yaml")
+    with pytest.raises(ConfigError, match="other statistics than when the config was read"):
+        AeroMultistagePipeline(config)
+    assert sides(pickle.loads(pickle.dumps(config))) == KEPT
+
+
+def test_version_2_always_says_its_scaling():
+    DatasetStatistics(raw_pos_min=[0, 0, 0], raw_pos_max=[4, 1, 2]).save(file := Path("stats.yaml"))
+    file.write_text(file.read_text().replace("position_scaling: per_axis\n", ""))
+    with pytest.raises(ConfigError, match='"position_scaling" is missing'):
+        DatasetStatistics.load(file)
 
 
 def test_an_empty_file_may_be_replaced():

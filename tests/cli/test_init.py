@@ -177,6 +177,17 @@ def test_a_run_with_only_its_initial_state_is_excluded(shared_data, tmp_path, dr
     assert 'only their initial state: "run_1"' in text
 
 
+def test_where_no_run_has_a_later_time_the_draft_reads_time_0_and_says_so(shared_data, tmp_path, drafted):
+    source = shared_data / "formats/openfoam_cavity"
+    shutil.copytree(
+        source, tmp_path / "data", ignore=shutil.ignore_patterns("0", "0.5", "1", "1.5", "2", "2.5")
+    )
+    shutil.copytree(source / "2.5", tmp_path / "data/0")
+    config, text = drafted(tmp_path / "data")
+    assert (config.dataset.fields["volume_velocity"].time, "No case has a time after 0" in text) == (0, True)
+    assert open_dataset(config)[0]["volume_velocity"].any()
+
+
 def test_a_file_for_each_key(tmp_path, drafted):
     cases = write_cases(tmp_path / "data")
     sample = open_dataset(drafted(tmp_path / "data")[0], "all")[0]

@@ -27,11 +27,6 @@ def config(tmp_path, monkeypatch):
     return config_file(tmp_path, num_surface_points=4)
 
 
-def refuses(cli, *arguments):
-    before = contents(Path())
-    return cli(*arguments).code != 0 and contents(Path()) == before
-
-
 @pytest.mark.parametrize(("command", "name"), [*PICTURES, ("generate", "out.py")])
 def test_a_file_replaces_only_its_own_kind(cli, config, command, name):
     call, output = (command, config, "-o", name), Path(name)
@@ -49,7 +44,7 @@ def test_a_file_replaces_only_its_own_kind(cli, config, command, name):
         assert output.read_bytes().rstrip().endswith(b"%%EOF")
 
 
-@pytest.mark.parametrize("command", ["preview", "graph", "generate", "convert", "init", "demo"])
+@pytest.mark.parametrize("command", ["generate", "convert", "init", "demo", "stats"])
 def test_no_command_writes_over_a_config_a_mesh_or_its_input(cli, config, command):
     Path("wing.stl").write_bytes(MESH)
     Path("project").mkdir()
@@ -57,7 +52,8 @@ def test_no_command_writes_over_a_config_a_mesh_or_its_input(cli, config, comman
         Path("project", name).write_text("mine: 1")
     inputs = {"init": ["cases"], "demo": []}.get(command, [config])
     for output in (config, "wing.stl", "cases/run_1/surface_position.npy", "project"):
-        assert refuses(cli, command, *inputs, "-o", output), output
+        before, done = contents(Path()), cli(command, *inputs, "-o", output)
+        assert (done.code, Path(output).name in done.err, contents(Path())) == (1, True, before), done.err
 
 
 def test_made_up_cases_replace_only_made_up_cases(tmp_path):
@@ -68,7 +64,7 @@ def test_made_up_cases_replace_only_made_up_cases(tmp_path):
     for spoil in (lambda: np.save(path, np.load(path) * 2), lambda: path.write_bytes(MESH)):
         spoil()
         before = contents(tmp_path)
-        with pytest.raises(ConfigError, match=r"volume_velocity\.npy is not a made-up case's"):
+        with pytest.raises(ConfigError, match=r"volume_velocity\.npy is not a file of a made-up case"):
             write_sphere_cases(tmp_path, 3, 7, 8)
         assert contents(tmp_path) == before
     path.unlink()

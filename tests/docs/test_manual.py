@@ -64,3 +64,9 @@ def test_the_readme_s_program_gives_a_batch_and_then_its_mistake_fails_at_constr
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+def test_the_configs_leave_the_seed_to_the_loader():
+    """Under torch's own DataLoader, a config's seed would repeat every epoch."""
+    files = [*PAGES, *(ROOT / "examples/configs").glob("*.yaml")]
+    assert [file.name for file in files if re.search("^seed:", file.read_text("utf-8"), re.MULTILINE)] == []

@@ -99,6 +99,10 @@ def _rms_length(mean: Sequence[float], std: Sequence[float], width: int) -> floa
 def _statistics(config: AeroConfig) -> DatasetStatistics:
     if config.dataset_statistics is not None:
         return config.dataset_statistics
+    if config.statistics_file is not None and config.statistics_file.exists():
+        raise ConfigError(
+            f"{config.statistics_file} was written after the config was read. Load the config again."
+        )
     if config.statistics_file is not None:
         raise ConfigError(
             f'"dataset_statistics" names {config.statistics_file}, which does not exist. {_REMEDY}.'

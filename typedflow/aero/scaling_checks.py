@@ -3,19 +3,17 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-import numpy as np
-
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.statistics import DatasetStatistics
+from typedflow.aero.data.store.manifest import read_manifest
 from typedflow.aero.scaling import moment_normalizer
 from typedflow.aero.steps.transforming import ConfigStep
+from typedflow.aero.turning_checks import require_turnable_positions, require_turnable_values
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import spec_fields
-from typedflow.stages import MomentNormalization
 from typedflow.stages.frames import Turning
 
-_LARGEST_RMS = 3
 # Names of a surface's and a volume's field, such as "surface_normals" and "volume_normals", are less alike.
 _NAMESAKE = 0.8
 
@@ -30,6 +28,11 @@ def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
                     f'"{section}" does nothing without "normalize: true". Set that, or remove it.'
                 )
         return
+    if config.statistics_file and statistics._are_replaced_in(config.statistics_file):
+        raise ConfigError(
+            f"{config.statistics_file} has other statistics than when the config was read, so a model would "
+            "be trained with those and later used with these. Load the config again."
+        )
     if not config.reuse_statistics and (changes := list(config._changes_since_measuring())):
         raise ConfigError(foreign_statistics(config, "this config", changes))
     turns = [step.stage for step in steps if step.augments and isinstance(step.stage, Turning)]
@@ -39,19 +42,21 @@ def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
         if field.role not in ("position", "auxiliary") and key not in config.unnormalized
     }
     _require_choice_of_moments(config, statistics, [key for key in fields if key not in config.by_magnitude])
+    normalizers = {key: moment_normalizer(config, key, key, required=False) for key in fields}
     for key, field in fields.items():
-        normalizer = moment_normalizer(config, key, key, required=False)
-        if normalizer is None:
-            if not field.optional:
-                _require_raw_on_purpose(config, statistics, key)
-        elif key not in (*config.by_magnitude, *config.per_channel):
-            _require_turnable(normalizer, field.width, turns, config.data_specs.position_dim)
+        if normalizers[key] is None and not field.optional:
+            _require_raw_on_purpose(config, statistics, key)
+    require_turnable_values(config, turns, [each for each in normalizers.values() if each])
+    require_turnable_positions(config, turns, statistics)
 
 
 def foreign_statistics(config: AeroConfig, owner: str, faults: Iterable[str]) -> str:
+    is_store = config.dataset is not None and read_manifest(config.dataset.root) is not None
+    for_store = " For a store, do that in its source's config, and run `typedflow convert` again."
     return (
         f"{config.statistics_file or 'dataset_statistics'} does not belong to {owner}: {'; '.join(faults)}. "
         'Run `typedflow stats` again. To go on with those of a trained model, set "reuse_statistics: true".'
+        f"{for_store * is_store}"
     )
 
 
@@ -89,28 +94,3 @@ def _require_raw_on_purpose(config: AeroConfig, statistics: DatasetStatistics, k
 def _stems(statistics: DatasetStatistics) -> list[str]:
     means = (key.removesuffix("_mean") for key in statistics.channels if key.endswith("_mean"))
     return list(dict.fromkeys(key.removesuffix("_logscale") for key in means))
-
-
-def _require_turnable(
-    normalizer: MomentNormalization, width: int, turns: Sequence[Turning], dimensions: int
-) -> None:
-    """A turn moves one channel's values into another, whose own spread may be tiny."""
-    given = (
-        (normalizer.logmean, normalizer.logstd) if normalizer.logscale else (normalizer.mean, normalizer.std)
-    )
-    shift, spread = (np.resize(np.array(each), width) for each in given)
-    # The statistics have no covariances, so the channels count as independent.
-    mean, squares = shift, np.diag(spread**2) + np.outer(shift, shift)
-    for turn in turns:
-        chances, maps = turn._outcomes_for(normalizer.item, width, dimensions)
-        mean = np.tensordot(chances, maps @ mean, 1)
-        squares = np.tensordot(chances, maps @ squares @ maps.mT, 1)
-    deviation = np.sqrt(np.abs(squares.diagonal() - 2 * shift * mean + shift**2))
-    if turns and (rms := (deviation / np.where(spread, spread, 1)).max()) > _LARGEST_RMS:
-        key = quoted(normalizer.item)
-        raise ConfigError(
-            f"{key} is turned by {listed(turn.name for turn in turns)} and then normalized channel by "
-            f"channel, which gives it an RMS of about {rms:,.1f} in place of 1. List {key} under "
-            f'"by_magnitude"{" in place of log scale" * normalizer.logscale}, which divides by its RMS '
-            'length. For a model that was trained this way, list it under "per_channel".'
-        )

@@ -29,7 +29,9 @@ def write_sphere_cases(
     for number, folder in enumerate(folders):
         for key in _case(number, 1, 1):
             is_made_up = partial(_is_made_up, number, surface_points, volume_points)
-            require_replaceable(folder / f"{key}.npy", "a made-up case's", is_made_up, "Name another folder")
+            require_replaceable(
+                folder / f"{key}.npy", "a file of a made-up case", is_made_up, "Name another folder"
+            )
     for number, folder in enumerate(folders):
         for key, values in _case(number, surface_points, volume_points).items():
             with atomic_path(folder / f"{key}.npy") as file:

@@ -15,7 +15,7 @@ from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
-from typedflow.loader.cases import Origin, case_name
+from typedflow.loader.cases import Occurrence, case_name
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -49,7 +49,7 @@ class Batches:
         started = time.perf_counter()
         read = self._read(task.indices)
         samples = [_labelled(each, at, task.epoch) for at, each in zip(task.indices, read, strict=True)]
-        repeats = list(map(_repeat, read, task.origins, task.repeats))
+        repeats = list(map(_repeat, read, task.occurrences, task.repeats))
         reading = Timing(READING, time.perf_counter() - started, len(samples), len(samples))
         try:
             [batch] = run_item(
@@ -101,15 +101,15 @@ def _labelled(sample: object, index: int, epoch: int) -> object:
     return labelled
 
 
-def _repeat(sample: object, origin: Origin, drawn_before: int) -> object:
+def _repeat(sample: object, occurrence: Occurrence, drawn_before: int) -> object:
     """What tells this sample from others of the epoch with the same `index`; 0 if that is enough.
 
     Only reading every sample could show that an unexpected `index` is unique.
     """
     own = indices_of(sample) if isinstance(sample, Mapping) else ()
-    if not own or (own == origin.expected and not origin.earlier):
+    if not own or (own == occurrence.expected and not occurrence.earlier):
         return drawn_before
-    return (drawn_before, *origin.expected, origin.earlier)
+    return (drawn_before, *occurrence.expected, occurrence.earlier)
 
 
 def _cases(names: list[Any]) -> str:

@@ -11,7 +11,7 @@ from torch.utils.data import ConcatDataset, Subset
 from typedflow.core.runtime.call import indices_of
 
 
-class Origin(NamedTuple):
+class Occurrence(NamedTuple):
     """The `index` that a place's sample should have, and how many earlier places have the same case."""
 
     expected: tuple[object, ...]
@@ -24,8 +24,12 @@ def case_name(dataset: Any, index: int) -> str | None:
 
 
 def has_held_out_cases(dataset: Any) -> bool:
-    places = range(len(dataset) if _is_view(dataset) else 1)
-    return any(getattr(_owner(dataset, at, "held_out")[0], "held_out", None) is True for at in places)
+    if hasattr(dataset, "held_out") or not _is_view(dataset):
+        return getattr(dataset, "held_out", None) is True
+    parts = [dataset.dataset] if isinstance(dataset, Subset) else dataset.datasets
+    # A view may leave out the held-out part of what it is made of.
+    owners = (_owner(dataset, at, "held_out")[0] for at in range(len(dataset)))
+    return any(map(has_held_out_cases, parts)) and any(map(has_held_out_cases, owners))
 
 
 def digest_of_cases(dataset: Any) -> str | None:
@@ -43,20 +47,20 @@ def labels_of_cases(dataset: Any) -> list[str]:
     return [case_name(dataset, at) or str(_owner(dataset, at, "case_name")[1]) for at in range(len(dataset))]
 
 
-def origins_of(dataset: Any) -> list[Origin]:
-    """The origin of each place of a view or of a list of samples. Any other data set tells none."""
-    if not (_is_view(dataset) or _holds_samples(dataset)):
+def occurrences_of(dataset: Any) -> list[Occurrence]:
+    """One for each place of a view or of a list of samples. Any other data set tells none."""
+    if not (_is_view(dataset) or _is_list_of_samples(dataset)):
         return []
-    origins, seen = [], Counter[object]()
+    occurrences, seen = [], Counter[object]()
     for at in range(len(dataset)):
         owner, place = _owner(dataset, at)
-        own = indices_of(owner[place]) if _holds_samples(owner) else ()
+        own = indices_of(owner[place]) if _is_list_of_samples(owner) else ()
         # A sample without an index gets its place in the outermost data set.
-        expected = own or ((at,) if _holds_samples(owner) else (place,))
+        expected = own or ((at,) if _is_list_of_samples(owner) else (place,))
         case = expected, case_name(dataset, at)
-        origins.append(Origin(expected, seen[case]))
+        occurrences.append(Occurrence(expected, seen[case]))
         seen[case] += 1
-    return origins
+    return occurrences
 
 
 def digest(values: object) -> str:
@@ -76,7 +80,7 @@ def _owner(dataset: Any, index: int, attribute: str = "") -> tuple[Any, int]:
     return dataset, index
 
 
-def _holds_samples(dataset: object) -> TypeGuard[Any]:
+def _is_list_of_samples(dataset: object) -> TypeGuard[Any]:
     """Looking at the samples of a plain list reads nothing."""
     return (
         isinstance(dataset, list | tuple)
@@ -85,7 +89,7 @@ def _holds_samples(dataset: object) -> TypeGuard[Any]:
     )
 
 
-def _is_view(dataset: object) -> bool:
+def _is_view(dataset: object) -> TypeGuard[Any]:
     return _is_subset(dataset) or (
         isinstance(dataset, ConcatDataset) and len(dataset) == dataset.cumulative_sizes[-1]
     )

@@ -27,8 +27,9 @@ def refuse_augmented_evaluation(pipeline: Stage[Any, Any], dataset: object, fixe
         reason = "fixed_sampling is for evaluation" if fixed_sampling else "these cases are held out"
         raise ConfigError(
             f"{stage.name} augments its samples, but {reason}, so the results would be those of changed "
-            "cases. Give this Loader pipeline.for_evaluation(), or a pipeline without that stage. If you "
-            "mean to augment them, pass allow_augmentations=True."
+            "cases. Give this Loader pipeline.for_evaluation(), which leaves out the steps under a config's "
+            '"augmentations", or build a pipeline without that stage. If you mean to augment them, pass '
+            "allow_augmentations=True."
         )
 
 

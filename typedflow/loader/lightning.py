@@ -14,6 +14,8 @@ from typedflow.loader.state import Epochs, Interruption
 from typedflow.schema.errors import ConfigError
 
 _MODULES = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
+# A loop that lacks these, as before version 2.5, is followed like any other trainer's.
+_ATTRIBUTES = ("restarted_mid_epoch", "_combined_loader", "_combined_loader_states_to_load")
 # For each loop, the epochs of the latest loader at each position among its training loaders.
 _LATEST: WeakKeyDictionary[Any, dict[int, Epochs]] = WeakKeyDictionary()
 
@@ -32,8 +34,7 @@ class FitLoop:
         while frame and frame.f_globals.get("__name__") not in _MODULES:
             frame = frame.f_back
         loop: Any = frame and frame.f_locals.get("self")
-        # Before version 2.5, Lightning counts the batches of a checkpoint in another way.
-        if not hasattr(loop, "restarted_mid_epoch"):
+        if not all(hasattr(loop, name) for name in _ATTRIBUTES):
             return None
         for position, loader in enumerate(getattr(loop._combined_loader, "flattened", ())):
             if getattr(loader, "sampler", None) is sampler:

@@ -16,7 +16,7 @@ from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.loader.arguments import collating, indexable, start_method, weights_for
 from typedflow.loader.batches import Batches
-from typedflow.loader.cases import digest, digest_of_cases, labels_of_cases, origins_of
+from typedflow.loader.cases import Occurrence, digest, digest_of_cases, labels_of_cases, occurrences_of
 from typedflow.loader.contents import refuse_augmented_evaluation, refuse_training_in_workers
 from typedflow.loader.lightning import FitLoop
 from typedflow.loader.plan import Plan
@@ -139,6 +139,7 @@ class Loader(Generic[Batch]):
         self._epochs = Epochs()
         self.sampler = self.batch_sampler = _Sampler(self._follow_trainer, self.batch_size)
         self._digests: dict[str, object] | None = None
+        self._occurrences: list[Occurrence] = []
         self._agreed = False
         self._passes = 0
         self._indices: list[int] = []
@@ -176,7 +177,9 @@ class Loader(Generic[Batch]):
         cursor.taken = True
         this_pass = self._passes = self._passes + 1
         self._stats = []
-        tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch, origins_of(self._dataset))
+        if len(self._occurrences) != plan.dataset_size:
+            self._occurrences = occurrences_of(self._dataset)
+        tasks = plan.tasks(rank, seed, cursor.epoch, cursor.batch, self._occurrences)
         workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
         with closing(self._torch_loader.run(tasks, workers_seed)) as batches:
             for batch, indices, stats, unverified in batches:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.runtime.randomness import stable_generator
-from typedflow.loader.cases import Origin
+from typedflow.loader.cases import Occurrence
 
 
 class Task(NamedTuple):
@@ -18,7 +18,7 @@ class Task(NamedTuple):
     indices: list[int]
     # How often weights have drawn each of those cases before, in this epoch.
     repeats: list[int]
-    origins: list[Origin]
+    occurrences: list[Occurrence]
     epoch: int
     seed: int
     # Unique across epochs and ranks: it identifies samples that are no records, and so carry neither.
@@ -44,7 +44,7 @@ class Plan:
         return full + (rest > 0 and not self.drop_last)
 
     def tasks(
-        self, rank: int, seed: int, epoch: int, start: int, origins: Sequence[Origin]
+        self, rank: int, seed: int, epoch: int, start: int, occurrences: Sequence[Occurrence]
     ) -> Iterator[Task]:
         epoch = 0 if self.fixed_sampling else epoch
         indices, repeats = (
@@ -55,7 +55,7 @@ class Plan:
             batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
             position = (earlier_steps + step) * self.world_size + rank
             places = indices[batch].tolist()
-            sources = [origins[at] if origins else Origin((at,)) for at in places]
+            sources = [occurrences[at] if occurrences else Occurrence((at,)) for at in places]
             yield Task(places, repeats[batch].tolist(), sources, epoch, seed, position, current_modes())
 
     def _order(self, seed: int, epoch: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

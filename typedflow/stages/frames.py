@@ -228,8 +228,8 @@ class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise
     def _outcomes_for(
         self, key: str, width: int, dimensions: int
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The chances, and for each what it does to the channels of a key."""
-        kind, outcomes = (self.kinds or {}).get(key, "scalar"), self._outcomes(dimensions)
+        """The chances, and for each what it does to the channels of a key that turns."""
+        kind, outcomes = (self.kinds or {})[key], self._outcomes(dimensions)
         maps = [_channel_map(kind, width, turn) for _, turn in outcomes]
         return np.array([chance for chance, _ in outcomes]), np.array(maps)
 
@@ -370,8 +370,6 @@ def _channel_map(kind: str, width: int, turn: _Turn) -> NDArray[np.float64]:
     """The matrix by which a turn changes the channels of a kind."""
     matrix, sign = turn
     dimensions = len(matrix)
-    if kind == "scalar":
-        return np.eye(width)
     if kind == "pseudovector":
         matrix = sign * (np.eye(1) if width == 1 and dimensions == 2 else matrix)
     elif kind in ("tensor", "symmetric_tensor"):

@@ -13,3 +13,4 @@ measured:
       surface_pressure: [615f34c6, 25.0, 11.18034]
   transforms: []
   units: {}
+  left_out: []

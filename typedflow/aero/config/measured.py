@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 
 # These keep the file well below the size that a YAML file may have.
 _NAMED_CASES = 5000
+_NAMED_LEFT_OUT = 2000
 _DESCRIBED_FIELDS = 2000
 
 _HEADING = "Measured on the cases below, each with a fingerprint, a mean and a spread for its fields."
@@ -37,14 +38,21 @@ class Measured:
     """Each as `StepConfig.describe` gives it."""
     units: dict[str, str] = field(default_factory=dict)
     """Those that the data spec declared."""
+    left_out: list[str] = field(default_factory=list)
+    """Cases that were held out or excluded."""
 
     @classmethod
     def of(
-        cls, cases: dict[str, dict[str, FieldSummary]], transforms: list[str], units: dict[str, str]
+        cls,
+        cases: dict[str, dict[str, FieldSummary]],
+        transforms: list[str],
+        units: dict[str, str],
+        left_out: list[str],
     ) -> Self:
         named = evenly(list(cases), _NAMED_CASES)
         described = set(evenly(named, max(1, _DESCRIBED_FIELDS // max(map(len, cases.values())))))
-        return cls({case: cases[case] if case in described else {} for case in named}, transforms, units)
+        summaries = {case: cases[case] if case in described else {} for case in named}
+        return cls(summaries, transforms, units, evenly(left_out, _NAMED_LEFT_OUT))
 
     @property
     def names_every_case(self) -> bool:

@@ -250,10 +250,10 @@ class AeroConfig(ConfigModel):
         check_counts(counts, domains, self.sample_query_points)
         fields = spec_fields(self.data_specs)
         scalable = [key for key, field in fields.items() if field.role not in ("position", "auxiliary")]
-        for section in ("logscale", "by_magnitude", "per_channel"):
+        for section in ("logscale", "by_magnitude"):
             for key in getattr(self, section):
                 _require_among(section, key, scalable, "output, feature or conditioning key")
-        for section in ("unnormalized", "uneven_scales"):
+        for section in ("unnormalized", "per_channel", "uneven_scales"):
             for key in getattr(self, section):
                 _require_among(section, key, fields, "key of the data spec")
         for pair in combinations(("logscale", "by_magnitude", "per_channel", "unnormalized"), 2):

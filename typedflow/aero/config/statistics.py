@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,7 +16,7 @@ from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import quoted
 from typedflow.specs.base import ConfigModel, one_or_many, refuse_unknown
 from typedflow.specs.yaml_file import read_text, write_mapping
-from typedflow.support.files import atomic_path, user_path
+from typedflow.support.files import atomic_path, require_replaceable, user_path
 
 FORMAT_VERSION = 2
 
@@ -59,8 +60,10 @@ class DatasetStatistics(ConfigModel):
     measured: Measured | None = Field(default=None, repr=False)
 
     _has_header: bool = False
-    # Whether no config has stated `position_scaling`, so that it follows the file that they are saved to.
+    # Whether no config has stated `position_scaling`, so that a file which they replace keeps its own.
     _scaling_is_open: bool = False
+    # Of the text that they were loaded from, in this process.
+    _text_hash: int | None = None
 
     @property
     def measured_by_typedflow(self) -> bool:
@@ -85,6 +88,7 @@ class DatasetStatistics(ConfigModel):
         super().__setstate__(state)
         # The first release did not keep where statistics came from, and refused none.
         self._has_header |= not private
+        self._text_hash = None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, DatasetStatistics):
@@ -120,8 +124,18 @@ class DatasetStatistics(ConfigModel):
                 statistics = statistics.model_copy(update={"measured": measured})
         except ValueError as error:
             raise ConfigError(f"{file}: {error}") from None
-        statistics._has_header = bool(header)
+        if header and int(header[1]) > 1 and statistics.position_scaling is None:
+            raise ConfigError(
+                f'{file}: "position_scaling" is missing. Write "isotropic" or "per_axis", as it was measured.'
+            )
+        statistics._has_header, statistics._text_hash = bool(header), hash(text)
         return statistics
+
+    def _are_replaced_in(self, file: Path) -> bool:
+        """Whether the file that they were loaded from has had other statistics saved to it since."""
+        if self._text_hash is None or not file.is_file() or hash(read_text(file)) == self._text_hash:
+            return False
+        return not _differ_by_rounding_at_most(self, self.load(file))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a YAML file. It replaces only statistics, and first keeps those with other values."""
@@ -131,9 +145,8 @@ class DatasetStatistics(ConfigModel):
             warn(f"{file} had other statistics, which a trained model may need. They are kept as {kept}.")
         if written != self:
             warn(
-                f'{file} has "position_scaling: {written.scaling}", unlike the statistics that were saved: a '
-                "file keeps its scaling, and a new one keeps shapes. Train with the file, or state the "
-                "scaling in the config."
+                f'{file} keeps its "position_scaling: {written.scaling}", unlike the statistics that were '
+                "saved. Train with the file, or state the scaling in the config."
             )
 
     @classmethod
@@ -165,28 +178,27 @@ def moment_keys(key: str, logscale: bool = False) -> tuple[str, str]:
 
 def replaced_statistics(file: Path) -> DatasetStatistics | None:
     """The statistics that writing to `file` would replace. A file of another kind is refused."""
-    if not file.exists() or not file.stat().st_size:
-        return None
-    try:
-        return DatasetStatistics.load(file)
-    except ConfigError as error:
-        raise ConfigError(
-            f"{file} holds no statistics that can be read, and would be lost. Name another file.\n{error}"
-        ) from None
+    earlier = None
+    with suppress(ConfigError):
+        earlier = DatasetStatistics.load(file)
+    require_replaceable(file, "a statistics file that this typedflow reads", lambda _: earlier is not None)
+    return earlier
 
 
 def write_statistics(statistics: DatasetStatistics, file: Path) -> tuple[DatasetStatistics, Path | None]:
     """What the file holds now, and where the other statistics are that it held before."""
     earlier, kept = replaced_statistics(file), None
-    if statistics._scaling_is_open:
-        scaling = earlier.scaling if earlier else "isotropic"
-        statistics = statistics.model_copy(update={"position_scaling": scaling})
+    if earlier and statistics._scaling_is_open:
+        statistics = statistics.model_copy(update={"position_scaling": earlier.scaling})
     if earlier and not _differ_by_rounding_at_most(earlier, statistics):
         names = (file.with_stem(f"{file.stem}.{number}") for number in count(1))
         kept = next(name for name in names if not os.path.lexists(name))
         with atomic_path(kept) as partial:
             shutil.copyfile(file, partial)
-    content = statistics.model_dump(mode="json", exclude_none=True)
+    content = {
+        "position_scaling": statistics.scaling,
+        **statistics.model_dump(mode="json", exclude_none=True),
+    }
     # The record of the cases is long, so it goes last.
     mapping = {key: content[key] for key in sorted(content, key=lambda key: key == "measured")}
     write_mapping(file, mapping, f"{_HEADER} {FORMAT_VERSION}")

@@ -173,14 +173,15 @@ def open_dataset(
 def _check_made_distances(config: AeroConfig, layout: Layout, cases: list[str]) -> None:
     """The pipeline makes `surface_sdf` for data sets that normalize for themselves. This one does not."""
     sdf = config.sample_fields().get(SURFACE_SDF)
-    if config.normalize or config.dataset_statistics is None or sdf is None or not sdf.optional:
+    is_settled = config.normalize or config.reuse_statistics or config.dataset_statistics is None
+    if is_settled or sdf is None or not sdf.optional:
         return
     value = made_surface_sdf(config)
     if value and not all(layout.keys_to_read(case, {SURFACE_SDF: sdf}) for case in cases):
         raise ConfigError(
             f'"{SURFACE_SDF}" would be made as {value:.3g}, which is zero as the statistics normalize it, '
             f'but the other values are raw. Set "normalize: true", or list "{SURFACE_SDF}" under '
-            '"unnormalized".'
+            '"unnormalized". For a model that was trained this way, set "reuse_statistics: true".'
         )
 
 

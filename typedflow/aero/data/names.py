@@ -56,8 +56,7 @@ class CaseNames:
             paths = self._by_last_part.get(key, [])
             return [path if path in whole else f"{path}/" for path in paths]
         holders = self._by_number.get(number, {})
-        # A folder that has the number stands for its cases, whatever other numbers they have.
-        found = [self._numbered_folder(name, number) or name for name in holders]
+        found = [each for name in holders for each in self._numbered_parts(name, number)]
         if len(found) == 1 and found[0] in whole and found != self.named(entry):
             return []
         return list(dict.fromkeys(found))
@@ -90,16 +89,22 @@ class CaseNames:
             yield _plain("-" * is_negative + digits)
 
     def _own_numbers(self, path: str, negative_in_doubt: bool) -> set[str]:
-        stem, common = without_suffix(path), self._common_words
-        own = _WORD_WITH_NUMBER.sub(lambda word: "x" if word[0] in common else word[0], stem)
-        return set(self.numbers(own, negative_in_doubt)) or set(self.numbers(stem, negative_in_doubt))
+        """Those that are no part of the name that all cases share."""
+        common = self._common_words
+        own = _WORD_WITH_NUMBER.sub(lambda word: "x" if word[0] in common else word[0], without_suffix(path))
+        return set(self.numbers(own, negative_in_doubt))
 
-    def _numbered_folder(self, name: str, number: str) -> str | None:
+    def _numbered_parts(self, name: str, number: str) -> list[str]:
+        """What a number in a case's path may stand for: a folder that has it, the case itself, or both."""
+
+        def has_only_it(path: str) -> bool:
+            return any({number} == self._own_numbers(path, sign) for sign in (False, self._has_negative_keys))
+
         folders = (name[:at] for at, char in enumerate(name) if char == "/")
-        for folder in folders:
-            if any({number} == self._own_numbers(folder, sign) for sign in (False, self._has_negative_keys)):
-                return f"{folder}/"
-        return None
+        if (folder := next(filter(has_only_it, folders), None)) is None:
+            return [name]
+        is_ambiguous = has_only_it(name.rpartition("/")[2]) and self._below[folder] != [name]
+        return [f"{folder}/", *[name] * is_ambiguous]
 
     @cached_property
     def _gaps(self) -> dict[str, set[str]]:
@@ -135,7 +140,9 @@ class CaseNames:
         by_number: dict[str, dict[str, bool]] = {}
         for name in self.names:
             for negative_in_doubt in {False, self._has_negative_keys}:
-                for number in (numbers := self._own_numbers(name, negative_in_doubt)):
+                numbers = self._own_numbers(name, negative_in_doubt)
+                numbers = numbers or set(self.numbers(without_suffix(name), negative_in_doubt))
+                for number in numbers:
                     by_number.setdefault(number, {})[name] = len(numbers) == 1
         return by_number
 

@@ -19,7 +19,9 @@ _CHANGED = 1e-2
 _NEAR = 1e-6
 _MERGED_POINTS = 1e-2
 _COARSE = 1e-3
+_POSITION_NOISE = 1e-13
 _SAMPLED_ROWS = 1024
+_SORTED_POINTS = 1 << 16
 
 
 def check_rounding(values: NDArray[Any], key: str, field: SampleField) -> None:
@@ -65,19 +67,23 @@ def _accepting(key: str) -> str:
 
 
 def _harm(values: NDArray[Any], field: SampleField) -> str | None:
-    if values.dtype.itemsize < (8 if values.dtype.kind == "f" else 4):
+    if field.domain is None or values.dtype.itemsize < (8 if values.dtype.kind == "f" else 4):
         return None
     if field.role == "position":
-        if (share := _lost_share(values, _NEAR, noise=1e-13)) > _MOVED:
+        if (share := _lost_share(values, _MOVED, noise=_POSITION_NOISE)) > _MOVED:
             return f"as float32, points move by {100 * share:.2g}% of the domain's size."
-        if share > _NEAR and (merged := _merged_share(values)) > _MERGED_POINTS:
+        if _lost_share(_few(values), _NEAR, _POSITION_NOISE) > _NEAR and (
+            (merged := _merged_share(values)) > _MERGED_POINTS
+        ):
             return f"as float32, {merged:.0%} of the points fall onto others."
     elif values.dtype.kind != "f":
         large = max(int(values.max()), -int(values.min())) > 1 / _FLOAT32_STEP
         if large and (values.astype(np.float32).astype(np.float64) != values).any():
             return "as float32, its integers change, since they are so large."
-    elif field.domain is not None and (share := _lost_share(values, _CHANGED, noise=1e-9)) > _CHANGED:
-        return f"as float32, values change by {100 * share:.3g}% of their range, being large and close."
+    elif (share := _lost_share(values, _CHANGED, noise=1e-9)) > _CHANGED:
+        return (
+            f"as float32, values change by {100 * share:.3g}% of their range, since they lie so far from 0."
+        )
     return None
 
 
@@ -96,7 +102,16 @@ def _lost_share(values: NDArray[Any], least: float, noise: float) -> float:
 
 def _merged_share(points: NDArray[Any]) -> float:
     """Of the points that stay apart with an origin among them, the share that does not without."""
-    points = points.reshape(len(points), -1).astype(np.float64)
+    points = points.reshape(len(points), -1)
+    if (step := len(points) // _SORTED_POINTS) > 1:
+        # Chosen by their rounded bits, points that merge are in the sample together or not at all.
+        bits = np.ascontiguousarray(points, np.float32).view(np.uint32)
+        mixed = np.zeros(len(points), np.uint32)
+        for column in bits.T:
+            mixed = (mixed ^ column) * np.uint32(0x9E3779B1)
+        chosen = points[mixed < 2**32 // step]
+        points = chosen if len(chosen) else points
+    points = points.astype(np.float64)
     # Along a slanted line each point is one number, which sorts far quicker than rows do.
     line, centre = np.sqrt(np.arange(points.shape[1]) + np.pi), points.mean(axis=0)
     rounded = points.astype(np.float32) - centre, (points - centre).astype(np.float32)

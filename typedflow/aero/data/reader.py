@@ -65,8 +65,6 @@ class CaseReader:
     def files(self, key: str) -> list[Path]:
         """Every file that a key's values are made of, the one that its source names first."""
         source, domain = self._layout.source(key), self._layout.fields[key].domain
-        # `convert` reads no case whose files are unchanged, and its store may hold an initial state.
-        self._require_solved(key)
         found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
         if source.derive and domain is not None:
             found = [*found, *self.files(self._layout.specs.position_key(domain))]
@@ -92,7 +90,7 @@ class CaseReader:
 
     def _field(self, key: str) -> Tensor:
         field, origin = self._layout.fields[key], self._layout.origin
-        self._require_solved(key)
+        self.require_solved(key)
         given = values = self._shaped(key)
         if origin and field.role == "position" and (values.shape[1:] or (1,)) == (len(origin),):
             values = values - np.array(origin)
@@ -111,7 +109,7 @@ class CaseReader:
     def _is_stored(self) -> bool:
         return read_record(self._layout.root / self._case) is not None
 
-    def _require_solved(self, key: str) -> None:
+    def require_solved(self, key: str) -> None:
         """Geometry and conditioning are known before a run starts, and other arrays are its results."""
         source, role = self._layout.source(key), self._layout.fields[key].role
         if source.table or source.derive or role in ("position", "conditioning"):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from typedflow.aero.config.splits import SplitFile, SplitShare
 from typedflow.aero.data.formats.tables import read_table
 from typedflow.aero.data.misspellings import Misspellings
 from typedflow.aero.data.names import CaseNames, natural_order, top_folder
-from typedflow.aero.data.store.manifest import CONFIG_NAME, has_store_config
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
 from typedflow.specs.yaml_file import MAX_FILE_BYTES, read_mapping, read_text
@@ -57,7 +55,7 @@ def splits_of(
     if exclude.absent and not partial:
         raise DataError(
             f"dataset.exclude: no case matches {listed(exclude.absent)}."
-            f"{did_you_mean(exclude.absent[0], names)} Correct the pattern, or remove it."
+            f"{did_you_mean(exclude.absent[0], names)} If the case is gone, remove the pattern."
         )
     excluded = exclude.cases
     every = [name for name in names if name not in excluded]
@@ -72,7 +70,7 @@ def splits_of(
         _check_training_name(dataset)
     elif leaked := held_out & members["train"]:
         raise ConfigError(
-            f'dataset.splits: "train" shares {listed(sorted(leaked))} with another split. Part them.'
+            f'dataset.splits: "train" shares {listed(sorted(leaked))} with another split. Keep each in one.'
         )
     if held_out:
         _part(dataset, members, {name: identity(name) for name in every})
@@ -94,8 +92,8 @@ def cases_of(splits: Splits, split: str | None) -> list[str]:
     if split is None:
         if len(splits["train"]) < len(splits["all"]):
             raise ConfigError(
-                'The config holds some cases out of training, so name a split: split="train" to train, '
-                f"or one of {listed(name for name in splits if name != 'train')}."
+                f"The config holds some cases out of training, so name a split among {listed(splits)}. "
+                'To train, that is split="train".'
             )
         split = "all"
     if split not in splits:
@@ -103,8 +101,8 @@ def cases_of(splits: Splits, split: str | None) -> list[str]:
         raise ConfigError(f"The data set has no split {quoted(split)}.{fix}")
     if not splits[split]:
         raise DataError(
-            f'The split {quoted(split)} has no case. Correct "dataset.splits"; '
-            'a "fraction" of few cases may need another "seed".'
+            f'The split {quoted(split)} has no case. Correct "dataset.splits". '
+            'If it is a "fraction", few cases may need another "seed".'
         )
     return splits[split]
 
@@ -183,7 +181,7 @@ def _free_cases(dataset: DatasetConfig, members: dict[str, set[str]], every: lis
         if shared := folders[split] & folders.get("train", set()):
             raise ConfigError(
                 f'dataset.splits: "train" and {quoted(split)} both list cases of '
-                f"{listed(natural_order(shared))}, but `by: folder` keeps folders whole. Part them."
+                f"{listed(natural_order(shared))}, but `by: folder` keeps folders whole. List each once."
             )
         members[split] = {name for name in every if top_folder(name) in folders[split]}
     taken = set[str]().union(*folders.values())
@@ -222,10 +220,9 @@ def _check_training_name(dataset: DatasetConfig) -> None:
     for split in dataset.splits:
         words = words_of(split)
         if any(map(_LIKE_TRAIN.fullmatch, words)) and _HELD_OUT_WORDS.isdisjoint(words):
-            _refuse_unless_stored(
-                dataset,
+            raise ConfigError(
                 f'dataset.splits: the cases of {quoted(split)} are held out, and "train" has those that no '
-                'split lists. Did you mean "train"? If not, list "train" too, or choose another name.',
+                'split lists. Did you mean "train"? If not, list "train" too, or choose another name.'
             )
 
 
@@ -243,20 +240,7 @@ def _part(dataset: DatasetConfig, members: dict[str, set[str]], identities: Mapp
             members[first] -= set(shared)
             warn(f'{fault}, so "train" goes without.')
         elif not dataset.overlapping_splits:
-            _refuse_unless_stored(
-                dataset, f'{fault}. Part them, or set `overlapping_splits: true` under "dataset".'
-            )
-
-
-def _refuse_unless_stored(dataset: DatasetConfig, fault: str) -> None:
-    """A store keeps opening with the splits that it was written with."""
-    written = None
-    if has_store_config(dataset.root):
-        with suppress(ConfigError):
-            written = DatasetConfig.model_validate(read_mapping(dataset.root / CONFIG_NAME).get("dataset"))
-    if written is None or written.splits != dataset.splits:
-        raise ConfigError(fault)
-    warn(fault)
+            raise ConfigError(f'{fault}. Keep each case in one, or set "dataset.overlapping_splits: true".')
 
 
 def _entries(split: SplitFile) -> list[str]:

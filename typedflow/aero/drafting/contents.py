@@ -86,9 +86,10 @@ def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
     mesh, times, arrays = reader.mesh(blocks), reader.times(), reader.arrays(blocks)
     assert mesh is not None
     block = blocks[0] if len(blocks) == 1 else blocks
-    # Without a time, a run that has only its initial state would pass for a solved one.
-    has_steps = len(times) > 1 or (is_openfoam(file) and any(times))
-    source: Source = {"file": file, "block": block, "time": "last" if has_steps else None}
+    source: Source = {"file": file, "block": block, "time": "last" if len(times) > 1 else None}
+    if is_openfoam(file) and times:
+        # The typical case is a solved one, unless none is.
+        source["time"] = "last" if any(times) else 0
     values = {each: mesh.array(each.name, each.at) for each in arrays if each.at}
     fields = [each for each in values if _is_field(each.name, values[each])]
     # Where a file has both, the point data is usually interpolated from the cells.

@@ -123,7 +123,7 @@ def _config(
         for name, column in {"position": each.position, **outputs}.items():
             file = None if found.cases_are_files else found.pattern_for(str(column.source["file"]))
             source = {**column.source, "file": file}
-            fields[f"{domain}_{name}"] = {key: value for key, value in source.items() if value}
+            fields[f"{domain}_{name}"] = {key: value for key, value in source.items() if value or value == 0}
     files = {str(source["file"]) for source in fields.values() if "file" in source}
     lacking = natural_order({case for file in files for case in found.lacking(file)})
     excluded = natural_order({*lacking, *found.unsolved})
@@ -135,6 +135,10 @@ def _config(
         guesses.append("The case is flat, so positions have two coordinates.")
     if lacking:
         guesses.append(f"Excluded, for want of a file that the others have: {listed(lacking)}.")
+    if any(source.get("time") == 0 for source in fields.values()):
+        guesses.append(
+            "No case has a time after 0, so that is read. Unless it holds results, solve them first."
+        )
     if found.unsolved:
         guesses.append(f"Excluded, as they have only their initial state: {listed(found.unsolved)}.")
     dataset = {

@@ -27,7 +27,10 @@ def command(
         print(remark)
     named = loaded.dataset_statistics
     if named and not loaded.position_scaling and named.scaling != written.scaling:
-        print(f'They scale positions as "{written.scaling}", and the config\'s own as "{named.scaling}".')
+        print(
+            f'{output} scales positions as "{written.scaling}", but the statistics that the config names as '
+            f'"{named.scaling}". For a model that was trained with those, state "position_scaling".'
+        )
     if kept:
-        print(f"The earlier statistics differ, and a trained model may need them. They are kept as {kept}.")
+        print(f"The earlier statistics have other values or another scaling. They are kept as {kept}.")
     print(f"Wrote {output}. Training cases measured: {found.cases}.")

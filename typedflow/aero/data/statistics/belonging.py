@@ -44,13 +44,17 @@ def check_statistics(
     if targets:
         meanings += _other_values(layout, measured, splits["train"])
         cases += _other_cases(config, measured, splits)
-    if not meanings and not cases:
-        return
-    message = foreign_statistics(config, f"the data in {layout.root}", [*meanings, *cases])
-    # A model is evaluated with the statistics that it was trained with, whichever cases those came from.
-    if config.normalize and (meanings or not held_out):
-        raise ConfigError(message)
-    warn(message)
+    data = f"the data in {layout.root}"
+    if held_out and cases and not meanings:
+        # A model is evaluated with the statistics that it was trained with, whichever cases those came from.
+        warn(
+            f"{config.statistics_file or 'dataset_statistics'} was measured on other splits of {data}: "
+            f"{'; '.join(cases)}. A model that was trained then may have seen cases that are held out now."
+        )
+    elif faults := [*meanings, *cases]:
+        if config.normalize:
+            raise ConfigError(foreign_statistics(config, data, faults))
+        warn(foreign_statistics(config, data, faults))
 
 
 def _other_cases(config: AeroConfig, measured: Measured, splits: Splits) -> Iterator[str]:
@@ -63,6 +67,8 @@ def _other_cases(config: AeroConfig, measured: Measured, splits: Splits) -> Iter
     names, patterns = CaseNames(list(measured.cases)), config.dataset.exclude if config.dataset else ()
     if excluded := [case for pattern in patterns for case in names.matching(pattern)]:
         yield f"they include {listed(excluded)}, now excluded"
+    if returned := [case for case in measured.left_out if case in training]:
+        yield f"{listed(returned)}, held out or excluded then, would be trained on"
     new = [case for case in splits["train"] if case not in measured.cases]
     # A few more cases of the same kind change the statistics little.
     if measured.names_every_case and 2 * len(new) > len(training):

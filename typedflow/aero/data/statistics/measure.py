@@ -13,7 +13,7 @@ from typedflow.aero.config.dataset import Association
 from typedflow.aero.config.measured import FieldSummary, Measured
 from typedflow.aero.config.statistics import DatasetStatistics, PositionScaling, moment_keys
 from typedflow.aero.data.associations import warn_of_odd_cases
-from typedflow.aero.data.cases import dataset_section, find_cases
+from typedflow.aero.data.cases import all_cases, dataset_section, find_cases
 from typedflow.aero.data.copies import (
     Identity,
     identifying_keys,
@@ -24,6 +24,7 @@ from typedflow.aero.data.copies import (
 from typedflow.aero.data.faults import naming
 from typedflow.aero.data.fingerprint import fingerprints
 from typedflow.aero.data.layout import Layout
+from typedflow.aero.data.names import natural_order
 from typedflow.aero.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
 from typedflow.aero.data.reader import CaseReader
 from typedflow.aero.data.splits import Splits, cases_of, is_held_out
@@ -80,7 +81,7 @@ def measure(
         dataset: Your own data set, in place of the config's files. All its cases are measured, but for
             those that the config's splits hold out.
     """
-    splits, source = _source_of(config, dataset)
+    names, splits, source = _source_of(config, dataset)
     cases, fields = cases_of(splits, "train"), spec_fields(config.data_specs)
     totals: _Totals = {}
     found: dict[str, _Case] = {}
@@ -114,7 +115,8 @@ def measure(
                 std_key: totals[key, logscale].std.tolist(),
             }
     summaries = {case: each.summaries for case, each in found.items()}
-    measured = Measured.of(summaries, config.describe_transforms(), config.data_specs.units)
+    left_out = natural_order(set(names).difference(splits["all"]).union(held_out))
+    measured = Measured.of(summaries, config.describe_transforms(), config.data_specs.units, left_out)
     statistics = DatasetStatistics(**values, position_scaling=_scaling(config), measured=measured)
     statistics._scaling_is_open = config.position_scaling is None
     remarks = [
@@ -179,14 +181,15 @@ class _Own:
         return identity_of(self.config, read_fields(self.dataset, self.places[case], self.config))
 
 
-def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[Splits, _Files | _Own]:
+def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[list[str], Splits, _Files | _Own]:
+    """The names of all cases, the excluded ones too, their splits, and what reads them."""
     if dataset is None:
-        splits = find_cases(dataset_section(config))
+        splits = find_cases(section := dataset_section(config))
         layout = Layout.of(config, splits["train"])
-        return splits, _Files(config, layout, StoreView.of(layout.root))
+        return all_cases(section), splits, _Files(config, layout, StoreView.of(layout.root))
     names = case_names(dataset)
     places = {name: at for at, name in enumerate(names)}
-    return own_splits(config, dataset, names), _Own(config, dataset, places)
+    return names, own_splits(config, dataset, names), _Own(config, dataset, places)
 
 
 def _visit(source: _Files | _Own, held_out: frozenset[str], case: str) -> _Case | Identity:

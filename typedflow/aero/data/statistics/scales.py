@@ -17,6 +17,8 @@ from typedflow.specs.fields import SampleField, spec_fields
 _OTHER_UNIT = 30
 # A sweep over decades has cases in between, and a mistake has none.
 _GAP = 10
+# Pressure goes with the square of the speed, so operating points leave wider gaps than sizes do.
+_GAP_IN_VALUES = 40
 # So few values of a case's own, such as its speed, do not show what is usual.
 _FEWEST_VALUES = 5
 
@@ -51,8 +53,19 @@ def _odd_positions(found: Mapping[str, Moments]) -> Iterator[str]:
 def _odd_values(found: Mapping[str, Moments], field: SampleField) -> Iterator[str]:
     if field.domain is None and len(found) < _FEWEST_VALUES:
         return
-    reach = _reach({case: (each.mean, each.std) for case, each in found.items()})
-    odd = _far_above(reach)
+    magnitudes = {case: float(np.linalg.norm([each.mean, each.std])) for case, each in found.items()}
+    magnitudes = {case: magnitude for case, magnitude in magnitudes.items() if magnitude}
+    if not magnitudes:
+        return
+    # Values that a case has once often stand in clusters, and then any other is far from the middle.
+    reach = magnitudes
+    if field.domain is not None:
+        reach = _reach({case: (found[case].mean, found[case].std) for case in magnitudes})
+    # Another operating point may lie far from the rest too, but not by orders of magnitude.
+    usual = median_low(magnitudes.values())
+    odd = [
+        case for case in _far_above(reach, _GAP_IN_VALUES) if not 1 / _GAP < magnitudes[case] / usual < _GAP
+    ]
     others = [each for case, each in found.items() if case not in odd]
     with_them, without = (
         np.linalg.norm(reduce(Moments.merged, each).std) for each in (found.values(), others)
@@ -71,12 +84,12 @@ def _reach(extents: Mapping[str, tuple[Floats, Floats]]) -> dict[str, float]:
     return {case: float(np.linalg.norm([own - middle, spread])) for case, (own, spread) in extents.items()}
 
 
-def _far_above(scales: Mapping[str, float]) -> list[str]:
+def _far_above(scales: Mapping[str, float], gap: float = _GAP) -> list[str]:
     """The cases beyond a gap that lies above the usual case."""
     usual = median_low(scales.values()) if scales else 0.0
     ordered = sorted(scale for scale in scales.values() if scale >= usual > 0)
     for below, above in pairwise(ordered):
-        if above > _GAP * below and above > _OTHER_UNIT * usual:
+        if above > gap * below and above > _OTHER_UNIT * usual:
             return [case for case, scale in scales.items() if scale >= above]
     return []
 
@@ -91,5 +104,5 @@ def _refusal(key: str, fault: str) -> DataError:
     return DataError(
         f"{quoted(key)} {fault}. Is it in another unit, or measured from another zero? Export it again, or "
         f'name the case under "dataset.exclude". If the difference is real, list {quoted(key)} under '
-        '"uneven_scales".'
+        '"uneven_scales", or even it out with a transform such as Nondimensionalize.'
     )

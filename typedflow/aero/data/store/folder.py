@@ -159,7 +159,9 @@ def _check_cases(folder: Path, cases: list[str]) -> None:
             )
     remedy = "Choose a new folder"
     require_replaceable(folder / CONFIG_NAME, "a store's config", is_store_config, remedy, DataError)
-    require_replaceable(folder / MANIFEST_NAME, "a store's", lambda _: bool(manifest), remedy, DataError)
+    require_replaceable(
+        folder / MANIFEST_NAME, "a store's manifest", lambda _: bool(manifest), remedy, DataError
+    )
 
 
 def _sweep(folder: Path) -> None:

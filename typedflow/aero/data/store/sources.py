@@ -70,6 +70,8 @@ class FileSource:
         stamps = {}
         for key in keys:
             with naming(case, key):
+                # An unchanged case is not read again, and its store may hold an initial state.
+                reader.require_solved(key)
                 files = [file_stamp(path) for path in reader.files(key)]
             stamps[key] = FieldStamp(
                 domain=layout.fields[key].domain, files=files, settings=self._settings(key)
