@@ -183,6 +183,12 @@ def test_an_array_of_rounded_points_is_refused_and_its_store_is_not(tmp_path, or
     assert same(open_dataset(store)[0]["body_position"], points - np.array(origin or 0))
 
 
+def test_reading_a_store_looks_at_no_row(tmp_path, monkeypatch):
+    store = stored(body_at(tmp_path / "cases", np.float32(CLOUD)), tmp_path)
+    monkeypatch.setattr("typedflow.aero.data.npy_cases.are_coarse", lambda _: pytest.fail("rows were read"))
+    assert same(open_dataset(store)[0]["body_position"], CLOUD)
+
+
 def test_distances_to_a_rounded_surface_are_refused(tmp_path):
     config, _ = far_away(tmp_path, FAR.tolist())
     mesh_case(tmp_path, pyvista.Box((-9, 9, 5e6 - 9, 5e6 + 9, -1, 1)), "box.vtp")

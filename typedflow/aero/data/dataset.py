@@ -76,7 +76,7 @@ class FileDataset(CaseDataset[Sample]):
         self._cases = cases
         self._fields = fields
         self._store = StoreView.of(layout.root)
-        self._npy_files = NpyCases.of(layout, fields)
+        self._npy_files = NpyCases.of(layout, fields, self._store is not None)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_store" not in state:  # Pickled by the first release.

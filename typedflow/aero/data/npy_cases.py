@@ -28,9 +28,11 @@ class NpyCases:
     unlisted: frozenset[str]
     """The keys that the config names no file for, and that another kind of file could hold too."""
     mmap: bool
+    is_store: bool = False
+    """A store's positions were judged when they were converted, so no row of theirs is read here."""
 
     @classmethod
-    def of(cls, layout: Layout, fields: dict[str, SampleField]) -> Self | None:
+    def of(cls, layout: Layout, fields: dict[str, SampleField], is_store: bool) -> Self | None:
         """None for a config that asks for more than reading the files."""
         names = {key: f"{key}.npy" for key in fields}
         for key, source in layout.sources.items():
@@ -41,9 +43,8 @@ class NpyCases:
                 names[key] = given["file"]
         if layout.origin or layout.case_files:
             return None
-        return cls(
-            str(layout.root), fields, names, frozenset(fields.keys() - layout.sources.keys()), layout.mmap
-        )
+        unlisted = frozenset(fields.keys() - layout.sources.keys())
+        return cls(str(layout.root), fields, names, unlisted, layout.mmap, is_store)
 
     def path(self, case: str, key: str) -> str:
         return f"{self.root}/{case}/{self.names[key]}"
@@ -71,7 +72,9 @@ class NpyCases:
             else:
                 wanted = rows.setdefault(field.domain, len(array)), field.width
                 array = array[:, None] if array.ndim == 1 else array
-            if array.shape != wanted or (field.role == "position" and are_coarse(array)):
+            if array.shape != wanted or (
+                field.role == "position" and not self.is_store and are_coarse(array)
+            ):
                 return None
             tensors[key] = torch.from_numpy(array)
         return tensors
