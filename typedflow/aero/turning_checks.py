@@ -20,12 +20,13 @@ def require_turnable_values(
     config: AeroConfig, turns: Sequence[Turning], normalizers: Iterable[MomentNormalization]
 ) -> None:
     """A turn moves one channel's values into another, whose own spread may be tiny."""
-    large = {}
+    if not turns:
+        return
+    fields, large = spec_fields(config.data_specs), {}
     for each in normalizers:
-        if turns and each.item not in (*config.by_magnitude, *config.per_channel):
-            width = spec_fields(config.data_specs)[each.item].width
+        if each.item not in (*config.by_magnitude, *config.per_channel):
             given = (each.logmean, each.logstd) if each.logscale else (each.mean, each.std)
-            mean, spread = (np.resize(np.array(values), width) for values in given)
+            mean, spread = (np.resize(np.array(values), fields[each.item].width) for values in given)
             deviation = _deviation_after(config, turns, each.item, mean, spread)
             if (rms := (deviation / np.where(spread, spread, 1)).max()) > _LARGEST_RMS:
                 large[each.item] = f"{rms:,.1f}"

@@ -54,9 +54,8 @@ def occurrences_of(dataset: Any) -> list[Occurrence]:
     occurrences, seen = [], Counter[object]()
     for at in range(len(dataset)):
         owner, place = _owner(dataset, at)
-        own = indices_of(owner[place]) if _is_list_of_samples(owner) else ()
         # A sample without an index gets its place in the outermost data set.
-        expected = own or ((at,) if _is_list_of_samples(owner) else (place,))
+        expected = (indices_of(owner[place]) or (at,)) if _is_list_of_samples(owner) else (place,)
         case = expected, case_name(dataset, at)
         occurrences.append(Occurrence(expected, seen[case]))
         seen[case] += 1
@@ -80,13 +79,9 @@ def _owner(dataset: Any, index: int, attribute: str = "") -> tuple[Any, int]:
     return dataset, index
 
 
-def _is_list_of_samples(dataset: object) -> TypeGuard[Any]:
+def _is_list_of_samples(dataset: Any) -> bool:
     """Looking at the samples of a plain list reads nothing."""
-    return (
-        isinstance(dataset, list | tuple)
-        and type(dataset) in (list, tuple)
-        and any(isinstance(each, Mapping) for each in dataset[:1])
-    )
+    return type(dataset) in (list, tuple) and any(isinstance(each, Mapping) for each in dataset[:1])
 
 
 def _is_view(dataset: object) -> TypeGuard[Any]:

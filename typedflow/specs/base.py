@@ -159,6 +159,7 @@ def empty_if_null(value: object) -> object:
 
 
 Integer = Annotated[int, BeforeValidator(_whole_number)]
+Keys = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 
 
 @contextmanager

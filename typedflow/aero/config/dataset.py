@@ -13,6 +13,7 @@ from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import (
     ConfigModel,
     Integer,
+    Keys,
     empty_if_null,
     forward_slashes,
     located,
@@ -118,9 +119,9 @@ class DatasetConfig(ConfigModel):
     """Whether large arrays are memory-mapped. False reads copies, for files that change while in use."""
     origin: tuple[FiniteFloat, ...] | None = None
     """A point that is subtracted from all positions before they are rounded to float32."""
-    allow_rounding: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    allow_rounding: Keys = ()
     """Keys that are read although float32 harms their values, or has done so in their files."""
-    allow_other_places: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    allow_other_places: Keys = ()
     """Domains whose files are moved, scaled or deformed copies of one mesh, with its order of rows."""
     trust_pt_files: bool = False
     """Whether .pt files are read under a torch that would let a crafted one run code."""

@@ -24,12 +24,10 @@ from typedflow.aero.config.step_keys import StepKeys
 from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
 from typedflow.schema.effects.frames import Kind
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.base import ConfigModel, Integer, empty_if_null, located, one_or_many, refuse_unknown
+from typedflow.specs.base import ConfigModel, Integer, Keys, empty_if_null, located, refuse_unknown
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
-
-Keys = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 
 
 class AeroConfig(ConfigModel):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.splits import Splits
+from typedflow.aero.data.splits import Splits, is_held_out
 from typedflow.aero.data.store.manifest import digest
 from typedflow.aero.data.store.record import CaseRecord
 from typedflow.aero.data.store.sources import checksum
@@ -44,7 +44,7 @@ def refuse_copies(config: AeroConfig, splits: Splits, identities: Mapping[str, I
     may_overlap = config.dataset is not None and config.dataset.overlapping_splits
     first: dict[str, tuple[str, str]] = {}
     copies = []
-    for split in ("train", *sorted(splits.keys() - {"all", "train"})):
+    for split in ("train", *sorted(filter(is_held_out, splits))):
         for case in splits[split]:
             if (identity := identities.get(case)) is None:
                 continue

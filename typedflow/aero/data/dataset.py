@@ -172,9 +172,10 @@ def open_dataset(
 
 def _check_made_distances(config: AeroConfig, layout: Layout, cases: list[str]) -> None:
     """The pipeline makes `surface_sdf` for data sets that normalize for themselves. This one does not."""
+    if config.normalize or config.reuse_statistics or config.dataset_statistics is None:
+        return
     sdf = config.sample_fields().get(SURFACE_SDF)
-    is_settled = config.normalize or config.reuse_statistics or config.dataset_statistics is None
-    if is_settled or sdf is None or not sdf.optional:
+    if sdf is None or not sdf.optional:
         return
     value = made_surface_sdf(config)
     if value and not all(layout.keys_to_read(case, {SURFACE_SDF: sdf}) for case in cases):
