@@ -4,8 +4,8 @@ import numpy as np
 import pyvista
 
 from benchmarks.timing import report, time_of
-from typedflow.aero.data.geometry.cells import Floats
-from typedflow.aero.data.geometry.surfaces import Surface
+from typedflow.data.geometry.cells import Floats
+from typedflow.data.geometry.surfaces import Surface
 
 # The number of points, and the corners of the box that they fill. The body is about 1 long.
 FIELDS = {

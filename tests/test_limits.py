@@ -133,7 +133,7 @@ def test_midi_files(tmp_path):
 
 def test_the_page_states_the_limits_of_the_code():
     pytest.importorskip("symusic")
-    from typedflow.aero.data import splits
+    from typedflow.data import splits
     from typedflow.music.drops import MAX_SEQUENCE_STEPS
     from typedflow.music.midi import MAX_MIDI_BYTES, MAX_MIDI_TICKS
     from typedflow.verification import examples

@@ -8,16 +8,29 @@ from types import ModuleType
 
 # Each old module, and the modules that now hold its names.
 MOVED = {
+    "aero.config.dataset": ["data.config.dataset"],
+    "aero.config.measured": ["data.config.measured"],
+    "aero.config.splits": ["data.config.splits"],
+    "aero.config.statistics": ["data.config.statistics"],
+    "aero.config.step_keys": ["surrogate.step_keys"],
+    "aero.data": [],
+    "aero.data.store": [],
+    "aero.data.dataset": ["data.dataset"],
+    "aero.data.getitem": ["data.getitem"],
+    "aero.data.layout": ["data.layout"],
+    "aero.data.npy_cases": ["data.npy_cases"],
+    "aero.data.store.reading": ["data.store.reading"],
+    "aero.data.store.record": ["data.store.record"],
     "aero.counts": ["aero.config.counts"],
-    "aero.data.arrays": ["aero.data.formats.arrays"],
-    "aero.data.convert": ["aero.data.store.convert"],
-    "aero.data.manifest": ["aero.data.store.manifest"],
-    "aero.data.measure": ["aero.data.statistics.measure"],
-    "aero.data.meshes": ["aero.data.formats.meshes"],
-    "aero.data.moments": ["aero.data.statistics.moments"],
-    "aero.data.surfaces": ["aero.data.geometry.surfaces"],
-    "aero.dataset_config": ["aero.config.dataset"],
-    "aero.statistics": ["aero.config.statistics"],
+    "aero.data.arrays": ["data.formats.arrays"],
+    "aero.data.convert": ["data.store.convert"],
+    "aero.data.manifest": ["data.store.manifest"],
+    "aero.data.measure": ["data.statistics.measure"],
+    "aero.data.meshes": ["data.formats.meshes"],
+    "aero.data.moments": ["data.statistics.moments"],
+    "aero.data.surfaces": ["data.geometry.surfaces"],
+    "aero.dataset_config": ["data.config.dataset"],
+    "aero.statistics": ["data.config.statistics"],
     "core.annotations": ["core.translate.to_schema", "core.translate.annotations", "schema.marks"],
     "core.arrays": ["core.translate.values"],
     "core.calls": ["core.runtime.call"],
@@ -61,7 +74,7 @@ class _Forwarder:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         is_ours = name.startswith("typedflow.") and name.removeprefix("typedflow.") in MOVED
-        return ModuleSpec(name, self) if is_ours else None  # type: ignore[arg-type]
+        return ModuleSpec(name, self, is_package=True) if is_ours else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -11,8 +11,8 @@ import torch
 
 from tests.aero_data.cases import config_of, fault, write_cases
 from typedflow.aero import convert, measure, open_dataset
-from typedflow.aero.data.formats import arrays
-from typedflow.aero.data.formats.arrays import load
+from typedflow.data.formats import arrays
+from typedflow.data.formats.arrays import load
 
 VALUES = torch.arange(300_000.0).reshape(-1, 3)
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mappings")

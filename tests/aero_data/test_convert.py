@@ -10,8 +10,8 @@ import pytest
 from tests.aero_data.cases import SHAPES, SPECS, config_file, contents, fault, same, write_cases
 from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, DatasetStatistics, open_dataset
-from typedflow.aero.data.store.convert import convert
-from typedflow.aero.data.store.folder import changing
+from typedflow.data.store.convert import convert
+from typedflow.data.store.folder import changing
 
 VERSION_1 = Path(__file__).parent / "version_1"
 

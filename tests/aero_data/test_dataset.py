@@ -15,7 +15,7 @@ from jaxtyping import Float
 
 from tests.aero_data.cases import SHAPES, SPECS, config_of, fault, same, write_cases
 from typedflow.aero import AeroConfig, open_dataset
-from typedflow.aero.data.formats.arrays import MAP_FROM_BYTES
+from typedflow.data.formats.arrays import MAP_FROM_BYTES
 from typedflow.schema.errors import ConfigError, DataError
 
 LARGE = MAP_FROM_BYTES // 2

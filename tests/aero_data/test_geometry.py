@@ -10,8 +10,8 @@ from pyvista import CellType
 from tests.aero_data.cases import mesh_case, surface_config
 from tests.aero_data.test_derived import in_volume, on_surface
 from typedflow.aero import open_dataset
-from typedflow.aero.data.geometry.cells import cell_centres
-from typedflow.aero.data.geometry.surfaces import Surface
+from typedflow.data.geometry.cells import cell_centres
+from typedflow.data.geometry.surfaces import Surface
 
 POINTS = np.random.default_rng(0).uniform(-2, 2, (3000, 3))
 

@@ -13,8 +13,8 @@ import zarr
 from tests.aero_data.cases import config_of, fault, same, surface_config, write_cases
 from tests.aero_data.solver_files import CENTRES, plate
 from typedflow.aero import AeroConfig, convert, open_dataset
-from typedflow.aero.data import formats, layout
-from typedflow.aero.data.formats.protocol import StoredArray
+from typedflow.data import formats, layout
+from typedflow.data.formats.protocol import StoredArray
 from typedflow.schema.errors import ConfigError, MissingExtraError
 
 POINTS = np.arange(12.0).reshape(4, 3)

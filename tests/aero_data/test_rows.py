@@ -11,9 +11,9 @@ from tests.aero_data.cases import config_of, fault, mesh_case, same, surface_con
 from tests.aero_data.solver_files import plate
 from typedflow import ConfigError, TypedflowWarning
 from typedflow.aero import AeroConfig, convert, measure, open_dataset
-from typedflow.aero.data.fingerprint import fingerprints
-from typedflow.aero.data.layout import Layout
-from typedflow.aero.data.precision import as_own_field
+from typedflow.data.fingerprint import fingerprints
+from typedflow.data.layout import Layout
+from typedflow.data.precision import as_own_field
 from typedflow.specs.fields import SampleField
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
@@ -185,7 +185,7 @@ def test_an_array_of_rounded_points_is_refused_and_its_store_is_not(tmp_path, or
 
 def test_reading_a_store_looks_at_no_row(tmp_path, monkeypatch):
     store = stored(body_at(tmp_path / "cases", np.float32(CLOUD)), tmp_path)
-    monkeypatch.setattr("typedflow.aero.data.npy_cases.are_coarse", lambda _: pytest.fail("rows were read"))
+    monkeypatch.setattr("typedflow.data.npy_cases.are_coarse", lambda _: pytest.fail("rows were read"))
     assert same(open_dataset(store)[0]["body_position"], CLOUD)
 
 

@@ -13,9 +13,9 @@ from tests.aero_data.cases import config_of, fault, mesh_case, same, surface_con
 from tests.aero_data.solver_files import CENTRES, FAMILIES, plate
 from tests.aero_data.test_meshes import ball
 from typedflow.aero import AeroConfig, convert, open_dataset
-from typedflow.aero.data.formats import is_known, open_file
-from typedflow.aero.data.formats.meshes.openfoam import OpenFoamReader
-from typedflow.aero.data.formats.protocol import StoredArray
+from typedflow.data.formats import is_known, open_file
+from typedflow.data.formats.meshes.openfoam import OpenFoamReader
+from typedflow.data.formats.protocol import StoredArray
 from typedflow.schema.errors import DataError
 
 

@@ -9,7 +9,7 @@ from torch.utils.data import Subset
 from tests.aero_data.cases import SHAPES, config_file, config_of, fault, write_cases
 from typedflow import ConfigError, TypedflowWarning
 from typedflow.aero import AeroConfig, GetitemDataset, convert, measure, open_dataset
-from typedflow.aero.data.names import CaseNames
+from typedflow.data.names import CaseNames
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
 RUNS = ["run_1", "run_2", "run_10", "run_11"]

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from tests.aero_data.cases import SPECS, config_file, contents, write_cases
 from tests.aero_data.test_examples import CONFIGS
 from typedflow.aero import AeroConfig, DatasetStatistics, open_dataset
-from typedflow.aero.data.statistics.moments import Moments
+from typedflow.data.statistics.moments import Moments
 
 ROWS = arrays(
     np.float32,

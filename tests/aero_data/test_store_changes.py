@@ -15,7 +15,7 @@ from tests.aero_data.cases import SHAPES, SPECS, config_file, config_of, content
 from tests.aero_data.test_convert import killed_at, stored
 from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, GetitemDataset, convert, measure, open_dataset
-from typedflow.aero.data import npy_cases
+from typedflow.data import npy_cases
 from typedflow.schema.errors import ConfigError, DataError, TypedflowWarning
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.schema.errors.TypedflowWarning")

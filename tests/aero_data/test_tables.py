@@ -7,7 +7,7 @@ import yaml
 
 from tests.aero_data.cases import config_of, fault, same, surface_config, write_cases
 from typedflow.aero import AeroConfig, convert, open_dataset
-from typedflow.aero.data.formats.decimals import number
+from typedflow.data.formats.decimals import number
 from typedflow.schema.errors import ConfigError
 
 SPECS = {"position_dim": 3, "conditioning_dims": {"shape": 2}, "domains": {"body": {}}}

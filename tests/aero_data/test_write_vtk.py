@@ -19,7 +19,7 @@ from tests.aero_data.test_examples import CONFIGS
 from tests.aero_data.test_meshes import ball, tetrahedron
 from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, open_dataset
-from typedflow.aero.data.store.convert import convert
+from typedflow.data.store.convert import convert
 
 
 def through_store(config, folder):

@@ -6,7 +6,7 @@ import pyvista
 
 from tests.aero_data.cases import contents, mesh_case, write_cases
 from typedflow.aero import AeroConfig, open_dataset
-from typedflow.aero.data.reader import CaseReader
+from typedflow.data.reader import CaseReader
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
 

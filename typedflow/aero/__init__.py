@@ -1,15 +1,15 @@
 """Batches for CFD surrogate models: configs, data sets, the pipeline and prediction."""
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.config.statistics import DatasetStatistics
-from typedflow.aero.data.dataset import FileDataset, open_dataset
-from typedflow.aero.data.getitem import GetitemDataset
-from typedflow.aero.data.statistics.measure import measure
-from typedflow.aero.data.store.convert import convert
 from typedflow.aero.forces import force
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.prediction import predict
 from typedflow.aero.spheres import write_sphere_cases
+from typedflow.data.config.statistics import DatasetStatistics
+from typedflow.data.dataset import FileDataset, open_dataset
+from typedflow.data.getitem import GetitemDataset
+from typedflow.data.statistics.measure import measure
+from typedflow.data.store.convert import convert
 
 __all__ = [
     "AeroConfig",

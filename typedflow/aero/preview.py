@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.dataset import open_dataset
-from typedflow.aero.data.tensors import check_finite_fields
 from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.data.dataset import open_dataset
+from typedflow.data.tensors import check_finite_fields
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
 from typedflow.support.extras import needs_extra

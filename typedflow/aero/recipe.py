@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.counts import Count
-from typedflow.aero.config.step_keys import StepKeys
 from typedflow.aero.point_sets import PointSet
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf, moment_normalizer, position_normalizer
 from typedflow.aero.steps.joining import JoinDraws, Part, SplitDraws
@@ -28,6 +27,7 @@ from typedflow.stages import (
     SupernodeSampling,
 )
 from typedflow.stages.frames import CenterRows, FindCenter
+from typedflow.surrogate.step_keys import StepKeys
 
 # The keys follow from the config, so they are checked when the pipeline is built and not by mypy.
 AnyProcessor: TypeAlias = Processor[Any, Any]

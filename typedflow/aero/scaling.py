@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.config.statistics import DatasetStatistics, moment_keys
+from typedflow.data.config.statistics import DatasetStatistics, moment_keys
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import spec_fields

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.config.statistics import DatasetStatistics
-from typedflow.aero.data.store.manifest import read_manifest
 from typedflow.aero.scaling import moment_normalizer
 from typedflow.aero.steps.transforming import ConfigStep
 from typedflow.aero.turning_checks import require_turnable_positions, require_turnable_values
+from typedflow.data.config.statistics import DatasetStatistics
+from typedflow.data.store.manifest import read_manifest
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import spec_fields

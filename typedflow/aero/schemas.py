@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from typedflow.aero.config import AeroConfig, load_config_or_spec
-from typedflow.aero.config.statistics import moment_keys
 from typedflow.aero.config.steps import Offered
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.core.stage import trace_of
+from typedflow.data.config.statistics import moment_keys
 from typedflow.schema.nodes import Array, Record
 from typedflow.specs.fields import sample_record, spec_fields
 from typedflow.specs.headers import GeneratedModule

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.aero.data.formats.arrays import read_npy
+from typedflow.data.formats.arrays import read_npy
 from typedflow.schema.errors import DataError
 from typedflow.support.files import atomic_path, require_replaceable, user_path
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.config.statistics import DatasetStatistics
-from typedflow.aero.data.statistics.moments import Floats
+from typedflow.data.config.statistics import DatasetStatistics
+from typedflow.data.statistics.moments import Floats
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import spec_fields

@@ -8,11 +8,11 @@ from typing import Any
 
 import typedflow
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, FileDataset, open_dataset
-from typedflow.aero.data.statistics.moments import Moments
-from typedflow.aero.data.tensors import check_finite_fields
 from typedflow.cli.progress import with_progress
 from typedflow.core.stage import trace_of
 from typedflow.core.statistics import Statistic, Timing
+from typedflow.data.statistics.moments import Moments
+from typedflow.data.tensors import check_finite_fields
 from typedflow.loader import Loader
 from typedflow.schema.errors import DataError, TypedflowError
 from typedflow.schema.marks import Normalized

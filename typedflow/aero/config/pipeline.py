@@ -18,16 +18,16 @@ from pydantic import (
 )
 
 from typedflow.aero.config.counts import Count, DomainCounts, check_counts, count_keys
-from typedflow.aero.config.dataset import DatasetConfig
-from typedflow.aero.config.statistics import DatasetStatistics, PositionScaling
-from typedflow.aero.config.step_keys import StepKeys
 from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
+from typedflow.data.config.dataset import DatasetConfig
+from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
 from typedflow.schema.effects.frames import Kind
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel, Integer, Keys, empty_if_null, located, refuse_unknown
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
+from typedflow.surrogate.step_keys import StepKeys
 
 
 class AeroConfig(ConfigModel):

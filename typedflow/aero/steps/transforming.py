@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.config.step_keys import KeyUse, key_use
 from typedflow.aero.scaling import SURFACE_SDF
 from typedflow.core.kinds import Processor
 from typedflow.core.records import AnyRecord, KeyStage
@@ -26,6 +25,7 @@ from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import sample_record, spec_fields
 from typedflow.stages import frames, nondimensional
+from typedflow.surrogate.step_keys import KeyUse, key_use
 
 
 class ConfigStep(NamedTuple):

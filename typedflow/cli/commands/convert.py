@@ -23,8 +23,8 @@ def command(
     stages: StageModules = None,
 ) -> None:
     """Convert cases to memory-mappable .npy files. Run again, it converts only what changed."""
-    from typedflow.aero.data.store.convert import convert
-    from typedflow.aero.data.store.manifest import CONFIG_NAME
+    from typedflow.data.store.convert import convert
+    from typedflow.data.store.manifest import CONFIG_NAME
 
     with loaded_config(config, stages) as loaded:
         done = convert(

@@ -14,7 +14,7 @@ def command(
     output: Annotated[Path, output_option("FILE", "The config to write. It must not exist yet.")],
 ) -> None:
     """Look at a folder's files, and draft a config that runs on them."""
-    from typedflow.aero.drafting.draft import write_draft
+    from typedflow.data.drafting.draft import write_draft
 
     summary = write_draft(folder, output)
     print(

@@ -14,8 +14,8 @@ def command(
     stages: StageModules = None,
 ) -> None:
     """Measure the means, standard deviations and position bounds of the training split."""
-    from typedflow.aero.config.statistics import replaced_statistics, write_statistics
-    from typedflow.aero.data.statistics.measure import measure
+    from typedflow.data.config.statistics import replaced_statistics, write_statistics
+    from typedflow.data.statistics.measure import measure
 
     earlier = replaced_statistics(output)
     with loaded_config(config, stages) as loaded:

@@ -4,9 +4,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.data.statistics.measure import measure
 from typedflow.aero.schemas import generate
 from typedflow.aero.spheres import write_sphere_cases
+from typedflow.data.statistics.measure import measure
 from typedflow.schema.errors import ConfigError
 from typedflow.support.files import atomic_path, write_text
 

@@ -1,0 +1,85 @@
+"""Records whose values are read when they are first asked for."""
+
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
+from typing import Any, Self, SupportsIndex
+
+
+class Lazy(ABC):
+    """A tensor that may not have been read yet."""
+
+    @abstractmethod
+    def read(self) -> Any:
+        """The whole tensor, which is the same object each time."""
+
+
+class LazyRecord(dict[str, Any]):
+    """A dict that gives a tensor wherever it holds a `Lazy`. `copy` and `|` read nothing; `**` reads all."""
+
+    def __getitem__(self, key: str) -> Any:
+        value = super().__getitem__(key)
+        return value.read() if isinstance(value, Lazy) else value
+
+    def __iter__(self) -> Iterator[str]:
+        # Only for a class with its own `__iter__` do `**` and `dict()` go through `__getitem__`.
+        return super().__iter__()
+
+    def __or__(self, other: Mapping[str, Any]) -> Self:  # type: ignore[override]
+        return type(self)({**held(self), **held(other)})
+
+    def __ror__(self, other: Mapping[str, Any]) -> Self:  # type: ignore[override]
+        return type(self)({**held(other), **held(self)})
+
+    def __eq__(self, other: object) -> bool:
+        return dict(self) == (dict(other) if isinstance(other, LazyRecord) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        # `torch.load` accepts this class of dict by default, and the pickle names nothing of typedflow.
+        return OrderedDict, (), None, None, iter(self.items())
+
+    def copy(self) -> Self:
+        return type(self)(held(self))
+
+    def items(self) -> ItemsView[str, Any]:  # type: ignore[override]
+        return ItemsView(self)
+
+    def values(self) -> ValuesView[Any]:  # type: ignore[override]
+        return ValuesView(self)
+
+    def popitem(self) -> tuple[str, Any]:
+        key, value = super().popitem()
+        return key, value.read() if isinstance(value, Lazy) else value
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def pop(self, key: str, *default: Any) -> Any:
+        value = super().pop(key, *default)
+        return value.read() if isinstance(value, Lazy) else value
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        super().setdefault(key, default)
+        return self[key]
+
+    __copy__ = copy
+
+
+def held(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A record's values as it holds them, read or not."""
+    return dict(dict.items(record)) if type(record) is LazyRecord else record
+
+
+def edited(record: Mapping[str, Any], put: Mapping[str, Any], drop: Iterable[str] = ()) -> dict[str, Any]:
+    """A new record without the keys in `drop`, and then with those in `put`. It reads nothing."""
+    values = dict(held(record))
+    for key in drop:
+        values.pop(key, None)
+    values.update(put)
+    return LazyRecord(values) if type(record) is LazyRecord else values

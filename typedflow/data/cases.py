@@ -1,0 +1,78 @@
+"""Finding a data set's cases."""
+
+import glob
+import os
+from pathlib import Path
+
+from typedflow.aero.config import AeroConfig
+from typedflow.data.config.dataset import DatasetConfig
+from typedflow.data.names import CaseNames, natural_order
+from typedflow.data.splits import Splits, splits_of
+from typedflow.data.store.manifest import open_store
+from typedflow.runners.inputs import is_litter
+from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.wording import listed, quoted
+
+
+def dataset_section(config: AeroConfig) -> DatasetConfig:
+    if config.dataset is None:
+        raise ConfigError(
+            'The config has no "dataset" section. Add one, with the "root" folder of the cases.'
+        )
+    return config.dataset
+
+
+def find_cases(dataset: DatasetConfig) -> Splits:
+    # Through links, one case may have several names.
+    return splits_of(dataset, all_cases(dataset), lambda case: os.path.realpath(dataset.root / case))
+
+
+def all_cases(dataset: DatasetConfig) -> list[str]:
+    """The names of the cases in natural order, the excluded ones too."""
+    root = dataset.root
+    if not root.is_dir():
+        raise DataError(
+            f'{root}: there is no such folder. Correct "dataset.root", which is relative to the config.'
+        )
+    manifest = open_store(root)
+    stored = CaseNames(manifest.cases) if manifest else None
+    names: set[str] = set()
+    for pattern in dataset.files or dataset.cases:
+        found = stored.matching(pattern) if stored else entries(root, pattern, files=bool(dataset.files))
+        if not found:
+            raise _no_case(dataset, pattern, manifest.cases if manifest else None)
+        names.update(found)
+    return natural_order(names)
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """Unlike Path.glob, this leaves out hidden names, such as macOS's "._boundary.vtp"."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
+
+
+def entries(root: Path, pattern: str, files: bool) -> list[str]:
+    """The folders that a pattern matches, and with `files` the files too."""
+    if (root / pattern).is_dir() or (files and (root / pattern).exists()):
+        return [pattern]
+    # A link that leads nowhere stays, so that its case is reported and not silently left out.
+    found = (path.relative_to(root) for path in matching(root, pattern) if files or not path.is_file())
+    return [path.as_posix() for path in found if not any(map(is_litter, path.parts))]
+
+
+def _no_case(dataset: DatasetConfig, pattern: str, stored: list[str] | None) -> DataError:
+    root, as_files = dataset.root, bool(dataset.files)
+    key, kind = ("files", "file") if as_files else ("cases", "case folder")
+    files = [] if stored else natural_order(entries(root, "*", files=True))
+    if present := stored or natural_order(entries(root, "*", as_files)):
+        fix = f"Choose among {listed(present)}."
+    elif files:
+        each = quoted(f"*{Path(files[0]).suffix}")
+        fix = (
+            f"It has only files: {listed(files)}. If each is a case, write `files: {each}`. If they make up "
+            f'one case, set "root" to the folder above, and `cases: {quoted(root.name)}`.'
+        )
+    else:
+        fix = 'The folder is empty. Fetch the data, or correct "dataset.root".'
+    return DataError(
+        f'{root}: "dataset.{key}" has the pattern {quoted(pattern)}, which matches no {kind}. {fix}'
+    )

@@ -1,0 +1,1 @@
+"""The parts of a config that describe data: where cases lie, their splits and their statistics."""

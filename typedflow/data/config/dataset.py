@@ -1,0 +1,185 @@
+"""The `dataset` section of a config: where the cases lie, and which file holds each field."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
+
+from typedflow.data.config.splits import Patterns, Split
+from typedflow.schema.wording import listed, quoted
+from typedflow.specs.base import (
+    ConfigModel,
+    Integer,
+    Keys,
+    empty_if_null,
+    forward_slashes,
+    located,
+    one_or_many,
+    refuse_unknown,
+)
+from typedflow.specs.fields import SampleField
+from typedflow.specs.model import Name
+
+Association = Literal["point", "cell"]
+ASSOCIATIONS: tuple[Association, ...] = get_args(Association)
+Time = float | Literal["last"] | None
+DecimalMark = Literal[".", ","]
+
+
+def _file_shorthand(value: object) -> object:
+    return {"file": value} if isinstance(value, str) else empty_if_null(value)
+
+
+def _array_names(value: object) -> object:
+    names = list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+    if value is not None and not (names and all(isinstance(name, str) and name for name in names)):
+        raise ValueError(
+            "expected a name or a list of names (in quotes, if one looks like a number), "
+            f"got {quoted(value)}. "
+            'To take columns by number, write "columns".'
+        )
+    return names[0] if len(names) == 1 else tuple(names)
+
+
+def _time(value: object) -> object:
+    if value is None or value == "last":
+        return value
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        with suppress(ValueError):
+            if math.isfinite(time := float(value)):
+                return time
+    raise ValueError(f'expected a number or "last", got {quoted(value)}.')
+
+
+def _block_names(value: object) -> object:
+    """Blocks without a name go by their number, which needs no quotes."""
+    names = one_or_many(value)
+    if not isinstance(names, Sequence):
+        return names
+    return [str(name) if type(name) is int else name for name in names]
+
+
+class FieldSource(ConfigModel):
+    """Where one field lies: in a file of each case, or in a table with a row for each case."""
+
+    file: Annotated[Name, AfterValidator(forward_slashes)] | None = None
+    """A name or a pattern in the case's folder. Under `dataset.files`, None is the case's own file."""
+    array: Annotated[str | tuple[str, ...] | None, BeforeValidator(_array_names)] = None
+    """An array, an entry or a column. Several are the parts of one vector."""
+    at: Association | None = None
+    derive: Literal["normals", "area", "sdf"] | None = None
+    block: Annotated[tuple[Name, ...], BeforeValidator(_block_names)] = ()
+    """Names, paths or patterns of a mesh's blocks, which are merged in the file's order."""
+    time: Annotated[Time, BeforeValidator(_time)] = None
+    columns: Annotated[tuple[Annotated[Integer, Field(ge=0)], ...], BeforeValidator(one_or_many)] = ()
+    """The columns to take of a wider array, counted from 0."""
+    table: Annotated[Path, AfterValidator(located)] | None = None
+    key: Name | None = None
+    """The column of `table` that names or numbers the cases."""
+    decimal: DecimalMark | None = None
+    """The decimal mark of a CSV file whose numbers do not show it."""
+
+    @property
+    def arrays(self) -> tuple[str, ...]:
+        """The names under `array`, whether it has none, one or several."""
+        return (self.array,) if isinstance(self.array, str) else self.array or ()
+
+    @model_validator(mode="after")
+    def _check_keys_agree(self) -> Self:
+        if self.array and self.derive:
+            raise ValueError('a field is read from an "array" or made by "derive". Keep one of the two.')
+        if self.key and not self.table:
+            raise ValueError('"key" is the column of a "table" that names the cases. Add the "table".')
+        if self.table and not (self.key and self.array):
+            raise ValueError(
+                'a "table" needs "key", the column that names the cases, and "array", the columns to read.'
+            )
+        stray = [key for key in ("file", "at", "block", "time") if getattr(self, key) not in (None, ())]
+        if self.table and stray:
+            raise ValueError(f'{listed(stray)} cannot go with "table". Keep one or the other.')
+        return self
+
+
+class DatasetConfig(ConfigModel):
+    """The `dataset` section of an `AeroConfig`. docs/data.md describes each key."""
+
+    root: Annotated[Path, AfterValidator(located)]
+    cases: Patterns = ("*",)
+    splits: Annotated[dict[Name, Split], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
+    fields: Annotated[
+        dict[str, Annotated[FieldSource, BeforeValidator(_file_shorthand)]], BeforeValidator(empty_if_null)
+    ] = Field(default_factory=dict)
+    files: Patterns = ()
+    """Patterns of files that are a case each, in place of the folders of `cases`."""
+    exclude: Patterns = ()
+    mmap: bool = True
+    """Whether large arrays are memory-mapped. False reads copies, for files that change while in use."""
+    origin: tuple[FiniteFloat, ...] | None = None
+    """A point that is subtracted from all positions before they are rounded to float32."""
+    allow_rounding: Keys = ()
+    """Keys that are read although float32 harms their values, or has done so in their files."""
+    allow_other_places: Keys = ()
+    """Domains whose files are moved, scaled or deformed copies of one mesh, with its order of rows."""
+    trust_pt_files: bool = False
+    """Whether .pt files are read under a torch that would let a crafted one run code."""
+    overlapping_splits: bool = False
+    """Whether held-out splits may share cases. None ever shares one with "train"."""
+
+    @model_validator(mode="after")
+    def _check_cases(self) -> Self:
+        if not self.cases:
+            raise ValueError('"cases" is empty. Give a pattern for the folders, such as "run_*".')
+        if "all" in self.splits:
+            raise ValueError('splits: "all" stands for every case. Give that split another name.')
+        if self.files and self.cases != ("*",):
+            raise ValueError(
+                'a case is a folder ("cases") or a file ("files"). Keep one of the two; '
+                'a pattern of "files" may include folders, as in "run_*/*.vtp".'
+            )
+        return self
+
+    def check_fields(self, known: Mapping[str, SampleField], position_dim: int) -> None:
+        """Refuse sources that contradict the data spec or each other."""
+        domains = {field.domain: None for field in known.values() if field.domain is not None}
+        for name, choices in {
+            "fields": known,
+            "allow_rounding": known,
+            "allow_other_places": domains,
+        }.items():
+            try:
+                refuse_unknown(getattr(self, name), list(choices))
+            except ValueError as error:
+                raise ValueError(f"dataset.{name}: {error}") from None
+        if self.origin is not None and len(self.origin) != position_dim:
+            raise ValueError(f"dataset.origin: expected {position_dim} coordinates, got {len(self.origin)}.")
+        declared: dict[str | None, tuple[str, Association]] = {}
+        for key, source in self.fields.items():
+            field = known[key]
+            if fault := self._source_fault(source, field, position_dim):
+                raise ValueError(f"dataset.fields.{key}: {fault}")
+            if source.at and field.domain is not None:
+                other, at = declared.setdefault(field.domain, (key, source.at))
+                if at != source.at:
+                    raise ValueError(
+                        f'dataset.fields: {listed([other, key])} share their rows, but differ in "at". '
+                        "Give point data and cell data a domain each."
+                    )
+
+    def _source_fault(self, source: FieldSource, field: SampleField, position_dim: int) -> str | None:
+        if not (source.file or source.table or self.files):
+            return 'the key "file" is missing. Add it, or set "dataset.files" if each case is one file.'
+        if source.table and field.domain is not None:
+            return (
+                'a "table" has one row for each case. For a CSV file with a row for each point, write "file".'
+            )
+        if source.derive and (field.role == "position" or field.domain is None):
+            return 'only outputs and features can be derived, on the rows of a domain. Remove "derive".'
+        if source.columns and len(source.columns) != field.width:
+            return f'"columns" gives width {len(source.columns)}, but the data spec says {field.width}.'
+        width = position_dim if source.derive == "normals" else 1
+        if source.derive and not source.columns and field.width != width:
+            return f'"derive: {source.derive}" gives width {width}, but the data spec says {field.width}.'
+        return None

@@ -1,0 +1,193 @@
+"""The data set that a config's `dataset` section describes."""
+
+import operator
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.utils.data import Dataset
+from typing_extensions import TypeVar
+
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
+from typedflow.data.cases import dataset_section, find_cases
+from typedflow.data.formats import KEY_SUFFIXES
+from typedflow.data.layout import Layout
+from typedflow.data.npy_cases import NpyCases
+from typedflow.data.reader import CaseReader
+from typedflow.data.selection import select_fields
+from typedflow.data.splits import cases_of, is_held_out
+from typedflow.data.statistics.belonging import check_statistics
+from typedflow.data.store.reading import StoreView, stored_field
+from typedflow.schema.errors import ConfigError
+from typedflow.specs.fields import SampleField
+from typedflow.stages.provenance import Provenance, note_provenance
+from typedflow.support.files import user_path
+from typedflow.support.mapped_rows import FileVersion
+
+Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
+
+# A smaller file is read whole by its first few page faults, and is quick to go through again.
+_LARGE_BYTES = 1 << 21
+
+
+class CaseDataset(Dataset[Sample], ABC):
+    """A torch data set whose samples are records that carry their `index`."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _read_case(self, index: int) -> Mapping[str, object]: ...
+
+    def __getitem__(self, index: int) -> Sample:
+        index = self._case_index(index)
+        return cast(Sample, {**self._read_case(index), "index": index})
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
+    def _case_index(self, index: int) -> int:
+        index, count = operator.index(index), len(self)
+        if not -count <= index < count:
+            raise IndexError(f"There is no case {index}: the data set has {count}.")
+        return index % count
+
+
+class FileDataset(CaseDataset[Sample]):
+    """Cases in files, or in a store. `open_dataset` makes one. It pickles, and reads on each access.
+
+    Args:
+        layout: Which file of a case holds each key.
+        cases: The names of the cases, in order.
+        fields: The keys of a sample, with their domains and widths.
+        held_out: Whether the cases are a split that is held out of training.
+    """
+
+    def __init__(
+        self, layout: Layout, cases: list[str], fields: dict[str, SampleField], held_out: bool = False
+    ) -> None:
+        self.held_out = held_out
+        self._layout = layout
+        self._cases = cases
+        self._fields = fields
+        self._store = StoreView.of(layout.root)
+        self._npy_files = NpyCases.of(layout, fields, self._store is not None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_store" not in state:  # Pickled by the first release.
+            FileDataset.__init__(self, state["_layout"], state["_cases"], state["_fields"])
+        vars(self).update({"held_out": False, **state})
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __repr__(self) -> str:
+        return f"<FileDataset of {len(self)} cases in {self._layout.root}: {', '.join(self._fields)}>"
+
+    def case_name(self, index: int) -> str:
+        """The path of case number `index` below the root. A store keeps the names of its source."""
+        return self._cases[self._case_index(index)]
+
+    def write_vtk(
+        self, index: int, fields: Mapping[str, Tensor | ArrayLike], directory: str | os.PathLike[str]
+    ) -> list[Path]:
+        """Write copies of a case's meshes with fields added, for ParaView.
+
+        Args:
+            index: The case.
+            fields: Values by name, with one row for each row of a domain, which the name or else the length
+                identifies. They stand in the sample's order, also for a shuffled store.
+            directory: Where the files go. Give each case its own: a file replaces only a result
+                of the same case.
+
+        Returns:
+            The files that were written.
+        """
+        from typedflow.data.results import write_results
+
+        case = self.case_name(index)
+        if self._store:
+            self._store.require_unchanged(case)
+        return write_results(self._layout, case, fields, user_path(directory))
+
+    def _read_case(self, index: int) -> Mapping[str, object]:
+        layout, case = self._layout, self._cases[index]
+        try:
+            plain = self._npy_files.read(case) if self._npy_files else None
+            tensors = plain or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
+            record = self._store.record(case) if self._store else None
+            shuffled = record is not None and record.shuffle_seed is not None
+            for key, tensor in tensors.items():
+                stored = stored_field(record, layout, case, key) if record else None
+                known = Provenance(shuffled, recorded=stored.summary if stored else None)
+                if tensor.nbytes >= _LARGE_BYTES:
+                    known = self._with_file(known, case, key, plain is not None)
+                note_provenance(tensor, known)
+        finally:
+            # A mix of two versions may also show as a fault of the files.
+            if self._store:
+                self._store.require_unchanged(case)
+        return tensors
+
+    def _with_file(self, known: Provenance, case: str, key: str, plain: bool) -> Provenance:
+        """Adds the field's file, if it is a .npy or .pt file. Others are parsed on each read."""
+        layout = self._layout
+        path = self._npy_files.path(case, key) if plain and self._npy_files else str(layout.file(case, key))
+        if not path.lower().endswith(KEY_SUFFIXES):
+            return known
+        file = FileVersion.of(path, os.stat(path))  # noqa: PTH116
+        if plain:
+            return known._replace(mapped=layout.mmap, file=file, raw_file=file)
+        return known._replace(mapped=layout.mmap, file=(file, repr(layout.source(key)), layout.origin))
+
+
+def open_dataset(
+    config: AeroConfig, split: str | None = None, sample: type[Sample] | None = None, *, targets: bool = True
+) -> FileDataset[Sample]:
+    """The cases of a config, as a torch data set. Files are read for each sample.
+
+    Args:
+        config: A config with a `dataset` section, such as a store's `config.yaml`.
+        split: The name of a split, such as "train", or "all". It is needed if the config holds any case out.
+        sample: A TypedDict whose keys the samples have. By default they have those that the pipeline needs.
+        targets: False leaves out the outputs, so that cases that were never simulated can be predicted.
+    """
+    fields = select_fields(config, sample, targets)
+    splits = find_cases(dataset_section(config))
+    layout, cases = Layout.of(config, splits["train"]), cases_of(splits, split)
+    dataset: FileDataset[Sample] = FileDataset(layout, cases, fields, is_held_out(split))
+    if config.draw_blocks:
+        record = dataset._store.record(cases[0]) if dataset._store else None
+        if record is None or record.shuffle_seed is None:
+            raise unshuffled(str(layout.root))
+    check_statistics(config, layout, splits, targets, dataset.held_out)
+    _check_made_distances(config, layout, cases)
+    return dataset
+
+
+def _check_made_distances(config: AeroConfig, layout: Layout, cases: list[str]) -> None:
+    """The pipeline makes `surface_sdf` for data sets that normalize for themselves. This one does not."""
+    if config.normalize or config.reuse_statistics or config.dataset_statistics is None:
+        return
+    sdf = config.sample_fields().get(SURFACE_SDF)
+    if sdf is None or not sdf.optional:
+        return
+    value = made_surface_sdf(config)
+    if value and not all(layout.keys_to_read(case, {SURFACE_SDF: sdf}) for case in cases):
+        raise ConfigError(
+            f'"{SURFACE_SDF}" would be made as {value:.3g}, which is zero as the statistics normalize it, '
+            f'but the other values are raw. Set "normalize: true", or list "{SURFACE_SDF}" under '
+            '"unnormalized". For a model that was trained this way, set "reuse_statistics: true".'
+        )
+
+
+def unshuffled(data: str) -> ConfigError:
+    return ConfigError(
+        f'"draw_blocks" draws runs of rows, but the rows of {data} are not shuffled, so a run would be one '
+        'patch of the mesh. Read a store made by `typedflow convert --shuffle`, or remove "draw_blocks".'
+    )

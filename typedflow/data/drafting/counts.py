@@ -1,0 +1,54 @@
+"""How many points every sound case can give."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from typedflow.data.drafting.survey import size_in_bytes
+from typedflow.data.layout import Layout
+from typedflow.data.reader import CaseReader
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed, quoted
+
+_MOST_POINTS = 4096
+# A case with under a twentieth of the usual rows is taken for a failed one.
+_NEARLY_EMPTY = 20
+# The size of a file only hints at its rows, so several of the smallest are read.
+_SOUND_CASES_READ = 5
+
+
+def guess_count(
+    layout: Layout, cases: list[str], domain: str, known: tuple[str, int], guesses: list[str]
+) -> int:
+    """A power of two that leaves room for cases with fewer rows. `known` is a case with its rows."""
+    key, sizes = layout.specs.position_key(domain), dict[str, int]()
+    for case in cases:
+        with suppress(DataError):
+            sizes[case] = size_in_bytes(layout.file(case, key))
+    by_size, (known_case, usual) = sorted(sizes, key=sizes.__getitem__), known
+    # Huge meshes are left unread where their size shows that they have rows to spare.
+    enough = sizes.get(known_case, 0) * _NEARLY_EMPTY * _MOST_POINTS / max(1, usual)
+    by_size = [case for case in by_size if sizes[case] < enough or case == known_case]
+    if len(by_size) > len(sizes) // 2:
+        _, usual = next(_rows(layout, [by_size[len(sizes) // 2]], key, known), known)
+    sound, empty = list[int](), list[str]()
+    for case, rows in _rows(layout, by_size, key, known):
+        if rows * _NEARLY_EMPTY < usual:
+            empty.append(case)
+        else:
+            sound.append(rows)
+        if len(sound) == _SOUND_CASES_READ:
+            break
+    count = min(_MOST_POINTS, 1 << max(0, min([usual, *sound]).bit_length() - 2))
+    if empty:
+        guesses.append(
+            f"The domain {quoted(domain)} is nearly empty in {listed(empty)}. A case with fewer than {count} "
+            'rows is refused: repair it, or name it under "exclude".'
+        )
+    return count
+
+
+def _rows(layout: Layout, cases: list[str], key: str, known: tuple[str, int]) -> Iterator[tuple[str, int]]:
+    """Those of the cases that can be read. Reading the data set reports the others."""
+    for case in cases:
+        with suppress(DataError):
+            yield known if case == known[0] else (case, len(CaseReader(layout, case, [key]).read()[key]))

@@ -1,0 +1,172 @@
+"""A config that runs on a folder's files, with notes on what was guessed and what was left."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from typedflow.aero.config import AeroConfig
+from typedflow.data.drafting.contents import Candidate, Column, Source, array_candidates, mesh_candidates
+from typedflow.data.drafting.counts import guess_count
+from typedflow.data.drafting.held_out import guess_splits
+from typedflow.data.drafting.survey import Survey, survey
+from typedflow.data.formats import open_file
+from typedflow.data.layout import Layout
+from typedflow.data.names import natural_order
+from typedflow.pictures.labels import printable
+from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.wording import counted, listed, quoted
+from typedflow.specs.yaml_file import write_mapping
+
+_USUAL_NAMES = {
+    "pressure": "p|pmean|sv_p|press",
+    "velocity": "u|umean|sv_velocity|vel",
+    "friction": "wallshearstress|wallshearstressmean",
+}
+
+
+def write_draft(folder: Path, output: Path) -> str:
+    """Write a config for the cases in `folder`, and say what it reads."""
+    if os.path.lexists(output):
+        raise ConfigError(f"{output} exists, and would be lost. Name another file.")
+    found, left = survey(folder.resolve()), list[str]()
+    candidates = list(_candidates(found, left))
+    domains = _domains(candidates)
+    if not domains:
+        raise DataError(
+            f"{found.root / found.first}: has no mesh, and no array that is named like positions. "
+            f'{" ".join(left)} Write the config by hand: each key names its "file" and "array".'
+        )
+    left += _left_over(found, candidates, domains)
+    guesses = [
+        f"The domain {quoted(name)} is {each.label}, with {counted(each.rows, 'row')}."
+        + f" Of its {len(each.times)} times, the last is read." * (len(each.times) > 1)
+        for name, each in domains.items()
+    ]
+    config = _config(found, domains, output.resolve().parent, guesses)
+    notes = [
+        f"Drafted by `typedflow init` from the case {quoted(found.first)}.",
+        "",
+        "Guessed:",
+        *(f"- {each}" for each in guesses),
+        *(["", "Also found:", *(f"- {each}" for each in left)] if left else []),
+        "",
+        "To normalize, run `typedflow stats` on this file with `-o stats.yaml`, and add",
+        "`dataset_statistics: stats.yaml` and `normalize: true`.",
+    ]
+    # YAML knows more line breaks than "\n".
+    write_mapping(output, config, "\n# ".join(map(printable, notes)).replace("# \n", "#\n"))
+    return f"{counted(len(found.cases), 'case')}, with {' and '.join(domains)}"
+
+
+def _candidates(found: Survey, left: list[str]) -> Iterator[Candidate]:
+    folder = found.root if found.cases_are_files else found.root / found.first
+    loose, parts = {}, set[Path]()
+    files = found.cases[found.first] or [found.first]
+    for file in files:
+        try:
+            reader = open_file(folder / file, time="last")
+            parts.update(reader.files()[1:])
+            if reader.associations:
+                yield from mesh_candidates(reader, file)
+            else:
+                loose[file] = reader.arrays(), reader
+        except DataError as error:
+            left.append(f"Unreadable: {error}")
+    readers = {file: reader for file, (_, reader) in loose.items() if folder / file not in parts}
+    placed = list(array_candidates(folder, readers))
+    yield from placed
+    for file in readers:
+        if spare := [each for each in loose[file][0] if all(each.rows != other.rows for other in placed)]:
+            shapes = ", ".join(
+                f"{quoted(each.name or file)} [{each.rows}, {each.width}]" for each in spare[:20]
+            )
+            left.append(f"{quoted(file)} has arrays without positions: {shapes}.")
+
+
+def _domains(candidates: list[Candidate]) -> dict[str, Candidate]:
+    # Of files that rank alike, such as the steps of a run, the last is the likeliest.
+    usable = [each for each in reversed(candidates) if each.columns] or candidates
+    space = max((each.space for each in usable), default=3)
+    domains = {}
+    for name in ("surface", "volume"):
+        found = [
+            each
+            for each in usable
+            if each.position.width >= space and each.fills(space) == (name == "volume")
+        ]
+        if found:
+            domains[name] = max(found, key=lambda each: each.rank(space))
+    return domains
+
+
+def _left_over(found: Survey, candidates: list[Candidate], domains: dict[str, Candidate]) -> Iterator[str]:
+    for each in candidates:
+        if not any(each is used for used in domains.values()):
+            arrays = listed(column.name for column in each.columns)
+            yield f"{each.label}: {counted(each.rows, 'row')}, arrays: {arrays}."
+        elif each.unused:
+            yield f"{each.label} also has {', '.join(each.unused)}."
+    if found.tables:
+        yield f'Tables beside the cases: {listed(found.tables)}. A field can come from a "table", by a "key".'
+
+
+def _config(
+    found: Survey, domains: dict[str, Candidate], home: Path, guesses: list[str]
+) -> dict[str, object]:
+    fields: dict[str, Source] = {}
+    specs: dict[str, object] = {}
+    width = max(each.space for each in domains.values())
+    for domain, each in domains.items():
+        outputs = _named(domain, each.columns)
+        specs[domain] = {"output_dims": {name: column.width_in(width) for name, column in outputs.items()}}
+        for name, column in {"position": each.position, **outputs}.items():
+            file = None if found.cases_are_files else found.pattern_for(str(column.source["file"]))
+            source = {**column.source, "file": file}
+            fields[f"{domain}_{name}"] = {key: value for key, value in source.items() if value or value == 0}
+    files = {str(source["file"]) for source in fields.values() if "file" in source}
+    lacking = natural_order({case for file in files for case in found.lacking(file)})
+    excluded = natural_order({*lacking, *found.unsolved})
+    cases = natural_order(found.cases.keys() - excluded)
+    guesses.append(
+        "Each array of reals that vary is an output. Delete those that the model is not to predict."
+    )
+    if width == 2:
+        guesses.append("The case is flat, so positions have two coordinates.")
+    if lacking:
+        guesses.append(f"Excluded, for want of a file that the others have: {listed(lacking)}.")
+    if any(source.get("time") == 0 for source in fields.values()):
+        guesses.append(
+            "No case has a time after 0, so that is read. Unless it holds results, solve them first."
+        )
+    if found.unsolved:
+        guesses.append(f"Excluded, as they have only their initial state: {listed(found.unsolved)}.")
+    dataset = {
+        "root": Path(os.path.relpath(found.root, home)).as_posix(),
+        "files" if found.cases_are_files else "cases": found.patterns,
+        "exclude": excluded,
+        "splits": guess_splits(cases, guesses),
+        "fields": fields,
+    }
+    dataset = {key: value for key, value in dataset.items() if value}
+    data_specs = {"position_dim": width, "domains": specs}
+    config = AeroConfig.model_validate({"data_specs": data_specs, "dataset": {**dataset, "root": found.root}})
+    layout = Layout.of(config, cases)
+    guesses.append("The counts of points, from the cases with the smallest files.")
+    counts = {
+        f"num_{name}_points": guess_count(layout, cases, name, (found.first, each.rows), guesses)
+        for name, each in domains.items()
+    }
+    return {"data_specs": data_specs, **counts, "dataset": dataset}
+
+
+def _named(domain: str, columns: list[Column]) -> dict[str, Column]:
+    """The outputs, under names that make good keys."""
+    named: dict[str, Column] = {}
+    for column in columns:
+        name = re.sub(r"[\W_]+", "_", column.name.lower()).strip("_").removeprefix(f"{domain}_") or "values"
+        name = next((usual for usual, forms in _USUAL_NAMES.items() if re.fullmatch(forms, name)), name)
+        while name in named or name == "position" or name.endswith("_target"):
+            name += "_2"
+        named[name] = column
+    return named

@@ -1,0 +1,138 @@
+"""Reading .npy and .pt files, without running anything that they hold."""
+
+import io
+import math
+import os
+import pickle
+import zipfile
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from tokenize import TokenError
+from typing import BinaryIO, Literal, TypeAlias
+
+import numpy as np
+import torch
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from typedflow.data.faults import file_head, unreadable
+from typedflow.schema.errors import DataError
+from typedflow.support.mapping import map_file
+
+# Below this size a plain read is quicker than a mapping and its page faults.
+MAP_FROM_BYTES = 1 << 18
+_USUAL_HEADER_BYTES = 128
+_SAFE_TORCH = [2, 10]
+
+# The header's length, and the array's shape, order and dtype.
+_Header: TypeAlias = tuple[int, tuple[int, ...], Literal["C", "F"], np.dtype[np.generic]]
+
+
+def load(path: Path, mmap: bool = True, verify: bool = False, trusted: bool = False) -> object:
+    """All that a file holds, in the stored dtype and shape. `verify` reads it through for its checksums."""
+    head = file_head(path)
+    if path.suffix.lower() == ".npy":
+        return read_npy(path, mmap)
+    if not trusted and [int(part) for part in torch.__version__.split(".")[:2]] < _SAFE_TORCH:
+        raise DataError(
+            f"{path}: torch {torch.__version__} lets a crafted .pt file run code (GHSA-63cw-57p8-fm3p). "
+            'Upgrade to torch 2.10, or set "dataset.trust_pt_files: true" if you trust the files.'
+        )
+    return _read_pt(path, head, mmap, verify)
+
+
+def read_npy(path: Path | str, mmap: bool) -> NDArray[np.generic]:
+    with io.FileIO(path) as file:
+        try:
+            head, shape, order, dtype = _read_header(file)
+        except (ValueError, SyntaxError, TokenError):
+            raise unreadable(Path(path), "a .npy file") from None
+        if dtype.hasobject:
+            raise DataError(f"{path}: holds pickled objects, which could run code. Save an array of numbers.")
+        size, expected = os.fstat(file.fileno()).st_size, head + math.prod(shape) * dtype.itemsize
+        if size != expected or min(shape, default=0) < 0 or not dtype.itemsize:
+            raise DataError(
+                f"{path}: has {size:,} bytes, but its array of shape {list(shape)} takes {expected:,}. "
+                "It is cut short or was appended to. Write or copy it again."
+            )
+        if mmap and size >= MAP_FROM_BYTES:
+            try:
+                return np.ndarray(shape, dtype, map_file(file, size), head, order=order)
+            except RuntimeError as error:
+                raise _not_mapped(path, error) from None
+        content = np.empty(size - head, np.uint8)
+        # One call reads at most 2 GiB.
+        unread = content.data
+        while unread:
+            if not (count := file.readinto(unread)):
+                raise unreadable(Path(path), "a .npy file")
+            unread = unread[count:]
+        return np.ndarray(shape, dtype, content, order=order)
+
+
+def _read_header(file: io.FileIO) -> _Header:
+    """Leaves the file at the first value."""
+    head = file.read(_USUAL_HEADER_BYTES)
+    if head[6:10] == b"\x01\x00v\x00":  # Version 1.0, and the rest of the usual length.
+        return _usual_header(head)
+    file.seek(0)
+    return _parsed_header(file)
+
+
+@lru_cache(maxsize=4096)
+def _usual_header(head: bytes) -> _Header:
+    return _parsed_header(io.BytesIO(head))
+
+
+def _parsed_header(stream: BinaryIO) -> _Header:
+    first_version = npy.read_magic(stream) == (1, 0)
+    read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+    shape, column_major, dtype = read_header(stream)
+    return stream.tell(), shape, "F" if column_major else "C", dtype
+
+
+def _not_mapped(path: Path | str, error: RuntimeError) -> DataError:
+    return DataError(
+        f"{path}: cannot be mapped into memory ({str(error).rpartition(': ')[2]}). A process holds about "
+        '65,000 mappings, and a .pt file must fit in memory. Set "dataset.mmap: false" to read copies.'
+    )
+
+
+def _read_pt(path: Path, head: bytes, mmap: bool, verify: bool) -> object:
+    try:
+        # Only the zip format, torch's default, can be mapped.
+        mapped = head.startswith(b"PK") and mmap and path.stat().st_size >= MAP_FROM_BYTES
+        if head.startswith(b"PK") and (mapped or verify):
+            with zipfile.ZipFile(path) as archive:
+                # torch would map compressed bytes as if they were the values.
+                mapped &= all(entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist())
+                # Saved with its checksums switched off, a file has zeros in their place.
+                if verify and any(entry.CRC for entry in archive.infolist()) and archive.testzip():
+                    raise DataError(f"{path}: is damaged, as its checksum shows. Write or copy it again.")
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
+    except DataError:
+        raise
+    except pickle.UnpicklingError:
+        raise _refused(path, head) from None
+    except Exception as error:  # A damaged file fails with whatever class the unpickler runs into.
+        if isinstance(error, RuntimeError) and "unable to mmap" in str(error):
+            raise _not_mapped(path, error) from None
+        raise unreadable(path, "a .pt file") from error
+
+
+def _refused(path: Path, head: bytes) -> DataError:
+    """Why torch's safe unpickler gave up."""
+    if head.startswith(b"PK"):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
+            head = archive.read(pickles[0]) if pickles else head
+    if head[:2] in (b"\x80\x04", b"\x80\x05"):
+        return DataError(
+            f"{path}: is written in pickle protocol {head[1]}, which torch cannot read without the risk of "
+            "running code. Save it again with torch.save, without pickle_protocol."
+        )
+    return DataError(
+        f"{path}: is damaged, or holds pickled objects, which could run code. "
+        "Save a plain tensor, as with torch.save(torch.as_tensor(array), file)."
+    )

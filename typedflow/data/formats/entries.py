@@ -1,0 +1,128 @@
+"""Files that hold one array, or several by name: .npy, .pt and .npz, and the base of HDF5 and Zarr."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
+
+import numpy as np
+
+from typedflow.data.faults import file_head, reading
+from typedflow.data.formats.arrays import load
+from typedflow.data.formats.protocol import Reader, StoredArray
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+
+# A link may lead back to its own group.
+_DEEPEST = 8
+
+
+class EntryReader(Reader):
+    """A tree of entries, in which "flow/p" is the entry "p" of "flow"."""
+
+    @abstractmethod
+    def _opened(self) -> AbstractContextManager[object]: ...
+
+    def _entries(self, node: object) -> Mapping[str, object] | None:
+        """What a node holds by name, or None if it is an array."""
+        return node if isinstance(node, Mapping) else None
+
+    def _values(self, node: object) -> object:
+        """An array, in a form that outlasts the open file."""
+        return node
+
+    def arrays(self, block: Sequence[str] = ()) -> list[StoredArray]:
+        with self._opened() as root:
+            shapes = {name: self._shape(node) for name, node in self._leaves(root)}
+        return [
+            StoredArray(name, math.prod(shape[1:]), shape[0] if shape else 1)
+            for name, shape in shapes.items()
+            if shape is not None
+        ]
+
+    def array(self, name: str | None, block: Sequence[str] = ()) -> object:
+        with self._opened() as root:
+            if self._entries(root) is None:
+                if name is not None:
+                    raise DataError(
+                        f'{self.path}: holds one unnamed array, not {quoted(name)}. Remove "array".'
+                    )
+                return self._values(root)
+            node = None if name is None else self._find(root, name)
+            if node is not None and self._entries(node) is None:
+                return self._values(node)
+            names = [name for name, _ in self._leaves(root)]
+        if name is None:
+            raise DataError(f'{self.path}: holds the entries {listed(names)}. Choose one with "array".')
+        raise DataError(
+            f"{self.path}: has no {quoted(name)}, only {listed(names)}.{did_you_mean(name, names)}"
+        )
+
+    def _find(self, node: object, name: str) -> object:
+        entries = self._entries(node) or {}
+        if name in entries:
+            return entries[name]
+        first, _, rest = name.lstrip("/").partition("/")
+        if first not in entries:
+            return None
+        return self._find(entries[first], rest) if rest else entries[first]
+
+    def _leaves(self, node: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, object]]:
+        if (entries := self._entries(node)) is None:
+            yield "/".join(path), node
+        elif len(path) < _DEEPEST:
+            for name, child in entries.items():
+                yield from self._leaves(child, (*path, str(name)))
+
+    def _shape(self, node: object) -> tuple[int, ...] | None:
+        """None for what is no array of numbers."""
+        if getattr(getattr(node, "dtype", None), "kind", "f") not in "fiub":
+            return None
+        return () if isinstance(node, int | float) else getattr(node, "shape", None)
+
+
+class ArrayFileReader(EntryReader):
+    @contextmanager
+    def _opened(self) -> Iterator[object]:
+        yield self._content
+
+    @cached_property
+    def _content(self) -> object:
+        return load(self.path, self.options.mmap, self.options.verify, self.options.trust_pt_files)
+
+    def _entries(self, node: object) -> Mapping[str, object] | None:
+        if isinstance(node, list | tuple) and node and all(isinstance(each, Mapping) for each in node):
+            return {str(number): each for number, each in enumerate(node)}
+        return super()._entries(node)
+
+
+class NpzReader(EntryReader):
+    @contextmanager
+    def _opened(self) -> Iterator[object]:
+        file_head(self.path)
+        with (
+            reading(self.path, "a .npz file"),
+            self.path.open("rb") as stream,
+            np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive,
+        ):
+            # An entry is unpacked only when it is asked for.
+            yield {name: partial(self._unpacked, archive, name) for name in archive}
+
+    def _values(self, node: object) -> object:
+        return node() if callable(node) else node
+
+    def _shape(self, node: object) -> tuple[int, ...] | None:
+        try:
+            return super()._shape(self._values(node))
+        except DataError:
+            return None
+
+    def _unpacked(self, archive: Mapping[str, object], name: str) -> object:
+        try:
+            return archive[name]
+        except ValueError:
+            raise DataError(
+                f"{self.path}: {quoted(name)} is damaged, or holds pickled objects, which could run code. "
+                "Save an array of numbers."
+            ) from None

@@ -1,0 +1,186 @@
+"""A mesh's rows: the points or cells of the blocks chosen, without ghosts."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.data.config.dataset import ASSOCIATIONS, Association
+from typedflow.data.geometry.cells import Floats, cell_centres
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
+from typedflow.support.extras import needs_extra
+
+with needs_extra("vtk", "Reading and writing meshes"):
+    import pyvista
+    from vtkmodules.vtkCommonDataModel import vtkDataSetAttributes as Flags
+    from vtkmodules.vtkFiltersCore import vtkAppendFilter
+
+GHOST_TYPE = "vtkGhostType"
+# Older VTK and VisIt mark each ghost with a number other than 0.
+GHOST_ARRAYS = (GHOST_TYPE, "vtkGhostLevels", "avtGhostZones", "avtGhostNodes")
+_NO_ROW: dict[Association, int] = {
+    "point": Flags.DUPLICATEPOINT | Flags.HIDDENPOINT,
+    "cell": Flags.DUPLICATECELL | Flags.HIDDENCELL | Flags.REFINEDCELL,
+}
+
+# Each point and cell of a mesh without ghosts knows its place in the whole.
+_PLACE = "place"
+
+Mask = NDArray[np.bool]
+
+
+class Piece(NamedTuple):
+    """A block of a file, or one of the partitions of a block."""
+
+    block: str
+    data: pyvista.DataSet
+    unread: Mapping[Association, Sequence[str]] = {}
+    """The arrays that the file has, but that nobody asked for."""
+
+
+def attributes(data: pyvista.DataSet, at: Association) -> pyvista.DataSetAttributes:
+    return data.point_data if at == "point" else data.cell_data
+
+
+def put(data: pyvista.DataSet, at: Association, name: str, values: NDArray[Any]) -> None:
+    attributes(data, at).set_array(values, name)
+
+
+def size(data: pyvista.DataSet, at: Association) -> int:
+    return data.n_points if at == "point" else data.n_cells
+
+
+class Mesh:
+    """Pieces, one after the other. Points that two of them share stay two rows."""
+
+    def __init__(self, path: Path, pieces: Sequence[Piece]) -> None:
+        self.path = path
+        self.pieces = pieces
+        self._positions: dict[Association, Floats] = {}
+
+    def names(self, at: Association) -> list[str]:
+        """The arrays that any piece has, read or not."""
+        held = (
+            name for each in self.pieces for name in (*attributes(each.data, at), *each.unread.get(at, ()))
+        )
+        return [name for name in dict.fromkeys(held) if name not in GHOST_ARRAYS]
+
+    def associations(self, name: str) -> list[Association]:
+        return [at for at in ASSOCIATIONS if name in self.names(at)]
+
+    def rows(self, at: Association) -> int:
+        return size(self.whole, at) if self._real is None else int(self._real[at].sum())
+
+    def array(self, name: str, at: Association) -> NDArray[Any]:
+        if at not in (found := self.associations(name)):
+            raise DataError(
+                f"{self.path}: {quoted(name)} is {found[0]} data, but the domain's rows are {at}s. "
+                'Correct "at", or give point data and cell data a domain each.'
+            )
+        parts = []
+        for piece in self.pieces:
+            if name not in attributes(piece.data, at):
+                parted = sum(each.block == piece.block for each in self.pieces) > 1
+                which = "one of its pieces" if parted else f"the block {quoted(piece.block)}"
+                fix = "Export it again" if parted else 'Leave it out of "block"'
+                raise DataError(
+                    f"{self.path}: {which} has no {at} data {quoted(name)}, though others have. {fix}."
+                )
+            parts.append(np.asarray(attributes(piece.data, at)[name]))
+        if len({part.shape[1:] for part in parts}) > 1:
+            raise DataError(f'{self.path}: the blocks differ in the width of {quoted(name)}. Narrow "block".')
+        values = np.concatenate(parts)
+        return values if self._real is None else values[self._real[at]]
+
+    def positions(self, at: Association) -> Floats:
+        if at not in self._positions:
+            points = np.array(self.data.points, np.float64) if at == "point" else cell_centres(self.data)
+            self._positions[at] = self.of_rows(points, at)
+        return self._positions[at]
+
+    @cached_property
+    def whole(self) -> pyvista.DataSet:
+        """The pieces as one data set, with their ghosts and the arrays that all of them have."""
+        if len(self.pieces) == 1:
+            return self.pieces[0].data
+        append = vtkAppendFilter()
+        for piece in self.pieces:
+            append.AddInputData(piece.data)
+        append.Update()
+        whole = pyvista.UnstructuredGrid(append.GetOutput())
+        for at in ASSOCIATIONS:
+            if (flags := self._flags(at)).any():
+                put(whole, at, GHOST_TYPE, flags)
+        return whole
+
+    @cached_property
+    def data(self) -> pyvista.DataSet:
+        """The geometry, without ghost cells. `of_rows` takes what is computed on it to the rows."""
+        return self.whole if self._real is None else self._without_ghost_cells
+
+    def of_rows(self, values: Floats, at: Association) -> Floats:
+        """Values for the points or cells of `data`, cut down to those that are rows."""
+        if self._real is None:
+            return values
+        on_whole = np.zeros((size(self.whole, at), *values.shape[1:]))
+        on_whole[attributes(self.data, at)[_PLACE]] = values
+        return on_whole[self._real[at]]
+
+    def shares_of_rows(self, shares: Floats, at: Association) -> Floats:
+        """As `of_rows`, for what adds up: a ghost point's share goes to the point that it copies."""
+        if self._real is not None and at == "point":
+            ghosts = ~self._real[at][self.data.point_data[_PLACE]]
+            _, place = np.unique(self.data.points, axis=0, return_inverse=True)
+            owed = np.bincount(place, shares[:, 0] * ghosts)
+            shares = shares + (owed / np.bincount(place, ~ghosts).clip(1))[place, None]
+        return self.of_rows(shares, at)
+
+    def on_whole(self, values: NDArray[np.float32], at: Association) -> NDArray[np.float32]:
+        """The values of the rows, with NaN at the ghosts."""
+        if self._real is None:
+            return values
+        filled = np.full((size(self.whole, at), *values.shape[1:]), np.nan, np.float32)
+        filled[self._real[at]] = values
+        return filled
+
+    @cached_property
+    def _real(self) -> dict[Association, Mask] | None:
+        """Which points and cells of `whole` are rows, or None if all are."""
+        real = {at: self._flags(at) & _NO_ROW[at] == 0 for at in ASSOCIATIONS}
+        if real["point"].all() and real["cell"].all():
+            return None
+        used = {at: np.zeros(size(self.whole, at), bool) for at in ASSOCIATIONS}
+        for at in ASSOCIATIONS:
+            used[at][attributes(self._without_ghost_cells, at)[_PLACE]] = True
+        return {at: real[at] & used[at] for at in ASSOCIATIONS}
+
+    @cached_property
+    def _without_ghost_cells(self) -> pyvista.DataSet:
+        bare = self.whole.copy(deep=False)
+        bare.clear_data()
+        real = self._flags("cell") & _NO_ROW["cell"] == 0
+        if bare.n_cells and (hidden := self._flags("point") & Flags.HIDDENPOINT != 0).any():
+            # To blank a point is to blank the cells around it.
+            bare.point_data["hidden"] = hidden.astype(np.float32)
+            real &= bare.point_data_to_cell_data().cell_data["hidden"] == 0
+        if bare.n_cells and not real.any():
+            raise DataError(f"{self.path}: has only ghost or blanked cells. Export the mesh again.")
+        for at in ASSOCIATIONS:
+            put(bare, at, _PLACE, np.arange(size(bare, at)))
+        # PyVista annotates its indices with a dtype that no array has.
+        cells: NDArray[Any] = np.flatnonzero(real)
+        kept: pyvista.DataSet = bare if real.all() else bare.extract_cells(cells)
+        return kept
+
+    def _flags(self, at: Association) -> NDArray[np.uint8]:
+        parts = []
+        for piece in self.pieces:
+            flags, held = np.zeros(size(piece.data, at), np.uint8), attributes(piece.data, at)
+            for name in filter(held.__contains__, GHOST_ARRAYS):
+                flags |= np.asarray(held[name] if name == GHOST_TYPE else held[name] != 0).astype(np.uint8)
+            parts.append(flags)
+        return np.concatenate(parts)

@@ -1,0 +1,79 @@
+"""What a file of any format can be asked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from typedflow.data.config.dataset import Association, DecimalMark, Time
+
+if TYPE_CHECKING:
+    from typedflow.data.formats.mesh import Mesh
+
+
+class StoredArray(NamedTuple):
+    """An array of numbers that a file holds."""
+
+    name: str
+    """Empty for a file's one unnamed array."""
+    width: int
+    rows: int
+    at: Association | None = None
+    """None for an array that lies on no mesh."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    time: Time = None
+    wanted: Collection[str] | None = None
+    """The arrays that will be asked for, or None for all. Others may be left unread."""
+    mmap: bool = True
+    verify: bool = False
+    """Whether to compare checksums, which takes a pass over the file."""
+    decimal: DecimalMark | None = None
+    trust_pt_files: bool = False
+
+
+class Reader(ABC):
+    """One file at one time. It is parsed when first needed, and once.
+
+    `block` chooses among the blocks of a mesh, by names, paths or patterns. Every fault is a `DataError`.
+    """
+
+    associations: ClassVar[tuple[Association, ...]] = ()
+    """Where on a mesh the arrays of this format can lie."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self.options = options
+
+    def files(self) -> list[Path]:
+        """Every file that the content is made of, `path` first."""
+        return [self.path]
+
+    def times(self) -> list[float]:
+        return []
+
+    def is_unsolved(self) -> bool:
+        """Whether the time that is read, though not asked for by number, is a run's initial state."""
+        return False
+
+    def blocks(self) -> list[str]:
+        """The paths of the blocks, such as "boundary/inlet", if there are several."""
+        return []
+
+    def mesh(self, block: Sequence[str] = ()) -> "Mesh | None":
+        return None
+
+    @abstractmethod
+    def arrays(self, block: Sequence[str] = ()) -> list[StoredArray]: ...
+
+    @abstractmethod
+    def array(self, name: str | None, block: Sequence[str] = ()) -> object:
+        """An array that lies on no mesh, in the stored dtype and shape."""
+
+
+def files_below(folder: Path) -> list[Path]:
+    """For formats that are folders. What a file browser leaves there is no part of them."""
+    return sorted(path for path in folder.rglob("*") if path.is_file() and path.name != ".DS_Store")

@@ -1,0 +1,256 @@
+"""Which file of a case holds each key."""
+
+import glob
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from pydantic import BaseModel, JsonValue
+
+from typedflow.aero.config import AeroConfig
+from typedflow.data.cases import all_cases, dataset_section, matching
+from typedflow.data.config.dataset import Association, FieldSource, Time
+from typedflow.data.faults import naming
+from typedflow.data.formats import KEY_SUFFIXES, stem
+from typedflow.data.patterns import SourcePatterns
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField, spec_fields
+from typedflow.specs.model import ModelDataSpecs
+
+_EXAMPLE_CASES = 3
+_UNLISTED = FieldSource()
+
+
+def located(case: Path, name: str) -> Path:
+    """The file that `Layout.relative` gave a name. A link is not followed, as its name tells its format."""
+    return case / name if case.is_dir() else Path(os.path.normpath(case / name))
+
+
+class SourceMesh(BaseModel):
+    """The mesh whose points or cells are a domain's rows."""
+
+    file: str
+    at: Association
+    block: tuple[str, ...] = ()
+    time: Time = None
+
+
+def file_name(name: str, suffix: str) -> str:
+    """A file's name for a key or a domain, whatever characters that has."""
+    return quote(name, safe="") + suffix
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that is needed to read any case. It is small, as it travels to the workers with each."""
+
+    root: Path
+    specs: ModelDataSpecs
+    fields: dict[str, SampleField]
+    sources: dict[str, FieldSource]
+    examples: tuple[str, ...]
+    """Training cases, which show whether the rows are points or cells where a case has no arrays."""
+    case_files: bool = False
+    """Whether each case is a file, not a folder."""
+    mmap: bool = True
+    origin: tuple[float, ...] | None = None
+    tabled_cases: tuple[str, ...] = ()
+    """Every case, if there are tables, whose keys must tell them apart."""
+    patterns: SourcePatterns | None = None
+    # These decide whether a case is refused and change no value, so they are no `settings`.
+    allow_rounding: tuple[str, ...] = ()
+    allow_other_places: tuple[str, ...] = ()
+    trust_pt_files: bool = False
+
+    @classmethod
+    def of(cls, config: AeroConfig, training_cases: list[str]) -> Self:
+        dataset, specs = dataset_section(config), config.data_specs
+        fields, has_tables = spec_fields(specs), any(source.table for source in dataset.fields.values())
+        return cls(
+            dataset.root,
+            specs,
+            fields,
+            _completed(dataset.fields, fields, bool(dataset.files)),
+            tuple(training_cases[:_EXAMPLE_CASES]),
+            case_files=bool(dataset.files),
+            mmap=dataset.mmap,
+            origin=dataset.origin,
+            tabled_cases=tuple(all_cases(dataset)) if has_tables else (),
+            patterns=SourcePatterns.of(dataset),
+            allow_rounding=dataset.allow_rounding,
+            allow_other_places=dataset.allow_other_places,
+            trust_pt_files=dataset.trust_pt_files,
+        )
+
+    def source(self, key: str) -> FieldSource:
+        return self.sources.get(key, _UNLISTED)
+
+    def settings(self, key: str) -> dict[str, JsonValue]:
+        """What a key's values depend on, besides its files, one `array`, `at` and `derive`."""
+        source, field = self.source(key), self.fields[key]
+        plain = {"file", "table", "at", "derive", *(["array"] if len(source.arrays) < 2 else [])}
+        settings = source.model_dump(mode="json", exclude_defaults=True, exclude=plain)
+        if self.origin and field.role == "position":
+            settings["origin"] = list(self.origin)
+        if source.derive and field.domain is not None:
+            position_key = self.specs.position_key(field.domain)
+            if of_positions := self.settings(position_key):
+                settings["positions"] = of_positions
+        return settings
+
+    def sources_on(self, domain: str | None) -> dict[str, FieldSource]:
+        return {key: source for key, source in self.sources.items() if self.fields[key].domain == domain}
+
+    def declared_association(self, domain: str | None) -> Association | None:
+        return next((source.at for source in self.sources_on(domain).values() if source.at), None)
+
+    def folder(self, case: str) -> Path:
+        """Where the names of a case's files are looked up."""
+        return (self.root / case).parent if self.case_files else self.root / case
+
+    def find(self, case: str, key: str) -> Path | None:
+        """The file that holds a key, if the case has it."""
+        known = self._found.get((case, key))
+        if known and os.path.lexists(known):
+            return known
+        found = self._candidates(case, key)
+        if len(found) > 1:
+            folder = self.folder(case)
+            raise DataError(
+                f"{folder}: it could be any of {listed(sorted(_below(folder, path) for path in found))}. "
+                'Name one "file" under "dataset.fields".'
+            )
+        if found:
+            self._found[case, key] = found[0]
+        return found[0] if found else None
+
+    def file(self, case: str, key: str) -> Path:
+        path = self.find(case, key)
+        if path is None:
+            raise self._no_file(case, key)
+        if not path.exists():
+            raise _broken_link(path)
+        return path
+
+    def relative(self, case: str, path: Path) -> str:
+        """A name for `path` that holds when the data set moves: `located` finds it again."""
+        base = self.root / case
+        if path.is_relative_to(base):
+            return _below(base, path)
+        if not (self.case_files or any(path == source.table for source in self.sources.values())):
+            return path.as_posix()
+        return Path(os.path.relpath(path, base.resolve() if base.is_dir() else base)).as_posix()
+
+    def has(self, case: str, key: str) -> bool:
+        # What a case's one file holds would show only on reading it.
+        if self.case_files and key not in self.sources:
+            return False
+        with naming(case, key):
+            return self.find(case, key) is not None
+
+    def keys_to_read(self, case: str, wanted: dict[str, SampleField]) -> list[str]:
+        """The wanted keys, less the optional ones that neither the config lists nor the case has."""
+        return [
+            key
+            for key, field in wanted.items()
+            if not field.optional or key in self.sources or self.has(case, key)
+        ]
+
+    def keys_to_keep(self, case: str, needed: dict[str, SampleField]) -> list[str]:
+        """The needed keys, and every other key of the spec that the case has a file for."""
+        required = self.keys_to_read(case, needed)
+        found = [key for key in self.fields if key in required or self.has(case, key)]
+        placed = {None, *(self.fields[key].domain for key in found if self.fields[key].role == "position")}
+        return [key for key in found if self.fields[key].domain in placed]
+
+    @cached_property
+    def first_associations(self) -> dict[str, tuple[str, Association]]:
+        """By domain, the first case that this process read from a mesh, and what its rows were."""
+        return {}
+
+    @cached_property
+    def _found(self) -> dict[tuple[str, str], Path]:
+        return {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without what it has looked up, which grows with the cases."""
+        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
+
+    def _candidates(self, case: str, key: str) -> list[Path]:
+        source, folder = self.source(key), self.folder(case)
+        found = [path for name in self._file_names(case, key) if os.path.lexists(path := folder / name)]
+        if found or source.file is None:
+            return found
+        return matching(folder, source.file.replace("{case}", glob.escape(self._stem(case))))
+
+    def _file_names(self, case: str, key: str) -> list[str]:
+        source = self.source(key)
+        if source.table:
+            return [str(source.table)]
+        if source.file:
+            return [source.file.replace("{case}", self._stem(case))]
+        return [Path(case).name] if self.case_files else [key + suffix for suffix in KEY_SUFFIXES]
+
+    def _stem(self, case: str) -> str:
+        return stem(Path(case)) if self.case_files else Path(case).name
+
+    def _no_file(self, case: str, key: str) -> DataError:
+        if table := self.source(key).table:
+            return DataError(
+                f'{table}: there is no such file. Correct "table", which is relative to the config.'
+            )
+        folder, names = self.folder(case), self._file_names(case, key)
+        if folder.is_symlink() and not folder.exists():
+            return _broken_link(folder)
+        # The choices are those of the deepest folder of the name that exists.
+        inner = next((each for each in (folder / names[0]).parents if each.is_dir()), folder)
+        shown = inner if inner.is_relative_to(folder) else folder
+        present = sorted(_below(folder, path) for path in shown.iterdir() if not path.name.startswith("."))
+        if not present:
+            return DataError(f'{shown} is empty. Add the files, or name the case under "dataset.exclude".')
+        return DataError(
+            f"{folder} has no file {' or '.join(map(quoted, names))}, only {listed(present)}."
+            f'{did_you_mean(names[0], present)} Add the file, or name its "file" under "dataset.fields".'
+        )
+
+
+def _completed(
+    given: dict[str, FieldSource], fields: dict[str, SampleField], case_files: bool
+) -> dict[str, FieldSource]:
+    """A source of geometry takes the `block` and `time` that it lacks from its domain's arrays in that file.
+
+    An array never does: the time of a mesh that stands still would give it the initial values.
+    """
+    sources = dict(given)
+    if case_files:
+        domains = {fields[key].domain for key in given}
+        for key, field in fields.items():
+            if field.role == "position" and field.domain in domains:
+                sources.setdefault(key, _UNLISTED)
+    for key, source in sources.items():
+        domain = fields[key].domain
+        if source.array or domain is None:
+            continue
+        others = [
+            other
+            for name, other in given.items()
+            if fields[name].domain == domain and other.array and other.file == source.file
+        ]
+        # The surface that a field is derived from need not be the domain's own block.
+        for setting in ("time",) if source.derive else ("time", "block"):
+            values = {getattr(other, setting) for other in others}
+            if len(values) == 1 and getattr(source, setting) in (None, ()):
+                sources[key] = sources[key].model_copy(update={setting: values.pop()})
+    return sources
+
+
+def _below(folder: Path, path: Path) -> str:
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _broken_link(path: Path) -> DataError:
+    return DataError(f"{path} is a link to {path.readlink()}, which does not exist. Fetch the data.")

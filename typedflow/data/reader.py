@@ -1,0 +1,252 @@
+"""Reading the fields of one case."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.data.associations import association, warn_of_odd_cases
+from typedflow.data.case_tables import table_values
+from typedflow.data.config.dataset import Association
+from typedflow.data.faults import naming
+from typedflow.data.layout import Layout, SourceMesh
+from typedflow.data.open_files import OpenFiles
+from typedflow.data.places import check_same_places, flattened
+from typedflow.data.precision import are_coarse, check_rounding, rounded_points
+from typedflow.data.store.record import read_record
+from typedflow.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+
+if TYPE_CHECKING:
+    from typedflow.data.formats.mesh import Mesh
+    from typedflow.data.geometry.cells import Floats
+    from typedflow.data.geometry.surfaces import Surface
+
+
+class CaseReader:
+    """Reads `keys` of a case. Values keep their file's precision until they become a sample's."""
+
+    def __init__(self, layout: Layout, case: str, keys: Sequence[str] = ()) -> None:
+        self._layout = layout
+        self._case = case
+        self._keys = keys
+        self._files = OpenFiles(layout, case, keys)
+        self._associations: dict[str, Association] = {}
+        self._row_meshes: dict[str, dict[Mesh, str]] = {}
+        """By domain, each mesh that gave it rows, and the first key that it gave."""
+        self._surfaces: dict[Mesh, Surface] = {}
+        self._distances: dict[tuple[Mesh, str], tuple[Floats, Floats]] = {}
+
+    def read(self, finite: bool = False) -> dict[str, Tensor]:
+        """The fields. Asking for `finite` values costs a pass over every row, and checks checksums too."""
+        self._files = OpenFiles(self._layout, self._case, self._keys, verify=finite)
+        tensors = {}
+        for key in self._keys:
+            with naming(self._case, key):
+                tensors[key] = self._field(key)
+                if finite:
+                    check_finite(tensors[key])
+        check_rows(self._case, tensors, self._layout.fields)
+        for domain in self._row_meshes:
+            self._check_places(domain)
+            # `convert` and `stats` compare all cases at their end.
+            if not finite:
+                at = self._association(domain)
+                first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
+                warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
+        return tensors
+
+    def files(self, key: str) -> list[Path]:
+        """Every file that a key's values are made of, the one that its source names first."""
+        source, domain = self._layout.source(key), self._layout.fields[key].domain
+        found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
+        if source.derive and domain is not None:
+            found = [*found, *self.files(self._layout.specs.position_key(domain))]
+        return list(dict.fromkeys(found))
+
+    def source_meshes(self) -> dict[str, SourceMesh]:
+        """By domain, for those whose positions are read."""
+        specs = self._layout.specs
+        domains = [domain for domain in specs.domains if specs.position_key(domain) in self._keys]
+        return {domain: mesh for domain in domains if (mesh := self.source_mesh(domain))}
+
+    def source_mesh(self, domain: str) -> SourceMesh | None:
+        """The mesh whose points or cells are a domain's rows, if there is one."""
+        layout, position_key = self._layout, self._layout.specs.position_key(domain)
+        for key in dict.fromkeys([position_key, *layout.sources_on(domain)]):
+            source = layout.source(key)
+            with naming(self._case, key):
+                path = None if source.derive else layout.find(self._case, key)
+                if path and self._files.reader(key).associations:
+                    file, at = layout.relative(self._case, path), self._association(domain)
+                    return SourceMesh(file=file, at=at, block=source.block, time=source.time)
+        return None
+
+    def _field(self, key: str) -> Tensor:
+        field, origin = self._layout.fields[key], self._layout.origin
+        self.require_solved(key)
+        given = values = self._shaped(key)
+        if origin and field.role == "position" and (values.shape[1:] or (1,)) == (len(origin),):
+            values = values - np.array(origin)
+        tensor = as_field(values, field, self._label(key))
+        if field.role == "position":
+            self._check_points(given, key)
+        if key not in self._layout.allow_rounding:
+            check_rounding(values, key, field)
+        return tensor
+
+    def _check_points(self, points: NDArray[Any], key: str) -> None:
+        # A store's positions were judged when they were converted.
+        if key not in self._layout.allow_rounding and are_coarse(points) and not self._is_stored():
+            raise rounded_points(key)
+
+    def _is_stored(self) -> bool:
+        return read_record(self._layout.root / self._case) is not None
+
+    def require_solved(self, key: str) -> None:
+        """Geometry and conditioning are known before a run starts, and other arrays are its results."""
+        source, role = self._layout.source(key), self._layout.fields[key].role
+        if source.table or source.derive or role in ("position", "conditioning"):
+            return
+        if (file := self._files.reader(key)).is_unsolved():
+            time = f"{file.times()[0]:.8g}"
+            raise DataError(
+                f"{file.path}: has only the time {time}, the initial state, so its run crashed or has not "
+                f'started. Name the case under "dataset.exclude", or write "time: {time}" if you mean it.'
+            )
+
+    def _shaped(self, key: str) -> NDArray[Any]:
+        """A key's values in the columns that the spec asks for."""
+        field, source, values = self._layout.fields[key], self._layout.source(key), self._values(key)
+        if source.columns:
+            return picked(values, source.columns, field, self._label(key))
+        planar = field.width == self._layout.specs.position_dim == 2 and not source.table
+        if planar and len(source.arrays) < 2 and self._files.reader(key).associations:
+            return flattened(values, field.role == "position")
+        return values
+
+    def _values(self, key: str) -> NDArray[Any]:
+        field, source = self._layout.fields[key], self._layout.source(key)
+        if source.table:
+            return table_values(self._layout, self._case, key)
+        file, names = self._files.reader(key), self._files.array_names(key)
+        if field.domain is None or (mesh := self._files.mesh(key)) is None:
+            # A case's one file, and a mesh's field data, hold several arrays, so the key is the name.
+            by_key = file.associations or (self._layout.case_files and source.file is None)
+            chosen: Sequence[str | None] = names or [key if by_key else None]
+            parts = [file.array(name, source.block) for name in chosen]
+        elif source.derive:
+            return self._derived(key, mesh, field.domain)
+        else:
+            parts = self._on_mesh(key, mesh, field.domain)
+        label = self._label(key)
+        return joined([real_array(part, label) for part in parts], field, label)
+
+    def _on_mesh(self, key: str, mesh: Mesh, domain: str) -> list[object]:
+        names = self._files.array_names(key)
+        if not names and self._layout.fields[key].role != "position":
+            raise _no_array(mesh, None)
+        for name in names:
+            if not mesh.associations(name):
+                raise _no_array(mesh, name)
+        at = self._association(domain)
+        self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
+        if names:
+            return [mesh.array(name, at) for name in names]
+        self._check_points(np.asarray(mesh.data.points), key)
+        return [mesh.positions(at)]
+
+    def _derived(self, key: str, mesh: Mesh, domain: str) -> Floats:
+        source, position_key = self._layout.source(key), self._layout.specs.position_key(domain)
+        surface = self._surface(mesh)
+        if (source.at and source.derive == "area") or self._files.mesh(position_key) is mesh:
+            at = self._association(domain)
+            self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
+            if source.derive == "sdf":
+                return np.zeros((mesh.rows(at), 1))
+            if source.derive == "normals":
+                return mesh.of_rows(surface.normals(at), at)
+            return mesh.shares_of_rows(surface.areas(at), at)
+        if source.derive == "area":
+            raise DataError(
+                f"{mesh.path}: areas belong to this mesh's rows, but {quoted(position_key)} is read from "
+                f'{self._place(position_key)}. Name that here too, or add "at" if the two have the same rows.'
+            )
+        self._check_points(np.asarray(mesh.data.points), key)
+        if (mesh, domain) not in self._distances:
+            positions = self._points(position_key)
+            check_finite(
+                as_field(self._shaped(position_key), self._layout.fields[position_key], position_key)
+            )
+            if positions.shape[1] > 3:
+                raise DataError(
+                    '"derive" needs positions of at most 3 dimensions. Store this field in a file.'
+                )
+            self._distances[mesh, domain] = surface.distances(positions)
+        distances, directions = self._distances[mesh, domain]
+        return distances if source.derive == "sdf" else directions
+
+    def _surface(self, mesh: Mesh) -> Surface:
+        from typedflow.data.geometry.surfaces import Surface
+
+        if mesh not in self._surfaces:
+            data = mesh.data
+            try:
+                self._surfaces[mesh] = Surface(data)
+            except DataError as error:
+                raise DataError(f"{mesh.path}: {error}") from None
+        return self._surfaces[mesh]
+
+    def _points(self, position_key: str) -> Floats:
+        """A domain's positions in the files' own coordinates. A mesh's keep all three of them."""
+        own = self._files.mesh(position_key) and not self._files.array_names(position_key)
+        values = self._values(position_key) if own else self._shaped(position_key)
+        return np.asarray(values, np.float64).reshape(len(values), -1)
+
+    def _check_places(self, domain: str) -> None:
+        """Rows from several files are paired by their number, so they must be the same points."""
+        position_key, meshes = self._layout.specs.position_key(domain), list(self._row_meshes[domain].items())
+        at = self._association(domain)
+        if position_key in self._keys and not self._files.mesh(position_key):
+            first_key, first = position_key, self._points(position_key)
+        elif len(meshes) > 1:
+            mesh, first_key = meshes.pop(0)
+            first = mesh.positions(at)
+        else:
+            return
+        for mesh, key in meshes:
+            sources = " and ".join(f"{quoted(each)} from {self._place(each)}" for each in (first_key, key))
+            with naming(self._case, key):
+                if len(second := mesh.positions(at)) == len(first):
+                    check_same_places(first, second, sources, domain, self._layout.allow_other_places)
+
+    def _association(self, domain: str) -> Association:
+        if domain not in self._associations:
+            self._associations[domain] = association(self._files, domain)
+        return self._associations[domain]
+
+    def _label(self, key: str) -> str:
+        source, path = self._layout.source(key), self._layout.find(self._case, key)
+        return f"{listed(source.arrays)} of {path}" if source.arrays else str(path)
+
+    def _place(self, key: str) -> str:
+        """A source as the config has it, which is the same for all cases."""
+        source = self._layout.source(key)
+        file = quoted(source.file) if source.file else "its own file"
+        return f"the block {listed(source.block)} of {file}" if source.block else file
+
+
+def _no_array(mesh: Mesh, name: str | None) -> DataError:
+    cause = "no array is chosen" if name is None else f"there is no array {quoted(name)}"
+    points, cells = mesh.names("point"), mesh.names("cell")
+    nearest = did_you_mean(name, points + cells) if name else ""
+    return DataError(
+        f'{mesh.path}: {cause}.{nearest} Set "array" to one of its point data ({listed(points)}) '
+        f"or cell data ({listed(cells)})."
+    )

@@ -1,0 +1,77 @@
+"""The mark by which a result is known as that of one case, and the places where it may be written."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from typedflow.data.layout import Layout, located
+from typedflow.data.store.manifest import digest, folder_id, read_manifest
+from typedflow.data.store.record import read_record
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
+from typedflow.support.files import first_bytes, require_replaceable
+
+_OPENING = "typedflow result of "
+_MARK = re.compile(_OPENING.encode() + rb"([0-9a-f ]+)")
+
+
+class ResultFiles:
+    """The results of one case in one folder."""
+
+    def __init__(self, layout: Layout, case: str, directory: Path) -> None:
+        self._case = case
+        self._root, self._patterns = layout.root, layout.patterns
+        self._stored_cases: list[str] = []
+        self._stored_files: list[Path] = []
+        # A store stands for its source, which it knows by an id even after a move.
+        ids: list[str] = []
+        if manifest := read_manifest(layout.root):
+            self._patterns = None
+        if manifest and manifest.source is not None:
+            ids += filter(None, [manifest.source_id])
+            if (source := (layout.root / manifest.source).resolve()).is_dir():
+                self._root, self._stored_cases = source, manifest.cases
+                fields = record.fields.values() if (record := read_record(layout.root / case)) else ()
+                names = {file.file for field in fields for file in field.stamp.files}
+                self._stored_files = [located(source / case, name) for name in names]
+        ids.append(folder_id(self._root))
+        # The way from the results to the cases outlasts a move of both. Two drives have none.
+        with suppress(ValueError):
+            ids.append(os.path.relpath(self._root, directory.resolve()))
+        self._ids = list(dict.fromkeys(digest(each, case) for each in ids))
+
+    @property
+    def mark(self) -> str:
+        return _OPENING + " ".join(self._ids)
+
+    def require_free(self, path: Path, sources: Sequence[Path]) -> None:
+        """Refuse a path where a file would be lost, or where the data set would read the result."""
+        if path.exists() and any(
+            each.exists() and path.samefile(each) for each in (*sources, *self._stored_files)
+        ):
+            raise DataError(f"{path} is the case's own mesh, which would be lost. Write to another folder.")
+        kind = f"a result of the case {quoted(self._case)} of this data set"
+        require_replaceable(path, kind, self._is_own, "Give each case a folder of its own", DataError)
+        # A case's folder may be a link.
+        for place in (Path(os.path.abspath(path)), path.resolve()):  # noqa: PTH100
+            if read_as := self._reading(place):
+                raise DataError(
+                    f"The result {path} could be read as {read_as}. Write to a folder outside {self._root}."
+                )
+
+    def _reading(self, path: Path) -> str | None:
+        if self._patterns:
+            return self._patterns.reading(self._root, path, self._case)
+        # A store does not know its source's patterns, so any new file beside the sources may match one.
+        for case in self._stored_cases if path.is_relative_to(self._root) and not path.exists() else ():
+            if path.parent == (source := self._root / case) or (
+                path.parent == source.parent and source.is_file()
+            ):
+                return f"a file of the case {quoted(case)}, by the config that the store was converted from"
+        return None
+
+    def _is_own(self, path: Path) -> bool:
+        found = _MARK.search(first_bytes(path))
+        return found is not None and not set(self._ids).isdisjoint(found[1].decode().split())

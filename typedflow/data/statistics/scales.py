@@ -1,0 +1,108 @@
+"""Finding the cases that are on another scale than the rest, as after an export in other units."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from itertools import pairwise
+from statistics import median_low
+
+import numpy as np
+
+from typedflow.aero.config import AeroConfig
+from typedflow.data.statistics.moments import Floats, Moments
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed, quoted
+from typedflow.specs.fields import SampleField, spec_fields
+
+# Below the 39 inches of a metre, and above the differences within a family of shapes.
+_OTHER_UNIT = 30
+# A sweep over decades has cases in between, and a mistake has none.
+_GAP = 10
+# Pressure goes with the square of the speed, so operating points leave wider gaps than sizes do.
+_GAP_IN_VALUES = 40
+# So few values of a case's own, such as its speed, do not show what is usual.
+_FEWEST_VALUES = 5
+
+
+def refuse_odd_scales(config: AeroConfig, cases: Mapping[str, Mapping[tuple[str, bool], Moments]]) -> None:
+    """`cases` has each case's moments after the transforms, by key and by whether they are on log scale."""
+    measured: dict[str, dict[str, Moments]] = {}
+    for key, field in spec_fields(config.data_specs).items():
+        name = key, key in config.logscale
+        found = {case: moments[name] for case, moments in cases.items() if name in moments}
+        if found and key not in (*config.unnormalized, *config.uneven_scales):
+            measured[key] = found
+            for fault in _odd_positions(found) if field.role == "position" else _odd_values(found, field):
+                raise _refusal(key, fault)
+    surfaces, volumes = (_sizes(measured.get(f"{each}_position", {})) for each in ("surface", "volume"))
+    # A far field may be any number of times larger than its body, but not the other way round.
+    if odd := [case for case in volumes if surfaces.get(case, 0) > _OTHER_UNIT * volumes[case]]:
+        ratio = surfaces[odd[0]] / volumes[odd[0]]
+        raise _refusal("surface_position", f"of {listed(odd)} is {ratio:.3g} times as large as the volume")
+
+
+def _odd_positions(found: Mapping[str, Moments]) -> Iterator[str]:
+    sizes = _sizes(found)
+    for ratios, word in ((sizes, "large"), ({case: 1 / size for case, size in sizes.items()}, "small")):
+        if odd := _far_above(ratios):
+            yield _contrast(odd, ratios, f"as {word} as")
+    reach = _reach({case: ((each.low + each.high) / 2, each.high - each.low) for case, each in found.items()})
+    if odd := _far_above(reach):
+        yield _contrast(odd, reach, "as far out as")
+
+
+def _odd_values(found: Mapping[str, Moments], field: SampleField) -> Iterator[str]:
+    if field.domain is None and len(found) < _FEWEST_VALUES:
+        return
+    magnitudes = {case: float(np.linalg.norm([each.mean, each.std])) for case, each in found.items()}
+    magnitudes = {case: magnitude for case, magnitude in magnitudes.items() if magnitude}
+    if not magnitudes:
+        return
+    # Values that a case has once often stand in clusters, and then any other is far from the middle.
+    reach = magnitudes
+    if field.domain is not None:
+        reach = _reach({case: (found[case].mean, found[case].std) for case in magnitudes})
+    # Another operating point may lie far from the rest too, but not by orders of magnitude.
+    usual = median_low(magnitudes.values())
+    odd = [
+        case for case in _far_above(reach, _GAP_IN_VALUES) if not 1 / _GAP < magnitudes[case] / usual < _GAP
+    ]
+    others = [each for case, each in found.items() if case not in odd]
+    with_them, without = (
+        np.linalg.norm(reduce(Moments.merged, each).std) for each in (found.values(), others)
+    )
+    if with_them > 2 * without:
+        yield _contrast(odd, reach, "as far out as") + ", and would set the scale of all"
+
+
+def _sizes(positions: Mapping[str, Moments]) -> dict[str, float]:
+    return {case: size for case, each in positions.items() if (size := float((each.high - each.low).max()))}
+
+
+def _reach(extents: Mapping[str, tuple[Floats, Floats]]) -> dict[str, float]:
+    """How far each case's values lie from the middle of all, given their own middle and their spread."""
+    middle = np.quantile([own for own, _ in extents.values()], 0.5, axis=0, method="lower")
+    return {case: float(np.linalg.norm([own - middle, spread])) for case, (own, spread) in extents.items()}
+
+
+def _far_above(scales: Mapping[str, float], gap: float = _GAP) -> list[str]:
+    """The cases beyond a gap that lies above the usual case."""
+    usual = median_low(scales.values()) if scales else 0.0
+    ordered = sorted(scale for scale in scales.values() if scale >= usual > 0)
+    for below, above in pairwise(ordered):
+        if above > gap * below and above > _OTHER_UNIT * usual:
+            return [case for case, scale in scales.items() if scale >= above]
+    return []
+
+
+def _contrast(odd: list[str], scales: Mapping[str, float], comparison: str) -> str:
+    usual = median_low(scales.values())
+    like = next(case for case in scales if scales[case] == usual)
+    return f"of {listed(odd)} is {scales[odd[0]] / usual:,.0f} times {comparison} that of {quoted(like)}"
+
+
+def _refusal(key: str, fault: str) -> DataError:
+    return DataError(
+        f"{quoted(key)} {fault}. Is it in another unit, or measured from another zero? Export it again, or "
+        f'name the case under "dataset.exclude". If the difference is real, list {quoted(key)} under '
+        '"uneven_scales", or even it out with a transform such as Nondimensionalize.'
+    )

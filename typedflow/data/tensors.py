@@ -1,0 +1,135 @@
+"""Bringing a case's arrays to the one form that samples have, and checking them against the spec."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.data.faults import naming
+from typedflow.data.formats.arrays import MAP_FROM_BYTES
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
+from typedflow.specs.fields import SampleField
+
+_CHUNK_ROWS = 1 << 16
+
+
+def as_field(value: object, field: SampleField, label: object) -> Tensor:
+    """`value` as float32 `[rows, width]`, or `[width]` for conditioning; uncopied if it is float32."""
+    tensor = as_float32(value, label)
+    shape = list(tensor.shape)
+    if field.domain is None:
+        if tensor.numel() == field.width == max(shape, default=1):
+            return tensor.reshape(field.width)
+        wanted = f"[{field.width}]"
+    else:
+        if tensor.ndim == 1 and field.width == 1:
+            tensor = tensor.unsqueeze(1)
+        if tensor.ndim == 2 and tensor.shape[1] == field.width:
+            if not len(tensor):
+                raise DataError(f"{label} has no rows. Export the case again, or leave it out.")
+            return tensor
+        wanted = f"[rows, {field.width}]"
+    transposed = len(shape) == 2 and shape[0] == field.width
+    wider = len(shape) == 2 and shape[1] > field.width and (field.domain is not None or shape[0] == 1)
+    other = f'Take some with "columns: {list(range(field.width))}"' if wider else "Name another array"
+    fix = "Transpose it" if transposed else f"{other}, or correct the width in the data spec"
+    raise DataError(f"{label} has shape {shape}, but the data spec asks for {wanted}. {fix}.")
+
+
+def joined(parts: Sequence[NDArray[Any]], field: SampleField, label: object) -> NDArray[Any]:
+    """One vector of its parts, each a column or several."""
+    if len(parts) == 1:
+        return parts[0]
+    shapes = [list(part.shape) for part in parts]
+    if field.domain is None and all(part.size == max(part.shape, default=1) for part in parts):
+        return np.concatenate([part.ravel() for part in parts])
+    if all(part.ndim in (1, 2) for part in parts) and len({len(part) for part in parts}) == 1:
+        return np.column_stack(parts)
+    raise DataError(f"{label} have the shapes {shapes}, and cannot be the parts of one vector.")
+
+
+def picked(values: NDArray[Any], columns: Sequence[int], field: SampleField, label: object) -> NDArray[Any]:
+    table = values[:, None] if values.ndim == 1 and field.domain is not None else np.atleast_1d(values)
+    if max(columns) >= table.shape[-1]:
+        raise DataError(
+            f'{label} has shape {list(values.shape)}, and no column {max(columns)}. "columns" count from 0.'
+        )
+    return np.take(table, columns, axis=-1)
+
+
+def as_float32(value: object, label: object) -> Tensor:
+    if not isinstance(value, Tensor):
+        array = real_array(value, label)
+        shareable = array.flags.writeable and array.flags.aligned and min(array.strides, default=0) >= 0
+        if array.dtype != np.float32 or not shareable:
+            with np.errstate(over="ignore"):
+                array = array.astype(np.float32, order="C")
+        value = torch.from_numpy(array)
+    tensor = _dense(value, label).to("cpu", torch.float32)
+    # Reordering a large column-major array would read all of its file.
+    return tensor.contiguous() if tensor.nbytes < MAP_FROM_BYTES else tensor
+
+
+def real_array(value: object, label: object) -> NDArray[Any]:
+    """`value` as an array of real numbers, uncopied and unrounded."""
+    if isinstance(value, Tensor):
+        tensor = _dense(value, label)
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if narrow else tensor).numpy(force=True)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "fiub":
+        held = array.dtype if isinstance(value, np.ndarray) else type(value).__name__
+        raise DataError(f"{label} holds {held}, not an array of real numbers. Save it as one.")
+    return array
+
+
+def _dense(tensor: Tensor, label: object) -> Tensor:
+    if tensor.is_complex() or tensor.is_quantized or tensor.is_meta or tensor.layout != torch.strided:
+        raise DataError(f"{label} is not a dense tensor of real numbers. Save it as one.")
+    return tensor.detach()
+
+
+def check_rows(case: str, tensors: Mapping[str, Tensor], fields: Mapping[str, SampleField]) -> None:
+    first_of: dict[str, str] = {}
+    for key, tensor in tensors.items():
+        if (domain := fields[key].domain) is None:
+            continue
+        first = first_of.setdefault(domain, key)
+        if len(tensor) != len(tensors[first]):
+            raise DataError(
+                f"case {quoted(case)}, key {quoted(key)}: has {len(tensor)} rows, but {quoted(first)} has "
+                f"{len(tensors[first])}. Take a domain's fields from one mesh, all at its points or all at "
+                'its cells ("at: cell").'
+            )
+
+
+def row_chunks(tensor: Tensor) -> Iterator[NDArray[np.float32]]:
+    """A field in pieces of bounded size; a conditioning vector is one row."""
+    rows = np.atleast_2d(tensor.numpy())
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        yield rows[start : start + _CHUNK_ROWS]
+
+
+def check_finite(tensor: Tensor) -> None:
+    for number, chunk in enumerate(row_chunks(tensor)):
+        if not (finite := np.isfinite(chunk)).all():
+            row, column = np.argwhere(~finite)[0]
+            value = "NaN" if np.isnan(chunk[row, column]) else "infinity (or a value too large for float32)"
+            raise DataError(
+                f"{value} in row {number * _CHUNK_ROWS + row}, column {column}. "
+                "Repair the case, or leave it out."
+            )
+
+
+def check_finite_fields(case: str, sample: Mapping[str, object]) -> None:
+    for key, value in sample.items():
+        if isinstance(value, Tensor):
+            with naming(case, key):
+                check_finite(value)
