@@ -11,6 +11,7 @@ from typedflow.core.adapters import local_names_of_caller, make_picklable
 from typedflow.core.chain import ProcessorChain, linked
 from typedflow.core.kinds import Collator, Fork, Next, Pipeline, Processor
 from typedflow.core.runtime.call import invalid_output, per_thread, value_at
+from typedflow.core.runtime.lazy import edited, held
 from typedflow.core.translate.declarations import (
     UNDECLARED,
     declared_effects,
@@ -62,11 +63,7 @@ class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
         if call.modes is not None:
             call.scratch.patched[id(self)] = added
         record: Any = sample
-        kept = dict(record)
-        for key in contract.drops:
-            kept.pop(key, None)
-        kept.update(added)
-        return kept
+        return edited(record, added, contract.drops)
 
     @overload  # type: ignore[override]
     def __rshift__(self, following: "Patch[Any, Any, Any]", /) -> "Patch[Needs, Any, Any]": ...
@@ -95,8 +92,11 @@ class PatchChain(ProcessorChain, Patch[Any, Any, Any]):
     """Patches joined by `>>`."""
 
     def apply(self, sample: Any, /) -> Any:
+        before, after = held(sample), self(sample)
         return {
-            key: value for key, value in self(sample).items() if key not in sample or value is not sample[key]
+            key: after[key]
+            for key, each in held(after).items()
+            if key not in before or each is not before[key]
         }
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import RowWise, configuration
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
@@ -34,8 +35,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.stages.case_values import case_values, checked_number, floats_at
 from typedflow.stages.keys import with_new_keys
-from typedflow.stages.provenance import bounds
-from typedflow.stages.rows import checked_keys, tensor_at
+from typedflow.stages.rows import bounds, checked_keys, form_at, tensor_at
 
 AxisName: TypeAlias = Literal["x", "y", "z"]
 
@@ -138,7 +138,7 @@ class Center(
 
     def _shifted(self, sample: AnyRecord) -> dict[str, Any]:
         offset = (-tensor_at(sample, self.key)).tolist()
-        return {**sample, **{key: _plus(x, offset, key) for key, x in self._positions(sample).items()}}
+        return edited(sample, {key: _plus(x, offset, key) for key, x in self._positions(sample).items()})
 
     def _on_rows(self) -> "CenterRows":
         """What is left to do row by row, once `FindCenter` has seen the whole case."""
@@ -195,7 +195,7 @@ class RandomTranslation(InSpace, KeyStage[()], RowWise):
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         offset = (self.rng().uniform(-1, 1, self._dimensions(sample)) * self.distance).tolist()
-        return {**sample, **{key: _plus(x, offset, key) for key, x in self._positions(sample).items()}}
+        return edited(sample, {key: _plus(x, offset, key) for key, x in self._positions(sample).items()})
 
     def _require_dimensions(self, dimensions: int) -> None:
         if len(self.distance) not in (1, dimensions):
@@ -237,7 +237,7 @@ class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise
         dimensions, kinds = self._dimensions(sample), kinds_among(sample, self.kinds)
         if not self._settled:
             self._require_kinds(sample, kinds, dimensions)
-        turned = dict(sample)
+        turned = edited(sample, {})
         if (turn := self._draw(dimensions)) is None:
             return turned
         for key, kind in kinds.items():
@@ -389,13 +389,15 @@ def _channel_map(kind: str, width: int, turn: _Turn) -> NDArray[np.float64]:
 
 
 def _with_center(sample: AnyRecord, of: str, key: str) -> dict[str, Any]:
-    points = floats_at(sample, of)
-    if points.ndim != 2 or not len(points):
+    points = form_at(sample, of)
+    if not points.dtype.is_floating_point:
+        raise failure(f"{quoted(of)} is {points.dtype}, but must hold floats.")
+    if len(points.shape) != 2 or not points.shape[0]:
         raise failure(f"{quoted(of)} has the shape {list(points.shape)}, but must be rows of points.")
-    low, high = bounds(points)
+    low, high = bounds(sample, of)
     if not np.isfinite(middle := (low + high) / 2).all():
         raise failure(f"{quoted(of)} holds NaN or infinity, so it has no middle.")
-    return with_new_keys(sample, {key: points.new_tensor(middle)})
+    return with_new_keys(sample, {key: torch.tensor(middle, dtype=points.dtype, device=points.device)})
 
 
 def _plus(x: Tensor, offset: list[float], key: str) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure, value_at
+from typedflow.core.runtime.lazy import edited
 from typedflow.schema.effects import Copies, Renames, Replaces
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
@@ -17,7 +18,7 @@ def with_new_keys(record: AnyRecord, added: AnyRecord) -> dict[str, Any]:
             raise failure(
                 f"the key {quoted(key)} already exists. Choose another key, or rename that one first."
             )
-    return {**record, **added}
+    return edited(record, added)
 
 
 def _moved(record: AnyRecord, moves: Iterable[tuple[str, str]]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import RowWise
 from typedflow.schema.effects import Default
 from typedflow.schema.effects.frames import Divides
@@ -66,11 +67,11 @@ class Nondimensionalize(
                 f"{quoted(self.by)} is {by.item():g}, so the items would be divided by {divisor:g}."
             )
         keys = [key for key in self.items if key in sample or not self.missing_ok]
-        return {**sample, **{key: floats_at(sample, key) / divisor for key in keys}}
+        return edited(sample, {key: floats_at(sample, key) / divisor for key in keys})
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
         """The items that are there, multiplied again. It needs the record's `by`."""
-        restored = dict(record)
+        restored = edited(record, {})
         for key in self.items:
             if key in record:
                 by = case_values(record, self.by, self.name, key, floats_at(record, key))

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure, value_at
+from typedflow.core.runtime.lazy import Lazy, peek
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
+from typedflow.stages import provenance
 from typedflow.stages.provenance import provenance_of
 from typedflow.support.mapped_rows import MappedArray, read_rows
 from typedflow.support.numbers import as_whole_number
@@ -44,11 +46,22 @@ def tensor_at(record: AnyRecord, key: str) -> Tensor:
     return value
 
 
+def form_at(record: AnyRecord, key: str) -> Tensor | Lazy:
+    """What has the `shape` and the `dtype` of a key's tensor. It reads nothing."""
+    value = peek(record, key)
+    return value if type(value) is Tensor or isinstance(value, Lazy) else tensor_at(record, key)
+
+
+def bounds(record: AnyRecord, key: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The least and the greatest value of each column."""
+    return provenance.bounds(tensor_at(record, key))
+
+
 def shared_rows(record: AnyRecord, keys: Iterable[str]) -> int:
     """The number of rows of a point set, whose tensors must all have the same."""
     rows, first = -1, ""
     for key in keys:
-        shape = tensor_at(record, key).shape
+        shape = form_at(record, key).shape
         if not shape:
             raise failure(f"{quoted(key)} is a scalar, but must have rows.")
         if rows < 0:
@@ -84,8 +97,8 @@ def usable_blocks(record: AnyRecord, keys: Iterable[str], blocks: int) -> int:
     if not blocks:
         return 0
     known = {key: found for key in keys if (found := provenance_of(record[key]))}
-    for key, provenance in known.items():
-        if not provenance.shuffled:
+    for key, each in known.items():
+        if not each.shuffled:
             raise failure(
                 f"it draws {blocks} runs of rows, but {quoted(key)} is not shuffled, so a run is one patch "
                 'of the mesh. Read a store made by `typedflow convert --shuffle`, or remove "draw_blocks".'
@@ -93,8 +106,10 @@ def usable_blocks(record: AnyRecord, keys: Iterable[str], blocks: int) -> int:
     return blocks if known else 0
 
 
-def gather(record: AnyRecord, keys: Iterable[str], rows: Rows) -> dict[str, Tensor]:
-    """The same rows of several tensors. Of mapped files, little more than those rows is read."""
+def gather(record: AnyRecord, keys: Iterable[str], rows: Rows | slice) -> dict[str, Tensor]:
+    """The same rows of several keys. Of files, little more is read. A slice may share a tensor's memory."""
+    if isinstance(rows, slice):
+        return {key: record[key][rows] for key in keys}
     gathered, mapped = {}, {}
     for key in keys:
         gathered[key] = tensor = record[key]

@@ -8,6 +8,7 @@ import torch
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.statistics import Counter
 from typedflow.schema.effects import Default, DrawsAnchors, DrawsIndicesUpTo, DrawsWeighted
 from typedflow.schema.effects.anchors import keys_in_role
@@ -20,6 +21,7 @@ from typedflow.stages.rows import (
     checked_count,
     checked_keys,
     draw,
+    form_at,
     gather,
     shared_rows,
     usable_blocks,
@@ -85,14 +87,14 @@ class PointSampling(
         if not rows:
             raise _too_few(items[0], rows, 1)
         if count == "all":
-            return dict(sample)
+            return edited(sample, {})
         if self.weights is not None:
             chosen = self._weighted(weights_at(sample, self.weights), self.weights, count)
         elif rows >= count:
             chosen = draw(self.rng(), rows, count, usable_blocks(sample, items, self.blocks))
         else:
             chosen = _short_draw(self, items[0], rows, count)
-        return {**sample, **gather(sample, items, chosen)}
+        return edited(sample, gather(sample, items, chosen))
 
     def _weighted(self, weights: Weights, key: str, count: int) -> Rows:
         if (rows := weights.table.drawable) < count:
@@ -208,7 +210,7 @@ class SupernodeSampling(
             chosen = _exactly(self, self.item, rows, count)
         gathered = gather(sample, self.items_at_supernodes, chosen) if self.items_at_supernodes else {}
         added = {f"supernode_{key}": each for key, each in gathered.items()}
-        indices, cloud = torch.from_numpy(chosen), sample[self.item]
+        indices, cloud = torch.from_numpy(chosen), form_at(sample, self.item)
         added[self.supernode_idx_key] = indices if cloud.is_cpu else indices.to(cloud.device)
         return with_new_keys(sample, added)
 

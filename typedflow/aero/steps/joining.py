@@ -10,6 +10,7 @@ import torch
 from typedflow.aero.config.counts import Count
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import derived
 from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits
@@ -50,7 +51,7 @@ class JoinDraws(KeyStage[()]):
                 self.sources.setdefault(key, []).append(source)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        joined = dict(sample)
+        joined = edited(sample, {})
         for key, sources in self.sources.items():
             pieces = [joined.pop(source) for source in sources]
             joined[key] = torch.cat(pieces) if pieces[1:] else pieces[0]
@@ -74,7 +75,7 @@ class SplitDraws(KeyStage[()]):
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         sizes = self._sizes(shared_rows(sample, [next(iter(self.parts[0].kept))]))
-        split = dict(sample)
+        split = edited(sample, {})
         for key, holders in self._holders.items():
             if (rows := shared_rows(sample, [key])) != sum(sizes[at] for at in holders):
                 raise _lost_rows(key, rows)

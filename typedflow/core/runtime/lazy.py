@@ -9,6 +9,11 @@ from typing import Any, Self, SupportsIndex
 class Lazy(ABC):
     """A tensor that may not have been read yet."""
 
+    shape: tuple[int, ...]
+    dtype: Any
+    device = "cpu"
+    is_cpu = True
+
     @abstractmethod
     def read(self) -> Any:
         """The whole tensor, which is the same object each time."""
@@ -76,10 +81,17 @@ def held(record: Mapping[str, Any]) -> Mapping[str, Any]:
     return dict(dict.items(record)) if type(record) is LazyRecord else record
 
 
+def peek(record: Mapping[str, Any], key: str) -> Any:
+    """`record.get(key)`, but a value that is still unread comes as its `Lazy`."""
+    return dict.get(record, key) if type(record) is LazyRecord else record.get(key)
+
+
 def edited(record: Mapping[str, Any], put: Mapping[str, Any], drop: Iterable[str] = ()) -> dict[str, Any]:
     """A new record without the keys in `drop`, and then with those in `put`. It reads nothing."""
+    if type(record) is dict and type(put) is dict and not drop:
+        return {**record, **put}
     values = dict(held(record))
     for key in drop:
         values.pop(key, None)
-    values.update(put)
+    values.update(held(put))
     return LazyRecord(values) if type(record) is LazyRecord else values
