@@ -1,6 +1,6 @@
 """Refusing a config whose statistics would give the model other values than its author expects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 from typedflow.aero.config import AeroConfig
@@ -8,7 +8,7 @@ from typedflow.aero.scaling import moment_normalizer
 from typedflow.aero.steps.transforming import ConfigStep
 from typedflow.aero.turning_checks import require_turnable_positions, require_turnable_values
 from typedflow.data.config.statistics import DatasetStatistics
-from typedflow.data.store.manifest import read_manifest
+from typedflow.data.statistics.belonging import foreign_statistics
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import spec_fields
@@ -48,16 +48,6 @@ def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
             _require_raw_on_purpose(config, statistics, key)
     require_turnable_values(config, turns, [each for each in normalizers.values() if each])
     require_turnable_positions(config, turns, statistics)
-
-
-def foreign_statistics(config: AeroConfig, owner: str, faults: Iterable[str]) -> str:
-    is_store = config.dataset is not None and read_manifest(config.dataset.root) is not None
-    for_store = " For a store, do that in its source's config, and run `typedflow convert` again."
-    return (
-        f"{config.statistics_file or 'dataset_statistics'} does not belong to {owner}: {'; '.join(faults)}. "
-        'Run `typedflow stats` again. To go on with those of a trained model, set "reuse_statistics: true".'
-        f"{for_store * is_store}"
-    )
 
 
 def _require_choice_of_moments(config: AeroConfig, statistics: DatasetStatistics, keys: list[str]) -> None:

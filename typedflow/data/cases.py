@@ -4,22 +4,13 @@ import glob
 import os
 from pathlib import Path
 
-from typedflow.aero.config import AeroConfig
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.names import CaseNames, natural_order
 from typedflow.data.splits import Splits, splits_of
 from typedflow.data.store.manifest import open_store
 from typedflow.runners.inputs import is_litter
-from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
-
-
-def dataset_section(config: AeroConfig) -> DatasetConfig:
-    if config.dataset is None:
-        raise ConfigError(
-            'The config has no "dataset" section. Add one, with the "root" folder of the cases.'
-        )
-    return config.dataset
 
 
 def find_cases(dataset: DatasetConfig) -> Splits:

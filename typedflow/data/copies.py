@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from typedflow.aero.config import AeroConfig
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.splits import Splits, is_held_out
 from typedflow.data.store.manifest import digest
 from typedflow.data.store.record import CaseRecord
@@ -19,17 +19,17 @@ Identity = str | None
 _SHOWN = 10
 
 
-def identifying_keys(config: AeroConfig) -> list[str]:
+def identifying_keys(config: DataConfig) -> list[str]:
     return [key for key, field in config.sample_fields().items() if not field.optional]
 
 
-def identity_of(config: AeroConfig, tensors: Mapping[str, Tensor]) -> Identity:
+def identity_of(config: DataConfig, tensors: Mapping[str, Tensor]) -> Identity:
     # Among thousands of cases on one grid, two checksums alone might agree by chance.
     fields = [tensors[key] for key in identifying_keys(config)]
     return digest([(checksum(each), [bound.tolist() for bound in column_bounds(each)]) for each in fields])
 
 
-def recorded_identity(config: AeroConfig, record: CaseRecord) -> Identity:
+def recorded_identity(config: DataConfig, record: CaseRecord) -> Identity:
     """The same from a store's record, which in version 1 has no checksums."""
     keys = identifying_keys(config)
     fields = [record.fields[key] for key in keys if key in record.fields]
@@ -39,7 +39,7 @@ def recorded_identity(config: AeroConfig, record: CaseRecord) -> Identity:
     return digest([(each.checksum, each.summary and each.summary[1:]) for each in fields])
 
 
-def refuse_copies(config: AeroConfig, splits: Splits, identities: Mapping[str, Identity]) -> None:
+def refuse_copies(config: DataConfig, splits: Splits, identities: Mapping[str, Identity]) -> None:
     """Refuse cases of two splits that have the same values."""
     may_overlap = config.dataset is not None and config.dataset.overlapping_splits
     first: dict[str, tuple[str, str]] = {}

@@ -12,9 +12,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from typing_extensions import TypeVar
 
-from typedflow.aero.config import AeroConfig
-from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
-from typedflow.data.cases import dataset_section, find_cases
+from typedflow.data.cases import find_cases
+from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.formats import KEY_SUFFIXES
 from typedflow.data.layout import Layout
 from typedflow.data.npy_cases import NpyCases
@@ -147,7 +146,7 @@ class FileDataset(CaseDataset[Sample]):
 
 
 def open_dataset(
-    config: AeroConfig, split: str | None = None, sample: type[Sample] | None = None, *, targets: bool = True
+    config: DataConfig, split: str | None = None, sample: type[Sample] | None = None, *, targets: bool = True
 ) -> FileDataset[Sample]:
     """The cases of a config, as a torch data set. Files are read for each sample.
 
@@ -166,24 +165,19 @@ def open_dataset(
         if record is None or record.shuffle_seed is None:
             raise unshuffled(str(layout.root))
     check_statistics(config, layout, splits, targets, dataset.held_out)
-    _check_made_distances(config, layout, cases)
+    _check_defaults(config, layout, cases)
     return dataset
 
 
-def _check_made_distances(config: AeroConfig, layout: Layout, cases: list[str]) -> None:
-    """The pipeline makes `surface_sdf` for data sets that normalize for themselves. This one does not."""
-    if config.normalize or config.reuse_statistics or config.dataset_statistics is None:
-        return
-    sdf = config.sample_fields().get(SURFACE_SDF)
-    if sdf is None or not sdf.optional:
-        return
-    value = made_surface_sdf(config)
-    if value and not all(layout.keys_to_read(case, {SURFACE_SDF: sdf}) for case in cases):
-        raise ConfigError(
-            f'"{SURFACE_SDF}" would be made as {value:.3g}, which is zero as the statistics normalize it, '
-            f'but the other values are raw. Set "normalize: true", or list "{SURFACE_SDF}" under '
-            '"unnormalized". For a model that was trained this way, set "reuse_statistics: true".'
-        )
+def _check_defaults(config: DataConfig, layout: Layout, cases: list[str]) -> None:
+    """A pipeline's normalized defaults serve data sets that normalize for themselves. This one does not."""
+    for key, value in config._normalized_defaults().items():
+        if not all(layout.keys_to_read(case, {key: layout.fields[key]}) for case in cases):
+            raise ConfigError(
+                f'"{key}" would be made as {value:.3g}, which is zero as the statistics normalize it, '
+                f'but the other values are raw. Set "normalize: true", or list "{key}" under '
+                '"unnormalized". For a model that was trained this way, set "reuse_statistics: true".'
+            )
 
 
 def unshuffled(data: str) -> ConfigError:

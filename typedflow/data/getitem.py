@@ -6,8 +6,8 @@ from typing import Any, get_args, get_origin
 
 from typing_extensions import TypeVar, is_typeddict
 
-from typedflow.aero.config import AeroConfig
 from typedflow.core.runtime.call import stopped
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.dataset import CaseDataset, Sample, unshuffled
 from typedflow.data.faults import naming
 from typedflow.data.precision import as_own_field
@@ -56,7 +56,7 @@ class GetitemDataset(CaseDataset[Sample]):
                 cls.__sample = get_args(base)[0]
 
     def __init__(
-        self, config: AeroConfig | None = None, sample: type[Sample] | None = None, *, targets: bool = True
+        self, config: DataConfig | None = None, sample: type[Sample] | None = None, *, targets: bool = True
     ) -> None:
         declared = sample or self.__sample
         if config is not None:
@@ -72,7 +72,7 @@ class GetitemDataset(CaseDataset[Sample]):
     @staticmethod
     def wrap(
         source: Sized,
-        config: AeroConfig | None = None,
+        config: DataConfig | None = None,
         sample: type[Wrapped] | None = None,
         *,
         targets: bool = True,
@@ -155,7 +155,7 @@ class GetitemDataset(CaseDataset[Sample]):
 
 class _Wrapper(GetitemDataset[Sample]):
     def __init__(
-        self, source: Sized, config: AeroConfig | None, sample: type[Sample] | None, targets: bool
+        self, source: Sized, config: DataConfig | None, sample: type[Sample] | None, targets: bool
     ) -> None:
         self._source = source
         super().__init__(config, sample, targets=targets)

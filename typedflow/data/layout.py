@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, JsonValue
 
-from typedflow.aero.config import AeroConfig
-from typedflow.data.cases import all_cases, dataset_section, matching
-from typedflow.data.config.dataset import Association, FieldSource, Time
+from typedflow.data.cases import all_cases, matching
+from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource, Time
+from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, stem
 from typedflow.data.patterns import SourcePatterns
@@ -67,8 +67,11 @@ class Layout:
     trust_pt_files: bool = False
 
     @classmethod
-    def of(cls, config: AeroConfig, training_cases: list[str]) -> Self:
-        dataset, specs = dataset_section(config), config.data_specs
+    def of(cls, config: DataConfig, training_cases: list[str]) -> Self:
+        return cls.of_section(dataset_section(config), config.data_specs, training_cases)
+
+    @classmethod
+    def of_section(cls, dataset: DatasetConfig, specs: ModelDataSpecs, training_cases: list[str]) -> Self:
         fields, has_tables = spec_fields(specs), any(source.table for source in dataset.fields.values())
         return cls(
             dataset.root,

@@ -7,9 +7,9 @@ from typing import Protocol
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset
 
-from typedflow.aero.config import AeroConfig
 from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import DatasetConfig
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.splits import SplitShare
 from typedflow.data.faults import naming
 from typedflow.data.getitem import GetitemDataset
@@ -41,7 +41,7 @@ def case_names(dataset: OwnDataset) -> list[str]:
     return names
 
 
-def own_splits(config: AeroConfig, dataset: OwnDataset, names: list[str]) -> Splits:
+def own_splits(config: DataConfig, dataset: OwnDataset, names: list[str]) -> Splits:
     """The config's splits of these cases, which may be only some of those that it lists."""
     section = config.dataset
     if section is None or not (section.splits or section.exclude):
@@ -99,7 +99,7 @@ def _cases_below_root(section: DatasetConfig, names: list[str]) -> dict[str, str
     return {name: case for name, (case,) in found.items()}
 
 
-def read_fields(dataset: OwnDataset, index: int, config: AeroConfig) -> dict[str, Tensor]:
+def read_fields(dataset: OwnDataset, index: int, config: DataConfig) -> dict[str, Tensor]:
     """The fields of the data spec that a case has, as finite float32 tensors. Needed ones must be there."""
     case, sample = _case_name(dataset, index), dataset[index]
     if not isinstance(sample, Mapping):

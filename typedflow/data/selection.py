@@ -1,7 +1,7 @@
 """Which keys a data set gives."""
 
-from typedflow.aero.config import AeroConfig
 from typedflow.core.translate.to_schema import schema_of
+from typedflow.data.config.protocol import DataConfig
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record
@@ -17,7 +17,7 @@ def sample_keys(sample: type[object]) -> dict[str, bool]:
     return {key: key in record.optional for key in record.fields if key not in BOOKKEEPING}
 
 
-def select_fields(config: AeroConfig, sample: type[object] | None, targets: bool) -> dict[str, SampleField]:
+def select_fields(config: DataConfig, sample: type[object] | None, targets: bool) -> dict[str, SampleField]:
     fields = config.sample_fields() if sample is None else _declared_fields(config, sample)
     return {key: field for key, field in fields.items() if targets or not field.is_target}
 
@@ -29,7 +29,7 @@ def _record(sample: type[object]) -> Record:
     return record
 
 
-def _declared_fields(config: AeroConfig, sample: type[object]) -> dict[str, SampleField]:
+def _declared_fields(config: DataConfig, sample: type[object]) -> dict[str, SampleField]:
     known, keys, declared = spec_fields(config.data_specs), sample_keys(sample), _record(sample)
     for key, optional in keys.items():
         if key not in known and not optional:

@@ -177,6 +177,35 @@ class AeroConfig(ConfigModel):
             if measured.units.get(key, unit) != unit:
                 yield f"they have {quoted(key)} in {quoted(measured.units[key])}, not {quoted(unit)}"
 
+    def _transformed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        from typedflow.aero.steps.transforming import transformed
+
+        return transformed(self, sample)
+
+    def _normalized_defaults(self) -> dict[str, float]:
+        from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
+
+        if self.normalize or self.reuse_statistics or self.dataset_statistics is None:
+            return {}
+        value = made_surface_sdf(self) if SURFACE_SDF in self.sample_fields() else 0
+        return {SURFACE_SDF: value} if value else {}
+
+    def _enclosed_domains(self) -> dict[str, str]:
+        return {"surface": "volume"} if {"surface", "volume"} <= self.data_specs.domains.keys() else {}
+
+    def _stated_keys(self) -> dict[str, object]:
+        # A key may mean something else at its default than where it is left out.
+        stated = self.model_dump(mode="json", include=self.model_fields_set - {"dataset"}, exclude_none=True)
+        stated |= self.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
+        # Written inline, statistics may no longer say that they were measured, and then need "logscale".
+        inline = None if self.statistics_file else self.dataset_statistics
+        if inline and inline.measured_by_typedflow:
+            stated.setdefault("logscale", [])
+        # Without the section, nothing says that derived normals are vectors.
+        if kinds := self.kinds():
+            stated["data_specs"]["kinds"] = kinds
+        return stated
+
     def _drawn_fields(self) -> dict[str, SampleField]:
         """The keys that the draws and the batch are made of, once the steps have run."""
         used = self.used_domains or tuple(self.data_specs.domains)

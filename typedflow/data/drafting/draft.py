@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from typedflow.aero.config import AeroConfig
+from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.drafting.contents import Candidate, Column, Source, array_candidates, mesh_candidates
 from typedflow.data.drafting.counts import guess_count
 from typedflow.data.drafting.held_out import guess_splits
@@ -16,6 +16,7 @@ from typedflow.data.names import natural_order
 from typedflow.pictures.labels import printable
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import counted, listed, quoted
+from typedflow.specs.model import ModelDataSpecs
 from typedflow.specs.yaml_file import write_mapping
 
 _USUAL_NAMES = {
@@ -150,8 +151,9 @@ def _config(
     }
     dataset = {key: value for key, value in dataset.items() if value}
     data_specs = {"position_dim": width, "domains": specs}
-    config = AeroConfig.model_validate({"data_specs": data_specs, "dataset": {**dataset, "root": found.root}})
-    layout = Layout.of(config, cases)
+    section = DatasetConfig.model_validate({**dataset, "root": found.root})
+    layout = Layout.of_section(section, ModelDataSpecs.model_validate(data_specs), cases)
+    section.check_fields(layout.fields, width)
     guesses.append("The counts of points, from the cases with the smallest files.")
     counts = {
         f"num_{name}_points": guess_count(layout, cases, name, (found.first, each.rows), guesses)

@@ -1,19 +1,19 @@
 """Whether a config's statistics were measured on its data set."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from typedflow.aero.config import AeroConfig
-from typedflow.aero.scaling_checks import foreign_statistics
 from typedflow.data.config.measured import FieldSummary, Measured
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.fingerprint import fingerprints
 from typedflow.data.layout import Layout
 from typedflow.data.names import CaseNames
 from typedflow.data.reader import CaseReader
 from typedflow.data.splits import Splits
 from typedflow.data.statistics.moments import Moments
+from typedflow.data.store.manifest import read_manifest
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, listed, quoted
 
@@ -33,7 +33,7 @@ def summary(moments: Moments, fingerprint: str = "") -> FieldSummary:
 
 
 def check_statistics(
-    config: AeroConfig, layout: Layout, splits: Splits, targets: bool, held_out: bool
+    config: DataConfig, layout: Layout, splits: Splits, targets: bool, held_out: bool
 ) -> None:
     """Refuse statistics that say what they were measured on, if this data set is something else."""
     measured = config.dataset_statistics.measured if config.dataset_statistics else None
@@ -57,7 +57,17 @@ def check_statistics(
         warn(foreign_statistics(config, data, faults))
 
 
-def _other_cases(config: AeroConfig, measured: Measured, splits: Splits) -> Iterator[str]:
+def foreign_statistics(config: DataConfig, owner: str, faults: Iterable[str]) -> str:
+    is_store = config.dataset is not None and read_manifest(config.dataset.root) is not None
+    for_store = " For a store, do that in its source's config, and run `typedflow convert` again."
+    return (
+        f"{config.statistics_file or 'dataset_statistics'} does not belong to {owner}: {'; '.join(faults)}. "
+        'Run `typedflow stats` again. To go on with those of a trained model, set "reuse_statistics: true".'
+        f"{for_store * is_store}"
+    )
+
+
+def _other_cases(config: DataConfig, measured: Measured, splits: Splits) -> Iterator[str]:
     training = set(splits["train"])
     for split, cases in splits.items():
         if split != "all" and (

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from typedflow.aero.config import AeroConfig
-from typedflow.aero.steps.transforming import transformed
 from typedflow.data.associations import warn_of_odd_cases
-from typedflow.data.cases import all_cases, dataset_section, find_cases
+from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.measured import FieldSummary, Measured
+from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
 from typedflow.data.copies import (
     Identity,
@@ -62,7 +61,7 @@ class _Case(NamedTuple):
 
 
 def measure(
-    config: AeroConfig,
+    config: DataConfig,
     *,
     workers: int = 0,
     scheduler: str | None = None,
@@ -128,7 +127,7 @@ def measure(
     return Measurement(statistics, len(cases), remarks)
 
 
-def _scaling(config: AeroConfig) -> PositionScaling:
+def _scaling(config: DataConfig) -> PositionScaling:
     """A model that was trained with the config's statistics needs new ones to scale as those do."""
     earlier = config.dataset_statistics
     return config.position_scaling or (earlier.scaling if earlier else "isotropic")
@@ -136,7 +135,7 @@ def _scaling(config: AeroConfig) -> PositionScaling:
 
 @dataclass(frozen=True)
 class _Files:
-    config: AeroConfig
+    config: DataConfig
     layout: Layout
     store: StoreView | None
 
@@ -169,7 +168,7 @@ class _Files:
 
 @dataclass(frozen=True)
 class _Own:
-    config: AeroConfig
+    config: DataConfig
     dataset: OwnDataset
     places: Mapping[str, int]
 
@@ -181,7 +180,7 @@ class _Own:
         return identity_of(self.config, read_fields(self.dataset, self.places[case], self.config))
 
 
-def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[list[str], Splits, _Files | _Own]:
+def _source_of(config: DataConfig, dataset: OwnDataset | None) -> tuple[list[str], Splits, _Files | _Own]:
     """The names of all cases, the excluded ones too, their splits, and what reads them."""
     if dataset is None:
         splits = find_cases(section := dataset_section(config))
@@ -203,12 +202,12 @@ def _visit(source: _Files | _Own, held_out: frozenset[str], case: str) -> _Case 
 
 
 def _measured(
-    config: AeroConfig, case: str, read: dict[str, Tensor], digests: Mapping[str, str]
+    config: DataConfig, case: str, read: dict[str, Tensor], digests: Mapping[str, str]
 ) -> tuple[_Totals, dict[str, FieldSummary]]:
     fields = spec_fields(config.data_specs)
     as_read = {key: Moments.of_field(tensor) for key, tensor in read.items()}
     try:
-        tensors = transformed(config, read)
+        tensors = config._transformed(read)
     except Exception as error:
         error.add_note(f"The case is {quoted(case)}.")
         raise

@@ -7,7 +7,7 @@ from statistics import median_low
 
 import numpy as np
 
-from typedflow.aero.config import AeroConfig
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.statistics.moments import Floats, Moments
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -23,7 +23,7 @@ _GAP_IN_VALUES = 40
 _FEWEST_VALUES = 5
 
 
-def refuse_odd_scales(config: AeroConfig, cases: Mapping[str, Mapping[tuple[str, bool], Moments]]) -> None:
+def refuse_odd_scales(config: DataConfig, cases: Mapping[str, Mapping[tuple[str, bool], Moments]]) -> None:
     """`cases` has each case's moments after the transforms, by key and by whether they are on log scale."""
     measured: dict[str, dict[str, Moments]] = {}
     for key, field in spec_fields(config.data_specs).items():
@@ -33,11 +33,13 @@ def refuse_odd_scales(config: AeroConfig, cases: Mapping[str, Mapping[tuple[str,
             measured[key] = found
             for fault in _odd_positions(found) if field.role == "position" else _odd_values(found, field):
                 raise _refusal(key, fault)
-    surfaces, volumes = (_sizes(measured.get(f"{each}_position", {})) for each in ("surface", "volume"))
     # A far field may be any number of times larger than its body, but not the other way round.
-    if odd := [case for case in volumes if surfaces.get(case, 0) > _OTHER_UNIT * volumes[case]]:
-        ratio = surfaces[odd[0]] / volumes[odd[0]]
-        raise _refusal("surface_position", f"of {listed(odd)} is {ratio:.3g} times as large as the volume")
+    for domains in config._enclosed_domains().items():
+        keys = [config.data_specs.position_key(domain) for domain in domains]
+        inner, outer = (_sizes(measured.get(key, {})) for key in keys)
+        if odd := [case for case in outer if inner.get(case, 0) > _OTHER_UNIT * outer[case]]:
+            ratio = inner[odd[0]] / outer[odd[0]]
+            raise _refusal(keys[0], f"of {listed(odd)} is {ratio:.3g} times as large as the {domains[1]}")
 
 
 def _odd_positions(found: Mapping[str, Moments]) -> Iterator[str]:

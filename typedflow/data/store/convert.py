@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from typedflow.aero.config import AeroConfig
 from typedflow.data.associations import warn_of_odd_cases
-from typedflow.data.cases import dataset_section, find_cases
+from typedflow.data.cases import find_cases
+from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.copies import recorded_identity, refuse_copies
 from typedflow.data.layout import Layout
 from typedflow.data.names import CaseNames
@@ -41,7 +41,7 @@ class Conversion:
 
 
 def convert(
-    config: AeroConfig,
+    config: DataConfig,
     directory: str | os.PathLike[str],
     *,
     workers: int = 0,
@@ -112,7 +112,7 @@ def convert(
     return conversion
 
 
-def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSource | DatasetSource, Splits]:
+def _source_of(config: DataConfig, dataset: OwnDataset | None) -> tuple[FileSource | DatasetSource, Splits]:
     if dataset is None:
         splits = find_cases(dataset_section(config))
         return FileSource(Layout.of(config, splits["train"]), config.sample_fields()), splits
@@ -122,18 +122,11 @@ def _source_of(config: AeroConfig, dataset: OwnDataset | None) -> tuple[FileSour
 
 
 def _reading_config(
-    config: AeroConfig, folder: Path, splits: Splits, cases: list[str], shuffled: bool
+    config: DataConfig, folder: Path, splits: Splits, cases: list[str], shuffled: bool
 ) -> dict[str, object]:
-    settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
+    settings = config._stated_keys()
     if config.statistics_file:
         settings["dataset_statistics"] = relative_path(config.statistics_file, folder)
-    # Written inline, statistics may no longer say that they were measured, and then need "logscale" stated.
-    statistics = None if config.statistics_file else config.dataset_statistics
-    if "logscale" in config.model_fields_set or (statistics and statistics.measured_by_typedflow):
-        settings.setdefault("logscale", [])
-    # The store's config derives nothing, so it would forget that normals are vectors.
-    if kinds := config.kinds():
-        settings["data_specs"]["kinds"] = kinds
     if shuffled:
         settings.setdefault("draw_blocks", DRAW_BLOCKS)
     names = {key: field_name(key) for key in spec_fields(config.data_specs)}
@@ -152,7 +145,7 @@ def _reading_config(
     return {**settings, "dataset": dataset}
 
 
-def _stored_splits(config: AeroConfig, splits: Splits, cases: list[str]) -> dict[str, list[str]]:
+def _stored_splits(config: DataConfig, splits: Splits, cases: list[str]) -> dict[str, list[str]]:
     """Each split by names, or by patterns that say the same, since split files do not move with a store."""
     given, stored, known = config.dataset.splits if config.dataset else {}, CaseNames(cases), set(cases)
     members = {split: [case for case in splits[split] if case in known] for split in splits if split != "all"}

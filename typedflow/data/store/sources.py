@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pydantic import JsonValue
 from torch import Tensor
 
-from typedflow.aero.config import AeroConfig
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.faults import naming
 from typedflow.data.fingerprint import fingerprints
 from typedflow.data.layout import Layout, SourceMesh
@@ -92,7 +92,7 @@ class DatasetSource:
     """With no files to stamp, each case is read, and its values tell whether it has changed."""
 
     dataset: OwnDataset
-    config: AeroConfig
+    config: DataConfig
     indices: dict[str, int]
 
     def case(self, case: str) -> SourceCase:
