@@ -3,9 +3,9 @@
 import importlib as _importlib
 import typing as _typing
 
-from typedflow import _moved
+from typedflow import migrations as _migrations
 
-_moved.forward_old_modules()
+_migrations.serve_old_modules()
 
 if _typing.TYPE_CHECKING:
     from typedflow._api import *  # noqa: F403

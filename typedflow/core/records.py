@@ -23,6 +23,7 @@ from typedflow.core.translate.declarations import (
 )
 from typedflow.core.translate.from_schema import typed_dict
 from typedflow.core.translate.to_schema import signature_schema
+from typedflow.migrations import restore
 from typedflow.schema.contracts import Edits, Gathers, Patches
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
@@ -178,6 +179,8 @@ class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):
     An effect names constructor parameters, which the stage keeps as attributes of the same names.
     """
 
+    __setstate__ = restore
+
     def _declared_hints(self) -> tuple[Any, Any]:
         return AnyRecord, dict[str, Any]
 
@@ -187,6 +190,8 @@ class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):
 
 class KeyCollator(Collator[AnyRecord, Any], Generic[*Effects]):
     """A collator declared by effects, as in `KeyCollator[Stacks[Literal["items"], Const[None]]]`."""
+
+    __setstate__ = restore
 
     def _declared_hints(self) -> tuple[Any, Any]:
         return Sequence[AnyRecord], dict[str, Any]

@@ -22,6 +22,7 @@ from typedflow.data.selection import select_fields
 from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.statistics.belonging import check_statistics
 from typedflow.data.store.reading import StoreView, stored_field
+from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
 from typedflow.stages.provenance import Provenance, note_provenance
@@ -77,10 +78,7 @@ class FileDataset(CaseDataset[Sample]):
         self._store = StoreView.of(layout.root)
         self._npy_files = NpyCases.of(layout, fields, self._store is not None)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_store" not in state:  # Pickled by the first release.
-            FileDataset.__init__(self, state["_layout"], state["_cases"], state["_fields"])
-        vars(self).update({"held_out": False, **state})
+    __setstate__ = restore
 
     def __len__(self) -> int:
         return len(self._cases)

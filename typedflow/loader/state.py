@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
+from typedflow.migrations import upgrade_loader_state
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.support.numbers import whole_number
@@ -110,14 +111,13 @@ def restored(state: object, settings: Mapping[str, object], most_steps: int) -> 
     """The cursor and the drawn seed of a state that was stored under these settings."""
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
         raise ConfigError("This is not the state of a Loader. Pass what Loader.state_dict() returned.")
-    if state.get("version") not in (1, VERSION):
+    state = upgrade_loader_state(state)
+    if state.get("version") != VERSION:
         raise ConfigError(
             f"The loader state has version {state.get('version')!r}, and this typedflow reads versions "
             f"up to {VERSION}. Load it with the typedflow that wrote it, or a newer one."
         )
     saved = state.get("settings")
-    if isinstance(saved, Mapping) and state["version"] == 1:
-        saved = {**saved, "case_weights": None, "cases": None}
     if not isinstance(saved, Mapping) or saved.keys() != settings.keys():
         raise _damaged(state, "settings")
     if settings["equal_steps"] and not settings["drop_last"]:

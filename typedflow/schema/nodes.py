@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
+from typedflow.migrations import restore
 from typedflow.schema.axes import ANY_AXES, Axis, Shape
 from typedflow.schema.dtypes import DTypes
 from typedflow.schema.marks import MARKS, Columns, Indexes, Mark, Normalized, Unit
@@ -170,9 +171,7 @@ class Record(Node):
     def __hash__(self) -> int:
         return hash(frozenset(self.fields))
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        # An older pickle lacks this field, and a default from a factory is no attribute of the class.
-        vars(self).update({"conditional": {}, **state})
+    __setstate__ = restore
 
     def edited(self, put: Mapping[str, Schema], removed: Mapping[str, str] | None = None) -> Record:
         """This record without the keys in `removed`, and then with those in `put`, guaranteed."""

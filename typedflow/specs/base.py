@@ -2,14 +2,14 @@
 
 import os
 import reprlib
-from collections.abc import Callable, Collection, Iterator, Mapping, MutableSequence
+from collections.abc import Collection, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
-from pydantic_core import PydanticUndefined
 
+from typedflow.migrations import restore_config
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.yaml_file import read_mapping
@@ -67,20 +67,7 @@ class ConfigModel(BaseModel):
         copy = super().model_copy(deep=deep)
         return self.model_validate({**copy._as_given(), **update}) if update else copy
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle of an earlier release gets the defaults of what has been added since."""
-        super().__setstate__(state)
-        for name, field in type(self).model_fields.items():
-            if name not in vars(self) and not field.is_required():
-                vars(self)[name] = field.get_default(call_default_factory=True, validated_data=vars(self))
-        private = dict(self.__pydantic_private__ or {})
-        for name, attribute in self.__private_attributes__.items():
-            if name not in private and (
-                attribute.default_factory or attribute.default is not PydanticUndefined
-            ):
-                make: Callable[..., object] = attribute.default_factory or attribute.get_default
-                private[name] = make()
-        object.__setattr__(self, "__pydantic_private__", private or self.__pydantic_private__)
+    __setstate__ = restore_config
 
     def _as_given(self) -> dict[str, object]:
         return dict(self)

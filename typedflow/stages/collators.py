@@ -102,8 +102,6 @@ class SparseTensorOffsetCollator(
     [[0, 5], [4, 9]]
     """
 
-    dim = 0
-
     def __init__(self, item: str, offset_key: str, *, name: str | None = None, dim: int = 0) -> None:
         super().__init__(name=name)
         self.item = item

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.stage import derived
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects import Default, HasChannels, Normalizes, Unmarks
@@ -155,10 +156,6 @@ class MomentNormalization(
     {'p': tensor([-1.,  2.])}
     """
 
-    dim = -1
-    # A pickle without this attribute may normalize twice, and must still run.
-    again = True
-
     def __init__(
         self,
         item: str,
@@ -188,7 +185,11 @@ class MomentNormalization(
         if min(spread) < 0:
             raise ConfigError(f"The standard deviation of {quoted(item)} is negative: {list(spread)}.")
         _require_same_width(f"{self.name} of {quoted(item)}", mean=shift, std=spread)
-        self._affine = _Affine(shift, spread)
+
+    @derived
+    def _affine(self) -> _Affine:
+        shift, spread = (self.logmean, self.logstd) if self.logscale else (self.mean, self.std)
+        return _Affine(shift or (), spread or ())
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         affine, dim, normalized = self._affine, self.dim, dict(sample)
@@ -232,10 +233,6 @@ class PositionNormalization(
     {'x': tensor([[0.2500, 0.5000]])}
     """
 
-    dim = -1
-    # A pickle without this attribute may normalize twice, and must still run.
-    again = True
-
     def __init__(
         self,
         items: Collection[str],
@@ -261,7 +258,10 @@ class PositionNormalization(
                 f"{self.name} needs raw_pos_min {list(self.raw_pos_min)} to be at most "
                 f"raw_pos_max {list(self.raw_pos_max)}, and scale {scale} to be positive."
             )
-        self._affine = _Affine(self.raw_pos_min, ranges.tolist(), scale)
+
+    @derived
+    def _affine(self) -> _Affine:
+        return _Affine(self.raw_pos_min, np.subtract(self.raw_pos_max, self.raw_pos_min).tolist(), self.scale)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         affine, dim = self._affine, self.dim

@@ -55,9 +55,6 @@ class PointSampling(
     torch.Size([4, 3])
     """
 
-    weights: str | None = None
-    blocks = 0
-
     def __init__(
         self,
         items: Collection[str],
@@ -178,8 +175,6 @@ class SupernodeSampling(
     >>> SupernodeSampling("x", 4)({"x": torch.rand(100, 3)})["supernode_idx"].shape
     torch.Size([4])
     """
-
-    when_short: WhenShort = "error"
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
@@ -80,15 +80,6 @@ class DatasetStatistics(ConfigModel):
         """What they do to positions, unless a config states otherwise."""
         by_axis = any(len(bound) > 1 for bound in self.position_bounds() or ())
         return self.position_scaling or ("per_axis" if by_axis else "isotropic")
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        private = state.get("__pydantic_private__") or {}
-        if measured := private.pop("_measured", None):  # Where the second release kept it.
-            state["__dict__"]["measured"] = Measured(measured.cases, measured.transforms)
-        super().__setstate__(state)
-        # The first release did not keep where statistics came from, and refused none.
-        self._has_header |= not private
-        self._text_hash = None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, DatasetStatistics):

@@ -1,0 +1,203 @@
+"""All that exists only to open what earlier releases stored.
+
+`import typedflow` imports this module, so it imports only the standard library, and reaches the rest through
+`_import`. Paths are relative to `typedflow`. Version 1 of a format is that of the first release.
+"""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any, TypeAlias
+
+State: TypeAlias = dict[str, Any]
+
+
+def _import(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(f"typedflow.{module}"), name)
+
+
+# Pickles: the classes that they name --------------------------------------------------------------------
+
+
+class Gone:
+    """Stands in for a class that no longer exists, so that an upgrade can read the state of its objects.
+
+    Attributes are restored as they were. The members of a tuple are in `arguments`.
+    """
+
+    arguments: tuple[Any, ...] = ()
+
+    def __new__(cls, *arguments: object) -> "Gone":
+        gone = super().__new__(cls)
+        gone.arguments = arguments
+        return gone
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, None)
+        if isinstance(attributes, Mapping):
+            # A pydantic model keeps its fields one level down.
+            vars(self).update(attributes.get("__dict__", attributes), **slots or {})
+
+
+# Each old module whose classes all went, under their names, to one new module.
+MOVED_MODULES = {
+    "aero.config.dataset": "data.config.dataset",
+    "aero.config.measured": "data.config.measured",
+    "aero.config.splits": "data.config.splits",
+    "aero.config.statistics": "data.config.statistics",
+    "aero.config.step_keys": "surrogate.step_keys",
+    "aero.data.convert": "data.store.convert",
+    "aero.data.dataset": "data.dataset",
+    "aero.data.getitem": "data.getitem",
+    "aero.data.layout": "data.layout",
+    "aero.data.measure": "data.statistics.measure",
+    "aero.data.npy_cases": "data.npy_cases",
+    "aero.data.statistics.measure": "data.statistics.measure",
+    "aero.data.store.convert": "data.store.convert",
+    "aero.data.store.reading": "data.store.reading",
+    "aero.data.store.record": "data.store.record",
+    "aero.dataset_config": "data.config.dataset",
+    "aero.statistics": "data.config.statistics",
+    "core.declared": "core.chain",
+    "core.functions": "core.adapters",
+    "core.hints": "core.translate.from_schema",
+    "core.keyed": "core.records",
+    "core.patch": "core.records",
+    "core.stacking": "core.collate",
+    "core.untyped": "core.adapters",
+}
+# Each old class and its path now, or None if it is `Gone`. Its old module may still exist, or not.
+MOVED_CLASSES: dict[str, str | None] = {
+    "aero.data.manifest.SourceMesh": "data.layout.SourceMesh",
+    "core.annotations.Indexes": "schema.marks.Indexes",
+    "core.wiring.Input": "core.dag.Input",
+    "core.wiring.Output": "core.dag.Output",
+    "core.wiring.PipelineKey": "core.stage.PipelineKey",
+}
+
+
+def _find_moved(module: str, name: str) -> object:
+    if (path := f"{module}.{name}") in MOVED_CLASSES:
+        return _import(new) if (new := MOVED_CLASSES[path]) else Gone
+    if module in MOVED_MODULES and not name.startswith("__"):
+        return _import(f"{MOVED_MODULES[module]}.{name}")
+    raise AttributeError(f"module 'typedflow.{module}' has no attribute {name!r}")
+
+
+class _OldModules(Loader):
+    """Gives a module the classes that have left it. One that no longer exists is imported as an empty one."""
+
+    def __init__(self) -> None:
+        self._modules = {*MOVED_MODULES, *(path.rpartition(".")[0] for path in MOVED_CLASSES)}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        package, _, module = name.partition(".")
+        if package != "typedflow" or not any(f"{old}.".startswith(f"{module}.") for old in self._modules):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.loader is None:
+            return ModuleSpec(name, self, is_package=True)
+        if module in self._modules:
+            spec.loader_state, spec.loader = spec.loader, self
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        module, old = ModuleType(spec.name), spec.name.removeprefix("typedflow.")
+        vars(module)["__getattr__"] = lambda name: _find_moved(old, name)
+        # The source of a module that exists is run by its own loader.
+        spec.loader = spec.loader_state or self
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def serve_old_modules() -> None:
+    sys.meta_path.insert(0, _OldModules())
+
+
+# Pickles: the state of objects --------------------------------------------------------------------------
+
+# What the objects of a class have gained, with the values that make an old object behave as it did.
+_ADDED_ATTRIBUTES: dict[str, State] = {
+    "MomentNormalization": {"dim": -1, "again": True},
+    "PositionNormalization": {"dim": -1, "again": True},
+    "PointSampling": {"weights": None, "blocks": 0},
+    # Only an aero pipeline held records.
+    "Record": {"conditional": {}},
+    "SparseTensorOffsetCollator": {"dim": 0},
+    "SupernodeSampling": {"when_short": "error"},
+}
+# What they worked out from their arguments, and now work out again.
+_DROPPED_ATTRIBUTES = {"_affine", "_debug_sender"}
+_UPGRADES: dict[str, Callable[[Any, State], None]] = {}
+
+
+def _upgrades(class_name: str) -> Callable[[Callable[[Any, State], None]], None]:
+    """Register a function that edits the state of any version, before `restore` gives it to an object."""
+    return lambda upgrade: _UPGRADES.__setitem__(class_name, upgrade)
+
+
+def _upgraded(instance: object, state: State) -> State:
+    state = {key: value for key, value in state.items() if key not in _DROPPED_ATTRIBUTES}
+    for cls in type(instance).__mro__:
+        if cls.__module__.startswith("typedflow."):
+            state = {**_ADDED_ATTRIBUTES.get(cls.__name__, {}), **state}
+            if upgrade := _UPGRADES.get(cls.__name__):
+                upgrade(instance, state)
+    return state
+
+
+def restore(instance: object, state: State) -> None:
+    """The `__setstate__` of a class whose attributes have changed since a release."""
+    vars(instance).update(_upgraded(instance, state))
+
+
+def restore_config(config: Any, state: State) -> None:
+    """The same for a pydantic model, which gets the defaults of the fields that it has gained."""
+    pydantic, state = import_module("pydantic"), _upgraded(config, state)
+    defaults = type(config).model_construct()
+    private = {**(defaults.__pydantic_private__ or {}), **(state.get("__pydantic_private__") or {})}
+    fields = {**vars(defaults), **state["__dict__"]}
+    pydantic.BaseModel.__setstate__(
+        config, {**state, "__dict__": fields, "__pydantic_private__": private or None}
+    )
+
+
+@_upgrades("FileDataset")
+def _upgrade_dataset(dataset: Any, state: State) -> None:
+    if "_store" not in state:  # Version 1.
+        _import("data.dataset.FileDataset").__init__(
+            dataset, state["_layout"], state["_cases"], state["_fields"]
+        )
+    state.setdefault("held_out", False)
+
+
+@_upgrades("DatasetStatistics")
+def _upgrade_statistics(statistics: Any, state: State) -> None:
+    # Version 1 did not keep where statistics came from, and refused none.
+    private = dict(state.get("__pydantic_private__") or {"_has_header": True})
+    if measured := private.pop("_measured", None):  # Where version 2 kept it.
+        measured = _import("data.config.measured.Measured")(measured.cases, measured.transforms)
+        state["__dict__"] = {**state["__dict__"], "measured": measured}
+    # The hash of a text holds in one process only.
+    state["__pydantic_private__"] = {**private, "_text_hash": None}
+
+
+# Loader states ------------------------------------------------------------------------------------------
+
+
+def upgrade_loader_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A `Loader.state_dict()` of any earlier version in today's form. Anything else is returned as it is."""
+    if state.get("version") != 1:
+        return state
+    if isinstance(settings := state.get("settings"), Mapping):
+        settings = {**settings, "case_weights": None, "cases": None}
+    return {**state, "version": 2, "settings": settings}
+
+
+# Stores and statistics files ----------------------------------------------------------------------------
