@@ -48,7 +48,8 @@ def from_plain_mapping(size: Size, store: Path) -> Job:
 
     def read() -> dict[str, Any]:
         return {
-            key: torch.from_numpy(np.load(store / "run_0" / f"{key}.npy", mmap_mode="c")) for key in WIDTHS
+            key: torch.from_numpy(np.load(next(store.glob(f"run_0/*/{key}.npy")), mmap_mode="c"))
+            for key in WIDTHS
         }
 
     return _batches(_config(size, store, 0), read, 10**6)

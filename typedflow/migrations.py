@@ -4,13 +4,20 @@
 `_import`. Paths are relative to `typedflow`. Version 1 of a format is that of the first release.
 """
 
+import json
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from struct import pack
 from types import ModuleType
 from typing import Any, TypeAlias
+from urllib.parse import quote
 
 State: TypeAlias = dict[str, Any]
 
@@ -58,8 +65,6 @@ MOVED_MODULES = {
     "aero.data.npy_cases": "data.npy_cases",
     "aero.data.statistics.measure": "data.statistics.measure",
     "aero.data.store.convert": "data.store.convert",
-    "aero.data.store.reading": "data.store.reading",
-    "aero.data.store.record": "data.store.record",
     "aero.dataset_config": "data.config.dataset",
     "aero.statistics": "data.config.statistics",
     "core.declared": "core.chain",
@@ -72,7 +77,13 @@ MOVED_MODULES = {
 }
 # Each old class and its path now, or None if it is `Gone`. Its old module may still exist, or not.
 MOVED_CLASSES: dict[str, str | None] = {
-    "aero.data.manifest.SourceMesh": "data.layout.SourceMesh",
+    "aero.data.manifest.SourceMesh": "data.store.record.SourceMesh",
+    "aero.data.layout.SourceMesh": "data.store.record.SourceMesh",
+    "aero.data.store.reading.StoreView": None,
+    "aero.data.store.record.CaseRecord": None,
+    "aero.data.store.record.FieldStamp": None,
+    "aero.data.store.record.FileStamp": None,
+    "aero.data.store.record.StoredField": None,
     "core.annotations.Indexes": "schema.marks.Indexes",
     "core.wiring.Input": "core.dag.Input",
     "core.wiring.Output": "core.dag.Output",
@@ -170,10 +181,12 @@ def restore_config(config: Any, state: State) -> None:
 
 @_upgrades("FileDataset")
 def _upgrade_dataset(dataset: Any, state: State) -> None:
-    if "_store" not in state:  # Version 1.
-        _import("data.dataset.FileDataset").__init__(
-            dataset, state["_layout"], state["_cases"], state["_fields"]
-        )
+    layout = state["_layout"]
+    if "store" not in vars(layout):  # Versions 1 and 2 kept the store elsewhere, so it is opened again.
+        layout = replace(layout, store=_import("data.store.reading.OpenStore").of(layout.root))
+        _import("data.dataset.FileDataset").__init__(dataset, layout, state["_cases"], state["_fields"])
+        for name in ("_layout", "_store", "_npy_files"):
+            state.pop(name, None)
     state.setdefault("held_out", False)
 
 
@@ -201,3 +214,95 @@ def upgrade_loader_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 # Stores and statistics files ----------------------------------------------------------------------------
+
+# In version 2, new files waited here, and were moved over the old ones once the manifest had announced them.
+PENDING_FOLDER = ".pending"
+# Where a case of version 1 or 2 is: right in the folder of its name, or partly still waiting.
+OLD_CASE_FOLDERS = ("", PENDING_FOLDER)
+_NPY_HEADER_BYTES = 128
+
+
+def upgrade_store_manifest(given: State, root: Path) -> State:
+    """A store's manifest of any version in today's form."""
+    if given["version"] > 2:
+        return given
+    contents, moving = given.get("contents", {}), given.get("moving", {})
+    cases = {case: (PENDING_FOLDER * (case in moving), contents.get(case, "")) for case in given["cases"]}
+    origin = None
+    for case, (folder, _) in cases.items():
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            origin = read_old_case_record(root, case, folder, None)["origin"]
+            break
+    return {**given, "cases": cases, "origin": origin}
+
+
+def read_old_case_record(root: Path, case: str, folder: str, contents: str | None) -> State:
+    """The record of a case of version 1 or 2 in today's form.
+
+    Their files were replaced in place, so a copy may mix two versions. Given the manifest's `contents`, that
+    raises a ValueError, as far as the checksums in the record and each file's first row show it.
+    """
+    stamp_of = _import("data.stamps.stamp_of")
+
+    def place(name: str) -> str:
+        waiting = root / PENDING_FOLDER / stamp_of(case) / name
+        return str(waiting) if folder and waiting.exists() else name
+
+    def file_of(key: str) -> str:
+        return f"{quote(key, safe='')}.npy"
+
+    given = json.loads((root / case / place("case.json")).read_bytes())
+    if "stored_bytes" in given:  # Version 1.
+        stamps = {
+            key: {"domain": source["domain"], "files": [source], "settings": {"width": source["width"]}}
+            for key, source in given["sources"].items()
+        }
+        given["fields"] = {key: {"stamp": stamps[key], "bytes": given["stored_bytes"][key]} for key in stamps}
+    seed, fields, orders = given.get("shuffle_seed"), {}, {}
+    if contents and contents != stamp_of(
+        {key: each["checksum"] for key, each in given["fields"].items()}, seed
+    ):
+        raise ValueError("The record is not the one that the manifest means.")
+    for key, field in given["fields"].items():
+        inputs, summary, file = field["stamp"], field.get("summary"), place(file_of(key))
+        domain, width = inputs["domain"], inputs["settings"].get("width") or inputs["settings"]["shape"][-1]
+        rows = (field["bytes"] - _NPY_HEADER_BYTES) // (4 * width)
+        if contents and summary and (root / case / file).exists():
+            with (root / case / file).open("rb") as stream:
+                if stream.read(_NPY_HEADER_BYTES + 4 * width)[-4 * width :] != pack(
+                    f"<{width}f", *summary[0]
+                ):
+                    raise ValueError("The file is not the one that the record means.")
+        for each in inputs["files"]:
+            is_known = each.get("probe") is not None or not each["bytes"]
+            each["probe"] = stamp_of(each["bytes"], each.get("probe")) if is_known else None
+        bounds = summary and summary[1:]
+        fields[key] = {
+            "file": file,
+            "dtype": "<f4",
+            "shape": (width,) if domain is None else (rows, width),
+            "offset": _NPY_HEADER_BYTES,
+            "axes": ("channel",) if domain is None else ("row", "channel"),
+            "stamp": None if field.get("checksum") is None else stamp_of(field["checksum"], bounds),
+            "bounds": bounds,
+            "fingerprint": field.get("fingerprint"),
+            "inputs": inputs,
+        }
+        if seed is not None and domain is not None:
+            order = {"file": place(f"order@{file_of(domain)}"), "dtype": "<u4", "shape": (rows,)}
+            orders[domain] = {**order, "offset": _NPY_HEADER_BYTES}
+    outdated = {key: file_of(key) for key in given.get("outdated", ())}
+    return {"origin": None, **given, "fields": fields, "orders": orders, "outdated": outdated}
+
+
+_MEASURED_HEADING = (
+    "Measured on the cases below, each with a fingerprint, a mean and a spread for its fields."
+)
+
+
+def read_measured_comments(text: str) -> State | None:
+    """What a statistics file of version 1 was measured on, which it has as JSON in its comments."""
+    lines = re.findall(r"^# (transforms|case): (.*)$", text.partition(_MEASURED_HEADING)[2], re.MULTILINE)
+    cases = dict(json.loads(line) for kind, line in lines if kind == "case")
+    transforms = [str(json.loads(line)) for kind, line in lines if kind == "transforms"]
+    return {"cases": cases, "transforms": transforms} if cases else None

@@ -1,5 +1,7 @@
 """Small data sets on disk."""
 
+import json
+
 import numpy as np
 import pytest
 import yaml
@@ -59,6 +61,11 @@ def mesh_case(root, mesh, file, case="a", **options):
     (root / case).mkdir(parents=True, exist_ok=True)
     mesh.save(root / case / file, **options)
     return root / case / file
+
+
+def stored_folder(store, case):
+    """Where the files of a case's current version are."""
+    return store / case / json.loads((store / "manifest.json").read_text())["cases"][case][0]
 
 
 def fault(action):

@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.aero_data.cases import SHAPES, SPECS, config_file, contents, fault, same, write_cases
+from tests.aero_data.cases import (
+    SHAPES,
+    SPECS,
+    config_file,
+    contents,
+    fault,
+    same,
+    stored_folder,
+    write_cases,
+)
 from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, DatasetStatistics, open_dataset
 from typedflow.data.store.convert import convert
@@ -44,7 +53,10 @@ def test_the_store_gives_the_same_samples_and_settings_wherever_it_is_moved(tmp_
     ).model_dump(exclude={"dataset"})
     (sample,) = stored(moved, "test")
     assert all(same(sample[key], array) for key, array in cases["run_2"].items())
-    assert same(sample["volume_velocity"], np.load(moved / "run_2" / "volume_velocity.npy", mmap_mode="r"))
+    assert same(
+        sample["volume_velocity"],
+        np.load(stored_folder(moved, "run_2") / "volume_velocity.npy", mmap_mode="r"),
+    )
 
 
 def test_statistics_may_be_made_after_the_store(tmp_path, cli, cases, store):
@@ -57,7 +69,7 @@ def test_statistics_may_be_made_after_the_store(tmp_path, cli, cases, store):
 def test_fields_that_this_config_does_not_need_are_kept_too(tmp_path, cases, store):
     np.save(tmp_path / "cases" / "run_1" / "volume_sdf.npy", np.ones(9))
     convert(AeroConfig.load(config_file(tmp_path, num_surface_points=2)), store)
-    assert {path.stem for path in (store / "run_1").glob("*.npy")} == {*SHAPES, "volume_sdf"}
+    assert {path.stem for path in stored_folder(store, "run_1").glob("*.npy")} == {*SHAPES, "volume_sdf"}
 
 
 def test_odd_keys_stay_inside_the_store(tmp_path, cases, store):
@@ -76,7 +88,7 @@ def test_a_second_run_redoes_only_what_changed(tmp_path, cases, store):
     assert convert(config.model_copy(update={"seed": 3}), store).unchanged == list(cases)
     np.save(source := tmp_path / "cases" / "run_2" / "surface_pressure.npy", np.ones(6, np.float32))
     os.utime(source, (1, 1))
-    (store / "run_10" / "volume_position.npy").write_bytes(b"cut")
+    (stored_folder(store, "run_10") / "volume_position.npy").write_bytes(b"cut")
     assert convert(config, store).converted == ["run_2", "run_10"]
     assert same(stored(store)[1]["surface_pressure"], np.ones(6))
     changed = AeroConfig.load(config_file(tmp_path, {"fields": {"volume_velocity": "volume_position.npy"}}))
@@ -256,7 +268,7 @@ def test_version_1_is_still_read_and_the_next_conversion_derives_its_centres_aga
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [('"version": 1', '"version": 3', "version 3"), ("]", "", "damaged")]
+    ("old", "new", "message"), [('"version": 1', '"version": 4', "version 4"), ("]", "", "damaged")]
 )
 def test_a_manifest_that_cannot_be_read(tmp_path, old, new, message):
     manifest = shutil.copytree(VERSION_1 / "store", tmp_path / "store") / "manifest.json"

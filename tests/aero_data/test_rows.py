@@ -11,9 +11,9 @@ from tests.aero_data.cases import config_of, fault, mesh_case, same, surface_con
 from tests.aero_data.solver_files import plate
 from typedflow import ConfigError, TypedflowWarning
 from typedflow.aero import AeroConfig, convert, measure, open_dataset
-from typedflow.data.fingerprint import fingerprints
 from typedflow.data.layout import Layout
 from typedflow.data.precision import as_own_field
+from typedflow.data.statistics.fingerprint import fingerprints
 from typedflow.specs.fields import SampleField
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import typedflow
-from tests.aero_data.cases import config_file, config_of, contents, fault, same
+from tests.aero_data.cases import config_file, config_of, contents, fault, same, stored_folder
 from tests.aero_data.test_convert import stored
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, GetitemDataset, convert, open_dataset, predict
 from typedflow.loader import Loader
@@ -22,7 +22,6 @@ from typedflow.support import mapped_rows
 pytestmark = pytest.mark.filterwarnings("error::typedflow.schema.errors.TypedflowWarning")
 ROWS = {"surface": 4000, "volume": 200_000}
 COUNTS = {"num_surface_points": 256, "num_volume_points": 1024, "seed": 0}
-VERSION_2 = Path(__file__).parent / "version_2"
 
 
 def write_numbered(root, cases="ab", sizes=ROWS):
@@ -141,7 +140,7 @@ def drop_from_the_cache(tensor, path):
 def test_runs_are_the_samples_values_whatever_became_of_it_or_its_file(project, tmp_path, change):
     store = shutil.copytree(project / "store", tmp_path / "store")
     sample, descriptors = stored(store)[0], len(list(Path("/proc/self/fd").iterdir()))
-    change(sample["volume_position"], store / "a" / "volume_position.npy")
+    change(sample["volume_position"], stored_folder(store, "a") / "volume_position.npy")
     for key, gathered in gather(sample, ["volume_position", "volume_velocity"], RUNS).items():
         assert torch.equal(gathered, sample[key][RUNS])
     assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
@@ -235,19 +234,6 @@ def test_shuffling_adds_less_than_a_field_and_the_permutation_to_memory(tmp_path
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < count * (12 + 4)
-
-
-def test_version_2_is_still_read_and_written(tmp_path):
-    pinned = shutil.copytree(VERSION_2, tmp_path / "copy")
-    for path in (pinned / "cases").rglob("*.*"):
-        os.utime(path, (1, 1))
-    dataset, config = stored(pinned / "store"), AeroConfig.load(pinned / "config.yaml")
-    pressure = dataset[0]["surface_pressure"]
-    assert pressure.flatten().tolist() == [30, 20, 40, 10]
-    (written,) = dataset.write_vtk(0, {"guess": pressure}, tmp_path)
-    assert pytest.importorskip("pyvista").read(written)["guess"].ravel().tolist() == [10, 20, 30, 40]
-    assert convert(config, pinned / "store", shuffle=True).unchanged == ["run_1"]
-    assert contents(pinned / "store") == contents(VERSION_2 / "store")
 
 
 def test_a_store_keeps_its_steps_and_draws_in_blocks_under_them(tmp_path):

@@ -11,11 +11,21 @@ import numpy as np
 import pytest
 import torch
 
-from tests.aero_data.cases import SHAPES, SPECS, config_file, config_of, contents, fault, same, write_cases
+from tests.aero_data.cases import (
+    SHAPES,
+    SPECS,
+    config_file,
+    config_of,
+    contents,
+    fault,
+    same,
+    stored_folder,
+    write_cases,
+)
 from tests.aero_data.test_convert import killed_at, stored
 from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, GetitemDataset, convert, measure, open_dataset
-from typedflow.data import npy_cases
+from typedflow.data.store.reading import OpenStore
 from typedflow.schema.errors import ConfigError, DataError, TypedflowWarning
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.schema.errors.TypedflowWarning")
@@ -49,23 +59,27 @@ def names(dataset):
     return [dataset.case_name(index) for index in range(len(dataset))]
 
 
+@pytest.mark.parametrize("value", [1, 2])
 @pytest.mark.parametrize("files_read", range(len(SHAPES)))
-def test_a_conversion_in_the_middle_of_a_read_is_an_error_and_no_mixed_sample(
-    root, store, monkeypatch, files_read
-):
+def test_a_conversion_in_the_middle_of_a_read_gives_no_mixed_sample(root, store, files_read, value):
+    def read(case):
+        found = []
+        for key in SHAPES:
+            if next(calls) == files_read:
+                fill(root, value)
+                os.utime(root / "a" / "surface_pressure.npy", (2, 2))
+                convert(config_of(root), store)
+            found.append(np.load(case.folder / case.record.fields[key].file).max())
+        return found
+
     fill(root, 1)
     convert(config_of(root), store)
-    dataset, read, calls = stored(store), npy_cases.read_npy, itertools.count()
-
-    def converting(*arguments):
-        if next(calls) == files_read:
-            fill(root, 2)
-            convert(config_of(root), store)
-        return read(*arguments)
-
-    monkeypatch.setattr(npy_cases, "read_npy", converting)
-    assert "has changed since this data set was opened" in fault(lambda: dataset[0])
-    assert values(stored(store)) == {2}
+    opened, calls = OpenStore.of(store), itertools.count()
+    if value == 1:
+        assert opened.read("a", read) == [1] * len(SHAPES)
+    else:
+        assert "has changed since this data set was opened" in fault(lambda: opened.read("a", read))
+    assert values(stored(store)) == {value}
 
 
 def test_a_reader_goes_on_with_the_cases_that_are_as_they_were(root, store, tmp_path):
@@ -199,7 +213,7 @@ def test_a_kept_field_of_an_earlier_version_of_its_case_is_not_read(root, store,
         np.save(root / "a" / f"{key}.npy", np.full(SHAPES[key], 2, np.float32))
     with pytest.warns(TypedflowWarning, match='the stored "surface_pressure", which this config lacks'):
         convert(config_of(root, data_specs=POSITIONS), store)
-    assert (store / "a" / "surface_pressure.npy").is_file()
+    assert (stored_folder(store, "a") / "surface_pressure.npy").is_file()
     assert "of an earlier version of the case" in fault(lambda: open_dataset(config_of(store))[0])
     convert(config_of(root), store)
     assert same(stored(store)[0]["surface_pressure"], np.load(root / "a" / "surface_pressure.npy"))
@@ -208,10 +222,11 @@ def test_a_kept_field_of_an_earlier_version_of_its_case_is_not_read(root, store,
 def test_only_the_domain_that_changed_is_written_again(root, store):
     fill(root, 1, "a")
     convert(config_of(root), store, shuffle=True)
-    before = {path.stem: path.stat().st_ino for path in (store / "a").glob("*_*.npy")}
+    before = {path.stem: path.stat().st_ino for path in stored_folder(store, "a").glob("*_*.npy")}
     np.save(root / "a" / "surface_pressure.npy", np.zeros(6))
     convert(config_of(root), store, shuffle=True)
-    same_files = {key for key in before if (store / "a" / f"{key}.npy").stat().st_ino == before[key]}
+    folder = stored_folder(store, "a")
+    same_files = {key for key in before if (folder / f"{key}.npy").stat().st_ino == before[key]}
     assert same_files == {"volume_position", "volume_velocity"}
 
 

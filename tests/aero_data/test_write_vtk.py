@@ -230,7 +230,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, config):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("change", [os.remove, lambda path: os.utime(path, (1, 1))])
+@pytest.mark.parametrize("change", [os.remove, lambda path: ball().scale(2).save(path)])
 def test_a_store_whose_source_is_gone_or_has_changed(tmp_path, config, change):
     dataset = open_dataset(through_store(config, tmp_path))
     change(tmp_path / "cases" / "a" / "m.vtp")

@@ -91,7 +91,7 @@ class _FiniteCases:
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self.dataset[index]
         # `convert` has checked a store, whose files may be too large to read whole.
-        if not self.dataset._store:
+        if not self.dataset._layout.store:
             check_finite_fields(self.case_name(index), sample)
         return sample
 

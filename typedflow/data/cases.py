@@ -5,17 +5,37 @@ import os
 from pathlib import Path
 
 from typedflow.data.config.dataset import DatasetConfig
+from typedflow.data.config.splits import SplitFile
 from typedflow.data.names import CaseNames, natural_order
 from typedflow.data.splits import Splits, splits_of
-from typedflow.data.store.manifest import open_store
+from typedflow.data.store.manifest import MANIFEST_NAME, open_manifest
 from typedflow.runners.inputs import is_litter
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
 
 
 def find_cases(dataset: DatasetConfig) -> Splits:
-    # Through links, one case may have several names.
-    return splits_of(dataset, all_cases(dataset), lambda case: os.path.realpath(dataset.root / case))
+    names, manifest = all_cases(dataset), open_manifest(dataset.root)
+    if manifest is None:
+        # Through links, one case may have several names.
+        return splits_of(dataset, names, lambda case: os.path.realpath(dataset.root / case))
+    # A store's splits hold under any config, unless that one defines a split of the same name.
+    context = {"folder": dataset.root}
+    own = {
+        split: chosen
+        for split, chosen in dataset.splits.items()
+        if chosen != SplitFile.model_validate(stored_split(split), context=context)
+    }
+    known = {split: cases for split, cases in manifest.splits.items() if split not in own}
+    # The source's config may name cases that were not stored.
+    section, stored = dataset.model_copy(update={"splits": own}), set(names)
+    splits = splits_of(section, [*names, *manifest.left_out], known=known)
+    return {split: [case for case in cases if case in stored] for split, cases in splits.items()}
+
+
+def stored_split(split: str) -> dict[str, str]:
+    """How a store's config names one of the store's own splits."""
+    return {"file": MANIFEST_NAME, "key": f"splits/{split}"}
 
 
 def all_cases(dataset: DatasetConfig) -> list[str]:
@@ -25,13 +45,13 @@ def all_cases(dataset: DatasetConfig) -> list[str]:
         raise DataError(
             f'{root}: there is no such folder. Correct "dataset.root", which is relative to the config.'
         )
-    manifest = open_store(root)
-    stored = CaseNames(manifest.cases) if manifest else None
+    manifest = open_manifest(root)
+    stored = CaseNames(list(manifest.cases)) if manifest else None
     names: set[str] = set()
     for pattern in dataset.files or dataset.cases:
         found = stored.matching(pattern) if stored else entries(root, pattern, files=bool(dataset.files))
         if not found:
-            raise _no_case(dataset, pattern, manifest.cases if manifest else None)
+            raise _no_case(dataset, pattern, list(manifest.cases) if manifest else None)
         names.update(found)
     return natural_order(names)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import Dataset
@@ -21,7 +22,7 @@ from typedflow.data.reader import CaseReader
 from typedflow.data.selection import select_fields
 from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.statistics.belonging import check_statistics
-from typedflow.data.store.reading import StoreView, stored_field
+from typedflow.data.store.record import StoredCase
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
@@ -75,8 +76,7 @@ class FileDataset(CaseDataset[Sample]):
         self._layout = layout
         self._cases = cases
         self._fields = fields
-        self._store = StoreView.of(layout.root)
-        self._npy_files = NpyCases.of(layout, fields, self._store is not None)
+        self._npy_files = None if layout.store else NpyCases.of(layout, fields, False)
 
     __setstate__ = restore
 
@@ -107,28 +107,37 @@ class FileDataset(CaseDataset[Sample]):
         """
         from typedflow.data.results import write_results
 
-        case = self.case_name(index)
-        if self._store:
-            self._store.require_unchanged(case)
-        return write_results(self._layout, case, fields, user_path(directory))
+        return write_results(self._layout, self.case_name(index), fields, user_path(directory))
+
+    def source_rows(self, index: int, domain: str) -> Tensor:
+        """For each row of a sample's domain, its number in the source. Only a shuffled store changes them.
+
+        Args:
+            index: The case.
+            domain: The domain's name.
+        """
+        layout, case, key = self._layout, self.case_name(index), self._layout.specs.position_key(domain)
+        order = layout.store.read(case, lambda stored: stored.order(domain)) if layout.store else None
+        if order is None:
+            return torch.arange(len(CaseReader(layout, case, [key]).read()[key]))
+        return torch.from_numpy(order.astype("int64"))
 
     def _read_case(self, index: int) -> Mapping[str, object]:
-        layout, case = self._layout, self._cases[index]
-        try:
-            plain = self._npy_files.read(case) if self._npy_files else None
-            tensors = plain or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
-            record = self._store.record(case) if self._store else None
-            shuffled = record is not None and record.shuffle_seed is not None
-            for key, tensor in tensors.items():
-                stored = stored_field(record, layout, case, key) if record else None
-                known = Provenance(shuffled, recorded=stored.summary if stored else None)
-                if tensor.nbytes >= _LARGE_BYTES:
-                    known = self._with_file(known, case, key, plain is not None)
-                note_provenance(tensor, known)
-        finally:
-            # A mix of two versions may also show as a fault of the files.
-            if self._store:
-                self._store.require_unchanged(case)
+        store, case = self._layout.store, self._cases[index]
+        return store.read(case, lambda stored: self._read(case, stored)) if store else self._read(case, None)
+
+    def _read(self, case: str, stored: StoredCase | None) -> Mapping[str, object]:
+        layout = self._layout
+        plain = self._npy_files.read(case) if self._npy_files else None
+        tensors = plain or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
+        shuffled = stored is not None and stored.record.shuffle_seed is not None
+        for key, tensor in tensors.items():
+            field = stored.record.fields.get(layout.stored_keys.get(key, "")) if stored else None
+            recorded = [tensor[0].tolist(), *field.bounds] if field and field.bounds else None
+            known = Provenance(shuffled, recorded=recorded)
+            if tensor.nbytes >= _LARGE_BYTES:
+                known = self._with_file(known, case, key, plain is not None or field is not None)
+            note_provenance(tensor, known)
         return tensors
 
     def _with_file(self, known: Provenance, case: str, key: str, plain: bool) -> Provenance:
@@ -158,10 +167,8 @@ def open_dataset(
     splits = find_cases(dataset_section(config))
     layout, cases = Layout.of(config, splits["train"]), cases_of(splits, split)
     dataset: FileDataset[Sample] = FileDataset(layout, cases, fields, is_held_out(split))
-    if config.draw_blocks:
-        record = dataset._store.record(cases[0]) if dataset._store else None
-        if record is None or record.shuffle_seed is None:
-            raise unshuffled(str(layout.root))
+    if config.draw_blocks and (not layout.store or layout.store.case(cases[0]).record.shuffle_seed is None):
+        raise unshuffled(str(layout.root))
     check_statistics(config, layout, splits, targets, dataset.held_out)
     _check_defaults(config, layout, cases)
     return dataset

@@ -6,23 +6,27 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote
+from urllib.parse import unquote
 
-from pydantic import BaseModel, JsonValue
+from pydantic import JsonValue
 
 from typedflow.data.cases import all_cases, matching
-from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource, Time
+from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, stem
 from typedflow.data.patterns import SourcePatterns
-from typedflow.schema.errors import DataError
+from typedflow.data.store.reading import OpenStore
+from typedflow.data.store.record import StoredCase, StoredField
+from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs
+from typedflow.support.files import path_from
 
 _EXAMPLE_CASES = 3
 _UNLISTED = FieldSource()
+_STORE_IT = "Run `typedflow convert` with a config that has this field."
 
 
 def located(case: Path, name: str) -> Path:
@@ -30,23 +34,9 @@ def located(case: Path, name: str) -> Path:
     return case / name if case.is_dir() else Path(os.path.normpath(case / name))
 
 
-class SourceMesh(BaseModel):
-    """The mesh whose points or cells are a domain's rows."""
-
-    file: str
-    at: Association
-    block: tuple[str, ...] = ()
-    time: Time = None
-
-
-def file_name(name: str, suffix: str) -> str:
-    """A file's name for a key or a domain, whatever characters that has."""
-    return quote(name, safe="") + suffix
-
-
 @dataclass(frozen=True)
 class Layout:
-    """All that is needed to read any case. It is small, as it travels to the workers with each."""
+    """All that is needed to read any case. It travels to the workers."""
 
     root: Path
     specs: ModelDataSpecs
@@ -58,6 +48,7 @@ class Layout:
     """Whether each case is a file, not a folder."""
     mmap: bool = True
     origin: tuple[float, ...] | None = None
+    """What is still to be subtracted from the positions in the files."""
     tabled_cases: tuple[str, ...] = ()
     """Every case, if there are tables, whose keys must tell them apart."""
     patterns: SourcePatterns | None = None
@@ -65,6 +56,7 @@ class Layout:
     allow_rounding: tuple[str, ...] = ()
     allow_other_places: tuple[str, ...] = ()
     trust_pt_files: bool = False
+    store: OpenStore | None = None
 
     @classmethod
     def of(cls, config: DataConfig, training_cases: list[str]) -> Self:
@@ -72,7 +64,10 @@ class Layout:
 
     @classmethod
     def of_section(cls, dataset: DatasetConfig, specs: ModelDataSpecs, training_cases: list[str]) -> Self:
-        fields, has_tables = spec_fields(specs), any(source.table for source in dataset.fields.values())
+        fields, store = spec_fields(specs), OpenStore.of(dataset.root)
+        if store:
+            dataset = _left_to_do(dataset, store)
+        has_tables = any(source.table for source in dataset.fields.values())
         return cls(
             dataset.root,
             specs,
@@ -83,11 +78,31 @@ class Layout:
             mmap=dataset.mmap,
             origin=dataset.origin,
             tabled_cases=tuple(all_cases(dataset)) if has_tables else (),
+            store=store,
             patterns=SourcePatterns.of(dataset),
             allow_rounding=dataset.allow_rounding,
             allow_other_places=dataset.allow_other_places,
             trust_pt_files=dataset.trust_pt_files,
         )
+
+    @property
+    def total_origin(self) -> tuple[float, ...] | None:
+        """The point of the source's files that samples have as their origin."""
+        return self.origin or (self.store.manifest.origin if self.store else None)
+
+    @cached_property
+    def stored_keys(self) -> dict[str, str]:
+        """The keys that are read just as they lie in a store, each with its name in the cases' records."""
+        return {
+            key: self._stored_key(key)
+            for key, field in self.fields.items()
+            if self.source(key).portable().keys() <= {"file", "at"}
+            and not (self.origin and field.role == "position")
+        }
+
+    def stored_field(self, case: str, key: str) -> StoredField | None:
+        """What a store has recorded of one of the `stored_keys`."""
+        return self.store and self.store.case(case).record.fields.get(self.stored_keys.get(key, ""))
 
     def source(self, key: str) -> FieldSource:
         return self.sources.get(key, _UNLISTED)
@@ -117,18 +132,13 @@ class Layout:
 
     def find(self, case: str, key: str) -> Path | None:
         """The file that holds a key, if the case has it."""
+        if self.store and not self.source(key).table:
+            return self._find_in_store(self.store.case(case), case, key)
         known = self._found.get((case, key))
         if known and os.path.lexists(known):
             return known
-        found = self._candidates(case, key)
-        if len(found) > 1:
-            folder = self.folder(case)
-            raise DataError(
-                f"{folder}: it could be any of {listed(sorted(_below(folder, path) for path in found))}. "
-                'Name one "file" under "dataset.fields".'
-            )
-        if found:
-            self._found[case, key] = found[0]
+        if found := self._candidates(case, key):
+            self._found[case, key] = self._only(case, found)
         return found[0] if found else None
 
     def file(self, case: str, key: str) -> Path:
@@ -136,7 +146,7 @@ class Layout:
         if path is None:
             raise self._no_file(case, key)
         if not path.exists():
-            raise _broken_link(path)
+            raise _broken_link(path) if path.is_symlink() else DataError(f"{path} is missing. Copy it again.")
         return path
 
     def relative(self, case: str, path: Path) -> str:
@@ -146,7 +156,7 @@ class Layout:
             return _below(base, path)
         if not (self.case_files or any(path == source.table for source in self.sources.values())):
             return path.as_posix()
-        return Path(os.path.relpath(path, base.resolve() if base.is_dir() else base)).as_posix()
+        return path_from(base.resolve() if base.is_dir() else base, path)
 
     def has(self, case: str, key: str) -> bool:
         # What a case's one file holds would show only on reading it.
@@ -183,6 +193,32 @@ class Layout:
         """Without what it has looked up, which grows with the cases."""
         return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
+    def _stored_key(self, key: str) -> str:
+        return unquote(file.removesuffix(".npy")) if (file := self.source(key).file) else key
+
+    def _find_in_store(self, stored: StoredCase, case: str, key: str) -> Path | None:
+        """One of the store's files, or else one that a user has put into the case's folder."""
+        record, name, domain = stored.record, self._stored_key(key), self.fields[key].domain
+        field = record.fields.get(name)
+        found = [stored.folder / field.file] if field else self._candidates(case, key)
+        if name in record.outdated or not found:
+            return None
+        if record.shuffle_seed is not None and domain and not (field and field.inputs.domain == domain):
+            raise DataError(
+                f"the rows of {quoted(domain)} are shuffled, but its file was not shuffled with them. "
+                + _STORE_IT
+            )
+        return self._only(case, found)
+
+    def _only(self, case: str, found: list[Path]) -> Path:
+        if len(found) > 1:
+            folder = self.folder(case)
+            raise DataError(
+                f"{folder}: it could be any of {listed(sorted(_below(folder, path) for path in found))}. "
+                'Name one "file" under "dataset.fields".'
+            )
+        return found[0]
+
     def _candidates(self, case: str, key: str) -> list[Path]:
         source, folder = self.source(key), self.folder(case)
         found = [path for name in self._file_names(case, key) if os.path.lexists(path := folder / name)]
@@ -206,6 +242,14 @@ class Layout:
             return DataError(
                 f'{table}: there is no such file. Correct "table", which is relative to the config.'
             )
+        if self.store:
+            record = self.store.case(case).record
+            if self._stored_key(key) in record.outdated:
+                return DataError(f"its file is of an earlier version of the case. {_STORE_IT}")
+            named = f" from {quoted(file)}" if (file := self.source(key).file) else ""
+            return DataError(
+                f"{self.root} has no such field{named}, only {listed(record.fields)}. {_STORE_IT}"
+            )
         folder, names = self.folder(case), self._file_names(case, key)
         if folder.is_symlink() and not folder.exists():
             return _broken_link(folder)
@@ -219,6 +263,19 @@ class Layout:
             f"{folder} has no file {' or '.join(map(quoted, names))}, only {listed(present)}."
             f'{did_you_mean(names[0], present)} Add the file, or name its "file" under "dataset.fields".'
         )
+
+
+def _left_to_do(dataset: DatasetConfig, store: OpenStore) -> DatasetConfig:
+    """A section without what the conversion has done, for a source's config may be pointed at its store."""
+    done = store.manifest
+    if done.origin and dataset.origin not in (None, done.origin):
+        raise ConfigError(
+            f"The store {store.root} was converted with the origin {list(done.origin)}. Write that as "
+            '"dataset.origin", or convert again with this one.'
+        )
+    fields = {key: each for key, each in dataset.fields.items() if each.portable() != done.fields.get(key)}
+    origin = None if done.origin else dataset.origin
+    return dataset.model_copy(update={"fields": fields, "origin": origin, "files": ()})
 
 
 def _completed(

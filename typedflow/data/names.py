@@ -30,10 +30,11 @@ class CaseNames:
         """A pattern also takes in the cases below a folder that it matches, and a file without its suffix."""
         if pattern in self._below:
             return self._below[pattern]
-        depth = pattern.count("/")
-        paths = [each for each in self._below if each.count("/") == depth]
-        found = [each for each in paths if fnmatchcase(each, pattern)]
-        found = found or [each for each in paths if fnmatchcase(without_suffix(each), pattern)]
+        found = self._by_stem.get(pattern, [])
+        if not set(pattern).isdisjoint("*?["):
+            paths = [each for each in self._below if each.count("/") == pattern.count("/")]
+            found = [each for each in paths if fnmatchcase(each, pattern)] or found
+            found = found or [each for each in paths if fnmatchcase(without_suffix(each), pattern)]
         return [name for path in found for name in self._below[path]]
 
     def named(self, key: str) -> list[str]:
@@ -145,6 +146,13 @@ class CaseNames:
                 for number in numbers:
                     by_number.setdefault(number, {})[name] = len(numbers) == 1
         return by_number
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path in self._below:
+            paths.setdefault(without_suffix(path), []).append(path)
+        return paths
 
     @cached_property
     def _by_last_part(self) -> dict[str, list[str]]:

@@ -20,7 +20,7 @@ from typedflow.data.tensors import check_finite, check_rows
 from typedflow.loader.cases import case_name
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.fields import spec_fields
+from typedflow.specs.fields import BOOKKEEPING, spec_fields
 
 
 class OwnDataset(Protocol):
@@ -99,24 +99,23 @@ def _cases_below_root(section: DatasetConfig, names: list[str]) -> dict[str, str
     return {name: case for name, (case,) in found.items()}
 
 
-def read_fields(dataset: OwnDataset, index: int, config: DataConfig) -> dict[str, Tensor]:
-    """The fields of the data spec that a case has, as finite float32 tensors. Needed ones must be there."""
+def read_fields(dataset: OwnDataset, index: int, config: DataConfig) -> tuple[dict[str, Tensor], list[str]]:
+    """The fields of the data spec that a case has, as finite float32 tensors, and its other keys."""
     case, sample = _case_name(dataset, index), dataset[index]
     if not isinstance(sample, Mapping):
         raise DataError(f"case {quoted(case)}: is of class {type(sample).__name__}, but must be a dict.")
     fields = spec_fields(config.data_specs)
     needed = [key for key, field in config.sample_fields().items() if not field.optional]
-    tensors = {}
+    tensors, spare = {}, [str(key) for key in sample if key not in fields and key not in BOOKKEEPING]
     for key, field in fields.items():
         with naming(case, key):
             if key in sample:
                 tensors[key] = as_own_field(sample[key], field, "the data set's value")
                 check_finite(tensors[key])
             elif key in needed:
-                spare = [each for each in sample if each not in fields]
                 raise DataError(f"the sample has only {listed(sample)}.{did_you_mean(key, spare)}")
     check_rows(case, tensors, fields)
-    return tensors
+    return tensors, spare
 
 
 def _case_name(dataset: OwnDataset, index: int) -> str:

@@ -14,11 +14,11 @@ from typedflow.data.associations import association, warn_of_odd_cases
 from typedflow.data.case_tables import table_values
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import naming
-from typedflow.data.layout import Layout, SourceMesh
+from typedflow.data.layout import Layout
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.places import check_same_places, flattened
 from typedflow.data.precision import are_coarse, check_rounding, rounded_points
-from typedflow.data.store.record import read_record
+from typedflow.data.store.record import SourceMesh
 from typedflow.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -103,11 +103,8 @@ class CaseReader:
 
     def _check_points(self, points: NDArray[Any], key: str) -> None:
         # A store's positions were judged when they were converted.
-        if key not in self._layout.allow_rounding and are_coarse(points) and not self._is_stored():
+        if key not in self._layout.allow_rounding and are_coarse(points) and not self._layout.store:
             raise rounded_points(key)
-
-    def _is_stored(self) -> bool:
-        return read_record(self._layout.root / self._case) is not None
 
     def require_solved(self, key: str) -> None:
         """Geometry and conditioning are known before a run starts, and other arrays are its results."""

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from typedflow.data.layout import Layout, located
-from typedflow.data.store.manifest import digest, folder_id, read_manifest
-from typedflow.data.store.record import read_record
+from typedflow.data.stamps import stamp_of
+from typedflow.data.store.manifest import folder_id
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import first_bytes, require_replaceable
@@ -27,20 +27,20 @@ class ResultFiles:
         self._stored_files: list[Path] = []
         # A store stands for its source, which it knows by an id even after a move.
         ids: list[str] = []
-        if manifest := read_manifest(layout.root):
-            self._patterns = None
-        if manifest and manifest.source is not None:
-            ids += filter(None, [manifest.source_id])
-            if (source := (layout.root / manifest.source).resolve()).is_dir():
-                self._root, self._stored_cases = source, manifest.cases
-                fields = record.fields.values() if (record := read_record(layout.root / case)) else ()
-                names = {file.file for field in fields for file in field.stamp.files}
-                self._stored_files = [located(source / case, name) for name in names]
+        if layout.store:
+            manifest, self._patterns = layout.store.manifest, None
+            if manifest.source is not None:
+                ids += filter(None, [manifest.source_id])
+                if (source := (layout.root / manifest.source).resolve()).is_dir():
+                    self._root, self._stored_cases = source, list(manifest.cases)
+                    fields = layout.store.case(case).record.fields.values()
+                    names = {each.file for field in fields for each in field.inputs.files}
+                    self._stored_files = [located(source / case, name) for name in names]
         ids.append(folder_id(self._root))
         # The way from the results to the cases outlasts a move of both. Two drives have none.
         with suppress(ValueError):
             ids.append(os.path.relpath(self._root, directory.resolve()))
-        self._ids = list(dict.fromkeys(digest(each, case) for each in ids))
+        self._ids = list(dict.fromkeys(stamp_of(each, case) for each in ids))
 
     @property
     def mark(self) -> str:

@@ -15,10 +15,10 @@ from typedflow.data.formats import open_file, stem
 from typedflow.data.formats.mesh import Mesh, Piece, put
 from typedflow.data.formats.meshes.writing import is_written_as_read, mesh_bytes, writable
 from typedflow.data.formats.protocol import Reader
-from typedflow.data.layout import Layout, SourceMesh, file_name, located
+from typedflow.data.layout import Layout, located
 from typedflow.data.reader import CaseReader
 from typedflow.data.result_files import ResultFiles
-from typedflow.data.store.record import StoredSource, stored_source
+from typedflow.data.store.record import SourceMesh, StoredCase, file_name, unshuffled
 from typedflow.data.tensors import as_float32
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -37,11 +37,10 @@ class _Target:
     at: Association
     name: str
     sources: list[Path]
-    stored: StoredSource | None
+    order: NDArray[Any] | None
 
     def add(self, name: str, values: NDArray[np.float32]) -> None:
-        rows = self.stored.in_source_order(values) if self.stored else values
-        put(self.mesh.whole, self.at, name, self.mesh.on_whole(rows, self.at))
+        put(self.mesh.whole, self.at, name, self.mesh.on_whole(unshuffled(values, self.order), self.at))
 
 
 def write_results(layout: Layout, case: str, fields: Mapping[str, object], directory: Path) -> list[Path]:
@@ -94,6 +93,7 @@ class _Targets:
     def __init__(self, layout: Layout, case: str) -> None:
         self._layout = layout
         self._case = case
+        self._stored = layout.store.case(case) if layout.store else None
         self._by_domain: dict[str, _Target] = {}
         self._by_file: dict[tuple[Path, Time], Reader] = {}
 
@@ -141,18 +141,19 @@ class _Targets:
     def _target(self, domain: str) -> _Target:
         if domain not in self._by_domain:
             layout, case = self._layout, self._case
-            if stored := stored_source(layout.root, case, domain):
-                path, source = stored.path, stored.mesh
+            if self._stored:
+                target = self._on_stored_mesh(domain, self._stored)
             else:
                 source = CaseReader(layout, case).source_mesh(domain)
-                path = located(layout.root / case, source.file) if source else None
-            target = self._on_mesh(domain, path, source, stored) if path and source else None
-            self._by_domain[domain] = target or self._on_points(domain, stored)
+                target = self._on_mesh(domain, layout.root / case, source) if source else None
+            self._by_domain[domain] = target or self._on_points(domain)
         return self._by_domain[domain]
 
-    def _on_mesh(
-        self, domain: str, path: Path, source: SourceMesh, stored: StoredSource | None
-    ) -> _Target | None:
+    def _order(self, domain: str) -> NDArray[Any] | None:
+        return self._stored.order(domain) if self._stored else None
+
+    def _on_mesh(self, domain: str, folder: Path, source: SourceMesh) -> _Target | None:
+        path = located(folder, source.file)
         file = self._by_file.setdefault((path, source.time), open_file(path, source.time))
         if (mesh := file.mesh(source.block)) is None:
             return None
@@ -161,17 +162,48 @@ class _Targets:
             name = f"{stem(path)}_{file_name(domain, suffix)}"
         else:
             name = path.name if is_written_as_read(path) else stem(path) + suffix
-        return _Target(mesh, source.at, name, file.files(), stored)
+        return _Target(mesh, source.at, name, file.files(), self._order(domain))
 
-    def _on_points(self, domain: str, stored: StoredSource | None) -> _Target:
+    def _on_stored_mesh(self, domain: str, stored: StoredCase) -> _Target | None:
+        """The source's mesh, if it is still what was converted. A copy has other times, and will do."""
+        store, record, source = self._layout.store, stored.record, stored.record.meshes.get(domain)
+        if source is None or store is None or store.manifest.source is None:
+            return None
+        folder = store.root / store.manifest.source / self._case
+        on_mesh = {
+            key: field.inputs
+            for key, field in record.fields.items()
+            if field.inputs.domain == domain and field.inputs.files[0].file == source.file
+        }
+        files = {located(folder, each.file): each for inputs in on_mesh.values() for each in inputs.files}
+        for path, file in files.items():
+            if not path.exists() or file.has_changed(path, by_time=False):
+                raise _changed_source(path)
+        target = self._on_mesh(domain, folder, source)
         key = self._layout.specs.position_key(domain)
-        positions = CaseReader(self._layout, self._case, [key]).read()[key].numpy()
-        if stored:
-            positions = stored.in_source_order(positions)
+        are_its_points = key in on_mesh and on_mesh[key].settings.keys().isdisjoint({"array", "columns"})
+        # Only the ends of the files have been compared, so the rows must show that they are the same.
+        if target and are_its_points and any(file.has_changed(path) for path, file in files.items()):
+            then = stored.in_source_order(key)
+            now = target.mesh.positions(source.at)[:, : then.shape[1]] - np.array(record.origin or 0.0)
+            if not np.array_equal(now.astype(then.dtype), then):
+                raise _changed_source(located(folder, source.file))
+        return target
+
+    def _on_points(self, domain: str) -> _Target:
+        key, order = self._layout.specs.position_key(domain), self._order(domain)
+        positions = unshuffled(CaseReader(self._layout, self._case, [key]).read()[key].numpy(), order)
         # Meshes keep their files' coordinates, and a cloud beside them must too.
-        if origin := stored.origin if stored else self._layout.origin:
+        if origin := self._layout.total_origin:
             positions = positions + np.array(origin)
         points = np.pad(positions[:, :3], ((0, 0), (0, max(3 - positions.shape[1], 0))))
         path = self._layout.file(self._case, key)
         cloud = Mesh(path, [Piece("", pyvista.PolyData(points))])
-        return _Target(cloud, "point", file_name(domain, ".vtp"), [path], stored)
+        return _Target(cloud, "point", file_name(domain, ".vtp"), [path], order)
+
+
+def _changed_source(path: Path) -> DataError:
+    return DataError(
+        f"{path}, which the store was converted from, is gone or has changed. "
+        "Run `typedflow convert` again, or write through the data set of the source's config."
+    )

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
+from types import MappingProxyType
 from typing import NamedTuple
 
 from typedflow.data.config.dataset import DatasetConfig
@@ -44,10 +45,12 @@ def splits_of(
     names: Sequence[str],
     identity: Callable[[str], Hashable] = str,
     partial: bool = False,
+    known: Mapping[str, Sequence[str]] = MappingProxyType({}),
 ) -> Splits:
     """`names` less the excluded ones, and their splits.
 
     Names of one `identity` stand for one case. `partial` names may lack cases that the config lists.
+    The `known` splits have been judged before.
     """
     entries = {split: _entries(each) for split, each in dataset.splits.items() if isinstance(each, SplitFile)}
     cases = CaseNames(names, (entry for each in entries.values() for entry in each))
@@ -63,17 +66,18 @@ def splits_of(
         raise DataError(f'{dataset.root}: "dataset.exclude" leaves no case.')
     lists = dict(_lists(dataset, cases, entries, partial))
     members = {split: each.cases - excluded for split, each in lists.items()}
+    members |= {split: set(known[split]).intersection(every) for split in known if split != "train"}
     members |= _shares(dataset, _free_cases(dataset, members, every), partial)
     held_out = {name for split, found in members.items() if split != "train" for name in found}
     if "train" not in members:
-        members["train"] = set(every) - held_out
+        members["train"] = set(every).intersection(known.get("train", every)) - held_out
         _check_training_name(dataset)
     elif leaked := held_out & members["train"]:
         raise ConfigError(
             f'dataset.splits: "train" shares {listed(sorted(leaked))} with another split. Keep each in one.'
         )
     if held_out:
-        _part(dataset, members, {name: identity(name) for name in every})
+        _part(dataset, members, {name: identity(name) for name in every}, known)
     splits = {split: [name for name in every if name in members[split]] for split in members}
     _check_spelling([exclude, *(lists[split] for split in lists if split != "train")], cases, splits["train"])
     return {"all": every, **splits}
@@ -226,12 +230,17 @@ def _check_training_name(dataset: DatasetConfig) -> None:
             )
 
 
-def _part(dataset: DatasetConfig, members: dict[str, set[str]], identities: Mapping[str, Hashable]) -> None:
+def _part(
+    dataset: DatasetConfig,
+    members: dict[str, set[str]],
+    identities: Mapping[str, Hashable],
+    known: Collection[str],
+) -> None:
     """Take held-out cases out of "train", and refuse held-out splits that share any."""
     for first, second in combinations(sorted(members, key=lambda split: split != "train"), 2):
         twins = {identities[name]: name for name in members[second]}
         shared = natural_order(name for name in members[first] if identities[name] in twins)
-        if not shared:
+        if not shared or (first in known and second in known):
             continue
         others = [twins[identities[name]] for name in shared]
         aliases = "" if others == shared else f", there named {listed(others)}"

@@ -3,9 +3,17 @@
 import hashlib
 import json
 import os
-from typing import TypeAlias
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 Stamp: TypeAlias = str
+
+_PIECE_ROWS = 1 << 16
+_PROBE_BYTES = 4096
 
 
 def stamp_of(*facts: object) -> Stamp:
@@ -16,3 +24,35 @@ def stamp_of(*facts: object) -> Stamp:
 def file_stamp(status: os.stat_result) -> Stamp:
     """Of a file where it lies now, at no cost but `os.stat` or `os.fstat`. A copy has another."""
     return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def probe_stamp(path: Path) -> Stamp:
+    """Of a file's size and its first and last bytes. A copy has the same."""
+    if path.is_dir():
+        return stamp_of(0, None)
+    with path.open("rb") as stream:
+        size, head = os.fstat(stream.fileno()).st_size, stream.read(_PROBE_BYTES)
+        stream.seek(max(0, size - _PROBE_BYTES))
+        return stamp_of(size, zlib.crc32(head + stream.read(_PROBE_BYTES)))
+
+
+class StampedValues(NamedTuple):
+    """What one pass over a field tells."""
+
+    stamp: Stamp
+    bounds: list[list[float]] | None
+    """The least and the greatest value of each column; None for a field without rows."""
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Self:
+        checksum, lows, highs = 0, [], []
+        for start in range(0, len(values), _PIECE_ROWS):
+            piece = np.ascontiguousarray(values[start : start + _PIECE_ROWS], values.dtype.newbyteorder("<"))
+            checksum = zlib.crc32(piece.data, checksum)
+            # Along the first axis of narrow rows, NumPy is many times slower.
+            columns = np.ascontiguousarray(piece.reshape(-1, piece.shape[-1]).T) if piece.ndim > 1 else piece
+            lows.append(columns.min(-1))
+            highs.append(columns.max(-1))
+        bounds = [np.min(lows, 0).tolist(), np.max(highs, 0).tolist()] if values.ndim > 1 else None
+        # Among thousands of cases on one grid, two checksums alone might agree by chance.
+        return cls(stamp_of(checksum, bounds), bounds)

@@ -66,7 +66,9 @@ def write_mapping(file: Path, mapping: dict[str, object], comment: str) -> None:
     body = yaml.dump(
         mapping, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
     )
-    write_text(file, f"# {comment}\n{body}")
+    if len((text := f"# {comment}\n{body}").encode()) > MAX_FILE_BYTES:
+        raise ConfigError(f"{file}: would pass the limit of {MAX_FILE_BYTES:,} bytes for a YAML file.")
+    write_text(file, text)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -14,6 +14,22 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def path_from(folder: Path, path: Path) -> str:
+    """How a file in `folder` names `path`: relatively, unless they are on two drives of Windows."""
+    try:
+        name = Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        name = path.as_posix()
+    if not is_unicode(name):
+        raise ConfigError(f"The path {str(path)!a} is not UTF-8, so no file can name it. Rename it.")
+    return name
+
+
+def is_unicode(name: str) -> bool:
+    """False for a file name in another encoding, whose bytes Python holds as surrogates."""
+    return name.encode(errors="ignore").decode() == name
+
+
 @contextmanager
 def atomic_path(target: Path) -> Iterator[Path]:
     """Yield a hidden path beside `target`, which replaces `target` if the block succeeds."""

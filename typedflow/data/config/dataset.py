@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
 
 from typedflow.data.config.splits import Patterns, Split
 from typedflow.schema.wording import listed, quoted
@@ -86,6 +86,11 @@ class FieldSource(ConfigModel):
     def arrays(self) -> tuple[str, ...]:
         """The names under `array`, whether it has none, one or several."""
         return (self.array,) if isinstance(self.array, str) else self.array or ()
+
+    def portable(self) -> dict[str, JsonValue]:
+        """Its keys, with nothing that changes when the project moves."""
+        keys = self.model_dump(mode="json", exclude_defaults=True)
+        return keys | ({"table": self.table.name} if self.table else {})
 
     @model_validator(mode="after")
     def _check_keys_agree(self) -> Self:

@@ -1,12 +1,9 @@
 """What a statistics file was measured on."""
 
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
 
 Item = TypeVar("Item")
 
@@ -14,9 +11,7 @@ Item = TypeVar("Item")
 _NAMED_CASES = 5000
 _NAMED_LEFT_OUT = 2000
 _DESCRIBED_FIELDS = 2000
-
-_HEADING = "Measured on the cases below, each with a fingerprint, a mean and a spread for its fields."
-_LINE = re.compile(r"^# (transforms|case): (.*)$", re.MULTILINE)
+_NAMES_BYTES, _LEFT_OUT_BYTES, _FIELDS_BYTES = 500_000, 150_000, 200_000
 
 
 class FieldSummary(NamedTuple):
@@ -25,9 +20,6 @@ class FieldSummary(NamedTuple):
     fingerprint: str
     mean: float
     spread: float
-
-
-_CASE = TypeAdapter(tuple[str, dict[str, FieldSummary]])
 
 
 @dataclass(frozen=True)
@@ -40,6 +32,8 @@ class Measured:
     """Those that the data spec declared."""
     left_out: list[str] = field(default_factory=list)
     """Cases that were held out or excluded."""
+    total: int | None = None
+    """The number of cases, if not all are named."""
 
     @classmethod
     def of(
@@ -49,27 +43,24 @@ class Measured:
         units: dict[str, str],
         left_out: list[str],
     ) -> Self:
-        named = evenly(list(cases), _NAMED_CASES)
-        described = set(evenly(named, max(1, _DESCRIBED_FIELDS // max(map(len, cases.values())))))
+        named = _fitting(list(cases), _NAMED_CASES, _NAMES_BYTES)
+        most = max(1, _DESCRIBED_FIELDS // max(map(len, cases.values())))
+        described = set(_fitting(named, most, _FIELDS_BYTES, cases.get))
         summaries = {case: cases[case] if case in described else {} for case in named}
-        return cls(summaries, transforms, units, evenly(left_out, _NAMED_LEFT_OUT))
+        total = len(cases) if len(named) < len(cases) else None
+        return cls(summaries, transforms, units, _fitting(left_out, _NAMED_LEFT_OUT, _LEFT_OUT_BYTES), total)
 
     @property
     def names_every_case(self) -> bool:
-        return len(self.cases) < _NAMED_CASES
+        return self.total is None and len(self.cases) < _NAMED_CASES
 
-    @classmethod
-    def in_comments(cls, text: str) -> Self | None:
-        """A file of version 1 has it as JSON in its comments."""
-        lines = _LINE.findall(text.partition(_HEADING)[2])
-        try:
-            cases = dict(_CASE.validate_python(json.loads(line)) for kind, line in lines if kind == "case")
-            transforms = [json.loads(line) for kind, line in lines if kind == "transforms"]
-        except (ValidationError, ValueError):
-            raise ValueError(
-                "the comments on what was measured are damaged. Delete them, or measure again."
-            ) from None
-        return cls(cases, [str(each) for each in transforms]) if cases else None
+
+def _fitting(cases: list[str], most: int, size: int, written: Callable[[str], object] = str) -> list[str]:
+    """As many as fit into a part of the file, however long their names or keys are."""
+    chosen = evenly(cases, most)
+    while len(json.dumps([*map(written, chosen)], ensure_ascii=False).encode(errors="replace")) > size:
+        chosen = evenly(cases, len(chosen) * 9 // 10)
+    return chosen
 
 
 def evenly(items: Sequence[Item], most: int) -> list[Item]:

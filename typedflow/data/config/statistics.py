@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from typedflow.data.config.measured import Measured
+from typedflow.migrations import read_measured_comments
 from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import quoted
 from typedflow.specs.base import ConfigModel, one_or_many, refuse_unknown
@@ -111,10 +112,12 @@ class DatasetStatistics(ConfigModel):
             )
         statistics = super().load(file)
         try:
-            if measured := Measured.in_comments(text):
+            if measured := read_measured_comments(text):
                 statistics = statistics.model_copy(update={"measured": measured})
-        except ValueError as error:
-            raise ConfigError(f"{file}: {error}") from None
+        except (ValueError, TypeError, ConfigError):
+            raise ConfigError(
+                f"{file}: the comments on what was measured are damaged. Delete them, or measure again."
+            ) from None
         if header and int(header[1]) > 1 and statistics.position_scaling is None:
             raise ConfigError(
                 f'{file}: "position_scaling" is missing. Write "isotropic" or "per_axis", as it was measured.'

@@ -18,6 +18,7 @@ from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import counted, listed, quoted
 from typedflow.specs.model import ModelDataSpecs
 from typedflow.specs.yaml_file import write_mapping
+from typedflow.support.files import path_from
 
 _USUAL_NAMES = {
     "pressure": "p|pmean|sv_p|press",
@@ -143,7 +144,7 @@ def _config(
     if found.unsolved:
         guesses.append(f"Excluded, as they have only their initial state: {listed(found.unsolved)}.")
     dataset = {
-        "root": Path(os.path.relpath(found.root, home)).as_posix(),
+        "root": path_from(home, found.root),
         "files" if found.cases_are_files else "cases": found.patterns,
         "exclude": excluded,
         "splits": guess_splits(cases, guesses),

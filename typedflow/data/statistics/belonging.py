@@ -7,11 +7,11 @@ import numpy as np
 
 from typedflow.data.config.measured import FieldSummary, Measured
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.fingerprint import fingerprints
 from typedflow.data.layout import Layout
 from typedflow.data.names import CaseNames
 from typedflow.data.reader import CaseReader
 from typedflow.data.splits import Splits
+from typedflow.data.statistics.fingerprint import fingerprints
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.store.manifest import read_manifest
 from typedflow.schema.errors import ConfigError, DataError, warn

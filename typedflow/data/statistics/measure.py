@@ -9,30 +9,21 @@ from typing import NamedTuple
 from torch import Tensor
 
 from typedflow.data.associations import warn_of_odd_cases
-from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.measured import FieldSummary, Measured
-from typedflow.data.config.protocol import DataConfig, dataset_section
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
-from typedflow.data.copies import (
-    Identity,
-    identifying_keys,
-    identity_of,
-    recorded_identity,
-    refuse_copies,
-)
+from typedflow.data.copies import Identity, identifying_keys, refuse_copies
 from typedflow.data.faults import naming
-from typedflow.data.fingerprint import fingerprints
-from typedflow.data.layout import Layout
 from typedflow.data.names import natural_order
-from typedflow.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
-from typedflow.data.reader import CaseReader
-from typedflow.data.splits import Splits, cases_of, is_held_out
+from typedflow.data.own_dataset import OwnDataset
+from typedflow.data.sources import Source, open_source
+from typedflow.data.splits import cases_of, is_held_out
+from typedflow.data.stamps import StampedValues
 from typedflow.data.statistics.belonging import summary
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.statistics.remarks import constant_channels, stretch
 from typedflow.data.statistics.scales import refuse_odd_scales
-from typedflow.data.store.reading import StoreView, stored_field
 from typedflow.data.tensors import check_finite
 from typedflow.data.work import Progress, map_cases, no_progress
 from typedflow.schema.errors import DataError
@@ -80,7 +71,7 @@ def measure(
         dataset: Your own data set, in place of the config's files. All its cases are measured, but for
             those that the config's splits hold out.
     """
-    names, splits, source = _source_of(config, dataset)
+    source, splits, names = open_source(config, dataset)
     cases, fields = cases_of(splits, "train"), spec_fields(config.data_specs)
     totals: _Totals = {}
     found: dict[str, _Case] = {}
@@ -89,7 +80,9 @@ def measure(
     visited = list(dict.fromkeys([*cases, *held_out]))
     identities = {}
     # Merging in the cases' order makes the last bit independent of the workers.
-    with map_cases(partial(_visit, source, frozenset(held_out)), visited, workers, scheduler) as results:
+    with map_cases(
+        partial(_visit, config, source, frozenset(held_out)), visited, workers, scheduler
+    ) as results:
         for result, case in zip(progress(results, "Measuring", len(visited)), visited, strict=True):
             if not isinstance(result, _Case):
                 identities[case] = result
@@ -133,72 +126,24 @@ def _scaling(config: DataConfig) -> PositionScaling:
     return config.position_scaling or (earlier.scaling if earlier else "isotropic")
 
 
-@dataclass(frozen=True)
-class _Files:
-    config: DataConfig
-    layout: Layout
-    store: StoreView | None
+def _visit(config: DataConfig, source: Source, held_out: frozenset[str], case: str) -> _Case | Identity:
+    keys = identifying_keys(config)
 
-    def measure(self, case: str) -> _Case:
-        needed = self.config.sample_fields()
-        keys = self.layout.keys_to_keep(case, needed)
-        if record := self.store and self.store.record(case):
-            keys = [key for key in keys if key in needed or key not in record.outdated]
-            for key in keys:
-                stored_field(record, self.layout, case, key)
-        reader = CaseReader(self.layout, case, keys)
-        tensors = reader.read(finite=True)
-        if self.store:
-            self.store.require_unchanged(case)
-        return _Case(
-            *_measured(self.config, case, tensors, fingerprints(self.layout, case, keys)),
-            {domain: mesh.at for domain, mesh in reader.source_meshes().items()},
-            self._recorded_identity(case) or identity_of(self.config, tensors),
-        )
+    def identify(tensors: Mapping[str, Tensor] | None) -> Identity:
+        if all(recorded := source.recorded_stamps(case, keys)):
+            return tuple(recorded)
+        tensors = tensors or source.read(case, keys).tensors
+        return tuple(StampedValues.of(tensors[key].numpy()).stamp for key in keys)
 
-    def identify(self, case: str) -> Identity:
-        reader = CaseReader(self.layout, case, identifying_keys(self.config))
-        return self._recorded_identity(case) or identity_of(self.config, reader.read(finite=True))
-
-    def _recorded_identity(self, case: str) -> Identity:
-        """Two copies are shuffled differently, but their records are of the source's order."""
-        record = self.store and self.store.record(case)
-        return recorded_identity(self.config, record) if record else None
-
-
-@dataclass(frozen=True)
-class _Own:
-    config: DataConfig
-    dataset: OwnDataset
-    places: Mapping[str, int]
-
-    def measure(self, case: str) -> _Case:
-        tensors = read_fields(self.dataset, self.places[case], self.config)
-        return _Case(*_measured(self.config, case, tensors, {}), {}, identity_of(self.config, tensors))
-
-    def identify(self, case: str) -> Identity:
-        return identity_of(self.config, read_fields(self.dataset, self.places[case], self.config))
-
-
-def _source_of(config: DataConfig, dataset: OwnDataset | None) -> tuple[list[str], Splits, _Files | _Own]:
-    """The names of all cases, the excluded ones too, their splits, and what reads them."""
-    if dataset is None:
-        splits = find_cases(section := dataset_section(config))
-        layout = Layout.of(config, splits["train"])
-        return all_cases(section), splits, _Files(config, layout, StoreView.of(layout.root))
-    names = case_names(dataset)
-    places = {name: at for at, name in enumerate(names)}
-    return names, own_splits(config, dataset, names), _Own(config, dataset, places)
-
-
-def _visit(source: _Files | _Own, held_out: frozenset[str], case: str) -> _Case | Identity:
     if case not in held_out:
-        return source.measure(case)
+        tensors, meshes, digests, _ = source.read(case)
+        associations = {domain: mesh.at for domain, mesh in meshes.items()}
+        return _Case(*_measured(config, case, dict(tensors), digests), associations, identify(tensors))
     try:
-        return source.identify(case)
+        return identify(None)
     except (DataError, OSError, LookupError):
         # It may lack its targets. A case that cannot be read is no copy of one that can.
-        return None
+        return ()
 
 
 def _measured(

@@ -5,23 +5,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from typedflow.data.associations import warn_of_odd_cases
-from typedflow.data.cases import find_cases
-from typedflow.data.config.protocol import DataConfig, dataset_section
-from typedflow.data.copies import recorded_identity, refuse_copies
-from typedflow.data.layout import Layout
-from typedflow.data.names import CaseNames
-from typedflow.data.own_dataset import OwnDataset, case_names, own_splits
+from typedflow.data.cases import find_cases, stored_split
+from typedflow.data.config.dataset import DatasetConfig
+from typedflow.data.config.protocol import DataConfig
+from typedflow.data.copies import identifying_keys, refuse_copies
+from typedflow.data.own_dataset import OwnDataset
+from typedflow.data.sources import FileSource, open_source
 from typedflow.data.splits import Splits
-from typedflow.data.store.folder import changing, relative_path
-from typedflow.data.store.manifest import pending_folder
-from typedflow.data.store.record import field_name
-from typedflow.data.store.sources import DatasetSource, FileSource
+from typedflow.data.store.folder import changing
+from typedflow.data.store.manifest import CONFIG_NAME
+from typedflow.data.store.record import CaseRecord
 from typedflow.data.store.staging import Stager
 from typedflow.data.work import Progress, map_cases, no_progress
-from typedflow.schema.errors import ConfigError, DataError, warn
+from typedflow.schema.errors import ConfigError, DataError, TypedflowError, warn
 from typedflow.schema.wording import counted, listed
 from typedflow.specs.fields import spec_fields
-from typedflow.support.files import user_path
+from typedflow.specs.yaml_file import read_mapping
+from typedflow.support.files import is_unicode, path_from, user_path
 from typedflow.support.numbers import whole_number
 
 DRAW_BLOCKS = 32
@@ -71,16 +71,21 @@ def convert(
     folder, seed = user_path(directory).resolve(), whole_number("seed", seed)
     if config.draw_blocks and not shuffle:
         raise ConfigError('"draw_blocks" needs shuffled rows. Convert with --shuffle, or remove the key.')
-    source, splits = _source_of(config, dataset)
+    source, splits, names = open_source(config, dataset)
+    layout = source.layout if isinstance(source, FileSource) else None
+    section, origin = (config.dataset, layout.total_origin) if layout else (None, None)
     cases, specs, conversion = splits["all"], config.data_specs, Conversion()
     outdated: dict[str, list[str]] = {}
-    associations, identities = {}, {}
-    with changing(folder, config.dataset if dataset is None else None, cases) as store:
+    associations, identities, strays = {}, {}, set[str]()
+    identifying = identifying_keys(config)
+    with changing(folder, section, cases) as store:
+        _require_no_lost_split(folder, splits["train"])
         stager = Stager(
             folder,
             source,
+            CaseRecord(source_id=store.source_ids[0], shuffle_seed=seed if shuffle else None, origin=origin),
             store.source_ids,
-            seed if shuffle else None,
+            folders={case: entry.folder for case, entry in store.earlier.cases.items()},
             positions={domain: specs.position_key(domain) for domain in specs.domains},
             optional=frozenset(key for key, each in spec_fields(specs).items() if each.optional),
         )
@@ -90,18 +95,28 @@ def convert(
                     conversion.failed[case] = result
                     continue
                 store.put(case, result)
-                is_new = result.folder not in (None, pending_folder(folder, case))
-                (conversion.converted if is_new else conversion.unchanged).append(case)
-                associations[case] = {domain: mesh.at for domain, mesh in result.record.meshes.items()}
-                identities[case] = recorded_identity(config, result.record)
-                if result.folder and result.record.outdated:
-                    outdated[case] = result.record.outdated
+                (conversion.converted if result.is_new else conversion.unchanged).append(case)
+                record = result.case.record
+                associations[case] = {domain: mesh.at for domain, mesh in record.meshes.items()}
+                identities[case] = tuple(
+                    record.fields[key].stamp for key in identifying if key in record.fields
+                )
+                strays.update(result.strays)
+                if result.is_new and record.outdated:
+                    outdated[case] = list(record.outdated)
         refuse_copies(config, splits, identities)
         # When every case fails, the config is wrong, and that must not empty a good store.
         if associations:
-            store.finish(_reading_config(config, folder, splits, list(associations), shuffle))
-            conversion.removed = [case for case in store.earlier_cases if case not in associations]
-            conversion.source_changed = store.source_changed
+            stored_splits = _stored_splits(splits, set(associations))
+            store.finish(
+                _reading_config(config, folder, stored_splits, origin, shuffle),
+                origin=origin,
+                fields={key: each.portable() for key, each in section.fields.items()} if section else {},
+                splits=stored_splits,
+                left_out=[name for name in names if name not in associations and is_unicode(name)],
+            )
+            conversion.removed = [case for case in store.earlier.cases if case not in associations]
+            conversion.source_changed = store.earlier.source_id not in store.source_ids
     warn_of_odd_cases(associations)
     if outdated:
         warn(
@@ -109,52 +124,51 @@ def convert(
             f"{listed(sorted(set().union(*outdated.values())))}, which this config lacks, can no longer be "
             "read. Convert with a config that has those fields."
         )
+    if strays:
+        warn(
+            f"The store goes without the data set's {listed(sorted(strays))}. To keep a key, declare it in "
+            "the data spec, and give the positions of its domain."
+        )
     return conversion
 
 
-def _source_of(config: DataConfig, dataset: OwnDataset | None) -> tuple[FileSource | DatasetSource, Splits]:
-    if dataset is None:
-        splits = find_cases(dataset_section(config))
-        return FileSource(Layout.of(config, splits["train"]), config.sample_fields()), splits
-    names = case_names(dataset)
-    source = DatasetSource(dataset, config, {name: index for index, name in enumerate(names)})
-    return source, own_splits(config, dataset, names)
+def _require_no_lost_split(folder: Path, training: list[str]) -> None:
+    """The store's config is written again, which must not let in a case that was held out there by hand."""
+    try:
+        given = read_mapping(folder / CONFIG_NAME).get("dataset")
+        section = DatasetConfig.model_validate(given, context={"folder": folder})
+        held_out = set(find_cases(DatasetConfig(root=folder))["train"]) - set(find_cases(section)["train"])
+    except TypedflowError:
+        return  # A config that cannot be used holds nothing out.
+    if section.root == folder and (lost := [case for case in training if case in held_out]):
+        raise ConfigError(
+            f"{folder / CONFIG_NAME} keeps {listed(lost)} out of training, but the source's config, which it "
+            "is written from, does not. Say it there too, or delete the store's config to train on them."
+        )
+
+
+def _stored_splits(splits: Splits, stored: set[str]) -> Splits:
+    members = {
+        split: [case for case in splits[split] if case in stored] for split in splits if split != "all"
+    }
+    if set(members["train"]) == stored.difference(*(members[split] for split in members if split != "train")):
+        del members["train"]
+    return members
 
 
 def _reading_config(
-    config: DataConfig, folder: Path, splits: Splits, cases: list[str], shuffled: bool
+    config: DataConfig, folder: Path, splits: Splits, origin: tuple[float, ...] | None, shuffled: bool
 ) -> dict[str, object]:
     settings = config._stated_keys()
     if config.statistics_file:
-        settings["dataset_statistics"] = relative_path(config.statistics_file, folder)
+        settings["dataset_statistics"] = path_from(folder, config.statistics_file)
     if shuffled:
         settings.setdefault("draw_blocks", DRAW_BLOCKS)
-    names = {key: field_name(key) for key in spec_fields(config.data_specs)}
-    dataset: dict[str, object] = {
+    kept = {"overlapping_splits", "mmap"}
+    section = {
         "root": ".",
-        "cases": sorted({"/".join("*" * (case.count("/") + 1)) for case in cases}),
+        **({"splits": {split: stored_split(split) for split in splits}} if splits else {}),
+        **({"origin": list(origin)} if origin else {}),
+        **(config.dataset.model_dump(include=kept, exclude_defaults=True) if config.dataset else {}),
     }
-    if stored_splits := _stored_splits(config, splits, cases):
-        dataset["splits"] = stored_splits
-    if config.dataset and config.dataset.overlapping_splits:
-        dataset["overlapping_splits"] = True
-    if odd_names := {key: name for key, name in names.items() if name != f"{key}.npy"}:
-        dataset["fields"] = odd_names
-    if config.dataset and not config.dataset.mmap:
-        dataset["mmap"] = False
-    return {**settings, "dataset": dataset}
-
-
-def _stored_splits(config: DataConfig, splits: Splits, cases: list[str]) -> dict[str, list[str]]:
-    """Each split by names, or by patterns that say the same, since split files do not move with a store."""
-    given, stored, known = config.dataset.splits if config.dataset else {}, CaseNames(cases), set(cases)
-    members = {split: [case for case in splits[split] if case in known] for split in splits if split != "all"}
-    rest = known.difference(*(names for split, names in members.items() if split != "train"))
-    if "train" not in given and set(members["train"]) == rest:
-        del members["train"]
-    for split, names in members.items():
-        if isinstance(patterns := given.get(split), tuple):
-            matches = {pattern: found for pattern in patterns if (found := stored.matching(pattern))}
-            if set().union(*matches.values()) == set(names):
-                members[split] = list(matches)
-    return members
+    return {**settings, "dataset": section}

@@ -1,127 +1,142 @@
-"""Changing a store's folder, so that the earlier store stays whole until the new one is."""
+"""Changing a store: new versions of cases go beside the old ones, and the manifest then points to them."""
 
-import os
+import errno
+import filecmp
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from filelock import Timeout
+from filelock import FileLock, Timeout
 
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.store.manifest import (
     CONFIG_COMMENT,
     CONFIG_NAME,
     MANIFEST_NAME,
-    PENDING_NAME,
     RECORD_NAME,
+    CaseEntry,
     Manifest,
-    finish_moving,
     folder_id,
-    has_store_config,
     is_store_config,
-    locked,
-    pending_folder,
     read_manifest,
-    write_json,
 )
-from typedflow.data.store.record import read_record
-from typedflow.data.store.sources import is_unicode
+from typedflow.data.store.record import StoredCase
 from typedflow.data.store.staging import PARTIAL, Staged
+from typedflow.migrations import PENDING_FOLDER
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.yaml_file import write_mapping
-from typedflow.support.files import atomic_path, require_replaceable
+from typedflow.support.files import atomic_path, path_from, require_replaceable, write_text
+
+_LOCK_NAME = ".lock"
+_LOCK_SECONDS = 0.5
 
 
-class Store:
-    """Workers only fill staging folders. One process, which holds the lock, moves them into place.
+class StoreWriter:
+    """Workers only fill staging folders. One process, which holds the lock, moves them into place."""
 
-    A case that readers may be using waits in a pending folder. The new manifest lists it as moving, and
-    from then on whoever opens the store can finish the moves.
-    """
-
-    def __init__(self, folder: Path, source: Path | None) -> None:
-        self._folder = folder
-        self._manifest = read_manifest(folder)
-        self._source = relative_path(source, folder) if source else None
-        self._listed = set(self._manifest.cases if self._manifest else ())
-        self._contents: dict[str, str] = {}
-        self._moving: dict[str, list[str]] = {}
+    def __init__(self, root: Path, source: Path | None) -> None:
+        self._root = root
+        self._cases: dict[str, StoredCase] = {}
+        self._new = Manifest(source=path_from(root, source) if source else None, source_id=folder_id(source))
+        self.earlier = earlier = read_manifest(root) or self._new
         # The id follows the source's path from the store, and else its whole path.
-        own = folder_id(source)
-        same_place = self._manifest is not None and self._manifest.source == self._source
-        self.source_ids = (self._manifest.source_id or own, "") if self._manifest and same_place else (own,)
-        self.source_changed = self._manifest is not None and self._manifest.source_id not in self.source_ids
-        self.earlier_cases = self._manifest.cases if self._manifest else []
+        own, same_place = self._new.source_id, earlier.source == self._new.source
+        self.source_ids = (earlier.source_id or own, "") if same_place else (own,)
 
-    def put(self, case: str, staged: Staged) -> None:
-        self._contents[case] = staged.record.contents()
-        if staged.folder is None:
+    def put(self, name: str, staged: Staged) -> None:
+        case = self._cases[name] = staged.case
+        if not staged.is_new:
             return
-        if self._manifest is None and not (self._folder / CONFIG_NAME).exists():
-            self._write_manifest(complete=False)
-        target, pending = self._folder / case, pending_folder(self._folder, case)
-        if staged.folder != pending:
-            self._discard(pending)
-            if case not in self._listed and not target.exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                staged.folder.rename(target)
-                return
-            pending.parent.mkdir(exist_ok=True)
-            staged.folder.rename(pending)
-        earlier = read_record(target)
-        self._moving[case] = sorted(earlier.file_names() - staged.record.file_names()) if earlier else []
+        if not any((self._root / each).exists() for each in (MANIFEST_NAME, CONFIG_NAME)):
+            self._write_manifest()
+        target = self._root / name / str(case.stamp)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists():  # It is damaged, and gets the files that it should have had.
+            for file in case.folder.iterdir():
+                file.replace(target / file.name)
+        else:
+            case.folder.rename(target)
+        self._cases[name] = StoredCase(target, case.record, case.stamp)
 
-    def finish(self, config: dict[str, object]) -> None:
-        """Make the cases that were put the store's content. Other folders stay, but are no longer read."""
+    def finish(self, config: dict[str, object], **facts: object) -> None:
+        """Make the cases that were put the store's content. `facts` are further keys of the manifest."""
+        entries = {
+            name: CaseEntry(str(each.stamp), each.record.contents()) for name, each in self._cases.items()
+        }
         # Both files are written before either takes its place, so that a full disk changes neither.
-        with atomic_path(self._folder / CONFIG_NAME) as config_file:
+        with atomic_path(self._root / CONFIG_NAME) as config_file:
             write_mapping(config_file, config, CONFIG_COMMENT)
-            self._write_manifest(complete=True)
-        finish_moving(self._folder)
-        self._discard(self._folder / PENDING_NAME)
+            self._write_manifest(cases=entries, **facts)
+        shutil.rmtree(self._root / PENDING_FOLDER, ignore_errors=True)
+        for name, case in self._cases.items():
+            for version in StoredCase.versions(self._root, name):
+                if version.stamp != case.stamp:
+                    _remove(version)
+            for folder in (self._root / name).glob("[0-9a-f]" * len(str(case.stamp))):
+                with suppress(OSError):  # Only an empty one goes.
+                    folder.rmdir()
+            _copy_orders(case, self._root)
 
-    def _write_manifest(self, complete: bool) -> None:
-        self._manifest = Manifest(
-            complete=complete,
-            source=self._source,
-            source_id=self.source_ids[0],
-            cases=list(self._contents) if complete else [],
-            contents=self._contents if complete else {},
-            moving=self._moving if complete else {},
-        )
-        write_json(self._folder / MANIFEST_NAME, self._manifest)
+    def _write_manifest(self, **facts: object) -> None:
+        manifest = self._new.model_copy(update={"source_id": self.source_ids[0], **facts})
+        write_text(self._root / MANIFEST_NAME, manifest.model_dump_json(indent=1) + "\n")
 
-    def _discard(self, folder: Path) -> None:
-        """Renamed first, a folder is never found half deleted."""
-        if folder.exists():
-            shutil.rmtree(folder.rename(self._folder / f"{PARTIAL}discarded"), ignore_errors=True)
+
+def _remove(version: StoredCase) -> None:
+    """The record goes last, so that the next run can finish this. A user's own file stays."""
+    # Windows deletes no file that a reader has open.
+    with suppress(OSError):
+        for name in (*version.record.file_names(), RECORD_NAME):
+            (version.folder / Path(name).name).unlink(missing_ok=True)
+
+
+def _copy_orders(case: StoredCase, root: Path) -> None:
+    """Other programs find the permutations right below the case's name. typedflow never reads those.
+
+    They are no links, since copying a newer store over this one would write through them.
+    """
+    names = {order.file for order in case.record.orders.values()}
+    for copy in case.folder.parent.glob("order@*.npy"):
+        if copy.name not in names:
+            copy.unlink()
+    for name in names:
+        order, copy = case.folder / name, case.folder.parent / name
+        if not (copy.exists() and filecmp.cmp(order, copy)):
+            # Made in the root, a partial copy is swept away after a kill.
+            shutil.copy2(order, partial := root / f"{PARTIAL}order")
+            partial.replace(copy)
 
 
 @contextmanager
-def changing(folder: Path, source: DatasetConfig | None, cases: list[str]) -> Iterator[Store]:
-    """The store in `folder`, locked. `source` is None for a user's own data set."""
-    _check_place(folder, source)
-    _check_cases(folder, cases)
-    folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held:
-        try:
-            held.enter_context(locked(folder))
-        except Timeout:
-            raise DataError(f"{folder}: another `typedflow convert` is writing here. Wait for it.") from None
-        held.callback(_sweep, folder)
-        _sweep(folder)
-        finish_moving(folder)
-        yield Store(folder, source.root if source else None)
-
-
-def relative_path(path: Path, folder: Path) -> str:
-    relative = Path(os.path.relpath(path, folder)).as_posix()
-    if not is_unicode(relative):
-        raise ConfigError(f"The path {str(path)!a} is not UTF-8, so a store cannot name it. Rename it.")
-    return relative
+def changing(root: Path, source: DatasetConfig | None, cases: list[str]) -> Iterator[StoreWriter]:
+    """The store in `root`, locked. `source` is None for a user's own data set."""
+    _check_place(root, source)
+    _check_cases(root, cases)
+    root.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(root / _LOCK_NAME, timeout=_LOCK_SECONDS)
+    try:
+        lock.acquire()
+    except Timeout:
+        # Without flock, the file itself is the lock, and outlasts a kill.
+        raise DataError(
+            f"{root}: another `typedflow convert` is writing here. Wait for it. If none is running, delete "
+            f"{root / _LOCK_NAME}."
+        ) from None
+    except OSError as error:
+        # Some cluster file systems have no locks.
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    try:
+        _sweep(root)
+        yield StoreWriter(root, source.root if source else None)
+    finally:
+        _sweep(root)
+        with suppress(OSError):  # Windows deletes no open file.
+            (root / _LOCK_NAME).unlink()
+        lock.release()
 
 
 def _check_place(folder: Path, source: DatasetConfig | None) -> None:
@@ -134,38 +149,32 @@ def _check_place(folder: Path, source: DatasetConfig | None) -> None:
             raise ConfigError(f"{folder} lies among the source cases. Convert into a folder outside {root}.")
 
 
-def _check_cases(folder: Path, cases: list[str]) -> None:
-    names = set(cases)
+def _check_cases(root: Path, cases: list[str]) -> None:
+    names, reserved = set(cases), (CONFIG_NAME, MANIFEST_NAME, PENDING_FOLDER)
     for case in cases:
         path = PurePosixPath(case)
         odd = path.is_absolute() or ".." in path.parts or not path.parts or str(path) != case or "\0" in case
-        if odd or path.parts[0] in (MANIFEST_NAME, CONFIG_NAME, PENDING_NAME) or case.startswith(PARTIAL):
+        if odd or path.parts[0] in reserved or case.startswith(PARTIAL):
             raise ConfigError(f"The case {quoted(case)} cannot be a folder of a store. Give it another name.")
         if outer := names.intersection(map(str, path.parents)):
             raise ConfigError(f'The case {quoted(min(outer))} holds another. Narrow "dataset.cases".')
-    manifest = read_manifest(folder)
-    if manifest or has_store_config(folder):
-        foreign = [folder / case for case in cases if not (folder / case / RECORD_NAME).exists()]
-    else:
-        # Outside a store, a file under a record's name may be another program's.
-        foreign = [folder / case for case in cases if read_record(folder / case) is None]
-    if manifest is None and len(foreign) == len(cases):
-        foreign += [folder / CONFIG_NAME, folder / MANIFEST_NAME, folder / PENDING_NAME]
-    moving = {folder / case for case in manifest.moving} if manifest else ()
-    for each in foreign:
-        if each.exists() and each not in moving:
+    manifest = read_manifest(root)
+    # In a store, a new version takes nobody's place.
+    foreign = [] if manifest else [case for case in cases if not StoredCase.versions(root, case)]
+    for name in (*foreign, *(reserved if not manifest and len(foreign) == len(cases) else ())):
+        if (root / name).exists():
             raise DataError(
-                f"{each} is in the way, and is not part of a store. Move it, or choose a new folder."
+                f"{root / name} is in the way, and is not part of a store. Move it, or choose a new folder."
             )
     remedy = "Choose a new folder"
-    require_replaceable(folder / CONFIG_NAME, "a store's config", is_store_config, remedy, DataError)
+    require_replaceable(root / CONFIG_NAME, "a store's config", is_store_config, remedy, DataError)
     require_replaceable(
-        folder / MANIFEST_NAME, "a store's manifest", lambda _: bool(manifest), remedy, DataError
+        root / MANIFEST_NAME, "a store's manifest", lambda _: bool(manifest), remedy, DataError
     )
 
 
-def _sweep(folder: Path) -> None:
-    for path in folder.glob(f"{PARTIAL}*"):
+def _sweep(root: Path) -> None:
+    for path in root.glob(f"{PARTIAL}*"):
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
         else:

@@ -1,59 +1,54 @@
-"""A store's manifest, which says what the store holds. Replacing it is what changes the store."""
+"""A store's manifest, the only pointer to its cases. Replacing it is what changes the store."""
 
-import errno
-import hashlib
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
-from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, JsonValue
 
+from typedflow.data.stamps import Stamp, stamp_of
+from typedflow.migrations import upgrade_store_manifest
 from typedflow.schema.errors import DataError
-from typedflow.support.files import write_text
+from typedflow.support.files import first_bytes
 
-FORMAT_VERSION: Final = 2
+FORMAT_VERSION: Final = 3
 MANIFEST_NAME = "manifest.json"
 RECORD_NAME = "case.json"
 CONFIG_NAME = "config.yaml"
-PENDING_NAME = ".pending"
 CONFIG_COMMENT = "Written by `typedflow convert`, and again by each run of it."
 
 _FORMAT = "typedflow store"
-_LOCK_NAME = ".lock"
-_LOCK_SECONDS = 0.5
+
+
+class CaseEntry(NamedTuple):
+    folder: str
+    """Below the case's name. It is the stamp of the record in it."""
+    contents: Stamp
+    """Of the values and their order. Touching a source file changes the folder, but not this."""
 
 
 class Manifest(BaseModel):
     format: str = _FORMAT
     version: int = FORMAT_VERSION
-    complete: bool
-    """False until the first conversion has finished."""
     source: str | None
-    """The folder of the source cases, relative to the store; None for a user's own data set."""
+    """The folder of the source cases, seen from the store; None for a user's own data set."""
     source_id: str = ""
-    """Stays the same when the store moves, alone or with its source. Version 1 has none."""
-    cases: list[str]
-    contents: dict[str, str] = {}
-    """A digest of each case's values and their order. Version 1 has none."""
-    moving: dict[str, list[str]] = {}
-    """Cases whose new files are still in their pending folders, with the old files that are to go."""
+    """Stays the same when the store moves, alone or with its source."""
+    origin: tuple[float, ...] | None = None
+    """What has been subtracted from the positions."""
+    fields: dict[str, JsonValue] = {}
+    """The source's `dataset.fields`, which have been applied."""
+    splits: dict[str, list[str]] = {}
+    """It has "train" only if that is not the rest."""
+    left_out: list[str] = []
+    """The source's cases that were excluded or failed."""
+    cases: dict[str, CaseEntry] = {}
+    """Empty until the first conversion has finished."""
 
 
-def digest(*values: object) -> str:
-    return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=8).hexdigest()
-
-
-def folder_id(source: Path | None) -> str:
-    return digest(source and str(source.resolve()))
-
-
-def pending_folder(root: Path, case: str) -> Path:
-    """Where the new files of a case wait until the conversion has finished."""
-    return root / PENDING_NAME / digest(case)
+def folder_id(source: Path | None) -> Stamp:
+    return stamp_of(source and str(source.resolve()))
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -61,7 +56,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     path = folder / MANIFEST_NAME
     content = path.read_bytes() if path.is_file() else b""
     # Data sets have manifests of their own under this name.
-    header = re.match(rb'\s*\{\s*"format": "%b"(?:,\s*"version": (\d+))?' % _FORMAT.encode(), content)
+    header = re.match(rb'\s*\{\s*"format": ?"%b"(?:,\s*"version": ?(\d+))?' % _FORMAT.encode(), content)
     if not header:
         return None
     if header[1] and not 1 <= int(header[1]) <= FORMAT_VERSION:
@@ -70,56 +65,22 @@ def read_manifest(folder: Path) -> Manifest | None:
             f"{FORMAT_VERSION}. Upgrade typedflow, or convert into a new folder."
         )
     try:
-        return Manifest.model_validate_json(content)
-    except ValidationError:
+        return Manifest.model_validate(upgrade_store_manifest(json.loads(content), folder))
+    except (ValueError, LookupError, TypeError):
         raise DataError(
             f"{path}: is cut short or damaged. Delete it, and run `typedflow convert` again."
         ) from None
 
 
-def write_json(path: Path, record: BaseModel) -> None:
-    write_text(path, record.model_dump_json(indent=1) + "\n")
-
-
-def is_store_config(path: Path) -> bool:
-    try:
-        with path.open("rb") as config:
-            return config.readline(200).strip() == f"# {CONFIG_COMMENT}".encode()
-    except OSError:
-        return False
-
-
-def has_store_config(folder: Path) -> bool:
-    """Whether `convert` has written a config here, and the cases' records beside it."""
-    # Users copy a store's config to their own cases, comment and all.
-    return is_store_config(folder / CONFIG_NAME) and any(folder.rglob(RECORD_NAME))
-
-
-def settled_manifest(root: Path) -> Manifest | None:
-    """The manifest, once every file that it speaks of is in its place."""
+def open_manifest(root: Path) -> Manifest | None:
+    """The same for a store that is to be read."""
     manifest = read_manifest(root)
-    while manifest and manifest.moving:
-        # A conversion is at its last step, or was killed there.
-        try:
-            with suppress(Timeout), locked(root):
-                finish_moving(root)
-        except OSError as error:
-            raise DataError(
-                f"{root}: a conversion is at its last step or was stopped there, and that cannot be finished "
-                f"from here ({error.strerror}). Wait for it, or run `typedflow convert` again."
-            ) from None
-        manifest = read_manifest(root)
-    return manifest
-
-
-def open_store(root: Path) -> Manifest | None:
-    """The manifest of a store that is ready to be read, or None for a folder that has none."""
-    manifest = settled_manifest(root)
-    if manifest and not manifest.complete:
+    if manifest and not manifest.cases:
         raise DataError(
             f"{root}: the conversion has not finished. Run `typedflow convert` again to resume it."
         )
-    if not manifest and has_store_config(root):
+    # Users copy a store's config to their own cases, comment and all.
+    if not manifest and is_store_config(root / CONFIG_NAME) and any(root.rglob(RECORD_NAME)):
         raise DataError(
             f"{root} is a store that has lost its {MANIFEST_NAME}, which tells its cases from those that "
             "were dropped. Copy that file too, or run `typedflow convert` on the source's config again."
@@ -127,33 +88,5 @@ def open_store(root: Path) -> Manifest | None:
     return manifest
 
 
-def finish_moving(root: Path) -> None:
-    """Move the files that the manifest has announced into place. It needs the lock, and is safe to repeat."""
-    manifest = read_manifest(root)
-    if not manifest or not manifest.moving:
-        return
-    for case, obsolete in manifest.moving.items():
-        (root / case).mkdir(parents=True, exist_ok=True)
-        for path in sorted(pending_folder(root, case).glob("*")):
-            path.replace(root / case / path.name)
-        for name in obsolete:
-            (root / case / Path(name).name).unlink(missing_ok=True)
-    write_json(root / MANIFEST_NAME, manifest.model_copy(update={"moving": {}}))
-
-
-@contextmanager
-def locked(root: Path) -> Iterator[None]:
-    """Raises filelock's Timeout if another process holds the store."""
-    lock = FileLock(root / _LOCK_NAME, timeout=_LOCK_SECONDS)
-    try:
-        lock.acquire()
-    except OSError as error:
-        # Some cluster file systems have no locks.
-        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
-            raise
-    try:
-        yield
-    finally:
-        with suppress(OSError):  # Windows deletes no open file.
-            (root / _LOCK_NAME).unlink()
-        lock.release()
+def is_store_config(path: Path) -> bool:
+    return path.is_file() and first_bytes(path).startswith(f"# {CONFIG_COMMENT}".encode())

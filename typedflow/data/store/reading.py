@@ -1,89 +1,70 @@
-"""Reading a store that `convert` may change meanwhile."""
+"""Reading a store that `convert` may change meanwhile. A reader takes no lock and writes nothing."""
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
-from urllib.parse import unquote
+from typing import Self, TypeVar
 
-from typedflow.data.layout import Layout
-from typedflow.data.store.manifest import (
-    MANIFEST_NAME,
-    RECORD_NAME,
-    Manifest,
-    has_store_config,
-    read_manifest,
-    settled_manifest,
-)
-from typedflow.data.store.record import CaseRecord, StoredField, read_record
+from typedflow.data.stamps import Stamp, file_stamp
+from typedflow.data.store.manifest import MANIFEST_NAME, RECORD_NAME, Manifest, open_manifest, read_manifest
+from typedflow.data.store.record import StoredCase
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
+Result = TypeVar("Result")
 
-class StoreView:
+
+class OpenStore:
     """A store as it was when it was opened. A case that has changed since is an error."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, manifest: Manifest) -> None:
+        self.root = root
+        self.manifest = manifest
         self._manifest_file = str(root / MANIFEST_NAME)
-        self._status = self._manifest_status()
-        self._opened = self._latest = _contents(settled_manifest(root))
-        self._records: dict[str, CaseRecord] = {}
+        self._latest: tuple[Stamp | None, Manifest | None] = None, None
+        self._cases: dict[tuple[str, str], StoredCase] = {}
 
     @classmethod
     def of(cls, root: Path) -> Self | None:
         """None for a folder that is no store."""
-        view = cls(root)
-        return view if view._opened is not None or has_store_config(root) else None
+        return cls(root, manifest) if (manifest := open_manifest(root)) else None
 
-    def record(self, case: str) -> CaseRecord | None:
-        if case not in self._records:
-            record = read_record(self._root / case)
-            if record is None:
-                if self._opened and self._opened.get(case):
-                    raise DataError(
-                        f"case {quoted(case)}: {self._root / case / RECORD_NAME} is missing or damaged. "
-                        "Copy it too, or delete the case's folder and run `typedflow convert` again."
-                    )
-                return None
-            self._records[case] = record
-        return self._records[case]
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, Manifest]]:
+        return type(self), (self.root, self.manifest)
 
-    def require_unchanged(self, case: str) -> None:
-        """Call this after opening a case's files: `convert` replaces the manifest before any of them."""
-        if self._opened is None:
-            return
-        if (status := self._manifest_status()) != self._status:
-            self._latest, self._status = _contents(read_manifest(self._root)), status
-        if case not in self._opened or (self._latest or {}).get(case) != self._opened[case]:
+    def case(self, name: str) -> StoredCase:
+        """Where a case's files are, and all about them. But for the first time, it costs one `stat`."""
+        stamp = None
+        with suppress(OSError):
+            stamp = file_stamp(os.stat(self._manifest_file))  # noqa: PTH116
+        if stamp != self._latest[0]:
+            self._latest = stamp, read_manifest(self.root)
+        latest = self._latest[1]
+        entry, opened = latest.cases.get(name) if latest else None, self.manifest.cases.get(name)
+        if entry is None or opened is None or entry.contents != opened.contents:
             raise DataError(
-                f"case {quoted(case)}: the store {self._root} has changed since this data set was opened. "
+                f"case {quoted(name)}: the store {self.root} has changed since this data set was opened. "
                 "Open the data set again. To convert while others read, use another folder."
-            ) from None
+            )
+        if (name, entry.folder) not in self._cases:
+            if (found := StoredCase.read(self.root, name, *entry)) is None:
+                if file_stamp(os.stat(self._manifest_file)) != stamp:  # noqa: PTH116
+                    return self.case(name)
+                raise DataError(
+                    f"case {quoted(name)}: {self.root / name / entry.folder / RECORD_NAME} is missing or "
+                    "damaged, or of another version than the files around it. Copy the store again, or run "
+                    "`typedflow convert` again."
+                )
+            self._cases[name, entry.folder] = found
+        return self._cases[name, entry.folder]
 
-    def _manifest_status(self) -> tuple[int, int, int] | None:
+    def read(self, name: str, read: Callable[[StoredCase], Result]) -> Result:
+        """`read(self.case(name))`, which outlasts a conversion that removes the folder meanwhile."""
+        case = self.case(name)
         try:
-            status = os.stat(self._manifest_file)  # noqa: PTH116
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _contents(manifest: Manifest | None) -> dict[str, str] | None:
-    return {case: manifest.contents.get(case, "") for case in manifest.cases} if manifest else None
-
-
-def stored_field(record: CaseRecord, layout: Layout, case: str, key: str) -> StoredField | None:
-    """What `record` has on the file that `key` is read from. A file that does not fit the case is refused."""
-    source = layout.sources.get(key)
-    stored = key if source is None else unquote((source.file or "").removesuffix(".npy"))
-    domain, field = layout.fields[key].domain, record.fields.get(stored)
-    if stored in record.outdated:
-        fault = "its file is of an earlier version of the case"
-    elif record.shuffle_seed is not None and domain and not (field and field.stamp.domain == domain):
-        fault = f"the rows of {quoted(domain)} are shuffled, but its file was not shuffled with them"
-    else:
-        return field
-    raise DataError(
-        f"case {quoted(case)}, key {quoted(key)}: {fault}. Run `typedflow convert` with a config that has "
-        "this field."
-    )
+            return read(case)
+        except (DataError, OSError):
+            if self.case(name) is case:
+                raise
+        return self.read(name, read)

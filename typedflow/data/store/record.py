@@ -1,137 +1,150 @@
-"""The record in each case's folder of a store: what its fields were made from, and their rows' order."""
+"""One version of a stored case: a folder that never changes, and the record that describes its files."""
 
-import zlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, JsonValue
 
+from typedflow.data.config.dataset import Association, Time
 from typedflow.data.formats.arrays import read_npy
-from typedflow.data.layout import SourceMesh, file_name, located
-from typedflow.data.store.manifest import RECORD_NAME, digest, read_manifest
+from typedflow.data.stamps import Stamp, probe_stamp, stamp_of
+from typedflow.data.store.manifest import RECORD_NAME
+from typedflow.migrations import OLD_CASE_FOLDERS, read_old_case_record
 from typedflow.schema.errors import DataError
+from typedflow.support.files import is_unicode
 
-_PROBE_BYTES = 4096
+
+class SourceMesh(BaseModel):
+    """The mesh whose points or cells are a domain's rows."""
+
+    file: str
+    at: Association
+    block: tuple[str, ...] = ()
+    time: Time = None
 
 
-class FileStamp(BaseModel):
+class SourceFile(BaseModel):
     file: str
     """Relative to the source's case."""
-    bytes: int
     modified_ns: int
-    probe: int | None = None
-    """A checksum of the first and last bytes, since archives give many files one time. Not in version 1."""
+    probe: Stamp | None
+    """Archives give many files one time. None if it is not known."""
 
     @classmethod
     def of(cls, path: Path, name: str) -> Self:
-        if path.is_dir():
-            return cls(file=name, bytes=0, modified_ns=0)
-        status = path.stat()
-        with path.open("rb") as stream:
-            head = stream.read(_PROBE_BYTES)
-            stream.seek(max(0, status.st_size - _PROBE_BYTES))
-            probe = zlib.crc32(head + stream.read(_PROBE_BYTES))
-        return cls(file=name, bytes=status.st_size, modified_ns=status.st_mtime_ns, probe=probe)
+        if not is_unicode(name):
+            raise DataError(f"the name of {name!a} is not UTF-8. Rename the file.")
+        modified_ns = 0 if path.is_dir() else path.stat().st_mtime_ns
+        return cls(file=name, modified_ns=modified_ns, probe=probe_stamp(path))
 
-    def has_changed(self, path: Path) -> bool:
+    def has_changed(self, path: Path, by_time: bool = True) -> bool:
         now = self.of(path, self.file)
-        return (now.bytes, now.modified_ns) != (self.bytes, self.modified_ns) or self.probe not in (
-            None,
-            now.probe,
-        )
+        return self.probe not in (None, now.probe) or (by_time and now.modified_ns != self.modified_ns)
 
 
-class FieldStamp(BaseModel):
+class Inputs(BaseModel):
     """All that a stored field depends on. If any of it changes, its domain is converted again."""
 
     domain: str | None
-    files: list[FileStamp]
+    files: list[SourceFile]
     settings: dict[str, JsonValue]
 
 
-class StoredField(BaseModel):
-    stamp: FieldStamp
-    bytes: int
-    checksum: int | None = None
+class StoredFile(BaseModel):
+    """A row-major .npy file. Its values can be read without looking at its header."""
+
+    file: str
+    dtype: str
+    shape: tuple[int, ...]
+    offset: int
+    """Of the first value, in bytes."""
+
+    @property
+    def size(self) -> int:
+        return self.offset + math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+class StoredField(StoredFile):
+    axes: tuple[str, ...]
+    """What each number of `shape` counts: "row" or "channel"."""
+    stamp: Stamp | None
     """Of the values in the source's order."""
-    fingerprint: str | None = None
+    bounds: list[list[float]] | None
+    fingerprint: str | None
     """By which statistics recognise the source's field."""
-    summary: list[list[float]] | None = None
-    """The first stored row, and the least and the greatest value of each column."""
+    inputs: Inputs
 
 
 class CaseRecord(BaseModel):
     source_id: str = ""
     shuffle_seed: int | None = None
-    origin: list[float] | None = None
-    fields: dict[str, StoredField]
-    outdated: list[str] = []
+    origin: tuple[float, ...] | None = None
+    fields: dict[str, StoredField] = {}
+    orders: dict[str, StoredFile] = {}
+    """For each shuffled domain: row i of the store is row `order[i]` of the source."""
+    outdated: dict[str, str] = {}
     """Keys whose files are still there, but are of an earlier version of the case."""
-    meshes: dict[str, SourceMesh]
+    meshes: dict[str, SourceMesh] = {}
     """By domain, so that results can be written back onto the source."""
 
-    @model_validator(mode="before")
+    def contents(self) -> Stamp:
+        return stamp_of({key: field.stamp for key, field in self.fields.items()}, self.shuffle_seed)
+
+    def file_names(self) -> list[str]:
+        stored = (*self.fields.values(), *self.orders.values())
+        return [*(each.file for each in stored), *self.outdated.values()]
+
+
+@dataclass(frozen=True)
+class StoredCase:
+    folder: Path
+    record: CaseRecord
+    stamp: Stamp | None
+    """Of the case's name and its record, and the folder's name. None in a store of an earlier version."""
+
     @classmethod
-    def _from_version_1(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or "stored_bytes" not in given:
-            return given
-        # No settings are empty today, so the next conversion reads each of these fields again.
-        fields = {
-            key: {
-                "stamp": {"domain": source["domain"], "files": [source], "settings": {}},
-                "bytes": given["stored_bytes"][key],
-            }
-            for key, source in given["sources"].items()
-        }
-        return {"fields": fields, "meshes": given["meshes"]}
-
-    def contents(self) -> str:
-        """A digest that changes with any stored value."""
-        return digest({key: field.checksum for key, field in self.fields.items()}, self.shuffle_seed)
-
-    def keys_on(self, domain: str | None) -> list[str]:
-        return [key for key, field in self.fields.items() if field.stamp.domain == domain]
-
-    def file_names(self) -> set[str]:
-        """The files that `convert` has put in the case's folder, besides this record."""
-        domains = {field.stamp.domain for field in self.fields.values() if self.shuffle_seed is not None}
-        orders = {order_name(domain) for domain in domains if domain is not None}
-        return {field_name(key) for key in (*self.fields, *self.outdated)} | orders
-
-    def order(self, folder: Path, domain: str | None) -> NDArray[Any] | None:
-        """Row i of the store is row `order[i]` of the source; None if they are not shuffled."""
-        if self.shuffle_seed is None or domain is None or not self.keys_on(domain):
+    def read(cls, root: Path, case: str, folder: str, contents: Stamp | None = None) -> Self | None:
+        """None if the record is missing or damaged. The arguments are those of a manifest's entry."""
+        try:
+            if folder in OLD_CASE_FOLDERS:
+                old = read_old_case_record(root, case, folder, contents)
+                return cls(root / case, CaseRecord.model_validate(old), None)
+            place = root / case / folder
+            text = (place / RECORD_NAME).read_text("utf-8")
+            is_whole = stamp_of(case, text) == folder
+            return cls(place, CaseRecord.model_validate_json(text), folder) if is_whole else None
+        except (OSError, ValueError, LookupError, TypeError):
             return None
-        return read_npy(folder / order_name(domain), mmap=True)
+
+    @classmethod
+    def versions(cls, root: Path, case: str) -> list[Self]:
+        """All that are on the disk, whether or not the manifest points to them."""
+        folders = sorted(path.parent.name for path in (root / case).glob(f"*/{RECORD_NAME}"))
+        return [found for folder in (*folders, "") if (found := cls.read(root, case, folder))]
+
+    def has_whole(self, stored: StoredFile) -> bool:
+        return (path := self.folder / stored.file).is_file() and path.stat().st_size == stored.size
+
+    def order(self, domain: str | None) -> NDArray[Any] | None:
+        stored = self.record.orders.get(domain or "")
+        return self._mapped(stored) if stored else None
+
+    def in_source_order(self, key: str) -> NDArray[Any]:
+        field = self.record.fields[key]
+        return unshuffled(self._mapped(field), self.order(field.inputs.domain))
+
+    def _mapped(self, stored: StoredFile) -> NDArray[Any]:
+        if not self.has_whole(stored):
+            raise DataError(f"{self.folder / stored.file} is missing or cut short. Copy it again.")
+        return read_npy(self.folder / stored.file, mmap=True)
 
 
-def field_name(key: str) -> str:
-    return file_name(key, ".npy")
-
-
-def order_name(domain: str) -> str:
-    # No key's file has an "@".
-    return f"order@{file_name(domain, '.npy')}"
-
-
-def read_record(case_folder: Path) -> CaseRecord | None:
-    try:
-        return CaseRecord.model_validate_json((case_folder / RECORD_NAME).read_bytes())
-    except (OSError, ValidationError, KeyError):
-        return None
-
-
-def stored_fingerprints(root: Path, case: str) -> dict[str, str]:
-    """The fingerprints of the source's fields; none outside a store, or in one of version 1."""
-    record = read_record(root / case)
-    fields = record.fields if record else {}
-    return {key: field.fingerprint for key, field in fields.items() if field.fingerprint}
-
-
-def in_source_order(values: NDArray[Any], order: NDArray[Any] | None) -> NDArray[Any]:
+def unshuffled(values: NDArray[Any], order: NDArray[Any] | None) -> NDArray[Any]:
     if order is None:
         return values
     restored = np.empty(values.shape, values.dtype)
@@ -139,38 +152,6 @@ def in_source_order(values: NDArray[Any], order: NDArray[Any] | None) -> NDArray
     return restored
 
 
-@dataclass(frozen=True)
-class StoredSource:
-    """Where the rows of one domain of a stored case came from."""
-
-    path: Path | None
-    """The mesh's file, or None for a domain that had no mesh."""
-    mesh: SourceMesh | None
-    order: NDArray[Any] | None
-    origin: tuple[float, ...] | None
-
-    def in_source_order(self, values: NDArray[Any]) -> NDArray[Any]:
-        return in_source_order(values, self.order)
-
-
-def stored_source(root: Path, case: str, domain: str) -> StoredSource | None:
-    """None outside a store."""
-    record = read_record(root / case)
-    if record is None:
-        return None
-    manifest, order = read_manifest(root), record.order(root / case, domain)
-    mesh, origin = record.meshes.get(domain), tuple(record.origin) if record.origin else None
-    if mesh is None or manifest is None or manifest.source is None:
-        return StoredSource(None, None, order, origin)
-    folder = root / manifest.source / case
-    stamps = (record.fields[key].stamp.files for key in record.keys_on(domain))
-    for stamp in {
-        each.file: each for files in stamps if files[0].file == mesh.file for each in files
-    }.values():
-        path = located(folder, stamp.file)
-        if not path.exists() or stamp.has_changed(path):
-            raise DataError(
-                f"{path}, which the store was converted from, is gone or has changed. "
-                "Run `typedflow convert` again, or write through the data set of the source's config."
-            )
-    return StoredSource(located(folder, mesh.file), mesh, order, origin)
+def file_name(name: str, suffix: str = ".npy") -> str:
+    """A file's name for a key or a domain, whatever characters that has."""
+    return quote(name, safe="") + suffix

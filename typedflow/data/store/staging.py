@@ -1,35 +1,27 @@
-"""Writing the new files of one case into a folder of their own. This is what workers do."""
+"""Writing a new version of one case into a folder of its own. This is what workers do."""
 
+import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.core.runtime.randomness import stable_generator
-from typedflow.data.formats.arrays import read_npy
 from typedflow.data.layout import located
-from typedflow.data.store.manifest import RECORD_NAME, pending_folder, write_json
-from typedflow.data.store.record import (
-    CaseRecord,
-    StoredField,
-    field_name,
-    in_source_order,
-    order_name,
-    read_record,
-)
-from typedflow.data.store.sources import DatasetSource, FileSource, SourceCase, checksum, is_unicode
-from typedflow.data.tensors import row_chunks
+from typedflow.data.sources import Source, SourceCase
+from typedflow.data.stamps import StampedValues, stamp_of
+from typedflow.data.store.manifest import RECORD_NAME
+from typedflow.data.store.record import CaseRecord, StoredCase, StoredField, StoredFile, file_name
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
-from typedflow.stages.provenance import column_bounds
-from typedflow.support.files import atomic_path
+from typedflow.support.files import atomic_path, is_unicode, write_text
 
 # The prefix of `atomic_path`, so that one sweep takes its leftovers too.
 PARTIAL = ".partial-"
@@ -37,9 +29,10 @@ _CHUNK_ROWS = 1 << 16
 
 
 class Staged(NamedTuple):
-    record: CaseRecord
-    folder: Path | None
-    """Has the files that differ from the store's: new ones, those of a stopped run, or None."""
+    case: StoredCase
+    is_new: bool
+    """Whether it has been written now, so that its folder is still to be moved to its place."""
+    strays: list[str]
 
 
 @dataclass(frozen=True)
@@ -47,10 +40,13 @@ class Stager:
     """Brings cases up to date. A domain is written again, whole, if any of its fields has changed."""
 
     root: Path
-    source: FileSource | DatasetSource
+    source: Source
+    wanted: CaseRecord
+    """Has what all records share: the source's id, the seed and the origin."""
     source_ids: tuple[str, ...]
-    """The id of the source, and any other under which the store knows it."""
-    shuffle_seed: int | None
+    """Those under which the store knows the source."""
+    folders: dict[str, str]
+    """Of the cases that the store has."""
     positions: dict[str, str]
     """The key of each domain's positions."""
     optional: frozenset[str]
@@ -60,119 +56,125 @@ class Stager:
         try:
             if not is_unicode(case):
                 raise DataError(f"case {case!a}: the name is not UTF-8. Rename it.")
-            source, folder, pending = (
-                self.source.case(case),
-                self.root / case,
-                pending_folder(self.root, case),
-            )
-            for staged in None, pending:
-                record = read_record(staged or folder)
-                if record and not self._changed_domains(source, record, [staged or folder, folder]):
-                    return Staged(record, staged)
-            return self._write(case, source)
+            source = self.source.survey(case)
+            current = StoredCase.read(self.root, case, self.folders[case]) if case in self.folders else None
+            # A stopped run has left versions that the manifest does not point to yet.
+            versions = [*filter(None, [current]), *StoredCase.versions(self.root, case)]
+            for version in versions:
+                if not self._changed_domains(source, version):
+                    return Staged(version, False, [*source.strays])
+            earlier = versions[0] if versions else StoredCase(self.root / case, CaseRecord(), None)
+            return Staged(self._write(case, source, earlier), True, [*source.strays])
         except DataError as error:
             # A new error, as this one's traceback would keep the case in memory.
             return DataError(str(error))
 
-    def _changed_domains(
-        self, source: SourceCase, record: CaseRecord, folders: list[Path]
-    ) -> set[str | None]:
-        stamps = {key: field.stamp for key, field in record.fields.items()}
-        if (
-            record.source_id != self.source_ids[0]
-            or record.shuffle_seed != self.shuffle_seed
-            or record.origin != source.origin
+    def _changed_domains(self, source: SourceCase, version: StoredCase) -> set[str | None]:
+        record, shared = version.record, {"source_id", "shuffle_seed", "origin"}
+        before = {key: field.inputs for key, field in record.fields.items()}
+        if version.stamp is None or any(
+            getattr(record, each) != getattr(self.wanted, each) for each in shared
         ):
-            return {stamp.domain for stamp in (*stamps.values(), *source.stamps.values())}
-
-        def size(name: str) -> int | None:
-            return next((path.stat().st_size for each in folders if (path := each / name).is_file()), None)
-
-        changed = {stamps[key].domain for key in self.optional & (stamps.keys() - source.stamps.keys())}
-        for key, stamp in source.stamps.items():
-            if stamps.get(key) != stamp or size(field_name(key)) != record.fields[key].bytes:
-                changed |= {stamp.domain, stamps.get(key, stamp).domain}
-            elif stamp.domain and self.shuffle_seed is not None and not size(order_name(stamp.domain)):
-                changed.add(stamp.domain)
+            return {inputs.domain for inputs in (*before.values(), *source.inputs.values())}
+        changed = {before[key].domain for key in self.optional & (before.keys() - source.inputs.keys())}
+        changed |= {domain for domain, order in record.orders.items() if not version.has_whole(order)}
+        changed |= {each.inputs.domain for each in record.fields.values() if not version.has_whole(each)}
+        for key, inputs in source.inputs.items():
+            if before.get(key) != inputs:
+                changed |= {inputs.domain, before.get(key, inputs).domain}
         return changed
 
-    def _write(self, case: str, source: SourceCase) -> Staged:
-        folder = self.root / case
-        known = read_record(folder)
-        earlier = known or CaseRecord(fields={}, meshes={})
-        domains = self._changed_domains(source, earlier, [folder])
-        for name in {field_name(key) for key in source.stamps} - earlier.file_names() if known else ():
-            if (folder / name).exists():
-                raise DataError(
-                    f"case {quoted(case)}: {folder / name} is in the way, and not the store's. Move it."
-                )
-        values = source.read([key for key, stamp in source.stamps.items() if stamp.domain in domains])
-        others = [key for key in earlier.fields if key not in source.stamps and key not in self.optional]
-        kept = [key for key in others if self._still_fits(key, earlier, folder, source, values.tensors)]
-        stamps = {**source.stamps, **{key: earlier.fields[key].stamp for key in kept}}
-        fields = {key: earlier.fields[key] for key in stamps if stamps[key].domain not in domains}
+    def _write(self, case: str, source: SourceCase, earlier: StoredCase) -> StoredCase:
+        old, domains = earlier.record, self._changed_domains(source, earlier)
+        old_names = [Path(name).name for name in old.file_names()]
+        for name in {file_name(key) for key in source.inputs}.difference(old_names):
+            if (path := self.root / case / name).exists() and old.fields:
+                raise DataError(f"case {quoted(case)}: {path} is in the way, and not the store's. Move it.")
+        values = source.read([key for key, inputs in source.inputs.items() if inputs.domain in domains])
+        others = [key for key in old.fields if key not in source.inputs and key not in self.optional]
+        kept = [key for key in others if self._still_fits(key, earlier, source, values.tensors, domains)]
+        inputs = {**source.inputs, **{key: old.fields[key].inputs for key in kept}}
+        fields = {key: old.fields[key] for key in inputs if inputs[key].domain not in domains}
+        orders = {domain: order for domain, order in old.orders.items() if domain not in domains}
+        outdated = {**old.outdated, **{key: old.fields[key].file for key in others}}
+        outdated = {key: name for key, name in outdated.items() if key not in {*inputs, *self.optional}}
         staged = self.root / f"{PARTIAL}{secrets.token_hex(6)}"
+        staged.mkdir()
+        for name in (*(each.file for each in (*fields.values(), *orders.values())), *outdated.values()):
+            _share(earlier.folder / name, staged / Path(name).name)
         for domain in domains:
             order = None
-            for key in (key for key in stamps if stamps[key].domain == domain):
+            for key in (key for key in inputs if inputs[key].domain == domain):
                 fresh = key in values.tensors
-                tensor = values.tensors[key] if fresh else _stored(folder, earlier, key)
-                if order is None and domain is not None and self.shuffle_seed is not None:
-                    order = _permutation(len(tensor), self.shuffle_seed, case, domain)
-                    _write_npy(staged / order_name(domain), order.shape, order.dtype.str, [order])
-                first = tensor[0 if order is None else int(order[0])]
+                array = values.tensors[key].numpy() if fresh else earlier.in_source_order(key)
+                if order is None and domain is not None and self.wanted.shuffle_seed is not None:
+                    order = _permutation(len(array), self.wanted.shuffle_seed, case, domain)
+                    # No key's file has an "@".
+                    orders[domain] = _write_npy(staged / f"order@{file_name(domain)}", order)
                 fields[key] = StoredField(
-                    stamp=stamps[key],
-                    bytes=_write_npy(staged / field_name(key), tensor.shape, "<f4", _chunks(tensor, order)),
-                    checksum=checksum(tensor),
-                    fingerprint=values.fingerprints.get(key) if fresh else earlier.fields[key].fingerprint,
-                    summary=[each.tolist() for each in (first, *column_bounds(tensor))] if domain else None,
+                    **dict(_write_npy(staged / file_name(key), array, order)),
+                    **StampedValues.of(array)._asdict(),
+                    axes=("channel",) if domain is None else ("row", "channel"),
+                    fingerprint=values.fingerprints.get(key) if fresh else old.fields[key].fingerprint,
+                    inputs=inputs[key],
                 )
-                del tensor, first
-        read = {stamps[key].domain for key in values.tensors}
-        meshes = {domain: mesh for domain, mesh in earlier.meshes.items() if domain not in read}
-        record = CaseRecord(
-            source_id=self.source_ids[0],
-            shuffle_seed=self.shuffle_seed,
-            origin=source.origin,
-            fields={key: fields[key] for key in stamps},
-            outdated=sorted({*earlier.outdated, *others} - stamps.keys() - self.optional),
-            meshes=dict(sorted({**meshes, **values.meshes}.items())),
+                del array
+        read = {inputs[key].domain for key in values.tensors}
+        meshes = {domain: mesh for domain, mesh in old.meshes.items() if domain not in read}
+        record = self.wanted.model_copy(
+            update={
+                "fields": {key: fields[key] for key in inputs},
+                "orders": dict(sorted(orders.items())),
+                "outdated": {key: file_name(key) for key in sorted(outdated)},
+                "meshes": dict(sorted({**meshes, **values.meshes}.items())),
+            }
         )
-        write_json(staged / RECORD_NAME, record)
-        return Staged(record, staged)
+        write_text(staged / RECORD_NAME, text := record.model_dump_json(indent=1) + "\n")
+        return StoredCase(staged, record, stamp_of(case, text))
 
     def _still_fits(
-        self, key: str, earlier: CaseRecord, folder: Path, source: SourceCase, fresh: Mapping[str, Tensor]
+        self,
+        key: str,
+        earlier: StoredCase,
+        source: SourceCase,
+        fresh: Mapping[str, Tensor],
+        rewritten: set[str | None],
     ) -> bool:
         """Whether a stored field that this config lacks is still of the case as it is now."""
-        if earlier.source_id not in self.source_ids or earlier.origin != source.origin:
+        record, field = earlier.record, earlier.record.fields[key]
+        if record.source_id not in self.source_ids or record.origin != self.wanted.origin:
             return False
-        stamp = earlier.fields[key].stamp
         # A file that is gone has been archived, which leaves the store's copy as good as it was.
-        for file in stamp.files:
-            if (
-                source.folder
-                and (path := located(source.folder, file.file)).exists()
-                and file.has_changed(path)
-            ):
-                return False
-        position = self.positions.get(stamp.domain or "", "")
-        try:
-            read_npy(folder / field_name(key), mmap=True)
-            earlier.order(folder, stamp.domain)
-            if position not in fresh or position not in earlier.fields:
-                return position not in fresh
-            before = earlier.fields[position].checksum or checksum(_stored(folder, earlier, position))
-        except (DataError, OSError):
+        paths = [(located(source.folder, each.file), each) for each in field.inputs.files if source.folder]
+        if any(path.exists() and each.has_changed(path) for path, each in paths):
             return False
-        return before == checksum(fresh[position])
+        if field.inputs.domain not in rewritten:
+            return True
+
+        def stamp_on_disk(key: str) -> str:
+            return StampedValues.of(earlier.in_source_order(key)).stamp
+
+        position = self.positions.get(field.inputs.domain or "", "")
+        try:
+            if field.stamp not in (None, stamp_on_disk(key)):
+                return False
+            if position not in fresh or position not in record.fields:
+                return position not in fresh
+            before = record.fields[position].stamp or stamp_on_disk(position)
+        except (DataError, OSError, ValueError, IndexError):
+            return False
+        return before == StampedValues.of(fresh[position].numpy()).stamp
 
 
-def _stored(folder: Path, record: CaseRecord, key: str) -> Tensor:
-    """A stored field in the source's order."""
-    order = record.order(folder, record.fields[key].stamp.domain)
-    return torch.from_numpy(in_source_order(read_npy(folder / field_name(key), mmap=True), order))
+def _share(file: Path, link: Path) -> None:
+    """Two versions may have one file, since neither changes it."""
+    try:
+        os.link(file, link)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        with atomic_path(link) as partial:
+            shutil.copyfile(file, partial)
 
 
 def _permutation(rows: int, seed: int, case: str, domain: str) -> NDArray[Any]:
@@ -181,18 +183,15 @@ def _permutation(rows: int, seed: int, case: str, domain: str) -> NDArray[Any]:
     return order
 
 
-def _chunks(tensor: Tensor, order: NDArray[Any] | None) -> Iterator[NDArray[Any]]:
-    if order is None:
-        return row_chunks(tensor)
-    array = np.ascontiguousarray(tensor.numpy())
-    starts = range(0, len(order), _CHUNK_ROWS)
-    return (array.take(order[start : start + _CHUNK_ROWS], 0, None, "clip") for start in starts)
-
-
-def _write_npy(path: Path, shape: tuple[int, ...], dtype: str, chunks: Iterable[NDArray[Any]]) -> int:
-    # Written in chunks, a mapped source is never copied whole, and a full disk is reported as one.
+def _write_npy(path: Path, array: NDArray[Any], order: NDArray[Any] | None = None) -> StoredFile:
+    """Written in chunks, a mapped source is never copied whole, and a full disk is reported as one."""
+    dtype = array.dtype.newbyteorder("<").str
+    array = array if order is None else np.ascontiguousarray(array)
     with atomic_path(path) as partial_file, partial_file.open("wb") as stream:
-        npy.write_array_header_1_0(stream, {"descr": dtype, "fortran_order": False, "shape": tuple(shape)})
-        for rows in chunks:
+        npy.write_array_header_1_0(stream, {"descr": dtype, "fortran_order": False, "shape": array.shape})
+        offset = stream.tell()
+        for start in range(0, len(array), _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
+            rows = array[chunk] if order is None else array.take(order[chunk], 0, None, "clip")
             stream.write(rows.astype(dtype, order="C", copy=False).data)
-        return stream.tell()
+    return StoredFile(file=path.name, dtype=dtype, shape=array.shape, offset=offset)

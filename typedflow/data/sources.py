@@ -1,0 +1,117 @@
+"""What `convert` and `measure` read whole cases from: a config's files, or a user's own data set."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+
+from typedflow.data.cases import all_cases, find_cases
+from typedflow.data.config.protocol import DataConfig, dataset_section
+from typedflow.data.faults import naming
+from typedflow.data.layout import Layout
+from typedflow.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
+from typedflow.data.reader import CaseReader
+from typedflow.data.splits import Splits
+from typedflow.data.stamps import Stamp, StampedValues
+from typedflow.data.statistics.fingerprint import fingerprints
+from typedflow.data.store.record import Inputs, SourceFile, SourceMesh
+from typedflow.specs.fields import SampleField, spec_fields
+
+
+class Values(NamedTuple):
+    tensors: Mapping[str, Tensor]
+    meshes: Mapping[str, SourceMesh] = {}
+    fingerprints: Mapping[str, str] = {}
+    strays: Sequence[str] = ()
+    """The keys that a sample of a user's own data set has besides."""
+
+
+class SourceCase(NamedTuple):
+    inputs: dict[str, Inputs]
+    read: Callable[[list[str]], Values]
+    """Takes all keys of some domains."""
+    folder: Path | None = None
+    """What the names of the input files are relative to."""
+    strays: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class FileSource:
+    layout: Layout
+    needed: dict[str, SampleField]
+
+    def read(self, case: str, keys: list[str] | None = None) -> Values:
+        """By default, every key of the spec that the case has."""
+        keys = self.layout.keys_to_keep(case, self.needed) if keys is None else keys
+        reader = CaseReader(self.layout, case, keys)
+        return Values(reader.read(finite=True), reader.source_meshes(), fingerprints(self.layout, case, keys))
+
+    def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
+        """Two copies of a case are shuffled differently, but a store's stamps are of the source's order."""
+        return [stored.stamp if (stored := self.layout.stored_field(case, key)) else None for key in keys]
+
+    def survey(self, case: str) -> SourceCase:
+        """Surveyed before it is read, a source that changes meanwhile is converted again next time."""
+        layout, inputs = self.layout, {}
+        keys = layout.keys_to_keep(case, self.needed)
+        reader = CaseReader(layout, case, keys)
+        stamped = cache(lambda path: SourceFile.of(path, layout.relative(case, path)))
+        for key in keys:
+            field, source = layout.fields[key], layout.source(key)
+            settings = source.model_dump(mode="json", include={"array", "derive"}, exclude_none=True)
+            settings |= {"width": field.width, "at": layout.declared_association(field.domain)}
+            with naming(case, key):
+                # An unchanged case is not read again, and its store may hold an initial state.
+                reader.require_solved(key)
+                files = [stamped(path) for path in reader.files(key)]
+            inputs[key] = Inputs(domain=field.domain, files=files, settings=settings | layout.settings(key))
+        return SourceCase(inputs, lambda chosen: self.read(case, chosen), layout.root / case)
+
+
+@dataclass(frozen=True)
+class OwnSource:
+    config: DataConfig
+    dataset: OwnDataset
+    indices: dict[str, int]
+
+    def read(self, case: str, keys: list[str] | None = None) -> Values:
+        tensors, strays = read_fields(self.dataset, self.indices[case], self.config)
+        return Values(tensors, strays=strays)
+
+    def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
+        return [None] * len(keys)
+
+    def survey(self, case: str) -> SourceCase:
+        """With no files to look at, the case is read, and its values tell whether it has changed."""
+        values, fields = self.read(case), spec_fields(self.config.data_specs)
+        placed = {None, *(fields[key].domain for key in values.tensors if fields[key].role == "position")}
+        inputs = {
+            key: Inputs(
+                domain=fields[key].domain,
+                files=[],
+                settings={"shape": list(tensor.shape), "values": StampedValues.of(tensor.numpy()).stamp},
+            )
+            for key, tensor in values.tensors.items()
+            if fields[key].domain in placed
+        }
+        strays = [*values.strays, *(key for key in values.tensors if key not in inputs)]
+        return SourceCase(
+            inputs, lambda keys: Values({key: values.tensors[key] for key in keys}), None, strays
+        )
+
+
+Source = FileSource | OwnSource
+
+
+def open_source(config: DataConfig, dataset: OwnDataset | None) -> tuple[Source, Splits, list[str]]:
+    """What reads the cases, their splits, and the names of all, the excluded ones too."""
+    if dataset is None:
+        splits = find_cases(section := dataset_section(config))
+        layout = Layout.of(config, splits["train"])
+        return FileSource(layout, config.sample_fields()), splits, all_cases(section)
+    names = case_names(dataset)
+    source = OwnSource(config, dataset, {name: index for index, name in enumerate(names)})
+    return source, own_splits(config, dataset, names), names
