@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypedDict
 
@@ -27,7 +28,7 @@ from typedflow import (
     debug,
     source,
 )
-from typedflow.core.runtime.modes import current_modes
+from typedflow.core.runtime.modes import Modes, current_modes, run_in_modes
 from typedflow.stages import PointSampling, RenameKeys, SparseTensorOffsetCollator, SupernodeSampling
 
 Points = Float[Tensor, "n 3"]
@@ -200,12 +201,19 @@ def test_an_index_that_an_untyped_stage_spoils_is_found():
         batch(40)
 
 
-def test_the_switch_nests_and_leaves_the_environment_as_it_was():
-    before = os.environ["TYPEDFLOW_DEBUG"]
+def test_the_switch_nests():
     with debug(False):
         assert not current_modes().debug
     assert current_modes().debug
-    assert os.environ["TYPEDFLOW_DEBUG"] == before
+
+
+def test_a_job_has_the_modes_of_its_sender_in_its_own_thread_only():
+    def here_and_in_another_thread():
+        with ThreadPoolExecutor(1) as other:
+            return current_modes(), other.submit(current_modes).result()
+
+    sent = Modes(debug=False, profile=True)
+    assert run_in_modes(sent, here_and_in_another_thread) == (sent, Modes(debug=True))
 
 
 @pytest.mark.parametrize(("value", "code"), [("1", 1), ("0", 0)])

@@ -55,6 +55,7 @@ def raising(make):
         lambda: TypeMismatchException("no fit", "typedflow-shape"),
         lambda: TwoArguments("SU2", 7),
         lambda: Formats(7),
+        lambda: UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte"),
         lambda: ValueError(threading.Lock),
         holding_a_lock,
     ],

@@ -4,7 +4,6 @@ import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 
-import cloudpickle
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -12,6 +11,7 @@ from torch.utils.data import DataLoader
 import typedflow
 from tests.loader.things import Named, Radius, as_lists, clouds, jitter, sampling
 from typedflow import CheckError, InvalidTransformOutputException
+from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.loader import Loader
 
 
@@ -56,27 +56,20 @@ def test_debug_mode_holds_under_a_plain_spawning_data_loader():
             next(batches)
 
 
-def width_of_radius(pickled):
-    return pickle.loads(pickled)(clouds(1))["radius"].shape[-1]
-
-
-@pytest.fixture(scope="module")
-def worker():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(int).result()
-        yield pool
-
-
-@pytest.mark.parametrize("pickler", [pickle, cloudpickle])
-def test_debug_mode_travels_with_a_pipeline_into_a_worker_that_runs_already(worker, pickler):
-    def run(width):
-        return worker.submit(width_of_radius, pickler.dumps(sampling(0, Radius(width)))).result()
-
+def test_a_pipeline_is_pickled_alike_in_every_mode():
+    pipeline = sampling(0, Radius())
     with typedflow.debug():
-        assert run(1) == 1
-        with pytest.raises(InvalidTransformOutputException) as there:
-            run(2)
-        with pytest.raises(InvalidTransformOutputException) as here:
-            sampling(0, Radius(2))(clouds(1))
-    assert str(there.value) == str(here.value)
-    assert run(2) == 2
+        pickled = pickle.dumps(pipeline)
+    assert pickled == pickle.dumps(pipeline)
+
+
+@pytest.mark.parametrize("method", sorted(set(multiprocessing.get_all_start_methods()) - {"fork"}))
+def test_a_process_keeps_the_modes_under_which_it_started(method):
+    def modes_of_a_new_process():
+        with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+            return pool.submit(current_modes).result()
+
+    assert modes_of_a_new_process() == Modes()
+    with typedflow.debug(), typedflow.profile():
+        assert modes_of_a_new_process() == Modes(debug=True, profile=True)
+    assert modes_of_a_new_process() == Modes()

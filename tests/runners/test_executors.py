@@ -3,7 +3,9 @@ import multiprocessing
 import socket
 import subprocess
 import sys
+import threading
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
@@ -13,6 +15,7 @@ from tests.runners import jobs
 from typedflow import load_pipeline
 from typedflow.runners.executors import IN_FLIGHT_PER_WORKER, open_executor, ordered_map
 from typedflow.schema.errors import ConfigError, MissingExtraError, TypedflowError, TypedflowWarning
+from typedflow.support.transport import with_warnings
 
 
 @pytest.fixture
@@ -76,6 +79,21 @@ def test_warnings_reach_the_caller(executor):
     with pytest.warns(TypedflowWarning) as caught:
         assert list(ordered_map(jobs.warn_of, range(3), executor=executor)) == [0, 1, 2]
     assert sorted(str(each.message) for each in caught) == [f"case {n} is odd" for n in range(3)]
+
+
+def test_a_worker_shows_warnings_as_before_once_its_jobs_have_ended():
+    before, both_run = warnings.showwarning, threading.Barrier(2)
+
+    def job(number):
+        both_run.wait()
+        jobs.warn_of(number)
+        both_run.wait()
+
+    warnings.simplefilter("always")
+    with ThreadPoolExecutor(2) as threads:
+        replies = list(threads.map(with_warnings, [partial(job, 0), partial(job, 1)]))
+    assert [each.warnings for each in replies] == [["case 0 is odd"], ["case 1 is odd"]]
+    assert warnings.showwarning is before
 
 
 @everywhere

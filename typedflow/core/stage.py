@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeV
 from typedflow.core.runtime.call import Node, Reports, per_thread
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.invoke import entry_point
-from typedflow.core.runtime.modes import current_modes
 from typedflow.core.runtime.randomness import generator_for
 from typedflow.core.statistics import Statistic, prefixed, require_statistics
 from typedflow.core.translate.declarations import UNDECLARED, resampled_axes
@@ -111,8 +109,6 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     _passes_through: ClassVar[bool] = False
     _input_type: Any = UNDECLARED
     _output_type: Any = UNDECLARED
-    # The process that pickled this stage in debug mode, if one did.
-    _debug_sender: int | None = None
 
     def __init__(
         self, input_type: Any = UNDECLARED, output_type: Any = UNDECLARED, name: str | None = None
@@ -226,10 +222,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
             return {"text/plain": str(self)}
 
     def __getstate__(self) -> dict[str, Any]:
-        state = configuration(self)
-        if current_modes().debug:
-            state["_debug_sender"] = os.getpid()
-        return state
+        return configuration(self)
 
     def _declared_hints(self) -> tuple[Any, Any]:
         """The input and output annotations that the class declares."""

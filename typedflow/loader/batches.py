@@ -1,14 +1,9 @@
 """Reading and collating one batch, in this process or in a worker."""
 
 import copy
-import random
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-import numpy as np
-import torch
 
 from typedflow.core.runtime.call import indices_of, stopped
 from typedflow.core.runtime.invoke import run_item
@@ -19,6 +14,7 @@ from typedflow.loader.cases import Occurrence, case_name
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
+from typedflow.support.generators import seed_generators
 
 READING = "(reading)"
 
@@ -45,7 +41,9 @@ class Batches:
             raise stopped(f"The data set, on {_cases(task.indices)}") from error
 
     def _load(self, task: Task) -> LoadedBatch:
-        _seed_global_generators(task)
+        # Data sets and untyped stages draw from these, which torch seeds by worker rather than by batch.
+        generator = stable_generator(task.seed, task.epoch, task.position, "global")
+        seed_generators(*generator.integers(2**32, size=3).tolist())
         started = time.perf_counter()
         read = self._read(task.indices)
         samples = [_labelled(each, at, task.epoch) for at, each in zip(task.indices, read, strict=True)]
@@ -57,7 +55,6 @@ class Batches:
                 samples,
                 position=task.position,
                 seed=task.seed,
-                modes=task.modes,
                 repeats=repeats if any(repeats) else (),
             )
         except Exception as error:
@@ -114,27 +111,3 @@ def _repeat(sample: object, occurrence: Occurrence, drawn_before: int) -> object
 
 def _cases(names: list[Any]) -> str:
     return f"case {quoted(names[0])}" if len(names) == 1 else f"cases {listed(names)}"
-
-
-def _seed_global_generators(task: Task) -> None:
-    """Data sets and untyped stages draw from these, which torch seeds by worker rather than by batch."""
-    generator = stable_generator(task.seed, task.epoch, task.position, "global")
-    for_torch, for_numpy, for_python = generator.integers(2**32, size=3).tolist()
-    torch.default_generator.manual_seed(for_torch)
-    np.random.seed(for_numpy)
-    random.seed(for_python)
-
-
-@contextmanager
-def global_generators_kept() -> Iterator[None]:
-    of_torch, of_python = torch.get_rng_state(), random.getstate()
-    of_numpy: Any = np.random.get_state(legacy=False)
-    if of_numpy["bit_generator"] == "MT19937":
-        # NumPy reads the key back word by word, which is several times faster from a list.
-        of_numpy["state"]["key"] = of_numpy["state"]["key"].tolist()
-    try:
-        yield
-    finally:
-        torch.set_rng_state(of_torch)
-        np.random.set_state(of_numpy)
-        random.setstate(of_python)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from torch.utils.data import Dataset, SequentialSampler
 from typing_extensions import TypeVar
 
-from typedflow.core.runtime.modes import switches
+from typedflow.core.runtime.modes import report_unverified
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.loader.arguments import collating, indexable, start_method, weights_for
@@ -183,7 +183,7 @@ class Loader(Generic[Batch]):
         workers_seed = int(stable_generator(seed, cursor.epoch, rank, "workers").integers(_SEEDS))
         with closing(self._torch_loader.run(tasks, workers_seed)) as batches:
             for batch, indices, stats, unverified in batches:
-                switches.report(unverified)
+                report_unverified(unverified)
                 cursor.batch += 1
                 self._indices = indices
                 if stats and this_pass == self._passes:

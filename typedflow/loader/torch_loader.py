@@ -9,10 +9,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from typedflow.core.runtime.call import stopped
-from typedflow.core.runtime.modes import debug, profile
-from typedflow.loader.batches import Batches, LoadedBatch, global_generators_kept
+from typedflow.core.runtime.modes import debug, run_in_modes
+from typedflow.loader.batches import Batches, LoadedBatch
 from typedflow.loader.packing import Slots, packed
 from typedflow.loader.plan import Task
+from typedflow.support.generators import generators_kept
 from typedflow.support.transport import Reply, attempt, exit_with_parent, received
 
 
@@ -97,8 +98,9 @@ class _InProcess(Dataset[object]):
         self._batches = batches
 
     def __getitem__(self, numbered: tuple[int, Task]) -> object:
-        with global_generators_kept():
-            return self._batches.load(numbered[1])
+        _, task = numbered
+        with generators_kept():
+            return run_in_modes(task.modes, self._batches.load, task)
 
 
 class _InWorker(Dataset[object]):
@@ -136,8 +138,8 @@ class _InWorker(Dataset[object]):
 
     def _load(self, task: Task) -> object:
         received(self._prepared)
-        with debug(task.modes.debug) as report, profile(task.modes.profile):
-            loaded = self._batches.load(task)
+        with debug(task.modes.debug) as report:
+            loaded = run_in_modes(task.modes, self._batches.load, task)
         return packed(loaded._replace(unverified=tuple(report.unverified)))
 
 

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from google.protobuf.message import DecodeError
 
 from typedflow.core.dag import DAGPipeline, Input, Output
-from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Counter, Statistic, merge_statistics
 from typedflow.music.drops import Drop
@@ -127,7 +126,7 @@ def write_melodies(
     """Write the melodies, or raise if there are none. `complain` hears of each input that gives none."""
     paths = dataset_paths(pipeline.output_type_as_dict, folder)
     summary = Summary(paths, dict.fromkeys(paths, 0))
-    job = partial(_convert, pipeline, current_modes())
+    job = partial(_convert, pipeline)
     outcomes = ordered_map(job, enumerate(pieces), executor=executor, describe=lambda at: at[1].label)
     with writing_datasets(paths) as append, closing(outcomes):
         for label, processed, complaint in outcomes:
@@ -151,14 +150,14 @@ def write_melodies(
     return summary
 
 
-def _convert(pipeline: Stage[NoteSequence, object], modes: Modes, placed: tuple[int, Piece]) -> _Outcome:
+def _convert(pipeline: Stage[NoteSequence, object], placed: tuple[int, Piece]) -> _Outcome:
     position, piece = placed
     try:
         sequence = _parse(piece)
     except (DataError, LimitError) as error:
         return _Outcome(piece.label, None, f"unreadable. {error}")
     label = f"{piece.label} ({quoted(sequence.filename)})" if sequence.filename else piece.label
-    processed = process_to_records(pipeline, None, modes, (position, sequence))
+    processed = process_to_records(pipeline, None, (position, sequence))
     if any(processed.outputs.values()):
         return _Outcome(label, processed, None)
     reasons = _reasons(processed.statistics) or "it has no notes but drums and silent ones"

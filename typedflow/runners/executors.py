@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from typedflow.core.runtime.modes import current_modes, run_in_modes
 from typedflow.runners.workers import DaskWorkers, Pending, Workers
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import quoted
@@ -76,6 +77,7 @@ def ordered_map(
             yield _naming(item, describe, partial(function, item))
         return
 
+    function = partial(run_in_modes, current_modes(), function)
     with closing(_workers_of(executor)) as workers, closing(_Window(workers, function, describe)) as window:
         for item in items:
             window.add(item)

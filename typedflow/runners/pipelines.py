@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, Union, ge
 
 from typedflow.core.adapters import as_stage
 from typedflow.core.runtime.invoke import run_item
-from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.runners.datasets import dataset_paths, writing_datasets
@@ -65,7 +64,7 @@ def load_pipeline(
         for name, items in outputs.items():
             loaded[name].extend(items)
 
-    _run(partial(process, pipeline, seed, current_modes()), inputs, executor, keep)
+    _run(partial(process, pipeline, seed), inputs, executor, keep)
     return loaded
 
 
@@ -101,7 +100,7 @@ def run_pipeline(
             )
     paths = dataset_paths(pipeline.output_type_as_dict, user_path(output_dir), output_file_base)
     with writing_datasets(paths) as append:
-        return _run(partial(process_to_records, pipeline, seed, current_modes()), inputs, executor, append)
+        return _run(partial(process_to_records, pipeline, seed), inputs, executor, append)
 
 
 @also_named("input_iterator", "inputs")
@@ -134,19 +133,17 @@ def _run(
     return merged
 
 
-def process(pipeline: Stage[In, object], seed: int | None, modes: Modes, placed: tuple[int, In]) -> Processed:
+def process(pipeline: Stage[In, object], seed: int | None, placed: tuple[int, In]) -> Processed:
     """Run one input, given with its position."""
     position, item = placed
-    result = run_item(pipeline, item, position=position, seed=seed, modes=modes)
+    result = run_item(pipeline, item, position=position, seed=seed)
     outputs = result if pipeline.has_ports else dict.fromkeys(pipeline.output_type_as_dict, result)
     return Processed(outputs, merge_statistics(pipeline.get_stats()))
 
 
-def process_to_records(
-    pipeline: Stage[In, object], seed: int | None, modes: Modes, placed: tuple[int, In]
-) -> Processed:
+def process_to_records(pipeline: Stage[In, object], seed: int | None, placed: tuple[int, In]) -> Processed:
     """As `process`, with each output as a framed record, so that workers do the serializing."""
-    outputs, statistics = process(pipeline, seed, modes, placed)
+    outputs, statistics = process(pipeline, seed, placed)
     records = {name: [framed(_serialized(item)) for item in items] for name, items in outputs.items()}
     return Processed(records, statistics)
 

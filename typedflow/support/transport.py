@@ -9,8 +9,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -57,15 +56,8 @@ def attempt(job: Callable[[], Result]) -> Reply[Result]:
 
 def with_warnings(job: Callable[[], Result | Failure]) -> Reply[Result]:
     """Run a job in a worker, and keep the TypedflowWarnings that it would have shown there."""
-    # `warnings.catch_warnings` would mix up the jobs of several threads.
-    if not isinstance(warnings.showwarning, _KeepingWarnings):
-        warnings.showwarning = _KeepingWarnings(warnings.showwarning)
-    kept: list[str] = []
-    token = _kept_warnings.set(kept)
-    try:
+    with _keeper.keeping() as kept:
         return Reply(job(), kept)
-    finally:
-        _kept_warnings.reset(token)
 
 
 def received(sent: Result | Reply[Result]) -> Result:
@@ -92,19 +84,37 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-_kept_warnings: ContextVar[list[str] | None] = ContextVar("kept_warnings", default=None)
+class _WarningKeeper:
+    """Stands in for `warnings.showwarning` while any job runs. `catch_warnings` would mix up threads."""
 
+    def __init__(self) -> None:
+        self._kept_by_thread: dict[int, list[str]] = {}
+        self._show: Callable[..., None] = warnings.showwarning
+        self._lock = threading.Lock()
 
-@dataclass(frozen=True)
-class _KeepingWarnings:
-    show: Callable[..., None]
+    @contextmanager
+    def keeping(self) -> Iterator[list[str]]:
+        with self._lock:
+            kept = self._kept_by_thread[threading.get_ident()] = []
+            if warnings.showwarning is not self:
+                self._show, warnings.showwarning = warnings.showwarning, self
+        try:
+            yield kept
+        finally:
+            with self._lock:
+                self._kept_by_thread.pop(threading.get_ident(), None)
+                if not self._kept_by_thread and warnings.showwarning is self:
+                    warnings.showwarning = self._show
 
     def __call__(self, message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        kept = _kept_warnings.get()
+        kept = self._kept_by_thread.get(threading.get_ident())
         if kept is not None and issubclass(category, TypedflowWarning):
             kept.append(str(message))
         else:
-            self.show(message, category, *place, **more)
+            self._show(message, category, *place, **more)
+
+
+_keeper = _WarningKeeper()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Putting back what a trial changes besides its values: global generators, and the state of models."""
 
-import pickle
-import random
 import sys
 import threading
 from collections import OrderedDict
@@ -9,33 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
-
 from typedflow.core.adapters import is_module
-
-
-def _generators() -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
-    """How to read and to set each global generator, by the name of its library."""
-    found: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
-        "Python": (random.getstate, random.setstate),
-        "NumPy": (np.random.get_state, np.random.set_state),
-    }
-    if torch := sys.modules.get("torch"):
-        found["torch"] = (
-            lambda: torch.get_rng_state().numpy(),
-            lambda state: torch.set_rng_state(torch.from_numpy(state)),
-        )
-        if torch.cuda.is_initialized():
-            found["CUDA"] = (
-                lambda: [each.numpy() for each in torch.cuda.get_rng_state_all()],
-                lambda states: torch.cuda.set_rng_state_all(map(torch.from_numpy, states)),
-            )
-    return found
-
-
-def generator_states() -> dict[str, bytes]:
-    """The state of each global generator, in a form that can be compared."""
-    return {library: pickle.dumps(read()) for library, (read, _) in _generators().items()}
+from typedflow.support.generators import generators_kept, seed_generators
 
 
 class Surroundings:
@@ -48,14 +21,10 @@ class Surroundings:
 
     @contextmanager
     def restored(self) -> Iterator[None]:
-        with self._undo:
-            for read, write in _generators().values():
-                self._undo.callback(write, read())
+        with generators_kept(cuda=True), self._undo:
             # A stage that draws from them then gets the same verdict in every run.
-            random.seed(0)
-            np.random.seed(0)
+            seed_generators(0, 0, 0)
             if torch := sys.modules.get("torch"):
-                torch.default_generator.manual_seed(0)
                 # A stage may reach its model through a global or a closure, so it is caught as it is called.
                 hook = torch.nn.modules.module.register_module_forward_pre_hook(
                     lambda model, _: self.keep(model)

@@ -16,6 +16,7 @@ from typedflow.core.runtime.modes import Modes
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.values import is_ndarray
 from typedflow.schema.models import Forward
+from typedflow.support.generators import generator_states
 from typedflow.support.tracebacks import Line, users_line
 from typedflow.verification.claims import Unrepeatable, check_inverse, check_row_wise
 from typedflow.verification.failures import Failure, Kind
@@ -28,7 +29,7 @@ from typedflow.verification.operations import (
 )
 from typedflow.verification.places import Place
 from typedflow.verification.report import Remark, VerificationReport
-from typedflow.verification.restoring import Surroundings, generator_states
+from typedflow.verification.restoring import Surroundings
 
 # With a seed of its own, a call leaves torch's global generator alone.
 _SEED = 0

@@ -48,7 +48,6 @@ class Runnable(Protocol):
 
     name: str
     seed: int | None
-    _debug_sender: int | None
     _method: ClassVar[str]
     _passes_through: ClassVar[bool]
 

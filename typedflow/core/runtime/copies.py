@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from typedflow.core.translate.values import is_ndarray, is_tensor
+from typedflow.support.nested import map_members
 
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
@@ -16,12 +17,8 @@ def private_copy(value: Any) -> Any:
         return value.clone()
     if is_ndarray(value) and not value.dtype.hasobject:
         return value.copy()
-    if isinstance(value, dict):
-        twin = copy.copy(value)
-        twin.update({key: private_copy(each) for key, each in value.items()})
-        return twin
-    if type(value) in (list, tuple):
-        return type(value)(map(private_copy, value))
+    if isinstance(value, dict) or type(value) in (list, tuple):
+        return map_members(value, private_copy)
     return copy.deepcopy(value)
 
 

@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -21,7 +20,7 @@ from typedflow.core.runtime.call import (
     wrong_output,
 )
 from typedflow.core.runtime.debug import run_checked
-from typedflow.core.runtime.modes import Modes, switches
+from typedflow.core.runtime.modes import Modes, current_modes, report_unverified, run_in_modes
 from typedflow.core.statistics import Statistic, Timing, require_statistics
 
 _ABSENT = object()
@@ -92,10 +91,11 @@ def _run_watched(call: Call, node: Node, item: Any) -> Any:
     return result
 
 
-def _begin(node: Node, item: Any, position: int, modes: Modes | None) -> Any:
+def _begin(node: Node, item: Any, position: int, watched: bool = False) -> Any:
     call = per_thread.call
     if call.frames:
         return _call_within(call, node, item)
+    modes = current if (current := current_modes()) != _ALL_OFF or watched else None
     call.arrival, call.modes = (item, position, None), modes
     try:
         result = invoke(call, node, item, 0, None)
@@ -104,15 +104,8 @@ def _begin(node: Node, item: Any, position: int, modes: Modes | None) -> Any:
         return result
     finally:
         if modes is not None:
-            switches.report(call.scratch.unverified)
+            report_unverified(call.scratch.unverified)
         call.arrival, call.spare = NOTHING_YET, None
-
-
-def _modes_of(stage: Runnable) -> Modes | None:
-    """A stage that another process pickled in debug mode is in debug mode here too."""
-    if stage._debug_sender in (None, os.getpid()):
-        return switches.active
-    return (switches.active or Modes())._replace(debug=True)
 
 
 def _call_within(call: Call, node: Node, item: Any) -> Any:
@@ -144,8 +137,8 @@ def run_item(
     try:
         per_thread.call.spare = Scratch(seed, repeats, watcher)
         node = stage._runner_node
-        modes = modes or _modes_of(stage) or _ALL_OFF
-        result = _begin(node, item, position, modes if any(modes) or watcher else None)
+        begin = functools.partial(_begin, node, item, position, watcher is not None)
+        result = begin() if modes is None else run_in_modes(modes, begin)
     finally:
         per_thread.call = outer
     return result if node.fans_out else [result]
@@ -163,8 +156,7 @@ def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
         position = next(node.calls)
         if more or named or item is _ABSENT:
             node, item = _with_arguments(node, () if item is _ABSENT else (item, *more), named)
-        modes = switches.active if self._debug_sender is None else _modes_of(self)
-        return _begin(node, item, position, modes)
+        return _begin(node, item, position)
 
     enter.entry_point = enter  # type: ignore[attr-defined]
     return enter

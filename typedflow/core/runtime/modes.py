@@ -1,13 +1,19 @@
-"""The switches for debug checks and for profiling. They hold for the whole process."""
+"""The switches for debug checks and for profiling, and how they reach other processes.
+
+A job that typedflow gives to a worker runs through `run_in_modes`. Workers that other code starts are given
+no job, and keep the modes under which they started.
+"""
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-_VARIABLE = "TYPEDFLOW_DEBUG"
+Result = TypeVar("Result")
+
+_OFF = ("", "0", "false", "no", "off")
 
 
 class Modes(NamedTuple):
@@ -23,55 +29,67 @@ class DebugReport:
     unverified: list[str] = field(default_factory=list)
 
 
-class _Switches:
-    def __init__(self) -> None:
-        self._inherited = os.environ.get(_VARIABLE)
-        setting = (self._inherited or "").strip().lower()
-        self._base = Modes(debug=setting not in ("", "0", "false", "no", "off"))
-        # Blocks in different threads may end in any order, so each is removed by its own token.
-        self._blocks: dict[object, tuple[str, bool]] = {}
-        self._lock = threading.Lock()
-        self.reports: list[DebugReport] = []
-        # None while all are off, which is the one test that an unchecked call pays for.
-        self.active: Modes | None = self._base if any(self._base) else None
+@dataclass(eq=False)
+class _Block:
+    """Some switches, set for one thread or for all. Unpickled in a new process, it holds there for good."""
 
-    @contextmanager
-    def set(self, switch: str, value: bool) -> Iterator[None]:
-        token = object()
-        with self._lock:
-            self._blocks[token] = (switch, value)
-            self._apply()
-        try:
-            yield
-        finally:
-            with self._lock:
-                del self._blocks[token]
-                self._apply()
+    switches: dict[str, bool]
+    thread: int | None = None
+    report: DebugReport | None = None
 
-    def report(self, unverified: Iterable[str]) -> None:
-        for report in tuple(self.reports):
-            report.unverified += [each for each in unverified if each not in report.unverified]
-
-    def __reduce__(self) -> str:
-        # cloudpickle copies the methods of a notebook's stages with the globals that they name.
-        return "switches"
-
-    def _apply(self) -> None:
-        modes = self._base._replace(**dict(self._blocks.values()))
-        self.active = modes if any(modes) else None
-        # Spawned workers inherit nothing but the environment.
-        value = self._inherited if modes.debug == self._base.debug else str(int(modes.debug))
-        if value is None:
-            os.environ.pop(_VARIABLE, None)
-        else:
-            os.environ[_VARIABLE] = value
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, report=None)
+        _blocks.append(self)
 
 
-switches = _Switches()
+_DEFAULT = Modes(debug=os.environ.get("TYPEDFLOW_DEBUG", "").strip().lower() not in _OFF)
+# The open blocks, of which the latest decides. Those of different threads may end in any order.
+_blocks: list[_Block] = []
 
 
 def current_modes() -> Modes:
-    return switches.active or Modes()
+    if not _blocks:
+        return _DEFAULT
+    switches, threads = _DEFAULT._asdict(), (None, threading.get_ident())
+    for block in tuple(_blocks):
+        if block.thread in threads:
+            switches |= block.switches
+    return Modes(**switches)
+
+
+def run_in_modes(modes: Modes, job: Callable[..., Result], *arguments: Any) -> Result:
+    """Run a job under the modes of its sender. The other threads of a worker may have other senders."""
+    with _opened(_Block(modes._asdict(), threading.get_ident())):
+        return job(*arguments)
+
+
+def report_unverified(reasons: Iterable[str]) -> None:
+    for report in filter(None, [block.report for block in tuple(_blocks)]):
+        report.unverified += [each for each in reasons if each not in report.unverified]
+
+
+@contextmanager
+def _opened(block: _Block) -> Iterator[None]:
+    _blocks.append(block)
+    try:
+        yield
+    finally:
+        _blocks.remove(block)
+
+
+@contextmanager
+def _opened_for_all(block: _Block) -> Iterator[None]:
+    """For every thread, and for the processes that start meanwhile."""
+    from multiprocessing import current_process
+
+    # A new process gets a copy of this dict. A fork server would give it the environment of an earlier time.
+    inherited: dict[object, object] = current_process()._config  # type: ignore[attr-defined]
+    inherited[key := f"typedflow {id(block)}"] = block
+    try:
+        with _opened(block):
+            yield
+    finally:
+        del inherited[key]
 
 
 @contextmanager
@@ -91,12 +109,8 @@ def debug(enabled: bool = True) -> Iterator[DebugReport]:
     []
     """
     report = DebugReport()
-    switches.reports.append(report)
-    try:
-        with switches.set("debug", enabled):
-            yield report
-    finally:
-        switches.reports.remove(report)
+    with _opened_for_all(_Block({"debug": enabled}, report=report)):
+        yield report
 
 
 @contextmanager
@@ -114,5 +128,5 @@ def profile(enabled: bool = True) -> Iterator[None]:
     >>> numbers.get_stats()[0].items_in
     1
     """
-    with switches.set("profile", enabled):
+    with _opened_for_all(_Block({"profile": enabled})):
         yield

@@ -1,15 +1,16 @@
 """What debug mode reads out of any value, whatever is declared: NaN, infinity and writes in place."""
 
-import dataclasses
 import math
 import sys
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 from typedflow.core.translate.to_schema import fields_of
 from typedflow.core.translate.values import as_ndarray, is_ndarray, is_tensor
 from typedflow.schema.messages import Path, show_path
 from typedflow.schema.nodes import MAX_NESTING
+from typedflow.support.nested import members_of
 
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 
@@ -71,14 +72,13 @@ class Snapshot:
 
 
 def _members(value: object) -> dict[object, object] | None:
-    if isinstance(value, dict):
-        return dict(value)
-    if isinstance(value, list | tuple):
-        return dict(enumerate(value))
+    if isinstance(value, Mapping) and not isinstance(value, dict):
+        # It may make its values anew on each access, which would look like a write.
+        return None
+    if (members := members_of(value)) is not None:
+        return members
     if isinstance(value, set):
         return {each: each for each in value}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     held = getattr(value, "__dict__", {})
     return {key: held[key] for key in fields_of(type(value)).fields if key in held} or None
 
