@@ -98,8 +98,7 @@ def test_conditioning_may_have_a_leading_axis():
         pipeline([{**case(), "design": torch.ones(2, 5)}])
 
 
-def test_the_released_alias_still_names_the_pipelines_class():
-    assert isinstance(aero.AeroMultistagePipeline(config_for(POINTS)), AeroMultistagePipeline)
+def test_the_pipeline_is_an_aero_pipeline():
     assert isinstance(
         AeroMultistagePipeline(config_for(POINTS, data_specs=SPECS)), aero.AeroMultistagePipeline
     )

@@ -97,9 +97,8 @@ def test_names_stay_text(name, tmp_path, monkeypatch):
     AeroMultistagePipeline(AeroConfig.model_validate(values), module.Sample, module.Batch)
 
 
-def test_a_module_of_version_1_is_still_current_and_accepted(cli, tmp_path, monkeypatch):
+def test_a_module_of_version_1_is_still_accepted(tmp_path, monkeypatch):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
-    assert cli("generate", tmp_path / "version_1.yaml", "-o", tmp_path / "version_1_schemas.py", "--check").code == 0
     monkeypatch.syspath_prepend(tmp_path)
     from version_1_schemas import Batch, Sample
 

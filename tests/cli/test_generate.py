@@ -144,20 +144,14 @@ def test_what_cannot_be_generated(cli, target, output, message):
     assert (Path("job.py").read_text(), Path("schemas.py").exists()) == (text, False)
 
 
-def test_a_module_of_version_1_is_stale_only_once_its_config_changes(cli):
+def test_a_module_of_version_1_is_replaced_by_one_with_marks(cli):
     for name in ("version_1.yaml", "version_1_schemas.py"):
         shutil.copy(ROOT / "tests/aero/stored" / name, name)
     command = ("generate", "version_1.yaml", "-o", "version_1_schemas.py")
-    assert cli(*command, "--check").code == 0
-    assert cli("generate", "version_1.yaml", "-o", "new.py").code == 0
-    assert "Columns(" in Path("new.py").read_text()
-    config = Path("version_1.yaml")
-    config.write_text(
-        config.read_text().replace("data_specs:", "data_specs:\n  units: {surface_position: m}")
-    )
     assert "is stale" in cli(*command, "--check").err
     assert cli(*command).code == 0
-    assert 'Unit("m")' in Path("version_1_schemas.py").read_text()
+    assert "Columns(" in Path("version_1_schemas.py").read_text()
+    assert cli(*command, "--check").code == 0
 
 
 def test_another_module_of_the_same_name_is_imported_as_it_is(generate, cli):

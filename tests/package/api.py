@@ -1,10 +1,8 @@
 """The public names, their parameters and the command line, as text.
 
-api.txt only grows: a line that a later release has extended stays, and is held to still working.
-After an intended addition: python -m tests.package.api
+After an intended change: python -m tests.package.api
 """
 
-import difflib
 import inspect
 import re
 from enum import Enum
@@ -112,23 +110,5 @@ def text():
     return "\n".join([*library_lines(), *command_lines()]) + "\n"
 
 
-def scoped(listing):
-    """Each line with its module, and with its class or command if it is indented."""
-    module, owner, lines = "", "", []
-    for line in listing.splitlines():
-        if line.startswith("#"):
-            module = line[2:]
-        elif not line.startswith(" "):
-            owner = re.sub(r"^(class|def|typedflow) |[^\w ].*| =.*", "", line)
-        lines.append((module, owner if line.startswith(" ") else "", line))
-    return lines
-
-
 if __name__ == "__main__":
-    stored, now = scoped(STORED.read_text(encoding="utf-8")), scoped(text())
-    merged = []
-    for _, start, end, first, last in difflib.SequenceMatcher(
-        None, stored, now, autojunk=False
-    ).get_opcodes():
-        merged += [*stored[start:end], *(each for each in now[first:last] if each not in stored)]
-    STORED.write_text("".join(f"{line}\n" for *_, line in merged), encoding="utf-8")
+    STORED.write_text(text(), encoding="utf-8")

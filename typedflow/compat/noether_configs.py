@@ -120,13 +120,6 @@ class AeroMultistagePipeline(aero.AeroMultistagePipeline[Sample, Batch], Generic
         read = given if isinstance(given, aero.AeroConfig) else AeroConfig.model_validate(given)
         super().__init__(read, sample, batch, name=name)
 
-    @classmethod
-    def __subclasshook__(cls, other: type) -> Any:
-        # This name has stood for the base class, so `isinstance` holds for that too.
-        return (
-            cls is AeroMultistagePipeline and aero.AeroMultistagePipeline in other.__mro__
-        ) or NotImplemented
-
     def _build_sample_processor_pipeline(self) -> list[Any]:
         widths = self._conditioning()
         return [

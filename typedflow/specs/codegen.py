@@ -16,30 +16,19 @@ from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Sch
 
 # A module that sets this name was generated; its value is the version of the module's layout.
 VERSION_NAME = "__typedflow_schemas__"
-# Version 1 has no `Normalized` and no `Columns`.
 FORMAT_VERSION = 2
 
 # For the name of each TypedDict, its description and its record.
 Records: TypeAlias = Mapping[str, tuple[str, Record]]
 
 
-def module_text(records: Records, version: int = FORMAT_VERSION, importer: str | None = None) -> str:
+def module_text(records: Records, importer: str | None = None) -> str:
     """The imports and the TypedDicts. The module `importer` is imported for type checkers only."""
-    writer = _Writer(version, importer, list(records))
+    writer = _Writer(importer, list(records))
     for name, (about, record) in records.items():
         writer.add_typed_dict(name, about, record)
-    head = [*writer.import_lines(), "", f"{VERSION_NAME} = {version}"]
+    head = [*writer.import_lines(), "", f"{VERSION_NAME} = {FORMAT_VERSION}"]
     return "\n\n\n".join(["\n".join(head), *writer.classes]) + "\n"
-
-
-def format_version(source: str | bytes) -> int:
-    for statement in ast.parse(source).body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=int(version))) if (
-                name == VERSION_NAME
-            ):
-                return version
-    return FORMAT_VERSION
 
 
 def declarations(source: str | bytes) -> dict[str, object]:
@@ -66,9 +55,9 @@ def class_name(text: str) -> str:
 
 
 class _Writer:
-    def __init__(self, version: int, importer: str | None, names: list[str]) -> None:
+    def __init__(self, importer: str | None, names: list[str]) -> None:
         self.classes: list[str] = []
-        self._version, self._importer = version, importer
+        self._importer = importer
         self._imports = defaultdict[str, set[str]](
             set, typing={"TypedDict"}, jaxtyping=set(), torch=set(), typedflow=set()
         )
@@ -86,12 +75,8 @@ class _Writer:
             if names
         ]
         plain = [f"import {module}" for module in sorted(self._modules) if module != self._importer]
-        guarded = (
-            ["", "if TYPE_CHECKING:", f"    import {self._importer}"]
-            if self._importer in self._modules
-            else []
-        )
-        return [standard, "", *plain, *others, *guarded]
+        guarded = ["", "if TYPE_CHECKING:", f"    import {self._importer}"]
+        return [standard, "", *plain, *others, *(guarded if self._importer in self._modules else ())]
 
     def add_typed_dict(self, name: str, about: str, record: Record) -> None:
         fields = {
@@ -151,7 +136,7 @@ class _Writer:
         if array.dtypes is not None or array.shape is not None:
             dtype = self._use("jaxtyping", dtypes.covering_name(array.dtypes))
             annotation = f"{dtype}[{annotation}, {literal(self._axes.shape(array.shape))}]"
-        marks = [self._mark(each) for each in array.marks if self._version > 1 or isinstance(each, Unit)]
+        marks = [self._mark(each) for each in array.marks]
         if array.index:
             marks.append(f"{self._use('typedflow', 'Indexes')}({literal(self._axes.of(array.index.axis))})")
         return (
@@ -159,13 +144,8 @@ class _Writer:
         )
 
     def _mark(self, mark: Unit | Normalized | Columns) -> str:
-        texts = (
-            mark.keys
-            if isinstance(mark, Columns)
-            else [mark.name]
-            if isinstance(mark, Unit) and mark.name
-            else []
-        )
+        unit = [mark.name] if isinstance(mark, Unit) and mark.name else []
+        texts = mark.keys if isinstance(mark, Columns) else unit
         return f"{self._use('typedflow', type(mark).__name__)}({', '.join(map(literal, texts))})"
 
     def _class(self, cls: Class) -> str:
