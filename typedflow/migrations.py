@@ -84,6 +84,8 @@ MOVED_CLASSES: dict[str, str | None] = {
     "aero.data.store.record.FieldStamp": None,
     "aero.data.store.record.FileStamp": None,
     "aero.data.store.record.StoredField": None,
+    **dict.fromkeys(["loader.loader._Tasks", "loader.making.Maker", "loader.making.WorkerMaker"]),
+    "loader.loader._as_it_is": "loader.torch_loader._as_it_is",
     "core.annotations.Indexes": "schema.marks.Indexes",
     "core.wiring.Input": "core.dag.Input",
     "core.wiring.Output": "core.dag.Output",
@@ -135,6 +137,7 @@ def serve_old_modules() -> None:
 
 # What the objects of a class have gained, with the values that make an old object behave as it did.
 _ADDED_ATTRIBUTES: dict[str, State] = {
+    "Conversion": {"removed": []},
     "MomentNormalization": {"dim": -1, "again": True},
     "PositionNormalization": {"dim": -1, "again": True},
     "PointSampling": {"weights": None, "blocks": 0},
@@ -188,6 +191,25 @@ def _upgrade_dataset(dataset: Any, state: State) -> None:
         for name in ("_layout", "_store", "_npy_files"):
             state.pop(name, None)
     state.setdefault("held_out", False)
+
+
+@_upgrades("Loader")
+def _upgrade_loader(loader: Any, state: State) -> None:
+    if "_batches" in state:  # Version 1 held torch's loader.
+        old, options = state.pop("_batches"), _import("loader.torch_loader.WorkerOptions")
+        batches = _import("loader.batches.Batches")(state["_dataset"], state["_pipeline"])
+        given = options(**{name: getattr(old, name) for name in options.__annotations__})
+        state["_torch_loader"] = _import("loader.torch_loader.TorchLoader")(batches, given, old.pin_memory)
+        state["_epochs"] = _import("loader.state.Epochs")()
+        state["_epochs"].cursor = state.pop("_cursor")
+        del state["_tasks"], state["_worker_seeds"]
+    if "_drawn_seed" in state:  # Versions 1 and 2, which refused no pipeline and no unequal steps.
+        state["_epochs"].drawn_seed = state.pop("_drawn_seed")
+        plan = state["_plan_alone"] = replace(state["_plan_alone"])
+        sampler = _import("loader.loader._Sampler")(loader._follow_trainer, plan.batch_size)
+        state.update(sampler=sampler, batch_sampler=sampler, _digests=None, _indices=[], _occurrences=[])
+        state.update(_steps_stated=True, _allow_augmentations=True, _compare_case_names=True)
+        state["_has_workers"] = state["_torch_loader"]._options.num_workers > 0
 
 
 @_upgrades("DatasetStatistics")

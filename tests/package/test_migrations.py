@@ -1,8 +1,10 @@
+import gzip
 import inspect
 import pickle
 import sys
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -63,3 +65,13 @@ def test_a_pickle_holds_nothing_that_a_stage_works_out():
     stage = MomentNormalization("p", mean=1, std=2)
     stage({"p": torch.ones(2)})
     assert b"_Affine" not in pickle.dumps(stage)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_pickled_loader_goes_on_where_it_stood(version):
+    """It was `Loader(range(8), list, 2, True, num_workers=1)`, one batch into its second epoch."""
+    stored = Path(__file__).parent / "pickles" / "loaders" / f"version_{version}.pickle.gz"
+    loader = pickle.loads(gzip.decompress(stored.read_bytes()))
+    for each in pickle.loads(pickle.dumps(loader)), loader:
+        each.load_state_dict(each.state_dict())
+        assert [list(each), list(each)] == [[[5, 6], [4, 0], [2, 7]], [[6, 1], [0, 7], [3, 5], [2, 4]]]

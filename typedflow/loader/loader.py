@@ -23,6 +23,7 @@ from typedflow.loader.plan import Plan
 from typedflow.loader.ranks import agree, compare_order, given_place, place_in_group, refuse_unequal_steps
 from typedflow.loader.state import Epochs, drawn_seed_in, restored, stored
 from typedflow.loader.torch_loader import TorchLoader, WorkerOptions
+from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.support.numbers import whole_number
 
@@ -144,6 +145,8 @@ class Loader(Generic[Batch]):
         self._passes = 0
         self._indices: list[int] = []
         self._stats: list[Statistic] = []
+
+    __setstate__ = restore
 
     @property
     def dataset(self) -> Any:

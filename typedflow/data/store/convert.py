@@ -17,6 +17,7 @@ from typedflow.data.store.manifest import CONFIG_NAME
 from typedflow.data.store.record import CaseRecord
 from typedflow.data.store.staging import Stager
 from typedflow.data.work import Progress, map_cases, no_progress
+from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError, DataError, TypedflowError, warn
 from typedflow.schema.wording import counted, listed
 from typedflow.specs.fields import spec_fields
@@ -38,6 +39,8 @@ class Conversion:
     """Cases that the store had and has no longer, as they are gone from the source or failed."""
     source_changed: bool = False
     """Whether the store had been converted from another source, so that no case of it was kept."""
+
+    __setstate__ = restore
 
 
 def convert(
