@@ -219,7 +219,7 @@ def _upgrade_statistics(statistics: Any, state: State) -> None:
     if measured := private.pop("_measured", None):  # Where version 2 kept it.
         measured = _import("data.config.measured.Measured")(measured.cases, measured.transforms)
         state["__dict__"] = {**state["__dict__"], "measured": measured}
-    # The hash of a text holds in one process only.
+    # A pickle keeps its statistics, whatever has become of their file.
     state["__pydantic_private__"] = {**private, "_text_hash": None}
 
 

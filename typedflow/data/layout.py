@@ -15,7 +15,6 @@ from typedflow.data.config.dataset import Association, DatasetConfig, FieldSourc
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, stem
-from typedflow.data.patterns import SourcePatterns
 from typedflow.data.store.reading import OpenStore
 from typedflow.data.store.record import StoredCase, StoredField
 from typedflow.schema.errors import ConfigError, DataError
@@ -51,7 +50,8 @@ class Layout:
     """What is still to be subtracted from the positions in the files."""
     tabled_cases: tuple[str, ...] = ()
     """Every case, if there are tables, whose keys must tell them apart."""
-    patterns: SourcePatterns | None = None
+    section: DatasetConfig | None = None
+    """Whose patterns say which new files would be taken for sources."""
     # These decide whether a case is refused and change no value, so they are no `settings`.
     allow_rounding: tuple[str, ...] = ()
     allow_other_places: tuple[str, ...] = ()
@@ -79,7 +79,7 @@ class Layout:
             origin=dataset.origin,
             tabled_cases=tuple(all_cases(dataset)) if has_tables else (),
             store=store,
-            patterns=SourcePatterns.of(dataset),
+            section=dataset,
             allow_rounding=dataset.allow_rounding,
             allow_other_places=dataset.allow_other_places,
             trust_pt_files=dataset.trust_pt_files,
@@ -102,7 +102,7 @@ class Layout:
 
     def stored_field(self, case: str, key: str) -> StoredField | None:
         """What a store has recorded of one of the `stored_keys`."""
-        return self.store and self.store.case(case).record.fields.get(self.stored_keys.get(key, ""))
+        return self.store.case(case).record.fields.get(self.stored_keys.get(key, "")) if self.store else None
 
     def source(self, key: str) -> FieldSource:
         return self.sources.get(key, _UNLISTED)

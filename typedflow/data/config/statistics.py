@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from typedflow.data.config.measured import Measured
+from typedflow.data.stamps import Stamp, stamp_of
 from typedflow.migrations import read_measured_comments
 from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import quoted
@@ -64,7 +65,7 @@ class DatasetStatistics(ConfigModel):
     # Whether no config has stated `position_scaling`, so that a file which they replace keeps its own.
     _scaling_is_open: bool = False
     # Of the text that they were loaded from, in this process.
-    _text_hash: int | None = None
+    _text_hash: Stamp | None = None
 
     @property
     def measured_by_typedflow(self) -> bool:
@@ -122,12 +123,12 @@ class DatasetStatistics(ConfigModel):
             raise ConfigError(
                 f'{file}: "position_scaling" is missing. Write "isotropic" or "per_axis", as it was measured.'
             )
-        statistics._has_header, statistics._text_hash = bool(header), hash(text)
+        statistics._has_header, statistics._text_hash = bool(header), stamp_of(text)
         return statistics
 
     def _are_replaced_in(self, file: Path) -> bool:
         """Whether the file that they were loaded from has had other statistics saved to it since."""
-        if self._text_hash is None or not file.is_file() or hash(read_text(file)) == self._text_hash:
+        if self._text_hash is None or not file.is_file() or stamp_of(read_text(file)) == self._text_hash:
             return False
         return not _differ_by_rounding_at_most(self, self.load(file))
 

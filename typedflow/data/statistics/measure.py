@@ -1,7 +1,7 @@
 """Measuring the statistics of a data set's training split."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
@@ -22,7 +22,6 @@ from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.stamps import StampedValues
 from typedflow.data.statistics.belonging import summary
 from typedflow.data.statistics.moments import Moments
-from typedflow.data.statistics.remarks import constant_channels, stretch
 from typedflow.data.statistics.scales import refuse_odd_scales
 from typedflow.data.tensors import check_finite
 from typedflow.data.work import Progress, map_cases, no_progress
@@ -30,6 +29,7 @@ from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import spec_fields
 
+_NOTABLE_STRETCH = 1.5
 # By sample key, and whether on log scale.
 _Totals = dict[tuple[str, bool], Moments]
 
@@ -112,10 +112,10 @@ def measure(
     statistics = DatasetStatistics(**values, position_scaling=_scaling(config), measured=measured)
     statistics._scaling_is_open = config.position_scaling is None
     remarks = [
-        *constant_channels("the positions", positions),
-        *(remark for key in keys for remark in constant_channels(quoted(key), totals[key, False])),
+        *_constant_channels("the positions", positions),
+        *(remark for key in keys for remark in _constant_channels(quoted(key), totals[key, False])),
         *(f"Only {having[key]} of the cases have {quoted(key)}." for key in keys if having[key] < len(cases)),
-        *(stretch(positions) if statistics.scaling == "per_axis" else ()),
+        *(_stretch(positions) if statistics.scaling == "per_axis" else ()),
     ]
     return Measurement(statistics, len(cases), remarks)
 
@@ -167,3 +167,17 @@ def _measured(
         if fields[key].role != "position":
             moments[key, True] = Moments.of_field(tensor, logscale=True)
     return moments, {key: summary(as_read[key], digests.get(key, "")) for key in read}
+
+
+def _constant_channels(what: str, moments: Moments) -> Iterator[str]:
+    for channel in moments.constant_channels:
+        yield f"Channel {channel} of {what} is constant, at {moments.low[channel]:g}. Its spread counts as 1."
+
+
+def _stretch(positions: Moments) -> Iterator[str]:
+    sides = positions.high - positions.low
+    if sides.any() and (ratio := sides.max() / sides[sides > 0].min()) > _NOTABLE_STRETCH:
+        yield (
+            f"Scaling each axis by its own bounds stretches shapes {ratio:.1f} times. "
+            'For a new model, "position_scaling: isotropic" keeps them.'
+        )

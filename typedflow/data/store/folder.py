@@ -1,7 +1,6 @@
 """Changing a store: new versions of cases go beside the old ones, and the manifest then points to them."""
 
 import errno
-import filecmp
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,7 +27,7 @@ from typedflow.migrations import PENDING_FOLDER
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.yaml_file import write_mapping
-from typedflow.support.files import atomic_path, path_from, require_replaceable, write_text
+from typedflow.support.files import atomic_path, first_bytes, path_from, require_replaceable, write_text
 
 _LOCK_NAME = ".lock"
 _LOCK_SECONDS = 0.5
@@ -98,15 +97,16 @@ def _copy_orders(case: StoredCase, root: Path) -> None:
 
     They are no links, since copying a newer store over this one would write through them.
     """
-    names = {order.file for order in case.record.orders.values()}
+    sizes = {order.file: order.size for order in case.record.orders.values()}
     for copy in case.folder.parent.glob("order@*.npy"):
-        if copy.name not in names:
+        if copy.name not in sizes:
             copy.unlink()
-    for name in names:
+    for name, size in sizes.items():
         order, copy = case.folder / name, case.folder.parent / name
-        if not (copy.exists() and filecmp.cmp(order, copy)):
+        # Two permutations differ in their first rows.
+        if not copy.exists() or (copy.stat().st_size, first_bytes(copy)) != (size, first_bytes(order)):
             # Made in the root, a partial copy is swept away after a kill.
-            shutil.copy2(order, partial := root / f"{PARTIAL}order")
+            shutil.copyfile(order, partial := root / f"{PARTIAL}order")
             partial.replace(copy)
 
 
@@ -159,9 +159,12 @@ def _check_cases(root: Path, cases: list[str]) -> None:
         if outer := names.intersection(map(str, path.parents)):
             raise ConfigError(f'The case {quoted(min(outer))} holds another. Narrow "dataset.cases".')
     manifest = read_manifest(root)
-    # In a store, a new version takes nobody's place.
-    foreign = [] if manifest else [case for case in cases if not StoredCase.versions(root, case)]
-    for name in (*foreign, *(reserved if not manifest and len(foreign) == len(cases) else ())):
+    # In a store, a new version has a folder of its own below the case's, and takes nobody's place.
+    ours = [
+        case for case in cases if ((root / case).is_dir() if manifest else StoredCase.versions(root, case))
+    ]
+    foreign = sorted(names.difference(ours))
+    for name in (*foreign, *(reserved if not (manifest or ours) else ())):
         if (root / name).exists():
             raise DataError(
                 f"{root / name} is in the way, and is not part of a store. Move it, or choose a new folder."

@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from vtkmodules import vtkIOEnSight
 
 from typedflow.data.faults import unreadable
 from typedflow.data.formats.mesh import Piece, attributes
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.text_files import start_of
-from typedflow.support.extras import needs_extra
-
-with needs_extra("vtk", "Reading and writing meshes"):
-    from vtkmodules import vtkIOEnSight
 
 _WORD = r'"[^"\n]+"|[^\s:]+'
 _VARIABLE = re.compile(rf"(?im)^\s*(?:scalar|vector|tensor \w+) per (node|element):.*?(\S+)\s+({_WORD})\s*$")

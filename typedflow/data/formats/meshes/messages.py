@@ -5,10 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from typedflow.support.extras import needs_extra
-
-with needs_extra("vtk", "Reading and writing meshes"):
-    from vtkmodules.vtkCommonCore import vtkLogger, vtkObject, vtkOutputWindow, vtkStringOutputWindow
+from vtkmodules.vtkCommonCore import vtkLogger, vtkObject, vtkOutputWindow, vtkStringOutputWindow
 
 # VTK has one message window for the whole process.
 _WINDOW_LOCK = threading.RLock()

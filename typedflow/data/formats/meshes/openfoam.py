@@ -6,14 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from vtkmodules.vtkIOParallel import vtkPOpenFOAMReader
+
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.reader import MeshReader, named
 from typedflow.data.formats.protocol import files_below
 from typedflow.schema.errors import DataError
-from typedflow.support.extras import needs_extra
-
-with needs_extra("vtk", "Reading and writing meshes"):
-    from vtkmodules.vtkIOParallel import vtkPOpenFOAMReader
 
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pyvista
+from vtkmodules.vtkCommonExecutionModel import vtkAlgorithm, vtkStreamingDemandDrivenPipeline
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.faults import file_head, reading, unreadable
@@ -17,11 +19,6 @@ from typedflow.data.formats.meshes.messages import first_fault, vtk_messages
 from typedflow.data.formats.protocol import Reader, StoredArray
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.support.extras import needs_extra
-
-with needs_extra("vtk", "Reading and writing meshes"):
-    import pyvista
-    from vtkmodules.vtkCommonExecutionModel import vtkAlgorithm, vtkStreamingDemandDrivenPipeline
 
 ANY_WARNING = ""
 # Some readers keep their times as float32.

@@ -4,18 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pyvista
+from vtkmodules.vtkIOGeometry import vtkTecplotReader
+
 from typedflow.data.faults import file_head, unreadable
+from typedflow.data.formats.hdf5 import open_hdf5, with_linked_files
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.reader import ANY_WARNING, MeshReader, named
 from typedflow.data.formats.meshes.text_files import extended, refuse_fortran_numbers
 from typedflow.data.formats.meshes.vtk_files import xml_elements
-from typedflow.support.extras import needs_extra
-
-with needs_extra("vtk", "Reading and writing meshes"):
-    import pyvista
-    from vtkmodules.vtkIOGeometry import vtkTecplotReader
-
-    from typedflow.data.formats.hdf5 import open_hdf5, with_linked_files
 
 _LAST_TITLE = "end of the file"
 

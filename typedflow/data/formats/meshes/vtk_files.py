@@ -5,15 +5,13 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from vtkmodules import vtkIOXML
+from vtkmodules.vtkIOLegacy import vtkDataSetReader
+
 from typedflow.data.faults import file_head, reading
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.reader import ANY_WARNING, MeshReader, named
 from typedflow.data.formats.meshes.text_files import extended, refuse_fortran_numbers, start_of
-from typedflow.support.extras import needs_extra
-
-with needs_extra("vtk", "Reading and writing meshes"):
-    from vtkmodules import vtkIOXML
-    from vtkmodules.vtkIOLegacy import vtkDataSetReader
 
 XML_KINDS = {
     ".vtp": "PolyData",

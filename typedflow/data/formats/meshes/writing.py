@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import pyvista
+from vtkmodules import vtkIOXML
+from vtkmodules.vtkIOLegacy import vtkDataSetWriter
+
 from typedflow.data.formats.meshes.messages import vtk_messages
 from typedflow.data.formats.meshes.vtk_files import XML_KINDS
 from typedflow.schema.errors import DataError
-from typedflow.support.extras import needs_extra
-
-with needs_extra("vtk", "Reading and writing meshes"):
-    import pyvista
-    from vtkmodules import vtkIOXML
-    from vtkmodules.vtkIOLegacy import vtkDataSetWriter
 
 
 def writable(data: pyvista.DataSet) -> tuple[pyvista.DataSet, str]:
