@@ -10,6 +10,7 @@ from typedflow.core.multistage import MultiStagePipeline
 from typedflow.core.partition import RandomPartition
 from typedflow.core.records import KeyCollator, KeyStage, Patch, computed
 from typedflow.core.runtime.modes import debug, profile
+from typedflow.core.selection import Select
 from typedflow.core.stage import PipelineKey, RowWise, Stage
 from typedflow.core.statistics import Counter, Histogram, Statistic, Timing, merge_statistics
 from typedflow.runners import (
@@ -84,6 +85,7 @@ __all__ = [
     "Resamples",
     "RowWise",
     "SampleProcessor",
+    "Select",
     "Stage",
     "Statistic",
     "Timing",

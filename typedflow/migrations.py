@@ -56,7 +56,6 @@ MOVED_MODULES = {
     "aero.config.measured": "data.config.measured",
     "aero.config.splits": "data.config.splits",
     "aero.config.statistics": "data.config.statistics",
-    "aero.config.step_keys": "surrogate.step_keys",
     "aero.data.convert": "data.store.convert",
     "aero.data.dataset": "data.dataset",
     "aero.data.getitem": "data.getitem",
@@ -86,6 +85,10 @@ MOVED_CLASSES: dict[str, str | None] = {
     "aero.data.store.record.StoredField": None,
     **dict.fromkeys(["loader.loader._Tasks", "loader.making.Maker", "loader.making.WorkerMaker"]),
     "loader.loader._as_it_is": "loader.torch_loader._as_it_is",
+    **dict.fromkeys(["aero.config.step_keys.KeyUse", "aero.config.step_keys.StepKeys"]),
+    **dict.fromkeys(["aero.point_sets.PointSet", "aero.recipe.Recipe", "aero.steps.joining.Part"]),
+    **dict.fromkeys(["aero.steps.joining.JoinDraws", "aero.steps.joining.SplitDraws"]),
+    **dict.fromkeys(["aero.steps.transforming.CheckSpec", "aero.steps.transforming.ConfigStep"]),
     "core.annotations.Indexes": "schema.marks.Indexes",
     "core.wiring.Input": "core.dag.Input",
     "core.wiring.Output": "core.dag.Output",
@@ -210,6 +213,25 @@ def _upgrade_loader(loader: Any, state: State) -> None:
         state.update(sampler=sampler, batch_sampler=sampler, _digests=None, _indices=[], _occurrences=[])
         state.update(_steps_stated=True, _allow_augmentations=True, _compare_case_names=True)
         state["_has_workers"] = state["_torch_loader"]._options.num_workers > 0
+
+
+@_upgrades("AeroMultistagePipeline")
+def _upgrade_pipeline(pipeline: Any, state: State) -> None:
+    """Versions 1 and 2 held every stage. Those that the pipeline built are built again."""
+    if "_recipe" not in state:
+        return
+    state["_augment"], state["_lists"] = getattr(state.pop("_recipe"), "augment", True), []
+    for name, built in zip(_import("surrogate.pipeline.LISTS"), state.pop("_built"), strict=True):
+        stages = state.pop(name)
+        for at in range(len(stages) + 1):
+            if stages[at : at + len(built)] == built:
+                stages = [*stages[:at], slice(None), *stages[at + len(built) :]]
+                break
+        if any(isinstance(each, Gone) for each in stages):
+            raise _import("schema.errors.ConfigError")(
+                "This pipeline was pickled with stages edited in among its own. Build it from its config."
+            )
+        state["_lists"].append(stages)
 
 
 @_upgrades("DatasetStatistics")

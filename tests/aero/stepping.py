@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from typedflow import Patch, Resamples, RowWise, SampleProcessor
+from typedflow import Patch, Resamples, RowWise, SampleProcessor, Select
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
 
 SPECS = {
@@ -140,7 +140,12 @@ class RowWiseCp(ToCp, RowWise):
     pass
 
 
-class SortByX(Patch[Surface, Surface], Resamples[Literal["n"]]):
+class SortByX(Select[Position]):
+    def rows(self, sample):
+        return sample["surface_position"][:, 0].argsort()
+
+
+class SortByHand(Patch[Surface, Surface], Resamples[Literal["n"]]):
     def apply(self, sample):
         order = sample["surface_position"][:, 0].argsort()
         return {key: sample[key][order] for key in Surface.__annotations__}

@@ -47,7 +47,9 @@ def test_without_targets_the_model_sees_each_row_once_and_fixed_inputs(mode, rol
     predicted = predict(model, pipeline_for(MODES[mode], seed=None), sample, chunk_size=16)
     assert torch.equal(predicted["volume_velocity"], sample["volume_position"])
     assert torch.equal(predicted["surface_pressure"], sample["surface_normals"][:, :1])
-    assert [batch[f"volume{role}_position"].shape[1] for batch in seen] == [16, 16, 16, 2]
+    assert [batch[f"volume{role}_position"].shape[1] for batch in seen] == (
+        [16, 16, 16, 2] if role else [12, 13, 12, 13]
+    )
     assert not any(key.endswith("_target") for key in seen[0])
     fixed = [key for key in seen[0] if role and "_query_" not in key]
     assert all(torch.equal(batch[key], seen[0][key]) for batch in seen for key in fixed)
@@ -101,7 +103,7 @@ def test_a_subclasss_stages_take_part_and_edited_lists_are_refused():
 )
 def test_a_wrong_model_output_is_explained(model, message):
     with pytest.raises(CheckError, match=message):
-        predict(model, pipeline_for(POINTS), case())
+        predict(model, pipeline_for(POINTS), case(), 50)
 
 
 def test_a_sample_and_a_list_of_samples_are_not_taken_for_each_other():

@@ -21,15 +21,17 @@ def test_the_generated_types_are_true_of_the_values(mode, physics, tmp_path, mon
     values = settings(MODES[mode], use_physics_features=physics)
     module = generated(tmp_path, values, monkeypatch)
     pipeline = AeroMultistagePipeline(AeroConfig.model_validate(values), module.Sample, module.Batch)
-    record, recipe = case(), pipeline._recipe
+    record, stages = case(), pipeline.sample_processors
+    filled = int(physics)
+    drawn = filled + len(pipeline._plan.sampling())
     with debug():
         assert pipeline.expect(module.Batch)([record, record]).keys() == module.Batch.__annotations__.keys()
-        for stages, declared in [
-            (recipe.defaults(), module.AfterDefaults),
-            (recipe.sampling(), module.AfterSampling),
-            (recipe.targets(), module.AfterTargets),
+        for phase, declared in [
+            (stages[:filled], module.AfterDefaults),
+            (stages[filled:drawn], module.AfterSampling),
+            (stages[drawn:], module.AfterTargets),
         ]:
-            for stage in stages:
+            for stage in phase:
                 record = stage(record)
             source(declared)(record)
     assert not pipeline.unverified_edges()

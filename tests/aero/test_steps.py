@@ -39,7 +39,6 @@ from typedflow import (
     source,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
-from typedflow.aero.steps.transforming import transformed
 from typedflow.loader import Loader
 from typedflow.stages import MomentNormalization, Nondimensionalize
 from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
@@ -208,7 +207,7 @@ def test_a_step_may_add_a_key_of_the_spec(mode, weights):
         batch = AeroMultistagePipeline(config)([sample])
     role = {"points": "", "upt": "_query", "ab-upt": "_anchor"}[mode]
     assert_close(batch["surface_area"], batch[f"surface{role}_position"].norm(dim=-1, keepdim=True))
-    assert transformed(config, sample)["surface_area"].shape == (30, 1)
+    assert config._transformed(sample)["surface_area"].shape == (30, 1)
 
 
 def test_a_step_gets_keys_that_the_batch_does_not_need():

@@ -1,7 +1,10 @@
 """`predict` through steps and subclasses' stages: it follows the rows and the units, or refuses."""
 
+from typing import TypedDict
+
 import pytest
 import torch
+from jaxtyping import Float
 from torch.testing import assert_close
 
 from tests.aero.stepping import (
@@ -15,6 +18,7 @@ from tests.aero.stepping import (
     OneWay,
     Position,
     Pressure,
+    SortByHand,
     SortByX,
     ToCp,
     case,
@@ -23,10 +27,10 @@ from tests.aero.stepping import (
     pipeline_for,
     without_targets,
 )
-from typedflow import CheckError, ConfigError, Patch, debug
+from typedflow import CheckError, ConfigError, Patch, Select, debug
 from typedflow.aero import AeroMultistagePipeline, predict
 from typedflow.stages import BatchRenameKeys, DropOutliers, MomentNormalization, PointSampling
-from typedflow.stages.frames import RandomRotation
+from typedflow.stages.frames import RandomMirror, RandomRotation
 
 ROLES = {"points": "", "upt": "_query", "ab-upt": "_query"}
 SURFACE = ["surface_position", "surface_pressure", "surface_friction", "surface_normals", "surface_area"]
@@ -58,7 +62,7 @@ def test_a_model_that_returns_its_targets_gives_the_cases_values(variant, own, c
         predicted = predict(oracle, pipeline, case(1), chunk_size)
     for key, values in predicted.items():
         assert_close(values, case(1)[key], atol=1e-3, rtol=1e-3)
-    assert predicted.keys() == pipeline._recipe.target_keys().keys()
+    assert predicted.keys() == pipeline._plan.outputs.keys()
 
 
 @pytest.mark.parametrize(
@@ -93,6 +97,15 @@ class OnlyItsOwnKeyBack(ToCp):
         return {"surface_pressure": super().inverse(record)["surface_pressure"]}
 
 
+class Targets(TypedDict):
+    surface_friction_target: Float[torch.Tensor, "n 3"]
+
+
+class SortQueries(Select[Targets]):
+    def rows(self, sample):
+        return torch.arange(len(sample["surface_friction_target"])).flip(0).roll(2)
+
+
 def shuffle_drawn_rows(sample):
     role = "surface_query" if "surface_query_position" in sample else "surface"
     order = sample[f"{role}_position"][:, 1].argsort()
@@ -104,7 +117,8 @@ def shuffle_drawn_rows(sample):
 @pytest.mark.parametrize("place", ["before", "after"])
 @pytest.mark.parametrize("mode", MODES)
 def test_rows_are_followed_through_a_subclasss_stage_that_reorders_them(mode, place, targets):
-    stages = {"before": [SortByX()]} if place == "before" else {"after": [shuffle_drawn_rows]}
+    sort = SortQueries() if ROLES[mode] else SortByX()
+    stages = {"before": [SortByX()]} if place == "before" else {"after": [sort]}
     pipeline = extended(**stages, counts=MODES[mode])
     zeros = {key: torch.zeros_like(case()[key]) for key in OUTPUTS}
     sample = {"true": case(), "zeros": case() | zeros, "none": without_targets(case())}[targets]
@@ -147,7 +161,7 @@ class WrongWayBack(OneWay):
 
 
 def sort_and_move(sample):
-    moved = SortByX().apply(sample)
+    moved = SortByHand().apply(sample)
     return {
         **sample,
         **moved,
@@ -166,11 +180,13 @@ KINDS = {
 @pytest.mark.parametrize(
     ("stage", "message"),
     [
-        (OneWay(), 'OneWay: it changes the values of "surface_pressure", and has no method'),
+        (OneWay(), 'OneWay: it changes the values of "surface_pressure", but has no method'),
         (WrongWayBack(), "WrongWayBack: .* its inverse does not give them back"),
-        (RandomRotation("z", 90, kinds=KINDS), 'RandomRotation: .*"surface_friction".*"augmentations"'),
-        (PointSampling(SURFACE, 20, name="Thin"), "Thin: it left 20 of the 30 rows"),
-        (DropOutliers("surface_area", SURFACE[:-1], max_value=1.5), "DropOutliers: it left"),
+        (RandomMirror("y", 1, kinds=KINDS), 'RandomMirror: .*"surface_friction".*augmentation'),
+        (PointSampling(SURFACE, 20, name="Thin"), "Thin: it picks rows of .*Select"),
+        (DropOutliers("surface_area", SURFACE[:-1], max_value=1.5), "DropOutliers: it picks rows"),
+        (SortByHand(), "SortByHand: it picks rows of .*Select"),
+        (lambda sample: {**sample, **{key: sample[key][:9] for key in SURFACE}}, "other rows of .*Select"),
         (sort_and_move, "sort_and_move: it changes the values or the order"),
     ],
 )
@@ -179,9 +195,22 @@ def test_a_stage_that_cannot_be_undone_is_refused_by_name(stage, message, target
         predict(oracle, extended([stage]), case() if targets else without_targets(case()))
 
 
-def test_a_rotation_among_the_transforms_is_refused():
-    with pytest.raises(CheckError, match=r'RandomRotation: .*"augmentations"'):
-        predict(oracle, pipeline_for(transforms=STEPS["augmentations"][1:]), case())
+def test_a_random_rotation_is_left_out_wherever_it_stands():
+    def model(batch):
+        return {"surface_friction": batch["surface_position"]}
+
+    rotation = RandomRotation("z", 90, kinds=KINDS)
+    for pipeline in (pipeline_for(transforms=STEPS["augmentations"][1:]), extended([rotation])):
+        assert torch.equal(predict(model, pipeline, case())["surface_friction"], case()["surface_position"])
+
+
+@pytest.mark.parametrize("targets", ["true", "zeros", "none"])
+@pytest.mark.parametrize("mode", MODES)
+def test_an_undeclared_order_of_the_drawn_rows_is_refused(mode, targets):
+    zeros = {key: torch.zeros_like(case()[key]) for key in OUTPUTS}
+    sample = {"true": case(), "zeros": case() | zeros, "none": without_targets(case())}[targets]
+    with pytest.raises(CheckError, match=r"through shuffle_drawn_rows: .*Select"):
+        predict(oracle, extended(after=[shuffle_drawn_rows], counts=MODES[mode]), sample, 7)
 
 
 def test_a_case_cannot_be_scaled_by_a_target_that_it_lacks():
@@ -290,7 +319,7 @@ def test_the_inputs_are_prepared_once_and_a_model_cannot_spoil_them():
 
 
 def test_many_chunks_go_through_in_blocks(monkeypatch):
-    monkeypatch.setattr("typedflow.aero.prediction.predicting._BLOCK_ROWS", 10)
+    monkeypatch.setattr("typedflow.surrogate.prediction.predicting._BLOCK_ROWS", 10)
     for counts in MODES.values():
         assert_true_values(predict(oracle, pipeline_for(counts, **STEPS, **NORMALIZED), case(), 3), case())
 
@@ -351,7 +380,7 @@ def test_a_stage_that_takes_fractions_only_needs_no_targets():
             return {**record, "surface_pressure": record["surface_pressure"].sigmoid()}
 
     predicted = predict(
-        lambda batch: {"surface_pressure": torch.zeros(30)}, extended([Logit()]), without_targets(case())
+        lambda batch: {"surface_pressure": torch.zeros(30)}, extended([Logit()]), without_targets(case()), 30
     )
     assert torch.equal(predicted["surface_pressure"], torch.full((30, 1), 0.5))
 

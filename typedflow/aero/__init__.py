@@ -3,13 +3,13 @@
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.forces import force
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.aero.prediction import predict
 from typedflow.aero.spheres import write_sphere_cases
 from typedflow.data.config.statistics import DatasetStatistics
 from typedflow.data.dataset import FileDataset, open_dataset
 from typedflow.data.getitem import GetitemDataset
 from typedflow.data.statistics.measure import measure
 from typedflow.data.store.convert import convert
+from typedflow.surrogate.prediction import predict
 
 __all__ = [
     "AeroConfig",

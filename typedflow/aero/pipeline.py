@@ -1,27 +1,22 @@
 """Samples of a CFD data set to batches for point-based models, UPT and AB-UPT."""
 
-import copy
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, Generic, Self
+from collections.abc import Mapping
+from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.point_sets import point_sets
-from typedflow.aero.recipe import Recipe
+from typedflow.aero.recipe import defaults, normalizers, plan_for
 from typedflow.aero.scaling_checks import check_scaling
-from typedflow.aero.undoing import undone
-from typedflow.core.multistage import MultiStagePipeline
-from typedflow.core.stage import Stage
 from typedflow.core.translate.to_schema import schema_of
-from typedflow.schema.edges import Edge
 from typedflow.schema.errors import ConfigError, TypeMismatchException
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record, Schema
-from typedflow.schema.wording import listed
 from typedflow.specs.codegen import VERSION_NAME
+from typedflow.specs.fields import sample_record
+from typedflow.surrogate.pipeline import PlannedPipeline
+from typedflow.surrogate.plan import Plan
 
 Sample = TypeVar("Sample", contravariant=True, default=Mapping[str, Any])
 # With any other default, a subclass that names no types could not be given `batch=`.
@@ -30,7 +25,7 @@ Batch = TypeVar("Batch", covariant=True, default=Any)
 _REGENERATE = "If the config has changed, run `typedflow generate` again."
 
 
-class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch]):
+class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Batch]):
     """Runs the config's steps, draws points, and normalizes and names the targets, as the config says.
 
     Args:
@@ -64,74 +59,20 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
         if not config.used_domains:
             raise ConfigError('Every count of the config is 0. Set one, such as "num_surface_points".')
         self.config = config
-        self._recipe = Recipe(config, point_sets(config), extended=type(self) is not AeroMultistagePipeline)
-        self._assemble(self._sample_schema(sample), name)
+        self._assemble(self._planned(), self._sample_schema(sample), config.seed, name)
         if batch is not None:
             self._require_batch(batch)
-        check_scaling(config, self._recipe.placed_steps[0])
+        check_scaling(config, self._plan.steps.bound(augment=True))
 
-    @property
-    def augments(self) -> bool:
-        """Whether it runs any of the config's augmentations."""
-        return self._recipe.augment and bool(self.config.augmentations)
-
-    def for_evaluation(self) -> Self:
-        """The same pipeline without the config's augmentations."""
-        return self._rebuilt(augment=False) if self.augments else self
-
-    def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """A batch, or a model's outputs, in physical units and on their own device.
-
-        It undoes normalizing, renaming, packing and the config's steps, for the keys that are there. A step
-        may need a case's own values for that, such as its inflow speed: give those as the batch has them.
-        A random rotation, mirror or translation stays, so the values are those of the augmented case.
-        """
-        return super().inverse(batch)
-
-    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
-        return undone(self._recipe, list(zip(self._children(), edge.inner, strict=True)), record)
+    def _planned(self) -> Plan:
+        return plan_for(self.config, extended=type(self) is not AeroMultistagePipeline)
 
     def _build_sample_processor_pipeline(self) -> list[Any]:
-        return [*self._recipe.defaults(), *self._recipe.sampling(), *self._recipe.targets()]
-
-    def _build_collator_pipeline(self) -> list[Any]:
-        return [*self._recipe.collators()]
-
-    def _build_batch_processor_pipeline(self) -> list[Any]:
-        return []
-
-    def _assemble(self, sample: Any, name: str | None) -> None:
-        self._built = (
-            self._build_sample_processor_pipeline(),
-            self._build_collator_pipeline(),
-            self._build_batch_processor_pipeline(),
-        )
-        MultiStagePipeline.__init__(self, *self._built, sample, seed=self.config.seed, name=name)
-        names = {each.name for each in _nested(self)}
-        if lost := [step.stage.name for step in self._recipe.placed_steps[0] if step.stage.name not in names]:
-            raise ConfigError(
-                f"{self.name} leaves out the config's steps {listed(lost)}. "
-                "Its _build_sample_processor_pipeline must keep the stages that super() gives."
-            )
-
-    def _require_unedited(self) -> None:
-        if self._built != (self.sample_processors, self.collators, self.batch_processors):
-            raise ConfigError(
-                f"The lists of {self.name} were edited, and evaluation has to build them again. "
-                "Add stages in the config, or in the _build_... methods of a subclass, instead."
-            )
-
-    def _rebuilt(self, **changes: Any) -> Self:
-        """This pipeline, with a subclass's additions, built by a changed recipe."""
-        self._require_unedited()
-        twin = copy.copy(self)
-        twin._recipe = replace(self._recipe, **changes)
-        twin._assemble(self._sample_type, self.name)
-        twin.seed = self.seed
-        return twin
+        config, plan = self.config, self._plan
+        return [*defaults(config, plan), *plan.sampling(), *normalizers(config, plan), *plan.packing()]
 
     def _sample_schema(self, declared: type[object] | None) -> Schema:
-        derived = self._recipe.sample()
+        derived = sample_record(self.config.sample_fields())
         if declared is None:
             return derived
         given = schema_of(declared)
@@ -152,12 +93,6 @@ class AeroMultistagePipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, 
             raise TypeMismatchException(f"{where}: {unverified[0]}. {_REGENERATE}", "typedflow-shape")
         self._edge.unverified += unverified
         self._output_type = declared
-
-
-def _nested(stage: Stage[Any, Any]) -> Iterator[Stage[Any, Any]]:
-    for child in stage._children():
-        yield child
-        yield from _nested(child)
 
 
 def _require_fit(produced: Schema, wanted: Schema, where: str, consumer: str) -> tuple[str, ...]:

@@ -35,7 +35,7 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
     raw = {"normalize": False, "dataset_statistics": None, "logscale": (), "by_magnitude": ()}
     config = config.model_copy(update=raw)
     pipeline, dataset = AeroMultistagePipeline(config), open_dataset(config, split)
-    columns = [(each, key) for each in pipeline._recipe.sets for key in each.outputs]
+    columns = [(each, key) for each in pipeline._plan.sets for key in each.outputs]
     if not columns:
         raise ConfigError("The domains that the config draws from have no outputs to colour the points by.")
     cases = range(min(batch_size, len(dataset)))

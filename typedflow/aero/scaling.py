@@ -88,7 +88,9 @@ def _moments(config: AeroConfig, field: str) -> tuple[tuple[float, ...], tuple[f
     for logscale in (True,) if field in config.logscale else (False, True):
         if found := statistics.moments(field, logscale):
             return (*found, logscale)
-    return _moments(config, _VOLUME_SDF) if field == SURFACE_SDF else None
+    # Both are one distance, so they are on one scale.
+    is_like_volume = field == SURFACE_SDF and _VOLUME_SDF not in config.unnormalized
+    return _moments(config, _VOLUME_SDF) if is_like_volume else None
 
 
 def _rms_length(mean: Sequence[float], std: Sequence[float], width: int) -> float:

@@ -5,7 +5,6 @@ from difflib import get_close_matches
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.scaling import moment_normalizer
-from typedflow.aero.steps.transforming import ConfigStep
 from typedflow.aero.turning_checks import require_turnable_positions, require_turnable_values
 from typedflow.data.config.statistics import DatasetStatistics
 from typedflow.data.statistics.belonging import foreign_statistics
@@ -13,6 +12,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import spec_fields
 from typedflow.stages.frames import Turning
+from typedflow.surrogate.step_keys import ConfigStep
 
 # Names of a surface's and a volume's field, such as "surface_normals" and "volume_normals", are less alike.
 _NAMESAKE = 0.8

@@ -7,6 +7,7 @@ from pathlib import Path
 from typedflow.aero.config import AeroConfig, load_config_or_spec
 from typedflow.aero.config.steps import Offered
 from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.aero.recipe import defaults
 from typedflow.core.stage import trace_of
 from typedflow.data.config.statistics import moment_keys
 from typedflow.schema.nodes import Array, Record
@@ -54,15 +55,15 @@ def _with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
 
 def _phases(config: AeroConfig) -> dict[str, tuple[str, Record]]:
     pipeline = AeroMultistagePipeline(config)
-    recipe, edge = pipeline._recipe, trace_of(pipeline).edge
+    plan, edge = pipeline._plan, trace_of(pipeline).edge
     # The record before the first stage, and after each.
-    flow = [recipe.sample(), *(inner.output for inner in edge.inner)]
-    defaults = len(recipe.defaults())
-    sampling = defaults + len(recipe.sampling())
+    flow = [sample_record(config.sample_fields()), *(inner.output for inner in edge.inner)]
+    filled = len([*defaults(config, plan)])
+    sampling = filled + len(plan.sampling())
     targets = len(pipeline.sample_processors)
     records = {
         "Sample": (_SAMPLE, flow[0]),
-        "AfterDefaults": ("A sample with its constant tensors.", flow[defaults]),
+        "AfterDefaults": ("A sample with its constant tensors.", flow[filled]),
         "AfterSampling": ("A sample whose points are drawn.", flow[sampling]),
         "AfterTargets": ("A sample with packed features and named targets.", flow[targets]),
         "Batch": ("What the model and the loss get.", edge.output),

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from typedflow import stages
 from typedflow.core.records import AnyRecord, KeyStage
-from typedflow.schema.effects import Default, DrawsSplitAnchors, Overwrites
+from typedflow.schema.effects import Default, DrawsAnchors, Overwrites
 from typedflow.schema.effects.anchors import Splitter, keys_in_role
 from typedflow.schema.effects.draws import EVERY_ROW
 from typedflow.schema.errors import ConfigError, warn
@@ -48,7 +48,7 @@ class SupernodeSampling(_Lenient, stages.SupernodeSampling):
 
 class _SplitsKeys(
     KeyStage[
-        DrawsSplitAnchors[
+        DrawsAnchors[
             Literal["items"],
             Literal["num_points"],
             Default[Literal["keep_queries"], Literal[False]],

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -128,10 +129,10 @@ class Wrapped(Processor[Any, Any]):
 
 
 class Model(Wrapped):
-    """An `nn.Module` as a stage, whose types are the annotations of its `forward`."""
+    """An `nn.Module`, or a function of several keys, as a stage. Its types are its annotations."""
 
     def __call__(self, item: Any, /) -> Any:
-        return _call_forward(self.function, self._forward, item)
+        return call_model(self.function, self._forward, item)
 
     def _declared_contract(self) -> Contract:
         return self._forward
@@ -158,12 +159,23 @@ def is_module(value: object) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
-def _call_forward(model: Callable[..., Any], forward: Forward, item: Any) -> Any:
+def _takes_keywords(function: object) -> bool:
+    """Whether a plain function could not be called with one item."""
+    if not inspect.isfunction(function):
+        return False
+    parameters = inspect.signature(function).parameters.values()
+    required = [each for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD]
+    return any(each.kind != each.VAR_POSITIONAL for each in required[1:])
+
+
+def call_model(model: Callable[..., Any], forward: Forward, item: Any) -> Any:
+    """The one way in which a model gets a batch: whole, or by keyword."""
     keys = item if isinstance(item, Mapping) else {}
     if keys is item and forward.by_keyword(keys):
-        names = [each.name for each in forward.parameters if each.required or each.name in keys]
-        named = {name: value_at(keys, name) for name in names}
-        return model(**(keys if forward.takes_any_keyword else named))
+        sources = forward.sources(keys)
+        fed = [each.name for each in forward.parameters if each.required or sources[each.name] in keys]
+        others = [key for key in keys if key not in sources.values()] if forward.takes_any_keyword else []
+        return model(**{name: value_at(keys, sources.get(name, name)) for name in (*fed, *others)})
     try:
         return model(item)
     except Exception as error:
@@ -182,5 +194,5 @@ def as_stage(given: object) -> Stage[Any, Any]:
     if isinstance(given, type) and issubclass(given, Stage):
         raise ConfigError(f"{given.__name__} is a class, not a stage. Make one, as in {given.__name__}().")
     if callable(given):
-        return Model(given) if is_module(given) else Wrapped(given)
+        return Model(given) if is_module(given) or _takes_keywords(given) else Wrapped(given)
     raise ConfigError(f"{given!r} is neither a stage nor a callable.")

@@ -12,6 +12,7 @@ from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.invoke import feed, invoke
 from typedflow.core.stage import RowWise, Stage, derived, trace_of
 from typedflow.core.statistics import Statistic
+from typedflow.core.tape import rewind, tape_of
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.values import EntryCheck
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
@@ -34,11 +35,6 @@ class Composite(Stage[Any, Any]):
     def _declared_hints(self) -> tuple[Any, Any]:
         return annotation_of(self._contract.takes), annotation_of(self._edge.output)
 
-    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
-        for child, inner in reversed(list(zip(self._children(), edge.inner, strict=True))):
-            record = child._undo(record, inner)
-        return record
-
     def _inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         edge = trace_of(self).edge
         # Values under a wrong key would come back still normalized.
@@ -46,7 +42,10 @@ class Composite(Stage[Any, Any]):
         if record and known is not None and set(known).isdisjoint(record):
             hint = did_you_mean(next(iter(record)), known) or f" Its keys are {listed(known)}."
             raise CheckError(f"{self.name} has nothing to undo for {listed(record)}.{hint}")
-        return dict(self._undo(record, edge))
+        return self._rewound(record, edge)
+
+    def _rewound(self, record: Mapping[str, Any], edge: Edge) -> dict[str, Any]:
+        return rewind(list(tape_of(self, edge, record)), record)
 
 
 def _every_key(edge: Edge) -> list[str] | None:

@@ -10,11 +10,9 @@ from typedflow.core.runtime.call import Node, per_thread
 from typedflow.core.runtime.invoke import invoke
 from typedflow.core.stage import Stage, derived
 from typedflow.core.statistics import Statistic
-from typedflow.core.translate.values import is_ndarray, is_tensor
 from typedflow.schema.conditional import Conditional
-from typedflow.schema.edges import Contract, Edge
-from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.wording import listed
+from typedflow.schema.edges import Contract
+from typedflow.schema.errors import ConfigError
 from typedflow.support.numbers import plain
 
 Inner = TypeVar("Inner", bound=Callable[[Any], Any], covariant=True)
@@ -67,32 +65,6 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
         holds = self.condition if isinstance(self.condition, bool) else None
         return Conditional(steps_for([self.stage]), holds)
 
-    def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
-        if self.condition is False:
-            return record
-        undone = super()._undo(record, edge)
-        changed = [key for key in record if key not in undone or not _is_same(undone[key], record[key])]
-        if changed and self.condition is not True:
-            raise CheckError(
-                f"{edge.path or self.name} cannot undo {listed(changed)}: whether {self.stage.name} ran "
-                "depends on the item. Give it a bool, or a stage that has nothing to undo."
-            )
-        return undone
-
     @derived
     def _node(self) -> Node:
         return Node(self.stage, self.stage.name)
-
-
-def _is_same(first: Any, second: Any) -> bool:
-    """By value, since the inverse of an untyped stage works on copies."""
-    if first is second or type(first) is not type(second):
-        return first is second
-    if is_tensor(first) or is_ndarray(first):
-        # Only NaN differs from itself.
-        return first.shape == second.shape and bool(((first == second) | (first != first)).all())
-    if isinstance(first, Mapping):
-        return first.keys() == second.keys() and all(_is_same(first[key], second[key]) for key in first)
-    if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(_is_same, first, second))
-    return bool(first == second)

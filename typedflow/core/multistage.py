@@ -31,7 +31,7 @@ Steps: TypeAlias = Iterable[object]
 _NO_TYPE: Any = None
 
 
-class _Plan(NamedTuple):
+class _Wiring(NamedTuple):
     lists: tuple[list[Any], ...]
     stages: list[Stage[Any, Any]]
     contract: Batches
@@ -86,12 +86,12 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
 
     def __call__(self, samples: Sequence[Sample], /) -> Batch:
         self._refresh()
-        plan, call = self._plan, per_thread.call
+        wiring, call = self._wiring, per_thread.call
         if isinstance(samples, dict):
             raise failure("it takes a list of samples, but got one sample. Write [sample].")
         gathered: list[Statistic] = []
-        batch = _collated(call, plan.collator_nodes, _processed(call, plan, samples, gathered), gathered)
-        for node in plan.batch_nodes:
+        batch = _collated(call, wiring.collator_nodes, _processed(call, wiring, samples, gathered), gathered)
+        for node in wiring.batch_nodes:
             batch = invoke(call, node, batch, 0, gathered)
         if gathered:
             self._set_stats(gathered)
@@ -112,21 +112,21 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         return self._inverse(batch)
 
     def _children(self) -> Sequence[Stage[Any, Any]]:
-        return self._plan.stages
+        return self._wiring.stages
 
     def _declared_contract(self) -> Contract:
-        return self._plan.contract
+        return self._wiring.contract
 
     def _refresh(self) -> None:
         # The lists are attributes, so they may have been edited since they were checked.
-        if self._plan.lists != (self.sample_processors, self.collators, self.batch_processors):
+        if self._wiring.lists != (self.sample_processors, self.collators, self.batch_processors):
             edited = object.__new__(type(self))
             edited.__dict__.update(configuration(self))
-            self.__dict__.update(_edge=edited._edge, _plan=edited._plan, _contract=edited._contract)
+            self.__dict__.update(_edge=edited._edge, _wiring=edited._wiring, _contract=edited._contract)
             self.__dict__.pop("_hints", None)
 
     @derived
-    def _plan(self) -> _Plan:
+    def _wiring(self) -> _Wiring:
         lists = (list(self.sample_processors), list(self.collators), list(self.batch_processors))
         before, collators, after = ([as_stage(each) for each in given] for given in lists)
         for stage in (*collators, *after):
@@ -138,7 +138,7 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         steps = [steps_for(stages, numbering) for stages in (before, collators, after)]
         sample = None if self._sample_type is None else signature_schema(self._sample_type)
         first = before[0]._contract.takes if before and not isinstance(before[0], Source) else ANYTHING
-        return _Plan(
+        return _Wiring(
             lists,
             [*before, *collators, *after],
             Batches(steps[0], steps[1], steps[2], sample),
@@ -155,18 +155,18 @@ def _either(name: str, given: Iterable[Any] | None, alias: str, aliased: Iterabl
     return list(given or aliased or ())
 
 
-def _processed(call: Call, plan: _Plan, samples: Iterable[Any], gathered: list[Statistic]) -> list[Any]:
+def _processed(call: Call, wiring: _Wiring, samples: Iterable[Any], gathered: list[Statistic]) -> list[Any]:
     processed: list[Any] = []
     arrival, position = call.arrival, -1
     try:
         for position, sample in enumerate(samples):
             call.arrival = (sample, position, arrival)
             try:
-                plan.check(sample)
+                wiring.check(sample)
             except Mismatch as mismatch:
                 raise refusal(call, mismatch) from None
             items = [sample]
-            for node in plan.sample_nodes:
+            for node in wiring.sample_nodes:
                 items = feed(call, node, items, gathered)
             processed += items
     finally:

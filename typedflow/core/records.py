@@ -12,6 +12,7 @@ from typedflow.core.chain import ProcessorChain, linked
 from typedflow.core.kinds import Collator, Fork, Next, Pipeline, Processor
 from typedflow.core.runtime.call import invalid_output, per_thread, value_at
 from typedflow.core.runtime.lazy import edited, held
+from typedflow.core.stage import RowWise, Undo, derived
 from typedflow.core.translate.declarations import (
     UNDECLARED,
     declared_effects,
@@ -104,32 +105,49 @@ class PatchChain(ProcessorChain, Patch[Any, Any, Any]):
 class Computed(Patch[Any, Any]):
     """A function of some keys, whose result goes under one key."""
 
+    inverse_function: Callable[..., object] | None = None
+
     def __init__(
-        self, function: Callable[..., object], key: str | None, local_names: Mapping[str, Any]
+        self,
+        function: Callable[..., object],
+        key: str | None,
+        local_names: Mapping[str, Any],
+        inverse: Callable[..., object] | None = None,
     ) -> None:
         super().__init__(name=getattr(function, "__name__", type(function).__name__))
         self.function = function
         self.key = key or self.name
         self.__doc__ = function.__doc__
         signature = resolved_signature(function, local_names)
-        for each in signature.parameters.values():
-            if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
-                raise InvalidTypeSignatureError(
-                    f"@computed passes each key by its name, but {self.name} cannot take `{each.name}` so."
-                )
         if signature.return_annotation is UNDECLARED or UNDECLARED in (
             each.annotation for each in signature.parameters.values()
         ):
             raise InvalidTypeSignatureError(
                 f"@computed needs annotations on the parameters and the result of {self.name}."
             )
-        self._required = {key: each.default is UNDECLARED for key, each in signature.parameters.items()}
+        self._required = _keys_taken(function, self.name)
+        if inverse is not None:
+            self.inverse_function = inverse
+            if self.key not in self._required or self.key not in self._inverse_takes:
+                raise ConfigError(
+                    f"An inverse gives back the value that a function replaced, so {self.name} and its "
+                    f"inverse both need a parameter `{self.key}`."
+                )
         # Local names are gone later; those of a module may be defined only further down.
         self._local_hints = self._records(signature) if local_names else None
 
     def apply(self, sample: AnyRecord, /) -> Any:
-        keys = (key for key, required in self._required.items() if required or key in sample)
-        return {self.key: self.function(**{key: value_at(sample, key) for key in keys})}
+        return {self.key: _call_with_keys(self.function, self._required, sample)}
+
+    def _own_inverse(self) -> Undo | None:
+        if (inverse := self.inverse_function) is None:
+            return None
+        return lambda record: {**record, self.key: _call_with_keys(inverse, self._inverse_takes, record)}
+
+    @derived
+    def _inverse_takes(self) -> dict[str, bool]:
+        assert self.inverse_function is not None
+        return _keys_taken(self.inverse_function, f"the inverse of {self.name}")
 
     def _declared_hints(self) -> tuple[Any, Any]:
         return self._local_hints or self._records(resolved_signature(self.function))
@@ -147,17 +165,47 @@ class Computed(Patch[Any, Any]):
         return super().__getstate__()
 
 
+class RowWiseComputed(Computed, RowWise):
+    """A `Computed` that treats each row by itself."""
+
+
+def _keys_taken(function: Callable[..., object], name: str) -> dict[str, bool]:
+    """The keys that a function takes, and whether it requires each."""
+    parameters = inspect.signature(function).parameters
+    for each in parameters.values():
+        if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            raise InvalidTypeSignatureError(
+                f"@computed passes each key by its name, but {name} cannot take `{each.name}` so."
+            )
+    return {key: each.default is UNDECLARED for key, each in parameters.items()}
+
+
+def _call_with_keys(function: Callable[..., object], takes: Mapping[str, bool], record: AnyRecord) -> object:
+    keys = (key for key, required in takes.items() if required or key in record)
+    return function(**{key: value_at(record, key) for key in keys})
+
+
 @overload
 def computed(function: Callable[..., object], /) -> Patch[Any, Any]: ...
 @overload
-def computed(key: str, /) -> Callable[[Callable[..., object]], Patch[Any, Any]]: ...
-def computed(function_or_key: Callable[..., object] | str, /) -> Any:
+def computed(
+    key: str | None = None, /, *, inverse: Callable[..., object] | None = None, row_wise: bool = False
+) -> Callable[[Callable[..., object]], Patch[Any, Any]]: ...
+def computed(
+    function_or_key: Callable[..., object] | str | None = None,
+    /,
+    *,
+    inverse: Callable[..., object] | None = None,
+    row_wise: bool = False,
+) -> Any:
     """Make a `Patch` of a function: its parameters are the keys that it needs, and its name the one it adds.
 
     Parameters and result need annotations. A parameter with a default is a key that may be missing.
 
     Args:
         function_or_key: The function; or, as in `@computed("pressure")`, the key to add or to replace.
+        inverse: A function that gives the replaced value back. Its parameters are keys too.
+        row_wise: Whether a row's result is independent of the other rows, as with `RowWise`.
 
     >>> @computed
     ... def area(width: float, height: float) -> float:
@@ -165,12 +213,14 @@ def computed(function_or_key: Callable[..., object] | str, /) -> Any:
     >>> area({"width": 2.0, "height": 3.0})
     {'width': 2.0, 'height': 3.0, 'area': 6.0}
     """
-    local_names = local_names_of_caller()
+    local_names, kind = local_names_of_caller(), RowWiseComputed if row_wise else Computed
+    if not (inverse is None or callable(inverse)):
+        raise ConfigError(f"The inverse of @computed is a function of keys, not {inverse!r}.")
     if callable(function_or_key):
-        return Computed(function_or_key, None, local_names)
-    if not isinstance(function_or_key, str) or not function_or_key:
+        return kind(function_or_key, None, local_names, inverse)
+    if not isinstance(function_or_key, str | None) or function_or_key == "":
         raise ConfigError(f"@computed takes a function or the name of a key, not {function_or_key!r}.")
-    return lambda function: Computed(function, function_or_key, local_names)
+    return lambda function: kind(function, function_or_key, local_names, inverse)
 
 
 class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):

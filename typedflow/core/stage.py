@@ -249,10 +249,9 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         return ()
 
     def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
-        """`record` as it was before the stage, as far as its keys are there and the stage can be undone."""
+        """`record` as it was before a stage that has an inverse, as far as its keys are there."""
         inverse = self._own_inverse()
-        if inverse is None:
-            return record
+        assert inverse is not None
         return dict(inverse(private_copy(dict(record)) if self._may_write else record))
 
     def _own_inverse(self) -> Undo | None:

@@ -6,6 +6,7 @@ PROCESSOR = "typedflow.core.kinds.Processor"
 COLLATOR = "typedflow.core.kinds.Collator"
 FORK = "typedflow.core.kinds.Fork"
 PATCH = "typedflow.core.records.Patch"
+SELECT = "typedflow.core.selection.Select"
 KEY_STAGE = "typedflow.core.records.KeyStage"
 KEY_COLLATOR = "typedflow.core.records.KeyCollator"
 SAMPLE_PROCESSOR = "typedflow.core.adapters.SampleProcessor"
@@ -35,6 +36,6 @@ CONST = "typedflow.schema.effects.base.Const"
 DEFAULT = "typedflow.schema.effects.base.Default"
 
 # The classes that a pipeline is declared as. Their type arguments are all that is known of it.
-KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, PATCH, COLLATOR, FORK, MULTI_STAGE, DAG})
+KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, PATCH, SELECT, COLLATOR, FORK, MULTI_STAGE, DAG})
 # Most of mypy's questions are about these, which hold no stage and no mark.
 LIBRARIES = ("builtins.", "typing.", "typing_extensions.", "torch.", "numpy.")

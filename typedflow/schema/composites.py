@@ -1,6 +1,6 @@
 """The contracts of chains and of multi-stage pipelines."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Protocol
 
@@ -9,6 +9,7 @@ from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect, is_clou
 from typedflow.schema.errors import KeyOverlapError, TypeMismatchException
 from typedflow.schema.nodes import ANY_RECORD, LIST, Instance, Record, Schema
 from typedflow.schema.records import as_record
+from typedflow.schema.uses import KeyUse, in_turn
 from typedflow.schema.wires import blaming
 from typedflow.schema.wording import quoted
 
@@ -86,6 +87,9 @@ class Sequential(Contract):
     @property
     def ports(self) -> tuple[str, ...] | None:
         return self.steps[-1].contract.ports
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return in_turn(step.contract.use(keys) for step in self.steps)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         source = edge.source

@@ -1,5 +1,6 @@
 """The contracts of single stages: typed, patching, declared by key effects, or untyped."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -20,7 +21,9 @@ from typedflow.schema.nodes import (
     union,
 )
 from typedflow.schema.records import as_record, require_live_indices, require_sample, values_at
+from typedflow.schema.shapes import Match
 from typedflow.schema.substitution import Substitution, inherit
+from typedflow.schema.uses import KeyUse, in_turn, writing
 
 
 def samples_of(sample: Schema) -> Instance:
@@ -41,6 +44,10 @@ def _element(produced: Schema) -> Schema:
 
 def collated(batch: Schema) -> Schema:
     return replace(batch, collated=True) if isinstance(batch, Record | Unknown) else batch
+
+
+def _keys_of(schema: Schema) -> tuple[str, ...]:
+    return tuple(schema.fields) if isinstance(schema, Record) else ()
 
 
 def _axis_names(schema: Schema) -> set[str]:
@@ -65,6 +72,10 @@ class Maps(Contract):
     @property
     def ports(self) -> tuple[str, ...] | None:
         return tuple(self.gives.fields) if isinstance(self.gives, Record) and self.gives.ports else None
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        reads = _keys_of(self.wants)
+        return KeyUse(reads) if self.passes else writing(reads, _keys_of(self.gives))._replace(exact=False)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         match = edge.require(produced, self.wants)
@@ -101,15 +112,27 @@ class Patches(Contract):
     def assumes(self) -> Schema:
         return ANY_RECORD
 
+    def use(self, keys: Collection[str]) -> KeyUse:
+        adds = self.adds if isinstance(self.adds, Record) else Record({})
+        picks = [
+            key
+            for key, value in adds.fields.items()
+            if any(axis.name in self.resamples for axis in axes_in(value))
+        ]
+        return writing((*_keys_of(self.needs), *self.drops, *sorted(adds.optional)), adds.fields)._replace(
+            drops=self.drops,
+            picks=tuple(picks),
+            exact=isinstance(self.needs, Record) and adds is self.adds,
+        )
+
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         match = edge.require(produced, self.needs)
         before = as_record(produced, edge)
         values_at(before, [key for key in self.drops if key not in before.optional], edge)
         if not isinstance(self.adds, Record):
             return replace(ANY_RECORD, collated=before.collated)
-        taken = _axis_names(self.needs)
-        known = before.edited(self._assumed(before, Substitution(edge, match, taken)))
-        substitute = Substitution(edge, match, taken, self.resamples)
+        known = before.edited(assumed_shapes(self.needs, before, match, edge))
+        substitute = Substitution(edge, match, _axis_names(self.needs), self.resamples)
         gives = inherit(substitute(self.adds), self.needs, before)
         assert isinstance(gives, Record)
         added = dict(gives.fields)
@@ -122,15 +145,17 @@ class Patches(Contract):
         require_live_indices(known, after)
         return after
 
-    def _assumed(self, record: Record, substitute: Substitution) -> dict[str, Schema]:
-        """The shapes that undeclared keys must have for the stage to run; their dtypes may be narrower."""
-        if not isinstance(self.needs, Record):
-            return {}
-        return {
-            key: substitute(value.changed(dtypes=None, unit=None, columns=None))
-            for key, value in self.needs.fields.items()
-            if isinstance(value, Array) and key not in record.fields and key not in self.needs.optional
-        }
+
+def assumed_shapes(needs: Schema, record: Record, match: Match, edge: Edge) -> dict[str, Schema]:
+    """The shapes that undeclared keys must have for a stage to run; their dtypes may be narrower."""
+    if not isinstance(needs, Record):
+        return {}
+    substitute = Substitution(edge, match, _axis_names(needs))
+    return {
+        key: substitute(value.changed(dtypes=None, unit=None, columns=None))
+        for key, value in needs.fields.items()
+        if isinstance(value, Array) and key not in record.fields and key not in needs.optional
+    }
 
 
 @dataclass(frozen=True)
@@ -143,6 +168,9 @@ class Edits(Contract):
     @property
     def takes(self) -> Schema:
         return ANY_RECORD
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return in_turn(effect.use(keys) for effect in self.effects)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         record = as_record(produced, edge)
@@ -163,6 +191,9 @@ class Gathers(Contract):
     @property
     def takes(self) -> Schema:
         return samples_of(ANY_RECORD)
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse()
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         sample = as_record(sample_in(produced, edge), edge)

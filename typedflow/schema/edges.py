@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
@@ -14,6 +14,7 @@ from typedflow.schema.fit import require
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Anything, Instance, Record, Schema, Unknown, axes_in
 from typedflow.schema.shapes import Match
+from typedflow.schema.uses import UNDECLARED_USE, KeyUse
 
 INPUT = "input"
 
@@ -40,6 +41,10 @@ class Contract(ABC):
     def ports(self) -> tuple[str, ...] | None:
         """The names of its outputs, if it has named outputs."""
         return None
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        """What the stage reads, writes and does to rows, in a record that has at least these keys."""
+        return UNDECLARED_USE
 
     @abstractmethod
     def apply(self, produced: Schema, edge: Edge) -> Schema:

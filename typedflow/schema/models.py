@@ -64,6 +64,7 @@ class Forward(Contract):
             return True
         if keys is None:
             return False
+        keys = [name for name, key in self.sources(keys).items() if key in keys]
         if first.schema is not None and first.schema != ANYTHING:
             refuses_records = fit(ANY_RECORD, first.schema).outcome == "mismatch"
             return refuses_records and (first.name in keys or _is_array(first.schema) or not first.required)
@@ -76,6 +77,12 @@ class Forward(Contract):
             )
         return not first.required and any(each.name in keys for each in others)
 
+    def sources(self, keys: Collection[str]) -> dict[str, str]:
+        """The key that feeds each parameter. AB-UPT puts `query` before the domain."""
+        queries = {f"query_{key.replace('_query_', '_', 1)}": key for key in keys if "_query_" in key}
+        names = (each.name for each in self.parameters)
+        return {name: name if name in keys else queries.get(name, name) for name in names}
+
     def given(self, keys: Collection[str] | None) -> Maps:
         """The model as a typed stage, for a record with these keys, or with None for another item."""
         return Maps(self._wants(keys), self.gives or Unknown("the model's result has no annotation"))
@@ -87,7 +94,8 @@ class Forward(Contract):
         output = self.given(keys).apply(produced, edge)
         fed = self.parameters[:1]
         if self.by_keyword(keys):
-            fed = tuple(each for each in self.parameters if each.required or each.name in (keys or ()))
+            sources = self.sources(keys := keys or ())
+            fed = tuple(each for each in self.parameters if each.required or sources[each.name] in keys)
         bare = [each.name for each in fed if each.schema is None]
         if self.gives is None and all(each.schema is None for each in self.parameters):
             return Untyped().apply(produced, edge)
@@ -102,8 +110,9 @@ class Forward(Contract):
             whole = next((each.schema or ANYTHING for each in self.parameters), ANYTHING)
             # `dict[str, Tensor]` is how models say "a batch", also one that has names beside its tensors.
             return ANY_RECORD if _is_dict(whole) else whole
-        optional = frozenset(each.name for each in self.parameters if not each.required)
-        fields = {each.name: each.schema or ANYTHING for each in self.parameters}
+        sources = self.sources(keys or ())
+        optional = frozenset(sources[each.name] for each in self.parameters if not each.required)
+        fields = {sources[each.name]: each.schema or ANYTHING for each in self.parameters}
         return Record(fields, optional, open=True)
 
 

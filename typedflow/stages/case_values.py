@@ -2,14 +2,43 @@
 
 import math
 import numbers
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from torch import Tensor
 
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure
+from typedflow.schema.effects.frames import Kind
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField
 from typedflow.stages.rows import tensor_at
+
+
+class CaseSpec(NamedTuple):
+    """What a config declares of a case, for a step's method `for_spec`."""
+
+    fields: Mapping[str, SampleField]
+    kinds: Mapping[str, Kind]
+    used: Collection[str]
+    """The keys that the batch or a step needs."""
+    keys: Collection[str]
+    """Those of the spec and of earlier steps."""
+    is_complete: bool
+    """Whether no earlier step may have added others."""
+
+    @property
+    def dimensions(self) -> int:
+        return next(field.width for field in self.fields.values() if field.role == "position")
+
+    def require_keys(self, stage: str, keys: Iterable[str]) -> None:
+        for key in keys:
+            if key not in self.keys:
+                fix = did_you_mean(key, self.keys) or f" The keys are {listed(sorted(self.keys))}."
+                raise ConfigError(
+                    f"{stage}: {quoted(key)} is no key of the data spec or of an earlier step.{fix}"
+                )
 
 
 def checked_number(argument: str, given: object, least: float = -math.inf, most: float = math.inf) -> float:

@@ -11,7 +11,7 @@ from torch import Tensor
 from typedflow.core.records import AnyRecord, KeyCollator
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.stacking import require_alike, require_samples
-from typedflow.schema.effects import Concatenates, Default, OffsetsAlong, Pads, PadsWithMask
+from typedflow.schema.effects import Concatenates, Default, Offsets, Pads, PadsWithMask
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
 from typedflow.support.numbers import whole_number
@@ -87,7 +87,7 @@ class ConcatSparseTensorCollator(
 
 
 class SparseTensorOffsetCollator(
-    KeyCollator[OffsetsAlong[Literal["item"], Literal["offset_key"], Default[Literal["dim"], Literal[0]]]]
+    KeyCollator[Offsets[Literal["item"], Literal["offset_key"], Default[Literal["dim"], Literal[0]]]]
 ):
     """Joins indices into the rows of a key, adding the rows that it has in the samples before.
 

@@ -18,7 +18,7 @@ from typedflow.core.stage import RowWise, configuration
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract
-from typedflow.schema.effects import Default, Needs
+from typedflow.schema.effects import Default, Shifts
 from typedflow.schema.effects.frames import (
     CENTER,
     KINDS_ADVICE,
@@ -33,7 +33,7 @@ from typedflow.schema.effects.frames import (
 )
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.stages.case_values import case_values, checked_number, floats_at
+from typedflow.stages.case_values import CaseSpec, case_values, checked_number, floats_at
 from typedflow.stages.keys import with_new_keys
 from typedflow.stages.rows import bounds, checked_keys, form_at, tensor_at
 
@@ -41,6 +41,8 @@ AxisName: TypeAlias = Literal["x", "y", "z"]
 
 # An orthogonal matrix and its determinant.
 _Turn: TypeAlias = tuple[NDArray[np.float64], int]
+
+_Kinds: TypeAlias = Default[Literal["kinds"], None]
 
 _AXES = get_args(AxisName)
 # So many evenly spaced angles stand for all, in averages over a rotation.
@@ -62,18 +64,19 @@ class InSpace:
             _require_choice(f"The kind of {quoted(key)}", kind, get_args(Kind))
         self.kinds = None if kinds is None else dict(kinds)
 
-    def _for_spec(self, kinds: Mapping[str, Kind], dimensions: int) -> Self:
+    def for_spec(self, spec: CaseSpec) -> Self:
         """A copy that knows the kinds of a data spec's keys, besides its own."""
-        self._require_dimensions(dimensions)
+        spec.require_keys(self.name, self.kinds or ())
+        self._require_dimensions(spec.dimensions)
+        kinds: dict[str, Kind] = {
+            key: "position" if field.role == "position" else "scalar" for key, field in spec.fields.items()
+        }
         twin = copy.copy(self)
-        twin.kinds, twin._settled = {**kinds, **(self.kinds or {})}, True
+        twin.kinds, twin._settled = {**kinds, **spec.kinds, **(self.kinds or {})}, True
         return twin
 
     def _require_dimensions(self, dimensions: int) -> None:
         """Refuse a space in which this stage means nothing."""
-
-    def _moves(self, kind: Kind) -> bool:
-        return kind == "position"
 
     def _positions(self, record: AnyRecord) -> dict[str, Tensor]:
         kinds = kinds_among(record, self.kinds)
@@ -95,7 +98,8 @@ class Center(
     KeyStage[
         FindsCenter[
             Default[Literal["of"], Literal["surface_position"]], Default[Literal["key"], Literal["center"]]
-        ]
+        ],
+        Shifts[_Kinds],
     ],
 ):
     """Moves all positions alike, so that the middle of the bounds of `of` is at the origin.
@@ -110,6 +114,8 @@ class Center(
     >>> centred["surface_position"].tolist(), centred["center"].tolist()
     ([[-2.0, -1.0], [2.0, 1.0]], [2.0, 3.0])
     """
+
+    frame_free = True
 
     def __init__(
         self,
@@ -140,11 +146,13 @@ class Center(
         offset = (-tensor_at(sample, self.key)).tolist()
         return edited(sample, {key: _plus(x, offset, key) for key, x in self._positions(sample).items()})
 
-    def _on_rows(self) -> "CenterRows":
-        """What is left to do row by row, once `FindCenter` has seen the whole case."""
+    def in_two_parts(self) -> "tuple[FindCenter, CenterRows] | None":
+        """What needs the whole case, and what is then left to do row by row. A subclass may do more."""
+        if type(self) is not Center:
+            return None
         rest = object.__new__(CenterRows)
         vars(rest).update(configuration(self), name=self.name)
-        return rest
+        return FindCenter(self.of, self.key), rest
 
 
 class FindCenter(KeyStage[FindsCenter[Literal["of"], Literal["key"]]]):
@@ -165,10 +173,10 @@ class CenterRows(Center, RowWise):
         return self._shifted(sample)
 
     def _declared_contract(self) -> Contract:
-        return Edits((Needs(self.key),))
+        return Edits((Shifts(self.kinds, self.key),))
 
 
-class RandomTranslation(InSpace, KeyStage[()], RowWise):
+class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):
     """Moves all positions by one offset, which is uniform within ±`distance` on each axis.
 
     Args:
@@ -202,7 +210,7 @@ class RandomTranslation(InSpace, KeyStage[()], RowWise):
             raise ConfigError(f"{self.name} has {len(self.distance)} distances for {dimensions} axes.")
 
 
-class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise):
+class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
     """Applies one orthogonal matrix to the positions, vectors and tensors."""
 
     def __init__(
@@ -214,8 +222,16 @@ class Turning(InSpace, KeyStage[Turns[Default[Literal["kinds"], None]]], RowWise
         self.seed = seed
         self._keep_kinds(kinds)
 
-    def _moves(self, kind: Kind) -> bool:
-        return kind != "scalar"
+    def for_spec(self, spec: CaseSpec) -> Self:
+        twin, declared = super().for_spec(spec), {*spec.kinds, *(self.kinds or ())}
+        for key, field in spec.fields.items():
+            is_wide = could_turn(field.width, spec.dimensions) and field.role != "position"
+            if is_wide and key in spec.used and key not in declared:
+                raise ConfigError(
+                    f"{self.name}: {lacks_kind(key, field.width == spec.dimensions)}. {KINDS_ADVICE} "
+                    f"The data spec takes it, as in kinds: {{{key}: vector}}."
+                )
+        return twin
 
     @abstractmethod
     def _draw(self, dimensions: int) -> _Turn | None:

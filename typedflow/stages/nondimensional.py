@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from typedflow.schema.effects import Default
 from typedflow.schema.effects.frames import Divides
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
-from typedflow.stages.case_values import case_values, checked_number, floats_at
+from typedflow.stages.case_values import CaseSpec, case_values, checked_number, floats_at
 from typedflow.stages.rows import checked_keys, tensor_at
 
 
@@ -36,6 +36,8 @@ class Nondimensionalize(
     >>> cp({"p": torch.tensor([[100.0]]), "u_inf": torch.tensor([10.0])})["p"].tolist()
     [[2.0]]
     """
+
+    frame_free = True
 
     def __init__(
         self,
@@ -68,6 +70,11 @@ class Nondimensionalize(
             )
         keys = [key for key in self.items if key in sample or not self.missing_ok]
         return edited(sample, {key: floats_at(sample, key) / divisor for key in keys})
+
+    def for_spec(self, spec: CaseSpec) -> Self:
+        """The stage as a step of a config, which must know its items."""
+        spec.require_keys(self.name, self.items if spec.is_complete else ())
+        return self
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
         """The items that are there, multiplied again. It needs the record's `by`."""

@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.statistics import Counter
-from typedflow.schema.effects import Default, DrawsAnchors, DrawsIndicesUpTo, DrawsWeighted
+from typedflow.schema.effects import Default, Draws, DrawsAnchors, DrawsIndices
 from typedflow.schema.effects.anchors import keys_in_role
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed, quoted
@@ -34,9 +34,7 @@ _WhenShort: TypeAlias = Default[Literal["when_short"], Literal["error"]]
 
 
 class PointSampling(
-    KeyStage[
-        DrawsWeighted[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]
-    ]
+    KeyStage[Draws[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]]
 ):
     """One draw in random order, applied to all items. They become a new point set.
 
@@ -79,19 +77,22 @@ class PointSampling(
     _checked_count = staticmethod(checked_count)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
+        rows = self._drawn_rows(sample)
+        return edited(sample, {} if rows is None else gather(sample, self.items, rows))
+
+    def _drawn_rows(self, sample: AnyRecord) -> Rows | None:
+        """None stands for every row, in order."""
         items, count = self.items, self.num_points
         rows = shared_rows(sample, items if self.weights is None else (*items, self.weights))
         if not rows:
             raise _too_few(items[0], rows, 1)
         if count == "all":
-            return edited(sample, {})
+            return None
         if self.weights is not None:
-            chosen = self._weighted(weights_at(sample, self.weights), self.weights, count)
-        elif rows >= count:
-            chosen = draw(self.rng(), rows, count, usable_blocks(sample, items, self.blocks))
-        else:
-            chosen = _short_draw(self, items[0], rows, count)
-        return edited(sample, gather(sample, items, chosen))
+            return self._weighted(weights_at(sample, self.weights), self.weights, count)
+        if rows >= count:
+            return draw(self.rng(), rows, count, usable_blocks(sample, items, self.blocks))
+        return _short_draw(self, items[0], rows, count)
 
     def _weighted(self, weights: Weights, key: str, count: int) -> Rows:
         if (rows := weights.table.drawable) < count:
@@ -152,7 +153,7 @@ class AnchorPointSampling(
 
 class SupernodeSampling(
     KeyStage[
-        DrawsIndicesUpTo[
+        DrawsIndices[
             Literal["item"],
             Literal["num_supernodes"],
             Default[Literal["supernode_idx_key"], Literal["supernode_idx"]],

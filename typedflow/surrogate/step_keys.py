@@ -1,92 +1,40 @@
-"""Which keys a config's steps read and write, as their contracts tell."""
+"""A config's steps, and the keys that they read and make, as their contracts state."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 from typedflow.core.kinds import Processor
-from typedflow.core.stage import trace_of
-from typedflow.schema.contracts import Edits, Maps, Patches
-from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect
+from typedflow.core.records import AnyRecord
+from typedflow.core.stage import RowWise, trace_of
+from typedflow.core.tape import tape_of
+from typedflow.schema.edges import INPUT, Step, connect
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.nodes import ANY_RECORD, Array, Record, Schema
-from typedflow.schema.shapes import Match
+from typedflow.schema.uses import KeyUse
 from typedflow.specs.fields import BOOKKEEPING, SampleField, sample_record
-from typedflow.stages.frames import Center, InSpace
-from typedflow.stages.nondimensional import Nondimensionalize
+from typedflow.stages import DuplicateKeys
+from typedflow.surrogate.missing import Missing
 
 
-class KeyUse(NamedTuple):
-    """The keys that a stage declares."""
+class ConfigStep(NamedTuple):
+    """One of the transforms or the augmentations."""
 
-    reads: tuple[str, ...] = ()
-    # The keys that it may give new values, and those of them that need not be there before.
-    writes: tuple[str, ...] = ()
-    adds: tuple[str, ...] = ()
-    # Whether every other key passes it untouched.
-    exact: bool = True
+    stage: Processor[Any, Any]
+    use: KeyUse
+    augments: bool
 
-    def may_write(self, keys: Iterable[str]) -> bool:
-        return any(key in self.writes or not self.exact for key in keys)
+    @classmethod
+    def of(cls, stage: Processor[Any, Any], keys: Collection[str], augments: bool) -> Self:
+        return cls(stage, trace_of(stage).contract.use(keys), augments)
 
 
-def key_use(stage: Processor[Any, Any]) -> KeyUse:
-    # These change whichever of their keys a sample has, which no contract can say.
-    if isinstance(stage, Nondimensionalize) and stage.missing_ok:
-        return KeyUse((stage.by,), stage.items)
-    if isinstance(stage, InSpace):
-        moved = tuple(key for key, kind in (stage.kinds or {}).items() if stage._moves(kind))
-        return (
-            KeyUse((stage.of,), (*moved, stage.key), (stage.key,))
-            if isinstance(stage, Center)
-            else KeyUse((), moved)
-        )
-    reads: dict[str, None] = {}
-    writes: dict[str, None] = {}
-    uses = [_use_of(each.contract) for each in trace_of(stage).walk() if not each.children()]
-    for use in uses:
-        reads.update(dict.fromkeys(key for key in use.reads if key not in writes))
-        writes.update(dict.fromkeys(use.writes))
-    adds = tuple(key for key in writes if key not in reads)
-    return KeyUse((*reads,), (*writes,), adds, all(use.exact for use in uses))
+class Keep(DuplicateKeys, RowWise):
+    """Keeps a case's values for the inverse of the step before, as a later step changes them for good."""
 
-
-def _use_of(contract: Contract) -> KeyUse:
-    match contract:
-        case Patches(needs=Record() as needs, adds=Record() as adds):
-            return KeyUse((*needs.fields, *contract.drops, *adds.optional), (*adds.fields, *contract.drops))
-        case Maps(wants=Record() as wants, gives=Record() as gives):
-            return KeyUse((*wants.fields,), (*gives.fields,), exact=False)
-        case Edits():
-            edge = _Listening(INPUT, "", "", ANY_RECORD)
-            output = contract.apply(ANY_RECORD, edge)
-            assert isinstance(output, Record)
-            # No effect says whether it changes the values of a key that it needs.
-            return KeyUse((*edge.asked,), (*edge.asked, *output.fields))
-    return KeyUse(exact=False)
-
-
-@dataclass
-class _Listening(Edge):
-    """An edge that notes which keys are asked of it."""
-
-    asked: list[str] = field(default_factory=list)
-
-    def require(self, produced: Schema, wanted: Schema) -> Match:
-        if isinstance(wanted, Record):
-            self.asked += wanted.fields
-        return super().require(produced, wanted)
-
-
-def _output(stage: Processor[Any, Any], known: Mapping[str, Schema]) -> Record:
-    """What a stage makes of a sample that has at least the `known` keys."""
-    try:
-        step = Step(stage.name, trace_of(stage).contract)
-        output = connect(replace(ANY_RECORD, fields=known), INPUT, step).output
-    except TypeMismatchException:
-        # Building the pipeline reports it, and with its place.
-        return ANY_RECORD
-    return output if isinstance(output, Record) else ANY_RECORD
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        lost = [key for key in self.key_map if isinstance(record.get(key), Missing | None)]
+        return {**record, **{key: record[self.key_map[key]] for key in lost}}
 
 
 class StepKeys:
@@ -98,38 +46,73 @@ class StepKeys:
         transforms: Iterable[Processor[Any, Any]],
         augmentations: Iterable[Processor[Any, Any]] = (),
     ) -> None:
-        # The keys that some step reads of the sample itself.
+        self.fields = fields
+        self.steps: list[ConfigStep] = []
+        # The keys that some step reads of the sample itself, and those that one makes if they are absent.
         self.read: set[str] = set()
+        self.filled: set[str] = set()
         # The keys that a transform adds, where no step has read them before.
-        self.made: list[str] = []
+        self.made: dict[str, None] = {}
+        # Those of the made keys that no later transform drops.
+        self.lasting: list[str] = []
         # The type of each key that is known, and its domain; None for a key that a case has once.
         self.schemas = dict(sample_record(fields).fields)
         self.domains = {**dict.fromkeys(BOOKKEEPING), **{key: each.domain for key, each in fields.items()}}
-        # Those of the made keys that no later transform drops.
-        self.lasting: list[str] = []
         self._added: set[str] = set()
-        for stage in transforms:
-            new = self._follow(stage)
-            self.made += new
-            after = _output(stage, {key: self.schemas[key] for key in self.lasting if key in self.schemas})
-            kept = [
-                key for key in self.lasting if key in after.fields or (after.open and key not in after.gone)
-            ]
-            self.lasting = [*kept, *new]
-        for stage in augmentations:
-            # Evaluation goes without them, so their keys cannot take the place of a file.
-            self.read.update(self._follow(stage))
+        given = [ConfigStep.of(stage, fields, False) for stage in transforms]
+        given += [ConfigStep.of(stage, fields, True) for stage in augmentations]
+        last_loss = {key: at for at, step in enumerate(given) for key in self._lost_by(step)}
+        for at, step in enumerate(given):
+            self._follow(step)
+            if kept := [key for key in self._needed_to_undo(step) if last_loss.get(key, at) > at]:
+                keep = Keep({key: f"{key}_at_{step.stage.name}" for key in kept}, name=f"Keep_{step.stage.name}")
+                self._follow(ConfigStep.of(keep, fields, False))
 
-    def _follow(self, stage: Processor[Any, Any]) -> list[str]:
-        use = key_use(stage)
-        self.read.update(key for key in use.reads if key not in self._added)
-        new = [key for key in use.adds if key not in self._added and key not in self.read]
+    def added_on(self, domain: str | None) -> list[str]:
+        """The keys that the transforms add on a domain, besides those of the spec."""
+        return [key for key in self.lasting if key not in self.fields and self.domains.get(key, "") == domain]
+
+    def moves_positions(self, use: KeyUse) -> bool:
+        return any(key in self.fields and self.fields[key].role == "position" for key in use.changes)
+
+    def _lost_by(self, step: ConfigStep) -> list[str]:
+        # An augmentation that moves a case takes the case's own vectors along, and they stay valid.
+        if step.augments and self.moves_positions(step.use):
+            return []
+        uses = (each.use for each in tape_of(step.stage, step.stage._edge, ()) if each.undo is None)
+        return [key for use in uses for key in (*use.gives, *use.drops)]
+
+    def _needed_to_undo(self, step: ConfigStep) -> list[str]:
+        """The case's own values that a transform's inverse may use. The model gives the global outputs."""
+        tape = () if step.augments else tape_of(step.stage, step.stage._edge, self.fields)
+        uses = [each.use for each in tape if each.undo and each.use.changes]
+        return [
+            key
+            for key in dict.fromkeys(key for use in uses for key in (*use.reads, *use.adds))
+            if self.domains.get(key, "") is None and key not in BOOKKEEPING
+            if key not in self.fields or not self.fields[key].is_target
+        ]
+
+    def _follow(self, step: ConfigStep) -> None:
+        use = step.use
+        self.steps.append(step)
+        self.filled.update(key for key in use.fills if key not in self._added and key not in self.read)
+        self.read.update(key for key in (*use.reads, *use.fills) if key not in self._added)
+        new = [key for key in use.new_keys if key not in self._added and key not in self.read]
+        new += [key for key in use.fills if key not in self.domains]
         self._added.update(new)
-        output = _output(stage, {key: self.schemas[key] for key in use.reads if key in self.schemas})
+        output = _output(step.stage, {key: self.schemas[key] for key in use.reads if key in self.schemas})
         self._place(output, [key for key in new if key not in self.domains])
-        return new
+        if step.augments:
+            # Evaluation goes without it, so its keys cannot take the place of a file.
+            self.read.update(new)
+            return
+        self.made.update(dict.fromkeys(new))
+        is_closed = not use.exact and not output.open
+        gone = set(self.lasting).difference(output.fields) if is_closed else set(use.drops).difference(use.gives)
+        self.lasting = [*(key for key in self.lasting if key not in gone), *new]
 
-    def _place(self, output: Record, keys: Iterable[str]) -> None:
+    def _place(self, output: Record, keys: Sequence[str]) -> None:
         """Note the domain of keys that the spec does not name, where their shapes show it."""
         arrays = {key: each for key, each in output.fields.items() if isinstance(each, Array)}
         on_rows = {
@@ -144,3 +127,14 @@ class StepKeys:
                 self.schemas[key], self.domains[key] = array, on_rows[array.rows.identity]
             elif all(axis.size is not None and not axis.name for axis in array.shape):
                 self.schemas[key], self.domains[key] = array, None
+
+
+def _output(stage: Processor[Any, Any], known: Mapping[str, Schema]) -> Record:
+    """What a stage makes of a sample that has at least the `known` keys."""
+    try:
+        step = Step(stage.name, trace_of(stage).contract)
+        output = connect(replace(ANY_RECORD, fields=known), INPUT, step).output
+    except TypeMismatchException:
+        # Building the pipeline reports it, and with its place.
+        return ANY_RECORD
+    return output if isinstance(output, Record) else ANY_RECORD

@@ -28,6 +28,7 @@ from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.surrogate.step_keys import StepKeys
+from typedflow.surrogate.steps import Steps
 
 
 class AeroConfig(ConfigModel):
@@ -151,6 +152,7 @@ class AeroConfig(ConfigModel):
             for key, field in fields.items()
             if key in needed and field.domain is not None and field.role != "position"
         )
+        fields |= {key: fields[key]._replace(optional=True) for key in steps.filled & fields.keys()}
         return {key: field for key, field in fields.items() if key in needed and key not in steps.made}
 
     def kinds(self) -> dict[str, Kind]:
@@ -177,10 +179,11 @@ class AeroConfig(ConfigModel):
             if measured.units.get(key, unit) != unit:
                 yield f"they have {quoted(key)} in {quoted(measured.units[key])}, not {quoted(unit)}"
 
-    def _transformed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
-        from typedflow.aero.steps.transforming import transformed
+    def _steps(self) -> Steps:
+        return Steps(self._step_keys(), self.sample_fields(), self._drawn_fields(), self.kinds())
 
-        return transformed(self, sample)
+    def _transformed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        return self._steps().transformed(sample, self.seed or 0)
 
     def _normalized_defaults(self) -> dict[str, float]:
         from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf

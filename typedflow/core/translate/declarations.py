@@ -66,13 +66,14 @@ def function_hints(
 
 
 def forward_contract(model: Any) -> Forward:
-    """What the `forward` of a module declares."""
+    """What the `forward` of a module declares, or any other callable."""
+    forward = getattr(model, "forward", model)
     # `nn.Identity` says `Tensor`, but passes anything on.
-    if getattr(model.forward, "__qualname__", "") == "Identity.forward":
+    if getattr(forward, "__qualname__", "") == "Identity.forward":
         return Forward((), None)
     try:
-        signature = resolved_signature(model.forward)
-    except ValueError:  # A traced module has no signature.
+        signature = resolved_signature(forward)
+    except ValueError:  # A traced module has no signature, and nor have some built-in functions.
         return Forward((), None)
     kinds = inspect.Parameter
     named = [

@@ -64,7 +64,9 @@ def _observed(cls: type, dtype: object, shape: tuple[int, ...]) -> Array:
 
 
 def as_ndarray(tensor: Any) -> "NDArray[Any] | None":
-    """A NumPy view of a tensor's memory; None if it has a gradient, or NumPy lacks its dtype or device."""
+    """A NumPy view of a tensor's memory; None if it has a gradient or no values, or NumPy cannot hold it."""
+    if hasattr(tensor, "is_missing"):
+        return None
     try:
         view: NDArray[Any] = tensor.numpy()
     except (RuntimeError, TypeError):

@@ -27,6 +27,7 @@ from typedflow.schema.nodes import Record, Unknown
 
 # No real function's name starts so.
 KEYED_DECORATOR = "typedflow computed "
+_ITS_NAME = "<the name of the function>"
 
 
 def construct(ctx: FunctionContext, site: Site) -> Type:
@@ -161,19 +162,19 @@ def decorate(ctx: FunctionContext, site: Site) -> Type:
     )
 
 
-def compute(ctx: FunctionContext, site: Site, key: str | None = None) -> Type:
+def compute(ctx: FunctionContext, site: Site, key: str = _ITS_NAME) -> Type:
     """`@computed`, and both calls of `@computed("key")`. An empty key is one that is no literal."""
     given = ctx.args[0][0] if ctx.args and ctx.args[0] else None
     result = get_proper_type(ctx.default_return_type)
-    if given is not None and isinstance(result, types.CallableType):
+    if isinstance(result, types.CallableType):
         # mypy asks for the hook of the second call by the name of this type, which so carries the key.
-        written = value_of(given, site)
+        written = _ITS_NAME if given is None else value_of(given, site)
         return result.with_name(KEYED_DECORATOR + (written if isinstance(written, str) else ""))
     stage, function = stage_type(result), get_proper_type(ctx.arg_types[0][0]) if given else None
     if stage is None or not isinstance(function, types.CallableType):
         return ctx.default_return_type
     name = (function.name or "computed").partition(" of ")[0]
-    key = function.name and name if key is None else key
+    key = (name if function.name else "") if key == _ITS_NAME else key
     parameters = [each for each in function.formal_arguments() if each.name]
     needs = Record(
         {str(each.name): schema_of(each.typ, function.variables) for each in parameters},

@@ -1,6 +1,7 @@
 """The contract that a stage's type declares: in its type parameters, its markers or its method."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +20,9 @@ from typedflow.schema import effects, nodes
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped
 from typedflow.schema.edges import Contract
 from typedflow.schema.effects.base import Argument, Declaration, Effect, Obscured
+from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.nodes import Record, Schema, Unknown
+from typedflow.schema.selection import Selects
 
 # The value that a constructor's parameter was given, for its name and its declared default.
 ValueOf = Callable[[str, object], object]
@@ -69,7 +72,7 @@ def kind_of(info: TypeInfo) -> tuple[str, str]:
 
 def method_of(info: TypeInfo) -> FuncDef | None:
     """The method that the stage's author has written, if it is annotated."""
-    symbol = info.get(kind_of(info)[1])
+    symbol = info.get("rows" if info.has_base(names.SELECT) else kind_of(info)[1])
     method = symbol.node.func if symbol and isinstance(symbol.node, Decorator) else symbol and symbol.node
     if not isinstance(method, FuncDef) or method.info.fullname in names.KINDS:
         return None
@@ -88,6 +91,8 @@ def declared_by(stage: Instance, value_of: ValueOf = lambda parameter, default: 
         contract = Edits(_effects(arguments_for(stage, names.KEY_STAGE), value_of))
     elif info.has_base(names.KEY_COLLATOR):
         contract = Gathers(_effects(arguments_for(stage, names.KEY_COLLATOR), value_of))
+    elif info.has_base(names.SELECT):
+        contract = _selects(stage, partial(attribute_of, info, value_of))
     elif info.has_base(names.SAMPLE_PROCESSOR) or info.has_base(names.BATCH_PROCESSOR):
         contract = Untyped(on_records=True, on_samples=info.has_base(names.SAMPLE_PROCESSOR))
     else:
@@ -164,6 +169,14 @@ def _typed(stage: Instance, attributes: Attributes) -> Facts:
     return Facts.single(info.name, maps, knows_ports=knows_ports)
 
 
+def _selects(stage: Instance, attributes: Attributes) -> Selects:
+    (needs,), method = arguments_for(stage, names.SELECT), method_of(stage.type)
+    if _is_omitted(needs) and method is not None and isinstance(method.type, types.CallableType):
+        needs = method.type.arg_types[1]
+    resamples = frozenset(_strings(arguments_for(stage, names.RESAMPLES)))
+    return Selects(schema_of(needs, stage.type.defn.type_vars, attributes), resamples)
+
+
 def _plain_collator(info: TypeInfo, method: FuncDef | None) -> Contract | None:
     """A collator without type arguments stacks every key, or is untyped if it is written for plain dicts."""
     definer = info.get_containing_type_info("__call__")
@@ -236,10 +249,11 @@ def _effects(markers: Sequence[Type], value_of: ValueOf) -> tuple[Effect, ...]:
 
 
 def _effect(marker: types.ProperType, value_of: ValueOf) -> Effect:
-    if not isinstance(marker, Instance) or marker.type.fullname not in _EFFECTS:
-        # An effect of a third party's own is code, which the plugin does not run.
-        return Obscured(effects.Drops)
-    return Declaration(_EFFECTS[marker.type.fullname], tuple(map(_argument, marker.args))).bind(value_of)
+    # An effect of a third party's own is code, which the plugin does not run. The build refuses a wrong one.
+    if isinstance(marker, Instance) and (kind := _EFFECTS.get(marker.type.fullname)):
+        with suppress(InvalidTypeSignatureError):
+            return Declaration(kind, tuple(map(_argument, marker.args))).bind(value_of)
+    return Obscured(effects.Drops)
 
 
 def _argument(typ: Type) -> Argument:

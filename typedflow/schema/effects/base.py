@@ -4,19 +4,21 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, fields, replace
-from typing import ClassVar, Generic, TypeAlias, TypeVar, dataclass_transform
+from dataclasses import MISSING, dataclass, fields, replace
+from typing import ClassVar, Generic, TypeAlias, TypeVar, TypeVarTuple, dataclass_transform
 
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.nodes import ANY_RECORD, Record
+from typedflow.schema.uses import UNDECLARED_USE, KeyUse
 
 # The type arguments of an effect name the constructor parameters that fill its fields, in order.
 First = TypeVar("First")
 Second = TypeVar("Second")
 Third = TypeVar("Third")
 Fourth = TypeVar("Fourth")
-Fifth = TypeVar("Fifth")
+# Those for fields with defaults, which may be left out.
+More = TypeVarTuple("More")
 
 Keys: TypeAlias = str | Collection[str] | None
 
@@ -61,6 +63,10 @@ class Effect(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"
 
+    def use(self, keys: Collection[str]) -> KeyUse:
+        """What it reads and writes, in a record that has at least these keys."""
+        return UNDECLARED_USE
+
     @abstractmethod
     def apply(self, record: Record, edge: Edge) -> Record:
         """The record after the stage, or a collator's part of the batch."""
@@ -98,12 +104,13 @@ class Declaration:
     def bind(self, value_of: Callable[[str, object], object]) -> Effect:
         """The effect for one stage. `value_of(parameter, default)` gives what the stage was built with."""
         names = [field.name for field in fields(self.kind)]
-        if len(names) != len(self.arguments):
+        required = [field for field in fields(self.kind) if field.default is MISSING]
+        if not len(required) <= len(self.arguments) <= len(names):
             raise InvalidTypeSignatureError(
                 f"{self.kind.__name__} takes one type argument for each of {names}."
             )
         values: dict[str, object] = {}
-        for name, argument in zip(names, self.arguments, strict=True):
+        for name, argument in zip(names, self.arguments, strict=False):
             value = (
                 argument.default
                 if argument.parameter is None

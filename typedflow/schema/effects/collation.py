@@ -6,7 +6,7 @@ from typing import ClassVar, Generic
 from typedflow.schema import dtypes, messages, nodes
 from typedflow.schema.axes import ANY_AXES, BATCH, Axis, Origin, around
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, effect, key_tuple
+from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.effects.draws import EDGES
 from typedflow.schema.nodes import (
     ANY_TENSOR,
@@ -107,36 +107,25 @@ class Concatenates(Effect, Generic[First, Second, Third]):
 
 
 @effect
-class Offsets(Effect, Generic[First, Second]):
-    """`Offsets[item, rows_of]`: indices into the rows of a key become indices into those of all samples."""
+class Offsets(Effect, Generic[First, Second, *More]):
+    """`Offsets[item, rows_of, dim]`: indices into a key's rows, joined along `dim`, become a batch's."""
 
     item: str
     rows_of: str
+    dim: int | None = 0
+
+    dispensable: ClassVar = ("dim",)
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        return self._joined(record, 0, edge)
-
-    def _joined(self, record: Record, dim: int | None, edge: Edge) -> Record:
         indices = ANY_TENSOR.changed(
-            dtypes=dtypes.INTEGER, shape=around(Axis(), dim or 0), index=IndexInto(Axis("n"))
+            dtypes=dtypes.INTEGER, shape=around(Axis(), self.dim or 0), index=IndexInto(Axis("n"))
         )
         edge.require(record, Record({self.rows_of: ON_ROWS, self.item: indices}))
         arrays = tensors_at(record, (self.item, self.rows_of), replace(edge, unverified=[]))
         rows = _all_rows(arrays[self.rows_of].rows)
         index = IndexInto(rows, self.rows_of) if rows.name else None
-        joined = _concatenated(self.item, arrays[self.item], dim)
+        joined = _concatenated(self.item, arrays[self.item], self.dim)
         return Record({self.item: joined.changed(dtypes=dtypes.INT64, index=index)})
-
-
-@effect
-class OffsetsAlong(Offsets[First, Second], Generic[First, Second, Third]):
-    """`OffsetsAlong[item, rows_of, dim]`: `Offsets`, where the indices are joined along the axis `dim`."""
-
-    dim: int | None
-    dispensable: ClassVar = ("dim",)
-
-    def apply(self, record: Record, edge: Edge) -> Record:
-        return self._joined(record, self.dim, edge)
 
 
 @effect

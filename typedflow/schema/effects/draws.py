@@ -1,16 +1,17 @@
 """Effects that pick rows, and so make new point sets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin, fixed
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, effect, key_tuple
+from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANY_TENSOR, TENSOR, Array, IndexInto, Record
 from typedflow.schema.records import after_rows, require_free, require_sample, tensors_at
+from typedflow.schema.uses import KeyUse
 
 EDGES = "edges"
 # Some stages take this count for "all", and mypy sees only the number.
@@ -55,15 +56,26 @@ def on_rows(rows: Axis, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 @effect
-class Draws(Effect, Generic[First, Second]):
-    """`Draws[items, count]`: one draw of `count` rows replaces the rows of all items."""
+class Draws(Effect, Generic[First, Second, *More]):
+    """`Draws[items, count, when_short, weights]`: one draw of `count` rows replaces the rows of all items.
+
+    Too few rows are an "error", or else "all" are kept, or they "repeat". The weights are on the items' rows.
+    """
 
     items: Keys
     count: object
-    dispensable: ClassVar[tuple[str, ...]] = ("count",)
+    when_short: str | None = "error"
+    weights: str | None = None
+
+    dispensable: ClassVar[tuple[str, ...]] = ("count", "when_short", "weights")
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse((*key_tuple(self.items), *key_tuple(self.weights)), picks=key_tuple(self.items))
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        return _redrawn(record, key_tuple(self.items), self.count, self.count, edge)
+        if self.weights is not None:
+            point_set(record, (*key_tuple(self.items), self.weights), None, edge)
+        return _redrawn(record, key_tuple(self.items), *least_and_size(self.count, self.when_short), edge)
 
     @classmethod
     def blindly(cls, record: Record) -> Record:
@@ -76,28 +88,7 @@ class Draws(Effect, Generic[First, Second]):
         return replace(record, fields=fields, name="", hint=None)
 
 
-@effect
-class DrawsUpTo(Draws[First, Second], Generic[First, Second, Third]):
-    """`DrawsUpTo[items, count, when_short]`: a draw where too few rows are an "error", "all" or "repeat"."""
-
-    when_short: str | None
-    dispensable: ClassVar[tuple[str, ...]] = ("count", "when_short")
-
-    def apply(self, record: Record, edge: Edge) -> Record:
-        return _redrawn(record, key_tuple(self.items), *least_and_size(self.count, self.when_short), edge)
-
-
-@effect
-class DrawsWeighted(DrawsUpTo[First, Second, Third], Generic[First, Second, Third, Fourth]):
-    """`DrawsWeighted[items, count, when_short, weights]`: a draw by weights, if any, on the items' rows."""
-
-    weights: str | None
-    dispensable: ClassVar = ("count", "when_short", "weights")
-
-    def apply(self, record: Record, edge: Edge) -> Record:
-        if self.weights is not None:
-            point_set(record, (*key_tuple(self.items), self.weights), None, edge)
-        return super().apply(record, edge)
+DrawsUpTo = Draws
 
 
 def least_and_size(count: object, when_short: str | None) -> tuple[object, object]:
@@ -111,6 +102,10 @@ class Filters(Effect, Generic[First, Second]):
 
     item: Keys
     affected: Keys
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        picks = (*key_tuple(self.item), *key_tuple(self.affected))
+        return KeyUse(picks, picks=picks)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         return _redrawn(record, (*key_tuple(self.item), *key_tuple(self.affected)), None, None, edge)
@@ -132,6 +127,9 @@ class Connects(Effect, Generic[First, Second, Third]):
     degree: int | None
     key: str
     dispensable: ClassVar = ("degree",)
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse((self.item,), adds=(self.key,))
 
     def apply(self, record: Record, edge: Edge) -> Record:
         degree = self.degree

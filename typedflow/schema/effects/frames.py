@@ -1,17 +1,18 @@
 """Effects of the stages that move a case in space, or change its scale."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import ClassVar, Generic, Literal, TypeAlias
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis, fixed
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, key_tuple
+from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.marks import Normalized, Unit
 from typedflow.schema.messages import Mismatch, other_unit
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema
-from typedflow.schema.records import require_free, require_sample, tensors_at
+from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
+from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 
 # Where `Center` leaves the point that it moved to the origin. It belongs to the frame before, so stays put.
@@ -82,11 +83,15 @@ def _require_physical(key: str, value: Schema | None) -> None:
         raise other_unit(value, value.changed(unit=Unit()), (key,))
 
 
-@dataclass(frozen=True)
+@effect
 class Turns(Effect, Generic[First]):
-    """Positions, vectors and tensors turn together, so any float that could hold those needs a kind."""
+    """`Turns[kinds]`: positions, vectors and tensors turn, so any float that could be one needs a kind."""
 
     kinds: Mapping[str, str] | None
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        kinds = kinds_among((*keys, *(self.kinds or ())), self.kinds)
+        return KeyUse(changes=tuple(key for key, kind in kinds.items() if kind != "scalar"), by_key=True)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
@@ -105,12 +110,34 @@ class Turns(Effect, Generic[First]):
         return record
 
 
-@dataclass(frozen=True)
+@effect
+class Shifts(Effect, Generic[First, *More]):
+    """`Shifts[kinds, by]`: all positions move by one offset, which the key `by` may hold."""
+
+    kinds: Mapping[str, str] | None
+    by: str | None = None
+
+    dispensable: ClassVar = ("kinds",)
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        kinds = kinds_among((*keys, *(self.kinds or ())), self.kinds)
+        positions = tuple(key for key, kind in kinds.items() if kind == "position")
+        return KeyUse(key_tuple(self.by), positions, by_key=True)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        values_at(record, key_tuple(self.by), edge)
+        return record
+
+
+@effect
 class FindsCenter(Effect, Generic[First, Second]):
     """One point of the space of the positions `of` is added under `key`."""
 
     of: str
     key: str
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse((self.of,), adds=(self.key,), by_key=True)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
@@ -119,14 +146,18 @@ class FindsCenter(Effect, Generic[First, Second]):
         return record.edited({self.key: points.changed(shape=(Axis(size=_width(points)),), columns=None)})
 
 
-@dataclass(frozen=True)
+@effect
 class Divides(Effect, Generic[First, Second, Third]):
-    """Floats are divided by the case's one value under `by`, which leaves them the unit "1"."""
+    """`Divides[items, by, missing_ok]`: floats are divided by the case's value, and get the unit "1"."""
 
     items: Keys
     by: str
     missing_ok: bool | None
     dispensable: ClassVar = ("missing_ok",)
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        items = key_tuple(self.items)
+        return KeyUse((self.by, *(() if self.missing_ok else items)), items, by_key=True)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)

@@ -1,6 +1,6 @@
 """Effects that read, add, move and join keys without drawing rows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import ClassVar, Generic
 
@@ -11,6 +11,7 @@ from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, T
 from typedflow.schema.marks import Columns, Unit
 from typedflow.schema.nodes import ANY_TENSOR, ON_ROWS, TENSOR, Array, Record, Schema, union
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
+from typedflow.schema.uses import KeyUse, writing
 from typedflow.schema.wording import quoted
 
 
@@ -19,6 +20,9 @@ class Needs(Effect, Generic[First]):
     """`Needs[items]`: the stage reads the keys, which must be there. They keep their types and marks."""
 
     items: Keys
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse(key_tuple(self.items))
 
     def apply(self, record: Record, edge: Edge) -> Record:
         values_at(record, key_tuple(self.items), edge)
@@ -38,6 +42,9 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
     size: int | None
     rows_of: str | None
     dispensable: ClassVar = ("width", "size")
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse(key_tuple(self.rows_of), fills=(self.key,))
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
@@ -62,6 +69,9 @@ class Drops(Effect, Generic[First]):
 
     items: Keys
 
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse(key_tuple(self.items), drops=key_tuple(self.items))
+
     def apply(self, record: Record, edge: Edge) -> Record:
         keys = values_at(record, key_tuple(self.items), edge)
         return record.edited({}, dict.fromkeys(keys, f"dropped by {edge.path or edge.target}"))
@@ -72,6 +82,9 @@ class Copies(Effect, Generic[First]):
     """`Copies[key_map]`: puts the value of each key under a second, free one."""
 
     key_map: Mapping[str, str]
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse(tuple(self.key_map), moves=tuple(self.key_map.items()))
 
     def apply(self, record: Record, edge: Edge) -> Record:
         values = values_at(record, self.key_map, edge)
@@ -85,6 +98,9 @@ class Renames(Effect, Generic[First]):
 
     key_map: Mapping[str, str]
 
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return _moving(self.key_map.items())
+
     def apply(self, record: Record, edge: Edge) -> Record:
         return _moved(record, list(self.key_map.items()), edge)
 
@@ -94,6 +110,9 @@ class Overwrites(Effect, Generic[First]):
     """`Renames` for the keys that are there, which take the place of any key that has their new name."""
 
     key_map: Mapping[str, str]
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return _moving(move for move in self.key_map.items() if move[0] in keys)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         moves = {
@@ -118,8 +137,16 @@ class Replaces(Effect, Generic[First, Second]):
     source: str
     targets: Keys
 
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return _moving((self.source, target) for target in key_tuple(self.targets))
+
     def apply(self, record: Record, edge: Edge) -> Record:
         return _moved(record, [(self.source, target) for target in key_tuple(self.targets)], edge)
+
+
+def _moving(pairs: Iterable[tuple[str, str]]) -> KeyUse:
+    moves = tuple(pairs)
+    return KeyUse(tuple(dict(moves)), moves=moves, drops=tuple(dict(moves)))
 
 
 def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
@@ -148,6 +175,9 @@ class Joins(Effect, Generic[First, Second, Third]):
     target: str
     dim: int | None
     dispensable: ClassVar = ("dim",)
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return writing(key_tuple(self.items), [self.target])
 
     def apply(self, record: Record, edge: Edge) -> Record:
         keys = key_tuple(self.items)

@@ -1,6 +1,6 @@
 """Effects that give keys new values of the same dtype and shape, and so decide their marks."""
 
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Collection, Iterable, Sized
 from dataclasses import replace
 from typing import ClassVar, Generic
 
@@ -23,6 +23,7 @@ from typedflow.schema.nodes import (
     map_arrays,
 )
 from typedflow.schema.records import tensors_at, values_at
+from typedflow.schema.uses import KeyUse
 
 _FLOATS = ANY_TENSOR.changed(dtypes=dtypes.FLOAT)
 
@@ -49,10 +50,16 @@ def _without_marks(array: Array) -> Array:
 
 
 @effect
-class Changes(Effect, Generic[First]):
-    """`Changes[items]`: the keys get other values of the same dtype and shape, and lose their marks."""
-
+class _Rewrites(Effect):
     items: Keys
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse(key_tuple(self.items), key_tuple(self.items))
+
+
+@effect
+class Changes(_Rewrites, Generic[First]):
+    """`Changes[items]`: the keys get other values of the same dtype and shape, and lose their marks."""
 
     def apply(self, record: Record, edge: Edge) -> Record:
         return _remarked(record, values_at(record, key_tuple(self.items), edge), _without_marks)
@@ -63,10 +70,9 @@ class Changes(Effect, Generic[First]):
 
 
 @effect
-class SetsUnit(Effect, Generic[First, Second]):
+class SetsUnit(_Rewrites, Generic[First, Second]):
     """`SetsUnit[items, unit]`: the keys get values in the unit of that name, or with None in some unit."""
 
-    items: Keys
     unit: str | None
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -79,10 +85,9 @@ class SetsUnit(Effect, Generic[First, Second]):
 
 
 @effect
-class SetsColumns(Effect, Generic[First, Second]):
+class SetsColumns(_Rewrites, Generic[First, Second]):
     """`SetsColumns[items, columns]`: the last axis of the keys now holds those columns, in that order."""
 
-    items: Keys
     columns: Keys
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -97,10 +102,8 @@ class SetsColumns(Effect, Generic[First, Second]):
 
 
 @effect
-class Normalizes(Effect, Generic[First]):
+class Normalizes(_Rewrites, Generic[First]):
     """`Normalizes[items]`: float tensors become `Normalized()`. One that is so already is refused."""
-
-    items: Keys
 
     def apply(self, record: Record, edge: Edge) -> Record:
         values = values_at(record, key_tuple(self.items), edge, _FLOATS)
@@ -127,6 +130,9 @@ class Unmarks(Effect, Generic[First, Second]):
     items: Keys
     wanted: bool | None
     dispensable: ClassVar = ("wanted",)
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse()
 
     def apply(self, record: Record, edge: Edge) -> Record:
         return record if self.wanted is False else _remarked(record, key_tuple(self.items), _without_unit)
@@ -158,7 +164,7 @@ class HasChannels(Needs[First], Generic[First, Second, Third]):
 
 
 @effect
-class Scales(Needs[First], Generic[First, Second]):
+class Scales(_Rewrites, Generic[First, Second]):
     """`Scales[items, statistics]`: floats are scaled, channel by channel, and lose their unit."""
 
     statistics: object

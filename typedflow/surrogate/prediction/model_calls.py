@@ -1,13 +1,13 @@
 """Calling a model on chunks, under its own names, and reading what it returns."""
 
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from typedflow.aero.prediction.chunks import Chunks
+from typedflow.surrogate.prediction.chunks import Chunks
+from typedflow.core.adapters import call_model
 from typedflow.core.devices import to_device
 from typedflow.core.records import AnyRecord
 from typedflow.core.translate.declarations import forward_contract
@@ -16,7 +16,6 @@ from typedflow.schema.models import Forward
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 
-_ON_ROWS = ("_position", "_features", "_target")
 
 
 class Block(NamedTuple):
@@ -26,12 +25,14 @@ class Block(NamedTuple):
     chunks: int
     # The domains whose rows are still to be predicted.
     due: Mapping[str, Chunks]
+    # The rows that each of their chunks has in the batch.
+    sizes: Mapping[str, list[int]]
     # The role and the rows of each domain's set that stays the same for all chunks.
     fixed_rows: Mapping[str, tuple[str, int]]
 
     def mean(self, values: Tensor) -> Tensor:
-        """Of one row of values for each chunk, which counts by its rows."""
-        rows = values.new_tensor([each.sizes for each in self.due.values()] or [[1]]).sum(0)
+        """Of one row of values for each chunk, which counts by its new rows."""
+        rows = values.new_tensor([each.fresh for each in self.due.values()] or [[1]]).sum(0)
         return rows / rows.sum() @ values
 
 
@@ -46,16 +47,14 @@ class ModelCalls:
         device: torch.device | str | None,
     ) -> None:
         self._model, self._names, self._outputs, self._device = model, names, outputs, device
-        self._forward = _forward_of(model)
-        self.has_begun = False
+        self._forward = forward_contract(model)
         # The model's name for each output that it returns, as its first answer shows.
         self._returned: dict[str, str] = {}
 
-    def outputs_of(self, block: Block, room: Callable[[str], Tensor]) -> dict[str, Tensor]:
+    def outputs_of(self, block: Block, room: Callable[[str, int], Tensor]) -> dict[str, Tensor]:
         """The outputs for a block. `room` gives the tensor that a domain's output is written to."""
-        self.has_begun = True
         whole = block.batch if self._device is None else to_device(block.batch, self._device)
-        names, by_keyword = self._argument_names(whole)
+        names = self._argument_names(whole)
         sizes = {
             key: each.sizes
             for each in block.due.values()
@@ -71,7 +70,7 @@ class ModelCalls:
             for name, each in pieces.items():
                 # It may be a view of the sample, and a model may write to its batch.
                 batch[name] = each[number].clone()
-            returned = self._model(**batch) if by_keyword else self._model(batch)
+            returned = call_model(self._model, self._forward, batch)
             for key, name in self._output_names(returned).items():
                 field = self._outputs[key]
                 if field.domain is not None and field.domain not in block.due:
@@ -80,43 +79,30 @@ class ModelCalls:
                     outputs[key] = torch.empty(block.chunks, field.width, dtype=torch.float32)
                     parts[key] = outputs[key].split_with_sizes([1] * block.chunks)
                 elif key not in outputs:
-                    outputs[key] = room(key)
-                    parts[key] = outputs[key].split_with_sizes(block.due[field.domain or ""].sizes)
+                    outputs[key] = room(key, sum(rows := block.sizes[field.domain or ""]))
+                    parts[key] = outputs[key].split_with_sizes(rows)
                 part = parts[key][number]
                 part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
         return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}
 
-    def _argument_names(self, batch: AnyRecord) -> tuple[dict[str, str], bool]:
-        """The model's name for each key that it takes, and whether it takes them by keyword."""
+    def _argument_names(self, batch: AnyRecord) -> dict[str, str]:
+        """The model's name for each key that it takes."""
         known = [*batch, *self._outputs, *(f"{key}_target" for key in self._outputs)]
         for key in self._names:
             if key not in known:
                 fix = did_you_mean(key, known) or f" Choose from {listed(known)}."
                 raise ConfigError(f"names: {quoted(key)} is neither a key of the batch nor an output.{fix}")
-        parameters = {each.name: each.required for each in self._forward.parameters}
-        # AB-UPT's own names.
-        usual = {
-            key: name
-            for domain in {field.domain for field in self._outputs.values()}
-            for key in batch
-            if key not in parameters
-            and (name := key.replace(f"{domain}_query_", f"query_{domain}_", 1)) in parameters
-        }
-        names = {key: self._names.get(key, usual.get(key, key)) for key in batch}
-        # Nobody calls a whole batch "surface_position", so such a parameter needs no annotation.
-        first = next(iter(parameters), None)
-        is_tensor = any(name == first and key.endswith(_ON_ROWS) for key, name in names.items())
-        if not (is_tensor or self._forward.by_keyword(names.values())):
-            return names, False
+        forward, names = self._forward, {key: self._names.get(key, key) for key in batch}
         given = list(names.values())
-        if missing := [name for name, required in parameters.items() if required and name not in given]:
+        if not forward.by_keyword(given):
+            return names
+        sources = forward.sources(given)
+        if missing := [each.name for each in forward.parameters if each.required and sources[each.name] not in given]:
             raise CheckError(
                 f"The model takes {listed(missing)}, but the batch has {listed(given)}."
                 f"{did_you_mean(missing[0], given)} Give `names=`, from the batch's keys to the model's."
             )
-        return {
-            key: name for key, name in names.items() if name in parameters or self._forward.takes_any_keyword
-        }, True
+        return {key: name for key, name in names.items() if name in sources.values() or forward.takes_any_keyword}
 
     def _output_names(self, returned: object) -> dict[str, str]:
         if not isinstance(returned, Mapping):
@@ -158,15 +144,6 @@ class _Steady:
                 self._copies[name] = copy = self._values[name].clone()
                 self._versions[name] = 0 if copy.is_inference() else copy._version
         return dict(self._copies)
-
-
-def _forward_of(model: Callable[..., object]) -> Forward:
-    try:
-        return forward_contract(
-            model if isinstance(model, torch.nn.Module) else SimpleNamespace(forward=model)
-        )
-    except ValueError:  # Built-in callables may have no signature.
-        return Forward((), None)
 
 
 def _shaped(

@@ -1,5 +1,5 @@
 """A model's outputs on whole cases, in their order and in physical units."""
 
-from typedflow.aero.prediction.predicting import predict
+from typedflow.surrogate.prediction.predicting import predict
 
 __all__ = ["predict"]

@@ -1,1 +1,0 @@
-"""A config's transforms and augmentations, on their way into the pipeline."""

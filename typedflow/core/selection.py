@@ -1,0 +1,111 @@
+"""The stage that sorts, crops or filters."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from typedflow.core.kinds import Processor
+from typedflow.core.runtime.call import failure, value_at
+from typedflow.core.runtime.lazy import edited, peek
+from typedflow.core.tape import edge_at_work
+from typedflow.core.translate.declarations import function_hints, resampled_axes, type_arguments
+from typedflow.core.translate.to_schema import signature_schema
+from typedflow.core.translate.values import is_tensor
+from typedflow.schema.edges import Contract
+from typedflow.schema.errors import InvalidTypeSignatureError
+from typedflow.schema.nodes import Record
+from typedflow.schema.selection import Selects
+from typedflow.schema.wording import quoted
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from torch import Tensor
+
+Needs = TypeVar("Needs", contravariant=True)
+
+
+class Selection(NamedTuple):
+    """The rows that one call picked, out of `total`, and each following key's axes that have them."""
+
+    rows: "NDArray[np.int64]"
+    total: int
+    axes: dict[str, tuple[int, ...]]
+
+    def applied(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        picked = {key: sample[key] for key in self.axes}
+        for key, axes in self.axes.items():
+            for axis in axes:
+                picked[key] = picked[key][(*[slice(None)] * axis, self.rows)]
+        return edited(sample, picked)
+
+
+class Select(Processor[Needs, Any], Generic[Needs]):
+    """Sorts, crops or filters a point set: write `rows`, which returns row numbers or a mask.
+
+    The point set is that of the named first axis in `Needs`. Every tensor and array on it follows. A key
+    whose type nothing declares follows if it has as many rows.
+
+    >>> import torch
+    >>> from typing import TypedDict
+    >>> from jaxtyping import Float
+    >>> class Heights(TypedDict):
+    ...     z: Float[torch.Tensor, "n"]
+    >>> class AboveGround(Select[Heights]):
+    ...     def rows(self, sample: Heights) -> torch.Tensor:
+    ...         return sample["z"] > 0
+    >>> AboveGround()({"z": torch.tensor([2.0, -1.0, 3.0]), "label": torch.tensor([7, 8, 9])})
+    {'z': tensor([2., 3.]), 'label': tensor([7, 9])}
+    """
+
+    @abstractmethod
+    def rows(self, sample: Needs, /) -> "Tensor | NDArray[Any] | Sequence[int]": ...
+
+    def __call__(self, sample: Needs, /) -> Any:
+        record: Any = sample
+        return self._selection(record).applied(record)
+
+    def _selection(self, sample: Any) -> Selection:
+        contract = self._contract
+        assert isinstance(contract, Selects)
+        declared = contract.followers(edge_at_work().produced)
+        leader = contract.leader
+        total = len(value_at(sample, leader))
+        axes = {}
+        for key in sample:
+            shape = getattr(peek(sample, key), "shape", ())
+            places = declared.get(key, (0,) if tuple(shape[:1]) == (total,) else ())
+            if any(at >= len(shape) or shape[at] != total for at in places):
+                raise failure(
+                    f"{quoted(key)} has the shape {list(shape)}, but {quoted(leader)} has {total} rows."
+                )
+            if places:
+                axes[key] = places
+        return Selection(_row_numbers(self.rows(sample), total), total, axes)
+
+    def _declared_hints(self) -> tuple[Any, Any]:
+        return (type_arguments(self, Select) or function_hints(self.rows))[0], dict[str, Any]
+
+    def _declared_contract(self) -> Contract:
+        needs = signature_schema(self.input_type, self)
+        if not isinstance(needs, Record) or not needs.fields:
+            raise InvalidTypeSignatureError(
+                f"{self.name} must say whose rows it picks: write Select[Needs] with a TypedDict."
+            )
+        return Selects(needs, resampled_axes(self))
+
+
+def _row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
+    import numpy as np
+
+    rows = np.asarray(returned.detach().cpu() if is_tensor(returned) else returned)
+    came = f"{rows.dtype} of the shape {list(rows.shape)}"
+    if rows.dtype == bool:
+        if rows.shape not in ((total,), (total, 1)):
+            raise failure(f"`rows` returned {came}, but a mask has one entry for each of the {total} rows.")
+        return np.flatnonzero(rows)
+    if rows.shape[1:] not in ((), (1,)) or not rows.ndim or (rows.size and rows.dtype.kind not in "iu"):
+        raise failure(f"`rows` returned {came}, but must return a list of row numbers, or a mask.")
+    if rows.size and not 0 <= rows.min() <= rows.max() < total:
+        raise failure(f"`rows` returned {rows.min()} to {rows.max()}, but the rows are 0 to {total - 1}.")
+    return rows.astype(np.int64).reshape(-1)

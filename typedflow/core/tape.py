@@ -1,0 +1,111 @@
+"""The tape: what each stage did to a record's keys, and the one function that plays that backwards."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias, cast
+
+from typedflow.core.runtime.call import per_thread
+from typedflow.core.runtime.equality import is_equal
+from typedflow.core.stage import Stage, Undo
+from typedflow.schema.conditional import Conditional
+from typedflow.schema.edges import Edge
+from typedflow.schema.errors import CheckError
+from typedflow.schema.nodes import Record
+from typedflow.schema.uses import KeyUse
+from typedflow.schema.wording import listed, quoted
+
+# Given a key that cannot be undone, its value and the reason, it returns what stands there from then on.
+Lose: TypeAlias = Callable[[str, Any, str], Any]
+
+NO_INVERSE = (
+    "but has no method `inverse(record)` that undoes that. Add one. If it sorts, crops or filters, make it a "
+    "typedflow.Select. If it serves training only, make it an augmentation."
+)
+
+
+class Entry(NamedTuple):
+    """One stage that is no composite."""
+
+    stage: Stage[Any, Any]
+    edge: Edge
+    use: KeyUse
+    undo: Undo | None
+    changes: tuple[str, ...]
+    """The keys whose earlier values it replaces. Without `undo`, those are lost."""
+
+    def concerns(self, keys: Collection[str]) -> bool:
+        """Whether its inverse has anything to do for these keys."""
+        return not self.use.exact or any(key in keys for key in self.use.gives or self.use.reads)
+
+    def loss_of(self, key: str) -> str:
+        return f"{self.edge.path or self.edge.target} changes {quoted(key)}, {NO_INVERSE}"
+
+
+def augments(stage: object) -> bool:
+    return getattr(stage, "augments", None) is True
+
+
+def entry_for(stage: Stage[Any, Any], edge: Edge, keys: Collection[str] = ()) -> Entry:
+    """The entry of a stage on its edge. `keys` count as there if the edge leaves that open."""
+    came = edge.produced if isinstance(edge.produced, Record) else Record({}, open=True)
+    there = {*came.fields, *(keys if came.open else ())}
+    use = stage._contract.use(there)
+    has_inverse = type(stage)._undo is not Stage._undo or stage._own_inverse() is not None
+    replaced = (*use.changes, *(key for key in use.adds if key in came.fields)) if use.exact else ()
+    # What an augmentation did stays, and the values are then those of the augmented item.
+    changes = () if augments(stage) and not has_inverse else replaced
+    return Entry(stage, edge, use, partial(stage._undo, edge=edge) if has_inverse else None, changes)
+
+
+def tape_of(stage: Stage[Any, Any], edge: Edge, keys: Collection[str]) -> Iterator[Entry]:
+    """The tape as the contracts tell it, for a record with these keys."""
+    contract = stage._contract
+    holds = contract.holds if isinstance(contract, Conditional) else True
+    if not contract.composite:
+        yield entry_for(stage, edge, keys)
+    for child, inner in zip(stage._children(), edge.inner, strict=True) if holds is not False else ():
+        for entry in tape_of(child, inner, keys):
+            is_uncertain = holds is None and entry.undo
+            yield entry._replace(undo=partial(_left_as_it_is, entry, edge)) if is_uncertain else entry
+
+
+def _left_as_it_is(entry: Entry, condition: Edge, record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """For a stage that may not have run."""
+    assert entry.undo is not None
+    undone = entry.undo(record)
+    if changed := [key for key in record if key not in undone or not is_equal(undone[key], record[key])]:
+        raise CheckError(
+            f"{condition.path or condition.target} cannot undo {listed(changed)}: whether {entry.stage.name} "
+            "ran depends on the item. Give it a bool, or a stage that has nothing to undo."
+        )
+    return undone
+
+
+def edge_at_work() -> Edge:
+    """The edge into the running stage, as the outermost composite that declares it has it."""
+    edge: Edge | None = None
+    for node, _, _ in per_thread.call.frames:
+        inner = [each for each in edge.inner if each.target == node.alias] if edge else []
+        edge = inner[0] if inner else cast("Stage[Any, Any]", node.stage)._edge
+    assert edge is not None
+    return edge
+
+
+def _refuse(key: str, value: object, reason: str) -> None:
+    raise CheckError(reason)
+
+
+def rewind(tape: Sequence[Entry], values: Mapping[str, Any], lose: Lose = _refuse) -> dict[str, Any]:
+    """`values` as they were before the tape's stages."""
+    for entry in reversed(tape):
+        if entry.undo is None:
+            old_names = {entry.use.name_after(key): key for key in entry.use.drops}
+            values = {
+                old_names.get(key, key): lose(key, value, entry.loss_of(key))
+                if key in entry.changes
+                else value
+                for key, value in values.items()
+            }
+        elif entry.concerns(values):
+            values = entry.undo(values)
+    return dict(values)

@@ -1,0 +1,176 @@
+"""The stages of the plan: pick each draw's rows, read every key at them, and name the point sets."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
+from typedflow.core.stage import derived
+from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.contracts import Edits
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.effects import Effect
+from typedflow.schema.effects.draws import drawn_axis, least_and_size, on_rows, point_set, size_of
+from typedflow.schema.nodes import ANYTHING, Array, Record
+from typedflow.schema.records import require_free, tensors_at
+from typedflow.schema.uses import KeyUse
+from typedflow.schema.wording import quoted
+from typedflow.stages import PointSampling
+from typedflow.stages.rows import Rows, form_at, gather, shared_rows
+from typedflow.surrogate.steps import SELECT_ADVICE
+
+
+class Draw(NamedTuple):
+    """One draw from a domain. A sample holds its `Picked` rows under `key`, for as long as they are needed."""
+
+    prefix: str
+    size: int | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.prefix}_rows"
+
+    @property
+    def stage_name(self) -> str:
+        # Seeds hash this name.
+        return f"PointSampling_{self.prefix}"
+
+    def axis(self, edge: Edge) -> Axis:
+        maker = edge.path.removesuffix(edge.target) + self.stage_name
+        return replace(drawn_axis([self.key], self.size, edge), maker=maker)
+
+
+class Picked:
+    __slots__ = ("count", "rows")
+
+    def __init__(self, rows: Rows | slice) -> None:
+        self.rows = rows
+        self.count: int = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+
+    @property
+    def numbers(self) -> Rows:
+        rows = self.rows
+        return np.arange(rows.start, rows.stop, dtype=np.int64) if isinstance(rows, slice) else rows
+
+
+class PickRows(PointSampling):
+    """Draws as its base does, but only notes the rows."""
+
+    def __init__(self, prefix: str, items: Collection[str], *arguments: Any, **keywords: Any) -> None:
+        super().__init__(items, *arguments, **keywords)
+        self.draw = Draw(prefix, size_of(least_and_size(self.num_points, self.when_short)[1]))
+        self.name, self.key = self.draw.stage_name, self.draw.key
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        rows = self._drawn_rows(sample)
+        picked = Picked(slice(0, shared_rows(sample, self.items)) if rows is None else rows)
+        return edited(sample, {self.key: picked})
+
+    def _declared_contract(self) -> Contract:
+        keys = (*self.items, *filter(None, [self.weights]))
+        return Edits((_Picks(keys, self.num_points, self.when_short, self.key),))
+
+
+@dataclass(frozen=True)
+class _Picks(Effect):
+    items: tuple[str, ...]
+    count: object
+    when_short: str
+    key: str
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse(self.items, adds=(self.key,))
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        point_set(record, self.items, least_and_size(self.count, self.when_short)[0], edge)
+        require_free(record, [self.key])
+        return record.edited({self.key: ANYTHING})
+
+
+class Part(NamedTuple):
+    """Keys that come at the rows of some draws, one draw after the other."""
+
+    draws: tuple[Draw, ...]
+    sources: Mapping[str, str]
+    """For each key that is given, the key that it is taken from."""
+
+
+class _Rearranging(KeyStage[()]):
+    def __init__(self, parts: Sequence[Part], drops: Collection[str]) -> None:
+        super().__init__()
+        self.parts, self.drops = tuple(parts), tuple(drops)
+
+    def _declared_contract(self) -> Contract:
+        return Edits((_Rearranges(self.parts, self.drops),))
+
+
+class ReadRows(_Rearranging):
+    """Takes each part's keys at its rows. Of a file, little more than those is read."""
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        read = {}
+        for draws, sources in self.parts:
+            rows = sample[draws[0].key].rows
+            if draws[1:]:
+                rows = np.concatenate([sample[draw.key].numbers for draw in draws])
+            values = gather(sample, dict.fromkeys(sources.values()), rows)
+            for key, source in sources.items():
+                read[key] = values[source]
+        return edited(sample, read, self.drops)
+
+
+class NameSets(_Rearranging):
+    """Gives each draw its rows of the keys that `read` joined, under the names of its point sets."""
+
+    def __init__(self, parts: Sequence[Part], drops: Collection[str], read: Sequence[Part]) -> None:
+        super().__init__(parts, drops)
+        self.read = tuple(read)
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        named = {}
+        for (draw,), sources in self.parts:
+            for key, source in sources.items():
+                holders, at = self._places[draw.key, source]
+                sizes = [each.size or sample[each.key].count for each in holders]
+                if form_at(sample, source).shape[:1] != (sum(sizes),):
+                    raise failure(
+                        f"a step left {quoted(source)} with the shape {list(sample[source].shape)}, but a "
+                        f"RowWise stage must keep all {sum(sizes)} rows. {SELECT_ADVICE}"
+                    )
+                start = sum(sizes[:at])
+                named[key] = sample[source][start : start + sizes[at]] if sizes[1:] else sample[source]
+        return edited(sample, named, self.drops)
+
+    @derived
+    def _places(self) -> dict[tuple[str, str], tuple[tuple[Draw, ...], int]]:
+        """For a draw and a key, the draws whose rows the key has, and which of them this one is."""
+        return {
+            (draw.key, key): (draws, at)
+            for draws, keys in self.read
+            for at, draw in enumerate(draws)
+            for key in keys
+        }
+
+
+@dataclass(frozen=True)
+class _Rearranges(Effect):
+    parts: tuple[Part, ...]
+    drops: tuple[str, ...]
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        sources = {key: source for part in self.parts for key, source in part.sources.items()}
+        return KeyUse(tuple(sources.values()), adds=tuple(key for key in sources if key != sources[key]))
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        given: dict[str, Array] = {}
+        for draws, sources in self.parts:
+            joined = "_and_".join(draw.axis(edge).name for draw in draws)
+            rows = edge.new_axis(joined, Origin.DRAWN) if draws[1:] else draws[0].axis(edge)
+            arrays = tensors_at(record, sources.values(), edge)
+            given |= on_rows(rows, {key: arrays[source] for key, source in sources.items()})
+        require_free(record, [key for key in self.use(()).adds if key not in self.drops])
+        return record.edited(given, dict.fromkeys(self.drops, f"taken into the point sets by {edge.path}"))

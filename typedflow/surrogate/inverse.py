@@ -1,0 +1,240 @@
+"""Playing a planned pipeline's tape backwards on a batch. Steps know single cases, so it is taken apart."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.modes import Modes
+from typedflow.core.stage import Stage
+from typedflow.core.tape import Entry, augments, rewind, tape_of
+from typedflow.schema.edges import Edge
+from typedflow.schema.errors import CheckError
+from typedflow.schema.nodes import Array, Record
+from typedflow.schema.wording import listed, quoted
+from typedflow.surrogate.guard import comes_back
+from typedflow.surrogate.missing import Missing, bare, call_unknowing, is_same, noting_looks
+from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.point_sets import PointSet
+from typedflow.surrogate.trial import undeclared_changes
+
+# A mirror leaves some cases as they are, so several seeds are tried for one that it turns.
+_SEEDS = range(200)
+
+
+class Inverse:
+    """`undeclared` remembers what the stages without a contract or an inverse change, by their paths."""
+
+    def __init__(
+        self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, undeclared: dict[str, tuple[str, ...]]
+    ) -> None:
+        self._plan, self._pipeline, self._edge, self._undeclared = plan, pipeline, edge, undeclared
+        self._domains = plan.steps.keys.domains
+
+    def of(self, record: AnyRecord) -> dict[str, Any]:
+        """`record` in physical units. Beside outputs, other keys that cannot be undone are left out."""
+        early, steps, late = self._tapes(record)
+        values = rewind(late, self._under_last_names(record, late), _lose)
+        own_names = {new: key for each in self._first_sets for key, new in each.key_map.items()}
+        values = {key if own_names.get(key, key) in values else own_names[key]: each for key, each in values.items()}
+        if steps:
+            values.update(self._steps_undone(steps, values))
+        values = rewind(early, values, _lose)
+        lost = {key: each for key, each in values.items() if isinstance(each, Missing) and each.reason}
+        for key in [key for key in self._plan.outputs if key in values] or values:
+            if key in lost:
+                raise CheckError(lost[key].reason)
+        return {key: each for key, each in values.items() if key not in lost}
+
+    def _tapes(self, keys: Collection[str]) -> tuple[list[Entry], list[Entry], list[Entry]]:
+        """The entries before the config's steps, from the first of those to the last, and after them."""
+        placement, children = self._plan.placement, self._pipeline._children()
+        steps = {id(step.stage): step for step in (*placement.before, *placement.waiting)}
+        places = [at for at, child in enumerate(children) if id(child) in steps]
+        first, last = (places[0], places[-1]) if places else (0, -1)
+        tapes: tuple[list[Entry], list[Entry], list[Entry]] = [], [], []
+        self._augmentations = []
+        for at, (child, edge) in enumerate(zip(children, self._edge.inner, strict=True)):
+            is_augmentation = id(child) in steps and steps[id(child)].augments
+            for entry in tape_of(child, edge, {*keys, *self._domains}):
+                if entry.undo is None and (is_augmentation or augments(entry.stage)):
+                    self._augmentations.append(entry := entry._replace(changes=()))
+                elif entry.undo is None and not entry.use.exact:
+                    entry = entry._replace(changes=self._changed_by(entry))
+                tapes[(at >= first) + (at > last)].append(entry)
+        return tapes
+
+    def _changed_by(self, entry: Entry) -> tuple[str, ...]:
+        if entry.edge.path not in self._undeclared:
+            self._undeclared.update(undeclared_changes(self._pipeline, self._plan))
+        if entry.edge.path not in self._undeclared:
+            raise CheckError(
+                f"{entry.edge.path} does not declare which keys it changes, and could not be tried on a made-up "
+                "case. Write it as a Patch, or give it a method `inverse(record)`, if only `return record`."
+            )
+        return self._undeclared[entry.edge.path]
+
+    def _under_last_names(self, record: AnyRecord, tape: Sequence[Entry]) -> AnyRecord:
+        """A model may give an output under any name that it had on its way to the batch."""
+        last_names = {}
+        for key in self._plan.outputs:
+            names = [key]
+            for entry in tape:
+                names.append(entry.use.name_after(names[-1]))
+            if given := [name for name in names if name in record]:
+                last_names[given[-1]] = names[-1]
+        return {last_names.get(key, key): value for key, value in record.items()}
+
+    @cached_property
+    def _sets(self) -> list[list[PointSet]]:
+        """The sets of each domain."""
+        domains = dict.fromkeys(each.domain for each in self._plan.sets)
+        return [[each for each in self._plan.sets if each.domain == domain] for domain in domains]
+
+    @cached_property
+    def _first_sets(self) -> list[PointSet]:
+        """These get the sample's own keys back."""
+        return [sets[0] for sets in self._sets if sets[0].role != "geometry"]
+
+    def _views(self) -> Iterator[dict[str, str]]:
+        """Groups of point sets, the targets' first, of which each reads like a sample under the sample's keys."""
+        ordered = [sorted(sets, key=lambda each: not each.outputs) for sets in self._sets]
+        for at in range(max(map(len, ordered))):
+            yield {
+                key: key if each in self._first_sets else new
+                for sets in ordered
+                for each in sets[at : at + 1]
+                for key, new in each.sample_keys.items()
+            }
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of one row of each key, or of a case's one value."""
+        return {
+            key: tuple(axis.size or 0 for axis in (each.shape or ())[self._domains[key] is not None :])
+            for key, each in self._plan.steps.keys.schemas.items()
+            if isinstance(each, Array)
+        }
+
+    def _steps_undone(self, tape: Sequence[Entry], record: AnyRecord) -> dict[str, Tensor]:
+        once = {key: key for key in self._shapes if self._domains[key] is None}
+        turns = [each for each in self._augmentations if each in tape and self._may_turn(each)]
+        on_cases = [
+            entry._replace(undo=partial(self._case_undone, entry, turns)) if entry.undo else entry for entry in tape
+        ]
+        undone = {}
+        for number, view in enumerate(self._views()):
+            given = {own: key for own, key in {**view, **once}.items() if key in record}
+            wanted = [own for own in given if own in view or not number]
+            changed = [own for own in wanted if any(own in each.changes or (each.undo and each.use.may_change([own])) for each in tape)]
+            cases = [rewind(on_cases, self._filled(case), _lose) for case in self._split(record, given)] if changed else []
+            for own in changed:
+                values = torch.cat([case[own].reshape(-1) for case in cases])
+                undone[given[own]] = values.reshape(record[given[own]].shape)
+        return undone
+
+    def _may_turn(self, augmentation: Entry) -> bool:
+        return self._plan.steps.keys.moves_positions(augmentation.use)
+
+    def _split(self, record: AnyRecord, keys: Mapping[str, str]) -> list[dict[str, Tensor]]:
+        parts = {own: self._parts(record, own, key) for own, key in keys.items()}
+        counts = {keys[own]: len(each) for own, each in parts.items()}
+        if len(set(counts.values())) > 1:
+            found = ", ".join(f"{count} in {quoted(key)}" for key, count in counts.items())
+            raise CheckError(
+                f"The steps are undone case by case, but the keys differ in their cases: {found}. "
+                "Give each a batch axis, and joined positions their batch index."
+            )
+        # Outputs may be on a GPU while the batch is not.
+        device = next((each[0].device for each in parts.values() if not each[0].is_cpu), None)
+        return [
+            {own: part.to(device) for own, part in zip(parts, case, strict=True)}
+            for case in zip(*parts.values(), strict=True)
+        ]
+
+    def _parts(self, record: AnyRecord, own: str, key: str) -> Sequence[Tensor]:
+        value, shape = record[key], self._shapes[own]
+        if not isinstance(value, Tensor):
+            raise CheckError(f"{quoted(key)} is of class {type(value).__name__}, but must be a tensor.")
+        if shape == (1,) and value.shape[-1:] != shape:
+            value = value.unsqueeze(-1)
+        batch_axes = value.ndim - len(shape) - (self._domains[own] is not None)
+        if batch_axes not in (0, 1) or value.shape[value.ndim - len(shape) :] != shape:
+            raise CheckError(f"{quoted(key)} has the shape {list(value.shape)}, which is no case and no batch.")
+        if batch_axes:
+            return value.unbind()
+        for each in self._plan.sets:
+            if each.cloud and each.position_key == key and each.cloud.batch_idx_key in record:
+                return value.split_with_sizes(record[each.cloud.batch_idx_key].bincount().tolist())
+        return [value]
+
+    def _filled(self, case: dict[str, Tensor]) -> dict[str, Tensor]:
+        """With every key there, an inverse need not ask for any, and shows which it used."""
+        keys, like = self._plan.steps.keys, next(each for each in case.values() if each.is_floating_point())
+        rows = {self._domains[key]: len(value) for key, value in case.items() if self._domains[key]}
+        for key, shape in self._shapes.items():
+            if key not in case:
+                fix = "Give it beside the outputs, as the batch has it."
+                if key in keys.made and key not in keys.lasting:
+                    fix = "A later step does not pass that on to the batch. Write that step as a Patch."
+                domain = self._domains[key]
+                case[key] = Missing.blank(shape if domain is None else (rows.get(domain, 0), *shape), key, fix, like)
+        return case
+
+    def _case_undone(self, entry: Entry, turns: Sequence[Entry], case: AnyRecord) -> AnyRecord:
+        assert entry.undo is not None
+        left = entry.edge.output
+        # A key that a rename has taken away would stand in the way of its inverse.
+        gone = left.gone if isinstance(left, Record) and entry.use.exact else ()
+        given = {key: each for key, each in case.items() if key not in entry.use.drops or key not in gone}
+        try:
+            before = dict(call_unknowing(entry.undo, given))
+        except KeyError as error:
+            raise CheckError(
+                f"The inverse of {entry.edge.path} needs {quoted(error.args[0])}, which no batch has. "
+                'Let the step add it with a fixed shape, or name it under "auxiliary_dims".'
+            ) from error
+        later = [] if getattr(entry.stage, "frame_free", False) else turns
+        for key, fault in (each for turn in later for each in _turned_wrongly(entry, turn, given)):
+            before[key] = Missing.of(before[key], key, fault)
+        for key, value in before.items():
+            if isinstance(value, Missing) and value.key != key and value.reason and not isinstance(case.get(key), Missing):
+                reason = f"To undo {entry.edge.path} on {quoted(key)}, `inverse` needs the case's {quoted(value.key)}."
+                before[key] = Missing.of(value, key, f"{reason} {value.reason}")
+        return {**case, **before}
+
+
+def _lose(key: str, value: Any, reason: str) -> Missing:
+    return Missing.of(torch.as_tensor(value), key, reason)
+
+
+def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tuple[str, str]]:
+    """The keys for which undoing a step on a turned case gives another result than turning the undone case."""
+    assert entry.undo is not None
+    plain = {key: bare(each) for key, each in case.items()}
+    # What the record lacks may have any value, as long as it is the same on both ways.
+    plain |= {key: each.nan_to_num(1) for key, each in plain.items() if isinstance(case[key], Missing)}
+    with noting_looks():
+        for seed in _SEEDS:
+            turned = _turned(turn, plain, seed)
+            if not all(is_same(each, turned.get(key)) for key, each in plain.items()):
+                break
+        undone = {**plain, **entry.undo(plain)}
+        first, second = _turned(turn, undone, seed), {**turned, **entry.undo(turned)}
+    for key, value in undone.items():
+        if key in first and not is_same(value, plain.get(key)) and not comes_back(second[key], first[key], first[key]):
+            yield key, (
+                f"The inverse of {entry.edge.path} does not hold for {quoted(key)} once {turn.edge.path} has moved "
+                "the case. Undo the batches of `pipeline.for_evaluation()`, or let the step take its "
+                "directions from vectors of the case."
+            )
+
+
+def _turned(turn: Entry, case: AnyRecord, seed: int) -> AnyRecord:
+    # A stage's own seed would outweigh the runner's, but every stage's draws follow the index.
+    turned: AnyRecord = run_item(turn.stage, {**case, "index": seed}, position=0, seed=0, modes=Modes())[0]
+    return {key: each for key, each in turned.items() if key != "index"}

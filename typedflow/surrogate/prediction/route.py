@@ -1,0 +1,135 @@
+"""A case's way through the pipeline of `predict`: once up to the draws, and from there for each block of rows."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.call import Call, Node
+from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.lazy import edited, held
+from typedflow.core.tape import NO_INVERSE, Entry, edge_at_work, entry_for
+from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.wording import listed
+from typedflow.stages.rows import Rows, gather, shared_rows
+from typedflow.surrogate.draws import Picked, PickRows
+from typedflow.surrogate.guard import comes_back, telltale
+from typedflow.surrogate.missing import Missing, noting_looks
+from typedflow.surrogate.pipeline import PlannedPipeline
+from typedflow.surrogate.prediction.recording import Recording
+
+
+class _AtTheDraws(Exception):
+    """Ends the run that prepares a case."""
+
+
+class Route:
+    """It watches the pipeline's own calls of its stages, so they draw and fail as they do in training."""
+
+    def __init__(self, pipeline: PlannedPipeline[Any, Any], sample: AnyRecord) -> None:
+        self._pipeline, self.plan = pipeline, pipeline._plan
+        # Code of a subclass around the stages may do anything to the samples and the batch.
+        self._is_wrapped = any(
+            getattr(type(pipeline), method) is not getattr(PlannedPipeline, method) for method in ("__call__", "inverse")
+        )
+        self._sample = self._with_stand_ins(sample)
+        self._entries: dict[str, Entry] = {}
+        self._recording = self._head = Recording(self.plan, {key: key for key in self.plan.outputs}, not self._is_wrapped)
+        self._rows: Mapping[str, Rows | slice] | None = None
+        self._in_stage = self._skips = False
+        try:
+            self._run()
+        except _AtTheDraws as reached:
+            self.prepared: AnyRecord = reached.args[0]
+        else:
+            raise ConfigError(
+                f"predict puts its chunks in place of the draws, but {pipeline.name} does not keep the sample "
+                "processors that super() gives."
+            )
+
+    def batch_at(self, rows: Mapping[str, Rows | slice]) -> AnyRecord:
+        """The batch for some rows of each chunked set, by its prefix. What the case lacks is `Missing`."""
+        self._rows, self._skips = rows, True
+        self._recording = Recording(self.plan, self._head.names, not self._is_wrapped)
+        self._batch = self._run()
+        if self._is_wrapped:
+            self._guard_wrapper(rows)
+        return self._batch
+
+    @property
+    def names(self) -> Mapping[str, str]:
+        """The key of each output in the latest batch."""
+        return self._recording.names
+
+    def block_undone(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """A model's outputs for the latest batch, as values at its rows of the prepared case."""
+        if not self._is_wrapped:
+            return self._recording.rewound(outputs)
+        batch = self._batch
+        given = {name: outputs[key].reshape(batch[name].shape) for key, name in self.names.items() if key in outputs}
+        hidden = {name: Missing.blank(batch[name].shape, key) for key, name in self.names.items()}
+        undone = self._inverse({**batch, **hidden, **given})
+        return {key: undone[key].to("cpu", torch.float32).reshape(each.shape) for key, each in outputs.items()}
+
+    def case_undone(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return dict(outputs) if self._is_wrapped else self._head.rewound(outputs)
+
+    def _with_stand_ins(self, sample: AnyRecord) -> AnyRecord:
+        plan, absent = self.plan, {}
+        like = next((each for each in held(sample).values() if isinstance(each, Tensor) and each.is_floating_point()), None)
+        for seed, key in enumerate(plan.steps.given):
+            field = plan.fields[key]
+            is_dispensable = (field.is_target or field.role == "auxiliary") and key not in plan.inputs
+            positions = [] if field.domain is None else [f"{field.domain}_position"]
+            if is_dispensable and key not in sample and all(each in sample for each in positions):
+                shape = (*(shared_rows(sample, [each]) for each in positions), field.width)
+                blank = Missing.blank(shape, key, like=like).float()
+                absent[key] = Missing.of(telltale(shape, True, seed).to(blank), key) if self._is_wrapped else blank
+        return edited(sample, absent, [key for key in plan.steps.keys.made if key in plan.fields])
+
+    def _run(self) -> AnyRecord:
+        pipeline = self._pipeline
+        batch: AnyRecord = run_item(pipeline, [self._sample], position=0, seed=pipeline.seed or 0, watcher=self._watch)[0]
+        return batch
+
+    def _watch(self, call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
+        stage: Any = node.stage
+        if self._in_stage or stage is self._pipeline:
+            return run()
+        if isinstance(stage, PickRows):
+            if self._rows is None:
+                raise _AtTheDraws(item)
+            self._skips, rows = False, self._rows.get(stage.draw.prefix)
+            if rows is not None:
+                shared_rows(item, stage.items)
+                return edited(item, {stage.key: Picked(rows)})
+        if self._skips:
+            return [self.prepared] if node.fans_out else self.prepared
+        if stage._contract.composite:
+            return run()
+        if (path := call.path()) not in self._entries:
+            self._entries[path] = entry_for(stage, edge_at_work(), item if isinstance(item, Mapping) else ())
+        self._in_stage = True
+        try:
+            return self._recording.passed(self._entries[path], node, item, run)
+        finally:
+            self._in_stage = False
+
+    def _inverse(self, batch: AnyRecord) -> AnyRecord:
+        with noting_looks():
+            return self._pipeline.inverse(batch)
+
+    def _guard_wrapper(self, rows: Mapping[str, Rows | slice]) -> None:
+        """The targets of the batch must come back, through the subclass's own `inverse`, as the case has them."""
+        wanted = {key: self._sample[key] for key, field in self.plan.outputs.items() if field.domain is None}
+        for each in self.plan.chunked or ():
+            wanted |= gather(self._sample, [key for key in each.outputs if key in self._sample], rows[each.prefix])
+        batch = self._batch
+        restored = self._inverse(batch) if all(name in batch for name in self.names.values()) else {}
+        if wrong := [key for key in wanted if key not in restored or not comes_back(restored[key], wanted[key], batch[self.names[key]])]:
+            raise CheckError(
+                f"predict cannot go through {self._pipeline.name}: it changes the values, the order or the keys of "
+                f"{listed(wrong)} around its stages, {NO_INVERSE}"
+            )

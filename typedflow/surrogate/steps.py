@@ -1,0 +1,192 @@
+"""A config's steps, made ready to run: told of the data spec, placed around the draws, and held to the spec."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from typedflow.core.chain import Expect, ProcessorChain, is_row_wise
+from typedflow.core.kinds import Processor
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import per_thread
+from typedflow.core.runtime.debug import refusal
+from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.lazy import edited
+from typedflow.core.stage import derived
+from typedflow.core.translate.values import EntryCheck
+from typedflow.schema import dtypes
+from typedflow.schema.axes import Origin
+from typedflow.schema.contracts import Edits
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.effects import Effect
+from typedflow.schema.effects.frames import Kind
+from typedflow.schema.messages import Mismatch
+from typedflow.schema.nodes import Array, Record, Schema
+from typedflow.schema.uses import KeyUse
+from typedflow.specs.fields import sample_record
+from typedflow.stages.case_values import CaseSpec
+from typedflow.surrogate.step_keys import ConfigStep, StepKeys
+
+SELECT_ADVICE = "A step that sorts, crops or filters must be a typedflow.Select, so that every key follows."
+
+
+class Placement(NamedTuple):
+    before: list[ConfigStep]
+    """The steps that need the whole case."""
+    waiting: list[ConfigStep]
+    """Those that run on the drawn rows."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    keys: StepKeys
+    given: Collection[str]
+    """The keys that a sample has."""
+    drawn: Collection[str]
+    """The keys that the draws and the batch are made of."""
+    kinds: Mapping[str, Kind]
+
+    def bound(self, augment: bool) -> list[ConfigStep]:
+        """The steps in their order. One with a method `for_spec` is told what is declared of the case."""
+        keys = self.keys
+        # What a transform notes of a case for its inverse belongs to the frame before, and so stays.
+        noted: dict[str, Kind] = {
+            key: "scalar"
+            for step in keys.steps
+            if not step.augments and step.stage._own_inverse()
+            for key in step.use.new_keys
+            if keys.domains.get(key, "") is None
+        }
+        there, is_certain, used = set(keys.fields), True, {*self.drawn, *keys.read}
+        steps = []
+        for step in (each for each in keys.steps if augment or not each.augments):
+            if for_spec := getattr(step.stage, "for_spec", None):
+                spec = CaseSpec(keys.fields, {**noted, **self.kinds}, used, there, is_certain)
+                step = ConfigStep.of(for_spec(spec), there, step.augments)
+            there.update(step.use.new_keys, step.use.fills)
+            is_certain &= step.use.exact
+            steps.append(step)
+        return steps
+
+    def placed(self, steps: Sequence[ConfigStep], weights: Collection[str], sizes_vary: bool) -> Placement:
+        """A step waits for the draws if it and all later ones can. The draws read the `weights`."""
+        halves = [self._halves(step) for step in steps]
+        cut = 0
+        for at, (whole, rest) in enumerate(halves):
+            use = rest.use
+            # Of a key that nothing places on a domain, nobody knows whether it has to be drawn too.
+            is_known = all(key in self.keys.domains for key in use.reads)
+            # Where the draws' sizes vary, a sample holds them under keys that the step has to pass on.
+            spoils = use.picks or use.may_change(weights) or (sizes_vary and not use.exact)
+            if spoils or not is_known or not is_row_wise(rest.stage):
+                cut = at + 1
+            elif whole and any(earlier.use.may_change(whole.use.reads) for earlier in steps[cut:at]):
+                cut = at
+        before = [*steps[:cut], *(whole for whole, _ in halves[cut:] if whole)]
+        return Placement(before, [rest for _, rest in halves[cut:]])
+
+    def checked(self, placement: Placement) -> tuple[list[Processor[Any, Any]], list[Processor[Any, Any]]]:
+        """The stages of both parts, with a check after each run of steps that could break the spec."""
+        steps = [*placement.before, *placement.waiting]
+        last_read = {key: at for at, step in enumerate(steps) for key in step.use.reads}
+        there = set(self.given)
+
+        def stages(places: range) -> Iterator[Processor[Any, Any]]:
+            for at in places:
+                step = steps[at]
+                yield step.stage
+                there.update(step.use.new_keys, step.use.fills)
+                if not step.use.by_key and (at == places[-1] or steps[at + 1].use.by_key):
+                    needed = [key for key in there if key in self.drawn or last_read.get(key, at) > at]
+                    yield CheckSpec(self._expected(needed), name=f"CheckSpec_{step.stage.name}")
+
+        cut = len(placement.before)
+        return list(stages(range(cut))), list(stages(range(cut, len(steps))))
+
+    def transformed(self, sample: AnyRecord, seed: int) -> dict[str, Any]:
+        """The fields of a whole case after the transforms, those that they add included."""
+        keys, fields = self.keys, self.keys.fields
+        record = edited(sample, {}, keys.made)
+        # The pipeline makes an optional key that a step reads, but it is nothing to measure.
+        absent = [key for key in fields if fields[key].optional and key in keys.read - keys.filled - record.keys()]
+        for key in absent:
+            positions = record[f"{fields[key].domain}_position"]
+            record[key] = positions.new_zeros(()).expand(len(positions), fields[key].width)
+        if stages := self.checked(Placement(self.bound(augment=False), []))[0]:
+            given = sample_record({key: each for key, each in fields.items() if key in record})
+            chain = ProcessorChain((Expect(replace(given, open=True)), *stages))
+            [record] = run_item(chain, record, position=0, seed=seed)
+        return {key: record[key] for key in fields if key in record and key not in absent}
+
+    def _halves(self, step: ConfigStep) -> tuple[ConfigStep | None, ConfigStep]:
+        """What a step needs the whole case for, if it has a method `in_two_parts`, and the rest."""
+        parts = getattr(step.stage, "in_two_parts", lambda: None)()
+        if parts is None:
+            return None, step
+        whole, rest = (ConfigStep.of(part, self.keys.domains, step.augments) for part in parts)
+        return whole, rest
+
+    def _expected(self, needed: Collection[str]) -> Record:
+        schemas = self.keys.schemas
+        arrays = {key: each for key, each in schemas.items() if key in needed and isinstance(each, Array)}
+        # An untyped step hides what an earlier one added, so that is restated if its type is certain.
+        return Record(
+            {
+                key: each.changed(unit=None)
+                for key, each in arrays.items()
+                if key in self.keys.fields or (self.keys.domains[key] is None and each.dtypes == dtypes.FLOAT32)
+            }
+        )
+
+
+class CheckSpec(KeyStage[()]):
+    """Holds what users' steps give to the data spec, in every mode, as a sample is held when it enters."""
+
+    _passes_through = True
+
+    def __init__(self, expected: Record, *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.expected = expected
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        try:
+            self._check(sample)
+        except Mismatch as mismatch:
+            mismatch.fix = SELECT_ADVICE if mismatch.code == "typedflow-rows" else mismatch.fix
+            raise refusal(per_thread.call, mismatch) from None
+        return sample
+
+    def _declared_contract(self) -> Contract:
+        return Edits((_Conforms(self.expected),))
+
+    @derived
+    def _check(self) -> EntryCheck:
+        # A stage that misses a key says so itself.
+        return EntryCheck(replace(self.expected, optional=frozenset(self.expected.fields)))
+
+
+@dataclass(frozen=True)
+class _Conforms(Effect):
+    """The keys have the expected dtypes and widths, and keep their rows and marks."""
+
+    expected: Record
+
+    def use(self, keys: Collection[str]) -> KeyUse:
+        return KeyUse()
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        wanted = {key: each for key, each in self.expected.fields.items() if isinstance(each, Array)}
+        declared = {
+            key: each.changed(dtypes=dtypes.FLOAT) for key, each in wanted.items() if key in record.fields
+        }
+        found = {key: each for key in declared if isinstance(each := record.fields[key], Array)}
+        edge.require(record, Record(declared, record.optional))
+        rows = {wanted[key].rows: each.rows for key, each in found.items() if each.rows and each.rows.name}
+        conforming: dict[str, Schema] = {}
+        for key, want in wanted.items():
+            if key in record.fields or record.open:
+                shape = tuple(
+                    (rows.get(axis) or edge.new_axis(axis.name, Origin.MADE)) if axis.name else axis
+                    for axis in want.shape or ()
+                )
+                conforming[key] = found.get(key, want).changed(dtypes=want.dtypes, shape=shape)
+        return record.edited(conforming)
