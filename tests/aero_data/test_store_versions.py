@@ -202,6 +202,11 @@ def test_a_config_adds_splits_to_a_stores_or_redefines_them(root, store):
         open_dataset(config_of(store, {"splits": {"train": "*"}}), "train")
 
 
+def test_a_stores_splits_hold_for_a_users_data_set_over_it(store, tmp_path):
+    convert(config_of(tmp_path, {"splits": {"test": "c"}}, data_specs=SURFACE), store, dataset=Plates("abc"))
+    assert measure(config_of(store, data_specs=SURFACE), dataset=Plates("abc")).cases == 2
+
+
 @pytest.mark.parametrize("edit", [{"splits": {"val": "b"}}, {"exclude": "b"}])
 def test_a_case_that_was_held_out_in_the_stores_config_stays_out(root, store, edit):
     write_cases(root, "abc")

@@ -16,6 +16,7 @@ from typedflow.data.getitem import GetitemDataset
 from typedflow.data.names import CaseNames
 from typedflow.data.precision import as_own_field
 from typedflow.data.splits import Splits, splits_of
+from typedflow.data.store.manifest import read_manifest
 from typedflow.data.tensors import check_finite, check_rows
 from typedflow.loader.cases import case_name
 from typedflow.schema.errors import ConfigError, DataError
@@ -44,7 +45,8 @@ def case_names(dataset: OwnDataset) -> list[str]:
 def own_splits(config: DataConfig, dataset: OwnDataset, names: list[str]) -> Splits:
     """The config's splits of these cases, which may be only some of those that it lists."""
     section = config.dataset
-    if section is None or not (section.splits or section.exclude):
+    store = section and read_manifest(section.root)
+    if section is None or not (section.splits or section.exclude or (store and store.splits)):
         return {"all": names, "train": names}
     if not _has_names(dataset):
         _require_indices(section, names)
