@@ -61,7 +61,6 @@ MOVED_MODULES = {
     "aero.data.getitem": "data.getitem",
     "aero.data.layout": "data.layout",
     "aero.data.measure": "data.statistics.measure",
-    "aero.data.npy_cases": "data.npy_cases",
     "aero.data.statistics.measure": "data.statistics.measure",
     "aero.data.store.convert": "data.store.convert",
     "aero.dataset_config": "data.config.dataset",
@@ -78,6 +77,7 @@ MOVED_MODULES = {
 MOVED_CLASSES: dict[str, str | None] = {
     "aero.data.manifest.SourceMesh": "data.store.record.SourceMesh",
     "aero.data.layout.SourceMesh": "data.store.record.SourceMesh",
+    "aero.data.npy_cases.NpyCases": None,
     "aero.data.store.reading.StoreView": None,
     "aero.data.store.record.CaseRecord": None,
     "aero.data.store.record.FieldStamp": None,
@@ -150,7 +150,7 @@ _ADDED_ATTRIBUTES: dict[str, State] = {
     "SupernodeSampling": {"when_short": "error"},
 }
 # What they worked out from their arguments, and now work out again.
-_DROPPED_ATTRIBUTES = {"_affine", "_debug_sender"}
+_DROPPED_ATTRIBUTES = {"_affine", "_debug_sender", "_npy_files"}
 _UPGRADES: dict[str, Callable[[Any, State], None]] = {}
 
 

@@ -169,14 +169,11 @@ def test_only_large_files_are_mapped_and_writes_never_reach_them(tmp_path, rows,
         torch.ones(rows, 3), path
     )
     dataset = open_dataset(config_of(tmp_path, num_surface_points=1), targets=False)
-    position = dataset[0]["surface_position"]
-    spans = [
-        line.split()[0] for line in Path("/proc/self/maps").read_text().splitlines() if str(path) in line
-    ]
-    bounds = [[int(end, 16) for end in span.split("-")] for span in spans]
-    assert any(low <= position.data_ptr() < high for low, high in bounds) == (rows == LARGE)
+    sample = dataset[0]
+    assert (str(path) in Path("/proc/self/maps").read_text()) == (rows == LARGE)
     assert path not in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
-    position.zero_()
+    sample["surface_position"].zero_()
+    assert str(path) not in Path("/proc/self/maps").read_text()
     assert dataset[0]["surface_position"].all()
 
 

@@ -13,11 +13,10 @@ import typedflow
 from tests.aero_data.cases import config_file, config_of, contents, fault, same, stored_folder
 from tests.aero_data.test_convert import stored
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, GetitemDataset, convert, open_dataset, predict
+from typedflow.data import fields, mapped_rows
 from typedflow.loader import Loader
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.stages import provenance
-from typedflow.stages.rows import gather
-from typedflow.support import mapped_rows
+from typedflow.stages.rows import bounds, gather
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.schema.errors.TypedflowWarning")
 ROWS = {"surface": 4000, "volume": 200_000}
@@ -111,7 +110,7 @@ def test_exact_draws_from_mapped_files_are_those_from_memory(project, monkeypatc
     config, swept = AeroConfig.load(project / "config.yaml"), []
     monkeypatch.setattr(mapped_rows, "announce_sweep", lambda address, size: swept.append(size))
     pipeline, sample = AeroMultistagePipeline(config), open_dataset(config)[0]
-    in_memory = pipeline([copy.deepcopy(sample)])
+    in_memory = pipeline([copy.deepcopy(open_dataset(config)[0])])
     assert not swept
     torch.testing.assert_close(pipeline([sample]), in_memory, rtol=0, atol=0)
     assert swept == [12 * ROWS["volume"]] * 2
@@ -120,16 +119,16 @@ def test_exact_draws_from_mapped_files_are_those_from_memory(project, monkeypatc
 RUNS = np.r_[150_000:150_100, 199_990:200_000, 0:90]
 
 
-def write_one_row(tensor, path):
-    tensor.numpy()[150_050] = 7
+def write_one_row(sample, path):
+    sample["volume_position"].numpy()[150_050] = 7
 
 
-def replace_the_file(tensor, path):
-    np.save(other := path.with_name("other.npy"), np.zeros(tensor.shape, np.float32))
+def replace_the_file(sample, path):
+    np.save(other := path.with_name("other.npy"), np.zeros((ROWS["volume"], 3), np.float32))
     other.replace(path)
 
 
-def drop_from_the_cache(tensor, path):
+def drop_from_the_cache(sample, path):
     with path.open("rb") as file:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -140,7 +139,7 @@ def drop_from_the_cache(tensor, path):
 def test_runs_are_the_samples_values_whatever_became_of_it_or_its_file(project, tmp_path, change):
     store = shutil.copytree(project / "store", tmp_path / "store")
     sample, descriptors = stored(store)[0], len(list(Path("/proc/self/fd").iterdir()))
-    change(sample["volume_position"], stored_folder(store, "a") / "volume_position.npy")
+    change(sample, stored_folder(store, "a") / "volume_position.npy")
     for key, gathered in gather(sample, ["volume_position", "volume_velocity"], RUNS).items():
         assert torch.equal(gathered, sample[key][RUNS])
     assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
@@ -195,9 +194,9 @@ def test_workers_and_a_resumed_loader_give_the_same_batches(config):
 
 
 def test_a_fresh_process_has_a_fields_bounds_without_reading_it(config, monkeypatch):
-    position = open_dataset(config)[0]["volume_position"]
-    monkeypatch.setattr(provenance, "column_bounds", None)
-    assert np.array(provenance.bounds(position)).tolist() == [
+    monkeypatch.setattr(fields.Field, "view", None)
+    monkeypatch.setattr(fields.Field, "read", None)
+    assert np.array(bounds(open_dataset(config)[0], "volume_position")).tolist() == [
         [0, 0.25, 0.5],
         [199_999, 199_999.25, 199_999.5],
     ]

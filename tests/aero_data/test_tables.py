@@ -7,6 +7,7 @@ import yaml
 
 from tests.aero_data.cases import config_of, fault, same, surface_config, write_cases
 from typedflow.aero import AeroConfig, convert, open_dataset
+from typedflow.data import case_tables
 from typedflow.data.formats.decimals import number
 from typedflow.schema.errors import ConfigError
 
@@ -244,3 +245,20 @@ def test_columns_as_the_rows_of_a_domain(tmp_path):
 def test_a_source_that_contradicts_itself(key, source, message):
     with pytest.raises(ConfigError, match=message):
         config_of(".", {"fields": {key: source}}, data_specs=SPECS)
+
+
+@pytest.mark.parametrize("tables", [1, 40])
+def test_each_table_is_read_once_however_many_keys_there_are(tmp_path, monkeypatch, tables):
+    write_cases(tmp_path / "cases", ["run_1", "run_2"], {"body_position": (2, 3)})
+    keys, read, read_table = [f"g{number}" for number in range(40)], [], case_tables.read_table
+    for at in range(tables):
+        (tmp_path / f"{at}.csv").write_text(f"run,{','.join(keys)}\n1{',5' * 40}\n2{',6' * 40}\n")
+    sources = {
+        key: {"table": tmp_path / f"{number % tables}.csv", "key": "run", "array": key}
+        for number, key in enumerate(keys)
+    }
+    specs = {**SPECS, "conditioning_dims": dict.fromkeys(keys, 1)}
+    monkeypatch.setattr(case_tables, "read_table", lambda *given: read.append(given) or read_table(*given))
+    dataset = open_dataset(config_of(tmp_path / "cases", {"fields": sources}, data_specs=specs))
+    assert [sample["g39"].item() for sample in dataset] == [5, 6]
+    assert len(read) == tables

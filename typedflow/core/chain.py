@@ -9,12 +9,12 @@ from typedflow.core.adapters import as_stage
 from typedflow.core.kinds import Fork, Pipeline, Processor
 from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
+from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import feed, invoke
 from typedflow.core.stage import RowWise, Stage, derived, trace_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.tape import rewind, tape_of
 from typedflow.core.translate.from_schema import annotation_of
-from typedflow.core.translate.values import EntryCheck
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.edges import Contract, Edge, Step

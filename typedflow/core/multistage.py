@@ -11,11 +11,11 @@ from typedflow.core.collate import DefaultCollator
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.runtime.call import Call, Node, failure, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
+from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import feed, invoke
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.statistics import Statistic
 from typedflow.core.translate.to_schema import require_signature, signature_schema
-from typedflow.core.translate.values import EntryCheck
 from typedflow.schema.composites import Batches
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, KeyOverlapError

@@ -1,8 +1,8 @@
 """Tables with a row for each case."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Hashable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,27 @@ from numpy.typing import NDArray
 from typedflow.data.formats.tables import Table, read_table
 from typedflow.data.layout import Layout
 from typedflow.data.names import CaseNames
+from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
+
+# A table, the rows of each case, and the cases.
+_Indexed: TypeAlias = tuple[Table, Mapping[str, list[int]], CaseNames]
+# Each table is read once for all its keys. A layout cannot keep it, as workers get a new one with each case.
+_tables: dict[Hashable, tuple[Stamp, _Indexed]] = {}
 
 
 def table_values(layout: Layout, case: str, key: str) -> NDArray[np.float64]:
     """The values of a key whose source is a table."""
     source, path = layout.source(key), layout.file(case, key)
-    status, column = path.stat(), source.key or ""
-    version = status.st_ino, status.st_size, status.st_mtime_ns
-    table, rows, cases = _indexed(path, version, column, source.arrays, layout.tabled_cases)
+    column = source.key or ""
+    names = tuple(
+        name for each in layout.sources.values() if each.table == source.table for name in each.arrays
+    )
+    place, stamp = (path, column, names, layout.tabled_cases), file_stamp(path.stat())
+    if (known := _tables.get(place)) is None or known[0] != stamp:
+        known = _tables[place] = stamp, _indexed(*place)
+    table, rows, cases = known[1]
     row = _row_of(case, table, column, rows.get(case, []), cases)
     values = np.concatenate([table.numbers(name, source.decimal, [row]) for name in source.arrays])
     for name, value in zip(source.arrays, values, strict=True):
@@ -31,11 +42,7 @@ def table_values(layout: Layout, case: str, key: str) -> NDArray[np.float64]:
     return values
 
 
-@lru_cache(maxsize=16)
-def _indexed(
-    path: Path, version: object, column: str, names: tuple[str, ...], every_case: tuple[str, ...]
-) -> tuple[Table, Mapping[str, list[int]], CaseNames]:
-    """The table, and the rows of each case. A file of another `version` is read again."""
+def _indexed(path: Path, column: str, names: tuple[str, ...], every_case: tuple[str, ...]) -> _Indexed:
     table = read_table(path, [column, *names])
     keys = table.keys(column)
     cases = CaseNames(every_case, keys)

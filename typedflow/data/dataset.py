@@ -13,11 +13,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from typing_extensions import TypeVar
 
+from typedflow.core.runtime.lazy import LazyRecord, edited
 from typedflow.data.cases import find_cases
 from typedflow.data.config.protocol import DataConfig, dataset_section
-from typedflow.data.formats import KEY_SUFFIXES
 from typedflow.data.layout import Layout
-from typedflow.data.npy_cases import NpyCases
 from typedflow.data.reader import CaseReader
 from typedflow.data.selection import select_fields
 from typedflow.data.splits import cases_of, is_held_out
@@ -26,14 +25,9 @@ from typedflow.data.store.record import StoredCase
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
-from typedflow.stages.provenance import Provenance, note_provenance
 from typedflow.support.files import user_path
-from typedflow.support.mapped_rows import FileVersion
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
-
-# A smaller file is read whole by its first few page faults, and is quick to go through again.
-_LARGE_BYTES = 1 << 21
 
 
 class CaseDataset(Dataset[Sample], ABC):
@@ -47,7 +41,7 @@ class CaseDataset(Dataset[Sample], ABC):
 
     def __getitem__(self, index: int) -> Sample:
         index = self._case_index(index)
-        return cast(Sample, {**self._read_case(index), "index": index})
+        return cast(Sample, edited(self._read_case(index), {"index": index}))
 
     def __iter__(self) -> Iterator[Sample]:
         return (self[index] for index in range(len(self)))
@@ -76,7 +70,6 @@ class FileDataset(CaseDataset[Sample]):
         self._layout = layout
         self._cases = cases
         self._fields = fields
-        self._npy_files = None if layout.store else NpyCases.of(layout, fields, False)
 
     __setstate__ = restore
 
@@ -123,33 +116,14 @@ class FileDataset(CaseDataset[Sample]):
         return torch.from_numpy(order.astype("int64"))
 
     def _read_case(self, index: int) -> Mapping[str, object]:
-        store, case = self._layout.store, self._cases[index]
-        return store.read(case, lambda stored: self._read(case, stored)) if store else self._read(case, None)
+        layout, case = self._layout, self._cases[index]
 
-    def _read(self, case: str, stored: StoredCase | None) -> Mapping[str, object]:
-        layout = self._layout
-        plain = self._npy_files.read(case) if self._npy_files else None
-        tensors = plain or CaseReader(layout, case, layout.keys_to_read(case, self._fields)).read()
-        shuffled = stored is not None and stored.record.shuffle_seed is not None
-        for key, tensor in tensors.items():
-            field = stored.record.fields.get(layout.stored_keys.get(key, "")) if stored else None
-            recorded = [tensor[0].tolist(), *field.bounds] if field and field.bounds else None
-            known = Provenance(shuffled, recorded=recorded)
-            if tensor.nbytes >= _LARGE_BYTES:
-                known = self._with_file(known, case, key, plain is not None or field is not None)
-            note_provenance(tensor, known)
-        return tensors
+        def open_fields(stored: StoredCase | None) -> LazyRecord:
+            return LazyRecord(
+                CaseReader(layout, case, layout.keys_to_read(case, self._fields)).fields(stored)
+            )
 
-    def _with_file(self, known: Provenance, case: str, key: str, plain: bool) -> Provenance:
-        """Adds the field's file, if it is a .npy or .pt file. Others are parsed on each read."""
-        layout = self._layout
-        path = self._npy_files.path(case, key) if plain and self._npy_files else str(layout.file(case, key))
-        if not path.lower().endswith(KEY_SUFFIXES):
-            return known
-        file = FileVersion.of(path, os.stat(path))  # noqa: PTH116
-        if plain:
-            return known._replace(mapped=layout.mmap, file=file, raw_file=file)
-        return known._replace(mapped=layout.mmap, file=(file, repr(layout.source(key)), layout.origin))
+        return layout.store.read(case, open_fields) if layout.store else open_fields(None)
 
 
 def open_dataset(

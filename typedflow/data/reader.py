@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,14 @@ from typedflow.data.associations import association, warn_of_odd_cases
 from typedflow.data.case_tables import table_values
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import naming
+from typedflow.data.fields import Field
+from typedflow.data.formats.arrays import read_declared
 from typedflow.data.layout import Layout
+from typedflow.data.mapped_rows import MappedFile
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.places import check_same_places, flattened
 from typedflow.data.precision import are_coarse, check_rounding, rounded_points
-from typedflow.data.store.record import SourceMesh
+from typedflow.data.store.record import SourceMesh, StoredCase
 from typedflow.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -42,25 +46,41 @@ class CaseReader:
         """By domain, each mesh that gave it rows, and the first key that it gave."""
         self._surfaces: dict[Mesh, Surface] = {}
         self._distances: dict[tuple[Mesh, str], tuple[Floats, Floats]] = {}
+        self._mapped: dict[str, tuple[NDArray[Any], MappedFile, str]] = {}
+        """By key, the array that a mapped file gave, the file, and the array's name in it."""
+
+    def fields(self, stored: StoredCase | None) -> dict[str, Field]:
+        """The fields for a sample. Those that their files hold just as a sample needs them stay unread."""
+        fields = {}
+        for key in self._keys:
+            with naming(self._case, key):
+                fields[key] = (stored and self._stored_field(stored, key)) or self._field(key)
+            if stored and stored.record.shuffle_seed is not None:
+                fields[key].shuffled = fields[key].point_set is not None
+        self._check_domains(fields, warn=True)
+        return fields
 
     def read(self, finite: bool = False) -> dict[str, Tensor]:
-        """The fields. Asking for `finite` values costs a pass over every row, and checks checksums too."""
+        """The values, which may lie in their files. `finite` costs a pass, and checks checksums too."""
         self._files = OpenFiles(self._layout, self._case, self._keys, verify=finite)
         tensors = {}
         for key in self._keys:
             with naming(self._case, key):
-                tensors[key] = self._field(key)
+                tensors[key] = self._tensor(key)
                 if finite:
                     check_finite(tensors[key])
-        check_rows(self._case, tensors, self._layout.fields)
+        # `convert` and `stats` compare all cases at their end.
+        self._check_domains(tensors, warn=not finite)
+        return tensors
+
+    def _check_domains(self, values: Mapping[str, Tensor | Field], warn: bool) -> None:
+        check_rows(self._case, values, self._layout.fields)
         for domain in self._row_meshes:
             self._check_places(domain)
-            # `convert` and `stats` compare all cases at their end.
-            if not finite:
+            if warn:
                 at = self._association(domain)
                 first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
                 warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
-        return tensors
 
     def files(self, key: str) -> list[Path]:
         """Every file that a key's values are made of, the one that its source names first."""
@@ -88,7 +108,25 @@ class CaseReader:
                     return SourceMesh(file=file, at=at, block=source.block, time=source.time)
         return None
 
-    def _field(self, key: str) -> Tensor:
+    def _stored_field(self, stored: StoredCase, key: str) -> Field | None:
+        """A key that a store declares with the spec's domain and width. Its file is opened, and no more."""
+        layout, wanted = self._layout, self._layout.fields[key]
+        entry = stored.record.fields.get(layout.stored_keys.get(key, ""))
+        if entry is None or (entry.inputs.domain, entry.shape[-1]) != (wanted.domain, wanted.width):
+            return None
+        path = os.path.join(stored.folder, entry.file)  # noqa: PTH118
+        values, file = read_declared(path, np.dtype(entry.dtype), entry.shape, entry.offset, layout.mmap)
+        field = Field(values, wanted.domain, file)
+        field.recorded_bounds = entry.bounds
+        return field
+
+    def _field(self, key: str) -> Field:
+        values = self._tensor(key).numpy()
+        in_file, file, entry = self._mapped.get(key, (values, None, ""))
+        is_mapped = np.may_share_memory(in_file, values)
+        return Field(values, self._layout.fields[key].domain, file if is_mapped else None, entry)
+
+    def _tensor(self, key: str) -> Tensor:
         field, origin = self._layout.fields[key], self._layout.origin
         self.require_solved(key)
         given = values = self._shaped(key)
@@ -103,7 +141,7 @@ class CaseReader:
 
     def _check_points(self, points: NDArray[Any], key: str) -> None:
         # A store's positions were judged when they were converted.
-        if key not in self._layout.allow_rounding and are_coarse(points) and not self._layout.store:
+        if key not in self._layout.allow_rounding and not self._layout.store and are_coarse(points):
             raise rounded_points(key)
 
     def require_solved(self, key: str) -> None:
@@ -138,6 +176,10 @@ class CaseReader:
             by_key = file.associations or (self._layout.case_files and source.file is None)
             chosen: Sequence[str | None] = names or [key if by_key else None]
             parts = [file.array(name, source.block) for name in chosen]
+            if file.mapped_file and len(parts) == 1:
+                stored = real_array(parts[0], self._label(key))
+                self._mapped[key] = stored, file.mapped_file, chosen[0] or ""
+                return stored
         elif source.derive:
             return self._derived(key, mesh, field.domain)
         else:

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from typedflow.core.runtime.lazy import Lazy
 from typedflow.data.faults import naming
 from typedflow.data.formats.arrays import MAP_FROM_BYTES
 from typedflow.schema.errors import DataError
@@ -96,16 +97,16 @@ def _dense(tensor: Tensor, label: object) -> Tensor:
     return tensor.detach()
 
 
-def check_rows(case: str, tensors: Mapping[str, Tensor], fields: Mapping[str, SampleField]) -> None:
+def check_rows(case: str, tensors: Mapping[str, Tensor | Lazy], fields: Mapping[str, SampleField]) -> None:
     first_of: dict[str, str] = {}
     for key, tensor in tensors.items():
         if (domain := fields[key].domain) is None:
             continue
         first = first_of.setdefault(domain, key)
-        if len(tensor) != len(tensors[first]):
+        if (rows := tensor.shape[0]) != (expected := tensors[first].shape[0]):
             raise DataError(
-                f"case {quoted(case)}, key {quoted(key)}: has {len(tensor)} rows, but {quoted(first)} has "
-                f"{len(tensors[first])}. Take a domain's fields from one mesh, all at its points or all at "
+                f"case {quoted(case)}, key {quoted(key)}: has {rows} rows, but {quoted(first)} has "
+                f"{expected}. Take a domain's fields from one mesh, all at its points or all at "
                 'its cells ("at: cell").'
             )
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure, value_at
-from typedflow.core.runtime.lazy import edited
+from typedflow.core.runtime.lazy import edited, held
 from typedflow.schema.effects import Copies, Renames, Replaces
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
@@ -21,12 +21,14 @@ def with_new_keys(record: AnyRecord, added: AnyRecord) -> dict[str, Any]:
     return edited(record, added)
 
 
-def _moved(record: AnyRecord, moves: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    rest, added = dict(record), {}
-    for source, target in moves:
-        added[target] = value_at(record, source)
-        rest.pop(source, None)
-    return with_new_keys(rest, added)
+def _moved(record: AnyRecord, moves: Collection[tuple[str, str]]) -> dict[str, Any]:
+    return with_new_keys(edited(record, {}, [source for source, _ in moves]), _shared(record, moves))
+
+
+def _shared(record: AnyRecord, moves: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """The value of each source under its target, read or not."""
+    values = held(record)
+    return {target: value_at(values, source) for source, target in moves}
 
 
 def _checked_map(key_map: Mapping[str, str]) -> dict[str, str]:
@@ -54,9 +56,7 @@ class DuplicateKeys(KeyStage[Copies[Literal["key_map"]]]):
         self._check_wiring()
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        return with_new_keys(
-            sample, {target: value_at(sample, source) for source, target in self.key_map.items()}
-        )
+        return with_new_keys(sample, _shared(sample, self.key_map.items()))
 
 
 class RenameKeys(KeyStage[Renames[Literal["key_map"]]]):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import derived
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.edges import Edge
@@ -192,7 +193,7 @@ class MomentNormalization(
         return _Affine(shift or (), spread or ())
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        affine, dim, normalized = self._affine, self.dim, dict(sample)
+        affine, dim, normalized = self._affine, self.dim, edited(sample, {})
         for key in key_tuple(self.item):
             x = affine.operand(sample, key, dim)
             normalized[key] = affine.forward(x.sign() * x.abs().log1p() if self.logscale else x, dim)
@@ -265,10 +266,9 @@ class PositionNormalization(
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         affine, dim = self._affine, self.dim
-        return {
-            **sample,
-            **{key: affine.forward(affine.operand(sample, key, dim), dim) for key in self.items},
-        }
+        return edited(
+            sample, {key: affine.forward(affine.operand(sample, key, dim), dim) for key in self.items}
+        )
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
         """The record with the items that are there in physical units, and in at least single precision."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.statistics import Counter
 from typedflow.schema.effects import Default, Filters
 from typedflow.schema.errors import ConfigError
@@ -67,7 +68,7 @@ class DropOutliers(KeyStage[Filters[Literal["item"], Default[Literal["affected_i
         if not rows or not len(kept := self._rows_within(sample[self.item].detach().cpu().reshape(rows, -1))):
             raise failure(f"none of the {rows} rows of {quoted(self.item)} is within the bounds. Widen them.")
         self._set_stats([Counter("rows_dropped", rows - len(kept))])
-        return {**sample, **gather(sample, keys, kept)}
+        return edited(sample, gather(sample, keys, kept))
 
     def _rows_within(self, tensor: Tensor) -> Rows:
         # Half precision would round a bound by up to 0.4%.

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects import Adds, Default, Joins
@@ -16,7 +17,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Array, Record
 from typedflow.schema.wording import quoted
 from typedflow.stages.keys import with_new_keys
-from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
+from typedflow.stages.rows import checked_keys, form_at, shared_rows, tensor_at
 
 # Up to this width, joining column by column beats torch.cat, which goes row by row.
 _NARROW = 8
@@ -73,16 +74,16 @@ class DefaultTensor(
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         if self.item_key_name in sample:
-            return dict(sample)
+            return edited(sample, {})
         matching = self.matching_item_key
         rows = self.size or 0 if matching is None else shared_rows(sample, [matching])
-        if matching is None or sample[matching].is_cpu:
+        if matching is None or form_at(sample, matching).is_cpu:
             value = np.array(self.default_value, np.float32)
             made = torch.from_numpy(np.ndarray((rows, self.feature_dim), np.float32, value, strides=(0, 0)))
         else:
             made = sample[matching].new_full((), self.default_value, dtype=torch.float32)
             made = made.expand(rows, self.feature_dim)
-        return {**sample, self.item_key_name: made}
+        return edited(sample, {self.item_key_name: made})
 
 
 class ConcatTensor(
@@ -122,7 +123,7 @@ class ConcatTensor(
                 f"cannot join {shapes} along axis {self.dim}: their other axes must agree."
             ) from None
         if self.target_key in self.items:
-            return {**sample, self.target_key: joined}
+            return edited(sample, {self.target_key: joined})
         return with_new_keys(sample, {self.target_key: joined})
 
     def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:

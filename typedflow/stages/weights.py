@@ -1,17 +1,16 @@
 """Drawing rows in proportion to their weights, at a cost that follows the rows drawn."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure
-from typedflow.core.translate.values import as_ndarray
+from typedflow.core.runtime.lazy import Lazy
 from typedflow.schema.wording import quoted
-from typedflow.stages.provenance import once
-from typedflow.stages.rows import Rows, tensor_at
+from typedflow.stages.rows import Rows, form_at, values_at
 
 # A large case has one entry for a group of rows, so that the tables of many cases stay in memory.
 _ENTRIES = 1 << 15
@@ -67,18 +66,14 @@ class Weights(NamedTuple):
 
 
 def weights_at(record: AnyRecord, key: str) -> Weights:
-    tensor = tensor_at(record, key)
-    if tensor.numel() != len(tensor):
-        raise failure(f"{quoted(key)} has the shape {list(tensor.shape)}, but weights are one for each row.")
-    table = once(_table_of, tensor)
+    form = form_at(record, key)
+    if math.prod(form.shape[1:]) != 1:
+        raise failure(f"{quoted(key)} has the shape {list(form.shape)}, but weights are one for each row.")
+    values = values_at(record, key)
+    table = form.compute_once(_table_of) if isinstance(form, Lazy) else _table_of(values)
     if table is None:
         raise failure(f"the weights in {quoted(key)} must be finite and not negative, and not all zero.")
-    return Weights(_values(tensor), table)
-
-
-def _values(tensor: Tensor) -> NDArray[Any]:
-    array = as_ndarray(tensor)
-    return (tensor.detach().cpu().double().numpy() if array is None else array).reshape(-1)
+    return Weights(values.reshape(-1), table)
 
 
 def _grouped(values: NDArray[Any], size: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -87,11 +82,14 @@ def _grouped(values: NDArray[Any], size: int) -> tuple[NDArray[Any], NDArray[Any
     return values[:end].reshape(-1, size), values[end:]
 
 
-def _table_of(tensor: Tensor) -> _Table | None:
-    values = _values(tensor)
-    if not (values.min() >= 0 and 0 < values.max() < np.inf):
+def _table_of(weights: NDArray[Any]) -> _Table | None:
+    values = weights.reshape(-1)
+    if not (least := values.min()) >= 0:
         return None
     size = min(_LARGEST_GROUP, 1 + len(values) // _ENTRIES)
     whole, rest = _grouped(values, size)
-    totals = np.append(whole.sum(axis=1, dtype=np.float64), rest.sum(dtype=np.float64))
-    return _Table(size, np.cumulative_sum(totals, include_initial=True), int(np.count_nonzero(values)))
+    # Along short rows, `einsum` is twice as quick as `sum`.
+    totals = np.append(np.einsum("ij->i", whole, dtype=np.float64), rest.sum(dtype=np.float64))
+    sums = np.cumulative_sum(totals, include_initial=True)
+    drawable = len(values) if least else int(np.count_nonzero(values > 0))
+    return _Table(size, sums, drawable) if 0 < sums[-1] < np.inf else None

@@ -3,7 +3,6 @@
 import ctypes
 import mmap
 import os
-import struct
 import sys
 from collections.abc import Iterable
 from io import FileIO
@@ -14,8 +13,6 @@ from numpy.typing import NDArray
 PAGE_BYTES = mmap.PAGESIZE
 
 if sys.platform == "linux":
-    import fcntl
-
     # Python's own mappings each hold a file descriptor, and take no advice once NumPy has wrapped them.
     _libc = ctypes.CDLL(None, use_errno=True)
     _libc.mmap.restype = ctypes.c_ssize_t
@@ -24,8 +21,6 @@ if sys.platform == "linux":
     _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
     # Without this flag, which Python names from 3.13 on, a writable mapping must fit in memory.
     _NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
-    # From linux/fs.h.
-    _PAGEMAP_SCAN, _PAGE_IS_FILE, _PAGE_IS_PRESENT, _PAGE_IS_SWAPPED = 0xC0606610, 1 << 2, 1 << 3, 1 << 4
 
     class _Mapping:
         """The base of NumPy's arrays over a mapping, which ends with the last of them."""
@@ -55,19 +50,6 @@ if sys.platform == "linux":
         """Have a range read in large pieces, as most of it will be touched."""
         _libc.madvise(address - address % PAGE_BYTES, size + address % PAGE_BYTES, mmap.MADV_HUGEPAGE)
 
-    def is_unwritten(address: int, size: int) -> bool:
-        """Whether a mapped range is certain to have no private page. Only Linux 6.7 and later can tell."""
-        found = (ctypes.c_uint64 * 3)()
-        span = address - address % PAGE_BYTES, address + size
-        # `struct pm_scan_arg`: look for one page that is present or swapped, and not the file's.
-        wanted = _PAGE_IS_FILE, _PAGE_IS_FILE, _PAGE_IS_PRESENT | _PAGE_IS_SWAPPED, _PAGE_IS_PRESENT
-        query = bytearray(struct.pack("12Q", 96, 0, *span, 0, ctypes.addressof(found), 1, 1, *wanted))
-        try:
-            with FileIO("/proc/self/pagemap") as pages:
-                return not fcntl.ioctl(pages, _PAGEMAP_SCAN, query)
-        except OSError:
-            return False
-
 else:
     import torch
 
@@ -79,6 +61,3 @@ else:
 
     def announce_sweep(address: int, size: int) -> None:
         pass
-
-    def is_unwritten(address: int, size: int) -> bool:
-        return False

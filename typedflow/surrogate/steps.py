@@ -9,10 +9,10 @@ from typedflow.core.kinds import Processor
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import per_thread
 from typedflow.core.runtime.debug import refusal
+from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import derived
-from typedflow.core.translate.values import EntryCheck
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits

@@ -1,29 +1,61 @@
 """Records whose values are read when they are first asked for."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
-from typing import Any, Self, SupportsIndex
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+    from numpy.typing import NDArray
+
+# Arrays and numbers that are worked out from all rows.
+Summary = TypeVar("Summary", bound=tuple[object, ...] | None)
 
 
-class Lazy(ABC):
-    """A tensor that may not have been read yet."""
+class Lazy:
+    """A tensor that may not have been read yet. Once it is, ask that tensor, which its holder may change.
+
+    It is no `ABC`, as `isinstance` on one would slow every look into a record.
+    """
 
     shape: tuple[int, ...]
-    dtype: Any
+    dtype: "torch.dtype"
     device = "cpu"
     is_cpu = True
+    shuffled = False
+    """Whether the rows stand in random order."""
+    tensor: "torch.Tensor | None" = None
+    """What `read` gave."""
 
     @abstractmethod
-    def read(self) -> Any:
+    def read(self) -> "torch.Tensor":
         """The whole tensor, which is the same object each time."""
+
+    @classmethod
+    @abstractmethod
+    def take_from_all(cls, lazies: Sequence[Self], rows: "NDArray[np.int64] | slice") -> "list[torch.Tensor]":
+        """Copies of the same rows of each. The rows must exist."""
+
+    @abstractmethod
+    def view(self) -> "NDArray[Any]":
+        """The values where they lie, to be looked at now, and neither kept nor written to."""
+
+    @abstractmethod
+    def bounds(self) -> "tuple[NDArray[np.float64], NDArray[np.float64]]":
+        """The least and the greatest value of each column."""
+
+    @abstractmethod
+    def compute_once(self, function: "Callable[[NDArray[Any]], Summary]") -> Summary:
+        """`function(view())`, which a process may remember for later samples of the case. Leave it as is."""
 
 
 class LazyRecord(dict[str, Any]):
     """A dict that gives a tensor wherever it holds a `Lazy`. `copy` and `|` read nothing; `**` reads all."""
 
     def __getitem__(self, key: str) -> Any:
-        value = super().__getitem__(key)
+        value = dict.__getitem__(self, key)
         return value.read() if isinstance(value, Lazy) else value
 
     def __iter__(self) -> Iterator[str]:
@@ -83,15 +115,21 @@ def held(record: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def peek(record: Mapping[str, Any], key: str) -> Any:
     """`record.get(key)`, but a value that is still unread comes as its `Lazy`."""
-    return dict.get(record, key) if type(record) is LazyRecord else record.get(key)
+    if type(record) is not LazyRecord:
+        return record.get(key)
+    value = dict.get(record, key)
+    return value.tensor if isinstance(value, Lazy) and value.tensor is not None else value
 
 
 def edited(record: Mapping[str, Any], put: Mapping[str, Any], drop: Iterable[str] = ()) -> dict[str, Any]:
-    """A new record without the keys in `drop`, and then with those in `put`. It reads nothing."""
+    """A new record without the keys in `drop`, and then with those in `put`. It reads nothing.
+
+    `put` may hold a `Lazy` that `peek` found in `record`.
+    """
     if type(record) is dict and type(put) is dict and not drop:
         return {**record, **put}
-    values = dict(held(record))
+    values = LazyRecord(dict.items(record)) if type(record) is LazyRecord else dict(record)
     for key in drop:
-        values.pop(key, None)
+        dict.pop(values, key, None)
     values.update(held(put))
-    return LazyRecord(values) if type(record) is LazyRecord else values
+    return values

@@ -300,26 +300,3 @@ def _check_with_beartype(value: object, hint: Any, wanted: Schema, match: Match,
     except roar.BeartypeException:
         # A protocol that is not runtime-checkable, for one.
         _unverified(match, path, f"{show(wanted)} has no test at run time")
-
-
-class EntryCheck:
-    """Keys, dtypes and shapes, checked in every mode. A layout that has passed once is not checked again."""
-
-    def __init__(self, wanted: Schema) -> None:
-        self._wanted = wanted
-        flat = isinstance(wanted, Record) and all(
-            isinstance(each, Array | Instance) for each in wanted.fields.values()
-        )
-        self._keys = tuple(wanted.fields) if flat and isinstance(wanted, Record) else None
-        self._passed: set[object] = set()
-
-    def __call__(self, value: object) -> None:
-        if self._keys is None or not isinstance(value, dict):
-            return check_value(value, self._wanted, Match(), deep=False)
-        layout = layout_of([value.get(key, ...) for key in self._keys])
-        if layout not in self._passed:
-            check_value(value, self._wanted, Match(), deep=False)
-            if len(self._passed) >= REMEMBERED_LAYOUTS:
-                self._passed.clear()
-            self._passed.add(layout)
-        return None

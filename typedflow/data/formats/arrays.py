@@ -17,6 +17,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from typedflow.data.faults import file_head, unreadable
+from typedflow.data.mapped_rows import MappedFile
 from typedflow.schema.errors import DataError
 from typedflow.support.mapping import map_file
 
@@ -56,23 +57,48 @@ def read_npy(path: Path | str, mmap: bool) -> NDArray[np.generic]:
                 f"{path}: has {size:,} bytes, but its array of shape {list(shape)} takes {expected:,}. "
                 "It is cut short or was appended to. Write or copy it again."
             )
-        if mmap and size >= MAP_FROM_BYTES:
-            try:
-                return np.ndarray(shape, dtype, map_file(file, size), head, order=order)
-            except RuntimeError as error:
-                raise _not_mapped(path, error) from None
-        content = np.empty(size - head, np.uint8)
-        # One call reads at most 2 GiB.
-        unread = content.data
-        while unread:
-            if not (count := file.readinto(unread)):
-                raise unreadable(Path(path), "a .npy file")
-            unread = unread[count:]
-        return np.ndarray(shape, dtype, content, order=order)
+        return np.ndarray(shape, dtype, _content(file, head, size, mmap), order=order)
+
+
+def read_declared(
+    path: str, dtype: np.dtype[np.generic], shape: tuple[int, ...], offset: int, mmap: bool
+) -> tuple[NDArray[np.generic], MappedFile | None]:
+    """A store's row-major array, and its file if that is mapped. Its header would cost a read."""
+    expected = offset + math.prod(shape) * dtype.itemsize
+    try:
+        file = io.FileIO(path)
+    except FileNotFoundError:
+        raise DataError(f"{path} is missing. Copy it again.") from None
+    with file:
+        if (status := os.fstat(file.fileno())).st_size != expected:
+            file_head(Path(path))
+            raise DataError(
+                f"{path}: has {status.st_size:,} bytes, but the store recorded {expected:,}. It is cut short "
+                "or was changed. Copy it again, or run `typedflow convert` again."
+            )
+        array: NDArray[np.generic] = np.ndarray(shape, dtype, _content(file, offset, expected, mmap))
+    return array, MappedFile(path, status, is_raw=True) if mmap and expected >= MAP_FROM_BYTES else None
+
+
+def _content(file: io.FileIO, start: int, size: int, mmap: bool) -> NDArray[np.uint8]:
+    """The bytes of a file from `start` on."""
+    if mmap and size >= MAP_FROM_BYTES:
+        try:
+            return map_file(file, size)[start:]
+        except RuntimeError as error:
+            raise _not_mapped(str(file.name), error) from None
+    content = np.empty(size - start, np.uint8)
+    file.seek(start)
+    # One call reads at most 2 GiB.
+    unread = content.data
+    while unread:
+        if not (count := file.readinto(unread)):
+            raise unreadable(Path(str(file.name)), "a .npy file")
+        unread = unread[count:]
+    return content
 
 
 def _read_header(file: io.FileIO) -> _Header:
-    """Leaves the file at the first value."""
     head = file.read(_USUAL_HEADER_BYTES)
     if head[6:10] == b"\x01\x00v\x00":  # Version 1.0, and the rest of the usual length.
         return _usual_header(head)

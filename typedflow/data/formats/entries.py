@@ -9,8 +9,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from typedflow.data.faults import file_head, reading
-from typedflow.data.formats.arrays import load
+from typedflow.data.formats.arrays import MAP_FROM_BYTES, load
 from typedflow.data.formats.protocol import Reader, StoredArray
+from typedflow.data.mapped_rows import MappedFile
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 
@@ -89,7 +90,11 @@ class ArrayFileReader(EntryReader):
 
     @cached_property
     def _content(self) -> object:
-        return load(self.path, self.options.mmap, self.options.verify, self.options.trust_pt_files)
+        options, status = self.options, self.path.stat()
+        content = load(self.path, options.mmap, options.verify, options.trust_pt_files)
+        if options.mmap and status.st_size >= MAP_FROM_BYTES:
+            self.mapped_file = MappedFile(str(self.path), status, is_raw=isinstance(content, np.ndarray))
+        return content
 
     def _entries(self, node: object) -> Mapping[str, object] | None:
         if isinstance(node, list | tuple) and node and all(isinstance(each, Mapping) for each in node):

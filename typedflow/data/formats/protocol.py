@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from typedflow.data.config.dataset import Association, DecimalMark, Time
+from typedflow.data.mapped_rows import MappedFile
 
 if TYPE_CHECKING:
     from typedflow.data.formats.mesh import Mesh
@@ -43,6 +44,8 @@ class Reader(ABC):
 
     associations: ClassVar[tuple[Association, ...]] = ()
     """Where on a mesh the arrays of this format can lie."""
+    mapped_file: MappedFile | None = None
+    """The file, if the arrays that were asked for may lie in a mapping of it."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path

@@ -1,0 +1,106 @@
+"""The fields of a case, which a sample holds and reads when they are asked for."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils._pytree import register_pytree_node
+
+from typedflow.core.runtime.lazy import Lazy, LazyRecord, Summary
+from typedflow.data.formats.arrays import MAP_FROM_BYTES
+from typedflow.data.mapped_rows import MappedArray, MappedFile, read_rows
+from typedflow.data.stamps import Stamp, file_stamp
+from typedflow.stages.rows import Bounds, Rows, column_bounds, mark_shuffled, take
+
+REMEMBERED_BYTES = 256 << 20
+_LEAST_ENTRY_BYTES = 1 << 14
+
+# By stamp and function, the results that were used last, each with its size. A lock would not survive a fork.
+_results: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+
+
+class Field(Lazy):
+    """One array of a case, of any dtype and rank.
+
+    Args:
+        values: The array, which nothing else may write to.
+        point_set: What its rows belong to, or None for a value of the whole case.
+        file: The file that `values` maps, if it does. A small array is copied from it at once.
+        entry: Which of that file's arrays it is.
+    """
+
+    recorded_bounds: Sequence[Sequence[float]] | None = None
+    """The least and the greatest value of each column, where a store has them."""
+
+    def __init__(
+        self, values: NDArray[Any], point_set: str | None, file: MappedFile | None = None, entry: str = ""
+    ) -> None:
+        if file and values.nbytes < MAP_FROM_BYTES:
+            values, file = values.copy(), None
+        self.shape, self.dtype, self.point_set = values.shape, _torch_dtype(values.dtype), point_set
+        self._values, self._file, self._entry = values, file, entry
+
+    @property
+    def stamp(self) -> Stamp | None:
+        """Equal only for fields of equal values. None for values in memory, which anyone may change."""
+        return self._file and f"{self._file.path}:{file_stamp(self._file.status)}:{self._entry}"
+
+    def read(self) -> Tensor:
+        if self.tensor is None:
+            self.tensor = self.take(slice(None)) if self._file else torch.from_numpy(self._values)
+            self._values, self._file, self.recorded_bounds = self.tensor.numpy(), None, None
+            if self.shuffled:
+                mark_shuffled(self.tensor)
+        return self.tensor
+
+    def take(self, rows: Rows | slice) -> Tensor:
+        """A copy of some rows."""
+        return self.take_from_all([self], rows)[0]
+
+    @classmethod
+    def take_from_all(cls, lazies: Sequence[Self], rows: Rows | slice) -> list[Tensor]:
+        mapped = {each: MappedArray(each._values, each._file) for each in lazies if each._file}
+        read = dict(zip(mapped, read_rows([*mapped.values()], rows), strict=True)) if mapped else {}
+        return [torch.from_numpy(read[each] if each in read else take(each._values, rows)) for each in lazies]
+
+    def view(self) -> NDArray[Any]:
+        if self._file:
+            self._file.require_unchanged()
+        return self._values
+
+    def bounds(self) -> Bounds:
+        if self.recorded_bounds is None:
+            return self.compute_once(column_bounds)
+        low, high = self.recorded_bounds
+        return np.array(low, np.float64), np.array(high, np.float64)
+
+    def compute_once(self, function: Callable[[NDArray[Any]], Summary]) -> Summary:
+        if (stamp := self.stamp) is None:
+            return function(self._values)
+        known = _results.pop((stamp, function), None)
+        result: Summary = known[0] if known else function(self.view())
+        parts: tuple[object, ...] = result if isinstance(result, tuple) else ()
+        size = sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
+        _results[stamp, function] = result, max(size, _LEAST_ENTRY_BYTES)
+        excess = 0 if known else sum(size for _, size in list(_results.values())) - REMEMBERED_BYTES
+        while excess > 0 and _results:
+            excess -= _results.popitem(last=False)[1][1]
+        return result
+
+
+@cache
+def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+# torch's walkers of nested values know containers by their exact class.
+register_pytree_node(
+    LazyRecord,
+    lambda record: (list(record.values()), list(record)),
+    lambda values, keys: dict(zip(keys, values, strict=True)),
+)
