@@ -53,7 +53,9 @@ def entry_for(stage: Stage[Any, Any], edge: Edge, keys: Collection[str] = ()) ->
     has_inverse = type(stage)._undo is not Stage._undo or stage._own_inverse() is not None
     replaced = (*use.changes, *(key for key in use.adds if key in came.fields)) if use.exact else ()
     # What an augmentation did stays, and the values are then those of the augmented item.
-    changes = () if augments(stage) and not has_inverse else replaced
+    changes = (
+        () if augments(stage) and not has_inverse else tuple(key for key in replaced if key not in use.picks)
+    )
     return Entry(stage, edge, use, partial(stage._undo, edge=edge) if has_inverse else None, changes)
 
 

@@ -20,7 +20,8 @@ from typedflow.surrogate.guard import comes_back
 from typedflow.surrogate.missing import Missing, bare, call_unknowing, is_same, noting_looks
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.point_sets import PointSet
-from typedflow.surrogate.trial import undeclared_changes
+from typedflow.surrogate.step_keys import Keep
+from typedflow.surrogate.trial import is_silent, undeclared_changes
 
 # A mirror leaves some cases as they are, so several seeds are tried for one that it turns.
 _SEEDS = range(200)
@@ -58,13 +59,18 @@ class Inverse:
         first, last = (places[0], places[-1]) if places else (0, -1)
         tapes: tuple[list[Entry], list[Entry], list[Entry]] = [], [], []
         self._augmentations = []
+        kept = {key for child in children if isinstance(child, Keep) for key in child.key_map}
         for at, (child, edge) in enumerate(zip(children, self._edge.inner, strict=True)):
             is_augmentation = id(child) in steps and steps[id(child)].augments
             for entry in tape_of(child, edge, {*keys, *self._domains}):
                 if entry.undo is None and (is_augmentation or augments(entry.stage)):
-                    self._augmentations.append(entry := entry._replace(changes=()))
-                elif entry.undo is None and not entry.use.exact:
+                    # What it did stays, but an earlier inverse has to use the value that was kept for it.
+                    lost = () if self._may_turn(entry) else tuple(kept.intersection(entry.use.gives))
+                    self._augmentations.append(entry := entry._replace(changes=lost))
+                elif entry.undo is None and is_silent(entry.use):
                     entry = entry._replace(changes=self._changed_by(entry))
+                elif entry.undo:
+                    entry = entry._replace(undo=partial(call_unknowing, entry.undo))
                 tapes[(at >= first) + (at > last)].append(entry)
         return tapes
 
@@ -192,7 +198,7 @@ class Inverse:
         gone = left.gone if isinstance(left, Record) and entry.use.exact else ()
         given = {key: each for key, each in case.items() if key not in entry.use.drops or key not in gone}
         try:
-            before = dict(call_unknowing(entry.undo, given))
+            before = dict(entry.undo(given))
         except KeyError as error:
             raise CheckError(
                 f"The inverse of {entry.edge.path} needs {quoted(error.args[0])}, which no batch has. "
@@ -209,7 +215,7 @@ class Inverse:
 
 
 def _lose(key: str, value: Any, reason: str) -> Missing:
-    return Missing.of(torch.as_tensor(value), key, reason)
+    return Missing.of(value, key, reason) if isinstance(value, Tensor) else Missing.blank((), key, reason)
 
 
 def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,443 @@
+"""`inverse` and `predict` give the case's own values or refuse, whatever the steps do to each other."""
+
+import copy
+import pickle
+from typing import TypedDict
+
+import numpy as np
+import pytest
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.testing import assert_close
+
+from tests.aero.stepping import (
+    CP,
+    MODES,
+    NORMALIZED,
+    OFFERED,
+    POINTS,
+    SPECS,
+    VARIANTS,
+    Position,
+    Pressure,
+    SortByHand,
+    case,
+    oracle,
+    without_targets,
+)
+from typedflow import CheckError, Patch, RowWise, SampleProcessor, Select, computed, debug, stage
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, predict
+from typedflow.stages import BatchRenameKeys, MomentNormalization
+
+Column, Vectors, One = Float[Tensor, "n 1"], Float[Tensor, "n 3"], Float[Tensor, "1"]
+CASES = [case(0), case(1)]
+ROTATION = {"stage": "RandomRotation", "axis": "z", "degrees": 90}
+
+
+def pipeline_with(transforms=(), augmentations=(), counts=POINTS, kind=AeroMultistagePipeline, **more):
+    """Steps may be given as stages, or as their classes."""
+    own = [each for each in (*transforms, *augmentations) if not isinstance(each, str | dict)]
+    steps = {
+        section: [getattr(each, "__name__", None) or each.name if each in own else each for each in given]
+        for section, given in {"transforms": transforms, "augmentations": augmentations}.items()
+    }
+    settings = {"data_specs": SPECS, "seed": 0, **counts, **steps, **more}
+    return kind(AeroConfig.model_validate(settings, stages=[*OFFERED, *own]))
+
+
+def raw(key, counts=POINTS, **more):
+    return pipeline_with(counts=counts, **more)(CASES)[key]
+
+
+def ones(batch):
+    return {"surface_pressure": torch.ones_like(batch["surface_position"][..., :1])}
+
+
+@computed("u_inf", row_wise=True)
+def log_inflow(u_inf: One) -> One:
+    return u_inf.log()
+
+
+@pytest.mark.parametrize("section", ["transforms", "augmentations"])
+@pytest.mark.parametrize("step", [CP, "ToCp", "RowWiseCp"])
+@pytest.mark.parametrize("mode", MODES)
+def test_an_inverse_gets_the_cases_value_from_before_a_later_step_changed_it(mode, step, section):
+    steps = ([step, log_inflow], []) if section == "transforms" else ([step], [log_inflow])
+    pipeline = pipeline_with(*steps, MODES[mode], **NORMALIZED)
+    batch = pipeline(CASES)
+    wanted = raw("surface_pressure_target", MODES[mode])
+    assert_close(pipeline.inverse(batch)["surface_pressure"], wanted, atol=1e-3, rtol=0)
+    assert_close(
+        predict(oracle, pipeline, case())["surface_pressure"], case()["surface_pressure"], atol=1e-3, rtol=0
+    )
+    assert pipeline.for_evaluation()(CASES).keys() == batch.keys()
+    with pytest.raises(CheckError, match=r'needs the case.s "u_inf_at_'):
+        pipeline.inverse({key: batch[key] for key in ("surface_pressure_target", "u_inf")})
+
+
+def test_a_batch_has_no_copy_of_a_value_that_no_step_changes():
+    assert pipeline_with([log_inflow, CP])(CASES).keys() == pipeline_with()(CASES).keys()
+
+
+@computed("surface_position")
+def stretched(surface_position: Vectors) -> Vectors:
+    return surface_position * 2
+
+
+def test_a_key_that_cannot_be_undone_is_left_out_beside_outputs_and_refused_alone():
+    pipeline = pipeline_with(["Center", stretched])
+    batch = pipeline(CASES)
+    physical = pipeline.inverse(batch)
+    assert "surface_position" not in physical
+    assert_close(physical["volume_position"], raw("volume_position"))
+    with pytest.raises(CheckError, match='stretched changes "surface_position"'):
+        pipeline.inverse({key: batch[key] for key in ("surface_position", "center")})
+
+
+def with_weight(surface_pressure, surface_position):
+    return surface_pressure + surface_position[:, 2:]
+
+
+@computed("surface_pressure", inverse=with_weight, row_wise=True)
+def less_weight(surface_pressure: Column, surface_position: Vectors) -> Column:
+    return surface_pressure - surface_position[:, 2:]
+
+
+def test_rows_that_an_inverse_needs_must_be_as_its_step_left_them():
+    pipeline = pipeline_with([less_weight, stretched])
+    assert_close(predict(oracle, pipeline, case())["surface_pressure"], case()["surface_pressure"])
+    with pytest.raises(CheckError, match=r'To undo less_weight on "surface_pressure".*stretched changes'):
+        pipeline.inverse(pipeline(CASES))
+
+
+@computed("surface_friction", inverse=lambda surface_friction, wind: surface_friction + wind)
+def less_wind(surface_friction: Vectors, wind: Float[Tensor, "3"]) -> Vectors:
+    return surface_friction - wind
+
+
+@computed("surface_friction", inverse=lambda surface_friction: surface_friction + torch.eye(3)[1])
+def less_one_along_y(surface_friction: Vectors) -> Vectors:
+    return surface_friction - torch.eye(3)[1]
+
+
+@pytest.mark.parametrize(
+    ("step", "key", "turn", "holds"),
+    [
+        (less_wind, "surface_friction", ROTATION, True),
+        (less_weight, "surface_pressure", ROTATION, True),
+        (less_weight, "surface_pressure", {**ROTATION, "axis": "x"}, False),
+        (less_weight, "surface_pressure", {"stage": "RandomTranslation", "distance": 1}, False),
+        (less_one_along_y, "surface_friction", ROTATION, False),
+        (less_one_along_y, "surface_friction", {"stage": "RandomMirror", "axis": "x"}, True),
+        (
+            less_one_along_y,
+            "surface_friction",
+            {"stage": "RandomMirror", "axis": "y", "probability": 0.1, "seed": 3},
+            False,
+        ),
+    ],
+)
+def test_under_a_random_turn_an_inverse_is_used_only_where_it_holds(step, key, turn, holds):
+    pipeline = pipeline_with([step], [turn])
+    if holds:
+        assert_close(pipeline.inverse(pipeline(CASES))[key], raw(f"{key}_target", augmentations=[turn]))
+    else:
+        with pytest.raises(CheckError, match=f'does not hold for "{key}".*for_evaluation'):
+            pipeline.inverse(pipeline(CASES))
+
+
+class Untyped(SampleProcessor):
+    change = staticmethod(lambda sample: {})
+
+    def __call__(self, sample):
+        return {**copy.deepcopy(sample), **self.change(sample)}
+
+
+def untyped(change):
+    return type("Mine", (Untyped,), {"change": staticmethod(change)})
+
+
+def surface_rows(sample, rows):
+    return {key: value[rows] for key, value in sample.items() if key.startswith("surface")}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda sample: {"note": sample["surface_pressure"].max()},
+        lambda sample: surface_rows(sample, sample["surface_position"][:, 0].argsort()[:20]),
+    ],
+)
+def test_the_inverse_goes_through_an_untyped_step_that_keeps_the_values(change):
+    counts = {"num_surface_points": 4}
+    pipeline = pipeline_with([untyped(change)], counts=counts, **NORMALIZED)
+    plain = pipeline_with([untyped(change)], counts=counts)(CASES)
+    assert_close(pipeline.inverse(pipeline(CASES))["surface_pressure"], plain["surface_pressure_target"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda sample: {"surface_pressure": sample["surface_pressure"] / 1000},
+            'Mine changes "surface_pressure"',
+        ),
+        (lambda sample: {"surface_pressure": sample["surface_pressure"].clamp(max=1e4)}, "Mine changes"),
+        (lambda sample: {"cd": sample["cd"] * len(sample["name"])}, "could not be tried"),
+    ],
+)
+def test_the_inverse_refuses_an_untyped_step_that_does_not(change, message):
+    pipeline = pipeline_with([untyped(change)])
+    batch = pipeline([{**case(), "name": "car"}])
+    with pytest.raises(CheckError, match=message):
+        pipeline.inverse(batch)
+
+
+def test_the_inverse_goes_through_a_patch_that_declares_new_rows():
+    pipeline, plain = (
+        pipeline_with([SortByHand], use_physics_features=True, **more) for more in (NORMALIZED, {})
+    )
+    assert_close(
+        pipeline.inverse(pipeline(CASES))["surface_pressure"], plain(CASES)["surface_pressure_target"]
+    )
+
+
+@pytest.mark.parametrize("name", ["surface_pressure", "surface_pressure_target", "y"])
+def test_an_output_may_come_under_any_name_that_it_had(name):
+    class Mine(AeroMultistagePipeline):
+        def _build_batch_processor_pipeline(self):
+            return [BatchRenameKeys({"surface_pressure_target": "y"}), MomentNormalization("y", 3, 4)]
+
+    assert pipeline_with(kind=Mine).inverse({name: torch.ones(1, 1, 1)}) == {"surface_pressure": 7}
+
+
+def test_a_model_can_undo_the_queries_that_predict_gives_it():
+    pipeline = pipeline_with(
+        ["Center"], counts=MODES["ab-upt"], **NORMALIZED, unnormalized=["surface_friction"]
+    )
+
+    def model(batch):
+        return {"surface_friction": pipeline.inverse(batch)["surface_query_position"]}
+
+    assert_close(
+        predict(model, pipeline, without_targets(case()))["surface_friction"], case()["surface_position"]
+    )
+
+
+class Front(Select[Position]):
+    def rows(self, sample):
+        return sample["surface_position"][:, 0] < 1.6
+
+
+@pytest.mark.parametrize("variant", [each for each in VARIANTS if each != "volume only"][:5])
+def test_rows_that_a_select_leaves_out_are_nan_and_the_rest_are_in_place(variant):
+    sample = case(surface=60, volume=60)
+    pipeline = pipeline_with(["SortByX", Front, CP], counts=VARIANTS[variant], **NORMALIZED)
+    with debug():
+        predicted = predict(oracle, pipeline, sample, 7)
+    kept = sample["surface_position"][:, :1] < 1.6
+    wanted = sample["surface_pressure"].where(kept, torch.nan)
+    assert_close(predicted["surface_pressure"], wanted, equal_nan=True, atol=1e-3, rtol=0)
+    assert_close(predicted["volume_vorticity"], sample["volume_vorticity"])
+
+
+def test_a_select_serves_training_alone_as_an_augmentation():
+    pipeline = pipeline_with(augmentations=[Front])
+    assert pipeline([case(surface=60)])["surface_position"][..., 0].max() < 1.6
+    assert_close(predict(oracle, pipeline, case())["surface_pressure"], case()["surface_pressure"])
+
+
+def test_a_select_cannot_go_by_a_target_that_the_case_lacks():
+    class ByPressure(Select[Pressure]):
+        def rows(self, sample):
+            return sample["surface_pressure"][:, 0].argsort()
+
+    pipeline = pipeline_with([ByPressure])
+    assert_close(predict(oracle, pipeline, case())["surface_pressure"], case()["surface_pressure"])
+    with pytest.raises(CheckError, match='its rows depend on "surface_pressure"'):
+        predict(ones, pipeline, without_targets(case()))
+
+
+@pytest.mark.parametrize("row_wise", [False, True])
+def test_a_step_that_crops_some_keys_only_is_sent_to_select(row_wise):
+    class Crop(Patch[Position, Position], *[RowWise] * row_wise):
+        def apply(self, sample):
+            return {"surface_position": sample["surface_position"][1:]}
+
+    with pytest.raises(CheckError, match=r"(?s)Crop.*typedflow.Select"):
+        pipeline_with([Crop])([case()])
+
+
+class Body(Position, Pressure):
+    pass
+
+
+class Scaled(Body):
+    length: One
+
+
+class ByLength(Patch[Body, Scaled]):
+    """It makes an input, a target and a value for its inverse, of which only the target needs the target."""
+
+    def apply(self, sample):
+        length = sample["surface_position"][:, :1].amax(0).to(sample["surface_pressure"])
+        return {**{key: sample[key] / length for key in Body.__annotations__}, "length": length}
+
+    def inverse(self, record):
+        return {**record, **{key: record[key] * record["length"] for key in Body.__annotations__}}
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_step_of_inputs_and_targets_together_needs_no_targets(checked):
+    with debug(checked):
+        predicted = predict(ones, pipeline_with([ByLength]), without_targets(case()))
+    assert_close(predicted["surface_pressure"], case()["surface_position"][:, 0].max().expand(30, 1))
+
+
+def written_in_place(position, pressure):
+    position = position.clone()
+    position[:, :1] = pressure
+    return position
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda position, pressure: position * (pressure > 0),
+        lambda position, pressure: position * 2 if pressure.max() > 1e4 else position,
+        lambda position, pressure: position * float(np.sign(pressure.numpy()).max()),
+        lambda position, pressure: torch.cat([position[:, :2], pressure.nan_to_num()], dim=1),
+        written_in_place,
+    ],
+)
+def test_no_input_is_made_of_a_target_that_the_case_lacks(leak):
+    @computed("surface_position")
+    def leaking(surface_position: Vectors, surface_pressure: Column) -> Vectors:
+        return leak(surface_position, surface_pressure)
+
+    predict(ones, pipeline_with([leaking]), case())
+    with pytest.raises(CheckError, match='what it makes of "surface_position" depends on "surface_pressure"'):
+        predict(ones, pipeline_with([leaking]), without_targets(case()))
+
+
+def test_a_step_that_objects_to_made_up_values_is_still_undone():
+    @computed("surface_pressure", inverse=lambda surface_pressure: surface_pressure + 1e5)
+    def gauge(surface_pressure: Column) -> Column:
+        assert surface_pressure.min() > 5e4
+        return surface_pressure - 1e5
+
+    assert predict(ones, pipeline_with([gauge]), without_targets(case()))["surface_pressure"].min() == 100_001
+
+
+def test_an_inverse_cannot_use_a_target_that_the_model_does_not_give():
+    @computed("surface_pressure", inverse=lambda surface_pressure, cd: surface_pressure * cd)
+    def per_drag(surface_pressure: Column, cd: One) -> Column:
+        return surface_pressure / cd
+
+    pipeline = pipeline_with([per_drag])
+    both = predict(lambda batch: {**ones(batch), "cd": torch.tensor([4.0])}, pipeline, case())
+    assert_close(both["surface_pressure"], torch.full((30, 1), 4.0))
+    with pytest.raises(CheckError, match='depends on "cd", which the model does not give'):
+        predict(ones, pipeline, case())
+
+
+@pytest.mark.parametrize(
+    ("counts", "chunk_size", "sizes"),
+    [
+        ({"num_surface_points": 12}, None, [12, 12, 12]),
+        ({"num_surface_points": 29}, 29, [29, 29]),
+        ({"num_surface_points": 12}, 29, [15, 15]),
+        ({"num_surface_points": "all"}, None, [30]),
+        ({"num_surface_points": 45, "when_short": "repeat"}, None, [45]),
+        ({"num_surface_points": 45, "when_short": "all"}, None, [30]),
+        ({"num_surface_points": 12, "num_supernodes": 12}, None, [12, 12, 12]),
+    ],
+)
+def test_a_point_model_gets_as_many_points_as_it_was_trained_on(counts, chunk_size, sizes):
+    seen = []
+
+    def model(batch):
+        seen.append(batch["surface_position"].reshape(-1, 3))
+        return oracle(batch)
+
+    predicted = predict(model, pipeline_with(counts=counts), case(), chunk_size)
+    assert [len(each) for each in seen] == sizes
+    assert [len(each.unique(dim=0)) for each in seen] == [min(size, 30) for size in sizes]
+    assert_close(predicted["surface_pressure"], case()["surface_pressure"])
+
+
+def test_a_model_is_called_in_one_way_by_a_chain_and_by_predict():
+    class Module(torch.nn.Module):
+        def forward(self, query_surface_position: Float[Tensor, "b n 3"]):
+            return {"surface_friction": query_surface_position}
+
+    def function(volume_position, query_surface_position):
+        return {"surface_friction": query_surface_position}
+
+    pipeline = pipeline_with(counts=MODES["upt"])
+    for model in (Module(), function):
+        assert (pipeline >> model)(CASES)["surface_friction"].shape == (2, 6, 3)
+        assert torch.equal(predict(model, pipeline, case())["surface_friction"], case()["surface_position"])
+
+
+@pytest.mark.parametrize("counts", [MODES["upt"], VARIANTS["all rows"], VARIANTS["short"]])
+def test_a_row_wise_step_may_give_a_record_of_its_own(counts):
+    keys = pipeline_with(counts=counts).config.sample_fields()
+
+    class Rebuilds(SampleProcessor, RowWise):
+        def __call__(self, sample):
+            return {key: sample[key] for key in (*keys, "index")}
+
+    assert_close(pipeline_with([Rebuilds], counts=counts)(CASES), pipeline_with(counts=counts)(CASES))
+
+
+def test_rows_of_weight_zero_go_to_no_set_when_a_step_waits():
+    counts = {"num_surface_points": 20, "num_surface_queries": "all", "when_short": "all"}
+    sample = {**case(), "surface_area": (torch.arange(30) < 10).float()[:, None]}
+    plain, stepped = (
+        pipeline_with(steps, counts=counts, sampling_weights={"surface": "surface_area"})([sample])
+        for steps in ([], ["RowWiseCp"])
+    )
+    assert plain["surface_position"].shape[1] == 10
+    assert all(
+        torch.equal(stepped[key], plain[key]) for key in ("surface_position", "surface_query_position")
+    )
+
+
+def test_weights_that_the_batch_lacks_go_with_a_row_wise_step():
+    counts = {
+        "num_surface_points": 4,
+        "num_volume_queries": 4,
+        "sampling_weights": {"surface": "surface_area"},
+    }
+    batch = pipeline_with(augmentations=[log_inflow], counts=counts)(CASES)
+    assert torch.equal(batch["surface_position"], raw("surface_position", counts))
+
+
+def test_a_default_is_made_only_for_the_cases_that_lack_the_field():
+    default = {"stage": "DefaultTensor", "item_key_name": "surface_area", "feature_dim": 1}
+    pipeline = pipeline_with([{**default, "matching_item_key": "surface_position", "default_value": -1}])
+    assert pipeline.config.sample_fields()["surface_area"].optional
+    areas = pipeline([case(), {key: each for key, each in case().items() if key != "surface_area"}])[
+        "surface_area"
+    ]
+    assert (areas[0].min() >= 1, areas[1].max()) == (True, -1)
+
+
+class Notes(TypedDict):
+    u_inf: Float[Tensor, "batch 1"]
+
+
+@stage
+def only_the_inflow(batch: Notes) -> Notes:
+    return {"u_inf": batch["u_inf"]}
+
+
+def test_a_pickle_holds_the_arguments_and_the_stages_that_were_added():
+    pipeline = pipeline_with(["Center", CP], [ROTATION], MODES["upt"], **NORMALIZED).for_evaluation()
+    assert b"PickRows" not in pickle.dumps(pipeline)
+    assert_close(pickle.loads(pickle.dumps(pipeline))(CASES), pipeline(CASES))
+    pipeline.sample_processors.insert(1, log_inflow)
+    pipeline.batch_processors.append(only_the_inflow)
+    assert_close(pickle.loads(pickle.dumps(pipeline))(CASES), pipeline(CASES))
