@@ -5,7 +5,7 @@ import functools
 import inspect
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from typedflow.core.kinds import Out, Processor
@@ -132,7 +132,7 @@ class Model(Wrapped):
     """An `nn.Module`, or a function of several keys, as a stage. Its types are its annotations."""
 
     def __call__(self, item: Any, /) -> Any:
-        return call_model(self.function, self._forward, item)
+        return model_caller(self.function, self._forward, item if isinstance(item, Mapping) else None)(item)
 
     def _declared_contract(self) -> Contract:
         return self._forward
@@ -168,14 +168,17 @@ def _takes_keywords(function: object) -> bool:
     return any(each.kind != each.VAR_POSITIONAL for each in required[1:])
 
 
-def call_model(model: Callable[..., Any], forward: Forward, item: Any) -> Any:
-    """The one way in which a model gets a batch: whole, or by keyword."""
-    keys = item if isinstance(item, Mapping) else {}
-    if keys is item and forward.by_keyword(keys):
-        sources = forward.sources(keys)
-        fed = [each.name for each in forward.parameters if each.required or sources[each.name] in keys]
-        others = [key for key in keys if key not in sources.values()] if forward.takes_any_keyword else []
-        return model(**{name: value_at(keys, sources.get(name, name)) for name in (*fed, *others)})
+def model_caller(model: Callable[..., Any], forward: Forward, keys: Collection[str] | None) -> Callable[[Any], Any]:
+    """The one way in which a model gets a record with these keys, or another item: by keyword, or whole."""
+    if keys is None or not forward.by_keyword(keys):
+        return functools.partial(_call_whole, model, forward, keys or ())
+    sources = forward.sources(keys)
+    fed = {each.name: key for each in forward.parameters if (key := sources[each.name]) in keys or each.required}
+    fed |= {key: key for key in keys if forward.takes_any_keyword and key not in sources.values()}
+    return lambda record: model(**{name: value_at(record, key) for name, key in fed.items()})
+
+
+def _call_whole(model: Callable[..., Any], forward: Forward, keys: Collection[str], item: Any) -> Any:
     try:
         return model(item)
     except Exception as error:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from typedflow.core.kinds import Processor
-from typedflow.core.runtime.call import failure, value_at
+from typedflow.core.runtime.call import failure, invalid_output, per_thread, value_at
 from typedflow.core.runtime.lazy import edited, peek
 from typedflow.core.tape import edge_at_work
 from typedflow.core.translate.declarations import function_hints, resampled_axes, type_arguments
@@ -101,11 +101,13 @@ def _row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
     rows = np.asarray(returned.detach().cpu() if is_tensor(returned) else returned)
     came = f"{rows.dtype} of the shape {list(rows.shape)}"
     if rows.dtype == bool:
-        if rows.shape not in ((total,), (total, 1)):
-            raise failure(f"`rows` returned {came}, but a mask has one entry for each of the {total} rows.")
-        return np.flatnonzero(rows)
-    if rows.shape[1:] not in ((), (1,)) or not rows.ndim or (rows.size and rows.dtype.kind not in "iu"):
-        raise failure(f"`rows` returned {came}, but must return a list of row numbers, or a mask.")
-    if rows.size and not 0 <= rows.min() <= rows.max() < total:
-        raise failure(f"`rows` returned {rows.min()} to {rows.max()}, but the rows are 0 to {total - 1}.")
-    return rows.astype(np.int64).reshape(-1)
+        if rows.shape in ((total,), (total, 1)):
+            return np.flatnonzero(rows)
+        fault = f"{came}, but a mask has one entry for each of the {total} rows"
+    elif rows.shape[1:] not in ((), (1,)) or not rows.ndim or (rows.size and rows.dtype.kind not in "iu"):
+        fault = f"{came}, but must return a list of row numbers, or a mask"
+    elif rows.size and not 0 <= rows.min() <= rows.max() < total:
+        fault = f"{rows.min()} to {rows.max()}, but the rows are 0 to {total - 1}"
+    else:
+        return rows.astype(np.int64).reshape(-1)
+    raise invalid_output(per_thread.call, f"`rows` returned {fault}")

@@ -50,23 +50,31 @@ class _Affine:
         self._blocks = [np.resize(np.array(each, np.float32), block) for each in (self._shift, self._spread)]
 
     def forward(self, x: Tensor, dim: int) -> Tensor:
-        interleaved = dim == -1 or self._width == 1 or dim == x.dim() - 1
-        if interleaved and x.dtype is torch.float32 and (array := as_ndarray(x)) is not None:
-            return torch.from_numpy(self._forward_flat(array.reshape(-1)).reshape(array.shape))
+        if (result := self._along_one_row(x, dim, (np.subtract, np.divide), self._blocks)) is not None:
+            return result
         shift, spread = self._like(x, dim)
         return ((x - shift) / spread).reshape(x.shape).to(x.dtype)
 
-    def _forward_flat(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        result, (shift, spread) = np.empty_like(values), self._blocks
-        for start in range(0, len(values), len(shift)):
-            part = result[start : start + len(shift)]
-            np.subtract(values[start : start + len(part)], shift[: len(part)], part)
-            part /= spread[: len(part)]
-        return result
-
     def backward(self, y: Tensor, dim: int) -> Tensor:
+        if (result := self._along_one_row(y, dim, (np.multiply, np.add), self._blocks[::-1])) is not None:
+            return result
         shift, spread = self._like(y, dim)
         return (y * spread + shift).reshape(y.shape)
+
+    def _along_one_row(
+        self, x: Tensor, dim: int, operations: tuple[np.ufunc, np.ufunc], blocks: list[NDArray[np.float32]]
+    ) -> Tensor | None:
+        """Two operations in turn, each with its block of numbers; None if NumPy cannot do them."""
+        interleaved = dim == -1 or self._width == 1 or dim == x.dim() - 1
+        if not interleaved or x.dtype is not torch.float32 or (array := as_ndarray(x)) is None:
+            return None
+        values, length = array.reshape(-1), len(blocks[0])
+        result = np.empty_like(values)
+        for start in range(0, len(values), length):
+            part = result[start : start + length]
+            operations[0](values[start : start + length], blocks[0][: len(part)], part)
+            operations[1](part, blocks[1][: len(part)], part)
+        return torch.from_numpy(result.reshape(array.shape))
 
     def _like(self, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         # Half precision cannot hold a pressure in pascals.

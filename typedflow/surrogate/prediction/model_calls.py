@@ -1,13 +1,13 @@
 """Calling a model on chunks, under its own names, and reading what it returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from typedflow.surrogate.prediction.chunks import Chunks
-from typedflow.core.adapters import call_model
+from typedflow.core.adapters import model_caller
 from typedflow.core.devices import to_device
 from typedflow.core.records import AnyRecord
 from typedflow.core.translate.declarations import forward_contract
@@ -29,6 +29,8 @@ class Block(NamedTuple):
     sizes: Mapping[str, list[int]]
     # The role and the rows of each domain's set that stays the same for all chunks.
     fixed_rows: Mapping[str, tuple[str, int]]
+    # Where the tensors of the case lie, of which the batch may have views.
+    case_memory: Collection[int]
 
     def mean(self, values: Tensor) -> Tensor:
         """Of one row of values for each chunk, which counts by its new rows."""
@@ -62,15 +64,17 @@ class ModelCalls:
             for key in each.points.batch_keys
         }
         pieces = {name: whole[key].split(sizes[key], 1) for key, name in names.items() if key in sizes}
+        views = {name for key, name in names.items() if key in sizes and memory_of(whole[key]) in block.case_memory}
         steady = _Steady({name: whole[key] for key, name in names.items() if key not in sizes})
+        call = model_caller(self._model, self._forward, list(names.values()))
         outputs: dict[str, Tensor] = {}
         parts: dict[str, tuple[Tensor, ...]] = {}
         for number in range(block.chunks):
             batch = steady.fresh()
             for name, each in pieces.items():
-                # It may be a view of the sample, and a model may write to its batch.
-                batch[name] = each[number].clone()
-            returned = call_model(self._model, self._forward, batch)
+                # A model may write to its batch.
+                batch[name] = each[number].clone() if name in views else each[number]
+            returned = call(batch)
             for key, name in self._output_names(returned).items():
                 field = self._outputs[key]
                 if field.domain is not None and field.domain not in block.due:
@@ -144,6 +148,10 @@ class _Steady:
                 self._copies[name] = copy = self._values[name].clone()
                 self._versions[name] = 0 if copy.is_inference() else copy._version
         return dict(self._copies)
+
+
+def memory_of(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
 
 
 def _shaped(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from typedflow.core.records import AnyRecord
-from typedflow.core.runtime.lazy import held
+from typedflow.core.runtime.lazy import Lazy, held
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import shared_rows
@@ -18,7 +18,7 @@ from typedflow.surrogate.pipeline import PlannedPipeline
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.point_sets import PointSet
 from typedflow.surrogate.prediction.chunks import Chunks
-from typedflow.surrogate.prediction.model_calls import Block, ModelCalls
+from typedflow.surrogate.prediction.model_calls import Block, ModelCalls, memory_of
 from typedflow.surrogate.prediction.route import Route
 
 Batch = TypeVar("Batch")
@@ -91,9 +91,13 @@ class _Prediction:
             batch = {key: whole[key] for key, each in held(whole).items() if not isinstance(each, Missing)}
             due = {domain: each for domain, each in self._chunks.items() if first < each.count}
             sizes = {domain: self._sizes_in(whole, each) for domain, each in due.items()}
-            block = Block(batch, stop - first, due, sizes, self._fixed_rows(batch))
+            block = Block(batch, stop - first, due, sizes, self._fixed_rows(batch), self._case_memory())
             self._keep(self._route.block_undone(calls.outputs_of(block, self._room)), due)
         return self._route.case_undone(self._results)
+
+    def _case_memory(self) -> set[int]:
+        values = (each.tensor if isinstance(each, Lazy) else each for each in held(self._route.prepared).values())
+        return {memory_of(each) for each in values if isinstance(each, Tensor) and not each.is_sparse}
 
     def _sizes_in(self, batch: AnyRecord, chunks: Chunks) -> list[int]:
         """The rows of each chunk. A subclass, which gets one chunk at a time, may have selected some."""

@@ -36,6 +36,8 @@ class Route:
         )
         self._sample = self._with_stand_ins(sample)
         self._entries: dict[str, Entry] = {}
+        # The rows of the sets that stay the same for all chunks.
+        self._drawn: dict[str, Picked] = {}
         self._recording = self._head = Recording(self.plan, {key: key for key in self.plan.outputs}, not self._is_wrapped)
         self._rows: Mapping[str, Rows | slice] | None = None
         self._in_stage = self._skips = False
@@ -104,7 +106,9 @@ class Route:
             self._skips, rows = False, self._rows.get(stage.draw.prefix)
             if rows is not None:
                 shared_rows(item, stage.items)
-                return edited(item, {stage.key: Picked(rows)})
+            elif stage.key not in self._drawn:
+                self._drawn[stage.key] = run()[stage.key]
+            return edited(item, {stage.key: self._drawn[stage.key] if rows is None else Picked(rows)})
         if self._skips:
             return [self.prepared] if node.fans_out else self.prepared
         if stage._contract.composite:

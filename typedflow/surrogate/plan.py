@@ -1,0 +1,181 @@
+"""The one plan from a sample to a batch: pick rows, read them, run the row-wise steps, name the sets."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+from typedflow.core.kinds import Collator, Processor
+from typedflow.specs.fields import SampleField
+from typedflow.stages import (
+    ConcatSparseTensorCollator,
+    ConcatTensor,
+    DefaultCollator,
+    RenameKeys,
+    SparseTensorOffsetCollator,
+    SupernodeSampling,
+)
+from typedflow.stages.sampling import WhenShort
+from typedflow.surrogate.draws import Draw, NameSets, Part, PickRows, ReadRows
+from typedflow.surrogate.point_sets import PointSet, target_key
+from typedflow.surrogate.steps import Placement, Steps
+
+# The keys follow from the config, so they are checked when the pipeline is built and not by mypy.
+AnyProcessor: TypeAlias = Processor[Any, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: Steps
+    sets: tuple[PointSet, ...]
+    when_short: WhenShort
+    blocks: int
+    augment: bool = True
+    # Whether a subclass adds stages, which may use any key of the sample.
+    extended: bool = False
+    # The sets whose rows `predict` gives chunk by chunk. No step waits for those.
+    chunked: tuple[PointSet, ...] | None = None
+
+    @property
+    def fields(self) -> Mapping[str, SampleField]:
+        return self.steps.keys.fields
+
+    @cached_property
+    def outputs(self) -> dict[str, SampleField]:
+        on_sets = [key for each in self.sets for key in each.outputs]
+        return {key: self.fields[key] for key in (*on_sets, *self._keys_as("global_output"))}
+
+    @cached_property
+    def inputs(self) -> set[str]:
+        """The keys of which a model's inputs are made, under all their names."""
+        on_sets = (
+            key for each in self.sets for key in (*each.key_map, *each.key_map.values(), each.packed_key)
+        )
+        return {*on_sets, *(each.weights for each in self.sets if each.weights), *self._keys_as("conditioning")}
+
+    @cached_property
+    def placement(self) -> Placement:
+        steps = self.steps.bound(self.augment)
+        if self.chunked is not None:
+            return Placement(steps, [])
+        sizes_vary = self.when_short == "all" or any(each.count == "all" for each in self.sets)
+        return self.steps.placed(steps, [each.weights for each in self.sets if each.weights], sizes_vary)
+
+    def for_chunks(self) -> Self:
+        """The plan of `predict`. Anchors stay as they are, and the chunks come beside them as queries."""
+        fixed = [
+            replace(each, outputs=(), auxiliary=())
+            for each in self.sets
+            if each.role == "anchor" or not each.outputs
+        ]
+        chunked = tuple(
+            replace(each, count="all", weights=None, at_inputs=False, role="query" if is_anchor else each.role)
+            for each in self.sets
+            for is_anchor in [each.role == "anchor"]
+            if each.outputs
+        )
+        return replace(self, sets=(*fixed, *chunked), augment=False, chunked=chunked)
+
+    def sampling(self) -> list[AnyProcessor]:
+        before, waiting = self.steps.checked(self.placement)
+        joined = self._joined_keys() if waiting else {}
+        picks = {each.draw: self._pick(each, joined) for each in self.sets if not each.at_inputs}
+        draws = {prefix: pick.draw for prefix, pick in picks.items()}
+        named = [
+            Part((draws[each.draw],), {new: key for key, new in each.sample_keys.items()}) for each in self.sets
+        ]
+        sized = [draw.key for draw in draws.values() if draw.size]
+        spent = [*(draw.key for draw in draws.values() if not draw.size), *self._taken_keys()]
+        if waiting:
+            there = {key: joined[key] for key in joined if key in self._keys_at_draws}
+            read = ReadRows(_parts(there, draws), [*sized, *self._idle(joined)])
+            reading = [read, *waiting, NameSets(named, [*spent, *joined], _parts(joined, draws))]
+        else:
+            reading = [ReadRows(named, [*sized, *spent])]
+        return [*before, *picks.values(), *reading, *self._supernodes()]
+
+    def packing(self) -> Iterator[AnyProcessor]:
+        for each in self.sets:
+            if each.features:
+                keys = tuple(each.feature_keys.values())
+                yield ConcatTensor(keys, each.packed_key, dim=1, name=f"ConcatTensor_{each.prefix}")
+        if self.outputs:
+            yield RenameKeys({key: target_key(key) for key in self.outputs}, name="RenameKeys_targets")
+
+    def collators(self) -> Iterator[Collator[Any, Any]]:
+        for each in self.sets:
+            if cloud := each.cloud:
+                yield ConcatSparseTensorCollator((each.position_key,), True, cloud.batch_idx_key)
+                if cloud.supernodes:
+                    yield SparseTensorOffsetCollator(cloud.supernode_idx_key, each.position_key)
+        stacked = [
+            *(each.position_key for each in self.sets if not each.cloud),
+            *(each.packed_key for each in self.sets if each.features),
+            *map(target_key, self.outputs),
+            *(key for each in self.sets for key in each.auxiliary if key in self.fields),
+            *self._keys_as("conditioning"),
+            # What a transform notes of a case goes with the batch, for `inverse`.
+            *self.steps.keys.added_on(None),
+        ]
+        yield DefaultCollator(stacked)
+
+    def _keys_as(self, role: str) -> list[str]:
+        return [key for key, field in self.fields.items() if field.role == role]
+
+    @cached_property
+    def _keys_at_draws(self) -> set[str]:
+        added = (key for step in self.placement.before for key in (*step.use.new_keys, *step.use.fills))
+        return {*self.steps.given, *added}
+
+    def _taken_keys(self) -> list[str]:
+        return [key for each in self.sets if each.role != "geometry" for key in each.sample_keys]
+
+    def _joined_keys(self) -> dict[str, list[str]]:
+        """The draws whose rows each key has while the waiting steps run."""
+        waiting, domains = self.placement.waiting, self.steps.keys.domains
+        draws: dict[str | None, dict[str, None]] = {}
+        holders: dict[str, dict[str, None]] = {}
+        for each in self.sets:
+            draws.setdefault(each.domain, {})[each.draw] = None
+            for key in each.sample_keys:
+                holders.setdefault(key, {})[each.draw] = None
+        # A step that pairs the rows of several keys needs each of them at all rows.
+        if not all(step.use.by_key for step in waiting):
+            used = [key for step in waiting for key in (*step.use.reads, *step.use.fills)]
+            weights = [each.weights for each in self.sets if each.weights]
+            holders = {
+                key: draws[domains[key]] for key in (*holders, *used, *weights) if domains.get(key) in draws
+            }
+        return {key: list(prefixes) for key, prefixes in holders.items()}
+
+    def _idle(self, joined: Mapping[str, object]) -> list[str]:
+        """The whole fields that have served their steps. A turn would go on moving them."""
+        read = {key for step in self.placement.waiting for key in step.use.reads}
+        whole = self._keys_at_draws.difference(joined, read, self.steps.drawn)
+        return [] if self.extended else sorted(key for key in whole if self.steps.keys.domains.get(key))
+
+    def _pick(self, points: PointSet, joined: Mapping[str, Sequence[str]]) -> PickRows:
+        keys = [key for each in self.sets if each.draw == points.draw for key in each.sample_keys]
+        keys += [key for key, prefixes in joined.items() if points.draw in prefixes]
+        return PickRows(
+            points.draw,
+            [key for key in dict.fromkeys(keys) if key in self._keys_at_draws],
+            points.count,
+            when_short=self.when_short,
+            weights=points.weights,
+            blocks=0 if points.weights else self.blocks,
+        )
+
+    def _supernodes(self) -> Iterator[AnyProcessor]:
+        for each in self.sets:
+            if each.cloud and each.cloud.supernodes:
+                count, key = each.cloud.supernodes, each.cloud.supernode_idx_key
+                yield SupernodeSampling(each.position_key, count, key, when_short=self.when_short)
+
+
+def _parts(holders: Mapping[str, Sequence[str]], draws: Mapping[str, Draw]) -> list[Part]:
+    """One part for all keys that have the rows of the same draws."""
+    alike: dict[tuple[str, ...], dict[str, str]] = {}
+    for key, prefixes in holders.items():
+        alike.setdefault(tuple(prefixes), {})[key] = key
+    return [Part(tuple(draws[each] for each in prefixes), keys) for prefixes, keys in alike.items()]

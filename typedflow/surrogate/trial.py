@@ -1,0 +1,57 @@
+"""Trying the stages that declare nothing on a made-up case, so that `inverse` can refuse what they change."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from torch import Tensor
+
+from typedflow.core.runtime.call import Call, Node
+from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.modes import Modes
+from typedflow.core.stage import Stage
+from typedflow.schema.uses import KeyUse
+from typedflow.surrogate.guard import keeps_values, telltale
+from typedflow.surrogate.plan import Plan
+
+_LEAST_ROWS = 1000
+
+
+def is_silent(use: KeyUse) -> bool:
+    """Whether a contract leaves open which values the stage changes. New rows may or may not have new values."""
+    return not use.exact or not set(use.picks).isdisjoint(use.changes)
+
+
+def undeclared_changes(pipeline: Stage[Any, Any], plan: Plan) -> dict[str, tuple[str, ...]]:
+    """The keys whose values each such stage changes, by its path. One that the case does not pass is absent."""
+    changes: dict[str, tuple[str, ...]] = {}
+
+    def watch(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
+        result, contract = run(), node.stage._contract
+        if not contract.composite and is_silent(contract.use(())):
+            before, after = (each[0] if isinstance(each, list) else each for each in (item, result))
+            is_part = isinstance(item, list)
+            changes[call.path()] = tuple(
+                key
+                for key, value in before.items()
+                if isinstance(value, Tensor) and (key in after or (key in followed and not is_part))
+                if not _passes(key, value, after)
+            )
+        return result
+
+    followed = {name for key in plan.outputs for name in (key, f"{key}_target")}
+    # Room for a step that crops.
+    rows = max(_LEAST_ROWS, *(8 * each.count for each in plan.sets if each.count != "all"), 0)
+    case = {}
+    for seed, key in enumerate(plan.steps.given):
+        field = plan.fields[key]
+        shape = (field.width,) if field.domain is None else (rows, field.width)
+        case[key] = telltale(shape, fractions=not field.is_target, seed=seed)
+    with suppress(Exception):
+        run_item(pipeline, [{**case, "index": 0}], position=0, seed=0, modes=Modes(), watcher=watch)
+    return changes
+
+
+def _passes(key: str, value: Tensor, after: Mapping[str, Any]) -> bool:
+    """A key that is gone may have been renamed."""
+    return any(keeps_values(each, value) for each in ([after[key]] if key in after else after.values()))
