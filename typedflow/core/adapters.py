@@ -168,12 +168,16 @@ def _takes_keywords(function: object) -> bool:
     return any(each.kind != each.VAR_POSITIONAL for each in required[1:])
 
 
-def model_caller(model: Callable[..., Any], forward: Forward, keys: Collection[str] | None) -> Callable[[Any], Any]:
+def model_caller(
+    model: Callable[..., Any], forward: Forward, keys: Collection[str] | None
+) -> Callable[[Any], Any]:
     """The one way in which a model gets a record with these keys, or another item: by keyword, or whole."""
     if keys is None or not forward.by_keyword(keys):
         return functools.partial(_call_whole, model, forward, keys or ())
     sources = forward.sources(keys)
-    fed = {each.name: key for each in forward.parameters if (key := sources[each.name]) in keys or each.required}
+    fed = {
+        each.name: key for each in forward.parameters if (key := sources[each.name]) in keys or each.required
+    }
     fed |= {key: key for key in keys if forward.takes_any_keyword and key not in sources.values()}
     return lambda record: model(**{name: value_at(record, key) for name, key in fed.items()})
 

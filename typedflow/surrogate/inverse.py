@@ -15,7 +15,7 @@ from typedflow.core.tape import Entry, augments, rewind, tape_of
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import CheckError
 from typedflow.schema.nodes import Array, Record
-from typedflow.schema.wording import listed, quoted
+from typedflow.schema.wording import quoted
 from typedflow.surrogate.guard import comes_back
 from typedflow.surrogate.missing import Missing, bare, call_unknowing, is_same, noting_looks
 from typedflow.surrogate.plan import Plan
@@ -41,7 +41,9 @@ class Inverse:
         early, steps, late = self._tapes(record)
         values = rewind(late, self._under_last_names(record, late), _lose)
         own_names = {new: key for each in self._first_sets for key, new in each.key_map.items()}
-        values = {key if own_names.get(key, key) in values else own_names[key]: each for key, each in values.items()}
+        values = {
+            key if own_names.get(key, key) in values else own_names[key]: each for key, each in values.items()
+        }
         if steps:
             values.update(self._steps_undone(steps, values))
         values = rewind(early, values, _lose)
@@ -130,14 +132,23 @@ class Inverse:
         once = {key: key for key in self._shapes if self._domains[key] is None}
         turns = [each for each in self._augmentations if each in tape and self._may_turn(each)]
         on_cases = [
-            entry._replace(undo=partial(self._case_undone, entry, turns)) if entry.undo else entry for entry in tape
+            entry._replace(undo=partial(self._case_undone, entry, turns)) if entry.undo else entry
+            for entry in tape
         ]
         undone = {}
         for number, view in enumerate(self._views()):
             given = {own: key for own, key in {**view, **once}.items() if key in record}
             wanted = [own for own in given if own in view or not number]
-            changed = [own for own in wanted if any(own in each.changes or (each.undo and each.use.may_change([own])) for each in tape)]
-            cases = [rewind(on_cases, self._filled(case), _lose) for case in self._split(record, given)] if changed else []
+            changed = [
+                own
+                for own in wanted
+                if any(own in each.changes or (each.undo and each.use.may_change([own])) for each in tape)
+            ]
+            cases = (
+                [rewind(on_cases, self._filled(case), _lose) for case in self._split(record, given)]
+                if changed
+                else []
+            )
             for own in changed:
                 values = torch.cat([case[own].reshape(-1) for case in cases])
                 undone[given[own]] = values.reshape(record[given[own]].shape)
@@ -170,7 +181,9 @@ class Inverse:
             value = value.unsqueeze(-1)
         batch_axes = value.ndim - len(shape) - (self._domains[own] is not None)
         if batch_axes not in (0, 1) or value.shape[value.ndim - len(shape) :] != shape:
-            raise CheckError(f"{quoted(key)} has the shape {list(value.shape)}, which is no case and no batch.")
+            raise CheckError(
+                f"{quoted(key)} has the shape {list(value.shape)}, which is no case and no batch."
+            )
         if batch_axes:
             return value.unbind()
         for each in self._plan.sets:
@@ -188,7 +201,9 @@ class Inverse:
                 if key in keys.made and key not in keys.lasting:
                     fix = "A later step does not pass that on to the batch. Write that step as a Patch."
                 domain = self._domains[key]
-                case[key] = Missing.blank(shape if domain is None else (rows.get(domain, 0), *shape), key, fix, like)
+                case[key] = Missing.blank(
+                    shape if domain is None else (rows.get(domain, 0), *shape), key, fix, like
+                )
         return case
 
     def _case_undone(self, entry: Entry, turns: Sequence[Entry], case: AnyRecord) -> AnyRecord:
@@ -208,7 +223,12 @@ class Inverse:
         for key, fault in (each for turn in later for each in _turned_wrongly(entry, turn, given)):
             before[key] = Missing.of(before[key], key, fault)
         for key, value in before.items():
-            if isinstance(value, Missing) and value.key != key and value.reason and not isinstance(case.get(key), Missing):
+            if (
+                isinstance(value, Missing)
+                and value.key != key
+                and value.reason
+                and not isinstance(case.get(key), Missing)
+            ):
                 reason = f"To undo {entry.edge.path} on {quoted(key)}, `inverse` needs the case's {quoted(value.key)}."
                 before[key] = Missing.of(value, key, f"{reason} {value.reason}")
         return {**case, **before}
@@ -232,11 +252,18 @@ def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tupl
         undone = {**plain, **entry.undo(plain)}
         first, second = _turned(turn, undone, seed), {**turned, **entry.undo(turned)}
     for key, value in undone.items():
-        if key in first and not is_same(value, plain.get(key)) and not comes_back(second[key], first[key], first[key]):
-            yield key, (
-                f"The inverse of {entry.edge.path} does not hold for {quoted(key)} once {turn.edge.path} has moved "
-                "the case. Undo the batches of `pipeline.for_evaluation()`, or let the step take its "
-                "directions from vectors of the case."
+        if (
+            key in first
+            and not is_same(value, plain.get(key))
+            and not comes_back(second[key], first[key], first[key])
+        ):
+            yield (
+                key,
+                (
+                    f"The inverse of {entry.edge.path} does not hold for {quoted(key)} once {turn.edge.path} has moved "
+                    "the case. Undo the batches of `pipeline.for_evaluation()`, or let the step take its "
+                    "directions from vectors of the case."
+                ),
             )
 
 

@@ -42,7 +42,9 @@ class Missing(Tensor):
     @classmethod
     def blank(cls, shape: Sequence[int], key: str, reason: str = "", like: Tensor | None = None) -> Self:
         """NaN, which takes no memory."""
-        nan = torch.tensor(torch.nan, dtype=torch.float32) if like is None else bare(like).new_tensor(torch.nan)
+        nan = (
+            torch.tensor(torch.nan, dtype=torch.float32) if like is None else bare(like).new_tensor(torch.nan)
+        )
         return cls.of(nan.expand(tuple(shape)), key, reason)
 
     @classmethod
@@ -113,7 +115,9 @@ def call_unknowing(
 
 
 def tainted(result: Mapping[str, Any], record: Mapping[str, Any], source: Missing) -> dict[str, Any]:
-    changed = [key for key, each in result.items() if isinstance(each, Tensor) and not is_same(each, record.get(key))]
+    changed = [
+        key for key, each in result.items() if isinstance(each, Tensor) and not is_same(each, record.get(key))
+    ]
     return {**result, **{key: Missing.of(result[key], source.key, source.reason) for key in changed}}
 
 

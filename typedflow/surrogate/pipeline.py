@@ -115,7 +115,9 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
         for name, built in zip(LISTS, state.pop("_built"), strict=True):
             places = {id(stage): at for at, stage in enumerate(built)}
             stages = state.pop(name)
-            state["_lists"].append(None if stages == built else [places.get(id(each), each) for each in stages])
+            state["_lists"].append(
+                None if stages == built else [places.get(id(each), each) for each in stages]
+            )
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

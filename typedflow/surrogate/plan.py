@@ -51,7 +51,11 @@ class Plan:
         on_sets = (
             key for each in self.sets for key in (*each.key_map, *each.key_map.values(), each.packed_key)
         )
-        return {*on_sets, *(each.weights for each in self.sets if each.weights), *self._keys_as("conditioning")}
+        return {
+            *on_sets,
+            *(each.weights for each in self.sets if each.weights),
+            *self._keys_as("conditioning"),
+        }
 
     @cached_property
     def placement(self) -> Placement:
@@ -69,7 +73,9 @@ class Plan:
             if each.role == "anchor" or not each.outputs
         ]
         chunked = tuple(
-            replace(each, count="all", weights=None, at_inputs=False, role="query" if is_anchor else each.role)
+            replace(
+                each, count="all", weights=None, at_inputs=False, role="query" if is_anchor else each.role
+            )
             for each in self.sets
             for is_anchor in [each.role == "anchor"]
             if each.outputs
@@ -82,7 +88,8 @@ class Plan:
         picks = {each.draw: self._pick(each, joined) for each in self.sets if not each.at_inputs}
         draws = {prefix: pick.draw for prefix, pick in picks.items()}
         named = [
-            Part((draws[each.draw],), {new: key for key, new in each.sample_keys.items()}) for each in self.sets
+            Part((draws[each.draw],), {new: key for key, new in each.sample_keys.items()})
+            for each in self.sets
         ]
         sized = [draw.key for draw in draws.values() if draw.size]
         spent = [*(draw.key for draw in draws.values() if not draw.size), *self._taken_keys()]

@@ -65,7 +65,9 @@ class StepKeys:
         for at, step in enumerate(given):
             self._follow(step)
             if kept := [key for key in self._needed_to_undo(step) if last_loss.get(key, at) > at]:
-                keep = Keep({key: f"{key}_at_{step.stage.name}" for key in kept}, name=f"Keep_{step.stage.name}")
+                keep = Keep(
+                    {key: f"{key}_at_{step.stage.name}" for key in kept}, name=f"Keep_{step.stage.name}"
+                )
                 self._follow(ConfigStep.of(keep, fields, False))
 
     def added_on(self, domain: str | None) -> list[str]:
@@ -109,7 +111,9 @@ class StepKeys:
             return
         self.made.update(dict.fromkeys(new))
         is_closed = not use.exact and not output.open
-        gone = set(self.lasting).difference(output.fields) if is_closed else set(use.drops).difference(use.gives)
+        gone = (
+            set(self.lasting).difference(output.fields) if is_closed else set(use.drops).difference(use.gives)
+        )
         self.lasting = [*(key for key in self.lasting if key not in gone), *new]
 
     def _place(self, output: Record, keys: Sequence[str]) -> None:

@@ -107,7 +107,9 @@ class Steps:
         keys, fields = self.keys, self.keys.fields
         record = edited(sample, {}, keys.made)
         # The pipeline makes an optional key that a step reads, but it is nothing to measure.
-        absent = [key for key in fields if fields[key].optional and key in keys.read - keys.filled - record.keys()]
+        absent = [
+            key for key in fields if fields[key].optional and key in keys.read - keys.filled - record.keys()
+        ]
         for key in absent:
             positions = record[f"{fields[key].domain}_position"]
             record[key] = positions.new_zeros(()).expand(len(positions), fields[key].width)
@@ -133,7 +135,8 @@ class Steps:
             {
                 key: each.changed(unit=None)
                 for key, each in arrays.items()
-                if key in self.keys.fields or (self.keys.domains[key] is None and each.dtypes == dtypes.FLOAT32)
+                if key in self.keys.fields
+                or (self.keys.domains[key] is None and each.dtypes == dtypes.FLOAT32)
             }
         )
 

@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from typedflow.surrogate.prediction.chunks import Chunks
 from typedflow.core.adapters import model_caller
 from typedflow.core.devices import to_device
 from typedflow.core.records import AnyRecord
 from typedflow.core.translate.declarations import forward_contract
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.models import Forward
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
-
+from typedflow.surrogate.prediction.chunks import Chunks
 
 
 class Block(NamedTuple):
@@ -64,7 +62,9 @@ class ModelCalls:
             for key in each.points.batch_keys
         }
         pieces = {name: whole[key].split(sizes[key], 1) for key, name in names.items() if key in sizes}
-        views = {name for key, name in names.items() if key in sizes and memory_of(whole[key]) in block.case_memory}
+        views = {
+            name for key, name in names.items() if key in sizes and memory_of(whole[key]) in block.case_memory
+        }
         steady = _Steady({name: whole[key] for key, name in names.items() if key not in sizes})
         call = model_caller(self._model, self._forward, list(names.values()))
         outputs: dict[str, Tensor] = {}
@@ -101,12 +101,16 @@ class ModelCalls:
         if not forward.by_keyword(given):
             return names
         sources = forward.sources(given)
-        if missing := [each.name for each in forward.parameters if each.required and sources[each.name] not in given]:
+        if missing := [
+            each.name for each in forward.parameters if each.required and sources[each.name] not in given
+        ]:
             raise CheckError(
                 f"The model takes {listed(missing)}, but the batch has {listed(given)}."
                 f"{did_you_mean(missing[0], given)} Give `names=`, from the batch's keys to the model's."
             )
-        return {key: name for key, name in names.items() if name in sources.values() or forward.takes_any_keyword}
+        return {
+            key: name for key, name in names.items() if name in sources.values() or forward.takes_any_keyword
+        }
 
     def _output_names(self, returned: object) -> dict[str, str]:
         if not isinstance(returned, Mapping):

@@ -96,7 +96,9 @@ class _Prediction:
         return self._route.case_undone(self._results)
 
     def _case_memory(self) -> set[int]:
-        values = (each.tensor if isinstance(each, Lazy) else each for each in held(self._route.prepared).values())
+        values = (
+            each.tensor if isinstance(each, Lazy) else each for each in held(self._route.prepared).values()
+        )
         return {memory_of(each) for each in values if isinstance(each, Tensor) and not each.is_sparse}
 
     def _sizes_in(self, batch: AnyRecord, chunks: Chunks) -> list[int]:
@@ -135,7 +137,9 @@ class _Prediction:
                 size = size if self._plan.when_short == "repeat" else min(size, rows)
                 return Chunks(points, rows, size, size)
             supernodes = points.cloud.supernodes if points.cloud else 0
-            return Chunks(points, rows, min(asked or rows, rows), 0 if supernodes == "all" else supernodes, even=True)
+            return Chunks(
+                points, rows, min(asked or rows, rows), 0 if supernodes == "all" else supernodes, even=True
+            )
         size, least = min(asked or _QUERIES, rows), 0
         for fixed in self._fixed:
             if fixed.domain != points.domain or fixed.count == "all" or rows % size:

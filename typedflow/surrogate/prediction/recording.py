@@ -17,7 +17,7 @@ from typedflow.schema.contracts import Edits, Gathers
 from typedflow.schema.errors import CheckError
 from typedflow.schema.uses import UNDECLARED_USE
 from typedflow.schema.wording import listed, quoted
-from typedflow.surrogate.guard import comes_back, telltale, tells_nothing
+from typedflow.surrogate.guard import comes_back, tells_nothing, telltale
 from typedflow.surrogate.missing import Missing, call_unknowing, is_same, noting_looks, tainted
 from typedflow.surrogate.plan import Plan
 
@@ -55,10 +55,17 @@ class Recording:
         outputs = {key: name for key, name in self.names.items() if name in before}
         self._require_declared_way_back(entry, outputs)
 
-        if is_declared and use.gives == use.changes != () and all(_is_blank(peek(before, key)) for key in use.changes):
+        if (
+            is_declared
+            and use.gives == use.changes != ()
+            and all(_is_blank(peek(before, key)) for key in use.changes)
+        ):
             # It would only make missing values of missing ones.
             if entry.undo:
-                self._note(entry, partial(_undone, entry, {key: (name, name) for key, name in outputs.items()}, before))
+                self._note(
+                    entry,
+                    partial(_undone, entry, {key: (name, name) for key, name in outputs.items()}, before),
+                )
             return item
 
         def call(record: AnyRecord) -> AnyRecord:
@@ -67,9 +74,15 @@ class Recording:
 
         unchanged, touched = before, [name for name in outputs.values() if use.may_change([name])]
         if not is_declared and self._refreshes:
-            before = self._made_up(entry, before, [name for name in touched if isinstance(peek(before, name), Missing)])
+            before = self._made_up(
+                entry, before, [name for name in touched if isinstance(peek(before, name), Missing)]
+            )
         after = self._called(entry, call, before)
-        moved = {key: (name, use.name_after(name)) for key, name in outputs.items() if name in after or not collates}
+        moved = {
+            key: (name, use.name_after(name))
+            for key, name in outputs.items()
+            if name in after or not collates
+        }
         self._guard(entry, moved, before, after, is_declared)
         if not is_declared and (flat := [name for name in touched if tells_nothing(before[name])]):
             trial = self._made_up(entry, before, flat)
@@ -88,7 +101,12 @@ class Recording:
             selection = stage._selection(before)
         if seen:
             raise refusal(entry, f"its rows depend on {quoted(seen[0].key)}, which the case lacks.")
-        self._note(entry, partial(_put_back, selection, [key for key, name in self.names.items() if name in selection.axes]))
+        self._note(
+            entry,
+            partial(
+                _put_back, selection, [key for key, name in self.names.items() if name in selection.axes]
+            ),
+        )
         return selection.applied(before)
 
     def _require_declared_way_back(self, entry: Entry, outputs: Mapping[str, str]) -> None:
@@ -99,7 +117,9 @@ class Recording:
             raise refusal(entry, f"it changes the values of {listed(changed)}, {NO_INVERSE}")
 
     def _made_up(self, entry: Entry, record: AnyRecord, names: list[str]) -> AnyRecord:
-        values = {name: telltale(record[name].shape, entry.undo is not None, at) for at, name in enumerate(names)}
+        values = {
+            name: telltale(record[name].shape, entry.undo is not None, at) for at, name in enumerate(names)
+        }
         own_keys = {name: key for key, name in self.names.items()}
         made = {name: Missing.of(each.to(record[name]), own_keys[name]) for name, each in values.items()}
         return edited(record, made) if made else record
@@ -118,17 +138,27 @@ class Recording:
                     error.add_note(f"The case lacks {quoted(seen[0].key)}, so the stage got made-up values.")
                     raise
                 changes = [key for key in entry.use.changes if key in before]
-                after = edited(before, {key: Missing.blank(before[key].shape, seen[0].key) for key in changes})
+                after = edited(
+                    before, {key: Missing.blank(before[key].shape, seen[0].key) for key in changes}
+                )
         if seen:
             made = {key: after[key] for key in entry.use.gives if key in after} if entry.use.exact else after
             after = edited(after, tainted(made, {} if entry.use.exact else before, seen[0]))
         for key, value in held(after).items() if is_real else ():
             if isinstance(value, Missing) and key in self._plan.inputs:
-                raise refusal(entry, f"what it makes of {quoted(key)} depends on {quoted(value.key)}, which the case lacks.")
+                raise refusal(
+                    entry,
+                    f"what it makes of {quoted(key)} depends on {quoted(value.key)}, which the case lacks.",
+                )
         return after
 
     def _guard(
-        self, entry: Entry, moved: Mapping[str, tuple[str, str]], before: AnyRecord, after: AnyRecord, is_declared: bool
+        self,
+        entry: Entry,
+        moved: Mapping[str, tuple[str, str]],
+        before: AnyRecord,
+        after: AnyRecord,
+        is_declared: bool,
     ) -> None:
         """The outputs that a stage gives must be those that it got, row for row, or come back as those."""
         suspects = {}
@@ -140,10 +170,14 @@ class Recording:
                     "key in the batch beside what is made of it, or rename it with RenameKeys.",
                 )
             # Key effects are trusted with the keys that they name.
-            if _is_new(old, new, before, after) and not (is_declared and old in (*entry.changes, *entry.use.reads)):
+            if _is_new(old, new, before, after) and not (
+                is_declared and old in (*entry.changes, *entry.use.reads)
+            ):
                 suspects[key] = (before[old], after[new])
         for key, (got, gave) in suspects.items():
-            if not isinstance(gave, Tensor) or (gave.numel() != got.numel() and gave.shape[-1:] == got.shape[-1:]):
+            if not isinstance(gave, Tensor) or (
+                gave.numel() != got.numel() and gave.shape[-1:] == got.shape[-1:]
+            ):
                 raise refusal(entry, f"it leaves other rows of {quoted(key)} {OTHER_ROWS}")
         changed = [key for key, (got, gave) in suspects.items() if not is_same(gave, got)]
         if changed and entry.undo is None:
@@ -203,7 +237,11 @@ def _stacked_in_place(collator: Any, node: Node, sample: AnyRecord) -> AnyRecord
 
 
 def _undone(
-    entry: Entry, moved: Mapping[str, tuple[str, str]], after: AnyRecord, outputs: AnyRecord, strict: bool = True
+    entry: Entry,
+    moved: Mapping[str, tuple[str, str]],
+    after: AnyRecord,
+    outputs: AnyRecord,
+    strict: bool = True,
 ) -> dict[str, Any]:
     """A stage's inverse, among the case's own values as the stage left them."""
     assert entry.undo is not None

@@ -32,13 +32,16 @@ class Route:
         self._pipeline, self.plan = pipeline, pipeline._plan
         # Code of a subclass around the stages may do anything to the samples and the batch.
         self._is_wrapped = any(
-            getattr(type(pipeline), method) is not getattr(PlannedPipeline, method) for method in ("__call__", "inverse")
+            getattr(type(pipeline), method) is not getattr(PlannedPipeline, method)
+            for method in ("__call__", "inverse")
         )
         self._sample = self._with_stand_ins(sample)
         self._entries: dict[str, Entry] = {}
         # The rows of the sets that stay the same for all chunks.
         self._drawn: dict[str, Picked] = {}
-        self._recording = self._head = Recording(self.plan, {key: key for key in self.plan.outputs}, not self._is_wrapped)
+        self._recording = self._head = Recording(
+            self.plan, {key: key for key in self.plan.outputs}, not self._is_wrapped
+        )
         self._rows: Mapping[str, Rows | slice] | None = None
         self._in_stage = self._skips = False
         try:
@@ -70,17 +73,26 @@ class Route:
         if not self._is_wrapped:
             return self._recording.rewound(outputs)
         batch = self._batch
-        given = {name: outputs[key].reshape(batch[name].shape) for key, name in self.names.items() if key in outputs}
+        given = {
+            name: outputs[key].reshape(batch[name].shape)
+            for key, name in self.names.items()
+            if key in outputs
+        }
         hidden = {name: Missing.blank(batch[name].shape, key) for key, name in self.names.items()}
         undone = self._inverse({**batch, **hidden, **given})
-        return {key: undone[key].to("cpu", torch.float32).reshape(each.shape) for key, each in outputs.items()}
+        return {
+            key: undone[key].to("cpu", torch.float32).reshape(each.shape) for key, each in outputs.items()
+        }
 
     def case_undone(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return dict(outputs) if self._is_wrapped else self._head.rewound(outputs)
 
     def _with_stand_ins(self, sample: AnyRecord) -> AnyRecord:
         plan, absent = self.plan, {}
-        like = next((each for each in held(sample).values() if isinstance(each, Tensor) and each.is_floating_point()), None)
+        like = next(
+            (each for each in held(sample).values() if isinstance(each, Tensor) and each.is_floating_point()),
+            None,
+        )
         for seed, key in enumerate(plan.steps.given):
             field = plan.fields[key]
             is_dispensable = (field.is_target or field.role == "auxiliary") and key not in plan.inputs
@@ -88,12 +100,16 @@ class Route:
             if is_dispensable and key not in sample and all(each in sample for each in positions):
                 shape = (*(shared_rows(sample, [each]) for each in positions), field.width)
                 blank = Missing.blank(shape, key, like=like).float()
-                absent[key] = Missing.of(telltale(shape, True, seed).to(blank), key) if self._is_wrapped else blank
+                absent[key] = (
+                    Missing.of(telltale(shape, True, seed).to(blank), key) if self._is_wrapped else blank
+                )
         return edited(sample, absent, [key for key in plan.steps.keys.made if key in plan.fields])
 
     def _run(self) -> AnyRecord:
         pipeline = self._pipeline
-        batch: AnyRecord = run_item(pipeline, [self._sample], position=0, seed=pipeline.seed or 0, watcher=self._watch)[0]
+        batch: AnyRecord = run_item(
+            pipeline, [self._sample], position=0, seed=pipeline.seed or 0, watcher=self._watch
+        )[0]
         return batch
 
     def _watch(self, call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
@@ -129,10 +145,16 @@ class Route:
         """The targets of the batch must come back, through the subclass's own `inverse`, as the case has them."""
         wanted = {key: self._sample[key] for key, field in self.plan.outputs.items() if field.domain is None}
         for each in self.plan.chunked or ():
-            wanted |= gather(self._sample, [key for key in each.outputs if key in self._sample], rows[each.prefix])
+            wanted |= gather(
+                self._sample, [key for key in each.outputs if key in self._sample], rows[each.prefix]
+            )
         batch = self._batch
         restored = self._inverse(batch) if all(name in batch for name in self.names.values()) else {}
-        if wrong := [key for key in wanted if key not in restored or not comes_back(restored[key], wanted[key], batch[self.names[key]])]:
+        if wrong := [
+            key
+            for key in wanted
+            if key not in restored or not comes_back(restored[key], wanted[key], batch[self.names[key]])
+        ]:
             raise CheckError(
                 f"predict cannot go through {self._pipeline.name}: it changes the values, the order or the keys of "
                 f"{listed(wrong)} around its stages, {NO_INVERSE}"
