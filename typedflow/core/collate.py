@@ -25,6 +25,8 @@ class DefaultCollator(
     {'speed': tensor([1.5000, 2.5000]), 'name': ['a', 'b']}
     """
 
+    writes_through_torch_only = True
+
     def __init__(
         self,
         items: Collection[str] | None = None,

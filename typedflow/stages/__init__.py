@@ -48,3 +48,7 @@ __all__ = [
     "SparseTensorOffsetCollator",
     "SupernodeSampling",
 ]
+
+# Debug mode takes no checksums of their inputs. tests/stages/test_contract.py holds each of them to this.
+for _name in __all__:
+    globals()[_name].writes_through_torch_only = True

@@ -60,6 +60,8 @@ class Picked:
 class PickRows(PointSampling):
     """Draws as its base does, but only notes the rows."""
 
+    writes_through_torch_only = True
+
     def __init__(self, prefix: str, items: Collection[str], *arguments: Any, **keywords: Any) -> None:
         super().__init__(items, *arguments, **keywords)
         self.draw = Draw(prefix, size_of(least_and_size(self.num_points, self.when_short)[1]))
@@ -111,6 +113,8 @@ class _Rearranging(KeyStage[()]):
 class ReadRows(_Rearranging):
     """Takes each part's keys at its rows. Of a file, little more than those is read."""
 
+    writes_through_torch_only = True
+
     def __call__(self, sample: AnyRecord, /) -> Any:
         read = {}
         for draws, sources in self.parts:
@@ -125,6 +129,8 @@ class ReadRows(_Rearranging):
 
 class NameSets(_Rearranging):
     """Gives each draw its rows of the keys that `read` joined, under the names of its point sets."""
+
+    writes_through_torch_only = True
 
     def __init__(self, parts: Sequence[Part], drops: Collection[str], read: Sequence[Part]) -> None:
         super().__init__(parts, drops)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from typedflow.core.runtime.copies import private_copy, unaliased
 from typedflow.core.runtime.modes import Modes
+from typedflow.core.runtime.snapshots import Scanned, Snapshot
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.core.translate.to_schema import admitted_classes
 from typedflow.core.translate.values import observe
@@ -77,10 +78,10 @@ class Node:
         "classes",
         "fans_out",
         "ports",
-        "promises",
         "reports",
         "run",
         "stage",
+        "verdicts",
     )
 
     def __init__(self, stage: Runnable, alias: str | None = None, after_untyped: bool = False) -> None:
@@ -97,7 +98,7 @@ class Node:
         self.fans_out = stage._method == "transform"
         self.classes = admitted_classes(gives)
         # What debug mode has worked out for each layout of record that this stage has met.
-        self.promises: dict[object, Any] = {}
+        self.verdicts: dict[object, Any] = {}
 
     @property
     def name(self) -> str:
@@ -143,7 +144,9 @@ class Scratch:
     unverified: dict[str, None] = field(default_factory=dict)
     generators: dict[int, tuple[Frame, np.random.Generator]] = field(default_factory=dict)
     direct_calls: dict[tuple[int, Node], tuple[Frame, int]] = field(default_factory=dict)
-    finite: dict[int, tuple[object, int | None]] = field(default_factory=dict)
+    scanned: Scanned = field(default_factory=dict)
+    # Of the result of the latest stage, which a composite may hand on to the next as it is.
+    latest: Snapshot | None = None
     timings: dict[str, Timing] = field(default_factory=dict)
     # Which patch has changed the dtype under a key, as a sentence.
     casts: dict[tuple[object, ...], str] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Debug mode: one call of a stage, with its input and its outputs checked in full."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from typedflow.core.translate.values import (
     REMEMBERED_LAYOUTS,
     check_index_range,
     check_value,
+    layout_decides,
     layout_of,
     observe,
 )
@@ -28,7 +29,6 @@ from typedflow.schema.wording import listed
 
 _INPUT = Side("input")
 _NONFINITE = "typedflow-nonfinite"
-_BUILT_IN = ("typedflow.stages.", "typedflow.core.collate")
 
 
 class Promise(NamedTuple):
@@ -47,6 +47,18 @@ class Promise(NamedTuple):
         return Record(fields, self.output.optional)
 
 
+class _Accepted(NamedTuple):
+    """What the check of an input has found."""
+
+    contract: Contract
+    match: Match
+    promise: Promise
+    # The effects whose indices must be in range, whatever the layout.
+    offsets: list[Offsets[Any, Any, Any]]
+    # What could not be checked in each layout of output that has passed. None if values decide too.
+    outputs: dict[Hashable, list[str]] | None
+
+
 def run_checked(call: Call, node: Node, item: Any) -> Any:
     stage = node.stage
     contract = stage._contract
@@ -56,63 +68,103 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
             # Every model gets a copy here, but in training its writes would reach the batch.
             item, run, may_write = private_copy(item), node.body, False
         contract = contract.given(item if isinstance(item, Mapping) else None)
-    match = Match()
-    try:
-        if isinstance(contract, Batches):
-            item = _checked_samples(call, item, contract.sample)
-        # A chain hands its input on to its first stage, whose name then stands in the message.
-        elif not isinstance(contract, Sequential):
-            check_value(item, contract.takes, match, deep=True)
-        promised = _promised(contract, node, item, match)
-    except Mismatch as mismatch:
-        for path, _ in mismatch.found if mismatch.code == "typedflow-dtype" else ():
-            mismatch.fix = mismatch.fix or call.scratch.casts.get(path, "")
-        raise refusal(call, mismatch) from None
-    _note(call, "input", match)
-    # A composite's own stages check the rest, and so get the blame.
+    scratch = call.scratch
+    before, scratch.latest = scratch.latest, None
+    # A composite's own stages check the rest, and so get the blame. A chain's first stage checks its input.
     if contract.composite:
+        if isinstance(contract, Batches):
+            item = _checked_samples(call, node, item, contract)
+        elif not isinstance(contract, Sequential):
+            _accept(call, node, contract, contract.takes, item, None)
         return run(item)
-    before = Snapshot(item)
-    if fault := before.first_nonfinite(call.scratch.finite):
+    # A node without an alias is called by the user's code, which may have changed that result since.
+    if before is None or before.value is not item or node.alias is None:
+        before = Snapshot(item).scan(scratch.scanned)
+    accepted = _accept(call, node, contract, contract.takes, item, before.layout)
+    if accepted.offsets:
+        _check_offsets(call, accepted.offsets, item)
+    if fault := before.nonfinite:
         raise failure(f"in its input, {fault}. Mend the data, or drop those rows first.", _NONFINITE)
-    # The built-in stages write through torch only, if at all, so their inputs need no checksums.
-    contents = not type(stage).__module__.startswith(_BUILT_IN) and not stage._passes_through
-    before.freeze(contents)
+    # Only the class that makes the claim answers for it, and not a subclass.
+    is_trusted = stage._passes_through or vars(type(stage)).get("writes_through_torch_only")
+    if not (may_write or (is_trusted and before.counts_writes)):
+        before.note_contents()
     result = run(item)
-    if not may_write and (changed := before.first_change(contents)):
+    if not may_write and (changed := before.first_change()):
         fix = "A typed stage must leave its input as it is: return new records and new tensors."
         raise failure(f"it changed {changed} in place. {fix}", "typedflow-write")
-    if isinstance(contract, Patches) and (added := call.scratch.patched.pop(id(stage), None)) is not None:
+    if (added := scratch.patched.pop(id(stage), None)) is not None and isinstance(contract, Patches):
         _check_added(call, contract.adds, added)
         _note_casts(call, item, added)
-    _check_result(call, node, result, promised.left_to_check(item, result), match)
+    after = scratch.latest = Snapshot(result).scan(scratch.scanned)
+    passed = accepted.outputs if (layout := after.layout) and accepted.outputs is not None else {}
+    if (unverified := passed.get(layout)) is None:
+        promised = accepted.promise.left_to_check(item, result)
+        unverified = passed[layout] = _check_result(call, node, result, promised, accepted.match)
+    if fault := after.nonfinite:
+        raise failure(f"in its output, {fault}. Its input had none.", _NONFINITE)
     # What a key stage promises is worked out from the values, and is no annotation of the user's.
-    if isinstance(contract, Maps | Patches):
-        _note(call, "output", match)
+    if unverified and isinstance(contract, Maps | Patches):
+        _note(call, "output", unverified)
     return result
 
 
-def _note(call: Call, side: str, match: Match) -> None:
-    for reason in match.unverified:
+def _accept(
+    call: Call, node: Node, contract: Contract, wanted: Schema, item: Any, layout: Hashable
+) -> _Accepted:
+    """Check an input. Where its layout decides, the node remembers the verdict."""
+    accepted: _Accepted | None = node.verdicts.get(layout)
+    if accepted is None or accepted.contract is not contract:
+        try:
+            check_value(item, wanted, match := Match(), deep=True)
+            promise = _promised(contract, node, item, match)
+        except Mismatch as mismatch:
+            for path, _ in mismatch.found if mismatch.code == "typedflow-dtype" else ():
+                mismatch.fix = mismatch.fix or call.scratch.casts.get(path, "")
+            raise refusal(call, mismatch) from None
+        is_kept = layout is not None and layout_decides(wanted)
+        keeps_outputs = is_kept and not node.fans_out and layout_decides(promise.output)
+        effects = contract.effects if isinstance(contract, Gathers) else ()
+        offsets = [each for each in effects if isinstance(each, Offsets)]
+        accepted = _Accepted(contract, match, promise, offsets, {} if keeps_outputs else None)
+        if is_kept:
+            _remember(node, layout, accepted)
+    if accepted.match.unverified:
+        _note(call, "input", accepted.match.unverified)
+    return accepted
+
+
+def _remember(node: Node, layout: Hashable, verdict: object) -> None:
+    if len(node.verdicts) >= REMEMBERED_LAYOUTS:
+        node.verdicts.clear()
+    node.verdicts[layout] = verdict
+
+
+def _note(call: Call, side: str, reasons: list[str]) -> None:
+    for reason in reasons:
         call.scratch.unverified[f"{call.path()}, in its {side}: {reason}"] = None
-    match.unverified.clear()
 
 
-def _checked_samples(call: Call, samples: Any, wanted: Schema | None) -> Any:
+def _checked_samples(call: Call, node: Node, samples: Any, contract: Batches) -> Any:
     """Check the samples of a batch one by one, so that a message can name its sample."""
-    if wanted is None or isinstance(samples, dict):
+    if (wanted := contract.sample) is None or isinstance(samples, dict):
         return samples
     samples, batch = list(samples) if isinstance(samples, Iterator) else samples, call.arrival
     try:
         for position, sample in enumerate(samples):
             call.arrival = (sample, position, batch)
-            check_value(sample, wanted, match := Match(), deep=True)
-            _note(call, "input", match)
-    except Mismatch as mismatch:
-        raise refusal(call, mismatch) from None
+            _accept(call, node, contract, wanted, sample, Snapshot(sample).scan(call.scratch.scanned).layout)
     finally:
         call.arrival = batch
     return samples
+
+
+def _check_offsets(call: Call, offsets: list[Offsets[Any, Any, Any]], samples: Any) -> None:
+    try:
+        for effect, sample in itertools.product(offsets, samples):
+            check_index_range(sample[effect.item], len(sample[effect.rows_of]), (effect.item,))
+    except Mismatch as mismatch:
+        raise refusal(call, mismatch) from None
 
 
 def _check_added(call: Call, adds: Schema, added: Mapping[str, object]) -> None:
@@ -146,19 +198,17 @@ def _promised(contract: Contract, node: Node, item: Any, match: Match) -> Promis
         case Gathers():
             # Samples may differ in rows, so only the keys and dtypes of the batch are certain.
             promises = [_promise_for(sample, contract, node) for sample in item]
-            for effect, sample in itertools.product(contract.effects, item):
-                if isinstance(effect, Offsets):
-                    check_index_range(sample[effect.item], len(sample[effect.rows_of]), (effect.item,))
             return promises[0] if promises else Promise(ANYTHING)
     return Promise(ANYTHING)
 
 
-def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: Match) -> None:
+def _check_result(call: Call, node: Node, result: Any, promised: Schema, of_input: Match) -> list[str]:
+    """Raise unless the result is what was promised, and give what could not be checked."""
     if node.fans_out:
         check_streams(call, node if node.alias else Node(node.stage, node.name), result)
     # A message may have to show an input beside the output under the same key.
-    for name, bound in match.axes.items():
-        match.axes[name] = bound._replace(path=(_INPUT, *bound.path))
+    axes = {name: bound._replace(path=(_INPUT, *bound.path)) for name, bound in of_input.axes.items()}
+    match = Match(axes, dict(of_input.variables))
     try:
         for path, output, schema in _outputs(node, result, promised):
             check_value(output, schema, match.nested(), deep=True, path=path)
@@ -167,8 +217,7 @@ def _check_result(call: Call, node: Node, result: Any, promised: Schema, match: 
             mismatch.fix = "A stage that changes an axis gives it a new name, or declares it with Resamples."
         message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
         raise call.located(InvalidTransformOutputException(message), mismatch.code) from None
-    if fault := Snapshot(result).first_nonfinite(call.scratch.finite):
-        raise failure(f"in its output, {fault}. Its input had none.", _NONFINITE)
+    return match.unverified
 
 
 def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, object, Schema]]:
@@ -184,12 +233,10 @@ def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, 
 def _promise_for(record: Mapping[str, object], contract: Edits | Gathers, node: Node) -> Promise:
     """The effects of a key stage, applied once to each layout of record that it meets."""
     nested = [observe(each) for each in record.values() if hasattr(each, "keys")]
-    layout = (*record, *layout_of(record.values()), *nested)
-    promise: Promise | None = node.promises.get(layout)
+    layout = (Promise, *record, *layout_of(record.values()), *nested)
+    promise: Promise | None = node.verdicts.get(layout)
     if promise is None:
-        if len(node.promises) >= REMEMBERED_LAYOUTS:
-            node.promises.clear()
-        promise = node.promises[layout] = _effect_on(record, contract, node.name)
+        _remember(node, layout, promise := _effect_on(record, contract, node.name))
     return promise
 
 

@@ -25,6 +25,7 @@ from typedflow.core.statistics import Statistic, Timing, require_statistics
 
 _ABSENT = object()
 _ALL_OFF = Modes()
+_DEBUG_ONLY = Modes(debug=True)
 # The keyword under which Magenta's programs pass the item.
 _MAGENTA_ITEM = "input_object"
 
@@ -74,6 +75,8 @@ def feed(call: Call, node: Node, items: Iterable[Any], gathered: list[Statistic]
 
 
 def _run_watched(call: Call, node: Node, item: Any) -> Any:
+    if call.modes == _DEBUG_ONLY and call.scratch.watcher is None:
+        return run_checked(call, node, item)
     body = functools.partial(run_checked, call, node) if call.debug else node.run
     run = functools.partial(body, item)
     if watcher := call.scratch.watcher:

@@ -1,77 +1,154 @@
 """What debug mode reads out of any value, whatever is declared: NaN, infinity and writes in place."""
 
+import cmath
+import dataclasses
 import math
+import operator
 import sys
 import zlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import Any, Self, TypeAlias
 
 from typedflow.core.translate.to_schema import fields_of
-from typedflow.core.translate.values import as_ndarray, is_ndarray, is_tensor
+from typedflow.core.translate.values import REMEMBERED_LAYOUTS, as_ndarray, is_ndarray, is_tensor
 from typedflow.schema.messages import Path, show_path
 from typedflow.schema.nodes import MAX_NESTING
 from typedflow.support.nested import members_of
 
-_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+_PLAIN = (dict, list, tuple)
+# A longer container is data, whose classes are not worth remembering.
+_MOST_KEYS = 256
+
+
+# The tensors that hold no NaN or infinity, by id: each one's count of writes, the token for its dtype and
+# shape, and itself, which keeps its id from being used again.
+Scanned: TypeAlias = dict[int, tuple[int | None, object, object]]
 
 
 class Snapshot:
-    """Every part of a value, through its records, lists, tuples and annotated attributes."""
+    """Every part of a value, through its records, lists, tuples and annotated attributes.
+
+    One is taken for each call of a stage, so the path of a part is worked out only when it is asked for.
+    """
+
+    layout: Hashable = None
+    """After `scan`, the keys, classes, dtypes and shapes throughout, if it holds only arrays and scalars."""
+    nonfinite: str | None = None
+    """After `scan`, where the first NaN or infinity is."""
+    _checksums: list[object] | None = None
 
     def __init__(self, value: object) -> None:
-        self.arrays: list[tuple[Path, Any]] = []
-        self.floats: list[tuple[Path, float]] = []
+        self.value = value
         self._containers: dict[int, tuple[Path, object, dict[object, object]]] = {}
-        self._states: list[tuple[object, ...]] = []
-        self._tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+        self._arrays: list[Any] = []
+        self._structure: list[object] = [type(value)]
+        self._is_plain = isinstance(value, _PLAIN)
+        self._has_floats = type(value) is float
         self._visit(value, ())
+        self._versions = _versions(self._arrays)
 
     def _visit(self, value: object, path: Path) -> None:
-        if type(value) in _SCALARS:
-            if isinstance(value, float):
-                self.floats.append((path, value))
-        elif is_tensor(value) or is_ndarray(value):
-            self.arrays.append((path, value))
-        elif id(value) not in self._containers and len(path) < MAX_NESTING:
-            members = _members(value)
-            if members is not None:
-                self._containers[id(value)] = (path, value, members)
-                for key, member in members.items():
-                    if type(member) is self._tensor:
-                        self.arrays.append(((*path, key), member))
-                    else:
-                        self._visit(member, (*path, key))
+        if type(value) is not dict and (is_tensor(value) or is_ndarray(value)):
+            self._arrays.append(value)
+            return
+        is_new = id(value) not in self._containers and len(path) < MAX_NESTING
+        self._is_plain &= is_new and isinstance(value, _PLAIN)
+        if not is_new or (members := _members(value)) is None:
+            return
+        self._containers[id(value)] = (path, value, members)
+        classes = tuple(map(type, members.values()))
+        self._structure += tuple(members), classes
+        self._has_floats |= float in classes
+        tensors, others = (
+            _sorted_out(classes) if len(classes) < _MOST_KEYS else _sorted_out.__wrapped__(classes)
+        )
+        self._arrays += compress(members.values(), tensors)
+        for key, member in compress(members.items(), others):
+            self._visit(member, (*path, key))
 
-    def first_nonfinite(self, finite: dict[int, tuple[object, int | None]]) -> str | None:
-        """Where the first NaN or infinity is. `finite` remembers the tensors that had none."""
-        for path, number in self.floats:
+    def scan(self, seen: Scanned) -> Self:
+        """Read the values of the arrays that are not among those `seen`."""
+        for path, number in self.floats if self._has_floats else ():
             if not math.isfinite(number):
-                return f"{show_path(path)} is {number}"
-        for path, array in self.arrays:
-            version = _version(array)
-            if version is None or finite.get(id(array), (None, None))[1] != version:
+                self.nonfinite = self.nonfinite or f"{show_path(path)} is {number}"
+        forms = self._structure
+        for array, version in zip(self._arrays, self._versions, strict=True):
+            if (known := seen.get(id(array))) is None or known[0] != version or version is None:
+                known = version, _token_for(array.dtype, array.shape), array
                 if fault := _nonfinite(array):
-                    return f"{show_path(path)} holds {fault}"
-                finite[id(array)] = (array, version)
-        return None
+                    self.nonfinite = self.nonfinite or f"{self._place_of(array)} holds {fault}"
+                else:
+                    seen[id(array)] = known
+            forms.append(known[1])
+        self.layout = tuple(forms) if self._is_plain else None
+        return self
 
-    def freeze(self, contents: bool) -> None:
-        """Note the state of the arrays. torch counts its own writes; `contents` also sees those via NumPy."""
-        self._states = [_state(array, contents) for _, array in self.arrays]
+    @property
+    def arrays(self) -> list[tuple[Path, Any]]:
+        return [(path, part) for path, part in self._parts() if is_tensor(part) or is_ndarray(part)]
 
-    def first_change(self, contents: bool) -> str | None:
-        for (path, array), state in zip(self.arrays, self._states, strict=True):
-            if _state(array, contents) != state:
-                return show_path(path)
+    @property
+    def floats(self) -> list[tuple[Path, Any]]:
+        return [(path, part) for path, part in self._parts() if type(part) is float]
+
+    def _parts(self) -> Iterator[tuple[Path, object]]:
+        yield (), self.value
+        for path, _, members in self._containers.values():
+            yield from (((*path, key), member) for key, member in members.items())
+
+    def _place_of(self, array: object) -> str:
+        return next(show_path(path) for path, part in self._parts() if part is array)
+
+    def note_contents(self) -> None:
+        """Let `first_change` also see writes through NumPy, which torch does not count."""
+        self._checksums = list(map(_checksum, self._arrays))
+
+    @property
+    def counts_writes(self) -> bool:
+        return None not in self._versions
+
+    def first_change(self) -> str | None:
+        then: Sequence[object] = self._versions
+        now: Sequence[object] = _versions(self._arrays)
+        if then == now and self._checksums is not None:
+            then, now = self._checksums, list(map(_checksum, self._arrays))
+        if then != now:
+            return self._place_of(next(compress(self._arrays, map(operator.ne, then, now))))
         for path, container, before in self._containers.values():
             after = _members(container) or {}
+            if list(before) == list(after) and all(map(operator.is_, before.values(), after.values())):
+                continue
             for key in before if before.keys() == after.keys() else before.keys() ^ after.keys():
                 if key not in before or key not in after or before[key] is not after[key]:
                     return show_path((*path, key))
         return None
 
 
+@lru_cache(maxsize=REMEMBERED_LAYOUTS)
+def _sorted_out(classes: tuple[type, ...]) -> tuple[list[bool], list[bool]]:
+    """Which members are plain tensors, and which may hold more. The second is empty if none may."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    others = [each is not tensor and not _is_scalar(each) for each in classes]
+    return [each is tensor for each in classes], others if any(others) else []
+
+
+def _is_scalar(cls: type) -> bool:
+    """Whether its instances hold nothing that a check would look at."""
+    holds_more = issubclass(cls, Collection) or cls.__dictoffset__ or hasattr(cls, "shape")
+    return cls in (str, bytes) or not (holds_more or dataclasses.is_dataclass(cls) or fields_of(cls).fields)
+
+
+@lru_cache(maxsize=4 * REMEMBERED_LAYOUTS)
+def _token_for(dtype: object, shape: tuple[int, ...]) -> object:
+    """It hashes and compares faster than they do."""
+    return object()
+
+
 def _members(value: object) -> dict[object, object] | None:
+    if type(value) is dict:
+        return value.copy()
     if isinstance(value, Mapping) and not isinstance(value, dict):
         # It may make its values anew on each access, which would look like a write.
         return None
@@ -83,6 +160,13 @@ def _members(value: object) -> dict[object, object] | None:
     return {key: held[key] for key in fields_of(type(value)).fields if key in held} or None
 
 
+def _versions(arrays: list[Any]) -> list[int | None]:
+    try:
+        return [array._version for array in arrays]
+    except (AttributeError, RuntimeError):
+        return list(map(_version, arrays))
+
+
 def _version(array: Any) -> int | None:
     try:
         version: int = array._version
@@ -92,29 +176,32 @@ def _version(array: Any) -> int | None:
 
 
 def _view(array: Any) -> Any:
-    if not is_tensor(array):
-        return array
-    return as_ndarray(array.detach() if array.requires_grad else array)
+    """None for a tensor that has no values, or that NumPy cannot view."""
+    requires_grad = getattr(array, "requires_grad", None)
+    return array if requires_grad is None else as_ndarray(array.detach() if requires_grad else array)
 
 
-def _state(array: Any, contents: bool) -> tuple[object, ...]:
-    version = _version(array)
-    view = _view(array) if contents or version is None else None
+def _checksum(array: Any) -> object:
+    view = _view(array)
     if view is None or view.dtype.hasobject:
-        return (version,)
-    return (version, view.shape, zlib.crc32(view if view.flags.c_contiguous else view.tobytes()))
+        return None
+    return view.shape, zlib.crc32(view if view.flags.c_contiguous else view.tobytes())
 
 
 def _nonfinite(array: Any) -> str | None:
-    import numpy as np
-
-    view = _view(array)
+    view, np = _view(array), sys.modules["numpy"]
     if view is None:
-        dense = array.detach().to_dense()
-        if array.is_meta or not (array.is_floating_point() or array.is_complex()):
+        if (
+            hasattr(array, "is_missing")
+            or array.is_meta
+            or not (array.is_floating_point() or array.is_complex())
+        ):
             return None
+        dense = array.detach().to_dense()
         view = (dense.abs() if dense.is_complex() else dense).cpu().double().numpy()
-    if view.dtype.kind not in "fc" or (finite := np.isfinite(view)).all():
+    if view.dtype.kind not in "fc" or cmath.isfinite(np.vdot(view, view)):
+        return None
+    if (finite := np.isfinite(view)).all():
         return None
     where = tuple(np.argwhere(~finite)[0])
     kind = "NaN" if np.isnan(view[where]) else "infinity"

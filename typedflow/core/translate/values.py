@@ -19,7 +19,9 @@ from typedflow.schema.fit import binding_order, is_standard, require
 from typedflow.schema.messages import Mismatch, Path, differs, missing_key, namesakes, show, show_path
 from typedflow.schema.nodes import (
     ANYTHING,
+    LIST,
     MAX_NESTING,
+    SEQUENCE,
     Array,
     Constant,
     Instance,
@@ -95,6 +97,23 @@ def layout_of(values: Iterable[object]) -> tuple[object, ...]:
     )
 
 
+def layout_decides(schema: Schema, outermost: bool = True) -> bool:
+    """Whether values with the same keys, classes, dtypes and shapes all get the same verdict."""
+    match schema:
+        case _ if schema.validators:
+            return False
+        case Array():
+            return schema.index is None
+        case Record():
+            return all(layout_decides(each, False) for each in schema.fields.values())
+        case Instance(args=(element,)) if outermost and schema.cls.name in (LIST.name, SEQUENCE.name):
+            return layout_decides(element, False)
+        case Instance(args=(), cls=cls) if not cls.structural and isinstance(schema.hint, type | None):
+            own = cls.handle
+            return is_standard(cls) or (own is not None and not (fields_of(own).fields or elements_of(own)))
+    return schema == ANYTHING
+
+
 def check_value(value: Any, wanted: Schema, match: Match, deep: bool, path: Path = ()) -> None:
     """Raise `Mismatch` unless the value is what `wanted` says, and list in `match` what cannot be checked.
 
@@ -104,7 +123,7 @@ def check_value(value: Any, wanted: Schema, match: Match, deep: bool, path: Path
 
 
 def check_index_range(indices: Any, rows: int | None, path: Path) -> None:
-    if 0 in indices.shape:
+    if 0 in indices.shape or hasattr(indices, "is_missing"):
         return
     lowest, highest = int(indices.min()), int(indices.max())
     if lowest < 0 or (rows is not None and highest >= rows):
@@ -171,6 +190,8 @@ class _Checker:
                         names = " or ".join(each.__name__ for each in validator.scalars)
                         raise Mismatch("dtype", "the dtype does not fit", names, [(path, observe(value))])
                     self.check(value.shape, validator.shape, match, (*path, "shape"))
+                case _ if hasattr(value, "is_missing"):
+                    pass
                 case _ if type(validator).__module__.startswith("beartype"):
                     _check_with_beartype(value, Annotated[object, validator], wanted, match, path)
                 case _:
