@@ -71,9 +71,8 @@ class StoreWriter:
             self._write_manifest(cases=entries, **facts)
         shutil.rmtree(self._root / PENDING_FOLDER, ignore_errors=True)
         for name, case in self._cases.items():
-            for version in StoredCase.versions(self._root, name):
-                if version.stamp != case.stamp:
-                    _remove(version)
+            for version in StoredCase.versions(self._root, name, but=case.stamp):
+                _remove(version)
             for folder in (self._root / name).glob("[0-9a-f]" * len(str(case.stamp))):
                 with suppress(OSError):  # Only an empty one goes.
                     folder.rmdir()

@@ -122,9 +122,9 @@ class StoredCase:
             return None
 
     @classmethod
-    def versions(cls, root: Path, case: str) -> list[Self]:
+    def versions(cls, root: Path, case: str, but: Stamp | None = None) -> list[Self]:
         """All that are on the disk, whether or not the manifest points to them."""
-        folders = sorted(path.parent.name for path in (root / case).glob(f"*/{RECORD_NAME}"))
+        folders = sorted({path.parent.name for path in (root / case).glob(f"*/{RECORD_NAME}")} - {but})
         return [found for folder in (*folders, "") if (found := cls.read(root, case, folder))]
 
     def has_whole(self, stored: StoredFile) -> bool:

@@ -59,7 +59,8 @@ class Stager:
             source = self.source.survey(case)
             current = StoredCase.read(self.root, case, self.folders[case]) if case in self.folders else None
             # A stopped run has left versions that the manifest does not point to yet.
-            versions = [*filter(None, [current]), *StoredCase.versions(self.root, case)]
+            versions = [current] if current else []
+            versions += StoredCase.versions(self.root, case, but=current.stamp if current else None)
             for version in versions:
                 if not self._changed_domains(source, version):
                     return Staged(version, False, [*source.strays])
