@@ -12,11 +12,13 @@ if _typing.TYPE_CHECKING:
 else:
     # The names load on first use, so that the mypy plugin starts without the run time.
     def __getattr__(name: str) -> object:
-        api = _importlib.import_module("typedflow._api")
-        if name != "__all__" and name not in api.__all__:
+        module = _importlib.import_module("typedflow._api")
+        api = {key: value for key, value in vars(module).items() if not key.startswith("_")}
+        globals().update(api, __all__=sorted(api))
+        if name not in globals():
             raise AttributeError(f"module 'typedflow' has no attribute {name!r}")
-        globals()[name] = getattr(api, name)
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__getattr__("__all__")})
+        __getattr__("__all__")
+        return sorted(globals())

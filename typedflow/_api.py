@@ -1,116 +1,67 @@
 """The names of `typedflow` itself."""
 
-from typedflow.core.adapters import BatchProcessor, SampleProcessor, stage
-from typedflow.core.chain import source
-from typedflow.core.conditional import When
-from typedflow.core.dag import DAGPipeline, Input, Output
-from typedflow.core.devices import to_device
-from typedflow.core.kinds import Collator, Fork, Pipeline, Processor
-from typedflow.core.multistage import MultiStagePipeline
-from typedflow.core.partition import RandomPartition
-from typedflow.core.records import KeyCollator, KeyStage, Patch, computed
-from typedflow.core.runtime.modes import debug, profile
-from typedflow.core.selection import Select
-from typedflow.core.stage import PipelineKey, RowWise, Stage
-from typedflow.core.statistics import Counter, Histogram, Statistic, Timing, merge_statistics
-from typedflow.runners import (
-    file_iterator,
-    load_pipeline,
-    read_tfrecord,
-    run_pipeline,
-    run_pipeline_serial,
-    tf_record_iterator,
-    write_tfrecord,
-)
-from typedflow.schema.effects import Resamples
-from typedflow.schema.errors import (
-    BadInputOrOutputException,
-    BadTopologyException,
-    CheckError,
-    ConfigError,
-    DataError,
-    DuplicateNameException,
-    InvalidDAGException,
-    InvalidDictionaryOutput,
-    InvalidStatisticsException,
-    InvalidTransformOutputException,
-    InvalidTypeSignatureError,
-    LimitError,
-    MergeStatisticsError,
-    MissingExtraError,
-    NotConnectedException,
-    TypedflowError,
-    TypedflowWarning,
-    TypeMismatchException,
-    WiringError,
-)
-from typedflow.schema.marks import Columns, Indexes, Normalized, Unit
-from typedflow.verification import VerificationError, VerificationReport, example, verify
-
-__all__ = [
-    "BadInputOrOutputException",
-    "BadTopologyException",
-    "BatchProcessor",
-    "CheckError",
-    "Collator",
-    "Columns",
-    "ConfigError",
-    "Counter",
-    "DAGPipeline",
-    "DataError",
-    "DuplicateNameException",
-    "Fork",
-    "Histogram",
-    "Indexes",
-    "Input",
-    "InvalidDAGException",
-    "InvalidDictionaryOutput",
-    "InvalidStatisticsException",
-    "InvalidTransformOutputException",
-    "InvalidTypeSignatureError",
-    "KeyCollator",
-    "KeyStage",
-    "LimitError",
-    "MergeStatisticsError",
-    "MissingExtraError",
-    "MultiStagePipeline",
-    "Normalized",
-    "NotConnectedException",
-    "Output",
-    "Patch",
-    "Pipeline",
-    "PipelineKey",
-    "Processor",
-    "RandomPartition",
-    "Resamples",
-    "RowWise",
-    "SampleProcessor",
-    "Select",
-    "Stage",
-    "Statistic",
-    "Timing",
-    "TypeMismatchException",
-    "TypedflowError",
-    "TypedflowWarning",
-    "Unit",
-    "VerificationError",
-    "VerificationReport",
-    "When",
-    "WiringError",
-    "computed",
-    "debug",
-    "example",
-    "file_iterator",
-    "load_pipeline",
-    "merge_statistics",
-    "profile",
-    "read_tfrecord",
-    "run_pipeline",
-    "run_pipeline_serial",
-    "source",
-    "stage",
-    "tf_record_iterator",
-    "to_device",
-    "verify",
-    "write_tfrecord",
-]
+from typedflow.core.adapters import BatchProcessor as BatchProcessor
+from typedflow.core.adapters import SampleProcessor as SampleProcessor
+from typedflow.core.adapters import stage as stage
+from typedflow.core.chain import source as source
+from typedflow.core.conditional import When as When
+from typedflow.core.dag import DAGPipeline as DAGPipeline
+from typedflow.core.dag import Input as Input
+from typedflow.core.dag import Output as Output
+from typedflow.core.devices import to_device as to_device
+from typedflow.core.kinds import Collator as Collator
+from typedflow.core.kinds import Fork as Fork
+from typedflow.core.kinds import Pipeline as Pipeline
+from typedflow.core.kinds import Processor as Processor
+from typedflow.core.multistage import MultiStagePipeline as MultiStagePipeline
+from typedflow.core.partition import RandomPartition as RandomPartition
+from typedflow.core.records import KeyCollator as KeyCollator
+from typedflow.core.records import KeyStage as KeyStage
+from typedflow.core.records import Patch as Patch
+from typedflow.core.records import computed as computed
+from typedflow.core.runtime.modes import debug as debug
+from typedflow.core.runtime.modes import profile as profile
+from typedflow.core.selection import Select as Select
+from typedflow.core.stage import PipelineKey as PipelineKey
+from typedflow.core.stage import RowWise as RowWise
+from typedflow.core.stage import Stage as Stage
+from typedflow.core.statistics import Counter as Counter
+from typedflow.core.statistics import Histogram as Histogram
+from typedflow.core.statistics import Statistic as Statistic
+from typedflow.core.statistics import Timing as Timing
+from typedflow.core.statistics import merge_statistics as merge_statistics
+from typedflow.runners import file_iterator as file_iterator
+from typedflow.runners import load_pipeline as load_pipeline
+from typedflow.runners import read_tfrecord as read_tfrecord
+from typedflow.runners import run_pipeline as run_pipeline
+from typedflow.runners import run_pipeline_serial as run_pipeline_serial
+from typedflow.runners import tf_record_iterator as tf_record_iterator
+from typedflow.runners import write_tfrecord as write_tfrecord
+from typedflow.schema.effects import Resamples as Resamples
+from typedflow.schema.errors import BadInputOrOutputException as BadInputOrOutputException
+from typedflow.schema.errors import BadTopologyException as BadTopologyException
+from typedflow.schema.errors import CheckError as CheckError
+from typedflow.schema.errors import ConfigError as ConfigError
+from typedflow.schema.errors import DataError as DataError
+from typedflow.schema.errors import DuplicateNameException as DuplicateNameException
+from typedflow.schema.errors import InvalidDAGException as InvalidDAGException
+from typedflow.schema.errors import InvalidDictionaryOutput as InvalidDictionaryOutput
+from typedflow.schema.errors import InvalidStatisticsException as InvalidStatisticsException
+from typedflow.schema.errors import InvalidTransformOutputException as InvalidTransformOutputException
+from typedflow.schema.errors import InvalidTypeSignatureError as InvalidTypeSignatureError
+from typedflow.schema.errors import LimitError as LimitError
+from typedflow.schema.errors import MergeStatisticsError as MergeStatisticsError
+from typedflow.schema.errors import MissingExtraError as MissingExtraError
+from typedflow.schema.errors import NotConnectedException as NotConnectedException
+from typedflow.schema.errors import TypedflowError as TypedflowError
+from typedflow.schema.errors import TypedflowWarning as TypedflowWarning
+from typedflow.schema.errors import TypeMismatchException as TypeMismatchException
+from typedflow.schema.errors import WiringError as WiringError
+from typedflow.schema.marks import Columns as Columns
+from typedflow.schema.marks import Indexes as Indexes
+from typedflow.schema.marks import Normalized as Normalized
+from typedflow.schema.marks import Unit as Unit
+from typedflow.verification import VerificationError as VerificationError
+from typedflow.verification import VerificationReport as VerificationReport
+from typedflow.verification import example as example
+from typedflow.verification import verify as verify

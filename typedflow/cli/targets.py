@@ -1,12 +1,13 @@
 """What a TARGET on the command line names, and the pipeline that it builds."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from typedflow.cli.configs import loaded_config
+from typedflow.cli.configs import offered_stages
 from typedflow.cli.importing import Named, imported_stage
 from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError
@@ -55,16 +56,18 @@ def read_target(text: str) -> Target:
 
 
 @contextmanager
-def built(target: ConfigFile | Named, modules: Sequence[str] | None = None) -> Iterator[Stage[Any, Any]]:
-    """The pipeline of a target. No data file is opened for it."""
+def built(target: ConfigFile | Named, modules: Sequence[str] | None) -> Iterator[Stage[Any, Any] | None]:
+    """The pipeline of a target. A data spec has none, and is only read. No data file is opened."""
     if isinstance(target, Named):
         with imported_stage(target) as stage:
             yield stage
-    else:
-        from typedflow.aero import AeroMultistagePipeline
+        return
+    from typedflow.aero import AeroConfig, AeroMultistagePipeline
+    from typedflow.aero.config import load_config_or_spec
 
-        with loaded_config(target.path, modules) as config:
-            yield AeroMultistagePipeline(config)
+    with offered_stages(modules) as stages, redirect_stdout(sys.stderr):
+        loaded = load_config_or_spec(target.path, stages)
+        yield AeroMultistagePipeline(loaded) if isinstance(loaded, AeroConfig) else None
 
 
 def _is_dotted(name: str) -> bool:

@@ -85,11 +85,7 @@ def _is_list_of_samples(dataset: Any) -> bool:
 
 
 def _is_view(dataset: object) -> TypeGuard[Any]:
-    return _is_subset(dataset) or (
-        isinstance(dataset, ConcatDataset) and len(dataset) == dataset.cumulative_sizes[-1]
-    )
-
-
-def _is_subset(dataset: object) -> TypeGuard[Any]:
     # A subclass with another length maps its places in a way of its own.
-    return isinstance(dataset, Subset) and len(dataset) == len(dataset.indices)
+    if isinstance(dataset, Subset):
+        return len(dataset) == len(dataset.indices)
+    return isinstance(dataset, ConcatDataset) and len(dataset) == dataset.cumulative_sizes[-1]

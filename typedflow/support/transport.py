@@ -158,41 +158,31 @@ def _tensor_of(array: Any) -> object:
     return torch.from_numpy(array).clone()
 
 
-@dataclass(frozen=True)
-class _Parts:
-    """Unpickles as an exception without calling its `__init__`, whose parameters need not be its `args`."""
-
-    kind: type[Exception]
-    args: tuple[object, ...]
-    attributes: dict[str, object]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _assembled, (self.kind, self.args), self.attributes
-
-
-def _assembled(kind: type[Exception], args: tuple[object, ...]) -> Exception:
-    error = kind.__new__(kind)
-    error.args = args
-    return error
-
-
 def _forms(error: Exception) -> Iterator[object]:
     """Ways to send an error, the most faithful first. The last, a bare Exception, always survives."""
     yield error
     kind = type(error)
     attributes = {name: value for name, value in vars(error).items() if _pickles(value)}
-    yield _Parts(kind, error.args, attributes)
-    yield _Parts(kind, (str(error),), attributes)
+    yield Deferred(_assembled, (kind, error.args, attributes))
+    yield Deferred(_assembled, (kind, (str(error),), attributes))
     # A class defined in a function cannot be named in another process, but one of its bases can.
     for base in kind.__mro__[1:]:
         if issubclass(base, Exception):
-            yield _Parts(base, (f"{kind.__name__}: {error}",), attributes)
+            yield Deferred(_assembled, (base, (f"{kind.__name__}: {error}",), attributes))
+
+
+def _assembled(kind: type[Exception], args: tuple[object, ...], attributes: dict[str, object]) -> Exception:
+    """An exception made without its `__init__`, whose parameters need not be its `args`."""
+    error = kind.__new__(kind)
+    error.args = args
+    vars(error).update(attributes)
+    return error
 
 
 def _survives(form: object, error: Exception) -> bool:
     try:
         twin = pickle.loads(pickle.dumps(form))
-        same_text = str(twin) == str(error) or (isinstance(form, _Parts) and form.kind is not type(error))
+        same_text = str(twin) == str(error) or (form is not error and type(twin) is not type(error))
         return same_text and getattr(twin, "__notes__", None) == getattr(error, "__notes__", None)
     except Exception:
         return False

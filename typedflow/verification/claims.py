@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.snapshots import Snapshot
-from typedflow.core.translate.values import is_ndarray, is_tensor
+from typedflow.core.translate.values import is_array, is_ndarray, is_tensor
 from typedflow.schema.axes import Origin
 from typedflow.schema.errors import CheckError
 from typedflow.schema.messages import Path, show_path
 from typedflow.schema.nodes import Array, Record, Schema, axes_in
+from typedflow.support.nested import map_nested
 from typedflow.verification.places import Place
 
 # An inverse may lose as much as rounding to bytes does. A wrong one is off by far more.
@@ -39,7 +40,7 @@ def check_inverse(place: Place, inverse: Callable[[Any], Any], item: Any, result
 
     restored = undone(private_copy(result))
     # Where the stage loses digits, as in subtracting a large mean, its inverse cannot bring them back.
-    blurred = undone(_each_array(private_copy(result), _rounded_otherwise))
+    blurred = undone(map_nested(private_copy(result), is_array, _rounded_otherwise))
     for path, before in _arrays(item).items():
         if path in restored and path in blurred and not _is_redrawn(place, path):
             blur = np.abs(blurred[path] - restored[path]).max(initial=0, where=np.isfinite(blurred[path]))
@@ -118,15 +119,11 @@ def _row_counts(item: Any, produced: Schema) -> set[int]:
 
 
 def _selected(item: Any, selections: Mapping[int, tuple[NDArray[np.int64], slice]]) -> Any:
-    return _each_array(
-        item, lambda each: each[selections[len(each)][0]] if each.ndim and len(each) in selections else each
+    return map_nested(
+        item,
+        is_array,
+        lambda each: each[selections[len(each)][0]] if each.ndim and len(each) in selections else each,
     )
-
-
-def _each_array(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _each_array(each, change) for key, each in value.items()}
-    return change(value) if is_tensor(value) or is_ndarray(value) else value
 
 
 def _rounded_otherwise(array: Any) -> Any:

@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from typedflow.core.translate.values import is_tensor
+from typedflow.core.translate.values import is_ndarray, is_tensor
+from typedflow.support.nested import map_nested
 
 _ELEMENTWISE = re.compile(
     r"_*r?(add|sub(tract)?|mul(tiply)?|(true_?)?div(ide)?|pow(er)?|a(rc)?tan2|hypot|where|maximum|minimum"
@@ -78,12 +79,7 @@ def with_watched_arrays(value: Any, listener: Listener) -> Any:
             result = getattr(ufunc, method)(*_unwatched(inputs), **options)
             return result.view(Watched) if isinstance(result, np.ndarray) else result
 
-    def watched(each: Any) -> Any:
-        return each.copy().view(Watched) if isinstance(each, np.ndarray) else each
-
-    return (
-        {key: watched(each) for key, each in value.items()} if isinstance(value, Mapping) else watched(value)
-    )
+    return map_nested(value, is_ndarray, lambda array: array.copy().view(Watched))
 
 
 def _unwatched(values: Sequence[Any]) -> Iterator[Any]:

@@ -1,11 +1,9 @@
 """Checks by building, and on request by running: a named stage, a pipeline config or a data spec."""
 
 import re
-import sys
 import tokenize
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,9 +17,8 @@ from typedflow.cli.checking.findings import (
     UNVERIFIED,
     Finding,
 )
-from typedflow.cli.configs import offered_stages
-from typedflow.cli.importing import BuildError, Named, file_of, imported_stage
-from typedflow.cli.targets import ConfigFile
+from typedflow.cli.importing import BuildError, Named, file_of
+from typedflow.cli.targets import ConfigFile, built
 from typedflow.core.stage import Stage, trace_of
 from typedflow.pictures.labels import printable
 from typedflow.schema.errors import TypedflowError, TypedflowWarning, WiringError
@@ -37,7 +34,7 @@ def build_findings(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TypedflowWarning)
         try:
-            with _stage_of(target, modules) as stage:
+            with built(target, modules) as stage:
                 if isinstance(target, Named):
                     file = file_of(target)
                     line = _line_of(target.name, file)
@@ -53,21 +50,6 @@ def build_findings(
             findings.append(Finding(code, message, file, int(at[1]) if at else line))
     findings += dict.fromkeys(_warning_findings(caught))
     return [each if each.file else replace(each, file=file, line=line) for each in findings]
-
-
-@contextmanager
-def _stage_of(target: ConfigFile | Named, modules: Sequence[str]) -> Iterator[Stage[Any, Any] | None]:
-    """A data spec has none, and is only read."""
-    if isinstance(target, Named):
-        with imported_stage(target) as stage:
-            yield stage
-        return
-    from typedflow.aero import AeroConfig, AeroMultistagePipeline
-    from typedflow.aero.config import load_config_or_spec
-
-    with offered_stages(modules) as stages, redirect_stdout(sys.stderr):
-        loaded = load_config_or_spec(target.path, stages)
-        yield AeroMultistagePipeline(loaded) if isinstance(loaded, AeroConfig) else None
 
 
 def _edge_findings(stage: Stage[Any, Any]) -> Iterator[Finding]:

@@ -37,6 +37,8 @@ def command(
         example = named.path / "file.py" if named.path.is_dir() else named.path
         raise ConfigError(f"{target} may hold many pipelines. Name one, as in {example}:pipeline.")
     with built(named, stages) as stage:
+        if stage is None:
+            raise ConfigError(f"{target}: this is a data spec, which has no stages. Name a pipeline config.")
         said = str(stage) if output is None else _write(diagram_of(trace_of(stage)), output)
     print(said)
 

@@ -12,7 +12,7 @@ from itertools import compress
 from typing import Any, Self, TypeAlias
 
 from typedflow.core.translate.to_schema import fields_of
-from typedflow.core.translate.values import REMEMBERED_LAYOUTS, as_ndarray, is_ndarray, is_tensor
+from typedflow.core.translate.values import REMEMBERED_LAYOUTS, as_ndarray, is_array
 from typedflow.schema.messages import Path, show_path
 from typedflow.schema.nodes import MAX_NESTING
 from typedflow.support.nested import members_of
@@ -50,7 +50,7 @@ class Snapshot:
         self._versions = _versions(self._arrays)
 
     def _visit(self, value: object, path: Path) -> None:
-        if type(value) is not dict and (is_tensor(value) or is_ndarray(value)):
+        if type(value) is not dict and is_array(value):
             self._arrays.append(value)
             return
         is_new = id(value) not in self._containers and len(path) < MAX_NESTING
@@ -87,7 +87,7 @@ class Snapshot:
 
     @property
     def arrays(self) -> list[tuple[Path, Any]]:
-        return [(path, part) for path, part in self._parts() if is_tensor(part) or is_ndarray(part)]
+        return [(path, part) for path, part in self._parts() if is_array(part)]
 
     @property
     def floats(self) -> list[tuple[Path, Any]]:

@@ -53,6 +53,10 @@ def is_ndarray(value: object) -> bool:
     return numpy is not None and isinstance(value, numpy.ndarray)
 
 
+def is_array(value: object) -> bool:
+    return is_tensor(value) or is_ndarray(value)
+
+
 def observed_array(value: Any) -> Array:
     """The schema of one tensor or array, with all its sizes."""
     cls: type = type(value)
@@ -78,7 +82,7 @@ def as_ndarray(tensor: Any) -> "NDArray[Any] | None":
 
 def observe(value: object, depth: int = 0) -> Schema:
     """The schema of one value, down to its records and arrays."""
-    if is_tensor(value) or is_ndarray(value):
+    if is_array(value):
         return observed_array(value)
     if isinstance(value, Mapping) and depth < MAX_NESTING and all(isinstance(key, str) for key in value):
         return Record({key: observe(each, depth + 1) for key, each in value.items()})
