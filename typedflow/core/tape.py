@@ -33,12 +33,16 @@ class Entry(NamedTuple):
     changes: tuple[str, ...]
     """The keys whose earlier values it replaces. Without `undo`, those are lost."""
 
+    @property
+    def path(self) -> str:
+        return self.edge.path or self.edge.target
+
     def concerns(self, keys: Collection[str]) -> bool:
         """Whether its inverse has anything to do for these keys."""
         return not self.use.exact or any(key in keys for key in self.use.gives or self.use.reads)
 
     def loss_of(self, key: str) -> str:
-        return f"{self.edge.path or self.edge.target} changes {quoted(key)}, {NO_INVERSE}"
+        return f"{self.path} changes {quoted(key)}, {NO_INVERSE}"
 
 
 def augments(stage: object) -> bool:

@@ -1,10 +1,11 @@
 """The stages of the plan: pick each draw's rows, read every key at them, and name the point sets."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
@@ -25,7 +26,7 @@ from typedflow.surrogate.steps import SELECT_ADVICE
 
 
 class Draw(NamedTuple):
-    """One draw from a domain. A sample holds its `Picked` rows under `key`, for as long as they are needed."""
+    """One draw from a domain. A sample holds its `Picked` rows under `key` while they are needed."""
 
     prefix: str
     size: int | None
@@ -45,11 +46,12 @@ class Draw(NamedTuple):
 
 
 class Picked:
-    __slots__ = ("count", "rows")
-
     def __init__(self, rows: Rows | slice) -> None:
         self.rows = rows
         self.count: int = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+
+    def read(self, sample: AnyRecord, keys: Iterable[str]) -> dict[str, Tensor]:
+        return gather(sample, keys, self.rows)
 
     @property
     def numbers(self) -> Rows:
@@ -118,10 +120,10 @@ class ReadRows(_Rearranging):
     def __call__(self, sample: AnyRecord, /) -> Any:
         read = {}
         for draws, sources in self.parts:
-            rows = sample[draws[0].key].rows
+            picked = sample[draws[0].key]
             if draws[1:]:
-                rows = np.concatenate([sample[draw.key].numbers for draw in draws])
-            values = gather(sample, dict.fromkeys(sources.values()), rows)
+                picked = Picked(np.concatenate([sample[draw.key].numbers for draw in draws]))
+            values = picked.read(sample, sources.values())
             for key, source in sources.items():
                 read[key] = values[source]
         return edited(sample, read, self.drops)

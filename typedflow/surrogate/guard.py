@@ -13,7 +13,7 @@ _TOLERANCE, _MADE_UP_TOLERANCE = 1e-3, 0.15
 
 
 def telltale(shape: Sequence[int], fractions: bool, seed: int) -> Tensor:
-    """Made-up values that show a change of scale or order: fractions, which suit any formula, or of all sizes."""
+    """Values that show a change of scale or order: fractions, which suit any formula, or of all sizes."""
     values = torch.empty(tuple(shape), dtype=torch.float32)
     values.uniform_(0.1, 0.9, generator=torch.Generator().manual_seed(seed))
     return values if fractions else 10 ** (10 * values - 3)

@@ -77,14 +77,14 @@ class Inverse:
         return tapes
 
     def _changed_by(self, entry: Entry) -> tuple[str, ...]:
-        if entry.edge.path not in self._undeclared:
+        if entry.path not in self._undeclared:
             self._undeclared.update(undeclared_changes(self._pipeline, self._plan))
-        if entry.edge.path not in self._undeclared:
+        if entry.path not in self._undeclared:
             raise CheckError(
-                f"{entry.edge.path} does not declare which keys it changes, and could not be tried on a made-up "
+                f"{entry.path} does not declare which keys it changes, and could not be tried on a made-up "
                 "case. Write it as a Patch, or give it a method `inverse(record)`, if only `return record`."
             )
-        return self._undeclared[entry.edge.path]
+        return self._undeclared[entry.path]
 
     def _under_last_names(self, record: AnyRecord, tape: Sequence[Entry]) -> AnyRecord:
         """A model may give an output under any name that it had on its way to the batch."""
@@ -109,7 +109,7 @@ class Inverse:
         return [sets[0] for sets in self._sets if sets[0].role != "geometry"]
 
     def _views(self) -> Iterator[dict[str, str]]:
-        """Groups of point sets, the targets' first, of which each reads like a sample under the sample's keys."""
+        """Groups of point sets, the targets' first, of which each reads like a sample."""
         ordered = [sorted(sets, key=lambda each: not each.outputs) for sets in self._sets]
         for at in range(max(map(len, ordered))):
             yield {
@@ -216,7 +216,7 @@ class Inverse:
             before = dict(entry.undo(given))
         except KeyError as error:
             raise CheckError(
-                f"The inverse of {entry.edge.path} needs {quoted(error.args[0])}, which no batch has. "
+                f"The inverse of {entry.path} needs {quoted(error.args[0])}, which no batch has. "
                 'Let the step add it with a fixed shape, or name it under "auxiliary_dims".'
             ) from error
         later = [] if getattr(entry.stage, "frame_free", False) else turns
@@ -229,8 +229,8 @@ class Inverse:
                 and value.reason
                 and not isinstance(case.get(key), Missing)
             ):
-                reason = f"To undo {entry.edge.path} on {quoted(key)}, `inverse` needs the case's {quoted(value.key)}."
-                before[key] = Missing.of(value, key, f"{reason} {value.reason}")
+                needs = f"`inverse` needs the case's {quoted(value.key)}. {value.reason}"
+                before[key] = Missing.of(value, key, f"To undo {entry.path} on {quoted(key)}, {needs}")
         return {**case, **before}
 
 
@@ -239,7 +239,7 @@ def _lose(key: str, value: Any, reason: str) -> Missing:
 
 
 def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tuple[str, str]]:
-    """The keys for which undoing a step on a turned case gives another result than turning the undone case."""
+    """The keys for which undoing a turned case gives another result than turning the undone case."""
     assert entry.undo is not None
     plain = {key: bare(each) for key, each in case.items()}
     # What the record lacks may have any value, as long as it is the same on both ways.
@@ -260,9 +260,9 @@ def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tupl
             yield (
                 key,
                 (
-                    f"The inverse of {entry.edge.path} does not hold for {quoted(key)} once {turn.edge.path} has moved "
-                    "the case. Undo the batches of `pipeline.for_evaluation()`, or let the step take its "
-                    "directions from vectors of the case."
+                    f"The inverse of {entry.path} does not hold for {quoted(key)} once {turn.path} has "
+                    "moved the case. Undo the batches of `pipeline.for_evaluation()`, or let the step "
+                    "take its directions from vectors of the case."
                 ),
             )
 

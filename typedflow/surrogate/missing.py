@@ -97,7 +97,7 @@ def _note_look(value: Missing) -> None:
 
 @contextmanager
 def noting_looks() -> Iterator[list[Missing]]:
-    """Lists the missing values that code takes out of torch meanwhile. All that it gives may depend on them."""
+    """Lists the missing values that code takes out of torch meanwhile."""
     token = _looked_at.set(seen := list[Missing]())
     try:
         yield seen

@@ -54,8 +54,9 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
         A random rotation, mirror or translation stays, so the values are those of the augmented case.
         """
         # Under `predict`, a model's batch has queries beside its anchors.
-        queries = [f"{each.domain}_query_position" for each in self._plan.sets if each.role == "anchor"]
-        is_chunk = self._plan.chunked is None and any(key in batch for key in queries)
+        is_chunk = self._plan.chunked is None and any(
+            key in batch for key in self._plan.beside_anchors.values()
+        )
         return (self._for_chunks() if is_chunk else self)._inverse(batch)
 
     def _rewound(self, record: Mapping[str, Any], edge: Edge) -> dict[str, Any]:

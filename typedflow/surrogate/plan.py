@@ -58,6 +58,20 @@ class Plan:
         }
 
     @cached_property
+    def beside_anchors(self) -> dict[str, str]:
+        """For the keys of the anchors, those of the queries that `predict` puts beside them."""
+        anchors = [each for each in self.sets if each.role == "anchor"]
+        pairs = [(each, replace(each, role="query")) for each in anchors]
+        return {
+            key: twin
+            for each, queries in pairs
+            for key, twin in (
+                (each.position_key, queries.position_key),
+                (each.packed_key, queries.packed_key),
+            )
+        }
+
+    @cached_property
     def placement(self) -> Placement:
         steps = self.steps.bound(self.augment)
         if self.chunked is not None:

@@ -1,4 +1,4 @@
-"""A config's steps, made ready to run: told of the data spec, placed around the draws, and held to the spec."""
+"""A config's steps, made ready to run: told of the data spec, placed around the draws, and checked."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

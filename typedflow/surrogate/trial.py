@@ -18,12 +18,12 @@ _LEAST_ROWS = 1000
 
 
 def is_silent(use: KeyUse) -> bool:
-    """Whether a contract leaves open which values the stage changes. New rows may or may not have new values."""
+    """Whether a contract leaves open which values the stage changes. New rows may have new values."""
     return not use.exact or not set(use.picks).isdisjoint(use.changes)
 
 
 def undeclared_changes(pipeline: Stage[Any, Any], plan: Plan) -> dict[str, tuple[str, ...]]:
-    """The keys whose values each such stage changes, by its path. One that the case does not pass is absent."""
+    """The keys whose values each such stage changes, by its path. One that fails is absent."""
     changes: dict[str, tuple[str, ...]] = {}
 
     def watch(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:

@@ -50,6 +50,7 @@ class ModelCalls:
         self._forward = forward_contract(model)
         # The model's name for each output that it returns, as its first answer shows.
         self._returned: dict[str, str] = {}
+        self._keys_returned: set[str] | None = None
 
     def outputs_of(self, block: Block, room: Callable[[str, int], Tensor]) -> dict[str, Tensor]:
         """The outputs for a block. `room` gives the tensor that a domain's output is written to."""
@@ -113,6 +114,8 @@ class ModelCalls:
         }
 
     def _output_names(self, returned: object) -> dict[str, str]:
+        if type(returned) is dict and returned.keys() == self._keys_returned:
+            return self._returned
         if not isinstance(returned, Mapping):
             raise CheckError(
                 f"The model must return a dict with {listed(self._outputs)}, not {type(returned).__name__}."
@@ -133,7 +136,7 @@ class ModelCalls:
             raise CheckError(
                 f"The model returned {listed(returned)}, but its outputs are {listed(needed)}.{hint}"
             )
-        self._returned = found
+        self._returned, self._keys_returned = found, set(returned)
         return found
 
 

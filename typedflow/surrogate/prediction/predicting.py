@@ -40,7 +40,7 @@ def predict(
     """The outputs that `model` returns, for every row of the sample, in its order and in physical units.
 
     Augmentations are left out, and each transform is undone with the case's own values. A stage that cannot
-    be undone is refused. Rows that a `Select` leaves out are NaN. A global output is the mean over the chunks.
+    be undone is refused. Rows that a `Select` leaves out are NaN. A global output is the chunks' mean.
 
     Args:
         model: Maps a batch of one case to `{<output>: tensor}`. It may take the tensors by keyword.

@@ -1,28 +1,42 @@
-"""A case's way through the pipeline of `predict`: once up to the draws, and from there for each block of rows."""
+"""A case's way through a pipeline: once up to the draws, and from there for each block of rows."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from typedflow.core.collate import DefaultCollator
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import Call, Node
 from typedflow.core.runtime.invoke import run_item
-from typedflow.core.runtime.lazy import edited, held
+from typedflow.core.runtime.lazy import edited, held, peek
+from typedflow.core.stage import Stage
 from typedflow.core.tape import NO_INVERSE, Entry, edge_at_work, entry_for
+from typedflow.schema.contracts import Gathers
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed
 from typedflow.stages.rows import Rows, gather, shared_rows
-from typedflow.surrogate.draws import Picked, PickRows
+from typedflow.surrogate.draws import Picked, PickRows, ReadRows
 from typedflow.surrogate.guard import comes_back, telltale
 from typedflow.surrogate.missing import Missing, noting_looks
 from typedflow.surrogate.pipeline import PlannedPipeline
+from typedflow.surrogate.prediction.passage import refusal
 from typedflow.surrogate.prediction.recording import Recording
 
 
 class _AtTheDraws(Exception):
     """Ends the run that prepares a case."""
+
+
+class _PickedOnce(Picked):
+    """The rows of a set that stays the same for all chunks, and so is read for the first only."""
+
+    _values: dict[str, Tensor] | None = None
+
+    def read(self, sample: AnyRecord, keys: Iterable[str]) -> dict[str, Tensor]:
+        self._values = self._values or super().read(sample, keys)
+        return self._values
 
 
 class Route:
@@ -37,7 +51,6 @@ class Route:
         )
         self._sample = self._with_stand_ins(sample)
         self._entries: dict[str, Entry] = {}
-        # The rows of the sets that stay the same for all chunks.
         self._drawn: dict[str, Picked] = {}
         self._recording = self._head = Recording(
             self.plan, {key: key for key in self.plan.outputs}, not self._is_wrapped
@@ -50,8 +63,8 @@ class Route:
             self.prepared: AnyRecord = reached.args[0]
         else:
             raise ConfigError(
-                f"predict puts its chunks in place of the draws, but {pipeline.name} does not keep the sample "
-                "processors that super() gives."
+                f"predict puts its chunks in place of the draws, but {pipeline.name} does not keep the "
+                "sample processors that super() gives."
             )
 
     def batch_at(self, rows: Mapping[str, Rows | slice]) -> AnyRecord:
@@ -123,26 +136,44 @@ class Route:
             if rows is not None:
                 shared_rows(item, stage.items)
             elif stage.key not in self._drawn:
-                self._drawn[stage.key] = run()[stage.key]
+                self._drawn[stage.key] = _PickedOnce(run()[stage.key].rows)
             return edited(item, {stage.key: self._drawn[stage.key] if rows is None else Picked(rows)})
         if self._skips:
             return [self.prepared] if node.fans_out else self.prepared
-        if stage._contract.composite:
+        if type(stage) is DefaultCollator:
+            return _stacked_in_place(stage, node, item[0])
+        # The stages of a composite come here by themselves, and these others keep the outputs as they are.
+        if stage._contract.composite or isinstance(stage._contract, Gathers) or isinstance(stage, ReadRows):
             return run()
-        if (path := call.path()) not in self._entries:
-            self._entries[path] = entry_for(stage, edge_at_work(), item if isinstance(item, Mapping) else ())
         self._in_stage = True
         try:
-            return self._recording.passed(self._entries[path], node, item, run)
+            return self._recorded(call, node, item, run)
         finally:
             self._in_stage = False
+
+    def _recorded(self, call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
+        collates = isinstance(item, list)
+        came = item[0] if collates else item
+        if (path := call.path()) not in self._entries:
+            self._entries[path] = entry_for(cast("Stage[Any, Any]", node.stage), edge_at_work(), came)
+        entry = self._entries[path]
+
+        def run_on(record: AnyRecord) -> AnyRecord:
+            result = run() if record is came else node.run([record] if collates else record)
+            results: list[AnyRecord] = result if node.fans_out else [result]
+            if len(results) != 1 or not isinstance(results[0], Mapping):
+                raise refusal(entry, "it must make one record of one record.")
+            return results[0]
+
+        left = self._recording.through(entry, run_on, came, collates)
+        return [left] if node.fans_out else left
 
     def _inverse(self, batch: AnyRecord) -> AnyRecord:
         with noting_looks():
             return self._pipeline.inverse(batch)
 
     def _guard_wrapper(self, rows: Mapping[str, Rows | slice]) -> None:
-        """The targets of the batch must come back, through the subclass's own `inverse`, as the case has them."""
+        """The batch's targets must come back, through the subclass's `inverse`, as the case has them."""
         wanted = {key: self._sample[key] for key, field in self.plan.outputs.items() if field.domain is None}
         for each in self.plan.chunked or ():
             wanted |= gather(
@@ -156,6 +187,13 @@ class Route:
             if key not in restored or not comes_back(restored[key], wanted[key], batch[self.names[key]])
         ]:
             raise CheckError(
-                f"predict cannot go through {self._pipeline.name}: it changes the values, the order or the keys of "
-                f"{listed(wrong)} around its stages, {NO_INVERSE}"
+                f"predict cannot go through {self._pipeline.name}: it changes the values, the order or "
+                f"the keys of {listed(wrong)} around its stages, {NO_INVERSE}"
             )
+
+
+def _stacked_in_place(collator: DefaultCollator, node: Node, sample: AnyRecord) -> AnyRecord:
+    """A batch of one sample, which has views where stacking would copy."""
+    tensors = {key: sample[key] for key in collator.items or () if isinstance(peek(sample, key), Tensor)}
+    batch = node.run([edited(sample, dict.fromkeys(tensors, 0))])
+    return {**batch, **{key: value[None] for key, value in tensors.items()}}
