@@ -34,6 +34,8 @@ _STATISTICS = {
     "raw_pos_min": [0.0],
     "raw_pos_max": [1.0],
     **{f"{key}_{moment}": [0.4] * width for key, width in WIDTHS.items() for moment in ("mean", "std")},
+    # Otherwise the made "surface_sdf" would be normalized, and is refused beside raw values.
+    "volume_sdf_mean": [0.0],
 }
 
 

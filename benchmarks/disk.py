@@ -30,10 +30,10 @@ def _config(size: Size, store: Path, blocks: int) -> AeroConfig:
     return config_for(size, "points", use_physics_features=True, draw_blocks=blocks, dataset={"root": store})
 
 
-def _batches(config: AeroConfig, read: Callable[[], Mapping[str, Any]], first_index: int) -> Job:
+def _batches(config: AeroConfig, read: Callable[[], dict[str, Any]], first_index: int) -> Job:
     # Each call has a new index, so that it draws other rows.
     pipeline, indices = AeroMultistagePipeline(config), itertools.count(first_index)
-    return lambda: pipeline([{**read(), "index": next(indices)}])
+    return lambda: pipeline([read() | {"index": next(indices)}])
 
 
 def from_store(size: Size, store: Path, blocks: int) -> Job:

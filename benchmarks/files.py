@@ -45,7 +45,7 @@ def measure(suffix: str, root: Path) -> None:
 
     def mapped() -> object:
         sample = dataset[0]
-        return sample, pipeline([{**sample, "index": next(indices)}])
+        return sample, pipeline([sample | {"index": next(indices)}])
 
     def whole() -> object:
         return documented(draws_of(config), [{file.stem: _load_whole(file) for file in folder.iterdir()}])

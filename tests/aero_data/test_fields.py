@@ -228,10 +228,10 @@ def test_runs_are_read_from_the_file_and_not_through_its_mapping(tmp_path, monke
 def test_every_field_is_announced_before_one_is_waited_for(store, monkeypatch):
     events, preadv = [], os.preadv
     monkeypatch.delattr(os, "RWF_NOWAIT", raising=False)
-    monkeypatch.setattr(mapped_rows, "announce", lambda *_: events.append("announce"))
+    monkeypatch.setattr(os, "posix_fadvise", lambda *_: events.append("announce"))
     monkeypatch.setattr(os, "preadv", lambda *arguments: events.append("read") or preadv(*arguments))
     gather(open_dataset(store)[0], ["volume_position", "volume_velocity"], RUNS)
-    assert events == ["announce"] * 2 + ["read"] * 4
+    assert events == ["announce"] * 4 + ["read"] * 4
 
 
 def test_the_pages_that_are_announced_are_those_of_the_rows(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from torch.utils._pytree import register_pytree_node
 
 from typedflow.core.runtime.lazy import Lazy, LazyRecord, Summary
 from typedflow.data.formats.arrays import MAP_FROM_BYTES
-from typedflow.data.mapped_rows import MappedArray, MappedFile, read_rows
+from typedflow.data.mapped_rows import MappedFile, read_rows
 from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.stages.rows import Bounds, Rows, column_bounds, mark_shuffled, take
 
@@ -64,13 +64,13 @@ class Field(Lazy):
 
     @classmethod
     def take_from_all(cls, lazies: Sequence[Self], rows: Rows | slice) -> list[Tensor]:
-        mapped = {each: MappedArray(each._values, each._file) for each in lazies if each._file}
+        mapped = {each: (each._values, each._file) for each in lazies if each._file}
         read = dict(zip(mapped, read_rows([*mapped.values()], rows), strict=True)) if mapped else {}
         return [torch.from_numpy(read[each] if each in read else take(each._values, rows)) for each in lazies]
 
     def view(self) -> NDArray[Any]:
         if self._file:
-            self._file.require_unchanged()
+            self._file.check()
         return self._values
 
     def bounds(self) -> Bounds:

@@ -220,11 +220,13 @@ class Layout:
         return found[0]
 
     def _candidates(self, case: str, key: str) -> list[Path]:
-        source, folder = self.source(key), self.folder(case)
-        found = [path for name in self._file_names(case, key) if os.path.lexists(path := folder / name)]
+        # Each sample looks for its optional keys, and pathlib would take longer than the look itself.
+        source, folder = self.source(key), self.folder(case) if self.case_files else f"{self.root}/{case}"
+        paths = [os.path.join(folder, name) for name in self._file_names(case, key)]  # noqa: PTH118
+        found = [Path(path) for path in paths if os.path.lexists(path)]
         if found or source.file is None:
             return found
-        return matching(folder, source.file.replace("{case}", glob.escape(self._stem(case))))
+        return matching(self.folder(case), source.file.replace("{case}", glob.escape(self._stem(case))))
 
     def _file_names(self, case: str, key: str) -> list[str]:
         source = self.source(key)

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from typedflow.data.stamps import file_stamp
 from typedflow.schema.errors import DataError
+from typedflow.stages.rows import Rows, take
 from typedflow.support.mapping import PAGE_BYTES, announce, announce_sweep
 
-_Rows: TypeAlias = NDArray[np.int64]
 # The first row of a run, and the start and stop of its place in the result.
 _Run: TypeAlias = tuple[int, int, int]
 
@@ -31,130 +31,130 @@ class MappedFile(NamedTuple):
     is_raw: bool
     """Whether it ends with the bytes of its one array."""
 
-    def require_unchanged(self, descriptor: int | None = None) -> None:
-        """A mapping outlasts a file that is replaced or deleted, but not one that is written to."""
+    def check(self, descriptor: int | None = None) -> bool:
+        """Whether it is still in its place. A mapping outlasts that, but not a write, which is an error."""
         try:
             now = os.stat(self.path if descriptor is None else descriptor)  # noqa: PTH116
         except OSError:
-            return
-        if os.path.samestat(now, self.status) and file_stamp(now) != file_stamp(self.status):
-            raise self.changed()
-
-    def changed(self) -> DataError:
-        return DataError(
-            f"{self.path}: was written to after its sample was taken from the data set, and before these "
-            'values were read. Take the sample again, or set "dataset.mmap: false" to read all at once.'
-        )
+            return False
+        if (is_there := os.path.samestat(now, self.status)) and file_stamp(now) != file_stamp(self.status):
+            raise DataError(
+                f"{self.path}: was written to after its sample was taken from the data set, and before these "
+                'values were read. Take the sample again, or set "dataset.mmap: false" to read all at once.'
+            )
+        return is_there
 
 
-class MappedArray(NamedTuple):
-    array: NDArray[Any]
-    file: MappedFile
+MappedArray: TypeAlias = tuple[NDArray[Any], MappedFile]
 
 
-def read_rows(arrays: Sequence[MappedArray], rows: _Rows | slice) -> list[NDArray[Any]]:
+def read_rows(arrays: Sequence[MappedArray], rows: Rows | slice) -> list[NDArray[Any]]:
     """Copies of `array[rows]`. All are announced before any is read, which keeps the disk busy."""
-    runs = _runs_of(rows, len(arrays[0].array))
-    with ExitStack() as files:
-        descriptors = [files.enter_context(_guarded(each.file)) for each in arrays]
-        if not runs:
-            every = np.arange(*rows.indices(len(arrays[0].array))) if isinstance(rows, slice) else rows
-            return _read_scattered([each.array for each in arrays], every)
-        readers = [_RunReader(*pair, runs) for pair in zip(arrays, descriptors, strict=True)]
-        return [reader.finish() for reader in readers]
+    total = len(arrays[0][0])
+    runs = _runs_of(rows, total)
+    if runs and (results := _read_from_files(arrays, runs)):
+        return results
+    for _, file in arrays:
+        file.check()
+    if runs:
+        results = _read_runs([array for array, _ in arrays], runs)
+    else:
+        numbers = np.arange(*rows.indices(total)) if isinstance(rows, slice) else rows
+        results = _read_scattered([array for array, _ in arrays], numbers)
+    for _, file in arrays:
+        file.check()
+    return results
 
 
-@contextmanager
-def _guarded(file: MappedFile) -> Iterator[int | None]:
-    """Around a read: a descriptor of the file, if it is raw and still in its place."""
-    descriptor = None
-    try:
-        if file.is_raw and sys.platform == "linux":
-            with suppress(OSError):
-                descriptor = os.open(file.path, os.O_RDONLY)
-        is_same = descriptor is not None and os.path.samestat(os.fstat(descriptor), file.status)
-        file.require_unchanged(descriptor)
-        yield descriptor if is_same else None
-        file.require_unchanged(descriptor)
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
-
-
-def _runs_of(rows: _Rows | slice, total: int) -> list[_Run]:
+def _runs_of(rows: Rows | slice, total: int) -> list[_Run]:
     """Empty for rows that are scattered."""
     if isinstance(rows, slice):
         span = range(total)[rows]
         return [(span.start, 0, len(span))] if span and span.step == 1 else []
-    breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1)
+    (breaks,) = (rows[1:] - rows[:-1] != 1).nonzero()
     if (len(breaks) + 1) * _LEAST_RUN > len(rows):
         return []
-    firsts = [0, *(breaks + 1).tolist()]
-    return list(zip(rows[firsts].tolist(), firsts, [*firsts[1:], len(rows)], strict=True))
+    firsts = [0, *[each + 1 for each in breaks.tolist()]]
+    return list(zip(map(rows.item, firsts), firsts, [*firsts[1:], len(rows)], strict=True))
 
 
-def _read_scattered(arrays: Sequence[NDArray[Any]], rows: _Rows) -> list[NDArray[Any]]:
+def _read_from_files(arrays: Sequence[MappedArray], runs: list[_Run]) -> list[NDArray[Any]] | None:
+    """Mapping a run's pages costs three times as much as copying them. None unless every file can serve."""
+    if sys.platform != "linux" or not all(file.is_raw and array.flags.c_contiguous for array, file in arrays):
+        return None
+    reads: list[_FileRead] = []
+    announced: list[_FileRead] = []
+    try:
+        for array, file in arrays:
+            reads.append(read := _FileRead(array, file, runs))
+            # After one file that is not in memory, the others are not tried.
+            if announced or not read.fill(wait=False):
+                read.announce()
+                announced.append(read)
+        is_filled = all(read.fill(wait=True) for read in announced)
+        if is_filled and all(read.file.check(read.descriptor) for read in reads):
+            return [read.result for read in reads]
+    except OSError:
+        pass
+    finally:
+        for read in reads:
+            os.close(read.descriptor)
+    return None
+
+
+class _FileRead:
+    """Runs of a raw file's rows, on their way into `result`."""
+
+    def __init__(self, array: NDArray[Any], file: MappedFile, runs: list[_Run]) -> None:
+        self.file, self.result = file, np.empty((runs[-1][2], *array.shape[1:]), array.dtype)
+        width, offset = array.nbytes // len(array), file.status.st_size - array.nbytes
+        target = self.result.data.cast("B")
+        self._pieces = [(target[first * width : stop * width],) for _, first, stop in runs]
+        self._places = [offset + start * width for start, _, _ in runs]
+        self.descriptor = os.open(file.path, os.O_RDONLY)
+
+    def announce(self) -> None:
+        if sys.platform == "linux":
+            for (piece,), place in zip(self._pieces, self._places, strict=True):
+                os.posix_fadvise(self.descriptor, place, len(piece), os.POSIX_FADV_WILLNEED)
+
+    def fill(self, wait: bool) -> bool:
+        """Whether every piece came. Some builds of Python cannot read without waiting."""
+        flags = 0 if wait else getattr(os, "RWF_NOWAIT", None)
+        if flags is None:
+            return False
+        try:
+            counts = map(os.preadv, repeat(self.descriptor), self._pieces, self._places, repeat(flags))
+            return sum(counts) == self.result.nbytes
+        except OSError:
+            return False
+
+
+def _read_runs(arrays: Sequence[NDArray[Any]], runs: list[_Run]) -> list[NDArray[Any]]:
+    starts, firsts, stops = np.array(runs).T
+    for array in arrays:
+        if array.flags.c_contiguous:
+            _announce(array, starts, stops - firsts)
+    results = [np.empty((runs[-1][2], *array.shape[1:]), array.dtype) for array in arrays]
+    for array, result in zip(arrays, results, strict=True):
+        np.concatenate([array[start : start + stop - first] for start, first, stop in runs], out=result)
+    return results
+
+
+def _read_scattered(arrays: Sequence[NDArray[Any]], rows: Rows) -> list[NDArray[Any]]:
     # Nearly ascending is enough for a disk, and NumPy sorts 16-bit numbers in linear time.
     order = (rows >> max(0, len(arrays[0]).bit_length() - 16)).astype(np.uint16).argsort(kind="stable")
     ascending, back = rows[order], np.empty_like(order)
     back[order] = np.arange(len(rows))
-    for array in filter(_is_row_major, arrays):
-        if len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes:
+    for array in arrays:
+        if array.flags.c_contiguous and len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes:
             _announce(array, ascending, 1)
-        else:
+        elif array.flags.c_contiguous:
             announce_sweep(array.ctypes.data, array.nbytes)
-    # `take` would first copy the whole of a strided array.
-    taken = (
-        each.take(ascending, 0, None, "clip") if _is_row_major(each) else each[ascending] for each in arrays
-    )
-    return [each.take(back, 0, None, "clip") for each in taken]
+    return [take(take(array, ascending), back) for array in arrays]
 
 
-class _RunReader:
-    """Runs of an array's rows, on their way into a new array.
-
-    Mapping a run's pages costs three times as much as copying them, so a raw file is read directly.
-    """
-
-    def __init__(self, mapped: MappedArray, descriptor: int | None, runs: list[_Run]) -> None:
-        array, self._file = mapped
-        self._array = array
-        self._result = np.empty((runs[-1][2], *array.shape[1:]), array.dtype)
-        self._descriptor = descriptor if _is_row_major(array) else None
-        # Some builds of Python lack the flag that reads only what is in memory.
-        no_wait = getattr(os, "RWF_NOWAIT", None)
-        self._unread = self._read_file(runs, no_wait) if no_wait else runs
-        if self._unread and _is_row_major(array):
-            starts, firsts, stops = np.array(self._unread).T
-            _announce(array, starts, stops - firsts)
-
-    def finish(self) -> NDArray[Any]:
-        if rest := self._read_file(self._unread, 0):
-            self._file.require_unchanged()
-        for start, first, stop in rest:
-            self._result[first:stop] = self._array[start : start + stop - first]
-        return self._result
-
-    def _read_file(self, runs: list[_Run], flags: int) -> list[_Run]:
-        """Go on for as long as the file gives whole runs, and return the rest."""
-        if sys.platform != "linux" or self._descriptor is None or not runs:
-            return runs
-        descriptor, offset = self._descriptor, self._file.status.st_size - self._array.nbytes
-        width, target, done = self._result[0].nbytes, self._result.data.cast("B"), 0
-        with suppress(OSError):
-            for start, first, stop in runs:
-                piece = target[first * width : stop * width]
-                if os.preadv(descriptor, [piece], offset + start * width, flags) < len(piece):
-                    break
-                done += 1
-        return runs[done:]
-
-
-def _is_row_major(array: NDArray[Any]) -> bool:
-    return array.flags.c_contiguous
-
-
-def _announce(array: NDArray[Any], starts: _Rows, lengths: _Rows | int) -> None:
+def _announce(array: NDArray[Any], starts: Rows, lengths: Rows | int) -> None:
     first = starts * array.strides[0] + array.ctypes.data
     pages = first & -PAGE_BYTES
     announce(pages.tolist(), (first - pages + lengths * array.strides[0]).tolist())

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -37,10 +38,10 @@ def check_rounding(values: NDArray[Any], key: str, field: SampleField) -> None:
 
 def as_own_field(value: object, field: SampleField, label: str) -> Tensor:
     """`as_field` for a user's own data set, which accepts the rounding by doing it."""
-    tensor = as_field(value, field, label)
+    array = as_field(value, field, label)
     if harm := _harm(real_array(value, label), field):
         raise DataError(f"{harm} Subtract a reference value in the data set. To accept it, return float32.")
-    return tensor
+    return torch.from_numpy(array)
 
 
 def rounded_points(key: str) -> DataError:

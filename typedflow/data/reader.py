@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -66,7 +67,7 @@ class CaseReader:
         tensors = {}
         for key in self._keys:
             with naming(self._case, key):
-                tensors[key] = self._tensor(key)
+                tensors[key] = torch.from_numpy(self._converted(key))
                 if finite:
                     check_finite(tensors[key])
         # `convert` and `stats` compare all cases at their end.
@@ -114,30 +115,30 @@ class CaseReader:
         entry = stored.record.fields.get(layout.stored_keys.get(key, ""))
         if entry is None or (entry.inputs.domain, entry.shape[-1]) != (wanted.domain, wanted.width):
             return None
-        path = os.path.join(stored.folder, entry.file)  # noqa: PTH118
+        path = os.path.join(str(stored.folder), entry.file)  # noqa: PTH118
         values, file = read_declared(path, np.dtype(entry.dtype), entry.shape, entry.offset, layout.mmap)
         field = Field(values, wanted.domain, file)
         field.recorded_bounds = entry.bounds
         return field
 
     def _field(self, key: str) -> Field:
-        values = self._tensor(key).numpy()
-        in_file, file, entry = self._mapped.get(key, (values, None, ""))
-        is_mapped = np.may_share_memory(in_file, values)
-        return Field(values, self._layout.fields[key].domain, file if is_mapped else None, entry)
+        values, point_set = self._converted(key), self._layout.fields[key].domain
+        if key in self._mapped and np.may_share_memory(self._mapped[key][0], values):
+            return Field(values, point_set, *self._mapped[key][1:])
+        return Field(values, point_set)
 
-    def _tensor(self, key: str) -> Tensor:
+    def _converted(self, key: str) -> NDArray[np.float32]:
         field, origin = self._layout.fields[key], self._layout.origin
         self.require_solved(key)
         given = values = self._shaped(key)
         if origin and field.role == "position" and (values.shape[1:] or (1,)) == (len(origin),):
             values = values - np.array(origin)
-        tensor = as_field(values, field, self._label(key))
+        converted = as_field(values, field, self._label(key))
         if field.role == "position":
             self._check_points(given, key)
         if key not in self._layout.allow_rounding:
             check_rounding(values, key, field)
-        return tensor
+        return converted
 
     def _check_points(self, points: NDArray[Any], key: str) -> None:
         # A store's positions were judged when they were converted.
@@ -176,10 +177,8 @@ class CaseReader:
             by_key = file.associations or (self._layout.case_files and source.file is None)
             chosen: Sequence[str | None] = names or [key if by_key else None]
             parts = [file.array(name, source.block) for name in chosen]
-            if file.mapped_file and len(parts) == 1:
-                stored = real_array(parts[0], self._label(key))
-                self._mapped[key] = stored, file.mapped_file, chosen[0] or ""
-                return stored
+            if file.mapped_file:
+                self._mapped[key] = real_array(parts[0], self._label(key)), file.mapped_file, chosen[0] or ""
         elif source.derive:
             return self._derived(key, mesh, field.domain)
         else:
@@ -220,9 +219,8 @@ class CaseReader:
         self._check_points(np.asarray(mesh.data.points), key)
         if (mesh, domain) not in self._distances:
             positions = self._points(position_key)
-            check_finite(
-                as_field(self._shaped(position_key), self._layout.fields[position_key], position_key)
-            )
+            rounded = as_field(self._shaped(position_key), self._layout.fields[position_key], position_key)
+            check_finite(torch.from_numpy(rounded))
             if positions.shape[1] > 3:
                 raise DataError(
                     '"derive" needs positions of at most 3 dimensions. Store this field in a file.'
@@ -271,7 +269,8 @@ class CaseReader:
         return self._associations[domain]
 
     def _label(self, key: str) -> str:
-        source, path = self._layout.source(key), self._layout.find(self._case, key)
+        source = self._layout.source(key)
+        path = source.table or self._files.reader(key).path
         return f"{listed(source.arrays)} of {path}" if source.arrays else str(path)
 
     def _place(self, key: str) -> str:

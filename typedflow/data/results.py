@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association, Time
@@ -81,7 +82,7 @@ def write_results(layout: Layout, case: str, fields: Mapping[str, object], direc
 def _rows(name: str, value: object) -> NDArray[Any]:
     if not name or not name.isprintable() or set(name) & set('"<>&'):
         raise DataError('VTK files cannot hold a name that is empty or has a line break or one of "<>&.')
-    tensor = as_float32(value, "the field")
+    tensor = torch.from_numpy(as_float32(value, "the field"))
     if tensor.ndim > 2 or not tensor.numel():
         raise DataError(f"has shape {list(tensor.shape)}. Give [rows] or [rows, width], with no batch axis.")
     return np.ascontiguousarray(tensor.numpy())

@@ -18,21 +18,21 @@ from typedflow.specs.fields import SampleField
 _CHUNK_ROWS = 1 << 16
 
 
-def as_field(value: object, field: SampleField, label: object) -> Tensor:
+def as_field(value: object, field: SampleField, label: object) -> NDArray[np.float32]:
     """`value` as float32 `[rows, width]`, or `[width]` for conditioning; uncopied if it is float32."""
-    tensor = as_float32(value, label)
-    shape = list(tensor.shape)
+    array = as_float32(value, label)
+    shape = list(array.shape)
     if field.domain is None:
-        if tensor.numel() == field.width == max(shape, default=1):
-            return tensor.reshape(field.width)
+        if array.size == field.width == max(shape, default=1):
+            return array.reshape(field.width)
         wanted = f"[{field.width}]"
     else:
-        if tensor.ndim == 1 and field.width == 1:
-            tensor = tensor.unsqueeze(1)
-        if tensor.ndim == 2 and tensor.shape[1] == field.width:
-            if not len(tensor):
+        if array.ndim == 1 and field.width == 1:
+            array = array[:, None]
+        if array.ndim == 2 and array.shape[1] == field.width:
+            if not len(array):
                 raise DataError(f"{label} has no rows. Export the case again, or leave it out.")
-            return tensor
+            return array
         wanted = f"[rows, {field.width}]"
     transposed = len(shape) == 2 and shape[0] == field.width
     wider = len(shape) == 2 and shape[1] > field.width and (field.domain is not None or shape[0] == 1)
@@ -62,25 +62,25 @@ def picked(values: NDArray[Any], columns: Sequence[int], field: SampleField, lab
     return np.take(table, columns, axis=-1)
 
 
-def as_float32(value: object, label: object) -> Tensor:
-    if not isinstance(value, Tensor):
-        array = real_array(value, label)
-        shareable = array.flags.writeable and array.flags.aligned and min(array.strides, default=0) >= 0
-        if array.dtype != np.float32 or not shareable:
-            with np.errstate(over="ignore"):
-                array = array.astype(np.float32, order="C")
-        value = torch.from_numpy(array)
-    tensor = _dense(value, label).to("cpu", torch.float32)
+def as_float32(value: object, label: object) -> NDArray[np.float32]:
+    """An array that a tensor can share."""
+    array = real_array(value, label)
+    flags = array.flags
     # Reordering a large column-major array would read all of its file.
-    return tensor.contiguous() if tensor.nbytes < MAP_FROM_BYTES else tensor
+    is_ordered = flags.c_contiguous or array.nbytes >= MAP_FROM_BYTES
+    if array.dtype == np.float32 and flags.behaved and is_ordered and min(array.strides, default=0) >= 0:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32, order="C")
 
 
 def real_array(value: object, label: object) -> NDArray[Any]:
     """`value` as an array of real numbers, uncopied and unrounded."""
     if isinstance(value, Tensor):
-        tensor = _dense(value, label)
-        narrow = tensor.is_floating_point() and tensor.element_size() < 4
-        return (tensor.float() if narrow else tensor).numpy(force=True)
+        if value.is_complex() or value.is_quantized or value.is_meta or value.layout != torch.strided:
+            raise DataError(f"{label} is not a dense tensor of real numbers. Save it as one.")
+        narrow = value.is_floating_point() and value.element_size() < 4
+        return (value.float() if narrow else value).numpy(force=True)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError):
@@ -89,12 +89,6 @@ def real_array(value: object, label: object) -> NDArray[Any]:
         held = array.dtype if isinstance(value, np.ndarray) else type(value).__name__
         raise DataError(f"{label} holds {held}, not an array of real numbers. Save it as one.")
     return array
-
-
-def _dense(tensor: Tensor, label: object) -> Tensor:
-    if tensor.is_complex() or tensor.is_quantized or tensor.is_meta or tensor.layout != torch.strided:
-        raise DataError(f"{label} is not a dense tensor of real numbers. Save it as one.")
-    return tensor.detach()
 
 
 def check_rows(case: str, tensors: Mapping[str, Tensor | Lazy], fields: Mapping[str, SampleField]) -> None:

@@ -237,7 +237,7 @@ def samples_in(item: object) -> Sequence[Mapping[Any, object]]:
 
 
 def indices_of(item: object) -> tuple[object, ...]:
-    if type(item) is dict and type(index := item.get("index")) is int:
+    if isinstance(item, dict) and type(index := item.get("index")) is int:
         return (index,)
     indices = tuple([plain(sample.get("index")) for sample in samples_in(item)])
     return indices if all(isinstance(index, int | str) for index in indices) else ()

@@ -95,7 +95,8 @@ class LazyRecord(dict[str, Any]):
         return key, value.read() if isinstance(value, Lazy) else value
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        value = dict.get(self, key, default)
+        return value.read() if isinstance(value, Lazy) else value
 
     def pop(self, key: str, *default: Any) -> Any:
         value = super().pop(key, *default)

@@ -65,7 +65,7 @@ def _seed(call: Call, entered: object) -> int:
 
 
 def _epoch(entered: object, current: object) -> object:
-    if type(entered) is dict and type(epoch := entered.get("epoch", 0)) is int:
+    if isinstance(entered, dict) and type(epoch := entered.get("epoch", 0)) is int:
         return epoch
     for sample in samples_in(entered) or samples_in(current):
         return plain(sample.get("epoch", 0))

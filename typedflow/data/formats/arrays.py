@@ -32,9 +32,9 @@ _Header: TypeAlias = tuple[int, tuple[int, ...], Literal["C", "F"], np.dtype[np.
 
 def load(path: Path, mmap: bool = True, verify: bool = False, trusted: bool = False) -> object:
     """All that a file holds, in the stored dtype and shape. `verify` reads it through for its checksums."""
-    head = file_head(path)
     if path.suffix.lower() == ".npy":
         return read_npy(path, mmap)
+    head = file_head(path)
     if not trusted and [int(part) for part in torch.__version__.split(".")[:2]] < _SAFE_TORCH:
         raise DataError(
             f"{path}: torch {torch.__version__} lets a crafted .pt file run code (GHSA-63cw-57p8-fm3p). "
@@ -48,6 +48,7 @@ def read_npy(path: Path | str, mmap: bool) -> NDArray[np.generic]:
         try:
             head, shape, order, dtype = _read_header(file)
         except (ValueError, SyntaxError, TokenError):
+            file_head(Path(path))
             raise unreadable(Path(path), "a .npy file") from None
         if dtype.hasobject:
             raise DataError(f"{path}: holds pickled objects, which could run code. Save an array of numbers.")
