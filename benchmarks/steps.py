@@ -69,7 +69,7 @@ def _write_store(folder: Path) -> Path:
 def _batches(config: AeroConfig) -> Job:
     """Opens the case and makes a batch of it. Each call has a new index, so that it draws other rows."""
     pipeline, dataset, indices = AeroMultistagePipeline(config), open_dataset(config), itertools.count()
-    return lambda: pipeline([{**dataset[0], "index": next(indices)}])
+    return lambda: pipeline([dataset[0] | {"index": next(indices)}])
 
 
 def main() -> None:

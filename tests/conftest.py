@@ -22,6 +22,7 @@ _EXCUSES = [
     "other systems read runs through the mapping",
     "needs a file system that takes any bytes",
     "this system reserves memory",
+    "this system cannot read without waiting",
     # Another part of `make test` runs each of these.
     r"needs? Python 3\.\d+",
     "this mypy has no parallel workers",

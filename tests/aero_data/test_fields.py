@@ -14,12 +14,13 @@ from torch.utils._pytree import tree_map
 from torch.utils.data import DataLoader, default_collate
 
 import typedflow
-from tests.aero_data.cases import config_of, fault
+from tests.aero_data.cases import config_of, fault, write_cases
 from tests.aero_data.test_shuffled import write_numbered
-from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, open_dataset
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, measure, open_dataset
 from typedflow.core.runtime.lazy import Lazy, LazyRecord, peek
 from typedflow.data import fields, mapped_rows
 from typedflow.data.fields import Field
+from typedflow.data.formats import arrays
 from typedflow.data.formats.arrays import read_npy
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.loader import Loader
@@ -173,6 +174,14 @@ def test_stages_pass_on_what_they_do_not_need_unread(tmp_path, stage):
     assert all(np.array_equal(result[key], NUMBERED) for key in [unread(result)[0], *unread(result)])
 
 
+def test_a_patch_may_add_another_samples_fields_to_a_plain_dict(tmp_path):
+    class Looked(typedflow.Patch[Small, Small]):
+        def apply(self, sample):
+            return LazyRecord(small=mapped(tmp_path / "a.npy"))
+
+    assert np.array_equal(Looked()({"small": torch.ones(1)})["small"], NUMBERED)
+
+
 def test_the_entry_check_judges_an_unread_field_and_a_changed_one(store):
     pipeline, sample = AeroMultistagePipeline(store), open_dataset(store)[0]
     with pytest.raises(CheckError, match="surface_pressure"):
@@ -232,6 +241,22 @@ def test_every_field_is_announced_before_one_is_waited_for(store, monkeypatch):
     monkeypatch.setattr(os, "preadv", lambda *arguments: events.append("read") or preadv(*arguments))
     gather(open_dataset(store)[0], ["volume_position", "volume_velocity"], RUNS)
     assert events == ["announce"] * 4 + ["read"] * 4
+
+
+def test_runs_that_are_in_memory_are_not_announced(tmp_path, monkeypatch):
+    field = mapped(tmp_path / "a.npy")
+    with (tmp_path / "a.npy").open("rb") as file:
+        try:
+            os.preadv(file.fileno(), [bytearray(1)], 0, os.RWF_NOWAIT)
+        except (AttributeError, OSError):
+            pytest.skip("this system cannot read without waiting")
+    monkeypatch.setattr(os, "posix_fadvise", None)
+    assert np.array_equal(field.take(RUNS), NUMBERED[RUNS])
+
+
+def test_a_stores_files_are_opened_without_reading_their_headers(store, monkeypatch):
+    monkeypatch.setattr(arrays, "_read_header", None)
+    assert open_dataset(store)[0]["volume_position"].shape == (ROWS, 3)
 
 
 def test_the_pages_that_are_announced_are_those_of_the_rows(tmp_path, monkeypatch):
@@ -364,3 +389,28 @@ def test_a_constant_field_does_not_vouch_for_the_order_of_others():
     field = Field(np.zeros((100, 1), np.float32), "points")
     field.shuffled = True
     assert usable_blocks({"constant": field.read()}, ["constant"], 8) == 0
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_default_serves_only_the_cases_that_lack_the_field(tmp_path, stored):
+    write_cases(root := tmp_path / "cases", "abc", {"surface_position": (8, 3), "surface_pressure": (8, 1)})
+    for case, value in ("a", 3.0), ("c", 5.0):
+        np.save(root / case / "rough.npy", np.full(8, value))
+    default = {"item_key_name": "rough", "feature_dim": 1, "matching_item_key": "surface_position"}
+    config = config_of(
+        root,
+        data_specs={
+            "position_dim": 3,
+            "surface_output_dims": {"pressure": 1},
+            "surface_feature_dim": {"rough": 1},
+        },
+        use_physics_features=True,
+        num_surface_points=4,
+        transforms=[{"stage": "DefaultTensor", **default, "default_value": 1}],
+    )
+    if stored:
+        convert(config, tmp_path / "store")
+        config = AeroConfig.load(tmp_path / "store" / "config.yaml")
+    batch = AeroMultistagePipeline(config)(list(open_dataset(config)))
+    assert batch["surface_features"][:, 0, 0].tolist() == [3, 1, 5]
+    assert measure(config).statistics.moments("rough")[0] == (3,)

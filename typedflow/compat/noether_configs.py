@@ -12,6 +12,7 @@ from typedflow.aero.config.steps import Offered
 from typedflow.aero.pipeline import Batch, Sample
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
 from typedflow.schema.axes import ANY_AXES, fixed
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
@@ -150,7 +151,7 @@ class FlattenConditioning(KeyStage[()]):
         self.widths = widths
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        flat = dict(sample)
+        flat = edited(sample, {})
         for key, width in self.widths.items():
             if (value := tensor_at(sample, key)).numel() != width:
                 raise failure(

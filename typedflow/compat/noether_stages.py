@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from typedflow import stages
 from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.lazy import edited, peek
 from typedflow.schema.effects import Default, DrawsAnchors, Overwrites
 from typedflow.schema.effects.anchors import Splitter, keys_in_role
 from typedflow.schema.effects.draws import EVERY_ROW
@@ -138,8 +139,8 @@ class _RenamesPresent(KeyStage[Overwrites[Literal["key_map"]]]):
     key_map: dict[str, str]
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        rest = {key: value for key, value in sample.items() if key not in self.key_map}
-        return rest | {target: sample[source] for source, target in self.key_map.items() if source in sample}
+        moved = {target: peek(sample, source) for source, target in self.key_map.items() if source in sample}
+        return edited(sample, moved, self.key_map)
 
 
 class RenameKeys(_Lenient, _RenamesPresent, stages.RenameKeys):

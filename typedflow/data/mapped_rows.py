@@ -57,7 +57,10 @@ def read_rows(arrays: Sequence[MappedArray], rows: Rows | slice) -> list[NDArray
     for _, file in arrays:
         file.check()
     if runs:
-        results = _read_runs([array for array, _ in arrays], runs)
+        starts, firsts, stops = np.array(runs).T
+        for array, _ in arrays:
+            _announce(array, starts, stops - firsts)
+        results = [take(array, rows) for array, _ in arrays]
     else:
         numbers = np.arange(*rows.indices(total)) if isinstance(rows, slice) else rows
         results = _read_scattered([array for array, _ in arrays], numbers)
@@ -130,24 +133,13 @@ class _FileRead:
             return False
 
 
-def _read_runs(arrays: Sequence[NDArray[Any]], runs: list[_Run]) -> list[NDArray[Any]]:
-    starts, firsts, stops = np.array(runs).T
-    for array in arrays:
-        if array.flags.c_contiguous:
-            _announce(array, starts, stops - firsts)
-    results = [np.empty((runs[-1][2], *array.shape[1:]), array.dtype) for array in arrays]
-    for array, result in zip(arrays, results, strict=True):
-        np.concatenate([array[start : start + stop - first] for start, first, stop in runs], out=result)
-    return results
-
-
 def _read_scattered(arrays: Sequence[NDArray[Any]], rows: Rows) -> list[NDArray[Any]]:
     # Nearly ascending is enough for a disk, and NumPy sorts 16-bit numbers in linear time.
     order = (rows >> max(0, len(arrays[0]).bit_length() - 16)).astype(np.uint16).argsort(kind="stable")
     ascending, back = rows[order], np.empty_like(order)
     back[order] = np.arange(len(rows))
     for array in arrays:
-        if array.flags.c_contiguous and len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes:
+        if len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes:
             _announce(array, ascending, 1)
         elif array.flags.c_contiguous:
             announce_sweep(array.ctypes.data, array.nbytes)
@@ -155,6 +147,7 @@ def _read_scattered(arrays: Sequence[NDArray[Any]], rows: Rows) -> list[NDArray[
 
 
 def _announce(array: NDArray[Any], starts: Rows, lengths: Rows | int) -> None:
-    first = starts * array.strides[0] + array.ctypes.data
-    pages = first & -PAGE_BYTES
-    announce(pages.tolist(), (first - pages + lengths * array.strides[0]).tolist())
+    if array.flags.c_contiguous:
+        first = starts * array.strides[0] + array.ctypes.data
+        pages = first & -PAGE_BYTES
+        announce(pages.tolist(), (first - pages + lengths * array.strides[0]).tolist())

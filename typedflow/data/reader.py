@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,38 +50,34 @@ class CaseReader:
         self._mapped: dict[str, tuple[NDArray[Any], MappedFile, str]] = {}
         """By key, the array that a mapped file gave, the file, and the array's name in it."""
 
-    def fields(self, stored: StoredCase | None) -> dict[str, Field]:
-        """The fields for a sample. Those that their files hold just as a sample needs them stay unread."""
-        fields = {}
-        for key in self._keys:
-            with naming(self._case, key):
-                fields[key] = (stored and self._stored_field(stored, key)) or self._field(key)
-            if stored and stored.record.shuffle_seed is not None:
-                fields[key].shuffled = fields[key].point_set is not None
-        self._check_domains(fields, warn=True)
-        return fields
+    def fields(self, stored: StoredCase | None = None, finite: bool = False) -> dict[str, Field]:
+        """The fields. Those that their files hold just as a sample needs them stay unread.
 
-    def read(self, finite: bool = False) -> dict[str, Tensor]:
-        """The values, which may lie in their files. `finite` costs a pass, and checks checksums too."""
+        Args:
+            stored: The case's place in a store, whose word is then taken for what the files hold.
+            finite: Whether to refuse NaN and infinity, and to compare checksums. It costs a pass.
+        """
         self._files = OpenFiles(self._layout, self._case, self._keys, verify=finite)
-        tensors = {}
+        is_shuffled, fields = stored is not None and stored.record.shuffle_seed is not None, {}
         for key in self._keys:
             with naming(self._case, key):
-                tensors[key] = torch.from_numpy(self._converted(key))
+                fields[key] = field = (stored and self._stored_field(stored, key)) or self._field(key)
+                field.shuffled = is_shuffled and field.point_set is not None
                 if finite:
-                    check_finite(tensors[key])
-        # `convert` and `stats` compare all cases at their end.
-        self._check_domains(tensors, warn=not finite)
-        return tensors
-
-    def _check_domains(self, values: Mapping[str, Tensor | Field], warn: bool) -> None:
-        check_rows(self._case, values, self._layout.fields)
+                    check_finite(torch.from_numpy(field.view()))
+        check_rows(self._case, fields, self._layout.fields)
         for domain in self._row_meshes:
             self._check_places(domain)
-            if warn:
+            # `convert` and `stats` compare all cases at their end.
+            if not finite:
                 at = self._association(domain)
                 first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
                 warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
+        return fields
+
+    def read(self, finite: bool = False) -> dict[str, Tensor]:
+        """The values for one pass, which may lie in their files and so need not fit in memory."""
+        return {key: torch.from_numpy(each.view()) for key, each in self.fields(finite=finite).items()}
 
     def files(self, key: str) -> list[Path]:
         """Every file that a key's values are made of, the one that its source names first."""
@@ -122,12 +118,6 @@ class CaseReader:
         return field
 
     def _field(self, key: str) -> Field:
-        values, point_set = self._converted(key), self._layout.fields[key].domain
-        if key in self._mapped and np.may_share_memory(self._mapped[key][0], values):
-            return Field(values, point_set, *self._mapped[key][1:])
-        return Field(values, point_set)
-
-    def _converted(self, key: str) -> NDArray[np.float32]:
         field, origin = self._layout.fields[key], self._layout.origin
         self.require_solved(key)
         given = values = self._shaped(key)
@@ -138,7 +128,9 @@ class CaseReader:
             self._check_points(given, key)
         if key not in self._layout.allow_rounding:
             check_rounding(values, key, field)
-        return converted
+        if key in self._mapped and np.may_share_memory(self._mapped[key][0], converted):
+            return Field(converted, field.domain, *self._mapped[key][1:])
+        return Field(converted, field.domain)
 
     def _check_points(self, points: NDArray[Any], key: str) -> None:
         # A store's positions were judged when they were converted.

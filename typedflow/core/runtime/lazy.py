@@ -129,7 +129,8 @@ def edited(record: Mapping[str, Any], put: Mapping[str, Any], drop: Iterable[str
     """
     if type(record) is dict and type(put) is dict and not drop:
         return {**record, **put}
-    values = LazyRecord(dict.items(record)) if type(record) is LazyRecord else dict(record)
+    values: dict[str, Any] = LazyRecord() if LazyRecord in (type(record), type(put)) else {}
+    values.update(held(record))
     for key in drop:
         dict.pop(values, key, None)
     values.update(held(put))
