@@ -59,6 +59,7 @@ from typedflow.schema.errors import TypeMismatchException as TypeMismatchExcepti
 from typedflow.schema.errors import WiringError as WiringError
 from typedflow.schema.marks import Columns as Columns
 from typedflow.schema.marks import Indexes as Indexes
+from typedflow.schema.marks import Kind as Kind
 from typedflow.schema.marks import Normalized as Normalized
 from typedflow.schema.marks import Unit as Unit
 from typedflow.verification import VerificationError as VerificationError

@@ -245,6 +245,17 @@ def _upgrade_statistics(statistics: Any, state: State) -> None:
     state["__pydantic_private__"] = {**private, "_text_hash": None}
 
 
+# Generated schemas --------------------------------------------------------------------------------------
+
+
+def as_generated_before(module: str, stored: bytes) -> str:
+    """A module's text as the version of a `stored` one had it. Version 2 had no `Kind` marks."""
+    if not re.search(rb"(?m)^__typedflow_schemas__ = [12]\s*$", stored):
+        return module
+    module = re.sub(r', Kind\("\w+"\)', "", module)
+    return re.sub(r'Annotated\[(\w+\[Tensor, "[^"]*"\])\]', r"\1", module)
+
+
 # Loader states ------------------------------------------------------------------------------------------
 
 

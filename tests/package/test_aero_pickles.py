@@ -5,13 +5,16 @@ import importlib
 import json
 import pickle
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
 
-from tests.package.pickled_aero import STORED, objects, results
+from tests.package.pickled_aero import STORED, Counts, objects, results
 from typedflow import debug
 from typedflow.aero import AeroMultistagePipeline, open_dataset
+from typedflow.aero.schemas import schema_records
+from typedflow.specs.headers import GeneratedModule
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
 EXPECTED = json.loads((STORED / "results.json").read_text())
@@ -50,3 +53,12 @@ def test_the_stored_module_is_accepted_and_true(monkeypatch):
     with debug():
         assert_stored(pipeline(list(open_dataset(config, "train", module.Sample))), "steps")
     assert not pipeline.unverified_edges()
+
+
+def test_the_stored_module_is_current_although_it_has_no_kinds(tmp_path):
+    stored = STORED / "steps_schemas.py"
+    module = GeneratedModule(stored, STORED / "steps.yaml", schema_records(STORED / "steps.yaml", [Counts]))
+    assert "Kind(" in module.text()
+    assert module.staleness() is None
+    (tmp_path / "new.py").write_text(stored.read_text().replace(" = 2", " = 3"))
+    assert "is stale" in replace(module, path=tmp_path / "new.py").staleness()

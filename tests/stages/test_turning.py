@@ -1,6 +1,6 @@
 """Tensors and stacked vectors turn with the positions."""
 
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import pytest
 import torch
@@ -8,9 +8,10 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.testing import assert_close
 
-from typedflow import CheckError, ConfigError, TypeMismatchException, source
+from tests.clouds import consumer
+from typedflow import CheckError, ConfigError, Kind, TypeMismatchException, computed, debug, source, verify
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
-from typedflow.stages import PointSampling, RandomMirror, RandomRotation
+from typedflow.stages import Center, PointSampling, RandomMirror, RandomRotation, RenameKeys
 
 SYMMETRIC = {2: [(0, 0), (1, 1), (0, 1)], 3: [(0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (0, 2)]}
 
@@ -104,3 +105,48 @@ def test_a_data_spec_gives_the_kind():
     with pytest.raises(ConfigError, match="has the width 6, but a tensor has 9"):
         pipeline({"surface_stress": "tensor"})
     pipeline({}, width=5)
+
+
+Points = Float[torch.Tensor, "n 3"]
+
+
+class Marked(TypedDict):
+    nodes: Annotated[Points, Kind("position")]
+    flow: Annotated[Points, Kind("vector")]
+    camera_position: Annotated[Points, Kind("scalar")]
+
+
+@computed
+def gust(flow: Points) -> Annotated[Points, Kind("vector")]:
+    return flow + 1
+
+
+@computed("flow")
+def doubled(flow: Points) -> Points:
+    return 2 * flow
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_mark_tells_a_keys_kind_whatever_its_name(checked):
+    sample = dict.fromkeys(Marked.__annotations__, torch.ones(2, 3))
+    steps = gust >> doubled >> RenameKeys({"flow": "u"}) >> Center("nodes") >> RandomMirror("y", 1)
+    with debug(checked):
+        moved = (source(Marked) >> steps.named("steps"))(sample)
+    rows = {key: moved[key][0].tolist() for key in ("nodes", "u", "gust", "camera_position")}
+    assert rows == {"nodes": [0, 0, 0], "u": [2, -2, 2], "gust": [2, -2, 2], "camera_position": [1, 1, 1]}
+    assert not verify(source(Marked) >> steps).unverified
+
+
+def test_the_inverse_goes_by_the_marks_too():
+    class Two(Marked):
+        probes: Annotated[Float[torch.Tensor, "m 3"], Kind("position")]
+
+    chain, sample = source(Two) >> Center("nodes"), dict.fromkeys(Two.__annotations__, torch.ones(2, 3))
+    assert not chain(sample)["probes"].any()
+    torch.testing.assert_close(chain.inverse(chain(sample)), sample)
+
+
+def test_kinds_that_differ_do_not_fit():
+    source(Marked) >> consumer(flow=Annotated[Points, Kind("vector")])
+    with pytest.raises(TypeMismatchException, match="the kinds differ"):
+        source(Marked) >> consumer(flow=Annotated[Points, Kind("pseudovector")])

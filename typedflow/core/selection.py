@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import failure, invalid_output, per_thread, value_at
 from typedflow.core.runtime.lazy import edited, peek
-from typedflow.core.tape import edge_at_work
 from typedflow.core.translate.declarations import function_hints, resampled_axes, type_arguments
 from typedflow.core.translate.to_schema import signature_schema
 from typedflow.core.translate.values import is_tensor
@@ -68,7 +67,7 @@ class Select(Processor[Needs, Any], Generic[Needs]):
     def _selection(self, sample: Any) -> Selection:
         contract = self._contract
         assert isinstance(contract, Selects)
-        declared = contract.followers(edge_at_work().produced)
+        declared = contract.followers(per_thread.call.edge().produced)
         leader = contract.leader
         total = len(value_at(sample, leader))
         axes = {}

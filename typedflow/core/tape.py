@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias
 
-from typedflow.core.runtime.call import per_thread
 from typedflow.core.runtime.equality import is_equal
 from typedflow.core.stage import Stage, Undo
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import CheckError
-from typedflow.schema.nodes import Record
+from typedflow.schema.nodes import ANYTHING, Record
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import listed, quoted
 
@@ -52,8 +51,9 @@ def augments(stage: object) -> bool:
 def entry_for(stage: Stage[Any, Any], edge: Edge, keys: Collection[str] = ()) -> Entry:
     """The entry of a stage on its edge. `keys` count as there if the edge leaves that open."""
     came = edge.produced if isinstance(edge.produced, Record) else Record({}, open=True)
-    there = {*came.fields, *(keys if came.open else ())}
-    use = stage._contract.use(there)
+    use = stage._contract.use(
+        came.edited({key: ANYTHING for key in keys if came.open and key not in came.fields})
+    )
     has_inverse = type(stage)._undo is not Stage._undo or stage._own_inverse() is not None
     replaced = (*use.changes, *(key for key in use.adds if key in came.fields)) if use.exact else ()
     # What an augmentation did stays, and the values are then those of the augmented item.
@@ -85,16 +85,6 @@ def _left_as_it_is(entry: Entry, condition: Edge, record: Mapping[str, Any]) -> 
             "ran depends on the item. Give it a bool, or a stage that has nothing to undo."
         )
     return undone
-
-
-def edge_at_work() -> Edge:
-    """The edge into the running stage, as the outermost composite that declares it has it."""
-    edge: Edge | None = None
-    for node, _, _ in per_thread.call.frames:
-        inner = [each for each in edge.inner if each.target == node.alias] if edge else []
-        edge = inner[0] if inner else cast("Stage[Any, Any]", node.stage)._edge
-    assert edge is not None
-    return edge
 
 
 def _refuse(key: str, value: object, reason: str) -> None:

@@ -1,6 +1,6 @@
 """The contracts of chains and of multi-stage pipelines."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Protocol
 
@@ -88,8 +88,8 @@ class Sequential(Contract):
     def ports(self) -> tuple[str, ...] | None:
         return self.steps[-1].contract.ports
 
-    def use(self, keys: Collection[str]) -> KeyUse:
-        return in_turn(step.contract.use(keys) for step in self.steps)
+    def use(self, record: Record) -> KeyUse:
+        return in_turn(step.contract.use(record) for step in self.steps)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         source = edge.source

@@ -1,6 +1,5 @@
 """The contracts of single stages: typed, patching, declared by key effects, or untyped."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -73,7 +72,7 @@ class Maps(Contract):
     def ports(self) -> tuple[str, ...] | None:
         return tuple(self.gives.fields) if isinstance(self.gives, Record) and self.gives.ports else None
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         reads = _keys_of(self.wants)
         return KeyUse(reads) if self.passes else writing(reads, _keys_of(self.gives))._replace(exact=False)
 
@@ -112,7 +111,7 @@ class Patches(Contract):
     def assumes(self) -> Schema:
         return ANY_RECORD
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         adds = self.adds if isinstance(self.adds, Record) else Record({})
         picks = [
             key
@@ -169,8 +168,8 @@ class Edits(Contract):
     def takes(self) -> Schema:
         return ANY_RECORD
 
-    def use(self, keys: Collection[str]) -> KeyUse:
-        return in_turn(effect.use(keys) for effect in self.effects)
+    def use(self, record: Record) -> KeyUse:
+        return in_turn(effect.use(record) for effect in self.effects)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         record = as_record(produced, edge)
@@ -192,7 +191,7 @@ class Gathers(Contract):
     def takes(self) -> Schema:
         return samples_of(ANY_RECORD)
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse()
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:

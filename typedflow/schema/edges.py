@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
@@ -42,8 +42,8 @@ class Contract(ABC):
         """The names of its outputs, if it has named outputs."""
         return None
 
-    def use(self, keys: Collection[str]) -> KeyUse:
-        """What the stage reads, writes and does to rows, in a record that has at least these keys."""
+    def use(self, record: Record) -> KeyUse:
+        """What the stage reads, writes and does to rows, in such a record."""
         return UNDECLARED_USE
 
     @abstractmethod

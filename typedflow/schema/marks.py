@@ -1,10 +1,12 @@
 """Marks: what an array means, written in `Annotated` beside its dtype and shape."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from typedflow.schema.errors import InvalidTypeSignatureError
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import listed, quoted
+
+KindName: TypeAlias = Literal["scalar", "vector", "pseudovector", "tensor", "symmetric_tensor", "position"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,26 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class Kind:
+    """How the values turn and move with their case, as in `Annotated[Float[Tensor, "n 3"], Kind("vector")]`.
+
+    Args:
+        name: "position", "vector", "pseudovector", "tensor", "symmetric_tensor", or "scalar" if they stay.
+    """
+
+    name: KindName
+
+    def __post_init__(self) -> None:
+        if self.name not in get_args(KindName):
+            raise InvalidTypeSignatureError(
+                f"Kind takes one of {listed(get_args(KindName))}, not {self.name!r}."
+            )
+
+    def __repr__(self) -> str:
+        return f"Kind({quoted(self.name)})"
+
+
+@dataclass(frozen=True)
 class Indexes:
     """The values are row numbers, as in `Annotated[Int64[Tensor, "k"], Indexes("n")]`.
 
@@ -71,5 +93,5 @@ class Indexes:
     axis: str
 
 
-Mark: TypeAlias = Unit | Normalized | Columns | Indexes
-MARKS = (Unit, Normalized, Columns, Indexes)
+Mark: TypeAlias = Unit | Normalized | Columns | Kind | Indexes
+MARKS = (Unit, Normalized, Columns, Kind, Indexes)

@@ -34,7 +34,9 @@ def show(schema: Schema) -> str:
         case Unknown():
             return "unknown"
         case Array() if schema.marks:
-            return " ".join([show(schema.changed(unit=None, columns=None)), *map(repr, schema.marks)])
+            return " ".join(
+                [show(schema.changed(unit=None, columns=None, kind=None)), *map(repr, schema.marks)]
+            )
         case Array(dtypes=None, shape=None):
             return schema.cls.short_name
         case Array():

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar, Unpack
 from typedflow.migrations import restore
 from typedflow.schema.axes import ANY_AXES, Axis, Shape
 from typedflow.schema.dtypes import DTypes
-from typedflow.schema.marks import MARKS, Columns, Indexes, Mark, Normalized, Unit
+from typedflow.schema.marks import MARKS, Columns, Indexes, Kind, Mark, Normalized, Unit
 
 MAX_NESTING = 32
 MAX_TYPE_PARTS = 100_000
@@ -113,6 +113,7 @@ class _ArrayChanges(TypedDict, total=False):
     hint: object
     unit: Unit | Normalized | None
     columns: Columns | None
+    kind: Kind | None
     marked_by: str
 
 
@@ -129,10 +130,11 @@ class Array(Node):
     columns: Columns | None = None
     # The path of the key stage that set `unit`.
     marked_by: str = field(default="", compare=False)
+    kind: Kind | None = None
 
     @property
-    def marks(self) -> tuple[Unit | Normalized | Columns, ...]:
-        return tuple(mark for mark in (self.unit, self.columns) if mark)
+    def marks(self) -> tuple[Unit | Normalized | Columns | Kind, ...]:
+        return tuple(mark for mark in (self.unit, self.columns, self.kind) if mark)
 
     @property
     def rows(self) -> Axis | None:
@@ -270,6 +272,8 @@ def _with_mark(schema: Schema, mark: Mark) -> Schema:
             return replace(schema, index=IndexInto(Axis(mark.axis)))
         case Array(), Columns():
             return replace(schema, columns=mark)
+        case Array(), Kind():
+            return replace(schema, kind=mark)
         case Array(), Unit() | Normalized():
             return replace(schema, unit=mark)
         case Union(), _:

@@ -1,6 +1,5 @@
 """The contract of a stage that picks the rows of one point set, and the keys that follow."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -75,9 +74,9 @@ class Selects(Contract):
         require_live_indices(before, after)
         return after
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         reads = tuple(self.needs.fields) if isinstance(self.needs, Record) else ()
-        return KeyUse(reads, picks=tuple(dict.fromkeys((*reads, *keys))))
+        return KeyUse(reads, picks=tuple(dict.fromkeys((*reads, *record.fields))))
 
     def followers(self, produced: Schema) -> dict[str, tuple[int, ...]]:
         """The axes of each key that are the picked rows, as far as the types tell. Many keys have none."""

@@ -83,6 +83,9 @@ def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> Non
             for axes, want in pairs:
                 known &= axes is not None and _match_axis(Binding(axes, path, produced, want), wanted, match)
             known &= not _is_permuted(pairs)
+    # A kind only tells stages how to move the values, so nobody has to prove one.
+    if produced.kind and wanted.kind and produced.kind != wanted.kind:
+        raise messages.differs("type", "the kinds differ", path, produced, wanted)
     if wanted.unit or wanted.columns:
         known &= _match_marks(produced, wanted, path)
     if not known:

@@ -109,6 +109,9 @@ def inherit(output: Schema, wants: Schema, produced: Schema, passes: bool = Fals
                 and dtypes.within(produced.dtypes, output.dtypes)
             ):
                 output = replace(output, dtypes=produced.dtypes)
+            # What a key is stays the same, whatever its values become.
+            if produced.kind and not output.kind and (output.shape or ())[-1:] == (wants.shape or ())[-1:]:
+                output = replace(output, kind=produced.kind)
             if passes and produced.unit not in (None, Unit()):
                 output = replace(output, unit=produced.unit, marked_by=produced.marked_by)
             if passes:

@@ -11,12 +11,12 @@ from typing import TypeAlias
 from typedflow.core.translate.from_schema import AxisNames
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.composites import numbered
-from typedflow.schema.marks import Columns, Normalized, Unit
+from typedflow.schema.marks import Columns, Kind, Normalized, Unit
 from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, Variable
 
 # A module that sets this name was generated; its value is the version of the module's layout.
 VERSION_NAME = "__typedflow_schemas__"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # For the name of each TypedDict, its description and its record.
 Records: TypeAlias = Mapping[str, tuple[str, Record]]
@@ -143,8 +143,8 @@ class _Writer:
             f"{self._use('typing', 'Annotated')}[{', '.join([annotation, *marks])}]" if marks else annotation
         )
 
-    def _mark(self, mark: Unit | Normalized | Columns) -> str:
-        unit = [mark.name] if isinstance(mark, Unit) and mark.name else []
+    def _mark(self, mark: Unit | Normalized | Columns | Kind) -> str:
+        unit = [mark.name] if isinstance(mark, Unit | Kind) and mark.name else []
         texts = mark.keys if isinstance(mark, Columns) else unit
         return f"{self._use('typedflow', type(mark).__name__)}({', '.join(map(literal, texts))})"
 

@@ -7,7 +7,7 @@ from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema import dtypes
 from typedflow.schema.axes import BATCH, Axis, fixed
-from typedflow.schema.marks import Unit
+from typedflow.schema.marks import Kind, KindName, Unit
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema
 from typedflow.specs.model import ModelDataSpecs
 
@@ -22,6 +22,7 @@ class SampleField(NamedTuple):
     role: Literal["position", "output", "feature", "auxiliary", "conditioning", "global_output"]
     optional: bool = False
     unit: str | None = None
+    kind: KindName | None = None
 
     @property
     def is_target(self) -> bool:
@@ -44,7 +45,10 @@ def spec_fields(specs: ModelDataSpecs) -> dict[str, SampleField]:
         fields[key] = SampleField(None, width, "conditioning")
     for key, width in specs.global_output_dims.items():
         fields[key] = SampleField(None, width, "global_output")
-    return {key: field._replace(unit=specs.units.get(key)) for key, field in fields.items()}
+    return {
+        key: field._replace(unit=specs.units.get(key), kind=specs.kinds.get(key))
+        for key, field in fields.items()
+    }
 
 
 def sample_record(fields: Mapping[str, SampleField]) -> Record:
@@ -54,7 +58,13 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
     for key, field in fields.items():
         rows = () if field.domain is None else (Axis(_axis_name(field.domain, domains.index(field.domain))),)
         unit = None if field.unit is None else Unit(field.unit)
-        schemas[key] = Array(TENSOR, dtypes.FLOAT32, (*rows, fixed(field.width)), unit=unit)
+        schemas[key] = Array(
+            TENSOR,
+            dtypes.FLOAT32,
+            (*rows, fixed(field.width)),
+            unit=unit,
+            kind=field.kind and Kind(field.kind),
+        )
     optional = frozenset({*BOOKKEEPING, *(key for key, field in fields.items() if field.optional)})
     return Record({**schemas, **dict.fromkeys(BOOKKEEPING, schema_of(int))}, optional, name="Sample")
 

@@ -5,8 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from typedflow.schema.effects.frames import Kind, components, holds
+from typedflow.schema.effects.frames import components, holds
 from typedflow.schema.errors import ConfigError
+from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel, Integer, empty_if_null, refuse_unknown
 
@@ -59,7 +60,7 @@ class ModelDataSpecs(ConfigModel):
     domains: dict[Name, DomainSpec]
     global_output_dims: Widths = Field(default_factory=dict)
     units: Annotated[dict[Name, UnitName], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
-    kinds: Annotated[dict[Name, Kind], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
+    kinds: Annotated[dict[Name, KindName], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
     # Noether's specs have them. The pipeline's own `use_physics_features` decides.
     _foreign_keys = ("kind", "use_physics_features")
 
@@ -113,7 +114,7 @@ class ModelDataSpecs(ConfigModel):
             self._check_kind(key, kind, widths[key])
         return self
 
-    def _check_kind(self, key: str, kind: Kind, width: int) -> None:
+    def _check_kind(self, key: str, kind: KindName, width: int) -> None:
         if kind != "position" and key in map(self.position_key, self.domains):
             raise ValueError(f"kinds: {quoted(key)} is a position, not a {kind}. Remove it.")
         if not holds(width, kind, self.position_dim):

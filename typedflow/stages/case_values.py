@@ -9,8 +9,8 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure
-from typedflow.schema.effects.frames import Kind
 from typedflow.schema.errors import ConfigError
+from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.stages.rows import tensor_at
@@ -20,7 +20,7 @@ class CaseSpec(NamedTuple):
     """What a config declares of a case, for a step's method `for_spec`."""
 
     fields: Mapping[str, SampleField]
-    kinds: Mapping[str, Kind]
+    kinds: Mapping[str, KindName]
     used: Collection[str]
     """The keys that the batch or a step needs."""
     keys: Collection[str]

@@ -12,26 +12,27 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
-from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.call import failure, per_thread
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import RowWise, configuration
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
-from typedflow.schema.edges import Contract
+from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Default, Shifts
 from typedflow.schema.effects.frames import (
     CENTER,
     KINDS_ADVICE,
     FindsCenter,
-    Kind,
     Turns,
     components,
     could_turn,
     holds,
     kinds_among,
     lacks_kind,
+    marked_kinds,
 )
 from typedflow.schema.errors import ConfigError
+from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.stages.case_values import CaseSpec, case_values, checked_number, floats_at
 from typedflow.stages.keys import with_new_keys
@@ -53,22 +54,22 @@ class InSpace:
     """What the stages that move positions share: they know each key's kind."""
 
     name: str
-    kinds: dict[str, Kind] | None
+    kinds: dict[str, KindName] | None
     # Whether a data spec has settled the kinds, so that any other key is none of this stage's business.
     _settled = False
 
-    def _keep_kinds(self, kinds: Mapping[str, Kind] | None) -> None:
+    def _keep_kinds(self, kinds: Mapping[str, KindName] | None) -> None:
         if not isinstance(kinds, Mapping | None):
             raise ConfigError(f"kinds must be a dict from keys to kinds, not {kinds!r}.")
         for key, kind in (kinds or {}).items():
-            _require_choice(f"The kind of {quoted(key)}", kind, get_args(Kind))
+            _require_choice(f"The kind of {quoted(key)}", kind, get_args(KindName))
         self.kinds = None if kinds is None else dict(kinds)
 
     def for_spec(self, spec: CaseSpec) -> Self:
         """A copy that knows the kinds of a data spec's keys, besides its own."""
         spec.require_keys(self.name, self.kinds or ())
         self._require_dimensions(spec.dimensions)
-        kinds: dict[str, Kind] = {
+        kinds: dict[str, KindName] = {
             key: "position" if field.role == "position" else "scalar" for key, field in spec.fields.items()
         }
         twin = copy.copy(self)
@@ -78,8 +79,13 @@ class InSpace:
     def _require_dimensions(self, dimensions: int) -> None:
         """Refuse a space in which this stage means nothing."""
 
+    def _kinds_of(self, record: AnyRecord) -> dict[str, str]:
+        call = per_thread.call
+        marked = marked_kinds(call.edge().produced) if call.frames else {}
+        return kinds_among(record, {**marked, **(self.kinds or {})})
+
     def _positions(self, record: AnyRecord) -> dict[str, Tensor]:
-        kinds = kinds_among(record, self.kinds)
+        kinds = self._kinds_of(record)
         return {key: tensor_at(record, key) for key, kind in kinds.items() if kind == "position"}
 
     def _dimensions(self, sample: AnyRecord) -> int:
@@ -122,7 +128,7 @@ class Center(
         of: str = "surface_position",
         key: str = CENTER,
         *,
-        kinds: Mapping[str, Kind] | None = None,
+        kinds: Mapping[str, KindName] | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
@@ -141,6 +147,11 @@ class Center(
             for key, x in self._positions(record).items()
         }
         return {key: moved.get(key, value) for key, value in record.items() if key != self.key}
+
+    def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:
+        twin = copy.copy(self)
+        twin.kinds = {**marked_kinds(edge.produced), **(self.kinds or {})}
+        return twin.inverse(record)
 
     def _shifted(self, sample: AnyRecord) -> dict[str, Any]:
         offset = (-tensor_at(sample, self.key)).tolist()
@@ -192,7 +203,7 @@ class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):
         distance: float | Sequence[float],
         seed: int | None = None,
         *,
-        kinds: Mapping[str, Kind] | None = None,
+        kinds: Mapping[str, KindName] | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
@@ -214,7 +225,7 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
     """Applies one orthogonal matrix to the positions, vectors and tensors."""
 
     def __init__(
-        self, axis: AxisName, seed: int | None, kinds: Mapping[str, Kind] | None, name: str | None
+        self, axis: AxisName, seed: int | None, kinds: Mapping[str, KindName] | None, name: str | None
     ) -> None:
         super().__init__(name=name)
         _require_choice("axis", axis, _AXES)
@@ -250,7 +261,7 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
         return np.array([chance for chance, _ in outcomes]), np.array(maps)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        dimensions, kinds = self._dimensions(sample), kinds_among(sample, self.kinds)
+        dimensions, kinds = self._dimensions(sample), self._kinds_of(sample)
         if not self._settled:
             self._require_kinds(sample, kinds, dimensions)
         turned = edited(sample, {})
@@ -304,7 +315,7 @@ class RandomRotation(Turning):
         degrees: float,
         seed: int | None = None,
         *,
-        kinds: Mapping[str, Kind] | None = None,
+        kinds: Mapping[str, KindName] | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(axis, seed, kinds, name)
@@ -351,7 +362,7 @@ class RandomMirror(Turning):
         probability: float = 0.5,
         seed: int | None = None,
         *,
-        kinds: Mapping[str, Kind] | None = None,
+        kinds: Mapping[str, KindName] | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(axis, seed, kinds, name)

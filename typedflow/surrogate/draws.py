@@ -86,7 +86,7 @@ class _Picks(Effect):
     when_short: str
     key: str
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse(self.items, adds=(self.key,))
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -169,7 +169,7 @@ class _Rearranges(Effect):
     parts: tuple[Part, ...]
     drops: tuple[str, ...]
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         sources = {key: source for part in self.parts for key, source in part.sources.items()}
         return KeyUse(tuple(sources.values()), adds=tuple(key for key in sources if key != sources[key]))
 
@@ -180,5 +180,5 @@ class _Rearranges(Effect):
             rows = edge.new_axis(joined, Origin.DRAWN) if draws[1:] else draws[0].axis(edge)
             arrays = tensors_at(record, sources.values(), edge)
             given |= on_rows(rows, {key: arrays[source] for key, source in sources.items()})
-        require_free(record, [key for key in self.use(()).adds if key not in self.drops])
+        require_free(record, [key for key in self.use(record).adds if key not in self.drops])
         return record.edited(given, dict.fromkeys(self.drops, f"taken into the point sets by {edge.path}"))

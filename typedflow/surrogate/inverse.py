@@ -269,5 +269,7 @@ def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tupl
 
 def _turned(turn: Entry, case: AnyRecord, seed: int) -> AnyRecord:
     # A stage's own seed would outweigh the runner's, but every stage's draws follow the index.
-    turned: AnyRecord = run_item(turn.stage, {**case, "index": seed}, position=0, seed=0, modes=Modes())[0]
+    turned: AnyRecord = run_item(
+        turn.stage, {**case, "index": seed}, position=0, seed=0, modes=Modes(), edge=turn.edge
+    )[0]
     return {key: each for key, each in turned.items() if key != "index"}

@@ -10,7 +10,7 @@ from typedflow.core.stage import RowWise, trace_of
 from typedflow.core.tape import tape_of
 from typedflow.schema.edges import INPUT, Step, connect
 from typedflow.schema.errors import TypeMismatchException
-from typedflow.schema.nodes import ANY_RECORD, Array, Record, Schema
+from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema
 from typedflow.schema.uses import KeyUse
 from typedflow.specs.fields import BOOKKEEPING, SampleField, sample_record
 from typedflow.stages import DuplicateKeys
@@ -26,7 +26,7 @@ class ConfigStep(NamedTuple):
 
     @classmethod
     def of(cls, stage: Processor[Any, Any], keys: Collection[str], augments: bool) -> Self:
-        return cls(stage, trace_of(stage).contract.use(keys), augments)
+        return cls(stage, trace_of(stage).contract.use(Record(dict.fromkeys(keys, ANYTHING))), augments)
 
 
 class Keep(DuplicateKeys, RowWise):

@@ -18,7 +18,7 @@ from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
-from typedflow.schema.effects.frames import Kind
+from typedflow.schema.marks import KindName
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.uses import KeyUse
@@ -43,13 +43,13 @@ class Steps:
     """The keys that a sample has."""
     drawn: Collection[str]
     """The keys that the draws and the batch are made of."""
-    kinds: Mapping[str, Kind]
+    kinds: Mapping[str, KindName]
 
     def bound(self, augment: bool) -> list[ConfigStep]:
         """The steps in their order. One with a method `for_spec` is told what is declared of the case."""
         keys = self.keys
         # What a transform notes of a case for its inverse belongs to the frame before, and so stays.
-        noted: dict[str, Kind] = {
+        noted: dict[str, KindName] = {
             key: "scalar"
             for step in keys.steps
             if not step.augments and step.stage._own_inverse()
@@ -173,7 +173,7 @@ class _Conforms(Effect):
 
     expected: Record
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse()
 
     def apply(self, record: Record, edge: Edge) -> Record:

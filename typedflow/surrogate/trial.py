@@ -10,6 +10,7 @@ from typedflow.core.runtime.call import Call, Node
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.modes import Modes
 from typedflow.core.stage import Stage
+from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
 from typedflow.surrogate.guard import keeps_values, telltale
 from typedflow.surrogate.plan import Plan
@@ -28,7 +29,7 @@ def undeclared_changes(pipeline: Stage[Any, Any], plan: Plan) -> dict[str, tuple
 
     def watch(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
         result, contract = run(), node.stage._contract
-        if not contract.composite and is_silent(contract.use(())):
+        if not contract.composite and is_silent(contract.use(ANY_RECORD)):
             before, after = (each[0] if isinstance(each, list) else each for each in (item, result))
             is_part = isinstance(item, list)
             changes[call.path()] = tuple(

@@ -58,6 +58,7 @@ class Trial:
                     seed=_SEED,
                     modes=Modes(debug=True),
                     watcher=self._watch,
+                    edge=self._root.edge,
                 )
         except Exception as error:
             return self._blame(self._root, item, error)
@@ -163,5 +164,7 @@ class Trial:
 
 def _rerun(place: Place, item: Any, draw: int, debug: bool = False) -> Any:
     """The stage by itself, on a copy. Each `draw` gives it other random numbers."""
-    outputs = run_item(place.stage, private_copy(item), position=draw, seed=draw, modes=Modes(debug=debug))
+    outputs = run_item(
+        place.stage, private_copy(item), position=draw, seed=draw, modes=Modes(debug=debug), edge=place.edge
+    )
     return outputs[0] if isinstance(place.stage, Processor) else outputs

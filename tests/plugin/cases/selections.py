@@ -1,10 +1,10 @@
-"""`Select`, and `computed` with options."""
+"""`Select`, `computed` with options, and kinds."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from torch import Tensor
-from typedflow import MultiStagePipeline, Select, computed, source
-from typedflow.stages import DuplicateKeys, PointSampling, SupernodeSampling
+from typedflow import Kind, MultiStagePipeline, Select, computed, source
+from typedflow.stages import DuplicateKeys, PointSampling, RandomMirror, SupernodeSampling
 
 from .library import SURFACE, Column, Flat, HasPosition, Points, PressureLoss, Sample
 
@@ -67,3 +67,19 @@ def options_keep_the_name() -> object:
 
 def options_add_no_other_name() -> object:
     return source(Sample) >> lift >> DuplicateKeys({"left": "twin"})  # error: key, "lift"
+
+
+class Unmarked(HasPosition):
+    flow: Points
+
+
+class Marked(HasPosition):
+    flow: Annotated[Points, Kind("vector")]
+
+
+def a_kind_is_missing() -> object:
+    return source(Unmarked) >> RandomMirror("y")  # error: type, no declared kind
+
+
+def a_mark_gives_the_kind() -> object:
+    return source(Marked) >> Sort() >> RandomMirror("y")

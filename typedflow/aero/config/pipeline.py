@@ -21,7 +21,7 @@ from typedflow.aero.config.counts import Count, DomainCounts, check_counts, coun
 from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
-from typedflow.schema.effects.frames import Kind
+from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.base import ConfigModel, Integer, Keys, empty_if_null, located, refuse_unknown
 from typedflow.specs.fields import SampleField, spec_fields
@@ -155,10 +155,10 @@ class AeroConfig(ConfigModel):
         fields |= {key: fields[key]._replace(optional=True) for key in steps.filled & fields.keys()}
         return {key: field for key, field in fields.items() if key in needed and key not in steps.made}
 
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, KindName]:
         """The data spec's `kinds`, and "vector" for the normals that the data set derives."""
         sources = self.dataset.fields if self.dataset else {}
-        normals: dict[str, Kind] = {
+        normals: dict[str, KindName] = {
             key: "vector" for key, each in sources.items() if each.derive == "normals"
         }
         return {**normals, **self.data_specs.kinds}

@@ -15,7 +15,7 @@ from typedflow.core.runtime.snapshots import Scanned, Snapshot
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.core.translate.to_schema import admitted_classes
 from typedflow.core.translate.values import observe
-from typedflow.schema.edges import Contract, Step
+from typedflow.schema.edges import Contract, Edge, Step
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
 from typedflow.schema.messages import namesakes, show
 from typedflow.schema.nodes import ANYTHING, Record, Schema
@@ -54,6 +54,8 @@ class Runnable(Protocol):
 
     @property
     def _contract(self) -> Contract: ...
+    @property
+    def _edge(self) -> Edge: ...
     @property
     def _gives(self) -> Schema: ...
     @property
@@ -140,6 +142,8 @@ class Scratch:
     # For each sample of the batch, what tells it from others with its index in this epoch, or 0.
     repeats: Sequence[object] = ()
     watcher: Watcher | None = None
+    # For a stage that is run by itself, its edge in the pipeline that it was taken from.
+    edge: Edge | None = None
     # What debug mode could not check, as an ordered set.
     unverified: dict[str, None] = field(default_factory=dict)
     generators: dict[int, tuple[Frame, np.random.Generator]] = field(default_factory=dict)
@@ -178,6 +182,14 @@ class Call:
         """The stage at work."""
         node, _, _ = self.frames[-1]
         return node
+
+    def edge(self) -> Edge:
+        """The edge into the stage at work, as the outermost composite that declares it has it."""
+        (outermost, _, _), *others = self.frames
+        edge = (self.spare and self.spare.edge) or outermost.stage._edge
+        for node, _, _ in others:
+            edge = next((each for each in edge.inner if each.target == node.alias), None) or node.stage._edge
+        return edge
 
     def named_frames(self) -> list[Frame]:
         """The frames that make up the stage's path, which starts inside the outermost stage."""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from typedflow.core.runtime.call import Call, Node, check_streams, failure, invalid_output
+from typedflow.core.runtime.call import Call, Node, check_streams, failure, invalid_output, per_thread
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.values import (
@@ -20,10 +20,12 @@ from typedflow.schema.composites import Batches, Sequential
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, samples_of
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Offsets
+from typedflow.schema.effects.frames import marked_kinds
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException
+from typedflow.schema.marks import Kind
 from typedflow.schema.messages import Mismatch, Path, Side
 from typedflow.schema.models import Forward
-from typedflow.schema.nodes import ANYTHING, ARRAYS, Array, Record, Schema, map_children
+from typedflow.schema.nodes import ANYTHING, ARRAYS, Array, Record, Schema, map_children, marked
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import listed
 
@@ -242,6 +244,9 @@ def _promise_for(record: Mapping[str, object], contract: Edits | Gathers, node: 
 
 def _effect_on(record: Mapping[str, object], contract: Edits | Gathers, name: str) -> Promise:
     came = {key: observe(value) for key, value in record.items()}
+    # Values carry no marks, and a stage that turns them goes by their kinds.
+    kinds = marked_kinds(per_thread.call.edge().produced)
+    came |= {key: marked(came[key], [Kind(kind)]) for key, kind in kinds.items() if key in came}
     gathers = isinstance(contract, Gathers)
     produced = samples_of(Record(came)) if gathers else Record(came)
     output = _checkable(contract.apply(produced, Edge("", name, name, produced)), gathers)

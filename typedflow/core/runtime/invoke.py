@@ -22,6 +22,7 @@ from typedflow.core.runtime.call import (
 from typedflow.core.runtime.debug import run_checked
 from typedflow.core.runtime.modes import Modes, current_modes, report_unverified, run_in_modes
 from typedflow.core.statistics import Statistic, Timing, require_statistics
+from typedflow.schema.edges import Edge
 
 _ABSENT = object()
 _ALL_OFF = Modes()
@@ -133,12 +134,13 @@ def run_item(
     modes: Modes | None = None,
     repeats: Sequence[object] = (),
     watcher: Watcher | None = None,
+    edge: Edge | None = None,
 ) -> Any:
     """`stage.transform(item)` for a runner: `position` names the item; `seed` serves unseeded stages."""
     # A runner started inside a stage gets a call of its own.
     outer, per_thread.call = per_thread.call, Call()
     try:
-        per_thread.call.spare = Scratch(seed, repeats, watcher)
+        per_thread.call.spare = Scratch(seed, repeats, watcher, edge)
         node = stage._runner_node
         begin = functools.partial(_begin, node, item, position, watcher is not None)
         result = begin() if modes is None else run_in_modes(modes, begin)

@@ -1,6 +1,6 @@
 """Effects that draw anchors and supernodes beside a point set, and the keys that those get."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Generic, TypeAlias
 
 from typedflow.schema import dtypes
@@ -48,7 +48,7 @@ class DrawsAnchors(Effect, Generic[First, Second, Third, *More]):
 
     dispensable: ClassVar[tuple[str, ...]] = ("count",)
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         added = (new for key_map, _ in self._draws() for new in key_map.values())
         return KeyUse(key_tuple(self.items), adds=tuple(added))
 
@@ -83,7 +83,7 @@ class DrawsIndices(Effect, Generic[First, Second, Third, Fourth, *More]):
     def _key_map(self) -> dict[str, str]:
         return {key: f"supernode_{key}" for key in key_tuple(self.gathered)}
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse((self.item, *self._key_map), adds=(self.index_key, *self._key_map.values()))
 
     def apply(self, record: Record, edge: Edge) -> Record:

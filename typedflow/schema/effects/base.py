@@ -63,8 +63,8 @@ class Effect(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"
 
-    def use(self, keys: Collection[str]) -> KeyUse:
-        """What it reads and writes, in a record that has at least these keys."""
+    def use(self, record: Record) -> KeyUse:
+        """What it reads and writes, in such a record."""
         return UNDECLARED_USE
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """Effects that pick rows, and so make new point sets."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import ClassVar, Generic
 
@@ -69,7 +69,7 @@ class Draws(Effect, Generic[First, Second, *More]):
 
     dispensable: ClassVar[tuple[str, ...]] = ("count", "when_short", "weights")
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse((*key_tuple(self.items), *key_tuple(self.weights)), picks=key_tuple(self.items))
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -103,7 +103,7 @@ class Filters(Effect, Generic[First, Second]):
     item: Keys
     affected: Keys
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         picks = (*key_tuple(self.item), *key_tuple(self.affected))
         return KeyUse(picks, picks=picks)
 
@@ -128,7 +128,7 @@ class Connects(Effect, Generic[First, Second, Third]):
     key: str
     dispensable: ClassVar = ("degree",)
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse((self.item,), adds=(self.key,))
 
     def apply(self, record: Record, edge: Edge) -> Record:

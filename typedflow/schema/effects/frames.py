@@ -1,14 +1,14 @@
 """Effects of the stages that move a case in space, or change its scale."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import ClassVar, Generic, Literal, TypeAlias
+from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
-from typedflow.schema.marks import Normalized, Unit
+from typedflow.schema.marks import KindName, Normalized, Unit
 from typedflow.schema.messages import Mismatch, other_unit
 from typedflow.schema.nodes import TENSOR, Array, Record, Schema
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
@@ -19,22 +19,31 @@ from typedflow.schema.wording import quoted
 CENTER = "center"
 KINDS_ADVICE = (
     'Say under `kinds` whether it is a "vector", a "pseudovector", a "tensor", a "symmetric_tensor", '
-    'a "position" or a "scalar".'
+    'a "position" or a "scalar", or mark its type with Kind(...).'
 )
 
-Kind: TypeAlias = Literal["scalar", "vector", "pseudovector", "tensor", "symmetric_tensor", "position"]
 
 _FLOATS = Array(TENSOR, dtypes.FLOAT)
 
 
+def marked_kinds(record: Schema) -> dict[str, KindName]:
+    fields = record.fields if isinstance(record, Record) else {}
+    return {key: each.kind.name for key, each in fields.items() if isinstance(each, Array) and each.kind}
+
+
 def kinds_among(keys: Iterable[str], declared: Mapping[str, str] | None) -> dict[str, str]:
-    """The kinds of those keys that have one. Positions are known by their name."""
+    """The kinds of those keys that have one. Where none is declared, a key is a position by its name."""
     declared = {CENTER: "scalar", **(declared or {})}
     return {
         key: declared.get(key, "position")
         for key in keys
         if key in declared or key.rpartition("_")[2] == "position"
     }
+
+
+def _kinds_in(record: Record, given: Mapping[str, str] | None) -> dict[str, str]:
+    """A stage's own argument outweighs the marks."""
+    return kinds_among((*record.fields, *(given or ())), {**marked_kinds(record), **(given or {})})
 
 
 def components(kind: str, dimensions: int) -> int:
@@ -89,14 +98,14 @@ class Turns(Effect, Generic[First]):
 
     kinds: Mapping[str, str] | None
 
-    def use(self, keys: Collection[str]) -> KeyUse:
-        kinds = kinds_among((*keys, *(self.kinds or ())), self.kinds)
+    def use(self, record: Record) -> KeyUse:
+        kinds = _kinds_in(record, self.kinds)
         return KeyUse(changes=tuple(key for key, kind in kinds.items() if kind != "scalar"), by_key=True)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
-        kinds = kinds_among(record.fields, self.kinds)
-        positions = [record.fields[key] for key, kind in kinds.items() if kind == "position"]
+        kinds = _kinds_in(record, self.kinds)
+        positions = [value for key, value in record.fields.items() if kinds.get(key) == "position"]
         for key, value in record.fields.items():
             if key not in kinds and isinstance(value, Array) and _could_turn_with(positions, value):
                 headline = lacks_kind(key, _width(value) in map(_width, positions))
@@ -119,8 +128,8 @@ class Shifts(Effect, Generic[First, *More]):
 
     dispensable: ClassVar = ("kinds",)
 
-    def use(self, keys: Collection[str]) -> KeyUse:
-        kinds = kinds_among((*keys, *(self.kinds or ())), self.kinds)
+    def use(self, record: Record) -> KeyUse:
+        kinds = _kinds_in(record, self.kinds)
         positions = tuple(key for key, kind in kinds.items() if kind == "position")
         return KeyUse(key_tuple(self.by), positions, by_key=True)
 
@@ -136,14 +145,16 @@ class FindsCenter(Effect, Generic[First, Second]):
     of: str
     key: str
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse((self.of,), adds=(self.key,), by_key=True)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
         points = tensors_at(record, [self.of], edge, _FLOATS.changed(shape=(Axis(), Axis())))[self.of]
         require_free(record, [self.key])
-        return record.edited({self.key: points.changed(shape=(Axis(size=_width(points)),), columns=None)})
+        return record.edited(
+            {self.key: points.changed(shape=(Axis(size=_width(points)),), columns=None, kind=None)}
+        )
 
 
 @effect
@@ -155,7 +166,7 @@ class Divides(Effect, Generic[First, Second, Third]):
     missing_ok: bool | None
     dispensable: ClassVar = ("missing_ok",)
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         items = key_tuple(self.items)
         return KeyUse((self.by, *(() if self.missing_ok else items)), items, by_key=True)
 

@@ -1,6 +1,6 @@
 """Effects that read, add, move and join keys without drawing rows."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import ClassVar, Generic
 
@@ -21,7 +21,7 @@ class Needs(Effect, Generic[First]):
 
     items: Keys
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse(key_tuple(self.items))
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -43,7 +43,7 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
     rows_of: str | None
     dispensable: ClassVar = ("width", "size")
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse(key_tuple(self.rows_of), fills=(self.key,))
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -69,7 +69,7 @@ class Drops(Effect, Generic[First]):
 
     items: Keys
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse(key_tuple(self.items), drops=key_tuple(self.items))
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -83,7 +83,7 @@ class Copies(Effect, Generic[First]):
 
     key_map: Mapping[str, str]
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse(tuple(self.key_map), moves=tuple(self.key_map.items()))
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -98,7 +98,7 @@ class Renames(Effect, Generic[First]):
 
     key_map: Mapping[str, str]
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return _moving(self.key_map.items())
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -111,8 +111,8 @@ class Overwrites(Effect, Generic[First]):
 
     key_map: Mapping[str, str]
 
-    def use(self, keys: Collection[str]) -> KeyUse:
-        return _moving(move for move in self.key_map.items() if move[0] in keys)
+    def use(self, record: Record) -> KeyUse:
+        return _moving(move for move in self.key_map.items() if move[0] in record.fields)
 
     def apply(self, record: Record, edge: Edge) -> Record:
         moves = {
@@ -137,7 +137,7 @@ class Replaces(Effect, Generic[First, Second]):
     source: str
     targets: Keys
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return _moving((self.source, target) for target in key_tuple(self.targets))
 
     def apply(self, record: Record, edge: Edge) -> Record:
@@ -176,7 +176,7 @@ class Joins(Effect, Generic[First, Second, Third]):
     dim: int | None
     dispensable: ClassVar = ("dim",)
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return writing(key_tuple(self.items), [self.target])
 
     def apply(self, record: Record, edge: Edge) -> Record:

@@ -1,6 +1,6 @@
 """Effects that give keys new values of the same dtype and shape, and so decide their marks."""
 
-from collections.abc import Callable, Collection, Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import replace
 from typing import ClassVar, Generic
 
@@ -53,7 +53,7 @@ def _without_marks(array: Array) -> Array:
 class _Rewrites(Effect):
     items: Keys
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse(key_tuple(self.items), key_tuple(self.items))
 
 
@@ -131,7 +131,7 @@ class Unmarks(Effect, Generic[First, Second]):
     wanted: bool | None
     dispensable: ClassVar = ("wanted",)
 
-    def use(self, keys: Collection[str]) -> KeyUse:
+    def use(self, record: Record) -> KeyUse:
         return KeyUse()
 
     def apply(self, record: Record, edge: Edge) -> Record:

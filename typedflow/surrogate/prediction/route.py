@@ -12,7 +12,7 @@ from typedflow.core.runtime.call import Call, Node
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.lazy import edited, held, peek
 from typedflow.core.stage import Stage
-from typedflow.core.tape import NO_INVERSE, Entry, edge_at_work, entry_for
+from typedflow.core.tape import NO_INVERSE, Entry, entry_for
 from typedflow.schema.contracts import Gathers
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed
@@ -155,7 +155,7 @@ class Route:
         collates = isinstance(item, list)
         came = item[0] if collates else item
         if (path := call.path()) not in self._entries:
-            self._entries[path] = entry_for(cast("Stage[Any, Any]", node.stage), edge_at_work(), came)
+            self._entries[path] = entry_for(cast("Stage[Any, Any]", node.stage), call.edge(), came)
         entry = self._entries[path]
 
         def run_on(record: AnyRecord) -> AnyRecord:
