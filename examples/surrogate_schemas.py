@@ -4,9 +4,9 @@ from typing import Annotated, NotRequired, TypedDict
 
 from jaxtyping import Float32
 from torch import Tensor
-from typedflow import Columns
+from typedflow import Columns, Kind
 
-__typedflow_schemas__ = 2
+__typedflow_schemas__ = 3
 
 
 class Sample(TypedDict):
@@ -14,7 +14,7 @@ class Sample(TypedDict):
 
     surface_position: Float32[Tensor, "surface 3"]
     surface_pressure: Float32[Tensor, "surface 1"]
-    surface_normals: Float32[Tensor, "surface 3"]
+    surface_normals: Annotated[Float32[Tensor, "surface 3"], Kind("vector")]
     surface_area: Float32[Tensor, "surface 1"]
     index: NotRequired[int]
     epoch: NotRequired[int]
@@ -25,7 +25,7 @@ class AfterDefaults(TypedDict):
 
     surface_position: Float32[Tensor, "surface 3"]
     surface_pressure: Float32[Tensor, "surface 1"]
-    surface_normals: Float32[Tensor, "surface 3"]
+    surface_normals: Annotated[Float32[Tensor, "surface 3"], Kind("vector")]
     surface_area: Float32[Tensor, "surface 1"]
     index: NotRequired[int]
     epoch: NotRequired[int]
@@ -34,24 +34,24 @@ class AfterDefaults(TypedDict):
 class AfterSampling(TypedDict):
     """A sample whose points are drawn."""
 
-    surface_position: Float32[Tensor, "surface_points=1024 3"]
-    surface_pressure: Float32[Tensor, "surface_points=1024 1"]
-    surface_normals: Float32[Tensor, "surface_points=1024 3"]
-    surface_area: Float32[Tensor, "surface_points=1024 1"]
     index: NotRequired[int]
     epoch: NotRequired[int]
     center: Float32[Tensor, "3"]
+    surface_position: Float32[Tensor, "surface_points=1024 3"]
+    surface_normals: Annotated[Float32[Tensor, "surface_points=1024 3"], Kind("vector")]
+    surface_pressure: Float32[Tensor, "surface_points=1024 1"]
+    surface_area: Float32[Tensor, "surface_points=1024 1"]
 
 
 class AfterTargets(TypedDict):
     """A sample with packed features and named targets."""
 
-    surface_position: Float32[Tensor, "surface_points=1024 3"]
-    surface_normals: Float32[Tensor, "surface_points=1024 3"]
-    surface_area: Float32[Tensor, "surface_points=1024 1"]
     index: NotRequired[int]
     epoch: NotRequired[int]
     center: Float32[Tensor, "3"]
+    surface_position: Float32[Tensor, "surface_points=1024 3"]
+    surface_normals: Annotated[Float32[Tensor, "surface_points=1024 3"], Kind("vector")]
+    surface_area: Float32[Tensor, "surface_points=1024 1"]
     surface_features: Annotated[Float32[Tensor, "surface_points=1024 3"], Columns("surface_normals")]
     surface_pressure_target: Float32[Tensor, "surface_points=1024 1"]
 

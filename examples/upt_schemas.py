@@ -6,7 +6,7 @@ from jaxtyping import Float32, Int64
 from torch import Tensor
 from typedflow import Columns, Indexes
 
-__typedflow_schemas__ = 2
+__typedflow_schemas__ = 3
 
 
 class Sample(TypedDict):
@@ -42,39 +42,39 @@ class AfterDefaults(TypedDict):
 class AfterSampling(TypedDict):
     """A sample whose points are drawn."""
 
-    surface_position: Float32[Tensor, "surface_points=128 3"]
-    surface_pressure: Float32[Tensor, "surface_query_points=64 1"]
-    surface_sdf: Float32[Tensor, "surface_points=128 1"]
-    surface_normals: Float32[Tensor, "surface_points=128 3"]
-    volume_position: Float32[Tensor, "volume_points=1024 3"]
-    volume_velocity: Float32[Tensor, "volume_query_points=512 3"]
-    volume_sdf: Float32[Tensor, "volume_points=1024 1"]
-    volume_normals: Float32[Tensor, "volume_points=1024 3"]
     index: NotRequired[int]
     epoch: NotRequired[int]
+    surface_position: Float32[Tensor, "surface_points=128 3"]
+    surface_sdf: Float32[Tensor, "surface_points=128 1"]
+    surface_normals: Float32[Tensor, "surface_points=128 3"]
     surface_query_position: Float32[Tensor, "surface_query_points=64 3"]
     surface_query_sdf: Float32[Tensor, "surface_query_points=64 1"]
     surface_query_normals: Float32[Tensor, "surface_query_points=64 3"]
+    surface_pressure: Float32[Tensor, "surface_query_points=64 1"]
+    volume_position: Float32[Tensor, "volume_points=1024 3"]
+    volume_sdf: Float32[Tensor, "volume_points=1024 1"]
+    volume_normals: Float32[Tensor, "volume_points=1024 3"]
     volume_query_position: Float32[Tensor, "volume_query_points=512 3"]
     volume_query_sdf: Float32[Tensor, "volume_query_points=512 1"]
     volume_query_normals: Float32[Tensor, "volume_query_points=512 3"]
+    volume_velocity: Float32[Tensor, "volume_query_points=512 3"]
     surface_position_supernode_idx: Annotated[Int64[Tensor, "supernodes=32"], Indexes("surface_points")]
 
 
 class AfterTargets(TypedDict):
     """A sample with packed features and named targets."""
 
+    index: NotRequired[int]
+    epoch: NotRequired[int]
     surface_position: Float32[Tensor, "surface_points=128 3"]
     surface_sdf: Float32[Tensor, "surface_points=128 1"]
     surface_normals: Float32[Tensor, "surface_points=128 3"]
-    volume_position: Float32[Tensor, "volume_points=1024 3"]
-    volume_sdf: Float32[Tensor, "volume_points=1024 1"]
-    volume_normals: Float32[Tensor, "volume_points=1024 3"]
-    index: NotRequired[int]
-    epoch: NotRequired[int]
     surface_query_position: Float32[Tensor, "surface_query_points=64 3"]
     surface_query_sdf: Float32[Tensor, "surface_query_points=64 1"]
     surface_query_normals: Float32[Tensor, "surface_query_points=64 3"]
+    volume_position: Float32[Tensor, "volume_points=1024 3"]
+    volume_sdf: Float32[Tensor, "volume_points=1024 1"]
+    volume_normals: Float32[Tensor, "volume_points=1024 3"]
     volume_query_position: Float32[Tensor, "volume_query_points=512 3"]
     volume_query_sdf: Float32[Tensor, "volume_query_points=512 1"]
     volume_query_normals: Float32[Tensor, "volume_query_points=512 3"]

@@ -248,12 +248,14 @@ def _upgrade_statistics(statistics: Any, state: State) -> None:
 # Generated schemas --------------------------------------------------------------------------------------
 
 
-def as_generated_before(module: str, stored: bytes) -> str:
-    """A module's text as the version of a `stored` one had it. Version 2 had no `Kind` marks."""
+def comparable_modules(stored: bytes, current: bytes) -> tuple[bytes, bytes]:
+    """Both texts, less what an earlier version wrote otherwise: no `Kind` marks, and shorter names of axes."""
     if not re.search(rb"(?m)^__typedflow_schemas__ = [12]\s*$", stored):
-        return module
-    module = re.sub(r', Kind\("\w+"\)', "", module)
-    return re.sub(r'Annotated\[(\w+\[Tensor, "[^"]*"\])\]', r"\1", module)
+        return stored, current
+    current = re.sub(rb', Kind\("\w+"\)', b"", current)
+    current = re.sub(rb'Annotated\[(\w+\[Tensor, "[^"]*"\])\]', rb"\1", current)
+    role = re.compile(rb"_(query|anchor)(?=_points\b)")
+    return role.sub(b"", stored), role.sub(b"", current)
 
 
 # Loader states ------------------------------------------------------------------------------------------

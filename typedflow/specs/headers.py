@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from typedflow.migrations import as_generated_before
+from typedflow.migrations import comparable_modules
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
 from typedflow.specs.codegen import Records, declarations, literal, module_text
@@ -41,12 +41,13 @@ class GeneratedModule:
         """How the file differs from what its source gives now, and the fix; None if it is current."""
         fix = f"Run: {shlex.join(['typedflow', 'generate', str(self.source), '-o', str(self.path)])}"
         try:
-            found = declarations(text := self.path.read_bytes())
+            found, wanted = map(
+                declarations, comparable_modules(self.path.read_bytes(), self.text().encode())
+            )
         except FileNotFoundError:
             return f"{self.path} does not exist. {fix}"
         except (SyntaxError, ValueError):
             return f"{self.path} is not Python. {fix}"
-        wanted = declarations(as_generated_before(self.text(), text))
         differing = [name for name in {**wanted, **found} if wanted.get(name) != found.get(name)]
         return f"{self.path} is stale in {listed(differing)}. {fix}" if differing else None
 
