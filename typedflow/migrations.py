@@ -249,7 +249,7 @@ def _upgrade_statistics(statistics: Any, state: State) -> None:
 
 
 def comparable_modules(stored: bytes, current: bytes) -> tuple[bytes, bytes]:
-    """Both texts, less what an earlier version wrote otherwise: no `Kind` marks, and shorter names of axes."""
+    """Both texts, less what earlier versions wrote otherwise: no `Kind` marks, and shorter axis names."""
     if not re.search(rb"(?m)^__typedflow_schemas__ = [12]\s*$", stored):
         return stored, current
     current = re.sub(rb', Kind\("\w+"\)', b"", current)

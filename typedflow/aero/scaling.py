@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from typedflow.aero.config import AeroConfig
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.statistics import DatasetStatistics, moment_keys
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -18,7 +18,7 @@ _VOLUME_SDF = "volume_sdf"
 _REMEDY = "`typedflow stats` writes the statistics"
 
 
-def position_normalizer(config: AeroConfig, keys: Sequence[str]) -> PositionNormalization:
+def position_normalizer(config: DataConfig, keys: Sequence[str]) -> PositionNormalization:
     bounds = _statistics(config).position_bounds()
     if bounds is None:
         raise ConfigError(
@@ -33,7 +33,7 @@ def position_normalizer(config: AeroConfig, keys: Sequence[str]) -> PositionNorm
     return PositionNormalization(keys, low, high)
 
 
-def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) -> MomentNormalization | None:
+def moment_normalizer(config: DataConfig, field: str, key: str, required: bool) -> MomentNormalization | None:
     """For the sample key `field`, found under `key` by now. Without statistics, only outputs are an error."""
     if field in config.unnormalized:
         return None
@@ -51,7 +51,7 @@ def moment_normalizer(config: AeroConfig, field: str, key: str, required: bool) 
     return MomentNormalization(key, mean, std, name=name)
 
 
-def made_surface_sdf(config: AeroConfig) -> float:
+def made_surface_sdf(config: DataConfig) -> float:
     """The value to fill in, so that the batch ends up with zero as `volume_sdf`'s statistics normalize it."""
     if config.dataset_statistics is None and config.statistics_file is None:
         return 0.0
@@ -80,7 +80,7 @@ def _require_pairs(statistics: DatasetStatistics, field: str) -> None:
                 )
 
 
-def _moments(config: AeroConfig, field: str) -> tuple[tuple[float, ...], tuple[float, ...], bool] | None:
+def _moments(config: DataConfig, field: str) -> tuple[tuple[float, ...], tuple[float, ...], bool] | None:
     statistics = _statistics(config)
     if field in config.by_magnitude:
         found = statistics.moments(field)
@@ -98,7 +98,7 @@ def _rms_length(mean: Sequence[float], std: Sequence[float], width: int) -> floa
     return math.hypot(*np.resize(mean, width), *np.resize(std, width))
 
 
-def _statistics(config: AeroConfig) -> DatasetStatistics:
+def _statistics(config: DataConfig) -> DatasetStatistics:
     if config.dataset_statistics is not None:
         return config.dataset_statistics
     if config.statistics_file is not None and config.statistics_file.exists():

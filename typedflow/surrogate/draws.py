@@ -179,6 +179,10 @@ class _Rearranges(Effect):
             joined = "_and_".join(draw.axis(edge).name for draw in draws)
             rows = edge.new_axis(joined, Origin.DRAWN) if draws[1:] else draws[0].axis(edge)
             arrays = tensors_at(record, sources.values(), edge)
+            # Keys that were read at this draw alone are on its axis already.
+            rows = next(
+                (each.rows for each in arrays.values() if each.rows and each.rows.maker == rows.maker), rows
+            )
             given |= on_rows(rows, {key: arrays[source] for key, source in sources.items()})
         require_free(record, [key for key in self.use(record).adds if key not in self.drops])
         return record.edited(given, dict.fromkeys(self.drops, f"taken into the point sets by {edge.path}"))

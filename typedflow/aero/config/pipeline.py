@@ -19,6 +19,7 @@ from pydantic import (
 
 from typedflow.aero.config.counts import Count, DomainCounts, check_counts, count_keys
 from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
+from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
 from typedflow.schema.marks import KindName
@@ -186,8 +187,6 @@ class AeroConfig(ConfigModel):
         return self._steps().transformed(sample, self.seed or 0)
 
     def _normalized_defaults(self) -> dict[str, float]:
-        from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
-
         if self.normalize or self.reuse_statistics or self.dataset_statistics is None:
             return {}
         value = made_surface_sdf(self) if SURFACE_SDF in self.sample_fields() else 0
