@@ -127,11 +127,12 @@ def edited(record: Mapping[str, Any], put: Mapping[str, Any], drop: Iterable[str
 
     `put` may hold a `Lazy` that `peek` found in `record`.
     """
-    if type(record) is dict and type(put) is dict and not drop:
+    if type(record) is LazyRecord or type(put) is LazyRecord:
+        return LazyRecord(edited(held(record), held(put), drop))
+    if not drop:
         return {**record, **put}
-    values: dict[str, Any] = LazyRecord() if LazyRecord in (type(record), type(put)) else {}
-    values.update(held(record))
+    values = {**record}
     for key in drop:
-        dict.pop(values, key, None)
-    values.update(held(put))
+        values.pop(key, None)
+    values.update(put)
     return values
