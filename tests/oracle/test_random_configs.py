@@ -31,7 +31,8 @@ def test_a_random_config_agrees_with_the_oracle(seed, tmp_path):
         fault.add_note(f"Found by: {check}")
     if faults:
         config = yaml.safe_dump(make_config(scenario), sort_keys=False, default_flow_style=None)
-        report = f"Run it again with ORACLE_SEEDS={seed}.\n\n{pformat(scenario, width=110, compact=True)}\n\n{config}"
+        drawn = pformat(scenario, width=110, compact=True)
+        report = f"Run it again with ORACLE_SEEDS={seed}.\n\n{drawn}\n\n{config}"
         raise ExceptionGroup(report, list(faults.values()))
     shutil.rmtree(tmp_path)  # A long run would fill the disk.
 
