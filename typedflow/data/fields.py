@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils._pytree import register_pytree_node
 
-from typedflow.core.runtime.lazy import Lazy, LazyRecord, Summary
-from typedflow.data.formats.arrays import MAP_FROM_BYTES
-from typedflow.data.mapped_rows import MappedFile, read_rows
+from typedflow.core.runtime.lazy import Lazy, LazyRecord
+from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile, read_rows
+from typedflow.data.rows import Bounds, Rows, column_bounds, mark_shuffled, take
 from typedflow.data.stamps import Stamp, file_stamp
-from typedflow.stages.rows import Bounds, Rows, column_bounds, mark_shuffled, take
+
+# Arrays and numbers that are worked out from all rows.
+Summary = TypeVar("Summary", bound=tuple[object, ...] | None)
 
 REMEMBERED_BYTES = 256 << 20
 _LEAST_ENTRY_BYTES = 1 << 14
@@ -34,6 +36,10 @@ class Field(Lazy):
         entry: Which of that file's arrays it is.
     """
 
+    device = "cpu"
+    is_cpu = True
+    shuffled = False
+    """Whether the rows stand in random order."""
     recorded_bounds: Sequence[Sequence[float]] | None = None
     """The least and the greatest value of each column, where a store has them."""
 
@@ -60,15 +66,10 @@ class Field(Lazy):
 
     def take(self, rows: Rows | slice) -> Tensor:
         """A copy of some rows."""
-        return self.take_from_all([self], rows)[0]
-
-    @classmethod
-    def take_from_all(cls, lazies: Sequence[Self], rows: Rows | slice) -> list[Tensor]:
-        mapped = {each: (each._values, each._file) for each in lazies if each._file}
-        read = dict(zip(mapped, read_rows([*mapped.values()], rows), strict=True)) if mapped else {}
-        return [torch.from_numpy(read[each] if each in read else take(each._values, rows)) for each in lazies]
+        return take_rows([self], rows)[0]
 
     def view(self) -> NDArray[Any]:
+        """The values where they lie, to be looked at now and not written to."""
         if self._file:
             self._file.check()
         return self._values
@@ -80,6 +81,7 @@ class Field(Lazy):
         return np.array(low, np.float64), np.array(high, np.float64)
 
     def compute_once(self, function: Callable[[NDArray[Any]], Summary]) -> Summary:
+        """`function(view())`, which the process remembers by the stamp. Leave the result as it is."""
         if (stamp := self.stamp) is None:
             return function(self._values)
         known = _results.pop((stamp, function), None)
@@ -91,6 +93,13 @@ class Field(Lazy):
         while excess > 0 and _results:
             excess -= _results.popitem(last=False)[1][1]
         return result
+
+
+def take_rows(fields: Sequence[Field], rows: Rows | slice) -> list[Tensor]:
+    """Copies of the same rows of each field. The rows must exist."""
+    mapped = {each: (each._values, each._file) for each in fields if each._file}
+    read = dict(zip(mapped, read_rows([*mapped.values()], rows), strict=True)) if mapped else {}
+    return [torch.from_numpy(read[each] if each in read else take(each._values, rows)) for each in fields]
 
 
 @cache

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from typedflow.data.rows import Rows, take
 from typedflow.data.stamps import file_stamp
 from typedflow.schema.errors import DataError
-from typedflow.stages.rows import Rows, take
 from typedflow.support.mapping import PAGE_BYTES, announce, announce_sweep
 
 # The first row of a run, and the start and stop of its place in the result.
 _Run: TypeAlias = tuple[int, int, int]
 
+# Below this size a plain read is quicker than a mapping and its page faults.
+MAP_FROM_BYTES = 1 << 18
 # From this mean length on, rows are read as runs.
 _LEAST_RUN = 16
 # Asking for one page costs as much as reading this many in a sweep.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from typedflow.core.runtime.lazy import Lazy
 from typedflow.data.faults import naming
-from typedflow.data.formats.arrays import MAP_FROM_BYTES
+from typedflow.data.mapped_rows import MAP_FROM_BYTES
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField

@@ -1,6 +1,5 @@
 """Drawing and gathering rows, at a cost that follows the rows drawn and not the mesh."""
 
-import zlib
 from collections.abc import Collection, Iterable
 from typing import Any, Literal, TypeAlias
 
@@ -11,21 +10,17 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure, value_at
-from typedflow.core.runtime.lazy import Lazy, held, peek
+from typedflow.core.runtime.lazy import held, peek
 from typedflow.core.translate.values import as_ndarray
+from typedflow.data.fields import Field, take_rows
+from typedflow.data.rows import Bounds, column_bounds, is_marked_shuffled, take
+from typedflow.data.rows import Rows as Rows
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.support.numbers import as_whole_number
 
 Count: TypeAlias = int | Literal["all"]
-Rows: TypeAlias = NDArray[np.int64]
-Bounds: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float64]]
-
-# Along the first axis NumPy is quick only on long rows, so it is given this many as one.
-_JOINED_ROWS = 256
-_PIECE_ROWS = 1 << 16
-_WITNESS_ROWS = 64
 
 
 def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:
@@ -50,16 +45,16 @@ def tensor_at(record: AnyRecord, key: str) -> Tensor:
     return value
 
 
-def form_at(record: AnyRecord, key: str) -> Tensor | Lazy:
+def form_at(record: AnyRecord, key: str) -> Tensor | Field:
     """What has the `shape` and the `dtype` of a key's tensor. It reads nothing."""
     value = record.get(key) if type(record) is dict else peek(record, key)
-    return value if type(value) is Tensor or isinstance(value, Lazy) else tensor_at(record, key)
+    return value if type(value) is Tensor or isinstance(value, Field) else tensor_at(record, key)
 
 
 def values_at(record: AnyRecord, key: str) -> NDArray[Any]:
     """A key's values, to be looked at now and not written to. Of a file, only what is looked at is read."""
     form = form_at(record, key)
-    if isinstance(form, Lazy):
+    if isinstance(form, Field):
         return form.view()
     return form.detach().cpu().double().numpy() if (array := as_ndarray(form)) is None else array
 
@@ -67,20 +62,7 @@ def values_at(record: AnyRecord, key: str) -> NDArray[Any]:
 def bounds(record: AnyRecord, key: str) -> Bounds:
     """The least and the greatest value of each column. For a store's field, they cost no reading."""
     form = form_at(record, key)
-    return form.bounds() if isinstance(form, Lazy) else column_bounds(values_at(record, key))
-
-
-def column_bounds(values: NDArray[Any]) -> Bounds:
-    extremes = []
-    for start in range(0, len(values), _PIECE_ROWS):
-        piece = values[start : start + _PIECE_ROWS]
-        end = len(piece) - len(piece) % _JOINED_ROWS
-        extremes.append(piece[end:].reshape(-1, values[0].size))
-        if end:
-            joined = piece[:end].reshape(end // _JOINED_ROWS, -1)
-            extremes += [each.reshape(_JOINED_ROWS, -1) for each in (joined.min(0), joined.max(0))]
-    columns = np.ascontiguousarray(np.concatenate(extremes).T)
-    return columns.min(1).astype(np.float64), columns.max(1).astype(np.float64)
+    return form.bounds() if isinstance(form, Field) else column_bounds(values_at(record, key))
 
 
 def shared_rows(record: AnyRecord, keys: Iterable[str]) -> int:
@@ -124,42 +106,22 @@ def usable_blocks(record: AnyRecord, keys: Iterable[str], blocks: int) -> int:
         return 0
     values, shuffled = held(record), False
     for key in keys:
-        if isinstance(values[key], Lazy) and not values[key].shuffled:
+        if isinstance(values[key], Field) and not values[key].shuffled:
             raise failure(
                 f"it draws {blocks} runs of rows, but {quoted(key)} is not shuffled, so a run is one patch "
                 'of the mesh. Read a store made by `typedflow convert --shuffle`, or remove "draw_blocks".'
             )
-        shuffled = shuffled or isinstance(form := peek(record, key), Lazy) or _is_marked_shuffled(form)
+        shuffled = shuffled or isinstance(form := peek(record, key), Field) or is_marked_shuffled(form)
     return blocks if shuffled else 0
-
-
-def mark_shuffled(tensor: Tensor) -> None:
-    """Say that a tensor's rows stand in random order. A pickle keeps the mark, and a derived tensor lacks it.
-
-    The mark is a checksum of rows from all over the tensor, so that sorting in place voids it. torch's count
-    of writes would not do: it misses those through NumPy, and a pickle resets it.
-    """
-    vars(tensor)["shuffled_rows"] = _witness(tensor)
-
-
-def _is_marked_shuffled(tensor: Tensor) -> bool:
-    mark = getattr(tensor, "shuffled_rows", None)
-    return mark is not None and mark == _witness(tensor)
-
-
-def _witness(tensor: Tensor) -> int | None:
-    """None where the rows are too alike to show a change of their order."""
-    spread = tensor.detach()[:: len(tensor) // _WITNESS_ROWS + 1].cpu().double().numpy()
-    return zlib.crc32(spread.tobytes()) if (spread != spread[:1]).any() else None
 
 
 def gather(record: AnyRecord, keys: Iterable[str], rows: Rows | slice) -> dict[str, Tensor]:
     """The same rows of several keys. Of files, little more is read. A slice may share a tensor's memory."""
     gathered: dict[str, Any] = {}
-    unread: dict[str, Lazy] = {}
+    unread: dict[str, Field] = {}
     for key in keys:
         gathered[key] = form = form_at(record, key)
-        if isinstance(form, Lazy):
+        if isinstance(form, Field):
             unread[key] = form
         elif isinstance(rows, slice):
             gathered[key] = form[rows]
@@ -167,21 +129,6 @@ def gather(record: AnyRecord, keys: Iterable[str], rows: Rows | slice) -> dict[s
             gathered[key] = form.index_select(0, torch.from_numpy(rows).to(form.device))
         else:
             gathered[key] = torch.from_numpy(take(array, rows))
-    if lazies := [*unread.values()]:
-        gathered.update(zip(unread, lazies[0].take_from_all(lazies, rows), strict=True))
+    if unread:
+        gathered.update(zip(unread, take_rows([*unread.values()], rows), strict=True))
     return gathered
-
-
-def take(array: NDArray[Any], rows: Rows | slice) -> NDArray[Any]:
-    """A row-major copy of some rows."""
-    if isinstance(rows, slice):
-        return array[rows].copy()
-    if array.flags.c_contiguous:
-        # The rows are in range, and clipping is cheaper than checking.
-        return array.take(rows, 0, None, "clip")
-    # `take` would first copy the whole of a strided array.
-    if array.strides[0]:
-        return np.ascontiguousarray(array[rows])
-    constant = np.empty((len(rows), *array.shape[1:]), array.dtype)
-    constant[:] = array[0]
-    return constant

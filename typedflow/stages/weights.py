@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure
-from typedflow.core.runtime.lazy import Lazy
+from typedflow.data.fields import Field
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import Rows, form_at, values_at
 
@@ -70,7 +70,7 @@ def weights_at(record: AnyRecord, key: str) -> Weights:
     if math.prod(form.shape[1:]) != 1:
         raise failure(f"{quoted(key)} has the shape {list(form.shape)}, but weights are one for each row.")
     values = values_at(record, key)
-    table = form.compute_once(_table_of) if isinstance(form, Lazy) else _table_of(values)
+    table = form.compute_once(_table_of) if isinstance(form, Field) else _table_of(values)
     if table is None:
         raise failure(f"the weights in {quoted(key)} must be finite and not negative, and not all zero.")
     return Weights(values.reshape(-1), table)

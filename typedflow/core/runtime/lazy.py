@@ -2,16 +2,11 @@
 
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 if TYPE_CHECKING:
-    import numpy as np
     import torch
-    from numpy.typing import NDArray
-
-# Arrays and numbers that are worked out from all rows.
-Summary = TypeVar("Summary", bound=tuple[object, ...] | None)
 
 
 class Lazy:
@@ -22,33 +17,12 @@ class Lazy:
 
     shape: tuple[int, ...]
     dtype: "torch.dtype"
-    device = "cpu"
-    is_cpu = True
-    shuffled = False
-    """Whether the rows stand in random order."""
     tensor: "torch.Tensor | None" = None
     """What `read` gave."""
 
     @abstractmethod
     def read(self) -> "torch.Tensor":
         """The whole tensor, which is the same object each time."""
-
-    @classmethod
-    @abstractmethod
-    def take_from_all(cls, lazies: Sequence[Self], rows: "NDArray[np.int64] | slice") -> "list[torch.Tensor]":
-        """Copies of the same rows of each. The rows must exist."""
-
-    @abstractmethod
-    def view(self) -> "NDArray[Any]":
-        """The values where they lie, to be looked at now, and neither kept nor written to."""
-
-    @abstractmethod
-    def bounds(self) -> "tuple[NDArray[np.float64], NDArray[np.float64]]":
-        """The least and the greatest value of each column."""
-
-    @abstractmethod
-    def compute_once(self, function: "Callable[[NDArray[Any]], Summary]") -> Summary:
-        """`function(view())`, which a process may remember for later samples of the case. Leave it as is."""
 
 
 class LazyRecord(dict[str, Any]):

@@ -17,12 +17,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from typedflow.data.faults import file_head, unreadable
-from typedflow.data.mapped_rows import MappedFile
+from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
 from typedflow.schema.errors import DataError
 from typedflow.support.mapping import map_file
 
-# Below this size a plain read is quicker than a mapping and its page faults.
-MAP_FROM_BYTES = 1 << 18
 _USUAL_HEADER_BYTES = 128
 _SAFE_TORCH = [2, 10]
 

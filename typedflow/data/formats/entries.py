@@ -9,9 +9,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from typedflow.data.faults import file_head, reading
-from typedflow.data.formats.arrays import MAP_FROM_BYTES, load
+from typedflow.data.formats.arrays import load
 from typedflow.data.formats.protocol import Reader, StoredArray
-from typedflow.data.mapped_rows import MappedFile
+from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 
