@@ -13,7 +13,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure, per_thread
-from typedflow.core.runtime.lazy import edited
+from typedflow.core.runtime.lazy import Lazy, edited, held
 from typedflow.core.stage import RowWise, configuration
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
@@ -281,11 +281,11 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
 
     def _require_kinds(self, sample: AnyRecord, kinds: Collection[str], dimensions: int) -> None:
         rows = {len(each) for each in self._positions(sample).values()} - {dimensions}
-        for key, x in sample.items():
-            if key in kinds or not (isinstance(x, Tensor) and x.is_floating_point() and x.ndim):
+        for key, x in held(sample).items():
+            if key in kinds or not (isinstance(x, Tensor | Lazy) and x.dtype.is_floating_point and x.shape):
                 continue
-            flat = x.ndim == 1
-            if could_turn(x.shape[-1], dimensions, flat) and not (flat and len(x) in rows):
+            flat = len(x.shape) == 1
+            if could_turn(x.shape[-1], dimensions, flat) and not (flat and x.shape[0] in rows):
                 raise failure(f"{lacks_kind(key, x.shape[-1] == dimensions)}. {KINDS_ADVICE}")
 
 
