@@ -10,6 +10,8 @@ import pytest
 import yaml
 
 from .files import make_config
+from .reference.scenario import Scenario
+from .reference.steps import CalmWind, RandomRotation, RelativeToWind
 from .running import find_faults
 from .scenarios import draw_scenario
 from .traits import ALL_TRAITS, choose_default_seeds, traits_of
@@ -23,18 +25,39 @@ def chosen_seeds() -> Sequence[int]:
     return range(int(first), int(last or first) + 1) if first else DEFAULT_SEEDS
 
 
-@pytest.mark.parametrize("seed", chosen_seeds())
-def test_a_random_config_agrees_with_the_oracle(seed, tmp_path):
-    scenario = draw_scenario(seed)
-    faults = find_faults(scenario, tmp_path)
+def judge(scenario: Scenario, folder: Path, heading: str) -> None:
+    faults = find_faults(scenario, folder)
     for check, fault in faults.items():
         fault.add_note(f"Found by: {check}")
     if faults:
         config = yaml.safe_dump(make_config(scenario), sort_keys=False, default_flow_style=None)
         drawn = pformat(scenario, width=110, compact=True)
-        report = f"Run it again with ORACLE_SEEDS={seed}.\n\n{drawn}\n\n{config}"
-        raise ExceptionGroup(report, list(faults.values()))
-    shutil.rmtree(tmp_path)  # A long run would fill the disk.
+        raise ExceptionGroup(f"{heading}\n\n{drawn}\n\n{config}", list(faults.values()))
+    shutil.rmtree(folder)  # A long run would fill the disk.
+
+
+@pytest.mark.parametrize("seed", chosen_seeds())
+def test_a_random_config_agrees_with_the_oracle(seed, tmp_path):
+    judge(draw_scenario(seed), tmp_path, f"Run it again with ORACLE_SEEDS={seed}.")
+
+
+# Combinations that only a long run draws, and that have had a fault. A seed would not keep them.
+RARE_SCENARIOS = {
+    "an overwritten vector turns with its case": Scenario(
+        seed=0,
+        dim=3,
+        keys=["volume_position", "volume_label", "volume_velocity", "wind"],
+        rows=[{"volume": 60}] * 3,
+        options={"num_volume_points": 16},
+        transforms=[RelativeToWind(), CalmWind()],
+        augmentations=[RandomRotation("z", 60)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RARE_SCENARIOS)
+def test_a_rare_config_agrees_with_the_oracle(name, tmp_path):
+    judge(RARE_SCENARIOS[name], tmp_path, name)
 
 
 def test_the_default_seeds_reach_every_trait():
