@@ -19,7 +19,7 @@ from jaxtyping import Float32
 
 from benchmarks.timing import Job, medians
 from typedflow import DAGPipeline, Input, Output, Pipeline, source
-from typedflow.aero import AeroConfig, convert, measure, open_dataset
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, measure, open_dataset
 from typedflow.core.translate.from_schema import typed_dict
 from typedflow.music.job import find_sources, melody_pipeline, write_melodies
 from typedflow.runners import read_tfrecord, write_tfrecord
@@ -126,6 +126,12 @@ def convert_and_stats(cases: int, rows: int, folder: Path) -> Job:
     return both
 
 
+def steps(count: int, folder: Path) -> Job:
+    transforms = [{"stage": "DuplicateKeys", "key_map": {}}, {"stage": "RandomTranslation", "distance": 1}]
+    settings = {"data_specs": SPECS, "num_surface_points": 8, "transforms": transforms * (count // 2)}
+    return lambda: AeroMultistagePipeline(AeroConfig.model_validate(settings))
+
+
 def melodies(files: int, notes: int, folder: Path) -> Job:
     pitches = [60 + 2 * (number % 6) for number in range(notes)]
     # Quarter notes, with a rest of a bar after every eight bars.
@@ -149,6 +155,7 @@ JOBS: dict[str, tuple[int, Maker]] = {
     "combinations of a product": (10_000, product),
     "DAG nodes, building": (500, dag_building),
     "DAG nodes, running": (500, dag_running),
+    "steps of a config, building": (30, steps),
     "cases to convert and measure": (10, lambda cases, folder: convert_and_stats(cases, 4000, folder)),
     "rows to convert and measure": (300_000, partial(convert_and_stats, 1)),
     "MIDI files": (20, lambda files, folder: melodies(files, 320, folder)),

@@ -167,7 +167,13 @@ def _processed(call: Call, wiring: _Wiring, samples: Iterable[Any], gathered: li
                 raise refusal(call, mismatch) from None
             items = [sample]
             for node in wiring.sample_nodes:
-                items = feed(call, node, items, gathered)
+                # Most stages get one item and give one, which needs no loop.
+                is_one = len(items) == 1 and not node.fans_out
+                items = (
+                    [invoke(call, node, items[0], 0, gathered)]
+                    if is_one
+                    else feed(call, node, items, gathered)
+                )
             processed += items
     finally:
         call.arrival = arrival

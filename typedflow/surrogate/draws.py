@@ -48,7 +48,11 @@ class Draw(NamedTuple):
 class Picked:
     def __init__(self, rows: Rows | slice) -> None:
         self.rows = rows
-        self.count: int = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+
+    @property
+    def count(self) -> int:
+        rows = self.rows
+        return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 
     def read(self, sample: AnyRecord, keys: Iterable[str]) -> dict[str, Tensor]:
         return gather(sample, keys, self.rows)
@@ -118,15 +122,19 @@ class ReadRows(_Rearranging):
     writes_through_torch_only = True
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        read = {}
-        for draws, sources in self.parts:
-            picked = sample[draws[0].key]
-            if draws[1:]:
-                picked = Picked(np.concatenate([sample[draw.key].numbers for draw in draws]))
+        read: dict[str, Tensor] = {}
+        for keys, sources in self._reads:
+            picked = sample[keys[0]]
+            if len(keys) > 1:
+                picked = Picked(np.concatenate([sample[key].numbers for key in keys]))
             values = picked.read(sample, sources.values())
             for key, source in sources.items():
                 read[key] = values[source]
         return edited(sample, read, self.drops)
+
+    @derived
+    def _reads(self) -> list[tuple[list[str], Mapping[str, str]]]:
+        return [([draw.key for draw in draws], sources) for draws, sources in self.parts]
 
 
 class NameSets(_Rearranging):
