@@ -2,6 +2,7 @@
 
 pickles/version_2 was made by commit 217e2a6: the pickles from `objects()`, results.json from `results()`, and
 stats.yaml and steps_schemas.py by the commands. Never write it again. The pickles make paths by `in_stored`.
+pickles/version_3 has the same objects and module in the next version, and reads the same cases.
 """
 
 from pathlib import Path

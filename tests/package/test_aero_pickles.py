@@ -1,4 +1,4 @@
-"""What commit 217e2a6 stored of an aero project gives the batches that it gave then."""
+"""What each version stored of an aero project gives the batches that commit 217e2a6 gave."""
 
 import gzip
 import importlib
@@ -17,12 +17,17 @@ from typedflow.aero.schemas import schema_records
 from typedflow.specs.headers import GeneratedModule
 
 pytestmark = pytest.mark.filterwarnings("error::typedflow.TypedflowWarning")
+VERSION_3 = STORED.with_name("version_3")
 EXPECTED = json.loads((STORED / "results.json").read_text())
 
 
-def unpickled():
-    files = {file.name.partition(".")[0]: file for file in STORED.glob("*.pickle.gz")}
+def unpickled(folder=STORED):
+    files = {file.name.partition(".")[0]: file for file in folder.glob("*.pickle.gz")}
     return {name: pickle.loads(gzip.decompress(file.read_bytes())) for name, file in files.items()}
+
+
+def version_3():
+    return unpickled(VERSION_3)
 
 
 def pickled_again():
@@ -36,7 +41,7 @@ def assert_stored(batch, name):
         torch.testing.assert_close(torch.as_tensor(batch[key]), torch.tensor(values), rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("make", [unpickled, pickled_again, objects])
+@pytest.mark.parametrize("make", [unpickled, version_3, pickled_again, objects])
 def test_stored_pickles_and_statistics_give_the_stored_batches(make):
     found = results(make())
     assert found.keys() == EXPECTED.keys()
@@ -44,8 +49,10 @@ def test_stored_pickles_and_statistics_give_the_stored_batches(make):
         assert_stored(batch, name)
 
 
-def test_the_stored_module_is_accepted_and_true(monkeypatch):
-    monkeypatch.syspath_prepend(STORED)
+@pytest.mark.parametrize("folder", [STORED, VERSION_3])
+def test_the_stored_module_is_accepted_and_true(folder, monkeypatch):
+    monkeypatch.delitem(sys.modules, "steps_schemas", raising=False)
+    monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     module = importlib.import_module("steps_schemas")
     config = objects()["config"]
