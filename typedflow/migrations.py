@@ -217,21 +217,29 @@ def _upgrade_loader(loader: Any, state: State) -> None:
 
 @_upgrades("AeroMultistagePipeline")
 def _upgrade_pipeline(pipeline: Any, state: State) -> None:
-    """Versions 1 and 2 held every stage. Those that the pipeline built are built again."""
-    if "_recipe" not in state:
+    """Versions 1 and 2 held every stage. They stay, but for the draws and the collators of version 2."""
+    if (recipe := state.pop("_recipe", None)) is None:
         return
-    state["_augment"], state["_lists"] = getattr(state.pop("_recipe"), "augment", True), []
-    for name, built in zip(_import("surrogate.pipeline.LISTS"), state.pop("_built"), strict=True):
-        stages = state.pop(name)
-        for at in range(len(stages) + 1):
-            if stages[at : at + len(built)] == built:
-                stages = [*stages[:at], slice(None), *stages[at + len(built) :]]
-                break
-        if any(isinstance(each, Gone) for each in stages):
+    state["_augment"], pipeline.config = getattr(recipe, "augment", True), state["config"]
+    if not hasattr(recipe, "_sampling"):
+        return
+    has_steps = pipeline.config.transforms or pipeline.config.augmentations
+    plan = replace(pipeline._planned(), augment=state["_augment"])
+    first = len([*_import("aero.recipe.defaults")(pipeline.config, plan)])
+    # A number stands for one of the stages that the plan makes.
+    numbers = [*range(first, first + len(plan.sampling()))]
+    for stages in (state["sample_processors"], state["_built"][0]):
+        old = [at for at, stage in enumerate(stages) if any(stage is each for each in recipe._sampling)]
+        if len(old) == len(recipe._sampling) and old[-1] - old[0] < len(old):
+            stages[old[0] : old[-1] + 1] = numbers
+        elif has_steps:
             raise _import("schema.errors.ConfigError")(
-                "This pipeline was pickled with stages edited in among its own. Build it from its config."
+                "This pipeline was pickled with other stages among its steps and draws, which are now "
+                "arranged otherwise. Build it from its config."
             )
-        state["_lists"].append(stages)
+    places = {id(each): at for at, each in enumerate(getattr(recipe, "_collators", ()))}
+    for stages in (state["collators"], state["_built"][1]):
+        stages[:] = [places.get(id(each), each) for each in stages]
 
 
 @_upgrades("DatasetStatistics")

@@ -441,3 +441,111 @@ def test_a_pickle_holds_the_arguments_and_the_stages_that_were_added():
     pipeline.sample_processors.insert(1, log_inflow)
     pipeline.batch_processors.append(only_the_inflow)
     assert_close(pickle.loads(pickle.dumps(pipeline))(CASES), pipeline(CASES))
+
+
+@computed("surface_pressure")
+def from_height(surface_position: Vectors) -> Column:
+    return surface_position[:, 2:]
+
+
+ONE_OUTPUT = {
+    "data_specs": {"position_dim": 3, "surface_output_dims": {"pressure": 1}},
+    "num_volume_points": 0,
+}
+
+
+def test_an_output_that_is_made_after_a_select_is_put_back_too():
+    positions = case()["surface_position"]
+    predicted = predict(oracle, pipeline_with(["SortByX", Front, from_height], **ONE_OUTPUT), case())
+    wanted = positions[:, 2:].where(positions[:, :1] < 1.6, torch.nan)
+    assert_close(predicted["surface_pressure"], wanted, equal_nan=True)
+
+
+class SortsPositions(Patch[Position, Position]):
+    def apply(self, sample):
+        return {"surface_position": sample["surface_position"].flip(0)}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        SortsPositions,
+        untyped(lambda sample: {"surface_position": sample["surface_position"].flip(0) + 1}),
+        {"stage": "DropOutliers", "item": "surface_position", "max_value": 1.9},
+    ],
+)
+def test_undeclared_rows_are_refused_before_any_output_is_there(step):
+    predict(oracle, pipeline_with([stretched, from_height], **ONE_OUTPUT), case())
+    with pytest.raises(CheckError, match=r'"surface_position" (other rows )?without saying which'):
+        predict(oracle, pipeline_with([step, from_height], **ONE_OUTPUT), case())
+
+
+def test_a_select_is_put_back_around_a_subclasss_own_call():
+    class Counting(AeroMultistagePipeline):
+        def __call__(self, samples):
+            return {**super().__call__(samples), "cases": len(samples)}
+
+    predicted = predict(oracle, pipeline_with(["SortByX", Front, CP], kind=Counting), case())
+    wanted = case()["surface_pressure"].where(case()["surface_position"][:, :1] < 1.6, torch.nan)
+    assert_close(predicted["surface_pressure"], wanted, equal_nan=True)
+
+
+def test_a_select_after_an_untyped_step_keeps_to_its_domain():
+    pipeline = pipeline_with([untyped(lambda sample: {}), Front], counts=dict.fromkeys(POINTS, "all"))
+    batch = pipeline([case(surface=50, volume=50)])
+    assert batch["surface_position"].shape[1] < batch["volume_position"].shape[1] == 50
+
+
+def test_two_steps_of_one_name_each_keep_the_cases_value():
+    pipeline = pipeline_with([CP, {**CP, "items": ["cd"]}, log_inflow])
+    assert_close(pipeline.inverse(pipeline(CASES))["cd"], raw("cd_target"))
+
+
+@computed("surface_pressure", inverse=lambda surface_pressure, surface_area: surface_pressure * surface_area)
+def per_area(surface_pressure: Column, surface_area: Column) -> Column:
+    return surface_pressure / surface_area
+
+
+@computed("surface_area")
+def doubled_area(surface_area: Column) -> Column:
+    return 2 * surface_area
+
+
+def test_an_inverse_does_not_use_rows_that_an_augmentation_has_changed():
+    harmless, spoiling = (pipeline_with([step], [doubled_area]) for step in (CP, per_area))
+    assert_close(harmless.inverse(harmless(CASES))["surface_area"], 2 * raw("surface_area"))
+    with pytest.raises(CheckError, match='doubled_area has changed "surface_area" at random'):
+        spoiling.inverse(spoiling(CASES))
+
+
+def test_an_augmentation_that_adds_a_key_is_not_run_by_predict():
+    @computed
+    def shift(u_inf: One) -> One:
+        return u_inf
+
+    shift.augments = True
+    with pytest.raises(CheckError, match='through shift: it augments, and adds "shift"'):
+        predict(oracle, pipeline_with([shift]), case())
+
+
+class RandomFeatures:
+    def __init__(self):
+        self.weights = torch.randn(3, 3)
+
+    def __call__(self, batch):
+        return {**batch, "features": batch["surface_position"] @ self.weights}
+
+
+class WithRandomFeatures(AeroMultistagePipeline):
+    def _build_batch_processor_pipeline(self):
+        return [RandomFeatures()]
+
+
+def test_a_subclasss_stage_keeps_its_random_weights_in_pickles_evaluation_and_prediction():
+    pipeline = pipeline_with(augmentations=[log_inflow], kind=WithRandomFeatures)
+    for twin in (pickle.loads(pickle.dumps(pipeline)), copy.deepcopy(pipeline), pipeline.for_evaluation()):
+        assert torch.equal(twin(CASES)["features"], pipeline(CASES)["features"])
+    predicted = predict(lambda batch: {"surface_friction": batch["features"]}, pipeline, case())
+    assert_close(
+        predicted["surface_friction"], case()["surface_position"] @ pipeline.batch_processors[0].weights
+    )

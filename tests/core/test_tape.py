@@ -10,7 +10,17 @@ from jaxtyping import Float
 from torch import Tensor
 
 from tests.clouds import Radius, Sample, make_sample
-from typedflow import CheckError, ConfigError, KeyStage, RowWise, VerificationError, computed, source, verify
+from typedflow import (
+    CheckError,
+    ConfigError,
+    KeyStage,
+    RowWise,
+    VerificationError,
+    computed,
+    source,
+    stage,
+    verify,
+)
 from typedflow.effects import Renames
 from typedflow.stages import MomentNormalization
 
@@ -50,9 +60,9 @@ def test_verify_tests_both_claims_of_a_computed_key():
         return surface_pressure / 2
 
     verify(source(Sample) >> to_kilo)
-    for stage, message in [(spread, "declared RowWise"), (halved, "inverse")]:
+    for each, message in [(spread, "declared RowWise"), (halved, "inverse")]:
         with pytest.raises(VerificationError, match=message):
-            verify(source(Sample) >> stage)
+            verify(source(Sample) >> each)
 
 
 def test_an_inverse_needs_the_key_that_it_gives_back():
@@ -89,3 +99,14 @@ def test_a_declared_rename_needs_no_inverse():
         source(Sample) >> MomentNormalization("surface_pressure", 1, 2) >> Rename({"surface_pressure": "y"})
     )
     assert chain.inverse({"y": torch.ones(1, 1)}) == {"surface_pressure": 3}
+
+
+def test_a_processor_is_passed_over_only_where_it_spoils_no_inverse():
+    @stage
+    def whole(sample: Sample) -> Sample:
+        return {**sample, "surface_pressure": sample["surface_pressure"] / 1000}
+
+    normalize, values = MomentNormalization("surface_pressure", 1, 2), {"surface_pressure": torch.ones(1, 1)}
+    assert (source(Sample) >> whole >> normalize).inverse(values) == {"surface_pressure": 3}
+    with pytest.raises(CheckError, match='whole changes "surface_pressure"'):
+        (source(Sample) >> normalize >> whole).inverse(values)

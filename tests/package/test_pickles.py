@@ -22,6 +22,8 @@ def test_stored_pickles_and_new_objects_give_the_stored_draws(make, monkeypatch)
 def test_stored_pickles_print_and_pickle_again(monkeypatch):
     monkeypatch.chdir(DATA)
     old, new = unpickled(), objects()
-    for name in ("chain", "batches", "dag", "aero"):
+    for name in ("chain", "batches", "dag"):
         assert str(old[name]) == str(new[name])
+    # It keeps the stages that it was stored with.
+    assert str(old["aero"]).partition("  output")[2] == str(new["aero"]).partition("  output")[2] != ""
     assert results(pickle.loads(pickle.dumps(old))) == results(new)

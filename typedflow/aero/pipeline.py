@@ -67,8 +67,8 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
     def _planned(self) -> Plan:
         return plan_for(self.config, extended=type(self) is not AeroMultistagePipeline)
 
-    def _build_sample_processor_pipeline(self) -> list[Any]:
-        config, plan = self.config, self._plan
+    def _sample_stages(self, plan: Plan) -> list[Any]:
+        config = self.config
         return [*defaults(config, plan), *plan.sampling(), *normalizers(config, plan), *plan.packing()]
 
     def _sample_schema(self, declared: type[object] | None) -> Schema:

@@ -35,7 +35,7 @@ def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
         )
     if not config.reuse_statistics and (changes := list(config._changes_since_measuring())):
         raise ConfigError(foreign_statistics(config, "this config", changes))
-    turns = [step.stage for step in steps if step.augments and isinstance(step.stage, Turning)]
+    turns = [step.stage for step in steps if step.is_augmentation and isinstance(step.stage, Turning)]
     fields = {
         key: field
         for key, field in config._drawn_fields().items()

@@ -159,13 +159,17 @@ def is_module(value: object) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
-def _takes_keywords(function: object) -> bool:
-    """Whether a plain function could not be called with one item."""
-    if not inspect.isfunction(function):
+def _takes_keywords(function: Callable[..., object]) -> bool:
+    """Whether a callable could not be called with one item."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions have none.
         return False
-    parameters = inspect.signature(function).parameters.values()
-    required = [each for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD]
-    return any(each.kind != each.VAR_POSITIONAL for each in required[1:])
+    try:
+        signature.bind(None)
+    except TypeError:
+        return bool(signature.parameters)
+    return False
 
 
 def model_caller(

@@ -13,7 +13,7 @@ from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import feed, invoke
 from typedflow.core.stage import RowWise, Stage, derived, trace_of
 from typedflow.core.statistics import Statistic
-from typedflow.core.tape import rewind, tape_of
+from typedflow.core.tape import rewind, tape_of, with_processors_changes
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.conditional import Conditional
@@ -42,10 +42,10 @@ class Composite(Stage[Any, Any]):
         if record and known is not None and set(known).isdisjoint(record):
             hint = did_you_mean(next(iter(record)), known) or f" Its keys are {listed(known)}."
             raise CheckError(f"{self.name} has nothing to undo for {listed(record)}.{hint}")
-        return self._rewound(record, edge)
+        return self._rewind(record, edge)
 
-    def _rewound(self, record: Mapping[str, Any], edge: Edge) -> dict[str, Any]:
-        return rewind(list(tape_of(self, edge, record)), record)
+    def _rewind(self, record: Mapping[str, Any], edge: Edge) -> dict[str, Any]:
+        return rewind(list(with_processors_changes(tape_of(self, edge, record))), record)
 
 
 def _every_key(edge: Edge) -> list[str] | None:

@@ -1,6 +1,6 @@
 """The tape: what each stage did to a record's keys, and the one function that plays that backwards."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,7 +22,7 @@ NO_INVERSE = (
 )
 
 
-class Entry(NamedTuple):
+class TapeEntry(NamedTuple):
     """One stage that is no composite."""
 
     stage: Stage[Any, Any]
@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     undo: Undo | None
     changes: tuple[str, ...]
     """The keys whose earlier values it replaces. Without `undo`, those are lost."""
+    is_augmentation: bool = False
 
     @property
     def path(self) -> str:
@@ -48,7 +49,7 @@ def augments(stage: object) -> bool:
     return getattr(stage, "augments", None) is True
 
 
-def entry_for(stage: Stage[Any, Any], edge: Edge, keys: Collection[str] = ()) -> Entry:
+def entry_for(stage: Stage[Any, Any], edge: Edge, keys: Collection[str] = ()) -> TapeEntry:
     """The entry of a stage on its edge. `keys` count as there if the edge leaves that open."""
     came = edge.produced if isinstance(edge.produced, Record) else Record({}, open=True)
     use = stage._contract.use(
@@ -60,10 +61,12 @@ def entry_for(stage: Stage[Any, Any], edge: Edge, keys: Collection[str] = ()) ->
     changes = (
         () if augments(stage) and not has_inverse else tuple(key for key in replaced if key not in use.picks)
     )
-    return Entry(stage, edge, use, partial(stage._undo, edge=edge) if has_inverse else None, changes)
+    return TapeEntry(
+        stage, edge, use, partial(stage._undo, edge=edge) if has_inverse else None, changes, augments(stage)
+    )
 
 
-def tape_of(stage: Stage[Any, Any], edge: Edge, keys: Collection[str]) -> Iterator[Entry]:
+def tape_of(stage: Stage[Any, Any], edge: Edge, keys: Collection[str]) -> Iterator[TapeEntry]:
     """The tape as the contracts tell it, for a record with these keys."""
     contract = stage._contract
     holds = contract.holds if isinstance(contract, Conditional) else True
@@ -75,7 +78,7 @@ def tape_of(stage: Stage[Any, Any], edge: Edge, keys: Collection[str]) -> Iterat
             yield entry._replace(undo=partial(_left_as_it_is, entry, edge)) if is_uncertain else entry
 
 
-def _left_as_it_is(entry: Entry, condition: Edge, record: Mapping[str, Any]) -> Mapping[str, Any]:
+def _left_as_it_is(entry: TapeEntry, condition: Edge, record: Mapping[str, Any]) -> Mapping[str, Any]:
     """For a stage that may not have run."""
     assert entry.undo is not None
     undone = entry.undo(record)
@@ -87,11 +90,22 @@ def _left_as_it_is(entry: Entry, condition: Edge, record: Mapping[str, Any]) -> 
     return undone
 
 
+def with_processors_changes(tape: Iterable[TapeEntry]) -> Iterator[TapeEntry]:
+    """A `Processor` may have changed any key that it returns, which spoils an earlier inverse."""
+    undoable: set[str] = set()
+    for entry in tape:
+        if entry.undo or entry.is_augmentation or entry.use.exact:
+            undoable = {*map(entry.use.name_after, undoable), *(entry.use.changes if entry.undo else ())}
+            yield entry
+        else:
+            yield entry._replace(changes=tuple(undoable.intersection(entry.use.changes)))
+
+
 def _refuse(key: str, value: object, reason: str) -> None:
     raise CheckError(reason)
 
 
-def rewind(tape: Sequence[Entry], values: Mapping[str, Any], lose: Lose = _refuse) -> dict[str, Any]:
+def rewind(tape: Sequence[TapeEntry], values: Mapping[str, Any], lose: Lose = _refuse) -> dict[str, Any]:
     """`values` as they were before the tape's stages."""
     for entry in reversed(tape):
         if entry.undo is None:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils._pytree import register_pytree_node
+from torch.utils._pytree import MappingKey, register_pytree_node
 
 from typedflow.core.runtime.lazy import Lazy, LazyRecord
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile, read_rows
@@ -112,4 +112,5 @@ register_pytree_node(
     LazyRecord,
     lambda record: (list(record.values()), list(record)),
     lambda values, keys: dict(zip(keys, values, strict=True)),
+    flatten_with_keys_fn=lambda record: ([(MappingKey(key), record[key]) for key in record], list(record)),
 )

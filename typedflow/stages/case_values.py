@@ -21,6 +21,8 @@ class CaseSpec(NamedTuple):
 
     fields: Mapping[str, SampleField]
     kinds: Mapping[str, KindName]
+    copies: Mapping[str, str]
+    """The keys that keep another's earlier values, and so are of its kind."""
     used: Collection[str]
     """The keys that the batch or a step needs."""
     keys: Collection[str]

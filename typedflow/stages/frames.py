@@ -73,7 +73,9 @@ class InSpace:
             key: "position" if field.role == "position" else "scalar" for key, field in spec.fields.items()
         }
         twin = copy.copy(self)
-        twin.kinds, twin._settled = {**kinds, **spec.kinds, **(self.kinds or {})}, True
+        kinds |= {**spec.kinds, **(self.kinds or {})}
+        kinds |= {new: kinds[key] for new, key in spec.copies.items() if key in kinds}
+        twin.kinds, twin._settled = kinds, True
         return twin
 
     def _require_dimensions(self, dimensions: int) -> None:

@@ -51,7 +51,7 @@ def form_at(record: AnyRecord, key: str) -> Tensor | Field:
     return value if type(value) is Tensor or isinstance(value, Field) else tensor_at(record, key)
 
 
-def values_at(record: AnyRecord, key: str) -> NDArray[Any]:
+def array_at(record: AnyRecord, key: str) -> NDArray[Any]:
     """A key's values, to be looked at now and not written to. Of a file, only what is looked at is read."""
     form = form_at(record, key)
     if isinstance(form, Field):
@@ -62,7 +62,7 @@ def values_at(record: AnyRecord, key: str) -> NDArray[Any]:
 def bounds(record: AnyRecord, key: str) -> Bounds:
     """The least and the greatest value of each column. For a store's field, they cost no reading."""
     form = form_at(record, key)
-    return form.bounds() if isinstance(form, Field) else column_bounds(values_at(record, key))
+    return form.bounds() if isinstance(form, Field) else column_bounds(array_at(record, key))
 
 
 def shared_rows(record: AnyRecord, keys: Iterable[str]) -> int:

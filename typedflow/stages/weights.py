@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure
 from typedflow.data.fields import Field
 from typedflow.schema.wording import quoted
-from typedflow.stages.rows import Rows, form_at, values_at
+from typedflow.stages.rows import Rows, array_at, form_at
 
 # A large case has one entry for a group of rows, so that the tables of many cases stay in memory.
 _ENTRIES = 1 << 15
@@ -69,7 +69,7 @@ def weights_at(record: AnyRecord, key: str) -> Weights:
     form = form_at(record, key)
     if math.prod(form.shape[1:]) != 1:
         raise failure(f"{quoted(key)} has the shape {list(form.shape)}, but weights are one for each row.")
-    values = values_at(record, key)
+    values = array_at(record, key)
     table = form.compute_once(_table_of) if isinstance(form, Field) else _table_of(values)
     if table is None:
         raise failure(f"the weights in {quoted(key)} must be finite and not negative, and not all zero.")

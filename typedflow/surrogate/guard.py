@@ -45,7 +45,7 @@ def comes_back(restored: object, original: Tensor, stored: Tensor) -> bool:
 
 def keeps_values(after: object, before: Tensor) -> bool:
     """Whether every value of `after` stands in `before`, in the same column but in any row."""
-    if not isinstance(after, Tensor) or not after.numel():
+    if not isinstance(after, Tensor):
         return False
     new, old = _rows(after), _rows(bare(before).to(after.dtype))
     if new.shape[1] != old.shape[1]:

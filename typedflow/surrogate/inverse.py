@@ -1,8 +1,8 @@
 """Playing a planned pipeline's tape backwards on a batch. Steps know single cases, so it is taken apart."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,82 +11,111 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.modes import Modes
 from typedflow.core.stage import Stage
-from typedflow.core.tape import Entry, augments, rewind, tape_of
+from typedflow.core.tape import TapeEntry, rewind, tape_of
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import CheckError
 from typedflow.schema.nodes import Array, Record
+from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.surrogate.guard import comes_back
 from typedflow.surrogate.missing import Missing, bare, call_unknowing, is_same, noting_looks
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.point_sets import PointSet
-from typedflow.surrogate.step_keys import Keep
-from typedflow.surrogate.trial import is_silent, undeclared_changes
+from typedflow.surrogate.point_sets import PointSet, target_key
+from typedflow.surrogate.trial import Trial, is_silent
 
 # A mirror leaves some cases as they are, so several seeds are tried for one that it turns.
 _SEEDS = range(200)
 
 
-class Inverse:
-    """`undeclared` remembers what the stages without a contract or an inverse change, by their paths."""
+class _Tapes(NamedTuple):
+    early: list[TapeEntry]
+    steps: list[TapeEntry]
+    """From the config's first step to its last."""
+    late: list[TapeEntry]
+    turns: list[TapeEntry]
+    """The augmentations among the steps that move the case."""
+    passing: set[str]
+    """The reasons for which a value is only hidden from other keys' inverses, and then given as it is."""
 
-    def __init__(
-        self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, undeclared: dict[str, tuple[str, ...]]
-    ) -> None:
-        self._plan, self._pipeline, self._edge, self._undeclared = plan, pipeline, edge, undeclared
+
+class Inverse:
+    """`tried` gives what the stages without a contract or an inverse change."""
+
+    def __init__(self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, tried: Callable[[], Trial]) -> None:
+        self._plan, self._pipeline, self._edge, self._tried = plan, pipeline, edge, tried
         self._domains = plan.steps.keys.domains
 
     def of(self, record: AnyRecord) -> dict[str, Any]:
         """`record` in physical units. Beside outputs, other keys that cannot be undone are left out."""
-        early, steps, late = self._tapes(record)
+        early, steps, late, turns, passing = self._tapes(record)
         values = rewind(late, self._under_last_names(record, late), _lose)
         own_names = {new: key for each in self._first_sets for key, new in each.key_map.items()}
         values = {
             key if own_names.get(key, key) in values else own_names[key]: each for key, each in values.items()
         }
         if steps:
-            values.update(self._steps_undone(steps, values))
+            values.update(self._undo_steps(steps, turns, values))
         values = rewind(early, values, _lose)
         lost = {key: each for key, each in values.items() if isinstance(each, Missing) and each.reason}
+        for key in [
+            key for key, each in lost.items() if each.reason in passing and not bare(each).isnan().any()
+        ]:
+            values[key] = bare(lost.pop(key))
         for key in [key for key in self._plan.outputs if key in values] or values:
             if key in lost:
                 raise CheckError(lost[key].reason)
         return {key: each for key, each in values.items() if key not in lost}
 
-    def _tapes(self, keys: Collection[str]) -> tuple[list[Entry], list[Entry], list[Entry]]:
-        """The entries before the config's steps, from the first of those to the last, and after them."""
+    def _tapes(self, keys: Collection[str]) -> _Tapes:
         placement, children = self._plan.placement, self._pipeline._children()
         steps = {id(step.stage): step for step in (*placement.before, *placement.waiting)}
         places = [at for at, child in enumerate(children) if id(child) in steps]
         first, last = (places[0], places[-1]) if places else (0, -1)
-        tapes: tuple[list[Entry], list[Entry], list[Entry]] = [], [], []
-        self._augmentations = []
-        kept = {key for child in children if isinstance(child, Keep) for key in child.key_map}
+        tapes = _Tapes([], [], [], [], set())
         for at, (child, edge) in enumerate(zip(children, self._edge.inner, strict=True)):
-            is_augmentation = id(child) in steps and steps[id(child)].augments
+            tape = tapes.early if at < first else tapes.steps if at <= last else tapes.late
+            is_listed = id(child) in steps and steps[id(child)].is_augmentation
             for entry in tape_of(child, edge, {*keys, *self._domains}):
-                if entry.undo is None and (is_augmentation or augments(entry.stage)):
-                    # What it did stays, but an earlier inverse has to use the value that was kept for it.
-                    lost = () if self._may_turn(entry) else tuple(kept.intersection(entry.use.gives))
-                    self._augmentations.append(entry := entry._replace(changes=lost))
-                elif entry.undo is None and is_silent(entry.use):
-                    entry = entry._replace(changes=self._changed_by(entry))
-                elif entry.undo:
-                    entry = entry._replace(undo=partial(call_unknowing, entry.undo))
-                tapes[(at >= first) + (at > last)].append(entry)
+                if entry.undo:
+                    tape.append(entry._replace(undo=partial(call_unknowing, entry.undo)))
+                elif is_listed or entry.is_augmentation:
+                    tape.append(self._augmenting(entry, tapes, tape))
+                else:
+                    tape.append(
+                        entry._replace(changes=self._changed_by(entry)) if is_silent(entry.use) else entry
+                    )
         return tapes
 
-    def _changed_by(self, entry: Entry) -> tuple[str, ...]:
-        if entry.path not in self._undeclared:
-            self._undeclared.update(undeclared_changes(self._pipeline, self._plan))
-        if entry.path not in self._undeclared:
+    def _augmenting(self, entry: TapeEntry, tapes: _Tapes, tape: list[TapeEntry]) -> TapeEntry:
+        """What an augmentation did stays. But no earlier inverse may take that for the case's own."""
+        changed = entry.use.gives
+        if is_silent(entry.use):
+            changed = self._tried().changes.get(entry.path, changed)
+        positions = {
+            key for each in self._plan.sets for key in (each.position_key, f"{each.domain}_position")
+        }
+        turns = not positions.isdisjoint(changed)
+        if turns and tape is tapes.steps:
+            tapes.turns.append(entry)
+            return entry._replace(changes=())
+        outputs = {name for key in self._plan.outputs for name in (key, target_key(key))}
+        # After the steps, a turn is of other keys than theirs, so their inverses cannot be tested against it.
+        spoils = turns and any(each.undo and not _is_frame_free(each) for each in tapes.steps)
+        hidden = [key for key in changed if spoils or key not in outputs]
+        tapes.passing.update(_hiding(entry, key) for key in hidden if key not in outputs)
+        return entry._replace(
+            use=KeyUse(changes=tuple(hidden)), undo=partial(_hide, entry, hidden), is_augmentation=True
+        )
+
+    def _changed_by(self, entry: TapeEntry) -> tuple[str, ...]:
+        if entry.path not in self._tried().changes:
             raise CheckError(
                 f"{entry.path} does not declare which keys it changes, and could not be tried on a made-up "
                 "case. Write it as a Patch, or give it a method `inverse(record)`, if only `return record`."
-            )
-        return self._undeclared[entry.path]
+            ) from self._tried().error
+        return self._tried().changes[entry.path]
 
-    def _under_last_names(self, record: AnyRecord, tape: Sequence[Entry]) -> AnyRecord:
+    def _under_last_names(self, record: AnyRecord, tape: Sequence[TapeEntry]) -> AnyRecord:
         """A model may give an output under any name that it had on its way to the batch."""
         last_names = {}
         for key in self._plan.outputs:
@@ -128,11 +157,12 @@ class Inverse:
             if isinstance(each, Array)
         }
 
-    def _steps_undone(self, tape: Sequence[Entry], record: AnyRecord) -> dict[str, Tensor]:
+    def _undo_steps(
+        self, tape: Sequence[TapeEntry], turns: Sequence[TapeEntry], record: AnyRecord
+    ) -> dict[str, Tensor]:
         once = {key: key for key in self._shapes if self._domains[key] is None}
-        turns = [each for each in self._augmentations if each in tape and self._may_turn(each)]
         on_cases = [
-            entry._replace(undo=partial(self._case_undone, entry, turns)) if entry.undo else entry
+            entry._replace(undo=partial(self._undo_case, entry, turns)) if entry.undo else entry
             for entry in tape
         ]
         undone = {}
@@ -153,9 +183,6 @@ class Inverse:
                 values = torch.cat([case[own].reshape(-1) for case in cases])
                 undone[given[own]] = values.reshape(record[given[own]].shape)
         return undone
-
-    def _may_turn(self, augmentation: Entry) -> bool:
-        return self._plan.steps.keys.moves_positions(augmentation.use)
 
     def _split(self, record: AnyRecord, keys: Mapping[str, str]) -> list[dict[str, Tensor]]:
         parts = {own: self._parts(record, own, key) for own, key in keys.items()}
@@ -206,7 +233,7 @@ class Inverse:
                 )
         return case
 
-    def _case_undone(self, entry: Entry, turns: Sequence[Entry], case: AnyRecord) -> AnyRecord:
+    def _undo_case(self, entry: TapeEntry, turns: Sequence[TapeEntry], case: AnyRecord) -> AnyRecord:
         assert entry.undo is not None
         left = entry.edge.output
         # A key that a rename has taken away would stand in the way of its inverse.
@@ -219,7 +246,7 @@ class Inverse:
                 f"The inverse of {entry.path} needs {quoted(error.args[0])}, which no batch has. "
                 'Let the step add it with a fixed shape, or name it under "auxiliary_dims".'
             ) from error
-        later = [] if getattr(entry.stage, "frame_free", False) else turns
+        later = [] if _is_frame_free(entry) else turns
         for key, fault in (each for turn in later for each in _turned_wrongly(entry, turn, given)):
             before[key] = Missing.of(before[key], key, fault)
         for key, value in before.items():
@@ -234,11 +261,26 @@ class Inverse:
         return {**case, **before}
 
 
+def _is_frame_free(entry: TapeEntry) -> bool:
+    return getattr(entry.stage, "frame_free", False) or entry.is_augmentation
+
+
+def _hide(entry: TapeEntry, keys: Collection[str], record: AnyRecord) -> AnyRecord:
+    hidden = [key for key in keys if type(record.get(key)) is Tensor]
+    return {**record, **{key: Missing.of(record[key], key, _hiding(entry, key)) for key in hidden}}
+
+
+def _hiding(entry: TapeEntry, key: str) -> str:
+    return (
+        f"{entry.path} has changed {quoted(key)} at random. Undo the batches of `pipeline.for_evaluation()`."
+    )
+
+
 def _lose(key: str, value: Any, reason: str) -> Missing:
     return Missing.of(value, key, reason) if isinstance(value, Tensor) else Missing.blank((), key, reason)
 
 
-def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tuple[str, str]]:
+def _turned_wrongly(entry: TapeEntry, turn: TapeEntry, case: AnyRecord) -> Iterator[tuple[str, str]]:
     """The keys for which undoing a turned case gives another result than turning the undone case."""
     assert entry.undo is not None
     plain = {key: bare(each) for key, each in case.items()}
@@ -267,7 +309,7 @@ def _turned_wrongly(entry: Entry, turn: Entry, case: AnyRecord) -> Iterator[tupl
             )
 
 
-def _turned(turn: Entry, case: AnyRecord, seed: int) -> AnyRecord:
+def _turned(turn: TapeEntry, case: AnyRecord, seed: int) -> AnyRecord:
     # A stage's own seed would outweigh the runner's, but every stage's draws follow the index.
     turned: AnyRecord = run_item(
         turn.stage, {**case, "index": seed}, position=0, seed=0, modes=Modes(), edge=turn.edge

@@ -1,11 +1,12 @@
 """A pipeline that is built from a plan, and can be built again from another."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar
 
 from typedflow.core.multistage import MultiStagePipeline
+from typedflow.core.records import KeyCollator, KeyStage
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.migrations import restore
 from typedflow.schema.edges import Edge
@@ -13,6 +14,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
 from typedflow.surrogate.inverse import Inverse
 from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.trial import Trial, try_stages
 
 Sample = TypeVar("Sample", contravariant=True)
 Batch = TypeVar("Batch", covariant=True)
@@ -21,26 +23,36 @@ LISTS = ("sample_processors", "collators", "batch_processors")
 
 
 class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch]):
-    """Its pickle holds its arguments, and of its stages only those that were put in its lists afterwards."""
+    """Its pickle holds its arguments, and of its stages only those that the plan did not make."""
 
     _plan: Plan
+    # The three lists as they were built, before any edit.
+    _built: tuple[list[Any], ...]
 
     @abstractmethod
     def _planned(self) -> Plan: ...
 
     @abstractmethod
-    def _build_sample_processor_pipeline(self) -> list[Any]: ...
+    def _sample_stages(self, plan: Plan) -> list[Any]: ...
+
+    def _build_sample_processor_pipeline(self) -> list[Any]:
+        return [*self._made[0]]
 
     def _build_collator_pipeline(self) -> list[Any]:
-        return [*self._plan.collators()]
+        return [*self._made[1]]
 
     def _build_batch_processor_pipeline(self) -> list[Any]:
         return []
 
+    @derived
+    def _made(self) -> tuple[list[Any], list[Any], list[Any]]:
+        """The stages that the plan makes for each list."""
+        return self._sample_stages(self._plan), [*self._plan.collators()], []
+
     @property
     def augments(self) -> bool:
         """Whether it runs any of the config's augmentations."""
-        return self._plan.augment and any(step.augments for step in self._plan.steps.keys.steps)
+        return self._plan.augment and any(step.is_augmentation for step in self._plan.steps.keys.steps)
 
     def for_evaluation(self) -> Self:
         """The same pipeline without the config's augmentations."""
@@ -59,13 +71,12 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
         )
         return (self._for_chunks() if is_chunk else self)._inverse(batch)
 
-    def _rewound(self, record: Mapping[str, Any], edge: Edge) -> dict[str, Any]:
-        return Inverse(self._plan, self, edge, self._undeclared).of(record)
+    def _rewind(self, record: Mapping[str, Any], edge: Edge) -> dict[str, Any]:
+        return Inverse(self._plan, self, edge, lambda: self._trial).of(record)
 
     @derived
-    def _undeclared(self) -> dict[str, tuple[str, ...]]:
-        """The keys that each stage without a contract was seen to change, once `inverse` has had to ask."""
-        return {}
+    def _trial(self) -> Trial:
+        return try_stages(self, self._plan)
 
     def _for_chunks(self) -> "PlannedPipeline[Any, Any]":
         """The twin that `predict` runs. Building it takes longer than a small case does."""
@@ -79,13 +90,20 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
     def _twins(self) -> list["PlannedPipeline[Any, Any]"]:
         return []
 
-    def _assemble(self, plan: Plan, sample: Any, seed: int | None, name: str | None) -> None:
+    def _assemble(
+        self, plan: Plan, sample: Any, seed: int | None, name: str | None, kept: Sequence[Any] = ()
+    ) -> None:
+        """The stages in `kept` take the place of those that a subclass has just made again."""
         self._plan = plan
         self._built = (
             self._build_sample_processor_pipeline(),
             self._build_collator_pipeline(),
             self._build_batch_processor_pipeline(),
         )
+        if kept and [*map(type, kept)] == [*map(type, again := self._own_stages())]:
+            twins = dict(zip(map(id, again), kept, strict=True))
+            for stages in self._built:
+                stages[:] = [twins.get(id(each), each) for each in stages]
         MultiStagePipeline.__init__(self, *self._built, sample, seed=seed, name=name)
         names = {each.name for each in _nested(self)}
         steps = (*plan.placement.before, *plan.placement.waiting)
@@ -94,6 +112,21 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
                 f"{self.name} leaves out the config's steps {listed(lost)}. "
                 "Its _build_sample_processor_pipeline must keep the stages that super() gives."
             )
+
+    def _own_stages(self) -> list[Any]:
+        """A subclass's stages that may hold what no second build gives, such as random weights.
+
+        The names that a key stage holds may follow the plan, and so may the parts of a composite.
+        """
+        made = {id(each) for stages in self._made for each in stages}
+        return [
+            each
+            for stages in self._built
+            for each in stages
+            if id(each) not in made
+            if not isinstance(each, KeyStage | KeyCollator)
+            if not (isinstance(each, Stage) and any(id(inner) in made for inner in _nested(each)))
+        ]
 
     def _require_unedited(self) -> None:
         if self._built != (self.sample_processors, self.collators, self.batch_processors):
@@ -107,33 +140,31 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
         self._require_unedited()
         twin = object.__new__(type(self))
         vars(twin).update(configuration(self))
-        twin._assemble(plan, self._sample_type, self.seed, self.name)
+        twin._assemble(plan, self._sample_type, self.seed, self.name, self._own_stages())
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
+        def numbered(stages: list[Any], made: list[Any]) -> list[Any]:
+            places = {id(stage): at for at, stage in enumerate(made)}
+            return [places.get(id(each), each) for each in stages]
+
         state = super().__getstate__()
-        state["_augment"], state["_lists"] = state.pop("_plan").augment, []
-        for name, built in zip(LISTS, state.pop("_built"), strict=True):
-            places = {id(stage): at for at, stage in enumerate(built)}
-            stages = state.pop(name)
-            state["_lists"].append(
-                None if stages == built else [places.get(id(each), each) for each in stages]
-            )
-        return state
+        state["_augment"] = state.pop("_plan").augment
+        state["_built"] = tuple(map(numbered, self._built, self._made))
+        return state | {
+            name: numbered(state[name], made) for name, made in zip(LISTS, self._made, strict=True)
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        def stages(numbered: list[Any], made: list[Any]) -> list[Any]:
+            return [made[each] if isinstance(each, int) else each for each in numbered]
+
         restore(self, state)
-        augment, lists = vars(self).pop("_augment"), vars(self).pop("_lists")
-        self._assemble(replace(self._planned(), augment=augment), self._sample_type, self.seed, self.name)
-        for name, built, stages in zip(LISTS, self._built, lists, strict=True):
-            if stages is not None:
-                setattr(self, name, _edited(built, stages))
-
-
-def _edited(built: list[Any], stages: list[Any]) -> list[Any]:
-    """Among `stages`, a number or a slice stands for those of `built`."""
-    parts = (built[each] if isinstance(each, int | slice) else each for each in stages)
-    return [stage for part in parts for stage in (part if isinstance(part, list) else [part])]
+        self._plan = replace(self._planned(), augment=vars(self).pop("_augment"))
+        self._built = tuple(map(stages, self._built, self._made))
+        vars(self).update(
+            {name: stages(vars(self)[name], made) for name, made in zip(LISTS, self._made, strict=True)}
+        )
 
 
 def _nested(stage: Stage[Any, Any]) -> Iterator[Stage[Any, Any]]:

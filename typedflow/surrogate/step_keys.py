@@ -8,6 +8,7 @@ from typedflow.core.kinds import Processor
 from typedflow.core.records import AnyRecord
 from typedflow.core.stage import RowWise, trace_of
 from typedflow.core.tape import tape_of
+from typedflow.schema.composites import numbered
 from typedflow.schema.edges import INPUT, Step, connect
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema
@@ -22,11 +23,13 @@ class ConfigStep(NamedTuple):
 
     stage: Processor[Any, Any]
     use: KeyUse
-    augments: bool
+    is_augmentation: bool
 
     @classmethod
-    def of(cls, stage: Processor[Any, Any], keys: Collection[str], augments: bool) -> Self:
-        return cls(stage, trace_of(stage).contract.use(Record(dict.fromkeys(keys, ANYTHING))), augments)
+    def of(cls, stage: Processor[Any, Any], keys: Collection[str], is_augmentation: bool) -> Self:
+        return cls(
+            stage, trace_of(stage).contract.use(Record(dict.fromkeys(keys, ANYTHING))), is_augmentation
+        )
 
 
 class Keep(DuplicateKeys, RowWise):
@@ -62,31 +65,31 @@ class StepKeys:
         given = [ConfigStep.of(stage, fields, False) for stage in transforms]
         given += [ConfigStep.of(stage, fields, True) for stage in augmentations]
         last_loss = {key: at for at, step in enumerate(given) for key in self._lost_by(step)}
-        for at, step in enumerate(given):
+        for at, (step, name) in enumerate(
+            zip(given, numbered(each.stage.name for each in given), strict=True)
+        ):
             self._follow(step)
             if kept := [key for key in self._needed_to_undo(step) if last_loss.get(key, at) > at]:
-                keep = Keep(
-                    {key: f"{key}_at_{step.stage.name}" for key in kept}, name=f"Keep_{step.stage.name}"
-                )
+                keep = Keep({key: f"{key}_at_{name}" for key in kept}, name=f"Keep_{name}")
                 self._follow(ConfigStep.of(keep, fields, False))
 
     def added_on(self, domain: str | None) -> list[str]:
         """The keys that the transforms add on a domain, besides those of the spec."""
         return [key for key in self.lasting if key not in self.fields and self.domains.get(key, "") == domain]
 
-    def moves_positions(self, use: KeyUse) -> bool:
+    def _moves_positions(self, use: KeyUse) -> bool:
         return any(key in self.fields and self.fields[key].role == "position" for key in use.changes)
 
     def _lost_by(self, step: ConfigStep) -> list[str]:
         # An augmentation that moves a case takes the case's own vectors along, and they stay valid.
-        if step.augments and self.moves_positions(step.use):
+        if step.is_augmentation and self._moves_positions(step.use):
             return []
         uses = (each.use for each in tape_of(step.stage, step.stage._edge, ()) if each.undo is None)
         return [key for use in uses for key in (*use.gives, *use.drops)]
 
     def _needed_to_undo(self, step: ConfigStep) -> list[str]:
         """The case's own values that a transform's inverse may use. The model gives the global outputs."""
-        tape = () if step.augments else tape_of(step.stage, step.stage._edge, self.fields)
+        tape = () if step.is_augmentation else tape_of(step.stage, step.stage._edge, self.fields)
         uses = [each.use for each in tape if each.undo and each.use.changes]
         return [
             key
@@ -105,7 +108,7 @@ class StepKeys:
         self._added.update(new)
         output = _output(step.stage, {key: self.schemas[key] for key in use.reads if key in self.schemas})
         self._place(output, [key for key in new if key not in self.domains])
-        if step.augments:
+        if step.is_augmentation:
             # Evaluation goes without it, so its keys cannot take the place of a file.
             self.read.update(new)
             return

@@ -24,7 +24,7 @@ from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.uses import KeyUse
 from typedflow.specs.fields import sample_record
 from typedflow.stages.case_values import CaseSpec
-from typedflow.surrogate.step_keys import ConfigStep, StepKeys
+from typedflow.surrogate.step_keys import ConfigStep, Keep, StepKeys
 
 SELECT_ADVICE = "A step that sorts, crops or filters must be a typedflow.Select, so that every key follows."
 
@@ -52,16 +52,19 @@ class Steps:
         noted: dict[str, KindName] = {
             key: "scalar"
             for step in keys.steps
-            if not step.augments and step.stage._own_inverse()
+            if not step.is_augmentation and step.stage._own_inverse() and not isinstance(step.stage, Keep)
             for key in step.use.new_keys
             if keys.domains.get(key, "") is None
         }
+        copies = {
+            new: key for step in keys.steps if isinstance(step.stage, Keep) for key, new in step.use.moves
+        }
         there, is_certain, used = set(keys.fields), True, {*self.drawn, *keys.read}
         steps = []
-        for step in (each for each in keys.steps if augment or not each.augments):
+        for step in (each for each in keys.steps if augment or not each.is_augmentation):
             if for_spec := getattr(step.stage, "for_spec", None):
-                spec = CaseSpec(keys.fields, {**noted, **self.kinds}, used, there, is_certain)
-                step = ConfigStep.of(for_spec(spec), there, step.augments)
+                spec = CaseSpec(keys.fields, {**noted, **self.kinds}, copies, used, there, is_certain)
+                step = ConfigStep.of(for_spec(spec), there, step.is_augmentation)
             there.update(step.use.new_keys, step.use.fills)
             is_certain &= step.use.exact
             steps.append(step)
@@ -85,7 +88,7 @@ class Steps:
         return Placement(before, [rest for _, rest in halves[cut:]])
 
     def checked(self, placement: Placement) -> tuple[list[Processor[Any, Any]], list[Processor[Any, Any]]]:
-        """The stages of both parts, with a check after each run of steps that could break the spec."""
+        """The stages of both parts, with a check of the spec before each step that relies on it."""
         steps = [*placement.before, *placement.waiting]
         last_read = {key: at for at, step in enumerate(steps) for key in step.use.reads}
         there = set(self.given)
@@ -95,7 +98,9 @@ class Steps:
                 step = steps[at]
                 yield step.stage
                 there.update(step.use.new_keys, step.use.fills)
-                if not step.use.by_key and (at == places[-1] or steps[at + 1].use.by_key):
+                if not step.use.by_key and (
+                    at == places[-1] or steps[at + 1].use.by_key or steps[at + 1].use.picks
+                ):
                     needed = [key for key in there if key in self.drawn or last_read.get(key, at) > at]
                     yield CheckSpec(self._expected(needed), name=f"CheckSpec_{step.stage.name}")
 
@@ -124,7 +129,7 @@ class Steps:
         parts = getattr(step.stage, "in_two_parts", lambda: None)()
         if parts is None:
             return None, step
-        whole, rest = (ConfigStep.of(part, self.keys.domains, step.augments) for part in parts)
+        whole, rest = (ConfigStep.of(part, self.keys.domains, step.is_augmentation) for part in parts)
         return whole, rest
 
     def _expected(self, needed: Collection[str]) -> Record:

@@ -1,9 +1,9 @@
 """Trying the stages that declare nothing on a made-up case, so that `inverse` can refuse what they change."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from typedflow.core.runtime.call import Call, Node
@@ -14,6 +14,7 @@ from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
 from typedflow.surrogate.guard import keeps_values, telltale
 from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.point_sets import target_key
 
 _LEAST_ROWS = 1000
 
@@ -23,8 +24,14 @@ def is_silent(use: KeyUse) -> bool:
     return not use.exact or not set(use.picks).isdisjoint(use.changes)
 
 
-def undeclared_changes(pipeline: Stage[Any, Any], plan: Plan) -> dict[str, tuple[str, ...]]:
-    """The keys whose values each such stage changes, by its path. One that fails is absent."""
+class Trial(NamedTuple):
+    changes: dict[str, tuple[str, ...]]
+    """The keys whose values each such stage changes, by its path."""
+    error: Exception | None
+    """What kept the case from the stages that are not among those."""
+
+
+def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
     changes: dict[str, tuple[str, ...]] = {}
 
     def watch(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
@@ -40,7 +47,7 @@ def undeclared_changes(pipeline: Stage[Any, Any], plan: Plan) -> dict[str, tuple
             )
         return result
 
-    followed = {name for key in plan.outputs for name in (key, f"{key}_target")}
+    followed = {name for key in plan.outputs for name in (key, target_key(key))}
     # Room for a step that crops.
     rows = max(_LEAST_ROWS, *(8 * each.count for each in plan.sets if each.count != "all"), 0)
     case = {}
@@ -48,11 +55,18 @@ def undeclared_changes(pipeline: Stage[Any, Any], plan: Plan) -> dict[str, tuple
         field = plan.fields[key]
         shape = (field.width,) if field.domain is None else (rows, field.width)
         case[key] = telltale(shape, fractions=not field.is_target, seed=seed)
-    with suppress(Exception):
+        if field.role == "position":
+            # On both sides of the origin, near and far, so that a crop leaves some.
+            case[key] = torch.sinh(12 * case[key] - 6)
+    try:
         run_item(pipeline, [{**case, "index": 0}], position=0, seed=0, modes=Modes(), watcher=watch)
-    return changes
+    except Exception as error:
+        return Trial(changes, error)
+    return Trial(changes, None)
 
 
 def _passes(key: str, value: Tensor, after: Mapping[str, Any]) -> bool:
     """A key that is gone may have been renamed."""
-    return any(keeps_values(each, value) for each in ([after[key]] if key in after else after.values()))
+    if key in after:
+        return keeps_values(after[key], value)
+    return any(keeps_values(each, value) and each.numel() for each in after.values())

@@ -33,7 +33,7 @@ _ON_MACHINE = re.compile(r"CUDA|NVIDIA|\bMPS\b|\bmps\b|allocate")
 _TEXTS = ("builtins.str", "builtins.bytes")
 
 
-class Kind(enum.Enum):
+class FaultKind(enum.Enum):
     CRASH = enum.auto()
     # The user's code has raised on purpose.
     ASSERTION = enum.auto()
@@ -46,12 +46,12 @@ class Kind(enum.Enum):
     BROKEN_ROW_WISE = enum.auto()
 
 
-_BY_CLASS: dict[type, Kind] = {
-    InvalidTransformOutputException: Kind.BROKEN_PROMISE,
-    BrokenInverse: Kind.BROKEN_INVERSE,
-    BrokenRowWise: Kind.BROKEN_ROW_WISE,
+_BY_CLASS: dict[type, FaultKind] = {
+    InvalidTransformOutputException: FaultKind.BROKEN_PROMISE,
+    BrokenInverse: FaultKind.BROKEN_INVERSE,
+    BrokenRowWise: FaultKind.BROKEN_ROW_WISE,
 }
-_BY_CODE = {"typedflow-write": Kind.WRITE, "typedflow-nonfinite": Kind.NONFINITE}
+_BY_CODE = {"typedflow-write": FaultKind.WRITE, "typedflow-nonfinite": FaultKind.NONFINITE}
 
 
 @dataclass
@@ -70,12 +70,12 @@ class Failure:
         return f"{self.place.name}: {type(self.error).__name__}: {text}".removesuffix(": ")
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> FaultKind:
         if kind := _BY_CODE.get(self._code) or _BY_CLASS.get(type(self.error)):
             return kind
         if self._code:
-            return Kind.REFUSED_INPUT
-        return Kind.ASSERTION if self._is_raised_by_user() else Kind.CRASH
+            return FaultKind.REFUSED_INPUT
+        return FaultKind.ASSERTION if self._is_raised_by_user() else FaultKind.CRASH
 
     @property
     def misfits_in_size(self) -> bool:
@@ -83,33 +83,37 @@ class Failure:
 
     @property
     def may_pass_on_mild_values(self) -> bool:
-        if self.kind is Kind.CRASH and not isinstance(self.error, TypedflowError):
+        if self.kind is FaultKind.CRASH and not isinstance(self.error, TypedflowError):
             text = str(self.error)
             return not _ON_SHAPES.search(text) or bool(_ON_RANGES.search(text) or _ON_ODD_VALUES.search(text))
-        if self.kind is Kind.BROKEN_PROMISE:
+        if self.kind is FaultKind.BROKEN_PROMISE:
             return self._code == "typedflow-index" or bool(_ON_ODD_VALUES.search(str(self.error)))
-        return self.kind not in (Kind.WRITE, Kind.BROKEN_ROW_WISE) and not self.misfits_in_size
+        return self.kind not in (FaultKind.WRITE, FaultKind.BROKEN_ROW_WISE) and not self.misfits_in_size
 
     @property
     def may_come_from_gaps(self) -> bool:
         """For an input that was made from a type with gaps, such as a record whose other keys are unknown."""
         takes = self.place.takes
-        if self.kind in (Kind.WRITE, Kind.BROKEN_INVERSE, Kind.BROKEN_ROW_WISE):
+        if self.kind in (FaultKind.WRITE, FaultKind.BROKEN_INVERSE, FaultKind.BROKEN_ROW_WISE):
             return False
         if is_exact(takes):
-            return self.kind is Kind.REFUSED_INPUT
+            return self.kind is FaultKind.REFUSED_INPUT
         arrays = [each for each in parts_of(takes) if isinstance(each, Array)]
         has_dtypes = bool(arrays) and all(each.dtypes for each in arrays)
-        return not (self.kind is Kind.BROKEN_PROMISE and has_dtypes and not self.misfits_in_size)
+        return not (self.kind is FaultKind.BROKEN_PROMISE and has_dtypes and not self.misfits_in_size)
 
     def may_come_from_values(self, sizes: Sizes) -> bool:
-        if self.kind in (Kind.NONFINITE, Kind.ASSERTION) or _ON_ODD_VALUES.search(str(self.error)):
+        if self.kind in (FaultKind.NONFINITE, FaultKind.ASSERTION) or _ON_ODD_VALUES.search(str(self.error)):
             return True
         contract, arriving = self.place.contract, axes_in(self.place.edge.produced)
         filtered = any(axis.size is None and axis.origin in (Origin.DRAWN, Origin.MADE) for axis in arriving)
-        if filtered and (self.kind is Kind.CRASH or self._lacks_rows) and self._meets_uncertain_size(sizes):
+        if (
+            filtered
+            and (self.kind is FaultKind.CRASH or self._lacks_rows)
+            and self._meets_uncertain_size(sizes)
+        ):
             return not sizes.guessed
-        return self.kind is Kind.CRASH and (
+        return self.kind is FaultKind.CRASH and (
             (isinstance(contract, Edits) and any(isinstance(each, Filters) for each in contract.effects))
             or any(each.validators for each in parts_of(self.place.takes))
             or (isinstance(self.error, LookupError | ValueError) and self._reads_plain_data())
@@ -118,7 +122,7 @@ class Failure:
     def may_come_from_guesses(self, sizes: Sizes) -> bool:
         return (
             bool(sizes.guessed)
-            and (self.kind is Kind.CRASH or self.misfits_in_size)
+            and (self.kind is FaultKind.CRASH or self.misfits_in_size)
             and self._meets_uncertain_size(sizes)
         )
 
@@ -126,13 +130,13 @@ class Failure:
     def comes_from_machine(self) -> bool:
         """Whether it needs a GPU, more memory or a file."""
         lacking = isinstance(self.error, OSError | MemoryError) or _ON_MACHINE.search(str(self.error))
-        return self.kind is Kind.CRASH and bool(lacking)
+        return self.kind is FaultKind.CRASH and bool(lacking)
 
     @property
     def may_be_guarded_against(self) -> bool:
         """Whether a filter or a condition might keep such an input away."""
         return (
-            self.kind is Kind.CRASH and not isinstance(self.error, _MISTAKES_IN_CODE)
+            self.kind is FaultKind.CRASH and not isinstance(self.error, _MISTAKES_IN_CODE)
         ) or self.misfits_in_size
 
     @property
@@ -143,7 +147,9 @@ class Failure:
     @property
     def _lacks_rows(self) -> bool:
         """Whether its rows do not fit the declaration, though they may line up among themselves."""
-        return self.kind is Kind.REFUSED_INPUT and self.misfits_in_size and "line up" not in str(self.error)
+        return (
+            self.kind is FaultKind.REFUSED_INPUT and self.misfits_in_size and "line up" not in str(self.error)
+        )
 
     def _meets_uncertain_size(self, sizes: Sizes) -> bool:
         takes, read = self.place.takes, self.item

@@ -19,7 +19,7 @@ from typedflow.schema.models import Forward
 from typedflow.support.generators import generator_states
 from typedflow.support.tracebacks import Line, users_line
 from typedflow.verification.claims import Unrepeatable, check_inverse, check_row_wise
-from typedflow.verification.failures import Failure, Kind
+from typedflow.verification.failures import Failure, FaultKind
 from typedflow.verification.operations import (
     crossed_rows,
     memory_of,
@@ -156,7 +156,7 @@ class Trial:
     def _blame(self, place: Place, item: Any, error: Exception) -> Failure:
         if self._failure is None or self._failure.error is not error:
             self._failure = Failure(place, item, error, place.line_of(error))
-            if self._failure.kind is Kind.WRITE:
+            if self._failure.kind is FaultKind.WRITE:
                 written = (self._writes.get(memory_of(array)) for _, array in Snapshot(item).arrays)
                 self._failure.line = next(filter(None, written), place.line)
         return self._failure

@@ -10,7 +10,7 @@ from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.errors import LimitError, TypedflowWarning
 from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown
 from typedflow.verification.examples import Maker, Unmakeable, is_exact
-from typedflow.verification.failures import Failure, Kind
+from typedflow.verification.failures import Failure, FaultKind
 from typedflow.verification.places import Place
 from typedflow.verification.report import Remark, VerificationError, VerificationReport
 from typedflow.verification.restoring import Surroundings
@@ -98,7 +98,7 @@ class Verifier:
             return first
         if second.failure and second.failure.place is guilty:
             return second if first.failure.may_come_from_values(first.maker.sizes) else first
-        if first.failure.kind is Kind.BROKEN_INVERSE:
+        if first.failure.kind is FaultKind.BROKEN_INVERSE:
             self._excuse(
                 first.failure, f"its inverse undoes it for small positive values only. {_GIVE_EXAMPLE}"
             )
@@ -134,7 +134,10 @@ class Verifier:
         if failure.comes_from_machine:
             return "it needs a file, a device or memory that it does not get here"
         if failure.may_come_from_values(sizes):
-            what = {Kind.NONFINITE: "lead to NaN or infinity", Kind.ASSERTION: "fail its own assertion"}
+            what = {
+                FaultKind.NONFINITE: "lead to NaN or infinity",
+                FaultKind.ASSERTION: "fail its own assertion",
+            }
             return f"made-up values {what.get(failure.kind, 'make it fail')}. {_GIVE_EXAMPLE}"
         if failure.may_come_from_guesses(sizes) and not self._breaks_again(place, schema, failure, maker):
             return f"it fails at the guessed sizes {written(sizes.guessed)}. State them to have it judged"
@@ -150,7 +153,7 @@ class Verifier:
 
     def _breaks_again(self, place: Place, schema: Schema, failure: Failure, maker: Maker) -> bool:
         """Whether a promise breaks at larger sizes too. A crop keeps it only on a large enough input."""
-        if failure.kind is not Kind.BROKEN_PROMISE:
+        if failure.kind is not FaultKind.BROKEN_PROMISE:
             return False
         least = 1 + max([*fixed_sizes([failure.place.edge.output]), *maker.sizes.guessed.values()])
         try:

@@ -82,7 +82,7 @@ def convert(
     associations, identities, strays = {}, {}, set[str]()
     identifying = identifying_keys(config)
     with changing(folder, section, cases) as store:
-        _require_no_lost_split(folder, splits["train"])
+        _require_no_lost_split(folder, splits)
         stager = Stager(
             folder,
             source,
@@ -135,19 +135,21 @@ def convert(
     return conversion
 
 
-def _require_no_lost_split(folder: Path, training: list[str]) -> None:
+def _require_no_lost_split(folder: Path, splits: Splits) -> None:
     """The store's config is written again, which must not let in a case that was held out there by hand."""
     try:
         given = read_mapping(folder / CONFIG_NAME).get("dataset")
         section = DatasetConfig.model_validate(given, context={"folder": folder})
-        held_out = set(find_cases(DatasetConfig(root=folder))["train"]) - set(find_cases(section)["train"])
+        stored, edited = find_cases(DatasetConfig(root=folder)), find_cases(section)
     except TypedflowError:
         return  # A config that cannot be used holds nothing out.
-    if section.root == folder and (lost := [case for case in training if case in held_out]):
-        raise ConfigError(
-            f"{folder / CONFIG_NAME} keeps {listed(lost)} out of training, but the source's config, which it "
-            "is written from, does not. Say it there too, or delete the store's config to train on them."
-        )
+    for split, place in {"train": "training", "all": "the data set"}.items():
+        held_out = set(stored[split]) - set(edited[split])
+        if section.root == folder and (lost := [case for case in splits[split] if case in held_out]):
+            raise ConfigError(
+                f"{folder / CONFIG_NAME} keeps {listed(lost)} out of {place}, but the source's config, which "
+                "it is written from, does not. Say it there too, or delete the store's config to let them in."
+            )
 
 
 def _stored_splits(splits: Splits, stored: set[str]) -> Splits:

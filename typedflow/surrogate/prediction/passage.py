@@ -8,7 +8,7 @@ from torch import Tensor
 
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import edited, peek
-from typedflow.core.tape import NO_INVERSE, Entry
+from typedflow.core.tape import NO_INVERSE, TapeEntry
 from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import listed, quoted
 from typedflow.surrogate.guard import comes_back
@@ -18,12 +18,18 @@ from typedflow.surrogate.steps import SELECT_ADVICE
 OTHER_ROWS = f"without saying which. {SELECT_ADVICE} If it serves training only, make it an augmentation."
 
 
-def refusal(entry: Entry, cause: str) -> CheckError:
+def cannot_pass(entry: TapeEntry, cause: str) -> CheckError:
     return CheckError(f"predict cannot go through {entry.path}: {cause}")
 
 
+def made_of_missing(entry: TapeEntry, key: str, value: Missing) -> CheckError:
+    return cannot_pass(
+        entry, f"what it makes of {quoted(key)} depends on {quoted(value.key)}, which the case lacks."
+    )
+
+
 class Passage(NamedTuple):
-    entry: Entry
+    entry: TapeEntry
     before: AnyRecord
     after: AnyRecord
     names: Mapping[str, tuple[str, str]]
@@ -44,21 +50,21 @@ class Passage(NamedTuple):
         entry, replaced = self.entry, self.replaced
         for key, (came, left) in replaced.items():
             if not isinstance(left, Tensor):
-                raise refusal(
+                raise cannot_pass(
                     entry,
                     f"{quoted(key)} goes into something else, so its units and rows cannot be followed. "
                     "Keep its key in the batch beside what is made of it, or rename it with RenameKeys.",
                 )
             if left.numel() != came.numel() and left.shape[-1:] == came.shape[-1:]:
-                raise refusal(entry, f"it leaves other rows of {quoted(key)} {OTHER_ROWS}")
+                raise cannot_pass(entry, f"it leaves other rows of {quoted(key)} {OTHER_ROWS}")
         changed = [key for key, (came, left) in replaced.items() if not is_same(left, came)]
         if not changed:
             return
         if entry.undo is None:
-            raise refusal(entry, f"it changes the values or the order of {listed(changed)}, {NO_INVERSE}")
+            raise cannot_pass(entry, f"it changes the values or the order of {listed(changed)}, {NO_INVERSE}")
         restored = self._inverse({key: self.after[new] for key, (_, new) in self.names.items()})
         if wrong := [key for key in changed if not comes_back(restored[key], *replaced[key])]:
-            raise refusal(
+            raise cannot_pass(
                 entry,
                 f"it changes the values or the order of {listed(wrong)}, and its inverse does not give "
                 f"them back. {SELECT_ADVICE}",
@@ -70,9 +76,9 @@ class Passage(NamedTuple):
         for key, value in self._inverse(outputs).items():
             if isinstance(value, Missing):
                 cause = f"{quoted(value.key)}, {value.reason or 'which the case lacks'}"
-                raise refusal(self.entry, f"its inverse of {quoted(key)} depends on {cause}.")
+                raise cannot_pass(self.entry, f"its inverse of {quoted(key)} depends on {cause}.")
             if not isinstance(value, Tensor) or value.numel() != outputs[key].numel():
-                raise refusal(self.entry, f"its inverse does not give {quoted(key)} back in its shape.")
+                raise cannot_pass(self.entry, f"its inverse does not give {quoted(key)} back in its shape.")
             undone[key] = value.to("cpu", torch.float32).reshape(outputs[key].shape)
         return undone
 
@@ -90,7 +96,7 @@ class Passage(NamedTuple):
         try:
             before = call_unknowing(self.entry.undo, edited(self.after, given))
         except KeyError as error:
-            raise refusal(
+            raise cannot_pass(
                 self.entry, f"its inverse needs {quoted(error.args[0])}, which it did not give."
             ) from error
         return {key: before.get(old, given[new]) for key, (old, new) in self.names.items() if key in outputs}

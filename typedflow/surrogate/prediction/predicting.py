@@ -92,8 +92,10 @@ class _Prediction:
             due = {domain: each for domain, each in self._chunks.items() if first < each.count}
             sizes = {domain: self._sizes_in(whole, each) for domain, each in due.items()}
             block = Block(batch, stop - first, due, sizes, self._fixed_rows(batch), self._case_memory())
-            self._keep(self._route.block_undone(calls.outputs_of(block, self._room)), due)
-        return self._route.case_undone(self._results)
+            with self._route.explaining_gaps():
+                outputs = calls.outputs_of(block, self._room)
+            self._keep(self._route.undo_block(outputs), due)
+        return self._route.undo_case(self._results)
 
     def _case_memory(self) -> set[int]:
         values = (

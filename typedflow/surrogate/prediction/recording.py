@@ -11,65 +11,96 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import edited, held, peek
 from typedflow.core.selection import Select, Selection
 from typedflow.core.stage import Undo
-from typedflow.core.tape import NO_INVERSE, Entry, augments, rewind
+from typedflow.core.tape import NO_INVERSE, TapeEntry, rewind
 from typedflow.schema.contracts import Edits
 from typedflow.schema.uses import UNDECLARED_USE
 from typedflow.schema.wording import listed, quoted
-from typedflow.surrogate.guard import tells_nothing, telltale
+from typedflow.surrogate.guard import keeps_values, tells_nothing, telltale
 from typedflow.surrogate.missing import Missing, is_same, noting_looks, tainted
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.prediction.passage import OTHER_ROWS, Passage, refusal
+from typedflow.surrogate.prediction.passage import OTHER_ROWS, Passage, cannot_pass, made_of_missing
 
 Run: TypeAlias = Callable[[AnyRecord], AnyRecord]
 
 
 class Recording:
-    """The tape of some stages. `names` has each output's key by now; `rewound` takes them by their own.
+    """The tape of some stages. `names` has each output's key by now; `undo` takes them by their own.
 
     With `refreshes`, each stage that is guarded gets new made-up values for the missing outputs.
     """
 
     def __init__(self, plan: Plan, names: Mapping[str, str], refreshes: bool) -> None:
         self._plan, self.names, self._refreshes = plan, dict(names), refreshes
-        self._tape: list[Entry] = []
+        self._tape: list[TapeEntry] = []
+        self._selections: list[tuple[Selection, list[str]]] = []
 
-    def rewound(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def undo(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return rewind(self._tape, outputs)
 
-    def through(self, entry: Entry, run: Run, record: AnyRecord, gives_part: bool) -> AnyRecord:
+    def select(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The outputs at the rows that the stages picked, with their values as they are."""
+        picked = dict(outputs)
+        for selection, keys in self._selections:
+            picked |= {key: picked[key][selection.rows] for key in keys if key in picked}
+        return picked
+
+    def put_back(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The reverse of `select`."""
+        placed = dict(outputs)
+        for selection, keys in reversed(self._selections):
+            placed = _put_back(selection, keys, placed)
+        return placed
+
+    def through(self, entry: TapeEntry, run: Run, record: AnyRecord, gives_part: bool) -> AnyRecord:
         """What a stage makes of a record. A collator `gives_part` of the batch only."""
         stage, use = entry.stage, entry.use
-        if augments(stage) and not use.new_keys:
+        if entry.is_augmentation and use.new_keys:
+            raise cannot_pass(
+                entry, f'it augments, and adds {listed(use.new_keys)}. List it under "augmentations".'
+            )
+        if entry.is_augmentation:
             return record
         if isinstance(stage, Select):
             return self._selected(entry, stage, record)
         names = {key: (name, use.name_after(name)) for key, name in self.names.items() if name in record}
-        if picked := [old for old, _ in names.values() if old in use.picks]:
-            raise refusal(entry, f"it picks rows of {listed(picked)} {OTHER_ROWS}")
+        awaiting = list(self._positions_without_outputs(record).values())
+        if picked := [name for name in (*(old for old, _ in names.values()), *awaiting) if name in use.picks]:
+            raise cannot_pass(entry, f"it picks rows of {listed(picked)} {OTHER_ROWS}")
         changed = [old for old, _ in names.values() if old in entry.changes]
         if changed and entry.undo is None:
-            raise refusal(entry, f"it changes the values of {listed(changed)}, {NO_INVERSE}")
+            raise cannot_pass(entry, f"it changes the values of {listed(changed)}, {NO_INVERSE}")
         if isinstance(stage._contract, Edits) and use.exact:
             passage = self._by_its_effects(Passage(entry, record, record, names), run)
         else:
             passage = self._guarded(Passage(entry, record, record, names), run, gives_part)
         self._require_whole_inputs(passage)
+        for position in awaiting:
+            _require_same_rows(passage, position)
         self.names.update({key: new for key, (_, new) in passage.names.items()})
         if entry.undo and (changed or not use.exact or passage.replaced):
             self._note(entry, passage.undo)
         return passage.after
 
-    def _note(self, entry: Entry, undo: Undo) -> None:
+    def _note(self, entry: TapeEntry, undo: Undo) -> None:
         self._tape.append(entry._replace(undo=undo, use=UNDECLARED_USE))
 
-    def _selected(self, entry: Entry, stage: Select[Any], record: AnyRecord) -> AnyRecord:
+    def _selected(self, entry: TapeEntry, stage: Select[Any], record: AnyRecord) -> AnyRecord:
         with noting_looks() as seen:
             selection = stage._selection(record)
         if seen:
-            raise refusal(entry, f"its rows depend on {quoted(seen[0].key)}, which the case lacks.")
-        following = [key for key, name in self.names.items() if name in selection.axes]
+            raise cannot_pass(entry, f"its rows depend on {quoted(seen[0].key)}, which the case lacks.")
+        names = {**self.names, **self._positions_without_outputs(record)}
+        following = [key for key, name in names.items() if name in selection.axes]
+        self._selections.append((selection, following))
         self._note(entry, partial(_put_back, selection, following))
         return selection.applied(record)
+
+    def _positions_without_outputs(self, record: AnyRecord) -> dict[str, str]:
+        """An output that a later step makes will have the rows of its domain's positions."""
+        domains = {
+            key: field.domain for key, field in self._plan.outputs.items() if self.names[key] not in record
+        }
+        return {key: name for key, domain in domains.items() if (name := f"{domain}_position") in record}
 
     def _by_its_effects(self, passage: Passage, run: Run) -> Passage:
         """Key effects are trusted with the keys that they say they change."""
@@ -113,8 +144,7 @@ class Recording:
         entry, before, after, _ = passage
         for key, value in held(after).items():
             if isinstance(value, Missing) and key in self._plan.inputs:
-                cause = f"depends on {quoted(value.key)}, which the case lacks"
-                raise refusal(entry, f"what it makes of {quoted(key)} {cause}.")
+                raise made_of_missing(entry, key, value)
         # In training, anchors have no queries beside them, so a stage may know nothing of those.
         for anchors, queries in self._plan.beside_anchors.items():
             keys = [key for key in (anchors, queries) if key in before and key in after]
@@ -122,14 +152,14 @@ class Recording:
             if not entry.use.exact:
                 changed = [key for key in changed if not is_same(after[key], before[key])]
             if queries in keys and changed == [anchors]:
-                raise refusal(
+                raise cannot_pass(
                     entry,
                     f"it changes {quoted(anchors)}, but not {quoted(queries)}, under which predict gives "
                     'the model its rows. List the stage under the config\'s "transforms".',
                 )
 
 
-def _run_unknowing(entry: Entry, run: Run, record: AnyRecord) -> AnyRecord:
+def _run_unknowing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
     """If the stage looks at missing values, all that it may have made of them is missing too."""
     use = entry.use
     with noting_looks() as seen:
@@ -146,6 +176,21 @@ def _run_unknowing(entry: Entry, run: Run, record: AnyRecord) -> AnyRecord:
     if seen and use.exact:
         return edited(after, tainted({key: after[key] for key in use.gives if key in after}, {}, seen[0]))
     return tainted(after, record, seen[0]) if seen else after
+
+
+def _require_same_rows(passage: Passage, position: str) -> None:
+    """With no output to show the order, undeclared new positions could be in any."""
+    entry, before, after, _ = passage
+    if position not in after or not entry.use.may_change([position]) or entry.use.by_key:
+        return
+    came, left = before[position], after[position]
+    if not is_same(left, came) and (
+        not entry.use.exact or len(left) != len(came) or keeps_values(left, came)
+    ):
+        raise cannot_pass(
+            entry,
+            f"it may give {quoted(position)} other rows {OTHER_ROWS} If it keeps them, make it a Patch.",
+        )
 
 
 def _is_blank(value: object) -> bool:

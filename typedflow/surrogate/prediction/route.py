@@ -1,6 +1,7 @@
 """A case's way through a pipeline: once up to the draws, and from there for each block of rows."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, cast
 
 import torch
@@ -12,7 +13,7 @@ from typedflow.core.runtime.call import Call, Node
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.lazy import edited, held, peek
 from typedflow.core.stage import Stage
-from typedflow.core.tape import NO_INVERSE, Entry, entry_for
+from typedflow.core.tape import NO_INVERSE, TapeEntry, entry_for
 from typedflow.schema.contracts import Gathers
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed
@@ -21,7 +22,7 @@ from typedflow.surrogate.draws import Picked, PickRows, ReadRows
 from typedflow.surrogate.guard import comes_back, telltale
 from typedflow.surrogate.missing import Missing, noting_looks
 from typedflow.surrogate.pipeline import PlannedPipeline
-from typedflow.surrogate.prediction.passage import refusal
+from typedflow.surrogate.prediction.passage import cannot_pass, made_of_missing
 from typedflow.surrogate.prediction.recording import Recording
 
 
@@ -50,7 +51,7 @@ class Route:
             for method in ("__call__", "inverse")
         )
         self._sample = self._with_stand_ins(sample)
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, TapeEntry] = {}
         self._drawn: dict[str, Picked] = {}
         self._recording = self._head = Recording(
             self.plan, {key: key for key in self.plan.outputs}, not self._is_wrapped
@@ -81,10 +82,22 @@ class Route:
         """The key of each output in the latest batch."""
         return self._recording.names
 
-    def block_undone(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    @contextmanager
+    def explaining_gaps(self) -> Iterator[None]:
+        """Around the model, which may ask for a key that was made of what the case lacks."""
+        try:
+            yield
+        except KeyError as error:
+            key = next(iter(error.args), None)
+            makers = [each for each in self._entries.values() if key in each.use.adds]
+            if not makers or not isinstance(value := self._batch.get(str(key)), Missing):
+                raise
+            raise made_of_missing(makers[-1], str(key), value) from error
+
+    def undo_block(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """A model's outputs for the latest batch, as values at its rows of the prepared case."""
         if not self._is_wrapped:
-            return self._recording.rewound(outputs)
+            return self._recording.undo(outputs)
         batch = self._batch
         given = {
             name: outputs[key].reshape(batch[name].shape)
@@ -97,8 +110,8 @@ class Route:
             key: undone[key].to("cpu", torch.float32).reshape(each.shape) for key, each in outputs.items()
         }
 
-    def case_undone(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return dict(outputs) if self._is_wrapped else self._head.rewound(outputs)
+    def undo_case(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return self._head.put_back(outputs) if self._is_wrapped else self._head.undo(outputs)
 
     def _with_stand_ins(self, sample: AnyRecord) -> AnyRecord:
         plan, absent = self.plan, {}
@@ -162,7 +175,7 @@ class Route:
             result = run() if record is came else node.run([record] if collates else record)
             results: list[AnyRecord] = result if node.fans_out else [result]
             if len(results) != 1 or not isinstance(results[0], Mapping):
-                raise refusal(entry, "it must make one record of one record.")
+                raise cannot_pass(entry, "it must make one record of one record.")
             return results[0]
 
         left = self._recording.through(entry, run_on, came, collates)
@@ -174,11 +187,11 @@ class Route:
 
     def _guard_wrapper(self, rows: Mapping[str, Rows | slice]) -> None:
         """The batch's targets must come back, through the subclass's `inverse`, as the case has them."""
-        wanted = {key: self._sample[key] for key, field in self.plan.outputs.items() if field.domain is None}
+        wanted = self._head.select(
+            {key: self._sample[key] for key in self.plan.outputs if key in self._sample}
+        )
         for each in self.plan.chunked or ():
-            wanted |= gather(
-                self._sample, [key for key in each.outputs if key in self._sample], rows[each.prefix]
-            )
+            wanted |= gather(wanted, [key for key in each.outputs if key in wanted], rows[each.prefix])
         batch = self._batch
         restored = self._inverse(batch) if all(name in batch for name in self.names.values()) else {}
         if wrong := [
