@@ -207,6 +207,15 @@ def test_a_stores_splits_hold_for_a_users_data_set_over_it(store, tmp_path):
     assert measure(config_of(store, data_specs=SURFACE), dataset=Plates("abc")).cases == 2
 
 
+def test_a_held_out_case_that_was_excluded_in_the_stores_config_stays_out(root, store):
+    write_cases(root, "abc")
+    convert(config := config_of(root, {"splits": {"val": "b"}}), store)
+    file = store / "config.yaml"
+    file.write_text(file.read_text().partition("dataset:")[0] + "dataset: {root: ., exclude: b}")
+    with pytest.raises(ConfigError, match='keeps "b" out of the data set'):
+        convert(config, store)
+
+
 @pytest.mark.parametrize("edit", [{"splits": {"val": "b"}}, {"exclude": "b"}])
 def test_a_case_that_was_held_out_in_the_stores_config_stays_out(root, store, edit):
     write_cases(root, "abc")
