@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import numpy as np
 import pytest
@@ -26,9 +26,21 @@ from tests.aero.stepping import (
     oracle,
     without_targets,
 )
-from typedflow import CheckError, Patch, RowWise, SampleProcessor, Select, computed, debug, stage
+from typedflow import (
+    CheckError,
+    ConfigError,
+    DataError,
+    Kind,
+    Patch,
+    RowWise,
+    SampleProcessor,
+    Select,
+    computed,
+    debug,
+    stage,
+)
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, predict
-from typedflow.stages import BatchRenameKeys, MomentNormalization
+from typedflow.stages import BatchRenameKeys, DefaultCollator, MomentNormalization, RenameKeys
 
 Column, Vectors, One = Float[Tensor, "n 1"], Float[Tensor, "n 3"], Float[Tensor, "1"]
 CASES = [case(0), case(1)]
@@ -308,6 +320,7 @@ def written_in_place(position, pressure):
         lambda position, pressure: position * 2 if pressure.max() > 1e4 else position,
         lambda position, pressure: position * float(np.sign(pressure.numpy()).max()),
         lambda position, pressure: torch.cat([position[:, :2], pressure.nan_to_num()], dim=1),
+        lambda position, pressure: position * Tensor(pressure),
         written_in_place,
     ],
 )
@@ -549,3 +562,165 @@ def test_a_subclasss_stage_keeps_its_random_weights_in_pickles_evaluation_and_pr
     assert_close(
         predicted["surface_friction"], case()["surface_position"] @ pipeline.batch_processors[0].weights
     )
+
+
+def with_first(*stages, collated=()):
+    """A subclass that puts its own stages before the draws."""
+
+    class Own(AeroMultistagePipeline):
+        def _build_sample_processor_pipeline(self):
+            return [*stages, *super()._build_sample_processor_pipeline()]
+
+        def _build_collator_pipeline(self):
+            return [*super()._build_collator_pipeline(), *(DefaultCollator(key) for key in collated)]
+
+    return Own
+
+
+@computed(
+    "surface_pressure",
+    inverse=lambda surface_pressure, surface_position: surface_pressure + surface_position[:, 2:],
+)
+def less_height(surface_pressure: Column, surface_position: Vectors) -> Column:
+    return surface_pressure - surface_position[:, 2:]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_subclasss_stage_is_undone_with_the_positions_of_the_outputs(mode):
+    pipeline = pipeline_with(counts=MODES[mode], kind=with_first(less_height))
+    undone = pipeline.inverse(pipeline(CASES))["surface_pressure"]
+    assert_close(undone, raw("surface_pressure_target", MODES[mode]))
+
+
+class ByPeak(SampleProcessor):
+    def __call__(self, sample):
+        peak = sample["surface_pressure"].amax(0)
+        return {**sample, "surface_pressure": sample["surface_pressure"] / peak, "found": peak}
+
+    def inverse(self, record):
+        return {**record, "surface_pressure": record["surface_pressure"] * record["found"]}
+
+
+def test_a_subclasss_own_keys_reach_its_inverses_and_are_undone():
+    stages = ByPeak(), MomentNormalization("found", [1.0], [2.0]), RenameKeys({"found": "peak"})
+    pipeline = pipeline_with(kind=with_first(*stages, collated=["peak"]))
+    undone = pipeline.inverse(pipeline(CASES))
+    assert_close(undone["surface_pressure"], raw("surface_pressure_target"))
+    assert_close(undone["found"], torch.stack([each["surface_pressure"].amax(0) for each in CASES]))
+    assert "peak" not in undone
+
+
+@computed(
+    "surface_pressure",
+    inverse=lambda surface_pressure, surface_position: surface_pressure * surface_position.max(),
+)
+def by_extent(surface_pressure: Column, surface_position: Vectors) -> Column:
+    return surface_pressure / surface_position.max()
+
+
+def test_an_inverse_that_needs_the_whole_case_is_refused_on_drawn_rows():
+    drawing = pipeline_with([by_extent])
+    with pytest.raises(CheckError, match='by_extent makes "surface_pressure" of several rows'):
+        drawing.inverse(drawing(CASES))
+    assert_close(predict(oracle, drawing, case())["surface_pressure"], case()["surface_pressure"])
+    whole = pipeline_with([by_extent], counts=dict.fromkeys(POINTS, "all"))
+    assert_close(whole.inverse(whole([case()]))["surface_pressure"][0], case()["surface_pressure"])
+
+
+class Changing(SampleProcessor):
+    def __init__(self, change):
+        super().__init__()
+        self.change = change
+
+    def __call__(self, sample):
+        return {**sample, **self.change(sample)}
+
+
+def through_numpy(sample):
+    arrays = {key: each.numpy() for key, each in sample.items() if isinstance(each, Tensor)}
+    arrays["surface_position"] = -arrays["surface_position"]
+    return {key: torch.from_numpy(each) for key, each in arrays.items()}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        through_numpy,
+        lambda sample: {key: Tensor(each) for key, each in sample.items() if isinstance(each, Tensor)},
+        lambda sample: {"surface_position": sample["surface_position"] + torch.rand(1)},
+    ],
+)
+def test_an_untyped_step_that_makes_nothing_of_the_targets_needs_none_and_shows_none(change):
+    def model(batch):
+        assert not any(key.endswith("_target") for key in batch)
+        return ones(batch)
+
+    predicted = predict(model, pipeline_with(kind=with_first(Changing(change))), without_targets(case()))
+    assert predicted["surface_pressure"].tolist() == [[1.0]] * 30
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda position, pressure: -position if pressure.mean() < 0 else position,
+        lambda position, pressure: position * Tensor(pressure),
+        lambda position, pressure: position * float(np.sign(pressure.numpy()).max() + 1),
+    ],
+)
+def test_no_untyped_step_makes_an_input_of_a_target_that_the_case_lacks(leak):
+    step = Changing(
+        lambda each: {"surface_position": leak(each["surface_position"], each["surface_pressure"])}
+    )
+    pipeline = pipeline_with(kind=with_first(step))
+    predict(ones, pipeline, case())
+    with pytest.raises(CheckError, match='what it makes of "surface_position" depends on'):
+        predict(ones, pipeline, without_targets(case()))
+
+
+@computed
+def axis(surface_position: Vectors) -> Annotated[Float[Tensor, "3"], Kind("vector")]:
+    return torch.tensor([1.0, 2.0, 3.0])
+
+
+@computed("surface_friction")
+def marked_friction(surface_friction: Vectors) -> Annotated[Vectors, Kind("pseudovector")]:
+    return surface_friction
+
+
+class Idle(SampleProcessor):
+    def __call__(self, sample):
+        return sample
+
+
+MIRROR = {"stage": "RandomMirror", "axis": "y", "probability": 1}
+
+
+def test_a_steps_mark_outlasts_an_untyped_step():
+    assert pipeline_with([axis, Idle], [MIRROR])([case()])["axis"].tolist() == [[1, -2, 3]]
+
+
+def test_a_steps_mark_gives_a_key_of_the_spec_its_kind_and_must_agree_with_the_spec():
+    kinds = {key: kind for key, kind in SPECS["kinds"].items() if key != "surface_friction"}
+    mirrored = pipeline_with([marked_friction], [MIRROR], data_specs={**SPECS, "kinds": kinds})(CASES)
+    assert_close(
+        mirrored["surface_friction_target"], raw("surface_friction_target") * torch.tensor([-1, 1, -1])
+    )
+    with pytest.raises(
+        ConfigError, match='marks "surface_friction" as a pseudovector, but the data spec as a vector'
+    ):
+        pipeline_with([marked_friction], [MIRROR])
+
+
+class Nothing(Select[Position]):
+    def rows(self, sample):
+        return []
+
+
+def test_a_case_of_which_the_transforms_leave_nothing_cannot_be_measured():
+    with pytest.raises(DataError, match='The transforms leave no rows of "surface_'):
+        pipeline_with([Nothing]).config._transformed(case())
+
+
+def test_a_step_whose_inverse_is_a_lambda_can_be_pickled():
+    pipeline = pickle.loads(pickle.dumps(pipeline_with([less_height])))
+    assert_close(pipeline.inverse(pipeline(CASES))["surface_pressure"], raw("surface_pressure_target"))

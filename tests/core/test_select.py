@@ -65,7 +65,7 @@ class Picks(Select[Wall]):
     ("returned", "rows"),
     [
         (torch.tensor([2, 0]), [2, 0]),
-        (np.array([1, 1, 0, 2], np.uint8), [1, 1, 0, 2]),
+        (np.array([1, 1, 0, 2], np.uint16), [1, 1, 0, 2]),
         ([2], [2]),
         ([], []),
         (torch.tensor([True, False, True]), [0, 2]),
@@ -172,6 +172,7 @@ def test_a_select_must_declare_its_keys():
         (torch.tensor([0.0]), "float32"),
         (torch.tensor([True, False]), "one entry for each of the 3 rows"),
         (torch.ones(3, 3, dtype=torch.bool), r"shape \[3, 3\]"),
+        (torch.tensor([0, 1, 1], dtype=torch.uint8), "Give bool or int64"),
         (None, "row numbers, or a mask"),
     ],
 )
@@ -192,3 +193,11 @@ def test_verify_runs_it():
     assert not verify(source(Case) >> Sorts()).unverified
     with pytest.raises(VerificationError, match="Unsorted"):
         verify(source(Case) >> Unsorted())
+
+
+def test_verify_leaves_a_draw_enough_rows_after_a_crop():
+    class EveryEighth(Select[Wall]):
+        def rows(self, sample):
+            return range(0, len(sample["wall"]), 8)
+
+    assert not verify(source(Wall) >> EveryEighth() >> PointSampling(["wall"], 32)).unverified

@@ -13,7 +13,9 @@ from tests.clouds import Radius, Sample, make_sample
 from typedflow import (
     CheckError,
     ConfigError,
+    InvalidTypeSignatureError,
     KeyStage,
+    MultiStagePipeline,
     RowWise,
     VerificationError,
     computed,
@@ -71,6 +73,21 @@ def test_an_inverse_needs_the_key_that_it_gives_back():
         @computed(inverse=to_pascals)
         def doubled(surface_pressure: Column) -> Column:
             return 2 * surface_pressure
+
+
+def test_an_inverse_must_name_its_parameters():
+    with pytest.raises(InvalidTypeSignatureError, match="Write a lambda"):
+        computed("surface_pressure", inverse=torch.exp)(one_way.function)
+
+
+def test_a_computed_key_is_undone_sample_by_sample():
+    @computed("surface_pressure", inverse=lambda surface_pressure: surface_pressure.flip(0)[:, :1])
+    def flipped(surface_pressure: Column) -> Column:
+        return surface_pressure.flip(0)
+
+    pipeline, pressure = MultiStagePipeline([flipped]), torch.arange(6.0).reshape(2, 3, 1)
+    batch = pipeline([{"surface_pressure": each} for each in pressure])
+    assert pipeline.inverse(batch)["surface_pressure"].tolist() == pressure.tolist()
 
 
 def test_a_changed_key_without_an_inverse_is_refused_and_other_keys_are_not():

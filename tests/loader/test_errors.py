@@ -1,5 +1,7 @@
+import copyreg
 import errno
 import multiprocessing
+import pickle
 import threading
 import traceback
 from collections.abc import Iterable
@@ -11,6 +13,7 @@ import typedflow
 from tests.loader.things import Named, Radius, clouds, sampling
 from typedflow import CheckError, MultiStagePipeline, TypeMismatchException
 from typedflow.loader import Loader
+from typedflow.support.transport import Failure
 
 
 class TwoArguments(Exception):
@@ -160,3 +163,13 @@ def test_what_debug_mode_cannot_check_is_reported_from_workers_too(workers):
         list(Loader(range(2), lazily, num_workers=workers))
     [unverified] = report.unverified
     assert unverified.startswith("lazily, in its output")
+
+
+def test_an_error_arrives_whole_where_pickle_skips_its_constructor(monkeypatch):
+    # Importing Dask's `distributed` registers such a way for every exception.
+    monkeypatch.setitem(
+        copyreg.dispatch_table, UnicodeDecodeError, lambda each: (type(each).__new__, (type(each),))
+    )
+    error = UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte")
+    twin = pickle.loads(Failure.of(error).pickled)
+    assert (type(twin), str(twin)) == (UnicodeDecodeError, str(error))

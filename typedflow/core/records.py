@@ -24,10 +24,12 @@ from typedflow.core.translate.declarations import (
 )
 from typedflow.core.translate.from_schema import typed_dict
 from typedflow.core.translate.to_schema import signature_schema
+from typedflow.core.translate.values import is_tensor
 from typedflow.migrations import restore
 from typedflow.schema.contracts import Edits, Gathers, Patches
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
+from typedflow.schema.nodes import Array, Record
 
 Needs = TypeVar("Needs", contravariant=True)
 Adds = TypeVar("Adds", covariant=True)
@@ -105,7 +107,7 @@ class PatchChain(ProcessorChain, Patch[Any, Any, Any]):
 class Computed(Patch[Any, Any]):
     """A function of some keys, whose result goes under one key."""
 
-    inverse_function: Callable[..., object] | None = None
+    inverse_function: Callable[..., Any] | None = None
 
     def __init__(
         self,
@@ -137,12 +139,36 @@ class Computed(Patch[Any, Any]):
         self._local_hints = self._records(signature) if local_names else None
 
     def apply(self, sample: AnyRecord, /) -> Any:
-        return {self.key: _call_with_keys(self.function, self._required, sample)}
+        return {self.key: self.function(**_given_keys(self._required, sample))}
 
     def _own_inverse(self) -> Undo | None:
-        if (inverse := self.inverse_function) is None:
+        if self.inverse_function is None:
             return None
-        return lambda record: {**record, self.key: _call_with_keys(inverse, self._inverse_takes, record)}
+        return lambda record: {**record, self.key: self._replaced(record)}
+
+    def _replaced(self, record: AnyRecord) -> object:
+        """The inverse is written for one sample, as the function is, so a batch is taken apart."""
+        inverse = self.inverse_function
+        assert inverse is not None
+        given = _given_keys(self._inverse_takes, record)
+        batch = given[self.key]
+        if not is_tensor(batch) or batch.ndim - 1 != self._result_axes:
+            return inverse(**given)
+        import torch
+
+        stacked = [
+            key for key, each in given.items() if is_tensor(each) and each.shape[:1] == batch.shape[:1]
+        ]
+        samples = (given | {key: given[key][at] for key in stacked} for at in range(len(batch)))
+        return torch.stack([inverse(**sample) for sample in samples])
+
+    @derived
+    def _result_axes(self) -> int | None:
+        result = signature_schema(self.output_type, self)
+        array = result.fields[self.key] if isinstance(result, Record) else None
+        if not isinstance(array, Array) or array.shape is None or any(axis.variadic for axis in array.shape):
+            return None
+        return len(array.shape)
 
     @derived
     def _inverse_takes(self) -> dict[str, bool]:
@@ -162,6 +188,10 @@ class Computed(Patch[Any, Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         make_picklable(self.function)
+        inverse, holder = self.inverse_function, getattr(self.function, "__qualname__", "")
+        # A lambda has no name of its own, but can be found on the stage, as the function is.
+        if inverse and getattr(inverse, "__name__", "") == "<lambda>" and holder.endswith(".function"):
+            inverse.__qualname__ = f"{holder.removesuffix('.function')}.inverse_function"
         return super().__getstate__()
 
 
@@ -171,7 +201,13 @@ class RowWiseComputed(Computed, RowWise):
 
 def _keys_taken(function: Callable[..., object], name: str) -> dict[str, bool]:
     """The keys that a function takes, and whether it requires each."""
-    parameters = inspect.signature(function).parameters
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:
+        raise InvalidTypeSignatureError(
+            f"@computed passes each key by its name, but {name} does not name its parameters. "
+            "Write a lambda whose parameters are keys."
+        ) from None
     for each in parameters.values():
         if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
             raise InvalidTypeSignatureError(
@@ -180,9 +216,8 @@ def _keys_taken(function: Callable[..., object], name: str) -> dict[str, bool]:
     return {key: each.default is UNDECLARED for key, each in parameters.items()}
 
 
-def _call_with_keys(function: Callable[..., object], takes: Mapping[str, bool], record: AnyRecord) -> object:
-    keys = (key for key, required in takes.items() if required or key in record)
-    return function(**{key: value_at(record, key) for key in keys})
+def _given_keys(takes: Mapping[str, bool], record: AnyRecord) -> dict[str, Any]:
+    return {key: value_at(record, key) for key, required in takes.items() if required or key in record}
 
 
 @overload

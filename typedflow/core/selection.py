@@ -103,6 +103,8 @@ def _row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
         if rows.shape in ((total,), (total, 1)):
             return np.flatnonzero(rows)
         fault = f"{came}, but a mask has one entry for each of the {total} rows"
+    elif rows.dtype == np.uint8:
+        fault = f"{came}, which torch takes for a mask and NumPy for row numbers. Give bool or int64"
     elif rows.shape[1:] not in ((), (1,)) or not rows.ndim or (rows.size and rows.dtype.kind not in "iu"):
         fault = f"{came}, but must return a list of row numbers, or a mask"
     elif rows.size and not 0 <= rows.min() <= rows.max() < total:

@@ -41,6 +41,9 @@ class TapeEntry(NamedTuple):
         """Whether its inverse has anything to do for these keys."""
         return not self.use.exact or any(key in keys for key in self.use.gives or self.use.reads)
 
+    def name_before(self, key: str) -> str:
+        return next((old for old in self.use.drops if self.use.name_after(old) == key), key)
+
     def loss_of(self, key: str) -> str:
         return f"{self.path} changes {quoted(key)}, {NO_INVERSE}"
 
@@ -109,9 +112,8 @@ def rewind(tape: Sequence[TapeEntry], values: Mapping[str, Any], lose: Lose = _r
     """`values` as they were before the tape's stages."""
     for entry in reversed(tape):
         if entry.undo is None:
-            old_names = {entry.use.name_after(key): key for key in entry.use.drops}
             values = {
-                old_names.get(key, key): lose(key, value, entry.loss_of(key))
+                entry.name_before(key): lose(key, value, entry.loss_of(key))
                 if key in entry.changes
                 else value
                 for key, value in values.items()

@@ -163,12 +163,20 @@ def _forms(error: Exception) -> Iterator[object]:
     yield error
     kind = type(error)
     attributes = {name: value for name, value in vars(error).items() if _pickles(value)}
+    # Once Dask is imported, pickle makes exceptions without `__init__`, which some built-in ones need.
+    yield Deferred(_constructed, (kind, error.args, attributes))
     yield Deferred(_assembled, (kind, error.args, attributes))
     yield Deferred(_assembled, (kind, (str(error),), attributes))
     # A class defined in a function cannot be named in another process, but one of its bases can.
     for base in kind.__mro__[1:]:
         if issubclass(base, Exception):
             yield Deferred(_assembled, (base, (f"{kind.__name__}: {error}",), attributes))
+
+
+def _constructed(kind: type[Exception], args: tuple[object, ...], attributes: dict[str, object]) -> Exception:
+    error = kind(*args)
+    vars(error).update(attributes)
+    return error
 
 
 def _assembled(kind: type[Exception], args: tuple[object, ...], attributes: dict[str, object]) -> Exception:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from typedflow.core.chain import is_row_wise
 from typedflow.core.records import AnyRecord
-from typedflow.core.runtime.invoke import run_item
-from typedflow.core.runtime.modes import Modes
 from typedflow.core.stage import Stage
 from typedflow.core.tape import TapeEntry, rewind, tape_of
 from typedflow.schema.edges import Edge
@@ -17,20 +16,17 @@ from typedflow.schema.errors import CheckError
 from typedflow.schema.nodes import Array, Record
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
-from typedflow.surrogate.guard import comes_back
-from typedflow.surrogate.missing import Missing, bare, call_unknowing, is_same, noting_looks
+from typedflow.surrogate.draws import PickRows
+from typedflow.surrogate.inverse_checks import needing_all_rows, turned_wrongly
+from typedflow.surrogate.missing import Missing, bare, call_unknowing
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.point_sets import PointSet, target_key
 from typedflow.surrogate.trial import Trial, is_silent
 
-# A mirror leaves some cases as they are, so several seeds are tried for one that it turns.
-_SEEDS = range(200)
-
 
 class _Tapes(NamedTuple):
-    early: list[TapeEntry]
     steps: list[TapeEntry]
-    """From the config's first step to its last."""
+    """The stages that know a case by the sample's own keys: all up to the draws, or to the last step."""
     late: list[TapeEntry]
     turns: list[TapeEntry]
     """The augmentations among the steps that move the case."""
@@ -47,15 +43,13 @@ class Inverse:
 
     def of(self, record: AnyRecord) -> dict[str, Any]:
         """`record` in physical units. Beside outputs, other keys that cannot be undone are left out."""
-        early, steps, late, turns, passing = self._tapes(record)
+        steps, late, turns, passing = self._tapes(record)
         values = rewind(late, self._under_last_names(record, late), _lose)
         own_names = {new: key for each in self._first_sets for key, new in each.key_map.items()}
         values = {
             key if own_names.get(key, key) in values else own_names[key]: each for key, each in values.items()
         }
-        if steps:
-            values.update(self._undo_steps(steps, turns, values))
-        values = rewind(early, values, _lose)
+        values = self._undo_steps(steps, turns, values)
         lost = {key: each for key, each in values.items() if isinstance(each, Missing) and each.reason}
         for key in [
             key for key, each in lost.items() if each.reason in passing and not bare(each).isnan().any()
@@ -67,23 +61,26 @@ class Inverse:
         return {key: each for key, each in values.items() if key not in lost}
 
     def _tapes(self, keys: Collection[str]) -> _Tapes:
-        placement, children = self._plan.placement, self._pipeline._children()
-        steps = {id(step.stage): step for step in (*placement.before, *placement.waiting)}
-        places = [at for at, child in enumerate(children) if id(child) in steps]
-        first, last = (places[0], places[-1]) if places else (0, -1)
-        tapes = _Tapes([], [], [], [], set())
-        for at, (child, edge) in enumerate(zip(children, self._edge.inner, strict=True)):
-            tape = tapes.early if at < first else tapes.steps if at <= last else tapes.late
-            is_listed = id(child) in steps and steps[id(child)].is_augmentation
-            for entry in tape_of(child, edge, {*keys, *self._domains}):
-                if entry.undo:
-                    tape.append(entry._replace(undo=partial(call_unknowing, entry.undo)))
-                elif is_listed or entry.is_augmentation:
-                    tape.append(self._augmenting(entry, tapes, tape))
-                else:
-                    tape.append(
-                        entry._replace(changes=self._changed_by(entry)) if is_silent(entry.use) else entry
-                    )
+        placement = self._plan.placement
+        steps = {
+            id(entry.stage): step
+            for step in (*placement.before, *placement.waiting)
+            for entry in tape_of(step.stage, step.stage._edge, ())
+        }
+        entries = list(tape_of(self._pipeline, self._edge, {*keys, *self._domains}))
+        draws = next((at for at, each in enumerate(entries) if isinstance(each.stage, PickRows)), 0)
+        last = max([draws - 1, *(at for at, each in enumerate(entries) if id(each.stage) in steps)])
+        tapes = _Tapes([], [], [], set())
+        for at, entry in enumerate(entries):
+            tape, step = tapes.steps if at <= last else tapes.late, steps.get(id(entry.stage))
+            if entry.undo:
+                tape.append(entry._replace(undo=partial(call_unknowing, entry.undo)))
+            elif entry.is_augmentation or (step and step.is_augmentation):
+                tape.append(self._augmenting(entry, tapes, tape))
+            else:
+                tape.append(
+                    entry._replace(changes=self._changed_by(entry)) if is_silent(entry.use) else entry
+                )
         return tapes
 
     def _augmenting(self, entry: TapeEntry, tapes: _Tapes, tape: list[TapeEntry]) -> TapeEntry:
@@ -159,30 +156,51 @@ class Inverse:
 
     def _undo_steps(
         self, tape: Sequence[TapeEntry], turns: Sequence[TapeEntry], record: AnyRecord
-    ) -> dict[str, Tensor]:
+    ) -> dict[str, Any]:
         once = {key: key for key in self._shapes if self._domains[key] is None}
+        views = list(self._views())
+        planned = {*once, *(key for view in views for key in view.values())}
+        # What a subclass has added to the batch.
+        others = {
+            key: each
+            for key, each in record.items()
+            if self._plan.extended and key not in planned and isinstance(each, Tensor)
+        }
+        has_all_rows = self._has_all_rows(tape)
         on_cases = [
-            entry._replace(undo=partial(self._undo_case, entry, turns)) if entry.undo else entry
+            entry._replace(undo=partial(self._undo_case, entry, turns, has_all_rows)) if entry.undo else entry
             for entry in tape
         ]
-        undone = {}
-        for number, view in enumerate(self._views()):
+        undone = dict(record)
+        for number, view in enumerate(views):
             given = {own: key for own, key in {**view, **once}.items() if key in record}
-            wanted = [own for own in given if own in view or not number]
             changed = [
                 own
-                for own in wanted
+                for own in {**others, **given}
+                if own in view or not number
                 if any(own in each.changes or (each.undo and each.use.may_change([own])) for each in tape)
             ]
-            cases = (
-                [rewind(on_cases, self._filled(case), _lose) for case in self._split(record, given)]
-                if changed
-                else []
-            )
+            if not changed:
+                continue
+            split = self._split(record, given) or [{}]
+            stacked = [key for key, each in others.items() if each.shape[:1] == (len(split),) != (1,)]
+            cases = [
+                rewind(
+                    on_cases, self._filled(others | {key: others[key][at] for key in stacked} | case), _lose
+                )
+                for at, case in enumerate(split)
+            ]
             for own in changed:
-                values = torch.cat([case[own].reshape(-1) for case in cases])
-                undone[given[own]] = values.reshape(record[given[own]].shape)
-        return undone
+                key, first = (given[own], own) if own in given else (own, _first_name(own, tape))
+                parts = cases if own in given or own in stacked else cases[:1]
+                values = torch.cat([case[first].reshape(-1) for case in parts])
+                undone[key if own in given else first] = values.reshape(undone.pop(key).shape)
+        return {key: undone[key] for key in (*record, *undone) if key in undone}
+
+    def _has_all_rows(self, tape: Sequence[TapeEntry]) -> bool:
+        """Whether an inverse gets the rows that its step got."""
+        is_whole = self._plan.chunked is None and all(each.count == "all" for each in self._plan.sets)
+        return is_whole and not any(each.use.picks for each in tape if not isinstance(each.stage, PickRows))
 
     def _split(self, record: AnyRecord, keys: Mapping[str, str]) -> list[dict[str, Tensor]]:
         parts = {own: self._parts(record, own, key) for own, key in keys.items()}
@@ -220,8 +238,9 @@ class Inverse:
 
     def _filled(self, case: dict[str, Tensor]) -> dict[str, Tensor]:
         """With every key there, an inverse need not ask for any, and shows which it used."""
-        keys, like = self._plan.steps.keys, next(each for each in case.values() if each.is_floating_point())
-        rows = {self._domains[key]: len(value) for key, value in case.items() if self._domains[key]}
+        keys = self._plan.steps.keys
+        like = next((each for each in case.values() if each.is_floating_point()), None)
+        rows = {self._domains[key]: len(value) for key, value in case.items() if self._domains.get(key)}
         for key, shape in self._shapes.items():
             if key not in case:
                 fix = "Give it beside the outputs, as the batch has it."
@@ -233,7 +252,9 @@ class Inverse:
                 )
         return case
 
-    def _undo_case(self, entry: TapeEntry, turns: Sequence[TapeEntry], case: AnyRecord) -> AnyRecord:
+    def _undo_case(
+        self, entry: TapeEntry, turns: Sequence[TapeEntry], has_all_rows: bool, case: AnyRecord
+    ) -> AnyRecord:
         assert entry.undo is not None
         left = entry.edge.output
         # A key that a rename has taken away would stand in the way of its inverse.
@@ -247,7 +268,10 @@ class Inverse:
                 'Let the step add it with a fixed shape, or name it under "auxiliary_dims".'
             ) from error
         later = [] if _is_frame_free(entry) else turns
-        for key, fault in (each for turn in later for each in _turned_wrongly(entry, turn, given)):
+        faults = [each for turn in later for each in turned_wrongly(entry, turn, given)]
+        if not has_all_rows and not is_row_wise(entry.stage):
+            faults += needing_all_rows(entry, given, [key for key in given if self._domains.get(key)])
+        for key, fault in faults:
             before[key] = Missing.of(before[key], key, fault)
         for key, value in before.items():
             if (
@@ -259,6 +283,12 @@ class Inverse:
                 needs = f"`inverse` needs the case's {quoted(value.key)}. {value.reason}"
                 before[key] = Missing.of(value, key, f"To undo {entry.path} on {quoted(key)}, {needs}")
         return {**case, **before}
+
+
+def _first_name(key: str, tape: Sequence[TapeEntry]) -> str:
+    for entry in reversed(tape):
+        key = entry.name_before(key)
+    return key
 
 
 def _is_frame_free(entry: TapeEntry) -> bool:
@@ -278,40 +308,3 @@ def _hiding(entry: TapeEntry, key: str) -> str:
 
 def _lose(key: str, value: Any, reason: str) -> Missing:
     return Missing.of(value, key, reason) if isinstance(value, Tensor) else Missing.blank((), key, reason)
-
-
-def _turned_wrongly(entry: TapeEntry, turn: TapeEntry, case: AnyRecord) -> Iterator[tuple[str, str]]:
-    """The keys for which undoing a turned case gives another result than turning the undone case."""
-    assert entry.undo is not None
-    plain = {key: bare(each) for key, each in case.items()}
-    # What the record lacks may have any value, as long as it is the same on both ways.
-    plain |= {key: each.nan_to_num(1) for key, each in plain.items() if isinstance(case[key], Missing)}
-    with noting_looks():
-        for seed in _SEEDS:
-            turned = _turned(turn, plain, seed)
-            if not all(is_same(each, turned.get(key)) for key, each in plain.items()):
-                break
-        undone = {**plain, **entry.undo(plain)}
-        first, second = _turned(turn, undone, seed), {**turned, **entry.undo(turned)}
-    for key, value in undone.items():
-        if (
-            key in first
-            and not is_same(value, plain.get(key))
-            and not comes_back(second[key], first[key], first[key])
-        ):
-            yield (
-                key,
-                (
-                    f"The inverse of {entry.path} does not hold for {quoted(key)} once {turn.path} has "
-                    "moved the case. Undo the batches of `pipeline.for_evaluation()`, or let the step "
-                    "take its directions from vectors of the case."
-                ),
-            )
-
-
-def _turned(turn: TapeEntry, case: AnyRecord, seed: int) -> AnyRecord:
-    # A stage's own seed would outweigh the runner's, but every stage's draws follow the index.
-    turned: AnyRecord = run_item(
-        turn.stage, {**case, "index": seed}, position=0, seed=0, modes=Modes(), edge=turn.edge
-    )[0]
-    return {key: each for key, each in turned.items() if key != "index"}

@@ -10,7 +10,9 @@ from typedflow.core.stage import RowWise, trace_of
 from typedflow.core.tape import tape_of
 from typedflow.schema.composites import numbered
 from typedflow.schema.edges import INPUT, Step, connect
+from typedflow.schema.effects.frames import marked_kinds
 from typedflow.schema.errors import TypeMismatchException
+from typedflow.schema.marks import KindName
 from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema
 from typedflow.schema.uses import KeyUse
 from typedflow.specs.fields import BOOKKEEPING, SampleField, sample_record
@@ -61,6 +63,8 @@ class StepKeys:
         # The type of each key that is known, and its domain; None for a key that a case has once.
         self.schemas = dict(sample_record(fields).fields)
         self.domains = {**dict.fromkeys(BOOKKEEPING), **{key: each.domain for key, each in fields.items()}}
+        # The kinds with which the steps' types mark what they give.
+        self.kinds: dict[str, KindName] = {}
         self._added: set[str] = set()
         given = [ConfigStep.of(stage, fields, False) for stage in transforms]
         given += [ConfigStep.of(stage, fields, True) for stage in augmentations]
@@ -108,6 +112,7 @@ class StepKeys:
         self._added.update(new)
         output = _output(step.stage, {key: self.schemas[key] for key in use.reads if key in self.schemas})
         self._place(output, [key for key in new if key not in self.domains])
+        self.kinds |= {key: kind for key, kind in marked_kinds(output).items() if key in use.gives}
         if step.is_augmentation:
             # Evaluation goes without it, so its keys cannot take the place of a file.
             self.read.update(new)

@@ -18,10 +18,12 @@ from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
+from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.marks import KindName
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.uses import KeyUse
+from typedflow.schema.wording import quoted
 from typedflow.specs.fields import sample_record
 from typedflow.stages.case_values import CaseSpec
 from typedflow.surrogate.step_keys import ConfigStep, Keep, StepKeys
@@ -56,6 +58,12 @@ class Steps:
             for key in step.use.new_keys
             if keys.domains.get(key, "") is None
         }
+        for key, kind in keys.kinds.items():
+            if self.kinds.get(key, kind) != kind:
+                raise ConfigError(
+                    f"A step marks {quoted(key)} as a {kind}, but the data spec as a {self.kinds[key]}."
+                )
+        kinds = {**keys.kinds, **noted, **self.kinds}
         copies = {
             new: key for step in keys.steps if isinstance(step.stage, Keep) for key, new in step.use.moves
         }
@@ -63,7 +71,7 @@ class Steps:
         steps = []
         for step in (each for each in keys.steps if augment or not each.is_augmentation):
             if for_spec := getattr(step.stage, "for_spec", None):
-                spec = CaseSpec(keys.fields, {**noted, **self.kinds}, copies, used, there, is_certain)
+                spec = CaseSpec(keys.fields, kinds, copies, used, there, is_certain)
                 step = ConfigStep.of(for_spec(spec), there, step.is_augmentation)
             there.update(step.use.new_keys, step.use.fills)
             is_certain &= step.use.exact
@@ -122,7 +130,10 @@ class Steps:
             given = sample_record({key: each for key, each in fields.items() if key in record})
             chain = ProcessorChain((Expect(replace(given, open=True)), *stages))
             [record] = run_item(chain, record, position=0, seed=seed)
-        return {key: record[key] for key in fields if key in record and key not in absent}
+        made = {key: record[key] for key in fields if key in record and key not in absent}
+        if stages and (empty := [key for key, each in made.items() if not each.numel()]):
+            raise DataError(f"The transforms leave no rows of {quoted(empty[0])}.")
+        return made
 
     def _halves(self, step: ConfigStep) -> tuple[ConfigStep | None, ConfigStep]:
         """What a step needs the whole case for, if it has a method `in_two_parts`, and the rest."""

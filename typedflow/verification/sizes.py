@@ -13,6 +13,7 @@ from typedflow.schema.fit import require
 from typedflow.schema.formulas import evaluate
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Array, Record, Schema, axes_in
+from typedflow.schema.selection import Selects
 from typedflow.schema.shapes import Match
 from typedflow.schema.trace import Trace
 from typedflow.schema.wording import quoted
@@ -150,9 +151,10 @@ def implied_sizes(trace: Trace, stated: Mapping[str, int]) -> dict[str, int]:
         for name, size in _wanted_sizes(place, stated):
             sizes.setdefault(name, size)
     taken = fixed_sizes(place.edge.output for place in trace.walk())
+    # Room for the rows that a filter drops. A crop along three axes keeps about an eighth.
+    room = 16 if any(isinstance(place.contract, Selects) for place in trace.walk()) else 2
     for name, count in _largest_draws(trace).items():
-        # Twice the count leaves enough rows after a filter.
-        free = (size for size in itertools.count(2 * count) if size not in {*taken, *sizes.values()})
+        free = (size for size in itertools.count(room * count) if size not in {*taken, *sizes.values()})
         sizes.setdefault(name, next(free))
     return sizes
 

@@ -24,7 +24,9 @@ def cannot_pass(entry: TapeEntry, cause: str) -> CheckError:
 
 def made_of_missing(entry: TapeEntry, key: str, value: Missing) -> CheckError:
     return cannot_pass(
-        entry, f"what it makes of {quoted(key)} depends on {quoted(value.key)}, which the case lacks."
+        entry,
+        f"what it makes of {quoted(key)} depends on {quoted(value.key)}, which the case lacks. "
+        "If the stage only takes that out of torch for another key, make two stages of it.",
     )
 
 

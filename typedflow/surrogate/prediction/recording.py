@@ -1,8 +1,8 @@
 """Recording the tape while one case goes through a pipeline, so that a model's values can go back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,11 +16,10 @@ from typedflow.schema.contracts import Edits
 from typedflow.schema.uses import UNDECLARED_USE
 from typedflow.schema.wording import listed, quoted
 from typedflow.surrogate.guard import keeps_values, tells_nothing, telltale
-from typedflow.surrogate.missing import Missing, is_same, noting_looks, tainted
+from typedflow.surrogate.missing import Missing, is_same, noting_looks
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.prediction.passage import OTHER_ROWS, Passage, cannot_pass, made_of_missing
-
-Run: TypeAlias = Callable[[AnyRecord], AnyRecord]
+from typedflow.surrogate.prediction.unknowing import Run, run_unknowing, with_hidden_uses
 
 
 class Recording:
@@ -112,7 +111,7 @@ class Recording:
             and all(_is_blank(peek(record, key)) for key in use.changes)
         ):
             return passage
-        passage = passage._replace(after=_run_unknowing(entry, run, record))
+        passage = passage._replace(after=run_unknowing(entry, run, record))
         passage._replace(
             names={key: pair for key, pair in names.items() if pair[0] not in entry.changes}
         ).guard()
@@ -129,7 +128,7 @@ class Recording:
                 for like in [record[name]]
             }
             before = edited(record, values) if values else record
-            after = _run_unknowing(entry, run, before)
+            after = with_hidden_uses(entry, run, before, run_unknowing(entry, run, before))
             given = {key: pair for key, pair in names.items() if pair[1] in after or not gives_part}
             (trial := Passage(entry, before, after, given)).guard()
             return trial
@@ -157,25 +156,6 @@ class Recording:
                     f"it changes {quoted(anchors)}, but not {quoted(queries)}, under which predict gives "
                     'the model its rows. List the stage under the config\'s "transforms".',
                 )
-
-
-def _run_unknowing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
-    """If the stage looks at missing values, all that it may have made of them is missing too."""
-    use = entry.use
-    with noting_looks() as seen:
-        try:
-            after = run(record)
-        except Exception as error:
-            if seen and (use.new_keys or not use.exact):
-                error.add_note(f"The case lacks {quoted(seen[0].key)}, so the stage got made-up values.")
-            if not seen or use.new_keys or not use.exact:
-                raise
-            # It objects to the made-up values, but its contract tells what it would have changed.
-            changes = [key for key in use.changes if key in record]
-            return edited(record, {key: Missing.blank(record[key].shape, seen[0].key) for key in changes})
-    if seen and use.exact:
-        return edited(after, tainted({key: after[key] for key in use.gives if key in after}, {}, seen[0]))
-    return tainted(after, record, seen[0]) if seen else after
 
 
 def _require_same_rows(passage: Passage, position: str) -> None:

@@ -1,0 +1,70 @@
+"""Running a stage on a case that lacks values, so that all that it may make of them is missing too."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeAlias
+
+from torch import Tensor
+
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.lazy import edited, held, peek
+from typedflow.core.tape import TapeEntry
+from typedflow.schema.wording import quoted
+from typedflow.surrogate.missing import Missing, is_same, noting_looks, tainted
+
+Run: TypeAlias = Callable[[AnyRecord], AnyRecord]
+
+# It takes made-up values across any threshold, as they are positive.
+_FAR_OFF = -1e9
+
+
+def run_unknowing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
+    """Torch follows missing values by itself. This adds what may be made of those that leave it."""
+    use = entry.use
+    with noting_looks() as seen:
+        try:
+            after = run(record)
+        except Exception as error:
+            if seen and (use.new_keys or not use.exact):
+                error.add_note(f"The case lacks {quoted(seen[0].key)}, so the stage got made-up values.")
+            if not seen or use.new_keys or not use.exact:
+                raise
+            # It objects to the made-up values, but its contract tells what it would have changed.
+            changes = [key for key in use.changes if key in record]
+            return edited(record, {key: Missing.blank(record[key].shape, seen[0].key) for key in changes})
+    if not seen:
+        return after
+    if use.exact:
+        return edited(after, tainted({key: after[key] for key in use.gives if key in after}, {}, seen[0]))
+    # What it also makes without them cannot depend on them.
+    known = edited(record, {}, _missing(record))
+    return tainted(after, {**known, **_attempt(run, known)}, seen[0])
+
+
+def with_hidden_uses(entry: TapeEntry, run: Run, record: AnyRecord, after: AnyRecord) -> AnyRecord:
+    """A guard: a branch that was not taken changes nothing, and `torch.Tensor(x)` leaves torch unseen."""
+    use = entry.use
+    missing = {key: each for key, each in _missing(record).items() if not use.exact or key in use.reads}
+    made = {key: each for key, each in held(after).items() if type(each) is Tensor}
+    if use.exact:
+        made = {key: made[key] for key in use.gives if key in made}
+    if not missing or not made:
+        return after
+    other = _attempt(
+        run, edited(record, {key: each.nan_to_num(1) * _FAR_OFF for key, each in missing.items()})
+    )
+    differing = [key for key, each in made.items() if key in other and not is_same(each, other[key])]
+    # A stage that draws by itself differs from run to run.
+    again = _attempt(run, record) if differing else {}
+    dependent = {key: made[key] for key in differing if is_same(made[key], peek(again, key))}
+    return edited(after, tainted(dependent, {}, next(iter(missing.values()))))
+
+
+def _missing(record: AnyRecord) -> dict[str, Missing]:
+    return {key: each for key, each in held(record).items() if isinstance(each, Missing)}
+
+
+def _attempt(run: Run, record: AnyRecord) -> AnyRecord:
+    with noting_looks(), suppress(Exception):
+        return run(record)
+    return {}
