@@ -48,6 +48,8 @@ class ModelCalls:
     ) -> None:
         self._model, self._names, self._outputs, self._device = model, names, outputs, device
         self._forward = forward_contract(model)
+        # For a batch's keys, the model's names and how it is called.
+        self._ways: dict[tuple[str, ...], tuple[dict[str, str], Callable[..., Any]]] = {}
         # The model's name for each output that it returns, as its first answer shows.
         self._returned: dict[str, str] = {}
         self._keys_returned: set[str] | None = None
@@ -55,7 +57,7 @@ class ModelCalls:
     def outputs_of(self, block: Block, room: Callable[[str, int], Tensor]) -> dict[str, Tensor]:
         """The outputs for a block. `room` gives the tensor that a domain's output is written to."""
         whole = block.batch if self._device is None else to_device(block.batch, self._device)
-        names = self._argument_names(whole)
+        names, call = self._calling(whole)
         sizes = {
             key: each.sizes
             for each in block.due.values()
@@ -67,7 +69,6 @@ class ModelCalls:
             name for key, name in names.items() if key in sizes and memory_of(whole[key]) in block.case_memory
         }
         steady = _Steady({name: whole[key] for key, name in names.items() if key not in sizes})
-        call = model_caller(self._model, self._forward, list(names.values()))
         outputs: dict[str, Tensor] = {}
         parts: dict[str, tuple[Tensor, ...]] = {}
         for number in range(block.chunks):
@@ -89,6 +90,12 @@ class ModelCalls:
                 part = parts[key][number]
                 part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
         return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}
+
+    def _calling(self, batch: AnyRecord) -> tuple[dict[str, str], Callable[..., Any]]:
+        if (keys := tuple(batch)) not in self._ways:
+            names = self._argument_names(batch)
+            self._ways[keys] = names, model_caller(self._model, self._forward, list(names.values()))
+        return self._ways[keys]
 
     def _argument_names(self, batch: AnyRecord) -> dict[str, str]:
         """The model's name for each key that it takes."""

@@ -24,7 +24,7 @@ from typedflow.surrogate.prediction.route import Route
 Batch = TypeVar("Batch")
 
 # So many rows go through the pipeline at once, where its stages do not care how rows are grouped.
-_BLOCK_ROWS = 1 << 19
+_BLOCK_ROWS = 1 << 20
 _QUERIES = 16384
 
 
