@@ -8,6 +8,7 @@ from beartype.vale import Is
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from tests.aero.stepping import case, pipeline_for
 from typedflow import CheckError, Indexes, MultiStagePipeline, Processor, debug, source, stage
 from typedflow.core.runtime import debug as checks
 from typedflow.core.runtime import snapshots
@@ -150,3 +151,12 @@ def test_a_missing_value_has_its_shape_checked_and_its_values_left_unread():
     source(Picks)(cloud(picks=Missing.of(torch.tensor([9]), "picks")))
     with pytest.raises(CheckError, match="shape"):
         passes({"position": Missing.blank((4, 2), "position")})
+
+
+def test_an_aero_pipeline_is_checked_once_too(monkeypatch):
+    pipeline = pipeline_for()
+    results = calls_of(monkeypatch, checks, "_check_result")
+    pipeline([case(0)])
+    first = len(results)
+    pipeline([case(1)])
+    assert len(results) == first > 0

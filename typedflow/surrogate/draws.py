@@ -46,6 +46,9 @@ class Draw(NamedTuple):
 
 
 class Picked:
+    # Debug mode remembers its verdict on a record only if no member has a `__dict__` to look into.
+    __slots__ = ("rows",)
+
     def __init__(self, rows: Rows | slice) -> None:
         self.rows = rows
 
