@@ -15,6 +15,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
 from typedflow.support.extras import needs_extra
 from typedflow.support.pictures import write_picture
+from typedflow.surrogate.point_sets import target_key
 
 with needs_extra("plot", "A preview"):
     from matplotlib.axes import Axes
@@ -46,7 +47,7 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
         # One case at a time gives the same rows as a batch does, and also serves cases of unequal size.
         batch = pipeline([sample])
         for column, (drawn, key) in enumerate(columns):
-            shown = (batch[drawn.position_key], batch[f"{key}_target"])
+            shown = (batch[drawn.position_key], batch[target_key(key)])
             points, values = (each.reshape(-1, each.shape[-1]).numpy() for each in shown)
             place = (len(cases), len(columns), case * len(columns) + column + 1)
             _panel(figure, place, points, values, f"{dataset.case_name(case)}: {key}")

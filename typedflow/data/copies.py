@@ -9,13 +9,9 @@ from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 Identity = tuple[Stamp | None, ...]
-"""The stamps of a case's `identifying_keys`; empty where they are not known."""
+"""The stamps of a case's required keys; empty where they are not known."""
 
 _SHOWN = 10
-
-
-def identifying_keys(config: DataConfig) -> list[str]:
-    return [key for key, field in config.sample_fields().items() if not field.optional]
 
 
 def refuse_copies(config: DataConfig, splits: Splits, identities: Mapping[str, Identity]) -> None:

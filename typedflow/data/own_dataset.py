@@ -9,7 +9,7 @@ from torch.utils.data import ConcatDataset, Subset
 
 from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import DatasetConfig
-from typedflow.data.config.protocol import DataConfig
+from typedflow.data.config.protocol import DataConfig, required_keys
 from typedflow.data.config.splits import SplitShare
 from typedflow.data.faults import naming
 from typedflow.data.getitem import GetitemDataset
@@ -107,7 +107,7 @@ def read_fields(dataset: OwnDataset, index: int, config: DataConfig) -> tuple[di
     if not isinstance(sample, Mapping):
         raise DataError(f"case {quoted(case)}: is of class {type(sample).__name__}, but must be a dict.")
     fields = spec_fields(config.data_specs)
-    needed = [key for key, field in config.sample_fields().items() if not field.optional]
+    needed = required_keys(config)
     tensors, spare = {}, [str(key) for key in sample if key not in fields and key not in BOOKKEEPING]
     for key, field in fields.items():
         with naming(case, key):

@@ -11,6 +11,7 @@ from torch.nn import Module, Parameter
 
 from typedflow.core.conditional import When
 from typedflow.core.stage import Stage, configuration
+from typedflow.core.tape import augments
 from typedflow.loader.cases import has_held_out_cases
 from typedflow.schema.errors import ConfigError
 
@@ -21,7 +22,7 @@ _LIBRARIES = ("typedflow", "torch", "numpy")
 
 
 def refuse_augmented_evaluation(pipeline: Stage[Any, Any], dataset: object, fixed_sampling: bool) -> None:
-    augmenting = (stage for stage, part in _parts(pipeline) if getattr(part, "augments", None) is True)
+    augmenting = (stage for stage, part in _parts(pipeline) if augments(part))
     stage = next(augmenting, None)
     if stage is not None and (fixed_sampling or has_held_out_cases(dataset)):
         reason = "fixed_sampling is for evaluation" if fixed_sampling else "these cases are held out"

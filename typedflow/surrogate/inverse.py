@@ -20,7 +20,7 @@ from typedflow.surrogate.draws import PickRows
 from typedflow.surrogate.inverse_checks import needing_all_rows, turned_wrongly
 from typedflow.surrogate.missing import Missing, bare, call_unknowing
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.point_sets import PointSet, target_key
+from typedflow.surrogate.point_sets import PointSet
 from typedflow.surrogate.trial import Trial, is_silent
 
 
@@ -61,10 +61,9 @@ class Inverse:
         return {key: each for key, each in values.items() if key not in lost}
 
     def _tapes(self, keys: Collection[str]) -> _Tapes:
-        placement = self._plan.placement
         steps = {
             id(entry.stage): step
-            for step in (*placement.before, *placement.waiting)
+            for step in self._plan.placement.steps
             for entry in tape_of(step.stage, step.stage._edge, ())
         }
         entries = list(tape_of(self._pipeline, self._edge, {*keys, *self._domains}))
@@ -95,7 +94,7 @@ class Inverse:
         if turns and tape is tapes.steps:
             tapes.turns.append(entry)
             return entry._replace(changes=())
-        outputs = {name for key in self._plan.outputs for name in (key, target_key(key))}
+        outputs = self._plan.output_keys
         # After the steps, a turn is of other keys than theirs, so their inverses cannot be tested against it.
         spoils = turns and any(each.undo and not _is_frame_free(each) for each in tapes.steps)
         hidden = [key for key in changed if spoils or key not in outputs]

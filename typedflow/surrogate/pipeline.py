@@ -106,8 +106,7 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
                 stages[:] = [twins.get(id(each), each) for each in stages]
         MultiStagePipeline.__init__(self, *self._built, sample, seed=seed, name=name)
         names = {each.name for each in _nested(self)}
-        steps = (*plan.placement.before, *plan.placement.waiting)
-        if lost := [step.stage.name for step in steps if step.stage.name not in names]:
+        if lost := [step.stage.name for step in plan.placement.steps if step.stage.name not in names]:
             raise ConfigError(
                 f"{self.name} leaves out the config's steps {listed(lost)}. "
                 "Its _build_sample_processor_pipeline must keep the stages that super() gives."

@@ -46,6 +46,11 @@ class Plan:
         return {key: self.fields[key] for key in (*on_sets, *self._keys_as("global_output"))}
 
     @cached_property
+    def output_keys(self) -> set[str]:
+        """The outputs' keys in a sample and in a batch."""
+        return {*self.outputs, *map(target_key, self.outputs)}
+
+    @cached_property
     def inputs(self) -> set[str]:
         """The keys of which a model's inputs are made, under all their names."""
         on_sets = (

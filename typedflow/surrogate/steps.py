@@ -37,6 +37,10 @@ class Placement(NamedTuple):
     waiting: list[ConfigStep]
     """Those that run on the drawn rows."""
 
+    @property
+    def steps(self) -> list[ConfigStep]:
+        return [*self.before, *self.waiting]
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -97,7 +101,7 @@ class Steps:
 
     def checked(self, placement: Placement) -> tuple[list[Processor[Any, Any]], list[Processor[Any, Any]]]:
         """The stages of both parts, with a check of the spec before each step that relies on it."""
-        steps = [*placement.before, *placement.waiting]
+        steps = placement.steps
         last_read = {key: at for at, step in enumerate(steps) for key in step.use.reads}
         there = set(self.given)
 

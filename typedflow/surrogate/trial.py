@@ -14,7 +14,6 @@ from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
 from typedflow.surrogate.guard import keeps_values, telltale
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.point_sets import target_key
 
 _LEAST_ROWS = 1000
 
@@ -42,12 +41,11 @@ def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
             changes[call.path()] = tuple(
                 key
                 for key, value in before.items()
-                if isinstance(value, Tensor) and (key in after or (key in followed and not is_part))
+                if isinstance(value, Tensor) and (key in after or (key in plan.output_keys and not is_part))
                 if not _passes(key, value, after)
             )
         return result
 
-    followed = {name for key in plan.outputs for name in (key, target_key(key))}
     # Room for a step that crops.
     rows = max(_LEAST_ROWS, *(8 * each.count for each in plan.sets if each.count != "all"), 0)
     case = {}

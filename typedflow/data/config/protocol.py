@@ -67,3 +67,7 @@ def dataset_section(config: DataConfig) -> DatasetConfig:
             'The config has no "dataset" section. Add one, with the "root" folder of the cases.'
         )
     return config.dataset
+
+
+def required_keys(config: DataConfig) -> list[str]:
+    return [key for key, field in config.sample_fields().items() if not field.optional]

@@ -11,9 +11,9 @@ from torch import Tensor
 from typedflow.data.associations import warn_of_odd_cases
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.measured import FieldSummary, Measured
-from typedflow.data.config.protocol import DataConfig
+from typedflow.data.config.protocol import DataConfig, required_keys
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
-from typedflow.data.copies import Identity, identifying_keys, refuse_copies
+from typedflow.data.copies import Identity, refuse_copies
 from typedflow.data.faults import naming
 from typedflow.data.names import natural_order
 from typedflow.data.own_dataset import OwnDataset
@@ -127,7 +127,7 @@ def _scaling(config: DataConfig) -> PositionScaling:
 
 
 def _visit(config: DataConfig, source: Source, held_out: frozenset[str], case: str) -> _Case | Identity:
-    keys = identifying_keys(config)
+    keys = required_keys(config)
 
     def identify(tensors: Mapping[str, Tensor] | None) -> Identity:
         if all(recorded := source.recorded_stamps(case, keys)):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typedflow.data.associations import warn_of_odd_cases
 from typedflow.data.cases import find_cases, stored_split
 from typedflow.data.config.dataset import DatasetConfig
-from typedflow.data.config.protocol import DataConfig
-from typedflow.data.copies import identifying_keys, refuse_copies
+from typedflow.data.config.protocol import DataConfig, required_keys
+from typedflow.data.copies import refuse_copies
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.sources import FileSource, open_source
 from typedflow.data.splits import Splits
@@ -80,7 +80,7 @@ def convert(
     cases, specs, conversion = splits["all"], config.data_specs, Conversion()
     outdated: dict[str, list[str]] = {}
     associations, identities, strays = {}, {}, set[str]()
-    identifying = identifying_keys(config)
+    identifying = required_keys(config)
     with changing(folder, section, cases) as store:
         _require_no_lost_split(folder, splits)
         stager = Stager(

@@ -13,6 +13,7 @@ from typedflow.core.translate.declarations import forward_contract
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
+from typedflow.surrogate.point_sets import target_key
 from typedflow.surrogate.prediction.chunks import Chunks
 
 
@@ -99,7 +100,7 @@ class ModelCalls:
 
     def _argument_names(self, batch: AnyRecord) -> dict[str, str]:
         """The model's name for each key that it takes."""
-        known = [*batch, *self._outputs, *(f"{key}_target" for key in self._outputs)]
+        known = [*batch, *self._outputs, *map(target_key, self._outputs)]
         for key in self._names:
             if key not in known:
                 fix = did_you_mean(key, known) or f" Choose from {listed(known)}."
@@ -132,7 +133,7 @@ class ModelCalls:
             key: name
             for key in self._outputs
             for name in (
-                (self._names[key],) if key in self._names else (f"{key}_target", key, f"query_{key}")
+                (self._names[key],) if key in self._names else (target_key(key), key, f"query_{key}")
             )
             if name in returned
         }
