@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from typedflow.cli.checking.findings import (
+from typedflow.analysis.findings import (
     BUILD_WARNING,
     CONFIG,
     RUN,

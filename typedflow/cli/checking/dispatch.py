@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from typedflow.analysis.findings import RUN, TARGET, Finding
 from typedflow.cli.checking.building import build_findings
 from typedflow.cli.checking.files import file_findings
-from typedflow.cli.checking.findings import RUN, TARGET, Finding
 from typedflow.cli.progress import with_progress
 from typedflow.cli.targets import PythonFiles, read_target
 from typedflow.schema.errors import ConfigError

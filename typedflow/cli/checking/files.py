@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from typedflow.cli.checking.findings import STALE, TARGET, UNVERIFIED, Finding, shortest
+from typedflow.analysis.findings import STALE, TARGET, UNVERIFIED, Finding, shortest
 from typedflow.cli.generating import generated_module
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.headers import generated_from

@@ -17,7 +17,7 @@ from mypy.modulefinder import BuildSource
 from mypy.options import Options
 
 import typedflow.mypy
-from typedflow.cli.checking.findings import UNVERIFIED
+from typedflow.analysis.findings import UNVERIFIED
 from typedflow.cli.checking.unchecked import unchecked_parts
 
 # mypy's own, which its parser needs for long chains.

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from typedflow.cli.checking.findings import RUN_WARNING, UNVERIFIED, Finding, shortest
+from typedflow.analysis.findings import RUN_WARNING, UNVERIFIED, Finding, shortest
 from typedflow.pictures.labels import printable
 from typedflow.schema.wording import counted
 

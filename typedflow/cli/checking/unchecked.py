@@ -12,7 +12,7 @@ from mypy.modulefinder import BuildSource
 from mypy.options import Options
 from mypy.util import get_mypy_comments
 
-from typedflow.cli.checking.findings import SWITCHABLE
+from typedflow.analysis.findings import SWITCHABLE
 from typedflow.support.tracebacks import is_installed
 
 _PACKAGE = "typedflow"

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from typedflow.cli.checking.findings import SWITCHABLE
+from typedflow.analysis.findings import SWITCHABLE
 from typedflow.cli.checking.reports import CheckReport, Format
 from typedflow.cli.configs import StageModules
 

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from textwrap import indent
 
 from typedflow.aero.config import AeroConfig
+from typedflow.analysis.findings import RUN
 from typedflow.cli.checking.dispatch import findings_for
-from typedflow.cli.checking.findings import RUN
 from typedflow.cli.checking.reports import CheckReport, Format
 from typedflow.cli.demo.project import (
     CASES,

@@ -1,0 +1,72 @@
+"""What the server has to say of a text, as plain data that passes between processes."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class Position(NamedTuple):
+    """Both count from 0, and the column counts characters."""
+
+    line: int
+    column: int
+
+
+class Span(NamedTuple):
+    start: Position
+    end: Position
+
+    def holds(self, position: Position) -> bool:
+        return self.start <= position <= self.end
+
+
+class Completion(NamedTuple):
+    label: str
+    # Its type, on one line.
+    detail: str
+    # Markdown.
+    about: str = ""
+    kind: Literal["key", "setting", "step", "value"] = "key"
+    # What is written, if that is not the label.
+    text: str | None = None
+
+
+class Slot(NamedTuple):
+    """A piece of text that one of the completions would replace."""
+
+    span: Span
+    completions: tuple[Completion, ...]
+
+
+class Hover(NamedTuple):
+    span: Span
+    markdown: str
+
+
+class Hint(NamedTuple):
+    position: Position
+    label: str
+    markdown: str
+
+
+class Fix(NamedTuple):
+    span: Span
+    text: str
+    title: str
+
+
+class Problem(NamedTuple):
+    span: Span
+    code: str
+    message: str
+    severity: Literal["error", "warning", "note"] = "error"
+    fixes: tuple[Fix, ...] = ()
+
+
+@dataclass
+class Reading:
+    """All that is known of one text."""
+
+    problems: list[Problem] = field(default_factory=list)
+    slots: list[Slot] = field(default_factory=list)
+    hovers: list[Hover] = field(default_factory=list)
+    hints: list[Hint] = field(default_factory=list)
