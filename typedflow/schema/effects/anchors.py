@@ -78,6 +78,7 @@ class DrawsIndices(Effect, Generic[First, Second, Third, Fourth, *More]):
     when_short: str | None = "error"
 
     dispensable: ClassVar[tuple[str, ...]] = ("count", "when_short")
+    key_fields: ClassVar = ("item", "gathered")
 
     @property
     def _key_map(self) -> dict[str, str]:

@@ -53,6 +53,8 @@ class Effect(ABC):
 
     # The fields that may be None where their value cannot be seen; the keys still flow.
     dispensable: ClassVar[tuple[str, ...]] = ()
+    # The fields that name keys which come in, and so are completed in an editor. Of a mapping, its keys do.
+    key_fields: ClassVar[tuple[str, ...]] = ("items",)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -100,6 +102,14 @@ class Argument:
 class Declaration:
     kind: type[Effect]
     arguments: tuple[Argument, ...]
+
+    @property
+    def key_parameters(self) -> set[str]:
+        """The constructor's parameters that name keys which come in."""
+        filled = zip(fields(self.kind), self.arguments, strict=False)
+        return {
+            each.parameter for field, each in filled if each.parameter and field.name in self.kind.key_fields
+        }
 
     def bind(self, value_of: Callable[[str, object], object]) -> Effect:
         """The effect for one stage. `value_of(parameter, default)` gives what the stage was built with."""

@@ -75,6 +75,7 @@ class Stacks(Effect, Generic[First, Second]):
 
     items: Keys
     optional: Keys
+    key_fields: ClassVar = ("items", "optional")
 
     def apply(self, record: Record, edge: Edge) -> Record:
         if self.items is None:
@@ -115,6 +116,7 @@ class Offsets(Effect, Generic[First, Second, *More]):
     dim: int | None = 0
 
     dispensable: ClassVar = ("dim",)
+    key_fields: ClassVar = ("item", "rows_of")
 
     def apply(self, record: Record, edge: Edge) -> Record:
         indices = ANY_TENSOR.changed(
@@ -134,6 +136,7 @@ class Pads(Effect, Generic[First, Second]):
 
     position: str
     targets: Keys
+    key_fields: ClassVar = ("position", "targets")
 
     def apply(self, record: Record, edge: Edge) -> Record:
         arrays = tensors_at(record, (self.position, *key_tuple(self.targets)), edge, ON_ROWS)

@@ -68,6 +68,7 @@ class Draws(Effect, Generic[First, Second, *More]):
     weights: str | None = None
 
     dispensable: ClassVar[tuple[str, ...]] = ("count", "when_short", "weights")
+    key_fields: ClassVar = ("items", "weights")
 
     def use(self, record: Record) -> KeyUse:
         return KeyUse((*key_tuple(self.items), *key_tuple(self.weights)), picks=key_tuple(self.items))
@@ -102,6 +103,7 @@ class Filters(Effect, Generic[First, Second]):
 
     item: Keys
     affected: Keys
+    key_fields: ClassVar = ("item", "affected")
 
     def use(self, record: Record) -> KeyUse:
         picks = (*key_tuple(self.item), *key_tuple(self.affected))
@@ -127,6 +129,7 @@ class Connects(Effect, Generic[First, Second, Third]):
     degree: int | None
     key: str
     dispensable: ClassVar = ("degree",)
+    key_fields: ClassVar = ("item",)
 
     def use(self, record: Record) -> KeyUse:
         return KeyUse((self.item,), adds=(self.key,))

@@ -97,6 +97,7 @@ class Turns(Effect, Generic[First]):
     """`Turns[kinds]`: positions, vectors and tensors turn, so any float that could be one needs a kind."""
 
     kinds: Mapping[str, str] | None
+    key_fields: ClassVar = ("kinds",)
 
     def use(self, record: Record) -> KeyUse:
         kinds = _kinds_in(record, self.kinds)
@@ -127,6 +128,7 @@ class Shifts(Effect, Generic[First, *More]):
     by: str | None = None
 
     dispensable: ClassVar = ("kinds",)
+    key_fields: ClassVar = ("kinds", "by")
 
     def use(self, record: Record) -> KeyUse:
         kinds = _kinds_in(record, self.kinds)
@@ -144,6 +146,7 @@ class FindsCenter(Effect, Generic[First, Second]):
 
     of: str
     key: str
+    key_fields: ClassVar = ("of",)
 
     def use(self, record: Record) -> KeyUse:
         return KeyUse((self.of,), adds=(self.key,), by_key=True)
@@ -165,6 +168,7 @@ class Divides(Effect, Generic[First, Second, Third]):
     by: str
     missing_ok: bool | None
     dispensable: ClassVar = ("missing_ok",)
+    key_fields: ClassVar = ("items", "by")
 
     def use(self, record: Record) -> KeyUse:
         items = key_tuple(self.items)

@@ -42,6 +42,7 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
     size: int | None
     rows_of: str | None
     dispensable: ClassVar = ("width", "size")
+    key_fields: ClassVar = ("rows_of",)
 
     def use(self, record: Record) -> KeyUse:
         return KeyUse(key_tuple(self.rows_of), fills=(self.key,))
@@ -82,6 +83,7 @@ class Copies(Effect, Generic[First]):
     """`Copies[key_map]`: puts the value of each key under a second, free one."""
 
     key_map: Mapping[str, str]
+    key_fields: ClassVar = ("key_map",)
 
     def use(self, record: Record) -> KeyUse:
         return KeyUse(tuple(self.key_map), moves=tuple(self.key_map.items()))
@@ -97,6 +99,7 @@ class Renames(Effect, Generic[First]):
     """`Renames[key_map]`: all keys move at once, so two may swap."""
 
     key_map: Mapping[str, str]
+    key_fields: ClassVar = ("key_map",)
 
     def use(self, record: Record) -> KeyUse:
         return _moving(self.key_map.items())
@@ -110,6 +113,7 @@ class Overwrites(Effect, Generic[First]):
     """`Renames` for the keys that are there, which take the place of any key that has their new name."""
 
     key_map: Mapping[str, str]
+    key_fields: ClassVar = ("key_map",)
 
     def use(self, record: Record) -> KeyUse:
         return _moving(move for move in self.key_map.items() if move[0] in record.fields)
@@ -136,6 +140,7 @@ class Replaces(Effect, Generic[First, Second]):
 
     source: str
     targets: Keys
+    key_fields: ClassVar = ("source",)
 
     def use(self, record: Record) -> KeyUse:
         return _moving((self.source, target) for target in key_tuple(self.targets))
