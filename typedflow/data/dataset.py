@@ -25,6 +25,7 @@ from typedflow.data.store.record import StoredCase
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
+from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
@@ -98,9 +99,8 @@ class FileDataset(CaseDataset[Sample]):
         Returns:
             The files that were written.
         """
-        from typedflow.data.results import write_results
-
-        return write_results(self._layout, self.case_name(index), fields, user_path(directory))
+        results = unseen_by_mypy("typedflow.data.results")
+        return list(results.write_results(self._layout, self.case_name(index), fields, user_path(directory)))
 
     def source_rows(self, index: int, domain: str) -> Tensor:
         """For each row of a sample's domain, its number in the source. Only a shuffled store changes them.

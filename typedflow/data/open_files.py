@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from typedflow.data.formats import reader_for
-from typedflow.data.formats.protocol import Reader, ReadOptions
+from typedflow.data.formats.protocol import MeshRows, Reader, ReadOptions
 from typedflow.data.layout import Layout
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
-
-if TYPE_CHECKING:
-    from typedflow.data.formats.mesh import Mesh
 
 
 class OpenFiles:
@@ -37,7 +33,7 @@ class OpenFiles:
             self._by_key[key] = self._open(key)
         return self._by_key[key]
 
-    def mesh(self, key: str) -> "Mesh | None":
+    def mesh(self, key: str) -> MeshRows | None:
         return self.reader(key).mesh(self.layout.source(key).block)
 
     def _open(self, key: str) -> Reader:

@@ -1,11 +1,9 @@
 """Reading the fields of one case."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +16,7 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.faults import naming
 from typedflow.data.fields import Field
 from typedflow.data.formats.arrays import read_declared
+from typedflow.data.formats.protocol import Floats, MeshRows
 from typedflow.data.layout import Layout
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.data.open_files import OpenFiles
@@ -27,11 +26,6 @@ from typedflow.data.store.record import SourceMesh, StoredCase
 from typedflow.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-
-if TYPE_CHECKING:
-    from typedflow.data.formats.mesh import Mesh
-    from typedflow.data.geometry.cells import Floats
-    from typedflow.data.geometry.surfaces import Surface
 
 
 class CaseReader:
@@ -43,10 +37,9 @@ class CaseReader:
         self._keys = keys
         self._files = OpenFiles(layout, case, keys)
         self._associations: dict[str, Association] = {}
-        self._row_meshes: dict[str, dict[Mesh, str]] = {}
+        self._row_meshes: dict[str, dict[MeshRows, str]] = {}
         """By domain, each mesh that gave it rows, and the first key that it gave."""
-        self._surfaces: dict[Mesh, Surface] = {}
-        self._distances: dict[tuple[Mesh, str], tuple[Floats, Floats]] = {}
+        self._distances: dict[tuple[MeshRows, str], tuple[Floats, Floats]] = {}
         self._mapped: dict[str, tuple[NDArray[Any], MappedFile, str]] = {}
         """By key, the array that a mapped file gave, the file, and the array's name in it."""
 
@@ -178,7 +171,7 @@ class CaseReader:
         label = self._label(key)
         return joined([real_array(part, label) for part in parts], field, label)
 
-    def _on_mesh(self, key: str, mesh: Mesh, domain: str) -> list[object]:
+    def _on_mesh(self, key: str, mesh: MeshRows, domain: str) -> list[object]:
         names = self._files.array_names(key)
         if not names and self._layout.fields[key].role != "position":
             raise _no_array(mesh, None)
@@ -189,12 +182,12 @@ class CaseReader:
         self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
         if names:
             return [mesh.array(name, at) for name in names]
-        self._check_points(np.asarray(mesh.data.points), key)
+        self._check_points(mesh.points, key)
         return [mesh.positions(at)]
 
-    def _derived(self, key: str, mesh: Mesh, domain: str) -> Floats:
+    def _derived(self, key: str, mesh: MeshRows, domain: str) -> Floats:
         source, position_key = self._layout.source(key), self._layout.specs.position_key(domain)
-        surface = self._surface(mesh)
+        surface = mesh.surface
         if (source.at and source.derive == "area") or self._files.mesh(position_key) is mesh:
             at = self._association(domain)
             self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
@@ -208,7 +201,7 @@ class CaseReader:
                 f"{mesh.path}: areas belong to this mesh's rows, but {quoted(position_key)} is read from "
                 f'{self._place(position_key)}. Name that here too, or add "at" if the two have the same rows.'
             )
-        self._check_points(np.asarray(mesh.data.points), key)
+        self._check_points(mesh.points, key)
         if (mesh, domain) not in self._distances:
             positions = self._points(position_key)
             rounded = as_field(self._shaped(position_key), self._layout.fields[position_key], position_key)
@@ -220,17 +213,6 @@ class CaseReader:
             self._distances[mesh, domain] = surface.distances(positions)
         distances, directions = self._distances[mesh, domain]
         return distances if source.derive == "sdf" else directions
-
-    def _surface(self, mesh: Mesh) -> Surface:
-        from typedflow.data.geometry.surfaces import Surface
-
-        if mesh not in self._surfaces:
-            data = mesh.data
-            try:
-                self._surfaces[mesh] = Surface(data)
-            except DataError as error:
-                raise DataError(f"{mesh.path}: {error}") from None
-        return self._surfaces[mesh]
 
     def _points(self, position_key: str) -> Floats:
         """A domain's positions in the files' own coordinates. A mesh's keep all three of them."""
@@ -272,7 +254,7 @@ class CaseReader:
         return f"the block {listed(source.block)} of {file}" if source.block else file
 
 
-def _no_array(mesh: Mesh, name: str | None) -> DataError:
+def _no_array(mesh: MeshRows, name: str | None) -> DataError:
     cause = "no array is chosen" if name is None else f"there is no array {quoted(name)}"
     points, cells = mesh.names("point"), mesh.names("cell")
     nearest = did_you_mean(name, points + cells) if name else ""

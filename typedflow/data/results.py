@@ -156,7 +156,7 @@ class _Targets:
     def _on_mesh(self, domain: str, folder: Path, source: SourceMesh) -> _Target | None:
         path = located(folder, source.file)
         file = self._by_file.setdefault((path, source.time), open_file(path, source.time))
-        if (mesh := file.mesh(source.block)) is None:
+        if not isinstance(mesh := file.mesh(source.block), Mesh):
             return None
         suffix = writable(mesh.whole)[1]
         if file.blocks():

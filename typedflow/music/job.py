@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -26,11 +26,9 @@ from typedflow.runners.executors import ordered_map
 from typedflow.runners.inputs import find_files, read_file
 from typedflow.runners.pipelines import Processed, process_to_records
 from typedflow.runners.tfrecord import read_tfrecord
+from typedflow.runners.workers import Client
 from typedflow.schema.errors import DataError, LimitError
 from typedflow.schema.wording import quoted
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 MIDI_ENDINGS = (".mid", ".midi", ".rmi")
 

@@ -7,19 +7,16 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from typedflow.core.runtime.modes import current_modes, run_in_modes
-from typedflow.runners.workers import DaskWorkers, Pending, Workers
+from typedflow.runners.workers import Client, DaskWorkers, Pending, Workers
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import quoted
-from typedflow.support.extras import needs_extra
+from typedflow.support.extras import needs_extra, unseen_by_mypy
 from typedflow.support.transport import Reply, received
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,14 +43,13 @@ def open_executor(workers: int = 0, scheduler: str | None = None) -> Iterator[Ex
         yield None
 
 
-def _connect(scheduler: str) -> Client:
+def _connect(scheduler: str) -> AbstractContextManager[Client]:
     with needs_extra("dask", "Working on a Dask cluster"):
-        from distributed import Client
+        connect: Callable[..., AbstractContextManager[Client]] = unseen_by_mypy("distributed").Client
     fix = "Give the address that the scheduler printed when it started, as tcp://HOST:PORT."
     # Given no address, Dask would quietly start a cluster of its own.
     if not scheduler.strip():
         raise ConfigError(f"The scheduler's address is empty. {fix}")
-    connect: Callable[..., Client] = Client
     try:
         return connect(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:

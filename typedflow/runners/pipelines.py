@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from contextlib import closing
 from functools import partial
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from typedflow.core.adapters import as_stage
 from typedflow.core.runtime.invoke import run_item
@@ -18,13 +18,11 @@ from typedflow.runners.datasets import dataset_paths, writing_datasets
 from typedflow.runners.executors import ordered_map
 from typedflow.runners.inputs import AnyPath
 from typedflow.runners.tfrecord import framed
+from typedflow.runners.workers import Client
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import user_path
 from typedflow.support.keywords import also_named
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 In = TypeVar("In")
 

@@ -8,12 +8,10 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
+from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.transport import Reply, with_warnings
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -27,6 +25,15 @@ class Pending(Protocol[Result_co]):
     def result(self) -> Result_co: ...
     def exception(self) -> BaseException | None: ...
     def cancel(self) -> object: ...
+
+
+class Client(Protocol):
+    """A Dask client, as far as it tells one from other objects."""
+
+    @property
+    def submit(self) -> Callable[..., Any]: ...
+    @property
+    def nthreads(self) -> Callable[..., Any]: ...
 
 
 class Workers:
@@ -77,9 +84,7 @@ class DaskWorkers(Workers):
         )
 
     def was_lost(self, pending: Pending[object]) -> bool:
-        from distributed import KilledWorker
-
-        return isinstance(pending.exception(), KilledWorker)
+        return isinstance(pending.exception(), unseen_by_mypy("distributed").KilledWorker)
 
 
 class _Fetched(Generic[Result]):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 
 from typedflow.schema.errors import MissingExtraError
 
@@ -16,3 +18,8 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
             f'{purpose} needs the "{extra}" extra ({error.name} is not installed). '
             f'In the typedflow checkout, run: pip install ".[{extra}]"'
         ) from error
+
+
+def unseen_by_mypy(module: str) -> ModuleType:
+    """mypy follows every import statement, and would read an extra in each project that uses typedflow."""
+    return import_module(module)

@@ -97,13 +97,12 @@ def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
     at: Association = "cell" if fields and counts["cell"] >= counts["point"] else "point"
     used = [each for each in fields if each.at == at]
     flat = {each.name for each in used if each.width == 3 and not values[each][:, 2].any()}
-    dimension = mesh.data.GetMaxSpatialDimension() if mesh.data.n_cells else 0
     return Candidate(
         f"{quoted(file)}{f', block {listed(blocks)}' if blocks else ''}",
         mesh.rows(at),
-        Column("position", 3, {**source, "at": at}, not np.ptp(mesh.data.points[:, 2])),
+        Column("position", 3, {**source, "at": at}, not np.ptp(mesh.points[:, 2])),
         [each._replace(flat=each.name in flat) for each in _columns(used, source)],
-        dimension,
+        mesh.dimension,
         [f"{quoted(each.name)} ({each.at or 'field'} data)" for each in arrays if each not in used],
         times,
     )

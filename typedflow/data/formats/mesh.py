@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.geometry.cells import Floats, cell_centres
+from typedflow.data.formats.protocol import Floats, Geometry
+from typedflow.data.geometry.cells import cell_centres
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
@@ -121,6 +122,26 @@ class Mesh:
     def data(self) -> pyvista.DataSet:
         """The geometry, without ghost cells. `of_rows` takes what is computed on it to the rows."""
         return self.whole if self._real is None else self._without_ghost_cells
+
+    @property
+    def points(self) -> NDArray[Any]:
+        return np.asarray(self.data.points)
+
+    @property
+    def dimension(self) -> int:
+        """That of its highest cells: 2 for a surface, 3 for a volume."""
+        return self.data.GetMaxSpatialDimension() if self.data.n_cells else 0
+
+    @cached_property
+    def surface(self) -> Geometry:
+        # Only derived fields need libigl.
+        from typedflow.data.geometry.surfaces import Surface
+
+        data = self.data
+        try:
+            return Surface(data)
+        except DataError as error:
+            raise DataError(f"{self.path}: {error}") from None
 
     def of_rows(self, values: Floats, at: Association) -> Floats:
         """Values for the points or cells of `data`, cut down to those that are rows."""

@@ -4,13 +4,41 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association, DecimalMark, Time
 from typedflow.data.mapped_rows import MappedFile
 
-if TYPE_CHECKING:
-    from typedflow.data.formats.mesh import Mesh
+Floats = NDArray[np.float64]
+
+
+class Geometry(Protocol):
+    def normals(self, at: Association) -> Floats: ...
+    def areas(self, at: Association) -> Floats: ...
+    def distances(self, positions: Floats) -> tuple[Floats, Floats]: ...
+
+
+class MeshRows(Protocol):
+    """A `Mesh` without VTK's types, which would have mypy read VTK in every project that opens a data set."""
+
+    path: Path
+
+    @property
+    def points(self) -> NDArray[Any]: ...
+    @property
+    def dimension(self) -> int: ...
+    @property
+    def surface(self) -> Geometry: ...
+    def names(self, at: Association) -> list[str]: ...
+    def associations(self, name: str) -> list[Association]: ...
+    def rows(self, at: Association) -> int: ...
+    def array(self, name: str, at: Association) -> NDArray[Any]: ...
+    def positions(self, at: Association) -> Floats: ...
+    def of_rows(self, values: Floats, at: Association) -> Floats: ...
+    def shares_of_rows(self, shares: Floats, at: Association) -> Floats: ...
 
 
 class StoredArray(NamedTuple):
@@ -66,7 +94,7 @@ class Reader(ABC):
         """The paths of the blocks, such as "boundary/inlet", if there are several."""
         return []
 
-    def mesh(self, block: Sequence[str] = ()) -> "Mesh | None":
+    def mesh(self, block: Sequence[str] = ()) -> MeshRows | None:
         return None
 
     @abstractmethod

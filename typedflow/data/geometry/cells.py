@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from typedflow.data.formats.protocol import Floats as Floats
 from typedflow.schema.errors import DataError
 from typedflow.support.extras import needs_extra
 
@@ -18,7 +19,6 @@ with needs_extra("vtk", "Deriving fields from a mesh"):
     from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkGenericCell
 
-Floats = NDArray[np.float64]
 Indices = NDArray[Any]  # PyVista annotates its indices with a dtype that no array has.
 
 _SYMMETRIC = (
