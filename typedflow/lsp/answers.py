@@ -70,3 +70,11 @@ class Reading:
     slots: list[Slot] = field(default_factory=list)
     hovers: list[Hover] = field(default_factory=list)
     hints: list[Hint] = field(default_factory=list)
+
+    def slot_at(self, position: Position) -> Slot | None:
+        return next((each for each in self.slots if each.span.holds(position)), None)
+
+    def hover_at(self, position: Position) -> Hover | None:
+        """The innermost. A position stands for the character behind it."""
+        over = [each for each in self.hovers if each.span.holds(position) and position != each.span.end]
+        return max(over, key=lambda each: each.span.start, default=None)

@@ -18,7 +18,7 @@ from mypy.plugin import (
     Plugin,
 )
 from mypy.typeanal import TypeAnalyser
-from mypy.types import ANNOTATED_TYPE_NAMES, FunctionLike, Instance, Type
+from mypy.types import ANNOTATED_TYPE_NAMES, CallableType, FunctionLike, Instance, Type
 
 from typedflow.mypy import codes, internals, names
 from typedflow.mypy.features import arrays, calls, chains, constructors, dags, declared, marks, multistage
@@ -163,12 +163,15 @@ class TypedflowPlugin(Plugin):
         if method == "__rshift__" and _is_inherited(_stage_class(info), method):
             feature = chains.relax
         elif symbol.fullname == f"{names.MODULE}.__call__":
-            feature = calls.check_model
+            feature = self._check_model
         elif calls.is_worth_checking(symbol.node):
             feature = calls.check_function
         else:
             return None
         return partial(self._run, feature, lambda ctx: ctx.default_signature)
+
+    def _check_model(self, ctx: MethodSigContext, site: Site) -> CallableType:
+        return calls.check_model(ctx, site)
 
     def _lookup(self, fullname: str) -> SymbolNode | None:
         is_ours = "." in fullname and not fullname.startswith(names.LIBRARIES)

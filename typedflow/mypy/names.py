@@ -25,6 +25,9 @@ WHEN = "typedflow.core.conditional.When"
 TO_DEVICE = "typedflow.core.devices.to_device"
 LOADER = "typedflow.loader.loader.Loader"
 AERO = "typedflow.aero.pipeline.AeroMultistagePipeline"
+AERO_CONFIG = "typedflow.aero.config.pipeline.AeroConfig"
+OPEN_DATASET = "typedflow.data.dataset.open_dataset"
+PREDICT = "typedflow.surrogate.prediction.predicting.predict"
 MODULE = "torch.nn.modules.module.Module"
 DATA_LOADER = "torch.utils.data.dataloader.DataLoader"
 # One alias under two names, since a module may have imported only jaxtyping, or only typedflow.
@@ -39,3 +42,5 @@ DEFAULT = "typedflow.schema.effects.base.Default"
 KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, PATCH, SELECT, COLLATOR, FORK, MULTI_STAGE, DAG})
 # Most of mypy's questions are about these, which hold no stage and no mark.
 LIBRARIES = ("builtins.", "typing.", "typing_extensions.", "torch.", "numpy.")
+# What the plugin puts into types, whether or not the program mentions it.
+LOOKED_UP = (PIPELINE, PROCESSOR, PATCH, FORK, COPIED, INFERRED)

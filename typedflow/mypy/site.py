@@ -41,6 +41,8 @@ class Site:
             module = modules[tree.fullname] = Module(tree)
         self._module = module
         self.made = module.made
+        # The stages that this hook has come across, for the language server.
+        self.operands: list[tuple[Expression, Facts]] = []
 
     @property
     def variables(self) -> Variables:

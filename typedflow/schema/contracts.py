@@ -94,6 +94,22 @@ class Maps(Contract):
 
 
 @dataclass(frozen=True)
+class Planned(Contract):
+    """A collator whose stages have been checked elsewhere, so that its batch is known exactly."""
+
+    sample: Record
+    batch: Record
+
+    @property
+    def takes(self) -> Schema:
+        return samples_of(self.sample)
+
+    def apply(self, produced: Schema, edge: Edge) -> Schema:
+        edge.require(produced, self.takes)
+        return collated(self.batch)
+
+
+@dataclass(frozen=True)
 class Patches(Contract):
     """A stage that adds and drops keys, and lets the others pass."""
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
@@ -103,6 +105,20 @@ class Edge:
             yield from edge.walk()
 
 
+_watched = ContextVar[list[tuple[Contract, Edge]] | None]("watched", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[list[tuple[Contract, Edge]]]:
+    """Collect the edges that are checked meanwhile, the refused ones too. Inner edges come first."""
+    seen: list[tuple[Contract, Edge]] = []
+    token = _watched.set(seen)
+    try:
+        yield seen
+    finally:
+        _watched.reset(token)
+
+
 def connect(produced: Schema, source: str, step: Step, scope: str = "") -> Edge:
     """Feed `produced` to a step, or raise `TypeMismatchException`."""
     edge = Edge(source, step.name, f"{scope}/{step.name}" if scope else step.name, produced)
@@ -123,6 +139,9 @@ def _settle(edge: Edge, contract: Contract) -> Edge:
         edge.output = contract.apply(edge.produced, edge)
     except Mismatch as mismatch:
         raise TypeMismatchException(edge.describe(mismatch), mismatch.code) from None
+    finally:
+        if (seen := _watched.get()) is not None:
+            seen.append((contract, edge))
     if inherits := is_clouded(edge.produced):
         edge.inherited, edge.unverified = edge.unverified, []
     if edge.unknown:

@@ -141,6 +141,8 @@ def expect(ctx: MethodContext, site: Site) -> Type:
     expected = Facts.single(
         "expect", Maps(schema_of(declared), schema_of(declared), passes=True), knows_name=True
     )
+    if isinstance(ctx.context, Expression):
+        site.operands.append((ctx.context, expected))
     facts = link(first, expected, ctx.context, ctx.args[0][0], site)
     if site.is_union(receiver):
         return result

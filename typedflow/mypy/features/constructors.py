@@ -36,7 +36,7 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
         return ctx.default_return_type
     info, call = stage.type, Arguments(ctx, site)
     initializer = initializer_of(info)
-    facts = declared_by(stage, call.value) if _keeps_arguments(info) else declared_by(stage)
+    facts = declared_by(stage, call.value) if keeps_arguments(info) else declared_by(stage)
     if initializer.fullname == names.PARTITION:
         facts = _partition(call)
     elif initializer.fullname == names.WHEN:
@@ -91,7 +91,7 @@ def _on_its_own(facts: Facts, at: Context, site: Site) -> Facts:
     return facts
 
 
-def _keeps_arguments(info: TypeInfo) -> bool:
+def keeps_arguments(info: TypeInfo) -> bool:
     """A subclass's `__init__` may hand other keys to the class that declares the effects."""
     markers = (names.KEY_STAGE, names.KEY_COLLATOR)
     declarer = next(

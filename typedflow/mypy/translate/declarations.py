@@ -88,9 +88,9 @@ def declared_by(stage: Instance, value_of: ValueOf = lambda parameter, default: 
     info = stage.type
     contract: Contract
     if info.has_base(names.KEY_STAGE):
-        contract = Edits(_effects(arguments_for(stage, names.KEY_STAGE), value_of))
+        contract = Edits(effects_of(declarations_of(stage), value_of))
     elif info.has_base(names.KEY_COLLATOR):
-        contract = Gathers(_effects(arguments_for(stage, names.KEY_COLLATOR), value_of))
+        contract = Gathers(effects_of(declarations_of(stage), value_of))
     elif info.has_base(names.SELECT):
         contract = _selects(stage, partial(attribute_of, info, value_of))
     elif info.has_base(names.SAMPLE_PROCESSOR) or info.has_base(names.BATCH_PROCESSOR):
@@ -244,15 +244,26 @@ def _strings(literals: Sequence[Type]) -> tuple[str, ...]:
     return tuple(value for typ in literals for value in _literals(typ) if isinstance(value, str))
 
 
-def _effects(markers: Sequence[Type], value_of: ValueOf) -> tuple[Effect, ...]:
-    return tuple(_effect(get_proper_type(marker), value_of) for marker in markers)
+def declarations_of(stage: Instance) -> tuple[Declaration, ...]:
+    """The effects of a key stage or a key collator. One of a third party's own stands as `Effect`."""
+    markers = (*arguments_for(stage, names.KEY_STAGE), *arguments_for(stage, names.KEY_COLLATOR))
+    return tuple(
+        Declaration(_EFFECTS.get(marker.type.fullname, Effect), tuple(map(_argument, marker.args)))
+        if isinstance(marker, Instance)
+        else Declaration(Effect, ())
+        for marker in map(get_proper_type, markers)
+    )
 
 
-def _effect(marker: types.ProperType, value_of: ValueOf) -> Effect:
+def effects_of(declarations: Sequence[Declaration], value_of: ValueOf) -> tuple[Effect, ...]:
+    return tuple(_effect(each, value_of) for each in declarations)
+
+
+def _effect(declaration: Declaration, value_of: ValueOf) -> Effect:
     # An effect of a third party's own is code, which the plugin does not run. The build refuses a wrong one.
-    if isinstance(marker, Instance) and (kind := _EFFECTS.get(marker.type.fullname)):
+    if declaration.kind is not Effect:
         with suppress(InvalidTypeSignatureError):
-            return Declaration(kind, tuple(map(_argument, marker.args))).bind(value_of)
+            return declaration.bind(value_of)
     return Obscured(effects.Drops)
 
 

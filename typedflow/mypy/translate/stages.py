@@ -73,6 +73,13 @@ def _encoded(step: Step) -> str:
 
 def recall(expression: Expression | None, typ: Type, site: Site) -> Facts | None:
     """What is known of an operand; None if it is neither a stage nor a callable."""
+    facts = _known_of(expression, typ, site)
+    if expression and facts:
+        site.operands.append((expression, facts))
+    return facts
+
+
+def _known_of(expression: Expression | None, typ: Type, site: Site) -> Facts | None:
     stage = stage_type(typ)
     if stage is None:
         return _callable(expression, get_proper_type(typ), site)

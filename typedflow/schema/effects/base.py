@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import MISSING, dataclass, fields, replace
+from itertools import zip_longest
 from typing import ClassVar, Generic, TypeAlias, TypeVar, TypeVarTuple, dataclass_transform
 
 from typedflow.schema.edges import Edge
@@ -105,10 +106,12 @@ class Declaration:
 
     @property
     def key_parameters(self) -> set[str]:
-        """The constructor's parameters that name keys which come in."""
-        filled = zip(fields(self.kind), self.arguments, strict=False)
+        """The constructor's parameters that name keys which come in. Of an unknown effect, any may."""
+        names = [field.name for field in fields(self.kind)]
         return {
-            each.parameter for field, each in filled if each.parameter and field.name in self.kind.key_fields
+            each.parameter
+            for name, each in zip_longest(names[: len(self.arguments)], self.arguments)
+            if each.parameter and name in (None, *self.kind.key_fields)
         }
 
     def bind(self, value_of: Callable[[str, object], object]) -> Effect:

@@ -12,7 +12,7 @@ from mypy.modulefinder import BuildSource
 from mypy.options import Options
 from mypy.util import get_mypy_comments
 
-from typedflow.analysis.findings import SWITCHABLE
+from typedflow.analysis.findings import SWITCHABLE, UNVERIFIED, Finding
 from typedflow.support.tracebacks import is_installed
 
 _PACKAGE = "typedflow"
@@ -21,9 +21,9 @@ _NEEDED = (_PACKAGE, "jaxtyping", "torch", "numpy")
 _IGNORES_FILE = re.compile(r"#\s*type:\s*ignore")
 
 
-def unchecked_parts(sources: list[BuildSource], result: BuildResult) -> Iterator[tuple[str, int, str]]:
-    """The file, the line and the reason of each."""
-    skipped, named = _skipped_imports(result), {Path(each.path or "").resolve() for each in sources}
+def unchecked_parts(sources: list[BuildSource], result: BuildResult, unneeded: set[str]) -> Iterator[Finding]:
+    """Nothing is lost by skipping the `unneeded` modules."""
+    skipped, named = _skipped_imports(result, unneeded), {Path(each.path or "").resolve() for each in sources}
     for source in sources:
         file, state = Path(source.path or ""), result.graph.get(source.module)
         if state is None or not file.is_file():
@@ -34,13 +34,17 @@ def unchecked_parts(sources: list[BuildSource], result: BuildResult) -> Iterator
         options = result.manager.options.clone_for_module(source.module)
         options = options.apply_changes(parse_mypy_comments(get_mypy_comments(text), options)[0])
         for line, reason in _passed_over(text, options):
-            yield str(file), line, reason
+            yield _not_checked(reason, file, line)
         if module := skipped.get(source.module):
             reason = f"mypy does not read {module}, which it needs. See follow_imports in mypy's config"
-            yield str(file), 1, reason
+            yield _not_checked(reason, file)
         code = file.with_suffix(".py")
         if code.resolve() not in named and code.is_file() and _PACKAGE.encode() in code.read_bytes():
-            yield str(code), 1, f"mypy reads {file.name} in its place"
+            yield _not_checked(f"mypy reads {file.name} in its place", code)
+
+
+def _not_checked(reason: str, file: Path, line: int = 1) -> Finding:
+    return Finding(UNVERIFIED, f"not checked: {reason}", file, line)
 
 
 def _passed_over(text: str, options: Options) -> Iterator[tuple[int, str]]:
@@ -99,7 +103,7 @@ def _builds_pipeline(function: ast.AST, ours: set[str]) -> bool:
     return False
 
 
-def _skipped_imports(result: BuildResult) -> dict[str, str]:
+def _skipped_imports(result: BuildResult, unneeded: set[str]) -> dict[str, str]:
     """For each module of the project, a needed one that it imports, directly or not, and that mypy skips."""
     manager = result.manager
 
@@ -111,7 +115,7 @@ def _skipped_imports(result: BuildResult) -> dict[str, str]:
     skipped = {
         name: module
         for name, state in states.items()
-        for module in state.suppressed
+        for module in sorted(state.suppressed_set - unneeded)
         if module.partition(".")[0] in _NEEDED
         or is_ours(module, manager.find_module_cache.find_module(module))
     }

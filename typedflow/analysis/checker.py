@@ -1,0 +1,111 @@
+"""mypy with the plugin, on as little of the libraries as the checked code needs.
+
+mypy's command line cannot add a plugin to a project's own config, so this goes through its options.
+"""
+
+import gc
+import io
+import json
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mypy import build
+from mypy.errors import CompileError
+from mypy.main import process_options
+from mypy.modulefinder import BuildSource
+from mypy.nodes import MypyFile
+from mypy.options import Options
+from mypy.plugin import Plugin, ReportConfigContext
+
+import typedflow.mypy
+from typedflow.analysis.findings import TARGET, UNVERIFIED, Finding
+from typedflow.analysis.library import Library, Memory
+from typedflow.analysis.reach import Reach
+from typedflow.mypy import names
+
+
+def tune_interpreter() -> None:
+    """As mypy's own command does: long chains are deep trees, and trees are slow to collect."""
+    sys.setrecursionlimit(2**14)
+    gc.set_threshold(200_000, 30, 30)
+
+
+def configured(targets: list[str], cache: str) -> tuple[list[BuildSource], Options]:
+    """The project's own options, if the working directory has any, and the files that `targets` name to mypy."""
+    complaints = io.StringIO()
+    try:
+        sources, options = process_options(["--output=json", *targets], sys.stderr, complaints)
+    finally:
+        sys.stderr.write(complaints.getvalue())
+    if options.config_file is None:
+        if complaints.getvalue():
+            sys.exit("Repair this config: mypy would go on without it.")
+        options.check_untyped_defs = True
+        options.disable_error_code.append("import-untyped")
+    options.plugins = [each for each in options.plugins if each != typedflow.mypy.__name__]
+    options.enable_error_code = [*options.enable_error_code, UNVERIFIED]
+    # A section may be for a library that is passed over.
+    options.warn_unused_configs = False
+    # Parallel workers would read the config anew, without the plugin.
+    options.num_workers = 0
+    if options.cache_dir != os.devnull:
+        # These options differ from those of a plain mypy run, so the two would void each other's cache.
+        options.cache_dir = str(Path(options.cache_dir, cache))
+    # A file may be named twice, by itself and through its folder.
+    return list({Path(source.path or "").resolve(): source for source in sources}.values()), options
+
+
+class _Companion(Plugin):
+    def __init__(self, options: Options, reach: Reach | None) -> None:
+        super().__init__(options)
+        self._reach = reach
+
+    def get_additional_deps(self, file: MypyFile) -> list[tuple[int, str, int]]:
+        used = self._reach.used_unimported(file.fullname) if self._reach else ()
+        return [(build.PRI_MED, module, -1) for module in sorted(used)]
+
+    def report_config_data(self, ctx: ReportConfigContext) -> object:
+        """mypy knows the versions only of the plugins that it loads itself."""
+        return typedflow.mypy.__version__
+
+
+def check(
+    sources: list[BuildSource], plugin: Plugin, reach: Reach | None
+) -> tuple[list[Finding], build.BuildResult | None]:
+    """Run mypy with the plugin's options, which this changes. There is no result if mypy stops early."""
+    options = plugin.options
+    if reach:
+        _pass_over(reach.unreached(), options)
+    try:
+        result = build.build(sources, options, extra_plugins=[plugin, _Companion(options, reach)])
+    except CompileError as error:
+        return [_finding(each) for each in error.messages], None
+    return [_finding(each) for each in result.errors], result
+
+
+def _pass_over(modules: set[str], options: Options) -> None:
+    options.process_error_codes(error_callback=build.build_error)
+    options.build_per_module_cache()
+    assert options._per_module_cache is not None
+    # A section for each would have mypy copy its options thousands of times.
+    skipping = options.apply_changes({"follow_imports": "skip", "follow_imports_for_stubs": True})
+    options._per_module_cache.update(dict.fromkeys(modules, skipping))
+
+
+def _finding(message: str) -> Finding:
+    if not message.startswith("{"):
+        # mypy words some faults of its set-up as plain text, whatever the format.
+        return Finding(TARGET, message)
+    error = json.loads(message)
+    return Finding(
+        error["code"] or "misc",
+        "\n".join(filter(None, [error["message"], error["hint"]])),
+        Path(error["file"]),
+        error["line"] if error["line"] > 0 else None,
+        error["column"] + 1 if error["line"] > 0 and error["column"] >= 0 else None,
+        error["severity"],
+    )

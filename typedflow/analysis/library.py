@@ -1,0 +1,112 @@
+"""The modules that mypy would find, each with its interface. Interfaces are kept beside mypy's cache."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mypy.build import default_data_dir
+from mypy.fscache import FileSystemCache
+from mypy.modulefinder import BuildSource, FindModuleCache, compute_search_paths
+from mypy.options import Options
+
+from typedflow.analysis import interfaces
+from typedflow.analysis.interfaces import Interface, interface_of
+from typedflow.support.files import write_text
+
+
+class Module(NamedTuple):
+    file: Path
+    interface: Interface
+    is_package: bool
+    # mypy reports the errors in it. Those of installed packages it keeps to itself.
+    is_checked: bool
+
+
+class Memory:
+    """What earlier runs have found out."""
+
+    def __init__(self, folder: str) -> None:
+        self._file = None if folder == os.devnull else Path(folder, "reach.json")
+        self._version = stamp_of(Path(interfaces.__file__))
+        self._interfaces: dict[str, tuple[list[int], Interface]] = {}
+        self.reached: set[str] = set()
+        with suppress(OSError, ValueError, TypeError):
+            version, reached, known = json.loads(self._file.read_bytes() if self._file else b"")
+            if version == self._version:
+                self._interfaces = {key: (stamp, Interface(**each)) for key, (stamp, each) in known.items()}
+                self.reached = set(reached)
+        self._saved = set(self.reached)
+        self._has_parsed = False
+
+    def interface(self, module: str, file: Path, is_package: bool, is_checked: bool) -> Interface:
+        stamp, known = [*stamp_of(file), is_checked], self._interfaces.get(module)
+        if known is None or known[0] != stamp:
+            known = stamp, interface_of(file.read_bytes(), module, is_package, is_checked)
+            self._interfaces[module], self._has_parsed = known, True
+        return known[1]
+
+    def save(self) -> None:
+        if self._file and (self._has_parsed or self.reached != self._saved):
+            known = {key: (stamp, vars(each)) for key, (stamp, each) in self._interfaces.items()}
+            # Without it, the next run is only slower.
+            with suppress(OSError):
+                write_text(self._file, json.dumps([self._version, sorted(self.reached), known]))
+            self._saved, self._has_parsed = set(self.reached), False
+
+
+def stamp_of(file: Path) -> list[int]:
+    """It changes when the file does, or when a folder gains or loses one. It is empty if there is none."""
+    try:
+        status = file.stat()
+    except OSError:
+        return []
+    return [status.st_mtime_ns, status.st_size, status.st_ino]
+
+
+class Library:
+    def __init__(
+        self, sources: list[BuildSource], options: Options, shadows: Mapping[Path, Path], memory: Memory
+    ) -> None:
+        self._sources = {each.module: each.path for each in sources}
+        self._shadows, self.memory = shadows, memory
+        paths = compute_search_paths(sources, options, default_data_dir())
+        self._finder = FindModuleCache(paths, FileSystemCache(), options)
+        self._standard = _folders(paths.typeshed_path)
+        self._installed = () if options.no_silence_site_packages else _folders(paths.package_path)
+        self._modules: dict[str, Module | None] = {}
+
+    def __getitem__(self, name: str) -> Module | None:
+        """Raises SyntaxError for a module that this Python cannot parse."""
+        if name not in self._modules:
+            file = self.file_of(name)
+            self._modules[name] = file and self._read(name, file)
+        return self._modules[name]
+
+    def file_of(self, name: str) -> Path | None:
+        found = self._sources.get(name) or (name and self._finder.find_module(name, fast_path=True))
+        # A link keeps its own name.
+        return Path(os.path.abspath(found)) if found and isinstance(found, str) else None  # noqa: PTH100
+
+    def forget(self, name: str) -> None:
+        del self._modules[name]
+
+    def is_standard(self, name: str) -> bool:
+        package = name.partition(".")[0]
+        return package in self._finder.stdlib_py_versions or package == "mypy_extensions"
+
+    def _read(self, name: str, file: Path) -> Module:
+        is_standard = str(file).startswith(self._standard)
+        is_checked = name in self._sources or not (is_standard or str(file).startswith(self._installed))
+        is_folder = file.is_dir()
+        is_package = is_folder or file.stem == "__init__"
+        if is_folder or (is_standard and not is_checked):
+            return Module(file, Interface(), is_package, is_checked)
+        interface = self.memory.interface(name, self._shadows.get(file, file), is_package, is_checked)
+        return Module(file, interface, is_package, is_checked)
+
+
+def _folders(paths: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{os.path.abspath(each)}{os.sep}" for each in paths)  # noqa: PTH100

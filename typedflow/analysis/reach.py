@@ -1,0 +1,109 @@
+"""Which modules of the libraries the checked code can reach. mypy need not read the others.
+
+torch imports its compiler, which imports a thousand modules more, but no type of `Tensor` mentions them.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from typedflow.analysis.library import Library, Module
+from typedflow.mypy import names
+
+# `node = node.parent` would make a name longer for ever.
+_MOST_PARTS = 8
+
+
+def reach_of(modules: Iterable[str], library: Library) -> "Reach | None":
+    """None if a module cannot be parsed here. mypy should then read everything, and say what is wrong."""
+    reach = Reach(library)
+    try:
+        for module in modules:
+            reach.follow(module)
+        reach.uses_typedflow = "typedflow" in reach.modules
+        for module, _, name in (each.rpartition(".") for each in names.LOOKED_UP * reach.uses_typedflow):
+            reach.follow(module, [name])
+        # It only grows, since mypy checks a library anew whenever it reads more or less of it.
+        for module in library.memory.reached:
+            reach.follow(module)
+    except (SyntaxError, ValueError, OSError, RecursionError):
+        return None
+    library.memory.reached = {name for name, module in reach.modules.items() if not module.is_checked}
+    return reach
+
+
+class Reach:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self.uses_typedflow = False
+        self.modules: dict[str, Module] = {}
+        self._seen: set[tuple[str, str]] = set()
+        self._waiting: list[tuple[str, str]] = []
+
+    def follow(self, module: str, used: Iterable[str] = ()) -> None:
+        """Take in a module, and all that the types of some of its names depend on."""
+        self._waiting += [(module, name) for name in ("", *used)]
+        while self._waiting:
+            if (reference := self._waiting.pop()) not in self._seen:
+                self._seen.add(reference)
+                self._waiting += self._needed_by(*reference)
+
+    def grows_with(self, module: str) -> bool:
+        """Follow a module again after an edit, and tell whether more is reached now."""
+        before = len(self.modules)
+        self._library.forget(module)
+        del self.modules[module]
+        self._seen = {each for each in self._seen if each[0] != module}
+        self.follow(module)
+        return len(self.modules) > before
+
+    def _needed_by(self, place: str, name: str) -> Iterator[tuple[str, str]]:
+        module = self._library[place]
+        if module is None or name.count(".") >= _MOST_PARTS:
+            return
+        interface = module.interface
+        if place not in self.modules:
+            self.modules[place] = module
+            yield place.rpartition(".")[0], ""
+            yield from ((place, each) for each in interface.always)
+            if module.is_checked:
+                yield from ((each, "") for each in interface.imports)
+        if not name:
+            return
+        first, _, rest = name.partition(".")
+        for alias in interface.aliases.get(first, ()):
+            origin, _, original = alias.partition(":")
+            yield origin, ".".join(filter(None, [original, rest]))
+        yield from ((place, each) for each in interface.definitions.get(first, ()))
+        yield from ((each, name) for each in interface.stars)
+        if module.is_package:
+            yield f"{place}.{first}", rest
+        yield place, "__getattr__"
+
+    def unreached(self) -> set[str]:
+        """What the modules that are reached import for their own ends. Not each of these is a module."""
+        imported = {each for module in self.modules.values() for each in module.interface.imports}
+        packages = {each for name in imported for each in _packages_of(name)}
+        candidates = packages - self.modules.keys()
+        return {each for each in candidates if not self._library.is_standard(each)}
+
+    def used_unimported(self, place: str) -> set[str]:
+        """The installed modules that a checked one takes for attributes, as in `torch.utils.checkpoint`.
+
+        That works because some other module imports them, which may now be passed over.
+        """
+        module = self.modules.get(place)
+        if module is None or not module.is_checked:
+            return set()
+        aliases = module.interface.aliases
+        mentioned = (
+            ".".join(filter(None, [*alias.split(":"), rest]))
+            for first, _, rest in (each.partition(".") for each in module.interface.always)
+            for alias in aliases.get(first, ())
+        )
+        used = {each for name in mentioned for each in _packages_of(name)}.difference(module.interface.imports)
+        return {each for each in used if each in self.modules and not self.modules[each].is_checked}
+
+
+def _packages_of(name: str) -> Iterator[str]:
+    """The name, and those of the packages above it."""
+    return accumulate(name.split("."), "{}.{}".format)

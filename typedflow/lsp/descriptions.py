@@ -1,0 +1,104 @@
+"""Keys and records in words: for hovers, for hints and for the items of a completion."""
+
+from collections.abc import Iterable, Sequence
+
+from typedflow.pictures.labels import Change, printable
+from typedflow.schema import dtypes
+from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.messages import provenance, show
+from typedflow.schema.nodes import Anything, Array, Instance, Record, Schema, Unknown
+from typedflow.schema.wording import listed, quoted
+
+_LONGEST_HINT = 100
+
+
+def as_code(lines: Iterable[str]) -> str:
+    """Markdown in which keys and names stay text."""
+    text = "\n".join(map(printable, lines))
+    fence = "```" + "`" * text.count("`")
+    return f"{fence}python\n{text}\n{fence}"
+
+
+def item_of(schema: Schema) -> Schema:
+    """The sample, where a collator takes a sequence of them."""
+    holds_records = isinstance(schema, Instance) and [type(each) for each in schema.args] == [Record]
+    return schema.args[0] if holds_records and isinstance(schema, Instance) else schema
+
+
+def key_lines(key: str, record: Record, makers: Sequence[str] = ()) -> list[str]:
+    """`makers` are the stages that the value went through, from the one that made it."""
+    value = record.fields[key]
+    lines = [f"{quoted(key)}: {show(value)}"]
+    if key in record.optional:
+        lines.append("# may be missing")
+    if isinstance(value, Array) and (rows := _point_set(value)):
+        others = [each for each in sorted(record.fields) if each != key and _is_on(record.fields[each], rows)]
+        shared = f", shared with {listed(others)}" if others else ""
+        size = "" if rows.size is None else f" of {rows.size} rows"
+        name = "" if size else f" {quoted(rows.name)}"
+        lines.append(f"# point set{name}{size}, {rows.origin.value} {rows.maker}".rstrip() + shared)
+    if isinstance(value, Array) and value.index:
+        lines.append(f"# indexes the rows of {quoted(value.index.key or value.index.axis.name)}")
+    if makers:
+        first, *later = makers
+        lines.append(f"# made by {first}" + (f", then changed by {', '.join(later)}" if later else ""))
+    return lines
+
+
+def _point_set(array: Array) -> Axis | None:
+    named = [axis for axis in array.shape or () if axis.name.isidentifier() and not axis.variadic]
+    own = [axis for axis in named if axis.identity != ("batch", "", 0) or axis.origin is Origin.DECLARED]
+    return own[0] if own else None
+
+
+def _is_on(value: Schema, rows: Axis) -> bool:
+    return isinstance(value, Array) and any(axis.identity == rows.identity for axis in value.shape or ())
+
+
+def record_lines(schema: Schema) -> list[str]:
+    record = item_of(schema)
+    if not isinstance(record, Record):
+        return [f"unknown  # {schema.reason}" if isinstance(schema, Unknown) else show(schema)]
+    lines = []
+    for key, value in sorted(record.fields.items()):
+        remarks = filter(None, ["may be missing" * (key in record.optional), provenance(value)])
+        lines.append(f"{quoted(key)}: {show(value)}  # {', '.join(remarks)}".removesuffix("  # "))
+    return lines + ["...  # keys that nothing declares"] * record.open
+
+
+def change_label(before: Schema | None, after: Schema) -> str:
+    """What a stage adds, drops or reshapes; empty if there is nothing to tell. None lists all of `after`."""
+    before = before and item_of(before)
+    if isinstance(after, Anything | Unknown) or after == before:
+        return ""
+    if not isinstance(after, Record):
+        return _shortened([show(after)])
+    earlier = before.fields if isinstance(before, Record) else {}
+    added = Change.ADDED if earlier else Change.NONE
+    keys_by_news: dict[tuple[Change, str], list[str]] = {}
+    for key, value in sorted(after.fields.items()):
+        if key not in earlier:
+            keys_by_news.setdefault((added, _brief(value)), []).append(key)
+        elif value != earlier[key]:
+            keys_by_news.setdefault((Change.NONE, _difference(earlier[key], value)), []).append(key)
+    parts = [f"{mark.value}{', '.join(keys)} {news}" for (mark, news), keys in keys_by_news.items() if news]
+    dropped = [key for key in sorted(earlier) if key not in after.fields and (not after.open or key in after.gone)]
+    return _shortened(parts + [f"{Change.REMOVED.value}{', '.join(dropped)}"] * bool(dropped))
+
+
+def _brief(value: Schema) -> str:
+    has_shape = isinstance(value, Array) and value.shape is not None
+    return f"[{' '.join(map(str, value.shape or ()))}]" if has_shape and isinstance(value, Array) else show(value)
+
+
+def _difference(old: Schema, new: Schema) -> str:
+    if not (isinstance(old, Array) and isinstance(new, Array)):
+        return _brief(new)
+    dtype = dtypes.name_of(new.dtypes) if new.dtypes != old.dtypes else ""
+    shape = _brief(new) if _brief(new) != _brief(old) or provenance(new) != provenance(old) else ""
+    return " ".join(filter(None, [dtype + shape, *(repr(each) for each in new.marks if each not in old.marks)]))
+
+
+def _shortened(parts: list[str]) -> str:
+    label = printable("  ".join(parts))
+    return label if len(label) <= _LONGEST_HINT else f"{label[: _LONGEST_HINT - 1]}…"

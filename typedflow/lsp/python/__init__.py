@@ -1,0 +1,1 @@
+"""Python files in an editor. mypy reads them, and nothing imports them."""

@@ -1,0 +1,151 @@
+"""The types that a config gives the code which loads it, so that no module need be generated for an editor."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from mypy import nodes, types
+from mypy.nodes import CallExpr, Expression, MemberExpr, RefExpr
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.types import Instance, Type, get_proper_type
+
+from typedflow.analysis.library import stamp_of
+from typedflow.lsp.configs import ConfigRecords, config_records
+from typedflow.lsp.declared_steps import DeclaredStep
+from typedflow.mypy import names
+from typedflow.mypy.features import constructors
+from typedflow.mypy.memory.facts import Facts
+from typedflow.mypy.memory.tags import tag_of, tagged
+from typedflow.mypy.site import Site
+from typedflow.mypy.translate.arguments import Arguments, value_of
+from typedflow.mypy.translate.declarations import stage_type
+from typedflow.mypy.translate.from_schema import type_for
+from typedflow.mypy.translate.stages import inferred, recall
+from typedflow.schema.contracts import Planned
+from typedflow.schema.nodes import Record
+
+_TAG = "typedflow config"
+_PATH = "pathlib.Path"
+
+
+class Configs:
+    """The records of the saved configs that a project's code has loaded."""
+
+    def __init__(self, own_steps: Callable[[], Mapping[str, DeclaredStep]]) -> None:
+        self._find_steps = own_steps
+        self._steps: Mapping[str, DeclaredStep] = {}
+        self.known: dict[Path, ConfigRecords | None] = {}
+        self._stamps: dict[Path, list[int]] = {}
+        # It is another whenever records may have changed.
+        self.edition = secrets.token_hex(8)
+
+    def prepare(self) -> None:
+        """Finding the steps runs mypy, which cannot be done while mypy is running."""
+        steps = self._find_steps()
+        if steps is not self._steps or self.have_changed():
+            self._steps, self.known, self._stamps, self.edition = steps, {}, {}, secrets.token_hex(8)
+
+    def have_changed(self) -> bool:
+        return any(stamp_of(file) != stamp for file, stamp in self._stamps.items())
+
+    def records(self, path: Path) -> ConfigRecords | None:
+        if path not in self.known:
+            records = self.known[path] = config_records(path, lambda: self._steps) if path.is_file() else None
+            # The fault of a config that does not build may lie in a file beside it.
+            files = records.files if records else (path, *path.parent.glob("*.y*ml"))
+            self._stamps |= {file: stamp_of(file) for file in files}
+        return self.known[path]
+
+
+class ConfigTypes:
+    """The plugin's features for `AeroConfig.load`, and for what is given a config."""
+
+    def __init__(self, configs: Configs) -> None:
+        self._configs = configs
+
+    def load(self, ctx: MethodContext, site: Site) -> Type:
+        """Another module gets only the type, so the path rides on it, with the variable that it is for."""
+        config, targets = get_proper_type(ctx.default_return_type), site.variables.targets_of(ctx.context)
+        path = _loaded_by(ctx.context, site) if isinstance(ctx.context, CallExpr) else None
+        if path and isinstance(config, Instance) and targets and not site.variables.is_reassigned(targets[0]):
+            return tagged(config, _TAG, f"{targets[0].name}\n{path}", site.string)
+        return config
+
+    def pipeline(self, ctx: FunctionContext, site: Site) -> Type:
+        call, stage = Arguments(ctx, site), stage_type(ctx.default_return_type)
+        records = self._records_of(call.expression("config"), site)
+        if records is None or stage is None or isinstance(call.schema("batch"), Record):
+            return constructors.construct(ctx, site)
+        name, knows_name = call.name(stage.type.name)
+        facts = Facts.single(name, Planned(records.sample, records.batch), knows_name)
+        return inferred(facts, stage, records.batch, stage.args[1], ctx.context, site)
+
+    def dataset(self, ctx: FunctionContext, site: Site) -> Type:
+        call, dataset = Arguments(ctx, site), get_proper_type(ctx.default_return_type)
+        records = self._records_of(call.expression("config"), site)
+        if records is None or not isinstance(dataset, Instance) or isinstance(call.schema("sample"), Record):
+            return dataset
+        lacking = {} if call.value("targets", True) is not False else records.predictions.fields
+        sample = replace(records.sample.edited({}, dict.fromkeys(lacking, "")), hint=None)
+        return dataset.copy_modified(args=[type_for(sample, site)])
+
+    def predictions(self, ctx: FunctionContext, site: Site) -> Type:
+        given = Arguments(ctx, site).expression("pipeline")
+        facts = given and recall(given, site.type_of(given), site)
+        for records in filter(None, self._configs.known.values()):
+            if facts and facts.contract == Planned(records.sample, records.batch):
+                return type_for(records.predictions, site)
+        return ctx.default_return_type
+
+    def _records_of(self, config: Expression | None, site: Site) -> ConfigRecords | None:
+        origin = config and site.origin_of(config)
+        if isinstance(origin, CallExpr):
+            path = _loaded_by(origin, site)
+            return self._configs.records(path) if path else None
+        if not isinstance(origin, RefExpr) or site.variables.is_reassigned(origin) or origin.node is None:
+            return None
+        typ = get_proper_type(site.type_of(origin))
+        owner, _, file = (isinstance(typ, Instance) and tag_of(typ, _TAG) or "").partition("\n")
+        return self._configs.records(Path(file)) if owner == origin.node.name else None
+
+
+def _loaded_by(call: CallExpr, site: Site) -> Path | None:
+    match call:
+        case CallExpr(callee=MemberExpr(expr=RefExpr(fullname=names.AERO_CONFIG), name="load"), args=[given, *_]):
+            path = _path_in(given, site) if call.arg_names[0] in (None, "path") else None
+            # A program is run from the project's folder, or from its own.
+            choices = [folder / path for folder in (Path.cwd(), _own_file(site).parent)] if path else []
+            return next(filter(Path.is_file, choices), choices[0]) if choices else None
+    return None
+
+
+def _path_in(expression: Expression, site: Site) -> Path | None:
+    """The value of a path that is put together from literals and `__file__`."""
+    match origin := site.origin_of(expression):
+        case nodes.NameExpr(name="__file__"):
+            return _own_file(site)
+        case CallExpr(callee=RefExpr(fullname=name), args=[inner]) if name == _PATH or name == "builtins.str":
+            return _path_in(inner, site)
+        case CallExpr(callee=MemberExpr(expr=inner, name="resolve" | "absolute"), args=[]):
+            return _path_in(inner, site)
+        case MemberExpr(expr=inner, name="parent"):
+            return _joined(_path_in(inner, site), None, up=1)
+        case nodes.IndexExpr(base=MemberExpr(expr=inner, name="parents"), index=nodes.IntExpr(value=level)):
+            return _joined(_path_in(inner, site), None, up=level + 1)
+        case CallExpr(callee=MemberExpr(expr=inner, name="with_name"), args=[name]):
+            return (last := _path_in(name, site)) and _joined(_path_in(inner, site), last, up=1)
+        case nodes.OpExpr(op="/"):
+            return (last := _path_in(origin.right, site)) and _joined(_path_in(origin.left, site), last, up=0)
+    text = value_of(origin, site)
+    return Path(text) if isinstance(text, str) and text.isprintable() else None
+
+
+def _joined(path: Path | None, last: Path | None, up: int) -> Path | None:
+    if path is None or up > len(path.parents):
+        return None
+    return [path, *path.parents][up] / (last or "")
+
+
+def _own_file(site: Site) -> Path:
+    return Path(site.checker.path).absolute()

@@ -1,0 +1,198 @@
+"""The places where a file names a key or a port, each with the record that it is a key of."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from mypy import nodes, types
+from mypy.nodes import Context, Expression, FuncItem, StrExpr
+from mypy.server.subexpr import get_subexpressions
+from mypy.types import get_proper_type
+
+from typedflow.lsp.descriptions import item_of
+from typedflow.lsp.python.flow import Flow
+from typedflow.mypy import names
+from typedflow.mypy.site import Site
+from typedflow.mypy.statements import statements
+from typedflow.mypy.translate.declarations import stage_type
+from typedflow.mypy.translate.from_schema import type_for
+from typedflow.mypy.translate.outputs import output_in
+from typedflow.mypy.translate.stages import recall
+from typedflow.mypy.translate.to_schema import is_nameless, schema_of
+from typedflow.schema.edges import Edge, trace, watching
+from typedflow.schema.errors import WiringError
+from typedflow.schema.nodes import Record, Schema
+
+
+@dataclass(frozen=True)
+class Mention:
+    node: StrExpr | nodes.Argument
+    record: Record
+    # False where the user's own Python server knows the keys, and where a key is new.
+    is_completed: bool = True
+    # The keys that are named beside it, and so are not offered again.
+    taken: frozenset[str] = frozenset()
+    # Where the plugin reports it, if the record lacks it.
+    blamed: Context | None = None
+    # Nothing else reports that the record lacks it.
+    is_unchecked: bool = False
+    function: FuncItem | None = None
+
+    @property
+    def key(self) -> str:
+        return self.node.value if isinstance(self.node, StrExpr) else self.node.variable.name
+
+
+class Survey:
+    """Questions about a file that has just been checked."""
+
+    def __init__(self, site: Site, flow: Flow, samples: Sequence[Record], of_configs: Sequence[Record]) -> None:
+        """A stage that is not connected yet may be meant for one of the `samples`."""
+        self.site, self.flow = site, flow
+        self._samples, self._of_configs = samples, of_configs
+        tree = site.checker.tree
+        places = list(statements(tree.defs))
+        self._decorated = [each.statement for each in places if isinstance(each.statement, nodes.Decorator)]
+        # Each expression with the function that it is in. Inner functions come later, and so count.
+        self.expressions: dict[Expression, FuncItem | None] = dict.fromkeys(get_subexpressions(tree))
+        for each in places:
+            if isinstance(each.statement, nodes.FuncDef):
+                self.expressions |= dict.fromkeys(get_subexpressions(each.statement.body), each.statement)
+
+    def type_of(self, expression: Expression) -> types.ProperType | None:
+        """None in code that mypy has passed over."""
+        return get_proper_type(self.site.checker.lookup_type_or_none(expression))
+
+    def alone(self, stage: Expression) -> Edge | None:
+        """What a stage takes and gives by itself."""
+        typ = self.type_of(stage)
+        facts = recall(stage, typ, self.site) if typ and stage_type(typ) else None
+        if facts is None or facts.is_broken:
+            return None
+        try:
+            with watching() as edges:
+                edge = trace(facts.step)
+        except WiringError:
+            return None
+        self.flow.note_makers(edges)
+        return edge
+
+    def record_in(self, value: Expression) -> tuple[Record, str | None] | None:
+        """The record that a value is, or that it is one key of."""
+        typ = self.type_of(value)
+        is_record = isinstance(typ, types.TypedDictType)
+        if not is_record and not (isinstance(typ, types.Instance) and typ.extra_attrs):
+            return None
+        with watching() as edges:
+            output = output_in(value, self.expressions.get(value), self.site)
+        self.flow.note_makers(edges)
+        if output:
+            return output.record, output.key
+        if typ and is_record and isinstance(record := schema_of(typ), Record):
+            return self._untranslated.get(record, record), None
+        return None
+
+    @cached_property
+    def _untranslated(self) -> dict[Schema, Record]:
+        """A type holds less than the record that it was made from: the point sets lose their makers."""
+        outputs = {id(edge.output): edge.output for _, edge in self.flow.edges}.values()
+        records = (each for each in (*outputs, *self._of_configs) if isinstance(each, Record) and not each.ports)
+        return {schema_of(type_for(each, self.site)): each for each in records}
+
+    def mentions(self) -> Iterator[Mention]:
+        for call, arguments in self.flow.key_arguments.items():
+            yield from self._in_arguments(call, arguments)
+        for decorated in self._decorated:
+            yield from self._in_parameters(decorated)
+        for expression in self.expressions:
+            match expression:
+                case nodes.IndexExpr(base=owner, index=StrExpr() as key):
+                    yield from self._in_subscript(owner, key, is_read=True)
+                case nodes.CallExpr(
+                    callee=nodes.MemberExpr(expr=owner, name="get" | "pop"), args=[StrExpr() as key, *_]
+                ):
+                    yield from self._in_subscript(owner, key, is_read=False)
+                case nodes.CallExpr(callee=nodes.RefExpr(fullname=names.PORT), args=[owner, StrExpr() as key]):
+                    yield from self._in_subscript(owner, key, is_read=False)
+                case nodes.DictExpr():
+                    for stage, feeds in expression.items:
+                        yield from self._in_feeds(stage, feeds) if stage else ()
+
+    def _arriving_at(self, stage: Context) -> tuple[Record, Context | None]:
+        passage = self.flow.passage_of(stage)
+        record = item_of(passage.first.produced) if passage else None
+        if passage and isinstance(record, Record) and (record.fields or passage.is_fed):
+            return record, passage.operand
+        return self._any_key, None
+
+    @cached_property
+    def _any_key(self) -> Record:
+        records = (*(item_of(edge.produced) for _, edge in self.flow.edges), *self._samples)
+        fields = [each.fields for each in records if isinstance(each, Record) and not each.ports]
+        return Record({key: value for each in reversed(fields) for key, value in each.items()}, open=True)
+
+    def _in_arguments(self, call: Expression, arguments: list[Expression]) -> Iterator[Mention]:
+        record, operand = self._arriving_at(call)
+        incoming: set[Expression] = set()
+        for argument in arguments:
+            strings = list(_keys_in(argument, self.site))
+            incoming.update(strings)
+            for each in strings:
+                taken = frozenset(other.value for other in strings if other is not each)
+                yield Mention(each, record, taken=taken, blamed=operand)
+        passage = self.flow.passage_of(call)
+        if passage and isinstance(after := passage.last.output, Record):
+            strings = [each for each in get_subexpressions(call) if isinstance(each, StrExpr)]
+            yield from (Mention(each, after, is_completed=False) for each in strings if each not in incoming)
+
+    def _in_parameters(self, decorated: nodes.Decorator) -> Iterator[Mention]:
+        makers = (each.callee if isinstance(each, nodes.CallExpr) else each for each in decorated.decorators)
+        if any(isinstance(each, nodes.RefExpr) and each.fullname == names.COMPUTED for each in makers):
+            record, operand = self._arriving_at(decorated)
+            parameters = [each for each in decorated.func.arguments if not each.kind.is_star()]
+            for each in parameters:
+                taken = frozenset(other.variable.name for other in parameters if other is not each)
+                yield Mention(each, record, taken=taken, blamed=operand, function=decorated.func)
+
+    def _in_subscript(self, owner: Expression, key: StrExpr, is_read: bool) -> Iterator[Mention]:
+        if (ports := self._with_ports(owner)) is not None:
+            yield Mention(key, ports, blamed=owner)
+        elif (found := self.record_in(owner)) and found[1] is None:
+            variable = owner.node if isinstance(owner, nodes.RefExpr) else None
+            is_declared = isinstance(variable, nodes.Var) and not variable.is_inferred
+            typ = self.type_of(owner)
+            is_inferred = typ is not None and is_nameless(typ) and not self.site.variables.writes_to(owner)
+            yield Mention(key, found[0], not is_declared, blamed=key, is_unchecked=is_read and is_inferred)
+
+    def _with_ports(self, stage: Expression) -> Record | None:
+        passage = self.flow.passage_of(stage)
+        outputs = (passage and passage.last.output, (edge := self.alone(stage)) and edge.output)
+        return next((each for each in outputs if isinstance(each, Record) and each.ports), None)
+
+    def _in_feeds(self, stage: Expression, feeds: Expression) -> Iterator[Mention]:
+        """In a DAG, `{stage: {"name": feed}}`."""
+        is_display = isinstance(feeds, nodes.DictExpr | nodes.SetExpr)
+        edge = self.alone(stage) if is_display else None
+        if edge and isinstance(edge.produced, Record):
+            strings = list(_keys_in(feeds, self.site))
+            for each in strings:
+                taken = frozenset(other.value for other in strings if other is not each)
+                yield Mention(each, replace(edge.produced, ports=True), taken=taken, blamed=stage)
+
+
+def _keys_in(expression: Expression, site: Site) -> Iterator[StrExpr]:
+    """The strings of a collection, or the keys of a dict, which is a set until its colon is typed."""
+    parts: Sequence[Expression] = ()
+    match expression:
+        case StrExpr():
+            yield expression
+        case nodes.TupleExpr() | nodes.ListExpr() | nodes.SetExpr():
+            parts = expression.items
+        case nodes.DictExpr():
+            parts = [key or value for key, value in expression.items]
+        case nodes.StarExpr():
+            parts = [expression.expr]
+        case nodes.OpExpr(op="+" | "|"):
+            parts = [expression.left, expression.right]
+    for part in parts:
+        yield from _keys_in(site.origin_of(part), site)

@@ -1,0 +1,157 @@
+"""All that the editor is told of a file that has just been checked."""
+
+import json
+from collections.abc import Iterator
+
+from mypy import nodes
+from mypy.errors import ErrorInfo
+from mypy.nodes import Expression
+from mypy.server.subexpr import get_subexpressions
+
+from typedflow.analysis.findings import UNVERIFIED
+from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Problem, Reading, Slot, Span
+from typedflow.lsp.descriptions import as_code, change_label, key_lines, record_lines
+from typedflow.lsp.python.mentions import Mention, Survey
+from typedflow.lsp.python.places import Places
+from typedflow.schema.contracts import Maps
+from typedflow.schema.edges import INPUT, Edge
+from typedflow.schema.messages import missing_key, show
+from typedflow.schema.nodes import ANYTHING, Record
+from typedflow.schema.wording import nearest, quoted
+
+# The codes under which a misspelt name is reported.
+_OF_NAMES = ("typedflow-key", "typedflow-port")
+
+
+def reading_of(survey: Survey, errors: list[ErrorInfo], text: str) -> Reading:
+    reader = _Reader(survey, Places(text))
+    mentions = list(survey.mentions())
+    reading = Reading(reader.problems(errors, mentions))
+    for mention in mentions:
+        reader.add_mention(mention, reading)
+    for expression in survey.expressions:
+        reader.add_expression(expression, reading)
+    return reading
+
+
+class _Reader:
+    def __init__(self, survey: Survey, places: Places) -> None:
+        self._survey, self._flow, self._places = survey, survey.flow, places
+        self._abouts: dict[tuple[str, int], str] = {}
+
+    def problems(self, errors: list[ErrorInfo], mentions: list[Mention]) -> list[Problem]:
+        """typedflow's own. The others are for the user's Python server to report."""
+        missing = [each for each in mentions if each.blamed and each.key not in each.record.fields]
+        problems = []
+        for error in errors:
+            if error.severity == "error" and error.code and error.code.category == "typedflow":
+                notes = (each.message for each in errors if each.parent_error is error)
+                code, message = error.code.code, "\n".join([error.message, *notes])
+                problem = Problem(self._places.span(error), code, message, "note" if code == UNVERIFIED else "error")
+                problems.append(self._with_fixes(problem, missing) if code in _OF_NAMES else problem)
+        for each in missing:
+            if each.is_unchecked and not each.record.open:
+                mismatch = missing_key((), each.key, each.record)
+                message = f"{mismatch.headline}\n{mismatch.fix}"
+                problems.append(self._with_fixes(Problem(self._span(each), mismatch.code, message), [each]))
+        return list(dict.fromkeys(problems))
+
+    def _with_fixes(self, problem: Problem, missing: list[Mention]) -> Problem:
+        meant = [each for each in missing if each.blamed and problem.span.holds(self._places.span(each.blamed).start)]
+        fixes = tuple(fix for each in meant for fix in self._fixes(each))
+        spans = [self._span(each) for each in meant if problem.span.holds(self._span(each).start)]
+        return problem._replace(span=spans[0] if len(spans) == 1 else problem.span, fixes=fixes)
+
+    def _fixes(self, mention: Mention) -> Iterator[Fix]:
+        near = nearest(mention.key, sorted(mention.record.fields.keys() - mention.taken))
+        if near is None or (slot := self._slot(mention)) is None:
+            return
+        for completion in slot.completions:
+            if completion.label == near:
+                spans = [slot.span, *map(self._places.span, _uses_of(mention))]
+                yield Fix(*self._replaced(spans, completion.text or near), f"Change to {quoted(near)}")
+
+    def _replaced(self, spans: list[Span], text: str) -> tuple[Span, str]:
+        """One edit that puts the text in each of several places."""
+        spans = sorted(set(spans))
+        gaps = (self._places.text(Span(one.end, other.start)) for one, other in zip(spans, spans[1:], strict=False))
+        return Span(spans[0].start, spans[-1].end), text + "".join(gap + text for gap in gaps)
+
+    def _span(self, mention: Mention) -> Span:
+        node = mention.node
+        return self._places.parameter(node) if isinstance(node, nodes.Argument) else self._places.span(node)
+
+    def add_mention(self, mention: Mention, reading: Reading) -> None:
+        if mention.key in mention.record.fields:
+            reading.hovers.append(Hover(self._span(mention), self._about(mention.key, mention.record)))
+        if mention.is_completed and (slot := self._slot(mention)):
+            reading.slots.append(slot)
+
+    def _slot(self, mention: Mention) -> Slot | None:
+        record = mention.record
+        keys = sorted(record.fields.keys() - mention.taken)
+        if isinstance(mention.node, nodes.Argument):
+            span, texts = self._span(mention), {key: key for key in keys if key.isidentifier()}
+        elif content := self._places.content(mention.node):
+            span, texts = content[0], {key: _escaped(key, content[1]) for key in keys}
+        else:
+            return None
+        items = (
+            Completion(key, show(record.fields[key]), self._about(key, record), text=text)
+            for key, text in texts.items()
+        )
+        return Slot(span, tuple(items))
+
+    def _about(self, key: str, record: Record) -> str:
+        if (key, id(record)) not in self._abouts:
+            makers = self._flow.makers_of(key, record.fields[key])
+            self._abouts[key, id(record)] = as_code(key_lines(key, record, makers))
+        return self._abouts[key, id(record)]
+
+    def add_expression(self, expression: Expression, reading: Reading) -> None:
+        if isinstance(expression, nodes.OpExpr) and expression.op == ">>":
+            passage, span = self._flow.passage_of(expression.right), self._places.operator(expression)
+            if passage and span:
+                edge = passage.first
+                reading.hovers.append(Hover(span, as_code([f"# {edge.source} >> {edge.target}", *record_lines(edge.produced)])))
+        elif (span := self._places.name(expression)) is not None:
+            if ends := self._ends_of(expression):
+                self._add_stage(expression, span, *ends, reading)
+            elif isinstance(expression, nodes.RefExpr) and (found := self._survey.record_in(expression)):
+                record, key = found
+                about = as_code(record_lines(record)) if key is None else self._about(key, record)
+                reading.hovers.append(Hover(span, about))
+
+    def _ends_of(self, expression: Expression) -> tuple[Edge, Edge] | None:
+        if passage := self._flow.passage_of(expression):
+            return passage.first, passage.last
+        is_stage = isinstance(expression, nodes.RefExpr) or expression in self._survey.site.made
+        edge = self._survey.alone(expression) if is_stage else None
+        return (edge, edge) if edge else None
+
+    def _add_stage(self, expression: Expression, name: Span, first: Edge, last: Edge, reading: Reading) -> None:
+        takes, gives = record_lines(first.produced), record_lines(last.output)
+        passage = self._flow.passage_of(expression)
+        lines = ["# takes", *takes, *([] if last.output == ANYTHING else ["# gives", *gives])]
+        about = as_code(takes if takes == gives else lines)
+        reading.hovers.append(Hover(name, about))
+        contract = passage.facts.contract if passage else None
+        is_source = first.source == INPUT and isinstance(contract, Maps) and contract.passes
+        is_made_here = expression in self._survey.site.made
+        is_connected = passage is not None and passage.operand is expression
+        label = change_label(None if is_source or not passage else first.produced, last.output)
+        if label and (is_connected or is_made_here):
+            reading.hints.append(Hint(self._places.span(expression).end, label, about))
+
+
+def _uses_of(mention: Mention) -> list[Expression]:
+    """Where the body of a function reads the parameter that is mentioned."""
+    if mention.function is None or not isinstance(mention.node, nodes.Argument):
+        return []
+    body, variable = get_subexpressions(mention.function.body), mention.node.variable
+    return [each for each in body if isinstance(each, nodes.NameExpr) and each.node is variable]
+
+
+def _escaped(key: str, quote: str) -> str:
+    text = json.dumps(key, ensure_ascii=False)[1:-1]
+    return text if quote == '"' else text.replace("'", "\\'")

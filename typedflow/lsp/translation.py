@@ -1,0 +1,82 @@
+"""Answers in the protocol's terms. It counts columns in the units that the editor has chosen."""
+
+from lsprotocol import types
+from pygls.workspace import PositionCodec
+
+from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Position, Problem, Span
+
+SOURCE = "typedflow"
+_SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "note": types.DiagnosticSeverity.Hint,
+}
+_KINDS = {
+    "key": types.CompletionItemKind.Field,
+    "setting": types.CompletionItemKind.Property,
+    "step": types.CompletionItemKind.Class,
+    "value": types.CompletionItemKind.EnumMember,
+}
+
+
+class Translation:
+    def __init__(self, uri: str, text: str, codec: PositionCodec) -> None:
+        self._uri, self._lines, self._codec = uri, text.split("\n"), codec
+
+    def cursor(self, position: types.Position) -> Position:
+        line = min(position.line, len(self._lines) - 1)
+        text = self._lines[line]
+        columns = range(len(text) + 1)
+        fitting = (each for each in columns if self._codec.client_num_units(text[:each]) >= position.character)
+        return Position(line, next(fitting, len(text)))
+
+    def _position(self, position: Position) -> types.Position:
+        line = min(position.line, len(self._lines) - 1)
+        return types.Position(line, self._codec.client_num_units(self._lines[line][: position.column]))
+
+    def _range(self, span: Span) -> types.Range:
+        return types.Range(self._position(span.start), self._position(span.end))
+
+    def diagnostic(self, problem: Problem) -> types.Diagnostic:
+        return types.Diagnostic(
+            range=self._range(problem.span),
+            message=problem.message,
+            severity=_SEVERITIES[problem.severity],
+            code=problem.code,
+            source=SOURCE,
+        )
+
+    def item(self, completion: Completion, span: Span) -> types.CompletionItem:
+        text = completion.label if completion.text is None else completion.text
+        return types.CompletionItem(
+            label=completion.label,
+            label_details=types.CompletionItemLabelDetails(description=completion.detail),
+            kind=_KINDS[completion.kind],
+            detail=completion.detail,
+            documentation=_markdown(completion.about) if completion.about else None,
+            text_edit=types.TextEdit(self._range(span), text),
+        )
+
+    def hover(self, hover: Hover) -> types.Hover:
+        return types.Hover(_markdown(hover.markdown), self._range(hover.span))
+
+    def hint(self, hint: Hint) -> types.InlayHint:
+        return types.InlayHint(
+            position=self._position(hint.position),
+            label=hint.label,
+            tooltip=_markdown(hint.markdown),
+            padding_left=True,
+        )
+
+    def action(self, fix: Fix, problem: Problem) -> types.CodeAction:
+        return types.CodeAction(
+            title=fix.title,
+            kind=types.CodeActionKind.QuickFix,
+            diagnostics=[self.diagnostic(problem)],
+            is_preferred=True,
+            edit=types.WorkspaceEdit(changes={self._uri: [types.TextEdit(self._range(fix.span), fix.text)]}),
+        )
+
+
+def _markdown(text: str) -> types.MarkupContent:
+    return types.MarkupContent(types.MarkupKind.Markdown, text)
