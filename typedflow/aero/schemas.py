@@ -29,7 +29,10 @@ def staleness(module_path: Path, config_path: Path) -> str | None:
 
 def schema_records(path: Path, stages: Iterable[Offered] = ()) -> dict[str, tuple[str, Record]]:
     """The description and the record of each TypedDict of a config or a data spec."""
-    config = load_config_or_spec(path, stages)
+    return records_of(load_config_or_spec(path, stages))
+
+
+def records_of(config: AeroConfig | ModelDataSpecs) -> dict[str, tuple[str, Record]]:
     if isinstance(config, ModelDataSpecs):
         return {"Sample": (_SAMPLE, sample_record(spec_fields(config)))}
     if not config.used_domains:
@@ -42,11 +45,12 @@ def schema_records(path: Path, stages: Iterable[Offered] = ()) -> dict[str, tupl
         for key, field in fields.items()
         if field.is_target or key in (*config.logscale, *config.by_magnitude)
     ]
-    least, most = (_phases(_with_moments_of(config, keys)) for keys in (certain, fields))
+    least, most = (_phases(with_moments_of(config, keys)) for keys in (certain, fields))
     return {name: (about, _common(record, most[name][1])) for name, (about, record) in least.items()}
 
 
-def _with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
+def with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
+    """The config with made-up statistics for these keys."""
     pairs = [moment_keys(key, key in config.logscale) for key in keys]
     moments = {name: value for mean, std in pairs for name, value in ((mean, 0), (std, 1))}
     statistics = {"raw_pos_min": 0, "raw_pos_max": 1, **moments}

@@ -23,7 +23,13 @@ def counted(count: int, noun: str, plural_ending: str = "s") -> str:
     return f"{count} {noun}{plural_ending * (count != 1)}"
 
 
+def nearest(name: object, candidates: Iterable[object]) -> str | None:
+    """The candidate of which `name` is most likely a misspelling, if any is near."""
+    found = difflib.get_close_matches(str(name), [str(each) for each in candidates], n=1, cutoff=0.7)
+    return found[0] if found else None
+
+
 def did_you_mean(name: object, candidates: Iterable[object]) -> str:
     """A sentence, with a leading space, that suggests the nearest candidate; empty if none is near."""
-    nearest = difflib.get_close_matches(str(name), [str(each) for each in candidates], n=1, cutoff=0.7)
-    return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
+    meant = nearest(name, candidates)
+    return "" if meant is None else f" Did you mean {quoted(meant)}?"

@@ -54,12 +54,12 @@ class ConfigModel(BaseModel):
         file = user_path(path)
         mapping = read_mapping(file, cls._foreign_keys)
         with _as_config_error(str(file)):
-            return super().model_validate(mapping, context={"folder": file.parent})
+            return super().model_validate(mapping, context=read_from(file))
 
     @classmethod
     def model_validate(cls, obj: object, **options: Any) -> Self:
         """Read a mapping. Paths in it are relative to the working directory."""
-        with _as_config_error(cls.__name__):
+        with _as_config_error(str((options.get("context") or {}).get("file", cls.__name__))):
             return super().model_validate(obj, **options)
 
     def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
@@ -114,9 +114,17 @@ def refuse_unknown(keys: Collection[str], known: Collection[str]) -> None:
             raise ValueError(f"unknown key {quoted(key)}.{fix}")
 
 
+def read_from(file: Path) -> dict[str, Path]:
+    """The context in which the keys of a file are validated."""
+    return {"file": file, "folder": file.parent}
+
+
 def located(path: str | os.PathLike[str], info: ValidationInfo) -> Path:
     """A path of a config made absolute, so that it holds in a worker and after a change of directory."""
-    folder: Path = (info.context or {}).get("folder", Path())
+    return path_in((info.context or {}).get("folder", Path()), path)
+
+
+def path_in(folder: Path, path: str | os.PathLike[str]) -> Path:
     try:
         return (folder / user_path(forward_slashes(os.fspath(path)))).resolve()
     except RuntimeError as error:

@@ -22,13 +22,16 @@ _NO_BREAK_SPACES = re.compile(
 )
 
 
-def read_mapping(path: str | os.PathLike[str], foreign_keys: Collection[str] = ()) -> dict[str, object]:
+def read_mapping(
+    path: str | os.PathLike[str], foreign_keys: Collection[str] = (), text: str | None = None
+) -> dict[str, object]:
     """The keys and values of a YAML file, with its aliases and `${...}` references filled in.
 
-    Under `foreign_keys`, a reference that leads out of the file stays as text.
+    Under `foreign_keys`, a reference that leads out of the file stays as text. A `text` takes the place
+    of the file's own.
     """
     file = user_path(path)
-    text = read_text(file)
+    text = read_text(file) if text is None else normalized(text)
     try:
         document = parse_document(text)
         if document is None:
@@ -54,10 +57,15 @@ def read_text(file: Path) -> str:
     if fault := placeholder_fault(content[:HEAD_BYTES]):
         raise ConfigError(f"{file}: {fault}")
     try:
-        text = _LINE_END.sub("\n", content.decode(json.detect_encoding(content)).lstrip("\ufeff"))
+        return normalized(content.decode(json.detect_encoding(content)))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{file}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def normalized(text: str) -> str:
+    """With plain line ends and spaces. Lines and columns stay what they are in an editor."""
+    text = _LINE_END.sub("\n", text.lstrip("\ufeff"))
     return _NO_BREAK_SPACES.sub(lambda gap: re.sub("[^-]", " ", gap[0]), text)
 
 

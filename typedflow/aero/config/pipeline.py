@@ -24,10 +24,11 @@ from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
 from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.base import ConfigModel, Integer, Keys, empty_if_null, located, refuse_unknown
+from typedflow.specs.base import ConfigModel, Integer, Keys, empty_if_null, located, read_from, refuse_unknown
 from typedflow.specs.fields import SampleField, spec_fields
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
+from typedflow.support.files import user_path
 from typedflow.surrogate.step_keys import StepKeys
 from typedflow.surrogate.steps import Steps
 
@@ -238,7 +239,7 @@ class AeroConfig(ConfigModel):
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
-        if _is_data_spec(given):
+        if is_data_spec(given):
             raise ValueError('this is a data spec. Write a config that names it under "data_specs".')
         given.pop("kind", None)
         # The counts of other domains are judged once the data spec is read.
@@ -301,8 +302,21 @@ class AeroConfig(ConfigModel):
 
 def load_config_or_spec(path: Path, stages: Iterable[Offered] = ()) -> AeroConfig | ModelDataSpecs:
     """A pipeline config or a data spec, whichever the file holds."""
-    is_spec = _is_data_spec(read_mapping(path, AeroConfig._foreign_keys))
-    return ModelDataSpecs.load(path) if is_spec else AeroConfig.load(path, stages)
+    return config_or_spec(read_document(path), path, stages)
+
+
+def read_document(path: Path, text: str | None = None) -> dict[str, object]:
+    """The keys and values of such a file, or of a text that is to be saved as that file."""
+    return read_mapping(path, AeroConfig._foreign_keys, text)
+
+
+def config_or_spec(
+    document: Mapping[str, object], path: Path, stages: Iterable[Offered] = ()
+) -> AeroConfig | ModelDataSpecs:
+    context = read_from(user_path(path))
+    if is_data_spec(document):
+        return ModelDataSpecs.model_validate(document, context=context)
+    return AeroConfig.model_validate(document, stages=stages, context=context)
 
 
 def _require_among(section: str, key: str, choices: Collection[str], what: str) -> None:
@@ -311,5 +325,5 @@ def _require_among(section: str, key: str, choices: Collection[str], what: str) 
         raise ValueError(f"{section}: {quoted(key)} is no {what}.{fix}")
 
 
-def _is_data_spec(keys: Mapping[str, object]) -> bool:
+def is_data_spec(keys: Mapping[str, object]) -> bool:
     return "data_specs" not in keys and not keys.keys().isdisjoint(ModelDataSpecs.model_fields)

@@ -34,10 +34,15 @@ from typedflow.stages.nondimensional import Nondimensionalize
 # A class of stages, or one stage, as `@stage` and `@computed` make.
 Offered: TypeAlias = type | Stage[Any, Any]
 
-_BUILT_IN: tuple[Offered, ...] = (
-    *(Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation),
-    *(ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys),
-)
+BUILT_IN: Mapping[str, Offered] = {
+    each.__name__: each
+    for each in (
+        *(Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation),
+        *(ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys),
+    )
+}
+# The keys of a config that list steps, in the order in which they run.
+SECTIONS = ("transforms", "augmentations")
 _OFFER = (
     "Offer your own with stages=[...], --stages MODULE, or `stages` under [tool.typedflow] in pyproject.toml."
 )
@@ -131,7 +136,7 @@ class StepConfig(ConfigModel):
         return self
 
 
-def _listed_steps(given: object) -> object:
+def listed_steps(given: object) -> object:
     if isinstance(given, str | Mapping):
         given = [given]
     if isinstance(given, MutableSequence | tuple):
@@ -139,7 +144,7 @@ def _listed_steps(given: object) -> object:
     return () if given is None else given
 
 
-StepList = Annotated[tuple[StepConfig, ...], BeforeValidator(_listed_steps)]
+StepList = Annotated[tuple[StepConfig, ...], BeforeValidator(listed_steps)]
 
 
 def _as_json(value: Any) -> object:
@@ -156,7 +161,7 @@ def _plain(value: object) -> object:
 
 
 def _stage_named(name: str, arguments: dict[str, Any]) -> Processor[Any, Any]:
-    known = {**Offer(_BUILT_IN).stages, **_offered.get()}
+    known = {**BUILT_IN, **_offered.get()}
     if name not in known:
         fix = did_you_mean(name, known) or f" The stages are {listed(sorted(known))}."
         raise ValueError(f"unknown stage {quoted(name)}.{fix} {_OFFER}")

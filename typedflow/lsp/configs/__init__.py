@@ -1,0 +1,51 @@
+"""Configs and data specs in an editor. The user's code is never imported, and no data file is opened.
+
+Reading a config loads torch and pydantic, so each function imports what it needs when it is called.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from typedflow.analysis.project import has_config_key, is_yaml, project_at
+from typedflow.lsp.answers import Position, Reading, Slot
+from typedflow.lsp.declared_steps import DeclaredStep
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.nodes import Record
+
+# The user's own steps by name. It may be slow, so it is called only where they matter.
+OwnSteps: TypeAlias = Callable[[], Mapping[str, DeclaredStep]]
+
+
+class ConfigRecords(NamedTuple):
+    # What `open_dataset`, `AeroMultistagePipeline` and `predict` give.
+    sample: Record
+    batch: Record
+    predictions: Record
+    # The config, and the files that it names, whether they exist yet or not.
+    files: tuple[Path, ...]
+
+
+def is_config(path: Path, text: str) -> bool:
+    """Whether a file is a config or a data spec: by its keys, or as the project's `check` names it."""
+    try:
+        return is_yaml(path) and (has_config_key(text) or project_at(path.parent).names_file(path))
+    except (ConfigError, OSError):
+        return False
+
+
+def read_config(path: Path, text: str, steps: OwnSteps) -> Reading:
+    """The problems and the hovers of a text that is to be saved as `path`."""
+    return Reading()
+
+
+def complete_config(path: Path, text: str, position: Position, steps: OwnSteps) -> Slot | None:
+    """What may be written at a position of such a text."""
+    return None
+
+
+def config_records(path: Path, steps: OwnSteps) -> ConfigRecords | None:
+    """The records of a saved config; None if it does not build."""
+    from typedflow.lsp.configs.records import records_at
+
+    return records_at(path, steps)
