@@ -1,4 +1,4 @@
-"""As much of a Language Server Protocol client as completion and underlines need."""
+"""As much of a Language Server Protocol client as the tests need."""
 
 import itertools
 import json
@@ -12,8 +12,9 @@ _PATIENCE_SECONDS = 240
 
 class Client:
     def __init__(self, process):
-        self._process = process
+        self.process = process
         self._numbers = itertools.count()
+        self.notifications = []
 
     def notify(self, method, **params):
         self._send({"method": method, "params": params})
@@ -28,6 +29,8 @@ class Client:
                 return message["result"]
             if "method" in message and "id" in message:
                 self._send({"id": message["id"], "result": self._answer(message)})
+            elif "method" in message:
+                self.notifications.append(message)
 
     def completions(self, file, text):
         """The labels that are offered at the end of `text`, with the quote and bracket closed behind it."""
@@ -45,9 +48,9 @@ class Client:
         document = {"uri": file.as_uri()}
         content = {**document, "languageId": "python", "version": 1, "text": text}
         self.notify("textDocument/didOpen", textDocument=content)
-        found = self._next_diagnostics()
+        found = self.next_diagnostics()
         self.notify("textDocument/didClose", textDocument=document)
-        self._next_diagnostics()
+        self.next_diagnostics()
         lines = text.split("\n")
         return [
             (lines[start["line"]][start["character"] : end["character"]], each["message"])
@@ -55,7 +58,7 @@ class Client:
             for start, end in [(each["range"]["start"], each["range"]["end"])]
         ]
 
-    def _next_diagnostics(self):
+    def next_diagnostics(self):
         while (message := self._receive()).get("method") != "textDocument/publishDiagnostics":
             pass
         return message["params"]["diagnostics"]
@@ -68,15 +71,15 @@ class Client:
 
     def _send(self, message):
         body = json.dumps({"jsonrpc": "2.0", **message}).encode()
-        self._process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-        self._process.stdin.flush()
+        self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        self.process.stdin.flush()
 
     def _receive(self):
         headers = dict(
-            line.split(b": ") for line in iter(lambda: self._process.stdout.readline().strip(), b"")
+            line.split(b": ") for line in iter(lambda: self.process.stdout.readline().strip(), b"")
         )
         assert headers, "the language server has ended"
-        return json.loads(self._process.stdout.read(int(headers[b"Content-Length"])))
+        return json.loads(self.process.stdout.read(int(headers[b"Content-Length"])))
 
 
 def basedpyright(folder):
@@ -85,6 +88,10 @@ def basedpyright(folder):
 
 def pylsp(folder):
     return _server(folder, "-m", "pylsp")
+
+
+def typedflow(folder):
+    return _server(folder, "-P", "-m", "typedflow", "lsp")
 
 
 @contextmanager

@@ -8,10 +8,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from mypy import build
 from mypy.errors import CompileError
@@ -23,9 +20,7 @@ from mypy.plugin import Plugin, ReportConfigContext
 
 import typedflow.mypy
 from typedflow.analysis.findings import TARGET, UNVERIFIED, Finding
-from typedflow.analysis.library import Library, Memory
 from typedflow.analysis.reach import Reach
-from typedflow.mypy import names
 
 
 def tune_interpreter() -> None:
@@ -35,15 +30,16 @@ def tune_interpreter() -> None:
 
 
 def configured(targets: list[str], cache: str) -> tuple[list[BuildSource], Options]:
-    """The project's own options, if the working directory has any, and the files that `targets` name to mypy."""
+    """The files that mypy's arguments name, and the options of the project in the working directory."""
     complaints = io.StringIO()
     try:
         sources, options = process_options(["--output=json", *targets], sys.stderr, complaints)
-    finally:
-        sys.stderr.write(complaints.getvalue())
+    except SystemExit:
+        sys.exit(complaints.getvalue().strip())
+    if options.config_file is None and complaints.getvalue():
+        sys.exit(f"{complaints.getvalue()}Repair this config: mypy would go on without it.")
+    sys.stderr.write(complaints.getvalue())
     if options.config_file is None:
-        if complaints.getvalue():
-            sys.exit("Repair this config: mypy would go on without it.")
         options.check_untyped_defs = True
         options.disable_error_code.append("import-untyped")
     options.plugins = [each for each in options.plugins if each != typedflow.mypy.__name__]

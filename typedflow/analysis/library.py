@@ -82,7 +82,7 @@ class Library:
         """Raises SyntaxError for a module that this Python cannot parse."""
         if name not in self._modules:
             file = self.file_of(name)
-            self._modules[name] = file and self._read(name, file)
+            self._modules[name] = self._read(name, file) if file else None
         return self._modules[name]
 
     def file_of(self, name: str) -> Path | None:

@@ -100,7 +100,9 @@ class Reach:
             for first, _, rest in (each.partition(".") for each in module.interface.always)
             for alias in aliases.get(first, ())
         )
-        used = {each for name in mentioned for each in _packages_of(name)}.difference(module.interface.imports)
+        used = {each for name in mentioned for each in _packages_of(name)}.difference(
+            module.interface.imports
+        )
         return {each for each in used if each in self.modules and not self.modules[each].is_checked}
 
 

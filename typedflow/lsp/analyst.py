@@ -1,9 +1,9 @@
 """The server's answers for one project. It runs in the worker, from the project's folder."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import zip_longest
 from pathlib import Path
 
 from mypy.errors import CompileError, ErrorInfo
@@ -38,7 +38,11 @@ class Analyst:
 
     def read(self, path: Path, buffers: Mapping[Path, str], cursor: Position | None = None) -> Reading:
         if path.suffix not in PYTHON:
-            return read_config(path, buffers[path], self._own_steps) if is_config(path, buffers[path]) else Reading()
+            return (
+                read_config(path, buffers[path], self._own_steps)
+                if is_config(path, buffers[path])
+                else Reading()
+            )
         repairs = {
             each: repaired(text, cursor if each == path else None)
             for each, text in buffers.items()
@@ -71,13 +75,17 @@ class Analyst:
         for filler, quote in (('""', '"'), ("_", "")) if is_vacant else ():
             inside = cursor._replace(column=cursor.column + 1)
             filled = {**buffers, path: head + filler + text[len(head) :]}
-            if slot := self.read(path, filled, cursor._replace(column=cursor.column + len(filler))).slot_at(inside):
+            if slot := self.read(path, filled, cursor._replace(column=cursor.column + len(filler))).slot_at(
+                inside
+            ):
                 items = (each._replace(text=f"{quote}{each.text}{quote}") for each in slot.completions)
                 return Slot(Span(cursor, cursor), tuple(items))
         return None
 
     @contextmanager
-    def _checked(self, path: Path, texts: Mapping[Path, str]) -> Iterator[tuple[Site, list[ErrorInfo]] | None]:
+    def _checked(
+        self, path: Path, texts: Mapping[Path, str]
+    ) -> Iterator[tuple[Site, list[ErrorInfo]] | None]:
         """None if the file has nothing to do with typedflow, or if mypy cannot read it."""
         self._shadows.hold(texts)
         resident, self._resident = self._resident, None
@@ -86,10 +94,12 @@ class Analyst:
             resident = Resident(path, self._shadows, self._memory, self._configs)
             self._memory = resident.memory
         self._resident = resident
-        if not resident.is_loaded:
-            yield None
-            return
-        with resident.checked() as checked:
+        with ExitStack() as stack:
+            try:
+                checked = stack.enter_context(resident.checked()) if resident.is_loaded else None
+            except CompileError:
+                # The user's Python server reports it. mypy may have stopped in any state.
+                self._resident = checked = None
             yield checked
 
     def _samples_for(self, path: Path) -> list[Record]:
@@ -117,7 +127,9 @@ class Analyst:
         except ConfigError:
             files = []
         if (stamps := [(each, stamp_of(each)) for each in files]) != self._steps[0]:
-            self._steps, texts, steps = (stamps, self._steps[1]), self._shadows.texts, {}
+            # A module of steps may load a config too, which asks for the steps.
+            self._steps, texts = (stamps, self._steps[1]), self._shadows.texts
+            steps: dict[str, DeclaredStep] = {}
             for file in files:
                 repair = repaired(file.read_text(encoding="utf-8-sig", errors="replace"))
                 with self._checked(file, {file: repair.text if repair else ""}) as checked:
@@ -136,7 +148,7 @@ def _blocked_by(finding: Finding) -> Problem:
 def _as_typed(reading: Reading, repair: Repair, text: str) -> Reading:
     """Without what may be owed to the repair, or was moved by it."""
     pairs = enumerate(zip(text.split("\n"), repair.text.split("\n"), strict=True))
-    moved = {line: len(os.path.commonprefix(pair)) for line, pair in pairs if pair[0] != pair[1]}
+    moved = {line: _first_difference(*pair) for line, pair in pairs if pair[0] != pair[1]}
 
     def is_in_place(position: Position) -> bool:
         return position.column <= moved.get(position.line, position.column)
@@ -147,3 +159,7 @@ def _as_typed(reading: Reading, repair: Repair, text: str) -> Reading:
         [each for each in reading.hovers if is_in_place(each.span.end)],
         [each for each in reading.hints if is_in_place(each.position)],
     )
+
+
+def _first_difference(one: str, other: str) -> int:
+    return next(at for at, pair in enumerate(zip_longest(one, other)) if pair[0] != pair[1])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from typedflow.pictures.labels import Change, printable
 from typedflow.schema import dtypes
-from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.axes import BATCH, Axis, Origin
 from typedflow.schema.messages import provenance, show
 from typedflow.schema.nodes import Anything, Array, Instance, Record, Schema, Unknown
 from typedflow.schema.wording import listed, quoted
@@ -26,29 +26,35 @@ def item_of(schema: Schema) -> Schema:
 
 
 def key_lines(key: str, record: Record, makers: Sequence[str] = ()) -> list[str]:
-    """`makers` are the stages that the value went through, from the one that made it."""
+    """`makers` says where the value comes from, and then names the stages that have changed it."""
     value = record.fields[key]
     lines = [f"{quoted(key)}: {show(value)}"]
     if key in record.optional:
         lines.append("# may be missing")
-    if isinstance(value, Array) and (rows := _point_set(value)):
+    if rows := _point_set(value):
         others = [each for each in sorted(record.fields) if each != key and _is_on(record.fields[each], rows)]
         shared = f", shared with {listed(others)}" if others else ""
         size = "" if rows.size is None else f" of {rows.size} rows"
         name = "" if size else f" {quoted(rows.name)}"
-        lines.append(f"# point set{name}{size}, {rows.origin.value} {rows.maker}".rstrip() + shared)
+        lines.append(f"# point set{name}{size}, {_origin(rows)}{shared}")
     if isinstance(value, Array) and value.index:
         lines.append(f"# indexes the rows of {quoted(value.index.key or value.index.axis.name)}")
     if makers:
         first, *later = makers
-        lines.append(f"# made by {first}" + (f", then changed by {', '.join(later)}" if later else ""))
+        lines.append(f"# {first}" + (f", then changed by {', '.join(later)}" if later else ""))
     return lines
 
 
-def _point_set(array: Array) -> Axis | None:
-    named = [axis for axis in array.shape or () if axis.name.isidentifier() and not axis.variadic]
-    own = [axis for axis in named if axis.identity != ("batch", "", 0) or axis.origin is Origin.DECLARED]
-    return own[0] if own else None
+def _point_set(value: Schema) -> Axis | None:
+    shape = value.shape if isinstance(value, Array) else None
+    named = (axis for axis in shape or () if axis.name.isidentifier() and not axis.variadic)
+    return next((axis for axis in named if axis.name != BATCH.name), None)
+
+
+def _origin(rows: Axis) -> str:
+    # A maker is a path, and the composites on it are in plain sight in an editor.
+    maker = rows.maker if rows.origin is Origin.JOINED else rows.maker.rpartition("/")[2]
+    return f"{rows.origin.value} {maker}".rstrip()
 
 
 def _is_on(value: Schema, rows: Axis) -> bool:
@@ -61,7 +67,8 @@ def record_lines(schema: Schema) -> list[str]:
         return [f"unknown  # {schema.reason}" if isinstance(schema, Unknown) else show(schema)]
     lines = []
     for key, value in sorted(record.fields.items()):
-        remarks = filter(None, ["may be missing" * (key in record.optional), provenance(value)])
+        rows = _point_set(value)
+        remarks = filter(None, ["may be missing" * (key in record.optional), rows and _origin(rows)])
         lines.append(f"{quoted(key)}: {show(value)}  # {', '.join(remarks)}".removesuffix("  # "))
     return lines + ["...  # keys that nothing declares"] * record.open
 
@@ -82,13 +89,16 @@ def change_label(before: Schema | None, after: Schema) -> str:
         elif value != earlier[key]:
             keys_by_news.setdefault((Change.NONE, _difference(earlier[key], value)), []).append(key)
     parts = [f"{mark.value}{', '.join(keys)} {news}" for (mark, news), keys in keys_by_news.items() if news]
-    dropped = [key for key in sorted(earlier) if key not in after.fields and (not after.open or key in after.gone)]
+    dropped = [
+        key for key in sorted(earlier) if key not in after.fields and (not after.open or key in after.gone)
+    ]
     return _shortened(parts + [f"{Change.REMOVED.value}{', '.join(dropped)}"] * bool(dropped))
 
 
 def _brief(value: Schema) -> str:
-    has_shape = isinstance(value, Array) and value.shape is not None
-    return f"[{' '.join(map(str, value.shape or ()))}]" if has_shape and isinstance(value, Array) else show(value)
+    if isinstance(value, Array) and value.shape is not None:
+        return f"[{' '.join(map(str, value.shape))}]"
+    return show(value)
 
 
 def _difference(old: Schema, new: Schema) -> str:
@@ -96,7 +106,9 @@ def _difference(old: Schema, new: Schema) -> str:
         return _brief(new)
     dtype = dtypes.name_of(new.dtypes) if new.dtypes != old.dtypes else ""
     shape = _brief(new) if _brief(new) != _brief(old) or provenance(new) != provenance(old) else ""
-    return " ".join(filter(None, [dtype + shape, *(repr(each) for each in new.marks if each not in old.marks)]))
+    return " ".join(
+        filter(None, [dtype + shape, *(repr(each) for each in new.marks if each not in old.marks)])
+    )
 
 
 def _shortened(parts: list[str]) -> str:

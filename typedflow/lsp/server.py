@@ -44,7 +44,9 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
     async def complete(params: types.CompletionParams) -> types.CompletionList | None:
         translation = session.translation(uri := params.text_document.uri)
         slot = await session.slot(uri, translation.cursor(params.position))
-        return slot and types.CompletionList(False, [translation.item(each, slot.span) for each in slot.completions])
+        return slot and types.CompletionList(
+            False, [translation.item(each, slot.span) for each in slot.completions]
+        )
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hover(params: types.HoverParams) -> types.Hover | None:
@@ -56,7 +58,11 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
     async def hints(params: types.InlayHintParams) -> list[types.InlayHint]:
         translation = session.translation(uri := params.text_document.uri)
         shown = Span(translation.cursor(params.range.start), translation.cursor(params.range.end))
-        return [translation.hint(each) for each in (await session.reading(uri)).hints if shown.holds(each.position)]
+        return [
+            translation.hint(each)
+            for each in (await session.reading(uri)).hints
+            if shown.holds(each.position)
+        ]
 
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([types.CodeActionKind.QuickFix]))
     async def fixes(params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -66,5 +72,8 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
             translation.action(fix, problem)
             for problem in (await session.reading(uri)).problems
             for fix in problem.fixes
-            if any(each.start.line <= lines[-1] and lines[0] <= each.end.line for each in (problem.span, fix.span))
+            if any(
+                each.start.line <= lines[-1] and lines[0] <= each.end.line
+                for each in (problem.span, fix.span)
+            )
         ]

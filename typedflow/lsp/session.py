@@ -92,7 +92,9 @@ class Session:
 
     async def slot(self, uri: str, cursor: Position) -> Slot | None:
         known = self._readings.get(uri)
-        return (known and known.slot_at(cursor)) or await asyncio.shield(self._slot(uri, cursor, self._readings))
+        return (known and known.slot_at(cursor)) or await asyncio.shield(
+            self._slot(uri, cursor, self._readings)
+        )
 
     async def _slot(self, uri: str, cursor: Position, readings: dict[str, Reading]) -> Slot | None:
         async with self._turn:
@@ -118,13 +120,15 @@ class Session:
         workspace = self._server.workspace
         opened = {_path_of(each) for each in (*workspace.folders, workspace.root_uri or "")}
         folders = [each for each in file.parents if each.is_dir()]
-        return next((each for each in folders if each in opened or (each / "pyproject.toml").is_file()), folders[0])
+        return next(
+            (each for each in folders if each in opened or (each / "pyproject.toml").is_file()), folders[0]
+        )
 
     def _publish(self, uri: str, problems: list[Problem]) -> None:
-        document = self._server.workspace.text_documents.get(uri)
+        version = self._server.workspace.get_text_document(uri).version
         diagnostics = list(map(self.translation(uri).diagnostic, problems))
         self._server.text_document_publish_diagnostics(
-            types.PublishDiagnosticsParams(uri, diagnostics, document.version if document else None)
+            types.PublishDiagnosticsParams(uri, diagnostics, version)
         )
 
     def closed(self, uri: str) -> None:

@@ -27,7 +27,9 @@ class Translation:
         line = min(position.line, len(self._lines) - 1)
         text = self._lines[line]
         columns = range(len(text) + 1)
-        fitting = (each for each in columns if self._codec.client_num_units(text[:each]) >= position.character)
+        fitting = (
+            each for each in columns if self._codec.client_num_units(text[:each]) >= position.character
+        )
         return Position(line, next(fitting, len(text)))
 
     def _position(self, position: Position) -> types.Position:

@@ -1,6 +1,5 @@
 """The process in which mypy runs, so that neither its crash nor its hang ends the server."""
 
-import gc
 import os
 import pickle
 import subprocess

@@ -1,14 +1,15 @@
-"""The types that a config gives the code which loads it, so that no module need be generated for an editor."""
+"""The types that a config gives the code which loads it, so that an editor needs no generated module."""
 
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mypy import nodes, types
 from mypy.nodes import CallExpr, Expression, MemberExpr, RefExpr
 from mypy.plugin import FunctionContext, MethodContext
-from mypy.types import Instance, Type, get_proper_type
+from mypy.types import Type, get_proper_type
 
 from typedflow.analysis.library import stamp_of
 from typedflow.lsp.configs import ConfigRecords, config_records
@@ -23,7 +24,7 @@ from typedflow.mypy.translate.declarations import stage_type
 from typedflow.mypy.translate.from_schema import type_for
 from typedflow.mypy.translate.stages import inferred, recall
 from typedflow.schema.contracts import Planned
-from typedflow.schema.nodes import Record
+from typedflow.schema.nodes import Array, Instance, Record, map_children
 
 _TAG = "typedflow config"
 _PATH = "pathlib.Path"
@@ -51,11 +52,21 @@ class Configs:
 
     def records(self, path: Path) -> ConfigRecords | None:
         if path not in self.known:
-            records = self.known[path] = config_records(path, lambda: self._steps) if path.is_file() else None
+            records = config_records(path, lambda: self._steps) if path.is_file() else None
+            self.known[path] = records and ConfigRecords(*map(_as_mypy_has_it, records[:3]), records.files)
             # The fault of a config that does not build may lie in a file beside it.
             files = records.files if records else (path, *path.parent.glob("*.y*ml"))
             self._stamps |= {file: stamp_of(file) for file in files}
         return self.known[path]
+
+
+def _as_mypy_has_it(schema: Any) -> Any:
+    """Without the objects of the run time, which cannot go into mypy's cache."""
+    if isinstance(schema, Record):
+        schema = replace(schema, hint=None, conditional={}, otherwise=())
+    elif isinstance(schema, Array | Instance):
+        schema = replace(schema, cls=replace(schema.cls, handle=None), hint=None)
+    return map_children(replace(schema, validators=()), _as_mypy_has_it)
 
 
 class ConfigTypes:
@@ -68,7 +79,12 @@ class ConfigTypes:
         """Another module gets only the type, so the path rides on it, with the variable that it is for."""
         config, targets = get_proper_type(ctx.default_return_type), site.variables.targets_of(ctx.context)
         path = _loaded_by(ctx.context, site) if isinstance(ctx.context, CallExpr) else None
-        if path and isinstance(config, Instance) and targets and not site.variables.is_reassigned(targets[0]):
+        if (
+            path
+            and isinstance(config, types.Instance)
+            and targets
+            and not site.variables.is_reassigned(targets[0])
+        ):
             return tagged(config, _TAG, f"{targets[0].name}\n{path}", site.string)
         return config
 
@@ -84,10 +100,14 @@ class ConfigTypes:
     def dataset(self, ctx: FunctionContext, site: Site) -> Type:
         call, dataset = Arguments(ctx, site), get_proper_type(ctx.default_return_type)
         records = self._records_of(call.expression("config"), site)
-        if records is None or not isinstance(dataset, Instance) or isinstance(call.schema("sample"), Record):
+        if (
+            records is None
+            or not isinstance(dataset, types.Instance)
+            or isinstance(call.schema("sample"), Record)
+        ):
             return dataset
         lacking = {} if call.value("targets", True) is not False else records.predictions.fields
-        sample = replace(records.sample.edited({}, dict.fromkeys(lacking, "")), hint=None)
+        sample = records.sample.edited({}, dict.fromkeys(lacking, "left out by targets=False"))
         return dataset.copy_modified(args=[type_for(sample, site)])
 
     def predictions(self, ctx: FunctionContext, site: Site) -> Type:
@@ -106,13 +126,15 @@ class ConfigTypes:
         if not isinstance(origin, RefExpr) or site.variables.is_reassigned(origin) or origin.node is None:
             return None
         typ = get_proper_type(site.type_of(origin))
-        owner, _, file = (isinstance(typ, Instance) and tag_of(typ, _TAG) or "").partition("\n")
+        owner, _, file = ((isinstance(typ, types.Instance) and tag_of(typ, _TAG)) or "").partition("\n")
         return self._configs.records(Path(file)) if owner == origin.node.name else None
 
 
 def _loaded_by(call: CallExpr, site: Site) -> Path | None:
     match call:
-        case CallExpr(callee=MemberExpr(expr=RefExpr(fullname=names.AERO_CONFIG), name="load"), args=[given, *_]):
+        case CallExpr(
+            callee=MemberExpr(expr=RefExpr(fullname=names.AERO_CONFIG), name="load"), args=[given, *_]
+        ):
             path = _path_in(given, site) if call.arg_names[0] in (None, "path") else None
             # A program is run from the project's folder, or from its own.
             choices = [folder / path for folder in (Path.cwd(), _own_file(site).parent)] if path else []

@@ -1,6 +1,6 @@
 """What flows through each stage of a file, as the plugin found while it checked the edges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mypy.nodes import Context, Decorator, Expression, RefExpr
@@ -24,47 +24,44 @@ class Passage(NamedTuple):
     # The place where it is connected, and so where its mistakes are reported.
     operand: Expression
 
-    @property
-    def is_fed(self) -> bool:
-        """Whether all that reaches it is declared."""
-        return not getattr(item_of(self.first.produced), "open", False)
+
+def is_fed(edge: Edge) -> bool:
+    """Whether all that reaches the stage is declared."""
+    item = item_of(edge.produced)
+    return not (isinstance(item, Record) and item.open)
 
 
 class Flow:
     def __init__(self) -> None:
         self.edges: list[tuple[Contract, Edge]] = []
-        # By the expression that is connected, and by the value or the function that it is the name of.
-        self.passages: dict[Context, Passage] = {}
+        # These go by the expression that is connected, and by the value or the function that it names.
+        self._operands: dict[Context, tuple[Expression, Facts]] = {}
+        self._ends: dict[Context, tuple[Edge, Edge]] = {}
         # For each call of a key stage, the arguments that name keys.
         self.key_arguments: dict[Expression, list[Expression]] = {}
-        # The stages that a value has gone through, by its key and its schema's identity.
+        # By a key and its schema's identity: where the value comes from, and which stages have changed it.
         self._makers: dict[tuple[str, int], tuple[str, ...]] = {}
         self._kept: list[tuple[Contract, Edge]] = []
 
     def note(self, edges: Sequence[tuple[Contract, Edge]], site: Site) -> None:
         """Take in the edges that one hook has checked, and pair them with the stages that it came across."""
         self.edges += edges
-        # A contract may be applied again, for another case of a condition or after a mistake.
-        by_contract: dict[int, dict[str, Edge]] = {}
-        for contract, edge in edges:
-            by_contract.setdefault(id(contract), {}).setdefault(edge.path, edge)
         self.note_makers(edges)
+        # A contract may be applied again, for another case of a condition or after a mistake.
+        by_path: dict[int, dict[str, Edge]] = {}
+        for contract, edge in edges:
+            by_path.setdefault(id(contract), {}).setdefault(edge.path, edge)
         for operand, facts in dict(site.operands).items():
-            ends = (by_contract.get(id(facts.parts[at].contract), {}) for at in (0, -1))
-            first, last = (list(each.values()) for each in ends)
-            if first and (len(facts.parts) == 1 or isinstance(operand, RefExpr)):
-                passage = Passage(facts, first[0], (last or first)[0], operand)
-                self._keep(passage, site)
-                if len(first) > 1:
-                    del by_contract[id(facts.parts[0].contract)][first[0].path]
-
-    def _keep(self, passage: Passage, site: Site) -> None:
-        origin = site.origin_of(passage.operand)
-        is_function = isinstance(origin, RefExpr) and isinstance(origin.node, Decorator)
-        named = origin.node if is_function and isinstance(origin, RefExpr) and origin.node else origin
-        for place in (passage.operand, named):
-            if passage.is_fed or place not in self.passages:
-                self.passages[place] = passage
+            firsts, lasts = (by_path.get(id(facts.parts[at].contract), {}) for at in (0, -1))
+            first = next(iter(firsts.values()), None)
+            ends = (first, next(iter(lasts.values()), first)) if first else None
+            for place in _places_of(operand, facts, site):
+                if place not in self._ends or (first and is_fed(first)):
+                    self._operands[place] = operand, facts
+                    self._ends |= {place: ends} if ends else {}
+            # A stage that stands twice in a list has an edge for each time.
+            if first and len(firsts) > 1:
+                del firsts[first.path]
 
     def note_call(self, ctx: FunctionContext, site: Site) -> None:
         stage = stage_type(ctx.default_return_type)
@@ -75,16 +72,21 @@ class Flow:
             self.key_arguments[ctx.context] = list(map(site.origin_of, arguments))
 
     def passage_of(self, place: Context) -> Passage | None:
-        """A chain that starts with a key stage shows its keys only where it gets its source."""
-        passage = self.passages.get(place)
-        if passage is None or passage.is_fed:
-            return passage
-        first, last = (self._fed_edge(passage.facts.parts[at].contract) for at in (0, -1))
-        return passage._replace(first=first, last=last) if first and last else passage
+        if place not in self._operands:
+            return None
+        operand, facts = self._operands[place]
+        ends = self._ends.get(place)
+        # A stage under a condition, or in a chain without a source, is fed somewhere else.
+        if ends is None or not is_fed(ends[0]):
+            first, last = (self._fed_edge(facts.parts[at].contract) for at in (0, -1))
+            ends = (first, last) if first and last else ends
+        return Passage(facts, *ends, operand) if ends else None
+
+    def passages(self) -> Iterator[Passage]:
+        return filter(None, map(self.passage_of, self._operands))
 
     def _fed_edge(self, contract: Contract) -> Edge | None:
-        applied = (edge for each, edge in self.edges if each is contract)
-        return next((edge for edge in applied if not getattr(item_of(edge.produced), "open", False)), None)
+        return next((edge for each, edge in self.edges if each is contract and is_fed(edge)), None)
 
     def makers_of(self, key: str, value: Schema) -> tuple[str, ...]:
         return self._makers.get((key, id(value)), ())
@@ -100,7 +102,7 @@ class Flow:
         earlier = before if isinstance(before, Record) else Record({})
         if edge.source == INPUT:
             for key, value in earlier.fields.items():
-                self._makers.setdefault((key, id(value)), (f"the input {earlier.name}".rstrip(),))
+                self._makers.setdefault((key, id(value)), (f"from the input {earlier.name}".rstrip(),))
         if not isinstance(after, Record):
             return
         written = contract.use(earlier).gives
@@ -108,5 +110,14 @@ class Flow:
         for key, value in after.fields.items():
             makers = self.makers_of(key, earlier.fields[key]) if key in earlier.fields else ()
             if key not in earlier.fields or (not passes and (key in written or value != earlier.fields[key])):
-                makers = (*makers, edge.target)
+                makers = (*makers, edge.target) if makers else (f"made by {edge.target}",)
             self._makers.setdefault((key, id(value)), makers)
+
+
+def _places_of(operand: Expression, facts: Facts, site: Site) -> list[Context]:
+    if len(facts.parts) > 1:
+        # Where a chain is written out, each of its stages speaks for itself.
+        return [operand] if isinstance(operand, RefExpr) else []
+    origin = site.origin_of(operand)
+    function = origin.node if isinstance(origin, RefExpr) else None
+    return [operand, function if isinstance(function, Decorator) else origin]

@@ -10,7 +10,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import get_proper_type
 
 from typedflow.lsp.descriptions import item_of
-from typedflow.lsp.python.flow import Flow
+from typedflow.lsp.python.flow import Flow, is_fed
 from typedflow.mypy import names
 from typedflow.mypy.site import Site
 from typedflow.mypy.statements import statements
@@ -36,6 +36,8 @@ class Mention:
     blamed: Context | None = None
     # Nothing else reports that the record lacks it.
     is_unchecked: bool = False
+    # The code writes to the record, which may so no longer be what the pipeline gave.
+    is_altered: bool = False
     function: FuncItem | None = None
 
     @property
@@ -46,7 +48,9 @@ class Mention:
 class Survey:
     """Questions about a file that has just been checked."""
 
-    def __init__(self, site: Site, flow: Flow, samples: Sequence[Record], of_configs: Sequence[Record]) -> None:
+    def __init__(
+        self, site: Site, flow: Flow, samples: Sequence[Record], of_configs: Sequence[Record]
+    ) -> None:
         """A stage that is not connected yet may be meant for one of the `samples`."""
         self.site, self.flow = site, flow
         self._samples, self._of_configs = samples, of_configs
@@ -96,7 +100,9 @@ class Survey:
     def _untranslated(self) -> dict[Schema, Record]:
         """A type holds less than the record that it was made from: the point sets lose their makers."""
         outputs = {id(edge.output): edge.output for _, edge in self.flow.edges}.values()
-        records = (each for each in (*outputs, *self._of_configs) if isinstance(each, Record) and not each.ports)
+        records = (
+            each for each in (*outputs, *self._of_configs) if isinstance(each, Record) and not each.ports
+        )
         return {schema_of(type_for(each, self.site)): each for each in records}
 
     def mentions(self) -> Iterator[Mention]:
@@ -112,7 +118,9 @@ class Survey:
                     callee=nodes.MemberExpr(expr=owner, name="get" | "pop"), args=[StrExpr() as key, *_]
                 ):
                     yield from self._in_subscript(owner, key, is_read=False)
-                case nodes.CallExpr(callee=nodes.RefExpr(fullname=names.PORT), args=[owner, StrExpr() as key]):
+                case nodes.CallExpr(
+                    callee=nodes.RefExpr(fullname=names.PORT), args=[owner, StrExpr() as key]
+                ):
                     yield from self._in_subscript(owner, key, is_read=False)
                 case nodes.DictExpr():
                     for stage, feeds in expression.items:
@@ -121,14 +129,18 @@ class Survey:
     def _arriving_at(self, stage: Context) -> tuple[Record, Context | None]:
         passage = self.flow.passage_of(stage)
         record = item_of(passage.first.produced) if passage else None
-        if passage and isinstance(record, Record) and (record.fields or passage.is_fed):
+        if passage and isinstance(record, Record) and (record.fields or is_fed(passage.first)):
             return record, passage.operand
         return self._any_key, None
 
     @cached_property
     def _any_key(self) -> Record:
-        records = (*(item_of(edge.produced) for _, edge in self.flow.edges), *self._samples)
-        fields = [each.fields for each in records if isinstance(each, Record) and not each.ports]
+        passages = self.flow.passages()
+        ends = (each for passage in passages for each in (passage.first.produced, passage.last.output))
+        records = (*map(item_of, ends), *self._samples)
+        fields = [
+            each.fields for each in records if isinstance(each, Record) and not (each.ports or each.open)
+        ]
         return Record({key: value for each in reversed(fields) for key, value in each.items()}, open=True)
 
     def _in_arguments(self, call: Expression, arguments: list[Expression]) -> Iterator[Mention]:
@@ -160,9 +172,14 @@ class Survey:
         elif (found := self.record_in(owner)) and found[1] is None:
             variable = owner.node if isinstance(owner, nodes.RefExpr) else None
             is_declared = isinstance(variable, nodes.Var) and not variable.is_inferred
-            typ = self.type_of(owner)
-            is_inferred = typ is not None and is_nameless(typ) and not self.site.variables.writes_to(owner)
-            yield Mention(key, found[0], not is_declared, blamed=key, is_unchecked=is_read and is_inferred)
+            typ, is_altered = self.type_of(owner), self.is_altered(owner)
+            is_unchecked = is_read and typ is not None and is_nameless(typ) and not is_altered
+            yield Mention(
+                key, found[0], not is_declared, blamed=key, is_unchecked=is_unchecked, is_altered=is_altered
+            )
+
+    def is_altered(self, record: Expression) -> bool:
+        return isinstance(record, nodes.RefExpr) and bool(self.site.variables.writes_to(record))
 
     def _with_ports(self, stage: Expression) -> Record | None:
         passage = self.flow.passage_of(stage)

@@ -15,9 +15,8 @@ from typedflow.lsp.python.aero import Configs, ConfigTypes
 from typedflow.lsp.python.flow import Flow
 from typedflow.mypy import names
 from typedflow.mypy.dispatcher import Answer, HookContext, TypedflowPlugin
-from typedflow.mypy.features import calls
 from typedflow.mypy.site import Site
-from typedflow.mypy.translate.models import forward_of, is_model
+from typedflow.mypy.translate.models import forward_of
 from typedflow.schema.edges import watching
 
 
@@ -51,7 +50,9 @@ class EditorPlugin(TypedflowPlugin):
         if name.partition(".")[0] == "typedflow":
             return False
         module = self._reach.modules.get(name) if self._reach else None
-        return module is not None and any(each.startswith("typedflow.aero") for each in module.interface.imports)
+        return module is not None and any(
+            each.startswith("typedflow.aero") for each in module.interface.imports
+        )
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         features = {

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 
 from mypy import nodes
 from mypy.errors import ErrorInfo
@@ -21,6 +22,7 @@ from typedflow.schema.wording import nearest, quoted
 
 # The codes under which a misspelt name is reported.
 _OF_NAMES = ("typedflow-key", "typedflow-port")
+_ALTERED = "\n\nThe code writes to this record, and may have changed it."
 
 
 def reading_of(survey: Survey, errors: list[ErrorInfo], text: str) -> Reading:
@@ -47,7 +49,9 @@ class _Reader:
             if error.severity == "error" and error.code and error.code.category == "typedflow":
                 notes = (each.message for each in errors if each.parent_error is error)
                 code, message = error.code.code, "\n".join([error.message, *notes])
-                problem = Problem(self._places.span(error), code, message, "note" if code == UNVERIFIED else "error")
+                problem = Problem(
+                    self._places.span(error), code, message, "note" if code == UNVERIFIED else "error"
+                )
                 problems.append(self._with_fixes(problem, missing) if code in _OF_NAMES else problem)
         for each in missing:
             if each.is_unchecked and not each.record.open:
@@ -57,7 +61,11 @@ class _Reader:
         return list(dict.fromkeys(problems))
 
     def _with_fixes(self, problem: Problem, missing: list[Mention]) -> Problem:
-        meant = [each for each in missing if each.blamed and problem.span.holds(self._places.span(each.blamed).start)]
+        meant = [
+            each
+            for each in missing
+            if each.blamed and problem.span.holds(self._places.span(each.blamed).start)
+        ]
         fixes = tuple(fix for each in meant for fix in self._fixes(each))
         spans = [self._span(each) for each in meant if problem.span.holds(self._span(each).start)]
         return problem._replace(span=spans[0] if len(spans) == 1 else problem.span, fixes=fixes)
@@ -74,7 +82,7 @@ class _Reader:
     def _replaced(self, spans: list[Span], text: str) -> tuple[Span, str]:
         """One edit that puts the text in each of several places."""
         spans = sorted(set(spans))
-        gaps = (self._places.text(Span(one.end, other.start)) for one, other in zip(spans, spans[1:], strict=False))
+        gaps = (self._places.text(Span(one.end, other.start)) for one, other in pairwise(spans))
         return Span(spans[0].start, spans[-1].end), text + "".join(gap + text for gap in gaps)
 
     def _span(self, mention: Mention) -> Span:
@@ -83,7 +91,8 @@ class _Reader:
 
     def add_mention(self, mention: Mention, reading: Reading) -> None:
         if mention.key in mention.record.fields:
-            reading.hovers.append(Hover(self._span(mention), self._about(mention.key, mention.record)))
+            about = self._about(mention.key, mention.record) + _ALTERED * mention.is_altered
+            reading.hovers.append(Hover(self._span(mention), about))
         if mention.is_completed and (slot := self._slot(mention)):
             reading.slots.append(slot)
 
@@ -113,14 +122,16 @@ class _Reader:
             passage, span = self._flow.passage_of(expression.right), self._places.operator(expression)
             if passage and span:
                 edge = passage.first
-                reading.hovers.append(Hover(span, as_code([f"# {edge.source} >> {edge.target}", *record_lines(edge.produced)])))
+                reading.hovers.append(
+                    Hover(span, as_code([f"# {edge.source} >> {edge.target}", *record_lines(edge.produced)]))
+                )
         elif (span := self._places.name(expression)) is not None:
             if ends := self._ends_of(expression):
                 self._add_stage(expression, span, *ends, reading)
             elif isinstance(expression, nodes.RefExpr) and (found := self._survey.record_in(expression)):
                 record, key = found
                 about = as_code(record_lines(record)) if key is None else self._about(key, record)
-                reading.hovers.append(Hover(span, about))
+                reading.hovers.append(Hover(span, about + _ALTERED * self._survey.is_altered(expression)))
 
     def _ends_of(self, expression: Expression) -> tuple[Edge, Edge] | None:
         if passage := self._flow.passage_of(expression):
@@ -129,7 +140,9 @@ class _Reader:
         edge = self._survey.alone(expression) if is_stage else None
         return (edge, edge) if edge else None
 
-    def _add_stage(self, expression: Expression, name: Span, first: Edge, last: Edge, reading: Reading) -> None:
+    def _add_stage(
+        self, expression: Expression, name: Span, first: Edge, last: Edge, reading: Reading
+    ) -> None:
         takes, gives = record_lines(first.produced), record_lines(last.output)
         passage = self._flow.passage_of(expression)
         lines = ["# takes", *takes, *([] if last.output == ANYTHING else ["# gives", *gives])]

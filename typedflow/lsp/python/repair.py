@@ -7,6 +7,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from typedflow.lsp.answers import Position
@@ -52,10 +53,11 @@ def _faulty_line(lines: list[str]) -> int | None:
 def _mended(lines: list[str], statement: range, fault: int, cursor: Position | None) -> list[str]:
     """The first attempt that leaves no fault up to the statement's end."""
     earlier = next((at for at in reversed(range(fault)) if lines[at].strip()), fault)
-    ends = (Position(at, len(_code_of(lines[at]))) for at in dict.fromkeys([fault, earlier, statement[-1]]))
-    is_near = cursor is not None and min(earlier, statement[0]) <= cursor.line <= statement[-1]
-    attempts = (each for place in [*filter(None, [is_near and cursor]), *ends] for each in _closed(lines, place))
-    for attempt in (*attempts, *_blanked(lines, range(fault, fault + 1))):
+    places = [Position(at, len(_code_of(lines[at]))) for at in dict.fromkeys([fault, earlier, statement[-1]])]
+    if cursor and min(earlier, statement[0]) <= cursor.line <= statement[-1]:
+        places.insert(0, cursor)
+    attempts = chain(*(_closed(lines, place) for place in places), _blanked(lines, range(fault, fault + 1)))
+    for attempt in attempts:
         if (next_fault := _faulty_line(attempt)) is None or next_fault > statement[-1] + 1:
             return attempt
     return next(_blanked(lines, statement))

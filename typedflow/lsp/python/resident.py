@@ -13,6 +13,7 @@ from mypy import semanal_main
 from mypy.build import BuildResult, State
 from mypy.checker_state import checker_state
 from mypy.errors import ErrorInfo
+from mypy.modulefinder import BuildSource
 from mypy.state import state as mypy_state
 from mypy.typestate import type_state
 
@@ -65,8 +66,13 @@ class Resident:
         # What kept mypy from reading the imports.
         self.blockers: list[Finding] = []
         if self._reach is None or self._reach.uses_typedflow:
-            # Given a text, mypy checks the file even if its cache is fresh, and so loads what it imports.
-            sources[0].text = shadows.texts[path]
+            reached = self._reach.modules if self._reach else {}
+            files = {name: each.file for name, each in reached.items() if each.file in shadows}
+            # With a text, mypy does not trust its cache, which knows nothing of shadows.
+            sources = [
+                BuildSource(str(file), name, shadows.texts[file], sources[0].base_dir)
+                for name, file in {**files, self.module: path}.items()
+            ]
             findings, self._result = check(sources, self.plugin, self._reach)
             self.blockers = findings if self._result is None else []
             self.memory.save()
@@ -79,15 +85,22 @@ class Resident:
     def _watched(self) -> Iterable[Path]:
         """A folder changes when a module is added to it, as by `pip install` or `typedflow generate`."""
         states = self._result.graph.values() if self._result else ()
-        files = {Path(each.abspath) for each in states if each.path}
+        files = {Path(each.abspath) for each in states if each.abspath}
         files |= {each.file for each in self._reach.modules.values()} if self._reach else set()
-        folders = {each.parent for each in files} | {each.parent.parent for each in files if each.stem == "__init__"}
+        folders = {each.parent for each in files} | {
+            each.parent.parent for each in files if each.stem == "__init__"
+        }
         return (files - {self.path}) | folders | set(map(Path, _SETTINGS))
 
     def still_serves(self) -> bool:
         """Whether all is as it was loaded, but for the file itself, and that needs no more than it did."""
         others = {each: text for each, text in self._shadows.texts.items() if each != self.path}
-        if self.blockers or self._reach is None or others != self._others or self.plugin.configs.have_changed():
+        if (
+            self.blockers
+            or self._reach is None
+            or others != self._others
+            or self.plugin.configs.have_changed()
+        ):
             return False
         if any(stamp_of(file) != stamp for file, stamp in self._stamps.items()):
             return False
@@ -108,7 +121,11 @@ class Resident:
         manager.ast_cache.pop(self.module, None)
         type_state.reset_all_subtype_caches()
         text = self._shadows.texts[self.path]
-        state = graph[self.module] = State.new_state(self.module, str(self.path), text, manager, root_source=True)
+        state = graph[self.module] = State.new_state(
+            self.module, str(self.path), text, manager, root_source=True
+        )
+        # The other parser counts columns differently from version to version.
+        state.options = state.options.apply_changes({"native_parser": False})
         state.parse_file()
         state.compute_dependencies()
         manager.import_map[self.module] = set(state.dependencies)

@@ -1,4 +1,4 @@
-"""The steps that a module offers to configs, from its types. `typedflow.cli.configs` finds the same by import."""
+"""The steps that a module offers to configs, by its types. The commands find the same by importing it."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -6,8 +6,8 @@ from functools import partial
 from mypy import nodes, types
 from mypy.messages import format_type_bare
 from mypy.nodes import TypeInfo
-from mypy.typevars import fill_typevars_with_any
 from mypy.types import get_proper_type
+from mypy.typevars import fill_typevars_with_any
 
 from typedflow.lsp.declared_steps import DeclaredStep
 from typedflow.mypy import names
@@ -26,13 +26,19 @@ def steps_in(site: Site) -> dict[str, DeclaredStep]:
     steps = {}
     for name, symbol in site.checker.tree.names.items():
         node = symbol.node
-        if isinstance(node, TypeInfo) and node.has_base(names.STAGE) and not node.fullname.startswith("typedflow."):
+        if (
+            isinstance(node, TypeInfo)
+            and node.has_base(names.STAGE)
+            and not node.fullname.startswith("typedflow.")
+        ):
             steps[node.name] = _of_class(node, site)
         elif isinstance(node, nodes.Decorator) and node.name == name and node.type and stage_type(node.type):
             reference = nodes.NameExpr(name)
             reference.node = node
             if facts := recall(reference, node.type, site):
-                steps[name] = DeclaredStep({}, frozenset(), False, frozenset(), partial(_fixed, facts.contract))
+                steps[name] = DeclaredStep(
+                    {}, frozenset(), False, frozenset(), partial(_fixed, facts.contract)
+                )
     return steps
 
 

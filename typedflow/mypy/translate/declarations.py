@@ -245,12 +245,12 @@ def _strings(literals: Sequence[Type]) -> tuple[str, ...]:
 
 
 def declarations_of(stage: Instance) -> tuple[Declaration, ...]:
-    """The effects of a key stage or a key collator. One of a third party's own stands as `Effect`."""
+    """The effects of a key stage or a key collator. One of a third party's own is `Obscured`."""
     markers = (*arguments_for(stage, names.KEY_STAGE), *arguments_for(stage, names.KEY_COLLATOR))
     return tuple(
-        Declaration(_EFFECTS.get(marker.type.fullname, Effect), tuple(map(_argument, marker.args)))
+        Declaration(_EFFECTS.get(marker.type.fullname, Obscured), tuple(map(_argument, marker.args)))
         if isinstance(marker, Instance)
-        else Declaration(Effect, ())
+        else Declaration(Obscured, ())
         for marker in map(get_proper_type, markers)
     )
 
@@ -261,7 +261,7 @@ def effects_of(declarations: Sequence[Declaration], value_of: ValueOf) -> tuple[
 
 def _effect(declaration: Declaration, value_of: ValueOf) -> Effect:
     # An effect of a third party's own is code, which the plugin does not run. The build refuses a wrong one.
-    if declaration.kind is not Effect:
+    if declaration.kind is not Obscured:
         with suppress(InvalidTypeSignatureError):
             return declaration.bind(value_of)
     return Obscured(effects.Drops)

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import MISSING, dataclass, fields, replace
-from itertools import zip_longest
 from typing import ClassVar, Generic, TypeAlias, TypeVar, TypeVarTuple, dataclass_transform
 
 from typedflow.schema.edges import Edge
@@ -106,12 +105,11 @@ class Declaration:
 
     @property
     def key_parameters(self) -> set[str]:
-        """The constructor's parameters that name keys which come in. Of an unknown effect, any may."""
-        names = [field.name for field in fields(self.kind)]
+        """The constructor's parameters that name keys which come in. Of an obscured effect, any may."""
+        filled = zip(fields(self.kind), self.arguments, strict=False)
+        naming = (each for field, each in filled if field.name in self.kind.key_fields)
         return {
-            each.parameter
-            for name, each in zip_longest(names[: len(self.arguments)], self.arguments)
-            if each.parameter and name in (None, *self.kind.key_fields)
+            each.parameter for each in (self.arguments if self.kind is Obscured else naming) if each.parameter
         }
 
     def bind(self, value_of: Callable[[str, object], object]) -> Effect:

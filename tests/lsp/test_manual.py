@@ -1,0 +1,131 @@
+"""The README's example and the tutorial, in an editor and with no generated module."""
+
+import re
+
+import pytest
+
+from tests.conftest import ROOT
+
+README, TUTORIAL = ((ROOT / each).read_text(encoding="utf-8") for each in ("README.md", "docs/tutorial.md"))
+EXAMPLE = re.search(r'title="prepare.py"\n(.*?)```', README, re.DOTALL)[1]
+CONFIG = re.search(r'title="spheres.yaml"\n(.*?)```', TUTORIAL, re.DOTALL)[1]
+_, MODEL, *LATER = re.findall(r"```python.*?\n(.*?)```", TUTORIAL, re.DOTALL)
+TRAINING = "".join(LATER)
+SAMPLE = ["epoch", "index", "surface_area", "surface_position", "surface_pressure", "u_inf"]
+
+
+def at(text, word):
+    assert word.replace("‸", "") in text
+    return text.replace(word.replace("‸", ""), word, 1)
+
+
+def test_the_readme(buffer):
+    assert buffer.type(EXAMPLE + 'batch["‸').keys() == ["position", "pressure"]
+    assert buffer.items()["pressure"]["detail"] == 'Float[Tensor, "batch 64 1"]'
+    assert buffer.type(at(EXAMPLE, '(("‸position",)')).keys() == ["position", "pressure"]
+    assert buffer.codes() == ["typedflow-rows"]
+    assert buffer.hints()[2] == ("batch = MultiStagePipeline([right", "position [64 3]  pressure [64 1]")
+    for word in (
+        "‸right =",
+        "‸source(",
+        "‸>>",
+        "‸PointSampling(",
+        "‸expect",
+        "‸batch =",
+        "([‸car",
+        "‸wrong =",
+    ):
+        hover = buffer.type(at(EXAMPLE, word)).hover()
+        assert hover is None if word == "‸wrong =" else '"position": Float[Tensor, "' in hover, word
+
+
+@pytest.fixture
+def tutorial(project):
+    (project / "store").mkdir(exist_ok=True)
+    (project / "store" / "config.yaml").write_text(CONFIG)
+    (project / "model.py").write_text(MODEL)
+    assert not (project / "schemas.py").exists()
+
+
+@pytest.mark.usefixtures("tutorial")
+def test_the_tutorials_model(open_file):
+    buffer = open_file("model.py").type(at(MODEL, "pipeline ‸>> model"))
+    assert '"surface_pressure_target": Float32[Tensor, "batch 256 1"] Normalized()' in buffer.hover()
+    assert buffer.problems() == []
+    assert "surface_position [batch 256 3]" in buffer.hints()[0][1]
+    assert buffer.type(MODEL.replace("cases n 3", "cases n 2")).codes() == ["typedflow-shape"]
+
+
+@pytest.mark.usefixtures("tutorial")
+@pytest.mark.parametrize(
+    ("word", "key", "detail"),
+    [
+        ('batch["‸surface_pressure_target"]', "surface_area", 'Float32[Tensor, "batch 256 1"]'),
+        ('model(batch)["‸', "surface_pressure", 'Float[Tensor, "cases n 1"]'),
+        ('case["‸', "u_inf", 'Float32[Tensor, "1"]'),
+        ('pipeline, case)["‸', "surface_pressure", 'Float32[Tensor, "surface 1"] Unit("m2/s2")'),
+    ],
+)
+def test_the_tutorials_training(open_file, word, key, detail):
+    buffer = open_file("train.py").type(at(TRAINING, word))
+    assert buffer.items()[key]["detail"] == detail
+    assert buffer.problems() == []
+
+
+@pytest.mark.usefixtures("tutorial")
+def test_the_code_follows_its_config(open_file, project):
+    buffer = open_file("train.py").type(text := at(TRAINING, 'batch["‸surface_area"]'))
+    assert '"batch 256 1"' in buffer.hover()
+    (project / "store" / "config.yaml").write_text(CONFIG.replace("points: 256", "points: 512"))
+    assert '"batch 512 1"' in buffer.type(text).hover()
+    (project / "store" / "config.yaml").write_text(CONFIG + "no: such: key")
+    assert (buffer.type(text).hover(), buffer.problems()) == (None, [])
+
+
+@pytest.mark.usefixtures("tutorial")
+@pytest.mark.parametrize(
+    ("config", "is_known"),
+    [
+        ('config = AeroConfig.load(Path(__file__).parent / "store" / "config.yaml")', True),
+        ('FILE = Path("store") / "config.yaml"\nconfig = AeroConfig.load(path=FILE)', True),
+        ("from model import config", True),
+        ("config = AeroConfig.load(input())", False),
+        ('config = AeroConfig.load("store/config.yaml").model_copy(update={})', False),
+        ("from model import config as first\nconfig = first.model_copy(update={})", False),
+        (
+            'config = AeroConfig.load("store/config.yaml")\nif input():\n    config = AeroConfig.load("b")',
+            False,
+        ),
+    ],
+)
+def test_a_config_counts_only_where_it_is_certain(buffer, config, is_known):
+    imports = "from pathlib import Path\nfrom typedflow.aero import AeroConfig, open_dataset\n"
+    assert buffer.type(f'{imports}{config}\nopen_dataset(config)[0]["‸"]').keys() == SAMPLE * is_known
+
+
+STEPS = """
+from jaxtyping import Float32
+from torch import Tensor
+from typedflow import computed
+
+open("ran", "w")
+"""
+HEIGHT = """
+@computed
+def height(surface_position: Float32[Tensor, "n 3"]) -> Float32[Tensor, "1"]: ...
+"""
+
+
+def test_a_projects_own_steps_count_without_being_imported(buffer, open_file, project):
+    settings = project / "pyproject.toml"
+    settings.write_text('[tool.typedflow]\nstages = ["steps"]\ncheck = ["tall.yaml"]')
+    (project / "steps.py").write_text(STEPS + HEIGHT)
+    tall = CONFIG.replace("  - {stage: Center}", "  - {stage: height}")
+    (project / "tall.yaml").write_text(tall)
+    try:
+        text = 'from typedflow.aero import *\nAeroMultistagePipeline(AeroConfig.load("tall.yaml"))([])["‸"]'
+        assert buffer.type(text).items()["height"]["detail"] == 'Float32[Tensor, "batch 1"]'
+        assert open_file("steps.py").type(STEPS + "@computed\ndef wide(‸").keys() == SAMPLE
+    finally:
+        settings.unlink()
+    assert not (project / "ran").exists()
