@@ -1,6 +1,7 @@
 """Build checks and reports. Those that run mypy are in test_check_paths.py."""
 
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.cli.faulty_configs import FAULTS, marked_place
 from tests.conftest import ROOT
+from typedflow import ConfigError
+from typedflow.aero import AeroConfig
 
 STAGES = """\
 from typedflow import source, stage
@@ -21,6 +25,7 @@ def length(text: str) -> int:
 """
 SPEC = "position_dim: 3\ndomains:\n  surface: {output_dims: {pressure: 1}}\n"
 CONFIG = "data_specs: specs.yaml\nnum_surface_points: 8\n"
+MOMENTS = "surface_pressure_mean: 0\nsurface_pressure_std: 1\n"
 
 
 @pytest.fixture(autouse=True)
@@ -49,10 +54,18 @@ def findings(cli):
     return run
 
 
-@pytest.mark.parametrize("target", ["good:pipeline", "good.py:pipeline", "car.yaml", "specs.yaml"])
-def test_a_sound_target_passes_strictly(cli, target):
+@pytest.mark.parametrize(
+    ("target", "kind"),
+    [
+        ("good:pipeline", "pipeline"),
+        ("good.py:pipeline", "pipeline"),
+        ("car.yaml", "config"),
+        ("specs.yaml", "config"),
+    ],
+)
+def test_a_sound_target_passes_strictly(cli, target, kind):
     done = cli("check", target, "--strict")
-    assert (done.code, done.out) == (0, "Passed: 0 errors and 0 unverified edges in 1 target.\n")
+    assert (done.code, done.out) == (0, f"Passed: 0 errors and 0 unverified edges in 1 {kind}.\n")
 
 
 @pytest.mark.parametrize("target", ["bad:pipeline", "bad.py:pipeline"])
@@ -63,7 +76,7 @@ def test_a_bad_edge_is_reported_on_its_line(cli, target):
         "bad.py:7: error: TypeMismatchException: source -> length: the type does not fit  [typedflow-type]",
         "  |   the value  bytes",
         "  | length needs str.",
-        "Failed: 1 error and 0 unverified edges in 1 target.",
+        "Failed: 1 error and 0 unverified edges in 1 pipeline.",
     ]
 
 
@@ -100,7 +113,8 @@ pipeline = AeroMultistagePipeline(AeroConfig.load("car.yaml"), batch=Batch, name
 
 def test_version_1_of_the_json_report(cli):
     done = cli("check", "bad:pipeline", "loose:pipeline", "good:pipeline", "--format", "json")
-    assert json.loads(done.out) == json.loads(Path(__file__).with_name("check_report_1.json").read_text())
+    pinned = json.loads(Path(__file__).with_name("check_report_1.json").read_text())
+    assert json.loads(done.out) == pinned | {"checked": {"files": 0, "configs": 0, "pipelines": 3, "run": 0}}
 
 
 def test_annotations_for_github(cli):
@@ -188,9 +202,9 @@ def test_one_bad_target_does_not_hide_the_others(findings):
 @pytest.mark.parametrize(
     ("text", "line", "message"),
     [
-        (CONFIG + "num_surface_pionts: 1\n", None, 'Did you mean "num_surface_points"?'),
+        (CONFIG + "num_surface_pionts: 1\n", 3, 'Did you mean "num_surface_points"?'),
         (CONFIG + "dataset:\n\troot: x\n", 4, "tab"),
-        (SPEC.replace("pressure: 1", "pressure: 0"), None, "output_dims.pressure"),
+        (SPEC.replace("pressure: 1", "pressure: 0"), 3, "output_dims.pressure"),
         ("data_specs: specs.yaml\n", None, "Every count"),
     ],
 )
@@ -199,6 +213,120 @@ def test_a_bad_config(findings, text, line, message):
     (found,) = findings("other.yml")
     assert (found["file"], found["line"], found["code"]) == ("other.yml", line, "typedflow-config")
     assert message in found["message"]
+
+
+@pytest.mark.parametrize("marked", [marked for marked, _ in FAULTS.values()], ids=FAULTS)
+def test_each_fault_of_a_config_is_on_its_word(findings, marked):
+    text, line, column, _ = marked_place(marked)
+    write("other.yml", text)
+    (found,) = findings("other.yml")
+    assert (found["file"], found["line"], found["column"]) == ("other.yml", line, column)
+    assert "other.yml" not in found["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        ("specs.yaml", SPEC + "units: {surface_presure: Pa}", ("specs.yaml", 4)),
+        ("specs.yaml", SPEC + "\tunits:", ("specs.yaml", 4)),
+        ("specs.yaml", "", ("car.yaml", 1)),
+        ("stats.yaml", "raw_pos_min: 0\nraw_pos_max: one", ("stats.yaml", 2)),
+        ("stats.yaml", "raw_pos_max: 1\nraw_pos_min: [0, 0]\n" + MOMENTS, ("stats.yaml", 2)),
+        ("stats.yaml", "raw_pos_min: 0\nraw_pos_max: 1\nsurface_pressure_mean: 0", ("stats.yaml", 3)),
+        ("stats.yaml", "raw_pos_min: 0\nraw_pos_max: 1", ("car.yaml", 4)),
+    ],
+)
+def test_a_fault_in_a_file_that_a_config_names(findings, name, text, place):
+    write("car.yaml", CONFIG + "normalize: true\ndataset_statistics: stats.yaml\n")
+    write("stats.yaml", "raw_pos_min: 0\nraw_pos_max: 1\n" + MOMENTS)
+    assert findings("car.yaml") == []
+    write(name, text)
+    assert [(each["file"], each["line"]) for each in findings("car.yaml", "specs.yaml")][:1] == [place]
+
+
+def test_a_config_error_keeps_its_place_in_a_pickle():
+    write("car.yaml", CONFIG + "logscale: [surface_presure]\n")
+    with pytest.raises(ConfigError, match=r"^car\.yaml: logscale: ") as raised:
+        AeroConfig.load("car.yaml")
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert str(copy) == str(raised.value)
+    assert copy.blame[:4] == (("logscale",), "surface_presure", "surface_pressure", Path("car.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("ending", "line"),
+    [
+        ('pipeline = length >> abs\n"""\npipeline = text\n"""\n', 7),
+        ("if True:\n    size, pipeline = 1, length >> abs\ndef other():\n    pipeline = 1\n", 8),
+        ("pipeline = length >> abs\nif __name__ == '__main__':\n    pipeline = 1\n", 7),
+    ],
+)
+def test_the_line_of_a_pipeline_is_where_its_name_is_bound(findings, ending, line):
+    write("job.py", STAGES + ending)
+    assert [each["line"] for each in findings("job:pipeline")] == [line]
+
+
+def test_the_configs_in_a_folder_are_checked(cli, findings):
+    write("configs/deep/car.yml", "data_specs: ../../specs.yaml\nnum_surface_points: 8\n")
+    for other in ("ci.yaml", ".hidden/car.yaml", "env/car.yaml"):
+        write(f"configs/{other}", "jobs: [" if other == "ci.yaml" else "data_specs: [")
+    write("configs/env/pyvenv.cfg", "")
+    done = cli("check", "configs", "configs/deep/car.yml", "--run")
+    assert done.out == "Passed: 0 errors and 0 unverified edges in 1 config; 1 was run.\n"
+    write("configs/broken.yaml", "data_spec: [")
+    assert [each["file"] for each in findings("configs")] == ["configs/broken.yaml"]
+
+
+def test_checking_nothing_and_running_nothing_fail(cli):
+    write("empty/ci.yaml", "jobs: []")
+    done = cli("check", "empty")
+    assert (done.code, done.out.endswith("; nothing was checked.\n")) == (1, True)
+    done = cli("check", "specs.yaml", "--run")
+    assert (done.code, "error: nothing was run" in done.out) == (1, True)
+    assert cli("check", "specs.yaml", "good:pipeline", "--run").code == 0
+
+
+@pytest.mark.parametrize("folder", [".", "configs"])
+def test_a_bare_check_takes_the_targets_of_the_project(cli, monkeypatch, folder):
+    write(
+        "pyproject.toml", '[tool.typedflow]\ncheck = ["configs/*.yaml", "good:pipeline", "good.py:length"]\n'
+    )
+    write("configs/car.yaml", "data_specs: ../specs.yaml\nnum_surface_points: 8\n")
+    write("configs/stats.yaml", MOMENTS)
+    monkeypatch.chdir(folder)
+    assert cli("check").out == "Passed: 0 errors and 0 unverified edges in 1 config and 2 pipelines.\n"
+    car = Path("configs/car.yaml").relative_to(folder)
+    write(car, "\nspecs: ../specs.yaml\n")
+    assert cli("check").out.startswith(f"{car}:2:1: error: unknown key")
+
+
+@pytest.mark.parametrize(
+    ("setting", "code", "message"),
+    [
+        ('stages = "good"', 2, "[tool.typedflow]"),
+        ("check = []", 2, "[tool.typedflow]"),
+        ('check = ["car.yaml", "absent/*.yaml"]', 1, "absent/*.yaml does not exist"),
+        ("check = [1]", 1, "check must list targets"),
+        ('checks = ["car.yaml"]', 1, 'Did you mean "check"?'),
+    ],
+)
+def test_a_project_that_names_nothing_to_check(cli, setting, code, message):
+    write("pyproject.toml", f"[tool.typedflow]\n{setting}\n")
+    done = cli("check")
+    assert (done.code, message in done.out + done.err) == (code, True)
+
+
+def test_a_check_of_python_files_starts_without_the_run_time():
+    write("tiny.py", "size = 1\n")
+    script = (
+        "import atexit, sys; from typedflow.cli import main;"
+        # Typer itself loads pydantic, to read any argument. The models of configs must stay out.
+        "heavy = {'torch', 'numpy', 'typedflow.core', 'typedflow.specs.base'};"
+        "atexit.register(lambda: print(heavy & set(sys.modules)));"
+        "main(['check', 'tiny.py'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "Passed: 0 errors and 0 unverified edges in 1 file.\nset()\n"
 
 
 def test_statistics_of_the_wrong_width_are_found_at_build(findings):

@@ -173,7 +173,7 @@ def test_the_examples_pass_strictly_and_run(check, name):
 def test_run_says_when_it_has_nothing_to_run(check):
     write("right.py", SHAPES.format(width=2, more=""))
     code, (found,) = check("right.py", "--run")
-    assert (code, found["severity"]) == (0, "note")
+    assert (code, found["severity"], found["code"]) == (1, "error", "typedflow-run")
 
 
 def test_skipping_imports_does_not_pass_strictly(check, tmp_path, monkeypatch):

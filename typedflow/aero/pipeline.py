@@ -6,11 +6,12 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from typedflow.aero.blame import blame_for_stage, in_statistics_file
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.recipe import defaults, normalizers, plan_for
 from typedflow.aero.scaling_checks import check_scaling
 from typedflow.core.translate.to_schema import schema_of
-from typedflow.schema.errors import ConfigError, TypeMismatchException
+from typedflow.schema.errors import Blame, ConfigError, TypedflowError, TypeMismatchException, WiringError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record, Schema
 from typedflow.specs.codegen import VERSION_NAME
@@ -59,10 +60,22 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         if not config.used_domains:
             raise ConfigError('Every count of the config is 0. Set one, such as "num_surface_points".')
         self.config = config
-        self._assemble(self._planned(), self._sample_schema(sample), config.seed, name)
-        if batch is not None:
-            self._require_batch(batch)
-        check_scaling(config, self._plan.steps.bound(augment=True))
+        try:
+            self._assemble(self._planned(), self._sample_schema(sample), config.seed, name)
+            if batch is not None:
+                self._require_batch(batch)
+            check_scaling(config, self._plan.steps.bound(augment=True))
+        except TypedflowError as error:
+            # A stage that refuses its own arguments does so before there are lists for it to stand in.
+            if isinstance(error, WiringError) and error.wire is not None and hasattr(self, "_built"):
+                error.blame = self._blame_at(error.wire, error.blame)
+            error.blame = in_statistics_file(config, error.blame)
+            raise
+
+    def _blame_at(self, position: int, known: Blame | None = None) -> Blame:
+        """The keys of the config that the stage at a position of the three lists comes from."""
+        stages = [stage for each in self._built for stage in each]
+        return blame_for_stage(self._plan, stages[: position + 1], known or Blame())
 
     def _planned(self) -> Plan:
         return plan_for(self.config, extended=type(self) is not AeroMultistagePipeline)

@@ -23,7 +23,7 @@ def position_normalizer(config: DataConfig, keys: Sequence[str]) -> PositionNorm
     if bounds is None:
         raise ConfigError(
             f'"normalize" needs "raw_pos_min" and "raw_pos_max" in "dataset_statistics". {_REMEDY}.'
-        )
+        )._at("dataset_statistics")
     low, high = bounds
     scaling = config.position_scaling or _statistics(config).position_scaling
     if scaling == "isotropic" and (len(low) == len(high) or 1 in (len(low), len(high))):
@@ -43,7 +43,9 @@ def moment_normalizer(config: DataConfig, field: str, key: str, required: bool) 
         if not required and field not in (*config.logscale, *config.by_magnitude):
             return None
         missing = listed(moment_keys(field, field in config.logscale))
-        raise ConfigError(f'To normalize {quoted(field)}, "dataset_statistics" needs {missing}. {_REMEDY}.')
+        raise ConfigError(
+            f'To normalize {quoted(field)}, "dataset_statistics" needs {missing}. {_REMEDY}.'
+        )._at("dataset_statistics")
     mean, std, logscale = moments
     name = f"MomentNormalization_{key}"
     if logscale:
@@ -77,7 +79,7 @@ def _require_pairs(statistics: DatasetStatistics, field: str) -> None:
                 raise ConfigError(
                     f'"dataset_statistics" has {quoted(given)}, but no value for {quoted(absent)}.{near} '
                     f'Add it, or list {quoted(field)} under "unnormalized".'
-                )
+                )._at("dataset_statistics", given)
 
 
 def _moments(config: DataConfig, field: str) -> tuple[tuple[float, ...], tuple[float, ...], bool] | None:
@@ -108,5 +110,7 @@ def _statistics(config: DataConfig) -> DatasetStatistics:
     if config.statistics_file is not None:
         raise ConfigError(
             f'"dataset_statistics" names {config.statistics_file}, which does not exist. {_REMEDY}.'
-        )
-    raise ConfigError(f'"normalize" is true, but the config has no "dataset_statistics". {_REMEDY}.')
+        )._at("dataset_statistics")
+    raise ConfigError(f'"normalize" is true, but the config has no "dataset_statistics". {_REMEDY}.')._at(
+        "normalize"
+    )

@@ -26,7 +26,7 @@ def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
             if getattr(config, section):
                 raise ConfigError(
                     f'"{section}" does nothing without "normalize: true". Set that, or remove it.'
-                )
+                )._at(section)
         return
     if config.statistics_file and statistics._are_replaced_in(config.statistics_file):
         raise ConfigError(
@@ -34,7 +34,7 @@ def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
             "be trained with those and later used with these. Load the config again."
         )
     if not config.reuse_statistics and (changes := list(config._changes_since_measuring())):
-        raise ConfigError(foreign_statistics(config, "this config", changes))
+        raise ConfigError(foreign_statistics(config, "this config", changes))._at("dataset_statistics")
     turns = [step.stage for step in steps if step.is_augmentation and isinstance(step.stage, Turning)]
     fields = {
         key: field
@@ -62,7 +62,7 @@ def _require_choice_of_moments(config: AeroConfig, statistics: DatasetStatistics
         raise ConfigError(
             f"The statistics have both plain and log moments for {listed(both)}, and either may be meant. "
             'List the keys on log scale under "logscale", or write "logscale: []" for none.'
-        )
+        )._at("dataset_statistics")
 
 
 def _require_raw_on_purpose(config: AeroConfig, statistics: DatasetStatistics, key: str) -> None:
@@ -78,7 +78,7 @@ def _require_raw_on_purpose(config: AeroConfig, statistics: DatasetStatistics, k
     raise ConfigError(
         f'{quoted(key)} would stay raw, as "dataset_statistics" has no moments for it. {fix}, or list '
         f'{quoted(key)} under "unnormalized".'
-    )
+    )._at("dataset_statistics", *(f"{strays[each]}_mean" for each in near))
 
 
 def _stems(statistics: DatasetStatistics) -> list[str]:

@@ -36,7 +36,7 @@ def require_turnable_values(
             f'about {" and ".join(large.values())} in place of 1. Under "by_magnitude", a key is divided by '
             "its RMS length, and cannot be on log scale. For a model that was trained this way, list the key "
             'under "per_channel".'
-        )
+        )._at("augmentations")
 
 
 def require_turnable_positions(
@@ -54,7 +54,7 @@ def require_turnable_positions(
             f"{listed(turn.name for turn in turns)} would move the cases by {swing / side:,.0f} times their "
             'size, as they lie far from the origin. Add {stage: Center} to "transforms", and measure again. '
             f'For a model that was trained this way, list {quoted(keys[0])} under "per_channel".'
-        )
+        )._at("augmentations")
 
 
 def _deviation_after(

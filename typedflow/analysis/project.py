@@ -89,6 +89,10 @@ def configs_in(folder: Path) -> list[Path]:
     return [file for file in files_in(folder) if is_yaml(file) and has_config_key(_head(file))]
 
 
+def holds_targets(folder: Path) -> bool:
+    return any(each.suffix in PYTHON for each in files_in(folder)) or bool(configs_in(folder))
+
+
 def files_in(folder: Path) -> Iterator[Path]:
     """Its files at any depth, but for hidden ones and those of installed packages."""
     for parent, folders, files in os.walk(folder):
@@ -104,7 +108,7 @@ def files_in(folder: Path) -> Iterator[Path]:
 def _is_target(match: Path) -> bool:
     """A pattern also matches what lies beside the targets, such as the statistics of a config."""
     if match.is_dir():
-        return any(each.suffix in PYTHON for each in files_in(match)) or bool(configs_in(match))
+        return holds_targets(match)
     if not is_yaml(match):
         return match.suffix in PYTHON
     text = _head(match)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from typedflow.analysis.project import project_at
 from typedflow.cli.importing import BuildError, imported_module
-from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError, TypedflowError
-from typedflow.schema.wording import did_you_mean, quoted
+from typedflow.schema.wording import quoted
 from typedflow.support.files import user_path
 
 if TYPE_CHECKING:
@@ -28,7 +27,6 @@ StageModules = Annotated[
         help="A module or a .py file whose stages the config may name. It can be repeated.",
     ),
 ]
-_SETTING = "stages"
 
 
 @contextmanager
@@ -43,7 +41,11 @@ def loaded_config(path: Path, modules: Sequence[str] | None) -> Iterator[AeroCon
 @contextmanager
 def offered_stages(modules: Sequence[str] | None) -> Iterator[list[Any]]:
     """The stages in the modules of `--stages`, and in those of `[tool.typedflow] stages`."""
-    named = [*_project_modules(), *((each, Path.cwd()) for each in modules or ())]
+    project = project_at(Path.cwd())
+    named = [
+        *((each, project.root) for each in project.stages),
+        *((each, Path.cwd()) for each in modules or ()),
+    ]
     with ExitStack() as imports:
         stages: list[Any] = []
         for text, folder in named:
@@ -62,30 +64,6 @@ def offered_stages(modules: Sequence[str] | None) -> Iterator[list[Any]]:
             raise
 
 
-def _project_modules() -> list[tuple[str, Path]]:
-    """Those of the pyproject.toml in or above the working directory, each with that file's folder."""
-    files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    if (file := next(filter(Path.is_file, files), None)) is None:
-        return []
-    try:
-        settings = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("typedflow", {})
-        keys = list(settings.keys())
-    except (ValueError, AttributeError) as error:
-        raise ConfigError(f"{file}: [tool.typedflow] cannot be read: {error}") from None
-    for key in keys:
-        if key != _SETTING:
-            raise ConfigError(
-                f"{file}: [tool.typedflow] has no setting {quoted(key)}.{did_you_mean(key, [_SETTING])}"
-            )
-    given = settings.get(_SETTING, [])
-    modules = [given] if isinstance(given, str) else given
-    if not (isinstance(modules, list) and all(isinstance(each, str) for each in modules)):
-        raise ConfigError(
-            f'{file}: [tool.typedflow] stages must list modules, as in ["steps"], not {given!r}.'
-        )
-    return [(each, file.parent) for each in modules]
-
-
 def _module_or_file(text: str, folder: Path) -> Path | str:
     if not text.endswith(".py") and all(part.isidentifier() for part in text.split(".")):
         return text
@@ -98,6 +76,8 @@ def _module_or_file(text: str, folder: Path) -> Path | str:
 
 def _stages_in(module: ModuleType) -> list[Any]:
     """Its classes of stage, and the stages that decorators have made of its functions."""
+    from typedflow.core.stage import Stage
+
     return [
         value
         for name, value in vars(module).items()

@@ -1,5 +1,7 @@
 """Importing the user's modules, and finding the stage that `module:name` or `file.py:name` stands for."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.util
 import inspect
@@ -10,13 +12,14 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from typedflow.core.adapters import as_stage, is_module
-from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.support.tracebacks import users_line
+
+if TYPE_CHECKING:
+    from typedflow.core.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,9 @@ def imported_module(named: Path | str, folder: Path) -> Iterator[ModuleType]:
 @contextmanager
 def imported_stage(target: Named) -> Iterator[Stage[Any, Any]]:
     """The stage or model of that name, or the one that a callable of that name makes without arguments."""
+    from typedflow.core.adapters import as_stage, is_module
+    from typedflow.core.stage import Stage
+
     with imported_module(target.module, Path.cwd()) as module, redirect_stdout(sys.stderr):
         found = _attribute(module, target)
         if not (isinstance(found, Stage) or is_module(found)) and _takes_no_arguments(found):
@@ -145,6 +151,8 @@ def _attribute(module: ModuleType, target: Named) -> Any:
 
 
 def _stages_of(module: ModuleType) -> str:
+    from typedflow.core.stage import Stage
+
     names = [name for name, value in vars(module).items() if isinstance(value, Stage)]
     return f"Stages in that module: {listed(names)}."
 

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import track
-
 Item = TypeVar("Item")
 
 
 def with_progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     if not sys.stderr.isatty():
         return items
+    from rich.console import Console
+    from rich.progress import track
+
     return track(items, description, total=total, console=Console(stderr=True), transient=True)

@@ -1,26 +1,30 @@
 """What a TARGET on the command line names, and the pipeline that it builds."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from typedflow.analysis.project import PYTHON, holds_targets, is_yaml
 from typedflow.cli.configs import offered_stages
 from typedflow.cli.importing import Named, imported_stage
-from typedflow.core.stage import Stage
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean
 from typedflow.support.files import user_path
 
-_PYTHON = (".py", ".pyi")
+if TYPE_CHECKING:
+    from typedflow.core.stage import Stage
+
 _FORMS = "Name a .py file, a folder, a .yaml config, module:name or file.py:name."
 
 
 @dataclass(frozen=True)
 class PythonFiles:
-    """A Python file, or a folder of them."""
+    """A Python file, or a folder of them and of configs."""
 
     path: Path
 
@@ -46,11 +50,11 @@ def read_target(text: str) -> Target:
     if named := named_target(text):
         return named
     path = user_path(text)
-    if _existing(path).is_dir() and not any(each.suffix in _PYTHON for each in path.rglob("*.py*")):
-        raise ConfigError(f"{path} holds no Python file. Name configs one by one, as in {path / '*.yaml'}.")
-    if path.is_dir() or path.suffix in _PYTHON:
+    if _existing(path).is_dir() and not holds_targets(path):
+        raise ConfigError(f"{path} holds no Python file and no config, so there is nothing to check.")
+    if path.is_dir() or path.suffix in PYTHON:
         return PythonFiles(path)
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if is_yaml(path):
         return ConfigFile(path)
     raise ConfigError(f"{path} is neither Python nor YAML. {_FORMS}")
 

@@ -138,7 +138,8 @@ def _settle(edge: Edge, contract: Contract) -> Edge:
     try:
         edge.output = contract.apply(edge.produced, edge)
     except Mismatch as mismatch:
-        raise TypeMismatchException(edge.describe(mismatch), mismatch.code) from None
+        error = TypeMismatchException(edge.describe(mismatch), mismatch.code)
+        raise error._at(word=mismatch.key, among=mismatch.candidates) from None
     finally:
         if (seen := _watched.get()) is not None:
             seen.append((contract, edge))

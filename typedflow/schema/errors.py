@@ -4,6 +4,12 @@ import json
 import re
 import sys
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from typedflow.schema.wording import nearest
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -25,12 +31,55 @@ def warn(message: str) -> None:
     warnings.warn("\n".join(map(_escaped, message.split("\n"))), TypedflowWarning, stacklevel=level)
 
 
+class Blame(NamedTuple):
+    """Where in a config a fault is written, as far as that is known."""
+
+    # The keys and list positions that lead to it from the top of its file.
+    keys: tuple[str, ...] = ()
+    # The name that is at fault there or further down, and the one that was probably meant.
+    word: str | None = None
+    nearest: str | None = None
+    file: Path | None = None
+    # Counted from 1, for a fault in the YAML itself, to which no keys lead.
+    line: int | None = None
+    # The keys under which a config names that file, if it is not the config itself.
+    named_under: tuple[str, ...] = ()
+    # The message, less the names of these files. It is empty where the message names none.
+    reason: str = ""
+
+
 class TypedflowError(Exception):
     """The base of all typedflow errors."""
 
+    blame = Blame()
+
+    def _at(
+        self, *keys: str, word: str | None = None, among: Iterable[str] = (), line: int | None = None
+    ) -> Self:
+        """This error, blamed on a place. `word` may be a misspelling of one `among` these."""
+        meant = None if word is None else nearest(word, among)
+        self.blame = Blame(keys, word, meant, line=line)
+        return self
+
+
+@contextmanager
+def blaming_under(*keys: str) -> Iterator[None]:
+    """The faults of the block lie under these keys."""
+    try:
+        yield
+    except TypedflowError as error:
+        error.blame = error.blame._replace(keys=(*keys, *error.blame.keys))
+        raise
+
 
 class ConfigError(TypedflowError, ValueError):
-    """A config file or a constructor argument is wrong."""
+    """A config file or a constructor argument is wrong. Its `blame` holds the place as data."""
+
+    @classmethod
+    def _in_file(cls, file: Path, reason: str, blame: Blame = Blame()) -> Self:  # noqa: B008 (a tuple)
+        error = cls(f"{file}: {reason}")
+        error.blame = blame if blame.file else blame._replace(file=file, reason=reason)
+        return error
 
 
 class DataError(TypedflowError):

@@ -113,6 +113,9 @@ class Mismatch(Exception):
         self.need = need
         self.found = found
         self.fix = fix
+        # The key that is at fault, and those of which it may be a misspelling.
+        self.key = next((path[0] for path, _ in found if path and type(path[0]) is str), None)
+        self.candidates: Sequence[str] = ()
 
     def describe(self, where: str, subject: str) -> str:
         """The message; `subject` opens the sentence that `need` completes, as in "PressureLoss needs"."""
@@ -135,7 +138,9 @@ def missing_key(path: Path, key: str, record: Record) -> Mismatch:
         fix = f"It was {record.gone[key]}."
     else:
         fix = f"The keys there are {listed(sorted(record.fields))}.{did_you_mean(key, sorted(record.fields))}"
-    return Mismatch("key", f"the key {show_path((*path, key))} is missing", quoted(key), fix=fix)
+    mismatch = Mismatch("key", f"the key {show_path((*path, key))} is missing", quoted(key), fix=fix)
+    mismatch.key, mismatch.candidates = key, () if key in record.gone else sorted(record.fields)
+    return mismatch
 
 
 def left_out(stage: str, takes: Schema, gives: Schema, passes: bool) -> str:

@@ -10,8 +10,9 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from typedflow.migrations import restore_config
-from typedflow.schema.errors import ConfigError
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.errors import Blame, ConfigError, TypedflowError
+from typedflow.schema.wording import did_you_mean, listed, nearest, quoted
+from typedflow.specs.forms import ONE_OR_MANY, Json, described_arguments, naming, summary_of
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import user_path
 from typedflow.support.numbers import as_whole_number
@@ -37,7 +38,12 @@ _EXPECTED = {
 
 
 class ConfigModel(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        json_schema_extra=lambda schema, model: model._extend_schema(schema),
+    )
     # Keys, at any depth, whose `${...}` may point into another program's config, and then stays as text.
     _foreign_keys: ClassVar[tuple[str, ...]] = ()
 
@@ -53,13 +59,13 @@ class ConfigModel(BaseModel):
         """Read a YAML file. Paths in it are relative to its folder."""
         file = user_path(path)
         mapping = read_mapping(file, cls._foreign_keys)
-        with _as_config_error(str(file)):
+        with _as_config_error(file):
             return super().model_validate(mapping, context=read_from(file))
 
     @classmethod
     def model_validate(cls, obj: object, **options: Any) -> Self:
         """Read a mapping. Paths in it are relative to the working directory."""
-        with _as_config_error(str((options.get("context") or {}).get("file", cls.__name__))):
+        with _as_config_error((options.get("context") or {}).get("file", cls.__name__)):
             return super().model_validate(obj, **options)
 
     def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
@@ -77,6 +83,15 @@ class ConfigModel(BaseModel):
         """Turn the accepted spellings into the model's fields, and refuse unknown keys."""
         refuse_unknown(given, cls.model_fields)
         return given
+
+    @classmethod
+    def _extend_schema(cls, schema: Json) -> None:
+        """Add to the model's JSON Schema the spellings that `_standard_form` accepts."""
+        schema["description"] = summary_of(cls)
+        abouts = described_arguments(cls)
+        for key in abouts.keys() & schema["properties"]:
+            schema["properties"][key]["description"] = abouts[key]
+        schema["properties"] |= {key: {} for key in cls._foreign_keys if key not in cls.model_fields}
 
     @model_validator(mode="before")
     @classmethod
@@ -97,21 +112,28 @@ def _entry(holder: Any, key: object, above: tuple[str, ...], foreign_keys: Colle
         if key in foreign_keys:
             return "${...}"
         if type(error).__name__ != "MissingMandatoryValue":
-            raise ValueError(f"{'.'.join(place)}: {str(error).splitlines()[0]}") from error
+            raise fault_at(place, str(error).splitlines()[0]) from error
         value = _MISSING
     if isinstance(value, str) and value == _MISSING and key not in foreign_keys:
-        raise ValueError(f"{'.'.join(place)}: a value is missing. Write one in place of {_MISSING}.")
+        raise fault_at(place, f"a value is missing. Write one in place of {_MISSING}.")
     if isinstance(value, Mapping | MutableSequence | tuple):
         for inner in value if isinstance(value, Mapping) else range(len(value)):
             _entry(value, inner, place, foreign_keys)
     return value
 
 
-def refuse_unknown(keys: Collection[str], known: Collection[str]) -> None:
+def fault_at(
+    keys: tuple[str, ...], cause: str, word: str | None = None, among: Collection[str] = ()
+) -> ConfigError:
+    """For a validator: a fault under some keys of its model, whose message starts with them."""
+    return ConfigError(f"{'.'.join(keys)}: {cause}" if keys else cause)._at(*keys, word=word, among=among)
+
+
+def refuse_unknown(keys: Collection[str], known: Collection[str], under: tuple[str, ...] = ()) -> None:
     for key in keys:
         if key not in known:
             fix = did_you_mean(key, known) or f" The keys here are {listed(known)}."
-            raise ValueError(f"unknown key {quoted(key)}.{fix}")
+            raise fault_at(under, f"unknown key {quoted(key)}.{fix}", key, known)
 
 
 def read_from(file: Path) -> dict[str, Path]:
@@ -128,7 +150,7 @@ def path_in(folder: Path, path: str | os.PathLike[str]) -> Path:
     try:
         return (folder / user_path(forward_slashes(os.fspath(path)))).resolve()
     except RuntimeError as error:
-        raise ValueError(f"cannot follow the path {quoted(str(path))}: {error}") from None
+        raise ConfigError(f"cannot follow the path {quoted(str(path))}: {error}") from None
 
 
 def forward_slashes(path: str) -> str:
@@ -143,34 +165,36 @@ def _whole_number(given: object) -> object:
     return given if number is None else number
 
 
-def one_or_many(value: object) -> object:
-    if value is None:
-        return ()
-    return (value,) if isinstance(value, str | int | float) else value
-
-
-def empty_if_null(value: object) -> object:
-    return {} if value is None else value
-
-
 Integer = Annotated[int, BeforeValidator(_whole_number)]
-Keys = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
+SampleKey = Annotated[str, naming("key")]
+Keys = Annotated[tuple[SampleKey, ...], ONE_OR_MANY]
 
 
 @contextmanager
-def _as_config_error(source: str) -> Iterator[None]:
+def _as_config_error(source: Path | str) -> Iterator[None]:
     try:
         yield
     except ValidationError as failure:
-        raise ConfigError(f"{source}: {_first_fault(failure)}") from None
+        reason, blame = _first_fault(failure)
+        if isinstance(source, Path):
+            raise ConfigError._in_file(source, reason, blame) from None
+        error = ConfigError(f"{source}: {reason}")
+        error.blame = blame
+        raise error from None
 
 
-def _first_fault(failure: ValidationError) -> str:
+def _first_fault(failure: ValidationError) -> tuple[str, Blame]:
     fault = failure.errors()[0]
     place = [str(step) for step in fault["loc"] if step != "[key]"]
     kind, given, details = fault["type"], fault["input"], fault.get("ctx", {})
+    blame = Blame(tuple(place), place[-1] if "[key]" in fault["loc"] else None)
     if kind == "value_error":
-        cause = str(details["error"])
+        cause = str(error := details["error"])
+        inner = error.blame if isinstance(error, TypedflowError) else Blame()
+        if inner.file:
+            blame = inner._replace(named_under=blame.keys)
+        else:
+            blame = inner._replace(keys=(*place, *inner.keys))
     elif kind == "missing":
         cause = f"the key {quoted(place.pop())} is missing. Add it."
     elif isinstance(given, str) and "${" in given:
@@ -179,7 +203,9 @@ def _first_fault(failure: ValidationError) -> str:
         expected = _EXPECTED.get(kind) or fault["msg"].removeprefix("Input should be ").replace("'", '"')
         choices = details.get("expected", "").split("'")[1::2]
         cause = f"expected {expected}, got {_shown(given)}.{did_you_mean(str(given).lower(), choices)}"
-    return f"{'.'.join(place)}: {cause}" if place else cause
+        if meant := nearest(str(given).lower(), choices):
+            blame = blame._replace(word=str(given), nearest=meant)
+    return f"{'.'.join(place)}: {cause}" if place else cause, blame
 
 
 def _shown(given: object) -> str:

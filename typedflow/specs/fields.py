@@ -51,6 +51,16 @@ def spec_fields(specs: ModelDataSpecs) -> dict[str, SampleField]:
     }
 
 
+def scalable_keys(fields: Mapping[str, SampleField]) -> list[str]:
+    """Those that are normalized by their moments."""
+    return [key for key, field in fields.items() if field.role not in ("position", "auxiliary")]
+
+
+def weight_keys(fields: Mapping[str, SampleField], domain: str) -> list[str]:
+    """Those whose values can weight the draws from a domain."""
+    return [key for key, field in fields.items() if (field.domain, field.width) == (domain, 1)]
+
+
 def sample_record(fields: Mapping[str, SampleField]) -> Record:
     """Each domain is one axis, so its keys must have equal rows."""
     domains = list(dict.fromkeys(field.domain for field in fields.values()))

@@ -3,21 +3,31 @@
 from collections.abc import Iterator
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from typedflow.schema.effects.frames import components, holds
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.base import ConfigModel, Integer, empty_if_null, refuse_unknown
+from typedflow.specs.base import ConfigModel, Integer, fault_at, refuse_unknown
+from typedflow.specs.forms import (
+    EMPTY_IF_NULL,
+    Json,
+    also,
+    either,
+    naming,
+)
 
 Name = Annotated[str, Field(min_length=1)]
 Width = Annotated[Integer, Field(gt=0)]
-Widths = Annotated[dict[Name, Width], BeforeValidator(empty_if_null)]
+Widths = Annotated[dict[Name, Width], EMPTY_IF_NULL]
 # YAML reads the unit of a pure number, 1, as an integer.
-UnitName = Annotated[Name, BeforeValidator(lambda given: "1" if type(given) is int and given == 1 else given)]
+UnitName = Annotated[
+    Name, also({"const": 1}, read=lambda given: "1" if type(given) is int and given == 1 else given)
+]
+KeyName = Annotated[Name, naming("key")]
 
-_FLAT_KEYS = {
+FLAT_KEYS = {
     f"{domain}_{part}": (domain, part)
     for domain in ("surface", "volume")
     for part in ("output_dims", "feature_dim")
@@ -59,8 +69,8 @@ class ModelDataSpecs(ConfigModel):
     conditioning_dims: Widths = Field(default_factory=dict)
     domains: dict[Name, DomainSpec]
     global_output_dims: Widths = Field(default_factory=dict)
-    units: Annotated[dict[Name, UnitName], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
-    kinds: Annotated[dict[Name, KindName], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
+    units: Annotated[dict[KeyName, UnitName], EMPTY_IF_NULL] = Field(default_factory=dict)
+    kinds: Annotated[dict[KeyName, KindName], EMPTY_IF_NULL] = Field(default_factory=dict)
     # Noether's specs have them. The pipeline's own `use_physics_features` decides.
     _foreign_keys = ("kind", "use_physics_features")
 
@@ -85,53 +95,65 @@ class ModelDataSpecs(ConfigModel):
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
-        refuse_unknown(given, [*cls.model_fields, *_FLAT_KEYS, *cls._foreign_keys])
+        refuse_unknown(given, [*cls.model_fields, *FLAT_KEYS, *cls._foreign_keys])
         standard = {key: value for key, value in given.items() if key in cls.model_fields}
         flat: dict[str, dict[str, object]] = {}
-        for key, (domain, part) in _FLAT_KEYS.items():
+        for key, (domain, part) in FLAT_KEYS.items():
             if given.get(key) is not None:
                 if given.get("domains"):
-                    raise ValueError(f'{quoted(key)} cannot stand beside "domains". Move it in there.')
+                    cause = f'{quoted(key)} cannot stand beside "domains". Move it in there.'
+                    raise fault_at((), cause, key)
                 flat.setdefault(domain, {})[part] = given[key]
         return {**standard, "domains": flat} if flat else standard
+
+    @classmethod
+    def _extend_schema(cls, schema: Json) -> None:
+        super()._extend_schema(schema)
+        settings = schema["properties"]
+        for key, (domain, part) in FLAT_KEYS.items():
+            settings[key] = {
+                **settings["conditioning_dims"],
+                "description": f"Short for `domains.{domain}.{part}`.",
+            }
+        schema["required"].remove("domains")
+        schema["allOf"] = [either(*({"required": [key]} for key in ("domains", *FLAT_KEYS)))]
+        settings["domains"] |= {"type": ["object", "null"]}
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         if not self.domains:
-            raise ValueError('"domains" is empty. Name at least one, such as "surface".')
+            raise ConfigError('"domains" is empty. Name at least one, such as "surface".')._at("domains")
         meanings = {"index": "the sample's index", "epoch": "the loader's epoch"}
         widths = {}
-        for key, width, meaning in self._sample_keys():
+        for key, width, meaning, place in self._sample_keys():
             if key in meanings:
-                raise ValueError(f"{quoted(key)} would be both {meanings[key]} and {meaning}. Rename one.")
+                cause = f"{quoted(key)} would be both {meanings[key]} and {meaning}. Rename one."
+                raise ConfigError(cause)._at(*place, word=place[-1])
             meanings[key], widths[key] = meaning, width
         for section, keys in (("units", self.units), ("kinds", self.kinds)):
-            try:
-                refuse_unknown(keys, widths)
-            except ValueError as error:
-                raise ValueError(f"{section}: {error}") from None
+            refuse_unknown(keys, widths, (section,))
         for key, kind in self.kinds.items():
             self._check_kind(key, kind, widths[key])
         return self
 
     def _check_kind(self, key: str, kind: KindName, width: int) -> None:
         if kind != "position" and key in map(self.position_key, self.domains):
-            raise ValueError(f"kinds: {quoted(key)} is a position, not a {kind}. Remove it.")
+            raise fault_at(("kinds",), f"{quoted(key)} is a position, not a {kind}. Remove it.", key)
         if not holds(width, kind, self.position_dim):
             usual = components(kind, self.position_dim)
-            raise ValueError(f"kinds: {quoted(key)} has the width {width}, but a {kind} has {usual}.")
+            raise fault_at(("kinds",), f"{quoted(key)} has the width {width}, but a {kind} has {usual}.", key)
 
-    def _sample_keys(self) -> Iterator[tuple[str, int, str]]:
-        groups: list[tuple[dict[str, int], str]] = []
+    def _sample_keys(self) -> Iterator[tuple[str, int, str, tuple[str, ...]]]:
+        """Each key with its width, its meaning, and the place that declares it."""
         for name, domain in self.domains.items():
-            groups += [
-                ({self.position_key(name): self.position_dim}, f"the position of {quoted(name)}"),
-                (self.outputs(name), f"an output of {quoted(name)}"),
-                (domain.feature_dim, f"a feature of {quoted(name)}"),
-                (domain.auxiliary_dims, f"an auxiliary field of {quoted(name)}"),
-            ]
-        groups += [
-            (self.conditioning_dims, "a conditioning vector"),
-            (self.global_output_dims, "a global output"),
-        ]
-        return ((key, width, meaning) for widths, meaning in groups for key, width in widths.items())
+            place, of = ("domains", name), f"of {quoted(name)}"
+            yield self.position_key(name), self.position_dim, f"the position {of}", place
+            for output, (key, width) in zip(domain.output_dims, self.outputs(name).items(), strict=True):
+                yield key, width, f"an output {of}", (*place, "output_dims", output)
+            for part, meaning in (("feature_dim", "a feature"), ("auxiliary_dims", "an auxiliary field")):
+                for key, width in getattr(domain, part).items():
+                    yield key, width, f"{meaning} {of}", (*place, part, key)
+        for key, width in self.conditioning_dims.items():
+            yield key, width, "a conditioning vector", ("conditioning_dims", key)
+        for key, width in self.global_output_dims.items():
+            yield key, width, "a global output", ("global_output_dims", key)

@@ -52,7 +52,8 @@ def _end_of_reference(text: str, start: int) -> int | None:
 
 
 def _unresolved(place: _Place, target: str, cause: str) -> _Unresolved:
-    return _Unresolved(f"{'.'.join(place)}: cannot resolve {quoted('${' + target + '}')}. {cause}")
+    reason = f"cannot resolve {quoted('${' + target + '}')}. {cause}"
+    return _Unresolved(f"{'.'.join(place)}: {reason}")._at(*place)
 
 
 class _Expander:
@@ -89,7 +90,7 @@ class _Expander:
         if depth > MAX_DEPTH:
             raise ConfigError(
                 f"{'.'.join(place)}: refers to itself, or nests deeper than the limit of {MAX_DEPTH} levels."
-            )
+            )._at(*place)
 
     def _text(self, text: str, place: _Place, depth: int) -> object:
         """The text with its references filled in. One that is the whole text keeps its value's type."""
@@ -103,7 +104,8 @@ class _Expander:
                 continue
             end = _end_of_reference(text, start.end())
             if end is None:
-                raise _Unresolved(f"{'.'.join(place)}: cannot resolve {quoted(text)}: a brace is left open.")
+                reason = f"cannot resolve {quoted(text)}: a brace is left open."
+                raise _Unresolved(f"{'.'.join(place)}: {reason}")._at(*place)
             value = self._follow(text[start.end() : end - 1].strip(), place, depth + 1)
             if (start.end(), end) == (len("${"), len(text)):
                 return value

@@ -30,8 +30,14 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 
 def parse_document(text: str) -> object:
     """The one document of `text`. An alias is the same object as its anchor, so nothing is expanded yet."""
-    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-    return _Builder(yaml.parse(text, loader)).document()
+    return _Builder(events_of(text)).document()
+
+
+def events_of(text: str) -> Iterator[yaml.Event]:
+    events: Iterator[yaml.Event] = yaml.parse(
+        text, yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+    )
+    return events
 
 
 def is_number(text: str) -> bool:
@@ -49,7 +55,7 @@ def _plain_scalar(text: str) -> object:
 
 
 def _fault(event: yaml.Event, cause: str) -> ConfigError:
-    return ConfigError(f"line {_line(event)}: {cause}")
+    return ConfigError(f"line {_line(event)}: {cause}")._at(line=_line(event))
 
 
 def _line(event: yaml.Event) -> int:

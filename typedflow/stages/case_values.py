@@ -40,15 +40,15 @@ class CaseSpec(NamedTuple):
                 fix = did_you_mean(key, self.keys) or f" The keys are {listed(sorted(self.keys))}."
                 raise ConfigError(
                     f"{stage}: {quoted(key)} is no key of the data spec or of an earlier step.{fix}"
-                )
+                )._at(word=key, among=self.keys)
 
 
 def checked_number(argument: str, given: object, least: float = -math.inf, most: float = math.inf) -> float:
     if isinstance(given, bool) or not isinstance(given, numbers.Real) or not math.isfinite(given):
-        raise ConfigError(f"{argument} must be a finite number, not {given!r}.")
+        raise ConfigError(f"{argument} must be a finite number, not {given!r}.")._at(argument)
     if not least <= float(given) <= most:
         allowed = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
-        raise ConfigError(f"{argument} must be {allowed}, not {given!r}.")
+        raise ConfigError(f"{argument} must be {allowed}, not {given!r}.")._at(argument)
     return float(given)
 
 

@@ -60,7 +60,7 @@ class InSpace:
 
     def _keep_kinds(self, kinds: Mapping[str, KindName] | None) -> None:
         if not isinstance(kinds, Mapping | None):
-            raise ConfigError(f"kinds must be a dict from keys to kinds, not {kinds!r}.")
+            raise ConfigError(f"kinds must be a dict from keys to kinds, not {kinds!r}.")._at("kinds")
         for key, kind in (kinds or {}).items():
             _require_choice(f"The kind of {quoted(key)}", kind, get_args(KindName))
         self.kinds = None if kinds is None else dict(kinds)
@@ -220,7 +220,9 @@ class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):
 
     def _require_dimensions(self, dimensions: int) -> None:
         if len(self.distance) not in (1, dimensions):
-            raise ConfigError(f"{self.name} has {len(self.distance)} distances for {dimensions} axes.")
+            raise ConfigError(f"{self.name} has {len(self.distance)} distances for {dimensions} axes.")._at(
+                "distance"
+            )
 
 
 class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
@@ -340,7 +342,9 @@ class RandomRotation(Turning):
 
     def _require_dimensions(self, dimensions: int) -> None:
         if dimensions != 3 and (dimensions, self.axis) != (2, "z"):
-            raise ConfigError(f"{self.name} cannot turn {dimensions}-D positions about {quoted(self.axis)}.")
+            raise ConfigError(
+                f"{self.name} cannot turn {dimensions}-D positions about {quoted(self.axis)}."
+            )._at("axis")
 
 
 class RandomMirror(Turning):
@@ -386,13 +390,16 @@ class RandomMirror(Turning):
 
     def _require_dimensions(self, dimensions: int) -> None:
         if _AXES.index(self.axis) >= dimensions:
-            raise ConfigError(f"{self.name}: {dimensions}-D positions have no axis {quoted(self.axis)}.")
+            raise ConfigError(f"{self.name}: {dimensions}-D positions have no axis {quoted(self.axis)}.")._at(
+                "axis"
+            )
 
 
 def _require_choice(what: str, given: object, choices: Sequence[str]) -> None:
     if given not in choices:
         hint = did_you_mean(str(given).lower(), choices)
-        raise ConfigError(f"{what} must be one of {listed(choices)}, not {quoted(given)}.{hint}")
+        error = ConfigError(f"{what} must be one of {listed(choices)}, not {quoted(given)}.{hint}")
+        raise error._at(word=str(given), among=choices)
 
 
 def _channel_map(kind: str, width: int, turn: _Turn) -> NDArray[np.float64]:

@@ -35,7 +35,7 @@ def _checked_map(key_map: Mapping[str, str]) -> dict[str, str]:
     if not isinstance(key_map, Mapping) or not all(
         isinstance(key, str) for key in (*key_map, *key_map.values())
     ):
-        raise ConfigError(f"key_map must be a dict from keys to keys, not {key_map!r}.")
+        raise ConfigError(f"key_map must be a dict from keys to keys, not {key_map!r}.")._at("key_map")
     return dict(key_map)
 
 

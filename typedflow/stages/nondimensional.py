@@ -54,9 +54,11 @@ class Nondimensionalize(
         self.power, self.factor = checked_number("power", power), checked_number("factor", factor)
         self.missing_ok = missing_ok
         if not self.factor:
-            raise ConfigError("factor must not be 0.")
+            raise ConfigError("factor must not be 0.")._at("factor")
         if by in self.items:
-            raise ConfigError(f"{quoted(by)} cannot be divided by itself, as nothing could undo that.")
+            raise ConfigError(f"{quoted(by)} cannot be divided by itself, as nothing could undo that.")._at(
+                "items", word=by
+            )
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         by = tensor_at(sample, self.by)

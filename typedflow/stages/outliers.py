@@ -54,7 +54,9 @@ class DropOutliers(KeyStage[Filters[Literal["item"], Default[Literal["affected_i
                 f"{self.name} needs one of min_value, max_value, min_quantile and max_quantile."
             )
         if min_value is not None and max_value is not None and min_value > max_value:
-            raise ConfigError(f"{self.name}: min_value {min_value} is above max_value {max_value}.")
+            raise ConfigError(f"{self.name}: min_value {min_value} is above max_value {max_value}.")._at(
+                "min_value"
+            )
         if not 0 <= (min_quantile or 0) <= (1 if max_quantile is None else max_quantile) <= 1:
             raise ConfigError(f"{self.name} needs 0 <= min_quantile <= max_quantile <= 1.")
         self.item = item

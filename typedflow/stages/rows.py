@@ -26,7 +26,7 @@ Count: TypeAlias = int | Literal["all"]
 def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:
     found = key_tuple(keys)
     if not all(isinstance(key, str) for key in found) or not (found or may_be_empty):
-        raise ConfigError(f"{argument} must be a collection of keys, not {keys!r}.")
+        raise ConfigError(f"{argument} must be a collection of keys, not {keys!r}.")._at(argument)
     return found
 
 

@@ -21,6 +21,7 @@ from typedflow.stages.rows import checked_keys, form_at, shared_rows, tensor_at
 
 # Up to this width, joining column by column beats torch.cat, which goes row by row.
 _NARROW = 8
+_MOST_AXES = 64
 
 
 class DefaultTensor(
@@ -110,6 +111,8 @@ class ConcatTensor(
                 f"{self.name} joins in the order given, and a set has none. Give a list or a tuple."
             )
         self.items = checked_keys(items if isinstance(items, str) else tuple(items), "items")
+        if isinstance(dim, int) and abs(dim) > _MOST_AXES:
+            raise ConfigError(f"{self.name}: no tensor has an axis {dim}.")._at("dim")
         self.target_key = target_key
         self.dim = dim
 

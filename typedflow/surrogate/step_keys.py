@@ -26,12 +26,18 @@ class ConfigStep(NamedTuple):
     stage: Processor[Any, Any]
     use: KeyUse
     is_augmentation: bool
+    # The position, in its list, of the entry that it comes from.
+    entry: int
 
     @classmethod
-    def of(cls, stage: Processor[Any, Any], keys: Collection[str], is_augmentation: bool) -> Self:
-        return cls(
-            stage, trace_of(stage).contract.use(Record(dict.fromkeys(keys, ANYTHING))), is_augmentation
-        )
+    def of(cls, stage: Processor[Any, Any], keys: Collection[str], is_augmentation: bool, entry: int) -> Self:
+        use = trace_of(stage).contract.use(Record(dict.fromkeys(keys, ANYTHING)))
+        return cls(stage, use, is_augmentation, entry)
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """The keys that lead to that entry in a config."""
+        return "augmentations" if self.is_augmentation else "transforms", str(self.entry)
 
 
 class Keep(DuplicateKeys, RowWise):
@@ -66,8 +72,8 @@ class StepKeys:
         # The kinds with which the steps' types mark what they give.
         self.kinds: dict[str, KindName] = {}
         self._added: set[str] = set()
-        given = [ConfigStep.of(stage, fields, False) for stage in transforms]
-        given += [ConfigStep.of(stage, fields, True) for stage in augmentations]
+        given = [ConfigStep.of(stage, fields, False, at) for at, stage in enumerate(transforms)]
+        given += [ConfigStep.of(stage, fields, True, at) for at, stage in enumerate(augmentations)]
         last_loss = {key: at for at, step in enumerate(given) for key in self._lost_by(step)}
         for at, (step, name) in enumerate(
             zip(given, numbered(each.stage.name for each in given), strict=True)
@@ -75,7 +81,7 @@ class StepKeys:
             self._follow(step)
             if kept := [key for key in self._needed_to_undo(step) if last_loss.get(key, at) > at]:
                 keep = Keep({key: f"{key}_at_{name}" for key in kept}, name=f"Keep_{name}")
-                self._follow(ConfigStep.of(keep, fields, False))
+                self._follow(ConfigStep.of(keep, fields, False, step.entry))
 
     def added_on(self, domain: str | None) -> list[str]:
         """The keys that the transforms add on a domain, besides those of the spec."""

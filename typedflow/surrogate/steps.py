@@ -18,7 +18,7 @@ from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
-from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.errors import ConfigError, DataError, blaming_under
 from typedflow.schema.marks import KindName
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Array, Record, Schema
@@ -66,7 +66,7 @@ class Steps:
             if self.kinds.get(key, kind) != kind:
                 raise ConfigError(
                     f"A step marks {quoted(key)} as a {kind}, but the data spec as a {self.kinds[key]}."
-                )
+                )._at("data_specs", "kinds", key)
         kinds = {**keys.kinds, **noted, **self.kinds}
         copies = {
             new: key for step in keys.steps if isinstance(step.stage, Keep) for key, new in step.use.moves
@@ -76,7 +76,8 @@ class Steps:
         for step in (each for each in keys.steps if augment or not each.is_augmentation):
             if for_spec := getattr(step.stage, "for_spec", None):
                 spec = CaseSpec(keys.fields, kinds, copies, used, there, is_certain)
-                step = ConfigStep.of(for_spec(spec), there, step.is_augmentation)
+                with blaming_under(*step.place):
+                    step = ConfigStep.of(for_spec(spec), there, step.is_augmentation, step.entry)
             there.update(step.use.new_keys, step.use.fills)
             is_certain &= step.use.exact
             steps.append(step)
@@ -144,7 +145,9 @@ class Steps:
         parts = getattr(step.stage, "in_two_parts", lambda: None)()
         if parts is None:
             return None, step
-        whole, rest = (ConfigStep.of(part, self.keys.domains, step.is_augmentation) for part in parts)
+        whole, rest = (
+            ConfigStep.of(part, self.keys.domains, step.is_augmentation, step.entry) for part in parts
+        )
         return whole, rest
 
     def _expected(self, needed: Collection[str]) -> Record:

@@ -3,13 +3,22 @@
 from collections.abc import Collection, Mapping
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BeforeValidator
-
+from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
+from typedflow.specs.forms import NULL, Form, either
 from typedflow.support.numbers import as_whole_number
 
 # Noether's configs write this number for every row.
 _ALL_ROWS = 1_000_000_000
+_WRITTEN_COUNT = either(
+    {
+        "type": ["integer", "string"],
+        "minimum": 0,
+        "pattern": r"^\s*(\+?[0-9_.]+([eE]\+?[0-9]+)?|[aA][lL][lL])\s*$",
+    },
+    {"const": "all"},
+    NULL,
+)
 _SURFACE_ONLY_KEYS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
 
 
@@ -24,7 +33,7 @@ def _count(value: object) -> int | Literal["all"]:
     return "all" if number >= _ALL_ROWS else number
 
 
-Count = Annotated[int | Literal["all"], BeforeValidator(_count)]
+Count = Annotated[int | Literal["all"], Form(lambda _: _WRITTEN_COUNT, _count)]
 
 
 class DomainCounts(NamedTuple):
@@ -33,6 +42,13 @@ class DomainCounts(NamedTuple):
     points: Count
     queries: Count
     anchors: Count
+
+
+COUNTS_ABOUT = (
+    'The input points that are drawn from the domain: a number, or "all".',
+    'The query points that are drawn from the domain, which then carry the targets: a number, or "all".',
+    'The anchors that are drawn from the domain, in place of points and queries: a number, or "all".',
+)
 
 
 def count_keys(domain: str) -> tuple[str, str, str]:
@@ -47,22 +63,25 @@ def check_counts(counts: Mapping[str, Count], domains: Collection[str], sample_q
     anchors = [key for _, _, key in keys if key in counts]
     others = [key for points, queries, _ in keys for key in (points, queries) if key in counts]
     if anchors and others:
-        raise ValueError(
+        raise _fault(
+            others[0],
             f"anchors ({listed(anchors)}) take the place of points and queries ({listed(others)}). "
-            "Set one group to 0."
+            "Set one group to 0.",
         )
     _check_subset(counts, "num_supernodes", "num_surface_points")
     _check_subset(counts, "num_geometry_supernodes", "num_geometry_points")
     if "num_geometry_points" in counts and not anchors:
-        raise ValueError(
-            '"num_geometry_points" serves anchor models only. Remove it, or set "num_surface_anchor_points".'
+        raise _fault(
+            "num_geometry_points",
+            '"num_geometry_points" serves anchor models only. Remove it, or set "num_surface_anchor_points".',
         )
     for points, queries, _ in keys:
         if not sample_query_points and counts.get(queries) not in (None, counts.get(points)):
-            raise ValueError(
+            raise _fault(
+                queries,
                 f'with "sample_query_points: false" the queries are the input points, but '
                 f"{quoted(queries)} is {counts[queries]} and {quoted(points)} is {counts.get(points, 0)}. "
-                f"Remove {quoted(queries)}."
+                f"Remove {quoted(queries)}.",
             )
 
 
@@ -73,19 +92,26 @@ def _check_domains(counts: Mapping[str, Count], domains: Collection[str]) -> Non
             owners[key] = [*owners.get(key, []), domain]
     for key, count in counts.items():
         if key in _SURFACE_ONLY_KEYS and not owners[key]:
-            raise ValueError(f'{quoted(key)} draws from a domain named "surface", which the data spec lacks.')
+            raise _fault(
+                key, f'{quoted(key)} draws from a domain named "surface", which the data spec lacks.'
+            )
         if key not in owners:
-            raise ValueError(
-                f"{quoted(key)} is {count}, but the data spec has only {listed(domains)}. Remove it."
+            raise _fault(
+                key, f"{quoted(key)} is {count}, but the data spec has only {listed(domains)}. Remove it."
             )
         if len(owners[key]) > 1:
-            raise ValueError(f"{quoted(key)} could count rows of {listed(owners[key])}. Rename one domain.")
+            raise _fault(key, f"{quoted(key)} could count rows of {listed(owners[key])}. Rename one domain.")
 
 
 def _check_subset(counts: Mapping[str, Count], part_key: str, whole_key: str) -> None:
     part, whole = counts.get(part_key, 0), counts.get(whole_key, 0)
     if part and (not whole or (part != "all" and whole != "all" and part > whole)):
-        raise ValueError(
+        raise _fault(
+            part_key,
             f"{quoted(part_key)} ({part}) are drawn from {quoted(whole_key)} ({whole}), so cannot be more. "
-            "Lower the first or raise the second."
+            "Lower the first or raise the second.",
         )
+
+
+def _fault(key: str, cause: str) -> ConfigError:
+    return ConfigError(cause)._at(key, word=key)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
@@ -17,20 +16,42 @@ from pydantic import (
     model_validator,
 )
 
-from typedflow.aero.config.counts import Count, DomainCounts, check_counts, count_keys
+from typedflow.aero.config.counts import COUNTS_ABOUT, Count, DomainCounts, check_counts, count_keys
 from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
+from typedflow.schema.errors import ConfigError
 from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.base import ConfigModel, Integer, Keys, empty_if_null, located, read_from, refuse_unknown
-from typedflow.specs.fields import SampleField, spec_fields
+from typedflow.specs.base import (
+    ConfigModel,
+    Integer,
+    Keys,
+    fault_at,
+    located,
+    read_from,
+    refuse_unknown,
+)
+from typedflow.specs.fields import SampleField, scalable_keys, spec_fields, weight_keys
+from typedflow.specs.forms import (
+    EMPTY_IF_NULL,
+    NAMES,
+    ONE_OR_MANY,
+    TEXT,
+    Json,
+    also,
+    naming,
+)
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import user_path
 from typedflow.surrogate.step_keys import StepKeys
 from typedflow.surrogate.steps import Steps
+
+_ScalableKeys = Annotated[tuple[Annotated[str, naming("scalable key")], ...], ONE_OR_MANY]
+_Domain = Annotated[Name, naming("domain")]
+_Weight = Annotated[Name, naming("weight")]
 
 
 class AeroConfig(ConfigModel):
@@ -48,36 +69,56 @@ class AeroConfig(ConfigModel):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Count] = Field(init=False)
 
-    data_specs: ModelDataSpecs
-    dataset_statistics: DatasetStatistics | None = None
+    data_specs: Annotated[ModelDataSpecs, also(TEXT)]
+    """The data spec: the domains, and the width of each field. Inline, or the path of a file."""
+    dataset_statistics: Annotated[DatasetStatistics | None, also(TEXT)] = None
+    """The statistics that normalize, inline or as the path of the file that `typedflow stats` writes."""
     normalize: bool = False
-    logscale: Keys = ()
+    """Whether the pipeline normalizes positions, outputs, features and conditioning."""
+    logscale: _ScalableKeys = ()
+    """Sample keys that are normalized as `sign(x) * log1p(abs(x))`."""
     use_physics_features: bool = False
+    """Whether the data spec's features are read and batched."""
     seed: Annotated[Integer, Field(ge=0)] | None = None
+    """Fixes the draws. To train, seed the `Loader` instead."""
     when_short: Literal["error", "all", "repeat"] = "error"
+    """For a case with fewer rows than a count: refuse it, take all its rows, or repeat some."""
     sample_query_points: bool = True
+    """With false, the queries are the input points."""
     num_surface_points: Count = 0
     num_volume_points: Count = 0
     num_surface_queries: Count = 0
     num_volume_queries: Count = 0
     num_supernodes: Count = 0
+    """The supernodes that are drawn from the surface's input points."""
     num_geometry_points: Count = 0
+    """The surface points for the geometry branch of an anchor model."""
     num_geometry_supernodes: Count = 0
+    """The supernodes that are drawn from the geometry points."""
     num_surface_anchor_points: Count = 0
     num_volume_anchor_points: Count = 0
     dataset: DatasetConfig | None = None
+    """Where the cases lie, and which file holds each field."""
     transforms: StepList = ()
+    """Steps that always run, each as `{stage: NAME, argument: value}`."""
     augmentations: StepList = ()
-    sampling_weights: Annotated[dict[Name, Name], BeforeValidator(empty_if_null)] = Field(
-        default_factory=dict
-    )
+    """Steps that run only in training, after the transforms."""
+    sampling_weights: Annotated[dict[_Domain, _Weight], EMPTY_IF_NULL] = Field(default_factory=dict)
+    """By domain, the key of width 1 whose values weight its draws."""
     position_scaling: PositionScaling | None = None
+    """`isotropic` keeps shapes, and `per_axis` stretches them. By default, as the statistics say."""
     unnormalized: Keys = ()
+    """Sample keys that are not normalized."""
     draw_blocks: Annotated[Integer, Field(ge=0)] = 0
-    by_magnitude: Keys = ()
+    """The runs of rows that make up a draw from a shuffled store; 0 draws row by row."""
+    by_magnitude: _ScalableKeys = ()
+    """Sample keys that are divided by their RMS length, with no shift, which keeps directions."""
     per_channel: Keys = ()
+    """Sample keys that are normalized as usual, although a turn makes them large."""
     uneven_scales: Keys = ()
+    """Sample keys whose scale truly differs from case to case."""
     reuse_statistics: bool = False
+    """Takes statistics that were measured on other data, as for fine-tuning."""
 
     _foreign_keys = ModelDataSpecs._foreign_keys
     _statistics_file: Path | None = None
@@ -246,6 +287,19 @@ class AeroConfig(ConfigModel):
         refuse_unknown([key for key in given if not key.startswith("num_")], cls.model_fields)
         return given
 
+    @classmethod
+    def _extend_schema(cls, schema: Json) -> None:
+        super()._extend_schema(schema)
+        settings, count = schema["properties"], schema["additionalProperties"]
+        # The keys of the usual domains are fields, but an editor offers those that the data spec has.
+        for key in (*count_keys("surface"), *count_keys("volume")):
+            del settings[key]
+        schema["patternProperties"] = {
+            f"^{key}$": {**count, "description": about, "default": 0}
+            for key, about in zip(count_keys(".+"), COUNTS_ABOUT, strict=True)
+        }
+        schema |= {"additionalProperties": False, "propertyNames": {NAMES: "count"}}
+
     @field_validator("data_specs", mode="before")
     @classmethod
     def _load_specs(cls, value: object, info: ValidationInfo) -> object:
@@ -258,7 +312,11 @@ class AeroConfig(ConfigModel):
             return value
         # `typedflow stats` reads the config in order to make this file.
         file = located(value, info)
-        return DatasetStatistics.load(file) if file.exists() else None
+        try:
+            exists = file.exists()
+        except OSError as error:
+            raise ConfigError(f"{file} cannot be read ({error.strerror}). Check the path.") from None
+        return DatasetStatistics.load(file) if exists else None
 
     @model_validator(mode="wrap")
     @classmethod
@@ -279,22 +337,23 @@ class AeroConfig(ConfigModel):
         counts = {key: count for key, count in self if key.startswith("num_") and count}
         check_counts(counts, domains, self.sample_query_points)
         fields = spec_fields(self.data_specs)
-        scalable = [key for key, field in fields.items() if field.role not in ("position", "auxiliary")]
+        scalable = scalable_keys(fields)
         for section in ("logscale", "by_magnitude"):
             for key in getattr(self, section):
-                _require_among(section, key, scalable, "output, feature or conditioning key")
+                _require_among((section,), key, scalable, "output, feature or conditioning key")
         for section in ("unnormalized", "per_channel", "uneven_scales"):
             for key in getattr(self, section):
-                _require_among(section, key, fields, "key of the data spec")
+                _require_among((section,), key, fields, "key of the data spec")
         for pair in combinations(("logscale", "by_magnitude", "per_channel", "unnormalized"), 2):
             both = [key for key in getattr(self, pair[0]) if key in getattr(self, pair[1])]
             if both and pair != ("logscale", "per_channel"):
-                raise ValueError(f'{quoted(both[0])} is under both "{pair[0]}" and "{pair[1]}". Remove one.')
+                cause = f'{quoted(both[0])} is under both "{pair[0]}" and "{pair[1]}". Remove one.'
+                raise ConfigError(cause)._at(pair[1], word=both[0])
         for domain, key in self.sampling_weights.items():
-            _require_among("sampling_weights", domain, domains, "domain")
-            columns = [name for name, field in fields.items() if (field.domain, field.width) == (domain, 1)]
+            _require_among(("sampling_weights",), domain, domains, "domain")
+            columns = weight_keys(fields, domain)
             what = f'field of width 1 on {quoted(domain)}, as "auxiliary_dims" would declare one'
-            _require_among(f"sampling_weights.{domain}", key, columns, what)
+            _require_among(("sampling_weights", domain), key, columns, what)
         if self.dataset:
             self.dataset.check_fields(fields, self.data_specs.position_dim)
         return self
@@ -319,10 +378,10 @@ def config_or_spec(
     return AeroConfig.model_validate(document, stages=stages, context=context)
 
 
-def _require_among(section: str, key: str, choices: Collection[str], what: str) -> None:
+def _require_among(under: tuple[str, ...], key: str, choices: Collection[str], what: str) -> None:
     if key not in choices:
         fix = did_you_mean(key, choices) or (f" Choose from {listed(choices)}." if choices else "")
-        raise ValueError(f"{section}: {quoted(key)} is no {what}.{fix}")
+        raise fault_at(under, f"{quoted(key)} is no {what}.{fix}", key, choices)
 
 
 def is_data_spec(keys: Mapping[str, object]) -> bool:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from types import MappingProxyType, UnionType
+from numbers import Integral, Real
+from types import MappingProxyType, NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, TypeAlias, Union, get_args, get_origin
 
 from pydantic import (
-    BeforeValidator,
     ConfigDict,
     PrivateAttr,
     TypeAdapter,
@@ -23,9 +23,11 @@ from typedflow.core.adapters import as_stage
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.stage import Stage
 from typedflow.core.translate.declarations import UNDECLARED, resolved_signature
+from typedflow.schema.effects.base import Unseen
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.base import ConfigModel
+from typedflow.schema.wording import did_you_mean, listed, nearest, quoted
+from typedflow.specs.base import ConfigModel, fault_at
+from typedflow.specs.forms import Form, lone_or_listed
 from typedflow.specs.model import Name
 from typedflow.stages import ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys
 from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
@@ -46,6 +48,7 @@ SECTIONS = ("transforms", "augmentations")
 _OFFER = (
     "Offer your own with stages=[...], --stages MODULE, or `stages` under [tool.typedflow] in pyproject.toml."
 )
+_WANTED = {str: "a name", int: "a whole number", float: "a number", bool: "true or false"}
 # The text of a function or of a plain object has its address, which differs from run to run.
 _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _offered = ContextVar[Mapping[str, Offered]]("offered", default=MappingProxyType({}))
@@ -112,13 +115,18 @@ class StepConfig(ConfigModel):
 
     def is_described_by(self, line: str) -> bool:
         """Whether `describe` gave the line for the same step, with its defaults spelt out or not."""
-        parameters = _parameters(type(self.built)).values()
+        parameters = parameters_of(type(self.built)).values()
         defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
         written = json.dumps(defaults, default=_as_json)
         then, now = (
             {**json.loads(written), **json.loads(_ADDRESS.sub("", each))} for each in (line, self.describe())
         )
-        return then == now
+        # A step that is known by its declaration alone does not show its defaults.
+        unseen = {each.name for each in parameters if each.default is Unseen.VALUE}
+        open_keys = {key for key in unseen if str(Unseen.VALUE) in (then[key], now[key])}
+        return all(
+            key in open_keys or (key in then and key in now and then[key] == now[key]) for key in then | now
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StepConfig) and dict(self) == dict(other)
@@ -126,7 +134,8 @@ class StepConfig(ConfigModel):
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
         if "stage" not in given:
-            raise ValueError(f'it has {listed(given)}, but no "stage". Write it as {{stage: Center}}.')
+            cause = f'it has {listed(given)}, but no "stage". Write it as {{stage: Center}}.'
+            raise ConfigError(cause)._at(word=nearest("stage", given), among=["stage"])
         return {key: _plain(value) for key, value in given.items()}
 
     @model_validator(mode="after")
@@ -144,7 +153,7 @@ def listed_steps(given: object) -> object:
     return () if given is None else given
 
 
-StepList = Annotated[tuple[StepConfig, ...], BeforeValidator(listed_steps)]
+StepList = Annotated[tuple[StepConfig, ...], Form(lone_or_listed, listed_steps)]
 
 
 def _as_json(value: Any) -> object:
@@ -164,9 +173,9 @@ def _stage_named(name: str, arguments: dict[str, Any]) -> Processor[Any, Any]:
     known = {**BUILT_IN, **_offered.get()}
     if name not in known:
         fix = did_you_mean(name, known) or f" The stages are {listed(sorted(known))}."
-        raise ValueError(f"unknown stage {quoted(name)}.{fix} {_OFFER}")
+        raise ConfigError(f"unknown stage {quoted(name)}.{fix} {_OFFER}")._at("stage", word=name, among=known)
     offered = known[name]
-    parameters = _parameters(offered)
+    parameters = parameters_of(offered)
     # Any step may be given a name, even if its constructor takes none.
     label = None if "name" in parameters else arguments.pop("name", None)
     _check_arguments(name, parameters, arguments)
@@ -176,6 +185,8 @@ def _stage_named(name: str, arguments: dict[str, Any]) -> Processor[Any, Any]:
         stage = as_stage(offered(**arguments) if isinstance(offered, type) else offered)
     except (TypeError, LookupError, ArithmeticError, OSError) as error:
         raise ValueError(f"{name} cannot be built: {type(error).__name__}: {error}") from error
+    if isinstance(offered, type) and offered in BUILT_IN.values():
+        _require_plain_types(offered, arguments)
     if not isinstance(stage, Processor) or isinstance(stage, Collator):
         raise ValueError(f"{name} is no step, which takes one case and gives one. Make it a Patch.")
     if isinstance(stage, Nondimensionalize) and isinstance(offered, type) and "missing_ok" not in arguments:
@@ -184,7 +195,7 @@ def _stage_named(name: str, arguments: dict[str, Any]) -> Processor[Any, Any]:
     return stage if label is None else stage.named(label)
 
 
-def _parameters(offered: Offered) -> Mapping[str, inspect.Parameter]:
+def parameters_of(offered: Offered) -> Mapping[str, inspect.Parameter]:
     if not isinstance(offered, type) or inspect.getattr_static(offered, "__init__") is Stage.__init__:
         return {}
     return inspect.signature(offered).parameters
@@ -202,9 +213,32 @@ def _check_arguments(
     for key in given:
         if key not in named and not takes_any:
             fix = did_you_mean(key, named) or f" It takes {listed(named)}."
-            raise ValueError(f"{name} has no argument {quoted(key)}.{fix}")
+            raise ConfigError(f"{name} has no argument {quoted(key)}.{fix}")._at(key, word=key, among=named)
     if missing := [key for key, each in named.items() if each.default is each.empty and key not in given]:
         raise ValueError(f"{name} needs {listed(missing)}. Add it.")
+
+
+def _require_plain_types(offered: type, given: Mapping[str, object]) -> None:
+    """A built-in constructor leaves some of this to a type checker, which a config does not pass through."""
+    parameters = resolved_signature(offered).parameters
+    for key, value in given.items():
+        options = _options_of(parameters[key].annotation)
+        accepted: dict[type, type] = {
+            str: str,
+            int: Integral,
+            float: Real,
+            bool: Integral,
+            NoneType: NoneType,
+        }
+        if all(each in accepted for each in options) and not any(
+            isinstance(value, accepted[each]) for each in options
+        ):
+            got = "nothing" if value is None else quoted(value)
+            raise fault_at((key,), f"expected {_WANTED[options[0]]}, got {got}.")
+
+
+def _options_of(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
 def _as_annotated(offered: type, key: str, value: object) -> object:
@@ -213,12 +247,12 @@ def _as_annotated(offered: type, key: str, value: object) -> object:
     if parameter is None:
         return value
     hint = type(parameter.default) if parameter.annotation is UNDECLARED else parameter.annotation
-    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    options = _options_of(hint)
     kinds = [each for each in (int, float, bool) if each in options]
     if not kinds or any(each in (str, Any, object) or get_origin(each) is Literal for each in options):
         return value
     for kind in kinds:
         with suppress(ValidationError):
             return TypeAdapter(kind).validate_python(value)
-    wanted = "true or false" if kinds == [bool] else "a whole number" if kinds == [int] else "a number"
-    raise ValueError(f"{key}: expected {wanted}, got {quoted(value)}.")
+    wanted = _WANTED[kinds[0] if len(kinds) == 1 else float]
+    raise fault_at((key,), f"expected {wanted}, got {quoted(value)}.")

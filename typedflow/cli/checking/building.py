@@ -1,16 +1,15 @@
 """Checks by building, and on request by running: a named stage, a pipeline config or a data spec."""
 
-import re
-import tokenize
+import ast
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from typedflow.analysis.faults import config_fault, unverified_edges
 from typedflow.analysis.findings import (
     BUILD_WARNING,
-    CONFIG,
     RUN,
     RUN_WARNING,
     TARGET,
@@ -20,7 +19,6 @@ from typedflow.analysis.findings import (
 from typedflow.cli.importing import BuildError, Named, file_of
 from typedflow.cli.targets import ConfigFile, built
 from typedflow.core.stage import Stage, trace_of
-from typedflow.pictures.labels import printable
 from typedflow.schema.errors import TypedflowError, TypedflowWarning, WiringError
 from typedflow.support.tracebacks import is_installed
 from typedflow.verification import Remark, VerificationError, verify
@@ -28,9 +26,10 @@ from typedflow.verification import Remark, VerificationError, verify
 
 def build_findings(
     target: ConfigFile | Named, modules: Sequence[str], sizes: Mapping[str, int] | None
-) -> list[Finding]:
+) -> tuple[list[Finding], bool]:
+    """The findings, and whether a pipeline was run."""
     findings: list[Finding] = []
-    file, line = target.path, None
+    file, line, was_run = target.path, None, False
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TypedflowWarning)
         try:
@@ -39,26 +38,28 @@ def build_findings(
                     file = file_of(target)
                     line = _line_of(target.name, file)
                 if stage is not None:
-                    findings += _edge_findings(stage)
-                    findings += [] if sizes is None else _run_findings(stage, sizes)
+                    findings += _edge_findings(stage, target)
+                if stage is not None and sizes is not None:
+                    findings += _run_findings(stage, sizes)
+                    was_run = True
         except BuildError as failure:
-            findings.append(Finding(_code(failure.error, TARGET), failure.reason, failure.file, failure.line))
+            findings.append(Finding(_code(failure.error), failure.reason, failure.file, failure.line))
         except TypedflowError as error:
-            code = _code(error, TARGET if isinstance(target, Named) else CONFIG)
-            message = str(error).removeprefix(f"{file}: ")
-            at = re.match(r"line (\d+)", message)
-            findings.append(Finding(code, message, file, int(at[1]) if at else line))
+            if isinstance(target, ConfigFile):
+                findings.append(config_fault(error).finding(target.path))
+            else:
+                findings.append(Finding(_code(error), str(error)))
     findings += dict.fromkeys(_warning_findings(caught))
-    return [each if each.file else replace(each, file=file, line=line) for each in findings]
+    return [each if each.file else replace(each, file=file, line=line) for each in findings], was_run
 
 
-def _edge_findings(stage: Stage[Any, Any]) -> Iterator[Finding]:
-    for place in trace_of(stage).walk():
-        edge = place.edge
-        if place.unverified:
-            first, *others = place.unverified
-            where = f"{edge.source} -> {edge.path}" if edge.path else f"{edge.target} -> output"
-            yield Finding(UNVERIFIED, "\n".join(map(printable, [f"{where}: not verified: {first}", *others])))
+def _edge_findings(stage: Stage[Any, Any], target: ConfigFile | Named) -> list[Finding]:
+    if isinstance(target, Named):
+        return [Finding(each.code, each.message) for each in unverified_edges(trace_of(stage))]
+    from typedflow.aero import AeroMultistagePipeline
+
+    assert isinstance(stage, AeroMultistagePipeline)
+    return [each.finding(target.path) for each in unverified_edges(trace_of(stage), stage._blame_at)]
 
 
 def _run_findings(stage: Stage[Any, Any], sizes: Mapping[str, int]) -> list[Finding]:
@@ -87,14 +88,32 @@ def _warning_findings(caught: list[warnings.WarningMessage]) -> Iterator[Finding
         yield Finding(BUILD_WARNING, str(each.message), *place)
 
 
-def _code(error: BaseException, otherwise: str) -> str:
-    return error.code if isinstance(error, WiringError) else otherwise
+def _code(error: BaseException) -> str:
+    return error.code if isinstance(error, WiringError) else TARGET
 
 
 def _line_of(name: str, file: Path | None) -> int | None:
     """Where a module last binds a name, since a built stage no longer knows the lines of its edges."""
     if file is None or file.suffix != ".py" or not file.is_file():
         return None
-    binding = re.compile(rf"(def |class )?{re.escape(name.partition('.')[0])}\s*[:=(]")
-    with tokenize.open(file) as lines:
-        return max((number for number, line in enumerate(lines, 1) if binding.match(line)), default=None)
+    bindings = _bindings(ast.parse(file.read_bytes()))
+    return max((line for bound, line in bindings if bound == name.partition(".")[0]), default=None)
+
+
+def _bindings(module: ast.Module) -> Iterator[tuple[str, int]]:
+    pending: list[ast.AST] = [*module.body]
+    while pending:
+        match node := pending.pop():
+            case ast.FunctionDef() | ast.ClassDef():
+                yield node.name, node.lineno
+            case ast.Name(ctx=ast.Store()):
+                yield node.id, node.lineno
+            case ast.alias():
+                yield node.asname or node.name, node.lineno
+            case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+                # An import does not run that branch.
+                pending += node.orelse
+            case ast.AsyncFunctionDef() | ast.comprehension():
+                pass
+            case _:
+                pending += ast.iter_child_nodes(node)

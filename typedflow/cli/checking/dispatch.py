@@ -1,38 +1,70 @@
 """Giving each target its checks. A fault in one does not stop the others."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
-from typedflow.analysis.findings import RUN, TARGET, Finding
-from typedflow.cli.checking.building import build_findings
+from typedflow.analysis.findings import TARGET, Finding
+from typedflow.analysis.project import PYTHON, Project, configs_in, files_in
 from typedflow.cli.checking.files import file_findings
+from typedflow.cli.checking.reports import Outcome
+from typedflow.cli.importing import Named
 from typedflow.cli.progress import with_progress
-from typedflow.cli.targets import PythonFiles, read_target
+from typedflow.cli.targets import ConfigFile, PythonFiles, read_target
 from typedflow.schema.errors import ConfigError
 
 
-def findings_for(
-    targets: list[str], modules: Sequence[str] = (), sizes: Mapping[str, int] | None = None
-) -> list[Finding]:
+def check_project(project: Project, modules: Sequence[str], sizes: Mapping[str, int] | None) -> Outcome:
+    """As if its targets were named in its own folder, where mypy's config and the imports are found."""
+    modules = [str(Path(each).absolute()) if Path(each).is_file() else each for each in modules]
+    with chdir(project.root):
+        outcome = check_targets(project.targets(), modules, sizes)
+    outcome.findings = [
+        replace(each, file=each.file and project.root / each.file) for each in outcome.findings
+    ]
+    return outcome
+
+
+def check_targets(texts: list[str], modules: Sequence[str], sizes: Mapping[str, int] | None) -> Outcome:
     """`modules` offer stages to configs. With `sizes`, even empty ones, the pipelines are also run."""
-    findings: list[Finding] = []
+    outcome = Outcome()
     paths: list[Path] = []
-    for text in dict.fromkeys(targets):
+    sources: set[Path] = set()
+    seen: set[Path] = set()
+    for text in dict.fromkeys(texts):
         try:
             target = read_target(text)
         except (ConfigError, OSError) as error:
-            findings.append(Finding(TARGET, str(error)))
+            outcome.findings.append(Finding(TARGET, str(error)))
             continue
-        if isinstance(target, PythonFiles):
+        if isinstance(target, Named):
+            outcome.pipelines += 1
+            _build(target, modules, sizes, outcome)
+            continue
+        if isinstance(target, PythonFiles) and (files := _sources_at(target.path)):
             paths.append(target.path)
-        else:
-            findings += build_findings(target, modules, sizes)
+            sources |= files
+        for config in [target.path] if isinstance(target, ConfigFile) else configs_in(target.path):
+            if config.resolve() not in seen:
+                seen.add(config.resolve())
+                _build(ConfigFile(config), modules, sizes, outcome)
     for batch in with_progress([paths] if paths else [], "Running mypy"):
-        findings += file_findings(batch, modules)
-    if paths and sizes is not None and len(paths) == len(set(targets)):
-        findings.append(
-            Finding(
-                RUN, "nothing was run: --run needs a config, module:name or file.py:name", severity="note"
-            )
-        )
-    return findings
+        outcome.findings += file_findings(batch, modules)
+    outcome.files, outcome.configs = len(sources), len(seen)
+    return outcome
+
+
+def _sources_at(path: Path) -> set[Path]:
+    return {each.resolve() for each in (files_in(path) if path.is_dir() else [path]) if each.suffix in PYTHON}
+
+
+def _build(
+    target: ConfigFile | Named, modules: Sequence[str], sizes: Mapping[str, int] | None, outcome: Outcome
+) -> None:
+    # A check of Python files alone starts without the run time.
+    from typedflow.cli.checking.building import build_findings
+
+    findings, was_run = build_findings(target, modules, sizes)
+    outcome.findings += findings
+    outcome.run += was_run

@@ -3,15 +3,17 @@
 import enum
 import json
 from collections import Counter
-from dataclasses import asdict, replace
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from typedflow.analysis.findings import RUN_WARNING, UNVERIFIED, Finding, shortest
+from typedflow.analysis.findings import RUN, RUN_WARNING, UNVERIFIED, Finding, shortest
 from typedflow.pictures.labels import printable
 from typedflow.schema.wording import counted
 
 JSON_VERSION = 1
 
+_NOTHING_RUN = Finding(RUN, "nothing was run: --run needs a pipeline config, module:name or file.py:name")
 _GITHUB_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _GITHUB_PROPERTY = {**_GITHUB_MESSAGE, ":": "%3A", ",": "%2C"}
 
@@ -22,10 +24,26 @@ class Format(enum.StrEnum):
     GITHUB = "github"
 
 
+@dataclass
+class Outcome:
+    """What a check has found, and in how many things."""
+
+    findings: list[Finding] = field(default_factory=list)
+    files: int = 0
+    # Data specs count as configs.
+    configs: int = 0
+    pipelines: int = 0
+    # The pipelines that were run, those of configs included.
+    run: int = 0
+
+
 class CheckReport:
-    def __init__(self, findings: list[Finding], targets: int, strict: bool) -> None:
+    def __init__(self, outcome: Outcome, strict: bool, is_run: bool, ignored: Collection[str] = ()) -> None:
+        findings = [each for each in outcome.findings if each.code not in ignored]
         self._findings = list(dict.fromkeys(_as_reported(each, strict) for each in findings))
-        self._targets = targets
+        if is_run and not outcome.run and all(each.severity != "error" for each in self._findings):
+            self._findings.append(_NOTHING_RUN)
+        self._outcome, self._is_run = outcome, is_run
         kinds = Counter(each.code if each.code == UNVERIFIED else each.severity for each in self._findings)
         self._errors, self._unverified = kinds["error"], kinds[UNVERIFIED]
         self.passed = all(each.severity != "error" for each in self._findings)
@@ -36,12 +54,16 @@ class CheckReport:
         write = _annotation if format_ is Format.GITHUB else _text
         return "\n".join([*map(write, self._findings), self._summary()])
 
+    def findings_as_text(self) -> str:
+        return "\n".join(map(_text, self._findings))
+
     def _json(self) -> str:
         document = {
             "version": JSON_VERSION,
             "passed": self.passed,
             "errors": self._errors,
             "unverified": self._unverified,
+            "checked": {key: count for key, count in vars(self._outcome).items() if key != "findings"},
             "findings": [asdict(each) for each in self._findings],
         }
         return json.dumps(document, indent=2, default=Path.as_posix)
@@ -49,9 +71,15 @@ class CheckReport:
     def _summary(self) -> str:
         found = f"{counted(self._errors, 'error')} and {counted(self._unverified, 'unverified edge')}"
         hint = " --strict fails on unverified edges." if self._unverified and not self._errors else ""
-        return (
-            f"{'Passed' if self.passed else 'Failed'}: {found} in {counted(self._targets, 'target')}.{hint}"
-        )
+        return f"{'Passed' if self.passed else 'Failed'}: {found}{self._checked()}.{hint}"
+
+    def _checked(self) -> str:
+        outcome = self._outcome
+        counts = {"file": outcome.files, "config": outcome.configs, "pipeline": outcome.pipelines}
+        if not (parts := [counted(count, noun) for noun, count in counts.items() if count]):
+            return "; nothing was checked"
+        run = f"; {outcome.run} {'was' if outcome.run == 1 else 'were'} run" if self._is_run else ""
+        return f" in {' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))}{run}"
 
 
 def _as_reported(finding: Finding, strict: bool) -> Finding:

@@ -1,22 +1,25 @@
 import re
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from typedflow.analysis.findings import SWITCHABLE
+from typedflow.analysis.project import project_at
 from typedflow.cli.checking.reports import CheckReport, Format
 from typedflow.cli.configs import StageModules
 
 
 def command(
     targets: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
-            metavar="TARGET...",
-            help="Python files and folders, for mypy; module:name, file.py:name and YAML configs, to build.",
+            metavar="[TARGET]...",
+            help="Python files, for mypy; YAML configs, module:name and file.py:name, to build; folders of "
+            "files and configs. By default, those that `check` lists in pyproject.toml.",
         ),
-    ],
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on what cannot be verified.")] = False,
     format_: Annotated[Format, typer.Option("--format", help="How to report.")] = Format.TEXT,
     run: Annotated[
@@ -35,16 +38,24 @@ def command(
     ] = None,
 ) -> None:
     """Find wiring mistakes and stale schemas, without opening a data file."""
-    from typedflow.cli.checking.dispatch import findings_for
+    from typedflow.cli.checking.dispatch import check_project, check_targets
 
     if sizes and not run:
         raise typer.BadParameter("it serves --run only.", param_hint="--size")
     if not set(ignored or ()) <= set(SWITCHABLE):
         raise typer.BadParameter(f"choose from {', '.join(SWITCHABLE)}.", param_hint="--ignore")
-    findings = findings_for(targets, stages or (), _sizes(sizes or []) if run else None)
-    report = CheckReport(
-        [each for each in findings if each.code not in (ignored or ())], len(set(targets)), strict
-    )
+    to_run = _sizes(sizes or []) if run else None
+    if targets:
+        outcome = check_targets(targets, stages or (), to_run)
+    elif (project := project_at(Path.cwd())).check:
+        outcome = check_project(project, stages or (), to_run)
+    else:
+        raise typer.BadParameter(
+            'name what to check, or write check = ["src", "configs/*.yaml"] under [tool.typedflow] in '
+            "pyproject.toml.",
+            param_hint="TARGET",
+        )
+    report = CheckReport(outcome, strict, run, ignored or ())
     # Keys are any text, and a log may be ASCII.
     encoding = sys.stdout.encoding or "utf-8"
     print(report.written_as(format_).encode(encoding, "backslashreplace").decode(encoding))

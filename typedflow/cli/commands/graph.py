@@ -1,20 +1,19 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from typedflow.cli.configs import StageModules
 from typedflow.cli.options import output_option
 from typedflow.cli.targets import PythonFiles, built, read_target
-from typedflow.core.stage import trace_of
-from typedflow.pictures.diagram import Diagram, diagram_of
-from typedflow.pictures.dot import as_dot, as_image
-from typedflow.pictures.mermaid import as_mermaid
 from typedflow.schema.errors import ConfigError
 from typedflow.support.pictures import write_picture
 
-_TEXTS = {".mmd": as_mermaid, ".mermaid": as_mermaid, ".dot": as_dot, ".gv": as_dot}
-_SUFFIXES = (*_TEXTS, ".svg", ".png", ".pdf")
+if TYPE_CHECKING:
+    from typedflow.core.stage import Stage
+
+_MERMAID, _DOT = (".mmd", ".mermaid"), (".dot", ".gv")
+_SUFFIXES = (*_MERMAID, *_DOT, ".svg", ".png", ".pdf")
 
 
 def command(
@@ -39,12 +38,18 @@ def command(
     with built(named, stages) as stage:
         if stage is None:
             raise ConfigError(f"{target}: this is a data spec, which has no stages. Name a pipeline config.")
-        said = str(stage) if output is None else _write(diagram_of(trace_of(stage)), output)
+        said = str(stage) if output is None else _write(stage, output)
     print(said)
 
 
-def _write(diagram: Diagram, output: Path) -> str:
-    suffix = output.suffix.lower()
-    content = _TEXTS[suffix](diagram).encode() if suffix in _TEXTS else as_image(diagram, suffix[1:])
+def _write(stage: "Stage[Any, Any]", output: Path) -> str:
+    from typedflow.core.stage import trace_of
+    from typedflow.pictures.diagram import diagram_of
+    from typedflow.pictures.dot import as_dot, as_image
+    from typedflow.pictures.mermaid import as_mermaid
+
+    diagram, suffix = diagram_of(trace_of(stage)), output.suffix.lower()
+    texts = dict.fromkeys(_MERMAID, as_mermaid) | dict.fromkeys(_DOT, as_dot)
+    content = texts[suffix](diagram).encode() if suffix in texts else as_image(diagram, suffix[1:])
     write_picture(output, content)
     return f"Wrote {output}."

@@ -8,8 +8,8 @@ from textwrap import indent
 
 from typedflow.aero.config import AeroConfig
 from typedflow.analysis.findings import RUN
-from typedflow.cli.checking.dispatch import findings_for
-from typedflow.cli.checking.reports import CheckReport, Format
+from typedflow.cli.checking.dispatch import check_targets
+from typedflow.cli.checking.reports import CheckReport
 from typedflow.cli.demo.project import (
     CASES,
     INSIDE,
@@ -52,8 +52,8 @@ def _show_schema() -> None:
 
 def _check_programs() -> None:
     _say("3. mypy checks two pipelines, and opens no data. Its first run reads all of torch, and is slow.")
-    findings = findings_for(list(PIPELINES))
-    report = CheckReport(findings, len(PIPELINES), strict=True).written_as(Format.TEXT)
+    outcome = check_targets(list(PIPELINES), (), None)
+    findings, report = outcome.findings, CheckReport(outcome, strict=True, is_run=False).findings_as_text()
     verdicts = {(each.file, each.code) for each in findings if each.severity != "note"}
     if verdicts != {(Path("wrong.py"), _EXPECTED_CODE)}:
         raise TypedflowError(
@@ -63,18 +63,18 @@ def _check_programs() -> None:
     _show(indent(PIPELINES["right.py"], "  "))
     _show("It rejects wrong.py, which samples the pressures and forgets the normals:")
     _show(indent(PIPELINES["wrong.py"], "  "))
-    _show(report.rpartition("\n")[0])
+    _show(report)
 
 
 def _run_programs() -> None:
-    findings = findings_for(["right.py:pipeline", f"{INSIDE}:pipeline"], sizes={})
-    report = CheckReport(findings, 2, strict=True).written_as(Format.TEXT)
+    outcome = check_targets(["right.py:pipeline", f"{INSIDE}:pipeline"], (), sizes={})
+    findings, report = outcome.findings, CheckReport(outcome, strict=True, is_run=True).findings_as_text()
     if [(each.file and each.file.name, each.code) for each in findings] != [(INSIDE, RUN)]:
         raise TypedflowError(f"--run should accept right.py and reject {INSIDE}, but it said:\n{report}")
     _show(f"No edge shows the mistake of {INSIDE}, whose Force computes:")
     _show(f"  {WRONG_FORCE}")
     _show(f"`typedflow check {INSIDE}:pipeline --run` finds it, on values made from the types:")
-    _show(report.rpartition("\n")[0])
+    _show(report)
 
 
 def _run_batches() -> None:

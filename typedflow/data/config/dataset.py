@@ -9,18 +9,33 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
 
 from typedflow.data.config.splits import Patterns, Split
+from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import (
     ConfigModel,
     Integer,
     Keys,
-    empty_if_null,
+    SampleKey,
+    fault_at,
     forward_slashes,
     located,
-    one_or_many,
     refuse_unknown,
 )
 from typedflow.specs.fields import SampleField
+from typedflow.specs.forms import (
+    EMPTY_IF_NULL,
+    NULL,
+    ONE_OR_MANY,
+    TEXT,
+    Form,
+    Json,
+    also,
+    either,
+    empty_if_null,
+    lone_or_listed,
+    naming,
+    one_or_many,
+)
 from typedflow.specs.model import Name
 
 Association = Literal["point", "cell"]
@@ -54,6 +69,10 @@ def _time(value: object) -> object:
     raise ValueError(f'expected a number or "last", got {quoted(value)}.')
 
 
+def _written_blocks(schema: Json) -> Json:
+    return lone_or_listed({**schema, "items": either(schema["items"], {"type": "integer"})})
+
+
 def _block_names(value: object) -> object:
     """Blocks without a name go by their number, which needs no quotes."""
     names = one_or_many(value)
@@ -70,13 +89,17 @@ class FieldSource(ConfigModel):
     array: Annotated[str | tuple[str, ...] | None, BeforeValidator(_array_names)] = None
     """An array, an entry or a column. Several are the parts of one vector."""
     at: Association | None = None
+    """Whether the domain's fields are point data or cell data. Needed only where a name exists as both."""
     derive: Literal["normals", "area", "sdf"] | None = None
-    block: Annotated[tuple[Name, ...], BeforeValidator(_block_names)] = ()
+    """Computes the field from the surface mesh in `file`."""
+    block: Annotated[tuple[Name, ...], Form(_written_blocks, _block_names)] = ()
     """Names, paths or patterns of a mesh's blocks, which are merged in the file's order."""
     time: Annotated[Time, BeforeValidator(_time)] = None
-    columns: Annotated[tuple[Annotated[Integer, Field(ge=0)], ...], BeforeValidator(one_or_many)] = ()
+    """The time to read of a mesh file that has several: a number, or `last`."""
+    columns: Annotated[tuple[Annotated[Integer, Field(ge=0)], ...], ONE_OR_MANY] = ()
     """The columns to take of a wider array, counted from 0."""
     table: Annotated[Path, AfterValidator(located)] | None = None
+    """In place of `file`: a table with a row for each case."""
     key: Name | None = None
     """The column of `table` that names or numbers the cases."""
     decimal: DecimalMark | None = None
@@ -95,16 +118,20 @@ class FieldSource(ConfigModel):
     @model_validator(mode="after")
     def _check_keys_agree(self) -> Self:
         if self.array and self.derive:
-            raise ValueError('a field is read from an "array" or made by "derive". Keep one of the two.')
+            raise ConfigError(
+                'a field is read from an "array" or made by "derive". Keep one of the two.'
+            )._at("derive")
         if self.key and not self.table:
-            raise ValueError('"key" is the column of a "table" that names the cases. Add the "table".')
-        if self.table and not (self.key and self.array):
-            raise ValueError(
-                'a "table" needs "key", the column that names the cases, and "array", the columns to read.'
+            raise ConfigError('"key" is the column of a "table" that names the cases. Add the "table".')._at(
+                "key"
             )
+        if self.table and not (self.key and self.array):
+            raise ConfigError(
+                'a "table" needs "key", the column that names the cases, and "array", the columns to read.'
+            )._at("table")
         stray = [key for key in ("file", "at", "block", "time") if getattr(self, key) not in (None, ())]
         if self.table and stray:
-            raise ValueError(f'{listed(stray)} cannot go with "table". Keep one or the other.')
+            raise ConfigError(f'{listed(stray)} cannot go with "table". Keep one or the other.')._at(stray[0])
         return self
 
 
@@ -112,21 +139,26 @@ class DatasetConfig(ConfigModel):
     """The `dataset` section of an `AeroConfig`. docs/data.md describes each key."""
 
     root: Annotated[Path, AfterValidator(located)]
+    """The folder above the cases."""
     cases: Patterns = ("*",)
-    splits: Annotated[dict[Name, Split], BeforeValidator(empty_if_null)] = Field(default_factory=dict)
+    """Patterns of the folders that are a case each, such as "run_*"."""
+    splits: Annotated[dict[Name, Split], EMPTY_IF_NULL] = Field(default_factory=dict)
+    """By name, the cases of each split: patterns, a `file` that lists them, or a `fraction`."""
     fields: Annotated[
-        dict[str, Annotated[FieldSource, BeforeValidator(_file_shorthand)]], BeforeValidator(empty_if_null)
+        dict[SampleKey, Annotated[FieldSource, also(TEXT, NULL, read=_file_shorthand)]], EMPTY_IF_NULL
     ] = Field(default_factory=dict)
+    """A source for each sample key. One that is not listed is read from `<key>.npy` or `<key>.pt`."""
     files: Patterns = ()
     """Patterns of files that are a case each, in place of the folders of `cases`."""
     exclude: Patterns = ()
+    """Patterns of cases to leave out."""
     mmap: bool = True
     """Whether large arrays are memory-mapped. False reads copies, for files that change while in use."""
     origin: tuple[FiniteFloat, ...] | None = None
     """A point that is subtracted from all positions before they are rounded to float32."""
     allow_rounding: Keys = ()
     """Keys that are read although float32 harms their values, or has done so in their files."""
-    allow_other_places: Keys = ()
+    allow_other_places: Annotated[tuple[Annotated[str, naming("domain")], ...], ONE_OR_MANY] = ()
     """Domains whose files are moved, scaled or deformed copies of one mesh, with its order of rows."""
     trust_pt_files: bool = False
     """Whether .pt files are read under a torch that would let a crafted one run code."""
@@ -136,14 +168,16 @@ class DatasetConfig(ConfigModel):
     @model_validator(mode="after")
     def _check_cases(self) -> Self:
         if not self.cases:
-            raise ValueError('"cases" is empty. Give a pattern for the folders, such as "run_*".')
+            raise ConfigError('"cases" is empty. Give a pattern for the folders, such as "run_*".')._at(
+                "cases"
+            )
         if "all" in self.splits:
-            raise ValueError('splits: "all" stands for every case. Give that split another name.')
+            raise fault_at(("splits",), '"all" stands for every case. Give that split another name.', "all")
         if self.files and self.cases != ("*",):
-            raise ValueError(
+            raise ConfigError(
                 'a case is a folder ("cases") or a file ("files"). Keep one of the two; '
                 'a pattern of "files" may include folders, as in "run_*/*.vtp".'
-            )
+            )._at("files")
         return self
 
     def check_fields(self, known: Mapping[str, SampleField], position_dim: int) -> None:
@@ -154,23 +188,24 @@ class DatasetConfig(ConfigModel):
             "allow_rounding": known,
             "allow_other_places": domains,
         }.items():
-            try:
-                refuse_unknown(getattr(self, name), list(choices))
-            except ValueError as error:
-                raise ValueError(f"dataset.{name}: {error}") from None
+            refuse_unknown(getattr(self, name), list(choices), ("dataset", name))
         if self.origin is not None and len(self.origin) != position_dim:
-            raise ValueError(f"dataset.origin: expected {position_dim} coordinates, got {len(self.origin)}.")
+            raise fault_at(
+                ("dataset", "origin"), f"expected {position_dim} coordinates, got {len(self.origin)}."
+            )
         declared: dict[str | None, tuple[str, Association]] = {}
         for key, source in self.fields.items():
             field = known[key]
             if fault := self._source_fault(source, field, position_dim):
-                raise ValueError(f"dataset.fields.{key}: {fault}")
+                raise fault_at(("dataset", "fields", key), fault)
             if source.at and field.domain is not None:
                 other, at = declared.setdefault(field.domain, (key, source.at))
                 if at != source.at:
-                    raise ValueError(
-                        f'dataset.fields: {listed([other, key])} share their rows, but differ in "at". '
-                        "Give point data and cell data a domain each."
+                    raise fault_at(
+                        ("dataset", "fields"),
+                        f'{listed([other, key])} share their rows, but differ in "at". '
+                        "Give point data and cell data a domain each.",
+                        key,
                     )
 
     def _source_fault(self, source: FieldSource, field: SampleField, position_dim: int) -> str | None:

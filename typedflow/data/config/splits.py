@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     GetPydanticSchema,
     ValidationInfo,
@@ -16,7 +15,10 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from typedflow.schema.wording import quoted
-from typedflow.specs.base import ConfigModel, Integer, forward_slashes, located, one_or_many, refuse_unknown
+from typedflow.specs.base import ConfigModel, Integer, forward_slashes, located, refuse_unknown
+from typedflow.specs.forms import (
+    ONE_OR_MANY,
+)
 from typedflow.specs.model import Name
 
 
@@ -31,14 +33,16 @@ def _case_pattern(pattern: str) -> str:
     return str(path)
 
 
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_case_pattern)], ...], BeforeValidator(one_or_many)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_case_pattern)], ...], ONE_OR_MANY]
 
 
 class SplitFile(ConfigModel):
     """The cases that a file lists: under `key` in JSON or YAML, in that column of a table, or by line."""
 
     file: Annotated[Path, AfterValidator(located)]
+    """A file that lists the cases."""
     key: Name | None = None
+    """The key in JSON or YAML, or the column of a table, that has the list."""
     partial: bool = False
     """Whether the data set may lack some of them, as after a partial download."""
 
@@ -47,7 +51,9 @@ class SplitShare(ConfigModel):
     """A share of the cases, chosen by their names alone."""
 
     fraction: float
+    """The share of the cases, between 0 and 1."""
     seed: Annotated[Integer, Field(ge=0)] = 0
+    """Another seed chooses other cases."""
     by: Literal["case", "folder"] = "case"
     """What is drawn: each case, or each top folder with all its cases."""
 
@@ -74,7 +80,10 @@ Split = Annotated[
     tuple[str, ...] | SplitFile | SplitShare,
     GetPydanticSchema(
         lambda _, schema_of: core_schema.with_info_wrap_validator_function(
-            _split, schema_of(Patterns), serialization=core_schema.simple_ser_schema("any")
+            _split,
+            schema_of(Patterns),
+            json_schema_input_schema=schema_of.generate_schema(Patterns | SplitFile | SplitShare),
+            serialization=core_schema.simple_ser_schema("any"),
         )
     ),
 ]

@@ -9,14 +9,28 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
 
 from typedflow.data.config.measured import Measured
 from typedflow.data.stamps import Stamp, stamp_of
 from typedflow.migrations import read_measured_comments
 from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import quoted
-from typedflow.specs.base import ConfigModel, one_or_many, refuse_unknown
+from typedflow.specs.base import ConfigModel, refuse_unknown
+from typedflow.specs.forms import (
+    NAMES,
+    NULL,
+    ONE_OR_MANY,
+    Json,
+)
 from typedflow.specs.yaml_file import read_text, write_mapping
 from typedflow.support.files import atomic_path, require_replaceable, user_path
 
@@ -42,7 +56,7 @@ def _not_empty(values: tuple[float, ...]) -> tuple[float, ...]:
 
 
 _Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
-Channels = Annotated[tuple[_Number, ...], BeforeValidator(one_or_many), AfterValidator(_not_empty)]
+Channels = Annotated[tuple[_Number, ...], ONE_OR_MANY, AfterValidator(_not_empty)]
 
 
 class DatasetStatistics(ConfigModel):
@@ -59,7 +73,11 @@ class DatasetStatistics(ConfigModel):
     _foreign_keys = ("kind",)
 
     position_scaling: PositionScaling | None = None
-    measured: Measured | None = Field(default=None, repr=False)
+    """What the bounds do to positions: `isotropic` keeps shapes, and `per_axis` stretches them."""
+    measured: Annotated[Measured | None, WithJsonSchema({"type": ["object", "null"]})] = Field(
+        default=None, repr=False
+    )
+    """What `typedflow stats` measured them on."""
 
     _has_header: bool = False
     # Whether no config has stated `position_scaling`, so that a file which they replace keeps its own.
@@ -107,21 +125,22 @@ class DatasetStatistics(ConfigModel):
         text = read_text(file)
         header = re.match(rf"# {_HEADER} (\d+)", text)
         if header and not 1 <= int(header[1]) <= FORMAT_VERSION:
-            raise ConfigError(
-                f"{file}: statistics of version {header[1]}, but this typedflow reads up to version "
-                f"{FORMAT_VERSION}. Upgrade typedflow, or delete the file and run `typedflow stats` again."
+            raise ConfigError._in_file(
+                file,
+                f"statistics of version {header[1]}, but this typedflow reads up to version "
+                f"{FORMAT_VERSION}. Upgrade typedflow, or delete the file and run `typedflow stats` again.",
             )
         statistics = super().load(file)
         try:
             if measured := read_measured_comments(text):
                 statistics = statistics.model_copy(update={"measured": measured})
         except (ValueError, TypeError, ConfigError):
-            raise ConfigError(
-                f"{file}: the comments on what was measured are damaged. Delete them, or measure again."
+            raise ConfigError._in_file(
+                file, "the comments on what was measured are damaged. Delete them, or measure again."
             ) from None
         if header and int(header[1]) > 1 and statistics.position_scaling is None:
-            raise ConfigError(
-                f'{file}: "position_scaling" is missing. Write "isotropic" or "per_axis", as it was measured.'
+            raise ConfigError._in_file(
+                file, '"position_scaling" is missing. Write "isotropic" or "per_axis", as it was measured.'
             )
         statistics._has_header, statistics._text_hash = bool(header), stamp_of(text)
         return statistics
@@ -154,14 +173,22 @@ class DatasetStatistics(ConfigModel):
                 refuse_unknown([key], [*_BOUNDS, *moment_keys(stem), *cls.model_fields])
         return given
 
+    @classmethod
+    def _extend_schema(cls, schema: Json) -> None:
+        super()._extend_schema(schema)
+        channels = {**schema["additionalProperties"], "description": "One number, or one for each channel."}
+        schema["patternProperties"] = {f"^_|({'|'.join(_SUFFIXES)})$": channels}
+        schema["properties"] |= dict.fromkeys(_BOUNDS, channels)
+        schema |= {"additionalProperties": NULL, "propertyNames": {NAMES: "moment"}}
+
     @model_validator(mode="after")
     def _check_values(self) -> Self:
         for key, values in self.channels.items():
             if key.endswith("_std") and min(values) < 0:
-                raise ValueError(f"{quoted(key)} is negative, which no standard deviation is.")
+                raise ConfigError(f"{quoted(key)} is negative, which no standard deviation is.")._at(key)
         low, high = self.position_bounds() or ((), ())
         if len(low) == len(high) and any(least > most for least, most in zip(low, high, strict=True)):
-            raise ValueError('"raw_pos_min" is above "raw_pos_max". Swap them.')
+            raise ConfigError('"raw_pos_min" is above "raw_pos_max". Swap them.')._at("raw_pos_min")
         return self
 
 
