@@ -35,13 +35,17 @@ def is_config(path: Path, text: str) -> bool:
 
 
 def read_config(path: Path, text: str, steps: OwnSteps) -> Reading:
-    """The problems and the hovers of a text that is to be saved as `path`."""
-    return Reading()
+    """The problems, hovers and hints of a text that is to be saved as `path`."""
+    from typedflow.lsp.configs.reading import reading_of
+
+    return reading_of(path, text, steps)
 
 
 def complete_config(path: Path, text: str, position: Position, steps: OwnSteps) -> Slot | None:
     """What may be written at a position of such a text."""
-    return None
+    from typedflow.lsp.configs.completion import slot_at
+
+    return slot_at(path, text, position, steps)
 
 
 def config_records(path: Path, steps: OwnSteps) -> ConfigRecords | None:

@@ -1,6 +1,7 @@
 """Stages that stand in for the user's own steps, so that a config builds without their code."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,11 +12,11 @@ from typedflow.core.kinds import Processor
 from typedflow.lsp.configs import OwnSteps
 from typedflow.lsp.declared_steps import DeclaredStep
 from typedflow.schema.contracts import Edits, Untyped
-from typedflow.schema.edges import Contract
+from typedflow.schema.edges import INPUT, Contract, Step, connect
 from typedflow.schema.effects.base import Unseen
 from typedflow.schema.effects.frames import Turns
-from typedflow.schema.errors import TypedflowError
-from typedflow.schema.nodes import Record
+from typedflow.schema.errors import TypedflowError, TypeMismatchException
+from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.wording import nearest
 
 _UNTYPED = Untyped(on_records=True)
@@ -41,8 +42,12 @@ class StandIn(Processor[Any, Any]):
         try:
             contract = self.declared.contract_for(self._arguments)
             # The step's constructor would refuse or convert an argument that its effects cannot take.
-            contract.use(Record({}))
+            use = contract.use(ANY_RECORD)
+            with suppress(TypeMismatchException):
+                connect(ANY_RECORD, INPUT, Step(self.name, contract))
         except (TypedflowError, TypeError, ValueError, AttributeError):
+            return _UNTYPED
+        if not all(isinstance(key, str) for key in (*use.reads, *use.gives, *use.fills)):
             return _UNTYPED
         if isinstance(contract, Edits):
             # A step that turns a case learns the kinds of the data spec through its hook `for_spec`.
