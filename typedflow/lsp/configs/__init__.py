@@ -3,27 +3,13 @@
 Reading a config loads torch and pydantic, so each function imports what it needs when it is called.
 """
 
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
 
 from typedflow.analysis.project import has_config_key, is_yaml, project_at
 from typedflow.lsp.answers import Position, Reading, Slot
-from typedflow.lsp.declared_steps import DeclaredStep
+from typedflow.lsp.configs.exchange import ConfigRecords as ConfigRecords
+from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.nodes import Record
-
-# The user's own steps by name. It may be slow, so it is called only where they matter.
-OwnSteps: TypeAlias = Callable[[], Mapping[str, DeclaredStep]]
-
-
-class ConfigRecords(NamedTuple):
-    # What `open_dataset`, `AeroMultistagePipeline` and `predict` give.
-    sample: Record
-    batch: Record
-    predictions: Record
-    # The config, and the files that it names, whether they exist yet or not.
-    files: tuple[Path, ...]
 
 
 def is_config(path: Path, text: str) -> bool:

@@ -9,8 +9,8 @@ from typedflow.aero.config.counts import count_keys
 from typedflow.aero.config.steps import SECTIONS
 from typedflow.data.config.statistics import moment_keys
 from typedflow.lsp.answers import Completion, Position, Slot, Span
-from typedflow.lsp.configs import OwnSteps
 from typedflow.lsp.configs.draft import Draft
+from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.configs.mending import mended
 from typedflow.lsp.configs.settings import Settings, choices, description
 from typedflow.lsp.configs.stand_ins import stand_in

@@ -12,7 +12,7 @@ import yaml
 from typedflow.aero.config.pipeline import AeroConfig, is_data_spec, read_document
 from typedflow.aero.config.steps import SECTIONS, Offer, StepConfig, listed_steps
 from typedflow.core.stage import trace_of
-from typedflow.lsp.configs import OwnSteps
+from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.configs.stand_ins import StandIn, stand_ins_for
 from typedflow.schema.edges import INPUT, Step, connect
 from typedflow.schema.errors import ConfigError, TypedflowError

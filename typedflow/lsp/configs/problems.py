@@ -12,7 +12,7 @@ from typedflow.analysis.faults import Fault, config_fault, unverified_edges
 from typedflow.analysis.findings import UNVERIFIED
 from typedflow.core.stage import trace_of
 from typedflow.lsp.answers import Fix, Position, Problem, Span
-from typedflow.lsp.configs import OwnSteps
+from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.configs.stand_ins import UNDECLARED_STEP, stand_ins_for
 from typedflow.schema.errors import Blame, TypedflowError
 from typedflow.schema.wording import quoted

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from typedflow.aero.config.steps import SECTIONS
 from typedflow.lsp.answers import Hint, Hover, Position, Reading
-from typedflow.lsp.configs import OwnSteps
 from typedflow.lsp.configs.draft import Draft
+from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.configs.mending import mended
 from typedflow.lsp.configs.problems import problems_of, span_of
 from typedflow.lsp.configs.settings import Settings, choices, description

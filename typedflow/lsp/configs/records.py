@@ -5,7 +5,7 @@ from pathlib import Path
 from typedflow.aero.config.pipeline import AeroConfig, config_or_spec, read_document
 from typedflow.aero.recipe import plan_for
 from typedflow.aero.schemas import records_of
-from typedflow.lsp.configs import ConfigRecords, OwnSteps
+from typedflow.lsp.configs.exchange import ConfigRecords, OwnSteps
 from typedflow.lsp.configs.stand_ins import stand_ins_for
 from typedflow.schema.errors import TypedflowError
 from typedflow.schema.nodes import ANY_RECORD, Record

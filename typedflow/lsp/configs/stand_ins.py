@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from typedflow.aero.config.steps import BUILT_IN, SECTIONS, listed_steps
 from typedflow.analysis.project import project_at
 from typedflow.core.kinds import Processor
-from typedflow.lsp.configs import OwnSteps
+from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.declared_steps import DeclaredStep
 from typedflow.schema.contracts import Edits, Untyped
 from typedflow.schema.edges import INPUT, Contract, Step, connect
