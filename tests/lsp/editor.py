@@ -73,7 +73,7 @@ class Buffer:
         offered = self._ask("completion", position=self._cursor)
         return {item["label"]: item for item in offered["items"]} if offered else {}
 
-    def keys(self):
+    def offered(self):
         return sorted(self.items())
 
     def accepting(self, label):

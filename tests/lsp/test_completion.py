@@ -137,12 +137,12 @@ NOT_OFFERED = {
 
 @pytest.mark.parametrize(("text", "keys"), OFFERED.values(), ids=OFFERED)
 def test_keys_are_offered(buffer, text, keys):
-    assert buffer.program(text).keys() == keys
+    assert buffer.program(text).offered() == keys
 
 
 @pytest.mark.parametrize("text", NOT_OFFERED.values(), ids=NOT_OFFERED)
 def test_nothing_is_offered_where_no_key_is_wanted_or_the_python_server_knows_it(buffer, text):
-    assert buffer.program(text).keys() == []
+    assert buffer.program(text).offered() == []
 
 
 def test_an_item_shows_the_type_that_its_key_has_there(buffer):

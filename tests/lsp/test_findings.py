@@ -75,23 +75,23 @@ def test_other_files_count_as_they_are_in_the_editor_and_then_on_the_disk(buffer
     head = PRELUDE + 'head = source(Cloud) >> RenameKeys({"speed": "%s"})'
     (project / "head.py").write_text(head % "saved")
     text = 'from head import head\nhead >> RenameKeys({"‸": "x"})'
-    assert "saved" in buffer.program(text).keys()
+    assert "saved" in buffer.program(text).offered()
     other = open_file("head.py").type(head % "typed")
-    assert buffer.keys() == ["position", "pressure", "typed"]
+    assert buffer.offered() == ["position", "pressure", "typed"]
     other.type(head % "again" + "\nx = (")
-    assert "again" in buffer.keys()
+    assert "again" in buffer.offered()
     other.close()
-    assert "saved" in buffer.keys()
+    assert "saved" in buffer.offered()
     (project / "head.py").write_text(head % "by_git")
-    assert "by_git" in buffer.program(text).keys()
+    assert "by_git" in buffer.program(text).offered()
 
 
 def test_a_module_that_appears_or_is_imported_later_is_read(buffer, project):
     text = 'source(Late) >> RenameKeys({"‸": "x"})'
-    assert buffer.program("from late import Late\n" + text).keys() == []
+    assert buffer.program("from late import Late\n" + text).offered() == []
     (project / "late.py").write_text("from typing import TypedDict\nclass Late(TypedDict):\n    late: int")
-    assert buffer.program("from late import Late\n" + text).keys() == ["late"]
-    assert buffer.program("Late = Cloud\n" + text).keys() == CLOUD
+    assert buffer.program("from late import Late\n" + text).offered() == ["late"]
+    assert buffer.program("Late = Cloud\n" + text).offered() == CLOUD
 
 
 def test_a_broken_import_is_named(buffer, project):
@@ -152,7 +152,7 @@ def test_right_code_that_is_cut_off_or_has_a_gap_never_crashes(buffer):
         rest = rng.choice([len(CHAIN), CHAIN.index("\n", start), start + 1])
         buffer.program(f"{CHAIN[:start]}‸{CHAIN[rest:]}")
         assert "typedflow-crash" not in buffer.codes(), buffer.text
-        buffer.keys()
+        buffer.offered()
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_file_past_the_limit_is_refused(buffer):
 
 def test_a_project_without_typedflow_gets_no_cache_and_the_server_ends_cleanly(tmp_path):
     with language_server.typedflow(tmp_path) as client:
-        assert Buffer(client, tmp_path / "plain.py").type("import json\nx = {}['‸']").keys() == []
+        assert Buffer(client, tmp_path / "plain.py").type("import json\nx = {}['‸']").offered() == []
         client.request("shutdown")
         client.notify("exit")
         assert client.process.wait(60) == 0

@@ -20,9 +20,9 @@ def at(text, word):
 
 
 def test_the_readme(buffer):
-    assert buffer.type(EXAMPLE + 'batch["‸').keys() == ["position", "pressure"]
+    assert buffer.type(EXAMPLE + 'batch["‸').offered() == ["position", "pressure"]
     assert buffer.items()["pressure"]["detail"] == 'Float[Tensor, "batch 64 1"]'
-    assert buffer.type(at(EXAMPLE, '(("‸position",)')).keys() == ["position", "pressure"]
+    assert buffer.type(at(EXAMPLE, '(("‸position",)')).offered() == ["position", "pressure"]
     assert buffer.codes() == ["typedflow-rows"]
     assert buffer.hints()[2] == ("batch = MultiStagePipeline([right", "position [64 3]  pressure [64 1]")
     for word in (
@@ -100,7 +100,7 @@ def test_the_code_follows_its_config(open_file, project):
 )
 def test_a_config_counts_only_where_it_is_certain(buffer, config, is_known):
     imports = "from pathlib import Path\nfrom typedflow.aero import AeroConfig, open_dataset\n"
-    assert buffer.type(f'{imports}{config}\nopen_dataset(config)[0]["‸"]').keys() == SAMPLE * is_known
+    assert buffer.type(f'{imports}{config}\nopen_dataset(config)[0]["‸"]').offered() == SAMPLE * is_known
 
 
 STEPS = """
@@ -125,7 +125,7 @@ def test_a_projects_own_steps_count_without_being_imported(buffer, open_file, pr
     try:
         text = 'from typedflow.aero import *\nAeroMultistagePipeline(AeroConfig.load("tall.yaml"))([])["‸"]'
         assert buffer.type(text).items()["height"]["detail"] == 'Float32[Tensor, "batch 1"]'
-        assert open_file("steps.py").type(STEPS + "@computed\ndef wide(‸").keys() == SAMPLE
+        assert open_file("steps.py").type(STEPS + "@computed\ndef wide(‸").offered() == SAMPLE
     finally:
         settings.unlink()
     assert not (project / "ran").exists()

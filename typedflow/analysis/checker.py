@@ -75,7 +75,7 @@ def check(
     """Run mypy with the plugin's options, which this changes. There is no result if mypy stops early."""
     options = plugin.options
     if reach:
-        _pass_over(reach.unreached(), options)
+        _read_only(reach, options)
     try:
         result = build.build(sources, options, extra_plugins=[plugin, _Companion(options, reach)])
     except CompileError as error:
@@ -83,13 +83,17 @@ def check(
     return [_finding(each) for each in result.errors], result
 
 
-def _pass_over(modules: set[str], options: Options) -> None:
+def _read_only(reach: Reach, options: Options) -> None:
+    """Skip each package but for its modules that are reached, and leave the project's settings as they are."""
     options.process_error_codes(error_callback=build.build_error)
-    options.build_per_module_cache()
+    skip: dict[str, object] = {"follow_imports": "skip", "follow_imports_for_stubs": True}
+    sections = {
+        f"{each}.*": options.clone_for_module(f"{each}.*").apply_changes(skip) for each in reach.packages()
+    }
+    sections |= {module: options.clone_for_module(module) for module in reach.modules}
+    # As settings, the sections would be merged with the project's, and copied for each module.
     assert options._per_module_cache is not None
-    # A section for each would have mypy copy its options thousands of times.
-    skipping = options.apply_changes({"follow_imports": "skip", "follow_imports_for_stubs": True})
-    options._per_module_cache.update(dict.fromkeys(modules, skipping))
+    options._per_module_cache.update(sections)
 
 
 def _finding(message: str) -> Finding:

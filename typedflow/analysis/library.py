@@ -93,8 +93,7 @@ class Library:
     def forget(self, name: str) -> None:
         del self._modules[name]
 
-    def is_standard(self, name: str) -> bool:
-        package = name.partition(".")[0]
+    def is_standard(self, package: str) -> bool:
         return package in self._finder.stdlib_py_versions or package == "mypy_extensions"
 
     def _read(self, name: str, file: Path) -> Module:

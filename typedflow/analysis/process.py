@@ -25,7 +25,7 @@ def _reply(paths: list[str]) -> dict[str, object]:
     findings, result = check(sources, typedflow.mypy.plugin(__version__)(options), reach)
     memory.save()
     if result is not None:
-        findings += unchecked_parts(sources, result, reach.unreached() if reach else set())
+        findings += unchecked_parts(sources, result, reach.modules if reach else None)
     elif all(each.severity != "error" for each in findings):
         findings.append(Finding(TARGET, "mypy stopped early. Run it on the same paths to see why."))
     return {"files": [source.path for source in sources], "findings": list(map(asdict, findings))}

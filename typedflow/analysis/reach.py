@@ -79,12 +79,12 @@ class Reach:
             yield f"{place}.{first}", rest
         yield place, "__getattr__"
 
-    def unreached(self) -> set[str]:
-        """What the modules that are reached import for their own ends. Not each of these is a module."""
-        imported = {each for module in self.modules.values() for each in module.interface.imports}
-        packages = {each for name in imported for each in _packages_of(name)}
-        candidates = packages - self.modules.keys()
-        return {each for each in candidates if not self._library.is_standard(each)}
+    def packages(self) -> set[str]:
+        """The packages that the reached modules import, but for the standard library, which is read whole."""
+        imported = {
+            each.partition(".")[0] for module in self.modules.values() for each in module.interface.imports
+        }
+        return {each for each in imported if not self._library.is_standard(each)}
 
     def used_unimported(self, place: str) -> set[str]:
         """The installed modules that a checked one takes for attributes, as in `torch.utils.checkpoint`.

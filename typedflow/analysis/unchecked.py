@@ -3,7 +3,7 @@
 import ast
 import re
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from mypy.build import BuildResult
@@ -21,9 +21,11 @@ _NEEDED = (_PACKAGE, "jaxtyping", "torch", "numpy")
 _IGNORES_FILE = re.compile(r"#\s*type:\s*ignore")
 
 
-def unchecked_parts(sources: list[BuildSource], result: BuildResult, unneeded: set[str]) -> Iterator[Finding]:
-    """Nothing is lost by skipping the `unneeded` modules."""
-    skipped, named = _skipped_imports(result, unneeded), {Path(each.path or "").resolve() for each in sources}
+def unchecked_parts(
+    sources: list[BuildSource], result: BuildResult, needed: Container[str] | None
+) -> Iterator[Finding]:
+    """`needed` has the modules that mypy must read. None stands for all."""
+    skipped, named = _skipped_imports(result, needed), {Path(each.path or "").resolve() for each in sources}
     for source in sources:
         file, state = Path(source.path or ""), result.graph.get(source.module)
         if state is None or not file.is_file():
@@ -103,7 +105,7 @@ def _builds_pipeline(function: ast.AST, ours: set[str]) -> bool:
     return False
 
 
-def _skipped_imports(result: BuildResult, unneeded: set[str]) -> dict[str, str]:
+def _skipped_imports(result: BuildResult, needed: Container[str] | None) -> dict[str, str]:
     """For each module of the project, a needed one that it imports, directly or not, and that mypy skips."""
     manager = result.manager
 
@@ -115,7 +117,8 @@ def _skipped_imports(result: BuildResult, unneeded: set[str]) -> dict[str, str]:
     skipped = {
         name: module
         for name, state in states.items()
-        for module in sorted(state.suppressed_set - unneeded)
+        for module in state.suppressed
+        if needed is None or module in needed
         if module.partition(".")[0] in _NEEDED
         or is_ours(module, manager.find_module_cache.find_module(module))
     }

@@ -68,7 +68,7 @@ def record_lines(schema: Schema) -> list[str]:
     lines = []
     for key, value in sorted(record.fields.items()):
         rows = _point_set(value)
-        remarks = filter(None, ["may be missing" * (key in record.optional), rows and _origin(rows)])
+        remarks = filter(None, ["may be missing" * (key in record.optional), _origin(rows) if rows else ""])
         lines.append(f"{quoted(key)}: {show(value)}  # {', '.join(remarks)}".removesuffix("  # "))
     return lines + ["...  # keys that nothing declares"] * record.open
 

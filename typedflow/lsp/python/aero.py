@@ -53,7 +53,11 @@ class Configs:
     def records(self, path: Path) -> ConfigRecords | None:
         if path not in self.known:
             records = config_records(path, lambda: self._steps) if path.is_file() else None
-            self.known[path] = records and ConfigRecords(*map(_as_mypy_has_it, records[:3]), records.files)
+            self.known[path] = records and records._replace(
+                sample=_as_mypy_has_it(records.sample),
+                batch=_as_mypy_has_it(records.batch),
+                predictions=_as_mypy_has_it(records.predictions),
+            )
             # The fault of a config that does not build may lie in a file beside it.
             files = records.files if records else (path, *path.parent.glob("*.y*ml"))
             self._stamps |= {file: stamp_of(file) for file in files}
