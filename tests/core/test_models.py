@@ -9,6 +9,7 @@ import pytest
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_sequence
 
 from tests.clouds import SURFACE, VOLUME, Sample, between, make_sample
 from typedflow import CheckError, MultiStagePipeline, TypeMismatchException, debug, source, to_device
@@ -208,6 +209,41 @@ class Pair(NamedTuple):
 @dataclass(frozen=True)
 class Held:
     values: list[Tensor]
+
+
+class Graph:
+    """It moves in place, as the graphs of PyTorch Geometric do."""
+
+    def __init__(self):
+        self.nodes, self.waited = torch.ones(1), None
+
+    def to(self, device, non_blocking=False):
+        self.nodes, self.waited = self.nodes.to(device), not non_blocking
+        return self
+
+
+class Boxes(Graph):
+    def to(self, device):
+        self.nodes = self.nodes.to(device)
+
+
+class Quantity:
+    def __array_ufunc__(self, *arguments): ...
+
+    def to(self, unit):
+        raise ValueError(f"{unit} is no unit")
+
+
+def test_to_device_lets_an_object_move_itself_and_leaves_the_given_one():
+    batch = {"graph": Graph(), "boxes": [Boxes()], "packed": pack_sequence([torch.ones(2)])}
+    batch |= {"layer": nn.Linear(1, 1), "length": Quantity(), "class": Graph}
+    moved = to_device(batch, "meta", non_blocking=True)
+    for each, device in (moved, "meta"), (batch, "cpu"):
+        tensors = [each["graph"].nodes, each["boxes"][0].nodes, each["packed"].data, each["layer"].weight]
+        assert {tensor.device.type for tensor in tensors} == {device}
+    assert moved["graph"].waited is False
+    assert moved["packed"].batch_sizes.is_cpu
+    assert (moved["length"], moved["class"]) == (batch["length"], Graph)
 
 
 def test_to_device_keeps_every_container_and_leaves_the_batch():
