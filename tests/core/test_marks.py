@@ -4,6 +4,7 @@ import pickle
 from typing import Annotated, TypedDict, get_args
 
 import pytest
+import torch
 from jaxtyping import Float32
 from torch import Tensor
 
@@ -19,7 +20,10 @@ from typedflow import (
     TypeMismatchException,
     Unit,
     When,
+    debug,
     source,
+    stage,
+    verify,
 )
 from typedflow.stages import ConcatTensor, MomentNormalization, PointSampling
 
@@ -89,3 +93,30 @@ def test_normalizing_twice_is_refused_in_any_composite(build):
     build(normalize(), MomentNormalization("r", 0, 1, name="Other"))
     with pytest.raises(TypeMismatchException, match='"p" is normalized twice'):
         build(normalize(), normalize().named("Again"))
+
+
+def test_debug_mode_lists_the_marks_that_it_cannot_check():
+    @stage
+    def scaled(record: Measured) -> Annotated[Values, Normalized()]:
+        return record["r"] / 2
+
+    record = dict.fromkeys("pqr", torch.ones(2, 1))
+    for _ in "first", "remembered":
+        with debug() as report:
+            scaled(record)
+        assert report.unverified == [
+            'scaled, in its input: "p" cannot be checked: no value shows Unit("Pa")',
+            'scaled, in its input: "q" cannot be checked: no value shows Unit()',
+            "scaled, in its output: the value cannot be checked: no value shows Normalized()",
+        ]
+    with debug() as report:
+        (source(Unmarked) >> normalize())(record)
+    assert report.unverified == []
+
+
+def test_verify_leaves_marks_to_the_types_of_the_edges():
+    @stage
+    def doubled(pressure: Pascals) -> Pascals:
+        return 2 * pressure
+
+    assert verify(source(Pascals) >> doubled).unverified == []

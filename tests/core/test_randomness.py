@@ -1,19 +1,22 @@
 import os
 import subprocess
 import sys
+from typing import Any
 
 import pytest
 import torch
 
-from tests.clouds import SURFACE, Roll, Twice, increment, make_sample
+from tests.clouds import SURFACE, Roll, Twice, between, increment, make_sample
 from typedflow import (
     ConfigError,
     DAGPipeline,
     Input,
     MultiStagePipeline,
     Output,
+    Pipeline,
     Processor,
     TypedflowError,
+    When,
     load_pipeline,
     source,
 )
@@ -126,6 +129,106 @@ def test_repeated_use_within_one_call_goes_on():
     first, second = (seeded(source(int) >> Many())(0) for _ in range(2))
     assert first == second
     assert len(set(first)) == 5
+
+
+class Rolling(Processor[Any, Any]):
+    """Passes its item on, and writes its numbers down."""
+
+    name, seed = "Roll", 0
+
+    def __init__(self, rolls):
+        self.rolls = rolls
+
+    def __call__(self, item):
+        self.rolls.append(self.rng().random())
+        return item
+
+
+class Calling(Processor[Any, Any]):
+    def __init__(self, *inner):
+        self.inner = inner
+
+    def __call__(self, item):
+        for each in self.inner:
+            each.transform(item)
+        return item
+
+
+def passing(name="Passing"):
+    return between(Any, Any, name=name)
+
+
+class Doubling(Pipeline[Any, Any]):
+    def transform(self, item):
+        return [item, item]
+
+
+BEGINNINGS = {
+    "a stage": lambda roll: roll(),
+    "a chain": lambda roll: passing() >> roll(),
+    "a seeded chain": lambda roll: seeded(passing() >> roll()),
+    "a named chain": lambda roll: (passing() >> roll()).named("prepare"),
+    "a condition": lambda roll: When(True, passing() >> roll()),
+    "two conditions": lambda roll: When(True, roll()) >> When(True, roll()),
+    "a caller": lambda roll: Calling(roll().named("Inner"), passing("Other") >> roll()),
+    "several outputs": lambda roll: Doubling() >> roll(),
+}
+SURROUNDINGS = {
+    "alone": lambda stage: stage.transform(0),
+    "in a list": lambda stage: MultiStagePipeline([Doubling(), stage], [list])([0, 0]),
+    "in a DAG": lambda stage: DAGPipeline({stage: Input(int), Output("out"): stage}).transform(0),
+    "in a stage": lambda stage: Calling(stage)(0),
+}
+
+
+@pytest.mark.parametrize("run", SURROUNDINGS.values(), ids=SURROUNDINGS)
+@pytest.mark.parametrize("begin", BEGINNINGS.values(), ids=BEGINNINGS)
+def test_a_later_stage_changes_no_earlier_draw(begin, run):
+    def drawn(extend):
+        earlier, later = [], []
+        run(extend(begin(lambda: Rolling(earlier)), Rolling(later)))
+        assert len({*earlier, *later}) == len(earlier) + len(later)
+        return earlier
+
+    alone = drawn(lambda stage, _: stage)
+    assert alone
+    assert drawn(lambda stage, _: stage.expect(object)) == alone
+    assert drawn(lambda stage, roll: stage >> passing() >> roll) == alone
+
+
+def test_a_stage_after_a_pipeline_changes_no_draw_in_it():
+    def points(extend):
+        return extend(MultiStagePipeline([sampler(None)], seed=0))([make_sample()])["surface_position"]
+
+    assert torch.equal(points(lambda each: each), points(lambda each: each >> RenameKeys({"index": "case"})))
+
+
+def test_a_chain_in_a_list_draws_as_its_stages_would_there():
+    flat, chained = [], []
+    MultiStagePipeline([passing(), Rolling(flat), Rolling(flat), Rolling(flat)], [list])([0])
+    MultiStagePipeline([passing() >> Rolling(chained), Rolling(chained) >> Rolling(chained)], [list])([0])
+    assert flat == chained
+    assert len(set(flat)) == 3
+
+
+def test_the_branches_of_a_dag_keep_their_draws_whatever_order_their_names_give():
+    def drawn(last):
+        first, second = [], []
+        left = passing() >> Rolling(first) >> passing(last)
+        right = passing() >> Rolling(second) >> passing("M")
+        DAGPipeline({left: Input(int), right: Input(int), Output(): {"l": left, "r": right}}).transform(0)
+        assert first != second
+        return first, second
+
+    assert drawn("A") == drawn("Z")
+
+
+def test_namesakes_that_one_stage_calls_draw_their_own():
+    rolls = []
+    Calling(*(each for _ in "12" for each in (Rolling(rolls), passing() >> Rolling(rolls))))(0)
+    assert len(set(rolls)) == 4
+    (Calling(Rolling(rolls := [])) >> Rolling(rolls))(0)
+    assert len(set(rolls)) == 2
 
 
 def test_there_is_no_generator_outside_a_call():

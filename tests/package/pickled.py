@@ -62,7 +62,8 @@ def objects():
         >> stages.RenameKeys({"pressure": "target"})
     )
     batches = tf.MultiStagePipeline(
-        [chain],
+        # Under the name that seeds once took from its stages, a chain keeps its draws.
+        [chain.named("source >> ... >> RenameKeys")],
         [
             stages.ConcatSparseTensorCollator(("position",), True),
             stages.SparseTensorOffsetCollator("supernode_idx", "position"),

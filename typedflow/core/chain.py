@@ -1,12 +1,12 @@
 """Stages joined by `>>`, and the identity stages that declare a type among them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from typing_extensions import TypeForm
 
 from typedflow.core.adapters import as_stage
-from typedflow.core.kinds import Fork, Pipeline, Processor
+from typedflow.core.kinds import Fork, Pipeline, Processor, renamed
 from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.entry_check import EntryCheck
@@ -79,9 +79,22 @@ def _end_after(stages: Sequence[Stage[Any, Any]], end: ChainEnd | None = None) -
 
 
 class Chained(Composite):
+    # The name that it took from its stages, until it is given one.
+    _automatic_name: str | None = None
+
     def __init__(self, stages: tuple[Stage[Any, Any], ...]) -> None:
         self.stages = stages
-        self.name = chain_name(stages)
+        self.name = self._automatic_name = chain_name(stages)
+
+    def named(self, name: str) -> Self:
+        """A copy under another name. A named chain stays one stage, and prefixes its statistics."""
+        twin = renamed(self, name)
+        twin._automatic_name = None
+        return twin
+
+    @property
+    def _is_unnamed_chain(self) -> bool:
+        return self.name == self._automatic_name
 
     def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Undo normalizing, renaming and packing, for the keys that are there."""

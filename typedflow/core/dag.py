@@ -154,6 +154,17 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
     def _children(self) -> Sequence[Stage[Any, Any]]:
         return [self._wiring.stages[step] for step in self._wiring.graph.order]
 
+    def _children_by_name(self) -> Mapping[str, Stage[Any, Any]]:
+        # The order of running goes by names, and a chain's name changes with its last stage.
+        graph, depths = self._wiring.graph, dict[object, int]()
+        for step in graph.order:
+            fed = graph.feeds[step]
+            sources = fed.values() if isinstance(fed, dict) else [fed]
+            depths[step] = 1 + max(
+                depths.get(each.step if isinstance(each, Port) else each, 0) for each in sources
+            )
+        return {step.name: self._wiring.stages[step] for step in sorted(graph.feeds, key=depths.__getitem__)}
+
     def _declared_contract(self) -> Contract:
         return self._wiring.graph
 

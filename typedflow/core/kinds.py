@@ -59,7 +59,7 @@ class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
 
     def named(self, name: str) -> Self:
         """A copy under another name. A named chain stays one stage, and prefixes its statistics."""
-        return _renamed(self, name)
+        return renamed(self, name)
 
     def _declared_hints(self) -> tuple[Any, Any]:
         if declared := type_arguments(self, Pipeline):
@@ -171,7 +171,7 @@ class Fork(Stage[In, Ports]):
 
     def named(self, name: str) -> Self:
         """A copy under another name."""
-        return _renamed(self, name)
+        return renamed(self, name)
 
     def _declared_hints(self) -> tuple[Any, Any]:
         takes, ports = type_arguments(self, Fork) or function_hints(self._body())
@@ -200,7 +200,7 @@ def _element(stage: str, key: str, hint: Any) -> Any:
 Pipeline.register(Fork)  # type: ignore[type-abstract]
 
 
-def _renamed(stage: AnyStage, name: str) -> AnyStage:
+def renamed(stage: AnyStage, name: str) -> AnyStage:
     twin = copy.copy(stage)
     Stage.__init__(twin, name=name)
     return twin

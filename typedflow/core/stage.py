@@ -248,6 +248,13 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         """The stages that it is made of, in the order of the inner edges of its trace."""
         return ()
 
+    def _children_by_name(self) -> Mapping[str, Stage[Any, Any]]:
+        """The same under their names in paths. None of them stands before a stage that feeds it."""
+        children = self._children()
+        return (
+            dict(zip([each.target for each in self._edge.inner], children, strict=True)) if children else {}
+        )
+
     def _undo(self, record: Mapping[str, Any], edge: Edge) -> Mapping[str, Any]:
         """`record` as it was before a stage that has an inverse, as far as its keys are there."""
         inverse = self._own_inverse()
@@ -282,6 +289,10 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     @property
     def _may_write(self) -> bool:
         return isinstance(self._contract, Untyped)
+
+    @property
+    def _is_unnamed_chain(self) -> bool:
+        return False
 
     @derived
     def _reports(self) -> Reports:

@@ -61,13 +61,23 @@ class Runnable(Protocol):
     @property
     def _may_write(self) -> bool: ...
     @property
+    def _is_unnamed_chain(self) -> bool: ...
+    @property
     def _reports(self) -> Reports: ...
     @property
     def _direct_node(self) -> Node: ...
     @property
     def _runner_node(self) -> Node: ...
     def _body(self) -> Callable[..., Any]: ...
+    def _children_by_name(self) -> Mapping[str, Runnable]: ...
     def get_stats(self) -> list[Statistic]: ...
+
+
+def leading_name(stage: Runnable) -> str:
+    """A stage's name; for a chain that was given none, that of its first stage."""
+    while stage._is_unnamed_chain:
+        stage = next(iter(stage._children_by_name().values()))
+    return stage.name
 
 
 class Node:
@@ -79,9 +89,11 @@ class Node:
         "calls",
         "classes",
         "fans_out",
+        "original",
         "ports",
         "reports",
         "run",
+        "seed_paths",
         "stage",
         "verdicts",
     )
@@ -101,6 +113,10 @@ class Node:
         self.classes = admitted_classes(gives)
         # What debug mode has worked out for each layout of record that this stage has met.
         self.verdicts: dict[object, Any] = {}
+        # A copy that is made for one call still stands for this node.
+        self.original = self
+        # In an outermost node, what `seed_path` has worked out for the nodes at work.
+        self.seed_paths: dict[tuple[Node, ...], Any] = {}
 
     @property
     def name(self) -> str:
@@ -146,8 +162,10 @@ class Scratch:
     edge: Edge | None = None
     # What debug mode could not check, as an ordered set.
     unverified: dict[str, None] = field(default_factory=dict)
+    # The marks that it could not check either. They are kept apart, as the edges' types answer for them.
+    marks: dict[str, None] = field(default_factory=dict)
     generators: dict[int, tuple[Frame, np.random.Generator]] = field(default_factory=dict)
-    direct_calls: dict[tuple[int, Node], tuple[Frame, int]] = field(default_factory=dict)
+    direct_calls: dict[tuple[int, str], tuple[Frame, int]] = field(default_factory=dict)
     scanned: Scanned = field(default_factory=dict)
     # Of the result of the latest stage, which a composite may hand on to the next as it is.
     latest: Snapshot | None = None
@@ -191,12 +209,9 @@ class Call:
             edge = next((each for each in edge.inner if each.target == node.alias), None) or node.stage._edge
         return edge
 
-    def named_frames(self) -> list[Frame]:
-        """The frames that make up the stage's path, which starts inside the outermost stage."""
-        return self.frames[1:] or self.frames
-
     def path(self) -> str:
-        return "/".join(node.name for node, _, _ in self.named_frames())
+        """It starts inside the outermost stage."""
+        return "/".join(node.name for node, _, _ in self.frames[1:] or self.frames)
 
     def indices(self) -> tuple[object, ...]:
         """The `index` of the sample at work, or those of a batch."""

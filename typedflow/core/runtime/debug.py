@@ -49,16 +49,24 @@ class Promise(NamedTuple):
         return Record(fields, self.output.optional)
 
 
+class _Unchecked(NamedTuple):
+    """What the check of an input or an output had to leave out."""
+
+    annotations: list[str]
+    marks: list[str]
+
+
 class _Accepted(NamedTuple):
     """What the check of an input has found."""
 
     contract: Contract
     match: Match
+    unchecked: _Unchecked
     promise: Promise
     # The effects whose indices must be in range, whatever the layout.
     offsets: list[Offsets[Any, Any, Any]]
     # What could not be checked in each layout of output that has passed. None if values decide too.
-    outputs: dict[Hashable, list[str]] | None
+    outputs: dict[Hashable, _Unchecked] | None
 
 
 def run_checked(call: Call, node: Node, item: Any) -> Any:
@@ -100,14 +108,14 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
         _note_casts(call, item, added)
     after = scratch.latest = Snapshot(result).scan(scratch.scanned)
     passed = accepted.outputs if (layout := after.layout) and accepted.outputs is not None else {}
-    if (unverified := passed.get(layout)) is None:
+    if (unchecked := passed.get(layout)) is None:
         promised = accepted.promise.left_to_check(item, result)
-        unverified = passed[layout] = _check_result(call, node, result, promised, accepted.match)
+        unchecked = passed[layout] = _check_result(call, node, result, promised, accepted.match)
     if fault := after.nonfinite:
         raise failure(f"in its output, {fault}. Its input had none.", _NONFINITE)
     # What a key stage promises is worked out from the values, and is no annotation of the user's.
-    if unverified and isinstance(contract, Maps | Patches):
-        _note(call, "output", unverified)
+    if any(unchecked) and isinstance(contract, Maps | Patches):
+        _note(call, "output", unchecked)
     return result
 
 
@@ -118,7 +126,7 @@ def _accept(
     accepted: _Accepted | None = node.verdicts.get(layout)
     if accepted is None or accepted.contract is not contract:
         try:
-            check_value(item, wanted, match := Match(), deep=True)
+            check_value(item, wanted, match := Match(), deep=True, marks=(marks := list[str]()))
             promise = _promised(contract, node, item, match)
         except Mismatch as mismatch:
             for path, _ in mismatch.found if mismatch.code == "typedflow-dtype" else ():
@@ -128,11 +136,12 @@ def _accept(
         keeps_outputs = is_kept and not node.fans_out and layout_decides(promise.output)
         effects = contract.effects if isinstance(contract, Gathers) else ()
         offsets = [each for each in effects if isinstance(each, Offsets)]
-        accepted = _Accepted(contract, match, promise, offsets, {} if keeps_outputs else None)
+        unchecked = _Unchecked(match.unverified, marks)
+        accepted = _Accepted(contract, match, unchecked, promise, offsets, {} if keeps_outputs else None)
         if is_kept:
             _remember(node, layout, accepted)
-    if accepted.match.unverified:
-        _note(call, "input", accepted.match.unverified)
+    if any(accepted.unchecked):
+        _note(call, "input", accepted.unchecked)
     return accepted
 
 
@@ -142,9 +151,12 @@ def _remember(node: Node, layout: Hashable, verdict: object) -> None:
     node.verdicts[layout] = verdict
 
 
-def _note(call: Call, side: str, reasons: list[str]) -> None:
-    for reason in reasons:
-        call.scratch.unverified[f"{call.path()}, in its {side}: {reason}"] = None
+def _note(call: Call, side: str, unchecked: _Unchecked) -> None:
+    place, scratch = f"{call.path()}, in its {side}: ", call.scratch
+    for reason in unchecked.annotations:
+        scratch.unverified[place + reason] = None
+    for reason in unchecked.marks:
+        scratch.marks[place + reason] = None
 
 
 def _checked_samples(call: Call, node: Node, samples: Any, contract: Batches) -> Any:
@@ -204,22 +216,22 @@ def _promised(contract: Contract, node: Node, item: Any, match: Match) -> Promis
     return Promise(ANYTHING)
 
 
-def _check_result(call: Call, node: Node, result: Any, promised: Schema, of_input: Match) -> list[str]:
+def _check_result(call: Call, node: Node, result: Any, promised: Schema, of_input: Match) -> _Unchecked:
     """Raise unless the result is what was promised, and give what could not be checked."""
     if node.fans_out:
         check_streams(call, node if node.alias else Node(node.stage, node.name), result)
     # A message may have to show an input beside the output under the same key.
     axes = {name: bound._replace(path=(_INPUT, *bound.path)) for name, bound in of_input.axes.items()}
-    match = Match(axes, dict(of_input.variables))
+    match, marks = Match(axes, dict(of_input.variables)), list[str]()
     try:
         for path, output, schema in _outputs(node, result, promised):
-            check_value(output, schema, match.nested(), deep=True, path=path)
+            check_value(output, schema, match.nested(), deep=True, path=path, marks=marks)
     except Mismatch as mismatch:
         if any(path and path[0] is _INPUT for path, _ in mismatch.found):
             mismatch.fix = "A stage that changes an axis gives it a new name, or declares it with Resamples."
         message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
         raise call.located(InvalidTransformOutputException(message), mismatch.code) from None
-    return match.unverified
+    return _Unchecked(match.unverified, marks)
 
 
 def _outputs(node: Node, result: Any, promised: Schema) -> Iterator[tuple[Path, object, Schema]]:

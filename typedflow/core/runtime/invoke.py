@@ -15,6 +15,7 @@ from typedflow.core.runtime.call import (
     Scratch,
     Watcher,
     check_streams,
+    leading_name,
     per_thread,
     stopped,
     wrong_output,
@@ -108,14 +109,14 @@ def _begin(node: Node, item: Any, position: int, watched: bool = False) -> Any:
         return result
     finally:
         if modes is not None:
-            report_unverified(call.scratch.unverified)
+            report_unverified(call.scratch.unverified | call.scratch.marks)
         call.arrival, call.spare = NOTHING_YET, None
 
 
 def _call_within(call: Call, node: Node, item: Any) -> Any:
     """One stage calls another directly, which makes it a composite for the time being."""
     counts = call.scratch.direct_calls
-    place = (id(call.frames[-1]), node)
+    place = (id(call.frames[-1]), leading_name(node.stage))
     _, ordinal = counts.get(place, (None, 0))
     counts[place] = (call.frames[-1], ordinal + 1)
     if call.node.stage._may_write:

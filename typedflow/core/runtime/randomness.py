@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from typedflow.core.runtime.call import Arrival, Call, indices_of, samples_in
+from typedflow.core.runtime.seed_paths import seed_path
 from typedflow.core.translate.values import is_tensor
 from typedflow.schema.errors import ConfigError
 from typedflow.support.numbers import plain
@@ -39,8 +40,7 @@ def generator_for(call: Call) -> np.random.Generator:
         return generator
     (entered, _, _), (_, item, _) = call.arrival, frame
     key = [_seed(call, entered), _epoch(entered, item), call.indices() or _position(call.arrival)]
-    for node, _, ordinal in call.named_frames():
-        key += node.name, ordinal
+    key += seed_path(call.frames)
     if call.scratch.repeats and any(repeats := _repeats(call)):
         key.append(("repeats", *repeats))
     generator = stable_generator(*key)

@@ -118,12 +118,15 @@ def layout_decides(schema: Schema, outermost: bool = True) -> bool:
     return schema == ANYTHING
 
 
-def check_value(value: Any, wanted: Schema, match: Match, deep: bool, path: Path = ()) -> None:
+def check_value(
+    value: Any, wanted: Schema, match: Match, deep: bool, path: Path = (), marks: list[str] | None = None
+) -> None:
     """Raise `Mismatch` unless the value is what `wanted` says, and list in `match` what cannot be checked.
 
-    Only `deep` reads containers, attributes and contents.
+    Only `deep` reads containers, attributes and contents. `marks` gets a sentence for each array whose marks
+    its values cannot show.
     """
-    _Checker(deep).check(value, wanted, match, path)
+    _Checker(deep, marks).check(value, wanted, match, path)
 
 
 def check_index_range(indices: Any, rows: int | None, path: Path) -> None:
@@ -138,8 +141,8 @@ def check_index_range(indices: Any, rows: int | None, path: Path) -> None:
 
 
 class _Checker:
-    def __init__(self, deep: bool) -> None:
-        self._deep = deep
+    def __init__(self, deep: bool, marks: list[str] | None) -> None:
+        self._deep, self._marks = deep, marks
         # The objects whose attributes have passed or are being read, as objects may refer to each other.
         self._visited: dict[tuple[int, tuple[Schema, ...]], object] = {}
 
@@ -151,6 +154,9 @@ class _Checker:
         match wanted:
             case Array() if hasattr(value, "shape") and hasattr(value, "dtype"):
                 found = observed_array(value)
+                if self._marks is not None and wanted.marks:
+                    shown = " or ".join(map(repr, wanted.marks))
+                    self._marks.append(_cannot_be_checked(path, f"no value shows {shown}"))
                 if wanted.unit or wanted.columns:
                     # No value shows its meaning. The edge's types have answered for it.
                     wanted = wanted.changed(unit=None, columns=None)
@@ -301,8 +307,12 @@ class _Checker:
 
 
 def _unverified(match: Match, path: Path, reason: str) -> None:
+    match.unverified.append(_cannot_be_checked(path, reason))
+
+
+def _cannot_be_checked(path: Path, reason: str) -> str:
     place = tuple(... if isinstance(step, int) else step for step in path)
-    match.unverified.append(f"{show_path(place)} cannot be checked: {reason}")
+    return f"{show_path(place)} cannot be checked: {reason}"
 
 
 def _other_type(value: object, wanted: Schema, path: Path) -> Mismatch:
