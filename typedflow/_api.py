@@ -30,6 +30,9 @@ from typedflow.core.statistics import Histogram as Histogram
 from typedflow.core.statistics import Statistic as Statistic
 from typedflow.core.statistics import Timing as Timing
 from typedflow.core.statistics import merge_statistics as merge_statistics
+from typedflow.inspection import Inspection as Inspection
+from typedflow.inspection import inspect as inspect
+from typedflow.inspection import replay as replay
 from typedflow.runners import file_iterator as file_iterator
 from typedflow.runners import load_pipeline as load_pipeline
 from typedflow.runners import read_tfrecord as read_tfrecord

@@ -77,6 +77,32 @@ def test_the_profile_has_reading_and_every_stage(run):
     assert sum(shares) == pytest.approx(100, abs=0.2)
 
 
+def test_inspect_shows_the_first_batch_s_values_and_a_key_that_is_far_from_normal(run, cases):
+    def shown(mean):
+        statistics = {
+            "raw_pos_min": [-9],
+            "raw_pos_max": [9],
+            "surface_pressure_mean": [mean],
+            "surface_pressure_std": [1],
+        }
+        return rows(run("--inspect", num_volume_points=0, normalize=True, dataset_statistics=statistics))
+
+    for folder in cases.iterdir():
+        np.save(folder / "surface_pressure.npy", np.full(6, 2, np.float32))
+    right, wrong = shown(1), shown(100)
+    assert right[0] == "stage and key dtype shape min max mean spread NaN ms"
+    assert "surface_pressure_target float32 [1, 4, 1] 1 1 1 0 0" in right
+    assert ("First batch" in right, [row for row in right if "!" in row]) == (True, [])
+    assert "surface_pressure_target float32 [1, 4, 1] -98 -98 -98 0 0 !" in wrong
+    assert sum(row.startswith("! After MomentNormalization_surface_pressure") for row in wrong) == 1
+
+
+def test_inspect_shows_a_batch_as_far_as_it_got(run):
+    finished = run("--inspect", num_surface_points=7)
+    assert (finished.code, "(raised an error)" in finished.out) == (1, True)
+    assert "when_short" in finished.err
+
+
 def test_a_split_is_chosen_by_name(run):
     dataset = {"splits": {"test": ["run_10"]}}
     assert rows(run("--split", "test", dataset=dataset))[-1].startswith("1 case in 1 batch,")
@@ -152,7 +178,10 @@ def test_infinity_that_a_step_makes_is_refused(run, cases):
         np.save(folder / "cd.npy", [2.0])
     assert rows(run("--stages", cases.parent / "steps.py", **keys))
     np.save(cases / "run_2" / "cd.npy", [0.0])
-    refused(run("--stages", cases.parent / "steps.py", **keys), '"run_2"', 'infinity in "cd_target"')
+    made = 'Inverted first made infinity, in "cd".'
+    refused(run("--stages", cases.parent / "steps.py", **keys), '"run_2"', 'infinity in "cd_target"', made)
+    inspected = run("--stages", cases.parent / "steps.py", "--inspect", **keys)
+    assert (inspected.code, inspected.out.count("stage and key"), inspected.out.count(made)) == (1, 2, 1)
     with typedflow.debug():
         refused(run("--stages", cases.parent / "steps.py", **keys), "Inverted")
 

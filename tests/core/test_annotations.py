@@ -237,13 +237,20 @@ pair = {"a": Float[Tensor, "a"], "b": Float[Tensor, "b"]}
             {"points": z(2, 3), "at": [torch.tensor([2])]},
             "from 0 to 1",
         ),
-        (Annotated[Values, Unit("Pa"), Columns("p")], z(2, 1), z(2, 2), "shape"),
     ],
 )
 def test_an_annotation_is_checked(hint, good, bad, message):
     assert unverified(hint, good) == []
     with pytest.raises(CheckError, match=message):
         unverified(hint, bad)
+
+
+def test_a_marked_array_is_checked_and_its_marks_are_listed():
+    hint = Annotated[Values, Unit("Pa"), Columns("p")]
+    [listed] = unverified(hint, z(2, 1))
+    assert listed.endswith('no value shows Unit("Pa") or Columns("p")')
+    with pytest.raises(CheckError, match="shape"):
+        unverified(hint, z(2, 2))
 
 
 @pytest.mark.parametrize(

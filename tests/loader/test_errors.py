@@ -15,6 +15,8 @@ from typedflow import CheckError, MultiStagePipeline, TypeMismatchException
 from typedflow.loader import Loader
 from typedflow.support.transport import Failure
 
+IN_EXPLODE = "In explode, on the sample with index 3, in epoch 0, with seed 5."
+
 
 class TwoArguments(Exception):
     def __init__(self, solver, step):
@@ -35,10 +37,14 @@ def holding_a_lock():
 
 def raised_by(dataset, pipeline, **options):
     try:
-        list(Loader(dataset, pipeline, **{"batch_size": 2, "timeout": 60, **options}))
+        list(Loader(dataset, pipeline, **{"batch_size": 2, "timeout": 60, "seed": 5, **options}))
     except Exception as error:
         return error
     pytest.fail("nothing was raised")
+
+
+def public(error):
+    return {name: value for name, value in vars(error).items() if not name.startswith("_typedflow")}
 
 
 def raising(make):
@@ -66,8 +72,11 @@ def raising(make):
 def test_an_error_arrives_from_a_worker_as_it_is_raised_without_one(make):
     here, there = (raised_by(Named(clouds(4)), raising(make), num_workers=n) for n in (0, 1))
     assert (type(there), str(there)) == (type(here), str(here)) == (type(make()), str(make()))
-    assert there.__notes__ == ["In explode, on the sample with index 3.", 'That is case "run_4".']
-    assert vars(there) == {name: value for name, value in vars(here).items() if name != "lock"}
+    assert there.__notes__ == [IN_EXPLODE, 'That is case "run_4".']
+    assert public(there) == {name: value for name, value in public(here).items() if name != "lock"}
+    with pytest.raises(type(here)) as replayed:
+        typedflow.replay(there)
+    assert str(replayed.value) == str(here)
     assert "in explode" in "".join(traceback.format_exception(there))
 
 
@@ -77,7 +86,7 @@ def test_an_error_of_a_local_class_arrives_as_its_base():
 
     error = raised_by(clouds(4), raising(lambda: Local("diverged")), num_workers=1)
     assert (type(error), str(error)) == (ArithmeticError, "Local: diverged")
-    assert error.__notes__ == ["In explode, on the sample with index 3."]
+    assert error.__notes__ == [IN_EXPLODE]
 
 
 def test_an_error_stops_the_workers_and_leaves_the_state_at_its_batch():
@@ -100,7 +109,7 @@ def test_an_error_about_a_batch_names_all_its_cases():
     samples = Named(clouds(4))
     samples[3]["position"] = samples[3]["position"][:5]
     error = raised_by(samples, MultiStagePipeline(), num_workers=1)
-    assert error.__notes__ == ['Those are cases "run_3", "run_4".']
+    assert error.__notes__ == ["In epoch 0, with seed 5.", 'Those are cases "run_3", "run_4".']
 
 
 @pytest.mark.parametrize(("base", "case"), [(Named, '"run_2"'), (list, "1")])

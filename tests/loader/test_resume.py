@@ -86,6 +86,16 @@ def test_a_state_fits_into_a_checkpoint_of_weights_only(tmp_path):
     assert torch.load(tmp_path / "checkpoint.pt", weights_only=True) == loader.state_dict()
 
 
+def test_a_stage_after_a_seeded_pipeline_changes_no_batch_and_a_stored_seed_still_counts():
+    def loader(extend=lambda pipeline: pipeline >> dict, **options):
+        return Loader(clouds(7), extend(sampling(3, jitter)), 2, shuffle=True, **options)
+
+    assert as_lists(loader()) == as_lists(loader(lambda pipeline: pipeline))
+    resumed = loader()
+    resumed.load_state_dict({**resumed.state_dict(), "drawn_seed": 8})
+    assert as_lists(resumed) == as_lists(loader(seed=8)) != as_lists(loader())
+
+
 def test_version_1_still_resumes_at_the_same_samples():
     state = json.loads(Path(__file__).with_name("state_version_1.json").read_text())
     loader = build()

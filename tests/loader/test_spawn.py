@@ -23,6 +23,12 @@ def test_spawned_persistent_workers_follow_the_modes_the_seed_and_the_state():
         torch.manual_seed(1)
         with typedflow.debug(), pytest.raises(InvalidTransformOutputException) as raised:
             list(loader)
+        with pytest.raises(InvalidTransformOutputException) as replayed:
+            typedflow.replay(raised.value)
+        assert (str(replayed.value), replayed.value.__notes__[0]) == (
+            str(raised.value),
+            raised.value.__notes__[0],
+        )
         return str(raised.value), raised.value.__notes__
 
     here, spawned = build(), build(num_workers=2, multiprocessing_context="spawn", persistent_workers=True)

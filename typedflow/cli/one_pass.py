@@ -1,8 +1,8 @@
 """One pass over a data set, and its report."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,13 @@ from typedflow.core.stage import trace_of
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.tensors import check_finite_fields
+from typedflow.inspection import Inspection
 from typedflow.loader import Loader
 from typedflow.schema.errors import DataError, TypedflowError
 from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.wording import counted, listed, quoted
+from typedflow.support.tables import columns
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Report:
         return "\n\n".join([*shown, self.speed()])
 
     def layout_lines(self) -> list[str]:
-        return _columns([(key, dtype, str(shape)) for key, (dtype, shape) in self.layout.items()], "<<<")
+        return columns([(key, dtype, str(shape)) for key, (dtype, shape) in self.layout.items()], "<<<")
 
     def speed(self) -> str:
         cases, batches = counted(self.cases, "case"), counted(self.batches, "batch", "es")
@@ -55,7 +57,7 @@ class Report:
 
     def _normalized_lines(self) -> list[str]:
         rows = [(key, f"{each.mean[0]:.3f}", f"{each.std[0]:.3f}") for key, each in self.normalized.items()]
-        return _columns([("key", "mean", "spread"), *rows], "<>>") if rows else []
+        return columns([("key", "mean", "spread"), *rows], "<>>") if rows else []
 
     def _counts(self) -> list[Statistic]:
         return [each for each in self.stats if not isinstance(each, Timing)]
@@ -76,7 +78,7 @@ class Report:
             )
             for at, each in enumerate(timings)
         ]
-        return _columns([("stage", "ms", "share", "in", "out"), *rows], "<>>>>")
+        return columns([("stage", "ms", "share", "in", "out"), *rows], "<>>>>")
 
 
 @dataclass(frozen=True)
@@ -99,16 +101,25 @@ class _FiniteCases:
         return self.dataset.case_name(index)
 
 
-def _finite_batches(loader: Loader, dataset: FileDataset) -> Iterator[Mapping[str, Any]]:
-    for batch in loader:
-        for key, value in batch.items():
-            if not value.isfinite().all():
-                cases = listed(map(dataset.case_name, loader.batch_indices))
-                raise DataError(
-                    f"The batch of {cases} has NaN or infinity in {quoted(key)}. A step may divide by zero, "
-                    "say. --debug names the stage."
-                )
-        yield batch
+def _finite_batches(
+    loader: Loader, dataset: FileDataset, show: Callable[[Inspection], None] | None
+) -> Iterator[Mapping[str, Any]]:
+    try:
+        for batch in loader:
+            key = next((key for key, value in batch.items() if not value.isfinite().all()), None)
+            if key is not None:
+                inspection, cases = loader.inspect(), listed(map(dataset.case_name, loader.batch_indices))
+                if show:
+                    show(inspection)
+                problem = f"The batch of {cases} has NaN or infinity in {quoted(key)}."
+                raise DataError(" ".join([problem, *inspection.alarms]))
+            yield batch
+    except Exception as error:
+        # An error that no stage has raised has no values to show.
+        with suppress(TypedflowError):
+            if show:
+                show(typedflow.inspect(error))
+        raise
 
 
 def run_pass(
@@ -119,8 +130,12 @@ def run_pass(
     workers: int = 0,
     debug: bool = False,
     profile: bool = False,
+    show: Callable[[Inspection], None] | None = None,
 ) -> Report:
-    """Read every case once, in order, through the config's pipeline."""
+    """Read every case once, in order, through the config's pipeline.
+
+    `show` gets the values of the first batch, and of one that fails.
+    """
     pipeline = AeroMultistagePipeline(config)
     scaled = _normalized_keys(trace_of(pipeline).edge.output) if config.normalize else []
     dataset = open_dataset(config, split)
@@ -134,9 +149,13 @@ def run_pass(
         started = time.perf_counter()
         try:
             # The first batch forks the workers, which is safer before the progress bar has its thread.
-            batches = _finite_batches(loader, dataset)
+            batches = _finite_batches(loader, dataset, show)
             batch = next(batches)
             seconds = first = time.perf_counter() - started
+            if show:
+                show(loader.inspect())
+                # The time that this took is no part of the pass.
+                started = time.perf_counter() - first
             layout, normalized = _layout(batch), _moments(batch, scaled)
             for batch in with_progress(batches, "Loading", len(loader) - 1):
                 seconds = time.perf_counter() - started
@@ -167,9 +186,3 @@ def _moments(batch: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Moments
 
 def _layout(batch: Mapping[str, Any]) -> dict[str, tuple[str, list[int]]]:
     return {key: (str(value.dtype).removeprefix("torch."), list(value.shape)) for key, value in batch.items()}
-
-
-def _columns(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{alignment}{width}" for alignment, width in zip(alignments, widths, strict=True)]
-    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]

@@ -217,7 +217,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         try:
-            return mime_bundle(trace_of(self))
+            return mime_bundle(trace := trace_of(self), outline(trace))
         except TypedflowError:
             return {"text/plain": str(self)}
 

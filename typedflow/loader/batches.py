@@ -3,10 +3,14 @@
 import copy
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
-from typedflow.core.runtime.call import indices_of, stopped
+from typedflow.core.runtime.call import Watcher, indices_of, stopped
+from typedflow.core.runtime.incidents import incident_of
 from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.modes import Modes, run_in_modes
+from typedflow.core.runtime.parcels import Parcel
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
@@ -14,7 +18,7 @@ from typedflow.loader.cases import Occurrence, case_name
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
-from typedflow.support.generators import seed_generators
+from typedflow.support.generators import generator_states, generators_kept, seed_generators
 
 READING = "(reading)"
 
@@ -29,21 +33,48 @@ class LoadedBatch(NamedTuple):
     unverified: tuple[str, ...] = ()
 
 
+class _Job(NamedTuple):
+    task: Task
+    # False for a stage that the data set calls, say.
+    in_pipeline: bool
+
+
 class Batches:
     def __init__(self, dataset: Any, pipeline: Stage[Any, Any]) -> None:
         self.dataset = dataset
         self._pipeline = pipeline
 
-    def load(self, task: Task) -> LoadedBatch:
+    def load(self, task: Task, watcher: Watcher | None = None) -> LoadedBatch:
         try:
-            return self._load(task)
+            return self._load(task, watcher)
         except StopIteration as error:
             raise stopped(f"The data set, on {_cases(task.indices)}") from error
+        except Exception as error:
+            if incident := incident_of(error):
+                left = generator_states()
+                _seed_for(task)
+                incident.needs_generators = left != generator_states()
+                incident.job = _Job(task, incident.is_within(self._pipeline))
+            raise
 
-    def _load(self, task: Task) -> LoadedBatch:
-        # Data sets and untyped stages draw from these, which torch seeds by worker rather than by batch.
-        generator = stable_generator(task.seed, task.epoch, task.position, "global")
-        seed_generators(*generator.integers(2**32, size=3).tolist())
+    def restart(self, task: Task, watcher: Watcher | None) -> object:
+        """Make a batch again, in this process."""
+        with generators_kept():
+            return run_in_modes(Modes() if watcher else task.modes, self.load, task, watcher).batch
+
+    def adopt(self, error: Exception) -> None:
+        """Let an error from a batch be replayed with this data set and this pipeline."""
+        incident = incident_of(error)
+        if incident is None or not isinstance(job := incident.job, _Job):
+            return
+        restart, scene = partial(self.restart, job.task), incident.scene
+        if job.in_pipeline:
+            incident.adopt(self._pipeline, restart)
+        elif incident.needs_generators or scene.stages.get() is None or scene.given.get() is None:
+            incident.restart, incident.address = Parcel(restart), None
+
+    def _load(self, task: Task, watcher: Watcher | None) -> LoadedBatch:
+        _seed_for(task)
         started = time.perf_counter()
         read = self._read(task.indices)
         samples = [_labelled(each, at, task.epoch) for at, each in zip(task.indices, read, strict=True)]
@@ -56,6 +87,8 @@ class Batches:
                 position=task.position,
                 seed=task.seed,
                 repeats=repeats if any(repeats) else (),
+                watcher=watcher,
+                epoch=task.epoch,
             )
         except Exception as error:
             self._name_cases(error, task.indices, samples)
@@ -84,9 +117,18 @@ class Batches:
         # A sample's own `index` need not be its place in this data set.
         blamed = set(getattr(error, "sample_indices", ()))
         places = [at for at, each in zip(indices, samples, strict=True) if blamed & set(indices_of(each))]
-        names = [name for at in places if (name := case_name(self.dataset, at))]
+        names: list[object] = [name for at in places if (name := case_name(self.dataset, at))]
+        if not indices_of(samples):
+            # Samples that are no records have no index, so the error tells only their place in the batch.
+            error.add_note(f"The batch has {_cases([case_name(self.dataset, at) or at for at in indices])}.")
         if names:
             error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_cases(names)}.")
+
+
+def _seed_for(task: Task) -> None:
+    # Data sets and untyped stages draw from these, which torch seeds by worker rather than by batch.
+    generator = stable_generator(task.seed, task.epoch, task.position, "global")
+    seed_generators(*generator.integers(2**32, size=3).tolist())
 
 
 def _labelled(sample: object, index: int, epoch: int) -> object:

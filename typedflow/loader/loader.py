@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from multiprocessing.context import BaseContext
 from typing import Any, Generic, NoReturn, Protocol
 
@@ -11,9 +12,11 @@ from numpy.typing import ArrayLike
 from torch.utils.data import Dataset, SequentialSampler
 from typing_extensions import TypeVar
 
+from typedflow.core.runtime.call import leading_stage
 from typedflow.core.runtime.modes import report_unverified
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
+from typedflow.inspection import Inspection
 from typedflow.loader.arguments import collating, indexable, start_method, weights_for
 from typedflow.loader.batches import Batches
 from typedflow.loader.cases import Occurrence, digest, digest_of_cases, labels_of_cases, occurrences_of
@@ -25,7 +28,7 @@ from typedflow.loader.state import Epochs, drawn_seed_in, restored, stored
 from typedflow.loader.torch_loader import TorchLoader, WorkerOptions
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError, TypedflowError
-from typedflow.support.numbers import whole_number
+from typedflow.support.numbers import as_whole_number, whole_number
 
 Sample = TypeVar("Sample")
 Item = TypeVar("Item", covariant=True)
@@ -70,6 +73,9 @@ class Loader(Generic[Batch]):
     >>> list(Loader(range(5), sum, batch_size=2))
     [1, 5, 4]
     """
+
+    # What `Plan.tasks` needs to order the batch that was handed out last again.
+    _latest: tuple[Plan, int, int, int, int] | None = None
 
     def __init__(
         self,
@@ -187,6 +193,7 @@ class Loader(Generic[Batch]):
         with closing(self._torch_loader.run(tasks, workers_seed)) as batches:
             for batch, indices, stats, unverified in batches:
                 report_unverified(unverified)
+                self._latest = plan, rank, seed, cursor.epoch, cursor.batch
                 cursor.batch += 1
                 self._indices = indices
                 if stats and this_pass == self._passes:
@@ -207,6 +214,14 @@ class Loader(Generic[Batch]):
     def get_stats(self) -> list[Statistic]:
         """The statistics of the batches that the latest pass has handed out, merged from all workers."""
         return merge_statistics(self._stats)
+
+    def inspect(self) -> Inspection:
+        """Make the batch that was handed out last again, here, and give the values on every edge."""
+        if self._latest is None:
+            raise TypedflowError("This Loader has handed out no batch yet, so there is none to inspect.")
+        plan, rank, seed, epoch, batch = self._latest
+        task = next(plan.tasks(rank, seed, epoch, batch, self._occurrences))
+        return Inspection._of(partial(self._torch_loader.batches.restart, task))
 
     def state_dict(self) -> dict[str, Any]:
         """The place of the next batch not yet handed out, as plain data. Rank 0's serves every rank."""
@@ -266,7 +281,9 @@ class Loader(Generic[Batch]):
     def _settled_seed(self, plan: Plan) -> int:
         seed = self._epochs.drawn_seed if self._seed is None else self._seed
         if seed is None:
-            seed = int(torch.randint(_SEEDS, (), device="cpu"))
+            # A stage after a seeded pipeline must not change its batches. A stored seed is never negative.
+            first = as_whole_number(leading_stage(self._pipeline).seed)
+            seed = first if first is not None and first >= 0 else int(torch.randint(_SEEDS, (), device="cpu"))
         if plan.world_size > 1 and self._given_place is None and not self._agreed:
             labels = labels_of_cases(self._dataset) if self._compare_case_names else []
             if plan.shuffle or plan.equal_steps:

@@ -37,6 +37,10 @@ class TorchLoader:
         self._kept: DataLoader[object] | None = None
 
     @property
+    def batches(self) -> Batches:
+        return self._batches
+
+    @property
     def persistent(self) -> bool:
         return self._options.num_workers > 0 and self._options.persistent_workers
 
@@ -51,9 +55,11 @@ class TorchLoader:
             replies = iter(loader)
             for reply in replies:
                 yield received(reply)
-        except (RuntimeError, OSError, EOFError):
+        except Exception as error:
+            self.batches.adopt(error)
             # These are what torch raises when a worker has died or has timed out.
-            self._kept = None
+            if isinstance(error, RuntimeError | OSError | EOFError):
+                self._kept = None
             raise
         finally:
             # An error's traceback keeps this frame alive, and would keep the workers running with it.

@@ -4,7 +4,7 @@ import itertools
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from typedflow.pictures.labels import Label, label_of
 from typedflow.schema.composites import Batches
@@ -25,6 +25,7 @@ class Box:
     name: str
     # An input, an output or a meeting point, as opposed to a stage.
     terminal: bool = False
+    caption: str = ""
 
 
 @dataclass
@@ -51,6 +52,14 @@ class Diagram:
     arrows: list[Arrow]
 
 
+class Values(Protocol):
+    """The values of one call, to be shown in place of the types. A stage is given by its path."""
+
+    def caption(self, path: str) -> str: ...
+    def entering(self) -> Label: ...
+    def leaving(self, path: str, port: str | None, whole: bool) -> Label: ...
+
+
 @dataclass(frozen=True)
 class _Loose:
     """An arrow that has no head yet."""
@@ -61,18 +70,25 @@ class _Loose:
     port: str | None = None
     fills: str | None = None
     unverified: tuple[str, ...] = ()
+    # The path of the stage whose output it carries, and the name of that output. "" is the pipeline's input.
+    origin: tuple[str, str | None] | None = None
 
 
 # Several streams are the ports of a fork, the entries of a dict dependency or the parts of a batch.
 _Flow: TypeAlias = list[_Loose]
 
 
-def diagram_of(root: Trace) -> Diagram:
-    drawing, top = _Drawing(), Cluster("pipeline", root.title)
+_INPUT_ORIGIN = ("", None)
+
+
+def diagram_of(root: Trace, values: Values | None = None) -> Diagram:
+    drawing, top = _Drawing(values), Cluster("pipeline", root.title)
     if isinstance(root.contract, Graph):
         drawing.graph(root, root.contract, [], top)
     else:
-        entering = [_Loose(drawing.box(INPUT, [], top, terminal=True), root.contract.takes)]
+        entering = [
+            _Loose(drawing.box(INPUT, [], top, terminal=True), root.contract.takes, origin=_INPUT_ORIGIN)
+        ]
         leaving = [
             replace(stream, before=None, unverified=root.unchecked)
             for stream in drawing.contents(root, entering, top)
@@ -86,14 +102,15 @@ def diagram_of(root: Trace) -> Diagram:
 
 
 class _Drawing:
-    def __init__(self) -> None:
+    def __init__(self, values: Values | None) -> None:
+        self._values = values
         self.arrows: list[Arrow] = []
         self._numbers = itertools.count()
 
-    def box(self, name: str, flow: _Flow, parent: Cluster, terminal: bool = False) -> Box:
-        box = Box(f"n{next(self._numbers)}", name, terminal)
+    def box(self, name: str, flow: _Flow, parent: Cluster, terminal: bool = False, caption: str = "") -> Box:
+        box = Box(f"n{next(self._numbers)}", name, terminal, caption)
         parent.members.append(box)
-        self.arrows += [_arrow(stream, box) for stream in flow]
+        self.arrows += [_arrow(stream, box, self._values) for stream in flow]
         return box
 
     def stage(self, stage: Trace, flow: _Flow, parent: Cluster) -> _Flow:
@@ -113,17 +130,23 @@ class _Drawing:
         if contract.composite:
             leaving = self._in_turn(stage.children().values(), flow, parent)
             return flow if stage.is_skipped else leaving
-        box = self.box(edge.target, flow, parent)
+        box = self.box(
+            edge.target, flow, parent, caption=self._values.caption(edge.path) if self._values else ""
+        )
         if stage.ports is None:
-            return [_Loose(box, edge.output, edge.produced)]
-        return [_Loose(box, schema, port=port) for port, schema in stage.ports.items()]
+            return [_Loose(box, edge.output, edge.produced, origin=(edge.path, None))]
+        return [
+            _Loose(box, schema, port=port, origin=(edge.path, port)) for port, schema in stage.ports.items()
+        ]
 
     def graph(self, stage: Trace, graph: Graph, flow: _Flow, parent: Cluster) -> _Flow:
         entry = self.box(INPUT, flow, parent, terminal=True)
         flows: dict[Stream, _Flow] = {}
 
         def leaving(source: Stream) -> _Flow:
-            return [_Loose(entry, source.schema)] if isinstance(source, Entry) else flows[source]
+            if not isinstance(source, Entry):
+                return flows[source]
+            return [_Loose(entry, source.schema, origin=None if flow else _INPUT_ORIGIN)]
 
         for step, child in stage.children().items():
             feed = graph.feeds[step]
@@ -136,7 +159,8 @@ class _Drawing:
         outputs: _Flow = []
         for name, schema in (stage.ports or {}).items():
             whole = [replace(stream, before=None) for stream in leaving(graph.outputs[name])]
-            outputs.append(_Loose(self.box(name, whole, parent, terminal=True), schema, port=name))
+            box = self.box(name, whole, parent, terminal=True)
+            outputs.append(_Loose(box, schema, port=name, origin=(stage.edge.path, name)))
         return outputs
 
     def _in_turn(self, stages: Iterable[Trace], flow: _Flow, parent: Cluster) -> _Flow:
@@ -154,11 +178,21 @@ class _Drawing:
         return self._in_turn((children[step] for step in lists.batch_steps), parts, parent)
 
 
-def _arrow(stream: _Loose, head: Box) -> Arrow:
+def _arrow(stream: _Loose, head: Box, values: Values | None) -> Arrow:
     fills = [] if stream.fills in (None, stream.port) else [f"as {stream.fills}"]
     ports = " ".join(fills if stream.port is None else [stream.port, *fills])
+    if values is not None:
+        return Arrow(stream.tail, head, ports, _values_on(stream, values), ())
     label = Label() if stream.schema is None else label_of(stream.schema, stream.before)
     return Arrow(stream.tail, head, ports, label, _warning(list(dict.fromkeys(stream.unverified))))
+
+
+def _values_on(stream: _Loose, values: Values) -> Label:
+    if stream.origin is None:
+        return Label()
+    if stream.origin == _INPUT_ORIGIN:
+        return values.entering()
+    return values.leaving(*stream.origin, whole=stream.before is None)
 
 
 def _warning(unverified: list[str]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from typedflow.pictures import palette
 from typedflow.pictures.diagram import Arrow, Box, Cluster, Diagram
-from typedflow.pictures.labels import printable
+from typedflow.pictures.labels import Row, printable
 from typedflow.schema.errors import MissingExtraError, TypedflowError
 
 _SANS = "Helvetica,Arial,sans-serif"
@@ -48,7 +48,8 @@ def _members(cluster: Cluster) -> Iterator[str]:
     for member in cluster.members:
         if isinstance(member, Box):
             style = f", {_TERMINAL}" * member.terminal
-            yield f"{member.id} [label=<{_text(member.name)}>{style}]"
+            caption = f'<br/><font point-size="10">{_coloured(member.caption, palette.FAINT)}</font>'
+            yield f"{member.id} [label=<{_text(member.name)}{caption * bool(member.caption)}>{style}]"
         else:
             yield f"subgraph {member.id} {{"
             title = _coloured(member.name, palette.FAINT)
@@ -71,16 +72,14 @@ def _arrows(arrows: list[Arrow]) -> Iterator[str]:
 
 def _table(arrow: Arrow) -> str:
     label = arrow.label
+    columns = 2 + max((len(row.values) for row in label.rows), default=0)
     rows = [
-        *_line(arrow.ports, palette.STAGE_LINE, bold=True),
-        *_line(label.title, palette.INK, bold=bool(label.rows or label.remark)),
-        *(
-            _cell(_coloured(f"{row.change.value} {row.key}".lstrip(), palette.CHANGES[row.change]))
-            + _cell(_coloured(row.type, palette.FAINT))
-            for row in label.rows
-        ),
-        *_line(label.remark, palette.FAINT),
-        *(cell for line in arrow.warning for cell in _line(line, palette.UNVERIFIED)),
+        *_line(arrow.ports, palette.STAGE_LINE, columns, bold=True),
+        *_line(label.title, palette.INK, columns, bold=bool(label.rows or label.remark)),
+        *map(_row, label.rows),
+        *_line(label.remark, palette.FAINT, columns),
+        *(cell for line in label.alarm for cell in _line(line, palette.ALARM, columns, bold=True)),
+        *(cell for line in arrow.warning for cell in _line(line, palette.UNVERIFIED, columns)),
     ]
     if not rows:
         return ""
@@ -88,13 +87,25 @@ def _table(arrow: Arrow) -> str:
     return f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
 
 
-def _line(text: str, colour: str, bold: bool = False) -> list[str]:
+def _row(row: Row) -> str:
+    cells = [
+        (f"{row.change.value} {row.key}".lstrip(), palette.CHANGES[row.change]),
+        (row.type, palette.FAINT),
+        *((each, palette.INK) for each in row.values),
+    ]
+    if row.stands_out:
+        return "".join(_cell(_coloured(text, palette.ALARM), fill=palette.ALARM_FILL) for text, _ in cells)
+    return "".join(_cell(_coloured(text, colour)) for text, colour in cells)
+
+
+def _line(text: str, colour: str, columns: int, bold: bool = False) -> list[str]:
     content = _coloured(text, colour)
-    return [_cell(f"<b>{content}</b>" if bold else content, columns=2)] if text else []
+    return [_cell(f"<b>{content}</b>" if bold else content, columns)] if text else []
 
 
-def _cell(content: str, columns: int = 1) -> str:
-    return f'<td align="left" colspan="{columns}">{content}</td>'
+def _cell(content: str, columns: int = 1, fill: str = "") -> str:
+    background = f' bgcolor="{fill}"' * bool(fill)
+    return f'<td align="left" colspan="{columns}"{background}>{content}</td>'
 
 
 def _coloured(text: str, colour: str) -> str:

@@ -23,6 +23,9 @@ class Row(NamedTuple):
     change: Change
     key: str
     type: str
+    # Further columns, where a picture shows values.
+    values: tuple[str, ...] = ()
+    stands_out: bool = False
 
 
 class Label(NamedTuple):
@@ -31,6 +34,8 @@ class Label(NamedTuple):
     rows: tuple[Row, ...] = ()
     # What the rows leave out.
     remark: str = ""
+    # What is wrong with the values, in lines.
+    alarm: tuple[str, ...] = ()
 
 
 def printable(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from typedflow.pictures import palette
 from typedflow.pictures.diagram import Arrow, Box, Cluster, Diagram
-from typedflow.pictures.labels import printable
+from typedflow.pictures.labels import Row, printable
 
 _CLASSES = (
     f"classDef default fill:{palette.STAGE_FILL},stroke:{palette.STAGE_LINE},color:{palette.INK}",
@@ -46,6 +46,7 @@ def _members(cluster: Cluster) -> Iterator[str]:
     for member in cluster.members:
         name = _text(member.name or " ")
         if isinstance(member, Box):
+            name += f"<br>{_text(member.caption)}" * bool(member.caption)
             yield f'{member.id}(["{name}"]):::terminal' if member.terminal else f'{member.id}("{name}")'
         else:
             yield f'subgraph {member.id}["{name}"]'
@@ -56,10 +57,12 @@ def _members(cluster: Cluster) -> Iterator[str]:
 
 def _arrow(arrow: Arrow) -> str:
     label = arrow.label
-    rows = (f"{row.change.value} {row.key}{': ' * bool(row.type)}{row.type}".lstrip() for row in label.rows)
     lines = [
         arrow.ports and f"<b>{_text(arrow.ports)}</b>",
-        *map(_text, [label.title, *rows, label.remark]),
+        _text(label.title),
+        *map(_row, label.rows),
+        _text(label.remark),
+        *(f"<b>{_text(line)}</b>" for line in label.alarm),
         *(f"<i>{_text(line)}</i>" for line in arrow.warning),
     ]
     text = "<br>".join(filter(None, lines))
@@ -69,6 +72,12 @@ def _arrow(arrow: Arrow) -> str:
         if text
         else f"{arrow.tail.id} {link} {arrow.head.id}"
     )
+
+
+def _row(row: Row) -> str:
+    described = ", ".join(filter(None, [row.type, *row.values]))
+    text = _text(f"{row.change.value} {row.key}{': ' * bool(described)}{described}".lstrip())
+    return f"<b>{text}</b>" if row.stands_out else text
 
 
 def _text(text: str) -> str:

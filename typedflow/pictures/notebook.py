@@ -1,9 +1,8 @@
 """What a notebook shows for a stage."""
 
-from typedflow.pictures.diagram import diagram_of
+from typedflow.pictures.diagram import Values, diagram_of
 from typedflow.pictures.dot import as_image
 from typedflow.pictures.mermaid import as_mermaid
-from typedflow.pictures.outline import outline
 from typedflow.schema.errors import TypedflowError
 from typedflow.schema.trace import Trace
 
@@ -11,9 +10,9 @@ from typedflow.schema.trace import Trace
 MAX_NOTEBOOK_ARROWS = 300
 
 
-def mime_bundle(root: Trace) -> dict[str, str]:
-    """The outline, with SVG; without a working Graphviz, with Mermaid, which JupyterLab draws itself."""
-    bundle, diagram = {"text/plain": outline(root)}, diagram_of(root)
+def mime_bundle(root: Trace, text: str, values: Values | None = None) -> dict[str, str]:
+    """The text, with SVG; without a working Graphviz, with Mermaid, which JupyterLab draws itself."""
+    bundle, diagram = {"text/plain": text}, diagram_of(root, values)
     if len(diagram.arrows) > MAX_NOTEBOOK_ARROWS:
         return bundle
     try:

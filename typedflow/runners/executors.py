@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from typedflow.core.runtime.modes import current_modes, run_in_modes
 from typedflow.runners.workers import Client, DaskWorkers, Pending, Workers
@@ -62,19 +62,22 @@ def ordered_map(
     *,
     executor: Executor | Client | None,
     describe: Callable[[Item], str] = reprlib.repr,
+    on_error: Callable[[Exception, Item], None] | None = None,
 ) -> Generator[Result, None, None]:
     """Yield `function(item)` for each item, in order, reading only a few items ahead.
 
-    An exception keeps its class and gains a note with `describe(item)`. The items of a killed worker are
-    run again, so `function` must be safe to repeat; each result is yielded once.
+    An exception keeps its class and gains a note with `describe(item)`, and `on_error` sees both first.
+    The items of a killed worker are run again, so `function` must be safe to repeat; each result is yielded
+    once.
     """
+    naming = _Naming(describe, on_error)
     if executor is None:
         for item in items:
-            yield _naming(item, describe, partial(function, item))
+            yield naming.result(item, partial(function, item))
         return
 
     function = partial(run_in_modes, current_modes(), function)
-    with closing(_workers_of(executor)) as workers, closing(_Window(workers, function, describe)) as window:
+    with closing(_workers_of(executor)) as workers, closing(_Window(workers, function, naming)) as window:
         for item in items:
             window.add(item)
             while len(window) >= IN_FLIGHT_PER_WORKER * workers.count():
@@ -99,25 +102,29 @@ def _workers_of(executor: Executor | Client) -> Workers:
     )
 
 
-def _naming(
-    item: Item, describe: Callable[[Item], str], get_result: Callable[[], Result | Reply[Result]]
-) -> Result:
-    try:
-        return received(get_result())
-    except Exception as error:
-        error.add_note(f"While working on {describe(item)}.")
-        raise
+class _Naming(NamedTuple, Generic[Item]):
+    """Tells an error which item it arose from."""
+
+    describe: Callable[[Item], str]
+    on_error: Callable[[Exception, Item], None] | None
+
+    def result(self, item: Item, get_result: Callable[[], Result | Reply[Result]]) -> Result:
+        try:
+            return received(get_result())
+        except Exception as error:
+            if self.on_error:
+                self.on_error(error, item)
+            error.add_note(f"While working on {self.describe(item)}.")
+            raise
 
 
 class _Window(Generic[Item, Result]):
     """The items in flight, oldest first."""
 
-    def __init__(
-        self, workers: Workers, function: Callable[[Item], Result], describe: Callable[[Item], str]
-    ) -> None:
+    def __init__(self, workers: Workers, function: Callable[[Item], Result], naming: _Naming[Item]) -> None:
         self._workers = workers
         self._function = function
-        self._describe = describe
+        self._naming = naming
         self._flying: deque[tuple[Item, Pending[Result | Reply[Result]]]] = deque()
 
     def __len__(self) -> int:
@@ -130,21 +137,21 @@ class _Window(Generic[Item, Result]):
         """The oldest result; after a worker's death, every result in flight."""
         if not self._workers.was_lost(self._flying[0][1]):
             item, pending = self._flying.popleft()
-            yield _naming(item, self._describe, pending.result)
+            yield self._naming.result(item, pending.result)
             return
         # A death takes innocent items with it. Only running them one at a time tells which is guilty.
         lost = [self._workers.was_lost(pending) for _, pending in self._flying]
         self._workers.recover()
         for again in lost:
             item, pending = self._flying.popleft()
-            yield _naming(item, self._describe, (self._run_alone(item) if again else pending).result)
+            yield self._naming.result(item, (self._run_alone(item) if again else pending).result)
 
     def close(self) -> None:
         for _, pending in self._flying:
             pending.cancel()
 
     def _submit(self, item: Item) -> Pending[Result | Reply[Result]]:
-        return _naming(item, self._describe, lambda: self._workers.submit(partial(self._function, item)))
+        return self._naming.result(item, lambda: self._workers.submit(partial(self._function, item)))
 
     def _run_alone(self, item: Item) -> Pending[Result | Reply[Result]]:
         for _ in range(self._workers.attempts):
@@ -153,7 +160,7 @@ class _Window(Generic[Item, Result]):
                 return pending
             self._workers.recover()
         raise TypedflowError(
-            f"Every worker that was given {self._describe(item)} died. It may need more memory than a "
+            f"Every worker that was given {self._naming.describe(item)} died. It may need more memory than a "
             "worker has, or crash a library; run it without workers to see. A script that starts workers "
             'must do so under `if __name__ == "__main__":`.'
         )

@@ -11,7 +11,10 @@ from types import UnionType
 from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from typedflow.core.adapters import as_stage
+from typedflow.core.runtime.call import Watcher
+from typedflow.core.runtime.incidents import incident_of
 from typedflow.core.runtime.invoke import run_item
+from typedflow.core.runtime.modes import Modes
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.runners.datasets import dataset_paths, writing_datasets
@@ -62,7 +65,7 @@ def load_pipeline(
         for name, items in outputs.items():
             loaded[name].extend(items)
 
-    _run(partial(process, pipeline, seed), inputs, executor, keep)
+    _run(process, pipeline, seed, inputs, executor, keep)
     return loaded
 
 
@@ -98,7 +101,7 @@ def run_pipeline(
             )
     paths = dataset_paths(pipeline.output_type_as_dict, user_path(output_dir), output_file_base)
     with writing_datasets(paths) as append:
-        return _run(partial(process_to_records, pipeline, seed), inputs, executor, append)
+        return _run(process_to_records, pipeline, seed, inputs, executor, append)
 
 
 @also_named("input_iterator", "inputs")
@@ -115,13 +118,21 @@ def run_pipeline_serial(
 
 
 def _run(
-    job: Callable[[tuple[int, In]], Processed],
+    job: Callable[[Stage[In, object], int | None, tuple[int, In]], Processed],
+    pipeline: Stage[In, object],
+    seed: int | None,
     inputs: Iterable[In],
     executor: Executor | Client | None,
     keep: Callable[[Mapping[str, list[Any]]], None],
 ) -> list[Statistic]:
     merged: list[Statistic] = []
-    results = ordered_map(job, enumerate(inputs), executor=executor, describe=lambda at: f"input {at[0]}")
+    results = ordered_map(
+        partial(job, pipeline, seed),
+        enumerate(inputs),
+        executor=executor,
+        describe=lambda at: f"input {at[0]}",
+        on_error=partial(_adopt, pipeline) if executor else None,
+    )
     with closing(results):
         for outputs, statistics in results:
             keep(outputs)
@@ -131,10 +142,27 @@ def _run(
     return merged
 
 
+def _adopt(pipeline: Stage[In, object], error: Exception, placed: tuple[int, In]) -> None:
+    """Let an error from a worker be replayed with the pipeline and the input that are here."""
+    if (incident := incident_of(error)) and incident.job == placed[0]:
+        incident.adopt(pipeline, partial(_restart, pipeline, incident.scene.root_key, placed))
+
+
+def _restart(
+    pipeline: Stage[In, object], seed: int | None, placed: tuple[int, In], watcher: Watcher | None
+) -> object:
+    return run_item(pipeline, placed[1], position=placed[0], seed=seed, modes=Modes(), watcher=watcher)
+
+
 def process(pipeline: Stage[In, object], seed: int | None, placed: tuple[int, In]) -> Processed:
     """Run one input, given with its position."""
     position, item = placed
-    result = run_item(pipeline, item, position=position, seed=seed)
+    try:
+        result = run_item(pipeline, item, position=position, seed=seed)
+    except Exception as error:
+        if (incident := incident_of(error)) and incident.is_within(pipeline):
+            incident.job = position
+        raise
     outputs = result if pipeline.has_ports else dict.fromkeys(pipeline.output_type_as_dict, result)
     return Processed(outputs, merge_statistics(pipeline.get_stats()))
 

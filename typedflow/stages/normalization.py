@@ -268,6 +268,11 @@ class PositionNormalization(
                 f"raw_pos_max {list(self.raw_pos_max)}, and scale {scale} to be positive."
             )
 
+    @property
+    def normalized_range(self) -> tuple[float, float]:
+        """Where `inspect` expects the results, in place of near 0 with a spread of 1."""
+        return 0, self.scale
+
     @derived
     def _affine(self) -> _Affine:
         return _Affine(self.raw_pos_min, np.subtract(self.raw_pos_max, self.raw_pos_min).tolist(), self.scale)

@@ -17,15 +17,25 @@ def seed_generators(for_torch: int, for_numpy: int, for_python: int) -> None:
     random.seed(for_python)
 
 
+def bookmark_generators(cuda: bool = False) -> Callable[[], None]:
+    """A function that sets the generators back to where they are now."""
+    states = [(write, read()) for read, write in _generators(cuda).values()]
+
+    def go_back() -> None:
+        for write, state in states:
+            write(state)
+
+    return go_back
+
+
 @contextmanager
 def generators_kept(cuda: bool = False) -> Iterator[None]:
     """What is drawn within the block leaves the generators as they were."""
-    states = [(write, read()) for read, write in _generators(cuda).values()]
+    go_back = bookmark_generators(cuda)
     try:
         yield
     finally:
-        for write, state in states:
-            write(state)
+        go_back()
 
 
 def generator_states() -> dict[str, bytes]:

@@ -12,6 +12,12 @@ def command(
     batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Cases in each batch.")] = 1,
     workers: Workers = 0,
     profile: Annotated[bool, typer.Option("--profile", help="Show time and items for each stage.")] = False,
+    inspect: Annotated[
+        bool,
+        typer.Option(
+            "--inspect", help="Show the values on every edge, of the first batch or of one that fails."
+        ),
+    ] = False,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this split, such as train; else every case.")
     ] = None,
@@ -29,5 +35,6 @@ def command(
                 workers=workers,
                 debug=debug,
                 profile=profile,
+                show=(lambda inspection: print(inspection, end="\n\n")) if inspect else None,
             )
         )

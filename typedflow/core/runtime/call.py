@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -73,11 +74,15 @@ class Runnable(Protocol):
     def get_stats(self) -> list[Statistic]: ...
 
 
-def leading_name(stage: Runnable) -> str:
-    """A stage's name; for a chain that was given none, that of its first stage."""
+def leading_stage(stage: Runnable) -> Runnable:
+    """The stage itself; for a chain that was given no name, its first stage."""
     while stage._is_unnamed_chain:
         stage = next(iter(stage._children_by_name().values()))
-    return stage.name
+    return stage
+
+
+# What a direct call passes besides the item, by position and by keyword.
+Arguments: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]
 
 
 class Node:
@@ -85,11 +90,13 @@ class Node:
 
     __slots__ = (
         "alias",
+        "arguments",
         "body",
         "calls",
         "classes",
         "fans_out",
         "original",
+        "own",
         "ports",
         "reports",
         "run",
@@ -104,7 +111,8 @@ class Node:
         self.alias = alias
         self.reports = stage._reports
         self.calls = itertools.count()
-        self.use(stage._body(), after_untyped)
+        self.arguments: Arguments | None = None
+        self._use(stage._body(), (unaliased if after_untyped else private_copy) if stage._may_write else None)
         gives = ANYTHING if alias is None else stage._gives
         ports = gives.fields if isinstance(gives, Record) else {}
         named = stage._contract.ports is not None
@@ -122,11 +130,26 @@ class Node:
     def name(self) -> str:
         return self.alias or self.stage.name
 
-    def use(self, body: Callable[..., Any], after_untyped: bool = False) -> None:
-        """Let `run` call `body`, on a copy of the item if the stage may write to it."""
-        own = unaliased if after_untyped else private_copy
-        self.body = body
-        self.run: Callable[..., Any] = (lambda item: body(own(item))) if self.stage._may_write else body
+    def variant(self, own: Callable[[Any], Any] | None, arguments: Arguments | None = None) -> Node:
+        """A node for one call, which copies its item in another way, or passes more than the item."""
+        twin, body = copy.copy(self), self.body
+        if arguments is None:
+            twin._use(body, own)
+        else:
+            twin.arguments = more, named = arguments
+            twin._use(lambda item: body(item, *more, **named), own)
+        return twin
+
+    def rewind(self, calls: int) -> int:
+        """Take the latest direct calls out of the count, and give the position of the next."""
+        position = next(self.original.calls) - calls
+        self.original.calls = itertools.count(position)
+        return position
+
+    def _use(self, body: Callable[..., Any], own: Callable[[Any], Any] | None) -> None:
+        """Let `run` call `body`, on the copy that `own` makes for a stage that may write to its item."""
+        self.body, self.own = body, own
+        self.run: Callable[..., Any] = body if own is None else lambda item: body(own(item))
 
 
 def nodes_in_turn(stages: Iterable[Runnable], steps: Iterable[Step]) -> tuple[Node, ...]:
@@ -160,12 +183,16 @@ class Scratch:
     watcher: Watcher | None = None
     # For a stage that is run by itself, its edge in the pipeline that it was taken from.
     edge: Edge | None = None
+    # A loader's epoch, for messages: samples that are no records do not carry it.
+    epoch: int | None = None
     # What debug mode could not check, as an ordered set.
     unverified: dict[str, None] = field(default_factory=dict)
     # The marks that it could not check either. They are kept apart, as the edges' types answer for them.
     marks: dict[str, None] = field(default_factory=dict)
     generators: dict[int, tuple[Frame, np.random.Generator]] = field(default_factory=dict)
     direct_calls: dict[tuple[int, str], tuple[Frame, int]] = field(default_factory=dict)
+    # The frame whose input debug mode has found changed.
+    wrote: Frame | None = None
     scanned: Scanned = field(default_factory=dict)
     # Of the result of the latest stage, which a composite may hand on to the next as it is.
     latest: Snapshot | None = None
@@ -201,6 +228,11 @@ class Call:
         node, _, _ = self.frames[-1]
         return node
 
+    def uncount(self) -> None:
+        """For a call that only looks: keep a stage that another has called from counting this call."""
+        if self.node.alias is None and len(self.frames) > 1:
+            self.node.rewind(1)
+
     def edge(self) -> Edge:
         """The edge into the stage at work, as the outermost composite that declares it has it."""
         (outermost, _, _), *others = self.frames
@@ -209,9 +241,10 @@ class Call:
             edge = next((each for each in edge.inner if each.target == node.alias), None) or node.stage._edge
         return edge
 
-    def path(self) -> str:
-        """It starts inside the outermost stage."""
-        return "/".join(node.name for node, _, _ in self.frames[1:] or self.frames)
+    def path(self, end: int | None = None) -> str:
+        """It starts inside the outermost stage. With an `end` of -1, it is that of the stage's caller."""
+        frames = self.frames[:end]
+        return "/".join(node.name for node, _, _ in frames[1:] or frames)
 
     def indices(self) -> tuple[object, ...]:
         """The `index` of the sample at work, or those of a batch."""
@@ -241,11 +274,6 @@ class Call:
         if code and isinstance(error, CheckError):
             error.code = code
         return error
-
-    def annotate(self, error: Exception) -> None:
-        if not hasattr(error, "sample_indices"):
-            with suppress(AttributeError):
-                self.located(error).add_note(f"In {self.where()}.")
 
 
 class _PerThread(threading.local):

@@ -99,8 +99,12 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
     is_trusted = stage._passes_through or vars(type(stage)).get("writes_through_torch_only")
     if not (may_write or (is_trusted and before.counts_writes)):
         before.note_contents()
-    result = run(item)
-    if not may_write and (changed := before.first_change()):
+    try:
+        result = run(item)
+    finally:
+        if changed := not may_write and before.first_change():
+            scratch.wrote = call.frames[-1]
+    if changed:
         fix = "A typed stage must leave its input as it is: return new records and new tensors."
         raise failure(f"it changed {changed} in place. {fix}", "typedflow-write")
     if (added := scratch.patched.pop(id(stage), None)) is not None and isinstance(contract, Patches):

@@ -1,27 +1,33 @@
 """The one way in which a stage is called, whether by a user, by a composite or by a runner."""
 
-import copy
 import functools
 import inspect
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from typedflow.core.runtime.call import (
     NOTHING_YET,
+    Arguments,
     Call,
     Node,
     Runnable,
     Scratch,
     Watcher,
     check_streams,
-    leading_name,
+    leading_stage,
     per_thread,
     stopped,
     wrong_output,
 )
 from typedflow.core.runtime.debug import run_checked
+from typedflow.core.runtime.incidents import Incident, incident_of, with_new_containers
 from typedflow.core.runtime.modes import Modes, current_modes, report_unverified, run_in_modes
+from typedflow.core.runtime.parcels import Parcel
+from typedflow.core.runtime.randomness import circumstances
+from typedflow.core.runtime.revisiting import note_nan
 from typedflow.core.statistics import Statistic, Timing, require_statistics
 from typedflow.schema.edges import Edge
 
@@ -50,9 +56,9 @@ def invoke(call: Call, node: Node, item: Any, ordinal: int, gathered: list[Stati
         if reports.used and gathered is not None:
             gathered += require_statistics(node.stage.get_stats(), node.name)
     except StopIteration as error:
-        raise call.located(stopped(call.where())) from error
+        raise _explained(call, call.located(stopped(call.where()))) from error
     except Exception as error:
-        call.annotate(error)
+        _explained(call, error)
         raise
     finally:
         frames.pop()
@@ -116,13 +122,12 @@ def _begin(node: Node, item: Any, position: int, watched: bool = False) -> Any:
 def _call_within(call: Call, node: Node, item: Any) -> Any:
     """One stage calls another directly, which makes it a composite for the time being."""
     counts = call.scratch.direct_calls
-    place = (id(call.frames[-1]), leading_name(node.stage))
+    place = (id(call.frames[-1]), leading_stage(node.stage).name)
     _, ordinal = counts.get(place, (None, 0))
     counts[place] = (call.frames[-1], ordinal + 1)
     if call.node.stage._may_write:
         # The caller owns the item, and may count on its being changed.
-        node = copy.copy(node)
-        node.run = node.body
+        node = node.variant(None)
     return invoke(call, node, item, ordinal, None)
 
 
@@ -136,18 +141,70 @@ def run_item(
     repeats: Sequence[object] = (),
     watcher: Watcher | None = None,
     edge: Edge | None = None,
+    epoch: int | None = None,
 ) -> Any:
     """`stage.transform(item)` for a runner: `position` names the item; `seed` serves unseeded stages."""
-    # A runner started inside a stage gets a call of its own.
+    node = stage._runner_node
+    result = run_call(node, item, position, Scratch(seed, repeats, watcher, edge, epoch), modes)
+    return result if node.fans_out else [result]
+
+
+def run_call(node: Node, item: Any, position: int, scratch: Scratch, modes: Modes | None) -> Any:
+    """A call of its own, also if it is started inside a stage."""
     outer, per_thread.call = per_thread.call, Call()
     try:
-        per_thread.call.spare = Scratch(seed, repeats, watcher, edge)
-        node = stage._runner_node
-        begin = functools.partial(_begin, node, item, position, watcher is not None)
-        result = begin() if modes is None else run_in_modes(modes, begin)
+        per_thread.call.spare = scratch
+        begin = functools.partial(_begin, node, item, position, scratch.watcher is not None)
+        return begin() if modes is None else run_in_modes(modes, begin)
     finally:
         per_thread.call = outer
-    return result if node.fans_out else [result]
+
+
+@dataclass(frozen=True)
+class _Start:
+    """How a call began."""
+
+    stage: Runnable
+    alias: str | None
+    arguments: Arguments | None
+    item: Any
+    position: int
+    root_key: int | None
+    repeats: Sequence[object]
+    edge: Edge | None
+    epoch: int | None
+
+    @classmethod
+    def of(cls, call: Call) -> "_Start":
+        (node, item, _), scratch, arrival = call.frames[0], call.scratch, call.arrival
+        while arrival[2] is not None:
+            arrival = arrival[2]
+        facts = scratch.root_key, scratch.repeats, scratch.edge, scratch.epoch
+        return cls(node.stage, node.alias, node.arguments, with_new_containers(item), arrival[1], *facts)
+
+    def __call__(self, watcher: Watcher | None) -> object:
+        node = Node(self.stage, self.alias)
+        scratch = Scratch(self.root_key, self.repeats, watcher, self.edge, self.epoch)
+        item = with_new_containers(self.item)
+        return run_call(node.variant(node.own, self.arguments), item, self.position, scratch, _ALL_OFF)
+
+
+def _explained(call: Call, error: Exception) -> Exception:
+    """Let an error say where it arose, and keep what `replay` needs. The innermost stage does so."""
+    if incident_of(error) is not None:
+        return error
+    # Whatever goes wrong here must not take the error's place.
+    with suppress(Exception):
+        place = "" if hasattr(error, "sample_indices") else f"{call.where()}, in "
+        (call.located(error) if place else error).add_note(f"In {place}{circumstances(call)}.")
+    with suppress(Exception):
+        start, scratch = _Start.of(call), call.scratch
+        incident = Incident.of(call, Parcel(start, start.item), scratch.wrote is call.frames[-1])
+        incident.attach(error)
+        # Debug mode stops at the first NaN, and whoever watches a call has the values already.
+        if not call.debug and scratch.watcher is None:
+            note_nan(error, incident, call.frames[-1][1], typed_only=True)
+    return error
 
 
 def entry_point(method: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -174,6 +231,5 @@ def _with_arguments(node: Node, positional: tuple[Any, ...], named: dict[str, An
     if not positional and _MAGENTA_ITEM in named and _MAGENTA_ITEM not in signature.parameters:
         positional = (named.pop(_MAGENTA_ITEM),)
     bound = signature.bind(*positional, **named)
-    (item, *more), twin = bound.args, copy.copy(node)
-    twin.use(lambda item: node.body(item, *more, **bound.kwargs))
-    return twin, item
+    item, *more = bound.args
+    return node.variant(node.own, (more, bound.kwargs)), item

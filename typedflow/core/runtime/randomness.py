@@ -49,6 +49,16 @@ def generator_for(call: Call) -> np.random.Generator:
     return generator
 
 
+def circumstances(call: Call) -> str:
+    """The epoch and the seed of the stage at work, for a message."""
+    (entered, _, _), (_, item, _), scratch = call.arrival, call.frames[-1], call.scratch
+    epoch = _epoch(entered, item) if scratch.epoch is None else scratch.epoch
+    seeds = [plain(node.stage.seed) for node, _, _ in reversed(call.frames)]
+    seed = next((each for each in seeds if each is not None), scratch.root_key)
+    of_run = "" if scratch.root_key in (None, seed) else f" (the run's seed is {scratch.root_key})"
+    return f"epoch {epoch}, with {'no seed' if seed is None else f'seed {seed}'}{of_run}"
+
+
 def _seed(call: Call, entered: object) -> int:
     for node, _, _ in reversed(call.frames):
         seed: object = node.stage.seed

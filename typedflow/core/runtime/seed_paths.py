@@ -8,7 +8,7 @@ chain is the outermost stage, its first stage takes that place, as it would with
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from typedflow.core.runtime.call import Frame, Node, Runnable, leading_name
+from typedflow.core.runtime.call import Frame, Node, Runnable, leading_stage
 from typedflow.schema.composites import numbered
 
 # The names from a composite down to one of its members, through the chains between them.
@@ -50,7 +50,7 @@ def _parts(nodes: Sequence[Node]) -> list[_Part]:
     for at, node in enumerate(nodes[1:], 1):
         stage, parent = node.stage, nodes[at - 1].stage
         if node.alias is None:
-            name = leading_name(stage)
+            name = leading_stage(stage).name
             # An outermost stage is left out, unless a later stage would then share its callee's numbers.
             if route and (not is_outermost or name in names.values()):
                 parts.append((names.get(route, route[-1]), counted))

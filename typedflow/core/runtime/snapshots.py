@@ -47,7 +47,7 @@ class Snapshot:
         self._is_plain = isinstance(value, _PLAIN)
         self._has_floats = type(value) is float
         self._visit(value, ())
-        self._versions = _versions(self._arrays)
+        self._versions = versions_of(self._arrays)
 
     def _visit(self, value: object, path: Path) -> None:
         if type(value) is not dict and is_array(value):
@@ -111,7 +111,7 @@ class Snapshot:
 
     def first_change(self) -> str | None:
         then: Sequence[object] = self._versions
-        now: Sequence[object] = _versions(self._arrays)
+        now: Sequence[object] = versions_of(self._arrays)
         if then == now and self._checksums is not None:
             then, now = self._checksums, list(map(_checksum, self._arrays))
         if then != now:
@@ -160,7 +160,7 @@ def _members(value: object) -> dict[object, object] | None:
     return {key: held[key] for key in fields_of(type(value)).fields if key in held} or None
 
 
-def _versions(arrays: list[Any]) -> list[int | None]:
+def versions_of(arrays: list[Any]) -> list[int | None]:
     try:
         return [array._version for array in arrays]
     except (AttributeError, RuntimeError):

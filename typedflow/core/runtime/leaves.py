@@ -1,0 +1,73 @@
+"""The arrays and numbers in a value, by key, without reading what is still in its file."""
+
+from collections import UserDict
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from typedflow.core.runtime.lazy import LazyRecord, peek
+from typedflow.schema.nodes import MAX_NESTING
+from typedflow.schema.wording import quoted
+from typedflow.support.nested import map_members, members_of
+
+# The way to a leaf through records and tuples. The elements of a list, such as a batch's samples, share one.
+Key: TypeAlias = tuple[object, ...]
+
+_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+# A longer tuple is data, like a list.
+_MOST_FIELDS = 8
+
+
+def leaves_of(value: object) -> dict[Key, list[Any]]:
+    leaves: dict[Key, list[Any]] = {}
+    for key, leaf in _walk(value, (), ()):
+        leaves.setdefault(key, []).append(leaf)
+    return leaves
+
+
+def _walk(value: object, key: Key, around: tuple[int, ...]) -> Iterator[tuple[Key, object]]:
+    is_flat = type(value) in _SCALARS or id(value) in around or len(around) >= MAX_NESTING
+    if is_flat or not (members := _members(value)):
+        yield key, value
+        return
+    around = (*around, id(value))
+    names = getattr(value, "_fields", None) if isinstance(value, tuple) else None
+    shares_key = isinstance(value, list) or (isinstance(value, tuple) and len(value) > _MOST_FIELDS)
+    for name, member in zip(names or members, members.values(), strict=True):
+        yield from _walk(member, key if shares_key and not names else (*key, name), around)
+
+
+def _members(value: Any) -> dict[Any, Any] | None:
+    if type(value) is LazyRecord:
+        return {key: peek(value, key) for key in value}
+    # Any other mapping may read a file on each access.
+    return (
+        None if hasattr(type(value), "keys") and not isinstance(value, dict | UserDict) else members_of(value)
+    )
+
+
+def with_leaves(value: Any, change: Callable[[Any], Any], done: dict[int, Any] | None = None) -> Any:
+    """New containers around the changed leaves. What stands at two places is changed once."""
+    done = {} if done is None else done
+    if type(value) in _SCALARS:
+        return value
+    if id(value) in done:
+        return done[id(value)]
+    # A container that holds itself keeps the original there.
+    done[id(value)] = value
+    if (members := _members(value)) is None:
+        twin = change(value)
+    elif type(value) is LazyRecord:
+        twin = LazyRecord({key: with_leaves(each, change, done) for key, each in members.items()})
+    else:
+        twin = map_members(value, lambda each: with_leaves(each, change, done))
+    done[id(value)] = twin
+    return twin
+
+
+def dotted(key: Key) -> str:
+    return ".".join(map(str, key))
+
+
+def show_key(key: Key) -> str:
+    """For a sentence."""
+    return quoted(dotted(key)) if key else "the value"

@@ -1,0 +1,181 @@
+"""The values on every edge of one call."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self, overload
+
+from typedflow.core.adapters import as_stage
+from typedflow.core.chain import Chained
+from typedflow.core.kinds import Collator
+from typedflow.core.runtime.call import Scratch
+from typedflow.core.runtime.incidents import Restart
+from typedflow.core.runtime.invoke import run_call
+from typedflow.core.runtime.modes import Modes
+from typedflow.core.runtime.parcels import Lost
+from typedflow.core.stage import Stage
+from typedflow.inspection.display import PictureValues, as_table
+from typedflow.inspection.recording import Recorder, Station
+from typedflow.inspection.replaying import required_incident
+from typedflow.inspection.sheet import Sheet
+from typedflow.pictures.notebook import mime_bundle
+from typedflow.schema.edges import INPUT
+from typedflow.schema.errors import TypedflowError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.support.numbers import whole_number
+
+_NO_ITEM: Any = object()
+
+
+class Inspection(Mapping[str, Any]):
+    """What `inspect` gives: by the path of each stage that ran, a copy of what left it.
+
+    That is the stage's result where it runs once in a call. Where it may run more often, as for each sample
+    of a batch or in a DAG, it is a list of all its outputs, or a dict of lists if they are named.
+
+    Args:
+        recorder: What has watched the call.
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        assert recorder.root is not None
+        self._root = root = recorder.root
+        self._births = [*recorder.nans.births, *recorder.infinities.births]
+        self._stations = {
+            each.path: each for each in root.walk() if each is not root or not root.is_composite
+        }
+
+    @classmethod
+    def _of(cls, restart: Restart) -> Self:
+        from typedflow.support.generators import generators_kept
+
+        with generators_kept(cuda=True):
+            restart(recorder := Recorder())
+        return cls(recorder)
+
+    @property
+    def input(self) -> Any:
+        """What entered the pipeline."""
+        return self._root.inputs()
+
+    @property
+    def output(self) -> Any:
+        """What the pipeline returned."""
+        if not self._root.passages[0].has_result:
+            raise TypedflowError(f"{self._root.name} has no output, as a stage raised an error.")
+        return self._root.passages[0].result
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """The time that each stage took, with the stages inside it."""
+        return {path: self._stations[path].seconds for path in self}
+
+    @property
+    def first_nan(self) -> str | None:
+        """The path of the first stage that made a NaN; "input" if one only came in; else None."""
+        paths = [each.path for each in self._births if each.fault == "NaN"]
+        return next(filter(None, paths), INPUT) if paths else None
+
+    @property
+    def alarms(self) -> list[str]:
+        """A sentence on each NaN and infinity where it arose, and on each key that is far from normal."""
+        return self._sheet.alarms
+
+    def before(self, path: str) -> Any:
+        """What reached the stage at `path`: its item, or a list of them where it may run more often."""
+        station = self._station(path)
+        if not station.passages:
+            raise KeyError(f"{quoted(path)} did not run")
+        return station.inputs()
+
+    def __getitem__(self, path: str) -> Any:
+        station = self._station(path)
+        if not _has_run(station):
+            raise KeyError(f"{quoted(path)} {'raised an error' if station.passages else 'did not run'}")
+        return station.outputs()
+
+    def __iter__(self) -> Iterator[str]:
+        return (path for path, station in self._stations.items() if _has_run(station))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return as_table(self._sheet)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        return mime_bundle(self._root.trace, str(self), PictureValues(self._sheet))
+
+    @cached_property
+    def _sheet(self) -> Sheet:
+        return Sheet(self._root, self._births)
+
+    def _station(self, path: str) -> Station:
+        if path not in self._stations:
+            hint = did_you_mean(path, self._stations) or f" Its stages are {listed(self._stations)}."
+            raise KeyError(f"{self._root.name} has no stage {quoted(path)}.{hint}")
+        return self._stations[path]
+
+
+def _has_run(station: Station) -> bool:
+    return any(each.has_result for each in station.passages)
+
+
+@overload
+def inspect(error: BaseException, /) -> Inspection: ...
+@overload
+def inspect(
+    pipeline: Stage[Any, Any] | Callable[..., Any], item: Any, *, seed: int | None = None
+) -> Inspection: ...
+def inspect(pipeline: Any, item: Any = _NO_ITEM, *, seed: int | None = None) -> Inspection:
+    """Run a pipeline on one item, and give the values on every edge. Print the result for a table of them.
+
+    The stages draw what they would in the pipeline's next call, and that call still draws the same.
+
+    Args:
+        pipeline: Any stage. Or an error from one, with no item: its call is made again, as far as it gets.
+        item: The input. For a collator, a list of samples, or one record.
+        seed: For the stages that have none of their own.
+
+    >>> from typedflow import source
+    >>> seen = inspect(source(str) >> str.strip >> len, " wing ")
+    >>> seen["strip"], seen.output
+    ('wing', 4)
+    """
+    if isinstance(pipeline, BaseException):
+        return _of_error(pipeline)
+    if item is _NO_ITEM:
+        raise TypeError("inspect takes a pipeline and an item, or an error from a stage.")
+    stage = first = as_stage(pipeline)
+    while isinstance(first, Chained):
+        first = first.stages[0]
+    item = [item] if isinstance(first, Collator) and isinstance(item, Mapping) else item
+    root_key = None if seed is None else whole_number("seed", seed, least=None)
+    node = stage._direct_node
+    position = node.rewind(0)
+    try:
+        return Inspection._of(
+            lambda watcher: run_call(node, item, position, Scratch(root_key, (), watcher), Modes())
+        )
+    except Exception as error:
+        error.add_note("typedflow.inspect(error) gives the values up to there.")
+        raise
+
+
+def _of_error(error: BaseException) -> Inspection:
+    from typedflow.support.generators import generators_kept
+
+    incident, recorder = required_incident(error), Recorder()
+    try:
+        restart = incident.restart.open()
+    except Lost as lost:
+        raise TypedflowError(
+            f"The call of {incident.path} cannot be made again: its pipeline or input {lost}."
+        ) from None
+    with generators_kept(cuda=True), suppress(Exception):
+        restart(recorder)
+    if recorder.root is None:
+        raise TypedflowError(
+            f"{incident.path} failed before the pipeline began. Use typedflow.replay(error)."
+        )
+    return Inspection(recorder)

@@ -1,0 +1,67 @@
+"""Whether values that are marked `Normalized()` look it."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from typedflow.core.runtime.leaves import Key
+from typedflow.inspection.values import numbers_in, shown
+from typedflow.schema.marks import Normalized
+from typedflow.schema.nodes import Array, Instance, Record, Schema, Tuple, Union
+
+Range: TypeAlias = tuple[float, float]
+
+# One case may well lie two or three standard deviations from the data set's mean, and a single value further.
+_MOST_DEVIATIONS, _MOST_DEVIATIONS_OF_FEW = 3, 5
+_FEW_ROWS = 16
+_LEAST_SIZE = 0.02
+# A longer last axis holds pixels or features, which are judged together.
+_MOST_CHANNELS = 16
+# A turn takes the corners of a box out of it, by up to 37% of its width.
+_MARGIN = 0.5
+
+
+def normalized_at(schema: Schema, key: Key) -> Array | None:
+    """The array that a schema declares under a key, if it is marked as normalized."""
+    match schema:
+        case Array() if not key:
+            # Packed keys have scales of their own, and were judged before they were packed.
+            return (
+                schema if schema.unit == Normalized() and not (schema.columns and schema.marked_by) else None
+            )
+        case Record() if key and isinstance(key[0], str) and key[0] in schema.fields:
+            return normalized_at(schema.fields[key[0]], key[1:])
+        case Tuple(repeated=None) if key and isinstance(key[0], int) and key[0] < len(schema.items):
+            return normalized_at(schema.items[key[0]], key[1:])
+        case Instance(args=(element,)):
+            return normalized_at(element, key)
+        case Union():
+            return next(filter(None, (normalized_at(each, key) for each in schema.members)), None)
+    return None
+
+
+def abnormality(leaves: Sequence[Any], bounds: Range | None) -> str | None:
+    """What is wrong with them, if they are far outside `bounds`, or without those far from 0 ± 1."""
+    import numpy as np
+
+    if (values := numbers_in(leaves)) is None or not (finite := values[np.isfinite(values)]).size:
+        return None
+    if bounds is not None:
+        (low, high), least, greatest = bounds, float(finite.min()), float(finite.max())
+        if max(low - least, greatest - high) <= _MARGIN * (high - low):
+            return None
+        expected = f"[{shown(float(low))}, {shown(float(high))}]"
+        return f"it runs from {shown(least)} to {shown(greatest)}, far outside {expected}"
+    channels = list(values.T) if 1 < values.shape[1] <= _MOST_CHANNELS else [finite]
+    with np.errstate(all="ignore"):
+        for number, channel in enumerate(each[np.isfinite(each)] for each in channels):
+            most = _MOST_DEVIATIONS if channel.size >= _FEW_ROWS else _MOST_DEVIATIONS_OF_FEW
+            if channel.size and max(abs(channel.mean()), channel.std()) > most:
+                return _moments(f"its channel {number}" if channels[1:] else "it", channel)
+        # One channel may be nearly constant in a case, but values that all vanish were divided by too much.
+        vanishes = finite.size >= _FEW_ROWS and finite.std() > 0 and np.square(finite).mean() < _LEAST_SIZE**2
+    return _moments("it", finite) if vanishes else None
+
+
+def _moments(subject: str, values: Any) -> str:
+    mean, spread = shown(float(values.mean())), shown(float(values.std()))
+    return f"{subject} has mean {mean} and spread {spread}, far from 0 and 1"

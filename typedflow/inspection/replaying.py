@@ -1,0 +1,172 @@
+"""Running the stage that raised an error again, on the input that it had."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from typedflow.core.runtime.call import Call, Node, Scratch, per_thread
+from typedflow.core.runtime.incidents import Given, Incident, Scene, incident_of
+from typedflow.core.runtime.invoke import invoke
+from typedflow.core.runtime.lazy import Lazy
+from typedflow.core.runtime.leaves import with_leaves
+from typedflow.core.runtime.modes import Modes, current_modes
+from typedflow.core.runtime.parcels import Lost, Parcel, tensors_in
+from typedflow.core.runtime.revisiting import note_nan, revisit
+from typedflow.core.runtime.snapshots import versions_of
+from typedflow.core.translate.values import is_array
+from typedflow.inspection.values import is_same
+from typedflow.schema.errors import TypedflowError, warn
+
+Value = TypeVar("Value")
+
+
+class _Visit(NamedTuple):
+    """What the stage would find if its call were made again."""
+
+    scene: Scene
+    set_generators: Callable[[], None]
+    # Whether the stages before it drew from global generators that the restart does not seed.
+    is_by_chance: bool
+
+
+def replay(error: BaseException) -> Any:
+    """Run the stage that raised `error` again, here, on the same input and with the same random numbers.
+
+    It raises as the stage does, so that a debugger can enter, or returns the result of a stage that no longer
+    fails. The input and the global generators are left as they were.
+
+    Args:
+        error: An exception from a stage, or one that was raised from it. It may come from a worker.
+
+    >>> from typedflow import source
+    >>> try:
+    ...     (source(str) >> str.strip >> int)(" wing ")
+    ... except ValueError as error:
+    ...     replay(error)
+    Traceback (most recent call last):
+    ValueError: invalid literal for int() with base 10: 'wing'
+    ...
+    """
+    from typedflow.support.generators import generators_kept
+
+    incident = required_incident(error)
+    with generators_kept(cuda=True):
+        if incident.address is None and (restart := incident.restart.get()):
+            return restart(None)
+        scene, given = _prepared(incident)
+        try:
+            return _run(scene, given, incident.debug or current_modes().debug)
+        except Exception as again:
+            # The replay's own error has no stages before it to go back to.
+            incident.attach(again)
+            if not incident.debug:
+                note_nan(again, incident, given.item)
+            raise
+
+
+def required_incident(error: object) -> Incident:
+    if not isinstance(error, BaseException):
+        raise TypedflowError(f"Give an exception that a stage has raised, not a {type(error).__name__}.")
+    seen: set[int] = set()
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in seen:
+        if incident := incident_of(cause):
+            return incident
+        seen.add(id(cause))
+        cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+    raise TypedflowError(
+        f"This {type(error).__name__} holds no call of a stage. Either no stage raised it, or it has lost "
+        "its attributes. The workers of torch's DataLoader send only an error's text: use a typedflow Loader."
+    )
+
+
+def _prepared(incident: Incident) -> tuple[Scene, Given]:
+    """The stages and the input, with the global generators set as the stage found them."""
+    scene = incident.scene
+    stages, held = scene.stages.get(), scene.given.get()
+    if stages and held and not (incident.may_be_written or incident.needs_generators):
+        return scene, held
+    visit = _visit(incident)
+    if held and incident.may_be_written:
+        held = _unwritten(incident, held, visit)
+    elif visit and not held and not visit.is_by_chance:
+        held = visit.scene.given.open()
+    if visit:
+        visit.set_generators()
+        scene = visit.scene
+    _opened(incident, "pipeline", scene.stages)
+    return scene, held or _opened(incident, "input", incident.scene.given)
+
+
+def _opened(incident: Incident, what: str, parcel: Parcel[Value]) -> Value:
+    try:
+        return parcel.open()
+    except Lost as lost:
+        raise TypedflowError(
+            f"{incident.path} cannot be replayed: its {what} {lost}, and its call cannot be made again. "
+            "Run the pipeline on the item that the error names, with its seed and epoch."
+        ) from None
+
+
+def _visit(incident: Incident) -> _Visit | None:
+    from typedflow.support.generators import bookmark_generators, generator_states
+
+    before = generator_states()
+    found = revisit(incident, lambda call: (Scene.of(call), bookmark_generators(cuda=True)))
+    return found and _Visit(*found, is_by_chance=generator_states() != before)
+
+
+def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
+    """The input as it was before the stage, which may have written to the one that the error holds."""
+    if isinstance(held.item, Iterator) and (visit is None or visit.scene.given.open().item is held.item):
+        raise TypedflowError(f"{incident.path} cannot be replayed: it has used up its input. Give it a list.")
+    if visit is None:
+        warn(f"{incident.path} gets its input as it left it, as its call cannot be made again up to there.")
+        return held
+    anew = visit.scene.given.open()
+    if isinstance(held.item, Iterator) or is_same(anew.item, held.item):
+        return anew
+    # Either the stage has written, or the stages before it give something else each time.
+    if (
+        not visit.is_by_chance
+        and (second := _visit(incident))
+        and is_same(second.scene.given.open().item, anew.item)
+    ):
+        return anew
+    versions = zip(incident.versions, versions_of(tensors_in(anew.item)), strict=False)
+    if any((after or 0) > (before or 0) for after, before in versions):
+        raise TypedflowError(
+            f"{incident.path} cannot be replayed: it wrote to its input before it raised, and earlier stages "
+            "give another input each time. Let them draw from self.rng(), or run them under a Loader."
+        )
+    return held
+
+
+def _run(scene: Scene, given: Given, debug: bool) -> Any:
+    *outer, node = map(Node, scene.stages.open(), scene.aliases)
+    call = Call()
+    call.frames = list(zip(outer, given.outer_items, scene.ordinals, strict=False))
+    call.arrival, call.modes = given.arrival, Modes(debug=debug)
+    # With a watcher, a new error does not look for the maker of a NaN among stages that have not run.
+    call.spare = Scratch(scene.root_key, scene.repeats, _uncounted, given.edge, scene.epoch)
+    memo: dict[int, Any] = {}
+    item = with_leaves(given.item, lambda leaf: _twin(leaf, memo))
+    before, per_thread.call = per_thread.call, call
+    try:
+        return invoke(call, node.variant(scene.own, given.arguments), item, scene.ordinals[-1], None)
+    finally:
+        per_thread.call = before
+
+
+def _uncounted(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
+    call.uncount()
+    return run()
+
+
+def _twin(leaf: Any, memo: dict[int, Any]) -> Any:
+    """A copy for the stage to write to. Unlike a clone it keeps its strides, which may be the fault."""
+    if isinstance(leaf, Lazy):
+        return copy.copy(leaf)
+    if not is_array(leaf):
+        return leaf
+    return leaf.clone() if getattr(leaf, "grad_fn", None) else copy.deepcopy(leaf, memo)
