@@ -8,6 +8,7 @@ import traceback
 import weakref
 from concurrent.futures import ProcessPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import ConcatDataset, DataLoader
@@ -42,6 +43,7 @@ from typedflow import (
     load_pipeline,
     replay,
     source,
+    stage,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset
 from typedflow.core.runtime import parcels
@@ -122,8 +124,8 @@ def test_only_the_stage_runs_and_a_debugger_finds_its_frame():
 
 
 def test_a_mended_stage_gives_its_result_and_no_generator_moves():
-    error = raised(Double() >> (stage := Fail()), cloud())
-    stage.chance, state = 0, torch.get_rng_state()
+    error = raised(Double() >> (failing := Fail()), cloud())
+    failing.chance, state = 0, torch.get_rng_state()
     assert torch.equal(replay(error)["x"], 2 * cloud()["x"])
     assert torch.equal(torch.get_rng_state(), state)
 
@@ -176,6 +178,27 @@ def test_a_stage_that_wrote_before_it_raised_gets_the_input_as_it_was(stages, ch
         error = raised(MultiStagePipeline(stages()), samples)
     assert_replays(error)
     assert torch.equal(samples[0]["x"], cloud()["x"])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda record: record.pop("x"),
+        lambda record: record.update(x=record["x"] + 1),
+        lambda record: record["array"].__iadd__(1),
+    ],
+)
+def test_so_does_a_typed_stage_whose_writes_nothing_counts(spoil):
+    @stage
+    def make(number: int) -> dict:
+        return {"x": number, "array": np.zeros(2)}
+
+    @stage
+    def fail(record: dict) -> dict:
+        spoil(record)
+        raise ArithmeticError(repr(record))
+
+    assert_replays(raised(make >> fail, 1))
 
 
 def test_a_written_input_that_cannot_be_made_again_is_refused():

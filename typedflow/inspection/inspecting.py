@@ -16,7 +16,7 @@ from typedflow.core.runtime.parcels import Lost
 from typedflow.core.stage import Stage
 from typedflow.inspection.display import PictureValues, as_table
 from typedflow.inspection.recording import Recorder, Station
-from typedflow.inspection.replaying import required_incident
+from typedflow.inspection.replaying import first_incident
 from typedflow.inspection.sheet import Sheet
 from typedflow.pictures.notebook import mime_bundle
 from typedflow.schema.edges import INPUT
@@ -165,7 +165,7 @@ def inspect(pipeline: Any, item: Any = _NO_ITEM, *, seed: int | None = None) -> 
 def _of_error(error: BaseException) -> Inspection:
     from typedflow.support.generators import generators_kept
 
-    incident, recorder = required_incident(error), Recorder()
+    (_, incident), recorder = first_incident(error), Recorder()
     try:
         restart = incident.restart.open()
     except Lost as lost:

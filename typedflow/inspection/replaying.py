@@ -8,7 +8,7 @@ from typedflow.core.runtime.call import Call, Node, Scratch, per_thread
 from typedflow.core.runtime.incidents import Given, Incident, Scene, incident_of
 from typedflow.core.runtime.invoke import invoke
 from typedflow.core.runtime.lazy import Lazy
-from typedflow.core.runtime.leaves import with_leaves
+from typedflow.core.runtime.leaves import leaves_of, with_leaves
 from typedflow.core.runtime.modes import Modes, current_modes
 from typedflow.core.runtime.parcels import Lost, Parcel, tensors_in
 from typedflow.core.runtime.revisiting import note_nan, revisit
@@ -29,6 +29,16 @@ class _Visit(NamedTuple):
     is_by_chance: bool
 
 
+class _Outcome(NamedTuple):
+    result: Any
+    error: Exception | None
+    wrote: bool
+
+    def repeats(self, first: BaseException) -> bool:
+        """Whether the stage has raised the same again, and has left its input alone."""
+        return not self.wrote and str(self.error) == str(first) and isinstance(self.error, type(first))
+
+
 def replay(error: BaseException) -> Any:
     """Run the stage that raised `error` again, here, on the same input and with the same random numbers.
 
@@ -47,31 +57,41 @@ def replay(error: BaseException) -> Any:
     ValueError: invalid literal for int() with base 10: 'wing'
     ...
     """
-    from typedflow.support.generators import generators_kept
+    from typedflow.support.generators import bookmark_generators
 
-    incident = required_incident(error)
-    with generators_kept(cuda=True):
+    (first, incident), set_generators = first_incident(error), bookmark_generators(cuda=True)
+    try:
         if incident.address is None and (restart := incident.restart.get()):
             return restart(None)
         scene, given = _prepared(incident)
-        try:
-            return _run(scene, given, incident.debug or current_modes().debug)
-        except Exception as again:
-            # The replay's own error has no stages before it to go back to.
-            incident.attach(again)
-            if not incident.debug:
-                note_nan(again, incident, given.item)
-            raise
+        outcome = _run(scene, given, incident.debug)
+        is_typed = not scene.stages.open()[-1]._may_write
+        if is_typed and not (incident.may_be_written or outcome.repeats(first)):
+            # Nothing counts the edits of a dict, so a typed stage that made one shows it only now.
+            visit = _visit(incident)
+            if visit and (unwritten := _unwritten(incident, given, visit)) is not given:
+                visit.set_generators()
+                outcome = _run(scene, given := unwritten, incident.debug)
+        if outcome.error is None:
+            return outcome.result
+        # The replay's own error has no stages before it to go back to.
+        incident.attach(outcome.error)
+        if not incident.debug:
+            note_nan(outcome.error, incident, given.item)
+        raise outcome.error
+    finally:
+        set_generators()
 
 
-def required_incident(error: object) -> Incident:
+def first_incident(error: object) -> tuple[BaseException, Incident]:
+    """The error that a stage has raised, which is this one or among its causes, and what it holds."""
     if not isinstance(error, BaseException):
         raise TypedflowError(f"Give an exception that a stage has raised, not a {type(error).__name__}.")
     seen: set[int] = set()
     cause: BaseException | None = error
     while cause is not None and id(cause) not in seen:
         if incident := incident_of(cause):
-            return incident
+            return cause, incident
         seen.add(id(cause))
         cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
     raise TypedflowError(
@@ -124,8 +144,10 @@ def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
         warn(f"{incident.path} gets its input as it left it, as its call cannot be made again up to there.")
         return held
     anew = visit.scene.given.open()
-    if isinstance(held.item, Iterator) or is_same(anew.item, held.item):
+    if isinstance(held.item, Iterator):
         return anew
+    if is_same(anew.item, held.item):
+        return held
     # Either the stage has written, or the stages before it give something else each time.
     if (
         not visit.is_by_chance
@@ -142,20 +164,31 @@ def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
     return held
 
 
-def _run(scene: Scene, given: Given, debug: bool) -> Any:
+def _run(scene: Scene, given: Given, debug: bool) -> _Outcome:
     *outer, node = map(Node, scene.stages.open(), scene.aliases)
     call = Call()
     call.frames = list(zip(outer, given.outer_items, scene.ordinals, strict=False))
-    call.arrival, call.modes = given.arrival, Modes(debug=debug)
+    call.arrival, call.modes = given.arrival, Modes(debug=debug or current_modes().debug)
     # With a watcher, a new error does not look for the maker of a NaN among stages that have not run.
     call.spare = Scratch(scene.root_key, scene.repeats, _uncounted, given.edge, scene.epoch)
     memo: dict[int, Any] = {}
     item = with_leaves(given.item, lambda leaf: _twin(leaf, memo))
+    leaves = _flat(item)
     before, per_thread.call = per_thread.call, call
     try:
-        return invoke(call, node.variant(scene.own, given.arguments), item, scene.ordinals[-1], None)
+        result, error = (
+            invoke(call, node.variant(scene.own, given.arguments), item, scene.ordinals[-1], None),
+            None,
+        )
+    except Exception as raised:
+        result, error = None, raised
     finally:
         per_thread.call = before
+    return _Outcome(result, error, wrote=[*map(id, leaves)] != [*map(id, _flat(item))])
+
+
+def _flat(item: object) -> list[object]:
+    return [leaf for leaves in leaves_of(item).values() for leaf in leaves]
 
 
 def _uncounted(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from typedflow.core.runtime.call import Arguments, Arrival, Call, Node, Runnable, Watcher
 from typedflow.core.runtime.copies import private_copy, unaliased
 from typedflow.core.runtime.leaves import with_leaves
-from typedflow.core.runtime.parcels import Parcel, tensors_in
+from typedflow.core.runtime.parcels import Parcel, arrays_in, tensors_in
 from typedflow.core.runtime.snapshots import versions_of
 from typedflow.schema.edges import Edge
 from typedflow.support.numbers import plain
@@ -130,8 +130,8 @@ def with_new_containers(item: object) -> Any:
 
 def _may_be_written(node: Node, item: object, versions: list[int | None]) -> bool:
     if not node.stage._may_write:
-        # It has promised not to, so only a tensor that anybody has written to is in doubt.
-        return any(versions)
+        # It has promised not to, so an array is in doubt only if it has been written to, or keeps no count.
+        return any(each != 0 for each in versions_of(arrays_in(item)))
     if node.own is None:
         return True
     if node.own is private_copy or (node.own is unaliased and not isinstance(item, dict)):

@@ -19,21 +19,29 @@ _MOST_FIELDS = 8
 
 def leaves_of(value: object) -> dict[Key, list[Any]]:
     leaves: dict[Key, list[Any]] = {}
-    for key, leaf in _walk(value, (), ()):
-        leaves.setdefault(key, []).append(leaf)
+    for key, found in _walk(value, (), ()):
+        leaves.setdefault(key, []).extend(found)
     return leaves
 
 
-def _walk(value: object, key: Key, around: tuple[int, ...]) -> Iterator[tuple[Key, object]]:
+def _walk(value: Any, key: Key, around: tuple[int, ...]) -> Iterator[tuple[Key, list[Any]]]:
+    if _is_list_of_scalars(value):
+        yield key, value
+        return
     is_flat = type(value) in _SCALARS or id(value) in around or len(around) >= MAX_NESTING
     if is_flat or not (members := _members(value)):
-        yield key, value
+        yield key, [value]
         return
     around = (*around, id(value))
     names = getattr(value, "_fields", None) if isinstance(value, tuple) else None
     shares_key = isinstance(value, list) or (isinstance(value, tuple) and len(value) > _MOST_FIELDS)
     for name, member in zip(names or members, members.values(), strict=True):
         yield from _walk(member, key if shares_key and not names else (*key, name), around)
+
+
+def _is_list_of_scalars(value: object) -> bool:
+    """Such as tokens, which may be too many to visit one by one."""
+    return type(value) is list and bool(value) and _SCALARS.issuperset(map(type, value))
 
 
 def _members(value: Any) -> dict[Any, Any] | None:
@@ -54,7 +62,9 @@ def with_leaves(value: Any, change: Callable[[Any], Any], done: dict[int, Any] |
         return done[id(value)]
     # A container that holds itself keeps the original there.
     done[id(value)] = value
-    if (members := _members(value)) is None:
+    if _is_list_of_scalars(value):
+        twin = value.copy()
+    elif (members := _members(value)) is None:
         twin = change(value)
     elif type(value) is LazyRecord:
         twin = LazyRecord({key: with_leaves(each, change, done) for key, each in members.items()})

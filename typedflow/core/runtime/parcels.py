@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from typedflow.core.runtime.lazy import Lazy, LazyRecord
 from typedflow.core.runtime.leaves import leaves_of
 from typedflow.core.runtime.snapshots import versions_of
-from typedflow.core.translate.values import is_ndarray, is_tensor
+from typedflow.core.translate.values import is_array, is_ndarray, is_tensor
 
 Value = TypeVar("Value")
 
@@ -71,7 +71,12 @@ class Parcel(Generic[Value]):
 
 
 def tensors_in(value: object) -> list[Any]:
-    return [leaf for leaves in leaves_of(value).values() for leaf in leaves if is_tensor(leaf)]
+    return [each for each in arrays_in(value) if is_tensor(each)]
+
+
+def arrays_in(value: object) -> list[Any]:
+    leaves = (leaf for under_key in leaves_of(value).values() for leaf in under_key)
+    return [leaf for leaf in leaves if hasattr(leaf, "shape") and is_array(leaf)]
 
 
 class _Bounded(io.BytesIO):
