@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 STUBBED := typedflow.music.messages $(filter-out README allowlist,$(basename $(notdir $(wildcard stubs/*))))
 
-.PHONY: demo test quick lint bench
+.PHONY: demo test quick lint bench vscode
 
 demo: .venv/installed
 	$(BIN)/typedflow demo
@@ -32,6 +32,11 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks
 
+# The extension for VS Code. It needs Node.js 20 or later.
+vscode:
+	cd editors/vscode && npm install --no-package-lock --no-audit --no-fund \
+		&& npx vsce package --skip-license --allow-missing-repository --out ../../typedflow.vsix
+
 # torch goes first, so that no other package picks a build of it.
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -40,7 +45,7 @@ bench: .venv/installed-bench
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP) --editable ".[vtk,zarr,music,dask,plot,dev]"
+	$(PIP) --editable ".[vtk,zarr,music,dask,plot,lsp,dev]"
 	touch $@
 
 .venv/installed-bench: .venv/installed-dev

@@ -84,7 +84,7 @@ def check(
 
 
 def _read_only(reach: Reach, options: Options) -> None:
-    """Skip each package but for its modules that are reached, and leave the project's settings as they are."""
+    """Skip each package but for its reached modules, and keep the project's own settings."""
     options.process_error_codes(error_callback=build.build_error)
     skip: dict[str, object] = {"follow_imports": "skip", "follow_imports_for_stubs": True}
     sections = {
