@@ -106,7 +106,7 @@ def test_no_code_of_the_project_is_run(buffer, project):
     mark = project / "ran"
     for name in ("helper", "own_plugin", "pickle"):
         (project / f"{name}.py").write_text(f"open({str(mark)!r}, 'w')")
-    (project / "mypy.ini").write_text("[mypy]\nplugins = own_plugin.py\ncheck_untyped_defs = true")
+    (project / "mypy.ini").write_text("[mypy]\nplugins = own_plugin.py\ndisable_error_code = own-code")
     os.kill(worker_of(buffer), signal.SIGKILL)
     try:
         buffer.program("")

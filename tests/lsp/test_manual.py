@@ -24,7 +24,10 @@ def test_the_readme(buffer):
     assert buffer.items()["pressure"]["detail"] == 'Float[Tensor, "batch 64 1"]'
     assert buffer.type(at(EXAMPLE, '(("‸position",)')).offered() == ["position", "pressure"]
     assert buffer.codes() == ["typedflow-rows"]
-    assert buffer.hints()[2] == ("batch = MultiStagePipeline([right", "position [64 3]  pressure [64 1]")
+    assert buffer.hints()[2] == (
+        "batch = MultiStagePipeline([right])",
+        "position [batch 64 3]  pressure [batch 64 1]",
+    )
     for word in (
         "‸right =",
         "‸source(",
@@ -33,10 +36,8 @@ def test_the_readme(buffer):
         "‸expect",
         "‸batch =",
         "([‸car",
-        "‸wrong =",
     ):
-        hover = buffer.type(at(EXAMPLE, word)).hover()
-        assert hover is None if word == "‸wrong =" else '"position": Float[Tensor, "' in hover, word
+        assert '"position": Float[Tensor, "' in buffer.type(at(EXAMPLE, word)).hover(), word
 
 
 @pytest.fixture

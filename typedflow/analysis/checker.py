@@ -19,8 +19,9 @@ from mypy.options import Options
 from mypy.plugin import Plugin, ReportConfigContext
 
 import typedflow.mypy
-from typedflow.analysis.findings import TARGET, UNVERIFIED, Finding
+from typedflow.analysis.findings import TARGET, Finding
 from typedflow.analysis.reach import Reach
+from typedflow.mypy import codes
 
 
 def tune_interpreter() -> None:
@@ -43,7 +44,7 @@ def configured(targets: list[str], cache: str) -> tuple[list[BuildSource], Optio
         options.check_untyped_defs = True
         options.disable_error_code.append("import-untyped")
     options.plugins = [each for each in options.plugins if each != typedflow.mypy.__name__]
-    options.enable_error_code = [*options.enable_error_code, UNVERIFIED]
+    options.enable_error_code = [*options.enable_error_code, codes.UNVERIFIED.code]
     # A section may be for a library that is passed over.
     options.warn_unused_configs = False
     # Parallel workers would read the config anew, without the plugin.

@@ -75,7 +75,6 @@ def record_lines(schema: Schema) -> list[str]:
 
 def change_label(before: Schema | None, after: Schema) -> str:
     """What a stage adds, drops or reshapes; empty if there is nothing to tell. None lists all of `after`."""
-    before = before and item_of(before)
     if isinstance(after, Anything | Unknown) or after == before:
         return ""
     if not isinstance(after, Record):

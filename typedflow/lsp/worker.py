@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -99,5 +100,7 @@ def _serve(scratch: str) -> None:
 
 if __name__ == "__main__":
     _serve(sys.argv[1])
+    # The server has ended, and may have been killed before it could remove these copies of the user's text.
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
     # Freeing mypy's syntax trees one by one would take seconds.
     os._exit(0)

@@ -105,11 +105,13 @@ class Flow:
                 self._makers.setdefault((key, id(value)), (f"from the input {earlier.name}".rstrip(),))
         if not isinstance(after, Record):
             return
-        written = contract.use(earlier).gives
+        use = contract.use(earlier)
+        sources = {target: source for source, target in use.moves}
         passes = contract.composite or (isinstance(contract, Maps) and contract.passes)
         for key, value in after.fields.items():
-            makers = self.makers_of(key, earlier.fields[key]) if key in earlier.fields else ()
-            if key not in earlier.fields or (not passes and (key in written or value != earlier.fields[key])):
+            old = earlier.fields.get(source := sources.get(key, key))
+            makers = self.makers_of(source, old) if old else ()
+            if old is None or (not passes and (key in use.gives or value != old)):
                 makers = (*makers, edge.target) if makers else (f"made by {edge.target}",)
             self._makers.setdefault((key, id(value)), makers)
 

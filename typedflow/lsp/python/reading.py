@@ -11,7 +11,8 @@ from mypy.server.subexpr import get_subexpressions
 
 from typedflow.analysis.findings import UNVERIFIED
 from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Problem, Reading, Slot, Span
-from typedflow.lsp.descriptions import as_code, change_label, key_lines, record_lines
+from typedflow.lsp.descriptions import as_code, change_label, item_of, key_lines, record_lines
+from typedflow.lsp.python.flow import Passage
 from typedflow.lsp.python.mentions import Mention, Survey
 from typedflow.lsp.python.places import Places
 from typedflow.schema.contracts import Maps
@@ -40,6 +41,8 @@ class _Reader:
     def __init__(self, survey: Survey, places: Places) -> None:
         self._survey, self._flow, self._places = survey, survey.flow, places
         self._abouts: dict[tuple[str, int], str] = {}
+        calls = (each for each in survey.expressions if isinstance(each, nodes.CallExpr))
+        self._in_calls = {part for call in calls for part in (call.callee, *call.args)}
 
     def problems(self, errors: list[ErrorInfo], mentions: list[Mention]) -> list[Problem]:
         """typedflow's own. The others are for the user's Python server to report."""
@@ -54,7 +57,7 @@ class _Reader:
                 )
                 problems.append(self._with_fixes(problem, missing) if code in _OF_NAMES else problem)
         for each in missing:
-            if each.is_unchecked and not each.record.open:
+            if each.is_unchecked and each.key and not each.record.open:
                 mismatch = missing_key((), each.key, each.record)
                 message = f"{mismatch.headline}\n{mismatch.fix}"
                 problems.append(self._with_fixes(Problem(self._span(each), mismatch.code, message), [each]))
@@ -148,13 +151,21 @@ class _Reader:
         lines = ["# takes", *takes, *([] if last.output == ANYTHING else ["# gives", *gives])]
         about = as_code(takes if takes == gives else lines)
         reading.hovers.append(Hover(name, about))
-        contract = passage.facts.contract if passage else None
-        is_source = first.source == INPUT and isinstance(contract, Maps) and contract.passes
-        is_made_here = expression in self._survey.site.made
-        is_connected = passage is not None and passage.operand is expression
-        label = change_label(None if is_source or not passage else first.produced, last.output)
-        if label and (is_connected or is_made_here):
-            reading.hints.append(Hint(self._places.span(expression).end, label, about))
+        if self._has_hint(expression, passage):
+            contract = passage.facts.contract if passage else None
+            is_source = first.source == INPUT and isinstance(contract, Maps) and contract.passes
+            # A source and a collator make a record, where other stages edit one.
+            is_new = passage is None or is_source or item_of(first.produced) is not first.produced
+            if label := change_label(None if is_new else first.produced, last.output):
+                reading.hints.append(Hint(self._places.span(expression).end, label, about))
+
+    def _has_hint(self, stage: Expression, passage: Passage | None) -> bool:
+        """Where a stage is made or connected, but not where a pipeline is only used."""
+        if stage in self._survey.site.made:
+            return True
+        # The stages of a chain have their hints where it is written out.
+        is_single = passage is not None and passage.operand is stage and len(passage.facts.parts) == 1
+        return is_single and stage not in self._in_calls
 
 
 def _uses_of(mention: Mention) -> list[Expression]:

@@ -12,8 +12,10 @@ from pathlib import Path
 from mypy import semanal_main
 from mypy.build import BuildResult, State
 from mypy.checker_state import checker_state
+from mypy.errorcodes import error_codes
 from mypy.errors import ErrorInfo
 from mypy.modulefinder import BuildSource
+from mypy.options import Options
 from mypy.state import state as mypy_state
 from mypy.typestate import type_state
 
@@ -56,8 +58,7 @@ class Resident:
         self._others = {each: text for each, text in shadows.texts.items() if each != path}
         sources, options = configured(["--", str(path)], CACHE)
         self.module = sources[0].module
-        # They would run code of the user's choice, and know nothing of pipelines.
-        options.plugins = []
+        _drop_plugins(options)
         options.shadow_file = [[str(original), str(shadow)] for original, shadow in shadows.items()]
         self.memory = memory or Memory(options.cache_dir)
         self._reach = reach_of([self.module], Library(sources, options, shadows, self.memory))
@@ -142,3 +143,13 @@ class Resident:
             checker.binder.top_frame_context(),
         ):
             yield self.plugin.site_of(checker), errors
+
+
+def _drop_plugins(options: Options) -> None:
+    """They would run code of the project's choice. Without them, their error codes are unknown."""
+    options.plugins = []
+    for setting in ("enable_error_code", "disable_error_code"):
+        setattr(options, setting, [each for each in getattr(options, setting) if each in error_codes])
+        for section in options.per_module_options.values():
+            if isinstance(listed := section.get(setting), list):
+                section[setting] = [each for each in listed if each in error_codes]
