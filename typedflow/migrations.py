@@ -141,6 +141,7 @@ def serve_old_modules() -> None:
 # What the objects of a class have gained, with the values that make an old object behave as it did.
 _ADDED_ATTRIBUTES: dict[str, State] = {
     "Conversion": {"removed": []},
+    "DefaultCollator": {"equal_rows": True},
     "MomentNormalization": {"dim": -1, "again": True},
     "PositionNormalization": {"dim": -1, "again": True},
     "PointSampling": {"weights": None, "blocks": 0},

@@ -131,9 +131,10 @@ def test_an_index_into_the_picked_rows_goes_stale():
     class PointingElsewhere(Both):
         corner: Annotated[Int64[Tensor, "k"], Indexes("m")]
 
-    source(PointingElsewhere) >> Picks()
-    with pytest.raises(TypeMismatchException, match='"corner"'):
-        source(Pointing) >> Picks()
+    reader = consumer(corner=Int64[Tensor, "k"])
+    source(PointingElsewhere) >> Picks() >> reader
+    with pytest.raises(TypeMismatchException, match='"corner" to be valid, but Picks has resampled'):
+        source(Pointing) >> Picks() >> reader
 
 
 def test_of_two_point_sets_one_must_be_named():

@@ -45,6 +45,7 @@ class _Writer:
                 f"DropOutliers({keys[0]!r}, {keys[1:]}, max_value=1.0)",
                 f"RenameKeys({ {key: new} })",
                 f"DuplicateKeys({ {key: new} })",
+                f"DropKeys([{key!r}])",
                 f"ReplaceKey({key!r}, [{new!r}, 'e'])",
                 f"ConcatTensor({keys}, {new!r}, dim={pick([0, 1, 1, -1])})",
                 f"DefaultTensor({new!r}, {pick([1, 3])}, matching_item_key={key!r})",

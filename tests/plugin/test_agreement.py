@@ -50,7 +50,7 @@ def test_an_edge_gets_its_verdict_from_both(row, table, findings):
 
 
 def test_the_programs_have_no_other_errors(findings):
-    generated = [each for each in findings if not each.file.startswith("cases/")]
+    generated = [each for each in findings if not each.file.startswith(("cases/", "wrong_list.py"))]
     assert [each for each in generated if not each.code.startswith("typedflow-")] == []
 
 

@@ -1,6 +1,7 @@
 """The programs in cases/, whose comments say what mypy must find on their lines.
 
 `# error: key, words` is the code typedflow-key with those words, and building must raise the same message.
+`# warning: code, words` is the same, but building only warns.
 `# static: code, words` is found by mypy alone.
 """
 
@@ -27,7 +28,7 @@ class Mark(NamedTuple):
 def marks_of(module):
     marks = {}
     for number, line in enumerate((HERE / "cases" / f"{module}.py").read_text().splitlines(), 1):
-        if match := re.search(r"# (error|static): ([\w-]+)(?:, (.*))?$", line):
+        if match := re.search(r"# (error|warning|static): ([\w-]+)(?:, (.*))?$", line):
             code = match[2] if match[1] == "static" else f"typedflow-{match[2]}"
             marks[number] = Mark(code, match[3] or "", match[1])
     return marks
@@ -74,9 +75,15 @@ def test_building_fails_with_the_same_words_or_not_at_all(module, name, findings
             build()
         assert errors[0] == (raised.value.code, str(raised.value))
         return
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(record=True, action="always") as caught:
         assert build() is not None
+    expected = [each.message for kind, each in found if kind == "warning"]
+    assert [str(each.message) for each in caught] == expected
 
 
 def test_the_plugin_itself_never_fails(findings):
     assert [each for each in findings if each.code == "typedflow-crash"] == []
+
+
+def test_a_collator_of_a_list_of_other_samples_is_still_a_wrong_override(findings):
+    assert {each.code for each in findings if each.file == "wrong_list.py"} == {"override"}

@@ -25,6 +25,7 @@ KINDS = {"kinds": {"surface_normals": "vector", "volume_velocity": "vector"}}
 # The stages that Noether does not have.
 NEW = {
     "Center": (),
+    "DropKeys": (["speed"],),
     "KNearestNeighbors": ("surface_position", 3),
     "Nondimensionalize": (["surface_pressure"], "speed", 2, 0.5),
     "PadCollator": (SURFACE, "real"),
@@ -73,7 +74,8 @@ def make(request):
 
 def around(stage):
     nodes = stages.SupernodeSampling("surface_position", 3, seed=0, name="Nodes")
-    lists = ([nodes], [stage]) if isinstance(stage, Collator) else ([stage], [])
+    stacking = stages.DefaultCollator(equal_rows=isinstance(stage, stages.DropOutliers))
+    lists = ([nodes], [stage]) if isinstance(stage, Collator) else ([stage], [stacking])
     return MultiStagePipeline(*lists, input_type=Sample)
 
 

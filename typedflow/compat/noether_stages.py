@@ -9,7 +9,7 @@ from typing import Any, Literal
 from typedflow import stages
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.lazy import edited, peek
-from typedflow.schema.effects import Default, DrawsAnchors, Overwrites
+from typedflow.schema.effects import Default, DrawsAnchors, OnTensors, Overwrites
 from typedflow.schema.effects.anchors import Splitter, keys_in_role
 from typedflow.schema.effects.draws import EVERY_ROW
 from typedflow.schema.errors import ConfigError, warn
@@ -56,7 +56,8 @@ class _SplitsKeys(
             Default[Literal["to_prefix_and_postfix"], None],
             Default[Literal["to_prefix_midfix_postfix"], None],
         ]
-    ]
+    ],
+    OnTensors,
 ):
     """The effect of a stage's first base is the one that counts."""
 

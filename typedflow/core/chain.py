@@ -11,14 +11,16 @@ from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import feed, invoke
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import RowWise, Stage, derived, trace_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.tape import rewind, tape_of, with_processors_changes
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.conditional import Conditional
-from typedflow.schema.edges import Contract, Edge, Step
-from typedflow.schema.errors import CheckError
+from typedflow.schema.edges import Contract, Edge, Step, unfed_warnings
+from typedflow.schema.errors import CheckError, warn
+from typedflow.schema.indices import stale_indices
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import did_you_mean, listed
@@ -57,6 +59,13 @@ def _every_key(edge: Edge) -> list[str] | None:
     return list({key: None for end in ends for key in end.fields})
 
 
+def handed_out(output: Any, stale: tuple[str, ...]) -> Any:
+    """The output of the composite at work, without its stale indices if it leaves the checked graph here."""
+    call = per_thread.call
+    is_outermost = len(call.frames) == 1 or call.node.alias is None
+    return edited(output, {}, stale) if is_outermost else output
+
+
 def is_row_wise(stage: Stage[Any, Any]) -> bool:
     """Whether a stage treats each row by itself: it says so, or it is a chain of stages that do."""
     if isinstance(stage, RowWise | Expect):
@@ -73,9 +82,12 @@ def steps_for(stages: Sequence[Stage[Any, Any]], numbering: dict[str, int] | Non
     return tuple(Step(name, stage._contract) for name, stage in zip(names, stages, strict=True))
 
 
-def _end_after(stages: Sequence[Stage[Any, Any]], end: ChainEnd | None = None) -> ChainEnd:
-    end = end or ChainEnd(stages[0]._contract.assumes)
-    return end.extended([Step(stage.name, stage._contract) for stage in stages])[0]
+def _steps(stages: Sequence[Stage[Any, Any]]) -> list[Step]:
+    return [Step(stage.name, stage._contract) for stage in stages]
+
+
+def _end_after(stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
+    return ChainEnd(stages[0]._contract.assumes).extended(_steps(stages))[0]
 
 
 class Chained(Composite):
@@ -111,6 +123,10 @@ class Chained(Composite):
         return nodes_in_turn(self.stages, steps_for(self.stages))
 
     @derived
+    def _stale(self) -> tuple[str, ...]:
+        return tuple(stale_indices(self._end.output))
+
+    @derived
     def _end(self) -> ChainEnd:
         return _end_after(self.stages)
 
@@ -129,7 +145,7 @@ class _StreamChain(Chained):
             items = feed(call, node, items, gathered)
         if gathered:
             self._report(gathered)
-        return items
+        return [handed_out(each, self._stale) for each in items] if self._stale else items
 
 
 class Chain(_StreamChain, Pipeline[Any, Any]):
@@ -148,7 +164,7 @@ class ProcessorChain(Chained, Processor[Any, Any]):
             item = invoke(call, node, item, 0, gathered)
         if gathered:
             self._report(gathered)
-        return item
+        return handed_out(item, self._stale) if self._stale else item
 
 
 def _parts(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
@@ -162,7 +178,9 @@ def linked(first: object, second: object, kind: type[Chained] | None = None) -> 
     left, right = as_stage(first), as_stage(second)
     before, after = _parts(left), _parts(right)
     end = left._end if isinstance(left, Chained) and before is left.stages else _end_after(before)
-    end = _end_after(after, end)
+    end, edges = end.extended(_steps(after))
+    for message in unfed_warnings(edges, _steps([right])):
+        warn(message)
     if kind is None and isinstance(left, Processor) and isinstance(right, Processor):
         kind = ProcessorChain
     kind = kind or (ForkChain if right.has_ports else Chain)

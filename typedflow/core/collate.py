@@ -10,7 +10,13 @@ from typedflow.schema.effects.base import key_tuple
 
 
 class DefaultCollator(
-    KeyCollator[Stacks[Default[Literal["items"], None], Default[Literal["optional_items"], None]]]
+    KeyCollator[
+        Stacks[
+            Default[Literal["items"], None],
+            Default[Literal["optional_items"], None],
+            Default[Literal["equal_rows"], Literal[False]],
+        ]
+    ]
 ):
     """Stacks `items`, or every key, on a new first axis, and `optional_items` where the samples have them.
 
@@ -20,6 +26,7 @@ class DefaultCollator(
         items: The keys to stack; by default all.
         optional_items: More keys, which a batch may lack.
         name: The stage's name.
+        equal_rows: Stack rows that a filter has picked: in batches of one, or if it keeps equally many.
 
     >>> DefaultCollator()([{"speed": 1.5, "name": "a"}, {"speed": 2.5, "name": "b"}])
     {'speed': tensor([1.5000, 2.5000]), 'name': ['a', 'b']}
@@ -33,10 +40,12 @@ class DefaultCollator(
         optional_items: Collection[str] | None = None,
         *,
         name: str | None = None,
+        equal_rows: bool = False,
     ) -> None:
         super().__init__(name=name)
         self.items = None if items is None else key_tuple(items)
         self.optional_items = key_tuple(optional_items)
+        self.equal_rows = equal_rows
 
     def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
         return stacked_records(samples, self.items, self.optional_items)

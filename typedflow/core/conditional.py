@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from typedflow.core.adapters import as_stage
-from typedflow.core.chain import Composite, steps_for
+from typedflow.core.chain import Composite, handed_out, steps_for
 from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import Node, per_thread
 from typedflow.core.runtime.invoke import invoke
@@ -13,6 +13,7 @@ from typedflow.core.statistics import Statistic
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError
+from typedflow.schema.indices import stale_indices
 from typedflow.support.numbers import plain
 
 Inner = TypeVar("Inner", bound=Callable[[Any], Any], covariant=True)
@@ -52,7 +53,7 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
         result = invoke(per_thread.call, self._node, item, 0, gathered)
         if gathered:
             self._reports.keep(gathered)
-        return result
+        return handed_out(result, self._stale) if self._stale else result
 
     def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Undo the stage if it runs, for the keys that are there."""
@@ -64,6 +65,10 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
     def _declared_contract(self) -> Contract:
         holds = self.condition if isinstance(self.condition, bool) else None
         return Conditional(steps_for([self.stage]), holds)
+
+    @derived
+    def _stale(self) -> tuple[str, ...]:
+        return tuple(stale_indices(self._edge.inner[0].output))
 
     @derived
     def _node(self) -> Node:

@@ -3,6 +3,7 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Generic, Never, NotRequired, TypeAlias, TypeVarTuple, overload
 
 from typing_extensions import TypeVar
@@ -28,6 +29,7 @@ from typedflow.core.translate.values import is_tensor
 from typedflow.migrations import restore
 from typedflow.schema.contracts import Edits, Gathers, Patches
 from typedflow.schema.edges import Contract
+from typedflow.schema.effects import OnTensors
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
 from typedflow.schema.nodes import Array, Record
 
@@ -178,6 +180,13 @@ class Computed(Patch[Any, Any]):
     def _declared_hints(self) -> tuple[Any, Any]:
         return self._local_hints or self._records(resolved_signature(self.function))
 
+    def _declared_contract(self) -> Contract:
+        """Its records are known by their keys, as no class of the user's names them."""
+        contract = super()._declared_contract()
+        assert isinstance(contract, Patches)
+        assert isinstance(contract.needs, Record)
+        return replace(contract, needs=replace(contract.needs, name=""))
+
     def _records(self, signature: inspect.Signature) -> tuple[Any, Any]:
         optional: Any = NotRequired
         needs = {
@@ -270,7 +279,7 @@ class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):
         return AnyRecord, dict[str, Any]
 
     def _declared_contract(self) -> Contract:
-        return Edits(declared_effects(self, KeyStage))
+        return Edits(declared_effects(self, KeyStage), isinstance(self, OnTensors))
 
 
 class KeyCollator(Collator[AnyRecord, Any], Generic[*Effects]):
@@ -282,4 +291,4 @@ class KeyCollator(Collator[AnyRecord, Any], Generic[*Effects]):
         return Sequence[AnyRecord], dict[str, Any]
 
     def _declared_contract(self) -> Contract:
-        return Gathers(declared_effects(self, KeyCollator))
+        return Gathers(declared_effects(self, KeyCollator), isinstance(self, OnTensors))

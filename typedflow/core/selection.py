@@ -8,7 +8,7 @@ from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import failure, invalid_output, per_thread, value_at
 from typedflow.core.runtime.lazy import edited, peek
 from typedflow.core.translate.declarations import function_hints, resampled_axes, type_arguments
-from typedflow.core.translate.to_schema import signature_schema
+from typedflow.core.translate.to_schema import schema_of, signature_schema
 from typedflow.core.translate.values import is_tensor
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import InvalidTypeSignatureError
@@ -43,7 +43,8 @@ class Select(Processor[Needs, Any], Generic[Needs]):
     """Sorts, crops or filters a point set: write `rows`, which returns row numbers or a mask.
 
     The point set is that of the named first axis in `Needs`. Every tensor and array on it follows. A key
-    whose type nothing declares follows if it has as many rows.
+    whose type nothing declares follows if it has as many rows. If `rows` is annotated with `Bool`, the stage
+    is a filter, and no collator may stack what it leaves.
 
     >>> import torch
     >>> from typing import TypedDict
@@ -91,7 +92,7 @@ class Select(Processor[Needs, Any], Generic[Needs]):
             raise InvalidTypeSignatureError(
                 f"{self.name} must say whose rows it picks: write Select[Needs] with a TypedDict."
             )
-        return Selects(needs, resampled_axes(self))
+        return Selects(needs, resampled_axes(self), schema_of(function_hints(self.rows)[1], self))
 
 
 def _row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":

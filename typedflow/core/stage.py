@@ -21,8 +21,8 @@ from typedflow.pictures.labels import printable
 from typedflow.pictures.notebook import mime_bundle
 from typedflow.pictures.outline import outline
 from typedflow.schema.contracts import Maps, Untyped
-from typedflow.schema.edges import Contract, Edge, Step, trace
-from typedflow.schema.errors import ConfigError, TypedflowError
+from typedflow.schema.edges import Contract, Edge, Step, trace, unfed_warnings
+from typedflow.schema.errors import ConfigError, TypedflowError, warn
 from typedflow.schema.nodes import Schema
 from typedflow.schema.trace import Trace
 from typedflow.schema.wires import require_port
@@ -239,7 +239,9 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
 
     def _check_wiring(self) -> None:
         """For constructors: raise now what would be wrong whatever feeds this stage."""
-        _ = self._edge
+        parts = (Step(child.name, child._contract) for child in self._children())
+        for message in unfed_warnings([self._edge], parts):
+            warn(message)
 
     def _refresh(self) -> None:
         """Work out the derived attributes again, if the stage allows edits and has had some."""

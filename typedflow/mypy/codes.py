@@ -9,6 +9,7 @@ _DESCRIPTIONS = {
     "shape": "Check the number and the sizes of axes",
     "rows": "Check that paired tensors are of one point set",
     "index": "Check that an index points to the rows it is used on",
+    "unfed": "Report an optional key that nothing feeds, while a similar one goes unused",
     "unit": "Check the units on an edge, and that physical and normalized values are kept apart",
     "columns": "Check which keys a packed tensor was joined from, and in what order",
     "normalized": "Check that no key is normalized twice",
@@ -25,4 +26,5 @@ BY_NAME = {
     for name, description in _DESCRIPTIONS.items()
 }
 CRASH = BY_NAME["typedflow-crash"]
+UNFED = BY_NAME["typedflow-unfed"]
 SIGNATURE = BY_NAME["typedflow-signature"]

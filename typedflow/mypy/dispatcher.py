@@ -21,7 +21,17 @@ from mypy.typeanal import TypeAnalyser
 from mypy.types import ANNOTATED_TYPE_NAMES, CallableType, FunctionLike, Instance, Type
 
 from typedflow.mypy import codes, internals, names
-from typedflow.mypy.features import arrays, calls, chains, constructors, dags, declared, marks, multistage
+from typedflow.mypy.features import (
+    arrays,
+    calls,
+    chains,
+    constructors,
+    dags,
+    declared,
+    marks,
+    multistage,
+    operands,
+)
 from typedflow.mypy.site import Module, Site
 from typedflow.mypy.translate.attributes import keep_attributes
 from typedflow.mypy.translate.initializers import initializer_of, keep_signature
@@ -43,6 +53,7 @@ _FUNCTIONS = {
     internals.CLASS_PROBE: declared.check_class,
     internals.DECLARED_PROBE: declared.check_statement,
     internals.SHARED_PROBE: guard_variables,
+    internals.OPERAND_PROBE: operands.check_variable,
     # What mypy calls `super().__init__`.
     "__init__ of MultiStagePipeline": multistage.construct,
     "__init__ of DAGPipeline": dags.construct,
@@ -62,6 +73,10 @@ def _stage_class(node: SymbolNode | None) -> TypeInfo | None:
     if isinstance(node, TypeAlias) and isinstance(node.target, Instance):
         node = node.target.type
     return node if isinstance(node, TypeInfo) and node.has_base(names.STAGE) else None
+
+
+def _is_model_class(node: SymbolNode | None) -> bool:
+    return isinstance(node, TypeInfo) and node.has_base(names.MODULE)
 
 
 def _is_inherited(stage: TypeInfo | None, method: str) -> bool:
@@ -123,7 +138,10 @@ class TypedflowPlugin(Plugin):
         return marks.read_constant if fullname in MARK_CLASSES else None
 
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
-        return _read_class if _stage_class(self._lookup(fullname)) else None
+        base = self._lookup(fullname)
+        if fullname == names.MODULE or _is_model_class(base):
+            return keep_attributes
+        return _read_class if _stage_class(base) else None
 
     def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         return internals.declare_inferred_record if fullname == names.INFERRED else None
@@ -134,7 +152,8 @@ class TypedflowPlugin(Plugin):
             feature = partial(constructors.compute, key=fullname.removeprefix(constructors.KEYED_DECORATOR))
         if feature is None and (info := _stage_class(self._lookup(fullname))):
             feature = _INITIALIZERS.get(initializer_of(info).fullname, constructors.construct)
-        return partial(self._run, feature, lambda ctx: ctx.default_return_type) if feature else None
+        answer = feature or self._operand_maker(fullname)
+        return partial(self._run, answer, lambda ctx: ctx.default_return_type) if answer else None
 
     def get_function_signature_hook(
         self, fullname: str
@@ -153,7 +172,16 @@ class TypedflowPlugin(Plugin):
         cls, _, method = fullname.rpartition(".")
         if method in _METHODS and _is_inherited(_stage_class(self._lookup(cls)), method):
             return partial(self._run, _METHODS[method], lambda ctx: ctx.default_return_type)
+        if self._operand_maker(fullname):
+            return partial(self._run, operands.make_any, lambda ctx: ctx.default_return_type)
         return None
+
+    def _operand_maker(self, fullname: str) -> Callable[[FunctionContext, Site], Type] | None:
+        """A hook hides those of other plugins, so these are taken only where unverified edges are listed."""
+        node = self._lookup(fullname) if codes.UNVERIFIED in self.options.enabled_error_codes else None
+        if _is_model_class(node):
+            return operands.make_model
+        return operands.make_any if operands.gives_any(node) else None
 
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
         cls, _, method = fullname.rpartition(".")

@@ -1,10 +1,13 @@
 """Where the plugin reaches past mypy's hooks and changes mypy's own state."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from mypy import errorcodes, nodes, types
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
+from mypy.errors import ErrorInfo, Errors, ErrorWatcher
 from mypy.modulefinder import get_search_dirs, mypy_path
 from mypy.nodes import IndexExpr, MypyFile, StrExpr, SymbolTableNode, TupleExpr, TypeInfo, TypeVarLikeExpr
 from mypy.options import Options
@@ -56,6 +59,7 @@ def warn_if_not_shadowed(package: MypyFile, options: Options) -> None:
 CLASS_PROBE = "typedflow class"
 DECLARED_PROBE = "typedflow declared"
 SHARED_PROBE = "typedflow shared"
+OPERAND_PROBE = "typedflow operand"
 
 
 def probe_class(ctx: ClassDefContext) -> None:
@@ -102,6 +106,11 @@ def probe_shared(place: Place, fallback: types.Instance) -> None:
     )
 
 
+def probe_operand(place: Place, operand: nodes.Expression, fallback: types.Instance) -> None:
+    """A later statement has a variable of type `Any` beside `>>`."""
+    _insert(place.block, place.block.index(place.statement), _probe(OPERAND_PROBE, operand, fallback))
+
+
 def _insert(block: list[nodes.Statement], position: int, probe: nodes.Statement) -> None:
     """Only once, though mypy comes by several times."""
     mark = (_name_of(probe), probe.line, probe.column)
@@ -145,12 +154,45 @@ def retract_undefined_names(semanal: SemanticAnalyzer, shape: UnboundType | Unio
     """Searching for type variables, mypy has taken a shape such as "n" for a forward reference."""
     if shape.original_str_expr is None:
         return
-    errors = semanal.errors
     complaint = (errorcodes.NAME_DEFINED, shape.line, shape.column)
+    _retract(semanal.errors, lambda info: (info.code, info.line, info.column) == complaint)
+
+
+class _ExcusedOverrides:
+    """A filter of errors that stays for a whole run, as mypy may check a method long after its class."""
+
+    def __init__(self) -> None:
+        # The file and the lines of each method's signature.
+        self.signatures: dict[str, tuple[str, range]] = {}
+
+    def __call__(self, file: str, info: ErrorInfo) -> bool:
+        return info.code == errorcodes.OVERRIDE and any(
+            file == path and info.line in lines for path, lines in self.signatures.values()
+        )
+
+
+def excuse_override(checker: TypeChecker, method: nodes.FuncDef, is_excused: bool) -> None:
+    """Keep mypy from comparing a method with those of its bases, or under the daemon let it again."""
+    errors = checker.errors
+    filters = (watcher._filter for watcher in errors._watchers)
+    excused = next((each for each in filters if isinstance(each, _ExcusedOverrides)), None)
+    lines = range(method.line, max(each.line for each in (method, *method.arguments)) + 1)
+    # An author's own `type: ignore` must not become an unused one.
+    if not is_excused or any(line in checker.tree.ignored_lines for line in lines):
+        if excused:
+            excused.signatures.pop(method.fullname, None)
+        return
+    if excused is None:
+        errors._watchers.insert(0, ErrorWatcher(errors, filter_errors=(excused := _ExcusedOverrides())))
+    excused.signatures[method.fullname] = errors.file, lines
+    _retract(errors, partial(excused, errors.file))
+
+
+def _retract(errors: Errors, is_false: Callable[[ErrorInfo], bool]) -> None:
     reported = errors.error_info_map.get(errors.file, [])
     # Parallel workers, which older versions lack, keep a second list.
     for infos in (reported, getattr(errors, "recorded", {}).get(errors.file, [])):
-        infos[:] = [info for info in infos if (info.code, info.line, info.column) != complaint]
+        infos[:] = [info for info in infos if not is_false(info)]
     if not reported:
         errors.error_info_map.pop(errors.file, None)
 

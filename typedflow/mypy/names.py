@@ -35,6 +35,7 @@ COPIED = "typedflow.schema.nodes.Copied"
 COPIED_BY_JAXTYPING = "jaxtyping._indirection.Copied"
 INFERRED = "typedflow.schema.nodes.InferredRecord"
 RESAMPLES = "typedflow.schema.effects.base.Resamples"
+ON_TENSORS = "typedflow.schema.effects.base.OnTensors"
 CONST = "typedflow.schema.effects.base.Const"
 DEFAULT = "typedflow.schema.effects.base.Default"
 

@@ -20,11 +20,15 @@ from typedflow.schema.errors import WiringError
 class Module:
     """What the plugin remembers of one syntax tree."""
 
-    def __init__(self, tree: MypyFile) -> None:
+    def __init__(self, tree: MypyFile, earlier: "Module | None" = None) -> None:
         self._tree = tree
         self.statements = tree.defs
         # What each constructor call and each `>>` has made.
         self.made: dict[Expression, Facts] = {}
+        if earlier and earlier.made:
+            # The daemon lists a module's statements anew after an edit, and may then check only a function.
+            kept = earlier.made.keys() & get_subexpressions(tree)
+            self.made = {expression: earlier.made[expression] for expression in kept}
 
     @cached_property
     def variables(self) -> Variables:
@@ -38,7 +42,7 @@ class Site:
         tree = checker.tree
         module = modules.get(tree.fullname)
         if module is None or module.statements is not tree.defs:
-            module = modules[tree.fullname] = Module(tree)
+            module = modules[tree.fullname] = Module(tree, module)
         self._module = module
         self.made = module.made
         # The stages that this hook has come across, for the language server.

@@ -1,6 +1,6 @@
-"""The unverified edges, which stop no pipeline and are reported on request."""
+"""What stops no pipeline: unverified edges, which are reported on request, and unfed optional keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mypy.nodes import Context, Expression, OpExpr
 from mypy.types import AnyType, Type, get_proper_type
@@ -9,8 +9,12 @@ from typedflow.mypy import codes
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.schema.contracts import samples_of
-from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.edges import Contract, Edge, Step, unfed_warnings
 from typedflow.schema.nodes import ANY_RECORD, OBJECT
+
+_ANNOTATE = "Annotate what makes it"
+AFTER_ANY = f"the type of the stage before is Any, so no edge of this chain is checked. {_ANNOTATE}"
+BEFORE_ANY = f"the type of the next stage is Any, so no later edge is checked. {_ANNOTATE}"
 
 
 def lacks_source(contract: Contract) -> bool:
@@ -31,7 +35,12 @@ def report_edges(edges: Sequence[Edge], target: Facts, at: Context, site: Site) 
     inside = lacks_source(target.parts[0].contract)
     for edge in (inner for outer in edges for inner in outer.walk()) if inside else _entrance(edges[0]):
         if edge.unverified:
-            report_unverified(f"{edge.source} -> {edge.path or edge.target}", edge.unverified, at, site)
+            report_unverified(edge.where, edge.unverified, at, site)
+
+
+def report_unfed(edges: Iterable[Edge], parts: Iterable[Step], at: Context, site: Site) -> None:
+    for message in unfed_warnings(edges, parts):
+        site.report(message, at, codes.UNFED)
 
 
 def report_untyped_operands(facts: Facts, expression: Expression, site: Site) -> None:
@@ -40,15 +49,13 @@ def report_untyped_operands(facts: Facts, expression: Expression, site: Site) ->
         return
     leader, follower = site.variables.leader_of(expression), site.variables.follower_of(expression)
     # A leader that is a chain has been reported where it became `Any`.
-    if leader and not isinstance(leader, OpExpr) and _is_any(site.checker.lookup_type_or_none(leader)):
-        reason = "the type of the stage before is Any, so no edge of this chain is checked"
-        report_unverified(facts.parts[0].name, [reason], leader, site)
-    if follower and _is_any(site.rough_type_of(follower, site.instance(OBJECT))):
-        reason = "the type of the next stage is Any, so no later edge is checked"
-        report_unverified(facts.parts[-1].name, [reason], follower, site)
+    if leader and not isinstance(leader, OpExpr) and is_any(site.checker.lookup_type_or_none(leader)):
+        report_unverified(facts.parts[0].name, [AFTER_ANY], leader, site)
+    if follower and is_any(site.rough_type_of(follower, site.instance(OBJECT))):
+        report_unverified(facts.parts[-1].name, [BEFORE_ANY], follower, site)
 
 
-def _is_any(typ: Type | None) -> bool:
+def is_any(typ: Type | None) -> bool:
     return isinstance(get_proper_type(typ), AnyType)
 
 

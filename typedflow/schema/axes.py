@@ -1,7 +1,8 @@
 """Axes, and jaxtyping's notation for them."""
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -39,6 +40,8 @@ class Axis:
     serial: int = 0
     # For an axis that a formula made: its size, as a sum of multiples of other axes' sizes.
     terms: tuple[tuple[Identity, int], ...] = ()
+    # The path of the filter whose verdict on each sample's values decides its size.
+    filtered_by: str = ""
 
     @property
     def identity(self) -> Identity:
@@ -67,6 +70,23 @@ BATCH = Axis("batch", origin=Origin.BATCHED)
 @lru_cache(maxsize=4096)
 def fixed(size: int) -> Axis:
     return Axis(size=size)
+
+
+def all_rows(rows: Axis | None) -> Axis:
+    """The rows of all samples, one after another: the same axis whichever collator joins them."""
+    if rows is None or not rows.name.isidentifier():
+        return Axis()
+    return replace(rows, name=f"batch_{rows.name}", size=None, filtered_by="")
+
+
+def padded_rows(rows: Axis) -> Axis:
+    """The same rows pad to the same length, whichever collator pads them."""
+    return replace(rows, name=f"padded_{rows.name}", filtered_by="")
+
+
+def filter_among(axes: Iterable[Axis]) -> str:
+    """The first filter that makes one of these axes differ from sample to sample; empty if there is none."""
+    return next((axis.filtered_by for axis in axes if axis.filtered_by and axis.size is None), "")
 
 
 def around(axis: Axis, dim: int) -> Shape:

@@ -7,11 +7,13 @@ from typing import ClassVar, Protocol
 from typedflow.schema.contracts import collated, merged, sample_in, samples_of
 from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect, is_clouded
 from typedflow.schema.errors import KeyOverlapError, TypeMismatchException
+from typedflow.schema.indices import require_all_live, require_offsets
+from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANY_RECORD, LIST, Instance, Record, Schema
 from typedflow.schema.records import as_record
 from typedflow.schema.uses import KeyUse, in_turn
 from typedflow.schema.wires import blaming
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import CHAIN_JOINT, quoted
 
 
 def numbered(names: Iterable[str], last: dict[str, int] | None = None) -> list[str]:
@@ -36,8 +38,8 @@ class _Named(Protocol):
 def chain_name(parts: Sequence[_Named]) -> str:
     """The name of a chain that was given none."""
     if len(parts) > 2:
-        return f"{parts[0].name} >> ... >> {parts[-1].name}"
-    return " >> ".join(part.name for part in parts)
+        return CHAIN_JOINT.join([parts[0].name, "...", parts[-1].name])
+    return CHAIN_JOINT.join(part.name for part in parts)
 
 
 def require_single_stream(step: Step) -> None:
@@ -94,7 +96,7 @@ class Sequential(Contract):
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         source = edge.source
         for step in self.steps:
-            produced, source = edge.descend(produced, source, step).output, step.name
+            produced, source = edge.descend(produced, source, step).output, step.giver
         return produced
 
 
@@ -130,15 +132,16 @@ class Batches(Contract):
             with blaming(position):
                 require_single_stream(step)
         for step in self.sample_steps:
-            sample, source = _next_output(sample, source, step, edge), step.name
-        batch: Schema = self._collate(Instance(LIST, (sample,)), source, edge)
-        source = ", ".join(step.name for step in self.collators)
+            sample, source = _next_output(sample, source, step, edge), step.giver
+        batch: Schema = self._collate(sample, source, edge)
+        source = ", ".join(step.giver for step in self.collators)
         for step in self.batch_steps:
-            batch, source = _next_output(collated(batch), source, step, edge), step.name
+            batch, source = _next_output(collated(batch), source, step, edge), step.giver
+        require_all_live(batch)
         return collated(batch)
 
-    def _collate(self, samples: Schema, source: str, edge: Edge) -> Schema:
-        parts = [_next_output(samples, source, step, edge) for step in self.collators]
+    def _collate(self, sample: Schema, source: str, edge: Edge) -> Schema:
+        parts = [_next_output(Instance(LIST, (sample,)), source, step, edge) for step in self.collators]
         if len(parts) == 1:
             return parts[0]
         batch = Record({}, collated=True)
@@ -148,7 +151,19 @@ class Batches(Contract):
                 with blaming(position):
                     raise KeyOverlapError.of(shared[0])
             batch = merged(batch, replace(part, clouded=is_clouded(output)))
+        for position, inner in enumerate(edge.inner[len(self.sample_steps) :], len(self.sample_steps)):
+            with blaming(position):
+                _require_offsets(inner, batch, sample)
         return batch
+
+
+def _require_offsets(collator: Edge, batch: Record, sample: Schema) -> None:
+    """One collator may join indices, and another their rows."""
+    if isinstance(collator.output, Record) and isinstance(sample, Record):
+        try:
+            require_offsets(collator.output, batch, sample)
+        except Mismatch as mismatch:
+            raise TypeMismatchException(collator.describe(mismatch), mismatch.code) from None
 
 
 def _next_output(produced: Schema, source: str, step: Step, edge: Edge) -> Schema:

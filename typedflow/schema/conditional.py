@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from typedflow.schema.axes import Axis, Origin
+from typedflow.schema.axes import Axis, Origin, filter_among
 from typedflow.schema.composites import Sequential
 from typedflow.schema.edges import Edge, Step, connect
 from typedflow.schema.errors import TypeMismatchException
@@ -40,7 +40,7 @@ class Conditional(Sequential):
         added = {key: schema for key, schema in after.fields.items() if key not in before.fields}
         # An open record may well have these keys without the step.
         absent = () if output.open else added.keys() - output.fields.keys()
-        gone = dict.fromkeys(absent, f"not added, as the condition of {edge.path or edge.target} is false")
+        gone = dict.fromkeys(absent, f"not added, as the condition of {edge.stage} is false")
         others = (before,) if self.holds else (*output.otherwise, after)
         return replace(
             output,
@@ -133,7 +133,8 @@ class _Either:
                 return union([skipped, applied])
             shape = tuple(map(self._axis, skipped.shape, applied.shape))
         dtypes = skipped.dtypes and applied.dtypes and skipped.dtypes | applied.dtypes
-        index = applied.index if skipped.index == applied.index else None
+        stale = next((each.index for each in (applied, skipped) if each.index and each.index.outdated), None)
+        index = applied.index if skipped.index == applied.index else stale
         columns = applied.columns if skipped.columns == applied.columns else None
         unit = applied.unit if skipped.unit == applied.unit else None
         return applied.changed(dtypes=dtypes, shape=shape, index=index, unit=unit, columns=columns)
@@ -150,5 +151,7 @@ class _Either:
                 either = replace(unique, variadic=applied.variadic)
             else:
                 either = applied
-            self.axes[skipped, applied] = replace(either, size=size)
+            self.axes[skipped, applied] = replace(
+                either, size=size, filtered_by=filter_among((applied, skipped))
+            )
         return self.axes[skipped, applied]

@@ -5,10 +5,12 @@ from typing import ClassVar
 
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
+from typedflow.schema.indices import require_all_live, require_offsets, with_read_indices, with_stale_indices
 from typedflow.schema.messages import left_out
 from typedflow.schema.nodes import (
     ANY_RECORD,
     ANYTHING,
+    LIST,
     SEQUENCE,
     Array,
     Instance,
@@ -16,10 +18,11 @@ from typedflow.schema.nodes import (
     Schema,
     Tuple,
     Unknown,
+    Variable,
     axes_in,
     union,
 )
-from typedflow.schema.records import as_record, require_live_indices, require_sample, values_at
+from typedflow.schema.records import as_record, handed_on, require_sample
 from typedflow.schema.shapes import Match
 from typedflow.schema.substitution import Substitution, inherit
 from typedflow.schema.uses import KeyUse, in_turn, writing
@@ -66,7 +69,9 @@ class Maps(Contract):
 
     @property
     def takes(self) -> Schema:
-        return self.wants
+        # Samples come in a list, so a collator may say either.
+        is_list = self.collates and isinstance(self.wants, Instance) and self.wants.cls.name == LIST.name
+        return samples_of(_element(self.wants)) if is_list else self.wants
 
     @property
     def ports(self) -> tuple[str, ...] | None:
@@ -77,7 +82,10 @@ class Maps(Contract):
         return KeyUse(reads) if self.passes else writing(reads, _keys_of(self.gives))._replace(exact=False)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        match = edge.require(produced, self.wants)
+        match = edge.require(produced, self.takes)
+        edge.note_unfed(produced, self.wants, others_pass=False)
+        if not isinstance(_element(self.wants) if self.collates else self.wants, Record | Variable):
+            require_all_live(produced)
         output = Substitution(edge, match, _axis_names(self.wants), self.resamples, self.collates)(self.gives)
         wants = self.wants
         if self.collates:
@@ -88,7 +96,7 @@ class Maps(Contract):
     def _noting_losses(self, output: Schema, produced: Schema, edge: Edge) -> Schema:
         if not (isinstance(output, Record) and isinstance(produced, Record)) or output.open or output.ports:
             return output
-        fate = left_out(edge.path or edge.target, self.wants, self.gives, self.passes)
+        fate = left_out(edge.stage, self.wants, self.gives, self.passes)
         gone = {**produced.gone, **dict.fromkeys(produced.fields, fate), **output.gone}
         return replace(output, gone={key: each for key, each in gone.items() if key not in output.fields})
 
@@ -143,22 +151,23 @@ class Patches(Contract):
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         match = edge.require(produced, self.needs)
         before = as_record(produced, edge)
-        values_at(before, [key for key in self.drops if key not in before.optional], edge)
+        edge.note_unfed(before, self.needs, others_pass=True)
+        handed_on(before, [key for key in self.drops if key not in before.optional], edge)
         if not isinstance(self.adds, Record):
+            require_all_live(before)
             return replace(ANY_RECORD, collated=before.collated)
         known = before.edited(assumed_shapes(self.needs, before, match, edge))
         substitute = Substitution(edge, match, _axis_names(self.needs), self.resamples)
         gives = inherit(substitute(self.adds), self.needs, before)
         assert isinstance(gives, Record)
         added = dict(gives.fields)
-        kept = known.edited({}, dict.fromkeys(self.drops, f"dropped by {edge.path or edge.target}"))
+        kept = known.edited({}, dict.fromkeys(self.drops, f"dropped by {edge.stage}"))
         for key in self.adds.optional & kept.fields.keys():
             added[key] = union([kept.fields[key], added[key]])
         after = kept.edited(added)
         maybe = self.adds.optional - (kept.fields.keys() - kept.optional)
-        after = replace(after, optional=after.optional | maybe)
-        require_live_indices(known, after)
-        return after
+        after, reads = replace(after, optional=after.optional | maybe), _keys_of(self.needs)
+        return with_stale_indices(with_read_indices(known, reads), with_read_indices(after, reads), edge.path)
 
 
 def assumed_shapes(needs: Schema, record: Record, match: Match, edge: Edge) -> dict[str, Schema]:
@@ -178,6 +187,7 @@ class Edits(Contract):
     """A stage declared by key effects, which apply in turn."""
 
     effects: tuple[Effect, ...]
+    needs_tensors: bool = True
     edits: ClassVar[bool] = True
 
     @property
@@ -188,10 +198,9 @@ class Edits(Contract):
         return in_turn(effect.use(record) for effect in self.effects)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        record = as_record(produced, edge)
+        record, edge.needs_tensors = as_record(produced, edge), self.needs_tensors
         for effect in self.effects:
-            before, record = record, effect.apply(record, edge)
-            require_live_indices(before, record)
+            record = with_stale_indices(record, effect.apply(record, edge), edge.path)
             edge.serial += 1
         return record
 
@@ -201,6 +210,7 @@ class Gathers(Contract):
     """A collator declared by key effects, each of which makes its part of the batch from the sample."""
 
     effects: tuple[Effect, ...]
+    needs_tensors: bool = True
     edits: ClassVar[bool] = True
 
     @property
@@ -211,10 +221,11 @@ class Gathers(Contract):
         return KeyUse()
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        sample = as_record(sample_in(produced, edge), edge)
+        sample, edge.needs_tensors = as_record(sample_in(produced, edge), edge), self.needs_tensors
         batch = Record({}, collated=True)
         for effect in self.effects:
             batch = merged(batch, effect.apply(sample, edge))
+        require_offsets(batch, batch, sample)
         return batch
 
 
@@ -237,6 +248,7 @@ class Untyped(Contract):
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
         edge.require(produced, self.takes)
+        require_all_live(produced)
         if self.on_samples:
             require_sample(produced)
         edge.unknown = f"{edge.target} is untyped"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -13,10 +13,18 @@ from typing import ClassVar
 from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.fit import require
+from typedflow.schema.indices import (
+    has_unread_index,
+    unread_stale_indices,
+    with_read_indices,
+    without_stale_indices,
+)
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Anything, Instance, Record, Schema, Unknown, axes_in
 from typedflow.schema.shapes import Match
+from typedflow.schema.unfed import Unfed, unfed_keys
 from typedflow.schema.uses import UNDECLARED_USE, KeyUse
+from typedflow.schema.wording import CHAIN_JOINT, place_at, stage_at
 
 INPUT = "input"
 
@@ -60,6 +68,11 @@ class Step:
     name: str
     contract: Contract
 
+    @property
+    def giver(self) -> str:
+        """The name of the stage that its output comes from; of an unnamed chain, that is the last."""
+        return self.name.rpartition(CHAIN_JOINT)[2]
+
 
 @dataclass
 class Edge:
@@ -76,9 +89,25 @@ class Edge:
     unknown: str = ""
     # What is unverified only because an earlier stage is unknown, and so is not listed again.
     inherited: list[str] = field(default_factory=list)
+    # The optional keys that the target does not get, though it may be meant to.
+    unfed: list[Unfed] = field(default_factory=list)
+    # Whether the target's key effects refuse NumPy arrays.
+    needs_tensors: bool = True
+
+    @property
+    def stage(self) -> str:
+        """The target, for a message."""
+        return stage_at(self.path or self.target)
+
+    @property
+    def where(self) -> str:
+        return f"{self.source} -> {place_at(self.path or self.target)}"
 
     def describe(self, mismatch: Mismatch) -> str:
-        return mismatch.describe(f"{self.source} -> {self.path or self.target}", f"{self.target} needs")
+        return mismatch.describe(self.where, f"{self.target} needs")
+
+    def note_unfed(self, produced: Schema, wanted: Schema, others_pass: bool) -> None:
+        self.unfed += unfed_keys(produced, wanted, others_pass)
 
     def require(self, produced: Schema, wanted: Schema) -> Match:
         match = Match(unverified=self.unverified)
@@ -130,8 +159,19 @@ def trace(step: Step) -> Edge:
     # Paths start inside the outermost composite.
     path = "" if step.contract.composite else step.name
     edge = _settle(Edge(INPUT, step.name, path, step.contract.assumes), step.contract)
-    edge.unverified.clear()
+    edge.unverified[:] = unread_stale_indices(edge.output)
+    edge.output = without_stale_indices(edge.output)
     return edge
+
+
+def unfed_warnings(edges: Iterable[Edge], parts: Iterable[Step]) -> list[str]:
+    """The messages about unfed keys on new edges, without those that the `parts` gave when they were made."""
+    found = [(edge, each) for outer in edges for edge in outer.walk() for each in edge.unfed]
+    traces = map(trace, parts) if found else ()
+    known = {each for part in traces for edge in part.walk() for each in edge.unfed}
+    return list(
+        dict.fromkeys(each.describe(edge.where, edge.target) for edge, each in found if each not in known)
+    )
 
 
 def _settle(edge: Edge, contract: Contract) -> Edge:
@@ -143,6 +183,10 @@ def _settle(edge: Edge, contract: Contract) -> Edge:
     finally:
         if (seen := _watched.get()) is not None:
             seen.append((contract, edge))
+    came, leaves = edge.produced, edge.output
+    if isinstance(came, Record) and isinstance(leaves, Record) and contract.edits and has_unread_index(came):
+        use = contract.use(came)
+        edge.output = with_read_indices(leaves, {*use.reads} - {*use.picks} - {*dict(use.moves)})
     if inherits := is_clouded(edge.produced):
         edge.inherited, edge.unverified = edge.unverified, []
     if edge.unknown:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from typedflow.schema import messages, nodes
+from typedflow.schema.axes import padded_rows
+from typedflow.schema.indices import require_live
 from typedflow.schema.messages import Binding, Mismatch, Path, show_path
 from typedflow.schema.nodes import (
     Anything,
@@ -83,6 +85,8 @@ def require(produced: Schema, wanted: Schema, match: Match, path: Path = ()) -> 
 
 def derives(produced: Class, wanted: Class) -> bool | None:
     """Whether one class is a subclass of another; None for a protocol that only its members can decide."""
+    if produced == nodes.SOME_ARRAY and wanted.name in nodes.ARRAYS:
+        return None
     names = produced.lineage | {produced.name}
     if names & _PROMOTIONS.get(wanted.name, set()):
         return True
@@ -133,6 +137,7 @@ def _require_instance(
     args: tuple[Schema, ...] = ()
     match produced:
         case Record():
+            require_live(produced, produced.fields)
             values = [produced.fields[key] for key in sorted(produced.fields)] + [Anything()] * produced.open
             cls, args = nodes.DICT, (Instance(nodes.STR), nodes.union(values))
         case Tuple():
@@ -210,6 +215,7 @@ def _require_record(produced: Record, wanted: Record, match: Match, path: Path) 
             match.unverified.append(f"nothing declares the key {show_path((*path, key))}")
         elif needed:
             raise messages.missing_key(path, key, produced)
+    require_live(produced, wanted.fields)
     _require_members(dict(produced.fields.items()), present, match, path)
 
 
@@ -238,6 +244,9 @@ def _require_index(produced: Array, name: str, match: Match, path: Path) -> None
     axis = produced.index.axis
     bound = match.axes.setdefault(name, Binding((axis,), path, produced))
     same = same_axis(axis, bound.axes[0]) if len(bound.axes) == 1 else None
+    # Padding comes last, and so moves no row.
+    if not same and [each.identity for each in bound.axes] == [padded_rows(axis).identity]:
+        return
     if same is None:
         match.unverified.append(f"{show_path(path)} may not point to the rows of {show_path(bound.path)}")
     elif not same:

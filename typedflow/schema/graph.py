@@ -12,6 +12,7 @@ from typedflow.schema.errors import (
     DuplicateNameException,
     NotConnectedException,
 )
+from typedflow.schema.indices import require_all_live
 from typedflow.schema.messages import show
 from typedflow.schema.nodes import ANYTHING, Record, Schema
 from typedflow.schema.wires import (
@@ -29,6 +30,10 @@ from typedflow.schema.wires import (
     steps_of,
 )
 from typedflow.schema.wording import quoted
+
+
+def _giver(feed: Feed) -> str:
+    return feed.giver if isinstance(feed, Step) else name_of(feed)
 
 
 class Graph(Contract):
@@ -74,7 +79,8 @@ class Graph(Contract):
         entering = Maps(self.takes, self.takes, passes=True).apply(produced, edge)
         schemas = self._flow(entering, edge)
         outputs = {name: self.schema_of(source, schemas, entering) for name, source in self.outputs.items()}
-        return Record(outputs, ports=True)
+        require_all_live(streams := Record(outputs, ports=True))
+        return streams
 
     @staticmethod
     def schema_of(source: Stream, schemas: dict[Step, Schema], entering: Schema | None = None) -> Schema:
@@ -120,7 +126,7 @@ class Graph(Contract):
             else:
                 produced = self.schema_of(feed, schemas, entering)
             with blaming(self._positions[step]):
-                output = edge.descend(produced, name_of(feed), step).output
+                output = edge.descend(produced, _giver(feed), step).output
             single = isinstance(output, Record) and output.ports and step.contract.ports is None
             schemas[step] = replace(output, ports=False) if single and isinstance(output, Record) else output
         return schemas

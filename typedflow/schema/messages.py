@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import DRAWN_FROM, Axis, Origin, Shape
+from typedflow.schema.axes import DRAWN_FROM, Axis, Origin, Shape, all_rows
 from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import (
     NDARRAY,
@@ -15,6 +15,7 @@ from typedflow.schema.nodes import (
     Array,
     Class,
     Constant,
+    IndexInto,
     Instance,
     Record,
     Schema,
@@ -23,7 +24,7 @@ from typedflow.schema.nodes import (
     Unknown,
     Variable,
 )
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import did_you_mean, listed, quoted, stage_at
 
 
 def show(schema: Schema) -> str:
@@ -68,7 +69,7 @@ def provenance(schema: Schema) -> str:
         return ""
     axis = next((axis for axis in schema.shape or () if axis.name and axis.maker), None)
     if axis is not None:
-        return f"{axis.origin.value} {axis.maker}"
+        return f"{axis.origin.value} {axis.maker if axis.origin is Origin.JOINED else stage_at(axis.maker)}"
     return Origin.DECLARED.value if any(axis.name for axis in schema.shape or ()) else ""
 
 
@@ -192,6 +193,8 @@ def other_type(produced: Schema, wanted: Schema, path: Path) -> Mismatch:
         fix = "Let the producer be a Pipeline, whose list of outputs is passed on item by item."
     elif isinstance(produced, Array) and isinstance(wanted, Array) and wanted.cls.name == TENSOR.name:
         fix = "Convert it with torch.from_numpy." if produced.cls.name == NDARRAY.name else ""
+    elif isinstance(produced, Array) and isinstance(wanted, Record) and wanted.fields:
+        fix = f"That is a record: put the value in a dict, under {quoted(min(wanted.fields))}."
     return differs(
         "type", "the type does not fit", path, produced, wanted, fix or namesakes(produced, wanted)
     )
@@ -216,7 +219,8 @@ def _classes_in(schema: Schema) -> list[Class]:
 
 def other_unit(produced: Array, wanted: Array, path: Path) -> Mismatch:
     if produced.unit == Normalized():
-        fix = f"Use it before {produced.marked_by or 'it is normalized'}, or undo that with `inverse`."
+        before = stage_at(produced.marked_by) or "it is normalized"
+        fix = f"Use it before {before}, or undo that with `inverse`."
         return differs("unit", "the values are normalized, not physical", path, produced, wanted, fix)
     if wanted.unit == Normalized():
         return differs(
@@ -244,7 +248,9 @@ def other_channels(key: str, array: Array, channels: int, dim: int) -> Mismatch:
 
 
 def normalized_twice(key: str, value: Schema, by: str) -> Mismatch:
-    cause = f"{by} has normalized it. Keep one of the two" if by else "Its type says that it is normalized"
+    cause = "Its type says that it is normalized"
+    if by:
+        cause = f"{stage_at(by)} has normalized it. Keep one of the two"
     fix = f"{cause}. If a second time is meant, a built-in normalizer takes again=True."
     return Mismatch(
         "normalized", f"{quoted(key)} is normalized twice", "physical values", [((key,), value)], fix
@@ -254,8 +260,41 @@ def normalized_twice(key: str, value: Schema, by: str) -> Mismatch:
 def other_rows(index: Binding, rows: Binding, drawn_from: str | None) -> Mismatch:
     indexed = f"the rows that {quoted(drawn_from)} had when it was drawn" if drawn_from else "other rows"
     need = f"{show_path(index.path)} to index {show_path(rows.path)}"
-    found = [(index.path, index.array), (rows.path, rows.array)]
-    return Mismatch("index", "an index points to other rows", need, found, f"It indexes {indexed}.")
+    found, fix = [(index.path, index.array), (rows.path, rows.array)], f"It indexes {indexed}."
+    if all_rows(index.axes[0]).identity == rows.axes[0].identity:
+        fix = _offsets_advice(str(index.path[-1]), index.array, str(rows.path[-1]))
+    return Mismatch("index", "an index points to other rows", need, found, fix)
+
+
+def without_offsets(key: str, indices: Schema, rows_of: str) -> Mismatch:
+    need = f"values that mean the same in a batch, but {quoted(key)} points to the rows of {quoted(rows_of)}"
+    fix = _offsets_advice(key, indices, rows_of)
+    return Mismatch("index", "indices are joined without offsets", need, [((key,), indices)], fix)
+
+
+def _offsets_advice(key: str, indices: Schema, rows_of: str) -> str:
+    shape = indices.shape or () if isinstance(indices, Array) else ()
+    sizes = [axis.size for axis in shape if axis.origin is not Origin.BATCHED]
+    dim = ", dim=1" if len(sizes) == 2 and sizes[0] == 2 else ""
+    return (
+        "Each sample counts its rows from 0. "
+        f"Collate it with SparseTensorOffsetCollator({quoted(key)}, {quoted(rows_of)}{dim})."
+    )
+
+
+def mixed_indices(first: str, second: str, record: Record) -> Mismatch:
+    found = [((key,), record.fields[key]) for key in (first, second)]
+    fix = "Each counts its own rows from 0. Join the point sets first, and draw the indices afterwards."
+    return Mismatch("index", "indices are joined without offsets", "both to index one point set", found, fix)
+
+
+def unequal_rows(path: Path, array: Array, filtered_by: str, is_first_axis: bool, stacks: bool) -> Mismatch:
+    need = f"one size in every sample, but {stage_at(filtered_by)} keeps as many rows as the values allow"
+    fix = "Draw a fixed number with PointSampling after the filter"
+    if stacks and is_first_axis:
+        fix += ", or collate with PadCollator or ConcatSparseTensorCollator"
+    fix += ". For batches of one, DefaultCollator takes equal_rows=True." if stacks else "."
+    return Mismatch("rows", "filtered rows are stacked", need, [(path, array)], fix)
 
 
 def edges_as_rows(key: str, edges: Array) -> Mismatch:
@@ -271,6 +310,20 @@ def stale_index(key: str, resampled: str, record: Record) -> Mismatch:
     found = [((each,), record.fields[each]) for each in (key, resampled)]
     fix = "Resample first, and draw the indices afterwards."
     return Mismatch("index", "an index goes stale", need, found, fix)
+
+
+def staleness(index: IndexInto) -> str:
+    stage, resampled = index.outdated or ("", "")
+    return f"{stage_at(stage)} has resampled the rows of {quoted(resampled)} that it points to"
+
+
+def stale_index_read(key: str, value: Schema, index: IndexInto) -> Mismatch:
+    fix = (
+        "Resample first, and make the indices afterwards. "
+        f"If nothing needs it any more, drop it with DropKeys([{quoted(key)}])."
+    )
+    need = f"{quoted(key)} to be valid, but {staleness(index)}"
+    return Mismatch("index", "an index is stale", need, [((key,), value)], fix)
 
 
 def apart(earlier: Binding, found: Binding) -> Mismatch:
@@ -306,4 +359,4 @@ def _is_table(side: Binding) -> bool:
 
 
 def _drawn_by(side: Binding) -> str:
-    return next((axis.maker for axis in side.axes if axis.origin is Origin.DRAWN), "")
+    return next((stage_at(axis.maker) for axis in side.axes if axis.origin is Origin.DRAWN), "")

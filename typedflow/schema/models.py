@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.fit import derives, fit, is_standard
+from typedflow.schema.indices import require_all_live
 from typedflow.schema.nodes import (
     ANY_RECORD,
     ANYTHING,
@@ -93,6 +94,8 @@ class Forward(Contract):
             keys = produced.fields
         output = self.given(keys).apply(produced, edge)
         fed = self.parameters[:1]
+        if self.takes_any_keyword or not (self.by_keyword(keys) or _declares_keys(fed)):
+            require_all_live(produced)
         if self.by_keyword(keys):
             sources = self.sources(keys := keys or ())
             fed = tuple(each for each in self.parameters if each.required or sources[each.name] in keys)
@@ -114,6 +117,10 @@ class Forward(Contract):
         optional = frozenset(sources[each.name] for each in self.parameters if not each.required)
         fields = {sources[each.name]: each.schema or ANYTHING for each in self.parameters}
         return Record(fields, optional, open=True)
+
+
+def _declares_keys(parameters: tuple[Parameter, ...]) -> bool:
+    return any(isinstance(each.schema, Record) for each in parameters)
 
 
 def _is_array(schema: Schema) -> bool:

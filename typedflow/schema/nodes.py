@@ -103,6 +103,12 @@ class IndexInto:
 
     axis: Axis
     key: str | None = None
+    # Once those rows are resampled: the path of the stage that did it, and a key that had them.
+    outdated: tuple[str, str] | None = None
+    # A collator has joined the indices of several samples, each still counted from 0.
+    lacks_offsets: bool = False
+    # Some stage has had the use of it.
+    was_read: bool = field(default=False, compare=False)
 
 
 class _ArrayChanges(TypedDict, total=False):
@@ -214,6 +220,8 @@ _COLLECTION = ("Collection", "Container", "Iterable", "Sized")
 TENSOR = _builtin("torch.Tensor", "Sized", "Iterable")
 NDARRAY = _builtin("numpy.ndarray", "Sized", "Iterable")
 ARRAYS = {TENSOR.name: TENSOR, NDARRAY.name: NDARRAY}
+# One of those two: what a key stage that takes both makes of a key that nothing declares.
+SOME_ARRAY = _builtin("array", "Sized", "Iterable")
 SEQUENCE = _builtin("collections.abc.Sequence", "Reversible", *_COLLECTION)
 MAPPING = _builtin("collections.abc.Mapping", *_COLLECTION)
 LIST = _builtin("builtins.list", "MutableSequence", "Sequence", "Reversible", *_COLLECTION)

@@ -6,7 +6,22 @@ from dataclasses import replace
 from typedflow.schema import messages
 from typedflow.schema.axes import ANY_AXES, Axis
 from typedflow.schema.edges import Edge
-from typedflow.schema.nodes import ANY_RECORD, ANY_TENSOR, ANYTHING, Array, Record, Schema, Unknown, axes_in
+from typedflow.schema.indices import as_if_live
+from typedflow.schema.nodes import (
+    ANY_RECORD,
+    ANY_TENSOR,
+    ANYTHING,
+    NDARRAY,
+    SOME_ARRAY,
+    TENSOR,
+    Array,
+    Class,
+    Record,
+    Schema,
+    Unknown,
+    arrays_in,
+    union,
+)
 from typedflow.schema.wording import quoted
 
 
@@ -22,15 +37,43 @@ def values_at(
 ) -> dict[str, Schema]:
     """The schemas under keys that must all be there and fit `wanted`, with its axis names shared."""
     keys = tuple(keys)
-    edge.require(record, Record(dict.fromkeys(keys, wanted)))
+    edge.require(record, Record({key: in_its_class(wanted, record, key, edge) for key in keys}))
     return {key: record.fields.get(key, Unknown(f"nothing declares {quoted(key)}")) for key in keys}
+
+
+def handed_on(record: Record, keys: Iterable[str], edge: Edge) -> dict[str, Schema]:
+    """The same for keys that are moved or dropped unread, which may hold stale indices."""
+    values = values_at(as_if_live(record), keys, edge)
+    return {key: record.fields.get(key, value) for key, value in values.items()}
 
 
 def tensors_at(
     record: Record, keys: Iterable[str], edge: Edge, wanted: Array = ANY_TENSOR
 ) -> dict[str, Array]:
     values = values_at(record, keys, edge, wanted)
-    return {key: value if isinstance(value, Array) else ANY_TENSOR for key, value in values.items()}
+    return {key: value if isinstance(value, Array) else unseen_array(edge) for key, value in values.items()}
+
+
+def unseen_array(edge: Edge) -> Array:
+    """What a key that nothing declares must hold for the stage to run."""
+    return ANY_TENSOR if edge.needs_tensors else Array(SOME_ARRAY)
+
+
+def in_its_class(wanted: Schema, record: Record, key: str, edge: Edge) -> Schema:
+    """Effects are written for tensors. A stage that takes NumPy arrays too wants the class that a key has."""
+    if edge.needs_tensors or not isinstance(wanted, Array) or key not in record.fields:
+        return wanted
+    classes = dict.fromkeys(map(plain_class, arrays_in(record.fields[key])))
+    return union(replace(wanted, cls=cls) for cls in classes or [wanted.cls])
+
+
+def plain_class(*arrays: Array) -> Class:
+    """The class of what is made of arrays. An operation on a Parameter, say, gives a plain tensor."""
+    bases = {
+        next((cls for cls in (NDARRAY, SOME_ARRAY) if cls.name in {each.cls.name, *each.cls.lineage}), TENSOR)
+        for each in arrays
+    }
+    return bases.pop() if len(bases) == 1 else SOME_ARRAY
 
 
 def after_rows(array: Array) -> tuple[Axis, ...]:
@@ -50,27 +93,3 @@ def require_free(record: Record, keys: Iterable[str]) -> None:
 def require_sample(record: Schema) -> None:
     if isinstance(record, Record | Unknown) and record.collated:
         raise messages.after_collator()
-
-
-def require_live_indices(before: Record, after: Record) -> None:
-    """Refuse a stage that resamples the rows which an index passing through it points to."""
-    for key, value in after.fields.items():
-        if not isinstance(value, Array) or value.index is None or before.fields.get(key) != value:
-            continue
-        target = value.index
-        holders = [name for name in _keys_on(before, target.axis) if name in after.fields and name != key]
-        watched = [target.key] if target.key in holders else holders
-        if watched and not set(watched) & set(_keys_on(after, target.axis)):
-            raise messages.stale_index(key, watched[0], before)
-
-
-def _keys_on(record: Record, axis: Axis) -> list[str]:
-    return sorted(
-        key
-        for key, value in record.fields.items()
-        if axis.name and any(each.identity == axis.identity for each in axes_in(_unindexed(value)))
-    )
-
-
-def _unindexed(schema: Schema) -> Schema:
-    return schema.changed(index=None) if isinstance(schema, Array) else schema

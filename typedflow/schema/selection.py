@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from typedflow.schema.axes import Axis, Origin
+from typedflow.schema import dtypes
+from typedflow.schema.axes import Axis, Origin, filter_among
 from typedflow.schema.contracts import assumed_shapes
 from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.indices import with_read_indices, with_stale_indices
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import ANY_RECORD, ANY_TENSOR, Array, Record, Schema
-from typedflow.schema.records import as_record, require_live_indices, require_sample
+from typedflow.schema.nodes import ANY_RECORD, ANY_TENSOR, ANYTHING, Array, Record, Schema
+from typedflow.schema.records import as_record, require_sample
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import listed
 
@@ -17,6 +19,8 @@ from typedflow.schema.wording import listed
 class Selects(Contract):
     needs: Schema
     resamples: frozenset[str] = frozenset()
+    # What `rows` is declared to return.
+    returns: Schema = ANYTHING
 
     edits: ClassVar[bool] = True
 
@@ -56,11 +60,14 @@ class Selects(Contract):
         match = edge.require(produced, self.needs)
         record = as_record(produced, edge)
         require_sample(record)
+        edge.note_unfed(record, self.needs, others_pass=True)
         if not isinstance(self.needs, Record):
             edge.unknown = f"{edge.target} does not declare its keys"
             return ANY_RECORD
         before = record.edited(assumed_shapes(self.needs, record, match, edge))
-        rows, picked = self._rows_in(before), edge.new_axis("selected", Origin.DRAWN)
+        before = with_read_indices(before, self.needs.fields)
+        rows = self._rows_in(before)
+        picked = self._picked(rows, edge)
         moved: dict[str, Schema] = {}
         for key, value in before.fields.items():
             if isinstance(value, Array) and value.shape:
@@ -71,8 +78,18 @@ class Selects(Contract):
                 if tuple(shape) != value.shape:
                     moved[key] = value.changed(shape=tuple(shape))
         after = replace(before.edited(moved), optional=before.optional)
-        require_live_indices(before, after)
-        return after
+        return with_stale_indices(before, after, edge.path)
+
+    def _picked(self, rows: Axis, edge: Edge) -> Axis:
+        """A mask filters. Row numbers may be of any count, unless they are declared as many as the rows."""
+        picked = edge.new_axis("selected", Origin.DRAWN)
+        if not isinstance(self.returns, Array) or not isinstance(self.needs, Record):
+            return picked
+        if self.returns.dtypes == dtypes.BOOL:
+            return replace(picked, filtered_by=edge.path)
+        declared = self._rows_in(self.needs)
+        reorders = declared.name and self.returns.rows == declared and declared.name not in self.resamples
+        return replace(picked, filtered_by=filter_among([rows])) if reorders else picked
 
     def use(self, record: Record) -> KeyUse:
         reads = tuple(self.needs.fields) if isinstance(self.needs, Record) else ()

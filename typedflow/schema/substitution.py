@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import repeat
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import BATCH, Axis, Origin, Shape
+from typedflow.schema.axes import BATCH, Axis, Origin, Shape, filter_among
 from typedflow.schema.edges import Edge
 from typedflow.schema.formulas import evaluate, expand
 from typedflow.schema.marks import Unit
@@ -70,6 +70,8 @@ class Substitution:
             size = evaluate(axis.name, self.match.sizes())
             terms = expand(axis.name, lambda name: self._axes(Axis(name))) or {}
             made = self.edge.new_axis(axis.name, Origin.LOOSE, size)
+            parts = (each for bound in self.match.axes.values() for each in bound.axes)
+            made = replace(made, filtered_by=filter_among(each for each in parts if each.identity in terms))
             return (made if axis.broadcast else replace(made, terms=tuple(terms.items())),)
         elif self.collates:
             if axis.name == BATCH.name and not axis.variadic and axis.size is None:

@@ -8,7 +8,7 @@ from typedflow.stages.collators import (
     SparseTensorOffsetCollator,
 )
 from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
-from typedflow.stages.keys import BatchRenameKeys, DuplicateKeys, RenameKeys, ReplaceKey
+from typedflow.stages.keys import BatchRenameKeys, DropKeys, DuplicateKeys, RenameKeys, ReplaceKey
 from typedflow.stages.neighbors import KNearestNeighbors
 from typedflow.stages.nondimensional import Nondimensionalize
 from typedflow.stages.normalization import (
@@ -31,6 +31,7 @@ __all__ = [
     "ConcatTensor",
     "DefaultCollator",
     "DefaultTensor",
+    "DropKeys",
     "DropOutliers",
     "DuplicateKeys",
     "FieldDecoderCollator",

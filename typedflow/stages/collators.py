@@ -11,7 +11,7 @@ from torch import Tensor
 from typedflow.core.records import AnyRecord, KeyCollator
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.stacking import require_alike, require_samples
-from typedflow.schema.effects import Concatenates, Default, Offsets, Pads, PadsWithMask
+from typedflow.schema.effects import Concatenates, Default, Offsets, OnTensors, Pads, PadsWithMask
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys, shared_rows, tensor_at
 from typedflow.support.numbers import whole_number
@@ -48,7 +48,8 @@ class ConcatSparseTensorCollator(
             Default[Literal["create_batch_idx"], Literal[False]],
             Default[Literal["batch_idx_key"], Literal["batch_idx"]],
         ]
-    ]
+    ],
+    OnTensors,
 ):
     """Joins the rows of all samples, one sample after another.
 
@@ -87,7 +88,8 @@ class ConcatSparseTensorCollator(
 
 
 class SparseTensorOffsetCollator(
-    KeyCollator[Offsets[Literal["item"], Literal["offset_key"], Default[Literal["dim"], Literal[0]]]]
+    KeyCollator[Offsets[Literal["item"], Literal["offset_key"], Default[Literal["dim"], Literal[0]]]],
+    OnTensors,
 ):
     """Joins indices into the rows of a key, adding the rows that it has in the samples before.
 
@@ -125,7 +127,9 @@ class SparseTensorOffsetCollator(
         return {self.item: shifted.movedim(0, self.dim).contiguous() if self.dim else shifted}
 
 
-class PadCollator(KeyCollator[PadsWithMask[Literal["items"], Default[Literal["mask_key"], Literal["mask"]]]]):
+class PadCollator(
+    KeyCollator[PadsWithMask[Literal["items"], Default[Literal["mask_key"], Literal["mask"]]]], OnTensors
+):
     """Stacks tensors of different lengths, padded at the end of their first axis to the longest.
 
     Args:
@@ -161,7 +165,7 @@ class PadCollator(KeyCollator[PadsWithMask[Literal["items"], Default[Literal["ma
         return batch
 
 
-class FieldDecoderCollator(KeyCollator[Pads[Literal["position_item"], Literal["target_items"]]]):
+class FieldDecoderCollator(KeyCollator[Pads[Literal["position_item"], Literal["target_items"]]], OnTensors):
     """Pads positions with zeros and joins targets.
 
     The flat `unbatch_mask_<position_item>` marks the real rows; it is None if nothing was padded.

@@ -18,7 +18,7 @@ from typedflow.core.stage import RowWise, configuration
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
-from typedflow.schema.effects import Default, Shifts
+from typedflow.schema.effects import Default, OnTensors, Shifts
 from typedflow.schema.effects.frames import (
     CENTER,
     KINDS_ADVICE,
@@ -109,6 +109,7 @@ class Center(
         ],
         Shifts[_Kinds],
     ],
+    OnTensors,
 ):
     """Moves all positions alike, so that the middle of the bounds of `of` is at the origin.
 
@@ -168,7 +169,7 @@ class Center(
         return FindCenter(self.of, self.key), rest
 
 
-class FindCenter(KeyStage[FindsCenter[Literal["of"], Literal["key"]]]):
+class FindCenter(KeyStage[FindsCenter[Literal["of"], Literal["key"]]], OnTensors):
     """The first half of `Center`: adds the middle of the bounds."""
 
     def __init__(self, of: str, key: str) -> None:

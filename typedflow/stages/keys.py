@@ -1,4 +1,4 @@
-"""Stages that move values between keys. The values are shared, not copied."""
+"""Stages that move values between keys, or drop them. The values are shared, not copied."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
@@ -6,7 +6,7 @@ from typing import Any, Literal
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure, value_at
 from typedflow.core.runtime.lazy import edited, held
-from typedflow.schema.effects import Copies, Renames, Replaces
+from typedflow.schema.effects import Copies, Drops, Renames, Replaces
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys
@@ -57,6 +57,28 @@ class DuplicateKeys(KeyStage[Copies[Literal["key_map"]]]):
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         return with_new_keys(sample, _shared(sample, self.key_map.items()))
+
+
+class DropKeys(KeyStage[Drops[Literal["items"]]]):
+    """Removes keys, without reading them.
+
+    Args:
+        items: The keys, which must be there.
+        name: The stage's name.
+
+    >>> DropKeys(["a"])({"a": 1, "b": 2})
+    {'b': 2}
+    """
+
+    def __init__(self, items: Collection[str], *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.items = checked_keys(items, "items")
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        values = held(sample)
+        for key in self.items:
+            value_at(values, key)
+        return edited(sample, {}, self.items)
 
 
 class RenameKeys(KeyStage[Renames[Literal["key_map"]]]):

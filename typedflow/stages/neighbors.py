@@ -7,7 +7,7 @@ import torch
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
-from typedflow.schema.effects import Connects, Default
+from typedflow.schema.effects import Connects, Default, OnTensors
 from typedflow.schema.wording import quoted
 from typedflow.stages.keys import with_new_keys
 from typedflow.stages.rows import tensor_at
@@ -15,7 +15,8 @@ from typedflow.support.numbers import whole_number
 
 
 class KNearestNeighbors(
-    KeyStage[Connects[Literal["item"], Literal["k"], Default[Literal["key"], Literal["edge_index"]]]]
+    KeyStage[Connects[Literal["item"], Literal["k"], Default[Literal["key"], Literal["edge_index"]]]],
+    OnTensors,
 ):
     """Adds int64 edges `[2, rows * k]` to each point from the `k` others that are nearest, nearest first.
 

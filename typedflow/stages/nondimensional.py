@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import RowWise
-from typedflow.schema.effects import Default
+from typedflow.schema.effects import Default, OnTensors
 from typedflow.schema.effects.frames import Divides
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
@@ -21,6 +21,7 @@ from typedflow.stages.rows import checked_keys, tensor_at
 class Nondimensionalize(
     KeyStage[Divides[Literal["items"], Literal["by"], Default[Literal["missing_ok"], Literal[False]]]],
     RowWise,
+    OnTensors,
 ):
     """`x / (factor * by ** power)`, where `by` is one value for each case.
 

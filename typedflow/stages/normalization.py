@@ -15,7 +15,7 @@ from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import derived
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects import Default, HasChannels, Normalizes, Unmarks
+from typedflow.schema.effects import Default, HasChannels, Normalizes, OnTensors, Unmarks
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Array, Record, Schema
@@ -146,7 +146,8 @@ class MomentNormalization(
         HasChannels[Literal["item"], Default[Literal["logstd"], None], _Dim],
         Unmarks[Literal["item"], _Again],
         Normalizes[Literal["item"]],
-    ]
+    ],
+    OnTensors,
 ):
     """`(x - mean) / std`, marked `Normalized()`. A standard deviation of zero counts as 1.
 
@@ -225,7 +226,8 @@ class PositionNormalization(
         HasChannels[Literal["items"], Literal["raw_pos_max"], _Dim],
         Unmarks[Literal["items"], _Again],
         Normalizes[Literal["items"]],
-    ]
+    ],
+    OnTensors,
 ):
     """`(x - raw_pos_min) / (raw_pos_max - raw_pos_min) * scale`, marked `Normalized()`.
 

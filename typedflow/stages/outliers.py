@@ -12,7 +12,7 @@ from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.statistics import Counter
-from typedflow.schema.effects import Default, Filters
+from typedflow.schema.effects import Default, Filters, OnTensors
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import Rows, checked_keys, gather, shared_rows
@@ -21,7 +21,7 @@ from typedflow.stages.rows import Rows, checked_keys, gather, shared_rows
 _ROUNDING = 1e-12
 
 
-class DropOutliers(KeyStage[Filters[Literal["item"], Default[Literal["affected_items"], None]]]):
+class DropOutliers(KeyStage[Filters[Literal["item"], Default[Literal["affected_items"], None]]], OnTensors):
     """Keeps the rows where every channel of `item` is within the inclusive bounds; NaN is within none.
 
     Args:

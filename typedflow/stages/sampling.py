@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.statistics import Counter
-from typedflow.schema.effects import Default, Draws, DrawsAnchors, DrawsIndices
+from typedflow.schema.effects import Default, Draws, DrawsAnchors, DrawsIndices, OnTensors
 from typedflow.schema.effects.anchors import keys_in_role
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed, quoted
@@ -34,7 +34,8 @@ _WhenShort: TypeAlias = Default[Literal["when_short"], Literal["error"]]
 
 
 class PointSampling(
-    KeyStage[Draws[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]]
+    KeyStage[Draws[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]],
+    OnTensors,
 ):
     """One draw in random order, applied to all items. They become a new point set.
 
@@ -107,7 +108,8 @@ class AnchorPointSampling(
         DrawsAnchors[
             Literal["items"], Literal["num_points"], Default[Literal["keep_queries"], Literal[False]]
         ]
-    ]
+    ],
+    OnTensors,
 ):
     """Adds one draw of the items, each `<domain>_<field>` as `<domain>_anchor_<field>`.
 
@@ -160,7 +162,8 @@ class SupernodeSampling(
             Default[Literal["items_at_supernodes"], None],
             _WhenShort,
         ]
-    ]
+    ],
+    OnTensors,
 ):
     """Adds distinct int64 row numbers of a point set. They go stale if that is resampled afterwards.
 

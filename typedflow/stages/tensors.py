@@ -12,7 +12,7 @@ from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.edges import Edge
-from typedflow.schema.effects import Adds, Default, Joins
+from typedflow.schema.effects import Adds, Default, Joins, OnTensors
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Array, Record
 from typedflow.schema.wording import quoted
@@ -32,7 +32,8 @@ class DefaultTensor(
             Default[Literal["size"], None],
             Default[Literal["matching_item_key"], None],
         ]
-    ]
+    ],
+    OnTensors,
 ):
     """Adds a constant float32 `[rows, feature_dim]` tensor to a sample that lacks the key.
 
@@ -88,7 +89,7 @@ class DefaultTensor(
 
 
 class ConcatTensor(
-    KeyStage[Joins[Literal["items"], Literal["target_key"], Default[Literal["dim"], Literal[0]]]]
+    KeyStage[Joins[Literal["items"], Literal["target_key"], Default[Literal["dim"], Literal[0]]]], OnTensors
 ):
     """Joins tensors, which stay in the sample. Joined on their last axis, they are marked `Columns(*items)`.
 

@@ -143,7 +143,8 @@ class Plan:
             # What a transform notes of a case goes with the batch, for `inverse`.
             *self.steps.keys.added_on(None),
         ]
-        yield DefaultCollator(stacked)
+        # A count of `all` is for batches of one, with or without a filter before it.
+        yield DefaultCollator(stacked, equal_rows=True)
 
     def _keys_as(self, role: str) -> list[str]:
         return [key for key, field in self.fields.items() if field.role == role]

@@ -1,6 +1,6 @@
 """Edges that cannot be verified. In this file alone, every one of them is marked."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from .library import (
     Column,
     HasPosition,
     HasRadius,
+    KeywordNet,
     Legacy,
     Pascals,
     Points,
@@ -47,7 +48,7 @@ def untyped_stage() -> object:
 
 
 def computed_argument(key: str = "index") -> object:
-    return source(Sample) >> RenameKeys({key: "a"})  # static: typedflow-unverified, not literals
+    return source(Sample) >> RenameKeys({key: "a"})  # static: typedflow-unverified, `key_map` of RenameKeys is not a literal
 
 
 def never_given_a_source() -> object:
@@ -151,4 +152,67 @@ def given_a_source_by_its_declaration() -> Patch[HasPosition, HasRadius]:
 
 
 def still_in_doubt_with_a_declaration() -> Processor[HasPosition, HasPosition]:
-    return Radius() >> RenameKeys({"radius": unit_name()})  # static: typedflow-unverified, not literals
+    return Radius() >> RenameKeys({"radius": unit_name()})  # static: typedflow-unverified, declare it `Final`
+
+
+def make() -> Any:
+    return paired_batches
+
+
+class Factory:
+    def make(self) -> Any:
+        return paired_batches
+
+
+def result_of_type_any(model: KeywordNet, center: Center, factory: Factory) -> None:
+    print(make() >> KeywordNet())  # static: typedflow-unverified, KeywordNet: not verified: the type of the stage before is Any
+    print(make() >> model)  # static: typedflow-unverified, the stage before is Any
+    print(make() >> KeywordNet().eval())  # static: typedflow-unverified, the stage before is Any
+    print(make() >> make() >> model)  # static: typedflow-unverified, the stage before is Any
+    print(factory.make() >> center)  # static: typedflow-unverified, the stage before is Any
+    print(center >> make())  # static: typedflow-unverified, the next stage is Any
+    print(make() >> 8)
+
+
+def variable_of_type_any(model: KeywordNet, given: Any) -> Any:
+    print(given >> KeywordNet())  # static: typedflow-unverified, the stage before is Any
+    pipeline = make()
+    print(pipeline >> 8)
+    return pipeline >> model  # static: typedflow-unverified, the stage before is Any
+
+
+class Wide(nn.Module):
+    def __init__(self, depth: int = 1, width: int = 3) -> None:
+        super().__init__()
+        self.width = width
+
+    def forward(self, surface_position: Float[Tensor, "b n {self.width}"]) -> Float[Tensor, "b {self.width}"]:
+        raise NotImplementedError
+
+
+WIDTH: Final = 3
+
+
+def width_of_a_model() -> object:
+    model = Wide(2, WIDTH).eval()
+    return (paired_batches >> model).expect(Float[Tensor, "b 3"]), paired_batches >> Wide()
+
+
+def other_width_of_a_model() -> object:
+    return paired_batches >> Wide(width=4)  # error: shape, "b n 4"
+
+
+def width_in_a_call() -> None:
+    right, wrong = Wide(), Wide(1, 2)
+    right(paired_batches(samples)["surface_position"])
+    wrong(paired_batches(samples)["surface_position"])  # static: typedflow-shape
+
+
+def width_is_no_literal(width: int = 3) -> object:
+    return paired_batches >> Wide(width=width)  # static: typedflow-unverified, {self.width}
+
+
+def width_is_edited() -> object:
+    model = Wide(width=4)
+    model.width = 3
+    return paired_batches >> model  # static: typedflow-unverified, {self.width}

@@ -97,7 +97,7 @@ def graph_in_a_chain() -> object:
 def chain_as_a_node() -> object:
     chain = Vertices() >> Center()
     shuffle = RandomPartition(Flat, ("a", "b"), [0.5])
-    return DAGPipeline({chain: Input(Mesh), shuffle: chain, Output(): shuffle})  # error: shape, Vertices >> Center
+    return DAGPipeline({chain: Input(Mesh), shuffle: chain, Output(): shuffle})  # error: shape, Center -> RandomPartition
 
 
 def one_name_twice() -> object:

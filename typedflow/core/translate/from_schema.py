@@ -106,7 +106,7 @@ def _record(record: Record, names: AxisNames) -> Any:
 def _array(array: Array, names: AxisNames) -> Any:
     import jaxtyping
 
-    cls = Any if array.cls.name == nodes.OBJECT else python_class(array.cls)
+    cls = Any if array.cls.name in (nodes.OBJECT, nodes.SOME_ARRAY.name) else python_class(array.cls)
     hint: Any = cls
     if array.dtypes is not None or array.shape is not None:
         hint = getattr(jaxtyping, dtypes.covering_name(array.dtypes))[cls, names.shape(array.shape)]

@@ -1,5 +1,6 @@
 """Calls of functions and models that are given a pipeline, or what comes straight from one."""
 
+from functools import partial
 from typing import NamedTuple
 
 from mypy import nodes, types
@@ -14,9 +15,9 @@ from typedflow.mypy import codes, names
 from typedflow.mypy.features.declared import check_value, fit_output
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.from_schema import ANY
-from typedflow.mypy.translate.models import forward_of
+from typedflow.mypy.translate.models import attributes_of, forward_of
 from typedflow.mypy.translate.outputs import Output, items_of, output_in
-from typedflow.mypy.translate.to_schema import says_more, schema_of
+from typedflow.mypy.translate.to_schema import Attributes, no_attributes, says_more, schema_of
 from typedflow.schema.nodes import Record, Schema
 from typedflow.schema.wording import did_you_mean, quoted
 
@@ -60,7 +61,7 @@ def check_model(ctx: MethodSigContext, site: Site) -> CallableType:
         and isinstance(call, CallExpr)
         and (forward := forward_of(model, site))
     ):
-        checked = _CheckedCall(call, model.type.name, forward, site)
+        checked = _CheckedCall(call, model.type.name, forward, site, attributes_of(call.callee, model, site))
         checked.check_arguments()
         checked.check_unpacked(exactly=True)
     return ctx.default_signature
@@ -75,7 +76,15 @@ class _Values(NamedTuple):
 
 
 class _CheckedCall:
-    def __init__(self, call: CallExpr, name: str, signature: CallableType, site: Site) -> None:
+    def __init__(
+        self,
+        call: CallExpr,
+        name: str,
+        signature: CallableType,
+        site: Site,
+        attributes: Attributes = no_attributes,
+    ) -> None:
+        self._schema_of = partial(schema_of, attributes=attributes)
         self._call, self._name, self._signature, self._site = call, name, signature, site
         self._function = site.checker.scope.current_function()
         mapping = map_actuals_to_formals(
@@ -104,8 +113,8 @@ class _CheckedCall:
             if output is None:
                 check_value(argument, formal, self._site)
             elif output.key is not None:
-                _group_for(output, argument, groups).wanted[output.key] = schema_of(formal)
-            elif self._fit(output, schema_of(item or formal), argument):
+                _group_for(output, argument, groups).wanted[output.key] = self._schema_of(formal)
+            elif self._fit(output, self._schema_of(item or formal), argument):
                 judged.add(at)
         for output, argument, wanted in groups:
             self._fit(output, Record(wanted, frozenset(wanted)), argument)
@@ -123,7 +132,8 @@ class _CheckedCall:
             if at not in filled and not kind.is_star() and signature.arg_names[at]
         ]
         fields = {
-            str(signature.arg_names[at]): schema_of(erase_typevars(signature.arg_types[at])) for at in free
+            str(signature.arg_names[at]): self._schema_of(erase_typevars(signature.arg_types[at]))
+            for at in free
         }
         is_alone = sum(kind.is_star() for kind in kinds) == 1
         needed = {

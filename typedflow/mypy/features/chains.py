@@ -17,7 +17,7 @@ from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.models import forward_of, is_model
 from typedflow.mypy.translate.stages import inferred, recall, remember
 from typedflow.mypy.translate.to_schema import schema_of
-from typedflow.mypy.unverified import awaits_source, report_edges
+from typedflow.mypy.unverified import awaits_source, report_edges, report_unfed
 from typedflow.schema.composites import ChainEnd
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Step
@@ -159,6 +159,7 @@ def link(left: Facts, right: Facts, expression: Context, blamed: Context, site: 
     except WiringError as error:
         site.report_error(error, blamed)
         return _resumed(right, end)
+    report_unfed(edges, [right.step], blamed, site)
     if not left.is_broken and not (
         site.lists_unverified and awaits_source(left.parts[0].contract, expression, site)
     ):

@@ -27,6 +27,7 @@ from typedflow.schema.nodes import Record, Unknown
 
 # No real function's name starts so.
 KEYED_DECORATOR = "typedflow computed "
+_UNSEEN_PARTITIONS = "the argument `partition_names` is not a literal. Write it out, or as a `Final` tuple"
 _ITS_NAME = "<the name of the function>"
 
 
@@ -106,9 +107,7 @@ def _partition(call: Arguments) -> Facts:
     item, ports = call.schema("type_"), call.value("partition_names")
     if isinstance(ports, tuple) and all(isinstance(port, str) for port in ports):
         return Facts.single("", Maps(item, Record(dict.fromkeys(ports, item), ports=True), passes=True))
-    return Facts.single(
-        "", Maps(item, Unknown("the names of the partitions are not literals")), knows_ports=False
-    )
+    return Facts.single("", Maps(item, Unknown(_UNSEEN_PARTITIONS)), knows_ports=False)
 
 
 def _conditional(call: Arguments, site: Site) -> Facts:
@@ -181,7 +180,7 @@ def compute(ctx: FunctionContext, site: Site, key: str = _ITS_NAME) -> Type:
         frozenset(str(each.name) for each in parameters if not each.required),
     )
     value = schema_of(function.ret_type, function.variables)
-    contract = Patches(needs, Record({key: value})) if key else Edits((Obscured(Drops),))
+    contract = Patches(needs, Record({key: value})) if key else Edits((Obscured(Drops, "key"),))
     owner = name if isinstance(given, TempNode) else None
     return remember(Facts.single(name, contract, function.name is not None), stage, ctx.context, site, owner)
 

@@ -19,7 +19,7 @@ from typedflow.mypy.translate.arguments import UNSEEN, Arguments, annotation_sch
 from typedflow.mypy.translate.declarations import stage_type
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.stages import inferred, recall, remember
-from typedflow.mypy.unverified import report_edges, report_unverified
+from typedflow.mypy.unverified import report_edges, report_unfed, report_unverified
 from typedflow.schema.composites import numbered
 from typedflow.schema.contracts import Maps
 from typedflow.schema.edges import Step, trace
@@ -255,6 +255,7 @@ def _checked(wiring: Wiring, at: Context, site: Site) -> tuple[Graph, Schema] | 
     if not any(facts.is_broken for facts in wiring.facts.values()):
         for step, edge in zip(graph.order, whole.inner, strict=False):
             report_edges([edge], wiring.facts[step], keys[step], site)
+            report_unfed([edge], [step], keys[step], site)
     return graph, whole.output
 
 

@@ -12,6 +12,7 @@ from mypy.types_utils import remove_optional
 from mypy.typevars import fill_typevars
 
 from typedflow.mypy import codes, names
+from typedflow.mypy.internals import excuse_override
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.attributes import ATTRIBUTES_MEMBER
@@ -20,12 +21,12 @@ from typedflow.mypy.translate.initializers import SIGNATURE_MEMBER, initializer_
 from typedflow.mypy.translate.outputs import Output, items_of
 from typedflow.mypy.translate.stages import recall
 from typedflow.mypy.translate.to_schema import says_more, schema_of
-from typedflow.mypy.unverified import report_edges, report_unverified
+from typedflow.mypy.unverified import report_edges, report_unfed, report_unverified
 from typedflow.schema.contracts import Maps, Patches
 from typedflow.schema.edges import Step, connect
 from typedflow.schema.errors import WiringError
 from typedflow.schema.fit import fit
-from typedflow.schema.nodes import ANYTHING, Record, Schema, Unknown
+from typedflow.schema.nodes import ANYTHING, LIST, Record, Schema, Unknown
 
 _DECLARED_INPUT = "the declared input"
 _DECLARED_OUTPUT = "the declared output"
@@ -74,6 +75,7 @@ def fit_output(output: Output, consumer: str, wanted: Schema, at: Context, site:
     except WiringError as error:
         site.report_error(error, at)
         return True
+    report_unfed([edge], [], at, site)
     if edge.unverified:
         report_unverified(f"{output.pipeline} -> {consumer}", edge.unverified, at, site)
     return not edge.unverified and not edge.inherited
@@ -155,8 +157,26 @@ def check_class(ctx: FunctionContext, site: Site) -> Type:
         method = method_of(stage.type)
         if method is not None and method.info is stage.type and isinstance(method.type, CallableType):
             site.depend_on(method.fullname)
-            _compare(stage, method, method.type, site)
+            _compare(stage, method, _taking_any_sequence(stage, method, method.type, site), site)
     return ctx.default_return_type
+
+
+def _taking_any_sequence(
+    stage: Instance, method: FuncDef, signature: CallableType, site: Site
+) -> CallableType:
+    """Samples come in a list, so a collator may ask for one, though its base takes any sequence."""
+    owner, samples, *others = signature.arg_types
+    listed = get_proper_type(samples)
+    if not stage.type.has_base(names.COLLATOR):
+        return signature
+    if not isinstance(listed, Instance) or listed.type.fullname != LIST.name:
+        excuse_override(site.checker, method, False)
+        return signature
+    sequence = site.instance("typing.Sequence", *listed.args)
+    takes, gives = arguments_for(stage, names.PROCESSOR)
+    fits = is_subtype(takes, sequence) and is_subtype(signature.ret_type, gives)
+    excuse_override(site.checker, method, fits and signature.min_args <= 2)
+    return signature.copy_modified(arg_types=[owner, sequence, *others])
 
 
 def _track_declarations(info: TypeInfo, site: Site) -> None:

@@ -15,7 +15,7 @@ from typedflow.mypy.translate.arguments import Arguments
 from typedflow.mypy.translate.declarations import arguments_for, not_a_stage, stage_type
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.stages import inferred, recall, remember
-from typedflow.mypy.unverified import awaits_source, report_edges
+from typedflow.mypy.unverified import awaits_source, report_edges, report_unfed
 from typedflow.schema.composites import Batches, numbered
 from typedflow.schema.contracts import Gathers, Maps, Untyped
 from typedflow.schema.edges import Step, trace
@@ -74,6 +74,8 @@ def _checked(step: Step, members: list[_Member], at: Context, site: Site) -> tup
     except WiringError as error:
         site.report_error(error, at if error.wire is None else members[error.wire][1])
         return replace(Facts.broken(step.name), knows_ports=True), ANYTHING
+    for inner, (facts, where) in zip(edge.inner, members, strict=True):
+        report_unfed([inner], [facts.step], where, site)
     is_broken = any(facts.is_broken for facts, _ in members)
     if site.lists_unverified and not is_broken and not awaits_source(step.contract, at, site):
         for inner, (facts, where) in zip(edge.inner, members, strict=True):

@@ -200,6 +200,15 @@ class Variables:
         """What stands before `>> operand`."""
         return self._leaders.get(operand)
 
+    def shift_after(self, operand: Expression) -> Expression:
+        """The whole of `operand >> follower`."""
+        return next(each for each in self._expressions if getattr(each, "left", None) is operand)
+
+    @property
+    def operands(self) -> set[Expression]:
+        """All that stand beside a `>>`."""
+        return {*self._followers, *self._leaders}
+
     @cached_property
     def _leaders(self) -> dict[Expression, Expression]:
         return {right: left for left, right in self._followers.items()}

@@ -85,12 +85,12 @@ def _is_omitted(typ: Type) -> bool:
 
 
 def declared_by(stage: Instance, value_of: ValueOf = lambda parameter, default: UNSEEN) -> Facts:
-    info = stage.type
+    info, on_tensors = stage.type, stage.type.has_base(names.ON_TENSORS)
     contract: Contract
     if info.has_base(names.KEY_STAGE):
-        contract = Edits(effects_of(declarations_of(stage), value_of))
+        contract = Edits(effects_of(declarations_of(stage), value_of), on_tensors)
     elif info.has_base(names.KEY_COLLATOR):
-        contract = Gathers(effects_of(declarations_of(stage), value_of))
+        contract = Gathers(effects_of(declarations_of(stage), value_of), on_tensors)
     elif info.has_base(names.SELECT):
         contract = _selects(stage, partial(attribute_of, info, value_of))
     elif info.has_base(names.SAMPLE_PROCESSOR) or info.has_base(names.BATCH_PROCESSOR):
@@ -171,10 +171,12 @@ def _typed(stage: Instance, attributes: Attributes) -> Facts:
 
 def _selects(stage: Instance, attributes: Attributes) -> Selects:
     (needs,), method = arguments_for(stage, names.SELECT), method_of(stage.type)
-    if _is_omitted(needs) and method is not None and isinstance(method.type, types.CallableType):
-        needs = method.type.arg_types[1]
+    returns: Schema = nodes.ANYTHING
+    if method is not None and isinstance(method.type, types.CallableType):
+        needs = method.type.arg_types[1] if _is_omitted(needs) else needs
+        returns = schema_of(method.type.ret_type, attributes=attributes)
     resamples = frozenset(_strings(arguments_for(stage, names.RESAMPLES)))
-    return Selects(schema_of(needs, stage.type.defn.type_vars, attributes), resamples)
+    return Selects(schema_of(needs, stage.type.defn.type_vars, attributes), resamples, returns)
 
 
 def _plain_collator(info: TypeInfo, method: FuncDef | None) -> Contract | None:

@@ -173,7 +173,7 @@ def _mark(cls: str, values: Sequence[object], keywords: Mapping[str, object]) ->
     if cls in MARK_CLASSES and ... not in (*values, *keywords.values()):
         with suppress(TypeError, TypedflowError):
             return MARK_CLASSES[cls](*values, **keywords)
-    return Unknown(f"the arguments of its mark {name} are not literals")
+    return Unknown(f"an argument of its mark {name} is not a literal. Write it out, or declare it `Final`")
 
 
 def keep_constant(name: str, call: nodes.CallExpr, semanal: SemanticAnalyzer) -> None:

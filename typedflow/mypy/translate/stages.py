@@ -24,11 +24,12 @@ from typedflow.mypy.memory.tags import STAGE_TAG, guarded, tag_of, tagged
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.declarations import declared_by, stage_type, without_shapes
 from typedflow.mypy.translate.from_schema import ANY, type_for
-from typedflow.mypy.translate.models import contract_of, forward_of, is_model
+from typedflow.mypy.translate.models import attributes_of, contract_of, forward_of, is_model
 from typedflow.mypy.unverified import report_untyped_operands
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Step
 from typedflow.schema.fit import fit
+from typedflow.schema.indices import without_stale_indices
 from typedflow.schema.nodes import ANYTHING, Schema, Unknown
 
 
@@ -137,7 +138,7 @@ def _callable(expression: Expression | None, typ: types.ProperType, site: Site) 
     if isinstance(typ, types.FunctionLike):
         return Facts.single(_name_of(expression) or "lambda", Untyped())
     if isinstance(typ, Instance) and is_model(typ) and (forward := forward_of(typ, site)):
-        return Facts.single(typ.type.name, contract_of(forward))
+        return Facts.single(typ.type.name, contract_of(forward, attributes_of(expression, typ, site)))
     if isinstance(typ, Instance) and typ.type.has_readable_member("__call__"):
         return Facts.single(typ.type.name, Untyped())
     return None
@@ -148,7 +149,9 @@ def inferred(
 ) -> Instance:
     """`vague` has the input as its first argument, and gets the output as its second."""
     vague = vague.copy_modified(args=[vague.args[0], ANY])
-    precise = vague.copy_modified(args=[vague.args[0], type_for(output, site, declared)])
+    precise = vague.copy_modified(
+        args=[vague.args[0], type_for(without_stale_indices(output), site, declared)]
+    )
     # From a precise type, mypy would refuse the next pipeline that goes into the same variable or list.
     replaced = site.variables.is_replaced_later(at)
     return remember(

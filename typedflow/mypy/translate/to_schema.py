@@ -48,12 +48,12 @@ _SEARCH_DEPTH = 4
 _NUMPY_STEMS = {"floating": "float", "integer": "", "signedinteger": "int", "unsignedinteger": "uint"}
 
 
-def _no_attributes(name: str) -> object:
+def no_attributes(name: str) -> object:
     return None
 
 
 def schema_of(
-    typ: Type, variables: Collection[types.TypeVarLikeType] = (), attributes: Attributes = _no_attributes
+    typ: Type, variables: Collection[types.TypeVarLikeType] = (), attributes: Attributes = no_attributes
 ) -> Schema:
     """`variables` are those that a generic stage binds afresh on each edge."""
     return _Translator({variable.id for variable in variables}, attributes).translate(typ, ())

@@ -1,7 +1,7 @@
 """Key effects: a stage declares them once, and both mypy and the run time read them."""
 
 from typedflow.schema.effects.anchors import DrawsAnchors, DrawsIndices
-from typedflow.schema.effects.base import Const, Default
+from typedflow.schema.effects.base import Const, Default, OnTensors
 from typedflow.schema.effects.base import Effect as Effect
 from typedflow.schema.effects.base import Resamples as Resamples
 from typedflow.schema.effects.collation import Concatenates, Offsets, Pads, PadsWithMask, Stacks
@@ -39,6 +39,7 @@ __all__ = [
     "Needs",
     "Normalizes",
     "Offsets",
+    "OnTensors",
     "Overwrites",
     "Pads",
     "PadsWithMask",

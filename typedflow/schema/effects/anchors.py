@@ -1,15 +1,24 @@
 """Effects that draw anchors and supernodes beside a point set, and the keys that those get."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import ClassVar, Generic, TypeAlias
 
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Origin
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, More, Second, Third, effect, key_tuple
-from typedflow.schema.effects.draws import drawn_axis, indexable, least_and_size, on_rows, point_set, size_of
-from typedflow.schema.nodes import TENSOR, Array, Record
-from typedflow.schema.records import require_free
+from typedflow.schema.effects.draws import (
+    drawn_axis,
+    drawn_from,
+    indexable,
+    least_and_size,
+    on_rows,
+    point_set,
+    size_of,
+)
+from typedflow.schema.nodes import Array, Record
+from typedflow.schema.records import plain_class, require_free
 from typedflow.schema.uses import KeyUse
 
 Splitter: TypeAlias = Callable[[str], Iterable[str | None]]
@@ -57,13 +66,13 @@ class DrawsAnchors(Effect, Generic[First, Second, Third, *More]):
         for key_map, count in self._draws():
             require_free(record, key_map.values())
             added = {new: arrays[key] for key, new in key_map.items()}
-            record = record.edited(on_rows(drawn_axis(added, count, edge), added))
+            record = record.edited(on_rows(drawn_from(added, drawn_axis(added, count, edge), count), added))
         return record
 
     def _draws(self) -> list[tuple[dict[str, str], object]]:
         return [
             (keys_in_role(key_tuple(self.items), role, (self.in_two, self.in_three)), count)
-            for role, count in [("anchor", self.count), *[("query", None)] * self.keep_queries]
+            for role, count in [("anchor", self.count), *[("query", "all")] * self.keep_queries]
         ]
 
 
@@ -93,5 +102,8 @@ class DrawsIndices(Effect, Generic[First, Second, Third, Fourth, *More]):
         require_free(record, (self.index_key, *key_map.values()))
         record, index = indexable(record, self.item, arrays[self.item], edge)
         nodes = edge.new_axis("supernodes", Origin.DRAWN, size_of(size))
+        nodes = drawn_from(arrays, nodes, self.count, self.when_short)
         gathered = on_rows(nodes, {new: arrays[key] for key, new in key_map.items()})
-        return record.edited({self.index_key: Array(TENSOR, dtypes.INT64, (nodes,), index), **gathered})
+        index = replace(index, was_read=bool(gathered))
+        numbers = Array(plain_class(arrays[self.item]), dtypes.INT64, (nodes,), index)
+        return record.edited({self.index_key: numbers, **gathered})

@@ -41,6 +41,10 @@ class Resamples(Generic[First]):
     """A second base for a typed stage whose output has new rows under the same axis names."""
 
 
+class OnTensors:
+    """A second base for a key stage or a key collator that takes tensors, and no NumPy arrays."""
+
+
 @dataclass_transform(frozen_default=True)
 def effect(cls: type[First]) -> type[First]:
     """A frozen dataclass that compares and prints as `Effect` does: generating that slows mypy's start."""
@@ -81,12 +85,18 @@ class Effect(ABC):
 
 @effect
 class Obscured(Effect):
-    """An effect whose keys are not literals."""
+    """An effect whose keys mypy cannot see: those of `parameter`, or all of a third party's effect."""
 
     kind: type[Effect]
+    parameter: str | None = None
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        edge.unknown = f"the arguments of {edge.target} are not literals"
+        edge.unknown = f"{edge.target} has an effect of its own, which only construction runs"
+        if self.parameter:
+            edge.unknown = (
+                f"the argument `{self.parameter}` of {edge.target} is not a literal. Write it out where the "
+                "stage is made, or declare it `Final`, as a string, a number or a tuple"
+            )
         return self.kind.blindly(record)
 
 
@@ -130,7 +140,7 @@ class Declaration:
             if name in self.kind.dispensable:
                 value = None if value is Unseen.VALUE else value
             elif _holds_unseen(value):
-                return Obscured(self.kind)
+                return Obscured(self.kind, argument.parameter)
             values[name] = value
         return self.kind(**values)
 

@@ -4,12 +4,15 @@ from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes, messages, nodes
-from typedflow.schema.axes import ANY_AXES, BATCH, Axis, Origin, around
+from typedflow.schema.axes import ANY_AXES, BATCH, Axis, Origin, all_rows, around, filter_among, padded_rows
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.effects.draws import EDGES
+from typedflow.schema.indices import require_all_live
+from typedflow.schema.messages import Path
 from typedflow.schema.nodes import (
     ANY_TENSOR,
+    ANYTHING,
     ON_ROWS,
     TENSOR,
     Array,
@@ -20,73 +23,96 @@ from typedflow.schema.nodes import (
     Schema,
     Unknown,
 )
-from typedflow.schema.records import after_rows, require_free, tensors_at, values_at
+from typedflow.schema.records import (
+    after_rows,
+    in_its_class,
+    plain_class,
+    require_free,
+    tensors_at,
+    values_at,
+)
 
 _HAS_ROWS = Array(TENSOR, shape=(Axis(), ANY_AXES))
 _SCALARS = {"builtins.bool": dtypes.BOOL, "builtins.int": dtypes.INT64, "builtins.float": dtypes.FLOAT32}
 
 
-def _stacked(value: Schema) -> Schema:
+def _require_equal(path: Path, array: Array, free: int | None = None) -> None:
+    """Refuse an axis that a filter has made unequal, but for the one that the collator joins or pads."""
+    for at, axis in enumerate(array.shape or ()):
+        if at != free and (stage := filter_among([axis])):
+            raise messages.unequal_rows(path, array, stage, is_first_axis=at == 0, stacks=free is None)
+
+
+def _stacked(value: Schema, path: Path, equal_rows: bool) -> Schema:
     match value:
-        case Array(cls=cls) if cls.name in (TENSOR.name, nodes.NDARRAY.name):
-            shape = None if value.shape is None else (BATCH, *value.shape)
-            return value.changed(cls=TENSOR, shape=shape, index=None)
+        case Array(cls=cls) if cls in (TENSOR, nodes.NDARRAY, nodes.SOME_ARRAY):
+            if not equal_rows:
+                _require_equal(path, value)
+            return value.changed(cls=TENSOR, shape=None if value.shape is None else (BATCH, *value.shape))
         case Constant():
-            return _stacked(value.fallback)
+            return _stacked(value.fallback, path, equal_rows)
         case Instance(cls=cls) if cls.name in _SCALARS:
             return Array(TENSOR, _SCALARS[cls.name], (BATCH,))
         case Instance(cls=cls) if cls.name == nodes.STR.name:
             return Instance(nodes.LIST, (value,))
         case Record():
-            return _all_stacked(value)
+            require_all_live(value)
+            fields = {
+                key: _stacked(value.fields[key], (*path, key), equal_rows) for key in sorted(value.fields)
+            }
+            return Record({key: fields[key] for key in value.fields}, value.optional, value.open)
     return Unknown("how it is collated depends on its values")
 
 
-def _all_stacked(record: Record) -> Record:
-    return Record({key: _stacked(each) for key, each in record.fields.items()}, record.optional, record.open)
-
-
-def _all_rows(rows: Axis | None) -> Axis:
-    """The rows of all samples, one after another: the same axis whichever collator joins them."""
-    if rows is None or not rows.name.isidentifier():
-        return Axis()
-    return replace(rows, name=f"batch_{rows.name}", size=None)
-
-
-def _under(array: Array, *rows: Axis) -> Array:
-    return array.changed(cls=TENSOR, shape=(*rows, *after_rows(array)), index=None)
+def _padded(key: str, array: Array, rows: Axis) -> Array:
+    _require_equal((key,), array, 0)
+    return array.changed(cls=plain_class(array), shape=(BATCH, rows, *after_rows(array)))
 
 
 def _concatenated(key: str, array: Array, dim: int | None = 0) -> Array:
     shape = array.shape or ()
     if dim in (0, -2) and len(shape) == 2 and (shape[1].name, shape[1].origin) == (EDGES, Origin.DRAWN):
         raise messages.edges_as_rows(key, array)
+    index = array.index and replace(array.index, lacks_offsets=True)
+    joined = array.changed(cls=plain_class(array), index=index)
     if dim == 0:
-        return _under(array, _all_rows(array.rows))
+        _require_equal((key,), array, 0)
+        return joined.changed(shape=(all_rows(array.rows), *after_rows(array)))
     if dim is None or not shape or any(axis.variadic for axis in shape):
-        return array.changed(cls=TENSOR, shape=None, index=None)
-    at = dim % len(shape)
-    return array.changed(cls=TENSOR, shape=(*shape[:at], _all_rows(shape[at]), *shape[at + 1 :]), index=None)
+        return joined.changed(shape=None)
+    _require_equal((key,), array, at := dim % len(shape))
+    return joined.changed(shape=(*shape[:at], all_rows(shape[at]), *shape[at + 1 :]))
 
 
 @effect
-class Stacks(Effect, Generic[First, Second]):
-    """`Stacks[items, optional]`: the items (None: all), and optional keys if present, gain a first axis."""
+class Stacks(Effect, Generic[First, Second, *More]):
+    """`Stacks[items, optional, equal_rows]`: the items (None: all), and optional keys, gain a first axis.
+
+    Rows that a filter has picked are refused, unless they are declared to be equal.
+    """
 
     items: Keys
     optional: Keys
+    equal_rows: bool | None = False
+
+    dispensable: ClassVar = ("equal_rows",)
     key_fields: ClassVar = ("items", "optional")
 
     def apply(self, record: Record, edge: Edge) -> Record:
+        batch = _stacked(self._taken(record, edge), (), self.equal_rows is not False)
+        assert isinstance(batch, Record)
+        return batch
+
+    def _taken(self, record: Record, edge: Edge) -> Record:
         if self.items is None:
-            return _all_stacked(record)
+            return record
         values = values_at(record, key_tuple(self.items), edge)
         extra = [key for key in key_tuple(self.optional) if key not in values]
+        wanted = Record(dict.fromkeys([*values, *extra], ANYTHING), frozenset(extra))
+        edge.note_unfed(record, wanted, others_pass=True)
         present = {key: record.fields[key] for key in extra if key in record.fields}
-        fields = {key: _stacked(value) for key, value in {**values, **present}.items()}
-        return Record(
-            fields, record.optional.intersection(present), record.open and len(present) < len(extra)
-        )
+        is_open = record.open and len(present) < len(extra)
+        return Record({**values, **present}, record.optional.intersection(present), is_open)
 
 
 @effect
@@ -101,10 +127,15 @@ class Concatenates(Effect, Generic[First, Second, Third]):
         arrays = tensors_at(record, key_tuple(self.items), edge, ON_ROWS if self.indexed else _HAS_ROWS)
         batch = Record({key: _concatenated(key, array) for key, array in arrays.items()})
         if not self.indexed:
+            # Nothing tells whose rows a drawn index points to. A declared one may point into a shared table.
+            for key, array in arrays.items():
+                if array.index and array.index.key:
+                    raise messages.without_offsets(key, array, array.index.key)
             return batch
         require_free(batch, [self.index_key])
-        rows = _all_rows(next((array.rows for array in arrays.values()), None))
-        return batch.edited({self.index_key: Array(TENSOR, dtypes.INT64, (rows,), IndexInto(BATCH))})
+        rows = all_rows(next((array.rows for array in arrays.values()), None))
+        cls = plain_class(*arrays.values())
+        return batch.edited({self.index_key: Array(cls, dtypes.INT64, (rows,), IndexInto(BATCH))})
 
 
 @effect
@@ -122,9 +153,10 @@ class Offsets(Effect, Generic[First, Second, *More]):
         indices = ANY_TENSOR.changed(
             dtypes=dtypes.INTEGER, shape=around(Axis(), self.dim or 0), index=IndexInto(Axis("n"))
         )
-        edge.require(record, Record({self.rows_of: ON_ROWS, self.item: indices}))
+        wanted = {self.rows_of: ON_ROWS, self.item: indices}
+        edge.require(record, Record({key: in_its_class(wanted[key], record, key, edge) for key in wanted}))
         arrays = tensors_at(record, (self.item, self.rows_of), replace(edge, unverified=[]))
-        rows = _all_rows(arrays[self.rows_of].rows)
+        rows = all_rows(arrays[self.rows_of].rows)
         index = IndexInto(rows, self.rows_of) if rows.name else None
         joined = _concatenated(self.item, arrays[self.item], self.dim)
         return Record({self.item: joined.changed(dtypes=dtypes.INT64, index=index)})
@@ -143,10 +175,10 @@ class Pads(Effect, Generic[First, Second]):
         position = arrays.pop(self.position)
         rows = position.rows
         padded = rows if rows and rows.size is not None else edge.new_axis("padded", Origin.BATCHED)
-        mask = Array(TENSOR, dtypes.BOOL, (edge.new_axis("batch_padded", Origin.BATCHED),))
+        mask = Array(plain_class(position), dtypes.BOOL, (edge.new_axis("batch_padded", Origin.BATCHED),))
         return Record(
             {
-                self.position: _under(position, BATCH, padded),
+                self.position: _padded(self.position, position, padded),
                 **{key: _concatenated(key, array) for key, array in arrays.items()},
                 f"unbatch_mask_{self.position}": nodes.union([mask, Instance(nodes.NONE_TYPE)]),
             }
@@ -164,12 +196,11 @@ class PadsWithMask(Effect, Generic[First, Second]):
         arrays = tensors_at(record, key_tuple(self.items), edge, ON_ROWS)
         rows = next((array.rows for array in arrays.values() if array.rows), Axis())
         if rows.name.isidentifier() and rows.size is None:
-            # The same rows pad to the same length, whichever collator pads them.
-            rows = replace(rows, name=f"padded_{rows.name}")
+            rows = padded_rows(rows)
         elif rows.size is None:
             rows = edge.new_axis("padded", Origin.BATCHED)
-        batch = Record({key: _under(array, BATCH, rows) for key, array in arrays.items()})
+        batch = Record({key: _padded(key, array, rows) for key, array in arrays.items()})
         if self.mask_key is None:
             return batch
         require_free(batch, [self.mask_key])
-        return batch.edited({self.mask_key: Array(TENSOR, dtypes.BOOL, (BATCH, rows))})
+        return batch.edited({self.mask_key: Array(plain_class(*arrays.values()), dtypes.BOOL, (BATCH, rows))})

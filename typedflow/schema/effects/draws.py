@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin, fixed
+from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin, filter_among, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import ANY_TENSOR, TENSOR, Array, IndexInto, Record
-from typedflow.schema.records import after_rows, require_free, require_sample, tensors_at
+from typedflow.schema.nodes import ANY_TENSOR, Array, IndexInto, Record
+from typedflow.schema.records import after_rows, plain_class, require_free, require_sample, tensors_at
 from typedflow.schema.uses import KeyUse
 
 EDGES = "edges"
@@ -40,6 +40,15 @@ def drawn_axis(keys: Iterable[str], count: object, edge: Edge) -> Axis:
     return edge.new_axis(f"{name}_points", Origin.DRAWN, size_of(count))
 
 
+def drawn_from(
+    arrays: Mapping[str, Array], drawn: Axis, count: object = "all", when_short: str | None = "error"
+) -> Axis:
+    """A draw that may keep every row leaves them as unequal as a filter has made them."""
+    if count not in ("all", EVERY_ROW) and when_short != "all":
+        return drawn
+    return replace(drawn, filtered_by=filter_among(array.rows for array in arrays.values() if array.rows))
+
+
 def indexable(record: Record, key: str, array: Array, edge: Edge) -> tuple[Record, IndexInto]:
     """What an index into the rows of a key points to, and the record in which those rows have a name."""
     rows = array.rows
@@ -51,8 +60,10 @@ def indexable(record: Record, key: str, array: Array, edge: Edge) -> tuple[Recor
 
 
 def on_rows(rows: Axis, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    # Picking rows of a subclass, such as a Parameter, gives a plain tensor.
-    return {key: array.changed(cls=TENSOR, shape=(rows, *after_rows(array))) for key, array in arrays.items()}
+    return {
+        key: array.changed(cls=plain_class(array), shape=(rows, *after_rows(array)))
+        for key, array in arrays.items()
+    }
 
 
 @effect
@@ -76,7 +87,10 @@ class Draws(Effect, Generic[First, Second, *More]):
     def apply(self, record: Record, edge: Edge) -> Record:
         if self.weights is not None:
             point_set(record, (*key_tuple(self.items), self.weights), None, edge)
-        return _redrawn(record, key_tuple(self.items), *least_and_size(self.count, self.when_short), edge)
+        least, size = least_and_size(self.count, self.when_short)
+        arrays = point_set(record, key_tuple(self.items), least, edge)
+        rows = drawn_from(arrays, drawn_axis(arrays, size, edge), self.count, self.when_short)
+        return record.edited(on_rows(rows, arrays))
 
     @classmethod
     def blindly(cls, record: Record) -> Record:
@@ -110,15 +124,13 @@ class Filters(Effect, Generic[First, Second]):
         return KeyUse(picks, picks=picks)
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        return _redrawn(record, (*key_tuple(self.item), *key_tuple(self.affected)), None, None, edge)
+        arrays = point_set(record, (*key_tuple(self.item), *key_tuple(self.affected)), None, edge)
+        rows = replace(drawn_axis(arrays, None, edge), filtered_by=edge.path)
+        return record.edited(on_rows(rows, arrays))
 
     @classmethod
     def blindly(cls, record: Record) -> Record:
         return Draws.blindly(record)
-
-
-def _redrawn(record: Record, keys: tuple[str, ...], least: object, size: object, edge: Edge) -> Record:
-    return record.edited(on_rows(drawn_axis(keys, size, edge), point_set(record, keys, least, edge)))
 
 
 @effect
@@ -141,4 +153,5 @@ class Connects(Effect, Generic[First, Second, Third]):
         require_free(record, [self.key])
         record, index = indexable(record, self.item, points, edge)
         edges = edge.new_axis(EDGES, Origin.DRAWN, degree and index.axis.size and degree * index.axis.size)
-        return record.edited({self.key: Array(TENSOR, dtypes.INT64, (fixed(2), edges), index)})
+        shape = (fixed(2), drawn_from({self.item: points}, edges))
+        return record.edited({self.key: Array(plain_class(points), dtypes.INT64, shape, index)})

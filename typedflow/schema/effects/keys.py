@@ -5,14 +5,34 @@ from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import Axis, Origin, Shape
+from typedflow.schema.axes import Axis, Origin, Shape, filter_among
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.marks import Columns, Unit
-from typedflow.schema.nodes import ANY_TENSOR, ON_ROWS, TENSOR, Array, Record, Schema, union
-from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
+from typedflow.schema.messages import mixed_indices
+from typedflow.schema.nodes import (
+    ANY_TENSOR,
+    ANYTHING,
+    ON_ROWS,
+    TENSOR,
+    Array,
+    IndexInto,
+    Record,
+    Schema,
+    union,
+)
+from typedflow.schema.records import (
+    handed_on,
+    in_its_class,
+    plain_class,
+    require_free,
+    require_sample,
+    tensors_at,
+    values_at,
+)
+from typedflow.schema.shapes import same_axis
 from typedflow.schema.uses import KeyUse, writing
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import place_at, quoted
 
 
 @effect
@@ -49,17 +69,23 @@ class Adds(Effect, Generic[First, Second, Third, Fourth]):
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
-        rows = Axis(size=self.size)
+        rows, cls = Axis(size=self.size), TENSOR
         wanted = {self.key: Array(TENSOR, dtypes.FLOAT32, (Axis("n", self.size), Axis(size=self.width)))}
         if self.rows_of is not None and self.size is None:
             wanted[self.rows_of] = ON_ROWS
-            rows = tensors_at(record, [self.rows_of], edge, ON_ROWS)[self.rows_of].rows or rows
+            matching = tensors_at(record, [self.rows_of], edge, ON_ROWS)[self.rows_of]
+            rows, cls = matching.rows or rows, plain_class(matching)
         if self.key in record.fields:
-            edge.require(record, Record(wanted, frozenset(wanted)))
+            fields = {key: in_its_class(each, record, key, edge) for key, each in wanted.items()}
+            edge.require(record, Record(fields, frozenset(wanted)))
+        edge.note_unfed(record, Record(wanted, frozenset([self.key])), others_pass=True)
         # The default stands in for the sample's own values, so it means what they are declared to.
         like = declared if isinstance(declared := record.fields.get(self.key), Array) else ANY_TENSOR
         made = like.changed(
-            cls=TENSOR, dtypes=dtypes.FLOAT32, shape=(rows, Axis(size=self.width)), index=None
+            cls=cls if like is ANY_TENSOR else plain_class(like),
+            dtypes=dtypes.FLOAT32,
+            shape=(rows, Axis(size=self.width)),
+            index=None,
         )
         return record.edited({self.key: made})
 
@@ -74,8 +100,8 @@ class Drops(Effect, Generic[First]):
         return KeyUse(key_tuple(self.items), drops=key_tuple(self.items))
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        keys = values_at(record, key_tuple(self.items), edge)
-        return record.edited({}, dict.fromkeys(keys, f"dropped by {edge.path or edge.target}"))
+        keys = handed_on(record, key_tuple(self.items), edge)
+        return record.edited({}, dict.fromkeys(keys, f"dropped by {edge.stage}"))
 
 
 @effect
@@ -89,7 +115,7 @@ class Copies(Effect, Generic[First]):
         return KeyUse(tuple(self.key_map), moves=tuple(self.key_map.items()))
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        values = values_at(record, self.key_map, edge)
+        values = handed_on(record, self.key_map, edge)
         require_free(record, self.key_map.values())
         return record.edited({target: values[source] for source, target in self.key_map.items()})
 
@@ -119,6 +145,8 @@ class Overwrites(Effect, Generic[First]):
         return _moving(move for move in self.key_map.items() if move[0] in record.fields)
 
     def apply(self, record: Record, edge: Edge) -> Record:
+        sources = Record(dict.fromkeys(self.key_map, ANYTHING), frozenset(self.key_map))
+        edge.note_unfed(record, sources, others_pass=True)
         moves = {
             source: target
             for source, target in self.key_map.items()
@@ -156,8 +184,8 @@ def _moving(pairs: Iterable[tuple[str, str]]) -> KeyUse:
 
 def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
     new_keys = dict(moves)
-    values = values_at(record, new_keys, edge)
-    stage = edge.path or edge.target
+    values = handed_on(record, new_keys, edge)
+    stage = edge.stage
     rest = record.edited({}, {source: f"renamed to {quoted(target)} by {stage}" for source, target in moves})
     require_free(rest, [target for _, target in moves])
     moved = rest.edited({target: values[source] for source, target in moves})
@@ -191,13 +219,28 @@ class Joins(Effect, Generic[First, Second, Third]):
         if self.target not in keys:
             require_free(record, [self.target])
         shape = None if self.dim is None else self._shape(record, arrays, self.dim, edge)
-        joined = Array(TENSOR, _promoted(arrays), shape, columns=self._columns(arrays, shape))
+        index, columns = self._index(record, by_key), self._columns(arrays, shape)
+        joined = Array(plain_class(*arrays), _promoted(arrays), shape, index, columns=columns)
         units = {array.unit for array in arrays}
         if len(units) == 1:
             joined = joined.changed(unit=arrays[0].unit, marked_by=arrays[0].marked_by)
         elif all(isinstance(unit, Unit) for unit in units):
             joined = joined.changed(unit=Unit())
         return record.edited({self.target: joined})
+
+    def _index(self, record: Record, arrays: Mapping[str, Array]) -> IndexInto | None:
+        """Indices into different rows may stand side by side, as the two ends of edges do, but not mix."""
+        indices = {key: array.index for key, array in arrays.items() if array.index}
+        if not indices or len(indices) < len(arrays) or self.dim is None:
+            return None
+        (first, index), *others = indices.items()
+        verdicts = {key: same_axis(index.axis, other.axis) for key, other in others}
+        shape = arrays[first].shape or ()
+        is_end = not -len(shape) <= self.dim < len(shape) or shape[self.dim].size == 1
+        for key, same in verdicts.items():
+            if same is False and not is_end:
+                raise mixed_indices(first, key, record)
+        return replace(index, was_read=True) if all(verdicts.values()) else None
 
     def _columns(self, arrays: list[Array], shape: Shape | None) -> Columns | None:
         if self.dim is None or not arrays:
@@ -234,11 +277,12 @@ def _joined_axis(parts: list[Axis], size: int | None, is_width: bool) -> Axis:
     if is_width or not all(part.name for part in parts):
         return Axis(size=size)
     # The same point sets joined in the same order are the same rows, whichever stage joins them.
-    makers = " and ".join(part.maker or "the input" for part in parts)
+    makers = " and ".join(place_at(part.maker) or "the input" for part in parts)
     exact = all(part.origin is not Origin.LOOSE for part in parts)
     name = "_and_".join(part.name for part in parts)
     serial = sum(part.serial << (8 * at) for at, part in enumerate(parts))
-    return Axis(name, size, origin=Origin.JOINED if exact else Origin.LOOSE, maker=makers, serial=serial)
+    origin = Origin.JOINED if exact else Origin.LOOSE
+    return Axis(name, size, origin=origin, maker=makers, serial=serial, filtered_by=filter_among(parts))
 
 
 def _promoted(arrays: list[Array]) -> dtypes.DTypes | None:

@@ -13,7 +13,6 @@ from typedflow.schema.marks import Columns, Normalized, Unit
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import (
     ANY_TENSOR,
-    TENSOR,
     Anything,
     Array,
     Record,
@@ -22,18 +21,20 @@ from typedflow.schema.nodes import (
     arrays_in,
     map_arrays,
 )
-from typedflow.schema.records import tensors_at, values_at
+from typedflow.schema.records import plain_class, tensors_at, unseen_array, values_at
 from typedflow.schema.uses import KeyUse
 
 _FLOATS = ANY_TENSOR.changed(dtypes=dtypes.FLOAT)
 
 
-def _remarked(record: Record, keys: Iterable[str], change: Callable[[Array], Array]) -> Record:
+def _remarked(
+    record: Record, keys: Iterable[str], change: Callable[[Array], Array], unseen: Array = ANY_TENSOR
+) -> Record:
     """The record with other marks under some keys; the record itself, name and all, if they are the same."""
 
     def changed(value: Schema) -> Schema:
         if isinstance(value, Anything | Unknown):
-            return tensor if (tensor := change(ANY_TENSOR)).marks else value
+            return tensor if (tensor := change(unseen)).marks else value
         return map_arrays(value, change)
 
     before = {key: record.fields.get(key, Anything()) for key in keys}
@@ -77,7 +78,9 @@ class SetsUnit(_Rewrites, Generic[First, Second]):
 
     def apply(self, record: Record, edge: Edge) -> Record:
         keys, unit = values_at(record, key_tuple(self.items), edge), Unit(self.unit or None)
-        return _remarked(record, keys, lambda array: array.changed(unit=unit, marked_by=edge.path))
+        return _remarked(
+            record, keys, lambda array: array.changed(unit=unit, marked_by=edge.path), unseen_array(edge)
+        )
 
     @classmethod
     def blindly(cls, record: Record) -> Record:
@@ -93,7 +96,10 @@ class SetsColumns(_Rewrites, Generic[First, Second]):
     def apply(self, record: Record, edge: Edge) -> Record:
         keys, names = values_at(record, key_tuple(self.items), edge), key_tuple(self.columns)
         return _remarked(
-            record, keys, lambda array: array.changed(columns=Columns(*names) if names else None)
+            record,
+            keys,
+            lambda array: array.changed(columns=Columns(*names) if names else None),
+            unseen_array(edge),
         )
 
     @classmethod
@@ -112,7 +118,10 @@ class Normalizes(_Rewrites, Generic[First]):
             if arrays and all(array.unit == Normalized() for array in arrays):
                 raise messages.normalized_twice(key, value, arrays[0].marked_by)
         return _remarked(
-            record, values, lambda array: array.changed(cls=TENSOR, unit=Normalized(), marked_by=edge.path)
+            record,
+            values,
+            lambda array: array.changed(cls=plain_class(array), unit=Normalized(), marked_by=edge.path),
+            unseen_array(edge),
         )
 
     @classmethod

@@ -1,0 +1,133 @@
+"""What becomes of row numbers when the rows that they point to are resampled, or joined with others."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from typedflow.schema import messages
+from typedflow.schema.axes import Axis, all_rows
+from typedflow.schema.nodes import (
+    Array,
+    IndexInto,
+    Instance,
+    Record,
+    Schema,
+    Tuple,
+    Union,
+    arrays_in,
+    map_arrays,
+)
+from typedflow.schema.wording import quoted
+
+
+def _indices_in(schema: Schema) -> list[IndexInto]:
+    return [array.index for array in arrays_in(schema) if array.index]
+
+
+def _keys_on(record: Record, axis: Axis) -> list[str]:
+    return sorted(
+        key
+        for key, value in record.fields.items()
+        if axis.name
+        and any(each.identity == axis.identity for array in arrays_in(value) for each in array.shape or ())
+    )
+
+
+def with_stale_indices(before: Record, after: Record, stage: str) -> Record:
+    """`after`, with a note on each index that passes through a stage which resamples the rows it points to.
+
+    An index that the pipeline has drawn, and then outdates without any use, is refused at once.
+    """
+    stale: dict[str, Schema] = {}
+    for key, value in after.fields.items():
+        came = before.fields.get(key)
+        if not (isinstance(value, Array) and isinstance(came, Array)) or value.index != came.index:
+            continue
+        if (index := value.index) is None or index.outdated:
+            continue
+        holders = [name for name in _keys_on(before, index.axis) if name in after.fields and name != key]
+        watched = [index.key] if index.key in holders else holders
+        if watched and not set(watched) & set(_keys_on(after, index.axis)):
+            if index.key and not index.was_read:
+                raise messages.stale_index(key, watched[0], before)
+            stale[key] = value.changed(index=replace(index, outdated=(stage, watched[0])))
+    return replace(after, fields={**after.fields, **stale}) if stale else after
+
+
+def with_read_indices(output: Record, keys: Collection[str]) -> Record:
+    read = {
+        key: replace(value, index=replace(value.index, was_read=True))
+        for key, value in output.fields.items()
+        if key in keys and isinstance(value, Array) and value.index
+    }
+    return replace(output, fields={**output.fields, **read})
+
+
+def has_unread_index(schema: Schema) -> bool:
+    values = schema.fields.values() if isinstance(schema, Record) else ()
+    return any(isinstance(each, Array) and each.index and not each.index.was_read for each in values)
+
+
+def stale_indices(schema: Schema) -> dict[str, IndexInto]:
+    """Those of a record, by key."""
+    fields = schema.fields if isinstance(schema, Record) else {}
+    return {
+        key: index
+        for key, value in fields.items()
+        if isinstance(value, Array) and (index := value.index) and index.outdated
+    }
+
+
+def require_live(record: Record, keys: Iterable[str]) -> None:
+    """Refuse to read a key that holds a stale index."""
+    stale = stale_indices(record)
+    if stale and (key := min(stale.keys() & keys, default=None)) is not None:
+        raise messages.stale_index_read(key, record.fields[key], stale[key])
+
+
+def require_all_live(schema: Schema) -> None:
+    """The same for a reader that does not say what it reads, of a record or of a container of records."""
+    match schema:
+        case Record(ports=False):
+            require_live(schema, schema.fields)
+        case Record():
+            for stream in schema.fields.values():
+                require_all_live(stream)
+        case Instance(args=parts) | Tuple(items=parts) | Union(members=parts):
+            for part in parts:
+                require_all_live(part)
+
+
+def as_if_live(record: Record) -> Record:
+    """For a stage that moves or drops keys, and does not look at their values."""
+    if not (stale := stale_indices(record)):
+        return record
+    bare = {key: map_arrays(record.fields[key], lambda array: array.changed(index=None)) for key in stale}
+    return replace(record, fields={**record.fields, **bare})
+
+
+def without_stale_indices(output: Schema) -> Schema:
+    """What leaves a pipeline: nothing checks its caller's use of an index, so a stale one stays behind."""
+    if not isinstance(output, Record) or not (stale := stale_indices(output)):
+        return output
+    fates = {key: f"left out, as it is stale: {messages.staleness(index)}" for key, index in stale.items()}
+    return replace(output.edited({}, fates), clouded=output.clouded)
+
+
+def unread_stale_indices(output: Schema) -> list[str]:
+    """A sentence for each index that a pipeline leaves out without having read it."""
+    return [
+        f"{quoted(key)} is left out of the output, as {messages.staleness(index)}. "
+        f"Renumber it there, or drop it with DropKeys([{quoted(key)}])"
+        for key, index in stale_indices(output).items()
+        if not index.was_read
+    ]
+
+
+def require_offsets(part: Record, batch: Record, sample: Record) -> None:
+    """Refuse indices in a part of a batch that count from 0 in each sample, if their rows are joined."""
+    for key, value in sorted(part.fields.items()):
+        for index in _indices_in(value):
+            if index.lacks_offsets and _keys_on(batch, all_rows(index.axis)):
+                holders = [each for each in _keys_on(sample, index.axis) if each != key] or [key]
+                rows_of = index.key if index.key in holders else holders[0]
+                raise messages.without_offsets(key, sample.fields.get(key, value), rows_of)
