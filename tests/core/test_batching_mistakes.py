@@ -294,6 +294,8 @@ def test_edges_may_go_stale_once_they_have_been_used():
         connected >> RenameKeys({"edge_index": "edges"}) >> PointSampling(["x"], 2)
 
 
-def test_dropping_a_key_that_is_not_there_fails():
-    with pytest.raises(CheckError, match='"y"'):
-        DropKeys(["y"])(cloud(1))
+def test_dropping_a_key_that_is_not_there_fails_and_names_that_stage_first():
+    pipeline = MultiStagePipeline([RenameKeys({"x": "z"}) >> DropKeys(["y"])])
+    assert pipeline([{**cloud(1), "y": 0}]).keys() == {"z"}
+    with pytest.raises(CheckError, match=r'^DropKeys \(in RenameKeys >> DropKeys\), on sample 0.*"y"'):
+        pipeline([cloud(1)])

@@ -20,7 +20,7 @@ from typedflow.schema.edges import Contract, Edge, Step
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
 from typedflow.schema.messages import namesakes, show
 from typedflow.schema.nodes import ANYTHING, Record, Schema
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import did_you_mean, listed, place_at, quoted
 from typedflow.support.numbers import plain
 
 if TYPE_CHECKING:
@@ -256,13 +256,13 @@ class Call:
 
     def where(self) -> str:
         """The stage and the item, for a message."""
-        indices = self.indices()
+        stage, indices = place_at(self.path()), self.indices()
         _, position, batch = self.arrival
         if len(indices) == 1:
-            return f"{self.path()}, on the sample with index {indices[0]}"
+            return f"{stage}, on the sample with index {indices[0]}"
         if indices:
-            return f"{self.path()}, on the samples with indices {', '.join(map(str, indices))}"
-        return f"{self.path()}, on " + (f"sample {position} of the batch" if batch else f"item {position}")
+            return f"{stage}, on the samples with indices {', '.join(map(str, indices))}"
+        return f"{stage}, on " + (f"sample {position} of the batch" if batch else f"item {position}")
 
     def located(self, error: Failure, code: str | None = None) -> Failure:
         """Mark an error whose message says where it arose.
