@@ -18,6 +18,7 @@ NAMES = (
     "melodies",
     "growth",
     "plugin",
+    "editor",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -8,12 +8,12 @@ from tests.conftest import ROOT
 from tests.editors.language_server import pylsp
 from tests.plugin import checking
 
-# typedflow.aero brings in PyVista, which the daemon must get through.
+# The daemon must get through PyVista.
 PROGRAM = """\
 from jaxtyping import Float
 from torch import Tensor
 from typedflow import source, stage
-from typedflow.aero import AeroConfig
+import pyvista
 
 @stage
 def area(points: Float[Tensor, "n 2"]) -> float:
@@ -25,7 +25,7 @@ HEADLINE = "source -> area: the shape does not fit"
 
 
 def settings(language):
-    section = (ROOT / "docs/static-checks.md").read_text().partition("## In an editor")[2]
+    section = (ROOT / "docs/editors.md").read_text().partition("## Without the server")[2]
     return re.search(rf"```{language}\n(.*?)```", section, re.DOTALL)[1]
 
 

@@ -112,7 +112,11 @@ def test_a_batch_that_the_code_has_changed_says_so(buffer):
 
 
 def test_a_pipeline_has_its_hint_where_it_is_made_and_not_where_it_is_used(buffer):
-    text = "collate = MultiStagePipeline([], input_type=Cloud)\nfor batch in Loader(cars, collate):\n    batch, collate(cars)['speed']"
+    text = """
+    collate = MultiStagePipeline([], input_type=Cloud)
+    for batch in Loader(cars, collate):
+        print(batch, collate(cars)["speed"])
+    """
     assert [label for _, label in buffer.program(text).hints()] == [
         "position [batch n 3]  pressure [batch n 1]  speed [batch 1]"
     ]

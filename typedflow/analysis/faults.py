@@ -41,7 +41,7 @@ def unverified_edges(trace: Trace, blame_at: Callable[[int], Blame] | None = Non
 def _unverified(trace: Trace, blame: Blame) -> Iterator[Fault]:
     if trace.unverified:
         edge, (first, *others) = trace.edge, trace.unverified
-        where = f"{edge.source} -> {edge.path}" if edge.path else f"{edge.target} -> output"
+        where = edge.where if edge.path else f"{edge.target} -> output"
         yield Fault(
             UNVERIFIED, "\n".join(map(printable, [f"{where}: not verified: {first}", *others])), blame
         )
