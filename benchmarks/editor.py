@@ -30,7 +30,7 @@ CURSORS = {
     README: 'PointSampling(("',
     "upt_by_hand.py": 'batch["',
     "image_pipeline.py": 'MomentNormalization("',
-    "train_surrogate.py": 'batch["',
+    "train_surrogate.py": 'chunk_size=2048)["',
     CONFIG: "\nnum_",
 }
 COMMANDS = {"typedflow": ("typedflow", "check"), "plain mypy": ("mypy", "--cache-dir=.plain")}
