@@ -83,6 +83,13 @@ def test_what_nothing_needs_is_not_read_until_the_code_uses_it(check):
     assert (1, "syntax") in check("import lazy\nlazy.compiler.run()")
 
 
+def test_an_edit_within_the_same_second_and_size_is_seen(check):
+    for module, found in (("x: int = 1  ", []), ("x: int = '1'", [(1, "assignment")])):
+        write("same.py", module)
+        os.utime("same.py", ns=(0, 10**18 + len(found)))
+        assert check("import same") == found
+
+
 def test_a_library_that_is_upgraded_is_followed_anew(check):
     install("grows", "from . import heavy\ndef get() -> int: ...", heavy=HEAVY)
     assert check(text := "import grows\ngrows.get().real") == []

@@ -53,7 +53,7 @@ def test_the_tutorials_model(open_file):
     buffer = open_file("model.py").type(at(MODEL, "pipeline ‸>> model"))
     assert '"surface_pressure_target": Float32[Tensor, "batch 256 1"] Normalized()' in buffer.hover()
     assert buffer.problems() == []
-    assert "surface_position [batch 256 3]" in buffer.hints()[0][1]
+    assert "surface_pressure_target [batch 256 1]" in buffer.hints()[0][1]
     assert buffer.type(MODEL.replace("cases n 3", "cases n 2")).codes() == ["typedflow-shape"]
 
 

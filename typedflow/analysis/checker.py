@@ -66,8 +66,13 @@ class _Companion(Plugin):
         return [(build.PRI_MED, module, -1) for module in sorted(used)]
 
     def report_config_data(self, ctx: ReportConfigContext) -> object:
-        """mypy knows the versions only of the plugins that it loads itself."""
-        return typedflow.mypy.__version__
+        """What mypy's cache of a module also depends on.
+
+        mypy knows the versions only of the plugins that it loads itself. And it takes a file for unchanged
+        if its size and the second of its last change are, which a run now is quick enough to meet.
+        """
+        module = self._reach.modules.get(ctx.id) if self._reach else None
+        return [typedflow.mypy.__version__, module and module.interface.checksum]
 
 
 def check(

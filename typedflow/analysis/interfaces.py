@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -26,13 +27,14 @@ class Interface:
     definitions: dict[str, list[str]] = field(default_factory=dict)
     # The names that count whichever definition is used.
     always: list[str] = field(default_factory=list)
+    checksum: int = 0
 
 
 def interface_of(source: bytes, module: str, is_package: bool, is_checked: bool) -> Interface:
     """Every name counts in a module that is checked, and in a library only what others can see of it."""
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(source)
-    interface = Interface()
+    interface = Interface(checksum=zlib.crc32(source))
     package = module if is_package else module.rpartition(".")[0]
     for statement in _statements(tree.body, into_definitions=True):
         _read_import(statement, package, interface)

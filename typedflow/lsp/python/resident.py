@@ -3,7 +3,6 @@
 This drives mypy's build by hand. It is the first place to look when a new mypy breaks the server.
 """
 
-import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -45,10 +44,7 @@ class Shadows(dict[Path, Path]):
         for path, text in texts.items():
             if path not in self or text != self.texts[path]:
                 shadow = self[path] = self._folder / f"{zlib.crc32(bytes(path)):x}{path.suffix}"
-                content = text.encode(errors="replace")
-                shadow.write_bytes(content)
-                # mypy's cache takes two texts of one size and one second for the same.
-                os.utime(shadow, (0, zlib.crc32(content) >> 1))
+                shadow.write_bytes(text.encode(errors="replace"))
         self.texts = dict(texts)
 
 
@@ -69,7 +65,7 @@ class Resident:
         if self._reach is None or self._reach.uses_typedflow:
             reached = self._reach.modules if self._reach else {}
             files = {name: each.file for name, each in reached.items() if each.file in shadows}
-            # With a text, mypy does not trust its cache, which knows nothing of shadows.
+            # With a text, mypy checks a file even if its cache is fresh, and so loads what it imports.
             sources = [
                 BuildSource(str(file), name, shadows.texts[file], sources[0].base_dir)
                 for name, file in {**files, self.module: path}.items()
