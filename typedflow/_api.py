@@ -68,4 +68,5 @@ from typedflow.schema.marks import Unit as Unit
 from typedflow.verification import VerificationError as VerificationError
 from typedflow.verification import VerificationReport as VerificationReport
 from typedflow.verification import example as example
+from typedflow.verification import intends as intends
 from typedflow.verification import verify as verify

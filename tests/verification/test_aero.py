@@ -100,3 +100,10 @@ def test_later_batches_are_as_they_would_have_been():
     sample = example(fresh.input_type, {"surface": 128}, seed=1)[0]
     sample["surface_area"] = sample["surface_area"].abs()
     torch.testing.assert_close(verified([sample]), fresh([sample]), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("count", [3, 5])
+def test_a_draw_as_long_as_a_position_is_wide_is_not_taken_for_the_centre(count):
+    assert verify(pipeline({"num_surface_points": count})).warnings == []
+    with pytest.raises(VerificationError, match=r"Lowered.*declared RowWise"):
+        verify(pipeline({"num_surface_points": count}, to_floor=True))

@@ -439,8 +439,9 @@ def test_a_column_against_a_row_is_a_warning_on_its_line(array):
 
 
 class Net(nn.Module):
-    def __init__(self, width):
+    def __init__(self, width, growth=1):
         super().__init__()
+        self.growth = growth
         self.layers = nn.Sequential(nn.Linear(width, 4), nn.Dropout(), nn.Flatten(0, 1), nn.BatchNorm1d(4))
         self.head = nn.LazyLinear(1)
         self.register_buffer("calls", torch.zeros(()))
@@ -449,7 +450,7 @@ class Net(nn.Module):
 
     def forward(self, position, pressure):
         self.calls = self.calls + 1
-        self.layers[0].weight.data.mul_(2)
+        self.layers[0].weight.data.mul_(self.growth)
         self.layers[1].eval()
         return self.head(self.layers(position)) - pressure.flatten(0, 1)
 
@@ -467,7 +468,7 @@ def test_an_unannotated_model_is_tried_on_the_pipeline_s_batch():
 
 @pytest.mark.parametrize("hidden", [False, True], ids=["edge", "closure"])
 def test_a_model_is_left_as_it_was(hidden):
-    model = Net(3)
+    model = Net(3, growth=2)
     before = copy.deepcopy(model.layers.state_dict())
     verify(batches() >> ((lambda batch: model.eval()(**batch)) if hidden else model))
     torch.testing.assert_close(model.layers.state_dict(), before, rtol=0, atol=0)
@@ -487,3 +488,62 @@ def test_a_model_by_itself_gets_its_keywords():
     assert is_clean(model, N)
     model.body = torch.matmul
     fault(model, N)
+
+
+class Layered(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, position: Float[Tensor, "n 3"]):
+        return self.layer(position)
+
+
+@pytest.mark.parametrize("layer", [nn.Linear, nn.GRU])
+def test_a_model_runs_on_the_dtype_that_the_pipeline_gives(layer):
+    @computed("position")
+    def scaled(position: Points) -> Points:
+        return position * torch.from_numpy(np.ones(3))
+
+    assert "Layered" in str(
+        fault(source(TypedDict("Any", {"position": Points})) >> scaled >> Layered(layer(3, 2)))
+    )
+    fault(source(Cloud) >> Layered(layer(3, 2).double()))
+    assert is_clean(Layered(layer(3, 2).double()))
+    assert is_clean(source(Cloud) >> Layered(layer(3, 2)))
+
+
+@pytest.mark.parametrize("key", ["void_fraction", "empty_fraction", "size", "CUDA", "singular"])
+def test_the_words_of_an_error_decide_nothing(key):
+    def refuses(x):
+        raise RuntimeError(key)
+
+    assert "KeyError" in str(fault(source(Cloud) >> (lambda sample: sample[key])))
+    assert "RuntimeError" in str(fault(function(refuses)))
+
+
+@pytest.mark.parametrize("array", [Tensor, np.ndarray])
+def test_a_crash_that_no_size_explains_is_a_fault_at_guessed_sizes(array):
+    def times(rows, takes):
+        matrix = torch.ones(rows, 3) if array is Tensor else np.ones((rows, 3), np.float32)
+        return function(lambda x: x @ matrix, Float[array, takes], Float[array, "n 3"])
+
+    fault(times(2, "n 3"))
+    assert is_clean(times(3, "n 3"))
+    assert "guessed sizes" in verify(times(218, "n d")).unverified[0]
+
+
+def test_a_stage_that_checks_its_sizes_is_unverified_at_guessed_ones():
+    def for_one_size(x):
+        if len(x) != 218:
+            raise RuntimeError
+        return x
+
+    assert "guessed sizes" in verify(function(for_one_size)).unverified[0]
+    assert is_clean(function(for_one_size), {"n": 218})
+    fault(function(for_one_size), N)
+
+
+@pytest.mark.parametrize("body", [lambda x: x.to("cuda:99"), lambda x: x + x.to("meta")])
+def test_a_device_that_is_not_there_is_unverified(body):
+    assert "a device" in verify(function(body), N).unverified[0]

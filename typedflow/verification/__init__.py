@@ -6,9 +6,10 @@ from typing import Any
 from typedflow.core.adapters import as_stage
 from typedflow.core.stage import Stage
 from typedflow.verification.examples import example
+from typedflow.verification.intents import intends
 from typedflow.verification.report import Remark, VerificationError, VerificationReport
 
-__all__ = ["Remark", "VerificationError", "VerificationReport", "example", "verify"]
+__all__ = ["Remark", "VerificationError", "VerificationReport", "example", "intends", "verify"]
 
 
 def verify(

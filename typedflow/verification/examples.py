@@ -35,7 +35,7 @@ from typedflow.schema.nodes import (
     Variable,
 )
 from typedflow.support.numbers import whole_number
-from typedflow.verification.sizes import Sizes, checked_sizes, spans_batch
+from typedflow.verification.sizes import MOST_CHANNELS, Sizes, checked_sizes, is_batch, spans_batch
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -80,30 +80,59 @@ class Unmakeable(Exception):
     """No value of a type can be made. The message is a clause that says why."""
 
 
+class Values(enum.Enum):
+    """Which numbers the arrays of an example hold."""
+
+    USUAL = enum.auto()
+    # Small and positive, which few functions refuse.
+    MILD = enum.auto()
+    LARGE = enum.auto()
+    NEAR_ZERO = enum.auto()
+    # The usual floats, and no whole number that could be taken for padding.
+    NO_ZEROS = enum.auto()
+    # Each field has one value throughout, and points lie in a plane.
+    CONSTANT = enum.auto()
+    # Pictures are black.
+    BLANK = enum.auto()
+    # Integers of up to 16 bits reach both ends of their range, and floats span 0 to 1.
+    ENDS = enum.auto()
+
+
+_FLOAT_RANGES = {
+    Values.MILD: (0.25, 1),
+    Values.LARGE: (400, 1000),
+    Values.NEAR_ZERO: (0.001, 0.01),
+    Values.ENDS: (0.001, 0.999),
+}
+_WHOLE_NUMBERS = {Values.MILD: 1, Values.NO_ZEROS: 1, Values.LARGE: 16, Values.NEAR_ZERO: 0}
+_NARROW = ("uint8", "int8", "uint16", "int16")
+
+
 class Maker:
     """Makes the values of one example, which share their sizes.
 
-    With `mild`, all numbers are small and positive, which few functions refuse.
     With `lean`, optional keys are absent, and a union gives its last member in place of its first.
+    An array has the `dtype` if its type admits that.
     """
 
-    def __init__(self, sizes: Sizes, seed: int = 0, *, mild: bool = False, lean: bool = False) -> None:
+    def __init__(
+        self, sizes: Sizes, seed: int = 0, values: Values = Values.USUAL, lean: bool = False, dtype: str = ""
+    ) -> None:
         import numpy as np
 
         self.sizes = sizes
         # Whether `lean` would change the value.
         self.had_choice = False
-        self.mild, self.lean = mild, lean
+        self._seed, self._kind, self._lean, self._dtype = seed, values, lean, dtype
         self._rng = np.random.default_rng(seed)
         self._making: list[type] = []
 
-    def value_of(self, schema: Schema, count: int | None = None) -> Any:
-        """One value, or a list of `count`."""
+    def value_of(self, schema: Schema) -> Any:
         try:
             self.sizes.choose_for([each for each in parts_of(schema) if isinstance(each, Array)])
         except ConfigError as error:
             raise Unmakeable(error) from None
-        return self._make(schema) if count is None else [self._make(schema) for _ in range(count)]
+        return self._make(schema)
 
     def _make(self, schema: Schema) -> Any:
         match schema:
@@ -133,8 +162,11 @@ class Maker:
             optional = key in record.optional and key not in _BOOKKEEPING
             self.had_choice |= optional
             try:
-                if not (optional and self.lean):
+                if not (optional and self._lean):
                     made[key] = self._make(schema)
+                if key == "index" and type(made.get(key)) is int and isinstance(schema, Instance):
+                    # The samples of a batch then get draws of their own.
+                    made[key] = 1 + abs(self._seed)
             except Unmakeable:
                 if not optional:
                     raise
@@ -143,7 +175,7 @@ class Maker:
     def _member(self, members: tuple[Schema, ...]) -> Any:
         self.had_choice = True
         by_richness = sorted(members, key=lambda member: show(member) == "None")
-        *preferred, last = reversed(by_richness) if self.lean else by_richness
+        *preferred, last = reversed(by_richness) if self._lean else by_richness
         for member in preferred:
             try:
                 return self._make(member)
@@ -156,12 +188,12 @@ class Maker:
             return self._member(tuple(Constant(member, schema) for member in cls))
         if (scalar := self._scalar(cls)) is not NotImplemented:
             return scalar
-        if schema.args and not _fields(schema):
+        if schema.args and not constructor_fields(schema):
             for mapping in (each for each in _MAPPINGS if issubclass(each, cls) and len(schema.args) == 2):
                 return mapping(map(self._make, [Tuple(schema.args)] * _ELEMENTS))
             for container in (each for each in _CONTAINERS if issubclass(each, cls)):
                 return container(map(self._make, schema.args[:1] * _ELEMENTS))
-        if not (fields := _fields(schema)) or cls in self._making:
+        if not (fields := constructor_fields(schema)) or cls in self._making:
             raise Unmakeable(f"nothing says how to make a {show(schema)}")
         self._making.append(cls)
         try:
@@ -179,7 +211,7 @@ class Maker:
         if cls in (float, complex) or issubclass(cls, np.inexact):
             return cls(self._rng.uniform(0.25, 1))
         if cls in (int, bool) or issubclass(cls, np.integer | np.bool_):
-            return cls(1)
+            return cls(_WHOLE_NUMBERS.get(self._kind, 1))
         if cls in (str, bytes):
             text = f"example{self._rng.integers(1000)}"
             return text if cls is str else text.encode()
@@ -197,31 +229,54 @@ class Maker:
         if not (is_numpy or nodes.TENSOR.name in lineage or array.cls.name == nodes.OBJECT):
             raise Unmakeable(f"{show(array)} is neither torch's nor NumPy's")
         library = importlib.import_module("numpy" if is_numpy else "torch")
-        admitted = array.dtypes or ({"int64"} if array.index else {"float32"})
+        admitted = array.dtypes or ({"int64"} if array.index else {self._dtype or "float32"})
         names = [
             name
-            for name in (*_USUAL_DTYPES, *sorted(admitted))
+            for name in (self._dtype, *_USUAL_DTYPES, *sorted(admitted))
             if name in admitted and hasattr(library, name)
         ]
         if not names:
             raise Unmakeable(f"{library.__name__} has no dtype for {show(array)}")
-        values = self._indices(array, shape) if array.index else self._values(names[0], shape)
+        values = self._indices(array, shape) if array.index else self._values(array, names[0], shape)
         if is_numpy:
             return values.astype(names[0]).view(array.cls.handle or library.ndarray)
         tensor = library.from_numpy(values).to(getattr(library, names[0]))
         return tensor.as_subclass(array.cls.handle) if nodes.TENSOR.name in array.cls.lineage else tensor
 
-    def _values(self, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    def _values(self, array: Array, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
         import numpy as np
 
-        if "float" in dtype or "complex" in dtype:
-            if self.mild:
-                return np.asarray(0.25 + 0.75 * self._rng.random(shape, np.float32))
-            return self._rng.standard_normal(shape, np.float32)
-        if self.mild:
-            return np.ones(shape, np.int64)
-        # 0 and 1 are valid as labels, as token ids and as masks. Bytes are usually pixels.
-        return np.asarray(self._rng.integers(256 if dtype == "uint8" else 2, size=shape))
+        kind, is_float = self._kind, "float" in dtype or "complex" in dtype
+        if is_float and kind in _FLOAT_RANGES:
+            low, high = _FLOAT_RANGES[kind]
+            values = np.asarray(low + (high - low) * self._rng.random(shape, np.float32))
+        elif is_float:
+            values = self._rng.standard_normal(shape, np.float32)
+        elif kind in _WHOLE_NUMBERS and not (kind is Values.NO_ZEROS and dtype == "uint8"):
+            return np.full(shape, _WHOLE_NUMBERS[kind])
+        elif kind is Values.ENDS and dtype in _NARROW:
+            limits = np.iinfo(dtype)
+            values = np.asarray(self._rng.integers(limits.min, limits.max, shape))
+            values.flat[0::3], values.flat[1::3] = limits.min, limits.max
+        else:
+            # 0 and 1 are valid as labels, as token ids and as masks. Bytes are usually pixels.
+            values = np.asarray(self._rng.integers(256 if dtype == "uint8" else 2, size=shape))
+        if kind in (Values.CONSTANT, Values.BLANK) and (is_float or dtype in _NARROW):
+            self._level(array, values, is_float)
+        return values
+
+    def _level(self, array: Array, values: NDArray[Any], is_float: bool) -> None:
+        """Make a field constant, as far as real data is: no cloud lies in a single point."""
+        first = 1 if array.rows and is_batch(array.rows) else 0
+        long_axes = sum(size > MOST_CHANNELS for size in values.shape[first:])
+        # Sums of such numbers are exact, so a deviation from their mean is exactly 0.
+        level = int(self._rng.integers(4, 16)) / 16 if is_float else 1
+        if self._kind is Values.BLANK:
+            values[...] = 0 if long_axes > 1 else values
+        elif long_axes == 1 and values.ndim - first > 1 and values.shape[-1] <= MOST_CHANNELS:
+            values[..., -1] = level
+        elif long_axes:
+            values[...] = level
 
     def _indices(self, array: Array, shape: tuple[int, ...]) -> NDArray[Any]:
         import numpy as np
@@ -237,7 +292,9 @@ class Maker:
             spread = np.arange(shape[along]) * rows // max(shape[along], 1)
             spread = spread.reshape([-1 if at == along else 1 for at in range(len(shape))])
             return np.broadcast_to(spread, shape).copy()
-        if self.mild and not self.sizes.is_certain(rows):
+        if self._kind is Values.MILD and not (
+            self.sizes.is_certain(rows) or axis.identity in self.sizes.carried
+        ):
             rows = min(rows, 2)
         indices = np.asarray(self._rng.integers(max(rows, 1), size=shape))
         # The last row is where an index that is off by one shows.
@@ -263,7 +320,7 @@ def parts_of(schema: Schema, within: tuple[object, ...] = ()) -> Iterator[Schema
         case Record():
             children += schema.fields.values()
         case Instance() if schema.cls not in within:
-            fields, within = _fields(schema), (*within, schema.cls)
+            fields, within = constructor_fields(schema), (*within, schema.cls)
             children += fields.fields.values() if fields else schema.args
         case Tuple(items=parts) | Union(members=parts):
             children += parts
@@ -273,7 +330,7 @@ def parts_of(schema: Schema, within: tuple[object, ...] = ()) -> Iterator[Schema
         yield from parts_of(child, within)
 
 
-def _fields(schema: Instance) -> Record | None:
+def constructor_fields(schema: Instance) -> Record | None:
     """The arguments of a class that is made from its annotated fields, as a dataclass is."""
     cls = python_class(schema.cls)
     if cls is None or not (fields := fields_of(cls).fields):

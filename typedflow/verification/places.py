@@ -1,5 +1,6 @@
 """The stages of a pipeline, each with its edge and the line of its code."""
 
+import copy
 import dis
 import inspect
 import traceback
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from typedflow.core.adapters import is_module
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.records import Patch
 from typedflow.core.stage import Stage
@@ -18,16 +20,20 @@ from typedflow.schema.models import Forward
 from typedflow.schema.nodes import ANYTHING, Instance, Record, Schema
 from typedflow.schema.trace import Trace
 from typedflow.support.tracebacks import PACKAGE, Line, users_line
+from typedflow.verification.intents import Intent, intents_of
 
 
 class Place:
     """A stage at one place in a pipeline. One stage may stand at several."""
 
-    def __init__(self, stage: Stage[Any, Any], trace: Trace) -> None:
-        self.stage, self.trace = stage, trace
+    def __init__(self, stage: Stage[Any, Any], trace: Trace, parent: "Place | None" = None) -> None:
+        self.stage, self.trace, self.parent = stage, trace, parent
         self.edge, self.contract = trace.edge, trace.contract
         self.name = trace.edge.path or trace.edge.target
-        self.children = list(map(Place, stage._children(), trace.children().values()))
+        self.unused: Place | None = None
+        self.children = [
+            Place(*child, self) for child in zip(stage._children(), trace.children().values(), strict=False)
+        ]
 
     def walk(self) -> Iterator["Place"]:
         yield self
@@ -72,6 +78,27 @@ class Place:
     def author(self) -> Any:
         """The object that the user wrote: the stage, or the function or model inside it."""
         return getattr(self.stage, "function", self.stage) if _is_built_in(type(self.stage)) else self.stage
+
+    @property
+    def is_model(self) -> bool:
+        return is_module(self.author)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether a user wrote or assembled its code. The built-in stages have their own tests."""
+        return not self.children and (self.line is not None or self.is_model)
+
+    def keep_unused_copy(self) -> None:
+        """Of a stage that may keep something in its attributes, before it first runs."""
+        if self.author is self.stage and self.line and not any(map(is_module, vars(self.stage).values())):
+            with suppress(Exception):  # It may hold a file or a lock.
+                self.unused = Place(copy.deepcopy(self.stage), self.trace)
+
+    def intends(self, intent: Intent) -> bool:
+        authors = [self.stage, self.author, *(self.author.modules() if self.is_model else ())]
+        if any(intent in intents_of(each) for each in authors):
+            return True
+        return self.parent is not None and self.parent.intends(intent)
 
     @cached_property
     def line(self) -> Line | None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from typedflow.core.adapters import is_module
-from typedflow.support.generators import generators_kept, seed_generators
+from typedflow.support.generators import generators_kept
 
 
 class Surroundings:
@@ -22,8 +22,6 @@ class Surroundings:
     @contextmanager
     def restored(self) -> Iterator[None]:
         with generators_kept(cuda=True), self._undo:
-            # A stage that draws from them then gets the same verdict in every run.
-            seed_generators(0, 0, 0)
             if torch := sys.modules.get("torch"):
                 # A stage may reach its model through a global or a closure, so it is caught as it is called.
                 hook = torch.nn.modules.module.register_module_forward_pre_hook(
@@ -43,10 +41,28 @@ class Surroundings:
                 for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
                     self._undo.callback(_tensor_restorer(tensor))
 
-    def device_of_models(self) -> str:
-        """A device other than the CPU on which a model that has run lies, if there is one."""
-        weights = (each for model in self._models.values() for each in model.parameters(recurse=False))
-        return next((str(each.device) for each in weights if each.device.type != "cpu"), "")
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Within the block, each model that has run is in evaluation mode."""
+        models = list(self._models.values())
+        modes = [model.training for model in models]
+        for model in self._outermost():
+            model.eval()
+        try:
+            yield
+        finally:
+            for model, mode in zip(models, modes, strict=True):
+                model.training = mode
+
+    def _outermost(self) -> list[Any]:
+        inner = {id(child) for model in self._models.values() for child in model.children()}
+        return [model for key, model in self._models.items() if key not in inner]
+
+    def dtypes_of_models(self) -> list[str]:
+        """Those of the floats in the models that have run."""
+        models = self._outermost()
+        held = (each for model in models for each in (*model.parameters(), *model.buffers()))
+        return sorted({str(each.dtype).rpartition(".")[2] for each in held if each.is_floating_point()})
 
 
 def _attributes_restorer(module: Any) -> Callable[[], None]:

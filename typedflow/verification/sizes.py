@@ -28,6 +28,8 @@ _ALL_ROWS = f"{BATCH.name}_"
 _LADDERS = {0: (32, 16), 1: (32, 16), 2: (32, 16), 3: (16, 8)}
 _LADDER_FOR_MORE = (6, 2)
 _VARIADIC_RANK = 2
+# An axis up to this size holds channels or coordinates, and a longer one rows or pixels.
+MOST_CHANNELS = 4
 
 
 def checked_sizes(sizes: Mapping[str, int] | None) -> dict[str, int]:
@@ -46,21 +48,36 @@ def is_batch(axis: Axis) -> bool:
     return axis.name.lower() in _BATCH_NAMES
 
 
+def joins_samples(axis: Axis) -> bool:
+    """Whether an axis counts the rows of all samples of a batch."""
+    return axis.name.startswith(_ALL_ROWS) and not is_batch(axis)
+
+
 def spans_batch(axis: Axis) -> bool:
-    """Whether an axis counts the samples of a batch, or the rows of all of them."""
-    return is_batch(axis) or axis.name.startswith(_ALL_ROWS)
+    return is_batch(axis) or joins_samples(axis)
+
+
+def without_batch(sizes: Mapping[str, int]) -> dict[str, int]:
+    return {name: size for name, size in sizes.items() if not is_batch(Axis(name))}
 
 
 class Sizes:
-    """The sizes of one example. A guess differs from every other size, and is at least `least`."""
+    """The sizes of one example. A guess differs from every other size.
 
-    def __init__(self, stated: Mapping[str, int], fixed: Iterable[int] = (), least: int = 0) -> None:
-        self.stated = dict(stated)
+    `resized` gives axes other sizes than they would have, by the names that `used` has for them.
+    """
+
+    def __init__(
+        self, stated: Mapping[str, int], fixed: Iterable[int] = (), resized: Mapping[str, int] | None = None
+    ) -> None:
+        self._resized = resized or {}
+        self.stated = {name: self._resized.get(name, size) for name, size in stated.items()}
         self.guessed: dict[str, int] = {}
         # Those that the example has, whether stated or guessed.
         self.used: dict[str, int] = {}
-        self._known = {1, *fixed, *stated.values()}
-        self._least = least
+        self._known = {1, *fixed, *self.stated.values()}
+        # The axes that arrays have, unlike one that is only indexed, such as a vocabulary.
+        self.carried: set[object] = set()
         self._chosen: dict[object, int] = {}
         self._ladder = _LADDERS[0]
 
@@ -70,6 +87,7 @@ class Sizes:
             self._known.add(axis.size or 0)
             if axis.name:
                 self._chosen[axis.identity] = axis.size or 0
+        self.carried |= {axis.identity for array in arrays for axis in array.shape or ()}
         rank = max((sum(map(self._needs_large_guess, array.shape or ())) for array in arrays), default=0)
         self._ladder = _LADDERS.get(rank, _LADDER_FOR_MORE)
         # Early guesses are the small ones, and there should be fewer indices than rows to point to.
@@ -80,7 +98,7 @@ class Sizes:
     def batch(self) -> int:
         """The number of samples for a collator. It is no guess, as a collator should take any number."""
         if BATCH.name not in self.stated:
-            self.stated[BATCH.name] = self._unused(itertools.count(2))
+            self.stated[BATCH.name] = self._resized.get(BATCH.name) or self._unused(itertools.count(2))
             self._known.add(self.stated[BATCH.name])
         return self.of(BATCH)
 
@@ -105,7 +123,6 @@ class Sizes:
         if is_batch(axis) or axis.name.lower() in _CHANNEL_NAMES:
             return self._guess(key, axis.name, 2 if is_batch(axis) else 3, 1)
         first, step = self._ladder
-        first += step * -(-max(self._least - first, 0) // step)
         samples = self.of(BATCH) if spans_batch(axis) else 1
         return self._guess(key, str(axis), first * samples, step * samples)
 
@@ -129,9 +146,8 @@ class Sizes:
     def _guess(self, key: object, label: str, first: int, step: int) -> int:
         if key not in self._chosen:
             label = numbered([*self.guessed, label])[-1]
-            self._chosen[key] = self.guessed[label] = self.used[label] = self._unused(
-                itertools.count(first, step)
-            )
+            size = self._resized.get(label) or self._unused(itertools.count(first, step))
+            self._chosen[key] = self.guessed[label] = self.used[label] = size
         return self._chosen[key]
 
     def _unused(self, candidates: Iterable[int]) -> int:

@@ -1,12 +1,9 @@
 """One run of a pipeline on one value, with every stage watched."""
 
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any
 
-from typedflow.core.adapters import is_module
 from typedflow.core.chain import is_row_wise
 from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import Call, Node
@@ -16,53 +13,57 @@ from typedflow.core.runtime.modes import Modes
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.values import is_ndarray
 from typedflow.schema.models import Forward
-from typedflow.support.generators import generator_states
-from typedflow.support.tracebacks import Line, users_line
+from typedflow.support.generators import generator_states, seed_generators
+from typedflow.verification.breaches import Breach
 from typedflow.verification.claims import Unrepeatable, check_inverse, check_row_wise
-from typedflow.verification.failures import Failure, FaultKind
-from typedflow.verification.operations import (
-    crossed_rows,
-    memory_of,
-    torch_operations,
-    with_watched_arrays,
-    written_memory,
-)
+from typedflow.verification.draws import AT_ENDS, ORDINARY, Draw, steer
+from typedflow.verification.failures import Failure, FaultKind, Reading
+from typedflow.verification.operations import memory_of, with_watched_arrays
 from typedflow.verification.places import Place
-from typedflow.verification.report import Remark, VerificationReport
+from typedflow.verification.report import Remark
+from typedflow.verification.reruns import rerun
 from typedflow.verification.restoring import Surroundings
-
-# With a seed of its own, a call leaves torch's global generator alone.
-_SEED = 0
-_DRAWS = 12
+from typedflow.verification.witness import Witness
 
 
 class Trial:
-    def __init__(self, root: Place, report: VerificationReport, surroundings: Surroundings) -> None:
+    """With `thorough`, each stage's claims are tested too, and a random one is run with many draws."""
+
+    def __init__(
+        self, root: Place, surroundings: Surroundings, thorough: bool = True, draw: Draw = ORDINARY[0]
+    ) -> None:
+        self.failure: Failure | None = None
         self.reached: set[Place] = set()
-        self._root, self._report, self._surroundings = root, report, surroundings
+        # The first item of each stage that holds a user's code, if the stage has run without fault.
+        self.items: dict[Place, Any] = {}
+        self.random: set[Place] = set()
+        self.unverified: list[Remark] = []
+        self.witness = Witness()
+        self._root, self._surroundings, self._thorough, self._draw = root, surroundings, thorough, draw
         self._running: list[Place] = []
-        self._failure: Failure | None = None
         self._made_up: object = None
         self._states: dict[str, bytes] = {}
-        # The line of the first write to each block of memory.
-        self._writes: dict[int | None, Line | None] = {}
+        self._latest_draw = draw
 
-    def run(self, item: Any, made_up: bool) -> Failure | None:
+    def run(self, item: Any, made_up: bool) -> None:
         self._made_up = item if made_up else None
+        # A stage that draws from the global generators then gets the same verdict in every run.
+        seed_generators(0, 0, 0)
         try:
-            with torch_operations(self._listen):
+            with self.witness.watching():
                 run_item(
                     self._root.stage,
                     item,
                     position=0,
-                    seed=_SEED,
+                    seed=self._draw.seed,
                     modes=Modes(debug=True),
                     watcher=self._watch,
                     edge=self._root.edge,
                 )
         except Exception as error:
-            return self._blame(self._root, item, error)
-        return None
+            self._blame(self._root, item, error)
+        else:
+            self.failure = None
 
     def _watch(self, call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
         place = self._running[-1].child(node.stage, node.name) if self._running else self._root
@@ -70,33 +71,46 @@ class Trial:
             return run()
         self._note_draws()
         self._running.append(place)
+        self.witness.place, self.witness.reading, self._latest_draw = place, Reading(), self._draw
+        is_first = place not in self.reached
+        kept = _copy_of(item) if is_first and any(each.is_users for each in place.walk()) else None
+        if self._draw.ends and place.line:
+            steer(call, self._draw)
         try:
-            if place.children or place in self.reached:
-                return run()
-            return self._examine(place, call, item, run)
+            is_examined = self._thorough and is_first and not place.children
+            result = self._examine(place, call, item, run) if is_examined else run()
+            if is_first and place.line:
+                self._watch_numpy(place, item)
         except Exception as error:
             self._blame(place, item, error)
             raise
         finally:
             self._note_draws()
             self.reached.add(self._running.pop())
+            self.witness.place = next(reversed(self._running), None)
+        if kept is not None:
+            self.items[place] = kept
+        return result
 
     def _note_draws(self) -> bool:
         """Whatever has moved a global generator since the last note is the work of the running stage."""
+        if not self._thorough:
+            return False
         before, self._states = self._states, generator_states()
         moved = [library for library, state in self._states.items() if before.get(library, state) != state]
         # A model is not warned of, as dropout has no other generator.
         for place in self._running[-1:]:
-            for library in () if is_module(place.author) else moved:
-                self._warn(
-                    place.line,
-                    f"{place.name} draws from {library}'s global generator, so no seed fixes its result, "
-                    "and it differs with the number of workers. Use self.rng().",
+            for library in () if place.is_model else moved:
+                text = (
+                    f"draws from {library}'s global generator, so no seed fixes its result, "
+                    "and it differs with the number of workers. Use self.rng()."
                 )
+                self.witness.breaches.append(Breach(place, "randomness", text))
+                self.random.add(place)
         return bool(moved)
 
     def _examine(self, place: Place, call: Call, item: Any, run: Callable[[], Any]) -> Any:
-        self._writes.clear()
+        self.witness.writes.clear()
         for candidate in place.objects_in_reach():
             self._surroundings.keep(candidate)
         generators = len(call.scratch.generators)
@@ -104,67 +118,54 @@ class Trial:
         result = run()
         # A value that was made from a type needs no check against it, and a bare `forward` promises nothing.
         is_bare = isinstance(place.contract, Forward) and place.contract.gives is None
+        of_input = f"{call.path()}, in its input"
         for reason in call.scratch.unverified:
-            if not (item is self._made_up if ", in its input: " in reason else is_bare):
-                self._report.unverified.append(Remark.at(place.line, reason))
-        draws = self._note_draws() or len(call.scratch.generators) > generators
-        self._check_claims(place, item, result, 0, draws)
-        # A random stage may take another branch next time. The built-in ones have their own tests.
-        for draw in range(1, _DRAWS if draws and place.line and not is_module(place.author) else 0):
-            numbered = (
-                {**item, "index": draw} if isinstance(item, dict) and type(item.get("index")) is int else item
-            )
-            self._check_claims(place, numbered, _rerun(place, numbered, draw, debug=True), draw, draws)
-        if place.line and any(is_ndarray(array) for _, array in Snapshot(item).arrays):
-            # NumPy is watched through a subclass, which a stage may refuse, so this run is not judged.
-            with suppress(Exception):
-                _rerun(place, with_watched_arrays(item, self._listen), 0)
+            if not (item is self._made_up if reason.startswith(of_input) else is_bare):
+                self.unverified.append(Remark.at(place.line, reason))
+        is_random = self._note_draws() or len(call.scratch.generators) > generators
+        self._check_claims(place, item, result, ORDINARY[0], is_random)
+        if is_random and place.line and not place.is_model:
+            self.random.add(place)
+            for draw in (*ORDINARY[1:], *AT_ENDS):
+                self._latest_draw = draw
+                self._check_claims(place, item, rerun(place, item, draw, debug=True), draw, is_random)
         return result
 
-    def _check_claims(self, place: Place, item: Any, result: Any, draw: int, draws: bool) -> None:
+    def _check_claims(self, place: Place, item: Any, result: Any, draw: Draw, is_random: bool) -> None:
         stage = place.stage
-        if (inverse := stage._own_inverse()) and isinstance(stage, Processor) and not is_module(place.author):
+        if (inverse := stage._own_inverse()) and isinstance(stage, Processor) and not place.is_model:
             check_inverse(place, inverse, item, result)
         if is_row_wise(stage) and not stage._passes_through:
             try:
-                check_row_wise(place, item, lambda value: _rerun(place, value, draw), draws)
+                check_row_wise(place, item, lambda value: rerun(place, value, draw), is_random)
             except Unrepeatable:
                 reason = f"{place.name}: its claim to be RowWise is untested, as no seed fixes its result."
-                self._report.unverified.append(Remark.at(place.line, reason))
+                self.unverified.append(Remark.at(place.line, reason))
 
-    def _listen(self, name: str, operands: list[Any]) -> None:
-        if not self._running:
+    def _watch_numpy(self, place: Place, item: Any) -> Exception | None:
+        """NumPy is watched through a subclass, which a stage may refuse, so this run is not judged."""
+        if any(is_ndarray(array) for _, array in Snapshot(item).arrays):
+            try:
+                rerun(place, with_watched_arrays(item, self.witness), self._latest_draw)
+            except Exception as error:
+                return error
+        return None
+
+    def _blame(self, place: Place, item: Any, error: Exception) -> None:
+        witness = self.witness
+        if self.failure is not None and self.failure.error is error:
             return
-        place = self._running[-1]
-        if (memory := written_memory(name, operands)) is not None:
-            self._writes.setdefault(memory, self._current_line(place))
-        if crossed_rows(name, operands):
-            self._warn(
-                self._current_line(place),
-                f"{place.name} broadcasts [n] against [n, 1], which gives [n, n]. "
-                "Give both the same shape, or write [1, n] if all pairs are meant.",
-            )
-
-    def _current_line(self, place: Place) -> Line | None:
-        frames = traceback.walk_stack(None)
-        inside = takewhile(lambda entry: entry[0].f_code is not Trial._watch.__code__, frames)
-        return users_line(inside, place.file) or place.line
-
-    def _warn(self, line: Line | None, reason: str) -> None:
-        self._report.warnings.append(Remark.at(line, reason))
-
-    def _blame(self, place: Place, item: Any, error: Exception) -> Failure:
-        if self._failure is None or self._failure.error is not error:
-            self._failure = Failure(place, item, error, place.line_of(error))
-            if self._failure.kind is FaultKind.WRITE:
-                written = (self._writes.get(memory_of(array)) for _, array in Snapshot(item).arrays)
-                self._failure.line = next(filter(None, written), place.line)
-        return self._failure
+        failure = Failure(place, item, error, place.line_of(error), witness.raiser_of(error), witness.reading)
+        self.failure = failure
+        if failure.kind is FaultKind.WRITE:
+            written = (witness.writes.get(memory_of(array)) for _, array in Snapshot(item).arrays)
+            failure.line = next(filter(None, written), place.line)
+        elif failure.kind is FaultKind.CRASH and place.line and not failure.operation:
+            again = self._watch_numpy(place, item)
+            failure.operation = witness.raiser_of(again) if again and type(again) is type(error) else None
 
 
-def _rerun(place: Place, item: Any, draw: int, debug: bool = False) -> Any:
-    """The stage by itself, on a copy. Each `draw` gives it other random numbers."""
-    outputs = run_item(
-        place.stage, private_copy(item), position=draw, seed=draw, modes=Modes(debug=debug), edge=place.edge
-    )
-    return outputs[0] if isinstance(place.stage, Processor) else outputs
+def _copy_of(item: Any) -> Any:
+    with suppress(Exception):
+        return private_copy(item)
+    return None

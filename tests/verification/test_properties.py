@@ -1,0 +1,447 @@
+"""Mistakes that keep every shape, each beside its right twin. The table is model-written."""
+
+import pickle
+from typing import Annotated, TypedDict
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float, Float32, Int16, Int64, UInt8
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from tests.verification.test_right_code import CLEAN, Changed, Cloud, Ids, Mask, Mesh, Scene, Text, texts
+from tests.verification.test_verify import Points, fault, function
+from typedflow import (
+    Collator,
+    ConfigError,
+    Indexes,
+    MultiStagePipeline,
+    Processor,
+    VerificationError,
+    computed,
+    intends,
+    source,
+    verify,
+)
+from typedflow.stages import DefaultCollator, PadCollator
+
+Features = Float32[Tensor, "b 8"]
+Picture = Float32[Tensor, "3 h w"]
+Crops = TypedDict("Crops", {"image": Float32[Tensor, "3 24 24"], "mask": Int64[Tensor, "24 24"]})  # noqa: UP013
+TABLE = {}
+
+
+def breaks(intent, verdict, words):
+    def add(make):
+        TABLE[make.__name__] = make, intent, verdict, words
+        return make
+
+    return add
+
+
+def model(body, gives, layer=None, **takes):
+    class Net(nn.Module):
+        forward = body
+
+    body.__annotations__ = {**takes, "return": gives}
+    net = Net()
+    net.layer = layer
+    return net
+
+
+def collator(body, takes, gives):
+    class Join(Collator[takes, gives]):
+        def __call__(self, samples):
+            return body(samples)
+
+    return Join()
+
+
+@breaks("unpaired_rows", "fault", '"image" and "mask" in different orders')
+def rare_flip_of_the_image_alone(wrong):
+    def body(scene, rng):
+        if rng.random() > 1e-4:
+            return {}
+        return {"image": scene["image"].flip(2), "mask": scene["mask"] if wrong else scene["mask"].flip(1)}
+
+    return Changed(Scene, body)
+
+
+@breaks("unpaired_rows", "fault", "different orders")
+def crops_of_two_draws(wrong):
+    def body(scene, rng):
+        first, second = rng.integers(8), rng.integers(8)
+        top = second if wrong else first
+        return {
+            "image": scene["image"][:, first : first + 24, :24] * 2,
+            "mask": scene["mask"][top : top + 24, :24],
+        }
+
+    return Changed(Scene, body, Crops)
+
+
+@breaks("unpaired_rows", "fault", "different orders")
+def flips_in_two_stages(wrong):
+    def flip(key):
+        return Changed(
+            Scene, lambda x, rng: {key: x[key].flip(-1)} if not wrong or rng.random() < 0.5 else {}
+        )
+
+    return flip("image") >> flip("mask")
+
+
+@breaks("unpaired_rows", "fault", "different orders")
+def sort_without_the_labels(wrong):
+    def body(cloud, rng):
+        order = cloud["position"][:, 0].argsort()
+        centred = cloud["position"][order] - cloud["position"].mean(dim=0)
+        return {"position": centred, "part": cloud["part"] if wrong else cloud["part"][order]}
+
+    return Changed(Cloud, body)
+
+
+@breaks("unpaired_rows", "warning", "different orders")
+def new_key_left_in_sorted_order(wrong):
+    @computed
+    def height(position: Points) -> Float[Tensor, "n"]:
+        return position[:, 2].sort().values if wrong else position[:, 2]
+
+    return source(Cloud) >> height
+
+
+@breaks("unpaired_rows", "fault", "pointing to other rows")
+def faces_renumbered_the_wrong_way(wrong):
+    def body(mesh, rng):
+        order = torch.from_numpy(rng.permutation(len(mesh["position"])))
+        return {
+            "position": mesh["position"][order],
+            "faces": (order if wrong else order.argsort())[mesh["faces"]],
+        }
+
+    return Changed(Mesh, body)
+
+
+@breaks("unpaired_rows", "fault", "Add the rows of the samples before")
+def faces_joined_without_offsets(wrong):
+    def body(meshes):
+        starts = np.cumsum([0, *(len(each["position"]) for each in meshes)]) * (not wrong)
+        faces = [each["faces"] + start for each, start in zip(meshes, starts, strict=False)]
+        return {"position": torch.cat([each["position"] for each in meshes]), "faces": torch.cat(faces)}
+
+    joined = {"position": Float32[Tensor, "all 3"], "faces": Annotated[Int64[Tensor, "f 3"], Indexes("all")]}
+    return collator(body, Mesh, TypedDict("Joined", joined))
+
+
+@breaks("unpaired_rows", "fault", "Sort all keys alike")
+def batch_sorted_without_its_labels(wrong):
+    def body(texts):
+        ordered = sorted(texts, key=lambda each: -len(each["ids"]))
+        labels = [each["label"] for each in (texts if wrong else ordered)]
+        return {"ids": pad_sequence([each["ids"] for each in ordered], True), "label": torch.tensor(labels)}
+
+    return collator(body, Text, TypedDict("Sorted", {"ids": Ids, "label": Int64[Tensor, "b"]}))
+
+
+@breaks("reshape", "fault", "scrambles")
+def heads_split_without_a_transpose(wrong):
+    def body(self, x):
+        b, t, _ = x.shape
+        heads = x.view(b, 2, t, 4) if wrong else x.view(b, t, 2, 4).transpose(1, 2)
+        return F.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2).reshape(b, t, 8)
+
+    return model(body, Float32[Tensor, "b t 8"], x=Float32[Tensor, "b t 8"])
+
+
+@breaks("reshape", "fault", "scrambles")
+def numpy_channels_reshaped(wrong):
+    takes, gives = UInt8[np.ndarray, "28 28 3"], UInt8[np.ndarray, "3 28 28"]
+    return function(lambda x: x.reshape(3, 28, 28) if wrong else x.transpose(2, 0, 1), takes, gives)
+
+
+@breaks("blended_labels", "fault", "blends labels")
+def labels_resized_bilinearly(wrong):
+    def body(mask):
+        return F.interpolate(mask[None, None].float(), 24, mode="bilinear" if wrong else "nearest")[
+            0, 0
+        ].long()
+
+    return function(body, Int64[Tensor, "h w"], Int64[Tensor, "24 24"])
+
+
+@breaks("overflow", "warning", "becomes")
+def bytes_brightened(wrong):
+    kind = UInt8[Tensor, "3 h w"]
+    return function(lambda x: x + 40 if wrong else (x.int() + 40).clamp(max=255).byte(), kind, kind)
+
+
+@breaks("overflow", "warning", "in uint8")
+def floats_cast_without_clipping(wrong):
+    takes, gives = Float32[np.ndarray, "h w"], UInt8[np.ndarray, "h w"]
+    return function(lambda x: (x * 280).clip(0, 999 if wrong else 255).astype(np.uint8), takes, gives)
+
+
+@breaks("overflow", "warning", "32768 becomes -32768")
+def magnitude_of_the_lowest_sample(wrong):
+    return function(
+        lambda x: (x if wrong else x.int()).abs().float(), Int16[Tensor, "t"], Float32[Tensor, "t"]
+    )
+
+
+@breaks("mixed_samples", "warning", "lets one sample change")
+def attention_along_the_batch(wrong):
+    layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=not wrong)
+    return model(lambda self, x: self.layer(x), Float32[Tensor, "b t 8"], layer, x=Float32[Tensor, "b t 8"])
+
+
+@breaks("mixed_samples", "warning", "lets one sample change")
+def batch_scaled_by_its_maximum(wrong):
+    @computed("position")
+    def scaled(position: Float32[Tensor, "b n 3"]) -> Float32[Tensor, "b n 3"]:
+        return position / position.abs().amax(dim=(0, 1, 2) if wrong else (1, 2), keepdim=True)
+
+    return MultiStagePipeline([], [], [scaled], input_type=Cloud)
+
+
+@breaks("mixed_samples", "warning", "by its place in the batch")
+def positions_counted_along_the_batch(wrong):
+    def body(self, x):
+        return x + (self.layer.weight[: len(x), None] if wrong else self.layer.weight[: x.shape[1]])
+
+    return model(body, Float32[Tensor, "b t 8"], nn.Embedding(99, 8), x=Float32[Tensor, "b t 8"])
+
+
+@breaks("randomness", "warning", "not deterministic in evaluation mode")
+def dropout_in_evaluation(wrong):
+    return model(lambda self, x: F.dropout(x, training=wrong or self.training), Features, x=Features)
+
+
+@breaks("randomness", "warning", "another result for the same item")
+def generator_without_a_seed(wrong):
+    def body(cloud, rng):
+        return {"position": cloud["position"] + (np.random.default_rng() if wrong else rng).random()}
+
+    return Changed(Cloud, body)
+
+
+@breaks("memory", "warning", "keeps something of earlier items")
+def mean_of_the_first_sample_kept(wrong):
+    class Centred(Processor[Points, Points]):
+        mean = None
+
+        def __call__(self, x):
+            if self.mean is None or not wrong:
+                self.mean = x.mean(dim=0)
+            return x - self.mean
+
+    return Centred()
+
+
+@breaks("memory", "warning", "of an earlier result")
+def one_buffer_for_all_results(wrong):
+    buffer = torch.zeros(3)
+    return function(lambda x: (buffer if wrong else buffer.clone()).copy_(x[0]), Points, Float[Tensor, "3"])
+
+
+def pooled(wrong):
+    def body(self, x, mask):
+        states = self.layer(x) * mask[..., None]
+        return states.mean(dim=1) if wrong else states.sum(dim=1) / mask.sum(dim=1, keepdim=True)
+
+    return model(body, Features, nn.Embedding(9, 8), x=Ids, mask=Mask)
+
+
+def padded():
+    return MultiStagePipeline([], [PadCollator(["x"])], input_type=TypedDict("X", {"x": Int64[Tensor, "t"]}))
+
+
+@breaks("padding", "warning", "beside a longer one")
+def mean_over_a_collators_padding(wrong):
+    return padded() >> pooled(wrong)
+
+
+@breaks("padding", "warning", "marks as padding")
+def mean_over_masked_rows(wrong):
+    return pooled(wrong)
+
+
+@breaks("padding", "warning", "beside a longer one")
+def loss_on_the_padding(wrong):
+    def body(self, x, mask):
+        return F.cross_entropy(self.layer(x).mT, x if wrong else x.masked_fill(~mask, -100))
+
+    return padded() >> model(body, Float32[Tensor, ""], nn.Embedding(9, 9), x=Ids, mask=Mask)
+
+
+@breaks("limited_input", "fault", "a batch of one")
+def squeeze_of_the_batch(wrong):
+    return model(lambda self, x: x[:, :1].squeeze(*[] if wrong else [1]), Float32[Tensor, "b"], x=Features)
+
+
+@breaks("limited_input", "fault", "with n=1")
+def squeeze_of_a_single_row(wrong):
+    return function(lambda x: x[:, :1].squeeze(*[] if wrong else [1]), Points, Float[Tensor, "n"])
+
+
+@breaks("limited_input", "fault", "samples that differ in n")
+def one_key_padded_and_one_stacked(wrong):
+    second = DefaultCollator(["part"]) if wrong else PadCollator(["part"], None)
+    return MultiStagePipeline([], [PadCollator(["position"]), second], input_type=Cloud)
+
+
+@breaks("limited_input", "warning", "samples that differ in t")
+def padded_to_the_first_sample(wrong):
+    def body(texts):
+        rows = [each["ids"] for each in texts]
+        padded = rows[0].new_zeros(len(rows), len(rows[0]) if wrong else max(map(len, rows)))
+        for at, row in enumerate(rows):
+            padded[at, : len(row)] = row
+        return padded
+
+    return collator(body, Text, Ids)
+
+
+@breaks("limited_input", "warning", "odd sizes")
+def padded_by_halves(wrong):
+    def body(x):
+        lack = 100 - len(x)
+        return F.pad(x, (lack // 2, lack // 2 if wrong else lack - lack // 2))
+
+    return function(body, Float32[Tensor, "t"], Float32[Tensor, "100"])
+
+
+@breaks("limited_input", "warning", "constant field")
+def scaled_by_its_range(wrong):
+    return function(lambda x: (x - x.min()) / (x.max() - x.min() + (0 if wrong else 1e-8)), Picture, Picture)
+
+
+@breaks("limited_input", "warning", "points in a plane")
+def scaled_by_each_deviation(wrong):
+    return function(lambda x: x / (x.std(dim=0) if wrong else x.std()))
+
+
+@breaks("limited_input", "warning", "0 throughout")
+def scaled_by_its_maximum(wrong):
+    return function(lambda x: x / x.max().clamp(min=0 if wrong else 1e-8), Picture, Picture)
+
+
+@breaks("broadcast", "warning", "[n] against [n, 1]")
+def column_against_a_row(wrong):
+    return function(lambda x: x * (x[:, :1] - x[:, 1 if wrong else slice(1, 2)]).mean())
+
+
+def remarks(stage):
+    try:
+        report = verify(stage)
+    except VerificationError as error:
+        return "fault", [error.remark]
+    assert report.unverified == []
+    return "warning", report.warnings
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_the_mistake_is_found_unless_it_is_meant_and_its_twin_passes(name):
+    make, intent, verdict, words = TABLE[name]
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        wrong, right = make(True), make(False)
+    found, (remark, *_) = remarks(wrong)
+    assert found == verdict
+    assert words in remark
+    assert f'intends("{intent}")' in remark
+    assert str(verify(right)) == CLEAN
+    assert str(verify(intends(intent)(wrong))) == CLEAN
+
+
+@intends("overflow")
+@computed("hue")
+def marked_above(hue: UInt8[Tensor, "n"]) -> UInt8[Tensor, "n"]:
+    return hue + 64
+
+
+@computed("hue")
+@intends("overflow", "padding")
+def marked_below(hue: UInt8[Tensor, "n"]) -> UInt8[Tensor, "n"]:
+    return hue + 64
+
+
+@pytest.mark.parametrize("marked", [marked_above, marked_below])
+def test_a_mark_goes_with_its_stage(marked):
+    assert str(verify(pickle.loads(pickle.dumps(marked)).named("other"))) == CLEAN
+
+
+def test_a_mark_holds_for_its_own_property_and_its_own_stage():
+    assert verify(intends("padding")(bytes_brightened(True))).warnings
+    (warning,) = verify(intends("overflow")(bytes_brightened(True)) >> bytes_brightened(True)).warnings
+    assert "run_2 wraps" in warning
+
+
+def test_the_mark_of_a_layers_class_holds_for_the_model():
+    class Noise(nn.Module):
+        def forward(self, x):
+            return x + torch.randn_like(x)
+
+    net = model(lambda self, x: self.layer(x), Features, Noise(), x=Features)
+    assert verify(net).warnings
+    assert intends("randomness")(Noise) is Noise
+    assert not verify(net).warnings
+
+
+@pytest.mark.parametrize(
+    ("words", "message"), [(["overflows"], 'mean "overflow"'), ([], "takes"), ([len], "takes")]
+)
+def test_an_unknown_intent_is_refused(words, message):
+    with pytest.raises(ConfigError, match=message):
+        intends(*words)
+
+
+def test_the_properties_are_tested_on_a_given_example_too():
+    example = torch.full((3, 4, 4), 250, dtype=torch.uint8)
+    assert "290 becomes 34" in verify(bytes_brightened(True), example=example).warnings[0]
+    assert not verify(bytes_brightened(True), example=example // 2).warnings
+
+
+@pytest.mark.parametrize(
+    "is_taken",
+    [
+        lambda rng: rng.random() < 1e-5,
+        lambda rng: rng.uniform(2, 3) > 2.9999,
+        lambda rng: rng.integers(10_000) == 9_999,
+        lambda rng: rng.choice(2, p=[0.9999, 0.0001]),
+        lambda rng: rng.binomial(1, 1e-4),
+        lambda rng: rng.random() < 1e-3 and rng.random() > 0.999,
+    ],
+)
+def test_a_rare_branch_is_tried(is_taken):
+    def sometimes(body):
+        return Changed(
+            Cloud, lambda cloud, rng: {"position": body(cloud["position"])} if is_taken(rng) else {}
+        )
+
+    assert "dtype" in str(fault(sometimes(Tensor.double)))
+    assert str(verify(sometimes(Tensor.neg))) == CLEAN
+
+
+def test_a_loop_that_draws_until_it_is_content_ends():
+    def body(cloud, rng):
+        while not 0.4 < rng.random() < 0.6:
+            pass
+        return {}
+
+    assert str(verify(Changed(Cloud, body))) == CLEAN
+
+
+def test_samples_that_a_stage_makes_unequal_cannot_be_stacked():
+    def batches(count):
+        shortened = Changed(Text, lambda text, rng: {"ids": text["ids"][: count(rng)]}, dict)
+        return MultiStagePipeline([shortened], input_type=Text)
+
+    assert "entered with equal sizes" in str(fault(batches(lambda rng: rng.integers(1, 30))))
+    assert not verify(batches(lambda rng: 9)).warnings
+
+
+def test_masks_that_are_not_padding_are_left_alone():
+    flags = Bool[Tensor, "b 8"]
+    assert str(verify(model(lambda self, x, mask: x * mask, Features, x=Features, mask=flags))) == CLEAN
+    assert str(verify(texts())) == CLEAN

@@ -1,0 +1,340 @@
+"""No false alarms: real models, every built-in stage, and common preprocessing get no remark."""
+
+from typing import Annotated, TypedDict
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float, Float32, Int64, UInt8
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
+
+from tests.stages.test_contract import Sample, around, make  # noqa: F401
+from typedflow import Collator, Indexes, MultiStagePipeline, Patch, Processor, computed, source, verify
+from typedflow.stages import (
+    ConcatSparseTensorCollator,
+    DefaultCollator,
+    DropOutliers,
+    PadCollator,
+    PointSampling,
+)
+
+Images = Float32[Tensor, "b 3 h w"]
+Ids = Int64[Tensor, "b t"]
+Mask = Bool[Tensor, "b t"]
+Logits = Float32[Tensor, "b 10"]
+Loss = Float32[Tensor, ""]
+CLEAN = "No fault, and nothing unverified."
+
+
+class Text(TypedDict):
+    ids: Int64[Tensor, "t"]
+    label: int
+
+
+class Cloud(TypedDict):
+    position: Float32[Tensor, "n 3"]
+    part: Int64[Tensor, "n"]
+
+
+class Scene(TypedDict):
+    image: Float32[Tensor, "3 h w"]
+    mask: Int64[Tensor, "h w"]
+
+
+class ResNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU(True), nn.MaxPool2d(2))
+        self.block = nn.Sequential(nn.Conv2d(4, 4, 3, padding=1), nn.GroupNorm(2, 4), nn.Dropout2d())
+        self.head = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 10))
+
+    def forward(self, image: Images) -> Logits:
+        x = self.stem(image)
+        x = F.adaptive_avg_pool2d(x + self.block(x), 1)
+        return self.head(x.view(x.size(0), -1))
+
+
+class UNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.Sequential(nn.Conv2d(3, 4, 2, 2), nn.InstanceNorm2d(4), nn.Conv2d(4, 16, 1))
+        self.up, self.head = nn.PixelShuffle(2), nn.Conv2d(7, 5, 1)
+
+    def forward(self, image: Images) -> Float32[Tensor, "b 5 h w"]:
+        return self.head(torch.cat([image, self.up(self.down(image))], dim=1))
+
+
+class VisionTransformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.qkv, self.head = nn.Linear(48, 64), nn.Linear(64, 192), nn.Linear(64, 10)
+        self.places = nn.Parameter(torch.randn(64, 64))
+
+    def forward(self, image: Float32[Tensor, "b 3 32 32"]) -> Logits:
+        b = len(image)
+        patches = image.view(b, 3, 8, 4, 8, 4).permute(0, 2, 4, 3, 5, 1).reshape(b, 64, 48)
+        q, k, v = self.qkv(self.embed(patches) + self.places).view(b, 64, 3, 2, 32).permute(2, 0, 3, 1, 4)
+        x = F.scaled_dot_product_attention(q, k, v, dropout_p=0.1 * self.training)
+        return self.head(x.transpose(1, 2).reshape(b, 64, 64).mean(dim=1))
+
+
+class Encoder(nn.Module):
+    def __init__(self, batch_first=True):
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(32, 2, 16, batch_first=batch_first)
+        self.layers = nn.TransformerEncoder(layer, 1, enable_nested_tensor=batch_first)
+        self.words, self.places, self.head = nn.Embedding(50, 32), nn.Embedding(512, 32), nn.Linear(32, 10)
+        self.batch_first = batch_first
+
+    def forward(self, ids: Ids, mask: Mask) -> Logits:
+        x = self.words(ids) + self.places(torch.arange(ids.shape[1]))
+        turned = (lambda x: x) if self.batch_first else (lambda x: x.transpose(0, 1))
+        x = turned(self.layers(turned(x), src_key_padding_mask=~mask))
+        return self.head((x * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True))
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.head = nn.Embedding(50, 16, padding_idx=0), nn.Linear(16, 50)
+        self.attention = nn.MultiheadAttention(16, 2, dropout=0.1, batch_first=True)
+
+    def forward(self, ids: Ids, mask: Mask) -> Loss:
+        x, future = self.words(ids), torch.ones(ids.shape[1], ids.shape[1], dtype=torch.bool).triu(1)
+        logits = self.head(self.attention(x, x, x, attn_mask=future, need_weights=False)[0])
+        labels = ids.masked_fill(~mask, -100)
+        return F.cross_entropy(logits[:, :-1].reshape(-1, 50), labels[:, 1:].reshape(-1))
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.head = nn.Embedding(50, 8), nn.Linear(16, 10)
+        self.lstm = nn.LSTM(8, 8, batch_first=True, bidirectional=True)
+
+    def forward(self, ids: Ids, mask: Mask) -> Logits:
+        packed = pack_padded_sequence(self.words(ids), mask.sum(dim=1), True, enforce_sorted=False)
+        return self.head(self.lstm(packed)[1][0].transpose(0, 1).flatten(1))
+
+
+class PaddingIsTrue(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention = nn.MultiheadAttention(32, 2, batch_first=True)
+
+    def forward(self, states: Float32[Tensor, "b t 32"], padding: Mask) -> Float32[Tensor, "b t 32"]:
+        return self.attention(states, states, states, key_padding_mask=padding)[0]
+
+
+class PointNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.shared = nn.Sequential(nn.Conv1d(3, 16, 1), nn.BatchNorm1d(16), nn.ReLU())
+        self.head = nn.Sequential(nn.Linear(16, 10), nn.BatchNorm1d(10), nn.Dropout())
+
+    def forward(self, position: Float32[Tensor, "b n 3"]) -> Logits:
+        return self.head(self.shared(position.mT).amax(dim=2))
+
+
+class PooledByIndex(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(3, 10), nn.BatchNorm1d(10))
+
+    def forward(self, position, batch_idx):
+        x = self.layers(position)
+        return x.new_zeros(int(batch_idx.max()) + 1, 10).index_add(0, batch_idx, x)
+
+
+class Contrastive(nn.Module):
+    def forward(
+        self, left: Float32[Tensor, "b 16"], right: Float32[Tensor, "b 16"]
+    ) -> Float32[Tensor, "b b"]:
+        return F.normalize(left) @ F.normalize(right).T
+
+
+class Precise(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(3, 1).double()
+
+    def forward(self, position: Float[Tensor, "b n 3"]) -> Float[Tensor, "b n 1"]:
+        return self.layer(position)
+
+
+class LeftPadded(
+    Collator[Text, TypedDict("Padded", {"ids": Ids, "mask": Mask, "label": Int64[Tensor, "b"]})]
+):
+    def __call__(self, samples):
+        samples = sorted(samples, key=lambda each: -len(each["ids"]))
+        ids = [each["ids"] for each in samples]
+        return {
+            "ids": pad_sequence(ids, True, padding_side="left"),
+            "mask": pad_sequence([torch.ones(len(each), dtype=torch.bool) for each in ids], True, 0, "left"),
+            "label": torch.tensor([each["label"] for each in samples]),
+        }
+
+
+def texts():
+    return MultiStagePipeline([], [PadCollator(["ids"]), DefaultCollator(["label"])], input_type=Text)
+
+
+def clouds(*collators):
+    draws = [] if collators else [PointSampling(["position", "part"], 16)]
+    return MultiStagePipeline(draws, collators, input_type=Cloud)
+
+
+MODELS = {
+    "resnet": ResNet,
+    "resnet-stacked": lambda: MultiStagePipeline(input_type=Scene) >> ResNet(),
+    "unet": UNet,
+    "vit": VisionTransformer,
+    "encoder": Encoder,
+    "encoder-padded": lambda: texts() >> Encoder(),
+    "encoder-frozen": lambda: texts() >> Encoder().requires_grad_(False).eval(),
+    "encoder-time-first": lambda: texts() >> Encoder(batch_first=False),
+    "decoder": Decoder,
+    "decoder-padded": lambda: texts() >> Decoder(),
+    "lstm": Recurrent,
+    "lstm-padded": lambda: texts() >> Recurrent(),
+    "padding-is-true": PaddingIsTrue,
+    "pointnet": lambda: clouds() >> PointNet(),
+    "joined": lambda: clouds(ConcatSparseTensorCollator(["position"], True)) >> PooledByIndex(),
+    "contrastive": Contrastive,
+    "float64": Precise,
+    "left-padded": LeftPadded,
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_real_model(name):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        assert str(verify(MODELS[name]())) == CLEAN
+
+
+def test_a_built_in_stage(make):  # noqa: F811
+    stage = make()
+    if isinstance(stage, DropOutliers):
+        # No made-up value lies within bounds that are set for real pressures.
+        stage = DropOutliers(stage.item, ["surface_position"], max_quantile=0.9)
+    assert (
+        str(
+            verify(
+                MultiStagePipeline([stage], [PadCollator(["surface_position"])], input_type=Sample)
+                if isinstance(stage, DropOutliers)
+                else around(stage)
+            )
+        )
+        == CLEAN
+    )
+
+
+class Changed(Processor):
+    def __init__(self, takes, body, gives=None):
+        super().__init__(takes, gives or takes)
+        self.body = body
+
+    def __call__(self, item):
+        return {**item, **self.body(item, self.rng())}
+
+
+def warped(scene, rng):
+    angle = rng.uniform(-1, 1)
+    turn = torch.tensor([[[np.cos(angle), -np.sin(angle), 0], [np.sin(angle), np.cos(angle), 0]]]).float()
+    grid = F.affine_grid(turn, [1, *scene["image"].shape], align_corners=False)
+    mask = F.grid_sample(scene["mask"][None, None].float(), grid, "nearest", align_corners=False)
+    return {
+        "image": F.grid_sample(scene["image"][None], grid, align_corners=False)[0],
+        "mask": mask[0, 0].long(),
+    }
+
+
+def resized(size):
+    def body(scene, rng):
+        mask = F.interpolate(scene["mask"][None, None].float(), size)[0, 0].long()
+        return {"image": F.interpolate(scene["image"][None], size, mode="bilinear")[0], "mask": mask}
+
+    gives = {"image": Float32[Tensor, f"3 {size} {size}"], "mask": Int64[Tensor, f"{size} {size}"]}
+    return Changed(Scene, body, TypedDict("Resized", gives))
+
+
+def erased(scene, rng):
+    image, top = scene["image"].clone(), rng.integers(20)
+    image[:, top : top + 12] = 0
+    return {"image": image}
+
+
+def by_height(cloud, rng):
+    order = cloud["position"][:, 2].argsort()
+    return {
+        "position": cloud["position"][order] - cloud["position"].mean(dim=0),
+        "part": cloud["part"][order],
+    }
+
+
+def in_unit_sphere(cloud, rng):
+    centred = cloud["position"] - cloud["position"].mean(dim=0)
+    return {"position": centred / centred.norm(dim=1).max()}
+
+
+class Bytes(TypedDict):
+    pixels: UInt8[np.ndarray, "h w 3"]
+
+
+class Pair(TypedDict):
+    inputs: Int64[Tensor, "t"]
+    labels: Int64[Tensor, "t"]
+
+
+class Mesh(TypedDict):
+    position: Float32[Tensor, "n 3"]
+    faces: Annotated[Int64[Tensor, "m 3"], Indexes("n")]
+
+
+class Soft(TypedDict):
+    image: Images
+    target: Logits
+
+
+class Mixup(Patch[Soft, Soft]):
+    def apply(self, batch):
+        share = self.rng().beta(2, 2)
+        return {key: share * batch[key] + (1 - share) * batch[key].roll(1, 0) for key in ("image", "target")}
+
+
+@computed
+def edges(mask: Int64[Tensor, "h w"]) -> Int64[Tensor, "h w"]:
+    return F.conv2d((mask > 0).float()[None], torch.ones(1, 1, 3, 3), padding=1)[0].long()
+
+
+STEPS = {
+    "warp": lambda: Changed(Scene, warped),
+    "shrink": lambda: resized(12),
+    "enlarge": lambda: resized(100),
+    "erase": lambda: Changed(Scene, erased),
+    "blur": lambda: Changed(Scene, lambda scene, _: {"image": F.avg_pool2d(scene["image"], 9, 1, 4)}),
+    "flip-in-two-stages": lambda: (
+        Changed(Scene, lambda scene, _: {"image": scene["image"].flip(2)})
+        >> Changed(Scene, lambda scene, _: {"mask": scene["mask"].flip(1)})
+    ),
+    "count-neighbours": lambda: source(Scene) >> edges,
+    "sort": lambda: Changed(Cloud, by_height),
+    "unit-sphere": lambda: Changed(Cloud, in_unit_sphere),
+    "running-sum": lambda: Changed(Cloud, lambda cloud, _: {"position": cloud["position"].cumsum(dim=0)}),
+    "spectrum": lambda: Changed(Cloud, lambda x, _: {"position": torch.fft.fft(x["position"], dim=0).abs()}),
+    "next-token": lambda: Changed(Pair, lambda pair, _: {"labels": pair["labels"].roll(-1)}),
+    "turned-faces": lambda: Changed(Mesh, lambda mesh, _: {"faces": mesh["faces"].flip(1)}),
+    "negative": lambda: Changed(Bytes, lambda photo, _: {"pixels": 255 - photo["pixels"]}),
+    "wrap-unused": lambda: Changed(
+        Bytes, lambda photo, _: {"pixels": np.where(photo["pixels"] < 200, photo["pixels"] + 55, 255)}
+    ),
+    "mixup": Mixup,
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_common_preprocessing(name):
+    assert str(verify(STEPS[name]())) == CLEAN

@@ -1,0 +1,78 @@
+"""Running a stage on values that are made to a recipe."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from typedflow.schema.errors import LimitError
+from typedflow.schema.nodes import Schema
+from typedflow.verification.draws import ORDINARY, Draw
+from typedflow.verification.examples import Maker, Unmakeable, Values
+from typedflow.verification.failures import Failure
+from typedflow.verification.places import Place
+from typedflow.verification.restoring import Surroundings
+from typedflow.verification.sizes import Sizes
+from typedflow.verification.trial import Trial
+
+
+@dataclass(frozen=True)
+class Recipe:
+    values: Values = Values.USUAL
+    lean: bool = False
+    dtype: str = ""
+    resized: Mapping[str, int] = field(default_factory=dict)
+    # For a collator: other sizes for its first sample.
+    first_resized: Mapping[str, int] = field(default_factory=dict)
+    draw: Draw = ORDINARY[0]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A stage, and the type from which its input is made."""
+
+    place: Place
+    schema: Schema
+    stated: Mapping[str, int]
+    fixed: set[int]
+    surroundings: Surroundings
+
+    def attempt(self, recipe: Recipe, thorough: bool = True) -> "Attempt":
+        sizes = Sizes(self.stated, self.fixed, recipe.resized)
+        count = sizes.batch if self.place.collates else None
+        makers = [
+            Maker(sizes, at, recipe.values, recipe.lean, recipe.dtype)
+            for at in range(1 if count is None else count)
+        ]
+        values = [maker.value_of(self.place.item_of(self.schema)) for maker in makers]
+        if recipe.first_resized:
+            other = Sizes(self.stated, self.fixed, {**sizes.used, **recipe.first_resized})
+            maker = Maker(other, 0, recipe.values, recipe.lean, recipe.dtype)
+            values[0] = maker.value_of(self.place.item_of(self.schema))
+        trial = Trial(self.place, self.surroundings, thorough, recipe.draw)
+        trial.run(values[0] if count is None else values, made_up=True)
+        return Attempt(self, recipe, sizes, any(maker.had_choice for maker in makers), trial)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    bench: Bench
+    recipe: Recipe
+    sizes: Sizes
+    # Whether a lean recipe would give another value.
+    had_choice: bool
+    trial: Trial
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.trial.failure
+
+    def passes(self, place: Place) -> bool:
+        return place in self.trial.reached and not (self.failure and self.failure.place is place)
+
+    def varied(self, *, thorough: bool = False, **changes: Any) -> "Attempt | None":
+        """Another attempt, which keeps the sizes that are not `resized`. None if no such value exists."""
+        changes["resized"] = {**self.sizes.used, **changes.get("resized", {})}
+        try:
+            return self.bench.attempt(replace(self.recipe, **changes), thorough)
+        except (LimitError, Unmakeable):
+            return None

@@ -1,0 +1,268 @@
+"""Whether made-up values or guessed sizes are to blame for a failure. Reruns decide, and no error's words."""
+
+import math
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from typedflow.core.runtime.snapshots import Snapshot
+from typedflow.schema.axes import Origin
+from typedflow.schema.contracts import Edits
+from typedflow.schema.effects import Filters
+from typedflow.schema.nodes import Array, Instance, Record, Schema, axes_in
+from typedflow.verification import replays
+from typedflow.verification.attempts import Attempt
+from typedflow.verification.examples import Values, is_exact, parts_of
+from typedflow.verification.failures import Failure, FaultKind
+from typedflow.verification.places import Place
+from typedflow.verification.reruns import Visit
+from typedflow.verification.sizes import MOST_CHANNELS, fixed_sizes, without_batch, written
+
+GIVE_EXAMPLE = "Give verify an example to have it judged"
+
+_TEXTS = ("builtins.str", "builtins.bytes")
+_NUMBERS = ("builtins.int", "builtins.float", "builtins.bool")
+_MOST_RESIZINGS = 24
+_MOST_VALUES = 2**21
+
+
+class Cause(NamedTuple):
+    """Why a failure is no fault of the stage."""
+
+    # What to list as unverified. It is empty if the stage passes on values that are as good.
+    excuse: str
+    # An attempt in which the stage passes, from which the later stages can be judged.
+    cure: Attempt | None = None
+
+
+class Inquiry:
+    def __init__(self, attempt: Attempt, failure: Failure, root: Place) -> None:
+        self._attempt, self._failure, self._root = attempt, failure, root
+        self._place, self._sizes = failure.place, attempt.sizes
+        self._guessed = without_batch(attempt.sizes.guessed)
+
+    def cure_by_choice(self) -> Cause | None:
+        """A type leaves the sign of its values open, and `Float` a model's precision."""
+        failure, attempt = self._failure, self._attempt
+        if failure.kind is FaultKind.CRASH and not attempt.recipe.dtype:
+            for dtype in attempt.bench.surroundings.dtypes_of_models():
+                other = attempt.varied(thorough=True, dtype=dtype) if dtype != "float32" else None
+                if other and not failure.is_like(other.failure):
+                    return Cause("", other)
+        if attempt.recipe.values is Values.MILD or not self._may_depend_on_values:
+            return None
+        mild = attempt.varied(thorough=True, values=Values.MILD)
+        if mild is None or self._place not in mild.trial.reached or failure.is_like(mild.failure):
+            return None
+        if not mild.passes(self._place):
+            # What fails on mild values may be judged, unlike NaN or a stage's own check of its input.
+            is_clearer = failure.kind is FaultKind.NONFINITE or not failure.operation
+            return Cause("", mild) if is_clearer and failure.kind is not FaultKind.BROKEN_PROMISE else None
+        if self.differs_by_sample or self._is_caused_by_a_mask:
+            return None
+        is_inverse = failure.kind is FaultKind.BROKEN_INVERSE
+        return Cause(
+            f"its inverse undoes it for small positive values only. {GIVE_EXAMPLE}" if is_inverse else "",
+            mild,
+        )
+
+    def cause(self) -> Cause | None:
+        """None if nothing but the stage explains the failure."""
+        if self._comes_from_machine:
+            return Cause("it needs a file, a device or memory that it does not get here")
+        if self.differs_by_sample:
+            return None
+        return self._cause_in_values() or self._cause_in_sizes() or self._cause_in_guard()
+
+    @property
+    def may_come_from_gaps(self) -> bool:
+        """For an input that was made from a type with gaps, such as a record whose other keys are unknown."""
+        failure, takes = self._failure, self._place.takes
+        if failure.kind in (FaultKind.WRITE, FaultKind.BROKEN_INVERSE, FaultKind.BROKEN_ROW_WISE):
+            return False
+        if is_exact(takes):
+            return failure.kind is FaultKind.REFUSED_INPUT
+        arrays = [each for each in parts_of(takes) if isinstance(each, Array)]
+        has_dtypes = bool(arrays) and all(each.dtypes for each in arrays)
+        return not (failure.kind is FaultKind.BROKEN_PROMISE and has_dtypes and not failure.misfits_in_size)
+
+    @property
+    def differs_by_sample(self) -> bool:
+        """Whether a collator fails on samples that earlier stages have made unequal in size."""
+        samples = self._failure.item
+        if not (self._place.collates and self._failure.kind is FaultKind.CRASH and isinstance(samples, list)):
+            return False
+        if len({tuple(array.shape for _, array in Snapshot(each).arrays) for each in samples}) < 2:
+            return False
+        return Visit(self._place, samples, False).result(samples[:1] * len(samples)) is not None
+
+    @property
+    def _may_depend_on_values(self) -> bool:
+        failure = self._failure
+        if failure.kind is FaultKind.BROKEN_PROMISE:
+            return failure.code == "typedflow-index" or self._breaks_validator
+        return (
+            failure.kind not in (FaultKind.WRITE, FaultKind.BROKEN_ROW_WISE) and not failure.misfits_in_size
+        )
+
+    @property
+    def _breaks_validator(self) -> bool:
+        failure = self._failure
+        side = self._place.edge.output if failure.kind is FaultKind.BROKEN_PROMISE else self._place.takes
+        return failure.code == "typedflow-type" and any(each.validators for each in parts_of(side))
+
+    @property
+    def _is_caused_by_a_mask(self) -> bool:
+        """Whether values pick rows that then clash with others. Mild values pass only as all are picked."""
+        operation = self._failure.operation
+        return not self._is_numerical and operation is not None and replays.shapes_clash(operation)
+
+    @property
+    def _is_numerical(self) -> bool:
+        torch = sys.modules.get("torch")
+        singular = (np.linalg.LinAlgError, *([torch.linalg.LinAlgError] if torch else []))
+        return isinstance(self._failure.error, singular)
+
+    @property
+    def _comes_from_machine(self) -> bool:
+        failure, torch = self._failure, sys.modules.get("torch")
+        if failure.kind is not FaultKind.CRASH:
+            return False
+        if isinstance(failure.error, (OSError, MemoryError, *([torch.OutOfMemoryError] if torch else []))):
+            return True
+        frames = traceback.walk_tb(failure.error.__traceback__)
+        if any(str(frame.f_globals.get("__name__")).startswith("torch.cuda") for frame, _ in frames):
+            return True
+        return failure.operation is not None and replays.needs_other_machine(failure.operation)
+
+    def _cause_in_values(self) -> Cause | None:
+        failure = self._failure
+        what = "lead to NaN or infinity" if failure.kind is FaultKind.NONFINITE else "make it fail"
+        if isinstance(failure.error, AssertionError) or (failure.reading.values and not failure.operation):
+            what = "fail its own assertion" if failure.kind is FaultKind.CRASH else what
+        excuse = f"made-up values {what}. {GIVE_EXAMPLE}"
+        if failure.kind in (FaultKind.CRASH, FaultKind.NONFINITE) and not self._is_caused_by_a_mask:
+            for values in (Values.LARGE, Values.NEAR_ZERO):
+                other = self._attempt.varied(thorough=True, values=values)
+                if other and other.passes(self._place):
+                    return Cause(excuse, other)
+        return Cause(excuse) if self._needs_values_not_tried else None
+
+    @property
+    def _needs_values_not_tried(self) -> bool:
+        failure, contract = self._failure, self._place.contract
+        if failure.kind is FaultKind.NONFINITE or self._breaks_validator:
+            return True
+        if failure.kind is not FaultKind.CRASH:
+            return False
+        if self._is_numerical or any(each.validators for each in parts_of(self._place.takes)):
+            return True
+        if isinstance(contract, Edits) and any(isinstance(each, Filters) for each in contract.effects):
+            return True
+        if failure.operation:
+            return replays.has_empty_operand(failure.operation) and failure.operation.name != "__getitem__"
+        read = [each for each in parts_of(self._read_type) if isinstance(each, Instance)]
+        # Text, lists and dicts are made with no regard to what they mean.
+        has_text = any(each.args or each.cls.name in _TEXTS for each in read)
+        has_numbers = failure.reading.values or any(each.cls.name in _NUMBERS for each in read)
+        if isinstance(failure.error, KeyError):
+            return has_text or (has_numbers and not any(isinstance(key, str) for key in failure.error.args))
+        return self._place.is_users and not failure.is_mistake_in_code and (has_text or has_numbers)
+
+    @property
+    def _read_type(self) -> Schema:
+        takes = self._place.takes
+        return self._place.item_of(takes if is_exact(takes) else self._place.edge.produced)
+
+    def _cause_in_sizes(self) -> Cause | None:
+        failure = self._failure
+        if not (failure.kind is FaultKind.CRASH or failure.misfits_in_size) or failure.is_mistake_in_code:
+            return None
+        if not self._meets_uncertain_size:
+            return None
+        if not self._guessed:
+            # Rows that do not line up have the code of too few rows, which only a key stage asks for.
+            is_short = failure.code == "typedflow-shape" or isinstance(self._place.contract, Edits)
+            lacks_rows = failure.kind is FaultKind.REFUSED_INPUT and is_short
+            is_excused = self._follows_filter and (lacks_rows or self._may_pass_at_other_sizes())
+            return Cause(f"made-up values make it fail. {GIVE_EXAMPLE}") if is_excused else None
+        excuse = f"it fails at the guessed sizes {written(self._sizes.guessed)}. State them to have it judged"
+        if failure.kind is FaultKind.BROKEN_PROMISE:
+            # A crop keeps its promise only on a large enough input.
+            larger = self._attempt.varied(thorough=True, resized=self._larger(self._largest_promised + 1))
+            if larger and failure.is_like(larger.failure):
+                return None
+            return Cause(excuse, larger if larger and larger.passes(self._place) else None)
+        if not self._may_pass_at_other_sizes():
+            return None
+        others = (self._attempt.varied(thorough=True, resized=each) for each in self._resizings())
+        return Cause(excuse, next((each for each in others if each and each.passes(self._place)), None))
+
+    def _may_pass_at_other_sizes(self) -> bool:
+        failure = self._failure
+        if failure.kind is not FaultKind.CRASH:
+            return failure.kind is FaultKind.REFUSED_INPUT and bool(self._guessed)
+        if not failure.operation:
+            return failure.reading.sizes or not self._place.is_users
+        if not self._guessed:
+            return True
+        resized = self._larger(max(self._guessed.values()) + 1, channels=True)
+        other = self._attempt.varied(thorough=True, resized=resized)
+        again = other and other.failure
+        if not (again and again.operation and failure.is_like(again)):
+            return True
+        return replays.sizes_may_explain(failure.operation, again.operation)
+
+    @property
+    def _largest_promised(self) -> int:
+        return max([*fixed_sizes([self._place.edge.output]), *self._guessed.values()])
+
+    def _larger(self, least: int, channels: bool = False) -> dict[str, int]:
+        """Guesses from `least` on, which are round and distinct still."""
+        step = 16 if least > 32 else 2
+        first = -(-least // step) * step
+        long = {name: first + at * step for at, name in enumerate(self._long_guesses)}
+        return {**({name: size + 1 for name, size in self._guessed.items()} if channels else {}), **long}
+
+    @property
+    def _long_guesses(self) -> list[str]:
+        return [name for name, size in self._guessed.items() if size > MOST_CHANNELS]
+
+    def _resizings(self) -> Iterator[dict[str, int]]:
+        operation, long = self._failure.operation, self._long_guesses
+        hints = [*(replays.sizes_in(operation) if operation else ()), self._largest_promised]
+        hints = [size for size in hints if size not in self._guessed.values()]
+        tries = [self._larger(max([*hints, *self._guessed.values()]) + 1), self._larger(8)]
+        tries += [{name: size} for size in hints for name in self._guessed]
+        tries += [dict.fromkeys(long, size) for size in hints]
+        affordable = (each for each in tries if math.prod({**self._guessed, **each}.values()) <= _MOST_VALUES)
+        return islice(affordable, _MOST_RESIZINGS)
+
+    @property
+    def _follows_filter(self) -> bool:
+        arriving = axes_in(self._place.edge.produced)
+        return any(axis.size is None and axis.origin in (Origin.DRAWN, Origin.MADE) for axis in arriving)
+
+    @property
+    def _meets_uncertain_size(self) -> bool:
+        takes, read = self._place.takes, self._failure.item
+        if isinstance(takes, Record) and not takes.open and isinstance(read, Mapping):
+            read = {key: read[key] for key in takes.fields if key in read}
+        lengths = (size for _, array in Snapshot(read).arrays for size in array.shape)
+        return not all(map(self._sizes.is_certain, lengths))
+
+    def _cause_in_guard(self) -> Cause | None:
+        """A filter or a condition might keep such an input away."""
+        failure, place = self._failure, self._attempt.bench.place
+        if not (
+            failure.misfits_in_size or (failure.kind is FaultKind.CRASH and not failure.is_mistake_in_code)
+        ):
+            return None
+        earlier = takewhile(lambda each: each is not place, self._root.walk())
+        if any(each.selects and (not each.children or place in each.walk()) for each in earlier):
+            return Cause(f"it fails on made-up values, which an earlier stage held back. {GIVE_EXAMPLE}")
+        return None

@@ -1,0 +1,1 @@
+"""The promises that types imply, each tested by running a stage on changed input."""

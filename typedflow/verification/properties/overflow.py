@@ -1,0 +1,82 @@
+"""Integer arithmetic does not wrap around."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from typedflow.core.translate.values import is_array
+from typedflow.support.tracebacks import Line, users_line
+from typedflow.verification.arrays import dtype_name, first_difference, is_integer, like, numbers_of
+from typedflow.verification.breaches import Breach
+from typedflow.verification.operations import Operation, torch_operations, with_watched_arrays
+from typedflow.verification.reruns import Visit
+
+_ARITHMETIC = re.compile(
+    r"_*[ri]?(add|sub(tract)?|mul(tiply)?|neg(ative)?|abs(olute)?|pow(er)?|square|matmul|dot|diff)_*"
+)
+_CASTS = frozenset({"to", "type", "type_as", "byte", "char", "short", "int", "astype"})
+
+
+def overflows(visit: Visit) -> Iterator[Breach]:
+    """A wrapped value counts only if it reaches the result, which then changes when it is held in range."""
+    for draw in visit.draws():
+        wrapping, holding = _Limiter(visit, holds=False), _Limiter(visit, holds=True)
+        with torch_operations(wrapping):
+            wrapped = visit.result(with_watched_arrays(visit.item, wrapping), draw)
+        if wrapping.first is None:
+            continue
+        with torch_operations(holding):
+            held = visit.result(with_watched_arrays(visit.item, holding), draw)
+        if first_difference(wrapped, held):
+            line, what = wrapping.first
+            text = f"wraps around: {what}. Compute in a wider dtype, and clamp before casting back."
+            yield Breach(visit.place, "overflow", text, line=line)
+            return
+
+
+class _Limiter:
+    def __init__(self, visit: Visit, holds: bool) -> None:
+        self.first: tuple[Line | None, str] | None = None
+        self._place, self._holds = visit.place, holds
+
+    def __call__(self, operation: Operation) -> Any:
+        is_cast = operation.name in _CASTS
+        if not (
+            is_cast or (_ARITHMETIC.fullmatch(operation.name) and all(map(_is_whole, operation.operands)))
+        ):
+            return operation.run()
+        exact = None if is_cast else _exactly(operation)
+        result = operation.run()
+        # 64 bits wrap only in a hash.
+        if not (is_array(result) and is_integer(result)) or dtype_name(result).endswith("64"):
+            return result
+        exact = np.trunc(numbers_of(operation.operands[0]).real) if is_cast else exact
+        limits = np.iinfo(dtype_name(result))
+        if exact is None or not (beyond := (exact < limits.min) | (exact > limits.max)).any():
+            return result
+        if self.first is None:
+            line = users_line(traceback.walk_stack(None), self._place.file)
+            came = numbers_of(result)[beyond][0]
+            self.first = line, f"{exact[beyond][0]:.0f} becomes {came:.0f} in {dtype_name(result)}"
+        if self._holds:
+            result[...] = like(result, exact.clip(limits.min, limits.max))
+        return result
+
+
+def _is_whole(array: Any) -> bool:
+    return is_integer(array) or dtype_name(array) == "bool"
+
+
+def _exactly(operation: Operation) -> Any:
+    """The result in double precision, or None if the operation takes no floats."""
+
+    def widened(array: Any) -> Any:
+        return array.astype(np.float64) if isinstance(array, np.ndarray) else array.double()
+
+    try:
+        return numbers_of(operation.with_operands(widened).run())
+    except Exception:
+        return None

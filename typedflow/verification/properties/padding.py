@@ -1,0 +1,167 @@
+"""A sample's result does not depend on how much padding it has."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from typedflow.schema.messages import Path, show_path
+from typedflow.verification.arrays import (
+    Numbers,
+    along,
+    arrays_in,
+    declared_axes,
+    difference,
+    dtype_name,
+    is_float,
+    like,
+    map_arrays,
+    numbers_in,
+    numbers_of,
+    other_numbers,
+    rounding_of,
+)
+from typedflow.verification.breaches import Breach
+from typedflow.verification.places import Place
+from typedflow.verification.reruns import Visit
+from typedflow.verification.sizes import MOST_CHANNELS, is_batch
+
+_ADVICE = "Look for a mean, a maximum, an attention or a loss that ignores the mask or inverts it."
+
+
+def padding_in_batches(ragged: list[Visit], alone: Mapping[Place, Any], count: int) -> Iterator[Breach]:
+    """The first sample of the ragged batch is the shortest. `alone` has the items for that one by itself."""
+    for visit in ragged:
+        if visit.is_random or visit.place not in alone:
+            continue
+        if fault := _beside_longer(visit, alone[visit.place], count):
+            text = f"gives a sample another result beside a longer one: {fault}. {_ADVICE}"
+            yield Breach(visit.place, "padding", text)
+            return
+
+
+def _beside_longer(visit: Visit, single: Any, count: int) -> str | None:
+    if not visit.place.collates and _is_batch_of(visit.item, single, count):
+        # A collator may sort. Of samples with the same values, the padded one has one value more.
+        rows = [each for each in _rows(visit.item, count) if not _differs(each, single)]
+        padded = max(
+            rows, key=lambda row: sum(len(np.unique(each)) for each in numbers_in(row).values()), default=None
+        )
+        return None if padded is None else _differs(visit.result(padded), visit.result(single))
+    if not visit.place.collates and (_differs(visit.item, single) or _shapes(visit.item) == _shapes(single)):
+        return None
+    # The input cannot be taken apart, so only the outputs with an entry for each sample are compared.
+    usual = map_arrays(visit.result(single), lambda _, each: each if tuple(each.shape[:1]) == (1,) else None)
+    faults = [_differs(each, usual) for each in _rows(visit.result(visit.item), count)]
+    return faults[0] if all(faults) else None
+
+
+def _shapes(value: Any) -> dict[Path, tuple[int, ...]]:
+    return {path: tuple(each.shape) for path, each in arrays_in(value).items()}
+
+
+def _is_batch_of(batch: Any, single: Any, count: int) -> bool:
+    """Whether each array has one entry for each sample, and some are padded."""
+    ours, theirs = _shapes(batch), _shapes(single)
+    if ours.keys() != theirs.keys() or any((ours[at][:1], theirs[at][:1]) != ((count,), (1,)) for at in ours):
+        return False
+    return any(ours[path][1:] != theirs[path][1:] for path in ours)
+
+
+def _rows(batch: Any, count: int) -> list[Any]:
+    """A batch of one for each sample, with the padding that it has."""
+
+    def row(at: int) -> Any:
+        cut = map_arrays(
+            batch, lambda _, each: each[at : at + 1] if tuple(each.shape[:1]) == (count,) else each
+        )
+        if not isinstance(cut, dict):
+            return cut
+        lists = {key: each for key, each in cut.items() if isinstance(each, list) and len(each) == count}
+        return {**cut, **{key: each[at : at + 1] for key, each in lists.items()}}
+
+    return [row(at) for at in range(count)]
+
+
+def _differs(padded: Any, usual: Any) -> str | None:
+    """How a result differs in the part that both have. The padding may stand at either end."""
+    ours = numbers_in(padded)
+    for path, array in arrays_in(usual).items():
+        # A whole number by itself is a count, such as that of all positions.
+        if path not in ours or ours[path].ndim != array.ndim or not (array.ndim or is_float(array)):
+            continue
+        wanted = numbers_of(array)
+        if any(size > ours[path].shape[at] for at, size in enumerate(wanted.shape)):
+            continue
+        faults = [
+            difference(ours[path][part], wanted, rounding_of(array) * 10)
+            for part in (
+                tuple(slice(size) for size in wanted.shape),
+                tuple(
+                    slice(whole - size, None)
+                    for whole, size in zip(ours[path].shape, wanted.shape, strict=True)
+                ),
+            )
+        ]
+        if all(faults):
+            return f"{show_path(path)} comes out {faults[0]}"
+    return None
+
+
+def padding_under_masks(visit: Visit) -> Iterator[Breach]:
+    """For a model that takes a mask of its samples' rows. True may mark the real rows, or the padding."""
+    place, arrays = visit.place, arrays_in(visit.item)
+    axes = declared_axes(place.takes, visit.item)
+    masks = [path for path, each in arrays.items() if dtype_name(each) == "bool"]
+    if visit.is_random or len(masks) != 1:
+        return
+    (mask,) = masks
+    if len(axes.get(mask, ())) != 2 or not is_batch(axes[mask][0]):
+        return
+    came = declared_axes(place.edge.produced, visit.item).get(mask)
+    if getattr(place.edge.produced, "collated", False) and (came is None or came[1].size is None):
+        # A collator's padding is tried as it comes.
+        return
+    rows, length = axes[mask][1], arrays[mask].shape[1]
+    real = length - length // 4
+    positions = {
+        path: [at for at, axis in enumerate(each) if axis == rows and (rows.name or at == 1)]
+        for path, each in axes.items()
+    }
+    if length <= MOST_CHANNELS or not any(at for path, at in positions.items() if path != mask):
+        return
+
+    def with_mask(real_is: bool) -> Any:
+        flags = np.broadcast_to((np.arange(length) < real) == real_is, arrays[mask].shape)
+        return map_arrays(visit.item, lambda path, each: like(each, flags) if path == mask else each)
+
+    def cut(path: Path, array: Any) -> Any:
+        for at in positions.get(path, ()):
+            array = array[along(at, slice(real))]
+        return like(array, numbers_of(array))
+
+    def refilled(path: Path, array: Any) -> Any:
+        numbers: Numbers = numbers_of(array)
+        for at in positions.get(path, ()) if path != mask else ():
+            numbers[along(at, slice(real, None))] = other_numbers(array)[along(at, slice(real, None))]
+        return like(array, numbers)
+
+    def real_part(result: Any) -> Any:
+        return map_arrays(
+            result,
+            lambda _, each: each[tuple(slice(real if size == length else None) for size in each.shape)],
+        )
+
+    faults = []
+    for real_is in (True, False):
+        padded = with_mask(real_is)
+        # A model that needs its length gets other values in the padding instead.
+        usual = visit.result(map_arrays(padded, cut))
+        usual = real_part(visit.result(map_arrays(padded, refilled))) if usual is None else usual
+        if all(np.isfinite(each).all() for each in numbers_in(usual).values()):
+            faults.append(_differs(visit.result(padded), usual))
+    if faults and all(faults):
+        text = (
+            f"lets the rows that {show_path(mask)} marks as padding change its result: {faults[0]}. {_ADVICE}"
+        )
+        yield Breach(place, "padding", text)

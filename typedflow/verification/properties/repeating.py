@@ -1,0 +1,62 @@
+"""The same item and the same seed give the same result, and a model in evaluation mode needs no seed."""
+
+from collections.abc import Iterator
+
+from typedflow.core.runtime.copies import private_copy
+from typedflow.schema.messages import show_path
+from typedflow.verification.arrays import first_difference, is_float, like, map_arrays, other_numbers
+from typedflow.verification.breaches import Breach
+from typedflow.verification.draws import ORDINARY
+from typedflow.verification.reruns import Visit
+
+# Threads may add in another order.
+_ROUNDING = 1e-5
+
+
+def differs_by_draw(visit: Visit) -> bool:
+    first, second = (visit.result(visit.item, draw) for draw in ORDINARY[:2])
+    return first_difference(first, second, _ROUNDING) is not None
+
+
+def unrepeatable(visit: Visit) -> Iterator[Breach]:
+    place = visit.place
+    first, second = (visit.result(visit.item, ORDINARY[at * place.is_model]) for at in range(2))
+    if (found := first_difference(first, second, _ROUNDING)) is None:
+        yield from () if place.is_model else _remembering(visit)
+    elif place.is_model:
+        text = (
+            f"is not deterministic in evaluation mode: on the same input, {show_path(found[0])} comes out "
+            f"{found[1]}. Look for dropout that ignores self.training, or for a layer that is not registered."
+        )
+        yield Breach(place, "randomness", text)
+    else:
+        text = (
+            f"gives another result for the same item and seed: {show_path(found[0])} comes out {found[1]}. "
+            "Keep nothing between calls, and draw from self.rng()."
+        )
+        yield Breach(place, "randomness", text)
+
+
+def _remembering(visit: Visit) -> Iterator[Breach]:
+    """One call leaves nothing behind that changes another."""
+    place = visit.place
+    other = map_arrays(
+        visit.item, lambda _, each: like(each, other_numbers(each)) if is_float(each) else each
+    )
+    if "index" in (other if isinstance(other, dict) else ()) and type(other["index"]) is int:
+        # A stage may well keep what it has worked out for a sample.
+        other = {**other, "index": other["index"] + len(ORDINARY)}
+    earlier = visit.result(visit.item)
+    kept = map_arrays(earlier, lambda _, each: private_copy(each))
+    later = visit.result(other)
+    if found := first_difference(earlier, kept):
+        text = f"changes {show_path(found[0])} of an earlier result in its next call. Return new arrays."
+        yield Breach(place, "memory", text)
+    elif place.unused and (
+        found := first_difference(later, visit._replace(place=place.unused).result(other))
+    ):
+        text = (
+            f"keeps something of earlier items: after others, {show_path(found[0])} comes out {found[1]}. "
+            "Each worker would keep its own. Work it out beforehand, and give it to the constructor."
+        )
+        yield Breach(place, "memory", text)

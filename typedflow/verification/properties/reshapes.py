@@ -1,0 +1,82 @@
+"""A reshape splits and merges axes, and moves none."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from typedflow.core.translate.values import is_array
+from typedflow.support.tracebacks import Line
+from typedflow.verification.arrays import arrays_in
+from typedflow.verification.breaches import Breach
+from typedflow.verification.operations import Operation
+from typedflow.verification.places import Place
+from typedflow.verification.reruns import Visit
+from typedflow.verification.sizes import MOST_CHANNELS
+
+if TYPE_CHECKING:
+    from typedflow.verification.trial import Trial
+
+
+class Reshape(NamedTuple):
+    place: Place
+    line: Line | None
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+    def moved_sizes(self) -> set[int]:
+        """The sizes that stand in both shapes, with other numbers of values in front of them."""
+        before, after = _starts(self.before), _starts(self.after)
+        cuts = [{start for start, _ in each} for each in (before, after)]
+        if cuts[0] <= cuts[1] or cuts[1] <= cuts[0]:
+            return set()
+        shared = {size for _, size in before} & {size for _, size in after}
+        return shared - {size for _, size in before & after}
+
+
+def _starts(shape: tuple[int, ...]) -> set[tuple[int, int]]:
+    starts = itertools.accumulate(shape, operator.mul, initial=1)
+    return {(start, size) for start, size in zip(starts, shape, strict=False) if size > 1}
+
+
+def is_reshape(operation: Operation, result: Any) -> bool:
+    is_one = operation.name in ("view", "reshape", "view_as", "reshape_as") and is_array(result)
+    # In Fortran's order, a reshape does move axes.
+    return is_one and "F" not in (each for each in operation.arguments if isinstance(each, str))
+
+
+def scrambles(usual: Trial, resized: Sequence[Trial]) -> Iterator[Breach]:
+    """Sizes may be equal by chance, so a line counts only if it moves an axis of the input in every run."""
+    for reshape in dict.fromkeys(usual.witness.reshapes):
+        place, line, before, after = reshape
+        if not _moves_input_axis(reshape, usual):
+            continue
+        again = [
+            [each for each in trial.witness.reshapes if each[:2] == (place, line)]
+            for trial in resized
+            if place in trial.items
+        ]
+        if any(same and not any(each.moved_sizes() or _is_swap(each) for each in same) for same in again):
+            continue
+        item = usual.items[place]
+        ends = arrays_in([item, Visit(place, item, False).result(item)]).values()
+        is_declared = any(tuple(each.shape) in (before, after) for each in ends)
+        text = (
+            f"reshapes {list(before)} to {list(after)}, which keeps the order of the values, and so "
+            "scrambles the axis that changes its place. Use permute or transpose to move an axis."
+        )
+        yield Breach(place, "reshape", text, is_declared, line)
+
+
+def _moves_input_axis(reshape: Reshape, trial: Trial) -> bool:
+    arrays = arrays_in(trial.items.get(reshape.place)).values()
+    return any(
+        size > MOST_CHANNELS and size in each.shape for size in reshape.moved_sizes() for each in arrays
+    )
+
+
+def _is_swap(reshape: Reshape) -> bool:
+    """Whether only axes of size 1 change their places, as that of a batch of one does."""
+    return reshape.before != reshape.after and sorted(reshape.before) == sorted(reshape.after)
