@@ -17,6 +17,7 @@ from typedflow import (
     Collator,
     ConfigError,
     Indexes,
+    Kind,
     MultiStagePipeline,
     Processor,
     VerificationError,
@@ -242,6 +243,44 @@ def mean_of_the_first_sample_kept(wrong):
 def one_buffer_for_all_results(wrong):
     buffer = torch.zeros(3)
     return function(lambda x: (buffer if wrong else buffer.clone()).copy_(x[0]), Points, Float[Tensor, "3"])
+
+
+@breaks("randomness", "warning", "the same way in every epoch")
+def generator_seeded_in_each_call(wrong):
+    class Jitter(Processor[Cloud, Cloud]):
+        augments = True
+
+        def __call__(self, cloud):
+            rng = np.random.default_rng(7) if wrong else self.rng()
+            return {**cloud, "position": cloud["position"] + rng.random()}
+
+    return Jitter()
+
+
+@breaks("unturned_vectors", "warning", '"normal"')
+def normals_turned_the_other_way(wrong):
+    class Surface(TypedDict):
+        position: Annotated[Float32[Tensor, "n 3"], Kind("position")]
+        normal: Annotated[Float32[Tensor, "n 3"], Kind("vector")]
+        colour: Float32[Tensor, "n 3"]
+
+    def body(surface, rng):
+        turn = torch.linalg.qr(torch.from_numpy(rng.normal(size=(3, 3))).float()).Q
+        return {
+            "position": surface["position"] @ turn + 1,
+            "normal": surface["normal"] @ (turn.T if wrong else turn),
+        }
+
+    return Changed(Surface, body)
+
+
+@breaks("limited_input", "warning", "just the size that it gives")
+def crop_that_needs_room(wrong):
+    def body(scene, rng):
+        top = rng.integers(len(scene["mask"]) - 24 + (not wrong))
+        return {"image": scene["image"][:, top : top + 24, :24], "mask": scene["mask"][top : top + 24, :24]}
+
+    return Changed(Scene, body, Crops)
 
 
 def pooled(wrong):

@@ -219,17 +219,11 @@ def test_a_built_in_stage(make):  # noqa: F811
     stage = make()
     if isinstance(stage, DropOutliers):
         # No made-up value lies within bounds that are set for real pressures.
-        stage = DropOutliers(stage.item, ["surface_position"], max_quantile=0.9)
-    assert (
-        str(
-            verify(
-                MultiStagePipeline([stage], [PadCollator(["surface_position"])], input_type=Sample)
-                if isinstance(stage, DropOutliers)
-                else around(stage)
-            )
-        )
-        == CLEAN
-    )
+        within = DropOutliers(stage.item, ["surface_position"], max_quantile=0.9)
+        pipeline = MultiStagePipeline([within], [PadCollator(["surface_position"])], input_type=Sample)
+    else:
+        pipeline = around(stage)
+    assert str(verify(pipeline)) == CLEAN
 
 
 class Changed(Processor):

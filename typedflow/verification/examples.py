@@ -96,6 +96,8 @@ class Values(enum.Enum):
     BLANK = enum.auto()
     # Integers of up to 16 bits reach both ends of their range, and floats span 0 to 1.
     ENDS = enum.auto()
+    # Wider integers are as large as the ids of a vocabulary.
+    WIDE = enum.auto()
 
 
 _FLOAT_RANGES = {
@@ -103,6 +105,7 @@ _FLOAT_RANGES = {
     Values.LARGE: (400, 1000),
     Values.NEAR_ZERO: (0.001, 0.01),
     Values.ENDS: (0.001, 0.999),
+    Values.WIDE: (0.25, 1),
 }
 _WHOLE_NUMBERS = {Values.MILD: 1, Values.NO_ZEROS: 1, Values.LARGE: 16, Values.NEAR_ZERO: 0}
 _NARROW = ("uint8", "int8", "uint16", "int16")
@@ -254,6 +257,8 @@ class Maker:
             values = self._rng.standard_normal(shape, np.float32)
         elif kind in _WHOLE_NUMBERS and not (kind is Values.NO_ZEROS and dtype == "uint8"):
             return np.full(shape, _WHOLE_NUMBERS[kind])
+        elif kind is Values.WIDE and dtype.endswith(("int32", "int64")):
+            values = np.asarray(self._rng.integers(2**16, 2**17, shape))
         elif kind is Values.ENDS and dtype in _NARROW:
             limits = np.iinfo(dtype)
             values = np.asarray(self._rng.integers(limits.min, limits.max, shape))

@@ -8,6 +8,7 @@ from typedflow.schema.wording import did_you_mean, listed
 
 Intent: TypeAlias = Literal[
     "unpaired_rows",
+    "unturned_vectors",
     "reshape",
     "broadcast",
     "mixed_samples",

@@ -1,6 +1,6 @@
 """What real data brings beyond the usual example: a batch of one, ragged samples, and edge values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,32 +8,33 @@ import numpy as np
 from typedflow.schema.contracts import Gathers
 from typedflow.schema.effects import Pads, PadsWithMask
 from typedflow.schema.effects.base import key_tuple
+from typedflow.schema.nodes import Array
 from typedflow.verification.arrays import arrays_in, numbers_in
 from typedflow.verification.attempts import Attempt
 from typedflow.verification.breaches import Breach
 from typedflow.verification.draws import AT_ENDS
-from typedflow.verification.examples import Values
+from typedflow.verification.examples import Values, parts_of
 from typedflow.verification.failures import Failure, FaultKind
 from typedflow.verification.intents import Intent
 from typedflow.verification.places import Place
-from typedflow.verification.properties.batches import reordered_keys
+from typedflow.verification.properties.batches import mixed_samples, reordered_keys
 from typedflow.verification.properties.overflow import overflows
 from typedflow.verification.properties.padding import padding_in_batches
 from typedflow.verification.properties.reshapes import scrambles
 from typedflow.verification.properties.survey import visits_of
 from typedflow.verification.reruns import Visit
-from typedflow.verification.sizes import MOST_CHANNELS, without_batch, written
+from typedflow.verification.sizes import MOST_CHANNELS, fixed_sizes, without_batch, written
 
 
 class Variations:
     """Only a stage that has passed in the usual attempt is judged. Models are in evaluation mode."""
 
-    def __init__(self, usual: Attempt) -> None:
-        self._usual = usual
+    def __init__(self, usual: Attempt, doubted: Iterable[Place]) -> None:
+        """The `doubted` stages mix samples or are not repeatable, so their results cannot be compared."""
+        self._usual, self._doubted = usual, set(doubted)
         self._rows = {
             name: size for name, size in without_batch(usual.sizes.used).items() if size > MOST_CHANNELS
         }
-        self._has_models = any(place.is_model for place in usual.trial.reached)
         self._has_users = any(place.is_users for place in usual.trial.reached)
         # It leaves out a model that has other outputs, or fails, in evaluation mode.
         self._control = (usual.varied() if self._has_users else None) or usual
@@ -45,6 +46,7 @@ class Variations:
         if self._has_users:
             yield from self._other_sizes()
             yield from scrambles(self._control.trial, [each.trial for each in self._resized])
+            yield from self._exact_fits()
             yield from self._rare_draws()
             yield from self._constant_fields()
             yield from self._ends_of_ranges()
@@ -115,6 +117,11 @@ class Variations:
         visits = self._visits(ragged)
         for visit in visits:
             yield from reordered_keys(visit)
+            # A mask shows whose it is only where the masks differ.
+            if visit.place not in self._doubted and (breaches := [*mixed_samples(visit)]):
+                self._doubted.add(visit.place)
+                yield from breaches
+        visits = [each for each in visits if each.place not in self._doubted]
         if alone := ragged.varied(resized={**shorter, "batch": 1}, first_resized={}):
             yield from padding_in_batches(visits, alone.trial.items, self._usual.sizes.batch)
 
@@ -139,6 +146,22 @@ class Variations:
             if all(each and each.passes(failure.place) for each in others):
                 yield _breach(failure, f"breaks its promise with {name}=1.", is_fault=True)
 
+    def _exact_fits(self) -> Iterator[Breach]:
+        """A random crop has one place left on an input of its own size."""
+        for place in (each for each in self._usual.trial.items if each in self._usual.trial.random):
+            promised = fixed_sizes([place.edge.output]) - fixed_sizes([place.edge.produced])
+            size = max(promised, default=0)
+            if size <= MOST_CHANNELS or not self._rows:
+                continue
+            exact, larger = (dict.fromkeys(self._rows, size + more) for more in (0, 1))
+            failure = self._failure_in(self._usual.varied(resized=exact))
+            if failure and failure.place is place and failure.kind is FaultKind.CRASH:
+                other = self._usual.varied(resized=larger)
+                if other and other.passes(place):
+                    yield _breach(
+                        failure, f"fails on an input of just the size that it gives, {written(exact)}."
+                    )
+
     def _rare_draws(self) -> Iterator[Breach]:
         """A random stage has run with these by itself. Now its results reach the later stages."""
         for draw in (AT_ENDS[0], AT_ENDS[-1]) if self._usual.trial.random else ():
@@ -162,10 +185,18 @@ class Variations:
                 yield _breach(failure, "gives NaN for a picture that is 0 throughout.")
 
     def _ends_of_ranges(self) -> Iterator[Breach]:
-        if (ends := self._usual.varied(values=Values.ENDS)) is None:
-            return
-        for visit in self._visits(ends):
-            yield from overflows(visit)
+        wrapping: set[Place] = set()
+        for values, most_bits in [(Values.ENDS, 32), *[(Values.WIDE, 16)] * self._has_wide_integers]:
+            attempt = self._usual.varied(values=values)
+            for visit in self._visits(attempt) if attempt else ():
+                for breach in () if visit.place in wrapping else overflows(visit, most_bits):
+                    wrapping.add(visit.place)
+                    yield breach
+
+    @property
+    def _has_wide_integers(self) -> bool:
+        arrays = (each for each in parts_of(self._usual.bench.schema) if isinstance(each, Array))
+        return any(each.dtypes and each.dtypes & {"int32", "int64"} and not each.index for each in arrays)
 
     def _visits(self, attempt: Attempt) -> list[Visit]:
         return visits_of(attempt.trial.items, self._usual.trial.random)

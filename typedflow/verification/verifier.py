@@ -94,8 +94,11 @@ class Verifier:
         users = {each for each in self._root.walk() if each.is_users and not each.is_model}
         is_whole = users <= attempt.trial.reached or (bench.place is self._root and not attempt.failure)
         with self._surroundings.evaluating():
-            self._note(breaches_in(attempt.trial, bench.place, is_whole))
-            self._note(Variations(attempt).breaches())
+            self._note(breaches := [*breaches_in(attempt.trial, bench.place, is_whole)])
+            doubted = (
+                each.place for each in breaches if each.intent in ("mixed_samples", "randomness", "memory")
+            )
+            self._note(Variations(attempt, doubted).breaches())
 
     def _settled(self, attempt: Attempt) -> Attempt:
         """Judge each failure, and go on with values on which that stage passes, if some are found."""

@@ -8,6 +8,7 @@ import numpy as np
 from typedflow.schema.axes import Axis
 from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import (
+    Numbers,
     along,
     arrays_in,
     declared_arrays,
@@ -29,9 +30,11 @@ from typedflow.verification.sizes import is_batch, joins_samples, spans_batch
 
 # Joined rows are cut into so many parts, of which the first and the last lie in different samples.
 _PARTS = 8
+_ALONG_THE_BATCH = "Look for a statistic, a softmax or an attention that runs along the axis of the batch."
+_BY_PLACE = "Look for an index, a slice or a repeat along the axis of the batch."
 
 
-class Samples(NamedTuple):
+class _Samples(NamedTuple):
     """The axis of an array along which the samples stand: one entry for each, or their rows in turn."""
 
     axis: int
@@ -42,7 +45,7 @@ class Samples(NamedTuple):
         return along(self.axis, slice(-count, None) if last else slice(count))
 
 
-def samples_in_input(visit: Visit) -> dict[Path, Samples]:
+def _samples_in_input(visit: Visit) -> dict[Path, _Samples]:
     place = visit.place
     if place.collates:
         return {}
@@ -53,11 +56,11 @@ def samples_in_input(visit: Visit) -> dict[Path, Samples]:
         # An untyped collator has hidden the axes.
         arrays = {path: each for path, each in arrays_in(visit.item).items() if each.ndim}
         if len({len(each) for each in arrays.values()}) == 1:
-            return dict.fromkeys(arrays, Samples(0, False))
+            return dict.fromkeys(arrays, _Samples(0, False))
     return takes | produced
 
 
-def samples_in_output(visit: Visit, result: Any, count: int) -> dict[Path, Samples]:
+def _samples_in_output(visit: Visit, result: Any, count: int) -> dict[Path, _Samples]:
     declared = declared_axes(visit.place.edge.output, result)
     # An axis that the stage has a name of its own for is known by its size, if it is the first.
     unnamed = (
@@ -66,17 +69,17 @@ def samples_in_output(visit: Visit, result: Any, count: int) -> dict[Path, Sampl
         if tuple(each.shape[:1]) == (count,) and count not in each.shape[1:]
         if path not in declared or (declared[path][0].name and visit.place.collates)
     )
-    return dict.fromkeys(unnamed, Samples(0, False)) | _samples(declared)
+    return dict.fromkeys(unnamed, _Samples(0, False)) | _samples(declared)
 
 
-def _samples(axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, Samples]:
+def _samples(axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, _Samples]:
     spans = {path: [at for at, axis in enumerate(each) if spans_batch(axis)] for path, each in axes.items()}
     return {
-        path: Samples(at[0], joins_samples(axes[path][at[0]])) for path, at in spans.items() if len(at) == 1
+        path: _Samples(at[0], joins_samples(axes[path][at[0]])) for path, at in spans.items() if len(at) == 1
     }
 
 
-def batch_size(visit: Visit) -> int:
+def _batch_size(visit: Visit) -> int:
     """0 if nothing tells."""
     if visit.place.collates:
         return len(visit.item) if isinstance(visit.item, list) else 0
@@ -84,62 +87,78 @@ def batch_size(visit: Visit) -> int:
     for path, declared in declared_arrays(visit.place.edge.produced, visit.item).items():
         if declared.index and is_batch(declared.index.axis):
             return int(arrays[path].max()) + 1
-    counts = (arrays[path].shape[at] for path, (at, joined) in samples_in_input(visit).items() if not joined)
+    counts = (arrays[path].shape[at] for path, (at, joined) in _samples_in_input(visit).items() if not joined)
     return next(counts, 0)
 
 
 def mixed_samples(visit: Visit) -> Iterator[Breach]:
     # A random stage that mixes samples is an augmentation, such as mixup.
-    if visit.is_random or (count := batch_size(visit)) < 2:
+    if visit.is_random or (count := _batch_size(visit)) < 2:
         return
-    result = visit.result(visit.item)
-    outputs, usual = samples_in_output(visit, result, count), arrays_in(result)
+    batch = _Batch(visit, count)
+    if text := batch.leak() or batch.place_dependence() or batch.company_dependence():
+        yield Breach(visit.place, "mixed_samples", text)
 
-    def change(other: Any, path: Path, ours: Any, theirs: Any) -> str | None:
-        if path not in other or other[path].shape != usual[path].shape:
-            return None
-        return difference(other[path][ours], numbers_of(usual[path])[theirs], rounding_of(usual[path]))
 
-    for last in (True, False):
-        other = numbers_in(visit.result(_with_other_sample(visit, last)))
-        for path, samples in outputs.items():
-            kept, varied = (samples.part(usual[path], end) for end in (not last, last))
-            # A collator may put the samples in another order.
-            if (fault := change(other, path, kept, kept)) and (
-                not visit.place.collates or _all_differ(other[path], numbers_of(usual[path]), samples, varied)
-            ):
-                text = (
-                    f"lets one sample change the result of another: {show_path(path)} comes out {fault}. "
-                    "Look for a statistic, a softmax or an attention that runs along the axis of the batch."
+class _Batch:
+    """Each method changes the batch in one way, and describes what that does to results that should stay."""
+
+    def __init__(self, visit: Visit, count: int) -> None:
+        result = visit.result(visit.item)
+        self._visit, self._count, self._usual = visit, count, arrays_in(result)
+        self._inputs, self._outputs = _samples_in_input(visit), _samples_in_output(visit, result, count)
+        self._can_be_cut = bool(self._inputs) and not any(each.are_joined for each in self._inputs.values())
+
+    def leak(self) -> str | None:
+        for last in (True, False):
+            other = numbers_in(self._visit.result(_with_other_sample(self._visit, last)))
+            for path, samples in self._outputs.items():
+                usual = self._usual[path]
+                if path not in other or other[path].shape != usual.shape:
+                    continue
+                kept, varied = (samples.part(usual, end) for end in (not last, last))
+                fault = self._difference(path, other[path][kept], kept)
+                # A collator may put the samples in another order.
+                is_moved = self._visit.place.collates and not _all_differ(
+                    other[path], numbers_of(usual), samples, varied
                 )
-                yield Breach(visit.place, "mixed_samples", text)
-                return
-    inputs = samples_in_input(visit)
-    if not inputs or any(each.are_joined for each in inputs.values()):
-        return
-    flipped = map_arrays(
-        visit.item,
-        lambda path, each: (
-            like(each, np.flip(numbers_of(each), inputs[path].axis)) if path in inputs else each
-        ),
-    )
-    other = numbers_in(visit.result(flipped))
-    for path, samples in outputs.items():
-        backwards = along(samples.axis, slice(None, None, -1))
-        if (
-            is_float(usual[path])
-            and not samples.are_joined
-            and (fault := change(other, path, backwards, ...))
-        ):
-            text = (
-                f"treats a sample by its place in the batch: in another order, {show_path(path)} comes out "
-                f"{fault}. Look for an index or a slice that runs along the axis of the batch."
-            )
-            yield Breach(visit.place, "mixed_samples", text)
-            return
+                if fault and not is_moved:
+                    return f"lets one sample change the result of another: {fault}. {_ALONG_THE_BATCH}"
+        return None
+
+    def place_dependence(self) -> str | None:
+        fault = self._for_samples(slice(None, None, -1))
+        return fault and f"treats a sample by its place in the batch: in another order, {fault}. {_BY_PLACE}"
+
+    def company_dependence(self) -> str | None:
+        faults = (self._for_samples(slice(at, at + 1)) for at in (0, self._count - 1))
+        fault = next(filter(None, faults), None)
+        return fault and f"gives a sample another result by itself than in a batch: {fault}. {_BY_PLACE}"
+
+    def _for_samples(self, picked: slice) -> str | None:
+        def pick(path: Path, array: Any) -> Any:
+            samples = self._inputs.get(path)
+            return like(array, numbers_of(array)[along(samples.axis, picked)]) if samples else array
+
+        if not self._can_be_cut:
+            return None
+        other = numbers_in(self._visit.result(map_arrays(self._visit.item, pick)))
+        for path, samples in self._outputs.items():
+            # Whole numbers may well count the samples.
+            is_compared = path in other and is_float(self._usual[path]) and not samples.are_joined
+            if is_compared and (fault := self._difference(path, other[path], along(samples.axis, picked))):
+                return fault
+        return None
+
+    def _difference(self, path: Path, got: Numbers, part: tuple[Any, ...]) -> str | None:
+        usual = self._usual[path]
+        wanted = numbers_of(usual)
+        slack = rounding_of(usual) * np.abs(wanted).max(initial=0)
+        fault = got.shape == wanted[part].shape and difference(got, wanted[part], 0, slack)
+        return f"{show_path(path)} comes out {fault}" if fault else None
 
 
-def _all_differ(other: Any, usual: Any, samples: Samples, varied: tuple[Any, ...]) -> bool:
+def _all_differ(other: Any, usual: Any, samples: _Samples, varied: tuple[Any, ...]) -> bool:
     if samples.are_joined:
         return not np.array_equal(other[varied], usual[varied])
     rows = np.moveaxis(other != usual, samples.axis, 0)
@@ -148,7 +167,7 @@ def _all_differ(other: Any, usual: Any, samples: Samples, varied: tuple[Any, ...
 
 def _with_other_sample(visit: Visit, last: bool) -> Any:
     """Masks, lengths and indices give a batch its structure, and so stay."""
-    place, inputs = visit.place, samples_in_input(visit)
+    place, inputs = visit.place, _samples_in_input(visit)
     declared = declared_arrays(place.takes, visit.item) | declared_arrays(place.edge.produced, visit.item)
 
     def change(path: Path, array: Any) -> Any:

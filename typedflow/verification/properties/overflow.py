@@ -20,10 +20,13 @@ _ARITHMETIC = re.compile(
 _CASTS = frozenset({"to", "type", "type_as", "byte", "char", "short", "int", "astype"})
 
 
-def overflows(visit: Visit) -> Iterator[Breach]:
-    """A wrapped value counts only if it reaches the result, which then changes when it is held in range."""
+def overflows(visit: Visit, most_bits: int = 32) -> Iterator[Breach]:
+    """A wrapped value counts only if it reaches the result, which then changes when it is held in range.
+
+    Integers of more than `most_bits` are not watched. Those of 64 wrap only in a hash.
+    """
     for draw in visit.draws():
-        wrapping, holding = _Limiter(visit, holds=False), _Limiter(visit, holds=True)
+        wrapping, holding = _Limiter(visit, most_bits, holds=False), _Limiter(visit, most_bits, holds=True)
         with torch_operations(wrapping):
             wrapped = visit.result(with_watched_arrays(visit.item, wrapping), draw)
         if wrapping.first is None:
@@ -38,11 +41,13 @@ def overflows(visit: Visit) -> Iterator[Breach]:
 
 
 class _Limiter:
-    def __init__(self, visit: Visit, holds: bool) -> None:
+    def __init__(self, visit: Visit, most_bits: int, holds: bool) -> None:
         self.first: tuple[Line | None, str] | None = None
-        self._place, self._holds = visit.place, holds
+        self._place, self._most_bits, self._holds = visit.place, most_bits, holds
 
     def __call__(self, operation: Operation) -> Any:
+        if operation.name == "numpy":
+            return with_watched_arrays(operation.run(), self)
         is_cast = operation.name in _CASTS
         if not (
             is_cast or (_ARITHMETIC.fullmatch(operation.name) and all(map(_is_whole, operation.operands)))
@@ -50,8 +55,10 @@ class _Limiter:
             return operation.run()
         exact = None if is_cast else _exactly(operation)
         result = operation.run()
-        # 64 bits wrap only in a hash.
-        if not (is_array(result) and is_integer(result)) or dtype_name(result).endswith("64"):
+        if (
+            not (is_array(result) and is_integer(result))
+            or np.iinfo(dtype_name(result)).bits > self._most_bits
+        ):
             return result
         exact = np.trunc(numbers_of(operation.operands[0]).real) if is_cast else exact
         limits = np.iinfo(dtype_name(result))

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.core.kinds import Processor
 from typedflow.schema.axes import Axis
-from typedflow.schema.conditional import Conditional
-from typedflow.schema.graph import Graph
 from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import (
     Numbers,
@@ -26,9 +23,9 @@ from typedflow.verification.arrays import (
     replaced,
 )
 from typedflow.verification.breaches import Breach
-from typedflow.verification.draws import AT_ENDS, ORDINARY, Draw
+from typedflow.verification.draws import AT_ENDS, ORDINARY
 from typedflow.verification.places import Place
-from typedflow.verification.reruns import Visit
+from typedflow.verification.stretches import results_along, stretches
 
 # Off the middle, so that a flip moves it; and near it, so that a crop keeps it.
 _BLOCK = (0.3, 0.55)
@@ -55,36 +52,23 @@ class _Footprint(NamedTuple):
     clear: NDArray[np.bool_]
     faint: NDArray[np.bool_]
     is_sequence: bool
+    # The sizes of the output's long axes, and which of them this one is.
+    sizes: tuple[int, ...]
+    position: int
 
 
 def unpaired_rows(root: Place, items: Mapping[Place, Any], random: Collection[Place]) -> Iterator[Breach]:
-    """One stage may flip an image and the next its mask, so stages that run in turn are judged together."""
-    for is_stretch, units in itertools.groupby(_units(root), key=bool):
-        stretch = [*itertools.dropwhile(lambda each: each not in items, filter(None, units))]
-        if is_stretch and stretch:
-            is_random = any(each in random for unit in stretch for each in unit.walk())
-            found = _in_stretch(stretch, items[stretch[0]], is_random)
-            yield from itertools.islice((each for each in found if not each.is_meant), 1)
-
-
-def _units(place: Place) -> Iterator[Place | None]:
-    """The stages on single samples, with None wherever one does not feed the next."""
-    if isinstance(place.contract, Graph):
-        for child in place.children:
-            yield from (None, *_units(child), None)
-    elif place.children and not isinstance(place.contract, Conditional):
-        yield from (unit for child in place.children for unit in _units(child))
-    else:
-        yield None if place.collates or any(each.is_model for each in place.walk()) else place
+    for stretch in stretches(root, items, random):
+        yield from itertools.islice((each for each in _in_stretch(*stretch) if not each.is_meant), 1)
 
 
 def _in_stretch(stretch: list[Place], item: Any, is_random: bool) -> Iterator[Breach]:
     shared, arrays = _shared_axes(stretch[0], item), arrays_in(item)
     for draw in (_DRAWS if is_random else _DRAWS[:1]) if shared else ():
-        usual = _results(stretch, item, draw)
+        usual = results_along(stretch, item, draw)
         for positions, is_named in shared:
             changed = {
-                path: _results(stretch, replaced(item, path, _with_block(arrays[path], at)), draw)
+                path: results_along(stretch, replaced(item, path, _with_block(arrays[path], at)), draw)
                 for path, at in positions
             }
             yield from _unpaired(stretch, usual, changed, is_named, is_random)
@@ -101,12 +85,15 @@ def _shared_axes(place: Place, item: Any) -> list[_Shared]:
                 # Without names, only pictures and rows of one size are taken to belong together.
                 is_likely = at == 0 or sum(size >= _LEAST_ROWS for size in shape) > 1
                 if shape[at] >= _LEAST_ROWS and (axis.name or is_likely):
-                    key = axis.identity if axis.name else (shape[at], shape[:at].count(shape[at]))
+                    # An axis may stand twice, as in a square picture.
+                    key = (
+                        (axis.identity, axes[:at].count(axis))
+                        if axis.name
+                        else (shape[at], shape[:at].count(shape[at]))
+                    )
                     groups.setdefault((bool(axis.name), key), []).append((path, at))
         for (is_named, _), members in groups.items():
-            # An array with the axis twice, such as one of distances, has no single place for a row.
-            once = [each for each in members if sum(path == each[0] for path, _ in members) == 1]
-            if len(positions := tuple(sorted(once[:_MOST_ARRAYS], key=str))) > 1:
+            if len(positions := tuple(sorted(members[:_MOST_ARRAYS], key=str))) > 1:
                 found[positions] = found.get(positions, False) or is_named
     return [_Shared(*each) for each in found.items()]
 
@@ -116,19 +103,6 @@ def _with_block(array: Any, axis: int) -> Numbers:
     block = along(axis, slice(*(round(share * array.shape[axis]) for share in _BLOCK)))
     numbers[block] = other_numbers(array, _STEP)[block]
     return numbers
-
-
-def _results(stretch: list[Place], item: Any, draw: Draw) -> list[Any]:
-    """That of each stage, as far as there is one. Each stage gets other random numbers."""
-    results = []
-    for at, place in enumerate(stretch):
-        item = Visit(place, item, False).result(item, draw._replace(seed=draw.seed + at * len(ORDINARY)))
-        if not isinstance(place.stage, Processor):
-            item = item[0] if item and isinstance(item, list) else None
-        if item is None:
-            break
-        results.append(item)
-    return results
 
 
 def _unpaired(
@@ -199,13 +173,16 @@ def _footprint(change: Numbers, axes: tuple[Axis, ...] | None) -> _Footprint | N
     is_sharp = not ((profiles[at] > 0.25) & ~clear).any()
     is_sequence = len(long) == 1 and np.ptp(np.flatnonzero(clear)) < clear.sum()
     axis = axes[at] if axes[at].name else None
-    return _Footprint(axis, clear, clear if is_sharp else profiles[at] > 0, bool(is_sequence))
+    faint, sizes = clear if is_sharp else profiles[at] > 0, tuple(change.shape[each] for each in long)
+    return _Footprint(axis, clear, faint, bool(is_sequence), sizes, long.index(at))
 
 
 def _are_paired(first: _Footprint, second: _Footprint) -> bool | None:
     identities = [each.axis and each.axis.identity for each in (first, second)]
     if identities[0] != identities[1] or first.clear.shape != second.clear.shape:
         return None
+    if first.sizes == second.sizes and first.position != second.position:
+        return False
     fewer, more = sorted(int(each.clear.sum()) for each in (first, second))
     misplaced = min((first.clear & ~second.faint).sum(), (second.clear & ~first.faint).sum())
     if misplaced >= max(_LEAST_MISPLACED, fewer / 4) and more <= 2 * fewer:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from typedflow.core.runtime.copies import private_copy
+from typedflow.core.tape import augments
 from typedflow.schema.messages import show_path
 from typedflow.verification.arrays import first_difference, is_float, like, map_arrays, other_numbers
 from typedflow.verification.breaches import Breach
@@ -35,6 +36,16 @@ def unrepeatable(visit: Visit) -> Iterator[Breach]:
             "Keep nothing between calls, and draw from self.rng()."
         )
         yield Breach(place, "randomness", text)
+
+
+def fixed_augmentation(visit: Visit) -> Iterator[Breach]:
+    """A stage with `augments = True` changes a sample in another way in each epoch."""
+    if visit.is_random or not augments(visit.place.stage) or not isinstance(visit.item, dict):
+        return
+    first, *later = (visit.result({**visit.item, "epoch": epoch}) for epoch in range(len(ORDINARY)))
+    if first_difference(first, visit.item) and not any(first_difference(first, each) for each in later):
+        text = "augments, but changes a sample in the same way in every epoch. Draw from self.rng()."
+        yield Breach(visit.place, "randomness", text)
 
 
 def _remembering(visit: Visit) -> Iterator[Breach]:

@@ -11,7 +11,8 @@ from typedflow.verification.properties.labels import blended_labels
 from typedflow.verification.properties.overflow import overflows
 from typedflow.verification.properties.padding import padding_under_masks
 from typedflow.verification.properties.pairing import unpaired_rows
-from typedflow.verification.properties.repeating import differs_by_draw, unrepeatable
+from typedflow.verification.properties.repeating import differs_by_draw, fixed_augmentation, unrepeatable
+from typedflow.verification.properties.turning import unturned_vectors
 from typedflow.verification.reruns import Visit
 from typedflow.verification.trial import Trial
 
@@ -28,11 +29,13 @@ def breaches_in(trial: Trial, root: Place, is_whole: bool, checks_overflow: bool
     """`is_whole` says that no stage is left out which might put rows back in order."""
     if is_whole:
         yield from unpaired_rows(root, trial.items, trial.random)
+        yield from unturned_vectors(root, trial.items, trial.random)
     for visit in visits_of(trial.items, trial.random):
         yield from (breaches := [*unrepeatable(visit)])
         if breaches:
             # The others compare one run with another.
             continue
+        yield from fixed_augmentation(visit)
         yield from misled_indices(visit)
         yield from blended_labels(visit)
         yield from [*mixed_samples(visit)] or padding_under_masks(visit)

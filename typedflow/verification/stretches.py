@@ -1,0 +1,52 @@
+"""Stages that run in turn on one sample, which count as one: one may flip an image and the next its mask."""
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from typedflow.core.kinds import Processor
+from typedflow.schema.conditional import Conditional
+from typedflow.schema.graph import Graph
+from typedflow.verification.draws import ORDINARY, Draw
+from typedflow.verification.places import Place
+from typedflow.verification.reruns import Visit
+
+
+class Stretch(NamedTuple):
+    places: list[Place]
+    # What its first stage got.
+    item: Any
+    is_random: bool
+
+
+def stretches(root: Place, items: Mapping[Place, Any], random: Collection[Place]) -> Iterator[Stretch]:
+    """Each begins with a stage of the user's."""
+    for _, units in itertools.groupby(_units(root), key=bool):
+        if places := [*itertools.dropwhile(lambda each: each not in items, filter(None, units))]:
+            yield Stretch(
+                places, items[places[0]], any(each in random for unit in places for each in unit.walk())
+            )
+
+
+def _units(place: Place) -> Iterator[Place | None]:
+    """The stages on single samples, with None wherever one does not feed the next."""
+    if isinstance(place.contract, Graph):
+        for child in place.children:
+            yield from (None, *_units(child), None)
+    elif place.children and not isinstance(place.contract, Conditional):
+        yield from (unit for child in place.children for unit in _units(child))
+    else:
+        yield None if place.collates or any(each.is_model for each in place.walk()) else place
+
+
+def results_along(stretch: list[Place], item: Any, draw: Draw) -> list[Any]:
+    """That of each stage, as far as there is one. Each stage gets other random numbers."""
+    results = []
+    for at, place in enumerate(stretch):
+        item = Visit(place, item, False).result(item, draw._replace(seed=draw.seed + at * len(ORDINARY)))
+        if not isinstance(place.stage, Processor):
+            item = item[0] if item and isinstance(item, list) else None
+        if item is None:
+            break
+        results.append(item)
+    return results
