@@ -23,7 +23,6 @@ from typedflow import (
     VerificationError,
     computed,
     intends,
-    source,
     verify,
 )
 from typedflow.stages import DefaultCollator, PadCollator
@@ -104,12 +103,16 @@ def sort_without_the_labels(wrong):
 
 
 @breaks("unpaired_rows", "warning", "different orders")
-def new_key_left_in_sorted_order(wrong):
-    @computed
-    def height(position: Points) -> Float[Tensor, "n"]:
-        return position[:, 2].sort().values if wrong else position[:, 2]
+def new_keys_of_two_draws(wrong):
+    class Drawn(Cloud):
+        queries: Float32[Tensor, "k 3"]
+        targets: Int64[Tensor, "k"]
 
-    return source(Cloud) >> height
+    def body(cloud, rng):
+        first, second = (torch.from_numpy(rng.permutation(len(cloud["part"]))[:16]) for _ in range(2))
+        return {"queries": cloud["position"][first], "targets": cloud["part"][second if wrong else first]}
+
+    return Changed(Cloud, body, Drawn)
 
 
 @breaks("unpaired_rows", "fault", "pointing to other rows")

@@ -304,7 +304,14 @@ def edges(mask: Int64[Tensor, "h w"]) -> Int64[Tensor, "h w"]:
     return F.conv2d((mask > 0).float()[None], torch.ones(1, 1, 3, 3), padding=1)[0].long()
 
 
+@computed
+def nearest(position: Float32[Tensor, "n 3"]) -> Float32[Tensor, "n 3"]:
+    return position[torch.cdist(position, position).topk(2, largest=False).indices[:, 1]]
+
+
 STEPS = {
+    "nearest-neighbour": lambda: source(Cloud) >> nearest,
+    "other-faces": lambda: Changed(Mesh, lambda mesh, _: {"faces": mesh["faces"] // 2}),
     "warp": lambda: Changed(Scene, warped),
     "shrink": lambda: resized(12),
     "enlarge": lambda: resized(100),

@@ -27,7 +27,7 @@ GIVE_EXAMPLE = "Give verify an example to have it judged"
 _TEXTS = ("builtins.str", "builtins.bytes")
 _NUMBERS = ("builtins.int", "builtins.float", "builtins.bool")
 _MOST_RESIZINGS = 24
-_MOST_VALUES = 2**21
+_MOST_VALUES = 2**19
 
 
 class Cause(NamedTuple):

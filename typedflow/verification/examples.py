@@ -261,8 +261,11 @@ class Maker:
             values = np.asarray(self._rng.integers(2**16, 2**17, shape))
         elif kind is Values.ENDS and dtype in _NARROW:
             limits = np.iinfo(dtype)
-            values = np.asarray(self._rng.integers(limits.min, limits.max, shape))
-            values.flat[0::3], values.flat[1::3] = limits.min, limits.max
+            between, end = (
+                self._rng.integers(limits.min, limits.max, shape),
+                self._rng.integers(3, size=shape),
+            )
+            values = np.where(end == 0, between, np.where(end == 1, limits.min, limits.max))
         else:
             # 0 and 1 are valid as labels, as token ids and as masks. Bytes are usually pixels.
             values = np.asarray(self._rng.integers(256 if dtype == "uint8" else 2, size=shape))

@@ -11,6 +11,18 @@ from typedflow.core.translate.values import is_array, is_ndarray, is_tensor
 from typedflow.support.nested import map_nested
 
 _WRITING = frozenset(f"__{name}__" for name in ("setitem", "iadd", "isub", "imul", "itruediv", "ipow"))
+# The methods of NumPy's arrays that go through neither of its two protocols.
+_METHODS = (
+    "astype",
+    "reshape",
+    "transpose",
+    "item",
+    "tolist",
+    "__getitem__",
+    "__setitem__",
+    "__len__",
+    "__bool__",
+)
 
 
 class Operation(NamedTuple):
@@ -95,7 +107,7 @@ def with_watched_arrays(value: Any, interceptor: Interceptor) -> Any:
         def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
             return intercept(func.__name__, func, *args, **kwargs)
 
-    for name in ("astype", "reshape", "transpose", "item", "tolist", "__getitem__", "__len__", "__bool__"):
+    for name in _METHODS:
         setattr(Watched, name, method(name))
     for name in ("shape", "size"):
         setattr(Watched, name, attribute(name))

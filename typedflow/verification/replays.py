@@ -79,7 +79,7 @@ def sizes_may_explain(operation: Operation, again: Operation) -> bool:
     shapes, others = ([each.shape for each in call.operands] for call in (operation, again))
     if operation.name != again.name or list(map(len, shapes)) != list(map(len, others)):
         return True
-    if any(_succeeds(operation, change) for change in _other_forms(operation)):
+    if needs_other_form(operation):
         return False
     # A size that is the same in both runs is fixed, as that of a weight is.
     free = [
@@ -93,6 +93,10 @@ def sizes_may_explain(operation: Operation, again: Operation) -> bool:
         # It is told sizes, as a reshape is, and many ways may lead to them.
         return True
     return any(_passes_resized(operation, free, resized) for resized in _resizings(operation, free))
+
+
+def needs_other_form(operation: Operation) -> bool:
+    return any(_succeeds(operation, change) for change in _other_forms(operation))
 
 
 def _other_forms(operation: Operation) -> Iterator[Callable[[Any], Any]]:

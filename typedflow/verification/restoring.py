@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,8 @@ class Surroundings:
     def __init__(self) -> None:
         self._undo = ExitStack()
         self._models: dict[int, Any] = {}
+        # The layers that a model calls without holding them as its parts, so that its `eval` misses them.
+        self._unregistered: set[int] = set()
         self._thread = threading.get_ident()
 
     @contextmanager
@@ -25,10 +28,17 @@ class Surroundings:
             if torch := sys.modules.get("torch"):
                 # A stage may reach its model through a global or a closure, so it is caught as it is called.
                 hook = torch.nn.modules.module.register_module_forward_pre_hook(
-                    lambda model, _: self.keep(model)
+                    lambda model, _: self._note_call(model)
                 )
                 self._undo.callback(hook.remove)
             yield
+
+    def _note_call(self, model: Any) -> None:
+        if id(model) not in self._models:
+            callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+            if any(is_module(each) and each is not model and id(each) in self._models for each in callers):
+                self._unregistered.add(id(model))
+            self.keep(model)
 
     def keep(self, candidate: Any) -> None:
         """Note the state of a model and of its parts. Anything else is skipped."""
@@ -47,7 +57,8 @@ class Surroundings:
         models = list(self._models.values())
         modes = [model.training for model in models]
         for model in self._outermost():
-            model.eval()
+            if id(model) not in self._unregistered:
+                model.eval()
         try:
             yield
         finally:

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 from typedflow.core.kinds import Processor
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.graph import Graph
-from typedflow.verification.draws import ORDINARY, Draw
+from typedflow.verification.arrays import first_difference
+from typedflow.verification.draws import AT_ENDS, ORDINARY, Draw
 from typedflow.verification.places import Place
 from typedflow.verification.reruns import Visit
+
+_DRAWS = (ORDINARY[0], AT_ENDS[0], AT_ENDS[-1], *ORDINARY[1:6], *AT_ENDS[1:-1])
+_MOST_OUTCOMES = 10
 
 
 class Stretch(NamedTuple):
@@ -17,6 +21,29 @@ class Stretch(NamedTuple):
     # What its first stage got.
     item: Any
     is_random: bool
+
+    def results(self, item: Any, draw: Draw) -> list[Any]:
+        """That of each stage, as far as there is one. Each stage gets other random numbers."""
+        results = []
+        for at, place in enumerate(self.places):
+            item = Visit(place, item, False).result(item, draw._replace(seed=draw.seed + at * len(ORDINARY)))
+            if not isinstance(place.stage, Processor):
+                item = item[0] if item and isinstance(item, list) else None
+            if item is None:
+                break
+            results.append(item)
+        return results
+
+    def outcomes(self) -> list[tuple[Draw, list[Any]]]:
+        """Draws that give different results, with those results."""
+        found: list[tuple[Draw, list[Any]]] = []
+        for draw in _DRAWS if self.is_random else _DRAWS[:1]:
+            results = self.results(self.item, draw)
+            if results and all(first_difference(results[-1], others[-1]) for _, others in found):
+                found.append((draw, results))
+            if len(found) == _MOST_OUTCOMES:
+                break
+        return found
 
 
 def stretches(root: Place, items: Mapping[Place, Any], random: Collection[Place]) -> Iterator[Stretch]:
@@ -37,16 +64,3 @@ def _units(place: Place) -> Iterator[Place | None]:
         yield from (unit for child in place.children for unit in _units(child))
     else:
         yield None if place.collates or any(each.is_model for each in place.walk()) else place
-
-
-def results_along(stretch: list[Place], item: Any, draw: Draw) -> list[Any]:
-    """That of each stage, as far as there is one. Each stage gets other random numbers."""
-    results = []
-    for at, place in enumerate(stretch):
-        item = Visit(place, item, False).result(item, draw._replace(seed=draw.seed + at * len(ORDINARY)))
-        if not isinstance(place.stage, Processor):
-            item = item[0] if item and isinstance(item, list) else None
-        if item is None:
-            break
-        results.append(item)
-    return results

@@ -118,9 +118,8 @@ class Trial:
         result = run()
         # A value that was made from a type needs no check against it, and a bare `forward` promises nothing.
         is_bare = isinstance(place.contract, Forward) and place.contract.gives is None
-        of_input = f"{call.path()}, in its input"
         for reason in call.scratch.unverified:
-            if not (item is self._made_up if reason.startswith(of_input) else is_bare):
+            if not (item is self._made_up if ", in its input: " in reason else is_bare):
                 self.unverified.append(Remark.at(place.line, reason))
         is_random = self._note_draws() or len(call.scratch.generators) > generators
         self._check_claims(place, item, result, ORDINARY[0], is_random)

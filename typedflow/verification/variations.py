@@ -19,9 +19,10 @@ from typedflow.verification.intents import Intent
 from typedflow.verification.places import Place
 from typedflow.verification.properties.batches import mixed_samples, reordered_keys
 from typedflow.verification.properties.overflow import overflows
-from typedflow.verification.properties.padding import padding_in_batches
+from typedflow.verification.properties.padding import blind_masks, padding_in_batches
 from typedflow.verification.properties.reshapes import scrambles
 from typedflow.verification.properties.survey import visits_of
+from typedflow.verification.replays import needs_other_form
 from typedflow.verification.reruns import Visit
 from typedflow.verification.sizes import MOST_CHANNELS, fixed_sizes, without_batch, written
 
@@ -86,6 +87,9 @@ class Variations:
             if (failure := self._failure_in(ragged)) is None:
                 is_taken = is_taken or ragged.failure is None
                 yield from self._padding(ragged, shorter)
+                # Among points around the origin, a padding of zeros changes no maximum.
+                if self._has_users and (positive := ragged.varied(values=Values.MILD)):
+                    yield from self._padding(positive, shorter)
                 continue
             even = self._usual.varied(resized=shorter, values=ragged.recipe.values)
             if even is None or not even.passes(failure.place):
@@ -117,13 +121,16 @@ class Variations:
         visits = self._visits(ragged)
         for visit in visits:
             yield from reordered_keys(visit)
+            yield from blind_masks(visit)
             # A mask shows whose it is only where the masks differ.
             if visit.place not in self._doubted and (breaches := [*mixed_samples(visit)]):
                 self._doubted.add(visit.place)
                 yield from breaches
         visits = [each for each in visits if each.place not in self._doubted]
         if alone := ragged.varied(resized={**shorter, "batch": 1}, first_resized={}):
-            yield from padding_in_batches(visits, alone.trial.items, self._usual.sizes.batch)
+            for breach in padding_in_batches(visits, alone.trial.items, self._usual.sizes.batch):
+                self._doubted |= {each.place for each in visits}
+                yield breach
 
     def _other_sizes(self) -> Iterator[Breach]:
         """Guesses are round, unlike real sizes. A crash is not judged: it says that a size is needed."""
@@ -167,7 +174,9 @@ class Variations:
         for draw in (AT_ENDS[0], AT_ENDS[-1]) if self._usual.trial.random else ():
             failure = self._failure_in(self._usual.varied(draw=draw))
             if failure and failure.place not in self._usual.trial.random:
-                is_fault = failure.code == "typedflow-dtype"
+                is_fault = failure.code == "typedflow-dtype" or bool(
+                    failure.operation and needs_other_form(failure.operation)
+                )
                 yield _breach(failure, "fails after a rare draw of an earlier stage.", is_fault)
 
     def _constant_fields(self) -> Iterator[Breach]:

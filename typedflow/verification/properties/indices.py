@@ -74,6 +74,8 @@ def _is_misled(samples: list[Any], result: dict[Path, Any], index: Path, rows: P
     after = _pointed_to(result[index], names)
     if not known >= set(names) or len(after) > sum(map(len, before)):
         return False
+    if len(samples) == 1 and names == _names(came[0][rows]):
+        return False
     kept = {group for groups in before for group in groups}
     lost = sum(group not in kept for group in after)
     if len(samples) > 1 and len(after) == sum(map(len, before)):

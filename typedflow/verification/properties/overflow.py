@@ -48,6 +48,10 @@ class _Limiter:
     def __call__(self, operation: Operation) -> Any:
         if operation.name == "numpy":
             return with_watched_arrays(operation.run(), self)
+        if operation.name == "__setitem__" and is_array(operation.args[2]) and is_integer(operation.args[0]):
+            target, part, value = operation.args
+            cast = Operation("astype", lambda each: like(target, numbers_of(each)), (value,), {})
+            return operation._replace(args=(target, part, self(cast))).run()
         is_cast = operation.name in _CASTS
         if not (
             is_cast or (_ARITHMETIC.fullmatch(operation.name) and all(map(_is_whole, operation.operands)))

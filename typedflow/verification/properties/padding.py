@@ -13,6 +13,7 @@ from typedflow.verification.arrays import (
     declared_axes,
     difference,
     dtype_name,
+    first_difference,
     is_float,
     like,
     map_arrays,
@@ -52,8 +53,13 @@ def _beside_longer(visit: Visit, single: Any, count: int) -> str | None:
         return None
     # The input cannot be taken apart, so only the outputs with an entry for each sample are compared.
     usual = map_arrays(visit.result(single), lambda _, each: each if tuple(each.shape[:1]) == (1,) else None)
-    faults = [_differs(each, usual) for each in _rows(visit.result(visit.item), count)]
-    return faults[0] if all(faults) else None
+    rows = _rows(visit.result(visit.item), count)
+    if visit.place.collates:
+        # It may sort, and made-up samples may hold the same values.
+        longer = visit.result(visit.item[1:2])
+        rows = [each for each in rows if first_difference(each, longer)]
+    faults = [_differs(each, usual) for each in rows]
+    return faults[0] if faults and all(faults) else None
 
 
 def _shapes(value: Any) -> dict[Path, tuple[int, ...]]:
@@ -84,35 +90,48 @@ def _rows(batch: Any, count: int) -> list[Any]:
 
 
 def _differs(padded: Any, usual: Any) -> str | None:
-    """How a result differs in the part that both have. The padding may stand at either end."""
+    """How a result differs in the part that both have.
+
+    The padding may stand at either end, but at the same one in all arrays that have as much of it.
+    """
     ours = numbers_in(padded)
+    faults: dict[object, list[str | None]] = {}
     for path, array in arrays_in(usual).items():
         # A whole number by itself is a count, such as that of all positions.
         if path not in ours or ours[path].ndim != array.ndim or not (array.ndim or is_float(array)):
             continue
-        wanted = numbers_of(array)
-        if any(size > ours[path].shape[at] for at, size in enumerate(wanted.shape)):
+        sizes = [*zip(ours[path].shape, array.shape, strict=True)]
+        if any(size > whole for whole, size in sizes):
             continue
-        faults = [
-            difference(ours[path][part], wanted, rounding_of(array) * 10)
-            for part in (
-                tuple(slice(size) for size in wanted.shape),
-                tuple(
-                    slice(whole - size, None)
-                    for whole, size in zip(ours[path].shape, wanted.shape, strict=True)
-                ),
-            )
-        ]
-        if all(faults):
-            return f"{show_path(path)} comes out {faults[0]}"
-    return None
+        ends = faults.setdefault(frozenset(each for each in sizes if each[0] != each[1]), [None, None])
+        for end in range(2):
+            part = tuple(slice(whole - size, None) if end else slice(size) for whole, size in sizes)
+            if fault := difference(ours[path][part], numbers_of(array), rounding_of(array) * 10):
+                ends[end] = ends[end] or f"{show_path(path)} comes out {fault}"
+    return next((ends[0] for ends in faults.values() if all(ends)), None)
+
+
+def blind_masks(visit: Visit) -> Iterator[Breach]:
+    """A collator's mask tells the rows of ragged samples from their padding."""
+    if not visit.place.collates or any(map(_is_mask, arrays_in(visit.item).values())):
+        return
+    lengths = [{size for each in arrays_in(sample).values() for size in each.shape} for sample in visit.item]
+    longest = max((max(each - lengths[0], default=0) for each in lengths), default=0)
+    for path, each in arrays_in(visit.result(visit.item)).items():
+        if _is_mask(each) and tuple(each.shape) == (len(lengths), longest) and each.all() == each.any():
+            text = f"marks no padding in {show_path(path)}, though the samples differ in length."
+            yield Breach(visit.place, "padding", f"{text} Make the mask from their lengths.")
+
+
+def _is_mask(array: Any) -> bool:
+    return dtype_name(array) == "bool"
 
 
 def padding_under_masks(visit: Visit) -> Iterator[Breach]:
     """For a model that takes a mask of its samples' rows. True may mark the real rows, or the padding."""
     place, arrays = visit.place, arrays_in(visit.item)
     axes = declared_axes(place.takes, visit.item)
-    masks = [path for path, each in arrays.items() if dtype_name(each) == "bool"]
+    masks = [path for path, each in arrays.items() if _is_mask(each)]
     if visit.is_random or len(masks) != 1:
         return
     (mask,) = masks
@@ -158,7 +177,8 @@ def padding_under_masks(visit: Visit) -> Iterator[Breach]:
         # A model that needs its length gets other values in the padding instead.
         usual = visit.result(map_arrays(padded, cut))
         usual = real_part(visit.result(map_arrays(padded, refilled))) if usual is None else usual
-        if all(np.isfinite(each).all() for each in numbers_in(usual).values()):
+        # The mask of a loss may pick the rows that count, as in predicting masked tokens.
+        if all(each.ndim and np.isfinite(each).all() for each in numbers_in(usual).values()):
             faults.append(_differs(visit.result(padded), usual))
     if faults and all(faults):
         text = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.tape import augments
 from typedflow.schema.messages import show_path
+from typedflow.support.nested import map_nested
 from typedflow.verification.arrays import first_difference, is_float, like, map_arrays, other_numbers
 from typedflow.verification.breaches import Breach
 from typedflow.verification.draws import ORDINARY
@@ -54,9 +55,9 @@ def _remembering(visit: Visit) -> Iterator[Breach]:
     other = map_arrays(
         visit.item, lambda _, each: like(each, other_numbers(each)) if is_float(each) else each
     )
-    if "index" in (other if isinstance(other, dict) else ()) and type(other["index"]) is int:
-        # A stage may well keep what it has worked out for a sample.
-        other = {**other, "index": other["index"] + len(ORDINARY)}
+    # A stage may well keep what it has worked out for the sample of an index or a name.
+    other = map_nested(other, lambda each: type(each) is int, lambda each: each + len(ORDINARY))
+    other = map_nested(other, lambda each: type(each) is str, lambda each: f"{each}_2")
     earlier = visit.result(visit.item)
     kept = map_arrays(earlier, lambda _, each: private_copy(each))
     later = visit.result(other)

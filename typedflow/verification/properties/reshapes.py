@@ -63,11 +63,15 @@ def scrambles(usual: Trial, resized: Sequence[Trial]) -> Iterator[Breach]:
         item = usual.items[place]
         ends = arrays_in([item, Visit(place, item, False).result(item)]).values()
         is_declared = any(tuple(each.shape) in (before, after) for each in ends)
+        # [32, 16] to [16, 32] may stack frames, unless it follows a size that changes.
+        larger, smaller = max(moved := reshape.moved_sizes()), min(moved)
+        follows = any(each.moved_sizes() - moved for same in again for each in same)
+        is_certain = follows or larger % smaller != 0 or smaller <= MOST_CHANNELS
         text = (
             f"reshapes {list(before)} to {list(after)}, which keeps the order of the values, and so "
             "scrambles the axis that changes its place. Use permute or transpose to move an axis."
         )
-        yield Breach(place, "reshape", text, is_declared, line)
+        yield Breach(place, "reshape", text, is_declared and is_certain, line)
 
 
 def _moves_input_axis(reshape: Reshape, trial: Trial) -> bool:

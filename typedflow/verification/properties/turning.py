@@ -1,6 +1,6 @@
 """Vectors turn with the positions that they belong to."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,34 +8,29 @@ import numpy as np
 from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import Numbers, declared_arrays, difference, numbers_in
 from typedflow.verification.breaches import Breach
-from typedflow.verification.draws import ORDINARY
 from typedflow.verification.places import Place
-from typedflow.verification.stretches import results_along, stretches
+from typedflow.verification.stretches import Stretch
 
 _TOLERANCE = 1e-3
 
 
-def unturned_vectors(root: Place, items: Mapping[Place, Any], random: Collection[Place]) -> Iterator[Breach]:
+def unturned_vectors(stretch: Stretch) -> Iterator[Breach]:
     """Only `Kind` tells a normal from a colour, so keys without it are not judged."""
-    for stretch, item, is_random in stretches(root, items, random):
-        declared = declared_arrays(stretch[0].takes, item) | declared_arrays(stretch[0].edge.produced, item)
-        kinds = {path: each.kind.name for path, each in declared.items() if each.kind}
-        if not {"position", "vector"} <= set(kinds.values()):
-            continue
-        for draw in ORDINARY[: 6 if is_random else 1]:
-            if breach := _first_standing(
-                stretch, numbers_in(item), results_along(stretch, item, draw), kinds
-            ):
-                yield breach
-                break
+    first, item = stretch.places[0], stretch.item
+    declared = declared_arrays(first.takes, item) | declared_arrays(first.edge.produced, item)
+    kinds = {path: each.kind.name for path, each in declared.items() if each.kind}
+    for _, results in stretch.outcomes() if {"position", "vector"} <= set(kinds.values()) else ():
+        if breach := _first_standing(stretch.places, numbers_in(item), results, kinds):
+            yield breach
+            return
 
 
 def _first_standing(
-    stretch: list[Place], before: dict[Path, Numbers], results: list[Any], kinds: Mapping[Path, str]
+    places: list[Place], before: dict[Path, Numbers], results: list[Any], kinds: Mapping[Path, str]
 ) -> Breach | None:
     """A later stage may turn the vectors after all."""
     standing = None
-    for place, after in zip(stretch, map(numbers_in, results), strict=False):
+    for place, after in zip(places, map(numbers_in, results), strict=False):
         motions = {path: _motion(before[path], after.get(path)) for path in kinds}
         turn = next((each for path, each in motions.items() if kinds[path] == "position"), None)
         vectors = {

@@ -1,0 +1,82 @@
+"""Where in an output a change to one block of an input shows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.schema.axes import Axis
+from typedflow.schema.messages import Path
+from typedflow.verification.arrays import Numbers
+
+LEAST_ROWS = 8
+# Resampling may move a row by one, and a sequence may be shifted against its targets.
+_LEAST_MISPLACED = 3
+
+
+class Marks(NamedTuple):
+    """The entries of some axes at which the change shows: clearly, and at all."""
+
+    # The identity of each axis, or None if it has no name.
+    axes: tuple[object, ...]
+    clear: NDArray[np.bool_]
+    faint: NDArray[np.bool_]
+
+    def agree_with(self, other: "Marks", least_misplaced: int) -> bool | None:
+        """None if they cannot be compared, or neither agree nor clearly differ."""
+        fewer, more = sorted(int(each.clear.sum()) for each in (self, other))
+        if self.axes != other.axes or self.clear.shape != other.clear.shape or more > 0.7 * self.clear.size:
+            return None
+        # A blur or an erased patch makes the marks of one lie within those of the other.
+        misplaced = min((self.clear & ~other.faint).sum(), (other.clear & ~self.faint).sum())
+        if misplaced >= max(least_misplaced, fewer / 4) and more <= (1 + self.clear.ndim) * fewer:
+            return False
+        return True if (self.clear & other.clear).sum() >= fewer * 3 / 4 else None
+
+
+class Footprint(NamedTuple):
+    # Along the axis on which the change is narrowest, and over all long axes.
+    line: Marks
+    area: Marks
+
+    @property
+    def is_span(self) -> bool:
+        """Whether it is one unbroken part of a sequence, whose end may lead to its beginning."""
+        marked = self.area.clear
+        return marked.ndim == 1 and bool((marked & ~np.roll(marked, 1)).sum() == 1)
+
+    def agrees_with(self, other: "Footprint") -> bool | None:
+        # Two turns of a picture may cover the same rows, but not the same pixels.
+        two_lines = 2 * self.area.clear.size // min(self.area.clear.shape)
+        if self.area.clear.ndim > 1 and self.area.agree_with(other.area, two_lines) is False:
+            return False
+        return self.line.agree_with(other.line, _LEAST_MISPLACED)
+
+
+def footprints(
+    usual: dict[Path, Numbers], changed: dict[Path, Numbers], axes: dict[Path, tuple[Axis, ...]]
+) -> dict[Path, Footprint | None]:
+    """For each output that has changed. None where the change has no place."""
+    found: dict[Path, Footprint | None] = {}
+    for path, before in usual.items():
+        if path not in changed or changed[path].shape != before.shape:
+            found[path] = None
+        elif (change := np.abs(changed[path] - before)).any():
+            has_place = (
+                path in axes and max(change.shape, default=0) >= LEAST_ROWS and np.isfinite(change).all()
+            )
+            found[path] = _footprint(change / change.max(), axes[path]) if has_place else None
+    return found
+
+
+def _footprint(change: Numbers, axes: tuple[Axis, ...]) -> Footprint:
+    def marks(*kept: int) -> Marks:
+        strength = change.max(axis=tuple(at for at in range(change.ndim) if at not in kept))
+        clear = strength > 0.5
+        # A mean or a scale of the whole spreads a little of each change over all rows.
+        is_sharp = not ((strength > 0.25) & ~clear).any()
+        names = tuple(axes[at].identity if axes[at].name else None for at in kept)
+        return Marks(names, clear, clear if is_sharp else strength > 0)
+
+    long = [at for at, size in enumerate(change.shape) if size >= LEAST_ROWS]
+    return Footprint(min(map(marks, long), key=lambda each: each.clear.mean()), marks(*long))
