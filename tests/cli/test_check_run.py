@@ -85,6 +85,20 @@ def test_a_warning_of_the_run_fails_only_strictly_and_can_be_ignored(check):
     assert check("job:pipeline", "--run", "--strict", "--ignore", "typedflow-run-warning") == (0, [])
 
 
+def test_a_broken_property_fails_only_strictly_unless_it_is_meant(check):
+    body = "surface_position / surface_position.std(dim=0)"
+    job(body)
+    assert check("job:pipeline", "--run") == (0, [("job.py", 12, "warning", "typedflow-run-warning")])
+    assert check("job:pipeline", "--run", "--strict")[0] == 1
+    job(body, "\nimport typedflow\ntypedflow.intends('limited_input')(moved)")
+    assert check("job:pipeline", "--run", "--strict") == (0, [])
+
+
+def test_a_crash_that_no_size_explains_is_an_error(check):
+    job("surface_position @ torch.eye(3).double()")
+    assert check("job:pipeline", "--run") == (1, [("job.py", 12, "error", "typedflow-run")])
+
+
 def test_a_stage_that_exits_does_not_pass(check):
     job("__import__('sys').exit(0)")
     assert check("job:pipeline", "--run") == (1, [("job.py", 15, "error", "typedflow-run")])

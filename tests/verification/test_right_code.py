@@ -1,5 +1,6 @@
 """No false alarms: real models, every built-in stage, and common preprocessing get no remark."""
 
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 import numpy as np
@@ -177,6 +178,19 @@ class LeftPadded(
         }
 
 
+class Detections(
+    Collator[
+        TypedDict("Photo", {"image": Float32[Tensor, "3 8 8"], "boxes": Float32[Tensor, "k 4"]}),
+        TypedDict("Photos", {"image": Float32[Tensor, "b 3 8 8"], "boxes": list[Float32[Tensor, "k 4"]]}),
+    ]
+):
+    def __call__(self, samples):
+        return {
+            "image": torch.stack([each["image"] for each in samples]),
+            "boxes": [each["boxes"] for each in samples],
+        }
+
+
 def texts():
     return MultiStagePipeline([], [PadCollator(["ids"]), DefaultCollator(["label"])], input_type=Text)
 
@@ -205,6 +219,7 @@ MODELS = {
     "contrastive": Contrastive,
     "float64": Precise,
     "left-padded": LeftPadded,
+    "detections": Detections,
 }
 
 
@@ -224,6 +239,27 @@ def test_a_built_in_stage(make):  # noqa: F811
     else:
         pipeline = around(stage)
     assert str(verify(pipeline)) == CLEAN
+
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+TARGETS = [
+    "image_pipeline.py:classify",
+    "token_pipeline.py:loss",
+    "tensor_dag.py:pipeline",
+    "upt_by_hand.py:pipeline",
+    # The others need statistics of data that is not here.
+    *(
+        f"configs/{each.name}"
+        for each in sorted(EXAMPLES.glob("configs/*.yaml"))
+        if "noether" not in each.name
+    ),
+]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_example_passes_strictly(cli, target):
+    done = cli("check", f"{EXAMPLES}/{target}", "--run", "--strict")
+    assert done.code == 0, done.out
 
 
 class Changed(Processor):
@@ -257,7 +293,7 @@ def resized(size):
 
 def erased(scene, rng):
     image, top = scene["image"].clone(), rng.integers(20)
-    image[:, top : top + 12] = 0
+    image[:, top : top + 24] = image.mean()
     return {"image": image}
 
 

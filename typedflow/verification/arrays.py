@@ -65,11 +65,11 @@ def rounding_of(array: Any) -> float:
     return 5e-2 if dtype_name(array) in ("float16", "bfloat16") else 1e-4
 
 
-def other_numbers(array: Any, step: float = 1) -> Numbers:
+def other_numbers(array: Any, step: float = 1, seed: int = 0) -> Numbers:
     """Each differs from the array's own. Floats move by about `step` of their size, and keep their sign."""
     numbers = numbers_of(array)
     if is_float(array):
-        moves = np.random.default_rng(0).choice([-0.5, 0.5], numbers.shape)
+        moves = np.random.default_rng(seed).choice([-0.5, 0.5], numbers.shape)
         return np.asarray(numbers + step * moves * (np.abs(numbers).max(initial=0) if step < 1 else numbers))
     # Whole numbers stay among those that are there, which the stage is known to take.
     low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 1)

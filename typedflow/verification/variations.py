@@ -127,8 +127,12 @@ class Variations:
                 self._doubted.add(visit.place)
                 yield from breaches
         visits = [each for each in visits if each.place not in self._doubted]
-        if alone := ragged.varied(resized={**shorter, "batch": 1}, first_resized={}):
-            for breach in padding_in_batches(visits, alone.trial.items, self._usual.sizes.batch):
+        short, long = (
+            ragged.varied(resized={**sizes, "batch": 1}, first_resized={}) for sizes in (shorter, {})
+        )
+        if visits and short and long:
+            count = self._usual.sizes.batch
+            for breach in padding_in_batches(visits, count, short.trial.items, long.trial.items):
                 self._doubted |= {each.place for each in visits}
                 yield breach
 

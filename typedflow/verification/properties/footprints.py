@@ -31,7 +31,7 @@ class Marks(NamedTuple):
         misplaced = min((self.clear & ~other.faint).sum(), (other.clear & ~self.faint).sum())
         if misplaced >= max(least_misplaced, fewer / 4) and more <= (1 + self.clear.ndim) * fewer:
             return False
-        return True if (self.clear & other.clear).sum() >= fewer * 3 / 4 else None
+        return True if fewer and (self.clear & other.clear).sum() >= fewer * 3 / 4 else None
 
 
 class Footprint(NamedTuple):
@@ -54,29 +54,49 @@ class Footprint(NamedTuple):
 
 
 def footprints(
-    usual: dict[Path, Numbers], changed: dict[Path, Numbers], axes: dict[Path, tuple[Axis, ...]]
+    usual: dict[Path, Numbers], changed: list[dict[Path, Numbers]], axes: dict[Path, tuple[Axis, ...]]
 ) -> dict[Path, Footprint | None]:
-    """For each output that has changed. None where the change has no place."""
+    """For each output that has changed. None where the change has no place.
+
+    The first of `changed` is for the whole block. Any others come in pairs, for two halves of it. A row that
+    has moved shows in each pair, unlike one that a rank, a running sum or rounding has changed by chance.
+    """
     found: dict[Path, Footprint | None] = {}
     for path, before in usual.items():
-        if path not in changed or changed[path].shape != before.shape:
+        if any(path not in each or each[path].shape != before.shape for each in changed):
             found[path] = None
-        elif (change := np.abs(changed[path] - before)).any():
-            has_place = (
-                path in axes and max(change.shape, default=0) >= LEAST_ROWS and np.isfinite(change).all()
+            continue
+        changes = np.stack([np.abs(each[path] - before) for each in changed])
+        if changes.any():
+            has_place = path in axes and max(before.shape, default=0) >= LEAST_ROWS and changes[0].any()
+            is_finite = np.isfinite(changes).all()
+            found[path] = (
+                _footprint(changes / changes[0].max(), axes[path]) if has_place and is_finite else None
             )
-            found[path] = _footprint(change / change.max(), axes[path]) if has_place else None
     return found
 
 
-def _footprint(change: Numbers, axes: tuple[Axis, ...]) -> Footprint:
+def _footprint(changes: Numbers, axes: tuple[Axis, ...]) -> Footprint:
     def marks(*kept: int) -> Marks:
-        strength = change.max(axis=tuple(at for at in range(change.ndim) if at not in kept))
-        clear = strength > 0.5
+        strengths = changes.max(axis=tuple(1 + at for at in range(len(axes)) if at not in kept))
         # A mean or a scale of the whole spreads a little of each change over all rows.
-        is_sharp = not ((strength > 0.25) & ~clear).any()
+        is_sharp = not ((strengths > 0.25) & (strengths <= 0.5)).any()
+        faint = strengths > (0.5 if is_sharp else 0)
+        clear = (strengths[0] > 0.5) & (faint[1::2] | faint[2::2]).all(axis=0)
+        if len(strengths) > 1 and _move_as_one(strengths[:, clear]):
+            clear[...] = False
         names = tuple(axes[at].identity if axes[at].name else None for at in kept)
-        return Marks(names, clear, clear if is_sharp else strength > 0)
+        return Marks(names, clear, faint.any(axis=0))
 
-    long = [at for at, size in enumerate(change.shape) if size >= LEAST_ROWS]
+    long = [at for at, size in enumerate(changes.shape[1:]) if size >= LEAST_ROWS]
     return Footprint(min(map(marks, long), key=lambda each: each.clear.mean()), marks(*long))
+
+
+def _move_as_one(strengths: Numbers) -> bool:
+    """Whether most entries change alike in every run, as those do that are filled with one mean."""
+    counts = (
+        np.unique((strengths / strengths[0]).round(1), axis=1, return_counts=True)[1]
+        if strengths.size
+        else [0]
+    )
+    return bool(max(counts) > 0.6 * strengths.shape[1])

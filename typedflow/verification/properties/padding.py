@@ -30,35 +30,37 @@ from typedflow.verification.sizes import MOST_CHANNELS, is_batch
 _ADVICE = "Look for a mean, a maximum, an attention or a loss that ignores the mask or inverts it."
 
 
-def padding_in_batches(ragged: list[Visit], alone: Mapping[Place, Any], count: int) -> Iterator[Breach]:
-    """The first sample of the ragged batch is the shortest. `alone` has the items for that one by itself."""
+def padding_in_batches(
+    ragged: list[Visit], count: int, short: Mapping[Place, Any], long: Mapping[Place, Any]
+) -> Iterator[Breach]:
+    """`short` has the items for the batch's one short sample by itself, and `long` for one of full length."""
     for visit in ragged:
-        if visit.is_random or visit.place not in alone:
+        place = visit.place
+        if visit.is_random or place not in short or place not in long:
             continue
-        if fault := _beside_longer(visit, alone[visit.place], count):
-            text = f"gives a sample another result beside a longer one: {fault}. {_ADVICE}"
-            yield Breach(visit.place, "padding", text)
+        if fault := _beside_longer(visit, count, short[place], long[place]):
+            yield Breach(
+                place, "padding", f"gives a sample another result beside a longer one: {fault}. {_ADVICE}"
+            )
             return
 
 
-def _beside_longer(visit: Visit, single: Any, count: int) -> str | None:
-    if not visit.place.collates and _is_batch_of(visit.item, single, count):
-        # A collator may sort. Of samples with the same values, the padded one has one value more.
-        rows = [each for each in _rows(visit.item, count) if not _differs(each, single)]
-        padded = max(
-            rows, key=lambda row: sum(len(np.unique(each)) for each in numbers_in(row).values()), default=None
-        )
-        return None if padded is None else _differs(visit.result(padded), visit.result(single))
-    if not visit.place.collates and (_differs(visit.item, single) or _shapes(visit.item) == _shapes(single)):
+def _beside_longer(visit: Visit, count: int, short: Any, long: Any) -> str | None:
+    """A collator may sort, and samples may hold the same values, so any but a long one may be the short."""
+    usual = visit.result(short)
+    if not visit.place.collates and _is_batch_of(visit.item, short, count):
+        rows = (each for each in _rows(visit.item, count) if first_difference(each, long))
+        padded = [visit.result(each) for each in rows if not _differs(each, short)]
+    elif visit.place.collates or (_shapes(visit.item) != _shapes(short) and not _differs(visit.item, short)):
+        # The input cannot be taken apart, so only the outputs with an entry for each sample are compared.
+        usual = map_arrays(usual, lambda _, each: each if tuple(each.shape[:1]) == (1,) else None)
+        padded = _rows(visit.result(visit.item), count)
+        if visit.place.collates:
+            second = visit.result(visit.item[1:2])
+            padded = [each for each in padded if first_difference(each, second)]
+    else:
         return None
-    # The input cannot be taken apart, so only the outputs with an entry for each sample are compared.
-    usual = map_arrays(visit.result(single), lambda _, each: each if tuple(each.shape[:1]) == (1,) else None)
-    rows = _rows(visit.result(visit.item), count)
-    if visit.place.collates:
-        # It may sort, and made-up samples may hold the same values.
-        longer = visit.result(visit.item[1:2])
-        rows = [each for each in rows if first_difference(each, longer)]
-    faults = [_differs(each, usual) for each in rows]
+    faults = [_differs(each, usual) for each in padded]
     return faults[0] if faults and all(faults) else None
 
 

@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import (
     Numbers,
@@ -29,6 +31,7 @@ _BLOCKS = ((0.3, 0.55), (0.05, 0.35), (0.55, 0.95))
 _STEP = 1e-3
 _MOST_ARRAYS = 6
 _MOST_PROBES = 12
+_HALVINGS = 3
 
 
 class _Shared(NamedTuple):
@@ -58,11 +61,18 @@ def unpaired_rows(stretch: Stretch) -> Iterator[Breach]:
     ]
     breaches: list[Breach] = []
     for (draw, usual, block), axis in itertools.product(probes[:_MOST_PROBES], shared):
-        changed = {
-            path: stretch.results(replaced(stretch.item, path, _with_block(arrays[path], at, block)), draw)
-            for path, at in axis.positions
-        }
-        breaches += (each for each in _unpaired(stretch, usual, changed, axis) if not each.is_meant)
+        blocks = {path: _with_block(arrays[path], at, block) for path, at in axis.positions}
+        changed: dict[Path, list[list[Any]]] = {path: [] for path in blocks}
+        # The halves only confirm what the whole block has shown.
+        for count in (1, 2 * _HALVINGS):
+            for path, variants in blocks.items():
+                items = (replaced(stretch.item, path, each) for each in itertools.islice(variants, count))
+                changed[path] += (stretch.results(item, draw) for item in items)
+            if not (
+                found := [each for each in _unpaired(stretch, usual, changed, axis) if not each.is_meant]
+            ):
+                break
+        breaches += found
         if any(each.is_fault for each in breaches):
             break
     yield from sorted(breaches, key=lambda each: not each.is_fault)[:1]
@@ -91,15 +101,20 @@ def _shared_axes(place: Place, item: Any) -> list[_Shared]:
     return [*found.values()]
 
 
-def _with_block(array: Any, axis: int, block: int) -> Numbers:
-    numbers = numbers_of(array)
-    part = along(axis, slice(*(round(share * array.shape[axis]) for share in _BLOCKS[block])))
-    numbers[part] = other_numbers(array, _STEP)[part]
-    return numbers
+def _with_block(array: Any, axis: int, block: int) -> Iterator[Numbers]:
+    """Its numbers with a block changed: first the whole of it, and then one half and the other, anew."""
+    numbers, is_in_block = numbers_of(array), np.zeros(array.shape, bool)
+    is_in_block[along(axis, slice(*(round(share * array.shape[axis]) for share in _BLOCKS[block])))] = True
+    yield np.where(is_in_block, other_numbers(array, _STEP), numbers)
+    for seed in range(1, _HALVINGS + 1):
+        rows = (np.arange(array.shape[axis]) >> (seed - 1)) % 2 == 0
+        half = np.expand_dims(rows, [at for at in range(array.ndim) if at != axis])
+        for part in (half, ~half):
+            yield np.where(is_in_block & part, other_numbers(array, _STEP, seed), numbers)
 
 
 def _unpaired(
-    stretch: Stretch, usual: list[Any], changed: dict[Path, list[Any]], axis: _Shared
+    stretch: Stretch, usual: list[Any], changed: dict[Path, list[list[Any]]], axis: _Shared
 ) -> list[Breach]:
     """Each pair counts from the stage that parts it, unless a later one brings it together again."""
     if any(each.is_users for unit in stretch.places[len(usual) + 1 :] for each in unit.walk()):
@@ -108,9 +123,9 @@ def _unpaired(
     for at, (unit, result) in enumerate(zip(stretch.places, usual, strict=False)):
         numbers, axes = numbers_in(result), declared_axes(unit.edge.output, result)
         prints = {
-            source: footprints(numbers, numbers_in(results[at]), axes)
-            for source, results in changed.items()
-            if at < len(results)
+            source: footprints(numbers, [numbers_in(results[at]) for results in variants], axes)
+            for source, variants in changed.items()
+            if all(at < len(results) for results in variants)
         }
         for first, second in itertools.permutations(prints, 2):
             theirs = _trails(prints, second, first)

@@ -1,0 +1,1 @@
+"""Model-written mistakes after public bug reports. Each module has `wrong()` and its twin `right()`."""
