@@ -15,7 +15,7 @@ from typedflow.verification.failures import Reading
 from typedflow.verification.operations import Operation, memory_of, torch_operations
 from typedflow.verification.places import Place
 from typedflow.verification.properties.broadcasts import crosses_rows
-from typedflow.verification.properties.reshapes import Reshape, is_reshape
+from typedflow.verification.reshaping import Reshape, is_reshape
 
 _READS_VALUES = frozenset(
     {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"}

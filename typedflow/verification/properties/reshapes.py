@@ -1,50 +1,13 @@
 """A reshape splits and merges axes, and moves none."""
 
-from __future__ import annotations
-
-import itertools
-import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
 
-from typedflow.core.translate.values import is_array
-from typedflow.support.tracebacks import Line
 from typedflow.verification.arrays import arrays_in
 from typedflow.verification.breaches import Breach
-from typedflow.verification.operations import Operation
-from typedflow.verification.places import Place
 from typedflow.verification.reruns import Visit
+from typedflow.verification.reshaping import Reshape
 from typedflow.verification.sizes import MOST_CHANNELS
-
-if TYPE_CHECKING:
-    from typedflow.verification.trial import Trial
-
-
-class Reshape(NamedTuple):
-    place: Place
-    line: Line | None
-    before: tuple[int, ...]
-    after: tuple[int, ...]
-
-    def moved_sizes(self) -> set[int]:
-        """The sizes that stand in both shapes, with other numbers of values in front of them."""
-        before, after = _starts(self.before), _starts(self.after)
-        cuts = [{start for start, _ in each} for each in (before, after)]
-        if cuts[0] <= cuts[1] or cuts[1] <= cuts[0]:
-            return set()
-        shared = {size for _, size in before} & {size for _, size in after}
-        return shared - {size for _, size in before & after}
-
-
-def _starts(shape: tuple[int, ...]) -> set[tuple[int, int]]:
-    starts = itertools.accumulate(shape, operator.mul, initial=1)
-    return {(start, size) for start, size in zip(starts, shape, strict=False) if size > 1}
-
-
-def is_reshape(operation: Operation, result: Any) -> bool:
-    is_one = operation.name in ("view", "reshape", "view_as", "reshape_as") and is_array(result)
-    # In Fortran's order, a reshape does move axes.
-    return is_one and "F" not in (each for each in operation.arguments if isinstance(each, str))
+from typedflow.verification.trial import Trial
 
 
 def scrambles(usual: Trial, resized: Sequence[Trial]) -> Iterator[Breach]:
