@@ -45,12 +45,14 @@ class Footprint(NamedTuple):
         marked = self.area.clear
         return marked.ndim == 1 and bool((marked & ~np.roll(marked, 1)).sum() == 1)
 
-    def agrees_with(self, other: "Footprint") -> bool | None:
+    def agrees_with(self, other: "Footprint", fewest_rows: int) -> bool | None:
+        """An axis that had `fewest_rows` before it was enlarged is no more exact than one of those."""
+        coarseness = max(len(self.line.clear) // fewest_rows, 1)
         # Two turns of a picture may cover the same rows, but not the same pixels.
-        two_lines = 2 * self.area.clear.size // min(self.area.clear.shape)
+        two_lines = 2 * coarseness * self.area.clear.size // min(self.area.clear.shape)
         if self.area.clear.ndim > 1 and self.area.agree_with(other.area, two_lines) is False:
             return False
-        return self.line.agree_with(other.line, _LEAST_MISPLACED)
+        return self.line.agree_with(other.line, _LEAST_MISPLACED * coarseness)
 
 
 def footprints(

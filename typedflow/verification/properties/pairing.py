@@ -120,6 +120,7 @@ def _unpaired(
     if any(each.is_users for unit in stretch.places[len(usual) + 1 :] for each in unit.walk()):
         return []
     standing: dict[tuple[Path, Path], Breach] = {}
+    fewest_rows = axis.length
     for at, (unit, result) in enumerate(zip(stretch.places, usual, strict=False)):
         numbers, axes = numbers_in(result), declared_axes(unit.edge.output, result)
         prints = {
@@ -127,10 +128,12 @@ def _unpaired(
             for source, variants in changed.items()
             if all(at < len(results) for results in variants)
         }
+        lengths = (len(each.line.clear) for found in prints.values() for each in found.values() if each)
+        fewest_rows = min([fewest_rows, *lengths])
         for first, second in itertools.permutations(prints, 2):
             theirs = _trails(prints, second, first)
             for ours in _trails(prints, first, second):
-                verdicts = [ours.footprint.agrees_with(each.footprint) for each in theirs]
+                verdicts = [ours.footprint.agrees_with(each.footprint, fewest_rows) for each in theirs]
                 if True in verdicts:
                     standing.pop((ours.output, second), None)
                 elif False in verdicts:
