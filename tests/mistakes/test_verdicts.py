@@ -1,14 +1,16 @@
 """What `typedflow check --run` says of each mistake, and that it says nothing of the twins."""
 
 import importlib
+import warnings
 from pathlib import Path
 
 import pytest
 import torch
 
-from typedflow import VerificationError, WiringError, verify
+from typedflow import TypedflowWarning, VerificationError, WiringError, verify
 
-# "refused" and "fault" fail the check, "warning" and "unverified" fail it with --strict.
+# "refused" (an error or a warning at build) and "fault" fail the check.
+# "warning" and "unverified" fail it with --strict.
 VERDICTS = {
     "attention_runs_along_the_batch": "warning",
     "blank_slice_divides_by_zero": "warning",
@@ -22,7 +24,7 @@ VERDICTS = {
     "mirrored_joints_keep_their_side": "passed",
     "node_count_stale_after_pruning": "fault",
     "normals_left_out_of_rotation": "passed",
-    "padding_mask_never_reaches_encoder": "warning",
+    "padding_mask_never_reaches_encoder": "refused",
     "periodic_edges_ignore_cell_shift": "passed",
     "positions_count_left_padding": "warning",
     "resize_takes_width_first": "passed",
@@ -36,11 +38,11 @@ VERDICTS = {
 def verdict(name, side):
     build = getattr(importlib.import_module(f"{__package__}.{name}"), side)
     try:
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(), warnings.catch_warnings(action="error", category=TypedflowWarning):
             torch.manual_seed(0)
             pipeline = build()
         report = verify(pipeline)
-    except WiringError:
+    except (WiringError, TypedflowWarning):
         return "refused"
     except VerificationError:
         return "fault"
