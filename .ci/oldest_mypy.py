@@ -1,4 +1,4 @@
-"""Run the plugin's tests on the oldest mypy that pyproject.toml allows."""
+"""Run the tests of what uses mypy's internals on the oldest mypy that pyproject.toml allows."""
 
 import re
 import site
@@ -9,6 +9,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+TESTS = ("tests/plugin", "tests/analysis", "tests/lsp/test_completion.py", "tests/lsp/test_manual.py")
 
 
 def main() -> None:
@@ -22,7 +23,7 @@ def main() -> None:
     install = ["install", "--quiet", "--no-compile", "--ignore-installed", f"mypy=={oldest}"]
     subprocess.run([sys.executable, "-m", "pip", "--python", python, *install], check=True)
     subprocess.run([python, "-m", "mypy", "--version"], check=True)
-    tests = ["-m", "pytest", "-q", "--numprocesses", "2", "--dist", "loadfile", "tests/plugin"]
+    tests = ["-m", "pytest", "-q", "--numprocesses", "2", "--dist", "loadfile", *TESTS]
     sys.exit(subprocess.run([python, *tests], cwd=ROOT).returncode)
 
 
