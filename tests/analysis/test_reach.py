@@ -102,6 +102,9 @@ def test_a_submodule_that_only_a_skipped_module_imports_is_no_false_alarm(check)
     text = "import deep, logging\ndeep.heavy.make().%s\nlogging.handlers.SysLogHandler"
     assert check(text % "weight") == []
     assert check(text % "wieght") == [(2, "attr-defined")]
+    write("common.py", "import deep")
+    assert check("from common import *\ndeep.heavy.make().weight") == []
+    assert check("import common\ncommon.deep.heavy.make().weight") == []
 
 
 def test_a_projects_sections_for_missing_modules_still_hold(check):

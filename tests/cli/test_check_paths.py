@@ -184,3 +184,10 @@ def test_skipping_imports_does_not_pass_strictly(check, tmp_path, monkeypatch):
     write("plain.py", "import json\n")
     code, found = check("wrong.py", "plain.py", "--strict")
     assert (code, places(found)) == (1, [("wrong.py", 1, "error", "typedflow-unverified")])
+
+
+def test_files_that_mypys_config_excludes_are_not_counted(check, cli):
+    write("mypy.ini", "[mypy]\nexclude = old\n")
+    write("src/new.py", "")
+    write("src/old.py", "")
+    assert cli("check", "src").out.endswith("in 1 file.\n")

@@ -15,6 +15,7 @@ class Client:
         self.process = process
         self._numbers = itertools.count()
         self.notifications = []
+        self.after_next_request = None
 
     def notify(self, method, **params):
         self._send({"method": method, "params": params})
@@ -22,6 +23,9 @@ class Client:
     def request(self, method, **params):
         number = next(self._numbers)
         self._send({"id": number, "method": method, "params": params})
+        if self.after_next_request:
+            self._send(self.after_next_request)
+            self.after_next_request = None
         while True:
             message = self._receive()
             if "method" not in message and message["id"] == number:
@@ -48,9 +52,9 @@ class Client:
         document = {"uri": file.as_uri()}
         content = {**document, "languageId": "python", "version": 1, "text": text}
         self.notify("textDocument/didOpen", textDocument=content)
-        found = self.next_diagnostics()
+        found = self.next_diagnostics(file)
         self.notify("textDocument/didClose", textDocument=document)
-        self.next_diagnostics()
+        self.next_diagnostics(file)
         lines = text.split("\n")
         return [
             (lines[start["line"]][start["character"] : end["character"]], each["message"])
@@ -58,10 +62,14 @@ class Client:
             for start, end in [(each["range"]["start"], each["range"]["end"])]
         ]
 
-    def next_diagnostics(self):
-        while (message := self._receive()).get("method") != "textDocument/publishDiagnostics":
-            pass
-        return message["params"]["diagnostics"]
+    def next_diagnostics(self, file):
+        while True:
+            message = self._receive()
+            if (
+                message.get("method") == "textDocument/publishDiagnostics"
+                and message["params"]["uri"] == file.as_uri()
+            ):
+                return message["params"]["diagnostics"]
 
     def _answer(self, request):
         if request["method"] != "workspace/configuration":

@@ -29,6 +29,7 @@ OFFERED = {
     "a tuple": ('source(Cloud) >> PointSampling(("‸",), 64)', CLOUD),
     "not twice": ('source(Cloud) >> PointSampling(("position", "‸"), 64)', ["pressure", "speed"]),
     "a begun key": ("source(Cloud) >> PointSampling(['pr‸'], 64)", CLOUD),
+    "a conversion": ('source(Cloud) >> PointSampling(frozenset({"‸"}), 64)', CLOUD),
     "a keyword": ('source(Cloud) >> PointSampling(("position",), 64, weights="‸")', CLOUD),
     "after a patch": ('source(Cloud) >> Radius() >> PointSampling(("‸",), 64)', WITH_RADIUS),
     "after a rename": (

@@ -2,6 +2,7 @@
 
 import os
 import random
+import select
 import signal
 from pathlib import Path
 
@@ -24,10 +25,22 @@ def test_a_mistake_comes_and_goes_without_saving(buffer):
 
 
 def test_findings_are_published_unasked(client, open_file):
-    open_file("other.py").program(DRAW % ",")
-    while not (found := client.next_diagnostics()):
-        pass
+    file = open_file("other.py").program(DRAW % ",").file
+    found = client.next_diagnostics(file)
     assert [(each["source"], each["severity"]) for each in found] == [("typedflow", 1)]
+
+
+def test_a_save_does_not_empty_the_answer_to_a_request(client, open_file):
+    buffer = open_file("saved.py").program(DRAW % ",")
+    saved = {"method": "textDocument/didSave", "params": {"textDocument": {"uri": buffer.file.as_uri()}}}
+    client.after_next_request = saved
+    assert buffer.hints()[0][1] == "position [n 3]  pressure [n 1]  speed [1]"
+
+
+def test_a_fix_takes_no_name_that_the_function_uses(buffer):
+    text = "@computed\ndef f(‸presure: Tensor) -> Tensor:\n    %s = 2\n    return presure\nsource(Cloud) >> f"
+    assert list(buffer.program(text % "factor").fixes()) == ['Change to "pressure"']
+    assert buffer.program(text % "pressure").fixes() == {}
 
 
 def test_only_typedflows_findings_are_shown(buffer):
@@ -65,7 +78,16 @@ def test_a_misspelt_key_is_underlined_itself_and_a_far_one_has_no_fix(buffer):
 
 
 @pytest.mark.parametrize(
-    "text", ['batch["new"] = 1\nbatch["new"]', 'batch.get("new")', 'batch.update(new=1)\nbatch["new"]']
+    "text",
+    [
+        'batch["new"] = 1\nbatch["new"]',
+        'batch.get("new")',
+        'batch |= {"new": 1}\nbatch["new"]',
+        'if "new" in batch:\n    batch["new"]',
+        '[batch][0]["new"] = 1',
+        'batch["new"]  # type: ignore[typeddict-item]',
+        'batch.update(new=1)\nbatch["new"]',
+    ],
 )
 def test_a_key_that_the_code_may_add_to_a_batch_is_no_finding(buffer, text):
     assert buffer.program(BATCH + text).problems() == []
@@ -106,7 +128,11 @@ def test_no_code_of_the_project_is_run(buffer, project):
     mark = project / "ran"
     for name in ("helper", "own_plugin", "pickle"):
         (project / f"{name}.py").write_text(f"open({str(mark)!r}, 'w')")
-    (project / "mypy.ini").write_text("[mypy]\nplugins = own_plugin.py\ndisable_error_code = own-code")
+    (project / "python.sh").write_text(f"#!/bin/sh\ntouch '{mark}'")
+    (project / "python.sh").chmod(0o755)
+    (project / "mypy.ini").write_text(
+        "[mypy]\nplugins = own_plugin.py\ndisable_error_code = own-code\npython_executable = ./python.sh"
+    )
     os.kill(worker_of(buffer), signal.SIGKILL)
     try:
         buffer.program("")
@@ -130,8 +156,10 @@ def worker_of(buffer):
 def test_the_server_outlives_mypy(buffer):
     os.kill(worker := worker_of(buffer), signal.SIGSTOP)
     buffer.program(DRAW % ",")
+    with Path(f"/proc/{worker}/fd/0").open("rb") as requests:
+        assert select.select([requests], [], [], 60)[0], "the worker was given no request"
     os.kill(worker, signal.SIGKILL)
-    assert buffer.codes() in (["typedflow-crash"], ["typedflow-rows"])
+    assert buffer.codes() == ["typedflow-crash"]
     assert buffer.program(DRAW % ",").codes() == ["typedflow-rows"]
 
 

@@ -5,6 +5,8 @@ import re
 import pytest
 
 from tests.conftest import ROOT
+from tests.editors import language_server
+from tests.lsp.editor import Buffer
 
 README, TUTORIAL = ((ROOT / each).read_text(encoding="utf-8") for each in ("README.md", "docs/tutorial.md"))
 EXAMPLE = re.search(r'title="prepare.py"\n(.*?)```', README, re.DOTALL)[1]
@@ -117,16 +119,39 @@ def height(surface_position: Float32[Tensor, "n 3"]) -> Float32[Tensor, "1"]: ..
 """
 
 
-def test_a_projects_own_steps_count_without_being_imported(buffer, open_file, project):
-    settings = project / "pyproject.toml"
-    settings.write_text('[tool.typedflow]\nstages = ["steps"]\ncheck = ["tall.yaml"]')
-    (project / "steps.py").write_text(STEPS + HEIGHT)
-    tall = CONFIG.replace("  - {stage: Center}", "  - {stage: height}")
-    (project / "tall.yaml").write_text(tall)
-    try:
-        text = 'from typedflow.aero import *\nAeroMultistagePipeline(AeroConfig.load("tall.yaml"))([])["‸"]'
-        assert buffer.type(text).items()["height"]["detail"] == 'Float32[Tensor, "batch 1"]'
-        assert open_file("steps.py").type(STEPS + "@computed\ndef wide(‸").offered() == SAMPLE
-    finally:
-        settings.unlink()
+TALL = 'from typedflow.aero import *\nAeroMultistagePipeline(AeroConfig.load("tall.yaml"))([])["‸"]'
+
+
+@pytest.fixture
+def own_steps(project):
+    (project / "pyproject.toml").write_text('[tool.typedflow]\nstages = ["steps"]\ncheck = ["tall.yaml"]')
+    (project / "steps.py").write_text("from heights import height")
+    (project / "heights.py").write_text(STEPS + HEIGHT)
+    (project / "tall.yaml").write_text(config := CONFIG.replace("{stage: Center}", "{stage: height}"))
+    yield config
+    (project / "pyproject.toml").unlink()
     assert not (project / "ran").exists()
+
+
+@pytest.mark.usefixtures("own_steps")
+def test_a_projects_own_steps_count_without_being_imported(buffer, open_file, project):
+    assert buffer.type(TALL).items()["height"]["detail"] == 'Float32[Tensor, "batch 1"]'
+    (project / "heights.py").write_text(STEPS + HEIGHT.replace('"1"', '"2"'))
+    assert buffer.type(TALL).items()["height"]["detail"] == 'Float32[Tensor, "batch 2"]'
+    assert open_file("steps.py").type(STEPS + "@computed\ndef wide(‸").offered() == SAMPLE
+
+
+def test_steps_that_cannot_be_read_are_no_finding_in_a_config(own_steps, open_file, project):
+    config, misspelt = open_file("tall.yaml"), own_steps.replace("height", "hieght")
+    assert config.type(misspelt).codes() == ["typedflow-config"]
+    (project / "heights.py").write_text("def (")
+    assert config.type(own_steps).codes() == []
+    (project / "heights.py").write_text(STEPS + HEIGHT)
+    assert config.type(misspelt).codes() == ["typedflow-config"]
+
+
+def test_a_folder_inside_the_project_has_the_projects_steps(own_steps, project, mypy_cache, monkeypatch):
+    monkeypatch.setenv("MYPY_CACHE_DIR", str(mypy_cache))
+    (folder := project / "configs").mkdir()
+    with language_server.typedflow(folder) as client:
+        assert Buffer(client, folder / "tall.yaml").type(own_steps).codes() == []

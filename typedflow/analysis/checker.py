@@ -81,7 +81,7 @@ def check(
     """Run mypy with the plugin's options, which this changes. There is no result if mypy stops early."""
     options = plugin.options
     if reach:
-        _read_only(reach, options)
+        _skip_unreached(reach, options)
     try:
         result = build.build(sources, options, extra_plugins=[plugin, _Companion(options, reach)])
     except CompileError as error:
@@ -89,7 +89,7 @@ def check(
     return [_finding(each) for each in result.errors], result
 
 
-def _read_only(reach: Reach, options: Options) -> None:
+def _skip_unreached(reach: Reach, options: Options) -> None:
     """Skip each package but for its reached modules, and keep the project's own settings."""
     options.process_error_codes(error_callback=build.build_error)
     skip: dict[str, object] = {"follow_imports": "skip", "follow_imports_for_stubs": True}

@@ -1,9 +1,7 @@
-"""The modules that mypy would find, each with its interface. Interfaces are kept beside mypy's cache."""
+"""The modules that mypy would find, each with its interface."""
 
-import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +10,8 @@ from mypy.fscache import FileSystemCache
 from mypy.modulefinder import BuildSource, FindModuleCache, compute_search_paths
 from mypy.options import Options
 
-from typedflow.analysis import interfaces
-from typedflow.analysis.interfaces import Interface, interface_of
-from typedflow.support.files import write_text
+from typedflow.analysis.interface_cache import InterfaceCache
+from typedflow.analysis.interfaces import Interface
 
 
 class Module(NamedTuple):
@@ -25,53 +22,16 @@ class Module(NamedTuple):
     is_checked: bool
 
 
-class Memory:
-    """What earlier runs have found out."""
-
-    def __init__(self, folder: str) -> None:
-        self._file = None if folder == os.devnull else Path(folder, "reach.json")
-        self._version = stamp_of(Path(interfaces.__file__))
-        self._interfaces: dict[str, tuple[list[int], Interface]] = {}
-        self.reached: set[str] = set()
-        with suppress(OSError, ValueError, TypeError):
-            version, reached, known = json.loads(self._file.read_bytes() if self._file else b"")
-            if version == self._version:
-                self._interfaces = {key: (stamp, Interface(**each)) for key, (stamp, each) in known.items()}
-                self.reached = set(reached)
-        self._saved = set(self.reached)
-        self._has_parsed = False
-
-    def interface(self, module: str, file: Path, is_package: bool, is_checked: bool) -> Interface:
-        stamp, known = [*stamp_of(file), is_checked], self._interfaces.get(module)
-        if known is None or known[0] != stamp:
-            known = stamp, interface_of(file.read_bytes(), module, is_package, is_checked)
-            self._interfaces[module], self._has_parsed = known, True
-        return known[1]
-
-    def save(self) -> None:
-        if self._file and (self._has_parsed or self.reached != self._saved):
-            known = {key: (stamp, vars(each)) for key, (stamp, each) in self._interfaces.items()}
-            # Without it, the next run is only slower.
-            with suppress(OSError):
-                write_text(self._file, json.dumps([self._version, sorted(self.reached), known]))
-            self._saved, self._has_parsed = set(self.reached), False
-
-
-def stamp_of(file: Path) -> list[int]:
-    """It changes when the file does, or when a folder gains or loses one. It is empty if there is none."""
-    try:
-        status = file.stat()
-    except OSError:
-        return []
-    return [status.st_mtime_ns, status.st_size, status.st_ino]
-
-
 class Library:
     def __init__(
-        self, sources: list[BuildSource], options: Options, shadows: Mapping[Path, Path], memory: Memory
+        self,
+        sources: list[BuildSource],
+        options: Options,
+        shadows: Mapping[Path, Path],
+        cache: InterfaceCache,
     ) -> None:
         self._sources = {each.module: each.path for each in sources}
-        self._shadows, self.memory = shadows, memory
+        self._shadows, self.cache = shadows, cache
         paths = compute_search_paths(sources, options, default_data_dir())
         self._finder = FindModuleCache(paths, FileSystemCache(), options)
         self._standard = _folders(paths.typeshed_path)
@@ -103,7 +63,7 @@ class Library:
         is_package = is_folder or file.stem == "__init__"
         if is_folder or (is_standard and not is_checked):
             return Module(file, Interface(), is_package, is_checked)
-        interface = self.memory.interface(name, self._shadows.get(file, file), is_package, is_checked)
+        interface = self.cache.interface(name, self._shadows.get(file, file), is_package, is_checked)
         return Module(file, interface, is_package, is_checked)
 
 

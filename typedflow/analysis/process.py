@@ -11,19 +11,20 @@ from mypy.version import __version__
 import typedflow.mypy
 from typedflow.analysis.checker import check, configured, tune_interpreter
 from typedflow.analysis.findings import TARGET, Finding
-from typedflow.analysis.library import Library, Memory
+from typedflow.analysis.interface_cache import InterfaceCache
+from typedflow.analysis.library import Library
 from typedflow.analysis.reach import reach_of
 from typedflow.analysis.unchecked import unchecked_parts
 
 
 def _reply(paths: list[str]) -> dict[str, object]:
     sources, options = configured(["--", *paths], "typedflow")
-    memory = Memory(options.cache_dir)
+    cache = InterfaceCache(options.cache_dir)
     modules = (source.module for source in sources)
     # Another plugin may look up any name.
-    reach = None if options.plugins else reach_of(modules, Library(sources, options, {}, memory))
+    reach = None if options.plugins else reach_of(modules, Library(sources, options, {}, cache))
     findings, result = check(sources, typedflow.mypy.plugin(__version__)(options), reach)
-    memory.save()
+    cache.save()
     if result is not None:
         findings += unchecked_parts(sources, result, reach.modules if reach else None)
     elif all(each.severity != "error" for each in findings):

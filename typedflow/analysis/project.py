@@ -21,7 +21,7 @@ _OF_OTHERS = frozenset({"__pycache__", "node_modules", "site-packages"})
 _CONFIG_KEY = re.compile(
     r"""^["']?(data_specs?|position_dim)["']?[ \t]*:(?![ \t]*["']?(\$\{(?!oc\.env)|\?\?\?))""", re.MULTILINE
 )
-_STATISTICS_KEY = re.compile(r"^\w+_(min|mean)[ \t]*:", re.MULTILINE)
+_STATISTICS_FILE = re.compile(r"""^dataset_statistics[ \t]*:[ \t]*["']?([^"'#\r\n]+)""", re.MULTILINE)
 _HEAD_BYTES = 1 << 20
 
 
@@ -52,7 +52,10 @@ class Project:
             return [entry]
         # Unlike `Path.glob`, it takes absolute patterns, and passes over hidden folders.
         matches = glob.glob(str(user_path(entry)), root_dir=self.root, recursive=True)  # noqa: PTH207
-        return sorted(each for each in matches if _is_target(self.root / each))
+        found = {each: self.root / each for each in matches if _is_target(self.root / each)}
+        # Statistics often lie beside the configs that name them.
+        named = {file for each in found.values() if is_yaml(each) for file in _statistics_of(each)}
+        return sorted(each for each, file in found.items() if file.resolve() not in named)
 
 
 def project_at(folder: Path) -> Project:
@@ -106,13 +109,12 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def _is_target(match: Path) -> bool:
-    """A pattern also matches what lies beside the targets, such as the statistics of a config."""
-    if match.is_dir():
-        return holds_targets(match)
-    if not is_yaml(match):
-        return match.suffix in PYTHON
-    text = _head(match)
-    return has_config_key(text) or not _STATISTICS_KEY.search(text)
+    return holds_targets(match) if match.is_dir() else is_yaml(match) or match.suffix in PYTHON
+
+
+def _statistics_of(config: Path) -> list[Path]:
+    names = _STATISTICS_FILE.findall(_head(config))
+    return [(config.parent / user_path(each.strip())).resolve() for each in names]
 
 
 def _head(file: Path) -> str:
@@ -120,4 +122,4 @@ def _head(file: Path) -> str:
         return ""
     with file.open("rb") as stream:
         # Without its zero bytes, a key in UTF-16 reads as it does in UTF-8.
-        return stream.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+        return stream.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")

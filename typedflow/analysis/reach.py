@@ -4,7 +4,6 @@ torch imports its compiler, which imports a thousand modules more, but no type o
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 
 from typedflow.analysis.library import Library, Module
 from typedflow.mypy import names
@@ -23,11 +22,11 @@ def reach_of(modules: Iterable[str], library: Library) -> "Reach | None":
         for module, _, name in (each.rpartition(".") for each in names.LOOKED_UP * reach.uses_typedflow):
             reach.follow(module, [name])
         # It only grows, since mypy checks a library anew whenever it reads more or less of it.
-        for module in library.memory.reached:
+        for module in library.cache.reached:
             reach.follow(module)
     except (SyntaxError, ValueError, OSError, RecursionError):
         return None
-    library.memory.reached = {name for name, module in reach.modules.items() if not module.is_checked}
+    library.cache.reached = {name for name, module in reach.modules.items() if not module.is_checked}
     return reach
 
 
@@ -58,7 +57,7 @@ class Reach:
 
     def _needed_by(self, place: str, name: str) -> Iterator[tuple[str, str]]:
         module = self._library[place]
-        if module is None or name.count(".") >= _MOST_PARTS:
+        if module is None:
             return
         interface = module.interface
         if place not in self.modules:
@@ -69,15 +68,22 @@ class Reach:
                 yield from ((each, "") for each in interface.imports)
         if not name:
             return
+        yield from self._meanings(place, name)
+        yield from ((place, each) for each in interface.definitions.get(name.partition(".")[0], ()))
+        yield place, "__getattr__"
+
+    def _meanings(self, place: str, name: str) -> Iterator[tuple[str, str]]:
+        """Where else a name of a module may be at home."""
+        module = self._library[place]
+        if module is None or not name or name.count(".") >= _MOST_PARTS:
+            return
         first, _, rest = name.partition(".")
-        for alias in interface.aliases.get(first, ()):
+        for alias in module.interface.aliases.get(first, ()):
             origin, _, original = alias.partition(":")
             yield origin, ".".join(filter(None, [original, rest]))
-        yield from ((place, each) for each in interface.definitions.get(first, ()))
-        yield from ((each, name) for each in interface.stars)
+        yield from ((each, name) for each in module.interface.stars)
         if module.is_package:
             yield f"{place}.{first}", rest
-        yield place, "__getattr__"
 
     def packages(self) -> set[str]:
         """The packages that the reached modules import, but for the standard library, which is read whole."""
@@ -94,18 +100,8 @@ class Reach:
         module = self.modules.get(place)
         if module is None or not module.is_checked:
             return set()
-        aliases = module.interface.aliases
-        mentioned = (
-            ".".join(filter(None, [*alias.split(":"), rest]))
-            for first, _, rest in (each.partition(".") for each in module.interface.always)
-            for alias in aliases.get(first, ())
-        )
-        used = {each for name in mentioned for each in _packages_of(name)}.difference(
-            module.interface.imports
-        )
-        return {each for each in used if each in self.modules and not self.modules[each].is_checked}
-
-
-def _packages_of(name: str) -> Iterator[str]:
-    """The name, and those of the packages above it."""
-    return accumulate(name.split("."), "{}.{}".format)
+        seen = latest = {(place, name) for name in module.interface.always}
+        while latest := {each for reference in latest for each in self._meanings(*reference)} - seen:
+            seen = seen | latest
+        used = {each for each, _ in seen if each in self.modules and not self.modules[each].is_checked}
+        return {each for each in used if "." in each}.difference(module.interface.imports)

@@ -3,7 +3,7 @@
 import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -100,7 +100,8 @@ class FileDataset(CaseDataset[Sample]):
             The files that were written.
         """
         results = unseen_by_mypy("typedflow.data.results")
-        return list(results.write_results(self._layout, self.case_name(index), fields, user_path(directory)))
+        write: Callable[[Layout, str, Mapping[str, object], Path], list[Path]] = results.write_results
+        return write(self._layout, self.case_name(index), fields, user_path(directory))
 
     def source_rows(self, index: int, domain: str) -> Tensor:
         """For each row of a sample's domain, its number in the source. Only a shuffled store changes them.

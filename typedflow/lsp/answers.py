@@ -1,6 +1,7 @@
 """What the server has to say of a text, as plain data that passes between processes."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 
@@ -51,14 +52,15 @@ class Hint(NamedTuple):
 class Fix(NamedTuple):
     span: Span
     text: str
-    title: str
+    # The name that it puts there.
+    meant: str
 
 
 class Problem(NamedTuple):
     span: Span
     code: str
     message: str
-    severity: Literal["error", "warning", "note"] = "error"
+    severity: Literal["error", "warning"] = "error"
     fixes: tuple[Fix, ...] = ()
 
 
@@ -70,6 +72,8 @@ class Reading:
     slots: list[Slot] = field(default_factory=list)
     hovers: list[Hover] = field(default_factory=list)
     hints: list[Hint] = field(default_factory=list)
+    # The other Python files that it was read with.
+    imported: frozenset[Path] = frozenset()
 
     def slot_at(self, position: Position) -> Slot | None:
         return next((each for each in self.slots if each.span.holds(position)), None)

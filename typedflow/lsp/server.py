@@ -20,23 +20,23 @@ def serve() -> None:
     try:
         server.start_io(*private_streams())
     finally:
-        session.worker.close()
+        session.close()
 
 
 def _follow_edits(server: LanguageServer, session: Session) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
-    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
-    def edited(params: types.DidSaveTextDocumentParams) -> None:
-        session.changed(params.text_document.uri)
+    def edited(params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:
+        session.edited(params.text_document.uri)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         session.closed(params.text_document.uri)
 
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
-    def changed_on_disk(params: types.DidChangeWatchedFilesParams) -> None:
-        session.changed(None)
+    def saved(params: object) -> None:
+        session.disk_changed()
 
 
 def _answer_requests(server: LanguageServer, session: Session) -> None:

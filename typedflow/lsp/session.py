@@ -2,6 +2,9 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +29,15 @@ _LINE_END = re.compile(r"\r\n?")
 class Session:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
-        self.worker = Worker()
-        self._turn = asyncio.Lock()
-        # Of the present texts. An edit may change what any file means, so it voids them all.
-        self._readings: dict[str, Reading] = {}
+        self._worker, self._thread = Worker(), ThreadPoolExecutor(1)
+        # Those that still hold, and those under way.
+        self._readings: dict[str, asyncio.Task[Reading]] = {}
+        self._last_edited = ""
         self._refresh: asyncio.Task[None] | None = None
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._worker.close()
 
     def texts(self) -> dict[str, str]:
         documents = self._server.workspace.text_documents.values()
@@ -43,26 +50,40 @@ class Session:
     def translation(self, uri: str) -> Translation:
         return Translation(uri, self.texts().get(uri, ""), self._server.workspace.position_codec)
 
-    def changed(self, uri: str | None) -> None:
-        """After an edit to an open file, or with None to some file on the disk."""
+    def edited(self, uri: str) -> None:
+        """It has been opened, changed or closed. That may change what the files that import it mean."""
+        path, self._last_edited = _path_of(uri), uri
+        self._readings = {
+            other: task
+            for other, task in self._readings.items()
+            if other != uri and task.done() and not task.exception() and path not in task.result().imported
+        }
+        self._read_soon()
+
+    def closed(self, uri: str) -> None:
+        self._publish(uri, [])
+        self.edited(uri)
+
+    def disk_changed(self) -> None:
         self._readings = {}
+        self._read_soon()
+
+    def _read_soon(self) -> None:
         if self._refresh:
             self._refresh.cancel()
-        self._refresh = asyncio.create_task(self._read_all(uri))
+        self._refresh = asyncio.create_task(self._read_all(self._last_edited))
 
-    async def _read_all(self, edited: str | None) -> None:
+    async def _read_all(self, first: str) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)
-        if edited:
-            await self.reading(edited)
+        await self.reading(first)
         if others := [uri for uri in self.texts() if uri not in self._readings]:
-            await asyncio.sleep(_REST_SECONDS if edited else 0)
+            await asyncio.sleep(_REST_SECONDS)
             for uri in others:
                 await self.reading(uri)
-            self._ask_for_new_hints()
-            if edited:
-                # The worker keeps the imports of the file that it read last, and this one is being edited.
-                self._readings.pop(edited, None)
-                await self.reading(edited)
+            # The worker keeps the imports of the file that it read last, and this one is being edited.
+            self._readings.pop(first, None)
+            await self.reading(first)
+        self._ask_for_new_hints()
 
     def _ask_for_new_hints(self) -> None:
         workspace = self._server.client_capabilities.workspace
@@ -70,59 +91,57 @@ class Session:
             self._server.workspace_inlay_hint_refresh(None)
 
     async def reading(self, uri: str) -> Reading:
-        # A request that is cancelled must not free the worker while it is still at work.
-        return await asyncio.shield(self._reading(uri, self._readings))
+        """Of the text as it is when this is called."""
+        if uri not in self.texts():
+            return Reading()
+        if uri not in self._readings:
+            self._readings[uri] = asyncio.create_task(self._read(uri, self._question("read", uri)))
+        # Other requests may wait for the same reading when this one is cancelled.
+        return await asyncio.shield(self._readings[uri])
 
-    async def _reading(self, uri: str, readings: dict[str, Reading]) -> Reading:
-        if uri in readings:
-            return readings[uri]
-        async with self._turn:
-            if readings is not self._readings or uri not in self.texts():
-                return Reading()
-            if uri not in readings:
-                try:
-                    readings[uri] = await self._ask("read", uri)
-                except WorkerError as error:
-                    start = Position(0, 0)
-                    message = f"this file is not checked: {error}"
-                    readings[uri] = Reading([Problem(Span(start, start), CRASH, message, "warning")])
-                if readings is self._readings:
-                    self._publish(uri, readings[uri].problems)
-            return readings[uri] if readings is self._readings else Reading()
+    async def _read(self, uri: str, question: Awaitable[Reading | None]) -> Reading:
+        try:
+            reading = await question or Reading()
+        except WorkerError as error:
+            start = Position(0, 0)
+            reading = Reading(
+                [Problem(Span(start, start), CRASH, f"this file is not checked: {error}", "warning")]
+            )
+        if self._readings.get(uri) is asyncio.current_task():
+            self._publish(uri, reading.problems)
+        return reading
 
     async def slot(self, uri: str, cursor: Position) -> Slot | None:
         known = self._readings.get(uri)
-        return (known and known.slot_at(cursor)) or await asyncio.shield(
-            self._slot(uri, cursor, self._readings)
-        )
+        slot = known.result().slot_at(cursor) if known and known.done() else None
+        if slot is None and uri in self.texts():
+            with suppress(WorkerError):
+                slot = await self._question("complete", uri, cursor)
+        return slot
 
-    async def _slot(self, uri: str, cursor: Position, readings: dict[str, Reading]) -> Slot | None:
-        async with self._turn:
-            if readings is not self._readings or uri not in self.texts():
-                return None
-            try:
-                slot: Slot | None = await self._ask("complete", uri, cursor)
-            except WorkerError:
-                return None
-            return slot
+    def _question(self, method: str, uri: str, *more: object) -> Awaitable[Any]:
+        """Its answer is None if the text is edited before the worker gets to it."""
+        document = self._server.workspace.get_text_document(uri)
+        path, version = Path(document.path), document.version
+        buffers = {each: text for other, text in self.texts().items() if (each := _path_of(other))}
+        within = {each: text for each, text in buffers.items() if len(text) <= MAX_CHARACTERS}
 
-    async def _ask(self, method: str, uri: str, *more: object) -> Any:
-        buffers = {path: text for each, text in self.texts().items() if (path := _path_of(each))}
-        path = _path_of(uri)
-        assert path is not None
-        if len(buffers[path]) > MAX_CHARACTERS:
-            raise WorkerError(f"it is longer than the limit of {MAX_CHARACTERS:,} characters.")
-        buffers = {each: text for each, text in buffers.items() if len(text) <= MAX_CHARACTERS}
-        return await asyncio.to_thread(self.worker.ask, self._root_of(path), method, path, buffers, *more)
+        def ask(root: Path) -> Any:
+            if path not in within:
+                raise WorkerError(f"it is longer than the limit of {MAX_CHARACTERS:,} characters.")
+            return (
+                self._worker.ask(root, method, path, within, *more) if document.version == version else None
+            )
+
+        return asyncio.get_running_loop().run_in_executor(self._thread, ask, self._root_of(path))
 
     def _root_of(self, file: Path) -> Path:
-        """The nearest folder that has a pyproject.toml or is open in the editor, else the file's own."""
+        """That of its pyproject.toml, as for the commands; else the editor's folder, or its own."""
         workspace = self._server.workspace
         opened = {_path_of(each) for each in (*workspace.folders, workspace.root_uri or "")}
         folders = [each for each in file.parents if each.is_dir()]
-        return next(
-            (each for each in folders if each in opened or (each / "pyproject.toml").is_file()), folders[0]
-        )
+        projects = [each for each in folders if (each / "pyproject.toml").is_file()]
+        return [*projects, *filter(opened.__contains__, folders), *folders][0]
 
     def _publish(self, uri: str, problems: list[Problem]) -> None:
         version = self._server.workspace.get_text_document(uri).version
@@ -130,10 +149,6 @@ class Session:
         self._server.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(uri, diagnostics, version)
         )
-
-    def closed(self, uri: str) -> None:
-        self._publish(uri, [])
-        self.changed(None)
 
 
 def _path_of(uri: str) -> Path | None:

@@ -1,16 +1,16 @@
 """Answers in the protocol's terms. It counts columns in the units that the editor has chosen."""
 
+from itertools import accumulate
+
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
+from typedflow.analysis.findings import UNVERIFIED
 from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Position, Problem, Span
+from typedflow.schema.wording import quoted
 
 SOURCE = "typedflow"
-_SEVERITIES = {
-    "error": types.DiagnosticSeverity.Error,
-    "warning": types.DiagnosticSeverity.Warning,
-    "note": types.DiagnosticSeverity.Hint,
-}
+_SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
 _KINDS = {
     "key": types.CompletionItemKind.Field,
     "setting": types.CompletionItemKind.Property,
@@ -25,12 +25,8 @@ class Translation:
 
     def cursor(self, position: types.Position) -> Position:
         line = min(position.line, len(self._lines) - 1)
-        text = self._lines[line]
-        columns = range(len(text) + 1)
-        fitting = (
-            each for each in columns if self._codec.client_num_units(text[:each]) >= position.character
-        )
-        return Position(line, next(fitting, len(text)))
+        units = accumulate(map(self._codec.client_num_units, self._lines[line]))
+        return Position(line, sum(each <= position.character for each in units))
 
     def _position(self, position: Position) -> types.Position:
         line = min(position.line, len(self._lines) - 1)
@@ -43,7 +39,9 @@ class Translation:
         return types.Diagnostic(
             range=self._range(problem.span),
             message=problem.message,
-            severity=_SEVERITIES[problem.severity],
+            severity=types.DiagnosticSeverity.Hint
+            if problem.code == UNVERIFIED
+            else _SEVERITIES[problem.severity],
             code=problem.code,
             source=SOURCE,
         )
@@ -72,7 +70,7 @@ class Translation:
 
     def action(self, fix: Fix, problem: Problem) -> types.CodeAction:
         return types.CodeAction(
-            title=fix.title,
+            title=f"Change to {quoted(fix.meant)}",
             kind=types.CodeActionKind.QuickFix,
             diagnostics=[self.diagnostic(problem)],
             is_preferred=True,

@@ -88,7 +88,7 @@ def _serve(scratch: str) -> None:
             try:
                 os.chdir(root)
                 if current is None or current[0] != root:
-                    current = root, Analyst(Path(tempfile.mkdtemp(dir=scratch)))
+                    current = root, Analyst(Path(scratch))
                 reply = getattr(current[1], method)(*arguments), ""
             # mypy exits when it crashes, and when its config is wrong.
             except (Exception, SystemExit) as error:

@@ -66,6 +66,15 @@ def require_replaceable(
         raise error(f"{target} is not {kind}, and would be lost. {remedy}, or delete this one.")
 
 
+def stamp_of(file: Path) -> list[int]:
+    """It changes when the file does, or when a folder gains or loses one. It is empty if there is none."""
+    try:
+        status = file.stat()
+    except OSError:
+        return []
+    return [status.st_mtime_ns, status.st_size, status.st_ino]
+
+
 def first_bytes(path: Path) -> bytes:
     """The start of a file, where the mark of its kind is looked for."""
     with path.open("rb") as file:

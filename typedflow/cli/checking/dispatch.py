@@ -30,7 +30,6 @@ def check_targets(texts: list[str], modules: Sequence[str], sizes: Mapping[str, 
     """`modules` offer stages to configs. With `sizes`, even empty ones, the pipelines are also run."""
     outcome = Outcome()
     paths: list[Path] = []
-    sources: set[Path] = set()
     seen: set[Path] = set()
     for text in dict.fromkeys(texts):
         try:
@@ -42,21 +41,21 @@ def check_targets(texts: list[str], modules: Sequence[str], sizes: Mapping[str, 
             outcome.pipelines += 1
             _build(target, modules, sizes, outcome)
             continue
-        if isinstance(target, PythonFiles) and (files := _sources_at(target.path)):
+        if isinstance(target, PythonFiles) and _holds_sources(target.path):
             paths.append(target.path)
-            sources |= files
         for config in [target.path] if isinstance(target, ConfigFile) else configs_in(target.path):
             if config.resolve() not in seen:
                 seen.add(config.resolve())
                 _build(ConfigFile(config), modules, sizes, outcome)
     for batch in with_progress([paths] if paths else [], "Running mypy"):
-        outcome.findings += file_findings(batch, modules)
-    outcome.files, outcome.configs = len(sources), len(seen)
+        findings, outcome.files = file_findings(batch, modules)
+        outcome.findings += findings
+    outcome.configs = len(seen)
     return outcome
 
 
-def _sources_at(path: Path) -> set[Path]:
-    return {each.resolve() for each in (files_in(path) if path.is_dir() else [path]) if each.suffix in PYTHON}
+def _holds_sources(path: Path) -> bool:
+    return any(each.suffix in PYTHON for each in (files_in(path) if path.is_dir() else [path]))
 
 
 def _build(

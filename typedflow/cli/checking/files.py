@@ -14,16 +14,18 @@ from typedflow.specs.headers import generated_from
 _COMMAND = (sys.executable, "-P", "-m", "typedflow.analysis.process")
 
 
-def file_findings(paths: list[Path], modules: Sequence[str]) -> list[Finding]:
+def file_findings(paths: list[Path], modules: Sequence[str]) -> tuple[list[Finding], int]:
+    """The findings, and the number of files that mypy took."""
     request = json.dumps([str(path) for path in paths])
     done = subprocess.run(_COMMAND, input=request, capture_output=True, text=True, errors="replace")
     if done.returncode:
         reason = done.stderr.strip() or f"It ended with status {done.returncode}."
-        return [Finding(TARGET, f"mypy could not run\n{reason}")]
+        return [Finding(TARGET, f"mypy could not run\n{reason}")], 0
     sys.stderr.write(done.stderr)
     reply = json.loads(done.stdout)
     findings = [Finding(**each | {"file": each["file"] and Path(each["file"])}) for each in reply["findings"]]
-    return [*(each for file in reply["files"] for each in _stale(Path(file), modules)), *findings]
+    stale = (each for file in reply["files"] for each in _stale(Path(file), modules))
+    return [*stale, *findings], len(reply["files"])
 
 
 def _stale(file: Path, modules: Sequence[str]) -> Iterator[Finding]:

@@ -72,7 +72,7 @@ class _Place:
             cursor = cursor._replace(keys=cursor.keys[:-1], is_key=False)
         self.cursor = cursor
         if not cursor.is_key and (_is_step(cursor.keys) or self._is_step_name):
-            stages = [stand_in(name, each) for name, each in steps().items()]
+            stages = [stand_in(name, each) for name, each in (steps() or {}).items()]
             self._settings = Settings(stages, words, draft.is_data_spec)
 
     def completions(self) -> Iterable[Completion]:

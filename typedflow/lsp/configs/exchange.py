@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 from typedflow.lsp.declared_steps import DeclaredStep
 from typedflow.schema.nodes import Record
 
-# The user's own steps by name. It may be slow, so it is called only where they matter.
-OwnSteps: TypeAlias = Callable[[], Mapping[str, DeclaredStep]]
+# The user's own steps by name; None if a module of them cannot be read.
+# It may be slow, so it is called only where they matter.
+OwnSteps: TypeAlias = Callable[[], Mapping[str, DeclaredStep] | None]
 
 
 class ConfigRecords(NamedTuple):

@@ -15,7 +15,6 @@ from typedflow.lsp.answers import Fix, Position, Problem, Span
 from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.configs.stand_ins import UNDECLARED_STEP, stand_ins_for
 from typedflow.schema.errors import Blame, TypedflowError
-from typedflow.schema.wording import quoted
 from typedflow.specs.fields import spec_fields
 from typedflow.specs.yaml_words import Word, blamed_word
 
@@ -66,7 +65,7 @@ def _problem(fault: Fault, path: Path, text: str, words: Sequence[Word]) -> Prob
             _line_span(text, blame.line - 1 if blame.line else first), fault.code, message, severity
         )
     span, meant = span_of(word), blame.nearest if word.text == blame.word else None
-    fixes = (Fix(span, meant, f"Change to {quoted(meant)}"),) if meant else ()
+    fixes = (Fix(span, meant, meant),) if meant else ()
     return Problem(span, fault.code, message, severity, fixes)
 
 

@@ -78,7 +78,9 @@ def stand_ins_for(document: Mapping[str, object], path: Path, steps: OwnSteps) -
     foreign = {name for name in _step_names(document) if name not in BUILT_IN}
     if not foreign:
         return []
-    declared = dict(steps())
+    if (own := steps()) is None:
+        return [stand_in(name, UNDECLARED_STEP) for name in foreign if name.isidentifier()]
+    declared = dict(own)
     # A program may offer its stages in code, unless the project says where they are.
     if not project_at(path.parent).stages:
         unknown = [name for name in foreign if not nearest(name, [*BUILT_IN, *declared])]

@@ -1,7 +1,7 @@
 """The types that a config gives the code which loads it, so that an editor needs no generated module."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ from mypy.nodes import CallExpr, Expression, MemberExpr, RefExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Type, get_proper_type
 
-from typedflow.analysis.library import stamp_of
 from typedflow.lsp.configs import ConfigRecords, config_records
+from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.declared_steps import DeclaredStep
+from typedflow.lsp.python.watch import Watch
 from typedflow.mypy import names
 from typedflow.mypy.features import constructors
 from typedflow.mypy.memory.facts import Facts
@@ -30,28 +31,26 @@ _TAG = "typedflow config"
 _PATH = "pathlib.Path"
 
 
-class Configs:
+class LoadedConfigs:
     """The records of the saved configs that a project's code has loaded."""
 
-    def __init__(self, own_steps: Callable[[], Mapping[str, DeclaredStep]]) -> None:
-        self._find_steps = own_steps
-        self._steps: Mapping[str, DeclaredStep] = {}
+    def __init__(self, own_steps: OwnSteps) -> None:
+        self._own_steps = own_steps
+        self._steps: Mapping[str, DeclaredStep] | None = None
         self.known: dict[Path, ConfigRecords | None] = {}
-        self._stamps: dict[Path, list[int]] = {}
+        self._files = Watch()
         # It is another whenever records may have changed.
         self.edition = secrets.token_hex(8)
 
-    def prepare(self) -> None:
-        """Finding the steps runs mypy, which cannot be done while mypy is running."""
-        steps = self._find_steps()
-        if steps is not self._steps or self.have_changed():
-            self._steps, self.known, self._stamps, self.edition = steps, {}, {}, secrets.token_hex(8)
-
-    def have_changed(self) -> bool:
-        return any(stamp_of(file) != stamp for file, stamp in self._stamps.items())
+    def refresh(self) -> None:
+        """Finding the steps may run mypy, so this cannot be done while mypy is running."""
+        steps = self._own_steps()
+        if steps is not self._steps or self._files.has_changed():
+            self._steps, self.known, self._files, self.edition = steps, {}, Watch(), secrets.token_hex(8)
 
     def records(self, path: Path) -> ConfigRecords | None:
         if path not in self.known:
+            self._files.add([path])
             records = config_records(path, lambda: self._steps) if path.is_file() else None
             self.known[path] = records and records._replace(
                 sample=_as_mypy_has_it(records.sample),
@@ -59,8 +58,7 @@ class Configs:
                 predictions=_as_mypy_has_it(records.predictions),
             )
             # The fault of a config that does not build may lie in a file beside it.
-            files = records.files if records else (path, *path.parent.glob("*.y*ml"))
-            self._stamps |= {file: stamp_of(file) for file in files}
+            self._files.add(records.files if records else path.parent.glob("*.y*ml"))
         return self.known[path]
 
 
@@ -73,10 +71,10 @@ def _as_mypy_has_it(schema: Any) -> Any:
     return map_children(replace(schema, validators=()), _as_mypy_has_it)
 
 
-class ConfigTypes:
+class AeroFeatures:
     """The plugin's features for `AeroConfig.load`, and for what is given a config."""
 
-    def __init__(self, configs: Configs) -> None:
+    def __init__(self, configs: LoadedConfigs) -> None:
         self._configs = configs
 
     def load(self, ctx: MethodContext, site: Site) -> Type:

@@ -55,7 +55,7 @@ class Flow:
             firsts, lasts = (by_path.get(id(facts.parts[at].contract), {}) for at in (0, -1))
             first = next(iter(firsts.values()), None)
             ends = (first, next(iter(lasts.values()), first)) if first else None
-            for place in _places_of(operand, facts, site):
+            for place in _known_as(operand, facts, site):
                 if place not in self._ends or (first and is_fed(first)):
                     self._operands[place] = operand, facts
                     self._ends |= {place: ends} if ends else {}
@@ -116,7 +116,7 @@ class Flow:
             self._makers.setdefault((key, id(value)), makers)
 
 
-def _places_of(operand: Expression, facts: Facts, site: Site) -> list[Context]:
+def _known_as(operand: Expression, facts: Facts, site: Site) -> list[Context]:
     if len(facts.parts) > 1:
         # Where a chain is written out, each of its stages speaks for itself.
         return [operand] if isinstance(operand, RefExpr) else []

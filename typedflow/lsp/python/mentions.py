@@ -12,8 +12,10 @@ from mypy.types import get_proper_type
 from typedflow.lsp.descriptions import item_of
 from typedflow.lsp.python.flow import Flow, is_fed
 from typedflow.mypy import names
+from typedflow.mypy.memory.variables import variable_of
 from typedflow.mypy.site import Site
 from typedflow.mypy.statements import statements
+from typedflow.mypy.translate.arguments import CONVERSIONS
 from typedflow.mypy.translate.declarations import stage_type
 from typedflow.mypy.translate.from_schema import type_for
 from typedflow.mypy.translate.outputs import output_in
@@ -34,8 +36,8 @@ class Mention:
     taken: frozenset[str] = frozenset()
     # Where the plugin reports it, if the record lacks it.
     blamed: Context | None = None
-    # Nothing else reports that the record lacks it.
-    is_unchecked: bool = False
+    # Only the plugin knows the record's keys, and the code neither adds to them nor asks for this one.
+    is_inferred: bool = False
     # The code writes to the record, which may so no longer be what the pipeline gave.
     is_altered: bool = False
     function: FuncItem | None = None
@@ -57,6 +59,10 @@ class Survey:
         tree = site.checker.tree
         places = list(statements(tree.defs))
         self._decorated = [each.statement for each in places if isinstance(each.statement, nodes.Decorator)]
+        merges = (
+            each.statement for each in places if isinstance(each.statement, nodes.OperatorAssignmentStmt)
+        )
+        self._merged_into = {variable_of(each.lvalue) for each in merges if each.op == "|"} - {None}
         # Each expression with the function that it is in. Inner functions come later, and so count.
         self.expressions: dict[Expression, FuncItem | None] = dict.fromkeys(get_subexpressions(tree))
         for each in places:
@@ -113,15 +119,15 @@ class Survey:
         for expression in self.expressions:
             match expression:
                 case nodes.IndexExpr(base=owner, index=StrExpr() as key):
-                    yield from self._in_subscript(owner, key, is_read=True)
+                    yield from self._in_subscript(owner, key)
                 case nodes.CallExpr(
                     callee=nodes.MemberExpr(expr=owner, name="get" | "pop"), args=[StrExpr() as key, *_]
                 ):
-                    yield from self._in_subscript(owner, key, is_read=False)
+                    yield from self._in_subscript(owner, key)
                 case nodes.CallExpr(
                     callee=nodes.RefExpr(fullname=names.PORT), args=[owner, StrExpr() as key]
                 ):
-                    yield from self._in_subscript(owner, key, is_read=False)
+                    yield from self._in_subscript(owner, key)
                 case nodes.DictExpr():
                     for stage, feeds in expression.items:
                         yield from self._in_feeds(stage, feeds) if stage else ()
@@ -166,20 +172,30 @@ class Survey:
                 taken = frozenset(other.variable.name for other in parameters if other is not each)
                 yield Mention(each, record, taken=taken, blamed=operand, function=decorated.func)
 
-    def _in_subscript(self, owner: Expression, key: StrExpr, is_read: bool) -> Iterator[Mention]:
+    def _in_subscript(self, owner: Expression, key: StrExpr) -> Iterator[Mention]:
         if (ports := self._with_ports(owner)) is not None:
             yield Mention(key, ports, blamed=owner)
         elif (found := self.record_in(owner)) and found[1] is None:
             variable = owner.node if isinstance(owner, nodes.RefExpr) else None
             is_declared = isinstance(variable, nodes.Var) and not variable.is_inferred
             typ, is_altered = self.type_of(owner), self.is_altered(owner)
-            is_unchecked = is_read and typ is not None and is_nameless(typ) and not is_altered
+            is_inferred = (
+                typ is not None and is_nameless(typ) and not is_altered and key.value not in self._asked
+            )
             yield Mention(
-                key, found[0], not is_declared, blamed=key, is_unchecked=is_unchecked, is_altered=is_altered
+                key, found[0], not is_declared, blamed=key, is_inferred=is_inferred, is_altered=is_altered
             )
 
+    @cached_property
+    def _asked(self) -> set[str]:
+        """The keys of `"key" in record`."""
+        tests = (each for each in self.expressions if isinstance(each, nodes.ComparisonExpr))
+        keys = (each.operands[0] for each in tests if each.operators[0] in ("in", "not in"))
+        return {each.value for each in keys if isinstance(each, StrExpr)}
+
     def is_altered(self, record: Expression) -> bool:
-        return isinstance(record, nodes.RefExpr) and bool(self.site.variables.writes_to(record))
+        writes = self.site.variables.writes_to(record) if isinstance(record, nodes.RefExpr) else []
+        return bool(writes) or variable_of(record) in self._merged_into
 
     def _with_ports(self, stage: Expression) -> Record | None:
         passage = self.flow.passage_of(stage)
@@ -207,6 +223,8 @@ def _keys_in(expression: Expression, site: Site) -> Iterator[StrExpr]:
             parts = expression.items
         case nodes.DictExpr():
             parts = [key or value for key, value in expression.items]
+        case nodes.CallExpr(callee=nodes.RefExpr(fullname=name)) if name in CONVERSIONS:
+            parts = expression.args[:1]
         case nodes.StarExpr():
             parts = [expression.expr]
         case nodes.OpExpr(op="+" | "|"):

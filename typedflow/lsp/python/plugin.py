@@ -11,7 +11,7 @@ from mypy.plugin import FunctionContext, MethodContext, MethodSigContext, Report
 from mypy.types import CallableType, Instance, Type, TypedDictType, get_proper_type
 
 from typedflow.analysis.reach import Reach
-from typedflow.lsp.python.aero import Configs, ConfigTypes
+from typedflow.lsp.python.aero import AeroFeatures, LoadedConfigs
 from typedflow.lsp.python.flow import Flow
 from typedflow.mypy import names
 from typedflow.mypy.dispatcher import Answer, HookContext, TypedflowPlugin
@@ -21,14 +21,22 @@ from typedflow.schema.edges import watching
 
 
 class EditorPlugin(TypedflowPlugin):
-    def __init__(self, options: Options, reach: Reach | None, configs: Configs) -> None:
+    def __init__(self, options: Options, reach: Reach | None, configs: LoadedConfigs) -> None:
         super().__init__(options)
-        self.configs, self._reach = configs, reach
-        self._types = ConfigTypes(configs)
+        self._configs, self._reach = configs, reach
+        self._aero = AeroFeatures(configs)
         self.flow = Flow()
         self._is_watched = False
-        if reach and any(map(self._uses_configs, reach.modules)):
-            configs.prepare()
+        self._edition = self._latest_edition()
+
+    def has_old_configs(self) -> bool:
+        return self._latest_edition() != self._edition
+
+    def _latest_edition(self) -> str | None:
+        if not (self._reach and any(map(self._uses_configs, self._reach.modules))):
+            return None
+        self._configs.refresh()
+        return self._configs.edition
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -44,7 +52,7 @@ class EditorPlugin(TypedflowPlugin):
 
     def report_config_data(self, ctx: ReportConfigContext) -> object:
         """mypy's cache of a module counts only as long as the configs that it may have loaded do."""
-        return self.configs.edition if self._uses_configs(ctx.id) else None
+        return self._edition if self._uses_configs(ctx.id) else None
 
     def _uses_configs(self, name: str) -> bool:
         if name.partition(".")[0] == "typedflow":
@@ -56,9 +64,9 @@ class EditorPlugin(TypedflowPlugin):
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         features = {
-            names.AERO: self._types.pipeline,
-            names.OPEN_DATASET: self._types.dataset,
-            names.PREDICT: self._types.predictions,
+            names.AERO: self._aero.pipeline,
+            names.OPEN_DATASET: self._aero.dataset,
+            names.PREDICT: self._aero.predictions,
         }
         if fullname in features:
             return partial(self._run, features[fullname], lambda ctx: ctx.default_return_type)
@@ -66,7 +74,7 @@ class EditorPlugin(TypedflowPlugin):
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname == f"{names.AERO_CONFIG}.load":
-            return partial(self._run, self._types.load, lambda ctx: ctx.default_return_type)
+            return partial(self._run, self._aero.load, lambda ctx: ctx.default_return_type)
         return super().get_method_hook(fullname)
 
     def _check_model(self, ctx: MethodSigContext, site: Site) -> CallableType:

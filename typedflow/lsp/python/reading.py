@@ -5,29 +5,29 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from mypy import nodes
+from mypy.errorcodes import TYPEDDICT_ITEM
 from mypy.errors import ErrorInfo
 from mypy.nodes import Expression
 from mypy.server.subexpr import get_subexpressions
 
-from typedflow.analysis.findings import UNVERIFIED
 from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Problem, Reading, Slot, Span
 from typedflow.lsp.descriptions import as_code, change_label, item_of, key_lines, record_lines
 from typedflow.lsp.python.flow import Passage
 from typedflow.lsp.python.mentions import Mention, Survey
-from typedflow.lsp.python.places import Places
+from typedflow.lsp.python.spans import Spans
 from typedflow.schema.contracts import Maps
 from typedflow.schema.edges import INPUT, Edge
 from typedflow.schema.messages import missing_key, show
 from typedflow.schema.nodes import ANYTHING, Record
-from typedflow.schema.wording import nearest, quoted
+from typedflow.schema.wording import nearest
 
 # The codes under which a misspelt name is reported.
 _OF_NAMES = ("typedflow-key", "typedflow-port")
 _ALTERED = "\n\nThe code writes to this record, and may have changed it."
 
 
-def reading_of(survey: Survey, errors: list[ErrorInfo], text: str) -> Reading:
-    reader = _Reader(survey, Places(text))
+def python_reading(survey: Survey, errors: list[ErrorInfo], text: str) -> Reading:
+    reader = _Reader(survey, Spans(text))
     mentions = list(survey.mentions())
     reading = Reading(reader.problems(errors, mentions))
     for mention in mentions:
@@ -38,36 +38,37 @@ def reading_of(survey: Survey, errors: list[ErrorInfo], text: str) -> Reading:
 
 
 class _Reader:
-    def __init__(self, survey: Survey, places: Places) -> None:
-        self._survey, self._flow, self._places = survey, survey.flow, places
+    def __init__(self, survey: Survey, spans: Spans) -> None:
+        self._survey, self._flow, self._spans = survey, survey.flow, spans
         self._abouts: dict[tuple[str, int], str] = {}
         calls = (each for each in survey.expressions if isinstance(each, nodes.CallExpr))
         self._in_calls = {part for call in calls for part in (call.callee, *call.args)}
 
     def problems(self, errors: list[ErrorInfo], mentions: list[Mention]) -> list[Problem]:
-        """typedflow's own. The others are for the user's Python server to report."""
+        """The plugin's, and mypy's for a key of a record that only the plugin knows."""
         missing = [each for each in mentions if each.blamed and each.key not in each.record.fields]
         problems = []
         for error in errors:
             if error.severity == "error" and error.code and error.code.category == "typedflow":
                 notes = (each.message for each in errors if each.parent_error is error)
                 code, message = error.code.code, "\n".join([error.message, *notes])
-                problem = Problem(
-                    self._places.span(error), code, message, "note" if code == UNVERIFIED else "error"
-                )
+                problem = Problem(self._spans.span(error), code, message)
                 problems.append(self._with_fixes(problem, missing) if code in _OF_NAMES else problem)
+        refused = {self._spans.span(each).start for each in errors if each.code == TYPEDDICT_ITEM}
         for each in missing:
-            if each.is_unchecked and each.key and not each.record.open:
+            if each.is_inferred and each.key and self._span(each).start in refused:
                 mismatch = missing_key((), each.key, each.record)
-                message = f"{mismatch.headline}\n{mismatch.fix}"
-                problems.append(self._with_fixes(Problem(self._span(each), mismatch.code, message), [each]))
+                problem = Problem(
+                    self._span(each), TYPEDDICT_ITEM.code, f"{mismatch.headline}\n{mismatch.fix}"
+                )
+                problems.append(self._with_fixes(problem, [each]))
         return list(dict.fromkeys(problems))
 
     def _with_fixes(self, problem: Problem, missing: list[Mention]) -> Problem:
         meant = [
             each
             for each in missing
-            if each.blamed and problem.span.holds(self._places.span(each.blamed).start)
+            if each.blamed and problem.span.holds(self._spans.span(each.blamed).start)
         ]
         fixes = tuple(fix for each in meant for fix in self._fixes(each))
         spans = [self._span(each) for each in meant if problem.span.holds(self._span(each).start)]
@@ -75,22 +76,26 @@ class _Reader:
 
     def _fixes(self, mention: Mention) -> Iterator[Fix]:
         near = nearest(mention.key, sorted(mention.record.fields.keys() - mention.taken))
-        if near is None or (slot := self._slot(mention)) is None:
+        if (
+            near is None
+            or near in {each.name for each in _names_in(mention.function)}
+            or (slot := self._slot(mention)) is None
+        ):
             return
         for completion in slot.completions:
             if completion.label == near:
-                spans = [slot.span, *map(self._places.span, _uses_of(mention))]
-                yield Fix(*self._replaced(spans, completion.text or near), f"Change to {quoted(near)}")
+                spans = [slot.span, *map(self._spans.span, _uses_of(mention))]
+                yield Fix(*self._replaced(spans, completion.text or near), near)
 
     def _replaced(self, spans: list[Span], text: str) -> tuple[Span, str]:
         """One edit that puts the text in each of several places."""
         spans = sorted(set(spans))
-        gaps = (self._places.text(Span(one.end, other.start)) for one, other in pairwise(spans))
+        gaps = (self._spans.text(Span(one.end, other.start)) for one, other in pairwise(spans))
         return Span(spans[0].start, spans[-1].end), text + "".join(gap + text for gap in gaps)
 
     def _span(self, mention: Mention) -> Span:
         node = mention.node
-        return self._places.parameter(node) if isinstance(node, nodes.Argument) else self._places.span(node)
+        return self._spans.parameter(node) if isinstance(node, nodes.Argument) else self._spans.span(node)
 
     def add_mention(self, mention: Mention, reading: Reading) -> None:
         if mention.key in mention.record.fields:
@@ -104,7 +109,7 @@ class _Reader:
         keys = sorted(record.fields.keys() - mention.taken)
         if isinstance(mention.node, nodes.Argument):
             span, texts = self._span(mention), {key: key for key in keys if key.isidentifier()}
-        elif content := self._places.content(mention.node):
+        elif content := self._spans.content(mention.node):
             span, texts = content[0], {key: _escaped(key, content[1]) for key in keys}
         else:
             return None
@@ -122,13 +127,13 @@ class _Reader:
 
     def add_expression(self, expression: Expression, reading: Reading) -> None:
         if isinstance(expression, nodes.OpExpr) and expression.op == ">>":
-            passage, span = self._flow.passage_of(expression.right), self._places.operator(expression)
+            passage, span = self._flow.passage_of(expression.right), self._spans.operator(expression)
             if passage and span:
                 edge = passage.first
                 reading.hovers.append(
                     Hover(span, as_code([f"# {edge.source} >> {edge.target}", *record_lines(edge.produced)]))
                 )
-        elif (span := self._places.name(expression)) is not None:
+        elif (span := self._spans.name(expression)) is not None:
             if ends := self._ends_of(expression):
                 self._add_stage(expression, span, *ends, reading)
             elif isinstance(expression, nodes.RefExpr) and (found := self._survey.record_in(expression)):
@@ -157,7 +162,7 @@ class _Reader:
             # A source and a collator make a record, where other stages edit one.
             is_new = passage is None or is_source or item_of(first.produced) is not first.produced
             if label := change_label(None if is_new else first.produced, last.output):
-                reading.hints.append(Hint(self._places.span(expression).end, label, about))
+                reading.hints.append(Hint(self._spans.span(expression).end, label, about))
 
     def _has_hint(self, stage: Expression, passage: Passage | None) -> bool:
         """Where a stage is made or connected, but not where a pipeline is only used."""
@@ -168,12 +173,15 @@ class _Reader:
         return is_single and stage not in self._in_calls
 
 
-def _uses_of(mention: Mention) -> list[Expression]:
+def _names_in(function: nodes.FuncItem | None) -> list[nodes.NameExpr]:
+    parts = get_subexpressions(function.body) if function else []
+    return [each for each in parts if isinstance(each, nodes.NameExpr)]
+
+
+def _uses_of(mention: Mention) -> list[nodes.NameExpr]:
     """Where the body of a function reads the parameter that is mentioned."""
-    if mention.function is None or not isinstance(mention.node, nodes.Argument):
-        return []
-    body, variable = get_subexpressions(mention.function.body), mention.node.variable
-    return [each for each in body if isinstance(each, nodes.NameExpr) and each.node is variable]
+    variable = mention.node.variable if isinstance(mention.node, nodes.Argument) else None
+    return [each for each in _names_in(mention.function) if each.node is variable]
 
 
 def _escaped(key: str, quote: str) -> str:

@@ -7,6 +7,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Repair(NamedTuple):
     mended: frozenset[int]
 
 
+@lru_cache(maxsize=64)
 def repaired(text: str, cursor: Position | None = None) -> Repair | None:
     """None if it is beyond repair. What was opened before the cursor is closed there, if that helps."""
     lines, mended = text.split("\n"), set[int]()

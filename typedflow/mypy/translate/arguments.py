@@ -13,7 +13,7 @@ from typedflow.schema.nodes import ANYTHING, Record, Schema, Unknown
 
 UNSEEN = Unseen.VALUE
 
-_CONVERSIONS = {
+CONVERSIONS = {
     "builtins.tuple": tuple,
     "builtins.list": tuple,
     "builtins.set": frozenset,
@@ -36,9 +36,9 @@ def value_of(expression: Expression, site: Site) -> object:
         case nodes.OpExpr(op="+" | "|"):
             return _joined(value_of(origin.left, site), origin.op, value_of(origin.right, site))
         case nodes.CallExpr(callee=nodes.RefExpr(fullname=name), arg_kinds=[nodes.ARG_POS]) if (
-            name in _CONVERSIONS
+            name in CONVERSIONS
         ):
-            return _collected(_CONVERSIONS[name], value_of(origin.args[0], site))
+            return _collected(CONVERSIONS[name], value_of(origin.args[0], site))
     return value_in(site.type_of(origin))
 
 
