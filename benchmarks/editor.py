@@ -30,9 +30,10 @@ CURSORS = {
     README: 'PointSampling(("',
     "upt_by_hand.py": 'batch["',
     "image_pipeline.py": 'MomentNormalization("',
-    "train_surrogate.py": 'chunk_size=2048)["',
+    "train_surrogate.py": 'model(batch)["',
     CONFIG: "\nnum_",
 }
+OTHER = "token_pipeline.py"
 COMMANDS = {"typedflow": ("typedflow", "check"), "plain mypy": ("mypy", "--cache-dir=.plain")}
 COLD_RUNS = 3
 EDITS = 21
@@ -86,21 +87,31 @@ async def edit_session(folder: Path, file: str) -> str:
     document, cursor = types.TextDocumentIdentifier(uri), types.Position(len(lines) - 1, len(lines[-1]))
     complete = partial(client.text_document_completion_async, types.CompletionParams(document, cursor))
     hover = partial(client.text_document_hover_async, types.HoverParams(document, cursor))
+
+    def edit_and_ask(version: int, request: Callable[[], Awaitable[object]]) -> Awaitable[object]:
+        change = types.TextDocumentContentChangeWholeDocument(f"{text}# edit {version}\n")
+        edited = types.VersionedTextDocumentIdentifier(version + 1, uri)
+        client.text_document_did_change(types.DidChangeTextDocumentParams(edited, [change]))
+        return request()
+
     client.text_document_did_open(types.DidOpenTextDocumentParams(types.TextDocumentItem(uri, "", 0, text)))
     await seconds(complete)
     start, times = time.perf_counter() - started, []
+    other = types.TextDocumentItem((folder / OTHER).as_uri(), "", 0, (folder / OTHER).read_text())
+    client.text_document_did_open(types.DidOpenTextDocumentParams(other))
+    await client.text_document_hover_async(types.HoverParams(types.TextDocumentIdentifier(other.uri), cursor))
+    back = await seconds(partial(edit_and_ask, 0, hover))
     for version in range(1, 2 * EDITS):
-        change = types.TextDocumentContentChangeWholeDocument(f"{text}# edit {version}\n")
-        edited = types.VersionedTextDocumentIdentifier(version, uri)
-        client.text_document_did_change(types.DidChangeTextDocumentParams(edited, [change]))
-        times.append(await seconds(complete if version % 2 else hover))
+        times.append(await seconds(partial(edit_and_ask, version, complete if version % 2 else hover)))
     assert client._server is not None
     memory = peak_megabytes(str(client._server.pid))
     await client.shutdown_async(None)
     client.exit(None)
     await client.stop()  # type: ignore[no-untyped-call]
     requests = f"{statistics.median(times):.3f} s (slowest {max(times):.3f} s)"
-    return f"first keys after {start:.1f} s, a request after an edit {requests}, {memory:.0f} MB"
+    return (
+        f"first keys {start:.1f} s, an edit {requests}, back from another file {back:.2f} s, {memory:.0f} MB"
+    )
 
 
 def main() -> None:

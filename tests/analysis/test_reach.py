@@ -115,6 +115,12 @@ def test_a_projects_sections_for_missing_modules_still_hold(check):
     assert check("import absent.part, gone\nimport missing") == [(2, "import-not-found")]
 
 
+def test_a_project_that_is_installed_in_place_needs_no_marker(check, monkeypatch):
+    write("src/own/__init__.py", HEAVY)
+    monkeypatch.setenv("PYTHONPATH", str(Path("src").absolute()), os.pathsep)
+    assert check("import own\nown.make().wieght") == [(2, "attr-defined")]
+
+
 def test_a_damaged_memory_is_made_anew(check, cache):
     install("again", WAYS["a second name"], heavy=HEAVY)
     for damage in ("", "[1, 2]", '[[], [], {"a": 1}]'):

@@ -291,7 +291,9 @@ def test_a_bare_check_takes_the_targets_of_the_project(cli, monkeypatch, folder)
     write(
         "pyproject.toml", '[tool.typedflow]\ncheck = ["configs/*.yaml", "good:pipeline", "good.py:length"]\n'
     )
-    write("configs/car.yaml", "data_specs: ../specs.yaml\nnum_surface_points: 8\n")
+    write(
+        "configs/car.yaml", "data_specs: ../specs.yaml\nnum_surface_points: 8\ndataset_statistics: stats.yaml"
+    )
     write("configs/stats.yaml", MOMENTS)
     monkeypatch.chdir(folder)
     assert cli("check").out == "Passed: 0 errors and 0 unverified edges in 1 config and 2 pipelines.\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.lsp.editor import CLOUD
+from tests.lsp.editor import CLOUD, PRELUDE
 
 WITH_RADIUS = sorted([*CLOUD, "radius"])
 OWN_STAGE = """
@@ -99,6 +99,30 @@ OFFERED = {
         DAG + 'DAGPipeline({split: Input(Cloud), Output(): split}).transform(cars[0])["‸"]',
         ["left", "right"],
     ),
+    "no comma after a new stage": (
+        'MultiStagePipeline([\n    DropKeys(["‸"])\n    Radius(),\n], input_type=Cloud)',
+        CLOUD,
+    ),
+    "nor its brackets": (
+        'MultiStagePipeline([\n    DropKeys(["‸\n    Radius(),\n], input_type=Cloud)',
+        CLOUD,
+    ),
+    "no comma after a new key": ('source(Cloud) >> DropKeys([\n    "‸"\n    "speed",\n])', CLOUD[:2]),
+    "nor its value": ('source(Cloud) >> RenameKeys({\n    "‸"\n    "speed": "u",\n})', CLOUD),
+    "no colon, and a docstring below": (COLLATE + 'if collate(cars)["‸"]\ndef f():\n    """Text."""', BATCH),
+    "through tqdm": (
+        COLLATE + 'from tqdm import tqdm\nfor batch in tqdm(Loader(cars, collate)):\n    batch["‸"]',
+        BATCH,
+    ),
+    "through a DataLoader": (
+        COLLATE
+        + 'from torch.utils.data import *\nfor b in DataLoader(cars, collate_fn=collate):\n    b["‸"]',
+        BATCH,
+    ),
+    "Magenta's name": (
+        DAG + 'from typedflow.compat.magenta import pipeline\npipeline.Key(split, "‸")',
+        ["left", "right"],
+    ),
     "an open quote": ('source(Cloud) >> PointSampling(("‸', CLOUD),
     "an open quote and more code": (
         'x = source(Cloud) >> PointSampling(("‸\ny = 1\n\ndef f():\n    pass',
@@ -181,3 +205,14 @@ def test_windows_line_ends_and_form_feeds_move_nothing(buffer):
     buffer.program('\f\n# \u2028\nsource(Cloud) >> PointSampling(("‸",), 8)')
     crlf = buffer.text.replace('(("', '(("‸').replace("\n", "\r\n")
     assert buffer.type(crlf).accepting("speed") == crlf.replace("‸", "speed")
+
+
+def test_after_an_untyped_stage_no_type_is_claimed(buffer):
+    buffer.program('source(Cloud) >> (lambda sample: sample) >> DropKeys(["‸speed"])')
+    assert (buffer.items()["speed"]["detail"], buffer.hover()) == ("a key of another edge", None)
+
+
+def test_a_byte_order_mark_moves_nothing(open_file):
+    config = open_file("marked.yaml").type("\ufeffnormal‸ise: true\ndata_specs: {}")
+    assert config.fixes() == {'Change to "normalize"': "\ufeffnormalize: true\ndata_specs: {}"}
+    assert open_file("marked.py").type(f'\ufeff{PRELUDE}source(Cloud) >> DropKeys(["‸"])').offered() == CLOUD

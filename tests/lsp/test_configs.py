@@ -103,6 +103,8 @@ def labels(text, steps=own_steps):
 )
 def test_which_files_are_configs(name, text, verdict):
     Path("pyproject.toml").write_text('[tool.typedflow]\ncheck = ["configs/*.yaml"]\n')
+    Path("configs").mkdir()
+    Path("configs/car.yaml").write_text("dataset_statistics: 'stats.yaml'  # measured")
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text(text)
     assert is_config(Path(name).absolute(), text) is verdict

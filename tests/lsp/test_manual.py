@@ -82,7 +82,18 @@ def test_the_code_follows_its_config(open_file, project):
     (project / "store" / "config.yaml").write_text(CONFIG.replace("points: 256", "points: 512"))
     assert '"batch 512 1"' in buffer.type(text).hover()
     (project / "store" / "config.yaml").write_text(CONFIG + "no: such: key")
-    assert (buffer.type(text).hover(), buffer.problems()) == (None, [])
+    assert buffer.type(text).hover() is None
+    assert open_file("model.py").type(MODEL).problems()[0][::2] == (
+        "config",
+        "store/config.yaml: not verified: it has a fault, so its keys are not known",
+    )
+
+
+@pytest.mark.usefixtures("tutorial")
+def test_generated_types_take_nothing_away(buffer):
+    declared = MODEL.replace("(config)", "(config, batch=Inputs)")
+    text = f'{declared}from typedflow.aero import predict\npredict(model, pipeline, {{}})["‸"]'
+    assert buffer.type(text).offered() == ["surface_pressure"]
 
 
 @pytest.mark.usefixtures("tutorial")
@@ -92,6 +103,16 @@ def test_the_code_follows_its_config(open_file, project):
         ('config = AeroConfig.load(Path(__file__).parent / "store" / "config.yaml")', True),
         ('FILE = Path("store") / "config.yaml"\nconfig = AeroConfig.load(path=FILE)', True),
         ("from model import config", True),
+        (
+            "import os\n"
+            'config = AeroConfig.load(os.path.join(os.path.dirname(__file__), "store/config.yaml"))',
+            True,
+        ),
+        (
+            "class A:\n    def __init__(self) -> None:\n"
+            '        self.kept = AeroConfig.load("store/config.yaml")\nconfig = A().kept',
+            True,
+        ),
         ("config = AeroConfig.load(input())", False),
         ('config = AeroConfig.load("store/config.yaml").model_copy(update={})', False),
         ("from model import config as first\nconfig = first.model_copy(update={})", False),

@@ -44,9 +44,9 @@ def test_a_key_has_the_type_of_the_place_where_it_is_named(buffer, word, first_l
 def test_an_operator_shows_the_record_on_its_edge(buffer):
     assert hover_on(buffer, "‸>> Moment") == [
         "# PointSampling >> MomentNormalization",
-        '"position": Float[Tensor, "64 3"] Unit("m")  # drawn by PointSampling',
-        '"pressure": Float[Tensor, "64 1"]  # drawn by PointSampling',
-        '"radius": Float[Tensor, "64 1"]  # drawn by PointSampling',
+        '"position": Float[Tensor, "64 3"] Unit("m")  # rows drawn by PointSampling',
+        '"pressure": Float[Tensor, "64 1"]  # rows drawn by PointSampling',
+        '"radius": Float[Tensor, "64 1"]  # rows drawn by PointSampling',
         '"speed": Float[Tensor, "1"]',
     ]
 
@@ -61,7 +61,7 @@ def test_a_stage_shows_what_it_takes_and_gives(buffer):
         '"radius"',
         '"speed"',
     ]
-    assert '"target": Float[Tensor, "64 1"] Normalized()  # drawn by PointSampling' in gives
+    assert '"target": Float[Tensor, "64 1"] Normalized()  # rows drawn by PointSampling' in gives
 
 
 @pytest.mark.parametrize("word", ["‸batch = ", "= ‸batch[", "‸prepare = ", "[‸prepare]", "‸MultiStage"])
@@ -120,3 +120,7 @@ def test_a_pipeline_has_its_hint_where_it_is_made_and_not_where_it_is_used(buffe
     assert [label for _, label in buffer.program(text).hints()] == [
         "position [batch n 3]  pressure [batch n 1]  speed [batch 1]"
     ]
+
+
+def test_a_key_that_may_be_missing_is_marked(buffer):
+    assert buffer.program("source(Cloud) >> When(bool(cars), Radius())").hints()[-1][1] == "+radius? [n 1]"

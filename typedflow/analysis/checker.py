@@ -13,7 +13,7 @@ from pathlib import Path
 from mypy import build
 from mypy.errors import CompileError
 from mypy.main import process_options
-from mypy.modulefinder import BuildSource
+from mypy.modulefinder import BuildSource, get_search_dirs
 from mypy.nodes import MypyFile
 from mypy.options import Options
 from mypy.plugin import Plugin, ReportConfigContext
@@ -22,6 +22,7 @@ import typedflow.mypy
 from typedflow.analysis.findings import TARGET, Finding
 from typedflow.analysis.reach import Reach
 from typedflow.mypy import codes
+from typedflow.support.tracebacks import is_installed
 
 
 def tune_interpreter() -> None:
@@ -43,6 +44,7 @@ def configured(targets: list[str], cache: str) -> tuple[list[BuildSource], Optio
     if options.config_file is None:
         options.check_untyped_defs = True
         options.disable_error_code.append("import-untyped")
+    options.mypy_path = [*options.mypy_path, *_own_folders(options)]
     options.plugins = [each for each in options.plugins if each != typedflow.mypy.__name__]
     options.enable_error_code = [*options.enable_error_code, codes.UNVERIFIED.code]
     # A section may be for a library that is passed over.
@@ -54,6 +56,13 @@ def configured(targets: list[str], cache: str) -> tuple[list[BuildSource], Optio
         options.cache_dir = str(Path(options.cache_dir, cache))
     # A file may be named twice, by itself and through its folder.
     return list({Path(source.path or "").resolve(): source for source in sources}.values()), options
+
+
+def _own_folders(options: Options) -> list[str]:
+    """Where the project is installed in place, as `src`. Without `py.typed`, mypy would take it for `Any`."""
+    on_path, site_packages = get_search_dirs(options.python_executable)
+    folders = (each for each in on_path if each not in site_packages and not is_installed(Path(each)))
+    return [each for each in folders if Path(each).is_relative_to(Path.cwd())]
 
 
 class _Companion(Plugin):

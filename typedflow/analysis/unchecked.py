@@ -6,7 +6,7 @@ import tokenize
 from collections.abc import Container, Iterator
 from pathlib import Path
 
-from mypy.build import BuildResult
+from mypy.build import PRI_INDIRECT, BuildResult
 from mypy.config_parser import parse_mypy_comments
 from mypy.modulefinder import BuildSource
 from mypy.options import Options
@@ -118,7 +118,7 @@ def _skipped_imports(result: BuildResult, needed: Container[str] | None) -> dict
         name: module
         for name, state in states.items()
         for module in state.suppressed
-        if needed is None or module in needed
+        if (needed is None or module in needed) and state.priorities.get(module) != PRI_INDIRECT
         if module.partition(".")[0] in _NEEDED
         or is_ours(module, manager.find_module_cache.find_module(module))
     }

@@ -37,14 +37,18 @@ class Analyst:
         text = buffers[path]
         if path.suffix in PYTHON:
             slot = self._read_python(path, buffers, cursor).slot_at(cursor)
-            return slot or self._before_any_word(path, buffers, cursor)
+            return slot or self._with_more_typed(path, buffers, cursor)
         return complete_config(path, text, cursor, self._steps.current) if is_config(path, text) else None
 
-    def _before_any_word(self, path: Path, buffers: Mapping[Path, str], cursor: Position) -> Slot | None:
-        """Where an argument or a parameter is yet to begin, see what one would be offered."""
+    def _with_more_typed(self, path: Path, buffers: Mapping[Path, str], cursor: Position) -> Slot | None:
+        """What would be offered if a key had its comma, or if an argument or a parameter were begun."""
         lines = buffers[path].split("\n")
         head = "\n".join([*lines[: cursor.line], lines[cursor.line][: cursor.column]])
         tail = buffers[path][len(head) :]
+        # Python joins a string without a comma to one on the next line.
+        if rest := re.match(r"""\w*["'](?=\s*["'])""", tail):
+            parted = f"{head}{rest[0]},{tail[rest.end() :]}"
+            return self._read_python(path, {**buffers, path: parted}, cursor).slot_at(cursor)
         if not head.rstrip().endswith(tuple("([{,=")) or re.match(r"""[\w"']""", tail):
             return None
         for filler, quote in (('""', '"'), ("_", "")):

@@ -9,7 +9,7 @@ from typedflow.schema.messages import provenance, show
 from typedflow.schema.nodes import Anything, Array, Instance, Record, Schema, Unknown
 from typedflow.schema.wording import listed, quoted
 
-_LONGEST_HINT = 100
+_LONGEST_HINT = 200
 
 
 def as_code(lines: Iterable[str]) -> str:
@@ -68,7 +68,9 @@ def record_lines(schema: Schema) -> list[str]:
     lines = []
     for key, value in sorted(record.fields.items()):
         rows = _point_set(value)
-        remarks = filter(None, ["may be missing" * (key in record.optional), _origin(rows) if rows else ""])
+        remarks = filter(
+            None, ["may be missing" * (key in record.optional), f"rows {_origin(rows)}" if rows else ""]
+        )
         lines.append(f"{quoted(key)}: {show(value)}  # {', '.join(remarks)}".removesuffix("  # "))
     return lines + ["...  # keys that nothing declares"] * record.open
 
@@ -84,7 +86,11 @@ def change_label(before: Schema | None, after: Schema) -> str:
     keys_by_news: dict[tuple[Change, str], list[str]] = {}
     for key, value in sorted(after.fields.items()):
         if key not in earlier:
-            keys_by_news.setdefault((added, _brief(value)), []).append(key)
+            # Of a whole record, what it may lack is the least of interest.
+            if earlier or key not in after.optional:
+                keys_by_news.setdefault((added, _brief(value)), []).append(
+                    key + "?" * (key in after.optional)
+                )
         elif value != earlier[key]:
             keys_by_news.setdefault((Change.NONE, _difference(earlier[key], value)), []).append(key)
     parts = [f"{mark.value}{', '.join(keys)} {news}" for (mark, news), keys in keys_by_news.items() if news]

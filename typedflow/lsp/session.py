@@ -14,7 +14,7 @@ from pygls.uris import to_fs_path
 
 from typedflow.analysis.project import PYTHON, YAML
 from typedflow.lsp.answers import Position, Problem, Reading, Slot, Span
-from typedflow.lsp.translation import Translation
+from typedflow.lsp.translation import BOM, Translation
 from typedflow.lsp.worker import Worker, WorkerError
 
 MAX_CHARACTERS = 1 << 20
@@ -22,7 +22,7 @@ CRASH = "typedflow-crash"
 
 # A pause in typing, after which the file is read; and a longer one, after which the other open files are.
 _PAUSE_SECONDS = 0.1
-_REST_SECONDS = 2.0
+_REST_SECONDS = 1.0
 _LINE_END = re.compile(r"\r\n?")
 
 
@@ -123,7 +123,9 @@ class Session:
         """Its answer is None if the text is edited before the worker gets to it."""
         document = self._server.workspace.get_text_document(uri)
         path, version = Path(document.path), document.version
-        buffers = {each: text for other, text in self.texts().items() if (each := _path_of(other))}
+        buffers = {
+            each: text.removeprefix(BOM) for other, text in self.texts().items() if (each := _path_of(other))
+        }
         within = {each: text for each, text in buffers.items() if len(text) <= MAX_CHARACTERS}
 
         def ask(root: Path) -> Any:

@@ -10,6 +10,8 @@ from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Position, Proble
 from typedflow.schema.wording import quoted
 
 SOURCE = "typedflow"
+# Some editors send it as a character of the first line. No answer counts it.
+BOM = "\ufeff"
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
 _KINDS = {
     "key": types.CompletionItemKind.Field,
@@ -22,15 +24,20 @@ _KINDS = {
 class Translation:
     def __init__(self, uri: str, text: str, codec: PositionCodec) -> None:
         self._uri, self._lines, self._codec = uri, text.split("\n"), codec
+        self._marks = {0: len(BOM)} if text.startswith(BOM) else {}
 
     def cursor(self, position: types.Position) -> Position:
-        line = min(position.line, len(self._lines) - 1)
+        if (line := position.line) >= len(self._lines):
+            return Position(len(self._lines) - 1, len(self._lines[-1]))
         units = accumulate(map(self._codec.client_num_units, self._lines[line]))
-        return Position(line, sum(each <= position.character for each in units))
+        return Position(
+            line, max(sum(each <= position.character for each in units) - self._marks.get(line, 0), 0)
+        )
 
     def _position(self, position: Position) -> types.Position:
         line = min(position.line, len(self._lines) - 1)
-        return types.Position(line, self._codec.client_num_units(self._lines[line][: position.column]))
+        head = self._lines[line][: position.column + self._marks.get(line, 0)]
+        return types.Position(line, self._codec.client_num_units(head))
 
     def _range(self, span: Span) -> types.Range:
         return types.Range(self._position(span.start), self._position(span.end))

@@ -74,6 +74,12 @@ def private_streams() -> tuple[BinaryIO, BinaryIO]:
     return streams
 
 
+def _cause(error: BaseException) -> str:
+    if not isinstance(error, SystemExit):
+        return f"{type(error).__name__}: {error}"
+    return error.code if isinstance(error.code, str) else "mypy has crashed. The server's log says where."
+
+
 def _serve(scratch: str) -> None:
     requests, answers = private_streams()
     from typedflow.analysis.checker import tune_interpreter
@@ -93,7 +99,7 @@ def _serve(scratch: str) -> None:
             # mypy exits when it crashes, and when its config is wrong.
             except (Exception, SystemExit) as error:
                 traceback.print_exc()
-                current, reply = None, (None, f"{type(error).__name__}: {error}")
+                current, reply = None, (None, _cause(error))
             pickle.dump(reply, answers)
             answers.flush()
 

@@ -11,6 +11,7 @@ from mypy.nodes import CallExpr, Expression, MemberExpr, RefExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Type, get_proper_type
 
+from typedflow.analysis.findings import shortest
 from typedflow.lsp.configs import ConfigRecords, config_records
 from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.declared_steps import DeclaredStep
@@ -23,12 +24,17 @@ from typedflow.mypy.site import Site
 from typedflow.mypy.translate.arguments import Arguments, value_of
 from typedflow.mypy.translate.declarations import stage_type
 from typedflow.mypy.translate.from_schema import type_for
-from typedflow.mypy.translate.stages import inferred, recall
+from typedflow.mypy.translate.stages import inferred, recall, remember
+from typedflow.mypy.unverified import report_unverified
 from typedflow.schema.contracts import Planned
 from typedflow.schema.nodes import Array, Instance, Record, map_children
 
 _TAG = "typedflow config"
-_PATH = "pathlib.Path"
+# They make a path of one or more parts.
+_JOINING = frozenset(
+    {"pathlib.Path", "builtins.str"}
+    | {f"{system}path.{name}" for system in ("posix", "nt") for name in ("join", "abspath", "realpath")}
+)
 
 
 class LoadedConfigs:
@@ -93,10 +99,12 @@ class AeroFeatures:
     def pipeline(self, ctx: FunctionContext, site: Site) -> Type:
         call, stage = Arguments(ctx, site), stage_type(ctx.default_return_type)
         records = self._records_of(call.expression("config"), site)
-        if records is None or stage is None or isinstance(call.schema("batch"), Record):
+        if records is None or stage is None:
             return constructors.construct(ctx, site)
         name, knows_name = call.name(stage.type.name)
         facts = Facts.single(name, Planned(records.sample, records.batch), knows_name)
+        if isinstance(call.schema("batch"), Record):
+            return remember(facts, stage, ctx.context, site)
         return inferred(facts, stage, records.batch, stage.args[1], ctx.context, site)
 
     def dataset(self, ctx: FunctionContext, site: Site) -> Type:
@@ -121,15 +129,22 @@ class AeroFeatures:
         return ctx.default_return_type
 
     def _records_of(self, config: Expression | None, site: Site) -> ConfigRecords | None:
-        origin = config and site.origin_of(config)
-        if isinstance(origin, CallExpr):
-            path = _loaded_by(origin, site)
-            return self._configs.records(path) if path else None
-        if not isinstance(origin, RefExpr) or site.variables.is_reassigned(origin) or origin.node is None:
+        if config is None or (path := _file_of(site.origin_of(config), site)) is None:
             return None
-        typ = get_proper_type(site.type_of(origin))
-        owner, _, file = ((isinstance(typ, types.Instance) and tag_of(typ, _TAG)) or "").partition("\n")
-        return self._configs.records(Path(file)) if owner == origin.node.name else None
+        if (records := self._configs.records(path)) is None:
+            cause = "has a fault" if path.is_file() else "does not exist"
+            report_unverified(str(shortest(path)), [f"it {cause}, so its keys are not known"], config, site)
+        return records
+
+
+def _file_of(config: Expression, site: Site) -> Path | None:
+    if isinstance(config, CallExpr):
+        return _loaded_by(config, site)
+    if not isinstance(config, nodes.NameExpr | MemberExpr) or site.variables.is_reassigned(config):
+        return None
+    typ = get_proper_type(site.type_of(config))
+    owner, _, file = ((isinstance(typ, types.Instance) and tag_of(typ, _TAG)) or "").partition("\n")
+    return Path(file) if owner == (config.node or config).name else None
 
 
 def _loaded_by(call: CallExpr, site: Site) -> Path | None:
@@ -149,8 +164,11 @@ def _path_in(expression: Expression, site: Site) -> Path | None:
     match origin := site.origin_of(expression):
         case nodes.NameExpr(name="__file__"):
             return _own_file(site)
-        case CallExpr(callee=RefExpr(fullname=name), args=[inner]) if name == _PATH or name == "builtins.str":
-            return _path_in(inner, site)
+        case CallExpr(callee=RefExpr(fullname=name), args=[_, *_]) if name in _JOINING:
+            parts = [_path_in(each, site) for each in origin.args]
+            return None if None in parts else Path(*filter(None, parts))
+        case CallExpr(callee=RefExpr(fullname="posixpath.dirname" | "ntpath.dirname"), args=[inner]):
+            return _joined(_path_in(inner, site), None, up=1)
         case CallExpr(callee=MemberExpr(expr=inner, name="resolve" | "absolute"), args=[]):
             return _path_in(inner, site)
         case MemberExpr(expr=inner, name="parent"):

@@ -91,7 +91,9 @@ class Survey:
         """The record that a value is, or that it is one key of."""
         typ = self.type_of(value)
         is_record = isinstance(typ, types.TypedDictType)
-        if not is_record and not (isinstance(typ, types.Instance) and typ.extra_attrs):
+        is_array = isinstance(typ, types.Instance) and typ.extra_attrs
+        # The plugin follows a batch through tqdm and torch's DataLoader, which make it `Any`.
+        if not (is_record or is_array or isinstance(typ, types.AnyType)):
             return None
         with watching() as edges:
             output = output_in(value, self.expressions.get(value), self.site)
@@ -124,23 +126,26 @@ class Survey:
                     callee=nodes.MemberExpr(expr=owner, name="get" | "pop"), args=[StrExpr() as key, *_]
                 ):
                     yield from self._in_subscript(owner, key)
-                case nodes.CallExpr(
-                    callee=nodes.RefExpr(fullname=names.PORT), args=[owner, StrExpr() as key]
-                ):
+                case nodes.CallExpr(args=[owner, StrExpr() as key]) if self._is_port(expression):
                     yield from self._in_subscript(owner, key)
                 case nodes.DictExpr():
                     for stage, feeds in expression.items:
                         yield from self._in_feeds(stage, feeds) if stage else ()
+
+    def _is_port(self, expression: Expression) -> bool:
+        typ = self.type_of(expression)
+        return isinstance(typ, types.Instance) and typ.type.has_base(names.PORT)
 
     def _arriving_at(self, stage: Context) -> tuple[Record, Context | None]:
         passage = self.flow.passage_of(stage)
         record = item_of(passage.first.produced) if passage else None
         if passage and isinstance(record, Record) and (record.fields or is_fed(passage.first)):
             return record, passage.operand
-        return self._any_key, None
+        return self.any_key, None
 
     @cached_property
-    def _any_key(self) -> Record:
+    def any_key(self) -> Record:
+        """For a stage whose input is not known."""
         passages = self.flow.passages()
         ends = (each for passage in passages for each in (passage.first.produced, passage.last.output))
         records = (*map(item_of, ends), *self._samples)

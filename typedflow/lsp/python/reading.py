@@ -23,6 +23,7 @@ from typedflow.schema.wording import nearest
 
 # The codes under which a misspelt name is reported.
 _OF_NAMES = ("typedflow-key", "typedflow-port")
+_ELSEWHERE = "a key of another edge"
 _ALTERED = "\n\nThe code writes to this record, and may have changed it."
 
 
@@ -98,7 +99,7 @@ class _Reader:
         return self._spans.parameter(node) if isinstance(node, nodes.Argument) else self._spans.span(node)
 
     def add_mention(self, mention: Mention, reading: Reading) -> None:
-        if mention.key in mention.record.fields:
+        if mention.key in mention.record.fields and mention.record is not self._survey.any_key:
             about = self._about(mention.key, mention.record) + _ALTERED * mention.is_altered
             reading.hovers.append(Hover(self._span(mention), about))
         if mention.is_completed and (slot := self._slot(mention)):
@@ -113,6 +114,8 @@ class _Reader:
             span, texts = content[0], {key: _escaped(key, content[1]) for key in keys}
         else:
             return None
+        if record is self._survey.any_key:
+            return Slot(span, tuple(Completion(key, _ELSEWHERE, text=text) for key, text in texts.items()))
         items = (
             Completion(key, show(record.fields[key]), self._about(key, record), text=text)
             for key, text in texts.items()

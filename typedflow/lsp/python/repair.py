@@ -21,7 +21,16 @@ _TOKEN = re.compile(
     re.MULTILINE,
 )
 # What may be missing before the brackets close, and after.
-_FILLERS = (("", ""), ("...", ""), ("_", ""), ("", ":"), ("", ": ..."), (": ...", ""))
+_FILLERS = (
+    ("", ""),
+    ("", ","),
+    ("...", ""),
+    ("_", ""),
+    ("", ":"),
+    ("", ": ..."),
+    (": ...", ""),
+    (": ...", ","),
+)
 
 
 class Repair(NamedTuple):
@@ -53,21 +62,26 @@ def _faulty_line(lines: list[str]) -> int | None:
 
 
 def _mended(lines: list[str], statement: range, fault: int, cursor: Position | None) -> list[str]:
-    """The first attempt that leaves no fault up to the statement's end."""
+    """The first attempt that leaves no fault, or else none up to the statement's end."""
     earlier = next((at for at in reversed(range(fault)) if lines[at].strip()), fault)
     places = [Position(at, len(_code_of(lines[at]))) for at in dict.fromkeys([fault, earlier, statement[-1]])]
     if cursor and min(earlier, statement[0]) <= cursor.line <= statement[-1]:
         places.insert(0, cursor)
     attempts = chain(*(_closed(lines, place) for place in places), _blanked(lines, range(fault, fault + 1)))
+    better = None
     for attempt in attempts:
-        if (next_fault := _faulty_line(attempt)) is None or next_fault > statement[-1] + 1:
+        if (next_fault := _faulty_line(attempt)) is None:
             return attempt
-    return next(_blanked(lines, statement))
+        better = better or (attempt if next_fault > statement[-1] + 1 else None)
+    return better or next(_blanked(lines, statement))
 
 
 def _closed(lines: list[str], place: Position) -> Iterator[list[str]]:
     head, tail = lines[place.line][: place.column], lines[place.line][place.column :]
     quote, closers = _open_at("\n".join([*lines[: place.line], head]))
+    if quote and not _open_at(lines[place.line])[0]:
+        # The string is closed later on the line.
+        return
     for before, after in _FILLERS:
         for count in range(len(closers) + 1):
             line = f"{head}{quote}{before}{closers[:count]}{after}{tail}"
