@@ -170,7 +170,7 @@ BEGINNINGS = {
     "a named chain": lambda roll: (passing() >> roll()).named("prepare"),
     "a condition": lambda roll: When(True, passing() >> roll()),
     "two conditions": lambda roll: When(True, roll()) >> When(True, roll()),
-    "a caller": lambda roll: Calling(roll().named("Inner"), passing("Other") >> roll()),
+    "a caller": lambda roll: Calling(roll(), passing("Other") >> roll()),
     "several outputs": lambda roll: Doubling() >> roll(),
 }
 SURROUNDINGS = {
