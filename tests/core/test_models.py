@@ -246,6 +246,34 @@ def test_to_device_lets_an_object_move_itself_and_leaves_the_given_one():
     assert (moved["length"], moved["class"]) == (batch["length"], Graph)
 
 
+class Store:
+    __slots__ = ("inner", "tensors")
+
+    def __init__(self, inner=None):
+        self.tensors, self.inner = {"x": [torch.ones(1)]}, inner
+
+    def to(self, dtype=None, device=None):
+        self.tensors["x"][0] = self.tensors["x"][0].to(device)
+        if self.inner:
+            self.inner.to(device=device)
+        return self
+
+
+@dataclass
+class Length:
+    value: Tensor
+
+    def to(self, unit):
+        return Length(self.value * {"mm": 1000}[unit])
+
+
+def test_to_device_leaves_what_an_object_holds_and_calls_no_other_kind_of_to():
+    batch = Store(Store()), Length(torch.ones(1))
+    for (store, length), device in (to_device(batch, "meta"), "meta"), (batch, "cpu"):
+        tensors = [*store.tensors["x"], *store.inner.tensors["x"], length.value]
+        assert {tensor.device.type for tensor in tensors} == {device}
+
+
 def test_to_device_keeps_every_container_and_leaves_the_batch():
     one = torch.ones(1)
     batch = OrderedDict(pair=Pair(one, "a"), held=Held([one]), nested={"both": (one, None)}, size=one.shape)
