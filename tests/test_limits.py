@@ -9,6 +9,7 @@ import pytest
 from tests.music.making import midi, note, tune
 from tests.runners.capped import run_capped
 from typedflow.core.dag import MAX_PRODUCT
+from typedflow.core.runtime.kept import MOST_MEMBERS
 from typedflow.core.runtime.parcels import MAX_PARCEL_BYTES
 from typedflow.pictures.notebook import MAX_NOTEBOOK_ARROWS
 from typedflow.runners.tfrecord import MAX_RECORD_BYTES, _checksum
@@ -156,5 +157,6 @@ def test_the_page_states_the_limits_of_the_code():
         f"{MAX_MIDI_TICKS:,} ticks",
         f"{MAX_SEQUENCE_STEPS:,} steps",
         f"{MAX_PARCEL_BYTES / 2**20:g} MiB",
+        f"{MOST_MEMBERS:,}",
         f"{MAX_NOTEBOOK_ARROWS} arrows",
     ]

@@ -13,6 +13,7 @@ from tests.aero_data.cases import config_file, write_cases
 from tests.clouds import Roll, Twice, increment, same
 from tests.inspection.stages import Cloud, Double, Fail, Jitter, Log, Shake, cloud, clouds, raised
 from typedflow import (
+    Counter,
     DAGPipeline,
     Input,
     MultiStagePipeline,
@@ -25,12 +26,19 @@ from typedflow import (
     computed,
     debug,
     inspect,
+    replay,
     source,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset
 from typedflow.inspection import recording, values
 from typedflow.loader import Loader
-from typedflow.stages import MomentNormalization, PointSampling, PositionNormalization, RenameKeys
+from typedflow.stages import (
+    MomentNormalization,
+    PadCollator,
+    PointSampling,
+    PositionNormalization,
+    RenameKeys,
+)
 
 
 def table(inspection):
@@ -187,21 +195,23 @@ def test_any_value_can_be_shown():
         "infinite": torch.tensor([1, -torch.inf]),
         "loop": loop,
         "none": {},
+        "masked": np.ma.array([1.0, 999], mask=[0, 1]),
     }
     seen = inspect(source(dict), item)
-    assert table(seen)[2:14] == [
+    assert table(seen)[2:15] == [
         "pair.left bool [2] 1 1 1 0 0",
         "pair.right str",
         "holder.values float32 [1] 2 2 2 0 0",
         "odd\\nkey float32, None 2 x [0, 3]",
         "meta float32 [2]",
-        "sparse float32 [2, 2] 1 1 1 0 0",
+        "sparse float32 [2, 2] 0 1 0.5 0.5 0",
         "half bfloat16 [2] 1 1 1 0 0",
-        "complex complex128 [1] 5 5 5 0 0",
+        "complex abs(complex128) [1] 5 5 5 0 0",
         "huge int inf inf 0",
         "infinite float32 [2] -inf 1 1 0 0 !",
         "loop list",
         "none dict",
+        "masked float64 [2] 1 1 1 0 0",
     ]
     assert seen.first_nan is None
 
@@ -295,18 +305,76 @@ def test_an_error_is_raised_and_can_be_inspected_as_far_as_it_got():
     seen = inspect(error)
     assert list(seen) == ["Jitter", "Double"]
     assert str(seen.before("Fail")["x"].tolist()) in str(error)
-    assert table(seen)[-6:] == [
+    assert table(seen)[-10:-2] == [
         "Fail",
-        "(raised an error)",
+        table(seen)[-12].removeprefix("~ "),
+        "index int 0 0 0 0 0",
+        "(raised an error on this input)",
         "Jitter_2",
         "(did not run)",
         "output",
         "(raised an error)",
     ]
+    assert seen.alarms == [f"Fail raised ArithmeticError: {error}"]
     with pytest.raises(TypedflowError, match="has no output"):
         _ = seen.output
     with pytest.raises(TypeError, match="a pipeline and an item"):
         inspect(Jitter())
+
+
+def test_an_error_s_table_shows_the_one_sample_that_failed_or_that_none_did():
+    error = raised(MultiStagePipeline([failing := Fail(index=1)]), [cloud(0), cloud(1, rows=3)])
+    shown = table(inspect(error))
+    assert shown[shown.index("Fail (2 calls)") + 1] == "x float32 [3, 1] 1 3 2 0.8165 0"
+    failing.index = 5
+    error = raised(MultiStagePipeline([failing]), [cloud(5)])
+    failing.chance = 0
+    assert inspect(error).alarms == [
+        "The ArithmeticError of Fail has not come again, so these values may differ."
+    ]
+
+
+def test_an_error_names_the_position_that_gives_it_again_for_samples_without_an_index():
+    def make():
+        return MultiStagePipeline([Fail(chance=0.03)], seed=4)
+
+    pipeline = make()
+    error = raised(lambda: [pipeline(clouds()) for _ in range(100)])
+    position = int(error.__notes__[0].rpartition("position, which is ")[2].rstrip("."))
+    assert position > 0
+    assert str(raised(inspect, make(), clouds(), position=position)) == str(error)
+    assert inspect(make(), clouds()).alarms == []
+
+
+def test_looking_leaves_the_statistics_of_the_latest_call():
+    class Count(Processor[Cloud, Cloud]):
+        def __call__(self, sample):
+            self._set_stats([Counter("rows", len(sample["x"]))])
+            return sample
+
+    member, callee = Count(), Count()
+    chain = member >> (lambda sample: callee(sample)) >> Log() >> Fail(index=1)
+    error = raised(chain, cloud(1, rows=5))
+    chain(cloud(rows=3))
+    for look in lambda: inspect(chain, cloud()), lambda: inspect(error), lambda: raised(replay, error):
+        look()
+        assert [str(each.get_stats()[0]) for each in (chain, member, callee)] == ["Count_rows: 3"] * 3
+
+
+def test_a_picture_that_was_scaled_twice_stands_out():
+    normalize = MomentNormalization("image", mean=(0.48, 0.45, 0.4), std=(0.23, 0.22, 0.22), dim=-3)
+    image = torch.rand(3, 32, 32, generator=torch.Generator().manual_seed(0))
+    assert [inspect(normalize, {"image": each}).alarms for each in (image, 0 * image)] == [[], []]
+    [alarm] = inspect(normalize, {"image": image / 255}).alarms
+    assert "none of its channels has a spread above 0.005" in alarm
+
+
+def test_padding_is_not_taken_for_normalized_values():
+    def alarms(mean):
+        stages = [MomentNormalization("x", mean, 6)], [PadCollator(["x"], value=-100)]
+        return inspect(MultiStagePipeline(*stages, input_type=Cloud), [cloud(), cloud(rows=9)]).alarms
+
+    assert (len(alarms(10)), len(alarms(100))) == (0, 1)
 
 
 @pytest.mark.parametrize("workers", [0, 1])

@@ -6,7 +6,7 @@ import random
 import threading
 import traceback
 import weakref
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -40,13 +40,15 @@ from typedflow import (
     TypedflowWarning,
     When,
     debug,
+    inspect,
     load_pipeline,
     replay,
     source,
     stage,
+    verify,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset
-from typedflow.core.runtime import parcels
+from typedflow.core.runtime import leaves, parcels
 from typedflow.loader import Loader
 from typedflow.stages import PointSampling
 
@@ -241,7 +243,7 @@ def test_a_check_of_debug_mode_is_replayed_outside_it():
 
 def test_what_cannot_be_replayed_is_refused():
     assert "not a str" in str(raised(replay, "error", kind=TypedflowError))
-    assert "no stage raised it" in str(raised(replay, ValueError(), kind=TypedflowError))
+    assert "holds no call of a stage" in str(raised(replay, ValueError(), kind=TypedflowError))
     error = raised(MultiStagePipeline([Fail()]), iter(clouds()))
     assert_replays(error)
     error = raised(source(object) >> TypedTotal(), iter([1, 0]))
@@ -374,21 +376,127 @@ def test_an_error_in_the_aero_pipeline_is_replayed(tmp_path, workers):
     assert_replays(raised(list, loader, kind=CheckError))
 
 
-def test_an_error_names_the_typed_stage_that_made_the_nan_in_its_input():
-    error = raised(MultiStagePipeline([Jitter(), Log(), Jitter()], None, [Fail()]), clouds(2))
-    assert error.__notes__[1] == 'Its input holds NaN in "y". Log first made NaN, in "y".'
+def test_an_error_says_that_its_input_holds_nan_and_only_a_replay_runs_earlier_stages_again():
+    error = raised(MultiStagePipeline([jitter := Jitter(), Log(), Double()], None, [Fail()]), clouds(2))
+    assert (
+        error.__notes__[1]
+        == 'Its input holds NaN in "y". typedflow.replay(error) names the stage that made it.'
+    )
+    assert jitter.calls == 2
+    assert raised(replay, error).__notes__[1] == 'Its input holds NaN in "y". Log first made NaN, in "y".'
     error = raised(Jitter() >> Fail(), cloud(x=torch.full((2, 1), torch.nan)))
-    assert error.__notes__[1].endswith('NaN came with the pipeline\'s input, in "x".')
+    assert raised(replay, error).__notes__[1].endswith('NaN came with the pipeline\'s input, in "x".')
     assert len(raised(Jitter() >> Fail(), cloud()).__notes__) == 1
 
 
-def test_untyped_stages_run_again_for_a_nan_only_in_a_replay():
-    calls = []
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_pickled_error_holds_no_case_outside_its_batch(workers):
+    cases = [cloud(at, text=f"text of case {at}.") for at in range(4)]
+    error = raised(list, Loader(cases, MultiStagePipeline([Shake(), Fail(index=0)]), 2, num_workers=workers))
+    pickled = pickle.dumps(error)
+    assert [f"text of case {at}.".encode() in pickled for at in range(4)] == [True, True, False, False]
+    assert_replays(pickle.loads(pickled))
 
-    def root(sample):
-        calls.append(1)
-        return {"x": (-sample["x"]).sqrt()}
 
-    error = raised(source(Cloud) >> root >> Double() >> Fail(), cloud())
-    assert (len(calls), error.__notes__[1].endswith("names the stage that made it.")) == (1, True)
-    assert raised(replay, error).__notes__[1].endswith('root first made NaN, in "x".')
+def test_the_work_on_an_error_does_not_grow_with_its_input(monkeypatch):
+    @stage
+    def spoil(record: dict) -> dict:
+        record["points"][0][0] += 1
+        raise ArithmeticError(record["points"][0])
+
+    def make(count):
+        return {"points": [[0.0, 1.0, 2.0] for _ in range(count)], "gaps": torch.tensor(torch.nan)}
+
+    opened, members = [], leaves._members
+    monkeypatch.setattr(leaves, "_members", lambda value: opened.append(1) or members(value))
+    error = raised(source(int) >> make >> spoil, 20_000)
+    assert len(opened) < 100
+    assert 'holds NaN in "gaps"' in error.__notes__[1]
+    assert str(raised(replay, error)) == str(error)
+
+
+def in_a_thread(function, item):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, item).result()
+
+
+@pytest.mark.parametrize("run", [lambda chain, item: chain(item), in_a_thread])
+def test_an_exception_that_is_raised_twice_speaks_of_its_latest_call(run):
+    shared, seen = ArithmeticError("cached"), []
+    shared.add_note("Its own note.")
+
+    def fail(sample):
+        seen.append(sample["index"])
+        raise shared
+
+    chain = source(Cloud) >> fail
+    raised(chain, cloud(1))
+    raised(run, chain, cloud(2))
+    for _ in range(2):
+        assert shared.__notes__ == [
+            "Its own note.",
+            "In fail, on the sample with index 2, in epoch 0, with no seed.",
+        ]
+        assert raised(replay, shared) is shared
+    assert seen == [1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("run", [lambda inner, item: load_pipeline(inner, [item]), in_a_thread])
+def test_an_error_stays_that_of_a_stage_that_another_ran_apart(run):
+    error = raised(source(Cloud) >> (lambda sample: run(Fail(), sample)), cloud())
+    assert [each.partition(",")[0] for each in error.__notes__ if each.startswith("In ")] == ["In Fail"]
+    assert_replays(error)
+
+
+def test_a_message_that_differs_each_time_runs_no_earlier_stage_again():
+    tickets = iter(range(9))
+
+    @stage
+    def fail(sample: Cloud) -> Cloud:
+        raise ArithmeticError(next(tickets))
+
+    error = raised((jitter := Jitter()) >> fail, cloud())
+    assert (str(raised(replay, error)), jitter.calls) == ("1", 1)
+
+
+@pytest.mark.parametrize(
+    "mode", [lambda: torch.autocast("cpu", torch.bfloat16), torch.no_grad, torch.inference_mode]
+)
+def test_the_modes_of_torch_are_those_of_the_failed_call(mode):
+    def product(sample):
+        return {"x": sample["x"] @ torch.ones(1, 1, requires_grad=True)}
+
+    def fail(sample):
+        x = product({"x": sample["x"].float()})["x"]
+        raise ArithmeticError(sample["x"].dtype, x.dtype, x.requires_grad, x.is_inference())
+
+    chain = source(Cloud) >> product >> fail
+    plain = raised(chain, cloud())
+    with mode():
+        error = raised(chain, cloud())
+        assert_replays(plain)
+    assert str(error) != str(plain)
+    assert_replays(error)
+    assert_replays(copy.deepcopy(raised(mode()(Fail()), cloud())))
+    assert inspect(error).alarms == [f"fail raised ArithmeticError: {error}"]
+
+
+def test_a_replay_that_may_have_passed_by_chance_says_so():
+    random.seed(0), torch.manual_seed(0)
+    error = raised(lambda: [(source(Cloud) >> gamble)(cloud()) for _ in range(100)])
+    random.seed(1), torch.manual_seed(0)
+    with pytest.warns(TypedflowWarning, match="may be chance: it drew from the global generators"):
+        replay(error)
+
+    class Rare(Processor[Cloud, Cloud]):
+        def __call__(self, sample):
+            return sample if self.rng().random() > 1e-4 else {}
+
+    with pytest.warns(TypedflowWarning, match="numbers that verify had chosen"):
+        replay(raised(verify, Rare(), kind=CheckError))
+
+
+def test_an_error_says_so_if_its_index_does_not_settle_its_draws():
+    twice = ConcatDataset([[cloud(0)]] * 9)
+    error = raised(list, Loader(twice, MultiStagePipeline([Fail(chance=0.3)], seed=0)))
+    assert error.__notes__[0].endswith("only the Loader draws the same again.")

@@ -120,7 +120,9 @@ def test_an_error_in_the_data_set_names_the_case(base, case):
 
     error = raised_by(Broken(range(2)), list, num_workers=1)
     assert type(error) is ZeroDivisionError
-    assert error.__notes__ == [f"While reading case {case} of the data set."]
+    assert error.__notes__ == [
+        f"While reading case {case} of the data set. That was in epoch 0, with seed 5."
+    ]
 
 
 def test_a_batch_that_cannot_leave_its_worker_is_an_error_and_no_hang():

@@ -1,15 +1,14 @@
 """The values on every edge of one call."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self, overload
 
 from typedflow.core.adapters import as_stage
 from typedflow.core.chain import Chained
 from typedflow.core.kinds import Collator
-from typedflow.core.runtime.call import Scratch
-from typedflow.core.runtime.incidents import Restart
+from typedflow.core.runtime.call import Scratch, reports_kept
+from typedflow.core.runtime.incidents import Restart, incident_of
 from typedflow.core.runtime.invoke import run_call
 from typedflow.core.runtime.modes import Modes
 from typedflow.core.runtime.parcels import Lost
@@ -17,7 +16,7 @@ from typedflow.core.stage import Stage
 from typedflow.inspection.display import PictureValues, as_table
 from typedflow.inspection.recording import Recorder, Station
 from typedflow.inspection.replaying import first_incident
-from typedflow.inspection.sheet import Sheet
+from typedflow.inspection.sheet import Ending, Sheet
 from typedflow.pictures.notebook import mime_bundle
 from typedflow.schema.edges import INPUT
 from typedflow.schema.errors import TypedflowError
@@ -35,11 +34,13 @@ class Inspection(Mapping[str, Any]):
 
     Args:
         recorder: What has watched the call.
+        ending: For the call of an error, how it has ended this time.
     """
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, ending: Ending | None = None) -> None:
         assert recorder.root is not None
         self._root = root = recorder.root
+        self._ending = ending
         self._births = [*recorder.nans.births, *recorder.infinities.births]
         self._stations = {
             each.path: each for each in root.walk() if each is not root or not root.is_composite
@@ -49,7 +50,7 @@ class Inspection(Mapping[str, Any]):
     def _of(cls, restart: Restart) -> Self:
         from typedflow.support.generators import generators_kept
 
-        with generators_kept(cuda=True):
+        with generators_kept(cuda=True), reports_kept():
             restart(recorder := Recorder())
         return cls(recorder)
 
@@ -78,7 +79,7 @@ class Inspection(Mapping[str, Any]):
 
     @property
     def alarms(self) -> list[str]:
-        """A sentence on each NaN and infinity where it arose, and on each key that is far from normal."""
+        """A sentence on each NaN and infinity where it arose, each key far from normal, and an error."""
         return self._sheet.alarms
 
     def before(self, path: str) -> Any:
@@ -108,7 +109,7 @@ class Inspection(Mapping[str, Any]):
 
     @cached_property
     def _sheet(self) -> Sheet:
-        return Sheet(self._root, self._births)
+        return Sheet(self._root, self._births, self._ending)
 
     def _station(self, path: str) -> Station:
         if path not in self._stations:
@@ -125,9 +126,15 @@ def _has_run(station: Station) -> bool:
 def inspect(error: BaseException, /) -> Inspection: ...
 @overload
 def inspect(
-    pipeline: Stage[Any, Any] | Callable[..., Any], item: Any, *, seed: int | None = None
+    pipeline: Stage[Any, Any] | Callable[..., Any],
+    item: Any,
+    *,
+    seed: int | None = None,
+    position: int | None = None,
 ) -> Inspection: ...
-def inspect(pipeline: Any, item: Any = _NO_ITEM, *, seed: int | None = None) -> Inspection:
+def inspect(
+    pipeline: Any, item: Any = _NO_ITEM, *, seed: int | None = None, position: int | None = None
+) -> Inspection:
     """Run a pipeline on one item, and give the values on every edge. Print the result for a table of them.
 
     The stages draw what they would in the pipeline's next call, and that call still draws the same.
@@ -136,6 +143,7 @@ def inspect(pipeline: Any, item: Any = _NO_ITEM, *, seed: int | None = None) -> 
         pipeline: Any stage. Or an error from one, with no item: its call is made again, as far as it gets.
         item: The input. For a collator, a list of samples, or one record.
         seed: For the stages that have none of their own.
+        position: What an item without an `index` draws by, in place of the count of calls. Errors name it.
 
     >>> from typedflow import source
     >>> seen = inspect(source(str) >> str.strip >> len, " wing ")
@@ -152,10 +160,10 @@ def inspect(pipeline: Any, item: Any = _NO_ITEM, *, seed: int | None = None) -> 
     item = [item] if isinstance(first, Collator) and isinstance(item, Mapping) else item
     root_key = None if seed is None else whole_number("seed", seed, least=None)
     node = stage._direct_node
-    position = node.rewind(0)
+    place = node.rewind(0) if position is None else whole_number("position", position, least=0)
     try:
         return Inspection._of(
-            lambda watcher: run_call(node, item, position, Scratch(root_key, (), watcher), Modes())
+            lambda watcher: run_call(node, item, place, Scratch(root_key, (), watcher), Modes())
         )
     except Exception as error:
         error.add_note("typedflow.inspect(error) gives the values up to there.")
@@ -165,17 +173,25 @@ def inspect(pipeline: Any, item: Any = _NO_ITEM, *, seed: int | None = None) -> 
 def _of_error(error: BaseException) -> Inspection:
     from typedflow.support.generators import generators_kept
 
-    (_, incident), recorder = first_incident(error), Recorder()
+    (first, incident), recorder = first_incident(error), Recorder()
     try:
-        restart = incident.restart.open()
+        restart = incident.restarter()
     except Lost as lost:
         raise TypedflowError(
             f"The call of {incident.path} cannot be made again: its pipeline or input {lost}."
         ) from None
-    with generators_kept(cuda=True), suppress(Exception):
-        restart(recorder)
+    # Debug mode is off, so its own errors cannot come again.
+    again = f"The {type(first).__name__} of {incident.path} has not come again, so these values may differ."
+    ending = None if incident.debug else Ending(None, again)
+    try:
+        with generators_kept(cuda=True), reports_kept():
+            restart(recorder)
+    except Exception as raised:
+        path = (incident_of(raised) or incident).path
+        problem = ": ".join([type(raised).__name__, *str(raised).splitlines()[:1]])
+        ending = Ending(path, f"{path} raised {problem}")
     if recorder.root is None:
         raise TypedflowError(
             f"{incident.path} failed before the pipeline began. Use typedflow.replay(error)."
         )
-    return Inspection(recorder)
+    return Inspection(recorder, ending)

@@ -1,9 +1,11 @@
 """Whether values that are marked `Normalized()` look it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from typedflow.core.runtime.leaves import Key
+from typedflow.core.translate.values import is_array
 from typedflow.inspection.values import numbers_in, shown
 from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import Array, Instance, Record, Schema, Tuple, Union
@@ -16,6 +18,7 @@ _FEW_ROWS = 16
 _LEAST_SIZE = 0.02
 # A longer last axis holds pixels or features, which are judged together.
 _MOST_CHANNELS = 16
+_MOST_COLOURS = 4
 # A turn takes the corners of a box out of it, by up to 37% of its width.
 _MARGIN = 0.5
 
@@ -59,7 +62,23 @@ def abnormality(leaves: Sequence[Any], bounds: Range | None) -> str | None:
                 return _moments(f"its channel {number}" if channels[1:] else "it", channel)
         # One channel may be nearly constant in a case, but values that all vanish were divided by too much.
         vanishes = finite.size >= _FEW_ROWS and finite.std() > 0 and np.square(finite).mean() < _LEAST_SIZE**2
-    return _moments("it", finite) if vanishes else None
+        return _moments("it", finite) if vanishes else _flatness(leaves)
+
+
+def _flatness(leaves: Sequence[Any]) -> str | None:
+    """For pictures, as `[..., colours, height, width]`: a field may be nearly constant, but they are not."""
+    spreads: list[float] = []
+    for leaf in leaves:
+        if not is_array(leaf) or len(shape := leaf.shape) < 3:
+            return None
+        if shape[-3] > _MOST_COLOURS or min(shape[-2:]) <= _MOST_CHANNELS:
+            return None
+        if (values := numbers_in([leaf])) is None or values.size != math.prod(shape):
+            return None
+        spreads += values.reshape(-1, shape[-2] * shape[-1]).std(axis=1).tolist()
+    if not 0 < max(spreads, default=0) < _LEAST_SIZE:
+        return None
+    return f"none of its channels has a spread above {shown(max(spreads))}, far from 1"
 
 
 def _moments(subject: str, values: Any) -> str:

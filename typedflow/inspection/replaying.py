@@ -4,13 +4,14 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from typedflow.core.runtime.call import Call, Node, Scratch, per_thread
-from typedflow.core.runtime.incidents import Given, Incident, Scene, incident_of
+from typedflow.core.runtime.call import Call, Node, Scratch, per_thread, reports_kept
+from typedflow.core.runtime.incidents import Given, Incident, Scene, incident_of, raising_line
 from typedflow.core.runtime.invoke import invoke
+from typedflow.core.runtime.kept import KeptInput
 from typedflow.core.runtime.lazy import Lazy
 from typedflow.core.runtime.leaves import leaves_of, with_leaves
 from typedflow.core.runtime.modes import Modes, current_modes
-from typedflow.core.runtime.parcels import Lost, Parcel, tensors_in
+from typedflow.core.runtime.parcels import Lost, Parcel
 from typedflow.core.runtime.revisiting import note_nan, revisit
 from typedflow.core.runtime.snapshots import versions_of
 from typedflow.core.translate.values import is_array
@@ -33,17 +34,21 @@ class _Outcome(NamedTuple):
     result: Any
     error: Exception | None
     wrote: bool
+    used_rng: bool
 
-    def repeats(self, first: BaseException) -> bool:
-        """Whether the stage has raised the same again, and has left its input alone."""
-        return not self.wrote and str(self.error) == str(first) and isinstance(self.error, type(first))
+    def repeats(self, first: BaseException, incident: Incident) -> bool:
+        """Whether the stage has raised the same class at the same line, and has left its input alone."""
+        if self.wrote or not isinstance(self.error, type(first)):
+            return False
+        return raising_line(self.error) == incident.raised_at
 
 
 def replay(error: BaseException) -> Any:
     """Run the stage that raised `error` again, here, on the same input and with the same random numbers.
 
     It raises as the stage does, so that a debugger can enter, or returns the result of a stage that no longer
-    fails. The input and the global generators are left as they were.
+    fails. It runs under the `autocast` and `no_grad` that were in force. The input, the statistics and the
+    global generators are left as they were.
 
     Args:
         error: An exception from a stage, or one that was raised from it. It may come from a worker.
@@ -57,30 +62,33 @@ def replay(error: BaseException) -> Any:
     ValueError: invalid literal for int() with base 10: 'wing'
     ...
     """
-    from typedflow.support.generators import bookmark_generators
+    from typedflow.support.generators import generator_states, generators_kept
 
-    (first, incident), set_generators = first_incident(error), bookmark_generators(cuda=True)
-    try:
-        if incident.address is None and (restart := incident.restart.get()):
-            return restart(None)
+    first, incident = first_incident(error)
+    with generators_kept(cuda=True), reports_kept():
+        if incident.origin and not incident.origin.is_watched:
+            return incident.restarter()(None)
         scene, given = _prepared(incident)
+        states = generator_states()
         outcome = _run(scene, given, incident.debug)
+        drew_anew = states != generator_states() and not incident.sets_generators
         is_typed = not scene.stages.open()[-1]._may_write
-        if is_typed and not (incident.may_be_written or outcome.repeats(first)):
+        if is_typed and not (incident.may_be_written or outcome.repeats(first, incident)):
             # Nothing counts the edits of a dict, so a typed stage that made one shows it only now.
             visit = _visit(incident)
             if visit and (unwritten := _unwritten(incident, given, visit)) is not given:
                 visit.set_generators()
                 outcome = _run(scene, given := unwritten, incident.debug)
         if outcome.error is None:
+            if drew_anew or (incident.scene.is_steered and outcome.used_rng):
+                why = "from the global generators" if drew_anew else "numbers that verify had chosen"
+                warn(f"{incident.path} has not failed again, but that may be chance: it drew {why}.")
             return outcome.result
         # The replay's own error has no stages before it to go back to.
         incident.attach(outcome.error)
         if not incident.debug:
             note_nan(outcome.error, incident, given.item)
         raise outcome.error
-    finally:
-        set_generators()
 
 
 def first_incident(error: object) -> tuple[BaseException, Incident]:
@@ -95,8 +103,9 @@ def first_incident(error: object) -> tuple[BaseException, Incident]:
         seen.add(id(cause))
         cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
     raise TypedflowError(
-        f"This {type(error).__name__} holds no call of a stage. Either no stage raised it, or it has lost "
-        "its attributes. The workers of torch's DataLoader send only an error's text: use a typedflow Loader."
+        f"This {type(error).__name__} holds no call of a stage, so there is none to make again. "
+        "If a data set raised it, read that case. If verify did, the message is all there is. "
+        "If a stage did in a worker of torch's DataLoader, which sends only text, use a typedflow Loader."
     )
 
 
@@ -104,7 +113,7 @@ def _prepared(incident: Incident) -> tuple[Scene, Given]:
     """The stages and the input, with the global generators set as the stage found them."""
     scene = incident.scene
     stages, held = scene.stages.get(), scene.given.get()
-    if stages and held and not (incident.may_be_written or incident.needs_generators):
+    if stages and held and not (incident.may_be_written or incident.sets_generators):
         return scene, held
     visit = _visit(incident)
     if held and incident.may_be_written:
@@ -131,8 +140,11 @@ def _opened(incident: Incident, what: str, parcel: Parcel[Value]) -> Value:
 def _visit(incident: Incident) -> _Visit | None:
     from typedflow.support.generators import bookmark_generators, generator_states
 
+    def look(call: Call) -> tuple[Scene, Callable[[], None]]:
+        return Scene.of(call, KeptInput.of(call.frames[-1][1])), bookmark_generators(cuda=True)
+
     before = generator_states()
-    found = revisit(incident, lambda call: (Scene.of(call), bookmark_generators(cuda=True)))
+    found = revisit(incident, look)
     return found and _Visit(*found, is_by_chance=generator_states() != before)
 
 
@@ -155,7 +167,7 @@ def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
         and is_same(second.scene.given.open().item, anew.item)
     ):
         return anew
-    versions = zip(incident.versions, versions_of(tensors_in(anew.item)), strict=False)
+    versions = zip(incident.versions, versions_of(KeptInput.of(anew.item).tensors), strict=False)
     if any((after or 0) > (before or 0) for after, before in versions):
         raise TypedflowError(
             f"{incident.path} cannot be replayed: it wrote to its input before it raised, and earlier stages "
@@ -172,19 +184,20 @@ def _run(scene: Scene, given: Given, debug: bool) -> _Outcome:
     # With a watcher, a new error does not look for the maker of a NaN among stages that have not run.
     call.spare = Scratch(scene.root_key, scene.repeats, _uncounted, given.edge, scene.epoch)
     memo: dict[int, Any] = {}
-    item = with_leaves(given.item, lambda leaf: _twin(leaf, memo))
+    with scene.torch_modes.entered():
+        item = with_leaves(given.item, lambda leaf: _twin(leaf, memo))
     leaves = _flat(item)
     before, per_thread.call = per_thread.call, call
     try:
-        result, error = (
-            invoke(call, node.variant(scene.own, given.arguments), item, scene.ordinals[-1], None),
-            None,
-        )
+        with scene.torch_modes.entered():
+            result = invoke(call, node.variant(scene.own, given.arguments), item, scene.ordinals[-1], None)
+        error = None
     except Exception as raised:
         result, error = None, raised
     finally:
         per_thread.call = before
-    return _Outcome(result, error, wrote=[*map(id, leaves)] != [*map(id, _flat(item))])
+    wrote = [*map(id, leaves)] != [*map(id, _flat(item))]
+    return _Outcome(result, error, wrote, used_rng=bool(call.scratch.generators))
 
 
 def _flat(item: object) -> list[object]:

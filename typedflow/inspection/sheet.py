@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from typedflow.core.kinds import Processor
+from typedflow.core.kinds import Collator, Processor
 from typedflow.core.runtime.leaves import Key, leaves_of, show_key
 from typedflow.core.runtime.nonfinite import Birth
 from typedflow.inspection.normality import Range, abnormality, normalized_at
@@ -24,6 +24,13 @@ class Line(NamedTuple):
     is_alarm: bool = False
 
 
+class Ending(NamedTuple):
+    """A sentence on how a call has ended, and the path of the stage that it is about."""
+
+    path: str | None
+    sentence: str
+
+
 class Section(NamedTuple):
     """The pipeline's input, or what leaves one stage."""
 
@@ -34,16 +41,18 @@ class Section(NamedTuple):
 
     def changes(self) -> tuple[list[Line], str]:
         """The lines that are worth a look after those of the stage before, and a word on the rest."""
+        if self.absence:
+            return self.lines, self.absence
         worth = [each for each in self.lines if each.change is not Change.NONE or each.is_alarm]
         rest = len(self.lines) - len(worth)
-        return worth, self.absence or (counted(rest, "other key") * bool(rest) if worth else "unchanged")
+        return worth, counted(rest, "other key") * bool(rest) if worth else "unchanged"
 
     def whole(self) -> list[Line]:
         return [each._replace(change=Change.NONE) for each in self.lines if each.summary]
 
 
 class Sheet:
-    def __init__(self, root: Station, births: Iterable[Birth]) -> None:
+    def __init__(self, root: Station, births: Iterable[Birth], ending: Ending | None = None) -> None:
         self.root = root
         self._births = list(births)
         self._summaries: dict[tuple[int, ...], Summary] = {}
@@ -52,11 +61,24 @@ class Sheet:
         self._ranges_by_key: dict[Key, Range | None] = {}
         # The normalizers, or else the keys, that an earlier edge has raised the alarm on.
         self._blamed: set[object] = set()
+        # The normalized keys so far, and the normalizers or keys whose values a collator has since padded.
+        self._judged: set[Key] = set()
+        self._padded: set[object] = set()
         entered = leaves_of(root.inputs())
         self.input = self._section(
             None, root.trace.edge.produced, entered, dict.fromkeys(entered, Change.NONE)
         )
         self.sections = {each: self._after(each) for each in _as_they_end(root)}
+        if ending:
+            self._add(ending)
+
+    def _add(self, ending: Ending) -> None:
+        station = next((each for each in self.sections if each.path == ending.path), None)
+        if station is None:
+            self.input = self.input._replace(alarms=(*self.input.alarms, ending.sentence))
+        else:
+            section = self.sections[station]
+            self.sections[station] = section._replace(alarms=(*section.alarms, ending.sentence))
 
     @property
     def alarms(self) -> list[str]:
@@ -66,7 +88,7 @@ class Sheet:
         if not station.passages:
             return Section([], "did not run")
         if not all(each.has_result for each in station.passages[-1:]):
-            return Section([], "raised an error")
+            return self._after_error(station)
         leaves: dict[Key, list[Any]] = {}
         changes: dict[Key, Change] = {}
         for before, port, output in _outputs(station):
@@ -78,6 +100,14 @@ class Sheet:
                 leaves.setdefault((*port, *key), []).extend(values)
         section = self._section(station, station.trace.edge.output, leaves, changes)
         return section if leaves else section._replace(absence="no outputs")
+
+    def _after_error(self, station: Station) -> Section:
+        """With the input of the one call that failed, which the edge before shows only among the others."""
+        if station.is_composite:
+            return Section([], "raised an error")
+        leaves = leaves_of(station.passages[-1].item)
+        lines = [Line(Change.NONE, key, self._summary(each)) for key, each in leaves.items()]
+        return Section(lines, "raised an error on this input")
 
     def _section(
         self,
@@ -97,7 +127,7 @@ class Sheet:
                 continue
             summary, is_new = self._summary(leaves[key]), any(each.key == key for each in births)
             array = normalized_at(schema, key)
-            fault = array and abnormality(leaves[key], self._range(key, array))
+            fault = array and self._fault(station, key, array, leaves[key])
             if array and fault:
                 blamed |= {array.marked_by or key, key}
                 if not self._blamed & {array.marked_by, key}:
@@ -107,6 +137,15 @@ class Sheet:
             lines.append(Line(change, key, summary, is_new or bool(fault or summary.nans), is_new))
         self._blamed |= blamed
         return Section(lines, alarms=tuple(alarms))
+
+    def _fault(self, station: Station | None, key: Key, array: Array, leaves: list[Any]) -> str | None:
+        fault, names = abnormality(leaves, self._range(key, array)), {array.marked_by or key}
+        is_collated = station is not None and isinstance(station.stage, Collator) and not station.is_composite
+        if fault and is_collated and key in self._judged and not self._blamed & {*names, key}:
+            # The samples' own values were in order.
+            self._padded |= names
+        self._judged.add(key)
+        return None if names <= self._padded else fault
 
     def _range(self, key: Key, array: Array) -> Range | None:
         if array.marked_by:

@@ -113,27 +113,33 @@ def _clipped(number: Any) -> float:
 
 
 def _as_doubles(leaf: Any) -> NDArray[Any] | None:
-    """Complex numbers count by their size, and a sparse tensor by the values that it stores."""
+    """Complex numbers count by their size. A sparse tensor's zeros count, and masked values do not."""
     import numpy as np
 
     if isinstance(leaf, Lazy):
         return _as_doubles(leaf.read()) if math.prod(leaf.shape) <= MAX_READ_VALUES else None
     if is_tensor(leaf):
+        import torch
+
+        if leaf.layout != torch.strided and leaf.numel() > MAX_READ_VALUES:
+            return None
         try:
-            tensor = leaf.detach().cpu()
-            tensor = tensor.coalesce().values() if tensor.is_sparse else tensor
+            tensor = leaf.detach().cpu().to_dense()
             doubles: NDArray[Any] = (tensor.abs() if tensor.is_complex() else tensor).double().numpy()
         except (RuntimeError, TypeError, NotImplementedError):
             return None
         return doubles
     if (is_ndarray(leaf) or isinstance(leaf, np.generic)) and leaf.dtype.kind in "biufc":
+        leaf = leaf.compressed() if isinstance(leaf, np.ma.MaskedArray) else leaf
         return np.asarray(abs(leaf) if leaf.dtype.kind == "c" else leaf, np.float64)
     return None
 
 
 def _dtype(leaf: Any) -> str:
     if is_array(leaf) or isinstance(leaf, Lazy):
-        return str(leaf.dtype).removeprefix("torch.")
+        name, dtype = str(leaf.dtype).removeprefix("torch."), leaf.dtype
+        is_complex = getattr(dtype, "is_complex", False) or getattr(dtype, "kind", "") == "c"
+        return f"abs({name})" if is_complex else name
     return "None" if leaf is None else type(leaf).__name__
 
 

@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from typedflow.core.runtime.call import Watcher, indices_of, stopped
-from typedflow.core.runtime.incidents import incident_of
+from typedflow.core.runtime.incidents import Origin, incident_of
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.modes import Modes, run_in_modes
-from typedflow.core.runtime.parcels import Parcel
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
@@ -37,6 +36,8 @@ class _Job(NamedTuple):
     task: Task
     # False for a stage that the data set calls, say.
     in_pipeline: bool
+    # Whether anything in the batch has drawn from the global generators.
+    has_drawn: bool
 
 
 class Batches:
@@ -53,8 +54,7 @@ class Batches:
             if incident := incident_of(error):
                 left = generator_states()
                 _seed_for(task)
-                incident.needs_generators = left != generator_states()
-                incident.job = _Job(task, incident.is_within(self._pipeline))
+                incident.job = _Job(task, incident.is_within(self._pipeline), left != generator_states())
             raise
 
     def restart(self, task: Task, watcher: Watcher | None) -> object:
@@ -69,14 +69,14 @@ class Batches:
             return
         restart, scene = partial(self.restart, job.task), incident.scene
         if job.in_pipeline:
-            incident.adopt(self._pipeline, restart)
-        elif incident.needs_generators or scene.stages.get() is None or scene.given.get() is None:
-            incident.restart, incident.address = Parcel(restart), None
+            incident.adopt(self._pipeline, Origin(restart, sets_generators=job.has_drawn))
+        elif job.has_drawn or scene.stages.get() is None or scene.given.get() is None:
+            incident.origin = Origin(restart, is_watched=False)
 
     def _load(self, task: Task, watcher: Watcher | None) -> LoadedBatch:
         _seed_for(task)
         started = time.perf_counter()
-        read = self._read(task.indices)
+        read = self._read(task)
         samples = [_labelled(each, at, task.epoch) for at, each in zip(task.indices, read, strict=True)]
         repeats = list(map(_repeat, read, task.occurrences, task.repeats))
         reading = Timing(READING, time.perf_counter() - started, len(samples), len(samples))
@@ -96,7 +96,8 @@ class Batches:
         stats = self._pipeline.get_stats()
         return LoadedBatch(batch, task.indices, [reading, *stats] if task.modes.profile else stats)
 
-    def _read(self, indices: list[int]) -> list[object]:
+    def _read(self, task: Task) -> list[object]:
+        indices = task.indices
         read_many = getattr(self.dataset, "__getitems__", None)
         asked, samples = indices, []
         try:
@@ -109,7 +110,8 @@ class Batches:
             # A DataError names its case already.
             if not isinstance(error, DataError):
                 cases = [case_name(self.dataset, index) or index for index in asked]
-                error.add_note(f"While reading {_cases(cases)} of the data set.")
+                when = f"That was in epoch {task.epoch}, with seed {task.seed}."
+                error.add_note(f"While reading {_cases(cases)} of the data set. {when}")
             raise
         return samples
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, TypeVar
 
@@ -41,7 +41,9 @@ class Reports:
         # Most stages report nothing, and this spares them the thread-local.
         self.used = used
 
-    def keep(self, stats: list[Statistic]) -> None:
+    def keep(self, stats: Sequence[Statistic]) -> None:
+        if (earlier := per_thread.earlier_reports) is not None:
+            earlier.setdefault(self, self.latest.stats)
         self.used, self.latest.stats = True, stats
 
 
@@ -279,9 +281,23 @@ class Call:
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.call = Call()
+        self.earlier_reports: dict[Reports, Sequence[Statistic]] | None = None
 
 
 per_thread = _PerThread()
+
+
+@contextmanager
+def reports_kept() -> Iterator[None]:
+    """Afterwards, `get_stats()` of each stage gives what it gave before."""
+    earlier: dict[Reports, Sequence[Statistic]] = {}
+    outer, per_thread.earlier_reports = per_thread.earlier_reports, earlier
+    try:
+        yield
+    finally:
+        per_thread.earlier_reports = outer
+        for reports, stats in earlier.items():
+            reports.latest.stats = stats
 
 
 def samples_in(item: object) -> Sequence[Mapping[Any, object]]:

@@ -23,11 +23,12 @@ from typedflow.core.runtime.call import (
     wrong_output,
 )
 from typedflow.core.runtime.debug import run_checked
-from typedflow.core.runtime.incidents import Incident, incident_of, with_new_containers
+from typedflow.core.runtime.incidents import Incident, incident_of
+from typedflow.core.runtime.kept import KeptInput
 from typedflow.core.runtime.modes import Modes, current_modes, report_unverified, run_in_modes
+from typedflow.core.runtime.nonfinite import nan_note
 from typedflow.core.runtime.parcels import Parcel
 from typedflow.core.runtime.randomness import circumstances
-from typedflow.core.runtime.revisiting import note_nan
 from typedflow.core.statistics import Statistic, Timing, require_statistics
 from typedflow.schema.edges import Edge
 
@@ -42,7 +43,7 @@ def invoke(call: Call, node: Node, item: Any, ordinal: int, gathered: list[Stati
     """Call a stage on one item, and add what it reports to `gathered`."""
     reports = node.reports
     if reports.used:
-        reports.latest.stats = ()
+        reports.keep(())
     frames = call.frames
     frames.append((node, item, ordinal))
     try:
@@ -156,6 +157,10 @@ def run_call(node: Node, item: Any, position: int, scratch: Scratch, modes: Mode
         per_thread.call.spare = scratch
         begin = functools.partial(_begin, node, item, position, scratch.watcher is not None)
         return begin() if modes is None else run_in_modes(modes, begin)
+    except Exception as error:
+        if incident := incident_of(error):
+            incident.enter(outer)
+        raise
     finally:
         per_thread.call = outer
 
@@ -175,35 +180,42 @@ class _Start:
     epoch: int | None
 
     @classmethod
-    def of(cls, call: Call) -> "_Start":
-        (node, item, _), scratch, arrival = call.frames[0], call.scratch, call.arrival
+    def of(cls, call: Call, item: object) -> "_Start":
+        (node, _, _), scratch, arrival = call.frames[0], call.scratch, call.arrival
         while arrival[2] is not None:
             arrival = arrival[2]
         facts = scratch.root_key, scratch.repeats, scratch.edge, scratch.epoch
-        return cls(node.stage, node.alias, node.arguments, with_new_containers(item), arrival[1], *facts)
+        return cls(node.stage, node.alias, node.arguments, item, arrival[1], *facts)
 
     def __call__(self, watcher: Watcher | None) -> object:
         node = Node(self.stage, self.alias)
         scratch = Scratch(self.root_key, self.repeats, watcher, self.edge, self.epoch)
-        item = with_new_containers(self.item)
+        item = KeptInput.of(self.item).item
         return run_call(node.variant(node.own, self.arguments), item, self.position, scratch, _ALL_OFF)
 
 
 def _explained(call: Call, error: Exception) -> Exception:
     """Let an error say where it arose, and keep what `replay` needs. The innermost stage does so."""
-    if incident_of(error) is not None:
-        return error
+    if earlier := incident_of(error):
+        if earlier.is_leaving(call):
+            earlier.enter(call)
+            return error
+        earlier.detach(error)
     # Whatever goes wrong here must not take the error's place.
+    kept = None
+    with suppress(Exception):
+        (_, entered, _), (_, item, _) = call.frames[0], call.frames[-1]
+        kept = KeptInput.of(item)
+        first = kept if entered is item else KeptInput.of(entered)
+        incident = Incident.of(error, call, Parcel(_Start.of(call, first.item), first.tensors), kept)
+        incident.enter(call)
+        incident.attach(error)
     with suppress(Exception):
         place = "" if hasattr(error, "sample_indices") else f"{call.where()}, in "
         (call.located(error) if place else error).add_note(f"In {place}{circumstances(call)}.")
-    with suppress(Exception):
-        start, scratch = _Start.of(call), call.scratch
-        incident = Incident.of(call, Parcel(start, start.item), scratch.wrote is call.frames[-1])
-        incident.attach(error)
         # Debug mode stops at the first NaN, and whoever watches a call has the values already.
-        if not call.debug and scratch.watcher is None:
-            note_nan(error, incident, call.frames[-1][1], typed_only=True)
+        if kept and not call.debug and call.scratch.watcher is None and (note := nan_note(kept.leaves)):
+            error.add_note(f"{note} typedflow.replay(error) names the stage that made it.")
     return error
 
 

@@ -1,7 +1,7 @@
 """The arrays and numbers in a value, by key, without reading what is still in its file."""
 
-from collections import UserDict
-from collections.abc import Callable, Iterator
+from collections import UserDict, deque
+from collections.abc import Callable, Container, Iterator
 from typing import Any, TypeAlias
 
 from typedflow.core.runtime.lazy import LazyRecord, peek
@@ -17,18 +17,40 @@ _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 _MOST_FIELDS = 8
 
 
-def leaves_of(value: object) -> dict[Key, list[Any]]:
+def leaves_of(value: object, unopened: Container[int] = ()) -> dict[Key, list[Any]]:
+    """A container whose id is in `unopened` counts as a leaf."""
     leaves: dict[Key, list[Any]] = {}
-    for key, found in _walk(value, (), ()):
+    for key, found in _walk(value, (), (), unopened):
         leaves.setdefault(key, []).extend(found)
     return leaves
 
 
-def _walk(value: Any, key: Key, around: tuple[int, ...]) -> Iterator[tuple[Key, list[Any]]]:
-    if _is_list_of_scalars(value):
+def containers_beyond(value: object, most_members: int) -> dict[int, Any]:
+    """By id, the containers to leave unopened so that a walk meets no more members. Outer ones come first."""
+    unopened: dict[int, Any] = {}
+    waiting = deque([value])
+    while waiting:
+        each = waiting.popleft()
+        if isinstance(each, list | tuple | dict | UserDict) and len(each) > most_members:
+            unopened[id(each)] = each
+        elif type(each) not in _SCALARS and (members := _members(each)):
+            most_members -= len(members)
+            if most_members < 0:
+                unopened[id(each)] = each
+            else:
+                waiting += members.values()
+    return unopened
+
+
+def _walk(
+    value: Any, key: Key, around: tuple[int, ...], unopened: Container[int]
+) -> Iterator[tuple[Key, list[Any]]]:
+    is_flat = (
+        type(value) in _SCALARS or id(value) in around or id(value) in unopened or len(around) >= MAX_NESTING
+    )
+    if not is_flat and _is_list_of_scalars(value):
         yield key, value
         return
-    is_flat = type(value) in _SCALARS or id(value) in around or len(around) >= MAX_NESTING
     if is_flat or not (members := _members(value)):
         yield key, [value]
         return
@@ -36,7 +58,7 @@ def _walk(value: Any, key: Key, around: tuple[int, ...]) -> Iterator[tuple[Key, 
     names = getattr(value, "_fields", None) if isinstance(value, tuple) else None
     shares_key = isinstance(value, list) or (isinstance(value, tuple) and len(value) > _MOST_FIELDS)
     for name, member in zip(names or members, members.values(), strict=True):
-        yield from _walk(member, key if shares_key and not names else (*key, name), around)
+        yield from _walk(member, key if shares_key and not names else (*key, name), around, unopened)
 
 
 def _is_list_of_scalars(value: object) -> bool:

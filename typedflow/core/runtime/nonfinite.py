@@ -54,6 +54,14 @@ def faulty_leaves(value: object, fault: Fault) -> _Found:
     return [(key, leaf) for key, leaves in leaves_of(value).items() for leaf in leaves if holds(leaf, fault)]
 
 
+def nan_note(leaves: dict[Key, list[Any]]) -> str | None:
+    """For an error from the stage whose input has these leaves."""
+    for key, under_key in leaves.items():
+        if any(holds(leaf, "NaN") for leaf in under_key):
+            return f"Its input holds NaN in {show_key(key)}." if key else "Its input holds NaN."
+    return None
+
+
 class Trail:
     """A watcher that knows the birth of each value that holds the fault."""
 

@@ -3,12 +3,12 @@
 import io
 import math
 import pickle
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 from typedflow.core.runtime.lazy import Lazy, LazyRecord
-from typedflow.core.runtime.leaves import leaves_of
 from typedflow.core.runtime.snapshots import versions_of
-from typedflow.core.translate.values import is_array, is_ndarray, is_tensor
+from typedflow.core.translate.values import is_ndarray, is_tensor
 
 Value = TypeVar("Value")
 
@@ -24,12 +24,12 @@ class Parcel(Generic[Value]):
 
     Args:
         value: What it holds.
-        data: The part of that which must stay as it is now.
+        tensors: Those in it that must stay as they are now.
     """
 
-    def __init__(self, value: Value, data: object = None) -> None:
+    def __init__(self, value: Value, tensors: Sequence[Any] = ()) -> None:
         self._held = [value]
-        self._tensors = tensors_in(data)
+        self._tensors = list(tensors)
         self._versions = versions_of(self._tensors)
         # The value's pickle, or why it has none.
         self._packed: bytes | str | None = None
@@ -68,15 +68,6 @@ class Parcel(Generic[Value]):
         except Exception as error:
             return f"does not pickle ({type(error).__name__}: {error})"
         return stream.getvalue()
-
-
-def tensors_in(value: object) -> list[Any]:
-    return [each for each in arrays_in(value) if is_tensor(each)]
-
-
-def arrays_in(value: object) -> list[Any]:
-    leaves = (leaf for under_key in leaves_of(value).values() for leaf in under_key)
-    return [leaf for leaf in leaves if hasattr(leaf, "shape") and is_array(leaf)]
 
 
 class _Bounded(io.BytesIO):

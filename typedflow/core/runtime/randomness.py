@@ -49,14 +49,35 @@ def generator_for(call: Call) -> np.random.Generator:
     return generator
 
 
+def is_steered(call: Call) -> bool:
+    """Whether the stage at work was handed a generator of another class than its own."""
+    held = call.scratch.generators.get(id(call.frames[-1]))
+    return held is not None and type(held[1]) is not type(stable_generator())
+
+
 def circumstances(call: Call) -> str:
-    """The epoch and the seed of the stage at work, for a message."""
+    """The epoch and the seed of the stage at work, and what else its draws go by, for a message."""
     (entered, _, _), (_, item, _), scratch = call.arrival, call.frames[-1], call.scratch
     epoch = _epoch(entered, item) if scratch.epoch is None else scratch.epoch
     seeds = [plain(node.stage.seed) for node, _, _ in reversed(call.frames)]
     seed = next((each for each in seeds if each is not None), scratch.root_key)
     of_run = "" if scratch.root_key in (None, seed) else f" (the run's seed is {scratch.root_key})"
-    return f"epoch {epoch}, with {'no seed' if seed is None else f'seed {seed}'}{of_run}"
+    return (
+        f"epoch {epoch}, with {'no seed' if seed is None else f'seed {seed}'}{of_run}{_also_drawn_by(call)}"
+    )
+
+
+def _also_drawn_by(call: Call) -> str:
+    _, _, batch = call.arrival
+    if not call.scratch.generators:
+        return ""
+    if call.scratch.repeats and any(_repeats(call)):
+        return ". An index may repeat in this Loader, so only the Loader draws the same again"
+    if batch is None or call.indices():
+        return ""
+    while batch[2] is not None:
+        batch = batch[2]
+    return f". Samples without an index draw by their batch's position, which is {batch[1]}"
 
 
 def _seed(call: Call, entered: object) -> int:
