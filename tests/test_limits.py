@@ -25,7 +25,9 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "limits.md"
 def outcome(imports, code, *arguments):
     """The last line that the code prints, or that of its exception."""
     done = run_capped(imports, code, *arguments)
-    return (done.stderr if done.returncode else done.stdout).splitlines()[-1]
+    lines = (done.stderr if done.returncode else done.stdout).splitlines()
+    # An error from a stage ends with a note.
+    return lines[-2] if lines[-1].startswith("In epoch") else lines[-1]
 
 
 def levels(first, line):
