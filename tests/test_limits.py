@@ -11,6 +11,7 @@ from tests.runners.capped import run_capped
 from typedflow.core.dag import MAX_PRODUCT
 from typedflow.core.runtime.kept import MOST_MEMBERS
 from typedflow.core.runtime.parcels import MAX_PARCEL_BYTES
+from typedflow.lsp import session
 from typedflow.pictures.notebook import MAX_NOTEBOOK_ARROWS
 from typedflow.runners.tfrecord import MAX_RECORD_BYTES, _checksum
 from typedflow.schema.axes import MAX_AXIS_LENGTH
@@ -160,5 +161,6 @@ def test_the_page_states_the_limits_of_the_code():
         f"{MAX_SEQUENCE_STEPS:,} steps",
         f"{MAX_PARCEL_BYTES / 2**20:g} MiB",
         f"{MOST_MEMBERS:,}",
+        f"{session.MAX_CHARACTERS:,} characters",
         f"{MAX_NOTEBOOK_ARROWS} arrows",
     ]
