@@ -129,3 +129,11 @@ def test_the_seed_alone_decides_the_values():
 def test_what_cannot_be_made_is_named(arguments, error, message):
     with pytest.raises(error, match=message):
         example(*arguments)
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+def test_an_index_is_a_whole_number_like_any_other(seed):
+    class Numbered(TypedDict):
+        index: int
+
+    assert example(Numbered, seed=seed) == {"index": 1}

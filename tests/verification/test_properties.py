@@ -1,6 +1,7 @@
 """Mistakes that keep every shape, each beside its right twin. The table is model-written."""
 
 import pickle
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 import numpy as np
@@ -11,7 +12,18 @@ from jaxtyping import Bool, Float, Float32, Int16, Int64, UInt8
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from tests.verification.test_right_code import CLEAN, Changed, Cloud, Ids, Mask, Mesh, Scene, Text, texts
+from tests.verification.test_right_code import (
+    CLEAN,
+    Changed,
+    Cloud,
+    Ids,
+    Mask,
+    Mesh,
+    Scene,
+    Soft,
+    Text,
+    texts,
+)
 from tests.verification.test_verify import Points, fault, function
 from typedflow import (
     Collator,
@@ -20,12 +32,15 @@ from typedflow import (
     Kind,
     MultiStagePipeline,
     Processor,
+    Select,
+    TypedflowError,
     VerificationError,
     computed,
     intends,
+    replay,
     verify,
 )
-from typedflow.stages import DefaultCollator, PadCollator
+from typedflow.stages import DefaultCollator, DropOutliers, PadCollator
 
 Features = Float32[Tensor, "b 8"]
 Picture = Float32[Tensor, "3 h w"]
@@ -164,6 +179,12 @@ def numpy_channels_reshaped(wrong):
     return function(lambda x: x.reshape(3, 28, 28) if wrong else x.transpose(2, 0, 1), takes, gives)
 
 
+@breaks("reshape", "warning", "scrambles")
+def heads_of_fixed_sizes(wrong):
+    takes, gives = Float32[Tensor, "64 8"], Float32[Tensor, "2 64 4"]
+    return function(lambda x: x.view(2, 64, 4) if wrong else x.view(64, 2, 4).transpose(0, 1), takes, gives)
+
+
 @breaks("blended_labels", "fault", "blends labels")
 def labels_resized_bilinearly(wrong):
     def body(mask):
@@ -193,6 +214,11 @@ def magnitude_of_the_lowest_sample(wrong):
     )
 
 
+@breaks("overflow", "warning", "in int16")
+def ids_narrowed(wrong):
+    return function(lambda x: (x.short() if wrong else x.int()).long(), Ids, Ids)
+
+
 @breaks("mixed_samples", "warning", "lets one sample change")
 def attention_along_the_batch(wrong):
     layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=not wrong)
@@ -214,6 +240,25 @@ def positions_counted_along_the_batch(wrong):
         return x + (self.layer.weight[: len(x), None] if wrong else self.layer.weight[: x.shape[1]])
 
     return model(body, Float32[Tensor, "b t 8"], nn.Embedding(99, 8), x=Float32[Tensor, "b t 8"])
+
+
+@breaks("mixed_samples", "warning", "by its place in the batch")
+def recurrence_along_the_batch_under_a_loss(wrong):
+    def body(self, x, y):
+        return F.cross_entropy(self.layer(x)[0][:, -1], y)
+
+    layer = nn.LSTM(8, 8, batch_first=not wrong)
+    return model(body, Float32[Tensor, ""], layer, x=Float32[Tensor, "b t 8"], y=Int64[Tensor, "b"])
+
+
+@breaks("unpaired_rows", "warning", "one permutation for both")
+def mixup_with_two_permutations(wrong):
+    def body(batch, rng):
+        first, second = (torch.from_numpy(rng.permutation(len(batch["image"]))) for _ in range(2))
+        orders = {"image": first, "target": second if wrong else first}
+        return {key: 0.7 * batch[key] + 0.3 * batch[key][order] for key, order in orders.items()}
+
+    return Changed(Soft, body)
 
 
 @breaks("randomness", "warning", "not deterministic in evaluation mode")
@@ -304,8 +349,12 @@ def mean_over_a_collators_padding(wrong):
 
 
 @breaks("padding", "warning", "marks as padding")
-def mean_over_masked_rows(wrong):
-    return pooled(wrong)
+def mean_over_rows_that_a_stage_has_padded(wrong):
+    def body(ids):
+        return {"x": F.pad(ids, (0, 64 - len(ids))), "mask": torch.arange(64) < len(ids)}
+
+    gives = TypedDict("Filled", {"x": Int64[Tensor, "64"], "mask": Bool[Tensor, "64"]})  # noqa: UP013
+    return MultiStagePipeline([function(body, Int64[Tensor, "t"], gives)]) >> pooled(wrong)
 
 
 @breaks("padding", "warning", "beside a longer one")
@@ -319,6 +368,19 @@ def loss_on_the_padding(wrong):
 @breaks("limited_input", "fault", "a batch of one")
 def squeeze_of_the_batch(wrong):
     return model(lambda self, x: x[:, :1].squeeze(*[] if wrong else [1]), Float32[Tensor, "b"], x=Features)
+
+
+@breaks("limited_input", "fault", "a batch of one")
+def crash_after_a_squeeze_of_the_batch(wrong):
+    return model(lambda self, x: x[..., None].squeeze(*[] if wrong else [2]).softmax(1), Features, x=Features)
+
+
+@breaks("limited_input", "warning", "a batch of one")
+def hardest_negative_in_the_batch(wrong):
+    def body(self, x):
+        return torch.cdist(x, x).topk(2 if wrong else min(len(x), 2), largest=False).values[:, -1].mean()
+
+    return model(body, Float32[Tensor, ""], x=Features)
 
 
 @breaks("limited_input", "fault", "with n=1")
@@ -481,6 +543,50 @@ def test_samples_that_a_stage_makes_unequal_cannot_be_stacked():
 
     assert "entered with equal sizes" in str(fault(batches(lambda rng: rng.integers(1, 30))))
     assert not verify(batches(lambda rng: 9)).warnings
+
+
+def test_rows_that_two_samples_keep_equally_many_of_by_chance_cannot_be_stacked():
+    class Upper(Select[TypedDict("Placed", {"position": Float32[Tensor, "n 3"]})]):
+        def rows(self, cloud) -> Int64[Tensor, "k"]:
+            return (cloud["position"][:, 2] > 0).nonzero()[:, 0]
+
+    assert "a batch of 7" in str(fault(MultiStagePipeline([Upper()], input_type=Cloud)))
+    padding = PadCollator(["position", "part"])
+    assert str(verify(MultiStagePipeline([Upper()], [padding], input_type=Cloud))) == CLEAN
+
+
+def test_filtered_rows_that_are_declared_equal_get_batches_of_one():
+    class Field(Cloud):
+        pressure: Float32[Tensor, "n 1"]
+
+    dropping = DropOutliers("pressure", ["position", "part"], max_value=0.5)
+    pipeline = MultiStagePipeline([dropping], [DefaultCollator(equal_rows=True)], input_type=Field)
+    assert str(verify(pipeline)) == CLEAN
+    assert "batch=1" in str(fault(pipeline, {"batch": 4}))
+
+
+def test_a_fault_is_replayed_or_refused_but_never_passes():
+    with pytest.raises(TypedflowError, match="the number of axes differs"):
+        replay(fault(squeeze_of_the_batch(True)))
+    rare = fault(Changed(Cloud, lambda cloud, rng: {"part": None} if rng.random() < 1e-5 else {}))
+    assert "no seed replays it" in str(rare)
+    assert rare.__cause__ is None
+
+
+def test_a_crash_in_a_draw_is_given_the_users_line():
+    assert verify(crop_that_needs_room(True)).warnings[0].file == Path(__file__)
+
+
+def test_a_stage_that_parts_two_arrays_gives_one_an_axis_of_its_own():
+    def noised(axis):
+        def body(cloud, rng):
+            return {"position": cloud["position"][torch.from_numpy(rng.permutation(len(cloud["part"])))]}
+
+        gives = {"position": Float32[Tensor, f"{axis} 3"], "part": Int64[Tensor, "n"]}
+        return Changed(Cloud, body, TypedDict("Noised", gives))
+
+    assert "an axis of its own" in str(fault(noised("n")))
+    assert str(verify(noised("shuffled"))) == CLEAN
 
 
 def test_masks_that_are_not_padding_are_left_alone():

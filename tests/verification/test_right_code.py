@@ -1,4 +1,4 @@
-"""No false alarms: real models, every built-in stage, and common preprocessing get no remark."""
+"""No false alarms: real models, built-in stages and common preprocessing get no warning and no fault."""
 
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float, Float32, Int64, UInt8
+from jaxtyping import Bool, Float, Float32, Int16, Int32, Int64, UInt8
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
 
 from tests.stages.test_contract import Sample, around, make  # noqa: F401
+from tests.verification.test_verify import function
 from typedflow import Collator, Indexes, MultiStagePipeline, Patch, Processor, computed, source, verify
 from typedflow.stages import (
     ConcatSparseTensorCollator,
@@ -129,6 +130,16 @@ class PaddingIsTrue(nn.Module):
         return self.attention(states, states, states, key_padding_mask=padding)[0]
 
 
+class MaskedAutoencoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+        self.token = nn.Parameter(torch.randn(8))
+
+    def forward(self, states: Float32[Tensor, "b t 8"], masked: Mask) -> Float32[Tensor, "b t 8"]:
+        return self.layer(torch.where(masked[..., None], self.token, states))
+
+
 class PointNet(nn.Module):
     def __init__(self):
         super().__init__()
@@ -154,6 +165,11 @@ class Contrastive(nn.Module):
         self, left: Float32[Tensor, "b 16"], right: Float32[Tensor, "b 16"]
     ) -> Float32[Tensor, "b b"]:
         return F.normalize(left) @ F.normalize(right).T
+
+
+class TwoLosses(nn.Module):
+    def forward(self, position):
+        return torch.stack([position.mean(), position.square().mean()])
 
 
 class Precise(nn.Module):
@@ -214,9 +230,11 @@ MODELS = {
     "lstm": Recurrent,
     "lstm-padded": lambda: texts() >> Recurrent(),
     "padding-is-true": PaddingIsTrue,
+    "masked-autoencoder": MaskedAutoencoder,
     "pointnet": lambda: clouds() >> PointNet(),
     "joined": lambda: clouds(ConcatSparseTensorCollator(["position"], True)) >> PooledByIndex(),
     "contrastive": Contrastive,
+    "two-losses": lambda: clouds() >> TwoLosses(),
     "float64": Precise,
     "left-padded": LeftPadded,
     "detections": Detections,
@@ -234,10 +252,17 @@ def test_a_built_in_stage(make):  # noqa: F811
     stage = make()
     if isinstance(stage, DropOutliers):
         # No made-up value lies within bounds that are set for real pressures.
-        within = DropOutliers(stage.item, ["surface_position"], max_quantile=0.9)
-        pipeline = MultiStagePipeline([within], [PadCollator(["surface_position"])], input_type=Sample)
+        report = verify(around(stage))
+        (remark,) = report.unverified
+        assert "DropOutliers: made-up values make it fail" in remark
+        assert not report.warnings
     else:
-        pipeline = around(stage)
+        assert str(verify(around(stage))) == CLEAN
+
+
+def test_a_filter_by_quantile():
+    within = DropOutliers("surface_pressure", ["surface_position"], max_quantile=0.9)
+    pipeline = MultiStagePipeline([within], [PadCollator(["surface_position"])], input_type=Sample)
     assert str(verify(pipeline)) == CLEAN
 
 
@@ -345,6 +370,15 @@ def nearest(position: Float32[Tensor, "n 3"]) -> Float32[Tensor, "n 3"]:
     return position[torch.cdist(position, position).topk(2, largest=False).indices[:, 1]]
 
 
+def window(text, rng):
+    start = rng.integers(len(text["ids"]) - 16)
+    return {"ids": text["ids"][start : start + 16], "next": text["ids"][start + 1 : start + 17]}
+
+
+def floats(body, takes, gives):
+    return function(body, Float32[Tensor, takes], Float32[Tensor, gives])
+
+
 STEPS = {
     "nearest-neighbour": lambda: source(Cloud) >> nearest,
     "other-faces": lambda: Changed(Mesh, lambda mesh, _: {"faces": mesh["faces"] // 2}),
@@ -369,6 +403,32 @@ STEPS = {
         Bytes, lambda photo, _: {"pixels": np.where(photo["pixels"] < 200, photo["pixels"] + 55, 255)}
     ),
     "mixup": Mixup,
+    "merge-and-split": lambda: floats(lambda x: x.reshape(256, 2, 32), "8 32 64", "256 2 32"),
+    "joints-of-all-frames": lambda: floats(lambda x: x.reshape(250, 25, 3), "10 25 75", "250 25 3"),
+    "b-after-a": lambda: floats(lambda x: x.softmax(1) * x[:, 1:2].sum(), "a b", "a b"),
+    "labels-as-bytes": lambda: function(Tensor.byte, Int64[Tensor, "n"], UInt8[Tensor, "n"]),
+    "label-map-in-16-bits": lambda: function(Tensor.short, Int64[Tensor, "h w"], Int16[Tensor, "h w"]),
+    "stacked-frames": lambda: floats(lambda x: x.reshape(40, 80), "80 40", "40 80"),
+    "heat-map": lambda: floats(lambda x: (x[:, :1].square() + x[:, 1].square()).neg().exp(), "s 2", "s s"),
+    "causal-mask": lambda: (
+        floats(lambda x: nn.Transformer.generate_square_subsequent_mask(len(x)), "t", "t t")
+        >> floats(lambda x: x.softmax(1), "t t", "t t")
+    ),
+    "depth-map": lambda: function(
+        lambda x: F.interpolate(x[None, None].float(), 24, mode="bilinear")[0, 0].int(),
+        Int32[Tensor, "h w"],
+        Int32[Tensor, "24 24"],
+    ),
+    "window-and-next-token": lambda: Changed(
+        Text, window, TypedDict("Window", {"ids": Int64[Tensor, "16"], "next": Int64[Tensor, "16"]})
+    ),
+    "style-of-another-sample": lambda: Changed(
+        Soft,
+        lambda batch, rng: {
+            "image": batch["image"] + rng.random() * batch["image"].roll(1, 0).mean((2, 3), True)
+        },
+    ),
+    "sixteen-neighbours": lambda: floats(lambda x: torch.cdist(x, x).topk(17).values[:, 1:], "n 3", "n 16"),
 }
 
 

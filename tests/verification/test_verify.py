@@ -2,6 +2,9 @@ import copy
 import inspect
 import pickle
 import random
+import re
+import threading
+import types
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NotRequired, TypedDict
@@ -29,6 +32,7 @@ from typedflow import (
     VerificationError,
     When,
     computed,
+    intends,
     source,
     stage,
     verify,
@@ -212,6 +216,16 @@ def test_what_made_up_values_cause_is_unverified_and_an_example_settles_it(body,
 )
 def test_a_stage_for_positive_values_is_verified_on_them(body):
     assert is_clean(function(body), N)
+
+
+def test_minus_infinity_passes_only_in_an_additive_mask():
+    def hidden(fill, rest):
+        return function(lambda x: (x * rest).masked_fill(x > 1, fill))
+
+    given = torch.arange(12.0).view(4, 3)
+    assert is_clean(hidden(-torch.inf, 0), example=given)
+    for fill, rest in [(-torch.inf, 1), (torch.inf, 0), (torch.nan, 0)]:
+        fault(hidden(fill, rest), example=given)
 
 
 def test_a_crash_that_only_a_mixed_mask_shows_is_a_fault():
@@ -547,3 +561,147 @@ def test_a_stage_that_checks_its_sizes_is_unverified_at_guessed_ones():
 @pytest.mark.parametrize("body", [lambda x: x.to("cuda:99"), lambda x: x + x.to("meta")])
 def test_a_device_that_is_not_there_is_unverified(body):
     assert "a device" in verify(function(body), N).unverified[0]
+
+
+class Case(Cloud):
+    index: int
+    name: str
+    label: int
+    views: list[Points]
+
+
+def on_case(body, takes=Case):
+    return function(lambda case: (body(case), case["position"])[1], takes, Float32[Tensor, "points 3"])
+
+
+def unpack_two(values):
+    first, second = values
+    return first, second
+
+
+def refuses_the_name(case):
+    if not isinstance(case["name"], str) or case["name"] not in ("train", "test"):
+        raise ValueError("unknown split")
+
+
+@pytest.mark.parametrize("is_typed", [True, False])
+@pytest.mark.parametrize(
+    ("body", "is_fault"),
+    [
+        (lambda case: case["typo"], True),
+        (lambda case: (case["name"].upper(), case["label"] + 1, case["typo"]), True),
+        (lambda case: unpack_two((1, 2, 3)), True),
+        (lambda case: [{**case}][1], True),
+        (lambda case: case[case["name"]], False),
+        (lambda case: {".npy": 1}[Path(case["name"]).suffix], False),
+        (lambda case: {700: 1}[case["label"]], False),
+        (lambda case: {700: 1}[case["index"]], False),
+        (lambda case: unpack_two(case["name"].split("_")), False),
+        (lambda case: unpack_two(re.findall("_", case["name"])), False),
+        (lambda case: [][700 - case["label"]], False),
+        (lambda case: case["views"][5], False),
+        (refuses_the_name, False),
+    ],
+)
+def test_text_and_numbers_excuse_only_a_crash_that_they_may_cause(body, is_fault, is_typed):
+    pipeline = on_case(body) if is_typed else source(Case) >> (lambda case: body(case))
+    if is_fault:
+        fault(pipeline)
+    else:
+        assert "made-up values" in verify(pipeline).unverified[0]
+
+
+def test_a_made_up_dict_lacks_the_keys_of_a_real_one():
+    class Described(Cloud):
+        facts: dict[str, float]
+
+    assert verify(on_case(lambda case: case["facts"]["speed"], Described)).unverified
+    fault(on_case(lambda case: case["fact"]["speed"], Described))
+
+
+def takes_three_axes(x):
+    _, _, _ = x.shape
+    return x
+
+
+def takes_218_rows(x):
+    assert x.shape[-2] == 218
+    return x
+
+
+@pytest.mark.parametrize("array", [Tensor, np.ndarray])
+def test_a_wrong_count_of_axes_is_a_fault_at_guessed_sizes(array):
+    def on(shape, body):
+        return function(body, Float[array, shape], Float[array, shape])
+
+    fault(on("n 3", takes_three_axes))
+    fault(on("n 3", lambda x: x / x.shape[2]))
+    assert is_clean(on("m n 3", takes_three_axes))
+    assert verify(on("...", takes_three_axes)).unverified
+    assert verify(on("n 3", takes_218_rows)).unverified
+    assert verify(on("n 3", lambda x: x * (x.shape[0] + [1, 2][len(x)]))).unverified
+
+
+class TwoModes(nn.Module):
+    def __init__(self, evaluate):
+        super().__init__()
+        self.evaluate = evaluate
+
+    def forward(self, x: Points) -> Points:
+        return x if self.training else self.evaluate(x)
+
+
+def only_trains(x):
+    raise NotImplementedError
+
+
+@pytest.mark.parametrize("given", [None, {"x": torch.ones(4, 3)}])
+def test_a_model_is_judged_in_evaluation_mode_too(given):
+    assert is_clean(TwoModes(torch.neg), example=given)
+    for slip in (lambda x: x.missing, lambda x: x @ torch.ones(2, 3)):
+        assert "fails in evaluation mode" in str(fault(TwoModes(slip), example=given))
+    for meant in (only_trains, lambda x: x.argmax(dim=1)):
+        assert "fails in evaluation mode" in verify(TwoModes(meant), example=given).warnings[0]
+        assert is_clean(intends("limited_input")(TwoModes(meant)), example=given)
+
+
+def test_guessed_sizes_excuse_a_crash_in_evaluation_mode():
+    windows = TwoModes(lambda x: x.reshape(-1, 7, 3).reshape(-1, 3))
+    assert "in evaluation mode, it fails at the guessed sizes" in verify(windows).unverified[0]
+    assert is_clean(windows, {"n": 70})
+
+
+def test_a_stage_that_runs_only_once_is_unverified():
+    ones = iter([1])
+    assert "the same item again" in verify(function(lambda x: x * next(ones))).unverified[0]
+
+
+class Holder(Processor[Points, Points]):
+    def __init__(self, remembers):
+        self.remembers, self.lock, self.table = remembers, threading.Lock(), torch.zeros(10_000)
+        self.fitted = types.SimpleNamespace(means=[])
+
+    def __call__(self, x):
+        TABLES.add(self.table.data_ptr())
+        if not (self.remembers and self.fitted.means):
+            self.fitted.means[:] = [x.mean(dim=0)]
+        return x - self.fitted.means[0]
+
+
+TABLES = set()
+
+
+def test_the_copy_of_a_stage_shares_its_tables_and_locks_but_not_its_notes():
+    TABLES.clear()
+    assert is_clean(Holder(remembers=False))
+    assert len(TABLES) == 1
+    assert "keeps something of earlier items" in verify(Holder(remembers=True)).warnings[0]
+
+
+def test_a_stage_that_cannot_be_copied_is_listed():
+    class Single(Holder):
+        def __copy__(self):
+            raise TypeError
+
+    assert "cannot be copied" in verify(Single(remembers=False)).unverified[0]
+    assert is_clean(intends("memory")(Single(remembers=False)))

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.errors import LimitError
-from typedflow.schema.nodes import Schema
+from typedflow.schema.nodes import Record, Schema
 from typedflow.verification.draws import ORDINARY, Draw
 from typedflow.verification.examples import Maker, Unmakeable, Values
 from typedflow.verification.failures import Failure
@@ -39,15 +40,19 @@ class Bench:
     def attempt(self, recipe: Recipe, thorough: bool = True) -> "Attempt":
         sizes = Sizes(self.stated, self.fixed, recipe.resized)
         count = sizes.batch if self.place.collates else None
+        sample = self.place.item_of(self.schema)
         makers = [
             Maker(sizes, at, recipe.values, recipe.lean, recipe.dtype)
             for at in range(1 if count is None else count)
         ]
-        values = [maker.value_of(self.place.item_of(self.schema)) for maker in makers]
+        values = [maker.value_of(sample) for maker in makers]
         if recipe.first_resized:
             other = Sizes(self.stated, self.fixed, {**sizes.used, **recipe.first_resized})
             maker = Maker(other, 0, recipe.values, recipe.lean, recipe.dtype)
-            values[0] = maker.value_of(self.place.item_of(self.schema))
+            values[0] = maker.value_of(sample)
+        if isinstance(sample, Record) and sample.fields.get("index") == schema_of(int):
+            # The samples of a batch then get draws of their own.
+            values = [{**each, "index": 1 + at} for at, each in enumerate(values)]
         trial = Trial(self.place, self.surroundings, thorough, recipe.draw)
         trial.run(values[0] if count is None else values, made_up=True)
         return Attempt(self, recipe, sizes, any(maker.had_choice for maker in makers), trial)

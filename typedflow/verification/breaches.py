@@ -1,9 +1,10 @@
 """A property that a stage does not have."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from typedflow.schema.wording import quoted
 from typedflow.support.tracebacks import Line
+from typedflow.verification.failures import Failure
 from typedflow.verification.intents import Intent
 from typedflow.verification.places import Place
 from typedflow.verification.report import Remark
@@ -19,6 +20,14 @@ class Breach(NamedTuple):
     is_fault: bool = False
     line: Line | None = None
     details: str = ""
+    cause: Exception | None = None
+
+    @classmethod
+    def of(cls, failure: Failure, text: str, is_fault: bool = False) -> Self:
+        """For a stage that has passed on its usual input, and fails on another."""
+        return cls(
+            failure.place, "limited_input", text, is_fault, failure.line, str(failure), failure.replayable
+        )
 
     @property
     def is_meant(self) -> bool:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from typedflow.core.runtime.snapshots import Snapshot
-from typedflow.schema.axes import Origin
-from typedflow.schema.contracts import Edits
-from typedflow.schema.effects import Filters
+from typedflow.schema.axes import BATCH, Origin, filter_among
+from typedflow.schema.contracts import Edits, Gathers
+from typedflow.schema.effects import Filters, Stacks
 from typedflow.schema.nodes import Array, Instance, Record, Schema, axes_in
 from typedflow.verification import replays
 from typedflow.verification.attempts import Attempt
@@ -21,11 +21,15 @@ from typedflow.verification.failures import Failure, FaultKind
 from typedflow.verification.places import Place
 from typedflow.verification.reruns import Visit
 from typedflow.verification.sizes import MOST_CHANNELS, fixed_sizes, without_batch, written
+from typedflow.verification.stand_ins import ignores_plain_values, miscounts_axes, misses_constant_key
 
 GIVE_EXAMPLE = "Give verify an example to have it judged"
+UNEQUAL = (
+    "The samples entered with equal sizes. Pad them, join them, or bring them to one size. "
+    "For batches of one, state the size batch=1."
+)
 
-_TEXTS = ("builtins.str", "builtins.bytes")
-_NUMBERS = ("builtins.int", "builtins.float", "builtins.bool")
+_PLAIN = ("builtins.str", "builtins.bytes", "builtins.int", "builtins.float", "builtins.bool")
 _MOST_RESIZINGS = 24
 _MOST_VALUES = 2**19
 
@@ -39,6 +43,16 @@ class Cause(NamedTuple):
     cure: Attempt | None = None
 
 
+def differs_by_sample(failure: Failure) -> bool:
+    """Whether a collator fails on samples that earlier stages have made unequal in size."""
+    place, samples = failure.place, failure.item
+    if not (place.collates and failure.kind is FaultKind.CRASH and isinstance(samples, list)):
+        return False
+    if len({tuple(array.shape for _, array in Snapshot(each).arrays) for each in samples}) < 2:
+        return False
+    return Visit(place, samples, False).result(samples[:1] * len(samples)) is not None
+
+
 class Inquiry:
     def __init__(self, attempt: Attempt, failure: Failure, root: Place) -> None:
         self._attempt, self._failure, self._root = attempt, failure, root
@@ -46,8 +60,10 @@ class Inquiry:
         self._guessed = without_batch(attempt.sizes.guessed)
 
     def cure_by_choice(self) -> Cause | None:
-        """A type leaves the sign of its values open, and `Float` a model's precision."""
+        """Types leave open the size of a batch and the sign of values, and `Float` a model's precision."""
         failure, attempt = self._failure, self._attempt
+        if self._is_for_batches_of_one and differs_by_sample(failure):
+            return Cause("", attempt.varied(thorough=True, resized={BATCH.name: 1}))
         if failure.kind is FaultKind.CRASH and not attempt.recipe.dtype:
             for dtype in attempt.bench.surroundings.dtypes_of_models():
                 other = attempt.varied(thorough=True, dtype=dtype) if dtype != "float32" else None
@@ -62,7 +78,7 @@ class Inquiry:
             # What fails on mild values may be judged, unlike NaN or a stage's own check of its input.
             is_clearer = failure.kind is FaultKind.NONFINITE or not failure.operation
             return Cause("", mild) if is_clearer and failure.kind is not FaultKind.BROKEN_PROMISE else None
-        if self.differs_by_sample or self._is_caused_by_a_mask:
+        if differs_by_sample(failure) or self._is_caused_by_a_mask:
             return None
         is_inverse = failure.kind is FaultKind.BROKEN_INVERSE
         return Cause(
@@ -74,7 +90,7 @@ class Inquiry:
         """None if nothing but the stage explains the failure."""
         if self._comes_from_machine:
             return Cause("it needs a file, a device or memory that it does not get here")
-        if self.differs_by_sample:
+        if differs_by_sample(self._failure):
             return None
         return self._cause_in_values() or self._cause_in_sizes() or self._cause_in_guard()
 
@@ -91,14 +107,13 @@ class Inquiry:
         return not (failure.kind is FaultKind.BROKEN_PROMISE and has_dtypes and not failure.misfits_in_size)
 
     @property
-    def differs_by_sample(self) -> bool:
-        """Whether a collator fails on samples that earlier stages have made unequal in size."""
-        samples = self._failure.item
-        if not (self._place.collates and self._failure.kind is FaultKind.CRASH and isinstance(samples, list)):
-            return False
-        if len({tuple(array.shape for _, array in Snapshot(each).arrays) for each in samples}) < 2:
-            return False
-        return Visit(self._place, samples, False).result(samples[:1] * len(samples)) is not None
+    def _is_for_batches_of_one(self) -> bool:
+        """Whether a collator is told to stack rows that a filter has picked, and no batch size is stated."""
+        contract = self._place.contract
+        effects = contract.effects if isinstance(contract, Gathers) else ()
+        is_told = any(isinstance(each, Stacks) and each.equal_rows for each in effects)
+        is_filtered = bool(filter_among(axes_in(self._place.edge.produced)))
+        return is_told and is_filtered and BATCH.name not in self._attempt.bench.stated
 
     @property
     def _may_depend_on_values(self) -> bool:
@@ -165,13 +180,24 @@ class Inquiry:
             return True
         if failure.operation:
             return replays.has_empty_operand(failure.operation) and failure.operation.name != "__getitem__"
-        read = [each for each in parts_of(self._read_type) if isinstance(each, Instance)]
-        # Text, lists and dicts are made with no regard to what they mean.
-        has_text = any(each.args or each.cls.name in _TEXTS for each in read)
-        has_numbers = failure.reading.values or any(each.cls.name in _NUMBERS for each in read)
         if isinstance(failure.error, KeyError):
-            return has_text or (has_numbers and not any(isinstance(key, str) for key in failure.error.args))
-        return self._place.is_users and not failure.is_mistake_in_code and (has_text or has_numbers)
+            is_named = any(isinstance(key, str) for key in failure.error.args)
+            return (failure.reading.values and not is_named) or self._may_come_from_plain_values
+        is_open = self._place.is_users and not failure.is_mistake_in_code
+        return is_open and (failure.reading.values or self._may_come_from_plain_values)
+
+    @property
+    def _may_come_from_plain_values(self) -> bool:
+        """Text, numbers, lists and dicts are made with no regard to what they mean."""
+        failure = self._failure
+        read = [each for each in parts_of(self._read_type) if isinstance(each, Instance)]
+        if not any(each.args or each.cls.name in _PLAIN for each in read):
+            return False
+        # A dict that was made up lacks the keys that a real one always has.
+        has_dict = any(len(each.args) == 2 for each in read)
+        if isinstance(failure.error, KeyError) and not has_dict and misses_constant_key(failure):
+            return False
+        return not ignores_plain_values(failure, self._read_type)
 
     @property
     def _read_type(self) -> Schema:
@@ -190,7 +216,10 @@ class Inquiry:
             lacks_rows = failure.kind is FaultKind.REFUSED_INPUT and is_short
             is_excused = self._follows_filter and (lacks_rows or self._may_pass_at_other_sizes())
             return Cause(f"made-up values make it fail. {GIVE_EXAMPLE}") if is_excused else None
-        excuse = f"it fails at the guessed sizes {written(self._sizes.guessed)}. State them to have it judged"
+        excuse = (
+            f"it fails at the guessed sizes {written(self._sizes.guessed)}. "
+            "State them, with --size or sizes=, to have it judged"
+        )
         if failure.kind is FaultKind.BROKEN_PROMISE:
             # A crop keeps its promise only on a large enough input.
             larger = self._attempt.varied(thorough=True, resized=self._larger(self._largest_promised + 1))
@@ -207,7 +236,10 @@ class Inquiry:
         if failure.kind is not FaultKind.CRASH:
             return failure.kind is FaultKind.REFUSED_INPUT and bool(self._guessed)
         if not failure.operation:
-            return failure.reading.sizes or not self._place.is_users
+            if not (self._place.is_users and failure.reading.sizes):
+                return not self._place.is_users
+            has_open_rank = any(axis.variadic for axis in axes_in(self._attempt.bench.schema))
+            return has_open_rank or not miscounts_axes(failure)
         if not self._guessed:
             return True
         resized = self._larger(max(self._guessed.values()) + 1, channels=True)

@@ -126,7 +126,7 @@ class Maker:
         self.sizes = sizes
         # Whether `lean` would change the value.
         self.had_choice = False
-        self._seed, self._kind, self._lean, self._dtype = seed, values, lean, dtype
+        self._kind, self._lean, self._dtype = values, lean, dtype
         self._rng = np.random.default_rng(seed)
         self._making: list[type] = []
 
@@ -167,9 +167,6 @@ class Maker:
             try:
                 if not (optional and self._lean):
                     made[key] = self._make(schema)
-                if key == "index" and type(made.get(key)) is int and isinstance(schema, Instance):
-                    # The samples of a batch then get draws of their own.
-                    made[key] = 1 + abs(self._seed)
             except Unmakeable:
                 if not optional:
                     raise
@@ -257,7 +254,7 @@ class Maker:
             values = self._rng.standard_normal(shape, np.float32)
         elif kind in _WHOLE_NUMBERS and not (kind is Values.NO_ZEROS and dtype == "uint8"):
             return np.full(shape, _WHOLE_NUMBERS[kind])
-        elif kind is Values.WIDE and dtype.endswith(("int32", "int64")):
+        elif kind is Values.WIDE and dtype.endswith(("int32", "int64")) and not _is_map(array, shape):
             values = np.asarray(self._rng.integers(2**16, 2**17, shape))
         elif kind is Values.ENDS and dtype in _NARROW:
             limits = np.iinfo(dtype)
@@ -308,6 +305,12 @@ class Maker:
         # The last row is where an index that is off by one shows.
         indices.flat[count - 1 :] = rows - 1
         return indices
+
+
+def _is_map(array: Array, shape: tuple[int, ...]) -> bool:
+    """Whether it has a number for each pixel, which is one of few labels."""
+    of_sample = shape[1:] if array.rows and is_batch(array.rows) else shape
+    return sum(size > MOST_CHANNELS for size in of_sample) > 1
 
 
 def is_exact(schema: Schema) -> bool:

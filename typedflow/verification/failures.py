@@ -8,6 +8,7 @@ from typing import Any
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
 from typedflow.support.tracebacks import Line
 from typedflow.verification.claims import BrokenInverse, BrokenRowWise
+from typedflow.verification.draws import Draw
 from typedflow.verification.operations import Operation
 from typedflow.verification.places import Place
 
@@ -50,6 +51,7 @@ class Failure:
     # That of torch or NumPy which raised the error, if one did.
     operation: Operation | None
     reading: Reading
+    draw: Draw
 
     def __str__(self) -> str:
         text = str(self.error)
@@ -67,6 +69,11 @@ class Failure:
     def code(self) -> str:
         """What debug mode has found, if the error is one of its own."""
         return (self.error.code or "") if isinstance(self.error, CheckError) else ""
+
+    @property
+    def replayable(self) -> Exception | None:
+        """The error, unless a replay would draw other numbers and so might pass."""
+        return None if self.draw.ends else self.error
 
     @property
     def misfits_in_size(self) -> bool:

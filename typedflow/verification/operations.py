@@ -16,6 +16,7 @@ _METHODS = (
     "astype",
     "reshape",
     "transpose",
+    "squeeze",
     "item",
     "tolist",
     "__getitem__",

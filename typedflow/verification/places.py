@@ -1,6 +1,5 @@
 """The stages of a pipeline, each with its edge and the line of its code."""
 
-import copy
 import dis
 import inspect
 import traceback
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any
 
 from typedflow.core.adapters import is_module
@@ -21,6 +20,7 @@ from typedflow.schema.nodes import ANYTHING, Instance, Record, Schema
 from typedflow.schema.trace import Trace
 from typedflow.support.tracebacks import PACKAGE, Line, users_line
 from typedflow.verification.intents import Intent, intents_of
+from typedflow.verification.unused_copies import unused_copy
 
 
 class Place:
@@ -88,11 +88,13 @@ class Place:
         """Whether a user wrote or assembled its code. The built-in stages have their own tests."""
         return not self.children and (self.line is not None or self.is_model)
 
-    def keep_unused_copy(self) -> None:
-        """Of a stage that may keep something in its attributes, before it first runs."""
-        if self.author is self.stage and self.line and not any(map(is_module, vars(self.stage).values())):
-            with suppress(Exception):  # It may hold a file or a lock.
-                self.unused = Place(copy.deepcopy(self.stage), self.trace)
+    def keep_unused_copy(self) -> bool:
+        """Of a stage that may keep something in its attributes, before it first runs. False if that fails."""
+        if self.author is self.stage and self.line:
+            if (twin := unused_copy(self.stage)) is None:
+                return False
+            self.unused = Place(twin, self.trace)
+        return True
 
     def intends(self, intent: Intent) -> bool:
         authors = [self.stage, self.author, *(self.author.modules() if self.is_model else ())]
@@ -119,7 +121,8 @@ class Place:
         return self.line and self.line.file
 
     def line_of(self, error: BaseException) -> Line | None:
-        frames = list(traceback.walk_tb(error.__traceback__))
+        # The frames of NumPy's compiled code name files that seem to lie in the working folder.
+        frames = [each for each in traceback.walk_tb(error.__traceback__) if package_of(each[0]) != "numpy"]
         return users_line(reversed(frames), self.file) or self.line
 
     def objects_in_reach(self) -> list[object]:
@@ -141,6 +144,10 @@ class Place:
             method = author if inspect.isroutine(author) else getattr(author, "forward", author.__call__)
         function = inspect.unwrap(getattr(method, "__func__", method))
         return function if isinstance(function, FunctionType) and not _is_built_in(function) else None
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _is_built_in(definition: type | FunctionType) -> bool:

@@ -27,7 +27,10 @@ class Remark(str):
 
 
 class VerificationError(CheckError):
-    """`verify` has found a fault. `remark` says what and where; `__cause__` is the error that showed it."""
+    """`verify` has found a fault. `remark` says what and where.
+
+    `__cause__` is the error that showed it, if there is one that `replay` can raise again.
+    """
 
     @property
     def remark(self) -> Remark:

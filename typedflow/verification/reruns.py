@@ -53,3 +53,11 @@ class Visit(NamedTuple):
             return rerun(self.place, item, draw)
         except Exception:
             return None
+
+    def error(self, draw: Draw) -> Exception | None:
+        seed_generators(draw.seed, draw.seed, draw.seed)
+        try:
+            rerun(self.place, self.item, draw)
+        except Exception as error:
+            return error
+        return None

@@ -1,6 +1,7 @@
 """One reshape that a stage has made, and the axes that it has moved."""
 
 import itertools
+import math
 import operator
 from typing import Any, NamedTuple
 
@@ -20,7 +21,12 @@ class Reshape(NamedTuple):
         """The sizes that stand in both shapes, with other numbers of values in front of them."""
         before, after = _starts(self.before), _starts(self.after)
         cuts = [{start for start, _ in each} for each in (before, after)]
-        if cuts[0] <= cuts[1] or cuts[1] <= cuts[0]:
+        # Between two cuts that both shapes have, axes are merged or one is split, unless both cut there.
+        bounds = [*sorted(cuts[0] & cuts[1]), math.prod(self.before)]
+        if not any(
+            all(any(low < cut < high for cut in each) for each in cuts)
+            for low, high in itertools.pairwise(bounds)
+        ):
             return set()
         shared = {size for _, size in before} & {size for _, size in after}
         return shared - {size for _, size in before & after}

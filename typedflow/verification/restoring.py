@@ -10,6 +10,7 @@ from typing import Any
 
 from typedflow.core.adapters import is_module
 from typedflow.support.generators import generators_kept
+from typedflow.verification.arrays import dtype_name
 
 
 class Surroundings:
@@ -73,7 +74,7 @@ class Surroundings:
         """Those of the floats in the models that have run."""
         models = self._outermost()
         held = (each for model in models for each in (*model.parameters(), *model.buffers()))
-        return sorted({str(each.dtype).rpartition(".")[2] for each in held if each.is_floating_point()})
+        return sorted({dtype_name(each) for each in held if each.is_floating_point()})
 
 
 def _attributes_restorer(module: Any) -> Callable[[], None]:

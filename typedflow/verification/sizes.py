@@ -48,6 +48,11 @@ def is_batch(axis: Axis) -> bool:
     return axis.name.lower() in _BATCH_NAMES
 
 
+def counts_samples(axis: Axis, position: int) -> bool:
+    """A `b` that is not the first axis may just be the letter after `a`."""
+    return is_batch(axis) and (position == 0 or axis.name.lower() != "b")
+
+
 def joins_samples(axis: Axis) -> bool:
     """Whether an axis counts the rows of all samples of a batch."""
     return axis.name.startswith(_ALL_ROWS) and not is_batch(axis)

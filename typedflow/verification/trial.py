@@ -102,8 +102,8 @@ class Trial:
         for place in self._running[-1:]:
             for library in () if place.is_model else moved:
                 text = (
-                    f"draws from {library}'s global generator, so no seed fixes its result, "
-                    "and it differs with the number of workers. Use self.rng()."
+                    f"draws from {library}'s global generator, which the pipeline's seed does not fix. "
+                    "A Loader seeds it, but a sample's draws then depend on its batch. Use self.rng()."
                 )
                 self.witness.breaches.append(Breach(place, "randomness", text))
                 self.random.add(place)
@@ -118,8 +118,8 @@ class Trial:
         result = run()
         # A value that was made from a type needs no check against it, and a bare `forward` promises nothing.
         is_bare = isinstance(place.contract, Forward) and place.contract.gives is None
-        for reason in call.scratch.unverified:
-            if not (item is self._made_up if ", in its input: " in reason else is_bare):
+        for reason, side in call.scratch.unverified.items():
+            if not (item is self._made_up if side == "input" else is_bare):
                 self.unverified.append(Remark.at(place.line, reason))
         is_random = self._note_draws() or len(call.scratch.generators) > generators
         self._check_claims(place, item, result, ORDINARY[0], is_random)
@@ -154,7 +154,8 @@ class Trial:
         witness = self.witness
         if self.failure is not None and self.failure.error is error:
             return
-        failure = Failure(place, item, error, place.line_of(error), witness.raiser_of(error), witness.reading)
+        line, operation = place.line_of(error), witness.raiser_of(error)
+        failure = Failure(place, item, error, line, operation, witness.reading, self._latest_draw)
         self.failure = failure
         if failure.kind is FaultKind.WRITE:
             written = (witness.writes.get(memory_of(array)) for _, array in Snapshot(item).arrays)

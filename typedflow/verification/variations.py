@@ -5,26 +5,37 @@ from typing import Any
 
 import numpy as np
 
+from typedflow.schema.axes import BATCH, Origin
 from typedflow.schema.contracts import Gathers
 from typedflow.schema.effects import Pads, PadsWithMask
 from typedflow.schema.effects.base import key_tuple
-from typedflow.schema.nodes import Array
-from typedflow.verification.arrays import arrays_in, numbers_in
+from typedflow.schema.nodes import Array, axes_in
+from typedflow.verification.arrays import (
+    arrays_in,
+    first_difference,
+    like,
+    map_arrays,
+    numbers_in,
+    numbers_of,
+    other_numbers,
+)
 from typedflow.verification.attempts import Attempt
 from typedflow.verification.breaches import Breach
+from typedflow.verification.causes import UNEQUAL, differs_by_sample
 from typedflow.verification.draws import AT_ENDS
 from typedflow.verification.examples import Values, parts_of
 from typedflow.verification.failures import Failure, FaultKind
-from typedflow.verification.intents import Intent
 from typedflow.verification.places import Place
 from typedflow.verification.properties.batches import mixed_samples, reordered_keys
-from typedflow.verification.properties.overflow import overflows
+from typedflow.verification.properties.overflow import WIDTHS, overflows
 from typedflow.verification.properties.padding import blind_masks, padding_in_batches
 from typedflow.verification.properties.reshapes import scrambles
 from typedflow.verification.properties.survey import visits_of
 from typedflow.verification.replays import needs_other_form
 from typedflow.verification.reruns import Visit
-from typedflow.verification.sizes import MOST_CHANNELS, fixed_sizes, without_batch, written
+from typedflow.verification.sizes import MOST_CHANNELS, counts_samples, fixed_sizes, without_batch, written
+
+_MORE_SAMPLES = 7
 
 
 class Variations:
@@ -37,17 +48,18 @@ class Variations:
             name: size for name, size in without_batch(usual.sizes.used).items() if size > MOST_CHANNELS
         }
         self._has_users = any(place.is_users for place in usual.trial.reached)
-        # It leaves out a model that has other outputs, or fails, in evaluation mode.
+        # It leaves out the stages that fail in evaluation mode, where a model may have other outputs.
         self._control = (usual.varied() if self._has_users else None) or usual
         self._resized: list[Attempt] = []
 
     def breaches(self) -> Iterator[Breach]:
         yield from self._batch_of_one()
         yield from self._ragged_samples()
+        yield from self._more_samples()
         if self._has_users:
             yield from self._other_sizes()
             yield from scrambles(self._control.trial, [each.trial for each in self._resized])
-            yield from self._exact_fits()
+            yield from self._promised_sizes()
             yield from self._rare_draws()
             yield from self._constant_fields()
             yield from self._ends_of_ranges()
@@ -63,16 +75,31 @@ class Variations:
         return attempt
 
     def _batch_of_one(self) -> Iterator[Breach]:
-        used = self._usual.sizes.used
-        batch = {name: 1 for name, size in used.items() if name not in without_batch(used) and size > 1}
-        failure = self._failure_in(self._resize(batch) if batch else None)
-        if failure and not failure.place.intends("mixed_samples"):
-            # A stage that checks the size of its batch, or takes a statistic of it, knows of the limit.
-            is_meant = failure.kind is FaultKind.NONFINITE or (
-                failure.kind is FaultKind.CRASH and isinstance(failure.error, AssertionError | ValueError)
-            )
+        bench, used = self._usual.bench, self._usual.sizes.used
+        shapes = (each.shape or () for each in parts_of(bench.schema) if isinstance(each, Array))
+        names = {axis.name for shape in shapes for at, axis in enumerate(shape) if counts_samples(axis, at)}
+        batch = {name: 1 for name in (BATCH.name, *names) if used.get(name, 1) > 1}
+        single = self._resize(batch) if batch else None
+        failure = self._failure_in(single)
+        if single and failure and not failure.place.intends("mixed_samples"):
+            # Right code may need other samples, as its negatives, but it loses no axis without them.
+            loses_axis = bool(single.trial.witness.squeezes - self._control.trial.witness.squeezes)
+            breaks_type = failure.kind in (FaultKind.BROKEN_PROMISE, FaultKind.REFUSED_INPUT)
             text = "fails on a batch of one sample, which may be the last of an epoch."
-            yield _breach(failure, text, is_fault=not is_meant)
+            yield Breach.of(failure, text, breaks_type or (loses_axis and failure.kind is FaultKind.CRASH))
+
+    def _more_samples(self) -> Iterator[Breach]:
+        """Where values decide how many rows a stage keeps, two samples may keep equally many by chance."""
+        usual = self._usual
+        if not (usual.bench.place.collates and 1 < usual.sizes.batch < _MORE_SAMPLES):
+            return
+        arriving = (
+            axis for each in usual.trial.reached if each.collates for axis in axes_in(each.edge.produced)
+        )
+        if any(axis.size is None and axis.origin in (Origin.DRAWN, Origin.MADE) for axis in arriving):
+            failure = self._failure_in(usual.varied(resized={BATCH.name: _MORE_SAMPLES}))
+            if failure and differs_by_sample(failure):
+                yield Breach.of(failure, f"fails on a batch of {_MORE_SAMPLES}. {UNEQUAL}", is_fault=True)
 
     def _ragged_samples(self) -> Iterator[Breach]:
         if not self._usual.bench.place.collates or self._usual.sizes.batch < 2:
@@ -100,9 +127,9 @@ class Variations:
                 or failure.kind is not FaultKind.CRASH
                 or _is_padded_beside(failure)
             ):
-                yield _breach(failure, text, is_fault=failure.kind is not FaultKind.NONFINITE)
+                yield Breach.of(failure, text, is_fault=failure.kind is not FaultKind.NONFINITE)
             elif failure.place.is_users and not _only_stacks(failure):
-                refusals.append(_breach(failure, text))
+                refusals.append(Breach.of(failure, text))
         # An axis that a collator refuses may be one that all samples share, such as a width.
         yield from () if is_taken else refusals[:1]
 
@@ -143,7 +170,7 @@ class Variations:
         failure = self._failure_in(self._resize(odd) if odd else None)
         # A model that halves and doubles its sizes needs round ones.
         if failure and failure.kind is FaultKind.BROKEN_PROMISE and not failure.place.is_model:
-            yield _breach(failure, f"breaks its promise at the odd sizes {written(odd)}.")
+            yield Breach.of(failure, f"breaks its promise at the odd sizes {written(odd)}.")
         if self._control.trial.witness.reshapes and self._rows:
             self._resize(
                 {name: size * 2 if name in guessed else size // 2 for name, size in self._rows.items()}
@@ -155,23 +182,23 @@ class Variations:
             # A crop fails on any short input, and a squeeze on this one only.
             others = (self._usual.varied(resized={name: size}) for size in (2, 3))
             if all(each and each.passes(failure.place) for each in others):
-                yield _breach(failure, f"breaks its promise with {name}=1.", is_fault=True)
+                yield Breach.of(failure, f"breaks its promise with {name}=1.", is_fault=True)
 
-    def _exact_fits(self) -> Iterator[Breach]:
-        """A random crop has one place left on an input of its own size."""
-        for place in (each for each in self._usual.trial.items if each in self._usual.trial.random):
-            promised = fixed_sizes([place.edge.output]) - fixed_sizes([place.edge.produced])
-            size = max(promised, default=0)
-            if size <= MOST_CHANNELS or not self._rows:
+    def _promised_sizes(self) -> Iterator[Breach]:
+        """A stage that brings axes to a size takes an input that already has it."""
+        for place in (each for each in self._usual.trial.items if each.is_users and not each.is_model):
+            size = max(fixed_sizes([place.edge.output]) - fixed_sizes([place.edge.produced]), default=0)
+            kept = {axis.name for axis in axes_in(place.edge.output)}
+            names = [name for name in self._rows if name not in kept]
+            if size <= MOST_CHANNELS or not names:
                 continue
-            exact, larger = (dict.fromkeys(self._rows, size + more) for more in (0, 1))
+            exact, larger = (dict.fromkeys(names, size + more) for more in (0, 1))
             failure = self._failure_in(self._usual.varied(resized=exact))
             if failure and failure.place is place and failure.kind is FaultKind.CRASH:
                 other = self._usual.varied(resized=larger)
-                if other and other.passes(place):
-                    yield _breach(
-                        failure, f"fails on an input of just the size that it gives, {written(exact)}."
-                    )
+                if other and other.passes(place) and not _reads_last(other, place, size + 1):
+                    text = f"fails on an input of just the size that it gives, {written(exact)}."
+                    yield Breach.of(failure, text)
 
     def _rare_draws(self) -> Iterator[Breach]:
         """A random stage has run with these by itself. Now its results reach the later stages."""
@@ -181,28 +208,29 @@ class Variations:
                 is_fault = failure.code == "typedflow-dtype" or bool(
                     failure.operation and needs_other_form(failure.operation)
                 )
-                yield _breach(failure, "fails after a rare draw of an earlier stage.", is_fault)
+                yield Breach.of(failure, "fails after a rare draw of an earlier stage.", is_fault)
 
     def _constant_fields(self) -> Iterator[Breach]:
         if self._usual.recipe.values is not Values.USUAL:
             return
         failure = self._failure_in(self._usual.varied(values=Values.CONSTANT))
         if failure and failure.kind is FaultKind.NONFINITE:
-            yield _breach(failure, "gives NaN or infinity for a constant field, or for points in a plane.")
+            yield Breach.of(failure, "gives NaN or infinity for a constant field, or for points in a plane.")
             return
         failure = self._failure_in(self._usual.varied(values=Values.BLANK))
         if failure and failure.kind is FaultKind.NONFINITE and not failure.place.is_model:
             # Infinity comes of dividing by a field that is never 0, and NaN of scaling one by itself.
             result = Visit(failure.place, failure.item, False).result(failure.item)
             if any(np.isnan(each).any() for each in numbers_in(result).values()):
-                yield _breach(failure, "gives NaN for a picture that is 0 throughout.")
+                yield Breach.of(failure, "gives NaN for a picture that is 0 throughout.")
 
     def _ends_of_ranges(self) -> Iterator[Breach]:
         wrapping: set[Place] = set()
-        for values, most_bits in [(Values.ENDS, 32), *[(Values.WIDE, 16)] * self._has_wide_integers]:
+        # Ids are narrowed to 16 bits by a misjudgement, and to 8 only where they are known to be few.
+        for values, widths in [(Values.ENDS, WIDTHS), *[(Values.WIDE, (16,))] * self._has_wide_integers]:
             attempt = self._usual.varied(values=values)
             for visit in self._visits(attempt) if attempt else ():
-                for breach in () if visit.place in wrapping else overflows(visit, most_bits):
+                for breach in () if visit.place in wrapping else overflows(visit, widths):
                     wrapping.add(visit.place)
                     yield breach
 
@@ -215,8 +243,24 @@ class Variations:
         return visits_of(attempt.trial.items, self._usual.trial.random)
 
 
-def _breach(failure: Failure, text: str, is_fault: bool = False, intent: Intent = "limited_input") -> Breach:
-    return Breach(failure.place, intent, text, is_fault, failure.line, str(failure))
+def _reads_last(attempt: Attempt, place: Place, length: int) -> bool:
+    """Whether a stage needs the last entry of axes of that length, as a window with its next token does."""
+
+    def changed(_: object, array: Any) -> Any:
+        numbers, last = (
+            numbers_of(array),
+            tuple(-1 if size == length else slice(None) for size in array.shape),
+        )
+        if length in array.shape:
+            numbers[last] = other_numbers(array)[last]
+        return like(array, numbers)
+
+    visit = Visit(place, attempt.trial.items.get(place), False)
+    other = map_arrays(visit.item, changed)
+    return any(
+        first_difference(visit.result(visit.item, draw), visit.result(other, draw))
+        for draw in (AT_ENDS[0], AT_ENDS[-1])
+    )
 
 
 def _only_stacks(failure: Failure) -> bool:
@@ -224,8 +268,8 @@ def _only_stacks(failure: Failure) -> bool:
     if failure.operation is None:
         return isinstance(failure.error, AssertionError | ValueError)
     came = {tuple(array.shape) for array in arrays_in(failure.item).values()}
-    joins = failure.operation.name in ("stack", "cat", "concatenate")
-    return joins and all(_is_from(each, came) for each in failure.operation.operands)
+    operands = failure.operation.operands
+    return len(operands) > 1 and all(_is_from(each, came) for each in operands)
 
 
 def _is_from(array: Any, shapes: set[tuple[int, ...]]) -> bool:

@@ -10,9 +10,9 @@ from typedflow.schema.errors import TypedflowWarning
 from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown
 from typedflow.verification.attempts import Attempt, Bench, Recipe
 from typedflow.verification.breaches import Breach
-from typedflow.verification.causes import GIVE_EXAMPLE, Inquiry
+from typedflow.verification.causes import GIVE_EXAMPLE, UNEQUAL, Inquiry, differs_by_sample
 from typedflow.verification.examples import Unmakeable, is_exact
-from typedflow.verification.failures import Failure
+from typedflow.verification.failures import Failure, FaultKind
 from typedflow.verification.places import Place
 from typedflow.verification.properties.survey import breaches_in
 from typedflow.verification.report import Remark, VerificationError, VerificationReport
@@ -22,7 +22,7 @@ from typedflow.verification.trial import Trial
 from typedflow.verification.variations import Variations
 
 _DECLARE = "Start the chain with source(Sample), or give verify an example"
-_UNEQUAL = "The samples entered with equal sizes. Pad them, join them, or bring them to one size."
+_UNCOPIED = "it cannot be copied, so whether it keeps something of earlier items is untested"
 # Two stages may want values that exclude each other.
 _MOST_CURES = 4
 
@@ -44,7 +44,8 @@ class Verifier:
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", TypedflowWarning)
             for place in self._root.walk():
-                place.keep_unused_copy()
+                if not (place.keep_unused_copy() or place.intends("memory")):
+                    self._report.unverified.append(Remark.at(place.line, f"{place.name}: {_UNCOPIED}."))
             if example is not None:
                 self._try_example(example)
             # A failure, a filter or a false condition keeps the value from some stages, which get their own.
@@ -66,6 +67,7 @@ class Verifier:
             _raise(trial.failure, "It ran on the given example.")
         self._adopt(trial)
         with self._surroundings.evaluating():
+            self._run_again(trial, None)
             self._note(breaches_in(trial, self._root, is_whole=True, checks_overflow=True))
 
     def _try_alone(self, place: Place) -> None:
@@ -94,11 +96,30 @@ class Verifier:
         users = {each for each in self._root.walk() if each.is_users and not each.is_model}
         is_whole = users <= attempt.trial.reached or (bench.place is self._root and not attempt.failure)
         with self._surroundings.evaluating():
+            self._run_again(attempt.trial, attempt)
             self._note(breaches := [*breaches_in(attempt.trial, bench.place, is_whole)])
             doubted = (
                 each.place for each in breaches if each.intent in ("mixed_samples", "randomness", "memory")
             )
             self._note(Variations(attempt, doubted).breaches())
+
+    def _run_again(self, trial: Trial, attempt: Attempt | None) -> None:
+        """The properties compare reruns in evaluation mode, so all hold for a stage that fails there."""
+        for place, item in (each for each in trial.items.items() if each[0].is_users):
+            again = Trial(place, self._surroundings, thorough=False)
+            again.run(private_copy(item), made_up=False)
+            failure = again.failure
+            if failure is None or failure.kind not in (FaultKind.CRASH, FaultKind.BROKEN_PROMISE):
+                continue
+            if not place.is_model:
+                self._excuse(failure, "it fails when it gets the same item again, so no property is tested")
+            elif attempt and (cause := Inquiry(attempt, failure, self._root).cause()):
+                self._excuse(failure, f"in evaluation mode, {cause.excuse}")
+            else:
+                # A model that is only for training may say so, or give other outputs than it declares.
+                is_slip = failure.is_mistake_in_code or failure.operation is not None
+                # A replay would find the model in its own mode again, and pass.
+                self._note([Breach.of(failure, "fails in evaluation mode.", is_slip)._replace(cause=None)])
 
     def _settled(self, attempt: Attempt) -> Attempt:
         """Judge each failure, and go on with values on which that stage passes, if some are found."""
@@ -118,7 +139,7 @@ class Verifier:
             if (cause := cause or inquiry.cause()) is None:
                 at = f", with {written(attempt.sizes.used)}" if attempt.sizes.used else ""
                 without = ", and without what is optional" if attempt.recipe.lean else ""
-                advice = f" {_UNEQUAL}" if inquiry.differs_by_sample else ""
+                advice = f" {UNEQUAL}" if differs_by_sample(failure) else ""
                 _raise(failure, f"It ran on made-up values{at}{without}.{advice}")
             if cause.excuse:
                 self._excuse(failure, cause.excuse)
@@ -141,7 +162,7 @@ class Verifier:
             if breach.is_meant:
                 continue
             if breach.is_fault:
-                raise VerificationError(breach.remark)
+                raise VerificationError(breach.remark) from breach.cause
             self._report.warnings.append(breach.remark)
 
     def _excuse(self, failure: Failure, why: str) -> None:
@@ -155,4 +176,8 @@ def _says_nothing(schema: Schema) -> bool:
 
 
 def _raise(failure: Failure, circumstances: str) -> NoReturn:
-    raise VerificationError(Remark.at(failure.line, f"{failure}\n{circumstances}")) from failure.error
+    rare = (
+        " Its draws were set to the ends of their ranges, so no seed replays it." if failure.draw.ends else ""
+    )
+    remark = Remark.at(failure.line, f"{failure}\n{circumstances}{rare}")
+    raise VerificationError(remark) from failure.replayable

@@ -13,8 +13,8 @@ from typedflow.support.tracebacks import PACKAGE, Line, users_line
 from typedflow.verification.breaches import Breach
 from typedflow.verification.failures import Reading
 from typedflow.verification.operations import Operation, memory_of, torch_operations
-from typedflow.verification.places import Place
-from typedflow.verification.properties.broadcasts import crosses_rows
+from typedflow.verification.places import Place, package_of
+from typedflow.verification.properties.broadcasts import crosses_rows, declares_pairs
 from typedflow.verification.reshaping import Reshape, is_reshape
 
 _READS_VALUES = frozenset(
@@ -32,6 +32,8 @@ class Witness:
         self.reading = Reading()
         self.breaches: list[Breach] = []
         self.reshapes: list[Reshape] = []
+        # For each squeeze, its stage and the numbers of axes before and after.
+        self.squeezes: set[tuple[Place, int, int]] = set()
         # The line of the first write to each block of memory.
         self.writes: dict[int | None, Line | None] = {}
         self._failed: tuple[Exception, Operation] | None = None
@@ -52,13 +54,13 @@ class Witness:
         if (place := self.place) is None:
             return operation.run()
         if operation.is_in_place and operation.operands:
-            self.writes.setdefault(memory_of(operation.operands[0]), _current_line(place))
-        if crosses_rows(operation):
+            self.writes.setdefault(memory_of(operation.operands[0]), current_line(place))
+        if crosses_rows(operation) and not declares_pairs(place):
             text = (
                 "broadcasts [n] against [n, 1], which gives [n, n]. "
                 "Give both the same shape, or write [1, n] if all pairs are wanted."
             )
-            self.breaches.append(Breach(place, "broadcast", text, line=_current_line(place)))
+            self.breaches.append(Breach(place, "broadcast", text, line=current_line(place)))
         try:
             result = operation.run()
         except Exception as error:
@@ -75,20 +77,22 @@ class Witness:
         layer = self._latest_layer
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         is_within = layer and any(frame.f_locals.get("self") is layer.function for frame in frames)
-        return layer if is_within and _package_of(frames[-1]) == "torch" else None
+        return layer if is_within and package_of(frames[-1]) == "torch" else None
 
     def _note_layer(self, layer: Any, args: Sequence[Any]) -> None:
         if type(layer).__module__.partition(".")[0] == "torch" and args and not any(layer.children()):
             self._latest_layer = Operation(type(layer).__name__, layer, args, {})
 
     def _note_result(self, place: Place, operation: Operation, result: Any) -> None:
-        if is_reshape(operation, result) and _is_called_by_author():
+        if is_reshape(operation, result) and is_called_by_author():
             before, after = tuple(operation.operands[0].shape), tuple(result.shape)
-            self.reshapes.append(Reshape(place, _current_line(place), before, after))
+            self.reshapes.append(Reshape(place, current_line(place), before, after))
+        elif operation.name == "squeeze":
+            self.squeezes.add((place, operation.operands[0].ndim, result.ndim))
         elif operation.name in _READS_VALUES or isinstance(result, np.generic):
-            self.reading.values = self.reading.values or _is_called_by_author()
+            self.reading.values = self.reading.values or is_called_by_author()
         elif operation.name in _READS_SIZES or (operation.name == "__get__" and isinstance(result, tuple)):
-            self.reading.sizes = self.reading.sizes or _is_called_by_author()
+            self.reading.sizes = self.reading.sizes or is_called_by_author()
 
 
 def _callers(start: FrameType) -> Iterator[tuple[FrameType, int]]:
@@ -103,15 +107,11 @@ def _callers(start: FrameType) -> Iterator[tuple[FrameType, int]]:
             yield frame, line
 
 
-def _package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def _is_called_by_author() -> bool:
+def is_called_by_author() -> bool:
     """Debug mode reads arrays too."""
-    packages = (_package_of(frame) for frame, _ in _callers(sys._getframe()))
+    packages = (package_of(frame) for frame, _ in _callers(sys._getframe()))
     return next((each for each in packages if each not in ("torch", "numpy")), PACKAGE.name) != PACKAGE.name
 
 
-def _current_line(place: Place) -> Line | None:
+def current_line(place: Place) -> Line | None:
     return users_line(_callers(sys._getframe()), place.file) or place.line

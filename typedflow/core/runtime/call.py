@@ -187,8 +187,8 @@ class Scratch:
     edge: Edge | None = None
     # A loader's epoch, for messages: samples that are no records do not carry it.
     epoch: int | None = None
-    # What debug mode could not check, as an ordered set.
-    unverified: dict[str, None] = field(default_factory=dict)
+    # What debug mode could not check, each with "input" or "output".
+    unverified: dict[str, str] = field(default_factory=dict)
     # The marks that it could not check either. They are kept apart, as the edges' types answer for them.
     marks: dict[str, None] = field(default_factory=dict)
     generators: dict[int, tuple[Frame, np.random.Generator]] = field(default_factory=dict)

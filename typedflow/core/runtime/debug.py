@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from typedflow.core.runtime.call import Call, Node, check_streams, failure, invalid_output, per_thread
 from typedflow.core.runtime.copies import private_copy
@@ -155,10 +155,10 @@ def _remember(node: Node, layout: Hashable, verdict: object) -> None:
     node.verdicts[layout] = verdict
 
 
-def _note(call: Call, side: str, unchecked: _Unchecked) -> None:
+def _note(call: Call, side: Literal["input", "output"], unchecked: _Unchecked) -> None:
     place, scratch = f"{call.path()}, in its {side}: ", call.scratch
     for reason in unchecked.annotations:
-        scratch.unverified[place + reason] = None
+        scratch.unverified[place + reason] = side
     for reason in unchecked.marks:
         scratch.marks[place + reason] = None
 

@@ -203,6 +203,9 @@ def _nonfinite(array: Any) -> str | None:
         return None
     if (finite := np.isfinite(view)).all():
         return None
+    # An additive attention mask holds only 0 and minus infinity, for each pair of rows.
+    if view.ndim > 1 and finite.any() and (view[~finite] == -np.inf).all() and not view[finite].any():
+        return None
     where = tuple(np.argwhere(~finite)[0])
     kind = "NaN" if np.isnan(view[where]) else "infinity"
     return f"{kind} in row {where[0]}" if where else kind

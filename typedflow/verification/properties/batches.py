@@ -1,5 +1,6 @@
 """One sample of a batch does not change the result of another, and neither does its place in the batch."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from typedflow.schema.axes import Axis
 from typedflow.schema.messages import Path, show_path
+from typedflow.schema.nodes import Record
 from typedflow.verification.arrays import (
     Numbers,
     along,
@@ -25,11 +27,14 @@ from typedflow.verification.arrays import (
     rounding_of,
 )
 from typedflow.verification.breaches import Breach
+from typedflow.verification.draws import ORDINARY
 from typedflow.verification.reruns import Visit
-from typedflow.verification.sizes import is_batch, joins_samples, spans_batch
+from typedflow.verification.sizes import counts_samples, is_batch, joins_samples, spans_batch
 
 # Joined rows are cut into so many parts, of which the first and the last lie in different samples.
 _PARTS = 8
+# So many samples, and so many draws, make it unlikely that two permutations agree by chance.
+_SHUFFLED, _SHUFFLES = 8, 3
 _ALONG_THE_BATCH = "Look for a statistic, a softmax or an attention that runs along the axis of the batch."
 _BY_PLACE = "Look for an index, a slice or a repeat along the axis of the batch."
 
@@ -74,8 +79,11 @@ def _samples_in_output(visit: Visit, result: Any, count: int) -> dict[Path, _Sam
 
 def _samples(axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, _Samples]:
     spans = {path: [at for at, axis in enumerate(each) if spans_batch(axis)] for path, each in axes.items()}
+    only = {path: (at[0], axes[path][at[0]]) for path, at in spans.items() if len(at) == 1}
     return {
-        path: _Samples(at[0], joins_samples(axes[path][at[0]])) for path, at in spans.items() if len(at) == 1
+        path: _Samples(at, joins_samples(axis))
+        for path, (at, axis) in only.items()
+        if joins_samples(axis) or counts_samples(axis, at)
     }
 
 
@@ -108,6 +116,12 @@ class _Batch:
         self._visit, self._count, self._usual = visit, count, arrays_in(result)
         self._inputs, self._outputs = _samples_in_input(visit), _samples_in_output(visit, result, count)
         self._can_be_cut = bool(self._inputs) and not any(each.are_joined for each in self._inputs.values())
+        if self._can_be_cut:
+            # Two losses are as many as the samples by chance, and stay two for one sample.
+            declared = declared_axes(visit.place.edge.output, result)
+            for path, each in arrays_in(visit.result(_picked(visit, slice(1)))).items():
+                if path not in declared and tuple(each.shape[:1]) == (count,):
+                    self._outputs.pop(path, None)
 
     def leak(self) -> str | None:
         for last in (True, False):
@@ -127,7 +141,7 @@ class _Batch:
         return None
 
     def place_dependence(self) -> str | None:
-        fault = self._for_samples(slice(None, None, -1))
+        fault = self._for_samples(slice(None, None, -1)) or self._loss_in_other_order()
         return fault and f"treats a sample by its place in the batch: in another order, {fault}. {_BY_PLACE}"
 
     def company_dependence(self) -> str | None:
@@ -136,13 +150,9 @@ class _Batch:
         return fault and f"gives a sample another result by itself than in a batch: {fault}. {_BY_PLACE}"
 
     def _for_samples(self, picked: slice) -> str | None:
-        def pick(path: Path, array: Any) -> Any:
-            samples = self._inputs.get(path)
-            return like(array, numbers_of(array)[along(samples.axis, picked)]) if samples else array
-
         if not self._can_be_cut:
             return None
-        other = numbers_in(self._visit.result(map_arrays(self._visit.item, pick)))
+        other = numbers_in(self._visit.result(_picked(self._visit, picked)))
         for path, samples in self._outputs.items():
             # Whole numbers may well count the samples.
             is_compared = path in other and is_float(self._usual[path]) and not samples.are_joined
@@ -150,12 +160,41 @@ class _Batch:
                 return fault
         return None
 
+    def _loss_in_other_order(self) -> str | None:
+        """A model's one number for the whole batch, if all that it gets can be put in another order."""
+        visit = self._visit
+        losses = [path for path, each in self._usual.items() if not each.ndim and is_float(each)]
+        if not (losses and visit.place.is_model and self._can_be_cut and isinstance(visit.item, dict)):
+            return None
+        takes = visit.place.takes
+        read = (
+            takes.fields.keys() & visit.item.keys()
+            if isinstance(takes, Record) and not takes.open
+            else visit.item
+        )
+        declared = declared_arrays(visit.place.edge.produced, visit.item)
+        if not all((key,) in self._inputs for key in read) or any(each.index for each in declared.values()):
+            return None
+        other = numbers_in(visit.result(_picked(visit, slice(None, None, -1))))
+        faults = (self._difference(path, other[path], (...,)) for path in losses if path in other)
+        return next(filter(None, faults), None)
+
     def _difference(self, path: Path, got: Numbers, part: tuple[Any, ...]) -> str | None:
         usual = self._usual[path]
         wanted = numbers_of(usual)
         slack = rounding_of(usual) * np.abs(wanted).max(initial=0)
         fault = got.shape == wanted[part].shape and difference(got, wanted[part], 0, slack)
         return f"{show_path(path)} comes out {fault}" if fault else None
+
+
+def _picked(visit: Visit, picked: slice | list[int]) -> Any:
+    """The batch of those samples."""
+    inputs = _samples_in_input(visit)
+
+    def pick(path: Path, array: Any) -> Any:
+        return like(array, numbers_of(array)[along(inputs[path].axis, picked)]) if path in inputs else array
+
+    return map_arrays(visit.item, pick)
 
 
 def _all_differ(other: Any, usual: Any, samples: _Samples, varied: tuple[Any, ...]) -> bool:
@@ -187,6 +226,34 @@ def _with_other_sample(visit: Visit, last: bool) -> Any:
 
 def _is_content(array: Any, batch_axes: int) -> bool:
     return is_float(array) or (is_integer(array) and array.ndim > batch_axes)
+
+
+def unpaired_samples(visit: Visit) -> Iterator[Breach]:
+    """A random stage may move or blend samples, and may blend only some keys, but takes no two keys apart."""
+    inputs, count = _samples_in_input(visit), _batch_size(visit)
+    if not visit.is_random or visit.place.is_model or not count or len(inputs) < 2:
+        return
+    if any(each != _Samples(0, False) for each in inputs.values()):
+        return
+    batch = _picked(visit, [at % count for at in range(_SHUFFLED)])
+    for draw in ORDINARY[:_SHUFFLES]:
+        usual, reached = numbers_in(visit.result(batch, draw)), {}
+        for path, array in arrays_in(batch).items():
+            if path not in inputs or path not in usual or usual[path].shape[:1] != (_SHUFFLED,):
+                continue
+            numbers = np.concatenate([other_numbers(array)[:1], numbers_of(array)[1:]])
+            other = numbers_in(visit.result(replaced(batch, path, numbers), draw))
+            # A key that changes others, as a length or a label may, shows nothing of its own order.
+            changed = [at for at in usual.keys() & other.keys() if difference(other[at], usual[at], 0)]
+            if changed == [path] and other[path].shape == usual[path].shape:
+                rows = (other[path] != usual[path]).reshape(_SHUFFLED, -1).any(axis=1)
+                reached[path] = set(np.flatnonzero(rows))
+        for (first, ours), (second, theirs) in itertools.combinations(reached.items(), 2):
+            if not (ours <= theirs or theirs <= ours):
+                keys = f"{show_path(first)} and {show_path(second)}"
+                text = f"moves the samples of {keys} differently. Use one permutation for both."
+                yield Breach(visit.place, "unpaired_rows", text)
+                return
 
 
 def reordered_keys(visit: Visit) -> Iterator[Breach]:

@@ -1,11 +1,15 @@
 """An [n] does not meet an [n, 1]."""
 
+import itertools
 import re
 from typing import Any
 
 import numpy as np
 
+from typedflow.schema.nodes import arrays_in
 from typedflow.verification.operations import Operation
+from typedflow.verification.places import Place
+from typedflow.verification.sizes import MOST_CHANNELS
 
 _ELEMENTWISE = re.compile(
     r"_*r?(add|sub(tract)?|mul(tiply)?|(true_?)?div(ide)?|pow(er)?|a(rc)?tan2|hypot|where|maximum|minimum"
@@ -22,6 +26,17 @@ def crosses_rows(operation: Operation) -> bool:
         for column in operands
         for flat in operands
         if not getattr(flat, "is_nested", False) and not getattr(column, "is_nested", False)
+    )
+
+
+def declares_pairs(place: Place) -> bool:
+    """Whether a stage promises a new array with one axis twice, such as "n n"."""
+    came = [*arrays_in(place.edge.produced)]
+    shapes = (each.shape or () for each in arrays_in(place.edge.output) if each not in came)
+    return any(
+        first == second and (first.name or (first.size or 0) > MOST_CHANNELS)
+        for shape in shapes
+        for first, second in itertools.pairwise(shape)
     )
 
 

@@ -12,9 +12,17 @@ from typedflow.verification.arrays import Numbers
 LEAST_ROWS = 8
 # Resampling may move a row by one, and a sequence may be shifted against its targets.
 _LEAST_MISPLACED = 3
+# Shares of the largest change: above the first it shows clearly, and below the second it may be a spill.
+_CLEAR, _SPILL = 0.5, 0.25
+# A change that covers more of an axis says nothing of where its rows went.
+_MOST_COVERED = 0.7
+# Shares of the smaller of two extents: so much apart is another order, and so much in common the same.
+_APART, _IN_COMMON = 0.25, 0.75
+# If more of the changed entries move alike, they were filled with one value and not moved.
+_MOST_ALIKE = 0.6
 
 
-class Marks(NamedTuple):
+class Extent(NamedTuple):
     """The entries of some axes at which the change shows: clearly, and at all."""
 
     # The identity of each axis, or None if it has no name.
@@ -22,22 +30,26 @@ class Marks(NamedTuple):
     clear: NDArray[np.bool_]
     faint: NDArray[np.bool_]
 
-    def agree_with(self, other: "Marks", least_misplaced: int) -> bool | None:
+    def agree_with(self, other: "Extent", least_misplaced: int) -> bool | None:
         """None if they cannot be compared, or neither agree nor clearly differ."""
         fewer, more = sorted(int(each.clear.sum()) for each in (self, other))
-        if self.axes != other.axes or self.clear.shape != other.clear.shape or more > 0.7 * self.clear.size:
+        if (
+            self.axes != other.axes
+            or self.clear.shape != other.clear.shape
+            or more > _MOST_COVERED * self.clear.size
+        ):
             return None
-        # A blur or an erased patch makes the marks of one lie within those of the other.
+        # A blur or an erased patch makes the extent of one lie within that of the other.
         misplaced = min((self.clear & ~other.faint).sum(), (other.clear & ~self.faint).sum())
-        if misplaced >= max(least_misplaced, fewer / 4) and more <= (1 + self.clear.ndim) * fewer:
+        if misplaced >= max(least_misplaced, _APART * fewer) and more <= (1 + self.clear.ndim) * fewer:
             return False
-        return True if fewer and (self.clear & other.clear).sum() >= fewer * 3 / 4 else None
+        return True if fewer and (self.clear & other.clear).sum() >= _IN_COMMON * fewer else None
 
 
 class Footprint(NamedTuple):
     # Along the axis on which the change is narrowest, and over all long axes.
-    line: Marks
-    area: Marks
+    line: Extent
+    area: Extent
 
     @property
     def is_span(self) -> bool:
@@ -79,19 +91,19 @@ def footprints(
 
 
 def _footprint(changes: Numbers, axes: tuple[Axis, ...]) -> Footprint:
-    def marks(*kept: int) -> Marks:
+    def extent(*kept: int) -> Extent:
         strengths = changes.max(axis=tuple(1 + at for at in range(len(axes)) if at not in kept))
         # A mean or a scale of the whole spreads a little of each change over all rows.
-        is_sharp = not ((strengths > 0.25) & (strengths <= 0.5)).any()
-        faint = strengths > (0.5 if is_sharp else 0)
-        clear = (strengths[0] > 0.5) & (faint[1::2] | faint[2::2]).all(axis=0)
+        is_sharp = not ((strengths > _SPILL) & (strengths <= _CLEAR)).any()
+        faint = strengths > (_CLEAR if is_sharp else 0)
+        clear = (strengths[0] > _CLEAR) & (faint[1::2] | faint[2::2]).all(axis=0)
         if len(strengths) > 1 and _move_as_one(strengths[:, clear]):
             clear[...] = False
         names = tuple(axes[at].identity if axes[at].name else None for at in kept)
-        return Marks(names, clear, faint.any(axis=0))
+        return Extent(names, clear, faint.any(axis=0))
 
     long = [at for at, size in enumerate(changes.shape[1:]) if size >= LEAST_ROWS]
-    return Footprint(min(map(marks, long), key=lambda each: each.clear.mean()), marks(*long))
+    return Footprint(min(map(extent, long), key=lambda each: each.clear.mean()), extent(*long))
 
 
 def _move_as_one(strengths: Numbers) -> bool:
@@ -101,4 +113,4 @@ def _move_as_one(strengths: Numbers) -> bool:
         if strengths.size
         else [0]
     )
-    return bool(max(counts) > 0.6 * strengths.shape[1])
+    return bool(max(counts) > _MOST_ALIKE * strengths.shape[1])

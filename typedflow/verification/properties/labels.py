@@ -28,8 +28,8 @@ def blended_labels(stretch: Stretch) -> Iterator[Breach]:
     maps = {path: each for path, each in arrays.items() if _is_map(each)}
     draws = [draw for draw, _ in stretch.outcomes()[:_MOST_DRAWS]] if maps else []
     for path, array in maps.items():
-        # Narrow integers are more often a brightness or a depth.
-        is_likely = dtype_name(array) in ("int32", "int64") or _has_picture_beside(array, arrays)
+        # Other integers are more often a brightness or a depth.
+        is_likely = dtype_name(array) == "int64" or _has_picture_beside(array, arrays)
         blends = (each for draw in draws for each in _blends(stretch, path, array, draw))
         for label, output, blend in blends:
             if is_likely or output.dtype == "int64":

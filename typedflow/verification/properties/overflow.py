@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,22 @@ from typedflow.verification.breaches import Breach
 from typedflow.verification.operations import Operation, torch_operations, with_watched_arrays
 from typedflow.verification.reruns import Visit
 
+# Integers of 64 bits wrap only in a hash.
+WIDTHS = (8, 16, 32)
+
 _ARITHMETIC = re.compile(
     r"_*[ri]?(add|sub(tract)?|mul(tiply)?|neg(ative)?|abs(olute)?|pow(er)?|square|matmul|dot|diff)_*"
 )
 _CASTS = frozenset({"to", "type", "type_as", "byte", "char", "short", "int", "astype"})
 
 
-def overflows(visit: Visit, most_bits: int = 32) -> Iterator[Breach]:
+def overflows(visit: Visit, widths: Collection[int] = WIDTHS) -> Iterator[Breach]:
     """A wrapped value counts only if it reaches the result, which then changes when it is held in range.
 
-    Integers of more than `most_bits` are not watched. Those of 64 wrap only in a hash.
+    Only integers of those `widths` in bits are watched.
     """
     for draw in visit.draws():
-        wrapping, holding = _Limiter(visit, most_bits, holds=False), _Limiter(visit, most_bits, holds=True)
+        wrapping, holding = _Limiter(visit, widths, holds=False), _Limiter(visit, widths, holds=True)
         with torch_operations(wrapping):
             wrapped = visit.result(with_watched_arrays(visit.item, wrapping), draw)
         if wrapping.first is None:
@@ -41,9 +44,9 @@ def overflows(visit: Visit, most_bits: int = 32) -> Iterator[Breach]:
 
 
 class _Limiter:
-    def __init__(self, visit: Visit, most_bits: int, holds: bool) -> None:
+    def __init__(self, visit: Visit, widths: Collection[int], holds: bool) -> None:
         self.first: tuple[Line | None, str] | None = None
-        self._place, self._most_bits, self._holds = visit.place, most_bits, holds
+        self._place, self._widths, self._holds = visit.place, widths, holds
 
     def __call__(self, operation: Operation) -> Any:
         if operation.name == "numpy":
@@ -61,7 +64,7 @@ class _Limiter:
         result = operation.run()
         if (
             not (is_array(result) and is_integer(result))
-            or np.iinfo(dtype_name(result)).bits > self._most_bits
+            or np.iinfo(dtype_name(result)).bits not in self._widths
         ):
             return result
         exact = np.trunc(numbers_of(operation.operands[0]).real) if is_cast else exact

@@ -129,15 +129,20 @@ def _is_mask(array: Any) -> bool:
     return dtype_name(array) == "bool"
 
 
+def _marks_one_end(mask: Any) -> bool:
+    """A type does not say what a mask means. Padding shows in its values, which made-up ones never do."""
+    return bool((np.diff(numbers_of(mask), axis=1) != 0).sum(axis=1).max(initial=0) == 1)
+
+
 def padding_under_masks(visit: Visit) -> Iterator[Breach]:
-    """For a model that takes a mask of its samples' rows. True may mark the real rows, or the padding."""
+    """For samples that come padded to one length. True may mark the real rows, or the padding."""
     place, arrays = visit.place, arrays_in(visit.item)
     axes = declared_axes(place.takes, visit.item)
     masks = [path for path, each in arrays.items() if _is_mask(each)]
     if visit.is_random or len(masks) != 1:
         return
     (mask,) = masks
-    if len(axes.get(mask, ())) != 2 or not is_batch(axes[mask][0]):
+    if len(axes.get(mask, ())) != 2 or not is_batch(axes[mask][0]) or not _marks_one_end(arrays[mask]):
         return
     came = declared_axes(place.edge.produced, visit.item).get(mask)
     if getattr(place.edge.produced, "collated", False) and (came is None or came[1].size is None):

@@ -1,6 +1,16 @@
 """Rows that share an axis stay paired.
 
-One block of rows is changed in each array in turn. In arrays that stay paired, it shows at the same place.
+A stage may change values as well as move them, so a row cannot be known again by its value. Instead:
+
+1. One block of rows is changed a little, in one array at a time, and the stages run again with the same draw.
+2. Where an output differs from the usual one is that block's footprint (`footprints.py`). An output that two
+   arrays change, or that changes nearly everywhere, tells nothing and is left out.
+3. Arrays that stay paired have footprints at the same place. Only clearly different ones count; a case
+   between the two, as after a blur, is not reported.
+4. Such a finding is confirmed with halves of the block, which rules out rows that changed by chance.
+
+It is a fault where the types put both arrays on one named axis, which says that their rows belong together.
+A stage that means to part them gives one an axis of its own in its output, or says so by `intends`.
 """
 
 import itertools
@@ -42,7 +52,7 @@ class _Shared(NamedTuple):
     is_named: bool
 
 
-class _Trail(NamedTuple):
+class _Influence(NamedTuple):
     """An output that one input has changed, and no other."""
 
     source: Path
@@ -131,8 +141,8 @@ def _unpaired(
         lengths = (len(each.line.clear) for found in prints.values() for each in found.values() if each)
         fewest_rows = min([fewest_rows, *lengths])
         for first, second in itertools.permutations(prints, 2):
-            theirs = _trails(prints, second, first)
-            for ours in _trails(prints, first, second):
+            theirs = _influences(prints, second, first)
+            for ours in _influences(prints, first, second):
                 verdicts = [ours.footprint.agrees_with(each.footprint, fewest_rows) for each in theirs]
                 if True in verdicts:
                     standing.pop((ours.output, second), None)
@@ -143,17 +153,19 @@ def _unpaired(
     return [*standing.values()]
 
 
-def _trails(prints: dict[Path, dict[Path, Footprint | None]], source: Path, other: Path) -> list[_Trail]:
+def _influences(
+    prints: dict[Path, dict[Path, Footprint | None]], source: Path, other: Path
+) -> list[_Influence]:
     """An output that both arrays change shows nothing of their order."""
     return [
-        _Trail(source, path, each)
+        _Influence(source, path, each)
         for path, each in prints[source].items()
         if each and path not in prints[other]
     ]
 
 
 def _breach(
-    unit: Place, first: _Trail, second: _Trail, axis: _Shared, keeps_sources: bool, is_random: bool
+    unit: Place, first: _Influence, second: _Influence, axis: _Shared, keeps_sources: bool, is_random: bool
 ) -> Breach | None:
     in_place = [each.output == each.source for each in (first, second)]
     # A new key may hold the values of other rows, such as those of each row's neighbour.

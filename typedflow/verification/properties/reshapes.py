@@ -30,6 +30,8 @@ def scrambles(usual: Trial, resized: Sequence[Trial]) -> Iterator[Breach]:
         larger, smaller = max(moved := reshape.moved_sizes()), min(moved)
         follows = any(each.moved_sizes() - moved for same in again for each in same)
         is_certain = follows or larger % smaller != 0 or smaller <= MOST_CHANNELS
+        if not is_certain and len(moved) == 2:
+            continue
         text = (
             f"reshapes {list(before)} to {list(after)}, which keeps the order of the values, and so "
             "scrambles the axis that changes its place. Use permute or transpose to move an axis."

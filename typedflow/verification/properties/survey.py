@@ -5,7 +5,7 @@ from typing import Any
 
 from typedflow.verification.breaches import Breach
 from typedflow.verification.places import Place
-from typedflow.verification.properties.batches import mixed_samples
+from typedflow.verification.properties.batches import mixed_samples, unpaired_samples
 from typedflow.verification.properties.indices import misled_indices
 from typedflow.verification.properties.labels import blended_labels
 from typedflow.verification.properties.overflow import overflows
@@ -40,5 +40,6 @@ def breaches_in(trial: Trial, root: Place, is_whole: bool, checks_overflow: bool
             continue
         yield from fixed_augmentation(visit)
         yield from misled_indices(visit)
+        yield from unpaired_samples(visit)
         yield from [*mixed_samples(visit)] or padding_under_masks(visit)
         yield from overflows(visit) if checks_overflow else ()
