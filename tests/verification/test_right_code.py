@@ -207,6 +207,16 @@ class Detections(
         }
 
 
+class TimeFirst(Collator[Text, TypedDict("Turned", {"ids": Int64[Tensor, "t b"]})]):
+    def __call__(self, samples):
+        return {"ids": torch.stack([each["ids"] for each in samples], dim=1)}
+
+
+class LastStep(nn.Module):
+    def forward(self, ids: Int64[Tensor, "t b"]) -> Loss:
+        return (ids * torch.arange(len(ids))[:, None]).float().mean()
+
+
 def texts():
     return MultiStagePipeline([], [PadCollator(["ids"]), DefaultCollator(["label"])], input_type=Text)
 
@@ -236,6 +246,7 @@ MODELS = {
     "contrastive": Contrastive,
     "two-losses": lambda: clouds() >> TwoLosses(),
     "float64": Precise,
+    "time-first-loss": lambda: TimeFirst() >> LastStep(),
     "left-padded": LeftPadded,
     "detections": Detections,
 }

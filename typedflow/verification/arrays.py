@@ -17,7 +17,7 @@ from typedflow.verification.examples import constructor_fields
 Numbers: TypeAlias = NDArray[Any]
 
 
-def arrays_in(value: Any) -> dict[Path, Any]:
+def arrays_by_path(value: Any) -> dict[Path, Any]:
     """The tensors and arrays that hold numbers."""
     return {
         path: array
@@ -26,10 +26,10 @@ def arrays_in(value: Any) -> dict[Path, Any]:
     }
 
 
-def numbers_in(value: Any) -> dict[Path, Numbers]:
+def numbers_by_path(value: Any) -> dict[Path, Numbers]:
     """Those of its arrays and its floats, in double precision."""
     floats = {path: np.asarray(number) for path, number in Snapshot(value).floats}
-    return floats | {path: numbers_of(array) for path, array in arrays_in(value).items()}
+    return floats | {path: numbers_of(array) for path, array in arrays_by_path(value).items()}
 
 
 def numbers_of(array: Any) -> Numbers:
@@ -78,18 +78,18 @@ def other_numbers(array: Any, step: float = 1, seed: int = 0) -> Numbers:
     return np.where(numbers == high, low, high)
 
 
-def map_arrays(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+def with_arrays(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
     """A copy of a value in which each array is changed."""
     if is_array(value):
         return change(path, value)
     keys = iter(members_of(value) or ())
     if len(path) >= MAX_NESTING:
         return value
-    return map_members(value, lambda member: map_arrays(member, change, (*path, next(keys))))
+    return map_members(value, lambda member: with_arrays(member, change, (*path, next(keys))))
 
 
 def replaced(value: Any, path: Path, numbers: Numbers) -> Any:
-    return map_arrays(value, lambda at, array: like(array, numbers) if at == path else array)
+    return with_arrays(value, lambda at, array: like(array, numbers) if at == path else array)
 
 
 def along(axis: int, part: Any) -> tuple[Any, ...]:
@@ -99,7 +99,7 @@ def along(axis: int, part: Any) -> tuple[Any, ...]:
 
 def declared_arrays(schema: Schema, value: Any) -> dict[Path, Array]:
     """What a type says of each array in a value."""
-    return {path: found for path in arrays_in(value) for found in _declared_at(schema, path)}
+    return {path: found for path in arrays_by_path(value) for found in _declared_at(schema, path)}
 
 
 def _declared_at(schema: Schema, path: Path) -> Iterator[Array]:
@@ -122,7 +122,7 @@ def _declared_at(schema: Schema, path: Path) -> Iterator[Array]:
 
 def declared_axes(schema: Schema, value: Any) -> dict[Path, tuple[Axis, ...]]:
     """One axis for each dimension of each array whose shape the type gives."""
-    arrays, found = arrays_in(value), {}
+    arrays, found = arrays_by_path(value), {}
     for path, declared in declared_arrays(schema, value).items():
         shape = declared.shape or ()
         spread = arrays[path].ndim - len(shape) + 1
@@ -146,8 +146,8 @@ def difference(got: Numbers, wanted: Numbers, share: float, slack: float = 0) ->
 
 def first_difference(got: Any, wanted: Any, share: float = 0) -> tuple[Path, str] | None:
     """Where two results first differ in their numbers, and how."""
-    ours = numbers_in(got)
-    for path, theirs in numbers_in(wanted).items():
+    ours = numbers_by_path(got)
+    for path, theirs in numbers_by_path(wanted).items():
         if path in ours and (fault := difference(ours[path], theirs, share)):
             return path, fault
     return None

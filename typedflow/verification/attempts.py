@@ -28,8 +28,8 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Bench:
-    """A stage, and the type from which its input is made."""
+class Subject:
+    """The stage under test, and the type from which its input is made."""
 
     place: Place
     schema: Schema
@@ -60,7 +60,7 @@ class Bench:
 
 @dataclass(frozen=True)
 class Attempt:
-    bench: Bench
+    subject: Subject
     recipe: Recipe
     sizes: Sizes
     # Whether a lean recipe would give another value.
@@ -78,6 +78,6 @@ class Attempt:
         """Another attempt, which keeps the sizes that are not `resized`. None if no such value exists."""
         changes["resized"] = {**self.sizes.used, **changes.get("resized", {})}
         try:
-            return self.bench.attempt(replace(self.recipe, **changes), thorough)
+            return self.subject.attempt(replace(self.recipe, **changes), thorough)
         except (LimitError, Unmakeable):
             return None

@@ -14,7 +14,7 @@ from typedflow.schema.axes import BATCH, Origin, filter_among
 from typedflow.schema.contracts import Edits, Gathers
 from typedflow.schema.effects import Filters, Stacks
 from typedflow.schema.nodes import Array, Instance, Record, Schema, axes_in
-from typedflow.verification import replays
+from typedflow.verification import operand_probes
 from typedflow.verification.attempts import Attempt
 from typedflow.verification.examples import Values, is_exact, parts_of
 from typedflow.verification.failures import Failure, FaultKind
@@ -65,7 +65,7 @@ class Inquiry:
         if self._is_for_batches_of_one and differs_by_sample(failure):
             return Cause("", attempt.varied(thorough=True, resized={BATCH.name: 1}))
         if failure.kind is FaultKind.CRASH and not attempt.recipe.dtype:
-            for dtype in attempt.bench.surroundings.dtypes_of_models():
+            for dtype in attempt.subject.surroundings.dtypes_of_models():
                 other = attempt.varied(thorough=True, dtype=dtype) if dtype != "float32" else None
                 if other and not failure.is_like(other.failure):
                     return Cause("", other)
@@ -113,7 +113,7 @@ class Inquiry:
         effects = contract.effects if isinstance(contract, Gathers) else ()
         is_told = any(isinstance(each, Stacks) and each.equal_rows for each in effects)
         is_filtered = bool(filter_among(axes_in(self._place.edge.produced)))
-        return is_told and is_filtered and BATCH.name not in self._attempt.bench.stated
+        return is_told and is_filtered and BATCH.name not in self._attempt.subject.stated
 
     @property
     def _may_depend_on_values(self) -> bool:
@@ -134,7 +134,7 @@ class Inquiry:
     def _is_caused_by_a_mask(self) -> bool:
         """Whether values pick rows that then clash with others. Mild values pass only as all are picked."""
         operation = self._failure.operation
-        return not self._is_numerical and operation is not None and replays.shapes_clash(operation)
+        return not self._is_numerical and operation is not None and operand_probes.shapes_clash(operation)
 
     @property
     def _is_numerical(self) -> bool:
@@ -152,7 +152,7 @@ class Inquiry:
         frames = traceback.walk_tb(failure.error.__traceback__)
         if any(str(frame.f_globals.get("__name__")).startswith("torch.cuda") for frame, _ in frames):
             return True
-        return failure.operation is not None and replays.needs_other_machine(failure.operation)
+        return failure.operation is not None and operand_probes.needs_other_machine(failure.operation)
 
     def _cause_in_values(self) -> Cause | None:
         failure = self._failure
@@ -179,7 +179,10 @@ class Inquiry:
         if isinstance(contract, Edits) and any(isinstance(each, Filters) for each in contract.effects):
             return True
         if failure.operation:
-            return replays.has_empty_operand(failure.operation) and failure.operation.name != "__getitem__"
+            return (
+                operand_probes.has_empty_operand(failure.operation)
+                and failure.operation.name != "__getitem__"
+            )
         if isinstance(failure.error, KeyError):
             is_named = any(isinstance(key, str) for key in failure.error.args)
             return (failure.reading.values and not is_named) or self._may_come_from_plain_values
@@ -238,7 +241,7 @@ class Inquiry:
         if not failure.operation:
             if not (self._place.is_users and failure.reading.sizes):
                 return not self._place.is_users
-            has_open_rank = any(axis.variadic for axis in axes_in(self._attempt.bench.schema))
+            has_open_rank = any(axis.variadic for axis in axes_in(self._attempt.subject.schema))
             return has_open_rank or not miscounts_axes(failure)
         if not self._guessed:
             return True
@@ -247,7 +250,7 @@ class Inquiry:
         again = other and other.failure
         if not (again and again.operation and failure.is_like(again)):
             return True
-        return replays.sizes_may_explain(failure.operation, again.operation)
+        return operand_probes.sizes_may_explain(failure.operation, again.operation)
 
     @property
     def _largest_promised(self) -> int:
@@ -266,7 +269,7 @@ class Inquiry:
 
     def _resizings(self) -> Iterator[dict[str, int]]:
         operation, long = self._failure.operation, self._long_guesses
-        hints = [*(replays.sizes_in(operation) if operation else ()), self._largest_promised]
+        hints = [*(operand_probes.sizes_in(operation) if operation else ()), self._largest_promised]
         hints = [size for size in hints if size not in self._guessed.values()]
         tries = [self._larger(max([*hints, *self._guessed.values()]) + 1), self._larger(8)]
         tries += [{name: size} for size in hints for name in self._guessed]
@@ -289,7 +292,7 @@ class Inquiry:
 
     def _cause_in_guard(self) -> Cause | None:
         """A filter or a condition might keep such an input away."""
-        failure, place = self._failure, self._attempt.bench.place
+        failure, place = self._failure, self._attempt.subject.place
         if not (
             failure.misfits_in_size or (failure.kind is FaultKind.CRASH and not failure.is_mistake_in_code)
         ):

@@ -15,7 +15,7 @@ from typedflow.schema.errors import CheckError
 from typedflow.schema.messages import Path, show_path
 from typedflow.schema.nodes import Array, Record, Schema, axes_in
 from typedflow.support.nested import map_nested
-from typedflow.verification.arrays import declared_axes, difference, map_arrays, numbers_in
+from typedflow.verification.arrays import declared_axes, difference, numbers_by_path, with_arrays
 from typedflow.verification.places import Place
 
 # An inverse may lose as much as rounding to bytes does. A wrong one is off by far more.
@@ -38,12 +38,12 @@ class Unrepeatable(Exception):
 
 def check_inverse(place: Place, inverse: Callable[[Any], Any], item: Any, result: Any) -> None:
     def undone(value: Any) -> dict[Path, NDArray[Any]]:
-        return numbers_in(inverse(value))
+        return numbers_by_path(inverse(value))
 
     restored = undone(private_copy(result))
     # Where the stage loses digits, as in subtracting a large mean, its inverse cannot bring them back.
     blurred = undone(map_nested(private_copy(result), is_array, _rounded_otherwise))
-    for path, before in numbers_in(item).items():
+    for path, before in numbers_by_path(item).items():
         if path in restored and path in blurred and not _is_redrawn(place, path):
             blur = np.abs(blurred[path] - restored[path]).max(initial=0, where=np.isfinite(blurred[path]))
             if fault := difference(restored[path], before, _INVERSE_TOLERANCE, blur):
@@ -62,8 +62,8 @@ def _is_redrawn(place: Place, path: Path) -> bool:
 
 def check_row_wise(place: Place, item: Any, run: Callable[[Any], Any], draws: bool) -> None:
     """Each row must come out the same among other rows. A stage that `draws` may draw anew for each row."""
-    whole = numbers_in(run(item))
-    if any(difference(each, whole[path], 0) for path, each in numbers_in(run(item)).items()):
+    whole = numbers_by_path(run(item))
+    if any(difference(each, whole[path], 0) for path, each in numbers_by_path(run(item)).items()):
         raise Unrepeatable
     counts = _row_counts(item, place.edge.produced)
     of_case = _without_rows(place, item, counts)
@@ -71,7 +71,7 @@ def check_row_wise(place: Place, item: Any, run: Callable[[Any], Any], draws: bo
         # For each number of rows: which rows the stage gets, and at which of those to compare.
         selections = {count: select(count) for count in counts.values()}
         rows_at = {path: selections[count][0] for path, count in counts.items()}
-        for path, part in numbers_in(run(_selected(item, rows_at))).items():
+        for path, part in numbers_by_path(run(_selected(item, rows_at))).items():
             wanted = whole.get(path, part)
             if wanted.ndim and len(wanted) in selections and path not in of_case:
                 rows, compared = selections[len(wanted)]
@@ -141,7 +141,7 @@ def _selected(item: Any, rows_at: dict[Path, NDArray[np.int64]]) -> Any:
         # While it is watched, torch reads a NumPy index value by value.
         return array[rows if is_ndarray(array) else sys.modules["torch"].from_numpy(rows)]
 
-    return map_arrays(item, lambda path, array: picked(array, rows_at[path]) if path in rows_at else array)
+    return with_arrays(item, lambda path, array: picked(array, rows_at[path]) if path in rows_at else array)
 
 
 def _rounded_otherwise(array: Any) -> Any:

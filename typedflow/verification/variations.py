@@ -11,13 +11,13 @@ from typedflow.schema.effects import Pads, PadsWithMask
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.nodes import Array, axes_in
 from typedflow.verification.arrays import (
-    arrays_in,
+    arrays_by_path,
     first_difference,
     like,
-    map_arrays,
-    numbers_in,
+    numbers_by_path,
     numbers_of,
     other_numbers,
+    with_arrays,
 )
 from typedflow.verification.attempts import Attempt
 from typedflow.verification.breaches import Breach
@@ -25,13 +25,13 @@ from typedflow.verification.causes import UNEQUAL, differs_by_sample
 from typedflow.verification.draws import AT_ENDS
 from typedflow.verification.examples import Values, parts_of
 from typedflow.verification.failures import Failure, FaultKind
+from typedflow.verification.operand_probes import needs_other_form
 from typedflow.verification.places import Place
 from typedflow.verification.properties.batches import mixed_samples, reordered_keys
 from typedflow.verification.properties.overflow import WIDTHS, overflows
 from typedflow.verification.properties.padding import blind_masks, padding_in_batches
-from typedflow.verification.properties.reshapes import scrambles
+from typedflow.verification.properties.scrambling import scrambles
 from typedflow.verification.properties.survey import visits_of
-from typedflow.verification.replays import needs_other_form
 from typedflow.verification.reruns import Visit
 from typedflow.verification.sizes import MOST_CHANNELS, counts_samples, fixed_sizes, without_batch, written
 
@@ -75,8 +75,8 @@ class Variations:
         return attempt
 
     def _batch_of_one(self) -> Iterator[Breach]:
-        bench, used = self._usual.bench, self._usual.sizes.used
-        shapes = (each.shape or () for each in parts_of(bench.schema) if isinstance(each, Array))
+        subject, used = self._usual.subject, self._usual.sizes.used
+        shapes = (each.shape or () for each in parts_of(subject.schema) if isinstance(each, Array))
         names = {axis.name for shape in shapes for at, axis in enumerate(shape) if counts_samples(axis, at)}
         batch = {name: 1 for name in (BATCH.name, *names) if used.get(name, 1) > 1}
         single = self._resize(batch) if batch else None
@@ -91,7 +91,7 @@ class Variations:
     def _more_samples(self) -> Iterator[Breach]:
         """Where values decide how many rows a stage keeps, two samples may keep equally many by chance."""
         usual = self._usual
-        if not (usual.bench.place.collates and 1 < usual.sizes.batch < _MORE_SAMPLES):
+        if not (usual.subject.place.collates and 1 < usual.sizes.batch < _MORE_SAMPLES):
             return
         arriving = (
             axis for each in usual.trial.reached if each.collates for axis in axes_in(each.edge.produced)
@@ -102,7 +102,7 @@ class Variations:
                 yield Breach.of(failure, f"fails on a batch of {_MORE_SAMPLES}. {UNEQUAL}", is_fault=True)
 
     def _ragged_samples(self) -> Iterator[Breach]:
-        if not self._usual.bench.place.collates or self._usual.sizes.batch < 2:
+        if not self._usual.subject.place.collates or self._usual.sizes.batch < 2:
             return
         refusals: list[Breach] = []
         is_taken = False
@@ -221,7 +221,7 @@ class Variations:
         if failure and failure.kind is FaultKind.NONFINITE and not failure.place.is_model:
             # Infinity comes of dividing by a field that is never 0, and NaN of scaling one by itself.
             result = Visit(failure.place, failure.item, False).result(failure.item)
-            if any(np.isnan(each).any() for each in numbers_in(result).values()):
+            if any(np.isnan(each).any() for each in numbers_by_path(result).values()):
                 yield Breach.of(failure, "gives NaN for a picture that is 0 throughout.")
 
     def _ends_of_ranges(self) -> Iterator[Breach]:
@@ -236,7 +236,7 @@ class Variations:
 
     @property
     def _has_wide_integers(self) -> bool:
-        arrays = (each for each in parts_of(self._usual.bench.schema) if isinstance(each, Array))
+        arrays = (each for each in parts_of(self._usual.subject.schema) if isinstance(each, Array))
         return any(each.dtypes and each.dtypes & {"int32", "int64"} and not each.index for each in arrays)
 
     def _visits(self, attempt: Attempt) -> list[Visit]:
@@ -256,7 +256,7 @@ def _reads_last(attempt: Attempt, place: Place, length: int) -> bool:
         return like(array, numbers)
 
     visit = Visit(place, attempt.trial.items.get(place), False)
-    other = map_arrays(visit.item, changed)
+    other = with_arrays(visit.item, changed)
     return any(
         first_difference(visit.result(visit.item, draw), visit.result(other, draw))
         for draw in (AT_ENDS[0], AT_ENDS[-1])
@@ -267,7 +267,7 @@ def _only_stacks(failure: Failure) -> bool:
     """Whether a collator fails in joining arrays as they came, which says that it counts on equal sizes."""
     if failure.operation is None:
         return isinstance(failure.error, AssertionError | ValueError)
-    came = {tuple(array.shape) for array in arrays_in(failure.item).values()}
+    came = {tuple(array.shape) for array in arrays_by_path(failure.item).values()}
     operands = failure.operation.operands
     return len(operands) > 1 and all(_is_from(each, came) for each in operands)
 

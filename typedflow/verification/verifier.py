@@ -8,7 +8,7 @@ from typedflow.core.runtime.copies import private_copy
 from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.errors import TypedflowWarning
 from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown
-from typedflow.verification.attempts import Attempt, Bench, Recipe
+from typedflow.verification.attempts import Attempt, Recipe, Subject
 from typedflow.verification.breaches import Breach
 from typedflow.verification.causes import GIVE_EXAMPLE, UNEQUAL, Inquiry, differs_by_sample
 from typedflow.verification.examples import Unmakeable, is_exact
@@ -77,15 +77,15 @@ class Verifier:
         for schema in sorted((place.edge.produced, place.takes), key=is_exact, reverse=True):
             if not _says_nothing(place.item_of(schema)):
                 try:
-                    return self._try(Bench(place, schema, stated, self._fixed, self._surroundings))
+                    return self._try(Subject(place, schema, stated, self._fixed, self._surroundings))
                 except Unmakeable as error:
                     why = f"no input can be made for it, as {error}. {GIVE_EXAMPLE}"
         if not place.children and not place.stage._passes_through:
             self._report.unverified.append(Remark.at(place.line, f"{place.name}: {why}."))
         return None
 
-    def _try(self, bench: Bench) -> None:
-        first = bench.attempt(Recipe())
+    def _try(self, subject: Subject) -> None:
+        first = subject.attempt(Recipe())
         self._report.sizes = first.sizes.used | self._report.sizes
         attempt = self._settled(first)
         if attempt.failure is None and attempt.had_choice:
@@ -94,10 +94,10 @@ class Verifier:
             if lean and (lean.failure is None or is_exact(lean.failure.place.takes)):
                 self._settled(lean)
         users = {each for each in self._root.walk() if each.is_users and not each.is_model}
-        is_whole = users <= attempt.trial.reached or (bench.place is self._root and not attempt.failure)
+        is_whole = users <= attempt.trial.reached or (subject.place is self._root and not attempt.failure)
         with self._surroundings.evaluating():
             self._run_again(attempt.trial, attempt)
-            self._note(breaches := [*breaches_in(attempt.trial, bench.place, is_whole)])
+            self._note(breaches := [*breaches_in(attempt.trial, subject.place, is_whole)])
             doubted = (
                 each.place for each in breaches if each.intent in ("mixed_samples", "randomness", "memory")
             )
@@ -129,8 +129,8 @@ class Verifier:
                 break
             inquiry = Inquiry(attempt, failure, self._root)
             cause = inquiry.cure_by_choice() if cures_left else None
-            if cause is None and self._has_gaps(attempt.bench) and inquiry.may_come_from_gaps:
-                if failure.place is attempt.bench.place:
+            if cause is None and self._has_gaps(attempt.subject) and inquiry.may_come_from_gaps:
+                if failure.place is attempt.subject.place:
                     self._excuse(failure, "it fails on a guess at its input. Declare that in full")
                 else:
                     # It gets a value of its own.
@@ -149,8 +149,8 @@ class Verifier:
             attempt = cause.cure
         return attempt
 
-    def _has_gaps(self, bench: Bench) -> bool:
-        return bench.schema is not bench.place.edge.produced or not is_exact(bench.schema)
+    def _has_gaps(self, subject: Subject) -> bool:
+        return subject.schema is not subject.place.edge.produced or not is_exact(subject.schema)
 
     def _adopt(self, trial: Trial) -> None:
         self._done |= trial.reached

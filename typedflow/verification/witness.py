@@ -12,10 +12,10 @@ import numpy as np
 from typedflow.support.tracebacks import PACKAGE, Line, users_line
 from typedflow.verification.breaches import Breach
 from typedflow.verification.failures import Reading
+from typedflow.verification.moved_axes import Reshape, is_reshape
 from typedflow.verification.operations import Operation, memory_of, torch_operations
 from typedflow.verification.places import Place, package_of
 from typedflow.verification.properties.broadcasts import crosses_rows, declares_pairs
-from typedflow.verification.reshaping import Reshape, is_reshape
 
 _READS_VALUES = frozenset(
     {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"}

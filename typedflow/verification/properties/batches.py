@@ -12,19 +12,19 @@ from typedflow.schema.nodes import Record
 from typedflow.verification.arrays import (
     Numbers,
     along,
-    arrays_in,
+    arrays_by_path,
     declared_arrays,
     declared_axes,
     difference,
     is_float,
     is_integer,
     like,
-    map_arrays,
-    numbers_in,
+    numbers_by_path,
     numbers_of,
     other_numbers,
     replaced,
     rounding_of,
+    with_arrays,
 )
 from typedflow.verification.breaches import Breach
 from typedflow.verification.draws import ORDINARY
@@ -55,11 +55,11 @@ def _samples_in_input(visit: Visit) -> dict[Path, _Samples]:
     if place.collates:
         return {}
     produced, takes = (
-        _samples(declared_axes(each, visit.item)) for each in (place.edge.produced, place.takes)
+        _samples(visit, declared_axes(each, visit.item)) for each in (place.edge.produced, place.takes)
     )
     if not (produced or takes) and getattr(place.edge.produced, "collated", False):
         # An untyped collator has hidden the axes.
-        arrays = {path: each for path, each in arrays_in(visit.item).items() if each.ndim}
+        arrays = {path: each for path, each in arrays_by_path(visit.item).items() if each.ndim}
         if len({len(each) for each in arrays.values()}) == 1:
             return dict.fromkeys(arrays, _Samples(0, False))
     return takes | produced
@@ -70,20 +70,21 @@ def _samples_in_output(visit: Visit, result: Any, count: int) -> dict[Path, _Sam
     # An axis that the stage has a name of its own for is known by its size, if it is the first.
     unnamed = (
         path
-        for path, each in arrays_in(result).items()
+        for path, each in arrays_by_path(result).items()
         if tuple(each.shape[:1]) == (count,) and count not in each.shape[1:]
         if path not in declared or (declared[path][0].name and visit.place.collates)
     )
-    return dict.fromkeys(unnamed, _Samples(0, False)) | _samples(declared)
+    return dict.fromkeys(unnamed, _Samples(0, False)) | _samples(visit, declared)
 
 
-def _samples(axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, _Samples]:
+def _samples(visit: Visit, axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, _Samples]:
+    is_collated = visit.place.collates or getattr(visit.place.edge.produced, "collated", False)
     spans = {path: [at for at, axis in enumerate(each) if spans_batch(axis)] for path, each in axes.items()}
     only = {path: (at[0], axes[path][at[0]]) for path, at in spans.items() if len(at) == 1}
     return {
         path: _Samples(at, joins_samples(axis))
         for path, (at, axis) in only.items()
-        if joins_samples(axis) or counts_samples(axis, at)
+        if is_collated or joins_samples(axis) or counts_samples(axis, at)
     }
 
 
@@ -91,7 +92,7 @@ def _batch_size(visit: Visit) -> int:
     """0 if nothing tells."""
     if visit.place.collates:
         return len(visit.item) if isinstance(visit.item, list) else 0
-    arrays = arrays_in(visit.item)
+    arrays = arrays_by_path(visit.item)
     for path, declared in declared_arrays(visit.place.edge.produced, visit.item).items():
         if declared.index and is_batch(declared.index.axis):
             return int(arrays[path].max()) + 1
@@ -113,19 +114,19 @@ class _Batch:
 
     def __init__(self, visit: Visit, count: int) -> None:
         result = visit.result(visit.item)
-        self._visit, self._count, self._usual = visit, count, arrays_in(result)
+        self._visit, self._count, self._usual = visit, count, arrays_by_path(result)
         self._inputs, self._outputs = _samples_in_input(visit), _samples_in_output(visit, result, count)
         self._can_be_cut = bool(self._inputs) and not any(each.are_joined for each in self._inputs.values())
         if self._can_be_cut:
             # Two losses are as many as the samples by chance, and stay two for one sample.
             declared = declared_axes(visit.place.edge.output, result)
-            for path, each in arrays_in(visit.result(_picked(visit, slice(1)))).items():
+            for path, each in arrays_by_path(visit.result(_picked(visit, slice(1)))).items():
                 if path not in declared and tuple(each.shape[:1]) == (count,):
                     self._outputs.pop(path, None)
 
     def leak(self) -> str | None:
         for last in (True, False):
-            other = numbers_in(self._visit.result(_with_other_sample(self._visit, last)))
+            other = numbers_by_path(self._visit.result(_with_other_sample(self._visit, last)))
             for path, samples in self._outputs.items():
                 usual = self._usual[path]
                 if path not in other or other[path].shape != usual.shape:
@@ -152,7 +153,7 @@ class _Batch:
     def _for_samples(self, picked: slice) -> str | None:
         if not self._can_be_cut:
             return None
-        other = numbers_in(self._visit.result(_picked(self._visit, picked)))
+        other = numbers_by_path(self._visit.result(_picked(self._visit, picked)))
         for path, samples in self._outputs.items():
             # Whole numbers may well count the samples.
             is_compared = path in other and is_float(self._usual[path]) and not samples.are_joined
@@ -175,7 +176,7 @@ class _Batch:
         declared = declared_arrays(visit.place.edge.produced, visit.item)
         if not all((key,) in self._inputs for key in read) or any(each.index for each in declared.values()):
             return None
-        other = numbers_in(visit.result(_picked(visit, slice(None, None, -1))))
+        other = numbers_by_path(visit.result(_picked(visit, slice(None, None, -1))))
         faults = (self._difference(path, other[path], (...,)) for path in losses if path in other)
         return next(filter(None, faults), None)
 
@@ -194,7 +195,7 @@ def _picked(visit: Visit, picked: slice | list[int]) -> Any:
     def pick(path: Path, array: Any) -> Any:
         return like(array, numbers_of(array)[along(inputs[path].axis, picked)]) if path in inputs else array
 
-    return map_arrays(visit.item, pick)
+    return with_arrays(visit.item, pick)
 
 
 def _all_differ(other: Any, usual: Any, samples: _Samples, varied: tuple[Any, ...]) -> bool:
@@ -221,7 +222,7 @@ def _with_other_sample(visit: Visit, last: bool) -> Any:
         numbers[part] = other_numbers(array)[part]
         return like(array, numbers)
 
-    return map_arrays(visit.item, change)
+    return with_arrays(visit.item, change)
 
 
 def _is_content(array: Any, batch_axes: int) -> bool:
@@ -237,12 +238,12 @@ def unpaired_samples(visit: Visit) -> Iterator[Breach]:
         return
     batch = _picked(visit, [at % count for at in range(_SHUFFLED)])
     for draw in ORDINARY[:_SHUFFLES]:
-        usual, reached = numbers_in(visit.result(batch, draw)), {}
-        for path, array in arrays_in(batch).items():
+        usual, reached = numbers_by_path(visit.result(batch, draw)), {}
+        for path, array in arrays_by_path(batch).items():
             if path not in inputs or path not in usual or usual[path].shape[:1] != (_SHUFFLED,):
                 continue
             numbers = np.concatenate([other_numbers(array)[:1], numbers_of(array)[1:]])
-            other = numbers_in(visit.result(replaced(batch, path, numbers), draw))
+            other = numbers_by_path(visit.result(replaced(batch, path, numbers), draw))
             # A key that changes others, as a length or a label may, shows nothing of its own order.
             changed = [at for at in usual.keys() & other.keys() if difference(other[at], usual[at], 0)]
             if changed == [path] and other[path].shape == usual[path].shape:
@@ -261,10 +262,10 @@ def reordered_keys(visit: Visit) -> Iterator[Breach]:
     if visit.is_random or not visit.place.collates or not isinstance(visit.item, list):
         return
     for samples in (visit.item, visit.item[::-1]):
-        usual = numbers_in(visit.result(samples))
+        usual = numbers_by_path(visit.result(samples))
         places: dict[int, Path] = {}
         for changed in _with_one_key_changed(samples[0]):
-            for path, other in numbers_in(visit.result([changed, *samples[1:]])).items():
+            for path, other in numbers_by_path(visit.result([changed, *samples[1:]])).items():
                 if path in usual and other.shape == usual[path].shape and other.shape[:1] == (len(samples),):
                     rows = np.flatnonzero((other != usual[path]).reshape(len(samples), -1).any(axis=1))
                     places |= {int(rows[0]): path} if len(rows) == 1 else {}
@@ -276,7 +277,7 @@ def reordered_keys(visit: Visit) -> Iterator[Breach]:
 
 
 def _with_one_key_changed(sample: Any) -> Iterator[Any]:
-    for path, array in arrays_in(sample).items():
+    for path, array in arrays_by_path(sample).items():
         yield replaced(sample, path, other_numbers(array))
     for key, value in sample.items() if isinstance(sample, dict) else ():
         if type(value) in (int, float):

@@ -9,11 +9,11 @@ from typedflow.schema.messages import Path, show_path
 from typedflow.schema.nodes import Schema
 from typedflow.verification.arrays import (
     Numbers,
-    arrays_in,
+    arrays_by_path,
     declared_arrays,
     is_float,
     is_integer,
-    numbers_in,
+    numbers_by_path,
     numbers_of,
     other_numbers,
     replaced,
@@ -35,15 +35,15 @@ def misled_indices(visit: Visit) -> Iterator[Breach]:
         for pair in _indices_and_rows(place.item_of(schema), samples[0])
     }
     for draw in [*visit.draws()][-_MOST_DRAWS:] if pairs else ():
-        result = arrays_in(visit.result(visit.item, draw))
+        result = arrays_by_path(visit.result(visit.item, draw))
         for index, rows in (pair for pair in pairs if result.keys() >= set(pair)):
             if not _is_misled(samples, result, index, rows):
                 continue
             # Indices that the stage makes anew owe nothing to those that came.
             at = (0, *index) if place.collates else index
-            other = replaced(visit.item, at, other_numbers(arrays_in(visit.item)[at]))
+            other = replaced(visit.item, at, other_numbers(arrays_by_path(visit.item)[at]))
             if not np.array_equal(
-                numbers_in(visit.result(other, draw)).get(index, ()), numbers_of(result[index])
+                numbers_by_path(visit.result(other, draw)).get(index, ()), numbers_of(result[index])
             ):
                 fix = "Add the rows of the samples before." if place.collates else "Renumber them too."
                 keys = f"{show_path(index)} pointing to other rows of {show_path(rows)}"
@@ -53,7 +53,7 @@ def misled_indices(visit: Visit) -> Iterator[Breach]:
 
 
 def _indices_and_rows(schema: Schema, sample: Any) -> Iterator[tuple[Path, Path]]:
-    declared, arrays = declared_arrays(schema, sample), arrays_in(sample)
+    declared, arrays = declared_arrays(schema, sample), arrays_by_path(sample)
     for index, pointing in declared.items():
         for rows, target in declared.items():
             axes = (pointing.index and pointing.index.axis, target.rows)
@@ -63,7 +63,7 @@ def _indices_and_rows(schema: Schema, sample: Any) -> Iterator[tuple[Path, Path]
 
 def _is_misled(samples: list[Any], result: dict[Path, Any], index: Path, rows: Path) -> bool:
     """The rows are known by their values, so nothing is judged if the stage changes those."""
-    came = [arrays_in(each) for each in samples]
+    came = [arrays_by_path(each) for each in samples]
     if not all(each.keys() >= {index, rows} for each in came) or not is_integer(result[index]):
         return False
     if any(result[path].ndim != came[0][path].ndim for path in (index, rows)) or result[index].ndim > 2:

@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from typedflow.schema.messages import Path, show_path
-from typedflow.verification.arrays import Numbers, arrays_in, dtype_name, is_integer, numbers_of, replaced
+from typedflow.verification.arrays import (
+    Numbers,
+    arrays_by_path,
+    dtype_name,
+    is_integer,
+    numbers_of,
+    replaced,
+)
 from typedflow.verification.breaches import Breach
 from typedflow.verification.draws import Draw
+from typedflow.verification.sequences import StageSequence
 from typedflow.verification.sizes import MOST_CHANNELS
-from typedflow.verification.stretches import Stretch
 
 # Each is tried beside 0, and doubled. The small one serves a stage that knows few classes.
 _LABELS = (8, 2)
@@ -23,21 +30,21 @@ class _Output(NamedTuple):
     dtype: str
 
 
-def blended_labels(stretch: Stretch) -> Iterator[Breach]:
-    arrays = arrays_in(stretch.item)
+def blended_labels(sequence: StageSequence) -> Iterator[Breach]:
+    arrays = arrays_by_path(sequence.item)
     maps = {path: each for path, each in arrays.items() if _is_map(each)}
-    draws = [draw for draw, _ in stretch.outcomes()[:_MOST_DRAWS]] if maps else []
+    draws = [draw for draw, _ in sequence.outcomes()[:_MOST_DRAWS]] if maps else []
     for path, array in maps.items():
         # Other integers are more often a brightness or a depth.
         is_likely = dtype_name(array) == "int64" or _has_picture_beside(array, arrays)
-        blends = (each for draw in draws for each in _blends(stretch, path, array, draw))
+        blends = (each for draw in draws for each in _blends(sequence, path, array, draw))
         for label, output, blend in blends:
             if is_likely or output.dtype == "int64":
                 text = (
                     f"blends labels: where {show_path(path)} holds only 0 and {label}, "
                     f"{show_path(output.path)} has {blend} too. Resample labels by the nearest neighbour."
                 )
-                place = stretch.places[output.stage]
+                place = sequence.places[output.stage]
                 author = next((each for each in place.walk() if each.is_users), place)
                 yield Breach(author, "blended_labels", text, is_fault=dtype_name(array) == "int64")
                 break
@@ -58,11 +65,15 @@ def _has_picture_beside(array: Any, arrays: dict[Path, Any]) -> bool:
     return any(_long_axes(each) == _long_axes(array) and not _is_map(each) for each in arrays.values())
 
 
-def _blends(stretch: Stretch, path: Path, array: Any, draw: Draw) -> Iterator[tuple[int, _Output, int]]:
+def _blends(
+    sequence: StageSequence, path: Path, array: Any, draw: Draw
+) -> Iterator[tuple[int, _Output, int]]:
     pattern = np.random.default_rng(0).integers(2, size=array.shape)
 
     def maps(labels: Numbers) -> dict[_Output, Numbers]:
-        results = enumerate(map(arrays_in, stretch.results(replaced(stretch.item, path, labels), draw)))
+        results = enumerate(
+            map(arrays_by_path, sequence.results(replaced(sequence.item, path, labels), draw))
+        )
         return {
             _Output(stage, at, dtype_name(each)): numbers_of(each)
             for stage, result in results

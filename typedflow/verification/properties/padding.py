@@ -9,18 +9,18 @@ from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import (
     Numbers,
     along,
-    arrays_in,
+    arrays_by_path,
     declared_axes,
     difference,
     dtype_name,
     first_difference,
     is_float,
     like,
-    map_arrays,
-    numbers_in,
+    numbers_by_path,
     numbers_of,
     other_numbers,
     rounding_of,
+    with_arrays,
 )
 from typedflow.verification.breaches import Breach
 from typedflow.verification.places import Place
@@ -53,7 +53,7 @@ def _beside_longer(visit: Visit, count: int, short: Any, long: Any) -> str | Non
         padded = [visit.result(each) for each in rows if not _differs(each, short)]
     elif visit.place.collates or (_shapes(visit.item) != _shapes(short) and not _differs(visit.item, short)):
         # The input cannot be taken apart, so only the outputs with an entry for each sample are compared.
-        usual = map_arrays(usual, lambda _, each: each if tuple(each.shape[:1]) == (1,) else None)
+        usual = with_arrays(usual, lambda _, each: each if tuple(each.shape[:1]) == (1,) else None)
         padded = _rows(visit.result(visit.item), count)
         if visit.place.collates:
             second = visit.result(visit.item[1:2])
@@ -65,7 +65,7 @@ def _beside_longer(visit: Visit, count: int, short: Any, long: Any) -> str | Non
 
 
 def _shapes(value: Any) -> dict[Path, tuple[int, ...]]:
-    return {path: tuple(each.shape) for path, each in arrays_in(value).items()}
+    return {path: tuple(each.shape) for path, each in arrays_by_path(value).items()}
 
 
 def _is_batch_of(batch: Any, single: Any, count: int) -> bool:
@@ -80,7 +80,7 @@ def _rows(batch: Any, count: int) -> list[Any]:
     """A batch of one for each sample, with the padding that it has."""
 
     def row(at: int) -> Any:
-        cut = map_arrays(
+        cut = with_arrays(
             batch, lambda _, each: each[at : at + 1] if tuple(each.shape[:1]) == (count,) else each
         )
         if not isinstance(cut, dict):
@@ -96,9 +96,9 @@ def _differs(padded: Any, usual: Any) -> str | None:
 
     The padding may stand at either end, but at the same one in all arrays that have as much of it.
     """
-    ours = numbers_in(padded)
+    ours = numbers_by_path(padded)
     faults: dict[object, list[str | None]] = {}
-    for path, array in arrays_in(usual).items():
+    for path, array in arrays_by_path(usual).items():
         # A whole number by itself is a count, such as that of all positions.
         if path not in ours or ours[path].ndim != array.ndim or not (array.ndim or is_float(array)):
             continue
@@ -115,11 +115,13 @@ def _differs(padded: Any, usual: Any) -> str | None:
 
 def blind_masks(visit: Visit) -> Iterator[Breach]:
     """A collator's mask tells the rows of ragged samples from their padding."""
-    if not visit.place.collates or any(map(_is_mask, arrays_in(visit.item).values())):
+    if not visit.place.collates or any(map(_is_mask, arrays_by_path(visit.item).values())):
         return
-    lengths = [{size for each in arrays_in(sample).values() for size in each.shape} for sample in visit.item]
+    lengths = [
+        {size for each in arrays_by_path(sample).values() for size in each.shape} for sample in visit.item
+    ]
     longest = max((max(each - lengths[0], default=0) for each in lengths), default=0)
-    for path, each in arrays_in(visit.result(visit.item)).items():
+    for path, each in arrays_by_path(visit.result(visit.item)).items():
         if _is_mask(each) and tuple(each.shape) == (len(lengths), longest) and each.all() == each.any():
             text = f"marks no padding in {show_path(path)}, though the samples differ in length."
             yield Breach(visit.place, "padding", f"{text} Make the mask from their lengths.")
@@ -136,7 +138,7 @@ def _marks_one_end(mask: Any) -> bool:
 
 def padding_under_masks(visit: Visit) -> Iterator[Breach]:
     """For samples that come padded to one length. True may mark the real rows, or the padding."""
-    place, arrays = visit.place, arrays_in(visit.item)
+    place, arrays = visit.place, arrays_by_path(visit.item)
     axes = declared_axes(place.takes, visit.item)
     masks = [path for path, each in arrays.items() if _is_mask(each)]
     if visit.is_random or len(masks) != 1:
@@ -159,7 +161,7 @@ def padding_under_masks(visit: Visit) -> Iterator[Breach]:
 
     def with_mask(real_is: bool) -> Any:
         flags = np.broadcast_to((np.arange(length) < real) == real_is, arrays[mask].shape)
-        return map_arrays(visit.item, lambda path, each: like(each, flags) if path == mask else each)
+        return with_arrays(visit.item, lambda path, each: like(each, flags) if path == mask else each)
 
     def cut(path: Path, array: Any) -> Any:
         for at in positions.get(path, ()):
@@ -173,7 +175,7 @@ def padding_under_masks(visit: Visit) -> Iterator[Breach]:
         return like(array, numbers)
 
     def real_part(result: Any) -> Any:
-        return map_arrays(
+        return with_arrays(
             result,
             lambda _, each: each[tuple(slice(real if size == length else None) for size in each.shape)],
         )
@@ -182,10 +184,10 @@ def padding_under_masks(visit: Visit) -> Iterator[Breach]:
     for real_is in (True, False):
         padded = with_mask(real_is)
         # A model that needs its length gets other values in the padding instead.
-        usual = visit.result(map_arrays(padded, cut))
-        usual = real_part(visit.result(map_arrays(padded, refilled))) if usual is None else usual
+        usual = visit.result(with_arrays(padded, cut))
+        usual = real_part(visit.result(with_arrays(padded, refilled))) if usual is None else usual
         # The mask of a loss may pick the rows that count, as in predicting masked tokens.
-        if all(each.ndim and np.isfinite(each).all() for each in numbers_in(usual).values()):
+        if all(each.ndim and np.isfinite(each).all() for each in numbers_by_path(usual).values()):
             faults.append(_differs(visit.result(padded), usual))
     if faults and all(faults):
         text = (

@@ -23,9 +23,9 @@ from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import (
     Numbers,
     along,
-    arrays_in,
+    arrays_by_path,
     declared_axes,
-    numbers_in,
+    numbers_by_path,
     numbers_of,
     other_numbers,
     replaced,
@@ -33,7 +33,7 @@ from typedflow.verification.arrays import (
 from typedflow.verification.breaches import Breach
 from typedflow.verification.places import Place
 from typedflow.verification.properties.footprints import LEAST_ROWS, Footprint, footprints
-from typedflow.verification.stretches import Stretch
+from typedflow.verification.sequences import StageSequence
 
 # Off the middle, so that a flip moves them. A crop keeps the first.
 _BLOCKS = ((0.3, 0.55), (0.05, 0.35), (0.55, 0.95))
@@ -60,9 +60,9 @@ class _Influence(NamedTuple):
     footprint: Footprint
 
 
-def unpaired_rows(stretch: Stretch) -> Iterator[Breach]:
-    shared, arrays = _shared_axes(stretch.places[0], stretch.item), arrays_in(stretch.item)
-    outcomes = stretch.outcomes() if shared else []
+def unpaired_rows(sequence: StageSequence) -> Iterator[Breach]:
+    shared, arrays = _shared_axes(sequence.places[0], sequence.item), arrays_by_path(sequence.item)
+    outcomes = sequence.outcomes() if shared else []
     # Each outcome gets one block before any gets a second.
     probes = [
         (*outcome, (turn + at) % len(_BLOCKS))
@@ -76,10 +76,10 @@ def unpaired_rows(stretch: Stretch) -> Iterator[Breach]:
         # The halves only confirm what the whole block has shown.
         for count in (1, 2 * _HALVINGS):
             for path, variants in blocks.items():
-                items = (replaced(stretch.item, path, each) for each in itertools.islice(variants, count))
-                changed[path] += (stretch.results(item, draw) for item in items)
+                items = (replaced(sequence.item, path, each) for each in itertools.islice(variants, count))
+                changed[path] += (sequence.results(item, draw) for item in items)
             if not (
-                found := [each for each in _unpaired(stretch, usual, changed, axis) if not each.is_meant]
+                found := [each for each in _unpaired(sequence, usual, changed, axis) if not each.is_meant]
             ):
                 break
         breaches += found
@@ -90,7 +90,7 @@ def unpaired_rows(stretch: Stretch) -> Iterator[Breach]:
 
 def _shared_axes(place: Place, item: Any) -> list[_Shared]:
     found: dict[object, _Shared] = {}
-    arrays = arrays_in(item)
+    arrays = arrays_by_path(item)
     for schema in (place.edge.produced, place.takes):
         groups: dict[tuple[object, int, int], list[tuple[Path, int]]] = {}
         for path, axes in declared_axes(schema, item).items():
@@ -124,17 +124,17 @@ def _with_block(array: Any, axis: int, block: int) -> Iterator[Numbers]:
 
 
 def _unpaired(
-    stretch: Stretch, usual: list[Any], changed: dict[Path, list[list[Any]]], axis: _Shared
+    sequence: StageSequence, usual: list[Any], changed: dict[Path, list[list[Any]]], axis: _Shared
 ) -> list[Breach]:
     """Each pair counts from the stage that parts it, unless a later one brings it together again."""
-    if any(each.is_users for unit in stretch.places[len(usual) + 1 :] for each in unit.walk()):
+    if any(each.is_users for unit in sequence.places[len(usual) + 1 :] for each in unit.walk()):
         return []
     standing: dict[tuple[Path, Path], Breach] = {}
     fewest_rows = axis.length
-    for at, (unit, result) in enumerate(zip(stretch.places, usual, strict=False)):
-        numbers, axes = numbers_in(result), declared_axes(unit.edge.output, result)
+    for at, (unit, result) in enumerate(zip(sequence.places, usual, strict=False)):
+        numbers, axes = numbers_by_path(result), declared_axes(unit.edge.output, result)
         prints = {
-            source: footprints(numbers, [numbers_in(results[at]) for results in variants], axes)
+            source: footprints(numbers, [numbers_by_path(results[at]) for results in variants], axes)
             for source, variants in changed.items()
             if all(at < len(results) for results in variants)
         }
@@ -148,7 +148,7 @@ def _unpaired(
                     standing.pop((ours.output, second), None)
                 elif False in verdicts:
                     other, kept = theirs[verdicts.index(False)], not {first, second}.isdisjoint(numbers)
-                    if breach := _breach(unit, ours, other, axis, kept, stretch.is_random):
+                    if breach := _breach(unit, ours, other, axis, kept, sequence.is_random):
                         standing.setdefault((ours.output, second), breach)
     return [*standing.values()]
 

@@ -6,7 +6,7 @@ from typedflow.core.runtime.copies import private_copy
 from typedflow.core.tape import augments
 from typedflow.schema.messages import show_path
 from typedflow.support.nested import map_nested
-from typedflow.verification.arrays import first_difference, is_float, like, map_arrays, other_numbers
+from typedflow.verification.arrays import first_difference, is_float, like, other_numbers, with_arrays
 from typedflow.verification.breaches import Breach
 from typedflow.verification.draws import ORDINARY
 from typedflow.verification.reruns import Visit
@@ -52,14 +52,14 @@ def fixed_augmentation(visit: Visit) -> Iterator[Breach]:
 def _remembering(visit: Visit) -> Iterator[Breach]:
     """One call leaves nothing behind that changes another."""
     place = visit.place
-    other = map_arrays(
+    other = with_arrays(
         visit.item, lambda _, each: like(each, other_numbers(each)) if is_float(each) else each
     )
     # A stage may well keep what it has worked out for the sample of an index or a name.
     other = map_nested(other, lambda each: type(each) is int, lambda each: each + len(ORDINARY))
     other = map_nested(other, lambda each: type(each) is str, lambda each: f"{each}_2")
     earlier = visit.result(visit.item)
-    kept = map_arrays(earlier, lambda _, each: private_copy(each))
+    kept = with_arrays(earlier, lambda _, each: private_copy(each))
     later = visit.result(other)
     if found := first_difference(earlier, kept):
         text = f"changes {show_path(found[0])} of an earlier result in its next call. Return new arrays."

@@ -14,7 +14,7 @@ from typedflow.verification.properties.pairing import unpaired_rows
 from typedflow.verification.properties.repeating import differs_by_draw, fixed_augmentation, unrepeatable
 from typedflow.verification.properties.turning import unturned_vectors
 from typedflow.verification.reruns import Visit
-from typedflow.verification.stretches import stretches
+from typedflow.verification.sequences import sequences_in
 from typedflow.verification.trial import Trial
 
 
@@ -28,11 +28,11 @@ def visits_of(items: Mapping[Place, Any], random: Collection[Place]) -> list[Vis
 
 def breaches_in(trial: Trial, root: Place, is_whole: bool, checks_overflow: bool = False) -> Iterator[Breach]:
     """`is_whole` says that no stage is left out which might put rows back in order."""
-    for stretch in stretches(root, trial.items, trial.random):
+    for sequence in sequences_in(root, trial.items, trial.random):
         if is_whole:
-            yield from unpaired_rows(stretch)
-            yield from unturned_vectors(stretch)
-        yield from blended_labels(stretch)
+            yield from unpaired_rows(sequence)
+            yield from unturned_vectors(sequence)
+        yield from blended_labels(sequence)
     for visit in visits_of(trial.items, trial.random):
         yield from (breaches := [*unrepeatable(visit)])
         if breaches:

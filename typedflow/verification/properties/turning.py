@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from typedflow.schema.messages import Path, show_path
-from typedflow.verification.arrays import Numbers, declared_arrays, difference, numbers_in
+from typedflow.verification.arrays import Numbers, declared_arrays, difference, numbers_by_path
 from typedflow.verification.breaches import Breach
 from typedflow.verification.places import Place
-from typedflow.verification.stretches import Stretch
+from typedflow.verification.sequences import StageSequence
 
 _TOLERANCE = 1e-3
 
 
-def unturned_vectors(stretch: Stretch) -> Iterator[Breach]:
+def unturned_vectors(sequence: StageSequence) -> Iterator[Breach]:
     """Only `Kind` tells a normal from a colour, so keys without it are not judged."""
-    first, item = stretch.places[0], stretch.item
+    first, item = sequence.places[0], sequence.item
     declared = declared_arrays(first.takes, item) | declared_arrays(first.edge.produced, item)
     kinds = {path: each.kind.name for path, each in declared.items() if each.kind}
-    for _, results in stretch.outcomes() if {"position", "vector"} <= set(kinds.values()) else ():
-        if breach := _first_standing(stretch.places, numbers_in(item), results, kinds):
+    for _, results in sequence.outcomes() if {"position", "vector"} <= set(kinds.values()) else ():
+        if breach := _first_standing(sequence.places, numbers_by_path(item), results, kinds):
             yield breach
             return
 
@@ -30,7 +30,7 @@ def _first_standing(
 ) -> Breach | None:
     """A later stage may turn the vectors after all."""
     standing = None
-    for place, after in zip(places, map(numbers_in, results), strict=False):
+    for place, after in zip(places, map(numbers_by_path, results), strict=False):
         motions = {path: _motion(before[path], after.get(path)) for path in kinds}
         turn = next((each for path, each in motions.items() if kinds[path] == "position"), None)
         vectors = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from typedflow.verification.arrays import arrays_in
+from typedflow.verification.arrays import arrays_by_path
 from typedflow.verification.breaches import Breach
+from typedflow.verification.moved_axes import Reshape
 from typedflow.verification.reruns import Visit
-from typedflow.verification.reshaping import Reshape
 from typedflow.verification.sizes import MOST_CHANNELS
 from typedflow.verification.trial import Trial
 
@@ -24,7 +24,7 @@ def scrambles(usual: Trial, resized: Sequence[Trial]) -> Iterator[Breach]:
         if any(same and not any(each.moved_sizes() or _is_swap(each) for each in same) for same in again):
             continue
         item = usual.items[place]
-        ends = arrays_in([item, Visit(place, item, False).result(item)]).values()
+        ends = arrays_by_path([item, Visit(place, item, False).result(item)]).values()
         is_declared = any(tuple(each.shape) in (before, after) for each in ends)
         # [32, 16] to [16, 32] may stack frames, unless it follows a size that changes.
         larger, smaller = max(moved := reshape.moved_sizes()), min(moved)
@@ -40,7 +40,7 @@ def scrambles(usual: Trial, resized: Sequence[Trial]) -> Iterator[Breach]:
 
 
 def _moves_input_axis(reshape: Reshape, trial: Trial) -> bool:
-    arrays = arrays_in(trial.items.get(reshape.place)).values()
+    arrays = arrays_by_path(trial.items.get(reshape.place)).values()
     return any(
         size > MOST_CHANNELS and size in each.shape for size in reshape.moved_sizes() for each in arrays
     )

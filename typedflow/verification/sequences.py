@@ -16,7 +16,7 @@ _DRAWS = (ORDINARY[0], AT_ENDS[0], AT_ENDS[-1], *ORDINARY[1:6], *AT_ENDS[1:-1])
 _MOST_OUTCOMES = 10
 
 
-class Stretch(NamedTuple):
+class StageSequence(NamedTuple):
     places: list[Place]
     # What its first stage got.
     item: Any
@@ -46,11 +46,13 @@ class Stretch(NamedTuple):
         return found
 
 
-def stretches(root: Place, items: Mapping[Place, Any], random: Collection[Place]) -> Iterator[Stretch]:
+def sequences_in(
+    root: Place, items: Mapping[Place, Any], random: Collection[Place]
+) -> Iterator[StageSequence]:
     """Each begins with a stage of the user's."""
     for _, units in itertools.groupby(_units(root), key=bool):
         if places := [*itertools.dropwhile(lambda each: each not in items, filter(None, units))]:
-            yield Stretch(
+            yield StageSequence(
                 places, items[places[0]], any(each in random for unit in places for each in unit.walk())
             )
 
