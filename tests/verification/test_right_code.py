@@ -217,6 +217,11 @@ class LastStep(nn.Module):
         return (ids * torch.arange(len(ids))[:, None]).float().mean()
 
 
+class WeightedSteps(nn.Module):
+    def forward(self, x: Float32[Tensor, "t b"], weight: Float32[Tensor, "b"]) -> Float32[Tensor, "b"]:
+        return x.sum(dim=0) * weight
+
+
 def texts():
     return MultiStagePipeline([], [PadCollator(["ids"]), DefaultCollator(["label"])], input_type=Text)
 
@@ -247,6 +252,7 @@ MODELS = {
     "two-losses": lambda: clouds() >> TwoLosses(),
     "float64": Precise,
     "time-first-loss": lambda: TimeFirst() >> LastStep(),
+    "time-first-alone": WeightedSteps,
     "left-padded": LeftPadded,
     "detections": Detections,
 }

@@ -81,11 +81,11 @@ def _samples(visit: Visit, axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, 
     is_collated = visit.place.collates or getattr(visit.place.edge.produced, "collated", False)
     spans = {path: [at for at, axis in enumerate(each) if spans_batch(axis)] for path, each in axes.items()}
     only = {path: (at[0], axes[path][at[0]]) for path, at in spans.items() if len(at) == 1}
-    return {
-        path: _Samples(at, joins_samples(axis))
-        for path, (at, axis) in only.items()
-        if is_collated or joins_samples(axis) or counts_samples(axis, at)
-    }
+    if not (
+        is_collated or any(joins_samples(axis) or counts_samples(axis, at) for at, axis in only.values())
+    ):
+        return {}
+    return {path: _Samples(at, joins_samples(axis)) for path, (at, axis) in only.items()}
 
 
 def _batch_size(visit: Visit) -> int:
