@@ -10,7 +10,7 @@ from tests.aero.making import AB_UPT, MODES, POINTS, SPECS, STATISTICS, UPT, cas
 from tests.clouds import same
 from typedflow import CheckError, ConfigError, Patch, TypeMismatchException, debug
 from typedflow.aero import AeroMultistagePipeline
-from typedflow.stages import DefaultCollator
+from typedflow.stages import DefaultCollator, DropOutliers
 
 TARGETS = ("surface_pressure_target", "volume_velocity_target")
 QUERIES = {
@@ -244,6 +244,18 @@ class Weighted(AeroMultistagePipeline):
 
     def _build_collator_pipeline(self):
         return [*super()._build_collator_pipeline(), DefaultCollator(["weight"])]
+
+
+def test_rows_that_are_filtered_after_the_draws_are_stacked_only_if_the_config_says_all():
+    class Trimmed(AeroMultistagePipeline):
+        def _build_sample_processor_pipeline(self):
+            trim = DropOutliers(TARGETS[0], ["surface_position"], max_value=1e9)
+            return [*super()._build_sample_processor_pipeline(), trim]
+
+    with pytest.raises(TypeMismatchException, match="filtered rows are stacked"):
+        Trimmed(config_for(POINTS))
+    for config in (config_for({**POINTS, "num_surface_points": "all"}), config_for(POINTS, when_short="all")):
+        assert len(Trimmed(config)([case()])["surface_position"]) == 1
 
 
 def test_a_subclass_adds_stages_which_are_checked_against_the_config():

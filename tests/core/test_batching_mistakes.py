@@ -117,6 +117,14 @@ def test_each_remedy_for_filtered_rows_collates():
         single(samples)
 
 
+def test_the_refusal_names_the_remedy_for_a_filter_that_keeps_equally_many():
+    trimmed = [PointSampling(["x"], 10), DropOutliers("x", max_quantile=0.9)]
+    with pytest.raises(TypeMismatchException, match="if it keeps equally many, DefaultCollator takes equal"):
+        MultiStagePipeline(trimmed)
+    collate = MultiStagePipeline(trimmed, [DefaultCollator(equal_rows=True)])
+    assert collate([cloud(20), cloud(30)])["x"].shape == (2, 9, 1)
+
+
 @pytest.mark.parametrize("collator", [PadCollator, ConcatSparseTensorCollator])
 def test_only_the_first_axis_is_padded_or_joined(collator):
     MultiStagePipeline([distances, trim()], [collator(["distances"])])

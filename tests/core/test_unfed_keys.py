@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
 import pytest
+import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor, nn
 
 from tests.clouds import between
-from typedflow import MultiStagePipeline, Patch, TypedflowWarning, When, source
-from typedflow.stages import DefaultCollator, DefaultTensor, DuplicateKeys, RenameKeys
+from typedflow import MultiStagePipeline, Patch, TypedflowWarning, When, computed, source
+from typedflow.stages import DefaultCollator, DefaultTensor, DuplicateKeys, PadCollator, RenameKeys
 
 
 def record(**fields):
@@ -46,6 +47,10 @@ RESPELT = [
     ("time_step", "timestep"),
     ("edgeAttr", "edge_attributes"),
     ("batch_index", "batch_idx"),
+    ("masses", "mass"),
+    ("velocities", "vel"),
+    ("seq_lens", "sequence_length"),
+    ("pressure", "presure"),
 ]
 SHORTENED = [
     ("attention_mask", "mask"),
@@ -68,6 +73,15 @@ UNRELATED = [
     ("normal", "normalized"),
     ("inlet", "outlet"),
     ("min", "max"),
+    ("mask", "mass"),
+    ("pose", "pos"),
+    ("texture", "text"),
+    ("stride", "std"),
+    ("conductivity", "cond"),
+    ("angle", "ankle"),
+    ("strain", "stain"),
+    ("friction", "fraction"),
+    ("frame12345", "frame12354"),
     ("_", "-"),
 ]
 
@@ -106,6 +120,22 @@ def test_a_layer_of_torch_is_reported_only_beside_an_unused_mask():
     assert not fed("src_key_padding_mask")
     (message,) = fed("padding_mask")
     assert 'RenameKeys({"padding_mask": "src_key_padding_mask"})' in message
+
+
+def test_the_advice_on_a_mask_leads_to_a_model_that_ignores_the_padding():
+    @computed
+    def src_key_padding_mask(mask: Bool[Tensor, "b n"]) -> Bool[Tensor, "b n"]:
+        return ~mask
+
+    layer = nn.TransformerEncoderLayer(4, 2, batch_first=True).eval()
+    padded = MultiStagePipeline([], [PadCollator(["src"])], input_type=record(src=Float[Tensor, "n 4"]))
+    (message,) = warned(lambda: padded >> layer)
+    assert 'compute "src_key_padding_mask" as the negation of "mask"' in message
+    assert message.index("torch's attention layers want the padding") < message.index("RenameKeys")
+
+    assert not warned(lambda: padded >> src_key_padding_mask >> DuplicateKeys({"src": "copy"}) >> layer)
+    encode, short = padded >> src_key_padding_mask >> layer, {"src": torch.eye(4)[:2]}
+    torch.testing.assert_close(encode([short, {"src": torch.ones(5, 4)}])[0, :2], encode([short])[0])
 
 
 def test_collators_and_defaults_have_optional_keys_too():

@@ -161,7 +161,7 @@ class FlattenConditioning(KeyStage[()]):
         return flat
 
     def _declared_contract(self) -> Contract:
-        return Edits((_Flattens(self.widths),))
+        return Edits((_Flattens(self.widths),), on_tensors=True)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import ClassVar, Protocol
 
 from typedflow.schema.contracts import collated, merged, sample_in, samples_of
 from typedflow.schema.edges import INPUT, Contract, Edge, Step, connect, is_clouded
+from typedflow.schema.effects.collation import require_offsets
 from typedflow.schema.errors import KeyOverlapError, TypeMismatchException
-from typedflow.schema.indices import require_all_live, require_offsets
+from typedflow.schema.indices import require_all_live
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import ANY_RECORD, LIST, Instance, Record, Schema
 from typedflow.schema.records import as_record

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
-from typedflow.schema.indices import require_all_live, require_offsets, with_read_indices, with_stale_indices
+from typedflow.schema.effects.collation import require_offsets
+from typedflow.schema.indices import require_all_live, with_read_indices, with_stale_indices
 from typedflow.schema.messages import left_out
 from typedflow.schema.nodes import (
     ANY_RECORD,
@@ -166,7 +167,9 @@ class Patches(Contract):
             added[key] = union([kept.fields[key], added[key]])
         after = kept.edited(added)
         maybe = self.adds.optional - (kept.fields.keys() - kept.optional)
-        after, reads = replace(after, optional=after.optional | maybe), _keys_of(self.needs)
+        reads = _keys_of(self.needs)
+        used = after.used.union(key for key in reads if added and key not in added)
+        after = replace(after, optional=after.optional | maybe, used=used)
         return with_stale_indices(with_read_indices(known, reads), with_read_indices(after, reads), edge.path)
 
 
@@ -187,7 +190,7 @@ class Edits(Contract):
     """A stage declared by key effects, which apply in turn."""
 
     effects: tuple[Effect, ...]
-    needs_tensors: bool = True
+    on_tensors: bool = False
     edits: ClassVar[bool] = True
 
     @property
@@ -198,7 +201,8 @@ class Edits(Contract):
         return in_turn(effect.use(record) for effect in self.effects)
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        record, edge.needs_tensors = as_record(produced, edge), self.needs_tensors
+        edge.on_tensors = self.on_tensors
+        record = as_record(produced, edge)
         for effect in self.effects:
             record = with_stale_indices(record, effect.apply(record, edge), edge.path)
             edge.serial += 1
@@ -210,7 +214,7 @@ class Gathers(Contract):
     """A collator declared by key effects, each of which makes its part of the batch from the sample."""
 
     effects: tuple[Effect, ...]
-    needs_tensors: bool = True
+    on_tensors: bool = False
     edits: ClassVar[bool] = True
 
     @property
@@ -221,7 +225,8 @@ class Gathers(Contract):
         return KeyUse()
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        sample, edge.needs_tensors = as_record(sample_in(produced, edge), edge), self.needs_tensors
+        edge.on_tensors = self.on_tensors
+        sample = as_record(sample_in(produced, edge), edge)
         batch = Record({}, collated=True)
         for effect in self.effects:
             batch = merged(batch, effect.apply(sample, edge))

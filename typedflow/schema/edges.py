@@ -91,8 +91,8 @@ class Edge:
     inherited: list[str] = field(default_factory=list)
     # The optional keys that the target does not get, though it may be meant to.
     unfed: list[Unfed] = field(default_factory=list)
-    # Whether the target's key effects refuse NumPy arrays.
-    needs_tensors: bool = True
+    # Whether the target has the base `OnTensors`, so that its key effects refuse NumPy arrays.
+    on_tensors: bool = False
 
     @property
     def stage(self) -> str:

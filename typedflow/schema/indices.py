@@ -1,10 +1,10 @@
-"""What becomes of row numbers when the rows that they point to are resampled, or joined with others."""
+"""What becomes of row numbers when the rows that they point to are resampled."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from typedflow.schema import messages
-from typedflow.schema.axes import Axis, all_rows
+from typedflow.schema.axes import Axis
 from typedflow.schema.nodes import (
     Array,
     IndexInto,
@@ -19,11 +19,7 @@ from typedflow.schema.nodes import (
 from typedflow.schema.wording import quoted
 
 
-def _indices_in(schema: Schema) -> list[IndexInto]:
-    return [array.index for array in arrays_in(schema) if array.index]
-
-
-def _keys_on(record: Record, axis: Axis) -> list[str]:
+def keys_on(record: Record, axis: Axis) -> list[str]:
     return sorted(
         key
         for key, value in record.fields.items()
@@ -44,9 +40,9 @@ def with_stale_indices(before: Record, after: Record, stage: str) -> Record:
             continue
         if (index := value.index) is None or index.outdated:
             continue
-        holders = [name for name in _keys_on(before, index.axis) if name in after.fields and name != key]
+        holders = [name for name in keys_on(before, index.axis) if name in after.fields and name != key]
         watched = [index.key] if index.key in holders else holders
-        if watched and not set(watched) & set(_keys_on(after, index.axis)):
+        if watched and not set(watched) & set(keys_on(after, index.axis)):
             if index.key and not index.was_read:
                 raise messages.stale_index(key, watched[0], before)
             stale[key] = value.changed(index=replace(index, outdated=(stage, watched[0])))
@@ -121,13 +117,3 @@ def unread_stale_indices(output: Schema) -> list[str]:
         for key, index in stale_indices(output).items()
         if not index.was_read
     ]
-
-
-def require_offsets(part: Record, batch: Record, sample: Record) -> None:
-    """Refuse indices in a part of a batch that count from 0 in each sample, if their rows are joined."""
-    for key, value in sorted(part.fields.items()):
-        for index in _indices_in(value):
-            if index.lacks_offsets and _keys_on(batch, all_rows(index.axis)):
-                holders = [each for each in _keys_on(sample, index.axis) if each != key] or [key]
-                rows_of = index.key if index.key in holders else holders[0]
-                raise messages.without_offsets(key, sample.fields.get(key, value), rows_of)

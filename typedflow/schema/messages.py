@@ -293,8 +293,9 @@ def unequal_rows(path: Path, array: Array, filtered_by: str, is_first_axis: bool
     fix = "Draw a fixed number with PointSampling after the filter"
     if stacks and is_first_axis:
         fix += ", or collate with PadCollator or ConcatSparseTensorCollator"
-    fix += ". For batches of one, DefaultCollator takes equal_rows=True." if stacks else "."
-    return Mismatch("rows", "filtered rows are stacked", need, [(path, array)], fix)
+    if stacks:
+        fix += ". For batches of one, or if it keeps equally many, DefaultCollator takes equal_rows=True"
+    return Mismatch("rows", "filtered rows are stacked", need, [(path, array)], f"{fix}.")
 
 
 def edges_as_rows(key: str, edges: Array) -> Mismatch:

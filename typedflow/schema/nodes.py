@@ -175,6 +175,8 @@ class Record(Node):
     conditional: Mapping[str, Schema] = field(default_factory=dict, compare=False)
     # What it would be if the conditions of the `When` stages just before were otherwise.
     otherwise: tuple[Record, ...] = field(default=(), compare=False, repr=False)
+    # The keys of which a patch has made others.
+    used: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __hash__(self) -> int:
         return hash(frozenset(self.fields))
@@ -194,6 +196,7 @@ class Record(Node):
             conditional={
                 key: each for key, each in self.conditional.items() if key not in {**put, **removed}
             },
+            used=self.used.difference(removed, put),
         )
 
 

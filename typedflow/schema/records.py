@@ -56,12 +56,12 @@ def tensors_at(
 
 def unseen_array(edge: Edge) -> Array:
     """What a key that nothing declares must hold for the stage to run."""
-    return ANY_TENSOR if edge.needs_tensors else Array(SOME_ARRAY)
+    return ANY_TENSOR if edge.on_tensors else Array(SOME_ARRAY)
 
 
 def in_its_class(wanted: Schema, record: Record, key: str, edge: Edge) -> Schema:
     """Effects are written for tensors. A stage that takes NumPy arrays too wants the class that a key has."""
-    if edge.needs_tensors or not isinstance(wanted, Array) or key not in record.fields:
+    if edge.on_tensors or not isinstance(wanted, Array) or key not in record.fields:
         return wanted
     classes = dict.fromkeys(map(plain_class, arrays_in(record.fields[key])))
     return union(replace(wanted, cls=cls) for cls in classes or [wanted.cls])

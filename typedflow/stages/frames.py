@@ -187,7 +187,7 @@ class CenterRows(Center, RowWise):
         return self._shifted(sample)
 
     def _declared_contract(self) -> Contract:
-        return Edits((Shifts(self.kinds, self.key),))
+        return Edits((Shifts(self.kinds, self.key),), on_tensors=True)
 
 
 class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):

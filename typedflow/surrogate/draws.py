@@ -83,7 +83,7 @@ class PickRows(PointSampling):
 
     def _declared_contract(self) -> Contract:
         keys = (*self.items, *filter(None, [self.weights]))
-        return Edits((_Picks(keys, self.num_points, self.when_short, self.key),))
+        return Edits((_Picks(keys, self.num_points, self.when_short, self.key),), on_tensors=True)
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class _Rearranging(KeyStage[()]):
         self.parts, self.drops = tuple(parts), tuple(drops)
 
     def _declared_contract(self) -> Contract:
-        return Edits((_Rearranges(self.parts, self.drops),))
+        return Edits((_Rearranges(self.parts, self.drops),), on_tensors=True)
 
 
 class ReadRows(_Rearranging):

@@ -81,8 +81,12 @@ class Plan:
         steps = self.steps.bound(self.augment)
         if self.chunked is not None:
             return Placement(steps, [])
-        sizes_vary = self.when_short == "all" or any(each.count == "all" for each in self.sets)
-        return self.steps.placed(steps, [each.weights for each in self.sets if each.weights], sizes_vary)
+        weights = [each.weights for each in self.sets if each.weights]
+        return self.steps.placed(steps, weights, self._sizes_vary)
+
+    @property
+    def _sizes_vary(self) -> bool:
+        return self.when_short == "all" or any(each.count == "all" for each in self.sets)
 
     def for_chunks(self) -> Self:
         """The plan of `predict`. Anchors stay as they are, and the chunks come beside them as queries."""
@@ -143,8 +147,8 @@ class Plan:
             # What a transform notes of a case goes with the batch, for `inverse`.
             *self.steps.keys.added_on(None),
         ]
-        # A count of `all` is for batches of one, with or without a filter before it.
-        yield DefaultCollator(stacked, equal_rows=True)
+        # A config that says `all` accepts sets of unequal size, with or without a filter before them.
+        yield DefaultCollator(stacked, equal_rows=self._sizes_vary)
 
     def _keys_as(self, role: str) -> list[str]:
         return [key for key, field in self.fields.items() if field.role == role]

@@ -8,7 +8,7 @@ from typedflow.schema.axes import ANY_AXES, BATCH, Axis, Origin, all_rows, aroun
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.effects.draws import EDGES
-from typedflow.schema.indices import require_all_live
+from typedflow.schema.indices import keys_on, require_all_live
 from typedflow.schema.messages import Path
 from typedflow.schema.nodes import (
     ANY_TENSOR,
@@ -41,6 +41,16 @@ def _require_equal(path: Path, array: Array, free: int | None = None) -> None:
     for at, axis in enumerate(array.shape or ()):
         if at != free and (stage := filter_among([axis])):
             raise messages.unequal_rows(path, array, stage, is_first_axis=at == 0, stacks=free is None)
+
+
+def require_offsets(part: Record, batch: Record, sample: Record) -> None:
+    """Refuse indices in a part of a batch that count from 0 in each sample, if their rows are joined."""
+    for key, value in sorted(part.fields.items()):
+        for index in (array.index for array in nodes.arrays_in(value) if array.index):
+            if index.lacks_offsets and keys_on(batch, all_rows(index.axis)):
+                holders = [each for each in keys_on(sample, index.axis) if each != key] or [key]
+                rows_of = index.key if index.key in holders else holders[0]
+                raise messages.without_offsets(key, sample.fields.get(key, value), rows_of)
 
 
 def _stacked(value: Schema, path: Path, equal_rows: bool) -> Schema:
