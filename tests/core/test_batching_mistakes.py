@@ -16,12 +16,14 @@ from typedflow import (
     Input,
     MultiStagePipeline,
     Output,
+    Processor,
     Select,
     TypeMismatchException,
     When,
     computed,
     debug,
     source,
+    verify,
 )
 from typedflow.stages import (
     AnchorPointSampling,
@@ -30,6 +32,7 @@ from typedflow.stages import (
     DefaultCollator,
     DropKeys,
     DropOutliers,
+    DuplicateKeys,
     FieldDecoderCollator,
     KNearestNeighbors,
     PadCollator,
@@ -178,6 +181,10 @@ def test_the_remedy_for_edges_joins_their_second_axis():
 
     with pytest.raises(TypeMismatchException, match='"edges", "x", dim=1'):
         MultiStagePipeline([], [ConcatSparseTensorCollator(["x", "edges"])], input_type=Graph)
+    for dim in (1, -2):
+        MultiStagePipeline([], [SparseTensorOffsetCollator("edges", "x", dim=dim)], input_type=Graph)
+    with pytest.raises(TypeMismatchException, match=r'"edges", "x", dim=1.*give dim=-2'):
+        MultiStagePipeline([], [SparseTensorOffsetCollator("edges", "x")], input_type=Graph)
 
 
 def test_drawn_indices_need_offsets_or_the_number_of_their_sample():
@@ -272,23 +279,52 @@ def test_an_index_on_the_rows_that_it_points_to_goes_stale_with_them():
         source(Neighbours) >> PointSampling(["x", "nearest"], 2) >> reader
 
 
+class Calling(Processor[Mesh, Cloud]):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __call__(self, item):
+        return self.inner(item)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda chain: chain(mesh(5)),
+        lambda chain: chain.transform(mesh(5)),
+        lambda chain: pickle.loads(pickle.dumps(chain))(mesh(5)),
+        lambda chain: When(True, chain)(mesh(5)),
+        lambda chain: When(lambda sample: False, chain)(mesh(5)),
+        lambda chain: (DuplicateKeys({"x": "y"}) >> When(lambda sample: True, chain))(mesh(5)),
+        lambda chain: Calling(chain)(mesh(5)),
+    ],
+)
+@pytest.mark.parametrize("start", [source(Mesh), source(Mesh) >> corner_x])
+def test_a_stale_index_does_not_reach_the_result(run, start):
+    thin = start >> PointSampling(["x"], 2)
+    run(thin >> DropKeys(["corners"]))
+    with pytest.raises(TypeMismatchException, match=r'(?s)-> output: .*DropKeys\(\["corners"\]\)') as raised:
+        run(thin)
+    assert raised.value.code == "typedflow-index"
+
+
 @pytest.mark.parametrize("checked", [False, True])
-def test_an_index_that_has_done_its_work_may_go_stale_and_is_not_handed_out(checked):
-    chain = source(Mesh) >> corner_x >> PointSampling(["x"], 2)
-    assert chain.unverified_edges() == {}
-    assert chain.output_type.__annotations__.keys() == {"x", "corner_x"}
+def test_a_part_may_end_in_a_stale_index_that_the_whole_leaves_out(checked):
+    thin = (source(Mesh) >> corner_x >> PointSampling(["x"], 2)).named("thin")
     with debug(checked):
-        assert chain(mesh(5)).keys() == When(True, chain)(mesh(5)).keys() == {"x", "corner_x"}
-        assert pickle.loads(pickle.dumps(chain))(mesh(5)).keys() == {"x", "corner_x"}
-        assert MultiStagePipeline([chain, DropKeys(["corners"])])([mesh(5)]).keys() == {"x", "corner_x"}
+        assert (thin >> DropKeys(["corners"]))(mesh(5)).keys() == {"x", "corner_x"}
+        assert MultiStagePipeline([thin], [DefaultCollator(["x"])])([mesh(5)]).keys() == {"x"}
+        assert len(thin.expect(Cloud)(mesh(5))["x"]) == 2
+        assert When(False, thin)(mesh(5)).keys() == {"x", "corners"}
 
 
-def test_an_index_that_is_left_out_unread_is_listed():
-    chain = source(Mesh) >> PointSampling(["x"], 2)
-    assert "corners" not in chain(mesh(5))
-    ((reason,),) = chain.unverified_edges().values()
+def test_a_chain_that_ends_in_a_stale_index_is_listed_unless_it_is_a_part():
+    thin = source(Mesh) >> PointSampling(["x"], 2)
+    ((reason,),) = thin.unverified_edges().values()
     assert 'DropKeys(["corners"])' in reason
-    assert (chain >> DropKeys(["corners"])).unverified_edges() == {}
+    whole = thin.named("thin") >> DropKeys(["corners"])
+    assert whole.unverified_edges() == {}
+    assert not verify(whole).unverified
 
 
 def test_edges_may_go_stale_once_they_have_been_used():
@@ -297,7 +333,8 @@ def test_edges_may_go_stale_once_they_have_been_used():
         return edge_index.shape[1]
 
     connected = source(Cloud) >> KNearestNeighbors("x", 2)
-    assert (connected >> degree >> PointSampling(["x"], 2))(cloud(5)).keys() == {"x", "degree"}
+    thin = connected >> degree >> PointSampling(["x"], 2) >> DropKeys(["edge_index"])
+    assert thin(cloud(5)).keys() == {"x", "degree"}
     with pytest.raises(TypeMismatchException, match="goes stale"):
         connected >> RenameKeys({"edge_index": "edges"}) >> PointSampling(["x"], 2)
 
@@ -307,3 +344,19 @@ def test_dropping_a_key_that_is_not_there_fails_and_names_that_stage_first():
     assert pipeline([{**cloud(1), "y": 0}]).keys() == {"z"}
     with pytest.raises(CheckError, match=r'^DropKeys \(in RenameKeys >> DropKeys\), on sample 0.*"y"'):
         pipeline([cloud(1)])
+
+
+@pytest.mark.parametrize("name", ["raw >> text", "raw/text"])
+def test_a_given_name_is_shown_whole_whatever_it_holds(name):
+    thin = (source(Mesh) >> PointSampling(["x"], 2)).named(name)
+    with pytest.raises(TypeMismatchException, match=f"(?s)^{name} -> .*but {name}/PointSampling has"):
+        MultiStagePipeline([thin])
+    dropping = (RenameKeys({"x": "z"}) >> DropKeys(["y"])).named(name)
+    with pytest.raises(CheckError, match=f"^{name}/DropKeys, on sample 0"):
+        MultiStagePipeline([dropping])([cloud(1)])
+
+
+def test_an_unnamed_chain_is_left_out_whatever_its_stages_are_called():
+    thin = source(Mesh, name="a/b") >> PointSampling(["x"], 2, name="c >> d")
+    with pytest.raises(TypeMismatchException, match=r"(?s)^c >> d -> .*but c >> d has"):
+        MultiStagePipeline([thin])

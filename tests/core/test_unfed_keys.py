@@ -73,6 +73,7 @@ UNRELATED = [
     ("normal", "normalized"),
     ("inlet", "outlet"),
     ("min", "max"),
+    ("causal_mask", "mask"),
     ("mask", "mass"),
     ("pose", "pos"),
     ("texture", "text"),
@@ -109,6 +110,9 @@ def test_the_types_must_agree_too():
     assert not warned(lambda: labels >> ending("attn_mask", Bool[Tensor, "b n"]))
     assert warned(lambda: labels >> ending("masks", Bool[Tensor, "b n"]))
     assert not warned(lambda: labels >> ending("masks", bool))
+    real = source(record(mask=Bool[Tensor, "b n"]))
+    assert warned(lambda: real >> ending("attention_mask", Int64[Tensor, "b n"] | None))
+    assert not warned(lambda: real >> ending("attention_mask", Int64[Tensor, "b n m"] | None))
 
 
 def test_a_layer_of_torch_is_reported_only_beside_an_unused_mask():

@@ -11,16 +11,15 @@ from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import feed, invoke
-from typedflow.core.runtime.lazy import edited
-from typedflow.core.stage import RowWise, Stage, derived, trace_of
+from typedflow.core.stage import RowWise, Stage, derived, step_of, trace_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.tape import rewind, tape_of, with_processors_changes
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.edges import Contract, Edge, Step, unfed_warnings
-from typedflow.schema.errors import CheckError, warn
-from typedflow.schema.indices import stale_indices
+from typedflow.schema.errors import CheckError, TypeMismatchException, warn
+from typedflow.schema.indices import stale_result
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import did_you_mean, listed
@@ -59,11 +58,16 @@ def _every_key(edge: Edge) -> list[str] | None:
     return list({key: None for end in ends for key in end.fields})
 
 
-def handed_out(output: Any, stale: tuple[str, ...]) -> Any:
-    """The output of the composite at work, without its stale indices if it leaves the checked graph here."""
+def refuse_stale_result(message: str) -> None:
+    """Called by a composite that ends in a stale index. Inside another, later stages may still drop it."""
     call = per_thread.call
-    is_outermost = len(call.frames) == 1 or call.node.alias is None
-    return edited(output, {}, stale) if is_outermost else output
+    if len(call.frames) > 1:
+        is_inner = call.node.alias is not None
+    else:
+        # `verify` and `replay` run an inner stage by itself, and give it its edge.
+        is_inner = call.scratch.edge is not None and bool(call.scratch.edge.path)
+    if not is_inner:
+        raise TypeMismatchException(message, "typedflow-index")
 
 
 def is_row_wise(stage: Stage[Any, Any]) -> bool:
@@ -79,11 +83,11 @@ def is_row_wise(stage: Stage[Any, Any]) -> bool:
 
 def steps_for(stages: Sequence[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Step, ...]:
     names = numbered((stage.name for stage in stages), numbering)
-    return tuple(Step(name, stage._contract) for name, stage in zip(names, stages, strict=True))
+    return tuple(step_of(stage, name) for name, stage in zip(names, stages, strict=True))
 
 
 def _steps(stages: Sequence[Stage[Any, Any]]) -> list[Step]:
-    return [Step(stage.name, stage._contract) for stage in stages]
+    return [step_of(stage) for stage in stages]
 
 
 def _end_after(stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
@@ -93,6 +97,9 @@ def _end_after(stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
 class Chained(Composite):
     # The name that it took from its stages, until it is given one.
     _automatic_name: str | None = None
+    # What `intends` has declared of it, and of the chains whose stages it took over, by their positions.
+    _typedflow_intents: tuple[str, ...] = ()
+    _inherited_intents: tuple[tuple[int, str], ...] = ()
 
     def __init__(self, stages: tuple[Stage[Any, Any], ...]) -> None:
         self.stages = stages
@@ -107,6 +114,15 @@ class Chained(Composite):
     @property
     def _is_unnamed_chain(self) -> bool:
         return self.name == self._automatic_name
+
+    @property
+    def _is_transparent(self) -> bool:
+        """Whether a longer chain takes over its stages, and its statistics get no prefix.
+
+        That also holds for a chain from an old pickle, or one that was named as it prints. Those count as
+        named, so that their draws stay as they were, and their counters and further chaining must stay too.
+        """
+        return self.name == chain_name(self.stages)
 
     def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Undo normalizing, renaming and packing, for the keys that are there."""
@@ -123,15 +139,15 @@ class Chained(Composite):
         return nodes_in_turn(self.stages, steps_for(self.stages))
 
     @derived
-    def _stale(self) -> tuple[str, ...]:
-        return tuple(stale_indices(self._end.output))
+    def _stale(self) -> str | None:
+        return stale_result(self._end.output, step_of(self).giver)
 
     @derived
     def _end(self) -> ChainEnd:
         return _end_after(self.stages)
 
     def _report(self, gathered: list[Statistic]) -> None:
-        if self.name == chain_name(self.stages):
+        if self._is_transparent:
             self._reports.keep(gathered)
         else:
             self._set_stats(gathered)
@@ -139,13 +155,15 @@ class Chained(Composite):
 
 class _StreamChain(Chained):
     def transform(self, item: Any, /) -> Any:
+        if self._stale:
+            refuse_stale_result(self._stale)
         call, items = per_thread.call, [item]
         gathered: list[Statistic] = []
         for node in self._nodes:
             items = feed(call, node, items, gathered)
         if gathered:
             self._report(gathered)
-        return [handed_out(each, self._stale) for each in items] if self._stale else items
+        return items
 
 
 class Chain(_StreamChain, Pipeline[Any, Any]):
@@ -158,19 +176,29 @@ class ForkChain(_StreamChain, Fork[Any, Any]):
 
 class ProcessorChain(Chained, Processor[Any, Any]):
     def __call__(self, item: Any, /) -> Any:
+        if self._stale:
+            refuse_stale_result(self._stale)
         call = per_thread.call
         gathered: list[Statistic] = []
         for node in self._nodes:
             item = invoke(call, node, item, 0, gathered)
         if gathered:
             self._report(gathered)
-        return handed_out(item, self._stale) if self._stale else item
+        return item
 
 
 def _parts(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
-    if isinstance(stage, Chained) and stage.name == chain_name(stage.stages) and stage.seed is None:
+    if isinstance(stage, Chained) and stage._is_transparent and stage.seed is None:
         return stage.stages
     return (stage,)
+
+
+def _intents_by_position(stage: Stage[Any, Any], start: int) -> list[tuple[int, str]]:
+    """Those of a chain that `>>` takes apart. Keeping it whole instead would change paths and draws."""
+    if not isinstance(stage, Chained) or _parts(stage) is not stage.stages:
+        return []
+    own = [(at, intent) for intent in stage._typedflow_intents for at in range(len(stage.stages))]
+    return [(start + at, intent) for at, intent in (*stage._inherited_intents, *own)]
 
 
 def linked(first: object, second: object, kind: type[Chained] | None = None) -> Chained:
@@ -186,6 +214,8 @@ def linked(first: object, second: object, kind: type[Chained] | None = None) -> 
     kind = kind or (ForkChain if right.has_ports else Chain)
     chain = kind((*before, *after))
     chain.__dict__["_end"] = end
+    if intents := (*_intents_by_position(left, 0), *_intents_by_position(right, len(before))):
+        chain._inherited_intents = intents
     return chain
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from typedflow.core.adapters import as_stage
-from typedflow.core.chain import Composite, handed_out, steps_for
+from typedflow.core.chain import Composite, refuse_stale_result, steps_for
 from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import Node, per_thread
 from typedflow.core.runtime.invoke import invoke
@@ -13,7 +13,7 @@ from typedflow.core.statistics import Statistic
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.indices import stale_indices
+from typedflow.schema.indices import stale_result
 from typedflow.support.numbers import plain
 
 Inner = TypeVar("Inner", bound=Callable[[Any], Any], covariant=True)
@@ -46,6 +46,8 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
         self._check_wiring()
 
     def __call__(self, item: Any, /) -> Any:
+        if self._stale:
+            refuse_stale_result(self._stale)
         condition = self.condition
         if not (condition if isinstance(condition, bool) else condition(item)):
             return item
@@ -53,7 +55,7 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
         result = invoke(per_thread.call, self._node, item, 0, gathered)
         if gathered:
             self._reports.keep(gathered)
-        return handed_out(result, self._stale) if self._stale else result
+        return result
 
     def inverse(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Undo the stage if it runs, for the keys that are there."""
@@ -67,8 +69,8 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
         return Conditional(steps_for([self.stage]), holds)
 
     @derived
-    def _stale(self) -> tuple[str, ...]:
-        return tuple(stale_indices(self._edge.inner[0].output))
+    def _stale(self) -> str | None:
+        return stale_result(self._edge.output, self.name)
 
     @derived
     def _node(self) -> Node:

@@ -12,7 +12,7 @@ from typedflow.core.chain import Composite
 from typedflow.core.kinds import Fork
 from typedflow.core.runtime.call import Call, Node, per_thread
 from typedflow.core.runtime.invoke import feed
-from typedflow.core.stage import PipelineKey, Stage, derived
+from typedflow.core.stage import PipelineKey, Stage, derived, step_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.translate.to_schema import require_signature, signature_schema
 from typedflow.schema.edges import Contract, Step
@@ -90,7 +90,7 @@ class _Wiring:
     def _step(self, given: object) -> Step:
         if id(given) not in self._steps:
             stage = as_stage(given)
-            self._steps[id(given)] = step = Step(stage.name, stage._contract)
+            self._steps[id(given)] = step = step_of(stage)
             self.stages[step] = stage
         return self._steps[id(given)]
 

@@ -168,7 +168,9 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         """Why an edge could not be verified, by the path of the stage that it leads to."""
         edges = trace_of(self).edge.walk()
         return {
-            each.path or self.name: tuple(dict.fromkeys(each.unverified)) for each in edges if each.unverified
+            str(each.path or self.name): tuple(dict.fromkeys(each.unverified))
+            for each in edges
+            if each.unverified
         }
 
     def _edge_at(self, path: str) -> Edge:
@@ -239,8 +241,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
 
     def _check_wiring(self) -> None:
         """For constructors: raise now what would be wrong whatever feeds this stage."""
-        parts = (Step(child.name, child._contract) for child in self._children())
-        for message in unfed_warnings([self._edge], parts):
+        for message in unfed_warnings([self._edge], map(step_of, self._children())):
             warn(message)
 
     def _refresh(self) -> None:
@@ -281,7 +282,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     @derived
     def _edge(self) -> Edge:
         """The flow of schemas through this stage on its own."""
-        return trace(Step(self.name, self._contract))
+        return trace(step_of(self))
 
     @property
     def _gives(self) -> Schema:
@@ -308,6 +309,10 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     @derived
     def _runner_node(self) -> Node:
         return Node(self, self.name)
+
+
+def step_of(stage: Stage[Any, Any], name: str | None = None) -> Step:
+    return Step(name or stage.name, stage._contract, stage._is_unnamed_chain)
 
 
 def trace_of(stage: Stage[Any, Any]) -> Trace:

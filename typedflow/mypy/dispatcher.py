@@ -64,6 +64,8 @@ _METHODS = {
     "__getitem__": dags.select_port,
     "expect": chains.expect,
     "named": constructors.named,
+    "__call__": calls.check_result,
+    "transform": calls.check_result,
 }
 _TAKING_NO_BATCH = (*names.LIBRARIES, "typedflow.stages.", "typedflow.core.")
 _GIVING_RECORDS = (".__call__", ".transform", ".__iter__")

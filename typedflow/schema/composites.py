@@ -14,7 +14,7 @@ from typedflow.schema.nodes import ANY_RECORD, LIST, Instance, Record, Schema
 from typedflow.schema.records import as_record
 from typedflow.schema.uses import KeyUse, in_turn
 from typedflow.schema.wires import blaming
-from typedflow.schema.wording import CHAIN_JOINT, quoted
+from typedflow.schema.wording import quoted
 
 
 def numbered(names: Iterable[str], last: dict[str, int] | None = None) -> list[str]:
@@ -39,8 +39,8 @@ class _Named(Protocol):
 def chain_name(parts: Sequence[_Named]) -> str:
     """The name of a chain that was given none."""
     if len(parts) > 2:
-        return CHAIN_JOINT.join([parts[0].name, "...", parts[-1].name])
-    return CHAIN_JOINT.join(part.name for part in parts)
+        return f"{parts[0].name} >> ... >> {parts[-1].name}"
+    return " >> ".join(part.name for part in parts)
 
 
 def require_single_stream(step: Step) -> None:
@@ -68,7 +68,7 @@ class ChainEnd:
         for name, step in zip(numbered((step.name for step in steps), numbering), steps, strict=True):
             if last is not None:
                 require_single_stream(last)
-            source, last = last.name if last else INPUT, Step(name, step.contract)
+            source, last = last.giver if last else INPUT, replace(step, name=name)
             edges.append(connect(output, source, last))
             output = edges[-1].output
         return ChainEnd(output, last, numbering), edges
@@ -90,6 +90,10 @@ class Sequential(Contract):
     @property
     def ports(self) -> tuple[str, ...] | None:
         return self.steps[-1].contract.ports
+
+    @property
+    def last_step(self) -> Step:
+        return self.steps[-1]
 
     def use(self, record: Record) -> KeyUse:
         return in_turn(step.contract.use(record) for step in self.steps)

@@ -7,6 +7,7 @@ from typedflow.schema.axes import Axis, Origin, filter_among
 from typedflow.schema.composites import Sequential
 from typedflow.schema.edges import Edge, Step, connect
 from typedflow.schema.errors import TypeMismatchException
+from typedflow.schema.indices import stale_indices
 from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Union, Unknown, is_none, union
 from typedflow.schema.wording import listed
 
@@ -121,6 +122,8 @@ class _Either:
             if not other.open or key in other.gone:
                 fields[key] = sides[0].fields[key]
                 optional.add(key)
+            elif key in stale_indices(sides[0]):
+                fields[key] = sides[0].fields[key]
         gone = {key: fate for key, fate in skipped.gone.items() if key in applied.gone}
         is_open = skipped.open or applied.open
         kept = frozenset(optional & fields.keys())

@@ -13,18 +13,13 @@ from typing import ClassVar
 from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.fit import require
-from typedflow.schema.indices import (
-    has_unread_index,
-    unread_stale_indices,
-    with_read_indices,
-    without_stale_indices,
-)
+from typedflow.schema.indices import has_unread_index, stale_result_notes, with_read_indices
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import Anything, Instance, Record, Schema, Unknown, axes_in
+from typedflow.schema.paths import Level, levels_of, path_of, place_at, stage_at
 from typedflow.schema.shapes import Match
 from typedflow.schema.unfed import Unfed, unfed_keys
 from typedflow.schema.uses import UNDECLARED_USE, KeyUse
-from typedflow.schema.wording import CHAIN_JOINT, place_at, stage_at
 
 INPUT = "input"
 
@@ -52,6 +47,11 @@ class Contract(ABC):
         """The names of its outputs, if it has named outputs."""
         return None
 
+    @property
+    def last_step(self) -> Step | None:
+        """That of a chain."""
+        return None
+
     def use(self, record: Record) -> KeyUse:
         """What the stage reads, writes and does to rows, in such a record."""
         return UNDECLARED_USE
@@ -67,11 +67,13 @@ class Step:
 
     name: str
     contract: Contract
+    is_unnamed_chain: bool = False
 
     @property
     def giver(self) -> str:
         """The name of the stage that its output comes from; of an unnamed chain, that is the last."""
-        return self.name.rpartition(CHAIN_JOINT)[2]
+        last = self.contract.last_step if self.is_unnamed_chain else None
+        return last.giver if last else self.name
 
 
 @dataclass
@@ -150,8 +152,8 @@ def watching() -> Iterator[list[tuple[Contract, Edge]]]:
 
 def connect(produced: Schema, source: str, step: Step, scope: str = "") -> Edge:
     """Feed `produced` to a step, or raise `TypeMismatchException`."""
-    edge = Edge(source, step.name, f"{scope}/{step.name}" if scope else step.name, produced)
-    return _settle(edge, step.contract)
+    path = path_of([*levels_of(scope), Level(step.name, step.is_unnamed_chain)])
+    return _settle(Edge(source, step.name, path, produced), step.contract)
 
 
 def trace(step: Step) -> Edge:
@@ -159,8 +161,7 @@ def trace(step: Step) -> Edge:
     # Paths start inside the outermost composite.
     path = "" if step.contract.composite else step.name
     edge = _settle(Edge(INPUT, step.name, path, step.contract.assumes), step.contract)
-    edge.unverified[:] = unread_stale_indices(edge.output)
-    edge.output = without_stale_indices(edge.output)
+    edge.unverified[:] = stale_result_notes(edge.output)
     return edge
 
 

@@ -101,19 +101,19 @@ def as_if_live(record: Record) -> Record:
     return replace(record, fields={**record.fields, **bare})
 
 
-def without_stale_indices(output: Schema) -> Schema:
-    """What leaves a pipeline: nothing checks its caller's use of an index, so a stale one stays behind."""
+def stale_result(output: Schema, giver: str) -> str | None:
+    """Why such an output must not leave a pipeline: nothing would check its caller's use of an index."""
     if not isinstance(output, Record) or not (stale := stale_indices(output)):
-        return output
-    fates = {key: f"left out, as it is stale: {messages.staleness(index)}" for key, index in stale.items()}
-    return replace(output.edited({}, fates), clouded=output.clouded)
+        return None
+    key = min(stale)
+    mismatch = messages.stale_index_read(key, output.fields[key], stale[key])
+    return mismatch.describe(f"{giver} -> output", "The result needs")
 
 
-def unread_stale_indices(output: Schema) -> list[str]:
-    """A sentence for each index that a pipeline leaves out without having read it."""
+def stale_result_notes(output: Schema) -> list[str]:
+    """For a pipeline that ends in a stale index, and so can only be a part of a longer one."""
     return [
-        f"{quoted(key)} is left out of the output, as {messages.staleness(index)}. "
+        f"it cannot be called by itself with {quoted(key)} in its output, as {messages.staleness(index)}. "
         f"Renumber it there, or drop it with DropKeys([{quoted(key)}])"
         for key, index in stale_indices(output).items()
-        if not index.was_read
     ]

@@ -24,7 +24,8 @@ from typedflow.schema.nodes import (
     Unknown,
     Variable,
 )
-from typedflow.schema.wording import did_you_mean, listed, quoted, stage_at
+from typedflow.schema.paths import stage_at
+from typedflow.schema.wording import did_you_mean, listed, quoted
 
 
 def show(schema: Schema) -> str:
@@ -298,9 +299,13 @@ def unequal_rows(path: Path, array: Array, filtered_by: str, is_first_axis: bool
     return Mismatch("rows", "filtered rows are stacked", need, [(path, array)], f"{fix}.")
 
 
-def edges_as_rows(key: str, edges: Array) -> Mismatch:
-    points = quoted(edges.index.key) if edges.index and edges.index.key else "..."
-    fix = f"Collate edges with SparseTensorOffsetCollator({quoted(key)}, {points}, dim=1)."
+def edges_as_rows(key: str, edges: Array, rows_of: str | None = None) -> Mismatch:
+    """`rows_of` is given where only the shape says that they are edges."""
+    points = rows_of or (edges.index and edges.index.key)
+    shown = quoted(points) if points else "..."
+    fix = f"Collate edges with SparseTensorOffsetCollator({quoted(key)}, {shown}, dim=1)."
+    if rows_of:
+        fix += " If the first axis is meant, give dim=-2."
     return Mismatch(
         "shape", "edges are joined along their first axis", "rows to join", [((key,), edges)], fix
     )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from typedflow.schema import dtypes
 from typedflow.schema.fit import fit
-from typedflow.schema.nodes import Instance, Record, Schema, arrays_in
+from typedflow.schema.nodes import Instance, Record, Schema, arrays_in, map_arrays
 from typedflow.schema.wording import quoted
 
 # A loader adds these to every sample, so it says nothing that they go unused.
 _BOOKKEEPING = ("index", "epoch")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
-# Letters alone cannot tell an abbreviation from another word: `pos` stands for `position`, and not for `pose`.
+# Letters alone cannot tell an abbreviation from another word: `pos` is `position`, and not `pose`.
 _SPELLINGS = {
     "attention": "att attn",
     "attribute": "attr",
@@ -63,6 +63,8 @@ _SPELLINGS = {
 }
 _FULL_WORDS = {each: word for word, spellings in _SPELLINGS.items() for each in spellings.split()}
 _PLURAL_ENDING = re.compile(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<=[^s])s$")
+# A model makes a causal mask by itself, so no mask from a pipeline is meant for it.
+_CAUSAL = "causal"
 # In shorter words, such a slip often gives another word: `form` and `from`, `strain` and `stain`.
 _SHORTEST_WITH_SWAP = 5
 _SHORTEST_WITH_GAP = 7
@@ -131,7 +133,12 @@ def _may_be_meant(name: str, value: Schema, key: str, wanted: Schema, others_pas
     if _is_respelt(short, long):
         mismatch = fit(value, wanted).mismatch
         return mismatch is None or mismatch.code != "typedflow-type"
-    return not others_pass and _is_shortened(short, long) and fit(value, wanted).mismatch is None
+    if others_pass or not _is_shortened(short, long) or _CAUSAL in {*long} - {*short}:
+        return False
+    if _is_mask(value):
+        # Many models take a mask as numbers.
+        wanted = map_arrays(wanted, lambda array: array.changed(dtypes=None))
+    return fit(value, wanted).mismatch is None
 
 
 def _words(name: str) -> list[str]:

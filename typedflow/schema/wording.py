@@ -33,19 +33,3 @@ def did_you_mean(name: object, candidates: Iterable[object]) -> str:
     """A sentence, with a leading space, that suggests the nearest candidate; empty if none is near."""
     meant = nearest(name, candidates)
     return "" if meant is None else f" Did you mean {quoted(meant)}?"
-
-
-# What joins the names of its stages in the name of a chain that was given none.
-CHAIN_JOINT = " >> "
-
-
-def stage_at(path: str) -> str:
-    """A stage's path without the unnamed chains in it, whose names are those of other stages."""
-    *scopes, name = path.split("/")
-    return "/".join([*(scope for scope in scopes if CHAIN_JOINT not in scope), name])
-
-
-def place_at(path: str) -> str:
-    """The same, followed by those chains, which tell two stages of one name apart."""
-    chains = [scope for scope in path.split("/")[:-1] if CHAIN_JOINT in scope]
-    return f"{stage_at(path)} (in {', '.join(chains)})" if chains else path

@@ -17,6 +17,7 @@ from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
 from typedflow.schema.effects.draws import drawn_axis, least_and_size, on_rows, point_set, size_of
 from typedflow.schema.nodes import ANYTHING, Array, Record
+from typedflow.schema.paths import Level, levels_of, path_of
 from typedflow.schema.records import require_free, tensors_at
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
@@ -41,7 +42,7 @@ class Draw(NamedTuple):
         return f"PointSampling_{self.prefix}"
 
     def axis(self, edge: Edge) -> Axis:
-        maker = edge.path.removesuffix(edge.target) + self.stage_name
+        maker = path_of([*levels_of(edge.path)[:-1], Level(self.stage_name)])
         return replace(drawn_axis([self.key], self.size, edge), maker=maker)
 
 

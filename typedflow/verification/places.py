@@ -11,6 +11,7 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from typedflow.core.adapters import is_module
+from typedflow.core.chain import Chained
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.records import Patch
 from typedflow.core.stage import Stage
@@ -100,7 +101,10 @@ class Place:
         authors = [self.stage, self.author, *(self.author.modules() if self.is_model else ())]
         if any(intent in intents_of(each) for each in authors):
             return True
-        return self.parent is not None and self.parent.intends(intent)
+        if (parent := self.parent) is None:
+            return False
+        inherited = parent.stage._inherited_intents if isinstance(parent.stage, Chained) else ()
+        return (parent.children.index(self), intent) in inherited or parent.intends(intent)
 
     @cached_property
     def line(self) -> Line | None:

@@ -106,9 +106,11 @@ def a_stale_index_is_not_read() -> object:
 
 
 def a_stale_index_is_no_output(mesh: Mesh) -> None:
-    thinned = (source(Mesh) >> PointSampling(SURFACE, 8))(mesh)
-    print(thinned["surface_position"])
-    print(thinned["faces"])  # static: typeddict-item
+    thin = source(Mesh) >> PointSampling(SURFACE, 8)
+    thin(mesh)  # static: typedflow-index
+    thin.transform(mesh)  # static: typedflow-index
+    (thin >> DropKeys(["faces"]))(mesh)
+    (thin >> PressureLoss())(mesh)
 
 
 class Attention(nn.Module):

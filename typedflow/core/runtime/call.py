@@ -20,7 +20,8 @@ from typedflow.schema.edges import Contract, Edge, Step
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
 from typedflow.schema.messages import namesakes, show
 from typedflow.schema.nodes import ANYTHING, Record, Schema
-from typedflow.schema.wording import did_you_mean, listed, place_at, quoted
+from typedflow.schema.paths import Level, path_of, place_at
+from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.support.numbers import plain
 
 if TYPE_CHECKING:
@@ -258,7 +259,9 @@ class Call:
 
     def where(self) -> str:
         """The stage and the item, for a message."""
-        stage, indices = place_at(self.path()), self.indices()
+        nodes = [node for node, _, _ in self.frames[1:] or self.frames]
+        path = path_of(Level(node.name, node.stage._is_unnamed_chain) for node in nodes)
+        stage, indices = place_at(path), self.indices()
         _, position, batch = self.arrival
         if len(indices) == 1:
             return f"{stage}, on the sample with index {indices[0]}"

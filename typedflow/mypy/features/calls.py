@@ -7,7 +7,7 @@ from mypy import nodes, types
 from mypy.argmap import map_actuals_to_formals
 from mypy.erasetype import erase_typevars
 from mypy.nodes import CallExpr, Context, Expression
-from mypy.plugin import FunctionSigContext, MethodSigContext
+from mypy.plugin import FunctionSigContext, MethodContext, MethodSigContext
 from mypy.types import CallableType, Type, get_proper_type
 from mypy.types_utils import remove_optional
 
@@ -16,8 +16,9 @@ from typedflow.mypy.features.declared import check_value, fit_output
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.models import attributes_of, forward_of
-from typedflow.mypy.translate.outputs import Output, items_of, output_in
+from typedflow.mypy.translate.outputs import Output, items_of, output_in, output_of
 from typedflow.mypy.translate.to_schema import Attributes, no_attributes, says_more, schema_of
+from typedflow.schema.indices import stale_result
 from typedflow.schema.nodes import Record, Schema
 from typedflow.schema.wording import did_you_mean, quoted
 
@@ -65,6 +66,18 @@ def check_model(ctx: MethodSigContext, site: Site) -> CallableType:
         checked.check_arguments()
         checked.check_unpacked(exactly=True)
     return ctx.default_signature
+
+
+def check_result(ctx: MethodContext, site: Site) -> Type:
+    """A call of a pipeline itself, which must not hand out a stale index."""
+    if isinstance(call := ctx.context, CallExpr):
+        stage = call.callee
+        if isinstance(stage, nodes.MemberExpr) and stage.name in ("__call__", "transform"):
+            stage = stage.expr
+        output = output_of(stage, call, site)
+        if output and (message := stale_result(output.record, output.pipeline)):
+            site.report(message, call, codes.BY_NAME["typedflow-index"])
+    return ctx.default_return_type
 
 
 class _Values(NamedTuple):

@@ -1,7 +1,7 @@
 """`DAGPipeline(...)`, whose dict is read into the schema's wires, and `stage["name"]`."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mypy import nodes, types
 from mypy.erasetype import erase_type
@@ -182,7 +182,8 @@ class Wiring:
                 stream = Unknown(f"the outputs of {facts.name} are not declared")
                 ports = dict.fromkeys([*sorted(node.used_ports), _WHOLE], stream)
                 contract = Maps(contract.takes, Record(ports, ports=True))
-            steps[node] = Step(facts.name if facts.knows_name else numbered([facts.name], taken)[0], contract)
+            name = facts.name if facts.knows_name else numbered([facts.name], taken)[0]
+            steps[node] = replace(facts.step, name=name, contract=contract)
         return steps
 
     def _part(self, draft: _Draft, is_source: bool = True) -> Part:

@@ -62,7 +62,7 @@ def _is_none(expression: Expression | None) -> bool:
 def _contract(lists: tuple[list[_Member], ...], sample: Schema | None) -> Batches:
     numbering: dict[str, int] = {}
     before, collators, after = (
-        tuple(Step(numbered([facts.name], numbering)[0], facts.contract) for facts, _ in members)
+        tuple(replace(facts.step, name=numbered([facts.name], numbering)[0]) for facts, _ in members)
         for members in lists
     )
     return Batches(before, collators, after, sample)

@@ -52,7 +52,7 @@ class _Encoder:
                 # A graph tells its steps apart by identity.
                 return ["again", self._steps[value]]
             case Step():
-                step = ["step", value.name, plain(value.contract)]
+                step = ["step", value.name, plain(value.contract), value.is_unnamed_chain]
                 self._steps[value] = len(self._steps)
                 return step
             case Graph():
@@ -101,8 +101,8 @@ def _rebuilt(plain: Any, steps: list[Step]) -> Any:
             return bytes.fromhex(digits)
         case ["again", position]:
             return steps[position]
-        case ["step", name, contract]:
-            steps.append(Step(name, _rebuilt(contract, steps)))
+        case ["step", name, contract, is_unnamed_chain]:
+            steps.append(Step(name, _rebuilt(contract, steps), is_unnamed_chain))
             return steps[-1]
         case ["graph", wires]:
             return Graph(_rebuilt(wires, steps))

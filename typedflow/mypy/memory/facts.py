@@ -1,6 +1,6 @@
 """What the plugin knows of a stage beyond its type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.contracts import Untyped
@@ -38,7 +38,7 @@ class Facts:
             return self.parts[0].contract
         names = numbered(part.name for part in self.parts)
         return Sequential(
-            tuple(Step(name, part.contract) for name, part in zip(names, self.parts, strict=True))
+            tuple(replace(part, name=name) for name, part in zip(names, self.parts, strict=True))
         )
 
     def chain_end(self) -> ChainEnd:
@@ -47,4 +47,4 @@ class Facts:
 
     @property
     def step(self) -> Step:
-        return Step(self.name, self.contract)
+        return Step(self.name, self.contract, is_unnamed_chain=len(self.parts) > 1)

@@ -53,7 +53,7 @@ def output_in(value: Expression, function: FuncItem | None, site: Site) -> Outpu
         case CallExpr() if (stage := stage_type(site.type_of(value.callee))) and stage.type.has_base(
             names.PROCESSOR
         ):
-            return _output_of(value.callee, value, site)
+            return output_of(value.callee, value, site)
     return None
 
 
@@ -108,10 +108,10 @@ def items_of(iterable: Expression, site: Site) -> Output | None:
         if callee.name in _PASSING_ON and origin.arg_kinds[:1] == [nodes.ARG_POS]:
             return items_of(origin.args[0], site)
         if callee.name == "transform" and isinstance(callee, nodes.MemberExpr):
-            return _output_of(callee.expr, iterable, site)
+            return output_of(callee.expr, iterable, site)
         pipeline = _argument(origin, *_LOADERS[callee.fullname]) if callee.fullname in _LOADERS else None
         if pipeline and stage_type(site.type_of(pipeline)):
-            return _output_of(pipeline, iterable, site)
+            return output_of(pipeline, iterable, site)
     loader = get_proper_type(site.type_of(origin))
     if not isinstance(loader, types.Instance) or site.variables.is_reassigned(origin):
         return None
@@ -119,7 +119,7 @@ def items_of(iterable: Expression, site: Site) -> Output | None:
     return Output(loader.type.name, batch, iterable) if isinstance(batch, Record) else None
 
 
-def _output_of(pipeline: Expression, origin: Expression, site: Site) -> Output | None:
+def output_of(pipeline: Expression, origin: Expression, site: Site) -> Output | None:
     typ = site.type_of(pipeline)
     facts = recall(pipeline, typ, site) if stage_type(typ) else None
     if facts is None or facts.is_broken or lacks_source(facts.parts[0].contract):

@@ -29,7 +29,6 @@ from typedflow.mypy.unverified import report_untyped_operands
 from typedflow.schema.contracts import Maps, Untyped
 from typedflow.schema.edges import Step
 from typedflow.schema.fit import fit
-from typedflow.schema.indices import without_stale_indices
 from typedflow.schema.nodes import ANYTHING, Schema, Unknown
 
 
@@ -149,9 +148,7 @@ def inferred(
 ) -> Instance:
     """`vague` has the input as its first argument, and gets the output as its second."""
     vague = vague.copy_modified(args=[vague.args[0], ANY])
-    precise = vague.copy_modified(
-        args=[vague.args[0], type_for(without_stale_indices(output), site, declared)]
-    )
+    precise = vague.copy_modified(args=[vague.args[0], type_for(output, site, declared)])
     # From a precise type, mypy would refuse the next pipeline that goes into the same variable or list.
     replaced = site.variables.is_replaced_later(at)
     return remember(

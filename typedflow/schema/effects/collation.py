@@ -79,6 +79,13 @@ def _padded(key: str, array: Array, rows: Axis) -> Array:
     return array.changed(cls=plain_class(array), shape=(BATCH, rows, *after_rows(array)))
 
 
+def _has_shape_of_edges(array: Array) -> bool:
+    match array.shape:
+        case (Axis(size=2), Axis(size=count, variadic=False)):
+            return count is None or count > 2
+    return False
+
+
 def _concatenated(key: str, array: Array, dim: int | None = 0) -> Array:
     shape = array.shape or ()
     if dim in (0, -2) and len(shape) == 2 and (shape[1].name, shape[1].origin) == (EDGES, Origin.DRAWN):
@@ -169,6 +176,8 @@ class Offsets(Effect, Generic[First, Second, *More]):
         rows = all_rows(arrays[self.rows_of].rows)
         index = IndexInto(rows, self.rows_of) if rows.name else None
         joined = _concatenated(self.item, arrays[self.item], self.dim)
+        if self.dim == 0 and _has_shape_of_edges(arrays[self.item]):
+            raise messages.edges_as_rows(self.item, arrays[self.item], self.rows_of)
         return Record({self.item: joined.changed(dtypes=dtypes.INT64, index=index)})
 
 

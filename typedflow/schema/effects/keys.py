@@ -21,6 +21,7 @@ from typedflow.schema.nodes import (
     Schema,
     union,
 )
+from typedflow.schema.paths import place_at
 from typedflow.schema.records import (
     handed_on,
     in_its_class,
@@ -32,7 +33,7 @@ from typedflow.schema.records import (
 )
 from typedflow.schema.shapes import same_axis
 from typedflow.schema.uses import KeyUse, writing
-from typedflow.schema.wording import place_at, quoted
+from typedflow.schema.wording import quoted
 
 
 @effect
