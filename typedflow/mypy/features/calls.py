@@ -74,7 +74,8 @@ def check_result(ctx: MethodContext, site: Site) -> Type:
         stage = call.callee
         if isinstance(stage, nodes.MemberExpr) and stage.name in ("__call__", "transform"):
             stage = stage.expr
-        output = output_of(stage, call, site)
+        # By now mypy has noted the method's type for a stage that is called.
+        output = output_of(stage, call, site, ctx.type)
         if output and (message := stale_result(output.record, output.pipeline)):
             site.report(message, call, codes.BY_NAME["typedflow-index"])
     return ctx.default_return_type

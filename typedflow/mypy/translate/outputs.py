@@ -119,8 +119,10 @@ def items_of(iterable: Expression, site: Site) -> Output | None:
     return Output(loader.type.name, batch, iterable) if isinstance(batch, Record) else None
 
 
-def output_of(pipeline: Expression, origin: Expression, site: Site) -> Output | None:
-    typ = site.type_of(pipeline)
+def output_of(
+    pipeline: Expression, origin: Expression, site: Site, typ: types.Type | None = None
+) -> Output | None:
+    typ = typ or site.type_of(pipeline)
     facts = recall(pipeline, typ, site) if stage_type(typ) else None
     if facts is None or facts.is_broken or lacks_source(facts.parts[0].contract):
         return None
