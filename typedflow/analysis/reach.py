@@ -12,8 +12,11 @@ from typedflow.mypy import names
 _MOST_PARTS = 8
 
 
-def reach_of(modules: Iterable[str], library: Library) -> "Reach | None":
-    """None if a module cannot be parsed here. mypy should then read everything, and say what is wrong."""
+def reach_of(modules: Iterable[str], library: Library, ahead: Iterable[str] = ()) -> "Reach | None":
+    """None if a module cannot be parsed here. mypy should then read everything, and say what is wrong.
+
+    Code that uses typedflow also reaches all that the modules `ahead` import.
+    """
     reach = Reach(library)
     try:
         for module in modules:
@@ -21,6 +24,8 @@ def reach_of(modules: Iterable[str], library: Library) -> "Reach | None":
         reach.uses_typedflow = "typedflow" in reach.modules
         for module, _, name in (each.rpartition(".") for each in names.LOOKED_UP * reach.uses_typedflow):
             reach.follow(module, [name])
+        for module in ahead if reach.uses_typedflow else ():
+            reach.follow(module, found.interface.aliases if (found := library[module]) else ())
         # It only grows, since mypy checks a library anew whenever it reads more or less of it.
         for module in library.cache.reached:
             reach.follow(module)

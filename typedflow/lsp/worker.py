@@ -1,5 +1,6 @@
 """The process in which mypy runs, so that neither its crash nor its hang ends the server."""
 
+import gc
 import os
 import pickle
 import shutil
@@ -80,14 +81,23 @@ def _cause(error: BaseException) -> str:
     return error.code if isinstance(error.code, str) else "mypy has crashed. The server's log says where."
 
 
+def _set_aside_what_lasts() -> None:
+    """Free the build before, and spare each later collection the search through this one."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+
+
 def _serve(scratch: str) -> None:
     requests, answers = private_streams()
     from typedflow.analysis.checker import tune_interpreter
     from typedflow.lsp.analyst import Analyst
+    from typedflow.lsp.python.resident import ResidentBuild
 
     tune_interpreter()
     # mypy keeps the modules of its latest run in globals, so there is room for one project only.
     current: tuple[Path, Analyst] | None = None
+    runs = 0
     with suppress(EOFError, BrokenPipeError):
         while True:
             root, method, arguments = pickle.load(requests)
@@ -102,6 +112,8 @@ def _serve(scratch: str) -> None:
                 current, reply = None, (None, _cause(error))
             pickle.dump(reply, answers)
             answers.flush()
+            if runs != (runs := ResidentBuild.runs):
+                _set_aside_what_lasts()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The places where a file names a key or a port, each with the record that it is a key of."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from mypy.types import get_proper_type
 from typedflow.lsp.descriptions import item_of
 from typedflow.lsp.python.flow import Flow, is_fed
 from typedflow.mypy import names
+from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.memory.variables import variable_of
 from typedflow.mypy.site import Site
 from typedflow.mypy.statements import statements
@@ -23,7 +25,7 @@ from typedflow.mypy.translate.stages import recall
 from typedflow.mypy.translate.to_schema import is_nameless, schema_of
 from typedflow.schema.edges import Edge, trace, watching
 from typedflow.schema.errors import WiringError
-from typedflow.schema.nodes import Record, Schema
+from typedflow.schema.nodes import Record
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Survey:
         """A stage that is not connected yet may be meant for one of the `samples`."""
         self.site, self.flow = site, flow
         self._samples, self._of_configs = samples, of_configs
+        self._originals: dict[Record, Record] = {}
+        self._traces: dict[Facts, Edge | None] = {}
         tree = site.checker.tree
         places = list(statements(tree.defs))
         self._decorated = [each.statement for each in places if isinstance(each.statement, nodes.Decorator)]
@@ -79,13 +83,12 @@ class Survey:
         facts = recall(stage, typ, self.site) if typ and stage_type(typ) else None
         if facts is None or facts.is_broken:
             return None
-        try:
-            with watching() as edges:
-                edge = trace(facts.step)
-        except WiringError:
-            return None
-        self.flow.note_makers(edges)
-        return edge
+        if facts not in self._traces:
+            self._traces[facts] = None
+            with watching() as edges, suppress(WiringError):
+                self._traces[facts] = trace(facts.step)
+            self.flow.note_makers(edges)
+        return self._traces[facts]
 
     def record_in(self, value: Expression) -> tuple[Record, str | None] | None:
         """The record that a value is, or that it is one key of."""
@@ -101,17 +104,18 @@ class Survey:
         if output:
             return output.record, output.key
         if typ and is_record and isinstance(record := schema_of(typ), Record):
-            return self._untranslated.get(record, record), None
+            return self._untranslated(record), None
         return None
 
-    @cached_property
-    def _untranslated(self) -> dict[Schema, Record]:
+    def _untranslated(self, translated: Record) -> Record:
         """A type holds less than the record that it was made from: the point sets lose their makers."""
-        outputs = {id(edge.output): edge.output for _, edge in self.flow.edges}.values()
-        records = (
-            each for each in (*outputs, *self._of_configs) if isinstance(each, Record) and not each.ports
-        )
-        return {schema_of(type_for(each, self.site)): each for each in records}
+        if translated not in self._originals:
+            outputs = (*self._of_configs, *(edge.output for _, edge in reversed(self.flow.edges)))
+            records = (each for each in outputs if isinstance(each, Record) and not each.ports)
+            alike = (each for each in records if each.fields.keys() == translated.fields.keys())
+            originals = (each for each in alike if schema_of(type_for(each, self.site)) == translated)
+            self._originals[translated] = next(originals, translated)
+        return self._originals[translated]
 
     def mentions(self) -> Iterator[Mention]:
         for call, arguments in self.flow.key_arguments.items():

@@ -32,6 +32,8 @@ from typedflow.lsp.python.watch import Watch
 from typedflow.mypy.site import Site
 
 SETTINGS = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+# Their names are read from the start, since each first use of another would hold up typing for seconds.
+_SOON_TYPED = ("typedflow._api", "typedflow.stages", "torch.nn.modules")
 
 
 class Checked(NamedTuple):
@@ -42,7 +44,7 @@ class Checked(NamedTuple):
 
 class ResidentBuild:
     # mypy keeps the modules of its latest run in globals, so each run ends the use of those before it.
-    _runs: ClassVar[int] = 0
+    runs: ClassVar[int] = 0
 
     def __init__(
         self,
@@ -54,7 +56,7 @@ class ResidentBuild:
     ) -> None:
         self.path, self._module, self._shadows = Path(source.path or ""), source.module, shadows
         options.shadow_file = [[str(original), str(shadow)] for original, shadow in shadows.items()]
-        self._reach = reach_of([self._module], Library([source], options, shadows, cache))
+        self._reach = reach_of([self._module], Library([source], options, shadows, cache), _SOON_TYPED)
         reached = self._reach.modules if self._reach else {}
         self.watch = Watch(map(Path, SETTINGS))
         self._watch_modules(each.file for each in reached.values())
@@ -71,12 +73,12 @@ class ResidentBuild:
                 BuildSource(str(file), name, shadows.texts[file], source.base_dir)
                 for name, file in {**files, self._module: self.path}.items()
             ]
-            ResidentBuild._runs += 1
+            ResidentBuild.runs += 1
             findings, self._result = check(sources, self._plugin, self._reach)
             self.blockers = findings if self._result is None else []
             self._watch_modules(each.file.absolute() for each in self.blockers if each.file)
             cache.save()
-        self._run = self._runs
+        self._run = self.runs
 
     def _watch_modules(self, files: Iterable[Path]) -> None:
         """With their folders, which gain modules by `pip install` or `typedflow generate`."""
@@ -96,7 +98,7 @@ class ResidentBuild:
         before = self._needs(self._reach)
         with suppress(SyntaxError, ValueError, OSError, RecursionError):
             grows = self._reach.grows_with(self._module)
-            return self._run == self._runs and not grows and self._needs(self._reach) <= before
+            return self._run == self.runs and not grows and self._needs(self._reach) <= before
         return False
 
     def _needs(self, reach: Reach) -> set[str]:
