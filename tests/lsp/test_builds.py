@@ -33,4 +33,4 @@ def test_a_build_serves_until_what_it_has_read_changes(build_for):
     assert build_for("import near\nsource(Cloud) >> DropKeys(()), nn.LSTM", unrelated="y = 2") is first
     second = build_for("import near", near="x = 2")
     assert second is not first
-    assert build_for("import near, fractions", near="x = 2") is not second
+    assert build_for("import near, wave", near="x = 2") is not second

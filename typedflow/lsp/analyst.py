@@ -34,9 +34,11 @@ class Analyst:
         return read_config(path, text, self._steps.current) if is_config(path, text) else Reading()
 
     def complete(self, path: Path, buffers: Mapping[Path, str], cursor: Position) -> Slot | None:
+        """For a place where the reading of the text offers nothing."""
         text = buffers[path]
         if path.suffix in PYTHON:
-            slot = self._read_python(path, buffers, cursor).slot_at(cursor)
+            mends_better = repaired(text, cursor) != repaired(text, None)
+            slot = self._read_python(path, buffers, cursor).slot_at(cursor) if mends_better else None
             return slot or self._with_more_typed(path, buffers, cursor)
         return complete_config(path, text, cursor, self._steps.current) if is_config(path, text) else None
 

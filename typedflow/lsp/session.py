@@ -112,9 +112,12 @@ class Session:
         return reading
 
     async def slot(self, uri: str, cursor: Position) -> Slot | None:
-        known = self._readings.get(uri)
-        slot = known.result().slot_at(cursor) if known and known.done() else None
-        if slot is None and uri in self.texts():
+        if uri not in self.texts():
+            return None
+        version = self._server.workspace.get_text_document(uri).version
+        if slot := (await self.reading(uri)).slot_at(cursor):
+            return slot
+        if uri in self.texts() and self._server.workspace.get_text_document(uri).version == version:
             with suppress(WorkerError):
                 slot = await self._question("complete", uri, cursor)
         return slot

@@ -95,7 +95,7 @@ class ResidentBuild:
             return False
         if self._other_texts() != self._others or self.watch.has_changed() or self._plugin.has_old_configs():
             return False
-        before = self._needs(self._reach)
+        before = self._needs(self._reach) | set(self._result.manager.modules if self._result else ())
         with suppress(SyntaxError, ValueError, OSError, RecursionError):
             grows = self._reach.grows_with(self._module)
             return self._run == self.runs and not grows and self._needs(self._reach) <= before
