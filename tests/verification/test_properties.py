@@ -35,12 +35,15 @@ from typedflow import (
     Select,
     TypedflowError,
     VerificationError,
+    When,
+    WiringError,
     computed,
     intends,
     replay,
+    source,
     verify,
 )
-from typedflow.stages import DefaultCollator, DropOutliers, PadCollator
+from typedflow.stages import DefaultCollator, DropKeys, DropOutliers, PadCollator, PointSampling
 
 Features = Float32[Tensor, "b 8"]
 Picture = Float32[Tensor, "3 h w"]
@@ -444,6 +447,70 @@ def remarks(stage):
     return "warning", report.warnings
 
 
+@breaks("mixed_samples", "warning", "in a batch of 4")
+def axis_found_by_its_size(wrong):
+    rows = Float32[Tensor, "b 4"]
+    return function(lambda x: x.softmax(x.shape.index(4) if wrong else 1), rows, rows)
+
+
+@breaks("limited_input", "fault", "no index points to the last rows")
+def degrees_up_to_the_largest_index(wrong):
+    def degrees(mesh):
+        return mesh["faces"].flatten().bincount(minlength=0 if wrong else len(mesh["position"]))
+
+    return Changed(
+        Mesh,
+        lambda mesh, rng: {"degree": degrees(mesh)},
+        TypedDict("Counted", {**Mesh.__annotations__, "degree": Int64[Tensor, "n"]}),
+    )
+
+
+@breaks("limited_input", "fault", "on a long input, with n=576")
+def truncation_of_one_key(wrong):
+    def body(cloud, rng):
+        return {"position": cloud["position"][:512], "part": cloud["part"][: None if wrong else 512]}
+
+    kept = {"position": Float32[Tensor, "k 3"], "part": Int64[Tensor, "k"]}
+    return Changed(Cloud, body, TypedDict("Kept", kept))
+
+
+@breaks("limited_input", "warning", "what its truncation leaves")
+def end_token_beyond_the_last_position(wrong):
+    def encode(self, ids):
+        return self.layer(torch.arange(len(ids)))
+
+    ended = Int64[Tensor, "k"]
+    cut = function(lambda x: F.pad(x[: 128 if wrong else 127], (0, 1)), Int64[Tensor, "t"], ended)
+    return cut >> model(encode, Float32[Tensor, "k 2"], nn.Embedding(128, 2), ids=ended)
+
+
+@breaks("limited_input", "fault", "one side of a threshold")
+def no_row_passes(wrong):
+    def rows(x):
+        return torch.tensor(
+            [at for at, row in enumerate(x) if row[0] > 0.1], dtype=None if wrong else torch.long
+        )
+
+    return function(rows, Points, Int64[Tensor, "k"])
+
+
+@breaks("scale", "warning", "changes by 1020")
+def bytes_normalized_as_shares(wrong):
+    return function(lambda x: (x / (1 if wrong else 255) - 0.5) / 0.25, UInt8[Tensor, "3 h w"], Picture)
+
+
+@breaks("unpaired_rows", "warning", "blends the samples of two keys differently")
+def pasted_rows_weighted_the_other_way(wrong):
+    def body(batch, rng):
+        image, target = batch["image"].clone(), batch["target"]
+        rows = int(rng.integers(image.shape[2]))
+        image[:, :, :rows] = batch["image"].flip(0)[:, :, :rows]
+        share = rows / image.shape[2]
+        return {"image": image, "target": target.lerp(target.flip(0), 1 - share if wrong else share)}
+
+    return Changed(Soft, body)
+
+
 @pytest.mark.parametrize("name", TABLE)
 def test_the_mistake_is_found_unless_it_is_meant_and_its_twin_passes(name):
     make, intent, verdict, words = TABLE[name]
@@ -571,6 +638,29 @@ def test_a_fault_is_replayed_or_refused_but_never_passes():
     rare = fault(Changed(Cloud, lambda cloud, rng: {"part": None} if rng.random() < 1e-5 else {}))
     assert "no seed replays it" in str(rare)
     assert rare.__cause__ is None
+
+
+def test_a_model_gets_no_large_ids():
+    largest = []
+
+    def note(self, ids):
+        largest.append(int(ids.max()))
+        return ids
+
+    verify(texts() >> model(note, Ids, ids=Ids))
+    assert 0 < max(largest) < 256
+
+
+def test_a_wiring_error_in_a_call_is_a_fault():
+    stale = source(Mesh) >> PointSampling(["position"], 2)
+    assert isinstance(fault(stale).__cause__, WiringError)
+    assert str(verify(stale >> DropKeys(["faces"]))) == CLEAN
+
+
+def test_a_stage_that_is_tried_alone_may_leave_a_stale_index():
+    inner = (source(Mesh) >> PointSampling(["position"], 2)).named("inner")
+    held_back = source(Mesh) >> When(lambda mesh: False, inner)
+    assert str(verify(held_back >> DropKeys(["faces"]))) == CLEAN
 
 
 def test_a_crash_in_a_draw_is_given_the_users_line():

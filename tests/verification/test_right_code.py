@@ -445,6 +445,22 @@ STEPS = {
             "image": batch["image"] + rng.random() * batch["image"].roll(1, 0).mean((2, 3), True)
         },
     ),
+    "picture-as-shares-of-its-sum": lambda: function(
+        lambda x: (x + 1.0) / (x + 1.0).sum(), UInt8[Tensor, "3 h w"], Float32[Tensor, "3 h w"]
+    ),
+    "picture-less-its-mean": lambda: function(
+        lambda x: x - x.float().mean(), UInt8[Tensor, "3 h w"], Float32[Tensor, "3 h w"]
+    ),
+    "mixup-of-every-label": lambda: Changed(
+        Soft,
+        lambda batch, rng: {
+            "image": batch["image"].lerp(batch["image"].flip(0), rng.random()),
+            "target": batch["target"].maximum(batch["target"].flip(0)),
+        },
+    ),
+    "padding-up-to-a-greatest-length": lambda: floats(
+        lambda x: torch.cat([x, x.new_zeros(64 - len(x))]), "t", "64"
+    ),
     "sixteen-neighbours": lambda: floats(lambda x: torch.cdist(x, x).topk(17).values[:, 1:], "n 3", "n 16"),
 }
 

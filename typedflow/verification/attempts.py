@@ -25,6 +25,8 @@ class Recipe:
     # For a collator: other sizes for its first sample.
     first_resized: Mapping[str, int] = field(default_factory=dict)
     draw: Draw = ORDINARY[0]
+    # Some of torch's losses do not check their ids, and a large one ends the process.
+    runs_models: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Subject:
         if isinstance(sample, Record) and sample.fields.get("index") == schema_of(int):
             # The samples of a batch then get draws of their own.
             values = [{**each, "index": 1 + at} for at, each in enumerate(values)]
-        trial = Trial(self.place, self.surroundings, thorough, recipe.draw)
+        trial = Trial(self.place, self.surroundings, thorough, recipe.draw, recipe.runs_models)
         trial.run(values[0] if count is None else values, made_up=True)
         return Attempt(self, recipe, sizes, any(maker.had_choice for maker in makers), trial)
 

@@ -120,9 +120,8 @@ class Inquiry:
         failure = self._failure
         if failure.kind is FaultKind.BROKEN_PROMISE:
             return failure.code == "typedflow-index" or self._breaks_validator
-        return (
-            failure.kind not in (FaultKind.WRITE, FaultKind.BROKEN_ROW_WISE) and not failure.misfits_in_size
-        )
+        is_certain = failure.kind in (FaultKind.WRITE, FaultKind.BROKEN_ROW_WISE, FaultKind.MISWIRED)
+        return not (is_certain or failure.misfits_in_size)
 
     @property
     def _breaks_validator(self) -> bool:

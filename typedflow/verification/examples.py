@@ -98,6 +98,8 @@ class Values(enum.Enum):
     ENDS = enum.auto()
     # Wider integers are as large as the ids of a vocabulary.
     WIDE = enum.auto()
+    # The usual numbers, and no index points to the last rows.
+    LOW_INDICES = enum.auto()
 
 
 _FLOAT_RANGES = {
@@ -301,6 +303,8 @@ class Maker:
             self.sizes.is_certain(rows) or axis.identity in self.sizes.carried
         ):
             rows = min(rows, 2)
+        if self._kind is Values.LOW_INDICES and axis.identity in self.sizes.carried:
+            rows -= rows // 4
         indices = np.asarray(self._rng.integers(max(rows, 1), size=shape))
         # The last row is where an index that is off by one shows.
         indices.flat[count - 1 :] = rows - 1

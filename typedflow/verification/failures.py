@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
+from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError, WiringError
 from typedflow.support.tracebacks import Line
 from typedflow.verification.claims import BrokenInverse, BrokenRowWise
 from typedflow.verification.draws import Draw
@@ -22,6 +22,8 @@ class FaultKind(enum.Enum):
     NONFINITE = enum.auto()
     BROKEN_INVERSE = enum.auto()
     BROKEN_ROW_WISE = enum.auto()
+    # The types rule it out, whatever the values and the sizes.
+    MISWIRED = enum.auto()
 
 
 _BY_CLASS: dict[type, FaultKind] = {
@@ -61,6 +63,8 @@ class Failure:
 
     @cached_property
     def kind(self) -> FaultKind:
+        if isinstance(self.error, WiringError):
+            return FaultKind.MISWIRED
         if kind := _BY_CODE.get(self.code) or _BY_CLASS.get(type(self.error)):
             return kind
         return FaultKind.REFUSED_INPUT if self.code else FaultKind.CRASH

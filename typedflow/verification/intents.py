@@ -17,6 +17,7 @@ Intent: TypeAlias = Literal[
     "memory",
     "overflow",
     "blended_labels",
+    "scale",
     "limited_input",
 ]
 Marked = TypeVar("Marked")

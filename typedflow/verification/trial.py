@@ -17,6 +17,7 @@ from typedflow.support.generators import generator_states, seed_generators
 from typedflow.verification.breaches import Breach
 from typedflow.verification.claims import Unrepeatable, check_inverse, check_row_wise
 from typedflow.verification.draws import AT_ENDS, ORDINARY, Draw, steer
+from typedflow.verification.examples import Unmakeable
 from typedflow.verification.failures import Failure, FaultKind, Reading
 from typedflow.verification.operations import memory_of, with_watched_arrays
 from typedflow.verification.places import Place
@@ -30,7 +31,12 @@ class Trial:
     """With `thorough`, each stage's claims are tested too, and a random one is run with many draws."""
 
     def __init__(
-        self, root: Place, surroundings: Surroundings, thorough: bool = True, draw: Draw = ORDINARY[0]
+        self,
+        root: Place,
+        surroundings: Surroundings,
+        thorough: bool = True,
+        draw: Draw = ORDINARY[0],
+        runs_models: bool = True,
     ) -> None:
         self.failure: Failure | None = None
         self.reached: set[Place] = set()
@@ -40,6 +46,7 @@ class Trial:
         self.unverified: list[Remark] = []
         self.witness = Witness()
         self._root, self._surroundings, self._thorough, self._draw = root, surroundings, thorough, draw
+        self._runs_models = runs_models
         self._running: list[Place] = []
         self._made_up: object = None
         self._states: dict[str, bytes] = {}
@@ -69,6 +76,8 @@ class Trial:
         place = self._running[-1].child(node.stage, node.name) if self._running else self._root
         if place is None:
             return run()
+        if place.is_model and not self._runs_models:
+            raise Unmakeable("these values are not for a model")
         self._note_draws()
         self._running.append(place)
         self.witness.place, self.witness.reading, self._latest_draw = place, Reading(), self._draw

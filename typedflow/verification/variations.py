@@ -1,5 +1,6 @@
 """What real data brings beyond the usual example: a batch of one, ragged samples, and edge values."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.nodes import Array, axes_in
 from typedflow.verification.arrays import (
     arrays_by_path,
+    declared_arrays,
+    declared_axes,
     first_difference,
     like,
     numbers_by_path,
@@ -25,7 +28,7 @@ from typedflow.verification.causes import UNEQUAL, differs_by_sample
 from typedflow.verification.draws import AT_ENDS
 from typedflow.verification.examples import Values, parts_of
 from typedflow.verification.failures import Failure, FaultKind
-from typedflow.verification.operand_probes import needs_other_form
+from typedflow.verification.operand_probes import needs_other_form, shapes_clash
 from typedflow.verification.places import Place
 from typedflow.verification.properties.batches import mixed_samples, reordered_keys
 from typedflow.verification.properties.overflow import WIDTHS, overflows
@@ -33,9 +36,18 @@ from typedflow.verification.properties.padding import blind_masks, padding_in_ba
 from typedflow.verification.properties.scrambling import scrambles
 from typedflow.verification.properties.survey import visits_of
 from typedflow.verification.reruns import Visit
-from typedflow.verification.sizes import MOST_CHANNELS, counts_samples, fixed_sizes, without_batch, written
+from typedflow.verification.sizes import (
+    MOST_CHANNELS,
+    Sizes,
+    counts_samples,
+    fixed_sizes,
+    without_batch,
+    written,
+)
 
 _MORE_SAMPLES = 7
+# Longer input takes too long to try.
+_LONGEST, _MOST_VALUES = 2048, 2**17
 
 
 class Variations:
@@ -57,10 +69,14 @@ class Variations:
         yield from self._ragged_samples()
         yield from self._more_samples()
         if self._has_users:
+            yield from self._batches_of_a_width()
             yield from self._other_sizes()
             yield from scrambles(self._control.trial, [each.trial for each in self._resized])
             yield from self._promised_sizes()
+            yield from self._long_axes()
+            yield from self._unused_rows()
             yield from self._rare_draws()
+            yield from self._one_sided_values()
             yield from self._constant_fields()
             yield from self._ends_of_ranges()
 
@@ -74,11 +90,17 @@ class Variations:
             self._resized.append(attempt)
         return attempt
 
-    def _batch_of_one(self) -> Iterator[Breach]:
-        subject, used = self._usual.subject, self._usual.sizes.used
-        shapes = (each.shape or () for each in parts_of(subject.schema) if isinstance(each, Array))
+    @property
+    def _arrays(self) -> list[Array]:
+        return [each for each in parts_of(self._usual.subject.schema) if isinstance(each, Array)]
+
+    def _batch_of(self, count: int) -> dict[str, int]:
+        shapes = (each.shape or () for each in self._arrays)
         names = {axis.name for shape in shapes for at, axis in enumerate(shape) if counts_samples(axis, at)}
-        batch = {name: 1 for name in (BATCH.name, *names) if used.get(name, 1) > 1}
+        return {name: count for name in (BATCH.name, *names) if self._usual.sizes.used.get(name, 1) > 1}
+
+    def _batch_of_one(self) -> Iterator[Breach]:
+        batch = self._batch_of(1)
         single = self._resize(batch) if batch else None
         failure = self._failure_in(single)
         if single and failure and not failure.place.intends("mixed_samples"):
@@ -87,6 +109,15 @@ class Variations:
             breaks_type = failure.kind in (FaultKind.BROKEN_PROMISE, FaultKind.REFUSED_INPUT)
             text = "fails on a batch of one sample, which may be the last of an epoch."
             yield Breach.of(failure, text, breaks_type or (loses_axis and failure.kind is FaultKind.CRASH))
+
+    def _batches_of_a_width(self) -> Iterator[Breach]:
+        """Code that finds an axis by its size takes the wrong one when two are equal."""
+        for width in sorted(self._usual.subject.fixed.intersection(range(2, MOST_CHANNELS + 1))):
+            attempt = self._usual.varied(resized=batch) if (batch := self._batch_of(width)) else None
+            for visit in self._visits(attempt) if attempt else ():
+                for breach in () if visit.place in self._doubted else mixed_samples(visit):
+                    self._doubted.add(visit.place)
+                    yield breach._replace(text=f"in a batch of {width}, {breach.text}")
 
     def _more_samples(self) -> Iterator[Breach]:
         """Where values decide how many rows a stage keeps, two samples may keep equally many by chance."""
@@ -200,6 +231,52 @@ class Variations:
                     text = f"fails on an input of just the size that it gives, {written(exact)}."
                     yield Breach.of(failure, text)
 
+    def _lengthened(self, more: int = 0) -> Iterator[dict[str, int]]:
+        """Each guessed axis in turn, beyond the numbers that the stages hold or slice by."""
+        stages = (each for each in self._control.trial.items if each.is_users and not each.is_model)
+        held = {each for place in stages for each in place.objects_in_reach() if type(each) is int}
+        limit = max(
+            (each for each in held | self._control.trial.witness.bounds if each <= _LONGEST), default=0
+        )
+        # An axis that is only indexed, such as a vocabulary, is never cut.
+        carried = {axis.name for each in self._arrays for axis in each.shape or ()}
+        for name in (each for each in self._rows if each in carried & self._usual.sizes.guessed.keys()):
+            longer = {name: max(limit // 32 * 32 + 64, 3 * self._rows[name]) + more}
+            sizes = Sizes(self._usual.sizes.used | longer)
+            if all(math.prod(sizes.shape(each)) <= _MOST_VALUES for each in self._arrays):
+                yield longer
+
+    def _long_axes(self) -> Iterator[Breach]:
+        """The other side of a truncation. Code that has none may well have a greatest length, and crash."""
+        for long, longer in zip(self._lengthened(), self._lengthened(32), strict=False):
+            if (failure := self._failure_in(self._usual.varied(resized=long))) is None:
+                continue
+            text = f"fails on a long input, with {written(long)}."
+            if failure.kind is FaultKind.BROKEN_PROMISE:
+                yield Breach.of(failure, text, is_fault=not failure.place.is_model)
+            elif failure.kind is FaultKind.NONFINITE or (failure.operation and failure.place.is_model):
+                again = self._failure_in(self._usual.varied(resized=longer))
+                if again and failure.is_like(again) and _shapes(failure) == _shapes(again):
+                    yield Breach.of(failure, f"{text} Look at what its truncation leaves.")
+
+    def _unused_rows(self) -> Iterator[Breach]:
+        """The largest index does not tell how many rows there are."""
+        if self._usual.recipe.values is Values.USUAL and any(each.index for each in self._arrays):
+            failure = self._failure_in(self._usual.varied(values=Values.LOW_INDICES))
+            if failure and (
+                failure.misfits_in_size or (failure.operation and shapes_clash(failure.operation))
+            ):
+                yield Breach.of(failure, "fails when no index points to the last rows.", is_fault=True)
+
+    def _one_sided_values(self) -> Iterator[Breach]:
+        """A threshold then picks every row or none. The size of the result is not judged, but its form is."""
+        for values in (Values.NEAR_ZERO, Values.LARGE):
+            failure = self._failure_in(self._usual.varied(values=values, runs_models=False))
+            if failure and failure.kind is FaultKind.BROKEN_PROMISE and _has_other_form(failure):
+                text = "breaks its promise when all values lie on one side of a threshold."
+                yield Breach.of(failure, text, is_fault=True)
+                return
+
     def _rare_draws(self) -> Iterator[Breach]:
         """A random stage has run with these by itself. Now its results reach the later stages."""
         for draw in (AT_ENDS[0], AT_ENDS[-1]) if self._usual.trial.random else ():
@@ -228,7 +305,7 @@ class Variations:
         wrapping: set[Place] = set()
         # Ids are narrowed to 16 bits by a misjudgement, and to 8 only where they are known to be few.
         for values, widths in [(Values.ENDS, WIDTHS), *[(Values.WIDE, (16,))] * self._has_wide_integers]:
-            attempt = self._usual.varied(values=values)
+            attempt = self._usual.varied(values=values, runs_models=values is not Values.WIDE)
             for visit in self._visits(attempt) if attempt else ():
                 for breach in () if visit.place in wrapping else overflows(visit, widths):
                     wrapping.add(visit.place)
@@ -236,11 +313,26 @@ class Variations:
 
     @property
     def _has_wide_integers(self) -> bool:
-        arrays = (each for each in parts_of(self._usual.subject.schema) if isinstance(each, Array))
-        return any(each.dtypes and each.dtypes & {"int32", "int64"} and not each.index for each in arrays)
+        return any(
+            each.dtypes and each.dtypes & {"int32", "int64"} and not each.index for each in self._arrays
+        )
 
     def _visits(self, attempt: Attempt) -> list[Visit]:
         return visits_of(attempt.trial.items, self._usual.trial.random)
+
+
+def _has_other_form(failure: Failure) -> bool:
+    """Whether a result has another dtype or number of axes than is promised."""
+    promised, result = (
+        failure.place.edge.output,
+        Visit(failure.place, failure.item, False).result(failure.item),
+    )
+    shaped = {path for path, each in declared_arrays(promised, result).items() if each.shape is not None}
+    return failure.code == "typedflow-dtype" or bool(shaped - declared_axes(promised, result).keys())
+
+
+def _shapes(failure: Failure) -> list[tuple[int, ...]]:
+    return [tuple(each.shape) for each in arrays_by_path(failure.item).values()]
 
 
 def _reads_last(attempt: Attempt, place: Place, length: int) -> bool:

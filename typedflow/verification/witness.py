@@ -34,6 +34,8 @@ class Witness:
         self.reshapes: list[Reshape] = []
         # For each squeeze, its stage and the numbers of axes before and after.
         self.squeezes: set[tuple[Place, int, int]] = set()
+        # The bounds of slices, beyond which a stage may act in another way.
+        self.bounds: set[int] = set()
         # The line of the first write to each block of memory.
         self.writes: dict[int | None, Line | None] = {}
         self._failed: tuple[Exception, Operation] | None = None
@@ -84,6 +86,8 @@ class Witness:
             self._latest_layer = Operation(type(layer).__name__, layer, args, {})
 
     def _note_result(self, place: Place, operation: Operation, result: Any) -> None:
+        for part in (each for each in operation.arguments if isinstance(each, slice)):
+            self.bounds |= {abs(each) for each in (part.start, part.stop) if isinstance(each, int)}
         if is_reshape(operation, result) and is_called_by_author():
             before, after = tuple(operation.operands[0].shape), tuple(result.shape)
             self.reshapes.append(Reshape(place, current_line(place), before, after))

@@ -27,7 +27,7 @@ from typedflow.verification.arrays import (
     with_arrays,
 )
 from typedflow.verification.breaches import Breach
-from typedflow.verification.draws import ORDINARY
+from typedflow.verification.draws import ORDINARY, Draw
 from typedflow.verification.reruns import Visit
 from typedflow.verification.sizes import counts_samples, is_batch, joins_samples, spans_batch
 
@@ -35,6 +35,8 @@ from typedflow.verification.sizes import counts_samples, is_batch, joins_samples
 _PARTS = 8
 # So many samples, and so many draws, make it unlikely that two permutations agree by chance.
 _SHUFFLED, _SHUFFLES = 8, 3
+# A share that is an area is rounded to whole pixels.
+_SHARE_TOLERANCE = 0.15
 _ALONG_THE_BATCH = "Look for a statistic, a softmax or an attention that runs along the axis of the batch."
 _BY_PLACE = "Look for an index, a slice or a repeat along the axis of the batch."
 
@@ -255,6 +257,45 @@ def unpaired_samples(visit: Visit) -> Iterator[Breach]:
                 text = f"moves the samples of {keys} differently. Use one permutation for both."
                 yield Breach(visit.place, "unpaired_rows", text)
                 return
+
+
+def unequal_blends(visit: Visit) -> Iterator[Breach]:
+    """Where a random stage blends the samples of two keys, a sample has the same share in both."""
+    inputs = _samples_in_input(visit)
+    if (
+        not visit.is_random
+        or visit.place.is_model
+        or any(each != _Samples(0, False) for each in inputs.values())
+    ):
+        return
+    floats = [path for path, each in arrays_by_path(visit.item).items() if path in inputs and is_float(each)]
+    for draw in ORDINARY if len(floats) > 1 else ():
+        blends = {path: shares for path in floats if (shares := _shares(visit, path, draw)) is not None}
+        for (first, ours), (second, theirs) in itertools.combinations(blends.items(), 2):
+            at = np.abs(ours - theirs).argmax()
+            if abs(ours[at] - theirs[at]) > _SHARE_TOLERANCE:
+                text = (
+                    f"blends the samples of two keys differently: one makes up {ours[at]:.0%} of "
+                    f"{show_path(first)}, and {theirs[at]:.0%} of {show_path(second)}. Use the same weights."
+                )
+                yield Breach(visit.place, "unpaired_rows", text)
+                return
+
+
+def _shares(visit: Visit, path: Path, draw: Draw) -> Numbers | None:
+    """That of the first sample in each result. None unless the results are weighted sums of several."""
+    shape = arrays_by_path(visit.item)[path].shape
+    first = np.zeros(shape)
+    first[:1] = 1
+    means = []
+    for numbers in (first * 0, first, 1 - first, 2 + first * 0):
+        result = numbers_by_path(visit.result(replaced(visit.item, path, numbers), draw)).get(path)
+        if result is None or not result.size or result.shape[:1] != shape[:1]:
+            return None
+        means.append(result.reshape(len(result), -1).mean(axis=1))
+    own, others, twice = np.array(means[1:]) - means[0]
+    is_sum = np.allclose(own + others, twice / 2, atol=1e-4) and (twice > 1e-2).all()
+    return own / (own + others) if is_sum and (np.minimum(own, others) > 1e-3).any() else None
 
 
 def reordered_keys(visit: Visit) -> Iterator[Breach]:

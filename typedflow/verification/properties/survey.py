@@ -5,13 +5,14 @@ from typing import Any
 
 from typedflow.verification.breaches import Breach
 from typedflow.verification.places import Place
-from typedflow.verification.properties.batches import mixed_samples, unpaired_samples
+from typedflow.verification.properties.batches import mixed_samples, unequal_blends, unpaired_samples
 from typedflow.verification.properties.indices import misled_indices
 from typedflow.verification.properties.labels import blended_labels
 from typedflow.verification.properties.overflow import overflows
 from typedflow.verification.properties.padding import padding_under_masks
 from typedflow.verification.properties.pairing import unpaired_rows
 from typedflow.verification.properties.repeating import differs_by_draw, fixed_augmentation, unrepeatable
+from typedflow.verification.properties.scaling import misscaled_pictures
 from typedflow.verification.properties.turning import unturned_vectors
 from typedflow.verification.reruns import Visit
 from typedflow.verification.sequences import sequences_in
@@ -32,6 +33,7 @@ def breaches_in(trial: Trial, root: Place, is_whole: bool, checks_overflow: bool
         if is_whole:
             yield from unpaired_rows(sequence)
             yield from unturned_vectors(sequence)
+            yield from misscaled_pictures(sequence)
         yield from blended_labels(sequence)
     for visit in visits_of(trial.items, trial.random):
         yield from (breaches := [*unrepeatable(visit)])
@@ -40,6 +42,6 @@ def breaches_in(trial: Trial, root: Place, is_whole: bool, checks_overflow: bool
             continue
         yield from fixed_augmentation(visit)
         yield from misled_indices(visit)
-        yield from unpaired_samples(visit)
+        yield from [*unpaired_samples(visit)] or unequal_blends(visit)
         yield from [*mixed_samples(visit)] or padding_under_masks(visit)
         yield from overflows(visit) if checks_overflow else ()
