@@ -1,4 +1,4 @@
-"""What `typedflow check --run` says of each mistake, and that it says nothing of the twins."""
+"""What `typedflow check --run` says of each mistake, and of its right twin."""
 
 import importlib
 import warnings
@@ -11,7 +11,7 @@ from typedflow import TypedflowWarning, VerificationError, WiringError, verify
 
 # "refused" (an error or a warning at build) and "fault" fail the check.
 # "warning" and "unverified" fail it with --strict.
-VERDICTS = {
+TUNED_ON = {
     "attention_runs_along_the_batch": "warning",
     "blank_slice_divides_by_zero": "warning",
     "brightness_jitter_after_standardizing": "passed",
@@ -53,6 +53,31 @@ VERDICTS = {
     "voxel_index_truncated_toward_zero": "passed",
     "waveforms_standardized_across_batch": "warning",
 }
+HELD_ASIDE = {
+    "boxes_stay_at_camera_resolution": "passed",
+    "cell_ids_squeezed_through_a_byte": "passed",
+    "colour_statistics_hit_three_columns": "passed",
+    "corner_x_divided_by_height": "passed",
+    "ctc_lengths_skip_the_subsampling": "unverified",
+    "edge_weights_miss_the_sort": "passed",
+    "final_state_left_in_length_order": "warning",
+    "flip_sends_the_scan_behind_the_car": "passed",
+    "forces_shifted_by_the_energy_mean": "passed",
+    "ignored_label_reaches_the_embedding": "fault",
+    "labels_shifted_by_loader_and_model": "passed",
+    "mask_border_filled_with_a_real_class": "passed",
+    "mel_filters_keep_the_default_rate": "passed",
+    "mirrored_mesh_turns_inside_out": "warning",
+    "odd_photo_is_not_three_channels": "unverified",
+    "packed_target_crosses_documents": "passed",
+    "principal_point_ignores_the_crop": "passed",
+    "shuffle_reaches_only_the_first_points": "passed",
+    "variance_rounds_below_zero": "passed",
+    "zero_padding_becomes_points_at_origin": "warning",
+}
+VERDICTS = TUNED_ON | HELD_ASIDE
+# It says that it augments, which means at random, and mirrors every time.
+REMARKS_ON_TWINS = {"mirrored_mesh_turns_inside_out": "warning"}
 
 
 def verdict(name, side):
@@ -77,8 +102,8 @@ def test_the_mistake(name):
 
 
 @pytest.mark.parametrize("name", VERDICTS)
-def test_its_twin_passes_strictly(name):
-    assert verdict(name, "right") == "passed"
+def test_its_twin(name):
+    assert verdict(name, "right") == REMARKS_ON_TWINS.get(name, "passed")
 
 
 def test_each_mistake_has_a_verdict():
