@@ -488,12 +488,24 @@ def test_a_replay_that_may_have_passed_by_chance_says_so():
     with pytest.warns(TypedflowWarning, match="may be chance: it drew from the global generators"):
         replay(error)
 
+    class Unlucky(Processor[Cloud, Cloud]):
+        def __call__(self, sample):
+            # The first number of one of verify's own generators.
+            return {} if self.rng().random() == np.random.default_rng(1).random() else sample
+
+    with pytest.warns(TypedflowWarning, match="numbers that verify had chosen"):
+        replay(raised(verify, Unlucky(), kind=CheckError))
+
+
+def test_a_branch_that_verify_has_forced_is_not_replayed():
     class Rare(Processor[Cloud, Cloud]):
         def __call__(self, sample):
             return sample if self.rng().random() > 1e-4 else {}
 
-    with pytest.warns(TypedflowWarning, match="numbers that verify had chosen"):
-        replay(raised(verify, Rare(), kind=CheckError))
+    error = raised(verify, Rare(), kind=CheckError)
+    assert "no seed replays it" in str(error)
+    with pytest.raises(TypedflowError, match="holds no call of a stage"):
+        replay(error)
 
 
 def test_an_error_says_so_if_its_index_does_not_settle_its_draws():
