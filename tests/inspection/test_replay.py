@@ -488,16 +488,15 @@ def test_a_replay_that_may_have_passed_by_chance_says_so():
     with pytest.warns(TypedflowWarning, match="may be chance: it drew from the global generators"):
         replay(error)
 
-    class Unlucky(Processor[Cloud, Cloud]):
+
+def test_a_fault_that_verify_finds_is_replayed_unless_it_has_forced_the_branch():
+    class Common(Processor[Cloud, Cloud]):
         def __call__(self, sample):
-            # The first number of one of verify's own generators.
-            return {} if self.rng().random() == np.random.default_rng(1).random() else sample
+            return {} if 0.3 < self.rng().random() < 0.7 else sample
 
-    with pytest.warns(TypedflowWarning, match="numbers that verify had chosen"):
-        replay(raised(verify, Unlucky(), kind=CheckError))
+    with pytest.raises(CheckError, match='the key "x" is missing'):
+        replay(raised(verify, Common(), kind=CheckError))
 
-
-def test_a_branch_that_verify_has_forced_is_not_replayed():
     class Rare(Processor[Cloud, Cloud]):
         def __call__(self, sample):
             return sample if self.rng().random() > 1e-4 else {}

@@ -34,7 +34,6 @@ class _Outcome(NamedTuple):
     result: Any
     error: Exception | None
     wrote: bool
-    used_rng: bool
 
     def repeats(self, first: BaseException, incident: Incident) -> bool:
         """Whether the stage has raised the same class at the same line, and has left its input alone."""
@@ -80,9 +79,9 @@ def replay(error: BaseException) -> Any:
                 visit.set_generators()
                 outcome = _run(scene, given := unwritten, incident.debug)
         if outcome.error is None:
-            if drew_anew or (incident.scene.is_steered and outcome.used_rng):
-                why = "from the global generators" if drew_anew else "numbers that verify had chosen"
-                warn(f"{incident.path} has not failed again, but that may be chance: it drew {why}.")
+            if drew_anew:
+                why = "it drew from the global generators"
+                warn(f"{incident.path} has not failed again, but that may be chance: {why}.")
             return outcome.result
         # The replay's own error has no stages before it to go back to.
         incident.attach(outcome.error)
@@ -197,7 +196,7 @@ def _run(scene: Scene, given: Given, debug: bool) -> _Outcome:
     finally:
         per_thread.call = before
     wrote = [*map(id, leaves)] != [*map(id, _flat(item))]
-    return _Outcome(result, error, wrote, used_rng=bool(call.scratch.generators))
+    return _Outcome(result, error, wrote)
 
 
 def _flat(item: object) -> list[object]:

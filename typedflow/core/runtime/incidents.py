@@ -14,7 +14,6 @@ from typedflow.core.runtime.call import Arguments, Arrival, Call, Frame, Node, R
 from typedflow.core.runtime.copies import private_copy, unaliased
 from typedflow.core.runtime.kept import KeptInput
 from typedflow.core.runtime.parcels import Parcel
-from typedflow.core.runtime.randomness import is_steered
 from typedflow.core.runtime.snapshots import versions_of
 from typedflow.core.runtime.torch_modes import TorchModes
 from typedflow.schema.edges import Edge
@@ -52,8 +51,6 @@ class Scene:
     repeats: Sequence[object]
     epoch: int | None
     torch_modes: TorchModes
-    # Whether a watcher had chosen the stage's random numbers, as `verify` does.
-    is_steered: bool
 
     @classmethod
     def of(cls, call: Call, kept: KeptInput) -> Self:
@@ -73,7 +70,6 @@ class Scene:
             scratch.repeats,
             scratch.epoch,
             TorchModes.current(),
-            is_steered(call),
         )
 
 

@@ -49,12 +49,6 @@ def generator_for(call: Call) -> np.random.Generator:
     return generator
 
 
-def is_steered(call: Call) -> bool:
-    """Whether the stage at work was handed a generator of another class than its own."""
-    held = call.scratch.generators.get(id(call.frames[-1]))
-    return held is not None and type(held[1]) is not type(stable_generator())
-
-
 def circumstances(call: Call) -> str:
     """The epoch and the seed of the stage at work, and what else its draws go by, for a message."""
     (entered, _, _), (_, item, _), scratch = call.arrival, call.frames[-1], call.scratch
