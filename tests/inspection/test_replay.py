@@ -303,6 +303,24 @@ def test_an_input_in_doubt_is_replayed_with_a_warning_if_the_call_s_start_is_los
         assert_replays(error)
 
 
+def test_an_input_in_doubt_is_refused_if_the_stage_no_longer_fails_on_it():
+    @stage
+    def once(sample: Cloud) -> Cloud:
+        was_positive = bool(sample["x"].gt(0).all())
+        sample["x"].neg_()
+        assert not was_positive
+        return sample
+
+    def shrink(sample):
+        return {"x": sample["x"][:2].abs() + 1}
+
+    samples = cloud()
+    error = raised(source(Cloud) >> shrink >> once, samples, kind=AssertionError)
+    samples["x"].zero_()
+    with pytest.raises(TypedflowError, match="does not fail on it as before"):
+        replay(error)
+
+
 LOADED = {
     "rare branch": lambda: [Jitter(), When(lambda sample: sample["epoch"] > 2, Fail(chance=0.2))],
     "global draws": lambda: [Shake(), gamble],

@@ -67,10 +67,18 @@ def replay(error: BaseException) -> Any:
     with generators_kept(cuda=True), reports_kept():
         if incident.origin and not incident.origin.is_watched:
             return incident.restarter()(None)
-        scene, given = _prepared(incident)
+        scene, given, is_in_doubt = _prepared(incident)
         states = generator_states()
         outcome = _run(scene, given, incident.debug)
         drew_anew = states != generator_states() and not incident.sets_generators
+        if is_in_doubt:
+            doubt = "gets its input as it left it, as its call cannot be made again up to there"
+            if not outcome.repeats(first, incident):
+                raise TypedflowError(
+                    f"{incident.path} cannot be replayed: it {doubt}, and does not fail on it as before. "
+                    "Run the pipeline on the item that the error names, with its seed and epoch."
+                )
+            warn(f"{incident.path} {doubt}.")
         is_typed = not scene.stages.open()[-1]._may_write
         if is_typed and not (incident.may_be_written or outcome.repeats(first, incident)):
             # Nothing counts the edits of a dict, so a typed stage that made one shows it only now.
@@ -108,13 +116,14 @@ def first_incident(error: object) -> tuple[BaseException, Incident]:
     )
 
 
-def _prepared(incident: Incident) -> tuple[Scene, Given]:
-    """The stages and the input, with the global generators set as the stage found them."""
+def _prepared(incident: Incident) -> tuple[Scene, Given, bool]:
+    """The stages, the input, and whether the stage may have changed that. The global generators are set."""
     scene = incident.scene
     stages, held = scene.stages.get(), scene.given.get()
     if stages and held and not (incident.may_be_written or incident.sets_generators):
-        return scene, held
+        return scene, held, False
     visit = _visit(incident)
+    is_in_doubt = held is not None and incident.may_be_written and visit is None
     if held and incident.may_be_written:
         held = _unwritten(incident, held, visit)
     elif visit and not held and not visit.is_by_chance:
@@ -123,7 +132,7 @@ def _prepared(incident: Incident) -> tuple[Scene, Given]:
         visit.set_generators()
         scene = visit.scene
     _opened(incident, "pipeline", scene.stages)
-    return scene, held or _opened(incident, "input", incident.scene.given)
+    return scene, held or _opened(incident, "input", incident.scene.given), is_in_doubt
 
 
 def _opened(incident: Incident, what: str, parcel: Parcel[Value]) -> Value:
@@ -152,7 +161,6 @@ def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
     if isinstance(held.item, Iterator) and (visit is None or visit.scene.given.open().item is held.item):
         raise TypedflowError(f"{incident.path} cannot be replayed: it has used up its input. Give it a list.")
     if visit is None:
-        warn(f"{incident.path} gets its input as it left it, as its call cannot be made again up to there.")
         return held
     anew = visit.scene.given.open()
     if isinstance(held.item, Iterator):
@@ -180,7 +188,7 @@ def _run(scene: Scene, given: Given, debug: bool) -> _Outcome:
     call = Call()
     call.frames = list(zip(outer, given.outer_items, scene.ordinals, strict=False))
     call.arrival, call.modes = given.arrival, Modes(debug=debug or current_modes().debug)
-    # With a watcher, a new error does not look for the maker of a NaN among stages that have not run.
+    # With a watcher, a new error gets no note on NaN, which `replay` adds with its maker.
     call.spare = Scratch(scene.root_key, scene.repeats, _uncounted, given.edge, scene.epoch)
     memo: dict[int, Any] = {}
     with scene.torch_modes.entered():
