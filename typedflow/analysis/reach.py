@@ -10,6 +10,8 @@ from typedflow.mypy import names
 
 # `node = node.parent` would make a name longer for ever.
 _MOST_PARTS = 8
+# What following a module raises if this Python cannot read or parse it.
+UNREADABLE = (SyntaxError, ValueError, OSError, RecursionError)
 
 
 def reach_of(modules: Iterable[str], library: Library, ahead: Iterable[str] = ()) -> "Reach | None":
@@ -22,14 +24,15 @@ def reach_of(modules: Iterable[str], library: Library, ahead: Iterable[str] = ()
         for module in modules:
             reach.follow(module)
         reach.uses_typedflow = "typedflow" in reach.modules
-        for module, _, name in (each.rpartition(".") for each in names.LOOKED_UP * reach.uses_typedflow):
-            reach.follow(module, [name])
-        for module in ahead if reach.uses_typedflow else ():
-            reach.follow(module, found.interface.aliases if (found := library[module]) else ())
+        if reach.uses_typedflow:
+            for module, _, name in (each.rpartition(".") for each in names.LOOKED_UP):
+                reach.follow(module, [name])
+            for module in ahead:
+                reach.follow(module, found.interface.aliases if (found := library[module]) else ())
         # It only grows, since mypy checks a library anew whenever it reads more or less of it.
         for module in library.cache.reached:
             reach.follow(module)
-    except (SyntaxError, ValueError, OSError, RecursionError):
+    except UNREADABLE:
         return None
     library.cache.reached = {name for name, module in reach.modules.items() if not module.is_checked}
     return reach

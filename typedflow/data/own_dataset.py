@@ -20,8 +20,9 @@ from typedflow.data.store.manifest import read_manifest
 from typedflow.data.tensors import check_finite, check_rows
 from typedflow.loader.cases import case_name
 from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.nodes import BOOKKEEPING
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.fields import BOOKKEEPING, spec_fields
+from typedflow.specs.fields import spec_fields
 
 
 class OwnDataset(Protocol):

@@ -4,9 +4,9 @@ from typedflow.core.translate.to_schema import schema_of
 from typedflow.data.config.protocol import DataConfig
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.fit import fit
-from typedflow.schema.nodes import Record
+from typedflow.schema.nodes import BOOKKEEPING, Record
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.fields import BOOKKEEPING, SampleField, sample_record, spec_fields
+from typedflow.specs.fields import SampleField, sample_record, spec_fields
 
 _REGENERATE = "If the spec has changed, run `typedflow generate` again."
 

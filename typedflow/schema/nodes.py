@@ -16,6 +16,8 @@ from typedflow.schema.marks import MARKS, Columns, Indexes, Kind, Mark, Normaliz
 
 MAX_NESTING = 32
 MAX_TYPE_PARTS = 100_000
+# The keys that say which sample a record is, and of which epoch.
+BOOKKEEPING = ("index", "epoch")
 
 
 @dataclass(frozen=True)

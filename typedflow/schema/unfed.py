@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 from typedflow.schema import dtypes
 from typedflow.schema.fit import fit
-from typedflow.schema.nodes import Instance, Record, Schema, arrays_in, map_arrays
+from typedflow.schema.nodes import BOOKKEEPING, Instance, Record, Schema, arrays_in, map_arrays
 from typedflow.schema.wording import quoted
 
-# A loader adds these to every sample, so it says nothing that they go unused.
-_BOOKKEEPING = ("index", "epoch")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 # Letters alone cannot tell an abbreviation from another word: `pos` is `position`, and not `pose`.
 _SPELLINGS = {
@@ -113,7 +111,7 @@ def _among_keys(produced: Record, wanted: Record, others_pass: bool) -> Iterator
     absent = absent.intersection(produced.gone) if produced.open else absent
     if not absent:
         return
-    unused = sorted(produced.fields.keys() - {*wanted.fields, *produced.used, *_BOOKKEEPING})
+    unused = sorted(produced.fields.keys() - {*wanted.fields, *produced.used, *BOOKKEEPING})
     for key in sorted(absent):
         for other in unused:
             if _may_be_meant(other, produced.fields[other], key, wanted.fields[key], others_pass):

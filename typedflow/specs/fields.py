@@ -8,10 +8,8 @@ from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema import dtypes
 from typedflow.schema.axes import BATCH, Axis, fixed
 from typedflow.schema.marks import Kind, KindName, Unit
-from typedflow.schema.nodes import TENSOR, Array, Record, Schema
+from typedflow.schema.nodes import BOOKKEEPING, TENSOR, Array, Record, Schema
 from typedflow.specs.model import ModelDataSpecs
-
-BOOKKEEPING = ("index", "epoch")
 
 
 class SampleField(NamedTuple):

@@ -13,9 +13,9 @@ from typedflow.schema.edges import INPUT, Step, connect
 from typedflow.schema.effects.frames import marked_kinds
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.marks import KindName
-from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema
+from typedflow.schema.nodes import ANY_RECORD, ANYTHING, BOOKKEEPING, Array, Record, Schema
 from typedflow.schema.uses import KeyUse
-from typedflow.specs.fields import BOOKKEEPING, SampleField, sample_record
+from typedflow.specs.fields import SampleField, sample_record
 from typedflow.stages import DuplicateKeys
 from typedflow.surrogate.missing import Missing
 

@@ -23,6 +23,7 @@ from typedflow.schema import nodes
 from typedflow.schema.errors import ConfigError, LimitError
 from typedflow.schema.messages import show
 from typedflow.schema.nodes import (
+    BOOKKEEPING,
     Anything,
     Array,
     Constant,
@@ -45,8 +46,6 @@ Value = TypeVar("Value")
 MAX_VALUES = 2**28
 # The dtype to make is the first of these that a type admits.
 _USUAL_DTYPES = ("float32", "int64", "float64", "int32", "uint8", "bool", "complex64")
-# Samples from a loader always have these keys, so stages count on them.
-_BOOKKEEPING = ("index", "epoch")
 _CONTAINERS = (list, tuple, set, frozenset, collections.deque)
 _MAPPINGS = (dict, collections.OrderedDict)
 _ELEMENTS = 2
@@ -164,7 +163,7 @@ class Maker:
     def _record(self, record: Record) -> dict[str, Any]:
         made = {}
         for key, schema in record.fields.items():
-            optional = key in record.optional and key not in _BOOKKEEPING
+            optional = key in record.optional and key not in BOOKKEEPING
             self.had_choice |= optional
             try:
                 if not (optional and self._lean):

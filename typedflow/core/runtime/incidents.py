@@ -17,6 +17,7 @@ from typedflow.core.runtime.parcels import Parcel
 from typedflow.core.runtime.snapshots import versions_of
 from typedflow.core.runtime.torch_modes import TorchModes
 from typedflow.schema.edges import Edge
+from typedflow.schema.nodes import BOOKKEEPING
 from typedflow.support.numbers import plain
 
 # It makes a call again from its start, under a watcher.
@@ -210,7 +211,7 @@ def _may_be_written(node: Node, kept: KeptInput) -> bool:
 def _identity(item: object, done: dict[int, object]) -> object:
     if id(item) not in done:
         if isinstance(item, Mapping):
-            done[id(item)] = {key: plain(item[key]) for key in ("index", "epoch") if key in item}
+            done[id(item)] = {key: plain(item[key]) for key in BOOKKEEPING if key in item}
         elif isinstance(item, list | tuple) and item and isinstance(item[0], Mapping):
             done[id(item)] = [_identity(each, done) for each in item]
     return done.get(id(item))

@@ -15,7 +15,8 @@ from typedflow.lsp.configs.mending import mended
 from typedflow.lsp.configs.settings import Settings, choices, description
 from typedflow.lsp.configs.stand_ins import stand_in
 from typedflow.schema.messages import show
-from typedflow.specs.fields import BOOKKEEPING, scalable_keys, weight_keys
+from typedflow.schema.nodes import BOOKKEEPING
+from typedflow.specs.fields import scalable_keys, weight_keys
 from typedflow.specs.forms import NameKind
 from typedflow.specs.yaml_file import normalized
 from typedflow.specs.yaml_words import Word, words_in

@@ -164,9 +164,7 @@ class Survey:
         for argument in arguments:
             strings = list(_keys_in(argument, self.site))
             incoming.update(strings)
-            for each in strings:
-                taken = frozenset(other.value for other in strings if other is not each)
-                yield Mention(each, record, taken=taken, blamed=operand)
+            yield from _side_by_side([Mention(each, record, blamed=operand) for each in strings])
         passage = self.flow.passage_of(call)
         if passage and isinstance(after := passage.last.output, Record):
             strings = [each for each in get_subexpressions(call) if isinstance(each, StrExpr)]
@@ -177,9 +175,9 @@ class Survey:
         if any(isinstance(each, nodes.RefExpr) and each.fullname == names.COMPUTED for each in makers):
             record, operand = self._arriving_at(decorated)
             parameters = [each for each in decorated.func.arguments if not each.kind.is_star()]
-            for each in parameters:
-                taken = frozenset(other.variable.name for other in parameters if other is not each)
-                yield Mention(each, record, taken=taken, blamed=operand, function=decorated.func)
+            yield from _side_by_side(
+                [Mention(each, record, blamed=operand, function=decorated.func) for each in parameters]
+            )
 
     def _in_subscript(self, owner: Expression, key: StrExpr) -> Iterator[Mention]:
         if (ports := self._with_ports(owner)) is not None:
@@ -216,10 +214,16 @@ class Survey:
         is_display = isinstance(feeds, nodes.DictExpr | nodes.SetExpr)
         edge = self.alone(stage) if is_display else None
         if edge and isinstance(edge.produced, Record):
-            strings = list(_keys_in(feeds, self.site))
-            for each in strings:
-                taken = frozenset(other.value for other in strings if other is not each)
-                yield Mention(each, replace(edge.produced, ports=True), taken=taken, blamed=stage)
+            ports = replace(edge.produced, ports=True)
+            yield from _side_by_side(
+                [Mention(each, ports, blamed=stage) for each in _keys_in(feeds, self.site)]
+            )
+
+
+def _side_by_side(mentions: list[Mention]) -> Iterator[Mention]:
+    """Each, with the keys of the others as taken."""
+    for each in mentions:
+        yield replace(each, taken=frozenset(other.key for other in mentions if other is not each))
 
 
 def _keys_in(expression: Expression, site: Site) -> Iterator[StrExpr]:

@@ -23,7 +23,7 @@ from typedflow.analysis.checker import check, configured
 from typedflow.analysis.findings import Finding
 from typedflow.analysis.interface_cache import InterfaceCache
 from typedflow.analysis.library import Library
-from typedflow.analysis.reach import Reach, reach_of
+from typedflow.analysis.reach import UNREADABLE, Reach, reach_of
 from typedflow.lsp.python.aero import LoadedConfigs
 from typedflow.lsp.python.flow import Flow
 from typedflow.lsp.python.plugin import EditorPlugin
@@ -96,7 +96,7 @@ class ResidentBuild:
         if self._other_texts() != self._others or self.watch.has_changed() or self._plugin.has_old_configs():
             return False
         before = self._needs(self._reach) | set(self._result.manager.modules if self._result else ())
-        with suppress(SyntaxError, ValueError, OSError, RecursionError):
+        with suppress(*UNREADABLE):
             grows = self._reach.grows_with(self._module)
             return self._run == self.runs and not grows and self._needs(self._reach) <= before
         return False
