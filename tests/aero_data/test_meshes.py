@@ -106,7 +106,7 @@ def test_a_cut_file_is_never_misread_and_vtk_prints_nothing(tmp_path, capfd, fil
 @pytest.mark.parametrize("file", ["m.vtp", "m.vtk", "m.stl"])
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("<html>Not found</html>", "damaged"), ("version https://git-lfs.github.com", "git lfs pull")],
+    [("<html>Not found</html>", "cannot be read as"), ("version https://git-lfs.github.com", "git lfs pull")],
 )
 def test_something_else_in_place_of_a_mesh(tmp_path, file, text, message):
     mesh_case(tmp_path, ball(), file).write_text(text)

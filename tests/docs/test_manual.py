@@ -9,7 +9,7 @@ from tests.docs.page import FENCE
 from typedflow import TypeMismatchException
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WITH_CODE = [
     page for page in PAGES if re.search("^```(python|console)", page.read_text("utf-8"), re.MULTILINE)
 ]

@@ -7,6 +7,9 @@ from pathlib import Path
 from typedflow.schema.errors import DataError, TypedflowError, TypedflowWarning
 from typedflow.schema.wording import quoted
 from typedflow.support.files import HEAD_BYTES, placeholder_fault
+from typedflow.support.memory import machine_memory
+
+_SMALLER = "If that size is right, export a part of it."
 
 
 @contextmanager
@@ -19,11 +22,15 @@ def naming(case: str, key: str) -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Around a library's parser, which fails on a damaged file with whatever class it runs into."""
+    """Around a library's parser, which fails on a file with whatever class it runs into."""
     try:
         yield
-    except (TypedflowError, TypedflowWarning, ImportError, MemoryError, PermissionError):
+    except (TypedflowError, TypedflowWarning, ImportError, PermissionError):
         raise
+    except MemoryError as error:
+        raise DataError(
+            f"{path}: declares more values than this machine's memory holds. {_SMALLER}"
+        ) from error
     except Exception as error:
         said = str(error).strip().partition("\n")[0][:300]
         raise DataError(f"{unreadable(path, kind)} ({type(error).__name__}: {said})") from error
@@ -38,5 +45,20 @@ def file_head(path: Path) -> bytes:
     return head
 
 
+def require_room(path: Path, what: str, size: int) -> None:
+    """Before `size` bytes are read. Linux would grant them, and kill the process once they are filled."""
+    if size > (memory := machine_memory()):
+        raise DataError(
+            f"{path}: {what} would take {size / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. "
+            + _SMALLER
+        )
+
+
 def unreadable(path: Path, kind: str) -> DataError:
-    return DataError(f"{path}: the file is cut short, damaged, or not {kind}. Write or copy it again.")
+    """For a failure that a sound file may cause too, by a part of its format that the reader lacks."""
+    return DataError(f"{path}: cannot be read as {kind}. If it is cut short, write or copy it again.")
+
+
+def damaged(path: Path, evidence: str) -> DataError:
+    """For a file that contradicts itself or its format."""
+    return DataError(f"{path}: is cut short or damaged: {evidence}. Write or copy it again.")

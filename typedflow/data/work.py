@@ -1,10 +1,12 @@
 """Going through a data set's cases, here or on workers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Protocol, TypeVar
 
 from typedflow.runners.executors import open_executor, ordered_map
+from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 Result = TypeVar("Result")
@@ -21,13 +23,36 @@ def no_progress(items: Iterable[Result], description: str, total: int) -> Iterab
 @contextmanager
 def map_cases(
     function: Callable[[str], Result], cases: list[str], workers: int, scheduler: str | None
-) -> Iterator[Iterator[Result]]:
-    """The results in the order of `cases`. Local workers have stopped once the block is left."""
+) -> Iterator[Iterator[Result | DataError]]:
+    """The result or the fault of each of `cases`, in order. Local workers stop when the block is left."""
+    job = partial(_result_or_fault, function)
     with (
         open_executor(workers, scheduler) as executor,
-        closing(ordered_map(function, cases, executor=executor, describe=_describe)) as results,
+        closing(ordered_map(job, cases, executor=executor, describe=_describe)) as results,
     ):
         yield results
+
+
+def refuse_bad_cases(faults: Mapping[str, DataError]) -> None:
+    """Raise one error that has the fault of each case."""
+    if len(faults) == 1:
+        raise next(iter(faults.values()))
+    if faults:
+        lines = "".join(f"\n  {fault}" for fault in faults.values())
+        raise DataError(
+            f'{len(faults)} cases are bad. Repair them, or name them under "dataset.exclude".{lines}'
+        )
+
+
+def _result_or_fault(function: Callable[[str], Result], case: str) -> Result | DataError:
+    try:
+        return function(case)
+    except DataError as error:
+        # A new error, as this one's traceback would keep the case in memory.
+        fault = DataError(str(error))
+        for note in getattr(error, "__notes__", ()):
+            fault.add_note(note)
+        return fault
 
 
 def _describe(case: str) -> str:

@@ -24,7 +24,7 @@ from typedflow.data.statistics.belonging import summary
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.statistics.scales import refuse_odd_scales
 from typedflow.data.tensors import check_finite
-from typedflow.data.work import Progress, map_cases, no_progress
+from typedflow.data.work import Progress, map_cases, no_progress, refuse_bad_cases
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import spec_fields
@@ -78,12 +78,15 @@ def measure(
     having = Counter[str]()
     held_out = [case for split in splits if is_held_out(split) for case in splits[split]]
     visited = list(dict.fromkeys([*cases, *held_out]))
-    identities = {}
+    identities, faults = {}, {}
     # Merging in the cases' order makes the last bit independent of the workers.
     with map_cases(
         partial(_visit, config, source, frozenset(held_out)), visited, workers, scheduler
     ) as results:
         for result, case in zip(progress(results, "Measuring", len(visited)), visited, strict=True):
+            if isinstance(result, DataError):
+                faults[case] = result
+                continue
             if not isinstance(result, _Case):
                 identities[case] = result
                 continue
@@ -91,6 +94,7 @@ def measure(
             having.update({key for key, _ in result.moments})
             for name, moments in result.moments.items():
                 totals[name] = totals[name].merged(moments) if name in totals else moments
+    refuse_bad_cases(faults)
     refuse_copies(config, splits, identities)
     refuse_odd_scales(config, {case: each.moments for case, each in found.items()})
     warn_of_odd_cases({case: each.associations for case, each in found.items()})

@@ -52,23 +52,19 @@ class Stager:
     optional: frozenset[str]
     """Keys whose absence has a meaning, so that they go when their source does."""
 
-    def __call__(self, case: str) -> Staged | DataError:
-        try:
-            if not is_unicode(case):
-                raise DataError(f"case {case!a}: the name is not UTF-8. Rename it.")
-            source = self.source.survey(case)
-            current = StoredCase.read(self.root, case, self.folders[case]) if case in self.folders else None
-            # A stopped run has left versions that the manifest does not point to yet.
-            versions = [current] if current else []
-            versions += StoredCase.versions(self.root, case, but=current.stamp if current else None)
-            for version in versions:
-                if not self._changed_domains(source, version):
-                    return Staged(version, False, [*source.strays])
-            earlier = versions[0] if versions else StoredCase(self.root / case, CaseRecord(), None)
-            return Staged(self._write(case, source, earlier), True, [*source.strays])
-        except DataError as error:
-            # A new error, as this one's traceback would keep the case in memory.
-            return DataError(str(error))
+    def __call__(self, case: str) -> Staged:
+        if not is_unicode(case):
+            raise DataError(f"case {case!a}: the name is not UTF-8. Rename it.")
+        source = self.source.survey(case)
+        current = StoredCase.read(self.root, case, self.folders[case]) if case in self.folders else None
+        # A stopped run has left versions that the manifest does not point to yet.
+        versions = [current] if current else []
+        versions += StoredCase.versions(self.root, case, but=current.stamp if current else None)
+        for version in versions:
+            if not self._changed_domains(source, version):
+                return Staged(version, False, [*source.strays])
+        earlier = versions[0] if versions else StoredCase(self.root / case, CaseRecord(), None)
+        return Staged(self._write(case, source, earlier), True, [*source.strays])
 
     def _changed_domains(self, source: SourceCase, version: StoredCase) -> set[str | None]:
         record, shared = version.record, {"source_id", "shuffle_seed", "origin"}
