@@ -28,10 +28,10 @@ _READERS = {
     "meshes.cad.ObjReader": ".obj",
     "meshes.openfoam.OpenFoamReader": ".foam .openfoam controldict",
     "meshes.ensight.EnSightReader": ".case .encas",
-    "meshes.solvers.CgnsReader": ".cgns",
-    "meshes.solvers.FluentReader": ".cas.h5",
-    "meshes.solvers.XdmfReader": ".xdmf .xmf",
-    "meshes.solvers.TecplotReader": ".tec .dat",
+    "meshes.cgns.CgnsReader": ".cgns",
+    "meshes.fluent.FluentReader": ".cas.h5",
+    "meshes.xdmf.XdmfReader": ".xdmf .xmf",
+    "meshes.tecplot.TecplotReader": ".tec .dat",
 }
 _BY_ENDING = {ending: reader for reader, endings in _READERS.items() for ending in endings.split()}
 _ANY_OTHER = "meshes.reader.PyVistaReader"
