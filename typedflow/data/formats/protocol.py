@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from typedflow.data.config.dataset import Association, DecimalMark, Time
 from typedflow.data.mapped_rows import MappedFile
 
 Floats = NDArray[np.float64]
+BlockKind = Literal["wall", "boundary"]
 
 
 class Geometry(Protocol):
@@ -93,6 +94,10 @@ class Reader(ABC):
     def blocks(self) -> list[str]:
         """The paths of the blocks, such as "boundary/inlet", if there are several."""
         return []
+
+    def block_kinds(self) -> dict[str, BlockKind]:
+        """For each block whose file says so, whether it is a wall or another boundary, such as an inflow."""
+        return {}
 
     def mesh(self, block: Sequence[str] = ()) -> MeshRows | None:
         return None

@@ -10,7 +10,7 @@ from vtkmodules.vtkIOParallel import vtkPOpenFOAMReader
 
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.reader import MeshReader, named
-from typedflow.data.formats.protocol import files_below
+from typedflow.data.formats.protocol import BlockKind, files_below
 from typedflow.schema.errors import DataError
 
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -32,6 +32,17 @@ class OpenFoamReader(MeshReader):
     def is_unsolved(self) -> bool:
         times = self.times()
         return self.options.time in (None, "last") and len(times) == 1 and times[0] in (0, self._start_time())
+
+    def block_kinds(self) -> dict[str, BlockKind]:
+        folder = self._processors[0] if self._is_decomposed else self._case
+        entry = re.compile(rb"(\S+)\s*\{[^{}]*?\btype\s+(\w+)")
+        texts = (_COMMENT.sub(b"", path.read_bytes()) for path in folder.glob("constant/**/boundary"))
+        types = {name.decode(): kind for text in texts for name, kind in entry.findall(text)}
+        return {
+            block: "wall" if types[name] in (b"wall", b"mappedWall") else "boundary"
+            for block in self._blocks
+            if (name := block.rpartition("/")[2]) in types
+        }
 
     def _start_time(self) -> float | None:
         """The time that the run starts from, where its settings give a number."""
