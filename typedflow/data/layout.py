@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from typedflow.data.cases import all_cases, matching
 from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource
 from typedflow.data.config.protocol import DataConfig, dataset_section
+from typedflow.data.config.rescaling import UNCHANGED, Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, stem
 from typedflow.data.store.reading import OpenStore
@@ -90,6 +91,13 @@ class Layout:
         """The point of the source's files that samples have as their origin."""
         return self.origin or (self.store.manifest.origin if self.store else None)
 
+    def total_rescaling(self, key: str) -> Rescaling:
+        """What leads from the source's files to a key of samples, before the origin is subtracted."""
+        done = self.store.manifest.fields.get(key) if self.store and key not in self.sources else None
+        if not isinstance(done, dict):
+            return Rescaling.of(self.source(key))
+        return Rescaling.of(FieldSource.model_validate({name: done.get(name) for name in Rescaling._fields}))
+
     @cached_property
     def stored_keys(self) -> dict[str, str]:
         """The keys that are read just as they lie in a store, each with its name in the cases' records."""
@@ -118,6 +126,8 @@ class Layout:
             position_key = self.specs.position_key(field.domain)
             if of_positions := self.settings(position_key):
                 settings["positions"] = of_positions
+            if (placed := mesh_rescaling(key, self.sources, self.fields)) != UNCHANGED:
+                settings["mesh"] = [list(each) for each in placed]
         return settings
 
     def sources_on(self, domain: str | None) -> dict[str, FieldSource]:

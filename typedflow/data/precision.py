@@ -31,7 +31,7 @@ def check_rounding(values: NDArray[Any], key: str, field: SampleField) -> None:
         remedy = (
             'Set "dataset.origin" to a point near the body, which is subtracted on reading.'
             if field.role == "position"
-            else "Subtract a reference value in the files."
+            else 'Subtract a reference value, by an "offset" of its source.'
         )
         raise DataError(f"{harm} {remedy} {_accepting(key)}")
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from typedflow.data.associations import association, warn_of_odd_cases
 from typedflow.data.case_tables import table_values
 from typedflow.data.config.dataset import Association
+from typedflow.data.config.rescaling import Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.fields import Field
 from typedflow.data.formats.arrays import read_declared
@@ -39,7 +40,7 @@ class CaseReader:
         self._associations: dict[str, Association] = {}
         self._row_meshes: dict[str, dict[MeshRows, str]] = {}
         """By domain, each mesh that gave it rows, and the first key that it gave."""
-        self._distances: dict[tuple[MeshRows, str], tuple[Floats, Floats]] = {}
+        self._distances: dict[tuple[MeshRows, str, Rescaling], tuple[Floats, Floats]] = {}
         self._mapped: dict[str, tuple[NDArray[Any], MappedFile, str]] = {}
         """By key, the array that a mapped file gave, the file, and the array's name in it."""
 
@@ -113,7 +114,11 @@ class CaseReader:
     def _field(self, key: str) -> Field:
         field, origin = self._layout.fields[key], self._layout.origin
         self.require_solved(key)
+        source = self._layout.source(key)
         given = values = self._shaped(key)
+        if (source.scale or source.offset) and not source.derive:
+            shaped = as_field(values, field, self._label(key))
+            values = Rescaling.of(source).apply(values.reshape(shaped.shape))
         if origin and field.role == "position" and (values.shape[1:] or (1,)) == (len(origin),):
             values = values - np.array(origin)
         converted = as_field(values, field, self._label(key))
@@ -187,22 +192,23 @@ class CaseReader:
 
     def _derived(self, key: str, mesh: MeshRows, domain: str) -> Floats:
         source, position_key = self._layout.source(key), self._layout.specs.position_key(domain)
-        surface = mesh.surface
+        surface, placed = mesh.surface, mesh_rescaling(key, self._layout.sources, self._layout.fields)
+        length, side = placed.scale[0], -1 if source.scale and source.scale[0] < 0 else 1
         if (source.at and source.derive == "area") or self._files.mesh(position_key) is mesh:
             at = self._association(domain)
             self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)
             if source.derive == "sdf":
                 return np.zeros((mesh.rows(at), 1))
             if source.derive == "normals":
-                return mesh.of_rows(surface.normals(at), at)
-            return mesh.shares_of_rows(surface.areas(at), at)
+                return side * mesh.of_rows(surface.normals(at), at)
+            return length ** min(mesh.dimension, 2) * mesh.shares_of_rows(surface.areas(at), at)
         if source.derive == "area":
             raise DataError(
                 f"{mesh.path}: areas belong to this mesh's rows, but {quoted(position_key)} is read from "
                 f'{self._place(position_key)}. Name that here too, or add "at" if the two have the same rows.'
             )
         self._check_points(mesh.points, key)
-        if (mesh, domain) not in self._distances:
+        if (mesh, domain, placed) not in self._distances:
             positions = self._points(position_key)
             rounded = as_field(self._shaped(position_key), self._layout.fields[position_key], position_key)
             check_finite(torch.from_numpy(rounded))
@@ -210,13 +216,26 @@ class CaseReader:
                 raise DataError(
                     '"derive" needs positions of at most 3 dimensions. Store this field in a file.'
                 )
-            self._distances[mesh, domain] = surface.distances(positions)
-        distances, directions = self._distances[mesh, domain]
-        return distances if source.derive == "sdf" else directions
+            positions = self._beside_mesh(positions, position_key, placed)
+            self._distances[mesh, domain, placed] = surface.distances(positions)
+        distances, directions = self._distances[mesh, domain, placed]
+        return side * (length * distances if source.derive == "sdf" else directions)
+
+    def _beside_mesh(self, points: Floats, position_key: str, placed: Rescaling) -> Floats:
+        """What `_points` gave, in the coordinates of the file of a mesh that is so placed."""
+        source, width = self._layout.source(position_key), points.shape[1]
+        if (own := Rescaling.of(source)) == placed:
+            return points
+        kept = tuple(range(self._layout.specs.position_dim))
+        axes = source.columns if source.columns and self._are_mesh_points(position_key) else kept
+        return placed.on_axes(axes, width).undo(own.on_axes(axes, width).apply(points))
+
+    def _are_mesh_points(self, position_key: str) -> bool:
+        return bool(self._files.mesh(position_key)) and not self._files.array_names(position_key)
 
     def _points(self, position_key: str) -> Floats:
         """A domain's positions in the files' own coordinates. A mesh's keep all three of them."""
-        own = self._files.mesh(position_key) and not self._files.array_names(position_key)
+        own = self._are_mesh_points(position_key)
         values = self._values(position_key) if own else self._shaped(position_key)
         return np.asarray(values, np.float64).reshape(len(values), -1)
 

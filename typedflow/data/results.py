@@ -186,7 +186,8 @@ class _Targets:
         # Only the ends of the files have been compared, so the rows must show that they are the same.
         if target and are_its_points and any(file.has_changed(path) for path, file in files.items()):
             then = stored.in_source_order(key)
-            now = target.mesh.positions(source.at)[:, : then.shape[1]] - np.array(record.origin or 0.0)
+            points = target.mesh.positions(source.at)[:, : then.shape[1]]
+            now = self._layout.total_rescaling(key).apply(points) - np.array(record.origin or 0.0)
             if not np.array_equal(now.astype(then.dtype), then):
                 raise _changed_source(located(folder, source.file))
         return target
@@ -197,6 +198,7 @@ class _Targets:
         # Meshes keep their files' coordinates, and a cloud beside them must too.
         if origin := self._layout.total_origin:
             positions = positions + np.array(origin)
+        positions = self._layout.total_rescaling(key).undo(positions)
         points = np.pad(positions[:, :3], ((0, 0), (0, max(3 - positions.shape[1], 0))))
         path = self._layout.file(self._case, key)
         cloud = Mesh(path, [Piece("", pyvista.PolyData(points))])

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
 
+from typedflow.data.config.rescaling import rescaling_fault
 from typedflow.data.config.splits import Patterns, Split
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
@@ -104,6 +105,10 @@ class FieldSource(ConfigModel):
     """The column of `table` that names or numbers the cases."""
     decimal: DecimalMark | None = None
     """The decimal mark of a CSV file whose numbers do not show it."""
+    scale: Annotated[tuple[FiniteFloat, ...], ONE_OR_MANY] = ()
+    """Multiplies the values: one number, or one for each column. Under `derive` it scales the mesh."""
+    offset: Annotated[tuple[FiniteFloat, ...], ONE_OR_MANY] = ()
+    """Is added after `scale`. Under `derive` it moves the mesh."""
 
     @property
     def arrays(self) -> tuple[str, ...]:
@@ -196,7 +201,8 @@ class DatasetConfig(ConfigModel):
         declared: dict[str | None, tuple[str, Association]] = {}
         for key, source in self.fields.items():
             field = known[key]
-            if fault := self._source_fault(source, field, position_dim):
+            fault = self._source_fault(source, field, position_dim)
+            if fault := fault or rescaling_fault(key, self.fields, known):
                 raise fault_at(("dataset", "fields", key), fault)
             if source.at and field.domain is not None:
                 other, at = declared.setdefault(field.domain, (key, source.at))
