@@ -205,7 +205,7 @@ def as_pt(content, after=lambda path: None):
         ),
         (lambda path: shutil.copy(path, path.with_suffix(".pt")), "could be any of"),
         (lambda path: path.write_bytes(b""), "empty"),
-        (lambda path: path.write_text("1, 2, 3"), "not a .npy file"),
+        (lambda path: path.write_text("1, 2, 3"), "cannot be read as a .npy file"),
         (lambda path: path.write_bytes(path.read_bytes()[:30]), "cut short"),
         (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
         (cut, "cut short"),

@@ -1,6 +1,7 @@
 """Bringing a case's arrays to the one form that samples have, and checking them against the spec."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.core.runtime.lazy import Lazy
-from typedflow.data.faults import naming
+from typedflow.data.faults import naming, require_room
 from typedflow.data.mapped_rows import MAP_FROM_BYTES
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
 
 _CHUNK_ROWS = 1 << 16
+_TRANSPOSE = "Transpose it"
+_MEANT = "If its rows are the points, save only the columns that you need."
 
 
 def as_field(value: object, field: SampleField, label: object) -> NDArray[np.float32]:
@@ -34,11 +37,22 @@ def as_field(value: object, field: SampleField, label: object) -> NDArray[np.flo
                 raise DataError(f"{label} has no rows. Export the case again, or leave it out.")
             return array
         wanted = f"[rows, {field.width}]"
+    if field.domain is not None and _has_a_column_for_each_point(shape) and shape[0] > field.width:
+        raise DataError(
+            f"{label} has shape {shape}, but the data spec asks for {wanted}. {_TRANSPOSE}, so that its "
+            f'{shape[1]:,} columns are the rows, and then choose among the {shape[0]} with "columns".'
+        )
     transposed = len(shape) == 2 and shape[0] == field.width
     wider = len(shape) == 2 and shape[1] > field.width and (field.domain is not None or shape[0] == 1)
+    wider &= field.domain is None or not _has_a_column_for_each_point(shape)
     other = f'Take some with "columns: {list(range(field.width))}"' if wider else "Name another array"
-    fix = "Transpose it" if transposed else f"{other}, or correct the width in the data spec"
+    fix = _TRANSPOSE if transposed else f"{other}, or correct the width in the data spec"
     raise DataError(f"{label} has shape {shape}, but the data spec asks for {wanted}. {fix}.")
+
+
+def _has_a_column_for_each_point(shape: Sequence[int]) -> bool:
+    """Whether an array is too wide and short to be taken for points by channels without a word."""
+    return len(shape) == 2 and shape[1] > max(4 * shape[0], 32)
 
 
 def joined(parts: Sequence[NDArray[Any]], field: SampleField, label: object) -> NDArray[Any]:
@@ -53,7 +67,18 @@ def joined(parts: Sequence[NDArray[Any]], field: SampleField, label: object) -> 
     raise DataError(f"{label} have the shapes {shapes}, and cannot be the parts of one vector.")
 
 
-def picked(values: NDArray[Any], columns: Sequence[int], field: SampleField, label: object) -> NDArray[Any]:
+def picked(
+    values: NDArray[Any],
+    columns: Sequence[int],
+    field: SampleField,
+    label: object,
+    rows_are_points: bool = False,
+) -> NDArray[Any]:
+    if field.domain is not None and not rows_are_points and _has_a_column_for_each_point(values.shape):
+        raise DataError(
+            f'{label} has shape {list(values.shape)}, so "columns" would give {len(values)} points. '
+            f"{_TRANSPOSE} if it has {values.shape[1]:,}. {_MEANT}"
+        )
     table = values[:, None] if values.ndim == 1 and field.domain is not None else np.atleast_1d(values)
     if max(columns) >= table.shape[-1]:
         raise DataError(
@@ -70,6 +95,8 @@ def as_float32(value: object, label: object) -> NDArray[np.float32]:
     is_ordered = flags.c_contiguous or array.nbytes >= MAP_FROM_BYTES
     if array.dtype == np.float32 and flags.behaved and is_ordered and min(array.strides, default=0) >= 0:
         return array
+    if array.nbytes >= MAP_FROM_BYTES:
+        require_room(Path(str(label)), "its values as float32", 4 * array.size)
     with np.errstate(over="ignore"):
         return array.astype(np.float32, order="C")
 

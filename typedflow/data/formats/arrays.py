@@ -4,25 +4,28 @@ import io
 import math
 import os
 import pickle
+import pickletools
 import zipfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 from tokenize import TokenError
-from typing import BinaryIO, Literal, TypeAlias
+from typing import IO, Literal, TypeAlias
 
 import numpy as np
 import torch
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from typedflow.data.faults import file_head, unreadable
+from typedflow.data.faults import damaged, file_head, require_room, unreadable
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
 from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed
 from typedflow.support.mapping import map_file
 
 _USUAL_HEADER_BYTES = 128
 _SAFE_TORCH = [2, 10]
+_TENSOR_MODULES = ("collections", "torch", "torch._tensor", "torch._utils", "torch.storage")
 
 # The header's length, and the array's shape, order and dtype.
 _Header: TypeAlias = tuple[int, tuple[int, ...], Literal["C", "F"], np.dtype[np.generic]]
@@ -86,6 +89,8 @@ def _content(file: io.FileIO, start: int, size: int, mmap: bool) -> NDArray[np.u
             return map_file(file, size)[start:]
         except RuntimeError as error:
             raise _not_mapped(str(file.name), error) from None
+    if size >= MAP_FROM_BYTES:
+        require_room(Path(str(file.name)), "a copy of its array", size)
     content = np.empty(size - start, np.uint8)
     file.seek(start)
     # One call reads at most 2 GiB.
@@ -102,15 +107,15 @@ def _read_header(file: io.FileIO) -> _Header:
     if head[6:10] == b"\x01\x00v\x00":  # Version 1.0, and the rest of the usual length.
         return _usual_header(head)
     file.seek(0)
-    return _parsed_header(file)
+    return parsed_header(file)
 
 
 @lru_cache(maxsize=4096)
 def _usual_header(head: bytes) -> _Header:
-    return _parsed_header(io.BytesIO(head))
+    return parsed_header(io.BytesIO(head))
 
 
-def _parsed_header(stream: BinaryIO) -> _Header:
+def parsed_header(stream: IO[bytes]) -> _Header:
     first_version = npy.read_magic(stream) == (1, 0)
     read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
     shape, column_major, dtype = read_header(stream)
@@ -126,15 +131,20 @@ def _not_mapped(path: Path | str, error: RuntimeError) -> DataError:
 
 def _read_pt(path: Path, head: bytes, mmap: bool, verify: bool) -> object:
     try:
+        size, mapped = path.stat().st_size, False
         # Only the zip format, torch's default, can be mapped.
-        mapped = head.startswith(b"PK") and mmap and path.stat().st_size >= MAP_FROM_BYTES
-        if head.startswith(b"PK") and (mapped or verify):
+        if head.startswith(b"PK") and (size >= MAP_FROM_BYTES or verify):
             with zipfile.ZipFile(path) as archive:
+                entries = archive.infolist()
                 # torch would map compressed bytes as if they were the values.
-                mapped &= all(entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist())
+                is_plain = all(entry.compress_type == zipfile.ZIP_STORED for entry in entries)
+                mapped = mmap and is_plain and size >= MAP_FROM_BYTES
+                size = sum(entry.file_size for entry in entries)
                 # Saved with its checksums switched off, a file has zeros in their place.
-                if verify and any(entry.CRC for entry in archive.infolist()) and archive.testzip():
-                    raise DataError(f"{path}: is damaged, as its checksum shows. Write or copy it again.")
+                if verify and any(entry.CRC for entry in entries) and archive.testzip():
+                    raise damaged(path, "its bytes have changed, as its checksum shows")
+        if not mapped:
+            require_room(path, "its tensors", size)
         return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except DataError:
         raise
@@ -148,16 +158,24 @@ def _read_pt(path: Path, head: bytes, mmap: bool, verify: bool) -> object:
 
 def _refused(path: Path, head: bytes) -> DataError:
     """Why torch's safe unpickler gave up."""
-    if head.startswith(b"PK"):
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-            pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
-            head = archive.read(pickles[0]) if pickles else head
-    if head[:2] in (b"\x80\x04", b"\x80\x05"):
+    instructions: list[tuple[str, object]] = []
+    with suppress(zipfile.BadZipFile, ValueError, StopIteration), ExitStack() as opened:
+        stream: IO[bytes] = opened.enter_context(path.open("rb"))
+        if head.startswith(b"PK"):
+            archive = zipfile.ZipFile(stream)
+            stream = archive.open(next(name for name in archive.namelist() if name.endswith("/data.pkl")))
+        # In torch's older format, three small pickles come before that of the content.
+        for _ in range(4):
+            instructions.extend((code.name, argument) for code, argument, _ in pickletools.genops(stream))
+    if instructions[:1] in ([("PROTO", 4)], [("PROTO", 5)]):
         return DataError(
-            f"{path}: is written in pickle protocol {head[1]}, which torch cannot read without the risk of "
-            "running code. Save it again with torch.save, without pickle_protocol."
+            f"{path}: is written in pickle protocol {instructions[0][1]}, which torch cannot read without "
+            "the risk of running code. Save it again with torch.save, without pickle_protocol."
         )
-    return DataError(
-        f"{path}: is damaged, or holds pickled objects, which could run code. "
-        "Save a plain tensor, as with torch.save(torch.as_tensor(array), file)."
-    )
+    named = (str(argument).split(" ") for code, argument in instructions if code == "GLOBAL")
+    if classes := dict.fromkeys(".".join(name) for name in named if name[0] not in _TENSOR_MODULES):
+        return DataError(
+            f"{path}: holds pickled objects ({listed(classes)}), which could run code. "
+            "Save a plain tensor, as with torch.save(torch.as_tensor(array), file)."
+        )
+    return unreadable(path, "a .pt file")

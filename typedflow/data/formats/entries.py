@@ -1,15 +1,17 @@
 """Files that hold one array, or several by name: .npy, .pt and .npz, and the base of HDF5 and Zarr."""
 
 import math
+import zipfile
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
-from typedflow.data.faults import file_head, reading
-from typedflow.data.formats.arrays import load
+from typedflow.data.faults import damaged, file_head, reading, require_room
+from typedflow.data.formats.arrays import load, parsed_header
 from typedflow.data.formats.protocol import Reader, StoredArray
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
 from typedflow.schema.errors import DataError
@@ -101,33 +103,40 @@ class ArrayFileReader(EntryReader):
             return {str(number): each for number, each in enumerate(node)}
         return super()._entries(node)
 
+    def _values(self, node: object) -> object:
+        # An expanded tensor is saved as its few distinct values.
+        if isinstance(node, Tensor):
+            require_room(self.path, "its tensor", node.numel() * node.element_size())
+        return node
+
 
 class NpzReader(EntryReader):
     @contextmanager
     def _opened(self) -> Iterator[object]:
         file_head(self.path)
-        with (
-            reading(self.path, "a .npz file"),
-            self.path.open("rb") as stream,
-            np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive,
-        ):
+        with reading(self.path, "a .npz file"), zipfile.ZipFile(self.path) as archive:
             # An entry is unpacked only when it is asked for.
-            yield {name: partial(self._unpacked, archive, name) for name in archive}
+            names = (name for name in archive.namelist() if name.endswith(".npy"))
+            yield {name.removesuffix(".npy"): zipfile.Path(archive, name) for name in names}
 
     def _values(self, node: object) -> object:
-        return node() if callable(node) else node
+        assert isinstance(node, zipfile.Path)
+        with node.open("rb") as stream:
+            head, shape, _, dtype = parsed_header(stream)
+            name, size = quoted(node.at.removesuffix(".npy")), math.prod(shape) * dtype.itemsize
+            if dtype.hasobject:
+                raise DataError(
+                    f"{self.path}: {name} holds pickled objects, which could run code. "
+                    "Save an array of numbers."
+                )
+            require_room(self.path, name, size)
+            if (held := node.root.getinfo(node.at).file_size - head) != size:
+                raise damaged(self.path, f"{name} has {held:,} bytes, but {list(shape)} takes {size:,}")
+            stream.seek(0)
+            return np.lib.format.read_array(stream, allow_pickle=False)
 
     def _shape(self, node: object) -> tuple[int, ...] | None:
-        try:
-            return super()._shape(self._values(node))
-        except DataError:
-            return None
-
-    def _unpacked(self, archive: Mapping[str, object], name: str) -> object:
-        try:
-            return archive[name]
-        except ValueError:
-            raise DataError(
-                f"{self.path}: {quoted(name)} is damaged, or holds pickled objects, which could run code. "
-                "Save an array of numbers."
-            ) from None
+        assert isinstance(node, zipfile.Path)
+        with node.open("rb") as stream:
+            _, shape, _, dtype = parsed_header(stream)
+        return shape if dtype.kind in "fiub" else None

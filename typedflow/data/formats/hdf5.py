@@ -1,16 +1,37 @@
-"""HDF5 files, and the other files that they link to."""
+"""HDF5 files, and the other files that they link to.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+HDF5 makes up whatever it does not find, and looks for linked files in the working directory too. So every
+format in HDF5 takes its groups from `member` and its arrays from `stored_values`.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from typedflow.data.faults import file_head, reading
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.data.faults import damaged, file_head, reading, require_room
 from typedflow.data.formats.entries import EntryReader
+from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
 from typedflow.schema.errors import DataError
-from typedflow.support.extras import needs_extra
+from typedflow.schema.wording import quoted
+from typedflow.support.extras import needs_extra, unseen_by_mypy
 
 with needs_extra("hdf5", "Reading HDF5 files"):
     import h5py
+
+# What netCDF leaves where nothing was written, if a variable has no _FillValue.
+_NETCDF_FILLS = {
+    "f4": 15 * 2.0**119,
+    "f8": 15 * 2.0**119,
+    "i2": -32767,
+    "i4": -(2**31) + 1,
+    "i8": -(2**63) + 2,
+}
+_DEEPEST_SOURCE = 8
 
 
 class Hdf5Reader(EntryReader):
@@ -22,21 +43,174 @@ class Hdf5Reader(EntryReader):
         with open_hdf5(self.path) as file:
             yield file
 
+    def _find(self, node: object, name: str) -> object:
+        return member(node, name)
+
     def _values(self, node: object) -> object:
         if not isinstance(node, h5py.Dataset):
             return node
-        # HDF5 gives the fill value for the rows of a file that is missing.
-        for path in _parts(node) if node.is_virtual else ():
-            if not path.exists():
-                raise DataError(f"{self.path}: its values lie in {path}, which is missing. Copy that too.")
-        return node[...]
+        values = stored_values(node)
+        attributes = {name: node.attrs[name] for name in ATTRIBUTES if name in node.attrs}
+        if (fill := _NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
+            attributes.setdefault("_FillValue", fill)
+        return unpacked(values, attributes, _label(node))
 
 
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    file_head(path)
-    with reading(path, "an HDF5 file"), h5py.File(path, "r") as file:
-        yield file
+    head = file_head(path)
+    with reading(path, "an HDF5 file"):
+        try:
+            file = h5py.File(path, "r")
+        except OSError as error:
+            # From version 3 on, the superblock has flags that a writer sets until it closes the file.
+            is_flagged = head.startswith(b"\x89HDF\r\n\x1a\n\x03") and any(flag & 5 for flag in head[11:12])
+            if isinstance(error, BlockingIOError):
+                raise DataError(
+                    f"{path}: is locked by a program that has it open for writing. Read it once that has "
+                    "closed it."
+                ) from None
+            if is_flagged:
+                raise DataError(
+                    f"{path}: its writer has not closed it. Wait for that. If it was killed, write the file "
+                    'again, or keep what it holds with "h5clear -s".'
+                ) from None
+            raise
+        with file:
+            yield file
+
+
+def member(node: object, path: str) -> object:
+    """The group or array at a path below `node`, or None."""
+    for name in filter(None, path.split("/")):
+        if not isinstance(node, h5py.Group):
+            return None
+        if isinstance(link := node.get(name, getlink=True), h5py.ExternalLink):
+            with _source(Path(node.file.filename), link.filename, link.path):
+                pass
+        node = node.get(name)
+    return node
+
+
+def stored_values(dataset: h5py.Dataset) -> NDArray[Any]:
+    """An array's numbers as they are stored, all of which were written or are its declared fill value."""
+    if dataset.shape is None:
+        raise DataError(f"{_label(dataset)} has no values. Name another array.")
+    size = math.prod(dataset.shape) * dataset.dtype.itemsize
+    require_room(Path(dataset.file.filename), quoted(dataset.name), size)
+    if dataset.external:
+        return _raw_values(dataset, size).view(dataset.dtype).reshape(dataset.shape)
+    _require_whole(dataset)
+    return dataset[...]
+
+
+def _require_whole(dataset: h5py.Dataset, depth: int = 0) -> None:
+    properties, shape = dataset.id.get_create_plist(), dataset.shape or ()
+    if dataset.is_virtual:
+        total, written, unit = math.prod(shape), _mapped_values(dataset, depth), "values"
+    elif dataset.chunks:
+        total = math.prod(-(-size // chunk) for size, chunk in zip(shape, dataset.chunks, strict=True))
+        written, unit = dataset.id.get_num_chunks(), "chunks"
+    else:
+        total, unit = math.prod(shape), "values"
+        written = total if dataset.id.get_storage_size() else 0
+    is_sparse = properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+    if written < total and not (is_sparse and properties.get_fill_time() != h5py.h5d.FILL_TIME_NEVER):
+        raise DataError(
+            f"{_label(dataset)} has {total:,} {unit}, of which {total - written:,} were never written, as "
+            "when a run is stopped. Write it again. If the gaps stand for a number, create the array with "
+            'that as its fill value, as with h5py\'s "fillvalue=0".'
+        )
+    for code, _, _, name in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            with needs_extra("hdf5", f"The compression of {dataset.file.filename}"):
+                unseen_by_mypy("hdf5plugin")
+        if not h5py.h5z.filter_avail(code):
+            raise DataError(
+                f"{_label(dataset)} is compressed by the filter {code} ({name.decode(errors='replace')})"
+                ', which is not installed. Set HDF5_PLUGIN_PATH to its folder, or run "h5repack -f GZIP=4".'
+            )
+
+
+def _mapped_values(virtual: h5py.Dataset, depth: int) -> int:
+    """How many values of a virtual array its sources give."""
+    count = 0
+    for region, file, name, taken in virtual.virtual_sources():
+        with _source(Path(virtual.file.filename), file, name) as source:
+            if not isinstance(source, h5py.Dataset) or source.external or depth > _DEEPEST_SOURCE:
+                raise DataError(
+                    f"{_label(virtual)} is mapped from {quoted(name)} of {file}, which holds no values "
+                    "itself. Map it from the arrays that do."
+                )
+            shape, wanted = source.shape or (), _selected(region)
+            if wanted and taken.get_select_type() == h5py.h5s.SEL_HYPERSLABS:
+                last = taken.get_select_bounds()[1]
+                fits = len(last) == len(shape) and all(np.less(last, shape))
+            else:
+                fits = wanted in (0, math.prod(shape))
+            if not fits:
+                raise DataError(
+                    f"{_label(source)} has the shape {list(shape)}, which does not fit its part of "
+                    f"{virtual.file.filename}. Write the two again."
+                )
+            if _packing(source) and _packing(source) != _packing(virtual):
+                raise DataError(
+                    f"{_label(source)} is packed otherwise than the virtual array in {virtual.file.filename}."
+                    " Give both the same scale_factor and add_offset."
+                )
+            _require_whole(source, depth + 1)
+            count += wanted or math.prod(shape)
+    return count
+
+
+def _selected(region: Any) -> int:
+    """The number of values in a selection, or 0 for one without an end."""
+    with suppress(RuntimeError, ValueError):
+        if region.is_regular_hyperslab() and h5py.h5s.UNLIMITED in sum(region.get_regular_hyperslab(), ()):
+            return 0
+    return int(region.get_select_npoints())
+
+
+def _packing(dataset: h5py.Dataset) -> Mapping[str, object]:
+    return {name: np.ravel(dataset.attrs[name]).tolist() for name in PACKING if name in dataset.attrs}
+
+
+def _raw_values(dataset: h5py.Dataset, size: int) -> NDArray[np.uint8]:
+    parts, owner = [np.empty(0, np.uint8)], Path(dataset.file.filename)
+    for name, offset, length in dataset.external or ():
+        if count := min(length, size):
+            path = _present(owner, name)
+            if path.stat().st_size < offset + count:
+                file_head(path)
+                raise damaged(path, f"{owner} has values in its first {offset + count:,} bytes")
+            parts.append(np.fromfile(path, np.uint8, count, offset=offset))
+            size -= count
+    return np.concatenate(parts)
+
+
+@contextmanager
+def _source(owner: Path, file: str, name: str) -> Iterator[object]:
+    """What a link or a virtual array in `owner` leads to."""
+    with open_hdf5(path := _present(owner, file)) as opened:
+        if (node := member(opened, name)) is None:
+            raise DataError(f"{owner}: its values lie in {quoted(name)} of {path}, which has no such entry.")
+        yield node
+
+
+def _present(owner: Path, name: str) -> Path:
+    if not (path := beside(owner, name)).exists():
+        raise DataError(f"{owner}: its values lie in {path}, which is missing. Copy that too.")
+    return path
+
+
+def beside(owner: Path, name: str) -> Path:
+    """The file that `owner` names. As in HDF5, an absolute path that is gone stands for its last part."""
+    path = owner if name == "." else owner.parent / name
+    return owner.parent / path.name if Path(name).is_absolute() and not path.exists() else path
+
+
+def _label(dataset: h5py.Dataset) -> str:
+    return f"{dataset.file.filename}: {quoted(dataset.name.lstrip('/'))}"
 
 
 def with_linked_files(path: Path) -> list[Path]:
@@ -45,28 +219,22 @@ def with_linked_files(path: Path) -> list[Path]:
     waiting = [path]
     while waiting:
         if (file := waiting.pop()).is_file() and h5py.is_hdf5(file):
-            for linked in _linked(file):
-                if found.setdefault(linked.resolve(), linked) is linked:
+            for linked in (beside(file, name) for name in _linked(file)):
+                if found.setdefault(linked.resolve(), linked) is linked and linked is not file:
                     waiting.append(linked)
     return list(found.values())
 
 
-def _linked(path: Path) -> list[Path]:
-    found: list[Path] = []
+def _linked(path: Path) -> list[str]:
+    names: list[str] = []
 
     def visit(name: str, link: object) -> None:
         if isinstance(link, h5py.ExternalLink):
-            found.append(path.parent / link.filename)
+            names.append(link.filename)
         elif isinstance(link, h5py.HardLink) and isinstance(node := file[name], h5py.Dataset):
-            found.extend(_parts(node))
+            names.extend(other for _, other, _, _ in (node.virtual_sources() if node.is_virtual else ()))
+            names.extend(raw for raw, _, _ in node.external or ())
 
     with open_hdf5(path) as file:
         file.visititems_links(visit)
-    return found
-
-
-def _parts(dataset: h5py.Dataset) -> list[Path]:
-    """The other files that hold an array's values."""
-    names = [source.file_name for source in dataset.virtual_sources()] if dataset.is_virtual else []
-    names += [name for name, _, _ in dataset.external or ()]
-    return [Path(dataset.file.filename).parent / name for name in names if name != "."]
+    return names

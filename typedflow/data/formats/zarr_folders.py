@@ -1,12 +1,20 @@
 """Zarr arrays and groups in a folder."""
 
+import base64
+import struct
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from typedflow.data.faults import reading
+import numpy as np
+
+from typedflow.data.faults import reading, require_room
 from typedflow.data.formats.entries import EntryReader
+from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
 from typedflow.data.formats.protocol import files_below
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
 
 with needs_extra("zarr", "Reading Zarr folders"):
@@ -21,10 +29,46 @@ class ZarrReader(EntryReader):
     @contextmanager
     def _opened(self) -> Iterator[object]:
         with reading(self.path, "a Zarr folder"):
-            yield zarr.open(store=LocalStore(self.path, read_only=True), mode="r")
+            store = LocalStore(self.path, read_only=True)
+            root = zarr.open(store=store, mode="r")
+            # Consolidated metadata is a copy, which stays as it was when an array grows or is packed anew.
+            is_group = isinstance(root, zarr.Group)
+            yield zarr.open_group(store, mode="r", use_consolidated=False) if is_group else root
 
     def _entries(self, node: object) -> Mapping[str, object] | None:
         return dict(sorted(node.members())) if isinstance(node, zarr.Group) else None
 
+    def _find(self, node: object, name: str) -> object:
+        return node.get(name.strip("/")) if isinstance(node, zarr.Group) else None
+
     def _values(self, node: object) -> object:
-        return node[...] if isinstance(node, zarr.Array) else node
+        if not isinstance(node, zarr.Array):
+            return node
+        name = quoted(node.path) if node.path else "its array"
+        require_room(self.path, name, node.nbytes)
+        if any(getattr(codec, "codec_id", "") == "pickle" for codec in (*node.filters, *node.compressors)):
+            raise DataError(
+                f"{self.path}: {name} holds pickled objects, which could run code. Save an array of numbers."
+            )
+        # Zarr leaves out the chunks that hold only the fill value, and takes a broken link for one of them.
+        for chunk in (self.path / node.path).rglob("*"):
+            if not chunk.exists():
+                raise DataError(f"{chunk}: is a link to {chunk.readlink()}, which is missing. Copy that too.")
+        return unpacked(np.asarray(node[...]), _attributes(node), f"{self.path}: {name}")
+
+
+def _attributes(array: Any) -> dict[str, object]:
+    """Those of the CF conventions. xarray keeps _FillValue in a way of its own in each version of Zarr."""
+    found = {name: array.attrs[name] for name in ATTRIBUTES if array.attrs.get(name) is not None}
+    if isinstance(text := found.get("_FillValue"), str):
+        with suppress(ValueError, struct.error):
+            (found["_FillValue"],) = struct.unpack("<d", base64.b64decode(text, validate=True))
+    is_from_xarray = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in array.attrs
+    # 0 is also what Zarr gives an array whose writer named no fill value.
+    if (
+        is_from_xarray
+        and (fill := array.metadata.fill_value) is not None
+        and (fill or found.keys() & PACKING)
+    ):
+        found.setdefault("_FillValue", fill)
+    return found
