@@ -1,6 +1,7 @@
 """Batches for CFD surrogate models: configs, data sets, the pipeline and prediction."""
 
 from typedflow.aero.config import AeroConfig
+from typedflow.aero.evaluation import Evaluation, ForceKeys, evaluate
 from typedflow.aero.forces import force
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.spheres import write_sphere_cases
@@ -15,9 +16,12 @@ __all__ = [
     "AeroConfig",
     "AeroMultistagePipeline",
     "DatasetStatistics",
+    "Evaluation",
     "FileDataset",
+    "ForceKeys",
     "GetitemDataset",
     "convert",
+    "evaluate",
     "force",
     "measure",
     "open_dataset",

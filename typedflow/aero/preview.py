@@ -1,6 +1,5 @@
 """A picture of one batch: each target's points, coloured by its values."""
 
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,8 @@ from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.data.dataset import open_dataset
 from typedflow.data.tensors import check_finite_fields
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.wording import listed
 from typedflow.support.extras import needs_extra
-from typedflow.support.pictures import write_picture
+from typedflow.support.pictures import require_figure_format, write_figure
 from typedflow.surrogate.point_sets import target_key
 
 with needs_extra("plot", "A preview"):
@@ -23,15 +21,13 @@ with needs_extra("plot", "A preview"):
 
 Floats = NDArray[np.float32]
 
-_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 # Far-field points would squeeze the body into a dot, so a view may leave out this share at each end.
 _FAR_FIELD = 0.12
 
 
 def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: str = "all") -> None:
     """One row for each of the first cases, and one column for each target, after the steps."""
-    if path.suffix.lower() not in _FORMATS:
-        raise ConfigError(f"{path}: a preview's name must end in one of {listed(_FORMATS)}.")
+    require_figure_format(path, "a preview")
     # The picture is not normalized, so the statistics need not exist yet.
     raw = {"normalize": False, "dataset_statistics": None, "logscale": (), "by_magnitude": ()}
     config = config.model_copy(update=raw)
@@ -51,8 +47,7 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
             points, values = (each.reshape(-1, each.shape[-1]).numpy() for each in shown)
             place = (len(cases), len(columns), case * len(columns) + column + 1)
             _panel(figure, place, points, values, f"{dataset.case_name(case)}: {key}")
-    figure.savefig(content := BytesIO(), format=path.suffix.lower()[1:], dpi=110)
-    write_picture(path, content.getvalue())
+    write_figure(path, figure)
 
 
 def _panel(figure: Figure, place: tuple[int, int, int], points: Floats, values: Floats, title: str) -> None:

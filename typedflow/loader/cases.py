@@ -19,7 +19,7 @@ class Occurrence(NamedTuple):
 
 
 def case_name(dataset: Any, index: int) -> str | None:
-    owner, place = _owner(dataset, index, "case_name")
+    owner, place = owner_of(dataset, index, "case_name")
     return str(owner.case_name(place)) if hasattr(owner, "case_name") else None
 
 
@@ -28,7 +28,7 @@ def has_held_out_cases(dataset: Any) -> bool:
         return getattr(dataset, "held_out", None) is True
     parts = [dataset.dataset] if isinstance(dataset, Subset) else dataset.datasets
     # A view may leave out the held-out part of what it is made of.
-    owners = (_owner(dataset, at, "held_out")[0] for at in range(len(dataset)))
+    owners = (owner_of(dataset, at, "held_out")[0] for at in range(len(dataset)))
     return any(map(has_held_out_cases, parts)) and any(map(has_held_out_cases, owners))
 
 
@@ -44,7 +44,9 @@ def labels_of_cases(dataset: Any) -> list[str]:
     """Each case's name, or else the place that a view takes it from. Empty if the data set tells neither."""
     if not (hasattr(dataset, "case_name") or _is_view(dataset)):
         return []
-    return [case_name(dataset, at) or str(_owner(dataset, at, "case_name")[1]) for at in range(len(dataset))]
+    return [
+        case_name(dataset, at) or str(owner_of(dataset, at, "case_name")[1]) for at in range(len(dataset))
+    ]
 
 
 def occurrences_of(dataset: Any) -> list[Occurrence]:
@@ -53,7 +55,7 @@ def occurrences_of(dataset: Any) -> list[Occurrence]:
         return []
     occurrences, seen = [], Counter[object]()
     for at in range(len(dataset)):
-        owner, place = _owner(dataset, at)
+        owner, place = owner_of(dataset, at)
         # A sample without an index gets its place in the outermost data set.
         expected = (indices_of(owner[place]) or (at,)) if _is_list_of_samples(owner) else (place,)
         case = expected, case_name(dataset, at)
@@ -66,7 +68,7 @@ def digest(values: object) -> str:
     return hashlib.blake2b(ascii(values).encode(), digest_size=8).hexdigest()
 
 
-def _owner(dataset: Any, index: int, attribute: str = "") -> tuple[Any, int]:
+def owner_of(dataset: Any, index: int, attribute: str = "") -> tuple[Any, int]:
     """The outermost data set that has the attribute, or else the innermost, and the case's place in it."""
     while _is_view(dataset) and not hasattr(dataset, attribute):
         if isinstance(dataset, Subset):

@@ -22,7 +22,7 @@ _LIBRARIES = ("typedflow", "torch", "numpy")
 
 
 def refuse_augmented_evaluation(pipeline: Stage[Any, Any], dataset: object, fixed_sampling: bool) -> None:
-    augmenting = (stage for stage, part in _parts(pipeline) if augments(part))
+    augmenting = (stage for stage, part in parts_of(pipeline) if augments(part))
     stage = next(augmenting, None)
     if stage is not None and (fixed_sampling or has_held_out_cases(dataset)):
         reason = "fixed_sampling is for evaluation" if fixed_sampling else "these cases are held out"
@@ -35,7 +35,7 @@ def refuse_augmented_evaluation(pipeline: Stage[Any, Any], dataset: object, fixe
 
 
 def refuse_training_in_workers(pipeline: Stage[Any, Any]) -> None:
-    for stage, part in _parts(pipeline):
+    for stage, part in parts_of(pipeline):
         weights = part.parameters() if isinstance(part, Module) else [part]
         if any(isinstance(each, Parameter) and each.requires_grad for each in weights):
             raise ConfigError(
@@ -46,7 +46,7 @@ def refuse_training_in_workers(pipeline: Stage[Any, Any]) -> None:
             )
 
 
-def _parts(pipeline: Stage[Any, Any]) -> Iterator[tuple[Stage[Any, Any], object]]:
+def parts_of(pipeline: Stage[Any, Any]) -> Iterator[tuple[Stage[Any, Any], object]]:
     """All that the pipeline may run, each with the nearest stage that holds it."""
     # Holding each part keeps its id from being used again.
     seen: dict[object, object] = {}

@@ -1,0 +1,190 @@
+"""One case: its prediction beside its true values, and the little that is kept of them."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.aero.evaluation.metrics import Errors, errors_of
+from typedflow.aero.forces import force
+from typedflow.core.records import AnyRecord
+from typedflow.core.tape import tape_of
+from typedflow.data.faults import naming
+from typedflow.data.tensors import as_field, check_finite, check_rows
+from typedflow.schema.errors import CheckError, ConfigError, DataError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField
+from typedflow.surrogate.pipeline import PlannedPipeline
+
+# `predict`, with the pipeline and the chunks settled: from a model and a sample to the outputs.
+Predict: TypeAlias = Callable[[Callable[[Any], Mapping[str, object]], AnyRecord], Mapping[str, Tensor]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForceKeys:
+    """The keys of the data spec from which `evaluate` integrates the force on each case, as `force` does."""
+
+    pressure: str
+    """An output."""
+    normals: str
+    """Unit normals that point into the fluid."""
+    area: str
+    """The area that each row stands for."""
+    shear: str | None = None
+    """An output: the stress with which the fluid pulls on the wall."""
+    shear_sign: Literal[1, -1] = 1
+    """-1 where `shear` is the wall's pull on the fluid, as OpenFOAM's `wallShearStress` is."""
+    name: str = "force"
+    """The force's key in the report."""
+
+    @property
+    def _outputs(self) -> list[str]:
+        return [self.pressure] if self.shear is None else [self.pressure, self.shear]
+
+    def _integral(self, outputs: Mapping[str, Tensor], geometry: Mapping[str, Tensor]) -> Tensor:
+        shear = None if self.shear is None else self.shear_sign * outputs[self.shear]
+        return force(outputs[self.pressure].double(), geometry[self.normals], geometry[self.area], shear)
+
+
+class Score(NamedTuple):
+    """One output of one case."""
+
+    errors: Errors
+    predicted: NDArray[np.float64]
+    """`[rows, width]`: a few rows of a field, or the one row of a value that the case has once."""
+    true: NDArray[np.float64]
+    left_out: int = 0
+
+
+class Comparison(NamedTuple):
+    """A case's outputs at all its rows. Each of `kept` marks the rows that no `Select` has left out."""
+
+    predicted: Mapping[str, Tensor]
+    true: Mapping[str, Tensor]
+    kept: Mapping[str, Tensor]
+
+
+class Scorer:
+    """Scores the predictions of one pipeline. It keeps so many `dots` of each field, for the plot."""
+
+    def __init__(
+        self, pipeline: PlannedPipeline[Any, Any], weights: Sequence[str], forces: ForceKeys | None, dots: int
+    ) -> None:
+        self._pipeline, self._fields, self._forces, self._dots = pipeline, pipeline._plan.fields, forces, dots
+        self._weights: dict[str | None, str] = {}
+        for key in weights:
+            domain = self._declared("weights", key, self._fields, width=1).domain
+            if self._weights.setdefault(domain, key) != key:
+                raise ConfigError(f"weights: {listed([self._weights[domain], key])} are on one domain.")
+        if forces is not None:
+            self._check_force_keys(forces)
+        geometry = [] if forces is None else [forces.normals, forces.area]
+        self.needed = {key: self._fields[key] for key in (*weights, *geometry)}
+
+    def compare(
+        self, case: str, sample: AnyRecord, predicted: Mapping[str, Tensor], predict: Predict
+    ) -> Comparison:
+        made = [key for key in predicted if key in self._pipeline._plan.steps.keys.made]
+        if absent := [key for key in predicted if key not in sample and key not in made]:
+            raise DataError(
+                f"case {quoted(case)} lacks {listed(absent)}, so there is nothing to compare with. "
+                "Open the data set with its targets, or use `predict`."
+            )
+        true = predict(self._echo(predicted, torch.clone), sample) if made else {}
+        true = {key: true[key] if key in made else sample[key] for key in predicted}
+        # A NaN stands for a row that was left out only if a model without NaN gives it too.
+        gaps = [key for key, values in predicted.items() if self._fields[key].domain and values.isnan().any()]
+        echoed = predict(self._echo(predicted, torch.nan_to_num), sample) if gaps else {}
+        return Comparison(predicted, true, {key: ~echoed[key].isnan().all(1) for key in gaps})
+
+    def scores(self, case: str, comparison: Comparison, given: Mapping[str, object]) -> dict[str, Score]:
+        """`given` has the case's values of the keys that are `needed`."""
+        geometry = {}
+        for key, field in self.needed.items():
+            with naming(case, key):
+                geometry[key] = torch.from_numpy(as_field(given[key], field, "the value"))
+                check_finite(geometry[key])
+        check_rows(case, {**comparison.predicted, **geometry}, self._fields)
+        scores = {key: self._score(case, key, comparison, geometry) for key in comparison.predicted}
+        if forces := self._forces:
+            self._require_whole(forces, scores)
+            predicted, true = (forces._integral(each, geometry)[None] for each in comparison[:2])
+            scores[forces.name] = Score(errors_of(predicted, true), predicted.numpy(), true.numpy())
+        return scores
+
+    def _score(self, case: str, key: str, comparison: Comparison, geometry: Mapping[str, Tensor]) -> Score:
+        field, kept = self._fields[key], comparison.kept.get(key, slice(None))
+        predicted, true = (each[key].detach().cpu().reshape(-1, field.width) for each in comparison[:2])
+        rows = len(true)
+        with naming(case, key):
+            check_finite(true if isinstance(kept, slice) else true.where(kept[:, None], 0))
+        predicted, true, weights = predicted[kept], true[kept], None
+        if (weights_key := self._weights.get(field.domain)) is not None:
+            with naming(case, weights_key):
+                if (weights := geometry[weights_key][kept]).min() < 0 or not weights.any():
+                    raise DataError("weights must be 0 or more, and not all 0. Name a key of areas.")
+        # Evenly spread rows, whatever the order of the file's.
+        shown = torch.linspace(0, len(true) - 1, min(len(true), self._dots), dtype=torch.float64).long()
+        dots = predicted[shown].double().numpy(), true[shown].double().numpy()
+        return Score(errors_of(predicted, true, weights), *dots, rows - len(true))
+
+    def _echo(self, keys: Iterable[str], seen: Callable[[Tensor], Tensor]) -> Callable[[Any], AnyRecord]:
+        """A model that answers with the batch's targets."""
+        pipeline, names = self._pipeline, {key: key for key in keys}
+        for entry in tape_of(pipeline, pipeline._edge, self._fields):
+            names = {key: entry.use.name_after(name) for key, name in names.items()}
+        return lambda batch: {key: seen(batch[name]) for key, name in names.items()}
+
+    def _declared(
+        self, option: str, key: str, choices: Mapping[str, SampleField], width: int, domain: str | None = None
+    ) -> SampleField:
+        fitting = [
+            name
+            for name, field in choices.items()
+            if field.domain and field.width == width and domain in (None, field.domain)
+        ]
+        if key not in fitting:
+            fix = did_you_mean(key, fitting) or (f" Choose from {listed(fitting)}." if fitting else "")
+            kind = "a field of the data spec" if choices is self._fields else "an output"
+            raise ConfigError(
+                f"{option}: {quoted(key)} is not {kind} with width {width}"
+                f"{f' on {quoted(domain)}' if domain else ''}.{fix}"
+            )
+        return choices[key]
+
+    def _check_force_keys(self, forces: ForceKeys) -> None:
+        if not isinstance(forces, ForceKeys):
+            raise ConfigError(f"forces takes ForceKeys(pressure=, normals=, area=), not {forces!r}.")
+        fields, outputs = self._fields, self._pipeline._plan.outputs
+        domain = self._declared("forces.pressure", forces.pressure, outputs, 1).domain
+        dimensions = fields[f"{domain}_position"].width
+        self._declared("forces.normals", forces.normals, fields, dimensions, domain)
+        self._declared("forces.area", forces.area, fields, 1, domain)
+        if forces.shear is not None:
+            self._declared("forces.shear", forces.shear, outputs, dimensions, domain)
+        if forces.shear_sign not in (1, -1):
+            raise ConfigError(f"forces.shear_sign is 1 or -1, not {forces.shear_sign!r}.")
+        if forces.name in outputs:
+            raise ConfigError(f"{quoted(forces.name)} is an output. Give the ForceKeys another `name`.")
+
+    @staticmethod
+    def _require_whole(forces: ForceKeys, scores: Mapping[str, Score]) -> None:
+        for key in forces._outputs:
+            if key not in scores:
+                raise CheckError(f"The force needs {quoted(key)}, but the model gives {listed(scores)}.")
+            if count := scores[key].left_out:
+                raise CheckError(
+                    f"A Select leaves out {count:,} rows of {quoted(key)}, so the force would be that on a "
+                    'part of the body. If it serves training only, list it under "augmentations". '
+                    "Otherwise evaluate without `forces`."
+                )
+
+
+def dots_for_each(cases: int) -> int:
+    """The plot of a field has about 20,000 rows, however many cases there are."""
+    return math.ceil(20_000 / cases)
