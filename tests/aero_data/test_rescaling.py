@@ -1,4 +1,4 @@
-"""`scale` and `offset` of a source."""
+"""`scale`, `offset` and `transpose` of a source."""
 
 import os
 
@@ -169,3 +169,16 @@ def test_results_are_written_in_the_coordinates_of_the_files(tmp_path, stored):
     body, probes = map(pyvista.read, open_dataset(config).write_vtk(0, fields, tmp_path / "out"))
     assert body.points.max() == 1000
     assert np.allclose(probes.points, PROBES * 1000 + 1000)
+
+
+def test_an_array_with_a_column_for_each_point_is_transposed(tmp_path):
+    write_cases(tmp_path, ["a"])
+    table = np.random.default_rng(0).random((4, 50_000), np.float32)
+    np.save(tmp_path / "a/table.npy", table)
+    np.save(tmp_path / "a/points.npy", table[:3])
+    fields = {
+        "surface_position": {"file": "points.npy", "transpose": True},
+        "surface_pressure": {"file": "table.npy", "transpose": True, "columns": 3},
+    }
+    sample = open_dataset(config_of(tmp_path, {"fields": fields}))[0]
+    assert np.array_equal(np.column_stack([sample["surface_position"], sample["surface_pressure"]]), table.T)

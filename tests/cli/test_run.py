@@ -199,7 +199,7 @@ def test_a_killed_worker(cli, cases, monkeypatch):
         assert os.getpid() != parent
         os.kill(os.getpid(), signal.SIGKILL)
 
-    monkeypatch.setattr(FileDataset, "__getitem__", die)
+    monkeypatch.setattr(FileDataset, "_checked_sample", die)
     refused(cli("run", config_file(cases.parent, **COUNTS), "--workers", 1), "memory", "--workers")
 
 

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import typedflow
@@ -13,13 +14,16 @@ from typedflow.core.stage import trace_of
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.tensors import check_finite_fields
+from typedflow.data.work import map_cases, refuse_bad_cases
 from typedflow.inspection import Inspection
 from typedflow.loader import Loader
-from typedflow.schema.errors import DataError, TypedflowError
+from typedflow.schema.errors import CheckError, DataError, TypedflowError
 from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.wording import counted, listed, quoted
 from typedflow.support.tables import columns
+
+_CASES_WORTH_A_WORKER = 16
 
 
 @dataclass(frozen=True)
@@ -90,12 +94,8 @@ class _FiniteCases:
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        sample = self.dataset[index]
-        # `convert` has checked a store, whose files may be too large to read whole.
-        if not self.dataset._layout.store:
-            check_finite_fields(self.case_name(index), sample)
-        return sample
+    def __getitem__(self, index: int) -> Mapping[str, Any]:
+        return self.dataset._checked_sample(index)
 
     def case_name(self, index: int) -> str:
         return self.dataset.case_name(index)
@@ -122,6 +122,37 @@ def _finite_batches(
         raise
 
 
+@contextmanager
+def _naming_every_bad_case(
+    dataset: FileDataset, pipeline: AeroMultistagePipeline, workers: int
+) -> Iterator[None]:
+    """A pass ends at its first fault, which would hide the others until that one is repaired."""
+    try:
+        yield
+    except (DataError, CheckError):
+        indices = {dataset.case_name(index): index for index in range(len(dataset))}
+        workers = min(workers, len(indices) // _CASES_WORTH_A_WORKER)
+        with map_cases(partial(_try_case, dataset, pipeline, indices), [*indices], workers, None) as results:
+            tried = zip(
+                with_progress(results, "Looking for other bad cases", len(indices)), indices, strict=True
+            )
+            faults = {case: fault for fault, case in tried if fault}
+        if len(faults) > 1:
+            refuse_bad_cases(faults)
+        raise
+
+
+def _try_case(
+    dataset: FileDataset, pipeline: AeroMultistagePipeline, indices: dict[str, int], case: str
+) -> None:
+    sample = dataset._checked_sample(indices[case])
+    try:
+        batch = pipeline([sample])
+    except Exception as error:
+        raise DataError(f"case {quoted(case)}: {type(error).__name__}: {error}") from error
+    check_finite_fields(case, batch)
+
+
 def run_pass(
     config: AeroConfig,
     *,
@@ -145,7 +176,8 @@ def run_pass(
         _FiniteCases(dataset), pipeline, batch_size, num_workers=workers, allow_augmentations=True
     )
     # Without --debug, TYPEDFLOW_DEBUG still decides.
-    with typedflow.debug() if debug else nullcontext(), typedflow.profile(profile):
+    checks = typedflow.debug() if debug else nullcontext()
+    with _naming_every_bad_case(dataset, pipeline, workers), checks, typedflow.profile(profile):
         started = time.perf_counter()
         try:
             # The first batch forks the workers, which is safer before the progress bar has its thread.

@@ -16,12 +16,14 @@ from typing_extensions import TypeVar
 from typedflow.core.runtime.lazy import LazyRecord, edited
 from typedflow.data.cases import find_cases
 from typedflow.data.config.protocol import DataConfig, dataset_section
+from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.selection import select_fields
 from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.statistics.belonging import check_statistics
 from typedflow.data.store.record import StoredCase
+from typedflow.data.tensors import check_finite_fields
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
@@ -125,6 +127,21 @@ class FileDataset(CaseDataset[Sample]):
             )
 
         return layout.store.read(case, open_fields) if layout.store else open_fields(None)
+
+    def _checked_sample(self, index: int) -> Mapping[str, Any]:
+        """As `self[index]`, but NaN and infinity in any row are a DataError, and so is a reader's crash."""
+        layout, case = self._layout, self.case_name(index)
+        # `convert` has checked a store, whose files may be too large to read whole.
+        if layout.store:
+            return edited(self._read_case(index), {"index": index})
+        record = read_safely(_finite_record, layout, case, layout.keys_to_read(case, self._fields))
+        return edited(record, {"index": index})
+
+
+def _finite_record(layout: Layout, case: str, keys: list[str]) -> Mapping[str, object]:
+    record = LazyRecord(CaseReader(layout, case, keys).fields())
+    check_finite_fields(case, record)
+    return record
 
 
 def open_dataset(

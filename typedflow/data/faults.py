@@ -10,6 +10,7 @@ from typedflow.support.files import HEAD_BYTES, placeholder_fault
 from typedflow.support.memory import machine_memory
 
 _SMALLER = "If that size is right, export a part of it."
+_TOO_LARGE = f"has more values than this machine's memory holds. {_SMALLER}"
 
 
 @contextmanager
@@ -18,6 +19,8 @@ def naming(case: str, key: str) -> Iterator[None]:
         yield
     except (DataError, OSError) as error:
         raise DataError(f"case {quoted(case)}, key {quoted(key)}: {error}") from error.__cause__
+    except MemoryError as error:
+        raise DataError(f"case {quoted(case)}, key {quoted(key)}: {_TOO_LARGE}") from error
 
 
 @contextmanager
@@ -28,9 +31,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except (TypedflowError, TypedflowWarning, ImportError, PermissionError):
         raise
     except MemoryError as error:
-        raise DataError(
-            f"{path}: declares more values than this machine's memory holds. {_SMALLER}"
-        ) from error
+        raise DataError(f"{path}: {_TOO_LARGE}") from error
     except Exception as error:
         said = str(error).strip().partition("\n")[0][:300]
         raise DataError(f"{unreadable(path, kind)} ({type(error).__name__}: {said})") from error

@@ -46,6 +46,8 @@ class OpenFiles:
         stray = [name for name in ("block", "time", "derive") if getattr(source, name) not in (None, ())]
         if stray and not reader.associations:
             raise DataError(f"{path}: is no mesh. {listed(stray)} needs the file of a mesh.")
+        if source.transpose and reader.associations:
+            raise DataError(f'{path}: is a mesh, whose arrays have a row for each point. Remove "transpose".')
         return reader
 
     @cached_property

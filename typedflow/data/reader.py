@@ -167,8 +167,11 @@ class CaseReader:
             by_key = file.associations or (self._layout.case_files and source.file is None)
             chosen: Sequence[str | None] = names or [key if by_key else None]
             parts = [file.array(name, source.block) for name in chosen]
+            if source.transpose:
+                parts = [real_array(part, self._label(key)).T for part in parts]
             if file.mapped_file:
-                self._mapped[key] = real_array(parts[0], self._label(key)), file.mapped_file, chosen[0] or ""
+                entry = (chosen[0] or "") + ".T" * bool(source.transpose)
+                self._mapped[key] = real_array(parts[0], self._label(key)), file.mapped_file, entry
         elif source.derive:
             return self._derived(key, mesh, field.domain)
         else:

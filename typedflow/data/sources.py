@@ -11,6 +11,7 @@ from torch import Tensor
 from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.faults import naming
+from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
 from typedflow.data.reader import CaseReader
@@ -46,8 +47,7 @@ class FileSource:
     def read(self, case: str, keys: list[str] | None = None) -> Values:
         """By default, every key of the spec that the case has."""
         keys = self.layout.keys_to_keep(case, self.needed) if keys is None else keys
-        reader = CaseReader(self.layout, case, keys)
-        return Values(reader.read(finite=True), reader.source_meshes(), fingerprints(self.layout, case, keys))
+        return read_safely(_values, self.layout, case, keys)
 
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
         """Two copies of a case are shuffled differently, but a store's stamps are of the source's order."""
@@ -55,20 +55,28 @@ class FileSource:
 
     def survey(self, case: str) -> SourceCase:
         """Surveyed before it is read, a source that changes meanwhile is converted again next time."""
-        layout, inputs = self.layout, {}
-        keys = layout.keys_to_keep(case, self.needed)
-        reader = CaseReader(layout, case, keys)
-        stamped = cache(lambda path: SourceFile.of(path, layout.relative(case, path)))
-        for key in keys:
-            field, source = layout.fields[key], layout.source(key)
-            settings = source.model_dump(mode="json", include={"array", "derive"}, exclude_none=True)
-            settings |= {"width": field.width, "at": layout.declared_association(field.domain)}
-            with naming(case, key):
-                # An unchanged case is not read again, and its store may hold an initial state.
-                reader.require_solved(key)
-                files = [stamped(path) for path in reader.files(key)]
-            inputs[key] = Inputs(domain=field.domain, files=files, settings=settings | layout.settings(key))
-        return SourceCase(inputs, lambda chosen: self.read(case, chosen), layout.root / case)
+        inputs = read_safely(_inputs, self.layout, case, self.layout.keys_to_keep(case, self.needed))
+        return SourceCase(inputs, lambda chosen: self.read(case, chosen), self.layout.root / case)
+
+
+def _values(layout: Layout, case: str, keys: list[str]) -> Values:
+    reader = CaseReader(layout, case, keys)
+    return Values(reader.read(finite=True), reader.source_meshes(), fingerprints(layout, case, keys))
+
+
+def _inputs(layout: Layout, case: str, keys: list[str]) -> dict[str, Inputs]:
+    reader, inputs = CaseReader(layout, case, keys), {}
+    stamped = cache(lambda path: SourceFile.of(path, layout.relative(case, path)))
+    for key in keys:
+        field, source = layout.fields[key], layout.source(key)
+        settings = source.model_dump(mode="json", include={"array", "derive"}, exclude_none=True)
+        settings |= {"width": field.width, "at": layout.declared_association(field.domain)}
+        with naming(case, key):
+            # An unchanged case is not read again, and its store may hold an initial state.
+            reader.require_solved(key)
+            files = [stamped(path) for path in reader.files(key)]
+        inputs[key] = Inputs(domain=field.domain, files=files, settings=settings | layout.settings(key))
+    return inputs
 
 
 @dataclass(frozen=True)

@@ -34,14 +34,17 @@ def map_cases(
 
 
 def refuse_bad_cases(faults: Mapping[str, DataError]) -> None:
-    """Raise one error that has the fault of each case."""
+    """Raise one error that names each case, and has their faults as its notes."""
     if len(faults) == 1:
         raise next(iter(faults.values()))
     if faults:
-        lines = "".join(f"\n  {fault}" for fault in faults.values())
-        raise DataError(
-            f'{len(faults)} cases are bad. Repair them, or name them under "dataset.exclude".{lines}'
+        error = DataError(
+            f"{len(faults):,} cases are bad: {', '.join(map(quoted, faults))}. "
+            'Repair them, or name them under "dataset.exclude".'
         )
+        for fault in faults.values():
+            error.add_note(" ".join([str(fault), *getattr(fault, "__notes__", ())]))
+        raise error
 
 
 def _result_or_fault(function: Callable[[str], Result], case: str) -> Result | DataError:

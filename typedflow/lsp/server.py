@@ -8,7 +8,7 @@ from pygls.lsp.server import LanguageServer
 from typedflow.lsp.answers import Span
 from typedflow.lsp.session import Session
 from typedflow.lsp.translation import SOURCE
-from typedflow.lsp.worker import private_streams
+from typedflow.support.companion import private_streams
 
 
 def serve() -> None:

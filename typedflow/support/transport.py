@@ -131,11 +131,11 @@ class Deferred:
 def pickled_copy(value: object) -> bytes:
     """A pickle that shares nothing. A pool's own would move each tensor to shared memory, and hold a file."""
     stream = io.BytesIO()
-    _CopyingPickler(stream).dump(value)
+    CopyingPickler(stream).dump(value)
     return stream.getvalue()
 
 
-class _CopyingPickler(pickle.Pickler):
+class CopyingPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         return copied_tensor(value)
 

@@ -99,6 +99,8 @@ class FieldSource(ConfigModel):
     """The time to read of a mesh file that has several: a number, or `last`."""
     columns: Annotated[tuple[Annotated[Integer, Field(ge=0)], ...], ONE_OR_MANY] = ()
     """The columns to take of a wider array, counted from 0."""
+    transpose: bool | None = None
+    """Whether an array has a column for each row of the domain. Needed where it is far wider than long."""
     table: Annotated[Path, AfterValidator(located)] | None = None
     """In place of `file`: a table with a row for each case."""
     key: Name | None = None
@@ -134,7 +136,11 @@ class FieldSource(ConfigModel):
             raise ConfigError(
                 'a "table" needs "key", the column that names the cases, and "array", the columns to read.'
             )._at("table")
-        stray = [key for key in ("file", "at", "block", "time") if getattr(self, key) not in (None, ())]
+        stray = [
+            key
+            for key in ("file", "at", "block", "time", "transpose")
+            if getattr(self, key) not in (None, ())
+        ]
         if self.table and stray:
             raise ConfigError(f'{listed(stray)} cannot go with "table". Keep one or the other.')._at(stray[0])
         return self

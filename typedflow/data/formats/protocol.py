@@ -73,6 +73,8 @@ class Reader(ABC):
 
     associations: ClassVar[tuple[Association, ...]] = ()
     """Where on a mesh the arrays of this format can lie."""
+    may_crash: ClassVar[bool] = False
+    """Whether a bad file can end the process, inside a library that trusts what it declares."""
     mapped_file: MappedFile | None = None
     """The file, if the arrays that were asked for may lie in a mapping of it."""
 

@@ -29,6 +29,7 @@ class MeshReader(Reader):
     """A subclass knows a format's other files, and guards against what VTK's reader gets wrong."""
 
     associations = ASSOCIATIONS
+    may_crash = True
     fatal_warnings: ClassVar[str | None] = None
     """A pattern of the warnings that count as errors. Some readers only warn of a file that ends early."""
 
