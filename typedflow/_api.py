@@ -46,6 +46,7 @@ from typedflow.schema.errors import BadTopologyException as BadTopologyException
 from typedflow.schema.errors import CheckError as CheckError
 from typedflow.schema.errors import ConfigError as ConfigError
 from typedflow.schema.errors import DataError as DataError
+from typedflow.schema.errors import ExtrapolationError as ExtrapolationError
 from typedflow.schema.errors import DuplicateNameException as DuplicateNameException
 from typedflow.schema.errors import InvalidDAGException as InvalidDAGException
 from typedflow.schema.errors import InvalidDictionaryOutput as InvalidDictionaryOutput

@@ -1,7 +1,7 @@
 """Samples of a CFD data set to batches for point-based models, UPT and AB-UPT."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
@@ -9,20 +9,24 @@ from typing_extensions import TypeVar
 from typedflow.aero.blame import blame_for_stage, in_statistics_file
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.recipe import defaults, normalizers, plan_for
+from typedflow.aero.saved_steps import is_plain
 from typedflow.aero.scaling_checks import check_scaling
+from typedflow.aero.state import PipelineState
+from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.errors import Blame, ConfigError, TypedflowError, TypeMismatchException, WiringError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record, Schema
 from typedflow.specs.codegen import VERSION_NAME
 from typedflow.specs.fields import sample_record
-from typedflow.surrogate.pipeline import PlannedPipeline
+from typedflow.surrogate.pipeline import LISTS, PlannedPipeline
 from typedflow.surrogate.plan import Plan
 
 Sample = TypeVar("Sample", contravariant=True, default=Mapping[str, Any])
 # With any other default, a subclass that names no types could not be given `batch=`.
 Batch = TypeVar("Batch", covariant=True, default=Any)
 
+_MOST_SHOWN = 4
 _REGENERATE = "If the config has changed, run `typedflow generate` again."
 
 
@@ -72,6 +76,54 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
             error.blame = in_statistics_file(config, error.blame)
             raise
 
+    def state_dict(self) -> dict[str, Any]:
+        """All that leads from geometry to a model's inputs, and from its outputs to physical values.
+
+        It is plain data that names no file, for a checkpoint. `Predictor` needs nothing else.
+        """
+        return self._state_now().model_dump(mode="json")
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Refuse to go on with a model that was saved with other statistics or steps. It changes nothing.
+
+        Args:
+            state: What `state_dict` gave when the model was saved.
+        """
+        keys = [key for key, field in self.config._drawn_fields().items() if field.role != "auxiliary"]
+        if found := list(self._state_now().differences(PipelineState.read(state), keys)):
+            more = f"; and {len(found) - _MOST_SHOWN} more" if len(found) > _MOST_SHOWN else ""
+            raise ConfigError(
+                "The model would get other values than before it was saved: "
+                f"{'; '.join(found[:_MOST_SHOWN])}{more}. Go on with the config and the statistics of that "
+                "run (`typedflow stats` keeps earlier ones as stats.1.yaml), or start a new run."
+            )
+
+    @derived
+    def _config_state(self) -> PipelineState:
+        return PipelineState.of(self.config)
+
+    def _state_now(self) -> PipelineState:
+        """With what may have been edited since. A loader may ask at every step, so it is not validated."""
+        draws = {**self._config_state.draws, "seed": self.seed}
+        return PipelineState.model_construct(
+            **{**dict(self._config_state), "draws": draws, "additions": tuple(self._additions())}
+        )
+
+    def _additions(self) -> Iterator[str]:
+        """What makes it differ from a pipeline that is built from the config alone."""
+        for method in ("__call__", "inverse"):
+            if getattr(type(self), method) is not getattr(AeroMultistagePipeline, method):
+                yield method
+        for name, expected in zip(LISTS, self._config_stages, strict=True):
+            found = [_look_of(stage) for stage in getattr(self, name)]
+            if found != expected:
+                yield from [each[0] for each in found if each not in expected] or [f"edited {name}"]
+
+    @derived
+    def _config_stages(self) -> list[list[tuple[str, type, dict[str, Any]]]]:
+        made = AeroMultistagePipeline._sample_stages(self, self._plan), self._plan.collators(), ()
+        return [[_look_of(stage) for stage in stages] for stages in made]
+
     def _blame_at(self, position: int, known: Blame | None = None) -> Blame:
         """The keys of the config that the stage at a position of the three lists comes from."""
         stages = [stage for each in self._built for stage in each]
@@ -85,17 +137,17 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         return [*defaults(config, plan), *plan.sampling(), *normalizers(config, plan), *plan.packing()]
 
     def _sample_schema(self, declared: type[object] | None) -> Schema:
-        derived = sample_record(self.config.sample_fields())
+        stated = sample_record(self.config.sample_fields())
         if declared is None:
-            return derived
+            return stated
         given = schema_of(declared)
-        unverified = _require_fit(given, derived, f"{declared.__name__} -> {self.name}", "The config")
+        unverified = _require_fit(given, stated, f"{declared.__name__} -> {self.name}", "The config")
         if isinstance(given, Record) and not unverified:
             return given
         # Where the declared type says less than the config, the config's word is what samples are held to.
         extra = given if isinstance(given, Record) else Record({})
-        optional = extra.optional.difference(derived.fields) | derived.optional
-        return Record({**extra.fields, **derived.fields}, optional, name=derived.name)
+        optional = extra.optional.difference(stated.fields) | stated.optional
+        return Record({**extra.fields, **stated.fields}, optional, name=stated.name)
 
     def _require_batch(self, declared: type[object]) -> None:
         where = f"{self.name} -> {declared.__name__}"
@@ -106,6 +158,16 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
             raise TypeMismatchException(f"{where}: {unverified[0]}. {_REGENERATE}", "typedflow-shape")
         self._edge.unverified += unverified
         self._output_type = declared
+
+
+def _look_of(stage: object) -> tuple[str, type, dict[str, Any]]:
+    if not isinstance(stage, Stage):
+        return getattr(stage, "__name__", type(stage).__name__), type(stage), {}
+    # What a user's stage holds may change as it runs.
+    if not type(stage).__module__.startswith("typedflow."):
+        return stage.name, type(stage), {}
+    settings = {key: each for key, each in configuration(stage).items() if is_plain(each)}
+    return stage.name, type(stage), settings
 
 
 def _require_fit(produced: Schema, wanted: Schema, where: str, consumer: str) -> tuple[str, ...]:

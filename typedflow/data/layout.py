@@ -15,7 +15,8 @@ from typedflow.data.config.dataset import Association, DatasetConfig, FieldSourc
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.config.rescaling import UNCHANGED, Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
-from typedflow.data.formats import KEY_SUFFIXES, stem
+from typedflow.data.formats import KEY_SUFFIXES, reader_for, stem
+from typedflow.data.formats.protocol import Reader, ReadOptions
 from typedflow.data.store.reading import OpenStore
 from typedflow.data.store.record import StoredCase, StoredField
 from typedflow.schema.errors import ConfigError, DataError
@@ -73,7 +74,7 @@ class Layout:
             dataset.root,
             specs,
             fields,
-            _completed(dataset.fields, fields, bool(dataset.files)),
+            completed(dataset.fields, fields, bool(dataset.files)),
             tuple(training_cases[:_EXAMPLE_CASES]),
             case_files=bool(dataset.files),
             mmap=dataset.mmap,
@@ -158,6 +159,9 @@ class Layout:
         if not path.exists():
             raise _broken_link(path) if path.is_symlink() else DataError(f"{path} is missing. Copy it again.")
         return path
+
+    def open(self, path: Path, options: ReadOptions) -> Reader:
+        return reader_for(path)(path, options)
 
     def relative(self, case: str, path: Path) -> str:
         """A name for `path` that holds when the data set moves: `located` finds it again."""
@@ -290,7 +294,7 @@ def _left_to_do(dataset: DatasetConfig, store: OpenStore) -> DatasetConfig:
     return dataset.model_copy(update={"fields": fields, "origin": origin, "files": ()})
 
 
-def _completed(
+def completed(
     given: dict[str, FieldSource], fields: dict[str, SampleField], case_files: bool
 ) -> dict[str, FieldSource]:
     """A source of geometry takes the `block` and `time` that it lacks from its domain's arrays in that file.

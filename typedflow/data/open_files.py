@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from typedflow.data.formats import reader_for
 from typedflow.data.formats.protocol import MeshRows, Reader, ReadOptions
 from typedflow.data.layout import Layout
 from typedflow.schema.errors import DataError
@@ -41,7 +40,7 @@ class OpenFiles:
         if (place := (path, source.time, source.decimal)) not in self._by_file:
             mmap, trusted = self.layout.mmap, self.layout.trust_pt_files
             options = ReadOptions(source.time, self._wanted, mmap, self._verify, source.decimal, trusted)
-            self._by_file[place] = reader_for(path)(path, options)
+            self._by_file[place] = self.layout.open(path, options)
         reader = self._by_file[place]
         stray = [name for name in ("block", "time", "derive") if getattr(source, name) not in (None, ())]
         if stray and not reader.associations:

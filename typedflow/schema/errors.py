@@ -99,6 +99,10 @@ class CheckError(TypedflowError, ValueError):
     code: str | None = None
 
 
+class ExtrapolationError(CheckError):
+    """A case lies far outside those that a model was trained on. `extrapolate=True` predicts it."""
+
+
 class MissingExtraError(TypedflowError, ImportError):
     """An optional dependency is not installed."""
 

@@ -97,6 +97,7 @@ class StepConfig(ConfigModel):
 
     stage: Name
     _built: Processor[Any, Any] | None = PrivateAttr(default=None)
+    _is_ready_made: bool = False
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -106,6 +107,11 @@ class StepConfig(ConfigModel):
     def built(self) -> Processor[Any, Any]:
         assert self._built is not None
         return self._built
+
+    @property
+    def is_ready_made(self) -> bool:
+        """Whether one stage was offered under its name, and not a class."""
+        return self._is_ready_made
 
     def describe(self) -> str:
         """A line of JSON, which changes when its stage or its arguments do."""
@@ -142,6 +148,7 @@ class StepConfig(ConfigModel):
     def _build(self) -> Self:
         if self._built is None:
             self._built = _stage_named(self.stage, self.arguments)
+            self._is_ready_made = isinstance(_offered.get().get(self.stage), Stage)
         return self
 
 

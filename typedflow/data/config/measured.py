@@ -23,6 +23,27 @@ class FieldSummary(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Range:
+    """Of a position or conditioning key over the training cases, after the transforms, for each channel."""
+
+    cases: int | None
+    """None if it is not known."""
+    low: list[float]
+    high: list[float]
+
+
+@dataclass(frozen=True)
+class PositionRange(Range):
+    """It also says how the cases' own bounds vary."""
+
+    greatest_low: list[float]
+    least_high: list[float]
+    least_size: list[float]
+    greatest_size: list[float]
+    least_rows: int
+
+
+@dataclass(frozen=True)
 class Measured:
     cases: dict[str, dict[str, FieldSummary]]
     """Of a large data set, only some cases have their fields, or are named at all."""
@@ -34,6 +55,8 @@ class Measured:
     """Cases that were held out or excluded."""
     total: int | None = None
     """The number of cases, if not all are named."""
+    ranges: dict[str, PositionRange | Range] | None = None
+    """None in statistics of earlier releases."""
 
     @classmethod
     def of(
@@ -42,13 +65,15 @@ class Measured:
         transforms: list[str],
         units: dict[str, str],
         left_out: list[str],
+        ranges: dict[str, PositionRange | Range] | None = None,
     ) -> Self:
         named = _fitting(list(cases), _NAMED_CASES, _NAMES_BYTES)
         most = max(1, _DESCRIBED_FIELDS // max(map(len, cases.values())))
         described = set(_fitting(named, most, _FIELDS_BYTES, cases.get))
         summaries = {case: cases[case] if case in described else {} for case in named}
         total = len(cases) if len(named) < len(cases) else None
-        return cls(summaries, transforms, units, _fitting(left_out, _NAMED_LEFT_OUT, _LEFT_OUT_BYTES), total)
+        left_out = _fitting(left_out, _NAMED_LEFT_OUT, _LEFT_OUT_BYTES)
+        return cls(summaries, transforms, units, left_out, total, ranges)
 
     @property
     def names_every_case(self) -> bool:

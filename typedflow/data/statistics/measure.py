@@ -22,6 +22,7 @@ from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.stamps import StampedValues
 from typedflow.data.statistics.belonging import summary
 from typedflow.data.statistics.moments import Moments
+from typedflow.data.statistics.ranges import ranges_of
 from typedflow.data.statistics.scales import refuse_odd_scales
 from typedflow.data.tensors import check_finite
 from typedflow.data.work import Progress, map_cases, no_progress, refuse_bad_cases
@@ -112,7 +113,8 @@ def measure(
             }
     summaries = {case: each.summaries for case, each in found.items()}
     left_out = natural_order(set(names).difference(splits["all"]).union(held_out))
-    measured = Measured.of(summaries, config.describe_transforms(), config.data_specs.units, left_out)
+    ranges = ranges_of(fields, [each.moments for each in found.values()])
+    measured = Measured.of(summaries, config.describe_transforms(), config.data_specs.units, left_out, ranges)
     statistics = DatasetStatistics(**values, position_scaling=_scaling(config), measured=measured)
     statistics._scaling_is_open = config.position_scaling is None
     remarks = [

@@ -1,0 +1,203 @@
+"""A pipeline's state: plain data with all that leads from geometry to inputs, and from outputs to values."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Final
+
+import numpy as np
+from pydantic import JsonValue
+
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.config.counts import count_keys
+from typedflow.aero.config.steps import SECTIONS, Offer, Offered
+from typedflow.aero.ranges import training_ranges
+from typedflow.aero.saved_steps import SavedStep
+from typedflow.data.config.measured import PositionRange, Range
+from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
+from typedflow.data.geometry_sources import GeometrySources, geometry_sources
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import listed, quoted
+from typedflow.specs.base import ConfigModel
+from typedflow.specs.fields import spec_fields
+from typedflow.specs.model import ModelDataSpecs
+
+FORMAT: Final = "typedflow pipeline"
+VERSION: Final = 1
+
+_SCALING_LISTS = ("logscale", "by_magnitude", "per_channel", "unnormalized")
+_DRAWING = ("sample_query_points", "when_short", "sampling_weights", "seed")
+_SURFACE_COUNTS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
+# As a share of a channel's spread. Measuring on a shuffled store changes a mean by far less.
+_NOISE_DIGITS = 11
+_TOLERANCE = 1e-6
+
+
+class Normalizing(ConfigModel):
+    normalize: bool
+    position_scaling: PositionScaling | None
+    logscale: tuple[str, ...]
+    by_magnitude: tuple[str, ...]
+    per_channel: tuple[str, ...]
+    unnormalized: tuple[str, ...]
+
+
+class PipelineState(ConfigModel):
+    """What `state_dict` gives, once it is checked. docs/handover.md describes each key."""
+
+    format: str = FORMAT
+    version: int = VERSION
+    data_specs: ModelDataSpecs
+    features: dict[str, tuple[str, ...]] | None
+    """By domain, in the order of their columns, which a writer that sorts keys would lose in the spec."""
+    draws: dict[str, JsonValue]
+    transforms: tuple[SavedStep, ...]
+    augmentations: tuple[SavedStep, ...]
+    normalizing: Normalizing
+    statistics: dict[str, tuple[float, ...]] | None
+    ranges: dict[str, PositionRange | Range]
+    geometry: GeometrySources
+    additions: tuple[str, ...] = ()
+    """The names of what a subclass or an edit has added to the config's stages, or has changed."""
+
+    @classmethod
+    def of(cls, config: AeroConfig) -> "PipelineState":
+        specs, statistics = config.data_specs, config.dataset_statistics
+        counts = [*(key for domain in specs.domains for key in count_keys(domain)), *_SURFACE_COUNTS]
+        features = {domain: tuple(specs.features(domain)) for domain in specs.domains}
+        return cls(
+            data_specs=specs.model_copy(update={"kinds": dict(sorted(config.kinds().items()))}),
+            features=features if config.use_physics_features else None,
+            draws={key: count for key in counts if (count := getattr(config, key, 0))}
+            | {key: getattr(config, key) for key in _DRAWING},
+            transforms=tuple(map(SavedStep.of, config.transforms)),
+            augmentations=tuple(map(SavedStep.of, config.augmentations)),
+            normalizing=Normalizing(
+                normalize=config.normalize,
+                position_scaling=(config.position_scaling or statistics.scaling) if statistics else None,
+                **{name: tuple(sorted(getattr(config, name))) for name in _SCALING_LISTS},
+            ),
+            statistics=_rounded(statistics, specs) if statistics else None,
+            ranges=training_ranges(config),
+            geometry=geometry_sources(config),
+        )
+
+    @classmethod
+    def read(cls, state: object) -> "PipelineState":
+        if not isinstance(state, Mapping) or state.get("format") != FORMAT:
+            members = state.items() if isinstance(state, Mapping) else ()
+            inner = [
+                key for key, each in members if isinstance(each, Mapping) and each.get("format") == FORMAT
+            ]
+            fix = f"It holds one: give checkpoint[{quoted(inner[0])}]." if inner else ""
+            raise ConfigError(
+                f"This {type(state).__name__} is not the state of a pipeline. "
+                + (fix or "Give what pipeline.state_dict() returned, as torch.load reads it back.")
+            )
+        if state.get("version") != VERSION:
+            raise ConfigError(
+                f"The pipeline's state has the version {quoted(state.get('version'))}, but this typedflow "
+                f"reads version {VERSION}. Upgrade typedflow."
+            )
+        return cls.model_validate(state)
+
+    def config(self, stages: Iterable[Offered]) -> AeroConfig:
+        """The config that it describes, without a data set. Only `stages` and built-in steps can run."""
+        if self.additions:
+            raise ConfigError(
+                f"The state is of a pipeline with {listed(self.additions)}, which no config describes, so a "
+                "model would get other inputs than in training. Build that pipeline, check it with "
+                "pipeline.load_state_dict(state), and call predict(model, pipeline, sample). For a new "
+                'model, list such stages under "transforms".'
+            )
+        offered, specs = Offer(stages).stages, self.data_specs.model_dump()
+        for domain, keys in (self.features or {}).items():
+            widths = self.data_specs.features(domain)
+            specs["domains"][domain]["feature_dim"] = {key: widths[key] for key in keys if key in widths}
+        steps = {
+            section: [step.built_from(offered) for step in getattr(self, section)] for section in SECTIONS
+        }
+        draws = {key: value for key, value in self.draws.items() if key in _DRAWING or key.startswith("num_")}
+        return AeroConfig.model_validate(
+            {
+                **draws,
+                **steps,
+                **dict(self.normalizing),
+                "data_specs": specs,
+                "dataset_statistics": self.statistics,
+                "use_physics_features": self.features is not None,
+            }
+        )
+
+    def differences(self, saved: "PipelineState", keys: Iterable[str]) -> Iterator[str]:
+        """Why a model of the `saved` state would get other values of `keys`. Other counts are no reason."""
+        then, now = spec_fields(saved.data_specs), spec_fields(self.data_specs)
+        for key in (keys := list(keys)):
+            if key not in then:
+                yield f"the saved data spec has no {quoted(key)}"
+                continue
+            for part in ("domain", "width", "role", "unit"):
+                old, new = getattr(then[key], part), getattr(now[key], part)
+                if old is not None and new is not None:
+                    yield from _changed(f"the {part} of {quoted(key)}", old, new)
+            if self.augmentations and saved.augmentations:
+                yield from _changed(f"the kind of {quoted(key)}", then[key].kind, now[key].kind)
+            derivations = [each.geometry.derived.get(key) for each in (saved, self)]
+            if all(derivations):
+                ways = [
+                    each.model_dump(exclude={"block"}, exclude_defaults=True) for each in derivations if each
+                ]
+                yield from _changed(f"the way to derive {quoted(key)}", *ways)
+        yield from _changed("the list of features", saved.features, self.features)
+        for section in SECTIONS:
+            steps = [[step.meaning() for step in getattr(each, section)] for each in (saved, self)]
+            yield from _changed(f"the list of {section}", *steps)
+        yield from _changed("the list of added stages", list(saved.additions), list(self.additions))
+        yield from _changed("the origin", saved.geometry.origin, self.geometry.origin)
+        yield from _changed('"normalize"', saved.normalizing.normalize, self.normalizing.normalize)
+        if self.normalizing.normalize and saved.normalizing.normalize:
+            for name in ("position_scaling", "logscale", "by_magnitude", "unnormalized"):
+                yield from _changed(
+                    quoted(name), *(getattr(each.normalizing, name) for each in (saved, self))
+                )
+            yield from self._other_statistics(saved, keys)
+        elif self.statistics and saved.statistics:
+            # A data set that normalizes for itself may use them.
+            yield from self._other_statistics(saved, keys)
+
+    def _other_statistics(self, saved: "PipelineState", keys: list[str]) -> Iterator[str]:
+        then, now = saved.statistics or {}, self.statistics or {}
+        pairs = [("raw_pos_min", "raw_pos_max")]
+        # The distance on a surface is scaled as that in the volume is.
+        for key in dict.fromkeys([*keys, *["volume_sdf"] * ("surface_sdf" in keys)]):
+            if key not in self.normalizing.unnormalized:
+                is_log = key in self.normalizing.logscale or moment_keys(key)[0] not in {*then, *now}
+                pairs.append(moment_keys(key, is_log))
+        for pair in pairs:
+            slack = _TOLERANCE * max(map(abs, now.get(pair[1], (0,))))
+            for name in pair:
+                old, new = then.get(name), now.get(name)
+                if not (old and new and len(old) == len(new) and np.allclose(old, new, _TOLERANCE, slack)):
+                    yield from _changed(f"the statistics' {quoted(name)}", old, new)
+
+
+def _changed(what: str, then: object, now: object) -> Iterator[str]:
+    def shown(value: Any) -> str:
+        return "not given" if value is None else quoted(list(value) if isinstance(value, tuple) else value)
+
+    if then != now:
+        yield f"{what} was {shown(then)}, and is {shown(now)}"
+
+
+def _rounded(statistics: DatasetStatistics, specs: ModelDataSpecs) -> dict[str, tuple[float, ...]]:
+    """Moments as the normalizers take them, in float32, and so without what the order of rows changes."""
+    channels = statistics.channels
+    for key in spec_fields(specs):
+        for logscale in (False, True):
+            if moments := statistics.moments(key, logscale):
+                spread = min(filter(None, moments[1]), default=None)
+                digits = _NOISE_DIGITS - math.floor(math.log10(spread)) if spread else 50
+                for name, values in zip(moment_keys(key, logscale), moments, strict=True):
+                    channels[name] = tuple(
+                        round(float(str(np.float32(each))), digits) + 0.0 for each in values
+                    )
+    return dict(sorted(channels.items()))

@@ -1,0 +1,144 @@
+"""How a data set makes positions and derived fields of meshes, said without naming a file."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import Field, FiniteFloat, JsonValue
+
+from typedflow.data.cases import find_cases
+from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource, Time
+from typedflow.data.config.protocol import DataConfig
+from typedflow.data.layout import Layout, completed
+from typedflow.data.reader import CaseReader
+from typedflow.data.store.manifest import read_manifest
+from typedflow.schema.errors import TypedflowError
+from typedflow.specs.base import ConfigModel
+
+
+class DomainRows(ConfigModel):
+    """Which points of a mesh are a domain's rows."""
+
+    at: Association | None = "point"
+    """None if no case was there to show it."""
+    columns: tuple[int, ...] = ()
+    block: tuple[str, ...] = ()
+    time: Time = None
+
+
+class Derivation(ConfigModel):
+    derive: Literal["normals", "area", "sdf"]
+    mesh: str | int
+    """The domain whose mesh it is made of, or the number of a mesh that gives no domain its rows."""
+    columns: tuple[int, ...] = ()
+    block: tuple[str, ...] = ()
+    sign: Literal[1, -1] = 1
+
+
+class GeometrySources(ConfigModel):
+    """The same for a source and for its store. Scales and offsets are left out, as they mend files."""
+
+    origin: tuple[FiniteFloat, ...] | None = None
+    rows: dict[str, DomainRows] = Field(default_factory=dict)
+    derived: dict[str, Derivation] = Field(default_factory=dict)
+    optional_keys: tuple[str, ...] = ()
+    """Those that a sample may lack, and that the training cases have."""
+
+
+def geometry_sources(config: DataConfig) -> GeometrySources:
+    """It looks at one training case, and does without if the data is not there."""
+    if (section := config.dataset) is None:
+        return GeometrySources()
+    specs, needed = config.data_specs, config.sample_fields()
+    cases: list[str] = []
+    with suppress(TypedflowError, OSError):
+        cases = find_cases(section)["train"]
+    layout = Layout.of_section(section if cases else _without_tables(section), specs, cases)
+    sources = _before_converting(layout)
+    rows = {}
+    for domain in dict.fromkeys(field.domain for field in needed.values() if field.domain):
+        source = sources.source(specs.position_key(domain))
+        rows[domain] = DomainRows(
+            at=sources.declared_association(domain) or _association(layout, domain),
+            columns=() if source.array else source.columns,
+            block=source.block,
+            time=source.time,
+        )
+    optional = [key for key, field in needed.items() if field.optional]
+    return GeometrySources(
+        origin=origin if any(origin := layout.total_origin or ()) else None,
+        rows=rows,
+        derived=_derivations(sources, [key for key, field in needed.items() if not field.is_target]),
+        optional_keys=tuple(key for key in optional if key in sources.sources or _is_had(layout, key)),
+    )
+
+
+def _without_tables(section: DatasetConfig) -> DatasetConfig:
+    fields = {key: source for key, source in section.fields.items() if not source.table}
+    return section.model_copy(update={"fields": fields})
+
+
+def _before_converting(layout: Layout) -> Layout:
+    """For a store, a layout with the sources that it was converted from."""
+    if layout.store is None:
+        return layout
+    root, manifest = layout.root, layout.store.manifest
+    done: dict[str, dict[str, JsonValue]] = {}
+    visited = {root}
+    while True:
+        done |= {key: each for key, each in manifest.fields.items() if isinstance(each, dict)}
+        # A store may have been converted from another, as to shuffle it.
+        root = (root / (manifest.source or "")).resolve()
+        if root in visited or (earlier := read_manifest(root)) is None:
+            break
+        manifest = earlier
+        visited.add(root)
+    fields = {
+        key: FieldSource.model_validate(each)
+        for key, each in done.items()
+        if key in layout.fields and "table" not in each
+    }
+    are_files = any(source.file is None for source in fields.values())
+    return replace(layout, sources=completed(fields, layout.fields, are_files))
+
+
+def _association(layout: Layout, domain: str) -> Association | None:
+    for case in layout.examples:
+        with suppress(TypedflowError, OSError):
+            if layout.store:
+                mesh = layout.store.case(case).record.meshes.get(domain)
+            else:
+                mesh = CaseReader(layout, case).source_mesh(domain)
+            return mesh.at if mesh else "point"
+    return None
+
+
+def _is_had(layout: Layout, key: str) -> bool:
+    with suppress(TypedflowError, OSError):
+        return any(layout.has(case, key) for case in layout.examples)
+    return False
+
+
+def _derivations(layout: Layout, keys: list[str]) -> dict[str, Derivation]:
+    def mesh_of(key: str) -> object:
+        source = layout.source(key)
+        return (source.file, source.block, source.time) if key in layout.sources else key
+
+    of_domains = {domain: mesh_of(layout.specs.position_key(domain)) for domain in layout.specs.domains}
+    others: dict[object, int] = {}
+    found = {}
+    for key in keys:
+        source, own = layout.source(key), layout.fields[key].domain
+        if source.derive is None or own is None:
+            continue
+        owners = [domain for domain, mesh in of_domains.items() if mesh == mesh_of(key)]
+        mesh: str | int
+        if own in owners or source.derive == "area":
+            mesh = own
+        else:
+            mesh = owners[0] if owners else others.setdefault(mesh_of(key), len(others))
+        sign: Literal[1, -1] = -1 if source.scale and source.scale[0] < 0 else 1
+        found[key] = Derivation(
+            derive=source.derive, mesh=mesh, columns=source.columns, block=source.block, sign=sign
+        )
+    return found
