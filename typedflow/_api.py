@@ -46,8 +46,8 @@ from typedflow.schema.errors import BadTopologyException as BadTopologyException
 from typedflow.schema.errors import CheckError as CheckError
 from typedflow.schema.errors import ConfigError as ConfigError
 from typedflow.schema.errors import DataError as DataError
-from typedflow.schema.errors import ExtrapolationError as ExtrapolationError
 from typedflow.schema.errors import DuplicateNameException as DuplicateNameException
+from typedflow.schema.errors import ExtrapolationError as ExtrapolationError
 from typedflow.schema.errors import InvalidDAGException as InvalidDAGException
 from typedflow.schema.errors import InvalidDictionaryOutput as InvalidDictionaryOutput
 from typedflow.schema.errors import InvalidStatisticsException as InvalidStatisticsException
