@@ -41,6 +41,8 @@ class Piece(NamedTuple):
     data: pyvista.DataSet
     unread: Mapping[Association, Sequence[str]] = {}
     """The arrays that the file has, but that nobody asked for."""
+    refused: Mapping[str, DataError] = {}
+    """Why some of `unread` cannot be read. It is raised only for a key that needs them of this piece."""
 
 
 def attributes(data: pyvista.DataSet, at: Association) -> pyvista.DataSetAttributes:
@@ -53,6 +55,23 @@ def put(data: pyvista.DataSet, at: Association, name: str, values: NDArray[Any])
 
 def size(data: pyvista.DataSet, at: Association) -> int:
     return data.n_points if at == "point" else data.n_cells
+
+
+def _merged(parts: Sequence[pyvista.DataSet]) -> pyvista.UnstructuredGrid:
+    append = vtkAppendFilter()
+    for part in parts:
+        append.AddInputData(part)
+    # VTK would make float32 of the points that an image or a rectilinear grid implies.
+    if any(_implies_float64(part) for part in parts):
+        append.SetOutputPointsPrecision(append.DOUBLE_PRECISION)
+    append.Update()
+    return pyvista.UnstructuredGrid(append.GetOutput())
+
+
+def _implies_float64(data: pyvista.DataSet) -> bool:
+    if isinstance(data, pyvista.RectilinearGrid):
+        return any(axis.dtype != np.float32 for axis in (data.x, data.y, data.z))
+    return isinstance(data, pyvista.ImageData)
 
 
 class Mesh:
@@ -84,6 +103,8 @@ class Mesh:
             )
         parts = []
         for piece in self.pieces:
+            if name in piece.refused:
+                raise piece.refused[name]
             if name not in attributes(piece.data, at):
                 parted = sum(each.block == piece.block for each in self.pieces) > 1
                 which = "one of its pieces" if parted else f"the block {quoted(piece.block)}"
@@ -108,11 +129,7 @@ class Mesh:
         """The pieces as one data set, with their ghosts and the arrays that all of them have."""
         if len(self.pieces) == 1:
             return self.pieces[0].data
-        append = vtkAppendFilter()
-        for piece in self.pieces:
-            append.AddInputData(piece.data)
-        append.Update()
-        whole = pyvista.UnstructuredGrid(append.GetOutput())
+        whole = _merged([piece.data for piece in self.pieces])
         for at in ASSOCIATIONS:
             if (flags := self._flags(at)).any():
                 put(whole, at, GHOST_TYPE, flags)
@@ -194,7 +211,7 @@ class Mesh:
             put(bare, at, _PLACE, np.arange(size(bare, at)))
         # PyVista annotates its indices with a dtype that no array has.
         cells: NDArray[Any] = np.flatnonzero(real)
-        kept: pyvista.DataSet = bare if real.all() else bare.extract_cells(cells)
+        kept: pyvista.DataSet = bare if real.all() else _merged([bare]).extract_cells(cells)
         return kept
 
     def _flags(self, at: Association) -> NDArray[np.uint8]:

@@ -12,9 +12,10 @@ import pyvista
 from vtkmodules.vtkCommonExecutionModel import vtkAlgorithm, vtkStreamingDemandDrivenPipeline
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.faults import file_head, reading, unreadable
+from typedflow.data.faults import damaged, file_head, reading, unreadable
 from typedflow.data.formats.mesh import GHOST_ARRAYS, Mesh, Piece, attributes, size
 from typedflow.data.formats.meshes.blocks import chosen_blocks, leaves
+from typedflow.data.formats.meshes.grids import check_cells
 from typedflow.data.formats.meshes.messages import first_fault, vtk_messages
 from typedflow.data.formats.protocol import Reader, StoredArray
 from typedflow.schema.errors import DataError
@@ -156,10 +157,13 @@ class MeshReader(Reader):
                 if not leaf.GetFieldData().HasArray(shared.GetName()):
                     leaf.GetFieldData().AddArray(shared)
             data = pyvista.wrap(leaf)
-            if any(
-                len(each) != size(data, at) for at in ASSOCIATIONS for each in attributes(data, at).values()
-            ):
-                raise unreadable(self.path, self._kind)
+            check_cells(self.path, data)
+            for at in ASSOCIATIONS:
+                for name, values in attributes(data, at).items():
+                    if len(values) != (rows := size(data, at)):
+                        raise damaged(
+                            self.path, f"{quoted(name)} has {len(values):,} rows for {rows:,} {at}s"
+                        )
             pieces.append(Piece(block, data, unread or {}))
         return pieces
 
