@@ -79,6 +79,7 @@ def test_a_pydantic_object_is_a_config():
 def test_a_statistics_file_may_hold_keys_of_no_known_form(tmp_path):
     (tmp_path / "stats.yaml").write_text(yaml.safe_dump({**STATISTICS, "_zero": [0], "source": "run 4"}))
     given = settings(POINTS, normalize=True, dataset_statistics=str(tmp_path / "stats.yaml"))
+    given["logscale"] = ["volume_velocity"]
     expected = aero.AeroMultistagePipeline(config_for(POINTS, normalize=True, dataset_statistics=STATISTICS))
     assert_close(
         AeroMultistagePipeline(AeroConfig.model_validate(given).model_copy(update={"seed": 0}))(CASES),
@@ -112,3 +113,55 @@ def test_both_kinds_of_moments_are_refused_until_the_config_chooses():
         AeroMultistagePipeline(given)
     for choice in [], ["volume_velocity"]:
         AeroMultistagePipeline({**given, "logscale": choice})
+
+
+@pytest.mark.parametrize("choice", [{}, {"logscale": []}])
+def test_log_moments_are_used_only_where_the_config_says_so(choice):
+    def targets(statistics, **more):
+        given = settings({"num_volume_points": "all"}, normalize=True, dataset_statistics=statistics, **more)
+        return AeroMultistagePipeline(given)([case()])["volume_velocity_target"][0]
+
+    wing, raw = {**STATISTICS, "volume_velocity_magnitude_mean": 20}, case()["volume_velocity"]
+    with pytest.raises(ConfigError, match='only log moments for "volume_velocity"'):
+        targets(wing, **choice)
+    assert_close(targets(wing, logscale=["volume_velocity"])[:, 0], (raw[:, 0].log1p() - 1) / 2)
+    by_magnitude = {**wing, "volume_velocity_mean": [0], "volume_velocity_std": [20]}
+    assert_close(targets(by_magnitude, logscale=[]), raw / 20)
+
+
+@pytest.mark.parametrize(
+    ("counts", "count", "key"),
+    [
+        (POINTS, "num_surface_points", "surface_position"),
+        (UPT, "num_volume_queries", "volume_query_position"),
+        (UPT, "num_supernodes", "surface_position_supernode_idx"),
+        (AB_UPT, "num_surface_anchor_points", "surface_anchor_position"),
+        (AB_UPT, "num_geometry_points", "geometry_position"),
+        (AB_UPT, "num_geometry_supernodes", "geometry_supernode_idx"),
+    ],
+)
+def test_a_billion_gives_every_row_in_random_order(counts, count, key):
+    def rows(pipeline):
+        return pipeline([case()])[key].flatten()
+
+    stock = settings({**counts, count: 1_000_000_000})
+    ordered = rows(aero.AeroMultistagePipeline(aero.AeroConfig.model_validate(stock)))
+    assert torch.equal(rows(AeroMultistagePipeline({**stock, count: "all"})), ordered)
+    pipeline = AeroMultistagePipeline(AeroConfig.model_validate(stock).model_copy(update={"seed": 0}))
+    with debug():
+        shuffled = rows(pipeline)
+    assert not torch.equal(shuffled, ordered)
+    assert torch.equal(shuffled.sort().values, ordered)
+    assert torch.equal(rows(pickle.loads(pickle.dumps(pipeline))), shuffled)
+    assert torch.equal(
+        aero.predict(oracle, pipeline, case(), 7)["surface_pressure"], case()["surface_pressure"]
+    )
+    # As earlier releases stored it.
+    del pipeline.config.__pydantic_private__["_shuffled_counts"]
+    assert torch.equal(rows(pickle.loads(pickle.dumps(pipeline))), ordered)
+
+
+def test_shuffled_targets_stay_at_their_points_in_a_new_order_for_each_case():
+    batch = AeroMultistagePipeline(settings({"num_surface_points": "1e9"}))(CASES)
+    assert torch.equal(batch["surface_pressure_target"], batch["surface_position"][..., :1] + 100)
+    assert not torch.equal(*batch["surface_position"])

@@ -1,6 +1,7 @@
 """What Noether's stages take and the typed ones refuse."""
 
 import pickle
+from types import SimpleNamespace
 from typing import NotRequired, TypedDict
 
 import pytest
@@ -134,3 +135,107 @@ def test_a_lenient_stage_and_its_original_are_instances_of_each_other_s_class():
     assert isinstance(noether.RenameKeysBatchProcessor({}), stages.BatchRenameKeys)
     assert not isinstance(stages.PointSampling(SURFACE, 4), Mine)
     assert not isinstance(stages.RenameKeys({}), noether.RenameKeysBatchProcessor)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "key"),
+    [
+        ("PointSampling", SURFACE, "surface_position"),
+        ("AnchorPointSampling", SURFACE, "surface_anchor_position"),
+        ("SupernodeSampling", "surface_position", "supernode_idx"),
+    ],
+)
+def test_a_billion_shuffles_the_rows_and_all_keeps_their_order(name, first, key):
+    make = getattr(noether, f"{name}SampleProcessor")
+    ordered, shuffled = (run(make(first, count, seed=0))[key] for count in ("all", BILLION))
+    assert not torch.equal(shuffled, ordered)
+    assert torch.equal(shuffled.sort(0).values, ordered)
+    assert same(run(make(first, BILLION, seed=0)), run(getattr(stages, name)(first, 40, seed=0)))
+
+
+def test_a_stored_sampler_of_a_billion_rows_keeps_the_files_order():
+    stage = noether.PointSamplingSampleProcessor(SURFACE, BILLION)
+    del stage._shuffles_all  # As earlier releases stored it.
+    assert same(run(stage), make_sample())
+
+
+def test_without_items_the_collator_stacks_the_optional_keys_alone():
+    def collated(collator):
+        pipeline = MultiStagePipeline([], [collator], input_type=Sample)
+        with debug():
+            batch = pickle.loads(pickle.dumps(pipeline))([make_sample(0), make_sample(1)])
+        keys = batch.keys() - {"index"}
+        assert pipeline.type_after("DefaultCollator").__annotations__.keys() == keys
+        return keys
+
+    optional = ["surface_pressure", "absent"]
+    assert collated(noether.DefaultCollator(optional_items=optional)) == {"surface_pressure"}
+    assert collated(noether.DefaultCollator(SURFACE[:1], optional)) == {SURFACE[0], "surface_pressure"}
+    assert collated(noether.DefaultCollator()) == Sample.__annotations__.keys()
+    assert collated(stages.DefaultCollator(optional_items=optional)) == Sample.__annotations__.keys()
+
+
+def test_the_batch_normalizer_undoes_one_entry():
+    stage = noether.MomentNormalizationBatchProcessor(items=["a"], mean=[1], std=[2])
+    key, value = stage.denormalize("a", torch.tensor([[3.0]]))
+    assert (key, value.item()) == ("a", 7)
+    assert stage.denormalize("b", value) == ("b", value)
+
+
+DRAW, STACK = noether.PointSamplingSampleProcessor(SURFACE, 8), noether.DefaultCollator(SURFACE)
+
+
+def first_sample(samples):
+    return {key: samples[0][key][None] for key in SURFACE}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        (([STACK], [DRAW]), {}),
+        (([STACK],), {"sample_processors": [DRAW]}),
+        ((None, [DRAW], []), {}),
+        (([first_sample], [DRAW]), {}),
+        (([first_sample],), {"preprocessors": [DRAW]}),
+        ((iter([STACK]), {"kind": DRAW}), {}),
+        (({"stack": STACK},), {"sample_processors": {"draw": DRAW, "same": dict}, "postprocessors": {}}),
+        ((), {"collators": [first_sample], "sample_processors": [DRAW]}),
+    ],
+)
+def test_the_collators_come_first_and_stages_may_come_in_a_dict(arguments, keywords):
+    pipeline = noether.MultiStagePipeline(*arguments, **keywords)
+    assert pipeline.sample_processors[0] is DRAW
+    assert pickle.loads(pickle.dumps(pipeline))([make_sample()])["surface_position"].shape == (1, 8, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        (([DRAW], [STACK]), {}),
+        (([DRAW],), {}),
+        (([DRAW],), {"collators": [STACK]}),
+        (([], [STACK]), {}),
+        (([dict],), {}),
+        (([dict], [first_sample]), {}),
+    ],
+)
+def test_lists_that_may_be_in_typedflows_order_are_refused(arguments, keywords):
+    with pytest.raises(ConfigError, match=r"takes the collators first.* by keyword"):
+        noether.MultiStagePipeline(*arguments, **keywords)
+    assert "surface_position" in MultiStagePipeline(*arguments, **keywords)([make_sample()])
+
+
+CONFIG = {"kind": "my.Draw", "num_points": 8}
+
+
+@pytest.mark.parametrize("given", [[CONFIG], {"draw": CONFIG}, CONFIG, [SimpleNamespace(**CONFIG)]])
+def test_a_config_in_place_of_a_stage_is_refused(given):
+    with pytest.raises(ConfigError, match=r'kind "my.Draw" is no stage.* Make the stage from its class'):
+        noether.MultiStagePipeline(sample_processors=given)
+
+
+def test_typedflows_own_pipeline_counts_as_a_compatible_one():
+    class Mine(noether.MultiStagePipeline): ...
+
+    assert isinstance(MultiStagePipeline(), noether.MultiStagePipeline)
+    assert not isinstance(MultiStagePipeline(), Mine)

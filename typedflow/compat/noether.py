@@ -1,18 +1,19 @@
 """Noether's names for typedflow's classes. Some are subclasses that also take what Noether's take."""
 
-from typedflow import BatchProcessor, Collator, MultiStagePipeline, SampleProcessor, stages
+from typedflow import BatchProcessor, Collator, SampleProcessor, stages
 from typedflow.compat import noether_stages
 from typedflow.compat.noether_configs import AeroConfig, AeroMultistagePipeline
+from typedflow.compat.noether_pipeline import MultiStagePipeline
 from typedflow.specs import ModelDataSpecs
 from typedflow.stages import (
     ConcatSparseTensorCollator,
-    DefaultCollator,
     FieldDecoderCollator,
     SparseTensorOffsetCollator,
 )
 
 AnchorPointSamplingSampleProcessor = noether_stages.AnchorPointSampling
 ConcatTensorSampleProcessor = noether_stages.ConcatTensor
+DefaultCollator = noether_stages.DefaultCollator
 DefaultTensorSampleProcessor = noether_stages.DefaultTensor
 DropOutliersSampleProcessor = stages.DropOutliers
 DuplicateKeysSampleProcessor = stages.DuplicateKeys

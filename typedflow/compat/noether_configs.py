@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self
 
-from pydantic import BaseModel, RootModel, ValidationInfo
+from pydantic import BaseModel, ModelWrapValidatorHandler, RootModel, ValidationInfo, model_validator
 
 from typedflow import aero
+from typedflow.aero.config.counts import count_keys
 from typedflow.aero.config.steps import Offered
 from typedflow.aero.pipeline import Batch, Sample
+from typedflow.aero.scaling import moment_normalizer
+from typedflow.compat.noether_pipeline import MultiStagePipeline
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
@@ -17,14 +20,19 @@ from typedflow.schema.axes import ANY_AXES, fixed
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
+from typedflow.schema.effects.draws import EVERY_ROW
 from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.records import tensors_at
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import ConfigModel, located
 from typedflow.specs.yaml_file import read_mapping
+from typedflow.stages import SupernodeSampling
 from typedflow.stages.rows import tensor_at
 from typedflow.support.numbers import as_whole_number
+from typedflow.surrogate.draws import PickRows
+from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.point_sets import PointSet
 
 _STATISTICS = ("_mean", "_std", "_min", "_max")
 _GEOMETRY_COUNTS = ("num_geometry_points", "num_geometry_supernodes")
@@ -35,13 +43,16 @@ class AeroConfig(aero.AeroConfig):
 
     Counts that have no effect in Noether are dropped: those of points, queries and supernodes beside anchors,
     those of the geometry without anchors, and those of queries with `sample_query_points: false`. So are
-    statistics under keys of no known form.
+    statistics under keys of no known form. A count of 1000000000 gives every row, in random order.
 
     >>> specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}}
     >>> counts = {"num_surface_points": 3586, "num_surface_anchor_points": 256}
     >>> AeroConfig.model_validate({"data_specs": specs, **counts}).counts("surface")
     DomainCounts(points=0, queries=0, anchors=256)
     """
+
+    # The counts that were given as 1000000000, which read as "all".
+    _shuffled_counts: frozenset[str] = frozenset()
 
     @classmethod
     def model_validate(cls, obj: object, *, stages: Iterable[Offered] = (), **options: Any) -> Self:
@@ -74,6 +85,20 @@ class AeroConfig(aero.AeroConfig):
             given["dataset_statistics"] = _known_statistics(given["dataset_statistics"], info)
         return super()._standard_form(given, info)
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remember_shuffled_counts(cls, given: object, build: ModelWrapValidatorHandler[Self]) -> Self:
+        config = build(given)
+        if isinstance(given, Mapping):
+            every_row = (key for key, count in config if key.startswith("num_") and count == "all")
+            config._shuffled_counts = frozenset(
+                key for key in every_row if as_whole_number(given[key], written=True) is not None
+            )
+        return config
+
+    def _as_given(self) -> dict[str, object]:
+        return super()._as_given() | dict.fromkeys(self._shuffled_counts, EVERY_ROW)
+
 
 def _plain(value: Any) -> Any:
     """Another program's pydantic objects as dicts, without their fields that are None."""
@@ -95,7 +120,9 @@ def _known_statistics(given: object, info: ValidationInfo) -> object:
     return given if len(known) == len(values) else known
 
 
-class AeroMultistagePipeline(aero.AeroMultistagePipeline[Sample, Batch], Generic[Sample, Batch]):
+class AeroMultistagePipeline(
+    aero.AeroMultistagePipeline[Sample, Batch], MultiStagePipeline[Sample, Batch], Generic[Sample, Batch]
+):
     """`typedflow.aero.AeroMultistagePipeline` for Noether's configs, and for conditioning of shape `[1, k]`.
 
     Args:
@@ -120,6 +147,20 @@ class AeroMultistagePipeline(aero.AeroMultistagePipeline[Sample, Batch], Generic
         given = pipeline_config if config is None else config
         read = given if isinstance(given, aero.AeroConfig) else AeroConfig.model_validate(given)
         super().__init__(read, sample, batch, name=name)
+        _require_stated_logscale(read)
+
+    def _sample_stages(self, plan: Plan) -> list[Any]:
+        stages = super()._sample_stages(plan)
+        counts = self.config._shuffled_counts if isinstance(self.config, AeroConfig) else frozenset()
+        # `predict` gives the rows of its chunks itself.
+        drawn = [each for each in plan.sets if each not in (plan.chunked or ())]
+        shuffled = {name for each in drawn for name, count in _count_keys(each).items() if count in counts}
+        for stage in stages:
+            if isinstance(stage, PickRows):
+                stage._shuffles_all = stage.draw.prefix in shuffled
+            elif isinstance(stage, SupernodeSampling) and stage.supernode_idx_key in shuffled:
+                stage._shuffles_all = True
+        return stages
 
     def _build_sample_processor_pipeline(self) -> list[Any]:
         widths = self._conditioning()
@@ -141,6 +182,34 @@ class AeroMultistagePipeline(aero.AeroMultistagePipeline[Sample, Batch], Generic
     def _conditioning(self) -> dict[str, int]:
         fields = self.config.sample_fields()
         return {key: field.width for key, field in fields.items() if field.role == "conditioning"}
+
+
+def _count_keys(points: PointSet) -> dict[str, str]:
+    """The config's keys that count a set, under its prefix, and its supernodes, under their key."""
+    of_points, of_supernodes = _GEOMETRY_COUNTS
+    if points.role != "geometry":
+        by_role = dict(zip(("input", "query", "anchor"), count_keys(points.domain), strict=True))
+        of_points, of_supernodes = by_role[points.role], "num_supernodes"
+    return {points.prefix: of_points} | (
+        {points.cloud.supernode_idx_key: of_supernodes} if points.cloud else {}
+    )
+
+
+def _require_stated_logscale(config: aero.AeroConfig) -> None:
+    """Noether's statistics may hold log moments that the data set does not use, and no plain ones."""
+    statistics = config.dataset_statistics
+    if not config.normalize or statistics is None:
+        return
+    for key, field in config._drawn_fields().items():
+        if field.role in ("position", "auxiliary") or key in config.logscale:
+            continue
+        normalizer = moment_normalizer(config, key, key, required=False)
+        if normalizer and normalizer.logscale and statistics.moments(key, True):
+            raise ConfigError(
+                f"The statistics have only log moments for {quoted(key)}, but not every data set of Noether "
+                f'uses those: its wings divide vorticity by a magnitude. List it under "logscale"; '
+                f'or give "{key}_mean: [0]" and that magnitude as "{key}_std", and write "logscale: []".'
+            )._at("dataset_statistics")
 
 
 class FlattenConditioning(KeyStage[()]):

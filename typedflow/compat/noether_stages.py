@@ -3,13 +3,16 @@
 Each has the name of its typed original, since a stage's name is part of the seed of its draws.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
+from torch import Tensor
+
 from typedflow import stages
-from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.records import AnyRecord, KeyCollator, KeyStage
 from typedflow.core.runtime.lazy import edited, peek
-from typedflow.schema.effects import Default, DrawsAnchors, OnTensors, Overwrites
+from typedflow.core.runtime.stacking import stacked_records
+from typedflow.schema.effects import Const, Default, DrawsAnchors, OnTensors, Overwrites, Stacks
 from typedflow.schema.effects.anchors import Splitter, keys_in_role
 from typedflow.schema.effects.draws import EVERY_ROW
 from typedflow.schema.errors import ConfigError, warn
@@ -27,24 +30,22 @@ class _Lenient:
         return is_original or NotImplemented
 
 
-def _count(count: Count, argument: str) -> Count:
-    return "all" if count == EVERY_ROW else checked_count(count, argument)
+class _LenientCount(_Lenient):
+    def _checked_count(self, count: Count, argument: str) -> Count:
+        # Noether's evaluation cuts such a draw into chunks, each of which must cover the whole body.
+        self._shuffles_all = count == EVERY_ROW
+        return "all" if self._shuffles_all else checked_count(count, argument)
 
 
-def _count_or_zero(count: Count, argument: str) -> Count:
-    return 0 if as_whole_number(count) == 0 else _count(count, argument)
+class PointSampling(_LenientCount, stages.PointSampling):
+    """`typedflow.stages.PointSampling`, where a count of 1000000000 gives every row, in random order."""
 
 
-class PointSampling(_Lenient, stages.PointSampling):
-    """`typedflow.stages.PointSampling`, where a count of 1000000000 means "all"."""
+class SupernodeSampling(_LenientCount, stages.SupernodeSampling):
+    """`typedflow.stages.SupernodeSampling`, where 1000000000 gives every row, shuffled, and 0 gives none."""
 
-    _checked_count = staticmethod(_count)
-
-
-class SupernodeSampling(_Lenient, stages.SupernodeSampling):
-    """`typedflow.stages.SupernodeSampling`, where 1000000000 means "all" and 0 gives an empty index."""
-
-    _checked_count = staticmethod(_count_or_zero)
+    def _checked_count(self, count: Count, argument: str) -> Count:
+        return 0 if as_whole_number(count) == 0 else super()._checked_count(count, argument)
 
 
 class _SplitsKeys(
@@ -62,16 +63,14 @@ class _SplitsKeys(
     """The effect of a stage's first base is the one that counts."""
 
 
-class AnchorPointSampling(_Lenient, _SplitsKeys, stages.AnchorPointSampling):
-    """`typedflow.stages.AnchorPointSampling`, where 1000000000 means "all", and with two more arguments.
+class AnchorPointSampling(_LenientCount, _SplitsKeys, stages.AnchorPointSampling):
+    """`typedflow.stages.AnchorPointSampling`, where 1000000000 gives every row, in random order.
 
     Args:
         items, num_points, keep_queries, seed: As in the original.
         to_prefix_and_postfix: Splits a key into its parts. "anchor" or "query" goes after the first.
         to_prefix_midfix_postfix: The same for three parts. It serves keys that the other does not split.
     """
-
-    _checked_count = staticmethod(_count)
 
     def __init__(
         self,
@@ -153,7 +152,7 @@ class BatchRenameKeys(RenameKeys, stages.BatchRenameKeys):
 
 
 class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
-    """`typedflow.stages.BatchMomentNormalization`, with one more argument.
+    """`typedflow.stages.BatchMomentNormalization`, with one more argument, and `denormalize`.
 
     Args:
         item, mean, std, logmean, logstd, logscale, dim, again: As in the original.
@@ -179,3 +178,33 @@ class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
         self.items = checked_keys(items or item or (), "items")
         keys: Any = self.items[0] if len(self.items) == 1 else self.items
         super().__init__(keys, mean, std, logmean, logstd, logscale, name=name, dim=dim, again=again)
+
+    def denormalize(self, key: str, value: Tensor) -> tuple[str, Tensor]:
+        """One entry of a batch in physical units. One that is no item comes back as it is."""
+        return key, self.inverse({key: value})[key]
+
+
+class _StacksListed(
+    KeyCollator[
+        Stacks[
+            Default[Literal["items"], None],
+            Default[Literal["optional_items"], None],
+            Default[Literal["equal_rows"], Literal[False]],
+            Const[Literal[True]],
+        ]
+    ]
+):
+    """The effect of a collator's first base is the one that counts."""
+
+
+class DefaultCollator(_Lenient, _StacksListed, stages.DefaultCollator):
+    """`typedflow.stages.DefaultCollator`, which stacks only the optional keys if it has no `items`.
+
+    With neither argument it stacks every key, as a batch without keys is of no use.
+    """
+
+    writes_through_torch_only = True
+
+    def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
+        items = () if self.items is None and self.optional_items else self.items
+        return stacked_records(samples, items, self.optional_items)

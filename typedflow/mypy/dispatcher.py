@@ -58,7 +58,7 @@ _FUNCTIONS = {
     "__init__ of MultiStagePipeline": multistage.construct,
     "__init__ of DAGPipeline": dags.construct,
 }
-_INITIALIZERS = {names.MULTI_STAGE: multistage.construct, names.DAG: dags.construct}
+_INITIALIZERS = {**dict.fromkeys(names.MULTI_STAGES, multistage.construct), names.DAG: dags.construct}
 _METHODS = {
     "__rshift__": chains.shift,
     "__getitem__": dags.select_port,

@@ -13,6 +13,7 @@ SAMPLE_PROCESSOR = "typedflow.core.adapters.SampleProcessor"
 BATCH_PROCESSOR = "typedflow.core.adapters.BatchProcessor"
 COMPOSITE = "typedflow.core.chain.Composite"
 MULTI_STAGE = "typedflow.core.multistage.MultiStagePipeline"
+NOETHER_MULTI_STAGE = "typedflow.compat.noether_pipeline.MultiStagePipeline"
 DAG = "typedflow.core.dag.DAGPipeline"
 PARTITION = "typedflow.core.partition.RandomPartition"
 INPUT = "typedflow.core.dag.Input"
@@ -39,8 +40,9 @@ ON_TENSORS = "typedflow.schema.effects.base.OnTensors"
 CONST = "typedflow.schema.effects.base.Const"
 DEFAULT = "typedflow.schema.effects.base.Default"
 
+MULTI_STAGES = (MULTI_STAGE, NOETHER_MULTI_STAGE)
 # The classes that a pipeline is declared as. Their type arguments are all that is known of it.
-KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, PATCH, SELECT, COLLATOR, FORK, MULTI_STAGE, DAG})
+KINDS = frozenset({STAGE, PIPELINE, PROCESSOR, PATCH, SELECT, COLLATOR, FORK, *MULTI_STAGES, DAG})
 # Most of mypy's questions are about these, which hold no stage and no mark.
 LIBRARIES = ("builtins.", "typing.", "typing_extensions.", "torch.", "numpy.")
 # What the plugin puts into types, whether or not the program mentions it.

@@ -33,9 +33,20 @@ WhenShort: TypeAlias = Literal["error", "all", "repeat"]
 _WhenShort: TypeAlias = Default[Literal["when_short"], Literal["error"]]
 
 
+class _Sampler:
+    """What the stages that take a count of rows share, and their compatible forms change."""
+
+    # Whether "all" gives the rows in random order.
+    _shuffles_all = False
+
+    def _checked_count(self, count: Count, argument: str) -> Count:
+        return checked_count(count, argument)
+
+
 class PointSampling(
     KeyStage[Draws[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]],
     OnTensors,
+    _Sampler,
 ):
     """One draw in random order, applied to all items. They become a new point set.
 
@@ -75,8 +86,6 @@ class PointSampling(
         self.weights = weights
         self.blocks = whole_number("blocks", blocks)
 
-    _checked_count = staticmethod(checked_count)
-
     def __call__(self, sample: AnyRecord, /) -> Any:
         rows = self._drawn_rows(sample)
         return edited(sample, {} if rows is None else gather(sample, self.items, rows))
@@ -88,7 +97,7 @@ class PointSampling(
         if not rows:
             raise _too_few(items[0], rows, 1)
         if count == "all":
-            return None
+            return draw(self.rng(), rows, rows) if self._shuffles_all else None
         if self.weights is not None:
             return self._weighted(weights_at(sample, self.weights), self.weights, count)
         if rows >= count:
@@ -110,6 +119,7 @@ class AnchorPointSampling(
         ]
     ],
     OnTensors,
+    _Sampler,
 ):
     """Adds one draw of the items, each `<domain>_<field>` as `<domain>_anchor_<field>`.
 
@@ -141,8 +151,6 @@ class AnchorPointSampling(
         self._anchor_keys = keys_in_role(self.items, "anchor")
         self._query_keys = keys_in_role(self.items, "query")
 
-    _checked_count = staticmethod(checked_count)
-
     def __call__(self, sample: AnyRecord, /) -> Any:
         rows = shared_rows(sample, self.items)
         anchors = _exactly(self, self.items[0], rows, self.num_points)
@@ -164,6 +172,7 @@ class SupernodeSampling(
         ]
     ],
     OnTensors,
+    _Sampler,
 ):
     """Adds distinct int64 row numbers of a point set. They go stale if that is resampled afterwards.
 
@@ -199,8 +208,6 @@ class SupernodeSampling(
         self.seed = seed
         self.when_short = _checked_policy(when_short)
 
-    _checked_count = staticmethod(checked_count)
-
     def __call__(self, sample: AnyRecord, /) -> Any:
         rows, count = shared_rows(sample, (self.item, *self.items_at_supernodes)), self.num_supernodes
         if count != "all" and 0 < rows < count:
@@ -224,7 +231,9 @@ def _exactly(stage: AnchorPointSampling | SupernodeSampling, key: str, rows: int
     least = 1 if count == "all" else count
     if rows < least:
         raise _too_few(key, rows, least)
-    return np.arange(rows, dtype=np.int64) if count == "all" else draw(stage.rng(), rows, count)
+    if count == "all" and not stage._shuffles_all:
+        return np.arange(rows, dtype=np.int64)
+    return draw(stage.rng(), rows, rows if count == "all" else count)
 
 
 def _note_short(

@@ -122,3 +122,26 @@ def anchors_named_by_a_function() -> object:
 def a_billion_is_every_row() -> object:
     few = source(Case) >> PointSampling(["air_position"], 8)
     return few >> noether.PointSamplingSampleProcessor(["air_position"], 1000000000)
+
+
+def collators_first() -> object:
+    return noether.MultiStagePipeline(
+        [noether.DefaultCollator(["air_position"])],  # error: key, renamed to "x"
+        [noether.RenameKeysSampleProcessor({"air_position": "x"})],
+        input_type=Case,
+    )
+
+
+def optional_items_alone() -> object:
+    batches = noether.MultiStagePipeline([noether.DefaultCollator(optional_items=["wall_area"])], input_type=Case)
+    return batches >> noether.DuplicateKeysSampleProcessor({"air_position": "x"})  # error: key, "air_position" is missing
+
+
+def optional_items_alone_twin() -> object:
+    batches = noether.MultiStagePipeline([noether.DefaultCollator(optional_items=["wall_area"])], input_type=Case)
+    return batches >> noether.DuplicateKeysSampleProcessor({"wall_area": "x"})
+
+
+class Inheriting(noether.MultiStagePipeline):
+    def __init__(self) -> None:
+        super().__init__([noether.DefaultCollator(["absent"])], input_type=Case)  # static: typedflow-key

@@ -41,7 +41,7 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     facts = replace(facts, knows_name=knows_name)
     if stage is None or any(parameters[0] in call.edited for parameters in _LISTS):
         return ctx.default_return_type
-    if call.has_type_arguments or stage.type.fullname != names.MULTI_STAGE:
+    if call.has_type_arguments or stage.type.fullname not in names.MULTI_STAGES:
         check_declared(facts, stage, ctx.context, site)
         return remember(facts, stage, ctx.context, site)
     if not call.passes("input_type") and before and isinstance(before[0][0].parts[0].contract, Maps):

@@ -105,12 +105,14 @@ def _concatenated(key: str, array: Array, dim: int | None = 0) -> Array:
 class Stacks(Effect, Generic[First, Second, *More]):
     """`Stacks[items, optional, equal_rows]`: the items (None: all), and optional keys, gain a first axis.
 
-    Rows that a filter has picked are refused, unless they are declared to be equal.
+    Rows that a filter has picked are refused, unless they are declared to be equal. With a true fourth
+    argument, optional keys without items are stacked alone.
     """
 
     items: Keys
     optional: Keys
     equal_rows: bool | None = False
+    optional_alone: bool = False
 
     dispensable: ClassVar = ("equal_rows",)
     key_fields: ClassVar = ("items", "optional")
@@ -121,7 +123,7 @@ class Stacks(Effect, Generic[First, Second, *More]):
         return batch
 
     def _taken(self, record: Record, edge: Edge) -> Record:
-        if self.items is None:
+        if self.items is None and not (self.optional_alone and self.optional):
             return record
         values = values_at(record, key_tuple(self.items), edge)
         extra = [key for key in key_tuple(self.optional) if key not in values]
