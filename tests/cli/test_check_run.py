@@ -187,3 +187,17 @@ def test_steps_may_import_the_schemas_that_are_yet_to_be_generated(cli):
     job("surface_position", "\nfrom schemas import Batch, Sample")
     for options in ([], ["--check"]):
         assert cli("generate", "car.yaml", "-o", "schemas.py", "--stages", "job", *options).code == 0
+
+
+def test_a_model_whose_dict_nothing_feeds_does_not_pass_strictly(check):
+    model = (
+        "\nclass Net(torch.nn.Module):"
+        "\n    def forward(self, surface_position: Points{}) -> tuple[Points, None]:"
+        "\n        return {}, None\nwhole = pipeline >> Net()"
+    )
+    job("surface_position", model.format(", anchors: dict[str, Points] | None = None", "anchors['surface']"))
+    code, [(*_, found)] = check("job:whole", "--strict")
+    assert (code, found) == (1, "typedflow-unverified")
+    assert ("job.py", 18, "error", "typedflow-run") in check("job:whole", "--run")[1]
+    job("surface_position", model.format("", "surface_position"))
+    assert check("job:whole", "--run", "--strict") == (0, [])

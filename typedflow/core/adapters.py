@@ -16,7 +16,7 @@ from typedflow.core.translate.from_schema import annotation_of
 from typedflow.schema.contracts import Untyped
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, InvalidTypeSignatureError
-from typedflow.schema.models import Forward
+from typedflow.schema.models import RECORD_NAMES, Forward, takes_dict
 from typedflow.schema.nodes import ANYTHING, Schema
 from typedflow.schema.wording import quoted
 
@@ -195,6 +195,8 @@ def _call_whole(model: Callable[..., Any], forward: Forward, keys: Collection[st
             error.add_note(
                 f"`{name}` got the whole record. To get its key {quoted(name)}, write `{name}: Tensor`."
             )
+        elif keys and first and first.schema and takes_dict(first.schema) and first.name not in RECORD_NAMES:
+            error.add_note(f"`{first.name}` got the whole record. If it is one key, put `*,` before it.")
         raise
 
 

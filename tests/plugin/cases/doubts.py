@@ -1,6 +1,6 @@
 """Edges that cannot be verified. In this file alone, every one of them is marked."""
 
-from typing import Annotated, Any, Final
+from typing import Annotated, Any, Final, Unpack
 
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from typedflow.stages import RenameKeys
 
 from .library import (
     Area,
+    Batch,
     Center,
     Column,
     HasPosition,
@@ -216,3 +217,45 @@ def width_is_edited() -> object:
     model = Wide(width=4)
     model.width = 3
     return paired_batches >> model  # static: typedflow-unverified, {self.width}
+
+
+class ByDomain(nn.Module):
+    def forward(self, surface_position: Tensor, anchors: dict[str, Tensor] | None = None, **_: object) -> tuple[Tensor, None]:
+        raise NotImplementedError
+
+
+class AnyKeywords(nn.Module):
+    def forward(self, **kwargs: Any) -> Tensor:
+        raise NotImplementedError
+
+
+class DeclaredKeywords(nn.Module):
+    def forward(self, **kwargs: Unpack[Batch]) -> Tensor:
+        raise NotImplementedError
+
+
+class AllOptional(nn.Module):
+    def forward(self, where: Tensor | None = None) -> Tensor:
+        raise NotImplementedError
+
+
+class OnDict(nn.Module):
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        raise NotImplementedError
+
+
+def models_that_leave_their_keys_open() -> object:
+    return (
+        paired_batches >> ByDomain(),  # static: typedflow-unverified, the optional "anchors"
+        paired_batches >> AnyKeywords(),  # static: typedflow-unverified, takes **kwargs
+        paired_batches >> AllOptional(),  # static: typedflow-unverified, may get nothing
+        paired_batches >> DeclaredKeywords(),
+    )
+
+
+def calls_of_such_models(anchors: dict[str, Tensor]) -> None:
+    ByDomain()(**paired_batches(samples))  # static: typedflow-unverified, the optional "anchors"
+    ByDomain()(**paired_batches(samples), anchors=anchors)
+    AnyKeywords()(**paired_batches(samples))  # static: typedflow-unverified, takes **kwargs
+    DeclaredKeywords()(**paired_batches(samples))
+    OnDict()(paired_batches(samples))  # static: typedflow-unverified, does not say which keys

@@ -1,7 +1,7 @@
 """The model as an edge, and calls that are given a pipeline or what comes straight from one."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict, Unpack
 
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -234,3 +234,25 @@ by_name: dict[str, Processor[Points, Flat]] = {
     "right": Project(),
     "wrong": Center(),  # static: typedflow-shape
 }
+
+
+class Unpacking(nn.Module):
+    def forward(self, **batch: Unpack[Batch]) -> tuple[Batch, None]:
+        raise NotImplementedError
+
+
+def unpacked_keywords() -> object:
+    return torn_batches >> Unpacking()  # error: rows, Unpacking needs
+
+
+def tuple_for_a_record() -> object:
+    return paired_batches >> Unpacking() >> RecordNet()  # error: type
+
+
+def tuple_for_a_record_twin() -> object:
+    return (paired_batches >> Unpacking()).expect(tuple[Batch, None])
+
+
+def unpacked_in_a_call() -> None:
+    Unpacking()(**paired_batches(samples))
+    Unpacking()(**torn_batches(samples))  # static: typedflow-rows

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from typedflow.core.runtime.call import Call, Node, check_streams, failure, invalid_output, per_thread
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.snapshots import Snapshot
+from typedflow.core.translate.to_schema import fields_of
 from typedflow.core.translate.values import (
     REMEMBERED_LAYOUTS,
     check_index_range,
@@ -25,7 +26,7 @@ from typedflow.schema.errors import CheckError, InvalidTransformOutputException
 from typedflow.schema.marks import Kind
 from typedflow.schema.messages import Mismatch, Path, Side
 from typedflow.schema.models import Forward
-from typedflow.schema.nodes import ANYTHING, ARRAYS, Array, Record, Schema, map_children, marked
+from typedflow.schema.nodes import ANYTHING, ARRAYS, Array, Instance, Record, Schema, map_children, marked
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import listed
 
@@ -53,6 +54,7 @@ class _Unchecked(NamedTuple):
     """What the check of an input or an output had to leave out."""
 
     annotations: list[str]
+    # What no value could show, such as a mark. Debug mode lists it, and `verify` does not.
     marks: list[str]
 
 
@@ -77,7 +79,9 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
         if contract.is_typed:
             # Every model gets a copy here, but in training its writes would reach the batch.
             item, run, may_write = private_copy(item), node.body, False
-        contract = contract.given(item if isinstance(item, Mapping) else None)
+        keys = item if isinstance(item, Mapping) else None
+        _note(call, "input", _Unchecked([], contract.doubts(observe(item), keys, node.name)))
+        contract = contract.given(keys)
     scratch = call.scratch
     before, scratch.latest = scratch.latest, None
     # A composite's own stages check the rest, and so get the blame. A chain's first stage checks its input.
@@ -115,12 +119,20 @@ def run_checked(call: Call, node: Node, item: Any) -> Any:
     if (unchecked := passed.get(layout)) is None:
         promised = accepted.promise.left_to_check(item, result)
         unchecked = passed[layout] = _check_result(call, node, result, promised, accepted.match)
+        if isinstance(stage._contract, Forward) and (fields := _named_fields(promised)):
+            # A model's named tuple is on the axes of its input, as a plain one is.
+            _check_result(call, node, result._asdict(), fields, accepted.match)
     if fault := after.nonfinite:
         raise failure(f"in its output, {fault}. Its input had none.", _NONFINITE)
     # What a key stage promises is worked out from the values, and is no annotation of the user's.
     if any(unchecked) and isinstance(contract, Maps | Patches):
         _note(call, "output", unchecked)
     return result
+
+
+def _named_fields(schema: Schema) -> Record | None:
+    cls = schema.cls.handle if isinstance(schema, Instance) else None
+    return fields_of(cls) if cls and issubclass(cls, tuple) and hasattr(cls, "_asdict") else None
 
 
 def _accept(

@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, Literal, get_args, get_origin
+from typing import Any, Generic, Literal, Unpack, get_args, get_origin
+
+import typing_extensions
 
 from typedflow.core.translate.annotations import resolved, type_parameters
 from typedflow.core.translate.to_schema import schema_of
@@ -81,7 +83,7 @@ def forward_contract(model: Any) -> Forward:
         for each in signature.parameters.values()
         if each.kind not in (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD)
     ]
-    present = {each.kind for each in signature.parameters.values()}
+    present = {each.kind: each for each in signature.parameters.values()}
     if not named and kinds.VAR_POSITIONAL in present:
         # torch.compile and DistributedDataParallel hand all on to the module that they wrap.
         wrapped = getattr(model, "_orig_mod", getattr(model, "module", None))
@@ -96,10 +98,15 @@ def forward_contract(model: Any) -> Forward:
             schema(each.annotation),
             each.default is UNDECLARED,
             each.kind is not kinds.KEYWORD_ONLY,
+            each.kind is not kinds.POSITIONAL_ONLY,
         )
         for each in named
     )
-    return Forward(parameters, schema(signature.return_annotation), kinds.VAR_KEYWORD in present)
+    contract, rest = Forward(parameters, schema(signature.return_annotation)), present.get(kinds.VAR_KEYWORD)
+    if rest is None:
+        return contract
+    is_unpacked = get_origin(rest.annotation) in (Unpack, typing_extensions.Unpack)
+    return contract.with_rest(rest.name, schema(get_args(rest.annotation)[0]) if is_unpacked else None)
 
 
 def literal_names(hint: object) -> tuple[str, ...]:

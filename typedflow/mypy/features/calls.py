@@ -1,7 +1,7 @@
 """Calls of functions and models that are given a pipeline, or what comes straight from one."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mypy import nodes, types
 from mypy.argmap import map_actuals_to_formals
@@ -15,12 +15,16 @@ from typedflow.mypy import codes, names
 from typedflow.mypy.features.declared import check_value, fit_output
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.from_schema import ANY
-from typedflow.mypy.translate.models import attributes_of, forward_of
+from typedflow.mypy.translate.models import attributes_of, contract_of, forward_of
 from typedflow.mypy.translate.outputs import Output, items_of, output_in, output_of
 from typedflow.mypy.translate.to_schema import Attributes, no_attributes, says_more, schema_of
+from typedflow.mypy.unverified import report_unverified
 from typedflow.schema.indices import stale_result
 from typedflow.schema.nodes import Record, Schema
 from typedflow.schema.wording import did_you_mean, quoted
+
+if TYPE_CHECKING:
+    from typedflow.schema.models import Forward
 
 _ITERABLES = (names.LOADER, "typing.Iterable", "typing.Iterator")
 
@@ -62,9 +66,12 @@ def check_model(ctx: MethodSigContext, site: Site) -> CallableType:
         and isinstance(call, CallExpr)
         and (forward := forward_of(model, site))
     ):
-        checked = _CheckedCall(call, model.type.name, forward, site, attributes_of(call.callee, model, site))
+        attributes = attributes_of(call.callee, model, site)
+        checked = _CheckedCall(call, model.type.name, forward, site, attributes)
         checked.check_arguments()
         checked.check_unpacked(exactly=True)
+        if site.lists_unverified:
+            checked.list_doubts(contract_of(forward, attributes))
     return ctx.default_signature
 
 
@@ -99,6 +106,8 @@ class _CheckedCall:
         attributes: Attributes = no_attributes,
     ) -> None:
         self._schema_of = partial(schema_of, attributes=attributes)
+        # `**rest: Unpack[Keys]` becomes a parameter for each key, but Python still takes any other.
+        self._takes_any_keyword, signature = signature.is_kw_arg, signature.with_unpacked_kwargs()
         self._call, self._name, self._signature, self._site = call, name, signature, site
         self._function = site.checker.scope.current_function()
         mapping = map_actuals_to_formals(
@@ -162,18 +171,34 @@ class _CheckedCall:
             keys = output.record.fields.keys()
             if (
                 exactly
-                and not signature.is_kw_arg
+                and not self._takes_any_keyword
                 and needed <= keys
                 and (surplus := sorted(keys - fields.keys()))
             ):
                 message = (
                     f"{output.pipeline} -> {self._name}: "
                     f"`forward` does not take the key {quoted(surplus[0])}\n"
-                    "`**` passes every key. Give `forward` that parameter, or `**rest`."
+                    "`**` passes every key. Give `forward` that parameter, or `**_`."
                     f"{did_you_mean(surplus[0], fields.keys() - keys)}"
                 )
                 self._site.report(message, argument, codes.BY_NAME["typedflow-key"])
             self._fit(output, Record(fields, frozenset(key for key in fields if key not in needed)), argument)
+
+    def list_doubts(self, forward: "Forward") -> None:
+        """Of a model that is given a pipeline's record, whole or as `**batch`: the keys that it may lack."""
+        given = {str(self._signature.arg_names[at]): argument for at, argument in self._passed}
+        first = next((each.name for each in forward.parameters), "")
+        for argument, kind in zip(self._call.args, self._call.arg_kinds, strict=True):
+            output = output_in(argument, self._function, self._site)
+            if output is None or output.key is not None:
+                continue
+            doubts = []
+            if kind == nodes.ARG_STAR2:
+                doubts = forward.without(given).keyword_doubts(output.record, self._name)
+            elif argument is given.get(first):
+                doubts = forward.without(given.keys() - {first}).whole_doubts(output.record, self._name)
+            if doubts:
+                report_unverified(f"{output.pipeline} -> {self._name}", doubts, argument, self._site)
 
     def _fit(self, output: Output, wanted: Schema, at: Context) -> bool:
         return fit_output(output, self._name, wanted, at, self._site)

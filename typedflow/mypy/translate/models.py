@@ -1,5 +1,7 @@
 """What an `nn.Module` takes and gives, by the annotations of its `forward`."""
 
+from typing import TYPE_CHECKING
+
 from mypy import nodes
 from mypy.expandtype import expand_type_by_instance
 from mypy.maptype import map_instance_to_supertype
@@ -13,8 +15,10 @@ from typedflow.mypy.translate.arguments import UNSEEN, value_of
 from typedflow.mypy.translate.attributes import ATTRIBUTES_MEMBER, attribute_of
 from typedflow.mypy.translate.initializers import initializer_of
 from typedflow.mypy.translate.to_schema import Attributes, is_unannotated, schema_of
-from typedflow.schema.edges import Contract
 from typedflow.schema.nodes import Schema
+
+if TYPE_CHECKING:
+    from typedflow.schema.models import Forward
 
 # The methods of a module that return it.
 _GIVING_SELF = ("bfloat16", "cpu", "cuda", "double", "eval", "float", "half", "requires_grad_", "to", "train")
@@ -74,7 +78,7 @@ def _construction(expression: Expression, model: Instance, site: Site) -> tuple[
     return None, edited
 
 
-def contract_of(forward: CallableType, attributes: Attributes) -> Contract:
+def contract_of(forward: CallableType, attributes: Attributes) -> "Forward":
     from typedflow.schema.models import Forward, Parameter
 
     def annotated(typ: Type) -> Schema | None:
@@ -85,4 +89,8 @@ def contract_of(forward: CallableType, attributes: Attributes) -> Contract:
         for name, typ, kind in zip(forward.arg_names, forward.arg_types, forward.arg_kinds, strict=True)
         if not kind.is_star()
     )
-    return Forward(parameters, annotated(forward.ret_type), forward.is_kw_arg)
+    contract = Forward(parameters, annotated(forward.ret_type))
+    if not forward.is_kw_arg:
+        return contract
+    unpacked = annotated(forward.arg_types[-1]) if forward.unpack_kwargs else None
+    return contract.with_rest(forward.arg_names[-1] or "kwargs", unpacked)

@@ -1,6 +1,7 @@
 """Calling a model on chunks, under its own names, and reading what it returns."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -10,11 +11,19 @@ from typedflow.core.adapters import model_caller
 from typedflow.core.devices import to_device
 from typedflow.core.records import AnyRecord
 from typedflow.core.translate.declarations import forward_contract
+from typedflow.core.translate.values import check_value
 from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.messages import Mismatch
+from typedflow.schema.models import Forward, query_first, takes_dict
+from typedflow.schema.nodes import BOOKKEEPING, Record
+from typedflow.schema.shapes import Match
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.surrogate.point_sets import target_key
 from typedflow.surrogate.prediction.chunks import Chunks
+
+# In `names`, it keeps a key from the model.
+_LEFT_OUT = ""
 
 
 class Block(NamedTuple):
@@ -38,7 +47,10 @@ class Block(NamedTuple):
 
 
 class ModelCalls:
-    """The calls of one prediction. `names` leads from batch keys and outputs to the model's names."""
+    """The calls of one prediction. `names` leads from batch keys and outputs to the model's names.
+
+    A name such as "queries.surface" is an entry of a parameter that takes a dict.
+    """
 
     def __init__(
         self,
@@ -48,7 +60,16 @@ class ModelCalls:
         device: torch.device | str | None,
     ) -> None:
         self._model, self._names, self._outputs, self._device = model, names, outputs, device
-        self._forward = forward_contract(model)
+        forward = forward_contract(model)
+        taken = {each.name for each in forward.parameters}
+        places = {name: name.partition(".") for key, name in names.items() if key not in outputs}
+        # The parameter and the entry that each such name stands for.
+        self._entries = {
+            name: (parameter, entry)
+            for name, (parameter, _, entry) in places.items()
+            if entry and (parameter in taken or forward.takes_any_keyword)
+        }
+        self._forward = _on_keywords(forward) if self._entries else forward
         # For a batch's keys, the model's names and how it is called.
         self._ways: dict[tuple[str, ...], tuple[dict[str, str], Callable[..., Any]]] = {}
         # The model's name for each output that it returns, as its first answer shows.
@@ -58,7 +79,7 @@ class ModelCalls:
     def outputs_of(self, block: Block, room: Callable[[str, int], Tensor]) -> dict[str, Tensor]:
         """The outputs for a block. `room` gives the tensor that a domain's output is written to."""
         whole = block.batch if self._device is None else to_device(block.batch, self._device)
-        names, call = self._calling(whole)
+        names, call = self._calling(whole, block)
         sizes = {
             key: each.sizes
             for each in block.due.values()
@@ -77,7 +98,7 @@ class ModelCalls:
             for name, each in pieces.items():
                 # A model may write to its batch.
                 batch[name] = each[number].clone() if name in views else each[number]
-            returned = call(batch)
+            returned = self._outputs_in(call(batch))
             for key, name in self._output_names(returned).items():
                 field = self._outputs[key]
                 if field.domain is not None and field.domain not in block.due:
@@ -92,44 +113,126 @@ class ModelCalls:
                 part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
         return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}
 
-    def _calling(self, batch: AnyRecord) -> tuple[dict[str, str], Callable[..., Any]]:
+    def _calling(self, batch: AnyRecord, block: Block) -> tuple[dict[str, str], Callable[..., Any]]:
         if (keys := tuple(batch)) not in self._ways:
             names = self._argument_names(batch)
-            self._ways[keys] = names, model_caller(self._model, self._forward, list(names.values()))
+            if self._forward.by_keyword([*map(self._parameter_of, names.values())]):
+                names = self._taken(names, block)
+                self._ways[keys] = names, self._keyword_caller(names, batch, block)
+            else:
+                self._ways[keys] = names, model_caller(self._model, self._forward, [*names.values()])
         return self._ways[keys]
 
     def _argument_names(self, batch: AnyRecord) -> dict[str, str]:
-        """The model's name for each key that it takes."""
+        """The model's name for each key that is not left out."""
         known = [*batch, *self._outputs, *map(target_key, self._outputs)]
         for key in self._names:
             if key not in known:
                 fix = did_you_mean(key, known) or f" Choose from {listed(known)}."
                 raise ConfigError(f"names: {quoted(key)} is neither a key of the batch nor an output.{fix}")
-        forward, names = self._forward, {key: self._names.get(key, key) for key in batch}
-        given = list(names.values())
-        if not forward.by_keyword(given):
-            return names
+        return {key: name for key in batch if (name := self._names.get(key, key)) != _LEFT_OUT}
+
+    def _parameter_of(self, name: str) -> str:
+        return self._entries[name][0] if name in self._entries else name
+
+    def _taken(self, names: dict[str, str], block: Block) -> dict[str, str]:
+        """Those of the names that a model takes by keyword. It must not run without its inputs."""
+        forward, given = self._forward, [*dict.fromkeys(map(self._parameter_of, names.values()))]
         sources = forward.sources(given)
-        if missing := [
-            each.name for each in forward.parameters if each.required and sources[each.name] not in given
-        ]:
+        unfed = [each for each in forward.parameters if sources[each.name] not in given]
+        taken = {
+            key: name
+            for key, name in names.items()
+            if forward.takes_any_keyword or self._parameter_of(name) in sources.values()
+        }
+        dicts = [each.name for each in unfed if each.schema and takes_dict(each.schema)]
+        no_inputs = {
+            *BOOKKEEPING,
+            *map(target_key, self._outputs),
+            *(key for each in block.due.values() for key in each.points.auxiliary),
+        }
+        if dicts and (unused := [key for key in names if key not in taken and key not in no_inputs]):
+            raise CheckError(
+                f"The model takes a dict as {listed(dicts)}, which nothing fills, while {listed(unused)} "
+                f'would not reach it. Give each a place, as in names={{{quoted(unused[0])}: "{dicts[0]}.'
+                f'<entry>"}}, or leave it out, as in names={{{quoted(unused[0])}: "{_LEFT_OUT}"}}.'
+            )
+        if missing := [each.name for each in unfed if each.required or not taken]:
             raise CheckError(
                 f"The model takes {listed(missing)}, but the batch has {listed(given)}."
                 f"{did_you_mean(missing[0], given)} Give `names=`, from the batch's keys to the model's."
             )
+        return taken
+
+    def _keyword_caller(self, names: dict[str, str], batch: AnyRecord, block: Block) -> Callable[..., Any]:
+        twins = self._query_twins(names, block)
+
+        def arguments(named: AnyRecord) -> dict[str, Any]:
+            given: dict[str, Any] = {twin: named[name] for twin, name in twins.items()}
+            for name, value in named.items():
+                if name in self._entries:
+                    parameter, entry = self._entries[name]
+                    given.setdefault(parameter, {})[entry] = value
+                else:
+                    given[name] = value
+            return given
+
+        if len(set(names.values())) < len(names) or any(
+            parameter in names.values() for parameter, _ in self._entries.values()
+        ):
+            raise ConfigError(f"names: two keys of the batch go to one place in {dict(self._names)}.")
+        example = arguments({name: batch[key] for key, name in names.items()})
+        self._require_dicts_fit(example)
+        call = model_caller(self._model, self._forward, [*example])
+        return (lambda named: call(arguments(named))) if twins or self._entries else call
+
+    def _query_twins(self, names: dict[str, str], block: Block) -> dict[str, str]:
+        """AB-UPT's names for the queries beside anchors. `**kwargs` does not say which name it reads."""
+        if self._forward.undeclared_rest is None:
+            return {}
+        beside_anchors = [
+            key
+            for domain, each in block.due.items()
+            if block.fixed_rows.get(domain, ("", 0))[0] == "anchor"
+            for key in (each.points.position_key, each.points.packed_key)
+        ]
+        declared = self._forward.sources([*names.values()]).values()
         return {
-            key: name for key, name in names.items() if name in sources.values() or forward.takes_any_keyword
+            query_first(key): key
+            for key in beside_anchors
+            if key in names and key not in self._names and key not in declared
         }
 
-    def _output_names(self, returned: object) -> dict[str, str]:
-        if type(returned) is dict and returned.keys() == self._keys_returned:
-            return self._returned
-        if not isinstance(returned, Mapping):
+    def _require_dicts_fit(self, arguments: AnyRecord) -> None:
+        """Dicts are made by `names`, so no check of the pipeline has seen them."""
+        for each in self._forward.parameters:
+            if each.name in arguments and each.schema and takes_dict(each.schema):
+                try:
+                    check_value(arguments, Record({each.name: each.schema}), Match(), deep=True)
+                except Mismatch as mismatch:
+                    mismatch.fix += f' In `names=`, "{each.name}.<entry>" is an entry of that dict.'
+                    mismatch.fix = mismatch.fix.lstrip()
+                    raise CheckError(mismatch.describe("predict", "The model needs")) from None
+
+    def _outputs_in(self, returned: object) -> Mapping[str, Any]:
+        """A dict of outputs; or of a tuple or a list, its named fields or the one dict that has outputs."""
+        if isinstance(returned, Mapping):
+            return returned
+        members = [*returned] if isinstance(returned, tuple | list) else []
+        members += [returned._asdict()] if hasattr(returned, "_asdict") else []
+        holders = [each for each in members if isinstance(each, Mapping) and self._found_in(each)]
+        if len(holders) != 1:
+            count = f", which holds {len(holders)} such dicts" if members else ""
             raise CheckError(
-                f"The model must return a dict with {listed(self._outputs)}, not {type(returned).__name__}."
+                f"The model must return a dict with {listed(self._outputs)}, not {type(returned).__name__}"
+                f"{count}. A tuple or a list may hold one such dict, and a named tuple may have such fields."
             )
+        return holders[0]
+
+    def _found_in(self, returned: Mapping[str, Any]) -> dict[str, str]:
+        """The model's name for each output that is there."""
         # AB-UPT returns `<output>` at its anchors, beside `query_<output>`.
-        found = {
+        return {
             key: name
             for key in self._outputs
             for name in (
@@ -137,6 +240,11 @@ class ModelCalls:
             )
             if name in returned
         }
+
+    def _output_names(self, returned: Mapping[str, Any]) -> dict[str, str]:
+        if type(returned) is dict and returned.keys() == self._keys_returned:
+            return self._returned
+        found = self._found_in(returned)
         named = [self._names[key] for key in self._outputs if key in self._names and key not in found]
         if named or not found or found != (self._returned or found):
             needed = named or self._returned.values() or self._outputs
@@ -163,6 +271,11 @@ class _Steady:
                 self._copies[name] = copy = self._values[name].clone()
                 self._versions[name] = 0 if copy.is_inference() else copy._version
         return dict(self._copies)
+
+
+def _on_keywords(forward: Forward) -> Forward:
+    """The same model, whose first parameter is not given the whole batch."""
+    return replace(forward, parameters=tuple(replace(each, positional=False) for each in forward.parameters))
 
 
 def memory_of(tensor: Tensor) -> int:
