@@ -5,6 +5,8 @@ from typedflow.aero.evaluation import Evaluation, ForceKeys, evaluate
 from typedflow.aero.forces import force
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.spheres import write_sphere_cases
+from typedflow.data.audit.findings import Audit
+from typedflow.data.audit.run import audit
 from typedflow.data.config.statistics import DatasetStatistics
 from typedflow.data.dataset import FileDataset, open_dataset
 from typedflow.data.getitem import GetitemDataset
@@ -15,11 +17,13 @@ from typedflow.surrogate.prediction import predict
 __all__ = [
     "AeroConfig",
     "AeroMultistagePipeline",
+    "Audit",
     "DatasetStatistics",
     "Evaluation",
     "FileDataset",
     "ForceKeys",
     "GetitemDataset",
+    "audit",
     "convert",
     "evaluate",
     "force",

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
+from torch import Tensor
+
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.sources import Source
 from typedflow.data.splits import Splits, is_held_out
-from typedflow.data.stamps import Stamp
+from typedflow.data.stamps import Stamp, StampedValues
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -12,6 +15,14 @@ Identity = tuple[Stamp | None, ...]
 """The stamps of a case's required keys; empty where they are not known."""
 
 _SHOWN = 10
+
+
+def identify(source: Source, case: str, keys: list[str], tensors: Mapping[str, Tensor] | None) -> Identity:
+    """Without `tensors`, it reads the case, unless a store has recorded the stamps."""
+    if all(recorded := source.recorded_stamps(case, keys)):
+        return tuple(recorded)
+    tensors = tensors or source.read(case, keys).tensors
+    return tuple(StampedValues.of(tensors[key].numpy()).stamp for key in keys)
 
 
 def refuse_copies(config: DataConfig, splits: Splits, identities: Mapping[str, Identity]) -> None:

@@ -18,9 +18,20 @@ def naming(case: str, key: str) -> Iterator[None]:
     try:
         yield
     except (DataError, OSError) as error:
-        raise DataError(f"case {quoted(case)}, key {quoted(key)}: {error}") from error.__cause__
+        raise _of_key(case, key, error) from error.__cause__
     except MemoryError as error:
-        raise DataError(f"case {quoted(case)}, key {quoted(key)}: {_TOO_LARGE}") from error
+        raise _of_key(case, key, _TOO_LARGE) from error
+
+
+def reason_of(error: DataError, case: str) -> str:
+    """Its message, less what `naming` has put before it."""
+    return str(error).removeprefix(str(_of_key(case, error.key, ""))) if error.key else str(error)
+
+
+def _of_key(case: str, key: str, reason: object) -> DataError:
+    error = DataError(f"case {quoted(case)}, key {quoted(key)}: {reason}")
+    error.key = key
+    return error
 
 
 @contextmanager

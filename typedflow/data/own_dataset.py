@@ -1,7 +1,7 @@
 """The cases of a user's own data set, as `convert` and `measure` take them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from torch import Tensor
@@ -17,7 +17,7 @@ from typedflow.data.names import CaseNames
 from typedflow.data.precision import as_own_field
 from typedflow.data.splits import Splits, splits_of
 from typedflow.data.store.manifest import read_manifest
-from typedflow.data.tensors import check_finite, check_rows
+from typedflow.data.tensors import check_rows
 from typedflow.loader.cases import case_name
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.nodes import BOOKKEEPING
@@ -102,8 +102,10 @@ def _cases_below_root(section: DatasetConfig, names: list[str]) -> dict[str, str
     return {name: case for name, (case,) in found.items()}
 
 
-def read_fields(dataset: OwnDataset, index: int, config: DataConfig) -> tuple[dict[str, Tensor], list[str]]:
-    """The fields of the data spec that a case has, as finite float32 tensors, and its other keys."""
+def read_fields(
+    dataset: OwnDataset, index: int, config: DataConfig, may_lack: Collection[str] = ()
+) -> tuple[dict[str, Tensor], list[str]]:
+    """The fields of the data spec that a case has, as float32 tensors, and its other keys."""
     case, sample = _case_name(dataset, index), dataset[index]
     if not isinstance(sample, Mapping):
         raise DataError(f"case {quoted(case)}: is of class {type(sample).__name__}, but must be a dict.")
@@ -114,8 +116,7 @@ def read_fields(dataset: OwnDataset, index: int, config: DataConfig) -> tuple[di
         with naming(case, key):
             if key in sample:
                 tensors[key] = as_own_field(sample[key], field, "the data set's value")
-                check_finite(tensors[key])
-            elif key in needed:
+            elif key in needed and key not in may_lack:
                 raise DataError(f"the sample has only {listed(sample)}.{did_you_mean(key, spare)}")
     check_rows(case, tensors, fields)
     return tensors, spare

@@ -44,34 +44,46 @@ class CaseReader:
         self._mapped: dict[str, tuple[NDArray[Any], MappedFile, str]] = {}
         """By key, the array that a mapped file gave, the file, and the array's name in it."""
 
-    def fields(self, stored: StoredCase | None = None, finite: bool = False) -> dict[str, Field]:
+    def fields(self, stored: StoredCase | None = None, in_pass: bool = False) -> dict[str, Field]:
         """The fields. Those that their files hold just as a sample needs them stay unread.
 
         Args:
             stored: The case's place in a store, whose word is then taken for what the files hold.
-            finite: Whether to refuse NaN and infinity, and to compare checksums. It costs a pass.
+            in_pass: Whether all values of all cases are gone through, so that checksums cost little more.
         """
-        self._files = OpenFiles(self._layout, self._case, self._keys, verify=finite)
+        self._files = OpenFiles(self._layout, self._case, self._keys, verify=in_pass)
         is_shuffled, fields = stored is not None and stored.record.shuffle_seed is not None, {}
         for key in self._keys:
             with naming(self._case, key):
                 fields[key] = field = (stored and self._stored_field(stored, key)) or self._field(key)
                 field.shuffled = is_shuffled and field.point_set is not None
-                if finite:
-                    check_finite(torch.from_numpy(field.view()))
         check_rows(self._case, fields, self._layout.fields)
         for domain in self._row_meshes:
             self._check_places(domain)
-            # `convert` and `stats` compare all cases at their end.
-            if not finite:
+            # A pass compares all cases at its end.
+            if not in_pass:
                 at = self._association(domain)
                 first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
                 warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
         return fields
 
-    def read(self, finite: bool = False) -> dict[str, Tensor]:
+    def read(self, in_pass: bool = False) -> dict[str, Tensor]:
         """The values for one pass, which may lie in their files and so need not fit in memory."""
-        return {key: torch.from_numpy(each.view()) for key, each in self.fields(finite=finite).items()}
+        return {key: torch.from_numpy(each.view()) for key, each in self.fields(in_pass=in_pass).items()}
+
+    def lacks(self, key: str) -> bool:
+        """Whether a key that cannot be read is absent, as before a run. Its file may be at fault instead."""
+        source = self._layout.source(key)
+        if source.table or self._layout.find(self._case, key) is None:
+            return True
+        file = self._files.reader(key)
+        names = self._files.array_names(key) or [key] * bool(file.associations)
+        return file.is_unsolved() or not {each.name for each in file.arrays(source.block)}.issuperset(names)
+
+    def last_times(self) -> dict[str, float]:
+        """By key, the time that "last" has stood for."""
+        keys = [key for key in self._keys if self._layout.source(key).time == "last"]
+        return {key: max(times) for key in keys if (times := self._files.reader(key).times())}
 
     def files(self, key: str) -> list[Path]:
         """Every file that a key's values are made of, the one that its source names first."""

@@ -1,14 +1,15 @@
 """What `convert` and `measure` read whole cases from: a config's files, or a user's own data set."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from torch import Tensor
 
 from typedflow.data.cases import all_cases, find_cases
+from typedflow.data.config.dataset import Association
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.faults import naming
 from typedflow.data.isolation import read_safely
@@ -19,6 +20,8 @@ from typedflow.data.splits import Splits
 from typedflow.data.stamps import Stamp, StampedValues
 from typedflow.data.statistics.fingerprint import fingerprints
 from typedflow.data.store.record import Inputs, SourceFile, SourceMesh
+from typedflow.data.tensors import check_finite_fields
+from typedflow.schema.errors import DataError
 from typedflow.specs.fields import SampleField, spec_fields
 
 
@@ -28,6 +31,12 @@ class Values(NamedTuple):
     fingerprints: Mapping[str, str] = {}
     strays: Sequence[str] = ()
     """The keys that a sample of a user's own data set has besides."""
+    times: Mapping[str, float] = {}
+    """By key, the time that "last" has stood for."""
+
+    @property
+    def associations(self) -> dict[str, Association]:
+        return {domain: mesh.at for domain, mesh in self.meshes.items()}
 
 
 class SourceCase(NamedTuple):
@@ -49,6 +58,11 @@ class FileSource:
         keys = self.layout.keys_to_keep(case, self.needed) if keys is None else keys
         return read_safely(_values, self.layout, case, keys)
 
+    def as_it_is(self, case: str, may_lack: Collection[str]) -> Values:
+        """As `read`, but with any NaN left in, and without those keys of `may_lack` that the case lacks."""
+        keys = self.layout.keys_to_keep(case, self.needed)
+        return read_safely(partial(_as_it_is, may_lack), self.layout, case, keys)
+
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
         """Two copies of a case are shuffled differently, but a store's stamps are of the source's order."""
         return [stored.stamp if (stored := self.layout.stored_field(case, key)) else None for key in keys]
@@ -61,7 +75,22 @@ class FileSource:
 
 def _values(layout: Layout, case: str, keys: list[str]) -> Values:
     reader = CaseReader(layout, case, keys)
-    return Values(reader.read(finite=True), reader.source_meshes(), fingerprints(layout, case, keys))
+    check_finite_fields(case, tensors := reader.read(in_pass=True))
+    return Values(tensors, reader.source_meshes(), fingerprints(layout, case, keys))
+
+
+def _as_it_is(may_lack: Collection[str], layout: Layout, case: str, keys: list[str]) -> Values:
+    reader = CaseReader(layout, case, keys)
+    try:
+        return Values(reader.read(in_pass=True), reader.source_meshes(), times=reader.last_times())
+    except DataError as error:
+        if error.key is None or error.key not in may_lack:
+            raise
+        with naming(case, error.key):
+            is_absent = reader.lacks(error.key)
+        if not is_absent:
+            raise
+        return _as_it_is(may_lack, layout, case, [key for key in keys if key != error.key])
 
 
 def _inputs(layout: Layout, case: str, keys: list[str]) -> dict[str, Inputs]:
@@ -87,7 +116,11 @@ class OwnSource:
 
     def read(self, case: str, keys: list[str] | None = None) -> Values:
         tensors, strays = read_fields(self.dataset, self.indices[case], self.config)
+        check_finite_fields(case, tensors)
         return Values(tensors, strays=strays)
+
+    def as_it_is(self, case: str, may_lack: Collection[str]) -> Values:
+        return Values(read_fields(self.dataset, self.indices[case], self.config, may_lack)[0])
 
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
         return [None] * len(keys)

@@ -88,6 +88,9 @@ class DataError(TypedflowError):
     Control characters in `args` are escaped, since the message may quote any file's name.
     """
 
+    key: str | None = None
+    """The key of a sample that could not be read, if it is known."""
+
     def __init__(self, *args: object) -> None:
         super().__init__(*(_escaped(each) if isinstance(each, str) else each for each in args))
 

@@ -14,6 +14,7 @@ from typedflow.data.splits import Splits
 from typedflow.data.statistics.fingerprint import fingerprints
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.store.manifest import read_manifest
+from typedflow.data.tensors import check_finite_fields
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, listed, quoted
 
@@ -94,7 +95,8 @@ def _other_values(layout: Layout, measured: Measured, training: list[str]) -> It
         if not suspects[case] or bytes_read > _BYTES_READ:
             return
         try:
-            tensors = CaseReader(layout, case, suspects[case]).read(finite=True)
+            tensors = CaseReader(layout, case, suspects[case]).read(in_pass=True)
+            check_finite_fields(case, tensors)
         except DataError:
             continue  # Reading the sample will report it.
         bytes_read += sum(tensor.nbytes for tensor in tensors.values())

@@ -13,13 +13,12 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.config.measured import FieldSummary, Measured
 from typedflow.data.config.protocol import DataConfig, required_keys
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
-from typedflow.data.copies import Identity, refuse_copies
+from typedflow.data.copies import Identity, identify, refuse_copies
 from typedflow.data.faults import naming
 from typedflow.data.names import natural_order
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.sources import Source, open_source
 from typedflow.data.splits import cases_of, is_held_out
-from typedflow.data.stamps import StampedValues
 from typedflow.data.statistics.belonging import summary
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.statistics.ranges import ranges_of
@@ -134,19 +133,12 @@ def _scaling(config: DataConfig) -> PositionScaling:
 
 def _visit(config: DataConfig, source: Source, held_out: frozenset[str], case: str) -> _Case | Identity:
     keys = required_keys(config)
-
-    def identify(tensors: Mapping[str, Tensor] | None) -> Identity:
-        if all(recorded := source.recorded_stamps(case, keys)):
-            return tuple(recorded)
-        tensors = tensors or source.read(case, keys).tensors
-        return tuple(StampedValues.of(tensors[key].numpy()).stamp for key in keys)
-
     if case not in held_out:
-        tensors, meshes, digests, _ = source.read(case)
-        associations = {domain: mesh.at for domain, mesh in meshes.items()}
-        return _Case(*_measured(config, case, dict(tensors), digests), associations, identify(tensors))
+        read = source.read(case)
+        measured = _measured(config, case, dict(read.tensors), read.fingerprints)
+        return _Case(*measured, read.associations, identify(source, case, keys, read.tensors))
     try:
-        return identify(None)
+        return identify(source, case, keys, None)
     except (DataError, OSError, LookupError):
         # It may lack its targets. A case that cannot be read is no copy of one that can.
         return ()

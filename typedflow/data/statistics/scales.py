@@ -22,37 +22,49 @@ _GAP_IN_VALUES = 40
 # So few values of a case's own, such as its speed, do not show what is usual.
 _FEWEST_VALUES = 5
 
+CaseMoments = Mapping[str, Mapping[tuple[str, bool], Moments]]
+"""Each case's moments after the transforms, by key and by whether they are on log scale."""
 
-def refuse_odd_scales(config: DataConfig, cases: Mapping[str, Mapping[tuple[str, bool], Moments]]) -> None:
-    """`cases` has each case's moments after the transforms, by key and by whether they are on log scale."""
+
+def refuse_odd_scales(config: DataConfig, cases: CaseMoments) -> None:
+    for key, odd, fault in odd_scales(config, cases):
+        raise DataError(
+            f"{quoted(key)} of {listed(odd)} {fault}. Is it in another unit, or measured from another zero? "
+            'Export it again, or name the case under "dataset.exclude". If the difference is real, list '
+            f'{quoted(key)} under "uneven_scales", or even it out with a transform such as Nondimensionalize.'
+        )
+
+
+def odd_scales(config: DataConfig, cases: CaseMoments) -> Iterator[tuple[str, list[str], str]]:
+    """Each key that cannot be normalized, the cases that are to blame, and how they differ."""
     measured: dict[str, dict[str, Moments]] = {}
     for key, field in spec_fields(config.data_specs).items():
         name = key, key in config.logscale
         found = {case: moments[name] for case, moments in cases.items() if name in moments}
         if found and key not in (*config.unnormalized, *config.uneven_scales):
             measured[key] = found
-            for fault in _odd_positions(found) if field.role == "position" else _odd_values(found, field):
-                raise _refusal(key, fault)
+            faults = _odd_positions(found) if field.role == "position" else _odd_values(found, field)
+            yield from ((key, *fault) for fault in faults)
     # A far field may be any number of times larger than its body, but not the other way round.
     for domains in config._enclosed_domains().items():
         keys = [config.data_specs.position_key(domain) for domain in domains]
         inner, outer = (_sizes(measured.get(key, {})) for key in keys)
         if odd := [case for case in outer if inner.get(case, 0) > _OTHER_UNIT * outer[case]]:
             ratio = inner[odd[0]] / outer[odd[0]]
-            raise _refusal(keys[0], f"of {listed(odd)} is {ratio:.3g} times as large as the {domains[1]}")
+            yield keys[0], odd, f"is {ratio:.3g} times as large as the {domains[1]}"
 
 
-def _odd_positions(found: Mapping[str, Moments]) -> Iterator[str]:
+def _odd_positions(found: Mapping[str, Moments]) -> Iterator[tuple[list[str], str]]:
     sizes = _sizes(found)
     for ratios, word in ((sizes, "large"), ({case: 1 / size for case, size in sizes.items()}, "small")):
         if odd := _far_above(ratios):
-            yield _contrast(odd, ratios, f"as {word} as")
+            yield odd, _contrast(odd, ratios, f"as {word} as")
     reach = _reach({case: ((each.low + each.high) / 2, each.high - each.low) for case, each in found.items()})
     if odd := _far_above(reach):
-        yield _contrast(odd, reach, "as far out as")
+        yield odd, _contrast(odd, reach, "as far out as")
 
 
-def _odd_values(found: Mapping[str, Moments], field: SampleField) -> Iterator[str]:
+def _odd_values(found: Mapping[str, Moments], field: SampleField) -> Iterator[tuple[list[str], str]]:
     if field.domain is None and len(found) < _FEWEST_VALUES:
         return
     magnitudes = {case: float(np.linalg.norm([each.mean, each.std])) for case, each in found.items()}
@@ -68,12 +80,14 @@ def _odd_values(found: Mapping[str, Moments], field: SampleField) -> Iterator[st
     odd = [
         case for case in _far_above(reach, _GAP_IN_VALUES) if not 1 / _GAP < magnitudes[case] / usual < _GAP
     ]
-    others = [each for case, each in found.items() if case not in odd]
+    if not odd:
+        return
+    others = [found[case] for case in found if case not in odd]
     with_them, without = (
         np.linalg.norm(reduce(Moments.merged, each).std) for each in (found.values(), others)
     )
     if with_them > 2 * without:
-        yield _contrast(odd, reach, "as far out as") + ", and would set the scale of all"
+        yield odd, _contrast(odd, reach, "as far out as") + ", and would set the scale of all"
 
 
 def _sizes(positions: Mapping[str, Moments]) -> dict[str, float]:
@@ -99,12 +113,4 @@ def _far_above(scales: Mapping[str, float], gap: float = _GAP) -> list[str]:
 def _contrast(odd: list[str], scales: Mapping[str, float], comparison: str) -> str:
     usual = median_low(scales.values())
     like = next(case for case in scales if scales[case] == usual)
-    return f"of {listed(odd)} is {scales[odd[0]] / usual:,.0f} times {comparison} that of {quoted(like)}"
-
-
-def _refusal(key: str, fault: str) -> DataError:
-    return DataError(
-        f"{quoted(key)} {fault}. Is it in another unit, or measured from another zero? Export it again, or "
-        f'name the case under "dataset.exclude". If the difference is real, list {quoted(key)} under '
-        '"uneven_scales", or even it out with a transform such as Nondimensionalize.'
-    )
+    return f"is {scales[odd[0]] / usual:,.0f} times {comparison} that of {quoted(like)}"

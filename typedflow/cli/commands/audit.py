@@ -1,0 +1,39 @@
+import enum
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from typedflow.cli.configs import StageModules, loaded_config
+from typedflow.cli.options import ConfigPath, Scheduler, Workers, output_option
+from typedflow.cli.progress import with_progress
+
+
+class Format(enum.StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def command(
+    config: ConfigPath,
+    output: Annotated[Path | None, output_option("FILE", "An HTML page to write, with pictures.")] = None,
+    format_: Annotated[Format, typer.Option("--format", help="How to report.")] = Format.TEXT,
+    workers: Workers = 0,
+    scheduler: Scheduler = None,
+    stages: StageModules = None,
+) -> None:
+    """Say which cases are not like the others, and why."""
+    from typedflow.data.audit.run import audit
+
+    # What a user's stage prints is no part of the result.
+    with redirect_stdout(sys.stderr), loaded_config(config, stages) as loaded:
+        found = audit(loaded, report=output, workers=workers, scheduler=scheduler, progress=with_progress)
+    # Names are any text, and a log may be ASCII.
+    text, encoding = found.to_json() if format_ is Format.JSON else str(found), sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    if output:
+        print(f"Wrote {output}.", file=sys.stderr)
+    if found.findings:
+        raise typer.Exit(1)

@@ -1,0 +1,66 @@
+"""The likely cause of a factor or an offset, in words."""
+
+import math
+
+_LENGTHS = {
+    1000: ("millimetres", "metres"),
+    100: ("centimetres", "metres"),
+    39.37: ("inches", "metres"),
+    25.4: ("millimetres", "inches"),
+    10: ("millimetres", "centimetres"),
+    3.281: ("feet", "metres"),
+}
+_VALUES = {
+    1e6: ("Pa", "MPa"),
+    1e5: ("Pa", "bar"),
+    6895: ("Pa", "psi"),
+    1000: ("Pa", "kPa"),
+    100: ("Pa", "hPa"),
+}
+_ATMOSPHERE = 101325
+# OpenFOAM's incompressible solvers divide pressure by density.
+_DENSITIES = (1, 1.2)
+_ZERO_CELSIUS = 273.15
+
+
+def number(value: float, beside: float = 0) -> str:
+    """Three digits, or as many as show a difference of `beside`. No exponent where that is as short."""
+    digits = max(3, min(7, 2 + int(math.log10(abs(value) / beside)))) if beside and value else 3
+    rounded = float(f"{value:.{digits}g}") + 0
+    return f"{rounded:,.7g}" if 1 <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
+
+
+def times(ratio: float) -> str:
+    return f"{number(ratio)} times" if ratio > 0.1 else f"1/{number(1 / ratio)} of"
+
+
+def of_size(ratio: float) -> str:
+    if units := _units(ratio, _LENGTHS, within=1.6):
+        return "Is it in {}, and the others in {}?".format(*units)
+    return "Is it in another unit, or another kind of body?"
+
+
+def of_scale(ratio: float) -> str:
+    if units := _units(ratio, _VALUES, within=3):
+        return "Is it in another unit, such as {} among {}?".format(*units)
+    return "Is it in another unit, or did the run " + ("diverge?" if ratio > 1 else "end early?")
+
+
+def of_offset(offset: float) -> str:
+    if any(math.isclose(abs(offset), _ATMOSPHERE / each, rel_tol=0.08) for each in _DENSITIES):
+        return "Is it {} pressure, and the others {}?".format(*_in_order(("absolute", "gauge"), offset > 0))
+    if math.isclose(abs(offset), _ZERO_CELSIUS, rel_tol=0.08):
+        return "Is it in {}, and the others in {}?".format(*_in_order(("kelvin", "Celsius"), offset > 0))
+    return "Is it measured from another zero, as absolute pressure is?"
+
+
+def _units(ratio: float, factors: dict[float, tuple[str, str]], within: float) -> tuple[str, str] | None:
+    def error(factor: float) -> float:
+        return abs(abs(math.log(ratio)) - math.log(factor))
+
+    nearest = min(factors, key=error)
+    return _in_order(factors[nearest], ratio > 1) if error(nearest) < math.log(within) else None
+
+
+def _in_order(pair: tuple[str, str], forwards: bool) -> tuple[str, str]:
+    return pair if forwards else (pair[1], pair[0])

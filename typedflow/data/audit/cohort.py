@@ -1,0 +1,86 @@
+"""One key's sketches of many cases, side by side."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.data.audit.findings import Finding, Kind
+from typedflow.data.audit.outliers import Mask
+from typedflow.data.audit.sketch import FieldSketch
+from typedflow.data.statistics.moments import Floats
+from typedflow.specs.fields import SampleField
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Each array has a row for each of `cases`. Most are those of `Moments` and `FieldSketch`."""
+
+    key: str
+    field: SampleField
+    cases: NDArray[np.str_]
+    rows: Floats
+    mean: Floats
+    std: Floats
+    low: Floats
+    high: Floats
+    quantiles: Floats
+    slopes: Floats
+    roughness: Floats
+    repeated: Floats
+    occupancy: Floats
+
+    @classmethod
+    def of(cls, key: str, field: SampleField, sketches: Mapping[str, FieldSketch]) -> Self:
+        moments, *others = zip(*sketches.values(), strict=True)
+        of_moments = zip(*((m.count, m.mean, m.std, m.low, m.high) for m in moments), strict=True)
+        arrays = (np.array(each, np.float64) for each in (*of_moments, *others))
+        return cls(key, field, np.array(list(sketches), object), *arrays)
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    @property
+    def spread(self) -> Floats:
+        """The standard deviation of all channels together."""
+        return lengths(self.std)
+
+    @property
+    def extents(self) -> Floats:
+        return self.high - self.low
+
+    @property
+    def size(self) -> Floats:
+        return np.asarray(self.extents.max(axis=1))
+
+    def only(self, chosen: Mask) -> Self:
+        if chosen.all():
+            return self
+        arrays: dict[str, Any] = {
+            name: each[chosen] for name, each in vars(self).items() if isinstance(each, np.ndarray)
+        }
+        return replace(self, **arrays)
+
+    def among(self, cases: Iterable[str]) -> Mask:
+        wanted = set(cases)
+        return np.array([case in wanted for case in self.cases], bool)
+
+    def beside(self, other: "Cohort", values: Floats) -> Floats:
+        """`values`, which has a row for each case of `other`, for these cases. NaN where it has none."""
+        row_of = {case: row for row, case in enumerate(other.cases)}
+        padded = np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])
+        return padded[[row_of.get(case, -1) for case in self.cases]]
+
+    def channel(self, channel: int) -> str:
+        """How a message names one."""
+        is_spatial = self.field.width <= 3 and self.field.width == self.slopes.shape[2] > 1
+        return "xyz"[channel] if is_spatial else f"channel {channel}"
+
+    def finding(self, row: int | np.integer, kind: Kind, message: str) -> Finding:
+        return Finding(self.cases[row], self.key, kind, message)
+
+
+def lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(vectors, axis=-1))

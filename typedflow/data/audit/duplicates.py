@@ -1,0 +1,109 @@
+"""Cases that are one case twice, even with their rows in another order or their values rounded."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from typedflow.data.audit.cohort import Cohort, lengths
+from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.outliers import few
+from typedflow.data.stamps import Stamp
+from typedflow.data.statistics.moments import Floats
+from typedflow.schema.wording import quoted
+
+Stamps = Mapping[str, Mapping[str, Stamp | None]]
+"""By case and key."""
+
+# Of a field's spread. Rounding to three digits moves a mean by less.
+_NOISE = 1e-3
+_NEIGHBOURS = 8
+# A tree of more dimensions would compare nearly all pairs.
+_SEARCHED_DIMENSIONS = 5
+# How often a sound data set may have two cases as close as a pair that counts as one.
+_CHANCE = 0.003
+
+
+def originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
+    """For each of `cases` that equals an earlier one in the keys of `cohorts`, the first of those."""
+    keys, found = [each.key for each in cohorts], {}
+    first: dict[tuple[Stamp | None, ...], str] = {}
+    for case in cases:
+        if (original := first.setdefault(tuple(map(stamps[case].get, keys)), case)) != case:
+            found[case] = original
+    if len(distinct := list(first.values())) < 2:
+        return found
+    rows = [_rows_of(each, distinct) for each in cohorts]
+    signatures = np.hstack([_signature(each)[at] for each, at in zip(cohorts, rows, strict=True)])
+    counts = np.column_stack([each.rows[at] for each, at in zip(cohorts, rows, strict=True)])
+    for later, earlier in sorted(_close_pairs(signatures), reverse=True):
+        if (counts[later] == counts[earlier]).all():
+            found[distinct[later]] = distinct[earlier]
+    for case in cases:
+        if case in found:
+            found[case] = found.get(found[case], found[case])
+    return found
+
+
+def borrowed(cohort: Cohort, positions: str, stamps: Stamps) -> Iterator[Finding]:
+    """Results that are another case's to the last bit, on other points. Where that is common, it is meant."""
+    first: dict[Stamp | None, str] = {}
+    pairs = [
+        (row, first.setdefault(stamps[case][cohort.key], case))
+        for row, case in enumerate(cohort.cases)
+        if cohort.key in stamps[case]
+    ]
+    pairs = [
+        (row, other)
+        for row, other in pairs
+        if stamps[cohort.cases[row]][positions] != stamps[other][positions]
+    ]
+    meshes = Counter(stamps[case][positions] for case in cohort.cases if positions in stamps[case])
+    for row, other in pairs if len(pairs) <= len(meshes) // 10 and len(pairs) <= few(len(cohort)) else ():
+        fact = f"It has exactly the values of {quoted(other)}, on other points."
+        yield cohort.finding(row, "mismatch", f"{fact} Was a file copied from one to the other?")
+
+
+def _rows_of(cohort: Cohort, cases: Sequence[str]) -> list[int]:
+    row_of = {case: row for row, case in enumerate(cohort.cases)}
+    return [row_of[case] for case in cases]
+
+
+def _signature(cohort: Cohort) -> Floats:
+    """Numbers that rounding and the order of rows hardly change. Slopes tell mirror images apart."""
+    if cohort.field.domain is None:
+        usual = np.median(np.abs(cohort.mean), axis=0) + 1e-3 * np.abs(cohort.mean).max(axis=0)
+        # Conditioning is one number against the thousands of a field, and tells as much.
+        return np.asarray(10 * np.arcsinh(cohort.mean / np.where(usual > 0, usual, 1)))
+    spread = np.where(cohort.spread > 0, cohort.spread, 1)[:, None]
+    shape = np.hstack([cohort.std, cohort.slopes.reshape(len(cohort), -1)]) / spread
+    # Far from 0, a change of the mean by a spread still counts.
+    level = np.arcsinh((cohort.mean - np.median(cohort.mean, axis=0)) / spread)
+    return np.hstack([np.log(spread), level, shape])
+
+
+def _close_pairs(signatures: Floats) -> Iterator[tuple[int, int]]:
+    """The later and the earlier row of pairs that are far closer to each other than to any third.
+
+    In a dense sweep, neighbours are within the noise of each other too, but so are the next ones.
+    """
+    count, width = signatures.shape
+    projected = signatures @ np.random.default_rng(0).normal(size=(width, _SEARCHED_DIMENSIONS))
+    ranks = list(range(1, min(count, _NEIGHBOURS + 1) + 1))
+    near = np.asarray(KDTree(projected).query(projected, ranks)[1])
+    distances = np.column_stack([lengths(signatures - signatures[each]) for each in near.T])
+    distances[near == np.arange(count)[:, None]] = np.inf
+    order = distances.argsort(axis=1)
+    near, distances = np.take_along_axis(near, order, 1), np.take_along_axis(distances, order, 1).clip(max=1)
+    # The chance of a ratio of distances is that ratio to the power of the number of the sweep's parameters.
+    ratios = distances[:, :-1] / distances[:, 1:].clip(min=1e-300)
+    parameters = (
+        np.clip(np.log(0.5) / np.log(np.median(ratios[:, 0]).clip(1e-9, 0.9)), 1, 2) if count >= 20 else 1
+    )
+    is_edge = (distances[:, :-1] < _NOISE) & (ratios**parameters < _CHANCE / count)
+    if count > len(ranks):
+        is_edge[:, -1] &= distances[:, -2] < 1e-9
+    for row, edge in np.argwhere(is_edge).tolist():
+        if (earliest := int(near[row, : edge + 1].min())) < row:
+            yield row, earliest

@@ -1,0 +1,251 @@
+"""An audit as one web page that needs no other file."""
+
+import base64
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import partial
+from importlib import resources
+from io import BytesIO
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from typedflow.data.audit.causes import number
+from typedflow.data.audit.cohort import Cohort, lengths
+from typedflow.data.audit.findings import Audit, Finding
+from typedflow.data.audit.outliers import Mask
+from typedflow.data.audit.sketch import MEDIAN, Rows, sampled_rows
+from typedflow.data.audit.verdict import Verdict
+from typedflow.data.audit.visit import Visitor
+from typedflow.data.statistics.moments import Floats
+from typedflow.data.tensors import row_chunks
+from typedflow.data.work import map_cases
+from typedflow.pictures.labels import printable
+from typedflow.specs.fields import spec_fields
+from typedflow.support.extras import needs_extra
+from typedflow.support.files import first_bytes, require_replaceable, write_text
+
+with needs_extra("plot", "The page of an audit"):
+    import jinja2
+    from matplotlib.figure import Figure
+
+    from typedflow.support.clouds import draw_cloud
+
+_MARK = b'<meta name="generator" content="typedflow audit">'
+# These bound the page's size, at about 4 MB.
+_MOST_PICTURES = 40
+_MOST_FINDINGS = 1000
+_MOST_DOTS = 24
+_BINS = 48
+_DRAWN_ROWS = 8000
+_MARKED_ROWS = 40
+
+
+class _Cloud(NamedTuple):
+    points: Rows
+    values: Rows
+    rows: int
+    non_finite: Rows
+    extreme: Rows
+    """The points whose values lie farthest out."""
+
+
+class _Dot(NamedTuple):
+    place: float
+    case: str
+    value: str
+
+
+class _Strip(NamedTuple):
+    """One number of each case along a line from 0 to 1."""
+
+    title: str
+    bars: list[tuple[float, float, float]]
+    """The start of each bin, and its heights without and with the held-out cases."""
+    dots: list[_Dot]
+    ticks: list[tuple[float, str]]
+
+
+class Page:
+    def __init__(self, path: Path) -> None:
+        require_replaceable(path, "the page of an audit", lambda file: _MARK in first_bytes(file))
+        self._path = path
+
+    def write(
+        self, audit: Audit, verdict: Verdict, visitor: Visitor, workers: int, scheduler: str | None
+    ) -> None:
+        by_case: dict[str, list[Finding]] = {}
+        for finding in audit.findings[:_MOST_FINDINGS]:
+            by_case.setdefault(finding.case, []).append(finding)
+        shown = {case: _shown_key(by_case[case][0], visitor) for case in _varied(by_case)}
+        typical = {key: _typical(cohort, audit) for key, cohort in verdict.cohorts.items()}
+        beside = {case: verdict.originals.get(case) or typical.get(key) for case, key in shown.items()}
+        wanted: dict[str, set[str]] = {}
+        for case, key in shown.items():
+            for each in filter(None, (case, beside[case])):
+                wanted.setdefault(each, set()).add(key)
+        with map_cases(partial(_clouds, visitor, wanted), list(wanted), workers, scheduler) as results:
+            clouds = {
+                case: each for case, each in zip(wanted, results, strict=True) if isinstance(each, dict)
+            }
+        pictures = {
+            case: (
+                key,
+                beside[case],
+                _picture(cloud, by_case[case][0], clouds.get(beside[case] or "", {}).get(key)),
+            )
+            for case, key in shown.items()
+            if (cloud := clouds.get(case, {}).get(key))
+        }
+        # All that a template prints is escaped, and what cannot be seen is spelt out.
+        templates = jinja2.Environment(
+            autoescape=True,
+            trim_blocks=True,
+            finalize=lambda value: printable(value) if type(value) is str else value,
+            undefined=jinja2.StrictUndefined,
+        )
+        template = templates.from_string(
+            resources.files(__package__).joinpath("page.html").read_text("utf-8")
+        )
+        spreads = {key: list(_strips(each, audit, visitor.held_out)) for key, each in verdict.cohorts.items()}
+        text = template.render(
+            audit=audit,
+            by_case=by_case,
+            anchors={case: f"case-{at}" for at, case in enumerate(by_case)},
+            more=max(0, len(audit.findings) - _MOST_FINDINGS),
+            pictures=pictures,
+            originals=verdict.originals,
+            spreads=spreads,
+            held_out=visitor.held_out,
+            bins=_BINS,
+        )
+        write_text(self._path, text)
+
+
+def _varied(by_case: Mapping[str, list[Finding]]) -> list[str]:
+    """The cases to draw: one of each kind of finding before a second of any."""
+    turns: dict[str, int] = {}
+    counts: dict[tuple[str, str | None], int] = {}
+    for case, (first, *_) in by_case.items():
+        if first.kind != "unreadable":
+            turns[case] = counts[first.kind, first.key] = counts.get((first.kind, first.key), 0) + 1
+    return sorted(turns, key=turns.__getitem__)[:_MOST_PICTURES]
+
+
+def _shown_key(finding: Finding, visitor: Visitor) -> str:
+    """The field that colours a picture: the finding's own, or else an output on its points."""
+    fields = spec_fields(visitor.config.data_specs)
+    own = fields.get(finding.key or "")
+    if finding.key and own and own.domain and own.role != "position":
+        return finding.key
+    needed = visitor.config.sample_fields()
+    near = [
+        key for key, each in fields.items() if each.domain and (own and own.domain) in (None, each.domain)
+    ]
+    return min(near, key=lambda key: (key not in needed, fields[key].role != "output", fields[key].width))
+
+
+def _typical(cohort: Cohort, audit: Audit) -> str | None:
+    sound = cohort.only(~cohort.among(audit.suspects))
+    if not sound:
+        return None
+    ranks = [np.argsort(np.argsort(each)) for each in (sound.spread, sound.mean[:, 0], sound.rows)]
+    return str(sound.cases[np.abs(np.array(ranks) - len(sound) / 2).sum(axis=0).argmin()])
+
+
+def _clouds(visitor: Visitor, wanted: Mapping[str, set[str]], case: str) -> dict[str, _Cloud]:
+    tensors, specs = visitor.read(case).tensors, visitor.config.data_specs
+    # A transform may spread one NaN over all rows.
+    if all(np.isfinite(chunk).all() for each in tensors.values() for chunk in row_chunks(each)):
+        tensors = visitor.transformed(case, tensors)
+    found = {}
+    for key in wanted[case]:
+        if (positions := tensors.get(specs.position_key(spec_fields(specs)[key].domain or ""))) is not None:
+            points = positions.numpy()
+            values = tensors[key].numpy() if key in tensors else np.zeros_like(points[:, :1])
+            if cloud := _cloud(points, values):
+                found[key] = cloud
+    return found
+
+
+def _cloud(points: Rows, values: Rows) -> _Cloud | None:
+    chosen, is_placed = sampled_rows(len(points), _DRAWN_ROWS), np.isfinite(points.sum(axis=1))
+    is_finite = np.isfinite(values.sum(axis=1))
+    if not len(chosen := chosen[is_placed[chosen]]):
+        return None
+    lost = np.flatnonzero(is_placed & ~is_finite)
+    marked = points[lost[sampled_rows(len(lost), 10 * _MARKED_ROWS)]]
+    if not is_finite[chosen].any():
+        return _Cloud(points[chosen], np.zeros_like(values[chosen]), len(points), marked, points[:0])
+    chosen = chosen[is_finite[chosen]]
+    reach = (
+        np.nan_to_num(np.abs(values - np.median(values[chosen], axis=0)).max(axis=1), posinf=0) * is_placed
+    )
+    extreme = np.flatnonzero(reach > reach.max() / 3)[:_MARKED_ROWS]
+    return _Cloud(points[chosen], values[chosen], len(points), marked, points[extreme])
+
+
+def _picture(suspect: _Cloud, finding: Finding, other: _Cloud | None) -> str:
+    """A PNG in Base64. It has no names, which the page gives as text."""
+    figure = Figure(figsize=(11, 3.7), layout="constrained")
+    is_peak = finding.kind == "blow-up" and not (finding.key or "").endswith("_position")
+    panels = [
+        (suspect, suspect.extreme if is_peak else suspect.non_finite),
+        *([(other, None)] if other else []),
+    ]
+    for at, (cloud, marked) in enumerate(panels, 1):
+        title = f"{len(cloud.points):,} of " * (len(cloud.points) < cloud.rows) + f"{cloud.rows:,} points"
+        draw_cloud(figure, (1, 2, at), cloud.points, cloud.values, title, marked)
+    with warnings.catch_warnings(action="ignore"):
+        figure.savefig(content := BytesIO(), format="jpg", dpi=100, pil_kwargs={"quality": 85})
+    return base64.b64encode(content.getvalue()).decode()
+
+
+def _strips(cohort: Cohort, audit: Audit, held_out: frozenset[str]) -> Iterator[_Strip]:
+    channels = range(min(cohort.field.width, 3))
+    of = {at: f" {cohort.channel(at)}" * (cohort.field.width > 1) for at in channels}
+    if cohort.field.domain is None:
+        numbers = {f"value{of[at]}": cohort.mean[:, at] for at in channels}
+    elif cohort.field.role == "position":
+        numbers = {f"extent in{of[at] or ' x'}": cohort.extents[:, at] for at in channels}
+        numbers |= {f"middle in{of[at] or ' x'}": (cohort.low + cohort.high)[:, at] / 2 for at in channels}
+        numbers["points"] = cohort.rows
+    else:
+        numbers = {f"mean{of[at]}": cohort.mean[:, at] for at in channels} | {"spread": cohort.spread}
+        middle = cohort.quantiles[..., MEDIAN]
+        numbers["peak, from the median"] = lengths(np.maximum(cohort.high - middle, middle - cohort.low))
+        numbers["roughness"] = cohort.roughness
+    is_suspect = cohort.among(each.case for each in audit.findings if each.key == cohort.key)
+    is_held = cohort.among(held_out)
+    for title, values in numbers.items():
+        if (known := np.isfinite(values)).any():
+            yield _strip(
+                title, cohort.cases[known].tolist(), values[known], is_suspect[known], is_held[known]
+            )
+
+
+def _strip(title: str, cases: list[str], values: Floats, is_suspect: Mask, is_held: Mask) -> _Strip:
+    """The scale is even within the bulk, and logarithmic beyond it, so that both can be seen."""
+    bulk = values[~is_suspect] if not is_suspect.all() else values
+    low, middle, high = np.quantile(bulk, [0.02, 0.5, 0.98])
+    unit = (high - low) / 2 or abs(middle) / 100 or 1
+
+    def stretched(each: Floats) -> Floats:
+        return np.asarray(np.arcsinh(np.arcsinh((each - middle) / unit)))
+
+    start, end = min(stretched(values).min(), -1), max(stretched(values).max(), 1)
+    places = (stretched(values) - start) / (end - start)
+    counts = [np.histogram(places[each], _BINS, (0, 1))[0] for each in (~is_suspect & ~is_held, ~is_suspect)]
+    top = max(counts[1].max(), 1)
+    bars = [
+        (at / _BINS, counts[0][at] / top, counts[1][at] / top) for at in np.flatnonzero(counts[1]).tolist()
+    ]
+    farthest = sorted(np.flatnonzero(is_suspect).tolist(), key=lambda at: -abs(values[at] - middle))
+    dots = [_Dot(float(places[at]), cases[at], number(values[at])) for at in farthest[:_MOST_DOTS]]
+    ticks: list[tuple[float, str]] = []
+    for value in (values.min(), values.max(), bulk.min(), bulk.max(), middle):
+        place = float((stretched(value) - start) / (end - start))
+        if all(abs(place - other) > 0.17 for other, _ in ticks):
+            ticks.append((place, number(value, beside=unit)))
+    return _Strip(title, bars, dots, ticks)

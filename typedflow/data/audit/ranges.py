@@ -1,0 +1,51 @@
+"""Held-out cases that a model could only reach by extrapolating."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from typedflow.data.audit.causes import number
+from typedflow.data.audit.cohort import Cohort
+from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.outliers import FEWEST_CASES, logarithm
+from typedflow.data.statistics.moments import Floats
+
+# How often a case that is drawn like the training cases may count as outside their range.
+_CHANCE = 1e-3
+# Of the value itself. Where all training cases are nearly alike, their range is no measure.
+_NOTABLE = 0.1
+
+
+def out_of_range(cohort: Cohort, training: Collection[str], held_out: Collection[str]) -> Iterator[Finding]:
+    """Of conditioning, and of the extents of positions."""
+    is_trained, is_held = cohort.among(training), cohort.among(held_out)
+    if is_trained.sum() < FEWEST_CASES:
+        return
+    is_shape = cohort.field.role == "position"
+    columns = cohort.extents if is_shape else cohort.mean
+    for channel, values in enumerate(columns.T):
+        known = values[is_trained]
+        margin = _margin(len(np.unique(known)) if is_shape and np.ptp(known) else len(known))
+        beyond = np.maximum(known.min() - values, values - known.max())
+        least = max(_NOTABLE * np.abs(known).max(), 1e-3 * np.abs(columns[is_trained]).max() * is_shape)
+        is_out = beyond > max(margin * np.ptp(known), least)
+        if (known > 0).all():
+            # A sweep over decades thins out upwards, and ends near 0.
+            ratios = _beyond(logarithm(values), np.log(known))
+            span = margin * np.ptp(np.log(known))
+            is_out = np.where(values > known.max(), is_out & (ratios > 0.6 * span), is_out)
+        for row in np.flatnonzero(is_out & is_held):
+            where = f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
+            fact = f"It {'measures' if is_shape else 'is'} {number(values[row])}{where}"
+            span_of_training = f"{number(known.min())} to {number(known.max())}"
+            yield cohort.finding(row, "out-of-range", f"{fact}, and the training cases {span_of_training}.")
+
+
+def _beyond(values: Floats, known: Floats) -> Floats:
+    return np.asarray(np.maximum(known.min() - values, values - known.max()))
+
+
+def _margin(cases: int) -> float:
+    """As a share of the range. Of a random split, 2 in `cases` + 1 lie outside it, but not far."""
+    of_even_draws = (2 / ((cases + 1) * _CHANCE)) ** (1 / (cases - 1)) - 1
+    return float(max(of_even_draws, 0.25 + 1.2 / np.sqrt(cases)))

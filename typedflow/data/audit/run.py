@@ -1,0 +1,69 @@
+"""Auditing a data set: one pass, the verdict, and the page."""
+
+import os
+
+from typedflow.data.associations import warn_of_odd_cases
+from typedflow.data.audit.findings import Audit, Finding, exclusions
+from typedflow.data.audit.verdict import Verdict
+from typedflow.data.audit.visit import Visit, Visitor
+from typedflow.data.config.protocol import DataConfig
+from typedflow.data.own_dataset import OwnDataset
+from typedflow.data.sources import open_source
+from typedflow.data.splits import is_held_out
+from typedflow.data.work import Progress, map_cases, no_progress
+from typedflow.support.extras import unseen_by_mypy
+from typedflow.support.files import user_path
+
+
+def audit(
+    config: DataConfig,
+    *,
+    report: str | os.PathLike[str] | None = None,
+    workers: int = 0,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    dataset: OwnDataset | None = None,
+) -> Audit:
+    """The cases of any split that are not like the others after the config's transforms, and why.
+
+    Args:
+        config: The data spec, the transforms, and the cases with their splits. It needs no statistics.
+        report: An HTML file to write, with pictures. The cases that it shows are read a second time.
+        workers: Local processes; 0 works in this one.
+        scheduler: The address of a Dask scheduler to work on instead.
+        progress: Wraps the results as they come, given a description and their number.
+        dataset: Your own data set, in place of the config's files.
+    """
+    # Before the pass, which may take hours.
+    page = None if report is None else unseen_by_mypy("typedflow.data.audit.page").Page(user_path(report))
+    source, splits, names = open_source(config, dataset)
+    cases = splits["all"]
+    held_out = frozenset(case for split in splits if is_held_out(split) for case in splits[split])
+    visitor, visits = Visitor(config, source, held_out), {}
+    with map_cases(visitor.visit, cases, workers, scheduler) as results:
+        for result, case in zip(progress(results, "Auditing", len(cases)), cases, strict=True):
+            visits[case] = (
+                result
+                if isinstance(result, Visit)
+                else Visit([Finding(case, None, "unreadable", str(result))])
+            )
+    warn_of_odd_cases({case: each.associations for case, each in visits.items()})
+    verdict = Verdict(config, splits, visits)
+    findings = verdict.findings()
+    found = Audit(findings, len(cases), *_advice(config, findings, cases, names))
+    if page:
+        page.write(found, verdict, visitor, workers, scheduler)
+    return found
+
+
+def _advice(
+    config: DataConfig, findings: list[Finding], cases: list[str], names: list[str]
+) -> tuple[list[str], list[str]]:
+    bad = dict.fromkeys(each.case for each in findings if each.kind != "out-of-range")
+    if len(bad) == len(cases):
+        return [], ["No case is left, so the fault may be the config's."]
+    patterns, advice = exclusions(bad, names)
+    if any(each.case not in bad for each in findings):
+        advice.append("A case that is only out of range may stay: it tests how the model extrapolates.")
+    present = config.dataset.exclude if config.dataset else ()
+    return [*present, *patterns] if patterns else [], advice

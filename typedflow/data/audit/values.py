@@ -1,0 +1,126 @@
+"""The checks of a field's values."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from typedflow.data.audit import causes
+from typedflow.data.audit.causes import number
+from typedflow.data.audit.circumstances import Circumstances
+from typedflow.data.audit.cohort import Cohort, lengths
+from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.outliers import Gap, apart, centred, few, logarithm
+from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS
+from typedflow.data.audit.turns import Profile, described, turned_cases
+
+_PEAK = Gap(math.log(2.5), per_range=0.8, doubt=6, family=math.log(30))
+_LEVEL = Gap(1.0, per_range=0.6, doubt=4, family=math.asinh(15))
+_REPEATS = Gap(0.06, per_range=1, doubt=0.6, family=0.2)
+_ROUGHNESS = Gap(0.1, per_range=0.5, doubt=0.6, family=0.4)
+# A few steps of float32.
+_ROUNDING = 3e-7
+
+
+def constants(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    is_flat = cohort.extents <= _ROUNDING * np.abs(cohort.mean)
+    whole = np.all(is_flat, axis=1) & (cohort.rows > 1)
+    # An input may well be the same all over in many cases.
+    if not whole.all() and (cohort.field.is_target or whole.sum() <= few(len(cohort))):
+        for row in np.flatnonzero(whole & ~around.explains(cohort, whole)):
+            value = ", ".join(map(number, cohort.mean[row]))
+            cause = "Is it the initial state?" if cohort.field.is_target else "Was it never filled in?"
+            yield cohort.finding(row, "constant", f"It is {value} everywhere. {cause}")
+    for channel, flat in enumerate((is_flat & ~np.all(is_flat, axis=1, keepdims=True)).T):
+        # In a plane flow, a channel is 0 in one export and rounding noise in the next.
+        matters = np.median(cohort.std[:, channel]) > 1e-3 * np.median(cohort.spread)
+        if matters and len(cohort) > 4 and flat.sum() <= few(len(cohort)):
+            for row in np.flatnonzero(flat & ~around.explains(cohort, flat)):
+                fact = f"Its {cohort.channel(channel)} is {number(cohort.mean[row, channel])} everywhere."
+                yield cohort.finding(row, "constant", f"{fact} Was that part not exported?")
+
+
+def blow_ups(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+    middle, quantiles = cohort.quantiles[..., MEDIAN], cohort.quantiles
+    reach = np.maximum(cohort.high - middle, middle - cohort.low)
+    peaks, bodies = logarithm(reach.max(axis=1)), logarithm(lengths(quantiles[..., -3] - quantiles[..., 2]))
+    # A field that is flat over most rows has only its peak to compare.
+    is_flat = np.isnan(bodies)
+    bodies[:] = 0 if is_flat.mean() > 0.1 else np.where(is_flat, np.median(bodies[~is_flat]), bodies)
+    for row in np.flatnonzero(apart(peaks - bodies, _PEAK) & (centred(peaks) > math.log(2))):
+        channel = int(reach[row].argmax())
+        extreme = max(
+            cohort.low[row, channel],
+            cohort.high[row, channel],
+            key=lambda end: abs(end - middle[row, channel]),
+        )
+        where = f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
+        most = " and ".join(number(quantiles[row, channel, level]) for level in (2, -3))
+        cause = "Are some points astray?" if cohort.field.role == "position" else "Did the run diverge there?"
+        yield cohort.finding(
+            row,
+            "blow-up",
+            f"It reaches {number(extreme)}{where}, while most of it is between {most}. {cause}",
+        )
+
+
+def signs(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    return _turned(cohort, around, Profile.of(cohort), least=0.25)
+
+
+def signs_by_place(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    """Values that are spread evenly about 0, as normals are, show their sign by where they are high."""
+    slopes = cohort.slopes / np.where(cohort.spread > 0, cohort.spread, 1)[:, None, None]
+    return _turned(cohort, around, Profile.of(cohort).with_odd(slopes), least=0.25)
+
+
+def _turned(cohort: Cohort, around: Circumstances, profile: Profile, least: float) -> Iterator[Finding]:
+    turns = turned_cases(profile, least)
+    explained = around.explains(cohort, np.isin(np.arange(len(cohort)), list(turns)))
+    for row, turn in turns.items():
+        if explained[row]:
+            continue
+        if turn.is_negation:
+            yield cohort.finding(
+                row, "sign", "It is like the others only with its sign flipped. Has it another convention?"
+            )
+        else:
+            fact = f"It is like the others only with {described(turn, cohort)}."
+            question = "Was it exported with other axes?" if turn.moved else "Is a sign flipped?"
+            yield cohort.finding(row, "axes" if turn.moved else "sign", f"{fact} {question}")
+
+
+def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    spread = np.maximum(cohort.spread, np.median(cohort.spread))
+    for channel, means in enumerate(cohort.mean.T):
+        odd = apart(np.arcsinh(centred(means) / np.where(spread > 0, spread, np.nan)), _LEVEL, _LEVEL)
+        for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
+            usual, where = np.median(means[~odd]), f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
+            fact = f"Its mean{where} is {number(means[row])}, and the usual one {number(usual)}."
+            yield cohort.finding(row, "offset", f"{fact} {causes.of_offset(means[row] - usual)}")
+
+
+def fillings(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    # Of a few rows, two may be equal by symmetry.
+    odd = (
+        apart(cohort.repeated - 2 / np.sqrt(cohort.rows), _REPEATS)
+        & (cohort.repeated > 0.1)
+        & (cohort.repeated < 1)
+    )
+    for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
+        fact = f"{cohort.repeated[row]:.0%} of its rows have one and the same value."
+        yield cohort.finding(row, "missing", f"{fact} Was a part left unwritten, or clipped?")
+
+
+def mismatches(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+    sampled = np.minimum(cohort.rows, SAMPLED_ROWS)
+    # Fewer points lie farther apart, and tell less surely.
+    coarseness = np.sqrt(np.maximum(np.median(sampled) / sampled, 1))
+    doubt = 1 / np.sqrt(sampled)
+    odd = apart(cohort.roughness / coarseness, _ROUGHNESS) & (cohort.roughness - doubt > 0.3)
+    if odd.sum() > few(len(cohort)):
+        odd &= cohort.roughness > 0.75
+    for row in np.flatnonzero(odd):
+        ratio = cohort.roughness[row] / max(np.nanmedian(cohort.roughness), 0.01)
+        fact = f"Neighbouring points differ {ratio:.1f} times as much as in the others."
+        yield cohort.finding(row, "mismatch", f"{fact} Are its rows in another order, or of another case?")

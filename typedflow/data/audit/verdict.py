@@ -1,0 +1,205 @@
+"""From the sketches of all cases to each case's telling findings."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import get_args
+
+import numpy as np
+
+from typedflow.data.audit import magnitudes, shapes, values
+from typedflow.data.audit.causes import number
+from typedflow.data.audit.circumstances import Circumstances
+from typedflow.data.audit.cohort import Cohort
+from typedflow.data.audit.duplicates import borrowed, originals
+from typedflow.data.audit.findings import Finding, Kind
+from typedflow.data.audit.outliers import Gap, apart, few, logarithm
+from typedflow.data.audit.ranges import out_of_range
+from typedflow.data.audit.visit import Visit
+from typedflow.data.config.protocol import DataConfig, required_keys
+from typedflow.data.splits import Splits, is_held_out
+from typedflow.data.statistics.scales import odd_scales
+from typedflow.schema.wording import quoted
+from typedflow.specs.fields import spec_fields
+
+Check = Callable[[Cohort, Circumstances], Iterable[Finding]]
+
+_SHAPES, _FIELDS, _NUMBERS = ("position",), ("output", "feature"), ("conditioning", "global_output")
+# A case that one check finds is hidden from the later ones, which would see the same cause again.
+_CHECKS: list[tuple[Check, tuple[str, ...]]] = [
+    (values.constants, _FIELDS),
+    (values.blow_ups, (*_SHAPES, *_FIELDS)),
+    (shapes.sizes, _SHAPES),
+    (shapes.axes, _SHAPES),
+    (shapes.openings, _SHAPES),
+    (shapes.shifts, _SHAPES),
+    (shapes.holes, _SHAPES),
+    (shapes.cuts, _SHAPES),
+    (values.fillings, _FIELDS),
+    (magnitudes.scales, (*_FIELDS, *_NUMBERS)),
+    (magnitudes.numbers, ("global_output",)),
+    (values.signs, _FIELDS),
+    (values.levels, _FIELDS),
+    (values.mismatches, _FIELDS),
+    (shapes.axes_by_fields, _SHAPES),
+    (values.signs_by_place, _FIELDS),
+]
+_OF_SCALE = (shapes.sizes, shapes.shifts, magnitudes.scales, values.levels)
+# All that these need of a case is the values, wherever its points are.
+_WITHOUT_GEOMETRY = (values.constants, values.blow_ups, magnitudes.scales, values.levels)
+_MOST_FINDINGS = 2
+# Steady runs stop when they have converged, each at its own time.
+_EARLY = Gap(math.log(2), per_range=0.7, doubt=4, family=math.log(10))
+
+
+class Verdict:
+    def __init__(self, config: DataConfig, splits: Splits, visits: Mapping[str, Visit]) -> None:
+        self._config, self._visits, self._fields = config, visits, spec_fields(config.data_specs)
+        self._training = set(splits["train"])
+        self._split_of = {case: split for split in splits if is_held_out(split) for case in splits[split]}
+        self._found: dict[str, list[Finding]] = {}
+        self._stamps = {case: each.stamps for case, each in visits.items()}
+        self.cohorts = {
+            key: Cohort.of(key, field, sketches)
+            for key, field in self._fields.items()
+            if (
+                sketches := {
+                    case: each.sketches[key] for case, each in visits.items() if key in each.sketches
+                }
+            )
+        }
+        self.originals: dict[str, str] = {}
+        """For each duplicate, the case that stays."""
+
+    def findings(self) -> list[Finding]:
+        """In the order of the cases."""
+        for each in self._visits.values():
+            self._add(each.faults)
+        self._add(self._ended_early())
+        self._add(self._duplicates())
+        sources = self._config.dataset.fields if self._config.dataset else {}
+        for check, roles in _CHECKS:
+            for key in self._keys(roles):
+                is_uneven = check in _OF_SCALE and key in self._config.uneven_scales
+                is_derived = key in sources and sources[key].derive
+                if not (is_uneven or is_derived) and (cohort := self._unsuspected(key, check)):
+                    around = Circumstances({each: self._unsuspected(each, check) for each in self.cohorts})
+                    self._add(check(cohort, around))
+        for key in self._keys(("output",)):
+            positions = self._config.data_specs.position_key(self._fields[key].domain or "")
+            self._add(borrowed(self._unsuspected(key), positions, self._stamps))
+        self._add(self._absent_keys())
+        self._add(self._refused_by_stats())
+        for key in self._keys(("conditioning", "position")):
+            sound = self.cohorts[key].only(~self.cohorts[key].among(self._found))
+            self._add(out_of_range(sound, self._training, self._split_of))
+        order = get_args(Kind)
+        return [
+            finding
+            for case in self._visits
+            for finding in sorted(self._found.get(case, ()), key=lambda each: order.index(each.kind))[
+                :_MOST_FINDINGS
+            ]
+        ]
+
+    def _keys(self, roles: tuple[str, ...]) -> list[str]:
+        return [key for key in self.cohorts if self._fields[key].role in roles]
+
+    def _add(self, findings: Iterable[Finding]) -> None:
+        for finding in list(findings):
+            known = self._found.setdefault(finding.case, [])
+            if all(each.key != finding.key for each in known):
+                known.append(finding)
+
+    def _unsuspected(self, key: str, check: Check | None = None) -> Cohort:
+        """The cases in which no finding so far would show in `key` too."""
+        cohort, field = self.cohorts[key], self._fields[key]
+
+        def shows(finding: Finding) -> bool:
+            if finding.key in (None, key) or finding.kind == "ended-early":
+                return True
+            role = self._fields[finding.key or ""].role
+            if role == "position":
+                return not (
+                    field.role == "conditioning" or (field.role == "output" and check in _WITHOUT_GEOMETRY)
+                )
+            return role == "conditioning" or (finding.kind == "constant" and field.role == "global_output")
+
+        hidden = [case for case, found in self._found.items() if any(map(shows, found))]
+        return cohort.only(~cohort.among(hidden)) if hidden else cohort
+
+    def _ended_early(self) -> Iterator[Finding]:
+        ends = {case: min(each.times.values()) for case, each in self._visits.items() if each.times}
+        if not ends:
+            return
+        times = np.array(list(ends.values()))
+        usual = float(np.quantile(times, 0.5, method="higher"))
+        is_set = np.isclose(times, usual, rtol=0.01).mean() > 0.6
+        is_early = times < 0.9 * usual if is_set else apart(logarithm(times), None, _EARLY)
+        for case in np.array(list(ends), object)[is_early]:
+            key = min(self._visits[case].times, key=self._visits[case].times.__getitem__)
+            fact = f"Its last time is {number(ends[case])}, and the usual one {number(usual)}."
+            yield Finding(case, key, "ended-early", f"{fact} Did the run crash, or is it still going?")
+
+    def _duplicates(self) -> Iterator[Finding]:
+        """A training case stays in place of a held-out one, since a model may have been trained on it."""
+        keys = [key for key in required_keys(self._config) if key in self.cohorts]
+        inputs = [key for key in keys if not self._fields[key].is_target]
+        cases = sorted(
+            (case for case in self._visits if case not in self._found),
+            key=lambda case: case not in self._training,
+        )
+
+        def among(chosen: list[str]) -> dict[str, str]:
+            having = [case for case in cases if self._visits[case].sketches.keys() >= set(chosen)]
+            return originals([self.cohorts[key] for key in chosen], self._stamps, having) if chosen else {}
+
+        self.originals = among(keys)
+        if unsolved := {case for case in cases if not self._visits[case].sketches.keys() >= set(keys)}:
+            alike = among(inputs)
+            # Where cases with other results share their inputs, equal inputs are no sign.
+            if alike.keys() <= unsolved | self.originals.keys() and len(cases) - len(alike) > 1:
+                self.originals |= {case: alike[case] for case in unsolved & alike.keys()}
+        may_overlap = self._config.dataset is not None and self._config.dataset.overlapping_splits
+        for case, original in self.originals.items():
+            own, other = (
+                "train" if each in self._training else self._split_of.get(each) for each in (case, original)
+            )
+            if may_overlap and "train" != other != own:
+                continue
+            is_exact = self._stamps[case].items() <= self._stamps[original].items()
+            fact = f"It equals {quoted(original)}" + ", but for rounding or the order of rows" * (
+                not is_exact
+            )
+            leak = (
+                f" That is in {quoted(other)}, and this in {quoted(own)}."
+                if own and other and own != other
+                else ""
+            )
+            yield Finding(case, None, "duplicate", f"{fact}.{leak}")
+
+    def _absent_keys(self) -> Iterator[Finding]:
+        """Optional keys that nearly all cases have."""
+        read = [case for case, each in self._visits.items() if each.sketches and case not in self._found]
+        counts = Counter(key for case in read for key in self._visits[case].sketches)
+        for case in read:
+            lacking = [
+                key
+                for key in counts
+                if key not in self._visits[case].sketches
+                and len(read) - counts[key] <= min(few(len(read)), len(read) // 5)
+                and not (self._fields[key].is_target and case in self._split_of)
+            ]
+            for key in lacking[:1]:
+                yield Finding(case, key, "missing", f"The case lacks it, and {counts[key]} others have it.")
+
+    def _refused_by_stats(self) -> Iterator[Finding]:
+        """So that `stats` accepts what is left."""
+        sound = {
+            case: {(key, False): sketch.moments for key, sketch in each.sketches.items()}
+            for case, each in self._visits.items()
+            if case in self._training and case not in self._found
+        }
+        for key, cases, fault in odd_scales(self._config, sound):
+            for case in cases:
+                yield Finding(case, key, "scale", f"It {fault}. Is it in another unit?")

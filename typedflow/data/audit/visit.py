@@ -1,0 +1,118 @@
+"""Reading one case for an audit, on a worker."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.sketch import FieldSketch, sketch
+from typedflow.data.config.dataset import Association
+from typedflow.data.config.protocol import DataConfig
+from typedflow.data.copies import identify
+from typedflow.data.faults import reason_of
+from typedflow.data.sources import OwnSource, Source, Values
+from typedflow.data.stamps import Stamp
+from typedflow.data.tensors import row_chunks
+from typedflow.schema.errors import DataError, TypedflowError, TypedflowWarning
+from typedflow.schema.wording import quoted
+from typedflow.specs.fields import SampleField, spec_fields
+
+
+class Visit(NamedTuple):
+    faults: list[Finding]
+    """What is wrong with the case by itself. It then has nothing else."""
+    sketches: Mapping[str, FieldSketch] = {}
+    """After the transforms."""
+    stamps: Mapping[str, Stamp | None] = {}
+    times: Mapping[str, float] = {}
+    associations: Mapping[str, Association] = {}
+
+
+@dataclass(frozen=True)
+class Visitor:
+    config: DataConfig
+    source: Source
+    held_out: frozenset[str]
+
+    def visit(self, case: str) -> Visit:
+        try:
+            values = self.read(case)
+            if faults := list(_non_finite(case, values.tensors, "Did the run diverge?")):
+                return Visit(faults)
+            tensors = self.transformed(case, values.tensors)
+        except DataError as error:
+            return Visit([Finding(case, error.key, "unreadable", reason_of(error, case))])
+        changed = {key: each for key, each in tensors.items() if each is not values.tensors.get(key)}
+        if faults := list(_non_finite(case, changed, "The transforms make it so.")):
+            return Visit(faults)
+        keys = list(values.tensors)
+        stamps = dict(zip(keys, identify(self.source, case, keys, values.tensors), strict=True))
+        return Visit([], sketch(tensors, self._sketched), stamps, values.times, values.associations)
+
+    def read(self, case: str) -> Values:
+        """A held-out case may be one that has not been simulated yet."""
+        # A user's own data set fails on a bad file with whatever class it runs into.
+        with _as_fault(Exception if isinstance(self.source, OwnSource) else OSError):
+            return self.source.as_it_is(case, self._targets if case in self.held_out else ())
+
+    def transformed(self, case: str, read: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        fields, specs = self._needed, self.config.data_specs
+        absent = {
+            key: torch.zeros(*read[specs.position_key(domain)].shape[:1], fields[key].width)
+            if (domain := fields[key].domain)
+            else torch.zeros(fields[key].width)
+            for key in fields
+            if key in self._targets and key not in read
+        }
+        try:
+            tensors = self.config._transformed({**read, **absent})
+        except Exception as error:
+            error.add_note(f"The case is {quoted(case)}.")
+            raise
+        return {
+            key: each for key, each in tensors.items() if key in read or not (absent and key in self._targets)
+        }
+
+    @cached_property
+    def _needed(self) -> dict[str, SampleField]:
+        return self.config.sample_fields()
+
+    @cached_property
+    def _sketched(self) -> dict[str, SampleField]:
+        """Auxiliary keys may be anything, such as labels."""
+        return {
+            key: each for key, each in spec_fields(self.config.data_specs).items() if each.role != "auxiliary"
+        }
+
+    @cached_property
+    def _targets(self) -> frozenset[str]:
+        return frozenset(key for key, each in self._sketched.items() if each.is_target)
+
+
+@contextmanager
+def _as_fault(kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (TypedflowError, TypedflowWarning):
+        raise
+    except kind as error:
+        raise DataError(f"{type(error).__name__}: {error}") from error
+
+
+def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str) -> Iterator[Finding]:
+    for key, tensor in tensors.items():
+        if all(np.isfinite(chunk).all() for chunk in row_chunks(tensor)):
+            continue
+        counts = {
+            name: sum(int(test(chunk).sum()) for chunk in row_chunks(tensor))
+            for name, test in (("NaN", np.isnan), ("infinite", np.isinf))
+        }
+        what = " or ".join(name for name, count in counts.items() if count)
+        fact = f"{sum(counts.values()):,} of its {tensor.numel():,} values are {what}."
+        yield Finding(case, key, "non-finite", f"{fact if tensor.numel() > 1 else f'It is {what}.'} {cause}")

@@ -1,0 +1,65 @@
+"""Drawing points that are coloured by their values."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.support.extras import needs_extra
+
+with needs_extra("plot", "A picture of a case"):
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Floats = NDArray[np.float32]
+
+# Far-field points would squeeze the body into a dot, so a view may leave out this share at each end.
+_FAR_FIELD = 0.12
+
+
+def draw_cloud(
+    figure: Figure,
+    place: tuple[int, int, int],
+    points: Floats,
+    values: Floats,
+    title: str,
+    marked: Floats | None = None,
+) -> None:
+    """The `marked` points get a red cross, and are always in view."""
+    extents = np.ptp(points, axis=0)
+    shown = [axis for axis in range(min(3, len(extents))) if extents[axis] > 1e-6 * extents.max()]
+    is_vector = values.shape[1] > 1
+    colours = np.linalg.norm(values, axis=1) if is_vector else values[:, 0]
+    lowest, highest = _view(points[:, shown])
+    inside = np.all((points[:, shown] >= lowest) & (points[:, shown] <= highest), axis=1)
+    coordinates = [points[inside, axis] for axis in shown] or [np.zeros(len(points))]
+    if len(coordinates) == 1:
+        coordinates.append(np.zeros(len(coordinates[0])))
+    axes: Axes = figure.add_subplot(*place, projection="3d" if len(coordinates) == 3 else None)
+    size = float(np.clip(12_000 / inside.sum(), 1, 24))
+    least, most = np.quantile(colours, [0.01, 0.99])
+    style: dict[str, Any] = {"s": size, "c": colours[inside], "vmin": least, "vmax": most, "linewidths": 0}
+    if len(coordinates) == 3:
+        style["depthshade"] = False
+    dots = axes.scatter(*coordinates, **style)
+    if marked is not None and len(shown) > 1:
+        axes.plot(*marked[:, shown].T, "x", color="red", markersize=5, zorder=10)
+    axes.set(**{f"{slot}label": "xyz"[axis] for slot, axis in zip("xyz", shown, strict=False)})
+    axes.set_aspect("equal", adjustable="box" if len(coordinates) == 3 else "datalim")
+    axes.xaxis.labelpad = 14 if len(coordinates) == 3 else 4
+    axes.locator_params(nbins=3 if len(coordinates) == 3 else 6)
+    in_view = "" if inside.all() else f", {inside.sum():,} in view"
+    axes.set_title(f"{title}{in_view}", parse_math=False, fontsize=11)
+    figure.colorbar(
+        dots, ax=axes, label="magnitude" if is_vector else "", shrink=0.8, extend="both", pad=0.08
+    )
+
+
+def _view(points: Floats) -> tuple[Floats, Floats]:
+    lowest, highest = points.min(axis=0), points.max(axis=0)
+    if not points.size:
+        return lowest, highest
+    near, far = np.quantile(points, [_FAR_FIELD, 1 - _FAR_FIELD], axis=0)
+    margin = (far - near).max() / 4
+    crowded = (highest - lowest).max() > 5 * (far - near).max() > 0
+    return (near - margin, far + margin) if crowded else (lowest, highest)
