@@ -125,11 +125,11 @@ def check_rows(case: str, tensors: Mapping[str, Tensor | Lazy], fields: Mapping[
             continue
         first = first_of.setdefault(domain, key)
         if (rows := tensor.shape[0]) != (expected := tensors[first].shape[0]):
-            raise DataError(
-                f"case {quoted(case)}, key {quoted(key)}: has {rows} rows, but {quoted(first)} has "
-                f"{expected}. Take a domain's fields from one mesh, all at its points or all at "
-                'its cells ("at: cell").'
-            )
+            with naming(case, key):
+                raise DataError(
+                    f"has {rows} rows, but {quoted(first)} has {expected}. Take a domain's fields from one "
+                    'mesh, all at its points or all at its cells ("at: cell").'
+                )
 
 
 def row_chunks(tensor: Tensor) -> Iterator[NDArray[np.float32]]:

@@ -39,7 +39,7 @@ class EntryReader(Reader):
         with self._opened() as root:
             shapes = {name: self._shape(node) for name, node in self._leaves(root)}
         return [
-            StoredArray(name, math.prod(shape[1:]), shape[0] if shape else 1)
+            StoredArray(name, math.prod(shape[1:]), shape[0] if shape else 1, shape=tuple(shape))
             for name, shape in shapes.items()
             if shape is not None
         ]

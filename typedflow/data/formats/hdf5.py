@@ -24,7 +24,7 @@ with needs_extra("hdf5", "Reading HDF5 files"):
     import h5py
 
 # What netCDF leaves where nothing was written, if a variable has no _FillValue.
-_NETCDF_FILLS = {
+NETCDF_FILLS = {
     "f4": 15 * 2.0**119,
     "f8": 15 * 2.0**119,
     "i2": -32767,
@@ -35,6 +35,8 @@ _DEEPEST_SOURCE = 8
 
 
 class Hdf5Reader(EntryReader):
+    may_crash = True
+
     def files(self) -> list[Path]:
         return with_linked_files(self.path)
 
@@ -51,7 +53,7 @@ class Hdf5Reader(EntryReader):
             return node
         values = stored_values(node)
         attributes = {name: node.attrs[name] for name in ATTRIBUTES if name in node.attrs}
-        if (fill := _NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
+        if (fill := NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
             attributes.setdefault("_FillValue", fill)
         return unpacked(values, attributes, _label(node))
 
@@ -92,19 +94,20 @@ def member(node: object, path: str) -> object:
     return node
 
 
-def stored_values(dataset: h5py.Dataset) -> NDArray[Any]:
+def stored_values(dataset: h5py.Dataset, part: tuple[slice, ...] = ()) -> NDArray[Any]:
     """An array's numbers as they are stored, all of which were written or are its declared fill value."""
     if dataset.shape is None:
         raise DataError(f"{_label(dataset)} has no values. Name another array.")
     size = math.prod(dataset.shape) * dataset.dtype.itemsize
-    require_room(Path(dataset.file.filename), quoted(dataset.name), size)
+    taken = np.broadcast_to(False, dataset.shape)[part].size * dataset.dtype.itemsize
+    require_room(Path(dataset.file.filename), quoted(dataset.name), size if dataset.external else taken)
     if dataset.external:
-        return _raw_values(dataset, size).view(dataset.dtype).reshape(dataset.shape)
-    _require_whole(dataset)
-    return dataset[...]
+        return _raw_values(dataset, size).view(dataset.dtype).reshape(dataset.shape)[part]
+    require_whole(dataset)
+    return dataset[part or ...]
 
 
-def _require_whole(dataset: h5py.Dataset, depth: int = 0) -> None:
+def require_whole(dataset: h5py.Dataset, depth: int = 0) -> None:
     properties, shape = dataset.id.get_create_plist(), dataset.shape or ()
     if dataset.is_virtual:
         total, written, unit = math.prod(shape), _mapped_values(dataset, depth), "values"
@@ -158,7 +161,7 @@ def _mapped_values(virtual: h5py.Dataset, depth: int) -> int:
                     f"{_label(source)} is packed otherwise than the virtual array in {virtual.file.filename}."
                     " Give both the same scale_factor and add_offset."
                 )
-            _require_whole(source, depth + 1)
+            require_whole(source, depth + 1)
             count += wanted or math.prod(shape)
     return count
 
@@ -179,7 +182,7 @@ def _raw_values(dataset: h5py.Dataset, size: int) -> NDArray[np.uint8]:
     parts, owner = [np.empty(0, np.uint8)], Path(dataset.file.filename)
     for name, offset, length in dataset.external or ():
         if count := min(length, size):
-            path = _present(owner, name)
+            path = present(owner, name)
             if path.stat().st_size < offset + count:
                 file_head(path)
                 raise damaged(path, f"{owner} has values in its first {offset + count:,} bytes")
@@ -191,13 +194,13 @@ def _raw_values(dataset: h5py.Dataset, size: int) -> NDArray[np.uint8]:
 @contextmanager
 def _source(owner: Path, file: str, name: str) -> Iterator[object]:
     """What a link or a virtual array in `owner` leads to."""
-    with open_hdf5(path := _present(owner, file)) as opened:
+    with open_hdf5(path := present(owner, file)) as opened:
         if (node := member(opened, name)) is None:
             raise DataError(f"{owner}: its values lie in {quoted(name)} of {path}, which has no such entry.")
         yield node
 
 
-def _present(owner: Path, name: str) -> Path:
+def present(owner: Path, name: str) -> Path:
     if not (path := beside(owner, name)).exists():
         raise DataError(f"{owner}: its values lie in {path}, which is missing. Copy that too.")
     return path

@@ -51,6 +51,8 @@ class StoredArray(NamedTuple):
     rows: int
     at: Association | None = None
     """None for an array that lies on no mesh."""
+    shape: tuple[int, ...] = ()
+    """Its stored shape, for an array that lies on no mesh."""
 
 
 @dataclass(frozen=True)
