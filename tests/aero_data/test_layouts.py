@@ -61,9 +61,9 @@ def test_arrays_by_name_by_column_and_in_parts(tmp_path, file):
     assert 'Did you mean "flow/p"?' in fault(lambda: read(array="flow/P"))
     assert 'Choose one with "array"' in fault(read)
     assert sorted(formats.open_file(path).arrays()) == [
-        StoredArray("flow/all", 4, 4),
-        StoredArray("flow/p", 1, 4),
-        StoredArray("points", 3, 4),
+        StoredArray("flow/all", 4, 4, shape=(4, 4)),
+        StoredArray("flow/p", 1, 4, shape=(4,)),
+        StoredArray("points", 3, 4, shape=(4, 3)),
     ]
 
 
