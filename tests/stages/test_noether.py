@@ -28,7 +28,7 @@ def run(stage, sample=None):
         return pickle.loads(pickle.dumps(source(Sample) >> stage))(sample or make_sample())
 
 
-@pytest.mark.parametrize(
+each_sampler = pytest.mark.parametrize(
     ("name", "first", "key"),
     [
         ("PointSampling", SURFACE, "surface_position"),
@@ -36,6 +36,9 @@ def run(stage, sample=None):
         ("SupernodeSampling", "surface_position", "supernode_idx"),
     ],
 )
+
+
+@each_sampler
 def test_a_billion_is_every_row_and_other_counts_draw_as_the_typed_stage_does(name, first, key):
     lenient, typed = getattr(noether, f"{name}SampleProcessor"), getattr(stages, name)
     assert len(run(lenient(first, BILLION))[key]) == 40
@@ -137,14 +140,7 @@ def test_a_lenient_stage_and_its_original_are_instances_of_each_other_s_class():
     assert not isinstance(stages.RenameKeys({}), noether.RenameKeysBatchProcessor)
 
 
-@pytest.mark.parametrize(
-    ("name", "first", "key"),
-    [
-        ("PointSampling", SURFACE, "surface_position"),
-        ("AnchorPointSampling", SURFACE, "surface_anchor_position"),
-        ("SupernodeSampling", "surface_position", "supernode_idx"),
-    ],
-)
+@each_sampler
 def test_a_billion_shuffles_the_rows_and_all_keeps_their_order(name, first, key):
     make = getattr(noether, f"{name}SampleProcessor")
     ordered, shuffled = (run(make(first, count, seed=0))[key] for count in ("all", BILLION))
