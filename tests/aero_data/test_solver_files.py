@@ -334,13 +334,9 @@ def test_a_cut_legacy_file_is_refused_with_warnings_switched_off(tmp_path, binar
 
 
 @pytest.mark.parametrize("number", ["0.2-100", "0.2D+01"])
-@pytest.mark.parametrize("file", ["m.vtp", "m.vtk", "m.dat"])
+@pytest.mark.parametrize("file", ["m.vtp", "m.vtk"])
 def test_an_exponent_in_the_form_of_fortran_is_refused(tmp_path, file, number):
-    if file == "m.dat":
-        written(tmp_path, solver_files.tecplot, (0.125, 2))
-    else:
-        mesh_case(tmp_path, plate((0.125, 2)), file, binary=False)
-    path = tmp_path / "a" / file
+    path = mesh_case(tmp_path, plate((0.125, 2)), file, binary=False)
     path.write_text(path.read_text().replace("vtk output", "run 0.5-100 of 3"))
     assert pressure(tmp_path, file=file) == [0.125, 2]
     path.write_text(path.read_text().replace("0.125", number))

@@ -18,13 +18,15 @@ _READERS = {
     "hdf5.Hdf5Reader": ".h5 .hdf5",
     "zarr_folders.ZarrReader": ".zarr",
     "tables.CsvReader": ".csv .tsv",
-    "meshes.vtk_files.XmlReader": ".vtp .vtu .vts .vtr .vti .pvtp .pvtu .pvts .pvtr .pvti .vtm .vtpd .vtpc",
+    "meshes.vtk_files.XmlReader": (
+        ".vtp .vtu .vts .vtr .vti .pvtp .pvtu .pvts .pvtr .pvti .vtm .vtmb .vtpd .vtpc"
+    ),
     "meshes.vtk_files.LegacyReader": ".vtk",
-    "meshes.vtk_files.VtkHdfReader": ".vtkhdf .hdf",
+    "meshes.vtk_hdf.VtkHdfReader": ".vtkhdf .hdf",
     "meshes.series.PvdReader": ".pvd",
     "meshes.series.SeriesReader": ".series",
     "meshes.cad.StlReader": ".stl",
-    "meshes.cad.PlyReader": ".ply",
+    "meshes.ply.PlyReader": ".ply",
     "meshes.cad.ObjReader": ".obj",
     "meshes.openfoam.OpenFoamReader": ".foam .openfoam controldict",
     "meshes.ensight.EnSightReader": ".case .encas",

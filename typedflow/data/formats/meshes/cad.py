@@ -1,72 +1,124 @@
-"""Surfaces from CAD and scans: STL, PLY and OBJ."""
+"""Surfaces from CAD: STL and OBJ."""
 
 import re
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-from typedflow.data.faults import file_head, unreadable
-from typedflow.data.formats.meshes.reader import ANY_WARNING, MeshReader
-from typedflow.data.formats.meshes.text_files import refuse_fortran_numbers, start_of
+import numpy as np
+import pyvista
+from numpy.typing import NDArray
+from vtkmodules.vtkFiltersCore import vtkCleanPolyData
+
+from typedflow.data.faults import damaged, file_head, unreadable
+from typedflow.data.formats.mesh import Mesh, Piece
+from typedflow.data.formats.meshes.blocks import chosen_blocks, distinct_names
+from typedflow.data.formats.meshes.grids import polygons
+from typedflow.data.formats.meshes.reader import MeshReader, withheld
+from typedflow.data.formats.meshes.text_files import numbers, refuse_fortran_numbers
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
 
 _STL_HEADER_BYTES = 84
-_STL_TRIANGLE_BYTES = 50
-_PLY_BYTES = {b"char": 1, b"short": 2, b"int": 4, b"float": 4, b"double": 8}
+_STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
 class StlReader(MeshReader):
-    fatal_warnings = ANY_WARNING
+    """VTK reads 1,5 as 1, and a text file that it cannot parse as a binary one."""
 
-    def _check(self, file: Path) -> None:
-        """VTK reads a cut file as a smaller mesh, and a cut text file as binary."""
-        file_head(file)
-        size = file.stat().st_size
-        with file.open("rb") as stream:
-            head = stream.read(_STL_HEADER_BYTES)
-            stream.seek(max(size - 1024, 0))
-            last_line = stream.read().rstrip(b"\0\x1a \t\r\n").lower().rpartition(b"\n")[2]
-        if b"endsolid" in last_line:
-            refuse_fortran_numbers(file)
-        elif size < _STL_HEADER_BYTES + _STL_TRIANGLE_BYTES * int.from_bytes(head[80:], "little"):
-            raise unreadable(file, self._kind)
+    def times(self) -> list[float]:
+        return []
 
+    def mesh(self, block: Sequence[str] = ()) -> Mesh:
+        """The solids of a text file are one surface, unless `block` chooses among them."""
+        chosen = chosen_blocks(self.path, list(self._solids), block) if block else tuple(self._solids)
+        if len(chosen) == len(self._solids):
+            return super().mesh()
+        if chosen not in self._meshes:
+            self._meshes[chosen] = Mesh(self.path, [self._surface(chosen)])
+        return self._meshes[chosen]
 
-class PlyReader(MeshReader):
-    def _check(self, file: Path) -> None:
-        """VTK makes up the rest of a cut text file, and crashes on a cut binary one."""
-        file_head(file)
-        header, end, _ = start_of(file).partition(b"end_header")
-        if not (header.startswith(b"ply") and end):
-            raise unreadable(file, self._kind)
-        elements = re.findall(rb"(?m)^element\s+(\w+)\s+(\d+)((?:\s+(?:property|comment).*)*)", header)
-        if re.search(rb"format\s+ascii", header):
-            refuse_fortran_numbers(file)
-            with file.open("rb") as stream:
-                found = sum(1 for _ in stream) - header.count(b"\n") - 1
-            least = sum(int(count) for _, count, _ in elements)
-        else:
-            found = file.stat().st_size - len(header + end) - 1
-            least = sum(int(count) * _least_bytes(name, properties) for name, count, properties in elements)
-        if found < least:
-            raise unreadable(file, self._kind)
+    def _read(self) -> list[Piece]:
+        return [self._surface(list(self._solids))]
 
+    def _surface(self, solids: Sequence[str]) -> Piece:
+        """Equal corners are one point, and a triangle with two of those is left out."""
+        corners = np.concatenate([self._solids[name] for name in solids])
+        if not np.isfinite(corners).all():
+            raise DataError(f"{self.path}: a triangle has a corner at NaN or infinity. Export it again.")
+        merge = vtkCleanPolyData()
+        merge.SetInputData(
+            polygons(self.path, corners, np.full(len(corners) // 3, 3), np.arange(len(corners)))
+        )
+        merge.ConvertPolysToLinesOff()
+        merge.ConvertLinesToPointsOff()
+        merge.Update()
+        return Piece("", pyvista.wrap(merge.GetOutput()))
 
-def _least_bytes(element: bytes, properties: bytes) -> int:
-    """Of one vertex or face of a binary PLY file. A face has three corners or more."""
-    total = 0
-    for words in (line.split() for line in re.findall(rb"(?m)^\s*property\s+(.*)", properties)):
-        if words[0] == b"list":
-            corners = 3 if element == b"face" and words[-1].startswith(b"vertex_ind") else 0
-            total += _type_bytes(words[1]) + corners * _type_bytes(words[2])
-        else:
-            total += _type_bytes(words[0])
-    return total
+    @cached_property
+    def _solids(self) -> dict[str, NDArray[np.float32]]:
+        """The corners of the triangles of each."""
+        file_head(self.path)
+        content = self.path.read_bytes()
+        head = content[:_STL_HEADER_BYTES]
+        declared, held = (
+            int.from_bytes(head[80:], "little"),
+            (len(content) - len(head)) // _STL_TRIANGLE.itemsize,
+        )
+        # A binary file may start with "solid" too, but the high byte of its count is no character.
+        if len(head) < _STL_HEADER_BYTES or (
+            head[-1] >= ord("\t") and declared != held and b"\0" not in head[80:]
+        ):
+            return self._text_solids(content.removeprefix(b"\xef\xbb\xbf"))
+        if declared > held:
+            raise damaged(self.path, f"it declares {declared:,} triangles, and holds {held:,}")
+        # Some writers leave the count at 0, and some pad the file.
+        is_padded = declared and (len(content) - len(head)) % _STL_TRIANGLE.itemsize
+        triangles = np.frombuffer(content, _STL_TRIANGLE, declared if is_padded else held, len(head))
+        if is_padded and content[len(head) + triangles.nbytes :].strip(b"\0\x1a \r\n"):
+            raise damaged(self.path, f"more follows the {declared:,} triangles that it declares")
+        return {"": triangles["corners"].reshape(-1, 3)}
 
-
-def _type_bytes(name: bytes) -> int:
-    bits = re.search(rb"\d+", name)
-    return int(bits[0]) // 8 if bits else _PLY_BYTES.get(name.removeprefix(b"u"), 0)
+    def _text_solids(self, content: bytes) -> dict[str, NDArray[np.float32]]:
+        text = b"\n" + (content if b"\n" in content else content.replace(b"\r", b"\n"))
+        lower, names, solids, at = text.lower(), [], [], 0
+        if not lower.lstrip().startswith(b"solid"):
+            raise unreadable(self.path, "an STL file")
+        while start := re.compile(rb"\n[ \t]*solid(.*)").search(lower, at):
+            names.append(text[start.start(1) : start.end()].decode(errors="replace").strip())
+            if (at := lower.find(b"endsolid", start.end())) < 0:
+                raise damaged(self.path, f'the solid {quoted(names[-1])} has no "endsolid"')
+            lines = re.compile(rb"vertex[ \t](.*)").findall(lower, start.end(), at)
+            values = numbers(self.path, b"\n".join(lines))
+            if len(values) != 3 * len(lines) or len(lines) != 3 * lower.count(b"endfacet", start.end(), at):
+                raise DataError(
+                    f"{self.path}: a facet of the solid {quoted(names[-1])} is not three corners of three "
+                    "numbers. Export it as triangles, with decimal points."
+                )
+            with np.errstate(over="ignore"):
+                solids.append(values.astype(np.float32).reshape(-1, 3))
+        if not solids or b"facet" in lower[at:].partition(b"\n")[2]:
+            raise damaged(self.path, "it has facets outside its solids")
+        return dict(zip(distinct_names(names), solids, strict=True))
 
 
 class ObjReader(MeshReader):
     def _check(self, file: Path) -> None:
         file_head(file)
         refuse_fortran_numbers(file)
+        if re.search(rb"\nsurf[ \t]", file.read_bytes()):
+            raise DataError(f"{file}: has free-form surfaces, which are not read. Export it as polygons.")
+
+    def _read(self) -> list[Piece]:
+        """VTK makes up the normals and texture coordinates that some corners lack."""
+        pieces, wanted, refused = super()._read(), self.options.wanted, {}
+        for name, keyword, place in (("TCoords", b"vt", 1), ("Normals", b"vn", 2)):
+            if (wanted is None or name in wanted) and any(name in each.data.point_data for each in pieces):
+                text = self.path.read_bytes()
+                corners = b" ".join(re.findall(rb"\nf[ \t]([^#\n]*)", text)).replace(b"\\", b"").split()
+                given = [(corner + b"//").split(b"/")[place] for corner in corners]
+                if not all(given) or max((abs(int(each)) for each in given), default=0) > text.count(keyword):
+                    refused[name] = DataError(
+                        f"{self.path}: some corners have no {quoted(name)}. Export them for all faces."
+                    )
+        return withheld(pieces, refused)

@@ -1,73 +1,139 @@
-"""EnSight cases: a case file that names the files of the geometry and of each variable."""
+"""EnSight cases. VTK's readers make up values, drop variables by their names, and crash on cut files."""
 
-import glob
-import re
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from vtkmodules import vtkIOEnSight
 
-from typedflow.data.faults import unreadable
-from typedflow.data.formats.mesh import Piece, attributes
+from typedflow.data.config.dataset import Association
+from typedflow.data.formats.mesh import Piece, put
+from typedflow.data.formats.meshes.blocks import distinct_names
+from typedflow.data.formats.meshes.ensight_case import Case, Entry, Step, Variable
+from typedflow.data.formats.meshes.ensight_parts import Geometry, particles
+from typedflow.data.formats.meshes.ensight_streams import Form, Singles, forms_of, open_step
+from typedflow.data.formats.meshes.ensight_variables import by_row, part_values
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.meshes.text_files import start_of
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
 
-_WORD = r'"[^"\n]+"|[^\s:]+'
-_VARIABLE = re.compile(rf"(?im)^\s*(?:scalar|vector|tensor \w+) per (node|element):.*?(\S+)\s+({_WORD})\s*$")
+# Parts are numbered from 1.
+_PARTICLES = -1
 
 
 class EnSightReader(MeshReader):
-    fatal_warnings = "read array failed|line was not read|could not be"
-
     def files(self) -> list[Path]:
-        found = {path for word in set(re.findall(_WORD, self._case)) for path in self._named(word)}
-        return [self.path, *sorted(found - {self.path})]
+        return self._case.files()
 
-    def _vtk_reader(self) -> Any:
-        # The older reader, which EnSight 6 and older VTK need, crashes on a geometry that is cut short.
-        newer = self._is_gold and getattr(vtkIOEnSight, "vtkEnSightGoldCombinedReader", None)
-        reader = newer() if newer else vtkIOEnSight.vtkGenericEnSightReader()
-        reader.SetCaseFileName(str(self.path))
-        return reader
+    def times(self) -> list[float]:
+        """A time is there twice if two steps have it."""
+        found = Counter[float]()
+        for each in self._case.time_sets.values():
+            found |= Counter(each.times)
+        return sorted(found.elements())
 
     def _read(self) -> list[Piece]:
-        pieces, times = super()._read(), self.times()
-        for kind, name, word in _VARIABLE.findall(self._case) if self._is_gold else ():
-            held = [attributes(piece.data, "point" if kind.lower() == "node" else "cell") for piece in pieces]
-            # NaN stands where the file defines no value.
-            count = sum(int(np.count_nonzero(~np.isnan(each[name]))) for each in held if name in each)
-            steps = self._named(word)
-            if "*" in word and self.time is not None and len(steps) == len(times):
-                steps = [steps[times.index(self.time)]]
-            if len(steps) == 1 and _lacks_values(steps[0], count):
-                raise unreadable(steps[0], "an EnSight variable")
-        return pieces
+        case, wanted = self._case, self.options.wanted
+        geometry, form = self._geometry()
+        parts = dict(geometry.parts)
+        if "measured" in case.geometries:
+            parts[_PARTICLES] = particles(open_step(self._latest(case.geometries["measured"]), form))
+        unread: dict[Association, list[str]] = {"point": [], "cell": []}
+        refused = {}
+        for variable in case.variables:
+            at: Association = "cell" if variable.per == "element" else "point"
+            if wanted is not None and variable.name not in wanted:
+                unread[at].append(variable.name)
+                continue
+            try:
+                steps = [self._step(entry, variable.name) for entry in variable.entries]
+            except DataError as error:
+                # Another key may want it at another time.
+                unread[at].append(variable.name)
+                refused[variable.name] = error
+                continue
+            if variable.per == "measured node" and _PARTICLES in parts:
+                (stream := open_step(steps[0], form)).line()
+                found = {_PARTICLES: by_row(stream, parts[_PARTICLES].data.n_points, variable.width)}
+            else:
+                found = _values(variable, steps, geometry, form)
+            for number, values in found.items():
+                if len(values):
+                    put(
+                        parts[number].data,
+                        at,
+                        variable.name,
+                        values[:, 0] if values.shape[1] == 1 else values,
+                    )
+        for name, value in self._constants().items():
+            for part in parts.values():
+                part.data.field_data[name] = [value]
+        blocks = distinct_names([part.name for part in parts.values()])
+        return [
+            Piece(block, part.data, unread, refused)
+            for block, part in zip(blocks, parts.values(), strict=True)
+        ]
 
     @cached_property
-    def _case(self) -> str:
-        return self.path.read_text(encoding="utf-8", errors="replace")
+    def _case(self) -> Case:
+        return Case(self.path)
 
-    @property
-    def _is_gold(self) -> bool:
-        return bool(re.search(r"(?i)type:\s*ensight\s+gold", self._case))
+    def _geometry(self) -> tuple[Geometry, Form]:
+        case, model = self._case, self._case.geometries["model"]
+        step, failures = self._latest(model), []
+        with_cells = step if case.cells_step is None else case.step(model, case.cells_step)
+        for form in forms_of(with_cells.path):
+            stream = open_step(with_cells, form)
+            try:
+                geometry = Geometry(stream, case.is_gold)
+            except DataError as error:
+                failures.append((stream.at, error))
+                continue
+            return geometry if step == with_cells else Geometry(
+                open_step(step, form), case.is_gold, geometry
+            ), form
+        # The right byte order gets furthest.
+        raise max(failures, key=lambda failure: failure[0])[1]
 
-    def _named(self, word: str) -> list[Path]:
-        """The files that a word of the case file names. Each * stands for a digit of the time step."""
-        pattern = glob.escape(word.strip('"')).replace("[*]", "[0-9]")
-        found = (self.path.parent / name for name in glob.glob(pattern, root_dir=self.path.parent))  # noqa: PTH207
-        return sorted(path for path in found if path.is_file())
+    def _place(self, times: list[float]) -> int | None:
+        """Of the time that is read."""
+        places = [place for place, time in enumerate(times) if time == self.time]
+        if len(places) > 1 and self.options.time != "last":
+            raise DataError(
+                f'{self.path}: {len(places)} steps have the time {self.time:.8g}. Correct its "time values".'
+            )
+        return places[-1] if places else None
+
+    def _latest(self, geometry: Entry) -> Step:
+        """A geometry holds until its next step."""
+        times, now = self._case.times_of(geometry), self.time or 0
+        if (place := self._place(times)) is None:
+            place = max((place for place, time in enumerate(times) if time < now), default=0)
+        return self._case.step(geometry, place)
+
+    def _step(self, entry: Entry, name: str) -> Step:
+        if (place := self._place(times := self._case.times_of(entry))) is None and times:
+            raise DataError(
+                f"{self.path}: {quoted(name)} has no values at the time {self.time:.8g}. "
+                f'Set "time" to one of its own, which run from {times[0]:.8g} to {times[-1]:.8g}.'
+            )
+        return self._case.step(entry, place or 0)
+
+    def _constants(self) -> dict[str, float]:
+        found = {}
+        for name, (time_set, values) in self._case.constants.items():
+            times = self._case.time_sets.get(time_set or 1) if len(values) > 1 else None
+            if (place := self._place(times.times) if times else 0) is not None and place < len(values):
+                found[name] = values[place]
+        return found
 
 
-def _lacks_values(path: Path, count: int) -> bool:
-    """Whether a variable in text form has fewer values than were read. VTK makes up the rest."""
-    if not re.match(rb"[^\0\n]*\n\s*part\s", start_of(path, 256)):
-        return False
-    text = path.read_bytes().partition(b"\n")[2]
-    if b"partial" in text:
-        return False
-    numbers = sum(
-        1 for _ in re.finditer(rb"(?i)(?<![a-z\d.])(?:[\d.]+(?:e[-+]?\d{2,3})?|nan|inf)(?![\w.])", text)
-    )
-    return numbers - text.count(b"part") < count
+def _values(variable: Variable, steps: list[Step], geometry: Geometry, form: Form) -> dict[int, Singles]:
+    """By part. The real and the imaginary part of a complex scalar are its two columns."""
+    per_node = variable.per != "element"
+    read = [part_values(open_step(step, form), geometry, variable.width, per_node) for step in steps]
+    return {
+        number: np.hstack([each[number] for each in read])
+        for number in read[0]
+        if all(number in each for each in read)
+    }

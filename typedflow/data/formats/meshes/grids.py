@@ -14,6 +14,7 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkGenericCell
 
 from typedflow.data.faults import damaged
 from typedflow.data.geometry.cells import Indices, cell_lists
+from typedflow.schema.errors import DataError
 
 _OF_FIXED_SIZE = (1, 3, 5, *range(8, 17), *range(21, 36))
 
@@ -59,6 +60,14 @@ def unstructured(path: Path, points: NDArray[Any], sections: Sequence[Cells]) ->
     return grid
 
 
+def polygons(path: Path, points: NDArray[Any], sizes: Indices, members: Indices) -> pyvista.PolyData:
+    require_points(path, members, len(points))
+    surface = pyvista.PolyData()
+    surface.SetPoints(pyvista.vtk_points(points, deep=False))
+    surface.SetPolys(cell_array([(sizes, members)]))
+    return surface
+
+
 def structured(points: NDArray[Any], shape: Sequence[int]) -> pyvista.StructuredGrid:
     """The first index runs fastest."""
     grid = pyvista.StructuredGrid()
@@ -99,8 +108,12 @@ def check_cells(path: Path, data: pyvista.DataSet) -> None:
         if (short := np.flatnonzero(sizes < _least_corners()[kinds])).size:
             kind, size = CellType(kinds[short[0]]).name.lower(), sizes[short[0]]
             raise damaged(path, f"cell {short[0]} is a {kind} of {size} points")
+        if (unknown := np.flatnonzero(~_known_kinds()[kinds])).size:
+            raise DataError(f"{path}: has cells of the unknown type {kinds[unknown[0]]}. Export it again.")
         if (faces := data.GetPolyhedronFaces()) is not None:
             _checked_sizes(path, faces, data.n_points)
+        elif (kinds == CellType.POLYHEDRON).any():
+            raise damaged(path, "it has polyhedra without faces")
     elif isinstance(data, pyvista.StructuredGrid) and data.GetPoints() is not None:
         if (held := data.GetPoints().GetNumberOfPoints()) != (declared := np.prod(data.dimensions)):
             raise damaged(path, f"its grid has {declared:,} places, and {held:,} points")
@@ -117,6 +130,11 @@ def _checked_sizes(path: Path, cells: vtkCellArray, points: int) -> Indices:
         raise damaged(path, "the offsets of its cells do not fit their list of points")
     require_points(path, members, points)
     return sizes
+
+
+@cache
+def _known_kinds() -> NDArray[np.bool]:
+    return np.isin(np.arange(256), list(CellType))
 
 
 @cache

@@ -1,7 +1,7 @@
 """What all mesh formats share: times, blocks, and VTK's faults as errors."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -204,6 +204,19 @@ class PyVistaReader(MeshReader):
     def _check(self, file: Path) -> None:
         if file == self.path:
             file_head(file)
+
+
+def withheld(pieces: list[Piece], refused: Mapping[str, DataError]) -> list[Piece]:
+    """The pieces without the arrays that were misread, which only the keys that need them fail on."""
+    kept = []
+    for piece in pieces:
+        unread = {at: list(piece.unread.get(at, ())) for at in ASSOCIATIONS}
+        for at in ASSOCIATIONS:
+            for name in filter(attributes(piece.data, at).__contains__, refused):
+                attributes(piece.data, at).remove(name)
+                unread[at].append(name)
+        kept.append(piece._replace(unread=unread, refused={**piece.refused, **refused}))
+    return kept
 
 
 def named(reader: Any, path: Path) -> Any:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from typedflow.data.faults import file_head, reading
+from typedflow.data.formats import reader_for
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.blocks import below
-from typedflow.data.formats.meshes.reader import MeshReader, PyVistaReader
-from typedflow.data.formats.meshes.vtk_files import XML_SUFFIXES, LegacyReader, XmlReader, xml_elements
+from typedflow.data.formats.meshes.reader import MeshReader
+from typedflow.data.formats.meshes.vtk_files import xml_elements
+from typedflow.schema.errors import DataError
 from typedflow.specs.base import forward_slashes
 
 
@@ -44,7 +46,8 @@ class _ListReader(MeshReader):
     def _members(self) -> list[_Member]:
         file_head(self.path)
         with reading(self.path, self._kind):
-            return self._list()
+            # A run that is restarted lists some files again.
+            return list(dict.fromkeys(self._list()))
 
     @cached_property
     def _readers(self) -> list[tuple[str, MeshReader]]:
@@ -58,8 +61,8 @@ class _ListReader(MeshReader):
     def _reader_of(self, member: _Member) -> MeshReader:
         path = self.path.parent / forward_slashes(member.file)
         self._check_present(path)
-        suffix = path.suffix.lower()
-        reader = XmlReader if suffix in XML_SUFFIXES else LegacyReader if suffix == ".vtk" else PyVistaReader
+        if not issubclass(reader := reader_for(path), MeshReader) or issubclass(reader, _ListReader):
+            raise DataError(f"{self.path}: lists {path}, which is not one mesh. List the meshes themselves.")
         return reader(path, replace(self.options, time=None))
 
 

@@ -1,12 +1,16 @@
-"""Guards for meshes in text form, where VTK's readers make up what they cannot parse."""
+"""The numbers of meshes in text form, and guards where VTK's readers make up what they cannot parse."""
 
+import mmap
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
+
+from typedflow.data.faults import damaged, file_head, require_room
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -14,6 +18,61 @@ _FORTRAN_NUMBER = re.compile(rb"\.\d+(?:[-+]\d{3}|[dD][-+]\d+)(?=[\s<,]|$)")
 # What marks a line as a title or a comment, which may hold anything.
 _WORDS = re.compile(rb'[#"<]|comment|solid')
 _CHUNK_BYTES = 1 << 22
+_SPACES = bytes.maketrans(b"\n\r\t,\x1a\0", b"      ")
+# Fortran has D for E, and no letter before an exponent of three digits.
+_EXPONENT = re.compile(rb"(?<=[\d.])(?:[dD]|(?=[-+]\d{3}(?![\d.])))")
+# In columns of a fixed width, a sign or a long exponent takes the place of the space.
+_TOUCHING = re.compile(rb"(?<=\d)(?=-)|(?<=[eE][-+]\d\d)(?=\d\.)")
+
+
+def numbers(path: Path, text: bytes, start: int = 0, end: int | None = None) -> Floats:
+    """All numbers of a stretch of text, as C or Fortran write them. `3*0.5` is three of them."""
+    end, parts = len(text) if end is None else end, [np.empty(0)]
+    while start < end:
+        stop = text.find(b"\n", start + _CHUNK_BYTES, end) + 1 or end
+        parts.append(_parsed(path, text[start:stop]))
+        start = stop
+    return np.concatenate(parts)
+
+
+def whole_numbers(path: Path, values: Floats) -> Indices:
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    if (odd := values[whole != values]).size:
+        raise damaged(path, f"{odd[0]:g} stands where a count or the number of a point must")
+    return whole
+
+
+def _parsed(path: Path, text: bytes) -> Floats:
+    if b"#" in text:
+        text = re.sub(rb"#.*", b"", text)
+    if not (text := text.translate(_SPACES).strip()):
+        return np.empty(0)
+    if not text.translate(None, b"0123456789 "):
+        # Lists of cells are most of a file, and integers are parsed six times as fast.
+        whole = np.fromstring(text, np.int64, sep=" ")
+        if whole.max() < np.iinfo(np.int64).max:
+            return whole.astype(np.float64)
+    with suppress(ValueError):
+        return _floats(text)
+    text = _TOUCHING.sub(b" ", _EXPONENT.sub(b"e", text))
+    with suppress(ValueError):
+        return _floats(text)
+    values, counts = [], []
+    for word in text.split():
+        count, _, value = word.rpartition(b"*")
+        try:
+            values.append(float(value))
+            counts.append(abs(int(count or 1)))
+        except ValueError:
+            shown = quoted(word[:40].decode(errors="replace"))
+            raise DataError(f"{path}: has {shown} in place of a number. Export it again.") from None
+    require_room(path, "its repeated values", 8 * sum(counts))
+    return np.repeat(values, counts)
+
+
+def _floats(text: bytes) -> Floats:
+    return np.loadtxt([text.decode("latin-1")], ndmin=1, comments=None)
 
 
 def refuse_fortran_numbers(path: Path, first_line: int = 1) -> None:
@@ -33,16 +92,9 @@ def refuse_fortran_numbers(path: Path, first_line: int = 1) -> None:
             lines_before += text.count(b"\n")
 
 
-def start_of(path: Path, size: int = 1 << 16) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(size)
-
-
 @contextmanager
-def extended(path: Path, ending: bytes) -> Iterator[Path]:
-    """A copy of a text file with `ending` added, which a reader reaches only if the file is whole."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copyfile(path, Path(folder) / f"mesh{path.suffix}")
-        with copy.open("ab") as appended:
-            appended.write(ending)
-        yield copy
+def mapped(path: Path) -> Iterator[mmap.mmap]:
+    """To search a file without reading all of it."""
+    file_head(path)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        yield content
