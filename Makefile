@@ -11,7 +11,7 @@ demo: .venv/installed
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 	$(BIN)/python .ci/other_pythons.py
-	$(BIN)/python .ci/oldest_mypy.py
+	$(BIN)/python .ci/lowest_versions.py
 
 # The types, the run time, the stages and the plugin's agreement with them: about a minute.
 quick: .venv/installed-dev
