@@ -1,3 +1,5 @@
+import os
+import re
 import shutil
 
 import numpy as np
@@ -213,9 +215,84 @@ def test_the_walls_among_the_blocks_are_one_surface(tmp_path, drafted):
     assert (len(sample["surface_pressure"]), len(sample["volume_velocity"])) == (2 * 842, 27)
 
 
-def test_a_mesh_without_arrays(tmp_path, drafted):
+@pytest.mark.parametrize(
+    "header",
+    [
+        "X (m),Y (m),Z (m),Pressure (Pa),Velocity[i] (m/s),Velocity[j] (m/s),Velocity[k] (m/s)",
+        "Centroid[X] (m),Centroid[Y] (m),Centroid[Z] (m),Pressure (Pa),Velocity[i],Velocity[j],Velocity[k]",
+        "x-coordinate,y-coordinate,z-coordinate,pressure,x-velocity,y-velocity,z-velocity,nodenumber",
+        "X [ m ],Y [ m ],Z [ m ],Pressure [ Pa ],Velocity u [ m s^-1 ],Velocity v [ m/s ],Velocity w",
+        "Points:0,Points:1,Points:2,p,U:0,U:1,U:2",
+        "Points_0,Points_1,Points_2,p,U_0,U_1,U_2,Point ID",
+        "CoordinateX,CoordinateY,CoordinateZ,Pressure,VelocityX,VelocityY,VelocityZ",
+        "x[m],y[m],z[m],p (Pa),u (m/s),v (m/s),w (m/s)",
+    ],
+)
+def test_tables_as_solvers_export_them(tmp_path, drafted, header):
+    (tmp_path / "data").mkdir()
+    rows = np.arange(4 * len(header.split(","))).reshape(4, -1)
+    np.savetxt(tmp_path / "data/flow.csv", rows, delimiter=",", header=header, comments="")
+    sample = open_dataset(drafted(tmp_path / "data")[0], "all")[0]
+    found = {key: value[0].tolist() for key, value in sample.items() if key != "index"}
+    assert found == {"surface_position": [0, 1, 2], "surface_pressure": [3], "surface_velocity": [4, 5, 6]}
+
+
+def test_the_zones_of_a_volume_are_merged_but_not_its_steps_or_a_solid(tmp_path, drafted):
+    zones = {f"zone_{number}": block().translate([3 * number, 0, 0]) for number in range(12)}
+    solid = block().translate([0, 3, 0])
+    solid.clear_data()
+    mesh_case(tmp_path, pyvista.MultiBlock({"earlier": block(), **zones, "solid": solid}), "case.vtm", "data")
+    config, _ = drafted(tmp_path / "data")
+    assert config.dataset.fields["volume_velocity"].block == tuple(zones)
+    assert len(open_dataset(config, "all")[0]["volume_velocity"]) == 12 * 27
+
+
+def test_walls_go_by_the_types_of_the_patches_and_not_by_their_names(shared_data, tmp_path, drafted):
+    shutil.copytree(shared_data / "formats/openfoam_cavity", tmp_path / "data", copy_function=shutil.copyfile)
+    for file in (*tmp_path.glob("data/*/[Up]"), *tmp_path.glob("data/*/phi"), *tmp_path.rglob("boundary")):
+        text = file.read_text().replace("fixedWalls", "frontFlap").replace("movingWall", "carWall")
+        file.write_text(re.sub(r"(carWall\s*{\s*type\s+)wall;(\s*inGroups[^;]*;)?", r"\1patch;", text))
+    config, _ = drafted(tmp_path / "data")
+    assert config.dataset.fields["surface_position"].block == ("boundary/frontFlap",)
+
+
+def test_openfoam_s_wall_shear_is_turned_onto_the_body(tmp_path, drafted):
+    mesh = sphere()
+    mesh.point_data["wallShearStress"] = mesh.points
+    mesh_case(tmp_path, mesh, "body.vtp", "data")
+    config, text = drafted(tmp_path / "data")
+    assert np.array_equal(open_dataset(config, "all")[0]["surface_friction"], -mesh.points)
+    assert '"surface_friction" is scaled by -1' in text
+
+
+def test_arrays_with_a_column_for_each_point_are_transposed_and_grids_keep_their_shape(tmp_path, drafted):
+    (tmp_path / "data").mkdir()
+    values = np.random.default_rng(0).random((4, 50))
+    np.savez(tmp_path / "data/flow.npz", points=values[:3], p=values[3], grid=np.zeros((50, 16, 16)))
+    config, text = drafted(tmp_path / "data")
+    assert np.allclose(open_dataset(config, "all")[0]["surface_position"], values[:3].T)
+    assert '"grid" [50, 16, 16]' in text
+
+
+def test_a_first_case_that_cannot_be_read_does_not_stop_the_draft(tmp_path, cli):
+    for run in (1, 2):
+        mesh_case(tmp_path / "data", sphere(), "body.vtp", f"run_{run}")
+    os.truncate(file := tmp_path / "data/run_1/body.vtp", file.stat().st_size - 500)
+    assert cli("init", tmp_path / "data", "-o", tmp_path / "config.yaml").code == 0
+    assert "run_1/body.vtp" in (tmp_path / "config.yaml").read_text()
+
+
+def test_geometry_beside_results_that_cannot_be_read_gives_the_reason_and_no_draft(tmp_path, cli):
+    mesh_case(tmp_path, sphere(), "body.stl", "data")
+    os.truncate(mesh_case(tmp_path, sphere(), "wall.vtp", "data"), 900)
+    done = cli("init", tmp_path / "data", "-o", tmp_path / "config.yaml")
+    assert (done.code, "wall.vtp" in done.err, (tmp_path / "config.yaml").exists()) == (1, True, False)
+
+
+def test_a_mesh_without_arrays(tmp_path, drafted, cli):
     mesh_case(tmp_path, sphere(), "body.stl", "data")
     assert open_dataset(drafted(tmp_path / "data")[0], "all")[0]["surface_position"].shape == (842, 3)
+    assert "no array that could be an output" in cli("init", tmp_path / "data", "-o", tmp_path / "b.yaml").out
 
 
 def test_odd_names_stay_text(tmp_path, drafted):

@@ -5,38 +5,28 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
+from typedflow.data.drafting.columns import Column, Source, columns_of, is_bookkeeping
 from typedflow.data.drafting.survey import is_openfoam
 from typedflow.data.formats import stem
 from typedflow.data.formats.protocol import Reader, StoredArray
+from typedflow.data.stamps import StampedValues
+from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
 
-Source = dict[str, object]
-"""The keys of one entry of `dataset.fields`."""
-
 _WALL = re.compile("wall|body|surf|foil|wing|car|hull|blade", re.IGNORECASE)
-_OPENING = re.compile("inlet|outlet|inflow|outflow|far|symm|front|back|empty|proc|cycl", re.IGNORECASE)
-_POSITION = re.compile("position|points?$|coord|vertices|xyz|(^|_)pos$", re.IGNORECASE)
-_BOOKKEEPING = re.compile("^vtk|^avt|(ID|Id|_id)s?$|^ids?$")
-_COMPONENT = re.compile(r"(.*?)(?:[_:]?([xyzXYZ])|:([012]))|(|.*_)([UVWuvw])")
-
-
-class Column(NamedTuple):
-    """An array, or several that are the parts of one vector."""
-
-    name: str
-    width: int
-    source: Source
-    flat: bool = False
-    """Whether it has a third channel that a 2-D case goes without."""
-
-    def width_in(self, position_dim: int) -> int:
-        return 2 if self.flat and position_dim == 2 else self.width
+_OPENING = re.compile(
+    "inlet|outlet|inflow|outflow|far|sym|front|back|empty|proc|cycl|period|wedge|axis|interface|interior",
+    re.IGNORECASE,
+)
+_POSITION = re.compile("position|points?$|coord|vertices|centroid|xyz|(^|_)pos$", re.IGNORECASE)
+# An array with no more rows than a tensor has components, and many columns, has a column for each point.
+_MOST_CHANNELS = 9
 
 
 @dataclass
@@ -50,6 +40,10 @@ class Candidate:
     cell_dimension: int = 0
     unused: list[str] = field(default_factory=list)
     times: Sequence[float] = ()
+    refused: list[str] = field(default_factory=list)
+    """Why some of its arrays cannot be read."""
+    is_opening: bool = False
+    """Whether its file calls it a boundary that is no wall."""
 
     @property
     def space(self) -> int:
@@ -68,29 +62,56 @@ class Candidate:
 
 
 def mesh_candidates(reader: Reader, file: str) -> list[Candidate]:
-    """Each block, with the blocks that look like walls merged into one."""
+    """Each block, with the zones of the volume merged into one, and so the walls."""
     blocks = {block: _mesh_candidate(reader, file, [block]) for block in reader.blocks()}
     if not blocks:
         return [_mesh_candidate(reader, file, [])]
-    rim = max(each.space for each in blocks.values()) - 1
+    space, kinds = max(each.space for each in blocks.values()), reader.block_kinds()
+    for block, kind in kinds.items():
+        if block in blocks:
+            blocks[block].is_opening = kind != "wall"
     walls = [
         block
         for block, each in blocks.items()
-        if each.cell_dimension == rim and not _OPENING.search(block.rpartition("/")[2])
+        if each.cell_dimension == space - 1
+        if (kinds[block] == "wall" if block in kinds else not _OPENING.search(block.rpartition("/")[2]))
     ]
-    merged = [_mesh_candidate(reader, file, walls)] if walls else []
-    return [*(each for block, each in blocks.items() if block not in walls), *merged]
+    zones = _zones(reader, {block: each for block, each in blocks.items() if each.cell_dimension == space})
+    merged = [_mesh_candidate(reader, file, group) for group in (walls, zones) if len(group) > 1]
+    merged += [blocks[group[0]] for group in (walls, zones) if len(group) == 1]
+    return [*(each for block, each in blocks.items() if block not in {*walls, *zones}), *merged]
+
+
+def _zones(reader: Reader, volumes: dict[str, Candidate]) -> list[str]:
+    """Those with the arrays of the largest. Of blocks with the same cells, as steps do, the last."""
+    if len(volumes) < 2:
+        return list(volumes)
+    largest = max(volumes.values(), key=lambda each: (bool(each.columns), each.rows))
+    by_cells = {}
+    for block in volumes:
+        mesh = reader.mesh([block])
+        assert mesh is not None
+        held = {*mesh.names("point"), *mesh.names("cell")}
+        if all(held.issuperset(each.arrays) for each in largest.columns):
+            by_cells[StampedValues.of(mesh.positions("cell")).stamp] = block
+    return [block for block in volumes if block in by_cells.values()]
 
 
 def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
     mesh, times, arrays = reader.mesh(blocks), reader.times(), reader.arrays(blocks)
     assert mesh is not None
-    block = blocks[0] if len(blocks) == 1 else blocks
+    block = blocks[0] if len(blocks) == 1 else "*" if blocks and blocks == reader.blocks() else blocks
     source: Source = {"file": file, "block": block, "time": "last" if len(times) > 1 else None}
     if is_openfoam(file) and times:
         # The typical case is a solved one, unless none is.
         source["time"] = "last" if any(times) else 0
-    values = {each: mesh.array(each.name, each.at) for each in arrays if each.at}
+    values, refused = {}, []
+    for each in arrays:
+        try:
+            if each.at:
+                values[each] = mesh.array(each.name, each.at)
+        except DataError as error:
+            refused.append(str(error))
     fields = [each for each in values if _is_field(each.name, values[each])]
     # Where a file has both, the point data is usually interpolated from the cells.
     counts = Counter(each.at for each in fields)
@@ -101,16 +122,17 @@ def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
         f"{quoted(file)}{f', block {listed(blocks)}' if blocks else ''}",
         mesh.rows(at),
         Column("position", 3, {**source, "at": at}, not np.ptp(mesh.points[:, 2])),
-        [each._replace(flat=each.name in flat) for each in _columns(used, source)],
+        [each._replace(flat=each.name in flat) for each in columns_of(used, source)],
         mesh.dimension,
         [f"{quoted(each.name)} ({each.at or 'field'} data)" for each in arrays if each not in used],
         times,
+        refused,
     )
 
 
 def _is_field(name: str, values: NDArray[Any]) -> bool:
     """Not ids, and not what a boundary condition fixes, such as the velocity at a wall."""
-    is_real = values.dtype.kind == "f" and not _BOOKKEEPING.search(name)
+    is_real = values.dtype.kind == "f" and not is_bookkeeping(name)
     return is_real and bool(np.isfinite(values).all() and np.ptp(values, axis=0).any())
 
 
@@ -118,11 +140,16 @@ def array_candidates(folder: Path, readers: dict[str, Reader]) -> Iterator[Candi
     """Arrays that lie on no mesh belong to the positions that have as many rows."""
     by_rows: dict[int, list[Column]] = {}
     for file, reader in readers.items():
-        arrays = [each for each in reader.arrays() if not _BOOKKEEPING.search(each.name)]
-        for rows in {each.rows for each in arrays}:
-            columns = _columns([each for each in arrays if each.rows == rows], {"file": file})
+        arrays = [each for each in reader.arrays() if not is_bookkeeping(each.name) and len(each.shape) < 3]
+        turned = [each for each in arrays if each.rows <= _MOST_CHANNELS and each.width > 3 * _MOST_CHANNELS]
+        groups: dict[tuple[int, bool], list[StoredArray]] = {}
+        for each in arrays:
+            upright = each._replace(rows=each.width, width=each.rows) if each in turned else each
+            groups.setdefault((upright.rows, each in turned), []).append(upright)
+        for (rows, transpose), group in groups.items():
             by_rows.setdefault(rows, []).extend(
-                each._replace(name=each.name or stem(folder / file)) for each in columns
+                each._replace(name=each.name or stem(folder / file))
+                for each in columns_of(group, {"file": file, "transpose": transpose or None})
             )
     for rows, columns in by_rows.items():
         places = [each for each in columns if each.width in (2, 3) and _POSITION.search(each.name)]
@@ -132,22 +159,3 @@ def array_candidates(folder: Path, readers: dict[str, Reader]) -> Iterator[Candi
             yield Candidate(
                 f"{quoted(position.name)} of {quoted(position.source['file'])}", rows, position, own
             )
-
-
-def _columns(arrays: list[StoredArray], source: Source) -> list[Column]:
-    vectors: dict[str, dict[int, str]] = {}
-    for each in arrays:
-        if each.width == 1 and (parts := _COMPONENT.fullmatch(each.name)):
-            axis = "xyz012uvw".index((parts[2] or parts[3] or parts[5]).lower()) % 3
-            name = (parts[1] or "position") if parts[5] is None else f"{parts[4]}velocity"
-            vectors.setdefault(name, {})[axis] = each.name
-    whole = {name: [axes[at] for at in sorted(axes)] for name, axes in vectors.items() if {0, 1} <= set(axes)}
-    joined = {part for parts in whole.values() for part in parts}
-    return [
-        *(
-            Column(each.name, each.width, {**source, "array": each.name})
-            for each in arrays
-            if each.name not in joined
-        ),
-        *(Column(name, len(parts), {**source, "array": parts}) for name, parts in whole.items()),
-    ]

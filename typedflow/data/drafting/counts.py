@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from typedflow.data.drafting.survey import size_in_bytes
+from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.schema.errors import DataError
@@ -51,4 +52,8 @@ def _rows(layout: Layout, cases: list[str], key: str, known: tuple[str, int]) ->
     """Those of the cases that can be read. Reading the data set reports the others."""
     for case in cases:
         with suppress(DataError):
-            yield known if case == known[0] else (case, len(CaseReader(layout, case, [key]).read()[key]))
+            yield known if case == known[0] else (case, read_safely(_row_count, layout, case, [key]))
+
+
+def _row_count(layout: Layout, case: str, keys: list[str]) -> int:
+    return len(CaseReader(layout, case, keys).read()[keys[0]])

@@ -1,12 +1,12 @@
 """A config that runs on a folder's files, with notes on what was guessed and what was left."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from typedflow.data.config.dataset import DatasetConfig
-from typedflow.data.drafting.contents import Candidate, Column, Source, array_candidates, mesh_candidates
+from typedflow.data.drafting.columns import Source, named
+from typedflow.data.drafting.contents import Candidate, array_candidates, mesh_candidates
 from typedflow.data.drafting.counts import guess_count
 from typedflow.data.drafting.held_out import guess_splits
 from typedflow.data.drafting.survey import Survey, survey
@@ -20,25 +20,26 @@ from typedflow.specs.model import ModelDataSpecs
 from typedflow.specs.yaml_file import write_mapping
 from typedflow.support.files import path_from
 
-_USUAL_NAMES = {
-    "pressure": "p|pmean|sv_p|press",
-    "velocity": "u|umean|sv_velocity|vel",
-    "friction": "wallshearstress|wallshearstressmean",
-}
+# A folder whose first cases cannot be read is drafted from a later one.
+_CASES_TRIED = 3
 
 
 def write_draft(folder: Path, output: Path) -> str:
     """Write a config for the cases in `folder`, and say what it reads."""
     if os.path.lexists(output):
         raise ConfigError(f"{output} exists, and would be lost. Name another file.")
-    found, left = survey(folder.resolve()), list[str]()
-    candidates = list(_candidates(found, left))
+    found, refusals = survey(folder.resolve()), list[DataError]()
+    for case in list(found.cases)[:_CASES_TRIED]:
+        found.cases, left = {case: found.cases[case], **found.cases}, list[str]()
+        try:
+            candidates = _usable_candidates(found, left)
+            break
+        except DataError as error:
+            refusals.append(error)
+    else:
+        raise refusals[0]
     domains = _domains(candidates)
-    if not domains:
-        raise DataError(
-            f"{found.root / found.first}: has no mesh, and no array that is named like positions. "
-            f'{" ".join(left)} Write the config by hand: each key names its "file" and "array".'
-        )
+    left += (f"Not drafted from: {error}" for error in refusals)
     left += _left_over(found, candidates, domains)
     guesses = [
         f"The domain {quoted(name)} is {each.label}, with {counted(each.rows, 'row')}."
@@ -58,10 +59,28 @@ def write_draft(folder: Path, output: Path) -> str:
     ]
     # YAML knows more line breaks than "\n".
     write_mapping(output, config, "\n# ".join(map(printable, notes)).replace("# \n", "#\n"))
-    return f"{counted(len(found.cases), 'case')}, with {' and '.join(domains)}"
+    bare = "" if any(each.columns for each in domains.values()) else ", but no array that could be an output"
+    return f"{counted(len(found.cases), 'case')}, with {' and '.join(domains)}{bare}"
 
 
-def _candidates(found: Survey, left: list[str]) -> Iterator[Candidate]:
+def _usable_candidates(found: Survey, left: list[str]) -> list[Candidate]:
+    """Those of the first case. A draft without outputs is of use only if no values were out of reach."""
+    faults: list[str] = []
+    candidates = list(_candidates(found, left, faults))
+    domains, place = _domains(candidates).values(), found.root / found.first
+    faults += (fault for each in domains for fault in each.refused)
+    left += (f"Unreadable: {fault}" for fault in faults)
+    if not domains:
+        raise DataError(
+            f"{place}: has no mesh, and no array that is named like positions. "
+            f'{" ".join(left)} Write the config by hand: each key names its "file" and "array".'
+        )
+    if faults and not any(each.columns for each in domains):
+        raise DataError(f"{place}: has no values that can be read as outputs. {' '.join(faults)}")
+    return candidates
+
+
+def _candidates(found: Survey, left: list[str], faults: list[str]) -> Iterator[Candidate]:
     folder = found.root if found.cases_are_files else found.root / found.first
     loose, parts = {}, set[Path]()
     files = found.cases[found.first] or [found.first]
@@ -74,20 +93,28 @@ def _candidates(found: Survey, left: list[str]) -> Iterator[Candidate]:
             else:
                 loose[file] = reader.arrays(), reader
         except DataError as error:
-            left.append(f"Unreadable: {error}")
+            faults.append(str(error))
     readers = {file: reader for file, (_, reader) in loose.items() if folder / file not in parts}
     placed = list(array_candidates(folder, readers))
     yield from placed
     for file in readers:
-        if spare := [each for each in loose[file][0] if all(each.rows != other.rows for other in placed)]:
+        taken = {
+            (column.source["file"], name)
+            for each in placed
+            for column in (each.position, *each.columns)
+            for name in column.arrays
+        }
+        if spare := [each for each in loose[file][0] if (file, each.name) not in taken]:
             shapes = ", ".join(
-                f"{quoted(each.name or file)} [{each.rows}, {each.width}]" for each in spare[:20]
+                f"{quoted(each.name or file)} {list(each.shape or (each.rows, each.width))}"
+                for each in spare[:20]
             )
-            left.append(f"{quoted(file)} has arrays without positions: {shapes}.")
+            left.append(f"{quoted(file)} has arrays that were not placed on any positions: {shapes}.")
 
 
 def _domains(candidates: list[Candidate]) -> dict[str, Candidate]:
     # Of files that rank alike, such as the steps of a run, the last is the likeliest.
+    candidates = [each for each in candidates if not each.is_opening] or candidates
     usable = [each for each in reversed(candidates) if each.columns] or candidates
     space = max((each.space for each in usable), default=3)
     domains = {}
@@ -120,7 +147,7 @@ def _config(
     specs: dict[str, object] = {}
     width = max(each.space for each in domains.values())
     for domain, each in domains.items():
-        outputs = _named(domain, each.columns)
+        outputs = named(domain, each.columns)
         specs[domain] = {"output_dims": {name: column.width_in(width) for name, column in outputs.items()}}
         for name, column in {"position": each.position, **outputs}.items():
             file = None if found.cases_are_files else found.pattern_for(str(column.source["file"]))
@@ -133,6 +160,10 @@ def _config(
     guesses.append(
         "Each array of reals that vary is an output. Delete those that the model is not to predict."
     )
+    if opposite := [key for key, source in fields.items() if "scale" in source]:
+        guesses.append(
+            f"{listed(opposite)} is scaled by -1: OpenFOAM's wall shear acts on the fluid, not the body."
+        )
     if width == 2:
         guesses.append("The case is flat, so positions have two coordinates.")
     if lacking:
@@ -161,15 +192,3 @@ def _config(
         for name, each in domains.items()
     }
     return {"data_specs": data_specs, **counts, "dataset": dataset}
-
-
-def _named(domain: str, columns: list[Column]) -> dict[str, Column]:
-    """The outputs, under names that make good keys."""
-    named: dict[str, Column] = {}
-    for column in columns:
-        name = re.sub(r"[\W_]+", "_", column.name.lower()).strip("_").removeprefix(f"{domain}_") or "values"
-        name = next((usual for usual, forms in _USUAL_NAMES.items() if re.fullmatch(forms, name)), name)
-        while name in named or name == "position" or name.endswith("_target"):
-            name += "_2"
-        named[name] = column
-    return named
