@@ -93,6 +93,13 @@ class CaseReader:
             found = [*found, *self.files(self._layout.specs.position_key(domain))]
         return list(dict.fromkeys(found))
 
+    def revision(self, key: str) -> dict[str, int]:
+        """The setting that tells a key's values from those that an earlier reader gave, if one is needed."""
+        source, domain = self._layout.source(key), self._layout.fields[key].domain
+        keys = [key, *([self._layout.specs.position_key(domain)] if source.derive and domain else [])]
+        revision = 0 if source.table else max(self._files.reader(each).revision for each in keys)
+        return {"revision": revision} if revision else {}
+
     def source_meshes(self) -> dict[str, SourceMesh]:
         """By domain, for those whose positions are read."""
         specs = self._layout.specs

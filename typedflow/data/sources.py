@@ -104,6 +104,7 @@ def _inputs(layout: Layout, case: str, keys: list[str]) -> dict[str, Inputs]:
             # An unchanged case is not read again, and its store may hold an initial state.
             reader.require_solved(key)
             files = [stamped(path) for path in reader.files(key)]
+            settings |= reader.revision(key)
         inputs[key] = Inputs(domain=field.domain, files=files, settings=settings | layout.settings(key))
     return inputs
 

@@ -75,6 +75,8 @@ class Reader(ABC):
 
     associations: ClassVar[tuple[Association, ...]] = ()
     """Where on a mesh the arrays of this format can lie."""
+    revision: ClassVar[int] = 0
+    """Raised when a file gives other values than before, so that stores and statistics notice."""
     may_crash: ClassVar[bool] = False
     """Whether a bad file can end the process, inside a library that trusts what it declares."""
     mapped_file: MappedFile | None = None

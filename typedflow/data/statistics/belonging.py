@@ -7,6 +7,7 @@ import numpy as np
 
 from typedflow.data.config.measured import FieldSummary, Measured
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.names import CaseNames
 from typedflow.data.reader import CaseReader
@@ -95,15 +96,21 @@ def _other_values(layout: Layout, measured: Measured, training: list[str]) -> It
         if not suspects[case] or bytes_read > _BYTES_READ:
             return
         try:
-            tensors = CaseReader(layout, case, suspects[case]).read(in_pass=True)
-            check_finite_fields(case, tensors)
+            now, size = read_safely(_summaries, layout, case, suspects[case])
         except DataError:
             continue  # Reading the sample will report it.
-        bytes_read += sum(tensor.nbytes for tensor in tensors.values())
+        bytes_read += size
         then = measured.cases[case]
-        if keys := [key for key in tensors if _differ(summary(Moments.of_field(tensors[key])), then[key])]:
+        if keys := [key for key in now if _differ(now[key], then[key])]:
             yield f"case {quoted(case)} had other values for {listed(keys)}"
             return
+
+
+def _summaries(layout: Layout, case: str, keys: list[str]) -> tuple[dict[str, FieldSummary], int]:
+    """With the number of bytes that they were made of."""
+    check_finite_fields(case, tensors := CaseReader(layout, case, keys).read(in_pass=True))
+    summaries = {key: summary(Moments.of_field(tensor)) for key, tensor in tensors.items()}
+    return summaries, sum(tensor.nbytes for tensor in tensors.values())
 
 
 def _changed_keys(layout: Layout, case: str, then: dict[str, FieldSummary]) -> list[str]:

@@ -24,7 +24,10 @@ def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, st
             found[key] = stored.fingerprint
             continue
         source = layout.sources.get(key)
-        how = [source and (source.array, source.derive, source.at), layout.settings(key)]
+        how = [
+            source and (source.array, source.derive, source.at),
+            layout.settings(key) | reader.revision(key),
+        ]
         digest = hashlib.blake2b(json.dumps(how, sort_keys=True).encode(), digest_size=4)
         # A Zarr array or an OpenFOAM case may be thousands of files.
         for path in evenly([path for path in reader.files(key) if path.is_file()], _FINGERPRINT_FILES):
