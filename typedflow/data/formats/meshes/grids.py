@@ -91,6 +91,12 @@ def spans(starts: Indices, sizes: Indices) -> Indices:
     return np.asarray(np.arange(sizes.sum()) + (starts - (sizes.cumsum() - sizes)).repeat(sizes))
 
 
+def turned_spans(starts: Indices, sizes: Indices, is_turned: NDArray[np.bool_]) -> Indices:
+    """As `spans`, with some of the ranges backwards. That winds a face the other way."""
+    places = spans(starts, sizes)
+    return np.where(is_turned.repeat(sizes), (2 * starts + sizes - 1).repeat(sizes) - places, places)
+
+
 def require_points(path: Path, members: Indices, count: int) -> None:
     if members.size and (members.min() < 0 or members.max() >= count):
         raise damaged(path, f"a cell names a point that is not among the {count:,} of its mesh")
