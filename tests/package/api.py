@@ -23,6 +23,7 @@ MODULES = [
     "typedflow.specs",
     "typedflow.aero",
     "typedflow.loader",
+    "typedflow.lightning",
     "typedflow.music",
     "typedflow.runners",
     "typedflow.compat.noether",

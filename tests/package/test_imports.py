@@ -11,7 +11,7 @@ class Watcher:
     def find_spec(name, *_):
         asked.add(name)
 sys.meta_path.insert(0, Watcher)
-atexit.register(lambda: print(sorted({"torch", "mypy"} & asked)))
+atexit.register(lambda: print(sorted({"lightning", "torch", "mypy"} & asked)))
 """
 COMMAND = "sys.argv[1:] = {}; runpy.run_module('typedflow', run_name='__main__')"
 
@@ -23,6 +23,7 @@ COMMAND = "sys.argv[1:] = {}; runpy.run_module('typedflow', run_name='__main__')
         (COMMAND.format(["--help"]), []),
         (COMMAND.format(["demo", "--help"]), []),
         ("import typedflow.mypy; typedflow.mypy.plugin('0')", ["mypy"]),
+        ("import typedflow.aero, typedflow.loader", ["torch"]),
     ],
 )
 def test_torch_and_mypy_load_only_when_needed(code, loaded):

@@ -1,4 +1,4 @@
-"""Refusing a pipeline that holds something which would give wrong batches in this loader."""
+"""What a pipeline holds: what would give wrong batches in this loader, and what has a state."""
 
 import dis
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +13,7 @@ from typedflow.core.conditional import When
 from typedflow.core.stage import Stage, configuration
 from typedflow.core.tape import augments
 from typedflow.loader.cases import has_held_out_cases
+from typedflow.loader.state import Stateful
 from typedflow.schema.errors import ConfigError
 
 # A longer list or dict is data, and going through it would delay every pass.
@@ -44,6 +45,12 @@ def refuse_training_in_workers(pipeline: Stage[Any, Any]) -> None:
                 "call it in your loop, or pass num_workers=0. If its weights are meant to stay, call its "
                 "requires_grad_(False). If the stage only reads a setting of it, give the stage that value."
             )
+
+
+def stages_with_state(pipeline: Stage[Any, Any]) -> list[Stateful]:
+    """A model's weights are no part of a loader's state."""
+    stages = (stage for stage, part in parts_of(pipeline) if part is stage and not isinstance(part, Module))
+    return [stage for stage in stages if isinstance(stage, Stateful)]
 
 
 def parts_of(pipeline: Stage[Any, Any]) -> Iterator[tuple[Stage[Any, Any], object]]:

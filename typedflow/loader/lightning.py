@@ -63,6 +63,9 @@ class FitLoop:
                 "alone, or max_epochs alone and a checkpoint that is not from an epoch's start."
             )
 
+    def has_had_a_loader(self) -> bool:
+        return self._position in _LATEST.get(self._loop, {})
+
     def exchange(self, epochs: Epochs) -> Epochs:
         """Note these as the latest epochs at this position, and give the ones that were."""
         latest = _LATEST.setdefault(self._loop, {})

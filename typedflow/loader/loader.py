@@ -20,11 +20,15 @@ from typedflow.inspection import Inspection
 from typedflow.loader.arguments import collating, indexable, start_method, weights_for
 from typedflow.loader.batches import Batches
 from typedflow.loader.cases import Occurrence, digest, digest_of_cases, labels_of_cases, occurrences_of
-from typedflow.loader.contents import refuse_augmented_evaluation, refuse_training_in_workers
+from typedflow.loader.contents import (
+    refuse_augmented_evaluation,
+    refuse_training_in_workers,
+    stages_with_state,
+)
 from typedflow.loader.lightning import FitLoop
 from typedflow.loader.plan import Plan
 from typedflow.loader.ranks import agree, compare_order, given_place, place_in_group, refuse_unequal_steps
-from typedflow.loader.state import Epochs, drawn_seed_in, restored, stored
+from typedflow.loader.state import Epochs, Stateful, drawn_seed_in, load_stages, restored, stored
 from typedflow.loader.torch_loader import TorchLoader, WorkerOptions
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError, TypedflowError
@@ -76,6 +80,8 @@ class Loader(Generic[Batch]):
 
     # What `Plan.tasks` needs to order the batch that was handed out last again.
     _latest: tuple[Plan, int, int, int, int] | None = None
+    # Looked for once in each pass, as a state may be taken at every step.
+    _stateful: list[Stateful] | None = None
 
     def __init__(
         self,
@@ -180,7 +186,7 @@ class Loader(Generic[Batch]):
         self._refuse_wrong_batches()
         if self._epochs.cursor.taken:
             self._epochs.choose(self.epoch + 1)
-        self._digests = None
+        self._digests = self._stateful = None
         cursor, plan, rank = self._epochs.cursor, self._plan(), self._place()[0]
         seed = self._settled_seed(plan)
         cursor.taken = True
@@ -225,11 +231,14 @@ class Loader(Generic[Batch]):
 
     def state_dict(self) -> dict[str, Any]:
         """The place of the next batch not yet handed out, as plain data. Rank 0's serves every rank."""
-        return stored(self._epochs.cursor, self._epochs.drawn_seed, self._settings())
+        if self._stateful is None:
+            self._stateful = stages_with_state(self._pipeline)
+        return stored(self._epochs.cursor, self._epochs.drawn_seed, self._settings(), self._stateful)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on where `state` was taken. Earlier samples are not read."""
+        """Make the next pass go on where `state` was taken. Other statistics or steps are refused."""
         cursor, drawn_seed = restored(state, self._settings(), self._plan().steps(0))
+        load_stages(state, stages_with_state(self._pipeline))
         self._epochs.restore(cursor)
         if drawn_seed is not None:
             self._epochs.drawn_seed = drawn_seed
@@ -252,6 +261,8 @@ class Loader(Generic[Batch]):
             if plan.shuffle and not plan.fixed_sampling:
                 loop.refuse_overfitting(len(self))
             loop.refuse_losing_an_epoch()
+            if not loop.has_had_a_loader():
+                load_stages(loop.unused_state(), stages_with_state(self._pipeline))
             self._epochs.take_over(loop.exchange(self._epochs))
             if self._epochs.drawn_seed is None:
                 self._epochs.drawn_seed = drawn_seed_in(loop.unused_state())

@@ -1,9 +1,9 @@
 """Where a loader stands, and the stored form of that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from typedflow.migrations import upgrade_loader_state
 from typedflow.schema.errors import ConfigError
@@ -17,6 +17,15 @@ _DIGESTS = {
     "cases": "the data set now has other cases, or has them in another order",
     "case_weights": "the case_weights have changed",
 }
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """A stage such as the aero pipeline, which refuses the state of one that gave other values."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Mapping[str, Any], /) -> None: ...
 
 
 @dataclass
@@ -96,7 +105,9 @@ class Epochs:
         self._told = epoch
 
 
-def stored(cursor: Cursor, drawn_seed: int | None, settings: Mapping[str, object]) -> dict[str, Any]:
+def stored(
+    cursor: Cursor, drawn_seed: int | None, settings: Mapping[str, object], stages: Sequence[Stateful]
+) -> dict[str, Any]:
     return {
         "format": _FORMAT,
         "version": VERSION,
@@ -104,6 +115,7 @@ def stored(cursor: Cursor, drawn_seed: int | None, settings: Mapping[str, object
         "batch": cursor.batch,
         "drawn_seed": drawn_seed,
         "settings": dict(settings),
+        **({"stages": [stage.state_dict() for stage in stages]} if stages else {}),
     }
 
 
@@ -139,6 +151,21 @@ def restored(state: object, settings: Mapping[str, object], most_steps: int) -> 
     if cursor.batch > most_steps:
         raise _damaged(state, "batch")
     return cursor, None if state.get("drawn_seed", "") is None else _count(state, "drawn_seed")
+
+
+def load_stages(state: object, stages: Sequence[Stateful]) -> None:
+    """Give the stages their part of a state under any settings, if it has one."""
+    if not isinstance(state, Mapping) or state.get("format") != _FORMAT or "stages" not in state:
+        return
+    if not isinstance(saved := state["stages"], list):
+        raise _damaged(state, "stages")
+    if len(saved) != len(stages):
+        raise ConfigError(
+            f"The state belongs to a loader with another pipeline: {len(saved)} of its stages had a state, "
+            f"and now {len(stages)} have. Build it as it was, or leave the state out."
+        )
+    for stage, each in zip(stages, saved, strict=True):
+        stage.load_state_dict(each)
 
 
 def drawn_seed_in(state: object) -> int | None:
