@@ -4,7 +4,7 @@ from typing import Annotated, NotRequired, TypedDict
 
 from jaxtyping import Float32
 from torch import Tensor
-from typedflow import Columns, Kind
+from typedflow import Columns, Drawn, Kind
 
 __typedflow_schemas__ = 3
 
@@ -37,10 +37,10 @@ class AfterSampling(TypedDict):
     index: NotRequired[int]
     epoch: NotRequired[int]
     center: Float32[Tensor, "3"]
-    surface_position: Float32[Tensor, "surface_points=1024 3"]
-    surface_normals: Annotated[Float32[Tensor, "surface_points=1024 3"], Kind("vector")]
-    surface_pressure: Float32[Tensor, "surface_points=1024 1"]
-    surface_area: Float32[Tensor, "surface_points=1024 1"]
+    surface_position: Annotated[Float32[Tensor, "surface_points=1024 3"], Drawn("surface_points")]
+    surface_normals: Annotated[Float32[Tensor, "surface_points=1024 3"], Kind("vector"), Drawn("surface_points")]
+    surface_pressure: Annotated[Float32[Tensor, "surface_points=1024 1"], Drawn("surface_points")]
+    surface_area: Annotated[Float32[Tensor, "surface_points=1024 1"], Drawn("surface_points")]
 
 
 class AfterTargets(TypedDict):
@@ -49,18 +49,18 @@ class AfterTargets(TypedDict):
     index: NotRequired[int]
     epoch: NotRequired[int]
     center: Float32[Tensor, "3"]
-    surface_position: Float32[Tensor, "surface_points=1024 3"]
-    surface_normals: Annotated[Float32[Tensor, "surface_points=1024 3"], Kind("vector")]
-    surface_area: Float32[Tensor, "surface_points=1024 1"]
-    surface_features: Annotated[Float32[Tensor, "surface_points=1024 3"], Columns("surface_normals")]
-    surface_pressure_target: Float32[Tensor, "surface_points=1024 1"]
+    surface_position: Annotated[Float32[Tensor, "surface_points=1024 3"], Drawn("surface_points")]
+    surface_normals: Annotated[Float32[Tensor, "surface_points=1024 3"], Kind("vector"), Drawn("surface_points")]
+    surface_area: Annotated[Float32[Tensor, "surface_points=1024 1"], Drawn("surface_points")]
+    surface_features: Annotated[Float32[Tensor, "surface_points=1024 3"], Columns("surface_normals"), Drawn("surface_points")]
+    surface_pressure_target: Annotated[Float32[Tensor, "surface_points=1024 1"], Drawn("surface_points")]
 
 
 class Batch(TypedDict):
     """What the model and the loss get."""
 
-    surface_position: Float32[Tensor, "batch surface_points=1024 3"]
-    surface_features: Annotated[Float32[Tensor, "batch surface_points=1024 3"], Columns("surface_normals")]
-    surface_pressure_target: Float32[Tensor, "batch surface_points=1024 1"]
-    surface_area: Float32[Tensor, "batch surface_points=1024 1"]
+    surface_position: Annotated[Float32[Tensor, "batch surface_points=1024 3"], Drawn("surface_points")]
+    surface_features: Annotated[Float32[Tensor, "batch surface_points=1024 3"], Columns("surface_normals"), Drawn("surface_points")]
+    surface_pressure_target: Annotated[Float32[Tensor, "batch surface_points=1024 1"], Drawn("surface_points")]
+    surface_area: Annotated[Float32[Tensor, "batch surface_points=1024 1"], Drawn("surface_points")]
     center: Float32[Tensor, "batch 3"]

@@ -258,10 +258,10 @@ def _upgrade_statistics(statistics: Any, state: State) -> None:
 
 
 def comparable_modules(stored: bytes, current: bytes) -> tuple[bytes, bytes]:
-    """Both texts, less what earlier versions wrote otherwise: no `Kind` marks, and shorter axis names."""
+    """Both texts, less what earlier versions wrote otherwise: no `Kind` or `Drawn`, shorter axis names."""
     if not re.search(rb"(?m)^__typedflow_schemas__ = [12]\s*$", stored):
         return stored, current
-    current = re.sub(rb', Kind\("\w+"\)', b"", current)
+    current = re.sub(rb', (Kind|Drawn)\("\w+"\)', b"", current)
     current = re.sub(rb'Annotated\[(\w+\[Tensor, "[^"]*"\])\]', rb"\1", current)
     role = re.compile(rb"_(query|anchor)(?=_points\b)")
     return role.sub(b"", stored), role.sub(b"", current)

@@ -61,7 +61,7 @@ def test_a_chain_gives_its_input_each_step_and_its_result(generate, target):
     assert classes(schemas) == ["Sample", "AfterPointSampling", "Result"]
     assert list(schemas.Result.__annotations__) == ["position", "pressure", "radius"]
     assert (
-        'pressure: Annotated[Float32[Tensor, "drawn_points=64 1"], Unit("Pa")]'
+        'pressure: Annotated[Float32[Tensor, "drawn_points=64 1"], Unit("Pa"), Drawn("drawn_points")]'
         in Path("schemas.py").read_text()
     )
     assert f'from "{target}"' in Path("schemas.py").read_text()
@@ -70,7 +70,9 @@ def test_a_chain_gives_its_input_each_step_and_its_result(generate, target):
 def test_batches_dags_and_models(generate):
     batches = f'MultiStagePipeline([{CHAIN}, MomentNormalization("radius", 0, 1)])'
     assert classes(generate(f"pipeline = {batches}"))[-1] == "Batch"
-    assert '"batch drawn_points=64 1"], Normalized()]' in Path("schemas.py").read_text()
+    assert (
+        '"batch drawn_points=64 1"], Normalized(), Drawn("drawn_points")]' in Path("schemas.py").read_text()
+    )
     model = "import torch\nclass Net(torch.nn.Module):\n    def forward(self, radius: Tensor) -> Cloud: ...\n"
     assert classes(generate(f"{model}pipeline = {batches} >> Net()"))[-2:] == ["Batch", "Result"]
     dag = generate('pipeline = DAGPipeline({radius: Input(Cloud), Output("my clouds"): radius})')
@@ -158,4 +160,4 @@ def test_another_module_of_the_same_name_is_imported_as_it_is(generate, cli):
     generate(f"pipeline = {CHAIN}")
     write("next.py", "import typedflow\nfrom schemas import Result\npipeline = typedflow.source(Result)")
     assert cli("generate", "next.py:pipeline", "-o", "other/schemas.py").code == 0
-    assert "radius: Float32" in Path("other/schemas.py").read_text()
+    assert "radius: Annotated[Float32" in Path("other/schemas.py").read_text()

@@ -12,6 +12,7 @@ from tests.clouds import consumer
 from typedflow import (
     Columns,
     DAGPipeline,
+    Drawn,
     Input,
     MultiStagePipeline,
     Normalized,
@@ -20,12 +21,13 @@ from typedflow import (
     TypeMismatchException,
     Unit,
     When,
+    Whole,
     debug,
     source,
     stage,
     verify,
 )
-from typedflow.stages import ConcatTensor, MomentNormalization, PointSampling
+from typedflow.stages import ConcatTensor, DropOutliers, MomentNormalization, PointSampling
 
 Values = Float32[Tensor, "n 1"]
 Pascals = Annotated[Values, Unit("Pa")]
@@ -53,12 +55,28 @@ def test_the_marks_on_an_edge_come_back_as_annotations():
     chain = (
         source(Measured) >> PointSampling(["p", "r"], 4) >> ConcatTensor(["r", "p"], "x", 1) >> normalize()
     )
-    assert marks(chain.type_after("PointSampling")) == {"p": (Unit("Pa"),), "q": (Unit(),), "r": ()}
-    assert marks(chain.output_type)["p"] == (Normalized(),)
+    drawn = Drawn("drawn_points")
+    assert marks(chain.type_after("PointSampling")) == {
+        "p": (Unit("Pa"), drawn),
+        "q": (Unit(),),
+        "r": (drawn,),
+    }
+    assert marks(chain.output_type)["p"] == (Normalized(), drawn)
     assert Columns("r", "p") in marks(pickle.loads(pickle.dumps(chain.output_type)))["x"]
     assert chain.expect(chain.output_type).unverified_edges().keys() <= {"expect"}
     with pytest.raises(TypeMismatchException, match="Normalized"):
         source(chain.output_type) >> consumer(p=Pascals)
+
+
+def test_whole_rows_are_verified_only_where_the_types_tell():
+    def total(axis="n"):
+        return consumer(p=Annotated[Float32[Tensor, "n 1"], Whole(axis)])
+
+    every_row = source(Measured) >> PointSampling(["p"], "all") >> total()
+    assert not every_row.unverified_edges()
+    filtered = source(Measured) >> DropOutliers("p", [], max_value=1) >> total()
+    assert "has all rows of its point set" in str(filtered.unverified_edges())
+    assert "names none of its axes" in str((source(Measured) >> total("m")).unverified_edges())
 
 
 def test_stages_that_hand_an_item_on_keep_the_marks_that_they_do_not_mention():

@@ -1,6 +1,11 @@
 import pytest
+import yaml
 
 from tests.plugin import checking, edges, random_chains
+from typedflow.aero.schemas import generate
+
+WALL = {"output_dims": {"pressure": 1}, "auxiliary_dims": {"surface_normals": 3, "surface_area": 1}}
+SPECS = {"position_dim": 3, "conditioning_dims": {"speed": 1}, "domains": {"surface": WALL}}
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +19,11 @@ def project(tmp_path_factory):
         "    def __call__(self, samples: list[str]) -> int:\n"
         "        return len(samples)\n"
     )
+    for name, count in (("drawn", 64), ("whole", "all")):
+        (folder / f"{name}.yaml").write_text(
+            yaml.safe_dump({"data_specs": SPECS, "num_surface_points": count})
+        )
+        generate(folder / f"{name}.yaml", folder / f"{name}_schemas.py")
     return folder
 
 

@@ -7,19 +7,19 @@ from jaxtyping import Float
 from torch import Tensor
 
 from typedflow.schema.errors import CheckError
-from typedflow.schema.marks import Unit
+from typedflow.schema.marks import Unit, Whole
 
 
 def force(
-    pressure: Annotated[Float[Tensor, "*batch n 1"], Unit()],
-    normals: Annotated[Float[Tensor, "*batch n dim"], Unit()],
-    area: Annotated[Float[Tensor, "*batch n 1"], Unit()],
-    shear: Annotated[Float[Tensor, "*batch n dim"], Unit()] | None = None,
+    pressure: Annotated[Float[Tensor, "*batch n 1"], Unit(), Whole("n")],
+    normals: Annotated[Float[Tensor, "*batch n dim"], Unit(), Whole("n")],
+    area: Annotated[Float[Tensor, "*batch n 1"], Unit(), Whole("n")],
+    shear: Annotated[Float[Tensor, "*batch n dim"], Unit(), Whole("n")] | None = None,
 ) -> Annotated[Float[Tensor, "*batch dim"], Unit()]:
     """The sum of `(shear - pressure * normals) * area` over the rows, for one case or each of a batch.
 
-    All values are physical ones, and on one point set. The force is the body's only if that is the whole
-    surface: a draw holds a part of the area.
+    All values are physical ones, and on one point set. That must be the whole surface, as a draw holds
+    only a part of the area. mypy refuses rows that it knows to be drawn; the tensors do not show it.
 
     Args:
         pressure: The pressure at each row, or its difference from any constant if the body is closed.

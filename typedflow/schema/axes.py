@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.wording import quoted
@@ -12,6 +12,7 @@ from typedflow.schema.wording import quoted
 MAX_AXIS_LENGTH = 200
 
 Identity: TypeAlias = tuple[str, str, int]
+Extent: TypeAlias = Literal["whole", "drawn"] | None
 
 
 class Origin(enum.Enum):
@@ -42,6 +43,8 @@ class Axis:
     terms: tuple[tuple[Identity, int], ...] = ()
     # The path of the filter whose verdict on each sample's values decides its size.
     filtered_by: str = ""
+    # Whether the rows are all of their point set or a random part, as the marks `Whole` and `Drawn` say.
+    extent: Extent = None
 
     @property
     def identity(self) -> Identity:
@@ -87,6 +90,20 @@ def padded_rows(rows: Axis) -> Axis:
 def filter_among(axes: Iterable[Axis]) -> str:
     """The first filter that makes one of these axes differ from sample to sample; empty if there is none."""
     return next((axis.filtered_by for axis in axes if axis.filtered_by and axis.size is None), "")
+
+
+def extent_of(axes: Iterable[Axis | None]) -> Extent:
+    """Of all rows of these axes. Those of the input count as whole, unless they are marked."""
+    extents = {
+        axis and (axis.extent or ("whole" if axis.origin is Origin.DECLARED and axis.name else None))
+        for axis in axes
+    }
+    return "drawn" if "drawn" in extents else "whole" if extents == {"whole"} else None
+
+
+def extent_of_some(axes: Iterable[Axis | None]) -> Extent:
+    """Of rows that a stage picks by its own rule. Those of a wing, say, may be all that is meant."""
+    return "drawn" if extent_of(axes) == "drawn" else None
 
 
 def around(axis: Axis, dim: int) -> Shape:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from typedflow.schema.axes import Axis, Origin, filter_among
+from typedflow.schema.axes import Axis, Origin, extent_of, filter_among
 from typedflow.schema.composites import Sequential
 from typedflow.schema.edges import Edge, Step, connect
 from typedflow.schema.errors import TypeMismatchException
@@ -155,6 +155,9 @@ class _Either:
             else:
                 either = applied
             self.axes[skipped, applied] = replace(
-                either, size=size, filtered_by=filter_among((applied, skipped))
+                either,
+                size=size,
+                filtered_by=filter_among((applied, skipped)),
+                extent=extent_of((applied, skipped)),
             )
         return self.axes[skipped, applied]

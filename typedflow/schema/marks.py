@@ -93,5 +93,27 @@ class Indexes:
     axis: str
 
 
-Mark: TypeAlias = Unit | Normalized | Columns | Kind | Indexes
-MARKS = (Unit, Normalized, Columns, Kind, Indexes)
+@dataclass(frozen=True)
+class Drawn:
+    """The rows are a random part of a point set, as in `Annotated[Float[Tensor, "n 3"], Drawn("n")]`.
+
+    Args:
+        axis: The name of their axis. The built-in draws mark it by themselves.
+    """
+
+    axis: str
+
+
+@dataclass(frozen=True)
+class Whole:
+    """The rows are all of a point set, as a sum needs: `Annotated[Float[Tensor, "n 1"], Whole("n")]`.
+
+    Args:
+        axis: The name of their axis. Where this is wanted, drawn rows are refused.
+    """
+
+    axis: str
+
+
+Mark: TypeAlias = Unit | Normalized | Columns | Kind | Indexes | Drawn | Whole
+MARKS = (Unit, Normalized, Columns, Kind, Indexes, Drawn, Whole)

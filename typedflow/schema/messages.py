@@ -231,6 +231,14 @@ def other_unit(produced: Array, wanted: Array, path: Path) -> Mismatch:
     return differs("unit", "the unit does not fit", path, produced, wanted, fix)
 
 
+def drawn_rows(produced: Array, path: Path) -> Mismatch:
+    fix = (
+        "A sum over a draw is only a part of the total. Take the sample before its draw, what `predict` "
+        'gives, or a count of "all".'
+    )
+    return Mismatch("rows", "the rows are drawn, not whole", "every row", [(path, produced)], fix)
+
+
 def other_columns(produced: Array, wanted: Array, path: Path) -> Mismatch:
     have, want = (array.columns.keys if array.columns else () for array in (produced, wanted))
     headline = (

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from typedflow.migrations import restore
-from typedflow.schema.axes import ANY_AXES, Axis, Shape
+from typedflow.schema.axes import ANY_AXES, Axis, Extent, Shape
 from typedflow.schema.dtypes import DTypes
-from typedflow.schema.marks import MARKS, Columns, Indexes, Kind, Mark, Normalized, Unit
+from typedflow.schema.marks import MARKS, Columns, Drawn, Indexes, Kind, Mark, Normalized, Unit, Whole
+from typedflow.schema.wording import quoted
 
 MAX_NESTING = 32
 MAX_TYPE_PARTS = 100_000
@@ -144,6 +145,18 @@ class Array(Node):
     def marks(self) -> tuple[Unit | Normalized | Columns | Kind, ...]:
         return tuple(mark for mark in (self.unit, self.columns, self.kind) if mark)
 
+    def axis_marks(self, name_of: Callable[[Axis], str]) -> list[Indexes | Drawn]:
+        """The marks that name an axis, under the name that an annotation gives it, if it gives one."""
+        shape = self.shape or ()
+        # In an annotation, the label of a last axis with a size is no name.
+        named = shape[:-1] if shape[1:] and shape[-1].size is not None else shape
+        drawn = [
+            Drawn(name_of(axis)) for axis in named if axis.extent == "drawn" and axis.name.isidentifier()
+        ]
+        indexes = [Indexes(name_of(self.index.axis))] if self.index else []
+        marks: list[Indexes | Drawn] = [*indexes, *drawn]
+        return [mark for mark in marks if mark.axis]
+
     @property
     def rows(self) -> Axis | None:
         return self.shape[0] if self.shape and not self.shape[0].variadic else None
@@ -274,9 +287,25 @@ def marked(schema: Schema, notes: Iterable[object]) -> Schema:
     """`schema` with the marks among the notes of an `Annotated`. Of two that clash, the last wins."""
     for note in notes:
         mark = Unit() if note is Unit else Normalized() if note is Normalized else note
-        if isinstance(mark, MARKS):
+        if isinstance(mark, Drawn | Whole):
+            schema = _with_extent(schema, mark)
+        elif isinstance(mark, MARKS):
             schema = _with_mark(schema, mark)
     return schema
+
+
+def _with_extent(schema: Schema, mark: Drawn | Whole) -> Schema:
+    if all(axis.name != mark.axis for axis in axes_in(schema)):
+        return Unknown(f"its mark {type(mark).__name__}({quoted(mark.axis)}) names none of its axes")
+    extent: Extent = "drawn" if isinstance(mark, Drawn) else "whole"
+
+    def change(array: Array) -> Array:
+        axes = (
+            replace(axis, extent=extent) if axis.name == mark.axis else axis for axis in array.shape or ()
+        )
+        return replace(array, shape=array.shape and tuple(axes))
+
+    return map_arrays(schema, change)
 
 
 def _with_mark(schema: Schema, mark: Mark) -> Schema:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import Axis, Origin, filter_among
+from typedflow.schema.axes import Axis, Origin, extent_of, extent_of_some, filter_among
 from typedflow.schema.contracts import assumed_shapes
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.indices import with_read_indices, with_stale_indices
@@ -82,14 +82,18 @@ class Selects(Contract):
 
     def _picked(self, rows: Axis, edge: Edge) -> Axis:
         """A mask filters. Row numbers may be of any count, unless they are declared as many as the rows."""
-        picked = edge.new_axis("selected", Origin.DRAWN)
+        picked = replace(edge.new_axis("selected", Origin.DRAWN), extent=extent_of_some([rows]))
         if not isinstance(self.returns, Array) or not isinstance(self.needs, Record):
             return picked
         if self.returns.dtypes == dtypes.BOOL:
             return replace(picked, filtered_by=edge.path)
         declared = self._rows_in(self.needs)
         reorders = declared.name and self.returns.rows == declared and declared.name not in self.resamples
-        return replace(picked, filtered_by=filter_among([rows])) if reorders else picked
+        return (
+            replace(picked, filtered_by=filter_among([rows]), extent=extent_of([rows]))
+            if reorders
+            else picked
+        )
 
     def use(self, record: Record) -> KeyUse:
         reads = tuple(self.needs.fields) if isinstance(self.needs, Record) else ()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from typedflow.schema import dtypes, messages
-from typedflow.schema.axes import Axis, Origin, Shape, fixed
+from typedflow.schema.axes import Axis, Origin, Shape, extent_of, fixed
 from typedflow.schema.formulas import evaluate, expand, same_size, terms_of
 from typedflow.schema.marks import Unit
 from typedflow.schema.messages import Binding, Path, differs, show, show_path
@@ -90,6 +90,19 @@ def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> Non
         known &= _match_marks(produced, wanted, path)
     if not known:
         match.may_differ(path, produced, wanted)
+    if any(axis.extent == "whole" for axis in wanted.shape or ()):
+        _match_extents(produced, wanted, path, match)
+
+
+def _match_extents(produced: Array, wanted: Array, path: Path, match: Match) -> None:
+    pairs = [] if produced.shape is None else _aligned(produced, wanted, path)
+    found = [axis for axes, want in pairs if want.extent == "whole" for axis in axes or ()]
+    # Where a variadic axis hides which of the axes is meant, it is that one.
+    extent = extent_of(found or [axis for axis in produced.shape or () if axis.variadic])
+    if extent == "drawn":
+        raise messages.drawn_rows(produced, path)
+    if extent is None:
+        match.unverified.append(f"nothing declares that {show_path(path)} has all rows of its point set")
 
 
 def _match_marks(produced: Array, wanted: Array, path: Path) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import repeat
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import BATCH, Axis, Origin, Shape, filter_among
+from typedflow.schema.axes import BATCH, Axis, Origin, Shape, extent_of_some, filter_among
 from typedflow.schema.edges import Edge
 from typedflow.schema.formulas import evaluate, expand
 from typedflow.schema.marks import Unit
@@ -55,14 +55,17 @@ class Substitution:
     def _axes(self, axis: Axis, is_width: bool = False) -> Shape:
         if not axis.name:
             return (axis,)
+        extent = axis.extent
         if axis.name in self.resampled:
-            origin = Origin.DRAWN
+            origin, came = Origin.DRAWN, self.match.axes.get(axis.name)
+            extent = extent or extent_of_some(came.axes if came else ())
         elif (name := self.match.name_for(axis)) in self.match.axes:
             return tuple(
                 replace(
                     each,
                     size=axis.size if each.size is None else each.size,
                     broadcast=axis.broadcast or each.broadcast,
+                    extent=extent or each.extent,
                 )
                 for each in self.match.axes[name].axes
             )
@@ -81,7 +84,7 @@ class Substitution:
             # Only new rows are a new point set: two stages may well mean one width.
             origin = Origin.LOOSE if is_width or axis.name in self.taken else Origin.MADE
         made = self.edge.new_axis(axis.name, origin, axis.size)
-        return (replace(made, variadic=axis.variadic, broadcast=axis.broadcast),)
+        return (replace(made, variadic=axis.variadic, broadcast=axis.broadcast, extent=extent),)
 
 
 def _marked_as(value: Schema, bound: Schema) -> Schema:

@@ -6,12 +6,13 @@ import keyword
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import astuple
 from typing import TypeAlias
 
 from typedflow.core.translate.from_schema import AxisNames
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.composites import numbered
-from typedflow.schema.marks import Columns, Kind, Normalized, Unit
+from typedflow.schema.marks import Columns, Mark
 from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, Variable
 
 # A module that sets this name was generated; its value is the version of the module's layout.
@@ -136,16 +137,13 @@ class _Writer:
         if array.dtypes is not None or array.shape is not None:
             dtype = self._use("jaxtyping", dtypes.covering_name(array.dtypes))
             annotation = f"{dtype}[{annotation}, {literal(self._axes.shape(array.shape))}]"
-        marks = [self._mark(each) for each in array.marks]
-        if array.index:
-            marks.append(f"{self._use('typedflow', 'Indexes')}({literal(self._axes.of(array.index.axis))})")
+        marks = [*map(self._mark, array.marks), *map(self._mark, array.axis_marks(self._axes.of))]
         return (
             f"{self._use('typing', 'Annotated')}[{', '.join([annotation, *marks])}]" if marks else annotation
         )
 
-    def _mark(self, mark: Unit | Normalized | Columns | Kind) -> str:
-        unit = [mark.name] if isinstance(mark, Unit | Kind) and mark.name else []
-        texts = mark.keys if isinstance(mark, Columns) else unit
+    def _mark(self, mark: Mark) -> str:
+        texts = mark.keys if isinstance(mark, Columns) else filter(None, astuple(mark))
         return f"{self._use('typedflow', type(mark).__name__)}({', '.join(map(literal, texts))})"
 
     def _class(self, cls: Class) -> str:

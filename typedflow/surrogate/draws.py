@@ -15,7 +15,14 @@ from typedflow.schema.axes import Axis, Origin
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
-from typedflow.schema.effects.draws import drawn_axis, least_and_size, on_rows, point_set, size_of
+from typedflow.schema.effects.draws import (
+    drawn_axis,
+    extent_after,
+    least_and_size,
+    on_rows,
+    point_set,
+    size_of,
+)
 from typedflow.schema.nodes import ANYTHING, Array, Record
 from typedflow.schema.paths import Level, levels_of, path_of
 from typedflow.schema.records import require_free, tensors_at
@@ -31,6 +38,7 @@ class Draw(NamedTuple):
 
     prefix: str
     size: int | None
+    count_asked: object = None
 
     @property
     def key(self) -> str:
@@ -74,7 +82,9 @@ class PickRows(PointSampling):
 
     def __init__(self, prefix: str, items: Collection[str], *arguments: Any, **keywords: Any) -> None:
         super().__init__(items, *arguments, **keywords)
-        self.draw = Draw(prefix, size_of(least_and_size(self.num_points, self.when_short)[1]))
+        self.draw = Draw(
+            prefix, size_of(least_and_size(self.num_points, self.when_short)[1]), self.num_points
+        )
         self.name, self.key = self.draw.stage_name, self.draw.key
 
     def __call__(self, sample: AnyRecord, /) -> Any:
@@ -191,6 +201,9 @@ class _Rearranges(Effect):
             joined = "_and_".join(draw.axis(edge).name for draw in draws)
             rows = edge.new_axis(joined, Origin.DRAWN) if draws[1:] else draws[0].axis(edge)
             arrays = tensors_at(record, sources.values(), edge)
+            if not draws[1:]:
+                came = [each.rows for each in arrays.values()]
+                rows = replace(rows, extent=extent_after(came, draws[0].count_asked))
             # Keys that were read at this draw alone are on its axis already.
             rows = next(
                 (each.rows for each in arrays.values() if each.rows and each.rows.maker == rows.maker), rows

@@ -13,7 +13,6 @@ from typing_extensions import TypedDict
 from typedflow.core.translate.to_schema import python_class
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, Shape
-from typedflow.schema.marks import Indexes
 from typedflow.schema.nodes import Array, Constant, Instance, Record, Schema, Tuple, Union, Variable
 
 
@@ -110,5 +109,5 @@ def _array(array: Array, names: AxisNames) -> Any:
     hint: Any = cls
     if array.dtypes is not None or array.shape is not None:
         hint = getattr(jaxtyping, dtypes.covering_name(array.dtypes))[cls, names.shape(array.shape)]
-    marks = (*array.marks, Indexes(names.of(array.index.axis))) if array.index else array.marks
+    marks = (*array.marks, *array.axis_marks(names.of))
     return Annotated[(hint, *marks)] if marks else hint

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, ItemsView, Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
@@ -157,6 +158,12 @@ class _Checker:
                 if self._marks is not None and wanted.marks:
                     shown = " or ".join(map(repr, wanted.marks))
                     self._marks.append(_cannot_be_checked(path, f"no value shows {shown}"))
+                if any(axis.extent == "whole" for axis in wanted.shape or ()):
+                    if self._marks is not None:
+                        self._marks.append(_cannot_be_checked(path, "no value shows that its rows are whole"))
+                    wanted = wanted.changed(
+                        shape=tuple(replace(axis, extent=None) for axis in wanted.shape or ())
+                    )
                 if wanted.unit or wanted.columns:
                     # No value shows its meaning. The edge's types have answered for it.
                     wanted = wanted.changed(unit=None, columns=None)

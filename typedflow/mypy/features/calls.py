@@ -14,13 +14,15 @@ from mypy.types_utils import remove_optional
 from typedflow.mypy import codes, names
 from typedflow.mypy.features.declared import check_value, fit_output
 from typedflow.mypy.site import Site
+from typedflow.mypy.translate.drawn import drawn_in
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.models import attributes_of, contract_of, forward_of
 from typedflow.mypy.translate.outputs import Output, items_of, output_in, output_of
 from typedflow.mypy.translate.to_schema import Attributes, no_attributes, says_more, schema_of
 from typedflow.mypy.unverified import report_unverified
 from typedflow.schema.indices import stale_result
-from typedflow.schema.nodes import Record, Schema
+from typedflow.schema.messages import drawn_rows
+from typedflow.schema.nodes import Record, Schema, axes_in
 from typedflow.schema.wording import did_you_mean, quoted
 
 if TYPE_CHECKING:
@@ -125,6 +127,7 @@ class _CheckedCall:
         """Report on each, and give the positions of the parameters that have got a verdict."""
         judged: set[int] = set()
         groups: list[_Values] = []
+        unfollowed: list[tuple[Expression, Schema]] = []
         for at, argument in self._passed:
             formal = erase_typevars(self._signature.arg_types[at])
             if not says_more(formal):
@@ -135,12 +138,14 @@ class _CheckedCall:
             )
             if output is None:
                 check_value(argument, formal, self._site)
+                unfollowed.append((argument, self._schema_of(formal)))
             elif output.key is not None:
                 _group_for(output, argument, groups).wanted[output.key] = self._schema_of(formal)
             elif self._fit(output, self._schema_of(item or formal), argument):
                 judged.add(at)
         for output, argument, wanted in groups:
             self._fit(output, Record(wanted, frozenset(wanted)), argument)
+        self._refuse_drawn(unfollowed)
         return judged
 
     def check_unpacked(self, exactly: bool) -> None:
@@ -199,6 +204,16 @@ class _CheckedCall:
                 doubts = forward.without(given.keys() - {first}).whole_doubts(output.record, self._name)
             if doubts:
                 report_unverified(f"{output.pipeline} -> {self._name}", doubts, argument, self._site)
+
+    def _refuse_drawn(self, arguments: list[tuple[Expression, Schema]]) -> None:
+        """For values of which nothing else is certain. One report serves them all."""
+        for argument, wanted in arguments:
+            wants_whole = any(axis.extent == "whole" for axis in axes_in(wanted))
+            if wants_whole and (found := drawn_in(argument, wanted, self._function, self._site)):
+                mismatch = drawn_rows(found.array, found.path)
+                message = mismatch.describe(f"{found.source} -> {self._name}", f"{self._name} needs")
+                self._site.report(message, argument, codes.BY_NAME[mismatch.code])
+                return
 
     def _fit(self, output: Output, wanted: Schema, at: Context) -> bool:
         return fit_output(output, self._name, wanted, at, self._site)

@@ -10,7 +10,6 @@ from typedflow.mypy.site import Site
 from typedflow.mypy.translate.to_schema import RUNTIME_NAMES, schema_of
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.axes import Axis, Origin
-from typedflow.schema.marks import Indexes
 from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, axes_in
 
 ANY = types.AnyType(types.TypeOfAny.special_form)
@@ -81,8 +80,7 @@ def _array(array: Array, site: Site, like: types.ProperType) -> Type:
     instance = like if is_declared else get_proper_type(_blank(array.cls, site))
     if not isinstance(instance, types.Instance):
         return instance
-    indexed = _point_set_name(array.index.axis) if array.index else None
-    marks = (*array.marks, *([Indexes(indexed)] if indexed else []))
+    marks = (*array.marks, *array.axis_marks(_point_set_name))
     if marks or marks_on(instance):
         instance = with_marks(instance, marks, site.string)
     if array.dtypes is None and array.shape is None:

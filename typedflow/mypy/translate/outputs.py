@@ -11,7 +11,7 @@ from mypy.nodes import CallExpr, Context, Expression, FuncItem, RefExpr
 from mypy.types import get_proper_type
 
 from typedflow.mypy import names
-from typedflow.mypy.memory.variables import variable_of
+from typedflow.mypy.memory.variables import Assignment, variable_of
 from typedflow.mypy.site import Site
 from typedflow.mypy.translate.arguments import value_of
 from typedflow.mypy.translate.declarations import arguments_for, stage_type
@@ -45,7 +45,7 @@ def output_in(value: Expression, function: FuncItem | None, site: Site) -> Outpu
         case nodes.IndexExpr() if (whole := output_in(value.base, function, site)) and whole.key is None:
             key = value_of(value.index, site)
             return whole._replace(key=key) if isinstance(key, str) and key in whole.record.fields else None
-        case CallExpr(callee=RefExpr(fullname=names.TO_DEVICE)) if batch := _argument(value, 0, "batch"):
+        case CallExpr(callee=RefExpr(fullname=names.TO_DEVICE)) if batch := argument_of(value, 0, "batch"):
             return output_in(batch, function, site)
         case CallExpr(callee=RefExpr(fullname="builtins.next"), args=[iterator]):
             item = items_of(iterator, site)
@@ -58,21 +58,30 @@ def output_in(value: Expression, function: FuncItem | None, site: Site) -> Outpu
 
 
 def _variable(reference: nodes.NameExpr, function: FuncItem | None, site: Site) -> Output | None:
-    variables = site.variables
-    if iterable := variables.iterable_of(reference):
+    if iterable := site.variables.iterable_of(reference):
         return items_of(iterable, site)
-    assignment = variables.assignment_of(reference, function)
-    if assignment is None:
+    assignment = assigned_to(reference, function, site)
+    if assignment is None or (given := assignment.iterable or assignment.value) is None:
         return None
-    given, scope = assignment.iterable or assignment.value, assignment.place.function
-    if given is None or (scope is function and assignment.end > (reference.line, reference.column)):
-        return None
-    site.depend_on_names_in(given)
+    scope = assignment.place.function
     output = items_of(given, site) if assignment.iterable else output_in(given, scope, site)
-    if output is None:
-        return None
-    writes = [*variables.writes_to(reference), *_handed_over(reference, site)]
-    return output if variables.assignment_of(reference, function, writes) else None
+    return None if output is None or is_changed(reference, function, site) else output
+
+
+def assigned_to(reference: Expression, function: FuncItem | None, site: Site) -> Assignment | None:
+    """The assignment that counts where a variable is read. A parameter has one without a value."""
+    assignment = site.variables.assignment_of(reference, function)
+    if assignment is not None and (given := assignment.iterable or assignment.value):
+        if assignment.place.function is function and assignment.end > (reference.line, reference.column):
+            return None
+        site.depend_on_names_in(given)
+    return assignment
+
+
+def is_changed(reference: Expression, function: FuncItem | None, site: Site) -> bool:
+    """Whether what a variable holds may have been written to since it was assigned."""
+    writes = [*site.variables.writes_to(reference), *_handed_over(reference, site)]
+    return site.variables.assignment_of(reference, function, writes) is None
 
 
 def _handed_over(reference: Expression, site: Site) -> list[Context]:
@@ -109,7 +118,7 @@ def items_of(iterable: Expression, site: Site) -> Output | None:
             return items_of(origin.args[0], site)
         if callee.name == "transform" and isinstance(callee, nodes.MemberExpr):
             return output_of(callee.expr, iterable, site)
-        pipeline = _argument(origin, *_LOADERS[callee.fullname]) if callee.fullname in _LOADERS else None
+        pipeline = argument_of(origin, *_LOADERS[callee.fullname]) if callee.fullname in _LOADERS else None
         if pipeline and stage_type(site.type_of(pipeline)):
             return output_of(pipeline, iterable, site)
     loader = get_proper_type(site.type_of(origin))
@@ -138,7 +147,7 @@ def output_of(
     )
 
 
-def _argument(call: CallExpr, position: int, name: str) -> Expression | None:
+def argument_of(call: CallExpr, position: int, name: str) -> Expression | None:
     if name in call.arg_names:
         return call.args[call.arg_names.index(name)]
     return call.args[position] if call.arg_kinds[: position + 1] == [nodes.ARG_POS] * (position + 1) else None

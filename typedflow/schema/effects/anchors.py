@@ -11,6 +11,7 @@ from typedflow.schema.effects.base import Effect, First, Fourth, Keys, More, Sec
 from typedflow.schema.effects.draws import (
     drawn_axis,
     drawn_from,
+    extent_after,
     indexable,
     least_and_size,
     on_rows,
@@ -66,7 +67,10 @@ class DrawsAnchors(Effect, Generic[First, Second, Third, *More]):
         for key_map, count in self._draws():
             require_free(record, key_map.values())
             added = {new: arrays[key] for key, new in key_map.items()}
-            record = record.edited(on_rows(drawn_from(added, drawn_axis(added, count, edge), count), added))
+            rows = drawn_from(added, drawn_axis(added, count, edge), count)
+            # The queries are the rows that the anchors leave, and so no more whole than those.
+            extent = extent_after([each.rows for each in arrays.values()], self.count)
+            record = record.edited(on_rows(replace(rows, extent=extent), added))
         return record
 
     def _draws(self) -> list[tuple[dict[str, str], object]]:

@@ -1,11 +1,21 @@
 """Effects that pick rows, and so make new point sets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import ANY_AXES, DRAWN_FROM, Axis, Origin, filter_among, fixed
+from typedflow.schema.axes import (
+    ANY_AXES,
+    DRAWN_FROM,
+    Axis,
+    Extent,
+    Origin,
+    extent_of,
+    extent_of_some,
+    filter_among,
+    fixed,
+)
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.messages import Mismatch
@@ -44,9 +54,18 @@ def drawn_from(
     arrays: Mapping[str, Array], drawn: Axis, count: object = "all", when_short: str | None = "error"
 ) -> Axis:
     """A draw that may keep every row leaves them as unequal as a filter has made them."""
+    drawn = replace(drawn, extent=extent_after([array.rows for array in arrays.values()], count))
     if count not in ("all", EVERY_ROW) and when_short != "all":
         return drawn
     return replace(drawn, filtered_by=filter_among(array.rows for array in arrays.values() if array.rows))
+
+
+def extent_after(rows: Sequence[Axis | None], count: object) -> Extent:
+    """After a draw of `count` rows, which is None if it is not known."""
+    if count in ("all", EVERY_ROW):
+        return extent_of(rows)
+    may_be_all = count is None or any(axis and axis.size == count for axis in rows)
+    return extent_of_some(rows) if may_be_all else "drawn"
 
 
 def indexable(record: Record, key: str, array: Array, edge: Edge) -> tuple[Record, IndexInto]:
@@ -125,7 +144,8 @@ class Filters(Effect, Generic[First, Second]):
 
     def apply(self, record: Record, edge: Edge) -> Record:
         arrays = point_set(record, (*key_tuple(self.item), *key_tuple(self.affected)), None, edge)
-        rows = replace(drawn_axis(arrays, None, edge), filtered_by=edge.path)
+        extent = extent_of_some(array.rows for array in arrays.values())
+        rows = replace(drawn_axis(arrays, None, edge), filtered_by=edge.path, extent=extent)
         return record.edited(on_rows(rows, arrays))
 
     @classmethod
@@ -153,5 +173,5 @@ class Connects(Effect, Generic[First, Second, Third]):
         require_free(record, [self.key])
         record, index = indexable(record, self.item, points, edge)
         edges = edge.new_axis(EDGES, Origin.DRAWN, degree and index.axis.size and degree * index.axis.size)
-        shape = (fixed(2), drawn_from({self.item: points}, edges))
+        shape = (fixed(2), replace(edges, filtered_by=filter_among([index.axis])))
         return record.edited({self.key: Array(plain_class(points), dtypes.INT64, shape, index)})

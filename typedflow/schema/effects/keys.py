@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar, Generic
 
 from typedflow.schema import dtypes
-from typedflow.schema.axes import Axis, Origin, Shape, filter_among
+from typedflow.schema.axes import Axis, Origin, Shape, extent_of, filter_among
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.marks import Columns, Unit
@@ -283,7 +283,8 @@ def _joined_axis(parts: list[Axis], size: int | None, is_width: bool) -> Axis:
     name = "_and_".join(part.name for part in parts)
     serial = sum(part.serial << (8 * at) for at, part in enumerate(parts))
     origin = Origin.JOINED if exact else Origin.LOOSE
-    return Axis(name, size, origin=origin, maker=makers, serial=serial, filtered_by=filter_among(parts))
+    joined = Axis(name, size, origin=origin, maker=makers, serial=serial)
+    return replace(joined, filtered_by=filter_among(parts), extent=extent_of(parts))
 
 
 def _promoted(arrays: list[Array]) -> dtypes.DTypes | None:
