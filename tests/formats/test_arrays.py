@@ -229,4 +229,6 @@ def test_an_array_with_a_column_for_each_point(tmp_path):
     values = np.random.default_rng(0).random((4, 500), np.float32)
     assert "its 500 columns are the rows" in fault(lambda: positions(values))
     assert "would give 4 points" in fault(lambda: positions(values, columns=[0, 1, 2]))
+    assert np.array_equal(positions(values, transpose=True, columns=[0, 1, 2]), values[:3].T)
+    assert np.array_equal(positions(values, transpose=False, columns=[0, 1, 2]), values[:, :3])
     assert np.array_equal(positions(values.T, columns=[0, 1, 2]), values[:3].T)

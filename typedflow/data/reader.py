@@ -170,7 +170,11 @@ class CaseReader:
         """A key's values in the columns that the spec asks for."""
         field, source, values = self._layout.fields[key], self._layout.source(key), self._values(key)
         if source.columns:
-            return picked(values, source.columns, field, self._label(key))
+            # A mesh's arrays have a row for each of its points or cells.
+            is_laid_out = source.transpose is not None or bool(
+                not source.table and self._files.reader(key).associations
+            )
+            return picked(values, source.columns, field, self._label(key), is_laid_out)
         planar = field.width == self._layout.specs.position_dim == 2 and not source.table
         if planar and len(source.arrays) < 2 and self._files.reader(key).associations:
             return flattened(values, field.role == "position")

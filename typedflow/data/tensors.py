@@ -17,8 +17,8 @@ from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
 
 _CHUNK_ROWS = 1 << 16
-_TRANSPOSE = "Transpose it"
-_MEANT = "If its rows are the points, save only the columns that you need."
+_TRANSPOSE = 'Transpose it with "transpose: true"'
+_MEANT = 'If its rows are the points, write "transpose: false".'
 
 
 def as_field(value: object, field: SampleField, label: object) -> NDArray[np.float32]:
