@@ -33,6 +33,7 @@ _READERS = {
     "meshes.cgns.CgnsReader": ".cgns",
     "meshes.fluent.FluentReader": ".cas.h5",
     "meshes.xdmf.XdmfReader": ".xdmf .xmf",
+    "meshes.exodus.ExodusReader": ".e .exo .ex2 .exii",
     "meshes.tecplot.TecplotReader": ".tec .dat",
 }
 _BY_ENDING = {ending: reader for reader, endings in _READERS.items() for ending in endings.split()}
