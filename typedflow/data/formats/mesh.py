@@ -1,6 +1,6 @@
 """A mesh's rows: the points or cells of the blocks chosen, without ghosts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +43,8 @@ class Piece(NamedTuple):
     """The arrays that the file has, but that nobody asked for."""
     refused: Mapping[str, DataError] = {}
     """Why some of `unread` cannot be read. It is raised only for a key that needs them of this piece."""
+    fluid_hull: Callable[[], pyvista.PolyData] | None = None
+    """For faces that the file winds out of a fluid: gives that fluid's whole boundary, wound likewise."""
 
 
 def attributes(data: pyvista.DataSet, at: Association) -> pyvista.DataSetAttributes:
@@ -103,7 +105,7 @@ class Mesh:
             )
         parts = []
         for piece in self.pieces:
-            if name in piece.refused:
+            if name in piece.refused and name not in attributes(piece.data, at):
                 raise piece.refused[name]
             if name not in attributes(piece.data, at):
                 parted = sum(each.block == piece.block for each in self.pieces) > 1
@@ -153,9 +155,14 @@ class Mesh:
     def surface(self) -> Geometry:
         # Only derived fields need libigl.
         from typedflow.data.geometry.surfaces import Surface
+        from typedflow.data.geometry.walls import Wall
 
-        data = self.data
+        data, hulls = self.data, dict.fromkeys(piece.fluid_hull for piece in self.pieces)
         try:
+            if None not in hulls:
+                return Wall(data, list(filter(None, hulls)))
+            if len(hulls) > 1:
+                raise DataError('only some of the blocks are the boundary of a fluid. Narrow "block".')
             return Surface(data)
         except DataError as error:
             raise DataError(f"{self.path}: {error}") from None

@@ -38,7 +38,7 @@ _SOLIDS = (
     CellType.HEXAGONAL_PRISM,
 )
 # Cells at a time, so that the temporaries stay in the processor's cache.
-_CHUNK = 4096
+CHUNK = 4096
 
 
 def cell_centres(data: pyvista.DataSet) -> Floats:
@@ -53,12 +53,12 @@ def cell_centres(data: pyvista.DataSet) -> Floats:
     for cells, corners in _by_size(grid.GetCells(), np.isin(kinds, _POLYGONS)):
         centres[:, cells] = _polygons(points[:, corners])[0]
     for kind in _SOLIDS:
-        faces = _faces_of(kind)
+        faces = faces_of(kind)
         for cells, corners in _by_size(grid.GetCells(), kinds == kind):
             placed = points[:, corners]
             middle = placed.mean(axis=1)
             moments = sum((_cone(*_polygons(placed[:, face]), middle) for face in faces), np.zeros(()))
-            centres[:, cells] = middle + _ratio(moments[:3], moments[3])
+            centres[:, cells] = middle + ratio(moments[:3], moments[3])
     if (kinds == CellType.POLYHEDRON).any():
         centres += _polyhedron_shifts(grid, points, centres)
     return np.ascontiguousarray(centres.T)
@@ -96,6 +96,14 @@ def cell_lists(cells: vtkCellArray) -> tuple[Indices, Indices]:
     return as_array(cells.GetOffsetsArray()), as_array(cells.GetConnectivityArray())
 
 
+def polygon_areas(points: Floats, polygons: vtkCellArray) -> Floats:
+    """Vector areas. That of a warped polygon depends on its rim alone."""
+    areas = np.zeros((polygons.GetNumberOfCells(), 3))
+    for some, corners in _by_size(polygons, np.ones(len(areas), bool)):
+        areas[some] = _polygons(points.T[:, corners])[1].T / 2
+    return areas
+
+
 def vector_areas(points: Floats, triangles: Indices) -> Floats:
     first, second, third = points[triangles.T]
     return np.asarray(np.cross(second - first, third - first) / 2, np.float64)
@@ -106,7 +114,7 @@ def sums(groups: Indices, rows: Floats, count: int) -> Floats:
 
 
 def unit(vectors: Floats) -> Floats:
-    return _ratio(vectors, np.linalg.norm(vectors, axis=1, keepdims=True))
+    return ratio(vectors, np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
 def _by_size(lists: vtkCellArray, chosen: NDArray[np.bool_]) -> Iterator[tuple[Indices, Indices]]:
@@ -117,13 +125,13 @@ def _by_size(lists: vtkCellArray, chosen: NDArray[np.bool_]) -> Iterator[tuple[I
     sizes = np.diff(offsets) * chosen
     for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:
         alike = np.flatnonzero(sizes == size)
-        for start in range(0, len(alike), _CHUNK):
-            some = alike[start : start + _CHUNK]
+        for start in range(0, len(alike), CHUNK):
+            some = alike[start : start + CHUNK]
             yield some, members[offsets[some] + np.arange(size)[:, None]]
 
 
-def _faces_of(kind: int) -> list[list[int]]:
-    """The faces of a kind of cell, by the places of their corners in it."""
+def faces_of(kind: int) -> list[list[int]]:
+    """The faces of a kind of cell, wound outwards, by the places of their corners in it."""
     cell: Any = vtkGenericCell()
     cell.SetCellType(kind)
     shape = cell.GetRepresentativeCell()
@@ -142,7 +150,7 @@ def _polygons(corners: Floats) -> tuple[Floats, Floats]:
     areas = wedges.sum(axis=1)
     # In a concave polygon, some wedges count against the others.
     weights = np.einsum("akp,ap->kp", wedges, areas)
-    return middle + _ratio(
+    return middle + ratio(
         np.einsum("akp,kp->ap", spokes + following, weights), 3 * weights.sum(axis=0)
     ), areas
 
@@ -164,7 +172,7 @@ def _polyhedron_shifts(grid: pyvista.UnstructuredGrid, points: Floats, middles: 
     cells = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
     cones = _cone(centroids[:, members], areas[:, members], middles[:, cells])
     moments = sums(cells, cones.T, grid.n_cells).T
-    return _ratio(moments[:3], moments[3])
+    return ratio(moments[:3], moments[3])
 
 
 def _cross(first: Floats, second: Floats) -> Floats:
@@ -173,5 +181,5 @@ def _cross(first: Floats, second: Floats) -> Floats:
     return np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
 
 
-def _ratio(values: Floats, weights: Floats) -> Floats:
+def ratio(values: Floats, weights: Floats) -> Floats:
     return values / np.where(weights > 0, weights, 1.0)

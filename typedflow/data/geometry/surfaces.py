@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.geometry.cells import (
@@ -24,7 +25,7 @@ with needs_extra("vtk", "Deriving fields from a mesh"):
     import pyvista
 
 # Nearer than this share of the body's size, rounding to float32 decides the direction to the surface.
-_ON_SURFACE = 1e-6
+ON_SURFACE = 1e-6
 
 
 class Surface:
@@ -50,14 +51,12 @@ class Surface:
         points = points - self._middle
         self._is_curve, height = corners.shape[1] == 2, 1.0
         if self._is_curve:
-            if np.abs(points[:, 2]).max() > _ON_SURFACE * np.ptp(points):
+            if np.abs(points[:, 2]).max() > ON_SURFACE * np.ptp(points):
                 raise DataError("has lines outside one xy plane. Name a surface mesh.")
             points, corners, height = _band(points * [1, 1, 0], corners)
             self._cells = np.tile(self._cells, 2)
-        # Each of a doubled face's copies is wound like the one that is kept.
-        _, kept, self._copies = igl.unique_simplices(corners)
         self._points = points
-        self._triangles, self._rim = facing_outwards(points, corners[kept])
+        self._triangles, self._copies = self._wound(corners)
         self._vector_areas = vector_areas(points, self._triangles) / height
         if not self._vector_areas.any():
             raise DataError("has only faces without area. Export the mesh again.")
@@ -71,8 +70,7 @@ class Surface:
 
     def areas(self, at: Association) -> Floats:
         """Areas, or lengths on a curve. A cell shares its area equally among its points."""
-        sizes = np.linalg.norm(self._vector_areas, axis=1, keepdims=True)
-        of_cells = sums(self._cells, sizes[self._copies], self._grid.n_cells)
+        of_cells = self._cell_areas()
         if at == "cell":
             return of_cells
         offsets, members = cell_lists(self._grid.GetCells())
@@ -90,13 +88,27 @@ class Surface:
         solid, tree = self._tree
         triangles = self._triangles[solid]
         squares, faces, nearest = tree.squared_distance(self._points, triangles, placed)
-        signs = np.where(enclosed(self._points, triangles, self._rim, placed), -1.0, 1.0)[:, None]
+        signs = np.where(self._is_inside(triangles, placed), -1.0, 1.0)[:, None]
         distances, directions = np.sqrt(squares)[:, None], (placed - nearest) * signs
-        on_surface = distances[:, 0] < _ON_SURFACE * np.linalg.norm(np.ptp(self._points, axis=0))
+        on_surface = distances[:, 0] < ON_SURFACE * np.linalg.norm(np.ptp(self._points, axis=0))
         directions[on_surface] = self._vector_areas[solid[faces[on_surface]]]
         if self._is_curve:
             directions[:, 2] = 0
         return distances * signs, unit(directions)
+
+    def _wound(self, corners: Indices) -> tuple[Indices, Indices]:
+        """Triangles that face outwards, and which of them stands for each of those given."""
+        # Each of a doubled face's copies is wound like the one that is kept.
+        _, kept, copies = igl.unique_simplices(corners)
+        triangles, self._rim = facing_outwards(self._points, corners[kept])
+        return triangles, copies
+
+    def _cell_areas(self) -> Floats:
+        sizes = np.linalg.norm(self._vector_areas, axis=1, keepdims=True)
+        return sums(self._cells, sizes[self._copies], self._grid.n_cells)
+
+    def _is_inside(self, triangles: Indices, positions: Floats) -> NDArray[np.bool_]:
+        return enclosed(self._points, triangles, self._rim, positions)
 
     @cached_property
     def _tree(self) -> tuple[Indices, igl.AABB]:

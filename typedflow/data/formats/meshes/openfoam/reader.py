@@ -1,0 +1,82 @@
+"""A case as blocks: the cells, the patches and the clouds of each region."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from typedflow.data.formats.mesh import Mesh, Piece
+from typedflow.data.formats.meshes.blocks import below, chosen_blocks
+from typedflow.data.formats.meshes.openfoam.case import Case
+from typedflow.data.formats.meshes.openfoam.dictionaries import word
+from typedflow.data.formats.meshes.openfoam.regions import Part, Region
+from typedflow.data.formats.meshes.reader import MeshReader
+from typedflow.data.formats.protocol import BlockKind
+from typedflow.schema.errors import DataError
+
+_WALLS = ("wall", "mappedWall", "mappedExtrudedWall", "nonConformalMappedWall")
+
+
+class OpenFoamReader(MeshReader):
+    """Only the blocks that are asked for are made."""
+
+    revision = 1
+
+    def times(self) -> list[float]:
+        return self._case.times()
+
+    def is_unsolved(self) -> bool:
+        times = self.times()
+        is_first = len(times) == 1 and times[0] in (0, self._case.start_time())
+        return is_first and self.options.time in (None, "last")
+
+    def files(self) -> list[Path]:
+        return self._case.files(self.time)
+
+    def block_kinds(self) -> dict[str, BlockKind]:
+        return {
+            below(path, f"boundary/{name}"): "wall" if parts[0][1].kind in _WALLS else "boundary"
+            for path, region in self._regions.items()
+            for name, parts in region.patches.items()
+        }
+
+    def mesh(self, block: Sequence[str] = ()) -> Mesh:
+        chosen = chosen_blocks(self.path, self._blocks, block)
+        if chosen not in self._meshes:
+            self._meshes[chosen] = Mesh(self.path, [self._makers[each](each) for each in chosen])
+        return self._meshes[chosen]
+
+    def _read(self) -> list[Piece]:
+        return list(self.mesh(["*"]).pieces)
+
+    @cached_property
+    def _blocks(self) -> list[str]:
+        return list(self._makers)
+
+    @cached_property
+    def _makers(self) -> dict[str, Callable[[str], Piece]]:
+        regions = self._regions.items()
+        return {below(path, name): make for path, region in regions for name, make in region.blocks.items()}
+
+    @cached_property
+    def _regions(self) -> dict[str, Region]:
+        """By the path that their blocks have in ParaView."""
+        case, found = self._case, {}
+        states = case.states(self.time)
+        if not (names := states[0].regions()):
+            raise DataError(
+                f"{self.path}: {states[0].folder} has no mesh in constant/polyMesh. Copy that folder too."
+            )
+        for name in names:
+            parts = [Part(state, name) for state in states]
+            if states[0].folder != case.folder:
+                patches = (patch for part in parts for patch in part.mesh.patches.values())
+                neighbours = {word(patch.entries, "neighbProcNo") for patch in patches}
+                for number in sorted(map(int, filter(str.isdecimal, neighbours))):
+                    case.require_processor(number, self.time)
+            path = name or ("defaultRegion" if len(names) > 1 else "")
+            found[path] = Region(parts, self.options.wanted, is_fluid=not case.is_solid(name))
+        return found
+
+    @cached_property
+    def _case(self) -> Case:
+        return Case(self.path)
