@@ -143,6 +143,7 @@ def test_a_store_that_holds_an_initial_state_loses_it(tmp_path, monkeypatch):
     config = planar(root := tmp_path / "cases", **crashed(root, solver_files.openfoam))
     with monkeypatch.context() as patch:
         patch.setattr(OpenFoamReader, "is_unsolved", lambda _: False)
+        patch.setattr(OpenFoamReader, "may_crash", False)
         assert convert(config, tmp_path / "store").converted == ["a"]
     assert "the initial state" in str(convert(config, tmp_path / "store").failed["a"])
 
