@@ -36,6 +36,7 @@ _DEEPEST_SOURCE = 8
 
 class Hdf5Reader(EntryReader):
     may_crash = True
+    revision = 1
 
     def files(self) -> list[Path]:
         return with_linked_files(self.path)

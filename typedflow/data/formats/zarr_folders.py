@@ -23,6 +23,8 @@ with needs_extra("zarr", "Reading Zarr folders"):
 
 
 class ZarrReader(EntryReader):
+    revision = 1
+
     def files(self) -> list[Path]:
         return [self.path, *files_below(self.path)]
 

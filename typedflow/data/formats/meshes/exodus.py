@@ -87,6 +87,8 @@ class _Variables:
 
 
 class ExodusReader(MeshReader):
+    revision = 1
+
     def times(self) -> list[float]:
         return sorted(set(self._steps))
 

@@ -22,6 +22,8 @@ from typedflow.schema.wording import quoted
 
 
 class FluentReader(MeshReader):
+    revision = 1
+
     def files(self) -> list[Path]:
         return [self.path, self._results] if self._results.exists() else [self.path]
 

@@ -1,35 +1,222 @@
-"""XDMF files and the heavy data that they name."""
+"""XDMF: a tree of grids in XML, whose arrays lie in it, in HDF5 or in raw files."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from typedflow.data.faults import file_head
-from typedflow.data.formats.hdf5 import open_hdf5
-from typedflow.data.formats.meshes.reader import MeshReader, named
-from typedflow.data.formats.meshes.vtk_files import xml_elements
+import numpy as np
+import pyvista
+from numpy.typing import NDArray
+
+from typedflow.data.config.dataset import Association
+from typedflow.data.faults import damaged, reading
+from typedflow.data.formats.mesh import GHOST_ARRAYS, Piece, put, size
+from typedflow.data.formats.meshes.blocks import below, distinct_names
+from typedflow.data.formats.meshes.grids import Cells, spans, unstructured
+from typedflow.data.formats.meshes.reader import MeshReader
+from typedflow.data.formats.meshes.xdmf_grids import as_rows, read_grid
+from typedflow.data.formats.meshes.xdmf_items import Element
+from typedflow.data.geometry.cells import cell_lists
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
+
+_KIND = "an XDMF file"
+_CENTRES: dict[str, Association] = {"node": "point", "cell": "cell"}
+# XDMF lists the upper triangle by rows: xx xy xz yy yz zz.
+_DIAGONAL_FIRST = [0, 3, 5, 1, 4, 2]
 
 
 class XdmfReader(MeshReader):
+    revision = 1
+
     def files(self) -> list[Path]:
-        documents = [self.path]
-        heavy: dict[Path, None] = {}
-        for document in documents:
-            for element in xml_elements(document) if document.exists() else ():
-                included, text = element.get("href"), (element.text or "").strip()
-                if included and (path := document.parent / included) not in documents:
-                    documents.append(path)
-                elif (form := element.get("Format", "").lower()) in ("hdf", "binary") and text:
-                    heavy[document.parent / (text.rpartition(":")[0] if form == "hdf" else text)] = None
-        return [*documents, *heavy]
+        with reading(self.path, _KIND):
+            return self._root.files()
 
-    def _check(self, file: Path) -> None:
-        if file_head(file).startswith(b"\x89HDF"):
-            # VTK's own copy of the library would print pages on a damaged one.
-            with open_hdf5(file):
-                pass
+    def times(self) -> list[float]:
+        return self._times
 
-    def _vtk_reader(self) -> Any:
-        # PyVista's reader fails on a file without times.
-        from vtkmodules.vtkIOXdmf2 import vtkXdmfReader
+    @cached_property
+    def _root(self) -> Element:
+        return Element.root(self.path)
 
-        return named(vtkXdmfReader(), self.path)
+    @cached_property
+    def _domain(self) -> Element:
+        if len(domains := self._root.all("Domain")) > 1:
+            raise self._root.unsupported(f"{len(domains)} domains", "Put the grids into one.")
+        return domains[0] if domains else self._root.one("Domain")
+
+    @cached_property
+    def _times(self) -> list[float]:
+        with reading(self.path, _KIND):
+            return sorted(set(_times_below(self._domain)))
+
+    def _read(self) -> list[Piece]:
+        with reading(self.path, _KIND):
+            return list(self._pieces_below(self._domain, "", len(self._domain.all("Grid")) > 1))
+
+    def _pieces_below(self, parent: Element, path: str, are_named: bool) -> Iterator[Piece]:
+        dated = _dated(parent)
+        grids = [grid for grid, time in dated if time in (None, self.time)]
+        # The one grid of a step goes by its collection's name, so that a block is the same at all times.
+        are_named = len(grids) > 1 if _is_temporal(parent) else are_named
+        names = distinct_names([grid.get("Name") for grid in grids])
+        for grid, name in zip(grids, names, strict=True):
+            block, kind = below(path, name * are_named), grid.kind("GridType", default="uniform")
+            if kind in ("collection", "tree"):
+                yield from self._pieces_below(grid, block, True)
+            elif kind == "uniform":
+                yield from self._grid_pieces(grid, block)
+            else:
+                raise grid.unsupported(f"the type {quoted(kind)}")
+
+    def _grid_pieces(self, grid: Element, block: str) -> Iterator[Piece]:
+        data, shape = read_grid(grid)
+        subsets = grid.all("Set")
+        yield self._piece(grid, below(block, "Data" * bool(subsets)), data, shape)
+        for name, subset in zip(distinct_names([each.get("Name") for each in subsets]), subsets, strict=True):
+            if at := _CENTRES.get(subset.kind("SetType", "Type")):
+                yield self._piece(subset, below(block, name), _subset(data, subset, at), [], at)
+
+    def _piece(
+        self,
+        owner: Element,
+        block: str,
+        data: pyvista.DataSet,
+        shape: list[int],
+        only: Association | None = None,
+    ) -> Piece:
+        unread: dict[Association, list[str]] = {"point": [], "cell": []}
+        refused: dict[str, DataError] = {}
+        wanted, seen = self.options.wanted, set()
+        for attribute in owner.all("Attribute"):
+            name, centre = attribute.get("Name"), attribute.kind("Center", default="node")
+            is_function = attribute.kind("ItemType") == "finiteelementfunction"
+            is_per_cell = is_function and attribute.get("ElementDegree") == "0"
+            at = only or _CENTRES.get(centre, "cell" if is_per_cell else "point")
+            if not name or (wanted is not None and name not in (*wanted, *GHOST_ARRAYS)):
+                unread[at].extend([name] if name and centre != "grid" else [])
+                continue
+            try:
+                if (name, at) in seen:
+                    raise DataError(f"{owner.file}: {owner} has two attributes {quoted(name)}. Rename one.")
+                seen.add((name, at))
+                if centre == "grid":
+                    data.field_data[name] = attribute.one("DataItem").values().ravel().astype(np.float64)
+                elif is_function:
+                    put(data, at, name, _as_field(_function_values(attribute, data), attribute))
+                elif centre in _CENTRES:
+                    sizes = [max(each - (at == "cell"), 1) for each in shape] or [size(data, at)]
+                    rows = as_rows(attribute.one("DataItem").values(), sizes, attribute, f"{at}s")
+                    put(data, at, name, _as_field(rows, attribute))
+                else:
+                    raise attribute.unsupported(
+                        f"values at {quoted(centre)}", "Export them at nodes or cells."
+                    )
+            except DataError as error:
+                if centre == "grid" or name in GHOST_ARRAYS:
+                    raise
+                unread[at].append(name)
+                refused[name] = error
+        return Piece(block, data, unread, refused)
+
+
+def _is_temporal(grid: Element) -> bool:
+    return grid.kind("CollectionType") == "temporal"
+
+
+def _times_below(parent: Element) -> Iterator[float]:
+    for grid, time in _dated(parent):
+        yield from () if time is None else [time]
+        yield from _times_below(grid)
+
+
+def _dated(parent: Element) -> list[tuple[Element, float | None]]:
+    """The grids in a collection with their times, which either may state. Steps without any count from 0."""
+    grids = parent.all("Grid")
+    times = [_own_time(grid) for grid in grids]
+    for listing in parent.all("Time") if _is_temporal(parent) else ():
+        if (kind := listing.kind("TimeType", "Type")) in ("list", "hyperslab"):
+            given = listing.one("DataItem").values().astype(np.float64).ravel().tolist()
+            if kind == "hyperslab":
+                given = [given[0] + step * given[1] for step in range(min(int(given[2]), len(grids)))]
+            if len(given) < len(grids):
+                raise damaged(parent.file, f"{parent} has {len(grids)} grids, and {len(given)} times")
+            times = [*given[: len(grids)]]
+    if _is_temporal(parent) and len(grids) > 1 and set(times) == {None}:
+        is_dated_below = any(True for grid in grids for _ in _times_below(grid))
+        times = times if is_dated_below else [float(step) for step in range(len(grids))]
+    return list(zip(grids, times, strict=True))
+
+
+def _own_time(grid: Element) -> float | None:
+    for time in grid.all("Time"):
+        if time.kind("TimeType", "Type", default="single") == "single":
+            return float(time.get("Value") or time.one("DataItem").values().item())
+    return None
+
+
+def _as_field(rows: NDArray[Any], attribute: Element) -> NDArray[Any]:
+    kind, width = attribute.kind("AttributeType", "Type"), rows.shape[1]
+    if kind == "tensor6" and width != 6:
+        raise damaged(attribute.file, f"{attribute} has {width} components for a Tensor6")
+    if kind == "tensor6":
+        return rows[:, _DIAGONAL_FIRST]
+    # A vector in a plane has three parts, as its points have.
+    return (
+        np.pad(rows, [(0, 0), (0, 1)])
+        if (kind, width) == ("vector", 2)
+        else rows[:, 0]
+        if width == 1
+        else rows
+    )
+
+
+def _function_values(attribute: Element, data: pyvista.DataSet) -> NDArray[Any]:
+    """Of a FEniCS checkpoint, which lists each cell's degrees of freedom, one component after the other."""
+    family, degree, cell = (attribute.get(f"Element{part}") for part in ("Family", "Degree", "Cell"))
+    is_linear = (family, degree) == ("CG", "1") and cell in ("interval", "triangle", "tetrahedron")
+    if not is_linear and (family, degree) not in (("DG", "0"), ("DQ", "0")):
+        raise DataError(
+            f"{attribute.file}: {quoted(attribute.get('Name'))} is a {family}{degree} function on {cell} "
+            "cells, whose numbers are not one value for each point or cell. Write it with XDMFFile.write, "
+            "or interpolate it to CG1 or DG0."
+        )
+    places, values = (item.values() for item in attribute.all("DataItem")[:2])
+    places, values = places.astype(np.int64).ravel(), values.ravel()
+    corners = cell_lists(data.cast_to_unstructured_grid().GetCells())[1]
+    if places.size % (
+        len(corners) if is_linear else data.n_cells
+    ) or not 0 <= places.min() <= places.max() < len(values):
+        raise damaged(
+            attribute.file, f"the degrees of freedom of {attribute} do not fit its cells and values"
+        )
+    if not is_linear:
+        return values[places.reshape(data.n_cells, -1)]
+    by_cell = places.reshape(data.n_cells, -1, len(corners) // data.n_cells).transpose(0, 2, 1)
+    at_points = np.full((data.n_points, by_cell.shape[2]), -1)
+    at_points[corners] = at_corners = by_cell.reshape(len(corners), -1)
+    if (at_points[corners] != at_corners).any() or (at_points < 0).any():
+        raise DataError(
+            f"{attribute.file}: the cells of {attribute} do not give each point one value. "
+            "Write it with XDMFFile.write."
+        )
+    return np.asarray(values[at_points])
+
+
+def _subset(data: pyvista.DataSet, subset: Element, at: Association) -> pyvista.DataSet:
+    """A set's points or cells, in the order of its attributes."""
+    chosen = subset.one("DataItem").values().astype(np.int64).ravel()
+    if chosen.size and not 0 <= chosen.min() <= chosen.max() < size(data, at):
+        raise damaged(subset.file, f"{subset} names a {at} that its grid lacks")
+    if at == "point":
+        return pyvista.PolyData(np.asarray(data.points)[chosen])
+    grid = data.cast_to_unstructured_grid()
+    if (grid.celltypes[chosen] == pyvista.CellType.POLYHEDRON).any():
+        raise subset.unsupported("polyhedra")
+    offsets, members = cell_lists(grid.GetCells())
+    kinds: Any = grid.celltypes[chosen]
+    sizes = np.diff(offsets)[chosen]
+    used, own = np.unique(members[spans(offsets[chosen], sizes)], return_inverse=True)
+    return unstructured(subset.file, np.asarray(grid.points)[used], [Cells(kinds, sizes, own)])
