@@ -3,6 +3,7 @@
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.evaluation import Evaluation, ForceKeys, evaluate
 from typedflow.aero.forces import force
+from typedflow.aero.handover.predictor import Prediction, Predictor
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.spheres import write_sphere_cases
 from typedflow.data.audit.findings import Audit
@@ -23,6 +24,8 @@ __all__ = [
     "FileDataset",
     "ForceKeys",
     "GetitemDataset",
+    "Prediction",
+    "Predictor",
     "audit",
     "convert",
     "evaluate",

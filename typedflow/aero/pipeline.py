@@ -2,25 +2,30 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from typedflow.aero.blame import blame_for_stage, in_statistics_file
 from typedflow.aero.config import AeroConfig
+from typedflow.aero.handover.ranges import RangeCheck, training_ranges
+from typedflow.aero.handover.saved_steps import is_plain
+from typedflow.aero.handover.state import PipelineState
 from typedflow.aero.recipe import defaults, normalizers, plan_for
-from typedflow.aero.saved_steps import is_plain
 from typedflow.aero.scaling_checks import check_scaling
-from typedflow.aero.state import PipelineState
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.translate.to_schema import schema_of
+from typedflow.data.config.measured import Range
 from typedflow.schema.errors import Blame, ConfigError, TypedflowError, TypeMismatchException, WiringError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import Record, Schema
 from typedflow.specs.codegen import VERSION_NAME
 from typedflow.specs.fields import sample_record
+from typedflow.surrogate.draws import PickRows
 from typedflow.surrogate.pipeline import LISTS, PlannedPipeline
 from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.prediction.route import Route
 
 Sample = TypeVar("Sample", contravariant=True, default=Mapping[str, Any])
 # With any other default, a subclass that names no types could not be given `batch=`.
@@ -48,6 +53,9 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
     >>> AeroMultistagePipeline(config)([case, case])["surface_pressure_target"].shape
     torch.Size([2, 8, 1])
     """
+
+    # Those of a saved state, which take the place of what the config's statistics tell.
+    _saved_ranges: Mapping[str, Range] | None = None
 
     def __init__(
         self,
@@ -123,6 +131,20 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
     def _config_stages(self) -> list[list[tuple[str, type, dict[str, Any]]]]:
         made = AeroMultistagePipeline._sample_stages(self, self._plan), self._plan.collators(), ()
         return [[_look_of(stage) for stage in stages] for stages in made]
+
+    def _require_in_range(self, sample: Mapping[str, Any], prepared: Mapping[str, Any]) -> None:
+        if not self._range_check.ranges:
+            return
+        # The ranges were measured without the stages that a subclass puts before the draws.
+        head = takewhile(lambda stage: not isinstance(stage, PickRows), self.sample_processors)
+        if any(stage not in self._made[0] for stage in head):
+            prepared = Route(AeroMultistagePipeline(self.config)._for_chunks(), sample).prepared
+        self._range_check.require(prepared)
+
+    @derived
+    def _range_check(self) -> RangeCheck:
+        ranges = training_ranges(self.config) if self._saved_ranges is None else self._saved_ranges
+        return RangeCheck(self.config, ranges, self._plan.steps.bound(augment=True))
 
     def _blame_at(self, position: int, known: Blame | None = None) -> Blame:
         """The keys of the config that the stage at a position of the three lists comes from."""

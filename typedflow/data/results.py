@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association, Time
 from typedflow.data.faults import naming
-from typedflow.data.formats import open_file, stem
+from typedflow.data.formats import stem
 from typedflow.data.formats.mesh import Mesh, Piece, put
 from typedflow.data.formats.meshes.writing import is_written_as_read, mesh_bytes, writable
-from typedflow.data.formats.protocol import Reader
+from typedflow.data.formats.protocol import Reader, ReadOptions
 from typedflow.data.layout import Layout, located
 from typedflow.data.reader import CaseReader
 from typedflow.data.result_files import ResultFiles
@@ -44,19 +44,23 @@ class _Target:
         put(self.mesh.whole, self.at, name, self.mesh.on_whole(unshuffled(values, self.order), self.at))
 
 
-def write_results(layout: Layout, case: str, fields: Mapping[str, object], directory: Path) -> list[Path]:
+def write_results(
+    layout: Layout, case: str, fields: Mapping[str, object], directory: Path, file: str | None = None
+) -> list[Path]:
+    """`file` is the name of the one result, in place of its mesh's."""
     targets, results = _Targets(layout, case), ResultFiles(layout, case, directory)
     filled: dict[Path, _Target] = {}
     of_case = {}
 
     def fill(target: _Target) -> None:
-        path = directory / target.name
+        path = directory / (file or target.name)
         if path not in filled:
             results.require_free(path, target.sources)
+            if file and path.suffix.lower() not in (suffix := writable(target.mesh.whole)[1], ".vtk"):
+                raise DataError(f"{path} cannot hold this kind of mesh. End its name in {suffix} or .vtk.")
         if filled.setdefault(path, target).mesh is not target.mesh:
-            raise DataError(
-                f"two meshes are named {quoted(target.name)}. Write each domain to its own folder."
-            )
+            fix = "Name a folder." if file else "Write each domain to its own folder."
+            raise DataError(f"two meshes are named {quoted(path.name)}. {fix}")
 
     for name, value in fields.items():
         with naming(case, name):
@@ -155,7 +159,10 @@ class _Targets:
 
     def _on_mesh(self, domain: str, folder: Path, source: SourceMesh) -> _Target | None:
         path = located(folder, source.file)
-        file = self._by_file.setdefault((path, source.time), open_file(path, source.time))
+        file = self._by_file.setdefault(
+            (path, source.time), self._layout.open(path, ReadOptions(source.time))
+        )
+        path = file.path
         if not isinstance(mesh := file.mesh(source.block), Mesh):
             return None
         suffix = writable(mesh.whole)[1]

@@ -35,6 +35,10 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
     @abstractmethod
     def _sample_stages(self, plan: Plan) -> list[Any]: ...
 
+    @abstractmethod
+    def _require_in_range(self, sample: Mapping[str, Any], prepared: Mapping[str, Any]) -> None:
+        """Refuse a sample far from the training cases. `prepared` is what reaches the draws."""
+
     def _build_sample_processor_pipeline(self) -> list[Any]:
         return [*self._made[0]]
 

@@ -1,6 +1,6 @@
 """A model's outputs on whole meshes, chunk by chunk."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -29,13 +29,14 @@ _QUERIES = 16384
 
 
 def predict(
-    model: Callable[[Batch], Mapping[str, object]],
+    model: Callable[[Batch], Mapping[str, object] | Sequence[object]],
     pipeline: PlannedPipeline[Any, Batch],
     sample: Mapping[str, object],
     chunk_size: int | None = None,
     *,
     device: torch.device | str | None = None,
     names: Mapping[str, str] | None = None,
+    extrapolate: bool = False,
 ) -> dict[str, Tensor]:
     """The outputs that `model` returns, for every row of the sample, in its order and in physical units.
 
@@ -43,13 +44,17 @@ def predict(
     be undone is refused. Rows that a `Select` leaves out are NaN. A global output is the chunks' mean.
 
     Args:
-        model: Maps a batch of one case to `{<output>: tensor}`. It may take the tensors by keyword.
+        model: Maps a batch of one case to `{<output>: tensor}`, or to a tuple that holds such a dict. It
+            may take the tensors by keyword.
         pipeline: The one that the model was trained with.
         sample: One case, with or without its targets.
         chunk_size: The rows of a domain that the model gets at once. By default a point model gets as
             many as it was trained on, and any other 16,384 queries.
         device: Where the batches go; by default, that of the model's parameters.
-        names: The model's name for each batch key or output that it calls otherwise.
+        names: The model's name for each batch key or output that it calls otherwise. "parameter.entry"
+            fills an entry of a dict, and "" leaves a key out.
+        extrapolate: Whether to predict a case whose positions or conditioning lie far outside the training
+            range. Otherwise that is an `ExtrapolationError`.
 
     >>> import torch
     >>> from typedflow.aero import AeroConfig, AeroMultistagePipeline
@@ -70,7 +75,10 @@ def predict(
         raise ConfigError("The domains that the config draws from have no outputs to predict.")
     with _evaluating(model) as own_device:
         calls = ModelCalls(model, names or {}, pipeline._plan.outputs, device or own_device)
-        return _Prediction(Route(pipeline._for_chunks(), sample), pipeline._plan, size).run(calls)
+        route = Route(pipeline._for_chunks(), sample)
+        if not extrapolate:
+            pipeline._require_in_range(sample, route.prepared)
+        return _Prediction(route, pipeline._plan, size).run(calls)
 
 
 class _Prediction:

@@ -10,8 +10,8 @@ from pydantic import JsonValue
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.counts import count_keys
 from typedflow.aero.config.steps import SECTIONS, Offer, Offered
-from typedflow.aero.ranges import training_ranges
-from typedflow.aero.saved_steps import SavedStep
+from typedflow.aero.handover.ranges import training_ranges
+from typedflow.aero.handover.saved_steps import SavedStep
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
 from typedflow.data.geometry_sources import GeometrySources, geometry_sources

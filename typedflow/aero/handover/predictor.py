@@ -1,0 +1,157 @@
+"""Predicting for new geometry with nothing but a model and the state of its pipeline."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typedflow.aero.config.steps import Offered
+from typedflow.aero.handover.state import PipelineState
+from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.data.config.measured import PositionRange
+from typedflow.data.given.case import GivenCase
+from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.wording import counted, quoted
+from typedflow.specs.fields import SampleField
+from typedflow.support.extras import unseen_by_mypy
+from typedflow.support.files import user_path
+from typedflow.surrogate.prediction import predict
+
+# Where training took short cases as they were, a mesh is too coarse with so many times fewer rows than any.
+_TIMES_COARSER = 4
+_MESH_SUFFIXES = (".vtp", ".vtu", ".vts", ".vtr", ".vti", ".vtk")
+
+
+class Prediction(dict[str, Tensor]):
+    """What `Predictor.predict` returns: each output in physical units, in the order of the given rows."""
+
+    def __init__(self, outputs: Mapping[str, Tensor], case: GivenCase) -> None:
+        super().__init__(outputs)
+        self._case = case
+
+    def write_vtk(self, path: str | os.PathLike[str]) -> list[Path]:
+        """Write copies of the given meshes with the outputs added, for ParaView.
+
+        Args:
+            path: A folder, or for a single domain the name of a VTK file. A file replaces only an
+                earlier result for the same input.
+
+        Returns:
+            The files that were written.
+        """
+        place, case = user_path(path), self._case
+        write: Callable[..., list[Path]] = unseen_by_mypy("typedflow.data.results").write_results
+        if place.suffix.lower() in _MESH_SUFFIXES:
+            return write(case.layout, case.name, self, place.parent, place.name)
+        return write(case.layout, case.name, self, place)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Tensor]]]:
+        # VTK's readers do not pickle.
+        return dict, (dict(self),)
+
+
+class Predictor:
+    """A trained model with all that it needs for new geometry. No config, statistics or data are read.
+
+    Args:
+        model: As for `predict`, with its weights loaded.
+        state: What `state_dict` gave of the pipeline that the model was trained with.
+        stages: Your own steps that the config named. A state holds no code, and imports none.
+        chunk_size: As for `predict`.
+        device: As for `predict`.
+        names: As for `predict`.
+
+    >>> import torch
+    >>> from typedflow.aero import AeroConfig, AeroMultistagePipeline
+    >>> specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}}
+    >>> config = AeroConfig.model_validate({"data_specs": specs, "num_surface_points": 8})
+    >>> def height(batch):
+    ...     return {"surface_pressure": batch["surface_position"][..., 2:]}
+    >>> predictor = Predictor(height, AeroMultistagePipeline(config).state_dict())
+    >>> predictor.predict(surface=[[0, 0, 1], [0, 0, 2]])["surface_pressure"].tolist()
+    [[1.0], [2.0]]
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., Mapping[str, object] | Sequence[object]],
+        state: Mapping[str, Any],
+        stages: Iterable[Offered] = (),
+        *,
+        chunk_size: int | None = None,
+        device: torch.device | str | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> None:
+        if not callable(model):
+            raise ConfigError(
+                f"Predictor takes a model, not a {type(model).__name__}. Build the model, and load its "
+                "weights with model.load_state_dict."
+            )
+        saved = PipelineState.read(state)
+        self.model = model
+        self._chunk_size, self._device, self._names = chunk_size, device, names
+        self._geometry, self._ranges = saved.geometry, saved.ranges
+        self._pipeline: AeroMultistagePipeline[Any, Any] = AeroMultistagePipeline(saved.config(stages))
+        self._pipeline._saved_ranges = saved.ranges
+
+    def predict(self, *, extrapolate: bool = False, **inputs: object) -> Prediction:
+        """The model's outputs at every given row, as `predict` gives them for a case of the data set.
+
+        Args:
+            extrapolate: Whether to predict geometry or conditioning far outside the training range.
+            inputs: Under each domain's name, a mesh file, a PyVista mesh or an array of points. Under
+                their keys, the conditioning, and the features that are not derived from a mesh.
+        """
+        pipeline = self._pipeline
+        case = GivenCase(pipeline.config.data_specs, self._geometry, self._wanted(), inputs)
+        added = {domain: count for domain in case.rows if (count := self._rows_to_add(case, domain))}
+        outputs = predict(
+            self.model,
+            pipeline,
+            # Draws depend on the index, so these are the draws of a data set's first case.
+            {**case.read(added, allow_rounding=extrapolate), "index": 0},
+            self._chunk_size,
+            device=self._device,
+            names=self._names,
+            extrapolate=extrapolate,
+        )
+        for key, values in outputs.items():
+            if (domain := pipeline._plan.outputs[key].domain) in added:
+                outputs[key] = values[: case.rows[domain]].clone()
+        return Prediction(outputs, case)
+
+    def _wanted(self) -> dict[str, SampleField]:
+        plan, wanted = self._pipeline._plan, {}
+        for key, field in self._pipeline.config.sample_fields().items():
+            if field.role == "auxiliary" and key not in plan.inputs:
+                field = field._replace(optional=True)
+            elif key in self._geometry.optional_keys and key not in plan.steps.keys.filled:
+                # What the pipeline would make in its place is not what training had.
+                field = field._replace(optional=False)
+            if not field.is_target or key in plan.inputs:
+                wanted[key] = field
+        return wanted
+
+    def _rows_to_add(self, case: GivenCase, domain: str) -> int:
+        """As many as the model takes of a domain as its inputs, if it has too few for those."""
+        plan, rows = self._pipeline._plan, case.rows[domain]
+        inputs = [each for each in plan.sets if each.domain == domain and each.role != "query"]
+        trained = self._ranges.get(f"{domain}_position")
+        fewest = trained.least_rows if isinstance(trained, PositionRange) else 0
+        needed = max((fewest if each.count == "all" else each.count for each in inputs), default=0)
+        is_strict = plan.when_short == "error" and all(each.count != "all" for each in inputs)
+        if rows >= (needed if is_strict else min(needed, fewest // _TIMES_COARSER)):
+            return 0
+        if case.has_faces(domain):
+            return needed
+        # A point model takes fewer rows as they are.
+        if is_strict and any(each.role != "input" or not each.outputs for each in inputs):
+            raise CheckError(
+                f"The model takes {needed} points of {quoted(domain)} as its input, but it has "
+                f"{counted(rows, 'row')}, and no faces to put more on. Give points that cover the whole "
+                "domain, with any probes among them."
+            )
+        return 0

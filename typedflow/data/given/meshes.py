@@ -1,0 +1,108 @@
+"""A mesh that is in memory, and one with more rows on its faces."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.core.runtime.randomness import stable_generator
+from typedflow.data.config.dataset import Association
+from typedflow.data.formats.mesh import Mesh, Piece, size
+from typedflow.data.formats.meshes.blocks import leaves
+from typedflow.data.formats.meshes.reader import MeshReader
+from typedflow.data.formats.protocol import Floats, Geometry, ReadOptions
+from typedflow.data.geometry.cells import simplices, vector_areas
+from typedflow.support.extras import needs_extra
+
+with needs_extra("vtk", "Reading meshes"):
+    import pyvista
+
+
+class MemoryReader(MeshReader):
+    def __init__(self, name: Path, mesh: object) -> None:
+        super().__init__(name, ReadOptions())
+        # Results are put onto the mesh, which must leave the caller's as it is.
+        self._copies = [Piece(block, pyvista.wrap(leaf).copy()) for block, leaf in leaves(mesh)]
+
+    def files(self) -> list[Path]:
+        return []
+
+    def times(self) -> list[float]:
+        return []
+
+    def _read(self) -> list[Piece]:
+        return self._copies
+
+
+def twin_of(mesh: Mesh) -> Mesh:
+    """The same geometry as another mesh, whose rows are no domain's."""
+    return Mesh(mesh.path, mesh.pieces)
+
+
+class SampledMesh:
+    """A surface's rows, followed by `count` points that lie evenly on its faces. It is its own `surface`."""
+
+    def __init__(self, mesh: Mesh, at: Association, count: int) -> None:
+        self._mesh, self._at, self._surface = mesh, at, mesh.surface
+        self.path, self.points, self.dimension = mesh.path, mesh.points, mesh.dimension
+        points = np.array(mesh.points, np.float64)
+        corners, cells = simplices(mesh.data.cast_to_unstructured_grid())
+        sides = (
+            vector_areas(points, corners) if corners.shape[1] == 3 else np.diff(points[corners], axis=1)[:, 0]
+        )
+        ends, rng = np.linalg.norm(sides, axis=1).cumsum(), stable_generator(0, "faces")
+        # One point in each equal share of the area leaves no face empty by chance.
+        shares = (rng.permutation(count) + rng.random(count)) * (ends[-1] / count)
+        chosen = np.searchsorted(ends, shares, side="right").clip(max=len(ends) - 1)
+        self._corners, self._cells = corners[chosen], cells[chosen]
+        self._weights = rng.dirichlet(np.ones(corners.shape[1]), count)
+        self._positions = np.concatenate([mesh.positions(at), self._between_corners(points)])
+
+    def extended(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Values for the mesh's own rows, followed by those that they have at the further points."""
+        mesh, at = self._mesh, self._at
+        places = mesh.of_rows(np.arange(size(mesh.data, at), dtype=np.float64), at).astype(np.int64)
+        on_mesh = np.zeros((size(mesh.data, at), *values.shape[1:]))
+        on_mesh[places] = values
+        return np.concatenate(
+            [values, on_mesh[self._cells] if at == "cell" else self._between_corners(on_mesh)]
+        )
+
+    def _between_corners(self, values: Floats) -> Floats:
+        return np.asarray(np.einsum("rc,rc...->r...", self._weights, values[self._corners]))
+
+    @property
+    def surface(self) -> Geometry:
+        return self
+
+    def normals(self, at: Association) -> Floats:
+        own = self._mesh.of_rows(self._surface.normals(at), at)
+        return np.concatenate([own, self._surface.normals("cell")[self._cells]])
+
+    def areas(self, at: Association) -> Floats:
+        """As on a mesh of as many even rows."""
+        return np.full((self.rows(at), 1), self._surface.areas("cell").sum() / self.rows(at))
+
+    def distances(self, positions: Floats) -> tuple[Floats, Floats]:
+        return self._surface.distances(positions)
+
+    def names(self, at: Association) -> list[str]:
+        return self._mesh.names(at)
+
+    def associations(self, name: str) -> list[Association]:
+        return self._mesh.associations(name)
+
+    def array(self, name: str, at: Association) -> NDArray[Any]:
+        return self.extended(self._mesh.array(name, at))
+
+    def rows(self, at: Association) -> int:
+        return len(self._positions)
+
+    def positions(self, at: Association) -> Floats:
+        return self._positions
+
+    def of_rows(self, values: Floats, at: Association) -> Floats:
+        return values
+
+    shares_of_rows = of_rows
