@@ -326,3 +326,10 @@ def test_a_pipeline_that_no_config_describes_is_refused(project):
     for pipeline in (Renaming(config), Wrapping(config), appended, shortened, changed):
         with pytest.raises(ConfigError, match="which no config describes"):
             Predictor(model, pipeline.state_dict())
+
+
+def test_a_data_set_that_may_normalize_for_itself_is_refused(project):
+    config = config_in(project, normalize=False)
+    assert_equal(predictor_for(config).predict(**files(project)), expected(config))
+    with pytest.raises(ConfigError, match="may have normalized for itself"):
+        predictor_for(config.model_copy(update={"dataset": None}))

@@ -8,6 +8,7 @@ import torch
 from tests.handover.bodies import CP, RUNS, air, body, config_in, model
 from typedflow import ExtrapolationError, SampleProcessor
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, Predictor, measure, open_dataset, predict
+from typedflow.compat import noether
 
 PROBES = np.array([[3.0, 0.0, 0.5], [3.01, 0.0, 0.5]])
 CENTRED = {"transforms": ["Center", CP]}
@@ -181,3 +182,12 @@ def test_ahmed_bodies_pass_in_metres_and_are_refused_in_millimetres(shared_data,
     if not transforms:
         with pytest.raises(ExtrapolationError, match="another axis up"):
             predictor.predict(surface=pyvista.read(stl).rotate_x(-90))
+
+
+@pytest.mark.parametrize("transforms", [[], ["Center"]])
+def test_noethers_shape_of_conditioning_is_judged_too(project, transforms):
+    config = config_in(project, transforms=transforms)
+    pipeline, case = noether.AeroMultistagePipeline(config), open_dataset(config, "test")[0]
+    assert predict(model, pipeline, {**case, "u_inf": torch.tensor([[24.0]])})
+    with pytest.raises(ExtrapolationError, match="km/h"):
+        predict(model, pipeline, {**case, "u_inf": torch.tensor([[86.4]])})

@@ -14,6 +14,7 @@ from typedflow.aero.handover.saved_steps import is_plain
 from typedflow.aero.handover.state import PipelineState
 from typedflow.aero.recipe import defaults, normalizers, plan_for
 from typedflow.aero.scaling_checks import check_scaling
+from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.data.config.measured import Range
@@ -123,7 +124,8 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
             if getattr(type(self), method) is not getattr(AeroMultistagePipeline, method):
                 yield method
         for name, expected in zip(LISTS, self._config_stages, strict=True):
-            found = [_look_of(stage) for stage in getattr(self, name)]
+            # A stage that only brings a sample into the spec's shapes leaves nothing for a state to say.
+            found = [_look_of(each) for each in getattr(self, name) if not getattr(each, "_only_reshapes", False)]
             if found != expected:
                 yield from [each[0] for each in found if each not in expected] or [f"edited {name}"]
 
@@ -138,8 +140,15 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         # The ranges were measured without the stages that a subclass puts before the draws.
         head = takewhile(lambda stage: not isinstance(stage, PickRows), self.sample_processors)
         if any(stage not in self._made[0] for stage in head):
-            prepared = Route(AeroMultistagePipeline(self.config)._for_chunks(), sample).prepared
+            flat = {key: sample[key].flatten() for key in self.config.data_specs.conditioning_dims if key in sample}
+            prepared = edited(sample, flat)
+            if self.config.transforms:
+                prepared = Route(self._plain._for_chunks(), prepared).prepared
         self._range_check.require(prepared)
+
+    @derived
+    def _plain(self) -> "AeroMultistagePipeline":
+        return AeroMultistagePipeline(self.config)
 
     @derived
     def _range_check(self) -> RangeCheck:
@@ -188,7 +197,7 @@ def _look_of(stage: object) -> tuple[str, type, dict[str, Any]]:
     # What a user's stage holds may change as it runs.
     if not type(stage).__module__.startswith("typedflow."):
         return stage.name, type(stage), {}
-    settings = {key: each for key, each in configuration(stage).items() if is_plain(each)}
+    settings = {key: each for key, each in configuration(stage).items() if key[0] != "_" and is_plain(each)}
     return stage.name, type(stage), settings
 
 

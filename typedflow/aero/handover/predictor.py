@@ -26,7 +26,12 @@ _MESH_SUFFIXES = (".vtp", ".vtu", ".vts", ".vtr", ".vti", ".vtk")
 
 
 class Prediction(dict[str, Tensor]):
-    """What `Predictor.predict` returns: each output in physical units, in the order of the given rows."""
+    """What `Predictor.predict` returns: each output in physical units, in the order of the given rows.
+
+    Args:
+        outputs: The tensors, by their keys.
+        case: What they were predicted for.
+    """
 
     def __init__(self, outputs: Mapping[str, Tensor], case: GivenCase) -> None:
         super().__init__(outputs)
@@ -91,6 +96,12 @@ class Predictor:
                 "weights with model.load_state_dict."
             )
         saved = PipelineState.read(state)
+        if saved.statistics and not saved.normalizing.normalize and not saved.geometry.rows:
+            raise ConfigError(
+                'The state has statistics, but neither "normalize: true" nor a "dataset" section, so its '
+                "data set may have normalized for itself, and the model would now get raw values. Call "
+                'predict(model, pipeline, sample), or save the state of a config with "normalize: true".'
+            )
         self.model = model
         self._chunk_size, self._device, self._names = chunk_size, device, names
         self._geometry, self._ranges = saved.geometry, saved.ranges

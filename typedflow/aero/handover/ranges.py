@@ -37,13 +37,14 @@ _UNITS = {
 def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
     """By sample key, as far as the statistics tell them."""
     statistics = config.dataset_statistics
-    if statistics is None or any(config._changes_since_measuring()):
+    # A user's own data set may normalize for itself, and then gives other values than were measured.
+    is_raw = config.normalize or config.dataset is not None
+    if statistics is None or not is_raw or any(config._changes_since_measuring()):
         return {}
     fields = config._drawn_fields()
     if statistics.measured and (measured := statistics.measured.ranges) is not None:
         return {key: measured[key] for key in fields if key in measured}
     ranges: dict[str, PositionRange | Range] = {}
-    # A data set that normalizes for itself gives other values than the statistics are of.
     for key, field in fields.items() if config.normalize else ():
         if key in config.unnormalized:
             continue
@@ -93,7 +94,7 @@ class RangeCheck:
         trained, motions, domain = self.ranges[key], self._motions[key], self._fields[key].domain
         if domain is None:
             return _value_fault(
-                array_at(case, key).astype(np.float64), trained, motions, key in self._logscale
+                array_at(case, key).astype(np.float64).ravel(), trained, motions, key in self._logscale
             )
         if rows := form_at(case, key).shape[0]:
             return position_fault(*bounds(case, key), rows, trained, motions, domain == "surface")

@@ -16,7 +16,7 @@ from typedflow.data.geometry_sources import Derivation, DomainRows, GeometrySour
 from typedflow.data.given.layout import GivenArray, GivenLayout, GivenMesh
 from typedflow.data.reader import CaseReader
 from typedflow.data.store.record import file_name
-from typedflow.data.tensors import as_field, real_array
+from typedflow.data.tensors import as_field, check_finite_fields, real_array
 from typedflow.schema.errors import CheckError, DataError
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields
@@ -86,14 +86,16 @@ class GivenCase:
         lenient = replace(self.layout, readers=readers)
         try:
             layout = lenient if allow_rounding else replace(lenient, allow_rounding=())
-            return CaseReader(layout, self.name, keys).read(finite=True)
+            sample = CaseReader(layout, self.name, keys).read(in_pass=True)
         except DataError as error:
             # The remedies that the reader names are keys of a config. Any other fault is raised again here.
-            CaseReader(lenient, self.name, keys).read(finite=True)
+            CaseReader(lenient, self.name, keys).read(in_pass=True)
             raise DataError(
                 f"case {quoted(self.name)}: its values lie too far from 0 for float32 to tell them apart. "
                 "Has it another origin than the training cases? Correct it, or pass extrapolate=True."
             ) from error
+        check_finite_fields(self.name, sample)
+        return sample
 
     def has_faces(self, domain: str) -> bool:
         mesh = self._readers[_label(domain)].mesh()
