@@ -35,7 +35,7 @@ def run(config, place=lambda mesh: mesh, **change):
         (
             {},
             {"surface": body().scale(1000)},
-            r"1,0\d\d times too large. Is it in millimetres, where training",
+            r"about 990 times too large. Is it in millimetres, where training",
         ),
         (CENTRED, {"place": lambda mesh: mesh.scale(1000)}, "after the transforms, .* in millimetres"),
         ({}, {"surface": body().scale(1 / 0.0254)}, "in inches"),

@@ -125,7 +125,9 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
                 yield method
         for name, expected in zip(LISTS, self._config_stages, strict=True):
             # A stage that only brings a sample into the spec's shapes leaves nothing for a state to say.
-            found = [_look_of(each) for each in getattr(self, name) if not getattr(each, "_only_reshapes", False)]
+            found = [
+                _look_of(each) for each in getattr(self, name) if not getattr(each, "_only_reshapes", False)
+            ]
             if found != expected:
                 yield from [each[0] for each in found if each not in expected] or [f"edited {name}"]
 
@@ -140,7 +142,11 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         # The ranges were measured without the stages that a subclass puts before the draws.
         head = takewhile(lambda stage: not isinstance(stage, PickRows), self.sample_processors)
         if any(stage not in self._made[0] for stage in head):
-            flat = {key: sample[key].flatten() for key in self.config.data_specs.conditioning_dims if key in sample}
+            flat = {
+                key: sample[key].flatten()
+                for key in self.config.data_specs.conditioning_dims
+                if key in sample
+            }
             prepared = edited(sample, flat)
             if self.config.transforms:
                 prepared = Route(self._plain._for_chunks(), prepared).prepared

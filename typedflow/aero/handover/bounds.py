@@ -105,7 +105,7 @@ def position_fault(
         offset = middle - (least + most) / 2
         offset[abs(offset) < 0.05 * abs(offset).max()] = 0
         cause = f"Has it another origin? Its offset is about {shown(offset)}."
-        if size <= usual[0] / 2:
+        if size <= usual[0] / 2 or not is_body:
             cause += " Or is it in another unit, such as millimetres?"
         elif turn is not None:
             cause += " Or does it face the other way?"
