@@ -1,23 +1,311 @@
-"""CGNS files."""
+"""CGNS: each zone and each of its boundary conditions is a block, with the file's arrays for it."""
 
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyvista
+from numpy.typing import NDArray
 
-from typedflow.data.formats.hdf5 import with_linked_files
+from typedflow.data.config.dataset import ASSOCIATIONS, Association
+from typedflow.data.formats.mesh import Mesh, Piece, put
+from typedflow.data.formats.meshes.cgns_nodes import Node, open_tree, tree_files
+from typedflow.data.formats.meshes.cgns_states import State, converted, step_times
+from typedflow.data.formats.meshes.cgns_walls import Fluid
+from typedflow.data.formats.meshes.cgns_zones import (
+    Region,
+    StructuredZone,
+    UnstructuredZone,
+    Zone,
+    conditions_of,
+    has_own_region,
+    location_of,
+)
+from typedflow.data.formats.meshes.grids import unstructured
 from typedflow.data.formats.meshes.reader import MeshReader
+from typedflow.data.formats.protocol import BlockKind
+from typedflow.data.geometry.cells import Indices
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed, quoted
+
+_ZONES = {"Structured": StructuredZone, "Unstructured": UnstructuredZone}
+
+
+class _Holder(NamedTuple):
+    """A node of arrays: a solution, a sub-region, or the data of a boundary condition."""
+
+    node: Node
+    name: str
+    region: Region | DataError
+    rank: int = 0
+    """Of several arrays of one name, the name alone means the one of the highest rank."""
+    doubt: str = ""
+    """Why a name alone never means one of its arrays."""
+
+
+class _Array(NamedTuple):
+    holder: _Holder
+    parts: list[Node]
+    at: Association
+    rows: Indices | None
 
 
 class CgnsReader(MeshReader):
+    revision = 1
+
     def files(self) -> list[Path]:
-        return with_linked_files(self.path)
+        return tree_files(self.path)
+
+    def times(self) -> list[float]:
+        return self._times
 
     def is_unsolved(self) -> bool:
-        """VTK gives the time 0 to a file that has none."""
+        """A steady result has the time 0."""
         return False
 
-    def _vtk_reader(self) -> Any:
-        reader = pyvista.CGNSReader(self.path)
-        reader.enable_all_bases()
-        return reader.reader
+    def block_kinds(self) -> dict[str, BlockKind]:
+        with open_tree(self.path) as root:
+            zones = [zone for base in root.labelled("CGNSBase_t") for zone in base.labelled("Zone_t")]
+            kinds = {
+                f"{zone.path}/Patches/{condition.name}": _kind(condition, root)
+                for zone in zones
+                for condition in conditions_of(zone)
+            }
+        return {block: kind for block in self._blocks if (kind := kinds.get(block))}
+
+    def mesh(self, block: Sequence[str] = ()) -> Mesh:
+        mesh = super().mesh(block)
+        for piece in mesh.pieces:
+            if piece.block in self._unplaced:
+                raise self._unplaced[piece.block]
+        return mesh
+
+    @cached_property
+    def _times(self) -> list[float]:
+        with open_tree(self.path) as root:
+            return sorted({time for base in root.labelled("CGNSBase_t") for time in step_times(base)}) or [
+                0.0
+            ]
+
+    @cached_property
+    def _unplaced(self) -> dict[str, DataError]:
+        """The patches that cannot be read. They keep no other block from being read."""
+        return {}
+
+    def _read(self) -> list[Piece]:
+        time, pieces = self.time, list[Piece]()
+        with open_tree(self.path) as root:
+            for base in root.labelled("CGNSBase_t"):
+                times = step_times(base)
+                steps = [step for step, each in enumerate(times) if each == time] if times else [0]
+                for node in base.labelled("Zone_t") if steps else ():
+                    if (kind := _ZONES.get(node["ZoneType"].text())) is None:
+                        raise DataError(f"{self.path}: {node} is neither Structured nor Unstructured.")
+                    cell_dimension, dimension = base.integers().tolist()
+                    state = State(kind(node, cell_dimension), steps[-1], len(times) or 1)
+                    pieces.extend(self._zone_pieces(state, dimension))
+        return pieces
+
+    def _zone_pieces(self, state: State, dimension: int) -> Iterator[Piece]:
+        if (points := state.points(dimension)) is None:
+            return
+        zone, conditions = state.zone, conditions_of(state.zone.node)
+        holders, path = list(_zone_holders(state)), zone.node.path
+        reading = _Reading(zone, dimension, self.options.wanted)
+        inside = f"{path}/Internal" if zone.has_faces or conditions else path
+        whole = {"point": Region("point", None), "cell": Region("cell", None)}
+        yield (inner := reading.piece(inside, zone.grid(points), whole, holders))
+        fluid = Fluid(inner.data) if zone.dimension == 3 else None
+        for condition in conditions:
+            block = f"{path}/Patches/{condition.name}"
+            try:
+                used, faces, cells = zone.patch(condition)
+            except DataError as error:
+                self._unplaced[block] = error
+                yield Piece(block, pyvista.PolyData(points[:1]))
+                continue
+            wound = fluid.outwards(cells[0]) if fluid and cells else None
+            own = [
+                each._replace(members=np.searchsorted(used, each.members))
+                for each in ([wound] if wound else cells)
+            ]
+            data = unstructured(self.path, points[used], own)
+            rows = {"point": Region("point", used), "cell": Region("face", faces)}
+            piece = reading.piece(block, data, rows, [*holders, *_condition_holders(zone, condition, faces)])
+            offered = {*piece.unread["point"], *piece.unread["cell"], *data.array_names}
+            lacking = [name for name in (*inner.data.cell_data, *inner.unread["cell"]) if name not in offered]
+            yield piece._replace(
+                fluid_hull=fluid.hull if fluid and wound else None,
+                unread={**piece.unread, "cell": [*piece.unread["cell"], *lacking]},
+                refused={**piece.refused, **{name: self._not_on_patch(name, block) for name in lacking}},
+            )
+
+    def _not_on_patch(self, name: str, block: str) -> DataError:
+        return DataError(
+            f"{self.path}: has {quoted(name)} at the cells' centres, but not on {quoted(block)}, where it "
+            'may differ. Export it on that boundary or at the vertices, or choose the block "Internal".'
+        )
+
+
+def _kind(condition: Node, root: Node) -> BlockKind | None:
+    kind = condition.text()
+    if kind == "FamilySpecified" and (family := condition.first("FamilyName_t")):
+        name = family.text()
+        found: Node | None = root if name.startswith("/") else root[condition.path.partition("/")[0]]
+        for part in filter(None, name.split("/")):
+            found = found and found.children.get(part)
+        kind = declared.text() if found and (declared := found.first("FamilyBC_t")) else ""
+    if not kind.startswith("BC") or kind in ("BCGeneral", "BCTypeNull", "BCTypeUserDefined"):
+        return None
+    return "wall" if kind.startswith("BCWall") else "boundary"
+
+
+def _region(zone: Zone, node: Node, location: str) -> Region | DataError:
+    try:
+        return zone.region(node, location)
+    except DataError as error:
+        return error
+
+
+def _zone_holders(state: State) -> Iterator[_Holder]:
+    zone = state.zone
+    conditions = {condition.name: condition for condition in conditions_of(zone.node)}
+    for kind in ("FlowSolution", "ZoneSubRegion"):
+        current = state.current(kind)
+        for node in zone.node.labelled(f"{kind}_t"):
+            if node not in current and state.is_dated(node):
+                continue
+            named = node.children.get("BCRegionName")
+            place = conditions.get(named.text()) if named else node
+            if place and (kind == "FlowSolution" or has_own_region(place)):
+                doubt = "" if node in current else "the file does not say that it is of this time"
+                region = _region(zone, place, location_of(node, location_of(place)))
+                yield _Holder(node, node.name, region, int(kind == "ZoneSubRegion"), doubt)
+
+
+def _condition_holders(zone: Zone, condition: Node, faces: Indices) -> Iterator[_Holder]:
+    for dataset in condition.labelled("BCDataSet_t"):
+        location = location_of(dataset, own := location_of(condition))
+        if has_own_region(dataset):
+            region = _region(zone, dataset, location)
+        elif (location == "Vertex") == (own == "Vertex"):
+            region = _region(zone, condition, own)
+        else:
+            region = DataError(
+                f"{dataset.file}: {dataset} lies at {location}, and does not say in which order. "
+                "Give it a PointRange or a PointList."
+            )
+            # Faces are taken to run as the range of their points does, where that runs forwards.
+            with suppress(DataError):
+                points = zone.region(condition, own).numbers
+                is_forwards = own == "Vertex" and points is not None and (np.diff(points) > 0).all()
+                region = Region("face", faces) if is_forwards and isinstance(zone, StructuredZone) else region
+        for data in dataset.labelled("BCData_t"):
+            doubt = "NeumannData may be its derivative across the boundary" * (data.name == "NeumannData")
+            yield _Holder(data, f"{dataset.name}/{data.name}", region, 1, doubt)
+
+
+class _Reading(NamedTuple):
+    """Puts the arrays of a zone on its blocks."""
+
+    zone: Zone
+    dimension: int
+    wanted: Collection[str] | None
+
+    def piece(
+        self, block: str, data: pyvista.DataSet, rows: dict[str, Region], holders: list[_Holder]
+    ) -> Piece:
+        unread: dict[Association, list[str]] = {at: [] for at in ASSOCIATIONS}
+        refused: dict[str, DataError] = {}
+        found: dict[tuple[str, Association], list[_Array]] = {}
+        for holder in holders:
+            for at in ASSOCIATIONS:
+                for name, array in self._arrays(holder, at, rows[at]):
+                    found.setdefault((name, at), []).append(array)
+        for (name, at), arrays in found.items():
+            sure = [each for each in arrays if not each.holder.doubt]
+            best = [each for each in sure if each.holder.rank == max(other.holder.rank for other in sure)]
+            by_path = {f"{each.holder.name}/{name}": each for each in arrays}
+            offered = {name: best[0]} if len(best) == 1 else by_path
+            if len(best) != 1:
+                unread[at].append(name)
+                refused[name] = _choices(block, name, by_path)
+            for each, array in (by_path | offered).items():
+                if each not in (offered if self.wanted is None else self.wanted):
+                    unread[at].extend([each] if each in offered else [])
+                    continue
+                try:
+                    put(data, at, each, self._values(array))
+                except DataError as error:
+                    unread[at].append(each)
+                    refused[each] = error
+        self._put_constants(data)
+        return Piece(block, data, unread, refused)
+
+    def _arrays(self, holder: _Holder, at: Association, rows: Region) -> Iterator[tuple[str, _Array]]:
+        """A holder's arrays by name, if it covers the rows. VelocityX, Y and Z are also Velocity."""
+        places = None
+        if isinstance(holder.region, DataError):
+            if at == "point" or rows.kind != "face":
+                return
+        elif holder.region.kind != rows.kind:
+            return
+        elif (held := holder.region.numbers) is None:
+            places = rows.numbers
+        else:
+            sizes = self.zone.sizes if at == "point" else self.zone.cell_sizes
+            numbers = np.arange(np.prod(sizes)) if rows.numbers is None else rows.numbers
+            if not len(numbers) or not np.isin(numbers, held).all():
+                return
+            order = np.argsort(held, kind="stable")
+            places = order[np.searchsorted(held, numbers, sorter=order)]
+        nodes = {node.name: node for node in holder.node.labelled("DataArray_t")}
+        for name, node in nodes.items():
+            stem, axes = name[:-1], [name[:-1] + axis for axis in "XYZ"[: self.dimension]]
+            is_part = name in axes and nodes.keys() >= set(axes) and stem.rstrip("_") not in (*nodes, "")
+            if is_part and name == axes[0]:
+                yield stem.removesuffix("_"), _Array(holder, [nodes[each] for each in axes], at, places)
+            if not is_part or {name, f"{holder.name}/{name}"} & set(self.wanted or ()):
+                yield name, _Array(holder, [node], at, places)
+
+    def _values(self, array: _Array) -> NDArray[Any]:
+        if isinstance(region := array.holder.region, DataError):
+            raise region
+        columns = []
+        for node in array.parts:
+            values = converted(node)
+            if region.numbers is None:
+                values = self.zone.core(
+                    values, node, self.zone.sizes if array.at == "point" else self.zone.cell_sizes
+                )
+            elif values.size == 1 and array.holder.node.label == "BCData_t":
+                values = values.repeat(len(region.numbers))
+            elif values.size != len(region.numbers):
+                raise DataError(
+                    f"{node.file}: {node} has {values.size:,} values for {len(region.numbers):,} "
+                    f"{region.kind}s. Export it with one for each, and without a rind."
+                )
+            columns.append(values.ravel() if array.rows is None else values.ravel()[array.rows])
+        # A vector in a plane has three parts, as its points have.
+        padding = [np.zeros_like(columns[0])] * (3 - len(columns))
+        return columns[0] if len(columns) == 1 else np.stack([*columns, *padding], axis=1)
+
+    def _put_constants(self, data: pyvista.DataSet) -> None:
+        zone = self.zone.node
+        states = [each.first("ReferenceState_t") for each in (zone.parent, zone) if each]
+        for holder in filter(None, (*states, *zone.labelled("UserDefinedData_t"))):
+            for node in holder.labelled("DataArray_t"):
+                if (values := converted(node)).itemsize > 1 and values.size:
+                    data.field_data[node.name] = values.ravel()
+
+
+def _choices(block: str, name: str, by_path: dict[str, _Array]) -> DataError:
+    doubts = [each.holder.doubt for each in by_path.values()]
+    cause = doubts[0] if all(doubts) else "the file does not say which is meant"
+    return DataError(
+        f"{next(iter(by_path.values())).holder.node.file}: {quoted(block)} has {quoted(name)} as "
+        f'{listed(by_path)}, and {cause}. Set "array" to the whole name of the one that you mean.'
+    )

@@ -1,0 +1,126 @@
+"""What belongs to one step of a CGNS zone: its solutions, and the places of its points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from typedflow.data.formats.meshes.cgns_nodes import Node
+from typedflow.data.formats.meshes.cgns_zones import Zone
+from typedflow.data.formats.protocol import Floats
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed
+
+_POINTERS = "Name one for each step under ZoneIterativeData"
+
+
+def step_times(base: Node) -> list[float]:
+    steps = base.first("BaseIterativeData_t")
+    values = steps and (steps.children.get("TimeValues") or steps.children.get("IterationValues"))
+    return values.value().astype(np.float64).ravel().tolist() if values else []
+
+
+def converted(array: Node) -> NDArray[Any]:
+    """An array's values, with the scale and offset that restore a normalized one's units."""
+    values, conversion, kind = array.value(), array.first("DataConversion_t"), array.inherited("DataClass_t")
+    if conversion is None or (kind and kind.text() not in ("NormalizedByDimensional", "Null", "UserDefined")):
+        return values
+    scale, offset = conversion.value().astype(np.float64).ravel()
+    return np.asarray(values * scale + offset)
+
+
+@dataclass(frozen=True)
+class State:
+    zone: Zone
+    step: int
+    steps: int
+
+    def current(self, kind: str) -> list[Node]:
+        """The zone's nodes of a kind, such as "FlowSolution", that belong to this step."""
+        nodes = self.zone.node.labelled(f"{kind}_t")
+        if (pointed := self._pointed(kind)) is not None:
+            return [node for node in nodes if node.name in pointed]
+        # A run lists its steps, though it kept only the state at its end.
+        return nodes if self.step == self.steps - 1 else []
+
+    def is_dated(self, node: Node) -> bool:
+        """Whether the file says of some step that the node belongs to it."""
+        lists = self._lists(node.label.removesuffix("_t"))
+        return any(node.name in names for names in lists)
+
+    def points(self, dimension: int) -> Floats | None:
+        """None if the zone does not exist at this step."""
+        if (grid := self._grid()) is None:
+            return None
+        names = ["CoordinateX", "CoordinateY", "CoordinateZ"]
+        if not grid.children.keys() >= set(names[:dimension]):
+            raise DataError(
+                f"{grid.file}: {grid} has {listed([each.name for each in grid.labelled('DataArray_t')])}. "
+                f"Export it with {listed(names[:dimension])}."
+            )
+        axes = [
+            self.zone.core(converted(grid[name]), grid[name], self.zone.sizes) for name in names[:dimension]
+        ]
+        points = np.zeros((len(axes[0]), 3))
+        points[:, :dimension] = np.stack(axes, axis=1)
+        return self._moved(points)
+
+    def _lists(self, kind: str) -> list[list[str]]:
+        """Writers add lists of their own, such as FlowSolutionVertexPointers."""
+        steps = self.zone.node.first("ZoneIterativeData_t")
+        names = [name for name in steps.children if name.startswith(kind)] if steps else []
+        return [steps[name].texts() for name in names if steps and name.endswith("Pointers")]
+
+    def _pointed(self, kind: str) -> list[str] | None:
+        node = self.zone.node
+        if not (lists := self._lists(kind)):
+            return None
+        names = [each[self.step] if self.step < len(each) else "?" for each in lists]
+        if lacking := [name for name in names if name not in (*node.children, "Null", "")]:
+            if self.steps == 1:
+                return None
+            raise DataError(
+                f"{node.file}: {node} has no {listed(lacking)}, which its {kind}Pointers name for this time. "
+                'Set another "time", or export it again.'
+            )
+        return [name for name in names if name in node.children]
+
+    def _grid(self) -> Node | None:
+        node = self.zone.node
+        if (pointed := self._pointed("GridCoordinates")) is not None:
+            return node[pointed[0]] if pointed else None
+        grids = node.labelled("GridCoordinates_t")
+        if len(grids) > 1 and (self.steps > 1 or node.first("ArbitraryGridMotion_t")):
+            raise DataError(
+                f"{node.file}: {node} has the grids {listed([each.name for each in grids])}, and does not "
+                f"say which its solution lies on. {_POINTERS}/GridCoordinatesPointers."
+            )
+        return grids[0] if len(grids) == 1 else node["GridCoordinates"]
+
+    def _moved(self, points: Floats) -> Floats:
+        """By a rigid motion, which turns the grid about x, y and z in turn, and then moves its origin."""
+        node, pointed = self.zone.node, self._pointed("RigidGridMotion")
+        motions = node.labelled("RigidGridMotion_t") if pointed is None else [node[name] for name in pointed]
+        if not motions:
+            return points
+        if len(motions) > 1 or (pointed is None and self.steps > 1):
+            raise DataError(
+                f"{node.file}: {node} is moved by {listed([each.name for each in motions])}, and does not "
+                f"say how far at each time. {_POINTERS}/RigidGridMotionPointers."
+            )
+        (motion,), origins = motions, np.zeros((2, 3))
+        given = converted(motion["OriginLocation"]).reshape(2, -1)
+        origins[:, : given.shape[1]] = given
+        turn = motion.children.get("RigidRotationAngle")
+        if turn is None or not (angles := converted(turn).ravel()).any():
+            return np.asarray(points + (origins[1] - origins[0]))
+        units = turn.inherited("DimensionalUnits_t")
+        if (unit := units.texts()[4] if units else None) not in ("Degree", "Radian") or len(angles) != 3:
+            raise DataError(
+                f"{node.file}: {turn} turns the grid, but not by three angles whose DimensionalUnits are "
+                "Degree or Radian. Declare them so, or export the moved grid."
+            )
+        rotation = Rotation.from_euler("xyz", angles, degrees=unit == "Degree")
+        return np.asarray(rotation.apply(points - origins[0]) + origins[1])
