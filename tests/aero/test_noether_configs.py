@@ -165,3 +165,7 @@ def test_shuffled_targets_stay_at_their_points_in_a_new_order_for_each_case():
     batch = AeroMultistagePipeline(settings({"num_surface_points": "1e9"}))(CASES)
     assert torch.equal(batch["surface_pressure_target"], batch["surface_position"][..., :1] + 100)
     assert not torch.equal(*batch["surface_position"])
+
+
+def test_flattening_the_conditioning_is_no_addition_to_the_state():
+    assert not AeroMultistagePipeline(settings(UPT)).state_dict()["additions"]

@@ -215,6 +215,8 @@ def _require_stated_logscale(config: aero.AeroConfig) -> None:
 class FlattenConditioning(KeyStage[()]):
     """Makes a case's `[1, k]` the `[k]` that the data spec means."""
 
+    _only_reshapes = True
+
     def __init__(self, widths: Mapping[str, int]) -> None:
         super().__init__()
         self.widths = widths
