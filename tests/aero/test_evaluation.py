@@ -11,12 +11,14 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.utils.data import Subset
 
+from tests.aero import stepping
 from tests.aero_data.cases import contents
-from typedflow import CheckError, ConfigError, DataError, Patch, Select
+from typedflow import CheckError, ConfigError, DataError, ExtrapolationError, Patch, Select
 from typedflow.aero import (
     AeroConfig,
     AeroMultistagePipeline,
     ForceKeys,
+    GetitemDataset,
     convert,
     evaluate,
     measure,
@@ -137,6 +139,45 @@ def test_errors_are_in_the_files_units(files):
     spread = found.model_dump()["surface_pressure_std"][0]
     assert [row["mae"] for row in report.rows] == pytest.approx([spread] * 3, rel=1e-5)
     assert 'The model does not give "surface_shear", "cd".' in str(report)
+
+
+@pytest.mark.parametrize("mode", stepping.MODES)
+def test_every_kind_of_model_is_compared_before_the_steps_and_without_augmentations(mode):
+    settings = {"data_specs": stepping.SPECS, **stepping.MODES[mode], **stepping.STEPS}
+    pipeline, sample = AeroMultistagePipeline(AeroConfig.model_validate(settings)), stepping.case()
+
+    def model(batch):
+        return {
+            "surface_pressure": batch["surface_pressure_target"] + 1,
+            "surface_friction": batch["surface_friction_target"],
+        }
+
+    report = evaluate(model, pipeline, [sample], weights="surface_area")
+    assert report.means["surface_pressure"]["mae"] == pytest.approx(
+        0.5 * sample["u_inf"].item() ** 2, rel=1e-4
+    )
+    assert report.means["surface_friction"]["max_error"] == 0
+
+
+def test_a_case_outside_the_training_range_counts_and_is_named(files):
+    config = files.model_copy(update={"dataset_statistics": measure(files).statistics, "normalize": True})
+    far = {**case(1), "surface_position": case(1)["surface_position"] * 1000}
+    pipeline = AeroMultistagePipeline(config)
+    for model in (oracle, lambda batch: {"surface_pressure": batch["surface_pressure_target"] * math.nan}):
+        report = evaluate(model, pipeline, [case(0), far])
+        assert {row["case"] for row in report.rows} == {"0", "1"}
+        assert list(report.extrapolated) == ["1"]
+        assert "millimetres" in report.extrapolated["1"]
+        assert 'Far outside the training range, and counted: "1"' in str(report)
+    with pytest.raises(ExtrapolationError):
+        evaluate(oracle, pipeline, [case(0), far], extrapolate=False)
+
+
+def test_a_data_set_of_getitem_methods_is_evaluated():
+    methods = {f"getitem_{key}": lambda self, index, key=key: case(index)[key] for key in case(0)}
+    dataset = type("Own", (GetitemDataset,), {**methods, "__len__": lambda self: 3})()
+    wanted = evaluate(geometric, pipeline_of(), cases(), weights="surface_area").rows
+    assert evaluate(geometric, pipeline_of(), dataset, weights="surface_area").rows == wanted
 
 
 def test_squares_beyond_single_precision_are_summed():

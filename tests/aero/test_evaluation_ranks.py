@@ -1,16 +1,12 @@
-import multiprocessing
-import os
-from concurrent.futures import ProcessPoolExecutor
-from datetime import timedelta
-
 import pytest
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 from tests.aero.test_evaluation import Named, cases, pipeline_of
+from tests.loader.things import on_two_ranks, process_group
 from typedflow.aero import evaluate
 
 
@@ -52,9 +48,7 @@ def trained_a_step(rank):
 
 
 def job(rank, store):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    distributed.init_process_group("gloo", f"file://{store}", timedelta(seconds=120), world_size=2, rank=rank)
-    try:
+    with process_group(rank, store):
         found = {
             count: (outcome(trained_a_step(rank), dataset := Counting(count)), dataset.read)
             for count in (1, 3)
@@ -68,15 +62,11 @@ def job(rank, store):
         sharded = fully_shard(Model(), mesh=init_device_mesh("cpu", (2,)), reshard_after_forward=True)
         found["sharded"] = outcome(sharded, cases(3)), outcome(sharded, cases(3), world_size=1)
         return found
-    finally:
-        distributed.destroy_process_group()
 
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
-    store = tmp_path_factory.mktemp("group") / "store"
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        return list(pool.map(job, range(2), [store] * 2))
+    return on_two_ranks(job, tmp_path_factory.mktemp("group") / "store")
 
 
 @pytest.mark.parametrize(("count", "shares"), [(1, [[0], []]), (3, [[0, 2], [1]])])

@@ -1,19 +1,23 @@
 import json
 import logging
-import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from torch import distributed
 
 from tests.loader.test_frameworks import Saving, lightning
+from tests.loader.things import on_two_ranks, process_group
 from typedflow import ConfigError
-from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset, write_sphere_cases
+from typedflow.aero import (
+    AeroConfig,
+    AeroMultistagePipeline,
+    Predictor,
+    open_dataset,
+    predict,
+    write_sphere_cases,
+)
 from typedflow.lightning import DataModule
 from typedflow.loader import Loader
 
@@ -133,11 +137,17 @@ def test_an_unseeded_run_resumes_with_the_batches_and_the_weights_of_an_unbroken
 
 
 @pytest.mark.parametrize("weights_only", [False, True])
-def test_every_checkpoint_has_the_pipelines_state(file, tmp_path, weights_only):
+def test_every_checkpoint_is_enough_for_a_predictor(file, tmp_path, weights_only):
     data = DataModule(AeroMultistagePipeline(AeroConfig.load(file)), 2)
     model = fit(data, max_steps=1)
     model.trainer.save_checkpoint(tmp_path / "a.ckpt", weights_only)
-    assert torch.load(tmp_path / "a.ckpt", weights_only=True)["DataModule"] == data.pipeline.state_dict()
+    checkpoint = torch.load(tmp_path / "a.ckpt", weights_only=True)
+    assert checkpoint["DataModule"] == data.pipeline.state_dict()
+    (loaded := Model()).load_state_dict(checkpoint["state_dict"])
+    case = data.test_dataloader().dataset[0]
+    found = Predictor(loaded, checkpoint["DataModule"]).predict(surface=case["surface_position"])
+    assert found["surface_pressure"].any()
+    assert torch.equal(found["surface_pressure"], predict(model, data.pipeline, case)["surface_pressure"])
 
 
 def bare_loader(config, batch_size):
@@ -174,9 +184,8 @@ def test_a_stored_state_of_a_loader_resumes_only_with_the_same_values(wrap):
 
 
 def job(rank, file, folder):
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1")
-    distributed.init_process_group("gloo", f"file://{folder}/store", timedelta(seconds=120), 2, rank)
-    try:
+    os.environ.update(LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1")
+    with process_group(rank, folder / "store"):
         torch.manual_seed(rank)
         options = {"max_epochs": 2, "devices": 2, "strategy": "ddp"}
         unbroken = fit(
@@ -187,13 +196,10 @@ def job(rank, file, folder):
             DataModule(file).test_dataloader()
         assert len(DataModule(file, equal_steps=True).test_dataloader()) == 1
         return unbroken.seen, resumed.seen, unbroken.validated
-    finally:
-        distributed.destroy_process_group()
 
 
 def test_two_ranks_resume_exactly_and_validate_each_case_once(file, tmp_path):
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        ranks = list(pool.map(job, range(2), [file] * 2, [tmp_path] * 2))
+    ranks = on_two_ranks(job, file, tmp_path)
     cases = points(DataModule(file).val_dataloader())
     for rank, (seen, resumed, validated) in enumerate(ranks):
         assert (len(seen), resumed) == (6, seen[2:])

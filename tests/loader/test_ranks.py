@@ -1,9 +1,6 @@
-import multiprocessing
 import os
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
-from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,7 +15,17 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.data import Subset
 
 from tests.docs.page import FENCE
-from tests.loader.things import Named, as_lists, clouds, flat, indices, points_by_index, sampling
+from tests.loader.things import (
+    Named,
+    as_lists,
+    clouds,
+    flat,
+    indices,
+    on_two_ranks,
+    points_by_index,
+    process_group,
+    sampling,
+)
 from typedflow import ConfigError
 from typedflow.loader import Loader
 
@@ -141,13 +148,11 @@ def errors_under_fsdp():
 
 
 def job(rank, store):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     # Unseeded, with other global seeds on each rank, and built before the group is.
     torch.manual_seed(rank)
     training = Loader(clouds(7), sampling(None), 2, shuffle=True)
     uneven = Loader(range(5), list)
-    distributed.init_process_group("gloo", f"file://{store}", timedelta(seconds=120), world_size=2, rank=rank)
-    try:
+    with process_group(rank, store):
         found = {"epochs": [], "steps": len(training)}
         for _ in range(2):
             found["epochs"].append([])
@@ -178,16 +183,11 @@ def job(rank, store):
         if find_spec("accelerate"):
             found["accelerate"] = rates_of_the_manuals_accelerate_recipe(rank, store.parent)
         return found
-    finally:
-        distributed.destroy_process_group()
 
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
-    """What two real processes saw. They meet through a file, and talk on the loopback interface."""
-    store = tmp_path_factory.mktemp("group") / "store"
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        return list(pool.map(job, range(2), [store] * 2))
+    return on_two_ranks(job, tmp_path_factory.mktemp("group") / "store")
 
 
 def test_unseeded_ranks_share_one_order_for_each_epoch(ranks):

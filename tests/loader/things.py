@@ -1,13 +1,17 @@
 """Data sets and stages at module level, where spawned workers can find them."""
 
+import multiprocessing
 import os
 import random
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from datetime import timedelta
 from typing import TypedDict
 
 import numpy as np
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, distributed
 
 from typedflow import Counter, Histogram, MultiStagePipeline, Patch
 from typedflow.stages import PointSampling
@@ -90,3 +94,20 @@ class Named(list):
 
 def process_id(samples):
     return os.getpid()
+
+
+def on_two_ranks(job, *arguments):
+    """What `job(rank, *arguments)` returns in each of two real processes."""
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        return [each.result() for each in [pool.submit(job, rank, *arguments) for rank in range(2)]]
+
+
+@contextmanager
+def process_group(rank, store):
+    """The ranks meet through a file, and talk on the loopback interface."""
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    distributed.init_process_group("gloo", f"file://{store}", timedelta(seconds=120), world_size=2, rank=rank)
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -16,7 +17,7 @@ from typedflow.data.dataset import FileDataset
 from typedflow.data.own_dataset import OwnDataset, case_names
 from typedflow.loader.cases import digest, labels_of_cases, owner_of
 from typedflow.loader.ranks import place_in_group
-from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.errors import ConfigError, DataError, ExtrapolationError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.support.files import user_path
@@ -27,7 +28,7 @@ Batch = TypeVar("Batch")
 
 
 def evaluate(
-    model: Callable[[Batch], Mapping[str, object]],
+    model: Callable[[Batch], Mapping[str, object] | Sequence[object]],
     pipeline: PlannedPipeline[Any, Batch],
     dataset: OwnDataset,
     chunk_size: int | None = None,
@@ -37,6 +38,7 @@ def evaluate(
     vtk_directory: str | os.PathLike[str] | None = None,
     device: torch.device | str | None = None,
     names: Mapping[str, str] | None = None,
+    extrapolate: bool = True,
     world_size: Literal[1] | None = None,
 ) -> Evaluation:
     """The errors of `model` on every row of every case, in the data set's units.
@@ -49,6 +51,7 @@ def evaluate(
         weights: The key by which a domain's rows count, such as their area; or one key for each of several.
         forces: The keys from which the force on each case is integrated, to be compared as well.
         vtk_directory: Where each case gets a folder, with its predicted and true values and their difference.
+        extrapolate: A case far outside the training range counts, and the report names it. False refuses it.
         world_size: 1 evaluates every case in this process, and waits for no other rank.
 
     >>> import torch
@@ -76,11 +79,16 @@ def evaluate(
     weighted = [weights] if isinstance(weights, str) else list(weights or ())
     folder = None if vtk_directory is None else user_path(vtk_directory)
 
-    def compared(scorer: Scorer, name: str, sample: AnyRecord) -> Comparison:
-        predicted = predict(model, pipeline, sample, chunk_size, device=device, names=names)
-        return scorer.compare(
-            name, sample, predicted, lambda echo, case: predict(echo, pipeline, case, chunk_size)
-        )
+    def compared(scorer: Scorer, name: str, sample: AnyRecord) -> tuple[Comparison, str | None]:
+        """With what lies outside the training range, if anything does."""
+        run = partial(predict, pipeline=pipeline, sample=sample, chunk_size=chunk_size)
+        try:
+            predicted, outside = run(model, device=device, names=names), None
+        except ExtrapolationError as error:
+            if not extrapolate:
+                raise
+            predicted, outside = run(model, device=device, names=names, extrapolate=True), str(error)
+        return scorer.compare(name, sample, predicted, partial(run, extrapolate=True)), outside
 
     def own_share() -> tuple[str, dict[int, ScoredCase]]:
         cases = case_names(dataset)
@@ -106,7 +114,7 @@ def _scored(
     dataset: OwnDataset,
     index: int,
     name: str,
-    compared: Callable[[Scorer, str, AnyRecord], Comparison],
+    compared: Callable[[Scorer, str, AnyRecord], tuple[Comparison, str | None]],
     scorer: Scorer,
     folder: Path | None,
 ) -> ScoredCase:
@@ -118,7 +126,7 @@ def _scored(
         )
     try:
         sample: Any = dataset[index]
-        comparison = compared(scorer, name, sample)
+        comparison, outside = compared(scorer, name, sample)
         scores = scorer.scores(name, comparison, _values(dataset, index, name, sample, scorer.needed))
         if folder is not None:
             writer.write_vtk(place, _for_paraview(comparison), folder / _below(name))
@@ -126,7 +134,7 @@ def _scored(
         if not isinstance(error, DataError):
             error.add_note(f"While evaluating case {quoted(name)}.")
         raise
-    return ScoredCase(name, scores)
+    return ScoredCase(name, scores, outside)
 
 
 def _values(

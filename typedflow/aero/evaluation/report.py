@@ -38,6 +38,8 @@ class Row(Errors):
 class ScoredCase(NamedTuple):
     name: str
     scores: Mapping[str, Score]
+    outside: str | None
+    """What of it lies far outside the training range."""
 
 
 class Series(NamedTuple):
@@ -102,6 +104,11 @@ class Evaluation:
             for key, score in case.scores.items()
             if score.left_out
         }
+
+    @property
+    def extrapolated(self) -> dict[str, str]:
+        """For each case that lies far outside the training range, why `predict` would refuse it."""
+        return {case.name: case.outside for case in self._cases if case.outside}
 
     def worst(self, key: str | None = None, count: int = 3, by: Metric = "relative_l2") -> list[Row]:
         """The rows with the largest errors, the worst first.
@@ -177,6 +184,8 @@ class Evaluation:
             if counts := [each.left_out for each in scores.values() if each.left_out]:
                 rows, cases = counted(sum(counts), "row"), counted(len(counts), "case")
                 yield f"A Select leaves out {rows} of {quoted(key)} in {cases}. Those are not compared."
+        if outside := self.extrapolated:
+            yield f"Far outside the training range, and counted: {listed(outside)}. `extrapolated` says why."
         if absent := [key for key in self._outputs if key not in self._keys]:
             yield f"The model does not give {listed(absent)}."
 

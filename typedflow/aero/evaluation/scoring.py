@@ -21,8 +21,8 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.surrogate.pipeline import PlannedPipeline
 
-# `predict`, with the pipeline and the chunks settled: from a model and a sample to the outputs.
-Predict: TypeAlias = Callable[[Callable[[Any], Mapping[str, object]], AnyRecord], Mapping[str, Tensor]]
+# `predict`, with all but the model settled.
+Predict: TypeAlias = Callable[[Callable[[Any], Mapping[str, object]]], Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,11 +95,11 @@ class Scorer:
                 f"case {quoted(case)} lacks {listed(absent)}, so there is nothing to compare with. "
                 "Open the data set with its targets, or use `predict`."
             )
-        true = predict(self._echo(predicted, torch.clone), sample) if made else {}
+        true = predict(self._echo(predicted, torch.clone)) if made else {}
         true = {key: true[key] if key in made else sample[key] for key in predicted}
         # A NaN stands for a row that was left out only if a model without NaN gives it too.
         gaps = [key for key, values in predicted.items() if self._fields[key].domain and values.isnan().any()]
-        echoed = predict(self._echo(predicted, torch.nan_to_num), sample) if gaps else {}
+        echoed = predict(self._echo(predicted, torch.nan_to_num)) if gaps else {}
         return Comparison(predicted, true, {key: ~echoed[key].isnan().all(1) for key in gaps})
 
     def scores(self, case: str, comparison: Comparison, given: Mapping[str, object]) -> dict[str, Score]:
