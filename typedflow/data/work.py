@@ -34,16 +34,14 @@ def map_cases(
 
 
 def refuse_bad_cases(faults: Mapping[str, DataError]) -> None:
-    """Raise one error that names each case, and has their faults as its notes."""
+    """Raise one error that names each case. It has the first fault, and the others as its notes."""
     if len(faults) == 1:
         raise next(iter(faults.values()))
     if faults:
-        error = DataError(
-            f"{len(faults):,} cases are bad: {', '.join(map(quoted, faults))}. "
-            'Repair them, or name them under "dataset.exclude".'
-        )
-        for fault in faults.values():
-            error.add_note(" ".join([str(fault), *getattr(fault, "__notes__", ())]))
+        first, *others = (" ".join([str(each), *getattr(each, "__notes__", ())]) for each in faults.values())
+        error = DataError(f"{len(faults):,} cases are bad: {', '.join(map(quoted, faults))}. In {first}")
+        for fault in others:
+            error.add_note(f"In {fault}")
         raise error
 
 
