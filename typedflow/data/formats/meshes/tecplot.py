@@ -31,10 +31,11 @@ class TecplotReader(MeshReader):
         if len({self._zones[each].zone.time for each in chosen} - {None}) > 1:
             _ = self.time  # It asks for one, and lists them.
         mesh = super().mesh(block)
-        zones = [self._zones[piece.block] for piece in mesh.pieces]
-        if unplaced := [each for each in zones if not self._axes(each)]:
-            return _Unplaced(mesh, [unquoted(name) for name in unplaced[0].zone.variables])
-        return mesh
+        blocks = tuple(piece.block for piece in mesh.pieces)
+        unplaced = [self._zones[each].zone for each in blocks if not self._axes(self._zones[each])]
+        if unplaced and not isinstance(mesh, _Unplaced):
+            self._meshes[blocks] = _Unplaced(mesh, [unquoted(name) for name in unplaced[0].variables])
+        return self._meshes[blocks]
 
     def _read(self) -> list[Piece]:
         return [Piece(block, self._grid(data)) for block, data in self._zones.items()]

@@ -14,7 +14,7 @@ from typedflow.data.faults import damaged, file_head, reading
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.reader import ANY_WARNING, MeshReader, named, withheld
 from typedflow.data.formats.meshes.text_files import mapped, refuse_fortran_numbers
-from typedflow.data.formats.meshes.vtk_legacy_checks import checked_legacy
+from typedflow.data.formats.meshes.vtk_legacy_checks import checked_legacy, without_empty_arrays
 from typedflow.data.formats.meshes.vtk_xml_checks import XmlContent
 from typedflow.schema.errors import DataError
 
@@ -34,7 +34,6 @@ _COMPOSITE = {
 }
 _XML_SUFFIXES = XML_KINDS | _PARTITIONED | _COMPOSITE
 _MOST_BLOCKS = 1 << 20
-_EMPTY_ARRAY = re.compile(rb" 0 [a-z]\w+")
 
 
 class XmlReader(MeshReader):
@@ -108,10 +107,7 @@ class LegacyReader(MeshReader):
 
     def _from_text(self) -> list[Piece]:
         refuse_fortran_numbers(self.path, first_line=3)
-        text = self.path.read_bytes()
-        # VTK 9.7 crashes on an empty array of a field.
-        for empty in {found[0] for found in _EMPTY_ARRAY.finditer(text)}:
-            text = re.sub(rb"\n\S+ \d+" + empty + rb"\b", b"\nNULL_ARRAY", text)
+        text = without_empty_arrays(self.path.read_bytes())
         # VTK fills up an array that the end of the file cuts short. Text in place of a number it reports.
         pieces = self._parsed(text + b"\nFIELD end 0\n")
         # In a file without point or cell data, the appended section takes the place of the field data.

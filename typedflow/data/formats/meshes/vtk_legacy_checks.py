@@ -4,6 +4,7 @@ import math
 import mmap
 import re
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -13,66 +14,63 @@ from typedflow.data.formats.meshes.vtk_xml_checks import twice
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
-_LISTS = ("CELLS", "VERTICES", "LINES", "POLYGONS", "TRIANGLE_STRIPS")
-_WIDTHS = {"SCALARS": 1, "VECTORS": 3, "NORMALS": 3, "TENSORS": 9, "TENSORS6": 6}
-_COUNTED = ("POINTS", "CELL_TYPES", "X_COORDINATES", "Y_COORDINATES", "Z_COORDINATES")
-_KEYWORDS = "|".join(
-    (*_LISTS, *_WIDTHS, *_COUNTED, "POINT_DATA", "CELL_DATA", "DIMENSIONS", "FIELD")
-).encode()
-# The second form is that of an array of a field, whose name may be anything.
-_HEADING = rb"[ \t]*+((?i:%s)[ \t].*|\S++ +-?\d++ +-?\d++ +[a-zA-Z_]{3}.*)" % _KEYWORDS
+_TYPE = rb"(?i:(?:unsigned_|signed_)?(?:char|short|int|long)|bit|float|double|string|vtk\w+)\b"
+_WIDTHS = {b"SCALARS": 1, b"VECTORS": 3, b"NORMALS": 3, b"TENSORS": 9, b"TENSORS6": 6}
+_FORMS = (
+    rb"(?P<list>(?i:CELLS|VERTICES|LINES|POLYGONS|TRIANGLE_STRIPS)) +(?P<cells>-?\d+) +(?P<length>-?\d+)",
+    rb"(?P<counted>(?i:POINTS|[XYZ]_COORDINATES|CELL_TYPES|POINT_DATA|CELL_DATA|FIELD +\S+)) +(?P<count>-?\d+)"
+    rb"(?! +\d+ +%s)(?: +(?P<count_type>%s))?" % (_TYPE, _TYPE),
+    rb"(?i:DIMENSIONS)(?P<shape>(?: +\d+){3})",
+    rb"(?P<role>(?i:%s)) +(?P<name>\S+) +(?P<type>%s)(?: +(?P<width>\d+)(?= *\r?\n))?" % (b"|".join(_WIDTHS), _TYPE),
+    rb"(?P<array>\S++) +(?P<components>-?\d++) +(?P<tuples>-?\d++) +(?P<array_type>%s)" % _TYPE,
+)
+_HEADING = rb"[ \t]*+(?:%s)(?!\S)[ \t\r]*+" % b"|".join(_FORMS)
 _HERE, _NEXT = re.compile(_HEADING), re.compile(rb"\n" + _HEADING)
+_EMPTY = re.compile(rb" 0 " + _TYPE)
 # The fewest bytes that a value takes in any version.
-_BYTES = {
-    "double": 8,
-    "vtktypeint64": 8,
-    "vtktypeuint64": 8,
-    "float": 4,
-    "int": 4,
-    "vtkidtype": 4,
-    "bit": 1 / 8,
-}
+_BYTES = {b"double": 8, b"vtktypeint64": 8, b"float": 4, b"int": 4, b"vtkidtype": 4, b"bit": 1 / 8}
 
 
 def checked_legacy(path: Path, content: mmap.mmap, is_text: bool) -> dict[str, DataError]:
     """Refuses what VTK could crash on, and returns the faults of the arrays that it would misread."""
-    at, rows, section = content.find(b"\n", content.find(b"\n") + 1), 0, ""
-    seen, refused, untyped = set[tuple[str, str]](), {}, 0
+    at, rows, section = content.find(b"\n", content.find(b"\n") + 1), 0, b""
+    seen, refused, typed = set[tuple[bytes, bytes]](), {}, dict[bytes, int]()
     while at >= 0 and (found := (not is_text and _HERE.match(content, at)) or _NEXT.search(content, at)):
-        at, line = found.end(), found[1].decode(errors="replace").strip()
-        first, *rest = line.split()
-        keyword, counts = first.upper(), [int(each) for each in rest[:3] if re.fullmatch(r"-?\d+", each)]
-        name, values, kind = None, 0, "int"
-        if min(counts, default=0) < 0:
-            raise damaged(path, f"its line {quoted(line[:80])} has a negative count")
-        if keyword == "DIMENSIONS" and len(counts) == 3:
-            require_room(path, "its points", 12 * math.prod(counts))
-        elif len(counts) == 2 and len(rest) == 3 and keyword not in _LISTS:
-            name, values, kind = first, math.prod(counts), rest[2]
-            if not counts[0]:
-                raise damaged(path, f"{quoted(name)} has no components")
-        elif keyword in ("POINT_DATA", "CELL_DATA") and counts:
-            section, rows = keyword, counts[0]
-        elif keyword in _WIDTHS and len(rest) > 1:
-            width = int(rest[2]) if rest[2:] and rest[2].isdecimal() else _WIDTHS[keyword]
-            name, values, kind = rest[0], rows * width, rest[1]
-        elif keyword in (*_LISTS, *_COUNTED) and counts:
-            values = max(counts) * (3 if keyword == "POINTS" else 1)
-            kind = rest[1] if len(rest) > len(counts) else kind
-        start, at = at + 1, at + int(values * (1 if is_text else _BYTES.get(kind.lower(), 1)))
-        if at > len(content) or (keyword == "FIELD" and sum(counts) > len(content)):
-            raise damaged(path, f"it ends before the values of {quoted(line[:80])}")
-        if keyword in _LISTS and len(counts) == 2:
+        line, start = quoted(found[0].decode(errors="replace").strip()[:80]), found.end()
+        keyword = (found["list"] or found["counted"] or b"").upper()
+        counts = [int(each) for each in found.group("cells", "length", "count", "components", "tuples") if each]
+        if min(counts, default=0) < 0 or found["components"] == b"0":
+            raise damaged(path, f"its line {line} has a count that cannot be")
+        values = math.prod(counts) if found["array"] else max(counts, default=0) * (3 if keyword == b"POINTS" else 1)
+        if found["shape"]:
+            require_room(path, "its points", 12 * math.prod(map(int, found["shape"].split())))
+        elif found["role"]:
+            values = rows * int(found["width"] or _WIDTHS[found["role"].upper()])
+        elif keyword in (b"POINT_DATA", b"CELL_DATA"):
+            section, rows, values = keyword, values, 0
+        kind = (found["count_type"] or found["type"] or found["array_type"] or b"int").lower()
+        if (at := start + int(values * (1 if is_text else _BYTES.get(kind, 1)))) > len(content):
+            raise damaged(path, f"it ends before the values of {line}")
+        if keyword.startswith(b"FIELD"):
+            at = start
+        elif found["list"]:
             if not (has_offsets := b"OFFSETS" in content[start : start + 16].upper()):
-                _check_list(path, content, start, counts, is_text)
-            untyped += max(counts[0] - has_offsets, 0) if keyword == "CELLS" else 0
-        untyped -= values if keyword == "CELL_TYPES" else 0
-        if name and (section, name) in seen:
-            refused[name] = twice(path, name)
-        seen.add((section, name or ""))
-    if untyped:
+                _check_list(path, content, start + (not is_text), counts, is_text)
+            typed[keyword] = max(counts[0] - has_offsets, 0)
+        elif keyword == b"CELL_TYPES":
+            typed[keyword] = values
+        elif name := found["name"] or found["array"]:
+            if (section, name) in seen:
+                refused[unquote(name)] = twice(path, unquote(name))
+            seen.add((section, name))
+    if typed.get(b"CELLS", 0) != typed.get(b"CELL_TYPES", 0):
         raise damaged(path, "its CELLS and its CELL_TYPES differ in number")
     return refused
+
+
+def without_empty_arrays(text: bytes) -> bytes:
+    """VTK 9.7 crashes on an array of a field that has no rows."""
+    return re.sub(rb"\n\S+ \d+" + _EMPTY.pattern, b"\nNULL_ARRAY", text) if _EMPTY.search(text) else text
 
 
 def _check_list(path: Path, content: mmap.mmap, start: int, counts: list[int], is_text: bool) -> None:
