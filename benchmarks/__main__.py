@@ -6,6 +6,7 @@ import torch
 NAMES = (
     "aero",
     "files",
+    "meshes",
     "opening",
     "shuffled",
     "exact",

@@ -50,7 +50,9 @@ def test_a_solid_is_chosen_by_its_name(tmp_path):
     assert 'Did you mean "floor"?' in fault(lambda: mesh_of(path, "flor"))
 
 
-@pytest.mark.parametrize(("suffix", "binary"), [(".stl", True), (".stl", False), (".ply", True), (".ply", False)])
+@pytest.mark.parametrize(
+    ("suffix", "binary"), [(".stl", True), (".stl", False), (".ply", True), (".ply", False)]
+)
 def test_rows_are_those_of_vtk(tmp_path, suffix, binary):
     ball = pyvista.Sphere(theta_resolution=7, phi_resolution=5)
     ball.points[1] = ball.points[4]

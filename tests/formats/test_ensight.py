@@ -12,7 +12,20 @@ from typedflow.stages import RandomRotation
 FORMS = ["text", "c<", "c>", "fortran<", "fortran>"]
 XYZ = [[0.0, 2, 2, 0, 5], [0.0, 0, 2, 2, 1], [0.0, 0, 0, 0, 0]]
 HEAD = ["", "2 cells", "node id off", "element id off"]
-PLATE = ["part", [1], "1 plate", "coordinates", [5], *XYZ, "quad4", [1], [[1, 2, 3, 4]], "tria3", [1], [[2, 5, 3]]]
+PLATE = [
+    "part",
+    [1],
+    "1 plate",
+    "coordinates",
+    [5],
+    *XYZ,
+    "quad4",
+    [1],
+    [[1, 2, 3, 4]],
+    "tria3",
+    [1],
+    [[2, 5, 3]],
+]
 NAN = pytest.approx(np.nan, nan_ok=True)
 
 
@@ -108,21 +121,39 @@ def test_a_symmetric_tensor_turns_as_the_full_one_does(tmp_path):
     path = case(tmp_path, "tensor symm per node: s s\ntensor asym per node: t t", files)
     assert values_of(path, "s")[0] == [11, 22, 33, 12, 23, 13]
     rotate = RandomRotation("z", 90, seed=0, kinds={"s": "symmetric_tensor", "t": "tensor"})
-    turned = rotate({"position": torch.eye(5, 3), **{name: torch.tensor(values_of(path, name)) for name in "st"}})
+    turned = rotate(
+        {"position": torch.eye(5, 3), **{name: torch.tensor(values_of(path, name)) for name in "st"}}
+    )
     torch.testing.assert_close(turned["s"], turned["t"][:, [0, 4, 8, 1, 5, 2]])
 
 
 @pytest.mark.parametrize("form", ["text", "c<"])
 def test_polygons_polyhedra_curved_lines_and_ghosts(tmp_path, form):
     points = ["coordinates", [4], [7, 8, 9, 10], [0.0, 3, 0, 0], [0.0, 0, 3, 0], [0.0, 0, 0, 3]]
-    cells = ["nsided", [1], [1], [3], [[1, 2, 3]], "g_tria3", [1], [2], [[1, 2, 4]], "bar3", [1], [4], [[2, 1, 3]]]
+    cells = [
+        "nsided",
+        [1],
+        [1],
+        [3],
+        [[1, 2, 3]],
+        "g_tria3",
+        [1],
+        [2],
+        [[1, 2, 4]],
+        "bar3",
+        [1],
+        [4],
+        [[2, 1, 3]],
+    ]
     cells += ["nfaced", [1], [3], [4], [3, 3, 3, 3], [[1, 3, 2], [1, 2, 4], [2, 3, 4], [3, 1, 4]]]
     files = {
         "geo": ["", "", "node id given", "element id ignore", "part", [1], "all", *points, *cells],
         "p": on_plate("nsided", [1.0], "g_tria3", [2.0], "bar3", [3.0], "nfaced", [4.0]),
     }
     path = case(tmp_path, "scalar per element: p p", files, form)
-    np.testing.assert_allclose(mesh_of(path).positions("cell"), [[1, 1, 0], [0, 0, 0], [0.75] * 3], atol=1e-12)
+    np.testing.assert_allclose(
+        mesh_of(path).positions("cell"), [[1, 1, 0], [0, 0, 0], [0.75] * 3], atol=1e-12
+    )
     assert values_of(path, "p") == [1, 3, 4]
     assert values_of(path, "Node Ids") == [7, 8, 9, 10]
 
@@ -131,10 +162,25 @@ def test_polygons_polyhedra_curved_lines_and_ghosts(tmp_path, form):
 @pytest.mark.parametrize(
     "block",
     [
-        ["block iblanked", [[3, 2, 1]], [1.0, 2, 3] * 2, [0.0] * 3 + [1.0] * 3, [0.0] * 6, [1, 1, 0, 1, 1, 1]],
+        [
+            "block iblanked",
+            [[3, 2, 1]],
+            [1.0, 2, 3] * 2,
+            [0.0] * 3 + [1.0] * 3,
+            [0.0] * 6,
+            [1, 1, 0, 1, 1, 1],
+        ],
         ["block rectilinear with_ghost", [[3, 2, 1]], [1.0, 2, 3], [0.0, 1], [0.0], "ghost_flags", [0, 1]],
         ["block rectilinear iblanked", [[3, 2, 1]], [1.0, 2, 3], [0.0, 1], [0.0], [1, 1, 0, 1, 1, 1]],
-        ["block uniform range with_ghost", [[9, 9, 9]], [[4, 6, 1, 2, 1, 1]], [1.0, 0, 0], [1.0, 1, 1], "ghost_flags", [0, 1]],
+        [
+            "block uniform range with_ghost",
+            [[9, 9, 9]],
+            [[4, 6, 1, 2, 1, 1]],
+            [1.0, 0, 0],
+            [1.0, 1, 1],
+            "ghost_flags",
+            [0, 1],
+        ],
     ],
 )
 def test_structured_parts(tmp_path, form, block):
@@ -146,7 +192,9 @@ def test_structured_parts(tmp_path, form, block):
 
 def test_a_variable_is_read_only_at_its_own_times(tmp_path):
     files = {f"p{step:02}": on_plate("quad4", [step + 0.0], "tria3", [0.0]) for step in (0, 1, 2, 30)}
-    lines = "scalar per element: 1 p p**\nscalar per element: 2 mean p**\nconstant per case: 1 Mach .1 .2\n.3\n"
+    lines = (
+        "scalar per element: 1 p p**\nscalar per element: 2 mean p**\nconstant per case: 1 Mach .1 .2\n.3\n"
+    )
     lines += "TIME\n" + time_set(1, "0 0.5\n1e0") + time_set(2, "0.5", "filename numbers: 30")
     path = case(tmp_path, lines, {"geo": HEAD + PLATE, **files})
     assert open_file(path).times() == [0, 0.5, 1]
@@ -165,8 +213,13 @@ def test_steps_in_one_file_of_which_only_the_first_has_cells(tmp_path, form):
         return [item for step in each for item in ("BEGIN TIME STEP", *step, "END TIME STEP")]
 
     moved = [*PLATE[:5], *np.add(XYZ, 1)]
-    files = {"geo": steps(HEAD + PLATE, HEAD + moved), "p": steps(*(on_plate("quad4", [x], "tria3", [x]) for x in (1.0, 2.0)))}
-    lines = f"scalar per element: 1 1 p p\nTIME\n{time_set(1, '1 2', '')}FILE\nfile set: 1\nnumber of steps: 2"
+    files = {
+        "geo": steps(HEAD + PLATE, HEAD + moved),
+        "p": steps(*(on_plate("quad4", [x], "tria3", [x]) for x in (1.0, 2.0))),
+    }
+    lines = (
+        f"scalar per element: 1 1 p p\nTIME\n{time_set(1, '1 2', '')}FILE\nfile set: 1\nnumber of steps: 2"
+    )
     path = case(tmp_path, lines, files, form, model="1 1 geo change_coords_only 0")
     assert [values_of(path, "p", time=time) for time in (1, 2)] == [[1, 1], [2, 2]]
     np.testing.assert_allclose(mesh_of(path, time=2).positions("cell"), [[2, 2, 1], [4, 2, 1]])

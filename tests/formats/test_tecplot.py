@@ -44,7 +44,9 @@ def test_coordinates_by_their_names(file, names, axes):
 
 
 def test_a_volume_has_its_leading_variables_for_coordinates(file):
-    path = file(f"VARIABLES = a b c P\nZONE I=2 J=2 K=2 DATAPACKING=BLOCK VARLOCATION=([4]=CELLCENTERED)\n{CUBE}9")
+    path = file(
+        f"VARIABLES = a b c P\nZONE I=2 J=2 K=2 DATAPACKING=BLOCK VARLOCATION=([4]=CELLCENTERED)\n{CUBE}9"
+    )
     assert mesh_of(path).positions("cell").tolist() == [[0.5, 0.5, 0.5]]
 
 
@@ -79,7 +81,7 @@ def test_a_variable_goes_by_its_own_name_and_by_that_in_paraview(file):
         "ZONE I=3, J=1, F=FEBLOCK, ET=TRIANGLE\n0 1 3*0.0 1 1 2 3 1 2 3",
         "ZONE NODES=3, ELEMENTS=2, ZONETYPE=FELINESEG, DATAPACKING=BLOCK\n0 1 0 0 0 1 1 2 3 1 2 2 3",
         f"ZONE {TRIANGLE}\n DT=(DOUBLE DOUBLE SINGLE )\n# x\n0 1 0.0-100\n# y\n0 0 1\n0.1D+01 2 0.3d1\n1 2 3",
-        f'ZONE T="a, \\"b\\"" STRANDID=0, SOLUTIONTIME=0\n{TRIANGLE} AUXDATA by="me"\n0 1 0 0 0 1 1 2 3 1 2 3',
+        f'ZONE T="a, \\"b\\"" STRANDID=0 SOLUTIONTIME=0\n{TRIANGLE} AUXDATA by="me"\n0 1 0 0 0 1 1 2 3 1 2 3',
         f"ZONE {TRIANGLE} FACENEIGHBORCONNECTIONS=1\n0 1 0 0 0 1 1 2 3 1 2 3\n1 1 1",
         f'TEXT X=1, Y=2, T="a"\nZONE {TRIANGLE}\n0 1 0 0 0 1 1 2 3 1 2 3\nGEOMETRY T=LINE\n1\n2\n0 0\n1 1',
     ],
@@ -112,7 +114,12 @@ def test_each_zone_has_its_own_locations_and_passive_variables(file):
 
 
 @pytest.mark.parametrize(
-    "shared", ["VARSHARELIST=([1-2]=1) CONNECTIVITYSHAREZONE=1", "VARSHARELIST=([1,2]), D=(FECONNECT)", "D=(1,2,FECONNECT)"]
+    "shared",
+    [
+        "VARSHARELIST=([1-2]=1) CONNECTIVITYSHAREZONE=1",
+        "VARSHARELIST=([1,2]), D=(FECONNECT)",
+        "D=(1,2,FECONNECT)",
+    ],
 )
 def test_a_transient_file_is_read_by_time_or_by_block(file, shared):
     zone = f"ZONE T=wall {TRIANGLE} STRANDID=1 SOLUTIONTIME="
@@ -129,7 +136,9 @@ def test_a_transient_file_is_read_by_time_or_by_block(file, shared):
 
 
 def test_aux_data_is_field_data(file):
-    path = file(f'{XYP}DATASETAUXDATA Mach="0.8"\nZONE I=1 F=POINT AUXDATA Alpha="2.5" AUXDATA By="me"\n0 0 1')
+    path = file(
+        f'{XYP}DATASETAUXDATA Mach="0.8"\nZONE I=1 F=POINT AUXDATA Alpha="2.5" AUXDATA By="me"\n0 0 1'
+    )
     assert [open_file(path).array(name).tolist() for name in ("Mach", "Alpha")] == [[0.8], [2.5]]
 
 
@@ -150,7 +159,8 @@ def test_polyhedra(file, tmp_path, tmp_path_factory):
         "VARIABLES=X Y Z P\nZONE ZONETYPE=FEPOLYHEDRON NODES=9 FACES=10 ELEMENTS=2 TOTALNUMFACENODES=36\n"
         "DATAPACKING=BLOCK VARLOCATION=([4]=CELLCENTERED)\n"
         "0 1 0 1 0 1 0 1 .5\n0 0 1 1 0 0 1 1 .5\n4*0 4*1 3\n10 20\n6*4 4*3\n"
-        "1 3 4 2  1 2 6 5  2 4 8 6  4 3 7 8  3 1 5 7  5 6 8 7  5 6 9  6 8 9  8 7 9  7 5 9\n6*1 4*2\n5*0 2 4*0\n"
+        "1 3 4 2  1 2 6 5  2 4 8 6  4 3 7 8  3 1 5 7  5 6 8 7  5 6 9  6 8 9  8 7 9  7 5 9\n"
+        "6*1 4*2\n5*0 2 4*0\n"
     )
     dataset = open_dataset(surface_config(tmp_path, path.name, {"p": 1}, p={"array": "P"}))
     assert same(dataset[0]["surface_position"], [[0.5, 0.5, 0.5], [0.5, 0.5, 1.5]])

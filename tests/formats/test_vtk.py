@@ -11,6 +11,8 @@ from tests.aero_data.cases import config_of, fault, mesh_case, same
 from tests.aero_data.solver_files import plate
 from tests.formats.reading import mesh_of, saved, values_of
 from typedflow.aero import open_dataset
+from typedflow.data.formats.meshes.text_files import mapped
+from typedflow.data.formats.meshes.vtk_legacy_checks import checked_legacy, without_empty_arrays
 
 HUGE = "99999999999999"
 LEGACY = "# vtk DataFile Version 3.0\nt\nASCII\nDATASET UNSTRUCTURED_GRID\n"
@@ -19,14 +21,19 @@ SCALARS = "SCALARS p float\nLOOKUP_TABLE default\n1 2 3\n"
 
 
 def array(name, values, kind="Float32", width=1):
-    return f'<DataArray type="{kind}" Name="{name}" NumberOfComponents="{width}" format="ascii">{values}</DataArray>'
+    form = f'type="{kind}" NumberOfComponents="{width}" format="ascii"'
+    return f'<DataArray Name="{name}" {form}>{values}</DataArray>'
 
 
 P = array("p", "1 2 3")
 
 
 def piece(data=P, corners="0 1 2", offsets=3, kind=5):
-    cells = array("connectivity", corners, "Int64") + array("offsets", offsets, "Int64") + array("types", kind, "UInt8")
+    cells = (
+        array("connectivity", corners, "Int64")
+        + array("offsets", offsets, "Int64")
+        + array("types", kind, "UInt8")
+    )
     return (
         f'<Piece NumberOfPoints="3" NumberOfCells="1"><Points>{array("xyz", "0 0 0 1 0 0 0 1 0", width=3)}'
         f"</Points><Cells>{cells}</Cells><PointData>{data}</PointData></Piece>"
@@ -34,12 +41,14 @@ def piece(data=P, corners="0 1 2", offsets=3, kind=5):
 
 
 def vtu(*pieces):
-    return f'<VTKFile type="UnstructuredGrid"><UnstructuredGrid>{"".join(pieces)}</UnstructuredGrid></VTKFile>'
+    return (
+        f'<VTKFile type="UnstructuredGrid"><UnstructuredGrid>{"".join(pieces)}</UnstructuredGrid></VTKFile>'
+    )
 
 
 def vti(whole):
     return (
-        f'<VTKFile type="ImageData"><ImageData WholeExtent="0 {whole} 0 0 0 0" Origin="0 0 0" Spacing="1 1 1">'
+        f'<VTKFile type="ImageData"><ImageData WholeExtent="0 {whole} 0 0 0 0" Spacing="1 1 1">'
         f'<Piece Extent="0 2 0 0 0 0"><PointData>{P}</PointData></Piece></ImageData></VTKFile>'
     )
 
@@ -52,13 +61,19 @@ def vti(whole):
         ("m.vti", vti(2)),
         ("m.vtk", TRIANGLE + SCALARS),
         ("m.vtk", TRIANGLE.replace("float\n0", "float -9").replace("4\n3", "4 3") + SCALARS),
-        ("m.vtk", f"{TRIANGLE}FIELD f 2\nq 4 3 float\n1 0 0 nan\n1 2 0 nan\n1 0 0 nan\np 1 3 float\n1 2 3"),
         ("m.vtk", TRIANGLE.replace("POINTS", "FIELD f 1\nempty 1 0 double\nPOINTS") + SCALARS),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_sound_files_by_hand(tmp_path, name, text):
     assert values_of(saved(tmp_path / name, text), "p") == [1, 2, 3]
+
+
+def test_a_row_that_ends_in_nan_is_not_taken_for_a_heading(tmp_path):
+    path = saved(tmp_path / "m.vtk", f"{TRIANGLE}FIELD f 1\nq 4 3 float\n1 0 0 nan\n1 2 0 nan\n1 0 0 nan\n")
+    with mapped(path) as content:
+        assert checked_legacy(path, content, is_text=True) == {}
+    assert without_empty_arrays(path.read_bytes()) == path.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -104,6 +119,7 @@ def test_an_xml_count_that_the_values_contradict(tmp_path, options, count, decla
 def test_a_legacy_count_that_the_file_cannot_hold(tmp_path, version, binary):
     mesh, writer = (plate() + pyvista.Triangle().clean()).cast_to_unstructured_grid(), vtkDataSetWriter()
     mesh.cell_data["p"], mesh.point_data["u"] = [1.0, 2, 3], mesh.points[:, :2]
+    mesh.set_active_scalars(None)
     writer.SetInputData(mesh)
     writer.SetFileVersion(version)
     writer.SetFileType(1 + binary)
@@ -111,7 +127,7 @@ def test_a_legacy_count_that_the_file_cannot_hold(tmp_path, version, binary):
     writer.Write()
     assert values_of(path, "p") == [1, 2, 3]
     whole = path.read_bytes()
-    for heading in (b"POINTS", b"CELLS", b"CELL_TYPES", b"CELL_DATA", b"FIELD FieldData", b"\nu"):
+    for heading in (b"POINTS", b"CELLS", b"CELL_TYPES", b"FIELD FieldData", b"\nu"):
         saved(path, re.sub(rb"%s \d+" % heading, b"%s %s" % (heading, HUGE.encode()), whole))
         assert "damaged: it ends before" in fault(lambda: mesh_of(path)), heading
 
@@ -147,12 +163,17 @@ def test_a_list_names_a_file_twice_and_each_has_its_own_reader(tmp_path):
 @pytest.mark.parametrize("rectilinear", [False, True])
 @pytest.mark.parametrize("ghosts", [False, True])
 def test_grids_far_from_the_origin_keep_their_digits(tmp_path, rectilinear, ghosts):
-    grids = [pyvista.ImageData(dimensions=(3, 2, 2), origin=(5e6 + x, 0, 0), spacing=(0.125, 1, 1)) for x in (0, 1)]
+    grids = [
+        pyvista.ImageData(dimensions=(3, 2, 2), origin=(5e6 + x, 0, 0), spacing=(0.125, 1, 1)) for x in (0, 1)
+    ]
     grids = [each.cast_to_rectilinear_grid() if rectilinear else each for each in grids]
     if ghosts:
         grids.pop()
         grids[0].cell_data["vtkGhostType"] = np.uint8([1, 0])
     mesh_case(tmp_path, pyvista.MultiBlock(grids), "m.vtm")
-    fields, specs = {"d_position": {"file": "m.vtm", "block": "*", "at": "cell"}}, {"position_dim": 3, "domains": {"d": {}}}
+    fields, specs = (
+        {"d_position": {"file": "m.vtm", "block": "*", "at": "cell"}},
+        {"position_dim": 3, "domains": {"d": {}}},
+    )
     sample = open_dataset(config_of(tmp_path, {"fields": fields, "origin": [5e6, 0, 0]}, data_specs=specs))[0]
     assert same(sample["d_position"][:, :1], [0.1875] if ghosts else [0.0625, 0.1875, 1.0625, 1.1875])

@@ -37,7 +37,7 @@ _READERS = {
     "meshes.tecplot.TecplotReader": ".tec .dat",
 }
 _BY_ENDING = {ending: reader for reader, endings in _READERS.items() for ending in endings.split()}
-_ANY_OTHER = "meshes.reader.PyVistaReader"
+_ANY_OTHER = "meshes.others.PyVistaReader"
 
 
 def reader_for(path: Path) -> type[Reader]:

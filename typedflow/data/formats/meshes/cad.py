@@ -89,14 +89,17 @@ class StlReader(MeshReader):
             if (at := lower.find(b"endsolid", start.end())) < 0:
                 raise damaged(self.path, f'the solid {quoted(names[-1])} has no "endsolid"')
             lines = re.compile(rb"vertex[ \t](.*)").findall(lower, start.end(), at)
-            values = numbers(self.path, b"\n".join(lines))
-            if len(values) != 3 * len(lines) or len(lines) != 3 * lower.count(b"endfacet", start.end(), at):
+            # Most corners are written six times, and are parsed once.
+            places: dict[bytes, int] = {}
+            corners = [places.setdefault(line, len(places)) for line in lines]
+            values = numbers(self.path, b"\n".join(places))
+            if len(values) != 3 * len(places) or len(lines) != 3 * lower.count(b"endfacet", start.end(), at):
                 raise DataError(
                     f"{self.path}: a facet of the solid {quoted(names[-1])} is not three corners of three "
                     "numbers. Export it as triangles, with decimal points."
                 )
             with np.errstate(over="ignore"):
-                solids.append(values.astype(np.float32).reshape(-1, 3))
+                solids.append(values.astype(np.float32).reshape(-1, 3)[corners])
         if not solids or b"facet" in lower[at:].partition(b"\n")[2]:
             raise damaged(self.path, "it has facets outside its solids")
         return dict(zip(distinct_names(names), solids, strict=True))

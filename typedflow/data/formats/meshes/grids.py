@@ -15,6 +15,7 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkGenericCell
 from typedflow.data.faults import damaged
 from typedflow.data.geometry.cells import Indices, cell_lists
 from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
 
 _OF_FIXED_SIZE = (1, 3, 5, *range(8, 17), *range(21, 36))
 
@@ -100,6 +101,17 @@ def turned_spans(starts: Indices, sizes: Indices, is_turned: NDArray[np.bool_]) 
 def require_points(path: Path, members: Indices, count: int) -> None:
     if members.size and (members.min() < 0 or members.max() >= count):
         raise damaged(path, f"a cell names a point that is not among the {count:,} of its mesh")
+
+
+def check_rows(path: Path, data: Any) -> None:
+    """On VTK's own object, since PyVista warns of such arrays when it wraps one."""
+    for at, arrays, rows in (
+        ("points", data.GetPointData(), data.GetNumberOfPoints()),
+        ("cells", data.GetCellData(), data.GetNumberOfCells()),
+    ):
+        for array in map(arrays.GetAbstractArray, range(arrays.GetNumberOfArrays())):
+            if (held := array.GetNumberOfTuples()) != rows:
+                raise damaged(path, f"{quoted(array.GetName())} has {held:,} rows for {rows:,} {at}")
 
 
 def check_cells(path: Path, data: pyvista.DataSet) -> None:

@@ -12,10 +12,10 @@ import pyvista
 from vtkmodules.vtkCommonExecutionModel import vtkAlgorithm, vtkStreamingDemandDrivenPipeline
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.faults import damaged, file_head, reading, unreadable
-from typedflow.data.formats.mesh import GHOST_ARRAYS, Mesh, Piece, attributes, size
+from typedflow.data.faults import file_head, reading, unreadable
+from typedflow.data.formats.mesh import GHOST_ARRAYS, Mesh, Piece, attributes
 from typedflow.data.formats.meshes.blocks import chosen_blocks, leaves
-from typedflow.data.formats.meshes.grids import check_cells
+from typedflow.data.formats.meshes.grids import check_cells, check_rows
 from typedflow.data.formats.meshes.messages import first_fault, vtk_messages
 from typedflow.data.formats.protocol import Reader, StoredArray
 from typedflow.schema.errors import DataError
@@ -156,14 +156,8 @@ class MeshReader(Reader):
                 shared = output.GetFieldData().GetAbstractArray(number)
                 if not leaf.GetFieldData().HasArray(shared.GetName()):
                     leaf.GetFieldData().AddArray(shared)
-            data = pyvista.wrap(leaf)
-            check_cells(self.path, data)
-            for at in ASSOCIATIONS:
-                for name, values in attributes(data, at).items():
-                    if len(values) != (rows := size(data, at)):
-                        raise damaged(
-                            self.path, f"{quoted(name)} has {len(values):,} rows for {rows:,} {at}s"
-                        )
+            check_rows(self.path, leaf)
+            check_cells(self.path, data := pyvista.wrap(leaf))
             pieces.append(Piece(block, data, unread or {}))
         return pieces
 
@@ -190,20 +184,6 @@ class MeshReader(Reader):
     @property
     def _kind(self) -> str:
         return f"a {self.path.suffix.lower() or self.path.name} file"
-
-
-class PyVistaReader(MeshReader):
-    """Any other format, as PyVista reads it."""
-
-    def files(self) -> list[Path]:
-        # A header and its data, or a mesh and its results, share their stem.
-        stem = self.path.name.partition(".")[0]
-        beside = (path for path in self.path.parent.iterdir() if path.name.partition(".")[0] == stem)
-        return [self.path, *sorted(path for path in beside if path != self.path and path.is_file())]
-
-    def _check(self, file: Path) -> None:
-        if file == self.path:
-            file_head(file)
 
 
 def withheld(pieces: list[Piece], refused: Mapping[str, DataError]) -> list[Piece]:

@@ -80,7 +80,7 @@ def refuse_fortran_numbers(path: Path, first_line: int = 1) -> None:
     lines_before = 0
     with path.open("rb") as stream:
         while text := stream.read(_CHUNK_BYTES) + stream.readline():
-            for found in _FORTRAN_NUMBER.finditer(text):
+            for found in _FORTRAN_NUMBER.finditer(text) if _has_bare_sign(text) else ():
                 line = lines_before + text.count(b"\n", 0, found.start()) + 1
                 before = text[: found.start()].rpartition(b"\n")[2].rpartition(b">")[2]
                 if line >= first_line and not _WORDS.search(before):
@@ -90,6 +90,13 @@ def refuse_fortran_numbers(path: Path, first_line: int = 1) -> None:
                         "misreads. Write it with an E, or export in binary."
                     )
             lines_before += text.count(b"\n")
+
+
+def _has_bare_sign(text: bytes) -> bool:
+    """Whether a sign follows anything but a space or an E. It clears most text faster than the pattern."""
+    codes = np.frombuffer(text, np.uint8)
+    before = codes[np.flatnonzero((codes[1:] == ord("-")) | (codes[1:] == ord("+")))]
+    return bool(before.tobytes().translate(None, b" \t\neE"))
 
 
 @contextmanager

@@ -18,10 +18,11 @@ _TYPE = rb"(?i:(?:unsigned_|signed_)?(?:char|short|int|long)|bit|float|double|st
 _WIDTHS = {b"SCALARS": 1, b"VECTORS": 3, b"NORMALS": 3, b"TENSORS": 9, b"TENSORS6": 6}
 _FORMS = (
     rb"(?P<list>(?i:CELLS|VERTICES|LINES|POLYGONS|TRIANGLE_STRIPS)) +(?P<cells>-?\d+) +(?P<length>-?\d+)",
-    rb"(?P<counted>(?i:POINTS|[XYZ]_COORDINATES|CELL_TYPES|POINT_DATA|CELL_DATA|FIELD +\S+)) +(?P<count>-?\d+)"
-    rb"(?! +\d+ +%s)(?: +(?P<count_type>%s))?" % (_TYPE, _TYPE),
+    rb"(?P<counted>(?i:POINTS|[XYZ]_COORDINATES|CELL_TYPES|POINT_DATA|CELL_DATA|FIELD +\S+))"
+    rb" +(?P<count>-?\d+)(?! +\d+ +%s)(?: +(?P<count_type>%s))?" % (_TYPE, _TYPE),
     rb"(?i:DIMENSIONS)(?P<shape>(?: +\d+){3})",
-    rb"(?P<role>(?i:%s)) +(?P<name>\S+) +(?P<type>%s)(?: +(?P<width>\d+)(?= *\r?\n))?" % (b"|".join(_WIDTHS), _TYPE),
+    rb"(?P<role>(?i:%s)) +(?P<name>\S+) +(?P<type>%s)(?: +(?P<width>\d+)(?= *\r?\n))?"
+    % (b"|".join(_WIDTHS), _TYPE),
     rb"(?P<array>\S++) +(?P<components>-?\d++) +(?P<tuples>-?\d++) +(?P<array_type>%s)" % _TYPE,
 )
 _HEADING = rb"[ \t]*+(?:%s)(?!\S)[ \t\r]*+" % b"|".join(_FORMS)
@@ -38,10 +39,16 @@ def checked_legacy(path: Path, content: mmap.mmap, is_text: bool) -> dict[str, D
     while at >= 0 and (found := (not is_text and _HERE.match(content, at)) or _NEXT.search(content, at)):
         line, start = quoted(found[0].decode(errors="replace").strip()[:80]), found.end()
         keyword = (found["list"] or found["counted"] or b"").upper()
-        counts = [int(each) for each in found.group("cells", "length", "count", "components", "tuples") if each]
+        counts = [
+            int(each) for each in found.group("cells", "length", "count", "components", "tuples") if each
+        ]
         if min(counts, default=0) < 0 or found["components"] == b"0":
             raise damaged(path, f"its line {line} has a count that cannot be")
-        values = math.prod(counts) if found["array"] else max(counts, default=0) * (3 if keyword == b"POINTS" else 1)
+        values = (
+            math.prod(counts)
+            if found["array"]
+            else max(counts, default=0) * (3 if keyword == b"POINTS" else 1)
+        )
         if found["shape"]:
             require_room(path, "its points", 12 * math.prod(map(int, found["shape"].split())))
         elif found["role"]:
