@@ -11,8 +11,9 @@ from tests.lsp.editor import Buffer
 README, TUTORIAL = ((ROOT / each).read_text(encoding="utf-8") for each in ("README.md", "docs/tutorial.md"))
 EXAMPLE = re.search(r'title="prepare.py"\n(.*?)```', README, re.DOTALL)[1]
 CONFIG = re.search(r'title="spheres.yaml"\n(.*?)```', TUTORIAL, re.DOTALL)[1]
-_, MODEL, *LATER = re.findall(r"```python.*?\n(.*?)```", TUTORIAL, re.DOTALL)
-TRAINING = "".join(LATER)
+_, NETWORK, CHECKED, *LATER = re.findall(r"```python.*?\n(.*?)```", TUTORIAL, re.DOTALL)
+MODEL = NETWORK + CHECKED.replace("from network import Surrogate\n", "")
+TRAINING = "".join(LATER[:2])
 SAMPLE = ["epoch", "index", "surface_area", "surface_position", "surface_pressure", "u_inf"]
 
 
