@@ -179,9 +179,10 @@ def test_ahmed_bodies_pass_in_metres_and_are_refused_in_millimetres(shared_data,
     assert len(predictor.predict(surface=stl)["surface_pressure"]) == pyvista.read(stl).n_points
     with pytest.raises(ExtrapolationError, match="in millimetres"):
         predictor.predict(surface=pyvista.read(stl).scale(1000))
-    if not transforms:
-        with pytest.raises(ExtrapolationError, match="another axis up"):
-            predictor.predict(surface=pyvista.read(stl).rotate_x(-90))
+    with pytest.raises(ExtrapolationError, match="another axis up"):
+        predictor.predict(surface=pyvista.read(stl).rotate_x(-90))
+    for offset in [(3, 0, 0), (0, 0.18, -0.18)] if transforms else []:
+        assert predictor.predict(surface=pyvista.read(stl).translate(offset))
 
 
 @pytest.mark.parametrize("transforms", [[], ["Center"]])

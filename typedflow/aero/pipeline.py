@@ -150,7 +150,7 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
             prepared = edited(sample, flat)
             if self.config.transforms:
                 prepared = Route(self._plain._for_chunks(), prepared).prepared
-        self._range_check.require(prepared)
+        self._range_check.require(sample, prepared)
 
     @derived
     def _plain(self) -> "AeroMultistagePipeline":

@@ -22,6 +22,7 @@ _TIMES_SMALLER_THAN_A_VOLUME = 300
 _FEWEST_ROWS = 32
 # As shares of a case's usual size on an axis, by which its bounds miss those of the training cases.
 _FITS, _MISFITS = 0.15, 0.25
+_FEW_CASES = 4
 _SCALES = np.geomspace(0.6, 1.7, 15)
 # How much wider the limits are under an augmentation of unknown reach.
 _UNKNOWN_SLACK = 10
@@ -97,10 +98,7 @@ def position_fault(
     if is_large or is_small:
         cause = _unit_cause(size, *usual)
     elif turn is not None and not (is_far and (turn.diagonal() != 0).all()):
-        moved = [
-            f"{_axis(row)} as {name}" for name, row in zip("xyz", turn, strict=False) if _axis(row) != name
-        ]
-        cause = f"It fits with its {' and its '.join(moved)}. Has it another axis up, or along the flow?"
+        cause = _turn_cause(turn)
     elif is_far:
         offset = middle - (least + most) / 2
         offset[abs(offset) < 0.05 * abs(offset).max()] = 0
@@ -111,10 +109,34 @@ def position_fault(
             cause += " Or does it face the other way?"
     else:
         return None
-    return (
-        f"spans {shown(low)} to {shown(high)}, far from the training range of {shown(least)} to "
-        f"{shown(most)}. {cause}"
+    return _described(low, high, trained, cause)
+
+
+def fault_before_centring(low: Floats, high: Floats, trained: PositionRange, motions: Motions) -> str | None:
+    """Centring hides most of a swap of axes. It still shows if all training cases stood in one place."""
+    least, greatest = np.array(trained.least_size), np.array(trained.greatest_size)
+    if (np.subtract(trained.greatest_low, trained.low) > greatest / 2).any() or motions.slack > 1:
+        return None
+    if (turn := _Cases(trained, motions).turn_that_fits(low, high)) is None:
+        return None
+    # A body may also have been moved to just that place, so its proportions must speak for the swap too.
+    swapped, given = (
+        np.maximum(least - size, size - greatest).clip(0).sum()
+        for size in (abs(turn) @ (high - low), high - low)
     )
+    return (
+        _described(low, high, trained, _turn_cause(turn)) if given - swapped > 0.01 * greatest.max() else None
+    )
+
+
+def _described(low: Floats, high: Floats, trained: Range, cause: str) -> str:
+    then = f"{shown(np.array(trained.low))} to {shown(np.array(trained.high))}"
+    return f"spans {shown(low)} to {shown(high)}, far from the training range of {then}. {cause}"
+
+
+def _turn_cause(turn: Floats) -> str:
+    moved = [f"{_axis(row)} as {name}" for name, row in zip("xyz", turn, strict=False) if _axis(row) != name]
+    return f"It fits with its {' and its '.join(moved)}. Has it another axis up, or along the flow?"
 
 
 def _unit_cause(size: float, least: float, greatest: float) -> str:
@@ -160,6 +182,7 @@ class _Cases:
         self._sizes = np.maximum(sizes, 0.05 * (sizes.max() or 1))
         # The fewer the cases, the less of the true range they show.
         unseen = (most - least) * (3 / trained.cases if trained.cases else 0)
+        self._misfit = _MISFITS * max(1, _FEW_CASES / (trained.cases or _FEW_CASES))
         self.outer = least[0] - unseen[0], most[1] + unseen[1]
         unseen[:2] += motions.shift
         self._least, self._most = least - unseen, most + unseen
@@ -182,7 +205,7 @@ class _Cases:
             return None
         for misfits in self._ways_to_compare(low, high):
             fitting = self._turns[misfits < min(_FITS, misfits[0] / 3)]
-            if misfits[0] > _MISFITS and len(fitting):
+            if misfits[0] > self._misfit and len(fitting):
                 return None if self._motions.include_any(fitting.mT) else fitting[0]
         return None
 

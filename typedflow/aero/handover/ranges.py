@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.handover.bounds import Motions, position_fault, shown
+from typedflow.aero.handover.bounds import Motions, fault_before_centring, position_fault, shown
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import peek
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.statistics.moments import Floats
 from typedflow.schema.errors import ExtrapolationError
 from typedflow.schema.wording import quoted
+from typedflow.stages.frames import Center
 from typedflow.stages.rows import array_at, bounds, form_at
 from typedflow.surrogate.missing import Missing
 from typedflow.surrogate.step_keys import ConfigStep
@@ -79,16 +80,36 @@ class RangeCheck:
         self._fields, self._logscale = config._drawn_fields(), config.logscale
         self.ranges = {key: each for key, each in ranges.items() if key in self._fields}
         self._motions = {key: Motions.of(steps, key, config.data_specs.position_dim) for key in self.ranges}
-        self._transforms = [step.use for step in steps if not step.is_augmentation]
+        self._moved_by = {
+            key: [step.stage for step in steps if not step.is_augmentation and step.use.may_change([key])]
+            for key in self.ranges
+        }
 
-    def require(self, case: AnyRecord) -> None:
-        """For a case that has been through the transforms."""
+    def require(self, sample: AnyRecord, transformed: AnyRecord) -> None:
         for key in self.ranges:
-            if key in case and not isinstance(peek(case, key), Missing) and (fault := self._fault(case, key)):
-                after = ", after the transforms," * any(use.may_change([key]) for use in self._transforms)
+            if key not in transformed or isinstance(peek(transformed, key), Missing):
+                continue
+            if fault := self._fault(transformed, key):
+                fault = f"{', after the transforms,' * bool(self._moved_by[key])} {fault}"
+            elif fault := self._fault_as_given(sample, key):
+                fault = f" {fault}"
+            if fault:
                 raise ExtrapolationError(
-                    f"{quoted(key)}{after} {fault} Correct it, or pass extrapolate=True to allow it."
+                    f"{quoted(key)}{fault} Correct it, or pass extrapolate=True to allow it."
                 )
+
+    def _fault_as_given(self, sample: AnyRecord, key: str) -> str | None:
+        trained = self.ranges[key]
+        # Another step may turn each case into place.
+        is_only_centred = all(type(stage) is Center for stage in self._moved_by[key])
+        if (
+            isinstance(trained, PositionRange)
+            and trained.as_read
+            and is_only_centred
+            and form_at(sample, key).shape[0]
+        ):
+            return fault_before_centring(*bounds(sample, key), trained.as_read, self._motions[key])
+        return None
 
     def _fault(self, case: AnyRecord, key: str) -> str | None:
         trained, motions, domain = self.ranges[key], self._motions[key], self._fields[key].domain
@@ -109,6 +130,9 @@ def _value_fault(values: Floats, trained: Range, motions: Motions, logscale: boo
     # The fewer the cases, the less of the true range they show.
     widening = _MARGIN + (6 / trained.cases if trained.cases else 0)
     below, above = (np.maximum(widening * (high - low), _MARGIN * abs(end)) for end in (low, high))
+    if len(low) == 1 and low[0] > 0 and (trained.cases or 0) > 2:
+        # However few the cases, twice the greatest speed is far.
+        above = np.minimum(above, high)
     # A channel that was always 0 has no scale but that of the others.
     usual = _MARGIN * np.abs([low, high]).max() or np.inf
     below, above = (

@@ -41,6 +41,8 @@ class PositionRange(Range):
     least_size: list[float]
     greatest_size: list[float]
     least_rows: int
+    as_read: "PositionRange | None" = None
+    """The same before the transforms, if they change it."""
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,8 @@ class Measurement:
 class _Case(NamedTuple):
     moments: _Totals
     summaries: dict[str, FieldSummary]
+    as_read: dict[str, Moments]
+    """Of the positions, before the transforms."""
     associations: dict[str, Association]
     identity: Identity
 
@@ -112,7 +114,9 @@ def measure(
             }
     summaries = {case: each.summaries for case, each in found.items()}
     left_out = natural_order(set(names).difference(splits["all"]).union(held_out))
-    ranges = ranges_of(fields, [each.moments for each in found.values()])
+    ranges = ranges_of(
+        fields, [each.moments for each in found.values()], [each.as_read for each in found.values()]
+    )
     measured = Measured.of(summaries, config.describe_transforms(), config.data_specs.units, left_out, ranges)
     statistics = DatasetStatistics(**values, position_scaling=_scaling(config), measured=measured)
     statistics._scaling_is_open = config.position_scaling is None
@@ -146,7 +150,7 @@ def _visit(config: DataConfig, source: Source, held_out: frozenset[str], case: s
 
 def _measured(
     config: DataConfig, case: str, read: dict[str, Tensor], digests: Mapping[str, str]
-) -> tuple[_Totals, dict[str, FieldSummary]]:
+) -> tuple[_Totals, dict[str, FieldSummary], dict[str, Moments]]:
     fields = spec_fields(config.data_specs)
     as_read = {key: Moments.of_field(tensor) for key, tensor in read.items()}
     try:
@@ -164,7 +168,8 @@ def _measured(
         moments[key, False] = as_read[key] if tensor is read.get(key) else Moments.of_field(tensor)
         if fields[key].role != "position":
             moments[key, True] = Moments.of_field(tensor, logscale=True)
-    return moments, {key: summary(as_read[key], digests.get(key, "")) for key in read}
+    summaries = {key: summary(as_read[key], digests.get(key, "")) for key in read}
+    return moments, summaries, {key: as_read[key] for key in read if fields[key].role == "position"}
 
 
 def _constant_channels(what: str, moments: Moments) -> Iterator[str]:

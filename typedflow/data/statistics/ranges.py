@@ -1,6 +1,7 @@
 """The ranges that the training cases' positions and conditioning cover."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,24 +11,28 @@ from typedflow.specs.fields import SampleField
 
 
 def ranges_of(
-    fields: Mapping[str, SampleField], cases: Collection[Mapping[tuple[str, bool], Moments]]
+    fields: Mapping[str, SampleField],
+    cases: Collection[Mapping[tuple[str, bool], Moments]],
+    as_read: Collection[Mapping[str, Moments]],
 ) -> dict[str, PositionRange | Range]:
     """`cases` has each case's moments after the transforms, by key and by whether they are on log scale."""
     ranges: dict[str, PositionRange | Range] = {}
     for key, field in fields.items():
         found = [case[key, False] for case in cases if (key, False) in case]
-        if not found or field.role not in ("position", "conditioning"):
-            continue
-        lows, highs = np.array([each.low for each in found]), np.array([each.high for each in found])
-        (low, greatest_low), (least_high, high) = _span(lows), _span(highs)
-        if field.role == "position":
-            rows = min(each.count for each in found)
-            ranges[key] = PositionRange(
-                len(found), low, high, greatest_low, least_high, *_span(highs - lows), rows
-            )
-        else:
-            ranges[key] = Range(len(found), low, high)
+        if found and field.role == "position":
+            after, before = _of_positions(found), [case[key] for case in as_read if key in case]
+            read = _of_positions(before) if before else after
+            ranges[key] = after if read == after else replace(after, as_read=read)
+        elif found and field.role == "conditioning":
+            ranges[key] = Range(len(found), *_span(np.array([each.low for each in found])))
     return ranges
+
+
+def _of_positions(cases: list[Moments]) -> PositionRange:
+    lows, highs = np.array([each.low for each in cases]), np.array([each.high for each in cases])
+    (low, greatest_low), (least_high, high) = _span(lows), _span(highs)
+    rows = min(each.count for each in cases)
+    return PositionRange(len(cases), low, high, greatest_low, least_high, *_span(highs - lows), rows)
 
 
 def _span(values: Floats) -> tuple[list[float], list[float]]:
