@@ -100,6 +100,13 @@ def test_heavy_data_that_is_missing(opened):
     assert "g.h5. Copy that too" in fault(lambda: values(opened(square(attribute(heavy("4 3", "g.h5:/u"))))))
 
 
+def test_heavy_data_that_was_never_written(opened, tmp_path):
+    file = opened(square(attribute(heavy("4 3"))))
+    with h5py.File(tmp_path / "f.h5", "a") as stored:
+        stored.create_dataset("u", (4, 3), "f8")
+    assert "12 were never written" in fault(lambda: values(file))
+
+
 def test_hyperslabs(opened):
     def slab(selection):
         chosen = tag("DataItem", item(selection), heavy("2 4 3"), ItemType="HyperSlab", Dimensions="4 2")

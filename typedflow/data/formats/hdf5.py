@@ -7,6 +7,7 @@ format in HDF5 takes its groups from `member` and its arrays from `stored_values
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ class Hdf5Reader(EntryReader):
     def _values(self, node: object) -> object:
         if not isinstance(node, h5py.Dataset):
             return node
-        values = stored_values(node)
+        values = stored_values(node, may_be_sparse=True)
         attributes = {name: node.attrs[name] for name in ATTRIBUTES if name in node.attrs}
         if (fill := NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
             attributes.setdefault("_FillValue", fill)
@@ -95,20 +96,24 @@ def member(node: object, path: str) -> object:
     return node
 
 
-def stored_values(dataset: h5py.Dataset, part: tuple[slice, ...] = ()) -> NDArray[Any]:
-    """An array's numbers as they are stored, all of which were written or are its declared fill value."""
+def stored_values(
+    dataset: h5py.Dataset, part: tuple[slice, ...] = (), may_be_sparse: bool = False
+) -> NDArray[Any]:
+    """An array's numbers as they are stored. Solvers write all of theirs, but other arrays may be sparse."""
     if dataset.shape is None:
         raise DataError(f"{_label(dataset)} has no values. Name another array.")
     size = math.prod(dataset.shape) * dataset.dtype.itemsize
     taken = np.broadcast_to(False, dataset.shape)[part].size * dataset.dtype.itemsize
-    require_room(Path(dataset.file.filename), quoted(dataset.name), size if dataset.external else taken)
+    require_room(
+        Path(dataset.file.filename), quoted(dataset.name.lstrip("/")), size if dataset.external else taken
+    )
     if dataset.external:
         return _raw_values(dataset, size).view(dataset.dtype).reshape(dataset.shape)[part]
-    require_whole(dataset)
+    require_whole(dataset, may_be_sparse=may_be_sparse)
     return dataset[part or ...]
 
 
-def require_whole(dataset: h5py.Dataset, depth: int = 0) -> None:
+def require_whole(dataset: h5py.Dataset, depth: int = 0, may_be_sparse: bool = False) -> None:
     properties, shape = dataset.id.get_create_plist(), dataset.shape or ()
     if dataset.is_virtual:
         total, written, unit = math.prod(shape), _mapped_values(dataset, depth), "values"
@@ -119,6 +124,8 @@ def require_whole(dataset: h5py.Dataset, depth: int = 0) -> None:
         total, unit = math.prod(shape), "values"
         written = total if dataset.id.get_storage_size() else 0
     is_sparse = properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+    if written < total and may_be_sparse and not dataset.is_virtual:
+        is_sparse = is_sparse or not _stops_short(dataset, written)
     if written < total and not (is_sparse and properties.get_fill_time() != h5py.h5d.FILL_TIME_NEVER):
         raise DataError(
             f"{_label(dataset)} has {total:,} {unit}, of which {total - written:,} were never written, as "
@@ -134,6 +141,15 @@ def require_whole(dataset: h5py.Dataset, depth: int = 0) -> None:
                 f"{_label(dataset)} is compressed by the filter {code} ({name.decode(errors='replace')})"
                 ', which is not installed. Set HDF5_PLUGIN_PATH to its folder, or run "h5repack -f GZIP=4".'
             )
+
+
+def _stops_short(dataset: h5py.Dataset, written: int) -> bool:
+    """Whether the chunks that were written are just the first ones, which a stopped run leaves too."""
+    if not written:
+        return False
+    axes = zip(dataset.shape or (), dataset.chunks or (), strict=True)
+    firsts = islice(product(*(range(0, size, chunk)[:written] for size, chunk in axes)), written)
+    return all(dataset.id.get_chunk_info_by_coord(start).size for start in firsts)
 
 
 def _mapped_values(virtual: h5py.Dataset, depth: int) -> int:

@@ -76,7 +76,7 @@ class Elements:
         """All but the rind's, in the order of their numbers."""
         sections = zone.labelled("Elements_t")
         whole = cls._joined([_section(each) for each in sections])
-        if len(np.unique(whole.numbers)) < len(whole.numbers):
+        if not np.diff(np.sort(whole.numbers)).all():
             raise damaged(zone.file, f"the sections of {zone} overlap in their ElementRange")
         polygons = [each for each in sections if each.integers()[0] == _NGON]
         has_parents = polygons and all("ParentElements" in each.children for each in polygons)
