@@ -9,8 +9,9 @@ import pytest
 from tests.aero_data.cases import config_of, fault, surface_config
 from tests.formats.foam_cases import FORCE_CASES, SIDES, WALL_CASES, field, grid, listed, nonuniform, put
 from tests.formats.foam_reference import REFERENCE
-from typedflow.aero import force, open_dataset
+from typedflow.aero import convert, force, open_dataset
 from typedflow.data.formats import open_file
+from typedflow.data.formats.meshes.openfoam import OpenFoamReader
 
 SOLVER = json.loads(REFERENCE.read_text())
 DUCT = ["floor", "roof", "back", "front"]
@@ -169,6 +170,22 @@ def test_a_distance_is_positive_in_the_fluid(tmp_path, blocks, position, distanc
     distances, directions = mesh(tmp_path, *blocks).surface.distances(np.array([position], float))
     np.testing.assert_allclose(distances, [[distance]], atol=1e-12)
     np.testing.assert_allclose(directions, [direction / np.linalg.norm(direction)], atol=1e-12)
+
+
+def test_positions_in_front_of_their_faces_need_no_winding_numbers(tmp_path, monkeypatch):
+    grid(tmp_path)
+    monkeypatch.delattr("igl.fast_winding_number")
+    assert mesh(tmp_path, "floor").surface.distances(np.array([[0.5, 1.5, 0.5]]))[0].tolist() == [[1.5]]
+
+
+def test_a_case_that_an_earlier_reader_has_converted_is_converted_again(tmp_path, monkeypatch):
+    grid(tmp_path / "cases/a")
+    config = surface_config(tmp_path / "cases", "case.foam", {}, position={"block": "floor"})
+    monkeypatch.setattr(OpenFoamReader, "may_crash", False)
+    with monkeypatch.context() as patch:
+        patch.setattr(OpenFoamReader, "revision", 0)
+        convert(config, tmp_path / "store")
+    assert [convert(config, tmp_path / "store").converted for _ in range(2)] == [["a"], []]
 
 
 def test_the_cells_of_a_planar_channel_have_positive_distances(tmp_path):

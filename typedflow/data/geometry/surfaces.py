@@ -88,7 +88,7 @@ class Surface:
         solid, tree = self._tree
         triangles = self._triangles[solid]
         squares, faces, nearest = tree.squared_distance(self._points, triangles, placed)
-        signs = np.where(self._is_inside(triangles, placed), -1.0, 1.0)[:, None]
+        signs = np.where(self._is_inside(placed, placed - nearest, solid[faces]), -1.0, 1.0)[:, None]
         distances, directions = np.sqrt(squares)[:, None], (placed - nearest) * signs
         on_surface = distances[:, 0] < ON_SURFACE * np.linalg.norm(np.ptp(self._points, axis=0))
         directions[on_surface] = self._vector_areas[solid[faces[on_surface]]]
@@ -107,8 +107,9 @@ class Surface:
         sizes = np.linalg.norm(self._vector_areas, axis=1, keepdims=True)
         return sums(self._cells, sizes[self._copies], self._grid.n_cells)
 
-    def _is_inside(self, triangles: Indices, positions: Floats) -> NDArray[np.bool_]:
-        return enclosed(self._points, triangles, self._rim, positions)
+    def _is_inside(self, positions: Floats, offsets: Floats, nearest: Indices) -> NDArray[np.bool_]:
+        """`offsets` lead from the `nearest` triangles to the positions."""
+        return enclosed(self._points, self._triangles[self._tree[0]], self._rim, positions)
 
     @cached_property
     def _tree(self) -> tuple[Indices, igl.AABB]:

@@ -55,16 +55,17 @@ class Wall(Surface):
         # With the solver's own area, the force on a warped face is the solver's too.
         return np.asarray(np.linalg.norm(self._faces, axis=1, keepdims=True))
 
-    def _is_inside(self, triangles: Indices, positions: Floats) -> NDArray[np.bool_]:
+    def _is_inside(self, positions: Floats, offsets: Floats, nearest: Indices) -> NDArray[np.bool_]:
         """Behind the wall, and not in the fluid, which may reach around the wall's rim."""
-        inside = np.ones(len(positions), bool)
-        for hull in self._hulls:
+        # What lies straight in front of its nearest face needs no further search.
+        inside: NDArray[np.bool_] = (unit(offsets) * unit(self._vector_areas)[nearest]).sum(axis=1) < 1 - 1e-9
+        for hull in self._hulls if inside.any() else ():
             inside[inside] = ~_holds(hull(), positions[inside] + self._middle)
         if inside.any():
             by_normals = igl.SignedDistanceType.SIGNED_DISTANCE_TYPE_PSEUDONORMAL
             solid = self._tree[0]
             # A baffle has no back.
-            backed = triangles[~self._is_baffle()[self._cells[solid]]]
+            backed = self._triangles[solid[~self._is_baffle()[self._cells[solid]]]]
             behind = (
                 len(backed)
                 and igl.signed_distance(positions[inside], self._points, backed, by_normals)[0] < 0

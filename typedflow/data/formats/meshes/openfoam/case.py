@@ -124,6 +124,9 @@ class State:
             found += (
                 file for each in ([folder] if time == self._time else meshes) for file in files_below(each)
             )
+        if self.folder != self.case:
+            # Tools write the processors' files, and those are too many to search.
+            return found
         fields = (file for file in found if self.results in file.parents[:2] and "polyMesh" not in file.parts)
         return list(dict.fromkeys([*found, *(each for file in fields for each in self._included(file))]))
 
