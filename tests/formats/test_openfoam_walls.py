@@ -220,3 +220,11 @@ def test_normals_point_out_of_the_mesh_of_a_stress_analysis(tmp_path):
     grid(tmp_path, (1, 1, 1))
     put(tmp_path / "system/controlDict", "dictionary", "application solidDisplacementFoam;")
     assert mesh(tmp_path, "boundary").surface.normals("cell")[0].tolist() == [-1, 0, 0]
+
+
+def test_a_scale_turns_the_normals_of_a_solid_that_no_file_declares(tmp_path):
+    grid(tmp_path / "a", (1, 1, 1))
+    source = {"block": "floor", "at": "cell"}
+    normals = {**source, "derive": "normals", "scale": -1}
+    config = surface_config(tmp_path, "case.foam", {"n": 3}, position=source, n=normals)
+    assert open_dataset(config)[0]["surface_n"].tolist() == [[0, -1, 0]]
