@@ -43,7 +43,8 @@ def _ensight(mesh: pyvista.PolyData, path: Path, binary: bool) -> None:
             else _text(values, "%10d" if kind == "i" else "%12.5e")
         )
 
-    geometry = ["C Binary"] * binary + ["a", "b", "node id off", "element id off", "part", [1], "wall"]
+    geometry: list[object] = ["C Binary"] if binary else []
+    geometry += ["a", "b", "node id off", "element id off", "part", [1], "wall"]
     cells = ["tria3", [mesh.n_cells], _corners(mesh)]
     geometry += ["coordinates", [mesh.n_points], *mesh.points.T, *cells]
     for suffix, items in ((".geo", geometry), (".p", ["p", "part", [1], "coordinates", mesh["p"]])):

@@ -135,6 +135,13 @@ def test_a_transient_file_is_read_by_time_or_by_block(file, shared):
         assert 'Set "time" to "last", or to one of 0, 0.5, 1' in fault(lambda: mesh_of(path, block))  # noqa: B023
 
 
+def test_a_grid_that_each_of_many_steps_takes_from_the_one_before(file):
+    zone = f"ZONE {TRIANGLE} SOLUTIONTIME="
+    steps = (f"{zone}{step} D=(1,2,FECONNECT)\n3*{step}\n" for step in range(1, 1200))
+    path = file(f"{XYP}{zone}0\n0 3 0 0 0 3 0 0 0 1 2 3\n{''.join(steps)}")
+    assert values_of(path, "P", time="last") == [1199] * 3
+
+
 def test_aux_data_is_field_data(file):
     path = file(
         f'{XYP}DATASETAUXDATA Mach="0.8"\nZONE I=1 F=POINT AUXDATA Alpha="2.5" AUXDATA By="me"\n0 0 1'

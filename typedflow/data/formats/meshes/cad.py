@@ -26,6 +26,8 @@ _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("at
 class StlReader(MeshReader):
     """VTK reads 1,5 as 1, and a text file that it cannot parse as a binary one."""
 
+    revision = 1
+
     def times(self) -> list[float]:
         return []
 
@@ -106,6 +108,8 @@ class StlReader(MeshReader):
 
 
 class ObjReader(MeshReader):
+    revision = 1
+
     def _check(self, file: Path) -> None:
         file_head(file)
         refuse_fortran_numbers(file)

@@ -22,6 +22,8 @@ _PARTICLES = -1
 
 
 class EnSightReader(MeshReader):
+    revision = 1
+
     def files(self) -> list[Path]:
         return self._case.files()
 

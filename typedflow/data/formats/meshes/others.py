@@ -13,6 +13,7 @@ from typedflow.schema.errors import DataError
 
 
 class PyVistaReader(MeshReader):
+    revision = 1
     fatal_warnings = "File operation failed"
 
     def files(self) -> list[Path]:

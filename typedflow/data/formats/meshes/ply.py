@@ -56,6 +56,8 @@ class _Table(NamedTuple):
 
 
 class PlyReader(MeshReader):
+    revision = 1
+
     def times(self) -> list[float]:
         return []
 

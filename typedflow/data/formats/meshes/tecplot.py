@@ -22,6 +22,8 @@ _UNIT = re.compile(r"\s*[\[(/].*")
 
 
 class TecplotReader(MeshReader):
+    revision = 1
+
     def times(self) -> list[float]:
         return sorted({time for zone in self._records.zones if (time := zone.time) is not None})
 

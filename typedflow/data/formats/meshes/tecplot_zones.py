@@ -57,7 +57,7 @@ class ZoneData:
             "cell" if given.get(place) == "CELLCENTERED" else "point" for place in range(len(zone.variables))
         ]
         for place, source in self._shared.items():
-            found[place] = source.locations[place]
+            found[place] = source._origin(place).locations[place]
         return found
 
     @property
