@@ -333,3 +333,71 @@ def test_a_data_set_that_may_normalize_for_itself_is_refused(project):
     assert_equal(predictor_for(config).predict(**files(project)), expected(config))
     with pytest.raises(ConfigError, match="may have normalized for itself"):
         predictor_for(config.model_copy(update={"dataset": None}))
+
+
+def test_an_anchor_model_with_a_global_output_and_areas(project):
+    def anchored(batch):
+        seen = batch["geometry_position"].mean() + batch["surface_anchor_features"].mean()
+        return {"surface_pressure": batch["surface_area"] + seen, "drag": seen.reshape(1, 1)}
+
+    surface = {"output_dims": {"pressure": 1}, "feature_dim": {"surface_normals": 3}}
+    surface["auxiliary_dims"] = {"surface_area": 1}
+    specs = {**SPECS, "domains": {"surface": surface}, "global_output_dims": {"drag": 1}, "kinds": {}}
+    fields = {key: each for key, each in FIELDS.items() if "volume" not in key} | {"drag": FIELDS["u_inf"]}
+    counts = dict.fromkeys(["num_surface_points", "num_surface_queries", "num_volume_queries"], 0)
+    counts |= {"num_surface_anchor_points": 16, "num_geometry_points": 64, "num_geometry_supernodes": 8}
+    pipeline = pipeline_in(project, data_specs=specs, dataset={"fields": fields}, **counts)
+    predictor, case = Predictor(anchored, pipeline.state_dict()), open_dataset(pipeline.config, "test")[0]
+    assert_equal(predictor.predict(surface=body(), u_inf=24), predict(anchored, pipeline, case))
+    coarse = predictor.predict(surface=BOX, u_inf=24)
+    assert {key: list(each.shape) for key, each in coarse.items()} == {
+        "surface_pressure": [8, 1],
+        "drag": [1],
+    }
+    written = pyvista.read(coarse.write_vtk(project / "box.vtp")[0])
+    assert written.field_data["drag"].item() == coarse["drag"].item()
+
+
+def test_curves_in_blocks_of_one_file_for_each_case(tmp_path):
+    def case(radius, sides=40):
+        wall = pyvista.Polygon(radius=radius, n_sides=sides, fill=False)
+        wall = pyvista.lines_from_points(wall.points, close=True)
+        field = pyvista.Plane(i_size=9, j_size=6)
+        wall["p"], field["p"] = wall.points[:, 0], field.points[:, 1]
+        return pyvista.MultiBlock({"wall": wall, "fluid": field})
+
+    def distance(batch):
+        return {
+            "volume_pressure": batch["volume_query_features"] + batch["surface_position"].norm(dim=-1).mean()
+        }
+
+    for number in range(3):
+        case(1 + number / 10).save(tmp_path / f"run_{number}.vtm")
+    domains = {"surface": {}, "volume": {"output_dims": {"pressure": 1}, "feature_dim": {"volume_sdf": 1}}}
+    fields = {
+        "surface_position": {"block": "wall"},
+        "volume_pressure": {"block": "fluid", "array": "p"},
+        "volume_sdf": {"block": "wall", "derive": "sdf"},
+    }
+    config = AeroConfig.model_validate(
+        {
+            "data_specs": {"position_dim": 2, "domains": domains},
+            "dataset": {"root": tmp_path, "files": "*.vtm", "fields": fields},
+            **{"use_physics_features": True, "num_surface_points": 32, "num_volume_queries": 8},
+        }
+    )
+    pipeline = AeroMultistagePipeline(config)
+    convert(config, tmp_path / "store")
+    assert (
+        AeroMultistagePipeline(AeroConfig.load(tmp_path / "store/config.yaml")).state_dict()
+        == pipeline.state_dict()
+    )
+    predictor, wanted = (
+        Predictor(distance, pipeline.state_dict()),
+        predict(distance, pipeline, open_dataset(config)[0]),
+    )
+    for given in (tmp_path / "run_0.vtm", case(1)):
+        assert_equal(predictor.predict(surface=given, volume=given), wanted)
+    # The points of a square with its corners at 1 are 0.81 from its middle on average.
+    square = predictor.predict(surface=case(1, 4)["wall"], volume=[[0, 0]])
+    assert square["volume_pressure"].item() == pytest.approx(0.83 - 0.5**0.5, abs=0.03)

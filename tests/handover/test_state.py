@@ -8,6 +8,7 @@ import torch
 from tests.handover.bodies import CP, FIELDS, SPECS, config_in, pipeline_in, write_cases
 from typedflow import ConfigError, SampleProcessor
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, measure
+from typedflow.compat import noether
 from typedflow.stages import BatchRenameKeys
 
 TURN = {"stage": "RandomRotation", "axis": "z", "degrees": 5}
@@ -163,3 +164,8 @@ def test_what_is_no_state_is_refused(project):
     ]:
         with pytest.raises(ConfigError, match=cause):
             pipeline.load_state_dict(given)
+
+
+def test_noethers_pipeline_has_the_same_state(project):
+    config = config_in(project)
+    assert noether.AeroMultistagePipeline(config).state_dict() == AeroMultistagePipeline(config).state_dict()

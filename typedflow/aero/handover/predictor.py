@@ -69,15 +69,13 @@ class Predictor:
         device: As for `predict`.
         names: As for `predict`.
 
-    >>> import torch
-    >>> from typedflow.aero import AeroConfig, AeroMultistagePipeline
-    >>> specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}}
-    >>> config = AeroConfig.model_validate({"data_specs": specs, "num_surface_points": 8})
-    >>> def height(batch):
-    ...     return {"surface_pressure": batch["surface_position"][..., 2:]}
-    >>> predictor = Predictor(height, AeroMultistagePipeline(config).state_dict())
-    >>> predictor.predict(surface=[[0, 0, 1], [0, 0, 2]])["surface_pressure"].tolist()
-    [[1.0], [2.0]]
+    >>> from typedflow import aero
+    >>> specs = {"position_dim": 2, "volume_output_dims": {"velocity": 2}}
+    >>> config = aero.AeroConfig.model_validate({"data_specs": specs, "num_volume_queries": 8})
+    >>> state = aero.AeroMultistagePipeline(config).state_dict()
+    >>> source = Predictor(lambda batch: {"volume_velocity": 2 * batch["volume_query_position"]}, state)
+    >>> source.predict(volume=[[0, 1], [3, 0]])["volume_velocity"].tolist()
+    [[0.0, 2.0], [6.0, 0.0]]
     """
 
     def __init__(
