@@ -383,7 +383,9 @@ def test_curves_in_blocks_of_one_file_for_each_case(tmp_path):
         {
             "data_specs": {"position_dim": 2, "domains": domains},
             "dataset": {"root": tmp_path, "files": "*.vtm", "fields": fields},
-            **{"use_physics_features": True, "num_surface_points": 32, "num_volume_queries": 8},
+            "use_physics_features": True,
+            "num_surface_points": 32,
+            "num_volume_queries": 8,
         }
     )
     pipeline = AeroMultistagePipeline(config)
