@@ -57,10 +57,7 @@ def pressures(dataset):
 
 
 @pytest.mark.parametrize("version", PRESSURES)
-def test_each_version_is_read_without_a_write_and_brought_up_to_date(tmp_path, monkeypatch, version):
-    # The reader as it was when these were written, so that only the store's version can be out of date.
-    monkeypatch.setattr("typedflow.data.formats.meshes.vtk_files.LegacyReader.revision", 0)
-    monkeypatch.setattr("typedflow.data.formats.meshes.vtk_files.LegacyReader.may_crash", False)
+def test_each_version_is_read_without_a_write_and_brought_up_to_date(tmp_path, version):
     config, store = pinned(version, tmp_path)
     before, times = contents(store), [path.stat().st_mtime_ns for path in (store, *store.rglob("*"))]
     dataset = pickle.loads(pickle.dumps(stored(store)))

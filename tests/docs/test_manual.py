@@ -62,8 +62,11 @@ def test_the_readme_s_program_gives_a_batch_and_then_its_mistake_fails_at_constr
     assert [tensor.shape for tensor in names["batch"].values()] == [(2, 64, 3), (2, 64, 1)]
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+@pytest.mark.parametrize(("index", "folder"), [("README.md", "docs"), ("docs/formats.md", "formats")])
+def test_every_page_is_listed(index, folder):
+    pages = [page.name for page in ((ROOT / index).parent / folder).glob("*.md")]
+    assert pages
+    assert [name for name in pages if f"({folder}/{name})" not in prose(ROOT / index)] == []
 
 
 def test_the_configs_leave_the_seed_to_the_loader():

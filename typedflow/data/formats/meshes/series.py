@@ -26,8 +26,6 @@ class _Member(NamedTuple):
 class _ListReader(MeshReader):
     """Each listed file has its own reader, and so all of that reader's guards."""
 
-    revision = 1
-
     @abstractmethod
     def _list(self) -> list[_Member]: ...
 

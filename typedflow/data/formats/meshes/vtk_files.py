@@ -37,8 +37,6 @@ _MOST_BLOCKS = 1 << 20
 
 
 class XmlReader(MeshReader):
-    revision = 1
-
     def files(self) -> list[Path]:
         found = [self.path]
         for file in found:
@@ -90,7 +88,6 @@ class XmlReader(MeshReader):
 
 
 class LegacyReader(MeshReader):
-    revision = 1
     fatal_warnings = ANY_WARNING
 
     def _vtk_reader(self) -> Any:

@@ -19,8 +19,6 @@ _COUNTS = {"NumberOfPoints": "Points", "NumberOfCells": "Offsets", "NumberOfConn
 
 
 class VtkHdfReader(MeshReader):
-    revision = 1
-
     def files(self) -> list[Path]:
         return with_linked_files(self.path)
 
