@@ -24,8 +24,9 @@ def draw_cloud(
     values: Floats,
     title: str,
     marked: Floats | None = None,
+    ink: float = 12_000,
 ) -> None:
-    """The `marked` points get a red cross, and are always in view."""
+    """The `marked` points get a red cross, and are always in view. `ink` is the area of all dots."""
     extents = np.ptp(points, axis=0)
     shown = [axis for axis in range(min(3, len(extents))) if extents[axis] > 1e-6 * extents.max()]
     is_vector = values.shape[1] > 1
@@ -36,7 +37,7 @@ def draw_cloud(
     if len(coordinates) == 1:
         coordinates.append(np.zeros(len(coordinates[0])))
     axes: Axes = figure.add_subplot(*place, projection="3d" if len(coordinates) == 3 else None)
-    size = float(np.clip(12_000 / inside.sum(), 1, 24))
+    size = float(np.clip(ink / inside.sum(), 1, 24))
     least, most = np.quantile(colours, [0.01, 0.99])
     style: dict[str, Any] = {"s": size, "c": colours[inside], "vmin": least, "vmax": most, "linewidths": 0}
     if len(coordinates) == 3:

@@ -28,7 +28,7 @@ class Circumstances:
         """Which of the `odd` cases have conditioning of their own, such as the one negative angle."""
         explained = np.zeros(len(cohort), bool)
         for values in self.conditioning(cohort).values() if odd.any() and not odd.all() else ():
-            low, high = values[~odd].min(axis=0), values[~odd].max(axis=0)
+            low, high = np.fmin.reduce(values[~odd]), np.fmax.reduce(values[~odd])
             margin = (high - low) / 2 + 0.05 * np.maximum(-low, high)
             is_beyond = (values < low - margin) | (values > high + margin)
             has_own_sign = (np.sign(values) < np.sign(low)) | (np.sign(values) > np.sign(high))

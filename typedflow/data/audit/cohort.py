@@ -48,6 +48,11 @@ class Cohort:
         return lengths(self.std)
 
     @property
+    def body(self) -> Floats:
+        """The range of most of the values, which a few wild ones do not widen."""
+        return lengths(self.quantiles[..., -3] - self.quantiles[..., 2])
+
+    @property
     def extents(self) -> Floats:
         return self.high - self.low
 
@@ -75,7 +80,7 @@ class Cohort:
 
     def channel(self, channel: int) -> str:
         """How a message names one."""
-        is_spatial = self.field.width <= 3 and self.field.width == self.slopes.shape[2] > 1
+        is_spatial = self.field.width <= 3 and self.field.width == self.slopes.shape[2]
         return "xyz"[channel] if is_spatial else f"channel {channel}"
 
     def finding(self, row: int | np.integer, kind: Kind, message: str) -> Finding:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,6 +10,7 @@ from scipy.spatial import KDTree
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import few
+from typedflow.data.audit.sketch import Indices
 from typedflow.data.stamps import Stamp
 from typedflow.data.statistics.moments import Floats
 from typedflow.schema.wording import quoted
@@ -37,7 +39,9 @@ def originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -
     rows = [_rows_of(each, distinct) for each in cohorts]
     signatures = np.hstack([_signature(each)[at] for each, at in zip(cohorts, rows, strict=True)])
     counts = np.column_stack([each.rows[at] for each, at in zip(cohorts, rows, strict=True)])
-    for later, earlier in sorted(_close_pairs(signatures), reverse=True):
+    is_setting = [each.field.role == "conditioning" for each in cohorts]
+    settings = np.unique([str([*compress(each, is_setting)]) for each in first], return_inverse=True)[1]
+    for later, earlier in sorted(_close_pairs(signatures, settings), reverse=True):
         if (counts[later] == counts[earlier]).all():
             found[distinct[later]] = distinct[earlier]
     for case in cases:
@@ -83,10 +87,11 @@ def _signature(cohort: Cohort) -> Floats:
     return np.hstack([np.log(spread), level, shape])
 
 
-def _close_pairs(signatures: Floats) -> Iterator[tuple[int, int]]:
+def _close_pairs(signatures: Floats, settings: Indices) -> Iterator[tuple[int, int]]:
     """The later and the earlier row of pairs that are far closer to each other than to any third.
 
-    In a dense sweep, neighbours are within the noise of each other too, but so are the next ones.
+    In a dense sweep, neighbours are within the noise of each other too, but so are the next ones. There,
+    only a copy has the very same conditioning, and so the same number in `settings`.
     """
     count, width = signatures.shape
     projected = signatures @ np.random.default_rng(0).normal(size=(width, _SEARCHED_DIMENSIONS))
@@ -101,7 +106,9 @@ def _close_pairs(signatures: Floats) -> Iterator[tuple[int, int]]:
     parameters = (
         np.clip(np.log(0.5) / np.log(np.median(ratios[:, 0]).clip(1e-9, 0.9)), 1, 2) if count >= 20 else 1
     )
-    is_edge = (distances[:, :-1] < _NOISE) & (ratios**parameters < _CHANCE / count)
+    is_set_alike = settings[near] == settings[:, None]
+    is_only_pair = (np.bincount(settings)[settings] == 2)[:, None] & is_set_alike[:, :-1] & (ratios < 0.1)
+    is_edge = (distances[:, :-1] < _NOISE) & (is_only_pair | (ratios**parameters < _CHANCE / count))
     if count > len(ranks):
         is_edge[:, -1] &= distances[:, -2] < 1e-9
     for row, edge in np.argwhere(is_edge).tolist():

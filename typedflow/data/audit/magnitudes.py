@@ -35,13 +35,21 @@ def scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     if cohort.field.role == "conditioning":
         larger, smaller, inputs = _SETTING, _SETTING._replace(per_range=1.5), {}
     views = [inputs, inputs | around.results(cohort)] if cohort.field.is_target else [inputs]
+    if not (is_field or _have_one_sign(cohort, np.zeros(len(cohort), bool))):
+        views = [{}]
+    # A long tail makes the spread large, and leaves most values as they are.
+    is_peaked = (
+        centred(logarithm(cohort.body)) < given - math.log(3) if is_field else np.zeros(len(cohort), bool)
+    )
     for parts in (trend(given, each) for each in views):
         expected = sum(parts.values(), np.zeros(len(cohort)))
         left = centred(given - expected)
         gaps = [each._replace(family=_FAMILY_OFF_TREND) if parts else each for each in (larger, smaller)]
         odd = apart(left, *gaps) & ~_follows_a_power(given, inputs)
-        if not is_field:
-            odd &= (left > 0) | _have_one_sign(cohort, odd)
+        if is_field:
+            odd &= (left < 0) | ~is_peaked
+        else:
+            odd &= ((left > 0) | _have_one_sign(cohort, odd)) & ~around.explains(cohort, odd)
         # A trend may fail at its ends, and its cause may be what is wrong.
         is_own = np.abs(given) > np.abs(expected)
         is_own |= np.all([_is_inner(inputs[name]) if name in inputs else is_own for name in parts], axis=0)
@@ -62,10 +70,10 @@ def numbers(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         signed = values * np.sign(np.median(values))
         odd = signed <= 0
         matters = np.median(signed) > 1e-3 * np.median(lengths(cohort.mean))
-        if not (matters and 0 < odd.sum() <= few(len(cohort))):
+        if not (matters and 0 < odd.sum() <= len(cohort) // 4):
             continue
         low, high = signed[~odd].min(), signed[~odd].max()
-        is_far = low - signed > 0.8 * (high - low)
+        is_far = low - signed[odd].max() > (0.8 if odd.sum() <= few(len(cohort)) else 2) * (high - low)
         for row in np.flatnonzero(odd & is_far & ~around.explains(cohort, odd)):
             where = f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
             others = f"{number(values[~odd].min())} to {number(values[~odd].max())}"
@@ -74,6 +82,13 @@ def numbers(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
                 yield cohort.finding(row, "sign", f"{fact} Is its sign flipped?")
             else:
                 yield cohort.finding(row, "missing", f"{fact} Was it never computed?")
+
+
+def are_beyond_sweeps(cohort: Cohort, odd: Mask, around: Circumstances) -> Mask:
+    """Whether the `odd` cases are larger than another operating point would make them."""
+    magnitudes = lengths(np.hstack([cohort.mean, cohort.std]))
+    is_far = magnitudes > math.exp(_LARGER.family) * np.median(magnitudes[~odd])
+    return is_far & ~around.explains(cohort, odd) & (cohort.field.role != "conditioning")
 
 
 def _scale_message(cohort: Cohort, row: np.integer, ratio: float, parts: Causes) -> str:

@@ -51,8 +51,14 @@ def apart(values: Floats, above: Gap | None, below: Gap | None = None) -> Mask:
     def is_apart(cluster: Floats, distance: float, gap: Gap | None) -> bool:
         if gap is None or 2 * members <= count:
             return False
-        if len(cluster) > few(count) and abs(np.median(cluster) - middle) < gap.family:
-            return False
+        if abs(np.median(cluster) - middle) < gap.family:
+            ends = (
+                (cluster[0], middle + gap.family)
+                if cluster[0] > middle
+                else (middle - gap.family, cluster[-1])
+            )
+            if max(len(cluster), np.count_nonzero((ends[0] <= ordered) & (ordered <= ends[1]))) > few(count):
+                return False
         return bool(distance > gap.least + gap.doubt / count + gap.per_range * (high - low))
 
     while True:

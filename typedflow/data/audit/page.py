@@ -55,6 +55,7 @@ class _Dot(NamedTuple):
     place: float
     case: str
     value: str
+    is_far: bool
 
 
 class _Strip(NamedTuple):
@@ -194,9 +195,15 @@ def _picture(suspect: _Cloud, finding: Finding, other: _Cloud | None) -> str:
         (suspect, suspect.extreme if is_peak else suspect.non_finite),
         *([(other, None)] if other else []),
     ]
+    means = [each.values.mean(axis=0) / (np.abs(each.values).mean() or 1) for each, _ in panels]
+    channel = int(np.abs(means[0] - means[-1]).argmax())
     for at, (cloud, marked) in enumerate(panels, 1):
         title = f"{len(cloud.points):,} of " * (len(cloud.points) < cloud.rows) + f"{cloud.rows:,} points"
-        draw_cloud(figure, (1, 2, at), cloud.points, cloud.values, title, marked)
+        values = cloud.values
+        # A length would not show a vector's sign.
+        if finding.kind in ("sign", "axes") and values.shape[1] > 1:
+            values, title = values[:, [channel]], f"channel {channel}, {title}"
+        draw_cloud(figure, (1, 2, at), cloud.points, values, title, marked, ink=45_000)
     with warnings.catch_warnings(action="ignore"):
         figure.savefig(content := BytesIO(), format="jpg", dpi=100, pil_kwargs={"quality": 85})
     return base64.b64encode(content.getvalue()).decode()
@@ -228,7 +235,7 @@ def _strips(cohort: Cohort, audit: Audit, held_out: frozenset[str]) -> Iterator[
 def _strip(title: str, cases: list[str], values: Floats, is_suspect: Mask, is_held: Mask) -> _Strip:
     """The scale is even within the bulk, and logarithmic beyond it, so that both can be seen."""
     bulk = values[~is_suspect] if not is_suspect.all() else values
-    low, middle, high = np.quantile(bulk, [0.02, 0.5, 0.98])
+    low, middle, high = np.quantile(bulk, [0.02, 0.5, 0.98], method="nearest")
     unit = (high - low) / 2 or abs(middle) / 100 or 1
 
     def stretched(each: Floats) -> Floats:
@@ -242,10 +249,15 @@ def _strip(title: str, cases: list[str], values: Floats, is_suspect: Mask, is_he
         (at / _BINS, counts[0][at] / top, counts[1][at] / top) for at in np.flatnonzero(counts[1]).tolist()
     ]
     farthest = sorted(np.flatnonzero(is_suspect).tolist(), key=lambda at: -abs(values[at] - middle))
-    dots = [_Dot(float(places[at]), cases[at], number(values[at])) for at in farthest[:_MOST_DOTS]]
+    dots = [
+        _Dot(
+            float(places[at]), cases[at], number(values[at], unit), not bulk.min() <= values[at] <= bulk.max()
+        )
+        for at in reversed(farthest[:_MOST_DOTS])
+    ]
     ticks: list[tuple[float, str]] = []
     for value in (values.min(), values.max(), bulk.min(), bulk.max(), middle):
         place = float((stretched(value) - start) / (end - start))
-        if all(abs(place - other) > 0.17 for other, _ in ticks):
-            ticks.append((place, number(value, beside=unit)))
+        if all(abs(place - other) > 0.2 for other, _ in ticks):
+            ticks.append((place, number(value, unit if bulk.min() <= value <= bulk.max() else 0)))
     return _Strip(title, bars, dots, ticks)

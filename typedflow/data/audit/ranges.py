@@ -11,9 +11,10 @@ from typedflow.data.audit.outliers import FEWEST_CASES, logarithm
 from typedflow.data.statistics.moments import Floats
 
 # How often a case that is drawn like the training cases may count as outside their range.
-_CHANCE = 1e-3
+_CHANCE = 3e-4
 # Of the value itself. Where all training cases are nearly alike, their range is no measure.
 _NOTABLE = 0.1
+_NOTABLE_IN_SHAPE = 0.25
 
 
 def out_of_range(cohort: Cohort, training: Collection[str], held_out: Collection[str]) -> Iterator[Finding]:
@@ -25,15 +26,15 @@ def out_of_range(cohort: Cohort, training: Collection[str], held_out: Collection
     columns = cohort.extents if is_shape else cohort.mean
     for channel, values in enumerate(columns.T):
         known = values[is_trained]
-        margin = _margin(len(np.unique(known)) if is_shape and np.ptp(known) else len(known))
-        beyond = np.maximum(known.min() - values, values - known.max())
-        least = max(_NOTABLE * np.abs(known).max(), 1e-3 * np.abs(columns[is_trained]).max() * is_shape)
-        is_out = beyond > max(margin * np.ptp(known), least)
+        margin = _margin(len(known))
+        least = _NOTABLE * np.abs(known).max()
+        if is_shape:
+            least = max(_NOTABLE_IN_SHAPE * np.median(known), 1e-3 * columns[is_trained].max())
+        is_out = _beyond(values, known) > max(margin * np.ptp(known), least)
         if (known > 0).all():
-            # A sweep over decades thins out upwards, and ends near 0.
-            ratios = _beyond(logarithm(values), np.log(known))
-            span = margin * np.ptp(np.log(known))
-            is_out = np.where(values > known.max(), is_out & (ratios > 0.6 * span), is_out)
+            # A sweep over decades thins out upwards.
+            is_far = _beyond(logarithm(values), np.log(known)) > 0.7 * margin * np.ptp(np.log(known))
+            is_out &= is_far | (values < known.min())
         for row in np.flatnonzero(is_out & is_held):
             where = f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
             fact = f"It {'measures' if is_shape else 'is'} {number(values[row])}{where}"
@@ -48,4 +49,4 @@ def _beyond(values: Floats, known: Floats) -> Floats:
 def _margin(cases: int) -> float:
     """As a share of the range. Of a random split, 2 in `cases` + 1 lie outside it, but not far."""
     of_even_draws = (2 / ((cases + 1) * _CHANCE)) ** (1 / (cases - 1)) - 1
-    return float(max(of_even_draws, 0.25 + 1.2 / np.sqrt(cases)))
+    return float(max(of_even_draws, 0.25 + 1.6 / np.sqrt(cases)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 
@@ -12,20 +13,23 @@ from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm
 from typedflow.data.audit.sketch import CELLS_PER_AXIS
-from typedflow.data.audit.turns import Profile, described, turned_cases
+from typedflow.data.audit.turns import Profile, turned_cases
+from typedflow.data.statistics.moments import Floats
 from typedflow.schema.wording import quoted
 
 # A model at a fifth of the size is a design, and 25.4 is the least factor between common units but feet.
 _SIZE = Gap(math.log(2), per_range=0.6, doubt=6, family=math.log(18))
-_SHIFT = Gap(0.15, per_range=0.7, doubt=3, family=3)
-_SHIFT_OF_TWIN = _SHIFT._replace(family=0.5)
+_SHIFT = Gap(0.15, per_range=1, doubt=3, family=math.asinh(3))
+_SHIFT_OF_TWIN = _SHIFT._replace(doubt=1.5, family=0.4)
 _LOST_EXTENT = Gap(0.12, per_range=0.8, doubt=2)
 _HOLE = Gap(0.015, per_range=1, doubt=0.3, family=0.05)
 # A cell that would get fewer rows may be empty by chance.
 _ROWS_TO_EXPECT = 8
+_CAP = Gap(0.25, per_range=0.5, doubt=0.5, family=0)
+_TILT = Gap(0.2, per_range=1.5, doubt=1.5)
 _OPENING = Gap(0.3, per_range=0.7, doubt=1, family=0)
 # By the number of axes. Fewer points leave openings between them.
-_ROWS_TO_CLOSE = {2: 80, 3: 400}
+_ROWS_TO_CLOSE = {2: 60, 3: 600}
 
 
 def sizes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
@@ -40,6 +44,17 @@ def axes(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     # Where the bodies stand anywhere, only their shapes tell.
     for from_zero in (False, True):
         yield from _turned(cohort, around, Profile.of(cohort, from_zero), least=0.15)
+    proportions = _proportions(cohort)[..., None]
+    proportions -= proportions.mean(axis=1, keepdims=True)
+    yield from _turned(cohort, around, Profile(proportions, proportions[..., :0]), least=0.3)
+
+
+def tilts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    for (first, second), tilt in _tilts(cohort).items():
+        odd = apart(tilt, _TILT, _TILT) & (np.abs(tilt) > 5 / np.sqrt(cohort.rows))
+        for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
+            plane = f"{cohort.channel(first)} and {cohort.channel(second)}"
+            yield cohort.finding(row, "axes", f"It lies askew in {plane}, unlike the others. Is it turned?")
 
 
 def axes_by_fields(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
@@ -49,51 +64,62 @@ def axes_by_fields(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
             slopes = cohort.beside(each, each.slopes[:, 0] / np.where(each.std > 0, each.std, np.nan))
             known = np.isfinite(slopes.sum(axis=1))
             if known.any() and (part := cohort.only(known)):
-                profile = Profile.of(part, from_zero=False).with_odd(slopes[known])
+                even, odd = Profile.of(part, from_zero=False).with_odd(slopes[known])
+                # Another family of shapes has other fields too, and mostly another size.
+                size = np.broadcast_to(0.2 * np.nan_to_num(logarithm(part.size))[:, None], part.mean.shape)
+                profile = Profile(np.dstack([even, size]), odd)
                 yield from _turned(part, around, profile, least=0.25, witness=f", to judge by {quoted(key)}")
 
 
 def _turned(
     cohort: Cohort, around: Circumstances, profile: Profile, least: float, witness: str = ""
 ) -> Iterator[Finding]:
-    turns = turned_cases(profile, least)
-    explained = around.explains(cohort, np.isin(np.arange(len(cohort)), list(turns)))
-    others = np.delete(cohort.size, list(turns))
+    turns = turned_cases(cohort, around, profile, least)
+    # A profile hardly sees a thin axis, by which a wing differs from a turned body.
+    proportions = _proportions(cohort)
+    others = np.delete(proportions, list(turns), axis=0)
     for row, turn in turns.items():
-        is_alike = others.min() / 1.5 < cohort.size[row] < 1.5 * others.max()
-        if is_alike and (turn.moved or not explained[row]):
-            fact = f"It is like the others only with {described(turn, cohort)}{witness}."
-            question = "Was it exported with other axes?" if turn.moved else "Is it mirrored or turned round?"
-            yield cohort.finding(row, "axes", f"{fact} {question}")
+        if np.abs(others - proportions[row, turn.order]).max(axis=1).min() > math.log(1.6):
+            continue
+        fact = f"It is like the others only with {turn.described(cohort)}{witness}."
+        question = "Was it exported with other axes?" if turn.moved else "Is it mirrored or turned round?"
+        yield cohort.finding(row, "axes", f"{fact} {question}")
 
 
 def shifts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     size = np.maximum(cohort.size, np.median(cohort.size))
     # Two families of shapes may have two origins.
     is_twin = lengths(cohort.extents - np.median(cohort.extents, axis=0)) < 0.25 * size
-    for axis in range(cohort.field.width):
-        low, high = (centred(each[:, axis]) for each in (cohort.low, cohort.high))
-        # Both ends move in a shift, and only one where a body is longer or cut.
-        shift = np.where(low * high > 0, np.where(abs(low) < abs(high), low, high), 0)
-        share = np.arcsinh(shift / size)
-        odd = apart(share, _SHIFT, _SHIFT) | (apart(share, _SHIFT_OF_TWIN, _SHIFT_OF_TWIN) & is_twin)
-        for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
-            fact = f"It lies {number((low + high)[row] / 2)} from the others in {cohort.channel(axis)}."
-            yield cohort.finding(row, "offset", f"{fact} Has it another origin?")
+    low, high = (each - np.median(each, axis=0) for each in (cohort.low, cohort.high))
+    # Both ends move in a shift, and only one where a body is longer or cut.
+    moves = np.where(low * high > 0, np.where(abs(low) < abs(high), low, high), 0)
+    shares = np.arcsinh(lengths(moves) / np.where(size > 0, size, np.nan))
+    odd = apart(shares, _SHIFT) | (apart(shares, _SHIFT_OF_TWIN) & is_twin)
+    for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
+        axis = int(np.abs(moves[row]).argmax())
+        fact = f"It lies {number((low + high)[row, axis] / 2)} from the others in {cohort.channel(axis)}."
+        yield cohort.finding(row, "offset", f"{fact} Has it another origin?")
 
 
 def openings(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
     """A line through a closed surface meets it twice, and through a cut one, once."""
     if (axes := cohort.field.width) not in _ROWS_TO_CLOSE:
         return
-    side = CELLS_PER_AXIS[axes]
-    filled, open_lines = cohort.occupancy.reshape(-1, *[side] * axes) > 0, np.zeros(len(cohort))
+    side, open_lines, odd = CELLS_PER_AXIS[axes], np.zeros(len(cohort)), np.zeros(len(cohort), bool)
+    grid, inner = cohort.occupancy.reshape(-1, *[side] * axes), [slice(1, -1)] * (axes - 1)
     for axis in range(1, axes + 1):
-        lines = np.moveaxis(filled, axis, -1)[:, *[slice(1, -1)] * (axes - 1)].reshape(len(cohort), -1, side)
-        spans = side - lines.argmax(axis=2) - lines[..., ::-1].argmax(axis=2)
-        open_lines += ((spans <= 2) | ~lines.any(axis=2)).mean(axis=1)
-    open_lines[cohort.rows < _ROWS_TO_CLOSE[axes]] = np.nan
-    odd = apart(open_lines, _OPENING)
+        lines = np.moveaxis(grid, axis, -1)[:, *inner].reshape(len(cohort), -1, side)
+        filled = lines > 0
+        spans = side - filled.argmax(axis=2) - filled[..., ::-1].argmax(axis=2)
+        open_lines += ((spans <= 2) | ~filled.any(axis=2)).mean(axis=1)
+        # Few points leave single lines open, but not a whole side.
+        for cap in (lines[..., : side // 3], lines[..., -side // 3 :]):
+            shares = cap.sum(axis=(1, 2))
+            expected = np.quantile(shares, 0.3, method="lower")
+            is_bare = (shares < expected / 10) & (expected * cohort.rows > 2 * _ROWS_TO_EXPECT)
+            odd |= is_bare & apart(np.where(is_bare, 0, shares / max(expected, 1e-9)).clip(max=1), None, _CAP)
+    by_chance = axes * np.exp(-cohort.rows / _ROWS_TO_CLOSE[axes])
+    odd |= apart(np.maximum(open_lines - np.median(open_lines) - by_chance, 0), _OPENING)
     for row in np.flatnonzero(odd & _are_twins(cohort, odd)):
         fact = _lost_end(cohort, row) or "It is open on one side, where the others are closed."
         yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
@@ -108,6 +134,12 @@ def holes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
     # Another shape also has points where the others have none.
     is_part = shares @ (np.quantile(shares, 0.6, axis=0) == 0) < lacking / 3
     odd = apart(lacking, _HOLE)
+    # Where sound cases differ in the cells that they fill, a few more tell nothing. Turned ones do so.
+    for tilt in _tilts(cohort).values():
+        odd &= lacking > np.quantile(np.abs(tilt) - 2 / np.sqrt(cohort.rows), 0.7)
+    mean = shares[~odd].mean(axis=0)
+    is_unfilled = (shares[~odd] < mean / 20) & (np.outer(cohort.rows[~odd], mean) > _ROWS_TO_EXPECT)
+    odd &= lacking > 2 * mean @ (is_unfilled.mean(axis=0) > 0.1)
     for row in np.flatnonzero(odd & is_part & _are_twins(cohort, odd)):
         fact = (
             _lost_end(cohort, row) or f"It has no points where the others have {lacking[row]:.0%} of theirs."
@@ -128,6 +160,17 @@ def cuts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     for row in np.flatnonzero(odd & ~around.explains(cohort, odd)) if odd.sum() <= few(len(cohort)) else ():
         if fact := _lost_end(cohort, row):
             yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
+
+
+def _tilts(cohort: Cohort) -> dict[tuple[int, int], Floats]:
+    """In a body that lies askew, one coordinate goes with another. By pair of axes, less the usual."""
+    is_thick = cohort.std > 1e-4 * cohort.spread[:, None]
+    correlations = cohort.slopes / np.where(is_thick, cohort.std, np.inf)[..., None] * is_thick[:, None]
+    return {pair: centred(correlations[:, *pair]) for pair in combinations(range(cohort.field.width), 2)}
+
+
+def _proportions(cohort: Cohort) -> Floats:
+    return np.log((cohort.extents / cohort.size.clip(min=1e-30)[:, None]).clip(min=1e-3))
 
 
 def _are_twins(cohort: Cohort, odd: Mask) -> Mask:

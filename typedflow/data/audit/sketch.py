@@ -32,8 +32,8 @@ class FieldSketch(NamedTuple):
     """`[channels, axes]`: the change of a channel over one standard deviation of a coordinate."""
     roughness: float = np.nan
     """How much neighbours differ, as a share of how much any two rows do. Values in a wrong order give 1."""
-    repeated: float = 0.0
-    """The share of the rows that have one and the same value."""
+    repeated: Floats = np.zeros(2)
+    """The share of the rows that have one and the same value: exactly, and nearly."""
     occupancy: Rows = np.empty(0, np.float32)
     """Of positions: the share of the rows in each cell of a coarse grid over their bounds."""
 
@@ -64,8 +64,9 @@ def _of_domain(tensors: Mapping[str, Tensor]) -> dict[str, FieldSketch]:
     moments, slopes = _moments_and_slopes(list(tensors.values()), axes)
     chosen = sampled_rows(rows, SAMPLED_ROWS)
     sample = np.concatenate([each.numpy()[chosen].T for each in tensors.values()])
-    quantiles = np.sort(sample)[:, (LEVELS * len(chosen)).astype(int)]
-    repeats = (sample[:, None] == quantiles[:, :, None]).mean(axis=2).max(axis=1)
+    ordered = np.sort(sample)
+    quantiles = ordered[:, (LEVELS * len(chosen)).astype(int)]
+    repeats = _repeats(ordered, quantiles)
     near, far = _differences(sample.clip(quantiles[:, 1:2], quantiles[:, -2:-1]), sample[:axes].T)
     found, start = {}, 0
     for key, tensor in tensors.items():
@@ -77,7 +78,7 @@ def _of_domain(tensors: Mapping[str, Tensor]) -> dict[str, FieldSketch]:
             quantiles[own].astype(np.float64),
             slopes[own],
             float(near[own].sum() / far[own].sum()) if far[own].any() else np.nan,
-            float(repeats[own].min()),
+            repeats[own].min(axis=0),
         )
     key = next(iter(tensors))
     return found | {key: found[key]._replace(occupancy=_occupancy(positions, found[key].moments))}
@@ -96,6 +97,14 @@ def _moments_and_slopes(tensors: list[Tensor], axes: int) -> tuple[Moments, Floa
     shift, lengths = moments.mean - parts[0].mean, moments.std[:axes]
     covariances = products / moments.count - np.outer(shift, shift[:axes])
     return moments, covariances / np.where(lengths > 0, lengths, np.inf)
+
+
+def _repeats(ordered: Rows, quantiles: Rows) -> Floats:
+    """`[channels, 2]`: the largest share of the rows that equal a quantile, exactly and nearly."""
+    within = (quantiles[:, -1] - quantiles[:, 0])[:, None, None] * np.array([[0], [1e-5]], np.float32)
+    ends = zip(ordered, quantiles[:, None] - within, quantiles[:, None] + within, strict=True)
+    counts = [values.searchsorted(high, "right") - values.searchsorted(low) for values, low, high in ends]
+    return np.asarray(np.max(counts, axis=2) / ordered.shape[1])
 
 
 def _differences(values: Rows, points: Rows) -> tuple[Floats, Floats]:

@@ -8,16 +8,16 @@ import numpy as np
 from typedflow.data.audit import causes
 from typedflow.data.audit.causes import number
 from typedflow.data.audit.circumstances import Circumstances
-from typedflow.data.audit.cohort import Cohort, lengths
+from typedflow.data.audit.cohort import Cohort
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, apart, centred, few, logarithm
 from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS
-from typedflow.data.audit.turns import Profile, described, turned_cases
+from typedflow.data.audit.turns import Profile, turned_cases
 
-_PEAK = Gap(math.log(2.5), per_range=0.8, doubt=6, family=math.log(30))
+_PEAK = Gap(math.log(2.5), per_range=0.8, doubt=4, family=math.log(10))
 _LEVEL = Gap(1.0, per_range=0.6, doubt=4, family=math.asinh(15))
-_REPEATS = Gap(0.06, per_range=1, doubt=0.6, family=0.2)
-_ROUGHNESS = Gap(0.1, per_range=0.5, doubt=0.6, family=0.4)
+_REPEATS = Gap(0.06, per_range=1, doubt=0.6, family=0.12)
+_ROUGHNESS = Gap(0.1, per_range=0.5, doubt=0.5, family=0.25)
 # A few steps of float32.
 _ROUNDING = 3e-7
 
@@ -43,7 +43,7 @@ def constants(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
 def blow_ups(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
     middle, quantiles = cohort.quantiles[..., MEDIAN], cohort.quantiles
     reach = np.maximum(cohort.high - middle, middle - cohort.low)
-    peaks, bodies = logarithm(reach.max(axis=1)), logarithm(lengths(quantiles[..., -3] - quantiles[..., 2]))
+    peaks, bodies = logarithm(reach.max(axis=1)), logarithm(cohort.body)
     # A field that is flat over most rows has only its peak to compare.
     is_flat = np.isnan(bodies)
     bodies[:] = 0 if is_flat.mean() > 0.1 else np.where(is_flat, np.median(bodies[~is_flat]), bodies)
@@ -65,29 +65,24 @@ def blow_ups(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
 
 
 def signs(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
-    return _turned(cohort, around, Profile.of(cohort), least=0.25)
+    return _turned(cohort, around, Profile.of(cohort))
 
 
 def signs_by_place(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     """Values that are spread evenly about 0, as normals are, show their sign by where they are high."""
     slopes = cohort.slopes / np.where(cohort.spread > 0, cohort.spread, 1)[:, None, None]
-    return _turned(cohort, around, Profile.of(cohort).with_odd(slopes), least=0.25)
+    return _turned(cohort, around, Profile.of(cohort).with_odd(slopes))
 
 
-def _turned(cohort: Cohort, around: Circumstances, profile: Profile, least: float) -> Iterator[Finding]:
-    turns = turned_cases(profile, least)
-    explained = around.explains(cohort, np.isin(np.arange(len(cohort)), list(turns)))
-    for row, turn in turns.items():
-        if explained[row]:
-            continue
-        if turn.is_negation:
-            yield cohort.finding(
-                row, "sign", "It is like the others only with its sign flipped. Has it another convention?"
-            )
+def _turned(cohort: Cohort, around: Circumstances, profile: Profile) -> Iterator[Finding]:
+    for row, turn in turned_cases(cohort, around, profile, least=0.2).items():
+        if turn.negates(cohort):
+            change, question = "its sign flipped", "Has it another convention?"
         else:
-            fact = f"It is like the others only with {described(turn, cohort)}."
+            change = turn.described(cohort)
             question = "Was it exported with other axes?" if turn.moved else "Is a sign flipped?"
-            yield cohort.finding(row, "axes" if turn.moved else "sign", f"{fact} {question}")
+        fact = f"It is like the others only with {change}."
+        yield cohort.finding(row, "axes" if turn.moved else "sign", f"{fact} {question}")
 
 
 def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
@@ -101,14 +96,13 @@ def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
 
 
 def fillings(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    # A field that dies away is nearly constant in all cases, though exactly so only in some.
+    exactly, nearly = cohort.repeated.T
     # Of a few rows, two may be equal by symmetry.
-    odd = (
-        apart(cohort.repeated - 2 / np.sqrt(cohort.rows), _REPEATS)
-        & (cohort.repeated > 0.1)
-        & (cohort.repeated < 1)
-    )
+    by_chance = 2 / cohort.rows
+    odd = apart(nearly - by_chance, _REPEATS) & (exactly > 0.08 + by_chance) & (exactly < 1)
     for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
-        fact = f"{cohort.repeated[row]:.0%} of its rows have one and the same value."
+        fact = f"{exactly[row]:.0%} of its rows have one and the same value."
         yield cohort.finding(row, "missing", f"{fact} Was a part left unwritten, or clipped?")
 
 
@@ -116,10 +110,10 @@ def mismatches(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
     sampled = np.minimum(cohort.rows, SAMPLED_ROWS)
     # Fewer points lie farther apart, and tell less surely.
     coarseness = np.sqrt(np.maximum(np.median(sampled) / sampled, 1))
-    doubt = 1 / np.sqrt(sampled)
-    odd = apart(cohort.roughness / coarseness, _ROUGHNESS) & (cohort.roughness - doubt > 0.3)
+    roughness = cohort.roughness.clip(max=1) / coarseness
+    odd = apart(roughness, _ROUGHNESS) & (centred(roughness) > 3 / np.sqrt(sampled))
     if odd.sum() > few(len(cohort)):
-        odd &= cohort.roughness > 0.75
+        odd &= cohort.roughness > min(0.75, 3 * np.nanmedian(roughness))
     for row in np.flatnonzero(odd):
         ratio = cohort.roughness[row] / max(np.nanmedian(cohort.roughness), 0.01)
         fact = f"Neighbouring points differ {ratio:.1f} times as much as in the others."

@@ -32,6 +32,7 @@ _CHECKS: list[tuple[Check, tuple[str, ...]]] = [
     (shapes.sizes, _SHAPES),
     (shapes.axes, _SHAPES),
     (shapes.openings, _SHAPES),
+    (shapes.tilts, _SHAPES),
     (shapes.shifts, _SHAPES),
     (shapes.holes, _SHAPES),
     (shapes.cuts, _SHAPES),
@@ -79,11 +80,11 @@ class Verdict:
         self._add(self._duplicates())
         sources = self._config.dataset.fields if self._config.dataset else {}
         for check, roles in _CHECKS:
+            around = Circumstances({key: self._unsuspected(key, check) for key in self.cohorts})
             for key in self._keys(roles):
                 is_uneven = check in _OF_SCALE and key in self._config.uneven_scales
                 is_derived = key in sources and sources[key].derive
                 if not (is_uneven or is_derived) and (cohort := self._unsuspected(key, check)):
-                    around = Circumstances({each: self._unsuspected(each, check) for each in self.cohorts})
                     self._add(check(cohort, around))
         for key in self._keys(("output",)):
             positions = self._config.data_specs.position_key(self._fields[key].domain or "")
@@ -194,12 +195,16 @@ class Verdict:
                 yield Finding(case, key, "missing", f"The case lacks it, and {counts[key]} others have it.")
 
     def _refused_by_stats(self) -> Iterator[Finding]:
-        """So that `stats` accepts what is left."""
+        """These need no majority. But `stats` also refuses operating points that are merely far apart."""
         sound = {
             case: {(key, False): sketch.moments for key, sketch in each.sketches.items()}
             for case, each in self._visits.items()
             if case in self._training and case not in self._found
         }
         for key, cases, fault in odd_scales(self._config, sound):
-            for case in cases:
-                yield Finding(case, key, "scale", f"It {fault}. Is it in another unit?")
+            cohort = self.cohorts[key].only(self.cohorts[key].among(sound))
+            odd = cohort.among(cases)
+            if cohort.field.role != "position":
+                odd &= magnitudes.are_beyond_sweeps(cohort, odd, Circumstances(self.cohorts))
+            for row in np.flatnonzero(odd):
+                yield cohort.finding(row, "scale", f"It {fault}. Is it in another unit?")
