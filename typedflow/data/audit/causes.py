@@ -1,6 +1,7 @@
 """The likely cause of a factor or an offset, in words."""
 
 import math
+from collections.abc import Iterable
 
 _LENGTHS = {
     1000: ("millimetres", "metres"),
@@ -28,6 +29,11 @@ def number(value: float, beside: float = 0) -> str:
     digits = max(3, min(7, 2 + int(math.log10(abs(value) / beside)))) if beside and value else 3
     rounded = float(f"{value:.{digits}g}") + 0
     return f"{rounded:,.7g}" if 1 <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
+
+
+def numbered(vector: Iterable[float]) -> str:
+    first, *others = map(number, vector)
+    return f"[{', '.join([first, *others])}]" if others else first
 
 
 def times(ratio: float) -> str:

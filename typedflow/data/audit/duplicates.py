@@ -20,7 +20,8 @@ Stamps = Mapping[str, Mapping[str, Stamp | None]]
 
 # Of a field's spread. Rounding to three digits moves a mean by less.
 _NOISE = 1e-3
-_NEIGHBOURS = 8
+_REORDERING = 1e-10
+_NEIGHBOURS = 12
 # A tree of more dimensions would compare nearly all pairs.
 _SEARCHED_DIMENSIONS = 5
 # How often a sound data set may have two cases as close as a pair that counts as one.
@@ -110,7 +111,8 @@ def _close_pairs(signatures: Floats, settings: Indices) -> Iterator[tuple[int, i
     is_only_pair = (np.bincount(settings)[settings] == 2)[:, None] & is_set_alike[:, :-1] & (ratios < 0.1)
     is_edge = (distances[:, :-1] < _NOISE) & (is_only_pair | (ratios**parameters < _CHANCE / count))
     if count > len(ranks):
-        is_edge[:, -1] &= distances[:, -2] < 1e-9
+        # Nothing is known beyond the last neighbour, but no sweep is as fine as this.
+        is_edge[:, -1] = distances[:, -2] < _REORDERING
     for row, edge in np.argwhere(is_edge).tolist():
         if (earliest := int(near[row, : edge + 1].min())) < row:
             yield row, earliest

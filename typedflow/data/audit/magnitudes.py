@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from typedflow.data.audit import causes
-from typedflow.data.audit.causes import number
+from typedflow.data.audit.causes import number, numbered
 from typedflow.data.audit.circumstances import Causes, Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
@@ -27,44 +28,71 @@ _OFF_THE_SWEEP = Gap(0.1, per_range=0.5, doubt=1)
 _FEWEST_FOR_SIGN = 8
 
 
-def scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
-    is_field, inputs = cohort.field.domain is not None, around.inputs(cohort)
-    magnitudes = cohort.spread if is_field else lengths(cohort.mean)
-    given = centred(logarithm(magnitudes))
-    larger, smaller = _LARGER, _SMALLER if is_field else _SMALLER_NUMBER
-    if cohort.field.role == "conditioning":
-        larger, smaller, inputs = _SETTING, _SETTING._replace(per_range=1.5), {}
-    views = [inputs, inputs | around.results(cohort)] if cohort.field.is_target else [inputs]
-    if not (is_field or _have_one_sign(cohort, np.zeros(len(cohort), bool))):
-        views = [{}]
-    # A long tail makes the spread large, and leaves most values as they are.
-    is_peaked = (
-        centred(logarithm(cohort.body)) < given - math.log(3) if is_field else np.zeros(len(cohort), bool)
-    )
-    for parts in (trend(given, each) for each in views):
-        expected = sum(parts.values(), np.zeros(len(cohort)))
+class _Fit(NamedTuple):
+    """Logarithms of magnitudes, less their median."""
+
+    given: Floats
+    parts: Causes
+    expected: Floats
+    left: Floats
+    odd: Mask
+
+    @classmethod
+    def of(cls, given: Floats, view: Causes, smaller: Gap) -> Self:
+        parts = trend(given, view)
+        expected = sum(parts.values(), np.zeros(len(given)))
         left = centred(given - expected)
-        gaps = [each._replace(family=_FAMILY_OFF_TREND) if parts else each for each in (larger, smaller)]
-        odd = apart(left, *gaps) & ~_follows_a_power(given, inputs)
-        if is_field:
-            odd &= (left < 0) | ~is_peaked
-        else:
-            odd &= ((left > 0) | _have_one_sign(cohort, odd)) & ~around.explains(cohort, odd)
-        # A trend may fail at its ends, and its cause may be what is wrong.
-        is_own = np.abs(given) > np.abs(expected)
-        is_own |= np.all([_is_inner(inputs[name]) if name in inputs else is_own for name in parts], axis=0)
-        for row in np.flatnonzero(odd & is_own):
-            yield cohort.finding(row, "scale", _scale_message(cohort, row, math.exp(left[row]), parts))
+        gaps = (each._replace(family=_FAMILY_OFF_TREND) if parts else each for each in (_LARGER, smaller))
         # Without the cause, as at an angle of exactly 0, only a large value is surely wrong.
-        for row in np.flatnonzero(np.isnan(expected) & apart(given, larger)):
-            yield cohort.finding(row, "scale", _scale_message(cohort, row, math.exp(given[row]), {}))
-        for name in parts.keys() & inputs.keys() if is_field else ():
-            if around.cohorts[name[0]].field.role == "conditioning":
-                off = odd & ~is_own & _is_inner(given) & apart(inputs[name], _OFF_THE_SWEEP, _OFF_THE_SWEEP)
-                yield from _contradicted(cohort, around, name[0], off)
+        is_unknown = np.isnan(expected)
+        odd = np.where(is_unknown, apart(given, _LARGER), apart(left, *gaps))
+        return cls(given, parts, np.nan_to_num(expected), np.where(is_unknown, given, left), odd)
+
+    @property
+    def is_own(self) -> Mask:
+        """Whether it is farther out than its causes. If not, they may be wrong, or the trend may end."""
+        return np.abs(self.given) > np.abs(self.expected)
 
 
-def numbers(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def field_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    given, inputs = centred(logarithm(cohort.spread)), around.inputs(cohort)
+    # A long tail makes the spread large, and leaves most values as they are.
+    is_tail = centred(logarithm(cohort.body)) < given - math.log(3)
+    # The other results may share the mistake, so the inputs are asked alone too.
+    for view in [inputs, inputs | around.results(cohort)][: 1 + cohort.field.is_target]:
+        fit = _Fit.of(given, view, _SMALLER)
+        odd = fit.odd & ~_follows_a_power(given, inputs) & ~(is_tail & (fit.left > 0))
+        is_sure = [_is_inner(inputs[name]) if name in inputs else fit.is_own for name in fit.parts]
+        for row in np.flatnonzero(odd & (fit.is_own | np.all(is_sure, axis=0))):
+            yield cohort.finding(row, "scale", _scale_message(cohort, row, fit))
+        for name in (each for each in fit.parts if around.cohorts[each[0]].field.role == "conditioning"):
+            is_off = apart(inputs[name], _OFF_THE_SWEEP, _OFF_THE_SWEEP)
+            yield from _contradicted(cohort, around, name[0], odd & is_off & ~fit.is_own & _is_inner(given))
+
+
+def output_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    """Of an output that a case has once."""
+    given = centred(logarithm(lengths(cohort.mean)))
+    inputs = around.inputs(cohort) if _have_one_sign(cohort.mean) else {}
+    fit = _Fit.of(given, inputs, _SMALLER_NUMBER)
+    odd = fit.odd & fit.is_own & ((fit.left > 0) | _have_one_sign(cohort.mean[~fit.odd]))
+    for row in np.flatnonzero(odd & ~around.explains(cohort, fit.odd)):
+        yield cohort.finding(row, "scale", _scale_message(cohort, row, fit))
+
+
+def setting_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    """Of conditioning. Where the results go along with it, the run was set up so."""
+    given = centred(logarithm(lengths(cohort.mean)))
+    odd = apart(given, _SETTING, _SETTING._replace(per_range=1.5))
+    odd &= ((given > 0) | _have_one_sign(cohort.mean[~odd])) & ~around.explains(cohort, odd)
+    for results in around.results(cohort).values():
+        odd &= ~(centred(results) * given > 0.7 * given**2)
+    for row in np.flatnonzero(odd):
+        value, ratio = numbered(cohort.mean[row]), causes.times(math.exp(given[row]))
+        yield cohort.finding(row, "scale", f"It is {value}, {ratio} the usual one. Is it in another unit?")
+
+
+def output_signs(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     """A value of the whole case that is 0 or has the other sign, where the rest keep well away from 0."""
     for channel, values in enumerate(cohort.mean.T if len(cohort) >= _FEWEST_FOR_SIGN else ()):
         signed = values * np.sign(np.median(values))
@@ -91,12 +119,12 @@ def are_beyond_sweeps(cohort: Cohort, odd: Mask, around: Circumstances) -> Mask:
     return is_far & ~around.explains(cohort, odd) & (cohort.field.role != "conditioning")
 
 
-def _scale_message(cohort: Cohort, row: np.integer, ratio: float, parts: Causes) -> str:
-    usual = "the usual one"
-    if parts:
+def _scale_message(cohort: Cohort, row: np.integer, fit: _Fit) -> str:
+    ratio, usual = math.exp(fit.left[row]), "the usual one"
+    if parts := [name for name, part in fit.parts.items() if np.isfinite(part[row])]:
         usual = "what is usual for its " + " and ".join(dict.fromkeys(quoted(key) for key, _ in parts))
     if cohort.field.domain is None:
-        value = ", ".join(map(number, cohort.mean[row]))
+        value = numbered(cohort.mean[row])
         return f"It is {value}, {causes.times(ratio)} {usual}. Is it in another unit?"
     level, usual_level = lengths(cohort.mean[row]), np.median(lengths(cohort.mean))
     # Another unit would scale the mean too.
@@ -107,7 +135,7 @@ def _scale_message(cohort: Cohort, row: np.integer, ratio: float, parts: Causes)
 
 def _contradicted(cohort: Cohort, around: Circumstances, key: str, odd: Mask) -> Iterator[Finding]:
     for row in np.flatnonzero(odd):
-        value = ", ".join(map(number, around.conditioning(cohort)[key][row]))
+        value = numbered(around.conditioning(cohort)[key][row])
         fact = f"It is {value}, far from the others', but {quoted(cohort.key)} is as usual."
         yield Finding(cohort.cases[row], key, "scale", f"{fact} Is it in another unit, or mistyped?")
 
@@ -122,11 +150,10 @@ def _follows_a_power(scales: Floats, inputs: Causes) -> Mask:
     return follows
 
 
-def _have_one_sign(cohort: Cohort, odd: Mask) -> bool:
-    others = cohort.mean[~odd]
-    return bool(((others > 0).all(axis=0) | (others < 0).all(axis=0)).any())
+def _have_one_sign(values: Floats) -> bool:
+    return bool(((values > 0).all(axis=0) | (values < 0).all(axis=0)).any())
 
 
 def _is_inner(values: Floats) -> Mask:
-    low, high = np.nanquantile(values, [0.05, 0.95])
+    low, high = np.nanquantile(values, [0.08, 0.92])
     return np.asarray((low <= values) & (values <= high))

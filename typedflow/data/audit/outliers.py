@@ -62,15 +62,12 @@ def apart(values: Floats, above: Gap | None, below: Gap | None = None) -> Mask:
         return bool(distance > gap.least + gap.doubt / count + gap.per_range * (high - low))
 
     while True:
-        low, high = clusters[first][0], clusters[last][-1]
-        joining = [
-            (distance, at)
-            for at, gap in ((first - 1, below), (last + 1, above))
-            if 0 <= at < len(clusters)
-            and not is_apart(
-                clusters[at], distance := max(low - clusters[at][-1], clusters[at][0] - high), gap
-            )
-        ]
+        low, high = float(clusters[first][0]), float(clusters[last][-1])
+        joining = []
+        for at, gap in ((first - 1, below), (last + 1, above)):
+            if 0 <= at < len(clusters):
+                distance = float(low - clusters[at][-1] if at < first else clusters[at][0] - high)
+                joining += [] if is_apart(clusters[at], distance, gap) else [(distance, at)]
         if not joining:
             return np.asarray(np.isfinite(values) & ((values < low) | (values > high)))
         _, at = min(joining)

@@ -12,8 +12,8 @@ from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm
-from typedflow.data.audit.sketch import CELLS_PER_AXIS
-from typedflow.data.audit.turns import Profile, turned_cases
+from typedflow.data.audit.sketch import CELLS_PER_AXIS, sampled_rows
+from typedflow.data.audit.turns import Profile, Turn, turned_cases
 from typedflow.data.statistics.moments import Floats
 from typedflow.schema.wording import quoted
 
@@ -26,8 +26,11 @@ _HOLE = Gap(0.015, per_range=1, doubt=0.3, family=0.05)
 # A cell that would get fewer rows may be empty by chance.
 _ROWS_TO_EXPECT = 8
 _CAP = Gap(0.25, per_range=0.5, doubt=0.5, family=0)
-_TILT = Gap(0.2, per_range=1.5, doubt=1.5)
+_ASPECT = Gap(0.12, per_range=0.5, doubt=2, family=0)
+_TILT = Gap(0.2, per_range=1, doubt=1.5)
 _OPENING = Gap(0.3, per_range=0.7, doubt=1, family=0)
+_ROWS_TO_SPAN = 30
+_MOST_COMPARED = 200
 # By the number of axes. Fewer points leave openings between them.
 _ROWS_TO_CLOSE = {2: 60, 3: 600}
 
@@ -43,10 +46,20 @@ def sizes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
 def axes(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     # Where the bodies stand anywhere, only their shapes tell.
     for from_zero in (False, True):
-        yield from _turned(cohort, around, Profile.of(cohort, from_zero), least=0.15)
-    proportions = _proportions(cohort)[..., None]
-    proportions -= proportions.mean(axis=1, keepdims=True)
-    yield from _turned(cohort, around, Profile(proportions, proportions[..., :0]), least=0.3)
+        yield from _blamed(cohort, turned_cases(cohort, around, Profile.of(cohort, from_zero), least=0.15))
+
+
+def swapped_extents(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+    """A body about the origin may show no more than that it is high where the others are wide."""
+    for first, second in combinations(range(cohort.field.width), 2):
+        ratios = np.subtract(*_proportions(cohort).T[[first, second]])
+        odd = apart(ratios, _ASPECT, _ASPECT) & (cohort.rows > _ROWS_TO_SPAN)
+        odd &= np.abs(ratios + np.median(ratios)) < 0.5 * np.abs(np.median(ratios))
+        order = list(range(cohort.field.width))
+        order[first], order[second] = second, first
+        turn = Turn(tuple(order), (1,) * len(order))
+        if 3 * odd.sum() <= len(cohort):
+            yield from _blamed(cohort, dict.fromkeys(np.flatnonzero(odd).tolist(), turn), within=1.3)
 
 
 def tilts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
@@ -68,22 +81,20 @@ def axes_by_fields(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
                 # Another family of shapes has other fields too, and mostly another size.
                 size = np.broadcast_to(0.2 * np.nan_to_num(logarithm(part.size))[:, None], part.mean.shape)
                 profile = Profile(np.dstack([even, size]), odd)
-                yield from _turned(part, around, profile, least=0.25, witness=f", to judge by {quoted(key)}")
+                turns = turned_cases(part, around, profile, least=0.25)
+                yield from _blamed(part, turns, f", to judge by {quoted(key)}")
 
 
-def _turned(
-    cohort: Cohort, around: Circumstances, profile: Profile, least: float, witness: str = ""
+def _blamed(
+    cohort: Cohort, turns: dict[int, Turn], witness: str = "", within: float = 1.6
 ) -> Iterator[Finding]:
-    turns = turned_cases(cohort, around, profile, least)
-    # A profile hardly sees a thin axis, by which a wing differs from a turned body.
+    """Once turned, the extents must be `within` a factor of another case's. A wing is no turned body."""
     proportions = _proportions(cohort)
     others = np.delete(proportions, list(turns), axis=0)
+    others = others[sampled_rows(len(others), _MOST_COMPARED)]
     for row, turn in turns.items():
-        if np.abs(others - proportions[row, turn.order]).max(axis=1).min() > math.log(1.6):
-            continue
-        fact = f"It is like the others only with {turn.described(cohort)}{witness}."
-        question = "Was it exported with other axes?" if turn.moved else "Is it mirrored or turned round?"
-        yield cohort.finding(row, "axes", f"{fact} {question}")
+        if np.abs(others - proportions[row, turn.order]).max(axis=1).min() < math.log(within):
+            yield turn.finding(cohort, row, witness)
 
 
 def shifts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
@@ -170,7 +181,8 @@ def _tilts(cohort: Cohort) -> dict[tuple[int, int], Floats]:
 
 
 def _proportions(cohort: Cohort) -> Floats:
-    return np.log((cohort.extents / cohort.size.clip(min=1e-30)[:, None]).clip(min=1e-3))
+    shares: Floats = cohort.extents / cohort.size.clip(min=1e-30)[:, None]
+    return np.log(shares.clip(min=1e-3))
 
 
 def _are_twins(cohort: Cohort, odd: Mask) -> Mask:

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
+from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import FEWEST_CASES, Gap, apart, few
 from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS, Indices, sampled_rows
 from typedflow.data.statistics.moments import Floats
@@ -38,11 +39,19 @@ class Turn(NamedTuple):
         """Whether it is a field's other sign convention."""
         return cohort.field.role != "position" and not self.moved and len(self.flipped) == len(self.order)
 
-    def described(self, cohort: Cohort) -> str:
-        if len(self.moved) > 2:
-            return "its axes in another order"
+    def finding(self, cohort: Cohort, row: int, witness: str = "") -> Finding:
         names = " and ".join(map(cohort.channel, self.moved or self.flipped))
-        return f"{names} {'swapped' if self.moved else 'reversed'}"
+        is_shape = cohort.field.role == "position"
+        if self.moved:
+            change = f"{names} swapped" if len(self.moved) == 2 else "its axes in another order"
+            question = "Was it exported with other axes?"
+        elif self.negates(cohort):
+            change, question = "its sign flipped", "Has it another convention?"
+        else:
+            change = f"{names} reversed"
+            question = "Is it mirrored or turned round?" if is_shape else "Is a sign flipped?"
+        message = f"It is like the others only with {change}{witness}. {question}"
+        return cohort.finding(row, "axes" if self.moved or is_shape else "sign", message)
 
 
 class Profile(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from typedflow.data.audit import causes
-from typedflow.data.audit.causes import number
+from typedflow.data.audit.causes import number, numbered
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort
 from typedflow.data.audit.findings import Finding
@@ -28,7 +28,7 @@ def constants(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     # An input may well be the same all over in many cases.
     if not whole.all() and (cohort.field.is_target or whole.sum() <= few(len(cohort))):
         for row in np.flatnonzero(whole & ~around.explains(cohort, whole)):
-            value = ", ".join(map(number, cohort.mean[row]))
+            value = numbered(cohort.mean[row])
             cause = "Is it the initial state?" if cohort.field.is_target else "Was it never filled in?"
             yield cohort.finding(row, "constant", f"It is {value} everywhere. {cause}")
     for channel, flat in enumerate((is_flat & ~np.all(is_flat, axis=1, keepdims=True)).T):
@@ -76,13 +76,7 @@ def signs_by_place(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
 
 def _turned(cohort: Cohort, around: Circumstances, profile: Profile) -> Iterator[Finding]:
     for row, turn in turned_cases(cohort, around, profile, least=0.2).items():
-        if turn.negates(cohort):
-            change, question = "its sign flipped", "Has it another convention?"
-        else:
-            change = turn.described(cohort)
-            question = "Was it exported with other axes?" if turn.moved else "Is a sign flipped?"
-        fact = f"It is like the others only with {change}."
-        yield cohort.finding(row, "axes" if turn.moved else "sign", f"{fact} {question}")
+        yield turn.finding(cohort, row)
 
 
 def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:

@@ -24,7 +24,7 @@ from typedflow.specs.fields import spec_fields
 
 Check = Callable[[Cohort, Circumstances], Iterable[Finding]]
 
-_SHAPES, _FIELDS, _NUMBERS = ("position",), ("output", "feature"), ("conditioning", "global_output")
+_SHAPES, _FIELDS = ("position",), ("output", "feature")
 # A case that one check finds is hidden from the later ones, which would see the same cause again.
 _CHECKS: list[tuple[Check, tuple[str, ...]]] = [
     (values.constants, _FIELDS),
@@ -32,22 +32,32 @@ _CHECKS: list[tuple[Check, tuple[str, ...]]] = [
     (shapes.sizes, _SHAPES),
     (shapes.axes, _SHAPES),
     (shapes.openings, _SHAPES),
+    (shapes.swapped_extents, _SHAPES),
     (shapes.tilts, _SHAPES),
     (shapes.shifts, _SHAPES),
     (shapes.holes, _SHAPES),
     (shapes.cuts, _SHAPES),
     (values.fillings, _FIELDS),
-    (magnitudes.scales, (*_FIELDS, *_NUMBERS)),
-    (magnitudes.numbers, ("global_output",)),
+    (magnitudes.setting_scales, ("conditioning",)),
+    (magnitudes.field_scales, _FIELDS),
+    (magnitudes.output_scales, ("global_output",)),
+    (magnitudes.output_signs, ("global_output",)),
     (values.signs, _FIELDS),
     (values.levels, _FIELDS),
     (values.mismatches, _FIELDS),
     (shapes.axes_by_fields, _SHAPES),
     (values.signs_by_place, _FIELDS),
 ]
-_OF_SCALE = (shapes.sizes, shapes.shifts, magnitudes.scales, values.levels)
+_OF_SCALE = (
+    shapes.sizes,
+    shapes.shifts,
+    magnitudes.setting_scales,
+    magnitudes.field_scales,
+    magnitudes.output_scales,
+    values.levels,
+)
 # All that these need of a case is the values, wherever its points are.
-_WITHOUT_GEOMETRY = (values.constants, values.blow_ups, magnitudes.scales, values.levels)
+_WITHOUT_GEOMETRY = (values.constants, values.blow_ups, magnitudes.field_scales, values.levels)
 _MOST_FINDINGS = 2
 # Steady runs stop when they have converged, each at its own time.
 _EARLY = Gap(math.log(2), per_range=0.7, doubt=4, family=math.log(10))
@@ -201,7 +211,9 @@ class Verdict:
             for case, each in self._visits.items()
             if case in self._training and case not in self._found
         }
-        for key, cases, fault in odd_scales(self._config, sound):
+        # Of two halves, each is odd to the other.
+        first = {each[0]: each[1:] for each in reversed(list(odd_scales(self._config, sound)))}
+        for key, (cases, fault) in first.items():
             cohort = self.cohorts[key].only(self.cohorts[key].among(sound))
             odd = cohort.among(cases)
             if cohort.field.role != "position":

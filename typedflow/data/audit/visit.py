@@ -53,7 +53,8 @@ class Visitor:
             return Visit(faults)
         keys = list(values.tensors)
         stamps = dict(zip(keys, identify(self.source, case, keys, values.tensors), strict=True))
-        return Visit([], sketch(tensors, self._sketched), stamps, values.times, values.associations)
+        times = {key: time for key, time in values.times.items() if key in self._targets}
+        return Visit([], sketch(tensors, self._sketched), stamps, times, values.associations)
 
     def read(self, case: str) -> Values:
         """A held-out case may be one that has not been simulated yet."""
