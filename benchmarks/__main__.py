@@ -15,6 +15,8 @@ NAMES = (
     "steps",
     "predict",
     "distance",
+    "audit",
+    "defects",
     "overhead",
     "melodies",
     "growth",

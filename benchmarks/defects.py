@@ -23,6 +23,7 @@ Random = np.random.Generator
 Values = NDArray[Any]
 Case = dict[str, Values]
 POINTS, PRESSURE, FRICTION = "surface_position", "surface_pressure", "surface_friction"
+VELOCITY = "volume_velocity"
 
 
 def _read(path: Path, domain: str, axes: int, **arrays: str) -> Case:
@@ -52,11 +53,13 @@ def _cars() -> list[Case]:
 
 @cache
 def _airfoils() -> list[Case]:
-    return [
+    cases = [
         _read(each / "surface.vtp", "surface", 2, pressure="Pressure_Coefficient")
         | _read(each / "volume.vtu", "volume", 2, pressure="Pressure_Coefficient", velocity="Velocity")
         for each in [*sorted(DATA.glob("su2_naca0012_pitching/*")), DATA / "su2_naca0012_euler" / "transonic"]
     ]
+    # One run has its velocity in m/s, and the others have it without a dimension.
+    return [each | {VELOCITY: each[VELOCITY] / np.median(each[VELOCITY][:, 0])} for each in cases]
 
 
 def _varied(rng: Random, bases: list[Case], speeds: tuple[float, float], stretch: float = 0.1) -> Case:
@@ -69,7 +72,7 @@ def _varied(rng: Random, bases: list[Case], speeds: tuple[float, float], stretch
             case[key] = values * factors
         else:
             wave = np.sin(points @ rng.normal(size=len(factors)) * 3 + rng.uniform(0, 6))[:, None]
-            case[key] = values * (1 + 0.08 * wave) * (speed / 300 if key.endswith("velocity") else speed**2)
+            case[key] = values * (1 + 0.08 * wave) * (speed if key == VELOCITY else speed**2)
     return case | {"speed": np.array([speed])}
 
 

@@ -46,8 +46,8 @@ def of_size(ratio: float) -> str:
     return "Is it in another unit, or another kind of body?"
 
 
-def of_scale(ratio: float) -> str:
-    if units := _units(ratio, _VALUES, within=3):
+def of_scale(ratio: float, is_scalar: bool) -> str:
+    if is_scalar and (units := _units(ratio, _VALUES, within=3)):
         return "Is it in another unit, such as {} among {}?".format(*units)
     return "Is it in another unit, or did the run " + ("diverge?" if ratio > 1 else "end early?")
 

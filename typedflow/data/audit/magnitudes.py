@@ -129,7 +129,11 @@ def _scale_message(cohort: Cohort, row: np.integer, fit: _Fit) -> str:
     level, usual_level = lengths(cohort.mean[row]), np.median(lengths(cohort.mean))
     # Another unit would scale the mean too.
     is_flat = ratio < 1 and level > 10 * cohort.spread[row] and 0.3 * usual_level < level < 3 * usual_level
-    cause = "It is nearly constant. Did the run end early?" if is_flat else causes.of_scale(ratio)
+    cause = (
+        "It is nearly constant. Did the run end early?"
+        if is_flat
+        else causes.of_scale(ratio, cohort.field.width == 1)
+    )
     return f"Its spread is {causes.times(ratio)} {usual}. {cause}"
 
 

@@ -52,12 +52,9 @@ def apart(values: Floats, above: Gap | None, below: Gap | None = None) -> Mask:
         if gap is None or 2 * members <= count:
             return False
         if abs(np.median(cluster) - middle) < gap.family:
-            ends = (
-                (cluster[0], middle + gap.family)
-                if cluster[0] > middle
-                else (middle - gap.family, cluster[-1])
-            )
-            if max(len(cluster), np.count_nonzero((ends[0] <= ordered) & (ordered <= ends[1]))) > few(count):
+            is_farther = ordered >= cluster[0] if cluster[0] > middle else ordered <= cluster[-1]
+            company = int(np.count_nonzero(is_farther & (np.abs(ordered - middle) <= gap.family)))
+            if max(len(cluster), company) > few(count):
                 return False
         return bool(distance > gap.least + gap.doubt / count + gap.per_range * (high - low))
 

@@ -1,7 +1,6 @@
 """An audit as one web page that needs no other file."""
 
 import base64
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import partial
 from importlib import resources
@@ -165,8 +164,9 @@ def _clouds(visitor: Visitor, wanted: Mapping[str, set[str]], case: str) -> dict
         if (positions := tensors.get(specs.position_key(spec_fields(specs)[key].domain or ""))) is not None:
             points = positions.numpy()
             values = tensors[key].numpy() if key in tensors else np.zeros_like(points[:, :1])
-            if cloud := _cloud(points, values):
-                found[key] = cloud
+            with np.errstate(all="ignore"):
+                if cloud := _cloud(points, values):
+                    found[key] = cloud
     return found
 
 
@@ -187,6 +187,8 @@ def _cloud(points: Rows, values: Rows) -> _Cloud | None:
     return _Cloud(points[chosen], values[chosen], len(points), marked, points[extreme])
 
 
+# A bad case may have no extent, or values at the end of float32's range.
+@np.errstate(all="ignore")
 def _picture(suspect: _Cloud, finding: Finding, other: _Cloud | None) -> str:
     """A PNG in Base64. It has no names, which the page gives as text."""
     figure = Figure(figsize=(11, 3.7), layout="constrained")
@@ -204,8 +206,7 @@ def _picture(suspect: _Cloud, finding: Finding, other: _Cloud | None) -> str:
         if finding.kind in ("sign", "axes") and values.shape[1] > 1:
             values, title = values[:, [channel]], f"channel {channel}, {title}"
         draw_cloud(figure, (1, 2, at), cloud.points, values, title, marked, ink=45_000)
-    with warnings.catch_warnings(action="ignore"):
-        figure.savefig(content := BytesIO(), format="jpg", dpi=100, pil_kwargs={"quality": 85})
+    figure.savefig(content := BytesIO(), format="jpg", dpi=100, pil_kwargs={"quality": 85})
     return base64.b64encode(content.getvalue()).decode()
 
 

@@ -182,7 +182,7 @@ def _tilts(cohort: Cohort) -> dict[tuple[int, int], Floats]:
 
 def _proportions(cohort: Cohort) -> Floats:
     shares: Floats = cohort.extents / cohort.size.clip(min=1e-30)[:, None]
-    return np.log(shares.clip(min=1e-3))
+    return np.asarray(np.log(shares.clip(min=1e-3)))
 
 
 def _are_twins(cohort: Cohort, odd: Mask) -> Mask:

@@ -65,7 +65,7 @@ def _of_domain(tensors: Mapping[str, Tensor]) -> dict[str, FieldSketch]:
     chosen = sampled_rows(rows, SAMPLED_ROWS)
     sample = np.concatenate([each.numpy()[chosen].T for each in tensors.values()])
     ordered = np.sort(sample)
-    quantiles = ordered[:, (LEVELS * len(chosen)).astype(int)]
+    quantiles = ordered[:, (LEVELS * len(chosen)).astype(int)].astype(np.float64)
     repeats = _repeats(ordered, quantiles)
     near, far = _differences(sample.clip(quantiles[:, 1:2], quantiles[:, -2:-1]), sample[:axes].T)
     found, start = {}, 0
@@ -75,7 +75,7 @@ def _of_domain(tensors: Mapping[str, Tensor]) -> dict[str, FieldSketch]:
             Moments(
                 rows, moments.mean[own], moments.squared_deviations[own], moments.low[own], moments.high[own]
             ),
-            quantiles[own].astype(np.float64),
+            quantiles[own],
             slopes[own],
             float(near[own].sum() / far[own].sum()) if far[own].any() else np.nan,
             repeats[own].min(axis=0),
@@ -99,19 +99,19 @@ def _moments_and_slopes(tensors: list[Tensor], axes: int) -> tuple[Moments, Floa
     return moments, covariances / np.where(lengths > 0, lengths, np.inf)
 
 
-def _repeats(ordered: Rows, quantiles: Rows) -> Floats:
+def _repeats(ordered: Rows, quantiles: Floats) -> Floats:
     """`[channels, 2]`: the largest share of the rows that equal a quantile, exactly and nearly."""
-    within = (quantiles[:, -1] - quantiles[:, 0])[:, None, None] * np.array([[0], [1e-5]], np.float32)
+    within = (quantiles[:, -1] - quantiles[:, 0])[:, None, None] * np.array([[0], [1e-5]])
     ends = zip(ordered, quantiles[:, None] - within, quantiles[:, None] + within, strict=True)
     counts = [values.searchsorted(high, "right") - values.searchsorted(low) for values, low, high in ends]
     return np.asarray(np.max(counts, axis=2) / ordered.shape[1])
 
 
-def _differences(values: Rows, points: Rows) -> tuple[Floats, Floats]:
+def _differences(values: Floats, points: Rows) -> tuple[Floats, Floats]:
     """For each channel, the sum of the differences between neighbours, and between rows that are none."""
     if len(points) < 2:
         return np.zeros(len(values)), np.zeros(len(values))
-    first = values[:, :_PAIRS].astype(np.float64)
+    first = values[:, :_PAIRS]
     tree = KDTree(points, balanced_tree=False, compact_nodes=False)
     nearest = np.asarray(tree.query(points[:_PAIRS], [2])[1])[:, 0]
     others = np.arange(first.shape[1]) - 1

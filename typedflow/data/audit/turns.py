@@ -112,7 +112,7 @@ def _turned_among(cohort: Cohort, profile: Profile, least: float, rank: int) -> 
     before = distances(np.arange(count), same)
     # The others must agree. A few cases, or a few rows, may do so by chance.
     usual = float(np.quantile(before, 0.55, method="lower"))
-    noise = 1.5 / np.sqrt(np.minimum(cohort.rows, SAMPLED_ROWS))
+    noise = np.where(cohort.rows > 2, 1.5 / np.sqrt(np.minimum(cohort.rows, SAMPLED_ROWS)), np.inf)
     rows = np.flatnonzero(before > np.maximum((2.5 + 18 / count) * usual, least + noise))
     if not len(rows):
         return {}

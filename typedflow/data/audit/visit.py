@@ -115,5 +115,6 @@ def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str) -> Iterato
             for name, test in (("NaN", np.isnan), ("infinite", np.isinf))
         }
         what = " or ".join(name for name, count in counts.items() if count)
-        fact = f"{sum(counts.values()):,} of its {tensor.numel():,} values are {what}."
+        verb = "is" if sum(counts.values()) == 1 else "are"
+        fact = f"{sum(counts.values()):,} of its {tensor.numel():,} values {verb} {what}."
         yield Finding(case, key, "non-finite", f"{fact if tensor.numel() > 1 else f'It is {what}.'} {cause}")
