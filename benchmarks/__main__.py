@@ -15,6 +15,7 @@ NAMES = (
     "steps",
     "predict",
     "distance",
+    "openfoam",
     "audit",
     "defects",
     "overhead",
