@@ -1,4 +1,4 @@
-"""The formats that VTK and PyVista parse. All need the `vtk` extra."""
+"""Readers of meshes. All need the `vtk` extra."""
 
 from typedflow.support.extras import needs_extra
 

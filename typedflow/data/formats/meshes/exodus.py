@@ -17,7 +17,7 @@ from typedflow.data.faults import damaged, file_head, reading
 from typedflow.data.formats.hdf5 import NETCDF_FILLS, member, open_hdf5, stored_values
 from typedflow.data.formats.mesh import Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
-from typedflow.data.formats.meshes.cgns_elements import CURVED_HEXAHEDRON, CURVED_WEDGE
+from typedflow.data.formats.meshes.cgns.elements import CURVED_HEXAHEDRON, CURVED_WEDGE
 from typedflow.data.formats.meshes.grids import Cells, require_points, spans, unstructured
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.packing import unpacked

@@ -12,7 +12,7 @@ from pyvista import CellType
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.formats.meshes.grids import Cells, spans, structured, unstructured
-from typedflow.data.formats.meshes.tecplot_records import Zone
+from typedflow.data.formats.meshes.tecplot.records import Zone
 from typedflow.data.formats.meshes.text_files import numbers, whole_numbers
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from typedflow.data.formats.meshes.cgns_nodes import Node
-from typedflow.data.formats.meshes.cgns_zones import Zone
+from typedflow.data.formats.meshes.cgns.nodes import Node
+from typedflow.data.formats.meshes.cgns.zones import Zone
 from typedflow.data.formats.protocol import Floats
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed

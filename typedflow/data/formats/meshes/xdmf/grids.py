@@ -11,7 +11,7 @@ from pyvista import CellType
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.meshes.grids import Cells, spans, structured, unstructured
-from typedflow.data.formats.meshes.xdmf_items import Element, merges
+from typedflow.data.formats.meshes.xdmf.items import Element, merges
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 

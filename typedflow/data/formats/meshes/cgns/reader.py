@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.formats.mesh import Mesh, Piece, put
-from typedflow.data.formats.meshes.cgns_nodes import Node, open_tree, tree_files
-from typedflow.data.formats.meshes.cgns_states import State, converted, step_times
-from typedflow.data.formats.meshes.cgns_walls import Fluid
-from typedflow.data.formats.meshes.cgns_zones import (
+from typedflow.data.formats.meshes.cgns.nodes import Node, open_tree, tree_files
+from typedflow.data.formats.meshes.cgns.states import State, converted, step_times
+from typedflow.data.formats.meshes.cgns.walls import Fluid
+from typedflow.data.formats.meshes.cgns.zones import (
     Region,
     StructuredZone,
     UnstructuredZone,

@@ -8,7 +8,7 @@ import numpy as np
 from pyvista import CellType
 
 from typedflow.data.faults import damaged
-from typedflow.data.formats.meshes.cgns_nodes import Node
+from typedflow.data.formats.meshes.cgns.nodes import Node
 from typedflow.data.formats.meshes.grids import Cells, spans, turned_spans
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError

@@ -13,7 +13,7 @@ from vtkmodules.vtkCommonDataModel import vtkDataSetAttributes as Flags
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.mesh import GHOST_TYPE, put
-from typedflow.data.formats.meshes.ensight_streams import Stream
+from typedflow.data.formats.meshes.ensight.streams import Stream
 from typedflow.data.formats.meshes.grids import Cells, require_points, structured, unstructured
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError

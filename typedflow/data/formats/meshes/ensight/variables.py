@@ -3,8 +3,8 @@
 import numpy as np
 
 from typedflow.data.faults import damaged
-from typedflow.data.formats.meshes.ensight_parts import ELEMENTS, Geometry, Part, part_number, require_end
-from typedflow.data.formats.meshes.ensight_streams import Singles, Stream
+from typedflow.data.formats.meshes.ensight.parts import ELEMENTS, Geometry, Part, part_number, require_end
+from typedflow.data.formats.meshes.ensight.streams import Singles, Stream
 from typedflow.schema.wording import quoted
 
 # EnSight has xx yy zz xy xz yz.

@@ -9,10 +9,10 @@ import numpy as np
 from typedflow.data.config.dataset import Association
 from typedflow.data.formats.mesh import Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
-from typedflow.data.formats.meshes.ensight_case import Case, Entry, Step, Variable
-from typedflow.data.formats.meshes.ensight_parts import Geometry, particles
-from typedflow.data.formats.meshes.ensight_streams import Form, Singles, forms_of, open_step
-from typedflow.data.formats.meshes.ensight_variables import by_row, part_values
+from typedflow.data.formats.meshes.ensight.case import Case, Entry, Step, Variable
+from typedflow.data.formats.meshes.ensight.parts import Geometry, particles
+from typedflow.data.formats.meshes.ensight.streams import Form, Singles, forms_of, open_step
+from typedflow.data.formats.meshes.ensight.variables import by_row, part_values
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted

@@ -12,8 +12,8 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.formats.mesh import Mesh, Piece, put, size
 from typedflow.data.formats.meshes.blocks import chosen_blocks, distinct_names
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.meshes.tecplot_records import Records, read_records, unquoted
-from typedflow.data.formats.meshes.tecplot_zones import ZoneData
+from typedflow.data.formats.meshes.tecplot.records import Records, read_records, unquoted
+from typedflow.data.formats.meshes.tecplot.zones import ZoneData
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
 

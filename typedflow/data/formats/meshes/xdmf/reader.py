@@ -15,8 +15,8 @@ from typedflow.data.formats.mesh import GHOST_ARRAYS, Piece, put, size
 from typedflow.data.formats.meshes.blocks import below, distinct_names
 from typedflow.data.formats.meshes.grids import Cells, spans, unstructured
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.meshes.xdmf_grids import as_rows, read_grid
-from typedflow.data.formats.meshes.xdmf_items import Element
+from typedflow.data.formats.meshes.xdmf.grids import as_rows, read_grid
+from typedflow.data.formats.meshes.xdmf.items import Element
 from typedflow.data.geometry.cells import cell_lists
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted

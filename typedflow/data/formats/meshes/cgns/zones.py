@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pyvista import CellType
 
 from typedflow.data.faults import damaged, require_room
-from typedflow.data.formats.meshes.cgns_elements import Elements
-from typedflow.data.formats.meshes.cgns_nodes import Node
+from typedflow.data.formats.meshes.cgns.elements import Elements
+from typedflow.data.formats.meshes.cgns.nodes import Node
 from typedflow.data.formats.meshes.grids import Cells, require_points, structured, unstructured
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head
-from typedflow.data.formats.meshes.ensight_case import Step
+from typedflow.data.formats.meshes.ensight.case import Step
 from typedflow.data.formats.meshes.text_files import mapped, numbers, whole_numbers
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
