@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 import pyvista
 from vtkmodules.vtkIOLegacy import vtkDataSetWriter
+from vtkmodules.vtkIOXML import vtkXMLImageDataWriter
 
 from tests.aero_data import solver_files
 from tests.aero_data.cases import config_of, fault, mesh_case, same
 from tests.aero_data.solver_files import plate
 from tests.formats.reading import mesh_of, saved, values_of
 from typedflow.aero import open_dataset
+from typedflow.data.formats import open_file
 from typedflow.data.formats.meshes.text_files import mapped
 from typedflow.data.formats.meshes.vtk_legacy_checks import checked_legacy, without_empty_arrays
 
@@ -25,7 +27,7 @@ def array(name, values, kind="Float32", width=1):
     return f'<DataArray Name="{name}" {form}>{values}</DataArray>'
 
 
-P = array("p", "1 2 3")
+P, Q = array("p", "1 2 3"), array("q", "7 8 9")
 
 
 def piece(data=P, corners="0 1 2", offsets=3, kind=5):
@@ -84,6 +86,11 @@ def test_a_row_that_ends_in_nan_is_not_taken_for_a_heading(tmp_path):
         ("m.vtu", vtu(piece(array("p", "1 2 3.7", "Int32"))), '"3.7", which is no Int32'),
         ("m.vtu", vtu(piece(P + P)), 'two arrays called "p"'),
         ("m.vtu", vtu(piece(), piece(array("q", "7 8 9"))), 'one of its pieces has no "p"'),
+        ("m.vtu", vtu(piece(), piece(P.replace("32", "64"))), "pieces differ in the type"),
+        ("m.vtu", vtu(piece(), piece(array("p", "1 2 3 4 5 6", width=2))), "pieces differ in the type"),
+        ("m.vtu", vtu(piece(), piece().replace("32", "64", 1)), "arrays of the points"),
+        ("m.vtu", vtu(piece(array("p", "1 300 3", "UInt8"))), '"p" has 300, which is no UInt8'),
+        ("m.vtu", vtu(piece(array("p", "1 -1 3", "UInt32"))), '"p" has -1, which is no UInt32'),
         ("m.vtu", vtu(piece(offsets=HUGE)), "more than it can hold"),
         ("m.vtu", vtu(piece(corners="0 1 3")), "a point that is not among the 3"),
         ("m.vtu", vtu(piece(kind=12)), "a hexahedron of 3 points"),
@@ -99,10 +106,42 @@ def test_a_row_that_ends_in_nan_is_not_taken_for_a_heading(tmp_path):
         ("m.vtk", TRIANGLE.partition("CELL_TYPES")[0], "CELL_TYPES differ in number"),
         ("m.vtk", f"{TRIANGLE}FIELD f 1\np 1 2 float\n1 2\n", '"p" has 2 rows for 3 points'),
     ],
-    ids=range(19),
+    ids=range(24),
 )
 def test_refusals_name_their_cause(tmp_path, name, text, cause):
     assert cause in fault(lambda: values_of(saved(tmp_path / name, text), "p"))
+
+
+@pytest.mark.parametrize("second", [P + Q, P])
+def test_an_array_does_not_get_the_values_of_another_that_has_its_place_in_a_piece(tmp_path, second):
+    path = saved(tmp_path / "m.vtu", vtu(piece(Q + P), piece(second)))
+    assert values_of(path, "p") == [1, 2, 3] * 2
+    beside_q = open_file(path, wanted=["p", "q"])
+    assert 'place among the arrays of "p"' in fault(lambda: beside_q.mesh().array("p", "point"))
+
+
+def test_pieces_that_are_alike_are_one_mesh(tmp_path):
+    path = saved(tmp_path / "m.vtu", vtu(*[piece(Q + array("p", "0 1 255", "UInt8"))] * 2))
+    assert values_of(path, "p") == [0, 1, 255] * 2
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+@pytest.mark.parametrize("header", ["UInt32", "UInt64"])
+def test_appended_values_that_are_cut_short_are_not_made_up(tmp_path, encoded, header):
+    grid, writer = pyvista.ImageData(dimensions=(3, 1, 1)), vtkXMLImageDataWriter()
+    grid.point_data["p"] = [0.1, 0.2, 0.3]
+    writer.SetInputData(grid)
+    writer.SetCompressorTypeToNone()
+    writer.SetEncodeAppendedData(encoded)
+    getattr(writer, f"SetHeaderTypeTo{header}")()
+    writer.SetFileName(str(path := tmp_path / "m.vti"))
+    writer.Write()
+    values = path.read_bytes().rpartition(b"\n  </AppendedData>")[0]
+    path.write_bytes(values)
+    assert values_of(path, "p") == [0.1, 0.2, 0.3]
+    for cut in range(1, 20):
+        path.write_bytes(values[:-cut])
+        assert "cut short" in fault(lambda: values_of(path, "p"))
 
 
 @pytest.mark.parametrize("options", [{"binary": False}, {"compression": None}, {}])

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from typedflow.data.faults import damaged, require_room
+from typedflow.data.formats.meshes.text_files import numbers
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -66,7 +67,7 @@ class XmlContent:
 
     def checked(self, is_read: Callable[[str], bool]) -> dict[str, DataError]:
         """Refuses what VTK could crash on, and returns the faults of the arrays that it would misread."""
-        refused = self._ambiguous()
+        refused = self._unlike_the_first_piece(is_read) | self._ambiguous()
         for array in self._arrays:
             if array.section in _DATA and not is_read(array.name):
                 continue
@@ -86,6 +87,8 @@ class XmlContent:
                 refused[array.name] = fault
             elif array.name == "offsets" and array.attributes.get("format") == "ascii":
                 self._check_last_offset(array)
+            elif array.section in _DATA and (beyond := self._beyond_its_type(array)):
+                refused[array.name] = beyond
         for piece in self._pieces:
             require_room(self._path, "its points", 12 * self._points_and_cells(piece)[0])
         return refused
@@ -119,6 +122,42 @@ class XmlContent:
                     f"{self._path}: one of its pieces has no {quoted(name)}. Export it again."
                 )
         return refused
+
+    def _unlike_the_first_piece(self, is_read: Callable[[str], bool]) -> dict[str, DataError]:
+        """VTK makes the arrays of the first piece, and fills them in turn with the bytes of the others'."""
+        firsts: dict[tuple[str, str], tuple[object, ...]] = {}
+        places, refused = dict[tuple[int, str], dict[str, int]](), {}
+        for each in self._arrays:
+            is_points = each.section == "Points"
+            if (is_points or (each.section in _DATA and is_read(each.name))) and self._rows(each):
+                name = "" if is_points else each.name
+                earlier = places.setdefault((each.piece, each.section), {})
+                width = self._count(each.attributes, "NumberOfComponents", 1)
+                form = earlier.setdefault(name, len(earlier)), each.attributes.get("type"), width
+                if firsts.setdefault((each.section, name), form) != form:
+                    refused[name] = DataError(
+                        f"{self._path}: its pieces differ in the type, the width or the place among the "
+                        f"arrays of {quoted(name) if name else 'the points'}. Export them alike."
+                    )
+        if "" in refused:
+            raise refused[""]
+        return refused
+
+    def _beyond_its_type(self, array: _Array) -> DataError | None:
+        """In text, VTK lets bytes and unsigned numbers wrap round."""
+        kind = array.attributes["type"]
+        if array.attributes.get("format") != "ascii" or not re.fullmatch(r"Int8|UInt(8|16|32|64)", kind):
+            return None
+        values, limits = (
+            numbers(self._path, self._content[array.start : self._end(array)]),
+            np.iinfo(kind.lower()),
+        )
+        beyond = values[(values < limits.min) | (values > limits.max)]
+        return (
+            damaged(self._path, f"{quoted(array.name)} has {beyond[0]:g}, which is no {kind}")
+            if len(beyond)
+            else None
+        )
 
     def _count(self, attributes: Attributes, key: str, default: int = 0) -> int:
         if not (given := attributes.get(key, "").strip().removeprefix("+") or str(default)).isdecimal():
@@ -180,7 +219,15 @@ class XmlContent:
         # Some writers count the header too, or the characters of base64.
         needed = declared * size
         first = needed if first in (needed + word, math.ceil(needed / 3) * 4) else first
-        return min(first, len(self._content) - start) // size
+        return min(first, self._bytes_left(start, word, encoding)) // size
+
+    def _bytes_left(self, start: int, word: int, encoding: str) -> int:
+        """After an array's header. Past the end of the file, VTK keeps what it found in memory."""
+        left = len(self._content) - start
+        if encoding == "raw":
+            return left - word
+        padding = self._content[start : start + math.ceil(word / 3) * 4].count(b"=")
+        return left // 4 * 3 - word - padding
 
     def _end(self, array: _Array) -> int:
         return end if (end := self._content.find(b"<", array.start)) >= 0 else len(self._content)
