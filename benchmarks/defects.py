@@ -1,6 +1,7 @@
 """How many seeded defects `audit` finds, and how often it blames a sound case, in sets made of real bodies.
 
-The thresholds were chosen on the first group of sets and defects. The second was set aside.
+The thresholds were chosen on the first group of sets and defects. The second was set aside, but
+its first result has led to one more check. A fair figure for a further change needs a new group.
 """
 
 import sys

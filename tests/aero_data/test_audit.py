@@ -79,6 +79,12 @@ def test_a_quarter_of_the_cases_may_share_a_defect(at):
     assert verdicts(cases) == [(number, key, kind) for number in range(5)]
 
 
+def test_smooth_values_in_the_wrong_places_are_found():
+    cases = bodies(12)
+    cases[4][PRESSURE] = body(4, angle=50)[PRESSURE]
+    assert verdicts(cases) == [(4, PRESSURE, "mismatch")]
+
+
 def test_without_a_majority_it_finds_what_stats_refuses():
     cases = [body(0), DEFECTS[2][0](body(1))]
     assert verdicts(cases) == [(1, POINTS, "scale")]

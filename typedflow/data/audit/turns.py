@@ -27,6 +27,10 @@ class Turn(NamedTuple):
     order: tuple[int, ...]
     signs: tuple[int, ...]
 
+    @classmethod
+    def none(cls, width: int) -> "Turn":
+        return cls(tuple(range(width)), (1,) * width)
+
     @property
     def moved(self) -> list[int]:
         return [at for at, source in enumerate(self.order) if at != source]

@@ -8,16 +8,18 @@ import numpy as np
 from typedflow.data.audit import causes
 from typedflow.data.audit.causes import number, numbered
 from typedflow.data.audit.circumstances import Circumstances
-from typedflow.data.audit.cohort import Cohort
+from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, apart, centred, few, logarithm
 from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS
-from typedflow.data.audit.turns import Profile, turned_cases
+from typedflow.data.audit.turns import Profile, Turn, turned_cases
 
 _PEAK = Gap(math.log(2.5), per_range=0.8, doubt=4, family=math.log(10))
 _LEVEL = Gap(1.0, per_range=0.6, doubt=4, family=math.asinh(15))
 _REPEATS = Gap(0.06, per_range=1, doubt=0.6, family=0.12)
 _ROUGHNESS = Gap(0.1, per_range=0.5, doubt=0.5, family=0.25)
+_PATTERN = Gap(0.1, per_range=1.2, doubt=1.5)
+_FEWEST_FOR_PATTERN = 10
 # A few steps of float32.
 _ROUNDING = 3e-7
 
@@ -112,3 +114,19 @@ def mismatches(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
         ratio = cohort.roughness[row] / max(np.nanmedian(cohort.roughness), 0.01)
         fact = f"Neighbouring points differ {ratio:.1f} times as much as in the others."
         yield cohort.finding(row, "mismatch", f"{fact} Are its rows in another order, or of another case?")
+
+
+def misplacements(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    """On a regular mesh, values in a wrong order may be smooth, but are high in the wrong places."""
+    if len(cohort) < _FEWEST_FOR_PATTERN:
+        return
+    patterns = cohort.slopes.reshape(len(cohort), -1) / np.where(cohort.spread > 0, cohort.spread, 1)[:, None]
+    distances = lengths(patterns - np.median(patterns, axis=0))
+    odd = apart(distances, _PATTERN) & (distances > 4 / np.sqrt(cohort.rows))
+    # Another shape has another pattern, but then other values too.
+    shapes = Profile.of(cohort, from_zero=False).turned(np.arange(len(cohort)), Turn.none(cohort.field.width))
+    unlikeness = lengths(shapes - np.median(shapes, axis=0))
+    is_alike = unlikeness < 1.2 * unlikeness[~odd].max()
+    for row in np.flatnonzero(odd & is_alike & ~around.explains(cohort, odd)):
+        fact = "It has the usual values, but is high in other places than the others."
+        yield cohort.finding(row, "mismatch", f"{fact} Are its rows in another order?")

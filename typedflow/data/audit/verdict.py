@@ -47,6 +47,7 @@ _CHECKS: list[tuple[Check, tuple[str, ...]]] = [
     (values.mismatches, _FIELDS),
     (shapes.axes_by_fields, _SHAPES),
     (values.signs_by_place, _FIELDS),
+    (values.misplacements, ("output",)),
 ]
 _OF_SCALE = (
     shapes.sizes,
