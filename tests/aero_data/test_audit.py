@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.aero_data.bodies import FRICTION, POINTS, PRESSURE, Cases, bodies, body, rows
+from tests.aero_data.bodies import FRICTION, POINTS, PRESSURE, Cases, bodies, body, rows, specs_of
 from typedflow.aero import audit, measure
 from typedflow.data.audit import sketch
 
@@ -166,6 +166,22 @@ def test_of_several_copies_the_first_stays():
     assert all('equals "2"' in each.message for each in found(cases))
 
 
+def test_a_held_out_case_stays_in_place_of_a_copy_that_is_in_no_split():
+    dataset = Cases([*bodies(8), body(0)])
+    splits = {"train": list("1234567"), "test": ["8"]}
+    config = dataset.config().model_copy(update={"dataset": {"root": "nowhere", "splits": splits}})
+    assert audit(config, dataset=dataset).exclude == ["0"]
+
+
+def test_a_training_case_that_was_run_again_is_no_test_case():
+    cases = bodies(20)
+    cases[0] = cases[5] | {key: cases[5][key] * 1.02 for key in (PRESSURE, FRICTION, "drag")}
+    assert found(cases) == []
+    [finding] = found(cases, test=[0])
+    assert (finding.case, finding.kind) == ("0", "duplicate")
+    assert 'the inputs of "5", with other results. That is in "train"' in finding.message
+
+
 def test_a_copy_is_found_in_a_sweep_that_is_as_fine_as_its_noise():
     cases = [body(0, speed=20 + step / 1000, count=60) for step in range(60)]
     assert found(cases) == []
@@ -208,6 +224,24 @@ def test_a_step_that_reads_targets_takes_a_case_without_them():
     cases[5] = unsolved(cases[5])
     step = {"stage": "Nondimensionalize", "items": [PRESSURE], "by": "speed", "power": 2}
     assert found(cases, test=[5], transforms=[step]) == []
+
+
+def test_a_case_that_a_step_refuses_does_not_end_the_audit():
+    cases = bodies(8)
+    cases[2]["speed"], cases[5] = np.zeros(1), DEFECTS[2][0](cases[5])
+    step = {"stage": "Nondimensionalize", "items": [PRESSURE], "by": "speed", "power": 2}
+    assert verdicts(cases, transforms=[step]) == [(2, None, "unreadable"), (5, POINTS, "scale")]
+    assert '"speed" is 0' in found(cases, transforms=[step])[0].message
+
+
+@pytest.mark.parametrize(("count", "added", "kinds"), [(8000, 0, []), (500, 1, ["offset"])])
+def test_a_finer_mesh_may_have_smaller_areas(count, added, kinds):
+    cases = [body(seed, count=count if seed == 3 else 500) for seed in range(12)]
+    for case in cases:
+        case["surface_area"] = (10 + case[POINTS][:, :1]) / len(case[POINTS])
+    cases[3]["surface_area"] += added
+    specs = specs_of(cases[0]) | {"surface_feature_dim": {"surface_area": 1}}
+    assert [each.kind for each in found(cases, data_specs=specs)] == kinds
 
 
 def test_a_held_out_case_beyond_the_training_range_is_found_but_not_excluded():

@@ -10,8 +10,9 @@ import pyvista
 
 from tests.aero_data.bodies import POINTS, PRESSURE, bodies, body, specs_of
 from tests.aero_data.cases import config_file, surface_config
+from tests.handover.bodies import config_in, write_cases
 from typedflow.aero import AeroConfig, audit, convert, open_dataset
-from typedflow.data.audit import page
+from typedflow.data.audit import page, verdict
 from typedflow.data.audit.findings import exclusions
 
 
@@ -122,6 +123,18 @@ def test_workers_a_cluster_and_a_shuffled_store_find_the_same(flawed, tmp_path):
     convert(unsplit, tmp_path / "store", shuffle=True)
     stored = config.model_copy(update={"dataset": {"root": tmp_path / "store"}})
     assert audit(stored).findings == audit(unsplit).findings
+
+
+def test_a_store_knows_which_fields_follow_from_the_positions(tmp_path, monkeypatch):
+    write_cases(tmp_path)
+    config = config_in(tmp_path, measured=False, dataset_statistics=None, normalize=False)
+    convert(config, tmp_path / "store")
+    judged = []
+    spy = (lambda cohort, _: judged.append(cohort.key) or (), ("output", "feature"))
+    monkeypatch.setattr(verdict, "_CHECKS", [spy])
+    for each in (config, AeroConfig.load(tmp_path / "store/config.yaml")):
+        audit(each)
+    assert judged == ["surface_pressure", "volume_velocity"] * 2
 
 
 def series(root, ends):

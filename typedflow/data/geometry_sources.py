@@ -73,6 +73,11 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
     )
 
 
+def derived_keys(layout: Layout) -> set[str]:
+    """In a store, those that were derived when it was converted."""
+    return {key for key, source in _before_converting(layout).sources.items() if source.derive}
+
+
 def _without_tables(section: DatasetConfig) -> DatasetConfig:
     fields = {key: source for key, source in section.fields.items() if not source.table}
     return section.model_copy(update={"fields": fields})

@@ -9,8 +9,8 @@ from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.outliers import Mask, logarithm
 from typedflow.data.statistics.moments import Floats
 
-Causes = dict[tuple[str, int], Floats]
-"""Numbers for each case of a cohort, by the key that they come from and a count."""
+Covariates = dict[tuple[str, int], Floats]
+"""Numbers for each case of a cohort that its values may go with, by their key and their place within it."""
 
 
 @dataclass(frozen=True)
@@ -36,20 +36,20 @@ class Circumstances:
             explained |= (is_beyond | has_own_sign | is_only_zero).any(axis=1)
         return explained & odd
 
-    def inputs(self, cohort: Cohort) -> Causes:
+    def inputs(self, cohort: Cohort) -> Covariates:
         """Those that the logarithm of a field's scale may follow. The first of each key is a logarithm."""
-        causes: Causes = {}
+        found: Covariates = {}
         for key, values in self.conditioning(cohort).items():
             forms = [logarithm(lengths(values)), *values.T[:8]]
-            causes |= {(key, count): each for count, each in enumerate(forms)}
+            found |= {(key, count): each for count, each in enumerate(forms)}
         for key, each in self.cohorts.items():
             # Distances and areas go with a body's size, and areas with the number of its cells.
             if each.field.role == "position" and cohort.field.role != "output":
-                causes[key, 0] = cohort.beside(each, logarithm(each.size))
-                causes[key, 1] = cohort.beside(each, np.log(each.rows))
-        return causes
+                found[key, 0] = cohort.beside(each, logarithm(each.size))
+                found[key, 1] = cohort.beside(each, np.log(each.rows))
+        return found
 
-    def results(self, cohort: Cohort) -> Causes:
+    def results(self, cohort: Cohort) -> Covariates:
         """The scales of the other outputs, which stand in for conditioning that the spec does not have."""
         return {
             (key, 0): cohort.beside(each, logarithm(each.spread))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.audit.findings import Finding, Kind
-from typedflow.data.audit.outliers import Mask
+from typedflow.data.audit.outliers import Mask, centred, logarithm
 from typedflow.data.audit.sketch import FieldSketch
 from typedflow.data.statistics.moments import Floats
 from typedflow.specs.fields import SampleField
@@ -59,6 +59,11 @@ class Cohort:
     @property
     def size(self) -> Floats:
         return np.asarray(self.extents.max(axis=1))
+
+    def is_shared_out(self, magnitudes: Floats) -> Mask:
+        """Whether an input is as much smaller as the case has more rows, as the areas of a finer mesh are."""
+        of_sum, of_row = (np.abs(centred(logarithm(each))) for each in (magnitudes * self.rows, magnitudes))
+        return np.asarray((of_sum < of_row / 3) & (not self.field.is_target))
 
     def only(self, chosen: Mask) -> Self:
         if chosen.all():

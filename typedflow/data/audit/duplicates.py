@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -28,20 +27,25 @@ _SEARCHED_DIMENSIONS = 5
 _CHANCE = 0.003
 
 
-def originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
-    """For each of `cases` that equals an earlier one in the keys of `cohorts`, the first of those."""
-    keys, found = [each.key for each in cohorts], {}
+def exact_copies(keys: Sequence[str], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
+    """For each of `cases` that equals an earlier one in `keys` to the last bit, the first of those."""
     first: dict[tuple[Stamp | None, ...], str] = {}
-    for case in cases:
-        if (original := first.setdefault(tuple(map(stamps[case].get, keys)), case)) != case:
-            found[case] = original
-    if len(distinct := list(first.values())) < 2:
+    pairs = ((case, first.setdefault(tuple(map(stamps[case].get, keys)), case)) for case in cases)
+    return {case: original for case, original in pairs if case != original}
+
+
+def originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
+    """As `exact_copies` for the keys of `cohorts`, but for rounding and the order of rows."""
+    found = exact_copies([each.key for each in cohorts], stamps, cases)
+    if len(distinct := [case for case in cases if case not in found]) < 2:
         return found
     rows = [_rows_of(each, distinct) for each in cohorts]
     signatures = np.hstack([_signature(each)[at] for each, at in zip(cohorts, rows, strict=True)])
     counts = np.column_stack([each.rows[at] for each, at in zip(cohorts, rows, strict=True)])
-    is_setting = [each.field.role == "conditioning" for each in cohorts]
-    settings = np.unique([str([*compress(each, is_setting)]) for each in first], return_inverse=True)[1]
+    conditioning = [each.key for each in cohorts if each.field.role == "conditioning"]
+    settings = np.unique(
+        [str([*map(stamps[case].get, conditioning)]) for case in distinct], return_inverse=True
+    )[1]
     for later, earlier in sorted(_close_pairs(signatures, settings), reverse=True):
         if (counts[later] == counts[earlier]).all():
             found[distinct[later]] = distinct[earlier]

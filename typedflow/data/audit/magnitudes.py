@@ -8,7 +8,7 @@ import numpy as np
 
 from typedflow.data.audit import causes
 from typedflow.data.audit.causes import number, numbered
-from typedflow.data.audit.circumstances import Causes, Circumstances
+from typedflow.data.audit.circumstances import Circumstances, Covariates
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm, trend
@@ -32,13 +32,13 @@ class _Fit(NamedTuple):
     """Logarithms of magnitudes, less their median."""
 
     given: Floats
-    parts: Causes
+    parts: Covariates
     expected: Floats
     left: Floats
     odd: Mask
 
     @classmethod
-    def of(cls, given: Floats, view: Causes, smaller: Gap) -> Self:
+    def of(cls, given: Floats, view: Covariates, smaller: Gap) -> Self:
         parts = trend(given, view)
         expected = sum(parts.values(), np.zeros(len(given)))
         left = centred(given - expected)
@@ -62,6 +62,7 @@ def field_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     for view in [inputs, inputs | around.results(cohort)][: 1 + cohort.field.is_target]:
         fit = _Fit.of(given, view, _SMALLER)
         odd = fit.odd & ~_follows_a_power(given, inputs) & ~(is_tail & (fit.left > 0))
+        odd &= ~cohort.is_shared_out(cohort.spread)
         is_sure = [_is_inner(inputs[name]) if name in inputs else fit.is_own for name in fit.parts]
         for row in np.flatnonzero(odd & (fit.is_own | np.all(is_sure, axis=0))):
             yield cohort.finding(row, "scale", _scale_message(cohort, row, fit))
@@ -144,7 +145,7 @@ def _contradicted(cohort: Cohort, around: Circumstances, key: str, odd: Mask) ->
         yield Finding(cohort.cases[row], key, "scale", f"{fact} Is it in another unit, or mistyped?")
 
 
-def _follows_a_power(scales: Floats, inputs: Causes) -> Mask:
+def _follows_a_power(scales: Floats, inputs: Covariates) -> Mask:
     """One fast run among many at one speed makes no trend, but its pressure goes with the square."""
     follows = np.zeros(len(scales), bool)
     for (_, count), cause in inputs.items():

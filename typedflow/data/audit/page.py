@@ -16,9 +16,8 @@ from typedflow.data.audit.findings import Audit, Finding
 from typedflow.data.audit.outliers import Mask
 from typedflow.data.audit.sketch import MEDIAN, Rows, sampled_rows
 from typedflow.data.audit.verdict import Verdict
-from typedflow.data.audit.visit import Visitor
+from typedflow.data.audit.visit import Visitor, is_finite
 from typedflow.data.statistics.moments import Floats
-from typedflow.data.tensors import row_chunks
 from typedflow.data.work import map_cases
 from typedflow.pictures.labels import printable
 from typedflow.specs.fields import spec_fields
@@ -93,7 +92,7 @@ class Page:
             case: (
                 key,
                 beside[case],
-                _picture(cloud, by_case[case][0], clouds.get(beside[case] or "", {}).get(key)),
+                _picture(key, cloud, by_case[case][0], clouds.get(beside[case] or "", {}).get(key)),
             )
             for case, key in shown.items()
             if (cloud := clouds.get(case, {}).get(key))
@@ -157,7 +156,7 @@ def _typical(cohort: Cohort, audit: Audit) -> str | None:
 def _clouds(visitor: Visitor, wanted: Mapping[str, set[str]], case: str) -> dict[str, _Cloud]:
     tensors, specs = visitor.read(case).tensors, visitor.config.data_specs
     # A transform may spread one NaN over all rows.
-    if all(np.isfinite(chunk).all() for each in tensors.values() for chunk in row_chunks(each)):
+    if all(map(is_finite, tensors.values())):
         tensors = visitor.transformed(case, tensors)
     found = {}
     for key in wanted[case]:
@@ -172,14 +171,14 @@ def _clouds(visitor: Visitor, wanted: Mapping[str, set[str]], case: str) -> dict
 
 def _cloud(points: Rows, values: Rows) -> _Cloud | None:
     chosen, is_placed = sampled_rows(len(points), _DRAWN_ROWS), np.isfinite(points.sum(axis=1))
-    is_finite = np.isfinite(values.sum(axis=1))
+    has_value = np.isfinite(values.sum(axis=1))
     if not len(chosen := chosen[is_placed[chosen]]):
         return None
-    lost = np.flatnonzero(is_placed & ~is_finite)
+    lost = np.flatnonzero(is_placed & ~has_value)
     marked = points[lost[sampled_rows(len(lost), 10 * _MARKED_ROWS)]]
-    if not is_finite[chosen].any():
+    if not has_value[chosen].any():
         return _Cloud(points[chosen], np.zeros_like(values[chosen]), len(points), marked, points[:0])
-    chosen = chosen[is_finite[chosen]]
+    chosen = chosen[has_value[chosen]]
     reach = (
         np.nan_to_num(np.abs(values - np.median(values[chosen], axis=0)).max(axis=1), posinf=0) * is_placed
     )
@@ -189,10 +188,10 @@ def _cloud(points: Rows, values: Rows) -> _Cloud | None:
 
 # A bad case may have no extent, or values at the end of float32's range.
 @np.errstate(all="ignore")
-def _picture(suspect: _Cloud, finding: Finding, other: _Cloud | None) -> str:
-    """A PNG in Base64. It has no names, which the page gives as text."""
+def _picture(key: str, suspect: _Cloud, finding: Finding, other: _Cloud | None) -> str:
+    """A JPEG in Base64, coloured by `key`. It has no names, which the page gives as text."""
     figure = Figure(figsize=(11, 3.7), layout="constrained")
-    is_peak = finding.kind == "blow-up" and not (finding.key or "").endswith("_position")
+    is_peak = finding.kind == "blow-up" and finding.key == key
     panels = [
         (suspect, suspect.extreme if is_peak else suspect.non_finite),
         *([(other, None)] if other else []),

@@ -7,8 +7,9 @@ from typedflow.data.audit.findings import Audit, Finding, exclusions
 from typedflow.data.audit.verdict import Verdict
 from typedflow.data.audit.visit import Visit, Visitor
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.geometry_sources import derived_keys
 from typedflow.data.own_dataset import OwnDataset
-from typedflow.data.sources import open_source
+from typedflow.data.sources import FileSource, open_source
 from typedflow.data.splits import is_held_out
 from typedflow.data.work import Progress, map_cases, no_progress
 from typedflow.support.extras import unseen_by_mypy
@@ -48,7 +49,8 @@ def audit(
                 else Visit([Finding(case, None, "unreadable", str(result))])
             )
     warn_of_odd_cases({case: each.associations for case, each in visits.items()})
-    verdict = Verdict(config, splits, visits)
+    derived = derived_keys(source.layout) if isinstance(source, FileSource) else ()
+    verdict = Verdict(config, splits, visits, derived)
     findings = verdict.findings()
     found = Audit(findings, len(cases), *_advice(config, findings, cases, names))
     if page:

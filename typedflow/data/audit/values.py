@@ -85,6 +85,7 @@ def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
     spread = np.maximum(cohort.spread, np.median(cohort.spread))
     for channel, means in enumerate(cohort.mean.T):
         odd = apart(np.arcsinh(centred(means) / np.where(spread > 0, spread, np.nan)), _LEVEL, _LEVEL)
+        odd &= ~cohort.is_shared_out(means)
         for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
             usual, where = np.median(means[~odd]), f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
             fact = f"Its mean{where} is {number(means[row])}, and the usual one {number(usual)}."

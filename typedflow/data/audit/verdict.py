@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import get_args
 
 import numpy as np
@@ -11,7 +11,7 @@ from typedflow.data.audit import magnitudes, shapes, values
 from typedflow.data.audit.causes import number
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort
-from typedflow.data.audit.duplicates import borrowed, originals
+from typedflow.data.audit.duplicates import borrowed, exact_copies, originals
 from typedflow.data.audit.findings import Finding, Kind
 from typedflow.data.audit.outliers import Gap, apart, few, logarithm
 from typedflow.data.audit.ranges import out_of_range
@@ -65,7 +65,11 @@ _EARLY = Gap(math.log(2), per_range=0.7, doubt=4, family=math.log(10))
 
 
 class Verdict:
-    def __init__(self, config: DataConfig, splits: Splits, visits: Mapping[str, Visit]) -> None:
+    def __init__(
+        self, config: DataConfig, splits: Splits, visits: Mapping[str, Visit], derived: Collection[str]
+    ) -> None:
+        """The `derived` keys follow from the positions, and are not judged by themselves."""
+        self._derived = derived
         self._config, self._visits, self._fields = config, visits, spec_fields(config.data_specs)
         self._training = set(splits["train"])
         self._split_of = {case: split for split in splits if is_held_out(split) for case in splits[split]}
@@ -89,13 +93,11 @@ class Verdict:
             self._add(each.faults)
         self._add(self._ended_early())
         self._add(self._duplicates())
-        sources = self._config.dataset.fields if self._config.dataset else {}
         for check, roles in _CHECKS:
             around = Circumstances({key: self._unsuspected(key, check) for key in self.cohorts})
             for key in self._keys(roles):
                 is_uneven = check in _OF_SCALE and key in self._config.uneven_scales
-                is_derived = key in sources and sources[key].derive
-                if not (is_uneven or is_derived) and (cohort := self._unsuspected(key, check)):
+                if not (is_uneven or key in self._derived) and (cohort := self._unsuspected(key, check)):
                     self._add(check(cohort, around))
         for key in self._keys(("output",)):
             positions = self._config.data_specs.position_key(self._fields[key].domain or "")
@@ -159,7 +161,7 @@ class Verdict:
         inputs = [key for key in keys if not self._fields[key].is_target]
         cases = sorted(
             (case for case in self._visits if case not in self._found),
-            key=lambda case: case not in self._training,
+            key=lambda case: (case not in self._training, case not in self._split_of),
         )
 
         def among(chosen: list[str]) -> dict[str, str]:
@@ -172,6 +174,8 @@ class Verdict:
             # Where cases with other results share their inputs, equal inputs are no sign.
             if alike.keys() <= unsolved | self.originals.keys() and len(cases) - len(alike) > 1:
                 self.originals |= {case: alike[case] for case in unsolved & alike.keys()}
+        reruns = self._reruns(inputs, [case for case in cases if case not in self.originals])
+        self.originals |= reruns
         may_overlap = self._config.dataset is not None and self._config.dataset.overlapping_splits
         for case, original in self.originals.items():
             own, other = (
@@ -179,16 +183,24 @@ class Verdict:
             )
             if may_overlap and "train" != other != own:
                 continue
-            is_exact = self._stamps[case].items() <= self._stamps[original].items()
-            fact = f"It equals {quoted(original)}" + ", but for rounding or the order of rows" * (
-                not is_exact
-            )
-            leak = (
-                f" That is in {quoted(other)}, and this in {quoted(own)}."
-                if own and other and own != other
-                else ""
-            )
-            yield Finding(case, None, "duplicate", f"{fact}.{leak}")
+            if case in reruns:
+                fact = f"It has exactly the inputs of {quoted(original)}, with other results."
+            elif self._stamps[case].items() <= self._stamps[original].items():
+                fact = f"It equals {quoted(original)}."
+            else:
+                fact = f"It equals {quoted(original)}, but for rounding or the order of rows."
+            if own and other and own != other:
+                fact += f" That is in {quoted(other)}, and this in {quoted(own)}."
+            yield Finding(case, None, "duplicate", fact)
+
+    def _reruns(self, inputs: list[str], cases: list[str]) -> dict[str, str]:
+        """Held-out cases with a training case's inputs. Where many share theirs, the spec lacks an input."""
+        alike = exact_copies(inputs, self._stamps, cases)
+        if len(alike) > min(few(len(cases)), len(cases) // 10):
+            return {}
+        return {
+            case: first for case, first in alike.items() if case in self._split_of and first in self._training
+        }
 
     def _absent_keys(self) -> Iterator[Finding]:
         """Optional keys that nearly all cases have."""

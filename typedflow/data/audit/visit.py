@@ -19,7 +19,7 @@ from typedflow.data.faults import reason_of
 from typedflow.data.sources import OwnSource, Source, Values
 from typedflow.data.stamps import Stamp
 from typedflow.data.tensors import row_chunks
-from typedflow.schema.errors import DataError, TypedflowError, TypedflowWarning
+from typedflow.schema.errors import CheckError, DataError, TypedflowError, TypedflowWarning
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField, spec_fields
 
@@ -48,6 +48,8 @@ class Visitor:
             tensors = self.transformed(case, values.tensors)
         except DataError as error:
             return Visit([Finding(case, error.key, "unreadable", reason_of(error, case))])
+        except CheckError as error:
+            return Visit([Finding(case, None, "unreadable", f"A step refuses it. {error}")])
         changed = {key: each for key, each in tensors.items() if each is not values.tensors.get(key)}
         if faults := list(_non_finite(case, changed, "The transforms make it so.")):
             return Visit(faults)
@@ -63,14 +65,12 @@ class Visitor:
             return self.source.as_it_is(case, self._targets if case in self.held_out else ())
 
     def transformed(self, case: str, read: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        fields, specs = self._needed, self.config.data_specs
-        absent = {
-            key: torch.zeros(*read[specs.position_key(domain)].shape[:1], fields[key].width)
-            if (domain := fields[key].domain)
-            else torch.zeros(fields[key].width)
-            for key in fields
-            if key in self._targets and key not in read
-        }
+        """Zeros stand in for the targets that a case lacks, as a step may change those."""
+        absent = {}
+        for key, field in self._needed.items():
+            if field.is_target and key not in read:
+                rows = [len(read[self.config.data_specs.position_key(field.domain)])] if field.domain else []
+                absent[key] = torch.zeros(*rows, field.width)
         try:
             tensors = self.config._transformed({**read, **absent})
         except Exception as error:
@@ -106,9 +106,13 @@ def _as_fault(kind: type[Exception]) -> Iterator[None]:
         raise DataError(f"{type(error).__name__}: {error}") from error
 
 
+def is_finite(tensor: Tensor) -> bool:
+    return all(np.isfinite(chunk).all() for chunk in row_chunks(tensor))
+
+
 def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str) -> Iterator[Finding]:
     for key, tensor in tensors.items():
-        if all(np.isfinite(chunk).all() for chunk in row_chunks(tensor)):
+        if is_finite(tensor):
             continue
         counts = {
             name: sum(int(test(chunk).sum()) for chunk in row_chunks(tensor))
