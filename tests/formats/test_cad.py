@@ -116,3 +116,13 @@ def test_obj_normals_are_never_made_up(tmp_path):
     assert values_of(path, "Normals")[:3] == [[0, 0, 1]] * 3
     saved(path, f"{text}f 1//1 3//1 4//2\n")
     assert 'some corners have no "Normals"' in fault(lambda: values_of(path, "Normals"))
+
+
+def test_padding_is_no_triangle_at_the_origin(tmp_path):
+    triangle = struct.pack("<I12fH", 1, 0, 0, 0, 5, 5, 1, 8, 5, 1, 5, 8, 1, 0)
+    assert mesh_of(saved(tmp_path / "m.stl", bytes(80) + triangle + bytes(100))).rows("point") == 3
+
+
+def test_text_in_utf_16_is_not_called_damaged(tmp_path):
+    path = saved(tmp_path / "m.stl", TWO_SOLIDS.encode("utf-16"))
+    assert "is text in UTF-16" in fault(lambda: mesh_of(path))

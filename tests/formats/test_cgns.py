@@ -34,6 +34,7 @@ from tests.formats.cgns_files import (
     unstructured,
     write,
 )
+from typedflow.data.drafting.draft import write_draft
 from typedflow.data.formats import open_file
 from typedflow.data.geometry.cells import cell_centres
 
@@ -302,3 +303,20 @@ def test_adf_files_that_the_cgns_library_wrote(tmp_path, name):
     whole = path.read_bytes()
     path.write_bytes(whole[:1500])
     assert "cut short" in fault(lambda: values(path))
+
+
+def test_a_base_of_two_dimensions_keeps_the_third_parts_that_it_has(path):
+    plate = POINTS.reshape(2, 2, 3, 3)[1]
+    flow = cells(VelocityX=[[1, 1]], VelocityY=[[2, 2]], VelocityZ=[[3, 4]])
+    write(path, structured(flow, points=plate), dimensions=(2, 2))
+    assert values(path, "Velocity") == [[1, 2, 3], [1, 2, 4]]
+    assert places(path) == [[0.5, 0.5, 1], [1.5, 0.5, 1]]
+
+
+def test_init_drafts_the_blocks_beside_a_patch_that_cannot_be_placed(tmp_path):
+    odd = node("odd", "BC_t", "BCInflow", location("FaceCenter"), point_list([1, 1, 1]))
+    (case := tmp_path / "cases/a").mkdir(parents=True)
+    write(case / "m.cgns", structured(cells(p=[1, 2]), boundaries(odd)))
+    write_draft(case.parent, config := tmp_path / "config.yaml")
+    assert "volume_pressure" in config.read_text()
+    assert 'ZoneBC/odd" lies at FaceCenter' in config.read_text()

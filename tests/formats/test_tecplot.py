@@ -187,6 +187,9 @@ def test_polyhedra(file, tmp_path, tmp_path_factory):
         (f"{XYP}ZONE I=1 F=POINT\n99999999999999*0", "this machine has", False),
         (f"{XYP}ZONE I=1 F=POINT\n0 0 *****", '"*****" in place of a number', False),
         (f"{XYP}ZONE I=2\n0 1\n0 0\n1 2", "Add DATAPACKING=POINT or", False),
+        (f"{XYP}ZONE I=4\n0 1 2\n3\n0 0 0\n0\n5 6 7\n8", "Add DATAPACKING=POINT or", False),
+        (f"{XYP}ZONE F=POINT\n0,5 1,5 7,25\n1,5 1,5 8,25", "with decimal points. Add I=", False),
+        (f"{XYP}ZONE I=1 F=POINT\n-3*1", '"-3*1" in place of a number', False),
         (f"{XYP}ZONE I=1 NV=3 F=POINT\n0 0 1", "(NV)", False),
         (f"{XYP}ZONE N=1 E=1 ZONETYPE=FEMIXED F=POINT\n0 0 1", 'of the type "MIXED"', False),
         (f"FILETYPE=SOLUTION\n{XYP}", "grid is in another file", False),
@@ -211,3 +214,8 @@ def test_a_real_file_is_read_as_vtk_reads_it(shared_data):
     assert np.array_equal(ours.cells, theirs.cells)
     assert np.array_equal(np.float32(ours.points), theirs.points)
     assert all(np.array_equal(np.float32(ours[name]), theirs[name]) for name in "PUV")
+
+
+@pytest.mark.parametrize("rows", ["0 0 1\n1 1 1", "0 0\n1\n1 1\n1", "2*0 1 # the first\n3*1"])
+def test_lines_that_end_with_each_point_show_the_packing(tmp_path, rows):
+    assert values_of(saved(tmp_path / "m.dat", f"{XYP}ZONE I=2\n{rows}"), "P") == [1, 1]

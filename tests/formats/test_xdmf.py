@@ -221,3 +221,40 @@ def test_a_set_pairs_its_values_with_its_own_order(opened):
     file = opened(square(tag("Set", item([1, 0]), attribute(item([2, 1])), Name="part", SetType="Cell")))
     assert (file.blocks(), values(file, "cell", "part")) == (["Data", "part"], [2, 1])
     np.testing.assert_allclose(3 * file.mesh(["part"]).positions("cell")[:, :2], [[1, 2], [2, 1]])
+
+
+def test_includes_that_never_end_or_double_at_each_level(opened):
+    def collection(level):
+        inner = tag("Grid", Reference=f"//Grid[@Name='g{level + 1}']")
+        return tag("Grid", inner, inner, Name=f"g{level}", GridType="Collection")
+
+    itself = tag("Grid", '<xi:include xpointer="xpointer(/Xdmf/Domain/Grid)"/>', GridType="Collection")
+    assert "more than 8 includes" in fault(opened(itself).times)
+    assert "more than 8 includes" in fault(opened(*map(collection, range(40)), square(Name="g40")).times)
+    assert len(opened(*map(collection, range(3)), square(Name="g3")).blocks()) == 15
+
+
+def test_entities_neither_multiply_nor_read_other_files(tmp_path):
+    (tmp_path / "u.txt").write_text("1 2 3 4")
+    nested = "".join(f'<!ENTITY a{level} "{f"&a{level + 1};" * 10}">' for level in range(7))
+    for entities in (f'{nested}<!ENTITY a7 "1 1 ">', '<!ENTITY a0 SYSTEM "u.txt">'):
+        domain = tag("Domain", square(attribute(tag("DataItem", "&a0;"))))
+        (tmp_path / "m.xdmf").write_text(f"<!DOCTYPE Xdmf [{entities}]>{tag('Xdmf', domain)}")
+        assert "cannot be read as an XDMF file" in fault(open_file(tmp_path / "m.xdmf").times)
+
+
+def test_a_corner_that_is_no_whole_number(opened):
+    topology = tag("Topology", item([[0, 1.5, 2]]), TopologyType="Triangle")
+    assert "1.5 stands where" in fault(opened(square(topology=topology)).mesh)
+
+
+def test_a_grid_attribute_of_text_fails_only_the_key_that_names_it(opened):
+    file = opened(square(attribute(item(U)), attribute(tag("DataItem", "steel"), Name="m", Center="Grid")))
+    assert values(file) == U.tolist()
+    assert "more than plain numbers" in fault(lambda: open_file(file.path, None, ["m"]).array("m"))
+
+
+def test_no_step_is_the_last_beside_one_without_a_time(opened):
+    run = steps(*(square(tag("Time", Value=time), attribute(item(U))) for time in ("1", "nan")))
+    assert "a step has no time" in fault(opened(run, time="last").mesh)
+    assert values(opened(run, time=1)) == U.tolist()

@@ -61,11 +61,18 @@ class Candidate:
         return not _OPENING.search(name), not self.fills(space) and bool(_WALL.search(name)), self.rows
 
 
-def mesh_candidates(reader: Reader, file: str) -> list[Candidate]:
-    """Each block, with the zones of the volume merged into one, and so the walls."""
-    blocks = {block: _mesh_candidate(reader, file, [block]) for block in reader.blocks()}
-    if not blocks:
+def mesh_candidates(reader: Reader, file: str, faults: list[str]) -> list[Candidate]:
+    """Each block, with the volume's zones merged into one, and so the walls. `faults` gets the unreadable."""
+    if not reader.blocks():
         return [_mesh_candidate(reader, file, [])]
+    blocks = {}
+    for block in reader.blocks():
+        try:
+            blocks[block] = _mesh_candidate(reader, file, [block])
+        except DataError as error:
+            faults += {str(error)} - {*faults}
+    if not blocks:
+        return []
     space, kinds = max(each.space for each in blocks.values()), reader.block_kinds()
     for block, kind in kinds.items():
         if block in blocks:

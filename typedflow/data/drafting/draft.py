@@ -89,7 +89,7 @@ def _candidates(found: Survey, left: list[str], faults: list[str]) -> Iterator[C
             reader = open_file(folder / file, time="last")
             parts.update(reader.files()[1:])
             if reader.associations:
-                yield from mesh_candidates(reader, file)
+                yield from mesh_candidates(reader, file, faults)
             else:
                 loose[file] = reader.arrays(), reader
         except DataError as error:

@@ -144,12 +144,15 @@ def require_whole(dataset: h5py.Dataset, depth: int = 0, may_be_sparse: bool = F
 
 
 def _stops_short(dataset: h5py.Dataset, written: int) -> bool:
-    """Whether the chunks that were written are just the first ones, which a stopped run leaves too."""
-    if not written:
-        return False
-    axes = zip(dataset.shape or (), dataset.chunks or (), strict=True)
-    firsts = islice(product(*(range(0, size, chunk)[:written] for size, chunk in axes)), written)
-    return all(dataset.id.get_chunk_info_by_coord(start).size for start in firsts)
+    """Whether the chunks that were written are just the first along some axis, as a stopped run leaves."""
+    sizes = zip(dataset.shape or (), dataset.chunks or (), strict=True) if written else ()
+    axes = [range(0, size, chunk)[:written] for size, chunk in sizes]
+    for slowest in range(len(axes)):
+        firsts = islice(product(*axes[slowest:], *axes[:slowest]), written)
+        starts = ((*each[-slowest:], *each[:-slowest]) for each in firsts)
+        if all(dataset.id.get_chunk_info_by_coord(start).size for start in starts):
+            return True
+    return False
 
 
 def _mapped_values(virtual: h5py.Dataset, depth: int) -> int:

@@ -1,6 +1,7 @@
 """Surfaces from CAD: STL and OBJ."""
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from typedflow.data.formats.mesh import Mesh, Piece
 from typedflow.data.formats.meshes.blocks import chosen_blocks, distinct_names
 from typedflow.data.formats.meshes.grids import polygons
 from typedflow.data.formats.meshes.reader import MeshReader, withheld
-from typedflow.data.formats.meshes.text_files import numbers, refuse_fortran_numbers
+from typedflow.data.formats.meshes.text_files import PADDING, numbers, refuse_fortran_numbers
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -62,23 +63,21 @@ class StlReader(MeshReader):
         """The corners of the triangles of each."""
         file_head(self.path)
         content = self.path.read_bytes()
-        head = content[:_STL_HEADER_BYTES]
-        declared, held = (
-            int.from_bytes(head[80:], "little"),
-            (len(content) - len(head)) // _STL_TRIANGLE.itemsize,
-        )
+        head, body = content[:_STL_HEADER_BYTES], memoryview(content)[_STL_HEADER_BYTES:]
+        declared, held = int.from_bytes(head[80:], "little"), len(body) // _STL_TRIANGLE.itemsize
         # A binary file may start with "solid" too, but the high byte of its count is no character.
-        if len(head) < _STL_HEADER_BYTES or (
-            head[-1] >= ord("\t") and declared != held and b"\0" not in head[80:]
-        ):
-            return self._text_solids(content.removeprefix(b"\xef\xbb\xbf"))
+        is_text = head[-1] >= ord("\t") and declared != held and b"\0" not in head[80:]
+        if is_text or len(head) < _STL_HEADER_BYTES:
+            return self._text_solids(content.removeprefix(BOM_UTF8))
+        if declared > held and head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise DataError(f"{self.path}: is text in UTF-16. Save it as UTF-8.")
         if declared > held:
             raise damaged(self.path, f"it declares {declared:,} triangles, and holds {held:,}")
-        # Some writers leave the count at 0, and some pad the file.
-        is_padded = declared and (len(content) - len(head)) % _STL_TRIANGLE.itemsize
-        triangles = np.frombuffer(content, _STL_TRIANGLE, declared if is_padded else held, len(head))
-        if is_padded and content[len(head) + triangles.nbytes :].strip(b"\0\x1a \r\n"):
+        # Some writers pad the file, and some leave the count at 0 or too low.
+        is_padded = declared and not bytes(body[declared * _STL_TRIANGLE.itemsize :]).strip(PADDING)
+        if declared and not is_padded and len(body) % _STL_TRIANGLE.itemsize:
             raise damaged(self.path, f"more follows the {declared:,} triangles that it declares")
+        triangles = np.frombuffer(body, _STL_TRIANGLE, declared if is_padded else held)
         return {"": triangles["corners"].reshape(-1, 3)}
 
     def _text_solids(self, content: bytes) -> dict[str, NDArray[np.float32]]:

@@ -106,7 +106,13 @@ class MeshReader(Reader):
     @cached_property
     def time(self) -> float | None:
         """The time that is read."""
-        times, wanted = sorted(self.times()), self.options.time
+        given, wanted = self.times(), self.options.time
+        times = sorted(filter(math.isfinite, given))
+        if len(times) < len(given) and wanted in (None, "last"):
+            raise DataError(
+                f"{self.path}: a step has no time, as when a run stops while it writes. "
+                'Set "time" to the number of an earlier one.'
+            )
         if wanted == "last" or (wanted is None and len(times) < 2):
             return times[-1] if times else None
         if not times:

@@ -5,14 +5,19 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head, require_room
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
+
+# What writers and transfers leave at the end of a file.
+PADDING = b"\0\x1a \t\r\n"
 
 _FORTRAN_NUMBER = re.compile(rb"\.\d+(?:[-+]\d{3}|[dD][-+]\d+)(?=[\s<,]|$)")
 # What marks a line as a title or a comment, which may hold anything.
@@ -35,7 +40,7 @@ def numbers(path: Path, text: bytes, start: int = 0, end: int | None = None) -> 
     return np.concatenate(parts)
 
 
-def whole_numbers(path: Path, values: Floats) -> Indices:
+def whole_numbers(path: Path, values: NDArray[Any]) -> Indices:
     with np.errstate(invalid="ignore"):
         whole = values.astype(np.int64)
     if (odd := values[whole != values]).size:
@@ -62,8 +67,10 @@ def _parsed(path: Path, text: bytes) -> Floats:
     for word in text.split():
         count, _, value = word.rpartition(b"*")
         try:
+            if b"_" in word or count.startswith(b"-"):
+                raise ValueError
             values.append(float(value))
-            counts.append(abs(int(count or 1)))
+            counts.append(int(count or 1))
         except ValueError:
             shown = quoted(word[:40].decode(errors="replace"))
             raise DataError(f"{path}: has {shown} in place of a number. Export it again.") from None

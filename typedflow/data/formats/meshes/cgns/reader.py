@@ -264,7 +264,9 @@ class _Reading(NamedTuple):
             places = order[np.searchsorted(held, numbers, sorter=order)]
         nodes = {node.name: node for node in holder.node.labelled("DataArray_t")}
         for name, node in nodes.items():
-            stem, axes = name[:-1], [name[:-1] + axis for axis in "XYZ"[: self.dimension]]
+            stem = name[:-1]
+            # A flow in a plane may swirl.
+            axes = [stem + axis for axis in "XYZ"[: 3 if f"{stem}Z" in nodes else self.dimension]]
             is_part = name in axes and nodes.keys() >= set(axes) and stem.rstrip("_") not in (*nodes, "")
             if is_part and name == axes[0]:
                 yield stem.removesuffix("_"), _Array(holder, [nodes[each] for each in axes], at, places)

@@ -55,6 +55,8 @@ class State:
         if (grid := self._grid()) is None:
             return None
         names = ["CoordinateX", "CoordinateY", "CoordinateZ"]
+        # Some writers give a surface in space the dimension of its cells.
+        dimension = 3 if names[2] in grid.children else dimension
         if not grid.children.keys() >= set(names[:dimension]):
             raise DataError(
                 f"{grid.file}: {grid} has {listed([each.name for each in grid.labelled('DataArray_t')])}. "

@@ -150,17 +150,28 @@ class ZoneData:
             raise zone.unsupported(f"the packing {quoted(packing)}")
         if packing == "POINT" and has_cell_data:
             raise zone.fault("has cell-centred variables, which packing by POINT cannot hold")
-        if packing or has_cell_data or self._element.startswith("POLY") or len(self._own) < 2:
-            return packing == "POINT"
-        # Tecplot's versions differ in the default, so the first lines must show it.
-        lines = self._text[zone.start : min(zone.end, zone.start + (1 << 16))].splitlines()[: len(self._own)]
-        counts = np.cumsum([len(line.replace(b",", b" ").split()) for line in lines])
-        if len(lines) and (counts[0] == 1 or len(self._own) not in counts):
-            raise DataError(
-                f"{zone.path}: the zone {quoted(zone.title)} does not say how its values are ordered. "
-                "Add DATAPACKING=POINT or DATAPACKING=BLOCK to its header."
-            )
-        return True
+        if packing == "BLOCK" or (not packing and (has_cell_data or self._element.startswith("POLY"))):
+            return False
+        # Tecplot's versions differ in the default packing, and a zone without a size has no count to fail.
+        is_sized = self._element != "ORDERED" or zone.word("I", "J", "K")
+        if (packing and is_sized) or len(self._own) < 2 or self._has_lines_for_each_point(packing):
+            return True
+        lacking = "I=" if packing else "DATAPACKING=POINT or DATAPACKING=BLOCK"
+        raise DataError(
+            f"{zone.path}: the zone {quoted(zone.title)} does not declare the order of its values, and its "
+            f"lines are not rows of {len(self._own)} numbers with decimal points. Add {lacking}."
+        )
+
+    def _has_lines_for_each_point(self, packing: str) -> bool:
+        """Whether each point's values end with a line. One number to a line shows no packing."""
+        zone, width = self.zone, len(self._own)
+        text = self._text[zone.start : zone.end].replace(b",", b" ")
+        ends = np.cumsum([0, *(len(line.split()) for line in text.splitlines())])
+        # Words are quicker to count, but comments, repeats and numbers that touch are not one number each.
+        if b"#" in text or b"*" in text or ends[-1] != len(self._numbers):
+            ends = np.cumsum([0, *(len(numbers(zone.path, line)) for line in text.splitlines())])
+        rows = np.arange(width, min(self.rows("point") * width, ends[-1]) + 1, width)
+        return bool(np.isin(rows, ends).all() and (packing or 1 not in ends))
 
     def _take(self, count: int) -> Floats:
         if (end := self._taken + count) > len(self._numbers):

@@ -104,11 +104,11 @@ def _cells(topology: Element, points: int) -> list[Cells]:
         raise topology.unsupported(f"the type {quoted(name)}" if not topology.get("Order") else "an Order")
     base = int(topology.get("BaseOffset", default="0"))
     if name == "mixed":
-        cells = _mixed(topology.one("DataItem").values().astype(np.int64).ravel(), topology)
+        cells = _mixed(topology.one("DataItem").indices().ravel(), topology)
     else:
         kind, size = _NAMED[name]
         # Without a list, each cell takes the next points.
-        members = items[0].values().astype(np.int64) if items else np.arange(points) + base
+        members = items[0].indices() if items else np.arange(points) + base
         size = (
             size or int(topology.get("NodesPerElement", default="0")) or _usual_size(name, members, declared)
         )

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
 from typedflow.data.formats.hdf5 import member, open_hdf5, present, stored_values, with_linked_files
+from typedflow.data.formats.meshes.text_files import whole_numbers
+from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra, unseen_by_mypy
@@ -23,6 +25,8 @@ with needs_extra("vtk", "Reading XDMF files"):
     # The standard library lacks the XPath that includes and references are written in.
     etree = unseen_by_mypy("lxml.etree")
 
+# Each of them can double the elements of the one before.
+_DEEPEST_LINKS = 8
 _NUMBERS = {"float": "f", "int": "i", "uint": "u", "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"}
 _OPERATORS: dict[object, Callable[..., Any]] = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply}
 _OPERATORS |= {ast.Div: np.divide, ast.USub: np.negative, "abs": np.abs, "sqrt": np.sqrt, "exp": np.exp}
@@ -30,8 +34,10 @@ _OPERATORS |= {"log": np.log, "sin": np.sin, "cos": np.cos, "tan": np.tan}
 
 
 class Element:
-    def __init__(self, node: Any, file: Path, documents: dict[Path, Any]) -> None:
+    def __init__(self, node: Any, file: Path, documents: dict[Path, Any], links: int = 0) -> None:
+        """`links` counts the elements around it, itself too, that an include or a reference has led to."""
         self._node = node
+        self._links = links
         self.file = file
         self._documents = documents
 
@@ -100,12 +106,22 @@ class Element:
             values = self._from_text() if form == "xml" else self._from_binary(math.prod(declared))
         return values.reshape(self._shape(declared, values.shape))[part]
 
+    def indices(self) -> Indices:
+        """A DataItem's array of whole numbers, whatever type it is stored in."""
+        return whole_numbers(self.file, self.values())
+
     @cached_property
     def _children(self) -> list["Element"]:
+        if self._links > _DEEPEST_LINKS:
+            raise DataError(
+                f"{self.file}: {self} lies within more than {_DEEPEST_LINKS} includes or references, as one "
+                "that includes itself does. Make them lead to other elements."
+            )
         nodes = self._node.iterchildren(etree.Element)
-        return [found for node in nodes for found in Element(node, self.file, self._documents)._resolved()]
+        children = (Element(node, self.file, self._documents, self._links) for node in nodes)
+        return [found for child in children for found in child._resolved(self._links + 1)]
 
-    def _resolved(self) -> Iterator["Element"]:
+    def _resolved(self, links: int) -> Iterator["Element"]:
         file, reference = self.file, self.get("Reference")
         if self.tag == "include" and self.get("parse") != "text":
             file = present(file, self.get("href", default="."))
@@ -120,7 +136,7 @@ class Element:
         if not (found := _document(file, self._documents).xpath(query)):
             raise DataError(f"{self.file}: {self} refers to {query}, which {file} lacks. Export it again.")
         for node in found[:1] if reference else found:
-            yield from Element(node, file, self._documents)._resolved()
+            yield from Element(node, file, self._documents, links)._resolved(links)
 
     @property
     def _text(self) -> str:
@@ -202,7 +218,7 @@ class Element:
 
     def _slab(self) -> NDArray[Any]:
         selection, source = self.all("DataItem")
-        starts, steps, counts = selection.values().astype(np.int64).reshape(3, -1).tolist()
+        starts, steps, counts = selection.indices().reshape(3, -1).tolist()
         part = tuple(
             slice(at, at + step * count, step) for at, step, count in zip(starts, steps, counts, strict=True)
         )

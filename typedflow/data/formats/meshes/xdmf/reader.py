@@ -115,7 +115,7 @@ class XdmfReader(MeshReader):
                         f"values at {quoted(centre)}", "Export them at nodes or cells."
                     )
             except DataError as error:
-                if centre == "grid" or name in GHOST_ARRAYS:
+                if (centre == "grid" and wanted is not None) or name in GHOST_ARRAYS:
                     raise
                 unread[at].append(name)
                 refused[name] = error
@@ -183,8 +183,8 @@ def _function_values(attribute: Element, data: pyvista.DataSet) -> NDArray[Any]:
             "cells, whose numbers are not one value for each point or cell. Write it with XDMFFile.write, "
             "or interpolate it to CG1 or DG0."
         )
-    places, values = (item.values() for item in attribute.all("DataItem")[:2])
-    places, values = places.astype(np.int64).ravel(), values.ravel()
+    listing, stored = attribute.all("DataItem")[:2]
+    places, values = listing.indices().ravel(), stored.values().ravel()
     corners = cell_lists(data.cast_to_unstructured_grid().GetCells())[1]
     if places.size % (
         len(corners) if is_linear else data.n_cells
@@ -207,7 +207,7 @@ def _function_values(attribute: Element, data: pyvista.DataSet) -> NDArray[Any]:
 
 def _subset(data: pyvista.DataSet, subset: Element, at: Association) -> pyvista.DataSet:
     """A set's points or cells, in the order of its attributes."""
-    chosen = subset.one("DataItem").values().astype(np.int64).ravel()
+    chosen = subset.one("DataItem").indices().ravel()
     if chosen.size and not 0 <= chosen.min() <= chosen.max() < size(data, at):
         raise damaged(subset.file, f"{subset} names a {at} that its grid lacks")
     if at == "point":
