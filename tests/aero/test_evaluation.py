@@ -265,13 +265,12 @@ def test_an_output_that_a_step_makes_is_compared_with_what_it_makes():
     assert errors(evaluate(geometric, pipeline, cases(1)), 0, "surface_pressure") == wanted
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_force_is_integrated_from_the_declared_keys(sign):
+def test_the_force_is_integrated_from_the_declared_keys():
     def total(sample, pressure, shear):
-        traction = sign * shear.double() - pressure.double() * sample["surface_normals"]
+        traction = shear.double() - pressure.double() * sample["surface_normals"]
         return (traction * sample["surface_area"]).sum(0).numpy()
 
-    keys = ForceKeys(**FORCES, shear="surface_shear", shear_sign=sign)
+    keys = ForceKeys(**FORCES, shear="surface_shear")
     report = evaluate(geometric, pipeline_of(), cases(), forces=keys)
     true = np.array([total(each, each["surface_pressure"], each["surface_shear"]) for each in cases()])
     ours = np.array([total(each, (at := each["surface_position"])[:, :1], at) for each in cases()])

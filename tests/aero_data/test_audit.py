@@ -56,7 +56,12 @@ DEFECTS = [
     (changed(FRICTION, lambda each: each[:, [1, 0, 2]]), FRICTION, "axes", "x and y swapped"),
     (changed(FRICTION, lambda each: each * [1, 1, 0]), FRICTION, "constant", "z is 0"),
     (changed(FRICTION, lambda each: each / 200 + [20, 0, 0]), FRICTION, "scale", "end early"),
-    (changed("speed", lambda each: each * 3.6), "speed", "scale", "is as usual"),
+    (
+        changed("speed", lambda each: each * 3.6),
+        "speed",
+        "scale",
+        "is as usual. Is it in km/h, and the others in m/s",
+    ),
     (changed("drag", lambda each: each * 1000), "drag", "scale", "another unit"),
     (changed("drag", np.negative), "drag", "sign", "flipped"),
     (changed("drag", np.zeros_like), "drag", "missing", "never computed"),

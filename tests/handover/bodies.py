@@ -32,6 +32,8 @@ FIELDS = {
 }
 CP = {"stage": "Nondimensionalize", "items": ["surface_pressure"], "by": "u_inf", "power": 2, "factor": 0.5}
 RUNS = range(1, 7)
+# Statistics by the stages and the files that they come from, which most tests share.
+_MEASURED = {}
 
 
 def body(run=3, resolution=10):
@@ -75,8 +77,11 @@ def config_in(folder, stages=(), fields=None, dataset=None, measured=True, **set
     }
     (file := folder / "project.yaml").write_text(yaml.safe_dump(values, sort_keys=False))
     if measured:
-        (folder / "moments.yaml").unlink(missing_ok=True)
-        measure(AeroConfig.load(file, stages)).statistics.save(folder / "moments.yaml")
+        (moments := folder / "moments.yaml").unlink(missing_ok=True)
+        inputs = *stages, *(hash(each.read_bytes()) for each in sorted(folder.rglob("*")) if each.is_file())
+        if inputs not in _MEASURED:
+            _MEASURED[inputs] = measure(AeroConfig.load(file, stages)).statistics
+        _MEASURED[inputs].save(moments)
     return AeroConfig.load(file, stages)
 
 

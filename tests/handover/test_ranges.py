@@ -143,6 +143,24 @@ def test_statistics_without_ranges_give_their_bounds_and_moments(project, keeps_
             run(config, **change)
 
 
+@pytest.mark.parametrize("high", [[1000], [40, 20, 10]])
+def test_typed_bounds_may_be_far_wider_than_the_body(high):
+    def predicted(mesh):
+        state = AeroMultistagePipeline(config).state_dict()
+        height = Predictor(lambda batch: {"surface_pressure": batch["surface_position"][..., 2:]}, state)
+        return height.predict(surface=mesh.translate((0, 0, -0.6)))["surface_pressure"]
+
+    statistics = {"raw_pos_min": [-each for each in high], "raw_pos_max": high}
+    statistics |= {"surface_pressure_mean": [0], "surface_pressure_std": [1]}
+    specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}}
+    config = AeroConfig.model_validate(
+        {"data_specs": specs, "num_surface_points": 8, "normalize": True, "dataset_statistics": statistics}
+    )
+    assert predicted(body()).isfinite().all()
+    with pytest.raises(ExtrapolationError, match="too large"):
+        predicted(body().scale(10_000))
+
+
 def test_without_statistics_nothing_is_judged(project):
     config = config_in(project, dataset_statistics=None, normalize=False, measured=False)
     assert run(config, lambda mesh: mesh.scale(1000), u_inf=86.4)

@@ -12,6 +12,7 @@ from typedflow.compat import noether
 from typedflow.stages import BatchRenameKeys
 
 TURN = {"stage": "RandomRotation", "axis": "z", "degrees": 5}
+NONE = {"dataset_statistics": None}
 
 
 class Shift(SampleProcessor):
@@ -134,7 +135,25 @@ def test_a_users_step_is_held_to_its_settings(project):
         pipeline(Shift(2.0)).load_state_dict(state)
 
 
-NONE = {"dataset_statistics": None}
+class Projecting(SampleProcessor):
+    def __init__(self):
+        self.layers = [{"weights": torch.rand(3, dtype=torch.cfloat).conj()}]
+        self.layers[0]["owner"] = self
+
+    def __call__(self, sample):
+        return sample
+
+
+def test_random_weights_are_found_wherever_a_step_holds_them(project):
+    def pipeline(seed):
+        torch.manual_seed(seed)
+        options = {"stages": [Projecting], "transforms": ["Projecting"], "normalize": False}
+        return pipeline_in(project, measured=False, **options, **NONE)
+
+    state = pipeline(0).state_dict()
+    pipeline(0).load_state_dict(state)
+    with pytest.raises(ConfigError, match="'layers'"):
+        pipeline(1).load_state_dict(state)
 
 
 def test_added_stages_are_part_of_the_state(project):

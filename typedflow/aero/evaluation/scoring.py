@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -37,8 +37,6 @@ class ForceKeys:
     """The area that each row stands for."""
     shear: str | None = None
     """An output: the stress with which the fluid pulls on the wall."""
-    shear_sign: Literal[1, -1] = 1
-    """-1 where `shear` is the wall's pull on the fluid, as OpenFOAM's `wallShearStress` is."""
     name: str = "force"
     """The force's key in the report."""
 
@@ -47,7 +45,7 @@ class ForceKeys:
         return [self.pressure] if self.shear is None else [self.pressure, self.shear]
 
     def _integral(self, outputs: Mapping[str, Tensor], geometry: Mapping[str, Tensor]) -> Tensor:
-        shear = None if self.shear is None else self.shear_sign * outputs[self.shear]
+        shear = None if self.shear is None else outputs[self.shear]
         return force(outputs[self.pressure].double(), geometry[self.normals], geometry[self.area], shear)
 
 
@@ -167,8 +165,6 @@ class Scorer:
         self._declared("forces.area", forces.area, fields, 1, domain)
         if forces.shear is not None:
             self._declared("forces.shear", forces.shear, outputs, dimensions, domain)
-        if forces.shear_sign not in (1, -1):
-            raise ConfigError(f"forces.shear_sign is 1 or -1, not {forces.shear_sign!r}.")
         if forces.name in outputs:
             raise ConfigError(f"{quoted(forces.name)} is an output. Give the ForceKeys another `name`.")
 

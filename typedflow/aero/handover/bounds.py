@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from typedflow.data.causes import length_units, numbered
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.statistics.moments import Floats
 from typedflow.stages.frames import RandomTranslation, Turning
@@ -28,7 +29,6 @@ _SCALES = np.geomspace(0.6, 1.7, 15)
 _UNKNOWN_SLACK = 10
 # Entries of two matrices that are less than 40 degrees apart differ by less.
 _SAME_TURN = 0.65
-_UNITS = {"millimetres": 1000, "centimetres": 100, "inches": 1 / 0.0254, "feet": 1 / 0.3048}
 
 
 class Motions(NamedTuple):
@@ -72,11 +72,6 @@ class Motions(NamedTuple):
         return any((abs(drawn - each).max(axis=(1, 2)) < _SAME_TURN).any() for each in matrices)
 
 
-def shown(values: Floats) -> str:
-    numbers = ", ".join(f"{each + 0:.4g}" for each in values)
-    return numbers if len(values) == 1 else f"[{numbers}]"
-
-
 def position_fault(
     low: Floats, high: Floats, rows: int, trained: Range, motions: Motions, is_body: bool
 ) -> str | None:
@@ -102,7 +97,7 @@ def position_fault(
     elif is_far:
         offset = middle - (least + most) / 2
         offset[abs(offset) < 0.05 * abs(offset).max()] = 0
-        cause = f"Has it another origin? Its offset is about {shown(offset)}."
+        cause = f"Has it another origin? Its offset is about {numbered(offset)}."
         if size <= usual[0] / 2 or not is_body:
             cause += " Or is it in another unit, such as millimetres?"
         elif turn is not None:
@@ -130,8 +125,8 @@ def fault_before_centring(low: Floats, high: Floats, trained: PositionRange, mot
 
 
 def _described(low: Floats, high: Floats, trained: Range, cause: str) -> str:
-    then = f"{shown(np.array(trained.low))} to {shown(np.array(trained.high))}"
-    return f"spans {shown(low)} to {shown(high)}, far from the training range of {then}. {cause}"
+    then = f"{numbered(trained.low)} to {numbered(trained.high)}"
+    return f"spans {numbered(low)} to {numbered(high)}, far from the training range of {then}. {cause}"
 
 
 def _turn_cause(turn: Floats) -> str:
@@ -142,12 +137,10 @@ def _turn_cause(turn: Floats) -> str:
 def _unit_cause(size: float, least: float, greatest: float) -> str:
     ratio = size / np.sqrt(max(least, greatest / 4) * greatest)
     times = max(ratio, 1 / ratio)
-    unit = min(_UNITS, key=lambda name: abs(np.log(times / _UNITS[name])))
     found = f"It is about {times:,.{int(times < 10)}f} times too {'large' if ratio > 1 else 'small'}."
-    if abs(np.log(times / _UNITS[unit])) > np.log(2):
-        return f"{found} Is it in another unit of length, such as millimetres for metres?"
-    given, then = (unit, "metres") if ratio > 1 else ("metres", unit)
-    return f"{found} Is it in {given}, where training had {then}?"
+    if units := length_units(ratio, within=2):
+        return "{} Is it in {}, where training had {}?".format(found, *units)
+    return f"{found} Is it in another unit of length, such as millimetres for metres?"
 
 
 def _axis(row: Floats) -> str:

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.handover.bounds import Motions, fault_before_centring, position_fault, shown
+from typedflow.aero.handover.bounds import Motions, fault_before_centring, position_fault
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import peek
+from typedflow.data.causes import conditioning_units, numbered
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.statistics.moments import Floats
+from typedflow.data.statistics.ranges import rounded
 from typedflow.schema.errors import ExtrapolationError
 from typedflow.schema.wording import quoted
 from typedflow.stages.frames import Center
@@ -21,18 +23,6 @@ from typedflow.surrogate.step_keys import ConfigStep
 _DEVIATIONS = 3
 # How far a value may lie beyond the range, as a share of the range or of the value at its end.
 _MARGIN = 0.6
-# By what a value is multiplied and then increased, if it is given in another unit.
-_UNITS = {
-    "km/h, where training had m/s": (3.6, 0),
-    "m/s, where training had km/h": (1 / 3.6, 0),
-    "degrees, where training had radians": (180 / np.pi, 0),
-    "radians, where training had degrees": (np.pi / 180, 0),
-    "a unit that is 1,000 times smaller, such as millimetres": (1000, 0),
-    "a unit that is 1,000 times larger": (1e-3, 0),
-    "degrees Celsius, where training had kelvin": (1, -273.15),
-    "kelvin, where training had degrees Celsius": (1, 273.15),
-    "a direction with the other sign": (-1, 0),
-}
 
 
 def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
@@ -51,26 +41,23 @@ def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
             continue
         if field.role == "position" and (box := statistics.position_bounds()):
             low, high = (np.resize(each, field.width) for each in box)
-            # The bounds are those of all domains together.
-            is_own = len(config.data_specs.domains) == 1
-            ranges[key] = _of_one_domain(low, high) if is_own else Range(None, *_lists(low, high))
+            if len(config.data_specs.domains) == 1:
+                ranges[key] = _of_one_domain(low, high, statistics.measured is not None)
+            else:
+                # The bounds are those of all domains together.
+                ranges[key] = Range(None, rounded(low), rounded(high))
         elif field.role == "conditioning" and (moments := statistics.moments(key)):
             mean, std = (np.resize(each, field.width) for each in moments)
-            ranges[key] = Range(None, *_lists(mean - _DEVIATIONS * std, mean + _DEVIATIONS * std))
+            ranges[key] = Range(None, rounded(mean - _DEVIATIONS * std), rounded(mean + _DEVIATIONS * std))
     return ranges
 
 
-def _of_one_domain(low: Floats, high: Floats) -> PositionRange:
-    """Cases that fill at least half of the bounds on each axis."""
+def _of_one_domain(low: Floats, high: Floats, is_measured: bool) -> PositionRange:
+    """Cases that fill at least half of the bounds on each axis. Bounds that were typed may be far wider."""
     side = high - low
-    low_end, high_end, greatest_low, least_high, least, greatest = _lists(
-        low, high, low + side / 4, high - side / 4, side / 2, side
-    )
+    arrays = low, high, low + side / 4, high - side / 4, side / 2 * is_measured, side
+    low_end, high_end, greatest_low, least_high, least, greatest = map(rounded, arrays)
     return PositionRange(None, low_end, high_end, greatest_low, least_high, least, greatest, 0)
-
-
-def _lists(*arrays: Floats) -> list[list[float]]:
-    return [[float(f"{each:.7g}") for each in array] for array in arrays]
 
 
 class RangeCheck:
@@ -144,12 +131,12 @@ def _value_fault(values: Floats, trained: Range, motions: Motions, logscale: boo
         outside &= np.maximum(least - given, given - most) > _MARGIN * (most - least)
     if not outside.any():
         return None
+    given, least, most = (each[outside] for each in (values, low - below / 3, high + above / 3))
     cause = "Is it in another unit?"
-    for unit, (factor, offset) in _UNITS.items():
-        meant = (values - offset) / factor
-        if ((low - below / 3 <= meant) & (meant <= high + above / 3) & (meant * values != 0))[outside].all():
-            cause = f"Is it in {unit}?" if factor > 0 else f"Is it {unit}?"
-            break
+    if units := conditioning_units(given, least, most):
+        cause = "Is it in {}, where training had {}?".format(*units)
+    elif ((least <= -given) & (-given <= most) & (given != 0)).all():
+        cause = "Is it a direction with the other sign?"
     about = "about " * (trained.cases is None)
-    then = shown(low) if (low == high).all() else f"{about}{shown(low)} to {shown(high)}"
-    return f"is {shown(values)}, far outside the training range of {then}. {cause}"
+    then = numbered(low) if (low == high).all() else f"{about}{numbered(low)} to {numbered(high)}"
+    return f"is {numbered(values)}, far outside the training range of {then}. {cause}"

@@ -108,14 +108,20 @@ def is_plain(value: object) -> bool:
     )
 
 
-def _stamp_of_arrays(value: object) -> Stamp | None:
+def _stamp_of_arrays(value: object, depth: int = 6) -> Stamp | None:
+    """It looks only so deep into containers, which may hold each other."""
     if isinstance(value, torch.Tensor):
-        value = value.detach().to_dense().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+        value = (
+            value.detach().to_dense().cpu().resolve_conj().contiguous().reshape(-1).view(torch.uint8).numpy()
+        )
     if isinstance(value, np.ndarray):
         return None if value.dtype.hasobject else stamp_of(zlib.crc32(value.tobytes()))
     if isinstance(value, torch.nn.Module):
         value = value.state_dict()
     elif isinstance(value, Stage):
         value = configuration(value)
-    members = value.values() if isinstance(value, Mapping) else value if isinstance(value, tuple) else ()
-    return stamp_of(stamps) if (stamps := [*filter(None, map(_stamp_of_arrays, members))]) else None
+    if isinstance(value, Mapping):
+        value = [*value.values()]
+    members = value if depth and isinstance(value, list | tuple) else ()
+    stamps = [stamp for each in members if (stamp := _stamp_of_arrays(each, depth - 1))]
+    return stamp_of(stamps) if stamps else None

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from typedflow.data.audit import causes
-from typedflow.data.audit.causes import number, numbered
+from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances, Covariates
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm, trend
+from typedflow.data.causes import number, numbered
 from typedflow.data.statistics.moments import Floats
 from typedflow.schema.wording import quoted
 
@@ -90,7 +90,8 @@ def setting_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         odd &= ~(centred(results) * given > 0.7 * given**2)
     for row in np.flatnonzero(odd):
         value, ratio = numbered(cohort.mean[row]), causes.times(math.exp(given[row]))
-        yield cohort.finding(row, "scale", f"It is {value}, {ratio} the usual one. Is it in another unit?")
+        cause = causes.of_conditioning(cohort.mean[row], cohort.mean[~odd])
+        yield cohort.finding(row, "scale", f"It is {value}, {ratio} the usual one. {cause}")
 
 
 def output_signs(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
@@ -140,9 +141,11 @@ def _scale_message(cohort: Cohort, row: np.integer, fit: _Fit) -> str:
 
 def _contradicted(cohort: Cohort, around: Circumstances, key: str, odd: Mask) -> Iterator[Finding]:
     for row in np.flatnonzero(odd):
-        value = numbered(around.conditioning(cohort)[key][row])
-        fact = f"It is {value}, far from the others', but {quoted(cohort.key)} is as usual."
-        yield Finding(cohort.cases[row], key, "scale", f"{fact} Is it in another unit, or mistyped?")
+        values = around.conditioning(cohort)[key]
+        fact = f"It is {numbered(values[row])}, far from the others', but {quoted(cohort.key)} is as usual."
+        yield Finding(
+            cohort.cases[row], key, "scale", f"{fact} {causes.of_conditioning(values[row], values[~odd])}"
+        )
 
 
 def _follows_a_power(scales: Floats, inputs: Covariates) -> Mask:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from typedflow.data.audit.causes import number
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Audit, Finding
 from typedflow.data.audit.outliers import Mask
 from typedflow.data.audit.sketch import MEDIAN, Rows, sampled_rows
 from typedflow.data.audit.verdict import Verdict
 from typedflow.data.audit.visit import Visitor, is_finite
+from typedflow.data.causes import number
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.work import map_cases
 from typedflow.pictures.labels import printable

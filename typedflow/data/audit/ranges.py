@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from typedflow.data.audit.causes import number
 from typedflow.data.audit.cohort import Cohort
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import FEWEST_CASES, logarithm
+from typedflow.data.causes import number
 from typedflow.data.statistics.moments import Floats
 
 # How often a case that is drawn like the training cases may count as outside their range.

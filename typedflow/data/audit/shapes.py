@@ -6,14 +6,14 @@ from itertools import combinations
 
 import numpy as np
 
-from typedflow.data.audit import causes
-from typedflow.data.audit.causes import number
+from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm
 from typedflow.data.audit.sketch import CELLS_PER_AXIS, sampled_rows
 from typedflow.data.audit.turns import Profile, Turn, turned_cases
+from typedflow.data.causes import number
 from typedflow.data.statistics.moments import Floats
 from typedflow.schema.wording import quoted
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from typedflow.data.audit import causes
-from typedflow.data.audit.causes import number, numbered
+from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import Gap, apart, centred, few, logarithm
 from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS
 from typedflow.data.audit.turns import Profile, Turn, turned_cases
+from typedflow.data.causes import number, numbered
 
 _PEAK = Gap(math.log(2.5), per_range=0.8, doubt=4, family=math.log(10))
 _LEVEL = Gap(1.0, per_range=0.6, doubt=4, family=math.asinh(15))

@@ -8,7 +8,6 @@ from typing import get_args
 import numpy as np
 
 from typedflow.data.audit import magnitudes, shapes, values
-from typedflow.data.audit.causes import number
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort
 from typedflow.data.audit.duplicates import borrowed, exact_copies, originals
@@ -16,6 +15,7 @@ from typedflow.data.audit.findings import Finding, Kind
 from typedflow.data.audit.outliers import Gap, apart, few, logarithm
 from typedflow.data.audit.ranges import out_of_range
 from typedflow.data.audit.visit import Visit
+from typedflow.data.causes import number
 from typedflow.data.config.protocol import DataConfig, required_keys
 from typedflow.data.splits import Splits, is_held_out
 from typedflow.data.statistics.scales import odd_scales

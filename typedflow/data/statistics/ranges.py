@@ -36,5 +36,9 @@ def _of_positions(cases: list[Moments]) -> PositionRange:
 
 
 def _span(values: Floats) -> tuple[list[float], list[float]]:
-    least, greatest = ([float(f"{each:.7g}") + 0 for each in end] for end in (values.min(0), values.max(0)))
-    return least, greatest
+    return rounded(values.min(axis=0)), rounded(values.max(axis=0))
+
+
+def rounded(values: Floats) -> list[float]:
+    """To the digits that float32 has."""
+    return [float(f"{each:.7g}") + 0 for each in values]

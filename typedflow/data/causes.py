@@ -1,7 +1,11 @@
-"""The likely cause of a factor or an offset, in words."""
+"""The likely cause of a factor or an offset, in words, for an audit and for a prediction."""
 
 import math
 from collections.abc import Iterable
+
+import numpy as np
+
+from typedflow.data.statistics.moments import Floats
 
 _LENGTHS = {
     1000: ("millimetres", "metres"),
@@ -22,6 +26,13 @@ _ATMOSPHERE = 101325
 # OpenFOAM's incompressible solvers divide pressure by density.
 _DENSITIES = (1, 1.2)
 _ZERO_CELSIUS = 273.15
+# By what a value in the second unit is multiplied, and then increased, to be in the first.
+_CONDITIONING = {
+    ("km/h", "m/s"): (3.6, 0),
+    ("degrees", "radians"): (180 / math.pi, 0),
+    ("a unit such as millimetres", "one such as metres"): (1000, 0),
+    ("kelvin", "degrees Celsius"): (1, _ZERO_CELSIUS),
+}
 
 
 def number(value: float, beside: float = 0) -> str:
@@ -32,7 +43,8 @@ def number(value: float, beside: float = 0) -> str:
 
 
 def numbered(vector: Iterable[float]) -> str:
-    first, *others = map(number, vector)
+    """With four digits, and without the commas of thousands, which would part them."""
+    first, *others = (f"{float(f'{each:.4g}') + 0:.7g}" for each in vector)
     return f"[{', '.join([first, *others])}]" if others else first
 
 
@@ -40,8 +52,30 @@ def times(ratio: float) -> str:
     return f"{number(ratio)} times" if ratio > 0.1 else f"1/{number(1 / ratio)} of"
 
 
+def length_units(ratio: float, within: float) -> tuple[str, str] | None:
+    """The unit that would make a length so many times the usual one, and the usual unit."""
+    return _units(ratio, _LENGTHS, within)
+
+
+def conditioning_units(values: Floats, low: Floats, high: Floats) -> tuple[str, str] | None:
+    """A unit that `values` may be in, and the one in which they then lie between `low` and `high`."""
+    for units, (factor, offset) in _CONDITIONING.items():
+        for forwards, meant in ((True, (values - offset) / factor), (False, values * factor + offset)):
+            if np.all((low <= meant) & (meant <= high) & (meant * values != 0)):
+                return _in_order(units, forwards)
+    return None
+
+
+def of_conditioning(values: Floats, of_cases: Floats) -> str:
+    """`of_cases` has a row for each of the other cases, and NaN where it has no value."""
+    low, high = np.nanmin(of_cases, axis=0), np.nanmax(of_cases, axis=0)
+    if units := conditioning_units(values, low, high):
+        return "Is it in {}, and the others in {}?".format(*units)
+    return "Is it in another unit, or mistyped?"
+
+
 def of_size(ratio: float) -> str:
-    if units := _units(ratio, _LENGTHS, within=1.6):
+    if units := length_units(ratio, within=1.6):
         return "Is it in {}, and the others in {}?".format(*units)
     return "Is it in another unit, or another kind of body?"
 
