@@ -44,9 +44,9 @@ class DataModule(LightningDataModule, Generic[Batch]):
     Every checkpoint has `pipeline.state_dict()` under the name of this class, as `checkpoint["DataModule"]`.
 
     Args:
-        config: An `AeroConfig` or its file; or a pipeline, such as one with generated types or a subclass's.
+        config: An `AeroConfig`, its file or its dict; or a pipeline, as with generated types or a subclass.
         batch_size: The cases in each batch, on each rank.
-        stages: Your own classes of steps, for a config's file.
+        stages: Your own classes of steps, for a config's file or dict.
         sample: As for `open_dataset`.
         val_split: By default the split named "val", "valid" or "validation", if there is one.
         test_split: For `test` and `predict`.
@@ -57,7 +57,7 @@ class DataModule(LightningDataModule, Generic[Batch]):
 
     def __init__(
         self,
-        config: AeroConfig | str | os.PathLike[str] | AeroMultistagePipeline[Any, Batch],
+        config: AeroConfig | Mapping[str, Any] | str | os.PathLike[str] | AeroMultistagePipeline[Any, Batch],
         batch_size: int = 1,
         *,
         stages: Iterable[Offered] = (),
@@ -78,6 +78,8 @@ class DataModule(LightningDataModule, Generic[Batch]):
             raise ConfigError(f"A DataModule has no option {listed(unknown)}.{fix}")
         if isinstance(config, str | os.PathLike):
             config = AeroConfig.load(config, stages)
+        elif isinstance(config, Mapping):
+            config = AeroConfig.model_validate(config, stages=stages)
         self.pipeline: AeroMultistagePipeline[Any, Batch] = (
             config if isinstance(config, AeroMultistagePipeline) else AeroMultistagePipeline(config)
         )

@@ -59,7 +59,19 @@ def test_json_is_all_that_is_printed(cli, flawed, tmp_path):
     ]
 
 
-ODD_NAMES = ["run_*", "run_[1]", "a\\b", 'say "no": #1', "1e3", "null", "ü 🚗", "two\nlines", " x ", "**"]
+ODD_NAMES = [
+    "run_*",
+    "run_[1]",
+    "a\\b",
+    'say "no": #1',
+    "1e3",
+    "${x}",
+    "null",
+    "ü 🚗",
+    "two\nlines",
+    " x ",
+    "**",
+]
 
 
 def test_the_exclusion_leaves_out_just_the_bad_cases_and_those_left_out_before(cli, tmp_path):

@@ -62,7 +62,8 @@ def test_files_and_meshes_give_what_predict_gives(tmp_path, at, settings):
     exact = {} if "cad.ply" in str(settings) else {"rtol": 0, "atol": 0}
     close = exact or {"rtol": 1e-3, "atol": 1e-3}
     torch.testing.assert_close(dict(predictor.predict(**files(tmp_path))), wanted, **close)
-    for volume in (air(), air().points, torch.tensor(air().points), air().points.tolist()):
+    grid = air().cast_to_unstructured_grid()
+    for volume in (air(), grid.points, torch.tensor(air().points), air().points.tolist()):
         got = predictor.predict(surface=body(), volume=volume, u_inf=torch.tensor([24]))
         torch.testing.assert_close(dict(got), wanted, **close)
 
@@ -400,6 +401,9 @@ def test_curves_in_blocks_of_one_file_for_each_case(tmp_path):
     )
     for given in (tmp_path / "run_0.vtm", case(1)):
         assert_equal(predictor.predict(surface=given, volume=given), wanted)
+    assert_equal(predictor.predict(surface=case(1), volume=case(1)["fluid"].points), wanted)
+    with pytest.raises(DataError, match="does not lie in one xy plane"):
+        predictor.predict(surface=body(), volume=[[0, 0]])
     # The points of a square with its corners at 1 are 0.81 from its middle on average.
     square = predictor.predict(surface=case(1, 4)["wall"], volume=[[0, 0]])
     assert square["volume_pressure"].item() == pytest.approx(0.83 - 0.5**0.5, abs=0.03)

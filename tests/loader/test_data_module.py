@@ -105,6 +105,11 @@ def test_training_is_shuffled_and_augmented_and_evaluation_is_neither(file):
     assert points(data.predict_dataloader()) == points(data.test_dataloader())
 
 
+def test_a_config_may_be_a_dict(file):
+    given = {**SETTINGS, "dataset": {"root": file.parent / "cases", "splits": SPLITS}}
+    assert points(DataModule(given).val_dataloader()) == points(DataModule(file).val_dataloader())
+
+
 def test_the_split_for_validation_is_named_or_has_a_usual_name_or_there_is_none(file):
     def with_splits(*names, **options):
         splits = {name: [f"sphere_{number}"] for number, name in enumerate(names, 1)}

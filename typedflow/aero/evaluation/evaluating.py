@@ -1,7 +1,7 @@
 """Going through a data set, one whole case at a time."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -75,6 +75,8 @@ def evaluate(
         )
     if world_size not in (None, 1):
         raise ConfigError("world_size is 1, to evaluate alone, or left out, to take the process group's.")
+    if not isinstance(weights, Iterable | None):
+        raise ConfigError('weights names a key of the data spec, as in weights="surface_area".')
     rank, ranks = (0, 1) if world_size else place_in_group()
     weighted = [weights] if isinstance(weights, str) else list(weights or ())
     folder = None if vtk_directory is None else user_path(vtk_directory)

@@ -14,6 +14,7 @@ from typedflow.data.config.splits import Patterns
 from typedflow.data.names import CaseNames
 from typedflow.pictures.labels import printable
 from typedflow.schema.wording import counted, listed
+from typedflow.specs.yaml_references import escaped
 from typedflow.support.files import is_unicode
 from typedflow.support.tables import columns
 
@@ -95,7 +96,8 @@ class Audit:
     @property
     def exclusion(self) -> str:
         """`exclude` as one line of YAML, which suits any indentation, in ASCII, which suits any terminal."""
-        names = yaml.safe_dump(self.exclude, default_style='"', default_flow_style=True, width=math.inf)
+        patterns = list(map(escaped, self.exclude))
+        names = yaml.safe_dump(patterns, default_style='"', default_flow_style=True, width=math.inf)
         return f"exclude: {names.strip()}"
 
 

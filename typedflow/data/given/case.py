@@ -14,6 +14,7 @@ from typedflow.data.formats import open_file
 from typedflow.data.formats.protocol import Reader
 from typedflow.data.geometry_sources import Derivation, DomainRows, GeometrySources
 from typedflow.data.given.layout import GivenArray, GivenLayout, GivenMesh
+from typedflow.data.places import flattened
 from typedflow.data.reader import CaseReader
 from typedflow.data.store.record import file_name
 from typedflow.data.tensors import as_field, check_finite_fields, real_array
@@ -147,13 +148,17 @@ class GivenCase:
         rows = self._geometry.rows.get(domain, DomainRows())
         reader = self._reader(domain, rows.block, rows.time)
         at: Association | None = None
-        columns = rows.columns
+        columns, width = rows.columns, self._wanted[key].width
         if mesh := reader.mesh():
             at = rows.at if rows.at and mesh.dimension else "point"
             self.rows[domain] = mesh.rows(at)
+            if width == 2 and not columns and flattened(mesh.positions(at), True).shape[1] > width:
+                raise DataError(f"{reader.path} does not lie in one xy plane, as the training cases did.")
         else:
             points = real_array(reader.array(None), reader.path)
-            width = self._wanted[key].width
+            if width == 2 and not columns:
+                points = flattened(points, True)
+                self._readers[_label(domain)] = GivenArray(reader.path, points)
             if points.ndim != 2 or points.shape[1] != width or not len(points):
                 raise DataError(
                     f"{reader.path} has the shape {list(points.shape)}. Give points as [rows, {width}]."
@@ -247,7 +252,8 @@ def _opened(name: Path, value: object, block: tuple[str, ...], time: Time) -> Re
             return GivenArray(path, real_array(source.array(None), path))
         if len(source.times()) > 1:
             source = open_file(path, time if time in source.times() else "last")
-    elif hasattr(value, "IsA"):  # Every object of VTK has it, and arrays need no VTK.
+    # Every object of VTK has it, and so has a mesh's array of points. Other arrays need no VTK.
+    elif hasattr(value, "IsA") and not isinstance(value, np.ndarray):
         source = unseen_by_mypy(_MESHES).MemoryReader(name, value)
     else:
         return GivenArray(name, np.array(real_array(value, name)))
