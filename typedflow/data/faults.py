@@ -57,6 +57,13 @@ def file_head(path: Path) -> bytes:
     return head
 
 
+def require_part(owner: Path, part: Path) -> Path:
+    """A file that `owner` names."""
+    if not part.exists():
+        raise DataError(f"{owner}: a part of it is missing: {part}. Copy that too.")
+    return part
+
+
 def require_room(path: Path, what: str, size: int) -> None:
     """Before `size` bytes are read. Linux would grant them, and kill the process once they are filled."""
     if size > (memory := machine_memory()):

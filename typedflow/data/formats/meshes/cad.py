@@ -17,6 +17,7 @@ from typedflow.data.formats.meshes.blocks import chosen_blocks, distinct_names
 from typedflow.data.formats.meshes.grids import polygons
 from typedflow.data.formats.meshes.reader import MeshReader, withheld
 from typedflow.data.formats.meshes.text_files import PADDING, numbers, refuse_fortran_numbers
+from typedflow.data.geometry.lists import Lists
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -50,9 +51,8 @@ class StlReader(MeshReader):
         if not np.isfinite(corners).all():
             raise DataError(f"{self.path}: a triangle has a corner at NaN or infinity. Export it again.")
         merge = vtkCleanPolyData()
-        merge.SetInputData(
-            polygons(self.path, corners, np.full(len(corners) // 3, 3), np.arange(len(corners)))
-        )
+        triangles = Lists(np.arange(0, len(corners) + 1, 3), np.arange(len(corners)))
+        merge.SetInputData(polygons(self.path, corners, triangles))
         merge.ConvertPolysToLinesOff()
         merge.ConvertLinesToPointsOff()
         merge.Update()

@@ -17,11 +17,19 @@ from typedflow.data.faults import damaged, file_head, reading
 from typedflow.data.formats.hdf5 import NETCDF_FILLS, member, open_hdf5, stored_values
 from typedflow.data.formats.mesh import Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
-from typedflow.data.formats.meshes.cgns.elements import CURVED_HEXAHEDRON, CURVED_WEDGE
-from typedflow.data.formats.meshes.grids import Cells, require_points, spans, unstructured
+from typedflow.data.formats.meshes.filling import Filling
+from typedflow.data.formats.meshes.grids import (
+    CURVED_HEXAHEDRON,
+    CURVED_WEDGE,
+    Cells,
+    in_space,
+    require_points,
+    unstructured,
+)
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.packing import unpacked
 from typedflow.data.geometry.cells import Indices
+from typedflow.data.geometry.lists import Lists
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -123,32 +131,14 @@ class ExodusReader(MeshReader):
                 used = used[np.argsort(firsts)]
                 own = np.zeros(len(points), np.int64)
                 own[used] = np.arange(len(used))
-                placed = np.pad(points[used], [(0, 0), (0, 3 - points.shape[1])])
+                placed = in_space(points[used])
                 data = unstructured(self.path, placed, [section._replace(members=own[section.members])])
                 put(data, "cell", "ObjectId", np.full(section.number, numbers[place], np.int32))
-                piece = Piece(f"Element Blocks/{names[place]}", data, {"point": [], "cell": []})
+                filling = Filling(f"Element Blocks/{names[place]}", data, self.options.wanted)
                 if steps:
-                    piece = self._filled(piece, _Results(file, steps[0], place + 1, used), points.shape[1])
-                pieces.append(piece)
+                    _Results(file, steps[0], place + 1, used).offer(filling, points.shape[1])
+                pieces.append(filling.piece)
         return pieces
-
-    def _filled(self, piece: Piece, results: "_Results", dimension: int) -> Piece:
-        unread: dict[Association, list[str]] = {"point": [], "cell": []}
-        wanted = self.options.wanted
-        for at, scalars in results.scalars().items():
-            for name, (parts, is_listed) in _grouped(list(scalars)).items():
-                if not (is_listed if wanted is None else name in wanted):
-                    unread[at or "point"].extend([name] if at and is_listed else [])
-                    continue
-                columns = [scalars[part]() for part in parts]
-                # A vector in a plane has three parts, as its points have.
-                columns += [np.zeros_like(columns[0])] * (len(columns) == dimension == 2)
-                values = columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
-                if at:
-                    put(piece.data, at, name, values)
-                else:
-                    piece.data.field_data[name] = values
-        return piece._replace(unread=unread)
 
 
 class _Results(NamedTuple):
@@ -159,7 +149,16 @@ class _Results(NamedTuple):
     block: int
     points: Indices
 
-    def scalars(self) -> dict[Association | None, dict[str, Callable[[], NDArray[Any]]]]:
+    def offer(self, filling: Filling, dimension: int) -> None:
+        def joined(parts: list[Callable[[], NDArray[Any]]]) -> NDArray[Any]:
+            values = np.stack([read() for read in parts], axis=1) if len(parts) > 1 else parts[0]()
+            return in_space(values) if len(parts) == dimension == 2 else values
+
+        for at, scalars in self._scalars().items():
+            for name, (parts, is_listed) in _grouped(list(scalars)).items():
+                filling.offer(name, at, partial(joined, [scalars[part] for part in parts]), is_listed)
+
+    def _scalars(self) -> dict[Association | None, dict[str, Callable[[], NDArray[Any]]]]:
         """How to read each, for points, cells and the whole model."""
         nodal, elemental, overall = (
             enumerate(self.file.names(f"name_{kind}_var")) for kind in ("nod", "elem", "glo")
@@ -204,14 +203,14 @@ def _cells(file: _Variables, block: int) -> tuple[Cells, Indices] | None:
     """A block's cells, if it has any, and all the nodes that they name, from 0."""
     if f"facconn{block}" in file:
         numbers = range(1, len(file.integers("fa_prop1")) + 1)
-        lists = [_lists(file, f"fbconn{number}", f"fbepecnt{number}") for number in numbers]
-        sizes, corners = map(np.concatenate, zip(*lists, strict=True))
-        counts, faces = _lists(file, f"facconn{block}", f"ebepecnt{block}")
-        members = corners[spans((sizes.cumsum() - sizes)[faces], sizes[faces])]
-        return Cells(CellType.POLYHEDRON, sizes[faces], members, counts), members
+        faces = Lists.joined([_lists(file, f"fbconn{number}", f"fbepecnt{number}") for number in numbers])
+        of_cells = _lists(file, f"facconn{block}", f"ebepecnt{block}")
+        cells = Cells.polyhedra(faces[of_cells.members], of_cells.sizes)
+        return cells, cells.members
     if (variable := file.find(f"connect{block}")) is None:
         return None
-    sizes, members = _lists(file, f"connect{block}", f"ebepecnt{block}")
+    lists = _lists(file, f"connect{block}", f"ebepecnt{block}")
+    sizes, members = lists.sizes, lists.members
     name = np.asarray(file.attribute(variable, "elem_type"), "S").tobytes().decode().rstrip("\0")
     if name.lower().startswith("nsi"):
         return Cells(CellType.POLYGON, sizes, members), members
@@ -227,13 +226,13 @@ def _cells(file: _Variables, block: int) -> tuple[Cells, Indices] | None:
     return Cells.regular(kind, nodes[:, :size]), members
 
 
-def _lists(file: _Variables, name: str, counts: str) -> tuple[Indices, Indices]:
-    """The sizes and the members, from 0, of lists that are the rows of a table or have counts beside them."""
+def _lists(file: _Variables, name: str, counts: str) -> Lists:
+    """Lists that are the rows of a table, or have counts beside them. Their members count from 0."""
     members = file.integers(name) - 1
     sizes = file.integers(counts) if members.ndim == 1 else np.full(len(members), members.shape[1])
     if sizes.sum() != members.size or sizes.min() < 1 or members.min() < 0:
         raise damaged(file.path, f"{name} does not fit its elements")
-    return sizes, members.ravel()
+    return Lists.of_sizes(sizes, members.ravel())
 
 
 @contextmanager

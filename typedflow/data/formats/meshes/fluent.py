@@ -1,6 +1,7 @@
 """Fluent's case and data files in HDF5. A mesh is a list of faces, each with the cells on its two sides."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,19 @@ from pyvista import CellType
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.hdf5 import member, open_hdf5, stored_values
-from typedflow.data.formats.mesh import Piece, put
+from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.blocks import below
-from typedflow.data.formats.meshes.grids import Cells, require_points, turned_spans, unstructured
+from typedflow.data.formats.meshes.filling import Filling
+from typedflow.data.formats.meshes.grids import (
+    Cells,
+    in_space,
+    require_points,
+    unstructured,
+)
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices
+from typedflow.data.geometry.lists import Lists, rings
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -55,23 +63,19 @@ class FluentReader(MeshReader):
 
     def _filled(self, piece: Piece, cells: Indices, fields: dict[str, Any]) -> Piece:
         """With the fields that its zone has: a solid has no velocity."""
-        unread, refused = [], {}
+        filling = Filling(piece.block, piece.data, self.options.wanted)
         for name, field in fields.items():
             ends = [(each, *_ends(each)) for each in _sections(field)]
             inside = [(each, cells[(first <= cells) & (cells <= last)] - first) for each, first, last in ends]
-            if not (held := sum(len(rows) for _, rows in inside)):
-                continue
-            if held != len(cells):
-                refused[name] = DataError(
+            if (held := sum(len(rows) for _, rows in inside)) == len(cells):
+                filling.offer(name, "cell", partial(_chosen_rows, inside))
+            elif held:
+                error = DataError(
                     f"{self._results}: has {quoted(name)} for {held:,} of the {len(cells):,} cells of "
                     f"{quoted(piece.block)}. Write the case and its data together."
                 )
-            if name in refused or (self.options.wanted is not None and name not in self.options.wanted):
-                unread.append(name)
-            else:
-                values = np.concatenate([_rows(each)[rows] for each, rows in inside if len(rows)])
-                put(piece.data, "cell", name, values.reshape(len(cells), -1) if values.ndim > 1 else values)
-        return piece._replace(unread={"cell": unread}, refused=refused)
+                filling.refuse(name, "cell", error)
+        return filling.piece
 
 
 class _Mesh:
@@ -85,11 +89,12 @@ class _Mesh:
         require_room(path, "its mesh", 16 * (faces + self.cells))
         self._points = self._coordinates()
         runs = _sections(member(group, "faces/nodes"))
-        self._sizes = np.concatenate([_integers(run, "nnodes") for run in runs])
-        self._starts = self._sizes.cumsum() - self._sizes
-        self._corners = np.concatenate([_integers(run, "nodes") for run in runs]) - 1
-        require_points(path, self._corners, len(self._points))
-        if len(self._sizes) != faces or self._sizes.sum() != len(self._corners):
+        sizes, corners = (
+            np.concatenate([_integers(run, name) for run in runs]) for name in ("nnodes", "nodes")
+        )
+        self._faces = Lists.of_sizes(sizes, corners - 1)
+        require_points(path, self._faces.members, len(self._points))
+        if len(sizes) != faces or sizes.sum() != len(corners):
             raise damaged(path, f"its lists of points do not fit its {faces:,} faces")
         self._sides = np.zeros((2, faces), np.int64)
         for side, name in zip(self._sides, ("c0", "c1"), strict=True):
@@ -117,46 +122,27 @@ class _Mesh:
     def piece(self, block: str, cells: Indices) -> Piece:
         sides, faces = np.nonzero(np.isin(self._sides, cells))
         order = np.argsort(owners := np.searchsorted(cells, self._sides[sides, faces]), kind="stable")
-        sides, faces, owners = sides[order], faces[order], owners[order]
-        counts, sizes, starts = (
-            np.bincount(owners, minlength=len(cells)),
-            self._sizes[faces],
-            self._starts[faces],
-        )
+        counts = np.bincount(owners, minlength=len(cells))
         if counts.min() <= self._dimension:
             raise damaged(self._path, f"cell {cells[counts.argmin()]} has {counts.min()} faces")
         # By the right hand, a face looks into its first cell, and an edge runs round it.
-        corners = self._corners[turned_spans(starts, sizes, sides == (0 if self._dimension == 3 else 1))]
-        is_used = np.bincount(corners, minlength=len(self._points)) > 0
-        corners = (is_used.cumsum() - 1)[corners]
-        if self._dimension == 3:
-            section = Cells(CellType.POLYHEDRON, sizes, corners, counts)
-        else:
-            kinds: Any = np.select(
-                [counts == 3, counts == 4], [CellType.TRIANGLE, CellType.QUAD], CellType.POLYGON
-            )
-            section = Cells(kinds, counts, self._rings(owners, counts, *corners.reshape(-1, 2).T))
+        wound = self._faces[faces[order]].turned(sides[order] == (0 if self._dimension == 3 else 1))
+        is_used = np.bincount(wound.members, minlength=len(self._points)) > 0
+        wound = Lists(wound.offsets, (is_used.cumsum() - 1)[wound.members])
+        section = Cells.polyhedra(wound, counts) if self._dimension == 3 else self._polygons(wound, counts)
         return Piece(block, unstructured(self._path, self._points[is_used], [section]))
 
-    def _rings(self, owners: Indices, counts: Indices, tails: Indices, heads: Indices) -> Indices:
-        """The points of each polygon in turn, from its edges."""
-        leaving, arriving = (owners * len(self._points) + ends for ends in (tails, heads))
-        order = np.argsort(leaving)
-        if (leaving[order] != np.sort(arriving)).any():
+    def _polygons(self, edges: Lists, counts: Indices) -> Cells:
+        if (corners := rings(edges.members.reshape(-1, 2), counts)) is None:
             raise DataError(f"{self._path}: the edges of a cell do not close. Export it as CGNS or EnSight.")
-        following = order[np.searchsorted(leaving[order], arriving)]
-        edges, firsts = np.empty_like(tails), counts.cumsum() - counts
-        edges[firsts] = firsts
-        for step in range(1, counts.max()):
-            places = firsts[counts > step] + step
-            edges[places] = following[edges[places - 1]]
-        return np.asarray(tails[edges])
+        kinds = np.select([counts == 3, counts == 4], [CellType.TRIANGLE, CellType.QUAD], CellType.POLYGON)
+        return Cells(kinds, counts, corners)
 
     def _coordinates(self) -> Floats:
         given = np.concatenate([_rows(each) for each in _sections(member(self._group, "nodes/coords"))])
         if len(given) != (declared := _number(self._group, "nodeCount")):
             raise damaged(self._path, f"it has {len(given):,} of its {declared:,} points")
-        return np.pad(given.astype(np.float64), [(0, 0), (0, 3 - given.shape[1])])
+        return in_space(given.astype(np.float64))
 
     def _divided_faces(self) -> Iterator[tuple[Indices, Indices]]:
         """Faces that are part of another, and that other, from 0."""
@@ -194,6 +180,11 @@ def _rows(section: Any) -> NDArray[Any]:
         where = Path(section.file.filename)
         raise damaged(where, f"{section.name} has {len(values):,} rows for the numbers {first} to {last}")
     return values
+
+
+def _chosen_rows(chosen: list[tuple[Any, Indices]]) -> NDArray[Any]:
+    values = np.concatenate([_rows(section)[rows] for section, rows in chosen if len(rows)])
+    return values.reshape(len(values), -1)
 
 
 def _number(node: Any, name: str) -> int:

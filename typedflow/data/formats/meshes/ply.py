@@ -1,6 +1,7 @@
 """PLY files. VTK's reader rounds points to float32, drops most properties, and crashes on a cut file."""
 
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, file_head, unreadable
 from typedflow.data.formats.mesh import Piece, put
-from typedflow.data.formats.meshes.grids import polygons, spans
+from typedflow.data.formats.meshes.grids import polygons
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.meshes.text_files import numbers, whole_numbers
+from typedflow.data.formats.meshes.text_files import PADDING, numbers, whole_numbers
 from typedflow.data.geometry.cells import Indices
+from typedflow.data.geometry.lists import Lists, spans
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -71,8 +73,10 @@ class PlyReader(MeshReader):
         points = np.stack([vertices.columns.pop(axis) for axis in "xyz"], axis=1)
         corners = faces.lists.get("vertex_indices") or faces.lists.get("vertex_index")
         sizes, members = corners or (np.empty(0, np.int64), np.empty(0, np.int64))
+        if not sizes.all():
+            raise damaged(self.path, "a face has no corners")
         points = points if points.dtype.kind == "f" else points.astype(np.float64)
-        data = polygons(self.path, points, sizes, members.astype(np.int64))
+        data = polygons(self.path, points, Lists.of_sizes(sizes, whole_numbers(self.path, members)))
         places: dict[Association, _Table] = {"point": vertices, "cell": faces if corners else _Table({}, {})}
         for at, table in places.items():
             arrays = dict(table.columns)
@@ -88,7 +92,7 @@ class PlyReader(MeshReader):
         return [Piece("", data)]
 
     def _tables(self) -> dict[str, _Table]:
-        if not file_head(self.path).removeprefix(b"\xef\xbb\xbf").startswith(b"ply"):
+        if not file_head(self.path).removeprefix(BOM_UTF8).startswith(b"ply"):
             raise unreadable(self.path, "a PLY file")
         content = self.path.read_bytes()
         if not (end := re.search(rb"[\r\n]end_header[ \t]*(\r\n|\n|\r|\Z)", content)):
@@ -143,7 +147,7 @@ class _Body:
 
     def has_more(self) -> bool:
         rest = self._bytes[self._at :].tobytes()
-        return bool(rest if self._is_text else rest.strip(b"\0\x1a \r\n"))
+        return bool(rest if self._is_text else rest.strip(PADDING))
 
     def table(self, element: _Element) -> _Table:
         table, starts = _Table({}, {}), self._starts(element)

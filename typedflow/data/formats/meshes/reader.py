@@ -12,10 +12,10 @@ import pyvista
 from vtkmodules.vtkCommonExecutionModel import vtkAlgorithm, vtkStreamingDemandDrivenPipeline
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.faults import file_head, reading, unreadable
+from typedflow.data.faults import file_head, reading, require_part, unreadable
 from typedflow.data.formats.mesh import GHOST_ARRAYS, Mesh, Piece, attributes
 from typedflow.data.formats.meshes.blocks import chosen_blocks, leaves
-from typedflow.data.formats.meshes.grids import check_cells, check_rows
+from typedflow.data.formats.meshes.cell_checks import check_cells, check_rows
 from typedflow.data.formats.meshes.messages import first_fault, vtk_messages
 from typedflow.data.formats.protocol import Reader, StoredArray
 from typedflow.schema.errors import DataError
@@ -146,8 +146,7 @@ class MeshReader(Reader):
         return reader
 
     def _check_present(self, file: Path) -> None:
-        if not file.exists():
-            raise DataError(f"{self.path}: a part of it is missing: {file}. Copy that too.")
+        require_part(self.path, file)
 
     def _pieces_from(self, reader: Any, unread: dict[Association, list[str]] | None = None) -> list[Piece]:
         time = self.time

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from typedflow.data.faults import file_head, reading
+from typedflow.data.faults import file_head, reading, require_part
 from typedflow.data.formats import reader_for
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.blocks import below
@@ -59,8 +59,7 @@ class _ListReader(MeshReader):
         ]
 
     def _reader_of(self, member: _Member) -> MeshReader:
-        path = self.path.parent / forward_slashes(member.file)
-        self._check_present(path)
+        path = require_part(self.path, self.path.parent / forward_slashes(member.file))
         if not issubclass(reader := reader_for(path), MeshReader) or issubclass(reader, _ListReader):
             raise DataError(f"{self.path}: lists {path}, which is not one mesh. List the meshes themselves.")
         return reader(path, replace(self.options, time=None))

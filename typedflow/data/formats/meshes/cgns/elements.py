@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pyvista import CellType
 
 from typedflow.data.faults import damaged
 from typedflow.data.formats.meshes.cgns.nodes import Node
-from typedflow.data.formats.meshes.grids import Cells, spans, turned_spans
+from typedflow.data.formats.meshes.grids import (
+    CURVED_HEXAHEDRON,
+    CURVED_WEDGE,
+    Cells,
+)
 from typedflow.data.geometry.cells import Indices
+from typedflow.data.geometry.lists import Lists, spans
 from typedflow.schema.errors import DataError
 
 _MIXED, _NGON, _NFACE = 20, 22, 23
@@ -38,9 +43,6 @@ _SHAPES = (
 )
 _SHAPE_OF = {number: shape for shape in _SHAPES for number in shape.nodes}
 _NODES = {number: shape.nodes[number] for number, shape in _SHAPE_OF.items()}
-# CGNS and Exodus list the upright edges before those of the top.
-CURVED_WEDGE = [*range(9), 12, 13, 14, 9, 10, 11]
-CURVED_HEXAHEDRON = [*range(12), 16, 17, 18, 19, 12, 13, 14, 15]
 # Curved elements, with the places of VTK's nodes among CGNS's. Any other is drawn through its corners.
 _CURVED = {
     4: (CellType.QUADRATIC_EDGE, [*range(3)]),
@@ -128,7 +130,7 @@ class Elements:
         return [run._polyhedra(faces, file) if run.types[0] == _NFACE else run._by_points() for run in runs]
 
     def _by_points(self) -> Cells:
-        kinds: Any = np.full(len(self), CellType.POLYGON, np.uint8)
+        kinds = np.full(len(self), CellType.POLYGON, np.uint8)
         sizes, orders = self.sizes.copy(), {}
         for number in _SHAPE_OF.keys() & np.flatnonzero(np.bincount(self.types)).tolist():
             shape, chosen = _SHAPE_OF[number], self.types == number
@@ -144,8 +146,7 @@ class Elements:
         signed = self.members[spans(self.starts, self.sizes)]
         sides = faces.numbered(np.abs(signed), file, "a polyhedron")
         # A negative face is wound towards the inside of its cell.
-        places = turned_spans(sides.starts, sides.sizes, signed < 0)
-        return Cells(CellType.POLYHEDRON, sides.sizes, self.members[places] - 1, self.sizes)
+        return Cells.polyhedra(Lists.of_sizes(sides.sizes, sides.points()).turned(signed < 0), self.sizes)
 
 
 def _section(section: Node) -> Elements:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import pyvista
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.formats.mesh import Mesh, Piece, put
+from typedflow.data.formats.mesh import Mesh, Piece
 from typedflow.data.formats.meshes.cgns.nodes import Node, open_tree, tree_files
 from typedflow.data.formats.meshes.cgns.states import State, converted, step_times
 from typedflow.data.formats.meshes.cgns.walls import Fluid
@@ -24,7 +24,11 @@ from typedflow.data.formats.meshes.cgns.zones import (
     has_own_region,
     location_of,
 )
-from typedflow.data.formats.meshes.grids import unstructured
+from typedflow.data.formats.meshes.filling import Filling
+from typedflow.data.formats.meshes.grids import (
+    in_space,
+    unstructured,
+)
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.protocol import BlockKind
 from typedflow.data.geometry.cells import Indices
@@ -86,9 +90,8 @@ class CgnsReader(MeshReader):
     @cached_property
     def _times(self) -> list[float]:
         with open_tree(self.path) as root:
-            return sorted({time for base in root.labelled("CGNSBase_t") for time in step_times(base)}) or [
-                0.0
-            ]
+            times = {time for base in root.labelled("CGNSBase_t") for time in step_times(base)}
+        return sorted(times) or [0.0]
 
     @cached_property
     def _unplaced(self) -> dict[str, DataError]:
@@ -117,7 +120,7 @@ class CgnsReader(MeshReader):
         reading = _Reading(zone, dimension, self.options.wanted)
         inside = f"{path}/Internal" if zone.has_faces or conditions else path
         whole = {"point": Region("point", None), "cell": Region("cell", None)}
-        yield (inner := reading.piece(inside, zone.grid(points), whole, holders))
+        yield (inner := reading.filled(inside, zone.grid(points), whole, holders).piece)
         fluid = Fluid(inner.data) if zone.dimension == 3 else None
         for condition in conditions:
             block = f"{path}/Patches/{condition.name}"
@@ -134,14 +137,14 @@ class CgnsReader(MeshReader):
             ]
             data = unstructured(self.path, points[used], own)
             rows = {"point": Region("point", used), "cell": Region("face", faces)}
-            piece = reading.piece(block, data, rows, [*holders, *_condition_holders(zone, condition, faces)])
-            offered = {*piece.unread["point"], *piece.unread["cell"], *data.array_names}
-            lacking = [name for name in (*inner.data.cell_data, *inner.unread["cell"]) if name not in offered]
-            yield piece._replace(
-                fluid_hull=fluid.hull if fluid and wound else None,
-                unread={**piece.unread, "cell": [*piece.unread["cell"], *lacking]},
-                refused={**piece.refused, **{name: self._not_on_patch(name, block) for name in lacking}},
+            filling = reading.filled(
+                block, data, rows, [*holders, *_condition_holders(zone, condition, faces)]
             )
+            offered = {*filling.piece.unread["point"], *filling.piece.unread["cell"], *data.array_names}
+            for name in (*inner.data.cell_data, *inner.unread["cell"]):
+                if name not in offered:
+                    filling.refuse(name, "cell", self._not_on_patch(name, block))
+            yield filling.piece._replace(fluid_hull=fluid.hull if fluid and wound else None)
 
     def _not_on_patch(self, name: str, block: str) -> DataError:
         return DataError(
@@ -215,11 +218,10 @@ class _Reading(NamedTuple):
     dimension: int
     wanted: Collection[str] | None
 
-    def piece(
+    def filled(
         self, block: str, data: pyvista.DataSet, rows: dict[str, Region], holders: list[_Holder]
-    ) -> Piece:
-        unread: dict[Association, list[str]] = {at: [] for at in ASSOCIATIONS}
-        refused: dict[str, DataError] = {}
+    ) -> Filling:
+        filling = Filling(block, data, self.wanted)
         found: dict[tuple[str, Association], list[_Array]] = {}
         for holder in holders:
             for at in ASSOCIATIONS:
@@ -231,19 +233,11 @@ class _Reading(NamedTuple):
             by_path = {f"{each.holder.name}/{name}": each for each in arrays}
             offered = {name: best[0]} if len(best) == 1 else by_path
             if len(best) != 1:
-                unread[at].append(name)
-                refused[name] = _choices(block, name, by_path)
+                filling.refuse(name, at, _choices(block, name, by_path))
             for each, array in (by_path | offered).items():
-                if each not in (offered if self.wanted is None else self.wanted):
-                    unread[at].extend([each] if each in offered else [])
-                    continue
-                try:
-                    put(data, at, each, self._values(array))
-                except DataError as error:
-                    unread[at].append(each)
-                    refused[each] = error
+                filling.offer(each, at, partial(self._values, array), is_listed=each in offered)
         self._put_constants(data)
-        return Piece(block, data, unread, refused)
+        return filling
 
     def _arrays(self, holder: _Holder, at: Association, rows: Region) -> Iterator[tuple[str, _Array]]:
         """A holder's arrays by name, if it covers the rows. VelocityX, Y and Z are also Velocity."""
@@ -291,9 +285,7 @@ class _Reading(NamedTuple):
                     f"{region.kind}s. Export it with one for each, and without a rind."
                 )
             columns.append(values.ravel() if array.rows is None else values.ravel()[array.rows])
-        # A vector in a plane has three parts, as its points have.
-        padding = [np.zeros_like(columns[0])] * (3 - len(columns))
-        return columns[0] if len(columns) == 1 else np.stack([*columns, *padding], axis=1)
+        return columns[0] if len(columns) == 1 else in_space(np.stack(columns, axis=1))
 
     def _put_constants(self, data: pyvista.DataSet) -> None:
         zone = self.zone.node

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from typedflow.data.formats.meshes.cgns.nodes import Node
 from typedflow.data.formats.meshes.cgns.zones import Zone
+from typedflow.data.formats.meshes.grids import in_space
 from typedflow.data.formats.protocol import Floats
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
@@ -65,9 +66,7 @@ class State:
         axes = [
             self.zone.core(converted(grid[name]), grid[name], self.zone.sizes) for name in names[:dimension]
         ]
-        points = np.zeros((len(axes[0]), 3))
-        points[:, :dimension] = np.stack(axes, axis=1)
-        return self._moved(points)
+        return self._moved(in_space(np.stack(axes, axis=1, dtype=np.float64)))
 
     def _lists(self, kind: str) -> list[list[str]]:
         """Writers add lists of their own, such as FlowSolutionVertexPointers."""
@@ -112,9 +111,8 @@ class State:
                 f"{node.file}: {node} is moved by {listed([each.name for each in motions])}, and does not "
                 f"say how far at each time. {_POINTERS}/RigidGridMotionPointers."
             )
-        (motion,), origins = motions, np.zeros((2, 3))
-        given = converted(motion["OriginLocation"]).reshape(2, -1)
-        origins[:, : given.shape[1]] = given
+        (motion,) = motions
+        origins = in_space(converted(motion["OriginLocation"]).astype(np.float64).reshape(2, -1))
         turn = motion.children.get("RigidRotationAngle")
         if turn is None or not (angles := converted(turn).ravel()).any():
             return np.asarray(points + (origins[1] - origins[0]))

@@ -8,9 +8,10 @@ import pyvista
 from pyvista import CellType
 from scipy.sparse import csr_array
 
-from typedflow.data.formats.meshes.grids import Cells, cell_array, turned_spans
+from typedflow.data.formats.meshes.grids import Cells, cell_array
 from typedflow.data.formats.protocol import Floats
-from typedflow.data.geometry.cells import Indices, cell_lists, polygon_areas
+from typedflow.data.geometry.cells import cell_lists, polygon_areas
+from typedflow.data.geometry.lists import Lists
 
 _FLAT = (CellType.TRIANGLE, CellType.QUAD, CellType.POLYGON)
 
@@ -25,16 +26,15 @@ class Fluid:
         """None unless each face is a polygon with a cell on just one side."""
         if not np.isin(faces.kind, _FLAT).all():
             return None
-        corners = self._incidence(faces.sizes, faces.members)
+        corners = self._incidence(faces.lists)
         shared = (corners @ self._cells_at_points).tocoo()
         is_beside = shared.data == np.diff(corners.indptr)[shared.row]
         if not np.array_equal(shared.row[is_beside], np.arange(faces.number)):
             return None
         inside = self._middles(self._cells[shared.col[is_beside]])
-        areas = polygon_areas(self._points, cell_array([(faces.sizes, faces.members)]))
+        areas = polygon_areas(self._points, cell_array(faces.lists))
         is_turned = ((self._middles(corners) - inside) * areas).sum(axis=1) < 0
-        places = turned_spans(faces.sizes.cumsum() - faces.sizes, faces.sizes, is_turned)
-        return faces._replace(members=faces.members[places])
+        return faces._replace(members=faces.lists.turned(is_turned).members)
 
     def hull(self) -> pyvista.PolyData:
         """The zone's whole boundary, wound outwards."""
@@ -51,7 +51,7 @@ class Fluid:
         used, own = np.unique(faces.members, return_inverse=True)
         hull = pyvista.PolyData()
         hull.points = self._points[used]
-        hull.SetPolys(cell_array([(faces.sizes, own)]))
+        hull.SetPolys(cell_array(Lists(offsets, own)))
         return hull
 
     @cached_property
@@ -60,18 +60,17 @@ class Fluid:
 
     @cached_property
     def _cells(self) -> Any:
-        offsets, members = cell_lists(self._data.cast_to_unstructured_grid().GetCells())
-        return self._incidence(np.diff(offsets), members)
+        return self._incidence(Lists(*cell_lists(self._data.cast_to_unstructured_grid().GetCells())))
 
     @cached_property
     def _cells_at_points(self) -> Any:
         return self._cells.T.tocsr()
 
-    def _incidence(self, sizes: Indices, members: Indices) -> Any:
+    def _incidence(self, lists: Lists) -> Any:
         """A row for each list, with 1 at each of its points."""
-        offsets = np.concatenate([[0], sizes.cumsum()])
-        parts = np.ones(len(members), np.int16), members.copy(), offsets
-        matrix = csr_array(parts, shape=(len(sizes), len(self._points)))
+        # Summing the duplicates writes to these.
+        parts = np.ones(len(lists.members), np.int16), lists.members.copy(), lists.offsets.copy()
+        matrix = csr_array(parts, shape=(len(lists), len(self._points)))
         matrix.sum_duplicates()
         matrix.data[:] = 1
         return matrix

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from typedflow.data.faults import damaged, file_head, unreadable
+from typedflow.data.faults import damaged, file_head, require_part, unreadable
 from typedflow.data.formats.meshes.text_files import numbers
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -93,7 +93,7 @@ class Case:
         return [self.path, *sorted(found)]
 
     def times_of(self, entry: Entry) -> list[float]:
-        """None for a file that holds at all times."""
+        """Empty for a file that holds at all times."""
         if "*" not in entry.pattern and entry.file_set is None:
             return []
         if (number := entry.time_set or 1) not in self.time_sets:
@@ -119,10 +119,8 @@ class Case:
         raise damaged(self.path, f"its file set {entry.file_set} has fewer steps than there are times")
 
     def _present(self, pattern: str, number: int = 0) -> Path:
-        path = self.path.parent / re.sub(r"\*+", lambda stars: f"{number:0{len(stars[0])}}", pattern)
-        if not path.is_file():
-            raise DataError(f"{self.path}: a part of it is missing: {path}. Copy that too.")
-        return path
+        name = re.sub(r"\*+", lambda stars: f"{number:0{len(stars[0])}}", pattern)
+        return require_part(self.path, self.path.parent / name)
 
     def _take_entry(self, key: str, words: list[str]) -> None:
         if key == "rigid_body":

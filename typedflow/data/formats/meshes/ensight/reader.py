@@ -10,7 +10,7 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.formats.mesh import Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
 from typedflow.data.formats.meshes.ensight.case import Case, Entry, Step, Variable
-from typedflow.data.formats.meshes.ensight.parts import Geometry, particles
+from typedflow.data.formats.meshes.ensight.parts import Geometry, Part, particles
 from typedflow.data.formats.meshes.ensight.streams import Form, Singles, forms_of, open_step
 from typedflow.data.formats.meshes.ensight.variables import by_row, part_values
 from typedflow.data.formats.meshes.reader import MeshReader
@@ -35,13 +35,13 @@ class EnSightReader(MeshReader):
         return sorted(found.elements())
 
     def _read(self) -> list[Piece]:
-        case, wanted = self._case, self.options.wanted
-        geometry, form = self._geometry()
+        case, (geometry, form) = self._case, self._geometry()
         parts = dict(geometry.parts)
         if "measured" in case.geometries:
             parts[_PARTICLES] = particles(open_step(self._latest(case.geometries["measured"]), form))
         unread: dict[Association, list[str]] = {"point": [], "cell": []}
-        refused = {}
+        wanted, refused = self.options.wanted, {}
+        # One file holds a variable for all parts, so they share what is unread and refused.
         for variable in case.variables:
             at: Association = "cell" if variable.per == "element" else "point"
             if wanted is not None and variable.name not in wanted:
@@ -49,32 +49,19 @@ class EnSightReader(MeshReader):
                 continue
             try:
                 steps = [self._step(entry, variable.name) for entry in variable.entries]
+                found = _values(variable, steps, geometry, form, parts.get(_PARTICLES))
             except DataError as error:
-                # Another key may want it at another time.
                 unread[at].append(variable.name)
-                refused[variable.name] = error
-                continue
-            if variable.per == "measured node" and _PARTICLES in parts:
-                (stream := open_step(steps[0], form)).line()
-                found = {_PARTICLES: by_row(stream, parts[_PARTICLES].data.n_points, variable.width)}
-            else:
-                found = _values(variable, steps, geometry, form)
+                refused[variable.name], found = error, {}
             for number, values in found.items():
                 if len(values):
-                    put(
-                        parts[number].data,
-                        at,
-                        variable.name,
-                        values[:, 0] if values.shape[1] == 1 else values,
-                    )
+                    rows = values[:, 0] if values.shape[1] == 1 else values
+                    put(parts[number].data, at, variable.name, rows)
         for name, value in self._constants().items():
             for part in parts.values():
                 part.data.field_data[name] = [value]
-        blocks = distinct_names([part.name for part in parts.values()])
-        return [
-            Piece(block, part.data, unread, refused)
-            for block, part in zip(blocks, parts.values(), strict=True)
-        ]
+        blocks = zip(distinct_names([part.name for part in parts.values()]), parts.values(), strict=True)
+        return [Piece(block, part.data, unread, refused) for block, part in blocks]
 
     @cached_property
     def _case(self) -> Case:
@@ -91,9 +78,9 @@ class EnSightReader(MeshReader):
             except DataError as error:
                 failures.append((stream.at, error))
                 continue
-            return geometry if step == with_cells else Geometry(
-                open_step(step, form), case.is_gold, geometry
-            ), form
+            if step != with_cells:
+                geometry = Geometry(open_step(step, form), case.is_gold, geometry)
+            return geometry, form
         # The right byte order gets furthest.
         raise max(failures, key=lambda failure: failure[0])[1]
 
@@ -130,8 +117,13 @@ class EnSightReader(MeshReader):
         return found
 
 
-def _values(variable: Variable, steps: list[Step], geometry: Geometry, form: Form) -> dict[int, Singles]:
+def _values(
+    variable: Variable, steps: list[Step], geometry: Geometry, form: Form, measured: Part | None
+) -> dict[int, Singles]:
     """By part. The real and the imaginary part of a complex scalar are its two columns."""
+    if variable.per == "measured node" and measured:
+        (stream := open_step(steps[0], form)).line()
+        return {_PARTICLES: by_row(stream, measured.data.n_points, variable.width)}
     per_node = variable.per != "element"
     read = [part_values(open_step(step, form), geometry, variable.width, per_node) for step in steps]
     return {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head
 from typedflow.data.formats.meshes.ensight.case import Step
-from typedflow.data.formats.meshes.text_files import mapped, numbers, whole_numbers
+from typedflow.data.formats.meshes.text_files import PADDING, mapped, numbers, whole_numbers
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
 
@@ -84,7 +84,7 @@ class _Text(Stream):
         if len(self._run):
             raise damaged(self.path, f"a section has {len(self._run):,} numbers too many")
         start, self.at = self.at, self._content.find(b"\n", self.at) + 1 or len(self._content)
-        return self._content[start : self.at].decode(errors="replace").strip("\0\x1a \t\r\n")
+        return self._content[start : self.at].strip(PADDING).decode(errors="replace")
 
     def part_number(self) -> int:
         # Not with the numbers that follow: a part's name may start with a digit.

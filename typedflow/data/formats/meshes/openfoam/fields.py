@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from typedflow.data.faults import damaged
+from typedflow.data.formats.meshes.filling import DIAGONAL_FIRST
 from typedflow.data.formats.meshes.openfoam.dictionaries import Dictionary, FoamFile, matches
 from typedflow.data.formats.meshes.openfoam.polymesh import Patch
 from typedflow.data.formats.meshes.openfoam.streams import EXPAND, WIDTHS, Numbers, numbers
@@ -16,8 +17,6 @@ from typedflow.schema.wording import quoted
 _CLASS = re.compile(
     r"(vol|point|surface|)((?i:scalar|vector|(?:spherical|symm)?tensor|label))Field(::Internal)?"
 )
-# From OpenFOAM's xx xy xz yy yz zz to VTK's xx yy zz xy yz xz.
-_SYMMETRIC_ORDER = [0, 3, 5, 1, 4, 2]
 
 
 def field_class(name: str) -> tuple[str, str] | None:
@@ -27,7 +26,7 @@ def field_class(name: str) -> tuple[str, str] | None:
 
 
 def in_vtk_order(values: Floats) -> Floats:
-    return values[:, _SYMMETRIC_ORDER] if values.shape[1] == len(_SYMMETRIC_ORDER) else values
+    return values[:, DIAGONAL_FIRST] if values.shape[1] == len(DIAGONAL_FIRST) else values
 
 
 class Field:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyvista
 from vtkmodules.vtkFiltersCore import vtkAppendFilter
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.formats.mesh import Piece, put
+from typedflow.data.formats.mesh import Piece
+from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.grids import polygons
 from typedflow.data.formats.meshes.openfoam.case import State
 from typedflow.data.formats.meshes.openfoam.clouds import particle_positions, particle_values
@@ -21,6 +22,7 @@ from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
 from typedflow.data.formats.meshes.openfoam.shapes import volume
 from typedflow.data.formats.meshes.openfoam.streams import existing
 from typedflow.data.geometry.cells import Floats
+from typedflow.data.geometry.lists import Lists
 from typedflow.schema.errors import DataError
 
 _HEADER_BYTES = 1 << 14
@@ -168,29 +170,22 @@ class Region:
         fields: dict[str, tuple[Association, ...]],
         readers: Sequence[Callable[[str], Floats]],
     ) -> Piece:
-        unread: dict[Association, list[str]] = {at: [] for at in ASSOCIATIONS}
-        refused = {}
+        @cache
+        def joined(name: str) -> Floats:
+            return np.concatenate([read(name) for read in readers])
+
+        filling = Filling(block, data, self._wanted)
         for name, associations in fields.items():
-            values = None
-            if self._wanted is None or name in self._wanted:
-                try:
-                    values = np.concatenate([read(name) for read in readers])
-                except DataError as error:
-                    refused[name] = error
             for at in associations:
-                if values is None:
-                    unread[at].append(name)
-                else:
-                    put(data, at, name, values[:, 0] if values.shape[1] == 1 else values)
-        return Piece(block, data, unread, refused)
+                filling.offer(name, at, partial(joined, name))
+        return filling.piece
 
 
 def _surface(parts: Sequence[tuple[Part, Patch]]) -> pyvista.PolyData:
-    points, sizes, members, count = [], [], [], 0
+    points, faces, count = [], [], 0
     for part, patch in parts:
-        used, faces = part.mesh.surface(patch)
+        used, own = part.mesh.surface(patch)
         points.append(part.mesh.points[used])
-        sizes.append(faces.sizes)
-        members.append(faces.members + count)
+        faces.append(Lists(own.offsets, own.members + count))
         count += len(used)
-    return polygons(parts[0][0].folder, *map(np.concatenate, (points, sizes, members)))
+    return polygons(parts[0][0].folder, np.concatenate(points), Lists.joined(faces))

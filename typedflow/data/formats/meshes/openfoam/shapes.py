@@ -1,15 +1,11 @@
 """OpenFOAM knows a cell by its faces, and VTK by its shape and corners."""
 
-from typing import Any
-
 import numpy as np
 import pyvista
 from numpy.typing import NDArray
 from pyvista import CellType
-from vtkmodules.util.numpy_support import numpy_to_vtk
-from vtkmodules.vtkCommonDataModel import vtkCellArray
 
-from typedflow.data.formats.meshes.grids import cell_array
+from typedflow.data.formats.meshes.grids import assembled
 from typedflow.data.formats.meshes.openfoam.polymesh import PolyMesh
 from typedflow.data.geometry.cells import CHUNK, Indices, faces_of
 from typedflow.data.geometry.lists import Lists
@@ -51,19 +47,8 @@ def volume(mesh: PolyMesh) -> pyvista.UnstructuredGrid:
     whole.members[whole.places(polyhedra)] = points.members
     for cells, corners in shaped:
         whole.members[whole.offsets[cells, None] + np.arange(len(corners))] = corners.T
-    grid = pyvista.UnstructuredGrid()
-    grid.points = mesh.points
-    as_vtk: Any = numpy_to_vtk
-    if len(polyhedra):
-        own = Lists.of_sizes(cell_faces.sizes * (kinds == CellType.POLYHEDRON), np.arange(len(faces)))
-        grid.SetPolyhedralCells(as_vtk(kinds, deep=True), _for_vtk(whole), _for_vtk(own), _for_vtk(faces))
-    else:
-        grid.SetCells(as_vtk(kinds, deep=True), _for_vtk(whole))
-    return grid
-
-
-def _for_vtk(lists: Lists) -> vtkCellArray:
-    return cell_array([(lists.sizes, lists.members)])
+    solids = (faces, cell_faces.sizes * (kinds == CellType.POLYHEDRON)) if len(polyhedra) else None
+    return assembled(mesh.points, kinds, whole, solids)
 
 
 def _corners(
@@ -95,13 +80,5 @@ def _corners(
 def _polyhedra(mesh: PolyMesh, cells: Indices) -> tuple[Lists, Lists]:
     """The faces of the cells in turn, wound outwards, and the points of each cell."""
     of_cells = mesh.cell_faces[cells]
-    faces = mesh.faces[of_cells.members]
-    face, places = faces.owners, np.arange(len(faces.members))
-    inwards = mesh.owner[of_cells.members] != cells[of_cells.owners]
-    mirrored = faces.following[(faces.offsets[:-1] + faces.offsets[1:] - 1)[face] - places]
-    pairs = np.sort(of_cells.owners[face] * len(mesh.points) + faces.members)
-    cell, points = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(mesh.points))
-    return (
-        Lists(faces.offsets, faces.members[np.where(inwards[face], mirrored, places)]),
-        Lists.of_sizes(np.bincount(cell, minlength=len(cells)), points),
-    )
+    faces = mesh.faces[of_cells.members].turned(mesh.owner[of_cells.members] != cells[of_cells.owners])
+    return faces, faces.united(of_cells.sizes)

@@ -3,19 +3,18 @@
 import math
 import re
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyvista
-from numpy.typing import NDArray
 from pyvista import CellType
 
 from typedflow.data.config.dataset import Association
-from typedflow.data.formats.meshes.grids import Cells, spans, structured, unstructured
+from typedflow.data.formats.meshes.grids import Cells, structured, unstructured
 from typedflow.data.formats.meshes.tecplot.records import Zone
 from typedflow.data.formats.meshes.text_files import numbers, whole_numbers
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices
+from typedflow.data.geometry.lists import Lists, rings
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -217,32 +216,12 @@ class ZoneData:
             raise self.zone.fault(f"declares {count:,} elements, and its faces name others")
         if (counts := np.bincount(cells[sides])).min(initial=3) < 3:
             raise self.zone.fault("has an element of fewer than three faces")
-        if sizes is None:
-            edges = nodes.reshape(faces, 2)
-            return [self._polygons(np.concatenate([edges, edges[:, ::-1]])[sides], counts)]
-        own = sides % faces
-        return [
-            Cells(
-                CellType.POLYHEDRON,
-                sizes[own],
-                nodes[spans((sizes.cumsum() - sizes)[own], sizes[own])],
-                counts,
-            )
-        ]
-
-    def _polygons(self, edges: NDArray[Any], counts: Indices) -> Cells:
-        """Walks round all polygons at once, in the direction of the first edge of each."""
-        ends, cells = edges.ravel(), np.arange(len(counts)).repeat(2 * counts)
-        first, second = np.lexsort((ends, cells)).reshape(-1, 2).T
-        meeting = np.empty_like(ends)
-        meeting[first], meeting[second] = second, first
-        starts = counts.cumsum() - counts
-        walked, at, going = np.empty(len(edges), np.int64), 2 * starts, np.arange(len(counts))
-        for step in range(counts.max(initial=0)):
-            at, going = at[counts[going] > step], going[counts[going] > step]
-            walked[starts[going] + step] = at
-            # The two ends of an edge differ in the last bit of their places.
-            at = meeting[at ^ 1]
-        if (ends[first] != ends[second]).any() or np.bincount(walked // 2).max(initial=0) > 1:
+        if sizes is not None:
+            # By the right hand, a face looks into the cell on its right.
+            return [
+                Cells.polyhedra(Lists.of_sizes(sizes, nodes)[sides % faces].turned(sides >= faces), counts)
+            ]
+        edges = nodes.reshape(faces, 2)
+        if (loops := rings(np.concatenate([edges, edges[:, ::-1]])[sides], counts)) is None:
             raise self.zone.unsupported("a polygon whose edges are not one closed loop")
-        return Cells(CellType.POLYGON, counts, ends[walked])
+        return [Cells(CellType.POLYGON, counts, loops)]

@@ -10,8 +10,14 @@ from numpy.typing import NDArray
 from pyvista import CellType
 
 from typedflow.data.faults import damaged, require_room
-from typedflow.data.formats.meshes.grids import Cells, spans, structured, unstructured
+from typedflow.data.formats.meshes.grids import (
+    Cells,
+    in_space,
+    structured,
+    unstructured,
+)
 from typedflow.data.formats.meshes.xdmf.items import Element, merges
+from typedflow.data.geometry.lists import spans
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -48,9 +54,8 @@ def read_grid(grid: Element) -> tuple[pyvista.DataSet, list[int]]:
     topology, geometry = grid.one("Topology"), grid.one("Geometry")
     form = geometry.kind("GeometryType", "Type", default="xyz")
     if topology.kind("TopologyType", "Type") not in _STRUCTURED:
-        return unstructured(
-            grid.file, points := _points(geometry, form, []), _cells(topology, len(points))
-        ), []
+        points = _points(geometry, form, [])
+        return unstructured(grid.file, points, _cells(topology, len(points))), []
     shape = topology.integers("Dimensions", "NumberOfElements")
     require_room(grid.file, f"the points of {topology}", 24 * math.prod(shape))
     sizes = [*shape[::-1], 1, 1][:3]
@@ -92,9 +97,7 @@ def _points(geometry: Element, form: str, shape: list[int]) -> NDArray[Any]:
     parts = [as_rows(each, shape or [items[0].size // each_width], geometry, "points") for each in items]
     if (found := sum(part.shape[1] for part in parts)) != width:
         raise damaged(geometry.file, f"{geometry} has {found} coordinates for the type {form.upper()}")
-    points = np.zeros((len(parts[0]), 3), np.float32 if parts[0].dtype == np.float32 else np.float64)
-    points[:, :width] = np.hstack(parts)
-    return points
+    return in_space(np.hstack(parts, dtype=np.float32 if parts[0].dtype == np.float32 else np.float64))
 
 
 def _cells(topology: Element, points: int) -> list[Cells]:
@@ -152,7 +155,7 @@ def _mixed(stream: NDArray[Any], topology: Element) -> list[Cells]:
     for is_solid, grouped in groupby(cells, lambda cell: cell[0] == CellType.POLYHEDRON):
         run = list(grouped)
         starts, sizes = np.array([each for _, lists in run for each in lists]).T
-        kinds: Any = np.array([kind for kind, _ in run], np.uint8)
+        kinds = np.array([kind for kind, _ in run], np.uint8)
         faces = np.array([len(lists) for _, lists in run]) if is_solid else None
         runs.append(Cells(kinds, sizes, stream[spans(starts, sizes)], faces))
     return runs

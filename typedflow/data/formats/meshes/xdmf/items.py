@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.data.faults import damaged, file_head, reading, require_room
+from typedflow.data.faults import damaged, file_head, reading, require_part, require_room
 from typedflow.data.formats.hdf5 import member, open_hdf5, present, stored_values, with_linked_files
 from typedflow.data.formats.meshes.text_files import whole_numbers
 from typedflow.data.geometry.cells import Indices
@@ -155,11 +155,6 @@ class Element:
         places = [document.parent / name.strip() for document in (self.file, next(iter(self._documents)))]
         return next(filter(Path.exists, places), places[0]), entry.strip()
 
-    def _heavy_file(self) -> Path:
-        if not (path := self._heavy[0]).exists():
-            raise DataError(f"{self.file}: a part of it is missing: {path}. Copy that too.")
-        return path
-
     def _shape(self, declared: Sequence[int], stored: Sequence[int]) -> Sequence[int]:
         """The more detailed of two shapes, of which one must be the other with some axes merged."""
         if declared and not (merges(stored, declared) or merges(declared, stored)):
@@ -170,7 +165,7 @@ class Element:
         return declared if declared and merges(declared, stored) else stored
 
     def _from_hdf5(self, declared: Sequence[int], part: tuple[slice, ...]) -> NDArray[Any]:
-        with open_hdf5(path := self._heavy_file()) as file:
+        with open_hdf5(path := require_part(self.file, self._heavy[0])) as file:
             dataset: Any = member(file, entry := self._heavy[1])
             if not hasattr(dataset, "shape"):
                 raise DataError(
@@ -199,11 +194,8 @@ class Element:
     def _from_binary(self, count: int) -> NDArray[Any]:
         if self.kind("Compression", default="raw") != "raw":
             raise self.unsupported("compressed binary values", "Store them raw, or in HDF5.")
-        path, start, size = (
-            self._heavy_file(),
-            int(self.get("Seek", default="0")),
-            count * self._dtype.itemsize,
-        )
+        path, start = require_part(self.file, self._heavy[0]), int(self.get("Seek", default="0"))
+        size = count * self._dtype.itemsize
         held = path.stat().st_size - start
         users = self._node.xpath("//DataItem[normalize-space() = $name]", name=self._text)
         # Room for the array twice over means that it has another precision or shape than is declared.

@@ -1,7 +1,7 @@
 """XDMF: a tree of grids in XML, whose arrays lie in it, in HDF5 or in raw files."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,24 @@ from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, reading
-from typedflow.data.formats.mesh import GHOST_ARRAYS, Piece, put, size
+from typedflow.data.formats.mesh import Piece, size
 from typedflow.data.formats.meshes.blocks import below, distinct_names
-from typedflow.data.formats.meshes.grids import Cells, spans, unstructured
+from typedflow.data.formats.meshes.filling import DIAGONAL_FIRST, Filling
+from typedflow.data.formats.meshes.grids import (
+    Cells,
+    in_space,
+    unstructured,
+)
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.xdmf.grids import as_rows, read_grid
 from typedflow.data.formats.meshes.xdmf.items import Element
 from typedflow.data.geometry.cells import cell_lists
+from typedflow.data.geometry.lists import Lists
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 _KIND = "an XDMF file"
 _CENTRES: dict[str, Association] = {"node": "point", "cell": "cell"}
-# XDMF lists the upper triangle by rows: xx xy xz yy yz zz.
-_DIAGONAL_FIRST = [0, 3, 5, 1, 4, 2]
 
 
 class XdmfReader(MeshReader):
@@ -87,39 +91,25 @@ class XdmfReader(MeshReader):
         shape: list[int],
         only: Association | None = None,
     ) -> Piece:
-        unread: dict[Association, list[str]] = {"point": [], "cell": []}
-        refused: dict[str, DataError] = {}
-        wanted, seen = self.options.wanted, set()
+        filling, seen = Filling(block, data, self.options.wanted), set[tuple[str, Association | None]]()
+
+        def read(attribute: Element, name: str, at: Association | None) -> NDArray[Any]:
+            if (name, at) in seen:
+                raise DataError(f"{owner.file}: {owner} has two attributes {quoted(name)}. Rename one.")
+            seen.add((name, at))
+            if at is None:
+                return attribute.one("DataItem").values().ravel().astype(np.float64)
+            return _as_field(_rows(attribute, data, shape, at), attribute)
+
         for attribute in owner.all("Attribute"):
             name, centre = attribute.get("Name"), attribute.kind("Center", default="node")
-            is_function = attribute.kind("ItemType") == "finiteelementfunction"
-            is_per_cell = is_function and attribute.get("ElementDegree") == "0"
-            at = only or _CENTRES.get(centre, "cell" if is_per_cell else "point")
-            if not name or (wanted is not None and name not in (*wanted, *GHOST_ARRAYS)):
-                unread[at].extend([name] if name and centre != "grid" else [])
-                continue
-            try:
-                if (name, at) in seen:
-                    raise DataError(f"{owner.file}: {owner} has two attributes {quoted(name)}. Rename one.")
-                seen.add((name, at))
-                if centre == "grid":
-                    data.field_data[name] = attribute.one("DataItem").values().ravel().astype(np.float64)
-                elif is_function:
-                    put(data, at, name, _as_field(_function_values(attribute, data), attribute))
-                elif centre in _CENTRES:
-                    sizes = [max(each - (at == "cell"), 1) for each in shape] or [size(data, at)]
-                    rows = as_rows(attribute.one("DataItem").values(), sizes, attribute, f"{at}s")
-                    put(data, at, name, _as_field(rows, attribute))
-                else:
-                    raise attribute.unsupported(
-                        f"values at {quoted(centre)}", "Export them at nodes or cells."
-                    )
-            except DataError as error:
-                if (centre == "grid" and wanted is not None) or name in GHOST_ARRAYS:
-                    raise
-                unread[at].append(name)
-                refused[name] = error
-        return Piece(block, data, unread, refused)
+            is_per_cell = _is_function(attribute) and attribute.get("ElementDegree") == "0"
+            at = (
+                None if centre == "grid" else only or _CENTRES.get(centre, "cell" if is_per_cell else "point")
+            )
+            if name:
+                filling.offer(name, at, partial(read, attribute, name, at))
+        return filling.piece
 
 
 def _is_temporal(grid: Element) -> bool:
@@ -157,20 +147,26 @@ def _own_time(grid: Element) -> float | None:
     return None
 
 
+def _is_function(attribute: Element) -> bool:
+    return attribute.kind("ItemType") == "finiteelementfunction"
+
+
+def _rows(attribute: Element, data: pyvista.DataSet, shape: list[int], at: Association) -> NDArray[Any]:
+    if _is_function(attribute):
+        return _function_values(attribute, data)
+    if (centre := attribute.kind("Center", default="node")) not in _CENTRES:
+        raise attribute.unsupported(f"values at {quoted(centre)}", "Export them at nodes or cells.")
+    sizes = [max(each - (at == "cell"), 1) for each in shape] or [size(data, at)]
+    return as_rows(attribute.one("DataItem").values(), sizes, attribute, f"{at}s")
+
+
 def _as_field(rows: NDArray[Any], attribute: Element) -> NDArray[Any]:
     kind, width = attribute.kind("AttributeType", "Type"), rows.shape[1]
     if kind == "tensor6" and width != 6:
         raise damaged(attribute.file, f"{attribute} has {width} components for a Tensor6")
     if kind == "tensor6":
-        return rows[:, _DIAGONAL_FIRST]
-    # A vector in a plane has three parts, as its points have.
-    return (
-        np.pad(rows, [(0, 0), (0, 1)])
-        if (kind, width) == ("vector", 2)
-        else rows[:, 0]
-        if width == 1
-        else rows
-    )
+        return rows[:, DIAGONAL_FIRST]
+    return in_space(rows) if (kind, width) == ("vector", 2) else rows
 
 
 def _function_values(attribute: Element, data: pyvista.DataSet) -> NDArray[Any]:
@@ -186,12 +182,9 @@ def _function_values(attribute: Element, data: pyvista.DataSet) -> NDArray[Any]:
     listing, stored = attribute.all("DataItem")[:2]
     places, values = listing.indices().ravel(), stored.values().ravel()
     corners = cell_lists(data.cast_to_unstructured_grid().GetCells())[1]
-    if places.size % (
-        len(corners) if is_linear else data.n_cells
-    ) or not 0 <= places.min() <= places.max() < len(values):
-        raise damaged(
-            attribute.file, f"the degrees of freedom of {attribute} do not fit its cells and values"
-        )
+    holders = len(corners) if is_linear else data.n_cells
+    if places.size % holders or not 0 <= places.min() <= places.max() < len(values):
+        raise damaged(attribute.file, f"the degrees of freedom of {attribute} do not fit its grid")
     if not is_linear:
         return values[places.reshape(data.n_cells, -1)]
     by_cell = places.reshape(data.n_cells, -1, len(corners) // data.n_cells).transpose(0, 2, 1)
@@ -215,8 +208,7 @@ def _subset(data: pyvista.DataSet, subset: Element, at: Association) -> pyvista.
     grid = data.cast_to_unstructured_grid()
     if (grid.celltypes[chosen] == pyvista.CellType.POLYHEDRON).any():
         raise subset.unsupported("polyhedra")
-    offsets, members = cell_lists(grid.GetCells())
-    kinds: Any = grid.celltypes[chosen]
-    sizes = np.diff(offsets)[chosen]
-    used, own = np.unique(members[spans(offsets[chosen], sizes)], return_inverse=True)
-    return unstructured(subset.file, np.asarray(grid.points)[used], [Cells(kinds, sizes, own)])
+    cells = Lists(*cell_lists(grid.GetCells()))[chosen]
+    used, own = np.unique(cells.members, return_inverse=True)
+    section = Cells(grid.celltypes[chosen], cells.sizes, own)
+    return unstructured(subset.file, np.asarray(grid.points)[used], [section])

@@ -1,0 +1,51 @@
+"""Putting a file's arrays on one of its blocks."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import pyvista
+from numpy.typing import NDArray
+
+from typedflow.data.config.dataset import ASSOCIATIONS, Association
+from typedflow.data.formats.mesh import GHOST_ARRAYS, Piece, put
+from typedflow.schema.errors import DataError
+
+# The places of VTK's xx yy zz xy yz xz in a symmetric tensor's upper triangle, xx xy xz yy yz zz.
+DIAGONAL_FIRST = [0, 3, 5, 1, 4, 2]
+
+
+class Filling:
+    """Only the wanted arrays are read, and one that cannot be fails only the keys that need it."""
+
+    def __init__(self, block: str, data: pyvista.DataSet, wanted: Collection[str] | None) -> None:
+        self._wanted = wanted
+        self._unread: dict[Association, list[str]] = {at: [] for at in ASSOCIATIONS}
+        self._refused: dict[str, DataError] = {}
+        self.piece = Piece(block, data, self._unread, self._refused)
+
+    def offer(
+        self, name: str, at: Association | None, read: Callable[[], NDArray[Any]], is_listed: bool = True
+    ) -> None:
+        """Without `at`, it is field data. An array that is not listed is read only by its name."""
+        is_named = name in (self._wanted or ())
+        if not (is_named or name in GHOST_ARRAYS or (is_listed and self._wanted is None)):
+            if at and is_listed:
+                self._unread[at].append(name)
+            return
+        try:
+            values = read()
+        except DataError as error:
+            # Every key needs the ghosts, and field data keeps no refusals.
+            if name in GHOST_ARRAYS or (is_named and not at):
+                raise
+            if at:
+                self.refuse(name, at, error)
+            return
+        if at:
+            put(self.piece.data, at, name, values[:, 0] if values.shape[1:] == (1,) else values)
+        else:
+            self.piece.data.field_data[name] = values
+
+    def refuse(self, name: str, at: Association, error: DataError) -> None:
+        self._unread[at].append(name)
+        self._refused[name] = error
