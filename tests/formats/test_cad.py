@@ -126,3 +126,11 @@ def test_padding_is_no_triangle_at_the_origin(tmp_path):
 def test_text_in_utf_16_is_not_called_damaged(tmp_path):
     path = saved(tmp_path / "m.stl", TWO_SOLIDS.encode("utf-16"))
     assert "is text in UTF-16" in fault(lambda: mesh_of(path))
+
+
+def test_properties_of_one_name_and_a_face_without_corners(tmp_path):
+    vertex = "ply\nformat ascii 1.0\nelement vertex 1\n" + "".join(f"property float {p}\n" for p in "xyzpp")
+    path = saved(tmp_path / "m.ply", f"{vertex}end_header\n0 0 0 1 2\n")
+    assert (values_of(path, "p#1"), values_of(path, "p#2")) == ([1], [2])
+    saved(path, f"{vertex}element face 1\nproperty list uchar int vertex_indices\nend_header\n0 0 0 1 2\n0\n")
+    assert "a face has no corners" in fault(lambda: mesh_of(path))

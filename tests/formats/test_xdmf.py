@@ -258,3 +258,8 @@ def test_no_step_is_the_last_beside_one_without_a_time(opened):
     run = steps(*(square(tag("Time", Value=time), attribute(item(U))) for time in ("1", "nan")))
     assert "a step has no time" in fault(opened(run, time="last").mesh)
     assert values(opened(run, time=1)) == U.tolist()
+
+
+def test_neither_of_two_attributes_of_one_name_is_read(opened):
+    twice = square(attribute(item(U)), attribute(item(-U)))
+    assert 'has two attributes "u"' in fault(lambda: values(opened(twice)))

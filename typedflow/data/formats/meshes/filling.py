@@ -7,7 +7,7 @@ import pyvista
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.formats.mesh import GHOST_ARRAYS, Piece, put
+from typedflow.data.formats.mesh import GHOST_ARRAYS, Piece, attributes, put
 from typedflow.schema.errors import DataError
 
 # The places of VTK's xx yy zz xy yz xz in a symmetric tensor's upper triangle, xx xy xz yy yz zz.
@@ -47,5 +47,7 @@ class Filling:
             self.piece.data.field_data[name] = values
 
     def refuse(self, name: str, at: Association, error: DataError) -> None:
+        # It may be the second of its name.
+        attributes(self.piece.data, at).pop(name, None)
         self._unread[at].append(name)
         self._refused[name] = error

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, file_head, unreadable
 from typedflow.data.formats.mesh import Piece, put
+from typedflow.data.formats.meshes.blocks import distinct_names
 from typedflow.data.formats.meshes.grids import polygons
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.text_files import PADDING, numbers, whole_numbers
@@ -151,7 +152,8 @@ class _Body:
 
     def table(self, element: _Element) -> _Table:
         table, starts = _Table({}, {}), self._starts(element)
-        for name, kind, length_kind in element.properties:
+        names = distinct_names([each.name for each in element.properties])
+        for name, (_, kind, length_kind) in zip(names, element.properties, strict=True):
             if length_kind is None:
                 table.columns[name] = self._values(starts, kind)
                 starts = starts + self._stored(kind).itemsize
