@@ -198,3 +198,14 @@ def test_ten_cells_are_predicted_in_chunks_of_four(tmp_path):
 
     predicted = predict(model, pipeline, open_dataset(config)[0], chunk_size=4)
     assert predicted["surface_p"][:, 0].tolist() == pytest.approx(pressure, abs=0.01)
+
+
+def test_a_bad_training_case_does_not_fail_a_mesh_without_arrays(tmp_path):
+    bare = ball()
+    bare.clear_data()
+    mesh_case(tmp_path, bare, "m.vtp")
+    mesh_case(tmp_path, ball(), "m.vtp", case="b").write_bytes(b"")
+    assert "do not show it either" in fault(lambda: first(tmp_path, "m.vtp", "on cells", targets=False))
+    assert 'no array "on cells"' in fault(lambda: first(tmp_path, "m.vtp", "on cells"))
+    mesh_case(tmp_path, ball(), "m.vtp", case="c")
+    assert same(first(tmp_path, "m.vtp", "on cells", targets=False)["surface_position"], centroids(bare))

@@ -19,15 +19,21 @@ def association(files: OpenFiles, domain: str) -> Association:
     keys = [key for key, field in layout.fields.items() if field.domain == domain and _in_mesh(files, key)]
     if shown := _shown(files, keys):
         return shown
+    faults = []
     for case in layout.examples if keys else ():
-        if case != files.case and (shown := _shown(OpenFiles(layout, case), keys)):
-            return shown
+        try:
+            if case != files.case and (shown := _shown(OpenFiles(layout, case), keys)):
+                return shown
+        except DataError as error:
+            # A bad file fails only its own case.
+            faults.append(error)
     # No array is to be found, which is reported best by reading one.
-    if not any(key in layout.sources for key in keys) or any(key in files.keys for key in keys):
+    if any(key in files.keys for key in keys) or not (faults or any(key in layout.sources for key in keys)):
         return "point"
     raise DataError(
         f"the case has none of the arrays of {quoted(domain)}, which would show whether its rows are "
         'points or cells. Add "at: point" or "at: cell" to this key under "dataset.fields".'
+        + (f" The training cases do not show it either: {faults[0]}" if faults else "")
     )
 
 
