@@ -262,3 +262,9 @@ def test_each_table_is_read_once_however_many_keys_there_are(tmp_path, monkeypat
     dataset = open_dataset(config_of(tmp_path / "cases", {"fields": sources}, data_specs=specs))
     assert [sample["g39"].item() for sample in dataset] == [5, 6]
     assert len(read) == tables
+
+
+def test_a_column_may_be_repeated_whole(tmp_path):
+    repeated = "".join(f"{line},{line.split(',')[1]}\n" for line in CLEAN.splitlines())
+    assert same(shapes(tmp_path, repeated), SHAPES)
+    assert 'several columns named "length"' in fault(lambda: shapes(tmp_path, repeated.replace(",2\n", ",3\n")))

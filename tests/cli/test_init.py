@@ -225,6 +225,9 @@ def test_the_walls_among_the_blocks_are_one_surface(tmp_path, drafted):
         "Points:0,Points:1,Points:2,p,U:0,U:1,U:2",
         "Points_0,Points_1,Points_2,p,U_0,U_1,U_2,Point ID",
         "CoordinateX,CoordinateY,CoordinateZ,Pressure,VelocityX,VelocityY,VelocityZ",
+        "Points_0,Points_1,Points_2,p,U_0,U_1,U_2,Points_Magnitude",
+        "% x,y,z,p (Pa),u (m/s),v (m/s),w (m/s)",
+        "X Location (m),Y Location (m),Z Location (m),Pressure,X Velocity,Y Velocity,Z Velocity,Node Number",
         "x[m],y[m],z[m],p (Pa),u (m/s),v (m/s),w (m/s)",
     ],
 )

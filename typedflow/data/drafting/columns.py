@@ -9,7 +9,9 @@ Source = dict[str, object]
 """The keys of one entry of `dataset.fields`."""
 
 _UNIT = re.compile(r"\s+(\(.*\)|\[.*\])$|(?<=^[xyzXYZ])(\(\w+\)|\[\w+\])$")
-_BOOKKEEPING = re.compile(r"^vtk|^avt|(ID|Id|_id)s?$|(?i:^ids?$|^(node|cell|point) ?(number|index)$)")
+_BOOKKEEPING = re.compile(
+    r"^vtk|^avt|^Points_Magnitude$|(ID|Id|_id)s?$|(?i:^ids?$|^(node|cell|point) ?(number|index)$)"
+)
 # Each has the vector's name and the axis, as in "x-velocity", "U_x", "Velocity[i]", "U:0" and "SV_U".
 _COMPONENTS = [
     re.compile(form)
@@ -57,7 +59,8 @@ def is_bookkeeping(name: str) -> bool:
 def columns_of(arrays: list[StoredArray], source: Source) -> list[Column]:
     vectors: dict[str, dict[int, str]] = {}
     for each in arrays:
-        if each.width == 1 and (component := _component(_UNIT.sub("", each.name))):
+        # COMSOL starts its header with "%".
+        if each.width == 1 and (component := _component(_UNIT.sub("", each.name.removeprefix("% ")))):
             vectors.setdefault(component[0], {})[component[1]] = each.name
     whole = {name: [axes[at] for at in sorted(axes)] for name, axes in vectors.items() if {0, 1} <= set(axes)}
     joined = {part for parts in whole.values() for part in parts}
@@ -85,5 +88,5 @@ def _component(name: str) -> tuple[str, int] | None:
     if not (found := next(filter(None, (form.fullmatch(name) for form in _COMPONENTS)), None)):
         return None
     parts = found.groupdict()
-    vector = f"{parts['prefix']}velocity" if "prefix" in parts else parts["name"] or "position"
-    return vector, "xyz012uvwijk".index(parts["axis"].lower()) % 3
+    vector = f"{parts['prefix']}velocity" if "prefix" in parts else parts["name"]
+    return "position" if vector in ("", "Location") else vector, "xyz012uvwijk".index(parts["axis"].lower()) % 3

@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -43,10 +43,12 @@ class Table:
     delimiter: str
     marks: set[DecimalMark]
     """The decimal marks that the first rows prove."""
+    ambiguous: set[str] = field(default_factory=set)
+    """The names of several columns that differ. Fluent may write its coordinates twice."""
 
     def texts(self, name: str) -> list[str]:
         """A column's cells, without the spaces around them."""
-        if len(_places(self.header, name)) > 1:
+        if name in self.ambiguous:
             raise DataError(f"{self.path}: has several columns named {quoted(name)}. Rename all but one.")
         if name not in self.columns:
             fix = did_you_mean(name, self.header)
@@ -194,6 +196,7 @@ def _fill(table: Table, rows: Iterator[_Row], wanted: Collection[str] | None) ->
         header.pop()
     names = filter(None, header) if wanted is None else wanted
     places = {name: found[0] for name in names if (found := _places(header, name))}
+    repeats = [(name, place) for name in places for place in _places(header, name)[1:]]
     table.columns.update({name: [] for name in places})
     for line, cells in rows:
         if cells[: len(header)] == header or cells[0].startswith("# "):
@@ -203,6 +206,9 @@ def _fill(table: Table, rows: Iterator[_Row], wanted: Collection[str] | None) ->
         table.lines.append(line)
         for name, place in places.items():
             table.columns[name].append(cells[place] if place < len(cells) else "")
+        for name, place in repeats:
+            if cells[place : place + 1] != table.columns[name][-1:]:
+                table.ambiguous.add(name)
 
 
 class CsvReader(Reader):
