@@ -266,5 +266,7 @@ def test_each_table_is_read_once_however_many_keys_there_are(tmp_path, monkeypat
 
 def test_a_column_may_be_repeated_whole(tmp_path):
     repeated = "".join(f"{line},{line.split(',')[1]}\n" for line in CLEAN.splitlines())
-    assert same(shapes(tmp_path, repeated), SHAPES)
-    assert 'several columns named "length"' in fault(lambda: shapes(tmp_path, repeated.replace(",2\n", ",3\n")))
+    assert np.array_equal(shapes(tmp_path, repeated), np.float32(SHAPES))
+    assert 'several columns named "length"' in fault(
+        lambda: shapes(tmp_path, repeated.replace(",2\n", ",3\n"))
+    )

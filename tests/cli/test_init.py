@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -246,8 +247,33 @@ def test_the_zones_of_a_volume_are_merged_but_not_its_steps_or_a_solid(tmp_path,
     solid.clear_data()
     mesh_case(tmp_path, pyvista.MultiBlock({"earlier": block(), **zones, "solid": solid}), "case.vtm", "data")
     config, _ = drafted(tmp_path / "data")
-    assert config.dataset.fields["volume_velocity"].block == tuple(zones)
+    assert config.dataset.fields["volume_velocity"].block == ("zone_*",)
     assert len(open_dataset(config, "all")[0]["volume_velocity"]) == 12 * 27
+
+
+def test_a_case_with_more_zones_than_the_first_is_read_whole(tmp_path, drafted):
+    for count in (2, 3):
+        zones = {f"zone_{number}": block().translate([3 * number, 0, 0]) for number in range(count)}
+        mesh_case(tmp_path / "data", pyvista.MultiBlock({**zones, "wall": sphere()}), "a.vtm", f"run_{count}")
+    dataset = open_dataset(drafted(tmp_path / "data")[0], "all")
+    assert [len(sample["volume_velocity"]) for sample in dataset] == [2 * 27, 3 * 27]
+
+
+def test_runs_that_foam_to_vtk_exported_at_different_steps(tmp_path, drafted):
+    inside = block()
+    inside.cell_data["wallShearStress"] = np.zeros((27, 3))
+    inside.point_data["wallShearStress"] = inside.points
+    for run, steps in (("run_1", (0, 20)), ("run_2", (0, 35))):
+        for step in steps:
+            blocks = pyvista.MultiBlock({"internal": inside, "floor": sphere(), "atmosphere": sphere(2)})
+            mesh_case(tmp_path / "data", blocks, f"{run}_{step}.vtm", run)
+        files = [{"name": f"{run}_{step}.vtm", "time": step} for step in steps]
+        (tmp_path / f"data/{run}/{run}.vtm.series").write_text(json.dumps({"files": files}))
+    config, _ = drafted(tmp_path / "data")
+    assert names(config) == ["run_1", "run_2"]
+    sample = open_dataset(config, "all")[1]
+    assert np.array_equal(sample["volume_velocity"], inside.cell_data["U"])
+    assert (len(sample["surface_pressure"]), "volume_friction" in sample) == (842, False)
 
 
 def test_walls_go_by_the_types_of_the_patches_and_not_by_their_names(shared_data, tmp_path, drafted):

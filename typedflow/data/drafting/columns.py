@@ -89,4 +89,6 @@ def _component(name: str) -> tuple[str, int] | None:
         return None
     parts = found.groupdict()
     vector = f"{parts['prefix']}velocity" if "prefix" in parts else parts["name"]
-    return "position" if vector in ("", "Location") else vector, "xyz012uvwijk".index(parts["axis"].lower()) % 3
+    return "position" if vector in ("", "Location") else vector, "xyz012uvwijk".index(
+        parts["axis"].lower()
+    ) % 3

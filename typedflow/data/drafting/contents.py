@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.drafting.columns import Column, Source, columns_of, is_bookkeeping
-from typedflow.data.drafting.survey import is_openfoam
+from typedflow.data.drafting.survey import is_openfoam, with_any_number
 from typedflow.data.formats import stem
 from typedflow.data.formats.protocol import Reader, StoredArray
 from typedflow.data.stamps import StampedValues
@@ -21,7 +22,8 @@ from typedflow.schema.wording import listed, quoted
 
 _WALL = re.compile("wall|body|surf|foil|wing|car|hull|blade", re.IGNORECASE)
 _OPENING = re.compile(
-    "inlet|outlet|inflow|outflow|far|sym|front|back|empty|proc|cycl|period|wedge|axis|interface|interior",
+    "inlet|outlet|inflow|outflow|far|sym|front|back|empty|proc|cycl|period|wedge|axis|interface|interior"
+    "|atmos|ambient|free.?stream|opening",
     re.IGNORECASE,
 )
 _POSITION = re.compile("position|points?$|coord|vertices|centroid|xyz|(^|_)pos$", re.IGNORECASE)
@@ -107,8 +109,11 @@ def _zones(reader: Reader, volumes: dict[str, Candidate]) -> list[str]:
 def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
     mesh, times, arrays = reader.mesh(blocks), reader.times(), reader.arrays(blocks)
     assert mesh is not None
-    block = blocks[0] if len(blocks) == 1 else "*" if blocks and blocks == reader.blocks() else blocks
-    source: Source = {"file": file, "block": block, "time": "last" if len(times) > 1 else None}
+    source: Source = {
+        "file": file,
+        "block": _block_setting(reader, blocks),
+        "time": "last" if len(times) > 1 else None,
+    }
     if is_openfoam(file) and times:
         # The typical case is a solved one, unless none is.
         source["time"] = "last" if any(times) else 0
@@ -120,9 +125,10 @@ def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
         except DataError as error:
             refused.append(str(error))
     fields = [each for each in values if _is_field(each.name, values[each])]
-    # Where a file has both, the point data is usually interpolated from the cells.
-    counts = Counter(each.at for each in fields)
-    at: Association = "cell" if fields and counts["cell"] >= counts["point"] else "point"
+    # Where a file has a name as both, the point data is usually interpolated from the cells.
+    in_cells = {each.name for each in values if each.at == "cell"}
+    counts = Counter(each.at for each in fields if each.at == "cell" or each.name not in in_cells)
+    at: Association = "cell" if counts["cell"] >= max(counts["point"], 1) else "point"
     used = [each for each in fields if each.at == at]
     flat = {each.name for each in used if each.width == 3 and not values[each][:, 2].any()}
     return Candidate(
@@ -135,6 +141,17 @@ def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
         times,
         refused,
     )
+
+
+def _block_setting(reader: Reader, blocks: list[str]) -> str | list[str]:
+    """Patterns, where they choose the same blocks, since another case may have more zones."""
+    if len(blocks) < 2:
+        return blocks[0] if blocks else []
+    patterns = ["*"] if blocks == reader.blocks() else list(dict.fromkeys(map(with_any_number, blocks)))
+    with suppress(DataError):
+        if len(patterns) < len(blocks) and reader.mesh(patterns) is reader.mesh(blocks):
+            return patterns[0] if len(patterns) == 1 else patterns
+    return blocks
 
 
 def _is_field(name: str, values: NDArray[Any]) -> bool:

@@ -83,8 +83,7 @@ def _usable_candidates(found: Survey, left: list[str]) -> list[Candidate]:
 def _candidates(found: Survey, left: list[str], faults: list[str]) -> Iterator[Candidate]:
     folder = found.root if found.cases_are_files else found.root / found.first
     loose, parts = {}, set[Path]()
-    files = found.cases[found.first] or [found.first]
-    for file in files:
+    for file in found.files_in(folder):
         try:
             reader = open_file(folder / file, time="last")
             parts.update(reader.files()[1:])

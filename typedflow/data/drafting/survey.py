@@ -17,6 +17,7 @@ from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
 
 _TABLES = (".csv", ".tsv")
+_LISTS = (".pvd", ".series")
 # A folder with more files than this is not searched for files that are parts of others.
 _MOST_OPENED = 50
 # So many cases show the size of a usual one.
@@ -41,6 +42,12 @@ class Survey:
     @property
     def cases_are_files(self) -> bool:
         return not self.cases[self.first]
+
+    def files_in(self, folder: Path) -> list[str]:
+        """The first case's, less the steps that one of them lists: another run may end at another step."""
+        files = self.cases[self.first] or [self.first]
+        steps = _parts(folder, [file for file in files if file.endswith(_LISTS)])
+        return [file for file in files if folder / file not in steps]
 
     def pattern_for(self, file: str) -> str:
         """What finds the counterpart of the first case's file in the most cases."""
@@ -168,7 +175,7 @@ def _readable(folder: Path) -> list[str]:
 def _parts(folder: Path, files: list[str]) -> set[Path]:
     """Such as the pieces of a .pvtu, and the HDF5 file of an .xdmf."""
     parts: set[Path] = set()
-    for file in files if len(files) <= _MOST_OPENED else [each for each in files if each.endswith(".pvd")]:
+    for file in files if len(files) <= _MOST_OPENED else [each for each in files if each.endswith(_LISTS)]:
         with suppress(DataError):
             reader = open_file(folder / file, time="last")
             parts.update(reader.files()[1:])
@@ -229,4 +236,8 @@ def _ending(file: str) -> str:
 
 def _any_number(name: str) -> str:
     ending = _ending(name) if is_known(Path(name)) else ""
-    return re.sub("[0-9]+", "*", glob.escape(name.removesuffix(ending))) + ending
+    return with_any_number(name.removesuffix(ending)) + ending
+
+
+def with_any_number(text: str) -> str:
+    return re.sub("[0-9]+", "*", glob.escape(text))
