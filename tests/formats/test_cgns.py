@@ -168,6 +168,15 @@ def test_a_wall_has_its_own_points_and_never_its_cells_values(path, zone):
     assert values(path, "NeumannSet/NeumannData/s", block="floor") == [0, 0]
 
 
+@both_zones
+def test_a_zone_does_not_take_in_its_patches(path, zone):
+    write(path, zone(solution("Nodes", "Vertex", t=np.arange(12)), boundaries(floor(zone))))
+    for block in ([], ["Zone"], ["Base/Zone"], ["Base"], ["*"], ["Z*"]):
+        assert open_file(path).mesh(block).array("t", "point").tolist() == list(range(12))
+    for block, rows in ((["Patches"], 6), (["fl*"], 6), (["Zone/Patches/*"], 6), (["Zone", "floor"], 18)):
+        assert open_file(path).mesh(block).rows("point") == rows
+
+
 @pytest.mark.parametrize("mirror", [1, -1])
 @both_zones
 def test_the_walls_of_a_duct_face_the_fluid(path, zone, mirror):

@@ -64,10 +64,13 @@ class MeshReader(Reader):
         return self._blocks if len(self._blocks) > 1 else []
 
     def mesh(self, block: Sequence[str] = ()) -> Mesh:
-        chosen = chosen_blocks(self.path, self._blocks, block)
+        chosen = self._chosen(block)
         if chosen not in self._meshes:
             self._meshes[chosen] = Mesh(self.path, [each for each in self.pieces if each.block in chosen])
         return self._meshes[chosen]
+
+    def _chosen(self, patterns: Sequence[str]) -> tuple[str, ...]:
+        return chosen_blocks(self.path, self._blocks, patterns)
 
     def arrays(self, block: Sequence[str] = ()) -> list[StoredArray]:
         mesh = self.mesh(block)

@@ -87,6 +87,17 @@ class CgnsReader(MeshReader):
                 raise self._unplaced[piece.block]
         return mesh
 
+    def _chosen(self, patterns: Sequence[str]) -> tuple[str, ...]:
+        """What takes in a zone leaves out its patches, which would give its points a second time."""
+        if not patterns:
+            zones = tuple(block for block in self._blocks if not _zone_of_patch(block))
+            return zones if len(zones) == 1 else super()._chosen(patterns)
+        chosen = set[str]()
+        for pattern in patterns:
+            found = set(super()._chosen([pattern]))
+            chosen.update(block for block in found if _zone_of_patch(block) not in found)
+        return tuple(block for block in self._blocks if block in chosen)
+
     @cached_property
     def _times(self) -> list[float]:
         with open_tree(self.path) as root:
@@ -149,8 +160,14 @@ class CgnsReader(MeshReader):
     def _not_on_patch(self, name: str, block: str) -> DataError:
         return DataError(
             f"{self.path}: has {quoted(name)} at the cells' centres, but not on {quoted(block)}, where it "
-            'may differ. Export it on that boundary or at the vertices, or choose the block "Internal".'
+            'may differ. Export it on that boundary or at the vertices, or choose the zone itself.'
         )
+
+
+def _zone_of_patch(block: str) -> str | None:
+    """The block of the zone that a patch bounds. No name in a CGNS file has a slash."""
+    parts = block.split("/")
+    return "/".join([*parts[:2], "Internal"]) if len(parts) == 4 else None
 
 
 def _kind(condition: Node, root: Node) -> BlockKind | None:
