@@ -93,6 +93,11 @@ def test_ways_of_writing_a_zone(file, zone, ending):
     assert values_of(path, "P") == [1, 2, 3]
 
 
+def test_cells_of_no_stated_type_are_not_called_damage(file):
+    path = file(f"{XYP}ZONE N=3, E=1, F=FEPOINT\n0 0 1\n1 0 2\n0 1 3\n1 2 3")
+    assert "does not name the type of its cells" in fault(lambda: mesh_of(path))
+
+
 def test_numbers_keep_their_digits(file, tmp_path):
     path = file(f"{XYP}ZONE I=2 F=POINT\n5000000.25 0 0.2-100\n5000000.5 1 -0.2+101")
     assert values_of(path, "P") == [0.2e-100, -0.2e101]

@@ -160,7 +160,7 @@ class CgnsReader(MeshReader):
     def _not_on_patch(self, name: str, block: str) -> DataError:
         return DataError(
             f"{self.path}: has {quoted(name)} at the cells' centres, but not on {quoted(block)}, where it "
-            'may differ. Export it on that boundary or at the vertices, or choose the zone itself.'
+            "may differ. Export it on that boundary or at the vertices, or choose the zone itself."
         )
 
 

@@ -200,6 +200,11 @@ class ZoneData:
             kind, corners = _ELEMENTS[self._element]
             return [Cells.regular(kind, self._take_whole(count * corners).reshape(count, corners) - 1)]
         if self._element == "POINT":
+            if self._taken < len(self._numbers) and self.zone.word("ELEMENTS", "E", "J"):
+                raise DataError(
+                    f"{self.zone.path}: the zone {quoted(self.zone.title)} does not name the type of its "
+                    "cells. Add it to its header, as in ET=TRIANGLE."
+                )
             return [Cells.regular(CellType.VERTEX, np.arange(count)[:, None])]
         if self._element not in ("POLYGON", "POLYHEDRON"):
             raise self.zone.unsupported(f"elements of the type {quoted(self._element)}")
