@@ -11,6 +11,7 @@ from tests.aero_data.cases import config_file, config_of, fault, mesh_case, writ
 from typedflow import TypedflowError
 from typedflow.aero import AeroConfig, convert, measure, open_dataset
 from typedflow.data import dataset, isolation, sources
+from typedflow.specs import ModelDataSpecs
 
 READ_VALUES, READ_RECORD = sources._values, dataset._finite_record
 
@@ -84,3 +85,19 @@ def test_a_process_that_cannot_start_is_not_blamed_on_a_file(meshes, monkeypatch
     monkeypatch.setattr(sys, "executable", "false")
     with pytest.raises(TypedflowError, match="has not started"):
         measure(AeroConfig.load(meshes))
+
+
+@pytest.mark.parametrize("place", ["script", "function"])
+def test_a_spec_whose_class_no_other_process_has(tmp_path, monkeypatch, place):
+    class Own(ModelDataSpecs):
+        pass
+
+    if place == "script":
+        Own.__module__, Own.__qualname__ = "__main__", "Own"
+        monkeypatch.setattr(sys.modules["__main__"], "Own", Own, raising=False)
+    mesh_case(tmp_path, pyvista.Sphere(), "wall.vtp")
+    specs = Own.model_validate({"position_dim": 3, "surface_output_dims": {"normal": 3}})
+    fields = {"surface_position": "wall.vtp", "surface_normal": {"file": "wall.vtp", "array": "Normals"}}
+    config = AeroConfig.model_validate({"data_specs": specs, "dataset": {"root": tmp_path, "fields": fields}})
+    assert type(config.data_specs) is Own
+    assert measure(config).cases == 1

@@ -2,10 +2,12 @@
 
 import atexit
 import os
+import pickle
 import subprocess
 import sys
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 from typedflow.data.faults import naming
@@ -25,18 +27,25 @@ class _Isolated(Companion):
         paths = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         super().__init__(__name__, env=os.environ | paths, stderr=subprocess.DEVNULL)
         self._layout: Layout | None = None
+        self._holds = False
 
-    def hold(self, layout: Layout) -> None:
-        """It keeps a layout from case to case, with all that this has looked up."""
+    def hold(self, layout: Layout) -> bool:
+        """It keeps a layout from case to case, with all that this has looked up.
+
+        False for a layout with a class that only this process has, such as a script's own kind of spec.
+        """
         if not (self.is_running and self._layout is layout):
             try:
-                self.ask((layout,))
+                self._holds = self.ask((pickle.dumps(layout),))
+            except (pickle.PicklingError, AttributeError):
+                return False
             except Crash as crash:
                 raise TypedflowError(
                     f"The process that reads meshes has not started ({crash}). "
                     f"To see why, run `{sys.executable} -m {__name__}`."
                 ) from None
             self._layout = layout
+        return self._holds
 
 
 # Starting one takes seconds, so they are kept: as many as threads have read at once.
@@ -56,7 +65,8 @@ def read_safely(
     except IndexError:
         companion = _Isolated()
     try:
-        companion.hold(layout)
+        if not companion.hold(layout):
+            return read(layout, case, keys)
         reply: Result | Reply[Result] = companion.ask((read, case, keys))
     except Crash as crash:
         raise DataError(
@@ -89,11 +99,13 @@ def _serve() -> None:
     warnings.simplefilter("always", TypedflowWarning)
     held: list[Layout] = []
 
-    def answer(first: Layout | Callable[..., object], *arguments: object) -> Reply[object] | None:
-        if isinstance(first, Layout):
-            held[:] = [first]
-            return None
-        return attempt(lambda: first(*held, *arguments))
+    def answer(first: bytes | Callable[..., object], *arguments: object) -> Reply[object] | bool:
+        if not isinstance(first, bytes):
+            return attempt(lambda: first(*held, *arguments))
+        held.clear()
+        with suppress(AttributeError, ImportError):
+            held.append(pickle.loads(first))
+        return bool(held)
 
     for _ in serve(answer, *private_streams()):
         pass

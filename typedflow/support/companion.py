@@ -50,9 +50,9 @@ class Companion:
             process.stdin.flush()
             return pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            # Its pipes close a moment before it has a status.
+            # Its pipes close before it has a status, by seconds if it has torch to unload.
             with suppress(subprocess.TimeoutExpired):
-                process.wait(1)
+                process.wait(5)
             self.stop()
             raise Crash(process.returncode) from None
         except BaseException:
