@@ -12,6 +12,11 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+# The tests of tests/aero_data that read or write files.
+READING = """
+    array_files bad_cases derived geometry layouts meshes public_samples rescaling rows solver_files tables
+    write_vtk
+"""
 
 
 class Trial(NamedTuple):
@@ -32,21 +37,7 @@ TRIALS = {
         tests=[
             "tests/formats",
             "tests/cli/test_init.py",
-            *(
-                f"tests/aero_data/test_{name}.py"
-                for name in (
-                    *(
-                        "array_files",
-                        "bad_cases",
-                        "derived",
-                        "geometry",
-                        "layouts",
-                        "meshes",
-                        "public_samples",
-                    ),
-                    *("rescaling", "rows", "solver_files", "tables", "write_vtk"),
-                )
-            ),
+            *(f"tests/aero_data/test_{name}.py" for name in READING.split()),
         ],
     ),
 }

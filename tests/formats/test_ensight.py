@@ -313,3 +313,13 @@ def test_refusals_name_their_cause(tmp_path, changes, cause):
     files = {"geo": HEAD + PLATE, "p": on_plate("coordinates", [1.0] * 5), **changes}
     model = files.pop("model", "geo")
     assert cause in fault(lambda: values_of(case(tmp_path, "scalar per node: p p", files, model=model), "p"))
+
+
+def test_the_parts_of_a_case_are_the_files_of_all_its_steps(tmp_path):
+    saved(tmp_path / "times", "1 2")
+    steps = "TIME\ntime set: 1\nnumber of steps: 2\nfilename numbers: 9 10\ntime values file: times"
+    files = {"geo": HEAD + PLATE, **{f"p{n}": on_plate("coordinates", [float(n)] * 5) for n in (9, 10)}}
+    path = case(tmp_path, f"scalar per node: 1 p p*\n{steps}", files)
+    saved(tmp_path / "p9.orig", "")
+    assert [each.name for each in open_file(path).files()[1:]] == ["geo", "p10", "p9", "times"]
+    assert values_of(path, "p", time=2) == [10] * 5

@@ -89,3 +89,14 @@ def test_cells_and_their_points_come_as_vtk_reads_them(path, name, nodes):
     for piece, theirs in zip(open_file(path, 0).pieces, pyvista.read(path)["Element Blocks"], strict=True):
         assert np.array_equal(piece.data.points, theirs.points)
         assert (piece.data.celltypes, piece.data.cells.tolist()) == (theirs.celltypes, theirs.cells.tolist())
+
+
+def test_blocks_of_polygons_and_of_polyhedra(tmp_path):
+    with h5py.File(path := tmp_path / "m.e", "w") as file:
+        file.update(coord=np.float64([[0, 4, 0, 0], [0, 0, 4, 0], [0, 0, 0, 4]]), eb_prop1=[1, 2])
+        file.update(connect1=[1, 2, 3], ebepecnt1=[3], facconn2=[4, 1, 2, 3], ebepecnt2=[4], fa_prop1=[1, 2])
+        file.update(fbconn1=[1, 3, 2, 1, 2, 4], fbepecnt1=[3, 3], fbconn2=[[2, 3, 4], [3, 1, 4]])
+        file["connect1"].attrs["elem_type"] = np.bytes_("nsided")
+    mesh = open_file(path).mesh(["*"])
+    np.testing.assert_allclose(mesh.positions("cell"), [[4 / 3, 4 / 3, 0], [1, 1, 1]])
+    assert mesh.pieces[1].data.volume == pytest.approx(64 / 6)

@@ -88,8 +88,10 @@ class Case:
         entries = [*self.geometries.values(), *(each for one in self.variables for each in one.entries)]
         folder, found = self.path.parent, set(self._lists)
         for entry in entries:
-            pattern = glob.escape(entry.pattern).replace("[*]", "[0-9]")
-            found.update(folder / name for name in glob.glob(pattern, root_dir=folder))  # noqa: PTH207
+            # A number may outgrow its stars.
+            numbered = re.compile(r"\d+".join(map(re.escape, parts := re.split(r"\*+", entry.pattern))))
+            names = glob.glob("*".join(map(glob.escape, parts)), root_dir=folder)  # noqa: PTH207
+            found.update(folder / name for name in names if numbered.fullmatch(forward_slashes(name)))
         return [self.path, *sorted(found)]
 
     def times_of(self, entry: Entry) -> list[float]:
