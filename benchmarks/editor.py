@@ -30,7 +30,7 @@ CURSORS = {
     README: 'PointSampling(("',
     "upt_by_hand.py": 'batch["',
     "image_pipeline.py": 'MomentNormalization("',
-    "train_surrogate.py": 'truth = case["',
+    "train_surrogate.py": 'area = batch["',
     CONFIG: "\nnum_",
 }
 OTHER = "token_pipeline.py"

@@ -1,4 +1,4 @@
-"""From solver output to ParaView: convert, measure, train, predict and write.
+"""From solver output to ParaView: convert, measure, train and evaluate.
 
     python examples/train_surrogate.py OUTPUT_FOLDER
 
@@ -17,11 +17,11 @@ from torch import Tensor, nn
 from typedflow.aero import (
     AeroConfig,
     AeroMultistagePipeline,
+    ForceKeys,
     convert,
-    force,
+    evaluate,
     measure,
     open_dataset,
-    predict,
     write_sphere_cases,
 )
 from typedflow.loader import Loader
@@ -48,10 +48,6 @@ def weighted_loss(predicted: Tensor, batch: Batch) -> Tensor:
     """The mean squared error over the surface, so that a finely meshed corner counts only by its area."""
     area = batch["surface_area"]
     return ((predicted - batch["surface_pressure_target"]).square() * area).sum() / area.sum()
-
-
-def drag(pressure: Tensor, case: Sample) -> float:
-    return float(force(pressure=pressure, normals=case["surface_normals"], area=case["surface_area"])[0])
 
 
 def write_spheres(folder: Path) -> None:
@@ -91,22 +87,19 @@ def main(folder: Path, config_file: Path = CONFIG, epochs: int = 600) -> tuple[f
             optimizer.step()
             schedule.step()
 
-    held_out = open_dataset(config, "test", Sample)
-    case = held_out[0]
-    truth = case["surface_pressure"]
-    predicted = predict(model, pipeline, case, chunk_size=2048)["surface_pressure"]
-    fields = {"prediction": predicted, "truth": truth, "error": predicted - truth}
-    written = held_out.write_vtk(0, fields, folder / "results")
+    def training_mean(batch: Batch) -> dict[str, Tensor]:
+        """A normalized pressure of zero."""
+        return {"surface_pressure": torch.zeros_like(batch["surface_area"])}
 
-    # A normalized target of zero is the training mean.
-    training_mean = pipeline.inverse({"surface_pressure": torch.zeros_like(truth)})["surface_pressure"]
-    error, baseline = (float((guess - truth).square().mean().sqrt()) for guess in (predicted, training_mean))
-    print(f"RMS error on {held_out.case_name(0)}: {error:.4f}; of the training mean: {baseline:.4f}")
-    true_drag = drag(truth, case)
-    print(
-        f"Error of the pressure drag: {drag(predicted, case) - true_drag:+.5f}; the drag is {true_drag:.5f}"
+    held_out = open_dataset(config, "test", Sample)
+    forces = ForceKeys(pressure="surface_pressure", normals="surface_normals", area="surface_area")
+    report = evaluate(model, pipeline, held_out, 2048, forces=forces, vtk_directory=folder / "results")
+    error, baseline = (
+        each.means["surface_pressure"]["rmse"]
+        for each in (report, evaluate(training_mean, pipeline, held_out))
     )
-    print(f"Open {written[0]} in ParaView.")
+    print(report)
+    print(f"The training mean has an rmse of {baseline:.4f}. Open {folder / 'results'} in ParaView.")
     return error, baseline
 
 

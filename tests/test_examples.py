@@ -50,8 +50,9 @@ def test_the_surrogate_beats_the_training_mean(data, script, request, tmp_path, 
     assert {"real": "run_5", "spheres": "sphere_6"}[data] in capsys.readouterr().out
     (result,) = (tmp_path / "results").rglob("*.vt?")
     mesh = pyvista.read(result)
-    assert (mesh["error"] == mesh["prediction"] - mesh["truth"]).all()
-    assert (mesh["error"] ** 2).mean() ** 0.5 == pytest.approx(error, rel=1e-4)
+    errors, predicted, true = (mesh[f"surface_pressure_{each}"] for each in ("error", "predicted", "true"))
+    assert (errors == predicted - true).all()
+    assert (errors**2).mean() ** 0.5 == pytest.approx(error, rel=1e-4)
 
 
 def test_upt_by_hand_gives_batches(script, capsys):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 UNVERIFIED = "typedflow-unverified"
-# Runs with the stand-ins leave these out: one needs the real torch, and two import all of typedflow.aero.
-SLOW_CASES = "tensor_code|built_in|forces"
+# Runs with the stand-ins leave these out: one needs the real torch, and three import all of typedflow.aero.
+SLOW_CASES = "tensor_code|built_in|forces|predictions"
 
 _LINE = re.compile(
     r"(?P<file>[^:]+):(?P<line>\d+): (?P<severity>error|note): (?P<text>.*?)(?:  \[(?P<code>[\w-]+)\])?"

@@ -24,7 +24,7 @@ ROOT = checking.HERE.parent.parent
 def test_the_names_that_it_recognizes_are_the_core_s():
     full_names = [name for name in vars(names).values() if str(name).startswith("typedflow.core.")]
     assert len(full_names) > 15
-    for name in full_names:
+    for name in (*full_names, names.PREDICT, names.EVALUATE):
         found = pkgutil.resolve_name(":".join(name.rsplit(".", 1)))
         assert f"{found.__module__}.{found.__name__}" == name
 

@@ -29,6 +29,7 @@ AERO = "typedflow.aero.pipeline.AeroMultistagePipeline"
 AERO_CONFIG = "typedflow.aero.config.pipeline.AeroConfig"
 OPEN_DATASET = "typedflow.data.dataset.open_dataset"
 PREDICT = "typedflow.surrogate.prediction.predicting.predict"
+EVALUATE = "typedflow.aero.evaluation.evaluating.evaluate"
 MODULE = "torch.nn.modules.module.Module"
 DATA_LOADER = "torch.utils.data.dataloader.DataLoader"
 # One alias under two names, since a module may have imported only jaxtyping, or only typedflow.

@@ -77,6 +77,19 @@ def check_model(ctx: MethodSigContext, site: Site) -> CallableType:
     return ctx.default_signature
 
 
+def admit_keyword_model(ctx: FunctionSigContext, site: Site) -> CallableType:
+    """No annotation can say that the first argument takes either a batch or its keys by keyword."""
+    signature = ctx.default_signature
+    wanted, *others = signature.arg_types
+    model = get_proper_type(site.type_of(ctx.args[0][0])) if ctx.args[0] else None
+    if not isinstance(model, CallableType) or not isinstance(wanted := get_proper_type(wanted), CallableType):
+        return signature
+    if not contract_of(model, no_attributes).by_keyword([*filter(None, model.arg_names)]):
+        return signature
+    returning_outputs = model.copy_modified(ret_type=wanted.ret_type)
+    return signature.copy_modified(arg_types=[returning_outputs, *others])
+
+
 def check_result(ctx: MethodContext, site: Site) -> Type:
     """A call of a pipeline itself, which must not hand out a stale index."""
     if isinstance(call := ctx.context, CallExpr):
