@@ -1,5 +1,6 @@
 """`typedflow audit` on files and stores: its table, its JSON and its page."""
 
+import io
 import json
 import re
 from html.parser import HTMLParser
@@ -12,6 +13,7 @@ from tests.aero_data.bodies import POINTS, PRESSURE, bodies, body, specs_of
 from tests.aero_data.cases import config_file, surface_config
 from tests.handover.bodies import config_in, write_cases
 from typedflow.aero import AeroConfig, audit, convert, open_dataset
+from typedflow.cli import main
 from typedflow.data.audit import page, verdict
 from typedflow.data.audit.findings import exclusions
 
@@ -57,6 +59,14 @@ def test_json_is_all_that_is_printed(cli, flawed, tmp_path):
         ["run_2", POINTS, "scale"],
         ["run_7", None, "duplicate"],
     ]
+
+
+def test_any_name_is_printed_to_an_ascii_log(tmp_path, monkeypatch):
+    config = written(tmp_path, runs() | {"größe": in_millimetres(body(8))})
+    monkeypatch.setattr("sys.stdout", log := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    with pytest.raises(SystemExit):
+        main(["audit", str(config)])
+    assert rb"gr\xf6\xdfe" in log.buffer.getvalue()
 
 
 ODD_NAMES = [

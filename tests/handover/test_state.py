@@ -172,6 +172,12 @@ def test_added_stages_are_part_of_the_state(project):
         plain.load_state_dict(state)
 
 
+def test_a_normalizer_as_earlier_releases_pickled_it_is_no_addition(project):
+    pipeline = pipeline_in(project)
+    pipeline.get_sample_processor(lambda each: each.name == "PositionNormalization").again = True
+    assert pipeline.state_dict()["additions"] == []
+
+
 def test_what_is_no_state_is_refused(project):
     pipeline = pipeline_in(project)
     state = pipeline.state_dict()

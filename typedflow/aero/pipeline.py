@@ -126,7 +126,9 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         for name, expected in zip(LISTS, self._config_stages, strict=True):
             # A stage that only brings a sample into the spec's shapes leaves nothing for a state to say.
             found = [
-                _look_of(each) for each in getattr(self, name) if not getattr(each, "_only_reshapes", False)
+                _description(each)
+                for each in getattr(self, name)
+                if not getattr(each, "_only_reshapes", False)
             ]
             if found != expected:
                 yield from [each[0] for each in found if each not in expected] or [f"edited {name}"]
@@ -134,7 +136,7 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
     @derived
     def _config_stages(self) -> list[list[tuple[str, type, dict[str, Any]]]]:
         made = AeroMultistagePipeline._sample_stages(self, self._plan), self._plan.collators(), ()
-        return [[_look_of(stage) for stage in stages] for stages in made]
+        return [[_description(stage) for stage in stages] for stages in made]
 
     def _require_in_range(self, sample: Mapping[str, Any], prepared: Mapping[str, Any]) -> None:
         if not self._range_check.ranges:
@@ -197,13 +199,16 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         self._output_type = declared
 
 
-def _look_of(stage: object) -> tuple[str, type, dict[str, Any]]:
+def _description(stage: object) -> tuple[str, type, dict[str, Any]]:
+    """Its name, its class and its settings."""
     if not isinstance(stage, Stage):
         return getattr(stage, "__name__", type(stage).__name__), type(stage), {}
     # What a user's stage holds may change as it runs.
     if not type(stage).__module__.startswith("typedflow."):
         return stage.name, type(stage), {}
     settings = {key: each for key, each in configuration(stage).items() if key[0] != "_" and is_plain(each)}
+    # A normalizer's `again` changes no value, and is set in all that earlier releases have pickled.
+    settings.pop("again", None)
     return stage.name, type(stage), settings
 
 

@@ -1,6 +1,7 @@
 """The `typedflow` command."""
 
 import importlib
+import io
 import pkgutil
 import sys
 import warnings
@@ -50,6 +51,9 @@ def _warnings_as_lines() -> Iterator[None]:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit: 0 for success, 1 for a finding or bad input, 2 for a wrong call."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Keys and names are any text, and a log may be ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _warnings_as_lines():
             _application()(arguments, prog_name="typedflow")

@@ -11,8 +11,6 @@ with needs_extra("plot", "A picture of a case"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Floats = NDArray[np.float32]
-
 # Far-field points would squeeze the body into a dot, so a view may leave out this share at each end.
 _FAR_FIELD = 0.12
 
@@ -20,10 +18,10 @@ _FAR_FIELD = 0.12
 def draw_cloud(
     figure: Figure,
     place: tuple[int, int, int],
-    points: Floats,
-    values: Floats,
+    points: NDArray[np.float32],
+    values: NDArray[np.float32],
     title: str,
-    marked: Floats | None = None,
+    marked: NDArray[np.float32] | None = None,
     ink: float = 12_000,
 ) -> None:
     """The `marked` points get a red cross, and are always in view. `ink` is the area of all dots."""
@@ -56,7 +54,7 @@ def draw_cloud(
     )
 
 
-def _view(points: Floats) -> tuple[Floats, Floats]:
+def _view(points: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     lowest, highest = points.min(axis=0), points.max(axis=0)
     if not points.size:
         return lowest, highest

@@ -30,9 +30,7 @@ def command(
     # What a user's stage prints is no part of the result.
     with redirect_stdout(sys.stderr), loaded_config(config, stages) as loaded:
         found = audit(loaded, report=output, workers=workers, scheduler=scheduler, progress=with_progress)
-    # Names are any text, and a log may be ASCII.
-    text, encoding = found.to_json() if format_ is Format.JSON else str(found), sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print(found.to_json() if format_ is Format.JSON else found)
     if output:
         print(f"Wrote {output}.", file=sys.stderr)
     if found.findings:

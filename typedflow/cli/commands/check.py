@@ -1,5 +1,4 @@
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -56,9 +55,7 @@ def command(
             param_hint="TARGET",
         )
     report = CheckReport(outcome, strict, run, ignored or ())
-    # Keys are any text, and a log may be ASCII.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(report.written_as(format_).encode(encoding, "backslashreplace").decode(encoding))
+    print(report.written_as(format_))
     if not report.passed:
         raise typer.Exit(1)
 
