@@ -329,3 +329,23 @@ def test_init_drafts_the_blocks_beside_a_patch_that_cannot_be_placed(tmp_path):
     write_draft(case.parent, config := tmp_path / "config.yaml")
     assert "volume_pressure" in config.read_text()
     assert 'ZoneBC/odd" lies at FaceCenter' in config.read_text()
+
+
+@pytest.mark.parametrize(
+    "facing",
+    [
+        [location("KFaceCenter")],
+        [location("FaceCenter"), node("InwardNormalIndex", '"int[IndexDimension]"', [0, 0, 1])],
+    ],
+)
+def test_structured_faces_that_are_listed_backwards(path, facing):
+    wall = node(
+        "floor", "BC_t", "BCWall", point_range([2, 1, 1], [1, 1, 1]), *facing, boundary_data(p=[2, 1])
+    )
+    write(path, structured(boundaries(wall)))
+    assert (places(path, block="floor"), values(path, block="floor")) == (FLOOR_CENTRES, [1, 2])
+
+
+def test_a_solution_on_some_cells_is_not_given_to_all(path):
+    write(path, structured(cells("Part", point_range([2, 1, 1], [2, 1, 1]), p=[7]), cells(q=[1, 2])))
+    assert open_file(path).mesh(["Internal"]).names("cell") == ["q"]

@@ -263,3 +263,14 @@ def test_no_step_is_the_last_beside_one_without_a_time(opened):
 def test_neither_of_two_attributes_of_one_name_is_read(opened):
     twice = square(attribute(item(U)), attribute(item(-U)))
     assert 'has two attributes "u"' in fault(lambda: values(opened(twice)))
+
+
+def test_semicolons_put_arrays_one_after_the_other(opened):
+    joined = tag("DataItem", item([1, 2]), item([3, 4]), ItemType="Function", Function="JOIN($1 ; $0)")
+    assert values(opened(square(attribute(joined)))) == [3, 4, 1, 2]
+
+
+def test_polygons_take_their_size_from_their_number(opened):
+    topology = tag("Topology", item(TRIANGLES.ravel()), TopologyType="Polygon", NumberOfElements=2)
+    centres = opened(square(topology=topology)).mesh().positions("cell")
+    np.testing.assert_allclose(centres[:, :2], CORNERS[TRIANGLES].mean(axis=1))
