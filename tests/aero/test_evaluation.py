@@ -291,6 +291,7 @@ def without(key):
     ("options", "error", "message"),
     [
         ({"weights": "surface_aera"}, ConfigError, 'Did you mean "surface_area"'),
+        ({"weights": True}, ConfigError, 'as in weights="surface_area"'),
         ({"weights": "surface_normals"}, ConfigError, "with width 1"),
         ({"weights": ["surface_area", "surface_pressure"]}, ConfigError, "on one domain"),
         ({"forces": FORCES}, ConfigError, "takes ForceKeys"),

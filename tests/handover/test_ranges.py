@@ -43,6 +43,7 @@ def run(config, place=lambda mesh: mesh, **change):
         ({}, {"surface": body().scale(0.001)}, "too small. Is it in metres, where training had millimetres"),
         ({}, {"surface": body().scale(0.1)}, "too small"),
         ({}, {"volume": air().points * 1000}, '"volume_position" .* millimetres'),
+        ({}, {"volume": air().points * 20}, "Or does it reach farther out"),
         ({}, {"volume": air().points / 1000}, '"volume_position" .* too small'),
         ({}, {"volume": PROBES * 1000}, '"volume_position" .* millimetres'),
         ({}, {"surface": body().rotate_x(-90)}, "its y as z. Has it another axis up"),
@@ -161,9 +162,19 @@ def test_typed_bounds_may_be_far_wider_than_the_body(high):
         predicted(body().scale(10_000))
 
 
-def test_without_statistics_nothing_is_judged(project):
+def test_without_statistics_only_the_unit_of_length_is_judged(project):
     config = config_in(project, dataset_statistics=None, normalize=False, measured=False)
-    assert run(config, lambda mesh: mesh.scale(1000), u_inf=86.4)
+    assert run(config, lambda mesh: mesh.scale(10).rotate_x(90).translate((500, 0, 0)), u_inf=86.4)
+    assert run(config, volume=PROBES)
+    assert run(config, surface=body().scale(1000), extrapolate=True)
+    for change, cause in (
+        ({"surface": body().scale(1000)}, "in millimetres, where training had metres"),
+        ({"surface": body().scale(1 / 0.0254)}, "in inches"),
+        ({"surface": body().scale(0.001)}, "too small"),
+        ({"volume": air().points * 1000}, '"volume_position" .* millimetres'),
+    ):
+        with pytest.raises(ExtrapolationError, match=cause):
+            run(config, **change)
 
 
 @pytest.mark.parametrize("transforms", [[], ["Center"]])

@@ -20,6 +20,7 @@ _TIMES_LARGER = 3
 _TIMES_SMALLER, _TIMES_SMALLER_IN_ANY_SHAPE = 4, 100
 # A box around the body may have the shape of the far field.
 _TIMES_SMALLER_THAN_A_VOLUME = 300
+_TIMES_ONE_BODY, _TIMES_ONE_VOLUME = 20, 300
 _FEWEST_ROWS = 32
 # As shares of a case's usual size on an axis, by which its bounds miss those of the training cases.
 _FITS, _MISFITS = 0.15, 0.25
@@ -79,6 +80,8 @@ def position_fault(
     least, most = np.array(trained.low), np.array(trained.high)
     if not (most > least).any() or not np.isfinite([low, high]).all():
         return None
+    if not isinstance(trained, PositionRange) and trained.cases:
+        return _fault_beside_one_case(low, high, rows, trained, motions, is_body)
     cases = _Cases(trained, motions) if isinstance(trained, PositionRange) else None
     floor, ceiling = motions.swept(*(cases.outer if cases else (least, most)))
     longest, middle, size = (ceiling - floor).max(), (low + high) / 2, (high - low).max()
@@ -91,7 +94,7 @@ def position_fault(
     is_small = cases and rows >= _FEWEST_ROWS and cases.is_shrunk(low, high, is_body)
     turn = cases.turn_that_fits(low, high) if cases and motions.slack == 1 else None
     if is_large or is_small:
-        cause = _unit_cause(size, *usual)
+        cause = _unit_cause(size, *usual) + " Or does it reach farther out?" * bool(is_large and not is_body)
     elif turn is not None and not (is_far and (turn.diagonal() != 0).all()):
         cause = _turn_cause(turn)
     elif is_far:
@@ -105,6 +108,18 @@ def position_fault(
     else:
         return None
     return _described(low, high, trained, cause)
+
+
+def _fault_beside_one_case(
+    low: Floats, high: Floats, rows: int, trained: Range, motions: Motions, is_body: bool
+) -> str | None:
+    """One case says nothing of how the cases vary, so only another unit is far from it."""
+    size, usual = (high - low).max(), np.subtract(trained.high, trained.low).max()
+    limit = (_TIMES_ONE_BODY if is_body else _TIMES_ONE_VOLUME) * motions.slack
+    is_small = is_body and rows >= _FEWEST_ROWS and 0 < size < usual / _TIMES_SMALLER_IN_ANY_SHAPE
+    if size > limit * usual or is_small:
+        return _described(low, high, trained, _unit_cause(size, usual, usual))
+    return None
 
 
 def fault_before_centring(low: Floats, high: Floats, trained: PositionRange, motions: Motions) -> str | None:

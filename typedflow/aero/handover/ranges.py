@@ -1,6 +1,7 @@
 """The ranges that a model was trained on, and refusing a case that lies far outside them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import peek
 from typedflow.data.causes import conditioning_units, numbered
 from typedflow.data.config.measured import PositionRange, Range
+from typedflow.data.dataset import open_dataset
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.statistics.ranges import rounded
-from typedflow.schema.errors import ExtrapolationError
+from typedflow.schema.errors import ExtrapolationError, TypedflowError
 from typedflow.schema.wording import quoted
 from typedflow.stages.frames import Center
 from typedflow.stages.rows import array_at, bounds, form_at
@@ -50,6 +52,17 @@ def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
             mean, std = (np.resize(each, field.width) for each in moments)
             ranges[key] = Range(None, rounded(mean - _DEVIATIONS * std), rounded(mean + _DEVIATIONS * std))
     return ranges
+
+
+def first_case_bounds(config: AeroConfig) -> dict[str, PositionRange | Range]:
+    """Where nothing was measured, one training case still tells the unit of length."""
+    if config.dataset is not None:
+        with suppress(TypedflowError, OSError):
+            case = config._transformed(open_dataset(config, "train")[0])
+            keys = [key for key, field in config._drawn_fields().items() if field.role == "position"]
+            boxes = {key: bounds(case, key) for key in keys if len(case[key])}
+            return {key: Range(1, *map(rounded, box)) for key, box in boxes.items() if np.isfinite(box).all()}
+    return {}
 
 
 def _of_one_domain(low: Floats, high: Floats, is_measured: bool) -> PositionRange:

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.counts import count_keys
 from typedflow.aero.config.steps import SECTIONS, Offer, Offered
-from typedflow.aero.handover.ranges import training_ranges
+from typedflow.aero.handover.ranges import first_case_bounds, training_ranges
 from typedflow.aero.handover.saved_steps import SavedStep
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
@@ -77,7 +77,7 @@ class PipelineState(ConfigModel):
                 **{name: tuple(sorted(getattr(config, name))) for name in _SCALING_LISTS},
             ),
             statistics=_rounded(statistics, specs) if statistics else None,
-            ranges=training_ranges(config),
+            ranges=training_ranges(config) if statistics else first_case_bounds(config),
             geometry=geometry_sources(config),
         )
 
