@@ -187,6 +187,32 @@ def test_a_training_case_that_was_run_again_is_no_test_case():
     assert 'the inputs of "5", with other results. That is in "train"' in finding.message
 
 
+def test_a_copied_mesh_is_found_beside_its_own_conditioning():
+    cases = bodies(20)
+    cases[0] = cases[5] | {key: cases[5][key] * 1.1 for key in ("speed", "drag")}
+    [finding] = found(cases, test=[0])
+    assert (finding.case, finding.kind) == ("0", "duplicate")
+    assert 'the fields of "5", whose other values differ. That is in "train"' in finding.message
+
+
+def test_a_stretch_that_is_missing_is_found():
+    cases = [body(seed, count=4000) for seed in range(12)]
+    cases[3] = rows(cases[3], abs(cases[3][POINTS][:, 0]) > 0.45)
+    [finding] = found(cases)
+    assert (finding.case, finding.kind) == ("3", "missing")
+    assert "of its length in x" in finding.message
+
+
+def yawed_box(seed, degrees):
+    case, (cosine, sine) = body(seed, count=4000), (np.cos(np.radians(degrees)), np.sin(np.radians(degrees)))
+    box = case[POINTS] / np.abs(case[POINTS] / [2, 1, 0.5]).max(axis=1, keepdims=True) * [1.5, 1, 1]
+    return case | {POINTS: box @ np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])}
+
+
+def test_the_corners_that_a_yawed_body_leaves_empty_are_no_holes():
+    assert found([yawed_box(seed, 5 * (seed == 3)) for seed in range(20)]) == []
+
+
 def test_a_copy_is_found_in_a_sweep_that_is_as_fine_as_its_noise():
     cases = [body(0, speed=20 + step / 1000, count=60) for step in range(60)]
     assert found(cases) == []

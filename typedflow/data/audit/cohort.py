@@ -31,6 +31,7 @@ class Cohort:
     roughness: Floats
     repeated: Floats
     occupancy: Floats
+    gaps: Floats
 
     @classmethod
     def of(cls, key: str, field: SampleField, sketches: Mapping[str, FieldSketch]) -> Self:

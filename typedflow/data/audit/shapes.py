@@ -26,6 +26,7 @@ _HOLE = Gap(0.015, per_range=1, doubt=0.3, family=0.05)
 # A cell that would get fewer rows may be empty by chance.
 _ROWS_TO_EXPECT = 8
 _CAP = Gap(0.25, per_range=0.5, doubt=0.5, family=0)
+_STRETCH = Gap(0.08, per_range=1, doubt=1, family=0)
 _ASPECT = Gap(0.12, per_range=0.5, doubt=2, family=0)
 _TILT = Gap(0.2, per_range=1, doubt=1.5)
 _OPENING = Gap(0.3, per_range=0.7, doubt=1, family=0)
@@ -148,6 +149,8 @@ def holes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
     # Where sound cases differ in the cells that they fill, a few more tell nothing. Turned ones do so.
     for tilt in _tilts(cohort).values():
         odd &= lacking > np.quantile(np.abs(tilt) - 2 / np.sqrt(cohort.rows), 0.7)
+        # A lost corner tilts a body too, but by less.
+        odd &= lacking > np.abs(tilt) / 2
     mean = shares[~odd].mean(axis=0)
     is_unfilled = (shares[~odd] < mean / 20) & (np.outer(cohort.rows[~odd], mean) > _ROWS_TO_EXPECT)
     odd &= lacking > 2 * mean @ (is_unfilled.mean(axis=0) > 0.1)
@@ -156,6 +159,17 @@ def holes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
             _lost_end(cohort, row) or f"It has no points where the others have {lacking[row]:.0%} of theirs."
         )
         yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
+
+
+def gaps(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+    """A stretch that is gone all round the body, which may be shorter than two cells of the grid."""
+    is_thick = cohort.extents > 1e-3 * cohort.size[:, None]
+    for axis, shares in enumerate((cohort.gaps / np.where(is_thick, cohort.extents, np.nan)).T):
+        # The planes of a coarse grid lie so far apart.
+        odd = apart(shares, _STRETCH) & (shares > 2 / np.cbrt(cohort.rows))
+        for row in np.flatnonzero(odd & _are_twins(cohort, odd) & ~around.explains(cohort, odd)):
+            fact = f"It has no points on {shares[row]:.0%} of its length in {cohort.channel(axis)}."
+            yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
 
 
 def cuts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:

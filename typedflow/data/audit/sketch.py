@@ -36,6 +36,8 @@ class FieldSketch(NamedTuple):
     """The share of the rows that have one and the same value: exactly, and nearly."""
     occupancy: Rows = np.empty(0, np.float32)
     """Of positions: the share of the rows in each cell of a coarse grid over their bounds."""
+    gaps: Rows = np.empty(0, np.float32)
+    """Of positions: on each axis, the longest stretch without a point that has many on both sides."""
 
 
 def sketch(tensors: Mapping[str, Tensor], fields: Mapping[str, SampleField]) -> dict[str, FieldSketch]:
@@ -81,7 +83,9 @@ def _of_domain(tensors: Mapping[str, Tensor]) -> dict[str, FieldSketch]:
             repeats[own].min(axis=0),
         )
     key = next(iter(tensors))
-    return found | {key: found[key]._replace(occupancy=_occupancy(positions, found[key].moments))}
+    inner = ordered[:axes, len(chosen) // 10 : len(chosen) - len(chosen) // 10]
+    gaps = np.diff(inner).max(axis=1, initial=0)
+    return found | {key: found[key]._replace(occupancy=_occupancy(positions, found[key].moments), gaps=gaps)}
 
 
 def _moments_and_slopes(tensors: list[Tensor], axes: int) -> tuple[Moments, Floats]:

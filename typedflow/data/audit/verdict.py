@@ -36,6 +36,7 @@ _CHECKS: list[tuple[Check, tuple[str, ...]]] = [
     (shapes.tilts, _SHAPES),
     (shapes.shifts, _SHAPES),
     (shapes.holes, _SHAPES),
+    (shapes.gaps, _SHAPES),
     (shapes.cuts, _SHAPES),
     (values.fillings, _FIELDS),
     (magnitudes.setting_scales, ("conditioning",)),
@@ -176,6 +177,8 @@ class Verdict:
                 self.originals |= {case: alike[case] for case in unsolved & alike.keys()}
         reruns = self._reruns(inputs, [case for case in cases if case not in self.originals])
         self.originals |= reruns
+        relabelled = self._relabelled(keys, [case for case in cases if case not in self.originals])
+        self.originals |= relabelled
         may_overlap = self._config.dataset is not None and self._config.dataset.overlapping_splits
         for case, original in self.originals.items():
             own, other = (
@@ -185,6 +188,8 @@ class Verdict:
                 continue
             if case in reruns:
                 fact = f"It has exactly the inputs of {quoted(original)}, with other results."
+            elif case in relabelled:
+                fact = f"It has exactly the fields of {quoted(original)}, whose other values differ."
             elif self._stamps[case].items() <= self._stamps[original].items():
                 fact = f"It equals {quoted(original)}."
             else:
@@ -201,6 +206,15 @@ class Verdict:
         return {
             case: first for case, first in alike.items() if case in self._split_of and first in self._training
         }
+
+    def _relabelled(self, keys: list[str], cases: list[str]) -> dict[str, str]:
+        """A mesh that was copied, beside its own row of a table. Where that is common, it is meant."""
+        fields = [key for key in keys if self._fields[key].domain]
+        if not any(self._fields[key].is_target for key in fields):
+            return {}
+        solved = [case for case in cases if self._stamps[case].keys() >= set(fields)]
+        alike = exact_copies(fields, self._stamps, solved)
+        return alike if len(alike) <= min(few(len(solved)), len(solved) // 10) else {}
 
     def _absent_keys(self) -> Iterator[Finding]:
         """Optional keys that nearly all cases have."""
