@@ -144,6 +144,29 @@ def test_statistics_without_ranges_give_their_bounds_and_moments(project, keeps_
             run(config, **change)
 
 
+def test_a_rare_value_that_earlier_statistics_list_passes():
+    def case(flag):
+        return {
+            "surface_position": torch.eye(3),
+            "surface_pressure": torch.rand(3, 1),
+            "flag": torch.tensor([flag]),
+        }
+
+    def flat(batch):
+        return {"surface_pressure": torch.zeros(3, 1)}
+
+    specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}, "conditioning_dims": {"flag": 1}}
+    config = AeroConfig.model_validate({"data_specs": specs, "num_surface_points": 3})
+    statistics = measure(config, dataset=[case(float(at == 7)) for at in range(60)]).statistics
+    older = statistics.model_copy(update={"measured": replace(statistics.measured, ranges=None)})
+    pipeline = AeroMultistagePipeline(
+        config.model_copy(update={"dataset_statistics": older, "normalize": True})
+    )
+    assert predict(flat, pipeline, case(1.0))
+    with pytest.raises(ExtrapolationError):
+        predict(flat, pipeline, case(5.0))
+
+
 @pytest.mark.parametrize("high", [[1000], [40, 20, 10]])
 def test_typed_bounds_may_be_far_wider_than_the_body(high):
     def predicted(mesh):

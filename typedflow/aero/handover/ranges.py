@@ -50,7 +50,11 @@ def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
                 ranges[key] = Range(None, rounded(low), rounded(high))
         elif field.role == "conditioning" and (moments := statistics.moments(key)):
             mean, std = (np.resize(each, field.width) for each in moments)
-            ranges[key] = Range(None, rounded(mean - _DEVIATIONS * std), rounded(mean + _DEVIATIONS * std))
+            known = [mean - _DEVIATIONS * std, mean + _DEVIATIONS * std]
+            if statistics.measured and field.width == 1:
+                # A rare value, such as a flag's, lies many deviations out.
+                known += [[case[key].mean] for case in statistics.measured.cases.values() if key in case]
+            ranges[key] = Range(None, rounded(np.min(known, axis=0)), rounded(np.max(known, axis=0)))
     return ranges
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.data.audit.findings import Finding, Kind
+from typedflow.data.audit.findings import Finding, FindingKind
 from typedflow.data.audit.outliers import Mask, centred, logarithm
 from typedflow.data.audit.sketch import FieldSketch
 from typedflow.data.statistics.moments import Floats
@@ -89,7 +89,7 @@ class Cohort:
         is_spatial = self.field.width <= 3 and self.field.width == self.slopes.shape[2]
         return "xyz"[channel] if is_spatial else f"channel {channel}"
 
-    def finding(self, row: int | np.integer, kind: Kind, message: str) -> Finding:
+    def finding(self, row: int | np.integer, kind: FindingKind, message: str) -> Finding:
         return Finding(self.cases[row], self.key, kind, message)
 
 

@@ -27,16 +27,22 @@ _SEARCHED_DIMENSIONS = 5
 _CHANCE = 0.003
 
 
-def exact_copies(keys: Sequence[str], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
+def _exact_copies(keys: Sequence[str], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
     """For each of `cases` that equals an earlier one in `keys` to the last bit, the first of those."""
     first: dict[tuple[Stamp | None, ...], str] = {}
     pairs = ((case, first.setdefault(tuple(map(stamps[case].get, keys)), case)) for case in cases)
     return {case: original for case, original in pairs if case != original}
 
 
+def rare_copies(keys: Sequence[str], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
+    """None where many cases are equal in `keys`, as that is then meant."""
+    found = _exact_copies(keys, stamps, cases)
+    return found if len(found) <= min(few(len(cases)), len(cases) // 10) else {}
+
+
 def originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
-    """As `exact_copies` for the keys of `cohorts`, but for rounding and the order of rows."""
-    found = exact_copies([each.key for each in cohorts], stamps, cases)
+    """As `_exact_copies` for the keys of `cohorts`, but for rounding and the order of rows."""
+    found = _exact_copies([each.key for each in cohorts], stamps, cases)
     if len(distinct := [case for case in cases if case not in found]) < 2:
         return found
     rows = [_rows_of(each, distinct) for each in cohorts]

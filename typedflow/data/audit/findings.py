@@ -19,7 +19,7 @@ from typedflow.support.files import is_unicode
 from typedflow.support.tables import columns
 
 # Causes come before what may follow from them, which is the order of a case's findings.
-Kind: TypeAlias = Literal[
+FindingKind: TypeAlias = Literal[
     "unreadable",
     "non-finite",
     "ended-early",
@@ -47,7 +47,7 @@ class Finding:
     case: str
     key: str | None
     """None where it is about the case as a whole."""
-    kind: Kind
+    kind: FindingKind
     message: str
 
 

@@ -14,7 +14,7 @@ from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import Audit, Finding
 from typedflow.data.audit.outliers import Mask
 from typedflow.data.audit.sketch import MEDIAN, Rows, sampled_rows
-from typedflow.data.audit.verdict import Verdict
+from typedflow.data.audit.verdict import Judgement
 from typedflow.data.audit.visit import Visitor, is_finite
 from typedflow.data.causes import number
 from typedflow.data.statistics.moments import Floats
@@ -72,14 +72,14 @@ class Page:
         self._path = path
 
     def write(
-        self, audit: Audit, verdict: Verdict, visitor: Visitor, workers: int, scheduler: str | None
+        self, audit: Audit, judgement: Judgement, visitor: Visitor, workers: int, scheduler: str | None
     ) -> None:
         by_case: dict[str, list[Finding]] = {}
         for finding in audit.findings[:_MOST_FINDINGS]:
             by_case.setdefault(finding.case, []).append(finding)
         shown = {case: _shown_key(by_case[case][0], visitor) for case in _varied(by_case)}
-        typical = {key: _typical(cohort, audit) for key, cohort in verdict.cohorts.items()}
-        beside = {case: verdict.originals.get(case) or typical.get(key) for case, key in shown.items()}
+        typical = {key: _typical(cohort, audit) for key, cohort in judgement.cohorts.items()}
+        beside = {case: judgement.originals.get(case) or typical.get(key) for case, key in shown.items()}
         wanted: dict[str, set[str]] = {}
         for case, key in shown.items():
             for each in filter(None, (case, beside[case])):
@@ -107,14 +107,16 @@ class Page:
         template = templates.from_string(
             resources.files(__package__).joinpath("page.html").read_text("utf-8")
         )
-        spreads = {key: list(_strips(each, audit, visitor.held_out)) for key, each in verdict.cohorts.items()}
+        spreads = {
+            key: list(_strips(each, audit, visitor.held_out)) for key, each in judgement.cohorts.items()
+        }
         text = template.render(
             audit=audit,
             by_case=by_case,
             anchors={case: f"case-{at}" for at, case in enumerate(by_case)},
             more=max(0, len(audit.findings) - _MOST_FINDINGS),
             pictures=pictures,
-            originals=verdict.originals,
+            originals=judgement.originals,
             spreads=spreads,
             held_out=visitor.held_out,
             bins=_BINS,

@@ -1,10 +1,10 @@
-"""Auditing a data set: one pass, the verdict, and the page."""
+"""Auditing a data set: one pass, the judgement, and the page."""
 
 import os
 
 from typedflow.data.associations import warn_of_odd_cases
 from typedflow.data.audit.findings import Audit, Finding, exclusions
-from typedflow.data.audit.verdict import Verdict
+from typedflow.data.audit.verdict import Judgement
 from typedflow.data.audit.visit import Visit, Visitor
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.geometry_sources import derived_keys
@@ -50,11 +50,11 @@ def audit(
             )
     warn_of_odd_cases({case: each.associations for case, each in visits.items()})
     derived = derived_keys(source.layout) if isinstance(source, FileSource) else ()
-    verdict = Verdict(config, splits, visits, derived)
-    findings = verdict.findings()
+    judgement = Judgement(config, splits, visits, derived)
+    findings = judgement.findings()
     found = Audit(findings, len(cases), *_advice(config, findings, cases, names))
     if page:
-        page.write(found, verdict, visitor, workers, scheduler)
+        page.write(found, judgement, visitor, workers, scheduler)
     return found
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from typedflow.data.audit import magnitudes, shapes, values
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort
-from typedflow.data.audit.duplicates import borrowed, exact_copies, originals
-from typedflow.data.audit.findings import Finding, Kind
+from typedflow.data.audit.duplicates import borrowed, originals, rare_copies
+from typedflow.data.audit.findings import Finding, FindingKind
 from typedflow.data.audit.outliers import Gap, apart, few, logarithm
 from typedflow.data.audit.ranges import out_of_range
 from typedflow.data.audit.visit import Visit
@@ -65,7 +65,7 @@ _MOST_FINDINGS = 2
 _EARLY = Gap(math.log(2), per_range=0.7, doubt=4, family=math.log(10))
 
 
-class Verdict:
+class Judgement:
     def __init__(
         self, config: DataConfig, splits: Splits, visits: Mapping[str, Visit], derived: Collection[str]
     ) -> None:
@@ -108,7 +108,7 @@ class Verdict:
         for key in self._keys(("conditioning", "position")):
             sound = self.cohorts[key].only(~self.cohorts[key].among(self._found))
             self._add(out_of_range(sound, self._training, self._split_of))
-        order = get_args(Kind)
+        order = get_args(FindingKind)
         return [
             finding
             for case in self._visits
@@ -199,22 +199,18 @@ class Verdict:
             yield Finding(case, None, "duplicate", fact)
 
     def _reruns(self, inputs: list[str], cases: list[str]) -> dict[str, str]:
-        """Held-out cases with a training case's inputs. Where many share theirs, the spec lacks an input."""
-        alike = exact_copies(inputs, self._stamps, cases)
-        if len(alike) > min(few(len(cases)), len(cases) // 10):
-            return {}
-        return {
-            case: first for case, first in alike.items() if case in self._split_of and first in self._training
-        }
+        """Held-out cases with a training case's inputs."""
+        alike = rare_copies(inputs, self._stamps, cases).items()
+        return {case: first for case, first in alike if case in self._split_of and first in self._training}
 
     def _relabelled(self, keys: list[str], cases: list[str]) -> dict[str, str]:
-        """A mesh that was copied, beside its own row of a table. Where that is common, it is meant."""
+        """A mesh that was copied, beside its own row of a table."""
         fields = [key for key in keys if self._fields[key].domain]
         if not any(self._fields[key].is_target for key in fields):
             return {}
-        solved = [case for case in cases if self._stamps[case].keys() >= set(fields)]
-        alike = exact_copies(fields, self._stamps, solved)
-        return alike if len(alike) <= min(few(len(solved)), len(solved) // 10) else {}
+        return rare_copies(
+            fields, self._stamps, [each for each in cases if self._stamps[each].keys() >= set(fields)]
+        )
 
     def _absent_keys(self) -> Iterator[Finding]:
         """Optional keys that nearly all cases have."""
