@@ -69,7 +69,7 @@ def run(environment, tmp_path):
 def test_it_ships_the_whole_package_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
-    sources = [each for kind in ("py", "pyi", "md") for each in ROOT.glob(f"typedflow/**/*.{kind}")]
+    sources = [each for kind in ("py", "pyi", "md", "html") for each in ROOT.glob(f"typedflow/**/*.{kind}")]
     assert shipped == {"typedflow/py.typed", *(each.relative_to(ROOT).as_posix() for each in sources)}
     assert {"typedflow/mypy/shadow.pyi", "typedflow/music/messages.pyi"} <= shipped
 
