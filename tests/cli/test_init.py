@@ -191,6 +191,11 @@ def test_where_no_run_has_a_later_time_the_draft_reads_time_0_and_says_so(shared
     assert open_dataset(config)[0]["volume_velocity"].any()
 
 
+def test_pairing_the_rows_of_two_files_is_listed_as_a_guess(tmp_path, drafted):
+    write_cases(tmp_path / "data")
+    assert 'The rows of "surface_pressure" stand in the order of' in drafted(tmp_path / "data")[1]
+
+
 def test_a_file_for_each_key(tmp_path, drafted):
     cases = write_cases(tmp_path / "data")
     sample = open_dataset(drafted(tmp_path / "data")[0], "all")[0]

@@ -163,6 +163,12 @@ def _config(
         guesses.append(
             f"{listed(opposite)} is scaled by -1: OpenFOAM's wall shear acts on the fluid, not the body."
         )
+    for each in domains.values():
+        if apart := [one.name for one in each.columns if one.source["file"] != each.position.source["file"]]:
+            guesses.append(
+                f"The rows of {listed(apart)} stand in the order of {each.label}. No file shows that, and "
+                "FEniCS, for one, may number its values otherwise. Check it with `typedflow preview`."
+            )
     if width == 2:
         guesses.append("The case is flat, so positions have two coordinates.")
     if lacking:
