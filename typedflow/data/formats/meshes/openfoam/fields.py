@@ -7,7 +7,7 @@ import numpy as np
 
 from typedflow.data.faults import damaged
 from typedflow.data.formats.meshes.filling import DIAGONAL_FIRST
-from typedflow.data.formats.meshes.openfoam.dictionaries import Dictionary, FoamFile, matches
+from typedflow.data.formats.meshes.openfoam.dictionaries import Dictionary, FoamFile, matches, words
 from typedflow.data.formats.meshes.openfoam.polymesh import Patch
 from typedflow.data.formats.meshes.openfoam.streams import EXPAND, WIDTHS, Numbers, numbers
 from typedflow.data.geometry.cells import Floats
@@ -75,7 +75,10 @@ class Field:
     def values(self, entries: Dictionary, key: str, rows: int, width: int | None = None) -> Floats:
         """An entry that is one value for all rows, or a list."""
         width = width or self.width
-        if not isinstance(tokens := entries.get(key), list) or not tokens:
+        if isinstance(tokens := entries.get(key), dict):
+            # A function of time, in its long form.
+            tokens = [*words(tokens, "type"), *words(tokens, "value")]
+        if not tokens:
             raise DataError(f"{self.path}: lacks the entry {key}, as a value or a list. Add it.")
         if isinstance(tokens[-1], Numbers):
             values = tokens[-1].rows()

@@ -167,11 +167,11 @@ class Stream:
         return text
 
     def nested_text(self) -> bytes:
-        """The rest of a list of lists, with its ")". It is the last thing in its entry or file."""
+        """The rest of a list of lists, with its ")". Words that follow it in its entry are passed over."""
         text = self._text_before(b";")
-        if text[text.rfind(b")") :].strip() != b")":
+        if not (end := text.rfind(b")") + 1) or (text[end:].strip() and self.peek() != ";"):
             raise damaged(self.path, "a list is not closed")
-        return text
+        return text[:end]
 
     def _text_before(self, mark: bytes) -> bytes:
         data, start = self._data, self._at
