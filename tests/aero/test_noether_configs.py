@@ -153,6 +153,7 @@ def test_a_billion_gives_every_row_in_random_order(counts, count, key):
     assert not torch.equal(shuffled, ordered)
     assert torch.equal(shuffled.sort().values, ordered)
     assert torch.equal(rows(pickle.loads(pickle.dumps(pipeline))), shuffled)
+    assert torch.equal(rows(AeroMultistagePipeline(pipeline.config.model_dump())), shuffled)
     assert torch.equal(
         aero.predict(oracle, pipeline, case(), 7)["surface_pressure"], case()["surface_pressure"]
     )

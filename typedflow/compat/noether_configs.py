@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self
 
-from pydantic import BaseModel, ModelWrapValidatorHandler, RootModel, ValidationInfo, model_validator
+from pydantic import (
+    BaseModel,
+    ModelWrapValidatorHandler,
+    RootModel,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    model_serializer,
+    model_validator,
+)
 
 from typedflow import aero
 from typedflow.aero.config.counts import count_keys
@@ -95,6 +103,10 @@ class AeroConfig(aero.AeroConfig):
                 key for key in every_row if as_whole_number(given[key], written=True) is not None
             )
         return config
+
+    @model_serializer(mode="wrap")
+    def _dump_shuffled_counts(self, dump: SerializerFunctionWrapHandler) -> dict[str, object]:
+        return {key: EVERY_ROW if key in self._shuffled_counts else each for key, each in dump(self).items()}
 
     def _as_given(self) -> dict[str, object]:
         return super()._as_given() | dict.fromkeys(self._shuffled_counts, EVERY_ROW)
