@@ -203,6 +203,15 @@ def test_a_stretch_that_is_missing_is_found():
     assert "of its length in x" in finding.message
 
 
+def test_two_bodies_may_lie_at_any_distance():
+    def pair(seed):
+        case = body(seed, count=4000, radii=(0.5, 0.5, 0.5))
+        case[POINTS][::2, 0] += (1.1, 1.2, 1.4, 1.7, 1.3, 2.2, 3)[seed % 7]
+        return case
+
+    assert found([pair(seed) for seed in range(21)]) == []
+
+
 def yawed_box(seed, degrees):
     case, (cosine, sine) = body(seed, count=4000), (np.cos(np.radians(degrees)), np.sin(np.radians(degrees)))
     box = case[POINTS] / np.abs(case[POINTS] / [2, 1, 0.5]).max(axis=1, keepdims=True) * [1.5, 1, 1]

@@ -132,6 +132,8 @@ def openings(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
             odd |= is_bare & apart(np.where(is_bare, 0, shares / max(expected, 1e-9)).clip(max=1), None, _CAP)
     by_chance = axes * np.exp(-cohort.rows / _ROWS_TO_CLOSE[axes])
     odd |= apart(np.maximum(open_lines - np.median(open_lines) - by_chance, 0), _OPENING)
+    # The space between two bodies is no opening. Whether it is usual is for `gaps` to say.
+    odd &= cohort.gaps.max(axis=1) < cohort.size / side
     for row in np.flatnonzero(odd & _are_twins(cohort, odd)):
         fact = _lost_end(cohort, row) or "It is open on one side, where the others are closed."
         yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
