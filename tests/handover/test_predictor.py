@@ -182,7 +182,9 @@ def test_a_coarse_mesh_is_sampled_on_its_faces(tmp_path, at, rows):
     inner = (on_side.abs() == 1).sum(dim=1) == 1
     assert inner.sum() >= 40
     torch.testing.assert_close(features[inner, :3], on_side[inner].trunc())
-    torch.testing.assert_close(features[:, 3], torch.full([48], 28 / (48 + rows)))
+    torch.testing.assert_close(
+        features[:, 3], torch.full([48], 28 / max(48 + rows, {"point": 82, "cell": 160}[at]))
+    )
     # The top and the bottom have 16 of the 28 units of area.
     assert 20 <= (on_side[inner, 2].abs() == 1).sum() <= 34
     given = torch.tensor(BOX.points if at == "point" else BOX.cell_centers().points).float()
@@ -200,6 +202,9 @@ def test_short_cases_that_training_took_stay_as_they_are(project):
     config = config_in(project, num_surface_points=500, when_short="repeat")
     assert_equal(predictor_for(config).predict(**files(project)), expected(config))
     _, [batch] = batches_of(config, surface=BOX, volume=PROBES, u_inf=24)
+    assert len(batch["surface_position"][0].unique(dim=0)) == body().n_points
+    # Areas that are given do not depend on the rows that are added.
+    _, [batch] = batches_of(config, surface=BOX, surface_area=np.ones(8), volume=PROBES, u_inf=24)
     assert len(batch["surface_position"][0].unique(dim=0)) == 500
 
 
@@ -334,6 +339,29 @@ def test_a_data_set_that_may_normalize_for_itself_is_refused(project):
     assert_equal(predictor_for(config).predict(**files(project)), expected(config))
     with pytest.raises(ConfigError, match="may have normalized for itself"):
         predictor_for(config.model_copy(update={"dataset": None}))
+
+
+def test_a_model_that_takes_areas_gets_them_at_the_fineness_of_its_training(tmp_path):
+    write_cases(tmp_path)
+    config = config_in(tmp_path, normalize=False, transforms=[], num_surface_points=8)
+    inputs = {"volume": PROBES, "u_inf": 24}
+    usual, coarse = (
+        batches_of(config, surface=body(resolution=each), **inputs)[1][0]["surface_features"][..., 3].mean()
+        for each in (10, 5)
+    )
+    assert 0.5 < coarse / usual < 2
+    predictor, fine = predictor_for(config), body(resolution=40)
+    with pytest.raises(ExtrapolationError, match=r'"surface_area" is on average 1/1.* coarser mesh'):
+        predictor.predict(surface=fine, **inputs)
+    assert (
+        len(predictor.predict(surface=fine, extrapolate=True, **inputs)["surface_pressure"]) == fine.n_points
+    )
+
+
+def test_results_are_not_written_under_the_name_of_another_format(project):
+    result = predictor_for(config_in(project)).predict(**files(project))
+    with pytest.raises(ConfigError, match="written as VTK files"):
+        result.write_vtk(project / "out.stl")
 
 
 def test_an_anchor_model_with_a_global_output_and_areas(project):

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from typedflow.aero.config.steps import Offered
+from typedflow.aero.handover.ranges import refuse_finer_mesh
 from typedflow.aero.handover.state import PipelineState
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.data.config.measured import PositionRange
+from typedflow.data.formats import is_known
 from typedflow.data.given.case import GivenCase
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import counted, quoted
@@ -51,6 +53,8 @@ class Prediction(dict[str, Tensor]):
         write: Callable[..., list[Path]] = unseen_by_mypy("typedflow.data.results").write_results
         if place.suffix.lower() in _MESH_SUFFIXES:
             return write(case.layout, case.name, self, place.parent, place.name)
+        if is_known(place) and not place.is_dir():
+            raise ConfigError(f"{place}: results are written as VTK files. End it in .vtp, or name a folder.")
         return write(case.layout, case.name, self, place)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Tensor]]]:
@@ -116,17 +120,22 @@ class Predictor:
         """
         pipeline = self._pipeline
         case = GivenCase(pipeline.config.data_specs, self._geometry, self._wanted(), inputs)
-        added = {domain: count for domain in case.rows if (count := self._rows_to_add(case, domain))}
+        areas = self._derived_areas(inputs)
+        added = {each: count for each in case.rows if (count := self._rows_to_add(case, each, each in areas))}
+        sample = case.read(added, allow_rounding=extrapolate)
         outputs = predict(
             self.model,
             pipeline,
             # Draws depend on the index, so these are the draws of a data set's first case.
-            {**case.read(added, allow_rounding=extrapolate), "index": 0},
+            {**sample, "index": 0},
             self._chunk_size,
             device=self._device,
             names=self._names,
             extrapolate=extrapolate,
         )
+        # Only now, since a mesh in another unit has other areas too, and `predict` names that cause.
+        for key in () if extrapolate else areas.values():
+            refuse_finer_mesh(pipeline.config, pipeline._plan.steps.keys.steps, key, sample[key])
         for key, values in outputs.items():
             if (domain := pipeline._plan.outputs[key].domain) in added:
                 outputs[key] = values[: case.rows[domain]].clone()
@@ -144,7 +153,17 @@ class Predictor:
                 wanted[key] = field
         return wanted
 
-    def _rows_to_add(self, case: GivenCase, domain: str) -> int:
+    def _derived_areas(self, given: Mapping[str, object]) -> dict[str | None, str]:
+        """By domain, the feature that holds its rows' areas, unless the caller gives those."""
+        derived = self._geometry.derived
+        return {
+            field.domain: key
+            for key, field in self._wanted().items()
+            if field.role == "feature" and key in derived and derived[key].derive == "area"
+            if given.get(key) is None and not field.optional
+        }
+
+    def _rows_to_add(self, case: GivenCase, domain: str, takes_areas: bool) -> int:
         """As many as the model takes of a domain as its inputs, if it has too few for those."""
         plan, rows = self._pipeline._plan, case.rows[domain]
         inputs = [each for each in plan.sets if each.domain == domain and each.role != "query"]
@@ -152,6 +171,9 @@ class Predictor:
         fewest = trained.least_rows if isinstance(trained, PositionRange) else 0
         needed = max((fewest if each.count == "all" else each.count for each in inputs), default=0)
         is_strict = plan.when_short == "error" and all(each.count != "all" for each in inputs)
+        # Fewer rows than in training would each have a larger area.
+        if takes_areas and case.has_faces(domain) and (2 * rows < fewest or (is_strict and rows < needed)):
+            return max(needed * is_strict, fewest - rows)
         if rows >= (needed if is_strict else min(needed, fewest // _TIMES_COARSER)):
             return 0
         if case.has_faces(domain):

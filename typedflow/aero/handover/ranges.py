@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
+from torch import Tensor
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.handover.bounds import Motions, fault_before_centring, position_fault
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import peek
-from typedflow.data.causes import conditioning_units, numbered
+from typedflow.data.causes import conditioning_units, numbered, times
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.dataset import open_dataset
 from typedflow.data.statistics.moments import Floats
@@ -25,6 +26,7 @@ from typedflow.surrogate.step_keys import ConfigStep
 _DEVIATIONS = 3
 # How far a value may lie beyond the range, as a share of the range or of the value at its end.
 _MARGIN = 0.6
+_TIMES_FINER = 4
 
 
 def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
@@ -124,6 +126,19 @@ class RangeCheck:
         if rows := form_at(case, key).shape[0]:
             return position_fault(*bounds(case, key), rows, trained, motions, domain == "surface")
         return None
+
+
+def refuse_finer_mesh(config: AeroConfig, steps: Sequence[ConfigStep], key: str, areas: Tensor) -> None:
+    """A model that takes each row's area has learnt the fineness of its training meshes."""
+    moments = config.dataset_statistics.moments(key) if config.dataset_statistics else None
+    if moments is None or any(step.use.may_change([key]) for step in steps if not step.is_augmentation):
+        return
+    # That mean is over all rows, so it lies near the mean of the finest meshes.
+    if (ratio := areas.double().mean().item() / np.mean(moments[0]).item()) < 1 / _TIMES_FINER:
+        raise ExtrapolationError(
+            f"{quoted(key)} is on average {times(ratio)} that of the training meshes, and the model takes "
+            "it. Give a coarser mesh, or pass extrapolate=True to allow it."
+        )
 
 
 def _value_fault(values: Floats, trained: Range, motions: Motions, logscale: bool) -> str | None:
