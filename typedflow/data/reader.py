@@ -85,6 +85,17 @@ class CaseReader:
         keys = [key for key in self._keys if self._layout.source(key).time == "last"]
         return {key: max(times) for key in keys if (times := self._files.reader(key).times())}
 
+    def on_faces(self, count: int) -> dict[str, Floats]:
+        """By the key of a surface's positions in space, points that lie evenly on it in its file."""
+        keys = [key for key in self._keys if self._layout.fields[key].role == "position"]
+        meshes = {key: self._files.mesh(key) for key in keys if self._are_mesh_points(key)}
+        return {
+            key: mesh.on_faces(count)
+            for key, mesh in meshes.items()
+            if mesh and mesh.dimension == 2 and self._layout.fields[key].width == 3
+            if not self._layout.source(key).columns and np.isfinite(mesh.points).all()
+        }
+
     def files(self, key: str) -> list[Path]:
         """Every file that a key's values are made of, the one that its source names first."""
         source, domain = self._layout.source(key), self._layout.fields[key].domain

@@ -12,6 +12,7 @@ from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.faults import naming
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
@@ -24,6 +25,8 @@ from typedflow.data.tensors import check_finite_fields
 from typedflow.schema.errors import DataError
 from typedflow.specs.fields import SampleField, spec_fields
 
+_POINTS_ON_FACES = 4096
+
 
 class Values(NamedTuple):
     tensors: Mapping[str, Tensor]
@@ -33,6 +36,8 @@ class Values(NamedTuple):
     """The keys that a sample of a user's own data set has besides."""
     times: Mapping[str, float] = {}
     """By key, the time that "last" has stood for."""
+    on_faces: Mapping[str, Floats] = {}
+    """By the key of a surface's positions, points that lie evenly on it."""
 
     @property
     def associations(self) -> dict[str, Association]:
@@ -82,7 +87,8 @@ def _values(layout: Layout, case: str, keys: list[str]) -> Values:
 def _as_it_is(may_lack: Collection[str], layout: Layout, case: str, keys: list[str]) -> Values:
     reader = CaseReader(layout, case, keys)
     try:
-        return Values(reader.read(in_pass=True), reader.source_meshes(), times=reader.last_times())
+        tensors, on_faces = reader.read(in_pass=True), reader.on_faces(_POINTS_ON_FACES)
+        return Values(tensors, reader.source_meshes(), times=reader.last_times(), on_faces=on_faces)
     except DataError as error:
         if error.key is None or error.key not in may_lack:
             raise

@@ -5,6 +5,7 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from torch import Tensor
@@ -53,6 +54,14 @@ def sketch(tensors: Mapping[str, Tensor], fields: Mapping[str, SampleField]) -> 
     return found
 
 
+def by_faces(positions: FieldSketch, on_faces: Floats) -> FieldSketch:
+    """With the occupancy and gaps of the faces, as a decimated mesh has no points on its flat parts."""
+    points = (on_faces - on_faces.min(axis=0)).astype(np.float32)
+    own, sides = Moments.of(points), positions.moments.high - positions.moments.low
+    gaps = (_gaps(np.sort(points.T)) / np.where(own.high > 0, own.high, np.inf) * sides).astype(np.float32)
+    return positions._replace(occupancy=_occupancy(torch.from_numpy(points), own), gaps=gaps)
+
+
 @lru_cache(maxsize=64)
 def sampled_rows(rows: int, count: int) -> Indices:
     """In random order. Even steps could fall on one line of a structured grid."""
@@ -83,9 +92,13 @@ def _of_domain(tensors: Mapping[str, Tensor]) -> dict[str, FieldSketch]:
             repeats[own].min(axis=0),
         )
     key = next(iter(tensors))
-    inner = ordered[:axes, len(chosen) // 10 : len(chosen) - len(chosen) // 10]
-    gaps = np.diff(inner).max(axis=1, initial=0)
+    gaps = _gaps(ordered[:axes])
     return found | {key: found[key]._replace(occupancy=_occupancy(positions, found[key].moments), gaps=gaps)}
+
+
+def _gaps(ordered: Rows) -> Rows:
+    tenth = ordered.shape[1] // 10
+    return np.asarray(np.diff(ordered[:, tenth : ordered.shape[1] - tenth]).max(axis=1, initial=0))
 
 
 def _moments_and_slopes(tensors: list[Tensor], axes: int) -> tuple[Moments, Floats]:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from typedflow.data.audit.findings import Finding
-from typedflow.data.audit.sketch import FieldSketch, sketch
+from typedflow.data.audit.sketch import FieldSketch, by_faces, sketch
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.copies import identify
@@ -56,7 +56,12 @@ class Visitor:
         keys = list(values.tensors)
         stamps = dict(zip(keys, identify(self.source, case, keys, values.tensors), strict=True))
         times = {key: time for key, time in values.times.items() if key in self._targets}
-        return Visit([], sketch(tensors, self._sketched), stamps, times, values.associations)
+        sketches = sketch(tensors, self._sketched)
+        for key, points in values.on_faces.items():
+            # After a step that crops, the faces are no longer those of the rows.
+            if key in sketches and len(tensors[key]) == len(values.tensors[key]):
+                sketches[key] = by_faces(sketches[key], points)
+        return Visit([], sketches, stamps, times, values.associations)
 
     def read(self, case: str) -> Values:
         """A held-out case may be one that has not been simulated yet."""

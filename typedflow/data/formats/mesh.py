@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.formats.protocol import Floats, Geometry
 from typedflow.data.geometry.cells import cell_centres
+from typedflow.data.geometry.face_points import FacePoints
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
@@ -166,6 +167,9 @@ class Mesh:
             return Surface(data)
         except DataError as error:
             raise DataError(f"{self.path}: {error}") from None
+
+    def on_faces(self, count: int) -> Floats:
+        return FacePoints.on(self.data, count).interpolated(self.points)
 
     def of_rows(self, values: Floats, at: Association) -> Floats:
         """Values for the points or cells of `data`, cut down to those that are rows."""

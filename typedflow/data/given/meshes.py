@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.core.runtime.randomness import stable_generator
 from typedflow.data.config.dataset import Association
 from typedflow.data.formats.mesh import Mesh, Piece, size
 from typedflow.data.formats.meshes.blocks import leaves
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.protocol import Floats, Geometry, ReadOptions
-from typedflow.data.geometry.cells import simplices, vector_areas
+from typedflow.data.geometry.face_points import FacePoints
 from typedflow.support.extras import needs_extra
 
 with needs_extra("vtk", "Reading meshes"):
@@ -46,18 +45,8 @@ class SampledMesh:
     def __init__(self, mesh: Mesh, at: Association, count: int) -> None:
         self._mesh, self._at, self._surface = mesh, at, mesh.surface
         self.path, self.points, self.dimension = mesh.path, mesh.points, mesh.dimension
-        points = np.array(mesh.points, np.float64)
-        corners, cells = simplices(mesh.data.cast_to_unstructured_grid())
-        sides = (
-            vector_areas(points, corners) if corners.shape[1] == 3 else np.diff(points[corners], axis=1)[:, 0]
-        )
-        ends, rng = np.linalg.norm(sides, axis=1).cumsum(), stable_generator(0, "faces")
-        # One point in each equal share of the area leaves no face empty by chance.
-        shares = (rng.permutation(count) + rng.random(count)) * (ends[-1] / count)
-        chosen = np.searchsorted(ends, shares, side="right").clip(max=len(ends) - 1)
-        self._corners, self._cells = corners[chosen], cells[chosen]
-        self._weights = rng.dirichlet(np.ones(corners.shape[1]), count)
-        self._positions = np.concatenate([mesh.positions(at), self._between_corners(points)])
+        self._added = FacePoints.on(mesh.data, count)
+        self._positions = np.concatenate([mesh.positions(at), self._added.interpolated(mesh.points)])
 
     def extended(self, values: NDArray[Any]) -> NDArray[Any]:
         """Values for the mesh's own rows, followed by those that they have at the further points."""
@@ -66,11 +55,8 @@ class SampledMesh:
         on_mesh = np.zeros((size(mesh.data, at), *values.shape[1:]))
         on_mesh[places] = values
         return np.concatenate(
-            [values, on_mesh[self._cells] if at == "cell" else self._between_corners(on_mesh)]
+            [values, on_mesh[self._added.cells] if at == "cell" else self._added.interpolated(on_mesh)]
         )
-
-    def _between_corners(self, values: Floats) -> Floats:
-        return np.asarray(np.einsum("rc,rc...->r...", self._weights, values[self._corners]))
 
     @property
     def surface(self) -> Geometry:
@@ -78,7 +64,7 @@ class SampledMesh:
 
     def normals(self, at: Association) -> Floats:
         own = self._mesh.of_rows(self._surface.normals(at), at)
-        return np.concatenate([own, self._surface.normals("cell")[self._cells]])
+        return np.concatenate([own, self._surface.normals("cell")[self._added.cells]])
 
     def areas(self, at: Association) -> Floats:
         """As on a mesh of as many even rows."""
@@ -101,6 +87,9 @@ class SampledMesh:
 
     def positions(self, at: Association) -> Floats:
         return self._positions
+
+    def on_faces(self, count: int) -> Floats:
+        return self._mesh.on_faces(count)
 
     def of_rows(self, values: Floats, at: Association) -> Floats:
         return values
