@@ -1,14 +1,14 @@
 """Auditing 10,000 small cases, against measuring their statistics."""
 
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyvista
 
-from benchmarks.timing import in_turn, report
+from benchmarks.timing import Job, in_turn, report, time_of
 from typedflow.aero import AeroConfig, audit, measure
 
 CASES = 10_000
@@ -36,24 +36,36 @@ def write_cases(root: Path, count: int, rows: int) -> None:
             np.save(folder / f"{key}.npy", values.astype(np.float32))
 
 
-def processor_seconds(job: Callable[[], object]) -> float:
-    started = time.process_time()
-    job()
-    return time.process_time() - started
+def write_meshes(root: Path, count: int) -> dict[str, object]:
+    """The same as a mesh file for each case. Returns the keys of `dataset` that read them."""
+    rng, sphere = np.random.default_rng(0), pyvista.Sphere(radius=1, theta_resolution=15, phi_resolution=15)
+    for number in range(count):
+        mesh, speed = sphere.copy(), rng.uniform(10, 50, 1)
+        mesh.field_data["speed"] = speed
+        mesh.point_data["surface_pressure"] = speed**2 * (2.25 * sphere.points[:, 0] ** 2 - 1.25)
+        mesh.point_data["surface_friction"] = speed * ([1, 0, 0] - sphere.points[:, :1] * sphere.points)
+        mesh.points = sphere.points * [2, 1, 0.7] * rng.uniform(0.8, 1.2, 3)
+        mesh.save(root / f"run_{number}.vtp")
+    return {"files": "*.vtp"}
 
 
-def main(count: int = CASES, rounds: int = 3) -> None:
-    for rows in 200, 2000:
+def audit_sound_cases(config: AeroConfig) -> None:
+    assert not (found := audit(config)).findings, found
+
+
+def main(count: int = CASES, rounds: int = 1) -> None:
+    writers: dict[str, Callable[[Path, int], dict[str, object] | None]] = {
+        "200 points in .npy files": partial(write_cases, rows=200),
+        "2,000 points in .npy files": partial(write_cases, rows=2000),
+        "197 points in a .vtp file": write_meshes,
+    }
+    for name, write in writers.items():
         with tempfile.TemporaryDirectory() as folder:
-            write_cases(Path(folder), count, rows)
-            config = AeroConfig.model_validate({"data_specs": SPECS, "dataset": {"root": folder}})
-
-            def audit_sound_cases(config: AeroConfig = config) -> None:
-                assert not (found := audit(config)).findings, found
-
-            jobs: dict[str, Callable[[], object]] = {
-                "audit": audit_sound_cases,
+            dataset = {"root": folder, **(write(Path(folder), count) or {})}
+            config = AeroConfig.model_validate({"data_specs": SPECS, "dataset": dataset})
+            jobs: dict[str, Job] = {
+                "audit": partial(audit_sound_cases, config),
                 "stats": partial(measure, config),
             }
-            times = in_turn({name: partial(processor_seconds, job) for name, job in jobs.items()}, rounds)
-            report(f"{count:,} cases of {rows:,} points, CPU time", times, subject="audit")
+            times = in_turn({name: partial(time_of, job, 1) for name, job in jobs.items()}, rounds)
+            report(f"{count:,} cases of {name}", times, subject="audit")
