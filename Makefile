@@ -45,7 +45,7 @@ vscode:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP) --editable ".[vtk,zarr,music,dask,plot,lsp,dev]"
+	$(PIP) --editable ".[vtk,hdf5,zarr,music,dask,plot,lsp,lightning,dev]"
 	touch $@
 
 .venv/installed-bench: .venv/installed-dev
