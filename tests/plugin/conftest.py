@@ -2,7 +2,6 @@ import pytest
 import yaml
 
 from tests.plugin import checking, edges, random_chains
-from typedflow.aero.schemas import generate
 
 WALL = {"output_dims": {"pressure": 1}, "auxiliary_dims": {"surface_normals": 3, "surface_area": 1}}
 SPECS = {"position_dim": 3, "conditioning_dims": {"speed": 1}, "domains": {"surface": WALL}}
@@ -10,6 +9,9 @@ SPECS = {"position_dim": 3, "conditioning_dims": {"speed": 1}, "domains": {"surf
 
 @pytest.fixture(scope="session")
 def project(tmp_path_factory):
+    # It needs torch, and some tests of this folder also run without.
+    from typedflow.aero.schemas import generate
+
     folder = checking.make_project(tmp_path_factory.mktemp("plugin"), real_torch=True)
     (folder / "table.py").write_text(edges.program())
     (folder / "random_chains.py").write_text(random_chains.program())
