@@ -23,12 +23,17 @@ COMMAND = "sys.argv[1:] = {}; runpy.run_module('typedflow', run_name='__main__')
         (COMMAND.format(["--help"]), []),
         (COMMAND.format(["demo", "--help"]), []),
         ("import typedflow.mypy; typedflow.mypy.plugin('0')", ["mypy"]),
-        ("import typedflow.aero, typedflow.loader", ["torch"]),
     ],
 )
 def test_torch_and_mypy_load_only_when_needed(code, loaded):
     output = subprocess.check_output([sys.executable, "-c", WATCH + code], encoding="utf-8")
     assert output.splitlines()[-1] == str(loaded)
+
+
+def test_the_data_layer_does_not_load_lightning():
+    pytest.importorskip("torch")
+    code = WATCH + "import typedflow.aero, typedflow.loader"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1] == "['torch']"
 
 
 def test_the_plugin_starts_without_the_run_time():

@@ -21,12 +21,20 @@ from typedflow.schema import dtypes
 ROOT = checking.HERE.parent.parent
 
 
+def defined_as(name):
+    found = pkgutil.resolve_name(":".join(name.rsplit(".", 1)))
+    return f"{found.__module__}.{found.__name__}"
+
+
 def test_the_names_that_it_recognizes_are_the_core_s():
     full_names = [name for name in vars(names).values() if str(name).startswith("typedflow.core.")]
     assert len(full_names) > 15
-    for name in (*full_names, names.PREDICT, names.EVALUATE):
-        found = pkgutil.resolve_name(":".join(name.rsplit(".", 1)))
-        assert f"{found.__module__}.{found.__name__}" == name
+    assert list(map(defined_as, full_names)) == full_names
+
+
+def test_it_knows_where_predict_and_evaluate_are_defined():
+    pytest.importorskip("torch")
+    assert (defined_as(names.PREDICT), defined_as(names.EVALUATE)) == (names.PREDICT, names.EVALUATE)
 
 
 def test_the_shadow_has_every_dtype_of_jaxtyping():
