@@ -14,7 +14,7 @@ from tests.formats.reading import mesh_of, saved, values_of
 from typedflow.aero import open_dataset
 from typedflow.data.formats import open_file
 from typedflow.data.formats.meshes.text_files import mapped
-from typedflow.data.formats.meshes.vtk_legacy_checks import checked_legacy, without_empty_arrays
+from typedflow.data.formats.meshes.vtk.legacy_checks import checked_legacy, without_empty_arrays
 
 HUGE = "99999999999999"
 LEGACY = "# vtk DataFile Version 3.0\nt\nASCII\nDATASET UNSTRUCTURED_GRID\n"

@@ -18,16 +18,16 @@ _READERS = {
     "hdf5.Hdf5Reader": ".h5 .hdf5",
     "zarr_folders.ZarrReader": ".zarr",
     "tables.CsvReader": ".csv .tsv",
-    "meshes.vtk_files.XmlReader": (
+    "meshes.vtk.xml_files.XmlReader": (
         ".vtp .vtu .vts .vtr .vti .pvtp .pvtu .pvts .pvtr .pvti .vtm .vtmb .vtpd .vtpc"
     ),
-    "meshes.vtk_files.LegacyReader": ".vtk",
-    "meshes.vtk_hdf.VtkHdfReader": ".vtkhdf .hdf",
+    "meshes.vtk.legacy.LegacyReader": ".vtk",
+    "meshes.vtk.hdf.VtkHdfReader": ".vtkhdf .hdf",
     "meshes.series.PvdReader": ".pvd",
     "meshes.series.SeriesReader": ".series",
-    "meshes.cad.StlReader": ".stl",
+    "meshes.stl.StlReader": ".stl",
     "meshes.ply.PlyReader": ".ply",
-    "meshes.cad.ObjReader": ".obj",
+    "meshes.vtk.obj.ObjReader": ".obj",
     "meshes.openfoam.OpenFoamReader": ".foam .openfoam controldict",
     "meshes.ensight.EnSightReader": ".case .encas",
     "meshes.cgns.CgnsReader": ".cgns",
@@ -37,7 +37,7 @@ _READERS = {
     "meshes.tecplot.TecplotReader": ".tec .dat",
 }
 _BY_ENDING = {ending: reader for reader, endings in _READERS.items() for ending in endings.split()}
-_ANY_OTHER = "meshes.others.PyVistaReader"
+_ANY_OTHER = "meshes.vtk.others.PyVistaReader"
 
 
 def reader_for(path: Path) -> type[Reader]:

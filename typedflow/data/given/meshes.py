@@ -27,9 +27,6 @@ class MemoryReader(MeshReader):
     def files(self) -> list[Path]:
         return []
 
-    def times(self) -> list[float]:
-        return []
-
     def _read(self) -> list[Piece]:
         return self._copies
 

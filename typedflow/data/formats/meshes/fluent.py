@@ -35,9 +35,6 @@ class FluentReader(MeshReader):
     def files(self) -> list[Path]:
         return [self.path, self._results] if self._results.exists() else [self.path]
 
-    def times(self) -> list[float]:
-        return []
-
     @property
     def _results(self) -> Path:
         return self.path.with_name(self.path.name[: -len("cas.h5")] + "dat.h5")

@@ -61,9 +61,6 @@ class _Table(NamedTuple):
 class PlyReader(MeshReader):
     revision = 1
 
-    def times(self) -> list[float]:
-        return []
-
     def _read(self) -> list[Piece]:
         tables = self._tables()
         vertices, faces = (tables.get(name, _Table({}, {})) for name in ("vertex", "face"))

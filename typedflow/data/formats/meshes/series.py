@@ -12,7 +12,7 @@ from typedflow.data.formats import reader_for
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.blocks import below
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.meshes.vtk_files import xml_elements
+from typedflow.data.formats.meshes.vtk.xml_files import xml_elements
 from typedflow.schema.errors import DataError
 from typedflow.specs.base import forward_slashes
 

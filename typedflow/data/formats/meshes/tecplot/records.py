@@ -1,6 +1,7 @@
 """The records of a Tecplot file in text form: its variables, and the header and place of each zone."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,7 +92,7 @@ class Records:
 def read_records(path: Path) -> Records:
     if file_head(path).startswith((b"#!TDV", b"#!SZPLT")):
         raise DataError(f"{path}: is a binary Tecplot file, and only text is read. Export it as ASCII.")
-    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    text = path.read_bytes().removeprefix(BOM_UTF8)
     records = Records(text := text if b"\n" in text else text.replace(b"\r", b"\n"))
     variables: list[str] = []
     # Some writers open with a title that has no keyword.

@@ -10,7 +10,7 @@ from vtkmodules.vtkIOHDF import vtkHDFReader
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.hdf5 import member, open_hdf5, require_whole, with_linked_files
-from typedflow.data.formats.meshes.reader import MeshReader, named
+from typedflow.data.formats.meshes.vtk.reader import VtkReader, named
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -18,7 +18,7 @@ from typedflow.schema.wording import quoted
 _COUNTS = {"NumberOfPoints": "Points", "NumberOfCells": "Offsets", "NumberOfConnectivityIds": "Connectivity"}
 
 
-class VtkHdfReader(MeshReader):
+class VtkHdfReader(VtkReader):
     def files(self) -> list[Path]:
         return with_linked_files(self.path)
 

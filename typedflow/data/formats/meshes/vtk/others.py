@@ -7,12 +7,13 @@ import numpy as np
 
 from typedflow.data.faults import damaged, file_head
 from typedflow.data.formats.mesh import Piece, put
-from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.meshes.text_files import mapped, refuse_fortran_numbers
+from typedflow.data.formats.meshes.text_files import PADDING, mapped
+from typedflow.data.formats.meshes.vtk.fortran import refuse_fortran_numbers
+from typedflow.data.formats.meshes.vtk.reader import VtkReader
 from typedflow.schema.errors import DataError
 
 
-class PyVistaReader(MeshReader):
+class PyVistaReader(VtkReader):
     revision = 1
     fatal_warnings = "File operation failed"
 
@@ -62,7 +63,7 @@ def _check_avs(path: Path) -> None:
 def _check_fluent(path: Path) -> None:
     """VTK puts the points that a cut file lacks at the origin."""
     with mapped(path) as content:
-        if not content[-256:].rstrip(b"\0\x1a \t\r\n").endswith(b")"):
+        if not content[-256:].rstrip(PADDING).endswith(b")"):
             raise damaged(path, "its last section is not closed")
 
 

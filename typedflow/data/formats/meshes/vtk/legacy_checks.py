@@ -10,7 +10,7 @@ import numpy as np
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.meshes.text_files import numbers
-from typedflow.data.formats.meshes.vtk_xml_checks import twice
+from typedflow.data.formats.meshes.vtk.xml_checks import twice
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 

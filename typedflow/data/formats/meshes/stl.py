@@ -1,10 +1,9 @@
-"""Surfaces from CAD: STL and OBJ."""
+"""STL files. VTK reads 1,5 as 1, and a text file that it cannot parse as a binary one."""
 
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyvista
@@ -15,8 +14,8 @@ from typedflow.data.faults import damaged, file_head, unreadable
 from typedflow.data.formats.mesh import Mesh, Piece
 from typedflow.data.formats.meshes.blocks import chosen_blocks, distinct_names
 from typedflow.data.formats.meshes.grids import polygons
-from typedflow.data.formats.meshes.reader import MeshReader, withheld
-from typedflow.data.formats.meshes.text_files import PADDING, numbers, refuse_fortran_numbers
+from typedflow.data.formats.meshes.reader import MeshReader
+from typedflow.data.formats.meshes.text_files import PADDING, numbers
 from typedflow.data.geometry.lists import Lists
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -26,12 +25,7 @@ _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("at
 
 
 class StlReader(MeshReader):
-    """VTK reads 1,5 as 1, and a text file that it cannot parse as a binary one."""
-
     revision = 1
-
-    def times(self) -> list[float]:
-        return []
 
     def mesh(self, block: Sequence[str] = ()) -> Mesh:
         """The solids of a text file are one surface, unless `block` chooses among them."""
@@ -104,27 +98,3 @@ class StlReader(MeshReader):
         if not solids or b"facet" in lower[at:].partition(b"\n")[2]:
             raise damaged(self.path, "it has facets outside its solids")
         return dict(zip(distinct_names(names), solids, strict=True))
-
-
-class ObjReader(MeshReader):
-    revision = 1
-
-    def _check(self, file: Path) -> None:
-        file_head(file)
-        refuse_fortran_numbers(file)
-        if re.search(rb"\nsurf[ \t]", file.read_bytes()):
-            raise DataError(f"{file}: has free-form surfaces, which are not read. Export it as polygons.")
-
-    def _read(self) -> list[Piece]:
-        """VTK makes up the normals and texture coordinates that some corners lack."""
-        pieces, wanted, refused = super()._read(), self.options.wanted, {}
-        for name, keyword, place in (("TCoords", b"vt", 1), ("Normals", b"vn", 2)):
-            if (wanted is None or name in wanted) and any(name in each.data.point_data for each in pieces):
-                text = self.path.read_bytes()
-                corners = b" ".join(re.findall(rb"\nf[ \t]([^#\n]*)", text)).replace(b"\\", b"").split()
-                given = [(corner + b"//").split(b"/")[place] for corner in corners]
-                if not all(given) or max((abs(int(each)) for each in given), default=0) > text.count(keyword):
-                    refused[name] = DataError(
-                        f"{self.path}: some corners have no {quoted(name)}. Export them for all faces."
-                    )
-        return withheld(pieces, refused)
