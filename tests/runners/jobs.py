@@ -62,3 +62,11 @@ def warn_of(number):
 
 def doubled(tensor):
     return tensor * 2
+
+
+class CountingCalls:
+    calls = 0
+
+    def __call__(self, _):
+        self.calls += 1
+        return self.calls

@@ -44,6 +44,18 @@ def test_results_come_in_order(executor):
     assert list(ordered_map(jobs.square, [], executor=executor)) == []
 
 
+@pytest.mark.parametrize("executor", ["processes", "dask"], indirect=True)
+def test_a_resident_function_stays_on_its_worker_and_any_other_comes_anew(executor):
+    def counts(**options):
+        return list(ordered_map(jobs.CountingCalls(), range(12), executor=executor, **options))
+
+    assert counts() == [1] * 12
+    for _ in range(2):
+        kept = counts(resident=True)
+        assert kept.count(1) in (1, 2)
+        assert 6 <= max(kept) <= 12
+
+
 def test_a_slow_item_keeps_its_place():
     def slow_first(number):
         time.sleep(0.05 * (number == 0))

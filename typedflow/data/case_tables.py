@@ -16,7 +16,7 @@ from typedflow.schema.wording import listed, quoted
 
 # A table, the rows of each case, and the cases.
 _Indexed: TypeAlias = tuple[Table, Mapping[str, list[int]], CaseNames]
-# Each table is read once for all its keys. A layout cannot keep it, as workers get a new one with each case.
+# Each table is read once for all its keys, and for the layouts of all splits.
 _tables: dict[Hashable, tuple[Stamp, _Indexed]] = {}
 
 

@@ -28,7 +28,8 @@ def map_cases(
     job = partial(_result_or_fault, function)
     with (
         open_executor(workers, scheduler) as executor,
-        closing(ordered_map(job, cases, executor=executor, describe=_describe)) as results,
+        # The function may hold a store's manifest or a user's data set, which grow with the cases.
+        closing(ordered_map(job, cases, executor=executor, describe=_describe, resident=True)) as results,
     ):
         yield results
 

@@ -63,12 +63,13 @@ def ordered_map(
     executor: Executor | Client | None,
     describe: Callable[[Item], str] = reprlib.repr,
     on_error: Callable[[Exception, Item], None] | None = None,
+    resident: bool = False,
 ) -> Generator[Result, None, None]:
     """Yield `function(item)` for each item, in order, reading only a few items ahead.
 
     An exception keeps its class and gains a note with `describe(item)`, and `on_error` sees both first.
     The items of a killed worker are run again, so `function` must be safe to repeat; each result is yielded
-    once.
+    once. A worker process gets a new copy of `function` for each item, unless that is `resident`.
     """
     naming = _Naming(describe, on_error)
     if executor is None:
@@ -76,14 +77,15 @@ def ordered_map(
             yield naming.result(item, partial(function, item))
         return
 
-    function = partial(run_in_modes, current_modes(), function)
-    with closing(_workers_of(executor)) as workers, closing(_Window(workers, function, naming)) as window:
-        for item in items:
-            window.add(item)
-            while len(window) >= IN_FLIGHT_PER_WORKER * workers.count():
+    with closing(_workers_of(executor)) as workers:
+        job = partial(run_in_modes, current_modes(), workers.resident(function) if resident else function)
+        with closing(_Window(workers, job, naming)) as window:
+            for item in items:
+                window.add(item)
+                while len(window) >= IN_FLIGHT_PER_WORKER * workers.count():
+                    yield from window.take()
+            while window:
                 yield from window.take()
-        while window:
-            yield from window.take()
 
 
 def _workers_of(executor: Executor | Client) -> Workers:

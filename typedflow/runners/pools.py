@@ -9,9 +9,11 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from typedflow.runners.resident import Resident
 from typedflow.runners.workers import Pending, Workers
 from typedflow.support.transport import Deferred, Reply, attempt, exit_with_parent, pickled_copy
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_LOOKS = 0.25
@@ -32,6 +34,9 @@ class ProcessWorkers(Workers):
 
     attempts = 3
     _replaced = False
+
+    def resident(self, function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+        return Resident(pickled_copy(function))
 
     def submit(self, job: Callable[[], Result]) -> Pending[Result | Reply[Result]]:
         # Submitting may start a worker, which should not hear Ctrl-C before `_prepare_process` has run.

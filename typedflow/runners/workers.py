@@ -10,9 +10,11 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
+from typedflow.runners.resident import Resident
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.transport import Reply, with_warnings
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -49,6 +51,10 @@ class Workers:
     def count(self) -> int:
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
+    def resident(self, function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+        """The function, in a form that is not copied anew for each item."""
+        return function
+
     def submit(self, job: Callable[[], Result]) -> Pending[Result | Reply[Result]]:
         pending: Pending[Result] = self._executor.submit(job)
         return pending
@@ -76,6 +82,9 @@ class DaskWorkers(Workers):
             self._threads = max(1, sum(self._executor.nthreads().values()))
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
         return self._threads
+
+    def resident(self, function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+        return Resident(unseen_by_mypy("distributed.protocol.pickle").dumps(function))
 
     def submit(self, job: Callable[[], Result]) -> Pending[Result | Reply[Result]]:
         # The item stays inside the job: Dask would search an argument for tasks and keys.
