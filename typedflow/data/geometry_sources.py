@@ -142,8 +142,7 @@ def _derivations(layout: Layout, keys: list[str]) -> dict[str, Derivation]:
             mesh = own
         else:
             mesh = owners[0] if owners else others.setdefault(mesh_of(key), len(others))
-        sign: Literal[1, -1] = -1 if source.scale and source.scale[0] < 0 else 1
         found[key] = Derivation(
-            derive=source.derive, mesh=mesh, columns=source.columns, block=source.block, sign=sign
+            derive=source.derive, mesh=mesh, columns=source.columns, block=source.block, sign=source.sign
         )
     return found

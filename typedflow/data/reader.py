@@ -230,7 +230,7 @@ class CaseReader:
     def _derived(self, key: str, mesh: MeshRows, domain: str) -> Floats:
         source, position_key = self._layout.source(key), self._layout.specs.position_key(domain)
         surface, placed = mesh.surface, mesh_rescaling(key, self._layout.sources, self._layout.fields)
-        length, side = placed.scale[0], -1 if source.scale and source.scale[0] < 0 else 1
+        length, side = placed.scale[0], source.sign
         if (source.at and source.derive == "area") or self._files.mesh(position_key) is mesh:
             at = self._association(domain)
             self._row_meshes.setdefault(domain, {}).setdefault(mesh, key)

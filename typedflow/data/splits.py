@@ -92,6 +92,11 @@ def is_held_out(split: str | None) -> bool:
     return split not in (None, "train", "all")
 
 
+def held_out_cases(splits: Splits) -> dict[str, str]:
+    """Each of them, with its split."""
+    return {case: split for split in splits if is_held_out(split) for case in splits[split]}
+
+
 def cases_of(splits: Splits, split: str | None) -> list[str]:
     if split is None:
         if len(splits["train"]) < len(splits["all"]):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -119,7 +120,7 @@ class Predictor:
                 their keys, the conditioning, and the features that are not derived from a mesh.
         """
         pipeline = self._pipeline
-        case = GivenCase(pipeline.config.data_specs, self._geometry, self._wanted(), inputs)
+        case = GivenCase(pipeline.config.data_specs, self._geometry, self._wanted, inputs)
         areas = self._derived_areas(inputs)
         added = {each: count for each in case.rows if (count := self._rows_to_add(case, each, each in areas))}
         sample = case.read(added, allow_rounding=extrapolate)
@@ -141,6 +142,7 @@ class Predictor:
                 outputs[key] = values[: case.rows[domain]].clone()
         return Prediction(outputs, case)
 
+    @cached_property
     def _wanted(self) -> dict[str, SampleField]:
         plan, wanted = self._pipeline._plan, {}
         for key, field in self._pipeline.config.sample_fields().items():
@@ -158,7 +160,7 @@ class Predictor:
         derived = self._geometry.derived
         return {
             field.domain: key
-            for key, field in self._wanted().items()
+            for key, field in self._wanted.items()
             if field.role == "feature" and key in derived and derived[key].derive == "area"
             if given.get(key) is None and not field.optional
         }

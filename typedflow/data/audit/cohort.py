@@ -89,6 +89,10 @@ class Cohort:
         is_spatial = self.field.width <= 3 and self.field.width == self.slopes.shape[2]
         return "xyz"[channel] if is_spatial else f"channel {channel}"
 
+    def in_channel(self, channel: int) -> str:
+        """Such as " in y". A scalar has no channels to tell apart."""
+        return f" in {self.channel(channel)}" if self.field.width > 1 else ""
+
     def finding(self, row: int | np.integer, kind: FindingKind, message: str) -> Finding:
         return Finding(self.cases[row], self.key, kind, message)
 

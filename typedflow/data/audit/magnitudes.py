@@ -105,7 +105,7 @@ def output_signs(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         low, high = signed[~odd].min(), signed[~odd].max()
         is_far = low - signed[odd].max() > (0.8 if odd.sum() <= few(len(cohort)) else 2) * (high - low)
         for row in np.flatnonzero(odd & is_far & ~around.explains(cohort, odd)):
-            where = f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
+            where = cohort.in_channel(channel)
             others = f"{number(values[~odd].min())} to {number(values[~odd].max())}"
             fact = f"It is {number(values[row])}{where}, and the others are {others}."
             if values[row]:

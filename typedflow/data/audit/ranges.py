@@ -36,7 +36,7 @@ def out_of_range(cohort: Cohort, training: Collection[str], held_out: Collection
             is_far = _beyond(logarithm(values), np.log(known)) > 0.7 * margin * np.ptp(np.log(known))
             is_out &= is_far | (values < known.min())
         for row in np.flatnonzero(is_out & is_held):
-            where = f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
+            where = cohort.in_channel(channel)
             fact = f"It {'measures' if is_shape else 'is'} {number(values[row])}{where}"
             span_of_training = f"{number(known.min())} to {number(known.max())}"
             yield cohort.finding(row, "out-of-range", f"{fact}, and the training cases {span_of_training}.")

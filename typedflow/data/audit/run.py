@@ -5,12 +5,12 @@ import os
 from typedflow.data.associations import warn_of_odd_cases
 from typedflow.data.audit.findings import Audit, Finding, exclusions
 from typedflow.data.audit.verdict import Judgement
-from typedflow.data.audit.visit import Visit, Visitor
+from typedflow.data.audit.visit import CaseSketch, Visitor
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.geometry_sources import derived_keys
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.sources import FileSource, open_source
-from typedflow.data.splits import is_held_out
+from typedflow.data.splits import held_out_cases
 from typedflow.data.work import Progress, map_cases, no_progress
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
@@ -39,14 +39,13 @@ def audit(
     page = None if report is None else unseen_by_mypy("typedflow.data.audit.page").Page(user_path(report))
     source, splits, names = open_source(config, dataset)
     cases = splits["all"]
-    held_out = frozenset(case for split in splits if is_held_out(split) for case in splits[split])
-    visitor, visits = Visitor(config, source, held_out), {}
+    visitor, visits = Visitor(config, source, frozenset(held_out_cases(splits))), {}
     with map_cases(visitor.visit, cases, workers, scheduler) as results:
         for result, case in zip(progress(results, "Auditing", len(cases)), cases, strict=True):
             visits[case] = (
                 result
-                if isinstance(result, Visit)
-                else Visit([Finding(case, None, "unreadable", str(result))])
+                if isinstance(result, CaseSketch)
+                else CaseSketch([Finding(case, None, "unreadable", str(result))])
             )
     warn_of_odd_cases({case: each.associations for case, each in visits.items()})
     derived = derived_keys(source.layout) if isinstance(source, FileSource) else ()

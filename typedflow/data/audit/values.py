@@ -56,7 +56,7 @@ def blow_ups(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
             cohort.high[row, channel],
             key=lambda end: abs(end - middle[row, channel]),
         )
-        where = f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
+        where = cohort.in_channel(channel)
         most = " and ".join(number(quantiles[row, channel, level]) for level in (2, -3))
         cause = "Are some points astray?" if cohort.field.role == "position" else "Did the run diverge there?"
         yield cohort.finding(
@@ -87,7 +87,7 @@ def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         odd = apart(np.arcsinh(centred(means) / np.where(spread > 0, spread, np.nan)), _LEVEL, _LEVEL)
         odd &= ~cohort.is_shared_out(means)
         for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
-            usual, where = np.median(means[~odd]), f" in {cohort.channel(channel)}" * (cohort.field.width > 1)
+            usual, where = np.median(means[~odd]), cohort.in_channel(channel)
             fact = f"Its mean{where} is {number(means[row])}, and the usual one {number(usual)}."
             yield cohort.finding(row, "offset", f"{fact} {causes.of_offset(means[row] - usual)}")
 

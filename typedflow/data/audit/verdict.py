@@ -14,10 +14,10 @@ from typedflow.data.audit.duplicates import borrowed, originals, rare_copies
 from typedflow.data.audit.findings import Finding, FindingKind
 from typedflow.data.audit.outliers import Gap, apart, few, logarithm
 from typedflow.data.audit.ranges import out_of_range
-from typedflow.data.audit.visit import Visit
+from typedflow.data.audit.visit import CaseSketch
 from typedflow.data.causes import number
 from typedflow.data.config.protocol import DataConfig, required_keys
-from typedflow.data.splits import Splits, is_held_out
+from typedflow.data.splits import Splits, held_out_cases
 from typedflow.data.statistics.scales import odd_scales
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import spec_fields
@@ -67,13 +67,13 @@ _EARLY = Gap(math.log(2), per_range=0.7, doubt=4, family=math.log(10))
 
 class Judgement:
     def __init__(
-        self, config: DataConfig, splits: Splits, visits: Mapping[str, Visit], derived: Collection[str]
+        self, config: DataConfig, splits: Splits, visits: Mapping[str, CaseSketch], derived: Collection[str]
     ) -> None:
         """The `derived` keys follow from the positions, and are not judged by themselves."""
         self._derived = derived
         self._config, self._visits, self._fields = config, visits, spec_fields(config.data_specs)
         self._training = set(splits["train"])
-        self._split_of = {case: split for split in splits if is_held_out(split) for case in splits[split]}
+        self._split_of = held_out_cases(splits)
         self._found: dict[str, list[Finding]] = {}
         self._stamps = {case: each.stamps for case, each in visits.items()}
         self.cohorts = {

@@ -24,7 +24,7 @@ from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField, spec_fields
 
 
-class Visit(NamedTuple):
+class CaseSketch(NamedTuple):
     faults: list[Finding]
     """What is wrong with the case by itself. It then has nothing else."""
     sketches: Mapping[str, FieldSketch] = {}
@@ -40,19 +40,19 @@ class Visitor:
     source: Source
     held_out: frozenset[str]
 
-    def visit(self, case: str) -> Visit:
+    def visit(self, case: str) -> CaseSketch:
         try:
             values = self.read(case)
             if faults := list(_non_finite(case, values.tensors, "Did the run diverge?")):
-                return Visit(faults)
+                return CaseSketch(faults)
             tensors = self.transformed(case, values.tensors)
         except DataError as error:
-            return Visit([Finding(case, error.key, "unreadable", reason_of(error, case))])
+            return CaseSketch([Finding(case, error.key, "unreadable", reason_of(error, case))])
         except CheckError as error:
-            return Visit([Finding(case, None, "unreadable", f"A step refuses it. {error}")])
+            return CaseSketch([Finding(case, None, "unreadable", f"A step refuses it. {error}")])
         changed = {key: each for key, each in tensors.items() if each is not values.tensors.get(key)}
         if faults := list(_non_finite(case, changed, "The transforms make it so.")):
-            return Visit(faults)
+            return CaseSketch(faults)
         keys = list(values.tensors)
         stamps = dict(zip(keys, identify(self.source, case, keys, values.tensors), strict=True))
         times = {key: time for key, time in values.times.items() if key in self._targets}
@@ -61,7 +61,7 @@ class Visitor:
             # After a step that crops, the faces are no longer those of the rows.
             if key in sketches and len(tensors[key]) == len(values.tensors[key]):
                 sketches[key] = by_faces(sketches[key], points)
-        return Visit([], sketches, stamps, times, values.associations)
+        return CaseSketch([], sketches, stamps, times, values.associations)
 
     def read(self, case: str) -> Values:
         """A held-out case may be one that has not been simulated yet."""

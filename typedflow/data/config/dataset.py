@@ -113,6 +113,11 @@ class FieldSource(ConfigModel):
     """Is added after `scale`. Under `derive` it moves the mesh."""
 
     @property
+    def sign(self) -> Literal[1, -1]:
+        """Under `derive`, -1 takes the other side of the mesh for its outside."""
+        return -1 if self.scale and self.scale[0] < 0 else 1
+
+    @property
     def arrays(self) -> tuple[str, ...]:
         """The names under `array`, whether it has none, one or several."""
         return (self.array,) if isinstance(self.array, str) else self.array or ()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from typedflow.data.formats.protocol import StoredArray
 
-Source = dict[str, object]
+SourceKeys = dict[str, object]
 """The keys of one entry of `dataset.fields`."""
 
 _UNIT = re.compile(r"\s+(\(.*\)|\[.*\])$|(?<=^[xyzXYZ])(\(\w+\)|\[\w+\])$")
@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
     name: str
     width: int
-    source: Source
+    source: SourceKeys
     flat: bool = False
     """Whether it has a third channel that a 2-D case goes without."""
 
@@ -56,7 +56,7 @@ def is_bookkeeping(name: str) -> bool:
     return bool(_BOOKKEEPING.search(name))
 
 
-def columns_of(arrays: list[StoredArray], source: Source) -> list[Column]:
+def columns_of(arrays: list[StoredArray], source: SourceKeys) -> list[Column]:
     vectors: dict[str, dict[int, str]] = {}
     for each in arrays:
         # COMSOL starts its header with "%".

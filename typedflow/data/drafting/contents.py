@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
-from typedflow.data.drafting.columns import Column, Source, columns_of, is_bookkeeping
+from typedflow.data.drafting.columns import Column, SourceKeys, columns_of, is_bookkeeping
 from typedflow.data.drafting.survey import is_openfoam, with_any_number
 from typedflow.data.formats import stem
 from typedflow.data.formats.protocol import Reader, StoredArray
@@ -109,7 +109,7 @@ def _zones(reader: Reader, volumes: dict[str, Candidate]) -> list[str]:
 def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
     mesh, times, arrays = reader.mesh(blocks), reader.times(), reader.arrays(blocks)
     assert mesh is not None
-    source: Source = {
+    source: SourceKeys = {
         "file": file,
         "block": _block_setting(reader, blocks),
         "time": "last" if len(times) > 1 else None,

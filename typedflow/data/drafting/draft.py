@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from typedflow.data.config.dataset import DatasetConfig
-from typedflow.data.drafting.columns import Source, named
+from typedflow.data.drafting.columns import SourceKeys, named
 from typedflow.data.drafting.contents import Candidate, array_candidates, mesh_candidates
 from typedflow.data.drafting.counts import guess_count
 from typedflow.data.drafting.held_out import guess_splits
@@ -142,7 +142,7 @@ def _left_over(found: Survey, candidates: list[Candidate], domains: dict[str, Ca
 def _config(
     found: Survey, domains: dict[str, Candidate], home: Path, guesses: list[str]
 ) -> dict[str, object]:
-    fields: dict[str, Source] = {}
+    fields: dict[str, SourceKeys] = {}
     specs: dict[str, object] = {}
     width = max(each.space for each in domains.values())
     for domain, each in domains.items():

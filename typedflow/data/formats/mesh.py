@@ -60,7 +60,7 @@ def size(data: pyvista.DataSet, at: Association) -> int:
     return data.n_points if at == "point" else data.n_cells
 
 
-def _merged(parts: Sequence[pyvista.DataSet]) -> pyvista.UnstructuredGrid:
+def merged(parts: Sequence[pyvista.DataSet]) -> pyvista.UnstructuredGrid:
     append = vtkAppendFilter()
     for part in parts:
         append.AddInputData(part)
@@ -132,7 +132,7 @@ class Mesh:
         """The pieces as one data set, with their ghosts and the arrays that all of them have."""
         if len(self.pieces) == 1:
             return self.pieces[0].data
-        whole = _merged([piece.data for piece in self.pieces])
+        whole = merged([piece.data for piece in self.pieces])
         for at in ASSOCIATIONS:
             if (flags := self._flags(at)).any():
                 put(whole, at, GHOST_TYPE, flags)
@@ -222,7 +222,7 @@ class Mesh:
             put(bare, at, _PLACE, np.arange(size(bare, at)))
         # PyVista annotates its indices with a dtype that no array has.
         cells: NDArray[Any] = np.flatnonzero(real)
-        kept: pyvista.DataSet = bare if real.all() else _merged([bare]).extract_cells(cells)
+        kept: pyvista.DataSet = bare if real.all() else merged([bare]).extract_cells(cells)
         return kept
 
     def _flags(self, at: Association) -> NDArray[np.uint8]:

@@ -18,7 +18,7 @@ from typedflow.data.faults import naming
 from typedflow.data.names import natural_order
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.sources import Source, open_source
-from typedflow.data.splits import cases_of, is_held_out
+from typedflow.data.splits import cases_of, held_out_cases
 from typedflow.data.statistics.belonging import summary
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.statistics.ranges import ranges_of
@@ -78,7 +78,7 @@ def measure(
     totals: _Totals = {}
     found: dict[str, _Case] = {}
     having = Counter[str]()
-    held_out = [case for split in splits if is_held_out(split) for case in splits[split]]
+    held_out = held_out_cases(splits)
     visited = list(dict.fromkeys([*cases, *held_out]))
     identities, faults = {}, {}
     # Merging in the cases' order makes the last bit independent of the workers.

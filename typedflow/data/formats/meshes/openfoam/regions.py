@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pyvista
-from vtkmodules.vtkFiltersCore import vtkAppendFilter
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.formats.mesh import Piece
+from typedflow.data.formats.mesh import Piece, merged
 from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.grids import polygons
 from typedflow.data.formats.meshes.openfoam.case import State
@@ -96,13 +95,8 @@ class Region:
         }
 
     def _cells(self, block: str) -> Piece:
-        grid, *others = grids = [volume(part.mesh) for part in self._parts]
-        if others:
-            append = vtkAppendFilter()
-            for each in grids:
-                append.AddInputData(each)
-            append.Update()
-            grid = pyvista.UnstructuredGrid(append.GetOutput())
+        grids = [volume(part.mesh) for part in self._parts]
+        grid = merged(grids) if len(grids) > 1 else grids[0]
         return self._filled(block, grid, self._fields, [part.in_cells for part in self._parts])
 
     def _patch(self, name: str, block: str) -> Piece:
