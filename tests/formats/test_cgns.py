@@ -349,3 +349,9 @@ def test_structured_faces_that_are_listed_backwards(path, facing):
 def test_a_solution_on_some_cells_is_not_given_to_all(path):
     write(path, structured(cells("Part", point_range([2, 1, 1], [2, 1, 1]), p=[7]), cells(q=[1, 2])))
     assert open_file(path).mesh(["Internal"]).names("cell") == ["q"]
+
+
+def test_a_tree_without_labels_is_named_as_such(path):
+    with h5py.File(path, "w") as file:
+        file["Base/Zone1/GridCoordinates/CoordinateX/ data"] = [0.0, 1.0]
+    assert "no node that is labelled CGNSBase_t" in fault(lambda: places(path))

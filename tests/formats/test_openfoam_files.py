@@ -264,16 +264,30 @@ def test_regions_are_blocks(case):
     assert read(case, block="*/internalMesh") == [1, 2, 3, 4, 9]
 
 
+def slab(case, number, count, place=None, **kinds):
+    """One cube of a row along x, each on a processor of its own."""
+    cuts = {"left": number - 1, "right": number + 1}
+    kinds |= {side: f"processor; neighbProcNo {other}" for side, other in cuts.items() if 0 <= other < count}
+    start = number if place is None else place
+    grid(case / f"processor{number}", (1, 1, 1), lambda x, y, z: (x + start, y, z), kinds)
+    field(case / f"processor{number}/1/p", [number])
+    (case / "case.foam").touch()
+
+
+@pytest.fixture
+def slabs(tmp_path):
+    for number in range(3):
+        slab(tmp_path, number, 3)
+    assert read(tmp_path) == [0, 1, 2]
+    return tmp_path
+
+
 def test_processors_come_in_the_order_of_their_numbers_without_their_cuts(tmp_path):
-    (tmp_path / "case.foam").touch()
     for number in range(11):
-        kinds = {"right": f"processor; neighbProcNo {(number + 1) % 11}"}
-        kinds |= {"back": "processorCyclic; referPatch front"}
-        grid(tmp_path / f"processor{number}", (1, 1, 1), lambda x, y, z, at=number: (x + at, y, z), kinds)
-        field(tmp_path / f"processor{number}/1/p", [number])
+        slab(tmp_path, number, 11, back="processorCyclic; referPatch front")
     assert read(tmp_path) == read(tmp_path, block="floor") == list(range(11))
     assert opened(tmp_path).blocks()[1:] == [
-        f"boundary/{name}" for name in ("left", "floor", "roof", "front")
+        f"boundary/{name}" for name in ("left", "floor", "roof", "front", "right")
     ]
     assert opened(tmp_path).mesh(["front"]).rows("cell") == 22
     assert '"front" joins cells of two processors' in fault(lambda: read(tmp_path, block="front"))
@@ -281,6 +295,46 @@ def test_processors_come_in_the_order_of_their_numbers_without_their_cuts(tmp_pa
     assert re.search("processor4.1.p is missing", fault(lambda: read(tmp_path)))
     shutil.rmtree(tmp_path / "processor10")
     assert "processor10 is missing" in fault(lambda: read(tmp_path))
+
+
+@pytest.mark.parametrize("block", ["internalMesh", "floor"])
+def test_processors_of_two_decompositions_are_refused(slabs, block):
+    slab(slabs, 3, 4)
+    assert "processor3 does not fit processor2" in fault(lambda: read(slabs, block=block))
+    shutil.rmtree(slabs / "processor3")
+    slab(slabs, 2, 3, place=3)
+    assert "processor1 does not fit processor2" in fault(lambda: read(slabs, block=block))
+
+
+@pytest.mark.parametrize("lacking", range(3))
+def test_a_last_time_that_one_processor_lacks_is_not_passed_over(slabs, lacking):
+    for number in {0, 1, 2} - {lacking}:
+        field(slabs / f"processor{number}/2/p", [7])
+    assert f"processor{lacking} is missing, or lacks time 2" in fault(lambda: read(slabs))
+
+
+def test_processors_that_a_run_on_another_mesh_has_left_are_refused(slabs):
+    # A mesh that is refined in parallel leaves its coarse start in the case's own folder.
+    grid(slabs, (2, 1, 1))
+    field(slabs / "0/p", [0, 0])
+    assert read(slabs) == [0, 1, 2]
+    field(slabs / "0.5/p", [8, 9])
+    assert "a mesh of 11 faces, and the processors' on one of 16" in fault(lambda: read(slabs))
+    grid(slabs, (3, 1, 1))
+    assert read(slabs) == [0, 1, 2]
+
+
+def test_a_processor_may_have_no_cell_of_a_region(slabs):
+    write_mesh(slabs / "processor3/constant/polyMesh", [], [], {"floor": []})
+    (slabs / "processor3/1").mkdir()
+    assert read(slabs) == read(slabs, block="floor") == [0, 1, 2]
+
+
+def test_a_field_that_was_not_reconstructed_is_named_as_such(slabs):
+    grid(slabs, (3, 1, 1))
+    field(slabs / "1/T", [4, 5, 6])
+    assert read(slabs, "T") == [4, 5, 6]
+    assert "The processors have it: run reconstructPar" in fault(lambda: read(slabs))
 
 
 def test_fields_of_points_of_cells_alone_and_of_faces(case):

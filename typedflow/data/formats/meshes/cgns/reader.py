@@ -112,7 +112,12 @@ class CgnsReader(MeshReader):
     def _read(self) -> list[Piece]:
         time, pieces = self.time, list[Piece]()
         with open_tree(self.path) as root:
-            for base in root.labelled("CGNSBase_t"):
+            if not (bases := root.labelled("CGNSBase_t")):
+                raise DataError(
+                    f"{self.path}: has no node that is labelled CGNSBase_t, as the standard asks. meshio, "
+                    "for one, writes no labels. Export it with the CGNS library, or in another format."
+                )
+            for base in bases:
                 times = step_times(base)
                 steps = [step for step, each in enumerate(times) if each == time] if times else [0]
                 for node in base.labelled("Zone_t") if steps else ():

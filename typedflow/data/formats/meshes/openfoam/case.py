@@ -25,7 +25,8 @@ class Case:
     def times(self) -> list[float]:
         # A parallel run leaves only time 0 in the case's own folder until it is reconstructed.
         collated = (folder for folder in self.folder.glob("processors*") if folder.is_dir())
-        folders = self.folder, *self._processors[:1], *collated
+        # The second shows a time that the first has lost. Any further one may be left from an earlier run.
+        folders = self.folder, *self._processors[:2], *collated
         return sorted({time for folder in folders for time, _ in _time_folders(folder)})
 
     def start_time(self) -> float | None:
@@ -60,6 +61,12 @@ class Case:
         for number in range(len(parts)):
             self.require_processor(number, time)
         return list(parts.values())
+
+    def latest_own_results(self) -> "State | None":
+        """The last time in the case's own folder, unless that is an initial state."""
+        times = [time for time, _ in _time_folders(self.folder)]
+        is_solved = times and times[-1] not in (0, self.start_time())
+        return State(self.folder, self.folder, times[-1]) if is_solved else None
 
     def require_processor(self, number: int, time: float | None) -> None:
         folder = self.folder / f"processor{number}"
@@ -110,6 +117,9 @@ class State:
         """The default region has no name."""
         named = {path.parent.name for each in self._instances for path in each.glob("*/polyMesh")}
         return [region for region in ("", *sorted(named)) if self._mesh_path(region, "faces")]
+
+    def has_fixed_mesh(self, region: str) -> bool:
+        return (path := self._mesh_path(region, "faces")) is not None and self._instances[-1] in path.parents
 
     def mesh_file(self, region: str, name: str) -> FoamFile:
         if (path := self._mesh_path(region, name)) is None:

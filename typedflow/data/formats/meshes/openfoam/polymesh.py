@@ -53,6 +53,10 @@ class PolyMesh:
             raise damaged(file.path, f"it declares {count} patches and holds {len(found)}")
         return found
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(patch.faces.stop for patch in self.patches.values())
+
     @cached_property
     def points(self) -> Floats:
         """In the file's precision."""

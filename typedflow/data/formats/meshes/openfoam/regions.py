@@ -12,9 +12,10 @@ from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.formats.mesh import Piece, merged
 from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.grids import polygons
-from typedflow.data.formats.meshes.openfoam.case import State
+from typedflow.data.formats.meshes.openfoam.case import Case, State
 from typedflow.data.formats.meshes.openfoam.clouds import particle_positions, particle_values
 from typedflow.data.formats.meshes.openfoam.conditions import Boundary
+from typedflow.data.formats.meshes.openfoam.decomposition import require_touching_cuts
 from typedflow.data.formats.meshes.openfoam.dictionaries import FoamFile, word
 from typedflow.data.formats.meshes.openfoam.fields import Field, field_class
 from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
@@ -33,8 +34,9 @@ _ASSOCIATIONS: dict[str, tuple[Association, ...]] = {"vol": ("cell",), "point": 
 class Part:
     """A region in a case's own folder, or in a processor's."""
 
-    def __init__(self, state: State, region: str) -> None:
+    def __init__(self, state: State, region: str, processor: int) -> None:
         assert state.results is not None
+        self.processor = processor
         self.mesh = PolyMesh(partial(state.mesh_file, region))
         self.folder = state.results / region
         self._case = state.case
@@ -42,8 +44,15 @@ class Part:
 
     def open(self, name: str, limit: int = -1) -> FoamFile:
         if (path := existing(self.folder / name)) is None:
-            raise DataError(f"{self.folder / name} is missing. Copy that too.")
+            remedy = "Copy that too."
+            if self.is_unreconstructed(name):
+                remedy = "The processors have it: run reconstructPar for it, or remove this time's folder."
+            raise DataError(f"{self.folder / name} is missing. {remedy}")
         return FoamFile(path, self._case, limit)
+
+    def is_unreconstructed(self, name: str) -> bool:
+        """Whether the processors have a file of this time. A time is read from them only as a whole."""
+        return existing(self._case / "processor0" / self.folder.relative_to(self._case) / name) is not None
 
     def field(self, name: str) -> Field:
         if name not in self._fields:
@@ -67,7 +76,10 @@ class Part:
 
 
 class Region:
-    def __init__(self, parts: Sequence[Part], wanted: Collection[str] | None, is_fluid: bool) -> None:
+    def __init__(
+        self, case: Case, parts: Sequence[Part], wanted: Collection[str] | None, is_fluid: bool
+    ) -> None:
+        self._case = case
         self._parts = parts
         self._wanted = wanted
         self._is_fluid = is_fluid
@@ -95,12 +107,14 @@ class Region:
         }
 
     def _cells(self, block: str) -> Piece:
+        require_touching_cuts(self._case, {part.processor: part.mesh for part in self._parts})
         grids = [volume(part.mesh) for part in self._parts]
         grid = merged(grids) if len(grids) > 1 else grids[0]
         return self._filled(block, grid, self._fields, [part.in_cells for part in self._parts])
 
     def _patch(self, name: str, block: str) -> Piece:
         parts = self.patches[name]
+        require_touching_cuts(self._case, {part.processor: part.mesh for part, _ in parts})
         readers = [partial(part.on_patch, Boundary(part.mesh, patch)) for part, patch in parts]
         piece = self._filled(block, _surface(parts), self._fields, readers)
         return piece._replace(fluid_hull=self._hull) if self._is_fluid else piece
@@ -133,7 +147,8 @@ class Region:
 
     @cached_property
     def _fields(self) -> dict[str, tuple[Association, ...]]:
-        return self._listed(self._parts, "")
+        left = filter(self._parts[0].is_unreconstructed, sorted(self._wanted or ()))
+        return {**dict.fromkeys(left, _ASSOCIATIONS["vol"]), **self._listed(self._parts, "")}
 
     def _listed(self, parts: Sequence[Part], folder: str) -> dict[str, tuple[Association, ...]]:
         """The fields in a folder, by the names of their files, and where they lie."""
