@@ -46,6 +46,14 @@ def test_a_sphere_has_outward_normals_however_it_is_wound(tmp_path, winding, at)
     assert areas.sum() == pytest.approx(4 * np.pi, rel=0.01)
 
 
+@pytest.mark.parametrize("degrees", [0, 10, 30])
+def test_an_even_flat_mesh_has_areas_and_normals_that_differ_by_rounding_alone(tmp_path, degrees):
+    plate = pyvista.Plane(i_size=1.1, j_size=1.1).rotate_y(degrees)
+    _, normals, areas = on_surface(tmp_path, plate, "cell")
+    np.testing.assert_allclose(areas, 0.0121, rtol=1e-5)
+    np.testing.assert_allclose(abs(normals[:, 0]), np.sin(np.radians(degrees)), atol=1e-5)
+
+
 def test_each_body_and_an_open_shell_face_outwards(tmp_path):
     positions, normals, _ = on_surface(tmp_path, sphere() + sphere("inwards", center=(5, 0, 0)))
     np.testing.assert_allclose(normals, positions - np.outer(positions[:, 0] > 2, [5, 0, 0]), atol=0.04)

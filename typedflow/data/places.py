@@ -48,7 +48,7 @@ def check_same_places(
     if _same_points(first, second, slack):
         raise DataError(
             f"{sources} have the same points in another order, so {apart.sum():,} of {len(apart):,} rows "
-            "would get the values of other points. Take the domain's fields from one file."
+            "would get the values of other points. Take the domain's fields from one file and time."
         )
     if domain not in may_differ and not _stay_nearest(first, second, apart):
         raise DataError(

@@ -154,7 +154,8 @@ class CaseReader:
         converted = as_field(values, field, self._label(key))
         if field.role == "position":
             self._check_points(given, key)
-        if key not in self._layout.allow_rounding:
+        # What is derived has no reference value, and on an even mesh differs by rounding alone.
+        if key not in self._layout.allow_rounding and not source.derive:
             check_rounding(values, key, field)
         if key in self._mapped and np.may_share_memory(self._mapped[key][0], converted):
             return Field(converted, field.domain, *self._mapped[key][1:])
@@ -307,7 +308,8 @@ class CaseReader:
         """A source as the config has it, which is the same for all cases."""
         source = self._layout.source(key)
         file = quoted(source.file) if source.file else "its own file"
-        return f"the block {listed(source.block)} of {file}" if source.block else file
+        place = f"the block {listed(source.block)} of {file}" if source.block else file
+        return place if source.time is None else f"{place} at the time {quoted(source.time)}"
 
 
 def _no_array(mesh: MeshRows, name: str | None) -> DataError:
