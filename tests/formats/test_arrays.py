@@ -83,12 +83,14 @@ def test_an_hdf5_array_that_stops_short_needs_a_fill_value(tmp_path):
         file.create_dataset("p", (5,), "f4", chunks=(2,))[:2] = 1
         file.create_dataset("turned", (3, 5), "f4", chunks=(1, 2))[:, :2] = 1
         file.create_dataset("blank", (5,), "f4")
+        file.create_dataset("filled", (5,), "f4", fillvalue=0)
         file.create_dataset("island", (5,), "f4", chunks=(2,))[2] = 1
         file.create_dataset("sparse", (5,), "f4", chunks=(2,), fillvalue=0)[:2] = 1
         file.create_dataset("zeros", data=np.zeros(5), chunks=(2,))
     assert "3 chunks, of which 2 were never written" in fault(lambda: read(path))
     assert "9 chunks, of which 6 were never written" in fault(lambda: read(path, "turned"))
-    assert read(path, "blank").tolist() == [0] * 5
+    assert "5 values, of which 5 were never written" in fault(lambda: read(path, "blank"))
+    assert read(path, "filled").tolist() == [0] * 5
     assert read(path, "island").tolist() == [0, 0, 1, 0, 0]
     assert read(path, "sparse").tolist() == [1, 1, 0, 0, 0]
     assert read(path, "zeros").tolist() == [0] * 5

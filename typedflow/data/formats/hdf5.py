@@ -124,7 +124,8 @@ def require_whole(dataset: h5py.Dataset, depth: int = 0, may_be_sparse: bool = F
         total, unit = math.prod(shape), "values"
         written = total if dataset.id.get_storage_size() else 0
     is_sparse = properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
-    if written < total and may_be_sparse and not dataset.is_virtual:
+    # Only an array in chunks can have gaps.
+    if written < total and may_be_sparse and dataset.chunks:
         is_sparse = is_sparse or not _stops_short(dataset, written)
     if written < total and not (is_sparse and properties.get_fill_time() != h5py.h5d.FILL_TIME_NEVER):
         raise DataError(
