@@ -17,6 +17,7 @@ from tests.aero_data.cases import (
 )
 from tests.aero_data.test_examples import CONFIGS
 from tests.aero_data.test_meshes import ball, tetrahedron
+from tests.formats.foam_cases import field, grid, slab
 from tests.runners.capped import full_disk
 from typedflow.aero import AeroConfig, open_dataset
 from typedflow.data.store.convert import convert
@@ -235,3 +236,27 @@ def test_a_store_whose_source_is_gone_or_has_changed(tmp_path, config, change):
     dataset = open_dataset(through_store(config, tmp_path))
     change(tmp_path / "cases" / "a" / "m.vtp")
     assert "is gone or has changed" in fault(lambda: dataset.write_vtk(0, FIELDS, tmp_path / "out"))
+
+
+@pytest.mark.parametrize("columns", [(), (0, 1, 2)])
+def test_a_store_of_a_run_that_has_since_been_reconstructed_in_another_order(tmp_path, columns):
+    case = tmp_path / "cases/a"
+    for number in range(2):
+        slab(case, number, 2)
+    mesh = {"file": "case.foam", "block": "internalMesh", "time": "last"}
+    fields = {"surface_position": {**mesh, "columns": columns}, "surface_p": {**mesh, "array": "p"}}
+    specs = {"position_dim": 3, "surface_output_dims": {"p": 1}}
+    config = config_of(case.parent, {"fields": fields}, data_specs=specs)
+    dataset = open_dataset(through_store(config, tmp_path))
+
+    def written():
+        (path,) = dataset.write_vtk(0, {"surface_x": dataset[0]["surface_position"]}, tmp_path / "out")
+        return pyvista.read(path)
+
+    assert written()["surface_x"].tolist() == written().cell_centers().points.tolist()
+    grid(case, (2, 1, 1), lambda x, y, z: (2 - x, 1 - y, z))
+    field(case / "1/p", [1, 0])
+    assert "is gone or has changed" in fault(written)
+    if not columns:
+        grid(case, (2, 1, 1))
+        assert written()["surface_x"][:, 0].tolist() == [0.5, 1.5]

@@ -74,6 +74,16 @@ def field(path, values, boundary='".*" { type zeroGradient; }', place="vol", mor
     put(path, f"{place}{kind[0].upper()}{kind[1:]}Field", body)
 
 
+def slab(case, number, count, place=None, **kinds):
+    """One cube of a row along x, each on a processor of its own."""
+    cuts = {"left": number - 1, "right": number + 1}
+    kinds |= {side: f"processor; neighbProcNo {other}" for side, other in cuts.items() if 0 <= other < count}
+    start = number if place is None else place
+    grid(case / f"processor{number}", (1, 1, 1), lambda x, y, z: (x + start, y, z), kinds)
+    field(case / f"processor{number}/1/p", [number])
+    (case / "case.foam").touch()
+
+
 def uneven(rows, width, start=0):
     return np.round(3 * np.sin(start + 1.7 * np.arange(rows * width) ** 1.3), 2).reshape(rows, width)
 

@@ -10,7 +10,7 @@ import pytest
 from pyvista import CellType
 
 from tests.aero_data.cases import fault
-from tests.formats.foam_cases import field, grid, listed, put, uneven, warped, write_mesh
+from tests.formats.foam_cases import field, grid, listed, put, slab, uneven, warped, write_mesh
 from typedflow.data.formats import open_file
 from typedflow.data.formats.meshes.openfoam import streams
 from typedflow.schema.errors import DataError
@@ -262,16 +262,6 @@ def test_regions_are_blocks(case):
     field(case / "1/air/p", [9])
     assert opened(case).blocks()[::7] == ["defaultRegion/internalMesh", "air/internalMesh"]
     assert read(case, block="*/internalMesh") == [1, 2, 3, 4, 9]
-
-
-def slab(case, number, count, place=None, **kinds):
-    """One cube of a row along x, each on a processor of its own."""
-    cuts = {"left": number - 1, "right": number + 1}
-    kinds |= {side: f"processor; neighbProcNo {other}" for side, other in cuts.items() if 0 <= other < count}
-    start = number if place is None else place
-    grid(case / f"processor{number}", (1, 1, 1), lambda x, y, z: (x + start, y, z), kinds)
-    field(case / f"processor{number}/1/p", [number])
-    (case / "case.foam").touch()
 
 
 @pytest.fixture

@@ -187,11 +187,18 @@ class _Targets:
         for path, file in files.items():
             if not path.exists() or file.has_changed(path, by_time=False):
                 raise _changed_source(path)
-        target = self._on_mesh(domain, folder, source)
+        if (target := self._on_mesh(domain, folder, source)) is None:
+            return None
         key = self._layout.specs.position_key(domain)
         are_its_points = key in on_mesh and on_mesh[key].settings.keys().isdisjoint({"array", "columns"})
+        # A run that was continued or reconstructed is read from other files, and may have other rows.
+        read = {path.resolve() for path in target.sources}
+        converted = ({located(folder, each.file).resolve() for each in one.files} for one in on_mesh.values())
+        is_superseded = bool(on_mesh) and not any(map(read.issuperset, converted))
+        if is_superseded and not are_its_points:
+            raise _changed_source(located(folder, source.file))
         # Only the ends of the files have been compared, so the rows must show that they are the same.
-        if target and are_its_points and any(file.has_changed(path) for path, file in files.items()):
+        if are_its_points and (is_superseded or any(file.has_changed(path) for path, file in files.items())):
             then = stored.in_source_order(key)
             points = target.mesh.positions(source.at)[:, : then.shape[1]]
             now = self._layout.total_rescaling(key).apply(points) - np.array(record.origin or 0.0)
