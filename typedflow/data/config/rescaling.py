@@ -1,9 +1,7 @@
 """A source's `scale` and `offset`, and what they mean for the fields that are derived from its mesh."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +9,18 @@ from numpy.typing import NDArray
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
 
-if TYPE_CHECKING:
-    from typedflow.data.config.dataset import FieldSource
+
+class _Source(Protocol):
+    """A `FieldSource`, whose module imports this one."""
+
+    @property
+    def file(self) -> str | None: ...
+    @property
+    def derive(self) -> str | None: ...
+    @property
+    def scale(self) -> tuple[float, ...]: ...
+    @property
+    def offset(self) -> tuple[float, ...]: ...
 
 
 class Rescaling(NamedTuple):
@@ -22,7 +30,7 @@ class Rescaling(NamedTuple):
     offset: tuple[float, ...] = (0.0,)
 
     @classmethod
-    def of(cls, source: FieldSource) -> Rescaling:
+    def of(cls, source: _Source) -> "Rescaling":
         return cls(source.scale or UNCHANGED.scale, source.offset or UNCHANGED.offset)
 
     def apply(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -32,7 +40,7 @@ class Rescaling(NamedTuple):
     def undo(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self == UNCHANGED else (values - np.array(self.offset)) / np.array(self.scale)
 
-    def on_axes(self, axes: tuple[int, ...], width: int) -> Rescaling:
+    def on_axes(self, axes: tuple[int, ...], width: int) -> "Rescaling":
         """For points of `width` coordinates, of which a sample keeps only `axes`."""
         scale, offset = np.full(width, self.scale[0] if len(self.scale) == 1 else 1.0), np.zeros(width)
         scale[list(axes)], offset[list(axes)] = self.scale, self.offset
@@ -42,9 +50,7 @@ class Rescaling(NamedTuple):
 UNCHANGED = Rescaling()
 
 
-def mesh_rescaling(
-    key: str, sources: Mapping[str, FieldSource], fields: Mapping[str, SampleField]
-) -> Rescaling:
+def mesh_rescaling(key: str, sources: Mapping[str, _Source], fields: Mapping[str, SampleField]) -> Rescaling:
     """What places the mesh that `key` is derived from: the positions in the same file, or its own source."""
     if sharing := _positions_in_file(key, sources, fields):
         return Rescaling.of(sources[sharing]) if sharing in sources else UNCHANGED
@@ -53,7 +59,7 @@ def mesh_rescaling(
 
 
 def rescaling_fault(
-    key: str, sources: Mapping[str, FieldSource], fields: Mapping[str, SampleField]
+    key: str, sources: Mapping[str, _Source], fields: Mapping[str, SampleField]
 ) -> str | None:
     source, field = sources[key], fields[key]
     if 0 in source.scale:
@@ -68,9 +74,7 @@ def rescaling_fault(
     return None
 
 
-def _derived_fault(
-    key: str, sources: Mapping[str, FieldSource], fields: Mapping[str, SampleField]
-) -> str | None:
+def _derived_fault(key: str, sources: Mapping[str, _Source], fields: Mapping[str, SampleField]) -> str | None:
     source, placed = sources[key], mesh_rescaling(key, sources, fields)
     own = next(name for name, each in fields.items() if _places(each, fields[key].domain))
     sharing = _positions_in_file(key, sources, fields)
@@ -81,7 +85,7 @@ def _derived_fault(
         )
     if len(source.offset) not in (0, 1, fields[own].width):
         return f'"offset" moves the mesh, so it needs one number or {fields[own].width}.'
-    if source.derive == "area" and source.sign < 0:
+    if source.derive == "area" and source.scale and source.scale[0] < 0:
         return 'an area has no side to turn. Remove the sign of "scale".'
     if sharing:
         agreeing = (), (-1,), (placed.scale[0],), (-placed.scale[0],)
@@ -99,7 +103,7 @@ def _derived_fault(
 
 
 def _positions_in_file(
-    key: str, sources: Mapping[str, FieldSource], fields: Mapping[str, SampleField]
+    key: str, sources: Mapping[str, _Source], fields: Mapping[str, SampleField]
 ) -> str | None:
     """The key of the positions that are read from the same file, those of its own domain first."""
     # Under `dataset.files`, positions without a source are read from the case's own file.
