@@ -68,6 +68,16 @@ def test_files_and_meshes_give_what_predict_gives(tmp_path, at, settings):
         torch.testing.assert_close(dict(got), wanted, **close)
 
 
+@pytest.mark.parametrize("at", ["point", "cell"])
+def test_the_domains_own_mesh_under_a_features_key_gives_the_same(tmp_path, at):
+    write_cases(tmp_path, at)
+    config = config_in(tmp_path)
+    given, skin = files(tmp_path), body()
+    by_key = dict.fromkeys(["surface_normals", "surface_area"], given["surface"])
+    for surface in (given["surface"], skin.points if at == "point" else skin):
+        assert_equal(predictor_for(config).predict(**given | by_key | {"surface": surface}), expected(config))
+
+
 def test_normals_from_a_mesh_apart_are_made_as_in_training(project):
     shutil.copy(project / "data/car_3/skin.vtp", project / "shell.vtp")
     apart = {
@@ -255,6 +265,18 @@ def test_results_go_onto_copies_of_what_was_given(project, tmp_path):
     with pytest.raises(DataError, match=r"End its name in \.vtp"):
         got.write_vtk(tmp_path / "one.vtu")
     assert_equal(pickle.loads(pickle.dumps(got)), got)
+
+
+def test_a_result_for_a_mesh_in_memory_replaces_only_its_own(project, tmp_path):
+    predictor = predictor_for(config_in(project))
+
+    def write(run):
+        predictor.predict(surface=body(run), volume=PROBES, u_inf=24).write_vtk(tmp_path / "out")
+
+    write(3), write(3)
+    with pytest.raises(DataError, match="would be lost"):
+        write(4)
+    assert np.array_equal(pyvista.read(tmp_path / "out/surface.vtp").points, body(3).points)
 
 
 def test_no_result_replaces_an_input_or_another_file(project):

@@ -2,12 +2,13 @@ import json
 import pickle
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
-from tests.handover.bodies import CP, FIELDS, SPECS, config_in, pipeline_in, write_cases
+from tests.handover.bodies import CP, FIELDS, SPECS, config_in, model, pipeline_in, write_cases
 from typedflow import ConfigError, SampleProcessor
-from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, measure
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, Predictor, convert, measure, open_dataset
 from typedflow.compat import noether
 from typedflow.stages import BatchRenameKeys
 
@@ -67,6 +68,30 @@ def test_a_store_of_a_store_knows_what_was_derived(project):
     source = config_in(project)
     second = stored(stored(source, project / "first"), project / "second", shuffle=True)
     assert AeroMultistagePipeline(second).state_dict() == AeroMultistagePipeline(source).state_dict()
+
+
+@pytest.mark.parametrize("converts_again", [False, True])
+@pytest.mark.parametrize(
+    ("scales", "signs"),
+    [
+        ({"surface_normals": -1}, {"surface_normals": -1, "surface_area": 1, "volume_sdf": 1}),
+        (
+            {"volume_position": 10, "volume_sdf": -10},
+            {"surface_normals": 1, "surface_area": 1, "volume_sdf": -1},
+        ),
+        ({"volume_sdf": 10}, {"surface_normals": 1, "surface_area": 1}),
+        ({"surface_position": 10}, {"surface_normals": 1, "volume_sdf": 1}),
+    ],
+)
+def test_a_stored_field_that_is_scaled_is_derived_only_if_it_still_fits_its_mesh(
+    project, scales, signs, converts_again
+):
+    store = stored(config_in(project, measured=False, normalize=False, **NONE), project / "first")
+    fields = {key: {"file": f"{key}.npy", "scale": scale} for key, scale in scales.items()}
+    config = store.model_copy(update={"dataset": {"root": project / "first", "fields": fields}})
+    config = stored(config, project / "second") if converts_again else config
+    derived = AeroMultistagePipeline(config).state_dict()["geometry"]["derived"]
+    assert {key: each["sign"] for key, each in derived.items()} == {**signs, "volume_normals": 1}
 
 
 def test_a_moved_project_resumes_also_without_its_data(project):
@@ -154,6 +179,34 @@ def test_random_weights_are_found_wherever_a_step_holds_them(project):
     pipeline(0).load_state_dict(state)
     with pytest.raises(ConfigError, match="'layers'"):
         pipeline(1).load_state_dict(state)
+
+
+@pytest.mark.parametrize("held_as", [float, np.float32, lambda each: {"p": [(each,)]}])
+def test_a_number_that_a_step_has_looked_up_is_compared_and_a_count_is_not(project, held_as):
+    class Referring(SampleProcessor):
+        reference = 5
+
+        def __init__(self):
+            self.held, self.calls = held_as(self.reference), 0
+
+        def __call__(self, sample):
+            self.calls += 1
+            return sample
+
+    def pipeline():
+        options = {"stages": [Referring], "transforms": ["Referring"], "normalize": False}
+        return pipeline_in(project, measured=False, **options, **NONE)
+
+    used = pipeline()
+    used([open_dataset(used.config, "train")[0]])
+    assert used.config.transforms[0].author.calls
+    pipeline().load_state_dict(state := used.state_dict())
+    Predictor(model, state, [Referring])
+    Referring.reference = 500
+    with pytest.raises(ConfigError, match='the step "Referring" holds other "held"'):
+        pipeline().load_state_dict(state)
+    with pytest.raises(ConfigError, match='other "held" than in training'):
+        Predictor(model, state, [Referring])
 
 
 def test_added_stages_are_part_of_the_state(project):

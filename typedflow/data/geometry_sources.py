@@ -1,17 +1,17 @@
 """How a data set makes positions and derived fields of meshes, said without naming a file."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Literal
 
-from pydantic import Field, FiniteFloat, JsonValue
+from pydantic import Field, FiniteFloat
 
 from typedflow.data.cases import find_cases
-from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource, Time
+from typedflow.data.config.dataset import Association, DatasetConfig, Time
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.layout import Layout, completed
+from typedflow.data.formats.protocol import FluidSide
+from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
-from typedflow.data.store.manifest import read_manifest
+from typedflow.data.store.history import before_converting
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.base import ConfigModel
 
@@ -33,6 +33,8 @@ class Derivation(ConfigModel):
     columns: tuple[int, ...] = ()
     block: tuple[str, ...] = ()
     sign: Literal[1, -1] = 1
+    fluid_side: FluidSide | None = "undeclared"
+    """None if no case was there to show it."""
 
 
 class GeometrySources(ConfigModel):
@@ -54,12 +56,15 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
     with suppress(TypedflowError, OSError):
         cases = find_cases(section)["train"]
     layout = Layout.of_section(section if cases else _without_tables(section), specs, cases)
-    sources = _before_converting(layout)
+    sources = before_converting(layout)
+    inputs = [key for key, field in needed.items() if not field.is_target]
+    derived = [key for key in inputs if sources.source(key).derive]
+    readers = [CaseReader(layout, case) for case in layout.examples]
     rows = {}
     for domain in dict.fromkeys(field.domain for field in needed.values() if field.domain):
         source = sources.source(specs.position_key(domain))
         rows[domain] = DomainRows(
-            at=sources.declared_association(domain) or _association(layout, domain),
+            at=sources.declared_association(domain) or _association(layout, readers, domain),
             columns=() if source.array else source.columns,
             block=source.block,
             time=source.time,
@@ -68,14 +73,9 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
     return GeometrySources(
         origin=origin if any(origin := layout.total_origin or ()) else None,
         rows=rows,
-        derived=_derivations(sources, [key for key, field in needed.items() if not field.is_target]),
+        derived=_derivations(sources, {key: _fluid_side(readers, key) for key in derived}),
         optional_keys=tuple(key for key in optional if key in sources.sources or _is_had(layout, key)),
     )
-
-
-def derived_keys(layout: Layout) -> set[str]:
-    """In a store, those that were derived when it was converted."""
-    return {key for key, source in _before_converting(layout).sources.items() if source.derive}
 
 
 def _without_tables(section: DatasetConfig) -> DatasetConfig:
@@ -83,38 +83,19 @@ def _without_tables(section: DatasetConfig) -> DatasetConfig:
     return section.model_copy(update={"fields": fields})
 
 
-def _before_converting(layout: Layout) -> Layout:
-    """For a store, a layout with the sources that it was converted from."""
-    if layout.store is None:
-        return layout
-    root, manifest = layout.root, layout.store.manifest
-    done: dict[str, dict[str, JsonValue]] = {}
-    visited = {root}
-    while True:
-        done |= {key: each for key, each in manifest.fields.items() if isinstance(each, dict)}
-        # A store may have been converted from another, as to shuffle it.
-        root = (root / (manifest.source or "")).resolve()
-        if root in visited or (earlier := read_manifest(root)) is None:
-            break
-        manifest = earlier
-        visited.add(root)
-    fields = {
-        key: FieldSource.model_validate(each)
-        for key, each in done.items()
-        if key in layout.fields and "table" not in each
-    }
-    are_files = any(source.file is None for source in fields.values())
-    return replace(layout, sources=completed(fields, layout.fields, are_files))
-
-
-def _association(layout: Layout, domain: str) -> Association | None:
-    for case in layout.examples:
+def _association(layout: Layout, readers: list[CaseReader], domain: str) -> Association | None:
+    for case, reader in zip(layout.examples, readers, strict=True):
         with suppress(TypedflowError, OSError):
-            if layout.store:
-                mesh = layout.store.case(case).record.meshes.get(domain)
-            else:
-                mesh = CaseReader(layout, case).source_mesh(domain)
+            store = layout.store
+            mesh = store.case(case).record.meshes.get(domain) if store else reader.source_mesh(domain)
             return mesh.at if mesh else "point"
+    return None
+
+
+def _fluid_side(readers: list[CaseReader], key: str) -> FluidSide | None:
+    for reader in readers:
+        with suppress(TypedflowError, OSError):
+            return reader.fluid_side(key)
     return None
 
 
@@ -124,7 +105,7 @@ def _is_had(layout: Layout, key: str) -> bool:
     return False
 
 
-def _derivations(layout: Layout, keys: list[str]) -> dict[str, Derivation]:
+def _derivations(layout: Layout, sides: dict[str, FluidSide | None]) -> dict[str, Derivation]:
     def mesh_of(key: str) -> object:
         source = layout.source(key)
         return (source.file, source.block, source.time) if key in layout.sources else key
@@ -132,7 +113,7 @@ def _derivations(layout: Layout, keys: list[str]) -> dict[str, Derivation]:
     of_domains = {domain: mesh_of(layout.specs.position_key(domain)) for domain in layout.specs.domains}
     others: dict[object, int] = {}
     found = {}
-    for key in keys:
+    for key, side in sides.items():
         source, own = layout.source(key), layout.fields[key].domain
         if source.derive is None or own is None:
             continue
@@ -143,6 +124,11 @@ def _derivations(layout: Layout, keys: list[str]) -> dict[str, Derivation]:
         else:
             mesh = owners[0] if owners else others.setdefault(mesh_of(key), len(others))
         found[key] = Derivation(
-            derive=source.derive, mesh=mesh, columns=source.columns, block=source.block, sign=source.sign
+            derive=source.derive,
+            mesh=mesh,
+            columns=source.columns,
+            block=source.block,
+            sign=source.sign,
+            fluid_side=side,
         )
     return found

@@ -17,7 +17,7 @@ from typedflow.data.config.rescaling import Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.fields import Field
 from typedflow.data.formats.arrays import read_declared
-from typedflow.data.formats.protocol import Floats, MeshRows
+from typedflow.data.formats.protocol import Floats, FluidSide, MeshRows
 from typedflow.data.layout import Layout
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.data.open_files import OpenFiles
@@ -110,6 +110,15 @@ class CaseReader:
         keys = [key, *([self._layout.specs.position_key(domain)] if source.derive and domain else [])]
         revision = 0 if source.table else max(self._files.reader(each).revision for each in keys)
         return {"revision": revision} if revision else {}
+
+    def fluid_side(self, key: str) -> FluidSide:
+        """Of the mesh that a key is derived from, or was when a store was converted."""
+        store, derive = self._layout.store, self._layout.source(key).derive
+        if store and not derive and (stored := store.case(self._case).record.fields.get(key)):
+            return stored.fluid_side
+        with naming(self._case, key):
+            mesh = self._files.mesh(key) if derive in ("normals", "sdf") else None
+            return mesh.surface.fluid_side if mesh and mesh.knows_fluid else "undeclared"
 
     def source_meshes(self) -> dict[str, SourceMesh]:
         """By domain, for those whose positions are read."""

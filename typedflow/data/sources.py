@@ -12,7 +12,7 @@ from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.faults import naming
-from typedflow.data.formats.protocol import Floats
+from typedflow.data.formats.protocol import Floats, FluidSide
 from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
@@ -38,6 +38,7 @@ class Values(NamedTuple):
     """By key, the time that "last" has stood for."""
     on_faces: Mapping[str, Floats] = {}
     """By the key of a surface's positions, points that lie evenly on it."""
+    fluid_sides: Mapping[str, FluidSide] = {}
 
     @property
     def associations(self) -> dict[str, Association]:
@@ -81,7 +82,8 @@ class FileSource:
 def _values(layout: Layout, case: str, keys: list[str]) -> Values:
     reader = CaseReader(layout, case, keys)
     check_finite_fields(case, tensors := reader.read(in_pass=True))
-    return Values(tensors, reader.source_meshes(), fingerprints(layout, case, keys))
+    sides = {key: reader.fluid_side(key) for key in keys}
+    return Values(tensors, reader.source_meshes(), fingerprints(layout, case, keys), fluid_sides=sides)
 
 
 def _as_it_is(may_lack: Collection[str], layout: Layout, case: str, keys: list[str]) -> Values:

@@ -19,10 +19,12 @@ from pydantic import (
     model_validator,
 )
 
-from typedflow.core.adapters import as_stage
+from typedflow.aero.config.held_numbers import held_numbers
+from typedflow.core.adapters import Wrapped, as_stage
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.stage import Stage
 from typedflow.core.translate.declarations import UNDECLARED, resolved_signature
+from typedflow.data.stamps import Stamp
 from typedflow.schema.effects.base import Unseen
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, nearest, quoted
@@ -98,6 +100,7 @@ class StepConfig(ConfigModel):
     stage: Name
     _built: Processor[Any, Any] | None = PrivateAttr(default=None)
     _is_ready_made: bool = False
+    _first_numbers: dict[str, Stamp] = PrivateAttr(default_factory=dict)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -112,6 +115,17 @@ class StepConfig(ConfigModel):
     def is_ready_made(self) -> bool:
         """Whether one stage was offered under its name, and not a class."""
         return self._is_ready_made
+
+    @property
+    def author(self) -> object:
+        """What was offered, or built of it, without the stage that wraps a plain callable."""
+        stage = self.built
+        return stage.function if isinstance(stage, Wrapped) and not self.is_ready_made else stage
+
+    @property
+    def first_numbers(self) -> dict[str, Stamp]:
+        """Those that it held before it ran. Later ones may be counts or caches."""
+        return self._first_numbers
 
     def describe(self) -> str:
         """A line of JSON, which changes when its stage or its arguments do."""
@@ -149,6 +163,7 @@ class StepConfig(ConfigModel):
         if self._built is None:
             self._built = _stage_named(self.stage, self.arguments)
             self._is_ready_made = isinstance(_offered.get().get(self.stage), Stage)
+            self._first_numbers = held_numbers(self.author)
         return self
 
 

@@ -53,10 +53,10 @@ class Prediction(dict[str, Tensor]):
         place, case = user_path(path), self._case
         write: Callable[..., list[Path]] = unseen_by_mypy("typedflow.data.results").write_results
         if place.suffix.lower() in _MESH_SUFFIXES:
-            return write(case.layout, case.name, self, place.parent, place.name)
+            return write(case.layout, case.identity, self, place.parent, place.name)
         if is_known(place) and not place.is_dir():
             raise ConfigError(f"{place}: results are written as VTK files. End it in .vtp, or name a folder.")
-        return write(case.layout, case.name, self, place)
+        return write(case.layout, case.identity, self, place)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Tensor]]]:
         # VTK's readers do not pickle.

@@ -8,10 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import ConfigDict, JsonValue
+from pydantic import ConfigDict, Field, JsonValue
 
 from typedflow.aero.config.steps import BUILT_IN, Offer, Offered, StepConfig, parameters_of
-from typedflow.core.adapters import Wrapped
 from typedflow.core.stage import Stage, configuration
 from typedflow.data.stamps import Stamp, stamp_of
 from typedflow.schema.errors import ConfigError
@@ -33,11 +32,12 @@ class SavedStep(ConfigModel):
     """What the stage was built with besides: its defaults, or what a ready-made stage holds."""
     arrays: dict[str, Stamp]
     """Of the tensors, arrays and modules that a user's stage holds, such as random weights."""
+    numbers: dict[str, Stamp] = Field(default_factory=dict)
+    """Of the plain numbers that it held when it was built."""
 
     @classmethod
     def of(cls, step: StepConfig) -> Self:
-        stage = step.built
-        author = stage.function if isinstance(stage, Wrapped) and not step.is_ready_made else stage
+        author = step.author
         is_built_in = type(author) is BUILT_IN.get(step.stage) and not step.is_ready_made
         arguments = _plain_entries(step.arguments)
         if is_built_in:
@@ -57,6 +57,7 @@ class SavedStep(ConfigModel):
             opaque=tuple(sorted(step.arguments.keys() - arguments.keys())),
             settings=_plain_entries(settings),
             arrays={key: stamp for key, each in held.items() if (stamp := _stamp_of_arrays(each))},
+            numbers={} if is_built_in else step.first_numbers,
         )
 
     def meaning(self) -> dict[str, JsonValue]:
@@ -66,6 +67,10 @@ class SavedStep(ConfigModel):
         return {"stage": self.stage} | {
             key: given[key] for key in sorted(given) if key != "name" and given[key] is not None
         }
+
+    def other_numbers(self, other: Self) -> list[str]:
+        """An attribute that only one of them has is a change of the code, which is not compared."""
+        return [key for key, stamp in self.numbers.items() if other.numbers.get(key, stamp) != stamp]
 
     def built_from(self, offered: Mapping[str, Offered]) -> StepConfig:
         name = quoted(self.stage)
@@ -82,8 +87,10 @@ class SavedStep(ConfigModel):
         own = [] if self.is_built_in else [offered[self.stage]]
         with Offer(own).made():
             step = StepConfig.model_validate({**self.arguments, "stage": self.stage})
-        then, now = self.meaning(), self.of(step).meaning()
-        if own and (changed := [key for key in then if then[key] != now.get(key)]):
+        rebuilt = self.of(step)
+        then, now = self.meaning(), rebuilt.meaning()
+        changed = [key for key in then if then[key] != now.get(key)] or self.other_numbers(rebuilt)
+        if own and changed:
             raise ConfigError(
                 f"The step {name} has other {listed(changed)} than in training, so the model would get other "
                 "inputs. Give the stage as it was then. Random weights need a seed among its arguments."

@@ -14,7 +14,7 @@ from typedflow.aero.handover.ranges import first_case_bounds, training_ranges
 from typedflow.aero.handover.saved_steps import SavedStep
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
-from typedflow.data.geometry_sources import GeometrySources, geometry_sources
+from typedflow.data.geometry_sources import Derivation, GeometrySources, geometry_sources
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import ConfigModel
@@ -141,16 +141,20 @@ class PipelineState(ConfigModel):
                     yield from _changed(f"the {part} of {quoted(key)}", old, new)
             if self.augmentations and saved.augmentations:
                 yield from _changed(f"the kind of {quoted(key)}", then[key].kind, now[key].kind)
-            derivations = [each.geometry.derived.get(key) for each in (saved, self)]
-            if all(derivations):
-                ways = [
-                    each.model_dump(exclude={"block"}, exclude_defaults=True) for each in derivations if each
-                ]
-                yield from _changed(f"the way to derive {quoted(key)}", *ways)
+            if key in saved.geometry.derived and key in self.geometry.derived:
+                yield from _other_derivation(key, saved.geometry.derived[key], self.geometry.derived[key])
         yield from _changed("the list of features", saved.features, self.features)
         for section in SECTIONS:
             steps = [[step.meaning() for step in getattr(each, section)] for each in (saved, self)]
             yield from _changed(f"the list of {section}", *steps)
+            pairs = (
+                zip(getattr(saved, section), getattr(self, section), strict=True)
+                if steps[0] == steps[1]
+                else ()
+            )
+            for old_step, step in pairs:
+                if changed := old_step.other_numbers(step):
+                    yield f"the step {quoted(step.stage)} holds other {listed(changed)}"
         yield from _changed("the list of added stages", list(saved.additions), list(self.additions))
         yield from _changed("the origin", saved.geometry.origin, self.geometry.origin)
         yield from _changed('"normalize"', saved.normalizing.normalize, self.normalizing.normalize)
@@ -178,6 +182,14 @@ class PipelineState(ConfigModel):
                 old, new = then.get(name), now.get(name)
                 if not (old and new and len(old) == len(new) and np.allclose(old, new, _TOLERANCE, slack)):
                     yield from _changed(f"the statistics' {quoted(name)}", old, new)
+
+
+def _other_derivation(key: str, then: Derivation, now: Derivation) -> Iterator[str]:
+    ways = [each.model_dump(exclude={"block", "fluid_side"}, exclude_defaults=True) for each in (then, now)]
+    yield from _changed(f"the way to derive {quoted(key)}", *ways)
+    # Walls face their fluid wherever that is, and a plain mesh faces outwards.
+    if {then.fluid_side, now.fluid_side} in ({"undeclared", "inside"}, {"undeclared", "unclear"}):
+        yield from _changed(f"the fluid's side of the mesh of {quoted(key)}", then.fluid_side, now.fluid_side)
 
 
 def _changed(what: str, then: object, now: object) -> Iterator[str]:

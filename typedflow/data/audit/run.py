@@ -7,10 +7,10 @@ from typedflow.data.audit.findings import Audit, Finding, exclusions
 from typedflow.data.audit.verdict import Judgement
 from typedflow.data.audit.visit import CaseSketch, Visitor
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.geometry_sources import derived_keys
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.sources import FileSource, open_source
 from typedflow.data.splits import held_out_cases
+from typedflow.data.store.history import derived_keys
 from typedflow.data.work import Progress, map_cases, no_progress
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path

@@ -154,19 +154,26 @@ class Mesh:
 
     @cached_property
     def surface(self) -> Geometry:
+        data = self.data
+        try:
+            return self._surface_of(data)
+        except DataError as error:
+            raise DataError(f"{self.path}: {error}") from None
+
+    def _surface_of(self, data: pyvista.DataSet) -> Geometry:
         # Only derived fields need libigl.
         from typedflow.data.geometry.surfaces import Surface
         from typedflow.data.geometry.walls import Wall
 
-        data, hulls = self.data, dict.fromkeys(piece.fluid_hull for piece in self.pieces)
-        try:
-            if None not in hulls:
-                return Wall(data, list(filter(None, hulls)))
-            if len(hulls) > 1:
-                raise DataError('only some of the blocks are the boundary of a fluid. Narrow "block".')
-            return Surface(data)
-        except DataError as error:
-            raise DataError(f"{self.path}: {error}") from None
+        if None not in (hulls := dict.fromkeys(piece.fluid_hull for piece in self.pieces)):
+            return Wall(data, list(filter(None, hulls)))
+        if len(hulls) > 1:
+            raise DataError('only some of the blocks are the boundary of a fluid. Narrow "block".')
+        return Surface(data)
+
+    @property
+    def knows_fluid(self) -> bool:
+        return any(piece.fluid_hull for piece in self.pieces)
 
     def on_faces(self, count: int) -> Floats:
         return FacePoints.on(self.data, count).interpolated(self.points)

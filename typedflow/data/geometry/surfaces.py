@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
+from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.geometry.cells import (
     Floats,
     Indices,
@@ -60,6 +61,10 @@ class Surface:
         self._vector_areas = vector_areas(points, self._triangles) / height
         if not self._vector_areas.any():
             raise DataError("has only faces without area. Export the mesh again.")
+
+    @property
+    def fluid_side(self) -> FluidSide:
+        return "undeclared"
 
     def normals(self, at: Association) -> Floats:
         """Unit normals; at a point, the mean of its faces' by area."""

@@ -1,13 +1,16 @@
 """A surface whose file says on which side of each face the fluid is."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
+from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.geometry.cells import Floats, Indices, cell_lists, polygon_areas, sums, unit, vector_areas
 from typedflow.data.geometry.lists import Lists
+from typedflow.data.geometry.orientation import facing_outwards
 from typedflow.data.geometry.surfaces import ON_SURFACE, Surface
 from typedflow.schema.errors import DataError
 from typedflow.support.extras import needs_extra
@@ -15,6 +18,11 @@ from typedflow.support.extras import needs_extra
 with needs_extra("vtk", "Deriving fields from a mesh"):
     import igl
     import pyvista
+
+# So much of a wall's area must have its fluid on one side. A shape does not tell that of every sliver.
+_ONE_SIDED = 0.99
+# A wall whose vector areas add up to more of its area is an open sheet. Half a pipe has 0.64.
+_OPEN = 0.7
 
 
 class Wall(Surface):
@@ -27,6 +35,28 @@ class Wall(Surface):
             np.array(data.points, np.float64), data.cast_to_unstructured_grid().GetCells()
         )
         super().__init__(data)
+
+    @cached_property
+    def fluid_side(self) -> FluidSide:
+        """It is unclear for a floor, which encloses nothing, and for a body together with its tunnel."""
+        plain = ~self._is_baffle()[self._cells]
+        triangles, areas = self._triangles[plain], self._vector_areas[plain]
+        sizes = np.linalg.norm(areas, axis=1)
+        centres = self._points[triangles].mean(axis=1)
+        cones = ((centres - centres.mean(axis=0)) * areas).sum(axis=1)
+        # An open sheet has a sure inside only if it bends one way, as a sector of a pipe does.
+        bends_one_way = abs(cones.sum()) > _ONE_SIDED * np.abs(cones).sum()
+        if np.linalg.norm(areas.sum(axis=0)) >= _OPEN * sizes.sum() and not bends_one_way:
+            return "unclear"
+
+        def is_turned_round(given: Indices) -> bool:
+            outwards = vector_areas(self._points, facing_outwards(self._points, given)[0])
+            turned = (outwards * vector_areas(self._points, given)).sum(axis=1) < 0
+            return bool(sizes[turned].sum() >= _ONE_SIDED * sizes.sum())
+
+        if is_turned_round(triangles[:, ::-1]):
+            return "outside"
+        return "inside" if is_turned_round(triangles) else "unclear"
 
     def normals(self, at: Association) -> Floats:
         """Each side of a baffle counts only for its own points, and not for others in the same place."""
@@ -62,15 +92,10 @@ class Wall(Surface):
         for hull in self._hulls if inside.any() else ():
             inside[inside] = ~_holds(hull(), positions[inside] + self._middle)
         if inside.any():
-            by_normals = igl.SignedDistanceType.SIGNED_DISTANCE_TYPE_PSEUDONORMAL
             solid = self._tree[0]
             # A baffle has no back.
             backed = self._triangles[solid[~self._is_baffle()[self._cells[solid]]]]
-            behind = (
-                len(backed)
-                and igl.signed_distance(positions[inside], self._points, backed, by_normals)[0] < 0
-            )
-            inside[inside] = behind
+            inside[inside] = are_behind(self._points, backed, positions[inside])
         return inside
 
     def _is_baffle(self) -> NDArray[np.bool_]:
@@ -80,6 +105,14 @@ class Wall(Surface):
         totals = np.add.reduceat(marks[self._merged[members]], offsets[:-1])
         _, alike, counts = np.unique(totals, return_inverse=True, return_counts=True)
         return np.asarray(counts[alike] > 1)
+
+
+def are_behind(points: Floats, triangles: Indices, positions: Floats) -> NDArray[np.bool_]:
+    """Which positions lie behind the triangle, the edge or the corner that is nearest to them."""
+    if not (len(triangles) and len(positions)):
+        return np.zeros(len(positions), bool)
+    by_normals = igl.SignedDistanceType.SIGNED_DISTANCE_TYPE_PSEUDONORMAL
+    return np.asarray(igl.signed_distance(positions, points, triangles, by_normals)[0] < 0)
 
 
 def _holds(hull: pyvista.PolyData, positions: Floats) -> NDArray[np.bool_]:

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from typedflow.data.config.dataset import Association, FieldSource, Time
 from typedflow.data.faults import naming
-from typedflow.data.formats import open_file
-from typedflow.data.formats.protocol import Reader
+from typedflow.data.formats.protocol import Floats, Reader
 from typedflow.data.geometry_sources import Derivation, DomainRows, GeometrySources
 from typedflow.data.given.layout import GivenArray, GivenLayout, GivenMesh
+from typedflow.data.given.opening import MESHES, opened
 from typedflow.data.places import flattened
 from typedflow.data.reader import CaseReader
+from typedflow.data.stamps import StampedValues, stamp_of
 from typedflow.data.store.record import file_name
 from typedflow.data.tensors import as_field, check_finite_fields, real_array
 from typedflow.schema.errors import CheckError, DataError
@@ -27,7 +28,6 @@ from typedflow.support.files import user_path
 
 # The argument that stands for the body, also where the data spec has no such domain.
 BODY = "surface"
-_MESHES = "typedflow.data.given.meshes"
 
 
 class GivenCase:
@@ -76,7 +76,7 @@ class GivenCase:
         for domain, count in added_rows.items():
             mesh, at = self._readers[_label(domain)], self._sources[self._positions[domain]].at
             assert isinstance(mesh, GivenMesh)
-            sampled = unseen_by_mypy(_MESHES).SampledMesh(mesh.rows, at, count)
+            sampled = unseen_by_mypy(MESHES).SampledMesh(mesh.rows, at, count)
             readers[_label(domain)] = GivenMesh(sampled, mesh.source)
             for key in keys:
                 if self._wanted[key].domain == domain and isinstance(
@@ -97,6 +97,13 @@ class GivenCase:
             ) from error
         check_finite_fields(self.name, sample)
         return sample
+
+    @property
+    def identity(self) -> str:
+        """Its name, with a stamp of the points that no file holds."""
+        in_memory = [each for each in self._positions if not isinstance(self._given[each], str | os.PathLike)]
+        stamps = [StampedValues.of(self._points(domain)).stamp for domain in in_memory]
+        return f"{self.name} {stamp_of(stamps)}" if stamps else self.name
 
     def has_faces(self, domain: str) -> bool:
         mesh = self._readers[_label(domain)].mesh()
@@ -195,6 +202,8 @@ class GivenCase:
         argument = key if key in self._given else self._mesh_argument(key)
         rows = self._geometry.rows.get(field.domain or "", DomainRows())
         mesh = self._reader(argument, derivation.block) if argument and argument in self._given else None
+        if argument == key and derivation.mesh == field.domain and self._takes_as_rows(field.domain, mesh):
+            argument, mesh = field.domain, self._readers[_label(field.domain)]
         is_own = argument == field.domain == derivation.mesh
         if (
             not isinstance(mesh, GivenMesh)
@@ -209,23 +218,29 @@ class GivenCase:
             raise CheckError(
                 f"{quoted(key)} is derived from a mesh. Give {source}, or {self._described(key)}."
             )
-        if derivation.derive == "area" and rows.at is None:
+        if rows.at is None if derivation.derive == "area" else derivation.fluid_side is None:
             raise CheckError(
-                f"The state was made without the data, so it does not say whether {quoted(key)} is the area "
-                "of points or of cells. Give it, or make the state again beside the data."
+                f"The state was made without the data, so it does not say how {quoted(key)} lay on the mesh: "
+                "at points or cells, and facing which side. Give it, or make the state again beside the data."
+            )
+        if derivation.fluid_side == "unclear" and not mesh.rows.knows_fluid:
+            raise CheckError(
+                f"In training {quoted(key)} faced the fluid, whose side the walls' shape does not show, as a "
+                "floor's does not. Give a case of OpenFOAM or CGNS, which says where its fluid is, or "
+                f"{self._described(key)}."
             )
         if rows.columns and not self._readers[_label(field.domain or "")].mesh():
             raise CheckError(
                 f"The positions of {quoted(field.domain)} are only some coordinates of a mesh's points, so "
                 f"{quoted(key)} cannot be derived at an array. Give a mesh, or {self._described(key)}."
             )
-        label = _label(argument or key)
-        if argument == field.domain and not is_own:
-            # As in training, the rows are not this mesh's own, so a normal is the way to its nearest face.
-            label += "@apart"
-            self._readers.setdefault(
-                label, GivenMesh(unseen_by_mypy(_MESHES).twin_of(mesh.rows), mesh.source)
-            )
+        label, meshes, faces = _label(argument or key), unseen_by_mypy(MESHES), mesh.rows
+        sides = {each.fluid_side for each in self._geometry.derived.values() if each.derive != "area"}
+        # As in training, the rows are not this mesh's own, so a normal is the way to its nearest face.
+        if not is_own and (argument == field.domain or len(sides) > 1):
+            label, faces = f"{label}@{derivation.fluid_side}", meshes.twin_of(faces)
+        if derivation.derive != "area":
+            self._readers[label] = GivenMesh(meshes.facing(faces, derivation.fluid_side), mesh.source)
         self._sources[key] = FieldSource(
             file=label,
             derive=derivation.derive,
@@ -233,38 +248,28 @@ class GivenCase:
             scale=(-1,) * (derivation.sign < 0),
         )
 
+    def _takes_as_rows(self, domain: str, given: Reader | None) -> bool:
+        """Whether a mesh under a feature's key has the domain's very rows. It then stands for bare points."""
+        if not isinstance(given, GivenMesh) or not given.rows.dimension:
+            return False
+        rows, points = self._geometry.rows.get(domain, DomainRows()), self._points(domain)
+        if not np.array_equal(given.rows.positions(at := rows.at or "point")[:, : points.shape[1]], points):
+            return False
+        if not self.has_faces(domain):
+            self._readers[_label(domain)] = given
+            source = FieldSource(file=_label(domain), at=at, columns=rows.columns)
+            self._sources[self._positions[domain]] = source
+        return True
+
+    def _points(self, domain: str) -> Floats:
+        reader, at = self._readers[_label(domain)], self._sources[self._positions[domain]].at
+        return mesh.positions(at or "point") if (mesh := reader.mesh()) else np.asarray(reader.array(None))
+
     def _reader(self, name: str, block: tuple[str, ...], time: Time = None) -> Reader:
         if _label(name) not in self._readers:
-            self._readers[_label(name)] = _opened(Path(_label(name)), self._given[name], block, time)
+            self._readers[_label(name)] = opened(Path(_label(name)), self._given[name], block, time)
         return self._readers[_label(name)]
 
 
 def _label(argument: str) -> str:
     return file_name(argument, "")
-
-
-def _opened(name: Path, value: object, block: tuple[str, ...], time: Time) -> Reader:
-    """Training's `block` and `time` choose only where there is a choice."""
-    if isinstance(value, str | os.PathLike):
-        if not (path := user_path(value).absolute()).exists():
-            raise DataError(f"{path}: there is no such file. Correct the path.")
-        if not (source := open_file(path)).associations:
-            return GivenArray(path, real_array(source.array(None), path))
-        if len(source.times()) > 1:
-            source = open_file(path, time if time in source.times() else "last")
-    # Every object of VTK has it, and so has a mesh's array of points. Other arrays need no VTK.
-    elif hasattr(value, "IsA") and not isinstance(value, np.ndarray):
-        source = unseen_by_mypy(_MESHES).MemoryReader(name, value)
-    else:
-        return GivenArray(name, np.array(real_array(value, name)))
-    blocks = source.blocks()
-    try:
-        mesh = source.mesh(block if blocks else ())
-    except DataError as error:
-        then = listed(block) if block else "one mesh"
-        raise DataError(
-            f"{source.path}: has the blocks {listed(blocks)}, and training read {then}. "
-            "Give one mesh, such as a block of pyvista.read(file), or all of them by its combine()."
-        ) from error
-    assert mesh is not None
-    return GivenMesh(mesh, source)

@@ -10,7 +10,7 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.formats.mesh import Mesh, Piece, size
 from typedflow.data.formats.meshes.blocks import leaves
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.protocol import Floats, Geometry, ReadOptions
+from typedflow.data.formats.protocol import Floats, FluidSide, Geometry, ReadOptions
 from typedflow.data.geometry.face_points import FacePoints
 from typedflow.support.extras import needs_extra
 
@@ -36,12 +36,28 @@ def twin_of(mesh: Mesh) -> Mesh:
     return Mesh(mesh.path, mesh.pieces)
 
 
+def facing(mesh: Mesh, trained: FluidSide) -> Mesh:
+    """The mesh, with normals and distances that face as those of the training meshes did."""
+    if trained == "undeclared" and mesh.knows_fluid:
+        return Mesh(mesh.path, [piece._replace(fluid_hull=None) for piece in mesh.pieces])
+    return _DuctMesh(mesh.path, mesh.pieces) if trained == "inside" and not mesh.knows_fluid else mesh
+
+
+class _DuctMesh(Mesh):
+    def _surface_of(self, data: pyvista.DataSet) -> Geometry:
+        # Only derived fields need libigl.
+        from typedflow.data.geometry.ducts import Duct
+
+        return Duct(data)
+
+
 class SampledMesh:
     """A surface's rows, followed by `count` points that lie evenly on its faces. It is its own `surface`."""
 
     def __init__(self, mesh: Mesh, at: Association, count: int) -> None:
         self._mesh, self._at, self._surface = mesh, at, mesh.surface
         self.path, self.points, self.dimension = mesh.path, mesh.points, mesh.dimension
+        self.knows_fluid = mesh.knows_fluid
         self._added = FacePoints.on(mesh.data, count)
         self._positions = np.concatenate([mesh.positions(at), self._added.interpolated(mesh.points)])
 
@@ -58,6 +74,10 @@ class SampledMesh:
     @property
     def surface(self) -> Geometry:
         return self
+
+    @property
+    def fluid_side(self) -> FluidSide:
+        return self._surface.fluid_side
 
     def normals(self, at: Association) -> Floats:
         own = self._mesh.of_rows(self._surface.normals(at), at)

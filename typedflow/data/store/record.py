@@ -12,6 +12,7 @@ from pydantic import BaseModel, JsonValue
 
 from typedflow.data.config.dataset import Association, Time
 from typedflow.data.formats.arrays import read_npy
+from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.stamps import Stamp, probe_stamp, stamp_of
 from typedflow.data.store.manifest import RECORD_NAME
 from typedflow.migrations import OLD_CASE_FOLDERS, read_old_case_record
@@ -78,6 +79,8 @@ class StoredField(StoredFile):
     fingerprint: str | None
     """By which statistics recognise the source's field."""
     inputs: Inputs
+    fluid_side: FluidSide = "undeclared"
+    """Of the mesh that it is derived from."""
 
 
 class CaseRecord(BaseModel):

@@ -114,6 +114,9 @@ class Stager:
                     axes=("channel",) if domain is None else ("row", "channel"),
                     fingerprint=values.fingerprints.get(key) if fresh else old.fields[key].fingerprint,
                     inputs=inputs[key],
+                    fluid_side=values.fluid_sides.get(key, "undeclared")
+                    if fresh
+                    else old.fields[key].fluid_side,
                 )
                 del array
         read = {inputs[key].domain for key in values.tensors}

@@ -1,0 +1,46 @@
+"""A reader for what a caller gives: a file, a mesh or an array."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from typedflow.data.config.dataset import Time
+from typedflow.data.formats import open_file
+from typedflow.data.formats.protocol import Reader
+from typedflow.data.given.layout import GivenArray, GivenMesh
+from typedflow.data.tensors import real_array
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed
+from typedflow.support.extras import unseen_by_mypy
+from typedflow.support.files import user_path
+
+# It needs VTK, and arrays do not.
+MESHES = "typedflow.data.given.meshes"
+
+
+def opened(name: Path, value: object, block: tuple[str, ...], time: Time) -> Reader:
+    """Training's `block` and `time` choose only where there is a choice."""
+    if isinstance(value, str | os.PathLike):
+        if not (path := user_path(value).absolute()).exists():
+            raise DataError(f"{path}: there is no such file. Correct the path.")
+        if not (source := open_file(path)).associations:
+            return GivenArray(path, real_array(source.array(None), path))
+        if len(source.times()) > 1:
+            source = open_file(path, time if time in source.times() else "last")
+    # Every object of VTK has it, and so has a mesh's array of points. Other arrays need no VTK.
+    elif hasattr(value, "IsA") and not isinstance(value, np.ndarray):
+        source = unseen_by_mypy(MESHES).MemoryReader(name, value)
+    else:
+        return GivenArray(name, np.array(real_array(value, name)))
+    blocks = source.blocks()
+    try:
+        mesh = source.mesh(block if blocks else ())
+    except DataError as error:
+        then = listed(block) if block else "one mesh"
+        raise DataError(
+            f"{source.path}: has the blocks {listed(blocks)}, and training read {then}. "
+            "Give one mesh, such as a block of pyvista.read(file), or all of them by its combine()."
+        ) from error
+    assert mesh is not None
+    return GivenMesh(mesh, source)
