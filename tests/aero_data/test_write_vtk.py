@@ -238,13 +238,14 @@ def test_a_store_whose_source_is_gone_or_has_changed(tmp_path, config, change):
     assert "is gone or has changed" in fault(lambda: dataset.write_vtk(0, FIELDS, tmp_path / "out"))
 
 
-@pytest.mark.parametrize("columns", [(), (0, 1, 2)])
-def test_a_store_of_a_run_that_has_since_been_reconstructed_in_another_order(tmp_path, columns):
+@pytest.mark.parametrize("positions", [{}, {"columns": [0, 1, 2]}, {"array": "C"}])
+def test_a_store_of_a_run_that_has_since_been_reconstructed_in_another_order(tmp_path, positions):
     case = tmp_path / "cases/a"
     for number in range(2):
         slab(case, number, 2)
+        field(case / f"processor{number}/1/C", [(number + 0.5, 0.5, 0.5)])
     mesh = {"file": "case.foam", "block": "internalMesh", "time": "last"}
-    fields = {"surface_position": {**mesh, "columns": columns}, "surface_p": {**mesh, "array": "p"}}
+    fields = {"surface_position": mesh | positions, "surface_p": {**mesh, "array": "p"}}
     specs = {"position_dim": 3, "surface_output_dims": {"p": 1}}
     config = config_of(case.parent, {"fields": fields}, data_specs=specs)
     dataset = open_dataset(through_store(config, tmp_path))
@@ -257,6 +258,6 @@ def test_a_store_of_a_run_that_has_since_been_reconstructed_in_another_order(tmp
     grid(case, (2, 1, 1), lambda x, y, z: (2 - x, 1 - y, z))
     field(case / "1/p", [1, 0])
     assert "is gone or has changed" in fault(written)
-    if not columns:
+    if "array" not in positions:
         grid(case, (2, 1, 1))
         assert written()["surface_x"][:, 0].tolist() == [0.5, 1.5]

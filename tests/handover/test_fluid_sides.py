@@ -103,6 +103,15 @@ def test_walls_whose_shape_does_not_show_the_fluid_need_a_case(case, tmp_path, p
         assert_as_in_training(config, state, exported(config, tmp_path / "out"))
 
 
+@pytest.mark.parametrize("patches", [["body", "floor"], ["body", *SIDES]])
+def test_a_small_body_does_not_make_its_tunnel_a_duct(case, patches):
+    def wide(*xyz):
+        return [(-50, 0, 1, 50)[int(each)] for each in xyz]
+
+    grid(case.parent, (3, 3, 3), wide, body=[(1, 1, 1)])
+    assert state_of(trained(case, patches))["geometry"]["derived"]["volume_sdf"]["fluid_side"] == "unclear"
+
+
 @pytest.mark.parametrize(("patches", "resumes"), [(["body"], True), (DUCT, False)])
 def test_training_on_plain_meshes_keeps_their_outside(case, tmp_path, patches, resumes):
     solved = trained(case, patches)

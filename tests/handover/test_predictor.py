@@ -113,6 +113,13 @@ def test_a_volume_alone_takes_its_body_as_the_surface(project):
     pipeline = AeroMultistagePipeline(config)
     got = Predictor(velocity, pipeline.state_dict()).predict(**files(project))
     assert_equal(got, predict(velocity, pipeline, open_dataset(config, "test")[0]))
+    first, second = (
+        Predictor(velocity, pipeline.state_dict()).predict(surface=body(run), volume=air(), u_inf=24)
+        for run in (3, 4)
+    )
+    first.write_vtk(project / "out")
+    with pytest.raises(DataError, match="would be lost"):
+        second.write_vtk(project / "out")
 
 
 def test_geometry_is_given_before_the_origin_and_after_the_scale(tmp_path):

@@ -1,6 +1,8 @@
 import json
 import pickle
 import shutil
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from tests.handover.bodies import CP, FIELDS, SPECS, config_in, model, pipeline_in, write_cases
 from typedflow import ConfigError, SampleProcessor
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, Predictor, convert, measure, open_dataset
+from typedflow.aero.config.held_numbers import held_numbers
 from typedflow.compat import noether
 from typedflow.stages import BatchRenameKeys
 
@@ -70,17 +73,19 @@ def test_a_store_of_a_store_knows_what_was_derived(project):
     assert AeroMultistagePipeline(second).state_dict() == AeroMultistagePipeline(source).state_dict()
 
 
+FACING = dict.fromkeys(["surface_normals", "surface_area", "volume_sdf", "volume_normals"], 1)
+TENFOLD = {"surface_position": 10, "volume_position": 10}
+
+
 @pytest.mark.parametrize("converts_again", [False, True])
 @pytest.mark.parametrize(
     ("scales", "signs"),
     [
-        ({"surface_normals": -1}, {"surface_normals": -1, "surface_area": 1, "volume_sdf": 1}),
-        (
-            {"volume_position": 10, "volume_sdf": -10},
-            {"surface_normals": 1, "surface_area": 1, "volume_sdf": -1},
-        ),
-        ({"volume_sdf": 10}, {"surface_normals": 1, "surface_area": 1}),
-        ({"surface_position": 10}, {"surface_normals": 1, "volume_sdf": 1}),
+        ({"surface_normals": -1}, {**FACING, "surface_normals": -1}),
+        ({**TENFOLD, "volume_sdf": -10, "surface_area": 100}, {**FACING, "volume_sdf": -1}),
+        (TENFOLD, {"surface_normals": 1, "volume_normals": 1}),
+        ({"volume_sdf": 10}, {"surface_normals": 1, "surface_area": 1, "volume_normals": 1}),
+        ({"surface_position": 10}, {}),
     ],
 )
 def test_a_stored_field_that_is_scaled_is_derived_only_if_it_still_fits_its_mesh(
@@ -91,7 +96,7 @@ def test_a_stored_field_that_is_scaled_is_derived_only_if_it_still_fits_its_mesh
     config = store.model_copy(update={"dataset": {"root": project / "first", "fields": fields}})
     config = stored(config, project / "second") if converts_again else config
     derived = AeroMultistagePipeline(config).state_dict()["geometry"]["derived"]
-    assert {key: each["sign"] for key, each in derived.items()} == {**signs, "volume_normals": 1}
+    assert {key: each["sign"] for key, each in derived.items()} == signs
 
 
 def test_a_moved_project_resumes_also_without_its_data(project):
@@ -181,7 +186,19 @@ def test_random_weights_are_found_wherever_a_step_holds_them(project):
         pipeline(1).load_state_dict(state)
 
 
-@pytest.mark.parametrize("held_as", [float, np.float32, lambda each: {"p": [(each,)]}])
+@dataclass
+class Gas:
+    density: float
+
+
+def test_held_numbers_go_by_their_names_and_not_by_their_order():
+    def stamps(**entries):
+        return held_numbers(SimpleNamespace(table=entries))
+
+    assert stamps(a=1.2, b=3) == stamps(b=3.0, a=1.2) != stamps(b=1.2, a=3)
+
+
+@pytest.mark.parametrize("held_as", [float, np.float32, Gas, lambda each: {"p": [(each,)]}])
 def test_a_number_that_a_step_has_looked_up_is_compared_and_a_count_is_not(project, held_as):
     class Referring(SampleProcessor):
         reference = 5

@@ -190,7 +190,7 @@ class _Targets:
         if (target := self._on_mesh(domain, folder, source)) is None:
             return None
         key = self._layout.specs.position_key(domain)
-        are_its_points = key in on_mesh and on_mesh[key].settings.keys().isdisjoint({"array", "columns"})
+        are_its_points = key in on_mesh and "array" not in on_mesh[key].settings
         # A run that was continued or reconstructed is read from other files, and may have other rows.
         read = {path.resolve() for path in target.sources}
         converted = ({located(folder, each.file).resolve() for each in one.files} for one in on_mesh.values())
@@ -200,7 +200,8 @@ class _Targets:
         # Only the ends of the files have been compared, so the rows must show that they are the same.
         if are_its_points and (is_superseded or any(file.has_changed(path) for path, file in files.items())):
             then = stored.in_source_order(key)
-            points = target.mesh.positions(source.at)[:, : then.shape[1]]
+            columns: Any = on_mesh[key].settings.get("columns", slice(then.shape[1]))
+            points = target.mesh.positions(source.at)[:, columns]
             now = self._layout.total_rescaling(key).apply(points) - np.array(record.origin or 0.0)
             if not np.array_equal(now.astype(then.dtype), then):
                 raise _changed_source(located(folder, source.file))

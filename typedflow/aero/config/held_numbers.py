@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import is_dataclass
 from numbers import Real
+from types import SimpleNamespace
+
+from pydantic import BaseModel
 
 from typedflow.core.stage import Stage, configuration
 from typedflow.data.stamps import Stamp, stamp_of
@@ -16,13 +20,24 @@ def held_numbers(author: object) -> dict[str, Stamp]:
 
 
 def _digits(value: object, seen: set[int]) -> Iterator[str]:
-    """Containers may hold each other, so `seen` has the ids of those that were entered."""
-    waiting = [value]
+    """Each number under its name. Containers may hold each other, so `seen` has those that were entered."""
+    waiting = [("", value)]
     while waiting:
-        if isinstance(value := waiting.pop(), Real):
+        name, value = waiting.pop()
+        if isinstance(value, Real):
             with suppress(OverflowError):
-                yield f"{float(value):.7g}"
-        elif isinstance(value, Stage | dict | list | tuple) and id(value) not in seen:
+                yield f"{name} {float(value):.7g}"
+        elif id(value) not in seen:
             seen.add(id(value))
-            members = configuration(value) if isinstance(value, Stage) else value
-            waiting += members.values() if isinstance(members, dict) else members
+            waiting += _members(value)
+
+
+def _members(value: object) -> list[tuple[str, object]]:
+    is_record = is_dataclass(value) or isinstance(value, Stage | BaseModel | SimpleNamespace)
+    if is_record and hasattr(value, "__dict__"):
+        value = configuration(value)
+    if isinstance(value, dict):
+        # The text of any other key may have its address.
+        named = ((str(key) if isinstance(key, str | Real) else "", each) for key, each in value.items())
+        return sorted(named, key=lambda pair: pair[0])
+    return [("", each) for each in value] if isinstance(value, list | tuple) else []

@@ -19,7 +19,7 @@ with needs_extra("vtk", "Deriving fields from a mesh"):
     import igl
     import pyvista
 
-# So much of a wall's area must have its fluid on one side. A shape does not tell that of every sliver.
+# So much of a wall must have its fluid on one side. A shape does not tell that of every sliver.
 _ONE_SIDED = 0.99
 # A wall whose vector areas add up to more of its area is an open sheet. Half a pipe has 0.64.
 _OPEN = 0.7
@@ -42,17 +42,14 @@ class Wall(Surface):
         plain = ~self._is_baffle()[self._cells]
         triangles, areas = self._triangles[plain], self._vector_areas[plain]
         sizes = np.linalg.norm(areas, axis=1)
-        centres = self._points[triangles].mean(axis=1)
-        cones = ((centres - centres.mean(axis=0)) * areas).sum(axis=1)
-        # An open sheet has a sure inside only if it bends one way, as a sector of a pipe does.
-        bends_one_way = abs(cones.sum()) > _ONE_SIDED * np.abs(cones).sum()
-        if np.linalg.norm(areas.sum(axis=0)) >= _OPEN * sizes.sum() and not bends_one_way:
+        if np.linalg.norm(areas.sum(axis=0)) >= _OPEN * sizes.sum():
             return "unclear"
 
         def is_turned_round(given: Indices) -> bool:
             outwards = vector_areas(self._points, facing_outwards(self._points, given)[0])
             turned = (outwards * vector_areas(self._points, given)).sum(axis=1) < 0
-            return bool(sizes[turned].sum() >= _ONE_SIDED * sizes.sum())
+            # A car has little of its tunnel's area, but many of the faces.
+            return bool(min(turned.mean(), sizes[turned].sum() / sizes.sum()) >= _ONE_SIDED)
 
         if is_turned_round(triangles[:, ::-1]):
             return "outside"

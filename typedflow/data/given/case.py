@@ -101,8 +101,11 @@ class GivenCase:
     @property
     def identity(self) -> str:
         """Its name, with a stamp of the points that no file holds."""
-        in_memory = [each for each in self._positions if not isinstance(self._given[each], str | os.PathLike)]
-        stamps = [StampedValues.of(self._points(domain)).stamp for domain in in_memory]
+        in_memory = [name for name, each in self._given.items() if not isinstance(each, str | os.PathLike)]
+        readers = [self._readers.get(_label(name)) for name in sorted(in_memory)]
+        points = [each.rows.points for each in readers if isinstance(each, GivenMesh)]
+        points += [self._points(domain) for domain in self._positions if domain in in_memory]
+        stamps = [StampedValues.of(np.asarray(each)).stamp for each in points]
         return f"{self.name} {stamp_of(stamps)}" if stamps else self.name
 
     def has_faces(self, domain: str) -> bool:

@@ -21,9 +21,8 @@ def before_converting(layout: Layout) -> Layout:
     for given in later:
         # A source's config may be pointed at its store.
         new = {key: each for key, each in given.items() if each != earlier.get(key)}
-        for key, source in sources.items():
-            if source.derive and (domain := layout.fields[key].domain):
-                sources[key] = _after(source, key, layout.specs.position_key(domain), new)
+        length = _length(layout, new)
+        sources = {key: _after(each, key, new.get(key), length) for key, each in sources.items()}
         sources |= {key: each for key, each in new.items() if each.derive}
         earlier = given
     are_files = any(source.file is None for source in sources.values())
@@ -50,12 +49,21 @@ def _conversions(layout: Layout) -> Iterator[dict[str, FieldSource]]:
         manifest = read_manifest(root)
 
 
-def _after(derived: FieldSource, key: str, positions: str, later: Mapping[str, FieldSource]) -> FieldSource:
+def _after(source: FieldSource, key: str, later: FieldSource | None, length: float) -> FieldSource:
     """A stored field is still that of its mesh if it is only turned, or scaled along with the positions."""
-    own, length = _factor(key, later.get(key)), _factor(positions, later.get(positions), may_move=True)
-    if length > 0 and math.isclose(abs(own), length ** _POWERS_OF_LENGTH[derived.derive or ""]):
-        return derived if own > 0 else derived.model_copy(update={"scale": (-1.0 * derived.sign,)})
+    if source.derive is None:
+        return source
+    own = _factor(key, later)
+    if length > 0 and math.isclose(abs(own), length ** _POWERS_OF_LENGTH[source.derive]):
+        return source if own > 0 else source.model_copy(update={"scale": (-1.0 * source.sign,)})
     return FieldSource(file=file_name(key))
+
+
+def _length(layout: Layout, later: Mapping[str, FieldSource]) -> float:
+    """By what the stored positions are multiplied. NaN unless all domains are placed alike."""
+    keys = map(layout.specs.position_key, layout.specs.domains)
+    ways = {(_factor(key, later.get(key), True), later[key].offset if key in later else ()) for key in keys}
+    return ways.pop()[0] if len(ways) == 1 else math.nan
 
 
 def _factor(key: str, source: FieldSource | None, may_move: bool = False) -> float:

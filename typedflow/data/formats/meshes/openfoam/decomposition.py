@@ -51,7 +51,7 @@ def require_one_run(case: Case, first: State, region: str, meshes: Sequence[Poly
     if whole != joined:
         raise DataError(
             f"{case.path}: {own.results} is on a mesh of {whole:,} faces, and the processors' on one of "
-            f'{joined:,}, so they are of two runs. Remove the earlier run\'s folders, or set "time".'
+            f"{joined:,}, so they are of two runs. Remove the earlier run's folders."
         )
 
 
