@@ -12,7 +12,7 @@ from pyvista import CellType
 from tests.aero_data.cases import fault
 from tests.formats.foam_cases import field, grid, listed, put, slab, uneven, warped, write_mesh
 from typedflow.data.formats import open_file
-from typedflow.data.formats.meshes.openfoam import streams
+from typedflow.data.formats.meshes.openfoam import decomposition, streams
 from typedflow.schema.errors import DataError
 
 
@@ -294,6 +294,13 @@ def test_processors_of_two_decompositions_are_refused(slabs, block):
     shutil.rmtree(slabs / "processor3")
     slab(slabs, 2, 3, place=3)
     assert "processor1 does not fit processor2" in fault(lambda: read(slabs, block=block))
+
+
+def test_the_cuts_of_a_processor_are_located_once_for_all_its_patches(slabs, monkeypatch):
+    located, locate = [], decomposition._places_of_cuts
+    monkeypatch.setattr(decomposition, "_places_of_cuts", lambda mesh: located.append(mesh) or locate(mesh))
+    assert opened(slabs).mesh(["floor", "roof", "back"]).rows("cell") == 9
+    assert len(located) == 3
 
 
 @pytest.mark.parametrize("lacking", range(3))

@@ -54,8 +54,9 @@ class PolyMesh:
         return found
 
     @property
-    def is_empty(self) -> bool:
-        return not any(patch.faces.stop for patch in self.patches.values())
+    def declared_faces(self) -> int:
+        """Their number, by the patches alone."""
+        return max((patch.faces.stop for patch in self.patches.values()), default=0)
 
     @cached_property
     def points(self) -> Floats:

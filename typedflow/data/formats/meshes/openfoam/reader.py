@@ -7,7 +7,7 @@ from pathlib import Path
 from typedflow.data.formats.mesh import Mesh, Piece
 from typedflow.data.formats.meshes.blocks import below, chosen_blocks
 from typedflow.data.formats.meshes.openfoam.case import Case
-from typedflow.data.formats.meshes.openfoam.decomposition import require_one_run, require_paired_cuts
+from typedflow.data.formats.meshes.openfoam.decomposition import Decomposition
 from typedflow.data.formats.meshes.openfoam.regions import Part, Region
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.protocol import BlockKind
@@ -67,15 +67,15 @@ class OpenFoamReader(MeshReader):
                 f"{self.path}: {states[0].folder} has no mesh in constant/polyMesh. Copy that folder too."
             )
         for name in names:
-            parts = [Part(state, name, number) for number, state in enumerate(states)]
+            parts = [Part(state, name) for state in states]
+            decomposition = Decomposition(case, [part.mesh for part in parts])
             if states[0].folder != case.folder:
-                meshes = [part.mesh for part in parts]
-                require_paired_cuts(case, self.time, meshes)
-                require_one_run(case, states[0], name, meshes)
+                decomposition.require_paired_cuts(self.time)
+                decomposition.require_one_run(states[0], name)
                 # A small region may have no cell on a processor.
-                parts = [part for part in parts if not part.mesh.is_empty] or parts
+                parts = [part for part in parts if part.mesh.declared_faces] or parts
             path = name or ("defaultRegion" if len(names) > 1 else "")
-            found[path] = Region(case, parts, self.options.wanted, is_fluid=not case.is_solid(name))
+            found[path] = Region(parts, decomposition, self.options.wanted, is_fluid=not case.is_solid(name))
         return found
 
     @cached_property

@@ -12,10 +12,10 @@ from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.formats.mesh import Piece, merged
 from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.grids import polygons
-from typedflow.data.formats.meshes.openfoam.case import Case, State
+from typedflow.data.formats.meshes.openfoam.case import State
 from typedflow.data.formats.meshes.openfoam.clouds import particle_positions, particle_values
 from typedflow.data.formats.meshes.openfoam.conditions import Boundary
-from typedflow.data.formats.meshes.openfoam.decomposition import require_touching_cuts
+from typedflow.data.formats.meshes.openfoam.decomposition import Decomposition
 from typedflow.data.formats.meshes.openfoam.dictionaries import FoamFile, word
 from typedflow.data.formats.meshes.openfoam.fields import Field, field_class
 from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
@@ -34,9 +34,8 @@ _ASSOCIATIONS: dict[str, tuple[Association, ...]] = {"vol": ("cell",), "point": 
 class Part:
     """A region in a case's own folder, or in a processor's."""
 
-    def __init__(self, state: State, region: str, processor: int) -> None:
+    def __init__(self, state: State, region: str) -> None:
         assert state.results is not None
-        self.processor = processor
         self.mesh = PolyMesh(partial(state.mesh_file, region))
         self.folder = state.results / region
         self._case = state.case
@@ -77,10 +76,14 @@ class Part:
 
 class Region:
     def __init__(
-        self, case: Case, parts: Sequence[Part], wanted: Collection[str] | None, is_fluid: bool
+        self,
+        parts: Sequence[Part],
+        decomposition: Decomposition,
+        wanted: Collection[str] | None,
+        is_fluid: bool,
     ) -> None:
-        self._case = case
         self._parts = parts
+        self._decomposition = decomposition
         self._wanted = wanted
         self._is_fluid = is_fluid
 
@@ -107,14 +110,14 @@ class Region:
         }
 
     def _cells(self, block: str) -> Piece:
-        require_touching_cuts(self._case, {part.processor: part.mesh for part in self._parts})
+        self._decomposition.require_touching_cuts(part.mesh for part in self._parts)
         grids = [volume(part.mesh) for part in self._parts]
         grid = merged(grids) if len(grids) > 1 else grids[0]
         return self._filled(block, grid, self._fields, [part.in_cells for part in self._parts])
 
     def _patch(self, name: str, block: str) -> Piece:
         parts = self.patches[name]
-        require_touching_cuts(self._case, {part.processor: part.mesh for part, _ in parts})
+        self._decomposition.require_touching_cuts(part.mesh for part, _ in parts)
         readers = [partial(part.on_patch, Boundary(part.mesh, patch)) for part, patch in parts]
         piece = self._filled(block, _surface(parts), self._fields, readers)
         return piece._replace(fluid_hull=self._hull) if self._is_fluid else piece
