@@ -16,9 +16,9 @@ from typedflow.specs import ModelDataSpecs
 READ_VALUES, READ_RECORD = sources._values, dataset._finite_record
 
 
-def crashing_values(layout, case, keys):
+def crashing_values(layout, case, keys, **options):
     """Stands for a library that crashes on a file in a way that no reader foresees."""
-    return os.abort() if case.startswith("bad") else READ_VALUES(layout, case, keys)
+    return os.abort() if case.startswith("bad") else READ_VALUES(layout, case, keys, **options)
 
 
 def crashing_record(layout, case, keys):

@@ -11,6 +11,7 @@ from tests.aero_data.cases import config_of
 from tests.formats.foam_cases import SIDES, field, grid
 from typedflow import CheckError, ConfigError
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, Predictor, convert, open_dataset
+from typedflow.data.sources import open_source
 
 SPECS = {
     "position_dim": 3,
@@ -82,6 +83,12 @@ def test_the_fluid_goes_on_through_the_open_ends_of_a_duct(case, tmp_path):
     probes = [[-0.5, 1.5, 1.5], [2, 1, 1], [2, -1, 1]]
     got = Predictor(echo, state_of(config)).predict(surface=exported(config, tmp_path / "out"), volume=probes)
     assert got["volume_distance"].sign().ravel().tolist() == [1, 1, -1]
+
+
+def test_measuring_does_not_look_for_that_side(case):
+    source = open_source(trained(case, DUCT), None)[0]
+    assert not source.read("a").fluid_sides
+    assert source.survey("a").read(["volume_sdf"]).fluid_sides == {"volume_sdf": "inside"}
 
 
 def test_stores_keep_that_side(case, tmp_path):

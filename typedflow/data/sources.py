@@ -76,13 +76,15 @@ class FileSource:
     def survey(self, case: str) -> SourceCase:
         """Surveyed before it is read, a source that changes meanwhile is converted again next time."""
         inputs = read_safely(_inputs, self.layout, case, self.layout.keys_to_keep(case, self.needed))
-        return SourceCase(inputs, lambda chosen: self.read(case, chosen), self.layout.root / case)
+        read = partial(read_safely, partial(_values, to_store=True), self.layout, case)
+        return SourceCase(inputs, read, self.layout.root / case)
 
 
-def _values(layout: Layout, case: str, keys: list[str]) -> Values:
+def _values(layout: Layout, case: str, keys: list[str], to_store: bool = False) -> Values:
     reader = CaseReader(layout, case, keys)
     check_finite_fields(case, tensors := reader.read(in_pass=True))
-    sides = {key: reader.fluid_side(key) for key in keys}
+    # Finding a side orients the whole wall again.
+    sides = {key: reader.fluid_side(key) for key in keys} if to_store else {}
     return Values(tensors, reader.source_meshes(), fingerprints(layout, case, keys), fluid_sides=sides)
 
 
