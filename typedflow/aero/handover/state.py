@@ -1,7 +1,7 @@
 """A pipeline's state: plain data with all that leads from geometry to inputs, and from outputs to values."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final
 
 import numpy as np
@@ -145,16 +145,7 @@ class PipelineState(ConfigModel):
                 yield from _other_derivation(key, saved.geometry.derived[key], self.geometry.derived[key])
         yield from _changed("the list of features", saved.features, self.features)
         for section in SECTIONS:
-            steps = [[step.meaning() for step in getattr(each, section)] for each in (saved, self)]
-            yield from _changed(f"the list of {section}", *steps)
-            pairs = (
-                zip(getattr(saved, section), getattr(self, section), strict=True)
-                if steps[0] == steps[1]
-                else ()
-            )
-            for old_step, step in pairs:
-                if changed := old_step.other_numbers(step):
-                    yield f"the step {quoted(step.stage)} holds other {listed(changed)}"
+            yield from _other_steps(section, getattr(saved, section), getattr(self, section))
         yield from _changed("the list of added stages", list(saved.additions), list(self.additions))
         yield from _changed("the origin", saved.geometry.origin, self.geometry.origin)
         yield from _changed('"normalize"', saved.normalizing.normalize, self.normalizing.normalize)
@@ -182,6 +173,16 @@ class PipelineState(ConfigModel):
                 old, new = then.get(name), now.get(name)
                 if not (old and new and len(old) == len(new) and np.allclose(old, new, _TOLERANCE, slack)):
                     yield from _changed(f"the statistics' {quoted(name)}", old, new)
+
+
+def _other_steps(section: str, then: Sequence[SavedStep], now: Sequence[SavedStep]) -> Iterator[str]:
+    old, new = ([step.meaning() for step in steps] for steps in (then, now))
+    if old != new:
+        yield from _changed(f"the list of {section}", old, new)
+        return
+    for saved, step in zip(then, now, strict=True):
+        if changed := saved.other_numbers(step):
+            yield f"the step {quoted(step.stage)} holds other {listed(changed)}"
 
 
 def _other_derivation(key: str, then: Derivation, now: Derivation) -> Iterator[str]:

@@ -101,11 +101,13 @@ class GivenCase:
     @property
     def identity(self) -> str:
         """Its name, with a stamp of the points that no file holds."""
-        in_memory = [name for name, each in self._given.items() if not isinstance(each, str | os.PathLike)]
-        readers = [self._readers.get(_label(name)) for name in sorted(in_memory)]
-        points = [each.rows.points for each in readers if isinstance(each, GivenMesh)]
-        points += [self._points(domain) for domain in self._positions if domain in in_memory]
-        stamps = [StampedValues.of(np.asarray(each)).stamp for each in points]
+        stamps = []
+        for name in sorted(self._given):
+            reader = self._readers.get(_label(name))
+            has_points = name in self._positions or isinstance(reader, GivenMesh)
+            if reader and has_points and not isinstance(self._given[name], str | os.PathLike):
+                points = mesh.points if (mesh := reader.mesh()) else reader.array(None)
+                stamps.append(StampedValues.of(np.asarray(points)).stamp)
         return f"{self.name} {stamp_of(stamps)}" if stamps else self.name
 
     def has_faces(self, domain: str) -> bool:
