@@ -27,7 +27,7 @@ class DomainRows(ConfigModel):
 
 
 class Derivation(ConfigModel):
-    derive: Literal["normals", "area", "sdf"]
+    derive: Literal["normals", "area", "sdf", "block"]
     mesh: str | int
     """The domain whose mesh it is made of, or the number of a mesh that gives no domain its rows."""
     columns: tuple[int, ...] = ()
@@ -67,7 +67,7 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
             at=sources.declared_association(domain) or _association(layout, readers, domain),
             columns=() if source.array else source.columns,
             block=source.block,
-            time=source.time,
+            time=source.one_time,
         )
     optional = [key for key, field in needed.items() if field.optional]
     return GeometrySources(

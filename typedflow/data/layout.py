@@ -62,11 +62,19 @@ class Layout:
 
     @classmethod
     def of(cls, config: DataConfig, training_cases: list[str]) -> Self:
-        return cls.of_section(dataset_section(config), config.data_specs, training_cases)
+        return cls.of_section(
+            dataset_section(config), config.data_specs, training_cases, config.case_fields()
+        )
 
     @classmethod
-    def of_section(cls, dataset: DatasetConfig, specs: ModelDataSpecs, training_cases: list[str]) -> Self:
-        fields, store = spec_fields(specs), OpenStore.of(dataset.root)
+    def of_section(
+        cls,
+        dataset: DatasetConfig,
+        specs: ModelDataSpecs,
+        training_cases: list[str],
+        fields: dict[str, SampleField] | None = None,
+    ) -> Self:
+        fields, store = fields or spec_fields(specs), OpenStore.of(dataset.root)
         if store:
             dataset = _left_to_do(dataset, store)
         has_tables = any(source.table for source in dataset.fields.values())

@@ -39,7 +39,14 @@ class OpenFiles:
         path, source = self.layout.file(self.case, key), self.layout.source(key)
         if (place := (path, source.time, source.decimal)) not in self._by_file:
             mmap, trusted = self.layout.mmap, self.layout.trust_pt_files
-            options = ReadOptions(source.time, self._wanted, mmap, self._verify, source.decimal, trusted)
+            options = ReadOptions(
+                source.one_time,
+                self._wanted,
+                mmap,
+                self._verify,
+                source.decimal,
+                trusted,
+            )
             self._by_file[place] = self.layout.open(path, options)
         reader = self._by_file[place]
         stray = [name for name in ("block", "time", "derive") if getattr(source, name) not in (None, ())]

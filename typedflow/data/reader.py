@@ -135,7 +135,12 @@ class CaseReader:
                 path = None if source.derive else layout.find(self._case, key)
                 if path and self._files.reader(key).associations:
                     file, at = layout.relative(self._case, path), self._association(domain)
-                    return SourceMesh(file=file, at=at, block=source.block, time=source.time)
+                    return SourceMesh(
+                        file=file,
+                        at=at,
+                        block=source.block,
+                        time=source.one_time,
+                    )
         return None
 
     def _stored_field(self, stored: StoredCase, key: str) -> Field | None:

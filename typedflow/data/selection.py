@@ -6,7 +6,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import BOOKKEEPING, Record
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.fields import SampleField, sample_record, spec_fields
+from typedflow.specs.fields import SampleField, sample_record
 
 _REGENERATE = "If the spec has changed, run `typedflow generate` again."
 
@@ -30,7 +30,7 @@ def _record(sample: type[object]) -> Record:
 
 
 def _declared_fields(config: DataConfig, sample: type[object]) -> dict[str, SampleField]:
-    known, keys, declared = spec_fields(config.data_specs), sample_keys(sample), _record(sample)
+    known, keys, declared = config.case_fields(), sample_keys(sample), _record(sample)
     for key, optional in keys.items():
         if key not in known and not optional:
             fix = did_you_mean(key, known) or f" It has {listed(known)}."

@@ -9,18 +9,48 @@ from typedflow.schema import dtypes
 from typedflow.schema.axes import BATCH, Axis, fixed
 from typedflow.schema.marks import Kind, KindName, Unit
 from typedflow.schema.nodes import BOOKKEEPING, TENSOR, Array, Record, Schema
-from typedflow.specs.model import ModelDataSpecs
+from typedflow.specs.model import DTypeName, ModelDataSpecs
+
+Role = Literal[
+    "position",
+    "output",
+    "feature",
+    "auxiliary",
+    "conditioning",
+    "global_output",
+    "shape",
+    "edges",
+    "time_step",
+]
+TIME_STEP = "time_step"
 
 
 class SampleField(NamedTuple):
-    """One key of a sample: `[rows, width]` on a domain, or `[width]` where it has none."""
+    """One key of a sample: `[rows, width]` on a domain, or `[width]` where it has none.
+
+    An output in time has its `steps` before its width. Edges are `[2, edges]`.
+    """
 
     domain: str | None
     width: int
-    role: Literal["position", "output", "feature", "auxiliary", "conditioning", "global_output"]
+    role: Role
     optional: bool = False
     unit: str | None = None
     kind: KindName | None = None
+    dtype: DTypeName = "float32"
+    steps: int = 0
+    describes: str | None = None
+    """For a grid's shape and a mesh's edges, the domain whose rows they arrange."""
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of one row, or of a case's one value."""
+        return (self.steps, self.width) if self.steps else (self.width,)
+
+    @property
+    def is_structure(self) -> bool:
+        """Whether it tells how rows or steps are arranged, and is no quantity of the data spec."""
+        return self.role in ("shape", "edges", "time_step")
 
     @property
     def is_target(self) -> bool:
@@ -44,19 +74,34 @@ def spec_fields(specs: ModelDataSpecs) -> dict[str, SampleField]:
     for key, width in specs.global_output_dims.items():
         fields[key] = SampleField(None, width, "global_output")
     return {
-        key: field._replace(unit=specs.units.get(key), kind=specs.kinds.get(key))
+        key: field._replace(
+            unit=specs.units.get(key), kind=specs.kinds.get(key), dtype=specs.dtypes.get(key, "float32")
+        )
         for key, field in fields.items()
     }
 
 
+def shape_key(domain: str) -> str:
+    """Holds the sizes of a grid's axes. The domain's rows are its points, with the last axis fastest."""
+    return f"{domain}_shape"
+
+
+def edges_key(domain: str) -> str:
+    return f"{domain}_edge_index"
+
+
 def scalable_keys(fields: Mapping[str, SampleField]) -> list[str]:
     """Those that are normalized by their moments."""
-    return [key for key, field in fields.items() if field.role not in ("position", "auxiliary")]
+    return [
+        key
+        for key, field in fields.items()
+        if field.role not in ("position", "auxiliary") and field.dtype == "float32" and not field.is_structure
+    ]
 
 
 def weight_keys(fields: Mapping[str, SampleField], domain: str) -> list[str]:
     """Those whose values can weight the draws from a domain."""
-    return [key for key, field in fields.items() if (field.domain, field.width) == (domain, 1)]
+    return [key for key, field in fields.items() if (field.domain, field.row_shape) == (domain, (1,))]
 
 
 def sample_record(fields: Mapping[str, SampleField]) -> Record:
@@ -66,10 +111,11 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
     for key, field in fields.items():
         rows = () if field.domain is None else (Axis(_axis_name(field.domain, domains.index(field.domain))),)
         unit = None if field.unit is None else Unit(field.unit)
+        shape = (*rows, *([Axis("time", field.steps)] if field.steps else []), fixed(field.width))
         schemas[key] = Array(
             TENSOR,
-            dtypes.FLOAT32,
-            (*rows, fixed(field.width)),
+            dtypes.FLOAT32 if field.dtype == "float32" else dtypes.INT64,
+            (fixed(2), Axis("edges")) if field.role == "edges" else shape,
             unit=unit,
             kind=field.kind and Kind(field.kind),
         )
@@ -87,5 +133,7 @@ def sample_type(specs: ModelDataSpecs) -> Any:
 
 
 def _axis_name(domain: str, position: int) -> str:
-    usable = domain.isidentifier() and not domain.startswith("_") and domain != BATCH.name
+    usable = (
+        domain.isidentifier() and not domain.startswith("_") and domain not in (BATCH.name, "time", "edges")
+    )
     return domain if usable else f"domain_{position}"

@@ -1,7 +1,7 @@
 """Data specs: which fields a data set has on which point sets, and how wide they are."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
@@ -25,6 +25,7 @@ Widths = Annotated[dict[Name, Width], EMPTY_IF_NULL]
 UnitName = Annotated[
     Name, also({"const": 1}, read=lambda given: "1" if type(given) is int and given == 1 else given)
 ]
+DTypeName = Literal["float32", "int64"]
 KeyName = Annotated[Name, naming("key")]
 
 FLAT_KEYS = {
@@ -59,6 +60,7 @@ class ModelDataSpecs(ConfigModel):
         units: The unit of some sample keys, as a name.
         kinds: How some sample keys turn with the case: "scalar", "vector", "pseudovector", "tensor",
             "symmetric_tensor" or "position".
+        dtypes: "int64" for the sample keys that hold whole numbers, such as node types. Others are "float32".
 
     >>> specs = ModelDataSpecs.model_validate({"position_dim": 3, "surface_output_dims": {"pressure": 1}})
     >>> specs.outputs("surface")
@@ -71,6 +73,7 @@ class ModelDataSpecs(ConfigModel):
     global_output_dims: Widths = Field(default_factory=dict)
     units: Annotated[dict[KeyName, UnitName], EMPTY_IF_NULL] = Field(default_factory=dict)
     kinds: Annotated[dict[KeyName, KindName], EMPTY_IF_NULL] = Field(default_factory=dict)
+    dtypes: Annotated[dict[KeyName, DTypeName], EMPTY_IF_NULL] = Field(default_factory=dict)
     # Noether's specs have them. The pipeline's own `use_physics_features` decides.
     _foreign_keys = ("kind", "use_physics_features")
 
@@ -130,7 +133,7 @@ class ModelDataSpecs(ConfigModel):
                 cause = f"{quoted(key)} would be both {meanings[key]} and {meaning}. Rename one."
                 raise ConfigError(cause)._at(*place, word=place[-1])
             meanings[key], widths[key] = meaning, width
-        for section, keys in (("units", self.units), ("kinds", self.kinds)):
+        for section, keys in (("units", self.units), ("kinds", self.kinds), ("dtypes", self.dtypes)):
             refuse_unknown(keys, widths, (section,))
         for key, kind in self.kinds.items():
             self._check_kind(key, kind, widths[key])

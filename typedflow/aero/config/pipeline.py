@@ -18,9 +18,11 @@ from pydantic import (
 
 from typedflow.aero.config.counts import COUNTS_ABOUT, Count, DomainCounts, check_counts, count_keys
 from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
+from typedflow.aero.config.structure import check_structure, grid_axes, structured_fields
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
+from typedflow.data.config.structure import GraphConfig, GridConfig, TimeConfig
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -119,6 +121,12 @@ class AeroConfig(ConfigModel):
     """Sample keys whose scale truly differs from case to case."""
     reuse_statistics: bool = False
     """Takes statistics that were measured on other data, as for fine-tuning."""
+    time: TimeConfig | None = None
+    """Makes each case a trajectory, and each sample a window of its steps."""
+    graph: GraphConfig | None = None
+    """Makes one domain a graph, which needs no count."""
+    grid: GridConfig | None = None
+    """Makes one domain a grid, which needs no count and keeps its shape."""
 
     _foreign_keys = ModelDataSpecs._foreign_keys
     _statistics_file: Path | None = None
@@ -166,6 +174,8 @@ class AeroConfig(ConfigModel):
         """How many points, queries and anchors are drawn from a domain."""
         self.data_specs.position_key(domain)  # Refuses an unknown domain.
         points, queries, anchors = (getattr(self, key, 0) for key in count_keys(domain))
+        if any(section and section.domain == domain for section in (self.graph, self.grid)):
+            points = points or "all"
         return DomainCounts(points, queries if self.sample_query_points else points, anchors)
 
     @property
@@ -181,6 +191,14 @@ class AeroConfig(ConfigModel):
             return "anchors"
         return "queries" if any(each.queries for each in counts) else "points"
 
+    def grid_axes(self) -> tuple[str, ...]:
+        """The names of the grid's axes, in a batch's order; none without a `grid`."""
+        return grid_axes(self)
+
+    def case_fields(self) -> dict[str, SampleField]:
+        """Every key that a sample can have: the data spec's, as `time`, `graph` and `grid` extend them."""
+        return structured_fields(self)
+
     def sample_fields(self) -> dict[str, SampleField]:
         """The keys that the pipeline needs of a sample: those of the batch and of the steps.
 
@@ -188,7 +206,7 @@ class AeroConfig(ConfigModel):
         """
         steps = self._step_keys()
         needed = {*self._drawn_fields(), *steps.read}.difference(steps.made)
-        fields = spec_fields(self.data_specs)
+        fields = self.case_fields()
         # A domain's rows are told by its positions.
         needed.update(
             self.data_specs.position_key(field.domain)
@@ -248,6 +266,11 @@ class AeroConfig(ConfigModel):
         # Without the section, nothing says that derived normals are vectors.
         if kinds := self.kinds():
             stated["data_specs"]["kinds"] = kinds
+        fields = self.case_fields()
+        if whole := [key for key in spec_fields(self.data_specs) if fields[key].dtype == "int64"]:
+            stated["data_specs"]["dtypes"] = dict.fromkeys(whole, "int64")
+        if self.grid:
+            stated["grid"]["axes"] = " ".join(self.grid_axes())
         return stated
 
     def _drawn_fields(self) -> dict[str, SampleField]:
@@ -264,7 +287,7 @@ class AeroConfig(ConfigModel):
         weights = [key for domain, key in self.sampling_weights.items() if domain in drawn]
         return {
             key: field
-            for key, field in spec_fields(self.data_specs).items()
+            for key, field in self.case_fields().items()
             if field.domain is None or field.domain in needed_on[field.role] or key in weights
         }
 
@@ -272,7 +295,7 @@ class AeroConfig(ConfigModel):
         transforms, augmentations = (
             [step.built for step in each] for each in (self.transforms, self.augmentations)
         )
-        return StepKeys(spec_fields(self.data_specs), transforms, augmentations)
+        return StepKeys(self.case_fields(), transforms, augmentations)
 
     def _as_given(self) -> dict[str, object]:
         given = {key: value for key, value in self if key in self.model_fields_set}
@@ -336,7 +359,8 @@ class AeroConfig(ConfigModel):
         refuse_unknown(self.__pydantic_extra__, dict.fromkeys(known))
         counts = {key: count for key, count in self if key.startswith("num_") and count}
         check_counts(counts, domains, self.sample_query_points)
-        fields = spec_fields(self.data_specs)
+        check_structure(self)
+        fields = self.case_fields()
         scalable = scalable_keys(fields)
         for section in ("logscale", "by_magnitude"):
             for key in getattr(self, section):
@@ -355,7 +379,7 @@ class AeroConfig(ConfigModel):
             what = f'field of width 1 on {quoted(domain)}, as "auxiliary_dims" would declare one'
             _require_among(("sampling_weights", domain), key, columns, what)
         if self.dataset:
-            self.dataset.check_fields(fields, self.data_specs.position_dim)
+            self.dataset.check_fields(spec_fields(self.data_specs), self.data_specs.position_dim)
         return self
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
 
+from typedflow.data.config.axes import TIME, Axes
 from typedflow.data.config.rescaling import rescaling_fault
 from typedflow.data.config.splits import Patterns, Split
 from typedflow.schema.errors import ConfigError
@@ -42,6 +43,8 @@ from typedflow.specs.model import Name
 Association = Literal["point", "cell"]
 ASSOCIATIONS: tuple[Association, ...] = get_args(Association)
 Time = float | Literal["last"] | None
+# In a file's name, it stands for the number that tells the files of a series apart.
+TIME_IN_NAME = "{time}"
 DecimalMark = Literal[".", ","]
 
 
@@ -61,13 +64,13 @@ def _array_names(value: object) -> object:
 
 
 def _time(value: object) -> object:
-    if value is None or value == "last":
+    if value is None or value in ("last", "all"):
         return value
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         with suppress(ValueError):
             if math.isfinite(time := float(value)):
                 return time
-    raise ValueError(f'expected a number or "last", got {quoted(value)}.')
+    raise ValueError(f'expected a number, "last" or "all", got {quoted(value)}.')
 
 
 def _written_blocks(schema: Json) -> Json:
@@ -91,12 +94,16 @@ class FieldSource(ConfigModel):
     """An array, an entry or a column. Several are the parts of one vector."""
     at: Association | None = None
     """Whether the domain's fields are point data or cell data. Needed only where a name exists as both."""
-    derive: Literal["normals", "area", "sdf"] | None = None
-    """Computes the field from the surface mesh in `file`."""
+    derive: Literal["normals", "area", "sdf", "block"] | None = None
+    """Computes the field from the surface mesh in `file`; `block` numbers the patch that each row lies on."""
     block: Annotated[tuple[Name, ...], Form(_written_blocks, _block_names)] = ()
     """Names, paths or patterns of a mesh's blocks, which are merged in the file's order."""
-    time: Annotated[Time, BeforeValidator(_time)] = None
-    """The time to read of a mesh file that has several: a number, or `last`."""
+    time: Annotated[Time | Literal["all"], BeforeValidator(_time)] = None
+    """The time to read of a file that has several: a number, `last`, or `all` for a trajectory."""
+    axes: Axes = ()
+    """The names of an array's axes: `case`, `time`, `row`, `channel`, or any other for an axis of a grid."""
+    times: Name | None = None
+    """The array of the same file that holds the times along the axis `time`. By default they are 0, 1, 2."""
     columns: Annotated[tuple[Annotated[Integer, Field(ge=0)], ...], ONE_OR_MANY] = ()
     """The columns to take of a wider array, counted from 0."""
     transpose: bool | None = None
@@ -116,6 +123,17 @@ class FieldSource(ConfigModel):
     def sign(self) -> Literal[1, -1]:
         """Under `derive`, -1 takes the other side of the mesh for its outside."""
         return -1 if self.scale and self.scale[0] < 0 else 1
+
+    @property
+    def varies(self) -> bool:
+        """Whether it gives a value for each step of a trajectory."""
+        has_times = TIME in self.axes or TIME_IN_NAME in (self.file or "")
+        return self.time == "all" or (has_times and self.time is None)
+
+    @property
+    def one_time(self) -> Time:
+        """The time that it names, if it is of one step."""
+        return None if self.time == "all" else self.time
 
     @property
     def arrays(self) -> tuple[str, ...]:

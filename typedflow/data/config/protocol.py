@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
+from typedflow.data.config.structure import GraphConfig, GridConfig, TimeConfig
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import SampleField
 from typedflow.specs.model import ModelDataSpecs
@@ -38,6 +39,21 @@ class DataConfig(Protocol):
     def uneven_scales(self) -> tuple[str, ...]: ...
     @property
     def draw_blocks(self) -> int: ...
+
+    @property
+    def time(self) -> TimeConfig | None: ...
+
+    @property
+    def graph(self) -> GraphConfig | None: ...
+
+    @property
+    def grid(self) -> GridConfig | None: ...
+
+    def grid_axes(self) -> tuple[str, ...]:
+        """The names of the grid's axes, in a batch's order."""
+
+    def case_fields(self) -> dict[str, SampleField]:
+        """Every key that a sample can have."""
 
     def sample_fields(self) -> dict[str, SampleField]:
         """The keys that a sample must have."""

@@ -1,0 +1,96 @@
+"""What `time`, `graph` and `grid` add to the keys of a data spec, and where they contradict a config."""
+
+from typedflow.aero.config.counts import count_keys
+from typedflow.data.config.axes import SPACE, grid_order
+from typedflow.data.config.protocol import DataConfig
+from typedflow.schema.wording import listed, quoted
+from typedflow.specs.base import fault_at, refuse_unknown
+from typedflow.specs.fields import TIME_STEP, SampleField, edges_key, shape_key, spec_fields
+
+
+def structured_fields(config: DataConfig) -> dict[str, SampleField]:
+    fields = spec_fields(config.data_specs)
+    for key, source in config.dataset.fields.items() if config.dataset else ():
+        if source.derive == "block" and key in fields:
+            fields[key] = fields[key]._replace(dtype="int64")
+    if time := config.time:
+        fields |= {key: each._replace(steps=time.length) for key, each in fields.items() if each.is_target}
+    return fields | _structure_fields(config)
+
+
+def grid_axes(config: DataConfig) -> tuple[str, ...]:
+    if config.grid is None:
+        return ()
+    return config.grid.axes or _declared_axes(config) or SPACE[: config.data_specs.position_dim]
+
+
+def check_structure(config: DataConfig) -> None:
+    specs, fields = config.data_specs, spec_fields(config.data_specs)
+    for name, section in (("graph", config.graph), ("grid", config.grid)):
+        if section is None:
+            continue
+        refuse_unknown([section.domain], specs.domains, (name, "domain"))
+        points, *others = count_keys(section.domain)
+        for key in (*others, points) if name == "grid" else others:
+            if getattr(config, key, 0) not in ((0, "all") if key == points else (0,)):
+                raise fault_at(
+                    (key,), f"{quoted(section.domain)} is a {name}, which has no such count. Remove it."
+                )
+    if config.graph and config.grid and config.graph.domain == config.grid.domain:
+        raise fault_at(
+            ("graph",), f"{quoted(config.grid.domain)} is a grid or a graph. Remove one of the two."
+        )
+    if config.grid and (declared := _declared_axes(config)) not in ((), grid_axes(config)):
+        raise fault_at(("grid", "axes"), f'the fields lie on the axes "{" ".join(declared)}". Remove "axes".')
+    for key, field in _structure_fields(config).items():
+        if key in fields:
+            section_name = {"shape": "grid", "edges": "graph"}.get(field.role, "time")
+            raise fault_at(
+                (section_name,), f"it adds the key {quoted(key)}, which the data spec has. Rename that."
+            )
+    _check_time(config, fields)
+
+
+def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
+    sources = config.dataset.fields if config.dataset else {}
+    if config.time is None:
+        if varying := [key for key, source in sources.items() if source.varies]:
+            raise fault_at(
+                ("dataset", "fields", varying[0]),
+                'it has a value for each step. Add a section "time: {}" to the config, or choose one step, '
+                'as with "time: last".',
+            )
+        return
+    outputs = [key for key, field in fields.items() if field.is_target]
+    if not outputs:
+        raise fault_at(("time",), "the data spec has no output that could step in time. Name one.")
+    if isinstance(config.time.noise, dict):
+        refuse_unknown(config.time.noise, outputs, ("time", "noise"))
+    if steady := [key for key in outputs if key in sources and not sources[key].varies]:
+        raise fault_at(
+            ("dataset", "fields", steady[0]),
+            f'under "time" every output has a value for each step, but not {listed(steady)}. Write '
+            '"time: all", "{time}" in the name of the file, or "time" among the "axes".',
+        )
+
+
+def _structure_fields(config: DataConfig) -> dict[str, SampleField]:
+    fields = {}
+    if grid := config.grid:
+        count = len(grid_axes(config))
+        fields[shape_key(grid.domain)] = SampleField(
+            None, count, "shape", dtype="int64", describes=grid.domain
+        )
+    if (graph := config.graph) and graph.edges == "mesh":
+        fields[edges_key(graph.domain)] = SampleField(None, 2, "edges", dtype="int64", describes=graph.domain)
+    if (time := config.time) and time.uneven_steps:
+        fields[TIME_STEP] = SampleField(None, time.length - 1, "time_step")
+    return fields
+
+
+def _declared_axes(config: DataConfig) -> tuple[str, ...]:
+    fields, sources = spec_fields(config.data_specs), config.dataset.fields if config.dataset else {}
+    domain = config.grid and config.grid.domain
+    return grid_order(
+        each.axes for key, each in sources.items() if key in fields and fields[key].domain == domain
+    )

@@ -1,0 +1,77 @@
+"""The sections `time`, `graph` and `grid`: how the steps and the rows of a case are arranged."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from typedflow.data.config.axes import GridAxes
+from typedflow.schema.errors import ConfigError
+from typedflow.specs.base import ConfigModel, Integer, SampleKey
+from typedflow.specs.forms import naming
+from typedflow.specs.model import Name
+
+_Positive = Annotated[Integer, Field(ge=1)]
+_Spread = Annotated[FiniteFloat, Field(ge=0)]
+_Domain = Annotated[Name, naming("domain")]
+
+
+class TimeConfig(ConfigModel):
+    """Makes each case a trajectory, and each sample a window of its steps."""
+
+    history: _Positive = 1
+    """The steps that a model is given."""
+    horizon: _Positive = 1
+    """The steps that it predicts."""
+    stride: _Positive = 1
+    """How many of the files' steps lie between two steps of a window."""
+    target: Literal["state", "delta"] = "state"
+    """Whether a target is the state itself, or its change from the step before."""
+    noise: _Spread | dict[SampleKey, _Spread] = 0
+    """The standard deviation of noise on the histories in training, in a batch's units; or one by output."""
+    uneven_steps: bool = False
+    """Whether steps may differ in length. A batch then has their lengths as `time_step`."""
+
+    @property
+    def length(self) -> int:
+        """The steps of a window."""
+        return self.history + self.horizon
+
+    def noise_of(self, key: str) -> float:
+        """The standard deviation for one output."""
+        return self.noise.get(key, 0) if isinstance(self.noise, Mapping) else self.noise
+
+
+class Neighbours(ConfigModel):
+    """Edges between rows that lie close together."""
+
+    nearest: _Positive | None = None
+    """Joins each row to this many of its nearest."""
+    radius: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    """Joins the rows that are at most this far apart, after the transforms and before normalizing."""
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.nearest is None) == (self.radius is None):
+            raise ConfigError('edges are "mesh", {nearest: 8} or {radius: 0.1}. Give one of the three.')
+        return self
+
+
+class GraphConfig(ConfigModel):
+    """Makes one domain a graph, which is joined across a batch."""
+
+    domain: _Domain
+    """The domain whose rows are the nodes."""
+    edges: Literal["mesh"] | Neighbours = "mesh"
+    """`mesh` for the cells' edges, or for cell data the shared faces; `{nearest: 8}`; or `{radius: 0.1}`."""
+
+
+class GridConfig(ConfigModel):
+    """Makes one domain a grid, which keeps its shape in a batch."""
+
+    domain: _Domain
+    """The domain whose rows are the grid's points."""
+    layout: Literal["channels_first", "channels_last"] = "channels_first"
+    """Whether a batch is `[batch, width, x, y]` or `[batch, x, y, width]`."""
+    axes: GridAxes = ()
+    """The names of the grid's axes. By default those under the fields' `axes`, or x, y and z."""
