@@ -62,10 +62,13 @@ from typedflow.schema.errors import TypedflowWarning as TypedflowWarning
 from typedflow.schema.errors import TypeMismatchException as TypeMismatchException
 from typedflow.schema.errors import WiringError as WiringError
 from typedflow.schema.marks import Columns as Columns
+from typedflow.schema.marks import Delta as Delta
 from typedflow.schema.marks import Drawn as Drawn
 from typedflow.schema.marks import Indexes as Indexes
 from typedflow.schema.marks import Kind as Kind
+from typedflow.schema.marks import Named as Named
 from typedflow.schema.marks import Normalized as Normalized
+from typedflow.schema.marks import State as State
 from typedflow.schema.marks import Unit as Unit
 from typedflow.schema.marks import Whole as Whole
 from typedflow.verification import VerificationError as VerificationError

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from typing_extensions import ReadOnly, TypeAliasType
 
-from typedflow import Columns, Indexes, Normalized, Processor, Unit
+from typedflow import Columns, Delta, Indexes, Normalized, Processor, State, Unit
+from typedflow import Named as Kept
 
 T = TypeVar("T")
 Array = np.ndarray
@@ -276,6 +277,79 @@ EDGES = [
     ("Cloud", "Mapping[str, int]", MISMATCH),
     ("dict[str, Any]", "Cloud", UNKNOWN),
     ("Cloud", "Points", MISMATCH),
+]
+
+
+def _tensor(shape, marks=""):
+    plain = f'Float[Tensor, "{shape}"]'
+    return f"Annotated[{plain}, {marks}]" if marks else plain
+
+
+EDGES += [
+    (_tensor("n 3", produced), _tensor("n 3", wanted), verdict)
+    for produced, wanted, verdict in [
+        ("Delta()", "Delta", FITS),
+        ("Delta(), Normalized()", "Normalized(), Delta()", FITS),
+        ("Delta(), Normalized()", "Delta()", FITS),
+        ("Delta(), Normalized()", "", FITS),
+        ("Delta(), Normalized()", "Normalized()", MISMATCH),
+        ("Delta(), Normalized()", "Delta(), Unit()", MISMATCH),
+        ('Delta(), Unit("Pa")', 'Delta(), Unit("Pa")', FITS),
+        ('Delta(), Unit("Pa")', 'Unit("Pa")', MISMATCH),
+        ("Delta()", "State()", MISMATCH),
+        ("Delta()", "Normalized()", MISMATCH),
+        ("Normalized()", "Normalized(), Delta()", MISMATCH),
+        ('Unit("Pa")', "Delta()", MISMATCH),
+        ("State()", "Delta()", MISMATCH),
+        ("Normalized()", "State()", FITS),
+        ("State(), Normalized()", "Normalized()", FITS),
+        ("", "Delta()", UNKNOWN),
+        ("", "State()", UNKNOWN),
+    ]
+]
+_XY, _TXY, _STEPS = 'Kept("x", "y")', 'Kept("history", "x", "y")', 'Kept("history")'
+EDGES += [
+    (_tensor(produced, marks), _tensor(wanted), verdict)
+    for produced, marks, wanted, verdict in [
+        ("batch 3 x y", _XY, "b 3 x y", FITS),
+        ("batch 3 x y", _XY, "b c h w", FITS),
+        ("batch 3 x y", _XY, "b 3 *grid", FITS),
+        ("batch 3 x y", _XY, "b x y 3", MISMATCH),
+        ("batch 3 x y", _XY, "b x y c", MISMATCH),
+        ("batch 3 x y", _XY, "b 3 y x", MISMATCH),
+        ("batch 3 x y", _XY, "b h w 3", MISMATCH),
+        ("batch 3 x y", _XY, "b *grid 3", MISMATCH),
+        ("batch 3 x y", _XY, "b 3 64 64", UNKNOWN),
+        ("batch 3 x y", _XY, "b c 3 3", UNKNOWN),
+        ("batch 3 x y", _XY, "b 3 s s", UNKNOWN),
+        ("batch 3 x y", "", "b x y 3", UNKNOWN),
+        ("batch 1 x y", _XY, "b x y 1", MISMATCH),
+        ("batch x y 1", _XY, "b 1 x y", MISMATCH),
+        ("batch x y 1", _XY, "b 1 h w", MISMATCH),
+        ("batch x y 1", _XY, "b *grid 1", FITS),
+        ("batch 3 x=3 y=3", _XY, "b x y 3", MISMATCH),
+        ("batch 3 x=3 y=3", _XY, "b h w 3", MISMATCH),
+        ("batch 3 x=3 y=3", _XY, "b 3 y=3 x=3", MISMATCH),
+        ("batch 3 x=3 y=3", _XY, "b 3 x=3 y=3", FITS),
+        ("batch 3 x=8 y=8", _XY, "b 3 x x", FITS),
+        ("batch 3 x=8 y=4", _XY, "b 3 x x", MISMATCH),
+        ("batch 3 x y", 'Kept("x", "z")', "b 3 x y", UNKNOWN),
+        ("batch 3 history=3 x y", _TXY, "b 3 t x y", FITS),
+        ("batch 3 history=3 x y", _TXY, "b c 3 h w", FITS),
+        ("batch 3 history=3 x y", _TXY, "b t 3 x y", MISMATCH),
+        ("batch 3 history=3 x y", _TXY, "b c x y t", MISMATCH),
+        ("batch history=1 x y 1", _TXY, "b 1 h w c", FITS),
+        ("batch history=1 x y 1", _TXY, "b c time h w", MISMATCH),
+        ("batch n history=2 3", _STEPS, "b n t 3", FITS),
+        ("batch n history=2 3", _STEPS, "b points horizon 3", FITS),
+        ("batch n history=2 3", _STEPS, "b t n 3", MISMATCH),
+        ("batch n=2 history=2 3", _STEPS, "b history n 3", MISMATCH),
+        ("batch n history=1 1", _STEPS, "b n 1 w", FITS),
+    ]
+]
+EDGES += [
+    (_tensor("b y x 3"), _tensor("batch x y 3", _XY), MISMATCH),
+    (_tensor("b h w 3"), _tensor("batch x y 3", _XY), FITS),
 ]
 
 

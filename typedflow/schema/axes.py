@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
@@ -10,6 +10,8 @@ from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.wording import quoted
 
 MAX_AXIS_LENGTH = 200
+# Each of these names means the axis of an array's steps in time.
+TIME_NAMES = ("time", "history", "horizon", "t")
 
 Identity: TypeAlias = tuple[str, str, int]
 Extent: TypeAlias = Literal["whole", "drawn"] | None
@@ -45,6 +47,10 @@ class Axis:
     filtered_by: str = ""
     # Whether the rows are all of their point set or a random part, as the marks `Whole` and `Drawn` say.
     extent: Extent = None
+    # Whether its name holds beyond one stage, as the mark `Named` says.
+    keeps_name: bool = False
+    # What an annotation calls a last axis with a size. Only `Named` makes a name of it.
+    label: str = field(default="", compare=False)
 
     @property
     def identity(self) -> Identity:
@@ -54,11 +60,15 @@ class Axis:
     def is_formula(self) -> bool:
         return bool(self.name) and not self.name.isidentifier()
 
+    @property
+    def is_time(self) -> bool:
+        return self.keeps_name and self.name in TIME_NAMES
+
     def __str__(self) -> str:
         marks = "#" * self.broadcast + "*" * self.variadic
         if self.size is None:
             return marks + self.name if self.name else "..." if self.variadic else "_"
-        labelled = self.name and self.origin is Origin.DECLARED
+        labelled = self.keeps_name or (self.name and self.origin is Origin.DECLARED)
         return f"{marks}{self.name}={self.size}" if labelled else f"{marks}{self.size}"
 
 
@@ -75,16 +85,21 @@ def fixed(size: int) -> Axis:
     return Axis(size=size)
 
 
+def named(name: str, size: int | None = None) -> Axis:
+    """An axis of a grid or of time, which keeps its name from stage to stage."""
+    return Axis(name, size, keeps_name=True)
+
+
 def all_rows(rows: Axis | None) -> Axis:
     """The rows of all samples, one after another: the same axis whichever collator joins them."""
     if rows is None or not rows.name.isidentifier():
         return Axis()
-    return replace(rows, name=f"batch_{rows.name}", size=None, filtered_by="")
+    return replace(rows, name=f"batch_{rows.name}", size=None, filtered_by="", keeps_name=False)
 
 
 def padded_rows(rows: Axis) -> Axis:
     """The same rows pad to the same length, whichever collator pads them."""
-    return replace(rows, name=f"padded_{rows.name}", filtered_by="")
+    return replace(rows, name=f"padded_{rows.name}", filtered_by="", keeps_name=False)
 
 
 def filter_among(axes: Iterable[Axis]) -> str:
@@ -123,7 +138,7 @@ def parse_shape(text: str) -> Shape:
         raise InvalidTypeSignatureError(f"{quoted(text)} is not a shape: {error}") from None
     if len(axes) > 1 and axes[-1].size is not None:
         # A label on a width, as in "n xyz=3", is documentation and no point set.
-        axes[-1] = Axis(size=axes[-1].size, broadcast=axes[-1].broadcast)
+        axes[-1] = Axis(size=axes[-1].size, broadcast=axes[-1].broadcast, label=axes[-1].name)
     return tuple(axes)
 
 

@@ -139,8 +139,12 @@ class _Either:
         stale = next((each.index for each in (applied, skipped) if each.index and each.index.outdated), None)
         index = applied.index if skipped.index == applied.index else stale
         columns = applied.columns if skipped.columns == applied.columns else None
-        unit = applied.unit if skipped.unit == applied.unit else None
-        return applied.changed(dtypes=dtypes, shape=shape, index=index, unit=unit, columns=columns)
+        is_alike = skipped.is_delta == applied.is_delta
+        unit = applied.unit if is_alike and skipped.unit == applied.unit else None
+        delta = applied.delta if skipped.delta == applied.delta else None
+        return applied.changed(
+            dtypes=dtypes, shape=shape, index=index, unit=unit, delta=delta, columns=columns
+        )
 
     def _axis(self, skipped: Axis, applied: Axis) -> Axis:
         if skipped == applied:

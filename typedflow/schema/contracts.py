@@ -179,7 +179,7 @@ def assumed_shapes(needs: Schema, record: Record, match: Match, edge: Edge) -> d
         return {}
     substitute = Substitution(edge, match, _axis_names(needs))
     return {
-        key: substitute(value.changed(dtypes=None, unit=None, columns=None))
+        key: substitute(value.unmarked().changed(dtypes=None))
         for key, value in needs.fields.items()
         if isinstance(value, Array) and key not in record.fields and key not in needs.optional
     }

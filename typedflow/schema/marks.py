@@ -38,6 +38,19 @@ class Normalized:
     """
 
 
+@dataclass(frozen=True)
+class Delta:
+    """The values are changes from the step before, as in `Annotated[Float[Tensor, "n 1 3"], Delta()]`.
+
+    It stands beside `Normalized()` or a `Unit`. Either of those without it means a state.
+    """
+
+
+@dataclass(frozen=True)
+class State:
+    """The values are no `Delta()`. `Normalized()` and `Unit` say so too, unless `Delta()` is beside them."""
+
+
 @dataclass(frozen=True, init=False)
 class Columns:
     """The last axis was joined from these keys, in this order. `ConcatTensor` sets it by itself.
@@ -115,5 +128,30 @@ class Whole:
     axis: str
 
 
-Mark: TypeAlias = Unit | Normalized | Columns | Kind | Indexes | Drawn | Whole
-MARKS = (Unit, Normalized, Columns, Kind, Indexes, Drawn, Whole)
+@dataclass(frozen=True, init=False)
+class Named:
+    """These axes keep their names from stage to stage: `Annotated[Float[Tensor, "3 x y"], Named("x", "y")]`.
+
+    Args:
+        *axes: Their names. A consumer may call them otherwise, but not use such a name for another axis.
+
+    >>> Named("x", "y")
+    Named("x", "y")
+    """
+
+    axes: tuple[str, ...]
+
+    def __init__(self, *axes: str) -> None:
+        if not axes or not all(isinstance(name, str) and name.isidentifier() for name in axes):
+            raise InvalidTypeSignatureError(
+                f'Named takes names of axes, as in Named("x", "y"), not {list(axes)!r}.'
+            )
+        object.__setattr__(self, "axes", axes)
+
+    def __repr__(self) -> str:
+        return f"Named({', '.join(map(quoted, self.axes))})"
+
+
+ValueMark: TypeAlias = Unit | Normalized | Delta | State | Columns | Kind
+Mark: TypeAlias = ValueMark | Indexes | Drawn | Whole | Named
+MARKS = (Unit, Normalized, Delta, State, Columns, Kind, Indexes, Drawn, Whole, Named)

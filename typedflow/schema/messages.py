@@ -36,9 +36,7 @@ def show(schema: Schema) -> str:
         case Unknown():
             return "unknown"
         case Array() if schema.marks:
-            return " ".join(
-                [show(schema.changed(unit=None, columns=None, kind=None)), *map(repr, schema.marks)]
-            )
+            return " ".join([show(schema.unmarked().changed(kind=None)), *map(repr, schema.marks)])
         case Array(dtypes=None, shape=None):
             return schema.cls.short_name
         case Array():
@@ -229,6 +227,30 @@ def other_unit(produced: Array, wanted: Array, path: Path) -> Mismatch:
         )
     fix = "Units are compared as text: convert the values, or give one unit one name."
     return differs("unit", "the unit does not fit", path, produced, wanted, fix)
+
+
+def other_step(produced: Array, wanted: Array, path: Path) -> Mismatch:
+    if produced.is_delta:
+        fix = (
+            "Get the states from `inverse`, or write `target: state` in the config. If changes are meant, "
+            "add Delta() to the marks; a type without marks takes both."
+        )
+        return differs("delta", "a delta is taken for a state", path, produced, wanted, fix)
+    fix = "Write `target: delta` in the config. If these are changes, mark them Delta() where they are made."
+    return differs("delta", "a state is taken for a delta", path, produced, wanted, fix)
+
+
+def steps_of_both_kinds(delta: str, state: str, record: Record) -> Mismatch:
+    found = [((key,), record.fields[key]) for key in (delta, state)]
+    fix = "Get the states from `inverse`, or write `target: state` in the config."
+    return Mismatch("delta", "deltas and states are joined in time", "steps of one kind", found, fix)
+
+
+def other_layout(produced: Array, wanted: Array, path: Path, moved: str) -> Mismatch:
+    fix = f"{moved} stands in another place there. Permute the axes"
+    if any(axis.keeps_name and not axis.is_time for axis in produced.shape or ()):
+        fix += ", or change `layout` or `axes` under `grid` in the config"
+    return differs("layout", "the axes are in another order", path, produced, wanted, f"{fix}.")
 
 
 def drawn_rows(produced: Array, path: Path) -> Mismatch:

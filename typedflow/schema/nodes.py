@@ -12,7 +12,21 @@ from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar, Unpack
 from typedflow.migrations import restore
 from typedflow.schema.axes import ANY_AXES, Axis, Extent, Shape
 from typedflow.schema.dtypes import DTypes
-from typedflow.schema.marks import MARKS, Columns, Drawn, Indexes, Kind, Mark, Normalized, Unit, Whole
+from typedflow.schema.marks import (
+    MARKS,
+    Columns,
+    Delta,
+    Drawn,
+    Indexes,
+    Kind,
+    Mark,
+    Named,
+    Normalized,
+    State,
+    Unit,
+    ValueMark,
+    Whole,
+)
 from typedflow.schema.wording import quoted
 
 MAX_NESTING = 32
@@ -123,6 +137,7 @@ class _ArrayChanges(TypedDict, total=False):
     unit: Unit | Normalized | None
     columns: Columns | None
     kind: Kind | None
+    delta: bool | None
     marked_by: str
 
 
@@ -140,12 +155,24 @@ class Array(Node):
     # The path of the key stage that set `unit`.
     marked_by: str = field(default="", compare=False)
     kind: Kind | None = None
+    # True for `Delta()` and False for `State()`.
+    delta: bool | None = None
 
     @property
-    def marks(self) -> tuple[Unit | Normalized | Columns | Kind, ...]:
-        return tuple(mark for mark in (self.unit, self.columns, self.kind) if mark)
+    def is_delta(self) -> bool | None:
+        """None if nothing says. Values with a unit, or normalized ones, are states unless they are marked."""
+        return bool(self.delta) if self.unit else self.delta
 
-    def axis_marks(self, name_of: Callable[[Axis], str]) -> list[Indexes | Drawn]:
+    @property
+    def marks(self) -> tuple[ValueMark, ...]:
+        step = Delta() if self.delta else State() if self.delta is False and not self.unit else None
+        return tuple(mark for mark in (self.unit, step, self.columns, self.kind) if mark)
+
+    def unmarked(self) -> Array:
+        """Without the marks that other values would lose. Its kind stays."""
+        return self.changed(unit=None, delta=None, columns=None, marked_by="")
+
+    def axis_marks(self, name_of: Callable[[Axis], str]) -> list[Mark]:
         """The marks that name an axis, under the name that an annotation gives it, if it gives one."""
         shape = self.shape or ()
         # In an annotation, the label of a last axis with a size is no name.
@@ -155,7 +182,8 @@ class Array(Node):
         ]
         indexes = [Indexes(name_of(self.index.axis))] if self.index else []
         marks: list[Indexes | Drawn] = [*indexes, *drawn]
-        return [mark for mark in marks if mark.axis]
+        kept = dict.fromkeys(name for axis in shape if axis.keeps_name and (name := name_of(axis)))
+        return [*(mark for mark in marks if mark.axis), *([Named(*kept)] if kept else [])]
 
     @property
     def rows(self) -> Axis | None:
@@ -286,9 +314,11 @@ def map_arrays(schema: Schema, change: Callable[[Array], Schema]) -> Schema:
 def marked(schema: Schema, notes: Iterable[object]) -> Schema:
     """`schema` with the marks among the notes of an `Annotated`. Of two that clash, the last wins."""
     for note in notes:
-        mark = Unit() if note is Unit else Normalized() if note is Normalized else note
+        mark = next((bare() for bare in (Unit, Normalized, Delta, State) if note is bare), note)
         if isinstance(mark, Drawn | Whole):
             schema = _with_extent(schema, mark)
+        elif isinstance(mark, Named):
+            schema = _with_names(schema, mark)
         elif isinstance(mark, MARKS):
             schema = _with_mark(schema, mark)
     return schema
@@ -308,6 +338,19 @@ def _with_extent(schema: Schema, mark: Drawn | Whole) -> Schema:
     return map_arrays(schema, change)
 
 
+def _with_names(schema: Schema, mark: Named) -> Schema:
+    if not {axis.name or axis.label for axis in axes_in(schema)}.issuperset(mark.axes):
+        return Unknown(f"its mark {mark} names an axis that it does not have")
+
+    def kept(axis: Axis) -> Axis:
+        name = axis.name or axis.label
+        return replace(axis, name=name, keeps_name=True) if name in mark.axes else axis
+
+    return map_arrays(
+        schema, lambda array: replace(array, shape=array.shape and tuple(map(kept, array.shape)))
+    )
+
+
 def _with_mark(schema: Schema, mark: Mark) -> Schema:
     match schema, mark:
         case Array(), Indexes():
@@ -318,6 +361,8 @@ def _with_mark(schema: Schema, mark: Mark) -> Schema:
             return replace(schema, kind=mark)
         case Array(), Unit() | Normalized():
             return replace(schema, unit=mark)
+        case Array(), Delta() | State():
+            return replace(schema, delta=isinstance(mark, Delta))
         case Union(), _:
             return union(each if is_none(each) else _with_mark(each, mark) for each in schema.members)
         case _, Indexes():

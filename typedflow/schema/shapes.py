@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typedflow.schema import dtypes, messages
 from typedflow.schema.axes import Axis, Origin, Shape, extent_of, fixed
 from typedflow.schema.formulas import evaluate, expand, same_size, terms_of
+from typedflow.schema.layouts import misplaced
 from typedflow.schema.marks import Unit
 from typedflow.schema.messages import Binding, Path, differs, show, show_path
 from typedflow.schema.nodes import Array, Schema
@@ -55,6 +56,9 @@ def same_axis(first: Axis, second: Axis) -> bool | None:
         return None if first.broadcast or second.broadcast else False
     if first.name and first.identity == second.identity:
         return True
+    # Steps are no point set: a history and a horizon of one length may share a name.
+    if first.is_time and second.is_time:
+        return sized or None
     computed = first.is_formula or second.is_formula
     if computed and (same := same_size(terms_of(first), terms_of(second))) is not None:
         return same
@@ -80,13 +84,15 @@ def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> Non
             known &= len(wanted.shape) == 1 and wanted.shape[0].variadic and not wanted.shape[0].name
         else:
             pairs = _aligned(produced, wanted, path)
+            if moved := misplaced(pairs):
+                raise messages.other_layout(produced, wanted, path, moved)
             for axes, want in pairs:
                 known &= axes is not None and _match_axis(Binding(axes, path, produced, want), wanted, match)
             known &= not _is_permuted(pairs)
     # A kind only tells stages how to move the values, so nobody has to prove one.
     if produced.kind and wanted.kind and produced.kind != wanted.kind:
         raise messages.differs("type", "the kinds differ", path, produced, wanted)
-    if wanted.unit or wanted.columns:
+    if wanted.marks:
         known &= _match_marks(produced, wanted, path)
     if not known:
         match.may_differ(path, produced, wanted)
@@ -107,13 +113,19 @@ def _match_extents(produced: Array, wanted: Array, path: Path, match: Match) -> 
 
 def _match_marks(produced: Array, wanted: Array, path: Path) -> bool:
     """Raise if the marks clash, and say whether they are certain to fit."""
+    if {produced.is_delta, wanted.is_delta} == {True, False}:
+        raise messages.other_step(produced, wanted, path)
     have, want = produced.unit, wanted.unit
     if have and want and have != want and not (type(have) is type(want) and Unit() in (have, want)):
         raise messages.other_unit(produced, wanted, path)
     if produced.columns and wanted.columns and produced.columns != wanted.columns:
         raise messages.other_columns(produced, wanted, path)
     unit_fits = want in (None, have) or (want == Unit() and have is not None)
-    return unit_fits and wanted.columns in (None, produced.columns)
+    return (
+        unit_fits
+        and wanted.is_delta in (None, produced.is_delta)
+        and wanted.columns in (None, produced.columns)
+    )
 
 
 def _is_permuted(pairs: list[tuple[Shape | None, Axis]]) -> bool:
@@ -137,10 +149,8 @@ def _aligned(produced: Array, wanted: Array, path: Path) -> list[tuple[Shape | N
     back = min(len(shape) - star - 1 for shape, star in stars if star is not None)
     middle, wanted_middle = have[front : len(have) - back], want[front : len(want) - back]
     swallowed = len(wanted_middle) == 1 and wanted_middle[0].variadic
-    pairs: list[tuple[Shape | None, Axis]] = [
-        ((have[i],), want[i]) for i in (*range(front), *range(-back, 0))
-    ]
-    return [*pairs, (middle, wanted_middle[0]) if swallowed else (None, Axis())]
+    before, after = ([((have[i],), want[i]) for i in part] for part in (range(front), range(-back, 0)))
+    return [*before, (middle, wanted_middle[0]) if swallowed else (None, Axis()), *after]
 
 
 def _variadic_at(shape: Shape) -> int | None:
@@ -171,6 +181,14 @@ def _match_axis(found: Binding, wanted: Array, match: Match) -> bool:
     if earlier is found:
         return known
     same = _same_axes(earlier, found)
+    if (
+        same is False
+        and earlier.path == found.path
+        and all(each.keeps_name for each in (*earlier.axes, *found.axes))
+    ):
+        # One name for two axes of a grid asks only for a square.
+        sizes = {each.size for each in (*earlier.axes, *found.axes)}
+        same = None if None in sizes else len(sizes) == 1
     if same is False:
         raise messages.apart(earlier, found)
     if earlier.wanted.broadcast and want.variadic and same:

@@ -84,7 +84,8 @@ class Substitution:
             # Only new rows are a new point set: two stages may well mean one width.
             origin = Origin.LOOSE if is_width or axis.name in self.taken else Origin.MADE
         made = self.edge.new_axis(axis.name, origin, axis.size)
-        return (replace(made, variadic=axis.variadic, broadcast=axis.broadcast, extent=extent),)
+        made = replace(made, extent=extent, keeps_name=axis.keeps_name)
+        return (replace(made, variadic=axis.variadic, broadcast=axis.broadcast),)
 
 
 def _marked_as(value: Schema, bound: Schema) -> Schema:
@@ -98,7 +99,9 @@ def _marked_as(value: Schema, bound: Schema) -> Schema:
             }
             return replace(value, fields=fields)
     like = bound if isinstance(bound, Array) else ANY_TENSOR
-    return map_arrays(value, lambda array: replace(array, unit=like.unit, columns=like.columns))
+    return map_arrays(
+        value, lambda array: replace(array, unit=like.unit, delta=like.delta, columns=like.columns)
+    )
 
 
 def inherit(output: Schema, wants: Schema, produced: Schema, passes: bool = False) -> Schema:
@@ -121,7 +124,10 @@ def inherit(output: Schema, wants: Schema, produced: Schema, passes: bool = Fals
                 output = replace(output, unit=produced.unit, marked_by=produced.marked_by)
             if passes:
                 output = replace(
-                    output, unit=output.unit or produced.unit, columns=output.columns or produced.columns
+                    output,
+                    unit=output.unit or produced.unit,
+                    delta=produced.delta if output.delta is None else output.delta,
+                    columns=output.columns or produced.columns,
                 )
         case Record(ports=True), _, _:
             return map_children(output, lambda stream: inherit(stream, wants, produced, passes))

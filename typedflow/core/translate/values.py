@@ -164,9 +164,9 @@ class _Checker:
                     wanted = wanted.changed(
                         shape=tuple(replace(axis, extent=None) for axis in wanted.shape or ())
                     )
-                if wanted.unit or wanted.columns:
+                if wanted.marks:
                     # No value shows its meaning. The edge's types have answered for it.
-                    wanted = wanted.changed(unit=None, columns=None)
+                    wanted = wanted.unmarked()
                 require(found, wanted, match, path)
             case Record() if isinstance(value, Mapping):
                 self._record(value, wanted, match, path)

@@ -97,5 +97,7 @@ def _axis_text(axis: Axis) -> str:
 
 def _point_set_name(axis: Axis) -> str:
     """A name that no axis of the pipeline's input has; none for an axis that may be any other."""
+    if axis.keeps_name:
+        return axis.name
     is_point_set = axis.name.isidentifier() and axis.origin not in (Origin.LOOSE, Origin.BATCHED)
     return f"{axis.name}_{axis.serial}" if is_point_set else ""

@@ -9,7 +9,7 @@ from typedflow.schema.axes import Axis, Origin, Shape, extent_of, filter_among
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.marks import Columns, Unit
-from typedflow.schema.messages import mixed_indices
+from typedflow.schema.messages import mixed_indices, steps_of_both_kinds
 from typedflow.schema.nodes import (
     ANY_TENSOR,
     ANYTHING,
@@ -227,7 +227,18 @@ class Joins(Effect, Generic[First, Second, Third]):
             joined = joined.changed(unit=arrays[0].unit, marked_by=arrays[0].marked_by)
         elif all(isinstance(unit, Unit) for unit in units):
             joined = joined.changed(unit=Unit())
-        return record.edited({self.target: joined})
+        return record.edited({self.target: self._with_delta(joined, record, by_key)})
+
+    def _with_delta(self, joined: Array, record: Record, arrays: Mapping[str, Array]) -> Array:
+        """Deltas may stand beside states, and the whole is then neither. They cannot follow them in time."""
+        keys = {array.is_delta: key for key, array in arrays.items()}
+        if True not in keys or len(keys) == 1:
+            said = {array.delta for array in arrays.values()}
+            return joined.changed(delta=said.pop() if len(said) == 1 else None)
+        shape = arrays[keys[True]].shape
+        if False in keys and shape and joined.shape and self.dim is not None and shape[self.dim].is_time:
+            raise steps_of_both_kinds(keys[True], keys[False], record)
+        return joined.changed(unit=None)
 
     def _index(self, record: Record, arrays: Mapping[str, Array]) -> IndexInto | None:
         """Indices into different rows may stand side by side, as the two ends of edges do, but not mix."""

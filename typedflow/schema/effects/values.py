@@ -46,10 +46,6 @@ def _without_unit(array: Array) -> Array:
     return array.changed(unit=None, marked_by="")
 
 
-def _without_marks(array: Array) -> Array:
-    return _without_unit(array).changed(columns=None)
-
-
 @effect
 class _Rewrites(Effect):
     items: Keys
@@ -63,11 +59,11 @@ class Changes(_Rewrites, Generic[First]):
     """`Changes[items]`: the keys get other values of the same dtype and shape, and lose their marks."""
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        return _remarked(record, values_at(record, key_tuple(self.items), edge), _without_marks)
+        return _remarked(record, values_at(record, key_tuple(self.items), edge), Array.unmarked)
 
     @classmethod
     def blindly(cls, record: Record) -> Record:
-        return _remarked(record, record.fields, _without_marks)
+        return _remarked(record, record.fields, Array.unmarked)
 
 
 @effect
