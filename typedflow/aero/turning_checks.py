@@ -44,7 +44,7 @@ def require_turnable_positions(
 ) -> None:
     """A body far from the origin is swung out of the bounds that scale it."""
     keys = [key for key, field in config._drawn_fields().items() if field.role == "position"]
-    bounds = statistics.position_bounds()
+    bounds, turns = statistics.position_bounds(), [turn for turn in turns if turn.about_origin]
     if not turns or bounds is None or {*keys} <= {*config.unnormalized} or {*keys} & {*config.per_channel}:
         return
     low, high = (np.resize(each, config.data_specs.position_dim) for each in bounds)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import failure, invalid_output, per_thread, value_at
-from typedflow.core.runtime.lazy import edited, peek
+from typedflow.core.runtime.lazy import Lazy, edited, peek
 from typedflow.core.translate.declarations import function_hints, resampled_axes, type_arguments
 from typedflow.core.translate.to_schema import schema_of, signature_schema
 from typedflow.core.translate.values import is_tensor
@@ -63,14 +63,18 @@ class Select(Processor[Needs, Any], Generic[Needs]):
 
     def __call__(self, sample: Needs, /) -> Any:
         record: Any = sample
-        return self._selection(record).applied(record)
+        return self._applied(self._selection(record), record)
+
+    def _applied(self, selection: Selection, sample: Mapping[str, Any]) -> dict[str, Any]:
+        return selection.applied(sample)
 
     def _selection(self, sample: Any) -> Selection:
         contract = self._contract
         assert isinstance(contract, Selects)
         declared = contract.followers(per_thread.call.edge().produced)
         leader = contract.leader
-        total = len(value_at(sample, leader))
+        unread = peek(sample, leader)
+        total = unread.shape[0] if isinstance(unread, Lazy) else len(value_at(sample, leader))
         axes = {}
         for key in sample:
             shape = getattr(peek(sample, key), "shape", ())

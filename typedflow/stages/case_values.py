@@ -13,7 +13,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
-from typedflow.stages.rows import tensor_at
+from typedflow.stages.rows import Grid, tensor_at
 
 
 class CaseSpec(NamedTuple):
@@ -29,6 +29,7 @@ class CaseSpec(NamedTuple):
     """Those of the spec and of earlier steps."""
     is_complete: bool
     """Whether no earlier step may have added others."""
+    grid: Grid | None = None
 
     @property
     def dimensions(self) -> int:

@@ -41,7 +41,7 @@ from typedflow.stages.rows import bounds, checked_keys, form_at, tensor_at
 AxisName: TypeAlias = Literal["x", "y", "z"]
 
 # An orthogonal matrix and its determinant.
-_Turn: TypeAlias = tuple[NDArray[np.float64], int]
+Turn: TypeAlias = tuple[NDArray[np.float64], int]
 
 _Kinds: TypeAlias = Default[Literal["kinds"], None]
 
@@ -158,7 +158,7 @@ class Center(
 
     def _shifted(self, sample: AnyRecord) -> dict[str, Any]:
         offset = (-tensor_at(sample, self.key)).tolist()
-        return edited(sample, {key: _plus(x, offset, key) for key, x in self._positions(sample).items()})
+        return edited(sample, {key: shifted(x, offset, key) for key, x in self._positions(sample).items()})
 
     def in_two_parts(self) -> "tuple[FindCenter, CenterRows] | None":
         """What needs the whole case, and what is then left to do row by row. A subclass may do more."""
@@ -217,7 +217,7 @@ class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         offset = (self.rng().uniform(-1, 1, self._dimensions(sample)) * self.distance).tolist()
-        return edited(sample, {key: _plus(x, offset, key) for key, x in self._positions(sample).items()})
+        return edited(sample, {key: shifted(x, offset, key) for key, x in self._positions(sample).items()})
 
     def _require_dimensions(self, dimensions: int) -> None:
         if len(self.distance) not in (1, dimensions):
@@ -226,8 +226,11 @@ class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):
             )
 
 
-class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
+class Turning(InSpace, KeyStage[Turns[_Kinds]]):
     """Applies one orthogonal matrix to the positions, vectors and tensors."""
+
+    # Otherwise it turns a case about the case's own middle.
+    about_origin = True
 
     def __init__(
         self, axis: AxisName, seed: int | None, kinds: Mapping[str, KindName] | None, name: str | None
@@ -250,11 +253,11 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
         return twin
 
     @abstractmethod
-    def _draw(self, dimensions: int) -> _Turn | None:
+    def _draw(self, dimensions: int) -> Turn | None:
         """This call's turn; None to leave the sample as it is."""
 
     @abstractmethod
-    def _outcomes(self, dimensions: int) -> list[tuple[float, _Turn]]:
+    def _outcomes(self, dimensions: int) -> list[tuple[float, Turn]]:
         """The turns that it may draw, each with its chance."""
 
     def _outcomes_for(
@@ -269,9 +272,11 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
         dimensions, kinds = self._dimensions(sample), self._kinds_of(sample)
         if not self._settled:
             self._require_kinds(sample, kinds, dimensions)
-        turned = edited(sample, {})
-        if (turn := self._draw(dimensions)) is None:
-            return turned
+        turn = self._draw(dimensions)
+        return edited(sample, {}) if turn is None else self._turned(sample, turn, kinds)
+
+    def _turned(self, sample: AnyRecord, turn: Turn, kinds: Mapping[str, str]) -> dict[str, Any]:
+        turned, dimensions = edited(sample, {}), len(turn[0])
         for key, kind in kinds.items():
             if kind == "scalar":
                 continue
@@ -294,7 +299,7 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]], RowWise):
                 raise failure(f"{lacks_kind(key, x.shape[-1] == dimensions)}. {KINDS_ADVICE}")
 
 
-class RandomRotation(Turning):
+class RandomRotation(Turning, RowWise):
     """Turns a case about an axis through the origin, by one angle that is uniform within ±`degrees`.
 
     Args:
@@ -326,14 +331,14 @@ class RandomRotation(Turning):
         super().__init__(axis, seed, kinds, name)
         self.degrees = checked_number("degrees", degrees, least=0)
 
-    def _draw(self, dimensions: int) -> _Turn:
+    def _draw(self, dimensions: int) -> Turn:
         return self._turn_by(self.rng().uniform(-self.degrees, self.degrees), dimensions)
 
-    def _outcomes(self, dimensions: int) -> list[tuple[float, _Turn]]:
+    def _outcomes(self, dimensions: int) -> list[tuple[float, Turn]]:
         angles = np.linspace(-self.degrees, self.degrees, 2 * _ANGLES + 1)[1::2]
         return [(1 / _ANGLES, self._turn_by(each, dimensions)) for each in angles]
 
-    def _turn_by(self, degrees: float, dimensions: int) -> _Turn:
+    def _turn_by(self, degrees: float, dimensions: int) -> Turn:
         angle = math.radians(degrees)
         first, second = ((_AXES.index(self.axis) + step) % 3 for step in (1, 2))
         matrix = np.eye(dimensions)
@@ -348,11 +353,12 @@ class RandomRotation(Turning):
             )._at("axis")
 
 
-class RandomMirror(Turning):
+class RandomMirror(Turning, RowWise):
     """Reverses one axis of some cases. A pseudovector, such as vorticity, reverses the other axes instead.
 
     Args:
-        axis: "x", "y" or "z". The mirror is the plane through the origin that is normal to it.
+        axis: "x", "y" or "z". The mirror is the plane through the origin that is normal to it. In a config
+            with a `grid`, it goes through the grid's middle.
         probability: The share of the samples that are mirrored.
         seed: Takes the place of the pipeline's seed.
         kinds: As for `RandomRotation`.
@@ -380,13 +386,13 @@ class RandomMirror(Turning):
         """Whether it changes cases at random. A `Loader` for evaluation refuses such a stage."""
         return 0 < self.probability < 1
 
-    def _draw(self, dimensions: int) -> _Turn | None:
+    def _draw(self, dimensions: int) -> Turn | None:
         return self._mirror(dimensions) if self.rng().random() < self.probability else None
 
-    def _outcomes(self, dimensions: int) -> list[tuple[float, _Turn]]:
+    def _outcomes(self, dimensions: int) -> list[tuple[float, Turn]]:
         return [(self.probability, self._mirror(dimensions)), (1 - self.probability, (np.eye(dimensions), 1))]
 
-    def _mirror(self, dimensions: int) -> _Turn:
+    def _mirror(self, dimensions: int) -> Turn:
         return np.diag([-1.0 if axis == _AXES.index(self.axis) else 1.0 for axis in range(dimensions)]), -1
 
     def _require_dimensions(self, dimensions: int) -> None:
@@ -403,7 +409,7 @@ def _require_choice(what: str, given: object, choices: Sequence[str]) -> None:
         raise error._at(word=str(given), among=choices)
 
 
-def _channel_map(kind: str, width: int, turn: _Turn) -> NDArray[np.float64]:
+def _channel_map(kind: str, width: int, turn: Turn) -> NDArray[np.float64]:
     """The matrix by which a turn changes the channels of a kind."""
     matrix, sign = turn
     dimensions = len(matrix)
@@ -437,7 +443,7 @@ def _with_center(sample: AnyRecord, of: str, key: str) -> dict[str, Any]:
     return with_new_keys(sample, {key: torch.tensor(middle, dtype=points.dtype, device=points.device)})
 
 
-def _plus(x: Tensor, offset: list[float], key: str) -> Tensor:
+def shifted(x: Tensor, offset: list[float], key: str) -> Tensor:
     if x.shape[-1:] != (len(offset),) or not x.is_floating_point():
         raise failure(f"the position {quoted(key)} must be {len(offset)} floats wide, not {list(x.shape)}.")
     if (array := as_ndarray(x)) is None:

@@ -33,6 +33,7 @@ from typedflow.specs.forms import Form, lone_or_listed
 from typedflow.specs.model import Name
 from typedflow.stages import ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys
 from typedflow.stages.frames import Center, RandomMirror, RandomRotation, RandomTranslation
+from typedflow.stages.grids import GridCrop, GridStride, RandomGridCrop
 from typedflow.stages.nondimensional import Nondimensionalize
 
 # A class of stages, or one stage, as `@stage` and `@computed` make.
@@ -42,6 +43,7 @@ BUILT_IN: Mapping[str, Offered] = {
     each.__name__: each
     for each in (
         *(Center, Nondimensionalize, RandomMirror, RandomRotation, RandomTranslation),
+        *(GridCrop, GridStride, RandomGridCrop),
         *(ConcatTensor, DefaultTensor, DropOutliers, DuplicateKeys, RenameKeys),
     )
 }

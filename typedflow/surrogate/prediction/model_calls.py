@@ -1,6 +1,7 @@
 """Calling a model on chunks, under its own names, and reading what it returns."""
 
-from collections.abc import Callable, Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ class Block(NamedTuple):
     fixed_rows: Mapping[str, tuple[str, int]]
     # Where the tensors of the case lie, of which the batch may have views.
     case_memory: Collection[int]
+    # The shapes that a grid's outputs have in the batch.
+    on_grid: Mapping[str, Sequence[int]] = {}
 
     def mean(self, values: Tensor) -> Tensor:
         """Of one row of values for each chunk, which counts by its new rows."""
@@ -110,7 +113,11 @@ class ModelCalls:
                     outputs[key] = room(key, sum(rows := block.sizes[field.domain or ""]))
                     parts[key] = outputs[key].split_with_sizes(rows)
                 part = parts[key][number]
-                part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
+                if key in block.on_grid:
+                    # The values keep the batch's order, until the tape makes rows of them.
+                    part.copy_(_like_target(returned[name], name, block.on_grid[key]).reshape(part.shape))
+                else:
+                    part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
         return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}
 
     def _calling(self, batch: AnyRecord, block: Block) -> tuple[dict[str, str], Callable[..., Any]]:
@@ -280,6 +287,19 @@ def _on_keywords(forward: Forward) -> Forward:
 
 def memory_of(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
+
+
+def _like_target(value: object, name: str, shape: Sequence[int]) -> Tensor:
+    """A model's output on a grid. It may leave out axes of size 1, but not move them."""
+    if isinstance(value, Tensor):
+        wanted = iter(shape)
+        if value.numel() == math.prod(shape) and all(size in wanted for size in value.shape):
+            return value
+    came = f"the shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+    raise CheckError(
+        f"The model returned {came} for {quoted(name)}, but the grid needs {list(shape)}, as its target has "
+        'in a batch. The order of the axes follows "layout" under "grid".'
+    )
 
 
 def _shaped(

@@ -92,7 +92,7 @@ class Recording:
         following = [key for key, name in names.items() if name in selection.axes]
         self._selections.append((selection, following))
         self._note(entry, partial(_put_back, selection, following))
-        return selection.applied(record)
+        return stage._applied(selection, record)
 
     def _positions_without_outputs(self, record: AnyRecord) -> dict[str, str]:
         """An output that a later step makes will have the rows of its domain's positions."""

@@ -1,0 +1,186 @@
+"""A grid in the plan: it is rows all the way, and gets its shape just before the samples are stacked."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from typedflow.core.collate import DefaultCollator
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited, peek
+from typedflow.core.tape import TapeEntry
+from typedflow.data.fields import Field
+from typedflow.data.rows import is_marked_shuffled
+from typedflow.schema.axes import named
+from typedflow.schema.contracts import Edits
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.effects import Effect
+from typedflow.schema.effects.draws import point_set
+from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.nodes import Record
+from typedflow.schema.records import after_rows, values_at
+from typedflow.schema.selection import Selects
+from typedflow.schema.uses import KeyUse
+from typedflow.schema.wording import quoted
+from typedflow.stages.frames import Turning
+from typedflow.stages.grids import GridMirror, GridStep
+from typedflow.stages.rows import Grid, shared_rows, tensor_at
+
+AS_POINTS = 'remove "grid" to take the rows as points'
+
+
+class CheckGrid(KeyStage[()]):
+    """Refuses a sample whose rows are not a grid's. It comes first, as a step's results no longer show it."""
+
+    _passes_through = True
+
+    def __init__(self, grid: Grid, keys: Collection[str]) -> None:
+        super().__init__()
+        self.grid, self.keys = grid, tuple(keys)
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        for key in self.keys:
+            value = peek(sample, key)
+            if value.shuffled if isinstance(value, Field) else is_marked_shuffled(value):
+                raise failure(
+                    f"the rows of {quoted(key)} come from a shuffled store, but a grid needs them in their "
+                    f"order. Convert the cases again with this config, or {AS_POINTS}."
+                )
+        self.grid.shape_in(sample)
+        return sample
+
+    def _declared_contract(self) -> Contract:
+        return Edits(())
+
+
+class ShapeGrid(KeyStage[()]):
+    """Gives views of `items` in the grid's shape. Those in `timed` have steps between rows and width."""
+
+    writes_through_torch_only = True
+
+    def __init__(self, grid: Grid, items: Collection[str], timed: Collection[str]) -> None:
+        super().__init__()
+        self.grid, self.items, self.timed = grid, tuple(items), tuple(timed)
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        shape = self.grid.shape_in(sample)
+        shared_rows(sample, self.items)
+        shaped = {key: self._shaped(sample[key], shape) for key in self.items}
+        return edited(sample, shaped, [self.grid.shape_key])
+
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        """The keys that are there as rows, with or without a batch axis, and the shape that they had."""
+        forms = {key: self._form(key, tensor_at(record, key)) for key in self.items if key in record}
+        if len({shape for _, shape in forms.values()}) > 1:
+            found = ", ".join(f"{quoted(key)} {list(record[key].shape)}" for key in forms)
+            raise CheckError(f"These keys do not lie on one grid: {found}. {self._layout()}")
+        undone = {key: self._rows(record[key], len(cases)) for key, (cases, _) in forms.items()}
+        for cases, shape in list(forms.values())[:1]:
+            undone[self.grid.shape_key] = torch.tensor(shape).expand(*cases, -1)
+        return edited(record, undone)
+
+    def shaped_again(self, record: AnyRecord, keys: Iterable[str]) -> dict[str, Any]:
+        """A record that `inverse` has made rows of, with `keys` in the grid's shape."""
+        if (sizes := record.get(self.grid.shape_key)) is None:
+            return dict(record)
+        shape, start = sizes.flatten()[-len(self.grid.axes) :].tolist(), sizes.ndim - 1
+        shaped = {key: self._shaped(record[key], shape, start).contiguous() for key in keys if key in record}
+        return edited(record, shaped, [self.grid.shape_key])
+
+    def as_rows(self, batch: AnyRecord, keys: Iterable[str]) -> dict[str, Any]:
+        """A batch, with `keys` as rows."""
+        return edited(batch, {key: self._rows(batch[key], 1) for key in keys if key in batch})
+
+    def _shaped(self, rows: Tensor, shape: Sequence[int], start: int = 0) -> Tensor:
+        """`[n, t, w]` as `[w, t, x, y]` or `[t, x, y, w]`, after `start` axes that stay."""
+        spread = torch.unflatten(rows, start, shape)
+        return spread.permute(self._order(spread.ndim, start))
+
+    def _rows(self, shaped: Tensor, start: int) -> Tensor:
+        order = self._order(shaped.ndim, start)
+        spread = shaped.permute([order.index(at) for at in range(shaped.ndim)])
+        # As a view, the rows would lie on the memory of the values that they are later written over.
+        return spread.flatten(start, start + len(self.grid.axes) - 1).contiguous()
+
+    def _order(self, count: int, start: int) -> list[int]:
+        end = start + len(self.grid.axes)
+        *steps, width = range(end, count)
+        if self.grid.channels_first:
+            return [*range(start), width, *steps, *range(start, end)]
+        return [*range(start), *steps, *range(start, end), width]
+
+    def _form(self, key: str, value: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The sizes of the batch axis, if there is one, and of the grid's axes."""
+        count = len(self.grid.axes)
+        start = value.ndim - count - 1 - (key in self.timed)
+        if start not in (0, 1):
+            raise CheckError(f"{quoted(key)} has the shape {list(value.shape)}. {self._layout(key)}")
+        sizes = value.shape if self.grid.channels_first else value.shape[:-1]
+        return tuple(value.shape[:start]), tuple(sizes[-count:])
+
+    def _layout(self, key: str = "") -> str:
+        axes = [*["time"] * (key in self.timed), *self.grid.axes]
+        names = ["width", *axes] if self.grid.channels_first else [*axes, "width"]
+        return f"A batch of the grid is [batch, {', '.join(names)}]."
+
+    def _declared_contract(self) -> Contract:
+        return Edits((_Shapes(self.grid, self.items),), on_tensors=True)
+
+
+@dataclass(frozen=True)
+class _Shapes(Effect):
+    grid: Grid
+    items: tuple[str, ...]
+
+    def use(self, record: Record) -> KeyUse:
+        return KeyUse((*self.items, self.grid.shape_key), self.items, drops=(self.grid.shape_key,))
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        values_at(record, [self.grid.shape_key], edge)
+        axes, shaped = [named(name) for name in self.grid.axes], {}
+        for key, array in point_set(record, self.items, None, edge).items():
+            *steps, width = after_rows(array)
+            shape = (width, *steps, *axes) if self.grid.channels_first else (*steps, *axes, width)
+            shaped[key] = array.changed(shape=None if any(each.variadic for each in shape) else shape)
+        return record.edited(shaped, {self.grid.shape_key: f"made the shape of the grid by {edge.path}"})
+
+
+class GridCollator(DefaultCollator):
+    """Stacks what `ShapeGrid` has shaped, into tensors that lie in memory as their axes say."""
+
+    def __init__(self, grid: Grid, items: Collection[str]) -> None:
+        super().__init__(items)
+        self.grid = grid
+
+    def __call__(self, samples: Sequence[AnyRecord], /) -> Any:
+        sizes = slice(1, None) if self.grid.channels_first else slice(-1)
+        shapes = {tensor_at(each, self.grid.position_key).shape[sizes]: None for each in samples}
+        if len(shapes) > 1:
+            first, second, *_ = (" by ".join(map(str, each)) for each in shapes)
+            raise failure(
+                f"the grid of {quoted(self.grid.domain)} is {first} in one case and {second} in another, and "
+                "a batch has one shape. Use a batch size of 1, or crop them to one size with RandomGridCrop."
+            )
+        return {key: each.contiguous() for key, each in super().__call__(samples).items()}
+
+
+def grid_fault(entry: TapeEntry, grid: Grid, domains: Mapping[str, str | None]) -> ConfigError | None:
+    """Why a stage cannot run on the rows of a grid."""
+    stage, contract, domain = entry.stage, entry.stage._contract, quoted(grid.domain)
+    if isinstance(stage, GridStep | GridMirror):
+        return None
+    if isinstance(stage, Turning) and grid.position_key in entry.use.changes:
+        return ConfigError(
+            f"{stage.name} would turn the points of the grid {domain} away from its axes, while the arrays "
+            f'stay as they are. Use {{stage: RandomMirror}} under "augmentations", or {AS_POINTS}.'
+        )
+    picked = [contract.leader] if isinstance(contract, Selects) else entry.use.picks
+    if any(domains.get(key) == grid.domain for key in picked):
+        return ConfigError(
+            f"{stage.name} picks rows of {domain}, which would then be no grid. Use GridCrop or GridStride, "
+            f"give a mask as a feature, or {AS_POINTS}."
+        )
+    return None
