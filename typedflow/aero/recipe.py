@@ -6,7 +6,7 @@ from typedflow.aero.config import AeroConfig
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf, moment_normalizer, position_normalizer
 from typedflow.stages import DefaultTensor
 from typedflow.surrogate.plan import AnyProcessor, Plan
-from typedflow.surrogate.point_sets import Cloud, PointSet, Role
+from typedflow.surrogate.point_sets import Cloud, PointSet, Role, batch_idx_key
 from typedflow.surrogate.step_keys import StepKeys
 
 _ROLES: tuple[Role, ...] = ("input", "query", "anchor")
@@ -20,13 +20,17 @@ def plan_for(config: AeroConfig, extended: bool) -> Plan:
 
 def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
     specs, weights = config.data_specs, config.sampling_weights
-    carrier = {"points": "input", "queries": "query", "anchors": "anchor"}[config.mode]
     inputs = Cloud("surface_position_batch_idx", "surface_position_supernode_idx", config.num_supernodes)
     for domain, spec in specs.domains.items():
         features = tuple(specs.features(domain)) if config.use_physics_features else ()
         outputs = tuple(specs.outputs(domain))
         # What the transforms add on a domain comes at the rows of its targets.
         auxiliary = (*spec.auxiliary_dims, *(keys.added_on(domain) if outputs or spec.auxiliary_dims else ()))
+        carrier = config._carrier(domain)
+        edges = config.graph.edges if config.graph and config.graph.domain == domain else None
+        cloud = inputs if domain == "surface" and inputs.supernodes else None
+        if edges:
+            cloud = (cloud or inputs._replace(supernodes=0))._replace(batch_idx_key=batch_idx_key(domain))
         for role, count in zip(_ROLES, config.counts(domain), strict=True):
             if count:
                 yield PointSet(
@@ -36,8 +40,9 @@ def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
                     features,
                     *((outputs, auxiliary) if role == carrier else ((), ())),
                     weights=weights.get(domain),
-                    cloud=inputs if (domain, role) == ("surface", "input") and inputs.supernodes else None,
+                    cloud=cloud if role == "input" else None,
                     at_inputs=role == "query" and not config.sample_query_points,
+                    edges=edges,
                 )
     if config.num_geometry_points:
         cloud = Cloud("geometry_batch_idx", "geometry_supernode_idx", config.num_geometry_supernodes)

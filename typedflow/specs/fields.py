@@ -8,7 +8,7 @@ from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema import dtypes
 from typedflow.schema.axes import BATCH, Axis, fixed
 from typedflow.schema.marks import Kind, KindName, Unit
-from typedflow.schema.nodes import BOOKKEEPING, TENSOR, Array, Record, Schema
+from typedflow.schema.nodes import BOOKKEEPING, TENSOR, Array, IndexInto, Record, Schema
 from typedflow.specs.model import DTypeName, ModelDataSpecs
 
 Role = Literal[
@@ -107,9 +107,12 @@ def weight_keys(fields: Mapping[str, SampleField], domain: str) -> list[str]:
 def sample_record(fields: Mapping[str, SampleField]) -> Record:
     """Each domain is one axis, so its keys must have equal rows."""
     domains = list(dict.fromkeys(field.domain for field in fields.values()))
+    rows_of = {
+        domain: Axis(_axis_name(domain, at)) for at, domain in enumerate(domains) if domain is not None
+    }
     schemas: dict[str, Schema] = {}
     for key, field in fields.items():
-        rows = () if field.domain is None else (Axis(_axis_name(field.domain, domains.index(field.domain))),)
+        rows = () if field.domain is None else (rows_of[field.domain],)
         unit = None if field.unit is None else Unit(field.unit)
         shape = (*rows, *([Axis("time", field.steps)] if field.steps else []), fixed(field.width))
         schemas[key] = Array(
@@ -118,6 +121,9 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
             (fixed(2), Axis("edges")) if field.role == "edges" else shape,
             unit=unit,
             kind=field.kind and Kind(field.kind),
+            index=IndexInto(rows_of[field.describes])
+            if field.role == "edges" and field.describes in rows_of
+            else None,
         )
     optional = frozenset({*BOOKKEEPING, *(key for key, field in fields.items() if field.optional)})
     return Record({**schemas, **dict.fromkeys(BOOKKEEPING, schema_of(int))}, optional, name="Sample")

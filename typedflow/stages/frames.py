@@ -245,7 +245,8 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]]):
         twin, declared = super().for_spec(spec), {*spec.kinds, *(self.kinds or ())}
         for key, field in spec.fields.items():
             is_wide = could_turn(field.width, spec.dimensions) and field.role != "position"
-            if is_wide and key in spec.used and key not in declared:
+            is_quantity = field.dtype == "float32" and not field.is_structure
+            if is_wide and is_quantity and key in spec.used and key not in declared:
                 raise ConfigError(
                     f"{self.name}: {lacks_kind(key, field.width == spec.dimensions)}. {KINDS_ADVICE} "
                     f"The data spec takes it, as in kinds: {{{key}: vector}}."

@@ -7,6 +7,7 @@ import torch
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
+from typedflow.data.neighbours import nearest_others
 from typedflow.schema.effects import Connects, Default, OnTensors
 from typedflow.schema.wording import quoted
 from typedflow.stages.keys import with_new_keys
@@ -41,8 +42,6 @@ class KNearestNeighbors(
         self._check_wiring()
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        from scipy.spatial import KDTree
-
         positions, item, k = tensor_at(sample, self.item), quoted(self.item), self.k
         if positions.dim() != 2 or not positions.shape[1]:
             raise failure(f"{item} has the shape {list(positions.shape)}, but must be [rows, coordinates].")
@@ -51,10 +50,6 @@ class KNearestNeighbors(
         points = positions.detach().cpu().double().numpy()
         if not np.isfinite(points).all():
             raise failure(f"{item} holds NaN or infinity, so its points have no neighbours.")
-        nearest = np.asarray(KDTree(points).query(points, k + 1)[1], np.int64)
         rows = np.arange(len(points), dtype=np.int64)
-        # Among points at one place, a point need not be found first, or at all.
-        others = nearest != rows[:, None]
-        others[others.all(axis=1), -1] = False
-        edges = torch.from_numpy(np.stack([nearest[others], rows.repeat(k)]))
+        edges = torch.from_numpy(np.stack([nearest_others(points, k).ravel(), rows.repeat(k)]))
         return with_new_keys(sample, {self.key: edges.to(positions.device)})

@@ -23,7 +23,7 @@ from typedflow.schema.effects.draws import (
     point_set,
     size_of,
 )
-from typedflow.schema.nodes import ANYTHING, Array, Record
+from typedflow.schema.nodes import ANYTHING, Array, Record, arrays_in
 from typedflow.schema.paths import Level, levels_of, path_of
 from typedflow.schema.records import require_free, tensors_at
 from typedflow.schema.uses import KeyUse
@@ -204,10 +204,10 @@ class _Rearranges(Effect):
             if not draws[1:]:
                 came = [each.rows for each in arrays.values()]
                 rows = replace(rows, extent=extent_after(came, draws[0].count_asked))
-            # Keys that were read at this draw alone are on its axis already.
-            rows = next(
-                (each.rows for each in arrays.values() if each.rows and each.rows.maker == rows.maker), rows
-            )
+            # Keys that were read at this draw alone are on its axis already, and a graph's edges index it.
+            known = [each.rows for each in arrays.values()]
+            known += [each.index.axis for each in arrays_in(record) if each.index]
+            rows = next((each for each in known if each and each.maker == rows.maker), rows)
             given |= on_rows(rows, {key: arrays[source] for key, source in sources.items()})
         require_free(record, [key for key in self.use(record).adds if key not in self.drops])
         return record.edited(given, dict.fromkeys(self.drops, f"taken into the point sets by {edge.path}"))

@@ -17,10 +17,11 @@ from typedflow.schema.nodes import Array, Record
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.surrogate.draws import PickRows
+from typedflow.surrogate.graph.joining import with_physical_edge_features
 from typedflow.surrogate.inverse_checks import needing_all_rows, turned_wrongly
 from typedflow.surrogate.missing import Missing, bare, call_unknowing
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.point_sets import PointSet
+from typedflow.surrogate.point_sets import PointSet, batch_idx_key
 from typedflow.surrogate.trial import Trial, is_silent
 
 
@@ -50,6 +51,8 @@ class Inverse:
             key if own_names.get(key, key) in values else own_names[key]: each for key, each in values.items()
         }
         values = self._undo_steps(steps, turns, values)
+        if graph := self._plan.graph:
+            values = with_physical_edge_features(values, graph.domain)
         lost = {key: each for key, each in values.items() if isinstance(each, Missing) and each.reason}
         for key in [
             key for key, each in lost.items() if each.reason in passing and not bare(each).isnan().any()
@@ -147,10 +150,11 @@ class Inverse:
     @cached_property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of one row of each key, or of a case's one value."""
+        fields = self._plan.fields
         return {
             key: tuple(axis.size or 0 for axis in (each.shape or ())[self._domains[key] is not None :])
             for key, each in self._plan.steps.keys.schemas.items()
-            if isinstance(each, Array)
+            if isinstance(each, Array) and not (key in fields and fields[key].describes)
         }
 
     def _undo_steps(
@@ -165,7 +169,7 @@ class Inverse:
             for key, each in record.items()
             if self._plan.extended and key not in planned and isinstance(each, Tensor)
         }
-        has_all_rows = self._has_all_rows(tape)
+        has_all_rows = self._has_all_rows(tape, record)
         on_cases = [
             entry._replace(undo=partial(self._undo_case, entry, turns, has_all_rows)) if entry.undo else entry
             for entry in tape
@@ -196,8 +200,10 @@ class Inverse:
                 undone[key if own in given else first] = values.reshape(undone.pop(key).shape)
         return {key: undone[key] for key in (*record, *undone) if key in undone}
 
-    def _has_all_rows(self, tape: Sequence[TapeEntry]) -> bool:
-        """Whether an inverse gets the rows that its step got."""
+    def _has_all_rows(self, tape: Sequence[TapeEntry], record: AnyRecord) -> bool:
+        """Whether an inverse gets the rows that its step got. Without their index, graphs come as one."""
+        if (graph := self._plan.graph) and batch_idx_key(graph.domain) not in record:
+            return False
         is_whole = self._plan.chunked is None and all(each.count == "all" for each in self._plan.sets)
         return is_whole and not any(each.use.picks for each in tape if not isinstance(each.stage, PickRows))
 
@@ -231,8 +237,15 @@ class Inverse:
         if batch_axes:
             return value.unbind()
         for each in self._plan.sets:
-            if each.cloud and each.position_key == key and each.cloud.batch_idx_key in record:
-                return value.split_with_sizes(record[each.cloud.batch_idx_key].bincount().tolist())
+            is_joined = key == each.position_key or (each.edges and self._domains[own] == each.domain)
+            if each.cloud and is_joined and each.cloud.batch_idx_key in record:
+                sizes = record[each.cloud.batch_idx_key].bincount().tolist()
+                if len(value) != sum(sizes):
+                    raise CheckError(
+                        f"{quoted(key)} has {len(value)} rows, but {quoted(each.cloud.batch_idx_key)} has "
+                        f"{sum(sizes)}. Give both of one batch."
+                    )
+                return value.split_with_sizes(sizes)
         return [value]
 
     def _filled(self, case: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -17,6 +17,7 @@ from typedflow.stages import (
 )
 from typedflow.stages.sampling import WhenShort
 from typedflow.surrogate.draws import Draw, NameSets, Part, PickRows, ReadRows
+from typedflow.surrogate.graph.placing import graph_collators, with_edges_made
 from typedflow.surrogate.point_sets import PointSet, target_key
 from typedflow.surrogate.steps import Placement, Steps
 
@@ -39,6 +40,10 @@ class Plan:
     @property
     def fields(self) -> Mapping[str, SampleField]:
         return self.steps.keys.fields
+
+    @property
+    def graph(self) -> PointSet | None:
+        return next((each for each in self.sets if each.edges), None)
 
     @cached_property
     def outputs(self) -> dict[str, SampleField]:
@@ -116,12 +121,15 @@ class Plan:
         ]
         sized = [draw.key for draw in draws.values() if draw.size]
         spent = [*(draw.key for draw in draws.values() if not draw.size), *self._taken_keys()]
+        reading: list[AnyProcessor]
         if waiting:
             there = {key: joined[key] for key in joined if key in self._keys_at_draws}
             read = ReadRows(_parts(there, draws), [*sized, *self._idle(joined)])
             reading = [read, *waiting, NameSets(named, [*spent, *joined], _parts(joined, draws))]
         else:
             reading = [ReadRows(named, [*sized, *spent])]
+        if graph := self.graph:
+            reading = with_edges_made(reading, graph, draws, self.placement)
         return [*before, *picks.values(), *reading, *self._supernodes()]
 
     def packing(self) -> Iterator[AnyProcessor]:
@@ -135,7 +143,8 @@ class Plan:
     def collators(self) -> Iterator[Collator[Any, Any]]:
         for each in self.sets:
             if cloud := each.cloud:
-                yield ConcatSparseTensorCollator((each.position_key,), True, cloud.batch_idx_key)
+                if not each.edges:
+                    yield ConcatSparseTensorCollator((each.position_key,), True, cloud.batch_idx_key)
                 if cloud.supernodes:
                     yield SparseTensorOffsetCollator(cloud.supernode_idx_key, each.position_key)
         stacked = [
@@ -147,6 +156,9 @@ class Plan:
             # What a transform notes of a case goes with the batch, for `inverse`.
             *self.steps.keys.added_on(None),
         ]
+        if graph := self.graph:
+            yield from graph_collators(graph, [key for key in stacked if key in graph.batch_keys])
+            stacked = [key for key in stacked if key not in graph.batch_keys]
         # A config that says `all` accepts sets of unequal size, with or without a filter before them.
         yield DefaultCollator(stacked, equal_rows=self._sizes_vary)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from typedflow.data.config.structure import Neighbours
 from typedflow.stages.rows import Count
 
 Role = Literal["input", "query", "anchor", "geometry"]
@@ -31,6 +32,8 @@ class PointSet:
     cloud: Cloud | None = None
     # Whether it has the rows of the domain's inputs, and no draw of its own.
     at_inputs: bool = False
+    # For a graph, how its rows are connected. It is a cloud whose other keys are joined too.
+    edges: Literal["mesh"] | Neighbours | None = None
 
     @property
     def prefix(self) -> str:
@@ -74,3 +77,12 @@ class PointSet:
 
 def target_key(output: str) -> str:
     return f"{output}_target"
+
+
+def batch_idx_key(domain: str) -> str:
+    """Holds the case of each row of a graph."""
+    return f"{domain}_batch_idx"
+
+
+def edge_features_key(domain: str) -> str:
+    return f"{domain}_edge_features"

@@ -26,6 +26,7 @@ from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import sample_record
 from typedflow.stages.case_values import CaseSpec
+from typedflow.surrogate.graph.following import with_edges_following
 from typedflow.surrogate.step_keys import ConfigStep, Keep, StepKeys
 
 SELECT_ADVICE = "A step that sorts, crops or filters must be a typedflow.Select, so that every key follows."
@@ -104,12 +105,15 @@ class Steps:
         """The stages of both parts, with a check of the spec before each step that relies on it."""
         steps = placement.steps
         last_read = {key: at for at, step in enumerate(steps) for key in step.use.reads}
-        there = set(self.given)
+        there, fields = set(self.given), self.keys.fields
+        meshed = next(
+            (each.describes for key, each in fields.items() if each.role == "edges" and key in there), None
+        )
 
         def stages(places: range) -> Iterator[Processor[Any, Any]]:
             for at in places:
                 step = steps[at]
-                yield step.stage
+                yield from with_edges_following(step, meshed) if meshed else [step.stage]
                 there.update(step.use.new_keys, step.use.fills)
                 if not step.use.by_key and (
                     at == places[-1] or steps[at + 1].use.by_key or steps[at + 1].use.picks
@@ -131,12 +135,13 @@ class Steps:
         for key in absent:
             positions = record[f"{fields[key].domain}_position"]
             record[key] = positions.new_zeros(()).expand(len(positions), fields[key].width)
-        if stages := self.checked(Placement(self.bound(augment=False), []))[0]:
+        steps = replace(self, given=[key for key in self.given if key in record or key in keys.filled])
+        if stages := steps.checked(Placement(self.bound(augment=False), []))[0]:
             given = sample_record({key: each for key, each in fields.items() if key in record})
             chain = ProcessorChain((Expect(replace(given, open=True)), *stages))
             [record] = run_item(chain, record, position=0, seed=seed)
         made = {key: record[key] for key in fields if key in record and key not in absent}
-        if stages and (empty := [key for key, each in made.items() if not each.numel()]):
+        if stages and (empty := [key for key, each in made.items() if not len(each)]):
             raise DataError(f"The transforms leave no rows of {quoted(empty[0])}.")
         return made
 
@@ -156,7 +161,7 @@ class Steps:
         # An untyped step hides what an earlier one added, so that is restated if its type is certain.
         return Record(
             {
-                key: each.changed(unit=None)
+                key: each.changed(unit=None, index=None)
                 for key, each in arrays.items()
                 if key in self.keys.fields
                 or (self.keys.domains[key] is None and each.dtypes == dtypes.FLOAT32)
@@ -202,7 +207,9 @@ class _Conforms(Effect):
     def apply(self, record: Record, edge: Edge) -> Record:
         wanted = {key: each for key, each in self.expected.fields.items() if isinstance(each, Array)}
         declared = {
-            key: each.changed(dtypes=dtypes.FLOAT) for key, each in wanted.items() if key in record.fields
+            key: each.changed(dtypes=dtypes.FLOAT if each.dtypes == dtypes.FLOAT32 else each.dtypes)
+            for key, each in wanted.items()
+            if key in record.fields
         }
         found = {key: each for key in declared if isinstance(each := record.fields[key], Array)}
         edge.require(record, Record(declared, record.optional))

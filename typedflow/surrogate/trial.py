@@ -53,6 +53,8 @@ def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
         field = plan.fields[key]
         shape = (field.width,) if field.domain is None else (rows, field.width)
         case[key] = telltale(shape, fractions=not field.is_target, seed=seed)
+        if field.role == "edges":
+            case[key] = torch.tensor([[0, 1], [1, 0]])
         if field.role == "position":
             # On both sides of the origin, near and far, so that a crop leaves some.
             case[key] = torch.sinh(12 * case[key] - 6)

@@ -48,6 +48,7 @@ from typedflow.specs.forms import (
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import user_path
+from typedflow.surrogate.point_sets import Role
 from typedflow.surrogate.step_keys import StepKeys
 from typedflow.surrogate.steps import Steps
 
@@ -174,8 +175,8 @@ class AeroConfig(ConfigModel):
         """How many points, queries and anchors are drawn from a domain."""
         self.data_specs.position_key(domain)  # Refuses an unknown domain.
         points, queries, anchors = (getattr(self, key, 0) for key in count_keys(domain))
-        if any(section and section.domain == domain for section in (self.graph, self.grid)):
-            points = points or "all"
+        if self._is_structured(domain):
+            return DomainCounts(points or "all", 0, 0)
         return DomainCounts(points, queries if self.sample_query_points else points, anchors)
 
     @property
@@ -240,6 +241,14 @@ class AeroConfig(ConfigModel):
             if measured.units.get(key, unit) != unit:
                 yield f"they have {quoted(key)} in {quoted(measured.units[key])}, not {quoted(unit)}"
 
+    def _is_structured(self, domain: str) -> bool:
+        return any(section and section.domain == domain for section in (self.graph, self.grid))
+
+    def _carrier(self, domain: str) -> Role:
+        """The rows of a domain that carry its targets. A graph or a grid has no others than its own."""
+        roles: dict[str, Role] = {"points": "input", "queries": "query", "anchors": "anchor"}
+        return "input" if self._is_structured(domain) else roles[self.mode]
+
     def _steps(self) -> Steps:
         return Steps(self._step_keys(), self.sample_fields(), self._drawn_fields(), self.kinds())
 
@@ -277,7 +286,9 @@ class AeroConfig(ConfigModel):
         """The keys that the draws and the batch are made of, once the steps have run."""
         used = self.used_domains or tuple(self.data_specs.domains)
         drawn = [*used, "surface"] if self.num_geometry_points else [*used]
-        with_targets = [domain for domain in used if self.mode != "queries" or self.counts(domain).queries]
+        with_targets = [
+            domain for domain in used if self._carrier(domain) != "query" or self.counts(domain).queries
+        ]
         needed_on: dict[str, Collection[str | None]] = {
             "position": drawn,
             "output": with_targets,
@@ -358,6 +369,8 @@ class AeroConfig(ConfigModel):
         known = [*type(self).model_fields, *(key for domain in domains for key in count_keys(domain))]
         refuse_unknown(self.__pydantic_extra__, dict.fromkeys(known))
         counts = {key: count for key, count in self if key.startswith("num_") and count}
+        if self.num_supernodes and self.graph and self.graph.domain == "surface":
+            counts.setdefault("num_surface_points", "all")
         check_counts(counts, domains, self.sample_query_points)
         check_structure(self)
         fields = self.case_fields()

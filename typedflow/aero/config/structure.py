@@ -31,6 +31,7 @@ def check_structure(config: DataConfig) -> None:
             continue
         refuse_unknown([section.domain], specs.domains, (name, "domain"))
         points, *others = count_keys(section.domain)
+        others += ["num_geometry_points"] * (section.domain == "surface")
         for key in (*others, points) if name == "grid" else others:
             if getattr(config, key, 0) not in ((0, "all") if key == points else (0,)):
                 raise fault_at(

@@ -24,6 +24,8 @@ class Chunks:
         self._starts = [*(at * rows // self.count if even else at * size for at in range(self.count)), rows]
         # Neighbours in a file are neighbours in space, but a model's inputs should cover the whole mesh.
         self._stride = _spreading_stride(rows) if points.role == "input" and self.count > 1 else 1
+        # Evenly spread rows would have other neighbours than those of a draw.
+        self._order = np.random.default_rng(0).permutation(rows) if points.edges and self.count > 1 else None
         self.current: slice | Rows = slice(0, 0)
         # The rows of each current chunk, and how many of those are new.
         self.sizes: list[int] = []
@@ -41,7 +43,9 @@ class Chunks:
         self.sizes = [max(each, self.least) for each in self.fresh]
         start = self._starts[numbers[0]]
         end = start + sum(self.sizes)
-        if self._stride == 1 and end <= self.rows:
+        if self._order is not None:
+            self.current = self._order[np.arange(start, end) % self.rows]
+        elif self._stride == 1 and end <= self.rows:
             self.current = slice(start, end)
         else:
             self.current = np.arange(start, end, dtype=np.int64) * self._stride % self.rows

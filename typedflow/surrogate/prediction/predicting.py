@@ -49,7 +49,7 @@ def predict(
         pipeline: The one that the model was trained with.
         sample: One case, with or without its targets.
         chunk_size: The rows of a domain that the model gets at once. By default a point model gets as
-            many as it was trained on, and any other 16,384 queries.
+            many as it was trained on, and any other 16,384 queries. A graph without a count is never cut.
         device: Where the batches go; by default, that of the model's parameters.
         names: The model's name for each batch key or output that it calls otherwise. "parameter.entry"
             fills an entry of a dict, and "" leaves a key out.
@@ -142,7 +142,8 @@ class _Prediction:
         if points.role == "input":
             # The points of such a model may attend to each other, so that their number matters.
             [trained] = [each.count for each in self._trained.sets if each.prefix == points.prefix]
-            if asked in (None, trained):
+            # A graph that was whole in training would lose edges in any chunk.
+            if asked in (None, trained) or (points.edges and trained == "all"):
                 size = rows if trained == "all" else trained
                 size = size if self._plan.when_short == "repeat" else min(size, rows)
                 return Chunks(points, rows, size, size)

@@ -1,0 +1,82 @@
+"""A graph's edges as int64 `[2, E]`: each in both directions, once, and none from a row to itself."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from typedflow.data.rows import Rows
+
+Edges: TypeAlias = NDArray[np.int64]
+Pairs: TypeAlias = NDArray[np.integer[Any]]
+"""Each edge once, as `[2, E / 2]` with the lower row first, in rising order. It is the form to remember."""
+
+
+def distinct_pairs(first: NDArray[Any], second: NDArray[Any]) -> Pairs:
+    """Of row numbers that are joined in either direction, any number of times."""
+    low, high = np.minimum(first, second).ravel(), np.maximum(first, second).ravel()
+    bound = int(high.max(initial=0)) + 1
+    codes = np.sort(_codes(low, high, bound)[low != high])
+    is_new = np.ones(len(codes), bool)
+    is_new[1:] = codes[1:] != codes[:-1]
+    return np.array(np.divmod(codes[is_new], bound), np.int32 if bound < 2**31 else np.int64)
+
+
+def both_ways(pairs: Pairs) -> Edges:
+    return np.concatenate([pairs, pairs[::-1]], axis=1, dtype=np.int64)
+
+
+def is_undirected(edges: Edges) -> bool:
+    """Whether edges, of which none names a negative row, are as this module gives them, in any order."""
+    bound, half = int(edges.max(initial=0)) + 1, edges.shape[1] // 2
+    # What `both_ways` has made needs no sorting.
+    if np.array_equal(edges[:, :half], edges[::-1, half:]):
+        low, high = edges[:, :half]
+        if (low < high).all() and _rises(_codes(low, high, bound)):
+            return True
+    first, second = edges
+    there = _codes(first, second, bound)
+    if not _rises(there) and not _rises(there := np.sort(there)):
+        return False
+    return np.array_equal(there, np.sort(_codes(second, first, bound))) and not (first == second).any()
+
+
+def among(edges: NDArray[Any], rows: Rows) -> Edges:
+    """The edges between some rows, which are numbered by their places. Each copy of a row has its edges."""
+    bound = int(max(edges.max(initial=0), rows.max(initial=0))) + 1
+    copies = np.bincount(rows, minlength=bound)
+    is_kept = copies > 0
+    ends = edges[:, is_kept[edges[0]] & is_kept[edges[1]]]
+    places, starts = rows.argsort(), copies.cumsum() - copies
+    if copies.max() <= 1:
+        return both_ways(distinct_pairs(*places[starts[ends]]))
+    for side in (0, 1):
+        counts = copies[ends[side]]
+        ends = ends.repeat(counts, axis=1)
+        ordinals = np.arange(ends.shape[1]) - (counts.cumsum() - counts).repeat(counts)
+        ends[side] = places[starts[ends[side]] + ordinals]
+    return both_ways(distinct_pairs(*ends))
+
+
+def grid_pairs(shape: Sequence[int]) -> Pairs:
+    """Between the points of a grid that follow each other on an axis. The last axis runs fastest."""
+    rows = np.arange(np.prod(shape, dtype=np.int64)).reshape(shape)
+    lines = [rows.swapaxes(0, axis) for axis in range(len(shape))]
+    return distinct_pairs(
+        np.concatenate([each[:-1] for each in lines], axis=None),
+        np.concatenate([each[1:] for each in lines], axis=None),
+    )
+
+
+def _codes(first: NDArray[Any], second: NDArray[Any], bound: int) -> NDArray[Any]:
+    """One number for each edge. Those of 32 bits are sorted twice as fast."""
+    kind = np.uint32 if bound < 2**16 else np.uint64
+    codes: NDArray[Any] = first.astype(kind)
+    codes *= kind(bound)
+    codes += second.astype(kind)
+    return codes
+
+
+def _rises(codes: NDArray[Any]) -> bool:
+    return bool((codes[1:] > codes[:-1]).all())

@@ -1,0 +1,1 @@
+"""The stages that make a point set a graph."""

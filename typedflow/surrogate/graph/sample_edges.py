@@ -1,0 +1,63 @@
+"""The edges that a sample holds: their type, and their values once they are checked."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
+from typedflow.data.edges import Edges, both_ways, distinct_pairs, is_undirected
+from typedflow.data.fields import Field
+from typedflow.schema import dtypes
+from typedflow.schema.axes import Axis, Origin, fixed
+from typedflow.schema.edges import Edge
+from typedflow.schema.effects.draws import EDGES
+from typedflow.schema.nodes import TENSOR, Array, IndexInto
+from typedflow.schema.wording import quoted
+from typedflow.specs.fields import edges_key
+from typedflow.stages.rows import array_at, form_at
+
+ANY_EDGES = Array(TENSOR, dtypes.INT64, (fixed(2), Axis()))
+
+
+def edges_among(rows: Axis | None, edge: Edge) -> Array:
+    """The type of new edges."""
+    index = IndexInto(rows) if rows and rows.name else None
+    return ANY_EDGES.changed(shape=(fixed(2), edge.new_axis(EDGES, Origin.DRAWN)), index=index)
+
+
+def with_edges(sample: AnyRecord, domain: str, edges: Edges, *drop: str) -> dict[str, Any]:
+    device = form_at(sample, f"{domain}_position").device
+    return edited(sample, {edges_key(domain): torch.from_numpy(edges).to(device)}, drop)
+
+
+def with_checked_edges(sample: AnyRecord, domain: str) -> AnyRecord:
+    """A user's edges may lack a direction, come twice or be loops. Those that do not keep their order."""
+    key, position = edges_key(domain), f"{domain}_position"
+    form, rows = form_at(sample, key), form_at(sample, position).shape[0]
+    if form.dtype != torch.int64 or len(form.shape) != 2 or form.shape[0] != 2:
+        raise failure(f"{quoted(key)} is {form.dtype} {list(form.shape)}, but must be int64 [2, edges].")
+    low, high, is_ready = (
+        form.compute_once(_survey) if isinstance(form, Field) else _survey(edges_at(sample, key))
+    )
+    if low < 0 or high >= rows:
+        raise failure(
+            f"{quoted(key)} names the row {low if low < 0 else high}, but {quoted(position)} has the rows "
+            f"0 to {rows - 1}. Count from 0, and give the edges of these very rows."
+        )
+    return (
+        sample if is_ready else with_edges(sample, domain, both_ways(distinct_pairs(*edges_at(sample, key))))
+    )
+
+
+def edges_at(sample: AnyRecord, key: str) -> Edges:
+    """To be looked at now, and not written to."""
+    return np.asarray(array_at(sample, key), np.int64)
+
+
+def _survey(edges: NDArray[Any]) -> tuple[int, int, bool]:
+    low, high = int(edges.min(initial=0)), int(edges.max(initial=-1))
+    return low, high, low >= 0 and is_undirected(edges)
