@@ -1,13 +1,14 @@
 """Finding a data set's cases."""
 
-import glob
 import os
 from pathlib import Path
 
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.splits import SplitFile
 from typedflow.data.names import CaseNames, natural_order
+from typedflow.data.patterns import matching
 from typedflow.data.splits import Splits, splits_of
+from typedflow.data.stacked import cases_in, is_stacked, with_root_files
 from typedflow.data.store.manifest import MANIFEST_NAME, open_manifest
 from typedflow.runners.inputs import is_litter
 from typedflow.schema.errors import DataError
@@ -46,6 +47,7 @@ def all_cases(dataset: DatasetConfig) -> list[str]:
             f'{root}: there is no such folder. Correct "dataset.root", which is relative to the config.'
         )
     manifest = open_manifest(root)
+    dataset = dataset if manifest else with_root_files(dataset)
     stored = CaseNames(list(manifest.cases)) if manifest else None
     names: set[str] = set()
     for pattern in dataset.files or dataset.cases:
@@ -53,12 +55,14 @@ def all_cases(dataset: DatasetConfig) -> list[str]:
         if not found:
             raise _no_case(dataset, pattern, list(manifest.cases) if manifest else None)
         names.update(found)
-    return natural_order(names)
-
-
-def matching(folder: Path, pattern: str) -> list[Path]:
-    """Unlike Path.glob, this leaves out hidden names, such as macOS's "._boundary.vtp"."""
-    return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
+    if manifest or not is_stacked(dataset):
+        return natural_order(names)
+    # A file that is excluded as a whole may be one that cannot be read.
+    holders = CaseNames(natural_order(names))
+    unread = {name for pattern in dataset.exclude for name in holders.matching(pattern)}
+    return [
+        case for name in holders.names for case in ([name] if name in unread else cases_in(dataset, name))
+    ]
 
 
 def entries(root: Path, pattern: str, files: bool) -> list[str]:

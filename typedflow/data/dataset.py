@@ -4,6 +4,8 @@ import operator
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,13 +24,15 @@ from typedflow.data.reader import CaseReader
 from typedflow.data.selection import select_fields
 from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.statistics.belonging import check_statistics
-from typedflow.data.store.record import StoredCase
 from typedflow.data.tensors import check_finite_fields
+from typedflow.data.windows import Window, Windows
 from typedflow.migrations import restore
-from typedflow.schema.errors import ConfigError
+from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.wording import counted, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
+from typedflow.support.numbers import whole_number
 
 Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
 
@@ -64,27 +68,66 @@ class FileDataset(CaseDataset[Sample]):
         cases: The names of the cases, in order.
         fields: The keys of a sample, with their domains and widths.
         held_out: Whether the cases are a split that is held out of training.
+        windows: In time, the windows of the cases, which are then the items.
     """
 
+    _windows: Windows | None = None
+
     def __init__(
-        self, layout: Layout, cases: list[str], fields: dict[str, SampleField], held_out: bool = False
+        self,
+        layout: Layout,
+        cases: list[str],
+        fields: dict[str, SampleField],
+        held_out: bool = False,
+        windows: Windows | None = None,
     ) -> None:
         self.held_out = held_out
         self._layout = layout
         self._cases = cases
         self._fields = fields
+        self._windows = windows
 
     __setstate__ = restore
 
     def __len__(self) -> int:
-        return len(self._cases)
+        return len(self._cases if self._windows is None else self._windows)
 
     def __repr__(self) -> str:
-        return f"<FileDataset of {len(self)} cases in {self._layout.root}: {', '.join(self._fields)}>"
+        windows = f"{len(self)} windows of " if self._windows else ""
+        keys = ", ".join(self._fields)
+        return f"<FileDataset of {windows}{len(self._cases)} cases in {self._layout.root}: {keys}>"
 
     def case_name(self, index: int) -> str:
-        """The path of case number `index` below the root. A store keeps the names of its source."""
-        return self._cases[self._case_index(index)]
+        """The path below the root of the case that an item is of. A store keeps the names of its source."""
+        return self.window(index).case if self._windows else self._cases[self._case_index(index)]
+
+    def window(self, index: int) -> Window:
+        """The `case` of an item in time, with the numbers of its `steps` and their `times`."""
+        return self._in_time()[self._case_index(index)]
+
+    def windows_by_case(self) -> dict[str, range]:
+        """For each case in time, the indices of its windows."""
+        windows = self._in_time()
+        return dict(zip(windows.cases, starmap(range, pairwise(windows.firsts)), strict=True))
+
+    def future(self, index: int, steps: int | None = None) -> dict[str, Tensor]:
+        """The true outputs after a window's history, as `[rows, steps, width]`, to compare a rollout with.
+
+        Args:
+            index: The window.
+            steps: How many, a stride apart. By default all that the case has.
+        """
+        window, windows = self.window(index), self._in_time()
+        stride, present = windows.time.stride, window.steps[windows.time.history - 1]
+        later = range(present + stride, len(windows.times[window.case]), stride)
+        count = max(len(later), 1) if steps is None else whole_number("steps", steps, 1)
+        if count > len(later):
+            raise DataError(
+                f"case {quoted(window.case)}: has {counted(len(later), 'step')} after the history of window "
+                f"{index}, not {count}."
+            )
+        keys = [key for key, field in self._fields.items() if field.is_target]
+        return dict(LazyRecord(CaseReader(self._layout, window.case, keys, later[:count]).opened()))
 
     def write_vtk(
         self, index: int, fields: Mapping[str, Tensor | ArrayLike], directory: str | os.PathLike[str]
@@ -115,32 +158,39 @@ class FileDataset(CaseDataset[Sample]):
         layout, case, key = self._layout, self.case_name(index), self._layout.specs.position_key(domain)
         order = layout.store.read(case, lambda stored: stored.order(domain)) if layout.store else None
         if order is None:
-            return torch.arange(len(CaseReader(layout, case, [key]).read()[key]))
+            return torch.arange(len(CaseReader(layout, case, [key], range(1)).read()[key]))
         return torch.from_numpy(order.astype("int64"))
 
+    def _in_time(self) -> Windows:
+        if self._windows is None:
+            raise ConfigError('The items are whole cases. For windows, add a section "time" to the config.')
+        return self._windows
+
     def _read_case(self, index: int) -> Mapping[str, object]:
-        layout, case = self._layout, self._cases[index]
-
-        def open_fields(stored: StoredCase | None) -> LazyRecord:
-            return LazyRecord(
-                CaseReader(layout, case, layout.keys_to_read(case, self._fields)).fields(stored)
-            )
-
-        return layout.store.read(case, open_fields) if layout.store else open_fields(None)
+        layout, case, windows = self._layout, self.case_name(index), self._windows
+        keys = layout.keys_to_read(case, self._fields)
+        if windows:
+            return LazyRecord(windows.fields(layout, windows[index], keys))
+        return LazyRecord(CaseReader(layout, case, keys).opened())
 
     def _checked_sample(self, index: int) -> Mapping[str, Any]:
         """As `self[index]`, but NaN and infinity in any row are a DataError, and so is a reader's crash."""
-        layout, case = self._layout, self.case_name(index)
+        layout, case, windows = self._layout, self.case_name(index), self._windows
         # `convert` has checked a store, whose files may be too large to read whole.
         if layout.store:
             return edited(self._read_case(index), {"index": index})
-        record = read_safely(_finite_record, layout, case, layout.keys_to_read(case, self._fields))
+        window = (windows.of_case(case), self.window(index)) if windows else None
+        record = read_safely(
+            partial(_finite_record, window), layout, case, layout.keys_to_read(case, self._fields)
+        )
         return edited(record, {"index": index})
 
 
-def _finite_record(layout: Layout, case: str, keys: list[str]) -> Mapping[str, object]:
-    record = LazyRecord(CaseReader(layout, case, keys).fields())
-    check_finite_fields(case, record)
+def _finite_record(
+    window: tuple[Windows, Window] | None, layout: Layout, case: str, keys: list[str]
+) -> Mapping[str, object]:
+    fields = window[0].fields(layout, window[1], keys) if window else CaseReader(layout, case, keys).fields()
+    check_finite_fields(case, record := LazyRecord(fields), window[1].steps if window else None)
     return record
 
 
@@ -149,16 +199,20 @@ def open_dataset(
 ) -> FileDataset[Sample]:
     """The cases of a config, as a torch data set. Files are read for each sample.
 
+    With a section `time`, it has an item for each window of each case, in order.
+
     Args:
         config: A config with a `dataset` section, such as a store's `config.yaml`.
         split: The name of a split, such as "train", or "all". It is needed if the config holds any case out.
         sample: A TypedDict whose keys the samples have. By default they have those that the pipeline needs.
         targets: False leaves out the outputs, so that cases that were never simulated can be predicted.
+            In time they keep their history.
     """
     fields = select_fields(config, sample, targets)
     splits = find_cases(dataset_section(config))
     layout, cases = Layout.of(config, splits["train"]), cases_of(splits, split)
-    dataset: FileDataset[Sample] = FileDataset(layout, cases, fields, is_held_out(split))
+    windows = Windows.of(config.time, layout, cases, targets) if config.time else None
+    dataset: FileDataset[Sample] = FileDataset(layout, cases, fields, is_held_out(split), windows)
     if config.draw_blocks and (not layout.store or layout.store.case(cases[0]).record.shuffle_seed is None):
         raise unshuffled(str(layout.root))
     check_statistics(config, layout, splits, targets, dataset.held_out)

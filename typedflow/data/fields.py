@@ -1,7 +1,7 @@
 """The fields of a case, which a sample holds and reads when they are asked for."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -42,6 +42,8 @@ class Field(Lazy):
     """Whether the rows stand in random order."""
     recorded_bounds: Sequence[Sequence[float]] | None = None
     """The least and the greatest value of each column, where a store has them."""
+    ahead: Callable[[int], Mapping[str, Tensor | None]] | None = None
+    """For a window's input that varies in time: all such inputs, that many strides later."""
 
     def __init__(
         self, values: NDArray[Any], point_set: str | None, file: MappedFile | None = None, entry: str = ""

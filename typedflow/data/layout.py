@@ -1,6 +1,5 @@
 """Which file of a case holds each key."""
 
-import glob
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,15 +7,20 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
+import numpy as np
 from pydantic import JsonValue
 
-from typedflow.data.cases import all_cases, matching
-from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource
+from typedflow.data.cases import all_cases
+from typedflow.data.config.axes import grid_axes_among, grid_order
+from typedflow.data.config.dataset import Association, DatasetConfig, EvenlySpaced, FieldSource
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.config.rescaling import UNCHANGED, Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, reader_for, stem
-from typedflow.data.formats.protocol import Reader, ReadOptions
+from typedflow.data.formats.protocol import Floats, Reader, ReadOptions
+from typedflow.data.patterns import files_in_time, matching, of_case
+from typedflow.data.series import step_at
+from typedflow.data.stacked import is_stacked, with_root_files
 from typedflow.data.store.reading import OpenStore
 from typedflow.data.store.record import StoredCase, StoredField
 from typedflow.schema.errors import ConfigError, DataError
@@ -59,6 +63,8 @@ class Layout:
     allow_other_places: tuple[str, ...] = ()
     trust_pt_files: bool = False
     store: OpenStore | None = None
+    stacked: bool = False
+    """Whether the cases lie along an axis of arrays, so that a name ends in an index."""
 
     @classmethod
     def of(cls, config: DataConfig, training_cases: list[str]) -> Self:
@@ -75,8 +81,7 @@ class Layout:
         fields: dict[str, SampleField] | None = None,
     ) -> Self:
         fields, store = fields or spec_fields(specs), OpenStore.of(dataset.root)
-        if store:
-            dataset = _left_to_do(dataset, store)
+        dataset = _left_to_do(dataset, store) if store else with_root_files(dataset)
         has_tables = any(source.table for source in dataset.fields.values())
         return cls(
             dataset.root,
@@ -89,6 +94,7 @@ class Layout:
             origin=dataset.origin,
             tabled_cases=tuple(all_cases(dataset)) if has_tables else (),
             store=store,
+            stacked=not store and is_stacked(dataset),
             section=dataset,
             allow_rounding=dataset.allow_rounding,
             allow_other_places=dataset.allow_other_places,
@@ -124,6 +130,30 @@ class Layout:
     def source(self, key: str) -> FieldSource:
         return self.sources.get(key, _UNLISTED)
 
+    def varies(self, key: str) -> bool:
+        """Whether a key has a value for each step. Patches and edges are those of the first."""
+        source, field = self.source(key), self.fields[key]
+        if field.is_structure or source.derive == "block":
+            return False
+        follows = source.derive and field.domain and self.varies(self.specs.position_key(field.domain))
+        return source.varies or bool(follows)
+
+    def grid_axes(self, domain: str | None) -> tuple[str, ...]:
+        """The axes of the grid that a domain's arrays lie on; none for plain rows."""
+        return (
+            grid_order(source.axes for source in self.sources_on(domain).values())
+            if domain and self.has_axes
+            else ()
+        )
+
+    def holder(self, case: str) -> str:
+        """The name of the folder or the file that holds a case."""
+        return case.rpartition("/")[0] if self.stacked else case
+
+    def number(self, case: str) -> int | None:
+        """A case's index along the axis "case"."""
+        return int(case.rpartition("/")[2]) if self.stacked else None
+
     def settings(self, key: str) -> dict[str, JsonValue]:
         """What a key's values depend on, besides its files, one `array`, `at` and `derive`."""
         source, field = self.source(key), self.fields[key]
@@ -131,6 +161,8 @@ class Layout:
         settings = source.model_dump(mode="json", exclude_defaults=True, exclude=plain)
         if self.origin and field.role == "position":
             settings["origin"] = list(self.origin)
+        if source.axes and len(grid := self.grid_axes(field.domain or field.describes)) > 1:
+            settings["grid"] = list(grid)
         if source.derive and field.domain is not None:
             position_key = self.specs.position_key(field.domain)
             if of_positions := self.settings(position_key):
@@ -147,7 +179,20 @@ class Layout:
 
     def folder(self, case: str) -> Path:
         """Where the names of a case's files are looked up."""
-        return (self.root / case).parent if self.case_files else self.root / case
+        place = self.root / self.holder(case)
+        return place.parent if self.case_files else place
+
+    def series(self, case: str, key: str) -> dict[float, Path]:
+        """The files of a source with "{time}" in its name, by their times."""
+        place = self.holder(case), self.source(key).file or ""
+        if not self._series.get(place):
+            self._series[place] = files_in_time(self.folder(case), of_case(place[1], self._stem(case)))
+            self._series_files[place] = list(self._series[place].values())
+        return self._series[place]
+
+    def series_file(self, case: str, key: str, step: int) -> Path:
+        self.series(case, key)
+        return self._series_files[self.holder(case), self.source(key).file or ""][step]
 
     def find(self, case: str, key: str) -> Path | None:
         """The file that holds a key, if the case has it."""
@@ -174,6 +219,8 @@ class Layout:
     def relative(self, case: str, path: Path) -> str:
         """A name for `path` that holds when the data set moves: `located` finds it again."""
         base = self.root / case
+        if self.stacked:
+            return Path(os.path.relpath(path, base)).as_posix()
         if path.is_relative_to(base):
             return _below(base, path)
         if not (self.case_files or any(path == source.table for source in self.sources.values())):
@@ -193,6 +240,7 @@ class Layout:
             key
             for key, field in wanted.items()
             if not field.optional or key in self.sources or self.has(case, key)
+            if field.role != "time_step"
         ]
 
     def keys_to_keep(self, case: str, needed: dict[str, SampleField]) -> list[str]:
@@ -209,6 +257,28 @@ class Layout:
 
     @cached_property
     def _found(self) -> dict[tuple[str, str], Path]:
+        return {}
+
+    @cached_property
+    def timelines(self) -> dict[str, Floats]:
+        """The times of the trajectories that were opened, so that a window need not list them again."""
+        return {}
+
+    @cached_property
+    def has_axes(self) -> bool:
+        return any(source.axes for source in self.sources.values())
+
+    @cached_property
+    def evenly_spaced_holders(self) -> set[tuple[str, str]]:
+        """The folders or files, each with a key, that were seen to have no such positions."""
+        return set()
+
+    @cached_property
+    def _series(self) -> dict[tuple[str, str], dict[float, Path]]:
+        return {}
+
+    @cached_property
+    def _series_files(self) -> dict[tuple[str, str], list[Path]]:
         return {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -243,12 +313,20 @@ class Layout:
 
     def _candidates(self, case: str, key: str) -> list[Path]:
         # Each sample looks for its optional keys, and pathlib would take longer than the look itself.
-        source, folder = self.source(key), self.folder(case) if self.case_files else f"{self.root}/{case}"
+        source = self.source(key)
+        folder = self.folder(case) if self.case_files or self.stacked else f"{self.root}/{case}"
+        if source.is_series:
+            if not (series := self.series(case, key)):
+                return []
+            time, label = source.one_time, f"{folder}/{source.file}"
+            return [
+                self.series_file(case, key, 0 if time is None else step_at(np.array([*series]), time, label))
+            ]
         paths = [os.path.join(folder, name) for name in self._file_names(case, key)]  # noqa: PTH118
         found = [Path(path) for path in paths if os.path.lexists(path)]
         if found or source.file is None:
             return found
-        return matching(self.folder(case), source.file.replace("{case}", glob.escape(self._stem(case))))
+        return matching(self.folder(case), of_case(source.file, self._stem(case)))
 
     def _file_names(self, case: str, key: str) -> list[str]:
         source = self.source(key)
@@ -256,10 +334,13 @@ class Layout:
             return [str(source.table)]
         if source.file:
             return [source.file.replace("{case}", self._stem(case))]
-        return [Path(case).name] if self.case_files else [key + suffix for suffix in KEY_SUFFIXES]
+        return (
+            [Path(self.holder(case)).name] if self.case_files else [key + suffix for suffix in KEY_SUFFIXES]
+        )
 
     def _stem(self, case: str) -> str:
-        return stem(Path(case)) if self.case_files else Path(case).name
+        holder = Path(self.holder(case))
+        return stem(holder) if self.case_files else holder.name
 
     def _no_file(self, case: str, key: str) -> DataError:
         if table := self.source(key).table:
@@ -310,6 +391,11 @@ def completed(
     An array never does: the time of a mesh that stands still would give it the initial values.
     """
     sources = dict(given)
+    positions = {field.domain: key for key, field in fields.items() if field.role == "position"}
+    for key, source in given.items():
+        if grid_axes_among(source.axes):
+            spaced = EvenlySpaced(like=key, file=source.file, axes=source.axes, decimal=source.decimal)
+            sources.setdefault(positions[fields[key].domain], spaced)
     if case_files:
         domains = {fields[key].domain for key in given}
         for key, field in fields.items():
@@ -317,7 +403,7 @@ def completed(
                 sources.setdefault(key, _UNLISTED)
     for key, source in sources.items():
         domain = fields[key].domain
-        if source.array or domain is None:
+        if source.array or source.axes or domain is None:
             continue
         others = [
             other
@@ -329,6 +415,9 @@ def completed(
             values = {getattr(other, setting) for other in others}
             if len(values) == 1 and getattr(source, setting) in (None, ()):
                 sources[key] = sources[key].model_copy(update={setting: values.pop()})
+    for key, field in fields.items():
+        if field.describes and key not in given and positions[field.describes] in sources:
+            sources[key] = sources[positions[field.describes]]
     return sources
 
 

@@ -4,22 +4,35 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from typedflow.data.formats.protocol import MeshRows, Reader, ReadOptions
+import numpy as np
+
+from typedflow.data.axes import NamedArray, lines_among
+from typedflow.data.config.axes import TIME
+from typedflow.data.config.dataset import EvenlySpaced, Time
+from typedflow.data.faults import naming
+from typedflow.data.formats.protocol import Floats, MeshRows, Reader, ReadOptions
 from typedflow.data.layout import Layout
+from typedflow.data.series import Timeline, checked_times, shared_timeline, step_at
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
 
 
 class OpenFiles:
-    """Opens each file of a case once, with only the arrays that `keys` need."""
+    """Opens each file of a case once, with only the arrays that `keys` need.
 
-    def __init__(self, layout: Layout, case: str, keys: Sequence[str] = (), verify: bool = False) -> None:
+    Where each step of a trajectory has its own file or mesh, those of one `step` are open.
+    """
+
+    def __init__(
+        self, layout: Layout, case: str, keys: Sequence[str] = (), verify: bool = False, step: int = 0
+    ) -> None:
         self.layout = layout
         self.case = case
         self.keys = keys
+        self.step = step
         self._verify = verify
         self._by_key: dict[str, Reader] = {}
-        self._by_file: dict[tuple[Path, object, object], Reader] = {}
+        self._by_file: dict[tuple[object, ...], Reader] = {}
 
     def array_names(self, key: str) -> tuple[str, ...]:
         """A key without a source has its own name in a case's one file."""
@@ -35,23 +48,83 @@ class OpenFiles:
     def mesh(self, key: str) -> MeshRows | None:
         return self.reader(key).mesh(self.layout.source(key).block)
 
+    def named_arrays(self, key: str) -> list[NamedArray]:
+        """Of a key whose source has `axes`."""
+        if isinstance(source := self.layout.source(key), EvenlySpaced):
+            return self.named_arrays(source.like)
+        return NamedArray.all_of(self.reader(key), key, source)
+
+    def go_to(self, step: int) -> None:
+        if step != self.step:
+            source = self.layout.source
+            self._by_key = {
+                key: each for key, each in self._by_key.items() if not source(key).opens_each_step
+            }
+            self._by_file = {at: each for at, each in self._by_file.items() if each in self._by_key.values()}
+            self.step = step
+
+    def times(self) -> Floats:
+        """The times of the case's steps, on which all keys that vary must agree."""
+        layout = self.layout
+        keys = [
+            key for key, each in layout.sources.items() if each.varies and not layout.fields[key].describes
+        ]
+        owner = self.case if any(layout.source(key).times for key in keys) else layout.holder(self.case)
+        if owner not in layout.timelines:
+            timelines = {}
+            for key in [key for key in keys if layout.has(self.case, key)] or keys[:1]:
+                with naming(self.case, key):
+                    timelines[key] = self.timeline(key)
+            layout.timelines[owner] = shared_timeline(self.case, timelines).times
+        return layout.timelines[owner]
+
+    def timeline(self, key: str) -> Timeline:
+        layout, source = self.layout, self.layout.source(key)
+        path = layout.file(self.case, key)
+        if source.is_series:
+            return Timeline(np.array([*layout.series(self.case, key)]))
+        if TIME not in source.axes:
+            file = self._reader(key, path, None)
+            if not (times := file.times()):
+                raise DataError(f'{path}: has no times. Name a series of files, as in "flow_{{time}}.vtu".')
+            return Timeline(checked_times(np.unique(times), path))
+        arrays = self.named_arrays(key)
+        count = (lines_among(arrays) or arrays)[0].sizes()[TIME]
+        if source.times is None:
+            return Timeline(np.arange(count, dtype=np.float64), is_stated=False)
+        return Timeline(checked_times(arrays[0].times(source.times, layout.number(self.case), count), path))
+
+    def steps_of(self, key: str) -> range:
+        """The one step that is read along an array's axis of time."""
+        time = self.layout.source(key).one_time
+        step = self.step if time is None else step_at(self.timeline(key).times, time, self.reader(key).path)
+        return range(step, step + 1)
+
     def _open(self, key: str) -> Reader:
         path, source = self.layout.file(self.case, key), self.layout.source(key)
-        if (place := (path, source.time, source.decimal)) not in self._by_file:
-            mmap, trusted = self.layout.mmap, self.layout.trust_pt_files
+        time = None if source.is_series or TIME in source.axes else source.one_time
+        if source.opens_each_step:
+            time = float(self.times()[self.step])
+            if source.is_series:
+                path, time = self.layout.series_file(self.case, key, self.step), None
+        return self._reader(key, path, time)
+
+    def _reader(self, key: str, path: Path, time: Time) -> Reader:
+        source, layout = self.layout.source(key), self.layout
+        if (place := (path, time, source.decimal, bool(source.axes))) not in self._by_file:
+            in_parts = bool(source.axes) and not source.is_series
             options = ReadOptions(
-                source.one_time,
-                self._wanted,
-                mmap,
-                self._verify,
-                source.decimal,
-                trusted,
+                time, self._wanted, layout.mmap, self._verify, source.decimal, layout.trust_pt_files, in_parts
             )
-            self._by_file[place] = self.layout.open(path, options)
+            self._by_file[place] = layout.open(path, options)
         reader = self._by_file[place]
-        stray = [name for name in ("block", "time", "derive") if getattr(source, name) not in (None, ())]
+        of_meshes = (
+            ("block", "derive") if source.is_series or TIME in source.axes else ("block", "time", "derive")
+        )
+        stray = [name for name in of_meshes if getattr(source, name) not in (None, ())]
         if stray and not reader.associations:
-            raise DataError(f"{path}: is no mesh. {listed(stray)} needs the file of a mesh.")
+            fix = ' For the steps of an array, name "time" among its "axes".' * ("time" in stray)
+            raise DataError(f"{path}: is no mesh. {listed(stray)} needs the file of a mesh.{fix}")
         if source.transpose and reader.associations:
             raise DataError(f'{path}: is a mesh, whose arrays have a row for each point. Remove "transpose".')
         return reader

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.data.associations import association, warn_of_odd_cases
+from typedflow.data.axes import Laid, evenly_spaced, lines_among, spanned
 from typedflow.data.case_tables import table_values
-from typedflow.data.config.dataset import Association
+from typedflow.data.config.axes import TIME, grid_axes_among
+from typedflow.data.config.dataset import Association, EvenlySpaced
 from typedflow.data.config.rescaling import Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.fields import Field
+from typedflow.data.formats import KEY_SUFFIXES
 from typedflow.data.formats.arrays import read_declared
 from typedflow.data.formats.protocol import Floats, FluidSide, MeshRows
 from typedflow.data.layout import Layout
@@ -30,13 +33,28 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 
 
 class CaseReader:
-    """Reads `keys` of a case. Values keep their file's precision until they become a sample's."""
+    """Reads `keys` of a case. Values keep their file's precision until they become a sample's.
 
-    def __init__(self, layout: Layout, case: str, keys: Sequence[str] = ()) -> None:
+    A key that varies in time comes as `[rows, steps, width]`, at `steps`, or at all if that is None. Given
+    the step that is the `present`, those that are no outputs come at that step alone, as `[rows, width]`.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        case: str,
+        keys: Sequence[str] = (),
+        steps: range | None = None,
+        present: int | None = None,
+    ) -> None:
         self._layout = layout
         self._case = case
         self._keys = keys
-        self._files = OpenFiles(layout, case, keys)
+        self._steps, self._present = steps, present
+        self._first_step = steps[0] if steps else 0
+        self._files = OpenFiles(layout, case, keys, step=self._first_step)
+        self._grids: dict[str, tuple[str, tuple[int, ...]]] = {}
+        """By domain, the first key that was read on a grid, and the sizes of its axes."""
         self._associations: dict[str, Association] = {}
         self._row_meshes: dict[str, dict[MeshRows, str]] = {}
         """By domain, each mesh that gave it rows, and the first key that it gave."""
@@ -51,12 +69,24 @@ class CaseReader:
             stored: The case's place in a store, whose word is then taken for what the files hold.
             in_pass: Whether all values of all cases are gone through, so that checksums cost little more.
         """
-        self._files = OpenFiles(self._layout, self._case, self._keys, verify=in_pass)
-        is_shuffled, fields = stored is not None and stored.record.shuffle_seed is not None, {}
-        for key in self._keys:
+        self._files = OpenFiles(self._layout, self._case, self._keys, in_pass, self._first_step)
+        fields, stepwise = {}, []
+        # The shape of a grid without positions is known from its other keys.
+        for key in sorted(self._keys, key=self._comes_last) if self._layout.has_axes else self._keys:
             with naming(self._case, key):
-                fields[key] = field = (stored and self._stored_field(stored, key)) or self._field(key)
-                field.shuffled = is_shuffled and field.point_set is not None
+                if field := stored and self._stored_field(stored, key):
+                    fields[key] = field
+                elif not self._layout.varies(key):
+                    fields[key] = self._field(key, self._precise(key))
+                elif TIME in self._layout.source(key).axes:
+                    fields[key] = self._field(key, self._precise(key, self.steps_of(key)), self.steps_of(key))
+                else:
+                    stepwise.append(key)
+        fields |= self._step_by_step(stepwise, in_pass) if stepwise else {}
+        fields = {key: fields[key] for key in self._keys}
+        if stored is not None and stored.record.shuffle_seed is not None:
+            for field in fields.values():
+                field.shuffled = field.point_set is not None
         check_rows(self._case, fields, self._layout.fields)
         for domain in self._row_meshes:
             self._check_places(domain)
@@ -66,6 +96,21 @@ class CaseReader:
                 first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
                 warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
         return fields
+
+    def opened(self) -> dict[str, Field]:
+        """The fields for a sample. Of a store, they outlast a conversion that goes on meanwhile."""
+        store = self._layout.store
+        return store.read(self._case, self.fields) if store else self.fields()
+
+    def times(self) -> Floats:
+        """Those of all steps of the case."""
+        return self._files.times()
+
+    def steps_of(self, key: str) -> range:
+        """Those at which a key that varies is read."""
+        if self._present is not None and not self._layout.fields[key].is_target:
+            return range(self._present, self._present + 1)
+        return range(len(self.times())) if self._steps is None else self._steps
 
     def read(self, in_pass: bool = False) -> dict[str, Tensor]:
         """The values for one pass, which may lie in their files and so need not fit in memory."""
@@ -100,6 +145,13 @@ class CaseReader:
         """Every file that a key's values are made of, the one that its source names first."""
         source, domain = self._layout.source(key), self._layout.fields[key].domain
         found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
+        if source.opens_each_step and self._layout.varies(key):
+            for step in range(len(self.times())):
+                self._files.go_to(step)
+                found = (
+                    [*found, *self._files.reader(key).files()] if step else self._files.reader(key).files()
+                )
+            self._files.go_to(self._first_step)
         if source.derive and domain is not None:
             found = [*found, *self.files(self._layout.specs.position_key(domain))]
         return list(dict.fromkeys(found))
@@ -134,13 +186,9 @@ class CaseReader:
             with naming(self._case, key):
                 path = None if source.derive else layout.find(self._case, key)
                 if path and self._files.reader(key).associations:
-                    file, at = layout.relative(self._case, path), self._association(domain)
-                    return SourceMesh(
-                        file=file,
-                        at=at,
-                        block=source.block,
-                        time=source.one_time,
-                    )
+                    reader, at = self._files.reader(key), self._association(domain)
+                    file = layout.relative(self._case, reader.path if source.is_series else path)
+                    return SourceMesh(file=file, at=at, block=source.block, time=reader.options.time)
         return None
 
     def _stored_field(self, stored: StoredCase, key: str) -> Field | None:
@@ -155,25 +203,142 @@ class CaseReader:
         field.recorded_bounds = entry.bounds
         return field
 
-    def _field(self, key: str) -> Field:
+    def _comes_last(self, key: str) -> bool:
+        return isinstance(self._layout.source(key), EvenlySpaced) or self._layout.fields[key].is_structure
+
+    def _step_by_step(self, keys: list[str], in_pass: bool) -> dict[str, Field]:
+        """The keys whose steps are files or meshes. Only one step's are open at a time."""
+        layout, steady, parts = self._layout, self._row_meshes, {key: list[NDArray[Any]]() for key in keys}
+        wanted = {key: self.steps_of(key) for key in keys}
+        first_places: dict[str, tuple[int, Floats]] = {}
+        # A pass goes by runs of steps, each of which must have the rows of the first.
+        for step in sorted({*(step for steps in wanted.values() for step in steps), *[0] * in_pass}):
+            self._files.go_to(step)
+            self._row_meshes, self._distances = {domain: dict(each) for domain, each in steady.items()}, {}
+            for key in (key for key in keys if step in wanted[key] or (in_pass and not step)):
+                with naming(self._case, key):
+                    values = self._precise(key)
+                    if parts[key] and len(values) != len(parts[key][0]):
+                        raise _other_rows(len(values), step, len(parts[key][0]), wanted[key][0])
+                    parts[key] += [values] * (step in wanted[key])
+            for domain, meshes in self._row_meshes.items():
+                self._check_places(domain)
+                if layout.varies(key := layout.specs.position_key(domain)):
+                    places = next(reversed(meshes)).positions(self._association(domain))
+                    first, before = first_places.setdefault(domain, (step, places))
+                    with naming(self._case, key):
+                        if len(places) != len(before):
+                            raise _other_rows(len(places), step, len(before), first)
+                        check_same_places(before, places, f"the steps {first} and {step}", domain, [domain])
+        self._files.go_to(self._first_step)
+        self._row_meshes, fields = steady, {}
+        for key in keys:
+            with naming(self._case, key):
+                fields[key] = self._field(key, np.concatenate(parts.pop(key)), wanted[key])
+        return fields
+
+    def _precise(self, key: str, steps: range | None = None) -> NDArray[Any]:
+        """A key's values before they are rounded. Those of several `steps` come one after the other."""
         field, origin = self._layout.fields[key], self._layout.origin
+        if field.role == "shape":
+            return np.array(self._grid_shape(key))
+        if field.steps and not self._layout.varies(key):
+            raise DataError('it has no steps. Under "dataset.fields", name "time" among its "axes".')
         self.require_solved(key)
         source = self._layout.source(key)
-        given = values = self._shaped(key)
-        if (source.scale or source.offset) and not source.derive:
-            shaped = as_field(values, field, self._label(key))
-            values = Rescaling.of(source).apply(values.reshape(shaped.shape))
+        if isinstance(source, EvenlySpaced):
+            return evenly_spaced(self._even_grid(key)).copy()
+        given = values = self._shaped(key, steps)
+        is_rescaled = (source.scale or source.offset) and not source.derive
+        if is_rescaled or source.opens_each_step:
+            several = field._replace(domain=field.domain or "") if steps else field
+            shape = as_field(values, several._replace(dtype="float32"), self._label(key)).shape
+            values = (
+                Rescaling.of(source).apply(values.reshape(shape)) if is_rescaled else values.reshape(shape)
+            )
         if origin and field.role == "position" and (values.shape[1:] or (1,)) == (len(origin),):
             values = values - np.array(origin)
-        converted = as_field(values, field, self._label(key))
         if field.role == "position":
             self._check_points(given, key)
+        return values
+
+    def _field(self, key: str, values: NDArray[Any], steps: range | None = None) -> Field:
+        field, source = self._layout.fields[key], self._layout.source(key)
+        if steps is None:
+            converted = as_field(values, field, self._label(key))
+        else:
+            values = (
+                values.reshape(-1, field.width) if field.domain is None and source.opens_each_step else values
+            )
+            converted = as_field(values, field._replace(domain=field.domain or ""), self._label(key))
+            if field.domain is not None:
+                converted = converted.reshape(len(steps), -1, field.width).swapaxes(0, 1)
+            if self._present is not None and not field.is_target:
+                converted = converted[..., 0, :]
         # What is derived has no reference value, and on an even mesh differs by rounding alone.
-        if key not in self._layout.allow_rounding and not source.derive:
-            check_rounding(values, key, field)
+        if key not in self._layout.allow_rounding and not source.derive and field.dtype == "float32":
+            self._check_rounding(key, values, steps)
         if key in self._mapped and np.may_share_memory(self._mapped[key][0], converted):
             return Field(converted, field.domain, *self._mapped[key][1:])
         return Field(converted, field.domain)
+
+    def _check_rounding(self, key: str, values: NDArray[Any], steps: range | None) -> None:
+        try:
+            check_rounding(values, key, self._layout.fields[key])
+        except DataError:
+            if steps is None:
+                raise
+            # A flow may start nearly at rest, so its range is that of the whole trajectory.
+            last, parts = len(self.times()) - 1, [values]
+            for step in (0, last // 2, last):
+                parts.append(CaseReader(self._layout, self._case, [key], range(step, step + 1))._precise(key))
+            check_rounding(np.concatenate(parts), key, self._layout.fields[key])
+
+    def _along_axes(self, key: str, steps: range | None) -> list[object]:
+        layout, arrays = self._layout, self._files.named_arrays(key)
+        domain, case = layout.fields[key].domain, layout.number(self._case)
+        grid, steps = layout.grid_axes(domain), steps or self._files.steps_of(key)
+        parts: list[Laid]
+        if layout.fields[key].role == "position" and (lines := lines_among(arrays)):
+            parts = [spanned(lines, case, steps, grid)]
+        else:
+            parts = [array.read(case, steps, grid) for array in arrays]
+        for part in parts if domain and parts[0].grid else ():
+            first, shape = self._grids.setdefault(domain or "", (key, part.grid))
+            if part.grid != shape:
+                raise DataError(
+                    f'its grid has the shape {list(part.grid)} along "{" ".join(grid)}", but that of '
+                    f'{quoted(first)} has {list(shape)}. See that both name their "axes" in the right order.'
+                )
+        if file := arrays[0].file.mapped_file:
+            entry = f"{arrays[0].name or ''}{arrays[0].axes}{grid}[{case}, {steps}, {self._present}]"
+            self._mapped[key] = parts[0].values, file._replace(is_raw=False), entry
+        return [part.values for part in parts]
+
+    def _grid_shape(self, key: str) -> tuple[int, ...]:
+        layout = self._layout
+        domain = layout.fields[key].describes or layout.fields[key].domain or ""
+        if domain in self._grids:
+            return self._grids[domain][1]
+        if not (grid := layout.grid_axes(domain)):
+            raise DataError(f'{quoted(domain)} lies on no grid. Name the "axes" of its arrays, as in "x y".')
+        arrays = self._files.named_arrays(key)
+        sizes = {axis: size for each in lines_among(arrays) or arrays for axis, size in each.sizes().items()}
+        return tuple(sizes[axis] for axis in grid)
+
+    def _even_grid(self, key: str) -> tuple[int, ...]:
+        """Positions that a case does have are not passed over."""
+        layout = self._layout
+        if not layout.evenly_spaced_holders.issuperset([holder := (layout.holder(self._case), key)]):
+            files = [layout.folder(self._case) / (key + suffix) for suffix in KEY_SUFFIXES]
+            if any(map(Path.exists, files)) or key in (
+                each.name for each in self._files.reader(key).arrays()
+            ):
+                raise DataError(
+                    'the case has these positions. List them under "dataset.fields", with their "axes".'
+                )
+            layout.evenly_spaced_holders.add(holder)
+        return self._grid_shape(key)
 
     def _check_points(self, points: NDArray[Any], key: str) -> None:
         # A store's positions were judged when they were converted.
@@ -192,13 +357,15 @@ class CaseReader:
                 f'started. Name the case under "dataset.exclude", or write "time: {time}" if you mean it.'
             )
 
-    def _shaped(self, key: str) -> NDArray[Any]:
+    def _shaped(self, key: str, steps: range | None = None) -> NDArray[Any]:
         """A key's values in the columns that the spec asks for."""
-        field, source, values = self._layout.fields[key], self._layout.source(key), self._values(key)
+        field, source, values = self._layout.fields[key], self._layout.source(key), self._values(key, steps)
         if source.columns:
             # A mesh's arrays have a row for each of its points or cells.
-            is_laid_out = source.transpose is not None or bool(
-                not source.table and self._files.reader(key).associations
+            is_laid_out = (
+                source.transpose is not None
+                or bool(source.axes)
+                or bool(not source.table and self._files.reader(key).associations)
             )
             return picked(values, source.columns, field, self._label(key), is_laid_out)
         planar = field.width == self._layout.specs.position_dim == 2 and not source.table
@@ -206,12 +373,27 @@ class CaseReader:
             return flattened(values, field.role == "position")
         return values
 
-    def _values(self, key: str) -> NDArray[Any]:
+    def _values(self, key: str, steps: range | None = None) -> NDArray[Any]:
         field, source = self._layout.fields[key], self._layout.source(key)
         if source.table:
             return table_values(self._layout, self._case, key)
         file, names = self._files.reader(key), self._files.array_names(key)
-        if field.domain is None or (mesh := self._files.mesh(key)) is None:
+        if isinstance(source, EvenlySpaced):
+            return evenly_spaced(self._grid_shape(key))
+        if (
+            not source.derive
+            and not grid_axes_among(source.axes)
+            and self._layout.grid_axes(field.domain)[1:]
+        ):
+            raise DataError(
+                f"the other fields of {quoted(field.domain)} lie on a grid, and the order of these rows on "
+                "it is "
+                'not known. Save the array in the grid\'s shape, and name its "axes".'
+            )
+        parts: Sequence[object]
+        if source.axes:
+            parts, field = self._along_axes(key, steps), field._replace(domain=field.domain or "")
+        elif field.domain is None or (mesh := self._files.mesh(key)) is None:
             # A case's one file, and a mesh's field data, hold several arrays, so the key is the name.
             by_key = file.associations or (self._layout.case_files and source.file is None)
             chosen: Sequence[str | None] = names or [key if by_key else None]
@@ -324,6 +506,13 @@ class CaseReader:
         file = quoted(source.file) if source.file else "its own file"
         place = f"the block {listed(source.block)} of {file}" if source.block else file
         return place if source.time is None else f"{place} at the time {quoted(source.time)}"
+
+
+def _other_rows(rows: int, step: int, expected: int, first: int) -> DataError:
+    return DataError(
+        f"has {rows:,} rows at step {step}, but {expected:,} at step {first}. A row's history needs the same "
+        "points at each step, so map the results onto one mesh."
+    )
 
 
 def _no_array(mesh: MeshRows, name: str | None) -> DataError:

@@ -59,15 +59,19 @@ class FileSource:
     layout: Layout
     needed: dict[str, SampleField]
 
-    def read(self, case: str, keys: list[str] | None = None) -> Values:
-        """By default, every key of the spec that the case has."""
-        keys = self.layout.keys_to_keep(case, self.needed) if keys is None else keys
-        return read_safely(_values, self.layout, case, keys)
+    def times(self, case: str) -> Floats:
+        """Those of a trajectory's steps."""
+        return read_safely(_times, self.layout, case, self.layout.keys_to_keep(case, self.needed))
 
-    def as_it_is(self, case: str, may_lack: Collection[str]) -> Values:
+    def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> Values:
+        """By default, every key of the spec that the case has, at all steps."""
+        keys = self.layout.keys_to_keep(case, self.needed) if keys is None else keys
+        return read_safely(partial(_values, steps=steps), self.layout, case, keys)
+
+    def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> Values:
         """As `read`, but with any NaN left in, and without those keys of `may_lack` that the case lacks."""
         keys = self.layout.keys_to_keep(case, self.needed)
-        return read_safely(partial(_as_it_is, may_lack), self.layout, case, keys)
+        return read_safely(partial(_as_it_is, may_lack, steps), self.layout, case, keys)
 
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
         """Two copies of a case are shuffled differently, but a store's stamps are of the source's order."""
@@ -80,16 +84,24 @@ class FileSource:
         return SourceCase(inputs, read, self.layout.root / case)
 
 
-def _values(layout: Layout, case: str, keys: list[str], to_store: bool = False) -> Values:
-    reader = CaseReader(layout, case, keys)
-    check_finite_fields(case, tensors := reader.read(in_pass=True))
+def _times(layout: Layout, case: str, keys: list[str]) -> Floats:
+    return CaseReader(layout, case, keys).times()
+
+
+def _values(
+    layout: Layout, case: str, keys: list[str], to_store: bool = False, steps: range | None = None
+) -> Values:
+    reader = CaseReader(layout, case, keys, steps)
+    check_finite_fields(case, tensors := reader.read(in_pass=True), steps)
     # Finding a side orients the whole wall again.
     sides = {key: reader.fluid_side(key) for key in keys} if to_store else {}
     return Values(tensors, reader.source_meshes(), fingerprints(layout, case, keys), fluid_sides=sides)
 
 
-def _as_it_is(may_lack: Collection[str], layout: Layout, case: str, keys: list[str]) -> Values:
-    reader = CaseReader(layout, case, keys)
+def _as_it_is(
+    may_lack: Collection[str], steps: range | None, layout: Layout, case: str, keys: list[str]
+) -> Values:
+    reader = CaseReader(layout, case, keys, steps)
     try:
         tensors, on_faces = reader.read(in_pass=True), reader.on_faces(_POINTS_ON_FACES)
         return Values(tensors, reader.source_meshes(), times=reader.last_times(), on_faces=on_faces)
@@ -100,7 +112,7 @@ def _as_it_is(may_lack: Collection[str], layout: Layout, case: str, keys: list[s
             is_absent = reader.lacks(error.key)
         if not is_absent:
             raise
-        return _as_it_is(may_lack, layout, case, [key for key in keys if key != error.key])
+        return _as_it_is(may_lack, steps, layout, case, [key for key in keys if key != error.key])
 
 
 def _inputs(layout: Layout, case: str, keys: list[str]) -> dict[str, Inputs]:

@@ -21,9 +21,9 @@ _TRANSPOSE = 'Transpose it with "transpose: true"'
 _MEANT = 'If its rows are the points, write "transpose: false".'
 
 
-def as_field(value: object, field: SampleField, label: object) -> NDArray[np.float32]:
-    """`value` as float32 `[rows, width]`, or `[width]` for conditioning; uncopied if it is float32."""
-    array = as_float32(value, label)
+def as_field(value: object, field: SampleField, label: object) -> NDArray[Any]:
+    """`value` as `[rows, width]`, or `[width]` for conditioning; uncopied if it has the field's dtype."""
+    array = as_float32(value, label) if field.dtype == "float32" else as_int64(value, label)
     shape = list(array.shape)
     if field.domain is None:
         if array.size == field.width == max(shape, default=1):
@@ -101,6 +101,21 @@ def as_float32(value: object, label: object) -> NDArray[np.float32]:
         return array.astype(np.float32, order="C")
 
 
+def as_int64(value: object, label: object) -> NDArray[np.int64]:
+    """Many formats keep whole numbers as floats."""
+    array = real_array(value, label)
+    if array.dtype == np.int64 and array.flags.behaved and array.flags.c_contiguous:
+        return array
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int64, order="C")
+    if (changed := (whole != array) | ((whole < 0) != (array < 0))).any():
+        raise DataError(
+            f"{label} holds {array[changed][0]:g}, which is no whole number of 64 bits. Name another array, "
+            'or remove the key from "dtypes".'
+        )
+    return whole
+
+
 def real_array(value: object, label: object) -> NDArray[Any]:
     """`value` as an array of real numbers, uncopied and unrounded."""
     if isinstance(value, Tensor):
@@ -133,25 +148,37 @@ def check_rows(case: str, tensors: Mapping[str, Tensor | Lazy], fields: Mapping[
 
 
 def row_chunks(tensor: Tensor) -> Iterator[NDArray[np.float32]]:
-    """A field in pieces of bounded size; a conditioning vector is one row."""
-    rows = np.atleast_2d(tensor.numpy())
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        yield rows[start : start + _CHUNK_ROWS]
+    """A field in pieces of bounded size, step by step if it has steps; a conditioning vector is one row."""
+    values = np.atleast_2d(tensor.numpy())
+    for rows in values.swapaxes(0, 1) if values.ndim == 3 else [values]:
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            yield rows[start : start + _CHUNK_ROWS]
 
 
-def check_finite(tensor: Tensor) -> None:
+def check_finite(tensor: Tensor, steps: Sequence[int] | None = None) -> None:
+    """`steps` are the numbers of those on its axis of time, if it has one."""
+    if not tensor.is_floating_point():
+        return
+    if tensor.ndim == 3:
+        for at, step in enumerate(steps or range(tensor.shape[1])):
+            _check_rows_finite(tensor[:, at], f"step {step}, ")
+    else:
+        _check_rows_finite(tensor, "")
+
+
+def _check_rows_finite(tensor: Tensor, step: str) -> None:
     for number, chunk in enumerate(row_chunks(tensor)):
         if not (finite := np.isfinite(chunk)).all():
             row, column = np.argwhere(~finite)[0]
             value = "NaN" if np.isnan(chunk[row, column]) else "infinity (or a value too large for float32)"
             raise DataError(
-                f"{value} in row {number * _CHUNK_ROWS + row}, column {column}. "
+                f"{value} in {step}row {number * _CHUNK_ROWS + row}, column {column}. "
                 "Repair the case, or leave it out."
             )
 
 
-def check_finite_fields(case: str, sample: Mapping[str, object]) -> None:
+def check_finite_fields(case: str, sample: Mapping[str, object], steps: Sequence[int] | None = None) -> None:
     for key, value in sample.items():
         if isinstance(value, Tensor):
             with naming(case, key):
-                check_finite(value)
+                check_finite(value, steps)

@@ -22,7 +22,7 @@ def _checked(names: tuple[str, ...]) -> tuple[str, ...]:
     for name in names:
         if not name.isidentifier() or name.startswith("_") or name in _TAKEN:
             raise ValueError(f'{quoted(name)} cannot name an axis. Write names as in "case time x y".')
-        if names.count(name) > 1:
+        if names.count(name) > 1 and name != CHANNEL:
             raise ValueError(f"two axes are named {quoted(name)}. Give each its own name.")
         # Either would else be taken for an axis of a grid.
         if (meant := name.lower().removesuffix("s")) in RESERVED and meant != name:

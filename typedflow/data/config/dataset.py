@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
 
-from typedflow.data.config.axes import TIME, Axes
+from typedflow.data.config.axes import CASE, ROW, TIME, Axes, grid_axes_among, grid_order
 from typedflow.data.config.rescaling import rescaling_fault
 from typedflow.data.config.splits import Patterns, Split
 from typedflow.schema.errors import ConfigError
@@ -127,8 +127,17 @@ class FieldSource(ConfigModel):
     @property
     def varies(self) -> bool:
         """Whether it gives a value for each step of a trajectory."""
-        has_times = TIME in self.axes or TIME_IN_NAME in (self.file or "")
-        return self.time == "all" or (has_times and self.time is None)
+        return self.time == "all" or (self.time is None and (TIME in self.axes or self.is_series))
+
+    @property
+    def is_series(self) -> bool:
+        """Whether each step has a file of its own."""
+        return TIME_IN_NAME in (self.file or "")
+
+    @property
+    def opens_each_step(self) -> bool:
+        """Whether its steps are files or meshes, and not an axis of one array."""
+        return self.varies and TIME not in self.axes
 
     @property
     def one_time(self) -> Time:
@@ -159,14 +168,42 @@ class FieldSource(ConfigModel):
             raise ConfigError(
                 'a "table" needs "key", the column that names the cases, and "array", the columns to read.'
             )._at("table")
+        self._check_axes()
         stray = [
             key
-            for key in ("file", "at", "block", "time", "transpose")
+            for key in ("file", "at", "block", "time", "transpose", "axes")
             if getattr(self, key) not in (None, ())
         ]
         if self.table and stray:
             raise ConfigError(f'{listed(stray)} cannot go with "table". Keep one or the other.')._at(stray[0])
         return self
+
+    def _check_axes(self) -> None:
+        of_meshes = [
+            key for key in ("at", "block", "derive", "transpose") if getattr(self, key) not in (None, ())
+        ]
+        if self.axes and of_meshes:
+            raise ConfigError(f'{listed(of_meshes)} cannot go with "axes". Keep one or the other.')._at(
+                "axes"
+            )
+        if self.times and TIME not in self.axes:
+            raise ConfigError('"times" are those along the axis "time". Name that under "axes".')._at("times")
+        if TIME in self.axes and self.is_series:
+            raise ConfigError(
+                "the steps are files or an axis, not both. Join the files, or drop the axis."
+            )._at("axes")
+
+
+class EvenlySpaced(FieldSource):
+    """The positions of a grid that has none."""
+
+    like: str
+    """The key of another array on that grid, whose file this names too."""
+
+    @property
+    def varies(self) -> bool:
+        """Never."""
+        return False
 
 
 class DatasetConfig(ConfigModel):
@@ -214,6 +251,10 @@ class DatasetConfig(ConfigModel):
             )._at("files")
         return self
 
+    def grid_axes(self, domain: str | None, known: Mapping[str, SampleField]) -> tuple[str, ...]:
+        """The axes of the grid that a domain's arrays lie on; none for plain rows."""
+        return grid_order(each.axes for key, each in self.fields.items() if known[key].domain == domain)
+
     def check_fields(self, known: Mapping[str, SampleField], position_dim: int) -> None:
         """Refuse sources that contradict the data spec or each other."""
         domains = {field.domain: None for field in known.values() if field.domain is not None}
@@ -230,7 +271,7 @@ class DatasetConfig(ConfigModel):
         declared: dict[str | None, tuple[str, Association]] = {}
         for key, source in self.fields.items():
             field = known[key]
-            fault = self._source_fault(source, field, position_dim)
+            fault = self._source_fault(source, field, position_dim) or self._axes_fault(key, known)
             if fault := fault or rescaling_fault(key, self.fields, known):
                 raise fault_at(("dataset", "fields", key), fault)
             if source.at and field.domain is not None:
@@ -242,6 +283,30 @@ class DatasetConfig(ConfigModel):
                         "Give point data and cell data a domain each.",
                         key,
                     )
+
+    def _axes_fault(self, key: str, known: Mapping[str, SampleField]) -> str | None:
+        axes, domain = self.fields[key].axes, known[key].domain
+        own, grid = grid_axes_among(axes), self.grid_axes(domain, known)
+        if domain is None:
+            has_rows = own or ROW in axes
+            return (
+                f'it lies on no domain, so its axes are among "{CASE}", "time" and "channel".'
+                if has_rows
+                else None
+            )
+        if axes and not own and ROW not in axes:
+            return f'it lies on {quoted(domain)}, so one of its axes is "row", or some are those of a grid.'
+        if own and set(own) != set(grid):
+            return f"the fields of {quoted(domain)} have the axes {listed(grid)}. Name the same in each."
+        [position] = [
+            name for name, each in known.items() if (each.role, each.domain) == ("position", domain)
+        ]
+        if own and position not in self.fields and len(grid) != known[position].width:
+            return (
+                f"a grid without positions has a coordinate for each of its axes, {listed(grid)}, but "
+                f'"position_dim" is {known[position].width}. Correct one, or add {quoted(position)}.'
+            )
+        return None
 
     def _source_fault(self, source: FieldSource, field: SampleField, position_dim: int) -> str | None:
         if not (source.file or source.table or self.files):

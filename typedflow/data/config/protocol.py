@@ -86,4 +86,8 @@ def dataset_section(config: DataConfig) -> DatasetConfig:
 
 
 def required_keys(config: DataConfig) -> list[str]:
-    return [key for key, field in config.sample_fields().items() if not field.optional]
+    return [
+        key
+        for key, field in config.sample_fields().items()
+        if not field.optional and field.role != "time_step"
+    ]

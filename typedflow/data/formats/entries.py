@@ -5,15 +5,17 @@ import zipfile
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from torch import Tensor
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
 from typedflow.data.formats.arrays import load, parsed_header
-from typedflow.data.formats.protocol import Reader, StoredArray
+from typedflow.data.formats.kept import kept
+from typedflow.data.formats.protocol import Index, Reader, ShapeCheck, StoredArray
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
+from typedflow.data.tensors import real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 
@@ -46,16 +48,37 @@ class EntryReader(Reader):
 
     def array(self, name: str | None, block: Sequence[str] = ()) -> object:
         with self._opened() as root:
-            if self._entries(root) is None:
-                if name is not None:
-                    raise DataError(
-                        f'{self.path}: holds one unnamed array, not {quoted(name)}. Remove "array".'
-                    )
-                return self._values(root)
-            node = None if name is None else self._find(root, name)
-            if node is not None and self._entries(node) is None:
-                return self._values(node)
-            names = [name for name, _ in self._leaves(root)]
+            return self._values(self._array_node(root, name))
+
+    def shape(self, name: str | None) -> tuple[int, ...]:
+        with self._opened() as root:
+            return self._known_shape(self._array_node(root, name), name)
+
+    def part(self, name: str | None, index: Index, check: ShapeCheck) -> object:
+        with self._opened() as root:
+            check(self._known_shape(node := self._array_node(root, name), name))
+            return self._part(node, name, index)
+
+    def _part(self, node: object, name: str | None, index: Index) -> object:
+        """For formats that can only be read whole, which is then not done again for the next part."""
+        whole = kept(self.path, name, lambda: real_array(self._values(node), self.path))
+        return whole[index].copy()
+
+    def _known_shape(self, node: object, name: str | None) -> tuple[int, ...]:
+        if (shape := self._shape(node)) is None:
+            what = quoted(name) if name else "its content"
+            raise DataError(f"{self.path}: {what} is no array of real numbers. Save it as one.")
+        return tuple(shape)
+
+    def _array_node(self, root: object, name: str | None) -> object:
+        if self._entries(root) is None:
+            if name is not None:
+                raise DataError(f'{self.path}: holds one unnamed array, not {quoted(name)}. Remove "array".')
+            return root
+        node = None if name is None else self._find(root, name)
+        if node is not None and self._entries(node) is None:
+            return node
+        names = [name for name, _ in self._leaves(root)]
         if name is None:
             raise DataError(f'{self.path}: holds the entries {listed(names)}. Choose one with "array".')
         raise DataError(
@@ -93,10 +116,18 @@ class ArrayFileReader(EntryReader):
     @cached_property
     def _content(self) -> object:
         options, status = self.options, self.path.stat()
-        content = load(self.path, options.mmap, options.verify, options.trust_pt_files)
+        arguments = options.mmap, options.verify, options.trust_pt_files
+        read = partial(load, self.path, *arguments)
+        content = kept(self.path, arguments, read) if options.in_parts else read()
         if options.mmap and status.st_size >= MAP_FROM_BYTES:
-            self.mapped_file = MappedFile(str(self.path), status, is_raw=isinstance(content, np.ndarray))
+            is_raw = isinstance(content, np.ndarray) and not options.in_parts
+            self.mapped_file = MappedFile(str(self.path), status, is_raw)
         return content
+
+    def _part(self, node: object, name: str | None, index: Index) -> object:
+        assert isinstance(node, Tensor | np.ndarray)
+        part = real_array(self._values(node[index]), self.path)
+        return part if self.mapped_file else part.copy()
 
     def _entries(self, node: object) -> Mapping[str, object] | None:
         if isinstance(node, list | tuple) and node and all(isinstance(each, Mapping) for each in node):

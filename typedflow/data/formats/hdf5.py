@@ -7,6 +7,7 @@ format in HDF5 takes its groups from `member` and its arrays from `stored_values
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,9 @@ from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
 from typedflow.data.formats.entries import EntryReader
+from typedflow.data.formats.kept import kept
 from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
+from typedflow.data.formats.protocol import Index
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra, unseen_by_mypy
@@ -51,9 +54,12 @@ class Hdf5Reader(EntryReader):
         return member(node, name)
 
     def _values(self, node: object) -> object:
+        return self._part(node, None, ())
+
+    def _part(self, node: object, name: str | None, index: Index) -> object:
         if not isinstance(node, h5py.Dataset):
             return node
-        values = stored_values(node, may_be_sparse=True)
+        values = stored_values(node, index, may_be_sparse=True)
         attributes = {name: node.attrs[name] for name in ATTRIBUTES if name in node.attrs}
         if (fill := NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
             attributes.setdefault("_FillValue", fill)
@@ -109,7 +115,12 @@ def stored_values(
     )
     if dataset.external:
         return _raw_values(dataset, size).view(dataset.dtype).reshape(dataset.shape)[part]
-    require_whole(dataset, may_be_sparse=may_be_sparse)
+    check = partial(require_whole, dataset, may_be_sparse=may_be_sparse)
+    if part and not dataset.is_virtual:
+        # Counting all chunks would make a window of a long trajectory cost more than one of a short.
+        kept(Path(dataset.file.filename), (dataset.name, may_be_sparse), check)
+    else:
+        check()
     return dataset[part or ...]
 
 

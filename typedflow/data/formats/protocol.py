@@ -1,7 +1,7 @@
 """What a file of any format can be asked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
@@ -13,6 +13,8 @@ from typedflow.data.config.dataset import Association, DecimalMark, Time
 from typedflow.data.mapped_rows import MappedFile
 
 Floats = NDArray[np.float64]
+Index = tuple[slice, ...]
+ShapeCheck = Callable[[Sequence[int]], object]
 BlockKind = Literal["wall", "boundary"]
 FluidSide = Literal["undeclared", "outside", "inside", "unclear"]
 """Where a file has the fluid, of what the faces' shape alone would enclose. Most files do not say."""
@@ -72,6 +74,8 @@ class ReadOptions:
     """Whether to compare checksums, which takes a pass over the file."""
     decimal: DecimalMark | None = None
     trust_pt_files: bool = False
+    in_parts: bool = False
+    """Whether only `shape` and `part` are asked, as for the many cases or windows of one file."""
 
 
 class Reader(ABC):
@@ -121,6 +125,16 @@ class Reader(ABC):
     @abstractmethod
     def array(self, name: str | None, block: Sequence[str] = ()) -> object:
         """An array that lies on no mesh, in the stored dtype and shape."""
+
+    def shape(self, name: str | None) -> tuple[int, ...]:
+        """That of `array(name)`. Like `part`, it reads no more than the format demands."""
+        return np.shape(np.asarray(self.array(name)))
+
+    def part(self, name: str | None, index: Index, check: ShapeCheck) -> object:
+        """`array(name)[index]`, once `check` has passed its shape. Only a `mapped_file` shares its memory."""
+        values = np.asarray(self.array(name))
+        check(values.shape)
+        return values[index].copy()
 
 
 def files_below(folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import base64
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from typedflow.data.faults import reading, require_room
 from typedflow.data.formats.entries import EntryReader
+from typedflow.data.formats.kept import kept
 from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
-from typedflow.data.formats.protocol import files_below
+from typedflow.data.formats.protocol import Index, files_below
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
@@ -44,19 +46,30 @@ class ZarrReader(EntryReader):
         return node.get(name.strip("/")) if isinstance(node, zarr.Group) else None
 
     def _values(self, node: object) -> object:
+        return self._part(node, None, ())
+
+    def _part(self, node: object, name: str | None, index: Index) -> object:
         if not isinstance(node, zarr.Array):
             return node
         name = quoted(node.path) if node.path else "its array"
-        require_room(self.path, name, node.nbytes)
+        require_room(self.path, name, np.broadcast_to(False, node.shape)[index].size * node.dtype.itemsize)
         if any(getattr(codec, "codec_id", "") == "pickle" for codec in (*node.filters, *node.compressors)):
             raise DataError(
                 f"{self.path}: {name} holds pickled objects, which could run code. Save an array of numbers."
             )
-        # Zarr leaves out the chunks that hold only the fill value, and takes a broken link for one of them.
-        for chunk in (self.path / node.path).rglob("*"):
-            if not chunk.exists():
-                raise DataError(f"{chunk}: is a link to {chunk.readlink()}, which is missing. Copy that too.")
-        return unpacked(np.asarray(node[...]), _attributes(node), f"{self.path}: {name}")
+        folder = self.path / node.path
+        if index:
+            kept(folder, "links", partial(_require_linked_chunks, folder))
+        else:
+            _require_linked_chunks(folder)
+        return unpacked(np.asarray(node[index or ...]), _attributes(node), f"{self.path}: {name}")
+
+
+def _require_linked_chunks(folder: Path) -> None:
+    """Zarr leaves out the chunks that hold only the fill value, and takes a broken link for one of them."""
+    for chunk in folder.rglob("*"):
+        if not chunk.exists():
+            raise DataError(f"{chunk}: is a link to {chunk.readlink()}, which is missing. Copy that too.")
 
 
 def _attributes(array: Any) -> dict[str, object]:

@@ -1,0 +1,147 @@
+"""Trajectories, and the windows that a data set makes of them."""
+
+import numpy as np
+import pytest
+import pyvista as pv
+import torch
+
+from tests.aero_data.test_axes import config_of, save
+from typedflow import ConfigError, DataError
+from typedflow.aero import open_dataset
+from typedflow.data.windows import inputs_ahead, varying_inputs
+
+POINTS = np.random.default_rng(0).random((7, 3))
+SERIES = {"volume_position": "flow_{time}.vtp", "volume_u": {"file": "flow_{time}.vtp", "array": "u"}}
+
+
+def write_series(folder, times, points=lambda time: POINTS):
+    folder.mkdir(exist_ok=True)
+    for time in times:
+        mesh = pv.PolyData(points(float(time)))
+        mesh["u"] = np.arange(mesh.n_points) + 100 * (float(time) % 1000)
+        mesh.field_data["angle"] = [2 * float(time)]
+        mesh.save(folder / f"flow_{time}.vtp")
+
+
+def series(root, fields=SERIES, targets=True, specs=None, **time):
+    return open_dataset(config_of(root, fields, 1, 3, specs=specs, time=time), targets=targets)
+
+
+def test_windows_come_in_order_and_never_cross_cases(tmp_path):
+    write_series(tmp_path / "a", range(8, 13))
+    write_series(tmp_path / "b", range(4))
+    (tmp_path / "a/flow_final.vtp").touch()
+    dataset = series(tmp_path, history=2)
+    assert [each["volume_u"][0, :, 0].tolist() for each in dataset] == [
+        [800, 900, 1000], [900, 1000, 1100], [1000, 1100, 1200], [0, 100, 200], [100, 200, 300],
+    ]  # fmt: skip
+    assert dataset.windows_by_case() == {"a": range(3), "b": range(3, 5)}
+    assert dataset.future(0)["volume_u"][1, :, 0].tolist() == [1001, 1101, 1201]
+    with pytest.raises(DataError, match="has 3 steps after the history of window 0, not 4"):
+        dataset.future(0, 4)
+
+
+def test_without_targets_an_initial_state_is_a_window(tmp_path):
+    write_series(tmp_path / "a", [0])
+    assert series(tmp_path, targets=False)[0]["volume_u"].shape == (7, 1, 1)
+    with pytest.raises(DataError, match="has 1 step, but a window spans 2"):
+        series(tmp_path)
+
+
+def test_other_keys_that_vary_are_taken_at_the_present(tmp_path):
+    write_series(tmp_path / "a", range(6), lambda time: POINTS + time)
+    fields = {**SERIES, "angle": {"file": "flow_{time}.vtp", "array": "angle"}}
+    specs = {"conditioning_dims": {"angle": 1}}
+    sample = series(tmp_path, fields, specs=specs, history=2, stride=2)[1]
+    assert sample["angle"].tolist() == [6]
+    np.testing.assert_allclose(sample["volume_position"], POINTS + 3, rtol=1e-6)
+    assert inputs_ahead(sample, 1)["angle"].tolist() == [10]
+    assert inputs_ahead(sample, 2) == {"volume_position": None, "angle": None}
+    assert varying_inputs(config_of(tmp_path, fields, 1, 3, specs=specs, time={})) == [
+        "volume_position",
+        "angle",
+    ]
+
+
+def test_a_mesh_that_never_moves_is_known_past_the_data(tmp_path):
+    write_series(tmp_path / "a", range(3))
+    sample = series(tmp_path)[0]
+    assert torch.equal(inputs_ahead(sample, 50)["volume_position"], sample["volume_position"])
+
+
+def test_a_moving_mesh_is_not_taken_for_one_that_stands_still(tmp_path):
+    write_series(tmp_path / "a", range(3), lambda time: POINTS + time)
+    with pytest.raises(DataError, match="not in the same places"):
+        series(tmp_path, {**SERIES, "volume_position": {"file": "flow_{time}.vtp", "time": 0}})[1]
+
+
+@pytest.mark.parametrize(
+    ("points", "words"),
+    [
+        (lambda time: POINTS[:: -1 if time else 1], "another order"),
+        (lambda time: POINTS[int(time) :], "6 rows at step 1"),
+    ],
+)
+def test_steps_with_other_rows_are_refused(tmp_path, points, words):
+    write_series(tmp_path / "a", range(2), points)
+    with pytest.raises(DataError, match=words):
+        series(tmp_path)[0]
+
+
+@pytest.mark.parametrize("others", [[0, 1, 3], [0, 2, 4], [1000000, 1000001, 1000003]])
+def test_uneven_steps_are_refused_unless_declared(tmp_path, others):
+    write_series(tmp_path / "a", range(3))
+    write_series(tmp_path / "b", others)
+    with pytest.raises(DataError, match=r'case "b".*uneven_steps: true'):
+        series(tmp_path)
+    assert series(tmp_path, uneven_steps=True)[3]["time_step"].tolist() == [2]
+
+
+def test_times_that_are_rounded_in_print_are_even(tmp_path):
+    write_series(tmp_path / "a", [f"{100 + step / 30:.6g}" for step in range(5)])
+    write_series(tmp_path / "b", [f"{step / 30:.6g}" for step in range(4)])
+    assert len(series(tmp_path)) == 7
+
+
+def test_fields_with_other_times_are_refused(tmp_path):
+    write_series(tmp_path / "a", range(3))
+    save(tmp_path / "a/forces.h5", angle=np.zeros(3), t=np.arange(1.0, 4))
+    fields = {**SERIES, "angle": {"file": "forces.h5", "array": "angle", "axes": "time", "times": "t"}}
+    with pytest.raises(DataError, match='has the times 0, 1, 2, but "angle" has 1, 2, 3'):
+        series(tmp_path, fields, specs={"conditioning_dims": {"angle": 1}})
+
+
+def test_a_flow_that_starts_at_rest_is_not_blamed_for_rounding(tmp_path):
+    noise = np.random.default_rng(0).random((9, 5))
+    source = {"volume_u": {"file": "p.h5", "array": "p", "axes": "case time x"}}
+    save(tmp_path / "p.h5", p=(101325 + noise * 10.0 ** np.arange(-3, 6)[:, None])[None])
+    assert open_dataset(config_of(tmp_path, source, 1, 1, time={}))[0]["volume_u"].shape == (5, 2, 1)
+    save(tmp_path / "p.h5", p=(101325 + noise * 1e-3)[None], other=noise)
+    with pytest.raises(DataError, match="as float32, values change"):
+        open_dataset(config_of(tmp_path, source, 1, 1, time={}))[0]
+
+
+def test_an_output_without_steps_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="every output has a value for each step"):
+        series(tmp_path, {"volume_u": {"file": "flow.vtp", "array": "u"}})
+
+
+def test_the_cavitys_times_are_read_by_a_config(shared_data):
+    place = {"file": "case.foam", "block": "internalMesh"}
+    fields = {"volume_position": place, "volume_u": {**place, "array": "p", "time": "all"}}
+    section = {"cases": "openfoam_cavity"}
+    dataset = open_dataset(config_of(shared_data / "formats", fields, 1, 3, section, time={"history": 2}))
+    assert (len(dataset), dataset.window(3).times) == (4, (1.5, 2, 2.5))
+    assert dataset[3]["volume_u"][:, 2].mean().item() == pytest.approx(0.02226479)
+    assert not dataset[0]["volume_u"][:, 0].any()
+
+
+def test_the_pitching_airfoil_is_read_by_a_config(shared_data):
+    file = "step_{time}/volume.vtu"
+    fields = {"volume_position": file, "volume_u": {"file": file, "array": "Velocity"}}
+    dataset = open_dataset(config_of(shared_data / "cfd", fields, 2, 2, {"cases": "*pitching"}, time={}))
+    present, following = (
+        pv.read(shared_data / f"cfd/su2_naca0012_pitching/step_{at}/volume.vtu") for at in (146, 147)
+    )
+    np.testing.assert_allclose(dataset[2]["volume_position"], present.points[:, :2], atol=1e-6)
+    np.testing.assert_array_equal(dataset[2]["volume_u"][:, 1], following["Velocity"][:, :2])

@@ -1,0 +1,168 @@
+"""Cutting trajectories: into the windows that are a data set's items, and into runs for a pass over all."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedflow.core.runtime.lazy import held
+from typedflow.data.config.protocol import DataConfig
+from typedflow.data.config.structure import TimeConfig
+from typedflow.data.fields import Field
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.layout import Layout
+from typedflow.data.reader import CaseReader
+from typedflow.data.series import require_even
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import counted, quoted
+from typedflow.specs.fields import TIME_STEP
+
+RUN_BYTES = 64 << 20
+
+
+class Window(NamedTuple):
+    """Some steps of one case, which are an item of a data set."""
+
+    case: str
+    """The name of the case."""
+    steps: range
+    """Their numbers among the steps of the case's files."""
+    times: tuple[float, ...]
+    """Their times."""
+
+
+class Windows:
+    """Every window of some cases, in order. Without `targets`, a window is only a history."""
+
+    def __init__(self, time: TimeConfig, times: Mapping[str, Floats], targets: bool = True) -> None:
+        self.time, self.times, self.cases = time, times, list(times)
+        self.length = time.length if targets else time.history
+        self._span = (self.length - 1) * time.stride + 1
+        for case, each in times.items():
+            if len(each) < self._span:
+                raise DataError(
+                    f"case {quoted(case)}: has {counted(len(each), 'step')}, but a window spans "
+                    f"{self._span}. "
+                    'Lower "history", "horizon" or "stride", or name the case under "dataset.exclude".'
+                )
+        self.firsts = [*accumulate((len(each) - self._span + 1 for each in times.values()), initial=0)]
+        """The number of each case's first window, and then the count of all."""
+
+    @classmethod
+    def of(cls, time: TimeConfig, layout: Layout, cases: list[str], targets: bool = True) -> Self:
+        times = {case: CaseReader(layout, case).times() for case in cases}
+        if not time.uneven_steps:
+            require_even(_of_training(layout, cases) | times)
+        return cls(time, times, targets)
+
+    def __len__(self) -> int:
+        return self.firsts[-1]
+
+    def __getitem__(self, index: int) -> Window:
+        number = bisect_right(self.firsts, index) - 1
+        case, start = self.cases[number], index - self.firsts[number]
+        steps = range(start, start + self._span, self.time.stride)
+        return Window(case, steps, tuple(self.times[case][start : steps.stop : steps.step].tolist()))
+
+    def of_case(self, case: str) -> Self:
+        return type(self)(self.time, {case: self.times[case]}, self.length == self.time.length)
+
+    def fields(self, layout: Layout, window: Window, keys: list[str]) -> dict[str, Field]:
+        """The outputs at a window's steps, and the other keys at its present."""
+        time, times, steps = self.time, self.times[window.case], window.steps
+        reader = CaseReader(layout, window.case, keys, steps, steps[time.history - 1])
+        # A worker lists the steps for itself.
+        if tuple(reader.times()[steps.start : steps.stop : steps.step].tolist()) != window.times:
+            raise DataError(
+                f"case {quoted(window.case)}: its steps have changed since the data set was opened. Open it "
+                "again."
+            )
+        fields = reader.opened()
+        varying = [key for key in keys if layout.varies(key) and not layout.fields[key].is_target]
+        inputs = Inputs(layout, window, varying, time, times)
+        if time.uneven_steps and (lengths := step_lengths(times, steps.start, time)) is not None:
+            fields[TIME_STEP] = Field(lengths.numpy(), None)
+        for key in fields.keys() & {*varying, *[TIME_STEP] * time.uneven_steps}:
+            fields[key].ahead = inputs.ahead
+        return fields
+
+
+def _of_training(layout: Layout, cases: list[str]) -> dict[str, Floats]:
+    """Held-out cases must step as the model has learnt to. A bad file fails only its own case."""
+    for case in layout.examples:
+        try:
+            return {case: CaseReader(layout, case).times()}
+        except DataError:
+            continue
+    return {}
+
+
+class Inputs:
+    """What a model is given of a trajectory besides its outputs, where that changes from window to window."""
+
+    def __init__(
+        self, layout: Layout, window: Window, keys: list[str], time: TimeConfig, times: Floats
+    ) -> None:
+        self._layout, self._window, self._keys, self._time, self._times = layout, window, keys, time, times
+        self._still: dict[str, Tensor] | None = None
+
+    def ahead(self, count: int) -> dict[str, Tensor | None]:
+        time, steps = self._time, self._window.steps
+        start, present = steps.start + count * time.stride, steps[time.history - 1] + count * time.stride
+        if present < len(self._times):
+            found = {key: each.select(-2, 0) for key, each in self._read(range(present, present + 1)).items()}
+        else:
+            found = {key: each.clone() for key, each in self._standing_still().items()}
+        values: dict[str, Tensor | None] = {key: found.get(key) for key in self._keys}
+        if time.uneven_steps:
+            values[TIME_STEP] = step_lengths(self._times, start, time)
+        return values
+
+    def _read(self, steps: range) -> dict[str, Tensor]:
+        fields = CaseReader(self._layout, self._window.case, self._keys, steps).opened() if self._keys else {}
+        return {key: field.read() for key, field in fields.items()}
+
+    def _standing_still(self) -> dict[str, Tensor]:
+        """Only what never changes is known past the data, as a mesh that each step's file repeats."""
+        if self._still is None:
+            still = self._read(range(1))
+            for steps in runs(len(self._times), sum(each.nbytes for each in still.values())):
+                later = self._read(steps) if still else {}
+                still = {key: each for key, each in still.items() if (later[key] == each).all()}
+            self._still = {key: each.select(-2, 0) for key, each in still.items()}
+        return self._still
+
+
+def step_lengths(times: Floats, start: int, time: TimeConfig) -> Tensor | None:
+    """Those of the window that starts at a step, unless it ends past the data."""
+    own = times[start :: time.stride][: time.length]
+    return torch.from_numpy(np.diff(own).astype(np.float32)) if len(own) == time.length else None
+
+
+def inputs_ahead(sample: Mapping[str, object], count: int) -> dict[str, Tensor | None]:
+    """A window's inputs that vary in time, as the window `count` strides later has them.
+
+    One is None where the data has ended. A sample that became a plain dict has none: see `varying_inputs`.
+    """
+    fields = {key: each for key, each in held(sample).items() if isinstance(each, Field) and each.ahead}
+    ahead = next((each.ahead(count) for each in fields.values() if each.ahead), {})
+    return {key: ahead[key] for key in fields if key in ahead}
+
+
+def varying_inputs(config: DataConfig) -> list[str]:
+    """The keys of a sample, besides its outputs, whose source has a value for each step."""
+    if config.time is None:
+        return []
+    layout, fields = Layout.of(config, []) if config.dataset else None, config.sample_fields()
+    varying = [key for key, each in fields.items() if layout and layout.varies(key) and not each.is_target]
+    return varying + [TIME_STEP] * config.time.uneven_steps
+
+
+def runs(count: int, step_bytes: int) -> Iterator[range]:
+    """All of `count` steps, in runs that fit in memory."""
+    length = max(1, RUN_BYTES // max(1, step_bytes))
+    return (range(start, min(start + length, count)) for start in range(0, count, length))
