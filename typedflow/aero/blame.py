@@ -26,7 +26,9 @@ def blame_for_stage(plan: Plan, stages: Sequence[object], known: Blame) -> Blame
         return Blame(guilty[-1].place, key)
     if isinstance(last, MomentNormalization):
         features = {in_set: name for each in plan.sets for name, in_set in each.feature_keys.items()}
-        return Blame((_STATISTICS, moment_keys(features.get(last.item, last.item), last.logscale)[0]))
+        deltas = {key: f"{key}_delta" for key in plan.outputs if plan.time and plan.time.target == "delta"}
+        stem = (features | plan.histories | deltas).get(last.item, last.item)
+        return Blame((_STATISTICS, moment_keys(stem, last.logscale)[0]))
     if isinstance(last, PositionNormalization):
         return Blame((_STATISTICS, "raw_pos_min"))
     # The pipeline's own stages fit each other, so a step has changed what they get.

@@ -14,6 +14,7 @@ from typedflow.aero.handover.saved_steps import is_plain
 from typedflow.aero.handover.state import PipelineState
 from typedflow.aero.recipe import defaults, normalizers, plan_for
 from typedflow.aero.scaling_checks import check_scaling
+from typedflow.aero.stepping import window_stages
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.translate.to_schema import schema_of
@@ -173,7 +174,8 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
 
     def _sample_stages(self, plan: Plan) -> list[Any]:
         config = self.config
-        return [*defaults(config, plan), *plan.sampling(), *normalizers(config, plan), *plan.packing()]
+        values = [*window_stages(config, plan), *normalizers(config, plan)]
+        return [*defaults(config, plan), *plan.sampling(), *values, *plan.packing()]
 
     def _sample_schema(self, declared: type[object] | None) -> Schema:
         stated = sample_record(self.config.sample_fields())

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf, moment_normalizer, position_normalizer
+from typedflow.aero.scaling import (
+    SURFACE_SDF,
+    delta_normalizer,
+    has_deltas,
+    made_surface_sdf,
+    moment_normalizer,
+    position_normalizer,
+)
+from typedflow.specs.fields import scalable_keys
 from typedflow.stages import DefaultTensor
 from typedflow.surrogate.plan import AnyProcessor, Plan
 from typedflow.surrogate.point_sets import Cloud, PointSet, Role, batch_idx_key
@@ -15,7 +23,7 @@ _ROLES: tuple[Role, ...] = ("input", "query", "anchor")
 def plan_for(config: AeroConfig, extended: bool) -> Plan:
     steps = config._steps()
     sets = tuple(_point_sets(config, steps.keys))
-    return Plan(steps, sets, config.when_short, config.draw_blocks, extended=extended)
+    return Plan(steps, sets, config.when_short, config.draw_blocks, extended=extended, time=config.time)
 
 
 def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
@@ -23,6 +31,7 @@ def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
     inputs = Cloud("surface_position_batch_idx", "surface_position_supernode_idx", config.num_supernodes)
     for domain, spec in specs.domains.items():
         features = tuple(specs.features(domain)) if config.use_physics_features else ()
+        integers = tuple(key for key in features if keys.fields[key].dtype == "int64")
         outputs = tuple(specs.outputs(domain))
         # What the transforms add on a domain comes at the rows of its targets.
         auxiliary = (*spec.auxiliary_dims, *(keys.added_on(domain) if outputs or spec.auxiliary_dims else ()))
@@ -31,18 +40,22 @@ def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
         cloud = inputs if domain == "surface" and inputs.supernodes else None
         if edges:
             cloud = (cloud or inputs._replace(supernodes=0))._replace(batch_idx_key=batch_idx_key(domain))
-        for role, count in zip(_ROLES, config.counts(domain), strict=True):
+        counts = dict(zip(_ROLES, config.counts(domain), strict=True))
+        for role, count in counts.items():
             if count:
                 yield PointSet(
                     domain,
                     role,
                     count,
-                    features,
+                    tuple(key for key in features if key not in integers),
                     *((outputs, auxiliary) if role == carrier else ((), ())),
                     weights=weights.get(domain),
                     cloud=cloud if role == "input" else None,
                     at_inputs=role == "query" and not config.sample_query_points,
                     edges=edges,
+                    integers=integers,
+                    histories=outputs if config.time and counts[carrier] else (),
+                    history_role=None if role == carrier else role,
                 )
     if config.num_geometry_points:
         cloud = Cloud("geometry_batch_idx", "geometry_supernode_idx", config.num_geometry_supernodes)
@@ -67,9 +80,13 @@ def normalizers(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
         yield position_normalizer(config, keys)
     scaled = [
         *((name, key, False) for each in plan.sets for name, key in each.feature_keys.items()),
-        *((key, key, True) for key in plan.outputs),
-        *((key, key, False) for key in config.data_specs.conditioning_dims),
+        *((name, key, True) for key, name in plan.histories.items()),
+        *((key, key, True) for key in plan.outputs if not has_deltas(config)),
+        *(
+            (key, key, False)
+            for key in config.data_specs.conditioning_dims
+            if key in scalable_keys(plan.fields)
+        ),
     ]
-    for name, key, required in scaled:
-        if normalizer := moment_normalizer(config, name, key, required):
-            yield normalizer
+    yield from filter(None, (moment_normalizer(config, *each) for each in scaled))
+    yield from filter(None, (delta_normalizer(config, key) for key in plan.outputs))

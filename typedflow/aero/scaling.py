@@ -53,6 +53,24 @@ def moment_normalizer(config: DataConfig, field: str, key: str, required: bool) 
     return MomentNormalization(key, mean, std, name=name)
 
 
+def has_deltas(config: DataConfig) -> bool:
+    return config.time is not None and config.time.target == "delta"
+
+
+def delta_normalizer(config: DataConfig, output: str) -> MomentNormalization | None:
+    """For an output whose targets are deltas. Those are never on log scale."""
+    if not has_deltas(config) or output in config.unnormalized:
+        return None
+    if (moments := _statistics(config).moments(stem := f"{output}_delta")) is None:
+        raise ConfigError(
+            f'To normalize the deltas of {quoted(output)}, "dataset_statistics" needs '
+            f"{listed(moment_keys(stem))}. {_REMEDY}."
+        )._at("dataset_statistics")
+    if output in config.by_magnitude:
+        moments = (0.0,), (_rms_length(*moments, spec_fields(config.data_specs)[output].width),)
+    return MomentNormalization(output, *moments, name=f"MomentNormalization_{output}")
+
+
 def made_surface_sdf(config: DataConfig) -> float:
     """The value to fill in, so that the batch ends up with zero as `volume_sdf`'s statistics normalize it."""
     if config.dataset_statistics is None and config.statistics_file is None:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.scaling import moment_normalizer
+from typedflow.aero.scaling import delta_normalizer, moment_normalizer
 from typedflow.aero.turning_checks import require_turnable_positions, require_turnable_values
 from typedflow.data.config.statistics import DatasetStatistics
 from typedflow.data.statistics.belonging import foreign_statistics
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
-from typedflow.specs.fields import spec_fields
+from typedflow.specs.fields import scalable_keys, spec_fields
 from typedflow.stages.frames import Turning
 from typedflow.surrogate.step_keys import ConfigStep
 
@@ -36,17 +36,15 @@ def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
     if not config.reuse_statistics and (changes := list(config._changes_since_measuring())):
         raise ConfigError(foreign_statistics(config, "this config", changes))._at("dataset_statistics")
     turns = [step.stage for step in steps if step.is_augmentation and isinstance(step.stage, Turning)]
-    fields = {
-        key: field
-        for key, field in config._drawn_fields().items()
-        if field.role not in ("position", "auxiliary") and key not in config.unnormalized
-    }
+    drawn = config._drawn_fields()
+    fields = {key: drawn[key] for key in scalable_keys(drawn) if key not in config.unnormalized}
     _require_choice_of_moments(config, statistics, [key for key in fields if key not in config.by_magnitude])
     normalizers = {key: moment_normalizer(config, key, key, required=False) for key in fields}
     for key, field in fields.items():
         if normalizers[key] is None and not field.optional:
             _require_raw_on_purpose(config, statistics, key)
-    require_turnable_values(config, turns, [each for each in normalizers.values() if each])
+    of_deltas = [delta_normalizer(config, key) for key, field in fields.items() if field.is_target]
+    require_turnable_values(config, turns, filter(None, [*normalizers.values(), *of_deltas]))
     require_turnable_positions(config, turns, statistics)
 
 
@@ -55,7 +53,7 @@ def _require_choice_of_moments(config: AeroConfig, statistics: DatasetStatistics
     if statistics.measured_by_typedflow or "logscale" in config.model_fields_set:
         return
     # Copied into a config, measured statistics may no longer say so, but they still have both for every key.
-    plain = [stem for stem in _stems(statistics) if statistics.moments(stem)]
+    plain = [stem for stem in _stems(config, statistics) if statistics.moments(stem)]
     if len(plain) > 1 and all(statistics.moments(key, True) for key in plain):
         return
     if both := [key for key in keys if statistics.moments(key) and statistics.moments(key, True)]:
@@ -68,7 +66,7 @@ def _require_choice_of_moments(config: AeroConfig, statistics: DatasetStatistics
 def _require_raw_on_purpose(config: AeroConfig, statistics: DatasetStatistics, key: str) -> None:
     """A file of one's own leaves a key raw by having no moments for it, but not by misspelling them."""
     fields = spec_fields(config.data_specs)
-    strays = {stem.casefold(): stem for stem in _stems(statistics) if stem not in fields}
+    strays = {stem.casefold(): stem for stem in _stems(config, statistics) if stem not in fields}
     if near := get_close_matches(key.casefold(), strays, 1, _NAMESAKE):
         fix = f"It has some for {quoted(strays[near[0]])}. Correct that key"
     elif statistics.measured is not None:
@@ -81,6 +79,8 @@ def _require_raw_on_purpose(config: AeroConfig, statistics: DatasetStatistics, k
     )._at("dataset_statistics", *(f"{strays[each]}_mean" for each in near))
 
 
-def _stems(statistics: DatasetStatistics) -> list[str]:
+def _stems(config: AeroConfig, statistics: DatasetStatistics) -> list[str]:
+    """The keys that have moments, besides the outputs' deltas."""
+    deltas = {f"{key}_delta" for key, field in config.case_fields().items() if field.steps}
     means = (key.removesuffix("_mean") for key in statistics.channels if key.endswith("_mean"))
-    return list(dict.fromkeys(key.removesuffix("_logscale") for key in means))
+    return list(dict.fromkeys(key.removesuffix("_logscale") for key in means if key not in deltas))

@@ -23,6 +23,7 @@ from typedflow.surrogate.missing import Missing, bare, call_unknowing
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.point_sets import PointSet, batch_idx_key
 from typedflow.surrogate.trial import Trial, is_silent
+from typedflow.surrogate.windows import Rejoining, SplitWindows
 
 
 class _Tapes(NamedTuple):
@@ -41,6 +42,7 @@ class Inverse:
     def __init__(self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, tried: Callable[[], Trial]) -> None:
         self._plan, self._pipeline, self._edge, self._tried = plan, pipeline, edge, tried
         self._domains = plan.steps.keys.domains
+        self._windows = Rejoining()
 
     def of(self, record: AnyRecord) -> dict[str, Any]:
         """`record` in physical units. Beside outputs, other keys that cannot be undone are left out."""
@@ -50,7 +52,7 @@ class Inverse:
         values = {
             key if own_names.get(key, key) in values else own_names[key]: each for key, each in values.items()
         }
-        values = self._undo_steps(steps, turns, values)
+        values = self._windows.cut(self._undo_steps(steps, turns, values))
         if graph := self._plan.graph:
             values = with_physical_edge_features(values, graph.domain)
         lost = {key: each for key, each in values.items() if isinstance(each, Missing) and each.reason}
@@ -75,7 +77,9 @@ class Inverse:
         tapes = _Tapes([], [], [], set())
         for at, entry in enumerate(entries):
             tape, step = tapes.steps if at <= last else tapes.late, steps.get(id(entry.stage))
-            if entry.undo:
+            if isinstance(entry.stage, SplitWindows):
+                tape.append(entry._replace(undo=partial(self._windows.joined, entry.stage)))
+            elif entry.undo:
                 tape.append(entry._replace(undo=partial(call_unknowing, entry.undo)))
             elif entry.is_augmentation or (step and step.is_augmentation):
                 tape.append(self._augmenting(entry, tapes, tape))
@@ -141,7 +145,7 @@ class Inverse:
         ordered = [sorted(sets, key=lambda each: not each.outputs) for sets in self._sets]
         for at in range(max(map(len, ordered))):
             yield {
-                key: key if each in self._first_sets else new
+                key: key if each in self._first_sets and key in each.key_map else new
                 for sets in ordered
                 for each in sets[at : at + 1]
                 for key, new in each.sample_keys.items()

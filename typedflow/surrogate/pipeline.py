@@ -55,11 +55,13 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
 
     @property
     def augments(self) -> bool:
-        """Whether it runs any of the config's augmentations."""
-        return self._plan.augment and any(step.is_augmentation for step in self._plan.steps.keys.steps)
+        """Whether it runs any of the config's augmentations, or adds noise to the histories."""
+        plan = self._plan
+        is_noisy = plan.time is not None and any(map(plan.time.noise_of, plan.outputs))
+        return plan.augment and (is_noisy or any(step.is_augmentation for step in plan.steps.keys.steps))
 
     def for_evaluation(self) -> Self:
-        """The same pipeline without the config's augmentations."""
+        """The same pipeline without the config's augmentations and noise."""
         return self._rebuilt(replace(self._plan, augment=False)) if self.augments else self
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,6 +70,7 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
         It undoes normalizing, renaming, packing and the config's steps, for the keys that are there. A step
         may need a case's own values for that, such as its inflow speed: give those as the batch has them.
         A random rotation, mirror or translation stays, so the values are those of the augmented case.
+        Outputs in time come back as states, so deltas need their `<output>_history` beside them.
         """
         # Under `predict`, a model's batch has queries beside its anchors.
         is_chunk = self._plan.chunked is None and any(

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 from typedflow.core.kinds import Collator, Processor
+from typedflow.data.config.structure import TimeConfig
 from typedflow.specs.fields import SampleField
 from typedflow.stages import (
     ConcatSparseTensorCollator,
@@ -18,7 +19,7 @@ from typedflow.stages import (
 from typedflow.stages.sampling import WhenShort
 from typedflow.surrogate.draws import Draw, NameSets, Part, PickRows, ReadRows
 from typedflow.surrogate.graph.placing import graph_collators, with_edges_made
-from typedflow.surrogate.point_sets import PointSet, target_key
+from typedflow.surrogate.point_sets import PointSet, history_key, target_key
 from typedflow.surrogate.steps import Placement, Steps
 
 # The keys follow from the config, so they are checked when the pipeline is built and not by mypy.
@@ -36,6 +37,7 @@ class Plan:
     extended: bool = False
     # The sets whose rows `predict` gives chunk by chunk. No step waits for those.
     chunked: tuple[PointSet, ...] | None = None
+    time: TimeConfig | None = None
 
     @property
     def fields(self) -> Mapping[str, SampleField]:
@@ -47,8 +49,16 @@ class Plan:
 
     @cached_property
     def outputs(self) -> dict[str, SampleField]:
+        """What a model predicts. In time, that has the steps of the horizon."""
         on_sets = [key for each in self.sets for key in each.outputs]
-        return {key: self.fields[key] for key in (*on_sets, *self._keys_as("global_output"))}
+        keys, steps = (*on_sets, *self._keys_as("global_output")), self.time.horizon if self.time else 0
+        return {key: self.fields[key]._replace(steps=steps) for key in keys}
+
+    @cached_property
+    def histories(self) -> dict[str, str]:
+        """For the key of each history, its output."""
+        once = {history_key(key): key for key in self._keys_as("global_output") if self.time}
+        return {new: key for each in self.sets for key, new in each.history_keys.items()} | once
 
     @cached_property
     def output_keys(self) -> set[str]:
@@ -64,21 +74,18 @@ class Plan:
         return {
             *on_sets,
             *(each.weights for each in self.sets if each.weights),
-            *self._keys_as("conditioning"),
+            *self._keys_as("conditioning", "time_step"),
+            *self.histories,
         }
 
     @cached_property
     def beside_anchors(self) -> dict[str, str]:
         """For the keys of the anchors, those of the queries that `predict` puts beside them."""
-        anchors = [each for each in self.sets if each.role == "anchor"]
-        pairs = [(each, replace(each, role="query")) for each in anchors]
         return {
             key: twin
-            for each, queries in pairs
-            for key, twin in (
-                (each.position_key, queries.position_key),
-                (each.packed_key, queries.packed_key),
-            )
+            for each in self.sets
+            if each.role == "anchor"
+            for key, twin in zip(each.input_keys, each.as_queries().input_keys, strict=True)
         }
 
     @cached_property
@@ -101,9 +108,7 @@ class Plan:
             if each.role == "anchor" or not each.outputs
         ]
         chunked = tuple(
-            replace(
-                each, count="all", weights=None, at_inputs=False, role="query" if is_anchor else each.role
-            )
+            replace(each.as_queries() if is_anchor else each, count="all", weights=None, at_inputs=False)
             for each in self.sets
             for is_anchor in [each.role == "anchor"]
             if each.outputs
@@ -150,9 +155,11 @@ class Plan:
         stacked = [
             *(each.position_key for each in self.sets if not each.cloud),
             *(each.packed_key for each in self.sets if each.features),
+            *(key for each in self.sets for key in each.integer_keys.values()),
+            *self.histories,
             *map(target_key, self.outputs),
             *(key for each in self.sets for key in each.auxiliary if key in self.fields),
-            *self._keys_as("conditioning"),
+            *self._keys_as("conditioning", "time_step"),
             # What a transform notes of a case goes with the batch, for `inverse`.
             *self.steps.keys.added_on(None),
         ]
@@ -162,8 +169,8 @@ class Plan:
         # A config that says `all` accepts sets of unequal size, with or without a filter before them.
         yield DefaultCollator(stacked, equal_rows=self._sizes_vary)
 
-    def _keys_as(self, role: str) -> list[str]:
-        return [key for key, field in self.fields.items() if field.role == role]
+    def _keys_as(self, *roles: str) -> list[str]:
+        return [key for key, field in self.fields.items() if field.role in roles]
 
     @cached_property
     def _keys_at_draws(self) -> set[str]:

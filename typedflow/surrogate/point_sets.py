@@ -1,7 +1,7 @@
 """The point sets of a batch, and the keys that each has."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 from typedflow.data.config.structure import Neighbours
 from typedflow.stages.rows import Count
@@ -34,6 +34,11 @@ class PointSet:
     at_inputs: bool = False
     # For a graph, how its rows are connected. It is a cloud whose other keys are joined too.
     edges: Literal["mesh"] | Neighbours | None = None
+    # The features of whole numbers, which are neither normalized nor packed.
+    integers: tuple[str, ...] = ()
+    # The outputs whose earlier steps go with the points, and whose rows those are if not the targets'.
+    histories: tuple[str, ...] = ()
+    history_role: Role | None = None
 
     @property
     def prefix(self) -> str:
@@ -55,24 +60,49 @@ class PointSet:
     @property
     def feature_keys(self) -> dict[str, str]:
         """Each feature's key in the sample, and in this set."""
-        if self.role == "input":
-            return {key: key for key in self.features}
-        return {key: f"{self.prefix}_{key.removeprefix(f'{self.domain}_')}" for key in self.features}
+        return self._under_prefix(self.features)
+
+    @property
+    def integer_keys(self) -> dict[str, str]:
+        return self._under_prefix(self.integers)
+
+    @property
+    def history_keys(self) -> dict[str, str]:
+        """For each output, the key of its history at these rows."""
+        return {key: history_key(key, self.history_role) for key in self.histories}
 
     @property
     def key_map(self) -> dict[str, str]:
         """The keys of the position and the features in the sample, and in this set."""
-        return {f"{self.domain}_position": self.position_key, **self.feature_keys}
+        return {f"{self.domain}_position": self.position_key, **self.feature_keys, **self.integer_keys}
 
     @property
     def sample_keys(self) -> dict[str, str]:
-        """The same, with the keys that keep their names."""
-        return {**self.key_map, **{key: key for key in (*self.outputs, *self.auxiliary)}}
+        """The same, with the keys that keep their names. Without targets, a window has its history's."""
+        return {**self.key_map, **self.history_keys, **{key: key for key in (*self.outputs, *self.auxiliary)}}
 
     @property
     def batch_keys(self) -> tuple[str, ...]:
         """The keys that a batch may have on these rows."""
-        return (self.position_key, self.packed_key, *map(target_key, self.outputs), *self.auxiliary)
+        return (*self.input_keys, *map(target_key, self.outputs), *self.auxiliary)
+
+    @property
+    def input_keys(self) -> tuple[str, ...]:
+        """Those of them that are a model's inputs."""
+        return (self.position_key, self.packed_key, *self.integer_keys.values(), *self.history_keys.values())
+
+    def as_queries(self) -> Self:
+        """For anchors, the queries that `predict` puts beside them."""
+        return replace(self, role="query", history_role="query")
+
+    def _under_prefix(self, keys: tuple[str, ...]) -> dict[str, str]:
+        if self.role == "input":
+            return {key: key for key in keys}
+        return {key: f"{self.prefix}_{key.removeprefix(f'{self.domain}_')}" for key in keys}
+
+
+def history_key(output: str, role: Role | None = None) -> str:
+    return f"{output}_{role}_history" if role else f"{output}_history"
 
 
 def target_key(output: str) -> str:

@@ -143,7 +143,7 @@ class StepKeys:
                 continue
             if array.rows and array.rows.identity in on_rows:
                 self.schemas[key], self.domains[key] = array, on_rows[array.rows.identity]
-            elif all(axis.size is not None and not axis.name for axis in array.shape):
+            elif all(axis.size is not None and axis.name in ("", "time") for axis in array.shape):
                 self.schemas[key], self.domains[key] = array, None
 
 

@@ -218,7 +218,9 @@ class _Conforms(Effect):
         for key, want in wanted.items():
             if key in record.fields or record.open:
                 shape = tuple(
-                    (rows.get(axis) or edge.new_axis(axis.name, Origin.MADE)) if axis.name else axis
+                    (rows.get(axis) or edge.new_axis(axis.name, Origin.MADE))
+                    if axis.size is None and axis.name
+                    else axis
                     for axis in want.shape or ()
                 )
                 conforming[key] = found.get(key, want).changed(dtypes=want.dtypes, shape=shape)

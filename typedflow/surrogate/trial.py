@@ -51,8 +51,10 @@ def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
     case = {}
     for seed, key in enumerate(plan.steps.given):
         field = plan.fields[key]
-        shape = (field.width,) if field.domain is None else (rows, field.width)
+        shape = field.row_shape if field.domain is None else (rows, *field.row_shape)
         case[key] = telltale(shape, fractions=not field.is_target, seed=seed)
+        if field.dtype == "int64":
+            case[key] = (3 * case[key]).long()
         if field.role == "edges":
             case[key] = torch.tensor([[0, 1], [1, 0]])
         if field.role == "position":

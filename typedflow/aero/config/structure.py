@@ -6,6 +6,7 @@ from typedflow.data.config.protocol import DataConfig
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import fault_at, refuse_unknown
 from typedflow.specs.fields import TIME_STEP, SampleField, edges_key, shape_key, spec_fields
+from typedflow.surrogate.point_sets import history_key
 
 
 def structured_fields(config: DataConfig) -> dict[str, SampleField]:
@@ -50,6 +51,26 @@ def check_structure(config: DataConfig) -> None:
                 (section_name,), f"it adds the key {quoted(key)}, which the data spec has. Rename that."
             )
     _check_time(config, fields)
+    _check_integers(config)
+
+
+def _check_integers(config: DataConfig) -> None:
+    for key, field in structured_fields(config).items():
+        if field.dtype == "float32" or field.is_structure:
+            continue
+        place = (
+            ("data_specs", "dtypes", key) if key in config.data_specs.dtypes else ("dataset", "fields", key)
+        )
+        if field.is_target:
+            raise fault_at(
+                place,
+                "an output is normalized, predicted and scored as a real number. List labels under "
+                '"auxiliary_dims", which reach a batch as they are, at the rows of the targets.',
+            )
+        if field.role == "position" or field.kind not in (None, "scalar"):
+            raise fault_at(
+                place, f"a {field.kind or 'position'} moves with its case, so it must hold floats."
+            )
 
 
 def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
@@ -65,6 +86,16 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
     outputs = [key for key, field in fields.items() if field.is_target]
     if not outputs:
         raise fault_at(("time",), "the data spec has no output that could step in time. Name one.")
+    taken = set(fields)
+    for output in outputs:
+        histories = history_key(output), history_key(output, "input"), history_key(output, "query")
+        if clashes := taken.intersection(keys := (*histories, f"{output}_delta")):
+            raise fault_at(
+                ("time",),
+                f"it needs the name {quoted(min(clashes))} for {quoted(output)}, but another key of the data "
+                "spec has or needs that too. Rename one.",
+            )
+        taken.update(keys)
     if isinstance(config.time.noise, dict):
         refuse_unknown(config.time.noise, outputs, ("time", "noise"))
     if steady := [key for key in outputs if key in sources and not sources[key].varies]:

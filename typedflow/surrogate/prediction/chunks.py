@@ -54,7 +54,7 @@ class Chunks:
         """Room for values at the current rows: their own places in `whole`, where those are in one piece."""
         if isinstance(self.current, slice) and rows == sum(self.sizes):
             return whole[self.current]
-        return whole.new_empty(rows, whole.shape[1])
+        return whole.new_empty(rows, *whole.shape[1:])
 
     def put(self, values: Tensor, whole: Tensor) -> None:
         """Write values for the current rows to their places among all rows."""

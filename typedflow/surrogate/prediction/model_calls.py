@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -46,7 +47,7 @@ class Block(NamedTuple):
     def mean(self, values: Tensor) -> Tensor:
         """Of one row of values for each chunk, which counts by its new rows."""
         rows = values.new_tensor([each.fresh for each in self.due.values()] or [[1]]).sum(0)
-        return rows / rows.sum() @ values
+        return (rows / rows.sum() @ values.flatten(1)).reshape(values.shape[1:])
 
 
 class ModelCalls:
@@ -107,7 +108,7 @@ class ModelCalls:
                 if field.domain is not None and field.domain not in block.due:
                     continue
                 if key not in outputs and field.domain is None:
-                    outputs[key] = torch.empty(block.chunks, field.width, dtype=torch.float32)
+                    outputs[key] = torch.empty(block.chunks, *field.row_shape, dtype=torch.float32)
                     parts[key] = outputs[key].split_with_sizes([1] * block.chunks)
                 elif key not in outputs:
                     outputs[key] = room(key, sum(rows := block.sizes[field.domain or ""]))
@@ -201,7 +202,7 @@ class ModelCalls:
             key
             for domain, each in block.due.items()
             if block.fixed_rows.get(domain, ("", 0))[0] == "anchor"
-            for key in (each.points.position_key, each.points.packed_key)
+            for key in each.points.input_keys
         ]
         declared = self._forward.sources([*names.values()]).values()
         return {
@@ -305,23 +306,18 @@ def _like_target(value: object, name: str, shape: Sequence[int]) -> Tensor:
 def _shaped(
     value: object, name: str, part: Tensor, field: SampleField, fixed_rows: Mapping[str, tuple[str, int]]
 ) -> Tensor:
-    """A model's output in the shape of `part`. It may leave out the batch axis, and a width of 1."""
-    rows, width = part.shape
-    if isinstance(value, Tensor) and value.shape == (1, rows, width):
+    """A model's output in the shape of `part`. It may lack the batch axis, and a width or horizon of 1."""
+    if isinstance(value, Tensor) and value.shape == (1, *part.shape):
         return value[0]
-    allowed: list[tuple[int, ...]] = [
-        (1, rows, width),
-        (rows, width),
-        *[(1, rows), (rows,)] * (width == 1),
-    ]
-    if field.domain is None:
-        allowed = [(1, width), (width,), (1, 1, width), *[()] * (width == 1)]
+    starts = [(1,), (), (1, 1)] if field.domain is None else [(1, len(part)), (len(part),)]
+    ends = [[(size,), *[()] * (size == 1)] for size in field.row_shape]
+    allowed = [sum(axes, ()) for axes in product(starts, *ends)]
     if isinstance(value, Tensor) and value.shape in allowed:
-        return value.reshape(rows, width)
+        return value.reshape(part.shape)
     came = f"the shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
     role, count = fixed_rows.get(field.domain or "", ("", -1))
     cause = ""
-    if isinstance(value, Tensor) and value.numel() == count * width:
+    if isinstance(value, Tensor) and value.numel() == count * part[0].numel():
         cause = (
             f' Those are its values at the {count} {role} points, not at "{field.domain}_query_position". '
             "If the model has other names for the queries or for its outputs at them, give `names=`."

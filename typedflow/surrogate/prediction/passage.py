@@ -22,10 +22,14 @@ def cannot_pass(entry: TapeEntry, cause: str) -> CheckError:
     return CheckError(f"predict cannot go through {entry.path}: {cause}")
 
 
+def lacking(value: Missing) -> str:
+    return f"{quoted(value.key)}, {value.reason or 'which the case lacks'}"
+
+
 def made_of_missing(entry: TapeEntry, key: str, value: Missing) -> CheckError:
     return cannot_pass(
         entry,
-        f"what it makes of {quoted(key)} depends on {quoted(value.key)}, which the case lacks. "
+        f"what it makes of {quoted(key)} depends on {lacking(value)}. "
         "If the stage only takes that out of torch for another key, make two stages of it.",
     )
 
@@ -77,8 +81,7 @@ class Passage(NamedTuple):
         undone = dict(outputs)
         for key, value in self._inverse(outputs).items():
             if isinstance(value, Missing):
-                cause = f"{quoted(value.key)}, {value.reason or 'which the case lacks'}"
-                raise cannot_pass(self.entry, f"its inverse of {quoted(key)} depends on {cause}.")
+                raise cannot_pass(self.entry, f"its inverse of {quoted(key)} depends on {lacking(value)}.")
             if not isinstance(value, Tensor) or value.numel() != outputs[key].numel():
                 raise cannot_pass(self.entry, f"its inverse does not give {quoted(key)} back in its shape.")
             undone[key] = value.to("cpu", torch.float32).reshape(outputs[key].shape)

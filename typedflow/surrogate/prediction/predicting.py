@@ -1,5 +1,6 @@
 """A model's outputs on whole meshes, chunk by chunk."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -42,6 +43,7 @@ def predict(
 
     Augmentations are left out, and each transform is undone with the case's own values. A stage that cannot
     be undone is refused. Rows that a `Select` leaves out are NaN. A global output is the chunks' mean.
+    Under `time`, an output is the states `[rows, horizon, width]`, and the sample's own future is never used.
 
     Args:
         model: Maps a batch of one case to `{<output>: tensor}`, or to a tuple that holds such a dict. It
@@ -114,16 +116,16 @@ class _Prediction:
     def _sizes_in(self, batch: AnyRecord, chunks: Chunks) -> list[int]:
         """The rows of each chunk. A subclass, which gets one chunk at a time, may have selected some."""
         key = chunks.points.outputs[0]
-        target, width = batch.get(self._route.names[key]), self._plan.outputs[key].width
+        target, field = batch.get(self._route.names[key]), self._plan.outputs[key]
         if not self._plan.extended or not isinstance(target, Tensor):
             return chunks.sizes
-        return [target.numel() // width]
+        return [target.numel() // math.prod(field.row_shape)]
 
     def _room(self, key: str, rows: int) -> Tensor:
         field = self._plan.outputs[key]
         chunks = self._chunks[field.domain or ""]
         if key not in self._results:
-            self._results[key] = torch.empty(chunks.rows, field.width, dtype=torch.float32)
+            self._results[key] = torch.empty(chunks.rows, *field.row_shape, dtype=torch.float32)
         return chunks.space(self._results[key], rows)
 
     def _keep(self, values: Mapping[str, Tensor], due: Mapping[str, Chunks]) -> None:

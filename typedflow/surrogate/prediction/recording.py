@@ -1,6 +1,6 @@
 """Recording the tape while one case goes through a pipeline, so that a model's values can go back."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,18 +18,26 @@ from typedflow.schema.wording import listed, quoted
 from typedflow.surrogate.guard import keeps_values, tells_nothing, telltale
 from typedflow.surrogate.missing import Missing, is_same, noting_looks
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.prediction.passage import OTHER_ROWS, Passage, cannot_pass, made_of_missing
+from typedflow.surrogate.prediction.future import Future
+from typedflow.surrogate.prediction.passage import OTHER_ROWS, Passage, cannot_pass, lacking, made_of_missing
 from typedflow.surrogate.prediction.unknowing import Run, run_unknowing, with_hidden_uses
+from typedflow.surrogate.windows import SplitWindows
 
 
 class Recording:
     """The tape of some stages. `names` has each output's key by now; `undo` takes them by their own.
 
     With `refreshes`, each stage that is guarded gets new made-up values for the missing outputs.
+    `planned` are the stages that the plan has made.
     """
 
-    def __init__(self, plan: Plan, names: Mapping[str, str], refreshes: bool) -> None:
-        self._plan, self.names, self._refreshes = plan, dict(names), refreshes
+    def __init__(
+        self, plan: Plan, planned: Collection[object], refreshes: bool, after: "Recording | None" = None
+    ) -> None:
+        self._plan, self._planned, self._refreshes = plan, planned, refreshes
+        self.names: dict[str, str] = dict(after.names) if after else {key: key for key in plan.outputs}
+        # Until the windows are split.
+        self._future: Future | None = Future(plan, after._future if after else None) if plan.time else None
         self._tape: list[TapeEntry] = []
         self._selections: list[tuple[Selection, list[str]]] = []
 
@@ -61,6 +69,9 @@ class Recording:
             return record
         if isinstance(stage, Select):
             return self._selected(entry, stage, record)
+        if isinstance(stage, SplitWindows) and (future := self._future):
+            self._future = None
+            return future.hidden(stage, run(record), keeps_values=not self._refreshes)
         names = {key: (name, use.name_after(name)) for key, name in self.names.items() if name in record}
         awaiting = list(self._positions_without_outputs(record).values())
         if picked := [name for name in (*(old for old, _ in names.values()), *awaiting) if name in use.picks]:
@@ -72,12 +83,14 @@ class Recording:
             passage = self._by_its_effects(Passage(entry, record, record, names), run)
         else:
             passage = self._guarded(Passage(entry, record, record, names), run, gives_part)
+        if self._future:
+            passage = self._future.followed(passage, run)
         self._require_whole_inputs(passage)
         for position in awaiting:
             _require_same_rows(passage, position)
         self.names.update({key: new for key, (_, new) in passage.names.items()})
         if entry.undo and (changed or not use.exact or passage.replaced):
-            self._note(entry, passage.undo)
+            self._note(entry, self._future.undoing(passage) if self._future else passage.undo)
         return passage.after
 
     def _note(self, entry: TapeEntry, undo: Undo) -> None:
@@ -87,7 +100,9 @@ class Recording:
         with noting_looks() as seen:
             selection = stage._selection(record)
         if seen:
-            raise cannot_pass(entry, f"its rows depend on {quoted(seen[0].key)}, which the case lacks.")
+            raise cannot_pass(entry, f"its rows depend on {lacking(seen[0])}.")
+        if self._future:
+            self._future.require_same_rows(entry, stage, record, selection)
         names = {**self.names, **self._positions_without_outputs(record)}
         following = [key for key, name in names.items() if name in selection.axes]
         self._selections.append((selection, following))
@@ -145,7 +160,7 @@ class Recording:
             if isinstance(value, Missing) and key in self._plan.inputs:
                 raise made_of_missing(entry, key, value)
         # In training, anchors have no queries beside them, so a stage may know nothing of those.
-        for anchors, queries in self._plan.beside_anchors.items():
+        for anchors, queries in () if entry.stage in self._planned else self._plan.beside_anchors.items():
             keys = [key for key in (anchors, queries) if key in before and key in after]
             changed = [key for key in keys if entry.use.may_change([key])]
             if not entry.use.exact:
@@ -182,6 +197,6 @@ def _put_back(selection: Selection, keys: list[str], outputs: AnyRecord) -> dict
     """Nothing is known of the rows that a selection left out, so they are NaN."""
     rows, placed = torch.from_numpy(selection.rows), dict(outputs)
     for key in outputs.keys() & keys:
-        placed[key] = outputs[key].new_full((selection.total, outputs[key].shape[1]), torch.nan)
+        placed[key] = outputs[key].new_full((selection.total, *outputs[key].shape[1:]), torch.nan)
         placed[key][rows] = outputs[key]
     return placed

@@ -1,7 +1,9 @@
 """A case's way through a pipeline: once up to the draws, and from there for each block of rows."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 import torch
@@ -22,6 +24,7 @@ from typedflow.surrogate.draws import Picked, PickRows, ReadRows
 from typedflow.surrogate.guard import comes_back, telltale
 from typedflow.surrogate.missing import Missing, noting_looks
 from typedflow.surrogate.pipeline import PlannedPipeline
+from typedflow.surrogate.prediction.future import made_up_windows, require_blind_wrapper
 from typedflow.surrogate.prediction.passage import cannot_pass, made_of_missing
 from typedflow.surrogate.prediction.recording import Recording
 
@@ -50,12 +53,13 @@ class Route:
             getattr(type(pipeline), method) is not getattr(PlannedPipeline, method)
             for method in ("__call__", "inverse")
         )
-        self._sample = self._with_stand_ins(sample)
+        self._start(self._with_stand_ins(sample))
+
+    def _start(self, sample: AnyRecord) -> None:
+        self._sample = sample
         self._entries: dict[str, TapeEntry] = {}
         self._drawn: dict[str, Picked] = {}
-        self._recording = self._head = Recording(
-            self.plan, {key: key for key in self.plan.outputs}, not self._is_wrapped
-        )
+        self._recording = self._head = Recording(self.plan, self._pipeline._made[0], not self._is_wrapped)
         self._rows: Mapping[str, Rows | slice] | None = None
         self._in_stage = self._skips = False
         try:
@@ -64,17 +68,19 @@ class Route:
             self.prepared: AnyRecord = reached.args[0]
         else:
             raise ConfigError(
-                f"predict puts its chunks in place of the draws, but {pipeline.name} does not keep the "
+                f"predict puts its chunks in place of the draws, but {self._pipeline.name} does not keep the "
                 "sample processors that super() gives."
             )
 
     def batch_at(self, rows: Mapping[str, Rows | slice]) -> AnyRecord:
         """The batch for some rows of each chunked set, by its prefix. What the case lacks is `Missing`."""
-        self._rows, self._skips = rows, True
-        self._recording = Recording(self.plan, self._head.names, not self._is_wrapped)
-        self._batch = self._run()
+        self._batch = self._unguarded_batch(rows)
         if self._is_wrapped:
             self._guard_wrapper(rows)
+        if self._is_wrapped and self.plan.time:
+            require_blind_wrapper(
+                self._pipeline.name, self._sample, self.plan, partial(self._twin_batch, rows)
+            )
         return self._batch
 
     @property
@@ -125,11 +131,20 @@ class Route:
             positions = [] if field.domain is None else [f"{field.domain}_position"]
             if is_dispensable and key not in sample and all(each in sample for each in positions):
                 shape = (*(shared_rows(sample, [each]) for each in positions), field.width)
-                blank = Missing.blank(shape, key, like=like).float()
+                blank = Missing.blank(shape, key, like=like).to(getattr(torch, field.dtype))
                 absent[key] = (
                     Missing.of(telltale(shape, True, seed).to(blank), key) if self._is_wrapped else blank
                 )
-        return edited(sample, absent, [key for key in plan.steps.keys.made if key in plan.fields])
+        # Only the guard of a subclass's own code needs a future that differs from the present.
+        windows = made_up_windows(sample, plan, offset=float(self._is_wrapped))
+        return edited(
+            sample, {**absent, **windows}, [key for key in plan.steps.keys.made if key in plan.fields]
+        )
+
+    def _unguarded_batch(self, rows: Mapping[str, Rows | slice]) -> AnyRecord:
+        self._rows, self._skips = rows, True
+        self._recording = Recording(self.plan, self._pipeline._made[0], not self._is_wrapped, self._head)
+        return self._run()
 
     def _run(self) -> AnyRecord:
         pipeline = self._pipeline
@@ -181,6 +196,12 @@ class Route:
         left = self._recording.through(entry, run_on, came, collates)
         return [left] if node.fans_out else left
 
+    def _twin_batch(self, rows: Mapping[str, Rows | slice], sample: AnyRecord) -> AnyRecord:
+        """The batch of a sample as it is, with the latest batch's tape left alone."""
+        twin = copy.copy(self)
+        twin._start(sample)
+        return twin._unguarded_batch(rows)
+
     def _inverse(self, batch: AnyRecord) -> AnyRecord:
         with noting_looks():
             return self._pipeline.inverse(batch)
@@ -192,6 +213,8 @@ class Route:
         )
         for each in self.plan.chunked or ():
             wanted |= gather(wanted, [key for key in each.outputs if key in wanted], rows[each.prefix])
+        if time := self.plan.time:
+            wanted = {key: each[..., time.history :, :] for key, each in wanted.items()}
         batch = self._batch
         restored = self._inverse(batch) if all(name in batch for name in self.names.values()) else {}
         if wrong := [

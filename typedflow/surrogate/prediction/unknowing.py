@@ -38,7 +38,7 @@ def run_unknowing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
         return edited(after, tainted({key: after[key] for key in use.gives if key in after}, {}, seen[0]))
     # What it also makes without them cannot depend on them.
     known = edited(record, {}, _missing(record))
-    return tainted(after, {**known, **_attempt(run, known)}, seen[0])
+    return tainted(after, {**known, **attempt(run, known)}, seen[0])
 
 
 def with_hidden_uses(entry: TapeEntry, run: Run, record: AnyRecord, after: AnyRecord) -> AnyRecord:
@@ -50,12 +50,12 @@ def with_hidden_uses(entry: TapeEntry, run: Run, record: AnyRecord, after: AnyRe
         made = {key: made[key] for key in use.gives if key in made}
     if not missing or not made:
         return after
-    other = _attempt(
+    other = attempt(
         run, edited(record, {key: each.nan_to_num(1) * _FAR_OFF for key, each in missing.items()})
     )
     differing = [key for key, each in made.items() if key in other and not is_same(each, other[key])]
     # A stage that draws by itself differs from run to run.
-    again = _attempt(run, record) if differing else {}
+    again = attempt(run, record) if differing else {}
     dependent = {key: made[key] for key in differing if is_same(made[key], peek(again, key))}
     return edited(after, tainted(dependent, {}, next(iter(missing.values()))))
 
@@ -64,7 +64,7 @@ def _missing(record: AnyRecord) -> dict[str, Missing]:
     return {key: each for key, each in held(record).items() if isinstance(each, Missing)}
 
 
-def _attempt(run: Run, record: AnyRecord) -> AnyRecord:
+def attempt(run: Run, record: AnyRecord) -> AnyRecord:
     with noting_looks(), suppress(Exception):
         return run(record)
     return {}

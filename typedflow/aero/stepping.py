@@ -1,0 +1,37 @@
+"""The stages that a config's `time` calls for."""
+
+from collections.abc import Iterator
+
+from typedflow.aero.config import AeroConfig
+from typedflow.aero.scaling import moment_normalizer
+from typedflow.surrogate.plan import AnyProcessor, Plan
+from typedflow.surrogate.windows import HistoryNoise, Noise, SplitWindows, TakeDeltas
+
+
+def window_stages(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
+    """They run after the draws and before the normalizers."""
+    if (time := config.time) is None or not plan.outputs:
+        return
+    # A set with targets has its windows under the outputs' keys, and any other under its histories'.
+    sources = plan.histories | {
+        new: each.sample_keys[key] for each in plan.sets for key, new in each.history_keys.items()
+    }
+    yield SplitWindows(sources, tuple(plan.outputs), time.history, time.horizon)
+    if plan.augment and any(map(time.noise_of, plan.outputs)):
+        yield HistoryNoise([*_noises(config, plan)])
+    if time.target == "delta":
+        yield TakeDeltas({source: key for key, source in sources.items() if source in plan.outputs})
+
+
+def _noises(config: AeroConfig, plan: Plan) -> Iterator[Noise]:
+    assert config.time is not None
+    draws = {key: each.draw for each in plan.sets for key in each.history_keys.values()}
+    alike: dict[tuple[str, str | None], list[str]] = {}
+    for key, output in plan.histories.items():
+        if config.time.noise_of(output):
+            alike.setdefault((output, draws.get(key)), []).append(key)
+    for (output, _), keys in alike.items():
+        scaling = moment_normalizer(config, output, output, required=True) if config.normalize else None
+        units = (scaling and (scaling.logstd if scaling.logscale else scaling.std)) or (1.0,)
+        spread = tuple(config.time.noise_of(output) * (each or 1.0) for each in units)
+        yield Noise(tuple(keys), spread, bool(scaling and scaling.logscale))

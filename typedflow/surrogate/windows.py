@@ -1,0 +1,237 @@
+"""The stages that make a model's histories and targets of a sample's windows of time steps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from typedflow.core.records import AnyRecord, KeyStage
+from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.lazy import edited
+from typedflow.schema import dtypes
+from typedflow.schema.axes import ANY_AXES, Axis, fixed, named
+from typedflow.schema.contracts import Edits
+from typedflow.schema.edges import Contract, Edge
+from typedflow.schema.effects import Effect
+from typedflow.schema.errors import CheckError
+from typedflow.schema.nodes import TENSOR, Array, Record
+from typedflow.schema.records import require_free, tensors_at
+from typedflow.schema.uses import KeyUse
+from typedflow.schema.wording import quoted
+from typedflow.stages.rows import tensor_at
+from typedflow.surrogate.missing import Missing
+
+# The steps lie before the channels, with rows or without, in a sample and in a batch.
+STEPS = -2
+
+
+class SplitWindows(KeyStage[()]):
+    """The `outputs` keep the last steps of their windows, and each history gets the first of its source."""
+
+    writes_through_torch_only = True
+
+    def __init__(
+        self, sources: Mapping[str, str], outputs: Sequence[str], history: int, horizon: int
+    ) -> None:
+        super().__init__()
+        self.sources, self.outputs = dict(sources), tuple(outputs)
+        self.history, self.horizon = history, horizon
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        windows = {key: tensor_at(sample, key) for key in self.sources.values()}
+        for key, window in windows.items():
+            if window.shape[STEPS:-1] != (length := self.history + self.horizon,):
+                raise failure(
+                    f"{quoted(key)} has the shape {list(window.shape)}, but must keep its {length} steps."
+                )
+        cut = {key: windows[source][..., : self.history, :] for key, source in self.sources.items()}
+        return edited(sample, cut | {key: windows[key][..., self.history :, :] for key in self.outputs})
+
+    def _declared_contract(self) -> Contract:
+        return Edits((_Splits(self.sources, self.outputs, self.history, self.horizon),), on_tensors=True)
+
+
+@dataclass(frozen=True)
+class _Splits(Effect):
+    sources: Mapping[str, str]
+    outputs: tuple[str, ...]
+    history: int
+    horizon: int
+
+    def use(self, record: Record) -> KeyUse:
+        windows = tuple(dict.fromkeys(self.sources.values()))
+        return KeyUse(windows, windows, tuple(key for key in self.sources if key not in windows))
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        use = self.use(record)
+        wanted = Array(TENSOR, dtypes.FLOAT, (ANY_AXES, fixed(self.history + self.horizon), Axis()))
+        windows = tensors_at(record, use.reads, edge, wanted)
+        require_free(record, use.adds)
+
+        def part(key: str, steps: Axis) -> Array:
+            shape = windows[key].shape or ()
+            is_known = len(shape) > 1 and not any(axis.variadic for axis in shape[STEPS:])
+            cut = (*shape[:STEPS], steps, shape[-1]) if is_known else None
+            return windows[key].changed(shape=cut, delta=False)
+
+        cut = {key: part(source, named("history", self.history)) for key, source in self.sources.items()}
+        return record.edited(cut | {key: part(key, named("horizon", self.horizon)) for key in self.outputs})
+
+
+class Noise(NamedTuple):
+    keys: tuple[str, ...]
+    """Histories of one output at the same rows, which get the same noise."""
+    spread: tuple[float, ...]
+    """The standard deviation: one, or one for each channel."""
+    logscale: bool
+    """Whether it is added to `sign(x) * log1p(abs(x))`."""
+
+
+class HistoryNoise(KeyStage[()]):
+    """Adds normal noise to every value of the histories, so that a model learns to mend its own errors."""
+
+    augments = True
+    writes_through_torch_only = True
+
+    def __init__(self, noises: Sequence[Noise]) -> None:
+        super().__init__()
+        self.noises = tuple(noises)
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        rng, noisy = self.rng(), {}
+        for keys, spread, logscale in self.noises:
+            noise = rng.standard_normal(tensor_at(sample, keys[0]).shape, np.float32)
+            noise *= np.array(spread, np.float32)
+            for key in keys:
+                x = tensor_at(sample, key)
+                x = (x.sign() * x.abs().log1p() if logscale else x) + torch.from_numpy(noise).to(x)
+                noisy[key] = x.sign() * x.abs().expm1() if logscale else x
+        return edited(sample, noisy)
+
+    def inverse(self, record: AnyRecord) -> AnyRecord:
+        """The noise stays: a model was given these histories."""
+        return record
+
+    def _declared_contract(self) -> Contract:
+        return Edits((_Perturbs(tuple(key for each in self.noises for key in each.keys)),), on_tensors=True)
+
+
+@dataclass(frozen=True)
+class _Perturbs(Effect):
+    items: tuple[str, ...]
+
+    def use(self, record: Record) -> KeyUse:
+        return KeyUse(self.items, self.items, by_key=True)
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        tensors_at(record, self.items, edge)
+        return record
+
+
+class TakeDeltas(KeyStage[()]):
+    """Replaces each step of an output by its change from the step before. The first follows its history."""
+
+    writes_through_torch_only = True
+
+    def __init__(self, histories: Mapping[str, str]) -> None:
+        super().__init__()
+        self.histories = dict(histories)
+
+    def __call__(self, sample: AnyRecord, /) -> Any:
+        deltas = {
+            key: tensor_at(sample, key).diff(dim=STEPS, prepend=tensor_at(sample, history)[..., -1:, :])
+            for key, history in self.histories.items()
+        }
+        return edited(sample, deltas)
+
+    def inverse(self, record: AnyRecord) -> dict[str, Any]:
+        """The states that the deltas lead to. It needs their histories."""
+        states = {}
+        for key in [key for key in self.histories if key in record]:
+            if (history := self.histories[key]) not in record:
+                raise CheckError(
+                    f"{quoted(key)} holds deltas, so `inverse` needs {quoted(history)} to make states of "
+                    "them. Give it beside the outputs, as the batch has it."
+                )
+            deltas, past = tensor_at(record, key), tensor_at(record, history)
+            _require_same_rows(key, deltas, history, past)
+            states[key] = past[..., -1:, :].to(deltas.device) + deltas.cumsum(STEPS)
+        return edited(record, states)
+
+    def _declared_contract(self) -> Contract:
+        return Edits((_Differences(self.histories),), on_tensors=True)
+
+
+@dataclass(frozen=True)
+class _Differences(Effect):
+    histories: Mapping[str, str]
+
+    def use(self, record: Record) -> KeyUse:
+        return KeyUse((*self.histories, *self.histories.values()), tuple(self.histories))
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        states = tensors_at(record, self.use(record).reads, edge)
+        return record.edited({key: states[key].changed(delta=True) for key in self.histories})
+
+
+class Rejoining:
+    """For one `inverse`: the steps before the split know whole windows, so the parts go back as one.
+
+    NaN stands for a part that is not given, and shows where a step's inverse has needed it.
+    """
+
+    def __init__(self) -> None:
+        # For each window, its parts that were given: their keys, their steps and their values.
+        self._parts: dict[str, list[tuple[str, slice, Tensor]]] = {}
+
+    def joined(self, split: SplitWindows, record: AnyRecord) -> dict[str, Any]:
+        windows, length = {}, split.history + split.horizon
+        places = [(key, source, slice(0, split.history)) for key, source in split.sources.items()]
+        places += [(key, key, slice(split.history, length)) for key in split.outputs]
+        for key, source, steps in places:
+            # States go back without a history that is lost.
+            if key not in record or (key != source and isinstance(record[key], Missing)):
+                continue
+            part = tensor_at(record, key)
+            if part.shape[STEPS:-1] != (count := steps.stop - steps.start,):
+                raise CheckError(
+                    f"{quoted(key)} has the shape {list(part.shape)}, but must have an axis of {count} "
+                    "steps before its channels, as in a batch."
+                )
+            self._parts.setdefault(source, []).append((key, steps, part))
+        for source, parts in self._parts.items():
+            (first, start, past), (last, end, like) = parts[0], parts[-1]
+            _require_same_rows(last, like, first, past)
+            given = torch.cat([part.to(like.device) for _, _, part in parts], STEPS)
+            windows[source] = pad(given, (0, 0, start.start, length - end.stop), value=torch.nan)
+        return edited(record, windows, [key for parts in self._parts.values() for key, _, _ in parts])
+
+    def cut(self, record: AnyRecord) -> dict[str, Any]:
+        cut = {}
+        for source, parts in self._parts.items():
+            for key, steps, given in parts:
+                cut[key] = part = record[source][..., steps, :].to(given.device)
+                if parts[1:] or isinstance(part, Missing) or given.isnan().any() or not part.isnan().any():
+                    continue
+                cut[key] = Missing.of(
+                    part,
+                    key,
+                    f"Undoing the steps gives NaN for {quoted(key)}, as it would if they needed the whole "
+                    "window. Give the outputs and their histories together, as the batch has them.",
+                )
+        return edited(record, cut, self._parts)
+
+
+def _require_same_rows(key: str, values: Tensor, history: str, past: Tensor) -> None:
+    if (
+        values.ndim != past.ndim
+        or values.shape[:STEPS] + values.shape[-1:] != past.shape[:STEPS] + past.shape[-1:]
+    ):
+        raise CheckError(
+            f"{quoted(key)} has the shape {list(values.shape)}, and {quoted(history)} {list(past.shape)}. "
+            "They may differ only in their number of steps, which is the axis before the channels."
+        )
