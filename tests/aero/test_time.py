@@ -132,7 +132,7 @@ def test_noise_is_an_augmentation():
     assert not pickle.loads(pickle.dumps(pipeline.for_evaluation())).augments
     assert_close(pickle.loads(pickle.dumps(pipeline))([window()]), pipeline([window()]))
     Loader([window()], pipeline.for_evaluation(), fixed_sampling=True)
-    with pytest.raises(ConfigError, match="HistoryNoise augments"):
+    with pytest.raises(ConfigError, match="augments its samples"):
         Loader([window()], pipeline, fixed_sampling=True)
 
 
