@@ -248,7 +248,7 @@ DIVIDING = ["name", "items", "by", "power", "factor", "missing_ok"]
         ("reuse_statistics: t|", ["true", "false"]),
         ("dataset:\n  fields:\n    speed: a.npy\n    |", KEYS[:-1]),
         ("dataset:\n  fields:\n    sur|\n    speed: a.npy", KEYS[:-1]),
-        ("dataset: {fields: {speed: {derive: |", ["normals", "area", "sdf"]),
+        ("dataset: {fields: {speed: {derive: |", ["normals", "area", "sdf", "block"]),
         ("dataset:\n  splits:\n    test: {fraction: 0.1, by: |}", ["case", "folder"]),
         ("transforms:\n  - {stage: Nondimensionalize, |}", DIVIDING),
         ("transforms:\n  - {|, stage: Nondimensionalize}", DIVIDING),
@@ -397,3 +397,40 @@ def test_records_through_the_users_steps_and_of_what_does_not_build():
     for text in (BASE + "transforms: [{stage: Copy, key_map: {sped: inflow}}]", FLAT, "position_dim: ["):
         FILE.write_text(text)
         assert config_records(FILE, own_steps) is None
+
+
+STRUCTURED = SPEC + "time: {history: 2}\ngraph: {domain: surface}\ngrid: {domain: volume}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        (BASE + "time: {history: 2, |}", ["horizon", "stride", "target", "noise", "uneven_steps"]),
+        (BASE + "time:\n  target: |", ["state", "delta"]),
+        (BASE + "time: {noise: {|}}", ["surface_pressure", "volume_velocity"]),
+        (BASE + "graph: {domain: |}", ["surface", "volume"]),
+        (BASE + "graph: {domain: surface, edges: |}", ["mesh"]),
+        (BASE + "graph:\n  domain: surface\n  edges: {|}", ["nearest", "radius"]),
+        (BASE + "grid: {layout: |", ["channels_first", "channels_last"]),
+        (BASE + "dataset: {fields: {speed: {time: |}}}", ["last", "all"]),
+        (BASE + 'logscale: ["speed |"]', []),
+        (SPEC + "  dtypes: {|}", KEYS),
+        (SPEC + "  dtypes: {surface_area: |}", ["float32", "int64"]),
+        (STRUCTURED + "unnormalized: [|]", KEYS),
+        (STRUCTURED + "transforms: {stage: Center, of: |}", [*KEYS, "volume_shape", "surface_edge_index"]),
+    ],
+)
+def test_completions_for_time_graphs_and_grids(text, wanted):
+    assert labels(text) == wanted
+
+
+def test_the_moments_of_deltas_are_offered_in_time():
+    assert "volume_velocity_delta_std" in labels(STRUCTURED + "dataset_statistics: {|}")
+    assert "volume_velocity_delta_std" not in labels(BASE + "dataset_statistics: {|}")
+
+
+def test_a_hover_shows_the_steps_of_an_output():
+    text = BASE + "time: {history: 2, noise: {volume_velocity: 0.1}}"
+    hovers = {written(text, each.span): each.markdown for each in read_config(FILE, text, no_steps).hovers}
+    assert '"volume time=3 3"' in hovers["volume_velocity"]
+    assert "The steps that a model is given" in hovers["history"]

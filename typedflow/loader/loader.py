@@ -13,7 +13,8 @@ from torch.utils.data import Dataset, SequentialSampler
 from typing_extensions import TypeVar
 
 from typedflow.core.runtime.call import leading_stage
-from typedflow.core.runtime.modes import report_unverified
+from typedflow.core.runtime.meanings import remember_meanings
+from typedflow.core.runtime.modes import current_modes, report_unverified
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.inspection import Inspection
@@ -199,6 +200,8 @@ class Loader(Generic[Batch]):
         with closing(self._torch_loader.run(tasks, workers_seed)) as batches:
             for batch, indices, stats, unverified in batches:
                 report_unverified(unverified)
+                if current_modes().debug:
+                    remember_meanings(batch, self._pipeline._edge.output)
                 self._latest = plan, rank, seed, cursor.epoch, cursor.batch
                 cursor.batch += 1
                 self._indices = indices

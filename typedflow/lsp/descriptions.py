@@ -37,6 +37,8 @@ def key_lines(key: str, record: Record, makers: Sequence[str] = ()) -> list[str]
         size = "" if rows.size is None else f" of {rows.size} rows"
         name = "" if size else f" {quoted(rows.name)}"
         lines.append(f"# point set{name}{size}, {_origin(rows)}{shared}")
+    if isinstance(value, Array) and (kept := [axis.name for axis in value.shape or () if axis.keeps_name]):
+        lines.append(f"# named axes: {', '.join(kept)}")
     if isinstance(value, Array) and value.index:
         lines.append(f"# indexes the rows of {quoted(value.index.key or value.index.axis.name)}")
     if makers:
@@ -48,7 +50,7 @@ def key_lines(key: str, record: Record, makers: Sequence[str] = ()) -> list[str]
 def _point_set(value: Schema) -> Axis | None:
     shape = value.shape if isinstance(value, Array) else None
     named = (axis for axis in shape or () if axis.name.isidentifier() and not axis.variadic)
-    return next((axis for axis in named if axis.name != BATCH.name), None)
+    return next((axis for axis in named if axis.name != BATCH.name and not axis.keeps_name), None)
 
 
 def _origin(rows: Axis) -> str:

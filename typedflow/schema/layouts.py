@@ -11,8 +11,6 @@ _Pairs = Sequence[tuple[Axis, Axis]]
 def misplaced(aligned: Sequence[tuple[Shape | None, Axis]]) -> str:
     """What a consumer has in another place than it comes in, in words; empty if there is nothing."""
     pairs = [(have, want) for axes, want in aligned for have in axes or ()]
-    if not any(have.keeps_name or want.keeps_name for have, want in pairs):
-        return ""
     if name := _moved_name(pairs):
         return f"The axis {quoted(name)}"
     return "The width" if _has_moved_width(pairs) else ""

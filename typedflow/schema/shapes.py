@@ -75,6 +75,7 @@ def same_axis(first: Axis, second: Axis) -> bool | None:
 
 def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> None:
     known = True
+    require_meaning(produced, wanted, path)
     if wanted.dtypes is not None:
         if (within := dtypes.within(produced.dtypes, wanted.dtypes)) is False:
             raise differs("dtype", "the dtype does not fit", path, produced, wanted)
@@ -84,8 +85,6 @@ def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> Non
             known &= len(wanted.shape) == 1 and wanted.shape[0].variadic and not wanted.shape[0].name
         else:
             pairs = _aligned(produced, wanted, path)
-            if moved := misplaced(pairs):
-                raise messages.other_layout(produced, wanted, path, moved)
             for axes, want in pairs:
                 known &= axes is not None and _match_axis(Binding(axes, path, produced, want), wanted, match)
             known &= not _is_permuted(pairs)
@@ -98,6 +97,16 @@ def match_array(produced: Array, wanted: Array, path: Path, match: Match) -> Non
         match.may_differ(path, produced, wanted)
     if any(axis.extent == "whole" for axis in wanted.shape or ()):
         _match_extents(produced, wanted, path, match)
+
+
+def require_meaning(produced: Array, wanted: Array, path: Path) -> None:
+    """Refuse what the values of two arrays cannot show: axes in another order, and a delta for a state."""
+    have, want = produced.shape, wanted.shape
+    has_names = have and want and any(axis.keeps_name for axis in (*have, *want))
+    if has_names and (moved := misplaced(_aligned(produced, wanted, path))):
+        raise messages.other_layout(produced, wanted, path, moved)
+    if {produced.is_delta, wanted.is_delta} == {True, False}:
+        raise messages.other_step(produced, wanted, path)
 
 
 def _match_extents(produced: Array, wanted: Array, path: Path, match: Match) -> None:
@@ -113,8 +122,6 @@ def _match_extents(produced: Array, wanted: Array, path: Path, match: Match) -> 
 
 def _match_marks(produced: Array, wanted: Array, path: Path) -> bool:
     """Raise if the marks clash, and say whether they are certain to fit."""
-    if {produced.is_delta, wanted.is_delta} == {True, False}:
-        raise messages.other_step(produced, wanted, path)
     have, want = produced.unit, wanted.unit
     if have and want and have != want and not (type(have) is type(want) and Unit() in (have, want)):
         raise messages.other_unit(produced, wanted, path)

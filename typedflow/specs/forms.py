@@ -10,7 +10,9 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import core_schema
 
 Json: TypeAlias = dict[str, Any]
-NameKind: TypeAlias = Literal["key", "scalable key", "weight", "step key", "domain", "count", "moment"]
+NameKind: TypeAlias = Literal[
+    "key", "scalable key", "output", "weight", "step key", "domain", "count", "moment", "axis"
+]
 
 # The keyword of the schema under which a text says what it names.
 NAMES = "x-typedflow-names"

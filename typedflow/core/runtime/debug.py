@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from typedflow.core.runtime.call import Call, Node, check_streams, failure, invalid_output, per_thread
 from typedflow.core.runtime.copies import private_copy
+from typedflow.core.runtime.meanings import check_meanings, remember_meanings
 from typedflow.core.runtime.snapshots import Snapshot
 from typedflow.core.translate.to_schema import fields_of
 from typedflow.core.translate.values import (
@@ -72,6 +73,23 @@ class _Accepted(NamedTuple):
 
 
 def run_checked(call: Call, node: Node, item: Any) -> Any:
+    # Within a composite the types of the edges answer for the marks. A user's own code lies between these.
+    _, entered, _ = call.frames[0]
+    if node.alias is None or item is entered:
+        contract = node.stage._contract
+        if isinstance(contract, Forward):
+            contract = contract.given(item if isinstance(item, Mapping) else None)
+        try:
+            check_meanings(item, contract.takes)
+        except Mismatch as mismatch:
+            raise refusal(call, mismatch) from None
+    result = _run_checked(call, node, item)
+    if node.alias is None or len(call.frames) == 1:
+        remember_meanings(result, node.stage._edge.output)
+    return result
+
+
+def _run_checked(call: Call, node: Node, item: Any) -> Any:
     stage = node.stage
     contract = stage._contract
     run, may_write = node.run, stage._may_write

@@ -7,12 +7,13 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from typedflow.data.config.axes import GridAxes
 from typedflow.schema.errors import ConfigError
-from typedflow.specs.base import ConfigModel, Integer, SampleKey
+from typedflow.specs.base import ConfigModel, Integer
 from typedflow.specs.forms import naming
 from typedflow.specs.model import Name
 
 _Positive = Annotated[Integer, Field(ge=1)]
 _Spread = Annotated[FiniteFloat, Field(ge=0)]
+_Output = Annotated[str, naming("output")]
 _Domain = Annotated[Name, naming("domain")]
 
 
@@ -27,7 +28,7 @@ class TimeConfig(ConfigModel):
     """How many of the files' steps lie between two steps of a window."""
     target: Literal["state", "delta"] = "state"
     """Whether a target is the state itself, or its change from the step before."""
-    noise: _Spread | dict[SampleKey, _Spread] = 0
+    noise: _Spread | dict[_Output, _Spread] = 0
     """The standard deviation of noise on the histories in training, in a batch's units; or one by output."""
     uneven_steps: bool = False
     """Whether steps may differ in length. A batch then has their lengths as `time_step`."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from typedflow.aero.config.counts import count_keys
 from typedflow.aero.config.steps import SECTIONS
+from typedflow.data.config.axes import RESERVED, SPACE
 from typedflow.data.config.statistics import moment_keys
 from typedflow.lsp.answers import Completion, Position, Slot, Span
 from typedflow.lsp.configs.draft import Draft
@@ -42,7 +43,7 @@ def slot_at(path: Path, text: str, position: Position, steps: OwnSteps) -> Slot 
         # Alone on its line, it would be read as a value of the key above.
         marked = marked.rstrip() + ":"
     words = words_in(mended([*lines[:row], before + marked, *lines[row + 1 :]], kept=row))
-    cursor = next((each for each in words if each.text.startswith(_MARKER) and each.keys), None)
+    cursor = next((each for each in words if _MARKER in each.text and each.keys), None)
     if cursor is None:
         return None
     place = _Place(Draft(path, mended(lines), steps), words, cursor, steps)
@@ -78,9 +79,13 @@ class _Place:
 
     def completions(self) -> Iterable[Completion]:
         cursor, settings = self.cursor, self._settings
-        if not cursor.is_key and _is_step(cursor.keys):
+        if not cursor.is_key and _is_step(cursor.keys) and cursor.text.startswith(_MARKER):
             return self._whole_steps()
-        found = [*self._names(settings.names(cursor))]
+        kind = settings.names(cursor)
+        # Only the names of axes share one text.
+        if kind != "axis" and not cursor.text.startswith(_MARKER):
+            return ()
+        found = [*self._names(kind)]
         if cursor.is_key:
             keys = (key for each in settings.at(cursor.keys[:-1]) for key in each.get("properties", ()))
             found += self._settings_named(dict.fromkeys(keys))
@@ -135,9 +140,16 @@ class _Place:
                 )
             case "moment":
                 pairs = (moment_keys(key, log) for key in scalable_keys(fields) for log in (False, True))
-                return self._settings_named(key for pair in pairs for key in pair)
+                deltas = (moment_keys(f"{key}_delta") for key, field in fields.items() if field.steps)
+                return self._settings_named(key for pair in (*pairs, *deltas) for key in pair)
+            case "axis":
+                free = (*(() if keys[0] == "grid" else RESERVED), *SPACE)
+                taken = self.cursor.text.replace(",", " ").split()
+                return [Completion(each, "axis", kind="value") for each in free if each not in taken]
             case "key":
-                names = [*fields]
+                names = [key for key, field in fields.items() if not field.is_structure]
+            case "output":
+                names = [key for key, field in fields.items() if field.is_target]
             case "scalable key":
                 names = scalable_keys(fields)
             case "weight":

@@ -26,6 +26,7 @@ from typedflow.specs.yaml_values import parse_document
 Read = TypeVar("Read")
 
 _MOST_FAULTS = 20
+_STRUCTURE = ("time", "graph", "grid", "dataset")
 
 
 class StepRecords(NamedTuple):
@@ -64,7 +65,17 @@ class Draft:
         return _despite_faults(long, ModelDataSpecs.model_validate)
 
     @cached_property
+    def structure(self) -> AeroConfig | None:
+        """A config of the sections that decide the keys of a sample, if it has more than a data spec."""
+        sections = {key: self._document[key] for key in _STRUCTURE if key in self._document}
+        if self.specs is None or not sections:
+            return None
+        return _despite_faults({"data_specs": self.specs, **sections}, AeroConfig.model_validate)
+
+    @cached_property
     def fields(self) -> dict[str, SampleField]:
+        if self.structure:
+            return self.structure.case_fields()
         return spec_fields(self.specs) if self.specs else {}
 
     @cached_property

@@ -36,7 +36,7 @@ def _hovers(draft: Draft, words: Sequence[Word]) -> Iterator[Hover]:
             markdown = _key_hover(declared[word], draft.sample)
         elif kind == "step key":
             markdown = _key_hover(word.text, draft.around_step(word.keys).before)
-        elif kind in ("key", "scalable key", "weight"):
+        elif kind in ("key", "scalable key", "output", "weight"):
             markdown = _key_hover(word.text, draft.sample)
         else:
             forms = settings.at(word.keys)
