@@ -50,6 +50,10 @@ class GridStep(Select[Any]):
     def _kept(self, axis: str, size: int) -> range:
         """The places along an axis. How many they are depends on its size alone."""
 
+    @abstractmethod
+    def size_before(self, axis: str, size: int) -> int:
+        """A size of an axis that it can work on, and of which later steps get at least `size` points."""
+
     def for_spec(self, spec: CaseSpec) -> Self:
         if spec.grid is None:
             raise ConfigError(
@@ -115,6 +119,9 @@ class GridCrop(GridStep):
             raise self._too_small(axis, size, f"a crop from {start} to {stop}")
         return kept
 
+    def size_before(self, axis: str, size: int) -> int:
+        return size + sum(abs(int(each.get(axis, 0))) for each in (self.start, self.stop))
+
 
 class RandomGridCrop(GridStep):
     """Keeps a box of a grid's points, at a random place.
@@ -138,6 +145,9 @@ class RandomGridCrop(GridStep):
         start = int(self.rng().integers(size - wanted + 1))
         return range(start, start + wanted)
 
+    def size_before(self, axis: str, size: int) -> int:
+        return max(size, int(self.size.get(axis, 0)))
+
 
 class GridStride(GridStep):
     """Keeps every so many of a grid's points, from the first on.
@@ -155,6 +165,9 @@ class GridStride(GridStep):
     def _kept(self, axis: str, size: int) -> range:
         return range(0, size, self.step.get(axis, 1))
 
+    def size_before(self, axis: str, size: int) -> int:
+        return size * int(self.step.get(axis, 1))
+
 
 class GridMirror(Turning):
     """What `RandomMirror` is in a config with a grid. The mirror is the plane through the grid's middle.
@@ -171,10 +184,8 @@ class GridMirror(Turning):
         assert spec.grid is not None
         self.grid, self.domains = spec.grid, dict(domains)
         self.augments, self._mirror, self._settled = mirror.augments, mirror, True
-        self._column, axes = SPACE.index(self.axis), spec.grid.axes
-        # A flat grid has fewer axes than its positions have columns, and may lie in the mirror's plane.
-        by_name = axes.index(self.axis) if self.axis in axes else None
-        self._along = self._column if len(axes) == spec.dimensions else by_name
+        self._column = SPACE.index(self.axis)
+        self._along = spec.grid.directions(spec.dimensions)[self._column]
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         position, shape = self.grid.position_key, self.grid.shape_in(sample)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from typedflow.core.collate import DefaultCollator
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited, peek
-from typedflow.core.tape import TapeEntry
+from typedflow.core.tape import TapeEntry, tape_of
 from typedflow.data.fields import Field
 from typedflow.data.rows import is_marked_shuffled
 from typedflow.schema.axes import named
@@ -28,6 +29,7 @@ from typedflow.schema.wording import quoted
 from typedflow.stages.frames import Turning
 from typedflow.stages.grids import GridMirror, GridStep
 from typedflow.stages.rows import Grid, shared_rows, tensor_at
+from typedflow.surrogate.steps import Placement, Steps
 
 AS_POINTS = 'remove "grid" to take the rows as points'
 
@@ -44,7 +46,11 @@ class CheckGrid(KeyStage[()]):
     def __call__(self, sample: AnyRecord, /) -> Any:
         for key in self.keys:
             value = peek(sample, key)
-            if value.shuffled if isinstance(value, Field) else is_marked_shuffled(value):
+            if (
+                value.shuffled
+                if isinstance(value, Field)
+                else value is not None and is_marked_shuffled(value)
+            ):
                 raise failure(
                     f"the rows of {quoted(key)} come from a shuffled store, but a grid needs them in their "
                     f"order. Convert the cases again with this config, or {AS_POINTS}."
@@ -84,11 +90,16 @@ class ShapeGrid(KeyStage[()]):
 
     def shaped_again(self, record: AnyRecord, keys: Iterable[str]) -> dict[str, Any]:
         """A record that `inverse` has made rows of, with `keys` in the grid's shape."""
-        if (sizes := record.get(self.grid.shape_key)) is None:
+        if (shape := self.sizes_in(record)) is None:
             return dict(record)
-        shape, start = sizes.flatten()[-len(self.grid.axes) :].tolist(), sizes.ndim - 1
+        start = record[self.grid.shape_key].ndim - 1
         shaped = {key: self._shaped(record[key], shape, start).contiguous() for key in keys if key in record}
         return edited(record, shaped, [self.grid.shape_key])
+
+    def sizes_in(self, record: AnyRecord) -> list[int] | None:
+        """The grid's shape in a record that `inverse` has made rows of, if it has a key on the grid."""
+        sizes = record.get(self.grid.shape_key)
+        return None if sizes is None else sizes.flatten()[-len(self.grid.axes) :].tolist()
 
     def as_rows(self, batch: AnyRecord, keys: Iterable[str]) -> dict[str, Any]:
         """A batch, with `keys` as rows."""
@@ -167,7 +178,20 @@ class GridCollator(DefaultCollator):
         return {key: each.contiguous() for key, each in super().__call__(samples).items()}
 
 
-def grid_fault(entry: TapeEntry, grid: Grid, domains: Mapping[str, str | None]) -> ConfigError | None:
+def require_kept_grid(tape: Iterable[TapeEntry], steps: Steps, placement: Placement) -> None:
+    """Refuse the stages after which a grid's rows would no longer be its points, in their order."""
+    assert steps.grid is not None
+    places = {
+        id(entry.stage): step.place
+        for step in placement.steps
+        for entry in tape_of(step.stage, step.stage._edge, ())
+    }
+    for entry in takewhile(lambda each: not isinstance(each.stage, ShapeGrid), tape):
+        if error := _fault(entry, steps.grid, steps.keys.domains):
+            raise error._at(*places.get(id(entry.stage), ()))
+
+
+def _fault(entry: TapeEntry, grid: Grid, domains: Mapping[str, str | None]) -> ConfigError | None:
     """Why a stage cannot run on the rows of a grid."""
     stage, contract, domain = entry.stage, entry.stage._contract, quoted(grid.domain)
     if isinstance(stage, GridStep | GridMirror):

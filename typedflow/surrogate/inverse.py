@@ -1,5 +1,6 @@
 """Playing a planned pipeline's tape backwards on a batch. Steps know single cases, so it is taken apart."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.point_sets import PointSet, batch_idx_key
 from typedflow.surrogate.trial import Trial, is_silent
 from typedflow.surrogate.windows import Rejoining, SplitWindows
+
+_GIVE_IT = "Give it beside the outputs, as the batch has it."
 
 
 class _Tapes(NamedTuple):
@@ -63,7 +66,11 @@ class Inverse:
         for key in [key for key in self._plan.outputs if key in values] or values:
             if key in lost:
                 raise CheckError(lost[key].reason)
-        return {key: each for key, each in values.items() if key not in lost}
+        values = {key: each for key, each in values.items() if key not in lost}
+        if shaping := self._plan.shaping:
+            on_grid = [key for key, domain in self._domains.items() if domain == shaping.grid.domain]
+            return shaping.shaped_again(values, {*on_grid, *shaping.items})
+        return values
 
     def _tapes(self, keys: Collection[str]) -> _Tapes:
         steps = {
@@ -191,6 +198,7 @@ class Inverse:
                 continue
             split = self._split(record, given) or [{}]
             stacked = [key for key, each in others.items() if each.shape[:1] == (len(split),) != (1,)]
+            split = [self._with_grid(case, record) for case in split]
             cases = [
                 rewind(
                     on_cases, self._filled(others | {key: others[key][at] for key in stacked} | case), _lose
@@ -252,6 +260,17 @@ class Inverse:
                 return value.split_with_sizes(sizes)
         return [value]
 
+    def _with_grid(self, case: dict[str, Tensor], record: AnyRecord) -> dict[str, Tensor]:
+        """A mirror needs a grid, so a case that has none of its keys gets a small one of unknown points."""
+        if (shaping := self._plan.shaping) is None:
+            return case
+        grid, sizes = shaping.grid, shaping.sizes_in(record)
+        if sizes and any(self._domains[key] == grid.domain for key in case):
+            return {**case, grid.shape_key: torch.tensor(sizes)}
+        sizes, key = [2] * len(grid.axes), grid.position_key
+        points = Missing.blank((math.prod(sizes), *self._shapes[key]), key, _GIVE_IT)
+        return {**case, grid.shape_key: torch.tensor(sizes), key: points}
+
     def _filled(self, case: dict[str, Tensor]) -> dict[str, Tensor]:
         """With every key there, an inverse need not ask for any, and shows which it used."""
         keys = self._plan.steps.keys
@@ -259,7 +278,7 @@ class Inverse:
         rows = {self._domains[key]: len(value) for key, value in case.items() if self._domains.get(key)}
         for key, shape in self._shapes.items():
             if key not in case:
-                fix = "Give it beside the outputs, as the batch has it."
+                fix = _GIVE_IT
                 if key in keys.made and key not in keys.lasting:
                     fix = "A later step does not pass that on to the batch. Write that step as a Patch."
                 domain = self._domains[key]

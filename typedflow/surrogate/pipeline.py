@@ -8,10 +8,12 @@ from typing import Any, Generic, Self, TypeVar
 from typedflow.core.multistage import MultiStagePipeline
 from typedflow.core.records import KeyCollator, KeyStage
 from typedflow.core.stage import Stage, configuration, derived
+from typedflow.core.tape import tape_of
 from typedflow.migrations import restore
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
+from typedflow.surrogate.grids import require_kept_grid
 from typedflow.surrogate.inverse import Inverse
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.trial import Trial, try_stages
@@ -112,6 +114,8 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
             for stages in self._built:
                 stages[:] = [twins.get(id(each), each) for each in stages]
         MultiStagePipeline.__init__(self, *self._built, sample, seed=seed, name=name)
+        if plan.shaping:
+            require_kept_grid(tape_of(self, self._edge, ()), plan.steps, plan.placement)
         names = {each.name for each in _nested(self)}
         if lost := [step.stage.name for step in plan.placement.steps if step.stage.name not in names]:
             raise ConfigError(

@@ -19,6 +19,7 @@ from typedflow.stages import (
 from typedflow.stages.sampling import WhenShort
 from typedflow.surrogate.draws import Draw, NameSets, Part, PickRows, ReadRows
 from typedflow.surrogate.graph.placing import graph_collators, with_edges_made
+from typedflow.surrogate.grids import CheckGrid, GridCollator, ShapeGrid
 from typedflow.surrogate.point_sets import PointSet, history_key, target_key
 from typedflow.surrogate.steps import Placement, Steps
 
@@ -46,6 +47,22 @@ class Plan:
     @property
     def graph(self) -> PointSet | None:
         return next((each for each in self.sets if each.edges), None)
+
+    @cached_property
+    def shaping(self) -> ShapeGrid | None:
+        """The last sample stage of a plan with a grid."""
+        if (grid := self.steps.grid) is None:
+            return None
+        [points] = [each for each in self.sets if each.prefix == grid.domain]
+        keys = [key for key in self._stacked if key in points.batch_keys]
+        timed = [*points.history_keys.values(), *map(target_key, points.outputs)] if self.time else []
+        return ShapeGrid(grid, keys, timed)
+
+    @cached_property
+    def on_grid(self) -> list[str]:
+        """The outputs that lie on the grid."""
+        grid = self.steps.grid
+        return [key for key, field in self.outputs.items() if grid and field.domain == grid.domain]
 
     @cached_property
     def outputs(self) -> dict[str, SampleField]:
@@ -117,6 +134,9 @@ class Plan:
 
     def sampling(self) -> list[AnyProcessor]:
         before, waiting = self.steps.checked(self.placement)
+        if grid := self.steps.grid:
+            on_grid = [key for key in self.steps.given if self.fields[key].domain == grid.domain]
+            before.insert(0, CheckGrid(grid, on_grid))
         joined = self._joined_keys() if waiting else {}
         picks = {each.draw: self._pick(each, joined) for each in self.sets if not each.at_inputs}
         draws = {prefix: pick.draw for prefix, pick in picks.items()}
@@ -144,6 +164,8 @@ class Plan:
                 yield ConcatTensor(keys, each.packed_key, dim=1, name=f"ConcatTensor_{each.prefix}")
         if self.outputs:
             yield RenameKeys({key: target_key(key) for key in self.outputs}, name="RenameKeys_targets")
+        if self.shaping:
+            yield self.shaping
 
     def collators(self) -> Iterator[Collator[Any, Any]]:
         for each in self.sets:
@@ -152,7 +174,20 @@ class Plan:
                     yield ConcatSparseTensorCollator((each.position_key,), True, cloud.batch_idx_key)
                 if cloud.supernodes:
                     yield SparseTensorOffsetCollator(cloud.supernode_idx_key, each.position_key)
-        stacked = [
+        stacked = self._stacked
+        if graph := self.graph:
+            yield from graph_collators(graph, [key for key in stacked if key in graph.batch_keys])
+            stacked = [key for key in stacked if key not in graph.batch_keys]
+        if shaping := self.shaping:
+            yield GridCollator(shaping.grid, shaping.items)
+            stacked = [key for key in stacked if key not in shaping.items]
+        # A config that says `all` accepts sets of unequal size, with or without a filter before them.
+        yield DefaultCollator(stacked, equal_rows=self._sizes_vary)
+
+    @property
+    def _stacked(self) -> list[str]:
+        """The keys of a batch, but for those that the collators make."""
+        return [
             *(each.position_key for each in self.sets if not each.cloud),
             *(each.packed_key for each in self.sets if each.features),
             *(key for each in self.sets for key in each.integer_keys.values()),
@@ -163,11 +198,6 @@ class Plan:
             # What a transform notes of a case goes with the batch, for `inverse`.
             *self.steps.keys.added_on(None),
         ]
-        if graph := self.graph:
-            yield from graph_collators(graph, [key for key in stacked if key in graph.batch_keys])
-            stacked = [key for key in stacked if key not in graph.batch_keys]
-        # A config that says `all` accepts sets of unequal size, with or without a filter before them.
-        yield DefaultCollator(stacked, equal_rows=self._sizes_vary)
 
     def _keys_as(self, *roles: str) -> list[str]:
         return [key for key, field in self.fields.items() if field.role in roles]

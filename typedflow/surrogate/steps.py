@@ -26,6 +26,9 @@ from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import sample_record
 from typedflow.stages.case_values import CaseSpec
+from typedflow.stages.frames import RandomMirror
+from typedflow.stages.grids import GridMirror, GridStep
+from typedflow.stages.rows import Grid
 from typedflow.surrogate.graph.following import with_edges_following
 from typedflow.surrogate.step_keys import ConfigStep, Keep, StepKeys
 
@@ -51,6 +54,7 @@ class Steps:
     drawn: Collection[str]
     """The keys that the draws and the batch are made of."""
     kinds: Mapping[str, KindName]
+    grid: Grid | None = None
 
     def bound(self, augment: bool) -> list[ConfigStep]:
         """The steps in their order. One with a method `for_spec` is told what is declared of the case."""
@@ -76,9 +80,12 @@ class Steps:
         steps = []
         for step in (each for each in keys.steps if augment or not each.is_augmentation):
             if for_spec := getattr(step.stage, "for_spec", None):
-                spec = CaseSpec(keys.fields, kinds, copies, used, there, is_certain)
+                spec = CaseSpec(keys.fields, kinds, copies, used, there, is_certain, self.grid)
                 with blaming_under(*step.place):
-                    step = ConfigStep.of(for_spec(spec), there, step.is_augmentation, step.entry)
+                    stage = for_spec(spec)
+                    if self.grid and type(stage) is RandomMirror:
+                        stage = GridMirror(stage, spec, keys.domains)
+                    step = ConfigStep.of(stage, there, step.is_augmentation, step.entry)
             there.update(step.use.new_keys, step.use.fills)
             is_certain &= step.use.exact
             steps.append(step)
@@ -86,6 +93,7 @@ class Steps:
 
     def placed(self, steps: Sequence[ConfigStep], weights: Collection[str], sizes_vary: bool) -> Placement:
         """A step waits for the draws if it and all later ones can. The draws read the `weights`."""
+        steps = self._with_crops_first(steps)
         halves = [self._halves(step) for step in steps]
         cut = 0
         for at, (whole, rest) in enumerate(halves):
@@ -144,6 +152,22 @@ class Steps:
         if stages and (empty := [key for key, each in made.items() if not len(each)]):
             raise DataError(f"The transforms leave no rows of {quoted(empty[0])}.")
         return made
+
+    def _with_crops_first(self, steps: Sequence[ConfigStep]) -> list[ConfigStep]:
+        """A grid's crop or stride goes before the row-wise steps, which would read the rows that it drops."""
+        ordered: list[ConfigStep] = []
+        first = 0
+        for step in steps:
+            if self.grid and isinstance(step.stage, GridStep):
+                ordered.insert(first, step)
+                first += 1
+                continue
+            ordered.append(step)
+            use = step.use
+            is_known = all(key in self.keys.domains for key in use.reads) and use.exact and not use.picks
+            if not (self.grid and is_known and is_row_wise(step.stage)) or self.grid.shape_key in use.reads:
+                first = len(ordered)
+        return ordered
 
     def _halves(self, step: ConfigStep) -> tuple[ConfigStep | None, ConfigStep]:
         """What a step needs the whole case for, if it has a method `in_two_parts`, and the rest."""

@@ -1,5 +1,6 @@
 """Trying the stages that declare nothing on a made-up case, so that `inverse` can refuse what they change."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,10 +13,13 @@ from typedflow.core.runtime.modes import Modes
 from typedflow.core.stage import Stage
 from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
+from typedflow.stages.grids import GridStep
+from typedflow.stages.rows import Grid
 from typedflow.surrogate.guard import keeps_values, telltale
 from typedflow.surrogate.plan import Plan
 
 _LEAST_ROWS = 1000
+_LEAST_SIDE = 8
 
 
 def is_silent(use: KeyUse) -> bool:
@@ -60,11 +64,32 @@ def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
         if field.role == "position":
             # On both sides of the origin, near and far, so that a crop leaves some.
             case[key] = torch.sinh(12 * case[key] - 6)
+    if grid := plan.steps.grid:
+        case |= _made_up_grid(grid, case, plan)
     try:
         run_item(pipeline, [{**case, "index": 0}], position=0, seed=0, modes=Modes(), watcher=watch)
     except Exception as error:
         return Trial(changes, error)
     return Trial(changes, None)
+
+
+def _made_up_grid(grid: Grid, case: Mapping[str, Tensor], plan: Plan) -> dict[str, Tensor]:
+    """Evenly spaced points, with room for the config's crops and strides."""
+    sizes = [_LEAST_SIDE] * len(grid.axes)
+    for step in reversed(plan.placement.steps):
+        if isinstance(step.stage, GridStep):
+            sizes = list(map(step.stage.size_before, grid.axes, sizes))
+    rows, points = math.prod(sizes), case[grid.position_key]
+    values = {
+        key: each[torch.arange(rows) % len(each)]
+        for key, each in case.items()
+        if plan.fields[key].domain == grid.domain
+    }
+    positions = points.new_zeros(rows, points.shape[1])
+    places = torch.unravel_index(torch.arange(rows), sizes)
+    for column, along in enumerate(grid.directions(points.shape[1])):
+        positions[:, column] = 0 if along is None else (places[along] + 1) / (sizes[along] + 1)
+    return {**values, grid.position_key: positions, grid.shape_key: torch.tensor(sizes)}
 
 
 def _passes(key: str, value: Tensor, after: Mapping[str, Any]) -> bool:

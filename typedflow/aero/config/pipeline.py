@@ -47,6 +47,7 @@ from typedflow.specs.forms import (
 )
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
+from typedflow.stages.rows import Grid
 from typedflow.support.files import user_path
 from typedflow.surrogate.point_sets import Role
 from typedflow.surrogate.step_keys import StepKeys
@@ -250,7 +251,10 @@ class AeroConfig(ConfigModel):
         return "input" if self._is_structured(domain) else roles[self.mode]
 
     def _steps(self) -> Steps:
-        return Steps(self._step_keys(), self.sample_fields(), self._drawn_fields(), self.kinds())
+        grid = None
+        if self.grid:
+            grid = Grid(self.grid.domain, self.grid_axes(), self.grid.layout == "channels_first")
+        return Steps(self._step_keys(), self.sample_fields(), self._drawn_fields(), self.kinds(), grid)
 
     def _transformed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         return self._steps().transformed(sample, self.seed or 0)

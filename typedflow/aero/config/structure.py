@@ -38,6 +38,8 @@ def check_structure(config: DataConfig) -> None:
                 raise fault_at(
                     (key,), f"{quoted(section.domain)} is a {name}, which has no such count. Remove it."
                 )
+    if config.grid:
+        _check_grid(config, config.grid.domain)
     if config.graph and config.grid and config.graph.domain == config.grid.domain:
         raise fault_at(
             ("graph",), f"{quoted(config.grid.domain)} is a grid or a graph. Remove one of the two."
@@ -71,6 +73,14 @@ def _check_integers(config: DataConfig) -> None:
             raise fault_at(
                 place, f"a {field.kind or 'position'} moves with its case, so it must hold floats."
             )
+
+
+def _check_grid(config: DataConfig, domain: str) -> None:
+    cause = f"{quoted(domain)} is a grid, which keeps all its rows in their order."
+    if domain in getattr(config, "sampling_weights", ()):
+        raise fault_at(("sampling_weights", domain), f"{cause} Remove the weights, or weight the loss.")
+    if domain == "surface" and getattr(config, "num_supernodes", None):
+        raise fault_at(("num_supernodes",), f"{cause} Remove the supernodes.")
 
 
 def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:

@@ -42,7 +42,7 @@ class Block(NamedTuple):
     # Where the tensors of the case lie, of which the batch may have views.
     case_memory: Collection[int]
     # The shapes that a grid's outputs have in the batch.
-    on_grid: Mapping[str, Sequence[int]] = {}
+    on_grid: Mapping[str, Sequence[int]]
 
     def mean(self, values: Tensor) -> Tensor:
         """Of one row of values for each chunk, which counts by its new rows."""

@@ -51,7 +51,8 @@ def predict(
         pipeline: The one that the model was trained with.
         sample: One case, with or without its targets.
         chunk_size: The rows of a domain that the model gets at once. By default a point model gets as
-            many as it was trained on, and any other 16,384 queries. A graph without a count is never cut.
+            many as it was trained on, and any other 16,384 queries. A grid, or a graph without a count, is
+            never cut.
         device: Where the batches go; by default, that of the model's parameters.
         names: The model's name for each batch key or output that it calls otherwise. "parameter.entry"
             fills an entry of a dict, and "" leaves a key out.
@@ -101,7 +102,10 @@ class _Prediction:
             batch = {key: whole[key] for key, each in held(whole).items() if not isinstance(each, Missing)}
             due = {domain: each for domain, each in self._chunks.items() if first < each.count}
             sizes = {domain: self._sizes_in(whole, each) for domain, each in due.items()}
-            block = Block(batch, stop - first, due, sizes, self._fixed_rows(batch), self._case_memory())
+            shapes = {key: whole[self._route.names[key]].shape for key in self._plan.on_grid}
+            block = Block(
+                batch, stop - first, due, sizes, self._fixed_rows(batch), self._case_memory(), shapes
+            )
             with self._route.explaining_gaps():
                 outputs = calls.outputs_of(block, self._room)
             self._keep(self._route.undo_block(outputs), due)
@@ -141,6 +145,8 @@ class _Prediction:
         rows = shared_rows(self._route.prepared, [f"{points.domain}_position"])
         if not rows:
             raise CheckError(f"The domain {quoted(points.domain)} has no rows to predict.")
+        if (grid := self._plan.steps.grid) and grid.domain == points.domain:
+            return Chunks(points, rows, rows)
         if points.role == "input":
             # The points of such a model may attend to each other, so that their number matters.
             [trained] = [each.count for each in self._trained.sets if each.prefix == points.prefix]

@@ -204,7 +204,10 @@ class Route:
 
     def _inverse(self, batch: AnyRecord) -> AnyRecord:
         with noting_looks():
-            return self._pipeline.inverse(batch)
+            undone = self._pipeline.inverse(batch)
+        if shaping := self.plan.shaping:
+            return shaping.as_rows(undone, self.plan.on_grid)
+        return undone
 
     def _guard_wrapper(self, rows: Mapping[str, Rows | slice]) -> None:
         """The batch's targets must come back, through the subclass's `inverse`, as the case has them."""
