@@ -5,6 +5,7 @@ from typedflow.aero.evaluation import Evaluation, ForceKeys, evaluate
 from typedflow.aero.forces import force
 from typedflow.aero.handover.predictor import Prediction, Predictor
 from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.aero.rolling.rollouts import rollout
 from typedflow.aero.spheres import write_sphere_cases
 from typedflow.data.audit.findings import Audit
 from typedflow.data.audit.run import audit
@@ -33,5 +34,6 @@ __all__ = [
     "measure",
     "open_dataset",
     "predict",
+    "rollout",
     "write_sphere_cases",
 ]

@@ -85,7 +85,11 @@ class Select(Processor[Needs, Any], Generic[Needs]):
                 )
             if places:
                 axes[key] = places
-        return Selection(_row_numbers(self.rows(sample), total), total, axes)
+        returned = self.rows(sample)
+        try:
+            return Selection(row_numbers(returned, total), total, axes)
+        except ValueError as fault:
+            raise invalid_output(per_thread.call, f"`rows` returned {fault}") from None
 
     def _declared_hints(self) -> tuple[Any, Any]:
         return (type_arguments(self, Select) or function_hints(self.rows))[0], dict[str, Any]
@@ -99,7 +103,8 @@ class Select(Processor[Needs, Any], Generic[Needs]):
         return Selects(needs, resampled_axes(self), schema_of(function_hints(self.rows)[1], self))
 
 
-def _row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
+def row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
+    """Of a mask or of row numbers. A ValueError describes what is neither."""
     import numpy as np
 
     rows = np.asarray(returned.detach().cpu() if is_tensor(returned) else returned)
@@ -111,9 +116,9 @@ def _row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
     elif rows.dtype == np.uint8:
         fault = f"{came}, which torch takes for a mask and NumPy for row numbers. Give bool or int64"
     elif rows.shape[1:] not in ((), (1,)) or not rows.ndim or (rows.size and rows.dtype.kind not in "iu"):
-        fault = f"{came}, but must return a list of row numbers, or a mask"
+        fault = f"{came}, but must be a list of row numbers, or a mask"
     elif rows.size and not 0 <= rows.min() <= rows.max() < total:
         fault = f"{rows.min()} to {rows.max()}, but the rows are 0 to {total - 1}"
     else:
         return rows.astype(np.int64).reshape(-1)
-    raise invalid_output(per_thread.call, f"`rows` returned {fault}")
+    raise ValueError(fault)

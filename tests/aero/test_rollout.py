@@ -1,0 +1,221 @@
+"""Rolling a model out: its own states as the next history, held rows, and inputs that change."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from tests.aero.windows import MODES, NORMALIZED, OUTPUTS, config_for, exact_model, window
+from tests.graphs import making as graphs
+from typedflow import CheckError, ConfigError
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset, rollout
+
+STEPS = ["Center", {"stage": "Nondimensionalize", "items": list(OUTPUTS), "by": "speed"}]
+TRUE = {key: window(9)[key][..., 2:, :] for key in OUTPUTS}
+
+
+def rolled(config=None, sample=None, model=None, steps=7, **keywords):
+    config = config or config_for()
+    model, sample = model or exact_model(config), sample or window(config.time.history)
+    return rollout(model, AeroMultistagePipeline(config), sample, steps, **keywords)
+
+
+@pytest.mark.parametrize("target", ["state", "delta"])
+@pytest.mark.parametrize("mode", MODES)
+def test_an_exact_model_follows_the_trajectory_past_its_window(mode, target):
+    config = config_for(mode, time={"target": target, "noise": 1}, transforms=STEPS, **NORMALIZED)
+    assert_close(rolled(config, window()), TRUE)
+
+
+@pytest.mark.parametrize(("history", "horizon"), [(1, 1), (1, 3), (3, 1), (3, 2), (2, 9)])
+def test_each_call_gets_the_latest_states(history, horizon):
+    config, seen = config_for("all", time={"history": history, "horizon": horizon}), []
+    whole = window(history + 7)["surface_u"]
+    found = rolled(config, model=lambda batch: exact_model(config)(seen.append(batch) or batch))
+    assert_close(found["surface_u"], whole[:, history:])
+    histories = [whole[None, :, start : start + history] for start in range(0, 7, horizon)]
+    assert_close([each["surface_u_history"] for each in seen], histories)
+
+
+def test_it_takes_predicts_keywords_and_leaves_the_sample_alone():
+    sizes, sample = [], window()
+
+    def model(past, **others):
+        sizes.append(past.shape[1])
+        return exact_model(config_for())({"surface_u_history": past, **others})
+
+    found = rolled(
+        None, sample, model, chunk_size=10, device="cpu", names={"surface_u_history": "past"}, hold=[]
+    )
+    assert_close(found, TRUE)
+    assert set(sizes) == {10}
+    assert_close(sample, window())
+
+
+def test_a_model_that_diverges_gives_what_it_gives():
+    def model(batch):
+        return {key: 1e30 * batch[f"{key}_history"][..., -1:, :].repeat_interleave(3, -2) for key in OUTPUTS}
+
+    found = rolled(config_for(transforms=STEPS, time={"target": "delta"}), model=model)["surface_p"]
+    assert found[:, :3].isfinite().all()
+    assert not found[:, 3:].isfinite().any()
+
+
+def test_a_model_must_give_every_output_that_the_next_step_needs():
+    def model(batch):
+        return {"lift": exact_model(config_for())(batch)["lift"]}
+
+    assert list(rolled(model=model, steps=3)) == ["lift"]
+    with pytest.raises(CheckError, match='needs the history of "surface_u", "surface_p"'):
+        rolled(model=model, steps=4)
+
+
+@pytest.mark.parametrize("rows", [[3, 0], np.array([3, 0]), (torch.arange(20) % 17 == 0)[:, None].roll(3)])
+def test_held_rows_keep_the_windows_present(rows):
+    found, present = rolled(hold=rows), window()["surface_p"][:, 1:2]
+    wanted = TRUE["surface_p"].clone()
+    wanted[[0, 3]] = present[[0, 3]]
+    assert_close(found["surface_p"], wanted)
+    assert_close(found["lift"], TRUE["lift"])
+
+
+BY_STEP = torch.arange(28.0).reshape(2, 7, 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "wanted"),
+    [
+        (5, 5),
+        ([1, 2], [1, 2]),
+        (BY_STEP[:, 0], BY_STEP[:, :1]),
+        (BY_STEP, BY_STEP),
+        (BY_STEP[:1].numpy(), BY_STEP[:1]),
+        (-window(12)["surface_u"], -window(7)["surface_u"][[3, 0]]),
+        (lambda start, stop: BY_STEP[:, start:stop], BY_STEP),
+    ],
+)
+def test_held_rows_take_given_values(values, wanted):
+    found, expected = rolled(hold={"surface_u": ([3, 0], values)}), TRUE["surface_u"].clone()
+    expected[[3, 0]] = torch.as_tensor(wanted, dtype=torch.float32)
+    assert_close(found, TRUE | {"surface_u": expected})
+
+
+def test_the_model_sees_the_held_values():
+    def neighbours(batch):
+        source, target = batch["volume_edge_index"]
+        heat = batch["volume_heat_history"]
+        return {"volume_heat": torch.zeros_like(heat).index_add(0, target, heat[source])}
+
+    sample = graphs.ring(7) | {"volume_heat": torch.zeros(7, 1, 1)}
+    found = rollout(neighbours, graphs.pipeline_for(time={}), sample, 3, hold=([0], 1))["volume_heat"]
+    assert found[..., 0].T.tolist() == [[1, 0, 0, 0, 0, 0, 0], [1, 1, 0, 0, 0, 0, 1], [1, 1, 1, 0, 0, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"steps": 0}, "steps"),
+        ({"hold": {"surface_v": [0]}}, 'no output on a domain. Did you mean "surface_[up]"'),
+        ({"hold": {"lift": [0]}}, "no output on a domain"),
+        ({"hold": [20]}, "the rows are 0 to 19"),
+        ({"hold": [True, False]}, "one entry for each of the 20 rows"),
+        ({"hold": [0.5]}, "must be a list of row numbers"),
+        ({"hold": "inlet"}, "must be a tensor or numbers"),
+        ({"hold": ([0], 1.0)}, "must say which"),
+        ({"hold": {"surface_u": (0, 3)}}, "Write row numbers as a list"),
+        ({"hold": {"surface_u": ([0], torch.ones(7, 2))}}, r"by step \[rows, 7, 2\]"),
+        ({"hold": {"surface_u": ([0], torch.ones(1, 6, 2))}}, r"by step \[rows, 7, 2\]"),
+        ({"inputs": {"sped": 1}}, 'Did you mean "speed"'),
+        ({"inputs": {"speed": torch.ones(6, 1)}}, r"Give \[7, 1\] by step"),
+    ],
+)
+def test_wrong_arguments_are_refused(keywords, message):
+    with pytest.raises(ConfigError, match=message):
+        rolled(**keywords)
+
+
+def test_a_steady_config_has_no_rollout():
+    with pytest.raises(ConfigError, match="For a steady model, use predict"):
+        rollout(dict, graphs.pipeline_for(), graphs.ring(3), 2)
+
+
+@pytest.fixture
+def forced(tmp_path):
+    """Makes a pipeline and its windows. At step k of 8, the force is k."""
+    (tmp_path / "a").mkdir()
+    np.savez(tmp_path / "a/run.npz", u=np.zeros((8, 3)), force=np.arange(8.0))
+
+    def made(**time):
+        fields = {
+            "volume_u": {"file": "run.npz", "array": "u", "axes": "time x"},
+            "force": {"file": "run.npz", "array": "force", "axes": "time"},
+        }
+        specs = {"position_dim": 1, "volume_output_dims": {"u": 1}, "conditioning_dims": {"force": 1}}
+        dataset = {"root": str(tmp_path), "fields": fields}
+        config = AeroConfig.model_validate(
+            {"data_specs": specs, "dataset": dataset, "num_volume_points": "all", "time": time}
+        )
+        return AeroMultistagePipeline(config), open_dataset(config)
+
+    return made
+
+
+def forces(pipeline, sample, steps, **keywords):
+    def model(batch):
+        return {"volume_u": batch["force"].expand(1, 3, pipeline.config.time.horizon, 1)}
+
+    return rollout(model, pipeline, sample, steps, **keywords)["volume_u"][0, :, 0].tolist()
+
+
+def test_inputs_that_vary_come_from_the_data_at_each_present(forced):
+    pipeline, dataset = forced(history=2)
+    assert forces(pipeline, dataset[1], 6) == [2, 3, 4, 5, 6, 7]
+    pipeline, dataset = forced(horizon=2, stride=2)
+    assert forces(pipeline, dataset[1], 4) == [1, 1, 5, 5]
+
+
+def test_inputs_that_vary_are_never_frozen_unasked(forced):
+    pipeline, dataset = forced()
+    with pytest.raises(CheckError, match='"force" changes in time, and the data ends before 9 steps'):
+        forces(pipeline, dataset[0], 9)
+    assert forces(pipeline, dict(dataset[2]), 1) == [2]
+    for copy in (dict(dataset[2]), dataset[2] | {"force": torch.ones(1)}):
+        with pytest.raises(CheckError, match=r"Pass dataset\[k\] as it is"):
+            forces(pipeline, copy, 2)
+
+
+def test_inputs_may_be_given(forced):
+    pipeline, dataset = forced()
+    assert forces(pipeline, dataset[0], 9, inputs={"force": -torch.arange(9)[:, None]}) == [*range(0, -9, -1)]
+    assert forces(pipeline, dict(dataset[0]), 2, inputs={"force": 3}) == [3, 3]
+    assert forces(pipeline, dataset[0], 2, inputs=lambda start: {"force": torch.tensor([9.0 + start])}) == [
+        9,
+        10,
+    ]
+
+
+def test_uneven_steps_come_from_the_data_or_are_given(tmp_path):
+    (tmp_path / "a").mkdir()
+    for time in (0, 1, 3, 6, 10):
+        np.save(tmp_path / f"a/u_{time}.npy", np.zeros(3))
+    config = AeroConfig.model_validate(
+        {
+            "data_specs": {"position_dim": 1, "volume_output_dims": {"u": 1}},
+            "dataset": {"root": str(tmp_path), "fields": {"volume_u": {"file": "u_{time}.npy", "axes": "x"}}},
+            "num_volume_points": "all",
+            "time": {"history": 2, "horizon": 2, "uneven_steps": True},
+        }
+    )
+
+    def lengths(steps, **keywords):
+        def model(batch):
+            return {"volume_u": batch["time_step"][:, None, 1:].expand(1, 3, 2)}
+
+        pipeline, sample = AeroMultistagePipeline(config), open_dataset(config)[0]
+        return rollout(model, pipeline, sample, steps, **keywords)["volume_u"][0, :, 0].tolist()
+
+    assert lengths(3) == [2, 3, 4]
+    assert lengths(5, inputs={"time_step": [5, 6, 7, 8, 9]}) == [5, 6, 7, 8, 9]
+    assert lengths(5, inputs={"time_step": 2}) == [2] * 5
+    with pytest.raises(CheckError, match='"time_step" changes in time, and the data ends'):
+        lengths(4)

@@ -1,0 +1,1 @@
+"""Running a model on its own predictions, step after step."""

@@ -1,0 +1,89 @@
+"""Rows whose values are known throughout a rollout, such as an inlet's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from typedflow.core.selection import row_numbers
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField
+
+Rows: TypeAlias = Tensor | NDArray[Any] | Sequence[int]
+Numbers: TypeAlias = Tensor | NDArray[Any] | Sequence[Any] | float
+# From the first step and the one after the last, to `[rows, steps, width]`.
+ByStep: TypeAlias = Callable[[int, int], Tensor]
+Hold: TypeAlias = Rows | tuple[Rows, Numbers | ByStep] | Mapping[str, Rows | tuple[Rows, Numbers | ByStep]]
+
+
+class Held(NamedTuple):
+    rows: Tensor
+    values: ByStep
+
+    def impose(self, states: Tensor, start: int) -> None:
+        """Write the values into `[rows, steps, width]`, whose first step is the rollout's `start`."""
+        states[self.rows] = self.values(start, start + states.shape[1]).to(states)
+
+
+def held_rows(
+    hold: Hold | None, fields: Mapping[str, SampleField], histories: Mapping[str, Tensor], steps: int
+) -> dict[str, Held]:
+    """By output, for `rollout`'s argument."""
+    if hold is None:
+        return {}
+    outputs = [key for key, field in fields.items() if field.domain]
+    if not isinstance(hold, Mapping):
+        if len(outputs if isinstance(hold, tuple) else {fields[key].domain for key in outputs}) != 1:
+            raise ConfigError(
+                f"hold must say which of {listed(outputs)} it is for, as in {{<output>: rows}}."
+            )
+        hold = dict.fromkeys(outputs, hold)
+    for key in hold:
+        if key not in outputs:
+            fix = did_you_mean(key, outputs) or f" Choose from {listed(outputs)}."
+            raise ConfigError(f"hold: {quoted(key)} is no output on a domain.{fix}")
+    return {key: _held(f"hold[{quoted(key)}]", given, histories[key], steps) for key, given in hold.items()}
+
+
+def as_tensor(given: object, argument: str) -> Tensor:
+    try:
+        return given.detach().cpu() if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+    except (TypeError, ValueError):
+        raise ConfigError(f"{argument} must be a tensor or numbers, not {type(given).__name__}.") from None
+
+
+def _held(argument: str, given: Any, history: Tensor, steps: int) -> Held:
+    if isinstance(given, tuple) and (len(given) != 2 or not as_tensor(given[0], argument).ndim):
+        raise ConfigError(f"{argument}: a tuple is (rows, values). Write row numbers as a list.")
+    picked, values = given if isinstance(given, tuple) else (given, None)
+    total, _, width = history.shape
+    try:
+        rows = torch.from_numpy(row_numbers(as_tensor(picked, argument), total))
+    except ValueError as fault:
+        raise ConfigError(f"{argument} got {fault}.") from None
+
+    def shaped(values: object, count: int) -> Tensor:
+        x = as_tensor(values, argument)
+        full = x[:, None] if x.ndim == 2 else x.reshape(1, 1, -1) if x.ndim < 2 else x
+        full = full[rows] if len(full) == total != len(rows) else full
+        fits = full.ndim == 3 and len(full) in (1, len(rows)) and full.shape[2] == (width if x.ndim else 1)
+        if not fits or (x.ndim == 3 and full.shape[1] < count):
+            raise ConfigError(
+                f"{argument} has values of the shape {list(x.shape)}. Give one number, [{width}], "
+                f"[rows, {width}], or by step [rows, {count}, {width}], for 1 row, the {len(rows)} that are "
+                f"held or all {total}."
+            )
+        return full[:, :count].expand(-1, count, -1)
+
+    if callable(values):
+        return Held(rows, lambda start, stop: shaped(values(start, stop), stop - start))
+    return Held(rows, partial(_part, shaped(history[rows, -1] if values is None else values, steps)))
+
+
+def _part(values: Tensor, start: int, stop: int) -> Tensor:
+    return values[:, start:stop]

@@ -1,0 +1,139 @@
+"""A model's states from one window on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.aero.rolling.holding import Hold, held_rows
+from typedflow.aero.rolling.inputs import GivenInputs, LaterInputs
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.lazy import edited
+from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.wording import listed
+from typedflow.support.numbers import whole_number
+from typedflow.surrogate.prediction import predict
+from typedflow.surrogate.prediction.future import history_of
+from typedflow.surrogate.windows import STEPS
+
+Batch = TypeVar("Batch")
+
+
+def rollout(
+    model: Callable[[Batch], Mapping[str, object] | Sequence[object]],
+    pipeline: AeroMultistagePipeline[Any, Batch],
+    sample: Mapping[str, object],
+    steps: int,
+    *,
+    hold: Hold | None = None,
+    inputs: GivenInputs | None = None,
+    chunk_size: int | None = None,
+    device: torch.device | str | None = None,
+    names: Mapping[str, str] | None = None,
+    extrapolate: bool = False,
+) -> dict[str, Tensor]:
+    """The states that follow a window's history, as `[rows, steps, width]` in physical units.
+
+    Each call of `predict` gives a horizon, and the latest states are the next history. Rows that the
+    transforms leave out are NaN. A global output is `[steps, width]`.
+
+    Args:
+        model: As for `predict`. It must return every output.
+        pipeline: The one that the model was trained with. Its config has `time`.
+        sample: A window, with or without its targets, such as `dataset[k]`.
+        steps: How many states to give. They are the config's `stride` apart, and may go past the data.
+        hold: By output, the rows that keep their present values, as a mask or row numbers; or a tuple of
+            rows and their values: one number, `[width]`, `[rows, width]` or `[rows, steps, width]`.
+            Rows alone hold every output on a domain.
+        inputs: For keys that change in time, their values with an axis of steps before the width, or
+            without it to keep them still. Step i is predicted from entry i. `time_step` takes one length,
+            or one for each step. By default they come from the window's files.
+        chunk_size: As for `predict`.
+        device: Likewise.
+        names: Likewise.
+        extrapolate: Likewise. Only the first window is compared with the training range.
+
+    >>> import torch
+    >>> from typedflow.aero import AeroConfig
+    >>> specs = {"position_dim": 1, "volume_output_dims": {"u": 1}}
+    >>> config = AeroConfig.model_validate({"data_specs": specs, "num_volume_points": "all", "time": {}})
+    >>> def doubling(batch):
+    ...     return {"volume_u": 2 * batch["volume_u_history"]}
+    >>> start = {"volume_position": torch.rand(2, 1), "volume_u": torch.ones(2, 1, 1)}
+    >>> rollout(doubling, AeroMultistagePipeline(config), start, steps=3, hold=[0])["volume_u"][..., 0]
+    tensor([[1., 1., 1.],
+            [2., 4., 8.]])
+    """
+    run = Rollout(pipeline, sample, steps, hold=hold, inputs=inputs)
+    run.require_inputs()
+    states: dict[str, Tensor] = {}
+    done = 0
+    for part in run.parts(model, chunk_size=chunk_size, device=device, names=names, extrapolate=extrapolate):
+        for key, values in part.items():
+            if key not in states:
+                states[key] = values.new_empty(*values.shape[:STEPS], run.steps, values.shape[-1])
+            states[key][..., done : done + run.time.horizon, :] = values
+        done += run.time.horizon
+    return states
+
+
+class Rollout:
+    """The arguments are those of `rollout`, for a caller that takes the states as they come."""
+
+    def __init__(
+        self,
+        pipeline: AeroMultistagePipeline[Any, Any],
+        sample: AnyRecord,
+        steps: int,
+        *,
+        hold: Hold | None = None,
+        inputs: GivenInputs | None = None,
+    ) -> None:
+        if not isinstance(pipeline, AeroMultistagePipeline):
+            raise ConfigError(f"rollout takes an AeroMultistagePipeline, not {type(pipeline).__name__}.")
+        if not isinstance(sample, Mapping):
+            raise CheckError(f"rollout takes one window, such as dataset[0], not {type(sample).__name__}.")
+        plan = pipeline._plan
+        if plan.time is None:
+            raise ConfigError(
+                'rollout needs a config with a section "time". For a steady model, use predict.'
+            )
+        self._pipeline, self._sample, self.time = pipeline, sample, plan.time
+        self.steps = whole_number("steps", steps, 1)
+        self._starts = range(0, self.steps, plan.time.horizon)
+        fields = {key: plan.fields[key] for key in plan.steps.given if plan.fields[key].steps}
+        self.histories = {key: history_of(sample, key, field, plan.time) for key, field in fields.items()}
+        self.held = held_rows(hold, fields, self.histories, self.steps)
+        self._inputs = LaterInputs(pipeline.config, sample, inputs, self.steps)
+
+    def require_inputs(self) -> None:
+        """Refuse now what the last call would lack."""
+        self._inputs.at(self._starts[-1])
+
+    def parts(
+        self, model: Callable[..., Any], *, extrapolate: bool = False, **keywords: Any
+    ) -> Iterator[dict[str, Tensor]]:
+        """The states of one call of `predict` after the other. The last part may be short of a horizon."""
+        histories = self.histories
+        for start in self._starts:
+            window = edited(self._sample, {**self._inputs.at(start), **histories})
+            states = predict(model, self._pipeline, window, extrapolate=extrapolate or start > 0, **keywords)
+            states = {key: each[..., : self.steps - start, :] for key, each in states.items()}
+            for key in self.held.keys() & states.keys():
+                self.held[key].impose(states[key], start)
+            if start != self._starts[-1]:
+                histories = self._advanced(histories, states)
+            yield states
+
+    def _advanced(self, histories: Mapping[str, Tensor], states: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        if lacking := [key for key in histories if key not in states]:
+            raise CheckError(
+                f"The next step needs the history of {listed(lacking)}, but the model gives only "
+                f"{listed(states)}. Let it return every output, or make the others features."
+            )
+        return {
+            key: torch.cat([each, states[key].to(each)], STEPS)[..., -self.time.history :, :]
+            for key, each in histories.items()
+        }
