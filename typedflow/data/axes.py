@@ -55,7 +55,7 @@ class NamedArray(NamedTuple):
 
     def sizes(self) -> dict[str, int]:
         """By axis. It reads no values, where the format allows."""
-        shape = self.file.shape(self.name)
+        shape = self.file.shape(self.name, len(self.axes))
         self._require_rank(shape)
         return dict(zip(self.axes, shape, strict=True))
 
@@ -98,10 +98,8 @@ class NamedArray(NamedTuple):
 def lines_among(arrays: Sequence[NamedArray]) -> list[NamedArray]:
     """Positions may be one line of coordinates for each axis of a grid, in the order of `axes`. Else none."""
     first, grid = arrays[0], grid_axes_among(arrays[0].axes)
-    if (
-        not len(arrays) == len(grid) > 1
-        or len(first.file.shape(first.name)) != len(first.axes) - len(grid) + 1
-    ):
+    rank = len(first.axes) - len(grid) + 1
+    if not len(arrays) == len(grid) > 1 or len(first.file.shape(first.name, rank)) != rank:
         return []
     return [
         array._replace(axes=tuple(each for each in first.axes if each == axis or each not in grid))

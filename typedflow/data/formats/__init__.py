@@ -15,8 +15,9 @@ KEY_SUFFIXES = (".npy", ".pt")
 _READERS = {
     "entries.ArrayFileReader": ".npy .pt",
     "entries.NpzReader": ".npz",
-    "hdf5.Hdf5Reader": ".h5 .hdf5",
+    "hdf5.Hdf5Reader": ".h5 .hdf5 .nc .nc4",
     "zarr_folders.ZarrReader": ".zarr",
+    "matlab.MatlabReader": ".mat",
     "tables.CsvReader": ".csv .tsv",
     "meshes.vtk.xml_files.XmlReader": (
         ".vtp .vtu .vts .vtr .vti .pvtp .pvtu .pvts .pvtr .pvti .vtm .vtmb .vtpd .vtpc"

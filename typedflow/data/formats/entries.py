@@ -37,20 +37,29 @@ class EntryReader(Reader):
         """An array, in a form that outlasts the open file."""
         return node
 
+    def _axis_names(self, node: object) -> tuple[str, ...]:
+        return ()
+
     def arrays(self, block: Sequence[str] = ()) -> list[StoredArray]:
         with self._opened() as root:
-            shapes = {name: self._shape(node) for name, node in self._leaves(root)}
-        return [
-            StoredArray(name, math.prod(shape[1:]), shape[0] if shape else 1, shape=tuple(shape))
-            for name, shape in shapes.items()
-            if shape is not None
-        ]
+            return [
+                StoredArray(
+                    name,
+                    math.prod(shape[1:]),
+                    shape[0] if shape else 1,
+                    None,
+                    (*shape,),
+                    self._axis_names(node),
+                )
+                for name, node in self._leaves(root)
+                if (shape := self._shape(node)) is not None
+            ]
 
     def array(self, name: str | None, block: Sequence[str] = ()) -> object:
         with self._opened() as root:
             return self._values(self._array_node(root, name))
 
-    def shape(self, name: str | None) -> tuple[int, ...]:
+    def shape(self, name: str | None, rank: int | None = None) -> tuple[int, ...]:
         with self._opened() as root:
             return self._known_shape(self._array_node(root, name), name)
 

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
+from typedflow.data.formats.dimensions import axis_names
 from typedflow.data.formats.entries import EntryReader
 from typedflow.data.formats.kept import kept
 from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
@@ -53,6 +54,12 @@ class Hdf5Reader(EntryReader):
     def _find(self, node: object, name: str) -> object:
         return member(node, name)
 
+    def _axis_names(self, node: object) -> tuple[str, ...]:
+        # A scale may have been deleted, or left behind when the array was copied.
+        with suppress(KeyError, RuntimeError, ValueError, AttributeError):
+            return axis_names(node)
+        return ()
+
     def _values(self, node: object) -> object:
         return self._part(node, None, ())
 
@@ -68,7 +75,8 @@ class Hdf5Reader(EntryReader):
 
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    head = file_head(path)
+    if (head := file_head(path)).startswith(b"CDF"):
+        raise DataError(f'{path}: is netCDF-3, which is not HDF5. Convert it with "nccopy -k nc4".')
     with reading(path, "an HDF5 file"):
         try:
             file = h5py.File(path, "r")

@@ -62,6 +62,8 @@ class StoredArray(NamedTuple):
     """None for an array that lies on no mesh."""
     shape: tuple[int, ...] = ()
     """Its stored shape, for an array that lies on no mesh."""
+    axes: tuple[str, ...] = ()
+    """What its file calls each of those axes, if it names them."""
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,11 @@ class Reader(ABC):
     def array(self, name: str | None, block: Sequence[str] = ()) -> object:
         """An array that lies on no mesh, in the stored dtype and shape."""
 
-    def shape(self, name: str | None) -> tuple[int, ...]:
-        """That of `array(name)`. Like `part`, it reads no more than the format demands."""
+    def shape(self, name: str | None, rank: int | None = None) -> tuple[int, ...]:
+        """That of `array(name)`. Like `part`, it reads no more than the format demands.
+
+        `rank` is the number of axes that is expected, for a format that does not keep it, as MATLAB's.
+        """
         return np.shape(np.asarray(self.array(name)))
 
     def part(self, name: str | None, index: Index, check: ShapeCheck) -> object:

@@ -45,6 +45,14 @@ class ZarrReader(EntryReader):
     def _find(self, node: object, name: str) -> object:
         return node.get(name.strip("/")) if isinstance(node, zarr.Group) else None
 
+    def _axis_names(self, node: object) -> tuple[str, ...]:
+        """Version 2 has none, so xarray writes an attribute."""
+        assert isinstance(node, zarr.Array)
+        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+        if isinstance(names, list | tuple) and len(names) == node.ndim and all(names):
+            return tuple(map(str, names))
+        return ()
+
     def _values(self, node: object) -> object:
         return self._part(node, None, ())
 
