@@ -141,19 +141,22 @@ class CaseReader:
             if not self._layout.source(key).columns and np.isfinite(mesh.points).all()
         }
 
-    def files(self, key: str) -> list[Path]:
-        """Every file that a key's values are made of, the one that its source names first."""
+    def files(self, key: str, steps: Sequence[int] = ()) -> list[Path]:
+        """Every file that a key's values are made of, the one that its source names first.
+
+        Of a trajectory, by default at all steps; or at some `steps`, the first of which is 0.
+        """
         source, domain = self._layout.source(key), self._layout.fields[key].domain
         found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
         if source.opens_each_step and self._layout.varies(key):
-            for step in range(len(self.times())):
+            for step in steps or range(len(self.times())):
                 self._files.go_to(step)
                 found = (
                     [*found, *self._files.reader(key).files()] if step else self._files.reader(key).files()
                 )
             self._files.go_to(self._first_step)
         if source.derive and domain is not None:
-            found = [*found, *self.files(self._layout.specs.position_key(domain))]
+            found = [*found, *self.files(self._layout.specs.position_key(domain), steps)]
         return list(dict.fromkeys(found))
 
     def revision(self, key: str) -> dict[str, int]:

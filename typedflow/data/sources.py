@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from typedflow.data.cases import all_cases, find_cases
@@ -59,9 +60,17 @@ class FileSource:
     layout: Layout
     needed: dict[str, SampleField]
 
+    def keys(self, case: str) -> list[str]:
+        """Those of the spec that the case has."""
+        return self.layout.keys_to_keep(case, self.needed)
+
     def times(self, case: str) -> Floats:
         """Those of a trajectory's steps."""
-        return read_safely(_times, self.layout, case, self.layout.keys_to_keep(case, self.needed))
+        return read_safely(_times, self.layout, case, self.keys(case))
+
+    def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]:
+        """The values alone, with any NaN left in."""
+        return read_safely(partial(_steps, steps), self.layout, case, keys)
 
     def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> Values:
         """By default, every key of the spec that the case has, at all steps."""
@@ -86,6 +95,10 @@ class FileSource:
 
 def _times(layout: Layout, case: str, keys: list[str]) -> Floats:
     return CaseReader(layout, case, keys).times()
+
+
+def _steps(steps: range, layout: Layout, case: str, keys: list[str]) -> dict[str, Tensor]:
+    return CaseReader(layout, case, keys, steps).read(in_pass=True)
 
 
 def _values(
@@ -137,12 +150,25 @@ class OwnSource:
     dataset: OwnDataset
     indices: dict[str, int]
 
-    def read(self, case: str, keys: list[str] | None = None) -> Values:
+    def keys(self, case: str) -> list[str]:
+        return list(self.config.case_fields())
+
+    def times(self, case: str) -> Floats:
+        """The steps are counted."""
+        tensors, fields = self.as_it_is(case, ()).tensors, self.config.case_fields()
+        return np.arange(
+            min(each.shape[-2] for key, each in tensors.items() if fields[key].steps), dtype=float
+        )
+
+    def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]:
+        return self.as_it_is(case, (), steps).tensors
+
+    def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> Values:
         tensors, strays = read_fields(self.dataset, self.indices[case], self.config)
         check_finite_fields(case, tensors)
         return Values(tensors, strays=strays)
 
-    def as_it_is(self, case: str, may_lack: Collection[str]) -> Values:
+    def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> Values:
         return Values(read_fields(self.dataset, self.indices[case], self.config, may_lack)[0])
 
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:

@@ -41,14 +41,9 @@ class Windows:
     def __init__(self, time: TimeConfig, times: Mapping[str, Floats], targets: bool = True) -> None:
         self.time, self.times, self.cases = time, times, list(times)
         self.length = time.length if targets else time.history
-        self._span = (self.length - 1) * time.stride + 1
+        self._span = span(time, targets)
         for case, each in times.items():
-            if len(each) < self._span:
-                raise DataError(
-                    f"case {quoted(case)}: has {counted(len(each), 'step')}, but a window spans "
-                    f"{self._span}. "
-                    'Lower "history", "horizon" or "stride", or name the case under "dataset.exclude".'
-                )
+            require_window(case, len(each), self._span)
         self.firsts = [*accumulate((len(each) - self._span + 1 for each in times.values()), initial=0)]
         """The number of each case's first window, and then the count of all."""
 
@@ -89,6 +84,19 @@ class Windows:
         for key in fields.keys() & {*varying, *[TIME_STEP] * time.uneven_steps}:
             fields[key].ahead = inputs.ahead
         return fields
+
+
+def span(time: TimeConfig, targets: bool = True) -> int:
+    """How many of the files' steps a window reaches over."""
+    return ((time.length if targets else time.history) - 1) * time.stride + 1
+
+
+def require_window(case: str, steps: int, spanned: int) -> None:
+    if steps < spanned:
+        raise DataError(
+            f"case {quoted(case)}: has {counted(steps, 'step')}, but a window spans {spanned}. "
+            'Lower "history", "horizon" or "stride", or name the case under "dataset.exclude".'
+        )
 
 
 def _of_training(layout: Layout, cases: list[str]) -> dict[str, Floats]:

@@ -238,6 +238,7 @@ class AeroConfig(ConfigModel):
         steps, lines = self.transforms, measured.transforms
         if len(steps) != len(lines) or not all(map(StepConfig.is_described_by, steps, lines)):
             yield f"they were measured with other transforms ({', '.join(lines) or 'none'})"
+        yield from measured.changes_in(self.time)
         for key, unit in self.data_specs.units.items():
             if measured.units.get(key, unit) != unit:
                 yield f"they have {quoted(key)} in {quoted(measured.units[key])}, not {quoted(unit)}"

@@ -23,7 +23,13 @@ FindingKind: TypeAlias = Literal[
     "unreadable",
     "non-finite",
     "ended-early",
+    "too-short",
     "duplicate",
+    "overlap",
+    "time-steps",
+    "shape",
+    "isolated",
+    "frozen",
     "constant",
     "blow-up",
     "scale",
@@ -49,6 +55,8 @@ class Finding:
     """None where it is about the case as a whole."""
     kind: FindingKind
     message: str
+    step: int | None = None
+    """Of a trajectory, the step at which it begins, counted from 0."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,11 @@ class Audit:
 
     def to_json(self) -> str:
         """What `--format json` prints."""
-        return json.dumps({"version": JSON_VERSION, "findings": list(map(asdict, self.findings))}, indent=2)
+        findings = [
+            {name: value for name, value in asdict(each).items() if name != "step" or value is not None}
+            for each in self.findings
+        ]
+        return json.dumps({"version": JSON_VERSION, "findings": findings}, indent=2)
 
     def __str__(self) -> str:
         if not self.findings:

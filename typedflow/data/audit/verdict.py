@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from typedflow.data.audit import magnitudes, shapes, values
+from typedflow.data.audit import magnitudes, shapes, structure, trajectories, values
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort
 from typedflow.data.audit.duplicates import borrowed, originals, rare_copies
@@ -17,10 +17,12 @@ from typedflow.data.audit.ranges import out_of_range
 from typedflow.data.audit.visit import CaseSketch
 from typedflow.data.causes import number
 from typedflow.data.config.protocol import DataConfig, required_keys
+from typedflow.data.config.structure import TimeConfig
+from typedflow.data.copies import may_overlap
 from typedflow.data.splits import Splits, held_out_cases
 from typedflow.data.statistics.scales import odd_scales
 from typedflow.schema.wording import quoted
-from typedflow.specs.fields import spec_fields
+from typedflow.specs.fields import shape_key
 
 Check = Callable[[Cohort, Circumstances], Iterable[Finding]]
 
@@ -60,6 +62,15 @@ _OF_SCALE = (
 )
 # All that these need of a case is the values, wherever its points are.
 _WITHOUT_GEOMETRY = (values.constants, values.blow_ups, magnitudes.field_scales, values.levels)
+# One step of a trajectory shows its scale, but where its values are high depends on the moment.
+_OF_ONE_STEP = (
+    values.constants,
+    shapes.sizes,
+    magnitudes.field_scales,
+    values.signs,
+    values.levels,
+    values.mismatches,
+)
 _MOST_FINDINGS = 2
 # Steady runs stop when they have converged, each at its own time.
 _EARLY = Gap(math.log(2), per_range=0.7, doubt=4, family=math.log(10))
@@ -71,7 +82,8 @@ class Judgement:
     ) -> None:
         """The `derived` keys follow from the positions, and are not judged by themselves."""
         self._derived = derived
-        self._config, self._visits, self._fields = config, visits, spec_fields(config.data_specs)
+        self._config, self._visits, self._fields = config, visits, config.case_fields()
+        self._splits = splits
         self._training = set(splits["train"])
         self._split_of = held_out_cases(splits)
         self._found: dict[str, list[Finding]] = {}
@@ -85,6 +97,8 @@ class Judgement:
                 }
             )
         }
+        self.courses = {case: each.course for case, each in visits.items() if each.course}
+        self._varying = dict.fromkeys(key for each in self.courses.values() for key in each.traces)
         self.originals: dict[str, str] = {}
         """For each duplicate, the case that stays."""
 
@@ -94,18 +108,20 @@ class Judgement:
             self._add(each.faults)
         self._add(self._ended_early())
         self._add(self._duplicates())
+        self._add(self._of_structure())
+        if time := self._config.time:
+            self._judge_trajectories(time)
         for check, roles in _CHECKS:
             around = Circumstances({key: self._unsuspected(key, check) for key in self.cohorts})
             for key in self._keys(roles):
-                is_uneven = check in _OF_SCALE and key in self._config.uneven_scales
-                if not (is_uneven or key in self._derived) and (cohort := self._unsuspected(key, check)):
+                if self._applies(check, key) and (cohort := self._unsuspected(key, check)):
                     self._add(check(cohort, around))
         for key in self._keys(("output",)):
             positions = self._config.data_specs.position_key(self._fields[key].domain or "")
             self._add(borrowed(self._unsuspected(key), positions, self._stamps))
         self._add(self._absent_keys())
         self._add(self._refused_by_stats())
-        for key in self._keys(("conditioning", "position")):
+        for key in (each for each in self._keys(("conditioning", "position")) if each not in self._varying):
             sound = self.cohorts[key].only(~self.cohorts[key].among(self._found))
             self._add(out_of_range(sound, self._training, self._split_of))
         order = get_args(FindingKind)
@@ -116,6 +132,33 @@ class Judgement:
                 :_MOST_FINDINGS
             ]
         ]
+
+    def _applies(self, check: Check, key: str) -> bool:
+        if key in self._derived or (check in _OF_SCALE and key in self._config.uneven_scales):
+            return False
+        if key in self._varying:
+            return check in _OF_ONE_STEP and self._fields[key].role in ("position", "output")
+        return True
+
+    def _of_structure(self) -> Iterator[Finding]:
+        if grid := self._config.grid:
+            grids = {case: each.shape for case, each in self._visits.items() if each.shape}
+            yield from structure.other_shapes(shape_key(grid.domain), grids, self._split_of)
+        graphs = {case: each.isolated for case, each in self._visits.items() if each.isolated}
+        yield from structure.without_edges(self._config, graphs)
+
+    def _judge_trajectories(self, time: TimeConfig) -> None:
+        courses = {case: each for case, each in self.courses.items() if case not in self.originals}
+        self._add(trajectories.times(courses, time, self._training))
+        for finding, other in trajectories.shared_steps(
+            courses, time, self._splits, may_overlap(self._config)
+        ):
+            self._add([finding])
+            self.originals.setdefault(finding.case, other)
+        outputs = [key for key in self._varying if self._fields[key].is_target]
+        for key in outputs:
+            self._add(trajectories.blow_ups(courses, key, key in self._config.uneven_scales))
+        self._add(trajectories.stalls(courses, outputs))
 
     def _keys(self, roles: tuple[str, ...]) -> list[str]:
         return [key for key in self.cohorts if self._fields[key].role in roles]
@@ -131,7 +174,11 @@ class Judgement:
         cohort, field = self.cohorts[key], self._fields[key]
 
         def shows(finding: Finding) -> bool:
-            if finding.key in (None, key) or finding.kind == "ended-early":
+            if (
+                finding.key in (None, key)
+                or finding.kind in ("ended-early", "shape")
+                or finding.step is not None
+            ):
                 return True
             role = self._fields[finding.key or ""].role
             if role == "position":
@@ -158,18 +205,27 @@ class Judgement:
 
     def _duplicates(self) -> Iterator[Finding]:
         """A training case stays in place of a held-out one, since a model may have been trained on it."""
-        keys = [key for key in required_keys(self._config) if key in self.cohorts]
+        needed = required_keys(self._config)
+        keys = [key for key in needed if key in self.cohorts]
+        labels = [key for key in needed if self._fields[key].dtype == "int64"]
         inputs = [key for key in keys if not self._fields[key].is_target]
         cases = sorted(
-            (case for case in self._visits if case not in self._found),
+            (case for case, each in self._visits.items() if each.sketches and case not in self._found),
             key=lambda case: (case not in self._training, case not in self._split_of),
         )
 
         def among(chosen: list[str]) -> dict[str, str]:
             having = [case for case in cases if self._visits[case].sketches.keys() >= set(chosen)]
-            return originals([self.cohorts[key] for key in chosen], self._stamps, having) if chosen else {}
+            cohorts = [self.cohorts[key] for key in chosen]
+            return originals(cohorts, self._stamps, having) if chosen else {}
 
-        self.originals = among(keys)
+        # Trajectories may meet in the one step that is sketched.
+        self.originals = {
+            case: other
+            for case, other in among(keys).items()
+            if not self.courses or self.courses[case].is_like(self.courses[other])
+            if all(self._stamps[case].get(key) == self._stamps[other].get(key) for key in labels)
+        }
         if unsolved := {case for case in cases if not self._visits[case].sketches.keys() >= set(keys)}:
             alike = among(inputs)
             # Where cases with other results share their inputs, equal inputs are no sign.
@@ -179,12 +235,11 @@ class Judgement:
         self.originals |= reruns
         relabelled = self._relabelled(keys, [case for case in cases if case not in self.originals])
         self.originals |= relabelled
-        may_overlap = self._config.dataset is not None and self._config.dataset.overlapping_splits
         for case, original in self.originals.items():
             own, other = (
                 "train" if each in self._training else self._split_of.get(each) for each in (case, original)
             )
-            if may_overlap and "train" != other != own:
+            if may_overlap(self._config) and "train" != other != own:
                 continue
             if case in reruns:
                 fact = f"It has exactly the inputs of {quoted(original)}, with other results."
@@ -199,8 +254,8 @@ class Judgement:
             yield Finding(case, None, "duplicate", fact)
 
     def _reruns(self, inputs: list[str], cases: list[str]) -> dict[str, str]:
-        """Held-out cases with a training case's inputs."""
-        alike = rare_copies(inputs, self._stamps, cases).items()
+        """Held-out cases with a training case's inputs. A trajectory has its history for an input too."""
+        alike = rare_copies(inputs, self._stamps, [] if self.courses else cases).items()
         return {case: first for case, first in alike if case in self._split_of and first in self._training}
 
     def _relabelled(self, keys: list[str], cases: list[str]) -> dict[str, str]:

@@ -1,8 +1,8 @@
 """Reading one case for an audit, on a worker."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,28 +10,38 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from typedflow.data.audit.course import Course, Tracer
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.sketch import FieldSketch, by_faces, sketch
+from typedflow.data.audit.structure import Isolated, Shape, grid_shape, isolated_rows
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.config.structure import TimeConfig
 from typedflow.data.copies import identify
 from typedflow.data.faults import reason_of
 from typedflow.data.sources import OwnSource, Source, Values
 from typedflow.data.stamps import Stamp
 from typedflow.data.tensors import row_chunks
+from typedflow.data.trajectory import Run, Trajectory, has_steps
+from typedflow.data.windows import span
 from typedflow.schema.errors import CheckError, DataError, TypedflowError, TypedflowWarning
 from typedflow.schema.wording import quoted
-from typedflow.specs.fields import SampleField, spec_fields
+from typedflow.specs.fields import SampleField, scalable_keys
+
+_DIVERGED = "Did the run diverge?"
 
 
 class CaseSketch(NamedTuple):
     faults: list[Finding]
     """What is wrong with the case by itself. It then has nothing else."""
     sketches: Mapping[str, FieldSketch] = {}
-    """After the transforms."""
+    """After the transforms. Those of a trajectory are of one step."""
     stamps: Mapping[str, Stamp | None] = {}
     times: Mapping[str, float] = {}
     associations: Mapping[str, Association] = {}
+    course: Course | None = None
+    shape: Shape = ()
+    isolated: Isolated | None = None
 
 
 @dataclass(frozen=True)
@@ -42,32 +52,89 @@ class Visitor:
 
     def visit(self, case: str) -> CaseSketch:
         try:
-            values = self.read(case)
-            if faults := list(_non_finite(case, values.tensors, "Did the run diverge?")):
+            with self._reading():
+                values = self.read(case)
+            if time := self.config.time:
+                return self._of_trajectory(case, values, time)
+            if faults := list(_non_finite(case, values.tensors, _DIVERGED)):
                 return CaseSketch(faults)
-            tensors = self.transformed(case, values.tensors)
+            return self._sketched_case(case, values, values.tensors, self.transformed(case, values.tensors))
         except DataError as error:
             return CaseSketch([Finding(case, error.key, "unreadable", reason_of(error, case))])
         except CheckError as error:
             return CaseSketch([Finding(case, None, "unreadable", f"A step refuses it. {error}")])
-        changed = {key: each for key, each in tensors.items() if each is not values.tensors.get(key)}
+
+    def read(self, case: str) -> Values:
+        """Of a trajectory, the first step. Any other held-out case may not have been simulated yet."""
+        if self.config.time:
+            return self.source.as_it_is(case, (), range(1))
+        return self.source.as_it_is(case, self._targets if case in self.held_out else ())
+
+    def shown(self, case: str, step: int, as_read: bool) -> Mapping[str, Tensor]:
+        """The values for a picture; of a trajectory, those of one step."""
+        with self._reading():
+            tensors = self.read(case).tensors
+            if time := self.config.time:
+                trajectory = Trajectory(self.source, case, self._fields, tensors)
+                tensors = trajectory.step(step)
+        # A transform may spread one NaN over all rows.
+        if as_read or not all(map(is_finite, tensors.values())):
+            return tensors
+        return self._snapshot(case, trajectory, time, step)[1] if time else self.transformed(case, tensors)
+
+    def _sketched_case(
+        self, case: str, values: Values, read: Mapping[str, Tensor], tensors: Mapping[str, Tensor]
+    ) -> CaseSketch:
+        changed = {key: each for key, each in tensors.items() if each is not read.get(key)}
         if faults := list(_non_finite(case, changed, "The transforms make it so.")):
             return CaseSketch(faults)
-        keys = list(values.tensors)
+        keys = [key for key, each in values.tensors.items() if not has_steps(each, self._fields[key])]
+        keys = [key for key in keys if not self._fields[key].is_structure]
         stamps = dict(zip(keys, identify(self.source, case, keys, values.tensors), strict=True))
         times = {key: time for key, time in values.times.items() if key in self._targets}
         sketches = sketch(tensors, self._sketched)
         for key, points in values.on_faces.items():
             # After a step that crops, the faces are no longer those of the rows.
-            if key in sketches and len(tensors[key]) == len(values.tensors[key]):
+            if key in sketches and len(tensors[key]) == len(read[key]):
                 sketches[key] = by_faces(sketches[key], points)
-        return CaseSketch([], sketches, stamps, times, values.associations)
+        structure = grid_shape(self.config, tensors), isolated_rows(self.config, read, tensors)
+        return CaseSketch([], sketches, stamps, times, values.associations, None, *structure)
 
-    def read(self, case: str) -> Values:
-        """A held-out case may be one that has not been simulated yet."""
+    def _of_trajectory(self, case: str, first: Values, time: TimeConfig) -> CaseSketch:
+        with self._reading():
+            trajectory = Trajectory(self.source, case, self._fields, first.tensors)
+            if faults := list(_non_finite(case, trajectory.steady, _DIVERGED)):
+                return CaseSketch(faults)
+            tracer = Tracer(trajectory, self._fields)
+            for run in trajectory.runs(carry=1):
+                if (step := tracer.add(run)) is not None:
+                    when = f"At {tracer.course().when(step)}, "
+                    found = _non_finite(case, trajectory.step(step, run), _DIVERGED, when)
+                    return CaseSketch([replace(each, step=step) for each in found])
+        course = tracer.course()
+        if len(course.times) < span(time):
+            return CaseSketch([], course=course)
+        snapshot = self._snapshot(case, trajectory, time, course.telling_step(self._targets), run)
+        sketched = self._sketched_case(case, first, *snapshot)
+        return sketched._replace(stamps={**sketched.stamps, **tracer.stamps()}, course=course)
+
+    def _snapshot(
+        self, case: str, trajectory: Trajectory, time: TimeConfig, step: int, run: Run | None = None
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """One step as it is read, and as the transforms leave it in a window."""
+        start = min(step, len(trajectory.times) - span(time))
+        with self._reading():
+            if not self.config.describe_transforms():
+                return (read := trajectory.step(step, run)), read
+            window = trajectory.window(start, time, run)
+        tensors, at = self.transformed(case, window), (step - start) // time.stride
+        return window, {
+            key: each.select(-2, at) if self._fields[key].steps else each for key, each in tensors.items()
+        }
+
+    def _reading(self) -> AbstractContextManager[None]:
         # A user's own data set fails on a bad file with whatever class it runs into.
-        with _as_fault(Exception if isinstance(self.source, OwnSource) else OSError):
-            return self.source.as_it_is(case, self._targets if case in self.held_out else ())
+        return _as_fault(Exception if isinstance(self.source, OwnSource) else OSError)
 
     def transformed(self, case: str, read: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Zeros stand in for the targets that a case lacks, as a step may change those."""
@@ -75,9 +142,9 @@ class Visitor:
         for key, field in self._needed.items():
             if field.is_target and key not in read:
                 rows = [len(read[self.config.data_specs.position_key(field.domain)])] if field.domain else []
-                absent[key] = torch.zeros(*rows, field.width)
+                absent[key] = torch.zeros(*rows, field.width, dtype=getattr(torch, field.dtype))
         try:
-            tensors = self.config._transformed({**read, **absent})
+            tensors = self._transforms({**read, **absent})
         except Exception as error:
             error.add_note(f"The case is {quoted(case)}.")
             raise
@@ -90,15 +157,25 @@ class Visitor:
         return self.config.sample_fields()
 
     @cached_property
+    def _transforms(self) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
+        return self.config._transformed
+
+    @cached_property
+    def _fields(self) -> dict[str, SampleField]:
+        return self.config.case_fields()
+
+    @cached_property
     def _sketched(self) -> dict[str, SampleField]:
-        """Auxiliary keys may be anything, such as labels."""
+        """Auxiliary keys and integers may be anything, such as labels."""
         return {
-            key: each for key, each in spec_fields(self.config.data_specs).items() if each.role != "auxiliary"
+            key: each
+            for key, each in self._fields.items()
+            if each.role == "position" or key in scalable_keys(self._fields)
         }
 
     @cached_property
     def _targets(self) -> frozenset[str]:
-        return frozenset(key for key, each in self._sketched.items() if each.is_target)
+        return frozenset(key for key, each in self._fields.items() if each.is_target)
 
 
 @contextmanager
@@ -115,7 +192,7 @@ def is_finite(tensor: Tensor) -> bool:
     return all(np.isfinite(chunk).all() for chunk in row_chunks(tensor))
 
 
-def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str) -> Iterator[Finding]:
+def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str, when: str = "") -> Iterator[Finding]:
     for key, tensor in tensors.items():
         if is_finite(tensor):
             continue
@@ -126,4 +203,5 @@ def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str) -> Iterato
         what = " or ".join(name for name, count in counts.items() if count)
         verb = "is" if sum(counts.values()) == 1 else "are"
         fact = f"{sum(counts.values()):,} of its {tensor.numel():,} values {verb} {what}."
-        yield Finding(case, key, "non-finite", f"{fact if tensor.numel() > 1 else f'It is {what}.'} {cause}")
+        fact = fact if tensor.numel() > 1 else f"{'it' if when else 'It'} is {what}."
+        yield Finding(case, key, "non-finite", f"{when}{fact} {cause}")

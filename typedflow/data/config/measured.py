@@ -1,9 +1,11 @@
 """What a statistics file was measured on."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypeVar
+
+from typedflow.data.config.structure import TimeConfig
 
 Item = TypeVar("Item")
 
@@ -59,6 +61,10 @@ class Measured:
     """The number of cases, if not all are named."""
     ranges: dict[str, PositionRange | Range] | None = None
     """None in statistics of earlier releases."""
+    stride: int | None = None
+    """That of the deltas. None where the cases were no trajectories."""
+    together: dict[str, list[int]] | None = None
+    """For an entry of `cases` that describes further cases of its file too, their indices."""
 
     @classmethod
     def of(
@@ -68,14 +74,34 @@ class Measured:
         units: dict[str, str],
         left_out: list[str],
         ranges: dict[str, PositionRange | Range] | None = None,
+        stride: int | None = None,
+        together: dict[str, list[int]] | None = None,
     ) -> Self:
-        named = _fitting(list(cases), _NAMED_CASES, _NAMES_BYTES)
+        further = [len(each) for each in (together or {}).values()]
+        named = _fitting(list(cases), _NAMED_CASES * len(cases) // (len(cases) + sum(further)), _NAMES_BYTES)
         most = max(1, _DESCRIBED_FIELDS // max(map(len, cases.values())))
         described = set(_fitting(named, most, _FIELDS_BYTES, cases.get))
         summaries = {case: cases[case] if case in described else {} for case in named}
-        total = len(cases) if len(named) < len(cases) else None
+        total = len(cases) + sum(further) if len(named) < len(cases) else None
         left_out = _fitting(left_out, _NAMED_LEFT_OUT, _LEFT_OUT_BYTES)
-        return cls(summaries, transforms, units, left_out, total, ranges)
+        together = {case: each for case, each in (together or {}).items() if case in summaries}
+        return cls(summaries, transforms, units, left_out, total, ranges, stride, together or None)
+
+    def group(self, case: str) -> list[str]:
+        """The cases that an entry of `cases` stands for."""
+        indices = self.together.get(case, ()) if self.together else ()
+        return [case, *(f"{case.rpartition('/')[0]}/{index}" for index in indices)]
+
+    def changes_in(self, time: TimeConfig | None) -> Iterator[str]:
+        """How a config's section differs. States are the same at any stride, and deltas are not."""
+        if (time is None) != (self.stride is None):
+            yield f'they were measured {"without" if time else "with"} a section "time"'
+        elif time and time.target == "delta" and time.stride != self.stride:
+            yield f"their deltas are those of a stride of {self.stride}, not {time.stride}"
+
+    @property
+    def names(self) -> list[str]:
+        return [each for case in self.cases for each in self.group(case)]
 
     @property
     def names_every_case(self) -> bool:

@@ -60,7 +60,7 @@ Channels = Annotated[tuple[_Number, ...], ONE_OR_MANY, AfterValidator(_not_empty
 
 
 class DatasetStatistics(ConfigModel):
-    """`raw_pos_min`, `raw_pos_max`, and `<key>_mean`, `<key>_std` and their `_logscale` forms.
+    """`raw_pos_min`, `raw_pos_max`, and `<key>_mean`, `<key>_std` and their `_logscale` and `_delta` forms.
 
     Those of `measure` also say how they scale positions, and what they were measured on.
 

@@ -1,11 +1,13 @@
 """Whether a config's statistics were measured on its data set."""
 
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 
-from typedflow.data.config.measured import FieldSummary, Measured
+from typedflow.data.config.measured import FieldSummary, Measured, evenly
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
@@ -13,9 +15,10 @@ from typedflow.data.names import CaseNames
 from typedflow.data.reader import CaseReader
 from typedflow.data.splits import Splits
 from typedflow.data.statistics.fingerprint import fingerprints
-from typedflow.data.statistics.moments import Moments
+from typedflow.data.statistics.tally import Tally, with_steps
 from typedflow.data.store.manifest import read_manifest
 from typedflow.data.tensors import check_finite_fields
+from typedflow.data.windows import runs
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, listed, quoted
 
@@ -24,14 +27,51 @@ _CASES_READ = 3
 _BYTES_READ = 256 << 20
 # As a share of a field's spread. Saving a case again as text changes it by less.
 _TOLERANCE = 1e-3
+# The cases of one file are described in so many groups, or in more if a group would take long to read.
+_GROUPS = 32
+_GROUP_CASES = 64
+_GROUP_BYTES = 32 << 20
+
+Tallies = Mapping[str, Tally]
 
 
-def summary(moments: Moments, fingerprint: str = "") -> FieldSummary:
-    # Unequal weights, so that channels in another order give other sums.
-    weights = np.linspace(1, 2, len(moments.mean))
-    return FieldSummary(
-        fingerprint, *(float(f"{each @ weights:.7g}") for each in (moments.mean, moments.std))
-    )
+def described(
+    as_read: Mapping[str, Tallies], prints: Mapping[str, Mapping[str, str]]
+) -> tuple[dict[str, dict[str, FieldSummary]], dict[str, list[int]]]:
+    """`Measured.cases` and `.together`, of the cases' keys and their fingerprints."""
+    cases, together = {}, {}
+    for _, members in groupby(as_read, lambda case: (_holder(case), prints[case])):
+        of_file = list(members)
+        fitting = _GROUP_BYTES // _size(as_read[of_file[0]])
+        size = max(1, min(math.ceil(len(of_file) / _GROUPS), _GROUP_CASES, fitting))
+        for start in range(0, len(of_file), size):
+            first, *others = group = of_file[start : start + size]
+            cases[first] = _summaries([as_read[case] for case in group], prints[first])
+            if others:
+                together[first] = [int(case.rpartition("/")[2]) for case in others]
+    return cases, together
+
+
+def _holder(case: str) -> tuple[str, bool]:
+    """The same for names that differ only in an index at their end, which is then all that is written."""
+    numbered = re.fullmatch(r"(.+)/(0|[1-9][0-9]{0,8})", case)
+    return (numbered[1], True) if numbered else (case, False)
+
+
+def _summaries(cases: Sequence[Tallies], prints: Mapping[str, str]) -> dict[str, FieldSummary]:
+    found = {}
+    for key in set.intersection(*map(set, cases)):
+        plain = [case[key].moments["plain"] for case in cases]
+        numbers = np.array([(each.mean, each.std) for each in plain])
+        # Unequal weights, so that channels or cases in another order give other sums.
+        of_cases, of_channels = np.linspace(1, 2, len(cases)), np.linspace(1, 2, numbers.shape[-1])
+        sums = np.average(numbers @ of_channels, axis=0, weights=of_cases)
+        found[key] = FieldSummary(prints.get(key, ""), *(float(f"{each:.7g}") for each in sums))
+    return {key: found[key] for key in cases[0] if key in found}
+
+
+def _size(case: Tallies) -> int:
+    return sum(4 * each.moments["plain"].count * each.of.width for each in case.values())
 
 
 def check_statistics(
@@ -70,18 +110,16 @@ def foreign_statistics(config: DataConfig, owner: str, faults: Iterable[str]) ->
 
 
 def _other_cases(config: DataConfig, measured: Measured, splits: Splits) -> Iterator[str]:
-    training = set(splits["train"])
+    training, then = set(splits["train"]), dict.fromkeys(measured.names)
     for split, cases in splits.items():
-        if split != "all" and (
-            held_out := [case for case in cases if case in measured.cases and case not in training]
-        ):
+        if split != "all" and (held_out := [case for case in cases if case in then and case not in training]):
             yield f"they include {listed(held_out)}, now in the split {quoted(split)}"
-    names, patterns = CaseNames(list(measured.cases)), config.dataset.exclude if config.dataset else ()
+    names, patterns = CaseNames(list(then)), config.dataset.exclude if config.dataset else ()
     if excluded := [case for pattern in patterns for case in names.matching(pattern)]:
         yield f"they include {listed(excluded)}, now excluded"
     if returned := [case for case in measured.left_out if case in training]:
         yield f"{listed(returned)}, held out or excluded then, would be trained on"
-    new = [case for case in splits["train"] if case not in measured.cases]
+    new = [case for case in splits["train"] if case not in then]
     # A few more cases of the same kind change the statistics little.
     if measured.names_every_case and 2 * len(new) > len(training):
         share = f"{len(new)} of its {counted(len(training), 'training case')}"
@@ -89,28 +127,49 @@ def _other_cases(config: DataConfig, measured: Measured, splits: Splits) -> Iter
 
 
 def _other_values(layout: Layout, measured: Measured, training: list[str]) -> Iterator[str]:
-    suspects = {case: _changed_keys(layout, case, measured.cases.get(case, {})) for case in training}
-    bytes_read = 0
+    entries = [case for case in training if measured.cases.get(case)]
+    suspects = {case: keys for case in entries if (keys := _changed_keys(layout, case, measured.cases[case]))}
     # A file that all cases share, such as a table, must not hide the one case that has changed.
-    for case in sorted(suspects, key=lambda case: -len(suspects[case]))[:_CASES_READ]:
-        if not suspects[case] or bytes_read > _BYTES_READ:
+    chosen = {
+        case: suspects[case] for case in sorted(suspects, key=lambda case: -len(suspects[case]))[:_CASES_READ]
+    }
+    # Of a file that holds many cases, any may have changed.
+    stacked = [case for case in suspects if layout.stacked or measured.group(case)[1:]]
+    chosen |= {case: suspects[case] for case in evenly(stacked, _GROUPS)}
+    bytes_read = 0
+    for case, changed in chosen.items():
+        if bytes_read > _BYTES_READ:
             return
+        group = measured.group(case)
         try:
-            now, size = read_safely(_summaries, layout, case, suspects[case])
+            tallies = [read_safely(_as_read, layout, each, changed) for each in group]
         except DataError:
             continue  # Reading the sample will report it.
-        bytes_read += size
-        then = measured.cases[case]
-        if keys := [key for key in now if _differ(now[key], then[key])]:
-            yield f"case {quoted(case)} had other values for {listed(keys)}"
+        bytes_read += sum(map(_size, tallies))
+        now, then = _summaries(tallies, {}), measured.cases[case]
+        if keys := [key for key in now if _differ(now[key], then[key], len(group))]:
+            which = (
+                f"some of the cases {quoted(case)} to {quoted(group[-1])}"
+                if group[1:]
+                else f"case {quoted(case)}"
+            )
+            yield f"{which} had other values for {listed(keys)}"
             return
 
 
-def _summaries(layout: Layout, case: str, keys: list[str]) -> tuple[dict[str, FieldSummary], int]:
-    """With the number of bytes that they were made of."""
-    check_finite_fields(case, tensors := CaseReader(layout, case, keys).read(in_pass=True))
-    summaries = {key: summary(Moments.of_field(tensor)) for key, tensor in tensors.items()}
-    return summaries, sum(tensor.nbytes for tensor in tensors.values())
+def _as_read(layout: Layout, case: str, keys: list[str]) -> Tallies:
+    tallies = {key: Tally(layout.fields[key], on_log_scale=False) for key in keys}
+
+    def add(chosen: list[str], steps: range) -> None:
+        check_finite_fields(case, tensors := CaseReader(layout, case, chosen, steps).read(in_pass=True))
+        for key, tensor in tensors.items():
+            tallies[key].add(with_steps(tensor, layout.fields[key]))
+
+    add(keys, range(1))
+    if varying := [key for key in keys if layout.varies(key)]:
+        for later in runs(len(CaseReader(layout, case).times()) - 1, _size(tallies)):
+            add(varying, range(later.start + 1, later.stop + 1))
+    return tallies
 
 
 def _changed_keys(layout: Layout, case: str, then: dict[str, FieldSummary]) -> list[str]:
@@ -122,6 +181,6 @@ def _changed_keys(layout: Layout, case: str, then: dict[str, FieldSummary]) -> l
         return []
 
 
-def _differ(now: FieldSummary, then: FieldSummary) -> bool:
-    slack = _TOLERANCE * then.spread + 1e-5 * abs(then.mean)
+def _differ(now: FieldSummary, then: FieldSummary, cases: int) -> bool:
+    slack = _TOLERANCE * then.spread / math.sqrt(cases) + 1e-5 * abs(then.mean)
     return not all(math.isclose(new, old, abs_tol=slack) for new, old in zip(now[1:], then[1:], strict=True))

@@ -3,22 +3,30 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+from typedflow.data.config.axes import CASE
 from typedflow.data.config.measured import evenly
 from typedflow.data.layout import Layout
+from typedflow.data.open_files import OpenFiles
 from typedflow.data.reader import CaseReader
+from typedflow.data.stamps import Stamp, file_stamp
 
 _FINGERPRINT_FILES = 32
-_WINDOWS = 16
-_WINDOW_BYTES = 4096
+_FINGERPRINT_STEPS = 8
+_PIECES = 16
+_MOST_PIECES = 4096
+_PIECE_BYTES = 4096
 
 
 def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, str]:
-    """For each key, a digest of how it is read and of samples of its files. A store has its source's."""
+    """For each key, a digest of how it is read and of samples of its files. A store has its source's.
+
+    The cases of one file have the same, which samples each of them.
+    """
     # The keys of a case often share their files.
-    reader, windows, found = CaseReader(layout, case), cache(_windows), {}
+    reader, pieces, found = CaseReader(layout, case), cache(_pieces), {}
     for key in keys:
         if (stored := layout.stored_field(case, key)) and stored.fingerprint:
             found[key] = stored.fingerprint
@@ -28,19 +36,39 @@ def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, st
             source and (source.array, source.derive, source.at),
             layout.settings(key) | reader.revision(key),
         ]
+        steps = []
+        if layout.varies(key):
+            how.append({"steps": (count := len(reader.times()))})
+            steps = [*evenly(range(count - 1), _FINGERPRINT_STEPS - 1), count - 1]
         digest = hashlib.blake2b(json.dumps(how, sort_keys=True).encode(), digest_size=4)
         # A Zarr array or an OpenFOAM case may be thousands of files.
-        for path in evenly([path for path in reader.files(key) if path.is_file()], _FINGERPRINT_FILES):
-            digest.update(windows(path))
+        paths = evenly([path for path in reader.files(key, steps) if path.is_file()], _FINGERPRINT_FILES)
+        for path in paths:
+            if layout.stacked:
+                number = max(_PIECES, min(_PIECES * _cases(layout, case, key), _MOST_PIECES) // len(paths))
+                digest.update(_shared_pieces(path, file_stamp(path.stat()), number))
+            else:
+                digest.update(pieces(path, _PIECES))
         found[key] = digest.hexdigest()
     return found
 
 
-def _windows(path: Path) -> bytes:
+def _cases(layout: Layout, case: str, key: str) -> int:
+    arrays = OpenFiles(layout, case, [key]).named_arrays(key) if CASE in layout.source(key).axes else []
+    return max((each.sizes().get(CASE, 1) for each in arrays), default=1)
+
+
+@lru_cache(maxsize=1024)
+def _shared_pieces(path: Path, stamp: Stamp, number: int) -> bytes:
+    """Read once for all the cases of a file, while its stamp is the same."""
+    return hashlib.blake2b(_pieces(path, number)).digest()
+
+
+def _pieces(path: Path, number: int) -> bytes:
     size = path.stat().st_size
     parts = [size.to_bytes(8)]
     with path.open("rb", buffering=0) as stream:
-        for start in range(0, size, max(_WINDOW_BYTES, size // _WINDOWS)):
+        for start in range(0, size, max(_PIECE_BYTES, size // number)):
             stream.seek(start)
-            parts.append(stream.read(_WINDOW_BYTES))
+            parts.append(stream.read(_PIECE_BYTES))
     return b"".join(parts)

@@ -1,37 +1,33 @@
 """Measuring the statistics of a data set's training split."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import NamedTuple
-
-from torch import Tensor
+from functools import reduce
 
 from typedflow.data.associations import warn_of_odd_cases
-from typedflow.data.config.dataset import Association
-from typedflow.data.config.measured import FieldSummary, Measured
-from typedflow.data.config.protocol import DataConfig, required_keys
+from typedflow.data.config.measured import Measured
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
-from typedflow.data.copies import Identity, identify, refuse_copies
-from typedflow.data.faults import naming
+from typedflow.data.copies import refuse_copies, refuse_pieces
 from typedflow.data.names import natural_order
 from typedflow.data.own_dataset import OwnDataset
-from typedflow.data.sources import Source, open_source
-from typedflow.data.splits import cases_of, held_out_cases
-from typedflow.data.statistics.belonging import summary
+from typedflow.data.series import require_even
+from typedflow.data.sources import open_source
+from typedflow.data.splits import Splits, cases_of, held_out_cases
+from typedflow.data.stamps import stamp_of
+from typedflow.data.statistics.belonging import described
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.statistics.ranges import ranges_of
 from typedflow.data.statistics.scales import refuse_odd_scales
-from typedflow.data.tensors import check_finite
+from typedflow.data.statistics.tally import Form
+from typedflow.data.statistics.visit import Visit, Visitor
 from typedflow.data.work import Progress, map_cases, no_progress, refuse_bad_cases
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
-from typedflow.specs.fields import spec_fields
+from typedflow.specs.fields import scalable_keys
 
 _NOTABLE_STRETCH = 1.5
-# By sample key, and whether on log scale.
-_Totals = dict[tuple[str, bool], Moments]
 
 
 @dataclass(frozen=True)
@@ -44,15 +40,6 @@ class Measurement:
     """Constant channels, fields that some cases lack, and how far scaling each axis stretches shapes."""
 
 
-class _Case(NamedTuple):
-    moments: _Totals
-    summaries: dict[str, FieldSummary]
-    as_read: dict[str, Moments]
-    """Of the positions, before the transforms."""
-    associations: dict[str, Association]
-    identity: Identity
-
-
 def measure(
     config: DataConfig,
     *,
@@ -63,7 +50,8 @@ def measure(
 ) -> Measurement:
     """The statistics of every field of the spec that the training cases have, after the config's transforms.
 
-    It refuses a copy of a held-out case, and a case that would set the scale of all.
+    Each step of a trajectory counts once, and its outputs get moments of their deltas too. It refuses a copy
+    of a held-out case, and a case that would set the scale of all.
 
     Args:
         config: The data spec, the transforms, and the cases with their splits.
@@ -74,59 +62,85 @@ def measure(
             those that the config's splits hold out.
     """
     source, splits, names = open_source(config, dataset)
-    cases, fields = cases_of(splits, "train"), spec_fields(config.data_specs)
-    totals: _Totals = {}
-    found: dict[str, _Case] = {}
-    having = Counter[str]()
-    held_out = held_out_cases(splits)
-    visited = list(dict.fromkeys([*cases, *held_out]))
-    identities, faults = {}, {}
-    # Merging in the cases' order makes the last bit independent of the workers.
+    cases, held_out = cases_of(splits, "train"), held_out_cases(splits)
+    visited, visits, faults = list(dict.fromkeys([*cases, *held_out])), {}, {}
     with map_cases(
-        partial(_visit, config, source, frozenset(held_out)), visited, workers, scheduler
+        Visitor(config, source, frozenset(held_out)).visit, visited, workers, scheduler
     ) as results:
         for result, case in zip(progress(results, "Measuring", len(visited)), visited, strict=True):
             if isinstance(result, DataError):
                 faults[case] = result
-                continue
-            if not isinstance(result, _Case):
-                identities[case] = result
-                continue
-            found[case], identities[case] = result, result.identity
-            having.update({key for key, _ in result.moments})
-            for name, moments in result.moments.items():
-                totals[name] = totals[name].merged(moments) if name in totals else moments
+            else:
+                visits[case] = result
     refuse_bad_cases(faults)
-    refuse_copies(config, splits, identities)
-    refuse_odd_scales(config, {case: each.moments for case, each in found.items()})
-    warn_of_odd_cases({case: each.associations for case, each in found.items()})
+    found = {case: visits[case] for case in cases}
+    _refuse_leaks(config, splits, visits)
+    _refuse_unlike_cases(config, found)
+    fields, totals = config.case_fields(), _totals(found.values())
     positions = reduce(
-        Moments.merged, (totals[key, log] for key, log in totals if fields[key].role == "position")
+        Moments.merged, (totals[key]["plain"] for key in totals if fields[key].role == "position")
     )
-    keys = [key for key, field in fields.items() if key in having and field.role != "position"]
+    keys = [key for key in scalable_keys(fields) if key in totals]
     values = {"raw_pos_min": positions.low.tolist(), "raw_pos_max": positions.high.tolist()}
     for key in keys:
-        for logscale in (False, True):
-            mean_key, std_key = moment_keys(key, logscale)
-            values |= {
-                mean_key: totals[key, logscale].mean.tolist(),
-                std_key: totals[key, logscale].std.tolist(),
-            }
-    summaries = {case: each.summaries for case, each in found.items()}
+        for form, moments in totals[key].items():
+            mean_key, std_key = moment_keys(f"{key}_delta" if form == "delta" else key, form == "logscale")
+            values |= {mean_key: moments.mean.tolist(), std_key: moments.std.tolist()}
     left_out = natural_order(set(names).difference(splits["all"]).union(held_out))
-    ranges = ranges_of(
-        fields, [each.moments for each in found.values()], [each.as_read for each in found.values()]
-    )
-    measured = Measured.of(summaries, config.describe_transforms(), config.data_specs.units, left_out, ranges)
+    measured = _measured(config, found, left_out)
     statistics = DatasetStatistics(**values, position_scaling=_scaling(config), measured=measured)
     statistics._scaling_is_open = config.position_scaling is None
+    having = Counter(key for each in found.values() for key in each.tallies)
     remarks = [
         *_constant_channels("the positions", positions),
-        *(remark for key in keys for remark in _constant_channels(quoted(key), totals[key, False])),
+        *(remark for key in keys for remark in _remarks_on(config, key, totals[key])),
         *(f"Only {having[key]} of the cases have {quoted(key)}." for key in keys if having[key] < len(cases)),
         *(_stretch(positions) if statistics.scaling == "per_axis" else ()),
     ]
     return Measurement(statistics, len(cases), remarks)
+
+
+def _refuse_leaks(config: DataConfig, splits: Splits, visits: Mapping[str, Visit]) -> None:
+    steady = {case: each.identity for case, each in visits.items()}
+    courses = {case: each.digests for case, each in visits.items() if each.digests is not None}
+    whole = {case: (*steady[case], stamp_of(each.tolist())) for case, each in courses.items()}
+    refuse_copies(config, splits, steady | whole)
+    refuse_pieces(config, splits, courses, steady)
+
+
+def _refuse_unlike_cases(config: DataConfig, found: Mapping[str, Visit]) -> None:
+    if config.time and not config.time.uneven_steps:
+        require_even({case: each.times for case, each in found.items() if each.times is not None})
+    telling = {
+        case: {
+            (key, form == "logscale"): moments
+            for key, tally in each.tallies.items()
+            for form, moments in tally.telling.items()
+        }
+        for case, each in found.items()
+    }
+    refuse_odd_scales(config, telling)
+    warn_of_odd_cases({case: each.associations for case, each in found.items()})
+
+
+def _totals(visits: Iterable[Visit]) -> dict[str, dict[Form, Moments]]:
+    """Merging in the cases' order makes the last bit independent of the workers."""
+    totals: dict[str, dict[Form, Moments]] = {}
+    for visit in visits:
+        for key, tally in visit.tallies.items():
+            known = totals.setdefault(key, {})
+            for form, moments in tally.moments.items():
+                known[form] = known[form].merged(moments) if form in known else moments
+    return totals
+
+
+def _measured(config: DataConfig, found: Mapping[str, Visit], left_out: list[str]) -> Measured:
+    as_read = {case: each.as_read for case, each in found.items()}
+    cases, together = described(as_read, {case: each.fingerprints for case, each in found.items()})
+    ranges = ranges_of(config.case_fields(), [each.tallies for each in found.values()], as_read.values())
+    stride = config.time.stride if config.time else None
+    transforms, units = config.describe_transforms(), config.data_specs.units
+    return Measured.of(cases, transforms, units, left_out, ranges, stride, together)
 
 
 def _scaling(config: DataConfig) -> PositionScaling:
@@ -135,46 +149,18 @@ def _scaling(config: DataConfig) -> PositionScaling:
     return config.position_scaling or (earlier.scaling if earlier else "isotropic")
 
 
-def _visit(config: DataConfig, source: Source, held_out: frozenset[str], case: str) -> _Case | Identity:
-    keys = required_keys(config)
-    if case not in held_out:
-        read = source.read(case)
-        measured = _measured(config, case, dict(read.tensors), read.fingerprints)
-        return _Case(*measured, read.associations, identify(source, case, keys, read.tensors))
-    try:
-        return identify(source, case, keys, None)
-    except (DataError, OSError, LookupError):
-        # It may lack its targets. A case that cannot be read is no copy of one that can.
-        return ()
+def _remarks_on(config: DataConfig, key: str, totals: Mapping[Form, Moments]) -> Iterator[str]:
+    yield from _constant_channels(quoted(key), totals["plain"])
+    if config.time and config.time.target == "delta" and "delta" in totals:
+        yield from _constant_channels(
+            f"the deltas of {quoted(key)}", totals["delta"], but=totals["plain"].constant_channels
+        )
 
 
-def _measured(
-    config: DataConfig, case: str, read: dict[str, Tensor], digests: Mapping[str, str]
-) -> tuple[_Totals, dict[str, FieldSummary], dict[str, Moments]]:
-    fields = spec_fields(config.data_specs)
-    as_read = {key: Moments.of_field(tensor) for key, tensor in read.items()}
-    try:
-        tensors = config._transformed(read)
-    except Exception as error:
-        error.add_note(f"The case is {quoted(case)}.")
-        raise
-    moments: _Totals = {}
-    for key, tensor in tensors.items():
-        if key not in fields or fields[key].role == "auxiliary":
-            continue
-        if tensor is not read.get(key):
-            with naming(case, key):
-                check_finite(tensor)
-        moments[key, False] = as_read[key] if tensor is read.get(key) else Moments.of_field(tensor)
-        if fields[key].role != "position":
-            moments[key, True] = Moments.of_field(tensor, logscale=True)
-    summaries = {key: summary(as_read[key], digests.get(key, "")) for key in read}
-    return moments, summaries, {key: as_read[key] for key in read if fields[key].role == "position"}
-
-
-def _constant_channels(what: str, moments: Moments) -> Iterator[str]:
-    for channel in moments.constant_channels:
-        yield f"Channel {channel} of {what} is constant, at {moments.low[channel]:g}. Its spread counts as 1."
+def _constant_channels(what: str, moments: Moments, but: Collection[int] = ()) -> Iterator[str]:
+    for channel in (each for each in moments.constant_channels if each not in but):
+        value = moments.low[channel] + 0  # Not "-0".
+        yield f"Channel {channel} of {what} is constant, at {value:g}. Its spread counts as 1."
 
 
 def _stretch(positions: Moments) -> Iterator[str]:

@@ -2,41 +2,44 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from typedflow.data.config.measured import PositionRange, Range
-from typedflow.data.statistics.moments import Floats, Moments
+from typedflow.data.statistics.moments import Floats
+from typedflow.data.statistics.tally import Boxes, Tally
 from typedflow.specs.fields import SampleField
 
 
 def ranges_of(
     fields: Mapping[str, SampleField],
-    cases: Collection[Mapping[tuple[str, bool], Moments]],
-    as_read: Collection[Mapping[str, Moments]],
+    cases: Collection[Mapping[str, Tally]],
+    as_read: Collection[Mapping[str, Tally]],
 ) -> dict[str, PositionRange | Range]:
-    """`cases` has each case's moments after the transforms, by key and by whether they are on log scale."""
+    """`cases` has each case's keys after the transforms."""
     ranges: dict[str, PositionRange | Range] = {}
     for key, field in fields.items():
-        found = [case[key, False] for case in cases if (key, False) in case]
+        found = [case[key] for case in cases if key in case]
         if found and field.role == "position":
             after, before = _of_positions(found), [case[key] for case in as_read if key in case]
             read = _of_positions(before) if before else after
             ranges[key] = after if read == after else replace(after, as_read=read)
         elif found and field.role == "conditioning":
-            ranges[key] = Range(len(found), *_span(np.array([each.low for each in found])))
+            bounds = np.array([(each.moments["plain"].low, each.moments["plain"].high) for each in found])
+            ranges[key] = Range(
+                len(found), rounded(bounds.min(axis=(0, 1))), rounded(bounds.max(axis=(0, 1)))
+            )
     return ranges
 
 
-def _of_positions(cases: list[Moments]) -> PositionRange:
-    lows, highs = np.array([each.low for each in cases]), np.array([each.high for each in cases])
-    (low, greatest_low), (least_high, high) = _span(lows), _span(highs)
-    rows = min(each.count for each in cases)
-    return PositionRange(len(cases), low, high, greatest_low, least_high, *_span(highs - lows), rows)
-
-
-def _span(values: Floats) -> tuple[list[float], list[float]]:
-    return rounded(values.min(axis=0)), rounded(values.max(axis=0))
+def _of_positions(cases: list[Tally]) -> PositionRange:
+    boxes = reduce(Boxes.merged, (each.boxes for each in cases if each.boxes))
+    low, least_high, least_size = map(rounded, boxes.least)
+    greatest_low, high, greatest_size = map(rounded, boxes.greatest)
+    return PositionRange(
+        len(cases), low, high, greatest_low, least_high, least_size, greatest_size, boxes.rows
+    )
 
 
 def rounded(values: Floats) -> list[float]:

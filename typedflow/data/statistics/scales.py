@@ -23,7 +23,10 @@ _GAP_IN_VALUES = 40
 _FEWEST_VALUES = 5
 
 CaseMoments = Mapping[str, Mapping[tuple[str, bool], Moments]]
-"""Each case's moments after the transforms, by key and by whether they are on log scale."""
+"""Each case's moments after the transforms, by key and by whether they are on log scale.
+
+Those of a trajectory are of one step, which tells its scale.
+"""
 
 
 def refuse_odd_scales(config: DataConfig, cases: CaseMoments) -> None:

@@ -1,0 +1,85 @@
+"""The checks of a grid's shape and of a graph's edges."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.outliers import few
+from typedflow.data.config.protocol import DataConfig
+from typedflow.specs.fields import edges_key, shape_key
+
+Shape = tuple[int, ...]
+
+
+class Isolated(NamedTuple):
+    """The rows of a graph that have no edge."""
+
+    number: int
+    first: int
+    rows: int
+
+
+def grid_shape(config: DataConfig, tensors: Mapping[str, Tensor]) -> Shape:
+    shape = tensors.get(shape_key(config.grid.domain)) if config.grid else None
+    return () if shape is None else tuple(shape.tolist())
+
+
+def other_shapes(key: str, shapes: Mapping[str, Shape], split_of: Mapping[str, str]) -> Iterator[Finding]:
+    """A split may have a resolution of its own, and many cases together may too."""
+    counts: dict[str | None, Counter[Shape]] = {None: Counter()}
+    for case, shape in shapes.items():
+        counts.setdefault(split_of.get(case), Counter())[shape] += 1
+    trained = next(iter(counts[None].most_common(1)), ((), 0))[0]
+    for case, shape in shapes.items():
+        own = counts[split_of.get(case)]
+        usual, most = own.most_common(1)[0]
+        if shape != trained and sorted(shape) == sorted(trained):
+            usual, cause = trained, "Are its axes in another order?"
+        elif shape != trained and own[shape] < most and own[shape] <= max(few(own.total()), own.total() // 5):
+            cause = "A batch needs one shape."
+        else:
+            continue
+        sizes, usual_sizes = (" by ".join(map(str, each)) for each in (shape, usual))
+        yield Finding(case, key, "shape", f"Its grid is {sizes}, and the usual one {usual_sizes}. {cause}")
+
+
+def isolated_rows(
+    config: DataConfig, read: Mapping[str, Tensor], transformed: Mapping[str, Tensor]
+) -> Isolated | None:
+    """A mesh is judged as it was read, since a crop leaves single rows at its rim."""
+    if (graph := config.graph) is None or (key := config.data_specs.position_key(graph.domain)) not in read:
+        return None
+    if graph.edges == "mesh":
+        alone = np.ones(len(read[key]), bool)
+        alone[read[edges_key(graph.domain)].numpy()[0]] = False
+    elif radius := graph.edges.radius:
+        points = transformed[key].numpy()
+        tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+        alone = np.asarray(tree.query(points, [2], distance_upper_bound=1.001 * radius)[0])[:, 0] > radius
+    else:
+        return None
+    return Isolated(int(alone.sum()), int(alone.argmax()), len(alone))
+
+
+def without_edges(config: DataConfig, cases: Mapping[str, Isolated]) -> Iterator[Finding]:
+    if (graph := config.graph) is None:
+        return
+    key, cause = config.data_specs.position_key(graph.domain), "Has its mesh points that no cell uses?"
+    # Particles may well drift apart, and then do so in many cases.
+    is_common = False
+    if graph.edges != "mesh":
+        cause = f"No other lies within the radius of {graph.edges.radius:g}."
+        is_common = sum(each.number > 0 for each in cases.values()) > max(1, len(cases) // 2)
+    for case, (number, first, rows) in cases.items():
+        if number and (not is_common or 2 * number > rows):
+            which = (
+                f"Row {first} has"
+                if number == 1
+                else f"{number:,} of its {rows:,} rows, such as row {first}, have"
+            )
+            yield Finding(case, key, "isolated", f"{which} no edge. {cause}")

@@ -1,0 +1,181 @@
+"""Measuring one case, on a worker."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedflow.data.config.dataset import Association
+from typedflow.data.config.protocol import DataConfig, required_keys
+from typedflow.data.config.structure import TimeConfig
+from typedflow.data.copies import Identity, identify
+from typedflow.data.overlaps import Digests, step_digests
+from typedflow.data.sources import Source
+from typedflow.data.statistics.moments import Floats
+from typedflow.data.statistics.tally import Tally, with_steps
+from typedflow.data.tensors import check_finite_fields
+from typedflow.data.trajectory import Run, Trajectory
+from typedflow.data.windows import require_window, span
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import quoted
+from typedflow.specs.fields import SampleField
+
+Tallies = dict[str, Tally]
+
+
+class Visit(NamedTuple):
+    """A held-out case has only what tells it from others."""
+
+    identity: Identity = ()
+    """Of the keys that have no steps."""
+    digests: Digests | None = None
+    times: Floats | None = None
+    tallies: Mapping[str, Tally] = {}
+    """After the transforms."""
+    as_read: Mapping[str, Tally] = {}
+    fingerprints: Mapping[str, str] = {}
+    associations: Mapping[str, Association] = {}
+
+
+@dataclass(frozen=True)
+class Visitor:
+    config: DataConfig
+    source: Source
+    held_out: frozenset[str]
+
+    def visit(self, case: str) -> Visit:
+        if case not in self.held_out:
+            return self._of_trajectory(case, time) if (time := self.config.time) else self._of_steady(case)
+        try:
+            return self._identified(case)
+        except (DataError, OSError, LookupError):
+            # It may lack its targets. A case that cannot be read is no copy of one that can.
+            return Visit()
+
+    def _identified(self, case: str) -> Visit:
+        if self.config.time is None:
+            return Visit(identify(self.source, case, self._identifying, None))
+        first = self.source.read(case, self._identifying, range(1)).tensors
+        trajectory = Trajectory(self.source, case, self._fields, first)
+        digests = [self._digests(trajectory, run) for run in trajectory.runs(carry=0)]
+        return Visit(self._steady_identity(case, trajectory), np.concatenate(digests))
+
+    def _of_steady(self, case: str) -> Visit:
+        read = self.source.read(case, self._keys(case))
+        tensors = self._transformed(case, read.tensors)
+        changed = {key: each for key, each in tensors.items() if each is not read.tensors.get(key)}
+        check_finite_fields(case, changed)
+        kept = tensors.keys() - changed.keys()
+        as_read = {
+            key: tally
+            for key, each in read.tensors.items()
+            for tally in self._tallied({key: each}, on_log_scale=key in kept).values()
+        }
+        tallies = {key: each for key, each in as_read.items() if key in kept} | self._tallied(changed)
+        identity = identify(self.source, case, self._identifying, read.tensors)
+        return Visit(identity, None, None, tallies, as_read, read.fingerprints, read.associations)
+
+    def _of_trajectory(self, case: str, time: TimeConfig) -> Visit:
+        """A key that the transforms change is measured in the windows, and any other as it is read."""
+        first = self.source.read(case, self._keys(case), range(1))
+        trajectory = Trajectory(self.source, case, self._fields, first.tensors)
+        require_window(case, len(trajectory.times), span(time))
+        as_read, in_windows, digests, changed = self._tallied(trajectory.steady), Tallies(), [], set[str]()
+        for run in _finite_runs(case, trajectory, span(time) - 1 if self._has_transforms else time.stride):
+            self._add_run(as_read, run, time.stride)
+            digests.append(self._digests(trajectory, run))
+            for start, window in trajectory.windows(run, time) if self._has_transforms else ():
+                changed |= self._add_window(in_windows, case, window, start, time)
+        for key in changed & in_windows.keys():
+            if key in trajectory.steady or (key not in first.tensors and not self._fields[key].is_target):
+                in_windows[key].count_once()
+        tallies = {key: each for key, each in as_read.items() if each.of.role != "auxiliary"}
+        tallies |= {key: each for key, each in in_windows.items() if key in changed}
+        identity = self._steady_identity(case, trajectory)
+        course = np.concatenate(digests), trajectory.times
+        return Visit(identity, *course, tallies, as_read, first.fingerprints, first.associations)
+
+    def _add_run(self, tallies: Tallies, run: Run, stride: int) -> None:
+        for key, values in run.new().items():
+            if _is_measured(field := self._fields[key]):
+                tallies.setdefault(key, Tally(field)).add(values)
+                if field.is_target:
+                    tallies[key].add_deltas(run.new(before=stride)[key], stride)
+
+    def _add_window(
+        self, tallies: Tallies, case: str, window: Mapping[str, Tensor], start: int, time: TimeConfig
+    ) -> set[str]:
+        """Adds the steps that no earlier window has had, and returns the keys that the transforms change."""
+        tensors = self._transformed(case, window, f", in the window from step {start}")
+        changed = {key: each for key, each in tensors.items() if each is not window.get(key)}
+        check_finite_fields(case, changed, range(start, start + span(time), time.stride))
+        for key, tensor in tensors.items():
+            if _is_measured(field := self._fields[key]):
+                values, tally = with_steps(tensor, field), tallies.setdefault(key, Tally(field))
+                # The window a stride earlier has had all steps but the last.
+                is_first = start < time.stride
+                tally.add(values if is_first else values[:, -1:])
+                tally.add_deltas(values if is_first else values[:, -2:], 1)
+        return set(changed)
+
+    def _tallied(self, tensors: Mapping[str, Tensor], on_log_scale: bool = True) -> Tallies:
+        tallies = {key: Tally(self._fields[key], on_log_scale) for key in tensors}
+        tallies = {key: each for key, each in tallies.items() if _is_measured(each.of)}
+        for key, tally in tallies.items():
+            tally.add(with_steps(tensors[key], tally.of))
+        return tallies
+
+    def _transformed(self, case: str, read: Mapping[str, Tensor], where: str = "") -> dict[str, Tensor]:
+        try:
+            tensors = self._transforms(read)
+        except Exception as error:
+            error.add_note(f"The case is {quoted(case)}{where}.")
+            raise
+        return {key: each for key, each in tensors.items() if self._fields[key].role != "auxiliary"}
+
+    def _digests(self, trajectory: Trajectory, run: Run) -> Digests:
+        outputs = [key for key in self._identifying if self._fields[key].is_target]
+        return step_digests({**trajectory.still, **run.new()}, self._fields, outputs)
+
+    def _steady_identity(self, case: str, trajectory: Trajectory) -> Identity:
+        keys = [key for key in self._identifying if key in trajectory.steady]
+        return identify(self.source, case, keys, trajectory.steady)
+
+    def _keys(self, case: str) -> list[str]:
+        """Finding a mesh's edges takes long, and only a transform may need them."""
+        return [
+            key for key in self.source.keys(case) if self._has_transforms or self._fields[key].role != "edges"
+        ]
+
+    @cached_property
+    def _fields(self) -> dict[str, SampleField]:
+        return self.config.case_fields()
+
+    @cached_property
+    def _identifying(self) -> list[str]:
+        return [key for key in required_keys(self.config) if not self._fields[key].is_structure]
+
+    @cached_property
+    def _has_transforms(self) -> bool:
+        return bool(self.config.describe_transforms())
+
+    @cached_property
+    def _transforms(self) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
+        return self.config._transformed
+
+
+def _is_measured(field: SampleField) -> bool:
+    return field.dtype == "float32" and not field.is_structure
+
+
+def _finite_runs(case: str, trajectory: Trajectory, carry: int) -> Iterator[Run]:
+    for run in trajectory.runs(carry):
+        faulty = {
+            key: torch.from_numpy(each) for key, each in run.arrays.items() if not np.isfinite(each).all()
+        }
+        check_finite_fields(case, faulty, run.steps)
+        yield run
