@@ -68,6 +68,7 @@ from typedflow.schema.marks import Indexes as Indexes
 from typedflow.schema.marks import Kind as Kind
 from typedflow.schema.marks import Named as Named
 from typedflow.schema.marks import Normalized as Normalized
+from typedflow.schema.marks import Spans as Spans
 from typedflow.schema.marks import State as State
 from typedflow.schema.marks import Unit as Unit
 from typedflow.schema.marks import Whole as Whole

@@ -142,16 +142,35 @@ class Named:
     axes: tuple[str, ...]
 
     def __init__(self, *axes: str) -> None:
-        if not axes or not all(isinstance(name, str) and name.isidentifier() for name in axes):
-            raise InvalidTypeSignatureError(
-                f'Named takes names of axes, as in Named("x", "y"), not {list(axes)!r}.'
-            )
-        object.__setattr__(self, "axes", axes)
+        object.__setattr__(self, "axes", _axis_names(axes, least=1, usage='Named("x", "y")'))
 
     def __repr__(self) -> str:
         return f"Named({', '.join(map(quoted, self.axes))})"
 
 
-ValueMark: TypeAlias = Unit | Normalized | Delta | State | Columns | Kind
+@dataclass(frozen=True, init=False)
+class Spans:
+    """The values are the sizes of a grid: `Annotated[Int64[Tensor, "2"], Spans("volume", "x", "y")]`.
+
+    Args:
+        *axes: The axis of the rows that are its points, and then its own. `example` and `verify` go by them.
+    """
+
+    axes: tuple[str, ...]
+
+    def __init__(self, *axes: str) -> None:
+        object.__setattr__(self, "axes", _axis_names(axes, least=2, usage='Spans("volume", "x", "y")'))
+
+    def __repr__(self) -> str:
+        return f"Spans({', '.join(map(quoted, self.axes))})"
+
+
+def _axis_names(names: tuple[str, ...], least: int, usage: str) -> tuple[str, ...]:
+    if len(names) < least or not all(isinstance(name, str) and name.isidentifier() for name in names):
+        raise InvalidTypeSignatureError(f"Expected names of axes, as in {usage}, not {list(names)!r}.")
+    return names
+
+
+ValueMark: TypeAlias = Unit | Normalized | Delta | State | Columns | Kind | Spans
 Mark: TypeAlias = ValueMark | Indexes | Drawn | Whole | Named
-MARKS = (Unit, Normalized, Delta, State, Columns, Kind, Indexes, Drawn, Whole, Named)
+MARKS = (Unit, Normalized, Delta, State, Columns, Kind, Indexes, Drawn, Whole, Named, Spans)

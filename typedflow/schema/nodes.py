@@ -22,6 +22,7 @@ from typedflow.schema.marks import (
     Mark,
     Named,
     Normalized,
+    Spans,
     State,
     Unit,
     ValueMark,
@@ -138,6 +139,7 @@ class _ArrayChanges(TypedDict, total=False):
     columns: Columns | None
     kind: Kind | None
     delta: bool | None
+    spans: Spans | None
     marked_by: str
 
 
@@ -157,6 +159,7 @@ class Array(Node):
     kind: Kind | None = None
     # True for `Delta()` and False for `State()`.
     delta: bool | None = None
+    spans: Spans | None = None
 
     @property
     def is_delta(self) -> bool | None:
@@ -166,11 +169,11 @@ class Array(Node):
     @property
     def marks(self) -> tuple[ValueMark, ...]:
         step = Delta() if self.delta else State() if self.delta is False and not self.unit else None
-        return tuple(mark for mark in (self.unit, step, self.columns, self.kind) if mark)
+        return tuple(mark for mark in (self.unit, step, self.columns, self.kind, self.spans) if mark)
 
     def unmarked(self) -> Array:
         """Without the marks that other values would lose. Its kind stays."""
-        return self.changed(unit=None, delta=None, columns=None, marked_by="")
+        return self.changed(unit=None, delta=None, columns=None, spans=None, marked_by="")
 
     def axis_marks(self, name_of: Callable[[Axis], str]) -> list[Mark]:
         """The marks that name an axis, under the name that an annotation gives it, if it gives one."""
@@ -357,6 +360,8 @@ def _with_mark(schema: Schema, mark: Mark) -> Schema:
             return replace(schema, index=IndexInto(Axis(mark.axis)))
         case Array(), Columns():
             return replace(schema, columns=mark)
+        case Array(), Spans():
+            return replace(schema, spans=mark)
         case Array(), Kind():
             return replace(schema, kind=mark)
         case Array(), Unit() | Normalized():

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from typedflow.core.translate.from_schema import AxisNames
 from typedflow.schema import dtypes, nodes
 from typedflow.schema.composites import numbered
-from typedflow.schema.marks import Columns, Mark, Named
+from typedflow.schema.marks import Columns, Mark, Named, Spans
 from typedflow.schema.nodes import Array, Class, Constant, Instance, Record, Schema, Tuple, Union, Variable
 
 # A module that sets this name was generated; its value is the version of the module's layout.
@@ -143,7 +143,7 @@ class _Writer:
         )
 
     def _mark(self, mark: Mark) -> str:
-        texts = astuple(mark)[0] if isinstance(mark, Columns | Named) else filter(None, astuple(mark))
+        texts = astuple(mark)[0] if isinstance(mark, Columns | Named | Spans) else filter(None, astuple(mark))
         return f"{self._use('typedflow', type(mark).__name__)}({', '.join(map(literal, texts))})"
 
     def _class(self, cls: Class) -> str:

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema import dtypes
-from typedflow.schema.axes import BATCH, Axis, fixed
-from typedflow.schema.marks import Kind, KindName, Unit
+from typedflow.schema.axes import BATCH, Axis, fixed, named
+from typedflow.schema.marks import Kind, KindName, Spans, Unit
 from typedflow.schema.nodes import BOOKKEEPING, TENSOR, Array, IndexInto, Record, Schema
 from typedflow.specs.model import DTypeName, ModelDataSpecs
 
@@ -41,6 +41,8 @@ class SampleField(NamedTuple):
     steps: int = 0
     describes: str | None = None
     """For a grid's shape and a mesh's edges, the domain whose rows they arrange."""
+    axes: tuple[str, ...] = ()
+    """For a grid's shape, the names of its axes."""
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -113,17 +115,17 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
     schemas: dict[str, Schema] = {}
     for key, field in fields.items():
         rows = () if field.domain is None else (rows_of[field.domain],)
+        described = rows_of.get(field.describes or "")
         unit = None if field.unit is None else Unit(field.unit)
-        shape = (*rows, *([Axis("time", field.steps)] if field.steps else []), fixed(field.width))
+        shape = (*rows, *([named("time", field.steps)] if field.steps else []), fixed(field.width))
         schemas[key] = Array(
             TENSOR,
             dtypes.FLOAT32 if field.dtype == "float32" else dtypes.INT64,
             (fixed(2), Axis("edges")) if field.role == "edges" else shape,
             unit=unit,
             kind=field.kind and Kind(field.kind),
-            index=IndexInto(rows_of[field.describes])
-            if field.role == "edges" and field.describes in rows_of
-            else None,
+            index=IndexInto(described) if described and field.role == "edges" else None,
+            spans=Spans(described.name, *field.axes) if described and field.axes else None,
         )
     optional = frozenset({*BOOKKEEPING, *(key for key, field in fields.items() if field.optional)})
     return Record({**schemas, **dict.fromkeys(BOOKKEEPING, schema_of(int))}, optional, name="Sample")

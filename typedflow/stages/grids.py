@@ -29,6 +29,7 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.stages.case_values import CaseSpec
 from typedflow.stages.frames import RandomMirror, Turn, Turning, shifted
 from typedflow.stages.rows import Grid, Rows, array_at, gather
+from typedflow.support.lattices import directions
 from typedflow.support.numbers import as_whole_number
 
 # One number for all axes, one for each, or some by the axes' names.
@@ -185,7 +186,7 @@ class GridMirror(Turning):
         self.grid, self.domains = spec.grid, dict(domains)
         self.augments, self._mirror, self._settled = mirror.augments, mirror, True
         self._column = SPACE.index(self.axis)
-        self._along = spec.grid.directions(spec.dimensions)[self._column]
+        self._along = directions(spec.grid.axes, spec.dimensions)[self._column]
 
     def __call__(self, sample: AnyRecord, /) -> Any:
         position, shape = self.grid.position_key, self.grid.shape_in(sample)

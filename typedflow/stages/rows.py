@@ -13,7 +13,6 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure, value_at
 from typedflow.core.runtime.lazy import held, peek
 from typedflow.core.translate.values import as_ndarray
-from typedflow.data.config.axes import SPACE
 from typedflow.data.fields import Field, take_rows
 from typedflow.data.rows import Bounds, column_bounds, is_marked_shuffled, take
 from typedflow.data.rows import Rows as Rows
@@ -40,13 +39,6 @@ class Grid(NamedTuple):
     @property
     def shape_key(self) -> str:
         return shape_key(self.domain)
-
-    def directions(self, dimensions: int) -> list[int | None]:
-        """The axis that each column of the positions runs along. A flat grid lacks some, as its names say."""
-        if len(self.axes) == dimensions:
-            return list(range(dimensions))
-        names = [*SPACE, *[""] * dimensions][:dimensions]
-        return [self.axes.index(name) if name in self.axes else None for name in names]
 
     def shape_in(self, sample: AnyRecord) -> list[int]:
         """The sizes of the axes, which must account for every row."""

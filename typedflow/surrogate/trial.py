@@ -15,6 +15,7 @@ from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
 from typedflow.stages.grids import GridStep
 from typedflow.stages.rows import Grid
+from typedflow.support.lattices import lattice
 from typedflow.surrogate.guard import keeps_values, telltale
 from typedflow.surrogate.plan import Plan
 
@@ -85,10 +86,7 @@ def _made_up_grid(grid: Grid, case: Mapping[str, Tensor], plan: Plan) -> dict[st
         for key, each in case.items()
         if plan.fields[key].domain == grid.domain
     }
-    positions = points.new_zeros(rows, points.shape[1])
-    places = torch.unravel_index(torch.arange(rows), sizes)
-    for column, along in enumerate(grid.directions(points.shape[1])):
-        positions[:, column] = 0 if along is None else (places[along] + 1) / (sizes[along] + 1)
+    positions = points.new_tensor(lattice(grid.axes, sizes, points.shape[1]))
     return {**values, grid.position_key: positions, grid.shape_key: torch.tensor(sizes)}
 
 

@@ -96,6 +96,7 @@ class HistoryNoise(KeyStage[()]):
 
     augments = True
     writes_through_torch_only = True
+    _inverse_restores = False
 
     def __init__(self, noises: Sequence[Noise]) -> None:
         super().__init__()

@@ -19,8 +19,12 @@ from typedflow.core.translate.to_schema import (
     schema_of,
     signature_schema,
 )
+from typedflow.core.translate.values import is_tensor
 from typedflow.schema import nodes
+from typedflow.schema.axes import Axis
+from typedflow.schema.effects.frames import kinds_among, marked_kinds
 from typedflow.schema.errors import ConfigError, LimitError
+from typedflow.schema.marks import Spans
 from typedflow.schema.messages import show
 from typedflow.schema.nodes import (
     BOOKKEEPING,
@@ -171,7 +175,23 @@ class Maker:
             except Unmakeable:
                 if not optional:
                     raise
-        return made
+        return made | self._lattices(record, made)
+
+    def _lattices(self, record: Record, made: Mapping[str, Any]) -> dict[str, Any]:
+        """Evenly spaced positions for each grid, as a mirror or a difference stencil needs them."""
+        from typedflow.support.lattices import lattice
+
+        arrays = {key: each for key, each in record.fields.items() if isinstance(each, Array) and key in made}
+        grids = {each.spans.axes[0]: each.spans for each in arrays.values() if each.spans}
+        lattices = {}
+        for key, kind in kinds_among(arrays, marked_kinds(record)).items():
+            values, rows = made[key], arrays[key].rows
+            if kind == "position" and rows and (spans := grids.get(rows.name)) and values.ndim == 2:
+                points = lattice(spans.axes[1:], self._grid_sizes(spans), values.shape[1])
+                lattices[key] = (
+                    values.new_tensor(points) if is_tensor(values) else points.astype(values.dtype)
+                )
+        return lattices
 
     def _member(self, members: tuple[Schema, ...]) -> Any:
         self.had_choice = True
@@ -219,6 +239,8 @@ class Maker:
         return None if cls is type(None) else NotImplemented
 
     def _array(self, array: Array) -> Any:
+        import numpy as np
+
         shape = self.sizes.shape(array)
         if math.prod(shape) > MAX_VALUES:
             raise LimitError(
@@ -230,7 +252,7 @@ class Maker:
         if not (is_numpy or nodes.TENSOR.name in lineage or array.cls.name == nodes.OBJECT):
             raise Unmakeable(f"{show(array)} is neither torch's nor NumPy's")
         library = importlib.import_module("numpy" if is_numpy else "torch")
-        admitted = array.dtypes or ({"int64"} if array.index else {self._dtype or "float32"})
+        admitted = array.dtypes or ({"int64"} if array.index or array.spans else {self._dtype or "float32"})
         names = [
             name
             for name in (self._dtype, *_USUAL_DTYPES, *sorted(admitted))
@@ -238,11 +260,17 @@ class Maker:
         ]
         if not names:
             raise Unmakeable(f"{library.__name__} has no dtype for {show(array)}")
-        values = self._indices(array, shape) if array.index else self._values(array, names[0], shape)
+        if array.spans:
+            values = np.array(self._grid_sizes(array.spans))
+        else:
+            values = self._indices(array, shape) if array.index else self._values(array, names[0], shape)
         if is_numpy:
             return values.astype(names[0]).view(array.cls.handle or library.ndarray)
         tensor = library.from_numpy(values).to(getattr(library, names[0]))
         return tensor.as_subclass(array.cls.handle) if nodes.TENSOR.name in array.cls.lineage else tensor
+
+    def _grid_sizes(self, spans: Spans) -> list[int]:
+        return [self.sizes.of(Axis(name)) for name in spans.axes[1:]]
 
     def _values(self, array: Array, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
         import numpy as np

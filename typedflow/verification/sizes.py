@@ -1,8 +1,9 @@
 """A size for each axis: the stated one, one that the pipeline implies, or a guess."""
 
 import itertools
+import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from typedflow.schema.axes import BATCH, Axis
 from typedflow.schema.composites import numbered
@@ -16,7 +17,7 @@ from typedflow.schema.nodes import Array, Record, Schema, axes_in
 from typedflow.schema.selection import Selects
 from typedflow.schema.shapes import Match
 from typedflow.schema.trace import Trace
-from typedflow.schema.wording import quoted
+from typedflow.schema.wording import listed, quoted
 from typedflow.support.numbers import whole_number
 
 _BATCH_NAMES = (BATCH.name, "b", "batch_size")
@@ -93,11 +94,24 @@ class Sizes:
             if axis.name:
                 self._chosen[axis.identity] = axis.size or 0
         self.carried |= {axis.identity for array in arrays for axis in array.shape or ()}
-        rank = max((sum(map(self._needs_large_guess, array.shape or ())) for array in arrays), default=0)
+        grids = [array.spans.axes for array in arrays if array.spans]
+        shapes = [*(array.shape or () for array in arrays), *(map(Axis, axes[1:]) for axes in grids)]
+        rank = max((sum(map(self._needs_large_guess, shape)) for shape in shapes), default=0)
         self._ladder = _LADDERS.get(rank, _LADDER_FOR_MORE)
+        for rows, *axes in grids:
+            self._span(rows, axes, arrays)
         # Early guesses are the small ones, and there should be fewer indices than rows to point to.
         for array in sorted(arrays, key=lambda array: not array.index or is_batch(array.index.axis)):
             self.shape(array)
+
+    def _span(self, rows: str, axes: list[str], arrays: list[Array]) -> None:
+        """A grid has one row for each of its points."""
+        points = math.prod(self.of(Axis(name)) for name in axes)
+        if self.stated.get(rows, points) != points:
+            raise ConfigError(f"{quoted(rows)} is a grid, whose rows follow from the sizes of {listed(axes)}")
+        self._chosen |= {
+            axis.identity: points for each in arrays for axis in axes_in(each) if axis.name == rows
+        }
 
     @property
     def batch(self) -> int:
@@ -159,6 +173,11 @@ class Sizes:
         return next(
             size for size in candidates if size not in self._known and size not in self._chosen.values()
         )
+
+
+def usual_sizes(axes: Sequence[str]) -> dict[str, int]:
+    """What would be guessed for the axes of a grid."""
+    return dict(zip(axes, itertools.count(*_LADDERS.get(len(axes), _LADDER_FOR_MORE)), strict=False))
 
 
 def fixed_sizes(schemas: Iterable[Schema]) -> set[int]:

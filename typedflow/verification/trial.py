@@ -141,7 +141,8 @@ class Trial:
 
     def _check_claims(self, place: Place, item: Any, result: Any, draw: Draw, is_random: bool) -> None:
         stage = place.stage
-        if (inverse := stage._own_inverse()) and isinstance(stage, Processor) and not place.is_model:
+        restores = isinstance(stage, Processor) and getattr(stage, "_inverse_restores", True)
+        if (inverse := stage._own_inverse()) and restores and not place.is_model:
             check_inverse(place, inverse, item, result)
         if is_row_wise(stage) and not stage._passes_through:
             try:

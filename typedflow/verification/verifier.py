@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from typedflow.core.runtime.copies import private_copy
 from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.errors import TypedflowWarning
-from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown
+from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown, arrays_in
 from typedflow.verification.attempts import Attempt, Recipe, Subject
 from typedflow.verification.breaches import Breach
 from typedflow.verification.causes import GIVE_EXAMPLE, UNEQUAL, Inquiry, differs_by_sample
@@ -17,7 +17,7 @@ from typedflow.verification.places import Place
 from typedflow.verification.properties.survey import breaches_in
 from typedflow.verification.report import Remark, VerificationError, VerificationReport
 from typedflow.verification.restoring import Surroundings
-from typedflow.verification.sizes import checked_sizes, fixed_sizes, implied_sizes, written
+from typedflow.verification.sizes import checked_sizes, fixed_sizes, implied_sizes, usual_sizes, written
 from typedflow.verification.trial import Trial
 from typedflow.verification.variations import Variations
 
@@ -30,7 +30,8 @@ _MOST_CURES = 4
 class Verifier:
     def __init__(self, stage: Stage[Any, Any], sizes: Mapping[str, int] | None) -> None:
         self._root = Place(stage, trace_of(stage))
-        self._stated = implied_sizes(self._root.trace, checked_sizes(sizes))
+        given = checked_sizes(sizes)
+        self._stated = _with_room_for_crops(self._root, implied_sizes(self._root.trace, given)) | given
         self._fixed = fixed_sizes(
             end for place in self._root.walk() for end in (place.takes, place.edge.output)
         )
@@ -167,6 +168,18 @@ class Verifier:
 
     def _excuse(self, failure: Failure, why: str) -> None:
         self._report.unverified.append(Remark.at(failure.line, f"{failure.place.name}: {why}.\n{failure}"))
+
+
+def _with_room_for_crops(root: Place, sizes: dict[str, int]) -> dict[str, int]:
+    """Sizes of a grid's axes of which its crops and strides leave the usual or the wanted ones."""
+    for place in reversed([*root.walk()]):
+        if size_before := getattr(place.stage, "size_before", None):
+            for spans in filter(None, (each.spans for each in arrays_in(place.edge.produced))):
+                usual = usual_sizes(spans.axes[1:])
+                sizes = sizes | {
+                    axis: size_before(axis, sizes.get(axis, size)) for axis, size in usual.items()
+                }
+    return sizes
 
 
 def _says_nothing(schema: Schema) -> bool:

@@ -119,9 +119,9 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
 def _structure_fields(config: DataConfig) -> dict[str, SampleField]:
     fields = {}
     if grid := config.grid:
-        count = len(grid_axes(config))
+        axes = grid_axes(config)
         fields[shape_key(grid.domain)] = SampleField(
-            None, count, "shape", dtype="int64", describes=grid.domain
+            None, len(axes), "shape", dtype="int64", describes=grid.domain, axes=axes
         )
     if (graph := config.graph) and graph.edges == "mesh":
         fields[edges_key(graph.domain)] = SampleField(None, 2, "edges", dtype="int64", describes=graph.domain)

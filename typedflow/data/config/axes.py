@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from typedflow.schema.wording import listed, quoted
-from typedflow.specs.forms import TEXT, also
+from typedflow.specs.forms import NAMES, TEXT, also, naming
 
 CASE, TIME, ROW, CHANNEL = RESERVED = ("case", "time", "row", "channel")
 SPACE = ("x", "y", "z")
@@ -38,7 +38,11 @@ def _of_a_grid(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-Axes = Annotated[tuple[str, ...], also(TEXT, read=_words), AfterValidator(_checked)]
+Axes = Annotated[
+    tuple[Annotated[str, naming("axis")], ...],
+    also({**TEXT, NAMES: "axis"}, read=_words),
+    AfterValidator(_checked),
+]
 GridAxes = Annotated[Axes, AfterValidator(_of_a_grid)]
 
 
