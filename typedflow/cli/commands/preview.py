@@ -14,7 +14,7 @@ def command(
     split: Annotated[str | None, typer.Option(metavar="NAME", help="A split; all cases by default.")] = None,
     stages: StageModules = None,
 ) -> None:
-    """Draw the points of one batch, coloured by their targets."""
+    """Draw the points, the graph or the grid of one batch, coloured by their targets."""
     from typedflow.aero.preview import write_preview
 
     with loaded_config(config, stages) as loaded:
