@@ -5,6 +5,7 @@ from typedflow.aero.evaluation import Evaluation, ForceKeys, evaluate
 from typedflow.aero.forces import force
 from typedflow.aero.handover.predictor import Prediction, Predictor
 from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.aero.pyg import to_pyg
 from typedflow.aero.rolling.rollouts import rollout
 from typedflow.aero.spheres import write_sphere_cases
 from typedflow.data.audit.findings import Audit
@@ -35,5 +36,6 @@ __all__ = [
     "open_dataset",
     "predict",
     "rollout",
+    "to_pyg",
     "write_sphere_cases",
 ]

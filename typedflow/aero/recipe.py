@@ -18,6 +18,7 @@ from typedflow.surrogate.point_sets import Cloud, PointSet, Role, batch_idx_key
 from typedflow.surrogate.step_keys import StepKeys
 
 _ROLES: tuple[Role, ...] = ("input", "query", "anchor")
+SUPERNODE_INPUTS = Cloud("surface_position_batch_idx", "surface_position_supernode_idx", 0)
 
 
 def plan_for(config: AeroConfig, extended: bool) -> Plan:
@@ -28,7 +29,7 @@ def plan_for(config: AeroConfig, extended: bool) -> Plan:
 
 def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
     specs, weights = config.data_specs, config.sampling_weights
-    inputs = Cloud("surface_position_batch_idx", "surface_position_supernode_idx", config.num_supernodes)
+    inputs = SUPERNODE_INPUTS._replace(supernodes=config.num_supernodes)
     for domain, spec in specs.domains.items():
         features = tuple(specs.features(domain)) if config.use_physics_features else ()
         integers = tuple(key for key in features if keys.fields[key].dtype == "int64")
@@ -39,7 +40,7 @@ def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
         edges = config.graph.edges if config.graph and config.graph.domain == domain else None
         cloud = inputs if domain == "surface" and inputs.supernodes else None
         if edges:
-            cloud = (cloud or inputs._replace(supernodes=0))._replace(batch_idx_key=batch_idx_key(domain))
+            cloud = (cloud or SUPERNODE_INPUTS)._replace(batch_idx_key=batch_idx_key(domain))
         counts = dict(zip(_ROLES, config.counts(domain), strict=True))
         for role, count in counts.items():
             if count:

@@ -46,6 +46,7 @@ Time = float | Literal["last"] | None
 # In a file's name, it stands for the number that tells the files of a series apart.
 TIME_IN_NAME = "{time}"
 DecimalMark = Literal[".", ","]
+_OF_EDGES = {"file", "array", "at", "block", "time", "transpose"}
 
 
 def _file_shorthand(value: object) -> object:
@@ -95,7 +96,7 @@ class FieldSource(ConfigModel):
     at: Association | None = None
     """Whether the domain's fields are point data or cell data. Needed only where a name exists as both."""
     derive: Literal["normals", "area", "sdf", "block"] | None = None
-    """Computes the field from the surface mesh in `file`; `block` numbers the patch that each row lies on."""
+    """Computes the field from the mesh in `file`; `block` tells which entry of `block` each row lies on."""
     block: Annotated[tuple[Name, ...], Form(_written_blocks, _block_names)] = ()
     """Names, paths or patterns of a mesh's blocks, which are merged in the file's order."""
     time: Annotated[Time | Literal["all"], BeforeValidator(_time)] = None
@@ -311,6 +312,12 @@ class DatasetConfig(ConfigModel):
     def _source_fault(self, source: FieldSource, field: SampleField, position_dim: int) -> str | None:
         if not (source.file or source.table or self.files):
             return 'the key "file" is missing. Add it, or set "dataset.files" if each case is one file.'
+        if field.role == "edges" and (stray := [*source.portable().keys() - _OF_EDGES]):
+            return f"edges are a mesh's, or one array of each case. Remove {listed(sorted(stray))}."
+        if source.derive == "block" and (source.scale or source.offset or source.columns):
+            return (
+                'the numbers of patches follow the order of "block". Remove "scale", "offset" and "columns".'
+            )
         if source.table and field.domain is not None:
             return (
                 'a "table" has one row for each case. For a CSV file with a row for each point, write "file".'

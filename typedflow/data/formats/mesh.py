@@ -46,6 +46,8 @@ class Piece(NamedTuple):
     """Why some of `unread` cannot be read. It is raised only for a key that needs them of this piece."""
     fluid_hull: Callable[[], pyvista.PolyData] | None = None
     """For faces that the file winds out of a fluid: gives that fluid's whole boundary, wound likewise."""
+    neighbours: Callable[[], NDArray[Any]] | None = None
+    """Where the file lists them: gives the two cells of each inner face, as `[2, faces]`."""
 
 
 def attributes(data: pyvista.DataSet, at: Association) -> pyvista.DataSetAttributes:
@@ -97,6 +99,19 @@ class Mesh:
 
     def rows(self, at: Association) -> int:
         return size(self.whole, at) if self._real is None else int(self._real[at].sum())
+
+    def row_blocks(self, at: Association) -> dict[str, Mask]:
+        """For each block, which rows are its own."""
+        blocks = list(dict.fromkeys(piece.block for piece in self.pieces))
+        owners = np.repeat(
+            [blocks.index(each.block) for each in self.pieces], [size(each.data, at) for each in self.pieces]
+        )
+        owners = owners if self._real is None else owners[self._real[at]]
+        return {block: owners == number for number, block in enumerate(blocks)}
+
+    def row_places(self, at: Association) -> NDArray[np.int64]:
+        """The number of each row among the points or cells of `data`."""
+        return self.of_rows(np.arange(size(self.data, at), dtype=np.float64), at).astype(np.int64)
 
     def array(self, name: str, at: Association) -> NDArray[Any]:
         if at not in (found := self.associations(name)):

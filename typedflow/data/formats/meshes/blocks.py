@@ -59,7 +59,7 @@ def chosen_blocks(file: Path, blocks: list[str], patterns: Sequence[str]) -> tup
         )
     chosen = set() if patterns else set(blocks)
     for pattern in patterns:
-        if not (found := _matching(file, blocks, pattern)):
+        if not (found := matching_blocks(file, blocks, pattern)):
             if blocks == [""]:
                 raise DataError(f'{file}: is one mesh, and has no block {quoted(pattern)}. Remove "block".')
             names = [*blocks, *(block.rpartition("/")[2] for block in blocks)]
@@ -71,7 +71,7 @@ def chosen_blocks(file: Path, blocks: list[str], patterns: Sequence[str]) -> tup
     return tuple(block for block in blocks if block in chosen)
 
 
-def _matching(file: Path, blocks: list[str], pattern: str) -> list[str]:
+def matching_blocks(file: Path, blocks: list[str], pattern: str) -> list[str]:
     """A match may start at any depth, and takes in the blocks below it."""
     wanted = pattern.strip("/").split("/")
     named: dict[str, list[str]] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from typedflow.data.formats.meshes.openfoam.case import Case, State
 from typedflow.data.formats.meshes.openfoam.dictionaries import word
 from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
-from typedflow.data.geometry.cells import Floats
+from typedflow.data.geometry.cells import Floats, Indices
 from typedflow.schema.errors import DataError
 
 
@@ -43,6 +43,25 @@ class Decomposition:
                 slack = 1e-3 * np.ptp(cuts[other], axis=0).max() + 1e-5 * np.abs(cuts[other]).max()
                 if not np.abs(cuts[other] - places[other].get(own, np.inf)).max() <= slack:
                     raise self._unjoined(own, other)
+
+    def neighbours(self, meshes: Sequence[PolyMesh]) -> Indices:
+        """The two cells of each inner face and of each face of a cut, counted through all the meshes."""
+        pairs, start = [], 0
+        sides: dict[tuple[int, int], Indices] = {}
+        for mesh in meshes:
+            owner = mesh.owner.astype(np.int64) + start
+            pairs.append(np.stack([owner[: len(mesh.neighbour)], mesh.neighbour.astype(np.int64) + start]))
+            for other, patch in _cuts(mesh):
+                if patch.kind == "processor":
+                    sides[self._numbers[mesh], other] = owner[mesh.face_numbers(patch)]
+            start += mesh.cell_count
+        # Both processors list the faces of a cut in one order.
+        pairs += [
+            np.stack([cells, sides[other, own]])
+            for (own, other), cells in sides.items()
+            if (other, own) in sides
+        ]
+        return np.concatenate(pairs, axis=1)
 
     def require_one_run(self, first: State, region: str) -> None:
         """Results in the case's own folder must be on the mesh that the processors have, if that is fixed."""

@@ -113,7 +113,10 @@ class Region:
         self._decomposition.require_touching_cuts(part.mesh for part in self._parts)
         grids = [volume(part.mesh) for part in self._parts]
         grid = merged(grids) if len(grids) > 1 else grids[0]
-        return self._filled(block, grid, self._fields, [part.in_cells for part in self._parts])
+        piece = self._filled(block, grid, self._fields, [part.in_cells for part in self._parts])
+        return piece._replace(
+            neighbours=partial(self._decomposition.neighbours, [part.mesh for part in self._parts])
+        )
 
     def _patch(self, name: str, block: str) -> Piece:
         parts = self.patches[name]

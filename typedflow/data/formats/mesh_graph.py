@@ -1,0 +1,102 @@
+"""A mesh's rows as the nodes of a graph: their edges, and the patches that they lie on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from glob import has_magic
+
+import numpy as np
+
+from typedflow.data.config.dataset import Association
+from typedflow.data.edges import Pairs, among, distinct_pairs
+from typedflow.data.formats.mesh import Mesh, size
+from typedflow.data.formats.meshes.blocks import matching_blocks
+from typedflow.data.formats.protocol import MeshRows, Reader
+from typedflow.data.geometry.connectivity import Connectivity
+from typedflow.data.rows import Rows
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import did_you_mean, listed, quoted
+
+
+def row_pairs(rows: MeshRows, at: Association) -> Pairs:
+    """Where blocks or processors each have a point, every one of its rows has all of its edges."""
+    data = (mesh := _with_cells(rows)).data
+    with _blaming(mesh):
+        if at == "cell":
+            pairs, nodes = _cell_pairs(mesh), mesh.row_places(at)
+        else:
+            points = Connectivity(data)
+            pairs, nodes = points.place_pairs(), points.places[mesh.row_places(at)]
+    return pairs if np.array_equal(nodes, np.arange(size(data, at))) else among(pairs, nodes)
+
+
+def patch_numbers(rows: MeshRows, at: Association, file: Reader, entries: Sequence[str]) -> Rows:
+    """For each row, which of the `entries` names its block, counted from 1. The first counts; 0 is none."""
+    mesh = _with_cells(rows)
+    own = mesh.row_blocks(at) if mesh.path == file.path else {}
+    numbers, connectivity = np.zeros(mesh.rows(at), np.int64), None
+    for number, blocks in enumerate(_named_blocks(file, entries, [*own]), 1):
+        for block in blocks:
+            if (is_on := own.get(block)) is None:
+                patch = _with_cells(file.mesh([block] if block else ()))
+                with _blaming(mesh):
+                    connectivity = connectivity or Connectivity(mesh.data)
+                    found = (connectivity.points_on if at == "point" else connectivity.cells_on)(patch.data)
+                if not (is_on := found[mesh.row_places(at)]).any():
+                    raise DataError(
+                        f"{file.path}: none of the domain's {at}s lies on {quoted(block or file.path.name)}. "
+                        "Name only patches that have the points of the domain's own mesh."
+                    )
+            numbers[is_on & (numbers == 0)] = number
+    return numbers
+
+
+def _named_blocks(file: Reader, entries: Sequence[str], own: list[str]) -> list[list[str]]:
+    """The config's order gives the numbers, so that no case and no split can change them."""
+    if not (blocks := file.blocks()):
+        if own or entries[1:]:
+            raise DataError(f'{file.path}: is one mesh, without patches. Name a "file" that has them.')
+        return [[""]]
+    found = [matching_blocks(file.path, blocks, entry) for entry in entries]
+    if not found or (len(found) == 1 and found[0][1:]):
+        raise DataError(
+            f'{file.path}: "derive: block" numbers the entries of "block" from 1, so give each kind of patch '
+            f"its own, as in block: [{', '.join(map(quoted, found[0] if found else blocks))}]."
+        )
+    unnamed = [each for each in blocks if [each] != own and not any(each in some for some in found)]
+    for entry, some in zip(entries, found, strict=True):
+        # A case may lack a patch. But where it has one that nothing names, that may be the one meant.
+        if not some and not has_magic(entry) and unnamed:
+            hint = did_you_mean(entry, [each.rpartition("/")[2] for each in blocks])
+            raise DataError(
+                f"{file.path}: has no block {quoted(entry)}, only {listed(blocks)}.{hint} For a patch that "
+                f"only some cases have, write a pattern, such as {quoted(f'{entry}*')}."
+            )
+    return found
+
+
+def _cell_pairs(mesh: Mesh) -> Pairs:
+    """A solver's own list also knows the walls of no thickness, whose two sides have the same points."""
+    if len(mesh.pieces) == 1 and (listed_pairs := mesh.pieces[0].neighbours):
+        return distinct_pairs(*listed_pairs())
+    pairs, start = Connectivity(mesh.data).cell_pairs(), 0
+    for piece in mesh.pieces:
+        stop = start + piece.data.n_cells
+        if piece.neighbours:
+            others = pairs[:, (pairs[0] < start) | (pairs[1] >= stop)]
+            pairs = distinct_pairs(*np.concatenate([others, start + piece.neighbours()], axis=1))
+        start = stop
+    return pairs
+
+
+def _with_cells(rows: MeshRows | None) -> Mesh:
+    if not isinstance(rows, Mesh):
+        raise DataError("edges and patches need the mesh's own rows, and no others. Give a mesh with enough.")
+    return rows
+
+
+@contextmanager
+def _blaming(mesh: Mesh) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{mesh.path}: {error}") from None
