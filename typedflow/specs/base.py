@@ -76,7 +76,8 @@ class ConfigModel(BaseModel):
     __setstate__ = restore_config
 
     def _as_given(self) -> dict[str, object]:
-        return dict(self)
+        # A key may mean something else at its default than where it is left out.
+        return {key: value for key, value in self if key in self.model_fields_set}
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:

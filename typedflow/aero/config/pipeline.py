@@ -314,8 +314,7 @@ class AeroConfig(ConfigModel):
         return StepKeys(self.case_fields(), transforms, augmentations)
 
     def _as_given(self) -> dict[str, object]:
-        given = {key: value for key, value in self if key in self.model_fields_set}
-        return {**given, "dataset_statistics": self._statistics_file or self.dataset_statistics}
+        return {**super()._as_given(), "dataset_statistics": self._statistics_file or self.dataset_statistics}
 
     @classmethod
     def _standard_form(cls, given: dict[str, object], info: ValidationInfo) -> dict[str, object]:
