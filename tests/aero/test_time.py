@@ -247,3 +247,14 @@ def test_outliers_are_judged_by_all_steps_of_a_row():
     keys = {"item": "surface_p", "affected_items": ["surface_position", "surface_u"]}
     batch = pipeline_for("all", transforms=[{"stage": "DropOutliers", "max_value": 19, **keys}])([window()])
     assert_close(batch["surface_p_target"][0], window()["surface_p"][:3, 2:])
+
+
+def test_steps_that_lie_one_after_the_other_stay_so_and_give_the_same_batch():
+    pipeline = pipeline_for("all", time={"target": "delta", "noise": 0.1}, **NORMALIZED)
+    by_step = {key: window()[key].transpose(0, 1).contiguous().transpose(0, 1) for key in OUTPUTS[:2]}
+    batch, sample = pipeline([window() | by_step] * 2), window() | by_step
+    assert_close(batch, pipeline([window()] * 2), rtol=0, atol=0)
+    assert all(each.is_contiguous() for each in batch.values())
+    for stage in pipeline.sample_processors:
+        sample = stage(sample)
+    assert all(sample[f"surface_u_{part}"].transpose(0, 1).is_contiguous() for part in ("history", "target"))

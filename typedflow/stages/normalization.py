@@ -68,13 +68,17 @@ class _Affine:
         interleaved = dim == -1 or self._width == 1 or dim == x.dim() - 1
         if not interleaved or x.dtype is not torch.float32 or (array := as_ndarray(x)) is None:
             return None
+        # A window's steps may lie one after the other in memory, and a grid wants them so again.
+        if is_by_step := array.ndim == 3 and array.swapaxes(0, 1).flags.c_contiguous:
+            array = array.swapaxes(0, 1)
         values, length = array.reshape(-1), len(blocks[0])
         result = np.empty_like(values)
         for start in range(0, len(values), length):
             part = result[start : start + length]
             operations[0](values[start : start + length], blocks[0][: len(part)], part)
             operations[1](part, blocks[1][: len(part)], part)
-        return torch.from_numpy(result.reshape(array.shape))
+        shaped = result.reshape(array.shape)
+        return torch.from_numpy(shaped.swapaxes(0, 1) if is_by_step else shaped)
 
     def _like(self, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         # Half precision cannot hold a pressure in pascals.

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -103,13 +102,16 @@ class HistoryNoise(KeyStage[()]):
         self.noises = tuple(noises)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        rng, noisy = self.rng(), {}
+        # Torch draws normal values twice as fast as NumPy.
+        generator, noisy = torch.Generator().manual_seed(int(self.rng().integers(1 << 63))), {}
         for keys, spread, logscale in self.noises:
-            noise = rng.standard_normal(tensor_at(sample, keys[0]).shape, np.float32)
-            noise *= np.array(spread, np.float32)
+            # Step by step, as files hold a window.
+            shape = tensor_at(sample, keys[0]).movedim(STEPS, 0).shape
+            noise = torch.randn(shape, generator=generator, dtype=torch.float32).movedim(0, STEPS)
+            noise *= torch.tensor(spread)
             for key in keys:
                 x = tensor_at(sample, key)
-                x = (x.sign() * x.abs().log1p() if logscale else x) + torch.from_numpy(noise).to(x)
+                x = (x.sign() * x.abs().log1p() if logscale else x) + noise.to(x)
                 noisy[key] = x.sign() * x.abs().expm1() if logscale else x
         return edited(sample, noisy)
 
@@ -143,10 +145,11 @@ class TakeDeltas(KeyStage[()]):
         self.histories = dict(histories)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        deltas = {
-            key: tensor_at(sample, key).diff(dim=STEPS, prepend=tensor_at(sample, history)[..., -1:, :])
-            for key, history in self.histories.items()
-        }
+        deltas = {}
+        for key, history in self.histories.items():
+            # With the steps first, nothing is transposed where they lie so in memory.
+            states, past = (tensor_at(sample, each).movedim(STEPS, 0) for each in (key, history))
+            deltas[key] = states.diff(dim=0, prepend=past[-1:]).movedim(0, STEPS)
         return edited(sample, deltas)
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
