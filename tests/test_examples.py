@@ -55,6 +55,14 @@ def test_the_surrogate_beats_the_training_mean(data, script, request, tmp_path, 
     assert (errors**2).mean() ** 0.5 == pytest.approx(error, rel=1e-4)
 
 
+@pytest.mark.usefixtures("one_thread")
+def test_the_time_stepper_beats_persistence(script, shared_data, tmp_path):
+    file = shared_data / "formats/burgers_times/burgers_test_16.pt"
+    torch.save({"y": torch.load(file)["y"][:100].clone()}, tmp_path / file.name)
+    error, persistence = script("burgers_stepper.py")["main"](tmp_path, epochs=1)
+    assert error < 0.5 * persistence
+
+
 def test_upt_by_hand_gives_batches(script, capsys):
     script("upt_by_hand.py", "__main__")
     assert capsys.readouterr().out == "torch.Size([256, 3]) torch.Size([2, 64, 1])\n" * 3

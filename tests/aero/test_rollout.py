@@ -219,3 +219,24 @@ def test_uneven_steps_come_from_the_data_or_are_given(tmp_path):
     assert lengths(5, inputs={"time_step": 2}) == [2] * 5
     with pytest.raises(CheckError, match='"time_step" changes in time, and the data ends'):
         lengths(4)
+
+
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+def test_a_grid_is_rolled_out_and_its_cropped_rows_stay_nan(layout):
+    grid = {
+        "grid": {"domain": "surface", "layout": layout},
+        "transforms": [{"stage": "GridCrop", "stop": {"x": 3}}],
+    }
+    config = config_for("all", time={"target": "delta"}, **grid)
+
+    def model(batch):
+        # The exact model has its steps and channels last.
+        axes = ((2, 1) if layout == "channels_first" else (1, 4)), (3, 4)
+        on_grid = [key for key in OUTPUTS if key != "lift"]
+        moved = {f"{key}_history": batch[f"{key}_history"].movedim(*axes) for key in on_grid}
+        outputs = exact_model(config)(batch | moved)
+        return outputs | {key: outputs[key].movedim(*axes[::-1]) for key in on_grid}
+
+    found = rolled(config, window() | {"surface_shape": torch.tensor([4, 5])}, model)["surface_u"]
+    assert_close(found[:15], TRUE["surface_u"][:15])
+    assert found[15:].isnan().all()
