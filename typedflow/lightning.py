@@ -45,7 +45,7 @@ class DataModule(LightningDataModule, Generic[Batch]):
 
     Args:
         config: An `AeroConfig`, its file or its dict; or a pipeline, as with generated types or a subclass.
-        batch_size: The cases in each batch, on each rank.
+        batch_size: The cases in each batch, on each rank; under `time`, the windows.
         stages: Your own classes of steps, for a config's file or dict.
         sample: As for `open_dataset`.
         val_split: By default the split named "val", "valid" or "validation", if there is one.
@@ -108,15 +108,16 @@ class DataModule(LightningDataModule, Generic[Batch]):
         return self.test_dataloader()
 
     def evaluation_loader(self, split: str) -> Loader[Batch]:
-        """Each case of any split once, over all ranks: in order, not augmented, and at fixed points.
+        """Each case or window of a split once, over all ranks: in order, not augmented, and at fixed points.
 
         Args:
             split: Its name.
         """
         dataset: Any = open_dataset(self.pipeline.config, split, self._sample)
         if len(dataset) < (ranks := place_in_group()[1]) and not self._equal_steps:
+            items = counted(len(dataset), "window" if self.pipeline.config.time else "case")
             raise ConfigError(
-                f"The split {quoted(split)} has {counted(len(dataset), 'case')}, but Lightning needs one for "
+                f"The split {quoted(split)} has {items}, but Lightning needs one for "
                 f"each of the {ranks} ranks. Hold more cases out, or pass equal_steps=True to repeat some."
             )
         pipeline, equal = self.pipeline.for_evaluation(), self._equal_steps

@@ -17,6 +17,7 @@ from typedflow.data.tensors import check_finite_fields
 from typedflow.data.work import map_cases, refuse_bad_cases
 from typedflow.inspection import Inspection
 from typedflow.loader import Loader
+from typedflow.loader.cases import item_name, window_counts
 from typedflow.schema.errors import CheckError, DataError, TypedflowError
 from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import Array, Record, Schema
@@ -38,6 +39,8 @@ class Report:
     seconds: float
     seconds_to_first_batch: float
     normalized: dict[str, Moments]
+    # In time, the items. A steady pass has none.
+    windows: int = 0
 
     def __str__(self) -> str:
         sections = {
@@ -54,8 +57,10 @@ class Report:
 
     def speed(self) -> str:
         cases, batches = counted(self.cases, "case"), counted(self.batches, "batch", "es")
+        items = f"{counted(self.windows, 'window')} of {cases}" if self.windows else cases
+        rate = f"{(self.windows or self.cases) / self.seconds:.1f} {'windows' if self.windows else 'cases'}/s"
         return (
-            f"{cases} in {batches}, {self.seconds:.2f} s: {self.cases / self.seconds:.1f} cases/s. "
+            f"{items} in {batches}, {self.seconds:.2f} s: {rate}. "
             f"The first batch took {self.seconds_to_first_batch:.2f} s."
         )
 
@@ -97,8 +102,8 @@ class _FiniteCases:
     def __getitem__(self, index: int) -> Mapping[str, Any]:
         return self.dataset._checked_sample(index)
 
-    def case_name(self, index: int) -> str:
-        return self.dataset.case_name(index)
+    def case_name(self, index: int) -> str | None:
+        return item_name(self.dataset, index)
 
 
 def _finite_batches(
@@ -108,7 +113,8 @@ def _finite_batches(
         for batch in loader:
             key = next((key for key, value in batch.items() if not value.isfinite().all()), None)
             if key is not None:
-                inspection, cases = loader.inspect(), listed(map(dataset.case_name, loader.batch_indices))
+                inspection = loader.inspect()
+                cases = listed(str(item_name(dataset, index)) for index in loader.batch_indices)
                 if show:
                     show(inspection)
                 problem = f"The batch of {cases} has NaN or infinity in {quoted(key)}."
@@ -130,7 +136,7 @@ def _naming_every_bad_case(
     try:
         yield
     except (DataError, CheckError):
-        indices = {dataset.case_name(index): index for index in range(len(dataset))}
+        indices = _items_by_case(dataset)
         workers = min(workers, len(indices) // _CASES_WORTH_A_WORKER)
         with map_cases(partial(_try_case, dataset, pipeline, indices), [*indices], workers, None) as results:
             tried = zip(
@@ -142,15 +148,24 @@ def _naming_every_bad_case(
         raise
 
 
+def _items_by_case(dataset: FileDataset) -> dict[str, range]:
+    if window_counts(dataset):
+        return dataset.windows_by_case()
+    return {dataset.case_name(index): range(index, index + 1) for index in range(len(dataset))}
+
+
 def _try_case(
-    dataset: FileDataset, pipeline: AeroMultistagePipeline, indices: dict[str, int], case: str
+    dataset: FileDataset, pipeline: AeroMultistagePipeline, indices: dict[str, range], case: str
 ) -> None:
-    sample = dataset._checked_sample(indices[case])
-    try:
-        batch = pipeline([sample])
-    except Exception as error:
-        raise DataError(f"case {quoted(case)}: {type(error).__name__}: {error}") from error
-    check_finite_fields(case, batch)
+    for index in indices[case]:
+        sample, name = dataset._checked_sample(index), str(item_name(dataset, index))
+        try:
+            batch = pipeline([sample])
+        except Exception as error:
+            raise DataError(f"case {quoted(name)}: {type(error).__name__}: {error}") from error
+        # A batch's axes are no steps and rows, whatever their number.
+        rows = {key: each.flatten(0, -2) if each.ndim > 2 else each for key, each in batch.items()}
+        check_finite_fields(name, rows)
 
 
 def run_pass(
@@ -163,7 +178,7 @@ def run_pass(
     profile: bool = False,
     show: Callable[[Inspection], None] | None = None,
 ) -> Report:
-    """Read every case once, in order, through the config's pipeline.
+    """Read every case or window once, in order, through the config's pipeline.
 
     `show` gets the values of the first batch, and of one that fails.
     """
@@ -201,7 +216,8 @@ def run_pass(
                 f"{str(error).strip()}\nA case may need more memory than there is, or crash a library. "
                 "Use fewer --workers, or none to see the cause."
             ) from error
-    return Report(layout, loader.get_stats(), len(dataset), len(loader), seconds, first, normalized)
+    cases, windows = len(_items_by_case(dataset)), sum(window_counts(dataset).values())
+    return Report(layout, loader.get_stats(), cases, len(loader), seconds, first, normalized, windows)
 
 
 def _normalized_keys(batch: Schema) -> list[str]:

@@ -26,6 +26,7 @@ from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.statistics.belonging import check_statistics
 from typedflow.data.tensors import check_finite_fields
 from typedflow.data.windows import Window, Windows
+from typedflow.loader.cases import Windowed
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import counted, quoted
@@ -60,7 +61,7 @@ class CaseDataset(Dataset[Sample], ABC):
         return index % count
 
 
-class FileDataset(CaseDataset[Sample]):
+class FileDataset(CaseDataset[Sample], Windowed):
     """Cases in files, or in a store. `open_dataset` makes one. It pickles, and reads on each access.
 
     Args:
@@ -160,6 +161,12 @@ class FileDataset(CaseDataset[Sample]):
         if order is None:
             return torch.arange(len(CaseReader(layout, case, [key], range(1)).read()[key]))
         return torch.from_numpy(order.astype("int64"))
+
+    def _steps_of(self, index: int) -> range | None:
+        return self.window(index).steps if self._windows else None
+
+    def _window_counts(self) -> dict[str, int]:
+        return {case: len(each) for case, each in self.windows_by_case().items()} if self._windows else {}
 
     def _in_time(self) -> Windows:
         if self._windows is None:

@@ -12,6 +12,7 @@ from torch.utils.data import IterableDataset
 from typedflow.core.adapters import as_stage
 from typedflow.core.kinds import Processor
 from typedflow.core.stage import trace_of
+from typedflow.loader.cases import window_counts
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed, quoted
@@ -38,20 +39,25 @@ def collating(pipeline: object) -> Processor[Any, Any]:
     return stage
 
 
-def weights_for(size: int, given: ArrayLike | None) -> tuple[float, ...] | None:
+def weights_for(dataset: Sized, given: ArrayLike | None) -> tuple[float, ...] | None:
+    """One for each item. The weight of a case in time is shared by its windows."""
     if given is None:
         return None
-    fix = "Give one number of 0 or more for each case, in the data set's order."
+    size, counts = len(dataset), list(window_counts(dataset).values())
+    fix = f"Give one number of 0 or more for each case{' or window' * bool(counts)}, in the data set's order."
     try:
         weights = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError):
         raise ConfigError(f"case_weights, a {type(given).__name__}, is no list of numbers. {fix}") from None
-    if weights.shape != (size,):
-        raise ConfigError(f"case_weights has the shape {list(weights.shape)}, for {size} cases. {fix}")
+    if weights.shape not in ((size,), (len(counts) or size,)):
+        items = f"{len(counts)} cases with {size} windows" if counts else f"{size} cases"
+        raise ConfigError(f"case_weights has the shape {list(weights.shape)}, for {items}. {fix}")
     for index in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))):
         raise ConfigError(f"case_weights[{index}] is {weights[index]}. {fix}")
     if not weights.any():
         raise ConfigError("case_weights has no weight above 0, so no case could be drawn.")
+    if len(weights) != size:
+        weights = np.repeat(weights / counts, counts)
     return tuple((weights / weights.max()).tolist())
 
 

@@ -13,7 +13,7 @@ from typedflow.core.runtime.modes import Modes, run_in_modes
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
-from typedflow.loader.cases import Occurrence, case_name
+from typedflow.loader.cases import Occurrence, item_name
 from typedflow.loader.plan import Task
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -109,7 +109,7 @@ class Batches:
         except Exception as error:
             # A DataError names its case already.
             if not isinstance(error, DataError):
-                cases = [case_name(self.dataset, index) or index for index in asked]
+                cases = [item_name(self.dataset, index) or index for index in asked]
                 when = f"That was in epoch {task.epoch}, with seed {task.seed}."
                 error.add_note(f"While reading {_cases(cases)} of the data set. {when}")
             raise
@@ -119,10 +119,10 @@ class Batches:
         # A sample's own `index` need not be its place in this data set.
         blamed = set(getattr(error, "sample_indices", ()))
         places = [at for at, each in zip(indices, samples, strict=True) if blamed & set(indices_of(each))]
-        names: list[object] = [name for at in places if (name := case_name(self.dataset, at))]
+        names: list[object] = [name for at in places if (name := item_name(self.dataset, at))]
         if not indices_of(samples):
             # Samples that are no records have no index, so the error tells only their place in the batch.
-            error.add_note(f"The batch has {_cases([case_name(self.dataset, at) or at for at in indices])}.")
+            error.add_note(f"The batch has {_cases([item_name(self.dataset, at) or at for at in indices])}.")
         if names:
             error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_cases(names)}.")
 

@@ -3,7 +3,7 @@
 import hashlib
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 from torch.utils.data import ConcatDataset, Subset
@@ -16,6 +16,28 @@ class Occurrence(NamedTuple):
 
     expected: tuple[object, ...]
     earlier: int = 0
+
+
+class Windowed:
+    """A data set whose items may be windows in time, so that many have the name of one case."""
+
+    def _steps_of(self, index: int) -> range | None:
+        """None where the items are whole cases."""
+
+    def _window_counts(self) -> dict[str, int]:
+        """By case, in the items' order. Empty where the items are whole cases."""
+        return {}
+
+
+def window_counts(dataset: object) -> dict[str, int]:
+    return dataset._window_counts() if isinstance(dataset, Windowed) else {}
+
+
+def item_name(dataset: Any, index: int) -> str | None:
+    """The name of its case, and of a window its steps too."""
+    name, (owner, place) = case_name(dataset, index), owner_of(dataset, index, "case_name")
+    steps = owner._steps_of(place) if isinstance(owner, Windowed) else None
+    return f"{name} at steps {steps[0]} to {steps[-1]}" if steps else name
 
 
 def case_name(dataset: Any, index: int) -> str | None:
@@ -36,7 +58,9 @@ def digest_of_cases(dataset: Any) -> str | None:
     """A digest of the names in their order, or None if no case has one."""
     if not (hasattr(dataset, "case_name") or _is_view(dataset)):
         return None
-    names = [case_name(dataset, index) for index in range(len(dataset))]
+    names: Sequence[str | None] = _trajectories(dataset) or [
+        item_name(dataset, index) for index in range(len(dataset))
+    ]
     return digest(names) if any(names) else None
 
 
@@ -44,9 +68,14 @@ def labels_of_cases(dataset: Any) -> list[str]:
     """Each case's name, or else the place that a view takes it from. Empty if the data set tells neither."""
     if not (hasattr(dataset, "case_name") or _is_view(dataset)):
         return []
-    return [
-        case_name(dataset, at) or str(owner_of(dataset, at, "case_name")[1]) for at in range(len(dataset))
+    return _trajectories(dataset) or [
+        item_name(dataset, at) or str(owner_of(dataset, at, "case_name")[1]) for at in range(len(dataset))
     ]
+
+
+def _trajectories(dataset: object) -> list[str]:
+    """They tell all the windows, of which there may be millions."""
+    return [f"{case}: {count} windows" for case, count in window_counts(dataset).items()]
 
 
 def occurrences_of(dataset: Any) -> list[Occurrence]:

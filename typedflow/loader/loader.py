@@ -71,7 +71,7 @@ class Loader(Generic[Batch]):
         pin_memory: As in torch's `DataLoader`, and so are `persistent_workers`, `prefetch_factor`,
             `multiprocessing_context`, `worker_init_fn` and `timeout`.
         case_weights: A number for each case. An epoch keeps its length, and draws cases in these proportions.
-            It implies `shuffle`.
+            It implies `shuffle`. Under `time`, a number for each window will do too.
         allow_augmentations: Whether a pipeline may augment held-out cases, or under `fixed_sampling`.
         compare_case_names: Whether other ranks and a saved state must have the same cases in the same order.
 
@@ -123,7 +123,7 @@ class Loader(Generic[Batch]):
             fixed_sampling=bool(fixed_sampling),
             equal_steps=bool(equal_steps),
             world_size=1,
-            case_weights=weights_for(len(self._dataset), case_weights),
+            case_weights=weights_for(self._dataset, case_weights),
         )
         seed = self._pipeline.seed if seed is None else seed
         # Fixed samples must stay the same when a job is started again.

@@ -9,7 +9,9 @@ from typedflow.cli.options import ConfigPath, Workers
 def command(
     config: ConfigPath,
     debug: Annotated[bool, typer.Option("--debug", help="Check every value on every edge.")] = False,
-    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Cases in each batch.")] = 1,
+    batch_size: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Cases, or windows, in each batch.")
+    ] = 1,
     workers: Workers = 0,
     profile: Annotated[bool, typer.Option("--profile", help="Show time and items for each stage.")] = False,
     inspect: Annotated[
