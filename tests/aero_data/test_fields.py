@@ -57,7 +57,12 @@ def store(tmp_path_factory):
 def mapped(path, values=NUMBERED):
     if not path.exists():
         np.save(path, values)
-    return Field(read_npy(path, mmap=True), "points", MappedFile(str(path), path.stat(), is_raw=True))
+    return in_file(read_npy(path, mmap=True), path)
+
+
+def in_file(values, path):
+    address = values.ctypes.data + values.nbytes - path.stat().st_size
+    return Field(values, "points", MappedFile(str(path), path.stat(), address))
 
 
 def unread(record):
@@ -229,7 +234,7 @@ def test_runs_are_read_from_the_file_and_not_through_its_mapping(tmp_path, monke
     if not has_no_wait:
         monkeypatch.delattr(os, "RWF_NOWAIT", raising=False)
     np.save(path := tmp_path / "a.npy", NUMBERED)
-    field = Field(np.zeros_like(NUMBERED), "points", MappedFile(str(path), path.stat(), is_raw=True))
+    field = in_file(np.zeros_like(NUMBERED), path)
     assert np.array_equal(field.take(RUNS), NUMBERED[RUNS])
 
 

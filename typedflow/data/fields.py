@@ -13,7 +13,7 @@ from torch.utils._pytree import MappingKey, register_pytree_node
 
 from typedflow.core.runtime.lazy import Lazy, LazyRecord
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile, read_rows
-from typedflow.data.rows import Bounds, Rows, column_bounds, mark_shuffled, take
+from typedflow.data.rows import Bounds, Rows, column_bounds, mark_shuffled, take_in_order
 from typedflow.data.stamps import Stamp, file_stamp
 
 # Arrays and numbers that are worked out from all rows.
@@ -49,7 +49,7 @@ class Field(Lazy):
         self, values: NDArray[Any], point_set: str | None, file: MappedFile | None = None, entry: str = ""
     ) -> None:
         if file and values.nbytes < MAP_FROM_BYTES:
-            values, file = values.copy(), None
+            values, file = values.copy("K" if values.ndim == 3 else "C"), None
         self.shape, self.dtype, self.point_set = values.shape, _torch_dtype(values.dtype), point_set
         self._values, self._file, self._entry = values, file, entry
 
@@ -101,7 +101,9 @@ def take_rows(fields: Sequence[Field], rows: Rows | slice) -> list[Tensor]:
     """Copies of the same rows of each field. The rows must exist."""
     mapped = {each: (each._values, each._file) for each in fields if each._file}
     read = dict(zip(mapped, read_rows([*mapped.values()], rows), strict=True)) if mapped else {}
-    return [torch.from_numpy(read[each] if each in read else take(each._values, rows)) for each in fields]
+    return [
+        torch.from_numpy(read[each] if each in read else take_in_order(each._values, rows)) for each in fields
+    ]
 
 
 @cache

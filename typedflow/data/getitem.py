@@ -9,10 +9,8 @@ from typing_extensions import TypeVar, is_typeddict
 from typedflow.core.runtime.call import stopped
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.dataset import CaseDataset, Sample, unshuffled
-from typedflow.data.faults import naming
-from typedflow.data.precision import as_own_field
+from typedflow.data.own_values import own_tensors
 from typedflow.data.selection import sample_keys, select_fields
-from typedflow.data.tensors import check_rows
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
@@ -26,8 +24,9 @@ class GetitemDataset(CaseDataset[Sample]):
     """Subclass this with `__len__` and a method `getitem_<key>(index)` for each key.
 
     Only the methods for the keys of the sample type, as in `GetitemDataset[Sample]`, are called; with none,
-    all are. Given a config, it calls those that the pipeline needs, and makes their results float32
-    `[rows, width]` tensors, checked against the data spec. A subclass need not call `__init__`.
+    all are. Given a config, it calls those that the pipeline needs, and makes their results
+    `[rows, width]` tensors, checked against the data spec. A subclass need not call `__init__`. Under `time`,
+    an output is `[rows, steps, width]`: a window for a pipeline, or a trajectory for `convert` and `measure`.
 
     A method `pre_getitem(index)` runs first for each case. If it returns a dict, each `getitem_` method gets
     the entries that it takes by keyword. `post_getitem(index, that_dict)` runs last, also after an error.
@@ -101,12 +100,7 @@ class GetitemDataset(CaseDataset[Sample]):
             self.__call_method("post_getitem", index, more=(shared,))
         if self.__fields is None:
             return values
-        case, tensors = self.case_name(index), {}
-        for key, value in values.items():
-            with naming(case, key):
-                tensors[key] = as_own_field(value, self.__fields[key], f"the result of {_PREFIX}{key}")
-        check_rows(case, tensors, self.__fields)
-        return tensors
+        return own_tensors(self.case_name(index), values, self.__fields, f"the result of {_PREFIX}{{key}}")
 
     def __call_method(
         self,

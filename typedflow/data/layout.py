@@ -68,9 +68,11 @@ class Layout:
 
     @classmethod
     def of(cls, config: DataConfig, training_cases: list[str]) -> Self:
-        return cls.of_section(
-            dataset_section(config), config.data_specs, training_cases, config.case_fields()
-        )
+        fields = config.case_fields()
+        layout = cls.of_section(dataset_section(config), config.data_specs, training_cases, fields)
+        if layout.store and config.time is None:
+            layout.store.require_steady(map(layout._stored_key, fields))
+        return layout
 
     @classmethod
     def of_section(
@@ -119,13 +121,18 @@ class Layout:
         return {
             key: self._stored_key(key)
             for key, field in self.fields.items()
-            if self.source(key).portable().keys() <= {"file", "at"}
+            if (field.describes or self.source(key).portable().keys() <= {"file", "at"})
             and not (self.origin and field.role == "position")
         }
 
     def stored_field(self, case: str, key: str) -> StoredField | None:
         """What a store has recorded of one of the `stored_keys`."""
         return self.store.case(case).record.fields.get(self.stored_keys.get(key, "")) if self.store else None
+
+    def stored_trajectory(self, case: str, key: str) -> StoredField | None:
+        """The field with steps that a key is made of, in whatever way."""
+        stored = self.store.case(case).record.fields.get(self._stored_key(key)) if self.store else None
+        return stored if stored and stored.varies else None
 
     def source(self, key: str) -> FieldSource:
         return self.sources.get(key, _UNLISTED)
@@ -136,7 +143,8 @@ class Layout:
         if field.is_structure or source.derive == "block":
             return False
         follows = source.derive and field.domain and self.varies(self.specs.position_key(field.domain))
-        return source.varies or bool(follows)
+        is_stored = self.store and not source.table and self._stored_key(key) in self.store.manifest.varying
+        return source.varies or bool(follows or is_stored)
 
     def grid_axes(self, domain: str | None) -> tuple[str, ...]:
         """The axes of the grid that a domain's arrays lie on; none for plain rows."""
@@ -213,6 +221,21 @@ class Layout:
             raise _broken_link(path) if path.is_symlink() else DataError(f"{path} is missing. Copy it again.")
         return path
 
+    def not_stored(self, case: str, key: str) -> DataError:
+        assert self.store
+        record, field = self.store.case(case).record, self.fields[key]
+        if (name := self._stored_key(key)) in record.outdated:
+            return DataError(f"its file is of an earlier version of the case. {_STORE_IT}")
+        if field.describes:
+            section = "grid" if field.role == "shape" else "graph"
+            fault = "another number of axes" if name in record.fields else f"no {field.role}"
+            return DataError(
+                f"{self.root} has {fault} for {quoted(field.describes)}. Run `typedflow convert` with a "
+                f"config that has this {quoted(section)} section."
+            )
+        named = f" from {quoted(file)}" if (file := self.source(key).file) else ""
+        return DataError(f"{self.root} has no such field{named}, only {listed(record.fields)}. {_STORE_IT}")
+
     def open(self, path: Path, options: ReadOptions) -> Reader:
         return reader_for(path)(path, options)
 
@@ -286,7 +309,8 @@ class Layout:
         return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
     def _stored_key(self, key: str) -> str:
-        return unquote(file.removesuffix(".npy")) if (file := self.source(key).file) else key
+        file = None if self.fields[key].describes else self.source(key).file
+        return unquote(file.removesuffix(".npy")) if file else key
 
     def _find_in_store(self, stored: StoredCase, case: str, key: str) -> Path | None:
         """One of the store's files, or else one that a user has put into the case's folder."""
@@ -295,7 +319,8 @@ class Layout:
         found = [stored.folder / field.file] if field else self._candidates(case, key)
         if name in record.outdated or not found:
             return None
-        if record.shuffle_seed is not None and domain and not (field and field.inputs.domain == domain):
+        is_apart = domain and not (field and field.inputs.domain == domain)
+        if record.shuffle_seed is not None and is_apart and domain not in record.unshuffled_domains():
             raise DataError(
                 f"the rows of {quoted(domain)} are shuffled, but its file was not shuffled with them. "
                 + _STORE_IT
@@ -348,13 +373,7 @@ class Layout:
                 f'{table}: there is no such file. Correct "table", which is relative to the config.'
             )
         if self.store:
-            record = self.store.case(case).record
-            if self._stored_key(key) in record.outdated:
-                return DataError(f"its file is of an earlier version of the case. {_STORE_IT}")
-            named = f" from {quoted(file)}" if (file := self.source(key).file) else ""
-            return DataError(
-                f"{self.root} has no such field{named}, only {listed(record.fields)}. {_STORE_IT}"
-            )
+            return self.not_stored(case, key)
         folder, names = self.folder(case), self._file_names(case, key)
         if folder.is_symlink() and not folder.exists():
             return _broken_link(folder)

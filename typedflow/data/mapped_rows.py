@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.data.rows import Rows, take
+from typedflow.data.rows import Rows, steps_in, take_in_order
 from typedflow.data.stamps import file_stamp
 from typedflow.schema.errors import DataError
 from typedflow.support.mapping import PAGE_BYTES, announce, announce_sweep
@@ -30,8 +30,8 @@ class MappedFile(NamedTuple):
 
     path: str
     status: os.stat_result
-    is_raw: bool
-    """Whether it ends with the bytes of its one array."""
+    address: int | None = None
+    """Of its first byte in memory, where that is known."""
 
     def check(self, descriptor: int | None = None) -> bool:
         """Whether it is still in its place. A mapping outlasts that, but not a write, which is an error."""
@@ -62,7 +62,7 @@ def read_rows(arrays: Sequence[MappedArray], rows: Rows | slice) -> list[NDArray
         starts, firsts, stops = np.array(runs).T
         for array, _ in arrays:
             _announce(array, starts, stops - firsts)
-        results = [take(array, rows) for array, _ in arrays]
+        results = [take_in_order(array, rows) for array, _ in arrays]
     else:
         numbers = np.arange(*rows.indices(total)) if isinstance(rows, slice) else rows
         results = _read_scattered([array for array, _ in arrays], numbers)
@@ -85,7 +85,7 @@ def _runs_of(rows: Rows | slice, total: int) -> list[_Run]:
 
 def _read_from_files(arrays: Sequence[MappedArray], runs: list[_Run]) -> list[NDArray[Any]] | None:
     """Mapping a run's pages costs three times as much as copying them. None unless every file can serve."""
-    if sys.platform != "linux" or not all(file.is_raw and array.flags.c_contiguous for array, file in arrays):
+    if sys.platform != "linux" or not all(file.address and _blocks(array) for array, file in arrays):
         return None
     reads: list[_FileRead] = []
     announced: list[_FileRead] = []
@@ -107,15 +107,27 @@ def _read_from_files(arrays: Sequence[MappedArray], runs: list[_Run]) -> list[ND
     return None
 
 
+def _blocks(array: NDArray[Any]) -> list[NDArray[Any]]:
+    """The parts of an array that have all rows side by side: itself, a window's steps, or none."""
+    if array.flags.c_contiguous:
+        return [array]
+    return [] if (steps := steps_in(array)) is None else list(steps)
+
+
 class _FileRead:
-    """Runs of a raw file's rows, on their way into `result`."""
+    """Runs of a file's rows, on their way into `result`."""
 
     def __init__(self, array: NDArray[Any], file: MappedFile, runs: list[_Run]) -> None:
-        self.file, self.result = file, np.empty((runs[-1][2], *array.shape[1:]), array.dtype)
-        width, offset = array.nbytes // len(array), file.status.st_size - array.nbytes
-        target = self.result.data.cast("B")
-        self._pieces = [(target[first * width : stop * width],) for _, first, stop in runs]
-        self._places = [offset + start * width for start, _, _ in runs]
+        blocks, count = _blocks(array), runs[-1][2]
+        filled = np.empty((len(blocks), count, *blocks[0].shape[1:]), array.dtype)
+        self.file, self.result = file, filled[0] if blocks[0] is array else filled.swapaxes(0, 1)
+        target, width = filled.data.cast("B"), blocks[0].nbytes // len(array)
+        self._pieces: list[tuple[memoryview]] = []
+        self._places: list[int] = []
+        for number, block in enumerate(blocks):
+            part, offset = target[number * count * width :], block.ctypes.data - (file.address or 0)
+            self._pieces += [(part[first * width : stop * width],) for _, first, stop in runs]
+            self._places += [offset + start * width for start, _, _ in runs]
         self.descriptor = os.open(file.path, os.O_RDONLY)
 
     def announce(self) -> None:
@@ -141,15 +153,16 @@ def _read_scattered(arrays: Sequence[NDArray[Any]], rows: Rows) -> list[NDArray[
     ascending, back = rows[order], np.empty_like(order)
     back[order] = np.arange(len(rows))
     for array in arrays:
-        if len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes:
+        if len(rows) * _SPARSE_PAGES * PAGE_BYTES < array.nbytes // (len(_blocks(array)) or 1):
             _announce(array, ascending, 1)
-        elif array.flags.c_contiguous:
-            announce_sweep(array.ctypes.data, array.nbytes)
-    return [take(take(array, ascending), back) for array in arrays]
+        else:
+            for block in _blocks(array):
+                announce_sweep(block.ctypes.data, block.nbytes)
+    return [take_in_order(take_in_order(array, ascending), back) for array in arrays]
 
 
 def _announce(array: NDArray[Any], starts: Rows, lengths: Rows | int) -> None:
-    if array.flags.c_contiguous:
-        first = starts * array.strides[0] + array.ctypes.data
+    for block in _blocks(array):
+        first = starts * block.strides[0] + block.ctypes.data
         pages = first & -PAGE_BYTES
-        announce(pages.tolist(), (first - pages + lengths * array.strides[0]).tolist())
+        announce(pages.tolist(), (first - pages + lengths * block.strides[0]).tolist())

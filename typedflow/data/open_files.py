@@ -66,6 +66,8 @@ class OpenFiles:
     def times(self) -> Floats:
         """The times of the case's steps, on which all keys that vary must agree."""
         layout = self.layout
+        if layout.store:
+            return layout.store.times(self.case)
         keys = [
             key for key, each in layout.sources.items() if each.varies and not layout.fields[key].describes
         ]

@@ -9,20 +9,19 @@ from torch.utils.data import ConcatDataset, Subset
 
 from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import DatasetConfig
-from typedflow.data.config.protocol import DataConfig, required_keys
+from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.splits import SplitShare
 from typedflow.data.faults import naming
 from typedflow.data.getitem import GetitemDataset
 from typedflow.data.names import CaseNames
-from typedflow.data.precision import as_own_field
+from typedflow.data.own_values import own_tensors
 from typedflow.data.splits import Splits, splits_of
 from typedflow.data.store.manifest import read_manifest
-from typedflow.data.tensors import check_rows
 from typedflow.loader.cases import case_name
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.nodes import BOOKKEEPING
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.fields import spec_fields
+from typedflow.specs.fields import TIME_STEP, SampleField
 
 
 class OwnDataset(Protocol):
@@ -102,24 +101,27 @@ def _cases_below_root(section: DatasetConfig, names: list[str]) -> dict[str, str
     return {name: case for name, (case,) in found.items()}
 
 
+def own_fields(config: DataConfig) -> dict[str, SampleField]:
+    """In time, the steps' lengths tell a trajectory's times, with or without "uneven_steps"."""
+    lengths = {TIME_STEP: SampleField(None, 1, "time_step")} if config.time else {}
+    return config.case_fields() | lengths
+
+
 def read_fields(
     dataset: OwnDataset, index: int, config: DataConfig, may_lack: Collection[str] = ()
 ) -> tuple[dict[str, Tensor], list[str]]:
-    """The fields of the data spec that a case has, as float32 tensors, and its other keys."""
+    """The fields of the data spec that a case has, as tensors, and its other keys."""
     case, sample = _case_name(dataset, index), dataset[index]
     if not isinstance(sample, Mapping):
         raise DataError(f"case {quoted(case)}: is of class {type(sample).__name__}, but must be a dict.")
-    fields = spec_fields(config.data_specs)
-    needed = required_keys(config)
-    tensors, spare = {}, [str(key) for key in sample if key not in fields and key not in BOOKKEEPING]
-    for key, field in fields.items():
-        with naming(case, key):
-            if key in sample:
-                tensors[key] = as_own_field(sample[key], field, "the data set's value")
-            elif key in needed and key not in may_lack:
+    fields = own_fields(config)
+    spare = [str(key) for key in sample if key not in fields and key not in BOOKKEEPING]
+    for key, field in config.sample_fields().items():
+        if not (field.optional or key in sample or key in may_lack):
+            with naming(case, key):
                 raise DataError(f"the sample has only {listed(sample)}.{did_you_mean(key, spare)}")
-    check_rows(case, tensors, fields)
-    return tensors, spare
+    values = {key: sample[key] for key in fields if key in sample}
+    return own_tensors(case, values, fields, "the data set's value"), spare
 
 
 def _case_name(dataset: OwnDataset, index: int) -> str:

@@ -39,7 +39,7 @@ def check_rounding(values: NDArray[Any], key: str, field: SampleField) -> None:
 def as_own_field(value: object, field: SampleField, label: str) -> Tensor:
     """`as_field` for a user's own data set, which accepts the rounding by doing it."""
     array = as_field(value, field, label)
-    if harm := _harm(real_array(value, label), field):
+    if field.dtype == "float32" and (harm := _harm(real_array(value, label), field)):
         raise DataError(f"{harm} Subtract a reference value in the data set. To accept it, return float32.")
     return torch.from_numpy(array)
 

@@ -1,6 +1,5 @@
 """Reading the fields of one case."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,13 +18,13 @@ from typedflow.data.config.rescaling import Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.fields import Field
 from typedflow.data.formats import KEY_SUFFIXES
-from typedflow.data.formats.arrays import read_declared
 from typedflow.data.formats.protocol import Floats, FluidSide, MeshRows
 from typedflow.data.layout import Layout
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.places import check_same_places, flattened
 from typedflow.data.precision import are_coarse, check_rounding, rounded_points
+from typedflow.data.store.reading import open_field
 from typedflow.data.store.record import SourceMesh, StoredCase
 from typedflow.data.tensors import as_field, check_finite, check_rows, joined, picked, real_array
 from typedflow.schema.errors import DataError
@@ -84,9 +83,9 @@ class CaseReader:
                     stepwise.append(key)
         fields |= self._step_by_step(stepwise, in_pass) if stepwise else {}
         fields = {key: fields[key] for key in self._keys}
-        if stored is not None and stored.record.shuffle_seed is not None:
+        if stored is not None and stored.record.orders:
             for field in fields.values():
-                field.shuffled = field.point_set is not None
+                field.shuffled = field.point_set in stored.record.orders
         check_rows(self._case, fields, self._layout.fields)
         for domain in self._row_meshes:
             self._check_places(domain)
@@ -114,7 +113,8 @@ class CaseReader:
 
     def read(self, in_pass: bool = False) -> dict[str, Tensor]:
         """The values for one pass, which may lie in their files and so need not fit in memory."""
-        return {key: torch.from_numpy(each.view()) for key, each in self.fields(in_pass=in_pass).items()}
+        stored = self._layout.store.case(self._case) if self._layout.store else None
+        return {key: torch.from_numpy(each.view()) for key, each in self.fields(stored, in_pass).items()}
 
     def lacks(self, key: str) -> bool:
         """Whether a key that cannot be read is absent, as before a run. Its file may be at fault instead."""
@@ -149,11 +149,10 @@ class CaseReader:
         source, domain = self._layout.source(key), self._layout.fields[key].domain
         found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
         if source.opens_each_step and self._layout.varies(key):
+            found = []
             for step in steps or range(len(self.times())):
                 self._files.go_to(step)
-                found = (
-                    [*found, *self._files.reader(key).files()] if step else self._files.reader(key).files()
-                )
+                found += self._files.reader(key).files()
             self._files.go_to(self._first_step)
         if source.derive and domain is not None:
             found = [*found, *self.files(self._layout.specs.position_key(domain), steps)]
@@ -198,13 +197,16 @@ class CaseReader:
         """A key that a store declares with the spec's domain and width. Its file is opened, and no more."""
         layout, wanted = self._layout, self._layout.fields[key]
         entry = stored.record.fields.get(layout.stored_keys.get(key, ""))
-        if entry is None or (entry.inputs.domain, entry.shape[-1]) != (wanted.domain, wanted.width):
+        if entry is None or not entry.serves(wanted):
+            if wanted.describes:
+                raise layout.not_stored(self._case, key)
             return None
-        path = os.path.join(str(stored.folder), entry.file)  # noqa: PTH118
-        values, file = read_declared(path, np.dtype(entry.dtype), entry.shape, entry.offset, layout.mmap)
-        field = Field(values, wanted.domain, file)
-        field.recorded_bounds = entry.bounds
-        return field
+        if stored.record.times and entry.varies != layout.varies(key):
+            raise DataError("it has steps in other cases, but not in this one. Give it steps in all.")
+        if not entry.varies:
+            return open_field(stored, entry, None, layout.mmap)
+        present = None if wanted.is_target else self._present
+        return open_field(stored, entry, self.steps_of(key) if present is None else present, layout.mmap)
 
     def _comes_last(self, key: str) -> bool:
         return isinstance(self._layout.source(key), EvenlySpaced) or self._layout.fields[key].is_structure
@@ -222,7 +224,7 @@ class CaseReader:
                 with naming(self._case, key):
                     values = self._precise(key)
                     if parts[key] and len(values) != len(parts[key][0]):
-                        raise _other_rows(len(values), step, len(parts[key][0]), wanted[key][0])
+                        raise other_rows(len(values), step, len(parts[key][0]), wanted[key][0])
                     parts[key] += [values] * (step in wanted[key])
             for domain, meshes in self._row_meshes.items():
                 self._check_places(domain)
@@ -231,7 +233,7 @@ class CaseReader:
                     first, before = first_places.setdefault(domain, (step, places))
                     with naming(self._case, key):
                         if len(places) != len(before):
-                            raise _other_rows(len(places), step, len(before), first)
+                            raise other_rows(len(places), step, len(before), first)
                         check_same_places(before, places, f"the steps {first} and {step}", domain, [domain])
         self._files.go_to(self._first_step)
         self._row_meshes, fields = steady, {}
@@ -270,9 +272,8 @@ class CaseReader:
         if steps is None:
             converted = as_field(values, field, self._label(key))
         else:
-            values = (
-                values.reshape(-1, field.width) if field.domain is None and source.opens_each_step else values
-            )
+            if field.domain is None and TIME not in source.axes:
+                values = values.reshape(-1, field.width)
             converted = as_field(values, field._replace(domain=field.domain or ""), self._label(key))
             if field.domain is not None:
                 converted = converted.reshape(len(steps), -1, field.width).swapaxes(0, 1)
@@ -315,7 +316,7 @@ class CaseReader:
                 )
         if file := arrays[0].file.mapped_file:
             entry = f"{arrays[0].name or ''}{arrays[0].axes}{grid}[{case}, {steps}, {self._present}]"
-            self._mapped[key] = parts[0].values, file._replace(is_raw=False), entry
+            self._mapped[key] = parts[0].values, file, entry
         return [part.values for part in parts]
 
     def _grid_shape(self, key: str) -> tuple[int, ...]:
@@ -380,6 +381,9 @@ class CaseReader:
         field, source = self._layout.fields[key], self._layout.source(key)
         if source.table:
             return table_values(self._layout, self._case, key)
+        store, trajectory = self._layout.store, self._layout.stored_trajectory(self._case, key)
+        if store and trajectory and not source.axes:
+            return open_field(store.case(self._case), trajectory, self._files.step, mmap=False).view()
         file, names = self._files.reader(key), self._files.array_names(key)
         if isinstance(source, EvenlySpaced):
             return evenly_spaced(self._grid_shape(key))
@@ -511,7 +515,7 @@ class CaseReader:
         return place if source.time is None else f"{place} at the time {quoted(source.time)}"
 
 
-def _other_rows(rows: int, step: int, expected: int, first: int) -> DataError:
+def other_rows(rows: int, step: int, expected: int, first: int) -> DataError:
     return DataError(
         f"has {rows:,} rows at step {step}, but {expected:,} at step {first}. A row's history needs the same "
         "points at each step, so map the results onto one mesh."

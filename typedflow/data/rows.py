@@ -31,6 +31,24 @@ def take(array: NDArray[Any], rows: Rows | slice) -> NDArray[Any]:
     return constant
 
 
+def steps_in(array: NDArray[Any]) -> NDArray[Any] | None:
+    """`[steps, rows, width]` of a window `[rows, steps, width]` that lies step by step in memory."""
+    is_time_major = array.ndim == 3 and array.strides[1] > array.strides[0] and array[:, 0].flags.c_contiguous
+    return array.swapaxes(0, 1) if is_time_major else None
+
+
+def take_in_order(array: NDArray[Any], rows: Rows | slice) -> NDArray[Any]:
+    """As `take`, but a window stays step by step. Reordering it would cost several times its reading."""
+    if (steps := steps_in(array)) is None:
+        return take(array, rows)
+    if isinstance(rows, slice):
+        return steps[:, rows].copy().swapaxes(0, 1)
+    taken = np.empty((len(steps), len(rows), array.shape[2]), array.dtype)
+    for step, part in zip(steps, taken, strict=True):
+        step.take(rows, 0, part, "clip")
+    return taken.swapaxes(0, 1)
+
+
 def column_bounds(values: NDArray[Any]) -> Bounds:
     extremes = []
     for start in range(0, len(values), _PIECE_ROWS):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,20 +11,21 @@ from torch import Tensor
 
 from typedflow.data.cases import all_cases, find_cases
 from typedflow.data.config.dataset import Association
-from typedflow.data.config.protocol import DataConfig, dataset_section
+from typedflow.data.config.protocol import DataConfig, dataset_section, required_keys
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats, FluidSide
 from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
-from typedflow.data.own_dataset import OwnDataset, case_names, own_splits, read_fields
+from typedflow.data.own_dataset import OwnDataset, case_names, own_fields, own_splits, read_fields
+from typedflow.data.own_values import has_steps, times_of
 from typedflow.data.reader import CaseReader
 from typedflow.data.splits import Splits
 from typedflow.data.stamps import Stamp, StampedValues
 from typedflow.data.statistics.fingerprint import fingerprints
-from typedflow.data.store.record import Inputs, SourceFile, SourceMesh
+from typedflow.data.store.record import Inputs, SourceFile, SourceMesh, stored_axes
 from typedflow.data.tensors import check_finite_fields
 from typedflow.schema.errors import DataError
-from typedflow.specs.fields import SampleField, spec_fields
+from typedflow.specs.fields import TIME_STEP, SampleField
 
 _POINTS_ON_FACES = 4096
 
@@ -48,8 +49,12 @@ class Values(NamedTuple):
 
 class SourceCase(NamedTuple):
     inputs: dict[str, Inputs]
+    axes: dict[str, tuple[str, ...]]
+    """Those that each key has in a store."""
+    times: Floats
+    """Empty for a steady case."""
     read: Callable[[list[str]], Values]
-    """Takes all keys of some domains."""
+    """Takes all keys of some domains, and gives the first step of those that vary."""
     folder: Path | None = None
     """What the names of the input files are relative to."""
     strays: Sequence[str] = ()
@@ -88,9 +93,20 @@ class FileSource:
 
     def survey(self, case: str) -> SourceCase:
         """Surveyed before it is read, a source that changes meanwhile is converted again next time."""
-        inputs = read_safely(_inputs, self.layout, case, self.layout.keys_to_keep(case, self.needed))
-        read = partial(read_safely, partial(_values, to_store=True), self.layout, case)
-        return SourceCase(inputs, read, self.layout.root / case)
+        layout, keys = self.layout, self.keys(case)
+        if (place := (layout.holder(case), *keys)) not in self._surveyed:
+            self._surveyed.clear()
+            self._surveyed[place] = read_safely(_inputs, layout, case, keys)
+        axes = {key: stored_axes(layout.fields[key], layout.varies(key)) for key in keys}
+        times = self.times(case) if any(map(layout.varies, keys)) else np.empty(0)
+        first = partial(_values, to_store=True, steps=range(1) if len(times) else None)
+        read = partial(read_safely, first, layout, case)
+        return SourceCase(self._surveyed[place], axes, times, read, layout.root / case)
+
+    @cached_property
+    def _surveyed(self) -> dict[tuple[str, ...], dict[str, Inputs]]:
+        """The latest survey, which holds for all the cases of one file."""
+        return {}
 
 
 def _times(layout: Layout, case: str, keys: list[str]) -> Floats:
@@ -134,13 +150,16 @@ def _inputs(layout: Layout, case: str, keys: list[str]) -> dict[str, Inputs]:
     for key in keys:
         field, source = layout.fields[key], layout.source(key)
         settings = source.model_dump(mode="json", include={"array", "derive"}, exclude_none=True)
-        settings |= {"width": field.width, "at": layout.declared_association(field.domain)}
+        settings |= {"width": field.width, "at": layout.declared_association(field.describes or field.domain)}
         with naming(case, key):
             # An unchanged case is not read again, and its store may hold an initial state.
             reader.require_solved(key)
             files = [stamped(path) for path in reader.files(key)]
             settings |= reader.revision(key)
-        inputs[key] = Inputs(domain=field.domain, files=files, settings=settings | layout.settings(key))
+        if field.dtype != "float32":
+            settings["dtype"] = field.dtype
+        domain = field.describes or field.domain
+        inputs[key] = Inputs(domain=domain, files=files, settings=settings | layout.settings(key))
     return inputs
 
 
@@ -154,43 +173,70 @@ class OwnSource:
         return list(self.config.case_fields())
 
     def times(self, case: str) -> Floats:
-        """The steps are counted."""
-        tensors, fields = self.as_it_is(case, ()).tensors, self.config.case_fields()
-        return np.arange(
-            min(each.shape[-2] for key, each in tensors.items() if fields[key].steps), dtype=float
-        )
+        # A case that lacks an output may have others.
+        return times_of(case, self._whole(case, self.keys(case)).tensors, self._fields)
 
     def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]:
-        return self.as_it_is(case, (), steps).tensors
+        tensors = self.as_it_is(case, self.keys(case), steps).tensors
+        return {key: tensors[key] for key in keys}
 
     def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> Values:
-        tensors, strays = read_fields(self.dataset, self.indices[case], self.config)
-        check_finite_fields(case, tensors)
-        return Values(tensors, strays=strays)
+        values = self.as_it_is(case, (), steps)
+        check_finite_fields(case, values.tensors, steps)
+        return values
 
     def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> Values:
-        return Values(read_fields(self.dataset, self.indices[case], self.config, may_lack)[0])
+        values = self._whole(case, may_lack)
+        part = slice(steps.start, steps.stop, steps.step) if steps else slice(None)
+        tensors = {
+            key: tensor[..., part, :] if has_steps(tensor, self._fields[key]) else tensor
+            for key, tensor in values.tensors.items()
+            if key != TIME_STEP or not self.config.time
+        }
+        return values._replace(tensors=tensors)
 
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
         return [None] * len(keys)
 
     def survey(self, case: str) -> SourceCase:
         """With no files to look at, the case is read, and its values tell whether it has changed."""
-        values, fields = self.read(case), spec_fields(self.config.data_specs)
+        values, fields = self.read(case), self._fields
         placed = {None, *(fields[key].domain for key in values.tensors if fields[key].role == "position")}
         inputs = {
             key: Inputs(
-                domain=fields[key].domain,
+                domain=domain,
                 files=[],
                 settings={"shape": list(tensor.shape), "values": StampedValues.of(tensor.numpy()).stamp},
             )
             for key, tensor in values.tensors.items()
-            if fields[key].domain in placed
+            if (domain := fields[key].describes or fields[key].domain) in placed
         }
+        axes = {key: stored_axes(fields[key], has_steps(values.tensors[key], fields[key])) for key in inputs}
         strays = [*values.strays, *(key for key in values.tensors if key not in inputs)]
+        times = self.times(case) if self.config.time else np.empty(0)
+        first = self.as_it_is(case, (), range(1)).tensors if self.config.time else values.tensors
         return SourceCase(
-            inputs, lambda keys: Values({key: values.tensors[key] for key in keys}), None, strays
+            inputs, axes, times, lambda keys: Values({key: first[key] for key in keys}), None, strays
         )
+
+    def _whole(self, case: str, may_lack: Collection[str]) -> Values:
+        """A trajectory is gone through in runs of steps, for which the data set is asked only once."""
+        known = self._latest.pop(case, None)
+        self._latest.clear()
+        if known is None or not known.tensors.keys() >= {*required_keys(self.config)}.difference(may_lack):
+            tensors, strays = read_fields(self.dataset, self.indices[case], self.config, may_lack)
+            known = Values(tensors, strays=strays)
+        if self.config.time:
+            self._latest[case] = known
+        return known
+
+    @cached_property
+    def _latest(self) -> dict[str, Values]:
+        return {}
+
+    @cached_property
+    def _fields(self) -> dict[str, SampleField]:
+        return own_fields(self.config)
 
 
 Source = FileSource | OwnSource

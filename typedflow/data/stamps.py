@@ -5,7 +5,7 @@ import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,18 +41,38 @@ class StampedValues(NamedTuple):
 
     stamp: Stamp
     bounds: list[list[float]] | None
-    """The least and the greatest value of each column; None for a field without rows."""
+    """The least and the greatest value of each column; None for integers and for a field without rows."""
 
-    @classmethod
-    def of(cls, values: NDArray[Any]) -> Self:
-        checksum, lows, highs = 0, [], []
+    @staticmethod
+    def of(values: NDArray[Any]) -> "StampedValues":
+        stamper = Stamper()
+        stamper.add(values)
+        return stamper.result()
+
+
+class Stamper:
+    """Stamps a field that comes in parts. A trajectory has one stamp, however it is cut into runs."""
+
+    def __init__(self) -> None:
+        self._checksum = 0
+        self._lows: list[NDArray[Any]] = []
+        self._highs: list[NDArray[Any]] = []
+
+    def add(self, values: NDArray[Any]) -> None:
+        """The next rows, or the next steps as `[rows, steps, width]`."""
+        has_bounds = values.ndim > 1 and values.dtype.kind == "f"
+        if values.ndim == 3:
+            values = values.swapaxes(0, 1).reshape(-1, values.shape[-1])
         for start in range(0, len(values), _PIECE_ROWS):
             piece = np.ascontiguousarray(values[start : start + _PIECE_ROWS], values.dtype.newbyteorder("<"))
-            checksum = zlib.crc32(piece.data, checksum)
-            # Along the first axis of narrow rows, NumPy is many times slower.
-            columns = np.ascontiguousarray(piece.reshape(-1, piece.shape[-1]).T) if piece.ndim > 1 else piece
-            lows.append(columns.min(-1))
-            highs.append(columns.max(-1))
-        bounds = [np.min(lows, 0).tolist(), np.max(highs, 0).tolist()] if values.ndim > 1 else None
+            self._checksum = zlib.crc32(piece.data, self._checksum)
+            if has_bounds:
+                # Along the first axis of narrow rows, NumPy is many times slower.
+                columns = np.ascontiguousarray(piece.reshape(-1, piece.shape[-1]).T)
+                self._lows.append(columns.min(-1))
+                self._highs.append(columns.max(-1))
+
+    def result(self) -> StampedValues:
+        bounds = [np.min(self._lows, 0).tolist(), np.max(self._highs, 0).tolist()] if self._lows else None
         # Among thousands of cases on one grid, two checksums alone might agree by chance.
-        return cls(stamp_of(checksum, bounds), bounds)
+        return StampedValues(stamp_of(self._checksum, bounds), bounds)

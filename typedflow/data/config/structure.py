@@ -28,7 +28,7 @@ class TimeConfig(ConfigModel):
     """How many of the files' steps lie between two steps of a window."""
     target: Literal["state", "delta"] = "state"
     """Whether a target is the state itself, or its change from the step before."""
-    noise: _Spread | dict[_Output, _Spread] = 0
+    noise: _Spread | dict[_Output, _Spread] = 0.0
     """The standard deviation of noise on the histories in training, in a batch's units; or one by output."""
     uneven_steps: bool = False
     """Whether steps may differ in length. A batch then has their lengths as `time_step`."""

@@ -63,10 +63,22 @@ def read_npy(path: Path | str, mmap: bool) -> NDArray[np.generic]:
 
 
 def read_declared(
-    path: str, dtype: np.dtype[np.generic], shape: tuple[int, ...], offset: int, mmap: bool
+    path: str,
+    dtype: np.dtype[np.generic],
+    shape: tuple[int, ...],
+    offset: int,
+    mmap: bool,
+    part: range | None = None,
 ) -> tuple[NDArray[np.generic], MappedFile | None]:
-    """A store's row-major array, and its file if that is mapped. Its header would cost a read."""
-    expected = offset + math.prod(shape) * dtype.itemsize
+    """A store's row-major array, and its file if that is mapped. Its header would cost a read.
+
+    A `part` is of its first axis.
+    """
+    stop = expected = offset + math.prod(shape) * dtype.itemsize
+    if part:
+        each = (expected - offset) // shape[0]
+        offset, stop = offset + part[0] * each, offset + (part[-1] + 1) * each
+        shape, mmap = (part[-1] + 1 - part[0], *shape[1:]), mmap and stop - offset >= MAP_FROM_BYTES
     try:
         file = io.FileIO(path)
     except FileNotFoundError:
@@ -78,8 +90,10 @@ def read_declared(
                 f"{path}: has {status.st_size:,} bytes, but the store recorded {expected:,}. It is cut short "
                 "or was changed. Copy it again, or run `typedflow convert` again."
             )
-        array: NDArray[np.generic] = np.ndarray(shape, dtype, _content(file, offset, expected, mmap))
-    return array, MappedFile(path, status, is_raw=True) if mmap and expected >= MAP_FROM_BYTES else None
+        array: NDArray[np.generic] = np.ndarray(shape, dtype, _content(file, offset, stop, mmap))
+    is_mapped = mmap and stop >= MAP_FROM_BYTES
+    mapped = MappedFile(path, status, array.ctypes.data - offset) if is_mapped else None
+    return array[:: part.step] if part else array, mapped
 
 
 def _content(file: io.FileIO, start: int, size: int, mmap: bool) -> NDArray[np.uint8]:
@@ -89,8 +103,8 @@ def _content(file: io.FileIO, start: int, size: int, mmap: bool) -> NDArray[np.u
             return map_file(file, size)[start:]
         except RuntimeError as error:
             raise _not_mapped(str(file.name), error) from None
-    if size >= MAP_FROM_BYTES:
-        require_room(Path(str(file.name)), "a copy of its array", size)
+    if size - start >= MAP_FROM_BYTES:
+        require_room(Path(str(file.name)), "a copy of its array", size - start)
     content = np.empty(size - start, np.uint8)
     file.seek(start)
     # One call reads at most 2 GiB.

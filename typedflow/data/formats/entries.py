@@ -129,8 +129,9 @@ class ArrayFileReader(EntryReader):
         read = partial(load, self.path, *arguments)
         content = kept(self.path, arguments, read) if options.in_parts else read()
         if options.mmap and status.st_size >= MAP_FROM_BYTES:
-            is_raw = isinstance(content, np.ndarray) and not options.in_parts
-            self.mapped_file = MappedFile(str(self.path), status, is_raw)
+            # A .npy file ends with the bytes of its one array.
+            end = content.ctypes.data + content.nbytes if isinstance(content, np.ndarray) else None
+            self.mapped_file = MappedFile(str(self.path), status, end and end - status.st_size)
         return content
 
     def _part(self, node: object, name: str | None, index: Index) -> object:

@@ -262,7 +262,7 @@ def with_linked_files(path: Path) -> list[Path]:
     waiting = [path]
     while waiting:
         if (file := waiting.pop()).is_file() and h5py.is_hdf5(file):
-            for linked in (beside(file, name) for name in _linked(file)):
+            for linked in (beside(file, name) for name in kept(file, "links", partial(_linked, file))):
                 if found.setdefault(linked.resolve(), linked) is linked and linked is not file:
                     waiting.append(linked)
     return list(found.values())

@@ -65,7 +65,8 @@ def convert(
         scheduler: The address of a Dask cluster whose workers see the same paths.
         progress: Wraps the results as they come, given them, a description and their number.
         dataset: A data set of your own, such as a `GetitemDataset`, to read in place of the config's files.
-        shuffle: Whether to permute each domain's rows, so that draws can read runs of them.
+        shuffle: Whether to permute each domain's rows, so that draws can read runs of them. A grid keeps
+            its order.
         seed: Fixes the permutations.
 
     Returns:
@@ -80,8 +81,9 @@ def convert(
     cases, specs, conversion = splits["all"], config.data_specs, Conversion()
     outdated: dict[str, list[str]] = {}
     associations, identities, strays = {}, {}, set[str]()
+    is_shuffled = False
     identifying = required_keys(config)
-    with changing(folder, section, cases) as store:
+    with changing(folder, layout.section if layout else None, cases) as store:
         _require_no_lost_split(folder, splits)
         stager = Stager(
             folder,
@@ -104,6 +106,7 @@ def convert(
                 identities[case] = tuple(
                     record.fields[key].stamp for key in identifying if key in record.fields
                 )
+                is_shuffled |= bool(record.orders)
                 strays.update(result.strays)
                 if result.is_new and record.outdated:
                     outdated[case] = list(record.outdated)
@@ -112,7 +115,7 @@ def convert(
         if associations:
             stored_splits = _stored_splits(splits, set(associations))
             store.finish(
-                _reading_config(config, folder, stored_splits, origin, shuffle),
+                _reading_config(config, folder, stored_splits, origin, is_shuffled),
                 origin=origin,
                 fields={key: each.portable() for key, each in section.fields.items()} if section else {},
                 splits=stored_splits,

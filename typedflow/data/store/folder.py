@@ -65,10 +65,12 @@ class StoreWriter:
         entries = {
             name: CaseEntry(str(each.stamp), each.record.contents()) for name, each in self._cases.items()
         }
+        records = (each.record for each in self._cases.values())
+        varying = {key for record in records for key, field in record.fields.items() if field.varies}
         # Both files are written before either takes its place, so that a full disk changes neither.
         with atomic_path(self._root / CONFIG_NAME) as config_file:
             write_mapping(config_file, config, CONFIG_COMMENT)
-            self._write_manifest(cases=entries, **facts)
+            self._write_manifest(cases=entries, varying=sorted(varying), **facts)
         shutil.rmtree(self._root / PENDING_FOLDER, ignore_errors=True)
         for name, case in self._cases.items():
             for version in StoredCase.versions(self._root, name, but=case.stamp):
@@ -80,7 +82,8 @@ class StoreWriter:
 
     def _write_manifest(self, **facts: object) -> None:
         manifest = self._new.model_copy(update={"source_id": self.source_ids[0], **facts})
-        write_text(self._root / MANIFEST_NAME, manifest.model_dump_json(indent=1) + "\n")
+        text = manifest.model_dump_json(indent=1, exclude=None if manifest.varying else {"varying"})
+        write_text(self._root / MANIFEST_NAME, text + "\n")
 
 
 def _remove(version: StoredCase) -> None:

@@ -9,7 +9,7 @@ from typedflow.data.layout import Layout, completed
 from typedflow.data.store.manifest import read_manifest
 from typedflow.data.store.record import file_name
 
-_POWERS_OF_LENGTH = {"normals": 0, "sdf": 1, "area": 2}
+_POWERS_OF_LENGTH = {"normals": 0, "sdf": 1, "area": 2, "block": 0}
 
 
 def before_converting(layout: Layout) -> Layout:

@@ -43,6 +43,8 @@ class Manifest(BaseModel):
     """It has "train" only if that is not the rest."""
     left_out: list[str] = []
     """The source's cases that were excluded or failed."""
+    varying: list[str] = []
+    """The keys that have a value for each step."""
     cases: dict[str, CaseEntry] = {}
     """Empty until the first conversion has finished."""
 

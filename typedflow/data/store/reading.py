@@ -1,16 +1,22 @@
 """Reading a store that `convert` may change meanwhile. A reader takes no lock and writes nothing."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
+import numpy as np
+
+from typedflow.data.config.axes import ROW
+from typedflow.data.fields import Field
+from typedflow.data.formats.arrays import read_declared
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.data.store.manifest import MANIFEST_NAME, RECORD_NAME, Manifest, open_manifest, read_manifest
-from typedflow.data.store.record import StoredCase
-from typedflow.schema.errors import DataError
-from typedflow.schema.wording import quoted
+from typedflow.data.store.record import StoredCase, StoredField
+from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.wording import listed, quoted
 
 Result = TypeVar("Result")
 
@@ -59,6 +65,21 @@ class OpenStore:
             self._cases[name, entry.folder] = found
         return self._cases[name, entry.folder]
 
+    def times(self, name: str) -> Floats:
+        if not len(times := self.case(name).times):
+            raise DataError(
+                f"case {quoted(name)}: has no steps in the store {self.root}. Convert with a config that has "
+                'a section "time", or remove that section here.'
+            )
+        return times
+
+    def require_steady(self, names: Iterable[str]) -> None:
+        if varying := [name for name in names if name in self.manifest.varying]:
+            raise ConfigError(
+                f"The store {self.root} has {listed(varying)} at each step of a trajectory. Add a section "
+                '"time: {}" to the config, or convert one step into another store.'
+            )
+
     def read(self, name: str, read: Callable[[StoredCase], Result]) -> Result:
         """`read(self.case(name))`, which outlasts a conversion that removes the folder meanwhile."""
         case = self.case(name)
@@ -68,3 +89,17 @@ class OpenStore:
             if self.case(name) is case:
                 raise
         return self.read(name, read)
+
+
+def open_field(case: StoredCase, entry: StoredField, steps: range | int | None, mmap: bool) -> Field:
+    """Its file is opened, and no more. Of a trajectory it has some `steps`, or one without an axis for it."""
+    path = os.path.join(str(case.folder), entry.file)  # noqa: PTH118
+    part = range(steps, steps + 1) if isinstance(steps, int) else steps
+    values, file = read_declared(path, np.dtype(entry.dtype), entry.shape, entry.offset, mmap, part)
+    domain = entry.inputs.domain if ROW in entry.axes else None
+    if steps is None:
+        field = Field(values, domain, file)
+        field.recorded_bounds = entry.bounds
+        return field
+    values = values[0] if isinstance(steps, int) else values.swapaxes(0, 1) if domain else values
+    return Field(values, domain, file, str(steps))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -10,14 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, JsonValue
 
+from typedflow.data.config.axes import CHANNEL, ROW, TIME
 from typedflow.data.config.dataset import Association, Time
+from typedflow.data.edges import among
 from typedflow.data.formats.arrays import read_npy
 from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.stamps import Stamp, probe_stamp, stamp_of
 from typedflow.data.store.manifest import RECORD_NAME
 from typedflow.migrations import OLD_CASE_FOLDERS, read_old_case_record
 from typedflow.schema.errors import DataError
+from typedflow.specs.fields import SampleField
 from typedflow.support.files import is_unicode
+
+SHAPE_AXES = ("axis",)
+EDGE_AXES = ("end", "edge")
 
 
 class SourceMesh(BaseModel):
@@ -52,6 +59,7 @@ class Inputs(BaseModel):
     """All that a stored field depends on. If any of it changes, its domain is converted again."""
 
     domain: str | None
+    """For a grid's shape and a mesh's edges, the domain that they arrange."""
     files: list[SourceFile]
     settings: dict[str, JsonValue]
 
@@ -72,7 +80,7 @@ class StoredFile(BaseModel):
 
 class StoredField(StoredFile):
     axes: tuple[str, ...]
-    """What each number of `shape` counts: "row" or "channel"."""
+    """What each number of `shape` counts, as `stored_axes` names it."""
     stamp: Stamp | None
     """Of the values in the source's order."""
     bounds: list[list[float]] | None
@@ -81,6 +89,24 @@ class StoredField(StoredFile):
     inputs: Inputs
     fluid_side: FluidSide = "undeclared"
     """Of the mesh that it is derived from."""
+
+    @property
+    def varies(self) -> bool:
+        return self.axes[0] == TIME
+
+    def serves(self, field: SampleField) -> bool:
+        """Whether it is just what a sample needs."""
+        width = self.shape[0 if field.describes else -1]
+        dtype = "<f4" if field.dtype == "float32" else "<i8"
+        return (self.inputs.domain, width, self.dtype) == (
+            field.describes or field.domain,
+            field.width,
+            dtype,
+        )
+
+    @property
+    def rows(self) -> int:
+        return self.shape[self.axes.index(ROW)]
 
 
 class CaseRecord(BaseModel):
@@ -94,9 +120,19 @@ class CaseRecord(BaseModel):
     """Keys whose files are still there, but are of an earlier version of the case."""
     meshes: dict[str, SourceMesh] = {}
     """By domain, so that results can be written back onto the source."""
+    times: list[float] = []
+    """Of the steps of the fields that vary."""
 
     def contents(self) -> Stamp:
-        return stamp_of({key: field.stamp for key, field in self.fields.items()}, self.shuffle_seed)
+        stamps = {key: field.stamp for key, field in self.fields.items()}
+        if not self.times and not self.unshuffled_domains():
+            return stamp_of(stamps, self.shuffle_seed)
+        return stamp_of(stamps, self.shuffle_seed, self.times, self.unshuffled_domains())
+
+    def unshuffled_domains(self) -> list[str]:
+        """Those that a shuffled store has left in their order."""
+        domains = {field.inputs.domain or "" for field in self.fields.values()}
+        return [] if self.shuffle_seed is None else sorted(domains - {"", *self.orders})
 
     def file_names(self) -> list[str]:
         stored = (*self.fields.values(), *self.orders.values())
@@ -130,6 +166,10 @@ class StoredCase:
         folders = sorted({path.parent.name for path in (root / case).glob(f"*/{RECORD_NAME}")} - {but})
         return [found for folder in (*folders, "") if (found := cls.read(root, case, folder))]
 
+    @cached_property
+    def times(self) -> NDArray[np.float64]:
+        return np.array(self.record.times, np.float64)
+
     def has_whole(self, stored: StoredFile) -> bool:
         return (path := self.folder / stored.file).is_file() and path.stat().st_size == stored.size
 
@@ -137,14 +177,28 @@ class StoredCase:
         stored = self.record.orders.get(domain or "")
         return self._mapped(stored) if stored else None
 
-    def in_source_order(self, key: str) -> NDArray[Any]:
+    def in_source_order(self, key: str, steps: range | None = None) -> NDArray[Any]:
+        """A field as the source gave it; of a trajectory, all or some `steps`."""
         field = self.record.fields[key]
-        return unshuffled(self._mapped(field), self.order(field.inputs.domain))
+        values, order = self._mapped(field), self.order(field.inputs.domain)
+        if field.varies:
+            values = values if steps is None else values[steps.start : steps.stop : steps.step]
+            values = values.swapaxes(0, 1) if ROW in field.axes else values
+        if field.axes == EDGE_AXES:
+            return values if order is None else among(values, order.argsort())
+        return unshuffled(values, order if ROW in field.axes else None)
 
     def _mapped(self, stored: StoredFile) -> NDArray[Any]:
         if not self.has_whole(stored):
             raise DataError(f"{self.folder / stored.file} is missing or cut short. Copy it again.")
         return read_npy(self.folder / stored.file, mmap=True)
+
+
+def stored_axes(field: SampleField, varies: bool) -> tuple[str, ...]:
+    """Time comes first, so that the steps of a window lie side by side."""
+    if field.describes:
+        return EDGE_AXES if field.role == "edges" else SHAPE_AXES
+    return (*[TIME] * varies, *[ROW] * (field.domain is not None), CHANNEL)
 
 
 def unshuffled(values: NDArray[Any], order: NDArray[Any] | None) -> NDArray[Any]:

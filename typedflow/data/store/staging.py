@@ -3,29 +3,35 @@
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.core.runtime.randomness import stable_generator
+from typedflow.data.config.axes import ROW, TIME
+from typedflow.data.faults import naming
 from typedflow.data.layout import located
-from typedflow.data.sources import Source, SourceCase
-from typedflow.data.stamps import StampedValues, stamp_of
+from typedflow.data.reader import other_rows
+from typedflow.data.sources import Source, SourceCase, Values
+from typedflow.data.stamps import Stamp, Stamper, stamp_of
 from typedflow.data.store.manifest import RECORD_NAME
-from typedflow.data.store.record import CaseRecord, StoredCase, StoredField, StoredFile, file_name
+from typedflow.data.store.record import SHAPE_AXES, CaseRecord, Inputs, StoredCase, StoredField, file_name
+from typedflow.data.store.writing import FieldWriter, writing
+from typedflow.data.tensors import check_finite_fields
+from typedflow.data.windows import runs
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import atomic_path, is_unicode, write_text
 
 # The prefix of `atomic_path`, so that one sweep takes its leftovers too.
 PARTIAL = ".partial-"
-_CHUNK_ROWS = 1 << 16
 
 
 class Staged(NamedTuple):
@@ -76,10 +82,25 @@ class Stager:
         changed = {before[key].domain for key in self.optional & (before.keys() - source.inputs.keys())}
         changed |= {domain for domain, order in record.orders.items() if not version.has_whole(order)}
         changed |= {each.inputs.domain for each in record.fields.values() if not version.has_whole(each)}
+        changed |= self._shuffled_domains(source, record) ^ record.orders.keys()
         for key, inputs in source.inputs.items():
-            if before.get(key) != inputs:
+            field = record.fields.get(key)
+            is_same = field and (field.inputs, field.axes) == (inputs, source.axes[key])
+            if not is_same or (TIME in source.axes[key] and not np.array_equal(source.times, version.times)):
                 changed |= {inputs.domain, before.get(key, inputs).domain}
         return changed
+
+    def _shuffled_domains(self, source: SourceCase, old: CaseRecord) -> set[str]:
+        """All but grids, whose rows have their places by their order."""
+        if self.wanted.shuffle_seed is None:
+            return set()
+        given = {inputs.domain for inputs in source.inputs.values()}
+        facts = [(source.inputs[key].domain, axes) for key, axes in source.axes.items()]
+        facts += [
+            (each.inputs.domain, each.axes) for each in old.fields.values() if each.inputs.domain not in given
+        ]
+        grids = {domain for domain, axes in facts if axes == SHAPE_AXES}
+        return {domain for domain, _ in facts if domain is not None and domain not in grids}
 
     def _write(self, case: str, source: SourceCase, earlier: StoredCase) -> StoredCase:
         old, domains = earlier.record, self._changed_domains(source, earlier)
@@ -92,33 +113,36 @@ class Stager:
         kept = [key for key in others if self._still_fits(key, earlier, source, values.tensors, domains)]
         inputs = {**source.inputs, **{key: old.fields[key].inputs for key in kept}}
         fields = {key: old.fields[key] for key in inputs if inputs[key].domain not in domains}
-        orders = {domain: order for domain, order in old.orders.items() if domain not in domains}
+        untouched = {field.inputs.domain for field in fields.values()}
+        orders = {domain: order for domain, order in old.orders.items() if domain in untouched}
         outdated = {**old.outdated, **{key: old.fields[key].file for key in others}}
         outdated = {key: name for key, name in outdated.items() if key not in {*inputs, *self.optional}}
         staged = self.root / f"{PARTIAL}{secrets.token_hex(6)}"
         staged.mkdir()
         for name in (*(each.file for each in (*fields.values(), *orders.values())), *outdated.values()):
             _share(earlier.folder / name, staged / Path(name).name)
-        for domain in domains:
-            order = None
-            for key in (key for key in inputs if inputs[key].domain == domain):
-                fresh = key in values.tensors
-                array = values.tensors[key].numpy() if fresh else earlier.in_source_order(key)
-                if order is None and domain is not None and self.wanted.shuffle_seed is not None:
-                    order = _permutation(len(array), self.wanted.shuffle_seed, case, domain)
-                    # No key's file has an "@".
-                    orders[domain] = _write_npy(staged / f"order@{file_name(domain)}", order)
-                fields[key] = StoredField(
-                    **dict(_write_npy(staged / file_name(key), array, order)),
-                    **StampedValues.of(array)._asdict(),
-                    axes=("channel",) if domain is None else ("row", "channel"),
-                    fingerprint=values.fingerprints.get(key) if fresh else old.fields[key].fingerprint,
-                    inputs=inputs[key],
-                    fluid_side=values.fluid_sides.get(key, "undeclared")
-                    if fresh
-                    else old.fields[key].fluid_side,
-                )
-                del array
+        axes = {key: source.axes[key] if key in source.axes else old.fields[key].axes for key in inputs}
+        in_time = any(TIME in each for each in axes.values())
+        times = [*(source.times if len(source.times) else old.times)] if in_time else []
+        rewritten = [key for key in inputs if inputs[key].domain in domains]
+        permutations: dict[str | None, NDArray[Any]] = {}
+        for domain in sorted(self._shuffled_domains(source, old) & domains):
+            for key in [key for key in rewritten if inputs[key].domain == domain and ROW in axes[key]][:1]:
+                rows = len(values.tensors[key]) if key in values.tensors else old.fields[key].rows
+                permutations[domain] = _permutation(rows, self.wanted.shuffle_seed or 0, case, domain)
+                # No key's file has an "@".
+                with writing(staged / f"order@{file_name(domain)}", (ROW,)) as writer:
+                    writer.add(permutations[domain])
+                orders[domain] = writer.file
+        with ExitStack() as stack:
+            writers = {
+                key: stack.enter_context(writing(staged / file_name(key), axes[key], len(times)))
+                for key in rewritten
+            }
+            for key, part in _parts(self.source, case, rewritten, source, values, earlier):
+                writers[key].add(part, permutations.get(inputs[key].domain))
+        for key, writer in writers.items():
+            fields[key] = _described(key, writer, inputs[key], values, old)
         read = {inputs[key].domain for key in values.tensors}
         meshes = {domain: mesh for domain, mesh in old.meshes.items() if domain not in read}
         record = self.wanted.model_copy(
@@ -127,6 +151,7 @@ class Stager:
                 "orders": dict(sorted(orders.items())),
                 "outdated": {key: file_name(key) for key in sorted(outdated)},
                 "meshes": dict(sorted({**meshes, **values.meshes}.items())),
+                "times": [float(time) for time in times],
             }
         )
         write_text(staged / RECORD_NAME, text := record.model_dump_json(indent=1) + "\n")
@@ -148,22 +173,67 @@ class Stager:
         paths = [(located(source.folder, each.file), each) for each in field.inputs.files if source.folder]
         if any(path.exists() and each.has_changed(path) for path, each in paths):
             return False
+        if field.varies and len(source.times) and not np.array_equal(source.times, earlier.times):
+            return False
         if field.inputs.domain not in rewritten:
             return True
-
-        def stamp_on_disk(key: str) -> str:
-            return StampedValues.of(earlier.in_source_order(key)).stamp
-
+        if field.axes == SHAPE_AXES and field.inputs.domain in self._shuffled_domains(source, record):
+            return False
         position = self.positions.get(field.inputs.domain or "", "")
         try:
-            if field.stamp not in (None, stamp_on_disk(key)):
+            if field.stamp not in (None, _stamp_of_parts(_stored_parts(earlier, key))):
                 return False
             if position not in fresh or position not in record.fields:
                 return position not in fresh
-            before = record.fields[position].stamp or stamp_on_disk(position)
+            # The first step's positions stand for those of a mesh that moves.
+            stamp = None if record.fields[position].varies else record.fields[position].stamp
+            before = stamp or _stamp_of_parts([earlier.in_source_order(position, range(1))])
         except (DataError, OSError, ValueError, IndexError):
             return False
-        return before == StampedValues.of(fresh[position].numpy()).stamp
+        return before == _stamp_of_parts([fresh[position].numpy()])
+
+
+def _parts(
+    whole: Source, case: str, keys: list[str], source: SourceCase, first: Values, earlier: StoredCase
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each key's values; a trajectory's in runs of steps, so that each of the source's files is read once."""
+    for key in keys:
+        parts = [first.tensors[key].numpy()] if key in first.tensors else _stored_parts(earlier, key)
+        yield from ((key, part) for part in parts)
+    if varying := [key for key in first.tensors if TIME in source.axes[key]]:
+        for run in runs(len(source.times) - 1, sum(first.tensors[key].nbytes for key in varying)):
+            steps = range(run.start + 1, run.stop + 1)
+            check_finite_fields(case, tensors := dict(whole.steps(case, varying, steps)), steps)
+            for key in varying:
+                if (rows := len(tensors[key])) != len(first.tensors[key]) and ROW in source.axes[key]:
+                    with naming(case, key):
+                        raise other_rows(rows, run.start + 1, len(first.tensors[key]), 0)
+                yield key, tensors.pop(key).numpy()
+
+
+def _stored_parts(stored: StoredCase, key: str) -> Iterator[NDArray[Any]]:
+    field = stored.record.fields[key]
+    steps = runs(field.shape[0], field.size // field.shape[0]) if field.varies else [None]
+    return map(partial(stored.in_source_order, key), steps)
+
+
+def _stamp_of_parts(parts: Iterable[NDArray[Any]]) -> Stamp:
+    stamper = Stamper()
+    for part in parts:
+        stamper.add(part)
+    return stamper.result().stamp
+
+
+def _described(key: str, writer: FieldWriter, inputs: Inputs, read: Values, old: CaseRecord) -> StoredField:
+    is_fresh = key in read.tensors
+    return StoredField(
+        **dict(writer.file),
+        **writer.stamper.result()._asdict(),
+        axes=writer.axes,
+        fingerprint=read.fingerprints.get(key) if is_fresh else old.fields[key].fingerprint,
+        inputs=inputs,
+        fluid_side=read.fluid_sides.get(key, "undeclared") if is_fresh else old.fields[key].fluid_side,
+    )
 
 
 def _share(file: Path, link: Path) -> None:
@@ -181,17 +251,3 @@ def _permutation(rows: int, seed: int, case: str, domain: str) -> NDArray[Any]:
     order = np.arange(rows, dtype="<u4" if rows <= 1 << 32 else "<i8")
     stable_generator(seed, case, domain, "shuffle").shuffle(order)
     return order
-
-
-def _write_npy(path: Path, array: NDArray[Any], order: NDArray[Any] | None = None) -> StoredFile:
-    """Written in chunks, a mapped source is never copied whole, and a full disk is reported as one."""
-    dtype = array.dtype.newbyteorder("<").str
-    array = array if order is None else np.ascontiguousarray(array)
-    with atomic_path(path) as partial_file, partial_file.open("wb") as stream:
-        npy.write_array_header_1_0(stream, {"descr": dtype, "fortran_order": False, "shape": array.shape})
-        offset = stream.tell()
-        for start in range(0, len(array), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            rows = array[chunk] if order is None else array.take(order[chunk], 0, None, "clip")
-            stream.write(rows.astype(dtype, order="C", copy=False).data)
-    return StoredFile(file=path.name, dtype=dtype, shape=array.shape, offset=offset)

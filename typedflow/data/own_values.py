@@ -1,0 +1,107 @@
+"""Bringing what a user's own data set gives to the form that samples have."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedflow.data.edges import is_undirected
+from typedflow.data.faults import naming
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.precision import as_own_field
+from typedflow.data.series import checked_times
+from typedflow.data.tensors import as_float32, as_int64, check_rows, real_array
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import counted, quoted
+from typedflow.specs.fields import TIME_STEP, SampleField
+
+
+def own_tensors(
+    case: str, values: Mapping[str, object], fields: Mapping[str, SampleField], label: str
+) -> dict[str, Tensor]:
+    """An output in time may have any number of steps: a window's, or a whole trajectory's.
+
+    `label` says where a value came from, and may name its `{key}`.
+    """
+    in_time, tensors = any(field.steps for field in fields.values()), {}
+    for key, value in values.items():
+        with naming(case, key):
+            tensors[key] = _tensor(value, fields[key], in_time, label.format(key=key))
+    check_rows(case, tensors, fields)
+    rows = {fields[key].domain: len(tensor) for key, tensor in tensors.items()}
+    steps = {key: each.shape[-2] for key, each in tensors.items() if has_steps(each, fields[key])}
+    for key, tensor in tensors.items():
+        with naming(case, key):
+            if (domain := fields[key].describes) and domain in rows:
+                _check_structure(tensor, fields[key], rows[domain])
+            if key in steps and steps[key] != steps[first := next(iter(steps))]:
+                raise DataError(
+                    f"has {steps[key]} steps, but {quoted(first)} has {steps[first]}. Give all fields the "
+                    "same steps."
+                )
+    return tensors
+
+
+def has_steps(tensor: Tensor, field: SampleField) -> bool:
+    """Of a tensor as a source gives it."""
+    return not field.is_structure and tensor.ndim == (2 if field.domain is None else 3)
+
+
+def times_of(case: str, tensors: Mapping[str, Tensor], fields: Mapping[str, SampleField]) -> Floats:
+    """A trajectory's times start at 0. Without `time_step`, its steps are counted."""
+    count = next((each.shape[-2] for key, each in tensors.items() if has_steps(each, fields[key])), 1)
+    lengths = tensors[TIME_STEP].double().numpy() if TIME_STEP in tensors else np.ones(count - 1)
+    with naming(case, TIME_STEP):
+        if len(lengths) != count - 1:
+            raise DataError(
+                f"has {counted(len(lengths), 'length')}, but {count} steps have {count - 1} between them. "
+                "Give the differences of the times."
+            )
+        return checked_times(np.concatenate([[0], lengths.cumsum()]), "the data set's value")
+
+
+def _tensor(value: object, field: SampleField, in_time: bool, label: str) -> Tensor:
+    if not in_time and not field.is_structure:
+        return as_own_field(value, field, label)
+    array, rank = real_array(value, label), 2 if field.domain is None else 3
+    if field.role == "time_step":
+        return torch.from_numpy(as_float32(array.reshape(-1), label))
+    if field.role == "edges":
+        if array.ndim != 2 or len(array) != 2:
+            fix = " Transpose it." * (array.shape[1:] == (2,))
+            raise DataError(f"{label} has shape {list(array.shape)}, but edges are [2, edges].{fix}")
+        return torch.from_numpy(as_int64(array, label))
+    if field.role == "shape" or not (field.steps or array.ndim == rank):
+        return as_own_field(array, field, label)
+    if field.width == 1 and array.ndim == rank - 1:
+        array = array[..., None]
+    if array.ndim != rank or array.shape[-1] != field.width or not array.size:
+        wanted = ", ".join(["rows", "steps", str(field.width)][-rank:])
+        raise DataError(
+            f"{label} has shape {list(array.shape)}, but a field in time is [{wanted}]. Rows come first, "
+            "also for a grid."
+        )
+    as_rows = field._replace(domain=field.domain or "")
+    tensor = as_own_field(array.reshape(-1, field.width), as_rows, label).reshape(array.shape)
+    # One row of values is what a case has throughout.
+    return tensor[0] if field.domain is None and not field.steps and len(tensor) == 1 else tensor
+
+
+def _check_structure(tensor: Tensor, field: SampleField, rows: int) -> None:
+    has = f"{quoted(field.describes)} has {rows:,} rows"
+    if field.role == "shape":
+        if math.prod(shape := tensor.tolist()) != rows or min(shape) < 1:
+            raise DataError(
+                f"is {shape}, but {has}. Give one row for each point, with the last axis fastest."
+            )
+    elif tensor.numel() and not 0 <= int(tensor.min()) <= int(tensor.max()) < rows:
+        raise DataError(
+            f"joins rows from {int(tensor.min()):,} to {int(tensor.max()):,}, but {has}. Count them from 0."
+        )
+    elif not is_undirected(tensor.numpy()):
+        raise DataError(
+            "must have each edge once in each direction, and none from a row to itself. PyTorch Geometric's "
+            "`remove_self_loops` and `to_undirected` make them so."
+        )
