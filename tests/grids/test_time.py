@@ -4,7 +4,7 @@ import torch
 import typedflow
 from tests.grids.making import LAYOUTS, STATISTICS, case_of, config_of, pipeline_of, spread
 from tests.grids.test_prediction import Wrapping
-from typedflow.aero import AeroMultistagePipeline, predict
+from typedflow.aero import AeroMultistagePipeline, predict, rollout
 
 DELTAS = {f"volume_{key}_delta_{moment}": 0.5 for key in "up" for moment in ("mean", "std")}
 NORMALIZED = {"normalize": True, "dataset_statistics": STATISTICS | DELTAS}
@@ -58,3 +58,18 @@ def test_predict_gives_rows_of_states(layout, kind):
     wanted = spread(case, "volume_u").clone()
     wanted[1::2] = torch.nan
     torch.testing.assert_close(found["volume_u"], wanted.flatten(0, 1), equal_nan=True)
+
+
+@pytest.mark.parametrize("section", ["transforms", "augmentations"])
+def test_a_rollout_goes_on_at_the_points_that_the_model_gets(section):
+    case = case_of((6, 7), steps=[2])
+    keys = {"time": {"target": "delta"}, section: [{"stage": "GridStride", "step": {"x": 2}}]}
+
+    def model(batch):
+        return {key: batch[f"{key}_history"] for key in ("volume_u", "volume_p")}
+
+    found = rollout(model, pipeline_of(**keys), case, steps=3)["volume_u"]
+    wanted = spread(case, "volume_u")[:, :, :1] * torch.tensor([[2], [4], [8]])
+    if section == "transforms":
+        wanted[1::2] = torch.nan
+    torch.testing.assert_close(found, wanted.flatten(0, 1), equal_nan=True)

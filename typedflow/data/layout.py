@@ -25,7 +25,7 @@ from typedflow.data.store.reading import OpenStore
 from typedflow.data.store.record import StoredCase, StoredField
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-from typedflow.specs.fields import SampleField, spec_fields
+from typedflow.specs.fields import SampleField, shape_key, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 from typedflow.support.files import path_from
 
@@ -153,6 +153,12 @@ class Layout:
             if domain and self.has_axes
             else ()
         )
+
+    def is_on_grid(self, key: str) -> bool:
+        """Whether a key has or describes the rows of the config's `grid`."""
+        domain = self.fields[key].domain or self.fields[key].describes
+        shape = self.fields.get(shape_key(domain)) if domain else None
+        return shape is not None and shape.role == "shape"
 
     def holder(self, case: str) -> str:
         """The name of the folder or the file that holds a case."""

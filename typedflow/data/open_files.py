@@ -46,7 +46,9 @@ class OpenFiles:
         return self._by_key[key]
 
     def mesh(self, key: str) -> MeshRows | None:
-        return self.reader(key).mesh(self.layout.source(key).block)
+        """For a key of a `grid`, the rows of a structured mesh come in that grid's order."""
+        mesh = self.reader(key).mesh(self.layout.source(key).block)
+        return (mesh and self.layout.is_on_grid(key) and mesh.as_grid) or mesh
 
     def named_arrays(self, key: str) -> list[NamedArray]:
         """Of a key whose source has `axes`."""

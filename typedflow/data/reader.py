@@ -165,6 +165,15 @@ class CaseReader:
         revision = 0 if source.table else max(self._files.reader(each).revision for each in keys)
         return {"revision": revision} if revision else {}
 
+    def arrangement(self, key: str) -> dict[str, bool]:
+        """The setting that tells a structured mesh's rows in a grid's order from those in its file's."""
+        domain = self._layout.fields[key].domain
+        return (
+            {"as_grid": True}
+            if domain and self._is_reordered(self._layout.specs.position_key(domain))
+            else {}
+        )
+
     def fluid_side(self, key: str) -> FluidSide:
         """Of the mesh that a key is derived from, or was when a store was converted."""
         store, derive = self._layout.store, self._layout.source(key).derive
@@ -190,7 +199,13 @@ class CaseReader:
                 if path and self._files.reader(key).associations:
                     reader, at = self._files.reader(key), self._association(domain)
                     file = layout.relative(self._case, reader.path if source.is_series else path)
-                    return SourceMesh(file=file, at=at, block=source.block, time=reader.options.time)
+                    return SourceMesh(
+                        file=file,
+                        at=at,
+                        block=source.block,
+                        time=reader.options.time,
+                        as_grid=self._is_reordered(key),
+                    )
         return None
 
     def _stored_field(self, stored: StoredCase, key: str) -> Field | None:
@@ -325,6 +340,8 @@ class CaseReader:
         if domain in self._grids:
             return self._grids[domain][1]
         if not (grid := layout.grid_axes(domain)):
+            if mesh := self._files.mesh(layout.specs.position_key(domain)):
+                return mesh.grid_shape(self._association(domain), layout.fields[key].width)
             raise DataError(f'{quoted(domain)} lies on no grid. Name the "axes" of its arrays, as in "x y".')
         arrays = self._files.named_arrays(key)
         sizes = {axis: size for each in lines_among(arrays) or arrays for axis, size in each.sizes().items()}
@@ -401,6 +418,7 @@ class CaseReader:
         if source.axes:
             parts, field = self._along_axes(key, steps), field._replace(domain=field.domain or "")
         elif field.domain is None or (mesh := self._files.mesh(key)) is None:
+            self._require_known_order(key)
             # A case's one file, and a mesh's field data, hold several arrays, so the key is the name.
             by_key = file.associations or (self._layout.case_files and source.file is None)
             chosen: Sequence[str | None] = names or [key if by_key else None]
@@ -416,6 +434,20 @@ class CaseReader:
             parts = self._on_mesh(key, mesh, field.domain)
         label = self._label(key)
         return joined([real_array(part, label) for part in parts], field, label)
+
+    def _require_known_order(self, key: str) -> None:
+        """Plain rows beside a structured mesh may be in its file's order, or in the grid's."""
+        layout, domain = self._layout, self._layout.fields[key].domain
+        if domain and layout.is_on_grid(key) and self._is_reordered(layout.specs.position_key(domain)):
+            raise DataError(
+                f"{quoted(domain)} is the grid of a mesh, and the order of these rows on it is not known. "
+                'Save the array in the mesh\'s file, or remove "grid" to pair the rows by their number.'
+            )
+
+    def _is_reordered(self, key: str) -> bool:
+        if not self._layout.is_on_grid(key) or self._layout.source(key).table:
+            return False
+        return bool((mesh := self._files.mesh(key)) and mesh.as_grid)
 
     def _on_mesh(self, key: str, mesh: MeshRows, domain: str) -> list[object]:
         names = self._files.array_names(key)

@@ -165,6 +165,7 @@ class _Targets:
         path = file.path
         if not isinstance(mesh := file.mesh(source.block), Mesh):
             return None
+        mesh = (mesh.as_grid if source.as_grid else None) or mesh
         suffix = writable(mesh.whole)[1]
         if file.blocks():
             name = f"{stem(path)}_{file_name(domain, suffix)}"

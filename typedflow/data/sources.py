@@ -155,7 +155,7 @@ def _inputs(layout: Layout, case: str, keys: list[str]) -> dict[str, Inputs]:
             # An unchanged case is not read again, and its store may hold an initial state.
             reader.require_solved(key)
             files = [stamped(path) for path in reader.files(key)]
-            settings |= reader.revision(key)
+            settings |= reader.revision(key) | reader.arrangement(key)
         if field.dtype != "float32":
             settings["dtype"] = field.dtype
         domain = field.describes or field.domain

@@ -1,9 +1,10 @@
 """A mesh's rows: the points or cells of the blocks chosen, without ghosts."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -219,6 +220,19 @@ class Mesh:
         return filled
 
     @cached_property
+    def as_grid(self) -> "GridMesh | None":
+        """If it is one structured block."""
+        is_structured = isinstance(self.whole, pyvista.Grid | pyvista.StructuredGrid)
+        return GridMesh(self.path, self.pieces) if is_structured else None
+
+    def grid_shape(self, at: Association, axes: int) -> tuple[int, ...]:
+        cause = (
+            "is no structured grid" if len(self.pieces) == 1 else f"has {len(self.pieces)} blocks or pieces"
+        )
+        fix = "Resample it onto one" if len(self.pieces) == 1 else 'Choose a structured one with "block"'
+        raise DataError(f'{self.path}: {cause}. {fix}, or remove "grid" to take its rows as points.')
+
+    @cached_property
     def _real(self) -> dict[Association, Mask] | None:
         """Which points and cells of `whole` are rows, or None if all are."""
         real = {at: self._flags(at) & _NO_ROW[at] == 0 for at in ASSOCIATIONS}
@@ -255,3 +269,51 @@ class Mesh:
                 flags |= np.asarray(held[name] if name == GHOST_TYPE else held[name] != 0).astype(np.uint8)
             parts.append(flags)
         return np.concatenate(parts)
+
+
+class GridMesh(Mesh):
+    """A structured block whose rows have its last axis fastest, as a sample's. VTK has the first fastest."""
+
+    @property
+    def as_grid(self) -> Self:
+        return self
+
+    def grid_shape(self, at: Association, axes: int) -> tuple[int, ...]:
+        """Its sizes along so many axes. Flat axes drop out, the last first."""
+        sizes = list(self._sizes(at))
+        if (spread := sum(size > 1 for size in sizes)) > axes or axes > len(sizes):
+            raise DataError(
+                f"{self.path}: its {at}s are a grid of {' by '.join(map(str, sizes))}, which does not lie "
+                f'on {axes} of its axes. Name {spread} under "grid.axes", as in "x y z".'
+            )
+        while len(sizes) > axes:
+            del sizes[max(place for place, size in enumerate(sizes) if size == 1)]
+        return tuple(sizes)
+
+    def array(self, name: str, at: Association) -> NDArray[Any]:
+        return _transposed(super().array(name, at), self._sizes(at)[::-1])
+
+    def of_rows(self, values: Floats, at: Association) -> Floats:
+        return _transposed(super().of_rows(values, at), self._sizes(at)[::-1])
+
+    def on_whole(self, values: NDArray[np.float32], at: Association) -> NDArray[np.float32]:
+        return super().on_whole(_transposed(values, self._sizes(at)), at)
+
+    def _sizes(self, at: Association) -> tuple[int, ...]:
+        """Along VTK's i, j and k, without the layers of ghosts."""
+        sizes = tuple(count if at == "point" else max(count - 1, 1) for count in self.whole.dimensions)
+        if self._real is None:
+            return sizes
+        places = np.nonzero(self._real[at].reshape(sizes, order="F"))
+        sizes = tuple(int(np.ptp(each)) + 1 for each in places)
+        if math.prod(sizes) != len(places[0]):
+            raise DataError(
+                f"{self.path}: has blanked or ghost {at}s within its grid, which has a value at every place. "
+                'Export it without them and with a mask, or remove "grid" to take its rows as points.'
+            )
+        return sizes
+
+
+def _transposed(rows: NDArray[Any], sizes: Sequence[int]) -> NDArray[Any]:
+    """Rows that fill three axes, with the order of those reversed."""
+    return rows.reshape(*sizes, *rows.shape[1:]).swapaxes(0, 2).reshape(rows.shape)

@@ -34,6 +34,8 @@ class SourceMesh(BaseModel):
     at: Association
     block: tuple[str, ...] = ()
     time: Time = None
+    as_grid: bool = False
+    """Whether the rows are in the order of a grid, and not in the file's."""
 
 
 class SourceFile(BaseModel):
