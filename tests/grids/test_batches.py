@@ -150,6 +150,8 @@ def test_inverse_refuses_what_is_not_on_the_grid():
     pipeline = pipeline_of(**NORMALIZED)
     with pytest.raises(CheckError, match=r"\[batch, width, x, y\]"):
         pipeline.inverse({"volume_u": torch.zeros(12, 2)})
+    with pytest.raises(CheckError, match=r"\[1, 3, 4, 2\], but its width is 2"):
+        pipeline.inverse({"volume_u": torch.zeros(1, 3, 4, 2)})
     with pytest.raises(CheckError, match="do not lie on one grid"):
         pipeline.inverse({"volume_u": torch.zeros(1, 2, 3, 4), "volume_p": torch.zeros(1, 3, 4, 1)})
 

@@ -211,6 +211,14 @@ def test_another_domain_may_be_filtered():
     assert pipeline([with_surface(case_of((6, 5)))])["volume_p_target"].shape == (1, 1, 6, 5)
 
 
+def test_a_grids_steps_leave_the_edges_of_another_domain_alone():
+    case = with_surface(case_of((8, 5))) | {"surface_edge_index": torch.tensor([[0, 29], [29, 0]])}
+    steps = [{"stage": "GridStride", "step": 2}, MIRROR_X]
+    batch = pipeline_of(specs=SURFACE, graph={"domain": "surface"}, augmentations=steps)([case, case])
+    assert batch["surface_edge_index"].tolist() == [[0, 29, 30, 59], [29, 0, 59, 30]]
+    assert batch["volume_p_target"].shape == (2, 1, 4, 3)
+
+
 class Velocity(TypedDict):
     volume_u: Float[Tensor, "n 2"]
 

@@ -21,7 +21,7 @@ from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
 from typedflow.schema.effects.draws import point_set
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.nodes import Record
+from typedflow.schema.nodes import Array, Record
 from typedflow.schema.records import after_rows, values_at
 from typedflow.schema.selection import Selects
 from typedflow.schema.uses import KeyUse
@@ -87,6 +87,18 @@ class ShapeGrid(KeyStage[()]):
         for cases, shape in list(forms.values())[:1]:
             undone[self.grid.shape_key] = torch.tensor(shape).expand(*cases, -1)
         return edited(record, undone)
+
+    def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:
+        undone = self.inverse(record)
+        came = edge.produced.fields if isinstance(edge.produced, Record) else {}
+        for key in (key for key in self.items if key in record):
+            width = each.shape[-1].size if isinstance(each := came.get(key), Array) and each.shape else None
+            if width not in (None, undone[key].shape[-1]):
+                raise CheckError(
+                    f"{quoted(key)} has the shape {list(record[key].shape)}, but its width is {width}. "
+                    f"{self._layout(key)}"
+                )
+        return undone
 
     def shaped_again(self, record: AnyRecord, keys: Iterable[str]) -> dict[str, Any]:
         """A record that `inverse` has made rows of, with `keys` in the grid's shape."""
