@@ -6,14 +6,16 @@ from typing import Literal
 from pydantic import Field, FiniteFloat
 
 from typedflow.data.cases import find_cases
-from typedflow.data.config.dataset import Association, DatasetConfig, Time
+from typedflow.data.config.dataset import Association, DatasetConfig, EvenlySpaced, Time
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.store.history import before_converting
+from typedflow.data.trajectory_sources import TrajectorySources, trajectory_sources
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.base import ConfigModel
+from typedflow.specs.fields import shape_key
 
 
 class DomainRows(ConfigModel):
@@ -24,6 +26,8 @@ class DomainRows(ConfigModel):
     columns: tuple[int, ...] = ()
     block: tuple[str, ...] = ()
     time: Time = None
+    even_grid: tuple[int, ...] | None = None
+    """For a grid without positions, the first case's shape; empty if no case was there to show it."""
 
 
 class Derivation(ConfigModel):
@@ -45,6 +49,9 @@ class GeometrySources(ConfigModel):
     derived: dict[str, Derivation] = Field(default_factory=dict)
     optional_keys: tuple[str, ...] = ()
     """Those that a sample may lack, and that the training cases have."""
+    has_own_edges: bool = False
+    """Whether a graph's edges were read from an array, and so need not be those of any mesh."""
+    trajectory: TrajectorySources | None = None
 
 
 def geometry_sources(config: DataConfig) -> GeometrySources:
@@ -55,9 +62,11 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
     cases: list[str] = []
     with suppress(TypedflowError, OSError):
         cases = find_cases(section)["train"]
-    layout = Layout.of_section(section if cases else _without_tables(section), specs, cases)
+    layout = Layout.of_section(
+        section if cases else _without_tables(section), specs, cases, config.case_fields()
+    )
     sources = before_converting(layout)
-    inputs = [key for key, field in needed.items() if not field.is_target]
+    inputs = [key for key, field in needed.items() if not (field.is_target or field.is_structure)]
     derived = [key for key in inputs if sources.source(key).derive]
     readers = [CaseReader(layout, case) for case in layout.examples]
     rows = {}
@@ -68,6 +77,7 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
             columns=() if source.array else source.columns,
             block=source.block,
             time=source.one_time,
+            even_grid=_grid_shape(layout, domain) if isinstance(source, EvenlySpaced) else None,
         )
     optional = [key for key, field in needed.items() if field.optional]
     return GeometrySources(
@@ -75,6 +85,7 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
         rows=rows,
         derived=_derivations(sources, {key: _fluid_side(readers, key) for key in derived}),
         optional_keys=tuple(key for key in optional if key in sources.sources or _is_had(layout, key)),
+        trajectory=trajectory_sources(config.time, layout, sources, needed) if config.time else None,
     )
 
 
@@ -90,6 +101,13 @@ def _association(layout: Layout, readers: list[CaseReader], domain: str) -> Asso
             mesh = store.case(case).record.meshes.get(domain) if store else reader.source_mesh(domain)
             return mesh.at if mesh else "point"
     return None
+
+
+def _grid_shape(layout: Layout, domain: str) -> tuple[int, ...]:
+    for case in layout.examples if (key := shape_key(domain)) in layout.fields else ():
+        with suppress(TypedflowError, OSError):
+            return tuple(CaseReader(layout, case, [key]).opened()[key].read().tolist())
+    return ()
 
 
 def _fluid_side(readers: list[CaseReader], key: str) -> FluidSide | None:
@@ -119,7 +137,10 @@ def _derivations(layout: Layout, sides: dict[str, FluidSide | None]) -> dict[str
             continue
         owners = [domain for domain, mesh in of_domains.items() if mesh == mesh_of(key)]
         mesh: str | int
-        if own in owners or source.derive == "area":
+        has_own_patches = (
+            source.derive == "block" and source.file == layout.source(layout.specs.position_key(own)).file
+        )
+        if own in owners or source.derive == "area" or has_own_patches:
             mesh = own
         else:
             mesh = owners[0] if owners else others.setdefault(mesh_of(key), len(others))

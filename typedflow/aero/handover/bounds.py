@@ -11,6 +11,7 @@ from typedflow.data.causes import length_units, numbered
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.statistics.moments import Floats
 from typedflow.stages.frames import RandomTranslation, Turning
+from typedflow.stages.grids import GridMirror, GridStep
 from typedflow.surrogate.step_keys import ConfigStep
 
 # As shares of the longest side of the training bounds: how far points, and their middle, may lie outside.
@@ -44,9 +45,12 @@ class Motions(NamedTuple):
     def of(cls, steps: Sequence[ConfigStep], key: str, dimensions: int) -> Self:
         turns, shift, slack = [], np.zeros(dimensions), 1
         for stage, use, is_augmentation, _ in steps:
-            if not is_augmentation:
+            # A grid's crop, stride or mirror leaves its points where they were.
+            if not is_augmentation or isinstance(stage, GridStep):
                 continue
-            if isinstance(stage, Turning):
+            if isinstance(stage, GridMirror) and (stage.kinds or {}).get(key) == "position":
+                slack = slack if key == stage.grid.position_key else _UNKNOWN_SLACK
+            elif isinstance(stage, Turning):
                 if (stage.kinds or {}).get(key, "scalar") != "scalar":
                     turns.append(
                         np.array([turn[0] for chance, turn in stage._outcomes(dimensions) if chance])
@@ -202,7 +206,8 @@ class _Cases:
         times = self.lengths[0] / size / self._motions.slack
         if is_body and times > _TIMES_SMALLER_IN_ANY_SHAPE:
             return True
-        if times <= (_TIMES_SMALLER if is_body else _TIMES_SMALLER_THAN_A_VOLUME):
+        # Any part of a line has the shape of the whole.
+        if times <= (_TIMES_SMALLER if is_body and len(low) > 1 else _TIMES_SMALLER_THAN_A_VOLUME):
             return False
         return bool(self._misfits(low, high, _SCALES * np.mean(self.lengths) / size).min() < _FITS)
 

@@ -14,7 +14,9 @@ from typedflow.aero.handover.ranges import first_case_bounds, training_ranges
 from typedflow.aero.handover.saved_steps import SavedStep
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
+from typedflow.data.config.structure import GraphConfig, GridConfig, TimeConfig
 from typedflow.data.geometry_sources import Derivation, GeometrySources, geometry_sources
+from typedflow.data.trajectory_sources import TrajectorySources, is_same_length
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import ConfigModel
@@ -27,6 +29,12 @@ VERSION: Final = 1
 _SCALING_LISTS = ("logscale", "by_magnitude", "per_channel", "unnormalized")
 _DRAWING = ("sample_query_points", "when_short", "sampling_weights", "seed")
 _SURFACE_COUNTS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
+# For each section, the settings that a model has learnt. A horizon is a count, which a schedule may raise.
+_STRUCTURES = {
+    "time": ("history", "stride", "target", "uneven_steps"),
+    "graph": ("domain", "edges"),
+    "grid": ("domain", "layout"),
+}
 # As a share of a channel's spread. Measuring on a shuffled store changes a mean by far less.
 _NOISE_DIGITS = 11
 _TOLERANCE = 1e-6
@@ -58,14 +66,21 @@ class PipelineState(ConfigModel):
     geometry: GeometrySources
     additions: tuple[str, ...] = ()
     """The names of what a subclass or an edit has added to the config's stages, or has changed."""
+    time: TimeConfig | None = None
+    graph: GraphConfig | None = None
+    grid: GridConfig | None = None
 
     @classmethod
     def of(cls, config: AeroConfig) -> "PipelineState":
         specs, statistics = config.data_specs, config.dataset_statistics
         counts = [*(key for domain in specs.domains for key in count_keys(domain)), *_SURFACE_COUNTS]
         features = {domain: tuple(specs.features(domain)) for domain in specs.domains}
+        fields = config.case_fields()
+        whole = {key: "int64" for key in sorted(spec_fields(specs)) if fields[key].dtype == "int64"}
         return cls(
-            data_specs=specs.model_copy(update={"kinds": dict(sorted(config.kinds().items()))}),
+            data_specs=specs.model_copy(
+                update={"kinds": dict(sorted(config.kinds().items())), "dtypes": whole}
+            ),
             features=features if config.use_physics_features else None,
             draws={key: count for key in counts if (count := getattr(config, key, 0))}
             | {key: getattr(config, key) for key in _DRAWING},
@@ -79,6 +94,9 @@ class PipelineState(ConfigModel):
             statistics=_rounded(statistics, specs) if statistics else None,
             ranges=training_ranges(config) if statistics else first_case_bounds(config),
             geometry=geometry_sources(config),
+            time=config.time,
+            graph=config.graph,
+            grid=config.grid and config.grid.model_copy(update={"axes": config.grid_axes()}),
         )
 
     @classmethod
@@ -122,6 +140,7 @@ class PipelineState(ConfigModel):
                 **draws,
                 **steps,
                 **dict(self.normalizing),
+                **{name: getattr(self, name) for name in _STRUCTURES},
                 "data_specs": specs,
                 "dataset_statistics": self.statistics,
                 "use_physics_features": self.features is not None,
@@ -131,11 +150,12 @@ class PipelineState(ConfigModel):
     def differences(self, saved: "PipelineState", keys: Iterable[str]) -> Iterator[str]:
         """Why a model of the `saved` state would get other values of `keys`. Other counts are no reason."""
         then, now = spec_fields(saved.data_specs), spec_fields(self.data_specs)
-        for key in (keys := list(keys)):
+        yield from self._other_structure(saved)
+        for key in (keys := [key for key in keys if key in now]):
             if key not in then:
                 yield f"the saved data spec has no {quoted(key)}"
                 continue
-            for part in ("domain", "width", "role", "unit"):
+            for part in ("domain", "width", "role", "unit", "dtype"):
                 old, new = getattr(then[key], part), getattr(now[key], part)
                 if old is not None and new is not None:
                     yield from _changed(f"the {part} of {quoted(key)}", old, new)
@@ -159,6 +179,27 @@ class PipelineState(ConfigModel):
             # A data set that normalizes for itself may use them.
             yield from self._other_statistics(saved, keys)
 
+    def _other_structure(self, saved: "PipelineState") -> Iterator[str]:
+        for name, settings in _STRUCTURES.items():
+            then, now = (
+                section and section.model_dump(include=set(settings), exclude_none=True)
+                for section in (getattr(saved, name), getattr(self, name))
+            )
+            if then and now:
+                for each in settings:
+                    yield from _changed(quoted(f"{name}.{each}"), then[each], now[each])
+            else:
+                yield from _changed(f"the section {quoted(name)}", then, now)
+        # Other names alone change no value.
+        if saved.grid and self.grid and set(saved.grid.axes) & set(self.grid.axes):
+            yield from _changed("the list of the grid's axes", saved.grid.axes, self.grid.axes)
+        if saved.time and self.time:
+            for key in (key for key, field in spec_fields(self.data_specs).items() if field.is_target):
+                yield from _changed(
+                    f"the noise on {quoted(key)}", saved.time.noise_of(key), self.time.noise_of(key)
+                )
+        yield from _other_step_length(saved.geometry.trajectory, self.geometry.trajectory)
+
     def _other_statistics(self, saved: "PipelineState", keys: list[str]) -> Iterator[str]:
         then, now = saved.statistics or {}, self.statistics or {}
         pairs = [("raw_pos_min", "raw_pos_max")]
@@ -167,6 +208,8 @@ class PipelineState(ConfigModel):
             if key not in self.normalizing.unnormalized:
                 is_log = key in self.normalizing.logscale or moment_keys(key)[0] not in {*then, *now}
                 pairs.append(moment_keys(key, is_log))
+                if self.time and self.time.target == "delta":
+                    pairs.append(moment_keys(f"{key}_delta"))
         for pair in pairs:
             slack = _TOLERANCE * max(map(abs, now.get(pair[1], (0,))))
             for name in pair:
@@ -185,9 +228,17 @@ def _other_steps(section: str, then: Sequence[SavedStep], now: Sequence[SavedSte
             yield f"the step {quoted(step.stage)} holds other {listed(changed)}"
 
 
+def _other_step_length(then: TrajectorySources | None, now: TrajectorySources | None) -> Iterator[str]:
+    old, new = (each and each.step_length for each in (then, now))
+    if old and new and not is_same_length(old, new):
+        yield from _changed("the length of a step", old, new)
+
+
 def _other_derivation(key: str, then: Derivation, now: Derivation) -> Iterator[str]:
     ways = [each.model_dump(exclude={"block", "fluid_side"}, exclude_defaults=True) for each in (then, now)]
     yield from _changed(f"the way to derive {quoted(key)}", *ways)
+    if then.derive == now.derive == "block":
+        yield from _changed(f"the list of patches that {quoted(key)} numbers", then.block, now.block)
     # Walls face their fluid wherever that is, and a plain mesh faces outwards.
     if {then.fluid_side, now.fluid_side} in ({"undeclared", "inside"}, {"undeclared", "unclear"}):
         yield from _changed(f"the fluid's side of the mesh of {quoted(key)}", then.fluid_side, now.fluid_side)
@@ -204,7 +255,7 @@ def _changed(what: str, then: object, now: object) -> Iterator[str]:
 def _rounded(statistics: DatasetStatistics, specs: ModelDataSpecs) -> dict[str, tuple[float, ...]]:
     """Moments as the normalizers take them, in float32, and so without what the order of rows changes."""
     channels = statistics.channels
-    for key in spec_fields(specs):
+    for key in (name + ending for name in spec_fields(specs) for ending in ("", "_delta")):
         for logscale in (False, True):
             if moments := statistics.moments(key, logscale):
                 spread = min(filter(None, moments[1]), default=None)
