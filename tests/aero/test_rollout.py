@@ -1,13 +1,18 @@
 """Rolling a model out: its own states as the next history, held rows, and inputs that change."""
 
+from typing import TypedDict
+
 import numpy as np
 import pytest
 import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
 from torch.testing import assert_close
 
-from tests.aero.windows import MODES, NORMALIZED, OUTPUTS, config_for, exact_model, window
+from tests.aero.windows import MODES, NORMALIZED, OUTPUTS, ByPeak, Low, config_for, exact_model, window
+from tests.aero_data.trajectories import real_config
 from tests.graphs import making as graphs
-from typedflow import CheckError, ConfigError
+from typedflow import CheckError, ConfigError, Select, debug
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset, rollout
 
 STEPS = ["Center", {"stage": "Nondimensionalize", "items": list(OUTPUTS), "by": "speed"}]
@@ -240,3 +245,70 @@ def test_a_grid_is_rolled_out_and_its_cropped_rows_stay_nan(layout):
     found = rolled(config, window() | {"surface_shape": torch.tensor([4, 5])}, model)["surface_u"]
     assert_close(found[:15], TRUE["surface_u"][:15])
     assert found[15:].isnan().all()
+
+
+class Places(TypedDict):
+    surface_position: Float[Tensor, "n 2"]
+
+
+class Front(Select[Places]):
+    def rows(self, sample) -> Bool[Tensor, "n"]:
+        return sample["surface_position"][:, 0] < 10
+
+
+def rolled_after(*transforms, **keywords):
+    return rolled(config_for("all", [Front, ByPeak, Low], transforms=transforms), **keywords)["surface_p"]
+
+
+def test_rows_that_are_left_out_are_nan_only_in_the_result():
+    with debug():
+        found = rolled_after("Center", "Front", {"stage": "ByPeak", "steps": 2}, sample=window(rows=41))
+    assert_close(found[:30], window(9, rows=41)["surface_p"][:30, 2:])
+    assert found[30:].isnan().all()
+
+
+@pytest.mark.parametrize("steps", [[{"stage": "ByPeak", "steps": 2}, "Front"], [{"stage": "Low", "step": 0}]])
+def test_a_step_cannot_use_the_rows_that_are_left_out(steps):
+    assert_close(rolled_after(*steps, steps=3)[:10], TRUE["surface_p"][:10, :3])
+    with pytest.raises(CheckError, match='use rows of "surface_p" that they left out'):
+        rolled_after(*steps)
+
+
+def test_rows_may_leave_a_moving_selection_but_not_enter_it():
+    def moving(speed):
+        return {"surface_position": window()["surface_position"][:, None] + speed * torch.arange(7)[:, None]}
+
+    assert rolled_after("Front", inputs=moving(1)).isfinite().sum((0, 2)).tolist() == [10, 10, 10, 7, 7, 7, 4]
+    with pytest.raises(CheckError, match="now pick rows of"):
+        rolled_after("Front", inputs=moving(-1))
+
+
+def test_the_pitching_airfoils_mesh_moves_as_it_is_rolled_out(shared_data):
+    config = real_config(shared_data, "pitching", num_volume_points="all")
+    dataset, steps = open_dataset(config), 3
+
+    def model(batch):
+        return {"volume_u": batch["volume_position"]}
+
+    found = rollout(model, AeroMultistagePipeline(config), dataset[0], steps)["volume_u"]
+    assert_close(found, torch.stack([dataset[at]["volume_position"] for at in range(steps)], 1))
+    assert not torch.equal(found[:, 0], found[:, 1])
+    with pytest.raises(CheckError, match='"volume_position" changes in time, and the data ends'):
+        rollout(model, AeroMultistagePipeline(config), dataset[0], 100)
+
+
+def test_the_cavity_stands_still_so_it_is_rolled_out_past_its_data(shared_data):
+    config = real_config(shared_data, "cavity", graph={"domain": "volume", "edges": {"nearest": 4}})
+
+    def model(batch):
+        return {key: batch[f"{key}_history"] + 1 for key in ("volume_u", "volume_p")}
+
+    found = rollout(model, AeroMultistagePipeline(config), open_dataset(config)[0], 12)["volume_p"]
+    assert_close(found, torch.arange(1.0, 13)[:, None].expand(400, 12, 1))
+
+
+def test_a_dict_is_rolled_out_where_the_configs_files_are_absent(forced):
+    pipeline, dataset = forced()
+    config, sample = pipeline.config, dict(dataset[0])
+    moved = config.model_copy(update={"dataset": config.dataset.model_copy(update={"root": "nowhere"})})
+    assert forces(AeroMultistagePipeline(moved), sample, 2, inputs={"force": 3}) == [3, 3]

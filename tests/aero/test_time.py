@@ -231,6 +231,12 @@ def test_a_key_that_time_needs_is_refused(name):
         config_for(data_specs=specs)
 
 
+@pytest.mark.parametrize("name", ["surface_p_history", "surface_p_input_history"])
+def test_a_step_cannot_add_a_historys_key(name):
+    with pytest.raises(ConfigError, match=f'DuplicateKeys adds "{name}"'):
+        pipeline_for("queries", transforms=[{"stage": "DuplicateKeys", "key_map": {"surface_p": name}}])
+
+
 def test_a_sample_without_its_future_makes_no_batch():
     with pytest.raises(CheckError, match="surface_u"):
         pipeline_for()([window(steps=2)])

@@ -1,15 +1,25 @@
 """`predict` under `time`: states in physical units, and no future in a model's inputs."""
 
-from typing import TypedDict
-
 import pytest
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 from torch.testing import assert_close
 
-from tests.aero.windows import MODES, NORMALIZED, OUTPUTS, SPECS, config_for, exact_model, rows_of, window
-from typedflow import CheckError, Patch, Select, computed
+from tests.aero.windows import (
+    MODES,
+    NORMALIZED,
+    OUTPUTS,
+    SPECS,
+    ByPeak,
+    Low,
+    Series,
+    config_for,
+    exact_model,
+    rows_of,
+    window,
+)
+from typedflow import CheckError, computed
 from typedflow.aero import AeroMultistagePipeline, predict
 from typedflow.stages import DuplicateKeys
 
@@ -20,7 +30,6 @@ WITH_FEATURE = {
     | {"domains": {"surface": {"output_dims": {"u": 2, "p": 1}, "feature_dim": {"level": 1}}}},
     "use_physics_features": True,
 }
-Series = Float[Tensor, "n t 1"]
 
 
 def predicted(config, sample=None, model=None, kind=AeroMultistagePipeline, **keywords):
@@ -109,26 +118,6 @@ def test_the_future_is_followed_through_other_keys():
         predicted(config_for("all", [level], transforms=steps, **WITH_FEATURE))
 
 
-class Pressure(TypedDict):
-    surface_p: Series
-
-
-class Scaled(Pressure):
-    peak: Float[Tensor, "1"]
-
-
-class ByPeak(Patch[Pressure, Scaled]):
-    def __init__(self, steps: int):
-        self.steps = steps
-
-    def apply(self, sample):
-        peak = sample["surface_p"][:, : self.steps].max().reshape(1)
-        return {"surface_p": sample["surface_p"] / peak, "peak": peak}
-
-    def inverse(self, record):
-        return {**record, "surface_p": record["surface_p"] * record["peak"]}
-
-
 @pytest.mark.parametrize("mode", ["points", "queries"])
 def test_a_window_may_be_scaled_by_its_history_but_not_by_its_future(mode):
     def config(steps):
@@ -154,14 +143,6 @@ def test_what_only_a_loss_needs_may_be_made_of_the_future():
     assert_close(predicted(config), FUTURE)
     with pytest.raises(CheckError, match='"weight" depends on "surface_p", whose future no prediction has'):
         predicted(config, model=lambda batch: {"surface_p": batch["weight"]})
-
-
-class Low(Select[Pressure]):
-    def __init__(self, step: int):
-        self.step = step
-
-    def rows(self, sample) -> Bool[Tensor, "n"]:
-        return sample["surface_p"][:, self.step, 0] < 20
 
 
 def test_rows_may_be_picked_by_the_history_but_not_by_the_future():

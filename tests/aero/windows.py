@@ -1,7 +1,12 @@
 """Configs with `time`, and windows whose steps follow a rule that a model can know."""
 
-import torch
+from typing import TypedDict
 
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from typedflow import Patch, Select
 from typedflow.aero import AeroConfig, AeroMultistagePipeline
 
 SPECS = {
@@ -41,6 +46,7 @@ NORMALIZED = {
     "unnormalized": ["surface_position"],
 }
 GROWTH = 1.1
+Series = Float[Tensor, "n t 1"]
 
 
 def config_for(mode="points", stages=(), time=(), **more):
@@ -96,3 +102,31 @@ def exact_model(config):
         return outputs
 
     return model
+
+
+class Pressure(TypedDict):
+    surface_p: Series
+
+
+class Scaled(Pressure):
+    peak: Float[Tensor, "1"]
+
+
+class ByPeak(Patch[Pressure, Scaled]):
+    def __init__(self, steps: int):
+        self.steps = steps
+
+    def apply(self, sample):
+        peak = sample["surface_p"][:, : self.steps].max().reshape(1)
+        return {"surface_p": sample["surface_p"] / peak, "peak": peak}
+
+    def inverse(self, record):
+        return {**record, "surface_p": record["surface_p"] * record["peak"]}
+
+
+class Low(Select[Pressure]):
+    def __init__(self, step: int):
+        self.step = step
+
+    def rows(self, sample) -> Bool[Tensor, "n"]:
+        return sample["surface_p"][:, self.step, 0] < 20

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.scaling import moment_normalizer
+from typedflow.schema.errors import ConfigError
+from typedflow.schema.wording import quoted
 from typedflow.surrogate.plan import AnyProcessor, Plan
+from typedflow.surrogate.point_sets import history_keys_of
 from typedflow.surrogate.windows import HistoryNoise, Noise, SplitWindows, TakeDeltas
 
 
@@ -12,6 +15,12 @@ def window_stages(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
     """They run after the draws and before the normalizers."""
     if (time := config.time) is None or not plan.outputs:
         return
+    names = [name for key in plan.outputs for name in history_keys_of(key)]
+    for step in plan.steps.keys.steps:
+        if taken := [key for key in step.use.new_keys if key in names]:
+            raise ConfigError(
+                f"{step.stage.name} adds {quoted(taken[0])}, which is a history's key. Choose another."
+            )._at(*step.place)
     # A set with targets has its windows under the outputs' keys, and any other under its histories'.
     sources = plan.histories | {
         new: each.sample_keys[key] for each in plan.sets for key, new in each.history_keys.items()

@@ -105,6 +105,11 @@ def history_key(output: str, role: Role | None = None) -> str:
     return f"{output}_{role}_history" if role else f"{output}_history"
 
 
+def history_keys_of(output: str) -> tuple[str, ...]:
+    """All that a batch may have, in any mode."""
+    return history_key(output), history_key(output, "input"), history_key(output, "query")
+
+
 def target_key(output: str) -> str:
     return f"{output}_target"
 

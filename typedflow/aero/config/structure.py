@@ -6,7 +6,7 @@ from typedflow.data.config.protocol import DataConfig
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import fault_at, refuse_unknown
 from typedflow.specs.fields import TIME_STEP, SampleField, edges_key, shape_key, spec_fields
-from typedflow.surrogate.point_sets import history_key
+from typedflow.surrogate.point_sets import history_keys_of
 
 
 def structured_fields(config: DataConfig) -> dict[str, SampleField]:
@@ -98,8 +98,7 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
         raise fault_at(("time",), "the data spec has no output that could step in time. Name one.")
     taken = set(fields)
     for output in outputs:
-        histories = history_key(output), history_key(output, "input"), history_key(output, "query")
-        if clashes := taken.intersection(keys := (*histories, f"{output}_delta")):
+        if clashes := taken.intersection(keys := (*history_keys_of(output), f"{output}_delta")):
             raise fault_at(
                 ("time",),
                 f"it needs the name {quoted(min(clashes))} for {quoted(output)}, but another key of the data "

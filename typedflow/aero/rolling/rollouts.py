@@ -9,6 +9,7 @@ from torch import Tensor
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.rolling.holding import Hold, held_rows
 from typedflow.aero.rolling.inputs import GivenInputs, LaterInputs
+from typedflow.aero.rolling.left_out import LeftOut
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import edited
 from typedflow.schema.errors import CheckError, ConfigError
@@ -116,15 +117,17 @@ class Rollout:
         self, model: Callable[..., Any], *, extrapolate: bool = False, **keywords: Any
     ) -> Iterator[dict[str, Tensor]]:
         """The states of one call of `predict` after the other. The last part may be short of a horizon."""
-        histories = self.histories
+        histories, left_out = self.histories, LeftOut(self._pipeline)
         for start in self._starts:
             window = edited(self._sample, {**self._inputs.at(start), **histories})
+            if self._starts[1:]:
+                left_out.note(window)
             states = predict(model, self._pipeline, window, extrapolate=extrapolate or start > 0, **keywords)
             states = {key: each[..., : self.steps - start, :] for key, each in states.items()}
             for key in self.held.keys() & states.keys():
                 self.held[key].impose(states[key], start)
             if start != self._starts[-1]:
-                histories = self._advanced(histories, states)
+                histories = self._advanced(histories, left_out.filled(states, window))
             yield states
 
     def _advanced(self, histories: Mapping[str, Tensor], states: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -28,7 +28,7 @@ from typedflow.surrogate.windows import STEPS, SplitWindows
 
 _UNKNOWN = "whose future no prediction has"
 # Values far off on both sides cross any threshold, and those near by suit a stage that refuses the others.
-_OFFSETS = (1e9, -1e9, 1.0)
+OFFSETS = (1e9, -1e9, 1.0)
 
 
 def history_of(sample: AnyRecord, key: str, field: SampleField, time: TimeConfig) -> Tensor:
@@ -58,7 +58,7 @@ def made_up_windows(sample: AnyRecord, plan: Plan, offset: float) -> dict[str, T
 def require_blind_wrapper(name: str, sample: AnyRecord, plan: Plan, run: Run) -> None:
     """A subclass's code around the stages is not watched, so the batches of two futures are compared."""
     batch, other = run(sample), run(edited(sample, made_up_windows(sample, plan, offset=-1)))
-    if differing := _steadily_differing(batch, other, batch, lambda: run(sample)):
+    if differing := steadily_differing(batch, other, batch, lambda: run(sample)):
         raise CheckError(
             f"predict cannot go through {name}: what it makes of {quoted(differing[0])} depends on the "
             "future of an output, which no prediction has. Let it use only the history, and train again."
@@ -85,7 +85,7 @@ class Future:
         given = [key for key in (entry.use.gives if entry.use.exact else after) if key in after]
         for source, other_record in self._other_futures(entry, before):
             other = attempt(run, other_record)
-            for key in _steadily_differing(after, other, given, again):
+            for key in steadily_differing(after, other, given, again):
                 if self._has_same_history(after[key], other[key]):
                     self.windows[key] = None
                 elif (
@@ -126,7 +126,7 @@ class Future:
             is_read = key in entry.use.reads or not entry.use.exact
             if is_read and key in record and self._is_window(window := record[key]):
                 history = window[..., : self._time.history, :]
-                for offset in _OFFSETS:
+                for offset in OFFSETS:
                     yield key, edited(record, {key: _continued(history, self._time.horizon, offset)})
 
     def _is_window(self, value: object) -> bool:
@@ -151,7 +151,7 @@ def _continued(history: Tensor, horizon: int, offset: float) -> Tensor:
     return torch.cat([history, future], STEPS)
 
 
-def _steadily_differing(
+def steadily_differing(
     record: AnyRecord, other: AnyRecord, keys: Iterable[str], again: Callable[[], AnyRecord]
 ) -> list[str]:
     """Code that draws by itself differs from run to run, which `again` shows."""

@@ -119,6 +119,16 @@ class Route:
     def undo_case(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return self._head.put_back(outputs) if self._is_wrapped else self._head.undo(outputs)
 
+    def left_out(self) -> dict[str, Tensor]:
+        """For the sample's outputs on domains, which rows no stage before the draws has kept."""
+        given = {
+            key: self._sample[key]
+            for key, each in self.plan.outputs.items()
+            if each.domain and key in self._sample
+        }
+        marks = {key: torch.zeros(len(each), *[1] * (each.ndim - 1)) for key, each in given.items()}
+        return {key: each.isnan() for key, each in self._head.put_back(self._head.select(marks)).items()}
+
     def _with_stand_ins(self, sample: AnyRecord) -> AnyRecord:
         plan, absent = self.plan, {}
         like = next(

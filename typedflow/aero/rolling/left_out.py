@@ -1,0 +1,61 @@
+"""The rows that a config's transforms leave out. A rollout has no states for them, and must need none."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.lazy import edited
+from typedflow.schema.errors import CheckError
+from typedflow.schema.wording import quoted
+from typedflow.surrogate.pipeline import PlannedPipeline
+from typedflow.surrogate.prediction.future import OFFSETS, steadily_differing
+from typedflow.surrogate.prediction.route import Route
+from typedflow.surrogate.prediction.unknowing import attempt
+
+
+class LeftOut:
+    """In the next history such rows keep their last values, of which nothing may be made."""
+
+    def __init__(self, pipeline: PlannedPipeline[Any, Any]) -> None:
+        self._twin = pipeline._for_chunks()
+        self._picks = any(step.use.picks for step in self._twin._plan.placement.steps)
+        self._masks: dict[str, Tensor] = {}
+        self._is_guarded = False
+
+    def note(self, window: AnyRecord) -> None:
+        """Before a window is predicted. Rows that were left out of the one before must not count."""
+        masks = Route(self._twin, window).left_out() if self._picks else {}
+        for key, earlier in self._masks.items():
+            if key not in masks or (earlier & ~masks[key]).any():
+                raise _needed("the transforms now pick rows", key)
+        if self._masks and not self._is_guarded:
+            self._require_unused(window)
+            self._is_guarded = True
+        self._masks = {key: mask for key, mask in masks.items() if mask.any()}
+
+    def filled(self, states: Mapping[str, Tensor], window: AnyRecord) -> dict[str, Tensor]:
+        """The states that were predicted from a window, with its present in place of their NaN."""
+        masks = {key: mask for key, mask in self._masks.items() if key in states and key in window}
+        return {**states, **{key: window[key][:, -1:].where(masks[key], states[key]) for key in masks}}
+
+    def _require_unused(self, window: AnyRecord) -> None:
+        """A guard: other values in those rows must change nothing that reaches the draws."""
+
+        def prepared(sample: AnyRecord) -> AnyRecord:
+            return Route(self._twin, sample).prepared
+
+        for key in self._masks.keys() & window.keys():
+            usual = prepared(window)
+            for offset in OFFSETS:
+                other = attempt(prepared, edited(window, {key: window[key] + offset * self._masks[key]}))
+                if steadily_differing(usual, other, usual, lambda: prepared(window)):
+                    raise _needed("the transforms use rows", key)
+
+
+def _needed(what: str, key: str) -> CheckError:
+    return CheckError(
+        f"rollout cannot go on: {what} of {quoted(key)} that they left out before, so the model has given no "
+        "states for them. Pick the same rows at every step, before any step that combines an output's rows."
+    )
