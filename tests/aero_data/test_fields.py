@@ -18,7 +18,7 @@ from tests.aero_data.cases import config_of, fault, write_cases
 from tests.aero_data.test_shuffled import write_numbered
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, measure, open_dataset
 from typedflow.core.runtime.lazy import Lazy, LazyRecord, peek
-from typedflow.data import fields, mapped_rows
+from typedflow.data import mapped_rows, remembering
 from typedflow.data.fields import Field
 from typedflow.data.formats import arrays
 from typedflow.data.formats.arrays import read_npy
@@ -362,7 +362,7 @@ def test_each_array_of_a_file_has_its_own_bounds(tmp_path):
 
 
 def test_what_is_remembered_takes_bounded_memory(tmp_path, tables, monkeypatch):
-    monkeypatch.setattr(fields, "REMEMBERED_BYTES", 500_000)
+    monkeypatch.setattr(remembering, "REMEMBERED_BYTES", 500_000)
     for weight in 1, 2, 3, 3, 2, 1:
         drawn_by_weight(LazyRecord(w=mapped(tmp_path / f"{weight}.npy", np.full(ROWS, weight, np.float32))))
     assert tables == [1, 2, 3, 1]

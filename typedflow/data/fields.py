@@ -1,7 +1,6 @@
 """The fields of a case, which a sample holds and reads when they are asked for."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,17 +12,12 @@ from torch.utils._pytree import MappingKey, register_pytree_node
 
 from typedflow.core.runtime.lazy import Lazy, LazyRecord
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile, read_rows
+from typedflow.data.remembering import remembered
 from typedflow.data.rows import Bounds, Rows, column_bounds, mark_shuffled, take_in_order
 from typedflow.data.stamps import Stamp, file_stamp
 
 # Arrays and numbers that are worked out from all rows.
 Summary = TypeVar("Summary", bound=tuple[object, ...] | None)
-
-REMEMBERED_BYTES = 256 << 20
-_LEAST_ENTRY_BYTES = 1 << 14
-
-# By stamp and function, the results that were used last, each with its size. A lock would not survive a fork.
-_results: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
 
 class Field(Lazy):
@@ -86,15 +80,7 @@ class Field(Lazy):
         """`function(view())`, which the process remembers by the stamp. Leave the result as it is."""
         if (stamp := self.stamp) is None:
             return function(self._values)
-        known = _results.pop((stamp, function), None)
-        result: Summary = known[0] if known else function(self.view())
-        parts: tuple[object, ...] = result if isinstance(result, tuple) else ()
-        size = sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
-        _results[stamp, function] = result, max(size, _LEAST_ENTRY_BYTES)
-        excess = 0 if known else sum(size for _, size in list(_results.values())) - REMEMBERED_BYTES
-        while excess > 0 and _results:
-            excess -= _results.popitem(last=False)[1][1]
-        return result
+        return remembered((stamp, function), lambda: function(self.view()))
 
 
 def take_rows(fields: Sequence[Field], rows: Rows | slice) -> list[Tensor]:

@@ -1,12 +1,14 @@
 """Reading a graph's edges and the numbers of its rows' patches. Both are those of a case's first step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.edges import Edges, Pairs, both_ways, distinct_pairs, grid_pairs, is_undirected
+from typedflow.data.fields import Field
+from typedflow.data.formats.protocol import MeshRows
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.remembering import remembered
 from typedflow.data.rows import Rows
@@ -25,9 +27,14 @@ _MESH_GRAPH = "typedflow.data.formats.mesh_graph"
 class CaseEdges(NamedTuple):
     edges: Edges
     nodes: int | None = None
-    """The rows of the mesh or the grid that they are made of."""
+    """The rows of the mesh that they are made of."""
+    other_mesh: MeshRows | None = None
+    """That mesh, if the config names it apart from the positions, whose places it must then have."""
 
-    def require_rows(self, rows: int, position_key: str) -> None:
+    def require_rows(self, fields: Mapping[str, Field], domain: str) -> None:
+        if (position_key := f"{domain}_position") not in fields:
+            return
+        rows = fields[position_key].shape[0]
         if self.nodes not in (None, rows):
             raise DataError(
                 f"its mesh has {self.nodes:,} rows, but {quoted(position_key)} has {rows:,}. Name the mesh "
@@ -58,7 +65,9 @@ def read_edges(
             return unseen_by_mypy(_MESH_GRAPH).row_pairs(mesh, at), mesh.rows(at)
 
         pairs, nodes = _once(first, [key], at, of_mesh)
-        return CaseEdges(both_ways(pairs), nodes)
+        return CaseEdges(
+            both_ways(pairs), nodes, first.mesh(key) if key in layout.sources and not is_implied else None
+        )
     if is_implied and layout.grid_axes(domain):
         shape = tuple(grid(key))
         return CaseEdges(both_ways(remembered((grid_pairs, shape), lambda: grid_pairs(shape))))

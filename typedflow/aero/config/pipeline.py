@@ -396,7 +396,10 @@ class AeroConfig(ConfigModel):
             what = f'field of width 1 on {quoted(domain)}, as "auxiliary_dims" would declare one'
             _require_among(("sampling_weights", domain), key, columns, what)
         if self.dataset:
-            self.dataset.check_fields(spec_fields(self.data_specs), self.data_specs.position_dim)
+            sourced = {
+                key: each for key, each in fields.items() if each.role == "edges" or not each.is_structure
+            }
+            self.dataset.check_fields(sourced, self.data_specs.position_dim)
         return self
 
 
