@@ -50,7 +50,7 @@ def test_another_resolution_is_no_extrapolation(shape):
     case, model = case_of(shape), copying(LAYOUTS[0])
     torch.testing.assert_close(predict(model, pipeline, case)["volume_u"], physical(case))
     with pytest.raises(ExtrapolationError):
-        predict(model, pipeline, case | {"volume_position": 1000 * case["volume_position"]})
+        predict(model, pipeline, case | {"volume_position": 8 * case["volume_position"]})
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
