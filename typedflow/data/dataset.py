@@ -3,7 +3,7 @@
 import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise, starmap
 from pathlib import Path
@@ -131,23 +131,33 @@ class FileDataset(CaseDataset[Sample], Windowed):
         return dict(LazyRecord(CaseReader(self._layout, window.case, keys, later[:count]).opened()))
 
     def write_vtk(
-        self, index: int, fields: Mapping[str, Tensor | ArrayLike], directory: str | os.PathLike[str]
+        self,
+        index: int,
+        fields: Mapping[str, Tensor | ArrayLike] | Iterable[Mapping[str, Tensor | ArrayLike]],
+        directory: str | os.PathLike[str],
+        times: Iterable[float] | None = None,
     ) -> list[Path]:
         """Write copies of a case's meshes with fields added, for ParaView.
 
         Args:
-            index: The case.
+            index: The case, or in time the window.
             fields: Values by name, with one row for each row of a domain, which the name or else the length
-                identifies. They stand in the sample's order, also for a shuffled store.
+                identifies. They stand in the sample's order, also for a shuffled store. Values with steps,
+                `[rows, steps, width]`, are written as a series, and so is an iterable of each step's fields.
             directory: Where the files go. Give each case its own: a file replaces only a result
                 of the same case.
+            times: The time of each step. By default, those that follow the window's history.
 
         Returns:
-            The files that were written.
+            The files that were written; of a series, its .pvd file.
         """
-        results = unseen_by_mypy("typedflow.data.results")
-        write: Callable[[Layout, str, Mapping[str, object], Path], list[Path]] = results.write_results
-        return write(self._layout, self.case_name(index), fields, user_path(directory))
+        results, folder = unseen_by_mypy("typedflow.data.results"), user_path(directory)
+        written: list[Path] = (
+            results.write_window(self._layout, self.window(index), self._windows.time, fields, folder, times)
+            if self._windows
+            else results.write_results(self._layout, self.case_name(index), fields, folder, times=times)
+        )
+        return written
 
     def source_rows(self, index: int, domain: str) -> Tensor:
         """For each row of a sample's domain, its number in the source. Only a shuffled store changes them.

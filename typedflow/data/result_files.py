@@ -9,10 +9,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
-from typedflow.data.config.dataset import DatasetConfig
+from typedflow.data.config.dataset import TIME_IN_NAME, DatasetConfig
 from typedflow.data.formats import stem
 from typedflow.data.layout import Layout, located
 from typedflow.data.names import CaseNames
+from typedflow.data.patterns import of_case
 from typedflow.data.stamps import stamp_of
 from typedflow.data.store.manifest import folder_id
 from typedflow.schema.errors import DataError
@@ -27,7 +28,7 @@ class ResultFiles:
     """The results of one case in one folder."""
 
     def __init__(self, layout: Layout, case: str, directory: Path) -> None:
-        self._case = case
+        self.case, self.directory, self._holder = case, directory, layout.holder(case)
         self._root, self._section = layout.root, None if layout.store else layout.section
         self._stored_cases: list[str] = []
         self._stored_files: list[Path] = []
@@ -56,8 +57,8 @@ class ResultFiles:
             each.exists() and path.samefile(each) for each in (*sources, *self._stored_files)
         ):
             raise DataError(f"{path} is the case's own mesh, which would be lost. Write to another folder.")
-        kind = f"a result of the case {quoted(self._case)} of this data set"
-        require_replaceable(path, kind, self._is_own, "Give each case a folder of its own", DataError)
+        kind = f"a result of the case {quoted(self.case)} of this data set"
+        require_replaceable(path, kind, self.is_own, "Give each case a folder of its own", DataError)
         # A case's folder may be a link.
         for place in (Path(os.path.abspath(path)), path.resolve()):  # noqa: PTH100
             if place.is_relative_to(self._root) and (read_as := self._reading(place)):
@@ -68,7 +69,7 @@ class ResultFiles:
     def _reading(self, path: Path) -> str | None:
         """How a result at `path` would be read, such as 'the case "out"'; None if it would not."""
         if self._section:
-            return _reading_by_patterns(self._section, path, self._case)
+            return _reading_by_patterns(self._section, path, self._holder)
         # A store does not know its source's patterns, so any new file beside the sources may match one.
         for case in self._stored_cases if not path.exists() else ():
             if path.parent == (source := self._root / case) or (
@@ -77,7 +78,7 @@ class ResultFiles:
                 return f"a file of the case {quoted(case)}, by the config that the store was converted from"
         return None
 
-    def _is_own(self, path: Path) -> bool:
+    def is_own(self, path: Path) -> bool:
         found = _MARK.search(first_bytes(path))
         return found is not None and not set(self._ids).isdisjoint(found[1].decode().split())
 
@@ -94,7 +95,7 @@ def _reading_by_patterns(section: DatasetConfig, path: Path, case: str) -> str |
         place = PurePosixPath(owner)
         folder, name = (place.parent, stem(Path(owner))) if section.files else (place, place.name)
         for file in (source.file for source in section.fields.values() if source.file):
-            pattern = normpath(f"{glob.escape(str(folder))}/{file.replace('{case}', glob.escape(name))}")
+            pattern = normpath(f"{glob.escape(str(folder))}/{of_case(file, name).replace(TIME_IN_NAME, '*')}")
             if pattern.count("/") + 1 == len(parts) and _matches(parts, pattern):
                 return f"{quoted(file)} of the case {quoted(owner)}"
     return None

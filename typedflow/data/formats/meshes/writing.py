@@ -35,6 +35,8 @@ def mesh_bytes(data: pyvista.DataSet, suffix: str, comment: str) -> bytes:
         writer.SetHeader(comment)
     else:
         writer.SetHeaderTypeToUInt64()
+        # ParaView 5.11 cannot parse appended data, which is the default, where it uses expat 2.6 or later.
+        writer.SetDataModeToBinary()
     writer.SetInputData(data)
     writer.WriteToOutputStringOn()
     with vtk_messages() as window:
