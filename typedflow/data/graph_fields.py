@@ -111,7 +111,7 @@ def _once(files: OpenFiles, keys: Sequence[str], at: Association, compute: Calla
         for key in keys
         for file in [files.reader(key)]
     ]
-    return remembered((at, *facts), compute)
+    return remembered((at, files.layout.is_on_grid(keys[0]), *facts), compute)
 
 
 def _as_edges(value: object, transpose: bool | None, label: object) -> Edges:

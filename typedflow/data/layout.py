@@ -1,7 +1,7 @@
 """Which file of a case holds each key."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -85,7 +85,7 @@ class Layout:
         fields, store = fields or spec_fields(specs), OpenStore.of(dataset.root)
         dataset = _left_to_do(dataset, store) if store else with_root_files(dataset)
         has_tables = any(source.table for source in dataset.fields.values())
-        return cls(
+        layout = cls(
             dataset.root,
             specs,
             fields,
@@ -102,6 +102,16 @@ class Layout:
             allow_other_places=dataset.allow_other_places,
             trust_pt_files=dataset.trust_pt_files,
         )
+        # Edges that the cases have in a file of their own take the place of a mesh's.
+        for key in (
+            key for key, field in fields.items() if field.role == "edges" and key not in dataset.fields
+        ):
+            unlisted = replace(
+                layout, sources={name: each for name, each in layout.sources.items() if name != key}
+            )
+            if not store and any(unlisted.has(case, key) for case in layout.examples):
+                return unlisted
+        return layout
 
     @property
     def total_origin(self) -> tuple[float, ...] | None:
@@ -387,6 +397,11 @@ class Layout:
         inner = next((each for each in (folder / names[0]).parents if each.is_dir()), folder)
         shown = inner if inner.is_relative_to(folder) else folder
         present = sorted(_below(folder, path) for path in shown.iterdir() if not path.name.startswith("."))
+        if self.fields[key].role == "edges" and key not in self.sources:
+            return DataError(
+                f"{folder} has no file {quoted(names[0])}, and the positions are of no mesh. Add the file, "
+                'or write "edges: {nearest: 8}" under "graph".'
+            )
         if not present:
             return DataError(f'{shown} is empty. Add the files, or name the case under "dataset.exclude".')
         return DataError(

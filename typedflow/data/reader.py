@@ -19,6 +19,7 @@ from typedflow.data.faults import naming
 from typedflow.data.fields import Field
 from typedflow.data.formats import KEY_SUFFIXES
 from typedflow.data.formats.protocol import Floats, FluidSide, MeshRows
+from typedflow.data.graph_fields import CaseEdges, read_edges, read_patches
 from typedflow.data.layout import Layout
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.data.open_files import OpenFiles
@@ -69,12 +70,15 @@ class CaseReader:
             in_pass: Whether all values of all cases are gone through, so that checksums cost little more.
         """
         self._files = OpenFiles(self._layout, self._case, self._keys, in_pass, self._first_step)
-        fields, stepwise = {}, []
+        fields, graphs, stepwise = {}, {}, []
         # The shape of a grid without positions is known from its other keys.
         for key in sorted(self._keys, key=self._comes_last) if self._layout.has_axes else self._keys:
             with naming(self._case, key):
                 if field := stored and self._stored_field(stored, key):
                     fields[key] = field
+                elif self._layout.fields[key].role == "edges":
+                    graphs[key] = self._edges(key)
+                    fields[key] = Field(graphs[key].edges, None)
                 elif not self._layout.varies(key):
                     fields[key] = self._field(key, self._precise(key))
                 elif TIME in self._layout.source(key).axes:
@@ -87,6 +91,9 @@ class CaseReader:
             for field in fields.values():
                 field.shuffled = field.point_set in stored.record.orders
         check_rows(self._case, fields, self._layout.fields)
+        for key, graph in graphs.items():
+            with naming(self._case, key):
+                graph.require_rows(fields, self._layout.fields[key].describes or "")
         for domain in self._row_meshes:
             self._check_places(domain)
             # A pass compares all cases at its end.
@@ -223,6 +230,14 @@ class CaseReader:
         present = None if wanted.is_target else self._present
         return open_field(stored, entry, self.steps_of(key) if present is None else present, layout.mmap)
 
+    def _edges(self, key: str) -> CaseEdges:
+        graph = read_edges(self._files, key, self._association, self._grid_shape)
+        if graph.other_mesh:
+            self._row_meshes.setdefault(self._layout.fields[key].describes or "", {}).setdefault(
+                graph.other_mesh, key
+            )
+        return graph
+
     def _comes_last(self, key: str) -> bool:
         return isinstance(self._layout.source(key), EvenlySpaced) or self._layout.fields[key].is_structure
 
@@ -266,6 +281,8 @@ class CaseReader:
             raise DataError('it has no steps. Under "dataset.fields", name "time" among its "axes".')
         self.require_solved(key)
         source = self._layout.source(key)
+        if source.derive == "block":
+            return read_patches(self._files, key, self._association(field.domain or ""))
         if isinstance(source, EvenlySpaced):
             return evenly_spaced(self._even_grid(key)).copy()
         given = values = self._shaped(key, steps)
@@ -369,7 +386,7 @@ class CaseReader:
     def require_solved(self, key: str) -> None:
         """Geometry and conditioning are known before a run starts, and other arrays are its results."""
         source, role = self._layout.source(key), self._layout.fields[key].role
-        if source.table or source.derive or role in ("position", "conditioning"):
+        if source.table or source.derive or role in ("position", "conditioning", "edges"):
             return
         if (file := self._files.reader(key)).is_unsolved():
             time = f"{file.times()[0]:.8g}"
