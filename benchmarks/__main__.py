@@ -13,6 +13,7 @@ NAMES = (
     "physicsnemo",
     "largest",
     "steps",
+    "graphs",
     "predict",
     "distance",
     "openfoam",
