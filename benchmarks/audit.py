@@ -1,4 +1,4 @@
-"""Auditing 10,000 small cases, against measuring their statistics."""
+"""Auditing 10,000 small cases, and long trajectories, against measuring their statistics."""
 
 import tempfile
 from collections.abc import Callable
@@ -49,8 +49,29 @@ def write_meshes(root: Path, count: int) -> dict[str, object]:
     return {"files": "*.vtp"}
 
 
+def write_trajectories(root: Path, steps: int) -> AeroConfig:
+    """Four waves that travel over a grid of 64 by 64."""
+    x, y = np.indices((64, 64), np.float32) / 10
+    time = np.arange(steps, dtype=np.float32)[:, None, None] / 7
+    np.save(root / "u.npy", [np.sin(x + time * (1 + case / 9)) * np.cos(y + case) for case in range(4)])
+    return AeroConfig.model_validate(
+        {
+            "data_specs": {"position_dim": 2, "volume_output_dims": {"u": 1}},
+            "time": {"history": 2},
+            "grid": {"domain": "volume"},
+            "dataset": {"root": root, "fields": {"volume_u": {"file": "u.npy", "axes": "case time x y"}}},
+        }
+    )
+
+
 def audit_sound_cases(config: AeroConfig) -> None:
     assert not (found := audit(config)).findings, found
+
+
+def compare(title: str, config: AeroConfig, rounds: int) -> None:
+    jobs: dict[str, Job] = {"audit": partial(audit_sound_cases, config), "stats": partial(measure, config)}
+    times = in_turn({name: partial(time_of, job, 1) for name, job in jobs.items()}, rounds)
+    report(title, times, subject="audit")
 
 
 def main(count: int = CASES, rounds: int = 1) -> None:
@@ -63,9 +84,7 @@ def main(count: int = CASES, rounds: int = 1) -> None:
         with tempfile.TemporaryDirectory() as folder:
             dataset = {"root": folder, **(write(Path(folder), count) or {})}
             config = AeroConfig.model_validate({"data_specs": SPECS, "dataset": dataset})
-            jobs: dict[str, Job] = {
-                "audit": partial(audit_sound_cases, config),
-                "stats": partial(measure, config),
-            }
-            times = in_turn({name: partial(time_of, job, 1) for name, job in jobs.items()}, rounds)
-            report(f"{count:,} cases of {name}", times, subject="audit")
+            compare(f"{count:,} cases of {name}", config, rounds)
+    with tempfile.TemporaryDirectory() as folder:
+        config = write_trajectories(Path(folder), steps := max(count // 4, 10))
+        compare(f"4 trajectories of {steps:,} steps on a grid of 64 by 64", config, rounds)

@@ -11,9 +11,10 @@ from tests.aero_data.test_axes import config_of
 from tests.aero_data.test_stats import logarithm
 from tests.aero_data.trajectories import LINE, ROWS, U, config_for, real_config, wave, write
 from typedflow import ConfigError, DataError
-from typedflow.aero import measure, open_dataset
+from typedflow.aero import AeroConfig, convert, measure, open_dataset
 from typedflow.data import windows
 from typedflow.data.statistics import belonging, fingerprint
+from typedflow.surrogate.steps import Steps
 
 CASES = {"a": wave(0, 12), "b": wave(1, 9), "c": wave(2, 23)}
 SPEED = {
@@ -107,6 +108,40 @@ def test_the_workers_change_no_bit(tmp_path):
     write(tmp_path, CASES, speed=speeds)
     config = config_for(tmp_path, transforms=DIVIDED, **SPEED)
     assert measure(config, workers=2).statistics.model_dump() == measure(config).statistics.model_dump()
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("transforms", [[], DIVIDED])
+def test_a_store_gives_the_same_and_the_sources_statistics_belong_to_it(tmp_path, runs, shuffle, transforms):
+    write(tmp_path / "cases", CASES, speed=speeds)
+    config = config_for(tmp_path / "cases", {"stride": 2}, transforms=transforms, **SPEED)
+    convert(config, tmp_path / "store", shuffle=shuffle)
+    stored = AeroConfig.load(tmp_path / "store/config.yaml")
+    first, second = (measure(each).statistics for each in (config, stored))
+    assert first.measured == second.measured
+    assert second.channels == {key: pytest.approx(each, rel=1e-11) for key, each in first.channels.items()}
+    assert open_dataset(stored.model_copy(update={"dataset_statistics": first, "normalize": True}))
+
+
+def test_a_shuffled_store_shows_a_held_out_piece_too(tmp_path):
+    write(tmp_path / "cases", CASES | {"d": CASES["c"][5:11]})
+    convert(config_for(tmp_path / "cases", test="d"), tmp_path / "store", shuffle=True)
+    with pytest.raises(DataError, match='are the steps 5 to 10 of "c"'):
+        measure(AeroConfig.load(tmp_path / "store/config.yaml"))
+
+
+def test_ones_own_trajectories_are_measured(runs):
+    own = [{"volume_position": LINE, U: u.swapaxes(0, 1)} for u in CASES.values()]
+    config = AeroConfig(data_specs={"position_dim": 1, "volume_output_dims": {"u": 2}}, time={"stride": 2})
+    statistics = measure(config, dataset=own).statistics
+    assert_moments(statistics, f"{U}_delta", [deltas(u, 2) for u in CASES.values()])
+
+
+def test_the_transforms_are_built_once_for_all_windows(tmp_path, monkeypatch):
+    write(tmp_path, CASES, speed=speeds)
+    config, built, build = config_for(tmp_path, transforms=DIVIDED, **SPEED), [], Steps._chain
+    monkeypatch.setattr(Steps, "_chain", lambda *given: built.append(given) or build(*given))
+    assert (measure(config).cases, len(built)) == (3, 1)
 
 
 def test_a_long_trajectory_is_never_in_memory(tmp_path, monkeypatch):

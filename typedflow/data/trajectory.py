@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.data.config.structure import TimeConfig
+from typedflow.data.own_values import has_steps
 from typedflow.data.sources import Source
 from typedflow.data.statistics.tally import with_steps
 from typedflow.data.windows import runs, span, step_lengths
@@ -95,10 +96,6 @@ class Trajectory:
     def _read(self, steps: range) -> Arrays:
         tensors = self._source.steps(self._case, list(self._first), steps)
         return {key: with_steps(tensors[key], self._fields[key]) for key in self._first}
-
-
-def has_steps(tensor: Tensor, field: SampleField) -> bool:
-    return not field.is_structure and tensor.ndim == (3 if field.domain else 2)
 
 
 def _joined(earlier: NDArray[Any], later: NDArray[Any]) -> NDArray[Any]:

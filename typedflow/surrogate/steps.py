@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from typedflow.core.chain import Expect, ProcessorChain, is_row_wise
@@ -143,15 +144,25 @@ class Steps:
         for key in absent:
             positions = record[f"{fields[key].domain}_position"]
             record[key] = positions.new_zeros(()).expand(len(positions), fields[key].width)
-        steps = replace(self, given=[key for key in self.given if key in record or key in keys.filled])
-        if stages := steps.checked(Placement(self.bound(augment=False), []))[0]:
-            given = sample_record({key: each for key, each in fields.items() if key in record})
-            chain = ProcessorChain((Expect(replace(given, open=True)), *stages))
+        if (present := frozenset(record)) not in self._chains:
+            self._chains[present] = self._chain(present)
+        if (chain := self._chains[present]) is not None:
             [record] = run_item(chain, record, position=0, seed=seed)
         made = {key: record[key] for key in fields if key in record and key not in absent}
-        if stages and (empty := [key for key, each in made.items() if not len(each)]):
+        if chain is not None and (empty := [key for key, each in made.items() if not len(each)]):
             raise DataError(f"The transforms leave no rows of {quoted(empty[0])}.")
         return made
+
+    @cached_property
+    def _chains(self) -> dict[frozenset[str], Processor[Any, Any] | None]:
+        """By the keys that a sample has. Building one takes far longer than a small window's transforms."""
+        return {}
+
+    def _chain(self, present: Collection[str]) -> Processor[Any, Any] | None:
+        steps = replace(self, given=[key for key in self.given if key in present or key in self.keys.filled])
+        stages = steps.checked(Placement(self.bound(augment=False), []))[0]
+        given = sample_record({key: each for key, each in self.keys.fields.items() if key in present})
+        return ProcessorChain((Expect(replace(given, open=True)), *stages)) if stages else None
 
     def _with_crops_first(self, steps: Sequence[ConfigStep]) -> list[ConfigStep]:
         """A grid's crop or stride goes before the row-wise steps, which would read the rows that it drops."""

@@ -1,7 +1,8 @@
 """The config of an aero pipeline and of its data set."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -257,8 +258,11 @@ class AeroConfig(ConfigModel):
             grid = Grid(self.grid.domain, self.grid_axes(), self.grid.layout == "channels_first")
         return Steps(self._step_keys(), self.sample_fields(), self._drawn_fields(), self.kinds(), grid)
 
+    def _transforms(self) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+        return partial(self._steps().transformed, seed=self.seed or 0)
+
     def _transformed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
-        return self._steps().transformed(sample, self.seed or 0)
+        return self._transforms()(sample)
 
     def _normalized_defaults(self) -> dict[str, float]:
         if self.normalize or self.reuse_statistics or self.dataset_statistics is None:

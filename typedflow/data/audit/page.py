@@ -1,21 +1,20 @@
 """An audit as one web page that needs no other file."""
 
-import base64
 from collections.abc import Iterator, Mapping
 from functools import partial
 from importlib import resources
-from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from typedflow.data.audit.cohort import Cohort, lengths
+from typedflow.data.audit.course import Course
 from typedflow.data.audit.findings import Audit, Finding
 from typedflow.data.audit.outliers import Mask
-from typedflow.data.audit.sketch import MEDIAN, Rows, sampled_rows
+from typedflow.data.audit.sketch import MEDIAN
 from typedflow.data.audit.verdict import Judgement
-from typedflow.data.audit.visit import Visitor, is_finite
+from typedflow.data.audit.visit import Visitor
 from typedflow.data.causes import number
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.work import map_cases
@@ -26,9 +25,8 @@ from typedflow.support.files import first_bytes, require_replaceable, write_text
 
 with needs_extra("plot", "The page of an audit"):
     import jinja2
-    from matplotlib.figure import Figure
 
-    from typedflow.support.clouds import draw_cloud
+    from typedflow.data.audit.pictures import View, clouds_of, picture
 
 _MARK = b'<meta name="generator" content="typedflow audit">'
 # These bound the page's size, at about 4 MB.
@@ -36,17 +34,6 @@ _MOST_PICTURES = 40
 _MOST_FINDINGS = 1000
 _MOST_DOTS = 24
 _BINS = 48
-_DRAWN_ROWS = 8000
-_MARKED_ROWS = 40
-
-
-class _Cloud(NamedTuple):
-    points: Rows
-    values: Rows
-    rows: int
-    non_finite: Rows
-    extreme: Rows
-    """The points whose values lie farthest out."""
 
 
 class _Dot(NamedTuple):
@@ -77,26 +64,23 @@ class Page:
         by_case: dict[str, list[Finding]] = {}
         for finding in audit.findings[:_MOST_FINDINGS]:
             by_case.setdefault(finding.case, []).append(finding)
-        shown = {case: _shown_key(by_case[case][0], visitor) for case in _varied(by_case)}
         typical = {key: _typical(cohort, audit) for key, cohort in judgement.cohorts.items()}
-        beside = {case: judgement.originals.get(case) or typical.get(key) for case, key in shown.items()}
-        wanted: dict[str, set[str]] = {}
-        for case, key in shown.items():
-            for each in filter(None, (case, beside[case])):
-                wanted.setdefault(each, set()).add(key)
-        with map_cases(partial(_clouds, visitor, wanted), list(wanted), workers, scheduler) as results:
-            clouds = {
-                case: each for case, each in zip(wanted, results, strict=True) if isinstance(each, dict)
-            }
-        pictures = {
-            case: (
-                key,
-                beside[case],
-                _picture(key, cloud, by_case[case][0], clouds.get(beside[case] or "", {}).get(key)),
-            )
-            for case, key in shown.items()
-            if (cloud := clouds.get(case, {}).get(key))
-        }
+        pairs = {case: _views(by_case[case][0], judgement, visitor, typical) for case in _varied(by_case)}
+        wanted: dict[str, set[View]] = {}
+        for view in (each for pair in pairs.values() for each in pair):
+            wanted.setdefault(view.case, set()).add(view)
+        with map_cases(partial(clouds_of, visitor, wanted), list(wanted), workers, scheduler) as results:
+            clouds = {view: each[view] for each in results if isinstance(each, dict) for view in each}
+        pictures = {}
+        for case, (own, *others) in pairs.items():
+            if own in clouds:
+                panels = [
+                    (each, clouds[each], judgement.visits[each.case])
+                    for each in (own, *others)
+                    if each in clouds
+                ]
+                beside = panels[1][0].case if panels[1:] else None
+                pictures[case] = own.key, beside, picture(by_case[case][0], panels)
         # All that a template prints is escaped, and what cannot be seen is spelt out.
         templates = jinja2.Environment(
             autoescape=True,
@@ -110,6 +94,8 @@ class Page:
         spreads = {
             key: list(_strips(each, audit, visitor.held_out)) for key, each in judgement.cohorts.items()
         }
+        if judgement.courses:
+            spreads["(time)"] = list(_time_strips(judgement.courses, audit, visitor.held_out))
         text = template.render(
             audit=audit,
             by_case=by_case,
@@ -134,6 +120,24 @@ def _varied(by_case: Mapping[str, list[Finding]]) -> list[str]:
     return sorted(turns, key=turns.__getitem__)[:_MOST_PICTURES]
 
 
+def _views(
+    finding: Finding, judgement: Judgement, visitor: Visitor, typical: Mapping[str, str | None]
+) -> list[View]:
+    """Of the suspect, and of its original or a typical case. Steps and a mesh's edges were judged as read."""
+    key, graph = _shown_key(finding, visitor), visitor.config.graph
+    as_read = finding.step is not None or finding.kind == "too-short"
+    as_read |= finding.kind == "isolated" and graph is not None and graph.edges == "mesh"
+    other = judgement.originals.get(finding.case) or typical.get(key)
+    steps = {finding.case: finding.step, other: judgement.original_steps.get(finding.case, finding.step)}
+    views = []
+    for case in filter(None, (finding.case, other)):
+        step, course = steps[case], judgement.visits[case].course
+        if course:
+            step = course.telling_step(visitor.targets) if step is None else min(step, len(course.times) - 1)
+        views.append(View(case, key, step or 0, as_read))
+    return views
+
+
 def _shown_key(finding: Finding, visitor: Visitor) -> str:
     """The field that colours a picture: the finding's own, or else an output on its points."""
     fields = spec_fields(visitor.config.data_specs)
@@ -153,62 +157,6 @@ def _typical(cohort: Cohort, audit: Audit) -> str | None:
         return None
     ranks = [np.argsort(np.argsort(each)) for each in (sound.spread, sound.mean[:, 0], sound.rows)]
     return str(sound.cases[np.abs(np.array(ranks) - len(sound) / 2).sum(axis=0).argmin()])
-
-
-def _clouds(visitor: Visitor, wanted: Mapping[str, set[str]], case: str) -> dict[str, _Cloud]:
-    tensors, specs = visitor.read(case).tensors, visitor.config.data_specs
-    # A transform may spread one NaN over all rows.
-    if all(map(is_finite, tensors.values())):
-        tensors = visitor.transformed(case, tensors)
-    found = {}
-    for key in wanted[case]:
-        if (positions := tensors.get(specs.position_key(spec_fields(specs)[key].domain or ""))) is not None:
-            points = positions.numpy()
-            values = tensors[key].numpy() if key in tensors else np.zeros_like(points[:, :1])
-            with np.errstate(all="ignore"):
-                if cloud := _cloud(points, values):
-                    found[key] = cloud
-    return found
-
-
-def _cloud(points: Rows, values: Rows) -> _Cloud | None:
-    chosen, is_placed = sampled_rows(len(points), _DRAWN_ROWS), np.isfinite(points.sum(axis=1))
-    has_value = np.isfinite(values.sum(axis=1))
-    if not len(chosen := chosen[is_placed[chosen]]):
-        return None
-    lost = np.flatnonzero(is_placed & ~has_value)
-    marked = points[lost[sampled_rows(len(lost), 10 * _MARKED_ROWS)]]
-    if not has_value[chosen].any():
-        return _Cloud(points[chosen], np.zeros_like(values[chosen]), len(points), marked, points[:0])
-    chosen = chosen[has_value[chosen]]
-    reach = (
-        np.nan_to_num(np.abs(values - np.median(values[chosen], axis=0)).max(axis=1), posinf=0) * is_placed
-    )
-    extreme = np.flatnonzero(reach > reach.max() / 3)[:_MARKED_ROWS]
-    return _Cloud(points[chosen], values[chosen], len(points), marked, points[extreme])
-
-
-# A bad case may have no extent, or values at the end of float32's range.
-@np.errstate(all="ignore")
-def _picture(key: str, suspect: _Cloud, finding: Finding, other: _Cloud | None) -> str:
-    """A JPEG in Base64, coloured by `key`. It has no names, which the page gives as text."""
-    figure = Figure(figsize=(11, 3.7), layout="constrained")
-    is_peak = finding.kind == "blow-up" and finding.key == key
-    panels = [
-        (suspect, suspect.extreme if is_peak else suspect.non_finite),
-        *([(other, None)] if other else []),
-    ]
-    means = [each.values.mean(axis=0) / (np.abs(each.values).mean() or 1) for each, _ in panels]
-    channel = int(np.abs(means[0] - means[-1]).argmax())
-    for at, (cloud, marked) in enumerate(panels, 1):
-        title = f"{len(cloud.points):,} of " * (len(cloud.points) < cloud.rows) + f"{cloud.rows:,} points"
-        values = cloud.values
-        # A length would not show a vector's sign.
-        if finding.kind in ("sign", "axes") and values.shape[1] > 1:
-            values, title = values[:, [channel]], f"channel {channel}, {title}"
-        draw_cloud(figure, (1, 2, at), cloud.points, values, title, marked, ink=45_000)
-    figure.savefig(content := BytesIO(), format="jpg", dpi=100, pil_kwargs={"quality": 85})
-    return base64.b64encode(content.getvalue()).decode()
 
 
 def _strips(cohort: Cohort, audit: Audit, held_out: frozenset[str]) -> Iterator[_Strip]:
@@ -232,6 +180,17 @@ def _strips(cohort: Cohort, audit: Audit, held_out: frozenset[str]) -> Iterator[
             yield _strip(
                 title, cohort.cases[known].tolist(), values[known], is_suspect[known], is_held[known]
             )
+
+
+def _time_strips(courses: Mapping[str, Course], audit: Audit, held_out: frozenset[str]) -> Iterator[_Strip]:
+    suspects = {each.case for each in audit.findings if each.kind in ("too-short", "time-steps")}
+    is_suspect, is_held = (np.array([case in chosen for case in courses]) for chosen in (suspects, held_out))
+    numbers = {
+        "steps": [len(each.times) for each in courses.values()],
+        "longest time step": [np.diff(each.times).max(initial=0) for each in courses.values()],
+    }
+    for title, values in numbers.items():
+        yield _strip(title, list(courses), np.array(values, float), is_suspect, is_held)
 
 
 def _strip(title: str, cases: list[str], values: Floats, is_suspect: Mask, is_held: Mask) -> _Strip:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,16 @@ from torch import Tensor
 
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import few
+from typedflow.data.audit.sketch import Rows
+from typedflow.data.config.axes import grid_order
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.statistics.moments import Floats, Moments
 from typedflow.specs.fields import edges_key, shape_key
 
 Shape = tuple[int, ...]
+
+_MARKED = 40
+_PROJECTIONS = 4
 
 
 class Isolated(NamedTuple):
@@ -22,6 +29,26 @@ class Isolated(NamedTuple):
     number: int
     first: int
     rows: int
+    points: Rows
+    """The positions of some."""
+
+
+def grid_domains(config: DataConfig) -> set[str | None]:
+    """Those whose rows lie on a grid, even if they serve as points."""
+    fields, sources = config.case_fields(), config.dataset.fields if config.dataset else {}
+    declared = {fields[key].domain for key, source in sources.items() if grid_order([source.axes])}
+    return declared | ({config.grid.domain} if config.grid else set())
+
+
+def projections(field: Tensor, moments: Moments) -> Floats:
+    """Sums with random signs, in spreads. Unlike moments, they tell a wave from itself further on."""
+    sums = (_signs(len(field)) @ (field.numpy() - moments.mean.astype(np.float32))).astype(np.float64)
+    return np.asarray(sums / np.sqrt(len(field)) / (np.linalg.norm(moments.std) or 1))
+
+
+@lru_cache(maxsize=2)
+def _signs(rows: int) -> Rows:
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (_PROJECTIONS, rows))
 
 
 def grid_shape(config: DataConfig, tensors: Mapping[str, Tensor]) -> Shape:
@@ -55,7 +82,8 @@ def isolated_rows(
     if (graph := config.graph) is None or (key := config.data_specs.position_key(graph.domain)) not in read:
         return None
     if graph.edges == "mesh":
-        alone = np.ones(len(read[key]), bool)
+        points = read[key].numpy()
+        alone = np.ones(len(points), bool)
         alone[read[edges_key(graph.domain)].numpy()[0]] = False
     elif radius := graph.edges.radius:
         points = transformed[key].numpy()
@@ -63,7 +91,7 @@ def isolated_rows(
         alone = np.asarray(tree.query(points, [2], distance_upper_bound=1.001 * radius)[0])[:, 0] > radius
     else:
         return None
-    return Isolated(int(alone.sum()), int(alone.argmax()), len(alone))
+    return Isolated(int(alone.sum()), int(alone.argmax()), len(alone), points[alone][:_MARKED])
 
 
 def without_edges(config: DataConfig, cases: Mapping[str, Isolated]) -> Iterator[Finding]:
@@ -72,10 +100,10 @@ def without_edges(config: DataConfig, cases: Mapping[str, Isolated]) -> Iterator
     key, cause = config.data_specs.position_key(graph.domain), "Has its mesh points that no cell uses?"
     # Particles may well drift apart, and then do so in many cases.
     is_common = False
-    if graph.edges != "mesh":
+    if graph.edges != "mesh" and graph.edges.radius:
         cause = f"No other lies within the radius of {graph.edges.radius:g}."
         is_common = sum(each.number > 0 for each in cases.values()) > max(1, len(cases) // 2)
-    for case, (number, first, rows) in cases.items():
+    for case, (number, first, rows, _) in cases.items():
         if number and (not is_common or 2 * number > rows):
             which = (
                 f"Row {first} has"

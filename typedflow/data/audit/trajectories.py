@@ -9,10 +9,10 @@ import numpy as np
 
 from typedflow.data.audit.course import Course, Trace
 from typedflow.data.audit.findings import Finding
-from typedflow.data.audit.outliers import FEWEST_CASES, Gap, apart, logarithm
+from typedflow.data.audit.outliers import FEWEST_CASES, Gap, Mask, apart, logarithm
 from typedflow.data.causes import number
 from typedflow.data.config.structure import TimeConfig
-from typedflow.data.overlaps import overlaps
+from typedflow.data.overlaps import Overlap, overlaps
 from typedflow.data.series import first_uneven_step, step_alike, step_length
 from typedflow.data.splits import Splits, held_out_cases
 from typedflow.data.statistics.moments import Floats
@@ -149,10 +149,11 @@ def _first_stall(trace: Trace) -> _Stall | None:
         if (start := steps.start) > 1 and is_abrupt[start] and change[start] > 2 * change[start - 1]:
             return _Stall("blank", steps)
     for steps in _stretches(change == 0, start=1):
-        # A field may rest at one value for a while, as before a source is switched on.
-        is_uniform = not trace.spread[steps.start] and (trace.spread.any() or steps.start == 1)
+        # A field may rest at one value, as before a source is switched on or once all has melted.
+        if not trace.spread[steps.start] and (trace.spread.any() or steps.start == 1):
+            continue
         has_moved = is_abrupt[steps.start - 1] or steps == range(1, 2)
-        if steps.stop < count and has_moved and is_abrupt[steps.stop] and not is_uniform:
+        if steps.stop < count and has_moved and is_abrupt[steps.stop]:
             return _Stall("repeated", steps)
         # Steps that lie far apart may reach a steady state in one.
         if steps.stop == count and has_moved and np.count_nonzero(change) > 1:
@@ -160,15 +161,15 @@ def _first_stall(trace: Trace) -> _Stall | None:
     return None
 
 
-def _stretches(mask: np.typing.NDArray[np.bool_], start: int = 0) -> Iterator[range]:
+def _stretches(mask: Mask, start: int = 0) -> Iterator[range]:
     ends = np.flatnonzero(np.diff(mask[start:], prepend=False, append=False)) + start
     return (range(first, stop) for first, stop in ends.reshape(-1, 2).tolist())
 
 
 def shared_steps(
     courses: Courses, time: TimeConfig, splits: Splits, may_overlap: bool
-) -> Iterator[tuple[Finding, str]]:
-    """Each with the other case. A start that most cases share is meant."""
+) -> Iterator[tuple[Finding, Overlap]]:
+    """A start that most cases share is meant."""
     split_of = held_out_cases(splits)
     for each in overlaps({case: course.digests for case, course in courses.items()}, splits, may_overlap):
         is_rare = each.sharers <= max(2, len(courses) // 2)
@@ -180,4 +181,4 @@ def shared_steps(
                 f"{each.other_steps[-1]} of {quoted(each.other)}. That is in "
                 f"{quoted(split_of.get(each.other, 'train'))}, and this in {quoted(split_of[each.case])}."
             )
-            yield Finding(each.case, None, "overlap", fact, each.steps[0]), each.other
+            yield Finding(each.case, None, "overlap", fact, each.steps[0]), each

@@ -106,7 +106,7 @@ def fillings(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
 def mismatches(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
     sampled = np.minimum(cohort.rows, SAMPLED_ROWS)
     # Fewer points lie farther apart, and tell less surely.
-    coarseness = np.sqrt(np.maximum(np.median(sampled) / sampled, 1))
+    coarseness = np.maximum(np.median(sampled) / sampled, 1) ** (1 / min(2, cohort.slopes.shape[2]))
     roughness = cohort.roughness.clip(max=1) / coarseness
     odd = apart(roughness, _ROUGHNESS) & (centred(roughness) > 3 / np.sqrt(sampled))
     if odd.sum() > few(len(cohort)):

@@ -71,6 +71,11 @@ _OF_ONE_STEP = (
     values.levels,
     values.mismatches,
 )
+# A grid or a line has no part that could be missing, and no front.
+_OF_BODIES = (shapes.openings, shapes.holes, shapes.gaps, shapes.cuts, shapes.axes_by_fields)
+# On a grid these depend on its resolution, and its fields are often random draws, of which few show little.
+_OF_TEXTURE = (values.blow_ups, values.fillings, values.mismatches)
+_FEWEST_FOR_TEXTURE = 8
 _MOST_FINDINGS = 2
 # Steady runs stop when they have converged, each at its own time.
 _EARLY = Gap(math.log(2), per_range=0.7, doubt=4, family=math.log(10))
@@ -82,7 +87,7 @@ class Judgement:
     ) -> None:
         """The `derived` keys follow from the positions, and are not judged by themselves."""
         self._derived = derived
-        self._config, self._visits, self._fields = config, visits, config.case_fields()
+        self._config, self.visits, self._fields = config, visits, config.case_fields()
         self._splits = splits
         self._training = set(splits["train"])
         self._split_of = held_out_cases(splits)
@@ -97,14 +102,17 @@ class Judgement:
                 }
             )
         }
-        self.courses = {case: each.course for case, each in visits.items() if each.course}
+        self.courses = {case: each.course for case, each in visits.items() if each.course and not each.faults}
+        self._grids = structure.grid_domains(config)
         self._varying = dict.fromkeys(key for each in self.courses.values() for key in each.traces)
         self.originals: dict[str, str] = {}
         """For each duplicate, the case that stays."""
+        self.original_steps: dict[str, int] = {}
+        """For a trajectory that overlaps its original, the step of that one at which it begins to."""
 
     def findings(self) -> list[Finding]:
         """In the order of the cases."""
-        for each in self._visits.values():
+        for each in self.visits.values():
             self._add(each.faults)
         self._add(self._ended_early())
         self._add(self._duplicates())
@@ -114,7 +122,7 @@ class Judgement:
         for check, roles in _CHECKS:
             around = Circumstances({key: self._unsuspected(key, check) for key in self.cohorts})
             for key in self._keys(roles):
-                if self._applies(check, key) and (cohort := self._unsuspected(key, check)):
+                for cohort in self._compared(check, key) if self._applies(check, key) else ():
                     self._add(check(cohort, around))
         for key in self._keys(("output",)):
             positions = self._config.data_specs.position_key(self._fields[key].domain or "")
@@ -127,7 +135,7 @@ class Judgement:
         order = get_args(FindingKind)
         return [
             finding
-            for case in self._visits
+            for case in self.visits
             for finding in sorted(self._found.get(case, ()), key=lambda each: order.index(each.kind))[
                 :_MOST_FINDINGS
             ]
@@ -136,25 +144,38 @@ class Judgement:
     def _applies(self, check: Check, key: str) -> bool:
         if key in self._derived or (check in _OF_SCALE and key in self._config.uneven_scales):
             return False
+        field = self._fields[key]
         if key in self._varying:
-            return check in _OF_ONE_STEP and self._fields[key].role in ("position", "output")
-        return True
+            return check in _OF_ONE_STEP and field.role in ("position", "output")
+        is_plain = field.domain in self._grids or self._config.data_specs.position_dim == 1
+        # One step does not show where a body's values are high.
+        return not (check in _OF_BODIES and is_plain) and not (
+            check is shapes.axes_by_fields and self.courses
+        )
+
+    def _compared(self, check: Check, key: str) -> list[Cohort]:
+        cohort = self._unsuspected(key, check)
+        if check not in _OF_TEXTURE or cohort.field.domain not in self._grids:
+            return [cohort] if cohort else []
+        alike = (cohort.only(cohort.rows == rows) for rows in np.unique(cohort.rows))
+        return [each for each in alike if len(each) >= _FEWEST_FOR_TEXTURE]
 
     def _of_structure(self) -> Iterator[Finding]:
         if grid := self._config.grid:
-            grids = {case: each.shape for case, each in self._visits.items() if each.shape}
+            grids = {case: each.shape for case, each in self.visits.items() if each.shape}
             yield from structure.other_shapes(shape_key(grid.domain), grids, self._split_of)
-        graphs = {case: each.isolated for case, each in self._visits.items() if each.isolated}
+        graphs = {case: each.isolated for case, each in self.visits.items() if each.isolated}
         yield from structure.without_edges(self._config, graphs)
 
     def _judge_trajectories(self, time: TimeConfig) -> None:
         courses = {case: each for case, each in self.courses.items() if case not in self.originals}
         self._add(trajectories.times(courses, time, self._training))
-        for finding, other in trajectories.shared_steps(
+        for finding, overlap in trajectories.shared_steps(
             courses, time, self._splits, may_overlap(self._config)
         ):
             self._add([finding])
-            self.originals.setdefault(finding.case, other)
+            self.originals.setdefault(finding.case, overlap.other)
+            self.original_steps.setdefault(finding.case, overlap.other_steps[0])
         outputs = [key for key in self._varying if self._fields[key].is_target]
         for key in outputs:
             self._add(trajectories.blow_ups(courses, key, key in self._config.uneven_scales))
@@ -191,7 +212,7 @@ class Judgement:
         return cohort.only(~cohort.among(hidden)) if hidden else cohort
 
     def _ended_early(self) -> Iterator[Finding]:
-        ends = {case: min(each.times.values()) for case, each in self._visits.items() if each.times}
+        ends = {case: min(each.times.values()) for case, each in self.visits.items() if each.times}
         if not ends:
             return
         times = np.array(list(ends.values()))
@@ -199,7 +220,7 @@ class Judgement:
         is_set = np.isclose(times, usual, rtol=0.01).mean() > 0.6
         is_early = times < 0.9 * usual if is_set else apart(logarithm(times), None, _EARLY)
         for case in np.array(list(ends), object)[is_early]:
-            key = min(self._visits[case].times, key=self._visits[case].times.__getitem__)
+            key = min(self.visits[case].times, key=self.visits[case].times.__getitem__)
             fact = f"Its last time is {number(ends[case])}, and the usual one {number(usual)}."
             yield Finding(case, key, "ended-early", f"{fact} Did the run crash, or is it still going?")
 
@@ -210,23 +231,22 @@ class Judgement:
         labels = [key for key in needed if self._fields[key].dtype == "int64"]
         inputs = [key for key in keys if not self._fields[key].is_target]
         cases = sorted(
-            (case for case, each in self._visits.items() if each.sketches and case not in self._found),
+            (case for case, each in self.visits.items() if each.sketches and case not in self._found),
             key=lambda case: (case not in self._training, case not in self._split_of),
         )
 
         def among(chosen: list[str]) -> dict[str, str]:
-            having = [case for case in cases if self._visits[case].sketches.keys() >= set(chosen)]
+            having = [case for case in cases if self.visits[case].sketches.keys() >= set(chosen)]
             cohorts = [self.cohorts[key] for key in chosen]
             return originals(cohorts, self._stamps, having) if chosen else {}
 
-        # Trajectories may meet in the one step that is sketched.
         self.originals = {
             case: other
             for case, other in among(keys).items()
-            if not self.courses or self.courses[case].is_like(self.courses[other])
+            if self.visits[case].is_like(self.visits[other])
             if all(self._stamps[case].get(key) == self._stamps[other].get(key) for key in labels)
         }
-        if unsolved := {case for case in cases if not self._visits[case].sketches.keys() >= set(keys)}:
+        if unsolved := {case for case in cases if not self.visits[case].sketches.keys() >= set(keys)}:
             alike = among(inputs)
             # Where cases with other results share their inputs, equal inputs are no sign.
             if alike.keys() <= unsolved | self.originals.keys() and len(cases) - len(alike) > 1:
@@ -269,13 +289,13 @@ class Judgement:
 
     def _absent_keys(self) -> Iterator[Finding]:
         """Optional keys that nearly all cases have."""
-        read = [case for case, each in self._visits.items() if each.sketches and case not in self._found]
-        counts = Counter(key for case in read for key in self._visits[case].sketches)
+        read = [case for case, each in self.visits.items() if each.sketches and case not in self._found]
+        counts = Counter(key for case in read for key in self.visits[case].sketches)
         for case in read:
             lacking = [
                 key
                 for key in counts
-                if key not in self._visits[case].sketches
+                if key not in self.visits[case].sketches
                 and len(read) - counts[key] <= min(few(len(read)), len(read) // 5)
                 and not (self._fields[key].is_target and case in self._split_of)
             ]
@@ -286,7 +306,7 @@ class Judgement:
         """These need no majority. But `stats` also refuses operating points that are merely far apart."""
         sound = {
             case: {(key, False): sketch.moments for key, sketch in each.sketches.items()}
-            for case, each in self._visits.items()
+            for case, each in self.visits.items()
             if case in self._training and case not in self._found
         }
         # Of two halves, each is odd to the other.

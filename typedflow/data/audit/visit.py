@@ -13,27 +13,38 @@ from torch import Tensor
 from typedflow.data.audit.course import Course, Tracer
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.sketch import FieldSketch, by_faces, sketch
-from typedflow.data.audit.structure import Isolated, Shape, grid_shape, isolated_rows
+from typedflow.data.audit.structure import (
+    Isolated,
+    Shape,
+    grid_domains,
+    grid_shape,
+    isolated_rows,
+    projections,
+)
 from typedflow.data.config.dataset import Association
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.copies import identify
 from typedflow.data.faults import reason_of
+from typedflow.data.own_values import has_steps
 from typedflow.data.sources import OwnSource, Source, Values
 from typedflow.data.stamps import Stamp
+from typedflow.data.statistics.moments import Floats
 from typedflow.data.tensors import row_chunks
-from typedflow.data.trajectory import Run, Trajectory, has_steps
+from typedflow.data.trajectory import Run, Trajectory
 from typedflow.data.windows import span
 from typedflow.schema.errors import CheckError, DataError, TypedflowError, TypedflowWarning
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField, scalable_keys
 
+# As a share of a spread, it allows for values with three digits.
+_ROUNDING = 0.02
 _DIVERGED = "Did the run diverge?"
 
 
 class CaseSketch(NamedTuple):
     faults: list[Finding]
-    """What is wrong with the case by itself. It then has nothing else."""
+    """What is wrong with the case by itself. It then has no sketches."""
     sketches: Mapping[str, FieldSketch] = {}
     """After the transforms. Those of a trajectory are of one step."""
     stamps: Mapping[str, Stamp | None] = {}
@@ -42,6 +53,17 @@ class CaseSketch(NamedTuple):
     course: Course | None = None
     shape: Shape = ()
     isolated: Isolated | None = None
+    projections: Mapping[str, Floats] = {}
+    """Of the keys on a grid, whose rows have one order."""
+
+    def is_like(self, other: "CaseSketch") -> bool:
+        """Whether two cases with nearly equal sketches are one, by what a sketch does not show."""
+        if self.course and other.course and not self.course.is_like(other.course):
+            return False
+        shared = self.projections.keys() & other.projections.keys()
+        return all(
+            np.allclose(self.projections[key], other.projections[key], atol=_ROUNDING) for key in shared
+        )
 
 
 @dataclass(frozen=True)
@@ -68,7 +90,7 @@ class Visitor:
         """Of a trajectory, the first step. Any other held-out case may not have been simulated yet."""
         if self.config.time:
             return self.source.as_it_is(case, (), range(1))
-        return self.source.as_it_is(case, self._targets if case in self.held_out else ())
+        return self.source.as_it_is(case, self.targets if case in self.held_out else ())
 
     def shown(self, case: str, step: int, as_read: bool) -> Mapping[str, Tensor]:
         """The values for a picture; of a trajectory, those of one step."""
@@ -91,14 +113,19 @@ class Visitor:
         keys = [key for key, each in values.tensors.items() if not has_steps(each, self._fields[key])]
         keys = [key for key in keys if not self._fields[key].is_structure]
         stamps = dict(zip(keys, identify(self.source, case, keys, values.tensors), strict=True))
-        times = {key: time for key, time in values.times.items() if key in self._targets}
+        times = {key: time for key, time in values.times.items() if key in self.targets}
         sketches = sketch(tensors, self._sketched)
         for key, points in values.on_faces.items():
             # After a step that crops, the faces are no longer those of the rows.
             if key in sketches and len(tensors[key]) == len(read[key]):
                 sketches[key] = by_faces(sketches[key], points)
         structure = grid_shape(self.config, tensors), isolated_rows(self.config, read, tensors)
-        return CaseSketch([], sketches, stamps, times, values.associations, None, *structure)
+        on_grids = {
+            key: projections(tensors[key], each.moments)
+            for key, each in sketches.items()
+            if self._fields[key].domain in self._grids
+        }
+        return CaseSketch([], sketches, stamps, times, values.associations, None, *structure, on_grids)
 
     def _of_trajectory(self, case: str, first: Values, time: TimeConfig) -> CaseSketch:
         with self._reading():
@@ -108,13 +135,13 @@ class Visitor:
             tracer = Tracer(trajectory, self._fields)
             for run in trajectory.runs(carry=1):
                 if (step := tracer.add(run)) is not None:
-                    when = f"At {tracer.course().when(step)}, "
-                    found = _non_finite(case, trajectory.step(step, run), _DIVERGED, when)
-                    return CaseSketch([replace(each, step=step) for each in found])
+                    course, tensors = tracer.course(), trajectory.step(step, run)
+                    found = _non_finite(case, tensors, _DIVERGED, f"At {course.when(step)}, ")
+                    return CaseSketch([replace(each, step=step) for each in found], course=course)
         course = tracer.course()
         if len(course.times) < span(time):
             return CaseSketch([], course=course)
-        snapshot = self._snapshot(case, trajectory, time, course.telling_step(self._targets), run)
+        snapshot = self._snapshot(case, trajectory, time, course.telling_step(self.targets), run)
         sketched = self._sketched_case(case, first, *snapshot)
         return sketched._replace(stamps={**sketched.stamps, **tracer.stamps()}, course=course)
 
@@ -149,7 +176,7 @@ class Visitor:
             error.add_note(f"The case is {quoted(case)}.")
             raise
         return {
-            key: each for key, each in tensors.items() if key in read or not (absent and key in self._targets)
+            key: each for key, each in tensors.items() if key in read or not (absent and key in self.targets)
         }
 
     @cached_property
@@ -158,7 +185,11 @@ class Visitor:
 
     @cached_property
     def _transforms(self) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
-        return self.config._transformed
+        return self.config._transforms()
+
+    @cached_property
+    def _grids(self) -> set[str | None]:
+        return grid_domains(self.config)
 
     @cached_property
     def _fields(self) -> dict[str, SampleField]:
@@ -174,7 +205,7 @@ class Visitor:
         }
 
     @cached_property
-    def _targets(self) -> frozenset[str]:
+    def targets(self) -> frozenset[str]:
         return frozenset(key for key, each in self._fields.items() if each.is_target)
 
 

@@ -1,6 +1,6 @@
 """What the data layer needs of a config. `AeroConfig` is one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -61,8 +61,8 @@ class DataConfig(Protocol):
     def describe_transforms(self) -> list[str]:
         """One line for each transform, which statistics keep."""
 
-    def _transformed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields of a whole case after the transforms."""
+    def _transforms(self) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+        """What gives the fields of a whole case or window after the transforms. Keep it for the next."""
 
     def _changes_since_measuring(self) -> Iterable[str]:
         """How it differs from the config that its statistics were measured with."""

@@ -165,7 +165,7 @@ class Visitor:
 
     @cached_property
     def _transforms(self) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
-        return self.config._transformed
+        return self.config._transforms()
 
 
 def _is_measured(field: SampleField) -> bool:
