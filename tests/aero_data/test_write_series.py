@@ -8,7 +8,7 @@ import torch
 from tests.aero_data.cases import config_of, contents, fault, mesh_case
 from tests.aero_data.trajectories import LINE, ROWS, U, config_for, real_config, wave, write
 from tests.runners.capped import full_disk
-from typedflow.aero import AeroConfig, open_dataset
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset, rollout
 from typedflow.data.store.convert import convert
 
 FORMS = ["files", "store", "shuffled"]
@@ -199,3 +199,13 @@ def test_a_series_of_images_keeps_its_kind_and_its_order(tmp_path, form):
     assert (type(meshes[2]), meshes[2][U].tolist()) == (pyvista.ImageData, image["p"].tolist())
     moved = dataset.future(0) | {"volume_position": 2 * dataset[0]["volume_position"]}
     assert np.array_equal(played(*dataset.write_vtk(0, moved, tmp_path / "out"))[2].points, 2 * image.points)
+
+
+def test_a_rollout_as_it_is_returned(tmp_path):
+    write(tmp_path / "cases", {"a": wave(0, 3)})
+    dataset = open_dataset(config := config_for(tmp_path / "cases"))
+    pipeline = AeroMultistagePipeline(config)
+    states = rollout(lambda batch: {U: 2 * batch[f"{U}_history"]}, pipeline, dataset[1], 3)
+    meshes = played(*dataset.write_vtk(1, states, tmp_path / "out"))
+    assert list(meshes) == pytest.approx([0.2, 0.3, 0.4])
+    assert np.array_equal(meshes[max(meshes)][U], 8 * wave(0, 3)[1])

@@ -28,18 +28,6 @@ def block():
     return grid
 
 
-@pytest.fixture
-def drafted(cli, tmp_path):
-    def draft(folder):
-        file = tmp_path / "project" / "config.yaml"
-        file.parent.mkdir()
-        for done in (cli("init", folder, "-o", file), cli("run", file, "--debug")):
-            assert done.code == 0, done.err
-        return AeroConfig.load(file), file.read_text()
-
-    return draft
-
-
 def names(config, split="all"):
     dataset = open_dataset(config, split)
     return [dataset.case_name(index) for index in range(len(dataset))]
@@ -371,6 +359,6 @@ def test_nothing_is_overwritten_or_written_for_a_folder_without_cases(tmp_path, 
     ],
 )
 def test_real_folders(shared_data, drafted, folder, key, mean):
-    values = open_dataset(drafted(shared_data / folder)[0], "all")[0][key].double()
+    values = open_dataset(drafted(shared_data / folder, "--no-time")[0], "all")[0][key].double()
     assert values.std() > 0
     assert mean is None or values.mean() == pytest.approx(mean, rel=1e-5)

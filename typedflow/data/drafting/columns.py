@@ -1,8 +1,9 @@
 """What solvers' names say about arrays: which are parts of one vector, and what they hold."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from typedflow.data.config.dataset import FieldSource
 from typedflow.data.formats.protocol import StoredArray
 
 SourceKeys = dict[str, object]
@@ -47,6 +48,18 @@ class Column(NamedTuple):
     def arrays(self) -> list[str]:
         array = self.source["array"]
         return array if isinstance(array, list) else [str(array)]
+
+    @property
+    def keys(self) -> SourceKeys:
+        """Those of its source that are set."""
+        return {key: value for key, value in self.source.items() if value or value == 0}
+
+    @property
+    def varies(self) -> bool:
+        return FieldSource.model_validate(self.keys).varies
+
+    def at_time(self, time: str | None) -> Self:
+        return self._replace(source={**self.source, "time": time})
 
     def width_in(self, position_dim: int) -> int:
         return 2 if self.flat and position_dim == 2 else self.width

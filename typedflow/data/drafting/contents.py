@@ -26,12 +26,12 @@ _OPENING = re.compile(
     "|atmos|ambient|free.?stream|opening",
     re.IGNORECASE,
 )
-_POSITION = re.compile("position|points?$|coord|vertices|centroid|xyz|(^|_)pos$", re.IGNORECASE)
+POSITION = re.compile("position|points?$|coord|vertices|centroid|xyz|(^|_)pos$", re.IGNORECASE)
 # An array with no more rows than a tensor has components, and many columns, has a column for each point.
 _MOST_CHANNELS = 9
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     """Rows that could be a domain."""
 
@@ -46,6 +46,22 @@ class Candidate:
     """Why some of its arrays cannot be read."""
     is_opening: bool = False
     """Whether its file calls it a boundary that is no wall."""
+    features: list[Column] = field(default_factory=list)
+    conditioning: list[Column] = field(default_factory=list)
+    grid: tuple[int, ...] = ()
+    """The sizes of its axes, if its rows are the points of a grid."""
+    guesses: list[str] = field(default_factory=list)
+
+    @property
+    def is_mesh(self) -> bool:
+        return "at" in self.position.source
+
+    @property
+    def read(self) -> list[Column]:
+        """All that has a source. A grid's positions may have none."""
+        return [
+            each for each in (self.position, *self.columns, *self.features, *self.conditioning) if each.source
+        ]
 
     @property
     def space(self) -> int:
@@ -131,15 +147,19 @@ def _mesh_candidate(reader: Reader, file: str, blocks: list[str]) -> Candidate:
     at: Association = "cell" if counts["cell"] >= max(counts["point"], 1) else "point"
     used = [each for each in fields if each.at == at]
     flat = {each.name for each in used if each.width == 3 and not values[each][:, 2].any()}
+    is_flat, grid = not np.ptp(mesh.points[:, 2]), tuple[int, ...]()
+    with suppress(DataError):
+        grid = (mesh.as_grid or mesh).grid_shape(at, 2 if is_flat else 3)
     return Candidate(
         f"{quoted(file)}{f', block {listed(blocks)}' if blocks else ''}",
         mesh.rows(at),
-        Column("position", 3, {**source, "at": at}, not np.ptp(mesh.points[:, 2])),
+        Column("position", 3, {**source, "at": at}, is_flat),
         [each._replace(flat=each.name in flat) for each in columns_of(used, source)],
         mesh.dimension,
         [f"{quoted(each.name)} ({each.at or 'field'} data)" for each in arrays if each not in used],
         times,
         refused,
+        grid=grid,
     )
 
 
@@ -176,9 +196,9 @@ def array_candidates(folder: Path, readers: dict[str, Reader]) -> Iterator[Candi
                 for each in columns_of(group, {"file": file, "transpose": transpose or None})
             )
     for rows, columns in by_rows.items():
-        places = [each for each in columns if each.width in (2, 3) and _POSITION.search(each.name)]
+        places = [each for each in columns if each.width in (2, 3) and POSITION.search(each.name)]
         for position in places:
-            prefix = _POSITION.split(position.name)[0] if len(places) > 1 else ""
+            prefix = POSITION.split(position.name)[0] if len(places) > 1 else ""
             own = [each for each in columns if each not in places and each.name.startswith(prefix)]
             yield Candidate(
                 f"{quoted(position.name)} of {quoted(position.source['file'])}", rows, position, own

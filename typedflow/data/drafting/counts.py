@@ -22,7 +22,8 @@ def guess_count(
 ) -> int:
     """A power of two that leaves room for cases with fewer rows. `known` is a case with its rows."""
     key, sizes = layout.specs.position_key(domain), dict[str, int]()
-    for case in cases:
+    # The cases of one file have as many rows.
+    for case in {layout.holder(case): case for case in reversed(cases)}.values() if layout.stacked else cases:
         with suppress(DataError):
             sizes[case] = size_in_bytes(layout.file(case, key))
     by_size, (known_case, usual) = sorted(sizes, key=sizes.__getitem__), known
@@ -48,6 +49,12 @@ def guess_count(
     return count
 
 
+def have_equal_rows(layout: Layout, cases: list[str], domain: str, known: tuple[str, int]) -> bool:
+    """By a few of the cases. `known` is a case with its rows."""
+    some = cases[:: -(-len(cases) // _SOUND_CASES_READ)]
+    return all(rows == known[1] for _, rows in _rows(layout, some, layout.specs.position_key(domain), known))
+
+
 def _rows(layout: Layout, cases: list[str], key: str, known: tuple[str, int]) -> Iterator[tuple[str, int]]:
     """Those of the cases that can be read. Reading the data set reports the others."""
     for case in cases:
@@ -56,4 +63,4 @@ def _rows(layout: Layout, cases: list[str], key: str, known: tuple[str, int]) ->
 
 
 def _row_count(layout: Layout, case: str, keys: list[str]) -> int:
-    return len(CaseReader(layout, case, keys).read()[keys[0]])
+    return len(CaseReader(layout, case, keys, range(1)).read()[keys[0]])

@@ -10,9 +10,11 @@ from pathlib import Path
 from statistics import median_high
 
 from typedflow.data.cases import entries
+from typedflow.data.config.dataset import TIME_IN_NAME
 from typedflow.data.drafting.held_out import split_named
 from typedflow.data.formats import is_known, open_file, stem
 from typedflow.data.names import natural_order
+from typedflow.data.patterns import files_in_time
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
 
@@ -22,6 +24,7 @@ _LISTS = (".pvd", ".series")
 _MOST_OPENED = 50
 # So many cases show the size of a usual one.
 _CASES_COMPARED = 9
+_MOST_SPLIT_FILES = 4
 
 
 @dataclass
@@ -43,11 +46,29 @@ class Survey:
     def cases_are_files(self) -> bool:
         return not self.cases[self.first]
 
-    def files_in(self, folder: Path) -> list[str]:
+    def files(self) -> list[str]:
         """The first case's, less the steps that one of them lists: another run may end at another step."""
-        files = self.cases[self.first] or [self.first]
+        folder, files = self.folder, self.cases[self.first] or [self.first]
         steps = _parts(folder, [file for file in files if file.endswith(_LISTS)])
         return [file for file in files if folder / file not in steps]
+
+    @property
+    def folder(self) -> Path:
+        """Where the first case's files lie."""
+        return self.root if self.cases_are_files else self.root / self.first
+
+    @property
+    def may_be_stacked(self) -> bool:
+        """Whether what seems a case may well hold several: there are two at most, or one for each split."""
+        if any(TIME_IN_NAME in file for file in self.cases[self.first]):
+            return False
+        splits = [split_named(case.rpartition("/")[2]) for case in self.cases]
+        return len(splits) <= 2 or (all(splits) and len(splits) <= _MOST_SPLIT_FILES)
+
+    def path_of(self, file: str) -> Path:
+        """Of one of the first case's files; for a series, of its last step."""
+        steps = files_in_time(self.folder, glob.escape(file)) if TIME_IN_NAME in file else {}
+        return steps[max(steps)] if steps else self.folder / file
 
     def pattern_for(self, file: str) -> str:
         """What finds the counterpart of the first case's file in the most cases."""
@@ -58,6 +79,7 @@ class Survey:
             glob.escape(file).replace(name, "*"),
             f"*{_ending(file)}",
         ]
+        forms = [form for form in forms if (TIME_IN_NAME in form) == (TIME_IN_NAME in file)]
         usable = [form for form in forms if _matches(self.cases[self.first], form) == [file]]
         return min(usable, key=lambda form: len(self.lacking(form)))
 
@@ -122,7 +144,7 @@ def _laid_out(folder: Path) -> Survey:
         if kinds and (own == tables or (depth == "*" and max(kinds.values()) > 1)):
             typical = sorted(below, key=lambda name: -kinds[_kind(below[name])])
             return Survey(
-                folder, _patterns(folder, list(below), depth), {n: below[n] for n in typical}, tables
+                folder, folder_patterns(folder, list(below), depth), {n: below[n] for n in typical}, tables
             )
     if not own:
         present = natural_order(entries(folder, "*", files=True))
@@ -214,7 +236,7 @@ def _other_splits(files: list[str], pattern: str) -> list[str]:
     return [form for form in forms if _matches(taken, without_split(form))]
 
 
-def _patterns(folder: Path, cases: list[str], depth: str) -> list[str]:
+def folder_patterns(folder: Path, cases: list[str], depth: str) -> list[str]:
     forms = list(dict.fromkeys(map(_any_number, cases)))
     for patterns in (forms if len(forms) == 1 else [depth], [depth], forms):
         if {name for each in patterns for name in entries(folder, each, files=False)} == set(cases):
