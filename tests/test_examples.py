@@ -56,6 +56,13 @@ def test_the_surrogate_beats_the_training_mean(data, script, request, tmp_path, 
 
 
 @pytest.mark.usefixtures("one_thread")
+def test_the_graph_network_beats_persistence_on_held_out_plates(script, tmp_path, capsys):
+    error, persistence = script("graph_rollout.py")["main"](tmp_path, epochs=3)
+    assert error < 0.5 * persistence
+    assert [line[:8] for line in capsys.readouterr().out.splitlines()] == ["plate_10", "plate_11", "plate_12"]
+
+
+@pytest.mark.usefixtures("one_thread")
 def test_the_time_stepper_beats_persistence(script, shared_data, tmp_path):
     file = shared_data / "formats/burgers_times/burgers_test_16.pt"
     torch.save({"y": torch.load(file)["y"][:100].clone()}, tmp_path / file.name)

@@ -114,7 +114,6 @@ def test_a_class_may_give_windows_for_the_pipeline():
         ({}, {"time_step": np.zeros(4)}, "do not increase"),
         (GRID, {}, 'key "volume_shape": the sample has only'),
         (GRID, {"volume_shape": (2, 2)}, 'is [2, 2], but "volume" has 6 rows'),
-        (GRAPH, {"volume_edge_index": CHAIN}, "once in each direction"),
         (GRAPH, {"volume_edge_index": CHAIN.T}, "Transpose it"),
         (GRAPH, {"volume_edge_index": CHAIN + 1}, "Count them from 0"),
     ],

@@ -17,7 +17,7 @@ from typedflow import (
     TypeMismatchException,
     to_device,
 )
-from typedflow.aero import AeroMultistagePipeline, predict
+from typedflow.aero import AeroMultistagePipeline, predict, rollout
 from typedflow.data import neighbours
 from typedflow.loader import Loader
 from typedflow.stages import DropOutliers, PointSampling
@@ -163,6 +163,12 @@ def test_the_order_of_rows_does_not_decide_between_equally_near_points():
     assert pairs(order[shuffled]) == pairs(plain)
 
 
+def test_a_radius_of_a_grids_spacing_reaches_every_neighbour():
+    lattice = torch.cartesian_prod(torch.linspace(0, 1, 11), torch.linspace(5, 6, 11))
+    batch = pipeline_for({"radius": 0.1})([ring(121) | {"volume_position": lattice}])
+    assert batch[EDGES].shape == (2, 4 * 10 * 11)
+
+
 def test_a_turned_case_is_searched_once(monkeypatch):
     searches = []
     monkeypatch.setattr(
@@ -288,6 +294,29 @@ def test_inverse_undoes_each_case_of_a_joined_batch():
         pipeline.inverse({key: batch[key] for key in ("volume_position", "center")})
     with pytest.raises(CheckError, match='To undo "volume_edge_features"'):
         pipeline.inverse({"volume_edge_features": batch["volume_edge_features"]})
+
+
+@pytest.mark.parametrize("target", ["state", "delta"])
+def test_windows_are_joined_undone_and_rolled_out(target):
+    specs = SPECS | {"conditioning_dims": {"speed": 1}}
+    steps = [{"stage": "Nondimensionalize", "items": ["volume_heat"], "by": "speed"}]
+    pipeline = pipeline_for(specs=specs, transforms=steps, time={"history": 2, "target": target})
+    cases = [
+        ring(rows, rows) | {"volume_heat": torch.rand(rows, 3, 1), "speed": torch.tensor([rows / 2])}
+        for rows in (4, 7)
+    ]
+    batch, heat = pipeline(cases), torch.cat([each["volume_heat"] for each in cases])
+    assert batch["volume_heat_history"].shape == (11, 2, 1)
+    torch.testing.assert_close(pipeline.inverse(batch)["volume_heat"], heat[:, 2:])
+
+    def from_the_row_before(batch):
+        present = batch["volume_heat_history"][:, -1:]
+        senders, receivers = batch[EDGES][:, :7]
+        moved = torch.zeros_like(present).index_add(0, receivers, present[senders])
+        return {"volume_heat": moved - present * (target == "delta")}
+
+    states = rollout(from_the_row_before, pipeline, cases[1], steps=3)["volume_heat"]
+    torch.testing.assert_close(states[:, -1], heat[4:, 1].roll(3, 0))
 
 
 def neighbours_x(batch):

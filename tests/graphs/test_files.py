@@ -6,10 +6,11 @@ import pyvista
 import torch
 
 from tests.formats import foam_cases
-from tests.graphs.making import EDGES, config_for, pairs, undirected
+from tests.graphs.making import EDGES, config_for, pairs, pipeline_for, ring, undirected
 from typedflow import ConfigError, DataError
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, open_dataset, predict
 from typedflow.data.formats import mesh_graph
+from typedflow.surrogate.graph import sample_edges
 
 HEAT = {"volume_position": "plate.vtu", "volume_heat": {"file": "plate.vtu", "array": "heat"}}
 TYPED = {
@@ -240,3 +241,21 @@ def test_a_store_holds_the_edges_and_the_patches(tmp_path, shuffle):
         "volume_p"
     ]
     assert degrees[case["volume_p"][:, 0].argsort(), 0].tolist() == [2, 3, 2, 3, 4, 3, 2, 3, 2]
+
+
+def test_a_store_of_ones_own_samples_has_the_edges_that_a_batch_of_them_has(tmp_path):
+    case = ring(5) | {EDGES: torch.tensor([[0, 1, 1, 4], [1, 2, 2, 4]])}
+    assert not convert(config_for(), tmp_path, dataset=[case]).failed
+    stored = open_dataset(AeroConfig.load(tmp_path / "config.yaml"))[0]
+    assert pairs(stored[EDGES]) == pairs(pipeline_for()([case])[EDGES]) == undirected([(0, 1), (1, 2)])
+
+
+def test_a_large_stores_edges_are_checked_once(tmp_path, monkeypatch):
+    convert(config_for(), tmp_path, dataset=[ring(10_000)])
+    config, checks = AeroConfig.load(tmp_path / "config.yaml"), []
+    monkeypatch.setattr(sample_edges, "is_undirected", lambda edges: checks.append(1) or True)
+    for _ in range(2):
+        assert torch.equal(
+            AeroMultistagePipeline(config)([open_dataset(config)[0]])[EDGES], ring(10_000)[EDGES]
+        )
+    assert len(checks) == 1

@@ -42,6 +42,11 @@ def is_undirected(edges: Edges) -> bool:
     return np.array_equal(there, np.sort(_codes(second, first, bound))) and not (first == second).any()
 
 
+def undirected(edges: Edges) -> Edges:
+    """A user's edges may lack a direction, come twice or be loops. If none does, they keep their order."""
+    return edges if is_undirected(edges) else both_ways(distinct_pairs(*edges))
+
+
 def among(edges: NDArray[Any], rows: Rows) -> Edges:
     """The edges between some rows, which are numbered by their places. Each copy of a row has its edges."""
     bound = int(max(edges.max(initial=0), rows.max(initial=0))) + 1

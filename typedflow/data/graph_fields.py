@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from typedflow.data.config.dataset import Association
-from typedflow.data.edges import Edges, Pairs, both_ways, distinct_pairs, grid_pairs, is_undirected
+from typedflow.data.edges import Edges, Pairs, both_ways, grid_pairs, undirected
 from typedflow.data.fields import Field
 from typedflow.data.formats.protocol import MeshRows
 from typedflow.data.open_files import OpenFiles
@@ -124,4 +124,4 @@ def _as_edges(value: object, transpose: bool | None, label: object) -> Edges:
     edges = np.array(edges.T if len(edges) != 2 or (transpose and edges.shape[1] == 2) else edges, order="C")
     if edges.min(initial=0) < 0:
         raise DataError(f"{label} names the row {edges.min()}. Count from 0, and leave out any padding.")
-    return edges if is_undirected(edges) else both_ways(distinct_pairs(*edges))
+    return undirected(edges)

@@ -13,6 +13,7 @@ from typedflow.support.memory import machine_memory
 # An edge with its features, in a sample and in a batch, and what finding it takes meanwhile.
 _EDGE_BYTES = 100
 _PROBED_POINTS = 2048
+_ROUNDING, _MOST_SLACK = 4e-7, 1e-3
 
 
 def nearest_others(points: NDArray[np.float64], count: int) -> Rows:
@@ -40,6 +41,8 @@ def pairs_within(positions: NDArray[Any], radius: float) -> Pairs:
 
     points, order = _in_space_order(positions)
     tree = KDTree(points)
+    # A radius that equals a grid's spacing must reach every neighbour, however float32 has rounded it.
+    radius += min(_ROUNDING * np.abs(points).max(initial=0), _MOST_SLACK * radius)
     if len(points) ** 2 * _EDGE_BYTES > machine_memory():
         probed = points[np.random.default_rng(0).integers(len(points), size=_PROBED_POINTS)]
         degree = int(KDTree(probed).count_neighbors(tree, radius)) / _PROBED_POINTS - 1

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedflow.data.edges import is_undirected
+from typedflow.data.edges import undirected
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.precision import as_own_field
@@ -36,6 +36,8 @@ def own_tensors(
         with naming(case, key):
             if (domain := fields[key].describes) and domain in rows:
                 _check_structure(tensor, fields[key], rows[domain])
+                if fields[key].role == "edges":
+                    tensors[key] = torch.from_numpy(undirected(tensor.numpy()))
             if key in steps and steps[key] != steps[first := next(iter(steps))]:
                 raise DataError(
                     f"has {steps[key]} steps, but {quoted(first)} has {steps[first]}. Give all fields the "
@@ -99,9 +101,4 @@ def _check_structure(tensor: Tensor, field: SampleField, rows: int) -> None:
     elif tensor.numel() and not 0 <= int(tensor.min()) <= int(tensor.max()) < rows:
         raise DataError(
             f"joins rows from {int(tensor.min()):,} to {int(tensor.max()):,}, but {has}. Count them from 0."
-        )
-    elif not is_undirected(tensor.numpy()):
-        raise DataError(
-            "must have each edge once in each direction, and none from a row to itself. PyTorch Geometric's "
-            "`remove_self_loops` and `to_undirected` make them so."
         )

@@ -26,6 +26,7 @@ from typedflow.stages.rows import array_at, shared_rows
 from typedflow.surrogate.draws import Draw
 from typedflow.surrogate.graph.sample_edges import (
     ANY_EDGES,
+    MakesEdges,
     edges_among,
     edges_at,
     with_checked_edges,
@@ -84,7 +85,7 @@ class NeighbourEdges(KeyStage[()]):
         return with_edges(sample, self.domain, both_ways(remembered(facts, find)))
 
     def _declared_contract(self) -> Contract:
-        return Edits((_AddsEdges(f"{self.domain}_position", edges_key(self.domain)),), on_tensors=True)
+        return Edits((MakesEdges(f"{self.domain}_position", edges_key(self.domain)),), on_tensors=True)
 
 
 @dataclass(frozen=True)
@@ -101,17 +102,4 @@ class _KeepsEdges(Effect):
         tensors_at(record, [self.key], edge, ANY_EDGES)
         points = tensors_at(record, [self.position], edge, ON_ROWS)[self.position]
         rows = replace(self.draw.axis(edge), extent=extent_after([points.rows], self.draw.count_asked))
-        return record.edited({self.key: edges_among(rows, edge)})
-
-
-@dataclass(frozen=True)
-class _AddsEdges(Effect):
-    position: str
-    key: str
-
-    def use(self, record: Record) -> KeyUse:
-        return KeyUse((self.position,), adds=(self.key,))
-
-    def apply(self, record: Record, edge: Edge) -> Record:
-        rows = tensors_at(record, [self.position], edge, ON_ROWS)[self.position].rows
         return record.edited({self.key: edges_among(rows, edge)})

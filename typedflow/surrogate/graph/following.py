@@ -24,7 +24,7 @@ from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import edges_key
 from typedflow.stages.rows import shared_rows, tensor_at
-from typedflow.surrogate.graph.sample_edges import edges_among, edges_at, with_checked_edges, with_edges
+from typedflow.surrogate.graph.sample_edges import MakesEdges, edges_at, with_checked_edges, with_edges
 from typedflow.surrogate.guard import keeps_values
 from typedflow.surrogate.missing import is_same
 from typedflow.surrogate.step_keys import ConfigStep
@@ -78,7 +78,7 @@ class RenumberEdges(_BesideStep):
         return with_edges(sample, self.domain, among(edges, rows), self.key)
 
     def _declared_contract(self) -> Contract:
-        return Edits((_Renumbers(self.position, self.key, self.edges),), on_tensors=True)
+        return Edits((MakesEdges(self.position, self.edges, (self.key,)),), on_tensors=True)
 
 
 @dataclass(frozen=True)
@@ -147,17 +147,3 @@ class _Numbers(Effect):
         rows = tensors_at(record, [self.position], edge, ON_ROWS)[self.position].rows
         require_free(record, [self.key])
         return record.edited({self.key: Array(TENSOR, dtypes.INT64, (rows or Axis(),))})
-
-
-@dataclass(frozen=True)
-class _Renumbers(Effect):
-    position: str
-    key: str
-    edges: str
-
-    def use(self, record: Record) -> KeyUse:
-        return KeyUse((self.position, self.key), drops=(self.key,), picks=(self.edges,))
-
-    def apply(self, record: Record, edge: Edge) -> Record:
-        rows = tensors_at(record, [self.position, self.key], edge, ON_ROWS)[self.position].rows
-        return record.edited({self.edges: edges_among(rows, edge)}, {self.key: f"used up by {edge.path}"})

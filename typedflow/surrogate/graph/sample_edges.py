@@ -1,5 +1,6 @@
 """The edges that a sample holds: their type, and their values once they are checked."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from typedflow.data.fields import Field
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis, Origin, fixed
 from typedflow.schema.edges import Edge
+from typedflow.schema.effects import Effect
 from typedflow.schema.effects.draws import EDGES
-from typedflow.schema.nodes import TENSOR, Array, IndexInto
+from typedflow.schema.nodes import ON_ROWS, TENSOR, Array, IndexInto, Record
+from typedflow.schema.records import tensors_at
+from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import edges_key
 from typedflow.stages.rows import array_at, form_at
@@ -29,13 +33,31 @@ def edges_among(rows: Axis | None, edge: Edge) -> Array:
     return ANY_EDGES.changed(shape=(fixed(2), edge.new_axis(EDGES, Origin.DRAWN)), index=index)
 
 
+@dataclass(frozen=True)
+class MakesEdges(Effect):
+    """Edges among the rows of `position`: new ones, or the old ones through `numbers`, which it uses up."""
+
+    position: str
+    key: str
+    numbers: tuple[str, ...] = ()
+
+    def use(self, record: Record) -> KeyUse:
+        use = KeyUse((self.position, *self.numbers), drops=self.numbers)
+        return use._replace(picks=(self.key,)) if self.numbers else use._replace(adds=(self.key,))
+
+    def apply(self, record: Record, edge: Edge) -> Record:
+        rows = tensors_at(record, [self.position, *self.numbers], edge, ON_ROWS)[self.position].rows
+        spent = dict.fromkeys(self.numbers, f"used up by {edge.path}")
+        return record.edited({self.key: edges_among(rows, edge)}, spent)
+
+
 def with_edges(sample: AnyRecord, domain: str, edges: Edges, *drop: str) -> dict[str, Any]:
     device = form_at(sample, f"{domain}_position").device
     return edited(sample, {edges_key(domain): torch.from_numpy(edges).to(device)}, drop)
 
 
 def with_checked_edges(sample: AnyRecord, domain: str) -> AnyRecord:
-    """A user's edges may lack a direction, come twice or be loops. Those that do not keep their order."""
+    """With its edges undirected. Those of a large file are looked at once."""
     key, position = edges_key(domain), f"{domain}_position"
     form, rows = form_at(sample, key), form_at(sample, position).shape[0]
     if form.dtype != torch.int64 or len(form.shape) != 2 or form.shape[0] != 2:
