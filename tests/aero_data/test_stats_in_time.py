@@ -144,6 +144,16 @@ def test_the_transforms_are_built_once_for_all_windows(tmp_path, monkeypatch):
     assert (measure(config).cases, len(built)) == (3, 1)
 
 
+def test_a_grid_in_time_is_measured_after_its_stride(tmp_path):
+    np.save(tmp_path / "u.npy", u := np.random.default_rng(0).random((3, 6, 8, 10, 2), np.float32))
+    fields, steps = (
+        {U: {"file": "u.npy", "axes": "case time x y channel"}},
+        [{"stage": "GridStride", "step": 2}],
+    )
+    config = config_of(tmp_path, fields, time={"history": 2}, grid={"domain": "volume"}, transforms=steps)
+    assert_moments(measure(config).statistics, f"{U}_delta", [deltas(each[:, ::2, ::2]) for each in u])
+
+
 def test_a_long_trajectory_is_never_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(windows, "RUN_BYTES", 1 << 20)
     (tmp_path / "a").mkdir()
@@ -256,10 +266,11 @@ def stack(tmp_path):
 
 def test_a_thousand_cases_in_one_file_are_described_briefly_and_checked_quickly(tmp_path, stack, monkeypatch):
     assert (tmp_path / "stats.yaml").stat().st_size < 12_000
-    fingerprint._shared_pieces.cache_clear()
+    sampled, sample = [], fingerprint._pieces
+    monkeypatch.setattr(fingerprint, "_pieces", lambda *given: sampled.append(given) or sample(*given))
     monkeypatch.setattr(belonging, "_as_read", None)
     assert len(open_dataset(stack[1](), "train")) == 990
-    assert fingerprint._shared_pieces.cache_info().misses == 1
+    assert 0 < len(sampled) <= 2
 
 
 def test_the_cases_of_one_file_are_told_apart(tmp_path, stack):

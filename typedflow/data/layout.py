@@ -304,6 +304,11 @@ class Layout:
         return {}
 
     @cached_property
+    def shared_fingerprints(self) -> dict[tuple[str, str], str]:
+        """By the file or folder of stacked cases and by key, the one that all its cases have."""
+        return {}
+
+    @cached_property
     def has_axes(self) -> bool:
         return any(source.axes for source in self.sources.values())
 

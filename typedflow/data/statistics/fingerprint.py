@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 from typedflow.data.config.axes import CASE
@@ -11,7 +11,6 @@ from typedflow.data.config.measured import evenly
 from typedflow.data.layout import Layout
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.reader import CaseReader
-from typedflow.data.stamps import Stamp, file_stamp
 
 _FINGERPRINT_FILES = 32
 _FINGERPRINT_STEPS = 8
@@ -27,41 +26,35 @@ def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, st
     """
     # The keys of a case often share their files.
     reader, pieces, found = CaseReader(layout, case), cache(_pieces), {}
+    known = layout.shared_fingerprints if layout.stacked else {}
     for key in keys:
         if (stored := layout.stored_field(case, key)) and stored.fingerprint:
             found[key] = stored.fingerprint
             continue
-        source = layout.sources.get(key)
-        how = [
-            source and (source.array, source.derive, source.at),
-            layout.settings(key) | reader.revision(key),
-        ]
-        steps = []
-        if layout.varies(key):
-            how.append({"steps": (count := len(reader.times()))})
-            steps = [*evenly(range(count - 1), _FINGERPRINT_STEPS - 1), count - 1]
-        digest = hashlib.blake2b(json.dumps(how, sort_keys=True).encode(), digest_size=4)
-        # A Zarr array or an OpenFOAM case may be thousands of files.
-        paths = evenly([path for path in reader.files(key, steps) if path.is_file()], _FINGERPRINT_FILES)
-        for path in paths:
-            if layout.stacked:
-                number = max(_PIECES, min(_PIECES * _cases(layout, case, key), _MOST_PIECES) // len(paths))
-                digest.update(_shared_pieces(path, file_stamp(path.stat()), number))
-            else:
-                digest.update(pieces(path, _PIECES))
-        found[key] = digest.hexdigest()
+        if (place := (layout.holder(case), key)) not in known:
+            source, steps = layout.sources.get(key), []
+            how = [
+                source and (source.array, source.derive, source.at),
+                layout.settings(key) | reader.revision(key),
+            ]
+            if layout.varies(key):
+                how.append({"steps": (count := len(reader.times()))})
+                steps = [*evenly(range(count - 1), _FINGERPRINT_STEPS - 1), count - 1]
+            digest = hashlib.blake2b(json.dumps(how, sort_keys=True).encode(), digest_size=4)
+            # A Zarr array or an OpenFOAM case may be thousands of files.
+            paths = evenly([path for path in reader.files(key, steps) if path.is_file()], _FINGERPRINT_FILES)
+            in_all = min(_PIECES * _cases(layout, case, key), _MOST_PIECES)
+            for path in paths:
+                digest.update(pieces(path, max(_PIECES, in_all // len(paths))))
+            known[place] = digest.hexdigest()
+        found[key] = known[place]
     return found
 
 
 def _cases(layout: Layout, case: str, key: str) -> int:
-    arrays = OpenFiles(layout, case, [key]).named_arrays(key) if CASE in layout.source(key).axes else []
+    is_stacked = layout.stacked and CASE in layout.source(key).axes
+    arrays = OpenFiles(layout, case, [key]).named_arrays(key) if is_stacked else []
     return max((each.sizes().get(CASE, 1) for each in arrays), default=1)
-
-
-@lru_cache(maxsize=1024)
-def _shared_pieces(path: Path, stamp: Stamp, number: int) -> bytes:
-    """Read once for all the cases of a file, while its stamp is the same."""
-    return hashlib.blake2b(_pieces(path, number)).digest()
 
 
 def _pieces(path: Path, number: int) -> bytes:
