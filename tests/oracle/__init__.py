@@ -7,6 +7,7 @@
     trial.py       Sets a scenario up as a user would: files, config, statistics, store, pipeline.
     checks/        One module for each thing that is compared.
     running.py     Runs the checks on a scenario.
+    structures/    Scenarios, files and checks for time, graphs and grids, with `predict` and `rollout`.
 
 A row's position and its label each tell which row of which case it is, so every value in a batch can be
 traced to its file, whatever was drawn. A refusal passes only where the oracle foresees one.

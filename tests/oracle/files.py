@@ -21,7 +21,7 @@ def make_config(scenario: Scenario) -> dict:
         "fields": {key: _source_of(key, scenario) for key in scenario.stored_keys},
     }
     return {
-        "data_specs": _make_spec(scenario),
+        "data_specs": make_spec(scenario),
         "transforms": [step.entry(scenario.keys) for step in scenario.transforms],
         "augmentations": [step.entry(scenario.keys) for step in scenario.augmentations],
         **scenario.options,
@@ -30,7 +30,7 @@ def make_config(scenario: Scenario) -> dict:
     }
 
 
-def _make_spec(scenario: Scenario) -> dict:
+def make_spec(scenario: Scenario) -> dict:
     def widths(role: str, domain: str | None = None) -> dict[str, int]:
         prefix = f"{domain}_" if role == "output" else ""
         keys = scenario.keys_of(role, domain)

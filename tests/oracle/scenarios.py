@@ -62,7 +62,7 @@ def _draw(random: Random, seed: int, is_large: bool) -> Scenario:
     weighted = [domain for domain in domains if f"{domain}_weight" in keys and random.random() < 0.6]
     scenario.options["sampling_weights"] = {domain: f"{domain}_weight" for domain in weighted}
     if random.random() < 0.7:
-        scenario.options |= _draw_normalizing(random, scenario)
+        scenario.options |= draw_normalizing(random, scenario)
 
     if is_large:
         scenario.options["uneven_scales"] = [f"{domain}_label" for domain in domains]
@@ -142,7 +142,7 @@ def _draw_counts(random: Random, domains: tuple, is_large: bool) -> dict:
     return options
 
 
-def _draw_normalizing(random: Random, scenario: Scenario) -> dict:
+def draw_normalizing(random: Random, scenario: Scenario) -> dict:
     options: dict = {"normalize": True}
     if scaling := random.choice([None, "isotropic", "per_axis"]):
         options["position_scaling"] = scaling

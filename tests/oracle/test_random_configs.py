@@ -9,36 +9,46 @@ from pprint import pformat
 import pytest
 import yaml
 
-from .files import make_config
 from .reference.scenario import Scenario
 from .reference.steps import CalmWind, RandomRotation, RelativeToWind
 from .running import find_faults
 from .scenarios import draw_scenario
+from .structures import scenarios as structured
+from .structures import traits as structured_traits
+from .structures.trial import StructuredTrial
 from .traits import ALL_TRAITS, choose_default_seeds, traits_of
+from .trial import Trial
 
 DEFAULT_SEEDS = choose_default_seeds(40)
+STRUCTURED_SEEDS = [7, 11, 22, 23, 29, 49, 69, 71, 109]
 
 
-def chosen_seeds() -> Sequence[int]:
+def chosen_seeds(default: Sequence[int]) -> Sequence[int]:
     """`ORACLE_SEEDS` is one seed, or the first and the last, as in `100-599`."""
     first, _, last = os.environ.get("ORACLE_SEEDS", "").partition("-")
-    return range(int(first), int(last or first) + 1) if first else DEFAULT_SEEDS
+    return range(int(first), int(last or first) + 1) if first else default
 
 
-def judge(scenario: Scenario, folder: Path, heading: str) -> None:
-    faults = find_faults(scenario, folder)
+def judge(scenario: Scenario, folder: Path, heading: str, kind: type[Trial] = Trial) -> None:
+    faults = find_faults(scenario, folder, kind)
     for check, fault in faults.items():
         fault.add_note(f"Found by: {check}")
     if faults:
-        config = yaml.safe_dump(make_config(scenario), sort_keys=False, default_flow_style=None)
+        config = yaml.safe_dump(kind.make_config(scenario), sort_keys=False, default_flow_style=None)
         drawn = pformat(scenario, width=110, compact=True)
         raise ExceptionGroup(f"{heading}\n\n{drawn}\n\n{config}", list(faults.values()))
     shutil.rmtree(folder)  # A long run would fill the disk.
 
 
-@pytest.mark.parametrize("seed", chosen_seeds())
+@pytest.mark.parametrize("seed", chosen_seeds(DEFAULT_SEEDS))
 def test_a_random_config_agrees_with_the_oracle(seed, tmp_path):
     judge(draw_scenario(seed), tmp_path, f"Run it again with ORACLE_SEEDS={seed}.")
+
+
+@pytest.mark.parametrize("seed", chosen_seeds(STRUCTURED_SEEDS))
+def test_random_time_graphs_and_grids_agree_with_the_oracle(seed, tmp_path):
+    heading = f"Run it again with ORACLE_SEEDS={seed}."
+    judge(structured.draw_scenario(seed), tmp_path, heading, StructuredTrial)
 
 
 # Combinations that only a long run draws, and that have had a fault. A seed would not keep them.
@@ -63,10 +73,11 @@ def test_a_rare_config_agrees_with_the_oracle(name, tmp_path):
 def test_the_default_seeds_reach_every_trait():
     reached = {trait for seed in DEFAULT_SEEDS for trait in traits_of(draw_scenario(seed))}
     assert reached == ALL_TRAITS
+    scenarios = map(structured.draw_scenario, STRUCTURED_SEEDS)
+    assert set().union(*map(structured_traits.traits_of, scenarios)) == structured_traits.ALL_TRAITS
 
 
 def test_the_oracle_imports_nothing_that_it_judges():
-    code = (
-        "import sys, tests.oracle.reference.oracle; sys.exit(bool({'typedflow', 'torch'} & set(sys.modules)))"
-    )
+    imports = "import sys, tests.oracle.reference.trajectories"
+    code = imports + "; sys.exit(bool({'typedflow', 'torch'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)

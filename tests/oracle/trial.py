@@ -9,6 +9,7 @@ from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, measure,
 from typedflow.loader import Loader
 
 from . import user_steps
+from .checks import CHECKS
 from .files import case_name, make_config, write_case
 from .reference.oracle import Oracle
 from .reference.scenario import Scenario
@@ -26,12 +27,13 @@ def _load(path: Path) -> AeroConfig:
 
 
 class Trial:
+    oracle_type, make_config, checks = Oracle, staticmethod(make_config), CHECKS
+
     def __init__(self, scenario: Scenario, folder: Path) -> None:
-        self.scenario, self.folder, self.oracle = scenario, folder, Oracle(scenario)
-        for number, case in enumerate(self.oracle.sources):
-            write_case(folder / "cases" / case_name(number), case, scenario)
+        self.scenario, self.folder, self.oracle = scenario, folder, self.oracle_type(scenario)
+        self.write_cases(folder / "cases")
         source = in_use = folder / "config.yaml"
-        source.write_text(yaml.safe_dump(make_config(scenario), sort_keys=False))
+        source.write_text(yaml.safe_dump(self.make_config(scenario), sort_keys=False))
         if scenario.store:
             blocks = {} if scenario.draw_blocks is None else {"draw_blocks": scenario.draw_blocks}
             config = _load(source).model_copy(update=blocks, stages=_STAGES)
@@ -40,6 +42,10 @@ class Trial:
         measure(_load(in_use if scenario.measures_store else source)).statistics.save(folder / "stats.yaml")
         self.source_config, self.config = _load(source), _load(in_use)
         self.dataset = open_dataset(self.config, "train")
+
+    def write_cases(self, root: Path) -> None:
+        for number, case in enumerate(self.oracle.sources):
+            write_case(root / case_name(number), case, self.scenario)
 
     @cached_property
     def pipeline(self) -> AeroMultistagePipeline:

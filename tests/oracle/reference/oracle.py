@@ -12,7 +12,7 @@ from .scenario import PointSet, Scenario
 from .steps import Motion, RandomMirror, RandomRotation, RandomTranslation, Step
 
 
-def _run_steps(steps: list[Step], case: Case, chance: Chance, start: int = 0) -> Case:
+def run_steps(steps: list[Step], case: Case, chance: Chance, start: int = 0) -> Case:
     for number, step in enumerate(steps, start):
         # An earlier step's inverse may need the value that this one overwrites.
         earlier = {
@@ -36,14 +36,14 @@ class Oracle:
         self._trees: dict[tuple[int, str], KDTree] = {}
 
     def _transform(self, source: Case) -> Case:
-        case = _run_steps(self.scenario.transforms, source, Chance())
+        case = run_steps(self.scenario.transforms, source, Chance())
         if "surface_sdf" in self.scenario.keys:
             case = case | {"surface_sdf": np.zeros((len(case["surface_row"]), 1))}
         return case
 
     def augment(self, number: int, chance: Chance) -> Case:
         scenario = self.scenario
-        return _run_steps(scenario.augmentations, self.transformed[number], chance, len(scenario.transforms))
+        return run_steps(scenario.augmentations, self.transformed[number], chance, len(scenario.transforms))
 
     def undo(self, case: Case, *, augmented: bool) -> Case:
         """What an augmentation without an inverse did to a field stays. The `lost_keys` mean nothing."""
