@@ -91,6 +91,32 @@ def test_the_code_follows_its_config(open_file, project):
 
 
 @pytest.mark.usefixtures("tutorial")
+@pytest.mark.parametrize(
+    ("record", "key", "detail"),
+    [
+        ("next(iter(Loader(windows, steps)))", "volume_u_target", '"batch 1 horizon=1 x y"] Delta()'),
+        ("predict(print, steps, windows[0])", "volume_u", '"volume time=1 1"]'),
+        ("rollout(print, steps, windows[0], 9)", "volume_u", '"volume time 1"]'),
+        ("open_dataset(flow, targets=False)[0]", "volume_u", '"volume time 1"]'),
+    ],
+)
+def test_a_grid_in_time(open_file, project, record, key, detail):
+    (project / "flow.yaml").write_text(
+        "data_specs: {position_dim: 2, volume_output_dims: {u: 1}}\n"
+        "time: {target: delta}\ngrid: {domain: volume}"
+    )
+    text = (
+        "from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset, predict, rollout\n"
+        "from typedflow.loader import Loader\n"
+        'flow = AeroConfig.load("flow.yaml")\n'
+        "windows = open_dataset(flow)\n"
+        "steps = AeroMultistagePipeline(flow)\n"
+        f'{record}["‸"]'
+    )
+    assert open_file("flow.py").type(text).items()[key]["detail"] == f"Float32[Tensor, {detail}"
+
+
+@pytest.mark.usefixtures("tutorial")
 def test_generated_types_take_nothing_away(buffer):
     declared = MODEL.replace("(config)", "(config, batch=Inputs)")
     text = f'{declared}from typedflow.aero import predict\npredict(model, pipeline, {{}})["‸"]'

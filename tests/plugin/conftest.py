@@ -5,6 +5,12 @@ from tests.plugin import checking, edges, random_chains
 
 WALL = {"output_dims": {"pressure": 1}, "auxiliary_dims": {"surface_normals": 3, "surface_area": 1}}
 SPECS = {"position_dim": 3, "conditioning_dims": {"speed": 1}, "domains": {"surface": WALL}}
+GRID = {"data_specs": {"position_dim": 2, "volume_output_dims": {"u": 1}}, "grid": {"domain": "volume"}}
+CONFIGS = {
+    "drawn": {"data_specs": SPECS, "num_surface_points": 64},
+    "whole": {"data_specs": SPECS, "num_surface_points": "all"},
+    **{target: {**GRID, "time": {"target": target}} for target in ("state", "delta")},
+}
 
 
 @pytest.fixture(scope="session")
@@ -21,10 +27,8 @@ def project(tmp_path_factory):
         "    def __call__(self, samples: list[str]) -> int:\n"
         "        return len(samples)\n"
     )
-    for name, count in (("drawn", 64), ("whole", "all")):
-        (folder / f"{name}.yaml").write_text(
-            yaml.safe_dump({"data_specs": SPECS, "num_surface_points": count})
-        )
+    for name, config in CONFIGS.items():
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
         generate(folder / f"{name}.yaml", folder / f"{name}_schemas.py")
     return folder
 

@@ -75,7 +75,7 @@ class Analyst:
                 )
             else:
                 known = filter(None, self._configs.known.values())
-                records = [record for each in known for record in (each.sample, each.batch, each.predictions)]
+                records = [record for each in known for record in each.records]
                 survey = Survey(checked.site, checked.flow, samples, records)
                 reading = _as_typed(
                     python_reading(survey, checked.errors, repair.text), repair, buffers[path]

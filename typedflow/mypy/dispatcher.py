@@ -162,7 +162,7 @@ class TypedflowPlugin(Plugin):
     ) -> Callable[[FunctionSigContext], FunctionLike] | None:
         if fullname.startswith(_TAKING_NO_BATCH):
             return None
-        if fullname in (names.PREDICT, names.EVALUATE):
+        if fullname in (names.PREDICT, names.ROLLOUT, names.EVALUATE):
             return partial(self._run, calls.admit_keyword_model, lambda ctx: ctx.default_signature)
         # A function that cannot be looked up is local to another.
         function = self._lookup(fullname)

@@ -116,17 +116,24 @@ class AeroFeatures:
             or isinstance(call.schema("sample"), Record)
         ):
             return dataset
-        lacking = {} if call.value("targets", True) is not False else records.predictions.fields
-        sample = records.sample.edited({}, dict.fromkeys(lacking, "left out by targets=False"))
+        sample = records.sample_without_targets if call.value("targets", True) is False else records.sample
         return dataset.copy_modified(args=[type_for(sample, site)])
 
     def predictions(self, ctx: FunctionContext, site: Site) -> Type:
+        records = self._records_of_pipeline(ctx, site)
+        return type_for(records.predictions, site) if records else ctx.default_return_type
+
+    def rollouts(self, ctx: FunctionContext, site: Site) -> Type:
+        records = self._records_of_pipeline(ctx, site)
+        return type_for(records.rollouts, site) if records else ctx.default_return_type
+
+    def _records_of_pipeline(self, ctx: FunctionContext, site: Site) -> ConfigRecords | None:
         given = Arguments(ctx, site).expression("pipeline")
         facts = given and recall(given, site.type_of(given), site)
         for records in filter(None, self._configs.known.values()):
             if facts and facts.contract == Planned(records.sample, records.batch):
-                return type_for(records.predictions, site)
-        return ctx.default_return_type
+                return records
+        return None
 
     def _records_of(self, config: Expression | None, site: Site) -> ConfigRecords | None:
         if config is None or (path := _file_of(site.origin_of(config), site)) is None:

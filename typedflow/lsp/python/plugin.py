@@ -67,6 +67,7 @@ class EditorPlugin(TypedflowPlugin):
             names.AERO: self._aero.pipeline,
             names.OPEN_DATASET: self._aero.dataset,
             names.PREDICT: self._aero.predictions,
+            names.ROLLOUT: self._aero.rollouts,
         }
         if fullname in features:
             return partial(self._run, features[fullname], lambda ctx: ctx.default_return_type)
