@@ -4,7 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 import yaml
+from torch.utils.data import Subset
 
 from typedflow import ConfigError, MultiStagePipeline
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, FileDataset, open_dataset
@@ -42,6 +44,22 @@ def starts(batches):
 def test_ranks_share_out_every_window_once(file):
     shards = [starts(Loader(*parts(file), 2, True, seed=0, rank=rank, world_size=2)) for rank in (0, 1)]
     assert sorted(shards[0] + shards[1]) == [0, 1, 2, 3, 4, 5, 100, 101]
+
+
+def test_workers_and_resuming_change_no_noise(file):
+    whole = list(Loader(*parts(file, noise=0.01), 2, True, seed=0))
+    stopped, resumed = (Loader(*parts(file, noise=0.01), 2, True, workers, seed=0) for workers in (0, 2))
+    next(iter(stopped))
+    resumed.load_state_dict(stopped.state_dict())
+    torch.testing.assert_close(list(resumed), whole[1:], rtol=0, atol=0)
+
+
+def test_a_state_tells_other_windows_of_the_same_case(file):
+    dataset, pipeline = parts(file)
+    state = Loader(Subset(dataset, [0, 1]), pipeline).state_dict()
+    Loader(Subset(dataset, [0, 1]), pipeline).load_state_dict(state)
+    with pytest.raises(ConfigError, match="other cases"):
+        Loader(Subset(dataset, [0, 2]), pipeline).load_state_dict(state)
 
 
 def test_a_state_does_not_go_through_the_windows(file, monkeypatch):
