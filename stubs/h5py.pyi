@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 # The compiled layer, which mirrors HDF5's C functions.
 h5d: Any
 h5s: Any
+h5t: Any
 h5z: Any
 
 class HardLink: ...

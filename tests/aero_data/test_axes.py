@@ -49,7 +49,9 @@ def test_any_order_of_axes_in_any_format_gives_the_same_windows(tmp_path, suffix
 
 
 def test_only_a_windows_slice_of_an_hdf5_file_is_read(tmp_path, monkeypatch):
-    save(tmp_path / "flow.h5", u=U)
+    # An array without chunks is mapped from its second window on.
+    with h5py.File(tmp_path / "flow.h5", "w") as file:
+        file.create_dataset("u", data=U, chunks=True)
     fields = {"volume_u": {"file": "flow.h5", "array": "u", "axes": "case time x y channel"}}
     dataset, sizes, checks = open_dataset(config_of(tmp_path, fields, time={})), [], []
     read, check = h5py.Dataset.__getitem__, hdf5.require_whole

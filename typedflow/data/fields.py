@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._pytree import MappingKey, register_pytree_node
 
 from typedflow.core.runtime.lazy import Lazy, LazyRecord
-from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile, read_rows
+from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile, lend_rows, read_rows
 from typedflow.data.remembering import remembered
 from typedflow.data.rows import Bounds, Rows, column_bounds, mark_shuffled, take_in_order
 from typedflow.data.stamps import Stamp, file_stamp
@@ -63,6 +63,12 @@ class Field(Lazy):
     def take(self, rows: Rows | slice) -> Tensor:
         """A copy of some rows."""
         return take_rows([self], rows)[0]
+
+    def lend(self, rows: slice) -> Tensor:
+        """Some rows where they lie, for a pipeline, which writes to nothing that it is given."""
+        return torch.from_numpy(
+            lend_rows(self._values, self._file, rows) if self._file else self._values[rows]
+        )
 
     def view(self) -> NDArray[Any]:
         """The values where they lie, to be looked at now and not written to."""

@@ -30,8 +30,13 @@ class MappedFile(NamedTuple):
 
     path: str
     status: os.stat_result
-    address: int | None = None
-    """Of its first byte in memory, where that is known."""
+    memory: range = range(0)
+    """The addresses of the bytes that are mapped, from its first on, where they are known."""
+
+    def offset_of(self, array: NDArray[Any]) -> int | None:
+        """Where in the file an array starts. None for one that was made of the file's, and lies elsewhere."""
+        address = array.ctypes.data
+        return address - self.memory.start if address in self.memory else None
 
     def check(self, descriptor: int | None = None) -> bool:
         """Whether it is still in its place. A mapping outlasts that, but not a write, which is an error."""
@@ -71,6 +76,18 @@ def read_rows(arrays: Sequence[MappedArray], rows: Rows | slice) -> list[NDArray
     return results
 
 
+def lend_rows(array: NDArray[Any], file: MappedFile, rows: slice) -> NDArray[Any]:
+    """`array[rows]` where it lies, unless it is column-major. The disk is told to read it."""
+    if not (blocks := _blocks(lent := array[rows])):
+        return read_rows([(array, file)], rows)[0]
+    file.check()
+    # The steps that a stride passes over stay on the disk.
+    for block in [lent] if blocks[1:] and lent.strides[1] == blocks[0].nbytes else blocks:
+        first = block.ctypes.data
+        announce([first & -PAGE_BYTES], [first % PAGE_BYTES + block.nbytes])
+    return lent
+
+
 def _runs_of(rows: Rows | slice, total: int) -> list[_Run]:
     """Empty for rows that are scattered."""
     if isinstance(rows, slice):
@@ -85,13 +102,15 @@ def _runs_of(rows: Rows | slice, total: int) -> list[_Run]:
 
 def _read_from_files(arrays: Sequence[MappedArray], runs: list[_Run]) -> list[NDArray[Any]] | None:
     """Mapping a run's pages costs three times as much as copying them. None unless every file can serve."""
-    if sys.platform != "linux" or not all(file.address and _blocks(array) for array, file in arrays):
+    if sys.platform != "linux":
         return None
     reads: list[_FileRead] = []
     announced: list[_FileRead] = []
     try:
         for array, file in arrays:
-            reads.append(read := _FileRead(array, file, runs))
+            if (offset := file.offset_of(array)) is None or not _blocks(array):
+                return None
+            reads.append(read := _FileRead(array, file, offset, runs))
             # After one file that is not in memory, the others are not tried.
             if announced or not read.fill(wait=False):
                 read.announce()
@@ -117,17 +136,17 @@ def _blocks(array: NDArray[Any]) -> list[NDArray[Any]]:
 class _FileRead:
     """Runs of a file's rows, on their way into `result`."""
 
-    def __init__(self, array: NDArray[Any], file: MappedFile, runs: list[_Run]) -> None:
+    def __init__(self, array: NDArray[Any], file: MappedFile, offset: int, runs: list[_Run]) -> None:
         blocks, count = _blocks(array), runs[-1][2]
         filled = np.empty((len(blocks), count, *blocks[0].shape[1:]), array.dtype)
         self.file, self.result = file, filled[0] if blocks[0] is array else filled.swapaxes(0, 1)
         target, width = filled.data.cast("B"), blocks[0].nbytes // len(array)
         self._pieces: list[tuple[memoryview]] = []
         self._places: list[int] = []
-        for number, block in enumerate(blocks):
-            part, offset = target[number * count * width :], block.ctypes.data - (file.address or 0)
+        for number in range(len(blocks)):
+            part, origin = target[number * count * width :], offset + (number and number * array.strides[1])
             self._pieces += [(part[first * width : stop * width],) for _, first, stop in runs]
-            self._places += [offset + start * width for start, _, _ in runs]
+            self._places += [origin + start * width for start, _, _ in runs]
         self.descriptor = os.open(file.path, os.O_RDONLY)
 
     def announce(self) -> None:

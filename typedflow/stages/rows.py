@@ -161,3 +161,9 @@ def gather(record: AnyRecord, keys: Iterable[str], rows: Rows | slice) -> dict[s
     if unread:
         gathered.update(zip(unread, take_rows([*unread.values()], rows), strict=True))
     return gathered
+
+
+def borrow(record: AnyRecord, keys: Iterable[str], rows: slice) -> dict[str, Tensor]:
+    """As `gather`, but a file's rows stay where they lie until a collator copies them."""
+    forms = {key: form_at(record, key) for key in keys}
+    return {key: each.lend(rows) if isinstance(each, Field) else each[rows] for key, each in forms.items()}

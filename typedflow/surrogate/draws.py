@@ -29,7 +29,7 @@ from typedflow.schema.records import require_free, tensors_at
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.stages import PointSampling
-from typedflow.stages.rows import Rows, form_at, gather, shared_rows
+from typedflow.stages.rows import Rows, borrow, form_at, gather, shared_rows
 from typedflow.surrogate.steps import SELECT_ADVICE
 
 
@@ -67,7 +67,8 @@ class Picked:
         return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 
     def read(self, sample: AnyRecord, keys: Iterable[str]) -> dict[str, Tensor]:
-        return gather(sample, keys, self.rows)
+        rows = self.rows
+        return borrow(sample, keys, rows) if isinstance(rows, slice) else gather(sample, keys, rows)
 
     @property
     def numbers(self) -> Rows:

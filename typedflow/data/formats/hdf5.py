@@ -5,12 +5,12 @@ format in HDF5 takes its groups from `member` and its arrays from `stored_values
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,10 @@ from typedflow.data.formats.dimensions import axis_names
 from typedflow.data.formats.entries import EntryReader
 from typedflow.data.formats.kept import kept
 from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
-from typedflow.data.formats.protocol import Index
+from typedflow.data.formats.protocol import Index, ShapeCheck
+from typedflow.data.kept_mappings import kept_mapping
+from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
+from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra, unseen_by_mypy
@@ -39,12 +42,75 @@ NETCDF_FILLS = {
 _DEEPEST_SOURCE = 8
 
 
+class _Extent(NamedTuple):
+    """An array whose numbers lie side by side in its file, as NumPy has them."""
+
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def of(cls, dataset: h5py.Dataset, path: Path) -> Self | None:
+        """None for one in chunks, in other files, or in a type that HDF5 converts."""
+        offset, dtype = dataset.id.get_offset(), dataset.dtype
+        if offset is None or dtype.kind not in "fiu" or dataset.id.get_type() != h5py.h5t.py_create(dtype):
+            return None
+        is_here = Path(dataset.file.filename) == path and not (dataset.external or dataset.is_virtual)
+        return cls(offset, dataset.shape or (), dtype) if is_here and dataset.id.get_storage_size() else None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+@lru_cache(maxsize=4096)
+def _known_extents(path: Path, stamp: Stamp) -> dict[str | None, _Extent]:
+    """Those of the arrays that have been read, and so checked, while the file was as it is now."""
+    return {}
+
+
 class Hdf5Reader(EntryReader):
     may_crash = True
     revision = 1
 
     def files(self) -> list[Path]:
         return with_linked_files(self.path)
+
+    def array(self, name: str | None, block: Sequence[str] = ()) -> object:
+        extent = self._extents.get(name)
+        if extent and extent.size < MAP_FROM_BYTES and (values := self._mapped(extent)) is not None:
+            return values.copy()
+        with self._opened() as root:
+            return self._part(self._array_node(root, name), name, ())
+
+    def shape(self, name: str | None, rank: int | None = None) -> tuple[int, ...]:
+        extent = self._extents.get(name)
+        return extent.shape if extent else super().shape(name, rank)
+
+    def part(self, name: str | None, index: Index, check: ShapeCheck) -> object:
+        if (extent := self._extents.get(name)) is None or (values := self._mapped(extent)) is None:
+            return super().part(name, index, check)
+        check(extent.shape)
+        self.mapped_file = self._mapping and self._mapping[1]
+        return values[index]
+
+    @cached_property
+    def _stamp(self) -> Stamp:
+        return file_stamp(self.path.stat())
+
+    @cached_property
+    def _extents(self) -> dict[str | None, _Extent]:
+        """Opening a file takes HDF5 longer than reading a window, so it is asked once where an array lies."""
+        return _known_extents(self.path, self._stamp)
+
+    @cached_property
+    def _mapping(self) -> tuple[NDArray[np.uint8], MappedFile] | None:
+        found = kept_mapping(str(self.path)) if self.options.mmap else None
+        return found if found and file_stamp(found[1].status) == self._stamp else None
+
+    def _mapped(self, extent: _Extent) -> NDArray[Any] | None:
+        mapping = self._mapping
+        return np.ndarray(extent.shape, extent.dtype, mapping[0], extent.offset) if mapping else None
 
     @contextmanager
     def _opened(self) -> Iterator[object]:
@@ -60,9 +126,6 @@ class Hdf5Reader(EntryReader):
             return axis_names(node)
         return ()
 
-    def _values(self, node: object) -> object:
-        return self._part(node, None, ())
-
     def _part(self, node: object, name: str | None, index: Index) -> object:
         if not isinstance(node, h5py.Dataset):
             return node
@@ -70,6 +133,8 @@ class Hdf5Reader(EntryReader):
         attributes = {name: node.attrs[name] for name in ATTRIBUTES if name in node.attrs}
         if (fill := NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
             attributes.setdefault("_FillValue", fill)
+        if not attributes and (extent := _Extent.of(node, self.path)):
+            self._extents[name] = extent
         return unpacked(values, attributes, _label(node))
 
 

@@ -12,6 +12,8 @@ from typedflow.data.config.axes import ROW
 from typedflow.data.fields import Field
 from typedflow.data.formats.arrays import read_declared
 from typedflow.data.formats.protocol import Floats
+from typedflow.data.kept_mappings import kept_mapping
+from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
 from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.data.store.manifest import MANIFEST_NAME, RECORD_NAME, Manifest, open_manifest, read_manifest
 from typedflow.data.store.record import StoredCase, StoredField
@@ -95,7 +97,14 @@ def open_field(case: StoredCase, entry: StoredField, steps: range | int | None, 
     """Its file is opened, and no more. Of a trajectory it has some `steps`, or one without an axis for it."""
     path = os.path.join(str(case.folder), entry.file)  # noqa: PTH118
     part = range(steps, steps + 1) if isinstance(steps, int) else steps
-    values, file = read_declared(path, np.dtype(entry.dtype), entry.shape, entry.offset, mmap, part)
+    # A case in time is opened again for each of its windows.
+    kept = kept_mapping(path) if mmap and case.record.times and entry.size >= MAP_FROM_BYTES else None
+    file: MappedFile | None
+    if kept and len(kept[0]) == entry.size:
+        values, file = np.ndarray(entry.shape, entry.dtype, kept[0], entry.offset), kept[1]
+        values = values[part.start : part.stop : part.step] if part else values
+    else:
+        values, file = read_declared(path, np.dtype(entry.dtype), entry.shape, entry.offset, mmap, part)
     domain = entry.inputs.domain if ROW in entry.axes else None
     if steps is None:
         field = Field(values, domain, file)

@@ -1,0 +1,160 @@
+"""A window is copied once, into its batch, and its files are opened once for all windows."""
+
+import sys
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+from tests.aero_data.cases import fault
+from tests.aero_data.test_axes import config_of
+from typedflow import MultiStagePipeline
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, open_dataset
+from typedflow.core.runtime.lazy import peek
+from typedflow.data import kept_mappings, mapped_rows
+from typedflow.data.formats import hdf5
+from typedflow.support.mapping import PAGE_BYTES
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, where files stay mapped")
+U = np.random.default_rng(0).random((1, 8, 128, 256, 2), np.float32)
+STEP_BYTES = U[0, 0].nbytes
+
+
+def written(root, values=U, attributes=(), file_options=(), **options):
+    root.mkdir(exist_ok=True)
+    with h5py.File(root / "flow.h5", "w", **dict(file_options)) as file:
+        file.create_dataset("u", data=values, **options).attrs.update(attributes)
+        file["mach"] = 0.5
+    return root
+
+
+def flow(root, section=(), **time):
+    fields = {"volume_u": {"array": "u", "axes": "case time x y channel"}, "mach": {"array": "mach"}}
+    return config_of(
+        root,
+        fields,
+        section={"files": "flow.h5", **dict(section)},
+        specs={"conditioning_dims": {"mach": 1}},
+        time={"history": 3, **time},
+        grid={"domain": "volume", "layout": "channels_last"},
+    )
+
+
+@pytest.fixture(params=["hdf5", "store"])
+def config(request, tmp_path):
+    config = flow(written(tmp_path / "cases"))
+    if request.param == "hdf5":
+        return config
+    convert(config, tmp_path / "store")
+    return AeroConfig.load(tmp_path / "store/config.yaml")
+
+
+def history(config, index):
+    return AeroMultistagePipeline(config)([open_dataset(config)[index]])["volume_u_history"]
+
+
+def test_a_window_is_copied_only_into_its_batch(config):
+    dataset, pipeline = open_dataset(config), AeroMultistagePipeline(config)
+    pipeline([dataset[0]])
+    # NumPy's arrays are traced, and torch's batch is not.
+    tracemalloc.start()
+    batch = pipeline([dataset[2]])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * STEP_BYTES
+    assert np.array_equal(batch["volume_u_history"], U[:, 2:5])
+
+
+def test_files_are_not_opened_again_for_the_next_window(config, monkeypatch):
+    dataset = open_dataset(config)
+    dataset[0], dataset[1]
+    for owner, name in (hdf5, "open_hdf5"), (kept_mappings, "map_file"):
+        monkeypatch.setattr(owner, name, lambda *_: pytest.fail("opened again"))
+    first, later = (peek(dataset[index], "volume_u").view() for index in (1, 4))
+    assert np.shares_memory(first, later)
+    assert dataset[4]["mach"].tolist() == [0.5]
+
+
+def test_no_write_reaches_another_window(config):
+    def erase(sample):
+        for key in sample.keys() - {"index"}:
+            sample[key].zero_()
+        return sample
+
+    dataset, pipeline = open_dataset(config), AeroMultistagePipeline(config)
+    for _ in range(2):
+        erase(dataset[1])
+        erase(pipeline([dataset[1]]))
+        MultiStagePipeline([*pipeline.sample_processors, erase])([dataset[1]])
+    assert np.array_equal(history(config, 1), U[:, 1:4])
+    assert dataset[1]["mach"].tolist() == [0.5]
+
+
+@pytest.mark.parametrize("rows", [slice(None), np.arange(100, 900), np.array([7, 3, 30_000])])
+def test_rows_of_a_window_stay_step_by_step(config, rows):
+    dataset = open_dataset(config)
+    for _ in range(2):
+        steps = peek(dataset[1], "volume_u").take(rows).swapaxes(0, 1)
+        assert steps.is_contiguous()
+        assert np.array_equal(steps, U[0, 1:5].reshape(4, -1, 2)[:, rows])
+
+
+def test_the_disk_is_asked_for_a_windows_steps_alone(tmp_path, monkeypatch):
+    config, sizes = flow(written(tmp_path), history=1, stride=5), []
+    history(config, 0)
+    monkeypatch.setattr(mapped_rows, "announce", lambda _, more: sizes.extend(more))
+    history(config, 1)
+    assert 2 * STEP_BYTES <= sum(sizes) < 2 * (STEP_BYTES + PAGE_BYTES)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"chunks": (1, 2, 64, 64, 2)}, U),
+        ({"dtype": ">f4"}, U),
+        ({"dtype": "f8"}, U),
+        ({"file_options": {"userblock_size": 4096}}, U),
+        ({"attributes": {"scale_factor": 2}}, 2 * U),
+    ],
+)
+def test_later_windows_of_any_hdf5_array_are_as_the_first(tmp_path, options, expected):
+    config = flow(written(tmp_path, **options))
+    for index in range(3):
+        assert np.array_equal(history(config, index), expected[:, index : index + 3])
+
+
+def test_an_array_in_a_linked_file_is_not_looked_for_in_the_first(tmp_path):
+    written(tmp_path / "other")
+    with h5py.File(written(tmp_path, 0 * U) / "flow.h5", "a") as file:
+        del file["u"]
+        file["u"] = h5py.ExternalLink("other/flow.h5", "u")
+    assert all(np.array_equal(history(flow(tmp_path), 1), U[:, 1:4]) for _ in range(2))
+
+
+def test_a_file_that_is_written_again_is_read_again(tmp_path):
+    dataset = open_dataset(config := flow(written(tmp_path)))
+    dataset[0]
+    unread, read = dataset[1], dataset[1]["volume_u"]
+    written(tmp_path, U + 1, file_options={"userblock_size": 512})
+    assert np.array_equal(history(config, 1), U[:, 1:4] + 1)
+    assert np.array_equal(read.swapaxes(0, 1), U[0, 1:5].reshape(4, -1, 2))
+    assert "was written to" in fault(lambda: AeroMultistagePipeline(config)([unread]))
+
+
+def test_without_mmap_nothing_is_mapped(tmp_path, monkeypatch):
+    monkeypatch.setattr(kept_mappings, "map_file", lambda *_: pytest.fail("mapped"))
+    config = flow(written(tmp_path / "cases"), {"mmap": False})
+    convert(config, tmp_path / "store")
+    for each in config, config, AeroConfig.load(tmp_path / "store/config.yaml"):
+        assert torch.equal(history(each, 2), torch.from_numpy(U[:, 2:5]))
+
+
+def test_no_more_stays_mapped_than_memory_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr(kept_mappings, "machine_memory", lambda: 250)
+    for name, size in ("a", 100), ("b", 100), ("a", 0), ("huge", 300), ("c", 100):
+        if size:
+            (tmp_path / name).write_bytes(bytes(size))
+        assert kept_mappings.kept_mapping(str(tmp_path / name))
+    assert list(kept_mappings._mappings) == [str(tmp_path / name) for name in "ac"]
