@@ -50,5 +50,5 @@ vscode:
 
 .venv/installed-bench: .venv/installed-dev
 	$(PIP) --editable ".[bench]"
-	$(PIP) --no-deps nvidia-physicsnemo==2.3.0
+	$(PIP) --no-deps nvidia-physicsnemo==2.3.0 the_well==1.2.0
 	touch $@

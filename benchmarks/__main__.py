@@ -14,6 +14,7 @@ NAMES = (
     "largest",
     "steps",
     "graphs",
+    "well",
     "predict",
     "distance",
     "openfoam",

@@ -6,15 +6,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 Job = Callable[[], object]
+Clock = Callable[[], float]
 
 
-def medians(jobs: Mapping[str, Job], rounds: int = 31, slice_seconds: float = 0.01) -> dict[str, float]:
+def medians(
+    jobs: Mapping[str, Job], rounds: int = 31, slice_seconds: float = 0.01, clock: Clock = time.perf_counter
+) -> dict[str, float]:
     """Seconds for one call of each job. In each round, every job runs for about `slice_seconds`."""
     repeats = {}
     for name, job in jobs.items():
         job()
         repeats[name] = max(1, int(slice_seconds / min(time_of(job, 1) for _ in range(3))))
-    return in_turn({name: partial(time_of, job, repeats[name]) for name, job in jobs.items()}, rounds)
+    return in_turn({name: partial(time_of, job, repeats[name], clock) for name, job in jobs.items()}, rounds)
 
 
 def in_turn(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
@@ -23,11 +26,11 @@ def in_turn(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[st
     return {name: statistics.median(each[name] for each in results) for name in measures}
 
 
-def time_of(job: Job, repeats: int) -> float:
-    started = time.perf_counter()
+def time_of(job: Job, repeats: int, clock: Clock = time.perf_counter) -> float:
+    started = clock()
     for _ in range(repeats):
         job()
-    return (time.perf_counter() - started) / repeats
+    return (clock() - started) / repeats
 
 
 def report(work: str, times: Mapping[str, float], subject: str = "typedflow") -> None:
