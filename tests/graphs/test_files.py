@@ -117,6 +117,14 @@ def test_that_file_takes_the_place_of_a_meshs_edges(tmp_path):
     assert pairs(open_dataset(reading(tmp_path))[0][EDGES]) == [(0, 11), (11, 0)]
 
 
+def test_it_is_not_passed_over_where_only_a_later_case_has_it(tmp_path):
+    for name in "abcd":
+        plate(tmp_path / name / "plate.vtu")
+    np.save(tmp_path / f"d/{EDGES}.npy", [[0], [11]])
+    with pytest.raises(DataError, match="Give it to all, or to none"):
+        open_dataset(reading(tmp_path))[3]
+
+
 def test_edges_may_have_a_source_of_their_own(tmp_path):
     mesh = plate(tmp_path / "a/plate.vtu", (2, 2))
     plate(tmp_path / "a/other.vtu")

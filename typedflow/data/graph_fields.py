@@ -1,6 +1,7 @@
 """Reading a graph's edges and the numbers of its rows' patches. Both are those of a case's first step."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from typedflow.data.config.dataset import Association
 from typedflow.data.edges import Edges, Pairs, both_ways, grid_pairs, undirected
 from typedflow.data.fields import Field
+from typedflow.data.formats import KEY_SUFFIXES
 from typedflow.data.formats.protocol import MeshRows
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.remembering import remembered
@@ -57,6 +59,11 @@ def read_edges(
     layout, source = files.layout, files.layout.source(key)
     domain, first = layout.fields[key].describes or "", _at_first_step(files)
     is_implied = key in layout.sources and source == layout.sources.get(layout.specs.position_key(domain))
+    if is_implied and layout.section and not layout.case_files:
+        for path in filter(Path.exists, (layout.folder(files.case) / (key + each) for each in KEY_SUFFIXES)):
+            raise DataError(
+                f"{path}: the first training cases have no such file. Give it to all, or to none."
+            )
     if first.reader(key).associations and (is_implied or not source.array):
         at = source.at or association(domain)
 
