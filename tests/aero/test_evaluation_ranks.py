@@ -6,8 +6,9 @@ from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 from tests.aero.test_evaluation import Named, cases, pipeline_of
+from tests.aero_data import trajectories
 from tests.loader.things import on_two_ranks, process_group
-from typedflow.aero import evaluate
+from typedflow.aero import AeroMultistagePipeline, evaluate, open_dataset
 
 
 class Model(torch.nn.Module):
@@ -47,6 +48,18 @@ def trained_a_step(rank):
     return model
 
 
+def in_time(root):
+    """The report, and how often this process called the model."""
+    config, calls = trajectories.config_for(root), []
+
+    def damping(volume_u_history):
+        calls.append(1)
+        return {"volume_u": volume_u_history / 2}
+
+    report = evaluate(damping, AeroMultistagePipeline(config), open_dataset(config), windows=2)
+    return (report.step_rows, report.one_step.rows, report.persistence.rows), len(calls)
+
+
 def job(rank, store):
     with process_group(rank, store):
         found = {
@@ -57,6 +70,7 @@ def job(rank, store):
         found["closure"] = outcome(lambda batch: model(batch["surface_position"]), cases(1))
         found["alone"] = outcome(model, cases(3), world_size=1) if rank == 0 else None
         model(torch.ones(1, 3))["surface_pressure"].sum().backward()
+        found["in time"] = in_time(store.parent / "waves")
         found["failure"] = outcome(Model(), Counting(3, broken=1))
         found["other cases"] = outcome(Model(), Named(["a", "b"][:: 1 - 2 * rank]))
         sharded = fully_shard(Model(), mesh=init_device_mesh("cpu", (2,)), reshard_after_forward=True)
@@ -65,8 +79,22 @@ def job(rank, store):
 
 
 @pytest.fixture(scope="module")
-def ranks(tmp_path_factory):
-    return on_two_ranks(job, tmp_path_factory.mktemp("group") / "store")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("group")
+    trajectories.write(
+        folder / "waves", {name: trajectories.wave(at, 4 + at) for at, name in enumerate("abc")}
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ranks(folder):
+    return on_two_ranks(job, folder / "store")
+
+
+def test_ranks_share_whole_trajectories(ranks, folder):
+    report, _ = in_time(folder / "waves")
+    assert [found["in time"] for found in ranks] == [(report, 3 + 5 + 2 * 2), (report, 4 + 2)]
 
 
 @pytest.mark.parametrize(("count", "shares"), [(1, [[0], []]), (3, [[0, 2], [1]])])

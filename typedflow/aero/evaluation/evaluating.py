@@ -1,30 +1,39 @@
 """Going through a data set, one whole case at a time."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 from torch import Tensor
 
+from typedflow.aero.evaluation.in_time import HeldRows, InTime
 from typedflow.aero.evaluation.ranks import from_each_rank, running_alone
 from typedflow.aero.evaluation.report import Evaluation, ScoredCase
-from typedflow.aero.evaluation.scoring import Comparison, ForceKeys, Scorer, dots_for_each
+from typedflow.aero.evaluation.scoring import Comparison, ForceKeys, Scorer, dots_for_each, within_range
+from typedflow.aero.evaluation.trajectories import Trajectory, trajectories_of
+from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.core.records import AnyRecord
 from typedflow.data.dataset import FileDataset
 from typedflow.data.own_dataset import OwnDataset, case_names
 from typedflow.loader.cases import digest, labels_of_cases, owner_of
 from typedflow.loader.ranks import place_in_group
-from typedflow.schema.errors import ConfigError, DataError, ExtrapolationError
+from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.support.files import user_path
+from typedflow.support.numbers import whole_number
 from typedflow.surrogate.pipeline import PlannedPipeline
 from typedflow.surrogate.prediction import predict
+from typedflow.surrogate.windows import STEPS
 
 Batch = TypeVar("Batch")
+
+_WINDOWS = 16
 
 
 def evaluate(
@@ -33,6 +42,9 @@ def evaluate(
     dataset: OwnDataset,
     chunk_size: int | None = None,
     *,
+    steps: int | None = None,
+    hold: HeldRows | Callable[[Any], HeldRows] | None = None,
+    windows: int | Literal["all"] | None = None,
     weights: str | Sequence[str] | None = None,
     forces: ForceKeys | None = None,
     vtk_directory: str | os.PathLike[str] | None = None,
@@ -43,11 +55,18 @@ def evaluate(
 ) -> Evaluation:
     """The errors of `model` on every row of every case, in the data set's units.
 
+    Under `time` a case is a trajectory. It is rolled out from its first window, beside persistence.
+
     Under `torch.distributed` all ranks call it. Each case is predicted once, and each gets the whole report.
 
     Args:
         model: As for `predict`, and so are `pipeline`, `chunk_size`, `device` and `names`.
         dataset: Cases with their targets. Its `case_name(index)` names them, or else their index does.
+        steps: In time, the most steps of a rollout. By default it goes to the end of its case.
+        hold: In time, the rows that take their true values at each step, such as an inlet's: a mask or row
+            numbers, a dict of those by output, or a function that gives either for a window.
+        windows: In time, from how many evenly spread windows of a case the error of one step is taken: 16
+            by default, or "all".
         weights: The key by which a domain's rows count, such as their area; or one key for each of several.
         forces: The keys from which the force on each case is integrated, to be compared as well.
         vtk_directory: Where each case gets a folder, with its predicted and true values and their difference.
@@ -81,24 +100,48 @@ def evaluate(
     weighted = [weights] if isinstance(weights, str) else list(weights or ())
     folder = None if vtk_directory is None else user_path(vtk_directory)
 
-    def compared(scorer: Scorer, name: str, sample: AnyRecord) -> tuple[Comparison, str | None]:
-        """With what lies outside the training range, if anything does."""
+    if (time := pipeline._plan.time) is None and any(each is not None for each in (steps, hold, windows)):
+        raise ConfigError('steps, hold and windows are for a config with a section "time". Leave them out.')
+
+    def steady(scorer: Scorer, index: int, name: str, dots: int) -> ScoredCase:
+        write, sample = _writer(dataset, index, name, folder), cast(AnyRecord, dataset[index])
         run = partial(predict, pipeline=pipeline, sample=sample, chunk_size=chunk_size)
-        try:
-            predicted, outside = run(model, device=device, names=names), None
-        except ExtrapolationError as error:
-            if not extrapolate:
-                raise
-            predicted, outside = run(model, device=device, names=names, extrapolate=True), str(error)
-        return scorer.compare(name, sample, predicted, partial(run, extrapolate=True)), outside
+        predicted, outside = within_range(
+            lambda allowed: run(model, device=device, names=names, extrapolate=allowed), extrapolate
+        )
+        comparison = scorer.compare(name, sample, predicted, partial(run, extrapolate=True))
+        scores = scorer.scores(name, comparison, _values(dataset, index, name, sample, scorer.needed), dots)
+        if write:
+            write(_for_paraview(comparison))
+        return ScoredCase(name, scores, outside)
+
+    def in_time(scorer: Scorer, case: Trajectory, dots: int) -> ScoredCase:
+        assert isinstance(pipeline, AeroMultistagePipeline)
+        count = None if steps is None else whole_number("steps", steps, 1)
+        most: int | Literal["all"] = (
+            "all"
+            if windows == "all"
+            else whole_number("windows", _WINDOWS if windows is None else windows, 1)
+        )
+        write = _writer(dataset, case.places[0], case.name, folder)
+        keywords = {"chunk_size": chunk_size, "device": device, "names": names}
+        rolling = InTime(model, pipeline, scorer, count, most, hold, extrapolate, keywords)
+        return rolling.scored(case, dots, write and (lambda runs: write(_step_by_step(runs))))
 
     def own_share() -> tuple[str, dict[int, ScoredCase]]:
-        cases = case_names(dataset)
-        scorer = Scorer(pipeline, weighted, forces, dots_for_each(len(cases)))
-        return digest(labels_of_cases(dataset) or cases), {
-            index: _scored(dataset, index, cases[index], compared, scorer, folder)
-            for index in range(rank, len(cases), ranks)
-        }
+        scorer, share = Scorer(pipeline, weighted, forces), {}
+        trajectories = trajectories_of(dataset, time, pipeline._plan.fields) if time else []
+        cases = [each.name for each in trajectories] or case_names(dataset)
+        labels, dots = [(each.name, len(each.places)) for each in trajectories], dots_for_each(len(cases))
+        for index in range(rank, len(cases), ranks):
+            with _noting(name := cases[index]):
+                # A copy takes what it has read of its case with it when it goes.
+                share[index] = (
+                    in_time(scorer, copy(trajectories[index]), dots)
+                    if time
+                    else steady(scorer, index, name, dots)
+                )
+        return digest(labels or labels_of_cases(dataset) or cases), share
 
     with running_alone(model, ranks):
         shares = from_each_rank(own_share, ranks)
@@ -112,31 +155,28 @@ def evaluate(
     return Evaluation([scored[index] for index in sorted(scored)], pipeline._plan.outputs, weighted)
 
 
-def _scored(
-    dataset: OwnDataset,
-    index: int,
-    name: str,
-    compared: Callable[[Scorer, str, AnyRecord], tuple[Comparison, str | None]],
-    scorer: Scorer,
-    folder: Path | None,
-) -> ScoredCase:
+@contextmanager
+def _noting(case: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, DataError):
+            error.add_note(f"While evaluating case {quoted(case)}.")
+        raise
+
+
+def _writer(
+    dataset: OwnDataset, index: int, name: str, folder: Path | None
+) -> Callable[[object], object] | None:
+    if folder is None:
+        return None
     writer, place = owner_of(dataset, index, "write_vtk")
-    if folder is not None and not hasattr(writer, "write_vtk"):
+    if not hasattr(writer, "write_vtk"):
         raise ConfigError(
             f"vtk_directory needs the meshes, but a {type(writer).__name__} has no method "
             "`write_vtk(index, fields, directory)`. Add one, or evaluate the cases of `open_dataset`."
         )
-    try:
-        sample: Any = dataset[index]
-        comparison, outside = compared(scorer, name, sample)
-        scores = scorer.scores(name, comparison, _values(dataset, index, name, sample, scorer.needed))
-        if folder is not None:
-            writer.write_vtk(place, _for_paraview(comparison), folder / _below(name))
-    except Exception as error:
-        if not isinstance(error, DataError):
-            error.add_note(f"While evaluating case {quoted(name)}.")
-        raise
-    return ScoredCase(name, scores, outside)
+    return lambda fields: writer.write_vtk(place, fields, folder / _below(name))
 
 
 def _values(
@@ -159,6 +199,13 @@ def _for_paraview(comparison: Comparison) -> dict[str, Tensor]:
         true = comparison.true[key].detach().cpu().reshape(predicted.shape)
         fields |= {f"{key}_predicted": predicted, f"{key}_true": true, f"{key}_error": predicted - true}
     return fields
+
+
+def _step_by_step(runs: Iterable[Comparison]) -> Iterator[dict[str, Tensor]]:
+    for run in runs:
+        fields = _for_paraview(run)
+        for step in range(run.steps):
+            yield {name: each.select(STEPS, step) for name, each in fields.items()}
 
 
 def _below(name: str) -> Path:

@@ -1,12 +1,16 @@
-"""A picture of predicted against true values."""
+"""Pictures of predicted against true values, and of errors over the steps of rollouts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from typedflow.aero.evaluation.report import Series
+from typedflow.data.config.measured import evenly
+from typedflow.data.statistics.moments import Floats
+from typedflow.schema.wording import counted
 from typedflow.support.extras import needs_extra
 from typedflow.support.pictures import require_figure_format, write_figure
 
@@ -17,20 +21,47 @@ with needs_extra("plot", "A plot"):
 _ACROSS = 4
 # More dots than this are drawn small and faint, so that it shows where most of them lie.
 _FEW = 500
+_CASES_DRAWN = 30
+# A rollout that blows up would flatten all other curves.
+_LARGEST_DRAWN = 1e3
 
 
-def write_plot(path: Path, panels: Sequence[tuple[Series, str, str | None]]) -> None:
-    """Each panel has its values, a line on how well they agree, and their unit."""
+def write_plot(path: Path, draw: Callable[..., None], panels: Sequence[tuple[object, ...]]) -> None:
+    """Each panel is what `draw` takes after its axes."""
     require_figure_format(path, "a plot")
     down = math.ceil(len(panels) / _ACROSS)
     across = math.ceil(len(panels) / down)
     figure = Figure(figsize=(4 * across, 4.3 * down), layout="compressed")
     for number, panel in enumerate(panels, 1):
-        _draw(figure.add_subplot(down, across, number), *panel)
+        draw(figure.add_subplot(down, across, number), *panel)
     write_figure(path, figure)
 
 
-def _draw(axes: Axes, series: Series, score: str, unit: str | None) -> None:
+def draw_growth(
+    axes: Axes, name: str, means: Mapping[str, Sequence[float]], cases: Sequence[Floats], diverged: int
+) -> None:
+    """The mean errors of some forecasts by step, before those of the first one's cases."""
+
+    def draw(errors: Sequence[float] | Floats, **style: Any) -> None:
+        steps, shown = np.arange(1, len(errors) + 1), np.minimum(errors, _LARGEST_DRAWN)
+        axes.plot(steps, shown, marker="o" if len(steps) == 1 else "", **style)
+
+    for errors in evenly(cases, _CASES_DRAWN):
+        draw(errors, color="C0", alpha=0.2, linewidth=0.7)
+    for (label, mean), color, line in zip(means.items(), ("C0", "0.3"), ("-", "--"), strict=False):
+        draw(mean, color=color, linestyle=line, label=label)
+    if any(map(np.any, cases)):
+        axes.set_yscale("log", nonpositive="mask")
+    axes.locator_params("x", integer=True, nbins=6)
+    notes = [f"diverges in {counted(diverged, 'case')}"] * bool(diverged)
+    if any((each > _LARGEST_DRAWN).any() for each in cases):
+        notes.append(f"errors are cut off at {_LARGEST_DRAWN:,.0f}")
+    axes.set_title("\n".join([name, *notes]), parse_math=False, fontsize=10)
+    axes.set(xlabel="step", ylabel="relative L2")
+    axes.legend(loc="lower right")
+
+
+def draw_agreement(axes: Axes, series: Series, score: str, unit: str | None) -> None:
     name, predicted, true = series
     finite, few = np.isfinite(predicted), len(true) <= _FEW
     size, alpha = (24, 0.8) if few else (3, 0.25)

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,11 @@ from typedflow.support.files import first_bytes, require_replaceable, user_path,
 from typedflow.support.numbers import whole_number
 from typedflow.support.tables import columns
 
+Name = TypeVar("Name", bound=str)
+
 _HEADER = ("case", "key", *METRICS)
+_STEP_HEADER = ("case", "key", "step", "time", *METRICS)
+_STEPS_SHOWN = 4
 # A spreadsheet shows these as they are: a short whole number, or a word that is no truth value or date.
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _STAYS_TEXT = re.compile(
@@ -35,11 +39,20 @@ class Row(Errors):
     key: str
 
 
+class StepRow(Row):
+    step: int
+    time: float
+
+
 class ScoredCase(NamedTuple):
     name: str
     scores: Mapping[str, Score]
     outside: str | None
     """What of it lies far outside the training range."""
+    persistence: "ScoredCase | None" = None
+    one_step: "ScoredCase | None" = None
+    times: NDArray[np.float64] | None = None
+    """Those of the steps, if the scores are a rollout's."""
 
 
 class Series(NamedTuple):
@@ -63,7 +76,7 @@ class Evaluation:
         self, cases: Sequence[ScoredCase], outputs: Mapping[str, SampleField], weights: Sequence[str]
     ) -> None:
         self._cases, self._outputs, self._weights = cases, outputs, weights
-        self._keys = list(cases[0].scores)
+        self._keys, self._is_rollout = list(cases[0].scores), cases[0].times is not None
         for case in cases:
             if list(case.scores) != self._keys:
                 raise CheckError(
@@ -110,6 +123,59 @@ class Evaluation:
         """For each case that lies far outside the training range, why `predict` would refuse it."""
         return {case.name: case.outside for case in self._cases if case.outside}
 
+    @property
+    def one_step(self) -> "Evaluation":
+        """Under `time`, the errors of the first step after a true history. This report has the rollouts'."""
+        return self._of([case.one_step for case in self._cases], "one_step")
+
+    @property
+    def persistence(self) -> "Evaluation":
+        """Under `time`, the same report of a forecast that keeps the last step of its history."""
+        return self._of([case.persistence for case in self._cases], "persistence")
+
+    @property
+    def diverged(self) -> dict[str, int]:
+        """For each case whose rollout blows up, the first step where it does, counted from 1."""
+        found = {}
+        for case in self._cases if self._is_rollout else ():
+            steps = [each.sums.divergence() for key, each in case.scores.items() if key in self._outputs]
+            if step := min(filter(None, steps), default=None):
+                found[case.name] = step
+        return found
+
+    @property
+    def step_rows(self) -> list[StepRow]:
+        """Under `time`, one for each case, output and step of the rollout."""
+        return list(self._step_rows())
+
+    def by_step(self, key: str, metric: Metric = "relative_l2", case: str | None = None) -> list[float]:
+        """Under `time`, an error at each step of the rollouts.
+
+        Args:
+            key: The output, or the force.
+            metric: The measure of the error.
+            case: A case's name. By default each step has the mean over the cases that reach it.
+        """
+        self._require_rollout("by_step")
+        curves = [each.sums.by_step()[_chosen(metric, METRICS)] for each in self._scores(key, case)]
+        totals, counts = np.zeros((2, max(map(len, curves))))
+        for curve in curves:
+            totals[: len(curve)] += curve
+            counts[: len(curve)] += 1
+        return list(map(float, totals / counts))
+
+    def values(self, key: str, case: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The predicted and the true values of the force or a global output, as `[steps, width]`.
+
+        Args:
+            key: Its key.
+            case: A case's name. A steady case has one step.
+        """
+        [score] = self._scores(key, case)
+        if self._is_field(key):
+            raise ConfigError(f"{quoted(key)} is a field, which a report does not keep. Predict that case.")
+        return score.predicted.copy(), score.true.copy()
+
     def worst(self, key: str | None = None, count: int = 3, by: Metric = "relative_l2") -> list[Row]:
         """The rows with the largest errors, the worst first.
 
@@ -118,36 +184,39 @@ class Evaluation:
             count: How many cases to give for each output.
             by: The metric.
         """
-        for given, known in ((by, METRICS), (key or self._keys[0], self._keys)):
-            if given not in known:
-                fix = did_you_mean(given, known) or f" Choose from {listed(known)}."
-                raise ConfigError(f"The report has no {quoted(given)}.{fix}")
+        by, keys = _chosen(by, METRICS), [_chosen(key, self._keys)] if key else self._keys
         count, ranked = whole_number("count", count), sorted(self.rows, key=lambda row: -row[by])
-        keys = [key] if key else self._keys
         return [row for each in keys for row in [row for row in ranked if row["key"] == each][:count]]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, by_step: bool = False) -> None:
         """Write the rows as CSV. A name that a spreadsheet would not show as it is gets a `'` before it.
 
         Args:
             path: The file. It replaces only an earlier report.
+            by_step: Whether to write `step_rows`.
         """
-        target, header, text = user_path(path), ",".join(_HEADER), io.StringIO()
+        names, rows = (_STEP_HEADER, self._step_rows()) if by_step else (_HEADER, self.rows)
+        target, header, text = user_path(path), ",".join(names), io.StringIO()
         require_replaceable(
             target, "an evaluation's table", lambda file: first_bytes(file).startswith(header.encode())
         )
         csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
-            [_as_text(row["case"]), _as_text(row["key"]), *(row[metric] for metric in METRICS)]
-            for row in self.rows
+            [_as_text(row["case"]), _as_text(row["key"]), *map(row.get, names[2:])] for row in rows
         )
         write_text(target, f"{header}\n{text.getvalue()}")
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw predicted against true values, with a panel for each component. It needs the `plot` extra.
 
+        Of rollouts it draws the error over the steps, with a panel for each output.
+
         Args:
             path: A .png, .svg, .pdf or .jpg file.
         """
+        drawing = unseen_by_mypy("typedflow.aero.evaluation.plot")
+        if self._is_rollout:
+            drawing.write_plot(user_path(path), drawing.draw_growth, [*map(self._growth, self._keys)])
+            return
         means, r2, panels = self.means, self.r2, []
         for key in self._keys:
             for each in self._series(key):
@@ -159,7 +228,7 @@ class Evaluation:
                         "the same in every case" if math.isnan(r2[each.name]) else f"R² {r2[each.name]:.4g}"
                     )
                 panels.append((each, score, self._unit(key)))
-        unseen_by_mypy("typedflow.aero.evaluation.plot").write_plot(user_path(path), panels)
+        drawing.write_plot(user_path(path), drawing.draw_agreement, panels)
 
     def __repr__(self) -> str:
         weighted = f", with rows weighted by {listed(self._weights)}" if self._weights else ""
@@ -168,12 +237,47 @@ class Evaluation:
             label = f"{key} [{unit}]" if (unit := self._unit(key)) else key
             figures = (f"{each:.4g}" for each in means.values())
             table.append([label, *figures, quoted(worst["case"]), f"{worst['relative_l2']:.4g}"])
-        title = f"Means over {counted(len(self._cases), 'case')}{weighted}:"
-        return "\n".join([title, *columns(table, "<>>>><>"), *self._notes()])
+        title = f"Means over {counted(len(self._cases), 'case')}{self._extent()}{weighted}:"
+        return "\n".join([title, *columns(table, "<>>>><>"), *self._beside_persistence(), *self._notes()])
+
+    def _extent(self) -> str:
+        if not self._outputs[self._keys[0]].steps:
+            return ""
+        counts = [len(each.sums.weight) for each in self._scores(self._keys[0])]
+        span = f"{min(counts):,} to " * (min(counts) < max(counts))
+        if self._is_rollout:
+            return f", rolled out for {span}{counted(max(counts), 'step')}"
+        return f", one step from {span}{counted(max(counts), 'window')} of each"
+
+    def _beside_persistence(self) -> list[str]:
+        if not (self._cases[0].persistence and self._is_rollout):
+            return []
+        last = len(self.by_step(self._keys[0]))
+        steps = sorted({max(1, last * part // _STEPS_SHOWN) for part in range(1, _STEPS_SHOWN + 1)})
+        table = [["relative_l2", "", "one step", *(f"step {step}" for step in steps), "rollout"]]
+        for name, report in (("model", self), ("persistence", self.persistence)):
+            once, whole = report.one_step.means, report.means
+            for key in self._keys:
+                curve = report.by_step(key)
+                figures = (
+                    once[key]["relative_l2"],
+                    *(curve[step - 1] for step in steps),
+                    whole[key]["relative_l2"],
+                )
+                table.append([key, name, *(f"{each:.4g}" for each in figures)])
+        table[1:] = sorted(table[1:], key=lambda row: self._keys.index(row[0]))
+        return ["", *columns(table, "<<" + ">" * (len(steps) + 2))]
 
     def _notes(self) -> Iterator[str]:
         if r2 := {key: value for key, value in self.r2.items() if not math.isnan(value)}:
-            yield f"R2 over the cases: {', '.join(f'{key} {value:.4g}' for key, value in r2.items())}"
+            over = "cases and steps" if self._outputs[self._keys[0]].steps else "cases"
+            yield f"R2 over the {over}: {', '.join(f'{key} {value:.4g}' for key, value in r2.items())}"
+        if diverged := self.diverged:
+            first = min(diverged, key=diverged.__getitem__)
+            yield (
+                f"The rollout diverges in {listed(diverged)}, first at step {diverged[first]} of "
+                f"{quoted(first)}. That counts in the means, and `diverged` has the steps."
+            )
         for key in self._keys:
             scores = {case.name: case.scores[key] for case in self._cases}
             infinite = [name for name, each in scores.items() if math.isinf(each.errors["relative_l2"])]
@@ -189,8 +293,45 @@ class Evaluation:
         if absent := [key for key in self._outputs if key not in self._keys]:
             yield f"The model does not give {listed(absent)}."
 
-    def _scores(self, key: str) -> list[Score]:
-        return [case.scores[key] for case in self._cases]
+    def _scores(self, key: str, case: str | None = None) -> list[Score]:
+        _chosen(key, self._keys)
+        if case is not None:
+            _chosen(case, [each.name for each in self._cases])
+        return [each.scores[key] for each in self._cases if case in (None, each.name)]
+
+    def _of(self, cases: list[ScoredCase | None], name: str) -> "Evaluation":
+        if not all(cases):
+            raise self._lacking(name)
+        return Evaluation(list(filter(None, cases)), self._outputs, self._weights)
+
+    def _require_rollout(self, name: str) -> None:
+        if not self._is_rollout:
+            raise self._lacking(name)
+
+    def _lacking(self, name: str) -> ConfigError:
+        return ConfigError(
+            f'This report has no `{name}`. Ask the one that evaluate returns for a config with "time".'
+        )
+
+    def _step_rows(self) -> Iterator[StepRow]:
+        self._require_rollout("step_rows")
+        for case in self._cases:
+            assert case.times is not None
+            for key, score in case.scores.items():
+                figures = (each.tolist() for each in (case.times, *score.sums.by_step().values()))
+                for step, row in enumerate(zip(*figures, strict=True), 1):
+                    yield cast(StepRow, dict(zip(_STEP_HEADER, (case.name, key, step, *row), strict=True)))
+
+    def _growth(self, key: str) -> tuple[str, dict[str, list[float]], list[NDArray[np.float64]], int]:
+        means = {"persistence": self.by_step(key)}
+        if self._cases[0].persistence:
+            means = {"model": means["persistence"], "persistence": self.persistence.by_step(key)}
+        return (
+            key,
+            means,
+            [each.sums.by_step()["relative_l2"] for each in self._scores(key)],
+            len(self.diverged),
+        )
 
     def _is_field(self, key: str) -> bool:
         return key in self._outputs and self._outputs[key].domain is not None
@@ -203,6 +344,13 @@ class Evaluation:
         true = np.concatenate([each.true for each in self._scores(key)]).T
         names = [key] if len(true) == 1 else [f"{key}[{column}]" for column in range(len(true))]
         return list(map(Series, names, predicted, true))
+
+
+def _chosen(given: Name, known: Sequence[str]) -> Name:
+    if given not in known:
+        fix = did_you_mean(given, known) or f" Choose from {listed(known)}."
+        raise ConfigError(f"The report has no {quoted(given)}.{fix}")
+    return given
 
 
 def _as_text(name: str) -> str:

@@ -3,24 +3,25 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.aero.evaluation.metrics import Errors, errors_of
+from typedflow.aero.evaluation.metrics import Errors, Sums
 from typedflow.aero.forces import force
 from typedflow.core.records import AnyRecord
 from typedflow.core.tape import tape_of
 from typedflow.data.faults import naming
 from typedflow.data.tensors import as_field, check_finite, check_rows
-from typedflow.schema.errors import CheckError, ConfigError, DataError
+from typedflow.schema.errors import CheckError, ConfigError, DataError, ExtrapolationError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.surrogate.pipeline import PlannedPipeline
 
+Result = TypeVar("Result")
 # `predict`, with all but the model settled.
 Predict: TypeAlias = Callable[[Callable[[Any], Mapping[str, object]]], Mapping[str, Tensor]]
 
@@ -45,18 +46,32 @@ class ForceKeys:
         return [self.pressure] if self.shear is None else [self.pressure, self.shear]
 
     def _integral(self, outputs: Mapping[str, Tensor], geometry: Mapping[str, Tensor]) -> Tensor:
-        shear = None if self.shear is None else outputs[self.shear]
-        return force(outputs[self.pressure].double(), geometry[self.normals], geometry[self.area], shear)
+        """Of `[rows, steps, width]` values, as `[1, steps, dimensions]`."""
+        pressure, *shear = (outputs[key].transpose(0, 1) for key in self._outputs)
+        normals, area = (
+            geometry[key].transpose(0, 1).expand(len(pressure), -1, -1) for key in (self.normals, self.area)
+        )
+        return force(pressure.double(), normals, area, *shear)[None]
 
 
 class Score(NamedTuple):
     """One output of one case."""
 
-    errors: Errors
+    sums: Sums
     predicted: NDArray[np.float64]
-    """`[rows, width]`: a few rows of a field, or the one row of a value that the case has once."""
+    """`[rows, width]`: a few rows of a field, or a row for each step of a value that has no domain."""
     true: NDArray[np.float64]
     left_out: int = 0
+
+    @property
+    def errors(self) -> Errors:
+        return self.sums.errors()
+
+    @classmethod
+    def joined(cls, runs: Sequence[Self]) -> Self:
+        """Of some runs of steps, one after the other."""
+        sums, predicted, true, left_out = zip(*runs, strict=True)
+        return cls(Sums.joined(sums), np.concatenate(predicted), np.concatenate(true), max(left_out))
 
 
 class Comparison(NamedTuple):
@@ -65,15 +80,21 @@ class Comparison(NamedTuple):
     predicted: Mapping[str, Tensor]
     true: Mapping[str, Tensor]
     kept: Mapping[str, Tensor]
+    numbers: range = range(1)
+    """Of the case's steps that the values have."""
+
+    @property
+    def steps(self) -> int:
+        return len(self.numbers)
 
 
 class Scorer:
-    """Scores the predictions of one pipeline. It keeps so many `dots` of each field, for the plot."""
+    """Scores the predictions of one pipeline."""
 
     def __init__(
-        self, pipeline: PlannedPipeline[Any, Any], weights: Sequence[str], forces: ForceKeys | None, dots: int
+        self, pipeline: PlannedPipeline[Any, Any], weights: Sequence[str], forces: ForceKeys | None
     ) -> None:
-        self._pipeline, self._fields, self._forces, self._dots = pipeline, pipeline._plan.fields, forces, dots
+        self._pipeline, self._fields, self._forces = pipeline, pipeline._plan.fields, forces
         self._weights: dict[str | None, str] = {}
         for key in weights:
             domain = self._declared("weights", key, self._fields, width=1).domain
@@ -100,36 +121,54 @@ class Scorer:
         echoed = predict(self._echo(predicted, torch.nan_to_num)) if gaps else {}
         return Comparison(predicted, true, {key: ~echoed[key].isnan().all(1) for key in gaps})
 
-    def scores(self, case: str, comparison: Comparison, given: Mapping[str, object]) -> dict[str, Score]:
-        """`given` has the case's values of the keys that are `needed`."""
+    def scores(
+        self, case: str, comparison: Comparison, given: Mapping[str, object], dots: int
+    ) -> dict[str, Score]:
+        """`given` has the case's values of the keys that are `needed`. So many `dots` of a field are kept."""
         geometry = {}
         for key, field in self.needed.items():
             with naming(case, key):
-                geometry[key] = torch.from_numpy(as_field(given[key], field, "the value"))
-                check_finite(geometry[key])
+                values = given[key]
+                if not (isinstance(values, Tensor) and values.shape[1:] == (comparison.steps, field.width)):
+                    values = torch.from_numpy(as_field(values, field, "the value"))
+                check_finite(values)
+                geometry[key] = values.reshape(len(values), -1, field.width)
         check_rows(case, {**comparison.predicted, **geometry}, self._fields)
-        scores = {key: self._score(case, key, comparison, geometry) for key in comparison.predicted}
+        scores = {key: self._score(case, key, comparison, geometry, dots) for key in comparison.predicted}
         if forces := self._forces:
             self._require_whole(forces, scores)
-            predicted, true = (forces._integral(each, geometry)[None] for each in comparison[:2])
-            scores[forces.name] = Score(errors_of(predicted, true), predicted.numpy(), true.numpy())
+            predicted, true = (
+                forces._integral(
+                    {key: self._by_step(key, each, comparison) for key in forces._outputs}, geometry
+                )
+                for each in comparison[:2]
+            )
+            scores[forces.name] = Score(Sums.of(predicted, true), predicted[0].numpy(), true[0].numpy())
         return scores
 
-    def _score(self, case: str, key: str, comparison: Comparison, geometry: Mapping[str, Tensor]) -> Score:
+    def _by_step(self, key: str, values: Mapping[str, Tensor], comparison: Comparison) -> Tensor:
+        return values[key].detach().cpu().reshape(-1, comparison.steps, self._fields[key].width)
+
+    def _score(
+        self, case: str, key: str, comparison: Comparison, geometry: Mapping[str, Tensor], dots: int
+    ) -> Score:
         field, kept = self._fields[key], comparison.kept.get(key, slice(None))
-        predicted, true = (each[key].detach().cpu().reshape(-1, field.width) for each in comparison[:2])
+        predicted, true = (self._by_step(key, each, comparison) for each in comparison[:2])
         rows = len(true)
         with naming(case, key):
-            check_finite(true if isinstance(kept, slice) else true.where(kept[:, None], 0))
+            compared = true if isinstance(kept, slice) else true.where(kept[:, None, None], 0)
+            check_finite(compared if field.steps else compared[:, 0], comparison.numbers)
         predicted, true, weights = predicted[kept], true[kept], None
         if (weights_key := self._weights.get(field.domain)) is not None:
             with naming(case, weights_key):
-                if (weights := geometry[weights_key][kept]).min() < 0 or not weights.any():
+                if (weights := geometry[weights_key][kept]).min() < 0 or not weights.any(0).all():
                     raise DataError("weights must be 0 or more, and not all 0. Name a key of areas.")
         # Evenly spread rows, whatever the order of the file's.
-        shown = torch.linspace(0, len(true) - 1, min(len(true), self._dots), dtype=torch.float64).long()
-        dots = predicted[shown].double().numpy(), true[shown].double().numpy()
-        return Score(errors_of(predicted, true, weights), *dots, rows - len(true))
+        shown = torch.linspace(
+            0, len(true) - 1, min(len(true), dots if field.domain else 1), dtype=torch.float64
+        ).long()
+        few = (each[shown].flatten(0, 1).double().numpy() for each in (predicted, true))
+        return Score(Sums.of(predicted, true, weights), next(few), next(few), rows - len(true))
 
     def _echo(self, keys: Iterable[str], seen: Callable[[Tensor], Tensor]) -> Callable[[Any], AnyRecord]:
         """A model that answers with the batch's targets."""
@@ -179,6 +218,16 @@ class Scorer:
                     'part of the body. If it serves training only, list it under "augmentations". '
                     "Otherwise evaluate without `forces`."
                 )
+
+
+def within_range(run: Callable[[bool], Result], may_extrapolate: bool) -> tuple[Result, str | None]:
+    """What `run(extrapolate)` gives, with what lies outside the training range, if anything does."""
+    try:
+        return run(False), None
+    except ExtrapolationError as error:
+        if not may_extrapolate:
+            raise
+        return run(True), str(error)
 
 
 def dots_for_each(cases: int) -> int:

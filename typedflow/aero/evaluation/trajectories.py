@@ -1,0 +1,235 @@
+"""The cases of a data set in time, each with its windows and its true later values."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from typedflow.core.records import AnyRecord
+from typedflow.core.runtime.lazy import LazyRecord, edited
+from typedflow.data.config.structure import TimeConfig
+from typedflow.data.dataset import FileDataset
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.own_dataset import OwnDataset
+from typedflow.data.reader import CaseReader
+from typedflow.loader.cases import case_name, owner_of
+from typedflow.schema.errors import DataError
+from typedflow.schema.wording import listed, quoted
+from typedflow.specs.fields import TIME_STEP, SampleField
+from typedflow.stages.rows import tensor_at
+from typedflow.surrogate.windows import STEPS
+
+_NO_TARGETS = "so there is nothing to compare with. Open the data set with its targets, or use `rollout`."
+
+
+class Trajectory(ABC):
+    """One case, whose items lie at some `places` of a data set, the earliest first."""
+
+    def __init__(
+        self,
+        name: str,
+        dataset: Any,
+        places: Sequence[int],
+        time: TimeConfig,
+        fields: Mapping[str, SampleField],
+    ) -> None:
+        self.name, self.places = name, places
+        self._dataset, self._time, self._fields = dataset, time, fields
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of its windows."""
+
+    @abstractmethod
+    def window(self, number: int) -> AnyRecord: ...
+
+    @abstractmethod
+    def later_steps(self, number: int) -> range:
+        """The case's steps that follow a window's history, a stride apart."""
+
+    @abstractmethod
+    def times(self, steps: range) -> Floats: ...
+
+    @abstractmethod
+    def values(self, number: int, steps: range, keys: Iterable[str]) -> dict[str, Tensor]:
+        """At some of a window's later steps. A key that does not vary has no axis of steps."""
+
+    def inputs_ahead(self, count: int) -> Mapping[str, Tensor]:
+        """The inputs so many steps after the first window's, unless a window leads to them by itself."""
+        return {}
+
+    def _lacking(self, keys: Iterable[str]) -> DataError:
+        return DataError(f"case {quoted(self.name)} lacks {listed(keys)}. Let the data set give that.")
+
+
+class _InFiles(Trajectory):
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def window(self, number: int) -> AnyRecord:
+        window: AnyRecord = self._dataset[self.places[number]]
+        return window
+
+    def later_steps(self, number: int) -> range:
+        files, place = owner_of(self._dataset, self.places[number])
+        steps = files.window(place).steps
+        if len(steps) <= self._time.history:
+            raise DataError(f"case {quoted(self.name)}: its windows are only histories, {_NO_TARGETS}")
+        return range(steps[self._time.history], len(self._times), steps.step)
+
+    def times(self, steps: range) -> Floats:
+        return self._times[steps]
+
+    def values(self, number: int, steps: range, keys: Iterable[str]) -> dict[str, Tensor]:
+        layout, keys = self._files._layout, list(keys)
+        if absent := [key for key in keys if key not in layout.fields]:
+            raise self._lacking(absent)
+        unread = [key for key in keys if key not in self._steady]
+        read = dict(LazyRecord(CaseReader(layout, self._case, unread, steps).opened())) if unread else {}
+        self._steady.update({key: each for key, each in read.items() if not layout.varies(key)})
+        return {key: read[key] if key in read else self._steady[key] for key in keys}
+
+    @cached_property
+    def _steady(self) -> dict[str, Tensor]:
+        return {}
+
+    @property
+    def _times(self) -> Floats:
+        return self._files._in_time().times[self._case]
+
+    @property
+    def _case(self) -> str:
+        """A view of the data set may call it otherwise."""
+        return self._files.case_name(owner_of(self._dataset, self.places[0])[1])
+
+    @property
+    def _files(self) -> FileDataset:
+        files: FileDataset = owner_of(self._dataset, self.places[0])[0]
+        return files
+
+
+class _InItems(Trajectory):
+    """One item with all steps of a case; or windows, of whose order nothing is known."""
+
+    def __len__(self) -> int:
+        span = (self._time.length - 1) * self._stride
+        return self._count - span if self._is_whole else len(self.places)
+
+    def window(self, number: int) -> AnyRecord:
+        if not self._is_whole:
+            return self._item(number)
+        steps = range(number, self._count, self._stride)[: self._time.length]
+        outputs = self.values(number, steps, self._outputs)
+        return edited(self._first, {**self._inputs_at(number), **outputs})
+
+    def later_steps(self, number: int) -> range:
+        return range(number * self._is_whole, self._count, self._stride)[self._time.history :]
+
+    def times(self, steps: range) -> Floats:
+        if self._time.uneven_steps and TIME_STEP in self._first:
+            return np.cumsum([0, *tensor_at(self._first, TIME_STEP).tolist()])[steps]
+        return np.array(steps, np.float64) * (self._time.stride // self._stride)
+
+    def values(self, number: int, steps: range, keys: Iterable[str]) -> dict[str, Tensor]:
+        item, span = self._item(0 if self._is_whole else number), slice(steps.start, steps.stop, steps.step)
+        if absent := [key for key in keys if key not in item]:
+            raise self._lacking(absent)
+        return {key: tensor_at(item, key)[..., span, :] if self._varies(key) else item[key] for key in keys}
+
+    def inputs_ahead(self, count: int) -> Mapping[str, Tensor]:
+        return self._inputs_at(count * self._stride) if self._is_whole else {}
+
+    def _inputs_at(self, start: int) -> dict[str, Tensor]:
+        time, steps = self._time, range(start, self._count, self._stride)
+        keys = [key for key in self._fields if key not in self._outputs and self._varies(key)]
+        inputs = {key: tensor_at(self._first, key).select(STEPS, steps[time.history - 1]) for key in keys}
+        if time.uneven_steps and TIME_STEP in self._first:
+            # The last horizon may reach past the data. Those steps are dropped, so any length will do.
+            lengths = np.diff(self.times(steps[: time.length]))
+            inputs[TIME_STEP] = torch.tensor(np.resize(lengths, time.length - 1), dtype=torch.float32)
+        return inputs
+
+    def _varies(self, key: str) -> bool:
+        field, shape = self._fields[key], np.shape(self._first[key]) if key in self._first else ()
+        has_steps = len(shape) == 2 + bool(field.domain) and shape[STEPS] == self._count
+        return has_steps and not field.is_structure
+
+    def _item(self, number: int) -> AnyRecord:
+        return self._dataset[self.places[number]] if number else self._first
+
+    @cached_property
+    def _first(self) -> AnyRecord:
+        if not isinstance(item := self._dataset[self.places[0]], Mapping):
+            raise DataError(f"case {quoted(self.name)}: is a {type(item).__name__}, but must be a dict.")
+        return item
+
+    @cached_property
+    def _outputs(self) -> list[str]:
+        return [key for key, field in self._fields.items() if field.steps and key in self._first]
+
+    @cached_property
+    def _count(self) -> int:
+        """The steps of an item."""
+        time, shapes = self._time, {key: list(np.shape(self._first[key])) for key in self._outputs}
+        counts = {
+            each[STEPS] if len(each) == 2 + bool(self._fields[key].domain) else 0
+            for key, each in shapes.items()
+        }
+        if counts <= {time.history}:
+            raise DataError(f"case {quoted(self.name)}: has no steps after a history, {_NO_TARGETS}")
+        span = (time.length - 1) * time.stride + 1
+        if counts != {time.length} and (len(counts) > 1 or min(counts) < span or len(self.places) > 1):
+            raise DataError(
+                f"case {quoted(self.name)}: its outputs have the shapes {shapes}. Give each as [rows, steps, "
+                f"width], with a window's {time.length} steps, or in one item with all of the case's, at "
+                f"least {span}."
+            )
+        return counts.pop()
+
+    @property
+    def _is_whole(self) -> bool:
+        return self._count > self._time.length
+
+    @property
+    def _stride(self) -> int:
+        """A window's steps are a stride apart already."""
+        return self._time.stride if self._is_whole else 1
+
+
+def trajectories_of(
+    dataset: OwnDataset, time: TimeConfig, fields: Mapping[str, SampleField]
+) -> list[Trajectory]:
+    """Items with one `case_name` are windows of one case. Nothing is read yet."""
+    groups: dict[tuple[str, int], Any] = {}
+    if type(dataset) is FileDataset:
+        groups = {(name, 0): places for name, places in dataset.windows_by_case().items()}
+    else:
+        for index in range(len(dataset)):
+            name, owner = case_name(dataset, index), owner_of(dataset, index)[0]
+            groups.setdefault((str(index) if name is None else name, id(owner)), []).append(index)
+    if not groups:
+        raise DataError(f"{type(dataset).__name__} has no cases.")
+    if repeated := [name for name, count in Counter(name for name, _ in groups).items() if count > 1]:
+        raise DataError(f"Several cases are named {listed(repeated)}. Make `case_name` tell them apart.")
+    return [_trajectory(name, dataset, places, time, fields) for (name, _), places in groups.items()]
+
+
+def _trajectory(
+    name: str, dataset: OwnDataset, places: Sequence[int], time: TimeConfig, fields: Mapping[str, SampleField]
+) -> Trajectory:
+    if not isinstance(files := owner_of(dataset, places[0])[0], FileDataset):
+        return _InItems(name, dataset, places, time, fields)
+    theirs = files._in_time().time
+    if (theirs.history, theirs.stride) != (time.history, time.stride):
+        raise DataError(
+            f"The data set's windows have the history {theirs.history} and the stride {theirs.stride}, but "
+            f"the pipeline's have {time.history} and {time.stride}. Open it with the pipeline's config."
+        )
+    if files is not dataset:
+        places = sorted(places, key=lambda place: owner_of(dataset, place)[1])
+    return _InFiles(name, dataset, places, time, fields)
