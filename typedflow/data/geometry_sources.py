@@ -1,6 +1,7 @@
 """How a data set makes positions and derived fields of meshes, said without naming a file."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, FiniteFloat
@@ -8,10 +9,12 @@ from pydantic import Field, FiniteFloat
 from typedflow.data.cases import find_cases
 from typedflow.data.config.dataset import Association, DatasetConfig, EvenlySpaced, Time
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.formats import reader_for
 from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.store.history import before_converting
+from typedflow.data.store.reading import OpenStore
 from typedflow.data.trajectory_sources import TrajectorySources, trajectory_sources
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.base import ConfigModel
@@ -85,6 +88,9 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
         rows=rows,
         derived=_derivations(sources, {key: _fluid_side(readers, key) for key in derived}),
         optional_keys=tuple(key for key in optional if key in sources.sources or _is_had(layout, key)),
+        has_own_edges=any(
+            _are_own_edges(layout, sources, key) for key in needed if needed[key].role == "edges"
+        ),
         trajectory=trajectory_sources(config.time, layout, sources, needed) if config.time else None,
     )
 
@@ -108,6 +114,23 @@ def _grid_shape(layout: Layout, domain: str) -> tuple[int, ...]:
         with suppress(TypedflowError, OSError):
             return tuple(CaseReader(layout, case, [key]).opened()[key].read().tolist())
     return ()
+
+
+def _are_own_edges(layout: Layout, sources: Layout, key: str) -> bool:
+    domain = layout.fields[key].describes or ""
+    is_implied = sources.source(key) == sources.source(layout.specs.position_key(domain))
+    for case in layout.examples:
+        with suppress(TypedflowError, OSError):
+            files, store = [layout.file(case, key)], layout.store
+            # A store may have been converted from another.
+            while store and (stored := store.case(case).record.fields.get(key)):
+                files = [Path(case, each.file) for each in stored.inputs.files]
+                store = OpenStore.of(store.root / source) if (source := store.manifest.source) else None
+            if files and not (is_implied and sources.grid_axes(domain)):
+                return not reader_for(files[0]).associations or bool(
+                    sources.source(key).array and not is_implied
+                )
+    return False
 
 
 def _fluid_side(readers: list[CaseReader], key: str) -> FluidSide | None:

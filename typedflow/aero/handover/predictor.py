@@ -1,10 +1,10 @@
 """Predicting for new geometry with nothing but a model and the state of its pipeline."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,15 +13,23 @@ from typedflow.aero.config.steps import Offered
 from typedflow.aero.handover.ranges import refuse_finer_mesh
 from typedflow.aero.handover.state import PipelineState
 from typedflow.aero.pipeline import AeroMultistagePipeline
+from typedflow.aero.rolling.holding import Hold, Numbers, held_rows
+from typedflow.aero.rolling.rollouts import rollout
 from typedflow.data.config.measured import PositionRange
 from typedflow.data.formats import is_known
+from typedflow.data.given.arguments import Training
 from typedflow.data.given.case import GivenCase
+from typedflow.data.given.trajectory import GivenTrajectory
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.wording import counted, quoted
+from typedflow.schema.wording import counted, did_you_mean, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
+from typedflow.support.numbers import whole_number
 from typedflow.surrogate.prediction import predict
+from typedflow.surrogate.windows import STEPS
+
+_Hold: TypeAlias = Hold | Callable[[Any], Hold]
 
 # Where training took short cases as they were, a mesh is too coarse with so many times fewer rows than any.
 _TIMES_COARSER = 4
@@ -36,27 +44,53 @@ class Prediction(dict[str, Tensor]):
         case: What they were predicted for.
     """
 
-    def __init__(self, outputs: Mapping[str, Tensor], case: GivenCase) -> None:
+    def __init__(self, outputs: Mapping[str, Tensor], case: GivenCase | GivenTrajectory) -> None:
         super().__init__(outputs)
-        self._case = case
+        self._trajectory = case if isinstance(case, GivenTrajectory) else None
+        self._case = case.present if isinstance(case, GivenTrajectory) else case
 
-    def write_vtk(self, path: str | os.PathLike[str]) -> list[Path]:
-        """Write copies of the given meshes with the outputs added, for ParaView.
+    @property
+    def times(self) -> list[float] | None:
+        """Those of the predicted steps, if the given ones or training tell how long a step is."""
+        return self._trajectory.times.predicted if self._trajectory else None
+
+    def on_grid(self, key: str) -> Tensor:
+        """An output on the config's `grid` in that grid's shape, laid out as one case of a batch.
 
         Args:
-            path: A folder, or for a single domain the name of a VTK file. A file replaces only an
-                earlier result for the same input.
+            key: The output.
+        """
+        grid, fields = self._case.grid, self._case.layout.fields
+        keys = [each for each in self if grid and fields[each].domain == grid.domain]
+        if grid is None or key not in keys:
+            raise ConfigError(f"{quoted(key)} is no output on a grid.{did_you_mean(key, keys)}")
+        return grid.shaped(self[key])
+
+    def write_vtk(self, path: str | os.PathLike[str]) -> list[Path]:
+        """Write copies of the given meshes with the outputs added, for ParaView; in time, a series.
+
+        Args:
+            path: A folder, or for a single domain the name of a VTK file, in time a .pvd. A file replaces
+                only an earlier result for the same input.
 
         Returns:
             The files that were written.
         """
         place, case = user_path(path), self._case
         write: Callable[..., list[Path]] = unseen_by_mypy("typedflow.data.results").write_results
-        if place.suffix.lower() in _MESH_SUFFIXES:
-            return write(case.layout, case.identity, self, place.parent, place.name)
+        fields = self._by_step(self._trajectory) if self._trajectory else self
+        suffixes = (".pvd",) if self._trajectory else _MESH_SUFFIXES
+        if place.suffix.lower() in suffixes:
+            return write(case.layout, case.identity, fields, place.parent, place.name, self.times)
         if is_known(place) and not place.is_dir():
-            raise ConfigError(f"{place}: results are written as VTK files. End it in .vtp, or name a folder.")
-        return write(case.layout, case.identity, self, place)
+            raise ConfigError(
+                f"{place}: results are written as VTK files. End it in {suffixes[0]}, or name a folder."
+            )
+        return write(case.layout, case.identity, fields, place, None, self.times)
+
+    def _by_step(self, trajectory: GivenTrajectory) -> Iterator[dict[str, Tensor]]:
+        for step, values in enumerate(zip(*(each.unbind(STEPS) for each in self.values()), strict=True), 1):
+            yield dict(zip(self, values, strict=True)) | trajectory.places(step)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Tensor]]]:
         # VTK's readers do not pickle.
@@ -107,29 +141,63 @@ class Predictor:
             )
         self.model = model
         self._chunk_size, self._device, self._names = chunk_size, device, names
-        self._geometry, self._ranges = saved.geometry, saved.ranges
+        self._geometry, self._ranges, self._grid = saved.geometry, saved.ranges, saved.grid
         self._pipeline: AeroMultistagePipeline[Any, Any] = AeroMultistagePipeline(saved.config(stages))
         self._pipeline._saved_ranges = saved.ranges
 
-    def predict(self, *, extrapolate: bool = False, **inputs: object) -> Prediction:
-        """The model's outputs at every given row, as `predict` gives them for a case of the data set.
+    def predict(
+        self,
+        *,
+        steps: int | None = None,
+        hold: _Hold | None = None,
+        times: Numbers | None = None,
+        extrapolate: bool = False,
+        **inputs: object,
+    ) -> Prediction:
+        """The model's outputs at every given row, as `predict` or `rollout` gives them for such a case.
 
         Args:
+            steps: In time, how many states to give. By default one horizon.
+            hold: In time, as for `rollout`; or a function that gives that for the first window, which has
+                the keys that were derived, such as the numbers of patches.
+            times: Those of the history's steps, which choose among a file's; by default its last. For a
+                model with `uneven_steps`, those to predict follow them.
             extrapolate: Whether to predict geometry or conditioning far outside the training range.
             inputs: Under each domain's name, a mesh file, a PyVista mesh or an array of points. Under
-                their keys, the conditioning, and the features that are not derived from a mesh.
+                their keys, the conditioning, the features that are not derived from a mesh, and the
+                history of each output that does not lie on the meshes.
         """
-        pipeline = self._pipeline
-        case = GivenCase(pipeline.config.data_specs, self._geometry, self._wanted, inputs)
+        pipeline, config = self._pipeline, self._pipeline.config
+        training = Training(config.data_specs, self._geometry, self._wanted, self._grid)
+        trajectory = None
+        if config.time is None:
+            # A steady model's own keys may have these names.
+            case = GivenCase(training, inputs := {"steps": steps, "hold": hold, "times": times, **inputs})
+        else:
+            steps = config.time.horizon if steps is None else whole_number("steps", steps, 1)
+            trajectory = GivenTrajectory(training, config.time, inputs, times, steps)
+            case = trajectory.present
+        if not extrapolate:
+            case.require_proportions()
         areas = self._derived_areas(inputs)
-        added = {each: count for each in case.rows if (count := self._rows_to_add(case, each, each in areas))}
-        sample = case.read(added, allow_rounding=extrapolate)
-        outputs = predict(
+        added = {
+            domain: count
+            for domain in case.rows
+            if self._can_fill(domain, trajectory)
+            and (count := self._rows_to_add(case, domain, domain in areas))
+        }
+        # Draws depend on the index, so these are the draws of a data set's first case.
+        sample: dict[str, Any] = {**(trajectory or case).read(added, extrapolate), "index": 0}
+        run: Callable[..., dict[str, Tensor]] = predict
+        if trajectory:
+            assert steps is not None
+            later = trajectory.inputs(sample, added, extrapolate)
+            run = partial(rollout, steps=steps, hold=self._held(hold, case, sample, steps), inputs=later)
+        outputs = run(
             self.model,
             pipeline,
-            # Draws depend on the index, so these are the draws of a data set's first case.
-            {**sample, "index": 0},
-            self._chunk_size,
+            sample,
+            chunk_size=self._chunk_size,
             device=self._device,
             names=self._names,
             extrapolate=extrapolate,
@@ -140,7 +208,7 @@ class Predictor:
         for key, values in outputs.items():
             if (domain := pipeline._plan.outputs[key].domain) in added:
                 outputs[key] = values[: case.rows[domain]].clone()
-        return Prediction(outputs, case)
+        return Prediction(outputs, trajectory or case)
 
     @cached_property
     def _wanted(self) -> dict[str, SampleField]:
@@ -151,9 +219,24 @@ class Predictor:
             elif key in self._geometry.optional_keys and key not in plan.steps.keys.filled:
                 # What the pipeline would make in its place is not what training had.
                 field = field._replace(optional=False)
-            if not field.is_target or key in plan.inputs:
-                wanted[key] = field
+            if (not field.is_target or field.steps or key in plan.inputs) and field.role != "time_step":
+                wanted[key] = field._replace(steps=0)
         return wanted
+
+    def _held(self, hold: _Hold | None, case: GivenCase, sample: Mapping[str, Tensor], steps: int) -> Hold:
+        """The caller counts the given rows, and knows none that were added."""
+        domains = {key: field.domain for key, field in self._wanted.items() if key in sample}
+        given = {key: sample[key][: case.rows[each] if each else None] for key, each in domains.items()}
+        outputs = {key: field for key, field in self._wanted.items() if field.is_target}
+        held = held_rows(hold(given) if callable(hold) else hold, outputs, given, steps)
+        return {key: (each.rows, each.values) for key, each in held.items()}
+
+    def _can_fill(self, domain: str, trajectory: GivenTrajectory | None) -> bool:
+        """Further rows have no edges, place on a grid or whole numbers, and follow no motion."""
+        return not (trajectory and trajectory.changes(domain)) and not any(
+            field.dtype == "int64" and domain in (field.domain, field.describes) and not field.optional
+            for field in self._wanted.values()
+        )
 
     def _derived_areas(self, given: Mapping[str, object]) -> dict[str | None, str]:
         """By domain, the feature that holds its rows' areas, unless the caller gives those."""

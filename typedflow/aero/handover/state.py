@@ -198,6 +198,10 @@ class PipelineState(ConfigModel):
                 yield from _changed(
                     f"the noise on {quoted(key)}", saved.time.noise_of(key), self.time.noise_of(key)
                 )
+        # Node types are an input also as auxiliary keys.
+        for key, new in self.geometry.derived.items():
+            if (old := saved.geometry.derived.get(key)) and old.derive == new.derive == "block":
+                yield from _changed(f"the list of patches that {quoted(key)} numbers", old.block, new.block)
         yield from _other_step_length(saved.geometry.trajectory, self.geometry.trajectory)
 
     def _other_statistics(self, saved: "PipelineState", keys: list[str]) -> Iterator[str]:
@@ -237,8 +241,6 @@ def _other_step_length(then: TrajectorySources | None, now: TrajectorySources | 
 def _other_derivation(key: str, then: Derivation, now: Derivation) -> Iterator[str]:
     ways = [each.model_dump(exclude={"block", "fluid_side"}, exclude_defaults=True) for each in (then, now)]
     yield from _changed(f"the way to derive {quoted(key)}", *ways)
-    if then.derive == now.derive == "block":
-        yield from _changed(f"the list of patches that {quoted(key)} numbers", then.block, now.block)
     # Walls face their fluid wherever that is, and a plain mesh faces outwards.
     if {then.fluid_side, now.fluid_side} in ({"undeclared", "inside"}, {"undeclared", "unclear"}):
         yield from _changed(f"the fluid's side of the mesh of {quoted(key)}", then.fluid_side, now.fluid_side)

@@ -25,7 +25,7 @@ class GivenArray(Reader):
 
 
 class GivenMesh(Reader):
-    """The chosen `rows` of a `source`. Only their geometry is read."""
+    """The chosen `rows` of a `source`."""
 
     associations = ASSOCIATIONS
 
@@ -60,6 +60,12 @@ class GivenLayout(Layout):
 
     def file(self, case: str, key: str) -> Path:
         return Path(self.sources[key].file or "")
+
+    def is_on_grid(self, key: str) -> bool:
+        """An array's rows are in the grid's order already."""
+        return super().is_on_grid(key) and not isinstance(
+            self.readers.get(self.source(key).file or ""), GivenArray
+        )
 
     def relative(self, case: str, path: Path) -> str:
         return path.name
