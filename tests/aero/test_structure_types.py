@@ -196,3 +196,16 @@ def test_a_grid_is_as_large_as_its_axes_are_stated(cli):
     assert (made["volume_shape"].tolist(), len(made["volume_velocity"])) == ([5, 3], 15)
     with pytest.raises(typedflow.ConfigError, match='follow from the sizes of "x", "y"'):
         example(sample, {"volume": 7})
+
+
+def test_inspect_gives_no_alarm_for_long_edges_calm_windows_or_a_grids_wall(cli):
+    structure = {"time": {"target": "delta"}, **GRID, **MESH}
+    sample = example(generated(cli, structure)["Sample"], {"x": 16, "y": 16})
+    sample["surface_position"] = torch.rand(len(sample["surface_position"]), 2).round()
+    sample["surface_pressure"][:, 1] = 1.001 * sample["surface_pressure"][:, 0]
+    sample["depth"][::16] = 4
+    sample["volume_velocity"][::16] = 6
+    pipeline = pipeline_of(structure)
+    assert "!" not in str(typedflow.inspect(pipeline, [sample]))
+    sample["volume_velocity"] += 100
+    assert '"volume_velocity_history" is marked as normalized' in str(typedflow.inspect(pipeline, [sample]))

@@ -141,7 +141,13 @@ class Sheet:
     def _fault(self, station: Station | None, key: Key, array: Array, leaves: list[Any]) -> str | None:
         fault, names = abnormality(leaves, self._range(key, array)), {array.marked_by or key}
         is_collated = station is not None and isinstance(station.stage, Collator) and not station.is_composite
-        if fault and is_collated and key in self._judged and not self._blamed & {*names, key}:
+        # Edge features are new there, but are made of positions that were judged.
+        if (
+            fault
+            and is_collated
+            and (key in self._judged or array.marked_by)
+            and not self._blamed & {*names, key}
+        ):
             # The samples' own values were in order.
             self._padded |= names
         self._judged.add(key)

@@ -12,7 +12,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, Va
 from typedflow.migrations import restore_config
 from typedflow.schema.errors import Blame, ConfigError, TypedflowError
 from typedflow.schema.wording import did_you_mean, listed, nearest, quoted
-from typedflow.specs.forms import ONE_OR_MANY, Json, described_arguments, naming, summary_of
+from typedflow.specs.forms import (
+    AS_MAPPING,
+    AS_VALUE,
+    ONE_OR_MANY,
+    Json,
+    described_arguments,
+    naming,
+    summary_of,
+)
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import user_path
 from typedflow.support.numbers import as_whole_number
@@ -186,7 +194,7 @@ def _as_config_error(source: Path | str) -> Iterator[None]:
 
 def _first_fault(failure: ValidationError) -> tuple[str, Blame]:
     fault = failure.errors()[0]
-    place = [str(step) for step in fault["loc"] if step != "[key]"]
+    place = [str(step) for step in fault["loc"] if step not in ("[key]", AS_VALUE.tag, AS_MAPPING.tag)]
     kind, given, details = fault["type"], fault["input"], fault.get("ctx", {})
     blame = Blame(tuple(place), place[-1] if "[key]" in fault["loc"] else None)
     if kind == "value_error":

@@ -2,11 +2,11 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import BaseModel, Discriminator, GetCoreSchemaHandler, GetJsonSchemaHandler, Tag
 from pydantic_core import core_schema
 
 Json: TypeAlias = dict[str, Any]
@@ -69,6 +69,13 @@ def lone_or_listed(schema: Json) -> Json:
 
 ONE_OR_MANY = Form(lone_or_listed, one_or_many)
 EMPTY_IF_NULL = also(NULL, read=empty_if_null)
+
+# For a union of a plain value and a mapping: a fault is then told of the form that was written.
+AS_VALUE, AS_MAPPING = Tag("[value]"), Tag("[mapping]")
+BY_FORM = Discriminator(
+    lambda given: (AS_MAPPING if isinstance(given, Mapping | BaseModel) else AS_VALUE).tag
+)
+ANY_FORM = Form(lambda schema: either(*schema["oneOf"]))
 
 
 def summary_of(documented: object) -> str:

@@ -8,7 +8,7 @@ from pydantic import Field, FiniteFloat, model_validator
 from typedflow.data.config.axes import GridAxes
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.base import ConfigModel, Integer
-from typedflow.specs.forms import naming
+from typedflow.specs.forms import ANY_FORM, AS_MAPPING, AS_VALUE, BY_FORM, naming
 from typedflow.specs.model import Name
 
 _Positive = Annotated[Integer, Field(ge=1)]
@@ -28,7 +28,9 @@ class TimeConfig(ConfigModel):
     """How many of the files' steps lie between two steps of a window."""
     target: Literal["state", "delta"] = "state"
     """Whether a target is the state itself, or its change from the step before."""
-    noise: _Spread | dict[_Output, _Spread] = 0.0
+    noise: Annotated[
+        Annotated[_Spread, AS_VALUE] | Annotated[dict[_Output, _Spread], AS_MAPPING], BY_FORM, ANY_FORM
+    ] = 0.0
     """The standard deviation of noise on the histories in training, in a batch's units; or one by output."""
     uneven_steps: bool = False
     """Whether steps may differ in length. A batch then has their lengths as `time_step`."""
@@ -63,7 +65,9 @@ class GraphConfig(ConfigModel):
 
     domain: _Domain
     """The domain whose rows are the nodes."""
-    edges: Literal["mesh"] | Neighbours = "mesh"
+    edges: Annotated[
+        Annotated[Literal["mesh"], AS_VALUE] | Annotated[Neighbours, AS_MAPPING], BY_FORM, ANY_FORM
+    ] = "mesh"
     """`mesh` for the cells' edges, or for cell data the shared faces; `{nearest: 8}`; or `{radius: 0.1}`."""
 
 
