@@ -21,7 +21,7 @@ from typedflow.core.runtime.lazy import Lazy, LazyRecord, peek
 from typedflow.data import mapped_rows, remembering
 from typedflow.data.fields import Field
 from typedflow.data.formats import arrays
-from typedflow.data.formats.arrays import memory_before, read_npy
+from typedflow.data.formats.arrays import read_npy
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.loader import Loader
 from typedflow.schema.errors import CheckError
@@ -62,7 +62,7 @@ def mapped(path, values=NUMBERED):
 
 def in_file(values, path):
     status = path.stat()
-    return Field(values, "points", MappedFile(str(path), status, memory_before(values, status.st_size)))
+    return Field(values, "points", MappedFile(str(path), status, values, status.st_size - values.nbytes))
 
 
 def unread(record):

@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 from tests.aero_data.cases import contents, fault, stored_folder
 from tests.aero_data.test_axes import config_of, save
 from tests.aero_data.test_windows import POINTS, SERIES, write_series
+from tests.aero_data.trajectories import real_config
 from typedflow import CheckError, ConfigError, TypedflowWarning
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, measure, open_dataset
 from typedflow.data import mapped_rows, windows
@@ -307,3 +308,10 @@ def test_arrays_in_the_root_get_a_store_beside_them(tmp_path, store):
     fields = {"volume_u": {**FIELDS["volume_u"], "file": "flow.h5"}}
     convert(config := config_of(tmp_path, fields, time={}), store)
     assert_same_windows(open_dataset(config_of(store, fields, time={})), open_dataset(config))
+
+
+@pytest.mark.parametrize("name", ["cavity", "pitching"])
+def test_real_runs_come_from_a_shuffled_store_as_from_their_files(shared_data, store, name):
+    config = real_config(shared_data, name)
+    assert not convert(config, store, shuffle=True).failed
+    assert_same_windows(open_dataset(reading(store)), open_dataset(config))

@@ -47,4 +47,4 @@ def _mapped(path: str) -> tuple[NDArray[np.uint8], MappedFile]:
     with FileIO(path) as file:
         status = os.fstat(file.fileno())
         content = map_file(file, status.st_size)
-    return content, MappedFile(path, status, range(content.ctypes.data, content.ctypes.data + len(content)))
+    return content, MappedFile(path, status, content)

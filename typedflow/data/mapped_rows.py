@@ -30,13 +30,18 @@ class MappedFile(NamedTuple):
 
     path: str
     status: os.stat_result
-    memory: range = range(0)
-    """The addresses of the bytes that are mapped, from its first on, where they are known."""
+    content: NDArray[Any] | None = None
+    """A contiguous array over its bytes from `offset` on, where that is known."""
+    offset: int = 0
 
     def offset_of(self, array: NDArray[Any]) -> int | None:
         """Where in the file an array starts. None for one that was made of the file's, and lies elsewhere."""
-        address = array.ctypes.data
-        return address - self.memory.start if address in self.memory else None
+        if array is self.content:
+            return self.offset
+        if self.content is None:
+            return None
+        distance = array.ctypes.data - self.content.ctypes.data
+        return self.offset + distance if 0 <= distance < self.content.nbytes else None
 
     def check(self, descriptor: int | None = None) -> bool:
         """Whether it is still in its place. A mapping outlasts that, but not a write, which is an error."""
@@ -108,7 +113,8 @@ def _read_from_files(arrays: Sequence[MappedArray], runs: list[_Run]) -> list[ND
     announced: list[_FileRead] = []
     try:
         for array, file in arrays:
-            if (offset := file.offset_of(array)) is None or not _blocks(array):
+            offset = file.offset_of(array)
+            if offset is None or not (array.flags.c_contiguous or _blocks(array)):
                 return None
             reads.append(read := _FileRead(array, file, offset, runs))
             # After one file that is not in memory, the others are not tried.
@@ -137,16 +143,16 @@ class _FileRead:
     """Runs of a file's rows, on their way into `result`."""
 
     def __init__(self, array: NDArray[Any], file: MappedFile, offset: int, runs: list[_Run]) -> None:
-        blocks, count = _blocks(array), runs[-1][2]
-        filled = np.empty((len(blocks), count, *blocks[0].shape[1:]), array.dtype)
-        self.file, self.result = file, filled[0] if blocks[0] is array else filled.swapaxes(0, 1)
-        target, width = filled.data.cast("B"), blocks[0].nbytes // len(array)
-        self._pieces: list[tuple[memoryview]] = []
-        self._places: list[int] = []
-        for number in range(len(blocks)):
-            part, origin = target[number * count * width :], offset + (number and number * array.strides[1])
+        count, steps = runs[-1][2], None if array.flags.c_contiguous else array.shape[1]
+        filled = np.empty((steps, count, array.shape[2]) if steps else (count, *array.shape[1:]), array.dtype)
+        self.file, self.result = file, filled.swapaxes(0, 1) if steps else filled
+        target, width = filled.data.cast("B"), array.nbytes // len(array) // (steps or 1)
+        self._pieces = [(target[first * width : stop * width],) for _, first, stop in runs]
+        self._places = [offset + start * width for start, _, _ in runs]
+        for step in range(1, steps or 0):
+            part = target[step * count * width :]
             self._pieces += [(part[first * width : stop * width],) for _, first, stop in runs]
-            self._places += [origin + start * width for start, _, _ in runs]
+            self._places += [place + step * array.strides[1] for place in self._places[: len(runs)]]
         self.descriptor = os.open(file.path, os.O_RDONLY)
 
     def announce(self) -> None:

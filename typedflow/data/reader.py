@@ -223,12 +223,13 @@ class CaseReader:
             if wanted.describes:
                 raise layout.not_stored(self._case, key)
             return None
-        if stored.record.times and entry.varies != layout.varies(key):
-            raise DataError("it has steps in other cases, but not in this one. Give it steps in all.")
-        if not entry.varies:
+        if not stored.record.times:
             return open_field(stored, entry, None, layout.mmap)
+        if entry.varies != layout.varies(key):
+            raise DataError("it has steps in other cases, but not in this one. Give it steps in all.")
         present = None if wanted.is_target else self._present
-        return open_field(stored, entry, self.steps_of(key) if present is None else present, layout.mmap)
+        steps = (self.steps_of(key) if present is None else present) if entry.varies else None
+        return open_field(stored, entry, steps, layout.mmap)
 
     def _edges(self, key: str) -> CaseEdges:
         graph = read_edges(self._files, key, self._association, self._grid_shape)

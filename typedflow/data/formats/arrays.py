@@ -92,14 +92,8 @@ def read_declared(
             )
         array: NDArray[np.generic] = np.ndarray(shape, dtype, _content(file, offset, stop, mmap))
     is_mapped = mmap and stop >= MAP_FROM_BYTES
-    mapped = MappedFile(path, status, memory_before(array, stop)) if is_mapped else None
+    mapped = MappedFile(path, status, array, offset) if is_mapped else None
     return array[:: part.step] if part else array, mapped
-
-
-def memory_before(array: NDArray[np.generic], stop: int) -> range:
-    """The addresses of a mapped file's bytes, given a whole array that ends at its byte `stop`."""
-    end = array.ctypes.data + array.nbytes
-    return range(end - stop, end)
 
 
 def _content(file: io.FileIO, start: int, size: int, mmap: bool) -> NDArray[np.uint8]:

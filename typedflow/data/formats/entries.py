@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
-from typedflow.data.formats.arrays import load, memory_before, parsed_header
+from typedflow.data.formats.arrays import load, parsed_header
 from typedflow.data.formats.kept import kept
 from typedflow.data.formats.protocol import Index, Reader, ShapeCheck, StoredArray
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
@@ -130,8 +130,8 @@ class ArrayFileReader(EntryReader):
         content = kept(self.path, arguments, read) if options.in_parts else read()
         if options.mmap and status.st_size >= MAP_FROM_BYTES:
             # A .npy file ends with the bytes of its one array.
-            memory = memory_before(content, status.st_size) if isinstance(content, np.ndarray) else range(0)
-            self.mapped_file = MappedFile(str(self.path), status, memory)
+            raw = (content, status.st_size - content.nbytes) if isinstance(content, np.ndarray) else (None, 0)
+            self.mapped_file = MappedFile(str(self.path), status, *raw)
         return content
 
     def _part(self, node: object, name: str | None, index: Index) -> object:

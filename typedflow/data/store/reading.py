@@ -95,7 +95,7 @@ class OpenStore:
 
 def open_field(case: StoredCase, entry: StoredField, steps: range | int | None, mmap: bool) -> Field:
     """Its file is opened, and no more. Of a trajectory it has some `steps`, or one without an axis for it."""
-    path = os.path.join(str(case.folder), entry.file)  # noqa: PTH118
+    path = case.paths[entry.file]
     part = range(steps, steps + 1) if isinstance(steps, int) else steps
     # A case in time is opened again for each of its windows.
     kept = kept_mapping(path) if mmap and case.record.times and entry.size >= MAP_FROM_BYTES else None

@@ -172,6 +172,11 @@ class StoredCase:
     def times(self) -> NDArray[np.float64]:
         return np.array(self.record.times, np.float64)
 
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        """Of the fields' files, which each sample opens."""
+        return {each.file: str(self.folder / each.file) for each in self.record.fields.values()}
+
     def has_whole(self, stored: StoredFile) -> bool:
         return (path := self.folder / stored.file).is_file() and path.stat().st_size == stored.size
 

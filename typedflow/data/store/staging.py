@@ -123,17 +123,20 @@ class Stager:
             _share(earlier.folder / name, staged / Path(name).name)
         axes = {key: source.axes[key] if key in source.axes else old.fields[key].axes for key in inputs}
         in_time = any(TIME in each for each in axes.values())
-        times = [*(source.times if len(source.times) else old.times)] if in_time else []
+        times = (source.times.tolist() or old.times) if in_time else []
         rewritten = [key for key in inputs if inputs[key].domain in domains]
         permutations: dict[str | None, NDArray[Any]] = {}
-        for domain in sorted(self._shuffled_domains(source, old) & domains):
-            for key in [key for key in rewritten if inputs[key].domain == domain and ROW in axes[key]][:1]:
-                rows = len(values.tensors[key]) if key in values.tensors else old.fields[key].rows
-                permutations[domain] = _permutation(rows, self.wanted.shuffle_seed or 0, case, domain)
-                # No key's file has an "@".
-                with writing(staged / f"order@{file_name(domain)}", (ROW,)) as writer:
-                    writer.add(permutations[domain])
-                orders[domain] = writer.file
+        rows = {
+            inputs[key].domain: len(values.tensors[key]) if key in values.tensors else old.fields[key].rows
+            for key in rewritten
+            if ROW in axes[key]
+        }
+        for domain in self._shuffled_domains(source, old) & rows.keys():
+            permutations[domain] = _permutation(rows[domain], self.wanted.shuffle_seed or 0, case, domain)
+            # No key's file has an "@".
+            with writing(staged / f"order@{file_name(domain)}", (ROW,)) as writer:
+                writer.add(permutations[domain])
+            orders[domain] = writer.file
         with ExitStack() as stack:
             writers = {
                 key: stack.enter_context(writing(staged / file_name(key), axes[key], len(times)))
@@ -151,7 +154,7 @@ class Stager:
                 "orders": dict(sorted(orders.items())),
                 "outdated": {key: file_name(key) for key in sorted(outdated)},
                 "meshes": dict(sorted({**meshes, **values.meshes}.items())),
-                "times": [float(time) for time in times],
+                "times": times,
             }
         )
         write_text(staged / RECORD_NAME, text := record.model_dump_json(indent=1) + "\n")
