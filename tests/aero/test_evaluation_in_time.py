@@ -20,6 +20,7 @@ from typedflow.aero import (
     predict,
     rollout,
 )
+from typedflow.aero.evaluation import trajectories
 
 CASES = {"a": wave(0), "b": wave(1, steps=9)}
 
@@ -93,6 +94,17 @@ def test_the_calls_of_a_long_case_are_its_steps_and_a_few_windows(tmp_path):
         calls.clear()
         report_of(config, lambda batch: calls.append(1) or damping()(batch), **options)
         assert len(calls) == count
+
+
+def test_a_long_case_is_read_in_runs_of_bounded_size(tmp_path, monkeypatch):
+    write(tmp_path, {"a": wave(0, steps=60)})
+    lengths, reader = [], trajectories.CaseReader
+    monkeypatch.setattr("typedflow.data.windows.RUN_BYTES", 20 * wave(0)[0].nbytes)
+    monkeypatch.setattr(
+        trajectories, "CaseReader", lambda *given: lengths.append(len(given[3])) or reader(*given)
+    )
+    report_of(config_for(tmp_path), windows=1)
+    assert (sum(lengths), max(lengths)) == (59 + 1, 5)
 
 
 @pytest.mark.parametrize("hold", [[0, 5], {U: np.isin(range(ROWS), [0, 5])}, lambda window: [0, 5]])
@@ -171,7 +183,7 @@ def test_whole_trajectories_in_memory_give_the_report_of_their_files(tmp_path, t
     items = [
         {
             "volume_position": torch.tensor(LINE),
-            U: torch.tensor(u).transpose(0, 1),
+            U: u.swapaxes(0, 1),
             "push": torch.tensor(u[:, 0, :1]),
         }
         | ({"time_step": torch.full([len(u) - 1], 0.1)} if config.time.uneven_steps else {})

@@ -148,6 +148,17 @@ def test_an_input_that_varied_is_needed_by_step(tmp_path):
         predictor.predict(**start, push=1, steps=4)
 
 
+def test_without_a_dataset_section_an_input_is_given_once_or_for_every_step():
+    specs = {"position_dim": 1, "volume_output_dims": {"u": 1}, "conditioning_dims": {"push": 1}}
+    config = AeroConfig.model_validate({"data_specs": specs, "time": {}, "num_volume_points": "all"})
+    state, start = AeroMultistagePipeline(config).state_dict(), {"volume": [[0]], "volume_u": [1], "steps": 3}
+    predictor = Predictor(lambda batch: {U: batch[f"{U}_history"] + batch["push"]}, state)
+    assert predictor.predict(**start, push=1)[U].ravel().tolist() == [2, 3, 4]
+    assert predictor.predict(**start, push=[1, 2, 3])[U].ravel().tolist() == [2, 4, 7]
+    with pytest.raises(CheckError, match="needed for 2 steps after the present, but is given for 1"):
+        predictor.predict(**start, push=[1, 2])
+
+
 def test_uneven_steps_take_their_times(tmp_path):
     times = [0, 0.1, 0.3, 0.4, 0.8, 0.9]
     time = {"history": 2, "horizon": 2, "uneven_steps": True}

@@ -163,3 +163,35 @@ def test_a_line_passes_at_any_resolution_and_in_part_but_not_in_another_unit(
         assert len(predictor.predict(volume=x, k=np.ones(len(x)))[U]) == len(x)
     with pytest.raises(ExtrapolationError):
         predictor.predict(volume=5 * line(8), k=K[0])
+
+
+def test_a_part_of_a_line_is_no_shrunken_body(tmp_path):
+    x = np.linspace(0, 1, 64)[:, None]
+    arrays = {"surface_position": x, "surface_u": x}
+    (tmp_path / "a").mkdir()
+    for key, values in arrays.items():
+        np.save(tmp_path / f"a/{key}.npy", values)
+    specs = {"position_dim": 1, "surface_output_dims": {"u": 1}}
+    config = AeroConfig.model_validate(
+        {"data_specs": specs, "num_surface_points": "all", "dataset": {"root": tmp_path}}
+    )
+    config = config.model_copy(update={"dataset_statistics": measure(config).statistics})
+    predictor = predictor_of(config, lambda batch: {"surface_u": batch["surface_position"]})
+    assert len(predictor.predict(surface=x / 10)["surface_u"]) == 64
+    with pytest.raises(ExtrapolationError, match="too small"):
+        predictor.predict(surface=x / 1000)
+
+
+def test_a_grid_that_only_its_history_shows_keeps_its_size_under_a_forcing(tmp_path):
+    (tmp_path / "a").mkdir()
+    np.savez(tmp_path / "a/a.npz", u=FLOW, push=np.arange(5.0))
+    fields = {U: {"array": "u", "axes": "time x y channel"}, "push": {"array": "push", "axes": "time"}}
+    specs = SPECS | {"volume_feature_dim": {}, "conditioning_dims": {"push": 1}}
+    sources = {key: {"file": "a.npz", **each} for key, each in fields.items()}
+    config = config_for(tmp_path, sources, "channels_last", specs, time={})
+
+    def model(batch):
+        return {U: batch[f"{U}_history"] + batch["push"]}
+
+    wanted = rollout(model, AeroMultistagePipeline(config), open_dataset(config)[0], 3)
+    assert_same(predictor_of(config, model).predict(volume_u=FLOW[0], push=[0, 1, 2], steps=3), wanted)

@@ -132,7 +132,7 @@ def evaluate(
         scorer, share = Scorer(pipeline, weighted, forces), {}
         trajectories = trajectories_of(dataset, time, pipeline._plan.fields) if time else []
         cases = [each.name for each in trajectories] or case_names(dataset)
-        labels, dots = [(each.name, len(each.places)) for each in trajectories], dots_for_each(len(cases))
+        dots = dots_for_each(len(cases))
         for index in range(rank, len(cases), ranks):
             with _noting(name := cases[index]):
                 # A copy takes what it has read of its case with it when it goes.
@@ -141,7 +141,7 @@ def evaluate(
                     if time
                     else steady(scorer, index, name, dots)
                 )
-        return digest(labels or labels_of_cases(dataset) or cases), share
+        return digest(labels_of_cases(dataset) or cases), share
 
     with running_alone(model, ranks):
         shares = from_each_rank(own_share, ranks)

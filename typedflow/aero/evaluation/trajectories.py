@@ -16,12 +16,13 @@ from typedflow.data.config.structure import TimeConfig
 from typedflow.data.dataset import FileDataset
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.own_dataset import OwnDataset
+from typedflow.data.own_values import has_steps, own_tensors, times_of
 from typedflow.data.reader import CaseReader
+from typedflow.data.series import require_even
 from typedflow.loader.cases import case_name, owner_of
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import TIME_STEP, SampleField
-from typedflow.stages.rows import tensor_at
 from typedflow.surrogate.windows import STEPS
 
 _NO_TARGETS = "so there is nothing to compare with. Open the data set with its targets, or use `rollout`."
@@ -118,82 +119,79 @@ class _InItems(Trajectory):
 
     def __len__(self) -> int:
         span = (self._time.length - 1) * self._stride
-        return self._count - span if self._is_whole else len(self.places)
+        return len(self._times) - span if self._is_whole else len(self.places)
 
     def window(self, number: int) -> AnyRecord:
-        if not self._is_whole:
-            return self._item(number)
-        steps = range(number, self._count, self._stride)[: self._time.length]
-        outputs = self.values(number, steps, self._outputs)
-        return edited(self._first, {**self._inputs_at(number), **outputs})
+        item, start = self._item(number), number * self._is_whole
+        steps = range(start, len(self._times), self._stride)[: self._time.length]
+        outputs = [key for key, field in self._fields.items() if field.steps and key in item]
+        return edited(item, {**self._inputs_at(item, start), **self.values(number, steps, outputs)})
 
     def later_steps(self, number: int) -> range:
-        return range(number * self._is_whole, self._count, self._stride)[self._time.history :]
+        return range(number * self._is_whole, len(self._times), self._stride)[self._time.history :]
 
     def times(self, steps: range) -> Floats:
-        if self._time.uneven_steps and TIME_STEP in self._first:
-            return np.cumsum([0, *tensor_at(self._first, TIME_STEP).tolist()])[steps]
-        return np.array(steps, np.float64) * (self._time.stride // self._stride)
+        return self._times[steps] * (1 if self._is_whole or TIME_STEP in self._first else self._time.stride)
 
     def values(self, number: int, steps: range, keys: Iterable[str]) -> dict[str, Tensor]:
-        item, span = self._item(0 if self._is_whole else number), slice(steps.start, steps.stop, steps.step)
+        item, span = self._item(number), slice(steps.start, steps.stop, steps.step)
         if absent := [key for key in keys if key not in item]:
             raise self._lacking(absent)
-        return {key: tensor_at(item, key)[..., span, :] if self._varies(key) else item[key] for key in keys}
+        return {
+            key: item[key][..., span, :] if has_steps(item[key], self._fields[key]) else item[key]
+            for key in keys
+        }
 
     def inputs_ahead(self, count: int) -> Mapping[str, Tensor]:
-        return self._inputs_at(count * self._stride) if self._is_whole else {}
+        return self._inputs_at(self._first, count * self._stride)
 
-    def _inputs_at(self, start: int) -> dict[str, Tensor]:
-        time, steps = self._time, range(start, self._count, self._stride)
-        keys = [key for key in self._fields if key not in self._outputs and self._varies(key)]
-        inputs = {key: tensor_at(self._first, key).select(STEPS, steps[time.history - 1]) for key in keys}
-        if time.uneven_steps and TIME_STEP in self._first:
+    def _inputs_at(self, item: AnyRecord, start: int) -> dict[str, Tensor]:
+        time, steps = self._time, range(start, len(self._times), self._stride)
+        inputs = {
+            key: item[key].select(STEPS, steps[time.history - 1])
+            for key, field in self._fields.items()
+            if key in item and not field.steps and has_steps(item[key], field)
+        }
+        if self._is_whole and TIME_STEP in item:
             # The last horizon may reach past the data. Those steps are dropped, so any length will do.
-            lengths = np.diff(self.times(steps[: time.length]))
-            inputs[TIME_STEP] = torch.tensor(np.resize(lengths, time.length - 1), dtype=torch.float32)
+            lengths = np.resize(np.diff(self._times[steps[: time.length]]), time.length - 1)
+            inputs[TIME_STEP] = torch.tensor(lengths, dtype=torch.float32)
         return inputs
 
-    def _varies(self, key: str) -> bool:
-        field, shape = self._fields[key], np.shape(self._first[key]) if key in self._first else ()
-        has_steps = len(shape) == 2 + bool(field.domain) and shape[STEPS] == self._count
-        return has_steps and not field.is_structure
-
     def _item(self, number: int) -> AnyRecord:
-        return self._dataset[self.places[number]] if number else self._first
+        return self._read(number) if number and not self._is_whole else self._first
+
+    def _read(self, number: int) -> AnyRecord:
+        if not isinstance(item := self._dataset[self.places[number]], Mapping):
+            raise DataError(f"case {quoted(self.name)}: is a {type(item).__name__}, but must be a dict.")
+        fields = {TIME_STEP: SampleField(None, 1, "time_step"), **self._fields}
+        values = {key: item[key] for key in fields if key in item}
+        return edited(item, own_tensors(self.name, values, fields, "the data set's value"))
 
     @cached_property
     def _first(self) -> AnyRecord:
-        if not isinstance(item := self._dataset[self.places[0]], Mapping):
-            raise DataError(f"case {quoted(self.name)}: is a {type(item).__name__}, but must be a dict.")
-        return item
+        return self._read(0)
 
     @cached_property
-    def _outputs(self) -> list[str]:
-        return [key for key, field in self._fields.items() if field.steps and key in self._first]
-
-    @cached_property
-    def _count(self) -> int:
-        """The steps of an item."""
-        time, shapes = self._time, {key: list(np.shape(self._first[key])) for key in self._outputs}
-        counts = {
-            each[STEPS] if len(each) == 2 + bool(self._fields[key].domain) else 0
-            for key, each in shapes.items()
-        }
-        if counts <= {time.history}:
+    def _times(self) -> Floats:
+        """Those of the first item's steps."""
+        time, keys = self._time, [key for key in (*self._fields, TIME_STEP) if key in self._first]
+        times = times_of(self.name, {key: self._first[key] for key in keys}, self._fields)
+        if (count := len(times)) <= time.history:
             raise DataError(f"case {quoted(self.name)}: has no steps after a history, {_NO_TARGETS}")
         span = (time.length - 1) * time.stride + 1
-        if counts != {time.length} and (len(counts) > 1 or min(counts) < span or len(self.places) > 1):
+        if count != time.length and (count < span or len(self.places) > 1):
             raise DataError(
-                f"case {quoted(self.name)}: its outputs have the shapes {shapes}. Give each as [rows, steps, "
-                f"width], with a window's {time.length} steps, or in one item with all of the case's, at "
-                f"least {span}."
+                f"case {quoted(self.name)}: an item has {count} steps. Give a window's {time.length}, or all "
+                f"of the case's in one item, at least {span}."
             )
-        return counts.pop()
+        if not time.uneven_steps:
+            require_even({self.name: times})
+        return times
 
     @property
     def _is_whole(self) -> bool:
-        return self._count > self._time.length
+        return len(self._times) > self._time.length
 
     @property
     def _stride(self) -> int:

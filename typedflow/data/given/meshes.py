@@ -64,7 +64,7 @@ class SampledMesh:
     def extended(self, values: NDArray[Any]) -> NDArray[Any]:
         """Values for the mesh's own rows, followed by those that they have at the further points."""
         mesh, at = self._mesh, self._at
-        places = mesh.of_rows(np.arange(size(mesh.data, at), dtype=np.float64), at).astype(np.int64)
+        places = mesh.row_places(at)
         on_mesh = np.zeros((size(mesh.data, at), *values.shape[1:]))
         on_mesh[places] = values
         return np.concatenate(

@@ -24,7 +24,7 @@ from typedflow.data.tensors import real_array
 from typedflow.data.trajectory_sources import TrajectorySources
 from typedflow.schema.errors import CheckError, DataError
 from typedflow.schema.wording import counted, quoted
-from typedflow.specs.fields import TIME_STEP, SampleField
+from typedflow.specs.fields import TIME_STEP, SampleField, shape_key
 from typedflow.support.files import user_path
 
 
@@ -112,7 +112,10 @@ class GivenTrajectory:
 
     def changes(self, name: str) -> bool:
         """Whether an argument cannot be taken to keep its last value, as training or its own steps show."""
-        return name in self._moving if name in self._positions else self._changed_in_training(name)
+        if name in self._positions:
+            return name in self._moving
+        steps = self._given[name]
+        return self._changed_in_training(name) or (steps.later > 0 and not is_mesh(steps.values[0]))
 
     @cached_property
     def _moving(self) -> set[str]:
@@ -159,6 +162,9 @@ class GivenTrajectory:
             inputs = {key: field for key, field in self._fields.items() if not field.is_target}
             training = training._replace(wanted=inputs)
             given = {name: each for name, each in given.items() if name not in self._outputs}
+            # The histories may be all that showed it.
+            if grid := self.present.grid:
+                given[shape_key(grid.domain)] = grid.shape
         return GivenCase(training, given)
 
     def _by_step(self, name: str, value: object) -> _Steps:
