@@ -185,7 +185,7 @@ def test_an_array_of_rounded_points_is_refused_and_its_store_is_not(tmp_path, or
 
 def test_reading_a_store_looks_at_no_row(tmp_path, monkeypatch):
     store = stored(body_at(tmp_path / "cases", np.float32(CLOUD)), tmp_path)
-    monkeypatch.setattr("typedflow.data.reader.are_coarse", lambda _: pytest.fail("rows were read"))
+    monkeypatch.setattr("typedflow.data.key_values.are_coarse", lambda _: pytest.fail("rows were read"))
     assert same(open_dataset(store)[0]["body_position"], CLOUD)
 
 

@@ -11,7 +11,20 @@ from typedflow.schema.errors import DataError, warn
 from typedflow.schema.wording import listed, quoted
 
 
-def association(files: OpenFiles, domain: str) -> Association:
+class Associations:
+    """Those of one case's domains, each found once."""
+
+    def __init__(self, files: OpenFiles) -> None:
+        self._files = files
+        self._known: dict[str, Association] = {}
+
+    def of(self, domain: str) -> Association:
+        if domain not in self._known:
+            self._known[domain] = _association(self._files, domain)
+        return self._known[domain]
+
+
+def _association(files: OpenFiles, domain: str) -> Association:
     """As declared, or as the domain's arrays show. It must not depend on which keys are read."""
     layout = files.layout
     if declared := layout.declared_association(domain):

@@ -104,7 +104,9 @@ def _association(layout: Layout, readers: list[CaseReader], domain: str) -> Asso
     for case, reader in zip(layout.examples, readers, strict=True):
         with suppress(TypedflowError, OSError):
             store = layout.store
-            mesh = store.case(case).record.meshes.get(domain) if store else reader.source_mesh(domain)
+            mesh = (
+                store.case(case).record.meshes.get(domain) if store else reader.provenance.source_mesh(domain)
+            )
             return mesh.at if mesh else "point"
     return None
 
@@ -136,7 +138,7 @@ def _are_own_edges(layout: Layout, sources: Layout, key: str) -> bool:
 def _fluid_side(readers: list[CaseReader], key: str) -> FluidSide | None:
     for reader in readers:
         with suppress(TypedflowError, OSError):
-            return reader.fluid_side(key)
+            return reader.provenance.fluid_side(key)
     return None
 
 

@@ -80,7 +80,7 @@ class ResultMeshes:
             if self._stored:
                 target = self._on_stored_mesh(domain, self._stored, step)
             else:
-                source = CaseReader(layout, case, (), range(step, step + 1)).source_mesh(domain)
+                source = CaseReader(layout, case, (), range(step, step + 1)).provenance.source_mesh(domain)
                 target = self._on_mesh(domain, layout.root / case, source) if source else None
             self._by_domain[domain] = step, target or self._on_positions(domain, step)
         return self._by_domain[domain][1]

@@ -123,8 +123,10 @@ def _values(
     reader = CaseReader(layout, case, keys, steps)
     check_finite_fields(case, tensors := reader.read(in_pass=True), steps)
     # Finding a side orients the whole wall again.
-    sides = {key: reader.fluid_side(key) for key in keys} if to_store else {}
-    return Values(tensors, reader.source_meshes(), fingerprints(layout, case, keys), fluid_sides=sides)
+    sides = {key: reader.provenance.fluid_side(key) for key in keys} if to_store else {}
+    return Values(
+        tensors, reader.provenance.source_meshes(), fingerprints(layout, case, keys), fluid_sides=sides
+    )
 
 
 def _as_it_is(
@@ -132,13 +134,18 @@ def _as_it_is(
 ) -> Values:
     reader = CaseReader(layout, case, keys, steps)
     try:
-        tensors, on_faces = reader.read(in_pass=True), reader.on_faces(_POINTS_ON_FACES)
-        return Values(tensors, reader.source_meshes(), times=reader.last_times(), on_faces=on_faces)
+        tensors, on_faces = reader.read(in_pass=True), reader.provenance.on_faces(_POINTS_ON_FACES)
+        return Values(
+            tensors,
+            reader.provenance.source_meshes(),
+            times=reader.provenance.last_times(),
+            on_faces=on_faces,
+        )
     except DataError as error:
         if error.key is None or error.key not in may_lack:
             raise
         with naming(case, error.key):
-            is_absent = reader.lacks(error.key)
+            is_absent = reader.provenance.lacks(error.key)
         if not is_absent:
             raise
         return _as_it_is(may_lack, steps, layout, case, [key for key in keys if key != error.key])
@@ -153,9 +160,9 @@ def _inputs(layout: Layout, case: str, keys: list[str]) -> dict[str, Inputs]:
         settings |= {"width": field.width, "at": layout.declared_association(field.describes or field.domain)}
         with naming(case, key):
             # An unchanged case is not read again, and its store may hold an initial state.
-            reader.require_solved(key)
-            files = [stamped(path) for path in reader.files(key)]
-            settings |= reader.revision(key) | reader.arrangement(key)
+            reader.provenance.require_solved(key)
+            files = [stamped(path) for path in reader.provenance.files(key)]
+            settings |= reader.provenance.revision(key) | reader.provenance.arrangement(key)
         if field.dtype != "float32":
             settings["dtype"] = field.dtype
         domain = field.describes or field.domain

@@ -25,7 +25,7 @@ def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, st
     The cases of one file have the same, which samples each of them.
     """
     # The keys of a case often share their files.
-    reader, pieces, found = CaseReader(layout, case), cache(_pieces), {}
+    provenance, pieces, found = CaseReader(layout, case).provenance, cache(_pieces), {}
     known = layout.shared_fingerprints if layout.stacked else {}
     for key in keys:
         if (stored := layout.stored_field(case, key)) and stored.fingerprint:
@@ -35,14 +35,16 @@ def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, st
             source, steps = layout.sources.get(key), []
             how = [
                 source and (source.array, source.derive, source.at),
-                layout.settings(key) | reader.revision(key),
+                layout.settings(key) | provenance.revision(key),
             ]
             if layout.varies(key):
-                how.append({"steps": (count := len(reader.times()))})
+                how.append({"steps": (count := len(CaseReader(layout, case).times()))})
                 steps = [*evenly(range(count - 1), _FINGERPRINT_STEPS - 1), count - 1]
             digest = hashlib.blake2b(json.dumps(how, sort_keys=True).encode(), digest_size=4)
             # A Zarr array or an OpenFOAM case may be thousands of files.
-            paths = evenly([path for path in reader.files(key, steps) if path.is_file()], _FINGERPRINT_FILES)
+            paths = evenly(
+                [path for path in provenance.files(key, steps) if path.is_file()], _FINGERPRINT_FILES
+            )
             in_all = min(_PIECES * _cases(layout, case, key), _MOST_PIECES)
             for path in paths:
                 digest.update(pieces(path, max(_PIECES, in_all // len(paths))))
