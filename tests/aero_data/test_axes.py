@@ -100,6 +100,18 @@ def test_positions_may_be_a_line_for_each_axis(tmp_path):
     sample = open_dataset(config_of(tmp_path, fields))[0]
     assert sample["volume_position"][3 * 6 + 2].tolist() == [9, -2]
     np.testing.assert_array_equal(sample["volume_u"][3 * 6 + 2], U[0, 0, 3, 2])
+    fields["volume_position"]["axes"] = "y x"
+    with pytest.raises(DataError, match='List the lines as "x", "y"'):
+        open_dataset(config_of(tmp_path, fields))[0]
+
+
+def test_arrays_in_the_root_are_found_by_a_dumped_config_too(tmp_path):
+    np.save(tmp_path / "u.npy", U[:, 0])
+    fields = {"volume_u": {"file": "u.npy", "axes": "case x y channel"}}
+    dumped = AeroConfig.model_validate(config_of(tmp_path, fields).model_dump())
+    assert open_dataset(dumped).case_name(2) == "u.npy/2"
+    with pytest.raises(ConfigError, match='Remove "origin"'):
+        config_of(tmp_path, fields, section={"origin": [5, 5]})
 
 
 @pytest.mark.parametrize(("time", "step"), [("last", 4), (0.2, 2)])
@@ -135,6 +147,7 @@ def test_integers_keep_every_digit_and_fractions_are_refused(tmp_path):
         ({"array": "flat"}, DataError, "the order of these rows on it is not known"),
         ({"array": "k", "axes": "case x z"}, ConfigError, "Name the same in each"),
         ({"array": "k", "axes": "cases x y"}, ConfigError, 'Write "case"'),
+        ({"array": "k", "axes": "case t x"}, ConfigError, 'write "time"'),
         ({"array": "k", "axes": "case x x"}, ConfigError, "two axes are named"),
         ({"array": "k", "axes": "case channel"}, ConfigError, 'one of its axes is "row"'),
         ({"array": "k", "axes": "time x y"}, ConfigError, "Add a section"),

@@ -8,6 +8,7 @@ import torch
 from tests.aero_data.test_axes import config_of, save
 from typedflow import ConfigError, DataError
 from typedflow.aero import open_dataset
+from typedflow.data.series import first_uneven_step
 from typedflow.data.windows import inputs_ahead, varying_inputs
 
 POINTS = np.random.default_rng(0).random((7, 3))
@@ -101,6 +102,54 @@ def test_times_that_are_rounded_in_print_are_even(tmp_path):
     write_series(tmp_path / "a", [f"{100 + step / 30:.6g}" for step in range(5)])
     write_series(tmp_path / "b", [f"{step / 30:.6g}" for step in range(4)])
     assert len(series(tmp_path)) == 7
+
+
+@pytest.mark.parametrize(
+    ("times", "is_even"),
+    [
+        (np.round(300 + np.cumsum(np.linspace(0.0082, 0.012, 40)), 3), False),
+        (1.7e9 + 1 + np.cumsum(np.linspace(3000, 4200, 20)), False),
+        (np.round(np.cumsum([1.0] * 20_000 + [0.8] * 5000), 1), False),
+        (np.round(300 + np.cumsum([0.01] * 200 + [0.0105] * 200), 3), False),
+        (np.array([float(f"{step / 30:.6g}") for step in range(9000)]), True),
+        (np.array([f"{step / 30:.6g}" for step in range(9000)], np.float32), True),
+        (np.cumsum(np.full(10_000, 0.001, np.float32)), True),
+        (np.cumsum(np.full(10_000, 0.001)), True),
+    ],
+)
+def test_only_the_rounding_that_times_have_excuses_uneven_steps(times, is_even):
+    assert (first_uneven_step(times.astype(np.float64)) is None) == is_even
+
+
+def test_a_name_that_would_misorder_the_steps_is_refused(tmp_path):
+    write_series(tmp_path / "a", range(-11, -7))
+    assert series(tmp_path).window(0).times == (-11, -10)
+    for path in (tmp_path / "a").iterdir():
+        path.rename(path.with_name(path.name.replace("_", "")))
+
+    def named(file):
+        return series(tmp_path, {"volume_position": file, "volume_u": {"file": file, "array": "u"}})
+
+    assert named("flow-{time}.vtp").window(0).times == (8, 9)
+    with pytest.raises(DataError, match="would run backwards"):
+        named("flow{time}.vtp")
+    with pytest.raises(ConfigError, match="could take some of its digits"):
+        named("flow*{time}.vtp")
+
+
+def test_times_that_change_under_an_open_data_set_are_noticed(tmp_path):
+    source = {"volume_u": {"file": "u.npz", "array": "u", "axes": "case time x", "times": "t"}}
+    save(tmp_path / "u.npz", u=np.ones((1, 3, 4)), t=np.arange(3))
+    dataset = open_dataset(config_of(tmp_path, source, 1, 1, time={"uneven_steps": True}))
+    assert dataset[1]["time_step"].tolist() == [1]
+    save(tmp_path / "u.npz", u=np.ones((1, 4, 4)), t=np.arange(4) * 5)
+    with pytest.raises(DataError, match="its steps have changed"):
+        dataset[1]
+
+
+def test_the_key_of_the_steps_lengths_is_taken_in_time(tmp_path):
+    with pytest.raises(ConfigError, match='"time_step"'):
+        series(tmp_path, specs={"conditioning_dims": {"time_step": 1}})
 
 
 def test_fields_with_other_times_are_refused(tmp_path):

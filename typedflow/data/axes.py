@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.data.config.axes import CASE, CHANNEL, ROW, TIME, grid_axes_among
+from typedflow.data.config.axes import CASE, CHANNEL, ROW, TIME, grid_axes_among, grid_order
 from typedflow.data.config.dataset import FieldSource
 from typedflow.data.formats.protocol import Reader
 from typedflow.data.tensors import real_array
 from typedflow.schema.errors import DataError
-from typedflow.schema.wording import counted, quoted
+from typedflow.schema.wording import counted, listed, quoted
 
 
 class Laid(NamedTuple):
@@ -42,11 +42,8 @@ class NamedArray(NamedTuple):
         times = self._replace(name=name, axes=(CASE, TIME))
         shape = self.file.shape(name)
         if math.prod(shape) == count == max(shape, default=1):
-            return (
-                real_array(self.file.part(name, (slice(None),) * len(shape), len), name)
-                .ravel()
-                .astype(np.float64)
-            )
+            whole = self.file.part(name, (slice(None),) * len(shape), check=len)
+            return real_array(whole, name).ravel().astype(np.float64)
         if CASE in self.axes and shape[1:] == (count,):
             return times.read(case, range(count), ()).values.ravel().astype(np.float64)
         raise DataError(
@@ -71,8 +68,7 @@ class NamedArray(NamedTuple):
             if span is not None and size != len(span):
                 raise DataError(
                     f"{self._label} has no {axis} {span[-1]} any more. Open the data set again, and leave "
-                    "its "
-                    "files as they are while it is read."
+                    "its files as they are while it is read."
                 )
         rank = {name: at for at, name in enumerate((CASE, TIME, ROW, *grid, CHANNEL))}
         order = sorted(range(values.ndim), key=lambda at: rank[self.axes[at]])
@@ -96,11 +92,17 @@ class NamedArray(NamedTuple):
 
 
 def lines_among(arrays: Sequence[NamedArray]) -> list[NamedArray]:
-    """Positions may be one line of coordinates for each axis of a grid, in the order of `axes`. Else none."""
+    """Positions may be one line of coordinates for each axis of a grid. Else there are none."""
     first, grid = arrays[0], grid_axes_among(arrays[0].axes)
     rank = len(first.axes) - len(grid) + 1
     if not len(arrays) == len(grid) > 1 or len(first.file.shape(first.name, rank)) != rank:
         return []
+    if grid != (ordered := grid_order([grid])):
+        raise DataError(
+            f"{first.file.path}: each of these arrays is one line of coordinates, which has no order of "
+            "axes. "
+            f'List the lines as {listed(ordered)}, and name the "axes" in that order too.'
+        )
     return [
         array._replace(axes=tuple(each for each in first.axes if each == axis or each not in grid))
         for array, axis in zip(arrays, grid, strict=True)

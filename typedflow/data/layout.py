@@ -18,9 +18,10 @@ from typedflow.data.config.rescaling import UNCHANGED, Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, reader_for, stem
 from typedflow.data.formats.protocol import Floats, Reader, ReadOptions
-from typedflow.data.patterns import files_in_time, matching, of_case
+from typedflow.data.patterns import files_in_time, files_named, of_case
 from typedflow.data.series import step_at
 from typedflow.data.stacked import is_stacked, with_root_files
+from typedflow.data.stamps import Stamp
 from typedflow.data.store.reading import OpenStore
 from typedflow.data.store.record import StoredCase, StoredField
 from typedflow.schema.errors import ConfigError, DataError
@@ -299,8 +300,8 @@ class Layout:
         return {}
 
     @cached_property
-    def timelines(self) -> dict[str, Floats]:
-        """The times of the trajectories that were opened, so that a window need not list them again."""
+    def timelines(self) -> dict[str, tuple[Floats, dict[Path, Stamp]]]:
+        """The times of the trajectories that were opened, with the stamps of the files that gave them."""
         return {}
 
     @cached_property
@@ -358,7 +359,6 @@ class Layout:
         return found[0]
 
     def _candidates(self, case: str, key: str) -> list[Path]:
-        # Each sample looks for its optional keys, and pathlib would take longer than the look itself.
         source = self.source(key)
         folder = self.folder(case) if self.case_files or self.stacked else f"{self.root}/{case}"
         if source.is_series:
@@ -368,11 +368,11 @@ class Layout:
             return [
                 self.series_file(case, key, 0 if time is None else step_at(np.array([*series]), time, label))
             ]
+        if source.file:
+            return files_named(folder, source.file, self._stem(case))
+        # Each sample looks for its optional keys, and pathlib would take longer than the look itself.
         paths = [os.path.join(folder, name) for name in self._file_names(case, key)]  # noqa: PTH118
-        found = [Path(path) for path in paths if os.path.lexists(path)]
-        if found or source.file is None:
-            return found
-        return matching(self.folder(case), of_case(source.file, self._stem(case)))
+        return [Path(path) for path in paths if os.path.lexists(path)]
 
     def _file_names(self, case: str, key: str) -> list[str]:
         source = self.source(key)

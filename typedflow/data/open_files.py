@@ -1,6 +1,7 @@
 """The open files of one case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats, MeshRows, Reader, ReadOptions
 from typedflow.data.layout import Layout
 from typedflow.data.series import Timeline, checked_times, shared_timeline, step_at
+from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
 
@@ -74,13 +76,15 @@ class OpenFiles:
             key for key, each in layout.sources.items() if each.varies and not layout.fields[key].describes
         ]
         owner = self.case if any(layout.source(key).times for key in keys) else layout.holder(self.case)
-        if owner not in layout.timelines:
-            timelines = {}
+        known = layout.timelines.get(owner)
+        if known is None or _stamps(known[1]) != known[1]:
+            timelines, stamps = {}, dict[Path, Stamp]()
             for key in [key for key in keys if layout.has(self.case, key)] or keys[:1]:
                 with naming(self.case, key):
+                    stamps |= _stamps([layout.file(self.case, key)])
                     timelines[key] = self.timeline(key)
-            layout.timelines[owner] = shared_timeline(self.case, timelines).times
-        return layout.timelines[owner]
+            known = layout.timelines[owner] = shared_timeline(self.case, timelines).times, stamps
+        return known[0]
 
     def timeline(self, key: str) -> Timeline:
         layout, source = self.layout, self.layout.source(key)
@@ -138,3 +142,12 @@ class OpenFiles:
         # Distances are derived at positions that need not be among the keys.
         positions = [key for key in self.layout.sources if self.layout.fields[key].role == "position"]
         return {name for key in (*self.keys, *positions) for name in self.array_names(key)}
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+    """Of those that are still there."""
+    stamps = {}
+    for path in paths:
+        with suppress(OSError):
+            stamps[path] = file_stamp(path.stat())
+    return stamps

@@ -2,6 +2,7 @@
 
 import fnmatch
 import glob
+import os
 import re
 from pathlib import Path
 
@@ -20,6 +21,14 @@ def of_case(pattern: str, stem: str) -> str:
     return pattern.replace("{case}", glob.escape(stem))
 
 
+def files_named(folder: Path | str, name: str, stem: str) -> list[Path]:
+    """The file of that very name, or else those that it matches as a pattern."""
+    # Each sample looks for its optional keys, and pathlib would take longer than the look itself.
+    if os.path.lexists(literal := os.path.join(folder, name.replace("{case}", stem))):  # noqa: PTH118
+        return [Path(literal)]
+    return matching(Path(folder), of_case(name, stem))
+
+
 def files_in_time(folder: Path, pattern: str) -> dict[float, Path]:
     """The files that a pattern with "{time}" matches, in the order of their times."""
     mark = "\0"
@@ -32,4 +41,10 @@ def files_in_time(folder: Path, pattern: str) -> dict[float, Path]:
             raise DataError(
                 f'{other} and {path} have the same time. Remove one, or make "file" fit only one.'
             )
+    if len(found) > 1 and max(found) <= 0 and re.search(r"[^\W_]$", pattern.partition(TIME_IN_NAME)[0]):
+        raise DataError(
+            f"{found[min(found)]}: its dash would be a minus sign, and the steps would run backwards. If it "
+            "is "
+            f'none, write "-{TIME_IN_NAME}" in the name.'
+        )
     return dict(sorted(found.items()))

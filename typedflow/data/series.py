@@ -11,7 +11,8 @@ from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 # Solvers print times with six digits, and some formats keep them as float32.
-_PRINTED = 1e-5
+_PRINTED_DIGITS = 6
+_FLOAT32_STEP = float(np.finfo(np.float32).eps)
 _SAME_TIME = 1e-6
 # As shares of a step: what counts as the same length, and what no rounding of the times excuses.
 _SAME_LENGTH = 1e-3
@@ -58,13 +59,13 @@ def shared_timeline(case: str, timelines: Mapping[str, Timeline]) -> Timeline:
         )
     ordered = sorted(timelines.items(), key=lambda each: not each[1].is_stated)
     for (key, first), (other, second) in pairwise(ordered):
+        slack = max(_slack(first.times), _slack(second.times))
         if len(first.times) != len(second.times) or (
-            second.is_stated and not np.allclose(first.times, second.times, rtol=0, atol=_slack(first.times))
+            second.is_stated and not np.allclose(first.times, second.times, rtol=0, atol=slack)
         ):
             raise DataError(
                 f"case {quoted(case)}: {quoted(key)} has the times {_shown(first.times)}, but "
-                f"{quoted(other)} has "
-                f"{_shown(second.times)}. Give all fields the same steps."
+                f"{quoted(other)} has {_shown(second.times)}. Give all fields the same steps."
             )
     return ordered[0][1]
 
@@ -80,7 +81,14 @@ def first_uneven_step(times: Floats) -> int | None:
         return None
     lengths = np.diff(times)
     odd = np.flatnonzero(np.abs(lengths - np.sort(lengths)[(len(lengths) - 1) // 2]) > _slack(times))
-    return int(odd[0]) if len(odd) else None
+    if len(odd):
+        return int(odd[0])
+    # Printing hides a small change of the length, but that adds up along a run, as rounding does not.
+    counts = np.arange(len(times))
+    drift = np.abs(times - np.linspace(times[0], times[-1], len(times)))
+    each_step = _SAME_LENGTH * lengths.mean() + _float32_rounding(times)
+    excess = drift - _slack(times) - each_step * np.minimum(counts, counts[::-1])
+    return int(excess.argmax()) if excess.max() > 0 else None
 
 
 def step_alike(times: Floats, others: Floats) -> bool:
@@ -100,8 +108,7 @@ def require_even(times: Mapping[str, Floats]) -> None:
         if (step := first_uneven_step(each)) is not None:
             raise DataError(
                 f"case {quoted(case)}: its time steps are uneven, from {each[step]:.8g} to "
-                f"{each[step + 1]:.8g} "
-                f"among {_shown(each)}. Add the steps that are missing. {_DECLARE}"
+                f"{each[step + 1]:.8g} among {_shown(each)}. Add the steps that are missing. {_DECLARE}"
             )
         if usual is not None and not step_alike(times[usual], each):
             raise DataError(
@@ -112,8 +119,22 @@ def require_even(times: Mapping[str, Floats]) -> None:
 
 def _slack(times: Floats) -> float:
     """How far a time may be from its place."""
-    length, rounding = step_length(times), _PRINTED * float(np.abs(times).max())
+    length, rounding = step_length(times), _printed_rounding(times) + _float32_rounding(times)
     return rounding if length is None else min(max(_SAME_LENGTH * length, rounding), _OTHER_LENGTH * length)
+
+
+def _printed_rounding(times: Floats) -> float:
+    """A unit of the last digit, unless the times have more digits than are printed."""
+    sizes = np.abs(times[times != 0])
+    units = 10 ** (np.floor(np.log10(sizes)) + 1 - _PRINTED_DIGITS)
+    are_printed = np.allclose((sizes / units).round() * units, sizes, rtol=_FLOAT32_STEP, atol=0)
+    return float(units.max(initial=0)) * (1 + _SAME_LENGTH) * are_printed
+
+
+def _float32_rounding(times: Floats) -> float:
+    with np.errstate(over="ignore"):
+        are_float32 = (times.astype(np.float32) == times).all()
+    return _FLOAT32_STEP * float(np.abs(times).max(initial=0)) * bool(are_float32)
 
 
 def _shown(times: Floats) -> str:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from typedflow.data.axes import NamedArray, lines_among
 from typedflow.data.config.axes import CASE
-from typedflow.data.config.dataset import TIME_IN_NAME, DatasetConfig, FieldSource
+from typedflow.data.config.dataset import DatasetConfig, FieldSource
 from typedflow.data.faults import naming
 from typedflow.data.formats import reader_for, stem
 from typedflow.data.formats.protocol import ReadOptions
-from typedflow.data.patterns import files_in_time, matching, of_case
+from typedflow.data.patterns import files_in_time, files_named, matching, of_case
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -24,8 +24,9 @@ def is_stacked(dataset: DatasetConfig) -> bool:
 def with_root_files(dataset: DatasetConfig) -> DatasetConfig:
     """Arrays with an axis "case" may lie in the root itself. The first one's file then holds the cases."""
     first = next((source.file for source in dataset.fields.values() if CASE in source.axes), None)
-    is_open = not dataset.files and ("cases" not in dataset.model_fields_set or dataset.cases == (".",))
-    if not (first and is_open and (dataset.root / first).exists()):
+    if not first or dataset.files or not (dataset.root / first).exists():
+        return dataset
+    if dataset.cases != (".",) and (dataset.cases != ("*",) or matching(dataset.root, f"*/{first}")):
         return dataset
     up = Path(*[".."] * first.count("/"))
     fields = {
@@ -51,30 +52,27 @@ def cases_in(dataset: DatasetConfig, holder: str) -> list[str]:
         if other != count:
             raise DataError(
                 f"{dataset.root / holder}: {quoted(first)} has {count:,} cases, but {quoted(key)} has "
-                f"{other:,}. "
-                'See that "case" stands at the right place among their "axes".'
+                f"{other:,}. See that {quoted(CASE)} stands at the right place among their axes."
             )
     if not 0 < count <= _MOST_CASES:
         raise DataError(
             f'{dataset.root / holder}: {quoted(first)} has {count:,} cases along its axis "case", and one '
-            "array "
-            f"may have from 1 to {_MOST_CASES:,}."
+            f"array may have from 1 to {_MOST_CASES:,}."
         )
     return [f"{holder}/{index}" for index in range(count)]
 
 
 def _arrays(dataset: DatasetConfig, holder: str, key: str, source: FieldSource) -> Iterator[NamedArray]:
-    """A file that is not found here is missed, with the names of others, once its key is read."""
+    """Where a name fits no file or several, reading its key says so."""
     if CASE not in source.axes:
         return
     place, found = dataset.root / holder, [dataset.root / holder]
     if source.file:
         folder, name = (place.parent, stem(place)) if dataset.files else (place, place.name)
-        literal, pattern = folder / source.file.replace("{case}", name), of_case(source.file, name)
-        if TIME_IN_NAME in pattern:
-            found = list(files_in_time(folder, pattern).values())
+        if source.is_series:
+            found = list(files_in_time(folder, of_case(source.file, name)).values())
         else:
-            found = [literal] if literal.exists() else matching(folder, pattern)
+            found = files_named(folder, source.file, name)
     for path in found[:1]:
         options = ReadOptions(mmap=dataset.mmap, trust_pt_files=dataset.trust_pt_files, in_parts=True)
         arrays = NamedArray.all_of(reader_for(path)(path, options), key, source)

@@ -96,6 +96,10 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
     outputs = [key for key, field in fields.items() if field.is_target]
     if not outputs:
         raise fault_at(("time",), "the data spec has no output that could step in time. Name one.")
+    if TIME_STEP in fields:
+        raise fault_at(
+            ("time",), f"{quoted(TIME_STEP)} is the key for the steps' lengths. Rename the data spec's."
+        )
     taken = set(fields)
     for output in outputs:
         if clashes := taken.intersection(keys := (*history_keys_of(output), f"{output}_delta")):

@@ -24,6 +24,10 @@ def _checked(names: tuple[str, ...]) -> tuple[str, ...]:
             raise ValueError(f'{quoted(name)} cannot name an axis. Write names as in "case time x y".')
         if names.count(name) > 1 and name != CHANNEL:
             raise ValueError(f"two axes are named {quoted(name)}. Give each its own name.")
+        if name == "t":
+            raise ValueError(
+                'write "time" for the steps of a trajectory. An axis of a grid needs another name than "t".'
+            )
         # Either would else be taken for an axis of a grid.
         if (meant := name.lower().removesuffix("s")) in RESERVED and meant != name:
             raise ValueError(f"{quoted(name)} would be an axis of a grid. Write {quoted(meant)}.")

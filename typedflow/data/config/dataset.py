@@ -1,6 +1,7 @@
 """The `dataset` section of a config: where the cases lie, and which file holds each field."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -187,6 +188,11 @@ class FieldSource(ConfigModel):
             raise ConfigError(f'{listed(of_meshes)} cannot go with "axes". Keep one or the other.')._at(
                 "axes"
             )
+        if re.search(rf"[*?]{re.escape(TIME_IN_NAME)}|{re.escape(TIME_IN_NAME)}[*?]", self.file or ""):
+            raise ConfigError(
+                f'a wildcard next to "{TIME_IN_NAME}" could take some of its digits. Write what stands '
+                "between."
+            )._at("file")
         if self.times and TIME not in self.axes:
             raise ConfigError('"times" are those along the axis "time". Name that under "axes".')._at("times")
         if TIME in self.axes and self.is_series:
@@ -302,6 +308,8 @@ class DatasetConfig(ConfigModel):
         [position] = [
             name for name, each in known.items() if (each.role, each.domain) == ("position", domain)
         ]
+        if own and position not in self.fields and self.origin:
+            return f'a grid without positions lies from 0 to 1. Remove "origin", or add {quoted(position)}.'
         if own and position not in self.fields and len(grid) != known[position].width:
             return (
                 f"a grid without positions has a coordinate for each of its axes, {listed(grid)}, but "
