@@ -1,17 +1,20 @@
 import csv
 import math
 import pickle
+from typing import TypedDict
 
 import numpy as np
 import pytest
 import pyvista
 import torch
+from jaxtyping import Float
 from torch.utils.data import ConcatDataset, Subset
 
 from tests.aero_data.trajectories import LINE, ROWS, U, config_for, real_config, wave, write
 from tests.graphs import making
-from typedflow import ConfigError, DataError, ExtrapolationError
+from typedflow import ConfigError, DataError, ExtrapolationError, Select
 from typedflow.aero import (
+    AeroConfig,
     AeroMultistagePipeline,
     ForceKeys,
     evaluate,
@@ -20,7 +23,7 @@ from typedflow.aero import (
     predict,
     rollout,
 )
-from typedflow.aero.evaluation import trajectories
+from typedflow.data.dataset import FileDataset
 
 CASES = {"a": wave(0), "b": wave(1, steps=9)}
 
@@ -98,10 +101,10 @@ def test_the_calls_of_a_long_case_are_its_steps_and_a_few_windows(tmp_path):
 
 def test_a_long_case_is_read_in_runs_of_bounded_size(tmp_path, monkeypatch):
     write(tmp_path, {"a": wave(0, steps=60)})
-    lengths, reader = [], trajectories.CaseReader
+    lengths, reader = [], FileDataset._values_at
     monkeypatch.setattr("typedflow.data.windows.RUN_BYTES", 20 * wave(0)[0].nbytes)
     monkeypatch.setattr(
-        trajectories, "CaseReader", lambda *given: lengths.append(len(given[3])) or reader(*given)
+        FileDataset, "_values_at", lambda *given: lengths.append(len(given[3])) or reader(*given)
     )
     report_of(config_for(tmp_path), windows=1)
     assert (sum(lengths), max(lengths)) == (59 + 1, 5)
@@ -124,16 +127,21 @@ def test_held_rows_take_their_true_values_also_under_persistence(root, monkeypat
     assert figures(report.one_step.rows[0]) == errors(np.where(held, u[1:], np.roll(u[:-1], 1, 1)), u[1:])
 
 
-@pytest.mark.parametrize(("factor", "step"), [(2, 5), (1e20, 2), (math.nan, 1)])
-def test_a_rollout_that_blows_up_is_named_and_counts(root, tmp_path, factor, step):
+@pytest.mark.parametrize(("factor", "step"), [(2, 4), (1e20, 2), (math.nan, 1)])
+def test_a_rollout_that_blows_up_is_named_and_counts(root, tmp_path, monkeypatch, factor, step):
     report = report_of(config_for(root), damping(factor=factor))
-    assert report.diverged["a"] in (step, step - (factor == 2))
+    assert report.diverged["a"] == step
     assert 'The rollout diverges in "a", "b"' in repr(report)
     assert report.means[U]["relative_l2"] > 100
     assert len(report.by_step(U)) == 11
     assert report.persistence.means[U]["relative_l2"] < 3
     assert not report.persistence.diverged
+    drawn = []
+    monkeypatch.setattr("typedflow.aero.evaluation.plot.write_figure", lambda _, each: drawn.append(each))
     report.plot(tmp_path / "errors.png")
+    drawn[0].savefig(tmp_path / "errors.png")
+    assert "diverges in 2 cases" in drawn[0].axes[0].get_title()
+    assert np.isfinite(drawn[0].axes[0].get_ylim()).all()
 
 
 def test_rows_that_a_select_leaves_out_are_no_divergence(tmp_path):
@@ -149,6 +157,29 @@ def test_rows_that_a_select_leaves_out_are_no_divergence(tmp_path):
     assert report.left_out == {("a", U): ROWS // 2, ("b", U): ROWS // 2}
     assert figures(report.rows[0]) == errors(u[0] * 0.9 ** np.arange(1, 12)[:, None, None], u[1:])
     assert figures(report.persistence.rows[0]) == errors(u[0], u[1:])
+
+
+class Position(TypedDict):
+    volume_position: Float[torch.Tensor, "n 1"]
+
+
+class Inside(Select[Position]):
+    def rows(self, sample):
+        return sample["volume_position"][:, 0] <= float(LINE.max()) + 0.005
+
+
+@pytest.mark.parametrize("run_bytes", [1, 1 << 20])
+def test_rows_that_a_select_drops_later_are_no_divergence(tmp_path, monkeypatch, run_bytes):
+    monkeypatch.setattr("typedflow.data.windows.RUN_BYTES", run_bytes)
+    u, places = CASES["a"], np.tile(LINE, (12, 1, 1))
+    places[2:] += 0.01
+    write(tmp_path, {"a": u}, places=lambda *_: places)
+    moving = config_for(tmp_path, fields={"volume_position": {"array": "places", "axes": "time row channel"}})
+    settings = moving.model_dump(exclude_unset=True) | {"transforms": [{"stage": "Inside"}]}
+    report = report_of(AeroConfig.model_validate(settings, stages=[Inside]))
+    assert (report.diverged, report.left_out) == ({}, {("a", U): 1})
+    wanted = [abs(0.9**step * u[0] - u[step])[: ROWS - (step > 2)].mean() for step in range(1, 12)]
+    assert report.by_step(U, "mae") == pytest.approx(wanted, rel=1e-5)
 
 
 def test_forces_by_step_follow_normals_that_vary(tmp_path):

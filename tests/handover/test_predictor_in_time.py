@@ -11,6 +11,7 @@ from typedflow.aero import (
     AeroConfig,
     AeroMultistagePipeline,
     Predictor,
+    convert,
     measure,
     open_dataset,
     predict,
@@ -192,7 +193,7 @@ def test_a_file_goes_on_from_its_last_steps_at_the_length_of_trainings(tmp_path)
         ),
         ({"surface": tmp_path / "same/run.pvd", "times": [0.2, 0.3]}, "does not have the history's times"),
         ({"surface": sheet(0)}, "mesh at one time"),
-        ({"surface": [sheet(0)] * 3}, "has 3 steps"),
+        ({"surface": [sheet(0)]}, "has 1 step"),
         ({"surface": [sheet(0), sheet(1, size=5)]}, "36 rows at the present, but 25"),
         ({"surface": [shuffled, sheet(0.2)]}, "another order"),
         ({"surface": series(tmp_path / "moves", [0, 0.1], moving=50), "steps": 3}, "changes in time"),
@@ -264,3 +265,56 @@ def test_a_steady_model_takes_no_steps_unless_a_key_has_that_name():
     assert predictor(steps=1).predict(volume=[[2]], steps=3)[U].tolist() == [[6]]
     with pytest.raises(CheckError, match='takes no "steps"'):
         predictor().predict(volume=[[2]], steps=3)
+
+
+def test_a_key_in_time_that_is_named_as_an_argument_is_given_in_a_dict():
+    specs = {"position_dim": 1, "volume_output_dims": {"u": 1}, "conditioning_dims": {"steps": 1}}
+    config = AeroConfig.model_validate({"data_specs": specs, "time": {}, "num_volume_points": "all"})
+    state, start = AeroMultistagePipeline(config).state_dict(), {"volume": [[0]], "volume_u": [1]}
+    predictor = Predictor(lambda batch: {U: batch[f"{U}_history"] + batch["steps"]}, state)
+    assert predictor.predict({"steps": 5}, **start, steps=2)[U].ravel().tolist() == [6, 11]
+    for given, cause in [({}, "in a dict"), (start, "Give it once"), ("a.vtu", r"predict\(volume=")]:
+        with pytest.raises(CheckError, match=cause):
+            predictor.predict(given, **start, steps=5)
+
+
+@pytest.mark.parametrize("length", [None, 1, 0.25])
+def test_a_store_of_ones_own_cases_knows_what_varies_and_whether_it_has_times(tmp_path, length):
+    specs = {"position_dim": 1, "volume_output_dims": {"u": 2}, "conditioning_dims": {"push": 1}}
+    config = AeroConfig.model_validate({"data_specs": specs, "time": {}, "num_volume_points": "all"})
+    case = {"volume_position": LINE, U: FLOW.swapaxes(0, 1), "push": FLOW[:, 0, :1]}
+    case |= {"time_step": np.full(len(FLOW) - 1, length)} if length else {}
+    convert(config, tmp_path / "first", dataset=[case])
+    convert(AeroConfig.load(tmp_path / "first/config.yaml"), tmp_path / "second")
+    for store in "first", "second":
+        predictor, rolled = handed_over(AeroConfig.load(tmp_path / store / "config.yaml"))
+        start = {"volume": LINE, U: FLOW[0], "steps": 3}
+        assert_same(result := predictor.predict(**start, push=case["push"]), rolled(0, 3))
+        assert result.times == (length and [length, 2 * length, 3 * length])
+        with pytest.raises(CheckError, match='"push" changes in time'):
+            predictor.predict(**start, push=1)
+
+
+def with_gust(root, size):
+    places = np.tile(LINE, (21, 1, 1))
+    places[3:8] += size * 1e-3
+    write(root, {"a": wave(0, steps=21)}, places=lambda *_: places)
+    return config_for(root, fields={"volume_position": {"array": "places", "axes": "time row channel"}})
+
+
+def test_a_mesh_stands_still_only_if_it_does_at_all_steps(tmp_path):
+    start = {"volume": LINE, U: FLOW[0], "steps": 6}
+    predictor, rolled = handed_over(with_gust(tmp_path / "calm", 0))
+    assert_same(predictor.predict(**start), rolled(0, 6))
+    with pytest.raises(CheckError, match='"volume" changes in time'):
+        handed_over(with_gust(tmp_path / "gust", 1))[0].predict(**start)
+    # It has come to rest by the last two of its given steps.
+    with pytest.raises(CheckError, match='"volume" changes in time'):
+        predictor.predict(**start | {"volume": np.stack([LINE, LINE + 1e-3, LINE + 1e-3], 1)})
+
+
+def test_only_a_pipelines_first_state_reads_the_data(tmp_path, monkeypatch):
+    pipeline = AeroMultistagePipeline(with_gust(tmp_path, 0))
+    first = pipeline.state_dict()
+    monkeypatch.setattr("typedflow.data.reader.CaseReader.__init__", lambda *_: pytest.fail("It was read."))
+    assert pipeline.state_dict() == first

@@ -18,6 +18,7 @@ from typing_extensions import TypeVar
 from typedflow.core.runtime.lazy import LazyRecord, edited
 from typedflow.data.cases import find_cases
 from typedflow.data.config.protocol import DataConfig, dataset_section
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
@@ -25,7 +26,7 @@ from typedflow.data.selection import select_fields
 from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.statistics.belonging import check_statistics
 from typedflow.data.tensors import check_finite_fields
-from typedflow.data.windows import Window, Windows
+from typedflow.data.windows import Window, Windows, steps_after_history
 from typedflow.loader.cases import Windowed
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError, DataError
@@ -118,17 +119,15 @@ class FileDataset(CaseDataset[Sample], Windowed):
             index: The window.
             steps: How many, a stride apart. By default all that the case has.
         """
-        window, windows = self.window(index), self._in_time()
-        stride, present = windows.time.stride, window.steps[windows.time.history - 1]
-        later = range(present + stride, len(windows.times[window.case]), stride)
+        later = self._later_steps(index)
         count = max(len(later), 1) if steps is None else whole_number("steps", steps, 1)
         if count > len(later):
             raise DataError(
-                f"case {quoted(window.case)}: has {counted(len(later), 'step')} after the history of window "
-                f"{index}, not {count}."
+                f"case {quoted(self.case_name(index))}: has {counted(len(later), 'step')} after the history "
+                f"of window {index}, not {count}."
             )
         keys = [key for key, field in self._fields.items() if field.is_target]
-        return dict(LazyRecord(CaseReader(self._layout, window.case, keys, later[:count]).opened()))
+        return self._values_at(index, keys, later[:count])
 
     def write_vtk(
         self,
@@ -171,6 +170,18 @@ class FileDataset(CaseDataset[Sample], Windowed):
         if order is None:
             return torch.arange(len(CaseReader(layout, case, [key], range(1)).read()[key]))
         return torch.from_numpy(order.astype("int64"))
+
+    def _values_at(self, index: int, keys: Iterable[str], steps: range | None = None) -> dict[str, Tensor]:
+        """Of an item's case, those of `keys` that the data spec has, also if they are no keys of a sample."""
+        known = [key for key in keys if key in self._layout.fields]
+        return dict(LazyRecord(CaseReader(self._layout, self.case_name(index), known, steps).opened()))
+
+    def _case_times(self, index: int) -> Floats:
+        return self._in_time().times[self.case_name(index)]
+
+    def _later_steps(self, index: int) -> range:
+        start, count = self.window(index).steps.start, len(self._case_times(index))
+        return steps_after_history(start, count, self._in_time().time)
 
     def _steps_of(self, index: int) -> range | None:
         return self.window(index).steps if self._windows else None

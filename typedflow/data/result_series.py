@@ -18,7 +18,7 @@ from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.result_files import ResultFiles
 from typedflow.data.series import step_at, step_length
-from typedflow.data.windows import Inputs, Window
+from typedflow.data.windows import Window, steps_after_history, still_values
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import atomic_path, write_text
@@ -105,8 +105,7 @@ class Steps:
             return 0
         with suppress(DataError):
             return step_at(self._times, time, self._case)
-        key, first = self._layout.specs.position_key(domain), Window(self._case, range(1), ())
-        if Inputs(self._layout, first, [key], TimeConfig(), self._times).ahead(len(self._times))[key] is None:
+        if not still_values(self._layout, self._case, [key := self._layout.specs.position_key(domain)]):
             raise DataError(
                 f"case {quoted(self._case)}: {quoted(domain)} moves, and the data does not say where it is "
                 f"at the time {time:.8g}. Write only the steps that it has, up to {self._times[-1]:.8g}, or "
@@ -118,8 +117,8 @@ class Steps:
 
 def times_after(layout: Layout, window: Window, time: TimeConfig) -> Iterator[float]:
     """Those that follow a window's history, a stride apart. Past the data, they keep the data's step."""
-    times, present = CaseReader(layout, window.case).times(), window.steps[time.history - 1]
-    later = range(present + time.stride, len(times), time.stride)
+    times = CaseReader(layout, window.case).times()
+    later = steps_after_history(window.steps.start, len(times), time)
     yield from times[later].tolist()
     # A case that is only an initial state steps as the training cases do.
     lengths = (step_length(CaseReader(layout, case).times()) for case in (window.case, *layout.examples))

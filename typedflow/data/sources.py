@@ -218,6 +218,10 @@ class OwnSource:
             for key, tensor in values.tensors.items()
             if (domain := fields[key].describes or fields[key].domain) in placed
         }
+        if self.config.time and TIME_STEP in self._whole(case, ()).tensors:
+            # The store then has the case's own times, and not counted steps.
+            for key in (key for key in inputs if fields[key].is_target):
+                inputs[key].settings[TIME_STEP] = True
         axes = {key: stored_axes(fields[key], has_steps(values.tensors[key], fields[key])) for key in inputs}
         strays = [*values.strays, *(key for key in values.tensors if key not in inputs)]
         times = self.times(case) if self.config.time else np.empty(0)

@@ -4,16 +4,16 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 
-import torch
-
 from typedflow.data.config.dataset import FieldSource
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.series import step_length
+from typedflow.data.store.reading import OpenStore
+from typedflow.data.windows import still_values
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.base import ConfigModel
-from typedflow.specs.fields import SampleField
+from typedflow.specs.fields import TIME_STEP, SampleField
 
 # Solvers print times with six digits, which leaves a step's length with far fewer.
 _SAME_LENGTH = 5e-3
@@ -33,7 +33,7 @@ class TrajectorySources(ConfigModel):
     varying: tuple[str, ...] = ()
     """The inputs that have a value for each step."""
     still: tuple[str, ...] = ()
-    """Those of them that are the positions of a mesh that the first training cases repeat at each step."""
+    """Those of them that are the positions of a mesh that the first training cases repeat at all steps."""
     outputs: Mapping[str, OutputArray] = {}
 
 
@@ -45,9 +45,13 @@ def trajectory_sources(
     varying = [
         key
         for key in sorted(needed.keys() - outputs.keys())
-        if sources.varies(key) and sources.source(key).varies
+        # What is derived from a steady mesh changes only with its domain's positions.
+        if layout.varies(key) and (sources.source(key).varies or not sources.source(key).derive)
     ]
-    are_timed = not time.uneven_steps and any(map(_has_times, outputs.values()))
+    are_timed = not time.uneven_steps and any(
+        _has_times(source) if source.varies else _was_given_times(layout, key)
+        for key, source in outputs.items()
+    )
     return TrajectorySources(
         step_length=_step_length(layout) if are_timed else None,
         varying=tuple(varying),
@@ -71,6 +75,18 @@ def _has_times(source: FieldSource) -> bool:
     return bool(source.times) or not (source.axes or source.is_series)
 
 
+def _was_given_times(layout: Layout, key: str) -> bool:
+    """Of an output in a store that was made of a user's data set, or of such a store."""
+    with suppress(TypedflowError, OSError):
+        store = layout.store
+        while store and store.manifest.source:
+            store = OpenStore.of(store.root / store.manifest.source)
+        for case in layout.examples:
+            if store and (stored := store.case(case).record.fields.get(key)):
+                return TIME_STEP in stored.inputs.settings
+    return False
+
+
 def _step_length(layout: Layout) -> float | None:
     for case in layout.examples:
         with suppress(TypedflowError, OSError):
@@ -80,16 +96,7 @@ def _step_length(layout: Layout) -> float | None:
 
 
 def _stands_still(layout: Layout, key: str) -> bool:
-    """A periodic motion may be back in place at the middle and the end, but not at the second step."""
-
-    def is_still(case: str) -> bool:
-        last = len(CaseReader(layout, case).times()) - 1
-        steps = sorted({0, min(1, last), last // 2, last})
-        first, *later = (
-            CaseReader(layout, case, [key], range(at, at + 1)).opened()[key].read() for at in steps
-        )
-        return all(torch.equal(first, each) for each in later)
-
+    """It reads one key of a few cases, and a pipeline asks once."""
     with suppress(TypedflowError, OSError):
-        return bool(layout.examples) and all(map(is_still, layout.examples))
+        return bool(layout.examples) and all(still_values(layout, case, [key]) for case in layout.examples)
     return False

@@ -1,7 +1,8 @@
 """Cutting trajectories: into the windows that are a data set's items, and into runs for a pass over all."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Self
 
@@ -79,8 +80,8 @@ class Windows:
         fields = reader.opened()
         varying = [key for key in keys if layout.varies(key) and not layout.fields[key].is_target]
         inputs = Inputs(layout, window, varying, time, times)
-        if time.uneven_steps and (lengths := step_lengths(times, steps.start, time)) is not None:
-            fields[TIME_STEP] = Field(lengths.numpy(), None)
+        if time.uneven_steps and steps.start + span(time) <= len(times):
+            fields[TIME_STEP] = Field(step_lengths(times, steps.start, time).numpy(), None)
         for key in fields.keys() & {*varying, *[TIME_STEP] * time.uneven_steps}:
             fields[key].ahead = inputs.ahead
         return fields
@@ -89,6 +90,11 @@ class Windows:
 def span(time: TimeConfig, targets: bool = True) -> int:
     """How many of the files' steps a window reaches over."""
     return ((time.length if targets else time.history) - 1) * time.stride + 1
+
+
+def steps_after_history(start: int, count: int, time: TimeConfig) -> range:
+    """Those of a case's `count` steps that follow the history which begins at `start`, a stride apart."""
+    return range(start + time.history * time.stride, count, time.stride)
 
 
 def require_window(case: str, steps: int, spanned: int) -> None:
@@ -116,45 +122,59 @@ class Inputs:
         self, layout: Layout, window: Window, keys: list[str], time: TimeConfig, times: Floats
     ) -> None:
         self._layout, self._window, self._keys, self._time, self._times = layout, window, keys, time, times
-        self._still: dict[str, Tensor] | None = None
 
     def ahead(self, count: int) -> dict[str, Tensor | None]:
         time, steps = self._time, self._window.steps
         start, present = steps.start + count * time.stride, steps[time.history - 1] + count * time.stride
         if present < len(self._times):
-            found = {key: each.select(-2, 0) for key, each in self._read(range(present, present + 1)).items()}
+            found = _at_step(self._layout, self._window.case, self._keys, present)
         else:
-            found = {key: each.clone() for key, each in self._standing_still().items()}
+            found = {key: each.clone() for key, each in self._still.items()}
         values: dict[str, Tensor | None] = {key: found.get(key) for key in self._keys}
         if time.uneven_steps:
             values[TIME_STEP] = step_lengths(self._times, start, time)
         return values
 
-    def _read(self, steps: range) -> dict[str, Tensor]:
-        fields = CaseReader(self._layout, self._window.case, self._keys, steps).opened() if self._keys else {}
-        return {key: field.read() for key, field in fields.items()}
-
-    def _standing_still(self) -> dict[str, Tensor]:
-        """Only what never changes is known past the data, as a mesh that each step's file repeats."""
-        if self._still is None:
-            still = self._read(range(1))
-            for steps in runs(len(self._times), sum(each.nbytes for each in still.values())):
-                later = self._read(steps) if still else {}
-                still = {key: each for key, each in still.items() if (later[key] == each).all()}
-            self._still = {key: each.select(-2, 0) for key, each in still.items()}
-        return self._still
+    @cached_property
+    def _still(self) -> dict[str, Tensor]:
+        """Only what never changes is known past the data."""
+        return still_values(self._layout, self._window.case, self._keys)
 
 
-def step_lengths(times: Floats, start: int, time: TimeConfig) -> Tensor | None:
-    """Those of the window that starts at a step, unless it ends past the data."""
-    own = times[start :: time.stride][: time.length]
-    return torch.from_numpy(np.diff(own).astype(np.float32)) if len(own) == time.length else None
+def still_values(layout: Layout, case: str, keys: Sequence[str]) -> dict[str, Tensor]:
+    """Of keys that vary, those that are the same at all steps, as a mesh that each step's file repeats."""
+    still, count = _at_step(layout, case, keys, 0), len(CaseReader(layout, case).times())
+    # Most of what changes does so at once, and is then read no further.
+    second = [range(1, 2)] * (count > 2)
+    for steps in (*second, *runs(count, sum(each.nbytes for each in still.values()))):
+        still = {
+            key: still[key]
+            for key, later in _at_steps(layout, case, list(still), steps).items()
+            if all(torch.equal(still[key], each) for each in later.unbind(-2))
+        }
+    return still
+
+
+def _at_step(layout: Layout, case: str, keys: Sequence[str], step: int) -> dict[str, Tensor]:
+    read = _at_steps(layout, case, keys, range(step, step + 1))
+    return {key: each.select(-2, 0) for key, each in read.items()}
+
+
+def _at_steps(layout: Layout, case: str, keys: Sequence[str], steps: range) -> dict[str, Tensor]:
+    fields = CaseReader(layout, case, keys, steps).opened() if keys else {}
+    return {key: field.read() for key, field in fields.items()}
+
+
+def step_lengths(times: Floats, start: int, time: TimeConfig) -> Tensor:
+    """Those of the window that starts at a step, as far as the `times` reach."""
+    return torch.from_numpy(np.diff(times[start :: time.stride][: time.length]).astype(np.float32))
 
 
 def inputs_ahead(sample: Mapping[str, object], count: int) -> dict[str, Tensor | None]:
     """A window's inputs that vary in time, as the window `count` strides later has them.
 
-    One is None where the data has ended. A sample that became a plain dict has none: see `varying_inputs`.
+    Where the data has ended, one is None, and `time_step` is short. A sample that became a plain dict has
+    none: see `varying_inputs`.
     """
     fields = {key: each for key, each in held(sample).items() if isinstance(each, Field) and each.ahead}
     ahead = next((each.ahead(count) for each in fields.values() if each.ahead), {})

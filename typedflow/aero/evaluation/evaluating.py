@@ -3,37 +3,26 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
-from functools import partial
-from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 
 import torch
-from torch import Tensor
 
 from typedflow.aero.evaluation.in_time import HeldRows, InTime
 from typedflow.aero.evaluation.ranks import from_each_rank, running_alone
-from typedflow.aero.evaluation.report import Evaluation, ScoredCase
-from typedflow.aero.evaluation.scoring import Comparison, ForceKeys, Scorer, dots_for_each, within_range
-from typedflow.aero.evaluation.trajectories import Trajectory, trajectories_of
+from typedflow.aero.evaluation.report import Evaluation
+from typedflow.aero.evaluation.scoring import ForceKeys, ScoredCase, Scorer, dots_for_each
+from typedflow.aero.evaluation.steady import Steady
+from typedflow.aero.evaluation.task import Task
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.core.records import AnyRecord
-from typedflow.data.dataset import FileDataset
-from typedflow.data.own_dataset import OwnDataset, case_names
-from typedflow.loader.cases import digest, labels_of_cases, owner_of
+from typedflow.data.own_dataset import OwnDataset
+from typedflow.loader.cases import digest, labels_of_cases
 from typedflow.loader.ranks import place_in_group
 from typedflow.schema.errors import ConfigError, DataError
-from typedflow.schema.wording import listed, quoted
-from typedflow.specs.fields import SampleField
+from typedflow.schema.wording import quoted
 from typedflow.support.files import user_path
-from typedflow.support.numbers import whole_number
 from typedflow.surrogate.pipeline import PlannedPipeline
-from typedflow.surrogate.prediction import predict
-from typedflow.surrogate.windows import STEPS
 
 Batch = TypeVar("Batch")
-
-_WINDOWS = 16
 
 
 def evaluate(
@@ -103,45 +92,19 @@ def evaluate(
     if (time := pipeline._plan.time) is None and any(each is not None for each in (steps, hold, windows)):
         raise ConfigError('steps, hold and windows are for a config with a section "time". Leave them out.')
 
-    def steady(scorer: Scorer, index: int, name: str, dots: int) -> ScoredCase:
-        write, sample = _writer(dataset, index, name, folder), cast(AnyRecord, dataset[index])
-        run = partial(predict, pipeline=pipeline, sample=sample, chunk_size=chunk_size)
-        predicted, outside = within_range(
-            lambda allowed: run(model, device=device, names=names, extrapolate=allowed), extrapolate
-        )
-        comparison = scorer.compare(name, sample, predicted, partial(run, extrapolate=True))
-        scores = scorer.scores(name, comparison, _values(dataset, index, name, sample, scorer.needed), dots)
-        if write:
-            write(_for_paraview(comparison))
-        return ScoredCase(name, scores, outside)
-
-    def in_time(scorer: Scorer, case: Trajectory, dots: int) -> ScoredCase:
-        assert isinstance(pipeline, AeroMultistagePipeline)
-        count = None if steps is None else whole_number("steps", steps, 1)
-        most: int | Literal["all"] = (
-            "all"
-            if windows == "all"
-            else whole_number("windows", _WINDOWS if windows is None else windows, 1)
-        )
-        write = _writer(dataset, case.places[0], case.name, folder)
-        keywords = {"chunk_size": chunk_size, "device": device, "names": names}
-        rolling = InTime(model, pipeline, scorer, count, most, hold, extrapolate, keywords)
-        return rolling.scored(case, dots, write and (lambda runs: write(_step_by_step(runs))))
-
     def own_share() -> tuple[str, dict[int, ScoredCase]]:
-        scorer, share = Scorer(pipeline, weighted, forces), {}
-        trajectories = trajectories_of(dataset, time, pipeline._plan.fields) if time else []
-        cases = [each.name for each in trajectories] or case_names(dataset)
-        dots = dots_for_each(len(cases))
-        for index in range(rank, len(cases), ranks):
-            with _noting(name := cases[index]):
-                # A copy takes what it has read of its case with it when it goes.
-                share[index] = (
-                    in_time(scorer, copy(trajectories[index]), dots)
-                    if time
-                    else steady(scorer, index, name, dots)
-                )
-        return digest(labels_of_cases(dataset) or cases), share
+        keywords = {"chunk_size": chunk_size, "device": device, "names": names}
+        task = Task(model, dataset, Scorer(pipeline, weighted, forces), folder, extrapolate, keywords)
+        cases: Steady | InTime = (
+            InTime(task, pipeline, steps, windows, hold)
+            if time and isinstance(pipeline, AeroMultistagePipeline)
+            else Steady(task, pipeline)
+        )
+        share, dots = {}, dots_for_each(len(cases.names))
+        for index in range(rank, len(cases.names), ranks):
+            with _noting(cases.names[index]):
+                share[index] = cases.scored(index, dots)
+        return digest(labels_of_cases(dataset) or cases.names), share
 
     with running_alone(model, ranks):
         shares = from_each_rank(own_share, ranks)
@@ -163,52 +126,3 @@ def _noting(case: str) -> Iterator[None]:
         if not isinstance(error, DataError):
             error.add_note(f"While evaluating case {quoted(case)}.")
         raise
-
-
-def _writer(
-    dataset: OwnDataset, index: int, name: str, folder: Path | None
-) -> Callable[[object], object] | None:
-    if folder is None:
-        return None
-    writer, place = owner_of(dataset, index, "write_vtk")
-    if not hasattr(writer, "write_vtk"):
-        raise ConfigError(
-            f"vtk_directory needs the meshes, but a {type(writer).__name__} has no method "
-            "`write_vtk(index, fields, directory)`. Add one, or evaluate the cases of `open_dataset`."
-        )
-    return lambda fields: writer.write_vtk(place, fields, folder / _below(name))
-
-
-def _values(
-    dataset: OwnDataset, index: int, name: str, sample: AnyRecord, fields: Mapping[str, SampleField]
-) -> dict[str, object]:
-    """A data set of files gives what the pipeline needs, and has the other keys of the data spec too."""
-    values = {key: sample[key] for key in fields if key in sample}
-    if absent := {key: field for key, field in fields.items() if key not in sample}:
-        files, place = owner_of(dataset, index)
-        if not isinstance(files, FileDataset) or not absent.keys() <= files._layout.fields.keys():
-            raise DataError(f"case {quoted(name)} lacks {listed(absent)}. Let the data set give that.")
-        more: AnyRecord = FileDataset(files._layout, [files.case_name(place)], absent)[0]
-        values |= {key: more[key] for key in absent}
-    return values
-
-
-def _for_paraview(comparison: Comparison) -> dict[str, Tensor]:
-    fields: dict[str, Tensor] = {}
-    for key, predicted in comparison.predicted.items():
-        true = comparison.true[key].detach().cpu().reshape(predicted.shape)
-        fields |= {f"{key}_predicted": predicted, f"{key}_true": true, f"{key}_error": predicted - true}
-    return fields
-
-
-def _step_by_step(runs: Iterable[Comparison]) -> Iterator[dict[str, Tensor]]:
-    for run in runs:
-        fields = _for_paraview(run)
-        for step in range(run.steps):
-            yield {name: each.select(STEPS, step) for name, each in fields.items()}
-
-
-def _below(name: str) -> Path:
-    """A case's name as a path that stays inside a folder. A user's data set may name it by its full path."""
-    path = Path(name)
-    return Path(*("__" if part == ".." else part for part in path.parts[bool(path.anchor) :]))

@@ -1,27 +1,28 @@
-"""One trajectory: its rollout and its single steps, each beside persistence."""
+"""Trajectories: the rollout and the single steps of each, beside persistence."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from itertools import islice
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import groupby, islice
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from typedflow.aero.evaluation.report import ScoredCase
-from typedflow.aero.evaluation.scoring import Comparison, Score, Scorer, within_range
-from typedflow.aero.evaluation.trajectories import Trajectory
+from typedflow.aero.evaluation.scoring import Comparison, Score, ScoredCase, within_range
+from typedflow.aero.evaluation.task import Task, for_paraview
+from typedflow.aero.evaluation.trajectories import Trajectory, trajectories_of
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.aero.rolling.holding import Held, Rows
+from typedflow.aero.rolling.holding import Rows
 from typedflow.aero.rolling.rollouts import Rollout
 from typedflow.core.records import AnyRecord
+from typedflow.data.own_values import has_steps
 from typedflow.data.windows import runs
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
+from typedflow.specs.fields import SampleField
+from typedflow.support.numbers import whole_number
 from typedflow.surrogate.prediction.route import Route
 from typedflow.surrogate.windows import STEPS
 
@@ -30,41 +31,70 @@ Scores: TypeAlias = Mapping[str, Score]
 
 # A run's steps are held as true values, as the model's, as persistence's, and in pieces.
 _COPIES = 4
+_WINDOWS = 16
 
 
-@dataclass(frozen=True)
+class _Part(NamedTuple):
+    """Some steps of a rollout, with the rows that the transforms keep of each output that has gaps."""
+
+    states: Mapping[str, Tensor]
+    kept: Mapping[str, Tensor]
+
+
+class _Pair(NamedTuple):
+    model: Scores
+    persistence: Scores
+
+
+class _Truth:
+    """The true values of a rollout's steps, counted from 0. One run of them is in memory at a time."""
+
+    def __init__(
+        self, case: Trajectory, number: int, steps: range, fields: Mapping[str, SampleField]
+    ) -> None:
+        self._case, self._number, self._steps, self._fields = case, number, steps, fields
+        self._first, self._values = 0, dict[str, Tensor]()
+
+    def read(self, keys: Sequence[str], start: int, stop: int) -> None:
+        self._first, self._values = start, self._case.values(self._number, self._steps[start:stop], keys)
+
+    def __call__(self, key: str, start: int, stop: int) -> Tensor:
+        values, part = self._values[key], slice(start - self._first, stop - self._first)
+        return values[..., part, :] if has_steps(values, self._fields[key]) else values
+
+
 class InTime:
-    """The arguments are those of `evaluate`. `keywords` go to `predict`."""
+    """The arguments are those of `evaluate`."""
 
-    model: Callable[..., Any]
-    pipeline: AeroMultistagePipeline[Any, Any]
-    scorer: Scorer
-    steps: int | None
-    windows: int | Literal["all"]
-    hold: HeldRows | Callable[[Any], HeldRows] | None
-    extrapolate: bool
-    keywords: Mapping[str, Any]
+    def __init__(
+        self,
+        task: Task,
+        pipeline: AeroMultistagePipeline[Any, Any],
+        steps: int | None,
+        windows: int | Literal["all"] | None,
+        hold: HeldRows | Callable[[Any], HeldRows] | None,
+    ) -> None:
+        assert pipeline._plan.time is not None
+        self._task, self._pipeline, self._hold = task, pipeline, hold
+        self._steps = None if steps is None else whole_number("steps", steps, 1)
+        windows = _WINDOWS if windows is None else windows
+        self._windows = None if windows == "all" else whole_number("windows", windows, 1)
+        self._cases = trajectories_of(task.dataset, pipeline._plan.time, pipeline._plan.fields)
+        self.names = [case.name for case in self._cases]
 
-    def scored(
-        self, case: Trajectory, dots: int, write: Callable[[Iterator[Comparison]], object] | None
-    ) -> ScoredCase:
-        """`write` takes the rollout's runs of steps as they come."""
-        steps = case.later_steps(0)[: self.steps]
-
-        def rolled(extrapolate: bool) -> list[tuple[Scores, Scores]]:
-            scores: list[tuple[Scores, Scores]] = []
-            compared = self._compared(case, 0, steps, 0, extrapolate, scores)
-            if write:
-                write(compared)
-            _exhaust(compared)
-            return scores
-
-        whole, outside = within_range(rolled, self.extrapolate)
-        count = len(case) if self.windows == "all" else min(self.windows, len(case))
-        single: list[tuple[Scores, Scores]] = []
-        for number in np.linspace(0, len(case) - 1, count).round().astype(int).tolist():
-            first = case.later_steps(number)[:1]
-            _exhaust(self._compared(case, number, first, math.ceil(dots / count), self.extrapolate, single))
+    def scored(self, index: int, dots: int) -> ScoredCase:
+        # A copy takes what it has read of its case with it when it goes.
+        case, extrapolate = copy(self._cases[index]), self._task.extrapolate
+        steps = case.later_steps(0)[: self._steps]
+        whole, outside = within_range(lambda allowed: self._rolled(case, steps, allowed), extrapolate)
+        count = min(self._windows or len(case), len(case))
+        single = [
+            scores
+            for number in np.linspace(0, len(case) - 1, count).round().astype(int).tolist()
+            for _, scores in self._compared(
+                case, number, case.later_steps(number)[:1], math.ceil(dots / count), extrapolate
+            )
+        ]
         once, once_still = (
             ScoredCase(case.name, _joined(each), outside) for each in zip(*single, strict=True)
         )
@@ -76,62 +106,71 @@ class InTime:
             persistence=still._replace(one_step=once_still), one_step=once._replace(persistence=once_still)
         )
 
+    def _rolled(self, case: Trajectory, steps: range, extrapolate: bool) -> list[_Pair]:
+        """The scores of the whole rollout, whose steps are written as they come."""
+        compared, scores = self._compared(case, 0, steps, 0, extrapolate), []
+
+        def step_by_step() -> Iterator[dict[str, Tensor]]:
+            for comparison, pair in compared:
+                scores.append(pair)
+                fields = for_paraview(comparison)
+                for step in range(comparison.steps):
+                    yield {name: each.select(STEPS, step) for name, each in fields.items()}
+
+        if write := self._task.writer(case.places[0], case.name):
+            write(step_by_step())
+        return scores + [pair for _, pair in compared]
+
     def _compared(
-        self,
-        case: Trajectory,
-        number: int,
-        steps: range,
-        dots: int,
-        extrapolate: bool,
-        scores: list[tuple[Scores, Scores]],
-    ) -> Iterator[Comparison]:
-        """A rollout from a window, run by run. Each adds the scores of the model and of persistence."""
-        window = case.window(number)
+        self, case: Trajectory, number: int, steps: range, dots: int, extrapolate: bool
+    ) -> Iterator[tuple[Comparison, _Pair]]:
+        """A rollout from a window, in runs of steps."""
+        task, window = self._task, case.window(number)
+        truth = _Truth(case, number, steps, self._pipeline._plan.fields)
         inputs = None if number else case.inputs_ahead
-        run = Rollout(self.pipeline, window, len(steps), hold=self._held(window), inputs=inputs)
+        run = Rollout(self._pipeline, window, len(steps), hold=self._held(window), inputs=inputs, truth=truth)
         present = {key: each[..., -1:, :] for key, each in run.histories.items()}
-        horizon, parts = run.time.horizon, run.parts(self.model, extrapolate=extrapolate, **self.keywords)
+        keys, horizon, start = list({**present, **task.scorer.needed}), run.time.horizon, 0
+        parts = (
+            self._part(*each) for each in run.parts(task.model, extrapolate=extrapolate, **task.keywords)
+        )
         call_bytes = _COPIES * horizon * sum(each.nbytes for each in present.values())
-        left_in = cache(partial(self._left_in, window))
         for calls in runs(math.ceil(len(steps) / horizon), call_bytes):
-            start = calls.start * horizon
-            numbers = steps[start : calls.stop * horizon]
-            true = case.values(number, numbers, dict.fromkeys([*present, *self.scorer.needed]))
-            for key, held in run.held.items():
-                run.held[key] = Held(held.rows, partial(_steps_of, true[key][held.rows], start))
-            made = list(islice(parts, len(calls)))
-            if unknown := [key for key in made[0] if key not in present]:
-                raise ConfigError(f"The transforms make {listed(unknown)}, so no file has their later steps.")
-            predicted = {key: torch.cat([each[key] for each in made], STEPS) for key in made[0]}
-            still = {key: present[key].expand_as(each).clone() for key, each in predicted.items()}
-            for key in run.held.keys() & still.keys():
-                run.held[key].impose(still[key], start)
-            has_gaps = any(each.isnan().any() for each in predicted.values())
-            comparison = Comparison(predicted, true, left_in() if has_gaps else {}, numbers)
-            score = partial(self.scorer.scores, case.name, given=true, dots=dots)
-            scores.append((score(comparison), score(comparison._replace(predicted=still))))
-            yield comparison
+            truth.read(keys, start, calls.stop * horizon)
+            for predicted, kept in _joined_parts(islice(parts, len(calls))):
+                if unknown := [key for key in predicted if key not in present]:
+                    raise ConfigError(
+                        f"The transforms make {listed(unknown)}, so no file has their later steps."
+                    )
+                stop = start + next(iter(predicted.values())).shape[STEPS]
+                true = {key: truth(key, start, stop) for key in keys}
+                still = {key: present[key].expand_as(each).clone() for key, each in predicted.items()}
+                for key in run.held.keys() & still.keys():
+                    run.held[key].impose(still[key], start)
+                both = [Comparison(each, true, kept, steps[start:stop]) for each in (predicted, still)]
+                yield both[0], _Pair(*(task.scorer.scores(case.name, each, true, dots) for each in both))
+                start = stop
 
     def _held(self, window: AnyRecord) -> HeldRows | None:
-        hold = self.hold(window) if callable(self.hold) else self.hold
+        hold = self._hold(window) if callable(self._hold) else self._hold
         if any(isinstance(each, tuple) for each in (hold.values() if isinstance(hold, Mapping) else [hold])):
             raise ConfigError(
                 "evaluate holds rows to their true values. Give only the rows, as a mask or a list."
             )
         return hold
 
-    def _left_in(self, window: AnyRecord) -> dict[str, Tensor]:
-        left_out = Route(self.pipeline._for_chunks(), window).left_out()
-        return {key: ~mask.flatten() for key, mask in left_out.items()}
+    def _part(self, window: AnyRecord, states: Mapping[str, Tensor]) -> _Part:
+        has_gaps = any(each.isnan().any() for each in states.values())
+        left_out = Route(self._pipeline._for_chunks(), window).left_out() if has_gaps else {}
+        return _Part(states, {key: ~mask.flatten() for key, mask in left_out.items()})
 
 
-def _steps_of(values: Tensor, first: int, start: int, stop: int) -> Tensor:
-    return values[:, start - first : stop - first]
+def _joined_parts(parts: Iterable[_Part]) -> Iterator[_Part]:
+    """Those in a row that keep the same rows. A `Select` may leave out more as a rollout goes on."""
+    for _, group in groupby(parts, lambda part: [each.numpy().tobytes() for each in part.kept.values()]):
+        states, kept = zip(*group, strict=True)
+        yield _Part({key: torch.cat([each[key] for each in states], STEPS) for key in states[0]}, kept[0])
 
 
 def _joined(runs: Sequence[Scores]) -> Scores:
     return {key: Score.joined([each[key] for each in runs]) for key in runs[0]}
-
-
-def _exhaust(items: Iterator[object]) -> None:
-    deque(items, 0)

@@ -15,7 +15,7 @@ from typedflow.aero.forces import force
 from typedflow.core.records import AnyRecord
 from typedflow.core.tape import tape_of
 from typedflow.data.faults import naming
-from typedflow.data.tensors import as_field, check_finite, check_rows
+from typedflow.data.tensors import check_finite, check_rows
 from typedflow.schema.errors import CheckError, ConfigError, DataError, ExtrapolationError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
@@ -74,6 +74,17 @@ class Score(NamedTuple):
         return cls(Sums.joined(sums), np.concatenate(predicted), np.concatenate(true), max(left_out))
 
 
+class ScoredCase(NamedTuple):
+    name: str
+    scores: Mapping[str, Score]
+    outside: str | None
+    """What of it lies far outside the training range."""
+    persistence: "ScoredCase | None" = None
+    one_step: "ScoredCase | None" = None
+    times: NDArray[np.float64] | None = None
+    """Those of the steps, if the scores are a rollout's."""
+
+
 class Comparison(NamedTuple):
     """A case's outputs at all its rows. Each of `kept` marks the rows that no `Select` has left out."""
 
@@ -122,16 +133,13 @@ class Scorer:
         return Comparison(predicted, true, {key: ~echoed[key].isnan().all(1) for key in gaps})
 
     def scores(
-        self, case: str, comparison: Comparison, given: Mapping[str, object], dots: int
+        self, case: str, comparison: Comparison, given: Mapping[str, Tensor], dots: int
     ) -> dict[str, Score]:
         """`given` has the case's values of the keys that are `needed`. So many `dots` of a field are kept."""
         geometry = {}
         for key, field in self.needed.items():
             with naming(case, key):
-                values = given[key]
-                if not (isinstance(values, Tensor) and values.shape[1:] == (comparison.steps, field.width)):
-                    values = torch.from_numpy(as_field(values, field, "the value"))
-                check_finite(values)
+                check_finite(values := given[key])
                 geometry[key] = values.reshape(len(values), -1, field.width)
         check_rows(case, {**comparison.predicted, **geometry}, self._fields)
         scores = {key: self._score(case, key, comparison, geometry, dots) for key in comparison.predicted}

@@ -4,21 +4,19 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import cast
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from typedflow.core.records import AnyRecord
-from typedflow.core.runtime.lazy import LazyRecord, edited
+from typedflow.core.runtime.lazy import edited
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.dataset import FileDataset
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.own_values import has_steps, own_tensors, times_of
-from typedflow.data.reader import CaseReader
 from typedflow.data.series import require_even
+from typedflow.data.windows import span, step_lengths, steps_after_history
 from typedflow.loader.cases import case_name, owner_of
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -34,7 +32,7 @@ class Trajectory(ABC):
     def __init__(
         self,
         name: str,
-        dataset: Any,
+        dataset: OwnDataset,
         places: Sequence[int],
         time: TimeConfig,
         fields: Mapping[str, SampleField],
@@ -57,7 +55,7 @@ class Trajectory(ABC):
     def times(self, steps: range) -> Floats: ...
 
     @abstractmethod
-    def values(self, number: int, steps: range, keys: Iterable[str]) -> dict[str, Tensor]:
+    def values(self, number: int, steps: range, keys: Sequence[str]) -> dict[str, Tensor]:
         """At some of a window's later steps. A key that does not vary has no axis of steps."""
 
     def inputs_ahead(self, count: int) -> Mapping[str, Tensor]:
@@ -73,53 +71,40 @@ class _InFiles(Trajectory):
         return len(self.places)
 
     def window(self, number: int) -> AnyRecord:
-        window: AnyRecord = self._dataset[self.places[number]]
-        return window
+        return cast(AnyRecord, self._dataset[self.places[number]])
 
     def later_steps(self, number: int) -> range:
-        files, place = owner_of(self._dataset, self.places[number])
-        steps = files.window(place).steps
-        if len(steps) <= self._time.history:
+        files, index = self._owner(number)
+        if len(files.window(index).steps) <= self._time.history:
             raise DataError(f"case {quoted(self.name)}: its windows are only histories, {_NO_TARGETS}")
-        return range(steps[self._time.history], len(self._times), steps.step)
+        return files._later_steps(index)
 
     def times(self, steps: range) -> Floats:
-        return self._times[steps]
+        files, index = self._owner(0)
+        return files._case_times(index)[steps]
 
-    def values(self, number: int, steps: range, keys: Iterable[str]) -> dict[str, Tensor]:
-        layout, keys = self._files._layout, list(keys)
-        if absent := [key for key in keys if key not in layout.fields]:
+    def values(self, number: int, steps: range, keys: Sequence[str]) -> dict[str, Tensor]:
+        (files, index), steady = self._owner(number), self._steady
+        read = files._values_at(index, [key for key in keys if key not in steady], steps)
+        if absent := [key for key in keys if key not in read and key not in steady]:
             raise self._lacking(absent)
-        unread = [key for key in keys if key not in self._steady]
-        read = dict(LazyRecord(CaseReader(layout, self._case, unread, steps).opened())) if unread else {}
-        self._steady.update({key: each for key, each in read.items() if not layout.varies(key)})
-        return {key: read[key] if key in read else self._steady[key] for key in keys}
+        steady.update({key: each for key, each in read.items() if not has_steps(each, self._fields[key])})
+        return steady | read
 
     @cached_property
     def _steady(self) -> dict[str, Tensor]:
         return {}
 
-    @property
-    def _times(self) -> Floats:
-        return self._files._in_time().times[self._case]
-
-    @property
-    def _case(self) -> str:
-        """A view of the data set may call it otherwise."""
-        return self._files.case_name(owner_of(self._dataset, self.places[0])[1])
-
-    @property
-    def _files(self) -> FileDataset:
-        files: FileDataset = owner_of(self._dataset, self.places[0])[0]
-        return files
+    def _owner(self, number: int) -> tuple[FileDataset, int]:
+        """A window's place among the files, of which the data set may be a view."""
+        return owner_of(self._dataset, self.places[number])
 
 
 class _InItems(Trajectory):
     """One item with all steps of a case; or windows, of whose order nothing is known."""
 
     def __len__(self) -> int:
-        span = (self._time.length - 1) * self._stride
-        return len(self._times) - span if self._is_whole else len(self.places)
+        return len(self._times) - span(self._time) + 1 if self._is_whole else len(self.places)
 
     def window(self, number: int) -> AnyRecord:
         item, start = self._item(number), number * self._is_whole
@@ -128,17 +113,19 @@ class _InItems(Trajectory):
         return edited(item, {**self._inputs_at(item, start), **self.values(number, steps, outputs)})
 
     def later_steps(self, number: int) -> range:
-        return range(number * self._is_whole, len(self._times), self._stride)[self._time.history :]
+        if self._is_whole:
+            return steps_after_history(number, len(self._times), self._time)
+        return range(self._time.history, len(self._times))
 
     def times(self, steps: range) -> Floats:
         return self._times[steps] * (1 if self._is_whole or TIME_STEP in self._first else self._time.stride)
 
-    def values(self, number: int, steps: range, keys: Iterable[str]) -> dict[str, Tensor]:
-        item, span = self._item(number), slice(steps.start, steps.stop, steps.step)
+    def values(self, number: int, steps: range, keys: Sequence[str]) -> dict[str, Tensor]:
+        item, part = self._item(number), slice(steps.start, steps.stop, steps.step)
         if absent := [key for key in keys if key not in item]:
             raise self._lacking(absent)
         return {
-            key: item[key][..., span, :] if has_steps(item[key], self._fields[key]) else item[key]
+            key: item[key][..., part, :] if has_steps(item[key], self._fields[key]) else item[key]
             for key in keys
         }
 
@@ -153,9 +140,7 @@ class _InItems(Trajectory):
             if key in item and not field.steps and has_steps(item[key], field)
         }
         if self._is_whole and TIME_STEP in item:
-            # The last horizon may reach past the data. Those steps are dropped, so any length will do.
-            lengths = np.resize(np.diff(self._times[steps[: time.length]]), time.length - 1)
-            inputs[TIME_STEP] = torch.tensor(lengths, dtype=torch.float32)
+            inputs[TIME_STEP] = step_lengths(self._times, start, time)
         return inputs
 
     def _item(self, number: int) -> AnyRecord:
@@ -179,11 +164,10 @@ class _InItems(Trajectory):
         times = times_of(self.name, {key: self._first[key] for key in keys}, self._fields)
         if (count := len(times)) <= time.history:
             raise DataError(f"case {quoted(self.name)}: has no steps after a history, {_NO_TARGETS}")
-        span = (time.length - 1) * time.stride + 1
-        if count != time.length and (count < span or len(self.places) > 1):
+        if count != time.length and (count < span(time) or len(self.places) > 1):
             raise DataError(
                 f"case {quoted(self.name)}: an item has {count} steps. Give a window's {time.length}, or all "
-                f"of the case's in one item, at least {span}."
+                f"of the case's in one item, at least {span(time)}."
             )
         if not time.uneven_steps:
             require_even({self.name: times})
@@ -203,18 +187,25 @@ def trajectories_of(
     dataset: OwnDataset, time: TimeConfig, fields: Mapping[str, SampleField]
 ) -> list[Trajectory]:
     """Items with one `case_name` are windows of one case. Nothing is read yet."""
-    groups: dict[tuple[str, int], Any] = {}
-    if type(dataset) is FileDataset:
-        groups = {(name, 0): places for name, places in dataset.windows_by_case().items()}
-    else:
-        for index in range(len(dataset)):
-            name, owner = case_name(dataset, index), owner_of(dataset, index)[0]
-            groups.setdefault((str(index) if name is None else name, id(owner)), []).append(index)
+    groups: Mapping[tuple[str, int], Sequence[int]] = (
+        {(name, 0): places for name, places in dataset.windows_by_case().items()}
+        if type(dataset) is FileDataset
+        else _grouped(dataset)
+    )
     if not groups:
         raise DataError(f"{type(dataset).__name__} has no cases.")
     if repeated := [name for name, count in Counter(name for name, _ in groups).items() if count > 1]:
         raise DataError(f"Several cases are named {listed(repeated)}. Make `case_name` tell them apart.")
     return [_trajectory(name, dataset, places, time, fields) for (name, _), places in groups.items()]
+
+
+def _grouped(dataset: OwnDataset) -> dict[tuple[str, int], list[int]]:
+    """The indices, by their case's name and the identity of the data set that holds it."""
+    groups: dict[tuple[str, int], list[int]] = {}
+    for index in range(len(dataset)):
+        name, owner = case_name(dataset, index), owner_of(dataset, index)[0]
+        groups.setdefault((str(index) if name is None else name, id(owner)), []).append(index)
+    return groups
 
 
 def _trajectory(

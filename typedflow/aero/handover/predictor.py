@@ -147,6 +147,8 @@ class Predictor:
 
     def predict(
         self,
+        given: Mapping[str, object] | None = None,
+        /,
         *,
         steps: int | None = None,
         hold: _Hold | None = None,
@@ -157,6 +159,7 @@ class Predictor:
         """The model's outputs at every given row, as `predict` or `rollout` gives them for such a case.
 
         Args:
+            given: Any of the `inputs` as a dict, which also serves keys named as an argument here.
             steps: In time, how many states to give. By default one horizon.
             hold: In time, as for `rollout`; or a function that gives that for the first window, which has
                 the keys that were derived, such as the numbers of patches.
@@ -170,9 +173,9 @@ class Predictor:
         pipeline, config = self._pipeline, self._pipeline.config
         training = Training(config.data_specs, self._geometry, self._wanted, self._grid)
         trajectory = None
+        inputs = self._inputs(given, inputs, {"steps": steps, "hold": hold, "times": times})
         if config.time is None:
-            # A steady model's own keys may have these names.
-            case = GivenCase(training, inputs := {"steps": steps, "hold": hold, "times": times, **inputs})
+            case = GivenCase(training, inputs)
         else:
             steps = config.time.horizon if steps is None else whole_number("steps", steps, 1)
             trajectory = GivenTrajectory(training, config.time, inputs, times, steps)
@@ -222,6 +225,25 @@ class Predictor:
             if (not field.is_target or field.steps or key in plan.inputs) and field.role != "time_step":
                 wanted[key] = field._replace(steps=0)
         return wanted
+
+    def _inputs(
+        self, given: object, keywords: Mapping[str, object], of_time: Mapping[str, object]
+    ) -> dict[str, object]:
+        if not isinstance(given := {} if given is None else given, Mapping):
+            domain = next(each.domain for each in self._wanted.values() if each.domain)
+            raise CheckError(f"Give each input under its name, as in predict({domain}=...).")
+        if self._pipeline.config.time is None:
+            keywords = {name: each for name, each in of_time.items() if each is not None} | dict(keywords)
+        if twice := given.keys() & keywords.keys():
+            raise CheckError(f"{quoted(min(twice))} is in the dict and among the arguments. Give it once.")
+        inputs = {**given, **keywords}
+        for key in (*of_time, "extrapolate"):
+            if key in self._wanted and not self._wanted[key].optional and key not in inputs:
+                raise CheckError(
+                    f"The model takes {quoted(key)}, which is also an argument of predict. Give the model's "
+                    f"in a dict, as in predict({{{quoted(key)}: ...}}, ...)."
+                )
+        return inputs
 
     def _held(self, hold: _Hold | None, case: GivenCase, sample: Mapping[str, Tensor], steps: int) -> Hold:
         """The caller counts the given rows, and knows none that were added."""

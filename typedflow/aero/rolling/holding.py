@@ -18,6 +18,8 @@ Rows: TypeAlias = Tensor | NDArray[Any] | Sequence[int]
 Numbers: TypeAlias = Tensor | NDArray[Any] | Sequence[Any] | float
 # From the first step and the one after the last, to `[rows, steps, width]`.
 ByStep: TypeAlias = Callable[[int, int], Tensor]
+# Likewise for an output's key, at all its rows.
+Truth: TypeAlias = Callable[[str, int, int], Tensor]
 Hold: TypeAlias = Rows | tuple[Rows, Numbers | ByStep] | Mapping[str, Rows | tuple[Rows, Numbers | ByStep]]
 
 
@@ -31,9 +33,13 @@ class Held(NamedTuple):
 
 
 def held_rows(
-    hold: Hold | None, fields: Mapping[str, SampleField], histories: Mapping[str, Tensor], steps: int
+    hold: Hold | None,
+    fields: Mapping[str, SampleField],
+    histories: Mapping[str, Tensor],
+    steps: int,
+    truth: Truth | None = None,
 ) -> dict[str, Held]:
-    """By output, for `rollout`'s argument."""
+    """By output, for `rollout`'s argument. Rows without values keep their last, or follow the `truth`."""
     if hold is None:
         return {}
     outputs = [key for key, field in fields.items() if field.domain]
@@ -47,7 +53,7 @@ def held_rows(
         if key not in outputs:
             fix = did_you_mean(key, outputs) or f" Choose from {listed(outputs)}."
             raise ConfigError(f"hold: {quoted(key)} is no output on a domain.{fix}")
-    return {key: _held(f"hold[{quoted(key)}]", given, histories[key], steps) for key, given in hold.items()}
+    return {key: _held(key, given, histories[key], steps, truth) for key, given in hold.items()}
 
 
 def as_tensor(given: object, argument: str) -> Tensor:
@@ -57,7 +63,8 @@ def as_tensor(given: object, argument: str) -> Tensor:
         raise ConfigError(f"{argument} must be a tensor or numbers, not {type(given).__name__}.") from None
 
 
-def _held(argument: str, given: Any, history: Tensor, steps: int) -> Held:
+def _held(key: str, given: Any, history: Tensor, steps: int, truth: Truth | None) -> Held:
+    argument = f"hold[{quoted(key)}]"
     if isinstance(given, tuple) and (len(given) != 2 or not as_tensor(given[0], argument).ndim):
         raise ConfigError(f"{argument}: a tuple is (rows, values). Write row numbers as a list.")
     picked, values = given if isinstance(given, tuple) else (given, None)
@@ -80,6 +87,8 @@ def _held(argument: str, given: Any, history: Tensor, steps: int) -> Held:
             )
         return full[:, :count].expand(-1, count, -1)
 
+    if truth and values is None:
+        return Held(rows, lambda start, stop: truth(key, start, stop)[rows])
     if callable(values):
         return Held(rows, lambda start, stop: shaped(values(start, stop), stop - start))
     return Held(rows, partial(_part, shaped(history[rows, -1] if values is None else values, steps)))

@@ -45,16 +45,16 @@ class LaterInputs:
         """The keys in which the window after `start` steps differs from the sample."""
         given = dict(self._function(start)) if self._function else {}
         for key, series in self._series.items():
-            given[key] = self._window_of(series, start) if key == TIME_STEP else series.select(STEPS, start)
-        if not start:
-            return given
-        read = inputs_ahead(self._sample, start)
-        if TIME_STEP in read and read[TIME_STEP] is None:
-            read[TIME_STEP] = self._last_lengths(start)
-        for key in [key for key in (*read, *self._varying) if key not in given]:
+            given[key] = (
+                series[start:][: self._time.length - 1] if key == TIME_STEP else series.select(STEPS, start)
+            )
+        read = inputs_ahead(self._sample, start) if start else {}
+        for key in [key for key in (*read, *self._varying) if key not in given] if start else ():
             if (values := read.get(key)) is None:
                 raise self._unknown(key, has_files=key in read)
             given[key] = values
+        if self._time.uneven_steps and TIME_STEP in given:
+            given[TIME_STEP] = self._padded(given[TIME_STEP], start)
         return given
 
     @cached_property
@@ -86,15 +86,12 @@ class LaterInputs:
             raise CheckError(f"The sample lacks {quoted(TIME_STEP)}, the lengths of its history's steps.")
         return torch.cat([self._sample[TIME_STEP][:count], coming]) if count else coming
 
-    def _last_lengths(self, start: int) -> Tensor | None:
-        """The data may end within the last horizon, but after the last step that is asked for."""
-        spare = start + self._time.horizon - self._steps
-        earlier = inputs_ahead(self._sample, start - spare)[TIME_STEP] if spare > 0 else None
-        return None if earlier is None else self._window_of(earlier, spare)
-
-    def _window_of(self, lengths: Tensor, start: int) -> Tensor:
-        """Steps past the last that is asked for are dropped, so any length will do for them."""
-        return lengths[torch.arange(start, start + self._time.length - 1).clamp(max=len(lengths) - 1)]
+    def _padded(self, lengths: Tensor, start: int) -> Tensor:
+        """The last horizon may reach past the steps asked for. Those are dropped, so any length will do."""
+        time = self._time
+        if len(lengths) < time.history - 1 + min(time.horizon, self._steps - start):
+            raise self._unknown(TIME_STEP, has_files=True)
+        return torch.cat([lengths, lengths[-1:].repeat(max(0, time.length - 1 - len(lengths)))])
 
     def _unknown(self, key: str, has_files: bool) -> CheckError:
         cause = f"the data ends before {self._steps} steps are done. Ask for fewer"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.aero.rolling.holding import Hold, held_rows
+from typedflow.aero.rolling.holding import Hold, Truth, held_rows
 from typedflow.aero.rolling.inputs import GivenInputs, LaterInputs
 from typedflow.aero.rolling.left_out import LeftOut
 from typedflow.core.records import AnyRecord
@@ -71,7 +71,9 @@ def rollout(
     run.require_inputs()
     states: dict[str, Tensor] = {}
     done = 0
-    for part in run.parts(model, chunk_size=chunk_size, device=device, names=names, extrapolate=extrapolate):
+    for _, part in run.parts(
+        model, chunk_size=chunk_size, device=device, names=names, extrapolate=extrapolate
+    ):
         for key, values in part.items():
             if key not in states:
                 states[key] = values.new_empty(*values.shape[:STEPS], run.steps, values.shape[-1])
@@ -91,6 +93,7 @@ class Rollout:
         *,
         hold: Hold | None = None,
         inputs: GivenInputs | None = None,
+        truth: Truth | None = None,
     ) -> None:
         if not isinstance(pipeline, AeroMultistagePipeline):
             raise ConfigError(f"rollout takes an AeroMultistagePipeline, not {type(pipeline).__name__}.")
@@ -106,7 +109,7 @@ class Rollout:
         self._starts = range(0, self.steps, plan.time.horizon)
         fields = {key: plan.fields[key] for key in plan.steps.given if plan.fields[key].steps}
         self.histories = {key: history_of(sample, key, field, plan.time) for key, field in fields.items()}
-        self.held = held_rows(hold, fields, self.histories, self.steps)
+        self.held = held_rows(hold, fields, self.histories, self.steps, truth)
         self._inputs = LaterInputs(pipeline.config, sample, inputs, self.steps)
 
     def require_inputs(self) -> None:
@@ -115,8 +118,8 @@ class Rollout:
 
     def parts(
         self, model: Callable[..., Any], *, extrapolate: bool = False, **keywords: Any
-    ) -> Iterator[dict[str, Tensor]]:
-        """The states of one call of `predict` after the other. The last part may be short of a horizon."""
+    ) -> Iterator[tuple[AnyRecord, dict[str, Tensor]]]:
+        """The window and the states of each call of `predict`. The last may be short of a horizon."""
         histories, left_out = self.histories, LeftOut(self._pipeline)
         for start in self._starts:
             window = edited(self._sample, {**self._inputs.at(start), **histories})
@@ -128,7 +131,7 @@ class Rollout:
                 self.held[key].impose(states[key], start)
             if start != self._starts[-1]:
                 histories = self._advanced(histories, left_out.filled(states, window))
-            yield states
+            yield window, states
 
     def _advanced(self, histories: Mapping[str, Tensor], states: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if lacking := [key for key in histories if key not in states]:

@@ -123,8 +123,9 @@ class GivenTrajectory:
             steps = self._given[domain]
             if self._changed_in_training(domain) or len(steps.values) < 2 or not self._may_change(domain):
                 return self._changed_in_training(domain)
-            ends = (self._case(step).read({}, True, [key])[key] for step in (steps.later - 1, steps.later))
-            return not torch.equal(*ends)
+            now = self.present.read({}, True, [key])[key]
+            others = (step for step in range(-steps.earlier, steps.later + 1) if step)
+            return not all(torch.equal(now, self._case(step).read({}, True, [key])[key]) for step in others)
 
         return {
             domain for domain, key in self._positions.items() if domain in self._given and moves(domain, key)
@@ -181,11 +182,7 @@ class GivenTrajectory:
                 chosen = self.times.in_file(checked_times(times, path), path)
                 return _Steps([FileAt(path, each) for each in chosen], history - 1)
         if isinstance(value, list | tuple) and value and all(map(is_mesh, value)):
-            if len(value) < history or (
-                len(value) > history
-                and not self._changed_in_training(name)
-                and self._training.geometry.trajectory
-            ):
+            if len(value) < history or (len(value) > history and not self._may_change(name)):
                 raise DataError(
                     f"has {counted(len(value), 'step')}. Give one for each of the history's {history}."
                 )
@@ -245,8 +242,7 @@ class GivenTrajectory:
     def _lengths(self, start: int) -> dict[str, Tensor]:
         if not self._time.uneven_steps:
             return {}
-        # The last horizon may reach past the last step. What lies there is dropped, so any length will do.
-        lengths = np.diff(self.times.known).take(range(start, start + self._time.length - 1), mode="clip")
+        lengths = np.diff(self.times.known[start : start + self._time.length])
         return {TIME_STEP: torch.tensor(lengths, dtype=torch.float32)}
 
     def _too_few(self, name: str, needed: int) -> CheckError:

@@ -1,0 +1,48 @@
+"""What `evaluate` is asked to do with each case, whether that is steady or in time."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from typedflow.aero.evaluation.scoring import Comparison, Scorer
+from typedflow.data.own_dataset import OwnDataset
+from typedflow.loader.cases import owner_of
+from typedflow.schema.errors import ConfigError
+
+
+class Task(NamedTuple):
+    model: Callable[..., Any]
+    dataset: OwnDataset
+    scorer: Scorer
+    vtk_directory: Path | None
+    extrapolate: bool
+    keywords: Mapping[str, Any]
+    """They go to `predict`."""
+
+    def writer(self, index: int, name: str) -> Callable[[object], object] | None:
+        """It takes the fields of the item at an index."""
+        if (folder := self.vtk_directory) is None:
+            return None
+        writer, place = owner_of(self.dataset, index, "write_vtk")
+        if not hasattr(writer, "write_vtk"):
+            raise ConfigError(
+                f"vtk_directory needs the meshes, but a {type(writer).__name__} has no method "
+                "`write_vtk(index, fields, directory)`. Add one, or evaluate the cases of `open_dataset`."
+            )
+        return lambda fields: writer.write_vtk(place, fields, folder / _below(name))
+
+
+def for_paraview(comparison: Comparison) -> dict[str, Tensor]:
+    fields: dict[str, Tensor] = {}
+    for key, predicted in comparison.predicted.items():
+        true = comparison.true[key].detach().cpu().reshape(predicted.shape)
+        fields |= {f"{key}_predicted": predicted, f"{key}_true": true, f"{key}_error": predicted - true}
+    return fields
+
+
+def _below(name: str) -> Path:
+    """A case's name as a path that stays inside a folder. A user's data set may name it by its full path."""
+    path = Path(name)
+    return Path(*("__" if part == ".." else part for part in path.parts[bool(path.anchor) :]))
