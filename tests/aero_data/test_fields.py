@@ -38,6 +38,7 @@ from typedflow.stages import (
     weights,
 )
 from typedflow.stages.rows import bounds, gather, usable_blocks
+from typedflow.support.lru import Lru
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems read runs through the mapping")
 ROWS = 100_000
@@ -362,7 +363,7 @@ def test_each_array_of_a_file_has_its_own_bounds(tmp_path):
 
 
 def test_what_is_remembered_takes_bounded_memory(tmp_path, tables, monkeypatch):
-    monkeypatch.setattr(remembering, "REMEMBERED_BYTES", 500_000)
+    monkeypatch.setattr(remembering, "_results", Lru(500_000))
     for weight in 1, 2, 3, 3, 2, 1:
         drawn_by_weight(LazyRecord(w=mapped(tmp_path / f"{weight}.npy", np.full(ROWS, weight, np.float32))))
     assert tables == [1, 2, 3, 1]

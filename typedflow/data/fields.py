@@ -65,7 +65,7 @@ class Field(Lazy):
         return take_rows([self], rows)[0]
 
     def lend(self, rows: slice) -> Tensor:
-        """Some rows where they lie, for a pipeline, which writes to nothing that it is given."""
+        """Some rows where they lie, for typedflow's own stages. Other samples may read the same memory."""
         return torch.from_numpy(
             lend_rows(self._values, self._file, rows) if self._file else self._values[rows]
         )
@@ -75,6 +75,10 @@ class Field(Lazy):
         if self._file:
             self._file.check()
         return self._values
+
+    def for_pass(self) -> Tensor:
+        """The values for a user's transforms: where they lie, unless other samples read them there."""
+        return self.read() if self._file and self._file.is_shared else torch.from_numpy(self.view())
 
     def bounds(self) -> Bounds:
         if self.recorded_bounds is None:

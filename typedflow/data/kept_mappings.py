@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import OrderedDict
 from io import FileIO
 
 import numpy as np
@@ -10,15 +9,13 @@ from numpy.typing import NDArray
 
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.data.stamps import file_stamp
+from typedflow.support.lru import Lru
 from typedflow.support.mapping import map_file
 from typedflow.support.memory import machine_memory
 
-# A process holds about 65,000.
-_MOST_FILES = 4096
-
-# By path, those that were used last. A lock would not survive a fork.
-_mappings: OrderedDict[str, tuple[NDArray[np.uint8], MappedFile]] = OrderedDict()
-_sizes: dict[str, int] = {}
+# More than the machine's memory would not stay in it, while the page tables grew without end. A process holds
+# about 65,000 mappings.
+_mappings: Lru[str, tuple[NDArray[np.uint8], MappedFile]] = Lru(machine_memory(), most=4096)
 
 
 def kept_mapping(path: str) -> tuple[NDArray[np.uint8], MappedFile] | None:
@@ -26,20 +23,15 @@ def kept_mapping(path: str) -> tuple[NDArray[np.uint8], MappedFile] | None:
     # On Windows, nobody could replace the file meanwhile.
     if sys.platform != "linux":
         return None
-    known = _mappings.pop(path, None)
     try:
+        known = _mappings.get(path)
         if known and file_stamp(known[1].status) == file_stamp(os.stat(path)):  # noqa: PTH116
-            _mappings[path] = known
             return known
         found = _mapped(path)
     except (OSError, RuntimeError):
-        found = None
-    _sizes.pop(path, None)
-    # More than the machine's memory would not stay in it, while the page tables grew without end.
-    if found and (size := len(found[0])) <= machine_memory():
-        _mappings[path], _sizes[path] = found, size
-        while _mappings and (len(_mappings) > _MOST_FILES or sum(_sizes.values()) > machine_memory()):
-            _sizes.pop(_mappings.popitem(last=False)[0], None)
+        _mappings.drop(path)
+        return None
+    _mappings.put(path, found, len(found[0]))
     return found
 
 
@@ -47,4 +39,4 @@ def _mapped(path: str) -> tuple[NDArray[np.uint8], MappedFile]:
     with FileIO(path) as file:
         status = os.fstat(file.fileno())
         content = map_file(file, status.st_size)
-    return content, MappedFile(path, status, content)
+    return content, MappedFile(path, status, content, is_shared=True)

@@ -33,6 +33,8 @@ class MappedFile(NamedTuple):
     content: NDArray[Any] | None = None
     """A contiguous array over its bytes from `offset` on, where that is known."""
     offset: int = 0
+    is_shared: bool = False
+    """Whether other samples read the same mapping, so that a write to it would reach them."""
 
     def offset_of(self, array: NDArray[Any]) -> int | None:
         """Where in the file an array starts. None for one that was made of the file's, and lies elsewhere."""

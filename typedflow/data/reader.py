@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -116,7 +115,7 @@ class CaseReader:
     def read(self, in_pass: bool = False) -> dict[str, Tensor]:
         """The values for one pass, which may lie in their files and so need not fit in memory."""
         stored = self._layout.store.case(self._case) if self._layout.store else None
-        return {key: torch.from_numpy(each.view()) for key, each in self.fields(stored, in_pass).items()}
+        return {key: each.for_pass() for key, each in self.fields(stored, in_pass).items()}
 
     def _stored_field(self, stored: StoredCase, key: str) -> Field | None:
         """A key that a store declares with the spec's domain and width. Its file is opened, and no more."""

@@ -85,7 +85,8 @@ class Trajectory:
 
     def _sample(self, arrays: Arrays) -> dict[str, Tensor]:
         own = {key: each if self._fields[key].domain else each[0] for key, each in arrays.items()}
-        return self.steady | {key: torch.from_numpy(each.copy()) for key, each in own.items()}
+        steady = {key: each.numpy() for key, each in self.steady.items()}
+        return {key: torch.from_numpy(each.copy()) for key, each in (steady | own).items()}
 
     def _at(self, steps: range, run: Run | None) -> Arrays:
         if run is None or steps[0] not in run.steps or steps[-1] not in run.steps:

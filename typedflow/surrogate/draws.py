@@ -1,5 +1,6 @@
 """The stages of the plan: pick each draw's rows, read every key at them, and name the point sets."""
 
+from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from typedflow.core.records import AnyRecord, KeyStage
-from typedflow.core.runtime.call import failure
+from typedflow.core.runtime.call import failure, per_thread
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import derived
 from typedflow.schema.axes import Axis, Origin
@@ -54,6 +55,23 @@ class Draw(NamedTuple):
         return replace(drawn_axis([self.key], self.size, edge), maker=maker)
 
 
+class Borrower:
+    """A pipeline that may take a file's rows where they lie, in memory that outlasts the sample."""
+
+    @abstractmethod
+    def _keeps_rows_to_itself(self) -> bool:
+        """Whether only the plan's own stages see the rows, until a collator has copied them."""
+
+
+def _may_borrow() -> bool:
+    """It is asked in each call, as a pipeline's lists may be edited, or its stages put into another."""
+    call = per_thread.call
+    runner = call.frames[-2][0].stage if call.frames[1:] else None
+    # A watcher, such as `inspect`, hands out what each stage gave.
+    is_watched = call.modes is not None and call.scratch.watcher is not None
+    return isinstance(runner, Borrower) and not is_watched and runner._keeps_rows_to_itself()
+
+
 class Picked:
     # Debug mode remembers its verdict on a record only if no member has a `__dict__` to look into.
     __slots__ = ("rows",)
@@ -68,7 +86,9 @@ class Picked:
 
     def read(self, sample: AnyRecord, keys: Iterable[str]) -> dict[str, Tensor]:
         rows = self.rows
-        return borrow(sample, keys, rows) if isinstance(rows, slice) else gather(sample, keys, rows)
+        if isinstance(rows, slice) and _may_borrow():
+            return borrow(sample, keys, rows)
+        return gather(sample, keys, rows)
 
     @property
     def numbers(self) -> Rows:

@@ -13,6 +13,7 @@ from typedflow.migrations import restore
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
+from typedflow.surrogate.draws import Borrower
 from typedflow.surrogate.grids import require_kept_grid
 from typedflow.surrogate.inverse import Inverse
 from typedflow.surrogate.plan import Plan
@@ -24,7 +25,7 @@ Batch = TypeVar("Batch", covariant=True)
 LISTS = ("sample_processors", "collators", "batch_processors")
 
 
-class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch]):
+class PlannedPipeline(MultiStagePipeline[Sample, Batch], Borrower, Generic[Sample, Batch]):
     """Its pickle holds its arguments, and of its stages only those that the plan did not make."""
 
     _plan: Plan
@@ -54,6 +55,9 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Generic[Sample, Batch])
     def _made(self) -> tuple[list[Any], list[Any], list[Any]]:
         """The stages that the plan makes for each list."""
         return self._sample_stages(self._plan), [*self._plan.collators()], []
+
+    def _keeps_rows_to_itself(self) -> bool:
+        return not self._plan.placement.waiting and (self.sample_processors, self.collators) == self._made[:2]
 
     @property
     def augments(self) -> bool:

@@ -143,16 +143,30 @@ def _not_mapped(path: Path | str, error: RuntimeError) -> DataError:
     )
 
 
+def can_be_mapped(path: Path) -> bool:
+    """Whether `load` maps a .npy or .pt file, if it may."""
+    if path.stat().st_size < MAP_FROM_BYTES:
+        return False
+    if path.suffix.lower() == ".npy":
+        return True
+    # Only the zip format, torch's default, can be mapped.
+    if not file_head(path).startswith(b"PK"):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return _is_plain(archive)
+
+
+def _is_plain(archive: zipfile.ZipFile) -> bool:
+    """torch would map compressed bytes as if they were the values."""
+    return all(entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist())
+
+
 def _read_pt(path: Path, head: bytes, mmap: bool, verify: bool) -> object:
     try:
         size, mapped = path.stat().st_size, False
-        # Only the zip format, torch's default, can be mapped.
         if head.startswith(b"PK") and (size >= MAP_FROM_BYTES or verify):
             with zipfile.ZipFile(path) as archive:
-                entries = archive.infolist()
-                # torch would map compressed bytes as if they were the values.
-                is_plain = all(entry.compress_type == zipfile.ZIP_STORED for entry in entries)
-                mapped = mmap and is_plain and size >= MAP_FROM_BYTES
+                entries, mapped = archive.infolist(), mmap and size >= MAP_FROM_BYTES and _is_plain(archive)
                 size = sum(entry.file_size for entry in entries)
                 # Saved with its checksums switched off, a file has zeros in their place.
                 if verify and any(entry.CRC for entry in entries) and archive.testzip():

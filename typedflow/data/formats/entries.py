@@ -11,10 +11,11 @@ import numpy as np
 from torch import Tensor
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
-from typedflow.data.formats.arrays import load, parsed_header
+from typedflow.data.formats.arrays import can_be_mapped, load, parsed_header
 from typedflow.data.formats.kept import kept
 from typedflow.data.formats.protocol import Index, Reader, ShapeCheck, StoredArray
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
+from typedflow.data.remembering import held_bytes
 from typedflow.data.tensors import real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -127,12 +128,16 @@ class ArrayFileReader(EntryReader):
         options, status = self.options, self.path.stat()
         arguments = options.mmap, options.verify, options.trust_pt_files
         read = partial(load, self.path, *arguments)
-        content = kept(self.path, arguments, read) if options.in_parts else read()
+        content = kept(self.path, arguments, read, self._held_bytes) if options.in_parts else read()
         if options.mmap and status.st_size >= MAP_FROM_BYTES:
             # A .npy file ends with the bytes of its one array.
-            raw = (content, status.st_size - content.nbytes) if isinstance(content, np.ndarray) else (None, 0)
-            self.mapped_file = MappedFile(str(self.path), status, *raw)
+            raw = content if isinstance(content, np.ndarray) else None
+            offset = 0 if raw is None else status.st_size - raw.nbytes
+            self.mapped_file = MappedFile(str(self.path), status, raw, offset, is_shared=options.in_parts)
         return content
+
+    def _held_bytes(self, content: object) -> int:
+        return 0 if self.options.mmap and can_be_mapped(self.path) else held_bytes(content)
 
     def _part(self, node: object, name: str | None, index: Index) -> object:
         assert isinstance(node, Tensor | np.ndarray)

@@ -7,10 +7,10 @@ format in HDF5 takes its groups from `member` and its arrays from `stored_values
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import islice, product
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,18 +18,21 @@ from numpy.typing import NDArray
 from typedflow.data.faults import damaged, file_head, reading, require_room
 from typedflow.data.formats.dimensions import axis_names
 from typedflow.data.formats.entries import EntryReader
-from typedflow.data.formats.kept import kept
 from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
 from typedflow.data.formats.protocol import Index, ShapeCheck
 from typedflow.data.kept_mappings import kept_mapping
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
+from typedflow.data.remembering import held_bytes, remembered_of
 from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra, unseen_by_mypy
+from typedflow.support.lru import Lru
 
 with needs_extra("hdf5", "Reading HDF5 files"):
     import h5py
+
+    from typedflow.data.formats.hdf5_extents import Extent
 
 # What netCDF leaves where nothing was written, if a variable has no _FillValue.
 NETCDF_FILLS = {
@@ -41,32 +44,8 @@ NETCDF_FILLS = {
 }
 _DEEPEST_SOURCE = 8
 
-
-class _Extent(NamedTuple):
-    """An array whose numbers lie side by side in its file, as NumPy has them."""
-
-    offset: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    @classmethod
-    def of(cls, dataset: h5py.Dataset, path: Path) -> Self | None:
-        """None for one in chunks, in other files, or in a type that HDF5 converts."""
-        offset, dtype = dataset.id.get_offset(), dataset.dtype
-        if offset is None or dtype.kind not in "fiu" or dataset.id.get_type() != h5py.h5t.py_create(dtype):
-            return None
-        is_here = Path(dataset.file.filename) == path and not (dataset.external or dataset.is_virtual)
-        return cls(offset, dataset.shape or (), dtype) if is_here and dataset.id.get_storage_size() else None
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-
-@lru_cache(maxsize=4096)
-def _known_extents(path: Path, stamp: Stamp) -> dict[str | None, _Extent]:
-    """Those of the arrays that have been read, and so checked, while the file was as it is now."""
-    return {}
+# By file, stamp and name, of the arrays that HDF5 has read, and so checked. None for one that it must read.
+_extents: Lru[tuple[Path, Stamp, str | None], tuple[Extent | None]] = Lru(64 << 20, most=1 << 14)
 
 
 class Hdf5Reader(EntryReader):
@@ -77,40 +56,36 @@ class Hdf5Reader(EntryReader):
         return with_linked_files(self.path)
 
     def array(self, name: str | None, block: Sequence[str] = ()) -> object:
-        extent = self._extents.get(name)
-        if extent and extent.size < MAP_FROM_BYTES and (values := self._mapped(extent)) is not None:
-            return values.copy()
+        extent = self._extent(name)
+        if extent and extent.is_in_one_piece and extent.size < MAP_FROM_BYTES:
+            return extent.read(self.path)
         with self._opened() as root:
             return self._part(self._array_node(root, name), name, ())
 
     def shape(self, name: str | None, rank: int | None = None) -> tuple[int, ...]:
-        extent = self._extents.get(name)
+        extent = self._extent(name)
         return extent.shape if extent else super().shape(name, rank)
 
     def part(self, name: str | None, index: Index, check: ShapeCheck) -> object:
-        if (extent := self._extents.get(name)) is None or (values := self._mapped(extent)) is None:
+        if (extent := self._extent(name)) is None or self._mapping is None:
             return super().part(name, index, check)
         check(extent.shape)
-        self.mapped_file = self._mapping and self._mapping[1]
-        return values[index]
+        content, file = self._mapping
+        self.mapped_file = file if extent.is_in_one_piece else None
+        return extent.part(content, index)
 
     @cached_property
     def _stamp(self) -> Stamp:
         return file_stamp(self.path.stat())
 
-    @cached_property
-    def _extents(self) -> dict[str | None, _Extent]:
-        """Opening a file takes HDF5 longer than reading a window, so it is asked once where an array lies."""
-        return _known_extents(self.path, self._stamp)
+    def _extent(self, name: str | None) -> Extent | None:
+        known = _extents.get((self.path, self._stamp, name))
+        return known[0] if known else None
 
     @cached_property
     def _mapping(self) -> tuple[NDArray[np.uint8], MappedFile] | None:
-        found = kept_mapping(str(self.path)) if self.options.mmap else None
+        found = kept_mapping(str(self.path)) if self.options.mmap and self.options.in_parts else None
         return found if found and file_stamp(found[1].status) == self._stamp else None
-
-    def _mapped(self, extent: _Extent) -> NDArray[Any] | None:
-        mapping = self._mapping
-        return np.ndarray(extent.shape, extent.dtype, mapping[0], extent.offset) if mapping else None
 
     @contextmanager
     def _opened(self) -> Iterator[object]:
@@ -133,8 +108,9 @@ class Hdf5Reader(EntryReader):
         attributes = {name: node.attrs[name] for name in ATTRIBUTES if name in node.attrs}
         if (fill := NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
             attributes.setdefault("_FillValue", fill)
-        if not attributes and (extent := _Extent.of(node, self.path)):
-            self._extents[name] = extent
+        if not attributes and not _extents.get(place := (self.path, self._stamp, name)):
+            extent = Extent.of(node, self.path, with_chunks=self.options.in_parts)
+            _extents.put(place, (extent,), held_bytes(extent))
         return unpacked(values, attributes, _label(node))
 
 
@@ -191,7 +167,7 @@ def stored_values(
     check = partial(require_whole, dataset, may_be_sparse=may_be_sparse)
     if part and not dataset.is_virtual:
         # Counting all chunks would make a window of a long trajectory cost more than one of a short.
-        kept(Path(dataset.file.filename), (dataset.name, may_be_sparse), check)
+        remembered_of(Path(dataset.file.filename), (dataset.name, may_be_sparse), check)
     else:
         check()
     return dataset[part or ...]
@@ -327,7 +303,9 @@ def with_linked_files(path: Path) -> list[Path]:
     waiting = [path]
     while waiting:
         if (file := waiting.pop()).is_file() and h5py.is_hdf5(file):
-            for linked in (beside(file, name) for name in kept(file, "links", partial(_linked, file))):
+            for linked in (
+                beside(file, name) for name in remembered_of(file, "links", partial(_linked, file))
+            ):
                 if found.setdefault(linked.resolve(), linked) is linked and linked is not file:
                     waiting.append(linked)
     return list(found.values())

@@ -1,37 +1,33 @@
-"""What was last found out about files that are read again for each of their cases or windows."""
+"""The contents of files that can only be read whole, but are wanted for each of their cases or windows."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from typedflow.data.stamps import file_stamp
+from typedflow.data.remembering import held_bytes
+from typedflow.data.stamps import Stamp, file_stamp
+from typedflow.support.lru import Lru
 from typedflow.support.memory import machine_memory
 
 Result = TypeVar("Result")
 
-# The fields of one case may lie in several large files.
-_LEAST, _MOST = 4, 64
-# Of the machine's memory. Each worker keeps its own.
-_SHARE = 1 / 16
-# By file, its stamp and a result for each question. A lock would not survive a fork.
-_files: OrderedDict[Path, tuple[str, int, dict[Hashable, Any]]] = OrderedDict()
+# By file: its stamp, a result for each question, and their bytes. Each worker keeps its own, and the fields
+# of one case may lie in several large files.
+_files: Lru[Path, tuple[Stamp, dict[Hashable, Any], int]] = Lru(machine_memory() // 16, most=64, least=4)
 
 
-def kept(path: Path, question: Hashable, answer: Callable[[], Result]) -> Result:
+def kept(
+    path: Path,
+    question: Hashable,
+    answer: Callable[[], Result],
+    size_of: Callable[[Result], int] = held_bytes,
+) -> Result:
     """`answer()`, or what that gave while the file was as it is now. Leave the result as it is."""
-    status = path.stat()
-    stamp, size, answers = _files.pop(path, ("", 0, {}))
-    answers = answers if stamp == file_stamp(status) else {}
-    if is_new := question not in answers:
-        answers[question] = answer()
+    stamp, known = file_stamp(path.stat()), _files.get(path)
+    _, answers, size = known if known and known[0] == stamp else (stamp, {}, 0)
+    if question not in answers:
+        answers = answers | {question: answer()}
+        size += size_of(answers[question])
+        _files.put(path, (stamp, answers, size), size)
     result: Result = answers[question]
-    _files[path] = file_stamp(status), status.st_size if result is not None or size else 0, answers
-    while is_new and len(_files) > _LEAST and _are_too_many():
-        _files.popitem(last=False)
     return result
-
-
-def _are_too_many() -> bool:
-    sizes = [size for _, size, _ in list(_files.values())]
-    return len(sizes) > _MOST or sum(sizes) > _SHARE * machine_memory()

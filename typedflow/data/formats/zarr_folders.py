@@ -12,9 +12,9 @@ import numpy as np
 
 from typedflow.data.faults import reading, require_room
 from typedflow.data.formats.entries import EntryReader
-from typedflow.data.formats.kept import kept
 from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
 from typedflow.data.formats.protocol import Index, files_below
+from typedflow.data.remembering import remembered_of
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.extras import needs_extra
@@ -67,7 +67,7 @@ class ZarrReader(EntryReader):
             )
         folder = self.path / node.path
         if index:
-            kept(folder, "links", partial(_require_linked_chunks, folder))
+            remembered_of(folder, "links", partial(_require_linked_chunks, folder))
         else:
             _require_linked_chunks(folder)
         return unpacked(np.asarray(node[index or ...]), _attributes(node), f"{self.path}: {name}")
