@@ -61,6 +61,13 @@ def test_a_graph_in_time_has_each_edge_once(drawn):
     assert target.collections[0].get_clim() == pytest.approx((0.17, 16.83))
 
 
+def test_the_labels_of_a_cube_are_in_the_picture(drawn):
+    *_, last = drawn(numbered(3, 3, 3), "x y z", 3, graph={"domain": "volume", "edges": {"nearest": 3}})
+    last.figure.draw_without_rendering()
+    for axis in (last.xaxis, last.yaxis, last.zaxis):
+        assert last.figure.bbox.count_contains(axis.label.get_window_extent().corners()) == 4
+
+
 @pytest.mark.parametrize("counts", [{}, {"num_volume_queries": 3}])
 def test_points_in_time_are_the_same_at_each_step(drawn, counts):
     history, target, *_ = drawn(numbered(2, 3, 3), "time x y", 2, time={}, num_volume_points=4, **counts)

@@ -53,13 +53,22 @@ def draw_cloud(
         axes.plot(*marked[:, shown].T, "x", color="red", markersize=5, zorder=10)
     axes.set(**{f"{slot}label": "xyz"[axis] for slot, axis in zip("xyz", shown, strict=False)})
     axes.set_aspect("equal", adjustable="box" if len(coordinates) == 3 else "datalim")
-    axes.xaxis.labelpad = 14 if len(coordinates) == 3 else 4
+    if len(coordinates) == 3:
+        _make_room_for_labels(axes)
     axes.locator_params(nbins=3 if len(coordinates) == 3 else 6)
     in_view = "" if inside.all() else f", {inside.sum():,} in view"
     axes.set_title(f"{title}{in_view}", parse_math=False, fontsize=11)
     figure.colorbar(
         dots, ax=axes, label="magnitude" if is_vector else "", shrink=0.8, extend="both", pad=0.08
     )
+
+
+def _make_room_for_labels(axes: Any) -> None:
+    """A figure's layout overlooks the labels of a box, and they stand the nearer the thinner it is."""
+    sides = np.array(axes.get_box_aspect())
+    axes.set_box_aspect(sides, zoom=0.88)
+    for number, axis in enumerate([axes.xaxis, axes.yaxis, axes.zaxis]):
+        axis.labelpad = np.clip(4 * sides[number] / np.delete(sides, number).max(), 4, 20)
 
 
 def spread_axes(points: NDArray[np.float32]) -> list[int]:
