@@ -40,7 +40,7 @@ from typedflow import (
     stage,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, predict
-from typedflow.stages import BatchRenameKeys, DefaultCollator, MomentNormalization, RenameKeys
+from typedflow.stages import BatchRenameKeys, DefaultCollator, DuplicateKeys, MomentNormalization, RenameKeys
 
 Column, Vectors, One = Float[Tensor, "n 1"], Float[Tensor, "n 3"], Float[Tensor, "1"]
 CASES = [case(0), case(1)]
@@ -222,6 +222,28 @@ def test_an_output_may_come_under_any_name_that_it_had(name):
             return [BatchRenameKeys({"surface_pressure_target": "y"}), MomentNormalization("y", 3, 4)]
 
     assert pipeline_with(kind=Mine).inverse({name: torch.ones(1, 1, 1)}) == {"surface_pressure": 7}
+
+
+def test_an_output_beside_its_own_target_is_refused_with_a_remedy_that_works():
+    pipeline = pipeline_with(**NORMALIZED, unnormalized=["surface_friction"])
+    batch = pipeline(CASES)
+    with pytest.raises(CheckError, match='leave out the batch\'s "surface_pressure_target", or give them'):
+        pipeline.inverse({**batch, **ones(batch)})
+    renamed = pipeline.inverse({**batch, "surface_pressure_target": ones(batch)["surface_pressure"]})
+    assert_close(renamed["surface_pressure"], pipeline.inverse(ones(batch))["surface_pressure"])
+
+
+def test_a_batch_that_has_an_output_under_two_names_is_undone():
+    class Twice(DuplicateKeys):
+        def inverse(self, record):
+            return {key: each for key, each in record.items() if key != "surface_pressure"}
+
+    class Mine(AeroMultistagePipeline):
+        def _build_batch_processor_pipeline(self):
+            return [Twice({"surface_pressure_target": "surface_pressure"})]
+
+    pipeline = pipeline_with(kind=Mine)
+    assert_close(pipeline.inverse(pipeline(CASES))["surface_pressure"], raw("surface_pressure_target"))
 
 
 def test_a_model_can_undo_the_queries_that_predict_gives_it():

@@ -132,9 +132,22 @@ class Inverse:
             names = [key]
             for entry in tape:
                 names.append(entry.use.name_after(names[-1]))
-            if given := [name for name in names if name in record]:
+            given = [name for name in dict.fromkeys(names) if name in record]
+            if twice := [name for name in given[:-1] if not self._may_be_in_batch(name)]:
+                raise CheckError(
+                    f"`inverse` got {quoted(twice[0])} and {quoted(given[-1])}, which would both come back "
+                    f"as {quoted(key)}. For a model's outputs, leave out the batch's {quoted(given[-1])}, "
+                    "or give them under that name. Undo the targets in a call of their own."
+                )
+            if given:
                 last_names[given[-1]] = names[-1]
         return {last_names.get(key, key): value for key, value in record.items()}
+
+    def _may_be_in_batch(self, key: str) -> bool:
+        """A subclass's stage may put a key back that a rename has taken away."""
+        batch = self._edge.output
+        is_declared = isinstance(batch, Record) and key in batch.fields
+        return is_declared or (self._plan.extended and isinstance(batch, Record) and batch.open)
 
     @cached_property
     def _sets(self) -> list[list[PointSet]]:
