@@ -259,3 +259,13 @@ def test_an_untyped_step_is_tried_on_a_made_up_grid():
     case = case_of((45, 43))
     undone = pipeline.inverse({"volume_p": pipeline([case])["volume_p_target"]})
     torch.testing.assert_close(undone["volume_p"][0], spread(case, "volume_p")[40::2, 40::2].flip(0))
+
+
+class Padded(Offset):
+    def size_before(self):
+        return 0
+
+
+def test_verify_takes_no_stage_for_a_crop_by_the_name_of_a_method():
+    steps = [{"stage": "Padded", "by": [1.0, 2.0]}, {"stage": "GridCrop", "start": 20}]
+    assert not typedflow.verify(pipeline_of(stages=[Padded], transforms=steps)).unverified

@@ -1,6 +1,6 @@
 """The stage that sorts, crops or filters."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -122,3 +122,11 @@ def row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
     else:
         return rows.astype(np.int64).reshape(-1)
     raise ValueError(fault)
+
+
+class ShortensAxes(ABC):
+    """A stage that keeps a part of each axis of a grid, so that a made-up grid must leave it room."""
+
+    @abstractmethod
+    def size_before(self, axis: str, size: int) -> int:
+        """A size of an axis that it can work on, and of which later steps get at least `size` points."""

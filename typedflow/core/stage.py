@@ -107,6 +107,8 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     _method: ClassVar[str] = "transform"
     # Whether its outputs are the very items that it is given.
     _passes_through: ClassVar[bool] = False
+    # Whether its `inverse`, if it has one, gives back all that it was given.
+    _inverse_restores: ClassVar[bool] = True
     _input_type: Any = UNDECLARED
     _output_type: Any = UNDECLARED
 

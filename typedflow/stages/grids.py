@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited, peek
-from typedflow.core.selection import Select, Selection
+from typedflow.core.selection import Select, Selection, ShortensAxes
 from typedflow.data.config.axes import SPACE
 from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits
@@ -39,7 +39,7 @@ PerAxis: TypeAlias = int | Sequence[int] | Mapping[str, int]
 _ASYMMETRY = 0.01
 
 
-class GridStep(Select[Any]):
+class GridStep(Select[Any], ShortensAxes):
     """Keeps evenly spaced points along each axis. Of a file, little more than those is read."""
 
     writes_through_torch_only = True
@@ -50,10 +50,6 @@ class GridStep(Select[Any]):
     @abstractmethod
     def _kept(self, axis: str, size: int) -> range:
         """The places along an axis. How many they are depends on its size alone."""
-
-    @abstractmethod
-    def size_before(self, axis: str, size: int) -> int:
-        """A size of an axis that it can work on, and of which later steps get at least `size` points."""
 
     def for_spec(self, spec: CaseSpec) -> Self:
         if spec.grid is None:

@@ -141,7 +141,7 @@ class Trial:
 
     def _check_claims(self, place: Place, item: Any, result: Any, draw: Draw, is_random: bool) -> None:
         stage = place.stage
-        restores = isinstance(stage, Processor) and getattr(stage, "_inverse_restores", True)
+        restores = isinstance(stage, Processor) and stage._inverse_restores
         if (inverse := stage._own_inverse()) and restores and not place.is_model:
             check_inverse(place, inverse, item, result)
         if is_row_wise(stage) and not stage._passes_through:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 from typedflow.core.runtime.copies import private_copy
+from typedflow.core.selection import ShortensAxes
 from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.errors import TypedflowWarning
 from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown, arrays_in
@@ -173,11 +174,11 @@ class Verifier:
 def _with_room_for_crops(root: Place, sizes: dict[str, int]) -> dict[str, int]:
     """Sizes of a grid's axes of which its crops and strides leave the usual or the wanted ones."""
     for place in reversed([*root.walk()]):
-        if size_before := getattr(place.stage, "size_before", None):
+        if isinstance(stage := place.stage, ShortensAxes):
             for spans in filter(None, (each.spans for each in arrays_in(place.edge.produced))):
                 usual = usual_sizes(spans.axes[1:])
                 sizes = sizes | {
-                    axis: size_before(axis, sizes.get(axis, size)) for axis, size in usual.items()
+                    axis: stage.size_before(axis, sizes.get(axis, size)) for axis, size in usual.items()
                 }
     return sizes
 
