@@ -29,7 +29,7 @@ def normalized_at(schema: Schema, key: Key) -> Array | None:
         case Array() if not key:
             # Packed keys and grids were judged as plain rows. One window's deltas may have any size.
             is_grid = any(axis.keeps_name and not axis.is_time for axis in schema.shape or ())
-            is_exempt = schema.delta or (schema.marked_by and (schema.columns or is_grid))
+            is_exempt = schema.delta_mark or (schema.marked_by and (schema.columns or is_grid))
             return schema if schema.unit == Normalized() and not is_exempt else None
         case Record() if key and isinstance(key[0], str) and key[0] in schema.fields:
             return normalized_at(schema.fields[key[0]], key[1:])

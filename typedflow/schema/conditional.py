@@ -141,9 +141,9 @@ class _Either:
         columns = applied.columns if skipped.columns == applied.columns else None
         is_alike = skipped.is_delta == applied.is_delta
         unit = applied.unit if is_alike and skipped.unit == applied.unit else None
-        delta = applied.delta if skipped.delta == applied.delta else None
+        mark = applied.delta_mark if skipped.delta_mark == applied.delta_mark else None
         return applied.changed(
-            dtypes=dtypes, shape=shape, index=index, unit=unit, delta=delta, columns=columns
+            dtypes=dtypes, shape=shape, index=index, unit=unit, delta_mark=mark, columns=columns
         )
 
     def _axis(self, skipped: Axis, applied: Axis) -> Axis:

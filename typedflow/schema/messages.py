@@ -229,7 +229,7 @@ def other_unit(produced: Array, wanted: Array, path: Path) -> Mismatch:
     return differs("unit", "the unit does not fit", path, produced, wanted, fix)
 
 
-def other_step(produced: Array, wanted: Array, path: Path) -> Mismatch:
+def other_form(produced: Array, wanted: Array, path: Path) -> Mismatch:
     if produced.is_delta:
         fix = (
             "Get the states from `inverse`, or write `target: state` in the config. If changes are meant, "
@@ -240,7 +240,7 @@ def other_step(produced: Array, wanted: Array, path: Path) -> Mismatch:
     return differs("delta", "a state is taken for a delta", path, produced, wanted, fix)
 
 
-def steps_of_both_kinds(delta: str, state: str, record: Record) -> Mismatch:
+def mixed_forms(delta: str, state: str, record: Record) -> Mismatch:
     found = [((key,), record.fields[key]) for key in (delta, state)]
     fix = "Get the states from `inverse`, or write `target: state` in the config."
     return Mismatch("delta", "deltas and states are joined in time", "steps of one kind", found, fix)

@@ -138,7 +138,7 @@ class _ArrayChanges(TypedDict, total=False):
     unit: Unit | Normalized | None
     columns: Columns | None
     kind: Kind | None
-    delta: bool | None
+    delta_mark: bool | None
     spans: Spans | None
     marked_by: str
 
@@ -158,22 +158,22 @@ class Array(Node):
     marked_by: str = field(default="", compare=False)
     kind: Kind | None = None
     # True for `Delta()` and False for `State()`.
-    delta: bool | None = None
+    delta_mark: bool | None = None
     spans: Spans | None = None
 
     @property
     def is_delta(self) -> bool | None:
         """None if nothing says. Values with a unit, or normalized ones, are states unless they are marked."""
-        return bool(self.delta) if self.unit else self.delta
+        return bool(self.delta_mark) if self.unit else self.delta_mark
 
     @property
     def marks(self) -> tuple[ValueMark, ...]:
-        step = Delta() if self.delta else State() if self.delta is False and not self.unit else None
-        return tuple(mark for mark in (self.unit, step, self.columns, self.kind, self.spans) if mark)
+        form = Delta() if self.delta_mark else State() if self.delta_mark is False and not self.unit else None
+        return tuple(mark for mark in (self.unit, form, self.columns, self.kind, self.spans) if mark)
 
     def unmarked(self) -> Array:
         """Without the marks that other values would lose. Its kind stays."""
-        return self.changed(unit=None, delta=None, columns=None, spans=None, marked_by="")
+        return self.changed(unit=None, delta_mark=None, columns=None, spans=None, marked_by="")
 
     def axis_marks(self, name_of: Callable[[Axis], str]) -> list[Mark]:
         """The marks that name an axis, under the name that an annotation gives it, if it gives one."""
@@ -367,7 +367,7 @@ def _with_mark(schema: Schema, mark: Mark) -> Schema:
         case Array(), Unit() | Normalized():
             return replace(schema, unit=mark)
         case Array(), Delta() | State():
-            return replace(schema, delta=isinstance(mark, Delta))
+            return replace(schema, delta_mark=isinstance(mark, Delta))
         case Union(), _:
             return union(each if is_none(each) else _with_mark(each, mark) for each in schema.members)
         case _, Indexes():

@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 from typedflow.schema import dtypes, messages
 from typedflow.schema.axes import Axis, Origin, Shape, extent_of, fixed
+from typedflow.schema.axis_order import misplaced
 from typedflow.schema.formulas import evaluate, expand, same_size, terms_of
-from typedflow.schema.layouts import misplaced
 from typedflow.schema.marks import Unit
 from typedflow.schema.messages import Binding, Path, differs, show, show_path
 from typedflow.schema.nodes import Array, Schema
@@ -106,7 +106,7 @@ def require_meaning(produced: Array, wanted: Array, path: Path) -> None:
     if has_names and (moved := misplaced(_aligned(produced, wanted, path))):
         raise messages.other_layout(produced, wanted, path, moved)
     if {produced.is_delta, wanted.is_delta} == {True, False}:
-        raise messages.other_step(produced, wanted, path)
+        raise messages.other_form(produced, wanted, path)
 
 
 def _match_extents(produced: Array, wanted: Array, path: Path, match: Match) -> None:

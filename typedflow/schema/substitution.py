@@ -100,7 +100,7 @@ def _marked_as(value: Schema, bound: Schema) -> Schema:
             return replace(value, fields=fields)
     like = bound if isinstance(bound, Array) else ANY_TENSOR
     return map_arrays(
-        value, lambda array: replace(array, unit=like.unit, delta=like.delta, columns=like.columns)
+        value, lambda array: replace(array, unit=like.unit, delta_mark=like.delta_mark, columns=like.columns)
     )
 
 
@@ -126,7 +126,7 @@ def inherit(output: Schema, wants: Schema, produced: Schema, passes: bool = Fals
                 output = replace(
                     output,
                     unit=output.unit or produced.unit,
-                    delta=produced.delta if output.delta is None else output.delta,
+                    delta_mark=produced.delta_mark if output.delta_mark is None else output.delta_mark,
                     columns=output.columns or produced.columns,
                 )
         case Record(ports=True), _, _:

@@ -75,7 +75,7 @@ class _Splits(Effect):
             shape = windows[key].shape or ()
             is_known = len(shape) > 1 and not any(axis.variadic for axis in shape[STEPS:])
             cut = (*shape[:STEPS], steps, shape[-1]) if is_known else None
-            return windows[key].changed(shape=cut, delta=False)
+            return windows[key].changed(shape=cut, delta_mark=False)
 
         cut = {key: part(source, named("history", self.history)) for key, source in self.sources.items()}
         return record.edited(cut | {key: part(key, named("horizon", self.horizon)) for key in self.outputs})
@@ -179,7 +179,7 @@ class _Differences(Effect):
 
     def apply(self, record: Record, edge: Edge) -> Record:
         states = tensors_at(record, self.use(record).reads, edge)
-        return record.edited({key: states[key].changed(delta=True) for key in self.histories})
+        return record.edited({key: states[key].changed(delta_mark=True) for key in self.histories})
 
 
 class Rejoining:

@@ -9,7 +9,7 @@ from typedflow.schema.axes import Axis, Origin, Shape, extent_of, filter_among
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Fourth, Keys, Second, Third, effect, key_tuple
 from typedflow.schema.marks import Columns, Unit
-from typedflow.schema.messages import mixed_indices, steps_of_both_kinds
+from typedflow.schema.messages import mixed_forms, mixed_indices
 from typedflow.schema.nodes import (
     ANY_TENSOR,
     ANYTHING,
@@ -233,11 +233,11 @@ class Joins(Effect, Generic[First, Second, Third]):
         """Deltas may stand beside states, and the whole is then neither. They cannot follow them in time."""
         keys = {array.is_delta: key for key, array in arrays.items()}
         if True not in keys or len(keys) == 1:
-            said = {array.delta for array in arrays.values()}
-            return joined.changed(delta=said.pop() if len(said) == 1 else None)
+            said = {array.delta_mark for array in arrays.values()}
+            return joined.changed(delta_mark=said.pop() if len(said) == 1 else None)
         shape = arrays[keys[True]].shape
         if False in keys and shape and joined.shape and self.dim is not None and shape[self.dim].is_time:
-            raise steps_of_both_kinds(keys[True], keys[False], record)
+            raise mixed_forms(keys[True], keys[False], record)
         return joined.changed(unit=None)
 
     def _index(self, record: Record, arrays: Mapping[str, Array]) -> IndexInto | None:
