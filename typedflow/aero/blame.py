@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from typedflow.aero.config import AeroConfig
-from typedflow.data.config.statistics import moment_keys
+from typedflow.data.config.statistics import delta_stem, moment_keys
 from typedflow.schema.errors import Blame
 from typedflow.schema.wording import nearest
 from typedflow.stages import MomentNormalization, PositionNormalization
@@ -26,7 +26,7 @@ def blame_for_stage(plan: Plan, stages: Sequence[object], known: Blame) -> Blame
         return Blame(guilty[-1].place, key)
     if isinstance(last, MomentNormalization):
         features = {in_set: name for each in plan.sets for name, in_set in each.feature_keys.items()}
-        deltas = {key: f"{key}_delta" for key in plan.outputs if plan.time and plan.time.target == "delta"}
+        deltas = {key: delta_stem(key) for key in plan.outputs if plan.time and plan.time.target == "delta"}
         stem = (features | plan.histories | deltas).get(last.item, last.item)
         return Blame((_STATISTICS, moment_keys(stem, last.logscale)[0]))
     if isinstance(last, PositionNormalization):

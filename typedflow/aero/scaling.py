@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.config.statistics import DatasetStatistics, moment_keys
+from typedflow.data.config.statistics import DatasetStatistics, delta_stem, moment_keys
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import spec_fields
@@ -61,7 +61,7 @@ def delta_normalizer(config: DataConfig, output: str) -> MomentNormalization | N
     """For an output whose targets are deltas. Those are never on log scale."""
     if not has_deltas(config) or output in config.unnormalized:
         return None
-    if (moments := _statistics(config).moments(stem := f"{output}_delta")) is None:
+    if (moments := _statistics(config).moments(stem := delta_stem(output))) is None:
         raise ConfigError(
             f'To normalize the deltas of {quoted(output)}, "dataset_statistics" needs '
             f"{listed(moment_keys(stem))}. {_REMEDY}."

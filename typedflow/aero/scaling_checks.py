@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.scaling import delta_normalizer, moment_normalizer
 from typedflow.aero.turning_checks import require_turnable_positions, require_turnable_values
-from typedflow.data.config.statistics import DatasetStatistics
+from typedflow.data.config.statistics import DatasetStatistics, delta_stem
 from typedflow.data.statistics.belonging import foreign_statistics
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
@@ -81,6 +81,6 @@ def _require_raw_on_purpose(config: AeroConfig, statistics: DatasetStatistics, k
 
 def _stems(config: AeroConfig, statistics: DatasetStatistics) -> list[str]:
     """The keys that have moments, besides the outputs' deltas."""
-    deltas = {f"{key}_delta" for key, field in config.case_fields().items() if field.steps}
+    deltas = {delta_stem(key) for key, field in config.case_fields().items() if field.steps}
     means = (key.removesuffix("_mean") for key in statistics.channels if key.endswith("_mean"))
     return list(dict.fromkeys(key.removesuffix("_logscale") for key in means if key not in deltas))

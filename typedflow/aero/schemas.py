@@ -9,7 +9,7 @@ from typedflow.aero.config.steps import Offered
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.recipe import defaults
 from typedflow.core.stage import trace_of
-from typedflow.data.config.statistics import moment_keys
+from typedflow.data.config.statistics import delta_stem, moment_keys
 from typedflow.schema.nodes import Array, Record
 from typedflow.specs.fields import sample_record, spec_fields
 from typedflow.specs.headers import GeneratedModule
@@ -53,7 +53,7 @@ def with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
     """The config with made-up statistics for these keys."""
     keys, fields = [*keys], config.case_fields()
     pairs = [moment_keys(key, key in config.logscale) for key in keys]
-    pairs += [moment_keys(f"{key}_delta") for key in keys if fields[key].steps]
+    pairs += [moment_keys(delta_stem(key)) for key in keys if fields[key].steps]
     moments = {name: value for mean, std in pairs for name, value in ((mean, 0), (std, 1))}
     statistics = {"raw_pos_min": 0, "raw_pos_max": 1, **moments}
     return config.model_copy(update={"dataset_statistics": statistics})

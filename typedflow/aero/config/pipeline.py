@@ -380,7 +380,7 @@ class AeroConfig(ConfigModel):
         if self.num_supernodes and self.graph and self.graph.domain == "surface":
             counts.setdefault("num_surface_points", "all")
         check_counts(counts, domains, self.sample_query_points)
-        check_structure(self)
+        check_structure(self, counts, self.sampling_weights)
         fields = self.case_fields()
         scalable = scalable_keys(fields)
         for section in ("logscale", "by_magnitude"):

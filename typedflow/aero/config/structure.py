@@ -1,8 +1,11 @@
 """What `time`, `graph` and `grid` add to the keys of a data spec, and where they contradict a config."""
 
+from collections.abc import Collection, Mapping
+
 from typedflow.aero.config.counts import count_keys
 from typedflow.data.config.axes import SPACE, grid_order
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.config.statistics import delta_stem
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import fault_at, refuse_unknown
 from typedflow.specs.fields import TIME_STEP, SampleField, edges_key, shape_key, spec_fields
@@ -25,7 +28,8 @@ def grid_axes(config: DataConfig) -> tuple[str, ...]:
     return config.grid.axes or _declared_axes(config) or SPACE[: config.data_specs.position_dim]
 
 
-def check_structure(config: DataConfig) -> None:
+def check_structure(config: DataConfig, counts: Mapping[str, object], weighted: Collection[str]) -> None:
+    """`counts` are those that are set, and `weighted` the domains that have sampling weights."""
     specs, fields = config.data_specs, spec_fields(config.data_specs)
     for name, section in (("graph", config.graph), ("grid", config.grid)):
         if section is None:
@@ -34,12 +38,12 @@ def check_structure(config: DataConfig) -> None:
         points, *others = count_keys(section.domain)
         others += ["num_geometry_points"] * (section.domain == "surface")
         for key in (*others, points) if name == "grid" else others:
-            if getattr(config, key, 0) not in ((0, "all") if key == points else (0,)):
+            if counts.get(key, 0) not in ((0, "all") if key == points else (0,)):
                 raise fault_at(
                     (key,), f"{quoted(section.domain)} is a {name}, which has no such count. Remove it."
                 )
     if config.grid:
-        _check_grid(config, config.grid.domain)
+        _check_grid(config.grid.domain, counts, weighted)
     if config.graph and config.grid and config.graph.domain == config.grid.domain:
         raise fault_at(
             ("graph",), f"{quoted(config.grid.domain)} is a grid or a graph. Remove one of the two."
@@ -75,11 +79,11 @@ def _check_integers(config: DataConfig) -> None:
             )
 
 
-def _check_grid(config: DataConfig, domain: str) -> None:
+def _check_grid(domain: str, counts: Mapping[str, object], weighted: Collection[str]) -> None:
     cause = f"{quoted(domain)} is a grid, which keeps all its rows in their order."
-    if domain in getattr(config, "sampling_weights", ()):
+    if domain in weighted:
         raise fault_at(("sampling_weights", domain), f"{cause} Remove the weights, or weight the loss.")
-    if domain == "surface" and getattr(config, "num_supernodes", None):
+    if domain == "surface" and "num_supernodes" in counts:
         raise fault_at(("num_supernodes",), f"{cause} Remove the supernodes.")
 
 
@@ -102,7 +106,7 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
         )
     taken = set(fields)
     for output in outputs:
-        if clashes := taken.intersection(keys := (*history_keys_of(output), f"{output}_delta")):
+        if clashes := taken.intersection(keys := (*history_keys_of(output), delta_stem(output))):
             raise fault_at(
                 ("time",),
                 f"it needs the name {quoted(min(clashes))} for {quoted(output)}, but another key of the data "

@@ -13,7 +13,7 @@ from typedflow.aero.config.steps import SECTIONS, Offer, Offered
 from typedflow.aero.handover.ranges import first_case_bounds, training_ranges
 from typedflow.aero.handover.saved_steps import SavedStep
 from typedflow.data.config.measured import PositionRange, Range
-from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
+from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, delta_stem, moment_keys
 from typedflow.data.config.structure import GraphConfig, GridConfig, TimeConfig
 from typedflow.data.geometry_sources import Derivation, GeometrySources, geometry_sources
 from typedflow.data.trajectory_sources import TrajectorySources, is_same_length
@@ -213,7 +213,7 @@ class PipelineState(ConfigModel):
                 is_log = key in self.normalizing.logscale or moment_keys(key)[0] not in {*then, *now}
                 pairs.append(moment_keys(key, is_log))
                 if self.time and self.time.target == "delta":
-                    pairs.append(moment_keys(f"{key}_delta"))
+                    pairs.append(moment_keys(delta_stem(key)))
         for pair in pairs:
             slack = _TOLERANCE * max(map(abs, now.get(pair[1], (0,))))
             for name in pair:
@@ -257,7 +257,7 @@ def _changed(what: str, then: object, now: object) -> Iterator[str]:
 def _rounded(statistics: DatasetStatistics, specs: ModelDataSpecs) -> dict[str, tuple[float, ...]]:
     """Moments as the normalizers take them, in float32, and so without what the order of rows changes."""
     channels = statistics.channels
-    for key in (name + ending for name in spec_fields(specs) for ending in ("", "_delta")):
+    for key in (stem for name in spec_fields(specs) for stem in (name, delta_stem(name))):
         for logscale in (False, True):
             if moments := statistics.moments(key, logscale):
                 spread = min(filter(None, moments[1]), default=None)

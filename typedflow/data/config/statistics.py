@@ -198,6 +198,11 @@ def moment_keys(key: str, logscale: bool = False) -> tuple[str, str]:
     return f"{stem}_mean", f"{stem}_std"
 
 
+def delta_stem(output: str) -> str:
+    """What stands for a key where the moments are those of an output's changes in time."""
+    return f"{output}_delta"
+
+
 def replaced_statistics(file: Path) -> DatasetStatistics | None:
     """The statistics that writing to `file` would replace. A file of another kind is refused."""
     earlier = None

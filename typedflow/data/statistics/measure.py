@@ -8,7 +8,7 @@ from functools import reduce
 from typedflow.data.associations import warn_of_odd_cases
 from typedflow.data.config.measured import Measured
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, moment_keys
+from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, delta_stem, moment_keys
 from typedflow.data.copies import refuse_copies, refuse_pieces
 from typedflow.data.names import natural_order
 from typedflow.data.own_dataset import OwnDataset
@@ -84,7 +84,7 @@ def measure(
     values = {"raw_pos_min": positions.low.tolist(), "raw_pos_max": positions.high.tolist()}
     for key in keys:
         for form, moments in totals[key].items():
-            mean_key, std_key = moment_keys(f"{key}_delta" if form == "delta" else key, form == "logscale")
+            mean_key, std_key = moment_keys(delta_stem(key) if form == "delta" else key, form == "logscale")
             values |= {mean_key: moments.mean.tolist(), std_key: moments.std.tolist()}
     left_out = natural_order(set(names).difference(splits["all"]).union(held_out))
     measured = _measured(config, found, left_out)

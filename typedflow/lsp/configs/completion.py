@@ -8,7 +8,7 @@ from pathlib import Path
 from typedflow.aero.config.counts import count_keys
 from typedflow.aero.config.steps import SECTIONS
 from typedflow.data.config.axes import RESERVED, SPACE
-from typedflow.data.config.statistics import moment_keys
+from typedflow.data.config.statistics import delta_stem, moment_keys
 from typedflow.lsp.answers import Completion, Position, Slot, Span
 from typedflow.lsp.configs.draft import Draft
 from typedflow.lsp.configs.exchange import OwnSteps
@@ -140,7 +140,7 @@ class _Place:
                 )
             case "moment":
                 pairs = (moment_keys(key, log) for key in scalable_keys(fields) for log in (False, True))
-                deltas = (moment_keys(f"{key}_delta") for key, field in fields.items() if field.steps)
+                deltas = (moment_keys(delta_stem(key)) for key, field in fields.items() if field.steps)
                 return self._settings_named(key for pair in (*pairs, *deltas) for key in pair)
             case "axis":
                 free = (*(() if keys[0] == "grid" else RESERVED), *SPACE)
