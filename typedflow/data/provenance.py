@@ -48,16 +48,18 @@ class Provenance:
     def files(self, key: str, steps: Sequence[int] = ()) -> list[Path]:
         """Every file that a key's values are made of, the one that its source names first.
 
-        Of a trajectory, by default at all steps; or at some `steps`, the first of which is 0.
+        Of a trajectory, by default at all steps; or at some `steps`, the first of which is 0. Of a series,
+        the file of each step comes first, in order, and then the pieces that those name.
         """
         source, domain = self._layout.source(key), self._layout.fields[key].domain
         found = [self._layout.file(self._case, key)] if source.table else self._files.reader(key).files()
         if source.opens_each_step and self._layout.varies(key):
-            found, opened = [], self._files.step
+            by_step, opened = [], self._files.step
             for step in steps or range(len(self._files.times())):
                 self._files.go_to(step)
-                found += self._files.reader(key).files()
+                by_step.append(self._files.reader(key).files())
             self._files.go_to(opened)
+            found = [*(own for own, *_ in by_step), *(piece for _, *pieces in by_step for piece in pieces)]
         if source.derive and domain is not None:
             found = [*found, *self.files(self._layout.specs.position_key(domain), steps)]
         return list(dict.fromkeys(found))

@@ -250,11 +250,7 @@ def _is_read(field: StoredField, folder: Path, read: set[Path]) -> bool:
 def _at_step(first: SourceMesh, positions: StoredField, stored: StoredCase, step: int) -> SourceMesh:
     if first.time is not None:
         return first.model_copy(update={"time": stored.record.times[step]})
-    # Each step's file is listed, and then the pieces that it names.
-    files = [
-        each.file for each in positions.inputs.files if Path(each.file).suffix == Path(first.file).suffix
-    ]
-    return first.model_copy(update={"file": files[step]})
+    return first.model_copy(update={"file": positions.inputs.files[step].file})
 
 
 def _changed_source(path: Path) -> DataError:
