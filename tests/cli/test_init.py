@@ -359,6 +359,9 @@ def test_nothing_is_overwritten_or_written_for_a_folder_without_cases(tmp_path, 
     ],
 )
 def test_real_folders(shared_data, drafted, folder, key, mean):
-    values = open_dataset(drafted(shared_data / folder, "--no-time")[0], "all")[0][key].double()
+    is_transient = folder in ("formats/openfoam_cavity", "cfd/su2_naca0012_pitching")
+    config, _ = drafted(shared_data / folder, *["--no-time"] * is_transient)
+    assert config.time is None
+    values = open_dataset(config, "all")[0][key].double()
     assert values.std() > 0
     assert mean is None or values.mean() == pytest.approx(mean, rel=1e-5)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from typedflow.data.drafting.choices import Choices
 from typedflow.data.drafting.contents import Candidate, array_candidates, mesh_candidates
-from typedflow.data.drafting.sections import Draft
+from typedflow.data.drafting.sections import Draft, drafted
 from typedflow.data.drafting.stacks import stack_candidate
 from typedflow.data.drafting.steps import in_time, is_named_for_steps, looks_transient, series_among
 from typedflow.data.drafting.survey import Survey, survey
@@ -27,7 +27,7 @@ def write_draft(folder: Path, output: Path, choices: Choices) -> str:
         raise ConfigError(f"{output} exists, and would be lost. Name another file.")
     draft = _likeliest(survey(folder.resolve()), choices, output.resolve().parent)
     notes = [
-        f"Drafted by `typedflow init` from the case {quoted(draft.found.first)}.",
+        f"Drafted by `typedflow init` from the case {quoted(draft.case)}.",
         "",
         "Guessed:",
         *(f"- {each}" for each in draft.guesses),
@@ -59,7 +59,7 @@ def _likeliest(found: Survey, choices: Choices, home: Path) -> Draft:
         if choices.time is not None:
             raise refusals[0] if refusals else _no_steps(found)
         draft = _draft(found, choices._replace(time=False), home)
-    draft.left += (f"Not drafted in time: {error}" for error in refusals[:1])
+    draft.left.extend(f"Not drafted in time: {error}" for error in refusals[:1])
     if series and "time" not in draft.config and not refusals:
         draft.left.append("If the numbered files or folders are the steps of a run, draft with `--time`.")
     return draft
@@ -90,7 +90,8 @@ def _draft(found: Survey, choices: Choices, home: Path) -> Draft:
         domains = timed if any(each.columns for each in timed.values()) else chosen
     left += (f"Not drafted from: {error}" for error in refusals)
     left += _left_over(found, [each for each in candidates if each not in chosen.values()], domains)
-    return Draft(found, domains, choices, home, left)
+    draft = drafted(found, domains, choices, home)
+    return draft._replace(left=[*left, *draft.left])
 
 
 def _usable_candidates(found: Survey, choices: Choices, left: list[str]) -> list[Candidate]:
