@@ -1,6 +1,6 @@
 """Rolling a model out: its own states as the next history, held rows, and inputs that change."""
 
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from tests.aero.windows import MODES, NORMALIZED, OUTPUTS, ByPeak, Low, config_for, exact_model, window
 from tests.aero_data.trajectories import real_config
 from tests.graphs import making as graphs
-from typedflow import CheckError, ConfigError, Select, debug
+from typedflow import CheckError, ConfigError, Delta, Select, State, TypeMismatchException, debug
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset, rollout
 
 STEPS = ["Center", {"stage": "Nondimensionalize", "items": list(OUTPUTS), "by": "speed"}]
@@ -312,3 +312,50 @@ def test_a_dict_is_rolled_out_where_the_configs_files_are_absent(forced):
     config, sample = pipeline.config, dict(dataset[0])
     moved = config.model_copy(update={"dataset": config.dataset.model_copy(update={"root": "nowhere"})})
     assert forces(AeroMultistagePipeline(moved), sample, 2, inputs={"force": 3}) == [3, 3]
+
+
+def test_a_mask_of_integers_is_not_taken_for_row_numbers():
+    mask = torch.arange(len(window()["surface_u"])) == 5
+    assert (rolled(hold={"surface_u": (mask, 7.0)})["surface_u"][5] == 7).all()
+    with pytest.raises(ConfigError, match="give booleans"):
+        rolled(hold={"surface_u": (mask.long(), 7.0)})
+
+
+def rolled_on_a_grid(takes, gives, target, record=False):
+    specs = {"position_dim": 2, "volume_output_dims": {"u": 2}}
+    time, grid = {"history": 2, "target": target}, {"domain": "volume"}
+    config = AeroConfig.model_validate({"data_specs": specs, "time": time, "grid": grid})
+    start = {"volume_position": torch.rand(9, 2), "volume_shape": torch.tensor([3, 3])}
+
+    class Given(TypedDict):
+        volume_u_history: takes
+
+    class Returned(TypedDict):
+        volume_u: gives
+
+    def by_keyword(volume_u_history: takes) -> Returned:
+        return {"volume_u": volume_u_history[:, :, -1:]}
+
+    def whole(batch: Given) -> tuple[Returned, int]:
+        return by_keyword(batch["volume_u_history"]), 0
+
+    model = whole if record else by_keyword
+    return rolled(config, start | {"volume_u": torch.ones(9, 2, 2)}, model, 2)["volume_u"][0, :, 0].tolist()
+
+
+@pytest.mark.parametrize("record", [False, True])
+def test_a_model_is_held_to_the_layout_and_the_form_that_it_declares(record):
+    right, swapped = Float[Tensor, "b c t x y"], Float[Tensor, "b t c x y"]
+    state, delta = Annotated[right, State()], Annotated[right, Delta()]
+    assert rolled_on_a_grid(state, delta, "delta", record) == [2, 4]
+    assert rolled_on_a_grid(right, state, "state", record) == [1, 1]
+    assert rolled_on_a_grid(right, Float[Tensor, "b c x y"], "delta", record) == [2, 4]
+    for takes, gives, target, cause in [
+        (right, state, "delta", "a delta is taken for a state"),
+        (right, delta, "state", "a state is taken for a delta"),
+        (delta, right, "delta", "a state is taken for a delta"),
+        (swapped, right, "state", 'The axis "t"'),
+        (right, swapped, "state", 'The axis "t"'),
+    ]:
+        with pytest.raises(TypeMismatchException, match=cause):
+            rolled_on_a_grid(takes, gives, target, record)

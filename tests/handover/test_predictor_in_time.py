@@ -6,7 +6,7 @@ import pyvista
 import torch
 
 from tests.aero_data.trajectories import LINE, U, config_for, real_config, wave, write
-from typedflow import CheckError, ConfigError, DataError
+from typedflow import CheckError, ConfigError, DataError, ExtrapolationError
 from typedflow.aero import (
     AeroConfig,
     AeroMultistagePipeline,
@@ -318,3 +318,13 @@ def test_only_a_pipelines_first_state_reads_the_data(tmp_path, monkeypatch):
     first = pipeline.state_dict()
     monkeypatch.setattr("typedflow.data.reader.CaseReader.__init__", lambda *_: pytest.fail("It was read."))
     assert pipeline.state_dict() == first
+
+
+def test_a_history_in_another_unit_is_refused_but_a_peak_is_not(waves):
+    predictor, peaked = handed_over(waves)[0], HISTORY.copy()
+    peaked[3] = 1000
+    assert predictor.predict(volume=LINE, volume_u=peaked, steps=3)[U].shape == (len(LINE), 3, 2)
+    for history in 1000 * HISTORY, HISTORY + 273:
+        with pytest.raises(ExtrapolationError, match='"volume_u" has a history whose quartile is'):
+            predictor.predict(volume=LINE, volume_u=history)
+        assert predictor.predict(volume=LINE, volume_u=history, extrapolate=True)[U].isfinite().all()

@@ -16,11 +16,13 @@ from .scenarios import draw_scenario
 from .structures import scenarios as structured
 from .structures import traits as structured_traits
 from .structures.trial import StructuredTrial
-from .traits import ALL_TRAITS, choose_default_seeds, traits_of
+from .traits import ALL_TRAITS, choose_default_seeds, seeds_reaching, traits_of
 from .trial import Trial
 
 DEFAULT_SEEDS = choose_default_seeds(40)
-STRUCTURED_SEEDS = [7, 11, 22, 23, 29, 49, 69, 71, 109]
+STRUCTURED_SEEDS = seeds_reaching(
+    structured_traits.ALL_TRAITS, lambda seed: structured_traits.traits_of(structured.draw_scenario(seed))
+)
 
 
 def chosen_seeds(default: Sequence[int]) -> Sequence[int]:

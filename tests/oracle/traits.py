@@ -1,5 +1,8 @@
 """The default seeds, and what they must reach between them."""
 
+from collections.abc import Callable
+from itertools import islice
+
 from .reference.fields import FIELDS
 from .reference.scenario import Scenario
 from .reference.steps import AUGMENTATIONS, MOTIONS, TRANSFORMS
@@ -46,16 +49,20 @@ def traits_of(scenario: Scenario) -> set[str]:
     return traits
 
 
-def choose_default_seeds(count: int) -> list[int]:
-    """The first seeds that add a trait, filled up with the first small ones. Large ones are slow."""
-    missing, adding, others = set(ALL_TRAITS), [], []
+def seeds_reaching(traits: set[str], traits_at: Callable[[int], set[str]]) -> list[int]:
+    """The first seeds that each add one of the traits."""
+    missing, adding = set(traits), []
     for seed in range(1000):
-        scenario = draw_scenario(seed)
-        if missing & traits_of(scenario):
-            missing -= traits_of(scenario)
+        if found := missing & traits_at(seed):
+            missing -= found
             adding.append(seed)
-        elif not is_large(scenario):
-            others.append(seed)
-        if not missing and len(adding) + len(others) >= count:
+        if not missing:
             break
-    return sorted(adding + others[: max(count - len(adding), 0)])
+    return adding
+
+
+def choose_default_seeds(count: int) -> list[int]:
+    """Those that reach every trait, filled up with the first small ones. Large ones are slow."""
+    adding = seeds_reaching(ALL_TRAITS, lambda seed: traits_of(draw_scenario(seed)))
+    small = (seed for seed in range(1000) if seed not in adding and not is_large(draw_scenario(seed)))
+    return sorted([*adding, *islice(small, max(count - len(adding), 0))])

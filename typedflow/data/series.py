@@ -1,6 +1,7 @@
 """Judging the times of trajectories."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ _SAME_TIME = 1e-6
 # As shares of a step: what counts as the same length, and what no rounding of the times excuses.
 _SAME_LENGTH = 1e-3
 _OTHER_LENGTH = 0.25
+# Six digits of the times leave a step's length with far fewer.
+_SAME_RECORDED_LENGTH = 5e-3
 _DECLARE = 'If that is meant, write "uneven_steps: true" under "time", which gives a model the lengths.'
 
 
@@ -26,6 +29,14 @@ class Timeline(NamedTuple):
     """False where the steps are only counted."""
 
 
+class StepFault(NamedTuple):
+    case: str
+    step: int | None
+    """The first that is uneven; None if the case's steps are even, but of another length than usual."""
+    usual: str
+    """The case whose steps have the usual length."""
+
+
 def checked_times(times: Floats, label: object) -> Floats:
     if not np.isfinite(times).all():
         raise DataError(
@@ -33,19 +44,26 @@ def checked_times(times: Floats, label: object) -> Floats:
         )
     if (np.diff(times) <= 0).any():
         raise DataError(
-            f"{label}: its times do not increase: {_shown(times)}. Sort the steps, and keep each once."
+            f"{label}: its times do not increase: {shown_times(times)}. Sort the steps, and keep each once."
         )
     return times
+
+
+def nearest_step(times: Floats, wanted: float) -> int:
+    return int(np.abs(times - wanted).argmin())
+
+
+def is_same_time(time: float, wanted: float) -> bool:
+    return bool(abs(time - wanted) <= _SAME_TIME * abs(wanted))
 
 
 def step_at(times: Floats, wanted: float | str, label: object) -> int:
     """The step of a time, or of "last"."""
     if isinstance(wanted, str):
         return len(times) - 1
-    step = int(np.abs(times - wanted).argmin())
-    if abs(times[step] - wanted) > _SAME_TIME * abs(wanted):
+    if not is_same_time(times[step := nearest_step(times, wanted)], wanted):
         raise DataError(
-            f'{label}: has no time {wanted:.8g}. Set "time" to "last", or to one of {_shown(times)}.'
+            f'{label}: has no time {wanted:.8g}. Set "time" to "last", or to one of {shown_times(times)}.'
         )
     return step
 
@@ -64,8 +82,8 @@ def shared_timeline(case: str, timelines: Mapping[str, Timeline]) -> Timeline:
             second.is_stated and not np.allclose(first.times, second.times, rtol=0, atol=slack)
         ):
             raise DataError(
-                f"case {quoted(case)}: {quoted(key)} has the times {_shown(first.times)}, but "
-                f"{quoted(other)} has {_shown(second.times)}. Give all fields the same steps."
+                f"case {quoted(case)}: {quoted(key)} has the times {shown_times(first.times)}, but "
+                f"{quoted(other)} has {shown_times(second.times)}. Give all fields the same steps."
             )
     return ordered[0][1]
 
@@ -100,21 +118,38 @@ def step_alike(times: Floats, others: Floats) -> bool:
     return abs(first - second) <= max(rounding, _SAME_LENGTH * first)
 
 
-def require_even(times: Mapping[str, Floats]) -> None:
-    """Refuse steps that differ in length, within a case or from case to case."""
-    usual = next((case for case, each in times.items() if len(each) > 1), None)
+def is_same_length(first: float, second: float) -> bool:
+    """Of two lengths of steps whose times are no longer known."""
+    return math.isclose(first, second, rel_tol=_SAME_RECORDED_LENGTH)
+
+
+def step_faults(times: Mapping[str, Floats], training: Collection[str] = ()) -> Iterator[StepFault]:
+    """The cases whose steps are uneven, and then those whose length is not the median of the `training`."""
     # The cases of one file share their times.
-    for case, each in {id(each): (case, each) for case, each in reversed([*times.items()])}.values():
-        if (step := first_uneven_step(each)) is not None:
+    distinct = {id(each): each for each in times.values()}
+    uneven = {identity: first_uneven_step(each) for identity, each in distinct.items()}
+    steps = {case: uneven[id(each)] for case, each in times.items() if len(each) > 1}
+    yield from (StepFault(case, step, case) for case, step in steps.items() if step is not None)
+    if even := [case for case, step in steps.items() if step is None]:
+        judges = [case for case in even if case in training] or even
+        usual = sorted(judges, key=lambda case: step_length(times[case]) or 0)[(len(judges) - 1) // 2]
+        alike = {identity: step_alike(times[usual], each) for identity, each in distinct.items()}
+        yield from (StepFault(case, None, usual) for case in even if not alike[id(times[case])])
+
+
+def require_even(times: Mapping[str, Floats], training: Collection[str] = ()) -> None:
+    """Refuse steps that differ in length, within a case or from case to case."""
+    for case, step, usual in step_faults(times, training):
+        each = times[case]
+        if step is not None:
             raise DataError(
                 f"case {quoted(case)}: its time steps are uneven, from {each[step]:.8g} to "
-                f"{each[step + 1]:.8g} among {_shown(each)}. Add the steps that are missing. {_DECLARE}"
+                f"{each[step + 1]:.8g} among {shown_times(each)}. Add the steps that are missing. {_DECLARE}"
             )
-        if usual is not None and not step_alike(times[usual], each):
-            raise DataError(
-                f"case {quoted(case)}: its time step is {step_length(each):.6g}, but that of {quoted(usual)} "
-                f'is {step_length(times[usual]):.6g}. Name one kind under "dataset.exclude". {_DECLARE}'
-            )
+        raise DataError(
+            f"case {quoted(case)}: its time step is {step_length(each):.6g}, but that of {quoted(usual)} "
+            f'is {step_length(times[usual]):.6g}. Name one kind under "dataset.exclude". {_DECLARE}'
+        )
 
 
 def _slack(times: Floats) -> float:
@@ -137,7 +172,7 @@ def _float32_rounding(times: Floats) -> float:
     return _FLOAT32_STEP * float(np.abs(times).max(initial=0)) * bool(are_float32)
 
 
-def _shown(times: Floats) -> str:
+def shown_times(times: Floats) -> str:
     shown = [f"{time:.8g}" for time in (times if len(times) <= 8 else [*times[:4], *times[-2:]])]
     return (
         ", ".join(shown)

@@ -1,6 +1,5 @@
 """What a data set in time reads at each step, said without naming a file."""
 
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -14,9 +13,6 @@ from typedflow.data.windows import still_values
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.base import ConfigModel
 from typedflow.specs.fields import TIME_STEP, SampleField
-
-# Solvers print times with six digits, which leaves a step's length with far fewer.
-_SAME_LENGTH = 5e-3
 
 
 class OutputArray(ConfigModel):
@@ -64,10 +60,6 @@ def trajectory_sources(
             if source.arrays and not source.axes and needed[key].domain
         },
     )
-
-
-def is_same_length(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=_SAME_LENGTH)
 
 
 def _has_times(source: FieldSource) -> bool:

@@ -52,7 +52,9 @@ class Windows:
     def of(cls, time: TimeConfig, layout: Layout, cases: list[str], targets: bool = True) -> Self:
         times = {case: CaseReader(layout, case).times() for case in cases}
         if not time.uneven_steps:
-            require_even(_of_training(layout, cases) | times)
+            trained = _of_training(layout)
+            # Among training cases, the odd one may be the first.
+            require_even(trained | times, () if trained.keys() <= times.keys() else trained)
         return cls(time, times, targets)
 
     def __len__(self) -> int:
@@ -105,7 +107,7 @@ def require_window(case: str, steps: int, spanned: int) -> None:
         )
 
 
-def _of_training(layout: Layout, cases: list[str]) -> dict[str, Floats]:
+def _of_training(layout: Layout) -> dict[str, Floats]:
     """Held-out cases must step as the model has learnt to. A bad file fails only its own case."""
     for case in layout.examples:
         try:

@@ -27,6 +27,7 @@ _DEVIATIONS = 3
 # How far a value may lie beyond the range, as a share of the range or of the value at its end.
 _MARGIN = 0.6
 _TIMES_FINER = 4
+_HISTORY_ROWS = 4096
 
 
 def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
@@ -38,7 +39,9 @@ def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
         return {}
     fields = config._drawn_fields()
     if statistics.measured and (measured := statistics.measured.ranges) is not None:
-        return {key: measured[key] for key in fields if key in measured}
+        # A steady config may use statistics that were measured in time.
+        given = [key for key, field in fields.items() if field.steps or not field.is_target]
+        return {key: measured[key] for key in given if key in measured}
     ranges: dict[str, PositionRange | Range] = {}
     for key, field in fields.items() if config.normalize else ():
         if key in config.unnormalized:
@@ -84,6 +87,7 @@ class RangeCheck:
 
     def __init__(self, config: AeroConfig, ranges: Mapping[str, Range], steps: Sequence[ConfigStep]) -> None:
         self._fields, self._logscale = config._drawn_fields(), config.logscale
+        self._history = config.time.history if config.time else 0
         self.ranges = {key: each for key, each in ranges.items() if key in self._fields}
         self._motions = {key: Motions.of(steps, key, config.data_specs.position_dim) for key in self.ranges}
         self._moved_by = {
@@ -119,12 +123,23 @@ class RangeCheck:
 
     def _fault(self, case: AnyRecord, key: str) -> str | None:
         trained, motions, domain = self.ranges[key], self._motions[key], self._fields[key].domain
+        if self._fields[key].steps:
+            return self._history_fault(case, key)
         if domain is None:
             return _value_fault(
                 array_at(case, key).astype(np.float64).ravel(), trained, motions, key in self._logscale
             )
         if rows := form_at(case, key).shape[0]:
             return position_fault(*bounds(case, key), rows, trained, motions, domain == "surface")
+        return None
+
+    def _history_fault(self, case: AnyRecord, key: str) -> str | None:
+        """By its quartiles, since a new case may well have a higher peak."""
+        history = array_at(case, key)[..., : self._history, :]
+        values = history[:: len(history) // _HISTORY_ROWS + 1].reshape(-1, history.shape[-1])
+        for quartile in np.quantile(values.astype(np.float64), [0.75, 0.25], axis=0) if values.size else ():
+            if fault := _value_fault(quartile, self.ranges[key], self._motions[key], key in self._logscale):
+                return f"has a history whose quartile {fault}"
         return None
 
 

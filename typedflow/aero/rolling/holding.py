@@ -73,6 +73,11 @@ def _held(key: str, given: Any, history: Tensor, steps: int, truth: Truth | None
         rows = torch.from_numpy(row_numbers(as_tensor(picked, argument), total))
     except ValueError as fault:
         raise ConfigError(f"{argument} got {fault}.") from None
+    if len(rows) == total > len(np.unique(rows.numpy())):
+        raise ConfigError(
+            f"{argument} has an integer for each row, so it is no list of row numbers. For a mask, give "
+            "booleans, as in `types == 1`."
+        )
 
     def shaped(values: object, count: int) -> Tensor:
         x = as_tensor(values, argument)

@@ -13,7 +13,7 @@ from typedflow.data.audit.outliers import FEWEST_CASES, Gap, Mask, apart, logari
 from typedflow.data.causes import number
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.overlaps import Overlap, overlaps
-from typedflow.data.series import first_uneven_step, step_alike, step_length
+from typedflow.data.series import step_faults, step_length
 from typedflow.data.splits import Splits, held_out_cases
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.windows import span
@@ -36,22 +36,19 @@ _DECLARE = 'If that is meant, write "uneven_steps: true" under "time".'
 
 def times(courses: Courses, time: TimeConfig, training: Collection[str]) -> Iterator[Finding]:
     """What `open_dataset` would refuse."""
-    even = []
+    judged = {}
     for case, course in courses.items():
         if len(course.times) < span(time):
             fact = f"It has {counted(len(course.times), 'step')}, but a window spans {span(time)}."
             yield Finding(case, None, "too-short", f"{fact} Did the run crash, or is it still going?")
-        elif time.uneven_steps:
-            continue
-        elif (step := first_uneven_step(course.times)) is not None:
-            yield Finding(case, None, "time-steps", _uneven(course, step), step)
+        elif not time.uneven_steps:
+            judged[case] = course.times
+    for case, step, usual in step_faults(judged, training):
+        if step is not None:
+            yield Finding(case, None, "time-steps", _uneven(courses[case], step), step)
         else:
-            even.append(case)
-    lengths = {case: step_length(courses[case].times) or 0 for case in even}
-    ordered = sorted([case for case in even if case in training] or even, key=lengths.__getitem__)
-    for case in even:
-        if not step_alike(courses[usual := ordered[(len(ordered) - 1) // 2]].times, courses[case].times):
-            fact = f"Its time step is {lengths[case]:.6g}, and the usual one {lengths[usual]:.6g}."
+            own, other = (step_length(judged[each]) for each in (case, usual))
+            fact = f"Its time step is {own:.6g}, and the usual one {other:.6g}."
             yield Finding(case, None, "time-steps", f"{fact} {_DECLARE}")
 
 

@@ -4,13 +4,18 @@ import numpy as np
 
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.formats.protocol import Floats
-from typedflow.data.series import checked_times, first_uneven_step, step_alike, step_length
+from typedflow.data.series import (
+    checked_times,
+    first_uneven_step,
+    is_same_time,
+    nearest_step,
+    shown_times,
+    step_alike,
+    step_length,
+)
 from typedflow.data.tensors import real_array
 from typedflow.schema.errors import CheckError, DataError
 from typedflow.schema.wording import counted
-
-# Some readers keep their times as float32.
-_SAME_TIME = 1e-6
 
 
 class GivenTimes:
@@ -54,11 +59,11 @@ class GivenTimes:
         history, stride = self._time.history, self._time.stride
         if not len(self.known):
             self._settle(self._last_of(times, label), label)
-        found = [_nearest(times, each) for each in self.known[:history]]
-        if not np.allclose(found, self.known[:history], rtol=_SAME_TIME, atol=0):
+        found = [float(times[nearest_step(times, each)]) for each in self.known[:history]]
+        if not all(map(is_same_time, found, self.known)):
             raise DataError(
-                f"{label}: does not have the history's times {_shown(self.known[:history])}. The nearest are "
-                f"{_shown(np.array(found))}. Choose some that it has, with times=[...]."
+                f"{label}: does not have the history's times {shown_times(self.known[:history])}. The "
+                f"nearest are {shown_times(np.array(found))}. Choose some that it has, with times=[...]."
             )
         if self._length is None and not self._time.uneven_steps:
             # A history of one step does not show it.
@@ -78,7 +83,7 @@ class GivenTimes:
             apart = f"{self._length:.6g}" if self._length else counted(stride, "step")
             raise DataError(
                 f"{label}: the model takes a history of {history} steps that are {apart} apart, as in "
-                f"training, but the file's last times are {_shown(times[-history * stride - 1 :])}."
+                f"training, but the file's last times are {shown_times(times[-history * stride - 1 :])}."
             )
         return np.array(found[::-1])
 
@@ -90,7 +95,7 @@ class GivenTimes:
         if is_other or first_uneven_step(times) is not None:
             trained = f"{self._length:.6g} apart" if self._length else "even"
             raise DataError(
-                f"{label}: the history has the times {_shown(times)}, but training's were {trained}."
+                f"{label}: the history has the times {shown_times(times)}, but training's were {trained}."
             )
         self._length = self._length or step_length(times)
 
@@ -99,16 +104,8 @@ def _following(times: Floats, start: float, lengths: list[float]) -> list[float]
     """The times that steps of these lengths lead to, up to the first that is not there."""
     found = [start]
     for length in lengths:
-        time = _nearest(times, found[-1] + length)
+        time = float(times[nearest_step(times, found[-1] + length)])
         if time == found[-1] or not step_alike(np.sort([found[-1], time]), np.array([0, abs(length)])):
             break
         found.append(time)
     return found[1:]
-
-
-def _nearest(times: Floats, wanted: float) -> float:
-    return float(times[np.abs(times - wanted).argmin()])
-
-
-def _shown(times: Floats) -> str:
-    return ", ".join(f"{time:.8g}" for time in times)

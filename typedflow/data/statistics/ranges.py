@@ -1,4 +1,4 @@
-"""The ranges that the training cases' positions and conditioning cover."""
+"""The ranges that the training cases' positions, conditioning and outputs in time cover."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -25,7 +25,7 @@ def ranges_of(
             after, before = _of_positions(found), [case[key] for case in as_read if key in case]
             read = _of_positions(before) if before else after
             ranges[key] = after if read == after else replace(after, as_read=read)
-        elif found and field.role == "conditioning":
+        elif found and (field.role == "conditioning" or field.steps):
             bounds = np.array([(each.moments["plain"].low, each.moments["plain"].high) for each in found])
             ranges[key] = Range(
                 len(found), rounded(bounds.min(axis=(0, 1))), rounded(bounds.max(axis=(0, 1)))

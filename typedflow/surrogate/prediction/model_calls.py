@@ -17,12 +17,13 @@ from typedflow.core.translate.values import check_value
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.models import Forward, query_first, takes_dict
-from typedflow.schema.nodes import BOOKKEEPING, Record
+from typedflow.schema.nodes import BOOKKEEPING, Record, Schema
 from typedflow.schema.shapes import Match
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.surrogate.point_sets import target_key
 from typedflow.surrogate.prediction.chunks import Chunks
+from typedflow.surrogate.prediction.declared import require_meant
 
 # In `names`, it keeps a key from the model.
 _LEFT_OUT = ""
@@ -62,7 +63,9 @@ class ModelCalls:
         names: Mapping[str, str],
         outputs: Mapping[str, SampleField],
         device: torch.device | str | None,
+        batch: Schema,
     ) -> None:
+        self._batch = batch
         self._model, self._names, self._outputs, self._device = model, names, outputs, device
         forward = forward_contract(model)
         taken = {each.name for each in forward.parameters}
@@ -129,6 +132,7 @@ class ModelCalls:
                 self._ways[keys] = names, self._keyword_caller(names, batch, block)
             else:
                 self._ways[keys] = names, model_caller(self._model, self._forward, [*names.values()])
+            require_meant(self._batch, self._forward.given([*names.values()]).takes, names, "takes")
         return self._ways[keys]
 
     def _argument_names(self, batch: AnyRecord) -> dict[str, str]:
@@ -260,6 +264,8 @@ class ModelCalls:
             raise CheckError(
                 f"The model returned {listed(returned)}, but its outputs are {listed(needed)}.{hint}"
             )
+        targets = {target_key(key): name for key, name in found.items()}
+        require_meant(self._batch, self._forward.gives, targets, "predicts that as")
         self._returned, self._keys_returned = found, set(returned)
         return found
 

@@ -56,8 +56,8 @@ def predict(
         device: Where the batches go; by default, that of the model's parameters.
         names: The model's name for each batch key or output that it calls otherwise. "parameter.entry"
             fills an entry of a dict, and "" leaves a key out.
-        extrapolate: Whether to predict a case whose positions or conditioning lie far outside the training
-            range. Otherwise that is an `ExtrapolationError`.
+        extrapolate: Whether to predict a case whose positions, conditioning or history lie far outside the
+            training range. Otherwise that is an `ExtrapolationError`.
 
     >>> import torch
     >>> from typedflow.aero import AeroConfig, AeroMultistagePipeline
@@ -77,8 +77,11 @@ def predict(
     if not pipeline._plan.outputs:
         raise ConfigError("The domains that the config draws from have no outputs to predict.")
     with _evaluating(model) as own_device:
-        calls = ModelCalls(model, names or {}, pipeline._plan.outputs, device or own_device)
-        route = Route(pipeline._for_chunks(), sample)
+        twin = pipeline._for_chunks()
+        calls = ModelCalls(
+            model, names or {}, pipeline._plan.outputs, device or own_device, twin._edge.output
+        )
+        route = Route(twin, sample)
         if not extrapolate:
             pipeline._require_in_range(sample, route.prepared)
         return _Prediction(route, pipeline._plan, size).run(calls)
