@@ -105,6 +105,22 @@ def test_positions_may_be_a_line_for_each_axis(tmp_path):
         open_dataset(config_of(tmp_path, fields))[0]
 
 
+def test_the_order_of_fields_moves_no_case_between_splits(tmp_path):
+    np.save(tmp_path / "u.npy", np.zeros((40, 4)))
+    np.save(tmp_path / "mach.npy", np.zeros(40))
+    fields = {"volume_u": {"file": "u.npy", "axes": "case x"}, "mach": {"file": "mach.npy", "axes": "case"}}
+
+    def first_name(fields, split="all", **section):
+        config = config_of(tmp_path, fields, 1, 1, section, {"conditioning_dims": {"mach": 1}})
+        return open_dataset(config, split).case_name(0)
+
+    backwards, splits = dict(reversed(fields.items())), {"test": {"fraction": 0.3}}
+    assert first_name(fields) == first_name(backwards) == "mach.npy/0"
+    with pytest.raises(ConfigError, match='Name one under "dataset.files"'):
+        first_name(fields, "test", splits=splits)
+    assert len({first_name(each, "test", splits=splits, files="u.npy") for each in (fields, backwards)}) == 1
+
+
 def test_arrays_in_the_root_are_found_by_a_dumped_config_too(tmp_path):
     np.save(tmp_path / "u.npy", U[:, 0])
     fields = {"volume_u": {"file": "u.npy", "axes": "case x y channel"}}

@@ -6,12 +6,13 @@ from pathlib import Path
 from typedflow.data.axes import NamedArray, lines_among
 from typedflow.data.config.axes import CASE
 from typedflow.data.config.dataset import DatasetConfig, FieldSource
+from typedflow.data.config.splits import SplitShare
 from typedflow.data.faults import naming
 from typedflow.data.formats import reader_for, stem
 from typedflow.data.formats.protocol import ReadOptions
 from typedflow.data.patterns import files_in_time, files_named, matching, of_case
-from typedflow.schema.errors import DataError
-from typedflow.schema.wording import quoted
+from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.wording import listed, quoted
 
 # Beyond it, the names alone take minutes and gigabytes.
 _MOST_CASES = 10_000_000
@@ -22,12 +23,19 @@ def is_stacked(dataset: DatasetConfig) -> bool:
 
 
 def with_root_files(dataset: DatasetConfig) -> DatasetConfig:
-    """Arrays with an axis "case" may lie in the root itself. The first one's file then holds the cases."""
-    first = next((source.file for source in dataset.fields.values() if CASE in source.axes), None)
+    """Arrays with an axis "case" may lie in the root itself. One of their files then names the cases."""
+    files = sorted({source.file for source in dataset.fields.values() if CASE in source.axes and source.file})
+    first = next(iter(files), None)
     if not first or dataset.files or not (dataset.root / first).exists():
         return dataset
     if dataset.cases != (".",) and (dataset.cases != ("*",) or matching(dataset.root, f"*/{first}")):
         return dataset
+    if files[1:] and any(isinstance(each, SplitShare) for each in dataset.splits.values()):
+        raise ConfigError(
+            f'A "fraction" draws cases by their names, which could be those of any of {listed(files)}. Name '
+            "one "
+            'under "dataset.files", and keep it, so that the splits stay as they are.'
+        )
     up = Path(*[".."] * first.count("/"))
     fields = {
         key: source.model_copy(update={"file": (up / source.file).as_posix()}) if source.file else source
