@@ -68,7 +68,11 @@ def delta_normalizer(config: DataConfig, output: str) -> MomentNormalization | N
         )._at("dataset_statistics")
     if output in config.by_magnitude:
         moments = (0.0,), (_rms_length(*moments, spec_fields(config.data_specs)[output].width),)
-    return MomentNormalization(output, *moments, name=f"MomentNormalization_{output}")
+    mean, std = moments
+    # What never changes has only the correction of noise as its deltas, which follows the states' spread.
+    if not all(std) and (states := _moments(config, output)) and not states[2]:
+        std = tuple(np.where(std, std, states[1]).tolist())
+    return MomentNormalization(output, mean, std, name=f"MomentNormalization_{output}")
 
 
 def made_surface_sdf(config: DataConfig) -> float:

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.scaling import moment_normalizer
-from typedflow.schema.errors import ConfigError
+from typedflow.aero.scaling import delta_normalizer, moment_normalizer
+from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import quoted
 from typedflow.surrogate.plan import AnyProcessor, Plan
 from typedflow.surrogate.point_sets import history_keys_of
 from typedflow.surrogate.windows import HistoryNoise, Noise, SplitWindows, TakeDeltas
+
+_TIMES_THE_DELTAS = 10
 
 
 def window_stages(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
@@ -43,4 +47,20 @@ def _noises(config: AeroConfig, plan: Plan) -> Iterator[Noise]:
         scaling = moment_normalizer(config, output, output, required=True) if config.normalize else None
         units = (scaling and (scaling.logstd if scaling.logscale else scaling.std)) or (1.0,)
         spread = tuple(config.time.noise_of(output) * (each or 1.0) for each in units)
+        if scaling and not scaling.logscale:
+            _warn_of_drowned_deltas(config, output, spread)
         yield Noise(tuple(keys), spread, bool(scaling and scaling.logscale))
+
+
+def _warn_of_drowned_deltas(config: AeroConfig, output: str, noise: tuple[float, ...]) -> None:
+    """A target corrects for the noise, but is scaled by the statistics of deltas without any."""
+    deltas, statistics = delta_normalizer(config, output), config.dataset_statistics
+    # A state does not say what was measured, and whoever predicts from one adds no noise.
+    if deltas is None or not deltas.std or not (statistics and statistics.measured):
+        return
+    spread = np.array(deltas.std)
+    if (ratio := (np.array(noise) / np.where(spread, spread, np.inf)).max()) > _TIMES_THE_DELTAS:
+        warn(
+            f"The noise on {quoted(output)} is {ratio:,.0f} times the spread of its deltas, so the targets "
+            'are mostly noise, and that many times larger than 1. Lower "noise", or raise "stride".'
+        )

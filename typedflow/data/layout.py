@@ -63,6 +63,8 @@ class Layout:
     allow_rounding: tuple[str, ...] = ()
     allow_other_places: tuple[str, ...] = ()
     trust_pt_files: bool = False
+    delta_stride: int | None = None
+    """Where the targets are deltas, how many steps apart their states lie."""
     store: OpenStore | None = None
     stacked: bool = False
     """Whether the cases lie along an axis of arrays, so that a name ends in an index."""
@@ -73,6 +75,8 @@ class Layout:
         layout = cls.of_section(dataset_section(config), config.data_specs, training_cases, fields)
         if layout.store and config.time is None:
             layout.store.require_steady(map(layout._stored_key, fields))
+        if config.time and config.time.target == "delta":
+            return replace(layout, delta_stride=config.time.stride)
         return layout
 
     @classmethod

@@ -1,5 +1,6 @@
 """Refusing values that float32 cannot tell apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ _NEAR = 1e-6
 _MERGED_POINTS = 1e-2
 _COARSE = 1e-3
 _POSITION_NOISE = 1e-13
+_VALUE_NOISE = 1e-9
+# Values whose range is under this share of their size would keep more digits with an offset.
+_FAR = 0.1
 _SAMPLED_ROWS = 1024
 _SORTED_POINTS = 1 << 16
 
@@ -34,6 +38,35 @@ def check_rounding(values: NDArray[Any], key: str, field: SampleField) -> None:
             else 'Subtract a reference value, by an "offset" of its source.'
         )
         raise DataError(f"{harm} {remedy} {_accepting(key)}")
+
+
+def lost_share_of_deltas(runs: Sequence[NDArray[Any]]) -> float:
+    """What rounding takes from the largest delta in runs of `[steps, rows, width]`, where that is harmful.
+
+    It is 0 if an offset would not help, as for a run that has settled.
+    """
+    if runs[0].dtype != np.float64 or not (runs := [each for each in runs if len(each) > 1]):
+        return 0
+    # A few rows change no more than all of them, so they clear most fields at little cost.
+    few = _few(runs[0].swapaxes(0, 1))
+    if not np.abs(few).max() * _FLOAT32_STEP > _CHANGED * np.abs(np.diff(few, axis=1)).max():
+        return 0
+    deltas, rounded = (
+        np.concatenate([np.diff(each.astype(dtype), axis=0) for each in runs]) for dtype in ("f8", "f4")
+    )
+    values = np.concatenate(runs).reshape(-1, deltas.shape[-1])
+    size, largest = np.abs(values).max(), np.abs(deltas).max()
+    if not (largest > _VALUE_NOISE * size and _spread(values) < _FAR * size):
+        return 0
+    share = float(np.abs(rounded - deltas).max() / largest)
+    return share if share > _CHANGED else 0
+
+
+def rounded_deltas(key: str, share: float) -> DataError:
+    return DataError(
+        f"as float32, its deltas change by {100 * share:.3g}% of the largest, since its values lie so far "
+        f'from 0. Subtract a reference value, by an "offset" of its source. {_accepting(key)}'
+    )
 
 
 def as_own_field(value: object, field: SampleField, label: str) -> Tensor:
@@ -81,7 +114,7 @@ def _harm(values: NDArray[Any], field: SampleField) -> str | None:
         large = max(int(values.max()), -int(values.min())) > 1 / _FLOAT32_STEP
         if large and (values.astype(np.float32).astype(np.float64) != values).any():
             return "as float32, its integers change, since they are so large."
-    elif (share := _lost_share(values, _CHANGED, noise=1e-9)) > _CHANGED:
+    elif (share := _lost_share(values, _CHANGED, noise=_VALUE_NOISE)) > _CHANGED:
         return (
             f"as float32, values change by {100 * share:.3g}% of their range, since they lie so far from 0."
         )

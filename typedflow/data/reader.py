@@ -17,7 +17,7 @@ from typedflow.data.key_values import KeyValues
 from typedflow.data.layout import Layout
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.places import check_same_places
-from typedflow.data.precision import check_rounding
+from typedflow.data.precision import check_rounding, lost_share_of_deltas, rounded_deltas
 from typedflow.data.provenance import Provenance
 from typedflow.data.store.reading import open_field
 from typedflow.data.store.record import StoredCase
@@ -185,6 +185,8 @@ class CaseReader:
         # What is derived has no reference value, and on an even mesh differs by rounding alone.
         if key not in self._layout.allow_rounding and not source.derive and field.dtype == "float32":
             self._check_rounding(key, values, steps)
+            if steps and field.is_target and field.domain and (stride := self._layout.delta_stride):
+                self._check_deltas(key, values.reshape(len(steps), -1, field.width), stride)
         if key in self._values.mapped and np.may_share_memory(self._values.mapped[key][0], converted):
             _, file, entry = self._values.mapped[key]
             return Field(converted, field.domain, file, f"{entry}{converted.shape}" if steps else entry)
@@ -197,12 +199,23 @@ class CaseReader:
             if steps is None:
                 raise
             # A flow may start nearly at rest, so its range is that of the whole trajectory.
-            last, parts = len(self.times()) - 1, [values]
-            for step in (0, last // 2, last):
-                parts.append(
-                    CaseReader(self._layout, self._case, [key], range(step, step + 1))._values.read(key)
-                )
+            last = len(self.times()) - 1
+            parts = [values, *(self._unrounded(key, step) for step in (0, last // 2, last))]
             check_rounding(np.concatenate(parts), key, self._layout.fields[key])
+
+    def _check_deltas(self, key: str, by_step: NDArray[Any], stride: int) -> None:
+        if not lost_share_of_deltas([by_step]):
+            return
+        # A flow may settle, so its deltas are those of the whole trajectory.
+        last, runs = len(self.times()) - 1 - stride, [by_step]
+        for first in (0, last // 2, last) if last >= 0 else ():
+            pair = [self._unrounded(key, step) for step in (first, first + stride)]
+            runs.append(np.concatenate(pair).reshape(2, *by_step.shape[1:]))
+        if share := lost_share_of_deltas(runs):
+            raise rounded_deltas(key, share)
+
+    def _unrounded(self, key: str, step: int) -> NDArray[Any]:
+        return CaseReader(self._layout, self._case, [key], range(step, step + 1))._values.read(key)
 
 
 def other_rows(rows: int, step: int, expected: int, first: int) -> DataError:

@@ -194,6 +194,8 @@ class StructuredOracle(Oracle):
             return self.scaling(key)
         mean, std = (self.statistics[f"{key}_delta_{moment}"] for moment in ("mean", "std"))
         is_whole = key in options.get("by_magnitude", [])
+        if not is_whole and key not in options.get("logscale", []):
+            std = np.where(std, std, self.statistics[f"{key}_std"])
         return Scaling(divisor=math.sqrt((mean**2 + std**2).sum())) if is_whole else Scaling(mean, std)
 
     def edges(self, number: int, case: Case, rows: np.ndarray) -> Edges:

@@ -69,10 +69,12 @@ def _held(key: str, given: Any, history: Tensor, steps: int, truth: Truth | None
         raise ConfigError(f"{argument}: a tuple is (rows, values). Write row numbers as a list.")
     picked, values = given if isinstance(given, tuple) else (given, None)
     total, _, width = history.shape
+    picked = as_tensor(picked, argument)
     try:
-        rows = torch.from_numpy(row_numbers(as_tensor(picked, argument), total))
+        rows = torch.from_numpy(row_numbers(picked, total))
     except ValueError as fault:
-        raise ConfigError(f"{argument} got {fault}.") from None
+        fix = " A grid's mask becomes that by `.ravel()`." * (picked.ndim > 1 and picked.numel() == total)
+        raise ConfigError(f"{argument} got {fault}.{fix}") from None
     if len(rows) == total > len(np.unique(rows.numpy())):
         raise ConfigError(
             f"{argument} has an integer for each row, so it is no list of row numbers. For a mask, give "

@@ -38,9 +38,12 @@ class GivenTimes:
         times = self.known if given is None else np.atleast_1d(real_array(given, "times")).astype(np.float64)
         if times.shape != (count,):
             later = f" and then of the {steps} to predict, since the model takes their lengths"
+            got = f" It has {times.size}." * (given is not None)
+            if time.uneven_steps and times.size > time.history:
+                got += f" For those, pass steps={times.size - time.history}."
             raise CheckError(
                 f"Give times=[...] as {counted(count, 'number')}: the times of the history's "
-                f"{counted(time.history, 'step')}{later * time.uneven_steps}."
+                f"{counted(time.history, 'step')}{later * time.uneven_steps}.{got}"
             )
         self._settle(checked_times(times, "times"), "times")
 

@@ -107,7 +107,7 @@ class GivenTrajectory:
         moving = {name: key for name, key in self._positions.items() if name in self._moving}
         for name in moving:
             if self._given[name].later < step:
-                raise self._too_few(name, self._count)
+                raise self._too_few(name, self._count, ", only to write the result,")
         return self._case(step).read({}, True, list(moving.values())) if moving else {}
 
     def changes(self, name: str) -> bool:
@@ -245,9 +245,9 @@ class GivenTrajectory:
         lengths = np.diff(self.times.known[start : start + self._time.length])
         return {TIME_STEP: torch.tensor(lengths, dtype=torch.float32)}
 
-    def _too_few(self, name: str, needed: int) -> CheckError:
+    def _too_few(self, name: str, needed: int, purpose: str = "") -> CheckError:
         return CheckError(
-            f"{quoted(name)} changes in time, and is needed for {counted(needed, 'step')} after the "
+            f"{quoted(name)} changes in time, and is needed{purpose} for {counted(needed, 'step')} after the "
             f"present, but is given for {self._given[name].later}. Give an array with an axis of steps that "
             "starts at the present, a list of meshes that goes on after the history, or a file and earlier "
             "times=[...]."

@@ -121,7 +121,7 @@ class ModelCalls:
                     # The values keep the batch's order, until the tape makes rows of them.
                     part.copy_(_like_target(returned[name], name, block.on_grid[key]).reshape(part.shape))
                 else:
-                    part.copy_(_shaped(returned[name], name, part, field, block.fixed_rows))
+                    part.copy_(_shaped(returned[name], name, part, field, block))
         return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}
 
     def _calling(self, batch: AnyRecord, block: Block) -> tuple[dict[str, str], Callable[..., Any]]:
@@ -309,9 +309,7 @@ def _like_target(value: object, name: str, shape: Sequence[int]) -> Tensor:
     )
 
 
-def _shaped(
-    value: object, name: str, part: Tensor, field: SampleField, fixed_rows: Mapping[str, tuple[str, int]]
-) -> Tensor:
+def _shaped(value: object, name: str, part: Tensor, field: SampleField, block: Block) -> Tensor:
     """A model's output in the shape of `part`. It may lack the batch axis, and a width or horizon of 1."""
     if isinstance(value, Tensor) and value.shape == (1, *part.shape):
         return value[0]
@@ -321,13 +319,13 @@ def _shaped(
     if isinstance(value, Tensor) and value.shape in allowed:
         return value.reshape(part.shape)
     came = f"the shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
-    role, count = fixed_rows.get(field.domain or "", ("", -1))
+    role, count = block.fixed_rows.get(field.domain or "", ("", -1))
     cause = ""
     if isinstance(value, Tensor) and value.numel() == count * part[0].numel():
         cause = (
             f' Those are its values at the {count} {role} points, not at "{field.domain}_query_position". '
             "If the model has other names for the queries or for its outputs at them, give `names=`."
         )
-    raise CheckError(
-        f"The model returned {came} for {quoted(name)}, but the chunk needs {list(allowed[0])}.{cause}"
-    )
+    is_graph = field.domain is not None and block.due[field.domain].points.edges
+    needs = f"graph needs {list(part.shape)}" if is_graph else f"chunk needs {list(allowed[0])}"
+    raise CheckError(f"The model returned {came} for {quoted(name)}, but the {needs}.{cause}")
