@@ -16,12 +16,19 @@ def misplaced(aligned: Sequence[tuple[Shape | None, Axis]]) -> str:
     return "The width" if _has_moved_width(pairs) else ""
 
 
+def _meaning(axis: Axis) -> str:
+    """One word for the ways to write an axis: "x", "X" and "nx" are alike, and so are the names of time."""
+    name = (axis.name or axis.label).lower()
+    name = name[1:] if name in ("nx", "ny", "nz", "nt") else name
+    return "time" if name in (*TIME_NAMES, "steps") else name
+
+
 def _moved_name(pairs: _Pairs) -> str:
     for _, want in pairs:
         name = want.name or want.label
-        meant = [have for have, _ in pairs if have.name == name and (have.keeps_name or want.keeps_name)]
-        if not meant and name in TIME_NAMES:
-            meant = [have for have, _ in pairs if have.is_time]
+        kept = [have for have, _ in pairs if have.name and (have.keeps_name or want.keeps_name)]
+        meant = [have for have in kept if have.name == name]
+        meant = meant or [have for have in kept if _meaning(have) == _meaning(want)]
         # A name that stands twice asks for equal sizes.
         places = [have for have, other in pairs if (other.name or other.label) == name]
         if name and meant and not want.variadic and not any(have in meant for have in places):
@@ -37,6 +44,8 @@ def _has_moved_width(pairs: _Pairs) -> bool:
     if not grid or is_pinned:
         return False
     have, want = grid[-1] if pairs[-1] == grid[-1] else grid[0]
+    if _meaning(want) in ("channel", "channels") and not have.is_time:
+        return bool(widths)
     is_alone = all(other.size is None for each, other in grid if each is not have)
     # "b n 1 w" may well mean one step.
     may_be_meant = have.size == want.size and (have.is_time or len(grid) == 1)
