@@ -201,6 +201,20 @@ def test_a_series_of_images_keeps_its_kind_and_its_order(tmp_path, form):
     assert np.array_equal(played(*dataset.write_vtk(0, moved, tmp_path / "out"))[2].points, 2 * image.points)
 
 
+def test_a_store_finds_the_file_of_each_step_among_their_pieces(tmp_path):
+    image, folder = pyvista.ImageData(dimensions=(4, 3, 2)), tmp_path / "cases" / "a"
+    folder.mkdir(parents=True)
+    for step in range(3):
+        mesh = image.cast_to_unstructured_grid().translate([step, 0, 0])
+        mesh["p"] = mesh.points[:, 1]
+        pyvista.MultiBlock([mesh]).save(folder / f"flow_{step}.vtm")
+    fields = {"volume_position": "flow_{time}.vtm", U: {"file": "flow_{time}.vtm", "array": "p"}}
+    keys = {"data_specs": {"position_dim": 3, "volume_output_dims": {"u": 1}}, "num_volume_points": 4}
+    dataset = opened(config_of(tmp_path / "cases", {"fields": fields}, **keys, time={}), tmp_path, "store")
+    meshes = played(*dataset.write_vtk(0, dataset.future(0), tmp_path / "out"))
+    assert [each.bounds[0] for each in meshes.values()] == [1, 2]
+
+
 def test_a_rollout_as_it_is_returned(tmp_path):
     write(tmp_path / "cases", {"a": wave(0, 3)})
     dataset = open_dataset(config := config_for(tmp_path / "cases"))

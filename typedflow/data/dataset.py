@@ -150,11 +150,14 @@ class FileDataset(CaseDataset[Sample], Windowed):
         Returns:
             The files that were written; of a series, its .pvd file.
         """
-        results, folder = unseen_by_mypy("typedflow.data.results"), user_path(directory)
-        written: list[Path] = (
-            results.write_window(self._layout, self.window(index), self._windows.time, fields, folder, times)
-            if self._windows
-            else results.write_results(self._layout, self.case_name(index), fields, folder, times=times)
+        after = (self.window(index), self._windows.time) if self._windows else None
+        written: list[Path] = unseen_by_mypy("typedflow.data.results").write_results(
+            self._layout,
+            self.case_name(index),
+            fields,
+            directory=user_path(directory),
+            times=times,
+            after=after,
         )
         return written
 

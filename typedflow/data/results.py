@@ -25,27 +25,15 @@ from typedflow.support.files import atomic_path
 Fields = Mapping[str, object]
 
 
-def write_window(
-    layout: Layout,
-    window: Window,
-    time: TimeConfig,
-    fields: Fields | Iterable[Fields],
-    directory: Path,
-    times: Iterable[float] | None,
-) -> list[Path]:
-    """By default the steps are those that follow the window's history."""
-    times = times_after(layout, window, time) if times is None else times
-    return write_results(layout, window.case, fields, directory, None, times, window.steps[time.history - 1])
-
-
 def write_results(
     layout: Layout,
     case: str,
     fields: Fields | Iterable[Fields],
+    *,
     directory: Path,
     file: str | None = None,
     times: Iterable[float] | None = None,
-    present: int = 0,
+    after: tuple[Window, TimeConfig] | None = None,
 ) -> list[Path]:
     """A file for each mesh; or a series, for fields that have steps or that come step by step.
 
@@ -56,8 +44,14 @@ def write_results(
         directory: Where the files go.
         file: The name of the one result, in place of its mesh's.
         times: Those of the steps; by default 1, 2, 3. Without them, only a case in time can have steps.
-        present: The step whose mesh takes fields without steps.
+        after: A window, whose history the steps then follow by default. The mesh at the end of that history
+            takes fields without steps.
     """
+    present = 0
+    if after:
+        window, time = after
+        present = window.steps[time.history - 1]
+        times = times_after(layout, window, time) if times is None else times
     meshes = ResultMeshes(layout, case, present)
     in_time = times is not None or any(field.steps for field in layout.fields.values())
     if isinstance(fields, Mapping):
@@ -65,10 +59,10 @@ def write_results(
         if not (steps := _steps(case, meshes, arrays) if in_time else []):
             return _write_meshes(ResultFiles(layout, case, directory), meshes, arrays, file, in_time)
         fields = steps
-    return write_series(layout, case, _timed(fields, count(1) if times is None else times), directory, file)
+    return _write_series(layout, case, _timed(fields, count(1) if times is None else times), directory, file)
 
 
-def write_series(
+def _write_series(
     layout: Layout, case: str, steps: Iterable[tuple[float, Fields]], directory: Path, file: str | None = None
 ) -> list[Path]:
     """A .pvd file for each domain, of `steps` that are each a time and its fields. None of them is kept."""

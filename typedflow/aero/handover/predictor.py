@@ -81,12 +81,14 @@ class Prediction(dict[str, Tensor]):
         fields = self._by_step(self._trajectory) if self._trajectory else self
         suffixes = (".pvd",) if self._trajectory else _MESH_SUFFIXES
         if place.suffix.lower() in suffixes:
-            return write(case.layout, case.identity, fields, place.parent, place.name, self.times)
+            return write(
+                case.layout, case.identity, fields, directory=place.parent, file=place.name, times=self.times
+            )
         if is_known(place) and not place.is_dir():
             raise ConfigError(
                 f"{place}: results are written as VTK files. End it in {suffixes[0]}, or name a folder."
             )
-        return write(case.layout, case.identity, fields, place, None, self.times)
+        return write(case.layout, case.identity, fields, directory=place, times=self.times)
 
     def _by_step(self, trajectory: GivenTrajectory) -> Iterator[dict[str, Tensor]]:
         for step, values in enumerate(zip(*(each.unbind(STEPS) for each in self.values()), strict=True), 1):
