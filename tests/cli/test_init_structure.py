@@ -177,6 +177,12 @@ def test_pdebench(data, drafted, arrays, outputs, axes):
     assert (len(set(names(config))), open_dataset(config, "all")[0]["volume_position"].max()) == (24, 3.5)
 
 
+def test_one_time_too_many_is_no_conditioning(data, drafted):
+    np.savez(data / "u.npz", p=values(12, 11, 32), x=np.arange(32) / 2, t=np.arange(12) / 100)
+    config, _ = drafted(data)
+    assert (axes_of(config)["volume_pressure"], config.data_specs.conditioning_dims) == ("case time x", {})
+
+
 def test_a_group_for_each_case_is_refused(data, cli):
     with h5py.File(data / "diff-react.h5", "w") as file:
         for seed in range(3):
@@ -257,6 +263,23 @@ def test_numbered_files_are_cases_until_told_otherwise(data, drafted):
         sphere().save(data / f"flow_{number}.vtp")
     config, text = drafted(data)
     assert (config.time, len(names(config)), "draft with `--time`" in text) == (None, 3, True)
+
+
+@pytest.mark.parametrize(
+    ("times", "in_time", "is_uneven"),
+    [
+        ([0, 0.1, 0.2, 0.3], True, False),
+        ([0, 0.1, 0.15, 0.9], True, True),
+        ([300, 400, 500, 600], False, False),
+        ([0.5, 0.5, 0.5, 0.5], False, False),
+    ],
+)
+def test_numbered_files_that_state_rising_times_are_steps(data, drafted, times, in_time, is_uneven):
+    for number, time in enumerate(times):
+        (mesh := sphere()).field_data["TimeValue"] = [time]
+        mesh.save(data / f"flow_{number}.vtp")
+    config, text = drafted(data)
+    assert (config.time is not None, "do not follow" in text) == (in_time, is_uneven)
 
 
 @pytest.mark.parametrize(("flags", "time"), [([], "last"), (["--time"], "all")])

@@ -47,7 +47,8 @@ class NamedArray(NamedTuple):
         if CASE in self.axes and shape[1:] == (count,):
             return times.read(case, range(count), ()).values.ravel().astype(np.float64)
         raise DataError(
-            f'{times._label} has shape {list(shape)}, but {self._label} has {count} steps. Correct "times".'
+            f"{times._label} has shape {list(shape)}, but {self._label} has {count} steps. "
+            'Correct "times", or remove it to count evenly spaced steps as 0, 1, 2.'
         )
 
     def sizes(self) -> dict[str, int]:

@@ -9,6 +9,7 @@ from typedflow.data.drafting.choices import Choices
 from typedflow.data.drafting.contents import Candidate, array_candidates, mesh_candidates
 from typedflow.data.drafting.sections import Draft, drafted
 from typedflow.data.drafting.stacks import stack_candidate
+from typedflow.data.drafting.stated_times import notes_on_times, stated_times
 from typedflow.data.drafting.steps import in_time, is_named_for_steps, looks_transient, series_among
 from typedflow.data.drafting.survey import Survey, survey
 from typedflow.data.formats import open_file
@@ -44,7 +45,9 @@ def write_draft(folder: Path, output: Path, choices: Choices) -> str:
 def _likeliest(found: Survey, choices: Choices, home: Path) -> Draft:
     """Times within the files come before numbers in their names, unless those are called steps."""
     series, refusals = series_among(found), list[DataError]()
-    readings = [found, series] if series and choices.time else [found]
+    stated = stated_times(series) if series and choices.time is not False else {}
+    wants_time = choices.time or stated
+    readings = [found, series] if series and wants_time else [found]
     if series and choices.time is not False and is_named_for_steps(series):
         readings = [series, found]
     for reading in readings:
@@ -53,13 +56,15 @@ def _likeliest(found: Survey, choices: Choices, home: Path) -> Draft:
         except DataError as error:
             refusals.append(error)
             continue
-        if "time" in draft.config or (reading is found and not choices.time):
+        if "time" in draft.config or (reading is found and not wants_time):
             break
     else:
         if choices.time is not None:
             raise refusals[0] if refusals else _no_steps(found)
         draft = _draft(found, choices._replace(time=False), home)
     draft.left.extend(f"Not drafted in time: {error}" for error in refusals[:1])
+    if "time" in draft.config and reading is series:
+        draft.guesses.extend(notes_on_times(stated))
     if series and "time" not in draft.config and not refusals:
         draft.left.append("If the numbered files or folders are the steps of a run, draft with `--time`.")
     return draft

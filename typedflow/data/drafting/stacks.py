@@ -87,6 +87,8 @@ def stack_candidate(readers: dict[str, Reader], has_cases: bool, choices: Choice
     if not axes or len({*axes} - {CHANNEL}) < len(axes) - axes.count(CHANNEL):
         return None
     main = largest._replace(axes=axes)
+    # Times that fit no step are still no values of the cases, however many they are.
+    arrays = [each for each in arrays if TIME not in axes or each is not lines.get(TIME)]
     lines = {axis: each for axis, each in lines.items() if main.sizes.get(axis) == _length(each)}
     others = [_beside(each, main, is_stated) for each in arrays if each not in lines.values()]
     domain = _domain(main, places, lines, [each for each in others if each], choices)
