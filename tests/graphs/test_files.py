@@ -10,6 +10,8 @@ from tests.graphs.making import EDGES, config_for, pairs, pipeline_for, ring, un
 from typedflow import ConfigError, DataError
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, convert, open_dataset, predict
 from typedflow.data.formats import mesh_graph
+from typedflow.data.store.record import EDGE_AXES
+from typedflow.data.store.writing import writing
 from typedflow.surrogate.graph import sample_edges
 
 HEAT = {"volume_position": "plate.vtu", "volume_heat": {"file": "plate.vtu", "array": "heat"}}
@@ -267,3 +269,43 @@ def test_a_large_stores_edges_are_checked_once(tmp_path, monkeypatch):
             AeroMultistagePipeline(config)([open_dataset(config)[0]])[EDGES], ring(10_000)[EDGES]
         )
     assert len(checks) == 1
+
+
+@pytest.mark.parametrize("at", ["point", "cell"])
+def test_merged_blocks_have_each_edge_once_in_a_sample_and_in_a_shuffled_store(tmp_path, at):
+    left = plate(tmp_path / "cases/a/left.vtu", at=at)
+    pyvista.MultiBlock([left, left.translate((3, 0, 0))]).save(tmp_path / "cases/a/both.vtm")
+    both = {"file": "both.vtm", "block": "*"}
+    config = reading(tmp_path / "cases", {"volume_position": both, "volume_heat": both | {"array": "heat"}})
+    convert(config, tmp_path / "store", shuffle=True)
+    for each in (config, AeroConfig.load(tmp_path / "store/config.yaml")):
+        case = open_dataset(each)[0]
+        assert pairs(case[EDGES]) == one_apart(case["volume_position"])
+
+
+def test_a_stores_file_has_the_size_that_its_header_says(tmp_path):
+    with writing(tmp_path / "edges.npy", EDGE_AXES) as writer:
+        writer.add(np.array([[0, 0, 1], [1, 1, 0]]), order=np.array([2, 0, 1]))
+    assert pairs(np.load(tmp_path / "edges.npy")) == [(1, 2), (2, 1)]
+    with (
+        pytest.raises(DataError, match=r"its shape \[3, 2\] needs"),
+        writing(tmp_path / "u.npy", ("time", "channel"), 3) as writer,
+    ):
+        writer.add(np.ones((2, 2)))
+    assert not (tmp_path / "u.npy").exists()
+
+
+def test_cells_that_change_in_time_are_refused_if_the_edges_do(tmp_path):
+    points = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0.0]])
+    same, turned, flipped = [[0, 1, 2], [0, 2, 3]], [[2, 3, 0], [1, 2, 0]], [[0, 1, 3], [1, 2, 3]]
+    (tmp_path / "a").mkdir()
+    for step, cells in enumerate([same, turned, flipped, flipped]):
+        mesh = pyvista.PolyData.from_regular_faces(points, cells)
+        mesh["heat"] = np.arange(4.0) + step
+        mesh.save(tmp_path / f"a/{step}.vtp")
+    fields = {"volume_position": "{time}.vtp", "volume_heat": {"file": "{time}.vtp", "array": "heat"}}
+    dataset = open_dataset(reading(tmp_path, fields, time={}))
+    assert (0, 2) in pairs(dataset[0][EDGES])
+    for window in (1, 2):
+        with pytest.raises(DataError, match="other cells at step 2 than at step 0"):
+            dataset[window]

@@ -1,7 +1,7 @@
 """A graph's edges as int64 `[2, E]`: each in both directions, once, and none from a row to itself."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NewType, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from typedflow.data.rows import Rows
 
 Edges: TypeAlias = NDArray[np.int64]
-Pairs: TypeAlias = NDArray[np.integer[Any]]
+Pairs = NewType("Pairs", NDArray[np.integer[Any]])
 """Each edge once, as `[2, E / 2]` with the lower row first, in rising order. It is the form to remember."""
 
 
@@ -20,7 +20,7 @@ def distinct_pairs(first: NDArray[Any], second: NDArray[Any]) -> Pairs:
     codes = np.sort(_codes(low, high, bound)[low != high])
     is_new = np.ones(len(codes), bool)
     is_new[1:] = codes[1:] != codes[:-1]
-    return np.array(np.divmod(codes[is_new], bound), np.int32 if bound < 2**31 else np.int64)
+    return Pairs(np.array(np.divmod(codes[is_new], bound), np.int32 if bound < 2**31 else np.int64))
 
 
 def both_ways(pairs: Pairs) -> Edges:
@@ -47,7 +47,7 @@ def undirected(edges: Edges) -> Edges:
     return edges if is_undirected(edges) else both_ways(distinct_pairs(*edges))
 
 
-def among(edges: NDArray[Any], rows: Rows) -> Edges:
+def among(edges: NDArray[Any], rows: Rows) -> Pairs:
     """The edges between some rows, which are numbered by their places. Each copy of a row has its edges."""
     bound = int(max(edges.max(initial=0), rows.max(initial=0))) + 1
     copies = np.bincount(rows, minlength=bound)
@@ -55,13 +55,13 @@ def among(edges: NDArray[Any], rows: Rows) -> Edges:
     ends = edges[:, is_kept[edges[0]] & is_kept[edges[1]]]
     places, starts = rows.argsort(), copies.cumsum() - copies
     if copies.max() <= 1:
-        return both_ways(distinct_pairs(*places[starts[ends]]))
+        return distinct_pairs(*places[starts[ends]])
     for side in (0, 1):
         counts = copies[ends[side]]
         ends = ends.repeat(counts, axis=1)
         ordinals = np.arange(ends.shape[1]) - (counts.cumsum() - counts).repeat(counts)
         ends[side] = places[starts[ends[side]] + ordinals]
-    return both_ways(distinct_pairs(*ends))
+    return distinct_pairs(*ends)
 
 
 def grid_pairs(shape: Sequence[int]) -> Pairs:

@@ -1,16 +1,20 @@
 """Reading a graph's edges and the numbers of its rows' patches. Both are those of a case's first step."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.edges import Edges, Pairs, both_ways, grid_pairs, undirected
+from typedflow.data.faults import naming
 from typedflow.data.fields import Field
 from typedflow.data.formats import KEY_SUFFIXES
 from typedflow.data.formats.protocol import MeshRows
+from typedflow.data.layout import Layout
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.remembering import remembered
 from typedflow.data.rows import Rows
@@ -58,20 +62,15 @@ def read_edges(
     """From the domain's mesh, from the `grid` that its arrays lie on, or from an array of their own."""
     layout, source = files.layout, files.layout.source(key)
     domain, first = layout.fields[key].describes or "", _at_first_step(files)
-    is_implied = key in layout.sources and source == layout.sources.get(layout.specs.position_key(domain))
+    is_implied = are_implied(layout, key)
     if is_implied and layout.section and not layout.case_files:
         for path in filter(Path.exists, (layout.folder(files.case) / (key + each) for each in KEY_SUFFIXES)):
             raise DataError(
                 f"{path}: the first training cases have no such file. Give it to all, or to none."
             )
-    if first.reader(key).associations and (is_implied or not source.array):
+    if _are_a_meshs(first, key):
         at = source.at or association(domain)
-
-        def of_mesh() -> tuple[Pairs, int]:
-            mesh: Any = first.mesh(key)
-            return unseen_by_mypy(_MESH_GRAPH).row_pairs(mesh, at), mesh.rows(at)
-
-        pairs, nodes = _once(first, [key], at, of_mesh)
+        pairs, nodes = _mesh_pairs(first, key, at), _mesh_rows(first, key, at)
         return CaseEdges(
             both_ways(pairs), nodes, first.mesh(key) if key in layout.sources and not is_implied else None
         )
@@ -89,23 +88,79 @@ def read_edges(
 
 
 def read_patches(files: OpenFiles, key: str, at: Association) -> Rows:
-    layout, first = files.layout, _at_first_step(files)
+    return _patches(_at_first_step(files), key, at)[:, None].copy()
+
+
+def require_first_cells(files: OpenFiles, association: Callable[[str], Association]) -> None:
+    """Refuse an open step for which the edges or the patches of the first step do not hold."""
+    layout = files.layout
+    for key, field in layout.fields.items() if files.step and not layout.store else ():
+        if field.role == "edges" and layout.source(key).opens_each_step:
+            with naming(files.case, key):
+                if _are_a_meshs(files, key):
+                    at = layout.source(key).at or association(field.describes or "")
+                    _require_as_at_first(files, key, partial(_mesh_pairs, key=key, at=at))
+        elif layout.source(key).derive == "block":
+            position_key = layout.specs.position_key(field.domain or "")
+            if layout.source(position_key).opens_each_step:
+                with naming(files.case, key):
+                    read = partial(_patches, key=key, at=association(field.domain or ""))
+                    _require_as_at_first(files, position_key, read)
+
+
+def are_implied(layout: Layout, key: str) -> bool:
+    """Whether edges have no source of their own, and are those of the positions' mesh or grid."""
+    return key in layout.sources and not (layout.section and key in layout.section.fields)
+
+
+def _are_a_meshs(files: OpenFiles, key: str) -> bool:
+    has_array = files.layout.source(key).array and not are_implied(files.layout, key)
+    return bool(files.reader(key).associations) and not has_array
+
+
+def _require_as_at_first(files: OpenFiles, mesh_key: str, read: Callable[[OpenFiles], NDArray[Any]]) -> None:
+    of_mesh: Callable[[object], int] = unseen_by_mypy(_MESH_GRAPH).cells_checksum
+
+    def checksum(step: OpenFiles) -> int:
+        return _once(step, [mesh_key], "cells", lambda: of_mesh(step.mesh(mesh_key)))
+
+    first = _at_first_step(files)
+    # Cells in another order may leave the points' edges as they are.
+    if checksum(files) != checksum(first) and not np.array_equal(read(files), read(first)):
+        raise DataError(
+            f"the mesh has other cells at step {files.step} than at step 0, or has them in another order, "
+            "and a case has one set of edges and patches. Map the results onto one mesh, or leave out the "
+            "steps of the other."
+        )
+
+
+def _mesh_pairs(files: OpenFiles, key: str, at: Association) -> Pairs:
+    row_pairs: Callable[..., Pairs] = unseen_by_mypy(_MESH_GRAPH).row_pairs
+    return _once(files, [key], at, lambda: row_pairs(files.mesh(key), at))
+
+
+def _mesh_rows(files: OpenFiles, key: str, at: Association) -> int:
+    return _once(files, [key], f"{at} rows", lambda: mesh.rows(at) if (mesh := files.mesh(key)) else 0)
+
+
+def _patches(files: OpenFiles, key: str, at: Association) -> Rows:
+    layout = files.layout
     position_key = layout.specs.position_key(layout.fields[key].domain or "")
-    if not first.reader(position_key).associations:
+    if not files.reader(position_key).associations:
         raise DataError(f'"derive: block" needs {quoted(position_key)} to be read from a mesh. Name that.')
 
     def numbers() -> Rows:
         number: Callable[..., Rows] = unseen_by_mypy(_MESH_GRAPH).patch_numbers
-        return number(first.mesh(position_key), at, first.reader(key), layout.source(key).block)
+        return number(files.mesh(position_key), at, files.reader(key), layout.source(key).block)
 
-    return _once(first, [key, position_key], at, numbers)[:, None].copy()
+    return _once(files, [key, position_key], at, numbers)
 
 
 def _at_first_step(files: OpenFiles) -> OpenFiles:
     return OpenFiles(files.layout, files.case) if files.step else files
 
 
-def _once(files: OpenFiles, keys: Sequence[str], at: Association, compute: Callable[[], Result]) -> Result:
+def _once(files: OpenFiles, keys: Sequence[str], question: str, compute: Callable[[], Result]) -> Result:
     """While the keys' files are unchanged. What is given in memory has no stamp."""
     if files.layout.section is None:
         return compute()
@@ -118,7 +173,7 @@ def _once(files: OpenFiles, keys: Sequence[str], at: Association, compute: Calla
         for key in keys
         for file in [files.reader(key)]
     ]
-    return remembered((at, files.layout.is_on_grid(keys[0]), *facts), compute)
+    return remembered((question, files.layout.is_on_grid(keys[0]), *facts), compute)
 
 
 def _as_edges(value: object, transpose: bool | None, label: object) -> Edges:

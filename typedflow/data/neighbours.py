@@ -31,7 +31,7 @@ def nearest_pairs(positions: NDArray[Any], count: int) -> Pairs:
     """Joins each point to so many of its nearest, or to all where there are fewer."""
     points, order = _in_space_order(positions)
     if (count := min(count, len(points) - 1)) < 1:
-        return np.empty((2, 0), np.int32)
+        return Pairs(np.empty((2, 0), np.int32))
     _require_room(2 * count * len(points), len(points), '"nearest"')
     return distinct_pairs(order[nearest_others(points, count)], order[:, None])
 

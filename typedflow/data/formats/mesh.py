@@ -1,7 +1,7 @@
 """A mesh's rows: the points or cells of the blocks chosen, without ghosts."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -36,6 +36,13 @@ _PLACE = "place"
 Mask = NDArray[np.bool]
 
 
+class Numbering(NamedTuple):
+    """A file's own numbers of a piece's points. Pieces of one `scope` have the same for the same point."""
+
+    scope: Hashable
+    numbers: Callable[[], NDArray[Any]]
+
+
 class Piece(NamedTuple):
     """A block of a file, or one of the partitions of a block."""
 
@@ -49,6 +56,11 @@ class Piece(NamedTuple):
     """For faces that the file winds out of a fluid: gives that fluid's whole boundary, wound likewise."""
     neighbours: Callable[[], NDArray[Any]] | None = None
     """Where the file lists them: gives the two cells of each inner face, as `[2, faces]`."""
+    numbering: Numbering | None = None
+    part_sizes: Sequence[int] = ()
+    """Where its reader has appended several partitions: how many points each has."""
+    is_soup: bool = False
+    """Whether its format writes each cell with points of its own."""
 
 
 def attributes(data: pyvista.DataSet, at: Association) -> pyvista.DataSetAttributes:
@@ -113,6 +125,18 @@ class Mesh:
     def row_places(self, at: Association) -> NDArray[np.int64]:
         """The number of each row among the points or cells of `data`."""
         return self.of_rows(np.arange(size(self.data, at), dtype=np.float64), at).astype(np.int64)
+
+    @property
+    def kept_points(self) -> NDArray[np.int64]:
+        """The number of each point of `data` among those of `whole`."""
+        return (
+            np.arange(self.data.n_points) if self._real is None else np.asarray(self.data.point_data[_PLACE])
+        )
+
+    @property
+    def is_ghost_point(self) -> Mask:
+        """For each point of `whole`."""
+        return np.asarray(self._flags("point") & Flags.DUPLICATEPOINT != 0)
 
     def array(self, name: str, at: Association) -> NDArray[Any]:
         if at not in (found := self.associations(name)):

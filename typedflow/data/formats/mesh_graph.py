@@ -1,17 +1,21 @@
 """A mesh's rows as the nodes of a graph: their edges, and the patches that they lie on."""
 
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from glob import has_magic
 
 import numpy as np
+import pyvista
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.edges import Pairs, among, distinct_pairs
-from typedflow.data.formats.mesh import Mesh, size
+from typedflow.data.formats.mesh import Mesh, Piece, size
 from typedflow.data.formats.meshes.blocks import matching_blocks
 from typedflow.data.formats.protocol import MeshRows, Reader
+from typedflow.data.geometry.cells import cell_lists
 from typedflow.data.geometry.connectivity import Connectivity
+from typedflow.data.geometry.welding import Origins
 from typedflow.data.rows import Rows
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -24,9 +28,24 @@ def row_pairs(rows: MeshRows, at: Association) -> Pairs:
         if at == "cell":
             pairs, nodes = _cell_pairs(mesh), mesh.row_places(at)
         else:
-            points = Connectivity(data)
-            pairs, nodes = points.place_pairs(), points.places[mesh.row_places(at)]
+            points = _connectivity(mesh)
+            pairs, nodes = points.node_pairs(), points.nodes[mesh.row_places(at)]
     return pairs if np.array_equal(nodes, np.arange(size(data, at))) else among(pairs, nodes)
+
+
+def cells_checksum(rows: MeshRows) -> int:
+    """Of which points the cells have, wherever those lie."""
+    checksum = 0
+    for piece in _with_cells(rows).pieces:
+        data = piece.data
+        lists = (
+            [data.dimensions]
+            if _is_structured(piece)
+            else cell_lists(data.cast_to_unstructured_grid().GetCells())
+        )
+        for each in lists:
+            checksum = zlib.crc32(np.ascontiguousarray(each, np.int64).data, checksum)
+    return checksum
 
 
 def patch_numbers(rows: MeshRows, at: Association, file: Reader, entries: Sequence[str]) -> Rows:
@@ -39,7 +58,7 @@ def patch_numbers(rows: MeshRows, at: Association, file: Reader, entries: Sequen
             if (is_on := own.get(block)) is None:
                 patch = _with_cells(file.mesh([block] if block else ()))
                 with _blaming(mesh):
-                    connectivity = connectivity or Connectivity(mesh.data)
+                    connectivity = connectivity or _connectivity(mesh)
                     found = (connectivity.points_on if at == "point" else connectivity.cells_on)(patch.data)
                 if not (is_on := found[mesh.row_places(at)]).any():
                     raise DataError(
@@ -78,7 +97,7 @@ def _cell_pairs(mesh: Mesh) -> Pairs:
     """A solver's own list also knows the walls of no thickness, whose two sides have the same points."""
     if len(mesh.pieces) == 1 and (listed_pairs := mesh.pieces[0].neighbours):
         return distinct_pairs(*listed_pairs())
-    pairs, start = Connectivity(mesh.data).cell_pairs(), 0
+    pairs, start = _connectivity(mesh).cell_pairs(), 0
     for piece in mesh.pieces:
         stop = start + piece.data.n_cells
         if piece.neighbours:
@@ -86,6 +105,34 @@ def _cell_pairs(mesh: Mesh) -> Pairs:
             pairs = distinct_pairs(*np.concatenate([others, start + piece.neighbours()], axis=1))
         start = stop
     return pairs
+
+
+def _connectivity(mesh: Mesh) -> Connectivity:
+    return Connectivity(mesh.data, lambda: _origins(mesh))
+
+
+def _origins(mesh: Mesh) -> Origins:
+    scopes: dict[Hashable, int] = {}
+    parts, numbers, is_declared = [], [], []
+    for number, piece in enumerate(mesh.pieces):
+        count = piece.data.n_points
+        for part, points in enumerate(piece.part_sizes or [count]):
+            scope = piece.numbering.scope if piece.numbering else (number, part)
+            parts.append(np.full(points, scopes.setdefault(scope, len(scopes))))
+        if piece.numbering:
+            numbers.append(piece.numbering.numbers())
+        else:
+            # A structured block can close on itself, as round a cylinder, only by repeating points.
+            numbers.append(np.full(count, -1) if piece.is_soup or _is_structured(piece) else np.arange(count))
+        is_declared.append(np.full(count, piece.numbering is not None))
+    whole = Origins(
+        np.concatenate(parts), np.concatenate(numbers), np.concatenate(is_declared), mesh.is_ghost_point
+    )
+    return whole.only(mesh.kept_points)
+
+
+def _is_structured(piece: Piece) -> bool:
+    return isinstance(piece.data, pyvista.Grid | pyvista.StructuredGrid)
 
 
 def _with_cells(rows: MeshRows | None) -> Mesh:

@@ -73,6 +73,10 @@ class CellParts:
             if shape.dimension < 3:
                 yield Facets(cells, points[:, shape.corners], shape.dimension, is_cell=True)
 
+    def uses(self) -> Indices:
+        """How often the cells name each point."""
+        return np.bincount(cell_lists(self._grid.GetCells())[1], minlength=self._grid.n_points)
+
     def middles(self) -> Floats:
         """The mean of each cell's points."""
         lists = Lists(*cell_lists(self._grid.GetCells()))

@@ -13,7 +13,7 @@ from pydantic import BaseModel, JsonValue
 
 from typedflow.data.config.axes import CHANNEL, ROW, TIME
 from typedflow.data.config.dataset import Association, Time
-from typedflow.data.edges import among
+from typedflow.data.edges import among, both_ways
 from typedflow.data.formats.arrays import read_npy
 from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.stamps import Stamp, probe_stamp, stamp_of
@@ -192,7 +192,7 @@ class StoredCase:
             values = values if steps is None else values[steps.start : steps.stop : steps.step]
             values = values.swapaxes(0, 1) if ROW in field.axes else values
         if field.axes == EDGE_AXES:
-            return values if order is None else among(values, order.argsort())
+            return values if order is None else both_ways(among(values, order.argsort()))
         return unshuffled(values, order if ROW in field.axes else None)
 
     def _mapped(self, stored: StoredFile) -> NDArray[Any]:

@@ -10,9 +10,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from typedflow.data.config.axes import ROW, TIME
-from typedflow.data.edges import among
+from typedflow.data.edges import among, both_ways
 from typedflow.data.stamps import Stamper
 from typedflow.data.store.record import EDGE_AXES, StoredFile
+from typedflow.schema.errors import DataError
 from typedflow.support.files import atomic_path
 
 _CHUNK_ROWS = 1 << 16
@@ -33,11 +34,11 @@ class FieldWriter:
         self.stamper.add(values)
         if self.axes[:2] == (TIME, ROW):
             values = values.swapaxes(0, 1)
+        if order is not None and self.axes == EDGE_AXES:
+            values = both_ways(among(values, order.astype(np.int64)))
         if not self._stream.tell():
             self.file = self._begin(values)
-        if order is not None and self.axes == EDGE_AXES:
-            self._write(among(values, order.astype(np.int64)), None)
-        elif order is not None and ROW in self.axes:
+        if order is not None and ROW in self.axes:
             for step in values if TIME in self.axes else [values]:
                 self._write(np.ascontiguousarray(step), order)
         else:
@@ -61,4 +62,9 @@ class FieldWriter:
 def writing(path: Path, axes: tuple[str, ...], steps: int = 0) -> Iterator[FieldWriter]:
     """Through a stream and no mapping, so that a full disk is reported as one."""
     with atomic_path(path) as partial_file, partial_file.open("wb") as stream:
-        yield FieldWriter(path, stream, axes, steps)
+        yield (writer := FieldWriter(path, stream, axes, steps))
+        if (written := stream.tell()) != writer.file.size:
+            raise DataError(
+                f"{path.name} got {written:,} bytes, but its shape {list(writer.file.shape)} needs "
+                f"{writer.file.size:,}. If the source has changed meanwhile, convert it again."
+            )

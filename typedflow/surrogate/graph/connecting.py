@@ -50,7 +50,7 @@ class MeshEdges(KeyStage[()]):
         ):
             return sample
         return with_edges(
-            sample, self.domain, among(edges_at(sample, edges_key(self.domain)), picked.numbers)
+            sample, self.domain, both_ways(among(edges_at(sample, edges_key(self.domain)), picked.numbers))
         )
 
     def _declared_contract(self) -> Contract:

@@ -11,7 +11,7 @@ from typedflow.core.kinds import Processor
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
-from typedflow.data.edges import among
+from typedflow.data.edges import among, both_ways
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis
 from typedflow.schema.contracts import Edits
@@ -75,7 +75,7 @@ class RenumberEdges(_BesideStep):
         rows, edges = tensor_at(sample, self.key).numpy(), edges_at(sample, self.edges)
         if len(rows) > edges.max(initial=-1) and np.array_equal(rows, np.arange(len(rows))):
             return edited(sample, {}, [self.key])
-        return with_edges(sample, self.domain, among(edges, rows), self.key)
+        return with_edges(sample, self.domain, both_ways(among(edges, rows)), self.key)
 
     def _declared_contract(self) -> Contract:
         return Edits((MakesEdges(self.position, self.edges, (self.key,)),), on_tensors=True)

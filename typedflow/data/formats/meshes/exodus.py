@@ -15,7 +15,7 @@ from scipy.io import netcdf_file
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, file_head, reading
 from typedflow.data.formats.hdf5 import NETCDF_FILLS, member, open_hdf5, stored_values
-from typedflow.data.formats.mesh import Piece, put
+from typedflow.data.formats.mesh import Numbering, Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
 from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.grids import (
@@ -137,7 +137,7 @@ class ExodusReader(MeshReader):
                 filling = Filling(f"Element Blocks/{names[place]}", data, self.options.wanted)
                 if steps:
                     _Results(file, steps[0], place + 1, used).offer(filling, points.shape[1])
-                pieces.append(filling.piece)
+                pieces.append(filling.piece._replace(numbering=Numbering(self.path, used.copy)))
         return pieces
 
 

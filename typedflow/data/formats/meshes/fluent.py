@@ -12,7 +12,7 @@ from pyvista import CellType
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.hdf5 import member, open_hdf5, stored_values
-from typedflow.data.formats.mesh import Piece
+from typedflow.data.formats.mesh import Numbering, Piece
 from typedflow.data.formats.meshes.blocks import below
 from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.grids import (
@@ -72,7 +72,7 @@ class FluentReader(MeshReader):
                     f"{quoted(piece.block)}. Write the case and its data together."
                 )
                 filling.refuse(name, "cell", error)
-        return filling.piece
+        return filling.piece._replace(numbering=piece.numbering)
 
 
 class _Mesh:
@@ -127,7 +127,8 @@ class _Mesh:
         is_used = np.bincount(wound.members, minlength=len(self._points)) > 0
         wound = Lists(wound.offsets, (is_used.cumsum() - 1)[wound.members])
         section = Cells.polyhedra(wound, counts) if self._dimension == 3 else self._polygons(wound, counts)
-        return Piece(block, unstructured(self._path, self._points[is_used], [section]))
+        numbering = Numbering(self._path, lambda: np.flatnonzero(is_used))
+        return Piece(block, unstructured(self._path, self._points[is_used], [section]), numbering=numbering)
 
     def _polygons(self, edges: Lists, counts: Indices) -> Cells:
         if (corners := rings(edges.members.reshape(-1, 2), counts)) is None:

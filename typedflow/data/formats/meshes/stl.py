@@ -50,7 +50,7 @@ class StlReader(MeshReader):
         merge.ConvertPolysToLinesOff()
         merge.ConvertLinesToPointsOff()
         merge.Update()
-        return Piece("", pyvista.wrap(merge.GetOutput()))
+        return Piece("", pyvista.wrap(merge.GetOutput()), is_soup=True)
 
     @cached_property
     def _solids(self) -> dict[str, NDArray[np.float32]]:

@@ -10,6 +10,8 @@ from typedflow.data.formats.meshes.openfoam.case import Case, State
 from typedflow.data.formats.meshes.openfoam.dictionaries import word
 from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
 from typedflow.data.geometry.cells import Floats, Indices
+from typedflow.data.geometry.lists import Lists
+from typedflow.data.geometry.welding import components
 from typedflow.schema.errors import DataError
 
 
@@ -62,6 +64,29 @@ class Decomposition:
             if (other, own) in sides
         ]
         return np.concatenate(pairs, axis=1)
+
+    def point_numbers(self, meshes: Sequence[PolyMesh]) -> dict[PolyMesh, Indices]:
+        """For the points of each mesh, numbers that are the same on both sides of a cut."""
+        starts = np.cumsum([0, *(len(mesh.points) for mesh in meshes)])
+        sides: dict[tuple[int, int], Indices] = {}
+        for mesh, start in zip(meshes, starts, strict=False):
+            for other, patch in _cuts(mesh):
+                if patch.kind == "processor" and patch.faces:
+                    faces, own = mesh.faces[mesh.face_numbers(patch)], self._numbers[mesh]
+                    # Both list a face from the same corner, and in opposite directions.
+                    corners = np.arange(len(faces.members))
+                    if own > other:
+                        corners = (
+                            Lists(faces.offsets, faces.following).turned(np.ones(len(faces), bool)).members
+                        )
+                    sides[own, other] = faces.members[corners].astype(np.int64) + start
+        links = [np.empty((2, 0), np.int64)]
+        for (own, other), corners in sides.items():
+            if len(corners) != len(sides.get((other, own), ())):
+                raise self._unjoined(own, other)
+            links.append(np.stack([corners, sides[other, own]]))
+        numbers = components(np.concatenate(links, axis=1), starts[-1])
+        return dict(zip(meshes, np.split(numbers, starts[1:-1]), strict=True))
 
     def require_one_run(self, first: State, region: str) -> None:
         """Results in the case's own folder must be on the mesh that the processors have, if that is fixed."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyvista
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
-from typedflow.data.formats.mesh import Piece, merged
+from typedflow.data.formats.mesh import Numbering, Piece, merged
 from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.grids import polygons
 from typedflow.data.formats.meshes.openfoam.case import State
@@ -21,7 +21,7 @@ from typedflow.data.formats.meshes.openfoam.fields import Field, field_class
 from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
 from typedflow.data.formats.meshes.openfoam.shapes import volume
 from typedflow.data.formats.meshes.openfoam.streams import existing
-from typedflow.data.geometry.cells import Floats
+from typedflow.data.geometry.cells import Floats, Indices
 from typedflow.data.geometry.lists import Lists
 from typedflow.schema.errors import DataError
 
@@ -115,7 +115,8 @@ class Region:
         grid = merged(grids) if len(grids) > 1 else grids[0]
         piece = self._filled(block, grid, self._fields, [part.in_cells for part in self._parts])
         return piece._replace(
-            neighbours=partial(self._decomposition.neighbours, [part.mesh for part in self._parts])
+            neighbours=partial(self._decomposition.neighbours, [part.mesh for part in self._parts]),
+            numbering=Numbering(self, lambda: np.concatenate([*self._point_numbers.values()])),
         )
 
     def _patch(self, name: str, block: str) -> Piece:
@@ -123,7 +124,16 @@ class Region:
         self._decomposition.require_touching_cuts(part.mesh for part, _ in parts)
         readers = [partial(part.on_patch, Boundary(part.mesh, patch)) for part, patch in parts]
         piece = self._filled(block, _surface(parts), self._fields, readers)
-        return piece._replace(fluid_hull=self._hull) if self._is_fluid else piece
+        numbering = Numbering(self, partial(self._numbers_on, parts))
+        return piece._replace(fluid_hull=self._hull if self._is_fluid else None, numbering=numbering)
+
+    def _numbers_on(self, parts: Sequence[tuple[Part, Patch]]) -> Indices:
+        numbers = self._point_numbers
+        return np.concatenate([numbers[part.mesh][part.mesh.surface(patch)[0]] for part, patch in parts])
+
+    @cached_property
+    def _point_numbers(self) -> dict[PolyMesh, Indices]:
+        return self._decomposition.point_numbers([part.mesh for part in self._parts])
 
     def _hull(self) -> pyvista.PolyData:
         return _surface([each for parts in self.patches.values() for each in parts])

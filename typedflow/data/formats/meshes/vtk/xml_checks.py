@@ -65,6 +65,11 @@ class XmlContent:
     def has_text(self) -> bool:
         return any(each.attributes.get("format") == "ascii" for each in self._arrays)
 
+    @property
+    def part_sizes(self) -> list[int]:
+        """The points of each of the pieces that VTK appends. Those of a structured file it lays together."""
+        return [] if self._whole else [self._points_and_cells(each)[0] for each in self._pieces]
+
     def checked(self, is_read: Callable[[str], bool]) -> dict[str, DataError]:
         """Refuses what VTK could crash on, and returns the faults of the arrays that it would misread."""
         refused = self._unlike_the_first_piece(is_read) | self._ambiguous()

@@ -1,5 +1,6 @@
 """VTK's XML files, whole or in pieces and blocks."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ _MOST_BLOCKS = 1 << 20
 
 
 class XmlReader(VtkReader):
+    _part_sizes: Sequence[int] = ()
+
     def files(self) -> list[Path]:
         found = [self.path]
         for file in found:
@@ -53,6 +56,8 @@ class XmlReader(VtkReader):
             if content.has_text:
                 refuse_fortran_numbers(file)
             self._refused.update(content.checked(lambda name: wanted is None or name in wanted))
+            if file == self.path:
+                self._part_sizes = content.part_sizes
             if file == self.path or not self._has_pieces:
                 content.require_whole_extent()
 
@@ -79,7 +84,12 @@ class XmlReader(VtkReader):
             return [piece for file in files for piece in XmlReader(file, self.options)._read()]
         # The reader of a composite file does not tell which block has which array.
         unread = {} if self._is_composite else self._leave_unwanted(self._informed)
-        return withheld(self._pieces_from(self._informed, unread), self._refused)
+        pieces = withheld(self._pieces_from(self._informed, unread), self._refused)
+        return (
+            [each._replace(part_sizes=self._part_sizes) for each in pieces]
+            if self._part_sizes[1:]
+            else pieces
+        )
 
 
 def _check_block_numbers(path: Path) -> None:
