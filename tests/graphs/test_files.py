@@ -309,3 +309,42 @@ def test_cells_that_change_in_time_are_refused_if_the_edges_do(tmp_path):
     for window in (1, 2):
         with pytest.raises(DataError, match="other cells at step 2 than at step 0"):
             dataset[window]
+
+
+@pytest.mark.parametrize("position_time", ["all", "last", 0])
+def test_a_parallel_runs_steps_all_come_from_its_processors(tmp_path, position_time):
+    foam_cases.grid(case := tmp_path / "cases/a", (3, 1, 1), lambda x, y, z: (3 - x, y, 1 - z))
+    foam_cases.field(case / "0/p", [2, 1, 0])
+    for number in range(3):
+        foam_cases.slab(case, number, 3)
+        for time in (0, 2):
+            foam_cases.field(case / f"processor{number}/{time}/p", [number])
+    cells = {"file": "case.foam", "block": "internalMesh"}
+    fields = {
+        "volume_position": cells | {"time": position_time},
+        "volume_p": cells | {"array": "p", "time": "all"},
+        "volume_type": {"file": "case.foam", "derive": "block", "block": ["left"]},
+    }
+    config = reading(tmp_path / "cases", fields, specs=TYPED, time={})
+    assert not convert(config, tmp_path / "store").failed
+    for dataset in map(open_dataset, (config, AeroConfig.load(tmp_path / "store/config.yaml"))):
+        for window in dataset:
+            assert window["volume_p"][..., 0].tolist() == [[0, 0], [1, 1], [2, 2]]
+            assert window["volume_position"][:, 0].tolist() == [0.5, 1.5, 2.5]
+            assert window["volume_type"][:, 0].tolist() == [1, 0, 0]
+
+
+def test_a_moving_mesh_that_is_numbered_anew_is_refused_as_points_too(tmp_path):
+    points, cells = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0.0]]), np.array([[0, 1, 2], [0, 2, 3]])
+    (tmp_path / "a").mkdir()
+    for step, order in enumerate(np.array([[0, 1, 2, 3], [0, 1, 2, 3], [1, 0, 3, 2]])):
+        mesh = pyvista.PolyData.from_regular_faces(points[order] + [0.1 * step, 0, 0], order[cells])
+        mesh["heat"] = order + 0.0
+        mesh.save(tmp_path / f"a/{step}.vtp")
+    fields = {"volume_position": "{time}.vtp", "volume_heat": {"file": "{time}.vtp", "array": "heat"}}
+    keys = {"graph": None, "num_volume_points": "all", "time": {}}
+    dataset = open_dataset(config_for(dataset=(section := {"root": tmp_path, "fields": fields}), **keys))
+    assert dataset[0]["volume_heat"].diff(dim=1).abs().max() == 0
+    with pytest.raises(DataError, match=r"other cells at step 2 than at step 1, .* numbered anew"):
+        dataset[1]
+    assert open_dataset(config_for(dataset=section | {"allow_other_places": ["volume"]}, **keys))[1]

@@ -91,21 +91,25 @@ def read_patches(files: OpenFiles, key: str, at: Association) -> Rows:
     return _patches(_at_first_step(files), key, at)[:, None].copy()
 
 
-def require_first_cells(files: OpenFiles, association: Callable[[str], Association]) -> None:
+def require_first_cells(files: OpenFiles, domain: str, at: Association) -> None:
     """Refuse an open step for which the edges or the patches of the first step do not hold."""
-    layout = files.layout
+    layout, position_key = files.layout, files.layout.specs.position_key(domain)
     for key, field in layout.fields.items() if files.step and not layout.store else ():
-        if field.role == "edges" and layout.source(key).opens_each_step:
-            with naming(files.case, key):
-                if _are_a_meshs(files, key):
-                    at = layout.source(key).at or association(field.describes or "")
-                    _require_as_at_first(files, key, partial(_mesh_pairs, key=key, at=at))
-        elif layout.source(key).derive == "block":
-            position_key = layout.specs.position_key(field.domain or "")
-            if layout.source(position_key).opens_each_step:
-                with naming(files.case, key):
-                    read = partial(_patches, key=key, at=association(field.domain or ""))
-                    _require_as_at_first(files, position_key, read)
+        source = layout.source(key)
+        with naming(files.case, key):
+            if field.role == "edges" and field.describes == domain:
+                if source.opens_each_step and _are_a_meshs(files, key):
+                    _require_as_at_first(files, key, partial(_mesh_pairs, key=key, at=source.at or at))
+            elif (
+                source.derive == "block"
+                and field.domain == domain
+                and layout.source(position_key).opens_each_step
+            ):
+                _require_as_at_first(files, position_key, partial(_patches, key=key, at=at))
+
+
+def cells_checksum(mesh: MeshRows | None) -> int:
+    return int(unseen_by_mypy(_MESH_GRAPH).cells_checksum(mesh))
 
 
 def are_implied(layout: Layout, key: str) -> bool:
@@ -119,10 +123,8 @@ def _are_a_meshs(files: OpenFiles, key: str) -> bool:
 
 
 def _require_as_at_first(files: OpenFiles, mesh_key: str, read: Callable[[OpenFiles], NDArray[Any]]) -> None:
-    of_mesh: Callable[[object], int] = unseen_by_mypy(_MESH_GRAPH).cells_checksum
-
     def checksum(step: OpenFiles) -> int:
-        return _once(step, [mesh_key], "cells", lambda: of_mesh(step.mesh(mesh_key)))
+        return _once(step, [mesh_key], "cells", lambda: cells_checksum(step.mesh(mesh_key)))
 
     first = _at_first_step(files)
     # Cells in another order may leave the points' edges as they are.

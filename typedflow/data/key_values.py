@@ -16,11 +16,12 @@ from typedflow.data.config.dataset import EvenlySpaced
 from typedflow.data.config.rescaling import Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats, MeshRows
-from typedflow.data.graph_fields import CaseEdges, read_edges, read_patches
+from typedflow.data.graph_fields import CaseEdges, read_edges, read_patches, require_first_cells
 from typedflow.data.mapped_rows import MappedFile
 from typedflow.data.open_files import OpenFiles
 from typedflow.data.places import check_same_places, flattened
 from typedflow.data.precision import are_coarse, rounded_points
+from typedflow.data.renumbering import RowNumbering
 from typedflow.data.store.reading import open_field
 from typedflow.data.tensors import as_field, check_finite, joined, picked, real_array
 from typedflow.schema.errors import DataError
@@ -34,6 +35,7 @@ class KeyValues:
         self._files, self._layout, self._case = files, files.layout, files.case
         self.association = Associations(files).of
         self._distances: dict[tuple[MeshRows, str, Rescaling], tuple[Floats, Floats]] = {}
+        self._numbering = RowNumbering(files)
         self.grids = CaseGrids(files, self.association)
         self.row_meshes: dict[str, dict[MeshRows, str]] = {}
         """By domain, each mesh that gave it rows, and the first key that it gave."""
@@ -96,6 +98,8 @@ class KeyValues:
         """Rows from several files are paired by their number, so they must be the same points."""
         position_key, meshes = self._layout.specs.position_key(domain), list(self.row_meshes[domain].items())
         at = self.association(domain)
+        require_first_cells(self._files, domain, at)
+        self._numbering.check(domain, self.row_meshes[domain], at)
         if position_key in self._files.keys and not self._files.mesh(position_key):
             first_key, first = position_key, self._points(position_key)
         elif len(meshes) > 1:

@@ -122,7 +122,16 @@ class OpenFiles:
         if (place := (path, time, source.decimal, bool(source.axes))) not in self._by_file:
             in_parts = bool(source.axes) and not source.is_series
             options = ReadOptions(
-                time, self._wanted, layout.mmap, self._verify, source.decimal, layout.trust_pt_files, in_parts
+                time,
+                self._wanted,
+                layout.mmap,
+                self._verify,
+                source.decimal,
+                layout.trust_pt_files,
+                in_parts,
+                in_trajectory=any(
+                    each.time == "all" and each.file == source.file for each in layout.sources.values()
+                ),
             )
             self._by_file[place] = layout.open(path, options)
         reader = self._by_file[place]

@@ -41,7 +41,7 @@ def check_same_places(
     """Refuse two sources' rows in another order, or in other places unless the domain `may_differ`."""
     width = min(first.shape[1], second.shape[1])
     first, second = first[:, :width], second[:, :width]
-    slack = _SAME_PLACE * np.ptp(first, axis=0).max() + np.finfo(np.float32).eps * np.abs(first).max()
+    slack = _slack(first)
     apart = (np.abs(first - second) > slack).any(axis=1)
     if not apart.any():
         return
@@ -56,6 +56,18 @@ def check_same_places(
             "domain's fields from one file. If one is a moved, scaled or deformed copy of the other, list "
             f'{quoted(domain)} under "dataset.allow_other_places".'
         )
+
+
+def have_jumped(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """Whether some of equally many rows have moved far enough to be taken for others."""
+    if first.shape != second.shape:
+        return False
+    apart = (np.abs(first - second) > _slack(first)).any(axis=1)
+    return bool(apart.any()) and not _stay_nearest(first, second, apart)
+
+
+def _slack(points: NDArray[Any]) -> float:
+    return float(_SAME_PLACE * np.ptp(points, axis=0).max() + np.finfo(np.float32).eps * np.abs(points).max())
 
 
 def _stay_nearest(first: NDArray[Any], second: NDArray[Any], rows: NDArray[np.bool]) -> bool:

@@ -46,8 +46,10 @@ def reader_for(path: Path) -> type[Reader]:
     return _imported(_listed_reader(path) or _ANY_OTHER)
 
 
-def open_file(path: Path, time: Time = None, wanted: Collection[str] | None = None) -> Reader:
-    return reader_for(path)(path, ReadOptions(time, wanted))
+def open_file(
+    path: Path, time: Time = None, wanted: Collection[str] | None = None, in_trajectory: bool = False
+) -> Reader:
+    return reader_for(path)(path, ReadOptions(time, wanted, in_trajectory=in_trajectory))
 
 
 def is_known(path: Path) -> bool:

@@ -81,6 +81,8 @@ class ReadOptions:
     trust_pt_files: bool = False
     in_parts: bool = False
     """Whether only `shape` and `part` are asked, as for the many cases or windows of one file."""
+    in_trajectory: bool = False
+    """Whether other times of the file are read too, so that all must have their rows in one order."""
 
 
 class Reader(ABC):

@@ -36,6 +36,8 @@ class SourceMesh(BaseModel):
     time: Time = None
     as_grid: bool = False
     """Whether the rows are in the order of a grid, and not in the file's."""
+    in_trajectory: bool = False
+    """As in `ReadOptions`."""
 
 
 class SourceFile(BaseModel):

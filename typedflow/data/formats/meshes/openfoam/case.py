@@ -17,9 +17,9 @@ _TYPED_BYTES = 1 << 20
 
 
 class Case:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, in_trajectory: bool = False) -> None:
         """`path` is an empty .foam file in the case's folder, or its system/controlDict."""
-        self.path = path
+        self.path, self._in_trajectory = path, in_trajectory
         self.folder = path.parent if path.suffix else path.parent.parent
 
     def times(self) -> list[float]:
@@ -50,7 +50,7 @@ class Case:
 
     def states(self, time: float | None) -> list["State"]:
         """The case's own folder at a time, or else each processor's."""
-        if (whole := State(self.folder, self.folder, time)).results:
+        if (whole := State(self.folder, self.folder, time)).results and not self._keeps_to_processors:
             return [whole]
         parts = {folder: State(self.folder, folder, time) for folder in self._processors}
         if not any(part.results for part in parts.values()):
@@ -78,8 +78,18 @@ class Case:
 
     def files(self, time: float | None) -> list[Path]:
         own = time is None or time in dict(_time_folders(self.folder))
-        folders = [self.folder] if own else sorted(self._processors)
+        folders = [self.folder] if own and not self._keeps_to_processors else sorted(self._processors)
         return [self.path, *(file for each in folders for file in State(self.folder, each, time).files())]
+
+    @cached_property
+    def _keeps_to_processors(self) -> bool:
+        """They have the rows in another order, so a trajectory takes all its times there or none."""
+        if not (self._in_trajectory and self._processors):
+            return False
+        own, parted = (
+            {time for time, _ in _time_folders(each)} for each in (self.folder, self._processors[0])
+        )
+        return own < parted
 
     @cached_property
     def _processors(self) -> list[Path]:

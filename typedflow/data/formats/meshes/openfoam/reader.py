@@ -80,4 +80,4 @@ class OpenFoamReader(MeshReader):
 
     @cached_property
     def _case(self) -> Case:
-        return Case(self.path)
+        return Case(self.path, self.options.in_trajectory)
