@@ -18,7 +18,7 @@ from typedflow import (
     to_device,
 )
 from typedflow.aero import AeroMultistagePipeline, predict, rollout
-from typedflow.data import neighbours
+from typedflow.data import nearby
 from typedflow.loader import Loader
 from typedflow.stages import DropOutliers, PointSampling
 from typedflow.surrogate.graph import connecting
@@ -183,7 +183,7 @@ def test_a_turned_case_is_searched_once(monkeypatch):
 
 
 def test_more_edges_than_memory_holds_are_refused_before_the_search(monkeypatch):
-    monkeypatch.setattr(neighbours, "machine_memory", lambda: 10**8)
+    monkeypatch.setattr(nearby, "machine_memory", lambda: 10**8)
     with pytest.raises(CheckError, match=r'4,999 for each of its 5,000 rows.*Lower "radius"'):
         pipeline_for({"radius": 2})([ring(5000)])
     with pytest.raises(CheckError, match='Lower "nearest"'):

@@ -19,7 +19,8 @@ def to_pyg(batch: Mapping[str, Any]) -> Any:
     """A batch of a config with `graph` as a `torch_geometric.data.Batch`, on the same device.
 
     The positions become `pos`, the packed features `x`, the edges `edge_index` and their features
-    `edge_attr`. Every other key keeps its name, and `to_data_list` gives each graph its part of it.
+    `edge_attr`. Every other key keeps its name. `to_data_list` parts a tensor by its length: among the nodes
+    if it has a row for each, and else among the graphs if it has one for each of those.
 
     Args:
         batch: What the pipeline gives, or what `predict` gives a model.

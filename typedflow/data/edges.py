@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.rows import Rows
+from typedflow.schema.wording import quoted
 
-Edges: TypeAlias = NDArray[np.int64]
+EdgeIndex: TypeAlias = NDArray[np.int64]
 Pairs = NewType("Pairs", NDArray[np.integer[Any]])
 """Each edge once, as `[2, E / 2]` with the lower row first, in rising order. It is the form to remember."""
 
@@ -23,11 +24,11 @@ def distinct_pairs(first: NDArray[Any], second: NDArray[Any]) -> Pairs:
     return Pairs(np.array(np.divmod(codes[is_new], bound), np.int32 if bound < 2**31 else np.int64))
 
 
-def both_ways(pairs: Pairs) -> Edges:
+def both_ways(pairs: Pairs) -> EdgeIndex:
     return np.concatenate([pairs, pairs[::-1]], axis=1, dtype=np.int64)
 
 
-def is_undirected(edges: Edges) -> bool:
+def is_undirected(edges: EdgeIndex) -> bool:
     """Whether edges, of which none names a negative row, are as this module gives them, in any order."""
     bound, half = int(edges.max(initial=0)) + 1, edges.shape[1] // 2
     # What `both_ways` has made needs no sorting.
@@ -42,9 +43,25 @@ def is_undirected(edges: Edges) -> bool:
     return np.array_equal(there, np.sort(_codes(second, first, bound))) and not (first == second).any()
 
 
-def undirected(edges: Edges) -> Edges:
+def undirected(edges: EdgeIndex) -> EdgeIndex:
     """A user's edges may lack a direction, come twice or be loops. If none does, they keep their order."""
     return edges if is_undirected(edges) else both_ways(distinct_pairs(*edges))
+
+
+def ends_of(edges: NDArray[Any]) -> tuple[int, int]:
+    """The least and the greatest row that they name."""
+    return int(edges.min(initial=0)), int(edges.max(initial=-1))
+
+
+def rows_fault(ends: tuple[int, int], rows: int, domain: str) -> str | None:
+    """Why edges with these `ends` are not those of a domain's rows."""
+    low, high = ends
+    if low >= 0 and high < rows:
+        return None
+    return (
+        f"names the row {low if low < 0 else high}, but {quoted(f'{domain}_position')} has the rows 0 to "
+        f"{rows - 1}. Count from 0, and give the edges of these very rows."
+    )
 
 
 def among(edges: NDArray[Any], rows: Rows) -> Pairs:

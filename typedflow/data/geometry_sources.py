@@ -11,6 +11,7 @@ from typedflow.data.config.dataset import Association, DatasetConfig, EvenlySpac
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.formats import reader_for
 from typedflow.data.formats.protocol import FluidSide
+from typedflow.data.graph_fields import are_implied
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.store.history import before_converting
@@ -120,7 +121,7 @@ def _grid_shape(layout: Layout, domain: str) -> tuple[int, ...]:
 
 def _are_own_edges(layout: Layout, sources: Layout, key: str) -> bool:
     domain = layout.fields[key].describes or ""
-    is_implied = sources.source(key) == sources.source(layout.specs.position_key(domain))
+    is_implied = are_implied(sources, key)
     for case in layout.examples:
         with suppress(TypedflowError, OSError):
             files, store = [layout.file(case, key)], layout.store

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import Association
-from typedflow.data.edges import Edges, Pairs, both_ways, grid_pairs, undirected
+from typedflow.data.edges import EdgeIndex, Pairs, both_ways, ends_of, grid_pairs, rows_fault, undirected
 from typedflow.data.faults import naming
 from typedflow.data.fields import Field
 from typedflow.data.formats import KEY_SUFFIXES
@@ -31,7 +31,7 @@ _MESH_GRAPH = "typedflow.data.formats.mesh_graph"
 
 
 class CaseEdges(NamedTuple):
-    edges: Edges
+    edges: EdgeIndex
     nodes: int | None = None
     """The rows of the mesh that they are made of."""
     other_mesh: MeshRows | None = None
@@ -46,11 +46,8 @@ class CaseEdges(NamedTuple):
                 f"its mesh has {self.nodes:,} rows, but {quoted(position_key)} has {rows:,}. Name the mesh "
                 'of those very rows, and say with "at" whether they are its points or its cells.'
             )
-        if self.nodes is None and (last := self.edges.max(initial=0)) >= rows:
-            raise DataError(
-                f"names the row {last}, but {quoted(position_key)} has the rows 0 to {rows - 1}. "
-                "Count from 0."
-            )
+        if self.nodes is None and (fault := rows_fault(ends_of(self.edges), rows, domain)):
+            raise DataError(fault)
 
 
 def read_edges(
@@ -178,7 +175,7 @@ def _once(files: OpenFiles, keys: Sequence[str], question: str, compute: Callabl
     return remembered((question, files.layout.is_on_grid(keys[0]), *facts), compute)
 
 
-def _as_edges(value: object, transpose: bool | None, label: object) -> Edges:
+def _as_edges(value: object, transpose: bool | None, label: object) -> EdgeIndex:
     edges = as_int64(value, label)
     if edges.ndim != 2 or 2 not in edges.shape:
         raise DataError(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedflow.data.edges import undirected
+from typedflow.data.edges import ends_of, rows_fault, undirected
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.precision import as_own_field
@@ -98,7 +98,5 @@ def _check_structure(tensor: Tensor, field: SampleField, rows: int) -> None:
             raise DataError(
                 f"is {shape}, but {has}. Give one row for each point, with the last axis fastest."
             )
-    elif tensor.numel() and not 0 <= int(tensor.min()) <= int(tensor.max()) < rows:
-        raise DataError(
-            f"joins rows from {int(tensor.min()):,} to {int(tensor.max()):,}, but {has}. Count them from 0."
-        )
+    elif fault := rows_fault(ends_of(tensor.numpy()), rows, field.describes or ""):
+        raise DataError(fault)

@@ -7,7 +7,7 @@ import torch
 
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
-from typedflow.data.neighbours import nearest_others
+from typedflow.data.nearby import nearest_others
 from typedflow.schema.effects import Connects, Default, OnTensors
 from typedflow.schema.wording import quoted
 from typedflow.stages.keys import with_new_keys

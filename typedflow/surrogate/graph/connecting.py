@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.data.config.structure import Neighbours
 from typedflow.data.edges import Pairs, among, both_ways
-from typedflow.data.neighbours import nearest_pairs, pairs_within
+from typedflow.data.nearby import nearest_pairs, pairs_within
 from typedflow.data.remembering import remembered
 from typedflow.schema.contracts import Edits
 from typedflow.schema.edges import Contract, Edge

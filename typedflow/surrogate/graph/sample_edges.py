@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited
-from typedflow.data.edges import Edges, both_ways, distinct_pairs, is_undirected
+from typedflow.data.edges import EdgeIndex, ends_of, is_undirected, rows_fault, undirected
 from typedflow.data.fields import Field
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Axis, Origin, fixed
@@ -51,7 +51,7 @@ class MakesEdges(Effect):
         return record.edited({self.key: edges_among(rows, edge)}, spent)
 
 
-def with_edges(sample: AnyRecord, domain: str, edges: Edges, *drop: str) -> dict[str, Any]:
+def with_edges(sample: AnyRecord, domain: str, edges: EdgeIndex, *drop: str) -> dict[str, Any]:
     device = form_at(sample, f"{domain}_position").device
     return edited(sample, {edges_key(domain): torch.from_numpy(edges).to(device)}, drop)
 
@@ -62,24 +62,17 @@ def with_checked_edges(sample: AnyRecord, domain: str) -> AnyRecord:
     form, rows = form_at(sample, key), form_at(sample, position).shape[0]
     if form.dtype != torch.int64 or len(form.shape) != 2 or form.shape[0] != 2:
         raise failure(f"{quoted(key)} is {form.dtype} {list(form.shape)}, but must be int64 [2, edges].")
-    low, high, is_ready = (
-        form.compute_once(_survey) if isinstance(form, Field) else _survey(edges_at(sample, key))
-    )
-    if low < 0 or high >= rows:
-        raise failure(
-            f"{quoted(key)} names the row {low if low < 0 else high}, but {quoted(position)} has the rows "
-            f"0 to {rows - 1}. Count from 0, and give the edges of these very rows."
-        )
-    return (
-        sample if is_ready else with_edges(sample, domain, both_ways(distinct_pairs(*edges_at(sample, key))))
-    )
+    ends, is_ready = form.compute_once(_survey) if isinstance(form, Field) else _survey(edges_at(sample, key))
+    if fault := rows_fault(ends, rows, domain):
+        raise failure(f"{quoted(key)} {fault}")
+    return sample if is_ready else with_edges(sample, domain, undirected(edges_at(sample, key)))
 
 
-def edges_at(sample: AnyRecord, key: str) -> Edges:
+def edges_at(sample: AnyRecord, key: str) -> EdgeIndex:
     """To be looked at now, and not written to."""
     return np.asarray(array_at(sample, key), np.int64)
 
 
-def _survey(edges: NDArray[Any]) -> tuple[int, int, bool]:
-    low, high = int(edges.min(initial=0)), int(edges.max(initial=-1))
-    return low, high, low >= 0 and is_undirected(edges)
+def _survey(edges: NDArray[Any]) -> tuple[tuple[int, int], bool]:
+    ends = ends_of(edges)
+    return ends, ends[0] >= 0 and is_undirected(edges)
