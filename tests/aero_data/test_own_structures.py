@@ -113,9 +113,9 @@ def test_a_class_may_give_windows_for_the_pipeline():
         ({}, {"time_step": np.ones(5)}, "5 steps have 4 between them"),
         ({}, {"time_step": np.zeros(4)}, "do not increase"),
         (GRID, {}, 'key "volume_shape": the sample has only'),
-        (GRID, {"volume_shape": (2, 2)}, 'is [2, 2], but "volume" has 6 rows'),
+        (GRID, {"volume_shape": (2, 2)}, 'is [2, 2], but "volume_position" has 6 rows'),
         (GRAPH, {"volume_edge_index": CHAIN.T}, "Transpose it"),
-        (GRAPH, {"volume_edge_index": CHAIN + 1}, "Count them from 0"),
+        (GRAPH, {"volume_edge_index": CHAIN + 1}, "Count from 0"),
     ],
 )
 def test_a_case_of_another_form_is_refused(tmp_path, section, changes, words):

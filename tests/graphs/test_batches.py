@@ -172,7 +172,7 @@ def test_a_radius_of_a_grids_spacing_reaches_every_neighbour():
 def test_a_turned_case_is_searched_once(monkeypatch):
     searches = []
     monkeypatch.setattr(
-        connecting, "nearest_pairs", lambda *given: searches.append(1) or neighbours.nearest_pairs(*given)
+        connecting, "nearest_pairs", lambda *given: searches.append(1) or nearby.nearest_pairs(*given)
     )
     pipeline = pipeline_for({"nearest": 3}, augmentations=TURN)
     first, second = (pipeline([ring(41) | {"epoch": epoch}]) for epoch in (0, 1))

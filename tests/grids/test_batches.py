@@ -157,6 +157,6 @@ def test_inverse_refuses_what_is_not_on_the_grid():
 
 
 def test_a_pickled_pipeline_gives_the_same_batch():
-    steps = [{"stage": "RandomGridCrop", "size": 3}, {"stage": "RandomMirror", "axis": "x"}]
+    steps = [{"stage": "RandomMirror", "axis": "x"}, {"stage": "RandomGridCrop", "size": 3}]
     pipeline, cases = pipeline_of(augmentations=steps, seed=1), [case_of((5, 6), index) for index in range(4)]
     torch.testing.assert_close(pickle.loads(pickle.dumps(pipeline))(cases), pipeline(cases))

@@ -45,7 +45,7 @@ def test_predict_without_normalizers_gives_rows_too():
 @pytest.mark.parametrize("shape", [(2, 2), (64, 48)])
 def test_another_resolution_is_no_extrapolation(shape):
     statistics = NORMALIZED["dataset_statistics"] | {"raw_pos_min": 0, "raw_pos_max": 1}
-    steps = [{"stage": "RandomGridCrop", "size": 8}, {"stage": "RandomMirror", "axis": "x"}]
+    steps = [{"stage": "RandomMirror", "axis": "x"}, {"stage": "RandomGridCrop", "size": 8}]
     pipeline = pipeline_of(normalize=True, dataset_statistics=statistics, augmentations=steps)
     case, model = case_of(shape), copying(LAYOUTS[0])
     torch.testing.assert_close(predict(model, pipeline, case)["volume_u"], physical(case))

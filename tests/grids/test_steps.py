@@ -69,9 +69,9 @@ def test_a_crop_reads_no_field_whole_even_after_a_row_wise_step():
         for key, each in case.items()
         if key not in ("index", "volume_shape")
     }
-    steps = {"transforms": ["doubled"], "augmentations": [{"stage": "GridCrop", "stop": 2}, MIRROR_X]}
+    steps = {"transforms": ["doubled"], "augmentations": [{"stage": "GridCrop", "stop": {"y": 2}}, MIRROR_X]}
     batch = pipeline_of(layout=LAST, stages=[doubled], **steps)([LazyRecord(case | fields)])
-    assert torch.equal(batch["volume_p_target"][0], 2 * spread(case, "volume_p")[:2, :2].flip(0))
+    assert torch.equal(batch["volume_p_target"][0], 2 * spread(case, "volume_p")[:, :2].flip(0))
     assert [key for key, each in fields.items() if each.tensor is not None] == []
 
 
@@ -213,7 +213,7 @@ def test_another_domain_may_be_filtered():
 
 def test_a_grids_steps_leave_the_edges_of_another_domain_alone():
     case = with_surface(case_of((8, 5))) | {"surface_edge_index": torch.tensor([[0, 29], [29, 0]])}
-    steps = [{"stage": "GridStride", "step": 2}, MIRROR_X]
+    steps = [MIRROR_X, {"stage": "GridStride", "step": 2}]
     batch = pipeline_of(specs=SURFACE, graph={"domain": "surface"}, augmentations=steps)([case, case])
     assert batch["surface_edge_index"].tolist() == [[0, 29, 30, 59], [29, 0, 59, 30]]
     assert batch["volume_p_target"].shape == (2, 1, 4, 3)
@@ -269,3 +269,31 @@ class Padded(Offset):
 def test_verify_takes_no_stage_for_a_crop_by_the_name_of_a_method():
     steps = [{"stage": "Padded", "by": [1.0, 2.0]}, {"stage": "GridCrop", "start": 20}]
     assert not typedflow.verify(pipeline_of(stages=[Padded], transforms=steps)).unverified
+
+
+@pytest.mark.parametrize(
+    ("step", "harmless"),
+    [
+        ({"stage": "RandomGridCrop", "size": 3}, {"size": {"y": 3}}),
+        ({"stage": "GridStride", "step": 2}, {"step": [1, 2]}),
+        ({"stage": "GridCrop", "start": 1}, {"stop": -1}),
+    ],
+)
+def test_a_mirror_comes_before_what_moves_the_middle_of_its_axis(step, harmless):
+    with pytest.raises(ConfigError, match=r'moves along "x".* List the mirror first'):
+        pipeline_of(augmentations=[step, MIRROR_X])
+    case = case_of((6, 5))
+    case["weight"] = case["volume_position"][:, :1]
+    for steps in ([MIRROR_X, step], [step | harmless, MIRROR_X]):
+        batch = pipeline_of(layout=LAST, augmentations=steps)([case])
+        torch.testing.assert_close(batch["weight"], 1 - batch["volume_position"][..., :1])
+
+
+@pytest.mark.parametrize(("axes", "axis", "along"), [("y z", "y", 0), ("y z", "z", 1), ("r z", "z", 1)])
+def test_a_mirror_goes_by_the_grids_names_as_a_crop_does(axes, axis, along):
+    case, grid = case_of((4, 5)), {"domain": "volume", "layout": LAST, "axes": axes}
+    batch = pipeline_of(grid=grid, augmentations=[MIRROR_X | {"axis": axis}])([case])
+    signs = torch.tensor([-1.0, 1.0]).roll(along)
+    assert torch.equal(batch["volume_u_target"][0], spread(case, "volume_u").flip(along) * signs)
+    with pytest.raises(ConfigError, match='has no axis "x"'):
+        pipeline_of(grid=grid | {"axes": "y z"}, augmentations=[MIRROR_X])

@@ -111,7 +111,8 @@ def cells_checksum(mesh: MeshRows | None) -> int:
 
 def are_implied(layout: Layout, key: str) -> bool:
     """Whether edges have no source of their own, and are those of the positions' mesh or grid."""
-    return key in layout.sources and not (layout.section and key in layout.section.fields)
+    position_key = layout.specs.position_key(layout.fields[key].describes or "")
+    return key in layout.sources and layout.sources[key] == layout.sources.get(position_key)
 
 
 def _are_a_meshs(files: OpenFiles, key: str) -> bool:

@@ -1,6 +1,5 @@
 """Bringing what a user's own data set gives to the form that samples have."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,6 +15,7 @@ from typedflow.data.tensors import as_float32, as_int64, check_rows, real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import counted, quoted
 from typedflow.specs.fields import TIME_STEP, SampleField
+from typedflow.specs.grid import shape_fault
 
 
 def own_tensors(
@@ -92,11 +92,10 @@ def _tensor(value: object, field: SampleField, in_time: bool, label: str) -> Ten
 
 
 def _check_structure(tensor: Tensor, field: SampleField, rows: int) -> None:
-    has = f"{quoted(field.describes)} has {rows:,} rows"
+    domain = field.describes or ""
     if field.role == "shape":
-        if math.prod(shape := tensor.tolist()) != rows or min(shape) < 1:
-            raise DataError(
-                f"is {shape}, but {has}. Give one row for each point, with the last axis fastest."
-            )
-    elif fault := rows_fault(ends_of(tensor.numpy()), rows, field.describes or ""):
+        fault = shape_fault(tensor.tolist(), rows, domain)
+    else:
+        fault = rows_fault(ends_of(tensor.numpy()), rows, domain)
+    if fault:
         raise DataError(fault)

@@ -110,6 +110,7 @@ class Provenance:
                         at=at,
                         block=source.block,
                         time=reader.options.time,
+                        in_trajectory=reader.options.in_trajectory,
                         as_grid=self._values.grids.is_reordered(key),
                     )
         return None

@@ -132,7 +132,8 @@ class ResultMeshes:
     def _on_mesh(self, domain: str, folder: Path, source: SourceMesh) -> Target | None:
         path = located(folder, source.file)
         file = self._by_file.setdefault(
-            (path, source.time), self._layout.open(path, ReadOptions(source.time))
+            (path, source.time),
+            self._layout.open(path, ReadOptions(source.time, in_trajectory=source.in_trajectory)),
         )
         path = file.path
         if not isinstance(mesh := file.mesh(source.block), Mesh):

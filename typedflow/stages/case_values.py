@@ -13,7 +13,8 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
-from typedflow.stages.rows import Grid, tensor_at
+from typedflow.specs.grid import Grid
+from typedflow.stages.rows import tensor_at
 
 
 class CaseSpec(NamedTuple):

@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, get_args
 
 import numpy as np
 import torch
@@ -26,9 +26,10 @@ from typedflow.schema.records import after_rows, tensors_at
 from typedflow.schema.selection import Selects
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.specs.grid import Grid
 from typedflow.stages.case_values import CaseSpec
-from typedflow.stages.frames import RandomMirror, Turn, Turning, shifted
-from typedflow.stages.rows import Grid, Rows, array_at, gather
+from typedflow.stages.frames import AxisName, RandomMirror, Turn, Turning, shifted
+from typedflow.stages.rows import Rows, array_at, gather, grid_shape_at
 from typedflow.support.lattices import directions
 from typedflow.support.numbers import as_whole_number
 
@@ -51,6 +52,10 @@ class GridStep(Select[Any], ShortensAxes):
     def _kept(self, axis: str, size: int) -> range:
         """The places along an axis. How many they are depends on its size alone."""
 
+    @abstractmethod
+    def moves_middle(self, axis: str) -> bool:
+        """Whether what it keeps of an axis may lie more to one side."""
+
     def for_spec(self, spec: CaseSpec) -> Self:
         if spec.grid is None:
             raise ConfigError(
@@ -63,12 +68,12 @@ class GridStep(Select[Any], ShortensAxes):
         return twin
 
     def rows(self, sample: AnyRecord, /) -> Rows:
-        shape = self._grid.shape_in(sample)
+        shape = grid_shape_at(self._grid, sample)
         return _rows_at(list(map(self._kept, self._grid.axes, shape)), shape)
 
     def _applied(self, selection: Selection, sample: AnyRecord) -> dict[str, Any]:
         grid = self._grid
-        sizes = [len(each) for each in map(self._kept, grid.axes, grid.shape_in(sample))]
+        sizes = [len(each) for each in map(self._kept, grid.axes, grid_shape_at(grid, sample))]
         on_rows = [key for key, axes in selection.axes.items() if axes == (0,) and _is_tensor(sample, key)]
         others = selection._replace(
             axes={key: at for key, at in selection.axes.items() if key not in on_rows}
@@ -119,6 +124,9 @@ class GridCrop(GridStep):
     def size_before(self, axis: str, size: int) -> int:
         return size + sum(abs(int(each.get(axis, 0))) for each in (self.start, self.stop))
 
+    def moves_middle(self, axis: str) -> bool:
+        return bool(self.start.get(axis, 0) != -self.stop.get(axis, 0))
+
 
 class RandomGridCrop(GridStep):
     """Keeps a box of a grid's points, at a random place.
@@ -145,6 +153,9 @@ class RandomGridCrop(GridStep):
     def size_before(self, axis: str, size: int) -> int:
         return max(size, int(self.size.get(axis, 0)))
 
+    def moves_middle(self, axis: str) -> bool:
+        return axis in self.size
+
 
 class GridStride(GridStep):
     """Keeps every so many of a grid's points, from the first on.
@@ -165,6 +176,9 @@ class GridStride(GridStep):
     def size_before(self, axis: str, size: int) -> int:
         return size * int(self.step.get(axis, 1))
 
+    def moves_middle(self, axis: str) -> bool:
+        return int(self.step.get(axis, 1)) > 1
+
 
 class GridMirror(Turning):
     """What `RandomMirror` is in a config with a grid. The mirror is the plane through the grid's middle.
@@ -176,16 +190,32 @@ class GridMirror(Turning):
     writes_through_torch_only = True
     about_origin = False
 
-    def __init__(self, mirror: RandomMirror, spec: CaseSpec, domains: Mapping[str, str | None]) -> None:
-        super().__init__(mirror.axis, mirror.seed, mirror.kinds, mirror.name)
+    def __init__(
+        self,
+        mirror: RandomMirror,
+        spec: CaseSpec,
+        domains: Mapping[str, str | None],
+        before: Sequence[object] = (),
+    ) -> None:
+        """`before` has the augmentations that come first."""
         assert spec.grid is not None
+        self._named = mirror.axis
+        mirror = _by_coordinate(mirror, spec.grid.axes, spec.dimensions).for_spec(spec)
+        super().__init__(mirror.axis, mirror.seed, mirror.kinds, mirror.name)
         self.grid, self.domains = spec.grid, dict(domains)
         self.augments, self._mirror, self._settled = mirror.augments, mirror, True
         self._column = SPACE.index(self.axis)
         self._along = directions(spec.grid.axes, spec.dimensions)[self._column]
+        for step in before if self._along is not None else ():
+            if isinstance(step, GridStep) and step.moves_middle(axis := spec.grid.axes[self._along or 0]):
+                raise ConfigError(
+                    f"{self.name} reverses the grid about its middle, which {step.name} before it moves "
+                    f"along {quoted(axis)}, so values would lie at other positions than their own. "
+                    "List the mirror first."
+                )
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        position, shape = self.grid.position_key, self.grid.shape_in(sample)
+        position, shape = self.grid.position_key, grid_shape_at(self.grid, sample)
         points = array_at(sample, position).reshape(*shape, -1)
         offset = self._offset(points)
         if (turn := self._draw(points.shape[-1])) is None:
@@ -215,7 +245,7 @@ class GridMirror(Turning):
         if not abs(apart).max() <= max(_ASYMMETRY * spacing, rounding):
             along = "" if self._along is None else f" along its axis {quoted(self.grid.axes[self._along])}"
             raise failure(
-                f"the grid is not its own mirror image in {quoted(self.axis)} when it is reversed{along}: "
+                f"the grid is not its own mirror image in {quoted(self._named)} when it is reversed{along}: "
                 "it is unevenly spaced or curved, or that coordinate runs along another axis. Remove the "
                 'mirror, or remove "grid" to take the rows as points.'
             )
@@ -254,6 +284,19 @@ class _Mirrors(Turns[Any]):
             if isinstance(each, Array) and each.rows == rows
         }
         return replace(record.edited(moved), optional=record.optional)
+
+
+def _by_coordinate(mirror: RandomMirror, axes: Sequence[str], dimensions: int) -> RandomMirror:
+    """A grid's own names count, as for a crop: on the axes "y z", y is the first of two coordinates."""
+    if len(axes) != dimensions or dimensions > len(SPACE):
+        return mirror
+    column, twin = SPACE.index(mirror.axis), copy.copy(mirror)
+    if mirror.axis in axes:
+        twin.axis = get_args(AxisName)[axes.index(mirror.axis)]
+    elif column < dimensions and axes[column] in SPACE:
+        cause = f"{mirror.name}: the grid has no axis {quoted(mirror.axis)}. Its axes are {listed(axes)}."
+        raise ConfigError(cause)._at("axis")
+    return twin
 
 
 def _is_tensor(sample: AnyRecord, key: str) -> bool:

@@ -1,8 +1,7 @@
 """Drawing and gathering rows, at a cost that follows the rows drawn and not the mesh."""
 
-import math
 from collections.abc import Collection, Iterable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -19,37 +18,18 @@ from typedflow.data.rows import Rows as Rows
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
-from typedflow.specs.fields import shape_key
+from typedflow.specs.grid import Grid, shape_fault
 from typedflow.support.numbers import as_whole_number
 
 Count: TypeAlias = int | Literal["all"]
 
 
-class Grid(NamedTuple):
-    """A domain whose rows are the points of a grid, with the last axis fastest."""
-
-    domain: str
-    axes: tuple[str, ...]
-    channels_first: bool = True
-
-    @property
-    def position_key(self) -> str:
-        return f"{self.domain}_position"
-
-    @property
-    def shape_key(self) -> str:
-        return shape_key(self.domain)
-
-    def shape_in(self, sample: AnyRecord) -> list[int]:
-        """The sizes of the axes, which must account for every row."""
-        shape: list[int] = tensor_at(sample, self.shape_key).tolist()
-        rows = shared_rows(sample, [self.position_key])
-        if min(shape) < 1 or math.prod(shape) != rows:
-            raise failure(
-                f"{quoted(self.shape_key)} is {shape}, but {quoted(self.position_key)} has {rows} rows. A "
-                "grid has one row for each of its points. Correct the shape, or keep every row."
-            )
-        return shape
+def grid_shape_at(grid: Grid, sample: AnyRecord) -> list[int]:
+    """The sizes of the axes, which must account for every row."""
+    shape: list[int] = tensor_at(sample, grid.shape_key).tolist()
+    if fault := shape_fault(shape, shared_rows(sample, [grid.position_key]), grid.domain):
+        raise failure(f"{quoted(grid.shape_key)} {fault}")
+    return shape
 
 
 def checked_keys(keys: Collection[str], argument: str, may_be_empty: bool = False) -> tuple[str, ...]:

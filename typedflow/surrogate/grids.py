@@ -26,9 +26,10 @@ from typedflow.schema.records import after_rows, values_at
 from typedflow.schema.selection import Selects
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
+from typedflow.specs.grid import Grid
 from typedflow.stages.frames import Turning
 from typedflow.stages.grids import GridMirror, GridStep
-from typedflow.stages.rows import Grid, shared_rows, tensor_at
+from typedflow.stages.rows import grid_shape_at, shared_rows, tensor_at
 from typedflow.surrogate.steps import Placement, Steps
 
 AS_POINTS = 'remove "grid" to take the rows as points'
@@ -55,7 +56,7 @@ class CheckGrid(KeyStage[()]):
                     f"the rows of {quoted(key)} come from a shuffled store, but a grid needs them in their "
                     f"order. Convert the cases again with this config, or {AS_POINTS}."
                 )
-        self.grid.shape_in(sample)
+        grid_shape_at(self.grid, sample)
         return sample
 
     def _declared_contract(self) -> Contract:
@@ -72,9 +73,9 @@ class ShapeGrid(KeyStage[()]):
         self.grid, self.items, self.timed = grid, tuple(items), tuple(timed)
 
     def __call__(self, sample: AnyRecord, /) -> Any:
-        shape = self.grid.shape_in(sample)
+        shape = grid_shape_at(self.grid, sample)
         shared_rows(sample, self.items)
-        shaped = {key: self._shaped(sample[key], shape) for key in self.items}
+        shaped = {key: self.grid.shaped(sample[key], shape) for key in self.items}
         return edited(sample, shaped, [self.grid.shape_key])
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
@@ -83,7 +84,7 @@ class ShapeGrid(KeyStage[()]):
         if len({shape for _, shape in forms.values()}) > 1:
             found = ", ".join(f"{quoted(key)} {list(record[key].shape)}" for key in forms)
             raise CheckError(f"These keys do not lie on one grid: {found}. {self._layout()}")
-        undone = {key: self._rows(record[key], len(cases)) for key, (cases, _) in forms.items()}
+        undone = {key: self.grid.as_rows(record[key], len(cases)) for key, (cases, _) in forms.items()}
         for cases, shape in list(forms.values())[:1]:
             undone[self.grid.shape_key] = torch.tensor(shape).expand(*cases, -1)
         return edited(record, undone)
@@ -105,7 +106,9 @@ class ShapeGrid(KeyStage[()]):
         if (shape := self.sizes_in(record)) is None:
             return dict(record)
         start = record[self.grid.shape_key].ndim - 1
-        shaped = {key: self._shaped(record[key], shape, start).contiguous() for key in keys if key in record}
+        shaped = {
+            key: self.grid.shaped(record[key], shape, start).contiguous() for key in keys if key in record
+        }
         return edited(record, shaped, [self.grid.shape_key])
 
     def sizes_in(self, record: AnyRecord) -> list[int] | None:
@@ -115,25 +118,7 @@ class ShapeGrid(KeyStage[()]):
 
     def as_rows(self, batch: AnyRecord, keys: Iterable[str]) -> dict[str, Any]:
         """A batch, with `keys` as rows."""
-        return edited(batch, {key: self._rows(batch[key], 1) for key in keys if key in batch})
-
-    def _shaped(self, rows: Tensor, shape: Sequence[int], start: int = 0) -> Tensor:
-        """`[n, t, w]` as `[w, t, x, y]` or `[t, x, y, w]`, after `start` axes that stay."""
-        spread = torch.unflatten(rows, start, shape)
-        return spread.permute(self._order(spread.ndim, start))
-
-    def _rows(self, shaped: Tensor, start: int) -> Tensor:
-        order = self._order(shaped.ndim, start)
-        spread = shaped.permute([order.index(at) for at in range(shaped.ndim)])
-        # As a view, the rows would lie on the memory of the values that they are later written over.
-        return spread.flatten(start, start + len(self.grid.axes) - 1).contiguous()
-
-    def _order(self, count: int, start: int) -> list[int]:
-        end = start + len(self.grid.axes)
-        *steps, width = range(end, count)
-        if self.grid.channels_first:
-            return [*range(start), width, *steps, *range(start, end)]
-        return [*range(start), *steps, *range(start, end), width]
+        return edited(batch, {key: self.grid.as_rows(batch[key], 1) for key in keys if key in batch})
 
     def _form(self, key: str, value: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The sizes of the batch axis, if there is one, and of the grid's axes."""
@@ -145,8 +130,7 @@ class ShapeGrid(KeyStage[()]):
         return tuple(value.shape[:start]), tuple(sizes[-count:])
 
     def _layout(self, key: str = "") -> str:
-        axes = [*["time"] * (key in self.timed), *self.grid.axes]
-        names = ["width", *axes] if self.grid.channels_first else [*axes, "width"]
+        names = self.grid.in_order("width", ["time"] * (key in self.timed))
         return f"A batch of the grid is [batch, {', '.join(names)}]."
 
     def _declared_contract(self) -> Contract:

@@ -26,10 +26,10 @@ from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import sample_record
+from typedflow.specs.grid import Grid
 from typedflow.stages.case_values import CaseSpec
 from typedflow.stages.frames import RandomMirror
-from typedflow.stages.grids import GridMirror, GridStep
-from typedflow.stages.rows import Grid
+from typedflow.stages.grids import GridMirror, GridStep, RandomGridCrop
 from typedflow.surrogate.graph.following import with_edges_following
 from typedflow.surrogate.step_keys import ConfigStep, Keep, StepKeys
 
@@ -78,14 +78,16 @@ class Steps:
             new: key for step in keys.steps if isinstance(step.stage, Keep) for key, new in step.use.moves
         }
         there, is_certain, used = set(keys.fields), True, {*self.drawn, *keys.read}
-        steps = []
+        steps: list[ConfigStep] = []
         for step in (each for each in keys.steps if augment or not each.is_augmentation):
             if for_spec := getattr(step.stage, "for_spec", None):
                 spec = CaseSpec(keys.fields, kinds, copies, used, there, is_certain, self.grid)
                 with blaming_under(*step.place):
-                    stage = for_spec(spec)
-                    if self.grid and type(stage) is RandomMirror:
-                        stage = GridMirror(stage, spec, keys.domains)
+                    if self.grid and type(step.stage) is RandomMirror:
+                        before = [each.stage for each in steps if each.is_augmentation or type(each.stage) is RandomGridCrop]
+                        stage: Processor[Any, Any] = GridMirror(step.stage, spec, keys.domains, before)
+                    else:
+                        stage = for_spec(spec)
                     step = ConfigStep.of(stage, there, step.is_augmentation, step.entry)
             there.update(step.use.new_keys, step.use.fills)
             is_certain &= step.use.exact

@@ -13,8 +13,8 @@ from typedflow.core.runtime.modes import Modes
 from typedflow.core.stage import Stage
 from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
+from typedflow.specs.grid import Grid
 from typedflow.stages.grids import GridStep
-from typedflow.stages.rows import Grid
 from typedflow.support.lattices import lattice
 from typedflow.surrogate.guard import keeps_values, telltale
 from typedflow.surrogate.plan import Plan

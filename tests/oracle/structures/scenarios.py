@@ -89,7 +89,8 @@ def _draw_steps(random: Random, dim: int, is_grid: bool, domains: list[str]) -> 
         )
     chosen = ([step for step in steps if random.random() < 0.4] for steps in (transforms, augmentations))
     first, second = (random.sample(steps, len(steps)) for steps in chosen)
-    return first, second
+    # A grid's mirror is refused after a random crop.
+    return first, sorted(second, key=lambda step: not isinstance(step, GridMirror))
 
 
 def _draw_files(random: Random, scenario: StructuredScenario) -> None:

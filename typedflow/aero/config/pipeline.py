@@ -46,9 +46,9 @@ from typedflow.specs.forms import (
     also,
     naming,
 )
+from typedflow.specs.grid import Grid
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
-from typedflow.stages.rows import Grid
 from typedflow.support.files import user_path
 from typedflow.surrogate.point_sets import Role
 from typedflow.surrogate.step_keys import StepKeys

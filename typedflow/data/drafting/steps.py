@@ -78,7 +78,7 @@ def _with_all_steps(mesh: Candidate, folder: Path) -> Candidate:
     if source.is_series:
         steps = [open_file(path) for path in files_in_time(folder, glob.escape(file)).values()]
     else:
-        steps = [open_file(folder / file, time) for time in sorted(mesh.times)]
+        steps = [open_file(folder / file, time, in_trajectory=True) for time in sorted(mesh.times)]
     first, time = steps[0], None if source.is_series else "all"
     held = {each.name: each.rows for each in first.arrays(source.block) if each.at == source.at}
     if (rows := next(iter(held.values()), mesh.rows)) != mesh.rows:

@@ -10,6 +10,7 @@ from torch import Tensor
 from typedflow.data.config.structure import GridConfig
 from typedflow.schema.errors import DataError, ExtrapolationError
 from typedflow.schema.wording import quoted
+from typedflow.specs.grid import Grid
 
 # How much more one axis may be refined than another, and within what two refinements count as the same.
 _TIMES_UNEVEN, _SAME = 8, 1.1
@@ -20,7 +21,7 @@ class GivenGrid:
 
     def __init__(self, config: GridConfig) -> None:
         self.domain, self.axes = config.domain, config.axes
-        self._channels_first = config.layout == "channels_first"
+        self._grid = Grid(config.domain, config.axes, config.layout == "channels_first")
         self.shape: tuple[int, ...] = ()
         self._shown_by = ""
 
@@ -40,7 +41,7 @@ class GivenGrid:
             return width == 1 and all(shape)
         return (
             len(shape) == len(self.axes) + 1
-            and shape[0 if self._channels_first else -1] == width
+            and shape[0 if self._grid.channels_first else -1] == width
             and all(shape)
         )
 
@@ -49,25 +50,24 @@ class GivenGrid:
             raise DataError(f"has the shape {list(values.shape)}. Give {self.form(width)}.")
         spread = values[..., None]
         if values.ndim > len(self.axes):
-            spread = np.moveaxis(values, 0 if self._channels_first else -1, -1)
+            spread = np.moveaxis(values, 0 if self._grid.channels_first else -1, -1)
         self.settle(name, spread.shape[:-1])
         return spread.reshape(-1, width)
 
     def shaped(self, rows: Tensor) -> Tensor:
-        """Of `[rows, width]` or `[rows, steps, width]`."""
-        spread = rows.reshape(*self.shape, *rows.shape[1:])
-        spread = spread.movedim(-2, 0) if rows.ndim == 3 else spread
-        return spread.movedim(-1, 0) if self._channels_first else spread
+        return self._grid.shaped(rows, self.shape)
 
     def axis_of_steps(self, shape: tuple[int, ...], width: int) -> int | None:
         if len(shape) == len(self.axes) + 2:
-            return int(self._channels_first)
-        lacks_channel = len(shape) == len(self.axes) + 1 and shape[0 if self._channels_first else -1] != 1
+            return int(self._grid.channels_first)
+        lacks_channel = (
+            len(shape) == len(self.axes) + 1 and shape[0 if self._grid.channels_first else -1] != 1
+        )
         return 0 if width == 1 and lacks_channel else None
 
     def form(self, width: int, steps: int = 0) -> str:
-        axes = [*[str(steps)] * bool(steps), *self.axes]
-        forms = [[str(width), *axes] if self._channels_first else [*axes, str(width)], *[axes] * (width == 1)]
+        times = [str(steps)] * bool(steps)
+        forms = [self._grid.in_order(str(width), times), *[[*times, *self.axes]] * (width == 1)]
         return " or ".join(f"[{', '.join(each)}]" for each in forms)
 
     def require_proportions_of(self, trained: tuple[int, ...]) -> None:
