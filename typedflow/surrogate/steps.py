@@ -84,7 +84,11 @@ class Steps:
                 spec = CaseSpec(keys.fields, kinds, copies, used, there, is_certain, self.grid)
                 with blaming_under(*step.place):
                     if self.grid and type(step.stage) is RandomMirror:
-                        before = [each.stage for each in steps if each.is_augmentation or type(each.stage) is RandomGridCrop]
+                        before = [
+                            each.stage
+                            for each in steps
+                            if each.is_augmentation or type(each.stage) is RandomGridCrop
+                        ]
                         stage: Processor[Any, Any] = GridMirror(step.stage, spec, keys.domains, before)
                     else:
                         stage = for_spec(spec)
