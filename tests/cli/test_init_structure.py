@@ -258,6 +258,25 @@ def test_series_of_files_and_folders(data, drafted, name, flags, cases):
     assert (config.dataset.fields["surface_position"].varies, "stands still" in text) == (False, True)
 
 
+@pytest.mark.parametrize("form", ["arrays", "still mesh", "moving mesh"])
+def test_what_never_changes_is_a_feature(data, drafted, form):
+    modulus = values(20)
+    if form == "arrays":
+        np.savez(data / "a.npz", p=values(6, 7, 20), modulus=np.tile(modulus, (6, 7, 1)))
+    for step in range(0 if form == "arrays" else 4):
+        mesh = image(step).translate([step * (form == "moving mesh"), 0, 0])
+        mesh["modulus"] = modulus
+        mesh.save(data / f"step_{step}.vti")
+    config, _ = drafted(data, "--time")
+    domain = config.data_specs.domains["volume"]
+    assert (domain.output_dims, domain.feature_dim) == ({"pressure": 1}, {"volume_modulus": 1})
+    assert sorted(open_dataset(config, "all")[0]["volume_modulus"].ravel()) == pytest.approx(sorted(modulus))
+
+
+def test_a_draft_has_no_anchors(shared_data, drafted):
+    assert "&id" not in drafted(shared_data / "formats" / "openfoam_cavity", "--graph")[1]
+
+
 def test_numbered_files_are_cases_until_told_otherwise(data, drafted):
     for number in range(3):
         sphere().save(data / f"flow_{number}.vtp")

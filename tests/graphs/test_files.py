@@ -332,9 +332,7 @@ def test_a_parallel_runs_steps_all_come_from_its_processors(tmp_path, position_t
             assert window["volume_p"][..., 0].tolist() == [[0, 0], [1, 1], [2, 2]]
             assert window["volume_position"][:, 0].tolist() == [0.5, 1.5, 2.5]
             assert window["volume_type"][:, 0].tolist() == [1, 0, 0]
-        [path] = dataset.write_vtk(
-            0, {"volume_p": dataset[0]["volume_p"][:, 1:]}, tmp_path / "written"
-        )
+        [path] = dataset.write_vtk(0, {"volume_p": dataset[0]["volume_p"][:, 1:]}, tmp_path / "written")
         [mesh] = pyvista.read(path)
         assert (mesh.cell_centers().points[:, 0] - 0.5).tolist() == mesh["volume_p"].tolist()
 

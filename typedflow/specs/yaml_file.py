@@ -86,6 +86,10 @@ def write_mapping(file: Path, mapping: dict[str, object], comment: str) -> None:
 
 
 class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        """With an anchor, an edit of one entry would change others."""
+        return True
+
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = '"' if is_number(text) or not text.isprintable() else None
         return self.represent_scalar("tag:yaml.org,2002:str", escaped(text), style)

@@ -12,6 +12,7 @@ from typedflow.data.drafting.stacks import stack_candidate
 from typedflow.data.drafting.stated_times import notes_on_times, stated_times
 from typedflow.data.drafting.steps import in_time, is_named_for_steps, looks_transient, series_among
 from typedflow.data.drafting.survey import Survey, survey
+from typedflow.data.drafting.unchanging import with_unchanging_inputs
 from typedflow.data.formats import open_file
 from typedflow.pictures.labels import printable
 from typedflow.schema.errors import ConfigError, DataError
@@ -91,7 +92,10 @@ def _draft(found: Survey, choices: Choices, home: Path) -> Draft:
     chosen = domains = _domains(candidates)
     is_transient = choices.time or (choices.time is None and any(map(looks_transient, chosen.values())))
     if is_transient or any(column.varies for each in chosen.values() for column in each.columns):
-        timed = {name: in_time(each, found.folder) for name, each in chosen.items()}
+        timed = {
+            name: with_unchanging_inputs(in_time(each, found.folder), found.folder)
+            for name, each in chosen.items()
+        }
         domains = timed if any(each.columns for each in timed.values()) else chosen
     left += (f"Not drafted from: {error}" for error in refusals)
     left += _left_over(found, [each for each in candidates if each not in chosen.values()], domains)

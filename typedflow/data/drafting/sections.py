@@ -103,7 +103,7 @@ def _is_in_time(domains: dict[str, Candidate]) -> bool:
 
 
 def _summary(cases: int, domains: dict[str, Candidate], whole: _Whole | None) -> str:
-    names = (f"{name} as a {whole.kind}" if whole and name == whole.domain else name for name in domains)
+    names = (f"{name} (a {whole.kind})" if whole and name == whole.domain else name for name in domains)
     bare = "" if any(each.columns for each in domains.values()) else ", but no array that could be an output"
     return f"{counted(cases, 'case')}{' in time' * _is_in_time(domains)}, with {' and '.join(names)}{bare}"
 

@@ -13,6 +13,7 @@ from typedflow.data.config.dataset import TIME_IN_NAME, FieldSource
 from typedflow.data.drafting.contents import Candidate
 from typedflow.data.drafting.survey import Survey, folder_patterns
 from typedflow.data.formats import is_known, open_file, stem
+from typedflow.data.formats.protocol import Reader
 from typedflow.data.patterns import files_in_time
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
@@ -72,13 +73,16 @@ def in_time(domain: Candidate, folder: Path) -> Candidate:
     )
 
 
+def step_readers(folder: Path, file: str, times: Sequence[float]) -> list[Reader]:
+    """Of a series, or of a mesh's `times`. None has read anything yet."""
+    if TIME_IN_NAME in file:
+        return [open_file(path) for path in files_in_time(folder, glob.escape(file)).values()]
+    return [open_file(folder / file, time, in_trajectory=True) for time in sorted(times)]
+
+
 def _with_all_steps(mesh: Candidate, folder: Path) -> Candidate:
     source = FieldSource.model_validate(mesh.position.keys)
-    file = source.file or ""
-    if source.is_series:
-        steps = [open_file(path) for path in files_in_time(folder, glob.escape(file)).values()]
-    else:
-        steps = [open_file(folder / file, time, in_trajectory=True) for time in sorted(mesh.times)]
+    steps = step_readers(folder, source.file or "", mesh.times)
     first, time = steps[0], None if source.is_series else "all"
     held = {each.name: each.rows for each in first.arrays(source.block) if each.at == source.at}
     if (rows := next(iter(held.values()), mesh.rows)) != mesh.rows:
