@@ -11,7 +11,7 @@ from tests.aero_data.test_axes import config_of
 from tests.aero_data.test_stats import logarithm
 from tests.aero_data.trajectories import LINE, ROWS, U, config_for, real_config, wave, write
 from typedflow import ConfigError, DataError
-from typedflow.aero import AeroConfig, convert, measure, open_dataset
+from typedflow.aero import AeroConfig, DatasetStatistics, convert, measure, open_dataset
 from typedflow.data import windows
 from typedflow.data.statistics import belonging, fingerprint
 from typedflow.surrogate.steps import Steps
@@ -242,6 +242,16 @@ def test_statistics_belong_to_a_stride_and_to_time(tmp_path):
         open_dataset(config_for(tmp_path, **used))
 
 
+def test_statistics_after_transforms_belong_to_a_history(tmp_path):
+    write(tmp_path, CASES, speed=speeds)
+    keys = {"transforms": DIVIDED, **SPEED}
+    measure(config_for(tmp_path, {"history": 2}, **keys)).statistics.save(tmp_path / "stats.yaml")
+    keys |= {"dataset_statistics": DatasetStatistics.load(tmp_path / "stats.yaml"), "normalize": True}
+    assert open_dataset(config_for(tmp_path, {"history": 2, "horizon": 2}, **keys))
+    with pytest.raises(ConfigError, match="their transforms saw a history of 2, not 3"):
+        open_dataset(config_for(tmp_path, {"history": 3}, **keys))
+
+
 def test_statistics_belong_to_the_values_of_a_trajectory(tmp_path, runs):
     write(tmp_path, CASES)
     config = config_for(tmp_path, dataset_statistics=measure(config_for(tmp_path)).statistics, normalize=True)
@@ -283,6 +293,26 @@ def test_the_cases_of_one_file_are_told_apart(tmp_path, stack):
     np.save(tmp_path / "u.npy", u)
     with pytest.raises(ConfigError, match=r'cases "u.npy/496" to "u.npy/526" had other values'):
         open_dataset(config(), "train")
+
+
+def test_only_cases_along_an_axis_are_described_together(tmp_path):
+    class Cars(list):
+        def case_name(self, index):
+            return f"car/{index}"
+
+    (root := tmp_path / "cases").mkdir()
+    np.save(root / "u.npy", u := np.random.default_rng(0).random((40, 8, 1), np.float32))
+    stacked = config_of(root, {U: {"file": "u.npy", "axes": "case x channel"}}, 1, 1)
+    convert(stacked, tmp_path / "store")
+    together = measure(AeroConfig.load(tmp_path / "store/config.yaml")).statistics.measured.together
+    assert (
+        together
+        == measure(stacked).statistics.measured.together
+        == {f"u.npy/{first}": [first + 1] for first in range(0, 40, 2)}
+    )
+    cars = Cars({"volume_position": each, U: each} for each in u)
+    measured = measure(AeroConfig(data_specs=stacked.data_specs), dataset=cars).statistics.measured
+    assert (len(measured.cases), measured.together) == (40, None)
 
 
 def test_integers_and_shapes_are_not_measured_and_a_test_split_may_be_finer(tmp_path):

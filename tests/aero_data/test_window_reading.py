@@ -162,12 +162,12 @@ def test_a_transform_that_stats_runs_gets_no_such_memory(tmp_path):
 
 
 def test_nor_does_one_of_a_steady_case_among_many_in_a_file(tmp_path):
-    written(tmp_path, U[0])
-    fields = {"volume_u": {"file": "flow.h5", "array": "u", "axes": "case x y channel"}}
+    np.save(tmp_path / "u.npy", U[0])
+    fields = {"volume_u": {"file": "u.npy", "axes": "case x y channel"}}
     config = config_of(tmp_path, fields, grid={"domain": "volume", "layout": "channels_last"})
     measure(with_step(config, Erase))
-    batch = AeroMultistagePipeline(config)([open_dataset(config)[1]])
-    assert np.array_equal(batch["volume_u_target"], U[:, 1])
+    mean, _ = measure(config).statistics.moments("volume_u")
+    assert mean == pytest.approx(U.mean((0, 1, 2, 3), float))
 
 
 @pytest.mark.parametrize("rows", [slice(None), np.arange(100, 900), np.array([7, 3, 30_000])])

@@ -229,7 +229,7 @@ def _normalized_keys(batch: Schema) -> list[str]:
 
 def _moments(batch: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Moments]:
     """Over all channels of each key."""
-    return {key: Moments.of_field(batch[key].reshape(-1, 1)) for key in keys}
+    return {key: Moments.of(batch[key].reshape(-1, 1).numpy()) for key in keys}
 
 
 def _layout(batch: Mapping[str, Any]) -> dict[str, tuple[str, list[int]]]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -44,9 +45,11 @@ class StampedValues(NamedTuple):
     """The least and the greatest value of each column; None for integers and for a field without rows."""
 
     @staticmethod
-    def of(values: NDArray[Any]) -> "StampedValues":
+    def of(values: NDArray[Any] | Iterator[NDArray[Any]]) -> "StampedValues":
+        """Of a field, or of its parts in turn."""
         stamper = Stamper()
-        stamper.add(values)
+        for part in values if isinstance(values, Iterator) else [values]:
+            stamper.add(part)
         return stamper.result()
 
 

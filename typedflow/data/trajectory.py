@@ -1,7 +1,7 @@
 """Going through all steps of one case in bounded memory."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from typedflow.data.config.structure import TimeConfig
+from typedflow.data.faults import naming
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.own_values import has_steps
-from typedflow.data.sources import Source
+from typedflow.data.reader import other_rows
 from typedflow.data.statistics.tally import with_steps
+from typedflow.data.tensors import check_finite_fields
 from typedflow.data.windows import runs, span, step_lengths
 from typedflow.specs.fields import TIME_STEP, SampleField
 
@@ -19,6 +22,12 @@ from typedflow.specs.fields import TIME_STEP, SampleField
 _WORKING_ROOM = 4
 
 Arrays = Mapping[str, NDArray[Any]]
+
+
+class StepSource(Protocol):
+    def times(self, case: str) -> Floats: ...
+
+    def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]: ...
 
 
 class Run(NamedTuple):
@@ -37,7 +46,7 @@ class Trajectory:
     """`first` is what the `source` gives for the first step."""
 
     def __init__(
-        self, source: Source, case: str, fields: Mapping[str, SampleField], first: Mapping[str, Tensor]
+        self, source: StepSource, case: str, fields: Mapping[str, SampleField], first: Mapping[str, Tensor]
     ) -> None:
         self._source, self._case, self._fields = source, case, fields
         self.times = source.times(case)
@@ -59,6 +68,16 @@ class Trajectory:
             yield Run(range(later.stop + 1 - count, later.stop + 1), carried, joined)
             carried = min(carry, count)
             held = {key: each[:, count - carried :].copy() for key, each in joined.items()}
+
+    def finite_runs(self, carry: int) -> Iterator[Run]:
+        """As `runs`, but NaN and infinity are an error."""
+        for run in self.runs(carry):
+            # Finding the place goes step by step, which is slow for small steps.
+            faulty = {
+                key: torch.from_numpy(each) for key, each in run.arrays.items() if not np.isfinite(each).all()
+            }
+            check_finite_fields(self._case, faulty, run.steps)
+            yield run
 
     def windows(self, run: Run, time: TimeConfig) -> Iterator[tuple[int, dict[str, Tensor]]]:
         """Those that end in a run's new steps, each with its first step."""
@@ -96,7 +115,12 @@ class Trajectory:
 
     def _read(self, steps: range) -> Arrays:
         tensors = self._source.steps(self._case, list(self._first), steps)
-        return {key: with_steps(tensors[key], self._fields[key]) for key in self._first}
+        arrays = {key: with_steps(tensors[key], self._fields[key]) for key in self._first}
+        for key, first in self._first.items():
+            if len(arrays[key]) != len(first):
+                with naming(self._case, key):
+                    raise other_rows(len(arrays[key]), steps[0], len(first), 0)
+        return arrays
 
 
 def _joined(earlier: NDArray[Any], later: NDArray[Any]) -> NDArray[Any]:

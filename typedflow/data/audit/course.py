@@ -30,7 +30,7 @@ class Trace(NamedTuple):
         """The first `carried` of the steps, one or none, were traced before."""
         new, parts = values[:, carried:], []
         for block in step_blocks(new):
-            steps = Moments.of_steps(new[:, block])
+            steps = Moments.of(new[:, block])
             start = carried + block.start
             changes = np.abs(np.diff(values[:, max(start - 1, 0) : carried + block.stop], axis=1))
             columns = (

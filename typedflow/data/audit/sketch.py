@@ -46,7 +46,7 @@ def sketch(tensors: Mapping[str, Tensor], fields: Mapping[str, SampleField]) -> 
     found, present = {}, [key for key in fields if key in tensors]
     for key in present:
         if fields[key].domain is None:
-            moments = Moments.of_field(tensors[key])
+            moments = Moments.of(np.atleast_2d(tensors[key].numpy()))
             found[key] = FieldSketch(moments, moments.mean[:, None], np.empty((len(moments.mean), 0)))
         elif fields[key].role == "position":
             others = (each for each in present if fields[each].domain == fields[key].domain)

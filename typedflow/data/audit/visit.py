@@ -1,8 +1,8 @@
 """Reading one case for an audit, on a worker."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,19 +22,18 @@ from typedflow.data.audit.structure import (
     projections,
 )
 from typedflow.data.config.dataset import Association
-from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.copies import identify
 from typedflow.data.faults import reason_of
 from typedflow.data.own_values import has_steps
-from typedflow.data.sources import OwnSource, Source, Values
+from typedflow.data.sources import OwnSource, Values
 from typedflow.data.stamps import Stamp
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.tensors import row_chunks
 from typedflow.data.trajectory import Run, Trajectory
+from typedflow.data.visiting import CaseVisitor
 from typedflow.data.windows import span
 from typedflow.schema.errors import CheckError, DataError, TypedflowError, TypedflowWarning
-from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField, scalable_keys
 
 # As a share of a spread, it allows for values with three digits.
@@ -66,12 +65,7 @@ class CaseSketch(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Visitor:
-    config: DataConfig
-    source: Source
-    held_out: frozenset[str]
-
+class Visitor(CaseVisitor):
     def visit(self, case: str) -> CaseSketch:
         try:
             with self._reading():
@@ -97,7 +91,7 @@ class Visitor:
         with self._reading():
             tensors = self.read(case).tensors
             if time := self.config.time:
-                trajectory = Trajectory(self.source, case, self._fields, tensors)
+                trajectory = self._trajectory(case, tensors)
                 tensors = trajectory.step(step)
         # A transform may spread one NaN over all rows.
         if as_read or not all(map(is_finite, tensors.values())):
@@ -129,7 +123,7 @@ class Visitor:
 
     def _of_trajectory(self, case: str, first: Values, time: TimeConfig) -> CaseSketch:
         with self._reading():
-            trajectory = Trajectory(self.source, case, self._fields, first.tensors)
+            trajectory = self._trajectory(case, first.tensors)
             if faults := list(_non_finite(case, trajectory.steady, _DIVERGED)):
                 return CaseSketch(faults)
             tracer = Tracer(trajectory, self._fields)
@@ -151,7 +145,7 @@ class Visitor:
         """One step as it is read, and as the transforms leave it in a window."""
         start = min(step, len(trajectory.times) - span(time))
         with self._reading():
-            if not self.config.describe_transforms():
+            if not self._has_transforms:
                 return (read := trajectory.step(step, run)), read
             window = trajectory.window(start, time, run)
         tensors, at = self.transformed(case, window), (step - start) // time.stride
@@ -170,11 +164,7 @@ class Visitor:
             if field.is_target and key not in read:
                 rows = [len(read[self.config.data_specs.position_key(field.domain)])] if field.domain else []
                 absent[key] = torch.zeros(*rows, field.width, dtype=getattr(torch, field.dtype))
-        try:
-            tensors = self._transforms({**read, **absent})
-        except Exception as error:
-            error.add_note(f"The case is {quoted(case)}.")
-            raise
+        tensors = self._run_transforms(case, {**read, **absent})
         return {
             key: each for key, each in tensors.items() if key in read or not (absent and key in self.targets)
         }
@@ -184,16 +174,8 @@ class Visitor:
         return self.config.sample_fields()
 
     @cached_property
-    def _transforms(self) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
-        return self.config._transforms()
-
-    @cached_property
     def _grids(self) -> set[str | None]:
         return grid_domains(self.config)
-
-    @cached_property
-    def _fields(self) -> dict[str, SampleField]:
-        return self.config.case_fields()
 
     @cached_property
     def _sketched(self) -> dict[str, SampleField]:

@@ -65,6 +65,8 @@ class Measured:
     """That of the deltas. None where the cases were no trajectories."""
     together: dict[str, list[int]] | None = None
     """For an entry of `cases` that describes further cases of its file too, their indices."""
+    history: int | None = None
+    """That of the windows that the transforms saw, which they may scale by. None without either."""
 
     @classmethod
     def of(
@@ -74,7 +76,7 @@ class Measured:
         units: dict[str, str],
         left_out: list[str],
         ranges: dict[str, PositionRange | Range] | None = None,
-        stride: int | None = None,
+        time: TimeConfig | None = None,
         together: dict[str, list[int]] | None = None,
     ) -> Self:
         further = [len(each) for each in (together or {}).values()]
@@ -85,7 +87,8 @@ class Measured:
         total = len(cases) + sum(further) if len(named) < len(cases) else None
         left_out = _fitting(left_out, _NAMED_LEFT_OUT, _LEFT_OUT_BYTES)
         together = {case: each for case, each in (together or {}).items() if case in summaries}
-        return cls(summaries, transforms, units, left_out, total, ranges, stride, together or None)
+        stride, history = (time.stride, time.history if transforms else None) if time else (None, None)
+        return cls(summaries, transforms, units, left_out, total, ranges, stride, together or None, history)
 
     def group(self, case: str) -> list[str]:
         """The cases that an entry of `cases` stands for."""
@@ -98,6 +101,8 @@ class Measured:
             yield f'they were measured {"without" if time else "with"} a section "time"'
         elif time and time.target == "delta" and time.stride != self.stride:
             yield f"their deltas are those of a stride of {self.stride}, not {time.stride}"
+        elif time and self.history not in (None, time.history):
+            yield f"their transforms saw a history of {self.history}, not {time.history}"
 
     @property
     def names(self) -> list[str]:

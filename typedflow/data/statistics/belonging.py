@@ -1,14 +1,17 @@
 """Whether a config's statistics were measured on its data set."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
+from typedflow.data.config.axes import CASE
 from typedflow.data.config.measured import FieldSummary, Measured, evenly
 from typedflow.data.config.protocol import DataConfig
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.names import CaseNames
@@ -18,7 +21,7 @@ from typedflow.data.statistics.fingerprint import fingerprints
 from typedflow.data.statistics.tally import Tally, with_steps
 from typedflow.data.store.manifest import read_manifest
 from typedflow.data.tensors import check_finite_fields
-from typedflow.data.windows import runs
+from typedflow.data.trajectory import Trajectory
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, listed, quoted
 
@@ -36,11 +39,13 @@ Tallies = Mapping[str, Tally]
 
 
 def described(
-    as_read: Mapping[str, Tallies], prints: Mapping[str, Mapping[str, str]]
+    as_read: Mapping[str, Tallies], prints: Mapping[str, Mapping[str, str]], layout: Layout | None
 ) -> tuple[dict[str, dict[str, FieldSummary]], dict[str, list[int]]]:
     """`Measured.cases` and `.together`, of the cases' keys and their fingerprints."""
     cases, together = {}, {}
-    for _, members in groupby(as_read, lambda case: (_holder(case), prints[case])):
+    for _, members in groupby(
+        as_read, lambda case: (_holder(layout, case) if layout else case, prints[case])
+    ):
         of_file = list(members)
         fitting = _GROUP_BYTES // _size(as_read[of_file[0]])
         size = max(1, min(math.ceil(len(of_file) / _GROUPS), _GROUP_CASES, fitting))
@@ -52,10 +57,12 @@ def described(
     return cases, together
 
 
-def _holder(case: str) -> tuple[str, bool]:
-    """The same for names that differ only in an index at their end, which is then all that is written."""
-    numbered = re.fullmatch(r"(.+)/(0|[1-9][0-9]{0,8})", case)
-    return (numbered[1], True) if numbered else (case, False)
+def _holder(layout: Layout, case: str) -> str:
+    """The file or folder of a case along an axis "case", also once it is stored. Else the case itself."""
+    stored = layout.store.case(case).record.fields.values() if layout.store else ()
+    source_axes = (each.inputs.settings.get("axes") for each in stored)
+    is_from_stack = any(isinstance(axes, list) and CASE in axes for axes in source_axes)
+    return case.rpartition("/")[0] if is_from_stack else layout.holder(case)
 
 
 def _summaries(cases: Sequence[Tallies], prints: Mapping[str, str]) -> dict[str, FieldSummary]:
@@ -157,18 +164,29 @@ def _other_values(layout: Layout, measured: Measured, training: list[str]) -> It
             return
 
 
+class _Files(NamedTuple):
+    layout: Layout
+
+    def times(self, case: str) -> Floats:
+        return CaseReader(self.layout, case).times()
+
+    def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]:
+        return CaseReader(self.layout, case, keys, steps).read(in_pass=True)
+
+
 def _as_read(layout: Layout, case: str, keys: list[str]) -> Tallies:
-    tallies = {key: Tally(layout.fields[key], on_log_scale=False) for key in keys}
-
-    def add(chosen: list[str], steps: range) -> None:
-        check_finite_fields(case, tensors := CaseReader(layout, case, chosen, steps).read(in_pass=True))
-        for key, tensor in tensors.items():
-            tallies[key].add(with_steps(tensor, layout.fields[key]))
-
-    add(keys, range(1))
-    if varying := [key for key in keys if layout.varies(key)]:
-        for later in runs(len(CaseReader(layout, case).times()) - 1, _size(tallies)):
-            add(varying, range(later.start + 1, later.stop + 1))
+    source, tallies = (
+        _Files(layout),
+        {key: Tally(layout.fields[key], on_log_scale=False) for key in keys},
+    )
+    check_finite_fields(case, first := source.steps(case, keys, range(1)))
+    for key in keys:
+        if not layout.varies(key):
+            tallies[key].add(with_steps(first[key], layout.fields[key]))
+    if any(map(layout.varies, keys)):
+        for run in Trajectory(source, case, layout.fields, first).finite_runs(carry=0):
+            for key, values in run.arrays.items():
+                tallies[key].add(values)
     return tallies
 
 

@@ -13,7 +13,7 @@ from typedflow.data.copies import refuse_copies, refuse_pieces
 from typedflow.data.names import natural_order
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.series import require_even
-from typedflow.data.sources import open_source
+from typedflow.data.sources import FileSource, Source, open_source
 from typedflow.data.splits import Splits, cases_of, held_out_cases
 from typedflow.data.stamps import stamp_of
 from typedflow.data.statistics.belonging import described
@@ -87,7 +87,7 @@ def measure(
             mean_key, std_key = moment_keys(delta_stem(key) if form == "delta" else key, form == "logscale")
             values |= {mean_key: moments.mean.tolist(), std_key: moments.std.tolist()}
     left_out = natural_order(set(names).difference(splits["all"]).union(held_out))
-    measured = _measured(config, found, left_out)
+    measured = _measured(config, source, found, left_out)
     statistics = DatasetStatistics(**values, position_scaling=_scaling(config), measured=measured)
     statistics._scaling_is_open = config.position_scaling is None
     having = Counter(key for each in found.values() for key in each.tallies)
@@ -134,13 +134,15 @@ def _totals(visits: Iterable[Visit]) -> dict[str, dict[Form, Moments]]:
     return totals
 
 
-def _measured(config: DataConfig, found: Mapping[str, Visit], left_out: list[str]) -> Measured:
+def _measured(
+    config: DataConfig, source: Source, found: Mapping[str, Visit], left_out: list[str]
+) -> Measured:
     as_read = {case: each.as_read for case, each in found.items()}
-    cases, together = described(as_read, {case: each.fingerprints for case, each in found.items()})
+    layout = source.layout if isinstance(source, FileSource) else None
+    cases, together = described(as_read, {case: each.fingerprints for case, each in found.items()}, layout)
     ranges = ranges_of(config.case_fields(), [each.tallies for each in found.values()], as_read.values())
-    stride = config.time.stride if config.time else None
     transforms, units = config.describe_transforms(), config.data_specs.units
-    return Measured.of(cases, transforms, units, left_out, ranges, stride, together)
+    return Measured.of(cases, transforms, units, left_out, ranges, config.time, together)
 
 
 def _scaling(config: DataConfig) -> PositionScaling:

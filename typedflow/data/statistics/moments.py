@@ -7,9 +7,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
-
-from typedflow.data.tensors import row_chunks
 
 Floats = NDArray[np.float64]
 
@@ -36,7 +33,13 @@ class Moments:
     high: Floats
 
     @classmethod
-    def of(cls, rows: NDArray[np.floating], logscale: bool = False) -> Self:
+    def of(cls, values: NDArray[np.floating], logscale: bool = False) -> Self:
+        """Of `[rows, channels]`, or for each step of `[rows, steps, channels]`."""
+        pieces = (values[start : start + _PIECE_ROWS] for start in range(0, len(values), _PIECE_ROWS))
+        return reduce(cls.merged, (cls._of_piece(rows, logscale) for rows in pieces))
+
+    @classmethod
+    def _of_piece(cls, rows: NDArray[np.floating], logscale: bool) -> Self:
         # NumPy sums pairwise, and quickly, only along a contiguous axis.
         channels = np.array(rows.transpose(*range(1, rows.ndim), 0), np.float64, order="C")
         if logscale:
@@ -46,16 +49,6 @@ class Moments:
         mean = channels.mean(axis=-1).clip(low, high)
         channels -= mean[..., None]
         return cls(len(rows), mean, np.square(channels, out=channels).sum(axis=-1), low, high)
-
-    @classmethod
-    def of_field(cls, field: Tensor, logscale: bool = False) -> Self:
-        return reduce(cls.merged, (cls.of(rows, logscale) for rows in row_chunks(field)))
-
-    @classmethod
-    def of_steps(cls, values: NDArray[np.floating], logscale: bool = False) -> Self:
-        """For each step of `[rows, steps, channels]`."""
-        pieces = (values[start : start + _PIECE_ROWS] for start in range(0, len(values), _PIECE_ROWS))
-        return reduce(cls.merged, (cls.of(rows, logscale) for rows in pieces))
 
     def at(self, step: int) -> Self:
         arrays = self.mean, self.squared_deviations, self.low, self.high

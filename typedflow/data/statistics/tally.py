@@ -57,7 +57,7 @@ class Tally:
         is_position = self.of.role == "position"
         forms: list[Form] = ["plain", "logscale"] if self.on_log_scale and not is_position else ["plain"]
         for block, form in product(step_blocks(values), forms):
-            self._merge(form, steps := Moments.of_steps(values[:, block], logscale=form == "logscale"))
+            self._merge(form, steps := Moments.of(values[:, block], logscale=form == "logscale"))
             if is_position:
                 self.telling.setdefault(form, steps.at(0))
                 self.boxes = self.boxes.merged(Boxes.of(steps)) if self.boxes else Boxes.of(steps)
@@ -70,9 +70,7 @@ class Tally:
         """Those between each two of `values` that lie so many steps apart."""
         later, earlier = values[:, stride:], values[:, :-stride]
         for block in step_blocks(later):
-            self._merge(
-                "delta", Moments.of_steps(np.subtract(later[:, block], earlier[:, block], dtype=float))
-            )
+            self._merge("delta", Moments.of(np.subtract(later[:, block], earlier[:, block], dtype=float)))
 
     def count_once(self) -> None:
         """For a key that stands still, but that a transform has made anew for each window."""

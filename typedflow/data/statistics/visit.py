@@ -1,27 +1,24 @@
 """Measuring one case, on a worker."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from typedflow.data.config.dataset import Association
-from typedflow.data.config.protocol import DataConfig, required_keys
+from typedflow.data.config.protocol import required_keys
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.copies import Identity, identify
 from typedflow.data.overlaps import Digests, step_digests
-from typedflow.data.sources import Source
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.statistics.tally import Tally, with_steps
 from typedflow.data.tensors import check_finite_fields
 from typedflow.data.trajectory import Run, Trajectory
+from typedflow.data.visiting import CaseVisitor
 from typedflow.data.windows import require_window, span
 from typedflow.schema.errors import DataError
-from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
 
 Tallies = dict[str, Tally]
@@ -41,12 +38,7 @@ class Visit(NamedTuple):
     associations: Mapping[str, Association] = {}
 
 
-@dataclass(frozen=True)
-class Visitor:
-    config: DataConfig
-    source: Source
-    held_out: frozenset[str]
-
+class Visitor(CaseVisitor):
     def visit(self, case: str) -> Visit:
         if case not in self.held_out:
             return self._of_trajectory(case, time) if (time := self.config.time) else self._of_steady(case)
@@ -60,7 +52,7 @@ class Visitor:
         if self.config.time is None:
             return Visit(identify(self.source, case, self._identifying, None))
         first = self.source.read(case, self._identifying, range(1)).tensors
-        trajectory = Trajectory(self.source, case, self._fields, first)
+        trajectory = self._trajectory(case, first)
         digests = [self._digests(trajectory, run) for run in trajectory.runs(carry=0)]
         return Visit(self._steady_identity(case, trajectory), np.concatenate(digests))
 
@@ -82,10 +74,10 @@ class Visitor:
     def _of_trajectory(self, case: str, time: TimeConfig) -> Visit:
         """A key that the transforms change is measured in the windows, and any other as it is read."""
         first = self.source.read(case, self._keys(case), range(1))
-        trajectory = Trajectory(self.source, case, self._fields, first.tensors)
+        trajectory = self._trajectory(case, first.tensors)
         require_window(case, len(trajectory.times), span(time))
         as_read, in_windows, digests, changed = self._tallied(trajectory.steady), Tallies(), [], set[str]()
-        for run in _finite_runs(case, trajectory, span(time) - 1 if self._has_transforms else time.stride):
+        for run in trajectory.finite_runs(span(time) - 1 if self._has_transforms else time.stride):
             self._add_run(as_read, run, time.stride)
             digests.append(self._digests(trajectory, run))
             for start, window in trajectory.windows(run, time) if self._has_transforms else ():
@@ -130,11 +122,7 @@ class Visitor:
         return tallies
 
     def _transformed(self, case: str, read: Mapping[str, Tensor], where: str = "") -> dict[str, Tensor]:
-        try:
-            tensors = self._transforms(read)
-        except Exception as error:
-            error.add_note(f"The case is {quoted(case)}{where}.")
-            raise
+        tensors = self._run_transforms(case, read, where)
         return {key: each for key, each in tensors.items() if self._fields[key].role != "auxiliary"}
 
     def _digests(self, trajectory: Trajectory, run: Run) -> Digests:
@@ -152,30 +140,9 @@ class Visitor:
         ]
 
     @cached_property
-    def _fields(self) -> dict[str, SampleField]:
-        return self.config.case_fields()
-
-    @cached_property
     def _identifying(self) -> list[str]:
         return [key for key in required_keys(self.config) if not self._fields[key].is_structure]
-
-    @cached_property
-    def _has_transforms(self) -> bool:
-        return bool(self.config.describe_transforms())
-
-    @cached_property
-    def _transforms(self) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
-        return self.config._transforms()
 
 
 def _is_measured(field: SampleField) -> bool:
     return field.dtype == "float32" and not field.is_structure
-
-
-def _finite_runs(case: str, trajectory: Trajectory, carry: int) -> Iterator[Run]:
-    for run in trajectory.runs(carry):
-        faulty = {
-            key: torch.from_numpy(each) for key, each in run.arrays.items() if not np.isfinite(each).all()
-        }
-        check_finite_fields(case, faulty, run.steps)
-        yield run

@@ -90,6 +90,7 @@ def convert(
             source,
             CaseRecord(source_id=store.source_ids[0], shuffle_seed=seed if shuffle else None, origin=origin),
             store.source_ids,
+            fields=config.case_fields(),
             folders={case: entry.folder for case, entry in store.earlier.cases.items()},
             positions={domain: specs.position_key(domain) for domain in specs.domains},
             optional=frozenset(key for key, each in spec_fields(specs).items() if each.optional),

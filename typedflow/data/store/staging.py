@@ -16,22 +16,35 @@ from torch import Tensor
 
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.data.config.axes import ROW, TIME
-from typedflow.data.faults import naming
 from typedflow.data.layout import located
-from typedflow.data.reader import other_rows
+from typedflow.data.own_values import has_steps
 from typedflow.data.sources import Source, SourceCase, Values
-from typedflow.data.stamps import Stamp, Stamper, stamp_of
+from typedflow.data.stamps import StampedValues, stamp_of
 from typedflow.data.store.manifest import RECORD_NAME
-from typedflow.data.store.record import SHAPE_AXES, CaseRecord, Inputs, StoredCase, StoredField, file_name
+from typedflow.data.store.record import (
+    SHAPE_AXES,
+    CaseRecord,
+    Inputs,
+    StoredCase,
+    StoredField,
+    StoredFile,
+    file_name,
+)
 from typedflow.data.store.writing import FieldWriter, writing
-from typedflow.data.tensors import check_finite_fields
+from typedflow.data.trajectory import Trajectory
 from typedflow.data.windows import runs
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
+from typedflow.specs.fields import SampleField
 from typedflow.support.files import atomic_path, is_unicode, write_text
 
 # The prefix of `atomic_path`, so that one sweep takes its leftovers too.
 PARTIAL = ".partial-"
+
+# For each stored row, its number in the source.
+Order = NDArray[np.integer[Any]]
+# A key, and the next of its values.
+Part = tuple[str, NDArray[Any]]
 
 
 class Staged(NamedTuple):
@@ -51,6 +64,7 @@ class Stager:
     """Has what all records share: the source's id, the seed and the origin."""
     source_ids: tuple[str, ...]
     """Those under which the store knows the source."""
+    fields: dict[str, SampleField]
     folders: dict[str, str]
     """Of the cases that the store has."""
     positions: dict[str, str]
@@ -104,10 +118,7 @@ class Stager:
 
     def _write(self, case: str, source: SourceCase, earlier: StoredCase) -> StoredCase:
         old, domains = earlier.record, self._changed_domains(source, earlier)
-        old_names = [Path(name).name for name in old.file_names()]
-        for name in {file_name(key) for key in source.inputs}.difference(old_names):
-            if (path := self.root / case / name).exists() and old.fields:
-                raise DataError(f"case {quoted(case)}: {path} is in the way, and not the store's. Move it.")
+        self._require_free_names(case, source, old)
         values = source.read([key for key, inputs in source.inputs.items() if inputs.domain in domains])
         others = [key for key in old.fields if key not in source.inputs and key not in self.optional]
         kept = [key for key in others if self._still_fits(key, earlier, source, values.tensors, domains)]
@@ -122,30 +133,19 @@ class Stager:
         for name in (*(each.file for each in (*fields.values(), *orders.values())), *outdated.values()):
             _share(earlier.folder / name, staged / Path(name).name)
         axes = {key: source.axes[key] if key in source.axes else old.fields[key].axes for key in inputs}
-        in_time = any(TIME in each for each in axes.values())
-        times = (source.times.tolist() or old.times) if in_time else []
-        rewritten = [key for key in inputs if inputs[key].domain in domains]
-        permutations: dict[str | None, NDArray[Any]] = {}
+        times = (source.times.tolist() or old.times) if any(TIME in each for each in axes.values()) else []
+        rewritten = {key: each.domain for key, each in inputs.items() if each.domain in domains}
         rows = {
-            inputs[key].domain: len(values.tensors[key]) if key in values.tensors else old.fields[key].rows
-            for key in rewritten
+            domain: len(values.tensors[key]) if key in values.tensors else old.fields[key].rows
+            for key, domain in rewritten.items()
             if ROW in axes[key]
         }
-        for domain in self._shuffled_domains(source, old) & rows.keys():
-            permutations[domain] = _permutation(rows[domain], self.wanted.shuffle_seed or 0, case, domain)
-            # No key's file has an "@".
-            with writing(staged / f"order@{file_name(domain)}", (ROW,)) as writer:
-                writer.add(permutations[domain])
-            orders[domain] = writer.file
-        with ExitStack() as stack:
-            writers = {
-                key: stack.enter_context(writing(staged / file_name(key), axes[key], len(times)))
-                for key in rewritten
-            }
-            for key, part in _parts(self.source, case, rewritten, source, values, earlier):
-                writers[key].add(part, permutations.get(inputs[key].domain))
-        for key, writer in writers.items():
-            fields[key] = _described(key, writer, inputs[key], values, old)
+        permutations = self._permutations(case, self._shuffled_domains(source, old), rows)
+        orders |= {domain: _written_order(staged, domain, order) for domain, order in permutations.items()}
+        parts = self._parts(case, [*rewritten], values, earlier)
+        shuffled = {key: permutations[domain] for key, domain in rewritten.items() if domain in permutations}
+        writers = _written_fields(staged, {key: axes[key] for key in rewritten}, len(times), parts, shuffled)
+        fields |= {key: _described(key, each, inputs[key], values, old) for key, each in writers.items()}
         read = {inputs[key].domain for key in values.tensors}
         meshes = {domain: mesh for domain, mesh in old.meshes.items() if domain not in read}
         record = self.wanted.model_copy(
@@ -159,6 +159,33 @@ class Stager:
         )
         write_text(staged / RECORD_NAME, text := record.model_dump_json(indent=1) + "\n")
         return StoredCase(staged, record, stamp_of(case, text))
+
+    def _require_free_names(self, case: str, source: SourceCase, old: CaseRecord) -> None:
+        old_names = [Path(name).name for name in old.file_names()]
+        for name in {file_name(key) for key in source.inputs}.difference(old_names):
+            if (path := self.root / case / name).exists() and old.fields:
+                raise DataError(f"case {quoted(case)}: {path} is in the way, and not the store's. Move it.")
+
+    def _permutations(self, case: str, domains: set[str], rows: Mapping[str | None, int]) -> dict[str, Order]:
+        seed = self.wanted.shuffle_seed or 0
+        return {
+            domain: _permutation(rows[domain], seed, case, domain) for domain in domains if domain in rows
+        }
+
+    def _parts(self, case: str, keys: list[str], first: Values, earlier: StoredCase) -> Iterator[Part]:
+        """Each key's values; a trajectory's in runs of steps, so that each source file is read once."""
+        varying = {key: each for key, each in first.tensors.items() if has_steps(each, self.fields[key])}
+        for key in keys:
+            if key not in first.tensors:
+                yield from ((key, part) for part in _stored_parts(earlier, key))
+            elif key not in varying:
+                yield key, first.tensors[key].numpy()
+        for run in (
+            Trajectory(self.source, case, self.fields, varying).finite_runs(carry=0) if varying else ()
+        ):
+            yield from (
+                (key, each if self.fields[key].domain else each[0]) for key, each in run.arrays.items()
+            )
 
     def _still_fits(
         self,
@@ -184,47 +211,45 @@ class Stager:
             return False
         position = self.positions.get(field.inputs.domain or "", "")
         try:
-            if field.stamp not in (None, _stamp_of_parts(_stored_parts(earlier, key))):
+            if field.stamp not in (None, StampedValues.of(_stored_parts(earlier, key)).stamp):
                 return False
             if position not in fresh or position not in record.fields:
                 return position not in fresh
             # The first step's positions stand for those of a mesh that moves.
             stamp = None if record.fields[position].varies else record.fields[position].stamp
-            before = stamp or _stamp_of_parts([earlier.in_source_order(position, range(1))])
+            before = stamp or StampedValues.of(earlier.in_source_order(position, range(1))).stamp
         except (DataError, OSError, ValueError, IndexError):
             return False
-        return before == _stamp_of_parts([fresh[position].numpy()])
+        return before == StampedValues.of(fresh[position].numpy()).stamp
 
 
-def _parts(
-    whole: Source, case: str, keys: list[str], source: SourceCase, first: Values, earlier: StoredCase
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Each key's values; a trajectory's in runs of steps, so that each of the source's files is read once."""
-    for key in keys:
-        parts = [first.tensors[key].numpy()] if key in first.tensors else _stored_parts(earlier, key)
-        yield from ((key, part) for part in parts)
-    if varying := [key for key in first.tensors if TIME in source.axes[key]]:
-        for run in runs(len(source.times) - 1, sum(first.tensors[key].nbytes for key in varying)):
-            steps = range(run.start + 1, run.stop + 1)
-            check_finite_fields(case, tensors := dict(whole.steps(case, varying, steps)), steps)
-            for key in varying:
-                if (rows := len(tensors[key])) != len(first.tensors[key]) and ROW in source.axes[key]:
-                    with naming(case, key):
-                        raise other_rows(rows, run.start + 1, len(first.tensors[key]), 0)
-                yield key, tensors.pop(key).numpy()
+def _written_order(folder: Path, domain: str, order: Order) -> StoredFile:
+    # No key's file has an "@".
+    with writing(folder / f"order@{file_name(domain)}", (ROW,)) as writer:
+        writer.add(order)
+    return writer.file
+
+
+def _written_fields(
+    folder: Path,
+    axes: Mapping[str, tuple[str, ...]],
+    steps: int,
+    parts: Iterable[Part],
+    orders: Mapping[str, Order],
+) -> dict[str, FieldWriter]:
+    with ExitStack() as stack:
+        writers = {
+            key: stack.enter_context(writing(folder / file_name(key), axes[key], steps)) for key in axes
+        }
+        for key, part in parts:
+            writers[key].add(part, orders.get(key))
+    return writers
 
 
 def _stored_parts(stored: StoredCase, key: str) -> Iterator[NDArray[Any]]:
     field = stored.record.fields[key]
     steps = runs(field.shape[0], field.size // field.shape[0]) if field.varies else [None]
     return map(partial(stored.in_source_order, key), steps)
-
-
-def _stamp_of_parts(parts: Iterable[NDArray[Any]]) -> Stamp:
-    stamper = Stamper()
-    for part in parts:
-        stamper.add(part)
-    return stamper.result().stamp
 
 
 def _described(key: str, writer: FieldWriter, inputs: Inputs, read: Values, old: CaseRecord) -> StoredField:
@@ -250,7 +275,7 @@ def _share(file: Path, link: Path) -> None:
             shutil.copyfile(file, partial)
 
 
-def _permutation(rows: int, seed: int, case: str, domain: str) -> NDArray[Any]:
+def _permutation(rows: int, seed: int, case: str, domain: str) -> Order:
     order = np.arange(rows, dtype="<u4" if rows <= 1 << 32 else "<i8")
     stable_generator(seed, case, domain, "shuffle").shuffle(order)
     return order
