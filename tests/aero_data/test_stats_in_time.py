@@ -49,7 +49,9 @@ def test_each_step_and_each_delta_of_the_training_cases_counts_once(tmp_path, ru
     statistics = measure(config_for(tmp_path, time, "d", **SPEED)).statistics
     assert_moments(statistics, U, CASES.values())
     assert_moments(statistics, U, CASES.values(), logscale=True)
-    assert_moments(statistics, f"{U}_delta", [deltas(u, time.get("stride", 1)) for u in CASES.values()])
+    stride = time.get("stride", 1)
+    present = (time.get("history", 1) - 1) * stride
+    assert_moments(statistics, f"{U}_delta", [deltas(u[present:], stride) for u in CASES.values()])
     assert_moments(statistics, "speed", [speeds(*each)[:, None] for each in CASES.items()])
     assert not [key for key in statistics.channels if "delta_logscale" in key or "speed_delta" in key]
     assert (statistics.measured.ranges["speed"].low, statistics.measured.ranges["speed"].high) == ([1], [23])
@@ -64,7 +66,7 @@ def test_transforms_see_windows_with_the_inputs_of_their_present(tmp_path, runs,
         window, values = dataset.window(index), (sample[U] / sample["speed"]).numpy().astype(float)
         for at, step in enumerate(window.steps):
             states.setdefault((window.case, step), values[:, at])
-            if at:
+            if at >= 2:
                 changes.setdefault((window.case, step), values[:, at] - values[:, at - 1])
     statistics = measure(config).statistics
     assert len(states) == sum(map(len, CASES.values()))
@@ -151,7 +153,7 @@ def test_a_grid_in_time_is_measured_after_its_stride(tmp_path):
         [{"stage": "GridStride", "step": 2}],
     )
     config = config_of(tmp_path, fields, time={"history": 2}, grid={"domain": "volume"}, transforms=steps)
-    assert_moments(measure(config).statistics, f"{U}_delta", [deltas(each[:, ::2, ::2]) for each in u])
+    assert_moments(measure(config).statistics, f"{U}_delta", [deltas(each[1:, ::2, ::2]) for each in u])
 
 
 def test_a_long_trajectory_is_never_in_memory(tmp_path, monkeypatch):
@@ -240,6 +242,19 @@ def test_statistics_belong_to_a_stride_and_to_time(tmp_path):
     used["dataset_statistics"] = measure(config_of(tmp_path, steady, 2, 1)).statistics
     with pytest.raises(ConfigError, match='measured without a section "time"'):
         open_dataset(config_for(tmp_path, **used))
+
+
+def test_an_impulsive_start_that_is_no_target_does_not_scale_the_deltas(tmp_path):
+    u = 1000 + wave(0)
+    u[0], u[1:, :, 1] = 0, LINE[:, 0]
+    write(tmp_path, {"a": u})
+    found = measure(config_for(tmp_path, time := {"history": 2, "target": "delta"}))
+    assert_moments(found.statistics, f"{U}_delta", [deltas(u[1:])])
+    assert [each.split(".")[0] for each in found.remarks] == ['Channel 1 of "volume_u" never changes in time']
+    used = {"dataset_statistics": found.statistics, "normalize": True}
+    assert open_dataset(config_for(tmp_path, time | {"history": 3}, **used))
+    with pytest.raises(ConfigError, match="their deltas start after a history of 2, not 1"):
+        open_dataset(config_for(tmp_path, time | {"history": 1}, **used))
 
 
 def test_statistics_after_transforms_belong_to_a_history(tmp_path):

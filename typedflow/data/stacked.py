@@ -11,6 +11,7 @@ from typedflow.data.faults import naming
 from typedflow.data.formats import reader_for, stem
 from typedflow.data.formats.protocol import ReadOptions
 from typedflow.data.patterns import files_in_time, files_named, matching, of_case
+from typedflow.data.store.manifest import read_manifest
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import listed, quoted
 
@@ -28,7 +29,7 @@ def with_root_files(dataset: DatasetConfig) -> DatasetConfig:
     first = next(iter(files), None)
     if not first or dataset.files or not (dataset.root / first).exists():
         return dataset
-    if dataset.cases != (".",) and (dataset.cases != ("*",) or matching(dataset.root, f"*/{first}")):
+    if dataset.cases != (".",) and (dataset.cases != ("*",) or _is_in_case_folders(dataset.root, first)):
         return dataset
     if files[1:] and any(isinstance(each, SplitShare) for each in dataset.splits.values()):
         raise ConfigError(
@@ -42,6 +43,12 @@ def with_root_files(dataset: DatasetConfig) -> DatasetConfig:
         for key, source in dataset.fields.items()
     }
     return dataset.model_copy(update={"files": (first,), "cases": ("*",), "fields": fields})
+
+
+def _is_in_case_folders(root: Path, name: str) -> bool:
+    """A store in the root has a folder of that name too."""
+    folders = (root / path.relative_to(root).parts[0] for path in matching(root, f"*/{name}"))
+    return any(read_manifest(folder) is None for folder in folders)
 
 
 def cases_in(dataset: DatasetConfig, holder: str) -> list[str]:

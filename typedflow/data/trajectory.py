@@ -37,9 +37,9 @@ class Run(NamedTuple):
     arrays: Arrays
     """The keys that vary, as `[rows, steps, width]`."""
 
-    def new(self, before: int = 0) -> Arrays:
-        """The steps that no earlier run has had, with up to so many `before` them."""
-        return {key: each[:, max(0, self.carried - before) :] for key, each in self.arrays.items()}
+    def new(self) -> Arrays:
+        """The steps that no earlier run has had."""
+        return {key: each[:, self.carried :] for key, each in self.arrays.items()}
 
 
 class Trajectory:

@@ -168,6 +168,7 @@ class StructuredOracle(Oracle):
                     for number in self.training
                     for step in self._counted(number, key)
                     if step + scenario.stride in self._counted(number, key)
+                    if step >= (scenario.history - 1) * scenario.stride
                 ]
             )
             entries |= {f"{key}_delta_mean": deltas.mean(0), f"{key}_delta_std": deltas.std(0)}

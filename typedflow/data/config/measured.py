@@ -66,7 +66,7 @@ class Measured:
     together: dict[str, list[int]] | None = None
     """For an entry of `cases` that describes further cases of its file too, their indices."""
     history: int | None = None
-    """That of the windows that the transforms saw, which they may scale by. None without either."""
+    """That of the windows. The deltas start after the first, and the transforms may scale by it."""
 
     @classmethod
     def of(
@@ -87,7 +87,7 @@ class Measured:
         total = len(cases) + sum(further) if len(named) < len(cases) else None
         left_out = _fitting(left_out, _NAMED_LEFT_OUT, _LEFT_OUT_BYTES)
         together = {case: each for case, each in (together or {}).items() if case in summaries}
-        stride, history = (time.stride, time.history if transforms else None) if time else (None, None)
+        stride, history = (time.stride, time.history) if time else (None, None)
         return cls(summaries, transforms, units, left_out, total, ranges, stride, together or None, history)
 
     def group(self, case: str) -> list[str]:
@@ -101,8 +101,10 @@ class Measured:
             yield f'they were measured {"without" if time else "with"} a section "time"'
         elif time and time.target == "delta" and time.stride != self.stride:
             yield f"their deltas are those of a stride of {self.stride}, not {time.stride}"
-        elif time and self.history not in (None, time.history):
+        elif time and self.history and self.transforms and time.history != self.history:
             yield f"their transforms saw a history of {self.history}, not {time.history}"
+        elif time and self.history and time.target == "delta" and time.history < self.history:
+            yield f"their deltas start after a history of {self.history}, not {time.history}"
 
     @property
     def names(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Measuring the statistics of a data set's training split."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 
@@ -28,6 +28,7 @@ from typedflow.schema.wording import quoted
 from typedflow.specs.fields import scalable_keys
 
 _NOTABLE_STRETCH = 1.5
+_NEVER_CHANGES = "never changes in time. If it is given, such as a material's, make it a feature."
 
 
 @dataclass(frozen=True)
@@ -154,13 +155,16 @@ def _scaling(config: DataConfig) -> PositionScaling:
 def _remarks_on(config: DataConfig, key: str, totals: Mapping[Form, Moments]) -> Iterator[str]:
     yield from _constant_channels(quoted(key), totals["plain"])
     if config.time and config.time.target == "delta" and "delta" in totals:
-        yield from _constant_channels(
-            f"the deltas of {quoted(key)}", totals["delta"], but=totals["plain"].constant_channels
-        )
+        deltas = totals["delta"]
+        for channel in sorted({*deltas.constant_channels} - {*totals["plain"].constant_channels}):
+            course = (
+                f"changes by {step:g} in every step." if (step := deltas.low[channel]) else _NEVER_CHANGES
+            )
+            yield f"Channel {channel} of {quoted(key)} {course}"
 
 
-def _constant_channels(what: str, moments: Moments, but: Collection[int] = ()) -> Iterator[str]:
-    for channel in (each for each in moments.constant_channels if each not in but):
+def _constant_channels(what: str, moments: Moments) -> Iterator[str]:
+    for channel in moments.constant_channels:
         value = moments.low[channel] + 0  # Not "-0".
         yield f"Channel {channel} of {what} is constant, at {value:g}. Its spread counts as 1."
 

@@ -78,7 +78,7 @@ class Visitor(CaseVisitor):
         require_window(case, len(trajectory.times), span(time))
         as_read, in_windows, digests, changed = self._tallied(trajectory.steady), Tallies(), [], set[str]()
         for run in trajectory.finite_runs(span(time) - 1 if self._has_transforms else time.stride):
-            self._add_run(as_read, run, time.stride)
+            self._add_run(as_read, run, time)
             digests.append(self._digests(trajectory, run))
             for start, window in trajectory.windows(run, time) if self._has_transforms else ():
                 changed |= self._add_window(in_windows, case, window, start, time)
@@ -91,12 +91,15 @@ class Visitor(CaseVisitor):
         course = np.concatenate(digests), trajectory.times
         return Visit(identity, *course, tallies, as_read, first.fingerprints, first.associations)
 
-    def _add_run(self, tallies: Tallies, run: Run, stride: int) -> None:
+    def _add_run(self, tallies: Tallies, run: Run, time: TimeConfig) -> None:
+        # The deltas within the first history are never a target, and may hold the jump of an impulsive start.
+        first_present = (time.history - 1) * time.stride - run.steps.start
+        start = max(0, run.carried - time.stride, first_present)
         for key, values in run.new().items():
             if _is_measured(field := self._fields[key]):
                 tallies.setdefault(key, Tally(field)).add(values)
                 if field.is_target:
-                    tallies[key].add_deltas(run.new(before=stride)[key], stride)
+                    tallies[key].add_deltas(run.arrays[key][:, start:], time.stride)
 
     def _add_window(
         self, tallies: Tallies, case: str, window: Mapping[str, Tensor], start: int, time: TimeConfig
@@ -111,7 +114,7 @@ class Visitor(CaseVisitor):
                 # The window a stride earlier has had all steps but the last.
                 is_first = start < time.stride
                 tally.add(values if is_first else values[:, -1:])
-                tally.add_deltas(values if is_first else values[:, -2:], 1)
+                tally.add_deltas(values[:, time.history - 1 if is_first else -2 :], 1)
         return set(changed)
 
     def _tallied(self, tensors: Mapping[str, Tensor], on_log_scale: bool = True) -> Tallies:
