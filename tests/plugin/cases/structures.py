@@ -5,7 +5,7 @@ from typing import Annotated, TypedDict
 import delta_schemas as deltas
 import state_schemas as states
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 from typedflow import Delta, State, source, stage
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, rollout
 from typedflow.stages import RenameKeys
@@ -72,3 +72,45 @@ def rolled_out(config: AeroConfig, sample: deltas.Sample) -> None:
     pipeline = AeroMultistagePipeline(config, deltas.Sample, deltas.Batch)
     rollout(stepper, pipeline, sample, steps=3)
     rollout(of_changes, pipeline, sample, steps=3)  # static: arg-type
+
+
+Change = Annotated[Float[Tensor, "b 1 t x y"], Delta()]
+
+
+class Persistence(nn.Module):
+    def forward(self, history: Tensor) -> Annotated[Float[Tensor, "b 1 t x y"], State()]:
+        return history
+
+
+class Stepper(nn.Module):
+    def forward(self, history: Tensor) -> Changes:
+        return {"target": history}
+
+
+def error_of_changes(predicted: Change) -> Tensor:
+    return predicted
+
+
+def error_of_states(predicted: Annotated[Float[Tensor, "b 1 t x y"], State()]) -> Tensor:
+    return predicted
+
+
+def compared(keep: Persistence, step: Stepper, history: Tensor) -> None:
+    error_of_changes(keep(history))  # static: typedflow-delta, a state is taken for a delta
+    error_of_states(keep(history))
+    outputs = step(history)
+    error_of_states(outputs["target"])  # static: typedflow-delta, a delta is taken for a state
+    error_of_changes(outputs["target"])
+
+
+def converted(keep: Persistence, history: Tensor) -> None:
+    error_of_changes(keep(history) - history)
+    first = keep(history)
+    first -= history
+    error_of_changes(first)
+    second = keep(history)
+    second.sub_(history)
+    error_of_changes(second)
+    third = keep(history)
+    third[:] = 0
+    error_of_changes(third)

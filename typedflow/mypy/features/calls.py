@@ -18,11 +18,12 @@ from typedflow.mypy.translate.drawn import drawn_in
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.models import attributes_of, contract_of, forward_of
 from typedflow.mypy.translate.outputs import Output, items_of, output_in, output_of
+from typedflow.mypy.translate.predictions import predicted_in
 from typedflow.mypy.translate.to_schema import Attributes, no_attributes, says_more, schema_of
 from typedflow.mypy.unverified import report_unverified
 from typedflow.schema.indices import stale_result
-from typedflow.schema.messages import drawn_rows
-from typedflow.schema.nodes import Record, Schema, axes_in
+from typedflow.schema.messages import drawn_rows, other_form
+from typedflow.schema.nodes import Array, Record, Schema, axes_in
 from typedflow.schema.wording import did_you_mean, quoted
 
 if TYPE_CHECKING:
@@ -159,6 +160,7 @@ class _CheckedCall:
         for output, argument, wanted in groups:
             self._fit(output, Record(wanted, frozenset(wanted)), argument)
         self._refuse_drawn(unfollowed)
+        self._refuse_other_form(unfollowed)
         return judged
 
     def check_unpacked(self, exactly: bool) -> None:
@@ -227,6 +229,17 @@ class _CheckedCall:
                 message = mismatch.describe(f"{found.source} -> {self._name}", f"{self._name} needs")
                 self._site.report(message, argument, codes.BY_NAME[mismatch.code])
                 return
+
+    def _refuse_other_form(self, arguments: list[tuple[Expression, Schema]]) -> None:
+        """A model's states where deltas are wanted, as by a loss, or the reverse."""
+        for argument, wanted in arguments:
+            if not isinstance(wanted, Array) or wanted.is_delta is None:
+                continue
+            found = predicted_in(argument, self._function, self._site)
+            if found and isinstance(found.schema, Array) and found.schema.is_delta is (not wanted.is_delta):
+                mismatch = other_form(found.schema, wanted, found.path)
+                message = mismatch.describe(f"{found.model} -> {self._name}", f"{self._name} needs")
+                self._site.report(message, argument, codes.BY_NAME[mismatch.code])
 
     def _fit(self, output: Output, wanted: Schema, at: Context) -> bool:
         return fit_output(output, self._name, wanted, at, self._site)
