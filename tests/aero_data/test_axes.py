@@ -116,7 +116,7 @@ def test_the_order_of_fields_moves_no_case_between_splits(tmp_path):
 
     backwards, splits = dict(reversed(fields.items())), {"test": {"fraction": 0.3}}
     assert first_name(fields) == first_name(backwards) == "mach.npy/0"
-    with pytest.raises(ConfigError, match='Name one under "dataset.files"'):
+    with pytest.raises(ConfigError, match="Name one under"):
         first_name(fields, "test", splits=splits)
     assert len({first_name(each, "test", splits=splits, files="u.npy") for each in (fields, backwards)}) == 1
 
@@ -179,6 +179,12 @@ def test_axes_that_cannot_be_right_are_refused(tmp_path, other, error, words):
     }
     with pytest.raises(error, match=words):
         open_dataset(config_of(tmp_path, fields, **keys))[0]
+
+
+def test_plain_rows_need_positions(tmp_path):
+    np.save(tmp_path / "u.npy", U[:, 0, 0])
+    with pytest.raises(DataError, match="only a grid may go without positions"):
+        open_dataset(config_of(tmp_path, {"volume_u": {"file": "u.npy", "axes": "case row channel"}}))[0]
 
 
 def test_positions_that_a_case_has_are_not_passed_over(tmp_path):

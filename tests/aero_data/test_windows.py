@@ -7,7 +7,7 @@ import torch
 
 from tests.aero_data.test_axes import config_of, save
 from typedflow import ConfigError, DataError
-from typedflow.aero import open_dataset
+from typedflow.aero import AeroConfig, convert, open_dataset
 from typedflow.data.series import first_uneven_step
 from typedflow.data.windows import inputs_ahead, varying_inputs
 
@@ -115,6 +115,10 @@ def test_times_that_are_rounded_in_print_are_even(tmp_path):
         (np.array([f"{step / 30:.6g}" for step in range(9000)], np.float32), True),
         (np.cumsum(np.full(10_000, 0.001, np.float32)), True),
         (np.cumsum(np.full(10_000, 0.001)), True),
+        (np.array([float(f"{300 + step / 300:e}") for step in range(900)]), True),
+        (np.array([float(str(np.float32(300 + step / 300))) for step in range(900)]), True),
+        (np.round(np.arange(90) / 30, 4), True),
+        (np.array([0, 0.1, 0.2, 0.31, 0.41]), False),
     ],
 )
 def test_only_the_rounding_that_times_have_excuses_uneven_steps(times, is_even):
@@ -152,6 +156,28 @@ def test_the_key_of_the_steps_lengths_is_taken_in_time(tmp_path):
         series(tmp_path, specs={"conditioning_dims": {"time_step": 1}})
 
 
+def test_since_and_until_leave_out_steps_of_files_and_of_an_axis(tmp_path):
+    write_series(tmp_path / "a", range(1, 7), lambda time: POINTS + time)
+    pv.PolyData(POINTS).save(tmp_path / "a/flow_0.vtp")
+    with pytest.raises(DataError, match=r'at the time 0: .*no array "u".*"since" leaves it out'):
+        series(tmp_path, {**SERIES, "volume_u": {**SERIES["volume_u"], "at": "point"}})[0]
+    save(tmp_path / "a/forces.h5", angle=np.arange(-1, 9.0), t=np.arange(-1, 9.0))
+    period = {"since": 2, "until": 5}
+    angle = {"file": "forces.h5", "array": "angle", "axes": "time", "times": "t", **period}
+    fields = {**SERIES, "volume_u": {**SERIES["volume_u"], **period}, "angle": angle}
+    config = config_of(tmp_path, fields, 1, 3, {"cases": "a"}, {"conditioning_dims": {"angle": 1}}, time={})
+    convert(config, tmp_path / "store")
+    for dataset in (open_dataset(config), open_dataset(AeroConfig.load(tmp_path / "store/config.yaml"))):
+        assert (len(dataset), dataset.window(0).times) == (3, (2, 3))
+        assert (dataset[1]["volume_u"][0, :, 0].tolist(), dataset[1]["angle"].item()) == ([300, 400], 3)
+        np.testing.assert_allclose(dataset[1]["volume_position"], POINTS + 3, rtol=1e-6)
+        folder = tmp_path / f"result_{len(list(tmp_path.iterdir()))}"
+        [written, *_] = dataset.write_vtk(0, dataset.future(0), folder)
+        reader = pv.PVDReader(written)
+        assert reader.time_values == [3, 4, 5]
+        np.testing.assert_allclose(reader.read()[0].points, POINTS + 3, rtol=1e-6)
+
+
 def test_fields_with_other_times_are_refused(tmp_path):
     write_series(tmp_path / "a", range(3))
     save(tmp_path / "a/forces.h5", angle=np.zeros(3), t=np.arange(1.0, 4))
@@ -183,6 +209,15 @@ def test_the_cavitys_times_are_read_by_a_config(shared_data):
     assert (len(dataset), dataset.window(3).times) == (4, (1.5, 2, 2.5))
     assert dataset[3]["volume_u"][:, 2].mean().item() == pytest.approx(0.02226479)
     assert not dataset[0]["volume_u"][:, 0].any()
+
+
+def test_a_solvers_first_time_can_be_left_out(shared_data):
+    place = {"file": "case.foam", "block": "internalMesh"}
+    fields = {"volume_position": place, "volume_u": {**place, "array": "p", "time": "all", "since": 2}}
+    [sample] = open_dataset(
+        config_of(shared_data / "formats", fields, 1, 3, {"cases": "openfoam_cavity"}, time={})
+    )
+    assert sample["volume_u"][:, 1].mean().item() == pytest.approx(0.02226479)
 
 
 def test_the_pitching_airfoil_is_read_by_a_config(shared_data):

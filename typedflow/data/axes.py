@@ -101,8 +101,7 @@ def lines_among(arrays: Sequence[NamedArray]) -> list[NamedArray]:
     if grid != (ordered := grid_order([grid])):
         raise DataError(
             f"{first.file.path}: each of these arrays is one line of coordinates, which has no order of "
-            "axes. "
-            f'List the lines as {listed(ordered)}, and name the "axes" in that order too.'
+            f'axes. List the lines as {listed(ordered)}, and name the "axes" in that order too.'
         )
     return [
         array._replace(axes=tuple(each for each in first.axes if each == axis or each not in grid))

@@ -151,7 +151,7 @@ class KeyValues:
             return open_field(store.case(self._case), trajectory, self._files.step, mmap=False).view()
         file, names = self._files.reader(key), self._files.array_names(key)
         if isinstance(source, EvenlySpaced):
-            return evenly_spaced(self.grids.shape(key))
+            return evenly_spaced(self.grids.even_shape(key))
         if (
             not source.derive
             and not grid_axes_among(source.axes)
@@ -169,6 +169,9 @@ class KeyValues:
             # A case's one file, and a mesh's field data, hold several arrays, so the key is the name.
             by_key = file.associations or (self._layout.case_files and source.file is None)
             chosen: Sequence[str | None] = names or [key if by_key else None]
+            is_unlisted = field.role == "position" and by_key and not names and self._layout.has_axes
+            if is_unlisted and key not in (each.name for each in file.arrays()):
+                raise DataError('only a grid may go without positions. List them under "dataset.fields".')
             parts = [file.array(name, source.block) for name in chosen]
             if source.transpose:
                 parts = [real_array(part, self.label(key)).T for part in parts]
@@ -184,6 +187,7 @@ class KeyValues:
 
     def _along_axes(self, key: str, steps: range | None) -> list[NDArray[Any]]:
         arrays, steps = self._files.named_arrays(key), steps or self._files.steps_of(key)
+        steps = self._files.in_file(key, steps)
         parts, first = self.grids.parts(key, arrays, steps), arrays[0]
         if file := first.file.mapped_file:
             grid, case = (

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,7 +19,7 @@ from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, reader_for, stem
 from typedflow.data.formats.protocol import Floats, Reader, ReadOptions
 from typedflow.data.patterns import files_in_time, files_named, of_case
-from typedflow.data.series import step_at
+from typedflow.data.series import Timeline, step_at
 from typedflow.data.stacked import is_stacked, with_root_files
 from typedflow.data.stamps import Stamp
 from typedflow.data.store.reading import OpenStore
@@ -38,6 +38,13 @@ _STORE_IT = "Run `typedflow convert` with a config that has this field."
 def located(case: Path, name: str) -> Path:
     """The file that `Layout.relative` gave a name. A link is not followed, as its name tells its format."""
     return case / name if case.is_dir() else Path(os.path.normpath(case / name))
+
+
+class KnownTimes(NamedTuple):
+    times: Floats
+    by_source: dict[FieldSource, Timeline]
+    stamps: dict[Path, Stamp]
+    """Of the files that gave them."""
 
 
 @dataclass(frozen=True)
@@ -304,8 +311,8 @@ class Layout:
         return {}
 
     @cached_property
-    def timelines(self) -> dict[str, tuple[Floats, dict[Path, Stamp]]]:
-        """The times of the trajectories that were opened, with the stamps of the files that gave them."""
+    def timelines(self) -> dict[str, KnownTimes]:
+        """The times of the trajectories that were opened, so that a window need not list them again."""
         return {}
 
     @cached_property
@@ -460,9 +467,12 @@ def completed(
             if fields[name].domain == domain and other.array and other.file == source.file
         ]
         # The surface that a field is derived from need not be the domain's own block.
-        for setting in ("time",) if source.derive else ("time", "block"):
+        for setting in ("time", "since", "until", *["block"] * (not source.derive)):
             values = {getattr(other, setting) for other in others}
-            if len(values) == 1 and getattr(source, setting) in (None, ()):
+            is_open = getattr(source, setting) in (None, ()) and (
+                setting in ("time", "block") or sources[key].varies
+            )
+            if len(values) == 1 and is_open:
                 sources[key] = sources[key].model_copy(update={setting: values.pop()})
     for key, field in fields.items():
         if field.describes and key not in given and positions[field.describes] in sources:

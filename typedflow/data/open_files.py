@@ -12,7 +12,7 @@ from typedflow.data.config.axes import TIME
 from typedflow.data.config.dataset import EvenlySpaced, Time
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats, MeshRows, Reader, ReadOptions
-from typedflow.data.layout import Layout
+from typedflow.data.layout import KnownTimes, Layout
 from typedflow.data.series import Timeline, checked_times, shared_timeline, step_at
 from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.schema.errors import DataError
@@ -69,22 +69,32 @@ class OpenFiles:
 
     def times(self) -> Floats:
         """The times of the case's steps, on which all keys that vary must agree."""
+        return self.layout.store.times(self.case) if self.layout.store else self._known_times().times
+
+    def in_file(self, key: str, steps: range) -> range:
+        """Steps of the trajectory, as a key's file or series counts them."""
+        source = self.layout.source(key)
+        skipped = 0 if source.since is None else self._known_times().by_source[source].skipped
+        return range(steps.start + skipped, steps.stop + skipped, steps.step)
+
+    def _known_times(self) -> KnownTimes:
         layout = self.layout
-        if layout.store:
-            return layout.store.times(self.case)
         keys = [
             key for key, each in layout.sources.items() if each.varies and not layout.fields[key].describes
         ]
         owner = self.case if any(layout.source(key).times for key in keys) else layout.holder(self.case)
         known = layout.timelines.get(owner)
-        if known is None or _stamps(known[1]) != known[1]:
+        if known is None or _stamps(known.stamps) != known.stamps:
             timelines, stamps = {}, dict[Path, Stamp]()
             for key in [key for key in keys if layout.has(self.case, key)] or keys[:1]:
                 with naming(self.case, key):
-                    stamps |= _stamps([layout.file(self.case, key)])
-                    timelines[key] = self.timeline(key)
-            known = layout.timelines[owner] = shared_timeline(self.case, timelines).times, stamps
-        return known[0]
+                    stamps |= _stamps([path := layout.file(self.case, key)])
+                    source = layout.source(key)
+                    timelines[key] = self.timeline(key).between(source.since, source.until, path)
+            by_source = {layout.source(key): each for key, each in timelines.items()}
+            known = KnownTimes(shared_timeline(self.case, timelines).times, by_source, stamps)
+            layout.timelines[owner] = known
+        return known
 
     def timeline(self, key: str) -> Timeline:
         layout, source = self.layout, self.layout.source(key)
@@ -114,7 +124,8 @@ class OpenFiles:
         if source.opens_each_step:
             time = float(self.times()[self.step])
             if source.is_series:
-                path, time = self.layout.series_file(self.case, key, self.step), None
+                [step] = self.in_file(key, range(self.step, self.step + 1))
+                path, time = self.layout.series_file(self.case, key, step), None
         return self._reader(key, path, time)
 
     def _reader(self, key: str, path: Path, time: Time) -> Reader:

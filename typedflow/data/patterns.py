@@ -44,7 +44,6 @@ def files_in_time(folder: Path, pattern: str) -> dict[float, Path]:
     if len(found) > 1 and max(found) <= 0 and re.search(r"[^\W_]$", pattern.partition(TIME_IN_NAME)[0]):
         raise DataError(
             f"{found[min(found)]}: its dash would be a minus sign, and the steps would run backwards. If it "
-            "is "
-            f'none, write "-{TIME_IN_NAME}" in the name.'
+            f'is none, write "-{TIME_IN_NAME}" in the name.'
         )
     return dict(sorted(found.items()))

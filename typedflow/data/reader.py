@@ -19,6 +19,7 @@ from typedflow.data.open_files import OpenFiles
 from typedflow.data.places import check_same_places
 from typedflow.data.precision import check_rounding, lost_share_of_deltas, rounded_deltas
 from typedflow.data.provenance import Provenance
+from typedflow.data.series import shown_time
 from typedflow.data.store.reading import open_field
 from typedflow.data.store.record import StoredCase
 from typedflow.data.tensors import as_field, check_rows
@@ -150,7 +151,7 @@ class CaseReader:
             self._values.go_to(step, steady)
             for key in (key for key in keys if step in wanted[key] or (in_pass and not step)):
                 with naming(self._case, key):
-                    values = self._values.read(key)
+                    values = self._at_step(key, step)
                     if parts[key] and len(values) != len(parts[key][0]):
                         raise other_rows(len(values), step, len(parts[key][0]), wanted[key][0])
                     parts[key] += [values] * (step in wanted[key])
@@ -169,6 +170,15 @@ class CaseReader:
             with naming(self._case, key):
                 fields[key] = self._field(key, np.concatenate(parts.pop(key)), wanted[key])
         return fields
+
+    def _at_step(self, key: str, step: int) -> NDArray[Any]:
+        try:
+            return self._values.read(key)
+        except DataError as error:
+            times = self.times()
+            end = {len(times) - 1: "until", 0: "since"}.get(step)
+            fix = f' If only this step is at fault, "{end}" leaves it out.' if end and len(times) > 1 else ""
+            raise DataError(f"at the time {shown_time(times[step])}: {error}{fix}") from error.__cause__
 
     def _field(self, key: str, values: NDArray[Any], steps: range | None = None) -> Field:
         field, source = self._layout.fields[key], self._layout.source(key)

@@ -11,8 +11,9 @@ from typedflow.data.formats.protocol import Floats
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
-# Solvers print times with six digits, and some formats keep them as float32.
-_PRINTED_DIGITS = 6
+# Solvers print times with six digits or more, or with some decimals, and some formats keep them as float32.
+_PRINTED_DIGITS = range(6, 10)
+_DECIMALS_OF_A_STEP = 100
 _FLOAT32_STEP = float(np.finfo(np.float32).eps)
 _SAME_TIME = 1e-6
 # As shares of a step: what counts as the same length, and what no rounding of the times excuses.
@@ -27,6 +28,20 @@ class Timeline(NamedTuple):
     times: Floats
     is_stated: bool = True
     """False where the steps are only counted."""
+    skipped: int = 0
+    """How many earlier steps the files have."""
+
+    def between(self, since: float | None, until: float | None, label: object) -> "Timeline":
+        if since is None and until is None:
+            return self
+        slack = _slack(self.times)
+        start = 0 if since is None else int(self.times.searchsorted(since - slack))
+        stop = None if until is None else int(self.times.searchsorted(until + slack, "right"))
+        if not len(times := self.times[start:stop]):
+            raise DataError(
+                f'{label}: "since" and "until" leave none of its times {shown_times(self.times)}.'
+            )
+        return Timeline(times, self.is_stated, start)
 
 
 class StepFault(NamedTuple):
@@ -63,7 +78,8 @@ def step_at(times: Floats, wanted: float | str, label: object) -> int:
         return len(times) - 1
     if not is_same_time(times[step := nearest_step(times, wanted)], wanted):
         raise DataError(
-            f'{label}: has no time {wanted:.8g}. Set "time" to "last", or to one of {shown_times(times)}.'
+            f'{label}: has no time {shown_time(wanted)}. Set "time" to "last", or to one of '
+            f"{shown_times(times)}."
         )
     return step
 
@@ -83,7 +99,8 @@ def shared_timeline(case: str, timelines: Mapping[str, Timeline]) -> Timeline:
         ):
             raise DataError(
                 f"case {quoted(case)}: {quoted(key)} has the times {shown_times(first.times)}, but "
-                f"{quoted(other)} has {shown_times(second.times)}. Give all fields the same steps."
+                f"{quoted(other)} has {shown_times(second.times)}. Give all fields the same steps, by "
+                "`since` and `until` if need be."
             )
     return ordered[0][1]
 
@@ -143,8 +160,9 @@ def require_even(times: Mapping[str, Floats], training: Collection[str] = ()) ->
         each = times[case]
         if step is not None:
             raise DataError(
-                f"case {quoted(case)}: its time steps are uneven, from {each[step]:.8g} to "
-                f"{each[step + 1]:.8g} among {shown_times(each)}. Add the steps that are missing. {_DECLARE}"
+                f"case {quoted(case)}: its time steps are uneven, from {shown_time(each[step])} to "
+                f"{shown_time(each[step + 1])} among {shown_times(each)}. Add the steps that are missing. "
+                f"{_DECLARE}"
             )
         raise DataError(
             f"case {quoted(case)}: its time step is {step_length(each):.6g}, but that of {quoted(usual)} "
@@ -159,11 +177,15 @@ def _slack(times: Floats) -> float:
 
 
 def _printed_rounding(times: Floats) -> float:
-    """A unit of the last digit, unless the times have more digits than are printed."""
-    sizes = np.abs(times[times != 0])
-    units = 10 ** (np.floor(np.log10(sizes)) + 1 - _PRINTED_DIGITS)
-    are_printed = np.allclose((sizes / units).round() * units, sizes, rtol=_FLOAT32_STEP, atol=0)
-    return float(units.max(initial=0)) * (1 + _SAME_LENGTH) * are_printed
+    """The largest unit of a last digit, of the ways to print them that give just these times."""
+    sizes, length = np.abs(times[times != 0]), step_length(times)
+    places, noise = 10 ** np.floor(np.log10(sizes) + 1), _FLOAT32_STEP if _float32_rounding(times) else 1e-13
+    ways = [places / 10**digits for digits in _PRINTED_DIGITS]
+    if length:
+        ways.append(np.full(len(sizes), 10 ** np.floor(np.log10(length / _DECIMALS_OF_A_STEP))))
+    fitting = (each for each in ways if np.allclose((sizes / each).round() * each, sizes, rtol=noise, atol=0))
+    # What was printed may have been float32.
+    return max((float((each + _FLOAT32_STEP * sizes).max(initial=0)) for each in fitting), default=0)
 
 
 def _float32_rounding(times: Floats) -> float:
@@ -172,10 +194,12 @@ def _float32_rounding(times: Floats) -> float:
     return _FLOAT32_STEP * float(np.abs(times).max(initial=0)) * bool(are_float32)
 
 
+def shown_time(time: float) -> str:
+    """Without the noise of float32, and with every second of a date."""
+    return f"{time:.{8 if abs(time) < 1e7 else 14}g}"
+
+
 def shown_times(times: Floats) -> str:
-    shown = [f"{time:.8g}" for time in (times if len(times) <= 8 else [*times[:4], *times[-2:]])]
-    return (
-        ", ".join(shown)
-        if len(times) <= 8
-        else f"{', '.join(shown[:4])}, ..., {', '.join(shown[4:])} ({len(times)} steps)"
-    )
+    if len(times) <= 8:
+        return ", ".join(map(shown_time, times))
+    return f"{shown_times(times[:4])}, ..., {shown_times(times[-2:])} ({len(times)} steps)"

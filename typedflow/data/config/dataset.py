@@ -106,6 +106,10 @@ class FieldSource(ConfigModel):
     """The names of an array's axes: `case`, `time`, `row`, `channel`, or any other for an axis of a grid."""
     times: Name | None = None
     """The array of the same file that holds the times along the axis `time`. By default they are 0, 1, 2."""
+    since: FiniteFloat | None = None
+    """The first time of a trajectory to read, as after a run has started up."""
+    until: FiniteFloat | None = None
+    """The last."""
     columns: Annotated[tuple[Annotated[Integer, Field(ge=0)], ...], ONE_OR_MANY] = ()
     """The columns to take of a wider array, counted from 0."""
     transpose: bool | None = None
@@ -193,6 +197,10 @@ class FieldSource(ConfigModel):
                 f'a wildcard next to "{TIME_IN_NAME}" could take some of its digits. Write what stands '
                 "between."
             )._at("file")
+        if (self.since, self.until) != (None, None) and not self.varies:
+            raise ConfigError('"since" and "until" need a source with steps, such as "time: all".')._at(
+                "until" if self.since is None else "since"
+            )
         if self.times and TIME not in self.axes:
             raise ConfigError('"times" are those along the axis "time". Name that under "axes".')._at("times")
         if TIME in self.axes and self.is_series:
