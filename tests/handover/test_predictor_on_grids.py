@@ -159,8 +159,10 @@ def test_a_line_passes_at_any_resolution_and_in_part_but_not_in_another_unit(
     specs = SPECS | {"position_dim": 1, "kinds": {U: "scalar", "k": "scalar"}}
     config = of_arrays(tmp_path, K[0], FLOW[:, 0], [line(8)], "x", specs=specs, augmentations=augmentations)
     predictor = predictor_of(config, lambda batch: {U: batch["volume_features"].repeat(1, 2, 1)})
-    for x in line(2), line(4), line(1024), line(64, 0.1), line(64)[::-1]:
+    for x in line(2), line(4), line(1024), line(64, 0.1):
         assert len(predictor.predict(volume=x, k=np.ones(len(x)))[U]) == len(x)
+    with pytest.raises(ExtrapolationError, match="mirrored arrays"):
+        predictor.predict(volume=line(8)[::-1], k=K[0])
     with pytest.raises(ExtrapolationError):
         predictor.predict(volume=5 * line(8), k=K[0])
 
@@ -195,3 +197,14 @@ def test_a_grid_that_only_its_history_shows_keeps_its_size_under_a_forcing(tmp_p
 
     wanted = rollout(model, AeroMultistagePipeline(config), open_dataset(config)[0], 3)
     assert_same(predictor_of(config, model).predict(volume_u=FLOW[0], push=[0, 1, 2], steps=3), wanted)
+
+
+def test_an_axis_that_runs_against_trainings_is_refused(tmp_path):
+    x, y = np.linspace(0, 1, 4), np.linspace(0, 2, 8)
+    for trained, other, word in (y, y[::-1], "falls"), (y[::-1], y, "rises"):
+        predictor = predictor_of(of_arrays(tmp_path / word, lines=(x, trained)))
+        same, against = (np.stack(np.meshgrid(x, each, indexing="ij")) for each in (trained, other))
+        assert predictor.predict(volume=same, k=K)[U].shape == (32, 2)
+        with pytest.raises(ExtrapolationError, match=f'{word} along the grid\'s axis "y"'):
+            predictor.predict(volume=against, k=K)
+        assert predictor.predict(volume=against, k=K, extrapolate=True)[U].shape == (32, 2)

@@ -12,6 +12,7 @@ from typedflow.data.config.protocol import DataConfig
 from typedflow.data.formats import reader_for
 from typedflow.data.formats.protocol import FluidSide
 from typedflow.data.graph_fields import are_implied
+from typedflow.data.grid_directions import trained_directions
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.store.history import before_converting
@@ -32,6 +33,8 @@ class DomainRows(ConfigModel):
     time: Time = None
     even_grid: tuple[int, ...] | None = None
     """For a grid without positions, the first case's shape; empty if no case was there to show it."""
+    directions: tuple[int, ...] = ()
+    """For each axis of a grid, the coordinate along it, from 1 and negative if it falls; 0 if unclear."""
 
 
 class Derivation(ConfigModel):
@@ -82,6 +85,7 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
             block=source.block,
             time=source.one_time,
             even_grid=_grid_shape(layout, domain) if isinstance(source, EvenlySpaced) else None,
+            directions=trained_directions(layout, domain),
         )
     optional = [key for key, field in needed.items() if field.optional]
     return GeometrySources(

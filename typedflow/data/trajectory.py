@@ -94,8 +94,8 @@ class Trajectory:
                 for key, each in arrays.items()
             }
         )
-        if time.uneven_steps and (lengths := step_lengths(self.times, start, time)) is not None:
-            sample[TIME_STEP] = lengths
+        if time.uneven_steps:
+            sample[TIME_STEP] = step_lengths(self.times, start, time)
         return sample
 
     def step(self, step: int, run: Run | None = None) -> dict[str, Tensor]:

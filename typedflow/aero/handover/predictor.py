@@ -20,6 +20,7 @@ from typedflow.data.formats import is_known
 from typedflow.data.given.arguments import Training
 from typedflow.data.given.case import GivenCase
 from typedflow.data.given.trajectory import GivenTrajectory
+from typedflow.data.grid_directions import require_directions
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import counted, did_you_mean, quoted
 from typedflow.specs.fields import SampleField
@@ -193,6 +194,9 @@ class Predictor:
         }
         # Draws depend on the index, so these are the draws of a data set's first case.
         sample: dict[str, Any] = {**(trajectory or case).read(added, extrapolate), "index": 0}
+        if (grid := case.grid) and not extrapolate and (rows := self._geometry.rows.get(grid.domain)):
+            key = config.data_specs.position_key(grid.domain)
+            require_directions(rows.directions, key, sample[key], grid.shape, grid.axes)
         run: Callable[..., dict[str, Tensor]] = predict
         if trajectory:
             assert steps is not None
