@@ -368,3 +368,9 @@ def test_a_loader_and_to_device_take_graph_batches():
     for key, value in pipeline_for()(cases[:2]).items():
         assert torch.equal(batches[0][key], value)
     assert all(each.is_meta for each in to_device(batches[1], "meta").values())
+
+
+@pytest.mark.parametrize("edges", ["nearest", 8])
+def test_other_edges_are_told_the_three_forms(edges):
+    with pytest.raises(ConfigError, match=r'graph.edges: edges are "mesh", \{nearest: 8\} or \{radius'):
+        config_for(edges)

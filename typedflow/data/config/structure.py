@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from typedflow.data.config.axes import GridAxes
 from typedflow.schema.errors import ConfigError
@@ -45,6 +45,15 @@ class TimeConfig(ConfigModel):
         return self.noise.get(key, 0) if isinstance(self.noise, Mapping) else self.noise
 
 
+_EDGE_FORMS = 'edges are "mesh", {nearest: 8} or {radius: 0.1}. Give one of the three.'
+
+
+def _as_mesh(given: object) -> object:
+    if given != "mesh":
+        raise ConfigError(_EDGE_FORMS)
+    return given
+
+
 class Neighbours(ConfigModel):
     """Edges between rows that lie close together."""
 
@@ -56,7 +65,7 @@ class Neighbours(ConfigModel):
     @model_validator(mode="after")
     def _check_one(self) -> Self:
         if (self.nearest is None) == (self.radius is None):
-            raise ConfigError('edges are "mesh", {nearest: 8} or {radius: 0.1}. Give one of the three.')
+            raise ConfigError(_EDGE_FORMS)
         return self
 
 
@@ -66,7 +75,9 @@ class GraphConfig(ConfigModel):
     domain: _Domain
     """The domain whose rows are the nodes."""
     edges: Annotated[
-        Annotated[Literal["mesh"], AS_VALUE] | Annotated[Neighbours, AS_MAPPING], BY_FORM, ANY_FORM
+        Annotated[Literal["mesh"], BeforeValidator(_as_mesh), AS_VALUE] | Annotated[Neighbours, AS_MAPPING],
+        BY_FORM,
+        ANY_FORM,
     ] = "mesh"
     """`mesh` for the cells' edges, or for cell data the shared faces; `{nearest: 8}`; or `{radius: 0.1}`."""
 
