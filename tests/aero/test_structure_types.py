@@ -43,7 +43,7 @@ STRUCTURES = {
     "a cropped grid": {
         "grid": {"domain": "volume", "layout": "channels_last"},
         "transforms": [{"stage": "GridCrop", "start": 40}, {"stage": "GridStride", "step": {"x": 2}}],
-        "augmentations": [{"stage": "RandomGridCrop", "size": 50}, MIRROR],
+        "augmentations": [MIRROR, {"stage": "RandomGridCrop", "size": 50}],
     },
     "all three": DELTAS | GRID | MESH,
 }
