@@ -178,6 +178,28 @@ def test_since_and_until_leave_out_steps_of_files_and_of_an_axis(tmp_path):
         np.testing.assert_allclose(reader.read()[0].points, POINTS + 3, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("others", "lengths"),
+    [([0, 0.1, 0.15, 0.9], [0.1, 0.05, 0.75]), ([0, 0.2, 0.4, 0.6], [0.2] * 3), (None, None)],
+)
+def test_the_files_own_times_must_go_with_their_numbers(tmp_path, others, lengths):
+    even = [5, 5.1, 5.2, 5.3]
+    for case, times in {"a": even, "b": others or even}.items():
+        write_series(tmp_path / case, range(4))
+        for number, time in enumerate(times):
+            mesh = pv.read(path := tmp_path / case / f"flow_{number}.vtp")
+            mesh.field_data["TimeValue"] = np.float32([time])
+            mesh.save(path)
+    if others is None:
+        assert len([*series(tmp_path)]) == 6
+        return
+    with pytest.raises(DataError, match='Add "times: TimeValue"'):
+        [*series(tmp_path)]
+    fields = {**SERIES, "volume_u": {**SERIES["volume_u"], "times": "TimeValue"}}
+    dataset = series(tmp_path, fields, uneven_steps=True)
+    assert [dataset[at]["time_step"].item() for at in (3, 4, 5)] == pytest.approx(lengths)
+
+
 def test_fields_with_other_times_are_refused(tmp_path):
     write_series(tmp_path / "a", range(3))
     save(tmp_path / "a/forces.h5", angle=np.zeros(3), t=np.arange(1.0, 4))

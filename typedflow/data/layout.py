@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from typedflow.data.cases import all_cases
+from typedflow.data.clocks import Clock
 from typedflow.data.config.axes import grid_axes_among, grid_order
 from typedflow.data.config.dataset import Association, DatasetConfig, EvenlySpaced, FieldSource
 from typedflow.data.config.protocol import DataConfig, dataset_section
@@ -311,6 +312,11 @@ class Layout:
         return {}
 
     @cached_property
+    def clocks(self) -> dict[tuple[str, str | None], Clock | None]:
+        """By a case's folder and the name of a series in it."""
+        return {}
+
+    @cached_property
     def timelines(self) -> dict[str, KnownTimes]:
         """The times of the trajectories that were opened, so that a window need not list them again."""
         return {}
@@ -467,7 +473,7 @@ def completed(
             if fields[name].domain == domain and other.array and other.file == source.file
         ]
         # The surface that a field is derived from need not be the domain's own block.
-        for setting in ("time", "since", "until", *["block"] * (not source.derive)):
+        for setting in ("time", "times", "since", "until", *["block"] * (not source.derive)):
             values = {getattr(other, setting) for other in others}
             is_open = getattr(source, setting) in (None, ()) and (
                 setting in ("time", "block") or sources[key].varies

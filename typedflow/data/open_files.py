@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from typedflow.data.axes import NamedArray, lines_among
+from typedflow.data.clocks import Clock, time_in, time_value
 from typedflow.data.config.axes import TIME
 from typedflow.data.config.dataset import EvenlySpaced, Time
 from typedflow.data.faults import naming
@@ -77,12 +78,30 @@ class OpenFiles:
         skipped = 0 if source.since is None else self._known_times().by_source[source].skipped
         return range(steps.start + skipped, steps.stop + skipped, steps.step)
 
+    def require_on_time(self, key: str) -> None:
+        """Refuse the open file of a series if its own time belies the number in its name."""
+        layout, source = self.layout, self.layout.source(key)
+        if not (source.is_series and source.varies) or source.times or time_value(self.reader(key)) is None:
+            return
+        known, place = self._known_times(), (layout.holder(self.case), source.file)
+        if place not in layout.clocks:
+            steps = self.in_file(key, range(len(known.times)))
+            ends = (self._unkept(layout.series_file(self.case, key, step)) for step in (steps[0], steps[-1]))
+            layout.clocks[place] = Clock.of(known.times, *map(time_value, ends))
+        if clock := layout.clocks[place]:
+            usual = next(each for (_, file), each in layout.clocks.items() if each and file == source.file)
+            clock.require_on_time(self.reader(key), self.step, usual)
+
+    def _unkept(self, path: Path) -> Reader:
+        return self.layout.open(path, ReadOptions(trust_pt_files=self.layout.trust_pt_files))
+
     def _known_times(self) -> KnownTimes:
         layout = self.layout
         keys = [
             key for key, each in layout.sources.items() if each.varies and not layout.fields[key].describes
         ]
-        owner = self.case if any(layout.source(key).times for key in keys) else layout.holder(self.case)
+        has_own = any(layout.source(key).times and not layout.source(key).is_series for key in keys)
+        owner = self.case if has_own else layout.holder(self.case)
         known = layout.timelines.get(owner)
         if known is None or _stamps(known.stamps) != known.stamps:
             timelines, stamps = {}, dict[Path, Stamp]()
@@ -100,7 +119,11 @@ class OpenFiles:
         layout, source = self.layout, self.layout.source(key)
         path = layout.file(self.case, key)
         if source.is_series:
-            return Timeline(np.array([*layout.series(self.case, key)]))
+            series = layout.series(self.case, key)
+            if source.times is None:
+                return Timeline(np.array([*series]))
+            own = [time_in(self._unkept(each), source.times) for each in series.values()]
+            return Timeline(checked_times(np.array(own), path))
         if TIME not in source.axes:
             file = self._reader(key, path, None)
             if not (times := file.times()):

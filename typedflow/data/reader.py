@@ -173,12 +173,14 @@ class CaseReader:
 
     def _at_step(self, key: str, step: int) -> NDArray[Any]:
         try:
-            return self._values.read(key)
+            values = self._values.read(key)
         except DataError as error:
             times = self.times()
             end = {len(times) - 1: "until", 0: "since"}.get(step)
             fix = f' If only this step is at fault, "{end}" leaves it out.' if end and len(times) > 1 else ""
             raise DataError(f"at the time {shown_time(times[step])}: {error}{fix}") from error.__cause__
+        self._files.require_on_time(key)
+        return values
 
     def _field(self, key: str, values: NDArray[Any], steps: range | None = None) -> Field:
         field, source = self._layout.fields[key], self._layout.source(key)

@@ -126,6 +126,12 @@ def first_uneven_step(times: Floats) -> int | None:
     return int(excess.argmax()) if excess.max() > 0 else None
 
 
+def is_on_time(time: float, due: float, length: float) -> bool:
+    """For a single time, whose rounding nothing shows, in a run with steps of that `length`."""
+    printed = min(10.0 ** (1 - _PRINTED_DIGITS[0]) * abs(due), _OTHER_LENGTH * length)
+    return abs(time - due) <= max(printed, length / _DECIMALS_OF_A_STEP)
+
+
 def step_alike(times: Floats, others: Floats) -> bool:
     """Whether two even trajectories have steps of one length."""
     first, second = step_length(times), step_length(others)

@@ -105,7 +105,7 @@ class FieldSource(ConfigModel):
     axes: Axes = ()
     """The names of an array's axes: `case`, `time`, `row`, `channel`, or any other for an axis of a grid."""
     times: Name | None = None
-    """The array of the same file that holds the times along the axis `time`. By default they are 0, 1, 2."""
+    """The array in the same file that holds the times along the axis `time`, or a file's own time."""
     since: FiniteFloat | None = None
     """The first time of a trajectory to read, as after a run has started up."""
     until: FiniteFloat | None = None
@@ -201,8 +201,10 @@ class FieldSource(ConfigModel):
             raise ConfigError('"since" and "until" need a source with steps, such as "time: all".')._at(
                 "until" if self.since is None else "since"
             )
-        if self.times and TIME not in self.axes:
-            raise ConfigError('"times" are those along the axis "time". Name that under "axes".')._at("times")
+        if self.times and TIME not in self.axes and not (self.is_series and self.varies):
+            raise ConfigError(
+                '"times" are those along an axis "time", or of all files with "{time}" in their name.'
+            )._at("times")
         if TIME in self.axes and self.is_series:
             raise ConfigError(
                 "the steps are files or an axis, not both. Join the files, or drop the axis."

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from typedflow.data.clocks import TIME_VALUE, time_value
 from typedflow.data.config.dataset import TIME_IN_NAME
 from typedflow.data.drafting.survey import Survey
 from typedflow.data.formats import open_file
@@ -15,7 +16,6 @@ from typedflow.data.series import shown_times
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
-_TIME_ARRAY = "TimeValue"
 # Each is read whole.
 _FILES_READ = 4
 # Far more than the rounding of a time.
@@ -28,12 +28,9 @@ def stated_times(series: Survey) -> dict[float, float]:
         stated = {}
         with suppress(DataError):
             for number, path in islice(files_in_time(series.folder, glob.escape(name)).items(), _FILES_READ):
-                if not (file := open_file(path)).associations:
+                if (time := time_value(open_file(path))) is None:
                     break
-                if (
-                    values := np.ravel(np.asarray(file.array(_TIME_ARRAY)))
-                ).dtype.kind == "f" and values.size:
-                    stated[number] = float(values[0])
+                stated[number] = time
         times = np.array([*stated.values()])
         if len(times) > 2 and (np.diff(times) > 0).all() and (times != times.round()).any():
             return stated
@@ -43,10 +40,11 @@ def stated_times(series: Survey) -> dict[float, float]:
 def notes_on_times(stated: dict[float, float]) -> Iterator[str]:
     if not stated:
         return
-    yield f"The files are steps, as their {quoted(_TIME_ARRAY)} rises. Their numbers are read as the times."
+    yield f"The files are steps, as their {quoted(TIME_VALUE)} rises. Their numbers are read as the times."
     rates = np.diff([*stated.values()]) / np.diff([*stated])
     if np.ptp(rates) > _UNEVEN * rates.mean():
         yield (
             f"But those do not follow the files' own, {shown_times(np.array([*stated.values()]))}, "
-            "so the lengths of the steps are wrong. Put the times into the names, and draft again."
+            f'so they are refused. Add "times: {TIME_VALUE}" to each source, and "uneven_steps: true" to '
+            '"time".'
         )
