@@ -115,7 +115,7 @@ def test_the_order_of_fields_moves_no_case_between_splits(tmp_path):
         return open_dataset(config, split).case_name(0)
 
     backwards, splits = dict(reversed(fields.items())), {"test": {"fraction": 0.3}}
-    assert first_name(fields) == first_name(backwards) == "mach.npy/0"
+    assert (first_name(fields), first_name(backwards)) == ("u.npy/0", "mach.npy/0")
     with pytest.raises(ConfigError, match="Name one under"):
         first_name(fields, "test", splits=splits)
     assert len({first_name(each, "test", splits=splits, files="u.npy") for each in (fields, backwards)}) == 1

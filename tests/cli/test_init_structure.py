@@ -299,6 +299,7 @@ def test_numbered_files_that_state_rising_times_are_steps(data, drafted, times, 
         mesh.save(data / f"flow_{number}.vtp")
     config, text = drafted(data)
     assert (config.time is not None, "do not follow" in text) == (in_time, is_uneven)
+    assert not is_uneven or open_dataset(config, "all")[2]["time_step"].tolist() == [0.75]
 
 
 @pytest.mark.parametrize(("flags", "time"), [([], "last"), (["--time"], "all")])

@@ -57,6 +57,6 @@ class Clock(NamedTuple):
         else:
             return
         raise DataError(
-            f'{file.path}: its {quoted(TIME_VALUE)} {cause}. Add "times: {TIME_VALUE}" to the source, so that the steps have their '
-            "true lengths."
+            f'{file.path}: its {quoted(TIME_VALUE)} {cause}. Add "times: {TIME_VALUE}" to the source, so '
+            "that the steps have their true lengths."
         )

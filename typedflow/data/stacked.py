@@ -24,8 +24,10 @@ def is_stacked(dataset: DatasetConfig) -> bool:
 
 
 def with_root_files(dataset: DatasetConfig) -> DatasetConfig:
-    """Arrays with an axis "case" may lie in the root itself. One of their files then names the cases."""
-    files = sorted({source.file for source in dataset.fields.values() if CASE in source.axes and source.file})
+    """Arrays with an axis "case" may lie in the root itself. The first such file then names the cases."""
+    files = [
+        *{source.file: None for source in dataset.fields.values() if CASE in source.axes and source.file}
+    ]
     first = next(iter(files), None)
     if not first or dataset.files or not (dataset.root / first).exists():
         return dataset
@@ -34,8 +36,7 @@ def with_root_files(dataset: DatasetConfig) -> DatasetConfig:
     if files[1:] and any(isinstance(each, SplitShare) for each in dataset.splits.values()):
         raise ConfigError(
             f'A "fraction" draws cases by their names, which could be those of any of {listed(files)}. Name '
-            "one "
-            'under "dataset.files", and keep it, so that the splits stay as they are.'
+            'one under "dataset.files", and keep it, so that the splits stay as they are.'
         )
     up = Path(*[".."] * first.count("/"))
     fields = {

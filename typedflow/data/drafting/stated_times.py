@@ -4,22 +4,20 @@ import glob
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
-from typedflow.data.clocks import TIME_VALUE, time_value
+from typedflow.data.clocks import TIME_VALUE, Clock, time_value
 from typedflow.data.config.dataset import TIME_IN_NAME
 from typedflow.data.drafting.survey import Survey
 from typedflow.data.formats import open_file
 from typedflow.data.patterns import files_in_time
-from typedflow.data.series import shown_times
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
 # Each is read whole.
 _FILES_READ = 4
-# Far more than the rounding of a time.
-_UNEVEN = 0.02
 
 
 def stated_times(series: Survey) -> dict[float, float]:
@@ -38,13 +36,18 @@ def stated_times(series: Survey) -> dict[float, float]:
 
 
 def notes_on_times(stated: dict[float, float]) -> Iterator[str]:
-    if not stated:
-        return
-    yield f"The files are steps, as their {quoted(TIME_VALUE)} rises. Their numbers are read as the times."
-    rates = np.diff([*stated.values()]) / np.diff([*stated])
-    if np.ptp(rates) > _UNEVEN * rates.mean():
-        yield (
-            f"But those do not follow the files' own, {shown_times(np.array([*stated.values()]))}, "
-            f'so they are refused. Add "times: {TIME_VALUE}" to each source, and "uneven_steps: true" to '
-            '"time".'
-        )
+    if stated:
+        yield f"The files are steps, as their {quoted(TIME_VALUE)} rises."
+
+
+def follow_their_names(folder: Path, file: str) -> bool:
+    """Whether the numbers in a series' names serve as its times, by the first files and the last."""
+    numbers, paths = zip(*files_in_time(folder, glob.escape(file)).items(), strict=True)
+    try:
+        first, last = open_file(paths[0]), open_file(paths[-1])
+        if clock := Clock.of(np.array(numbers), time_value(first), time_value(last)):
+            for step, path in islice(enumerate(paths), 1, _FILES_READ):
+                clock.require_on_time(open_file(path), step, clock)
+    except DataError:
+        return False
+    return True

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from typedflow.data.clocks import TIME_VALUE
 from typedflow.data.config.dataset import TIME_IN_NAME, FieldSource
 from typedflow.data.drafting.contents import Candidate
+from typedflow.data.drafting.stated_times import follow_their_names
 from typedflow.data.drafting.survey import Survey, folder_patterns
 from typedflow.data.formats import is_known, open_file, stem
 from typedflow.data.formats.protocol import Reader
@@ -102,12 +104,18 @@ def _with_all_steps(mesh: Candidate, folder: Path) -> Candidate:
         if stands
         else "moves, so each step has its positions"
     )
+    position, guesses = mesh.position.at_time("last" if stands else time), [f"Its mesh {said}."]
+    if source.is_series and not follow_their_names(folder, source.file or ""):
+        columns = [each._replace(source={**each.source, "times": TIME_VALUE}) for each in columns]
+        guesses.append(
+            f"The numbers in its files' names do not follow their {quoted(TIME_VALUE)}, so that counts."
+        )
     return replace(
         mesh,
-        position=mesh.position.at_time("last" if stands else time),
+        position=position,
         columns=columns,
         unused=[*mesh.unused, *unused],
-        guesses=[*mesh.guesses, f"Its mesh {said}."],
+        guesses=[*mesh.guesses, *guesses],
     )
 
 
