@@ -13,7 +13,7 @@ import zarr
 from tests.aero_data.cases import config_of, fault, same, surface_config, write_cases
 from tests.aero_data.solver_files import CENTRES, plate
 from typedflow.aero import AeroConfig, convert, open_dataset
-from typedflow.data import formats, layout
+from typedflow.data import formats, patterns
 from typedflow.data.formats.protocol import StoredArray
 from typedflow.schema.errors import ConfigError, MissingExtraError
 
@@ -214,8 +214,12 @@ def test_two_matches_of_one_name_are_told_apart(tmp_path):
 
 def test_a_pattern_is_looked_up_once_while_its_file_stays(tmp_path, monkeypatch):
     path = save(tmp_path / "a" / "first.npz")
-    dataset, lookups, matching = open_dataset(config(tmp_path, "*.npz", array="flow/p")), [], layout.matching
-    monkeypatch.setattr(layout, "matching", lambda *arguments: lookups.append(1) or matching(*arguments))
+    dataset, lookups, matching = (
+        open_dataset(config(tmp_path, "*.npz", array="flow/p")),
+        [],
+        patterns.matching,
+    )
+    monkeypatch.setattr(patterns, "matching", lambda *arguments: lookups.append(1) or matching(*arguments))
     for _ in range(3):
         dataset[0]
     assert len(lookups) == 2

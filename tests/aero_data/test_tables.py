@@ -239,7 +239,7 @@ def test_columns_as_the_rows_of_a_domain(tmp_path):
         ("body_position", {"array": "a"}, 'the key "file" is missing'),
         ("body_position", {"file": "a.npz", "array": [0, 1, 2]}, 'write "columns"'),
         ("body_position", {"file": "a.npy", "columns": [0, 1]}, '"columns" gives width 2'),
-        ("body_position", {"file": "a.foam", "time": "latest"}, 'expected a number or "last"'),
+        ("body_position", {"file": "a.foam", "time": "latest"}, 'expected a number, "last" or "all"'),
     ],
 )
 def test_a_source_that_contradicts_itself(key, source, message):

@@ -8,7 +8,7 @@ import torch
 from tests.aero_data.test_axes import config_of, save
 from typedflow import ConfigError, DataError
 from typedflow.aero import AeroConfig, convert, open_dataset
-from typedflow.data.series import first_uneven_step
+from typedflow.data.timelines import first_uneven_step
 from typedflow.data.windows import inputs_ahead, varying_inputs
 
 POINTS = np.random.default_rng(0).random((7, 3))

@@ -34,6 +34,7 @@ from tests.formats.cgns_files import (
     unstructured,
     write,
 )
+from typedflow.data.drafting.choices import Choices
 from typedflow.data.drafting.draft import write_draft
 from typedflow.data.formats import open_file
 from typedflow.data.geometry.cells import cell_centres
@@ -326,7 +327,7 @@ def test_init_drafts_the_blocks_beside_a_patch_that_cannot_be_placed(tmp_path):
     odd = node("odd", "BC_t", "BCInflow", location("FaceCenter"), point_list([1, 1, 1]))
     (case := tmp_path / "cases/a").mkdir(parents=True)
     write(case / "m.cgns", structured(cells(p=[1, 2]), boundaries(odd)))
-    write_draft(case.parent, config := tmp_path / "config.yaml")
+    write_draft(case.parent, config := tmp_path / "config.yaml", Choices())
     assert "volume_pressure" in config.read_text()
     assert 'ZoneBC/odd" lies at FaceCenter' in config.read_text()
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 UNVERIFIED = "typedflow-unverified"
-# Runs with the stand-ins leave these out: one needs the real torch, and three import all of typedflow.aero.
-SLOW_CASES = "tensor_code|built_in|forces|predictions"
+# Runs with the stand-ins leave these out: one needs the real torch, and four import all of typedflow.aero.
+SLOW_CASES = "tensor_code|built_in|forces|predictions|structures"
 
 _LINE = re.compile(
     r"(?P<file>[^:]+):(?P<line>\d+): (?P<severity>error|note): (?P<text>.*?)(?:  \[(?P<code>[\w-]+)\])?"

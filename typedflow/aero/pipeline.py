@@ -14,7 +14,7 @@ from typedflow.aero.handover.saved_steps import is_plain
 from typedflow.aero.handover.state import PipelineState
 from typedflow.aero.recipe import defaults, normalizers, plan_for
 from typedflow.aero.scaling_checks import check_scaling
-from typedflow.aero.stepping import window_stages
+from typedflow.aero.window_stages import window_stages
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.translate.to_schema import schema_of

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from typedflow.data.formats.protocol import Floats, Reader
-from typedflow.data.series import is_on_time, shown_time
 from typedflow.data.tensors import real_array
+from typedflow.data.timelines import is_on_time, shown_time
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 

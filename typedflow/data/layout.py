@@ -12,27 +12,27 @@ from pydantic import JsonValue
 
 from typedflow.data.cases import all_cases
 from typedflow.data.clocks import Clock
-from typedflow.data.config.axes import grid_axes_among, grid_order
-from typedflow.data.config.dataset import Association, DatasetConfig, EvenlySpaced, FieldSource
+from typedflow.data.completing import UNLISTED, completed, left_to_do
+from typedflow.data.config.axes import grid_order
+from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.config.rescaling import UNCHANGED, Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, reader_for, stem
 from typedflow.data.formats.protocol import Floats, Reader, ReadOptions
 from typedflow.data.patterns import files_in_time, files_named, of_case
-from typedflow.data.series import Timeline, step_at
 from typedflow.data.stacked import is_stacked, with_root_files
 from typedflow.data.stamps import Stamp
 from typedflow.data.store.reading import OpenStore
 from typedflow.data.store.record import StoredCase, StoredField
-from typedflow.schema.errors import ConfigError, DataError
+from typedflow.data.timelines import Timeline, step_at
+from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, shape_key, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 from typedflow.support.files import path_from
 
 _EXAMPLE_CASES = 3
-_UNLISTED = FieldSource()
 _STORE_IT = "Run `typedflow convert` with a config that has this field."
 
 
@@ -96,7 +96,7 @@ class Layout:
         fields: dict[str, SampleField] | None = None,
     ) -> Self:
         fields, store = fields or spec_fields(specs), OpenStore.of(dataset.root)
-        dataset = _left_to_do(dataset, store) if store else with_root_files(dataset)
+        dataset = left_to_do(dataset, store) if store else with_root_files(dataset)
         has_tables = any(source.table for source in dataset.fields.values())
         layout = cls(
             dataset.root,
@@ -158,7 +158,7 @@ class Layout:
         return stored if stored and stored.varies else None
 
     def source(self, key: str) -> FieldSource:
-        return self.sources.get(key, _UNLISTED)
+        return self.sources.get(key, UNLISTED)
 
     def varies(self, key: str) -> bool:
         """Whether a key has a value for each step. Patches and edges are those of the first."""
@@ -430,60 +430,6 @@ class Layout:
             f"{folder} has no file {' or '.join(map(quoted, names))}, only {listed(present)}."
             f'{did_you_mean(names[0], present)} Add the file, or name its "file" under "dataset.fields".'
         )
-
-
-def _left_to_do(dataset: DatasetConfig, store: OpenStore) -> DatasetConfig:
-    """A section without what the conversion has done, for a source's config may be pointed at its store."""
-    done = store.manifest
-    if done.origin and dataset.origin not in (None, done.origin):
-        raise ConfigError(
-            f"The store {store.root} was converted with the origin {list(done.origin)}. Write that as "
-            '"dataset.origin", or convert again with this one.'
-        )
-    fields = {key: each for key, each in dataset.fields.items() if each.portable() != done.fields.get(key)}
-    origin = None if done.origin else dataset.origin
-    return dataset.model_copy(update={"fields": fields, "origin": origin, "files": ()})
-
-
-def completed(
-    given: dict[str, FieldSource], fields: dict[str, SampleField], case_files: bool
-) -> dict[str, FieldSource]:
-    """A source of geometry takes the `block` and `time` that it lacks from its domain's arrays in that file.
-
-    An array never does: the time of a mesh that stands still would give it the initial values.
-    """
-    sources = dict(given)
-    positions = {field.domain: key for key, field in fields.items() if field.role == "position"}
-    for key, source in given.items():
-        if grid_axes_among(source.axes):
-            spaced = EvenlySpaced(like=key, file=source.file, axes=source.axes, decimal=source.decimal)
-            sources.setdefault(positions[fields[key].domain], spaced)
-    if case_files:
-        domains = {fields[key].domain for key in given}
-        for key, field in fields.items():
-            if field.role == "position" and field.domain in domains:
-                sources.setdefault(key, _UNLISTED)
-    for key, source in sources.items():
-        domain = fields[key].domain
-        if source.array or source.axes or domain is None:
-            continue
-        others = [
-            other
-            for name, other in given.items()
-            if fields[name].domain == domain and other.array and other.file == source.file
-        ]
-        # The surface that a field is derived from need not be the domain's own block.
-        for setting in ("time", "times", "since", "until", *["block"] * (not source.derive)):
-            values = {getattr(other, setting) for other in others}
-            is_open = getattr(source, setting) in (None, ()) and (
-                setting in ("time", "block") or sources[key].varies
-            )
-            if len(values) == 1 and is_open:
-                sources[key] = sources[key].model_copy(update={setting: values.pop()})
-    for key, field in fields.items():
-        if field.describes and key not in given and positions[field.describes] in sources:
-            sources[key] = sources[positions[field.describes]]
-    return sources
 
 
 def _below(folder: Path, path: Path) -> str:

@@ -14,8 +14,8 @@ from typedflow.data.config.dataset import EvenlySpaced, Time
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats, MeshRows, Reader, ReadOptions
 from typedflow.data.layout import KnownTimes, Layout
-from typedflow.data.series import Timeline, checked_times, shared_timeline, step_at
 from typedflow.data.stamps import Stamp, file_stamp
+from typedflow.data.timelines import Timeline, checked_times, shared_timeline, step_at
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
 

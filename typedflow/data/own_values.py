@@ -10,8 +10,8 @@ from typedflow.data.edges import ends_of, rows_fault, undirected
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.precision import as_own_field
-from typedflow.data.series import checked_times
 from typedflow.data.tensors import as_float32, as_int64, check_rows, real_array
+from typedflow.data.timelines import checked_times
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import counted, quoted
 from typedflow.specs.fields import TIME_STEP, SampleField

@@ -19,10 +19,10 @@ from typedflow.data.open_files import OpenFiles
 from typedflow.data.places import check_same_places
 from typedflow.data.precision import check_rounding, lost_share_of_deltas, rounded_deltas
 from typedflow.data.provenance import Provenance
-from typedflow.data.series import shown_time
 from typedflow.data.store.reading import open_field
 from typedflow.data.store.record import StoredCase
 from typedflow.data.tensors import as_field, check_rows
+from typedflow.data.timelines import shown_time
 from typedflow.schema.errors import DataError
 
 

@@ -17,7 +17,7 @@ from typedflow.data.formats.protocol import Floats
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.result_files import ResultFiles
-from typedflow.data.series import step_at, step_length
+from typedflow.data.timelines import step_at, step_length
 from typedflow.data.windows import Window, steps_after_history, still_values
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -89,7 +89,7 @@ class SeriesFiles:
                 folder.rmdir()
 
 
-class Steps:
+class MeshSteps:
     """Which step's mesh stands for a time, where each step has its own positions."""
 
     def __init__(self, layout: Layout, case: str) -> None:

@@ -14,7 +14,7 @@ from typedflow.data.formats.meshes.writing import mesh_bytes, writable
 from typedflow.data.layout import Layout
 from typedflow.data.result_files import ResultFiles
 from typedflow.data.result_meshes import Arrays, ResultMeshes, Target
-from typedflow.data.result_series import SeriesFiles, Steps, times_after
+from typedflow.data.result_series import MeshSteps, SeriesFiles, times_after
 from typedflow.data.store.record import file_name
 from typedflow.data.tensors import as_float32
 from typedflow.data.windows import Window
@@ -70,7 +70,7 @@ def _write_series(
     if file and not file.lower().endswith(".pvd"):
         raise DataError(f"{directory / file} cannot hold steps. End its name in .pvd, or name a folder.")
     series: dict[str, SeriesFiles] = {}
-    of_meshes = Steps(layout, case)
+    of_meshes = MeshSteps(layout, case)
     with ExitStack() as files:
         for time, fields in steps:
             on_domains, of_case = _placed(case, meshes, _arrays(case, fields, 2))

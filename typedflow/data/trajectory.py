@@ -30,7 +30,7 @@ class StepSource(Protocol):
     def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]: ...
 
 
-class Run(NamedTuple):
+class StepRun(NamedTuple):
     steps: range
     carried: int
     """How many of them, at its start, an earlier run has had."""
@@ -55,21 +55,21 @@ class Trajectory:
         self.still = {key: with_steps(each, fields[key]) for key, each in self.steady.items()}
         """The steady keys, as if of one step."""
 
-    def runs(self, carry: int) -> Iterator[Run]:
+    def runs(self, carry: int) -> Iterator[StepRun]:
         """Each starts with the last `carry` steps of those before it."""
         held, carried = self._first, 0
         step_bytes = _WORKING_ROOM * sum(each.nbytes for each in held.values())
         if len(self.times) == 1:
-            yield Run(range(1), 0, held)
+            yield StepRun(range(1), 0, held)
         for later in runs(len(self.times) - 1, step_bytes):
             read = self._read(range(later.start + 1, later.stop + 1))
             joined = {key: _joined(held[key], each) for key, each in read.items()}
             count = next(iter(joined.values())).shape[1]
-            yield Run(range(later.stop + 1 - count, later.stop + 1), carried, joined)
+            yield StepRun(range(later.stop + 1 - count, later.stop + 1), carried, joined)
             carried = min(carry, count)
             held = {key: each[:, count - carried :].copy() for key, each in joined.items()}
 
-    def finite_runs(self, carry: int) -> Iterator[Run]:
+    def finite_runs(self, carry: int) -> Iterator[StepRun]:
         """As `runs`, but NaN and infinity are an error."""
         for run in self.runs(carry):
             # Finding the place goes step by step, which is slow for small steps.
@@ -79,13 +79,13 @@ class Trajectory:
             check_finite_fields(self._case, faulty, run.steps)
             yield run
 
-    def windows(self, run: Run, time: TimeConfig) -> Iterator[tuple[int, dict[str, Tensor]]]:
+    def windows(self, run: StepRun, time: TimeConfig) -> Iterator[tuple[int, dict[str, Tensor]]]:
         """Those that end in a run's new steps, each with its first step."""
         for last in range(max(run.carried, span(time) - 1), len(run.steps)):
             start = run.steps[last] - span(time) + 1
             yield start, self.window(start, time, run)
 
-    def window(self, start: int, time: TimeConfig, run: Run | None = None) -> dict[str, Tensor]:
+    def window(self, start: int, time: TimeConfig, run: StepRun | None = None) -> dict[str, Tensor]:
         """As a data set gives it. It is read, unless the `run` has it."""
         arrays = self._at(range(start, start + span(time), time.stride), run)
         sample = self._sample(
@@ -98,7 +98,7 @@ class Trajectory:
             sample[TIME_STEP] = step_lengths(self.times, start, time)
         return sample
 
-    def step(self, step: int, run: Run | None = None) -> dict[str, Tensor]:
+    def step(self, step: int, run: StepRun | None = None) -> dict[str, Tensor]:
         """As if it were a steady case."""
         return self._sample({key: each[:, 0] for key, each in self._at(range(step, step + 1), run).items()})
 
@@ -107,7 +107,7 @@ class Trajectory:
         steady = {key: each.numpy() for key, each in self.steady.items()}
         return {key: torch.from_numpy(each.copy()) for key, each in (steady | own).items()}
 
-    def _at(self, steps: range, run: Run | None) -> Arrays:
+    def _at(self, steps: range, run: StepRun | None) -> Arrays:
         if run is None or steps[0] not in run.steps or steps[-1] not in run.steps:
             return self._read(steps)
         own = slice(steps.start - run.steps.start, steps.stop - run.steps.start, steps.step)

@@ -7,8 +7,8 @@ from typedflow.data.config.dataset import FieldSource
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
-from typedflow.data.series import step_length
 from typedflow.data.store.reading import OpenStore
+from typedflow.data.timelines import step_length
 from typedflow.data.windows import still_values
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.base import ConfigModel

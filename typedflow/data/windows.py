@@ -17,7 +17,7 @@ from typedflow.data.fields import Field
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
-from typedflow.data.series import require_even
+from typedflow.data.timelines import require_even
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import counted, quoted
 from typedflow.specs.fields import TIME_STEP
@@ -81,7 +81,7 @@ class Windows:
             )
         fields = reader.opened()
         varying = [key for key in keys if layout.varies(key) and not layout.fields[key].is_target]
-        inputs = Inputs(layout, window, varying, time, times)
+        inputs = VaryingInputs(layout, window, varying, time, times)
         if time.uneven_steps and steps.start + span(time) <= len(times):
             fields[TIME_STEP] = Field(step_lengths(times, steps.start, time).numpy(), None)
         for key in fields.keys() & {*varying, *[TIME_STEP] * time.uneven_steps}:
@@ -117,7 +117,7 @@ def _of_training(layout: Layout) -> dict[str, Floats]:
     return {}
 
 
-class Inputs:
+class VaryingInputs:
     """What a model is given of a trajectory besides its outputs, where that changes from window to window."""
 
     def __init__(

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from typedflow.aero.evaluation.scoring import Comparison, Score, ScoredCase, within_range
 from typedflow.aero.evaluation.task import Task, for_paraview
-from typedflow.aero.evaluation.trajectories import Trajectory, trajectories_of
+from typedflow.aero.evaluation.trajectories import TrueCase, trajectories_of
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.aero.rolling.holding import Rows
+from typedflow.aero.rolling.holding import MaskOrRows
 from typedflow.aero.rolling.rollouts import Rollout
 from typedflow.core.records import AnyRecord
 from typedflow.data.own_values import has_steps
@@ -26,7 +26,7 @@ from typedflow.support.numbers import whole_number
 from typedflow.surrogate.prediction.route import Route
 from typedflow.surrogate.windows import STEPS
 
-HeldRows: TypeAlias = Rows | Mapping[str, Rows]
+HeldRows: TypeAlias = MaskOrRows | Mapping[str, MaskOrRows]
 Scores: TypeAlias = Mapping[str, Score]
 
 # A run's steps are held as true values, as the model's, as persistence's, and in pieces.
@@ -49,9 +49,7 @@ class _Pair(NamedTuple):
 class _Truth:
     """The true values of a rollout's steps, counted from 0. One run of them is in memory at a time."""
 
-    def __init__(
-        self, case: Trajectory, number: int, steps: range, fields: Mapping[str, SampleField]
-    ) -> None:
+    def __init__(self, case: TrueCase, number: int, steps: range, fields: Mapping[str, SampleField]) -> None:
         self._case, self._number, self._steps, self._fields = case, number, steps, fields
         self._first, self._values = 0, dict[str, Tensor]()
 
@@ -106,7 +104,7 @@ class InTime:
             persistence=still._replace(one_step=once_still), one_step=once._replace(persistence=once_still)
         )
 
-    def _rolled(self, case: Trajectory, steps: range, extrapolate: bool) -> list[_Pair]:
+    def _rolled(self, case: TrueCase, steps: range, extrapolate: bool) -> list[_Pair]:
         """The scores of the whole rollout, whose steps are written as they come."""
         compared, scores = self._compared(case, 0, steps, 0, extrapolate), []
 
@@ -122,7 +120,7 @@ class InTime:
         return scores + [pair for _, pair in compared]
 
     def _compared(
-        self, case: Trajectory, number: int, steps: range, dots: int, extrapolate: bool
+        self, case: TrueCase, number: int, steps: range, dots: int, extrapolate: bool
     ) -> Iterator[tuple[Comparison, _Pair]]:
         """A rollout from a window, in runs of steps."""
         task, window = self._task, case.window(number)

@@ -15,7 +15,7 @@ from typedflow.data.dataset import FileDataset
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.own_values import has_steps, own_tensors, times_of
-from typedflow.data.series import require_even
+from typedflow.data.timelines import require_even
 from typedflow.data.windows import span, step_lengths, steps_after_history
 from typedflow.loader.cases import case_name, owner_of
 from typedflow.schema.errors import DataError
@@ -26,7 +26,7 @@ from typedflow.surrogate.windows import STEPS
 _NO_TARGETS = "so there is nothing to compare with. Open the data set with its targets, or use `rollout`."
 
 
-class Trajectory(ABC):
+class TrueCase(ABC):
     """One case, whose items lie at some `places` of a data set, the earliest first."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Trajectory(ABC):
         return DataError(f"case {quoted(self.name)} lacks {listed(keys)}. Let the data set give that.")
 
 
-class _InFiles(Trajectory):
+class _InFiles(TrueCase):
     def __len__(self) -> int:
         return len(self.places)
 
@@ -100,7 +100,7 @@ class _InFiles(Trajectory):
         return owner_of(self._dataset, self.places[number])
 
 
-class _InItems(Trajectory):
+class _InItems(TrueCase):
     """One item with all steps of a case; or windows, of whose order nothing is known."""
 
     def __len__(self) -> int:
@@ -185,7 +185,7 @@ class _InItems(Trajectory):
 
 def trajectories_of(
     dataset: OwnDataset, time: TimeConfig, fields: Mapping[str, SampleField]
-) -> list[Trajectory]:
+) -> list[TrueCase]:
     """Items with one `case_name` are windows of one case. Nothing is read yet."""
     groups: Mapping[tuple[str, int], Sequence[int]] = (
         {(name, 0): places for name, places in dataset.windows_by_case().items()}
@@ -210,7 +210,7 @@ def _grouped(dataset: OwnDataset) -> dict[tuple[str, int], list[int]]:
 
 def _trajectory(
     name: str, dataset: OwnDataset, places: Sequence[int], time: TimeConfig, fields: Mapping[str, SampleField]
-) -> Trajectory:
+) -> TrueCase:
     if not isinstance(files := owner_of(dataset, places[0])[0], FileDataset):
         return _InItems(name, dataset, places, time, fields)
     theirs = files._in_time().time

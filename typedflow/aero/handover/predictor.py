@@ -13,7 +13,7 @@ from typedflow.aero.config.steps import Offered
 from typedflow.aero.handover.ranges import refuse_finer_mesh
 from typedflow.aero.handover.state import PipelineState
 from typedflow.aero.pipeline import AeroMultistagePipeline
-from typedflow.aero.rolling.holding import Hold, Numbers, held_rows
+from typedflow.aero.rolling.holding import GivenValues, Hold, held_rows
 from typedflow.aero.rolling.rollouts import rollout
 from typedflow.data.config.measured import PositionRange
 from typedflow.data.formats import is_known
@@ -155,7 +155,7 @@ class Predictor:
         *,
         steps: int | None = None,
         hold: _Hold | None = None,
-        times: Numbers | None = None,
+        times: GivenValues | None = None,
         extrapolate: bool = False,
         **inputs: object,
     ) -> Prediction:

@@ -16,7 +16,7 @@ from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling, delta_stem, moment_keys
 from typedflow.data.config.structure import GraphConfig, GridConfig, TimeConfig
 from typedflow.data.geometry_sources import Derivation, GeometrySources, geometry_sources
-from typedflow.data.series import is_same_length
+from typedflow.data.timelines import is_same_length
 from typedflow.data.trajectory_sources import TrajectorySources
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted

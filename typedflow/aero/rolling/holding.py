@@ -14,13 +14,17 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 
-Rows: TypeAlias = Tensor | NDArray[Any] | Sequence[int]
-Numbers: TypeAlias = Tensor | NDArray[Any] | Sequence[Any] | float
+MaskOrRows: TypeAlias = Tensor | NDArray[Any] | Sequence[int]
+GivenValues: TypeAlias = Tensor | NDArray[Any] | Sequence[Any] | float
 # From the first step and the one after the last, to `[rows, steps, width]`.
 ByStep: TypeAlias = Callable[[int, int], Tensor]
 # Likewise for an output's key, at all its rows.
 Truth: TypeAlias = Callable[[str, int, int], Tensor]
-Hold: TypeAlias = Rows | tuple[Rows, Numbers | ByStep] | Mapping[str, Rows | tuple[Rows, Numbers | ByStep]]
+Hold: TypeAlias = (
+    MaskOrRows
+    | tuple[MaskOrRows, GivenValues | ByStep]
+    | Mapping[str, MaskOrRows | tuple[MaskOrRows, GivenValues | ByStep]]
+)
 
 
 class Held(NamedTuple):

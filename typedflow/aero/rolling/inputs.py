@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.rolling.holding import Numbers, as_tensor
+from typedflow.aero.rolling.holding import GivenValues, as_tensor
 from typedflow.core.records import AnyRecord
 from typedflow.data.windows import inputs_ahead, varying_inputs
 from typedflow.schema.errors import CheckError, ConfigError
@@ -17,7 +17,7 @@ from typedflow.specs.fields import TIME_STEP, SampleField
 from typedflow.surrogate.windows import STEPS
 
 # A function gives the keys of the window that lies so many steps later.
-GivenInputs: TypeAlias = Mapping[str, Numbers] | Callable[[int], Mapping[str, Tensor]]
+GivenInputs: TypeAlias = Mapping[str, GivenValues] | Callable[[int], Mapping[str, Tensor]]
 
 
 class LaterInputs:

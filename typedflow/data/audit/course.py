@@ -8,12 +8,12 @@ import numpy as np
 from typedflow.data.overlaps import Digests, step_digests
 from typedflow.data.stamps import Stamp, stamp_of
 from typedflow.data.statistics.moments import Floats, Moments, step_blocks
-from typedflow.data.statistics.tally import Steps
-from typedflow.data.trajectory import Run, Trajectory
+from typedflow.data.statistics.tally import StepValues
+from typedflow.data.trajectory import StepRun, Trajectory
 from typedflow.specs.fields import SampleField
 
 
-class Trace(NamedTuple):
+class KeyCourse(NamedTuple):
     """One key over the steps, before any transform. Each array has a number for each step."""
 
     mean: Floats
@@ -26,7 +26,7 @@ class Trace(NamedTuple):
     """The mean distance of the values from those of the step before; 0 for the first."""
 
     @classmethod
-    def of(cls, values: Steps, carried: int, origin: Floats) -> Self:
+    def of(cls, values: StepValues, carried: int, origin: Floats) -> Self:
         """The first `carried` of the steps, one or none, were traced before."""
         new, parts = values[:, carried:], []
         for block in step_blocks(new):
@@ -52,7 +52,7 @@ class Course(NamedTuple):
     times: Floats
     digests: Digests
     """Of the outputs together."""
-    traces: Mapping[str, Trace]
+    traces: Mapping[str, KeyCourse]
 
     def when(self, step: int) -> str:
         """How a message names a step."""
@@ -81,12 +81,12 @@ class Tracer:
     def __init__(self, trajectory: Trajectory, fields: Mapping[str, SampleField]) -> None:
         self._trajectory, self._fields = trajectory, fields
         self._origins: dict[str, Floats] = {}
-        self._traces: dict[str, list[Trace]] = {}
+        self._traces: dict[str, list[KeyCourse]] = {}
         self._digests: dict[tuple[str, ...], list[Digests]] = {}
         """For the outputs together, and then for each other key."""
 
     @np.errstate(all="ignore")
-    def add(self, run: Run) -> int | None:
+    def add(self, run: StepRun) -> int | None:
         """Returns the first step that has NaN or infinity, if there is one."""
         outputs = tuple(key for key in run.arrays if self._fields[key].is_target)
         arrays = {**self._trajectory.still, **run.new()}
@@ -96,12 +96,12 @@ class Tracer:
         for key, values in run.arrays.items():
             if self._fields[key].dtype == "float32":
                 origin = self._origins.setdefault(key, values[:, 0].mean(axis=0, dtype=float))
-                self._traces.setdefault(key, []).append(trace := Trace.of(values, run.carried, origin))
+                self._traces.setdefault(key, []).append(trace := KeyCourse.of(values, run.carried, origin))
                 is_finite &= np.isfinite(trace.magnitude)
         return None if is_finite.all() else run.steps[run.carried + int(is_finite.argmin())]
 
     def course(self) -> Course:
-        traces = {key: Trace.joined(parts) for key, parts in self._traces.items()}
+        traces = {key: KeyCourse.joined(parts) for key, parts in self._traces.items()}
         return Course(self._trajectory.times, np.concatenate(next(iter(self._digests.values()))), traces)
 
     def stamps(self) -> dict[str, Stamp]:

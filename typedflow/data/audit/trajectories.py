@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from typedflow.data.audit.course import Course, Trace
+from typedflow.data.audit.course import Course, KeyCourse
 from typedflow.data.audit.findings import Finding
 from typedflow.data.audit.outliers import FEWEST_CASES, Gap, Mask, apart, logarithm
 from typedflow.data.causes import number
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.overlaps import Overlap, overlaps
-from typedflow.data.series import step_faults, step_length
 from typedflow.data.splits import Splits, held_out_cases
 from typedflow.data.statistics.moments import Floats
+from typedflow.data.timelines import step_faults, step_length
 from typedflow.data.windows import span
 from typedflow.schema.wording import counted, quoted
 
@@ -137,7 +137,7 @@ def stalls(courses: Courses, outputs: list[str]) -> Iterator[Finding]:
         yield Finding(case, key, "missing" if form == "blank" else "frozen", message, steps[0])
 
 
-def _first_stall(trace: Trace) -> _Stall | None:
+def _first_stall(trace: KeyCourse) -> _Stall | None:
     change, count = trace.change, len(trace.change)
     if not change.any():
         return _Stall("never moves", range(count)) if count > 1 else None

@@ -30,7 +30,7 @@ from typedflow.data.sources import OwnSource, Values
 from typedflow.data.stamps import Stamp
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.tensors import row_chunks
-from typedflow.data.trajectory import Run, Trajectory
+from typedflow.data.trajectory import StepRun, Trajectory
 from typedflow.data.visiting import CaseVisitor
 from typedflow.data.windows import span
 from typedflow.schema.errors import CheckError, DataError, TypedflowError, TypedflowWarning
@@ -140,7 +140,7 @@ class Visitor(CaseVisitor):
         return sketched._replace(stamps={**sketched.stamps, **tracer.stamps()}, course=course)
 
     def _snapshot(
-        self, case: str, trajectory: Trajectory, time: TimeConfig, step: int, run: Run | None = None
+        self, case: str, trajectory: Trajectory, time: TimeConfig, step: int, run: StepRun | None = None
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """One step as it is read, and as the transforms leave it in a window."""
         start = min(step, len(trajectory.times) - span(time))

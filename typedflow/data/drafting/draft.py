@@ -7,7 +7,7 @@ from pathlib import Path
 
 from typedflow.data.drafting.choices import Choices
 from typedflow.data.drafting.contents import Candidate, array_candidates, mesh_candidates
-from typedflow.data.drafting.sections import Draft, drafted
+from typedflow.data.drafting.sections import DraftedConfig, drafted
 from typedflow.data.drafting.stacks import stack_candidate
 from typedflow.data.drafting.stated_times import notes_on_times, stated_times
 from typedflow.data.drafting.steps import in_time, is_named_for_steps, looks_transient, series_among
@@ -43,7 +43,7 @@ def write_draft(folder: Path, output: Path, choices: Choices) -> str:
     return draft.summary
 
 
-def _likeliest(found: Survey, choices: Choices, home: Path) -> Draft:
+def _likeliest(found: Survey, choices: Choices, home: Path) -> DraftedConfig:
     """Times within the files come before numbers in their names, unless those are called steps."""
     series, refusals = series_among(found), list[DataError]()
     stated = stated_times(series) if series and choices.time is not False else {}
@@ -78,7 +78,7 @@ def _no_steps(found: Survey) -> DataError:
     )
 
 
-def _draft(found: Survey, choices: Choices, home: Path) -> Draft:
+def _draft(found: Survey, choices: Choices, home: Path) -> DraftedConfig:
     found, refusals = replace(found), list[DataError]()
     for case in list(found.cases)[:_CASES_TRIED]:
         found.cases, left = {case: found.cases[case], **found.cases}, list[str]()

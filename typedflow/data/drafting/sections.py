@@ -16,8 +16,8 @@ from typedflow.data.drafting.survey import Survey
 from typedflow.data.layout import Layout
 from typedflow.data.names import natural_order
 from typedflow.data.reader import CaseReader
-from typedflow.data.series import require_even
 from typedflow.data.stacked import cases_in, is_stacked
+from typedflow.data.timelines import require_even
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import counted, listed, quoted
 from typedflow.specs.model import ModelDataSpecs
@@ -26,7 +26,7 @@ from typedflow.support.files import path_from
 _NEAREST = 8
 
 
-class Draft(NamedTuple):
+class DraftedConfig(NamedTuple):
     config: dict[str, object]
     summary: str
     case: str
@@ -36,7 +36,7 @@ class Draft(NamedTuple):
     """Notes on what the files have, and the config does not read."""
 
 
-def drafted(found: Survey, domains: dict[str, Candidate], choices: Choices, home: Path) -> Draft:
+def drafted(found: Survey, domains: dict[str, Candidate], choices: Choices, home: Path) -> DraftedConfig:
     """A config that will lie in the folder `home`."""
     notes, keys = _Notes(), _keys_of(found, domains)
     notes.guesses += _field_guesses(domains, keys)
@@ -66,7 +66,7 @@ def drafted(found: Survey, domains: dict[str, Candidate], choices: Choices, home
     }
     config["dataset"] = {key: value for key, value in dataset.items() if value}
     summary = _summary(len(cases if layout.stacked else found.cases), domains, whole)
-    return Draft(config, summary, found.first, notes.guesses, notes.left)
+    return DraftedConfig(config, summary, found.first, notes.guesses, notes.left)
 
 
 @dataclass

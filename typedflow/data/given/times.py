@@ -4,7 +4,8 @@ import numpy as np
 
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.formats.protocol import Floats
-from typedflow.data.series import (
+from typedflow.data.tensors import real_array
+from typedflow.data.timelines import (
     checked_times,
     first_uneven_step,
     is_same_time,
@@ -13,7 +14,6 @@ from typedflow.data.series import (
     step_alike,
     step_length,
 )
-from typedflow.data.tensors import real_array
 from typedflow.schema.errors import CheckError, DataError
 from typedflow.schema.wording import counted
 

@@ -19,8 +19,8 @@ from typedflow.data.given.grids import GivenGrid
 from typedflow.data.given.opening import FileAt, is_mesh, source_of
 from typedflow.data.given.times import GivenTimes
 from typedflow.data.places import check_same_places
-from typedflow.data.series import checked_times
 from typedflow.data.tensors import real_array
+from typedflow.data.timelines import checked_times
 from typedflow.data.trajectory_sources import TrajectorySources
 from typedflow.schema.errors import CheckError, DataError
 from typedflow.schema.wording import counted, quoted

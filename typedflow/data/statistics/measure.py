@@ -12,7 +12,6 @@ from typedflow.data.config.statistics import DatasetStatistics, PositionScaling,
 from typedflow.data.copies import refuse_copies, refuse_pieces
 from typedflow.data.names import natural_order
 from typedflow.data.own_dataset import OwnDataset
-from typedflow.data.series import require_even
 from typedflow.data.sources import FileSource, Source, open_source
 from typedflow.data.splits import Splits, cases_of, held_out_cases
 from typedflow.data.stamps import stamp_of
@@ -21,7 +20,8 @@ from typedflow.data.statistics.moments import Moments
 from typedflow.data.statistics.ranges import ranges_of
 from typedflow.data.statistics.scales import refuse_odd_scales
 from typedflow.data.statistics.tally import Form
-from typedflow.data.statistics.visit import Visit, Visitor
+from typedflow.data.statistics.visit import MeasuringVisitor, Visit
+from typedflow.data.timelines import require_even
 from typedflow.data.work import Progress, map_cases, no_progress, refuse_bad_cases
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -66,7 +66,7 @@ def measure(
     cases, held_out = cases_of(splits, "train"), held_out_cases(splits)
     visited, visits, faults = list(dict.fromkeys([*cases, *held_out])), {}, {}
     with map_cases(
-        Visitor(config, source, frozenset(held_out)).visit, visited, workers, scheduler
+        MeasuringVisitor(config, source, frozenset(held_out)).visit, visited, workers, scheduler
     ) as results:
         for result, case in zip(progress(results, "Measuring", len(visited)), visited, strict=True):
             if isinstance(result, DataError):

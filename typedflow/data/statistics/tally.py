@@ -12,11 +12,11 @@ from typedflow.data.statistics.moments import Floats, Moments, step_blocks
 from typedflow.specs.fields import SampleField
 
 Form = Literal["plain", "logscale", "delta"]
-Steps = NDArray[np.float32]
+StepValues = NDArray[np.float32]
 """`[rows, steps, channels]`. What stands still has one step, and a value of the whole case one row."""
 
 
-def with_steps(tensor: Tensor, field: SampleField) -> Steps:
+def with_steps(tensor: Tensor, field: SampleField) -> StepValues:
     """Of a key that is steady or that varies."""
     values = tensor.numpy() if field.domain else tensor.numpy()[None]
     return values if values.ndim == 3 else values[:, None]
@@ -53,7 +53,7 @@ class Tally:
     boxes: Boxes | None = None
     steps: int = 0
 
-    def add(self, values: Steps) -> None:
+    def add(self, values: StepValues) -> None:
         is_position = self.of.role == "position"
         forms: list[Form] = ["plain", "logscale"] if self.on_log_scale and not is_position else ["plain"]
         for block, form in product(step_blocks(values), forms):
@@ -66,7 +66,7 @@ class Tally:
                 self.telling[form] = max(self.telling.get(form, greatest), greatest, key=_magnitude)
         self.steps += values.shape[1]
 
-    def add_deltas(self, values: Steps, stride: int) -> None:
+    def add_deltas(self, values: StepValues, stride: int) -> None:
         """Those between each two of `values` that lie so many steps apart."""
         later, earlier = values[:, stride:], values[:, :-stride]
         for block in step_blocks(later):

@@ -15,7 +15,7 @@ from typedflow.data.overlaps import Digests, step_digests
 from typedflow.data.statistics.moments import Floats
 from typedflow.data.statistics.tally import Tally, with_steps
 from typedflow.data.tensors import check_finite_fields
-from typedflow.data.trajectory import Run, Trajectory
+from typedflow.data.trajectory import StepRun, Trajectory
 from typedflow.data.visiting import CaseVisitor
 from typedflow.data.windows import require_window, span
 from typedflow.schema.errors import DataError
@@ -38,7 +38,7 @@ class Visit(NamedTuple):
     associations: Mapping[str, Association] = {}
 
 
-class Visitor(CaseVisitor):
+class MeasuringVisitor(CaseVisitor):
     def visit(self, case: str) -> Visit:
         if case not in self.held_out:
             return self._of_trajectory(case, time) if (time := self.config.time) else self._of_steady(case)
@@ -91,7 +91,7 @@ class Visitor(CaseVisitor):
         course = np.concatenate(digests), trajectory.times
         return Visit(identity, *course, tallies, as_read, first.fingerprints, first.associations)
 
-    def _add_run(self, tallies: Tallies, run: Run, time: TimeConfig) -> None:
+    def _add_run(self, tallies: Tallies, run: StepRun, time: TimeConfig) -> None:
         # The deltas within the first history are never a target, and may hold the jump of an impulsive start.
         first_present = (time.history - 1) * time.stride - run.steps.start
         start = max(0, run.carried - time.stride, first_present)
@@ -128,7 +128,7 @@ class Visitor(CaseVisitor):
         tensors = self._run_transforms(case, read, where)
         return {key: each for key, each in tensors.items() if self._fields[key].role != "auxiliary"}
 
-    def _digests(self, trajectory: Trajectory, run: Run) -> Digests:
+    def _digests(self, trajectory: Trajectory, run: StepRun) -> Digests:
         outputs = [key for key in self._identifying if self._fields[key].is_target]
         return step_digests({**trajectory.still, **run.new()}, self._fields, outputs)
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from typedflow.data.completing import completed
 from typedflow.data.config.dataset import FieldSource
-from typedflow.data.layout import Layout, completed
+from typedflow.data.layout import Layout
 from typedflow.data.store.manifest import read_manifest
 from typedflow.data.store.record import file_name
 

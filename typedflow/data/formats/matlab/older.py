@@ -13,7 +13,7 @@ from scipy import io, sparse
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.kept import kept
-from typedflow.data.formats.matlab.variables import NUMBER_CLASSES, Numbers, Refused, Struct
+from typedflow.data.formats.matlab.variables import NUMBER_CLASSES, NumericVariable, Refused, Struct
 from typedflow.schema.wording import quoted
 
 _FILE_HEADER = 128
@@ -67,7 +67,7 @@ def _variable(header: _Header, whole: Callable[[], Any]) -> object:
         return Refused.COMPLEX
     # MATLAB stores whole numbers of any class in the narrowest type that holds them.
     dtype = NUMBER_CLASSES[header.kind]
-    return Numbers(header.shape, lambda part: whole()[part].astype(dtype, order="C"))
+    return NumericVariable(header.shape, lambda part: whole()[part].astype(dtype, order="C"))
 
 
 def _classified(value: Any) -> object:
@@ -83,7 +83,9 @@ def _classified(value: Any) -> object:
         return one if value.size == 1 else Refused.STRUCTS
     if value.dtype.kind not in "fiub":
         return {"c": Refused.COMPLEX, "U": Refused.TEXT}.get(value.dtype.kind, Refused.CELL)
-    return Numbers(value.shape, lambda part: value[part].astype(value.dtype.newbyteorder("="), order="C"))
+    return NumericVariable(
+        value.shape, lambda part: value[part].astype(value.dtype.newbyteorder("="), order="C")
+    )
 
 
 def _unpacked(path: Path, name: str, header: _Header) -> object:

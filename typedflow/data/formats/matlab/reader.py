@@ -8,7 +8,7 @@ from functools import cached_property
 from typedflow.data.faults import file_head, reading
 from typedflow.data.formats.entries import EntryReader
 from typedflow.data.formats.matlab import older
-from typedflow.data.formats.matlab.variables import Numbers, Refused
+from typedflow.data.formats.matlab.variables import NumericVariable, Refused
 from typedflow.data.formats.protocol import Index, ShapeCheck
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -28,7 +28,7 @@ class MatlabReader(EntryReader):
     def part(self, name: str | None, index: Index, check: ShapeCheck) -> object:
         with self._opened() as root:
             node = self._array_node(root, name)
-            assert isinstance(node, Numbers)
+            assert isinstance(node, NumericVariable)
             check(shape := _with_rank(node.shape, len(index)))
             if len(shape) < len(node.shape):
                 return node.read(
@@ -74,10 +74,10 @@ class MatlabReader(EntryReader):
         return node
 
     def _shape(self, node: object) -> tuple[int, ...] | None:
-        return node.shape if isinstance(node, Numbers) else None
+        return node.shape if isinstance(node, NumericVariable) else None
 
     def _values(self, node: object) -> object:
-        assert isinstance(node, Numbers)
+        assert isinstance(node, NumericVariable)
         values = node.read((slice(None),) * len(node.shape))
         return values.ravel() if node.shape == (1, values.size) else values
 

@@ -17,7 +17,7 @@ NUMBER_CLASSES = {
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumericVariable:
     shape: tuple[int, ...]
     read: Callable[[tuple[slice, ...]], NDArray[Any]]
     """Gives a private copy of a part, which has a slice for each axis."""

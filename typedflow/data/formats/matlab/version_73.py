@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.formats.hdf5 import member, open_hdf5, stored_values
-from typedflow.data.formats.matlab.variables import NUMBER_CLASSES, Numbers, Refused, Struct
+from typedflow.data.formats.matlab.variables import NUMBER_CLASSES, NumericVariable, Refused, Struct
 from typedflow.support.extras import needs_extra
 
 with needs_extra("hdf5", "Reading MATLAB files of version 7.3"):
@@ -51,7 +51,7 @@ def _variable(node: object) -> object:
         values = stored_values(node, part[::-1], may_be_sparse=True).T
         return values.astype(bool) if kind == "logical" else values
 
-    return Numbers(node.shape[::-1], read)
+    return NumericVariable(node.shape[::-1], read)
 
 
 def _class_of(node: h5py.HLObject) -> str:
