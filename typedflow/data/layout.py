@@ -162,10 +162,17 @@ class Layout:
 
     def varies(self, key: str) -> bool:
         """Whether a key has a value for each step. Patches and edges are those of the first."""
+        return key in self._varying
+
+    @cached_property
+    def _varying(self) -> frozenset[str]:
+        return frozenset(filter(self._has_steps, self.fields))
+
+    def _has_steps(self, key: str) -> bool:
         source, field = self.source(key), self.fields[key]
         if field.is_structure or source.derive == "block":
             return False
-        follows = source.derive and field.domain and self.varies(self.specs.position_key(field.domain))
+        follows = source.derive and field.domain and self._has_steps(self.specs.position_key(field.domain))
         is_stored = self.store and not source.table and self._stored_key(key) in self.store.manifest.varying
         return source.varies or bool(follows or is_stored)
 
