@@ -63,6 +63,17 @@ def test_only_a_windows_slice_of_an_hdf5_file_is_read(tmp_path, monkeypatch):
     assert (sizes, len(checks)) == ([96, 96], 1)
 
 
+@pytest.mark.parametrize("grows", [0, 1])
+def test_chunks_of_an_array_that_grows_along_any_axis(tmp_path, grows):
+    values = np.random.default_rng(2).random((3, 3, 5000), np.float32)
+    with h5py.File(tmp_path / "flow.h5", "w", libver="latest") as file:
+        most = [None if axis == grows else size for axis, size in enumerate(values.shape)]
+        file.create_dataset("u", data=values, chunks=(1, 1, 5000), maxshape=most)
+    fields = {"volume_u": {"file": "flow.h5", "array": "u", "axes": "case time x"}}
+    dataset = open_dataset(config_of(tmp_path, fields, 1, 1, time={"history": 2}))
+    np.testing.assert_array_equal(torch.stack([each["volume_u"][..., 0].T for each in dataset]), values)
+
+
 def test_a_file_of_many_cases_is_loaded_once_until_it_changes(tmp_path, monkeypatch):
     save(tmp_path / "flow.pt", u=U[:, 0])
     loads, load = [], entries.load

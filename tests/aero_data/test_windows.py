@@ -7,7 +7,7 @@ import torch
 
 from tests.aero_data.test_axes import config_of, save
 from typedflow import ConfigError, DataError
-from typedflow.aero import AeroConfig, convert, open_dataset
+from typedflow.aero import AeroConfig, AeroMultistagePipeline, Predictor, convert, measure, open_dataset
 from typedflow.data.timelines import first_uneven_step
 from typedflow.data.windows import inputs_ahead, varying_inputs
 
@@ -200,6 +200,26 @@ def test_the_files_own_times_must_go_with_their_numbers(tmp_path, others, length
     assert [dataset[at]["time_step"].item() for at in (3, 4, 5)] == pytest.approx(lengths)
 
 
+def test_given_and_written_files_have_their_own_times(tmp_path):
+    write_series(tmp_path / "a", range(5))
+    files = [tmp_path / f"a/flow_{number}.vtp" for number in range(5)]
+    for number, path in enumerate(files):
+        (mesh := pv.read(path)).field_data["TimeValue"] = [number / 4]
+        mesh.save(path)
+    fields = {**SERIES, "volume_u": {**SERIES["volume_u"], "times": "TimeValue"}}
+    config = config_of(tmp_path, fields, 1, 3, {"cases": "a"}, time={"history": 2}, num_volume_points="all")
+    state = AeroMultistagePipeline(config).state_dict()
+    predictor = Predictor(lambda batch: {"volume_u": batch["volume_u_history"][:, :, -1:]}, state)
+    assert list(predictor.predict(volume=files[2:4]).times) == [1]
+    dataset = open_dataset(config)
+    [written] = dataset.write_vtk(2, {"volume_u": torch.zeros(7, 2, 1)}, tmp_path / "result")
+    steps = sorted(written.parent.glob("*/*.vt?"))
+    assert [pv.read(each).field_data["TimeValue"].item() for each in steps] == [1, 1.25]
+    for wrong, words in ((files[::3], "0.25 apart"), (files[1::-1], "do not increase")):
+        with pytest.raises(DataError, match=words):
+            predictor.predict(volume=wrong)
+
+
 def test_fields_with_other_times_are_refused(tmp_path):
     write_series(tmp_path / "a", range(3))
     save(tmp_path / "a/forces.h5", angle=np.zeros(3), t=np.arange(1.0, 4))
@@ -216,6 +236,31 @@ def test_a_flow_that_starts_at_rest_is_not_blamed_for_rounding(tmp_path):
     save(tmp_path / "p.h5", p=(101325 + noise * 1e-3)[None], other=noise)
     with pytest.raises(DataError, match="as float32, values change"):
         open_dataset(config_of(tmp_path, source, 1, 1, time={}))[0]
+
+
+def test_one_gust_anywhere_excuses_the_rounding_of_quiet_deltas(tmp_path):
+    heat = 300 + np.linspace(0, 15, 6) + 1e-4 * np.arange(40)[:, None]
+    source = {"volume_u": {"file": "heat.h5", "array": "heat", "axes": "case time x"}}
+    config = config_of(tmp_path, source, 1, 1, time={"target": "delta"})
+    save(tmp_path / "heat.h5", heat=heat[None])
+    with pytest.raises(DataError, match="deltas"):
+        open_dataset(config)[30]
+    heat[9] += 5
+    save(tmp_path / "heat.h5", heat=heat[None], other=heat)
+    assert len([*open_dataset(config)]) == 39
+
+
+@pytest.mark.parametrize("time", [0, "last", None])
+def test_rows_that_are_renumbered_midway_reach_no_store_statistics_or_truth(tmp_path, time):
+    (tmp_path / "cases").mkdir()
+    write_series(tmp_path / "cases/a", range(5), lambda step: POINTS[:: -1 if step > 1 else 1])
+    fields = {**SERIES, "volume_position": {"file": "flow_{time}.vtp", "time": time}}
+    config = config_of(tmp_path / "cases", fields, 1, 3, time={"history": 2})
+    assert "another order" in str(convert(config, tmp_path / "store").failed["a"])
+    with pytest.raises(DataError, match="another order"):
+        measure(config)
+    with pytest.raises(DataError, match="another order"):
+        open_dataset(config).future(0)
 
 
 def test_an_output_without_steps_is_refused(tmp_path):

@@ -319,6 +319,11 @@ class Layout:
         return {}
 
     @cached_property
+    def witnesses(self) -> dict[tuple[str, str, int], int]:
+        """By case, key and stride, the step that last showed rounding to do no harm."""
+        return {}
+
+    @cached_property
     def clocks(self) -> dict[tuple[str, str | None], Clock | None]:
         """By a case's folder and the name of a series in it."""
         return {}

@@ -1,6 +1,7 @@
 """Reading the fields of one case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -61,11 +62,12 @@ class CaseReader:
             stored: The case's place in a store, whose word is then taken for what the files hold.
             in_pass: Whether all values of all cases are gone through, so that checksums cost little more.
         """
-        self._files = OpenFiles(self._layout, self._case, self._keys, in_pass, self._first_step)
+        keys = self._with_positions()
+        self._files = OpenFiles(self._layout, self._case, keys, in_pass, self._first_step)
         self._values = KeyValues(self._files)
         fields, graphs, stepwise = {}, {}, []
         # The shape of a grid without positions is known from its other keys.
-        for key in sorted(self._keys, key=self._comes_last) if self._layout.has_axes else self._keys:
+        for key in sorted(keys, key=self._comes_last) if self._layout.has_axes else keys:
             with naming(self._case, key):
                 if field := stored and self._stored_field(stored, key):
                     fields[key] = field
@@ -80,8 +82,8 @@ class CaseReader:
                     )
                 else:
                     stepwise.append(key)
-        fields |= self._step_by_step(stepwise, in_pass) if stepwise else {}
-        fields = {key: fields[key] for key in self._keys}
+        fields |= self._step_by_step(stepwise) if stepwise else {}
+        fields = {key: fields[key] for key in keys}
         if stored is not None and stored.record.orders:
             for field in fields.values():
                 field.shuffled = field.point_set in stored.record.orders
@@ -96,7 +98,7 @@ class CaseReader:
                 at = self._values.association(domain)
                 first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
                 warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
-        return fields
+        return fields if keys is self._keys else {key: fields[key] for key in self._keys}
 
     def opened(self) -> dict[str, Field]:
         """The fields for a sample. Of a store, they outlast a conversion that goes on meanwhile."""
@@ -137,7 +139,21 @@ class CaseReader:
     def _comes_last(self, key: str) -> bool:
         return isinstance(self._layout.source(key), EvenlySpaced) or self._layout.fields[key].is_structure
 
-    def _step_by_step(self, keys: list[str], in_pass: bool) -> dict[str, Field]:
+    def _with_positions(self) -> Sequence[str]:
+        """The keys, and the positions with whose rows each step's own mesh or file must agree."""
+        layout, keys = self._layout, self._keys
+        if layout.store:
+            return keys
+        domains = [
+            layout.fields[key].domain
+            for key in keys
+            if layout.varies(key) and layout.source(key).opens_each_step
+        ]
+        positions = (layout.specs.position_key(domain) for domain in dict.fromkeys(domains) if domain)
+        lacking = [key for key in positions if key not in keys and layout.has(self._case, key)]
+        return [*lacking, *keys] if lacking else keys
+
+    def _step_by_step(self, keys: list[str]) -> dict[str, Field]:
         """The keys whose steps are files or meshes. Only one step's are open at a time."""
         layout, steady, parts = (
             self._layout,
@@ -146,10 +162,11 @@ class CaseReader:
         )
         wanted = {key: self.steps_of(key) for key in keys}
         first_places: dict[str, tuple[int, Floats]] = {}
-        # A pass goes by runs of steps, each of which must have the rows of the first.
-        for step in sorted({*(step for steps in wanted.values() for step in steps), *[0] * in_pass}):
+        # What is no window goes on from other steps, so it must have the rows of the first.
+        with_first = self._present is None
+        for step in sorted({*(step for steps in wanted.values() for step in steps), *[0] * with_first}):
             self._values.go_to(step, steady)
-            for key in (key for key in keys if step in wanted[key] or (in_pass and not step)):
+            for key in (key for key in keys if step in wanted[key] or (with_first and not step)):
                 with naming(self._case, key):
                     values = self._at_step(key, step)
                     if parts[key] and len(values) != len(parts[key][0]):
@@ -211,20 +228,32 @@ class CaseReader:
             if steps is None:
                 raise
             # A flow may start nearly at rest, so its range is that of the whole trajectory.
-            last = len(self.times()) - 1
-            parts = [values, *(self._unrounded(key, step) for step in (0, last // 2, last))]
-            check_rounding(np.concatenate(parts), key, self._layout.fields[key])
+            for step in self._witnesses(key, 0):
+                with suppress(DataError):
+                    check_rounding(
+                        np.concatenate([values, self._unrounded(key, step)]), key, self._layout.fields[key]
+                    )
+                    return
+            raise
 
     def _check_deltas(self, key: str, by_step: NDArray[Any], stride: int) -> None:
-        if not lost_share_of_deltas([by_step]):
+        if not (share := lost_share_of_deltas([by_step])):
             return
         # A flow may settle, so its deltas are those of the whole trajectory.
-        last, runs = len(self.times()) - 1 - stride, [by_step]
-        for first in (0, last // 2, last) if last >= 0 else ():
-            pair = [self._unrounded(key, step) for step in (first, first + stride)]
-            runs.append(np.concatenate(pair).reshape(2, *by_step.shape[1:]))
-        if share := lost_share_of_deltas(runs):
-            raise rounded_deltas(key, share)
+        for step in self._witnesses(key, stride):
+            pair = np.concatenate([self._unrounded(key, each) for each in (step, step + stride)])
+            if not lost_share_of_deltas([by_step, pair.reshape(2, *by_step.shape[1:])]):
+                return
+        raise rounded_deltas(key, share)
+
+    def _witnesses(self, key: str, stride: int) -> Iterator[int]:
+        """The steps that may show a field to be larger than it is here, the one that did last time first."""
+        known, place, count = self._layout.witnesses, (self._case, key, stride), len(self.times()) - stride
+        likely = [known.get(place, 0), count // 2, count - 1]
+        for step in dict.fromkeys([*likely, *range(count)]):
+            if 0 <= step < count:
+                known[place] = step
+                yield step
 
     def _unrounded(self, key: str, step: int) -> NDArray[Any]:
         return CaseReader(self._layout, self._case, [key], range(step, step + 1))._values.read(key)

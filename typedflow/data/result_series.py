@@ -44,6 +44,9 @@ class SeriesFiles:
         name = f"{self.path.stem}_{len(self._steps):04}{suffix}"
         if not self._steps:
             self._results.require_free(self._folder / name, ())
+        # VTK would write the time of the file that the mesh came from.
+        if (facts := mesh.GetInformation()).Has(mesh.DATA_TIME_STEP()):
+            facts.Set(mesh.DATA_TIME_STEP(), time)
         with atomic_path(self._partial / name) as partial:
             partial.write_bytes(mesh_bytes(mesh, suffix, self._results.mark))
         self._steps[time] = name

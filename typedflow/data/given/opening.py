@@ -48,7 +48,8 @@ def source_of(name: Path, value: object, time: Time) -> Reader:
         raise DataError(f"{path}: there is no such file. Correct the path.")
     if not (source := open_file(path)).associations:
         return GivenArray(path, real_array(source.array(None), path))
-    time = value.time if isinstance(value, FileAt) else time
+    if isinstance(value, FileAt):
+        return open_file(path, value.time, in_trajectory=True)
     return open_file(path, time if time in source.times() else "last") if len(source.times()) > 1 else source
 
 

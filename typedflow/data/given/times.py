@@ -1,8 +1,13 @@
 """The times of a given history, and which steps of a file have them."""
 
+import os
+from collections.abc import Sequence
+
 import numpy as np
 
+from typedflow.data.clocks import TIME_VALUE, time_value
 from typedflow.data.config.structure import TimeConfig
+from typedflow.data.formats import open_file
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.tensors import real_array
 from typedflow.data.timelines import (
@@ -15,7 +20,8 @@ from typedflow.data.timelines import (
     step_length,
 )
 from typedflow.schema.errors import CheckError, DataError
-from typedflow.schema.wording import counted
+from typedflow.schema.wording import counted, listed, quoted
+from typedflow.support.files import user_path
 
 
 class GivenTimes:
@@ -75,6 +81,16 @@ class GivenTimes:
         if self._time.uneven_steps:
             lengths = np.diff(self.known)[history - 1 :].tolist()
         return found + _following(times, found[-1], lengths)
+
+    def in_files(self, files: Sequence[str | os.PathLike[str]]) -> None:
+        """Hold a history of one file for each step to training's steps, if the files state their times."""
+        if len(self.known) or self._length is None or len(files) != self._time.history:
+            return
+        paths = [user_path(each) for each in files]
+        stated = [time_value(open_file(path)) if path.exists() else None for path in paths]
+        if None not in stated:
+            label = f"{quoted(TIME_VALUE)} of {listed(path.name for path in paths)}"
+            self._settle(checked_times(np.array(stated), label), label)
 
     def _last_of(self, times: Floats, label: object) -> Floats:
         history, stride = self._time.history, self._time.stride

@@ -186,6 +186,7 @@ class GivenTrajectory:
                 raise DataError(
                     f"has {counted(len(value), 'step')}. Give one for each of the history's {history}."
                 )
+            self.times.in_files([each for each in value[:history] if isinstance(each, str | os.PathLike)])
             return _Steps(value, history - 1)
         if field is None or is_mesh(value):
             return _Steps([value])
