@@ -138,7 +138,7 @@ def test_midi_files(tmp_path):
 
 def test_the_page_states_the_limits_of_the_code():
     pytest.importorskip("symusic")
-    from typedflow.data import splits
+    from typedflow.data import nearby, splits, stacked
     from typedflow.music.drops import MAX_SEQUENCE_STEPS
     from typedflow.music.midi import MAX_MIDI_BYTES, MAX_MIDI_TICKS
     from typedflow.verification import examples
@@ -150,6 +150,8 @@ def test_the_page_states_the_limits_of_the_code():
         f"{MAX_VALUES:,} values",
         f"{MAX_CHARACTERS:,} characters",
         f"{splits._MAX_BYTES / 2**20:g} MiB",
+        f"{stacked._MOST_CASES:,}",
+        f"the machine's memory, at {nearby._EDGE_BYTES} bytes each",
         f"{MAX_NESTING} levels",
         f"{MAX_TYPE_PARTS:,} parts",
         f"{MAX_AXIS_LENGTH} characters",

@@ -192,6 +192,14 @@ def test_axes_that_cannot_be_right_are_refused(tmp_path, other, error, words):
         open_dataset(config_of(tmp_path, fields, **keys))[0]
 
 
+def test_too_many_cases_are_refused_before_they_are_named(tmp_path):
+    with h5py.File(tmp_path / "flow.h5", "w") as file:
+        file.create_dataset("u", (10**12, 4), np.float32, chunks=(1, 4))
+    fields = {"volume_u": {"file": "flow.h5", "array": "u", "axes": "case x"}}
+    with pytest.raises(DataError, match="from 1 to 10,000,000"):
+        open_dataset(config_of(tmp_path, fields, 1, 1))
+
+
 def test_plain_rows_need_positions(tmp_path):
     np.save(tmp_path / "u.npy", U[:, 0, 0])
     with pytest.raises(DataError, match="only a grid may go without positions"):

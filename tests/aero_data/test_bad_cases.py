@@ -21,8 +21,8 @@ def crashing_values(layout, case, keys, **options):
     return os.abort() if case.startswith("bad") else READ_VALUES(layout, case, keys, **options)
 
 
-def crashing_record(layout, case, keys):
-    return os.abort() if case.startswith("bad") else READ_RECORD(layout, case, keys)
+def crashing_record(window, layout, case, keys):
+    return os.abort() if case.startswith("bad") else READ_RECORD(window, layout, case, keys)
 
 
 @pytest.fixture

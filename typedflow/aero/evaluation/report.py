@@ -13,17 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.aero.evaluation.metrics import METRICS, Errors, Metric, r_squared
-from typedflow.aero.evaluation.report_text import described
 from typedflow.aero.evaluation.scoring import Score, ScoredCase
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import counted, did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import first_bytes, require_replaceable, user_path, write_text
 from typedflow.support.numbers import whole_number
+from typedflow.support.tables import columns
 
 Name = TypeVar("Name", bound=str)
 
+_STEPS_SHOWN = 4
 _HEADER = ("case", "key", *METRICS)
 _STEP_HEADER = ("case", "key", "step", "time", *METRICS)
 # A spreadsheet shows these as they are: a short whole number, or a word that is no truth value or date.
@@ -219,7 +220,67 @@ class Evaluation:
         drawing.write_plot(user_path(path), drawing.draw_agreement, panels)
 
     def __repr__(self) -> str:
-        return described(self)
+        weighted = f", with rows weighted by {listed(self._weights)}" if self._weights else ""
+        table = [["key", *METRICS, "worst case", "its relative_l2"]]
+        for (key, means), worst in zip(self.means.items(), self.worst(count=1), strict=True):
+            label = f"{key} [{unit}]" if (unit := self._unit(key)) else key
+            figures = (f"{each:.4g}" for each in means.values())
+            table.append([label, *figures, quoted(worst["case"]), f"{worst['relative_l2']:.4g}"])
+        title = f"Means over {counted(len(self._cases), 'case')}{self._extent()}{weighted}:"
+        return "\n".join([title, *columns(table, "<>>>><>"), *self._beside_persistence(), *self._notes()])
+
+    def _extent(self) -> str:
+        if not self._outputs[self._keys[0]].steps:
+            return ""
+        counts = [len(each.sums.weight) for each in self._scores(self._keys[0])]
+        span = f"{min(counts):,} to " * (min(counts) < max(counts))
+        if self._is_rollout:
+            return f", rolled out for {span}{counted(max(counts), 'step')}"
+        return f", one step from {span}{counted(max(counts), 'window')} of each"
+
+    def _beside_persistence(self) -> list[str]:
+        if not (self._cases[0].persistence and self._is_rollout):
+            return []
+        last = len(self.by_step(self._keys[0]))
+        steps = sorted({max(1, last * part // _STEPS_SHOWN) for part in range(1, _STEPS_SHOWN + 1)})
+        table = [["relative_l2", "", "one step", *(f"step {step}" for step in steps), "rollout"]]
+        for name, forecast in (("model", self), ("persistence", self.persistence)):
+            once, whole = forecast.one_step.means, forecast.means
+            for key in self._keys:
+                curve = forecast.by_step(key)
+                figures = (
+                    once[key]["relative_l2"],
+                    *(curve[step - 1] for step in steps),
+                    whole[key]["relative_l2"],
+                )
+                table.append([key, name, *(f"{each:.4g}" for each in figures)])
+        table[1:] = sorted(table[1:], key=lambda row: self._keys.index(row[0]))
+        return ["", *columns(table, "<<" + ">" * (len(steps) + 2))]
+
+    def _notes(self) -> Iterator[str]:
+        if r2 := {key: value for key, value in self.r2.items() if not math.isnan(value)}:
+            over = "cases and steps" if self._outputs[self._keys[0]].steps else "cases"
+            yield f"R2 over the {over}: {', '.join(f'{key} {value:.4g}' for key, value in r2.items())}"
+        if diverged := self.diverged:
+            first = min(diverged, key=diverged.__getitem__)
+            yield (
+                f"The rollout diverges in {listed(diverged)}, first at step {diverged[first]} of "
+                f"{quoted(first)}. That counts in the means, and `diverged` has the steps."
+            )
+        for key in self._keys:
+            scores = {case.name: case.scores[key] for case in self._cases}
+            infinite = [name for name, each in scores.items() if math.isinf(each.errors["relative_l2"])]
+            if broken := [name for name in infinite if math.isinf(scores[name].errors["mae"])]:
+                yield f"The model gives NaN or infinity for {quoted(key)} in {listed(broken)}."
+            if zero := [name for name in infinite if math.isfinite(scores[name].errors["mae"])]:
+                yield f"The true {quoted(key)} is 0 in {listed(zero)}, so any error is infinite beside it."
+            if counts := [each.left_out for each in scores.values() if each.left_out]:
+                rows, cases = counted(sum(counts), "row"), counted(len(counts), "case")
+                yield f"A Select leaves out {rows} of {quoted(key)} in {cases}. Those are not compared."
+        if outside := self.extrapolated:
+            yield f"Far outside the training range, and counted: {listed(outside)}. `extrapolated` says why."
+        if absent := [key for key in self._outputs if key not in self._keys]:
+            yield f"The model does not give {listed(absent)}."
 
     def _scores(self, key: str, case: str | None = None) -> list[Score]:
         _chosen(key, self._keys)

@@ -50,7 +50,7 @@ _EDGE_FORMS = 'edges are "mesh", {nearest: 8} or {radius: 0.1}. Give one of the 
 
 def _as_mesh(given: object) -> object:
     if given != "mesh":
-        raise ConfigError(_EDGE_FORMS)
+        raise ConfigError(_EDGE_FORMS)._at(word=str(given), among=["mesh"])
     return given
 
 
