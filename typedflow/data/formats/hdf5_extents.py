@@ -87,8 +87,9 @@ def _chunk_offsets(dataset: h5py.Dataset) -> NDArray[np.int64] | None:
     is_listed = hasattr(dataset.id, "chunk_iter") and not dataset.file.userblock_size
     if not is_listed or dataset.id.get_create_plist().get_nfilters():
         return None
-    # Of an array that grows along another axis than its first, HDF5 2.0 lists chunks under wrong coordinates.
-    if None in dataset.maxshape[1:]:
+    # HDF5 2.0 lists chunks under wrong coordinates if several lie along an axis before the one that grows.
+    most = dataset.maxshape
+    if most.count(None) == 1 and any((most[axis] or 0) > chunk[axis] for axis in range(most.index(None))):
         return None
     chunks: list[Any] = []
     dataset.id.chunk_iter(chunks.append)
