@@ -79,15 +79,12 @@ def normalizers(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
         each.position_key for each in plan.sets if f"{each.domain}_position" not in config.unnormalized
     ]:
         yield position_normalizer(config, keys)
+    scalable = scalable_keys(plan.fields)
     scaled = [
         *((name, key, False) for each in plan.sets for name, key in each.feature_keys.items()),
         *((name, key, True) for key, name in plan.histories.items()),
         *((key, key, True) for key in plan.outputs if not has_deltas(config)),
-        *(
-            (key, key, False)
-            for key in config.data_specs.conditioning_dims
-            if key in scalable_keys(plan.fields)
-        ),
+        *((key, key, False) for key in config.data_specs.conditioning_dims if key in scalable),
     ]
     yield from filter(None, (moment_normalizer(config, *each) for each in scaled))
     yield from filter(None, (delta_normalizer(config, key) for key in plan.outputs))

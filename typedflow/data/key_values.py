@@ -58,7 +58,7 @@ class KeyValues:
         given = values = self._shaped(key, steps)
         is_rescaled = (source.scale or source.offset) and not source.derive
         if is_rescaled or source.opens_each_step:
-            several = field._replace(domain=field.domain or "") if steps else field
+            several = field.in_rows() if steps else field
             shape = as_field(values, several._replace(dtype="float32"), self.label(key)).shape
             values = (
                 Rescaling.of(source).apply(values.reshape(shape)) if is_rescaled else values.reshape(shape)
@@ -163,7 +163,7 @@ class KeyValues:
             )
         parts: Sequence[object]
         if source.axes:
-            parts, field = self._along_axes(key, steps), field._replace(domain=field.domain or "")
+            parts, field = self._along_axes(key, steps), field.in_rows()
         elif field.domain is None or (mesh := self._files.mesh(key)) is None:
             self.grids.require_known_order(key)
             # A case's one file, and a mesh's field data, hold several arrays, so the key is the name.

@@ -85,7 +85,7 @@ def _tensor(value: object, field: SampleField, in_time: bool, label: str) -> Ten
             f"{label} has shape {list(array.shape)}, but a field in time is [{wanted}]. Rows come first, "
             "also for a grid."
         )
-    as_rows = field._replace(domain=field.domain or "")
+    as_rows = field.in_rows()
     tensor = as_own_field(array.reshape(-1, field.width), as_rows, label).reshape(array.shape)
     # One row of values is what a case has throughout.
     return tensor[0] if field.domain is None and not field.steps and len(tensor) == 1 else tensor

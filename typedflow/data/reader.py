@@ -77,9 +77,8 @@ class CaseReader:
                 elif not self._layout.varies(key):
                     fields[key] = self._field(key, self._values.read(key))
                 elif TIME in self._layout.source(key).axes:
-                    fields[key] = self._field(
-                        key, self._values.read(key, self.steps_of(key)), self.steps_of(key)
-                    )
+                    steps = self.steps_of(key)
+                    fields[key] = self._field(key, self._values.read(key, steps), steps)
                 else:
                     stepwise.append(key)
         fields |= self._step_by_step(stepwise) if stepwise else {}
@@ -206,7 +205,7 @@ class CaseReader:
         else:
             if field.domain is None and TIME not in source.axes:
                 values = values.reshape(-1, field.width)
-            converted = as_field(values, field._replace(domain=field.domain or ""), self._values.label(key))
+            converted = as_field(values, field.in_rows(), self._values.label(key))
             if field.domain is not None:
                 converted = converted.reshape(len(steps), -1, field.width).swapaxes(0, 1)
             if self._present is not None and not field.is_target:

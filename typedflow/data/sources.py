@@ -79,13 +79,12 @@ class FileSource:
 
     def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> Values:
         """By default, every key of the spec that the case has, at all steps."""
-        keys = self.layout.keys_to_keep(case, self.needed) if keys is None else keys
+        keys = self.keys(case) if keys is None else keys
         return read_safely(partial(_values, steps=steps), self.layout, case, keys)
 
     def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> Values:
         """As `read`, but with any NaN left in, and without those keys of `may_lack` that the case lacks."""
-        keys = self.layout.keys_to_keep(case, self.needed)
-        return read_safely(partial(_as_it_is, may_lack, steps), self.layout, case, keys)
+        return read_safely(partial(_as_it_is, may_lack, steps), self.layout, case, self.keys(case))
 
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
         """Two copies of a case are shuffled differently, but a store's stamps are of the source's order."""

@@ -58,6 +58,10 @@ class SampleField(NamedTuple):
     def is_target(self) -> bool:
         return self.role in ("output", "global_output")
 
+    def in_rows(self) -> "SampleField":
+        """The field with rows even where it has no domain, as a case's one value has at several steps."""
+        return self._replace(domain=self.domain or "")
+
 
 def spec_fields(specs: ModelDataSpecs) -> dict[str, SampleField]:
     """Every key that the spec names, each domain's position first."""
