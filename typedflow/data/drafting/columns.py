@@ -84,7 +84,7 @@ def columns_of(arrays: list[StoredArray], source: SourceKeys) -> list[Column]:
     ]
 
 
-def named(domain: str, columns: list[Column]) -> dict[str, Column]:
+def by_key_name(domain: str, columns: list[Column]) -> dict[str, Column]:
     """The outputs, under names that make good keys."""
     found: dict[str, Column] = {}
     for column in columns:

@@ -28,7 +28,7 @@ _OPENING = re.compile(
 )
 POSITION = re.compile("position|points?$|coord|vertices|centroid|xyz|(^|_)pos$", re.IGNORECASE)
 # An array with no more rows than a tensor has components, and many columns, has a column for each point.
-_MOST_CHANNELS = 9
+_TENSOR_WIDTH = 9
 
 
 @dataclass(eq=False)
@@ -185,7 +185,7 @@ def array_candidates(folder: Path, readers: dict[str, Reader]) -> Iterator[Candi
     by_rows: dict[int, list[Column]] = {}
     for file, reader in readers.items():
         arrays = [each for each in reader.arrays() if not is_bookkeeping(each.name) and len(each.shape) < 3]
-        turned = [each for each in arrays if each.rows <= _MOST_CHANNELS and each.width > 3 * _MOST_CHANNELS]
+        turned = [each for each in arrays if each.rows <= _TENSOR_WIDTH and each.width > 3 * _TENSOR_WIDTH]
         groups: dict[tuple[int, bool], list[StoredArray]] = {}
         for each in arrays:
             upright = each._replace(rows=each.width, width=each.rows) if each in turned else each

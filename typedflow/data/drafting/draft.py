@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from typedflow.data.clocks import TIME_VALUE
 from typedflow.data.drafting.choices import Choices
 from typedflow.data.drafting.contents import Candidate, array_candidates, mesh_candidates
-from typedflow.data.drafting.sections import DraftedConfig, drafted
+from typedflow.data.drafting.sections import DraftedConfig, draft_config
 from typedflow.data.drafting.stacks import stack_candidate
-from typedflow.data.drafting.stated_times import notes_on_times, stated_times
-from typedflow.data.drafting.steps import in_time, is_named_for_steps, looks_transient, series_among
-from typedflow.data.drafting.survey import Survey, survey
+from typedflow.data.drafting.stated_times import have_rising_times
+from typedflow.data.drafting.survey import FolderSurvey, survey
+from typedflow.data.drafting.time_steps import in_time, is_named_for_steps, looks_transient, series_among
 from typedflow.data.drafting.unchanging import with_unchanging_inputs
 from typedflow.data.formats import open_file
 from typedflow.pictures.labels import printable
@@ -43,11 +44,11 @@ def write_draft(folder: Path, output: Path, choices: Choices) -> str:
     return draft.summary
 
 
-def _likeliest(found: Survey, choices: Choices, home: Path) -> DraftedConfig:
+def _likeliest(found: FolderSurvey, choices: Choices, home: Path) -> DraftedConfig:
     """Times within the files come before numbers in their names, unless those are called steps."""
     series, refusals = series_among(found), list[DataError]()
-    stated = stated_times(series) if series and choices.time is not False else {}
-    wants_time = choices.time or stated
+    times_rise = series is not None and choices.time is not False and have_rising_times(series)
+    wants_time = choices.time or times_rise
     readings = [found, series] if series and wants_time else [found]
     if series and choices.time is not False and is_named_for_steps(series):
         readings = [series, found]
@@ -64,21 +65,21 @@ def _likeliest(found: Survey, choices: Choices, home: Path) -> DraftedConfig:
             raise refusals[0] if refusals else _no_steps(found)
         draft = _draft(found, choices._replace(time=False), home)
     draft.left.extend(f"Not drafted in time: {error}" for error in refusals[:1])
-    if "time" in draft.config and reading is series:
-        draft.guesses.extend(notes_on_times(stated))
+    if "time" in draft.config and reading is series and times_rise:
+        draft.guesses.append(f"The files are steps, as their {quoted(TIME_VALUE)} rises.")
     if series and "time" not in draft.config and not refusals:
         draft.left.append("If the numbered files or folders are the steps of a run, draft with `--time`.")
     return draft
 
 
-def _no_steps(found: Survey) -> DataError:
+def _no_steps(found: FolderSurvey) -> DataError:
     return DataError(
         f"{found.root / found.first}: has no steps: no numbered files or folders, no mesh with several times "
         'and no axis that could be time. Leave out --time, or name the axes, as in --axes "case time x".'
     )
 
 
-def _draft(found: Survey, choices: Choices, home: Path) -> DraftedConfig:
+def _draft(found: FolderSurvey, choices: Choices, home: Path) -> DraftedConfig:
     found, refusals = replace(found), list[DataError]()
     for case in list(found.cases)[:_CASES_TRIED]:
         found.cases, left = {case: found.cases[case], **found.cases}, list[str]()
@@ -99,11 +100,11 @@ def _draft(found: Survey, choices: Choices, home: Path) -> DraftedConfig:
         domains = timed if any(each.columns for each in timed.values()) else chosen
     left += (f"Not drafted from: {error}" for error in refusals)
     left += _left_over(found, [each for each in candidates if each not in chosen.values()], domains)
-    draft = drafted(found, domains, choices, home)
+    draft = draft_config(found, domains, choices, home)
     return draft._replace(left=[*left, *draft.left])
 
 
-def _usable_candidates(found: Survey, choices: Choices, left: list[str]) -> list[Candidate]:
+def _usable_candidates(found: FolderSurvey, choices: Choices, left: list[str]) -> list[Candidate]:
     """Those of the first case. A draft without outputs is of use only if no values were out of reach."""
     faults: list[str] = []
     candidates = _candidates(found, choices, left, faults)
@@ -120,7 +121,7 @@ def _usable_candidates(found: Survey, choices: Choices, left: list[str]) -> list
     return candidates
 
 
-def _candidates(found: Survey, choices: Choices, left: list[str], faults: list[str]) -> list[Candidate]:
+def _candidates(found: FolderSurvey, choices: Choices, left: list[str], faults: list[str]) -> list[Candidate]:
     meshes, loose, parts = list[Candidate](), {}, set[Path]()
     for file in found.files():
         try:
@@ -179,7 +180,7 @@ def _domains(candidates: list[Candidate]) -> dict[str, Candidate]:
     return domains
 
 
-def _left_over(found: Survey, others: list[Candidate], domains: dict[str, Candidate]) -> Iterator[str]:
+def _left_over(found: FolderSurvey, others: list[Candidate], domains: dict[str, Candidate]) -> Iterator[str]:
     for each in others:
         arrays = listed(column.name for column in each.columns)
         yield f"{each.label}: {counted(each.rows, 'row')}, arrays: {arrays}."

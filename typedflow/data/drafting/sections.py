@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple
 
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.drafting.choices import Choices
-from typedflow.data.drafting.columns import Column, SourceKeys, named
+from typedflow.data.drafting.columns import Column, SourceKeys, by_key_name
 from typedflow.data.drafting.contents import Candidate
 from typedflow.data.drafting.counts import guess_count, have_equal_rows
 from typedflow.data.drafting.held_out import guess_splits
-from typedflow.data.drafting.survey import Survey
+from typedflow.data.drafting.survey import FolderSurvey
 from typedflow.data.layout import Layout
 from typedflow.data.names import natural_order
 from typedflow.data.reader import CaseReader
 from typedflow.data.stacked import cases_in, is_stacked
-from typedflow.data.timelines import require_even
+from typedflow.data.timelines import require_even, shown_time
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import counted, listed, quoted
 from typedflow.specs.model import ModelDataSpecs
@@ -36,7 +36,9 @@ class DraftedConfig(NamedTuple):
     """Notes on what the files have, and the config does not read."""
 
 
-def drafted(found: Survey, domains: dict[str, Candidate], choices: Choices, home: Path) -> DraftedConfig:
+def draft_config(
+    found: FolderSurvey, domains: dict[str, Candidate], choices: Choices, home: Path
+) -> DraftedConfig:
     """A config that will lie in the folder `home`."""
     notes, keys = _Notes(), _keys_of(found, domains)
     notes.guesses += _field_guesses(domains, keys)
@@ -108,7 +110,7 @@ def _summary(cases: int, domains: dict[str, Candidate], whole: _Whole | None) ->
     return f"{counted(cases, 'case')}{' in time' * _is_in_time(domains)}, with {' and '.join(names)}{bare}"
 
 
-def _keys_of(found: Survey, domains: dict[str, Candidate]) -> _Keys:
+def _keys_of(found: FolderSurvey, domains: dict[str, Candidate]) -> _Keys:
     space, specs = _space(domains), {}
     read, conditioning = dict[str, Column](), dict[str, Column]()
 
@@ -120,10 +122,10 @@ def _keys_of(found: Survey, domains: dict[str, Candidate]) -> _Keys:
         return column._replace(source={**column.source, "file": file}).keys
 
     for domain, each in domains.items():
-        columns = named(domain, [*each.columns, *each.features])
+        columns = by_key_name(domain, [*each.columns, *each.features])
         outputs = {name: one for name, one in columns.items() if one in each.columns}
         features = {f"{domain}_{name}": one for name, one in columns.items() if name not in outputs}
-        conditioning |= named(domain, each.conditioning)
+        conditioning |= by_key_name(domain, each.conditioning)
         read |= {f"{domain}_position": each.position} if each.position.source else {}
         read |= {f"{domain}_{name}": column for name, column in outputs.items()} | features | conditioning
         specs[domain] = {"output_dims": widths(outputs)}
@@ -157,7 +159,7 @@ def _field_guesses(domains: dict[str, Candidate], keys: _Keys) -> Iterator[str]:
 
 
 def _usable_cases(
-    found: Survey, section: DatasetConfig, sources: dict[str, SourceKeys], notes: _Notes
+    found: FolderSurvey, section: DatasetConfig, sources: dict[str, SourceKeys], notes: _Notes
 ) -> list[str]:
     files = {str(source["file"]) for source in sources.values() if "file" in source}
     lacking = {case for file in files for case in found.lacking(file)}
@@ -175,7 +177,7 @@ def _usable_cases(
 
 
 def _time(
-    found: Survey, layout: Layout, cases: list[str], notes: _Notes
+    found: FolderSurvey, layout: Layout, cases: list[str], notes: _Notes
 ) -> tuple[dict[str, object], list[str]]:
     """The section, and the cases that have steps."""
     times, faults = {}, list[DataError]()
@@ -189,8 +191,8 @@ def _time(
     notes.exclude([case for case in cases if case not in times], "for want of two readable steps")
     first, steps = next(iter(times.items()))
     notes.guesses.append(
-        f"A case is a trajectory: {quoted(first)} has {len(steps):,} steps, from {steps[0]:.8g} to "
-        f"{steps[-1]:.8g}. One is given and the next predicted. `--no-time` drafts steady cases."
+        f"A case is a trajectory: {quoted(first)} has {len(steps):,} steps, from {shown_time(steps[0])} to "
+        f"{shown_time(steps[-1])}. One is given and the next predicted. `--no-time` drafts steady cases."
     )
     section: dict[str, object] = {"history": 1, "horizon": 1}
     try:

@@ -26,7 +26,7 @@ _INPUT = re.compile(
 _FEWEST_GROUPS = 3
 
 
-class _Array(NamedTuple):
+class _FileArray(NamedTuple):
     file: str
     reader: Reader
     stored: StoredArray
@@ -65,7 +65,7 @@ class _Array(NamedTuple):
 def stack_candidate(readers: dict[str, Reader], has_cases: bool, choices: Choices) -> Candidate | None:
     """The largest array and those that fit it. `has_cases` is whether each is likely to hold several."""
     arrays = [
-        _Array(file, reader, each, tuple(map(meaning_of, each.axes)))
+        _FileArray(file, reader, each, tuple(map(meaning_of, each.axes)))
         for file, reader in readers.items()
         for each in reader.arrays()
         if all(each.shape) and each.shape and not is_bookkeeping(each.name)
@@ -99,27 +99,27 @@ def stack_candidate(readers: dict[str, Reader], has_cases: bool, choices: Choice
     return domain
 
 
-def _length(line: _Array) -> int:
+def _length(line: _FileArray) -> int:
     return line.size if line.is_line else line.stored.shape[-1]
 
 
-def _are_positions(array: _Array) -> bool:
+def _are_positions(array: _FileArray) -> bool:
     shape = array.stored.shape
     is_named = POSITION.search(array.name) or array.name.lower() in ("grid", "nodes")
     return bool(is_named) and not array.is_line and not {shape[0], shape[-1]}.isdisjoint((2, 3))
 
 
-def _without_channel(places: _Array) -> tuple[int, tuple[int, ...]]:
+def _without_channel(places: _FileArray) -> tuple[int, tuple[int, ...]]:
     """Which axis of positions has their coordinates, and the sizes of the others."""
     shape = places.stored.shape
     return (len(shape) - 1, shape[:-1]) if shape[-1] in (2, 3) else (0, shape[1:])
 
 
 def _guessed(
-    main: _Array,
-    places: _Array | None,
-    lines: dict[str, _Array],
-    others: list[_Array],
+    main: _FileArray,
+    places: _FileArray | None,
+    lines: dict[str, _FileArray],
+    others: list[_FileArray],
     has_cases: bool,
     choices: Choices,
 ) -> Names | None:
@@ -141,14 +141,18 @@ def _guessed(
     return None if {*(axes or ())} <= {SPACE[0], CHANNEL} and not (known or choices.grid) else axes
 
 
-def _beside(array: _Array, main: _Array, is_stated: bool) -> _Array | None:
+def _beside(array: _FileArray, main: _FileArray, is_stated: bool) -> _FileArray | None:
     axes = array.axes if is_stated else axes_beside(array.stored.shape, main.sizes)
     named = array._replace(axes=axes) if axes else None
     return named if named and named.sizes.items() <= main.sizes.items() else None
 
 
 def _domain(
-    main: _Array, places: _Array | None, lines: dict[str, _Array], others: list[_Array], choices: Choices
+    main: _FileArray,
+    places: _FileArray | None,
+    lines: dict[str, _FileArray],
+    others: list[_FileArray],
+    choices: Choices,
 ) -> Candidate | None:
     grid, guesses = grid_order([main.axes]), list[str]()
     space = set(grid or [ROW])
@@ -198,7 +202,7 @@ def _domain(
 
 
 def _position(
-    main: _Array, places: _Array | None, lines: dict[str, _Array], parts: list[_Array]
+    main: _FileArray, places: _FileArray | None, lines: dict[str, _FileArray], parts: list[_FileArray]
 ) -> Column | None:
     grid = grid_order([main.axes])
     if places:
@@ -214,19 +218,19 @@ def _position(
     return Column("position", len(grid), {}) if grid else None
 
 
-def _source(parts: list[_Array], axes: Names) -> SourceKeys:
+def _source(parts: list[_FileArray], axes: Names) -> SourceKeys:
     names = [each.stored.name for each in parts]
     return {"file": parts[0].file, "array": names if names[1:] else names[0], "axes": " ".join(axes)}
 
 
-def _in_time(source: SourceKeys, times: _Array | None, time: str | None) -> SourceKeys:
+def _in_time(source: SourceKeys, times: _FileArray | None, time: str | None) -> SourceKeys:
     if TIME not in str(source["axes"]).split():
         return source
     is_beside = times is not None and times.file == source["file"]
     return {**source, "times": times.stored.name if times and is_beside else None, "time": time}
 
 
-def _columns(arrays: list[_Array], times: _Array | None, time: str | None) -> Iterator[Column]:
+def _columns(arrays: list[_FileArray], times: _FileArray | None, time: str | None) -> Iterator[Column]:
     """Arrays that are laid out alike may be the parts of one vector."""
     for file, axes in dict.fromkeys((each.file, each.axes) for each in arrays):
         alike = [each for each in arrays if (each.file, each.axes) == (file, axes)]
@@ -236,7 +240,7 @@ def _columns(arrays: list[_Array], times: _Array | None, time: str | None) -> It
             yield column._replace(name=column.name.rpartition("/")[2] or stem(Path(file)))
 
 
-def _refuse_a_group_for_each_case(arrays: list[_Array]) -> None:
+def _refuse_a_group_for_each_case(arrays: list[_FileArray]) -> None:
     groups = {each.stored.name.partition("/")[0] for each in arrays if len(each.stored.shape) > 2}
     if len(groups) >= _FEWEST_GROUPS and all(group.isdigit() for group in groups):
         raise DataError(

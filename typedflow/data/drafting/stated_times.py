@@ -1,43 +1,36 @@
 """What the times that VTK files state say of the numbers in their names."""
 
 import glob
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from typedflow.data.clocks import TIME_VALUE, Clock, time_value
+from typedflow.data.clocks import Clock, time_value
 from typedflow.data.config.dataset import TIME_IN_NAME
-from typedflow.data.drafting.survey import Survey
+from typedflow.data.drafting.survey import FolderSurvey
 from typedflow.data.formats import open_file
 from typedflow.data.patterns import files_in_time
 from typedflow.schema.errors import DataError
-from typedflow.schema.wording import quoted
 
-# Each is read whole.
+# Only so many files of a series are asked for their time, since each must be read whole.
 _FILES_READ = 4
 
 
-def stated_times(series: Survey) -> dict[float, float]:
-    """Of the first files by their numbers, if they are a run's. Whole ones may be steady runs' iterations."""
+def have_rising_times(series: FolderSurvey) -> bool:
+    """Whether the first numbered files state a run's times. Whole numbers may be steady runs' iterations."""
     for name in (each for each in series.cases[series.first] if TIME_IN_NAME in each):
-        stated = {}
+        stated = []
         with suppress(DataError):
-            for number, path in islice(files_in_time(series.folder, glob.escape(name)).items(), _FILES_READ):
+            for path in islice(files_in_time(series.folder, glob.escape(name)).values(), _FILES_READ):
                 if (time := time_value(open_file(path))) is None:
                     break
-                stated[number] = time
-        times = np.array([*stated.values()])
+                stated.append(time)
+        times = np.array(stated)
         if len(times) > 2 and (np.diff(times) > 0).all() and (times != times.round()).any():
-            return stated
-    return {}
-
-
-def notes_on_times(stated: dict[float, float]) -> Iterator[str]:
-    if stated:
-        yield f"The files are steps, as their {quoted(TIME_VALUE)} rises."
+            return True
+    return False
 
 
 def follow_their_names(folder: Path, file: str) -> bool:

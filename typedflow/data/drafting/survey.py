@@ -28,7 +28,7 @@ _MOST_SPLIT_FILES = 4
 
 
 @dataclass
-class Survey:
+class FolderSurvey:
     root: Path
     patterns: list[str]
     cases: dict[str, list[str]]
@@ -87,7 +87,7 @@ class Survey:
         return [case for case, files in self.cases.items() if len(_matches(files, pattern)) != 1]
 
 
-def survey(folder: Path) -> Survey:
+def survey(folder: Path) -> FolderSurvey:
     found = _laid_out(folder)
     paths = {
         case: [found.root / case / file for file in files] or [found.root / case]
@@ -119,7 +119,7 @@ def _is_unsolved(file: Path) -> bool:
     return is_openfoam(file.name) and not any(open_file(file).times())
 
 
-def _laid_out(folder: Path) -> Survey:
+def _laid_out(folder: Path) -> FolderSurvey:
     if not folder.is_dir():
         raise DataError(f"{folder}: there is no such folder. Name the one that holds the cases.")
     own = _readable(folder)
@@ -143,7 +143,7 @@ def _laid_out(folder: Path) -> Survey:
         # Beside a mesh, folders are its case's own, unless several are alike.
         if kinds and (own == tables or (depth == "*" and max(kinds.values()) > 1)):
             typical = sorted(below, key=lambda name: -kinds[_kind(below[name])])
-            return Survey(
+            return FolderSurvey(
                 folder, folder_patterns(folder, list(below), depth), {n: below[n] for n in typical}, tables
             )
     if not own:
@@ -156,8 +156,10 @@ def _laid_out(folder: Path) -> Survey:
     if pattern := _case_files(folder, files):
         patterns = [pattern, *_other_splits(files, pattern)]
         cases = natural_order({case for each in patterns for case in entries(folder, each, files=True)})
-        return Survey(folder, patterns, {case: [] for case in cases}, [t for t in tables if t not in cases])
-    return Survey(folder.parent, [folder.name], {folder.name: own})
+        return FolderSurvey(
+            folder, patterns, {case: [] for case in cases}, [t for t in tables if t not in cases]
+        )
+    return FolderSurvey(folder.parent, [folder.name], {folder.name: own})
 
 
 def _are_splits(folders: list[str]) -> bool:
@@ -165,7 +167,7 @@ def _are_splits(folders: list[str]) -> bool:
     return any(split_named(name) == "train" and not re.search("[0-9]", name) for name in folders)
 
 
-def _files_of_splits(folder: Path, below: dict[str, list[str]], tables: list[str]) -> Survey | None:
+def _files_of_splits(folder: Path, below: dict[str, list[str]], tables: list[str]) -> FolderSurvey | None:
     """The layout in which each split's folder has a file for each case, if that is so."""
     forms = {}
     for name, files in below.items():
@@ -182,7 +184,7 @@ def _files_of_splits(folder: Path, below: dict[str, list[str]], tables: list[str
     ]
     found = {pattern: names for pattern in patterns if (names := entries(folder, pattern, files=True))}
     cases = natural_order(name for names in found.values() for name in names)
-    return Survey(folder, list(found), {case: [] for case in cases}, tables)
+    return FolderSurvey(folder, list(found), {case: [] for case in cases}, tables)
 
 
 def _readable(folder: Path) -> list[str]:

@@ -14,7 +14,7 @@ from typedflow.data.config.axes import TIME, grid_order
 from typedflow.data.config.dataset import FieldSource
 from typedflow.data.drafting.columns import Column
 from typedflow.data.drafting.contents import Candidate
-from typedflow.data.drafting.steps import step_readers
+from typedflow.data.drafting.time_steps import step_readers
 from typedflow.data.formats import open_file
 from typedflow.data.formats.protocol import Reader
 from typedflow.schema.errors import DataError

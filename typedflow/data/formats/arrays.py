@@ -52,7 +52,7 @@ def read_npy(path: Path | str, mmap: bool) -> NDArray[np.generic]:
             file_head(Path(path))
             raise unreadable(Path(path), "a .npy file") from None
         if dtype.hasobject:
-            raise DataError(f"{path}: holds pickled objects, which could run code. Save an array of numbers.")
+            raise pickled_objects(f"{path}:")
         size, expected = os.fstat(file.fileno()).st_size, head + math.prod(shape) * dtype.itemsize
         if size != expected or min(shape, default=0) < 0 or not dtype.itemsize:
             raise DataError(
@@ -134,6 +134,10 @@ def parsed_header(stream: IO[bytes]) -> _Header:
     read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
     shape, column_major, dtype = read_header(stream)
     return stream.tell(), shape, "F" if column_major else "C", dtype
+
+
+def pickled_objects(label: str) -> DataError:
+    return DataError(f"{label} holds pickled objects, which could run code. Save an array of numbers.")
 
 
 def _not_mapped(path: Path | str, error: RuntimeError) -> DataError:

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
-from typedflow.data.formats.arrays import can_be_mapped, load, parsed_header
+from typedflow.data.formats.arrays import can_be_mapped, load, parsed_header, pickled_objects
 from typedflow.data.formats.kept import kept
 from typedflow.data.formats.protocol import Index, Reader, ShapeCheck, StoredArray
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
@@ -171,10 +171,7 @@ class NpzReader(EntryReader):
             head, shape, _, dtype = parsed_header(stream)
             name, size = quoted(node.at.removesuffix(".npy")), math.prod(shape) * dtype.itemsize
             if dtype.hasobject:
-                raise DataError(
-                    f"{self.path}: {name} holds pickled objects, which could run code. "
-                    "Save an array of numbers."
-                )
+                raise pickled_objects(f"{self.path}: {name}")
             require_room(self.path, name, size)
             if (held := node.root.getinfo(node.at).file_size - head) != size:
                 raise damaged(self.path, f"{name} has {held:,} bytes, but {list(shape)} takes {size:,}")

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
-from typedflow.data.formats.dimensions import axis_names
+from typedflow.data.formats.cf_attributes import ATTRIBUTES, PACKING, unpacked
 from typedflow.data.formats.entries import EntryReader
-from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
+from typedflow.data.formats.hdf5_dimensions import axis_names
 from typedflow.data.formats.protocol import Index, ShapeCheck
 from typedflow.data.kept_mappings import kept_mapping
 from typedflow.data.mapped_rows import MAP_FROM_BYTES, MappedFile
@@ -32,7 +32,7 @@ from typedflow.support.lru import Lru
 with needs_extra("hdf5", "Reading HDF5 files"):
     import h5py
 
-    from typedflow.data.formats.hdf5_extents import Extent
+    from typedflow.data.formats.hdf5_extents import Hdf5Extent
 
 # What netCDF leaves where nothing was written, if a variable has no _FillValue.
 NETCDF_FILLS = {
@@ -45,7 +45,7 @@ NETCDF_FILLS = {
 _DEEPEST_SOURCE = 8
 
 # By file, stamp and name, of the arrays that HDF5 has read, and so checked. None for one that it must read.
-_extents: Lru[tuple[Path, Stamp, str | None], tuple[Extent | None]] = Lru(64 << 20, most=1 << 14)
+_extents: Lru[tuple[Path, Stamp, str | None], tuple[Hdf5Extent | None]] = Lru(64 << 20, most=1 << 14)
 
 
 class Hdf5Reader(EntryReader):
@@ -78,7 +78,7 @@ class Hdf5Reader(EntryReader):
     def _stamp(self) -> Stamp:
         return file_stamp(self.path.stat())
 
-    def _extent(self, name: str | None) -> Extent | None:
+    def _extent(self, name: str | None) -> Hdf5Extent | None:
         known = _extents.get((self.path, self._stamp, name))
         return known[0] if known else None
 
@@ -109,7 +109,7 @@ class Hdf5Reader(EntryReader):
         if (fill := NETCDF_FILLS.get(node.dtype.str[1:])) and node.fillvalue == fill:
             attributes.setdefault("_FillValue", fill)
         if not attributes and not _extents.get(place := (self.path, self._stamp, name)):
-            extent = Extent.of(node, self.path, with_chunks=self.options.in_parts)
+            extent = Hdf5Extent.of(node, self.path, with_chunks=self.options.in_parts)
             _extents.put(place, (extent,), held_bytes(extent))
         return unpacked(values, attributes, _label(node))
 
@@ -263,7 +263,7 @@ def _raw_values(dataset: h5py.Dataset, size: int) -> NDArray[np.uint8]:
     parts, owner = [np.empty(0, np.uint8)], Path(dataset.file.filename)
     for name, offset, length in dataset.external or ():
         if count := min(length, size):
-            path = present(owner, name)
+            path = require_linked_file(owner, name)
             if path.stat().st_size < offset + count:
                 file_head(path)
                 raise damaged(path, f"{owner} has values in its first {offset + count:,} bytes")
@@ -275,19 +275,19 @@ def _raw_values(dataset: h5py.Dataset, size: int) -> NDArray[np.uint8]:
 @contextmanager
 def _source(owner: Path, file: str, name: str) -> Iterator[object]:
     """What a link or a virtual array in `owner` leads to."""
-    with open_hdf5(path := present(owner, file)) as opened:
+    with open_hdf5(path := require_linked_file(owner, file)) as opened:
         if (node := member(opened, name)) is None:
             raise DataError(f"{owner}: its values lie in {quoted(name)} of {path}, which has no such entry.")
         yield node
 
 
-def present(owner: Path, name: str) -> Path:
-    if not (path := beside(owner, name)).exists():
+def require_linked_file(owner: Path, name: str) -> Path:
+    if not (path := _linked_path(owner, name)).exists():
         raise DataError(f"{owner}: its values lie in {path}, which is missing. Copy that too.")
     return path
 
 
-def beside(owner: Path, name: str) -> Path:
+def _linked_path(owner: Path, name: str) -> Path:
     """The file that `owner` names. As in HDF5, an absolute path that is gone stands for its last part."""
     path = owner if name == "." else owner.parent / name
     return owner.parent / path.name if Path(name).is_absolute() and not path.exists() else path
@@ -304,7 +304,7 @@ def with_linked_files(path: Path) -> list[Path]:
     while waiting:
         if (file := waiting.pop()).is_file() and h5py.is_hdf5(file):
             for linked in (
-                beside(file, name) for name in remembered_of(file, "links", partial(_linked, file))
+                _linked_path(file, name) for name in remembered_of(file, "links", partial(_linked, file))
             ):
                 if found.setdefault(linked.resolve(), linked) is linked and linked is not file:
                     waiting.append(linked)

@@ -16,7 +16,7 @@ from typedflow.data.formats.protocol import Index
 _LEAST_CHUNK_BYTES = 1 << 14
 
 
-class Extent(NamedTuple):
+class Hdf5Extent(NamedTuple):
     """An array whose numbers stand in its file as NumPy has them, side by side or in chunks."""
 
     shape: tuple[int, ...]

@@ -1,7 +1,8 @@
 """A mesh's rows: the points or cells of the blocks chosen, without ghosts."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.formats.protocol import Floats, Geometry
-from typedflow.data.geometry.cells import cell_centres
+from typedflow.data.geometry.cells import Mask, cell_centres
 from typedflow.data.geometry.face_points import FacePoints
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -32,8 +33,6 @@ _NO_ROW: dict[Association, int] = {
 
 # Each point and cell of a mesh without ghosts knows its place in the whole.
 _PLACE = "place"
-
-Mask = NDArray[np.bool]
 
 
 class Numbering(NamedTuple):
@@ -73,6 +72,10 @@ def put(data: pyvista.DataSet, at: Association, name: str, values: NDArray[Any])
 
 def size(data: pyvista.DataSet, at: Association) -> int:
     return data.n_points if at == "point" else data.n_cells
+
+
+def is_structured(data: pyvista.DataSet) -> bool:
+    return isinstance(data, pyvista.Grid | pyvista.StructuredGrid)
 
 
 def merged(parts: Sequence[pyvista.DataSet]) -> pyvista.UnstructuredGrid:
@@ -195,18 +198,24 @@ class Mesh:
     @cached_property
     def surface(self) -> Geometry:
         data = self.data
-        try:
+        with self.naming_file():
             return self._surface_of(data)
+
+    @contextmanager
+    def naming_file(self) -> Iterator[None]:
+        """Put the file's path before the errors of geometry code, which does not know it."""
+        try:
+            yield
         except DataError as error:
             raise DataError(f"{self.path}: {error}") from None
 
     def _surface_of(self, data: pyvista.DataSet) -> Geometry:
         # Only derived fields need libigl.
         from typedflow.data.geometry.surfaces import Surface
-        from typedflow.data.geometry.walls import Wall
+        from typedflow.data.geometry.walls import FluidWall
 
         if None not in (hulls := dict.fromkeys(piece.fluid_hull for piece in self.pieces)):
-            return Wall(data, list(filter(None, hulls)))
+            return FluidWall(data, list(filter(None, hulls)))
         if len(hulls) > 1:
             raise DataError('only some of the blocks are the boundary of a fluid. Narrow "block".')
         return Surface(data)
@@ -245,9 +254,8 @@ class Mesh:
 
     @cached_property
     def as_grid(self) -> "GridMesh | None":
-        """If it is one structured block."""
-        is_structured = isinstance(self.whole, pyvista.Grid | pyvista.StructuredGrid)
-        return GridMesh(self.path, self.pieces) if is_structured else None
+        """The same mesh with its rows in a grid's order, if it is one structured block."""
+        return GridMesh(self.path, self.pieces) if is_structured(self.whole) else None
 
     def grid_shape(self, at: Association, axes: int) -> tuple[int, ...]:
         cause = (

@@ -1,16 +1,14 @@
 """A mesh's rows as the nodes of a graph: their edges, and the patches that they lie on."""
 
 import zlib
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
 from glob import has_magic
 
 import numpy as np
-import pyvista
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.edges import Pairs, among, distinct_pairs
-from typedflow.data.formats.mesh import Mesh, Piece, size
+from typedflow.data.formats.mesh import Mesh, is_structured, size
 from typedflow.data.formats.meshes.blocks import matching_blocks
 from typedflow.data.formats.protocol import MeshRows, Reader
 from typedflow.data.geometry.cells import cell_lists
@@ -24,7 +22,7 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 def row_pairs(rows: MeshRows, at: Association) -> Pairs:
     """Where blocks or processors each have a point, every one of its rows has all of its edges."""
     data = (mesh := _with_cells(rows)).data
-    with _blaming(mesh):
+    with mesh.naming_file():
         if at == "cell":
             pairs, nodes = _cell_pairs(mesh), mesh.row_places(at)
         else:
@@ -40,7 +38,7 @@ def cells_checksum(rows: MeshRows) -> int:
         data = piece.data
         lists = (
             [data.dimensions]
-            if _is_structured(piece)
+            if is_structured(data)
             else cell_lists(data.cast_to_unstructured_grid().GetCells())
         )
         for each in lists:
@@ -57,7 +55,7 @@ def patch_numbers(rows: MeshRows, at: Association, file: Reader, entries: Sequen
         for block in blocks:
             if (is_on := own.get(block)) is None:
                 patch = _with_cells(file.mesh([block] if block else ()))
-                with _blaming(mesh):
+                with mesh.naming_file():
                     connectivity = connectivity or _connectivity(mesh)
                     found = (connectivity.points_on if at == "point" else connectivity.cells_on)(patch.data)
                 if not (is_on := found[mesh.row_places(at)]).any():
@@ -123,7 +121,8 @@ def _origins(mesh: Mesh) -> Origins:
             numbers.append(piece.numbering.numbers())
         else:
             # A structured block can close on itself, as round a cylinder, only by repeating points.
-            numbers.append(np.full(count, -1) if piece.is_soup or _is_structured(piece) else np.arange(count))
+            has_copies = piece.is_soup or is_structured(piece.data)
+            numbers.append(np.full(count, -1) if has_copies else np.arange(count))
         is_declared.append(np.full(count, piece.numbering is not None))
     whole = Origins(
         np.concatenate(parts), np.concatenate(numbers), np.concatenate(is_declared), mesh.is_ghost_point
@@ -131,19 +130,7 @@ def _origins(mesh: Mesh) -> Origins:
     return whole.only(mesh.kept_points)
 
 
-def _is_structured(piece: Piece) -> bool:
-    return isinstance(piece.data, pyvista.Grid | pyvista.StructuredGrid)
-
-
 def _with_cells(rows: MeshRows | None) -> Mesh:
     if not isinstance(rows, Mesh):
         raise DataError("edges and patches need the mesh's own rows, and no others. Give a mesh with enough.")
     return rows
-
-
-@contextmanager
-def _blaming(mesh: Mesh) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{mesh.path}: {error}") from None

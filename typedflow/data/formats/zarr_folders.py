@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from typedflow.data.faults import reading, require_room
+from typedflow.data.formats.arrays import pickled_objects
+from typedflow.data.formats.cf_attributes import ATTRIBUTES, PACKING, unpacked
 from typedflow.data.formats.entries import EntryReader
-from typedflow.data.formats.packing import ATTRIBUTES, PACKING, unpacked
 from typedflow.data.formats.protocol import Index, files_below
 from typedflow.data.remembering import remembered_of
 from typedflow.schema.errors import DataError
@@ -62,9 +63,7 @@ class ZarrReader(EntryReader):
         name = quoted(node.path) if node.path else "its array"
         require_room(self.path, name, np.broadcast_to(False, node.shape)[index].size * node.dtype.itemsize)
         if any(getattr(codec, "codec_id", "") == "pickle" for codec in (*node.filters, *node.compressors)):
-            raise DataError(
-                f"{self.path}: {name} holds pickled objects, which could run code. Save an array of numbers."
-            )
+            raise pickled_objects(f"{self.path}: {name}")
         folder = self.path / node.path
         if index:
             remembered_of(folder, "links", partial(_require_linked_chunks, folder))

@@ -20,7 +20,9 @@ with needs_extra("vtk", "Deriving fields from a mesh"):
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkGenericCell
 
 Indices = NDArray[Any]  # PyVista annotates its indices with a dtype that no array has.
+Mask = NDArray[np.bool]
 
+# Cells whose centroid is the mean of their corners.
 _SYMMETRIC = (
     CellType.VERTEX,
     CellType.LINE,

@@ -10,7 +10,7 @@ from typedflow.data.geometry.walls import are_behind
 
 
 class Duct(Surface):
-    """It gives what the `Wall` of the same faces would."""
+    """It gives what the `FluidWall` of the same faces would."""
 
     def normals(self, at: Association) -> Floats:
         return -super().normals(at)

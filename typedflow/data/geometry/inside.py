@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.geometry.cells import Floats, Indices, unit, vector_areas
+from typedflow.data.geometry.welding import components
 from typedflow.support.extras import needs_extra
 
 with needs_extra("vtk", "Deriving fields from a mesh"):
     import igl
     from scipy.optimize import linear_sum_assignment
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+
 
 # As a share of a hole's size: how flat it must be to get a lid, and how far that lid bulges.
 _FLAT = 1e-4
@@ -64,7 +64,7 @@ def _within_curve(points: Floats, segments: Indices, queries: Floats) -> NDArray
     ends, starts = (np.arange(len(points)).repeat(count.clip(0)) for count in (surplus, -surplus))
     lengths = np.linalg.norm(points[ends, None] - points[starts], axis=2)
     # Of the two ways to close a short channel, joining each wall to itself would enclose nothing.
-    pieces = _pieces(segments, len(points))
+    pieces = components(segments.T, len(points))
     areas = np.bincount(pieces[segments[:, 0]], np.linalg.det(points[segments]), len(points))
     own = pieces[ends, None] == pieces[starts]
     chords = np.linalg.det(np.stack(np.broadcast_arrays(points[ends, None], points[starts]), axis=2))
@@ -76,7 +76,7 @@ def _within_curve(points: Floats, segments: Indices, queries: Floats) -> NDArray
 
 def _lids(points: Floats, rim: Indices) -> Iterator[Floats]:
     """Triangles over each flat hole, such as a pipe's inlet or the cut of a half body."""
-    holes = _pieces(rim, len(points))[rim[:, 0]]
+    holes = components(rim.T, len(points))[rim[:, 0]]
     order = np.argsort(holes, kind="stable")
     for edges in np.split(rim[order], np.flatnonzero(np.diff(holes[order])) + 1):
         # A triangle that stands alone has nothing behind it to close.
@@ -90,8 +90,3 @@ def _lids(points: Floats, rim: Indices) -> Iterator[Floats]:
             yield np.stack(
                 [end, start, np.broadcast_to(middle + _FLAT * size * outwards, start.shape)], axis=1
             )
-
-
-def _pieces(edges: Indices, count: int) -> Indices:
-    graph = coo_array((np.ones(len(edges)), (edges[:, 0], edges[:, 1])), shape=(count, count))
-    return connected_components(graph, directed=False)[1]

@@ -25,7 +25,7 @@ _ONE_SIDED = 0.99
 _OPEN = 0.7
 
 
-class Wall(Surface):
+class FluidWall(Surface):
     """Polygons that are wound out of a fluid. Outwards means into the fluid, also in a duct."""
 
     def __init__(self, data: pyvista.DataSet, hulls: Sequence[Callable[[], pyvista.PolyData]]) -> None:

@@ -4,13 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from typedflow.data.geometry.cells import Indices
-
-Mask = NDArray[np.bool]
+from typedflow.data.geometry.cells import Indices, Mask
 
 
 class Origins(NamedTuple):
@@ -58,6 +55,7 @@ def welded(origins: Origins, places: Indices, facing: Callable[[], Indices]) -> 
 
 
 def components(pairs: Indices, count: int) -> Indices:
+    """The number of the connected component of each of `count` nodes, which `[2, links]` pairs join."""
     links = coo_array((np.ones(pairs.shape[1], bool), (pairs[0], pairs[1])), shape=(count, count))
     return connected_components(links, directed=False)[1]
 

@@ -27,7 +27,7 @@ def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         ]
         for number, name in enumerate(distinct_names(names)):
             child = node.GetBlock(number) if blocks else node.GetPartitionedDataSet(number)
-            yield from leaves(child, below(path, name))
+            yield from leaves(child, block_path(path, name))
     elif node.IsA("vtkCompositeDataSet"):
         partitions = node.NewIterator()
         partitions.InitTraversal()
@@ -36,7 +36,7 @@ def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             partitions.GoToNextItem()
 
 
-def below(path: str, name: str) -> str:
+def block_path(path: str, name: str) -> str:
     return "/".join(filter(None, (path, name)))
 
 

@@ -14,11 +14,11 @@ from scipy.io import netcdf_file
 
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, file_head, reading
+from typedflow.data.formats.cf_attributes import unpacked
 from typedflow.data.formats.hdf5 import NETCDF_FILLS, member, open_hdf5, stored_values
 from typedflow.data.formats.mesh import Numbering, Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
-from typedflow.data.formats.meshes.filling import Filling
-from typedflow.data.formats.meshes.grids import (
+from typedflow.data.formats.meshes.building import (
     CURVED_HEXAHEDRON,
     CURVED_WEDGE,
     Cells,
@@ -26,10 +26,12 @@ from typedflow.data.formats.meshes.grids import (
     require_points,
     unstructured,
 )
+from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.packing import unpacked
+from typedflow.data.formats.meshes.text_files import unpadded
 from typedflow.data.geometry.cells import Indices
 from typedflow.data.geometry.lists import Lists
+from typedflow.data.timelines import shown_time
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -87,10 +89,7 @@ class _Variables:
     def names(self, name: str) -> list[str]:
         # Writers make room for names that they never write.
         with suppress(DataError):
-            return [
-                row.tobytes().partition(b"\0")[0].decode(errors="replace").strip()
-                for row in self.values(name)
-            ]
+            return [unpadded(row.tobytes()) for row in self.values(name)]
         return []
 
 
@@ -109,8 +108,8 @@ class ExodusReader(MeshReader):
         steps = [step for step, time in enumerate(self._steps) if time == self.time]
         if len(steps) > 1:
             raise DataError(
-                f"{self.path}: has {len(steps)} steps at the time {self.time:.8g}, as modes or a restart may "
-                "have. Export the one that you mean."
+                f"{self.path}: has {len(steps)} steps at the time {shown_time(self._steps[steps[0]])}, as "
+                "modes or a restart may have. Export the one that you mean."
             )
         with _opened(self.path) as file:
             apart = [file.values(name) for name in ("coordx", "coordy", "coordz") if name in file]

@@ -13,14 +13,14 @@ from pyvista import CellType
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.hdf5 import member, open_hdf5, stored_values
 from typedflow.data.formats.mesh import Numbering, Piece
-from typedflow.data.formats.meshes.blocks import below
-from typedflow.data.formats.meshes.filling import Filling
-from typedflow.data.formats.meshes.grids import (
+from typedflow.data.formats.meshes.blocks import block_path
+from typedflow.data.formats.meshes.building import (
     Cells,
     in_space,
     require_points,
     unstructured,
 )
+from typedflow.data.formats.meshes.filling import Filling
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices
@@ -45,7 +45,9 @@ class FluentReader(MeshReader):
                 raise DataError(f"{self.path}: is no Fluent case with one mesh. Write the case again.")
             mesh = _Mesh(self.path, member(file, "meshes/1"))
             zones = list(mesh.zones())
-            pieces = [mesh.piece(below(str(place), name), cells) for place, (name, cells) in enumerate(zones)]
+            pieces = [
+                mesh.piece(block_path(str(place), name), cells) for place, (name, cells) in enumerate(zones)
+            ]
         if not self._results.exists():
             return pieces
         with open_hdf5(self._results) as file:

@@ -12,7 +12,7 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, file_head, unreadable
 from typedflow.data.formats.mesh import Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
-from typedflow.data.formats.meshes.grids import polygons
+from typedflow.data.formats.meshes.building import polygons
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.text_files import PADDING, numbers, whole_numbers
 from typedflow.data.geometry.cells import Indices
@@ -52,7 +52,7 @@ class _Element(NamedTuple):
     properties: list[_Property]
 
 
-class _Table(NamedTuple):
+class _ElementValues(NamedTuple):
     columns: dict[str, NDArray[Any]]
     lists: dict[str, tuple[Indices, NDArray[Any]]]
     """The length of each row's list, and the members of all."""
@@ -63,7 +63,7 @@ class PlyReader(MeshReader):
 
     def _read(self) -> list[Piece]:
         tables = self._tables()
-        vertices, faces = (tables.get(name, _Table({}, {})) for name in ("vertex", "face"))
+        vertices, faces = (tables.get(name, _ElementValues({}, {})) for name in ("vertex", "face"))
         if not {"x", "y", "z"} <= set(vertices.columns):
             raise DataError(f'{self.path}: has no element "vertex" with x, y and z. Export it as a mesh.')
         if "tristrips" in tables:
@@ -75,7 +75,10 @@ class PlyReader(MeshReader):
             raise damaged(self.path, "a face has no corners")
         points = points if points.dtype.kind == "f" else points.astype(np.float64)
         data = polygons(self.path, points, Lists.of_sizes(sizes, whole_numbers(self.path, members)))
-        places: dict[Association, _Table] = {"point": vertices, "cell": faces if corners else _Table({}, {})}
+        places: dict[Association, _ElementValues] = {
+            "point": vertices,
+            "cell": faces if corners else _ElementValues({}, {}),
+        }
         for at, table in places.items():
             arrays = dict(table.columns)
             for name, parts in _VECTORS:
@@ -89,7 +92,7 @@ class PlyReader(MeshReader):
                     put(data, at, name, values)
         return [Piece("", data)]
 
-    def _tables(self) -> dict[str, _Table]:
+    def _tables(self) -> dict[str, _ElementValues]:
         if not file_head(self.path).removeprefix(BOM_UTF8).startswith(b"ply"):
             raise unreadable(self.path, "a PLY file")
         content = self.path.read_bytes()
@@ -147,8 +150,8 @@ class _Body:
         rest = self._bytes[self._at :].tobytes()
         return bool(rest if self._is_text else rest.strip(PADDING))
 
-    def table(self, element: _Element) -> _Table:
-        table, starts = _Table({}, {}), self._starts(element)
+    def table(self, element: _Element) -> _ElementValues:
+        table, starts = _ElementValues({}, {}), self._starts(element)
         names = distinct_names([each.name for each in element.properties])
         for name, (_, kind, length_kind) in zip(names, element.properties, strict=True):
             if length_kind is None:

@@ -11,11 +11,9 @@ from typedflow.data.config.dataset import ASSOCIATIONS
 from typedflow.data.formats.mesh import Mesh, Piece, attributes
 from typedflow.data.formats.meshes.blocks import chosen_blocks
 from typedflow.data.formats.protocol import Reader, StoredArray
+from typedflow.data.timelines import shown_times, step_at
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
-
-# Some readers keep their times as float32.
-_SAME_TIME = 1e-6
 
 
 class MeshReader(Reader):
@@ -36,8 +34,11 @@ class MeshReader(Reader):
     def mesh(self, block: Sequence[str] = ()) -> Mesh:
         chosen = self._chosen(block)
         if chosen not in self._meshes:
-            self._meshes[chosen] = Mesh(self.path, [each for each in self.pieces if each.block in chosen])
+            self._meshes[chosen] = Mesh(self.path, self._pieces_of(chosen))
         return self._meshes[chosen]
+
+    def _pieces_of(self, chosen: tuple[str, ...]) -> list[Piece]:
+        return [each for each in self.pieces if each.block in chosen]
 
     def _chosen(self, patterns: Sequence[str]) -> tuple[str, ...]:
         return chosen_blocks(self.path, self._blocks, patterns)
@@ -90,14 +91,12 @@ class MeshReader(Reader):
             return times[-1] if times else None
         if not times:
             raise DataError(f'{self.path}: has no times. Remove "time".')
-        if wanted is not None:
-            nearest = min(times, key=lambda time: abs(time - wanted))
-            if math.isclose(nearest, wanted, rel_tol=_SAME_TIME):
-                return nearest
-        shown = [f"{time:.8g}" for time in times]
-        choices = ", ".join(shown if len(shown) <= 20 else [*shown[:10], "...", *shown[-10:]])
-        cause = "has several times" if wanted is None else f"has no time {wanted:.8g}"
-        raise DataError(f'{self.path}: {cause}. Set "time" to "last", or to one of {choices}.')
+        if wanted is None:
+            raise DataError(
+                f'{self.path}: has several times. Set "time" to "last", or to one of '
+                f"{shown_times(np.array(times))}."
+            )
+        return times[step_at(np.array(times), wanted, self.path)]
 
     @cached_property
     def _blocks(self) -> list[str]:

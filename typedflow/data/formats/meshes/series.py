@@ -10,7 +10,7 @@ from typing import NamedTuple
 from typedflow.data.faults import file_head, reading, require_part
 from typedflow.data.formats import reader_for
 from typedflow.data.formats.mesh import Piece
-from typedflow.data.formats.meshes.blocks import below
+from typedflow.data.formats.meshes.blocks import block_path
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.vtk.xml_files import xml_elements
 from typedflow.schema.errors import DataError
@@ -37,7 +37,7 @@ class _ListReader(MeshReader):
 
     def _read(self) -> list[Piece]:
         return [
-            piece._replace(block=below(name, piece.block))
+            piece._replace(block=block_path(name, piece.block))
             for name, reader in self._readers
             for piece in reader._read()
         ]

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from vtkmodules.vtkFiltersCore import vtkCleanPolyData
 
 from typedflow.data.faults import damaged, file_head, unreadable
-from typedflow.data.formats.mesh import Mesh, Piece
+from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.blocks import chosen_blocks, distinct_names
-from typedflow.data.formats.meshes.grids import polygons
+from typedflow.data.formats.meshes.building import polygons
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.text_files import PADDING, numbers
 from typedflow.data.geometry.lists import Lists
@@ -27,14 +27,12 @@ _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("at
 class StlReader(MeshReader):
     revision = 1
 
-    def mesh(self, block: Sequence[str] = ()) -> Mesh:
+    def _chosen(self, patterns: Sequence[str]) -> tuple[str, ...]:
         """The solids of a text file are one surface, unless `block` chooses among them."""
-        chosen = chosen_blocks(self.path, list(self._solids), block) if block else tuple(self._solids)
-        if len(chosen) == len(self._solids):
-            return super().mesh()
-        if chosen not in self._meshes:
-            self._meshes[chosen] = Mesh(self.path, [self._surface(chosen)])
-        return self._meshes[chosen]
+        return chosen_blocks(self.path, list(self._solids), patterns) if patterns else tuple(self._solids)
+
+    def _pieces_of(self, chosen: tuple[str, ...]) -> list[Piece]:
+        return self.pieces if len(chosen) == len(self._solids) else [self._surface(chosen)]
 
     def _read(self) -> list[Piece]:
         return [self._surface(list(self._solids))]

@@ -45,6 +45,11 @@ def whole_numbers(path: Path, values: NDArray[Any]) -> Indices:
     return whole
 
 
+def unpadded(name: bytes) -> str:
+    """The text in a field of fixed length, which C ends with a null byte and Fortran fills with spaces."""
+    return name.partition(b"\0")[0].decode(errors="replace").strip()
+
+
 def _parsed(path: Path, text: bytes) -> Floats:
     if b"#" in text:
         text = re.sub(rb"#.*", b"", text)

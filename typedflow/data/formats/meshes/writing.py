@@ -7,7 +7,7 @@ import pyvista
 from vtkmodules import vtkIOXML
 from vtkmodules.vtkIOLegacy import vtkDataSetWriter
 
-from typedflow.data.formats.meshes.vtk.messages import vtk_messages
+from typedflow.data.formats.meshes.vtk.fault_log import vtk_messages
 from typedflow.data.formats.meshes.vtk.xml_files import XML_KINDS
 from typedflow.schema.errors import DataError
 

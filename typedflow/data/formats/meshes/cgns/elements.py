@@ -8,12 +8,12 @@ import numpy as np
 from pyvista import CellType
 
 from typedflow.data.faults import damaged
-from typedflow.data.formats.meshes.cgns.nodes import Node
-from typedflow.data.formats.meshes.grids import (
+from typedflow.data.formats.meshes.building import (
     CURVED_HEXAHEDRON,
     CURVED_WEDGE,
     Cells,
 )
+from typedflow.data.formats.meshes.cgns.nodes import CgnsNode
 from typedflow.data.geometry.cells import Indices
 from typedflow.data.geometry.lists import Lists, spans
 from typedflow.schema.errors import DataError
@@ -21,7 +21,7 @@ from typedflow.schema.errors import DataError
 _MIXED, _NGON, _NFACE = 20, 22, 23
 
 
-class _Shape(NamedTuple):
+class _ElementShape(NamedTuple):
     dimension: int
     kind: CellType
     corners: int
@@ -30,14 +30,18 @@ class _Shape(NamedTuple):
 
 
 _SHAPES = (
-    _Shape(0, CellType.VERTEX, 1, {2: 1}),
-    _Shape(1, CellType.LINE, 2, {3: 2, 4: 3, 24: 4, 40: 5}),
-    _Shape(2, CellType.TRIANGLE, 3, {5: 3, 6: 6, 25: 9, 26: 10, 41: 12, 42: 15}),
-    _Shape(2, CellType.QUAD, 4, {7: 4, 8: 8, 9: 9, 27: 12, 28: 16, 43: 16, 44: 25}),
-    _Shape(3, CellType.TETRA, 4, {10: 4, 11: 10, 29: 16, 30: 20, 45: 22, 46: 34, 47: 35}),
-    _Shape(3, CellType.PYRAMID, 5, {12: 5, 13: 14, 21: 13, 31: 21, 32: 29, 33: 30, 48: 29, 49: 50, 50: 55}),
-    _Shape(3, CellType.WEDGE, 6, {14: 6, 15: 15, 16: 18, 34: 24, 35: 38, 36: 40, 51: 33, 52: 66, 53: 75}),
-    _Shape(
+    _ElementShape(0, CellType.VERTEX, 1, {2: 1}),
+    _ElementShape(1, CellType.LINE, 2, {3: 2, 4: 3, 24: 4, 40: 5}),
+    _ElementShape(2, CellType.TRIANGLE, 3, {5: 3, 6: 6, 25: 9, 26: 10, 41: 12, 42: 15}),
+    _ElementShape(2, CellType.QUAD, 4, {7: 4, 8: 8, 9: 9, 27: 12, 28: 16, 43: 16, 44: 25}),
+    _ElementShape(3, CellType.TETRA, 4, {10: 4, 11: 10, 29: 16, 30: 20, 45: 22, 46: 34, 47: 35}),
+    _ElementShape(
+        3, CellType.PYRAMID, 5, {12: 5, 13: 14, 21: 13, 31: 21, 32: 29, 33: 30, 48: 29, 49: 50, 50: 55}
+    ),
+    _ElementShape(
+        3, CellType.WEDGE, 6, {14: 6, 15: 15, 16: 18, 34: 24, 35: 38, 36: 40, 51: 33, 52: 66, 53: 75}
+    ),
+    _ElementShape(
         3, CellType.HEXAHEDRON, 8, {17: 8, 18: 20, 19: 27, 37: 32, 38: 56, 39: 64, 54: 44, 55: 98, 56: 125}
     ),
 )
@@ -74,7 +78,7 @@ class Elements:
     members: Indices
 
     @classmethod
-    def of_zone(cls, zone: Node) -> "Elements":
+    def of_zone(cls, zone: CgnsNode) -> "Elements":
         """All but the rind's, in the order of their numbers."""
         sections = zone.labelled("Elements_t")
         whole = cls._joined([_section(each) for each in sections])
@@ -149,7 +153,7 @@ class Elements:
         return Cells.polyhedra(Lists.of_sizes(sides.sizes, sides.points()).turned(signed < 0), self.sizes)
 
 
-def _section(section: Node) -> Elements:
+def _section(section: CgnsNode) -> Elements:
     kind, (first, last) = int(section.integers()[0]), section["ElementRange"].integers().ravel().tolist()
     members, count = section["ElementConnectivity"].integers().ravel(), last - first + 1
     misfit = damaged(section.file, f"the connectivity of {section} does not fit its {count:,} elements")
@@ -190,7 +194,7 @@ def _walked(members: list[int], count: int, is_mixed: bool) -> Indices:
     return np.array(offsets)
 
 
-def _from_parents(polygons: list[Node], first: int) -> Elements:
+def _from_parents(polygons: list[CgnsNode], first: int) -> Elements:
     """Polyhedra, from the cell on each side of each face."""
     cells, faces = [], []
     for section in polygons:

@@ -12,7 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head, reading, require_room
-from typedflow.data.formats.hdf5 import member, open_hdf5, present, stored_values, with_linked_files
+from typedflow.data.formats.hdf5 import (
+    member,
+    open_hdf5,
+    require_linked_file,
+    stored_values,
+    with_linked_files,
+)
+from typedflow.data.formats.meshes.text_files import unpadded
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -22,12 +29,12 @@ _ADF_TYPES |= {"R4": "f4", "R8": "f8"}
 _ADF_ORDERS: dict[bytes, Literal["little", "big"]] = {b"L": "little", b"B": "big"}
 
 
-class Node(ABC):
+class CgnsNode(ABC):
     """A named and labelled array with children. Its axes are reversed, so that the file's first is last."""
 
     label: str
 
-    def __init__(self, file: Path, name: str, parent: "Node | None") -> None:
+    def __init__(self, file: Path, name: str, parent: "CgnsNode | None") -> None:
         self.file = file
         self.name = name
         self.parent = parent
@@ -36,10 +43,10 @@ class Node(ABC):
     def value(self) -> NDArray[Any]: ...
 
     @abstractmethod
-    def _children(self) -> Iterator["Node"]: ...
+    def _children(self) -> Iterator["CgnsNode"]: ...
 
     @cached_property
-    def children(self) -> dict[str, "Node"]:
+    def children(self) -> dict[str, "CgnsNode"]:
         return {child.name: child for child in self._children()}
 
     @property
@@ -49,18 +56,18 @@ class Node(ABC):
     def __str__(self) -> str:
         return quoted(self.path)
 
-    def __getitem__(self, name: str) -> "Node":
+    def __getitem__(self, name: str) -> "CgnsNode":
         if name not in self.children:
             raise damaged(self.file, f"{self} has no {name}")
         return self.children[name]
 
-    def labelled(self, *labels: str) -> list["Node"]:
+    def labelled(self, *labels: str) -> list["CgnsNode"]:
         return [child for child in self.children.values() if child.label in labels]
 
-    def first(self, label: str) -> "Node | None":
+    def first(self, label: str) -> "CgnsNode | None":
         return next(iter(self.labelled(label)), None)
 
-    def inherited(self, label: str) -> "Node | None":
+    def inherited(self, label: str) -> "CgnsNode | None":
         """The nearest declaration, here or above."""
         return self.first(label) or (self.parent.inherited(label) if self.parent else None)
 
@@ -68,16 +75,18 @@ class Node(ABC):
         return self.value().astype(np.int64)
 
     def text(self) -> str:
-        return _text(self.value().tobytes())
+        return unpadded(self.value().tobytes())
 
     def texts(self) -> list[str]:
         """A list of names, each of which is padded to 32 characters."""
         value = self.value()
-        return [_text(row.tobytes()) for row in value.reshape(-1, value.shape[-1] if value.ndim > 1 else 32)]
+        return [
+            unpadded(row.tobytes()) for row in value.reshape(-1, value.shape[-1] if value.ndim > 1 else 32)
+        ]
 
 
 @contextmanager
-def open_tree(path: Path) -> Iterator[Node]:
+def open_tree(path: Path) -> Iterator[CgnsNode]:
     if _is_adf(path):
         with reading(path, "a CGNS file"):
             yield _AdfFile(path).root()
@@ -102,24 +111,20 @@ def _is_adf(path: Path) -> bool:
     return file_head(path)[4:].startswith(_ADF)
 
 
-def _text(padded: bytes) -> str:
-    return padded.partition(b"\0")[0].decode(errors="replace").strip()
-
-
-class _Hdf5Node(Node):
-    def __init__(self, file: Path, name: str, parent: Node | None, group: Any) -> None:
+class _Hdf5Node(CgnsNode):
+    def __init__(self, file: Path, name: str, parent: CgnsNode | None, group: Any) -> None:
         super().__init__(file, name, parent)
         if " link" in group and (group := member(group, " link")) is None:
             raise damaged(file, f"{self} is a link to a node that it lacks")
         self._group: Any = group
         label = self._group.attrs.get("label", b"")
-        self.label = _text(label.encode() if isinstance(label, str) else np.asarray(label).tobytes())
+        self.label = unpadded(label.encode() if isinstance(label, str) else np.asarray(label).tobytes())
 
     def value(self) -> NDArray[Any]:
         data: Any = member(self._group, " data")
         return np.empty(0, np.int8) if data is None else stored_values(data)
 
-    def _children(self) -> Iterator[Node]:
+    def _children(self) -> Iterator[CgnsNode]:
         # What starts with a space belongs to the node itself.
         for name in (name for name in self._group if not name.startswith(" ")):
             if hasattr(group := member(self._group, name), "keys"):
@@ -138,7 +143,7 @@ class _AdfFile:
         self.order = order
         self._is_in_hex = self._header[25:26] == b"A"
 
-    def root(self) -> Node:
+    def root(self) -> CgnsNode:
         return _AdfNode(self, "", None, self.pointer(self._header, 134))
 
     def read(self, start: int, size: int, tag: bytes = b"") -> bytes:
@@ -158,21 +163,21 @@ class _AdfFile:
         return 4096 * self.number(chunk[at : at + 8]) + self.number(chunk[at + 8 : at + 12])
 
 
-class _AdfNode(Node):
-    def __init__(self, adf: _AdfFile, name: str, parent: Node | None, start: int) -> None:
+class _AdfNode(CgnsNode):
+    def __init__(self, adf: _AdfFile, name: str, parent: CgnsNode | None, start: int) -> None:
         super().__init__(adf.path, name, parent)
         self._adf, self._header = adf, adf.read(start, 246, b"NoDe")
-        if _text(self._header[96:128]) == "LK":
+        if unpadded(self._header[96:128]) == "LK":
             other, _, inner = self.text().rpartition(">")
-            target: Any = (_AdfFile(present(self.file, other)) if other else adf).root()
+            target: Any = (_AdfFile(require_linked_file(self.file, other)) if other else adf).root()
             for part in filter(None, inner.split("/")):
                 target = target._child(part)
             self.file, self._adf, self._header = target.file, target._adf, target._header
-        self.label = _text(self._header[36:68])
+        self.label = unpadded(self._header[36:68])
 
     def value(self) -> NDArray[Any]:
         adf, header = self._adf, self._header
-        if (kind := _ADF_TYPES.get(_text(header[96:128]))) is None:
+        if (kind := _ADF_TYPES.get(unpadded(header[96:128]))) is None:
             return np.empty(0, np.int8)
         dtype = np.dtype(kind).newbyteorder("<" if adf.order == "little" else ">")
         shape = [adf.number(header[130 + 8 * axis :][:8]) for axis in range(int(header[128:130], 16))]
@@ -185,10 +190,10 @@ class _AdfNode(Node):
             raise damaged(self.file, f"{self} has {len(content):,} bytes for the shape {shape}")
         return np.frombuffer(content, dtype, math.prod(shape)).astype(kind).reshape(shape[::-1])
 
-    def _children(self) -> Iterator[Node]:
+    def _children(self) -> Iterator[CgnsNode]:
         return map(self._child, self._starts)
 
-    def _child(self, name: str) -> Node:
+    def _child(self, name: str) -> CgnsNode:
         if name not in self._starts:
             raise DataError(f"{self.file}: has no {quoted(name)} in {self}, though a link leads there.")
         return _AdfNode(self._adf, name, self, self._starts[name])
@@ -197,4 +202,6 @@ class _AdfNode(Node):
     def _starts(self) -> dict[str, int]:
         adf, count = self._adf, int(self._header[68:76], 16)
         table = adf.read(adf.pointer(self._header, 84), 16 + 44 * count, b"SNTb") if count else b""
-        return {_text(table[at : at + 32]): adf.pointer(table, at + 32) for at in range(16, len(table), 44)}
+        return {
+            unpadded(table[at : at + 32]): adf.pointer(table, at + 32) for at in range(16, len(table), 44)
+        }

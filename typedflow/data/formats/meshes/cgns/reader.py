@@ -12,23 +12,23 @@ from numpy.typing import NDArray
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.formats.mesh import Mesh, Piece
-from typedflow.data.formats.meshes.cgns.nodes import Node, open_tree, tree_files
-from typedflow.data.formats.meshes.cgns.states import State, converted, step_times
+from typedflow.data.formats.meshes.building import (
+    in_space,
+    unstructured,
+)
+from typedflow.data.formats.meshes.cgns.nodes import CgnsNode, open_tree, tree_files
+from typedflow.data.formats.meshes.cgns.states import ZoneAtTime, converted_values, step_times
 from typedflow.data.formats.meshes.cgns.walls import Fluid
 from typedflow.data.formats.meshes.cgns.zones import (
-    Region,
     StructuredZone,
     UnstructuredZone,
     Zone,
+    ZoneRegion,
     conditions_of,
     has_own_region,
     location_of,
 )
 from typedflow.data.formats.meshes.filling import Filling
-from typedflow.data.formats.meshes.grids import (
-    in_space,
-    unstructured,
-)
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.protocol import BlockKind
 from typedflow.data.geometry.cells import Indices
@@ -41,18 +41,18 @@ _ZONES = {"Structured": StructuredZone, "Unstructured": UnstructuredZone}
 class _Holder(NamedTuple):
     """A node of arrays: a solution, a sub-region, or the data of a boundary condition."""
 
-    node: Node
+    node: CgnsNode
     name: str
-    region: Region | DataError
+    region: ZoneRegion | DataError
     rank: int = 0
     """Of several arrays of one name, the name alone means the one of the highest rank."""
     doubt: str = ""
     """Why a name alone never means one of its arrays."""
 
 
-class _Array(NamedTuple):
+class _HeldArray(NamedTuple):
     holder: _Holder
-    parts: list[Node]
+    parts: list[CgnsNode]
     at: Association
     rows: Indices | None
 
@@ -124,18 +124,18 @@ class CgnsReader(MeshReader):
                     if (kind := _ZONES.get(node["ZoneType"].text())) is None:
                         raise DataError(f"{self.path}: {node} is neither Structured nor Unstructured.")
                     cell_dimension, dimension = base.integers().tolist()
-                    state = State(kind(node, cell_dimension), steps[-1], len(times) or 1)
+                    state = ZoneAtTime(kind(node, cell_dimension), steps[-1], len(times) or 1)
                     pieces.extend(self._zone_pieces(state, dimension))
         return pieces
 
-    def _zone_pieces(self, state: State, dimension: int) -> Iterator[Piece]:
+    def _zone_pieces(self, state: ZoneAtTime, dimension: int) -> Iterator[Piece]:
         if (points := state.points(dimension)) is None:
             return
         zone, conditions = state.zone, conditions_of(state.zone.node)
         holders, path = list(_zone_holders(state)), zone.node.path
-        reading = _Reading(zone, dimension, self.options.wanted)
+        reading = _ZoneFiller(zone, dimension, self.options.wanted)
         inside = f"{path}/Internal" if zone.has_faces or conditions else path
-        whole = {"point": Region("point", None), "cell": Region("cell", None)}
+        whole = {"point": ZoneRegion("point", None), "cell": ZoneRegion("cell", None)}
         yield (inner := reading.filled(inside, zone.grid(points), whole, holders).piece)
         fluid = Fluid(inner.data) if zone.dimension == 3 else None
         for condition in conditions:
@@ -152,7 +152,7 @@ class CgnsReader(MeshReader):
                 for each in ([wound] if wound else cells)
             ]
             data = unstructured(self.path, points[used], own)
-            rows = {"point": Region("point", used), "cell": Region("face", faces)}
+            rows = {"point": ZoneRegion("point", used), "cell": ZoneRegion("face", faces)}
             filling = reading.filled(
                 block, data, rows, [*holders, *_condition_holders(zone, condition, faces)]
             )
@@ -175,11 +175,11 @@ def _zone_of_patch(block: str) -> str | None:
     return "/".join([*parts[:2], "Internal"]) if len(parts) == 4 else None
 
 
-def _kind(condition: Node, root: Node) -> BlockKind | None:
+def _kind(condition: CgnsNode, root: CgnsNode) -> BlockKind | None:
     kind = condition.text()
     if kind == "FamilySpecified" and (family := condition.first("FamilyName_t")):
         name = family.text()
-        found: Node | None = root if name.startswith("/") else root[condition.path.partition("/")[0]]
+        found: CgnsNode | None = root if name.startswith("/") else root[condition.path.partition("/")[0]]
         for part in filter(None, name.split("/")):
             found = found and found.children.get(part)
         kind = declared.text() if found and (declared := found.first("FamilyBC_t")) else ""
@@ -188,14 +188,14 @@ def _kind(condition: Node, root: Node) -> BlockKind | None:
     return "wall" if kind.startswith("BCWall") else "boundary"
 
 
-def _region(zone: Zone, node: Node, location: str) -> Region | DataError:
+def _region(zone: Zone, node: CgnsNode, location: str) -> ZoneRegion | DataError:
     try:
         return zone.region(node, location)
     except DataError as error:
         return error
 
 
-def _zone_holders(state: State) -> Iterator[_Holder]:
+def _zone_holders(state: ZoneAtTime) -> Iterator[_Holder]:
     zone = state.zone
     conditions = {condition.name: condition for condition in conditions_of(zone.node)}
     for kind in ("FlowSolution", "ZoneSubRegion"):
@@ -211,7 +211,7 @@ def _zone_holders(state: State) -> Iterator[_Holder]:
                 yield _Holder(node, node.name, region, int(kind == "ZoneSubRegion"), doubt)
 
 
-def _condition_holders(zone: Zone, condition: Node, faces: Indices) -> Iterator[_Holder]:
+def _condition_holders(zone: Zone, condition: CgnsNode, faces: Indices) -> Iterator[_Holder]:
     for dataset in condition.labelled("BCDataSet_t"):
         location = location_of(dataset, own := location_of(condition))
         if has_own_region(dataset):
@@ -227,13 +227,15 @@ def _condition_holders(zone: Zone, condition: Node, faces: Indices) -> Iterator[
             with suppress(DataError):
                 points = zone.region(condition, own).numbers
                 is_forwards = own == "Vertex" and points is not None and (np.diff(points) > 0).all()
-                region = Region("face", faces) if is_forwards and isinstance(zone, StructuredZone) else region
+                region = (
+                    ZoneRegion("face", faces) if is_forwards and isinstance(zone, StructuredZone) else region
+                )
         for data in dataset.labelled("BCData_t"):
             doubt = "NeumannData may be its derivative across the boundary" * (data.name == "NeumannData")
             yield _Holder(data, f"{dataset.name}/{data.name}", region, 1, doubt)
 
 
-class _Reading(NamedTuple):
+class _ZoneFiller(NamedTuple):
     """Puts the arrays of a zone on its blocks."""
 
     zone: Zone
@@ -241,10 +243,10 @@ class _Reading(NamedTuple):
     wanted: Collection[str] | None
 
     def filled(
-        self, block: str, data: pyvista.DataSet, rows: dict[str, Region], holders: list[_Holder]
+        self, block: str, data: pyvista.DataSet, rows: dict[str, ZoneRegion], holders: list[_Holder]
     ) -> Filling:
         filling = Filling(block, data, self.wanted)
-        found: dict[tuple[str, Association], list[_Array]] = {}
+        found: dict[tuple[str, Association], list[_HeldArray]] = {}
         for holder in holders:
             for at in ASSOCIATIONS:
                 for name, array in self._arrays(holder, at, rows[at]):
@@ -261,7 +263,7 @@ class _Reading(NamedTuple):
         self._put_constants(data)
         return filling
 
-    def _arrays(self, holder: _Holder, at: Association, rows: Region) -> Iterator[tuple[str, _Array]]:
+    def _arrays(self, holder: _Holder, at: Association, rows: ZoneRegion) -> Iterator[tuple[str, _HeldArray]]:
         """A holder's arrays by name, if it covers the rows. VelocityX, Y and Z are also Velocity."""
         places = None
         if isinstance(holder.region, DataError):
@@ -285,16 +287,16 @@ class _Reading(NamedTuple):
             axes = [stem + axis for axis in "XYZ"[: 3 if f"{stem}Z" in nodes else self.dimension]]
             is_part = name in axes and nodes.keys() >= set(axes) and stem.rstrip("_") not in (*nodes, "")
             if is_part and name == axes[0]:
-                yield stem.removesuffix("_"), _Array(holder, [nodes[each] for each in axes], at, places)
+                yield stem.removesuffix("_"), _HeldArray(holder, [nodes[each] for each in axes], at, places)
             if not is_part or {name, f"{holder.name}/{name}"} & set(self.wanted or ()):
-                yield name, _Array(holder, [node], at, places)
+                yield name, _HeldArray(holder, [node], at, places)
 
-    def _values(self, array: _Array) -> NDArray[Any]:
+    def _values(self, array: _HeldArray) -> NDArray[Any]:
         if isinstance(region := array.holder.region, DataError):
             raise region
         columns = []
         for node in array.parts:
-            values = converted(node)
+            values = converted_values(node)
             if region.numbers is None:
                 values = self.zone.core(
                     values, node, self.zone.sizes if array.at == "point" else self.zone.cell_sizes
@@ -314,11 +316,11 @@ class _Reading(NamedTuple):
         states = [each.first("ReferenceState_t") for each in (zone.parent, zone) if each]
         for holder in filter(None, (*states, *zone.labelled("UserDefinedData_t"))):
             for node in holder.labelled("DataArray_t"):
-                if (values := converted(node)).itemsize > 1 and values.size:
+                if (values := converted_values(node)).itemsize > 1 and values.size:
                     data.field_data[node.name] = values.ravel()
 
 
-def _choices(block: str, name: str, by_path: dict[str, _Array]) -> DataError:
+def _choices(block: str, name: str, by_path: dict[str, _HeldArray]) -> DataError:
     doubts = [each.holder.doubt for each in by_path.values()]
     cause = doubts[0] if all(doubts) else "the file does not say which is meant"
     return DataError(

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from typedflow.data.formats.meshes.cgns.nodes import Node
+from typedflow.data.formats.meshes.building import in_space
+from typedflow.data.formats.meshes.cgns.nodes import CgnsNode
 from typedflow.data.formats.meshes.cgns.zones import Zone
-from typedflow.data.formats.meshes.grids import in_space
 from typedflow.data.formats.protocol import Floats
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
@@ -17,13 +17,13 @@ from typedflow.schema.wording import listed
 _POINTERS = "Name one for each step under ZoneIterativeData"
 
 
-def step_times(base: Node) -> list[float]:
+def step_times(base: CgnsNode) -> list[float]:
     steps = base.first("BaseIterativeData_t")
     values = steps and (steps.children.get("TimeValues") or steps.children.get("IterationValues"))
     return values.value().astype(np.float64).ravel().tolist() if values else []
 
 
-def converted(array: Node) -> NDArray[Any]:
+def converted_values(array: CgnsNode) -> NDArray[Any]:
     """An array's values, with the scale and offset that restore a normalized one's units."""
     values, conversion, kind = array.value(), array.first("DataConversion_t"), array.inherited("DataClass_t")
     if conversion is None or (kind and kind.text() not in ("NormalizedByDimensional", "Null", "UserDefined")):
@@ -33,12 +33,12 @@ def converted(array: Node) -> NDArray[Any]:
 
 
 @dataclass(frozen=True)
-class State:
+class ZoneAtTime:
     zone: Zone
     step: int
     steps: int
 
-    def current(self, kind: str) -> list[Node]:
+    def current(self, kind: str) -> list[CgnsNode]:
         """The zone's nodes of a kind, such as "FlowSolution", that belong to this step."""
         nodes = self.zone.node.labelled(f"{kind}_t")
         if (pointed := self._pointed(kind)) is not None:
@@ -46,7 +46,7 @@ class State:
         # A run lists its steps, though it kept only the state at its end.
         return nodes if self.step == self.steps - 1 else []
 
-    def is_dated(self, node: Node) -> bool:
+    def is_dated(self, node: CgnsNode) -> bool:
         """Whether the file says of some step that the node belongs to it."""
         lists = self._lists(node.label.removesuffix("_t"))
         return any(node.name in names for names in lists)
@@ -64,7 +64,8 @@ class State:
                 f"Export it with {listed(names[:dimension])}."
             )
         axes = [
-            self.zone.core(converted(grid[name]), grid[name], self.zone.sizes) for name in names[:dimension]
+            self.zone.core(converted_values(grid[name]), grid[name], self.zone.sizes)
+            for name in names[:dimension]
         ]
         return self._moved(in_space(np.stack(axes, axis=1, dtype=np.float64)))
 
@@ -88,7 +89,7 @@ class State:
             )
         return [name for name in names if name in node.children]
 
-    def _grid(self) -> Node | None:
+    def _grid(self) -> CgnsNode | None:
         node = self.zone.node
         if (pointed := self._pointed("GridCoordinates")) is not None:
             return node[pointed[0]] if pointed else None
@@ -112,9 +113,9 @@ class State:
                 f"say how far at each time. {_POINTERS}/RigidGridMotionPointers."
             )
         (motion,) = motions
-        origins = in_space(converted(motion["OriginLocation"]).astype(np.float64).reshape(2, -1))
+        origins = in_space(converted_values(motion["OriginLocation"]).astype(np.float64).reshape(2, -1))
         turn = motion.children.get("RigidRotationAngle")
-        if turn is None or not (angles := converted(turn).ravel()).any():
+        if turn is None or not (angles := converted_values(turn).ravel()).any():
             return np.asarray(points + (origins[1] - origins[0]))
         units = turn.inherited("DimensionalUnits_t")
         if (unit := units.texts()[4] if units else None) not in ("Degree", "Radian") or len(angles) != 3:

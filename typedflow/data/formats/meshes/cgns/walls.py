@@ -8,7 +8,7 @@ import pyvista
 from pyvista import CellType
 from scipy.sparse import csr_array
 
-from typedflow.data.formats.meshes.grids import Cells, cell_array
+from typedflow.data.formats.meshes.building import Cells, cell_array
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import cell_lists, polygon_areas
 from typedflow.data.geometry.lists import Lists

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from pyvista import CellType
 
 from typedflow.data.faults import damaged, require_room
+from typedflow.data.formats.meshes.building import Cells, require_points, structured, unstructured
 from typedflow.data.formats.meshes.cgns.elements import Elements
-from typedflow.data.formats.meshes.cgns.nodes import Node
-from typedflow.data.formats.meshes.grids import Cells, require_points, structured, unstructured
+from typedflow.data.formats.meshes.cgns.nodes import CgnsNode
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
@@ -22,7 +22,7 @@ from typedflow.schema.errors import DataError
 _NONE = np.empty(0, np.int64)
 
 
-class Region(NamedTuple):
+class ZoneRegion(NamedTuple):
     """Some of a zone's points, cells or faces, in the order in which a node's arrays list them."""
 
     kind: Literal["point", "cell", "face"]
@@ -30,7 +30,7 @@ class Region(NamedTuple):
     """None for all. Points count from 0, and the others as their kind of zone numbers them."""
 
 
-class Patch(NamedTuple):
+class ZonePatch(NamedTuple):
     """The numbers of a condition's points and faces, and those faces as lists of the zone's points."""
 
     points: Indices
@@ -38,23 +38,23 @@ class Patch(NamedTuple):
     cells: list[Cells]
 
 
-def location_of(node: Node, default: str = "Vertex") -> str:
+def location_of(node: CgnsNode, default: str = "Vertex") -> str:
     if {"ElementRange", "ElementList"} & node.children.keys():
         return "FaceCenter"
     return declared.text() if (declared := node.first("GridLocation_t")) else default
 
 
-def has_own_region(node: Node) -> bool:
+def has_own_region(node: CgnsNode) -> bool:
     return _selection(node) is not None
 
 
-def _selection(node: Node) -> Node | None:
+def _selection(node: CgnsNode) -> CgnsNode | None:
     names = ("PointRange", "PointList", "ElementRange", "ElementList")
     return next((node.children[name] for name in names if name in node.children), None)
 
 
 class Zone(ABC):
-    def __init__(self, node: Node, dimension: int) -> None:
+    def __init__(self, node: CgnsNode, dimension: int) -> None:
         self.node = node
         self.dimension = dimension
         self.sizes: list[int] = node.integers().reshape(3, -1)[0].tolist()
@@ -72,12 +72,12 @@ class Zone(ABC):
     def grid(self, points: Floats) -> pyvista.DataSet: ...
 
     @abstractmethod
-    def region(self, node: Node, location: str) -> Region: ...
+    def region(self, node: CgnsNode, location: str) -> ZoneRegion: ...
 
     @abstractmethod
-    def patch(self, condition: Node) -> Patch: ...
+    def patch(self, condition: CgnsNode) -> ZonePatch: ...
 
-    def core(self, values: NDArray[Any], array: Node, sizes: list[int]) -> NDArray[Any]:
+    def core(self, values: NDArray[Any], array: CgnsNode, sizes: list[int]) -> NDArray[Any]:
         """An array over all points or cells, flat and without the rind that its parent declares."""
         rind = array.parent and array.parent.first("Rind_t")
         planes = rind.integers().reshape(-1, 2).tolist() if rind else [[0, 0]] * len(sizes)
@@ -90,7 +90,7 @@ class Zone(ABC):
         inner = [slice(low, low + size) for size, (low, _) in zip(sizes, planes, strict=True)]
         return values.reshape(shape)[*inner[::-1]].ravel()
 
-    def _indices(self, selection: Node) -> Indices:
+    def _indices(self, selection: CgnsNode) -> Indices:
         """As `[members, indices]`, from 0. A range may run backwards, and its first index runs fastest."""
         given = selection.integers().reshape(-1, len(self.sizes)) - 1
         if selection.name.endswith("List"):
@@ -115,21 +115,23 @@ class StructuredZone(Zone):
     def grid(self, points: Floats) -> pyvista.DataSet:
         return structured(points, [*self.sizes, 1, 1][:3])
 
-    def region(self, node: Node, location: str) -> Region:
+    def region(self, node: CgnsNode, location: str) -> ZoneRegion:
         if (selection := _selection(node)) is None:
             if location in ("Vertex", "CellCenter"):
-                return Region("point" if location == "Vertex" else "cell", None)
+                return ZoneRegion("point" if location == "Vertex" else "cell", None)
             raise _unplaced(node, location)
         indices = self._indices(selection)
         if location == "Vertex":
-            return Region("point", self._numbers(indices, self.sizes, selection))
+            return ZoneRegion("point", self._numbers(indices, self.sizes, selection))
         if location == "CellCenter":
-            return Region("cell", self._numbers(indices, self.cell_sizes, selection))
+            return ZoneRegion("cell", self._numbers(indices, self.cell_sizes, selection))
         axis = "IJK".find(location[0]) if location[1:] == "FaceCenter" else self._facing(node, indices)
         self._numbers(indices + (np.arange(len(self.sizes)) != axis), self.sizes, selection)
-        return Region("face", self._numbers(indices, self.sizes, selection) + axis * math.prod(self.sizes))
+        return ZoneRegion(
+            "face", self._numbers(indices, self.sizes, selection) + axis * math.prod(self.sizes)
+        )
 
-    def patch(self, condition: Node) -> Patch:
+    def patch(self, condition: CgnsNode) -> ZonePatch:
         kind, numbers = self.region(condition, location_of(condition))
         if numbers is None or kind == "cell":
             raise _unplaced(condition, location_of(condition))
@@ -142,14 +144,14 @@ class StructuredZone(Zone):
         corners = firsts[:, None] + np.stack(steps, axis=1)
         cells = Cells.regular(CellType.QUAD if count == 3 else CellType.LINE, corners)
         used = np.unique(corners if kind == "face" else numbers)
-        return Patch(used, faces, [cells] if len(faces) else [])
+        return ZonePatch(used, faces, [cells] if len(faces) else [])
 
-    def _numbers(self, indices: Indices, sizes: list[int], selection: Node) -> Indices:
+    def _numbers(self, indices: Indices, sizes: list[int], selection: CgnsNode) -> Indices:
         if (indices < 0).any() or (indices >= sizes).any():
             raise damaged(selection.file, f"{selection} reaches beyond its zone of {self.sizes} points")
         return np.asarray(np.ravel_multi_index(tuple(indices.T), sizes, order="F"))
 
-    def _facing(self, node: Node, indices: Indices) -> int:
+    def _facing(self, node: CgnsNode, indices: Indices) -> int:
         """The axis across faces that do not declare it: that along which they lie at an end of the zone."""
         if normal := node.children.get("InwardNormalIndex"):
             return int(np.abs(normal.integers()).argmax())
@@ -193,19 +195,23 @@ class UnstructuredZone(Zone):
             raise damaged(self.node.file, f"{self.node} has {len(self.cells):,} of its {declared:,} cells")
         return unstructured(self.node.file, points, self.cells.cells(self._faces, self.node.file))
 
-    def region(self, node: Node, location: str) -> Region:
+    def region(self, node: CgnsNode, location: str) -> ZoneRegion:
         selection = _selection(node)
         numbers = self._indices(selection)[:, 0] if selection else None
         if location == "Vertex":
-            return Region("point", numbers)
+            return ZoneRegion("point", numbers)
         if numbers is None:
-            return Region("cell", None) if location == "CellCenter" else Region("face", self._faces.numbers)
+            return (
+                ZoneRegion("cell", None)
+                if location == "CellCenter"
+                else ZoneRegion("face", self._faces.numbers)
+            )
         # Older writers say CellCenter of boundary faces too.
         if location == "CellCenter" and np.isin(numbers + 1, self.cells.numbers).all():
-            return Region("cell", np.searchsorted(self.cells.numbers, numbers + 1))
-        return Region("face", numbers + 1)
+            return ZoneRegion("cell", np.searchsorted(self.cells.numbers, numbers + 1))
+        return ZoneRegion("face", numbers + 1)
 
-    def patch(self, condition: Node) -> Patch:
+    def patch(self, condition: CgnsNode) -> ZonePatch:
         kind, numbers = self.region(condition, location_of(condition))
         if numbers is None or kind == "cell" or not has_own_region(condition):
             raise _unplaced(condition, location_of(condition))
@@ -215,7 +221,7 @@ class UnstructuredZone(Zone):
         )
         used = np.unique(faces.points() if kind == "face" else numbers)
         require_points(file, used, self.sizes[0])
-        return Patch(used, faces.numbers, faces.cells(lower, file))
+        return ZonePatch(used, faces.numbers, faces.cells(lower, file))
 
     @cached_property
     def _elements(self) -> Elements:
@@ -225,7 +231,7 @@ class UnstructuredZone(Zone):
     def _faces(self) -> Elements:
         return self._elements[self._elements.dimensions == self.dimension - 1]
 
-    def _own_faces(self, condition: Node) -> Elements:
+    def _own_faces(self, condition: CgnsNode) -> Elements:
         """Those between the points of a condition, or none if one of them could be another condition's."""
         own, (possible, taken) = self._fitting(condition), self._claims
         own = own[~np.isin(own, taken)]
@@ -245,18 +251,18 @@ class UnstructuredZone(Zone):
         sides, counts = np.unique(self.cells.sides(), return_counts=True)
         return np.concatenate(possible), np.concatenate([*taken, sides[counts > 1]])
 
-    def _fitting(self, condition: Node) -> Indices:
+    def _fitting(self, condition: CgnsNode) -> Indices:
         faces, listed = self._faces, self.region(condition, "Vertex").numbers
         outside = ~np.isin(faces.points(), _NONE if listed is None else listed)
         owners = np.arange(len(faces)).repeat(faces.sizes)
         return faces[np.bincount(owners[outside], minlength=len(faces)) == 0].numbers
 
 
-def conditions_of(zone: Node) -> list[Node]:
+def conditions_of(zone: CgnsNode) -> list[CgnsNode]:
     return [condition for each in zone.labelled("ZoneBC_t") for condition in each.labelled("BC_t")]
 
 
-def _unplaced(node: Node, location: str) -> DataError:
+def _unplaced(node: CgnsNode, location: str) -> DataError:
     return DataError(
         f"{node.file}: {node} lies at {location}, and does not say on which faces. Export it at Vertex, or "
         "with a PointRange at IFaceCenter, JFaceCenter or KFaceCenter."

@@ -19,7 +19,7 @@ _WIDTHS = {"scalar": 1, "vector": 3, "tensor symm": 6, "tensor asym": 9}
 _LINE = re.compile(r"(?m)^[ \t]*([A-Za-z][\w \t]*):(.*(?:\n[ \t]*(?:[-+.\d].*)?$)*)")
 
 
-class Entry(NamedTuple):
+class FileLine(NamedTuple):
     """A line that names a file, where each * is a digit of a step's number."""
 
     pattern: str
@@ -27,15 +27,15 @@ class Entry(NamedTuple):
     file_set: int | None
 
 
-class Variable(NamedTuple):
+class CaseVariable(NamedTuple):
     name: str
     width: int
     per: str
-    entries: tuple[Entry, ...]
+    entries: tuple[FileLine, ...]
     """Two for the real and the imaginary part of a complex scalar."""
 
 
-class Step(NamedTuple):
+class StepFile(NamedTuple):
     path: Path
     place: int | None
     """Its place in a file that holds several."""
@@ -50,14 +50,14 @@ class _TimeSet:
     times: list[float] = field(default_factory=list)
 
 
-class Case:
+class CaseFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.geometries: dict[str, Entry] = {}
+        self.geometries: dict[str, FileLine] = {}
         """Under "model" and "measured"."""
         self.cells_step: int | None = None
         """The step that has the cells, if the others need have only coordinates."""
-        self.variables: list[Variable] = []
+        self.variables: list[CaseVariable] = []
         self.constants: dict[str, tuple[int | None, list[float]]] = {}
         self.time_sets: dict[int, _TimeSet] = {}
         self._file_sets: dict[int, list[tuple[int | None, int]]] = {}
@@ -94,7 +94,7 @@ class Case:
             found.update(folder / name for name in names if numbered.fullmatch(forward_slashes(name)))
         return [self.path, *sorted(found)]
 
-    def times_of(self, entry: Entry) -> list[float]:
+    def times_of(self, entry: FileLine) -> list[float]:
         """Empty for a file that holds at all times."""
         if "*" not in entry.pattern and entry.file_set is None:
             return []
@@ -102,10 +102,10 @@ class Case:
             raise damaged(self.path, f"it lacks the time set {number} of {quoted(entry.pattern)}")
         return self.time_sets[number].times
 
-    def step(self, entry: Entry, place: int) -> Step:
+    def step(self, entry: FileLine, place: int) -> StepFile:
         """Where an entry's values are at one of its times."""
         if not self.times_of(entry):
-            return Step(self._present(entry.pattern), None)
+            return StepFile(self._present(entry.pattern), None)
         if entry.file_set is None:
             times = self.time_sets[entry.time_set or 1]
             if times.start is None and place >= len(times.file_numbers):
@@ -113,10 +113,10 @@ class Case:
             number = (
                 times.file_numbers[place] if times.start is None else times.start + place * times.increment
             )
-            return Step(self._present(entry.pattern, int(number)), None)
+            return StepFile(self._present(entry.pattern, int(number)), None)
         for index, steps in self._file_sets.get(entry.file_set, ()):
             if place < steps:
-                return Step(self._present(entry.pattern, index or 0), place)
+                return StepFile(self._present(entry.pattern, index or 0), place)
             place -= steps
         raise damaged(self.path, f"its file set {entry.file_set} has fewer steps than there are times")
 
@@ -136,17 +136,17 @@ class Case:
                     self.cells_step = int(words[at + 1]) if words[at + 1 :] else 0
                 words = words[:at]
             sets, rest = _sets(words, 1)
-            self.geometries[key] = Entry(forward_slashes(" ".join(rest)), *sets)
+            self.geometries[key] = FileLine(forward_slashes(" ".join(rest)), *sets)
         elif kind := _VARIABLE.fullmatch(key):
             words, parts = (words[:-1], 2) if kind[1] else (words, 1)
             sets, rest = _sets(words, 1 + parts)
             name, width = " ".join(rest[:-parts]), _WIDTHS[kind[2]]
-            entries = tuple(Entry(forward_slashes(each), *sets) for each in rest[-parts:])
+            entries = tuple(FileLine(forward_slashes(each), *sets) for each in rest[-parts:])
             if kind[1] and width > 1:
                 for ending, entry in zip(("_r", "_i"), entries, strict=True):
-                    self.variables.append(Variable(name + ending, width, kind[3], (entry,)))
+                    self.variables.append(CaseVariable(name + ending, width, kind[3], (entry,)))
             else:
-                self.variables.append(Variable(name, width, kind[3], entries))
+                self.variables.append(CaseVariable(name, width, kind[3], entries))
         elif key in ("constant per case", "constant per case file"):
             time_set = int(words.pop(0)) if words[0].isdigit() and len(words) > 2 else None
             self.constants[words[0]] = time_set, self._numbers(key, " ".join(words[1:]))

@@ -13,8 +13,8 @@ from vtkmodules.vtkCommonDataModel import vtkDataSetAttributes as Flags
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.mesh import GHOST_TYPE, put
-from typedflow.data.formats.meshes.ensight.streams import Stream
-from typedflow.data.formats.meshes.grids import Cells, require_points, structured, unstructured
+from typedflow.data.formats.meshes.building import Cells, require_points, structured, unstructured
+from typedflow.data.formats.meshes.ensight.streams import EnSightStream
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -43,7 +43,7 @@ NODE_IDS = "Node Ids"
 
 
 @dataclass
-class Part:
+class GeometryPart:
     name: str
     data: pyvista.DataSet
     sections: list[tuple[str, Cells]] = field(default_factory=list)
@@ -52,9 +52,11 @@ class Part:
     """In EnSight 6, its points' places among those that all unstructured parts draw on."""
 
 
-class Geometry:
-    def __init__(self, stream: Stream, is_gold: bool, cells_from: "Geometry | None" = None) -> None:
-        self.parts: dict[int, Part] = {}
+class GeometryFile:
+    def __init__(
+        self, stream: EnSightStream, is_gold: bool, cells_from: "GeometryFile | None" = None
+    ) -> None:
+        self.parts: dict[int, GeometryPart] = {}
         self.is_gold = is_gold
         self.shared_points: NDArray[Any] = np.empty((0, 3), np.float32)
         self._stream = stream
@@ -94,7 +96,7 @@ class Geometry:
             raise damaged(self._stream.path, f'it lacks the line "{of} id"')
         return words[2]
 
-    def _unstructured(self, name: str, number: int) -> Part:
+    def _unstructured(self, name: str, number: int) -> GeometryPart:
         stream, points, ids, nodes = self._stream, self.shared_points, None, None
         if self.is_gold and not self._words:
             raise damaged(stream.path, f"it ends before the points of the part {quoted(name)}")
@@ -124,7 +126,7 @@ class Geometry:
             _flag(
                 data, "cell", np.repeat(ghosts, [cells.number for _, cells in sections]), Flags.DUPLICATECELL
             )
-        return Part(name, data, sections, nodes)
+        return GeometryPart(name, data, sections, nodes)
 
     def _points(self, count: int) -> NDArray[np.float32]:
         return np.ascontiguousarray(self._stream.floats(3 * count).reshape(3, count).T)
@@ -147,7 +149,7 @@ class Geometry:
             return np.full_like(ids, -1)
         return np.asarray(self._id_order[self._ids.searchsorted(ids, sorter=self._id_order)])
 
-    def _block(self, name: str) -> Part:
+    def _block(self, name: str) -> GeometryPart:
         stream, options = self._stream, self._words
         shape = stream.counts(3).tolist()
         if "range" in options:
@@ -177,20 +179,20 @@ class Geometry:
         if self._at("element_ids"):
             put(data, "cell", "Element Ids", stream.integers(data.n_cells))
             self._next()
-        return Part(name, data)
+        return GeometryPart(name, data)
 
 
-def particles(stream: Stream) -> Part:
+def particles(stream: EnSightStream) -> GeometryPart:
     stream.line()
     if stream.keywords() != ["particle", "coordinates"]:
         raise damaged(stream.path, 'it lacks the line "particle coordinates"')
     ids, points = stream.numbered(stream.count(), 3, ids=True, whole=False)
     data = unstructured(stream.path, points, [Cells.regular(CellType.VERTEX, np.arange(len(ids))[:, None])])
     put(data, "point", NODE_IDS, ids)
-    return Part("measured particles", data)
+    return GeometryPart("measured particles", data)
 
 
-def part_number(stream: Stream, words: list[str], is_gold: bool) -> int:
+def part_number(stream: EnSightStream, words: list[str], is_gold: bool) -> int:
     if is_gold:
         return stream.part_number()
     if len(words) < 2 or not words[1].isdecimal():
@@ -198,7 +200,7 @@ def part_number(stream: Stream, words: list[str], is_gold: bool) -> int:
     return int(words[1])
 
 
-def require_end(stream: Stream, words: list[str]) -> None:
+def require_end(stream: EnSightStream, words: list[str]) -> None:
     if words and words != ["end", "time", "step"]:
         raise DataError(
             f"{stream.path}: has {quoted(' '.join(words)[:40])} where a part or a section must start. "

@@ -9,11 +9,12 @@ import numpy as np
 from typedflow.data.config.dataset import Association
 from typedflow.data.formats.mesh import Piece, put
 from typedflow.data.formats.meshes.blocks import distinct_names
-from typedflow.data.formats.meshes.ensight.case import Case, Entry, Step, Variable
-from typedflow.data.formats.meshes.ensight.parts import Geometry, Part, particles
-from typedflow.data.formats.meshes.ensight.streams import Form, Singles, forms_of, open_step
+from typedflow.data.formats.meshes.ensight.case import CaseFile, CaseVariable, FileLine, StepFile
+from typedflow.data.formats.meshes.ensight.parts import GeometryFile, GeometryPart, particles
+from typedflow.data.formats.meshes.ensight.streams import Encoding, Singles, open_step, possible_encodings
 from typedflow.data.formats.meshes.ensight.variables import by_row, part_values
 from typedflow.data.formats.meshes.reader import MeshReader
+from typedflow.data.timelines import shown_time
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -35,10 +36,10 @@ class EnSightReader(MeshReader):
         return sorted(found.elements())
 
     def _read(self) -> list[Piece]:
-        case, (geometry, form) = self._case, self._geometry()
+        case, (geometry, encoding) = self._case, self._geometry()
         parts = dict(geometry.parts)
         if "measured" in case.geometries:
-            parts[_PARTICLES] = particles(open_step(self._latest(case.geometries["measured"]), form))
+            parts[_PARTICLES] = particles(open_step(self._latest(case.geometries["measured"]), encoding))
         unread: dict[Association, list[str]] = {"point": [], "cell": []}
         wanted, refused = self.options.wanted, {}
         # One file holds a variable for all parts, so they share what is unread and refused.
@@ -49,7 +50,7 @@ class EnSightReader(MeshReader):
                 continue
             try:
                 steps = [self._step(entry, variable.name) for entry in variable.entries]
-                found = _values(variable, steps, geometry, form, parts.get(_PARTICLES))
+                found = _values(variable, steps, geometry, encoding, parts.get(_PARTICLES))
             except DataError as error:
                 unread[at].append(variable.name)
                 refused[variable.name], found = error, {}
@@ -64,23 +65,23 @@ class EnSightReader(MeshReader):
         return [Piece(block, part.data, unread, refused) for block, part in blocks]
 
     @cached_property
-    def _case(self) -> Case:
-        return Case(self.path)
+    def _case(self) -> CaseFile:
+        return CaseFile(self.path)
 
-    def _geometry(self) -> tuple[Geometry, Form]:
+    def _geometry(self) -> tuple[GeometryFile, Encoding]:
         case, model = self._case, self._case.geometries["model"]
         step, failures = self._latest(model), []
         with_cells = step if case.cells_step is None else case.step(model, case.cells_step)
-        for form in forms_of(with_cells.path):
-            stream = open_step(with_cells, form)
+        for encoding in possible_encodings(with_cells.path):
+            stream = open_step(with_cells, encoding)
             try:
-                geometry = Geometry(stream, case.is_gold)
+                geometry = GeometryFile(stream, case.is_gold)
             except DataError as error:
                 failures.append((stream.at, error))
                 continue
             if step != with_cells:
-                geometry = Geometry(open_step(step, form), case.is_gold, geometry)
-            return geometry, form
+                geometry = GeometryFile(open_step(step, encoding), case.is_gold, geometry)
+            return geometry, encoding
         # The right byte order gets furthest.
         raise max(failures, key=lambda failure: failure[0])[1]
 
@@ -89,22 +90,23 @@ class EnSightReader(MeshReader):
         places = [place for place, time in enumerate(times) if time == self.time]
         if len(places) > 1 and self.options.time != "last":
             raise DataError(
-                f'{self.path}: {len(places)} steps have the time {self.time:.8g}. Correct its "time values".'
+                f"{self.path}: {len(places)} steps have the time {shown_time(times[places[0]])}. "
+                'Correct its "time values".'
             )
         return places[-1] if places else None
 
-    def _latest(self, geometry: Entry) -> Step:
+    def _latest(self, geometry: FileLine) -> StepFile:
         """A geometry holds until its next step."""
         times, now = self._case.times_of(geometry), self.time or 0
         if (place := self._place(times)) is None:
             place = max((place for place, time in enumerate(times) if time < now), default=0)
         return self._case.step(geometry, place)
 
-    def _step(self, entry: Entry, name: str) -> Step:
+    def _step(self, entry: FileLine, name: str) -> StepFile:
         if (place := self._place(times := self._case.times_of(entry))) is None and times:
             raise DataError(
-                f"{self.path}: {quoted(name)} has no values at the time {self.time:.8g}. "
-                f'Set "time" to one of its own, which run from {times[0]:.8g} to {times[-1]:.8g}.'
+                f"{self.path}: {quoted(name)} has no values at the time {shown_time(self.time or 0)}. "
+                f'Set "time" to one of its own, which run from {shown_time(times[0])} to {shown_time(times[-1])}.'
             )
         return self._case.step(entry, place or 0)
 
@@ -118,14 +120,18 @@ class EnSightReader(MeshReader):
 
 
 def _values(
-    variable: Variable, steps: list[Step], geometry: Geometry, form: Form, measured: Part | None
+    variable: CaseVariable,
+    steps: list[StepFile],
+    geometry: GeometryFile,
+    encoding: Encoding,
+    measured: GeometryPart | None,
 ) -> dict[int, Singles]:
     """By part. The real and the imaginary part of a complex scalar are its two columns."""
     if variable.per == "measured node" and measured:
-        (stream := open_step(steps[0], form)).line()
+        (stream := open_step(steps[0], encoding)).line()
         return {_PARTICLES: by_row(stream, measured.data.n_points, variable.width)}
     per_node = variable.per != "element"
-    read = [part_values(open_step(step, form), geometry, variable.width, per_node) for step in steps]
+    read = [part_values(open_step(step, encoding), geometry, variable.width, per_node) for step in steps]
     return {
         number: np.hstack([each[number] for each in read])
         for number in read[0]

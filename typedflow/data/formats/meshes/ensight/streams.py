@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head
-from typedflow.data.formats.meshes.ensight.case import Step
-from typedflow.data.formats.meshes.text_files import PADDING, mapped, numbers, whole_numbers
+from typedflow.data.formats.meshes.ensight.case import StepFile
+from typedflow.data.formats.meshes.text_files import PADDING, mapped, numbers, unpadded, whole_numbers
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
 
@@ -21,22 +21,24 @@ _LINE_BYTES = 80
 _WORDS = re.compile(rb"\n[ \t]*+(?=[a-z])(?!nan|inf)", re.IGNORECASE)
 
 
-class Form(NamedTuple):
+class Encoding(NamedTuple):
     """The geometry shows it for all files of a case."""
 
     kind: Literal["text", "c", "fortran"]
     order: ByteOrder = "little"
 
 
-def forms_of(geometry: Path) -> list[Form]:
+def possible_encodings(geometry: Path) -> list[Encoding]:
     """Those that a file may have. Only the content of a C file shows its byte order."""
     head = file_head(geometry).lower()
     if head[4:].lstrip().startswith(b"fortran binary") and b"\0" in head[:4]:
-        return [Form("fortran", "little" if head[0] else "big")]
-    return [Form("c"), Form("c", "big")] if head.lstrip().startswith(b"c binary") else [Form("text")]
+        return [Encoding("fortran", "little" if head[0] else "big")]
+    return (
+        [Encoding("c"), Encoding("c", "big")] if head.lstrip().startswith(b"c binary") else [Encoding("text")]
+    )
 
 
-class Stream(ABC):
+class EnSightStream(ABC):
     def __init__(self, path: Path, content: bytes) -> None:
         self.path = path
         self.at = 0
@@ -76,7 +78,7 @@ class Stream(ABC):
         return damaged(self.path, f"it has {found:,} numbers where {count:,} must follow")
 
 
-class _Text(Stream):
+class _Text(EnSightStream):
     _run = np.empty(0)
     """What is left of the numbers up to the next line of words."""
 
@@ -116,7 +118,7 @@ class _Text(Stream):
         return taken
 
 
-class _Binary(Stream):
+class _Binary(EnSightStream):
     def __init__(self, path: Path, content: bytes, order: ByteOrder) -> None:
         super().__init__(path, content)
         self._order = "<" if order == "little" else ">"
@@ -125,7 +127,7 @@ class _Binary(Stream):
         line, self.at = self._content[self.at : self.at + _LINE_BYTES], self.at + _LINE_BYTES
         if len(line) < _LINE_BYTES and line.strip(b"\0 \r\n"):
             raise damaged(self.path, "it ends within a line")
-        return line.partition(b"\0")[0].decode(errors="replace").strip()
+        return unpadded(line)
 
     def part_number(self) -> int:
         return self.count()
@@ -147,27 +149,29 @@ class _Binary(Stream):
         return np.frombuffer(self._content, self._order + kind, count, start)
 
 
-def open_step(step: Step, form: Form) -> Stream:
+def open_step(step: StepFile, encoding: Encoding) -> EnSightStream:
     """A stream that starts at the step's description."""
     path = step.path
     file_head(path)
-    content = path.read_bytes() if step.place is None else _step_of(path, step.place, form)
-    if form.kind == "text":
-        stream: Stream = _Text(path, content)
+    content = path.read_bytes() if step.place is None else _step_of(path, step.place, encoding)
+    if encoding.kind == "text":
+        stream: EnSightStream = _Text(path, content)
     else:
         stream = _Binary(
-            path, _unframed(path, content, form.order) if form.kind == "fortran" else content, form.order
+            path,
+            _unframed(path, content, encoding.order) if encoding.kind == "fortran" else content,
+            encoding.order,
         )
     # Writers also wrap the only step of a file.
     for opening in ("c binary", "fortran binary", "begin time step"):
         start = stream.at
-        if not stream.line().lower().startswith(opening) or (form.kind == "text" and "binary" in opening):
+        if not stream.line().lower().startswith(opening) or (encoding.kind == "text" and "binary" in opening):
             stream.at = start
     return stream
 
 
-def _step_of(path: Path, place: int, form: Form) -> bytes:
-    frame = 4 if form.kind == "fortran" else 0
+def _step_of(path: Path, place: int, encoding: Encoding) -> bytes:
+    frame = 4 if encoding.kind == "fortran" else 0
     with mapped(path) as whole:
         start = -1
         for _ in range(place + 1):

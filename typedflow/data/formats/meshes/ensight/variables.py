@@ -3,15 +3,23 @@
 import numpy as np
 
 from typedflow.data.faults import damaged
-from typedflow.data.formats.meshes.ensight.parts import ELEMENTS, Geometry, Part, part_number, require_end
-from typedflow.data.formats.meshes.ensight.streams import Singles, Stream
+from typedflow.data.formats.meshes.ensight.parts import (
+    ELEMENTS,
+    GeometryFile,
+    GeometryPart,
+    part_number,
+    require_end,
+)
+from typedflow.data.formats.meshes.ensight.streams import EnSightStream, Singles
 from typedflow.schema.wording import quoted
 
 # EnSight has xx yy zz xy xz yz.
 _SYMMETRIC_ORDER = [0, 1, 2, 3, 5, 4]
 
 
-def part_values(stream: Stream, geometry: Geometry, width: int, per_node: bool) -> dict[int, Singles]:
+def part_values(
+    stream: EnSightStream, geometry: GeometryFile, width: int, per_node: bool
+) -> dict[int, Singles]:
     """By the part's number, as [rows, width]."""
     found = {}
     stream.line()
@@ -44,11 +52,11 @@ def part_values(stream: Stream, geometry: Geometry, width: int, per_node: bool) 
     return {number: each[:, _SYMMETRIC_ORDER] if width == 6 else each for number, each in found.items()}
 
 
-def by_row(stream: Stream, rows: int, width: int) -> Singles:
+def by_row(stream: EnSightStream, rows: int, width: int) -> Singles:
     return stream.floats(rows * width).reshape(rows, width)
 
 
-def _by_component(stream: Stream, words: list[str], rows: int, width: int) -> Singles:
+def _by_component(stream: EnSightStream, words: list[str], rows: int, width: int) -> Singles:
     if "partial" in words:
         defined = stream.integers(stream.count()) - 1
         if defined.min(initial=0) < 0 or defined.max(initial=-1) >= rows:
@@ -64,7 +72,7 @@ def _by_component(stream: Stream, words: list[str], rows: int, width: int) -> Si
     return values
 
 
-def _places(part: Part) -> dict[str, list[tuple[int, int]]]:
+def _places(part: GeometryPart) -> dict[str, list[tuple[int, int]]]:
     """By kind of element, the first cell and the count of each section. A variable has its own order."""
     places: dict[str, list[tuple[int, int]]] = {}
     start = 0

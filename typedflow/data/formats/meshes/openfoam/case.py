@@ -16,7 +16,7 @@ _SOLID_SOLVERS = rb"(?:solid|solidDisplacement|solidEquilibriumDisplacement)(?:F
 _TYPED_BYTES = 1 << 20
 
 
-class Case:
+class FoamCase:
     def __init__(self, path: Path, in_trajectory: bool = False) -> None:
         """`path` is an empty .foam file in the case's folder, or its system/controlDict."""
         self.path, self._in_trajectory = path, in_trajectory
@@ -48,11 +48,11 @@ class Case:
             re.search(rb"\b%s\s+%s" % (solvers, _SOLID_SOLVERS), self._text("system/controlDict"))
         )
 
-    def states(self, time: float | None) -> list["State"]:
+    def states(self, time: float | None) -> list["FolderAtTime"]:
         """The case's own folder at a time, or else each processor's."""
-        if (whole := State(self.folder, self.folder, time)).results and not self._keeps_to_processors:
+        if (whole := FolderAtTime(self.folder, self.folder, time)).results and not self._keeps_to_processors:
             return [whole]
-        parts = {folder: State(self.folder, folder, time) for folder in self._processors}
+        parts = {folder: FolderAtTime(self.folder, folder, time) for folder in self._processors}
         if not any(part.results for part in parts.values()):
             raise DataError(
                 f"{self.path}: time {time:g} is only in collated form, which cannot be read. "
@@ -62,11 +62,11 @@ class Case:
             self.require_processor(number, time)
         return list(parts.values())
 
-    def latest_own_results(self) -> "State | None":
+    def latest_own_results(self) -> "FolderAtTime | None":
         """The last time in the case's own folder, unless that is an initial state."""
         times = [time for time, _ in _time_folders(self.folder)]
         is_solved = times and times[-1] not in (0, self.start_time())
-        return State(self.folder, self.folder, times[-1]) if is_solved else None
+        return FolderAtTime(self.folder, self.folder, times[-1]) if is_solved else None
 
     def require_processor(self, number: int, time: float | None) -> None:
         folder = self.folder / f"processor{number}"
@@ -79,7 +79,10 @@ class Case:
     def files(self, time: float | None) -> list[Path]:
         own = time is None or time in dict(_time_folders(self.folder))
         folders = [self.folder] if own and not self._keeps_to_processors else sorted(self._processors)
-        return [self.path, *(file for each in folders for file in State(self.folder, each, time).files())]
+        return [
+            self.path,
+            *(file for each in folders for file in FolderAtTime(self.folder, each, time).files()),
+        ]
 
     @cached_property
     def _keeps_to_processors(self) -> bool:
@@ -102,7 +105,7 @@ class Case:
         return COMMENT.sub(b"", path.read_bytes()) if path.is_file() else b""
 
 
-class State:
+class FolderAtTime:
     """A case's folder, or a processor's, at one time."""
 
     def __init__(self, case: Path, folder: Path, time: float | None) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from typedflow.data.faults import damaged
 from typedflow.data.formats.meshes.openfoam.dictionaries import FoamFile
 from typedflow.data.formats.meshes.openfoam.fields import field_class, in_vtk_order
-from typedflow.data.formats.meshes.openfoam.streams import numbers
+from typedflow.data.formats.meshes.openfoam.streams import bracketed_numbers
 from typedflow.data.geometry.cells import Floats
 from typedflow.schema.errors import DataError
 
@@ -21,8 +21,8 @@ def particle_positions(file: FoamFile) -> Floats:
             step = size + len(b"()\n")
             if len(data) > count * step and data[size + 1 : count * step : step] == b")" * count:
                 return np.ndarray((count, 3), stream.scalar, data, 1, (step, scalar)).astype(np.float64)
-    elif len(numbers(file.path, (text := stream.nested_text()).partition(b")")[0])) == 3:
-        if len(values := numbers(file.path, text)) not in (4 * count, 6 * count):
+    elif len(bracketed_numbers(file.path, (text := stream.nested_text()).partition(b")")[0])) == 3:
+        if len(values := bracketed_numbers(file.path, text)) not in (4 * count, 6 * count):
             raise damaged(file.path, f"it declares {count} particles and holds {len(values)} numbers")
         return values.reshape(count, -1)[:, :3]
     raise DataError(f"{file.path}: holds no Cartesian positions. Export barycentric ones with foamToVTK.")

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from typedflow.data.formats.meshes.openfoam.dictionaries import word
-from typedflow.data.formats.meshes.openfoam.fields import Field
-from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
+from typedflow.data.formats.meshes.openfoam.fields import FoamField
+from typedflow.data.formats.meshes.openfoam.polymesh import FoamPatch, PolyMesh
 from typedflow.data.geometry.cells import Floats, unit
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -20,19 +20,19 @@ _SYMMETRIC = [0, 4, 8, 1, 5, 2]
 class Boundary:
     """One patch of one mesh."""
 
-    def __init__(self, mesh: PolyMesh, patch: Patch) -> None:
+    def __init__(self, mesh: PolyMesh, patch: FoamPatch) -> None:
         self._mesh = mesh
         self._patch = patch
         self._faces = mesh.face_numbers(patch)
 
-    def at_points(self, field: Field) -> Floats:
+    def at_points(self, field: FoamField) -> Floats:
         """The solver keeps the values of most conditions of a point field among the internal ones."""
         points, entries = self._mesh.surface(self._patch)[0], field.condition(self._patch)
         if "value" in entries:
             return field.values(entries, "value", len(points))
         return field.internal(len(self._mesh.points))[points]
 
-    def at_faces(self, field: Field) -> Floats:
+    def at_faces(self, field: FoamField) -> Floats:
         if self._patch.kind == "processorCyclic":
             raise self._refusal(field, "joins cells of two processors", "Run reconstructPar")
         entries = field.condition(self._patch)
@@ -79,7 +79,7 @@ class Boundary:
             'Export the patch with foamToVTK, or leave it out of "block"',
         )
 
-    def _inner(self, field: Field) -> Floats:
+    def _inner(self, field: FoamField) -> Floats:
         return field.internal(self._mesh.cell_count)[self._mesh.owner[self._faces]]
 
     @cached_property
@@ -107,7 +107,7 @@ class Boundary:
         normal = self._geometry[1].mean(axis=0)
         return _turn(np.sign(normal) * (np.abs(normal) == np.abs(normal).max()), normal)
 
-    def _cyclic(self, field: Field) -> Floats:
+    def _cyclic(self, field: FoamField) -> Floats:
         """Between the cells on the two sides, by their distances."""
         twin = self._mesh.patches.get(word(self._patch.entries, "neighbourPatch"))
         if twin is None or len(twin.faces) != len(self._faces):
@@ -119,7 +119,7 @@ class Boundary:
         share = self._heights / (self._heights + other._heights)
         return self._inner(field) * (1 - share) + beyond * share
 
-    def _turn_from(self, other: "Boundary", field: Field) -> Floats:
+    def _turn_from(self, other: "Boundary", field: FoamField) -> Floats:
         entries, (centres, normals), (far_centres, far_normals) = (
             self._patch.entries,
             self._geometry,
@@ -137,7 +137,7 @@ class Boundary:
             )
         return _turn(-far_normals[0], normals[0])
 
-    def _refusal(self, field: Field, cause: str, remedy: str) -> DataError:
+    def _refusal(self, field: FoamField, cause: str, remedy: str) -> DataError:
         name = word(self._patch.entries, "referPatch") or self._patch.name
         return DataError(f"{field.path}: the patch {quoted(name)} {cause}. {remedy}.")
 

@@ -6,9 +6,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from typedflow.data.formats.meshes.openfoam.case import Case, State
+from typedflow.data.formats.meshes.openfoam.case import FoamCase, FolderAtTime
 from typedflow.data.formats.meshes.openfoam.dictionaries import word
-from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
+from typedflow.data.formats.meshes.openfoam.polymesh import FoamPatch, PolyMesh
 from typedflow.data.geometry.cells import Floats, Indices
 from typedflow.data.geometry.lists import Lists
 from typedflow.data.geometry.welding import components
@@ -18,7 +18,7 @@ from typedflow.schema.errors import DataError
 class Decomposition:
     """One region's `meshes`, in the order of their processors."""
 
-    def __init__(self, case: Case, meshes: Sequence[PolyMesh]) -> None:
+    def __init__(self, case: FoamCase, meshes: Sequence[PolyMesh]) -> None:
         self._case = case
         self._numbers = {mesh: number for number, mesh in enumerate(meshes)}
         # A body may have dozens of patches on the same processors.
@@ -88,7 +88,7 @@ class Decomposition:
         numbers = components(np.concatenate(links, axis=1), starts[-1])
         return dict(zip(meshes, np.split(numbers, starts[1:-1]), strict=True))
 
-    def require_one_run(self, first: State, region: str) -> None:
+    def require_one_run(self, first: FolderAtTime, region: str) -> None:
         """Results in the case's own folder must be on the mesh that the processors have, if that is fixed."""
         own, meshes = self._case.latest_own_results(), self._numbers
         if own is None or not (own.has_fixed_mesh(region) and first.has_fixed_mesh(region)):
@@ -110,7 +110,7 @@ class Decomposition:
         )
 
 
-def _cuts(mesh: PolyMesh) -> list[tuple[int, Patch]]:
+def _cuts(mesh: PolyMesh) -> list[tuple[int, FoamPatch]]:
     """Each with the number of the processor beyond it."""
     named = ((word(patch.entries, "neighbProcNo"), patch) for patch in mesh.patches.values())
     return [(int(other), patch) for other, patch in named if other.isdecimal()]

@@ -5,11 +5,18 @@ import re
 from pathlib import Path
 
 from typedflow.data.faults import reading
-from typedflow.data.formats.meshes.openfoam.streams import EXPAND, KIND, WIDTHS, Numbers, Stream, existing
+from typedflow.data.formats.meshes.openfoam.streams import (
+    EXPAND,
+    KIND,
+    WIDTHS,
+    FoamStream,
+    LazyList,
+    existing,
+)
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
-Tokens = list[str | Numbers]
+Tokens = list[str | LazyList]
 Dictionary = dict[str, "Tokens | Dictionary"]
 """A key that is a pattern keeps its quotes."""
 
@@ -28,7 +35,7 @@ class FoamFile:
 
     def __init__(self, path: Path, case: Path, limit: int = -1) -> None:
         self.path = path
-        self.stream = Stream(path, limit)
+        self.stream = FoamStream(path, limit)
         self.included: list[Path] = []
         self._case = case
         self._copied = 0
@@ -46,7 +53,7 @@ class FoamFile:
             self._read_into([found], self.stream, end)
         return found
 
-    def _read_into(self, scopes: list[Dictionary], stream: Stream, end: str) -> None:
+    def _read_into(self, scopes: list[Dictionary], stream: FoamStream, end: str) -> None:
         while (key := stream.key()) != end:
             if key in ("", "{", "}", "(", ")"):
                 raise stream.unexpected(key, "a key" if key else quoted(end))
@@ -64,7 +71,7 @@ class FoamFile:
             elif key != ";":
                 scopes[-1][key] = self._tokens(scopes, stream)
 
-    def _tokens(self, scopes: list[Dictionary], stream: Stream) -> Tokens:
+    def _tokens(self, scopes: list[Dictionary], stream: FoamStream) -> Tokens:
         """A macro that names nothing stays, and is refused only if its entry is needed."""
         tokens: Tokens = []
         depth = 0
@@ -96,7 +103,7 @@ class FoamFile:
         if self._copied > _MOST_COPIED:
             raise DataError(f"{self.path}: its macros give over {_MOST_COPIED:,} words. Simplify them.")
 
-    def _obey(self, directive: str, scopes: list[Dictionary], stream: Stream) -> None:
+    def _obey(self, directive: str, scopes: list[Dictionary], stream: FoamStream) -> None:
         argument = stream.word()
         if directive in _INCLUDES:
             self._include(argument.strip('"'), scopes, stream, required=directive == "#include")
@@ -109,7 +116,7 @@ class FoamFile:
         elif (directive, argument) != ("#inputMode", "merge"):
             raise DataError(f"{stream.path}: only OpenFOAM can carry out {directive} {argument}. {EXPAND}")
 
-    def _include(self, name: str, scopes: list[Dictionary], stream: Stream, required: bool) -> None:
+    def _include(self, name: str, scopes: list[Dictionary], stream: FoamStream, required: bool) -> None:
         in_case = re.match(r"(?:<case>|\$FOAM_CASE|\$\{FOAM_CASE\}|<(constant|system)>)/(.*)", name)
         path = self._case / (in_case[1] or "") / in_case[2] if in_case else stream.path.parent / name
         if found := existing(Path(os.path.normpath(path))):
@@ -117,7 +124,7 @@ class FoamFile:
             if len(self.included) > _MOST_INCLUDED:
                 raise DataError(f"{self.path}: includes over {_MOST_INCLUDED} files, or itself. {EXPAND}")
             if found.stat().st_size:
-                self._read_into(scopes, Stream(found), "")
+                self._read_into(scopes, FoamStream(found), "")
         elif required or "$" in (in_case[2] if in_case else name):
             raise DataError(f"{stream.path}: includes {quoted(name)}, which is missing. Copy that too.")
 

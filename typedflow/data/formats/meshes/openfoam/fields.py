@@ -8,8 +8,8 @@ import numpy as np
 from typedflow.data.faults import damaged
 from typedflow.data.formats.meshes.filling import DIAGONAL_FIRST
 from typedflow.data.formats.meshes.openfoam.dictionaries import Dictionary, FoamFile, matches, words
-from typedflow.data.formats.meshes.openfoam.polymesh import Patch
-from typedflow.data.formats.meshes.openfoam.streams import EXPAND, WIDTHS, Numbers, numbers
+from typedflow.data.formats.meshes.openfoam.polymesh import FoamPatch
+from typedflow.data.formats.meshes.openfoam.streams import EXPAND, WIDTHS, LazyList, bracketed_numbers
 from typedflow.data.geometry.cells import Floats
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -29,7 +29,7 @@ def in_vtk_order(values: Floats) -> Floats:
     return values[:, DIAGONAL_FIRST] if values.shape[1] == len(DIAGONAL_FIRST) else values
 
 
-class Field:
+class FoamField:
     """All values have the shape `[rows, width]`, and lack `level`."""
 
     def __init__(self, file: FoamFile) -> None:
@@ -50,7 +50,7 @@ class Field:
         """What the solver adds to every value as it reads the file."""
         return self.values(self._entries, "referenceLevel", 1) if "referenceLevel" in self._entries else None
 
-    def condition(self, patch: Patch) -> Dictionary:
+    def condition(self, patch: FoamPatch) -> Dictionary:
         """The entry of the patch's name, else the last of its groups, else the last pattern that fits."""
         if not isinstance(boundary := self._entries.get("boundaryField"), dict):
             raise DataError(
@@ -80,7 +80,7 @@ class Field:
             tokens = [*words(tokens, "type"), *words(tokens, "value")]
         if not tokens:
             raise DataError(f"{self.path}: lacks the entry {key}, as a value or a list. Add it.")
-        if isinstance(tokens[-1], Numbers):
+        if isinstance(tokens[-1], LazyList):
             values = tokens[-1].rows()
         else:
             values = self._typed(key, [token for token in tokens if isinstance(token, str)], rows, width)
@@ -101,7 +101,7 @@ class Field:
             if token[0] in "#$" or (token[0].isalpha() and token.lower() not in ("nan", "inf")):
                 remedy = EXPAND if token[0] in "#$" else "Read a time that the solver has written."
                 raise DataError(f"{self.path}: only OpenFOAM can work out {token} in {key}. {remedy}")
-        values = numbers(self.path, " ".join(tokens).encode())
+        values = bracketed_numbers(self.path, " ".join(tokens).encode())
         if len(values) % width if is_list else len(values) != width:
             raise damaged(self.path, f"{key} has {len(values)} numbers for values of width {width}")
         return values.reshape(-1, width) if is_list else np.broadcast_to(values, (rows, width))

@@ -10,12 +10,12 @@ from scipy.sparse import csr_array
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.meshes.openfoam.dictionaries import Dictionary, FoamFile, word, words
-from typedflow.data.formats.meshes.openfoam.streams import Stream, labels
+from typedflow.data.formats.meshes.openfoam.streams import FoamStream, labels
 from typedflow.data.geometry.cells import Floats, Indices, ratio, sums
 from typedflow.data.geometry.lists import Lists
 
 
-class Patch(NamedTuple):
+class FoamPatch(NamedTuple):
     name: str
     kind: str
     faces: range
@@ -36,7 +36,7 @@ class PolyMesh:
         self._paths: dict[str, Path] = {}
 
     @cached_property
-    def patches(self) -> dict[str, Patch]:
+    def patches(self) -> dict[str, FoamPatch]:
         file, found = self._open("boundary"), {}
         count = file.stream.count()
         file.stream.expect("(")
@@ -46,7 +46,7 @@ class PolyMesh:
             if not (start.isdecimal() and size.isdecimal()):
                 raise damaged(file.path, f"the patch {name} lacks startFace or nFaces")
             name = name.strip('"')
-            found[name] = Patch(
+            found[name] = FoamPatch(
                 name, word(entries, "type"), range(int(start), int(start) + int(size)), entries
             )
         if count not in (None, len(found)):
@@ -117,11 +117,11 @@ class PolyMesh:
             raise damaged(self._paths["owner"], "a cell has too few faces to be closed")
         return found
 
-    def face_numbers(self, patch: Patch) -> Indices:
+    def face_numbers(self, patch: FoamPatch) -> Indices:
         # Reading the faces refuses a patch that lies beyond them.
         return np.arange(patch.faces.start, min(patch.faces.stop, len(self.faces)))
 
-    def surface(self, patch: Patch) -> tuple[Indices, Lists]:
+    def surface(self, patch: FoamPatch) -> tuple[Indices, Lists]:
         """A patch's points in the solver's order, that of their first use, and its faces in terms of them."""
         faces = self.faces[self.face_numbers(patch)]
         points, first, members = np.unique(faces.members, return_index=True, return_inverse=True)
@@ -166,7 +166,7 @@ class PolyMesh:
         return np.require(rows, requirements=["ALIGNED", "WRITEABLE"])
 
 
-def _compact_faces(stream: Stream) -> Lists:
+def _compact_faces(stream: FoamStream) -> Lists:
     offsets, members = (stream.list_of("label").rows()[:, 0] for _ in range(2))
     require_room(stream.path, "its faces", offsets.nbytes + members.nbytes)
     if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(members):
@@ -174,7 +174,7 @@ def _compact_faces(stream: Stream) -> Lists:
     return Lists(offsets.copy(), members.copy())
 
 
-def _faces(stream: Stream) -> Lists:
+def _faces(stream: FoamStream) -> Lists:
     count = stream.count()
     stream.expect("(")
     if stream.is_binary and count:

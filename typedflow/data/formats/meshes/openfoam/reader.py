@@ -1,14 +1,14 @@
 """A case as blocks: the cells, the patches and the clouds of each region."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from typedflow.data.formats.mesh import Mesh, Piece
-from typedflow.data.formats.meshes.blocks import below, chosen_blocks
-from typedflow.data.formats.meshes.openfoam.case import Case
+from typedflow.data.formats.mesh import Piece
+from typedflow.data.formats.meshes.blocks import block_path
+from typedflow.data.formats.meshes.openfoam.case import FoamCase
 from typedflow.data.formats.meshes.openfoam.decomposition import Decomposition
-from typedflow.data.formats.meshes.openfoam.regions import Part, Region
+from typedflow.data.formats.meshes.openfoam.regions import FoamRegion, RegionPart
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.protocol import BlockKind
 from typedflow.schema.errors import DataError
@@ -34,16 +34,13 @@ class OpenFoamReader(MeshReader):
 
     def block_kinds(self) -> dict[str, BlockKind]:
         return {
-            below(path, f"boundary/{name}"): "wall" if parts[0][1].kind in _WALLS else "boundary"
+            block_path(path, f"boundary/{name}"): "wall" if parts[0][1].kind in _WALLS else "boundary"
             for path, region in self._regions.items()
             for name, parts in region.patches.items()
         }
 
-    def mesh(self, block: Sequence[str] = ()) -> Mesh:
-        chosen = chosen_blocks(self.path, self._blocks, block)
-        if chosen not in self._meshes:
-            self._meshes[chosen] = Mesh(self.path, [self._makers[each](each) for each in chosen])
-        return self._meshes[chosen]
+    def _pieces_of(self, chosen: tuple[str, ...]) -> list[Piece]:
+        return [self._makers[each](each) for each in chosen]
 
     def _read(self) -> list[Piece]:
         return list(self.mesh(["*"]).pieces)
@@ -55,10 +52,12 @@ class OpenFoamReader(MeshReader):
     @cached_property
     def _makers(self) -> dict[str, Callable[[str], Piece]]:
         regions = self._regions.items()
-        return {below(path, name): make for path, region in regions for name, make in region.blocks.items()}
+        return {
+            block_path(path, name): make for path, region in regions for name, make in region.blocks.items()
+        }
 
     @cached_property
-    def _regions(self) -> dict[str, Region]:
+    def _regions(self) -> dict[str, FoamRegion]:
         """By the path that their blocks have in ParaView."""
         case, found = self._case, {}
         states = case.states(self.time)
@@ -67,7 +66,7 @@ class OpenFoamReader(MeshReader):
                 f"{self.path}: {states[0].folder} has no mesh in constant/polyMesh. Copy that folder too."
             )
         for name in names:
-            parts = [Part(state, name) for state in states]
+            parts = [RegionPart(state, name) for state in states]
             decomposition = Decomposition(case, [part.mesh for part in parts])
             if states[0].folder != case.folder:
                 decomposition.require_paired_cuts(self.time)
@@ -75,9 +74,11 @@ class OpenFoamReader(MeshReader):
                 # A small region may have no cell on a processor.
                 parts = [part for part in parts if part.mesh.declared_faces] or parts
             path = name or ("defaultRegion" if len(names) > 1 else "")
-            found[path] = Region(parts, decomposition, self.options.wanted, is_fluid=not case.is_solid(name))
+            found[path] = FoamRegion(
+                parts, decomposition, self.options.wanted, is_fluid=not case.is_solid(name)
+            )
         return found
 
     @cached_property
-    def _case(self) -> Case:
-        return Case(self.path, self.options.in_trajectory)
+    def _case(self) -> FoamCase:
+        return FoamCase(self.path, self.options.in_trajectory)

@@ -10,16 +10,16 @@ import pyvista
 
 from typedflow.data.config.dataset import ASSOCIATIONS, Association
 from typedflow.data.formats.mesh import Numbering, Piece, merged
+from typedflow.data.formats.meshes.building import polygons
 from typedflow.data.formats.meshes.filling import Filling
-from typedflow.data.formats.meshes.grids import polygons
-from typedflow.data.formats.meshes.openfoam.case import State
+from typedflow.data.formats.meshes.openfoam.case import FolderAtTime
 from typedflow.data.formats.meshes.openfoam.clouds import particle_positions, particle_values
 from typedflow.data.formats.meshes.openfoam.conditions import Boundary
 from typedflow.data.formats.meshes.openfoam.decomposition import Decomposition
 from typedflow.data.formats.meshes.openfoam.dictionaries import FoamFile, word
-from typedflow.data.formats.meshes.openfoam.fields import Field, field_class
-from typedflow.data.formats.meshes.openfoam.polymesh import Patch, PolyMesh
-from typedflow.data.formats.meshes.openfoam.shapes import volume
+from typedflow.data.formats.meshes.openfoam.fields import FoamField, field_class
+from typedflow.data.formats.meshes.openfoam.polymesh import FoamPatch, PolyMesh
+from typedflow.data.formats.meshes.openfoam.shapes import volume_mesh
 from typedflow.data.formats.meshes.openfoam.streams import existing
 from typedflow.data.geometry.cells import Floats, Indices
 from typedflow.data.geometry.lists import Lists
@@ -31,15 +31,15 @@ _SPARE = re.compile(r".*(~|_0|\.(bak|BAK|old|orig|save))")
 _ASSOCIATIONS: dict[str, tuple[Association, ...]] = {"vol": ("cell",), "point": ("point",), "": ASSOCIATIONS}
 
 
-class Part:
+class RegionPart:
     """A region in a case's own folder, or in a processor's."""
 
-    def __init__(self, state: State, region: str) -> None:
+    def __init__(self, state: FolderAtTime, region: str) -> None:
         assert state.results is not None
         self.mesh = PolyMesh(partial(state.mesh_file, region))
         self.folder = state.results / region
         self._case = state.case
-        self._fields: dict[str, Field] = {}
+        self._fields: dict[str, FoamField] = {}
 
     def open(self, name: str, limit: int = -1) -> FoamFile:
         if (path := existing(self.folder / name)) is None:
@@ -53,9 +53,9 @@ class Part:
         """Whether the processors have a file of this time. A time is read from them only as a whole."""
         return existing(self._case / "processor0" / self.folder.relative_to(self._case) / name) is not None
 
-    def field(self, name: str) -> Field:
+    def field(self, name: str) -> FoamField:
         if name not in self._fields:
-            self._fields[name] = Field(self.open(name))
+            self._fields[name] = FoamField(self.open(name))
             if self._fields[name].place == "surface":
                 raise DataError(
                     f"{self._fields.pop(name).path}: lies on the faces between cells, which are no block. "
@@ -74,10 +74,10 @@ class Part:
         return values if field.level is None else values + field.level
 
 
-class Region:
+class FoamRegion:
     def __init__(
         self,
-        parts: Sequence[Part],
+        parts: Sequence[RegionPart],
         decomposition: Decomposition,
         wanted: Collection[str] | None,
         is_fluid: bool,
@@ -88,9 +88,9 @@ class Region:
         self._is_fluid = is_fluid
 
     @cached_property
-    def patches(self) -> dict[str, list[tuple[Part, Patch]]]:
+    def patches(self) -> dict[str, list[tuple[RegionPart, FoamPatch]]]:
         """Those that have faces, with their part on each processor. The cuts between processors are none."""
-        found: dict[str, list[tuple[Part, Patch]]] = {}
+        found: dict[str, list[tuple[RegionPart, FoamPatch]]] = {}
         is_cut = len(self._parts) > 1
         for part in self._parts:
             for patch in part.mesh.patches.values():
@@ -111,7 +111,7 @@ class Region:
 
     def _cells(self, block: str) -> Piece:
         self._decomposition.require_touching_cuts(part.mesh for part in self._parts)
-        grids = [volume(part.mesh) for part in self._parts]
+        grids = [volume_mesh(part.mesh) for part in self._parts]
         grid = merged(grids) if len(grids) > 1 else grids[0]
         piece = self._filled(block, grid, self._fields, [part.in_cells for part in self._parts])
         return piece._replace(
@@ -127,7 +127,7 @@ class Region:
         numbering = Numbering(self, partial(self._numbers_on, parts))
         return piece._replace(fluid_hull=self._hull if self._is_fluid else None, numbering=numbering)
 
-    def _numbers_on(self, parts: Sequence[tuple[Part, Patch]]) -> Indices:
+    def _numbers_on(self, parts: Sequence[tuple[RegionPart, FoamPatch]]) -> Indices:
         numbers = self._point_numbers
         return np.concatenate([numbers[part.mesh][part.mesh.surface(patch)[0]] for part, patch in parts])
 
@@ -142,7 +142,7 @@ class Region:
         parts = self._clouds[cloud]
         positions = [particle_positions(part.open(f"{cloud}/positions")) for part in parts]
 
-        def values(part: Part, count: int, name: str) -> Floats:
+        def values(part: RegionPart, count: int, name: str) -> Floats:
             return particle_values(part.open(f"{cloud}/{name}"), count)
 
         readers = [partial(values, part, len(each)) for part, each in zip(parts, positions, strict=True)]
@@ -151,9 +151,9 @@ class Region:
         )
 
     @cached_property
-    def _clouds(self) -> dict[str, list[Part]]:
+    def _clouds(self) -> dict[str, list[RegionPart]]:
         """The folders of those that have particles, and the parts that hold some."""
-        found: dict[str, list[Part]] = {}
+        found: dict[str, list[RegionPart]] = {}
         for part in self._parts:
             for cloud in (f"lagrangian/{each.name}" for each in part.folder.glob("lagrangian/*")):
                 positions = f"{cloud}/positions"
@@ -166,7 +166,7 @@ class Region:
         left = filter(self._parts[0].is_unreconstructed, sorted(self._wanted or ()))
         return {**dict.fromkeys(left, _ASSOCIATIONS["vol"]), **self._listed(self._parts, "")}
 
-    def _listed(self, parts: Sequence[Part], folder: str) -> dict[str, tuple[Association, ...]]:
+    def _listed(self, parts: Sequence[RegionPart], folder: str) -> dict[str, tuple[Association, ...]]:
         """The fields in a folder, by the names of their files, and where they lie."""
         holders = {
             path.name.removesuffix(".gz"): part
@@ -206,7 +206,7 @@ class Region:
         return filling.piece
 
 
-def _surface(parts: Sequence[tuple[Part, Patch]]) -> pyvista.PolyData:
+def _surface(parts: Sequence[tuple[RegionPart, FoamPatch]]) -> pyvista.PolyData:
     points, faces, count = [], [], 0
     for part, patch in parts:
         used, own = part.mesh.surface(patch)

@@ -5,7 +5,7 @@ import pyvista
 from numpy.typing import NDArray
 from pyvista import CellType
 
-from typedflow.data.formats.meshes.grids import assembled
+from typedflow.data.formats.meshes.building import assembled
 from typedflow.data.formats.meshes.openfoam.polymesh import PolyMesh
 from typedflow.data.geometry.cells import CHUNK, Indices, faces_of
 from typedflow.data.geometry.lists import Lists
@@ -19,7 +19,7 @@ _SHAPES = {
 }
 
 
-def volume(mesh: PolyMesh) -> pyvista.UnstructuredGrid:
+def volume_mesh(mesh: PolyMesh) -> pyvista.UnstructuredGrid:
     """The cells in the solver's order. Those of no other shape are polyhedra."""
     cell_faces = mesh.cell_faces
     face_sizes = mesh.faces.sizes.clip(max=5).astype(np.int8)[cell_faces.members]

@@ -36,7 +36,7 @@ _AS_JSON = bytes.maketrans(b"()\r \n", b"   ,,")
 _CHUNK_BYTES = 1 << 18
 
 
-class Numbers(NamedTuple):
+class LazyList(NamedTuple):
     """A list, which is converted when it is first needed."""
 
     rows: Callable[[], NDArray[Any]]
@@ -47,13 +47,13 @@ def existing(path: Path) -> Path | None:
     return next((each for each in (path, path.with_name(f"{path.name}.gz")) if each.is_file()), None)
 
 
-def numbers(path: Path, text: bytes) -> Floats:
+def bracketed_numbers(path: Path, text: bytes) -> Floats:
     """All numbers of a text, whatever brackets they stand in."""
     return np.concatenate([np.empty(0), *(_floats(path, lines) for lines in _chunks(path, text))])
 
 
 def labels(path: Path, text: bytes) -> Indices:
-    """As `numbers`, for whole ones. Each ")" gives -1."""
+    """As `bracketed_numbers`, for whole numbers. Each ")" gives -1."""
     parts: list[Indices] = [np.empty(0, np.int32)]
     for lines in _chunks(path, text):
         spaced = lines.replace(b")", b" -1 ").replace(b"(", b" ")
@@ -83,7 +83,7 @@ def _floats(path: Path, lines: bytes) -> Floats:
     return text_files.numbers(path, lines.translate(_NO_BRACKETS))
 
 
-class Stream:
+class FoamStream:
     def __init__(self, path: Path, limit: int = -1) -> None:
         """`limit` is the number of bytes to read."""
         self.path = path
@@ -129,15 +129,15 @@ class Stream:
         """The length before a list, which a text may leave out."""
         return int(self.word()) if self.peek().isdecimal() else None
 
-    def list_of(self, kind: str) -> Numbers:
+    def list_of(self, kind: str) -> LazyList:
         """A list whose items are of a kind in `WIDTHS`. Its shape is `[items, width]`."""
         count, width = self.count(), WIDTHS[kind]
         if count == 0 and self.peek() != "(":
-            return Numbers(lambda: np.empty((0, width), int))
+            return LazyList(lambda: np.empty((0, width), int))
         if count is not None and self.peek() == "{":
             self.word()
             item = self._rows(self.text_until(b"}"), 1, kind)
-            return Numbers(lambda: np.broadcast_to(item, (count, width)))
+            return LazyList(lambda: np.broadcast_to(item, (count, width)))
         self.expect("(")
         if self.is_binary and count is not None:
             stored = {"label": self.label, "bool": np.dtype(np.uint8)}.get(kind, self.scalar)
@@ -147,9 +147,9 @@ class Stream:
                     f"{self.path}: a binary list does not end after its {count} items. If the file is whole, "
                     'give its sizes in the header, as in: arch "LSB;label=64;scalar=32";'
                 )
-            return Numbers(lambda: values.astype(stored.newbyteorder("="), copy=False))
+            return LazyList(lambda: values.astype(stored.newbyteorder("="), copy=False))
         text = self.text_until(b")") if kind in ("label", "bool", "scalar") else self.nested_text()
-        return Numbers(cache(lambda: self._rows(text, count, kind)))
+        return LazyList(cache(lambda: self._rows(text, count, kind)))
 
     def raw(self, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
         if (end := self._at + count * dtype.itemsize) > len(self._data):
@@ -186,7 +186,10 @@ class Stream:
         return b"".join([memoryview(data)[start:slash], COMMENT.sub(b" ", tail[0])])
 
     def _rows(self, text: bytes, count: int | None, kind: str) -> NDArray[Any]:
-        values, width = (labels if kind in ("label", "bool") else numbers)(self.path, text), WIDTHS[kind]
+        values, width = (
+            (labels if kind in ("label", "bool") else bracketed_numbers)(self.path, text),
+            WIDTHS[kind],
+        )
         count = len(values) // width if count is None else count
         if len(values) != count * width:
             raise damaged(self.path, f"a list of {count} {kind}s holds {len(values)} numbers")

@@ -30,7 +30,7 @@ _NUMBER = re.compile(rb"[-+.\d]")
 
 
 @dataclass
-class Zone:
+class ZoneRecord:
     path: Path
     number: int
     """From 1, as other zones refer to it."""
@@ -85,7 +85,7 @@ class Zone:
 @dataclass
 class Records:
     text: bytes
-    zones: list[Zone] = field(default_factory=list)
+    zones: list[ZoneRecord] = field(default_factory=list)
     aux: dict[str, str] = field(default_factory=dict)
 
 
@@ -110,7 +110,7 @@ def read_records(path: Path) -> Records:
         if kind == b"ZONE":
             if not variables:
                 raise DataError(f"{path}: names no variables. Add a line VARIABLES = ... before its zones.")
-            records.zones.append(zone := Zone(path, len(records.zones) + 1, variables))
+            records.zones.append(zone := ZoneRecord(path, len(records.zones) + 1, variables))
             while setting := _SETTING.match(text, at):
                 if not setting[1] and _RECORD.match(text, at):
                     break

@@ -9,8 +9,8 @@ import pyvista
 from pyvista import CellType
 
 from typedflow.data.config.dataset import Association
-from typedflow.data.formats.meshes.grids import Cells, structured, unstructured
-from typedflow.data.formats.meshes.tecplot.records import Zone
+from typedflow.data.formats.meshes.building import Cells, structured, unstructured
+from typedflow.data.formats.meshes.tecplot.records import ZoneRecord
 from typedflow.data.formats.meshes.text_files import numbers, whole_numbers
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.geometry.cells import Indices
@@ -30,7 +30,7 @@ _ELEMENTS = {
 class ZoneData:
     """Parsed when first needed, since most zones of a transient file are of other times."""
 
-    def __init__(self, zone: Zone, text: bytes, earlier: list["ZoneData"]) -> None:
+    def __init__(self, zone: ZoneRecord, text: bytes, earlier: list["ZoneData"]) -> None:
         self.zone = zone
         self._text = text
         self._earlier = earlier

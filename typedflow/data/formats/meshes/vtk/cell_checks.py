@@ -11,7 +11,7 @@ from pyvista import CellType
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkGenericCell
 
 from typedflow.data.faults import damaged
-from typedflow.data.formats.meshes.grids import require_points
+from typedflow.data.formats.meshes.building import require_points
 from typedflow.data.geometry.cells import Indices, cell_lists
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted

@@ -10,7 +10,7 @@ from vtkmodules.vtkIOHDF import vtkHDFReader
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.hdf5 import member, open_hdf5, require_whole, with_linked_files
-from typedflow.data.formats.meshes.vtk.reader import VtkReader, named
+from typedflow.data.formats.meshes.vtk.reader import VtkReader, with_file_name
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -64,7 +64,7 @@ class VtkHdfReader(VtkReader):
                 require_whole(node)
 
     def _vtk_reader(self) -> Any:
-        return named(vtkHDFReader(), self.path)
+        return with_file_name(vtkHDFReader(), self.path)
 
     @property
     def _kind(self) -> str:

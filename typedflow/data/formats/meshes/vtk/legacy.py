@@ -11,7 +11,7 @@ from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.text_files import mapped
 from typedflow.data.formats.meshes.vtk.fortran import refuse_fortran_numbers
 from typedflow.data.formats.meshes.vtk.legacy_checks import checked_legacy, without_empty_arrays
-from typedflow.data.formats.meshes.vtk.reader import ANY_WARNING, VtkReader, named, withheld
+from typedflow.data.formats.meshes.vtk.reader import ANY_WARNING, VtkReader, with_file_name, without_refused
 
 
 class LegacyReader(VtkReader):
@@ -21,7 +21,7 @@ class LegacyReader(VtkReader):
         reader = vtkDataSetReader()
         for kind in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields"):
             getattr(reader, f"ReadAll{kind}On")()
-        return named(reader, self.path)
+        return with_file_name(reader, self.path)
 
     def _check(self, file: Path) -> None:
         with mapped(file) as content:
@@ -30,7 +30,9 @@ class LegacyReader(VtkReader):
 
     def _read(self) -> list[Piece]:
         reader = self._informed
-        return withheld(self._from_text() if self._is_text else self._pieces_from(reader), self._refused)
+        return without_refused(
+            self._from_text() if self._is_text else self._pieces_from(reader), self._refused
+        )
 
     def _from_text(self) -> list[Piece]:
         refuse_fortran_numbers(self.path, first_line=3)
@@ -44,4 +46,4 @@ class LegacyReader(VtkReader):
     def _parsed(self, text: bytes) -> list[Piece]:
         with tempfile.TemporaryDirectory() as folder:
             (copy := Path(folder) / "mesh.vtk").write_bytes(text)
-            return self._pieces_from(named(self._vtk_reader(), copy))
+            return self._pieces_from(with_file_name(self._vtk_reader(), copy))

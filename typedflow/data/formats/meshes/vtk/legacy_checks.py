@@ -10,7 +10,7 @@ import numpy as np
 
 from typedflow.data.faults import damaged, require_room
 from typedflow.data.formats.meshes.text_files import numbers
-from typedflow.data.formats.meshes.vtk.xml_checks import twice
+from typedflow.data.formats.meshes.vtk.xml_checks import duplicate_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -68,7 +68,7 @@ def checked_legacy(path: Path, content: mmap.mmap, is_text: bool) -> dict[str, D
             typed[keyword] = values
         elif name := found["name"] or found["array"]:
             if (section, name) in seen:
-                refused[unquote(name)] = twice(path, unquote(name))
+                refused[unquote(name)] = duplicate_array(path, unquote(name))
             seen.add((section, name))
     if typed.get(b"CELLS", 0) != typed.get(b"CELL_TYPES", 0):
         raise damaged(path, "its CELLS and its CELL_TYPES differ in number")

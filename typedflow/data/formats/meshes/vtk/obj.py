@@ -6,7 +6,7 @@ from pathlib import Path
 from typedflow.data.faults import file_head
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.vtk.fortran import refuse_fortran_numbers
-from typedflow.data.formats.meshes.vtk.reader import VtkReader, withheld
+from typedflow.data.formats.meshes.vtk.reader import VtkReader, without_refused
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
@@ -32,4 +32,4 @@ class ObjReader(VtkReader):
                     refused[name] = DataError(
                         f"{self.path}: some corners have no {quoted(name)}. Export them for all faces."
                     )
-        return withheld(pieces, refused)
+        return without_refused(pieces, refused)

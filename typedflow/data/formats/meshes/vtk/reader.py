@@ -15,7 +15,7 @@ from typedflow.data.formats.mesh import GHOST_ARRAYS, Piece, attributes
 from typedflow.data.formats.meshes.blocks import leaves
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.vtk.cell_checks import check_cells, check_rows
-from typedflow.data.formats.meshes.vtk.messages import first_fault, vtk_messages
+from typedflow.data.formats.meshes.vtk.fault_log import first_fault, vtk_messages
 from typedflow.schema.errors import DataError
 
 ANY_WARNING = ""
@@ -99,7 +99,7 @@ class VtkReader(MeshReader):
             raise DataError(f"{unreadable(self.path, self._kind)} VTK says: {fault}")
 
 
-def withheld(pieces: list[Piece], refused: Mapping[str, DataError]) -> list[Piece]:
+def without_refused(pieces: list[Piece], refused: Mapping[str, DataError]) -> list[Piece]:
     """The pieces without the arrays that were misread, which only the keys that need them fail on."""
     kept = []
     for piece in pieces:
@@ -112,6 +112,6 @@ def withheld(pieces: list[Piece], refused: Mapping[str, DataError]) -> list[Piec
     return kept
 
 
-def named(reader: Any, path: Path) -> Any:
+def with_file_name(reader: Any, path: Path) -> Any:
     reader.SetFileName(str(path))
     return reader

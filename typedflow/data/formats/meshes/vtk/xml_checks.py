@@ -25,7 +25,7 @@ _CHUNK_BYTES = 1 << 22
 Attributes = dict[str, str]
 
 
-class _Array(NamedTuple):
+class _DataArray(NamedTuple):
     piece: int
     section: str
     attributes: Attributes
@@ -44,7 +44,7 @@ class XmlContent:
         self._root: Attributes = {}
         self._whole: str | None = None
         self._pieces: list[Attributes] = []
-        self._arrays: list[_Array] = []
+        self._arrays: list[_DataArray] = []
         self._appended = 0, "raw"
         section = ""
         for tag, attributes, end in self._tags():
@@ -53,7 +53,7 @@ class XmlContent:
             elif tag == "Piece":
                 self._pieces.append(attributes)
             elif tag in ("DataArray", "Array"):
-                self._arrays.append(_Array(len(self._pieces) - 1, section, attributes, end))
+                self._arrays.append(_DataArray(len(self._pieces) - 1, section, attributes, end))
             elif tag in (*_LISTS, *_DATA, "Points", "Coordinates", "FieldData"):
                 section = tag
             elif tag == "AppendedData":
@@ -121,7 +121,7 @@ class XmlContent:
         for (section, name, _), found in pieces.items():
             sizes = (self._points_and_cells(piece)[section == "CellData"] for piece in self._pieces)
             if len(set(found)) < len(found):
-                refused[name] = twice(self._path, name)
+                refused[name] = duplicate_array(self._path, name)
             elif any(size and number not in found for number, size in enumerate(sizes)):
                 refused[name] = DataError(
                     f"{self._path}: one of its pieces has no {quoted(name)}. Export it again."
@@ -148,7 +148,7 @@ class XmlContent:
             raise refused[""]
         return refused
 
-    def _beyond_its_type(self, array: _Array) -> DataError | None:
+    def _beyond_its_type(self, array: _DataArray) -> DataError | None:
         """In text, VTK lets bytes and unsigned numbers wrap round."""
         kind = array.attributes["type"]
         if array.attributes.get("format") != "ascii" or not re.fullmatch(r"Int8|UInt(8|16|32|64)", kind):
@@ -183,7 +183,7 @@ class XmlContent:
         shape = [max(last - first + 1, 0) for first, last in self._bounds(piece.get("Extent", self._whole))]
         return math.prod(shape), math.prod(max(size - 1, min(size, 1)) for size in shape)
 
-    def _rows(self, array: _Array) -> int | None:
+    def _rows(self, array: _DataArray) -> int | None:
         if array.section == "FieldData" or array.piece < 0:
             return self._count(array.attributes, "NumberOfTuples")
         piece = self._pieces[array.piece]
@@ -197,7 +197,7 @@ class XmlContent:
             else self._points_and_cells(piece)[array.section == "CellData"]
         )
 
-    def _held(self, array: _Array, size: int, declared: int) -> int | None:
+    def _held(self, array: _DataArray, size: int, declared: int) -> int | None:
         """The number of values, or None if that cannot be told."""
         form, start, encoding = array.attributes.get("format"), array.start, "base64"
         if form == "ascii":
@@ -234,10 +234,10 @@ class XmlContent:
         padding = self._content[start : start + math.ceil(word / 3) * 4].count(b"=")
         return left // 4 * 3 - word - padding
 
-    def _end(self, array: _Array) -> int:
+    def _end(self, array: _DataArray) -> int:
         return end if (end := self._content.find(b"<", array.start)) >= 0 else len(self._content)
 
-    def _words(self, array: _Array) -> int | None:
+    def _words(self, array: _DataArray) -> int | None:
         count, end = 0, self._end(array)
         for start in range(array.start, end, _CHUNK_BYTES):
             filled = np.frombuffer(self._content[start - 1 : min(start + _CHUNK_BYTES, end)], np.uint8) > ord(
@@ -253,11 +253,11 @@ class XmlContent:
         # The values may follow a nested tag.
         return count if count or self._content[end : end + 2] == b"</" else None
 
-    def _last_word(self, array: _Array) -> bytes:
+    def _last_word(self, array: _DataArray) -> bytes:
         end = self._end(array)
         return b"".join(self._content[max(array.start, end - 4096) : end].split()[-1:]) or b"0"
 
-    def _check_last_offset(self, offsets: _Array) -> None:
+    def _check_last_offset(self, offsets: _DataArray) -> None:
         # No array of so few bytes holds more, however it is compressed.
         if (last := float(self._last_word(offsets))) > len(self._content) * 1024:
             raise damaged(self._path, f"its cells have {last:,.0f} corners, which is more than it can hold")
@@ -288,5 +288,5 @@ class XmlContent:
             )
 
 
-def twice(path: Path, name: str) -> DataError:
+def duplicate_array(path: Path, name: str) -> DataError:
     return DataError(f"{path}: has two arrays called {quoted(name)}. Export it with a name for each.")

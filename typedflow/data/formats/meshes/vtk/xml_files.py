@@ -12,7 +12,7 @@ from typedflow.data.faults import damaged, file_head, reading, require_part
 from typedflow.data.formats.mesh import Piece
 from typedflow.data.formats.meshes.text_files import mapped
 from typedflow.data.formats.meshes.vtk.fortran import refuse_fortran_numbers
-from typedflow.data.formats.meshes.vtk.reader import VtkReader, named, withheld
+from typedflow.data.formats.meshes.vtk.reader import VtkReader, with_file_name, without_refused
 from typedflow.data.formats.meshes.vtk.xml_checks import XmlContent
 from typedflow.schema.errors import DataError
 
@@ -75,7 +75,7 @@ class XmlReader(VtkReader):
 
     def _vtk_reader(self) -> Any:
         kind = _XML_SUFFIXES[self.path.suffix.lower()]
-        return named(getattr(vtkIOXML, f"vtkXML{kind}Reader")(), self.path)
+        return with_file_name(getattr(vtkIOXML, f"vtkXML{kind}Reader")(), self.path)
 
     def _read(self) -> list[Piece]:
         if self.path.suffix.lower() in (".pvtu", ".pvtp"):
@@ -84,7 +84,7 @@ class XmlReader(VtkReader):
             return [piece for file in files for piece in XmlReader(file, self.options)._read()]
         # The reader of a composite file does not tell which block has which array.
         unread = {} if self._is_composite else self._leave_unwanted(self._informed)
-        pieces = withheld(self._pieces_from(self._informed, unread), self._refused)
+        pieces = without_refused(self._pieces_from(self._informed, unread), self._refused)
         return (
             [each._replace(part_sizes=self._part_sizes) for each in pieces]
             if self._part_sizes[1:]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyvista import CellType
 
 from typedflow.data.faults import damaged, require_room
-from typedflow.data.formats.meshes.grids import (
+from typedflow.data.formats.meshes.building import (
     Cells,
     in_space,
     structured,

@@ -14,7 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedflow.data.faults import damaged, file_head, reading, require_part, require_room
-from typedflow.data.formats.hdf5 import member, open_hdf5, present, stored_values, with_linked_files
+from typedflow.data.formats.hdf5 import (
+    member,
+    open_hdf5,
+    require_linked_file,
+    stored_values,
+    with_linked_files,
+)
 from typedflow.data.formats.meshes.text_files import whole_numbers
 from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
@@ -124,7 +130,7 @@ class Element:
     def _resolved(self, links: int) -> Iterator["Element"]:
         file, reference = self.file, self.get("Reference")
         if self.tag == "include" and self.get("parse") != "text":
-            file = present(file, self.get("href", default="."))
+            file = require_linked_file(file, self.get("href", default="."))
             pointer = self.get("xpointer", default="element(/1)")
             query = pointer.partition("(")[2].removesuffix(")")
             query = re.sub(r"\d+", r"*[\g<0>]", query) if pointer.startswith("element") else query
@@ -176,7 +182,9 @@ class Element:
             return stored_values(dataset).reshape(shape)[part]
 
     def _from_text(self) -> NDArray[Any]:
-        included = [present(self.file, each.get("href")).read_text() for each in self.all("include")]
+        included = [
+            require_linked_file(self.file, each.get("href")).read_text() for each in self.all("include")
+        ]
         try:
             values = np.array(" ".join([self._text, *included]).split(), np.float64)
         except ValueError as error:

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from typedflow.data.config.dataset import Association
 from typedflow.data.faults import damaged, reading
 from typedflow.data.formats.mesh import Piece, size
-from typedflow.data.formats.meshes.blocks import below, distinct_names
-from typedflow.data.formats.meshes.filling import DIAGONAL_FIRST, Filling
-from typedflow.data.formats.meshes.grids import (
+from typedflow.data.formats.meshes.blocks import block_path, distinct_names
+from typedflow.data.formats.meshes.building import (
     Cells,
     in_space,
     unstructured,
 )
+from typedflow.data.formats.meshes.filling import DIAGONAL_FIRST, Filling
 from typedflow.data.formats.meshes.reader import MeshReader
 from typedflow.data.formats.meshes.xdmf.grids import as_rows, read_grid
 from typedflow.data.formats.meshes.xdmf.items import Element
@@ -67,7 +67,7 @@ class XdmfReader(MeshReader):
         are_named = len(grids) > 1 if _is_temporal(parent) else are_named
         names = distinct_names([grid.get("Name") for grid in grids])
         for grid, name in zip(grids, names, strict=True):
-            block, kind = below(path, name * are_named), grid.kind("GridType", default="uniform")
+            block, kind = block_path(path, name * are_named), grid.kind("GridType", default="uniform")
             if kind in ("collection", "tree"):
                 yield from self._pieces_below(grid, block, True)
             elif kind == "uniform":
@@ -78,10 +78,10 @@ class XdmfReader(MeshReader):
     def _grid_pieces(self, grid: Element, block: str) -> Iterator[Piece]:
         data, shape = read_grid(grid)
         subsets = grid.all("Set")
-        yield self._piece(grid, below(block, "Data" * bool(subsets)), data, shape)
+        yield self._piece(grid, block_path(block, "Data" * bool(subsets)), data, shape)
         for name, subset in zip(distinct_names([each.get("Name") for each in subsets]), subsets, strict=True):
             if at := _CENTRES.get(subset.kind("SetType", "Type")):
-                yield self._piece(subset, below(block, name), _subset(data, subset, at), [], at)
+                yield self._piece(subset, block_path(block, name), _subset(data, subset, at), [], at)
 
     def _piece(
         self,

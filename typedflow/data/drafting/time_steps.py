@@ -13,7 +13,7 @@ from typedflow.data.clocks import TIME_VALUE
 from typedflow.data.config.dataset import TIME_IN_NAME, FieldSource
 from typedflow.data.drafting.contents import Candidate
 from typedflow.data.drafting.stated_times import follow_their_names
-from typedflow.data.drafting.survey import Survey, folder_patterns
+from typedflow.data.drafting.survey import FolderSurvey, folder_patterns
 from typedflow.data.formats import is_known, open_file, stem
 from typedflow.data.formats.protocol import Reader
 from typedflow.data.patterns import files_in_time
@@ -27,7 +27,7 @@ _AVERAGED = re.compile("mean|avg|average", re.IGNORECASE)
 _FEWEST_GUESSED = 3
 
 
-def series_among(found: Survey) -> Survey | None:
+def series_among(found: FolderSurvey) -> FolderSurvey | None:
     """The same files, with "{time}" for the number that tells those of a case apart, or else the cases."""
     if not found.cases_are_files and _named_in_time(found.files()):
         cases = {case: _merged(files) for case, files in found.cases.items()}
@@ -46,12 +46,12 @@ def series_among(found: Survey) -> Survey | None:
                 form
             ]
     if "" in cases:
-        return Survey(found.root.parent, [found.root.name], {found.root.name: cases[""]})
+        return FolderSurvey(found.root.parent, [found.root.name], {found.root.name: cases[""]})
     patterns = folder_patterns(found.root, list(cases), "*")
-    return Survey(found.root, patterns, cases, found.tables) if cases else None
+    return FolderSurvey(found.root, patterns, cases, found.tables) if cases else None
 
 
-def is_named_for_steps(series: Survey) -> bool:
+def is_named_for_steps(series: FolderSurvey) -> bool:
     names = [file for file in series.cases[series.first] if _SAYS_STEP.search(file)]
     return any(len(files_in_time(series.folder, glob.escape(name))) >= _FEWEST_GUESSED for name in names)
 
