@@ -348,7 +348,7 @@ def test_a_graph_has_the_mesh_s_edges_or_else_neighbours(data, drafted, save, ed
 @pytest.mark.parametrize(
     ("flags", "code", "said"),
     [
-        (["--time"], 1, "has no steps"),
+        (["--time"], 1, "has no time steps"),
         (["--grid"], 1, "is no structured grid"),
         (["--axes", "case time x"], 1, "no array fits the axes"),
         (["--axes", "x x"], 2, "two axes are named"),

@@ -14,13 +14,15 @@ def command(
     output: Annotated[Path, output_option("FILE", "The config to write. It must not exist yet.")],
     time: Annotated[
         bool | None,
-        typer.Option("--time/--no-time", help="Whether a case is a trajectory. Else it is guessed."),
+        typer.Option("--time/--no-time", help="Whether a case is a trajectory. Guessed if left out."),
     ] = None,
     grid: Annotated[
         bool | None,
-        typer.Option("--grid/--no-grid", help="Whether a grid keeps its shape. Else it is guessed."),
+        typer.Option("--grid/--no-grid", help="Whether a grid keeps its shape. Guessed if left out."),
     ] = None,
-    graph: Annotated[bool, typer.Option("--graph", help="Make the main domain a graph.")] = False,
+    graph: Annotated[
+        bool, typer.Option("--graph", help="Make the volume, or else the surface, a graph.")
+    ] = False,
     axes: Annotated[
         str, typer.Option(metavar="NAMES", help='The axes of the largest array, as in "case time x".')
     ] = "",

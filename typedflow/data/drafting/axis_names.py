@@ -36,14 +36,14 @@ def meaning_of(dimension: str) -> str:
 def guessed_axes(
     shape: Shape, known: Mapping[str, int], others: Sequence[Shape], has_cases: bool, choices: Choices
 ) -> Names | None:
-    """For a file's main array, or None if some axis can count nothing.
+    """The axis names of a file's main array, or None if no name fits one of its axes.
 
     Args:
-        shape: The array's.
+        shape: The array's shape.
         known: The sizes of "row", "time", "x", "y" and "z", where coordinates show them.
         others: The shapes of the other arrays.
         has_cases: Whether it is likely to hold several cases.
-        choices: The user's.
+        choices: The user's flags.
     """
     guess = _Guess(shape, known, others, has_cases, choices.time)
     for rule in (
@@ -68,7 +68,7 @@ class _Guess:
     has_cases: bool
     wants_time: bool | None
     names: dict[int, str] = field(default_factory=dict)
-    """Those so far, by the axes' places."""
+    """The names that are settled so far, by the axes' places."""
 
     @property
     def free(self) -> list[int]:
@@ -150,7 +150,7 @@ def _name_remaining_channels(guess: _Guess) -> None:
 
 
 def axes_beside(shape: Shape, main: Mapping[str, int]) -> Names | None:
-    """For an array beside the main one, whose axes have these sizes. Any that it shares are in order."""
+    """The axis names of an array beside the main one. The axes that they share are in the same order."""
     shared = [name for name in main if name != CHANNEL]
     readings = []
     for count in range(min(len(shape), len(shared)) + 1):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 
 class Choices(NamedTuple):
-    """None leaves a choice to be guessed."""
+    """The flags of `init`. None leaves a choice to be guessed."""
 
     time: bool | None = None
     grid: bool | None = None
     graph: bool = False
     axes: tuple[str, ...] = ()
-    """Those of the largest array that has so many."""
+    """The axis names of the largest array that has so many axes."""

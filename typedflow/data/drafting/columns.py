@@ -51,7 +51,7 @@ class Column(NamedTuple):
 
     @property
     def keys(self) -> SourceKeys:
-        """Those of its source that are set."""
+        """The keys of its source that are set."""
         return {key: value for key, value in self.source.items() if value or value == 0}
 
     @property

@@ -108,7 +108,7 @@ def mesh_candidates(reader: Reader, file: str, faults: list[str]) -> list[Candid
 
 
 def _zones(reader: Reader, volumes: dict[str, Candidate]) -> list[str]:
-    """Those with the arrays of the largest. Of blocks with the same cells, as steps do, the last."""
+    """The volumes that have the largest one's arrays. Of several with the same cells, only the last."""
     if len(volumes) < 2:
         return list(volumes)
     largest = max(volumes.values(), key=lambda each: (bool(each.columns), each.rows))
@@ -175,7 +175,7 @@ def _block_setting(reader: Reader, blocks: list[str]) -> str | list[str]:
 
 
 def _is_field(name: str, values: NDArray[Any]) -> bool:
-    """Not ids, and not what a boundary condition fixes, such as the velocity at a wall."""
+    """Whether an array may be an output: no ids, and no constant, such as the velocity at a wall."""
     is_real = values.dtype.kind == "f" and not is_bookkeeping(name)
     return is_real and bool(np.isfinite(values).all() and np.ptp(values, axis=0).any())
 

@@ -1,4 +1,4 @@
-"""How many points every sound case can give."""
+"""A guess at how many points to draw from a domain, so that every sound case has enough."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -50,13 +50,13 @@ def guess_count(
 
 
 def have_equal_rows(layout: Layout, cases: list[str], domain: str, known: tuple[str, int]) -> bool:
-    """By a few of the cases. `known` is a case with its rows."""
+    """Whether a few of the cases all have as many rows as `known`, which is a case with its rows."""
     some = cases[:: -(-len(cases) // _SOUND_CASES_READ)]
     return all(rows == known[1] for _, rows in _rows(layout, some, layout.specs.position_key(domain), known))
 
 
 def _rows(layout: Layout, cases: list[str], key: str, known: tuple[str, int]) -> Iterator[tuple[str, int]]:
-    """Those of the cases that can be read. Reading the data set reports the others."""
+    """Each readable case with its number of rows. Reading the data set reports the others."""
     for case in cases:
         with suppress(DataError):
             yield known if case == known[0] else (case, read_safely(_row_count, layout, case, [key]))

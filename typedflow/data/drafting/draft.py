@@ -45,7 +45,7 @@ def write_draft(folder: Path, output: Path, choices: Choices) -> str:
 
 
 def _likeliest(found: FolderSurvey, choices: Choices, home: Path) -> DraftedConfig:
-    """Times within the files come before numbers in their names, unless those are called steps."""
+    """The best draft. Times within files come before numbers in their names, unless those are "step_1"."""
     series, refusals = series_among(found), list[DataError]()
     times_rise = series is not None and choices.time is not False and have_rising_times(series)
     wants_time = choices.time or times_rise
@@ -66,16 +66,19 @@ def _likeliest(found: FolderSurvey, choices: Choices, home: Path) -> DraftedConf
         draft = _draft(found, choices._replace(time=False), home)
     draft.left.extend(f"Not drafted in time: {error}" for error in refusals[:1])
     if "time" in draft.config and reading is series and times_rise:
-        draft.guesses.append(f"The files are steps, as their {quoted(TIME_VALUE)} rises.")
+        draft.guesses.append(f"The files are time steps, as their {quoted(TIME_VALUE)} rises.")
     if series and "time" not in draft.config and not refusals:
-        draft.left.append("If the numbered files or folders are the steps of a run, draft with `--time`.")
+        draft.left.append(
+            "If the numbered files or folders are the time steps of a run, draft with `--time`."
+        )
     return draft
 
 
 def _no_steps(found: FolderSurvey) -> DataError:
     return DataError(
-        f"{found.root / found.first}: has no steps: no numbered files or folders, no mesh with several times "
-        'and no axis that could be time. Leave out --time, or name the axes, as in --axes "case time x".'
+        f"{found.root / found.first}: has no time steps: no numbered files or folders, no mesh with several "
+        "times and no axis that could be time. Leave out --time, or name the axes, as in "
+        '--axes "case time x".'
     )
 
 
@@ -105,7 +108,7 @@ def _draft(found: FolderSurvey, choices: Choices, home: Path) -> DraftedConfig:
 
 
 def _usable_candidates(found: FolderSurvey, choices: Choices, left: list[str]) -> list[Candidate]:
-    """Those of the first case. A draft without outputs is of use only if no values were out of reach."""
+    """The first case's candidates. A draft without outputs is refused if some values were unreadable."""
     faults: list[str] = []
     candidates = _candidates(found, choices, left, faults)
     domains, place = _domains(candidates).values(), found.root / found.first
@@ -164,7 +167,7 @@ def _candidates(found: FolderSurvey, choices: Choices, left: list[str], faults: 
 
 
 def _domains(candidates: list[Candidate]) -> dict[str, Candidate]:
-    # Of files that rank alike, such as the steps of a run, the last is the likeliest.
+    # Of files that rank alike, such as the time steps of a run, the last is the likeliest.
     candidates = [each for each in candidates if not each.is_opening] or candidates
     usable = [each for each in reversed(candidates) if each.columns] or candidates
     space = max((each.space for each in usable), default=3)

@@ -47,7 +47,7 @@ def guess_splits(cases: list[str], guesses: list[str]) -> dict[str, object]:
 
 
 def _named_splits(cases: list[str], depth: int, guesses: list[str]) -> dict[str, object]:
-    """By the names at one level of the paths. A word that all cases have there names no split."""
+    """The splits that the names at one level of the paths show. A word that all cases have shows none."""
     paths: dict[str | None, list[str]] = {}
     for case in cases:
         parts = case.split("/")[:depth]
@@ -66,7 +66,7 @@ def _named_splits(cases: list[str], depth: int, guesses: list[str]) -> dict[str,
 
 
 def _is_chance(paths: dict[str | None, list[str]]) -> bool:
-    """As for one "train" among cars, wind tunnel tests and a "baseline", or "valid" and "invalid"."""
+    """Whether a split's word is in the names by chance, as one "train" among cars, or "valid" designs."""
     if len(paths) != 2 or None not in paths:
         return False
     split = next(filter(None, paths))

@@ -30,7 +30,7 @@ class DraftedConfig(NamedTuple):
     config: dict[str, object]
     summary: str
     case: str
-    """The one that was looked at."""
+    """The case that was looked at."""
     guesses: list[str]
     left: list[str]
     """Notes on what the files have, and the config does not read."""
@@ -179,7 +179,7 @@ def _usable_cases(
 def _time(
     found: FolderSurvey, layout: Layout, cases: list[str], notes: _Notes
 ) -> tuple[dict[str, object], list[str]]:
-    """The section, and the cases that have steps."""
+    """The section `time`, and the cases that have two or more time steps."""
     times, faults = {}, list[DataError]()
     for case in cases:
         try:
@@ -187,12 +187,13 @@ def _time(
         except DataError as error:
             faults.append(error)
     if not (times := {case: each for case, each in times.items() if len(each) > 1}):
-        raise faults[0] if faults else DataError(f"{found.folder}: has only one step.")
-    notes.exclude([case for case in cases if case not in times], "for want of two readable steps")
+        raise faults[0] if faults else DataError(f"{found.folder}: has only one time step.")
+    notes.exclude([case for case in cases if case not in times], "for want of two readable time steps")
     first, steps = next(iter(times.items()))
     notes.guesses.append(
-        f"A case is a trajectory: {quoted(first)} has {len(steps):,} steps, from {shown_time(steps[0])} to "
-        f"{shown_time(steps[-1])}. One is given and the next predicted. `--no-time` drafts steady cases."
+        f"A case is a trajectory: {quoted(first)} has {len(steps):,} time steps, from "
+        f"{shown_time(steps[0])} to {shown_time(steps[-1])}. One is given and the next predicted. "
+        "`--no-time` drafts steady cases."
     )
     section: dict[str, object] = {"history": 1, "horizon": 1}
     try:

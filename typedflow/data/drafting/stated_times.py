@@ -1,4 +1,4 @@
-"""What the times that VTK files state say of the numbers in their names."""
+"""Comparing the times that numbered VTK files state with the numbers in their names."""
 
 import glob
 from contextlib import suppress

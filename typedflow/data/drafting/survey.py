@@ -34,7 +34,7 @@ class FolderSurvey:
     cases: dict[str, list[str]]
     """The readable files of each case, the most typical case first. A case that is a file has none."""
     tables: list[str] = field(default_factory=list)
-    """Those beside the cases, which may have a row for each."""
+    """The tables beside the cases, which may have a row for each."""
     unsolved: list[str] = field(default_factory=list)
     """OpenFOAM runs that have only their initial state, where others have results."""
 
@@ -47,7 +47,7 @@ class FolderSurvey:
         return not self.cases[self.first]
 
     def files(self) -> list[str]:
-        """The first case's, less the steps that one of them lists: another run may end at another step."""
+        """The first case's files, less those that a .pvd or .series lists: other runs may have fewer."""
         folder, files = self.folder, self.cases[self.first] or [self.first]
         steps = _parts(folder, [file for file in files if file.endswith(_LISTS)])
         return [file for file in files if folder / file not in steps]
@@ -66,7 +66,7 @@ class FolderSurvey:
         return len(splits) <= 2 or (all(splits) and len(splits) <= _MOST_SPLIT_FILES)
 
     def path_of(self, file: str) -> Path:
-        """Of one of the first case's files; for a series, of its last step."""
+        """The path of one of the first case's files; for a series, that of its last time step."""
         steps = files_in_time(self.folder, glob.escape(file)) if TIME_IN_NAME in file else {}
         return steps[max(steps)] if steps else self.folder / file
 
@@ -104,7 +104,7 @@ def survey(folder: Path) -> FolderSurvey:
 
 
 def size_in_bytes(file: Path) -> int:
-    """With the files that it refers to; 0 if it cannot be opened."""
+    """The size of a file and of those that it refers to; 0 if it cannot be opened."""
     try:
         return sum(part.stat().st_size for part in open_file(file, time="last").files())
     except (DataError, OSError):
@@ -197,7 +197,7 @@ def _readable(folder: Path) -> list[str]:
 
 
 def _parts(folder: Path, files: list[str]) -> set[Path]:
-    """Such as the pieces of a .pvtu, and the HDF5 file of an .xdmf."""
+    """The files that others refer to, such as the pieces of a .pvtu and the HDF5 file of an .xdmf."""
     parts: set[Path] = set()
     for file in files if len(files) <= _MOST_OPENED else [each for each in files if each.endswith(_LISTS)]:
         with suppress(DataError):

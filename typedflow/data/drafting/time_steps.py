@@ -1,4 +1,8 @@
-"""A guess at whether numbered files or folders, or a mesh's times, are the steps of a trajectory."""
+"""A guess at whether numbered files or folders, or a mesh's times, are the time steps of a trajectory.
+
+Numbered files are time steps if three or more are named like `step_1` or `time_0.5`, or if their `TimeValue`
+rises through numbers that are not all whole. Other numbered files are cases.
+"""
 
 import glob
 import re
@@ -64,7 +68,7 @@ def looks_transient(mesh: Candidate) -> bool:
 
 
 def in_time(domain: Candidate, folder: Path) -> Candidate:
-    """With all steps of its mesh. Only what has a value for each step stays an output."""
+    """The domain with all time steps of its mesh. Only what has a value at each stays an output."""
     if len(domain.times) > 1 or (domain.is_mesh and domain.position.varies):
         domain = _with_all_steps(domain, folder)
     steady = [each for each in domain.columns if not each.varies]
@@ -76,7 +80,7 @@ def in_time(domain: Candidate, folder: Path) -> Candidate:
 
 
 def step_readers(folder: Path, file: str, times: Sequence[float]) -> list[Reader]:
-    """Of a series, or of a mesh's `times`. None has read anything yet."""
+    """An unread reader for each file of a series, or for each of a mesh's `times`."""
     if TIME_IN_NAME in file:
         return [open_file(path) for path in files_in_time(folder, glob.escape(file)).values()]
     return [open_file(folder / file, time, in_trajectory=True) for time in sorted(times)]
@@ -102,7 +106,7 @@ def _with_all_steps(mesh: Candidate, folder: Path) -> Candidate:
     said = (
         'stands still, so its positions have one "time"'
         if stands
-        else "moves, so each step has its positions"
+        else "moves, so each time step has its positions"
     )
     position, guesses = mesh.position.at_time("last" if stands else time), [f"Its mesh {said}."]
     if source.is_series and not follow_their_names(folder, source.file or ""):
@@ -132,7 +136,7 @@ def _named_in_time(names: Sequence[str]) -> dict[str, str]:
 
 
 def _forms(name: str) -> Iterator[str]:
-    """The last number's comes first."""
+    """The name with "{time}" for each of its numbers in turn, the last number first."""
     end = len(stem(Path(name))) if is_known(Path(name)) else len(name)
     for number in reversed(list(_NUMBER.finditer(name, 0, end))):
         yield name[: number.start()] + TIME_IN_NAME + name[number.end() :]

@@ -1,4 +1,4 @@
-"""A guess at which arrays are saved at each step of a trajectory, but never change, as a material's."""
+"""A guess at which arrays are saved at each time step but never change, as a material's properties."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -22,7 +22,7 @@ from typedflow.schema.wording import listed
 
 
 def with_unchanging_inputs(domain: Candidate, folder: Path) -> Candidate:
-    """Its outputs that are the same at the first, the middle and the last step become features."""
+    """Make features of the outputs that are the same at the first, the middle and the last time step."""
     steps = cache(partial(step_readers, folder, times=domain.times))
     still = [each for each in domain.columns if _stays(each, folder, steps)]
     if len(still) in (0, len(domain.columns)):

@@ -1,4 +1,8 @@
-"""Reading .npy and .pt files, without running anything that they hold."""
+"""Reading .npy and .pt files, without running anything that they hold.
+
+Any real dtype, byte order or memory order is read, and large files are memory-mapped. An array that is larger
+than the machine's memory is refused, unless it is a float32 .npy file that is mapped.
+"""
 
 import io
 import math
@@ -70,9 +74,10 @@ def read_declared(
     mmap: bool,
     part: range | None = None,
 ) -> tuple[NDArray[np.generic], MappedFile | None]:
-    """A store's row-major array, and its file if that is mapped. Its header would cost a read.
+    """A store's row-major array, and its file if that is mapped.
 
-    A `part` is of its first axis.
+    The store's record gives the dtype and shape, which saves reading the header. `part` slices the first
+    axis.
     """
     stop = expected = offset + math.prod(shape) * dtype.itemsize
     if part:
@@ -161,7 +166,7 @@ def can_be_mapped(path: Path) -> bool:
 
 
 def _is_plain(archive: zipfile.ZipFile) -> bool:
-    """torch would map compressed bytes as if they were the values."""
+    """Whether no entry is compressed. torch would map compressed bytes as if they were the values."""
     return all(entry.compress_type == zipfile.ZIP_STORED for entry in archive.infolist())
 
 

@@ -1,4 +1,11 @@
-"""Packed and missing values, as the CF conventions and netCDF declare them in an array's attributes."""
+"""Packed and missing values, as the CF conventions and netCDF declare them in an array's attributes.
+
+A value is missing if it equals `_FillValue` or one of `missing_value`, or lies outside `valid_range`,
+`valid_min` or `valid_max`. The readers add the fill value that netCDF gives an unwritten array, and the one
+that xarray gives an array of Zarr 2.
+
+Arrays that xarray wrote as netCDF-4 and as Zarr 2 and 3 were compared once with what xarray reads back.
+"""
 
 from collections.abc import Mapping
 from typing import Any

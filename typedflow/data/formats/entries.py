@@ -1,4 +1,7 @@
-"""Files that hold one array, or several by name: .npy, .pt and .npz, and the base of HDF5 and Zarr."""
+"""Files that hold one array, or several by name: .npy, .pt and .npz, and the base of HDF5 and Zarr.
+
+An entry of a list of dicts is named by its index, as in "0/p".
+"""
 
 import math
 import zipfile
@@ -20,7 +23,7 @@ from typedflow.data.tensors import real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 
-# A link may lead back to its own group.
+# Groups are listed only so deep, since a link may lead back to its own group.
 _DEEPEST = 8
 
 
@@ -70,7 +73,7 @@ class EntryReader(Reader):
             return self._part(node, name, index)
 
     def _part(self, node: object, name: str | None, index: Index) -> object:
-        """For formats that can only be read whole, which is then not done again for the next part."""
+        """A slice of an array. By default the whole is read, and kept for the next slice."""
         whole = kept(self.path, name, lambda: real_array(self._values(node), self.path))
         return whole[index].copy()
 
@@ -112,7 +115,7 @@ class EntryReader(Reader):
                 yield from self._leaves(child, (*path, str(name)))
 
     def _shape(self, node: object) -> tuple[int, ...] | None:
-        """None for what is no array of numbers."""
+        """A node's shape, or None if it is no array of numbers."""
         if getattr(getattr(node, "dtype", None), "kind", "f") not in "fiub":
             return None
         return () if isinstance(node, int | float) else getattr(node, "shape", None)

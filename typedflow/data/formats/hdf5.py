@@ -1,7 +1,13 @@
-"""HDF5 files, and the other files that they link to.
+"""HDF5 and netCDF-4 files, with their links, virtual arrays, raw external storage and hdf5plugin's filters.
 
 HDF5 makes up whatever it does not find, and looks for linked files in the working directory too. So every
-format in HDF5 takes its groups from `member` and its arrays from `stored_values`.
+format in HDF5 takes its groups from `member` and its arrays from `stored_values`, which refuse:
+
+- a link, virtual array or raw storage whose file or entry is missing or too short;
+- an array of which only the first chunks were written, one without chunks that was never written, and a
+  virtual one with gaps, unless it declares a fill value;
+- in mesh formats, any gap without a declared fill value. In plain HDF5 files other gaps are read as the fill
+  value, since that is how a sparse array is stored.
 """
 
 import math
@@ -44,7 +50,8 @@ NETCDF_FILLS = {
 }
 _DEEPEST_SOURCE = 8
 
-# By file, stamp and name, of the arrays that HDF5 has read, and so checked. None for one that it must read.
+# The extents of the arrays that HDF5 has read once, and so checked, by file, stamp and name. An array that
+# only HDF5 can read has None.
 _extents: Lru[tuple[Path, Stamp, str | None], tuple[Hdf5Extent | None]] = Lru(64 << 20, most=1 << 14)
 
 
@@ -154,7 +161,7 @@ def member(node: object, path: str) -> object:
 def stored_values(
     dataset: h5py.Dataset, part: tuple[slice, ...] = (), may_be_sparse: bool = False
 ) -> NDArray[Any]:
-    """An array's numbers as they are stored. Solvers write all of theirs, but other arrays may be sparse."""
+    """An array's numbers, or a `part` of them, without CF unpacking. Only `may_be_sparse` allows gaps."""
     if dataset.shape is None:
         raise DataError(f"{_label(dataset)} has no values. Name another array.")
     size = math.prod(dataset.shape) * dataset.dtype.itemsize
@@ -174,6 +181,7 @@ def stored_values(
 
 
 def require_whole(dataset: h5py.Dataset, depth: int = 0, may_be_sparse: bool = False) -> None:
+    """Refuse an array with values that were never written, or with a filter that is not installed."""
     properties, shape = dataset.id.get_create_plist(), dataset.shape or ()
     if dataset.is_virtual:
         total, written, unit = math.prod(shape), _mapped_values(dataset, depth), "values"

@@ -11,7 +11,7 @@ _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 def axis_names(dataset: Any) -> tuple[str, ...]:
-    """By The Well's attributes, or by HDF5's labels or scales, which netCDF uses."""
+    """The names from The Well's attributes, or from HDF5's labels or scales; none unless all are named."""
     attributes, own = dataset.attrs, dataset.name.rpartition("/")[2]
     if "sample_varying" in attributes and (dimensions := dataset.file.get("dimensions")) is not None:
         varying = {CASE: attributes["sample_varying"], TIME: attributes.get("time_varying")}

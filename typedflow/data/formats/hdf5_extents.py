@@ -1,4 +1,7 @@
-"""Where in an HDF5 file an array's numbers lie. Opening the file takes HDF5 longer than reading a window."""
+"""Where in an HDF5 file an array's numbers lie, so that they can be read without the library.
+
+HDF5 takes longer to open a file than NumPy takes to read one window from it.
+"""
 
 import math
 from collections.abc import Iterator
@@ -22,13 +25,13 @@ class Hdf5Extent(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunk: tuple[int, ...]
-    """An array without chunks is one."""
+    """The shape of a chunk. An array without chunks counts as a single one."""
     offsets: NDArray[np.int64]
-    """Of each chunk, by its number along each axis."""
+    """The byte at which each chunk starts, by its number along each axis."""
 
     @classmethod
     def of(cls, dataset: h5py.Dataset, path: Path, with_chunks: bool) -> Self | None:
-        """None for one that has gaps, lies in other files, or that HDF5 has to unpack or convert."""
+        """A dataset's extent; None if it has gaps, lies in other files, or needs unpacking or converting."""
         shape, dtype = dataset.shape or (), dataset.dtype
         if dtype.kind not in "fiu" or dataset.id.get_type() != h5py.h5t.py_create(dtype):
             return None
@@ -49,13 +52,13 @@ class Hdf5Extent(NamedTuple):
         return self.chunk == self.shape
 
     def read(self, path: Path) -> NDArray[Any]:
-        """All of one that is in one piece."""
+        """The whole array, which must be in one piece."""
         with path.open("rb", buffering=0) as file:
             file.seek(self.offsets.item())
             return np.ndarray(self.shape, self.dtype, bytearray(file.read(self.size)))
 
     def part(self, content: NDArray[np.uint8], index: Index) -> NDArray[Any]:
-        """Of the file's bytes: a view of one that is in one piece, and else a copy."""
+        """A slice from the file's `content`: a view if the array is in one piece, and else a copy."""
         if self.is_in_one_piece:
             return self._chunk_at(content, self.offsets.item())[index]
         spans = [range(size)[each] for size, each in zip(self.shape, index, strict=True)]

@@ -1,4 +1,7 @@
-"""The contents of files that can only be read whole, but are wanted for each of their cases or windows."""
+"""The contents of files that can only be read whole, but are wanted for each of their cases or windows.
+
+Unlike the small results in `data/remembering.py`, these may be gigabytes, so they have a budget of their own.
+"""
 
 from collections.abc import Callable, Hashable
 from pathlib import Path

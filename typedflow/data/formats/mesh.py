@@ -31,7 +31,7 @@ _NO_ROW: dict[Association, int] = {
     "cell": Flags.DUPLICATECELL | Flags.HIDDENCELL | Flags.REFINEDCELL,
 }
 
-# Each point and cell of a mesh without ghosts knows its place in the whole.
+# The array in which each point and cell of a mesh without ghosts has its number in the whole mesh.
 _PLACE = "place"
 
 
@@ -138,7 +138,7 @@ class Mesh:
 
     @property
     def is_ghost_point(self) -> Mask:
-        """For each point of `whole`."""
+        """For each point of `whole`, whether it is a copy of another piece's."""
         return np.asarray(self._flags("point") & Flags.DUPLICATEPOINT != 0)
 
     def array(self, name: str, at: Association) -> NDArray[Any]:
@@ -192,7 +192,7 @@ class Mesh:
 
     @property
     def dimension(self) -> int:
-        """That of its highest cells: 2 for a surface, 3 for a volume."""
+        """The highest dimension among its cells: 2 for a surface, 3 for a volume."""
         return self.data.GetMaxSpatialDimension() if self.data.n_cells else 0
 
     @cached_property
@@ -225,6 +225,7 @@ class Mesh:
         return any(piece.fluid_hull for piece in self.pieces)
 
     def on_faces(self, count: int) -> Floats:
+        """The positions of `count` points that lie evenly on its faces."""
         return FacePoints.on(self.data, count).interpolated(self.points)
 
     def of_rows(self, values: Floats, at: Association) -> Floats:
@@ -311,7 +312,7 @@ class GridMesh(Mesh):
         return self
 
     def grid_shape(self, at: Association, axes: int) -> tuple[int, ...]:
-        """Its sizes along so many axes. Flat axes drop out, the last first."""
+        """Its sizes as a grid with that number of `axes`. Axes of size 1 drop out, the last first."""
         sizes = list(self._sizes(at))
         if (spread := sum(size > 1 for size in sizes)) > axes or axes > len(sizes):
             raise DataError(
@@ -332,7 +333,7 @@ class GridMesh(Mesh):
         return super().on_whole(_transposed(values, self._sizes(at)), at)
 
     def _sizes(self, at: Association) -> tuple[int, ...]:
-        """Along VTK's i, j and k, without the layers of ghosts."""
+        """The rows along VTK's i, j and k, without the layers of ghosts."""
         sizes = tuple(count if at == "point" else max(count - 1, 1) for count in self.whole.dimensions)
         if self._real is None:
             return sizes

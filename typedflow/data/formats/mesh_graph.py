@@ -20,7 +20,7 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 
 
 def row_pairs(rows: MeshRows, at: Association) -> Pairs:
-    """Where blocks or processors each have a point, every one of its rows has all of its edges."""
+    """The edges between a mesh's rows. Each copy of a point that blocks share has all of its edges."""
     data = (mesh := _with_cells(rows)).data
     with mesh.naming_file():
         if at == "cell":
@@ -32,7 +32,7 @@ def row_pairs(rows: MeshRows, at: Association) -> Pairs:
 
 
 def cells_checksum(rows: MeshRows) -> int:
-    """Of which points the cells have, wherever those lie."""
+    """A checksum of which points each cell has. It stays the same when the points move."""
     checksum = 0
     for piece in _with_cells(rows).pieces:
         data = piece.data
@@ -68,7 +68,7 @@ def patch_numbers(rows: MeshRows, at: Association, file: Reader, entries: Sequen
 
 
 def _named_blocks(file: Reader, entries: Sequence[str], own: list[str]) -> list[list[str]]:
-    """The config's order gives the numbers, so that no case and no split can change them."""
+    """The blocks of each entry. The config's order numbers them, so no case or split can change that."""
     if not (blocks := file.blocks()):
         if own or entries[1:]:
             raise DataError(f'{file.path}: is one mesh, without patches. Name a "file" that has them.')
@@ -92,7 +92,7 @@ def _named_blocks(file: Reader, entries: Sequence[str], own: list[str]) -> list[
 
 
 def _cell_pairs(mesh: Mesh) -> Pairs:
-    """A solver's own list also knows the walls of no thickness, whose two sides have the same points."""
+    """Neighbouring cells, from the solver's own list if there is one, since only that knows baffles."""
     if len(mesh.pieces) == 1 and (listed_pairs := mesh.pieces[0].neighbours):
         return distinct_pairs(*listed_pairs())
     pairs, start = _connectivity(mesh).cell_pairs(), 0

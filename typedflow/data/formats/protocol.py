@@ -17,10 +17,12 @@ Index = tuple[slice, ...]
 ShapeCheck = Callable[[Sequence[int]], object]
 BlockKind = Literal["wall", "boundary"]
 FluidSide = Literal["undeclared", "outside", "inside", "unclear"]
-"""Where a file has the fluid, of what the faces' shape alone would enclose. Most files do not say."""
+"""Whether a file has the fluid outside or inside the shape that its faces enclose. Most files do not say."""
 
 
 class Geometry(Protocol):
+    """What `derive` computes from a surface mesh."""
+
     @property
     def fluid_side(self) -> FluidSide: ...
     def normals(self, at: Association) -> Floats: ...
@@ -58,11 +60,11 @@ class StoredArray(NamedTuple):
     """An array of numbers that a file holds."""
 
     name: str
-    """Empty for a file's one unnamed array."""
+    """Its name, which is empty for a file's one unnamed array."""
     width: int
     rows: int
     at: Association | None = None
-    """None for an array that lies on no mesh."""
+    """Whether it is point data or cell data; None for an array that lies on no mesh."""
     shape: tuple[int, ...] = ()
     """Its stored shape, for an array that lies on no mesh."""
     axes: tuple[str, ...] = ()
@@ -94,7 +96,7 @@ class Reader(ABC):
     associations: ClassVar[tuple[Association, ...]] = ()
     """Where on a mesh the arrays of this format can lie."""
     revision: ClassVar[int] = 0
-    """Raised when a file gives other values than before, so that stores and statistics notice."""
+    """Increase it when a file gives other values than before, so that stores and statistics notice."""
     may_crash: ClassVar[bool] = False
     """Whether a bad file can end the process, inside a library that trusts what it declares."""
     mapped_file: MappedFile | None = None
@@ -134,7 +136,7 @@ class Reader(ABC):
         """An array that lies on no mesh, in the stored dtype and shape."""
 
     def shape(self, name: str | None, rank: int | None = None) -> tuple[int, ...]:
-        """That of `array(name)`. Like `part`, it reads no more than the format demands.
+        """The shape of `array(name)`. Like `part`, it reads no more than the format demands.
 
         `rank` is the number of axes that is expected, for a format that does not keep it, as MATLAB's.
         """
@@ -148,5 +150,5 @@ class Reader(ABC):
 
 
 def files_below(folder: Path) -> list[Path]:
-    """For formats that are folders. What a file browser leaves there is no part of them."""
+    """The files of a format that is a folder, without what a file browser leaves there."""
     return sorted(path for path in folder.rglob("*") if path.is_file() and path.name != ".DS_Store")

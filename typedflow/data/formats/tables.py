@@ -1,4 +1,15 @@
-"""CSV files, as solvers write them and as spreadsheets save them."""
+"""CSV files, as solvers write them and as spreadsheets save them.
+
+The same rules hold for files within a case, for tables of cases and for the lists of splits.
+
+- Text is UTF-8, with or without a byte order mark, or UTF-16. Other encodings serve if the names are ASCII.
+- The delimiter is a comma, a semicolon, a tab, a bar or a run of spaces.
+- The header is among the first 100 rows, below any titles. It may start with "#", and may be repeated. A name
+  that it lacks is looked for in any letter case.
+- Empty rows and columns are passed over, and so is a column that repeats another's name and cells.
+- "1.234" and "1,234" follow the decimal mark that the column's other numbers prove, or else the table's.
+  Where none does, "1.234" is a decimal unless semicolons divide the table. Any other such number is refused.
+"""
 
 import csv
 import io

@@ -1,4 +1,8 @@
-"""Zarr arrays and groups in a folder."""
+"""Zarr arrays and groups in a folder, of version 2 or 3.
+
+A chunk that is cut short or is a broken link is refused. A deleted chunk cannot be told from one that Zarr
+left out, and is read as the fill value.
+"""
 
 import base64
 import struct
@@ -47,7 +51,7 @@ class ZarrReader(EntryReader):
         return node.get(name.strip("/")) if isinstance(node, zarr.Group) else None
 
     def _axis_names(self, node: object) -> tuple[str, ...]:
-        """Version 2 has none, so xarray writes an attribute."""
+        """Version 2 has no names of dimensions, so xarray writes them as an attribute."""
         assert isinstance(node, zarr.Array)
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
         if isinstance(names, list | tuple) and len(names) == node.ndim and all(names):
@@ -80,7 +84,7 @@ def _require_linked_chunks(folder: Path) -> None:
 
 
 def _attributes(array: Any) -> dict[str, object]:
-    """Those of the CF conventions. xarray keeps _FillValue in a way of its own in each version of Zarr."""
+    """An array's CF attributes. xarray keeps _FillValue in a way of its own in each version of Zarr."""
     found = {name: array.attrs[name] for name in ATTRIBUTES if array.attrs.get(name) is not None}
     if isinstance(text := found.get("_FillValue"), str):
         with suppress(ValueError, struct.error):

@@ -1,1 +1,1 @@
-"""Centres, normals, areas and distances."""
+"""What is computed from a mesh: centres, normals, areas, distances, and which rows are neighbours."""

@@ -15,7 +15,7 @@ from typedflow.schema.errors import DataError
 
 
 class Facets(NamedTuple):
-    """Some with equally many corners."""
+    """Facets that have equally many corners, each with its cell."""
 
     cells: Indices
     corners: Indices

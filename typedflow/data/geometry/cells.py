@@ -1,6 +1,7 @@
 """The centres, areas and triangles of a mesh's cells.
 
 VTK's own centres are parametric, and differ between its versions.
+The centroid of a polyhedron is exact if every face can be seen from the mean of its corners.
 """
 
 from collections.abc import Iterator
@@ -39,7 +40,7 @@ _SOLIDS = (
     CellType.PENTAGONAL_PRISM,
     CellType.HEXAGONAL_PRISM,
 )
-# Cells at a time, so that the temporaries stay in the processor's cache.
+# So many cells are taken at a time, so that the temporaries stay in the processor's cache.
 CHUNK = 4096
 
 
@@ -112,6 +113,7 @@ def vector_areas(points: Floats, triangles: Indices) -> Floats:
 
 
 def sums(groups: Indices, rows: Floats, count: int) -> Floats:
+    """The sum of the rows in each of `count` groups."""
     return np.stack([np.bincount(groups, column, count) for column in rows.T], axis=1, dtype=np.float64)
 
 
@@ -178,10 +180,11 @@ def _polyhedron_shifts(grid: pyvista.UnstructuredGrid, points: Floats, middles: 
 
 
 def _cross(first: Floats, second: Floats) -> Floats:
-    """Along the first axis, where `np.cross` is several times slower."""
+    """The cross product along the first axis, where `np.cross` is several times slower."""
     (ax, ay, az), (bx, by, bz) = first, second
     return np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
 
 
 def ratio(values: Floats, weights: Floats) -> Floats:
+    """`values / weights`, where a weight that is not positive counts as 1."""
     return values / np.where(weights > 0, weights, 1.0)

@@ -18,9 +18,9 @@ from typedflow.data.geometry.welding import Origins, components, welded
 from typedflow.schema.errors import DataError
 
 OTHER_EDGES = 'Write "edges: {nearest: 8}" under "graph", or give the edges in a file of their own.'
-# Of the shortest edge. Blocks that are written one by one round their common points differently.
+# As a share of the shortest edge. Blocks that are written one by one round their common points differently.
 _SAME_PLACE = 1e-3
-# Of the way to the second nearest point. A patch may have another precision than its volume.
+# As a share of the way to the second nearest point. A patch may have another precision than its volume.
 _SAME_POINT = 0.1
 
 
@@ -103,14 +103,14 @@ class Connectivity:
         return np.isin(self.places, self._places_of(patch))
 
     def cells_on(self, patch: pyvista.DataSet) -> NDArray[np.bool]:
-        """Those that are among the patch's cells, or have one for a facet."""
+        """Which cells are among the patch's cells, or have one of those as a facet."""
         own, found = self._placed_facets, np.zeros(self._cell_count, bool)
         wanted = self._keyed(CellParts(patch).as_facets(), self._places_of(patch)).keys
         found[own.cells[np.isin(own.keys[0], wanted[0]) & np.isin(own.keys[1], wanted[1])]] = True
         return found
 
     def _places_of(self, other: pyvista.DataSet) -> Indices:
-        """Those of another mesh's points. The number after the last stands for none."""
+        """The `places` at which another mesh's points lie. The number after the last stands for none."""
         distances, nearest = map(np.asarray, self._tree.query(other.points, 2))
         return np.where(distances[:, 0] <= _SAME_POINT * distances[:, 1], nearest[:, 0], self._tree.n)
 

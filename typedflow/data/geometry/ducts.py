@@ -10,7 +10,7 @@ from typedflow.data.geometry.walls import are_behind
 
 
 class Duct(Surface):
-    """It gives what the `FluidWall` of the same faces would."""
+    """Its normals and distances are those that a `FluidWall` of the same faces would give."""
 
     def normals(self, at: Association) -> Floats:
         return -super().normals(at)

@@ -12,13 +12,13 @@ from typedflow.data.geometry.cells import Floats, Indices, simplices, vector_are
 
 class FacePoints(NamedTuple):
     corners: Indices
-    """For each point, those of its triangle or segment."""
+    """For each point, the corners of its triangle or segment."""
     cells: Indices
     weights: Floats
 
     @classmethod
     def on(cls, data: pyvista.DataSet, count: int) -> Self:
-        """The same for the same mesh."""
+        """Draw `count` points. The same mesh always gives the same ones."""
         points = np.array(data.points, np.float64)
         corners, cells = simplices(data.cast_to_unstructured_grid())
         sides = (

@@ -1,4 +1,12 @@
-"""Which points a surface encloses, by winding numbers, which holes and overlaps in it do not upset."""
+"""Which points a surface encloses, by winding numbers, which holes and overlaps in it do not upset.
+
+- Bodies that touch, overlap or lie in each other count as their union. Distances there are still to the
+  nearest face, even a hidden one.
+- A flat hole counts as if it had a lid. With other large holes, a point is inside where the surface fills
+  more than half of its view.
+- An open curve, or one that is drawn out by a single cell along x, y or z, counts as if its loose ends were
+  joined.
+"""
 
 from collections.abc import Iterator
 
@@ -21,7 +29,7 @@ _INSIDE = 0.505
 
 
 def enclosed(points: Floats, triangles: Indices, rim: Indices, queries: Floats) -> NDArray[np.bool_]:
-    """For outward triangles around the origin. `rim` has the edges that belong to only one of them."""
+    """Which `queries` lie within outward triangles around the origin. `rim` has their unshared edges."""
     low, high = points.min(axis=0), points.max(axis=0)
     slack = 1e-6 * (high - low).max()
     inside: NDArray[np.bool_] = ((low - slack <= queries) & (queries <= high + slack)).all(axis=1)

@@ -19,12 +19,12 @@ _MARGIN = 0.02
 def seam_among(
     alone: Sequence[Facets], points: Floats, middles: Floats, bodies: Indices, within_bodies: bool
 ) -> Floats | None:
-    """One such place, if there is any.
+    """A place where one unshared facet lies on another, if there is any.
 
     Args:
         alone: The facets that only one cell has.
-        points: Those of the mesh.
-        middles: Those of its cells.
+        points: The mesh's points.
+        middles: The middles of its cells.
         bodies: For each point, the number of the connected part that it belongs to.
         within_bodies: Whether a seam counts whose sides are connected elsewhere.
     """

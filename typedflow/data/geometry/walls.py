@@ -1,4 +1,8 @@
-"""A surface whose file says on which side of each face the fluid is."""
+"""A surface whose file says on which side of each face the fluid is.
+
+Its signed distance is negative only outside the fluid and behind the nearest of the chosen faces. A face's
+area is the solver's: the length of its vector area, even if it is warped.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property

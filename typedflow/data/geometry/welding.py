@@ -29,7 +29,7 @@ def welded(origins: Origins, places: Indices, facing: Callable[[], Indices]) -> 
     """A number for each point that it shares with its copies, and the points for which that is in doubt.
 
     Args:
-        origins: Those of the points.
+        origins: Where each point is from.
         places: For each point, a number that it shares with those at its place.
         facing: Gives the corners, as `[2, corners]`, at which two facets lie on each other.
     """

@@ -72,7 +72,7 @@ def chosen_blocks(file: Path, blocks: list[str], patterns: Sequence[str]) -> tup
 
 
 def matching_blocks(file: Path, blocks: list[str], pattern: str) -> list[str]:
-    """A match may start at any depth, and takes in the blocks below it."""
+    """The blocks that one pattern matches. A match may start at any depth, and includes the blocks below."""
     wanted = pattern.strip("/").split("/")
     named: dict[str, list[str]] = {}
     matched = []

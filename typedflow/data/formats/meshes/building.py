@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     """Polyhedra, which are lists of faces, or other cells, which are lists of points, from 0."""
 
     kind: CellType | Indices
-    """That of all, or of each."""
+    """VTK's type of all cells, or of each."""
     sizes: Indices
     """The length of each list."""
     members: Indices
@@ -66,7 +66,7 @@ def unstructured(path: Path, points: NDArray[Any], sections: Sequence[Cells]) ->
 def assembled(
     points: NDArray[Any], kinds: Indices, corners: Lists, polyhedra: tuple[Lists, Indices] | None = None
 ) -> pyvista.UnstructuredGrid:
-    """From lists that are checked. `polyhedra` are their faces, and how many of those each cell has."""
+    """A mesh from checked lists. `polyhedra` are their faces, and how many of those each cell has."""
     grid = pyvista.UnstructuredGrid()
     grid.SetPoints(pyvista.vtk_points(points, deep=False))
     if polyhedra is None:
@@ -87,7 +87,7 @@ def polygons(path: Path, points: NDArray[Any], faces: Lists) -> pyvista.PolyData
 
 
 def structured(points: NDArray[Any], shape: Sequence[int]) -> pyvista.StructuredGrid:
-    """The first index runs fastest."""
+    """A structured mesh from points whose first index runs fastest."""
     grid = pyvista.StructuredGrid()
     grid.SetDimensions(*shape)
     grid.SetPoints(pyvista.vtk_points(points, deep=False))

@@ -1,4 +1,9 @@
-"""Exodus II: a mesh of element blocks and its results, as variables of a netCDF file."""
+"""Exodus II: a mesh of element blocks and its results, as variables of a netCDF file.
+
+A block has the nodes that its elements use. A value that netCDF marks as unwritten is NaN. Each part of a
+vector or a tensor can be read by its own name too. The tests compare the order of points and cells with VTK's
+reader, for eight types of element.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -62,7 +67,7 @@ _PARTS = ("xx yy zz xy yz xz", "xx yy zz xy yz zx", "x y z", "x y")
 
 @dataclass(frozen=True)
 class _Variables:
-    """Those of a netCDF file, which is classic or HDF5."""
+    """The variables of a netCDF file, which is classic or HDF5."""
 
     path: Path
     find: Callable[[str], Any]
@@ -141,7 +146,7 @@ class ExodusReader(MeshReader):
 
 
 class _Results(NamedTuple):
-    """Those of one block at one step."""
+    """The result variables of one block at one time step."""
 
     file: _Variables
     step: int
@@ -158,7 +163,7 @@ class _Results(NamedTuple):
                 filling.offer(name, at, partial(joined, [scalars[part] for part in parts]), is_listed)
 
     def _scalars(self) -> dict[Association | None, dict[str, Callable[[], NDArray[Any]]]]:
-        """How to read each, for points, cells and the whole model."""
+        """A function that reads each scalar variable, for points, for cells and for the whole model."""
         nodal, elemental, overall = (
             enumerate(self.file.names(f"name_{kind}_var")) for kind in ("nod", "elem", "glo")
         )

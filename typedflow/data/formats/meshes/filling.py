@@ -1,4 +1,4 @@
-"""Putting a file's arrays on one of its blocks."""
+"""Putting a file's arrays on one of its blocks, and keeping note of those that are unread or refused."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -15,7 +15,7 @@ DIAGONAL_FIRST = [0, 3, 5, 1, 4, 2]
 
 
 class Filling:
-    """Only the wanted arrays are read, and one that cannot be fails only the keys that need it."""
+    """A `Piece` that is being given its arrays. One that cannot be read fails only the keys that need it."""
 
     def __init__(self, block: str, data: pyvista.DataSet, wanted: Collection[str] | None) -> None:
         self._wanted = wanted
@@ -26,7 +26,7 @@ class Filling:
     def offer(
         self, name: str, at: Association | None, read: Callable[[], NDArray[Any]], is_listed: bool = True
     ) -> None:
-        """Without `at`, it is field data. An array that is not listed is read only by its name."""
+        """Read an array if it is wanted, as field data without `at`. An unlisted one must be named."""
         is_named = name in (self._wanted or ())
         if not (is_named or name in GHOST_ARRAYS or (is_listed and self._wanted is None)):
             if at and is_listed:
@@ -47,7 +47,7 @@ class Filling:
             self.piece.data.field_data[name] = values
 
     def refuse(self, name: str, at: Association, error: DataError) -> None:
-        # It may be the second of its name.
+        # An earlier array of the same name may have been read already.
         attributes(self.piece.data, at).pop(name, None)
         self._unread[at].append(name)
         self._refused[name] = error

@@ -1,4 +1,9 @@
-"""Fluent's case and data files in HDF5. A mesh is a list of faces, each with the cells on its two sides."""
+"""Fluent's case and data files in HDF5. A mesh is a list of faces, each with the cells on its two sides.
+
+A zone has only the fields that Fluent stored for it, and a cell that was refined is left out in favour of its
+parts. A data file with values for more cells than the case has, or for only a part of a zone, is refused. The
+layout follows the source of VTK's reader.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -61,7 +66,7 @@ class FluentReader(MeshReader):
             return [self._filled(each, cells, fields) for each, (_, cells) in zip(pieces, zones, strict=True)]
 
     def _filled(self, piece: Piece, cells: Indices, fields: dict[str, Any]) -> Piece:
-        """With the fields that its zone has: a solid has no velocity."""
+        """A zone's piece with the fields that it has. A solid, for one, has no velocity."""
         filling = Filling(piece.block, piece.data, self.options.wanted)
         for name, field in fields.items():
             ends = [(each, *_ends(each)) for each in _sections(field)]
@@ -157,7 +162,7 @@ class _Mesh:
 
 
 def _fields(results: object) -> Iterator[tuple[str, Any]]:
-    """The first phase is the mixture, and Fluent counts the others from 1."""
+    """The cell fields by name. The file's first phase is the mixture; Fluent counts the others from 1."""
     for phase in count():
         if (cells := member(results, f"results/1/phase-{phase + 1}/cells")) is None:
             return

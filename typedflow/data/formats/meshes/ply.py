@@ -1,4 +1,9 @@
-"""PLY files. VTK's reader rounds points to float32, drops most properties, and crashes on a cut file."""
+"""PLY files. VTK's reader rounds points to float32, drops most properties, and crashes on a cut file.
+
+Each property that is a number is an array, in the file's precision. As in ParaView, `nx ny nz` are also
+`Normals`, `red green blue` are `RGB`, and `u v` are `TCoords`. A file that holds more or less than it
+declares is refused. The tests compare points, faces and arrays with VTK's reading of files that it wrote.
+"""
 
 import re
 from codecs import BOM_UTF8
@@ -43,7 +48,7 @@ class _Property(NamedTuple):
     name: str
     kind: np.dtype[Any]
     length_kind: np.dtype[Any] | None
-    """None unless it is a list."""
+    """For a list, the type of its length."""
 
 
 class _Element(NamedTuple):

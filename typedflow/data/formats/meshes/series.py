@@ -1,4 +1,8 @@
-"""Files that list other VTK files by time: .pvd and .series."""
+"""Files that list other VTK files by time: .pvd and .series.
+
+The files of one time are blocks, and those of one `name` or `group` are one block. A file that is listed
+twice is read once.
+"""
 
 import json
 from abc import abstractmethod

@@ -1,4 +1,8 @@
-"""STL files. VTK reads 1,5 as 1, and a text file that it cannot parse as a binary one."""
+"""STL files. VTK reads 1,5 as 1, and a text file that it cannot parse as a binary one.
+
+Refused are a file that holds less than it declares, and facets that are not three corners of three finite
+numbers. The tests compare points and faces with VTK's reading of files that it wrote.
+"""
 
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
@@ -52,7 +56,7 @@ class StlReader(MeshReader):
 
     @cached_property
     def _solids(self) -> dict[str, NDArray[np.float32]]:
-        """The corners of the triangles of each."""
+        """The corners of each solid's triangles, by its name."""
         file_head(self.path)
         content = self.path.read_bytes()
         head, body = content[:_STL_HEADER_BYTES], memoryview(content)[_STL_HEADER_BYTES:]

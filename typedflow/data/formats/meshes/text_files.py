@@ -86,7 +86,7 @@ def _floats(text: bytes) -> Floats:
 
 @contextmanager
 def mapped(path: Path) -> Iterator[mmap.mmap]:
-    """To search a file without reading all of it."""
+    """A file's bytes, to be searched without reading all of them."""
     file_head(path)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         yield content

@@ -79,7 +79,7 @@ class Elements:
 
     @classmethod
     def of_zone(cls, zone: CgnsNode) -> "Elements":
-        """All but the rind's, in the order of their numbers."""
+        """A zone's elements without the rind, in the order of their numbers."""
         sections = zone.labelled("Elements_t")
         whole = cls._joined([_section(each) for each in sections])
         if not np.diff(np.sort(whole.numbers)).all():
@@ -114,7 +114,7 @@ class Elements:
         return table[self.types]
 
     def points(self) -> Indices:
-        """Those of each element, one after the other, from 0."""
+        """The points of each element, one after the other, counted from 0."""
         return self.members[spans(self.starts, self.sizes)] - 1
 
     def sides(self) -> Indices:

@@ -67,7 +67,7 @@ class CgnsReader(MeshReader):
         return self._times
 
     def is_unsolved(self) -> bool:
-        """A steady result has the time 0."""
+        """Never, since a steady result has the time 0 too."""
         return False
 
     def block_kinds(self) -> dict[str, BlockKind]:
@@ -88,7 +88,7 @@ class CgnsReader(MeshReader):
         return mesh
 
     def _chosen(self, patterns: Sequence[str]) -> tuple[str, ...]:
-        """What takes in a zone leaves out its patches, which would give its points a second time."""
+        """A pattern that matches a zone leaves out its patches, which would give its points again."""
         if not patterns:
             zones = tuple(block for block in self._blocks if not _zone_of_patch(block))
             return zones if len(zones) == 1 else super()._chosen(patterns)

@@ -1,4 +1,4 @@
-"""What belongs to one step of a CGNS zone: its solutions, and the places of its points."""
+"""What belongs to one time step of a CGNS zone: its solutions, and the places of its points."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +39,7 @@ class ZoneAtTime:
     steps: int
 
     def current(self, kind: str) -> list[CgnsNode]:
-        """The zone's nodes of a kind, such as "FlowSolution", that belong to this step."""
+        """The zone's nodes of a kind, such as "FlowSolution", that belong to this time step."""
         nodes = self.zone.node.labelled(f"{kind}_t")
         if (pointed := self._pointed(kind)) is not None:
             return [node for node in nodes if node.name in pointed]
@@ -47,12 +47,12 @@ class ZoneAtTime:
         return nodes if self.step == self.steps - 1 else []
 
     def is_dated(self, node: CgnsNode) -> bool:
-        """Whether the file says of some step that the node belongs to it."""
+        """Whether the file says of some time step that the node belongs to it."""
         lists = self._lists(node.label.removesuffix("_t"))
         return any(node.name in names for names in lists)
 
     def points(self, dimension: int) -> Floats | None:
-        """None if the zone does not exist at this step."""
+        """The zone's points, or None if it does not exist at this time step."""
         if (grid := self._grid()) is None:
             return None
         names = ["CoordinateX", "CoordinateY", "CoordinateZ"]
@@ -70,7 +70,7 @@ class ZoneAtTime:
         return self._moved(in_space(np.stack(axes, axis=1, dtype=np.float64)))
 
     def _lists(self, kind: str) -> list[list[str]]:
-        """Writers add lists of their own, such as FlowSolutionVertexPointers."""
+        """The lists of pointers of a kind. Writers add their own, such as FlowSolutionVertexPointers."""
         steps = self.zone.node.first("ZoneIterativeData_t")
         names = [name for name in steps.children if name.startswith(kind)] if steps else []
         return [steps[name].texts() for name in names if steps and name.endswith("Pointers")]
@@ -102,7 +102,7 @@ class ZoneAtTime:
         return grids[0] if len(grids) == 1 else node["GridCoordinates"]
 
     def _moved(self, points: Floats) -> Floats:
-        """By a rigid motion, which turns the grid about x, y and z in turn, and then moves its origin."""
+        """The points after any rigid motion, which turns them about x, y and z, and then shifts them."""
         node, pointed = self.zone.node, self._pointed("RigidGridMotion")
         motions = node.labelled("RigidGridMotion_t") if pointed is None else [node[name] for name in pointed]
         if not motions:

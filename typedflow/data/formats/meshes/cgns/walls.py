@@ -23,7 +23,7 @@ class Fluid:
         self._data = data
 
     def outwards(self, faces: Cells) -> Cells | None:
-        """None unless each face is a polygon with a cell on just one side."""
+        """The faces wound out of the zone, or None unless each is a polygon with a cell on just one side."""
         if not np.isin(faces.kind, _FLAT).all():
             return None
         corners = self._incidence(faces.lists)

@@ -91,7 +91,7 @@ class Zone(ABC):
         return values.reshape(shape)[*inner[::-1]].ravel()
 
     def _indices(self, selection: CgnsNode) -> Indices:
-        """As `[members, indices]`, from 0. A range may run backwards, and its first index runs fastest."""
+        """A selection as `[members, indices]`, from 0. A range may run backwards; its first index fastest."""
         given = selection.integers().reshape(-1, len(self.sizes)) - 1
         if selection.name.endswith("List"):
             return given
@@ -232,7 +232,7 @@ class UnstructuredZone(Zone):
         return self._elements[self._elements.dimensions == self.dimension - 1]
 
     def _own_faces(self, condition: CgnsNode) -> Elements:
-        """Those between the points of a condition, or none if one of them could be another condition's."""
+        """The faces between a condition's points, or none if one of them could be another condition's."""
         own, (possible, taken) = self._fitting(condition), self._claims
         own = own[~np.isin(own, taken)]
         is_sure = np.isin(possible, own).sum() == len(own)

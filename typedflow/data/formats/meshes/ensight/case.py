@@ -20,7 +20,7 @@ _LINE = re.compile(r"(?m)^[ \t]*([A-Za-z][\w \t]*):(.*(?:\n[ \t]*(?:[-+.\d].*)?$
 
 
 class FileLine(NamedTuple):
-    """A line that names a file, where each * is a digit of a step's number."""
+    """A line that names a file, where each * is a digit of a time step's number."""
 
     pattern: str
     time_set: int | None
@@ -38,7 +38,7 @@ class CaseVariable(NamedTuple):
 class StepFile(NamedTuple):
     path: Path
     place: int | None
-    """Its place in a file that holds several."""
+    """The index of the time step in a file that holds several, or else None."""
 
 
 @dataclass
@@ -54,9 +54,9 @@ class CaseFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.geometries: dict[str, FileLine] = {}
-        """Under "model" and "measured"."""
+        """The lines of the geometries, by their keywords "model" and "measured"."""
         self.cells_step: int | None = None
-        """The step that has the cells, if the others need have only coordinates."""
+        """The time step that has the cells, if the others need have only coordinates."""
         self.variables: list[CaseVariable] = []
         self.constants: dict[str, tuple[int | None, list[float]]] = {}
         self.time_sets: dict[int, _TimeSet] = {}
@@ -84,7 +84,7 @@ class CaseFile:
             raise damaged(path, "it names no geometry")
 
     def files(self) -> list[Path]:
-        """Those that exist, of all times."""
+        """The case file, and the existing files that it names for any time."""
         entries = [*self.geometries.values(), *(each for one in self.variables for each in one.entries)]
         folder, found = self.path.parent, set(self._lists)
         for entry in entries:
@@ -95,7 +95,7 @@ class CaseFile:
         return [self.path, *sorted(found)]
 
     def times_of(self, entry: FileLine) -> list[float]:
-        """Empty for a file that holds at all times."""
+        """The times of a line's files; none for a file that holds at all times."""
         if "*" not in entry.pattern and entry.file_set is None:
             return []
         if (number := entry.time_set or 1) not in self.time_sets:
@@ -177,7 +177,7 @@ class CaseFile:
                 raise damaged(self.path, f"its time set {number} has {len(each.times)} of {each.steps} times")
 
     def _numbers(self, key: str, rest: str) -> list[float]:
-        """Those of a line, or of the file that it names."""
+        """The numbers of a line, or of the file that it names."""
         path, text = self.path, rest.encode()
         if key.endswith(" file"):
             self._lists.append(path := self._present(forward_slashes(rest.strip().strip('"'))))

@@ -19,7 +19,7 @@ from typedflow.data.geometry.cells import Indices
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 
-# With 0 for those that list their own sizes.
+# VTK's type and the number of nodes of each kind of element; 0 for those that list their own sizes.
 ELEMENTS = {
     "point": (CellType.VERTEX, 1),
     "bar2": (CellType.LINE, 2),

@@ -29,7 +29,7 @@ class EnSightReader(MeshReader):
         return self._case.files()
 
     def times(self) -> list[float]:
-        """A time is there twice if two steps have it."""
+        """The times of all time sets. One that two time steps of a set have is listed twice."""
         found = Counter[float]()
         for each in self._case.time_sets.values():
             found |= Counter(each.times)
@@ -86,7 +86,7 @@ class EnSightReader(MeshReader):
         raise max(failures, key=lambda failure: failure[0])[1]
 
     def _place(self, times: list[float]) -> int | None:
-        """Of the time that is read."""
+        """The index among `times` of the time that is read, or None if they lack it."""
         places = [place for place, time in enumerate(times) if time == self.time]
         if len(places) > 1 and self.options.time != "last":
             raise DataError(
@@ -96,7 +96,7 @@ class EnSightReader(MeshReader):
         return places[-1] if places else None
 
     def _latest(self, geometry: FileLine) -> StepFile:
-        """A geometry holds until its next step."""
+        """The geometry's file at the time that is read. A geometry holds until its next time step."""
         times, now = self._case.times_of(geometry), self.time or 0
         if (place := self._place(times)) is None:
             place = max((place for place, time in enumerate(times) if time < now), default=0)
@@ -106,7 +106,8 @@ class EnSightReader(MeshReader):
         if (place := self._place(times := self._case.times_of(entry))) is None and times:
             raise DataError(
                 f"{self.path}: {quoted(name)} has no values at the time {shown_time(self.time or 0)}. "
-                f'Set "time" to one of its own, which run from {shown_time(times[0])} to {shown_time(times[-1])}.'
+                f'Set "time" to one of its own, which run from {shown_time(times[0])} to '
+                f"{shown_time(times[-1])}."
             )
         return self._case.step(entry, place or 0)
 
@@ -126,7 +127,7 @@ def _values(
     encoding: Encoding,
     measured: GeometryPart | None,
 ) -> dict[int, Singles]:
-    """By part. The real and the imaginary part of a complex scalar are its two columns."""
+    """A variable's values by the number of their part. A complex scalar has two columns."""
     if variable.per == "measured node" and measured:
         (stream := open_step(steps[0], encoding)).line()
         return {_PARTICLES: by_row(stream, measured.data.n_points, variable.width)}

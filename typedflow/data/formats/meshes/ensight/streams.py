@@ -22,14 +22,14 @@ _WORDS = re.compile(rb"\n[ \t]*+(?=[a-z])(?!nan|inf)", re.IGNORECASE)
 
 
 class Encoding(NamedTuple):
-    """The geometry shows it for all files of a case."""
+    """How a case's files are written. The geometry's file shows it for all of them."""
 
     kind: Literal["text", "c", "fortran"]
     order: ByteOrder = "little"
 
 
 def possible_encodings(geometry: Path) -> list[Encoding]:
-    """Those that a file may have. Only the content of a C file shows its byte order."""
+    """The encodings that fit a file's head. Only the content of a C file shows its byte order."""
     head = file_head(geometry).lower()
     if head[4:].lstrip().startswith(b"fortran binary") and b"\0" in head[:4]:
         return [Encoding("fortran", "little" if head[0] else "big")]
@@ -150,7 +150,7 @@ class _Binary(EnSightStream):
 
 
 def open_step(step: StepFile, encoding: Encoding) -> EnSightStream:
-    """A stream that starts at the step's description."""
+    """A stream that starts at the time step's description."""
     path = step.path
     file_head(path)
     content = path.read_bytes() if step.place is None else _step_of(path, step.place, encoding)

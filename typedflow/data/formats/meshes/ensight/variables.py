@@ -20,7 +20,7 @@ _SYMMETRIC_ORDER = [0, 1, 2, 3, 5, 4]
 def part_values(
     stream: EnSightStream, geometry: GeometryFile, width: int, per_node: bool
 ) -> dict[int, Singles]:
-    """By the part's number, as [rows, width]."""
+    """The `[rows, width]` values of each part, by its number."""
     found = {}
     stream.line()
     if per_node and not geometry.is_gold:

@@ -86,7 +86,7 @@ class FoamCase:
 
     @cached_property
     def _keeps_to_processors(self) -> bool:
-        """They have the rows in another order, so a trajectory takes all its times there or none."""
+        """Whether a trajectory takes all times from the processors, whose rows have another order."""
         if not (self._in_trajectory and self._processors):
             return False
         own, parted = (
@@ -127,7 +127,7 @@ class FolderAtTime:
         return found[0] if found else None
 
     def regions(self) -> list[str]:
-        """The default region has no name."""
+        """The names of the regions that have a mesh. That of the default region is empty."""
         named = {path.parent.name for each in self._instances for path in each.glob("*/polyMesh")}
         return [region for region in ("", *sorted(named)) if self._mesh_path(region, "faces")]
 
@@ -163,7 +163,7 @@ class FolderAtTime:
 
     @property
     def _instances(self) -> list[Path]:
-        """Each file of a mesh that moves lies in the folder of the time at which it last changed."""
+        """The folders that may hold a mesh's files, the latest first. Each lies where it last changed."""
         return [*(path for _, path in reversed(self._past)), self.folder / "constant"]
 
     def _mesh_path(self, region: str, name: str) -> Path | None:

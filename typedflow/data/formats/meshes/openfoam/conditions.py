@@ -96,19 +96,19 @@ class Boundary:
 
     @cached_property
     def _heights(self) -> Floats:
-        """From the centre of each face's cell to the face, along its normal."""
+        """The distance from the centre of each face's cell to the face, along its normal."""
         centres, normals = self._geometry
         reach = centres - self._mesh.cell_centres(self._mesh.owner[self._faces])
         return np.asarray((reach * normals).sum(axis=1, keepdims=True))
 
     @cached_property
     def _wedge_turn(self) -> Floats:
-        """From the coordinate plane in the middle of the wedge to this side."""
+        """The rotation from the coordinate plane in the middle of the wedge to this side."""
         normal = self._geometry[1].mean(axis=0)
         return _turn(np.sign(normal) * (np.abs(normal) == np.abs(normal).max()), normal)
 
     def _cyclic(self, field: FoamField) -> Floats:
-        """Between the cells on the two sides, by their distances."""
+        """The values between the cells on the two sides, weighted by their distances."""
         twin = self._mesh.patches.get(word(self._patch.entries, "neighbourPatch"))
         if twin is None or len(twin.faces) != len(self._faces):
             raise self._refusal(field, "has no neighbourPatch of its own size", "Run foamUpgradeCyclics")
@@ -150,7 +150,7 @@ def _turn(start: Floats, end: Floats) -> Floats:
 
 
 def _transformed(matrices: Floats, values: Floats) -> Floats:
-    """By one matrix, or by one for each row. Scalars stay."""
+    """Vectors or tensors under one matrix, or under one for each row. Scalars stay as they are."""
     match values.shape[1]:
         case 3:
             return (matrices @ values[:, :, None])[:, :, 0]

@@ -25,7 +25,7 @@ class Decomposition:
         self._places = cache(_places_of_cuts)
 
     def require_paired_cuts(self, time: float | None) -> None:
-        """By the lists of patches alone, which are short."""
+        """Refuse cuts whose two sides differ in their number of faces. Only the lists of patches are read."""
         faces = Counter[tuple[int, int]]()
         for mesh, own in self._numbers.items():
             for other, patch in _cuts(mesh):
@@ -37,7 +37,7 @@ class Decomposition:
                 raise self._unjoined(own, other)
 
     def require_touching_cuts(self, meshes: Iterable[PolyMesh]) -> None:
-        """Among the processors that are read anyway. Slabs of another decomposition have as many faces."""
+        """Refuse cuts of these meshes whose sides lie apart, though they may have as many faces."""
         places = {self._numbers[mesh]: self._places(mesh) for mesh in meshes}
         for own, cuts in places.items():
             for other in filter(places.__contains__, cuts):
@@ -111,13 +111,13 @@ class Decomposition:
 
 
 def _cuts(mesh: PolyMesh) -> list[tuple[int, FoamPatch]]:
-    """Each with the number of the processor beyond it."""
+    """The patches that border on other processors, each after the number of that processor."""
     named = ((word(patch.entries, "neighbProcNo"), patch) for patch in mesh.patches.values())
     return [(int(other), patch) for other, patch in named if other.isdecimal()]
 
 
 def _places_of_cuts(mesh: PolyMesh) -> dict[int, Floats]:
-    """By the processor beyond each: the least, the mean and the greatest of its corners."""
+    """The least, the mean and the greatest corner of each cut, by the processor beyond it."""
     places = {}
     for other, patch in _cuts(mesh):
         if patch.kind == "processor" and patch.faces:

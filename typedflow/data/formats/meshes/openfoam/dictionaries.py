@@ -72,7 +72,7 @@ class FoamFile:
                 scopes[-1][key] = self._tokens(scopes, stream)
 
     def _tokens(self, scopes: list[Dictionary], stream: FoamStream) -> Tokens:
-        """A macro that names nothing stays, and is refused only if its entry is needed."""
+        """An entry's tokens. A macro that names nothing stays, and is refused if the entry is needed."""
         tokens: Tokens = []
         depth = 0
         while (token := stream.word()) != ";" or depth:
@@ -140,7 +140,7 @@ def word(entries: Dictionary, key: str) -> str:
 
 
 def matches(path: Path, key: str, name: str) -> bool:
-    """A key in quotes is a regular expression."""
+    """Whether a dictionary's key fits a name. A key in quotes is a regular expression."""
     if not key.startswith('"'):
         return key == name
     if "[:" in key:
@@ -150,7 +150,7 @@ def matches(path: Path, key: str, name: str) -> bool:
 
 
 def _looked_up(macro: str, scopes: list[Dictionary]) -> Tokens | Dictionary | None:
-    """A plain name is looked for outwards. A path may start at the top, or some dictionaries up."""
+    """A macro's value. A name is looked for outwards; a path may start at the top, or some levels up."""
     name = macro[1:].strip("{}")
     if name.startswith((":", "^", "!", "/")):
         name, scopes = name[1:], scopes[:1]

@@ -30,7 +30,7 @@ def in_vtk_order(values: Floats) -> Floats:
 
 
 class FoamField:
-    """All values have the shape `[rows, width]`, and lack `level`."""
+    """A field's file. It gives values as `[rows, width]`, to which the caller must add `level`."""
 
     def __init__(self, file: FoamFile) -> None:
         self.path = file.path

@@ -55,12 +55,12 @@ class PolyMesh:
 
     @property
     def declared_faces(self) -> int:
-        """Their number, by the patches alone."""
+        """The number of faces, as the list of patches implies it."""
         return max((patch.faces.stop for patch in self.patches.values()), default=0)
 
     @cached_property
     def points(self) -> Floats:
-        """In the file's precision."""
+        """The points, in the file's precision."""
         return self._list("points", "vector")
 
     @cached_property

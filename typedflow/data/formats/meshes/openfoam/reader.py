@@ -58,7 +58,7 @@ class OpenFoamReader(MeshReader):
 
     @cached_property
     def _regions(self) -> dict[str, FoamRegion]:
-        """By the path that their blocks have in ParaView."""
+        """The regions, by the path that their blocks have in ParaView."""
         case, found = self._case, {}
         states = case.states(self.time)
         if not (names := states[0].regions()):

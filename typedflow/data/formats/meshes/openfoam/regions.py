@@ -26,7 +26,7 @@ from typedflow.data.geometry.lists import Lists
 from typedflow.schema.errors import DataError
 
 _HEADER_BYTES = 1 << 14
-# What OpenFOAM takes for a backup, or for the step before. Such a file is read only if it is asked for.
+# What OpenFOAM takes for a backup, or for the time step before. Such a file is read only if it is named.
 _SPARE = re.compile(r".*(~|_0|\.(bak|BAK|old|orig|save))")
 _ASSOCIATIONS: dict[str, tuple[Association, ...]] = {"vol": ("cell",), "point": ("point",), "": ASSOCIATIONS}
 
@@ -89,7 +89,7 @@ class FoamRegion:
 
     @cached_property
     def patches(self) -> dict[str, list[tuple[RegionPart, FoamPatch]]]:
-        """Those that have faces, with their part on each processor. The cuts between processors are none."""
+        """The patches that have faces, with their part on each processor, but not the cuts between those."""
         found: dict[str, list[tuple[RegionPart, FoamPatch]]] = {}
         is_cut = len(self._parts) > 1
         for part in self._parts:
@@ -152,7 +152,7 @@ class FoamRegion:
 
     @cached_property
     def _clouds(self) -> dict[str, list[RegionPart]]:
-        """The folders of those that have particles, and the parts that hold some."""
+        """The folders of the clouds that have particles, each with the parts that hold some."""
         found: dict[str, list[RegionPart]] = {}
         for part in self._parts:
             for cloud in (f"lagrangian/{each.name}" for each in part.folder.glob("lagrangian/*")):

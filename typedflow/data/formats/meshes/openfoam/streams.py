@@ -32,7 +32,7 @@ _WORD = re.compile(rb'%s|(?:[^\s"(){}\[\];/]|/(?![/*]))++' % _SPECIAL, re.DOTALL
 _KEY = re.compile(rb'%s|(?:[^\s"{};/]|/(?![/*]))++' % _SPECIAL, re.DOTALL)
 _NO_BRACKETS = bytes.maketrans(b"()", b"  ")
 _AS_JSON = bytes.maketrans(b"()\r \n", b"   ,,")
-# Text at a time, so that its copies stay in the processor's cache.
+# So much text is parsed at a time, so that its copies stay in the processor's cache.
 _CHUNK_BYTES = 1 << 18
 
 

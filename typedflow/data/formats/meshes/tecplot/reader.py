@@ -28,7 +28,7 @@ class TecplotReader(MeshReader):
         return sorted({time for zone in self._records.zones if (time := zone.time) is not None})
 
     def mesh(self, block: Sequence[str] = ()) -> Mesh:
-        """Without `time`, each step of a transient file is a block, and those of one time may be chosen."""
+        """Without `time`, each time step is a block, and any blocks of one time may be chosen."""
         chosen = chosen_blocks(self.path, list(self._zones), block) if block else self._zones
         if len({self._zones[each].zone.time for each in chosen} - {None}) > 1:
             _ = self.time  # It asks for one, and lists them.
@@ -48,7 +48,7 @@ class TecplotReader(MeshReader):
 
     @cached_property
     def _zones(self) -> dict[str, ZoneData]:
-        """Those of the time that is read, by their blocks."""
+        """The zones of the time that is read, by their blocks."""
         zones: list[ZoneData] = []
         for zone in self._records.zones:
             zones.append(ZoneData(zone, self._records.text, zones))

@@ -33,9 +33,9 @@ _NUMBER = re.compile(rb"[-+.\d]")
 class ZoneRecord:
     path: Path
     number: int
-    """From 1, as other zones refer to it."""
+    """Its number from 1, by which other zones refer to it."""
     variables: list[str]
-    """As the file has them, with any quotes."""
+    """The names of the variables as the file has them, with any quotes."""
     settings: dict[str, str] = field(default_factory=dict)
     aux: dict[str, str] = field(default_factory=dict)
     start: int = 0
@@ -48,7 +48,7 @@ class ZoneRecord:
 
     @property
     def time(self) -> float | None:
-        """None for a zone that holds at all times."""
+        """Its SOLUTIONTIME, or None for a zone that holds at all times."""
         if "SOLUTIONTIME" not in self.settings or self.count("STRANDID", default=1) == 0:
             return None
         return float(numbers(self.path, self.settings["SOLUTIONTIME"].encode() + b" 0")[0])

@@ -28,7 +28,7 @@ _ELEMENTS = {
 
 
 class ZoneData:
-    """Parsed when first needed, since most zones of a transient file are of other times."""
+    """A zone's values and cells. They are parsed when needed, since most zones may be of other times."""
 
     def __init__(self, zone: ZoneRecord, text: bytes, earlier: list["ZoneData"]) -> None:
         self.zone = zone
@@ -61,7 +61,7 @@ class ZoneData:
 
     @property
     def values(self) -> dict[int, Floats]:
-        """By the variable's place. A passive one has none."""
+        """The values by the variable's place. A passive variable has none."""
         return self._content[0]
 
     def grid(self, points: Floats) -> pyvista.DataSet:
@@ -136,7 +136,7 @@ class ZoneData:
         return values, cells
 
     def _origin(self, place: int) -> "ZoneData":
-        """The zone that holds a variable, which thousands of steps may hand on."""
+        """The zone that holds a variable, which thousands of time steps may hand on."""
         source = self
         while place in source._shared:
             source = source._shared[place]

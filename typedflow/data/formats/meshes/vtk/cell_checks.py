@@ -20,7 +20,7 @@ _OF_FIXED_SIZE = (1, 3, 5, *range(8, 17), *range(21, 36))
 
 
 def check_rows(path: Path, data: Any) -> None:
-    """On VTK's own object, since PyVista warns of such arrays when it wraps one."""
+    """Refuse arrays of the wrong length, in VTK's own object: PyVista would warn of them on wrapping it."""
     for at, arrays, rows in (
         ("points", data.GetPointData(), data.GetNumberOfPoints()),
         ("cells", data.GetCellData(), data.GetNumberOfCells()),
@@ -72,7 +72,7 @@ def _known_kinds() -> NDArray[np.bool]:
 
 @cache
 def _least_corners() -> Indices:
-    """By the number of a type of cell."""
+    """The fewest points that a cell needs, by the number of its type."""
     least, cell = np.zeros(256, np.uint8), vtkGenericCell()
     for kind in _OF_FIXED_SIZE:
         cell.SetCellType(kind)

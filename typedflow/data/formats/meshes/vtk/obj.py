@@ -1,4 +1,4 @@
-"""OBJ files."""
+"""OBJ files, which VTK reads. Its source was not read for this format; it was only tried on faulty files."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""Formats that are left to PyVista, with guards for those in which its readers make values up."""
+"""Formats that are left to PyVista, with guards for those in which its readers make values up.
+
+They are read with PyVista's defaults, and their cells are checked as those of VTK's own formats are. Only AVS
+UCD, Fluent's older .cas, NIfTI and NRRD were examined. NIfTI's positions are the voxels' own, without `qform`
+or `sform`.
+"""
 
 import re
 from pathlib import Path

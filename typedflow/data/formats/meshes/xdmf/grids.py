@@ -76,7 +76,7 @@ def read_grid(grid: Element) -> tuple[pyvista.DataSet, list[int]]:
 
 
 def as_rows(values: NDArray[Any], shape: list[int], owner: Element, of: str) -> NDArray[Any]:
-    """As `[rows, width]`, if the array's first axes are `shape`, merged or divided."""
+    """An array as `[rows, width]`. Its first axes must be `shape`, merged or divided."""
     rows = math.prod(shape)
     whole = [*shape, values.size // max(rows, 1)]
     if not (merges(values.shape, whole) or merges(whole, values.shape)):

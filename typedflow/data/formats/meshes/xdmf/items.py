@@ -31,7 +31,7 @@ with needs_extra("vtk", "Reading XDMF files"):
     # The standard library lacks the XPath that includes and references are written in.
     etree = unseen_by_mypy("lxml.etree")
 
-# Each of them can double the elements of the one before.
+# Each include or reference can double the elements of the one before.
 _DEEPEST_LINKS = 8
 _NUMBERS = {"float": "f", "int": "i", "uint": "u", "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"}
 _OPERATORS: dict[object, Callable[..., Any]] = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply}

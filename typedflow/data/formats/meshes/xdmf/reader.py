@@ -63,7 +63,7 @@ class XdmfReader(MeshReader):
     def _pieces_below(self, parent: Element, path: str, are_named: bool) -> Iterator[Piece]:
         dated = _dated(parent)
         grids = [grid for grid, time in dated if time in (None, self.time)]
-        # The one grid of a step goes by its collection's name, so that a block is the same at all times.
+        # A time step's only grid goes by its collection's name, so that a block is the same at all times.
         are_named = len(grids) > 1 if _is_temporal(parent) else are_named
         names = distinct_names([grid.get("Name") for grid in grids])
         for grid, name in zip(grids, names, strict=True):
@@ -123,7 +123,7 @@ def _times_below(parent: Element) -> Iterator[float]:
 
 
 def _dated(parent: Element) -> list[tuple[Element, float | None]]:
-    """The grids in a collection with their times, which either may state. Steps without any count from 0."""
+    """A collection's grids with their times, which it or they may state. Without any, they count from 0."""
     grids = parent.all("Grid")
     times = [_own_time(grid) for grid in grids]
     for listing in parent.all("Time") if _is_temporal(parent) else ():
@@ -170,7 +170,7 @@ def _as_field(rows: NDArray[Any], attribute: Element) -> NDArray[Any]:
 
 
 def _function_values(attribute: Element, data: pyvista.DataSet) -> NDArray[Any]:
-    """Of a FEniCS checkpoint, which lists each cell's degrees of freedom, one component after the other."""
+    """The values of a FEniCS checkpoint, which lists each cell's degrees of freedom by component."""
     family, degree, cell = (attribute.get(f"Element{part}") for part in ("Family", "Degree", "Cell"))
     is_linear = (family, degree) == ("CG", "1") and cell in ("interval", "triangle", "tetrahedron")
     if not is_linear and (family, degree) not in (("DG", "0"), ("DQ", "0")):
