@@ -194,7 +194,7 @@ def _parts(stage: Stage[Any, Any]) -> tuple[Stage[Any, Any], ...]:
 
 
 def _intents_by_position(stage: Stage[Any, Any], start: int) -> list[tuple[int, str]]:
-    """Those of a chain that `>>` takes apart. Keeping it whole instead would change paths and draws."""
+    """The `intends` of a chain that `>>` takes apart. Keeping it whole would change paths and draws."""
     if not isinstance(stage, Chained) or _parts(stage) is not stage.stages:
         return []
     own = [(at, intent) for intent in stage._typedflow_intents for at in range(len(stage.stages))]

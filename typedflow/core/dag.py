@@ -211,5 +211,5 @@ def _product(
             f"{node.name} would get every combination of {sizes}, more than the limit of {MAX_PRODUCT:,}"
         )
         fix = "Put items that belong together in one record."
-        raise call.located(LimitError(f"{call.where()}: {problem}. {fix}"))
+        raise call.annotate(LimitError(f"{call.where()}: {problem}. {fix}"))
     return (dict(zip(sources, items, strict=True)) for items in itertools.product(*factors))

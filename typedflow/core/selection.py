@@ -104,7 +104,7 @@ class Select(Processor[Needs, Any], Generic[Needs]):
 
 
 def row_numbers(returned: Any, total: int) -> "NDArray[np.int64]":
-    """Of a mask or of row numbers. A ValueError describes what is neither."""
+    """The row numbers that a mask or a list of them stands for. A ValueError describes what is neither."""
     import numpy as np
 
     rows = np.asarray(returned.detach().cpu() if is_tensor(returned) else returned)
@@ -129,4 +129,4 @@ class ShortensAxes(ABC):
 
     @abstractmethod
     def size_before(self, axis: str, size: int) -> int:
-        """A size of an axis that it can work on, and of which later steps get at least `size` points."""
+        """How many points an axis needs before this stage, for at least `size` to be left after it."""

@@ -82,7 +82,7 @@ def tape_of(stage: Stage[Any, Any], edge: Edge, keys: Collection[str]) -> Iterat
 
 
 def _left_as_it_is(entry: TapeEntry, condition: Edge, record: Mapping[str, Any]) -> Mapping[str, Any]:
-    """For a stage that may not have run."""
+    """Undo a stage that may not have run, which is right only if undoing changes none of these values."""
     assert entry.undo is not None
     undone = entry.undo(record)
     if changed := [key for key in record if key not in undone or not is_equal(undone[key], record[key])]:

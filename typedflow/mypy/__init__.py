@@ -1,4 +1,4 @@
-"""The mypy plugin: `plugins = typedflow.mypy`. docs/static-checks.md says what it sees."""
+"""The mypy plugin: `plugins = typedflow.mypy`. docs/checking.md says what it sees."""
 
 import hashlib
 from pathlib import Path

@@ -32,7 +32,7 @@ from typedflow.mypy.features import (
     multistage,
     operands,
 )
-from typedflow.mypy.site import Module, Site
+from typedflow.mypy.site import ModuleMemory, Site
 from typedflow.mypy.translate.attributes import keep_attributes
 from typedflow.mypy.translate.initializers import initializer_of, keep_signature
 from typedflow.mypy.translate.marks import MARK_CLASSES, hidden_name
@@ -97,7 +97,7 @@ class TypedflowPlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         internals.shadow_modules(options)
-        self._checked: dict[str, Module] = {}
+        self._checked: dict[str, ModuleMemory] = {}
         self._delegating = False
         self._marks = marks.MarkReader()
 
@@ -203,6 +203,7 @@ class TypedflowPlugin(Plugin):
         return partial(self._run, feature, lambda ctx: ctx.default_signature)
 
     def _check_model(self, ctx: MethodSigContext, site: Site) -> CallableType:
+        """A method, so that the language server's plugin can extend it."""
         return calls.check_model(ctx, site)
 
     def _lookup(self, fullname: str) -> SymbolNode | None:

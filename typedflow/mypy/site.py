@@ -17,10 +17,10 @@ from typedflow.mypy.memory.variables import Variables
 from typedflow.schema.errors import WiringError
 
 
-class Module:
+class ModuleMemory:
     """What the plugin remembers of one syntax tree."""
 
-    def __init__(self, tree: MypyFile, earlier: "Module | None" = None) -> None:
+    def __init__(self, tree: MypyFile, earlier: "ModuleMemory | None" = None) -> None:
         self._tree = tree
         self.statements = tree.defs
         # What each constructor call and each `>>` has made.
@@ -37,12 +37,12 @@ class Module:
 
 
 class Site:
-    def __init__(self, checker: TypeChecker, modules: dict[str, Module]) -> None:
+    def __init__(self, checker: TypeChecker, modules: dict[str, ModuleMemory]) -> None:
         self.checker = checker
         tree = checker.tree
         module = modules.get(tree.fullname)
         if module is None or module.statements is not tree.defs:
-            module = modules[tree.fullname] = Module(tree, module)
+            module = modules[tree.fullname] = ModuleMemory(tree, module)
         self._module = module
         self.made = module.made
         # The stages that this hook has come across, for the language server.

@@ -11,7 +11,7 @@ _UNDECLARED = "any undeclared keys"
 
 
 class Change(enum.Enum):
-    """What the stage before an edge has done to a key. The value is its mark."""
+    """What the stage before an edge has done to a key. The value is the sign that shows it."""
 
     NONE = ""
     ADDED = "+"

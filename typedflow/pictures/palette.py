@@ -1,4 +1,4 @@
-"""The colours of all pictures. None carries a meaning that a mark or a word does not carry too."""
+"""The colours of all pictures. None carries a meaning that a sign or a word does not carry too."""
 
 from typedflow.pictures.labels import Change
 

@@ -10,7 +10,7 @@ from typedflow.schema.errors import InvalidTypeSignatureError
 from typedflow.schema.wording import quoted
 
 MAX_AXIS_LENGTH = 200
-# Each of these names means the axis of an array's steps in time.
+# Each of these names means the axis of an array's time steps.
 TIME_NAMES = ("time", "history", "horizon", "t")
 
 Identity: TypeAlias = tuple[str, str, int]
@@ -65,11 +65,11 @@ class Axis:
         return self.keeps_name and self.name in TIME_NAMES
 
     def __str__(self) -> str:
-        marks = "#" * self.broadcast + "*" * self.variadic
+        modifiers = "#" * self.broadcast + "*" * self.variadic
         if self.size is None:
-            return marks + self.name if self.name else "..." if self.variadic else "_"
+            return modifiers + self.name if self.name else "..." if self.variadic else "_"
         labelled = self.keeps_name or (self.name and self.origin is Origin.DECLARED)
-        return f"{marks}{self.name}={self.size}" if labelled else f"{marks}{self.size}"
+        return f"{modifiers}{self.name}={self.size}" if labelled else f"{modifiers}{self.size}"
 
 
 Shape: TypeAlias = tuple[Axis, ...]
@@ -108,7 +108,7 @@ def filter_among(axes: Iterable[Axis]) -> str:
 
 
 def extent_of(axes: Iterable[Axis | None]) -> Extent:
-    """Of all rows of these axes. Those of the input count as whole, unless they are marked."""
+    """The extent of all rows of these axes together. The input's count as whole, unless they are marked."""
     extents = {
         axis and (axis.extent or ("whole" if axis.origin is Origin.DECLARED and axis.name else None))
         for axis in axes
@@ -117,7 +117,7 @@ def extent_of(axes: Iterable[Axis | None]) -> Extent:
 
 
 def extent_of_some(axes: Iterable[Axis | None]) -> Extent:
-    """Of rows that a stage picks by its own rule. Those of a wing, say, may be all that is meant."""
+    """The extent of rows that a stage picks by its own rule. A wing's, say, may be all that is meant."""
     return "drawn" if extent_of(axes) == "drawn" else None
 
 
@@ -149,20 +149,20 @@ def _parse_axis(word: str) -> Axis:
         raise ValueError(f"an axis may have at most {MAX_AXIS_LENGTH} characters")
     if "..." in word or word.endswith("#") or ("," in word and "(" not in word):
         raise ValueError(f"{quoted(word)} is no axis; separate axes with spaces")
-    marks, rest = _split_marks(word)
+    modifiers, rest = _split_modifiers(word)
     label = ""
     if rest.count("=") == 1 and "(" not in rest.partition("=")[0]:
         label, value = rest.split("=")
-        more, rest = _split_marks(value)
-        marks += more
-    if len(set(marks)) < len(marks):
+        more, rest = _split_modifiers(value)
+        modifiers += more
+    if len(set(modifiers)) < len(modifiers):
         raise ValueError(f"{quoted(word)} repeats a mark")
-    variadic, broadcast = "*" in marks, "#" in marks
+    variadic, broadcast = "*" in modifiers, "#" in modifiers
     if not rest or rest.isidentifier():
-        # An axis marked "?" differs from leaf to leaf of a tree, so it promises nothing here.
-        anonymous = "_" in marks or "?" in marks
+        # An axis written with "?" differs from leaf to leaf of a tree, so it promises nothing here.
+        anonymous = "_" in modifiers or "?" in modifiers
         return Axis("" if anonymous else rest, variadic=variadic, broadcast=broadcast)
-    if marks.strip("#"):
+    if modifiers.strip("#"):
         raise ValueError(f"{quoted(word)} marks a size as variadic or anonymous")
     try:
         size = int(rest)
@@ -173,6 +173,6 @@ def _parse_axis(word: str) -> Axis:
     return Axis(label if label.isidentifier() else "", size, broadcast=broadcast)
 
 
-def _split_marks(word: str) -> tuple[str, str]:
+def _split_modifiers(word: str) -> tuple[str, str]:
     rest = word.lstrip("#*_?")
     return word[: len(word) - len(rest)], rest

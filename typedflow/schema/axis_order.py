@@ -47,6 +47,6 @@ def _has_moved_width(pairs: _Pairs) -> bool:
     if _meaning(want) in ("channel", "channels") and not have.is_time:
         return bool(widths)
     is_alone = all(other.size is None for each, other in grid if each is not have)
-    # "b n 1 w" may well mean one step.
+    # "b n 1 w" may well mean one time step.
     may_be_meant = have.size == want.size and (have.is_time or len(grid) == 1)
     return is_alone and not may_be_meant and not want.name and want.size in widths

@@ -21,6 +21,7 @@ from typedflow.schema.nodes import (
     Unknown,
     Variable,
     axes_in,
+    fields_in,
     union,
 )
 from typedflow.schema.records import as_record, handed_on, require_sample
@@ -50,7 +51,7 @@ def collated(batch: Schema) -> Schema:
 
 
 def _keys_of(schema: Schema) -> tuple[str, ...]:
-    return tuple(schema.fields) if isinstance(schema, Record) else ()
+    return tuple(fields_in(schema))
 
 
 def _axis_names(schema: Schema) -> set[str]:

@@ -49,7 +49,7 @@ class Contract(ABC):
 
     @property
     def last_step(self) -> Step | None:
-        """That of a chain."""
+        """The last of a chain's stages, and None for any other stage."""
         return None
 
     def use(self, record: Record) -> KeyUse:

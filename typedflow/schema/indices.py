@@ -14,6 +14,7 @@ from typedflow.schema.nodes import (
     Tuple,
     Union,
     arrays_in,
+    fields_in,
     map_arrays,
 )
 from typedflow.schema.wording import quoted
@@ -59,16 +60,15 @@ def with_read_indices(output: Record, keys: Collection[str]) -> Record:
 
 
 def has_unread_index(schema: Schema) -> bool:
-    values = schema.fields.values() if isinstance(schema, Record) else ()
+    values = fields_in(schema).values()
     return any(isinstance(each, Array) and each.index and not each.index.was_read for each in values)
 
 
 def stale_indices(schema: Schema) -> dict[str, IndexInto]:
-    """Those of a record, by key."""
-    fields = schema.fields if isinstance(schema, Record) else {}
+    """The indices in a record whose rows have been resampled, by key."""
     return {
         key: index
-        for key, value in fields.items()
+        for key, value in fields_in(schema).items()
         if isinstance(value, Array) and (index := value.index) and index.outdated
     }
 
@@ -81,7 +81,7 @@ def require_live(record: Record, keys: Iterable[str]) -> None:
 
 
 def require_all_live(schema: Schema) -> None:
-    """The same for a reader that does not say what it reads, of a record or of a container of records."""
+    """Refuse any stale index in a record or a container of records, for a stage that may read any key."""
     match schema:
         case Record(ports=False):
             require_live(schema, schema.fields)
@@ -94,7 +94,7 @@ def require_all_live(schema: Schema) -> None:
 
 
 def as_if_live(record: Record) -> Record:
-    """For a stage that moves or drops keys, and does not look at their values."""
+    """The record with its stale indices as plain arrays, for a stage that only moves or drops keys."""
     if not (stale := stale_indices(record)):
         return record
     bare = {key: map_arrays(record.fields[key], lambda array: array.changed(index=None)) for key in stale}

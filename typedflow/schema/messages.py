@@ -23,6 +23,7 @@ from typedflow.schema.nodes import (
     Union,
     Unknown,
     Variable,
+    alternatives,
 )
 from typedflow.schema.paths import stage_at
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -84,12 +85,12 @@ def show_path(path: Path) -> str:
     if not path:
         return "the value"
     first, *rest = path
-    head = quoted(first) if isinstance(first, str) else f"value[{_step(first)}]"
-    return (first if isinstance(first, Side) else head) + "".join(f"[{_step(step)}]" for step in rest)
+    head = quoted(first) if isinstance(first, str) else f"value[{_subscript(first)}]"
+    return (first if isinstance(first, Side) else head) + "".join(f"[{_subscript(each)}]" for each in rest)
 
 
-def _step(step: object) -> str:
-    return "*" if step is ... else quoted(step)
+def _subscript(key: object) -> str:
+    return "*" if key is ... else quoted(key)
 
 
 class Binding(NamedTuple):
@@ -212,8 +213,7 @@ def namesakes(produced: Schema, wanted: Schema) -> str:
 
 
 def _classes_in(schema: Schema) -> list[Class]:
-    members = schema.members if isinstance(schema, Union) else (schema,)
-    return [member.cls for member in members if isinstance(member, Instance | Array)]
+    return [each.cls for each in alternatives(schema) if isinstance(each, Instance | Array)]
 
 
 def other_unit(produced: Array, wanted: Array, path: Path) -> Mismatch:

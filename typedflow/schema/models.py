@@ -22,7 +22,9 @@ from typedflow.schema.nodes import (
     Tuple,
     Union,
     Unknown,
+    alternatives,
     axes_in,
+    fields_in,
 )
 from typedflow.schema.wording import listed
 
@@ -142,7 +144,7 @@ class Forward(Contract):
         return (self.keyword_doubts if self.by_keyword(keys) else self.whole_doubts)(produced, model)
 
     def whole_doubts(self, produced: Schema, model: str) -> list[str]:
-        """Those for an item that goes to the first parameter."""
+        """The `doubts` where the whole item goes to the first parameter."""
         if not self.parameters:
             return _about(model, ["has no parameter"] if self.gives else [])
         first, *others = self.parameters
@@ -150,9 +152,8 @@ class Forward(Contract):
         return _about(model, [*(_doubts(produced, first.schema, ()) if first.schema else ()), *unfed])
 
     def keyword_doubts(self, produced: Schema, model: str) -> list[str]:
-        """Those for a record that goes by keyword."""
-        keys = produced.fields if isinstance(produced, Record) else ()
-        found = [*_doubts(produced, self._keywords(keys), ())]
+        """The `doubts` where a record's keys are passed by keyword."""
+        found = [*_doubts(produced, self._keywords(fields_in(produced)), ())]
         if nameless := [each.name for each in self.parameters if not each.keyword]:
             found.append(f"takes {listed(nameless)} by position only, but keys go by keyword")
         if self.undeclared_rest and (self.undeclared_rest != _UNREAD or not self.parameters):
@@ -167,7 +168,7 @@ class Forward(Contract):
             return self._keywords(keys or ())
         whole = next((each.schema or ANYTHING for each in self.parameters), ANYTHING)
         # `dict[str, Tensor]` is how models say "a batch", also one that has names beside its tensors.
-        is_batch = _is_dict(whole) or (keys is not None and any(map(_is_dict, _members(whole))))
+        is_batch = _is_dict(whole) or (keys is not None and any(map(_is_dict, alternatives(whole))))
         return ANY_RECORD if is_batch else whole
 
     def _keywords(self, keys: Collection[str]) -> Record:
@@ -189,7 +190,7 @@ def _about(model: str, doubts: list[str]) -> list[str]:
 def _doubts(produced: Schema, wanted: Schema, path: Path) -> Iterator[str]:
     """What an annotation leaves open of the keys that a model needs."""
     place = f" as {show_path(path)}" if path else ""
-    for member in _members(wanted):
+    for member in alternatives(wanted):
         if _is_dict(member) or (_is_anything(member) and isinstance(produced, Record)):
             yield f"takes a dict{place}, and does not say which keys"
         elif isinstance(member, Record) and isinstance(produced, Record):
@@ -212,12 +213,12 @@ def _lacks(path: Path) -> str:
 
 def takes_dict(schema: Schema) -> bool:
     """Whether it is a dict or a TypedDict, perhaps an optional one."""
-    return any(isinstance(each, Record) or _is_dict(each) for each in _members(schema))
+    return any(isinstance(each, Record) or _is_dict(each) for each in alternatives(schema))
 
 
 def _holds_tensors(schema: Schema) -> bool:
     """Whether it is a container that may hold some. One default then stands for any number of inputs."""
-    return any(_is_container(each) and _may_be_tensors(each) for each in _members(schema))
+    return any(_is_container(each) and _may_be_tensors(each) for each in alternatives(schema))
 
 
 def _is_container(schema: Schema) -> bool:
@@ -241,12 +242,8 @@ def _means_the_record(parameter: Parameter) -> bool:
     """Whether a parameter gets the whole record, although that has a key of its name."""
     return parameter.name in RECORD_NAMES or any(
         isinstance(each, Record) and parameter.name in each.fields
-        for each in _members(parameter.schema or ANYTHING)
+        for each in alternatives(parameter.schema or ANYTHING)
     )
-
-
-def _members(schema: Schema) -> tuple[Schema, ...]:
-    return schema.members if isinstance(schema, Union) else (schema,)
 
 
 def _is_anything(schema: Schema) -> bool:
@@ -258,7 +255,7 @@ def _declares_keys(parameters: tuple[Parameter, ...]) -> bool:
 
 
 def _is_array(schema: Schema) -> bool:
-    return any(isinstance(each, Array) for each in _members(schema))
+    return any(isinstance(each, Array) for each in alternatives(schema))
 
 
 def _is_dict(schema: Schema | None) -> bool:

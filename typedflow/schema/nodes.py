@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from typedflow.migrations import restore
 from typedflow.schema.axes import ANY_AXES, Axis, Extent, Shape
-from typedflow.schema.dtypes import DTypes
+from typedflow.schema.dtypes import FLOAT, DTypes
 from typedflow.schema.marks import (
     MARKS,
     Columns,
@@ -51,18 +51,18 @@ class Class:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Node:
+class _SchemaBase:
     # Checks of a value that only debug mode can make, such as beartype's `Is[...]`.
     validators: tuple[object, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
-class Anything(Node):
+class Anything(_SchemaBase):
     """`Any`: everything fits it, and nothing is known of it."""
 
 
 @dataclass(frozen=True)
-class Unknown(Node):
+class Unknown(_SchemaBase):
     """A type that could not be seen."""
 
     reason: str
@@ -73,14 +73,14 @@ class Unknown(Node):
 
 
 @dataclass(frozen=True)
-class Instance(Node):
+class Instance(_SchemaBase):
     cls: Class
     args: tuple[Schema, ...] = ()
     hint: object = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
-class Tuple(Node):
+class Tuple(_SchemaBase):
     """A tuple. The item at `repeated` stands any number of times, as `*tuple[str, ...]` does."""
 
     items: tuple[Schema, ...]
@@ -95,7 +95,7 @@ class Tuple(Node):
 
 
 @dataclass(frozen=True)
-class Constant(Node):
+class Constant(_SchemaBase):
     """One value of a `Literal`."""
 
     value: object
@@ -103,12 +103,12 @@ class Constant(Node):
 
 
 @dataclass(frozen=True)
-class Union(Node):
+class Union(_SchemaBase):
     members: tuple[Schema, ...]
 
 
 @dataclass(frozen=True)
-class Variable(Node):
+class Variable(_SchemaBase):
     """A type variable of a generic stage."""
 
     name: str
@@ -125,7 +125,7 @@ class IndexInto:
     outdated: tuple[str, str] | None = None
     # A collator has joined the indices of several samples, each still counted from 0.
     lacks_offsets: bool = False
-    # Some stage has had the use of it.
+    # Some stage has read it.
     was_read: bool = field(default=False, compare=False)
 
 
@@ -144,7 +144,7 @@ class _ArrayChanges(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Array(Node):
+class Array(_SchemaBase):
     """A tensor or an array. `dtypes` and `shape` are None where they are not declared."""
 
     cls: Class
@@ -200,7 +200,7 @@ class Array(Node):
 
 
 @dataclass(frozen=True)
-class Record(Node):
+class Record(_SchemaBase):
     """A TypedDict, or what key stages have made of one."""
 
     fields: Mapping[str, Schema]
@@ -282,14 +282,25 @@ NONE_TYPE = _builtin(NONE, "Hashable")
 ANYTHING = Anything()
 ANY_RECORD = Record({}, open=True)
 ANY_TENSOR = Array(TENSOR)
+FLOAT_TENSOR = Array(TENSOR, FLOAT)
 # Tensors that are wanted like this under several keys must be of one point set.
 ON_ROWS = Array(TENSOR, shape=(Axis("n"), ANY_AXES))
+
+
+def alternatives(schema: Schema) -> tuple[Schema, ...]:
+    """The members of a union, or else the schema alone."""
+    return schema.members if isinstance(schema, Union) else (schema,)
+
+
+def fields_in(schema: Schema) -> Mapping[str, Schema]:
+    """The declared keys of a record with their schemas. Any other schema has none."""
+    return schema.fields if isinstance(schema, Record) else {}
 
 
 def union(members: Iterable[Schema]) -> Schema:
     flat: list[Schema] = []
     for member in members:
-        for each in member.members if isinstance(member, Union) else (member,):
+        for each in alternatives(member):
             if not any(each == other and each.validators == other.validators for other in flat):
                 flat.append(each)
     return flat[0] if len(flat) == 1 else Union(tuple(flat))

@@ -39,6 +39,6 @@ def stage_at(path: str) -> str:
 
 
 def place_at(path: str) -> str:
-    """The same, followed by those chains, which tell two stages of one name apart."""
+    """`stage_at`, followed by those unnamed chains, which tell two stages of one name apart."""
     chains = [level.name for level in levels_of(path)[:-1] if level.is_unnamed_chain]
     return f"{stage_at(path)} (in {', '.join(chains)})" if chains else str(path)

@@ -42,7 +42,7 @@ def values_at(
 
 
 def handed_on(record: Record, keys: Iterable[str], edge: Edge) -> dict[str, Schema]:
-    """The same for keys that are moved or dropped unread, which may hold stale indices."""
+    """As `values_at`, for keys that are moved or dropped unread, and so may hold stale indices."""
     values = values_at(as_if_live(record), keys, edge)
     return {key: record.fields.get(key, value) for key, value in values.items()}
 

@@ -9,7 +9,7 @@ from typedflow.schema.contracts import assumed_shapes
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.indices import with_read_indices, with_stale_indices
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import ANY_RECORD, ANY_TENSOR, ANYTHING, Array, Record, Schema
+from typedflow.schema.nodes import ANY_RECORD, ANY_TENSOR, ANYTHING, Array, Record, Schema, fields_in
 from typedflow.schema.records import as_record, require_sample
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import listed
@@ -96,7 +96,7 @@ class Selects(Contract):
         )
 
     def use(self, record: Record) -> KeyUse:
-        reads = tuple(self.needs.fields) if isinstance(self.needs, Record) else ()
+        reads = tuple(fields_in(self.needs))
         return KeyUse(reads, picks=tuple(dict.fromkeys((*reads, *record.fields))))
 
     def followers(self, produced: Schema) -> dict[str, tuple[int, ...]]:

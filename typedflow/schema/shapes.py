@@ -56,7 +56,7 @@ def same_axis(first: Axis, second: Axis) -> bool | None:
         return None if first.broadcast or second.broadcast else False
     if first.name and first.identity == second.identity:
         return True
-    # Steps are no point set: a history and a horizon of one length may share a name.
+    # Time steps are no point set: a history and a horizon of one length may share a name.
     if first.is_time and second.is_time:
         return sized or None
     computed = first.is_formula or second.is_formula

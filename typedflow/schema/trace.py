@@ -23,7 +23,7 @@ class Trace(NamedTuple):
 
     @property
     def unchecked(self) -> tuple[str, ...]:
-        """Those reasons, and the ones that only follow from an earlier unknown stage."""
+        """`unverified`, and the reasons that only follow from an earlier unknown stage."""
         return tuple(dict.fromkeys([*self.edge.inherited, *self.edge.unverified]))
 
     @property

@@ -140,7 +140,7 @@ def _may_be_meant(name: str, value: Schema, key: str, wanted: Schema, others_pas
 
 
 def _words(name: str) -> list[str]:
-    """Each in the singular, and written out."""
+    """The words of a name, each in the singular and written out."""
     return [_full_word(word.lower()) for word in _WORD.findall(name)]
 
 

@@ -29,7 +29,7 @@ class KeyUse(NamedTuple):
 
     @property
     def new_keys(self) -> tuple[str, ...]:
-        """Those of them that need not be there before."""
+        """The keys under which it puts values, and which need not be there before."""
         return (*self.adds, *(target for _, target in self.moves if target not in self.reads))
 
     def may_change(self, keys: Iterable[str]) -> bool:

@@ -27,9 +27,9 @@ class CaseSpec(NamedTuple):
     used: Collection[str]
     """The keys that the batch or a step needs."""
     keys: Collection[str]
-    """Those of the spec and of earlier steps."""
+    """The keys of the data spec, and those that earlier steps add."""
     is_complete: bool
-    """Whether no earlier step may have added others."""
+    """Whether `keys` are all that there are: no earlier step may have added undeclared ones."""
     grid: Grid | None = None
 
     @property

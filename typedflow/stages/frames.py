@@ -46,7 +46,7 @@ Turn: TypeAlias = tuple[NDArray[np.float64], int]
 _Kinds: TypeAlias = Default[Literal["kinds"], None]
 
 _AXES = get_args(AxisName)
-# So many evenly spaced angles stand for all, in averages over a rotation.
+# An average over a random rotation is taken at this many evenly spaced angles.
 _ANGLES = 32
 
 
@@ -161,7 +161,11 @@ class Center(
         return edited(sample, {key: shifted(x, offset, key) for key, x in self._positions(sample).items()})
 
     def in_two_parts(self) -> "tuple[FindCenter, CenterRows] | None":
-        """What needs the whole case, and what is then left to do row by row. A subclass may do more."""
+        """Two stages that together do the same: one finds the middle, and a row-wise one subtracts it.
+
+        A config's pipeline runs the second on the drawn rows only. A subclass may do more than these two,
+        and so gives None.
+        """
         if type(self) is not Center:
             return None
         rest = object.__new__(CenterRows)
@@ -229,7 +233,7 @@ class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):
 class Turning(InSpace, KeyStage[Turns[_Kinds]]):
     """Applies one orthogonal matrix to the positions, vectors and tensors."""
 
-    # Otherwise it turns a case about the case's own middle.
+    # Whether it turns about the origin, and not about the case's own middle.
     about_origin = True
 
     def __init__(
@@ -341,7 +345,7 @@ class RandomRotation(Turning, RowWise):
 
     def _turn_by(self, degrees: float, dimensions: int) -> Turn:
         angle = math.radians(degrees)
-        first, second = ((_AXES.index(self.axis) + step) % 3 for step in (1, 2))
+        first, second = ((_AXES.index(self.axis) + ahead) % 3 for ahead in (1, 2))
         matrix = np.eye(dimensions)
         matrix[first, first] = matrix[second, second] = math.cos(angle)
         matrix[second, first], matrix[first, second] = math.sin(angle), -math.sin(angle)
@@ -420,7 +424,7 @@ def _channel_map(kind: str, width: int, turn: Turn) -> NDArray[np.float64]:
         matrix = np.kron(matrix, matrix).astype(np.float64)
     if kind == "symmetric_tensor":
         # VTK's order goes diagonal by diagonal: xx yy zz, xy yz, xz.
-        pairs = [(row, row + step) for step in range(dimensions) for row in range(dimensions - step)]
+        pairs = [(row, row + band) for band in range(dimensions) for row in range(dimensions - band)]
         spread = np.zeros((dimensions, dimensions, components(kind, dimensions)))
         for channel, (row, column) in enumerate(pairs):
             spread[row, column, channel] = spread[column, row, channel] = 1

@@ -50,7 +50,7 @@ class GridStep(Select[Any], ShortensAxes):
 
     @abstractmethod
     def _kept(self, axis: str, size: int) -> range:
-        """The places along an axis. How many they are depends on its size alone."""
+        """The positions that are kept along an axis. How many they are depends on its size alone."""
 
     @abstractmethod
     def moves_middle(self, axis: str) -> bool:
@@ -206,8 +206,12 @@ class GridMirror(Turning):
         self.augments, self._mirror, self._settled = mirror.augments, mirror, True
         self._column = SPACE.index(self.axis)
         self._along = directions(spec.grid.axes, spec.dimensions)[self._column]
-        for step in before if self._along is not None else ():
-            if isinstance(step, GridStep) and step.moves_middle(axis := spec.grid.axes[self._along or 0]):
+        if self._along is not None:
+            self._require_middle_kept(spec.grid.axes[self._along], before)
+
+    def _require_middle_kept(self, axis: str, before: Sequence[object]) -> None:
+        for step in before:
+            if isinstance(step, GridStep) and step.moves_middle(axis):
                 raise ConfigError(
                     f"{self.name} reverses the grid about its middle, which {step.name} before it moves "
                     f"along {quoted(axis)}, so values would lie at other positions than their own. "
@@ -311,7 +315,7 @@ def _rows_at(spans: Sequence[range], shape: Sequence[int]) -> Rows:
 
 
 def _checked(given: PerAxis, argument: str, least: int | None = None) -> Any:
-    """It becomes a dict by the axes' names once those are known."""
+    """The argument with each number as an int. `for_spec` later makes it a dict by the axes' names."""
 
     def number(value: object) -> int:
         if (whole := as_whole_number(value, written=True)) is None or (least is not None and whole < least):

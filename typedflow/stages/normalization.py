@@ -18,7 +18,7 @@ from typedflow.schema.edges import Edge
 from typedflow.schema.effects import Default, HasChannels, Normalizes, OnTensors, Unmarks
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.nodes import Array, Record, Schema
+from typedflow.schema.nodes import Array, Schema, fields_in
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import checked_keys, tensor_at
 from typedflow.support.numbers import whole_number
@@ -68,8 +68,8 @@ class _Affine:
         interleaved = dim == -1 or self._width == 1 or dim == x.dim() - 1
         if not interleaved or x.dtype is not torch.float32 or (array := as_ndarray(x)) is None:
             return None
-        # A window's steps may lie one after the other in memory, and a grid wants them so again.
-        if is_by_step := array.ndim == 3 and array.swapaxes(0, 1).flags.c_contiguous:
+        # A window's time steps may lie one after the other in memory. A grid's views need that order kept.
+        if is_time_major := array.ndim == 3 and array.swapaxes(0, 1).flags.c_contiguous:
             array = array.swapaxes(0, 1)
         values, length = array.reshape(-1), len(blocks[0])
         result = np.empty_like(values)
@@ -78,7 +78,7 @@ class _Affine:
             operations[0](values[start : start + length], blocks[0][: len(part)], part)
             operations[1](part, blocks[1][: len(part)], part)
         shaped = result.reshape(array.shape)
-        return torch.from_numpy(shaped.swapaxes(0, 1) if is_by_step else shaped)
+        return torch.from_numpy(shaped.swapaxes(0, 1) if is_time_major else shaped)
 
     def _like(self, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         # Half precision cannot hold a pressure in pascals.
@@ -113,7 +113,7 @@ class _Affine:
         edge: Edge,
     ) -> AnyRecord:
         """A stage's `inverse`, where a collator may have put an axis before the one that `dim` counts to."""
-        dim, fields = stage.dim, edge.produced.fields if isinstance(edge.produced, Record) else {}
+        dim, fields = stage.dim, fields_in(edge.produced)
         present = [key for key in keys if key in record and dim >= 0 and self._width > 1]
         places = {key: self._place(key, tensor_at(record, key), dim, fields.get(key)) for key in present}
         moved = {key: at for key, at in places.items() if at != dim}

@@ -110,7 +110,7 @@ def _draw_runs(rng: np.random.Generator, rows: int, count: int, blocks: int, lon
 
 
 def usable_blocks(record: AnyRecord, keys: Iterable[str], blocks: int) -> int:
-    """`blocks` for the rows of a shuffled store, and 0, an exact draw, for rows of unknown order."""
+    """`blocks` for the rows of a shuffled store. For rows of unknown order 0, which draws row by row."""
     if not blocks:
         return 0
     values, shuffled = held(record), False

@@ -33,8 +33,8 @@ WhenShort: TypeAlias = Literal["error", "all", "repeat"]
 _WhenShort: TypeAlias = Default[Literal["when_short"], Literal["error"]]
 
 
-class _Sampler:
-    """What the stages that take a count of rows share, and their compatible forms change."""
+class _TakesCount:
+    """How a sampler reads its count of rows. The samplers of `typedflow.compat` override both members."""
 
     # Whether "all" gives the rows in random order.
     _shuffles_all = False
@@ -46,7 +46,7 @@ class _Sampler:
 class PointSampling(
     KeyStage[Draws[Literal["items"], Literal["num_points"], _WhenShort, Default[Literal["weights"], None]]],
     OnTensors,
-    _Sampler,
+    _TakesCount,
 ):
     """One draw in random order, applied to all items. They become a new point set.
 
@@ -91,7 +91,7 @@ class PointSampling(
         return edited(sample, {} if rows is None else gather(sample, self.items, rows))
 
     def _drawn_rows(self, sample: AnyRecord) -> Rows | None:
-        """None stands for every row, in order."""
+        """The row numbers of this call's draw, or None for every row in order."""
         items, count = self.items, self.num_points
         rows = shared_rows(sample, items if self.weights is None else (*items, self.weights))
         if not rows:
@@ -119,7 +119,7 @@ class AnchorPointSampling(
         ]
     ],
     OnTensors,
-    _Sampler,
+    _TakesCount,
 ):
     """Adds one draw of the items, each `<domain>_<field>` as `<domain>_anchor_<field>`.
 
@@ -172,7 +172,7 @@ class SupernodeSampling(
         ]
     ],
     OnTensors,
-    _Sampler,
+    _TakesCount,
 ):
     """Adds distinct int64 row numbers of a point set. They go stale if that is resampled afterwards.
 

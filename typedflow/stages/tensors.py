@@ -14,7 +14,7 @@ from typedflow.core.translate.values import as_ndarray
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects import Adds, Default, Joins, OnTensors
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.nodes import Array, Record
+from typedflow.schema.nodes import Array, fields_in
 from typedflow.schema.wording import quoted
 from typedflow.stages.keys import with_new_keys
 from typedflow.stages.rows import checked_keys, form_at, shared_rows, tensor_at
@@ -132,7 +132,7 @@ class ConcatTensor(
 
     def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:
         """Split the joined tensor, where the schema that reached this stage gives the sizes of its parts."""
-        fields = edge.produced.fields if isinstance(edge.produced, Record) else {}
+        fields = fields_in(edge.produced)
         shapes = [
             part.shape for key in self.items if isinstance(part := fields.get(key), Array) and part.shape
         ]

@@ -32,28 +32,31 @@ class Weights(NamedTuple):
     def draw(self, rng: np.random.Generator, count: int) -> Rows:
         """`count` rows in random order. Each comes as often as its share says, rounded up or down.
 
-        The weights lie end to end, and evenly spaced marks pick the rows. Lest the spacing fall in step with
-        a regular mesh, blocks of groups lie in a random order, and blocks and groups begin at random places.
+        This is systematic sampling: the weights lie end to end, and evenly spaced pointers pick the rows. So
+        that the spacing cannot resonate with a regular mesh, blocks of groups of rows lie in a random order,
+        and each block and each group begins at a random place.
         """
         size, sums, _ = self.table
         groups_per_block = 1 + len(sums) // _ENTRIES
         edges = np.append(sums[:-1:groups_per_block], sums[-1])
         order = rng.permutation(len(edges) - 1)
         ends = np.diff(edges)[order].cumsum()
-        marks = np.minimum((np.arange(count) + rng.random()) * (ends[-1] / count), np.nextafter(ends[-1], 0))
-        # In the order of their blocks, the marks read a file from front to back.
-        places = ends.searchsorted(marks, "right")
+        pointers = (np.arange(count) + rng.random()) * (ends[-1] / count)
+        pointers = np.minimum(pointers, np.nextafter(ends[-1], 0))
+        # In the order of their blocks, the pointers read a file from front to back.
+        places = ends.searchsorted(pointers, "right")
         by_block = order[places].argsort()
-        places, marks = places[by_block], marks[by_block]
+        places, pointers = places[by_block], pointers[by_block]
         blocks = order[places]
         # A block's place in the order is random, so it also says at which group and row to begin.
         first_row, first_group = np.divmod(places, groups_per_block)
         start = sums[np.minimum(blocks * groups_per_block + first_group, len(sums) - 1)]
         low, high = edges[blocks], edges[blocks + 1]
-        marks = np.minimum(low + (start - low + ends[places] - marks) % (high - low), np.nextafter(high, 0))
-        groups = sums.searchsorted(marks, "right") - 1
+        pointers = low + (start - low + ends[places] - pointers) % (high - low)
+        pointers = np.minimum(pointers, np.nextafter(high, 0))
+        groups = sums.searchsorted(pointers, "right") - 1
         within = self._running_sums(groups)
-        along = (within[np.arange(count), first_row % size] + marks - sums[groups]) % within[:, -1]
+        along = (within[np.arange(count), first_row % size] + pointers - sums[groups]) % within[:, -1]
         return rng.permutation(groups * size + (within > along[:, None]).argmax(axis=1))
 
     def _running_sums(self, groups: Rows) -> NDArray[np.float64]:

@@ -72,7 +72,7 @@ def _make_room_for_labels(axes: Any) -> None:
 
 
 def spread_axes(points: NDArray[np.float32]) -> list[int]:
-    """Those of the first three along which the points differ."""
+    """The axes, among the first three, along which the points differ."""
     extents = np.ptp(points, axis=0)
     return [axis for axis in range(min(3, len(extents))) if extents[axis] > 1e-6 * extents.max()]
 
@@ -84,7 +84,7 @@ def colours_of(values: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def colour_range(values: NDArray[np.float32]) -> tuple[float, float]:
-    """Without the few most extreme values, unless all the others are equal."""
+    """The range of the colours: it leaves out 1% at each end, unless all the other values are equal."""
     colours = colours_of(values)
     least, most = np.quantile(colours, [0.01, 0.99])
     return (least, most) if least < most else (colours.min(), colours.max())

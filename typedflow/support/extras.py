@@ -21,5 +21,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
 
 
 def unseen_by_mypy(module: str) -> ModuleType:
-    """mypy follows every import statement, and would read an extra in each project that uses typedflow."""
+    """Import a module by name. mypy follows import statements, and would read an extra in every project."""
     return import_module(module)

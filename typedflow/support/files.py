@@ -67,7 +67,7 @@ def require_replaceable(
 
 
 def stamp_of(file: Path) -> list[int]:
-    """It changes when the file does, or when a folder gains or loses one. It is empty if there is none."""
+    """Numbers that change when a file does, or when a folder gains or loses one. Empty if it is absent."""
     try:
         status = file.stat()
     except OSError:

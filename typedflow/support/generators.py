@@ -44,7 +44,7 @@ def generator_states() -> dict[str, bytes]:
 
 
 def _generators(cuda: bool) -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
-    """How to read and to set each."""
+    """For each library, the functions that read and set its generator's state."""
     found: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
         "Python": (random.getstate, random.setstate),
         "NumPy": (_numpy_state, np.random.set_state),

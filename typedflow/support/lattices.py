@@ -15,7 +15,11 @@ def directions(axes: Sequence[str], dimensions: int) -> list[int | None]:
 
 
 def lattice(axes: Sequence[str], sizes: Sequence[int], dimensions: int) -> NDArray[np.float64]:
-    """Evenly spaced points between 0 and 1, with the last axis fastest."""
+    """Evenly spaced points strictly between 0 and 1, with the last axis fastest.
+
+    Unlike the positions that `data.axes.evenly_spaced` gives a real case, a flat grid may lie in a space of
+    more `dimensions`, whose other columns are 0.
+    """
     places = (np.indices(sizes).reshape(len(sizes), -1).T + 1) / np.add(sizes, 1)
     columns = [np.zeros(len(places)) if at is None else places[:, at] for at in directions(axes, dimensions)]
     return np.stack(columns, axis=1)

@@ -5,6 +5,9 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+# The classes whose values have no members and cannot be changed.
+SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+
 
 def members_of(value: object) -> dict[Any, Any] | None:
     """By key, position or field. None for a value that is no container."""

@@ -36,7 +36,7 @@ class Failure:
 
 
 class Reply(NamedTuple, Generic[Result]):
-    """A named tuple, because torch looks inside those for tensors to pin."""
+    """What a worker sends back. It is a named tuple, because torch looks inside those for tensors to pin."""
 
     result: Result | Failure
     warnings: list[str]

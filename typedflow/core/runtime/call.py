@@ -19,7 +19,7 @@ from typedflow.core.translate.values import observe
 from typedflow.schema.edges import Contract, Edge, Step
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
 from typedflow.schema.messages import namesakes, show
-from typedflow.schema.nodes import ANYTHING, Record, Schema
+from typedflow.schema.nodes import ANYTHING, Record, Schema, fields_in
 from typedflow.schema.paths import Level, path_of, place_at
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.support.numbers import plain
@@ -117,8 +117,7 @@ class Node:
         self.arguments: Arguments | None = None
         self._use(stage._body(), (unaliased if after_untyped else private_copy) if stage._may_write else None)
         gives = ANYTHING if alias is None else stage._gives
-        ports = gives.fields if isinstance(gives, Record) else {}
-        named = stage._contract.ports is not None
+        ports, named = fields_in(gives), stage._contract.ports is not None
         self.ports = {port: admitted_classes(each) for port, each in ports.items()} if named else None
         self.fans_out = stage._method == "transform"
         self.classes = admitted_classes(gives)
@@ -164,7 +163,7 @@ def nodes_in_turn(stages: Iterable[Runnable], steps: Iterable[Step]) -> tuple[No
     return tuple(nodes)
 
 
-Failure = TypeVar("Failure", bound=BaseException)
+Raised = TypeVar("Raised", bound=BaseException)
 
 # These two are made in every call, and a plain tuple takes a tenth of the time of a named one.
 # A stage at work, its item, and that item's place in the stream that feeds the stage.
@@ -232,7 +231,10 @@ class Call:
         return node
 
     def uncount(self) -> None:
-        """For a call that only looks: keep a stage that another has called from counting this call."""
+        """Take this call out of the count of a stage that another stage has called from its own code.
+
+        Items without an index draw by that count, so `inspect` and `replay` must leave it as it was.
+        """
         if self.node.alias is None and len(self.frames) > 1:
             self.node.rewind(1)
 
@@ -245,7 +247,7 @@ class Call:
         return edge
 
     def path(self, end: int | None = None) -> str:
-        """It starts inside the outermost stage. With an `end` of -1, it is that of the stage's caller."""
+        """The path of the stage at work, within the outermost one. An `end` of -1 gives its caller's."""
         frames = self.frames[:end]
         return "/".join(node.name for node, _, _ in frames[1:] or frames)
 
@@ -269,8 +271,8 @@ class Call:
             return f"{stage}, on the samples with indices {', '.join(map(str, indices))}"
         return f"{stage}, on " + (f"sample {position} of the batch" if batch else f"item {position}")
 
-    def located(self, error: Failure, code: str | None = None) -> Failure:
-        """Mark an error whose message says where it arose.
+    def annotate(self, error: Raised, code: str | None = None) -> Raised:
+        """Give an error, whose message already says where it arose, the same facts as attributes.
 
         `sample_indices` lets a loader name the cases, and `code` tells the kind of fault, as in mypy.
         """
@@ -320,7 +322,7 @@ def indices_of(item: object) -> tuple[object, ...]:
 def failure(problem: str, code: str | None = None) -> CheckError:
     """The error for a value that the stage at work cannot handle."""
     call = per_thread.call
-    return call.located(CheckError(f"{call.where()}: {problem}" if call.frames else problem), code)
+    return call.annotate(CheckError(f"{call.where()}: {problem}" if call.frames else problem), code)
 
 
 def stopped(where: str) -> TypedflowError:
@@ -341,7 +343,7 @@ def value_at(record: Mapping[str, Any], key: str) -> Any:
 
 
 def invalid_output(call: Call, fault: str, code: str = "typedflow-type") -> InvalidTransformOutputException:
-    return call.located(InvalidTransformOutputException(f"{call.where()}: {fault}."), code)
+    return call.annotate(InvalidTransformOutputException(f"{call.where()}: {fault}."), code)
 
 
 def wrong_output(call: Call, value: object, port: str | None, wanted: str = "") -> CheckError:

@@ -4,14 +4,12 @@ import copy
 from typing import Any
 
 from typedflow.core.translate.values import is_ndarray, is_tensor
-from typedflow.support.nested import map_members
-
-_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
+from typedflow.support.nested import SCALARS, map_members
 
 
 def private_copy(value: Any) -> Any:
     """A copy that shares no memory with the value, nor between any two of its own parts."""
-    if type(value) in _IMMUTABLE:
+    if type(value) in SCALARS:
         return value
     if is_tensor(value):
         return value.clone()
@@ -23,7 +21,7 @@ def private_copy(value: Any) -> Any:
 
 
 def unaliased(value: Any) -> Any:
-    """For what one untyped stage hands the next: it is private already, but two keys may share memory."""
+    """A copy in which no two keys share memory, of what one untyped stage hands the next as its own."""
     if not isinstance(value, dict):
         return private_copy(value)
     seen: set[int] = set()

@@ -232,7 +232,9 @@ def _note_casts(call: Call, item: Mapping[str, object], added: Mapping[str, obje
 
 def refusal(call: Call, mismatch: Mismatch) -> CheckError:
     """The error for an input that the stage at work does not take."""
-    return call.located(CheckError(mismatch.describe(call.where(), f"{call.node.name} needs")), mismatch.code)
+    return call.annotate(
+        CheckError(mismatch.describe(call.where(), f"{call.node.name} needs")), mismatch.code
+    )
 
 
 def _promised(contract: Contract, node: Node, item: Any, match: Match) -> Promise:
@@ -264,7 +266,7 @@ def _check_result(call: Call, node: Node, result: Any, promised: Schema, of_inpu
         if any(path and path[0] is _INPUT for path, _ in mismatch.found):
             mismatch.fix = "A stage that changes an axis gives it a new name, or declares it with Resamples."
         message = mismatch.describe(f"{call.where()}, in its output", f"{node.name} promises")
-        raise call.located(InvalidTransformOutputException(message), mismatch.code) from None
+        raise call.annotate(InvalidTransformOutputException(message), mismatch.code) from None
     return _Unchecked(match.unverified, marks)
 
 

@@ -57,7 +57,7 @@ def invoke(call: Call, node: Node, item: Any, ordinal: int, gathered: list[Stati
         if reports.used and gathered is not None:
             gathered += require_statistics(node.stage.get_stats(), node.name)
     except StopIteration as error:
-        raise _explained(call, call.located(stopped(call.where()))) from error
+        raise _explained(call, call.annotate(stopped(call.where()))) from error
     except Exception as error:
         _explained(call, error)
         raise
@@ -212,7 +212,7 @@ def _explained(call: Call, error: Exception) -> Exception:
         incident.attach(error)
     with suppress(Exception):
         place = "" if hasattr(error, "sample_indices") else f"{call.where()}, in "
-        (call.located(error) if place else error).add_note(f"In {place}{circumstances(call)}.")
+        (call.annotate(error) if place else error).add_note(f"In {place}{circumstances(call)}.")
         # Debug mode stops at the first NaN, and whoever watches a call has the values already.
         if kept and not call.debug and call.scratch.watcher is None and (note := nan_note(kept.leaves)):
             error.add_note(f"{note} typedflow.replay(error) names the stage that made it.")

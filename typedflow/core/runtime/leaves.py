@@ -7,18 +7,17 @@ from typing import Any, TypeAlias
 from typedflow.core.runtime.lazy import LazyRecord, peek
 from typedflow.schema.nodes import MAX_NESTING
 from typedflow.schema.wording import quoted
-from typedflow.support.nested import map_members, members_of
+from typedflow.support.nested import SCALARS, map_members, members_of
 
 # The way to a leaf through records and tuples. The elements of a list, such as a batch's samples, share one.
 Key: TypeAlias = tuple[object, ...]
 
-_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 # A longer tuple is data, like a list.
 _MOST_FIELDS = 8
 
 
 def leaves_of(value: object, unopened: Container[int] = ()) -> dict[Key, list[Any]]:
-    """A container whose id is in `unopened` counts as a leaf."""
+    """The leaves under each key. A container whose id is in `unopened` counts as a leaf."""
     leaves: dict[Key, list[Any]] = {}
     for key, found in _walk(value, (), (), unopened):
         leaves.setdefault(key, []).extend(found)
@@ -33,7 +32,7 @@ def containers_beyond(value: object, most_members: int) -> dict[int, Any]:
         each = waiting.popleft()
         if isinstance(each, list | tuple | dict | UserDict) and len(each) > most_members:
             unopened[id(each)] = each
-        elif type(each) not in _SCALARS and (members := _members(each)):
+        elif type(each) not in SCALARS and (members := _members(each)):
             most_members -= len(members)
             if most_members < 0:
                 unopened[id(each)] = each
@@ -46,7 +45,7 @@ def _walk(
     value: Any, key: Key, around: tuple[int, ...], unopened: Container[int]
 ) -> Iterator[tuple[Key, list[Any]]]:
     is_flat = (
-        type(value) in _SCALARS or id(value) in around or id(value) in unopened or len(around) >= MAX_NESTING
+        type(value) in SCALARS or id(value) in around or id(value) in unopened or len(around) >= MAX_NESTING
     )
     if not is_flat and _is_list_of_scalars(value):
         yield key, value
@@ -62,8 +61,8 @@ def _walk(
 
 
 def _is_list_of_scalars(value: object) -> bool:
-    """Such as tokens, which may be too many to visit one by one."""
-    return type(value) is list and bool(value) and _SCALARS.issuperset(map(type, value))
+    """Such a list, of tokens for example, may be too long to visit element by element."""
+    return type(value) is list and bool(value) and SCALARS.issuperset(map(type, value))
 
 
 def _members(value: Any) -> dict[Any, Any] | None:
@@ -78,7 +77,7 @@ def _members(value: Any) -> dict[Any, Any] | None:
 def with_leaves(value: Any, change: Callable[[Any], Any], done: dict[int, Any] | None = None) -> Any:
     """New containers around the changed leaves. What stands at two places is changed once."""
     done = {} if done is None else done
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if id(value) in done:
         return done[id(value)]
@@ -101,5 +100,5 @@ def dotted(key: Key) -> str:
 
 
 def show_key(key: Key) -> str:
-    """For a sentence."""
+    """A key as a message names it."""
     return quoted(dotted(key)) if key else "the value"

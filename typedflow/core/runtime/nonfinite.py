@@ -32,7 +32,7 @@ class Birth(NamedTuple):
         return f"{self.path} first made {self.fault}, in {show_key(self.key)}{doubt}"
 
 
-def holds(leaf: Any, fault: Fault) -> bool:
+def _has_fault(leaf: Any, fault: Fault) -> bool:
     if isinstance(leaf, float):
         return math.isnan(leaf) if fault == "NaN" else math.isinf(leaf)
     if is_tensor(leaf):
@@ -51,13 +51,15 @@ def holds(leaf: Any, fault: Fault) -> bool:
 
 
 def faulty_leaves(value: object, fault: Fault) -> _Found:
-    return [(key, leaf) for key, leaves in leaves_of(value).items() for leaf in leaves if holds(leaf, fault)]
+    return [
+        (key, leaf) for key, leaves in leaves_of(value).items() for leaf in leaves if _has_fault(leaf, fault)
+    ]
 
 
 def nan_note(leaves: dict[Key, list[Any]]) -> str | None:
-    """For an error from the stage whose input has these leaves."""
+    """A note for an error from the stage whose input has these leaves, if one of them holds NaN."""
     for key, under_key in leaves.items():
-        if any(holds(leaf, "NaN") for leaf in under_key):
+        if any(_has_fault(leaf, "NaN") for leaf in under_key):
             return f"Its input holds NaN in {show_key(key)}." if key else "Its input holds NaN."
     return None
 
@@ -108,7 +110,7 @@ class Trail:
     def _in_files(self, leaves: dict[Key, list[Any]]) -> _Found:
         """The faulty fields that were unread, which are read only once a fault needs an explanation."""
         unread = [(key, each) for key, held in leaves.items() for each in held if isinstance(each, Lazy)]
-        found = [(key, each) for key, each in unread if holds(copy.copy(each).read(), self._fault)]
+        found = [(key, each) for key, each in unread if _has_fault(copy.copy(each).read(), self._fault)]
         for key, field in found:
             self._known[id(field)] = field, Birth(self._fault, None, key)
         return found

@@ -142,7 +142,7 @@ def _is_scalar(cls: type) -> bool:
 
 @lru_cache(maxsize=4 * REMEMBERED_LAYOUTS)
 def _token_for(dtype: object, shape: tuple[int, ...]) -> object:
-    """It hashes and compares faster than they do."""
+    """One object for each dtype and shape, which hashes and compares faster than the pair."""
     return object()
 
 
@@ -176,7 +176,7 @@ def _version(array: Any) -> int | None:
 
 
 def _view(array: Any) -> Any:
-    """None for a tensor that has no values, or that NumPy cannot view."""
+    """The values as a NumPy array. None for a tensor that has none, or that NumPy cannot view."""
     requires_grad = getattr(array, "requires_grad", None)
     return array if requires_grad is None else as_ndarray(array.detach() if requires_grad else array)
 

@@ -260,10 +260,8 @@ def _annotated(schema: Schema, hint: object) -> Schema:
         schema = replace(schema, hint=hint)
     constraints = tuple(note for note in notes if type(note).__module__.partition(".")[0] in _CONSTRAINING)
     schema = nodes.marked(schema, notes)
-    members = schema.members if isinstance(schema, Union) else (schema,)
-    if any(isinstance(note, Indexes) for note in notes) and not any(
-        isinstance(each, Array) for each in members
-    ):
+    is_array = any(isinstance(each, Array) for each in nodes.alternatives(schema))
+    if any(isinstance(note, Indexes) for note in notes) and not is_array:
         constraints += (Unchecked("Indexes belongs on a tensor or an array"),)
     return _validated(schema, constraints)
 

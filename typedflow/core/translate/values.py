@@ -318,7 +318,7 @@ def _unverified(match: Match, path: Path, reason: str) -> None:
 
 
 def _cannot_be_checked(path: Path, reason: str) -> str:
-    place = tuple(... if isinstance(step, int) else step for step in path)
+    place = tuple(... if isinstance(key, int) else key for key in path)
     return f"{show_path(place)} cannot be checked: {reason}"
 
 

@@ -17,7 +17,7 @@ from typedflow.mypy.site import Site
 from typedflow.mypy.translate.drawn import drawn_in
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.models import attributes_of, contract_of, forward_of
-from typedflow.mypy.translate.outputs import Output, items_of, output_in, output_of
+from typedflow.mypy.translate.outputs import PipelineOutput, items_of, output_in, output_of
 from typedflow.mypy.translate.predictions import predicted_in
 from typedflow.mypy.translate.to_schema import Attributes, no_attributes, says_more, schema_of
 from typedflow.mypy.unverified import report_unverified
@@ -107,7 +107,7 @@ def check_result(ctx: MethodContext, site: Site) -> Type:
 class _Values(NamedTuple):
     """Values of one record. They are fitted together, so that they share their axis names."""
 
-    output: Output
+    output: PipelineOutput
     first: Expression
     wanted: dict[str, Schema]
 
@@ -221,7 +221,7 @@ class _CheckedCall:
                 report_unverified(f"{output.pipeline} -> {self._name}", doubts, argument, self._site)
 
     def _refuse_drawn(self, arguments: list[tuple[Expression, Schema]]) -> None:
-        """For values of which nothing else is certain. One report serves them all."""
+        """Report the first drawn argument where whole rows are wanted, among those not fitted as outputs."""
         for argument, wanted in arguments:
             wants_whole = any(axis.extent == "whole" for axis in axes_in(wanted))
             if wants_whole and (found := drawn_in(argument, wanted, self._function, self._site)):
@@ -241,11 +241,11 @@ class _CheckedCall:
                 message = mismatch.describe(f"{found.model} -> {self._name}", f"{self._name} needs")
                 self._site.report(message, argument, codes.BY_NAME[mismatch.code])
 
-    def _fit(self, output: Output, wanted: Schema, at: Context) -> bool:
+    def _fit(self, output: PipelineOutput, wanted: Schema, at: Context) -> bool:
         return fit_output(output, self._name, wanted, at, self._site)
 
 
-def _group_for(value: Output, argument: Expression, groups: list[_Values]) -> _Values:
+def _group_for(value: PipelineOutput, argument: Expression, groups: list[_Values]) -> _Values:
     """A key that is passed twice starts a second group."""
     for group in groups:
         if group.output.origin is value.origin and value.key not in group.wanted:

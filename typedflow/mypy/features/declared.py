@@ -18,7 +18,7 @@ from typedflow.mypy.site import Site
 from typedflow.mypy.translate.attributes import ATTRIBUTES_MEMBER
 from typedflow.mypy.translate.declarations import arguments_for, declared_by, kind_of, method_of, stage_type
 from typedflow.mypy.translate.initializers import SIGNATURE_MEMBER, initializer_of, signature_of
-from typedflow.mypy.translate.outputs import Output, items_of
+from typedflow.mypy.translate.outputs import PipelineOutput, items_of
 from typedflow.mypy.translate.stages import recall
 from typedflow.mypy.translate.to_schema import says_more, schema_of
 from typedflow.mypy.unverified import report_edges, report_unfed, report_unverified
@@ -68,7 +68,7 @@ def check_value(value: Expression, annotation: Type, site: Site) -> None:
             check_declared(facts, wanted, value, site)
 
 
-def fit_output(output: Output, consumer: str, wanted: Schema, at: Context, site: Site) -> bool:
+def fit_output(output: PipelineOutput, consumer: str, wanted: Schema, at: Context, site: Site) -> bool:
     """Report on a record that comes straight from a pipeline; say whether there is a verdict either way."""
     try:
         edge = connect(output.record, output.pipeline, Step(consumer, Maps(wanted, ANYTHING)))

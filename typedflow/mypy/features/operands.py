@@ -73,7 +73,7 @@ def check_variable(ctx: FunctionContext, site: Site) -> Type:
 
 
 def _report(untyped: Expression, site: Site) -> None:
-    """Only beside a stage or a model, since numbers are shifted too."""
+    """List an operand of type `Any`, but only beside a stage or a model: `>>` also shifts numbers."""
     leader = site.variables.leader_of(untyped)
     if isinstance(leader, nodes.RefExpr) and (facts := _stage_or_model(leader, site)):
         report_unverified(facts.parts[-1].name, [BEFORE_ANY], untyped, site)

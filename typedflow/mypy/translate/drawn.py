@@ -1,4 +1,7 @@
-"""Whether a value has drawn rows. That outlasts much of which `outputs.py` loses track, such as `inverse`."""
+"""Whether a value has drawn rows.
+
+Rows stay drawn through arithmetic, slices and `inverse`, so this follows a value further than `outputs.py`.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple

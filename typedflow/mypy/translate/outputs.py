@@ -28,7 +28,7 @@ _PASSING_ON = frozenset({"iter", "list", "islice", "cycle", "tqdm"})
 _LOADERS = {names.LOADER: (1, "pipeline"), names.DATA_LOADER: (6, "collate_fn")}
 
 
-class Output(NamedTuple):
+class PipelineOutput(NamedTuple):
     """A pipeline's record, or with `key` one of its values."""
 
     pipeline: str
@@ -38,7 +38,7 @@ class Output(NamedTuple):
     key: str | None = None
 
 
-def output_in(value: Expression, function: FuncItem | None, site: Site) -> Output | None:
+def output_in(value: Expression, function: FuncItem | None, site: Site) -> PipelineOutput | None:
     match value:
         case nodes.NameExpr():
             return _variable(value, function, site)
@@ -57,7 +57,7 @@ def output_in(value: Expression, function: FuncItem | None, site: Site) -> Outpu
     return None
 
 
-def _variable(reference: nodes.NameExpr, function: FuncItem | None, site: Site) -> Output | None:
+def _variable(reference: nodes.NameExpr, function: FuncItem | None, site: Site) -> PipelineOutput | None:
     if iterable := site.variables.iterable_of(reference):
         return items_of(iterable, site)
     assignment = assigned_to(reference, function, site)
@@ -108,7 +108,7 @@ def _keeps_types(callee: Expression, site: Site) -> bool:
     return any(isinstance(get_proper_type(each), types.TypedDictType) for each in typ.arg_types)
 
 
-def items_of(iterable: Expression, site: Site) -> Output | None:
+def items_of(iterable: Expression, site: Site) -> PipelineOutput | None:
     """What a loader, or a pipeline's `transform`, gives item by item."""
     origin = site.origin_of(iterable)
     if isinstance(origin, CallExpr) and isinstance(
@@ -125,12 +125,12 @@ def items_of(iterable: Expression, site: Site) -> Output | None:
     if not isinstance(loader, types.Instance) or site.variables.is_reassigned(origin):
         return None
     batch = next(map(schema_of, arguments_for(loader, names.LOADER)), None)
-    return Output(loader.type.name, batch, iterable) if isinstance(batch, Record) else None
+    return PipelineOutput(loader.type.name, batch, iterable) if isinstance(batch, Record) else None
 
 
 def output_of(
     pipeline: Expression, origin: Expression, site: Site, typ: types.Type | None = None
-) -> Output | None:
+) -> PipelineOutput | None:
     typ = typ or site.type_of(pipeline)
     facts = recall(pipeline, typ, site) if stage_type(typ) else None
     if facts is None or facts.is_broken or lacks_source(facts.parts[0].contract):
@@ -141,7 +141,7 @@ def output_of(
         return None
     is_record = isinstance(end.output, Record) and not end.output.ports
     return (
-        Output(end.last.name, end.output, origin)
+        PipelineOutput(end.last.name, end.output, origin)
         if is_record and isinstance(end.output, Record) and end.last
         else None
     )

@@ -24,7 +24,7 @@ from typedflow.schema.records import after_rows, plain_class, require_free, requ
 from typedflow.schema.uses import KeyUse
 
 EDGES = "edges"
-# Some stages take this count for "all", and mypy sees only the number.
+# The samplers of `typedflow.compat.noether` take this count for "all", and mypy sees only the number.
 EVERY_ROW = 1_000_000_000
 
 
@@ -61,7 +61,7 @@ def drawn_from(
 
 
 def extent_after(rows: Sequence[Axis | None], count: object) -> Extent:
-    """After a draw of `count` rows, which is None if it is not known."""
+    """The extent after a draw of `count` rows. A count of None is not known."""
     if count in ("all", EVERY_ROW):
         return extent_of(rows)
     may_be_all = count is None or any(axis and axis.size == count for axis in rows)

@@ -10,7 +10,7 @@ from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, More, Second, Third, effect, key_tuple
 from typedflow.schema.marks import KindName, Normalized, Unit
 from typedflow.schema.messages import Mismatch, other_unit
-from typedflow.schema.nodes import TENSOR, Array, Record, Schema
+from typedflow.schema.nodes import FLOAT_TENSOR, Array, Record, Schema, fields_in
 from typedflow.schema.records import require_free, require_sample, tensors_at, values_at
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
@@ -23,11 +23,8 @@ KINDS_ADVICE = (
 )
 
 
-_FLOATS = Array(TENSOR, dtypes.FLOAT)
-
-
 def marked_kinds(record: Schema) -> dict[str, KindName]:
-    fields = record.fields if isinstance(record, Record) else {}
+    fields = fields_in(record)
     return {key: each.kind.name for key, each in fields.items() if isinstance(each, Array) and each.kind}
 
 
@@ -153,7 +150,7 @@ class FindsCenter(Effect, Generic[First, Second]):
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
-        points = tensors_at(record, [self.of], edge, _FLOATS.changed(shape=(Axis(), Axis())))[self.of]
+        points = tensors_at(record, [self.of], edge, FLOAT_TENSOR.changed(shape=(Axis(), Axis())))[self.of]
         require_free(record, [self.key])
         return record.edited(
             {self.key: points.changed(shape=(Axis(size=_width(points)),), columns=None, kind=None)}
@@ -176,10 +173,10 @@ class Divides(Effect, Generic[First, Second, Third]):
 
     def apply(self, record: Record, edge: Edge) -> Record:
         require_sample(record)
-        tensors_at(record, [self.by], edge, _FLOATS.changed(shape=(fixed(1),)))
+        tensors_at(record, [self.by], edge, FLOAT_TENSOR.changed(shape=(fixed(1),)))
         keys = [key for key in key_tuple(self.items) if key in record.fields or self.missing_ok is False]
         present = replace(record, optional=frozenset()) if self.missing_ok else record
-        divided = tensors_at(present, keys, edge, _FLOATS)
+        divided = tensors_at(present, keys, edge, FLOAT_TENSOR)
         for key in (*divided, self.by):
             _require_physical(key, record.fields.get(key))
         edited = record.edited(

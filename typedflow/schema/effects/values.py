@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sized
 from dataclasses import replace
 from typing import ClassVar, Generic
 
-from typedflow.schema import dtypes, messages
+from typedflow.schema import messages
 from typedflow.schema.axes import around, fixed
 from typedflow.schema.edges import Edge
 from typedflow.schema.effects.base import Effect, First, Keys, Second, Third, effect, key_tuple
@@ -13,6 +13,7 @@ from typedflow.schema.marks import Columns, Normalized, Unit
 from typedflow.schema.messages import Mismatch
 from typedflow.schema.nodes import (
     ANY_TENSOR,
+    FLOAT_TENSOR,
     Anything,
     Array,
     Record,
@@ -23,8 +24,6 @@ from typedflow.schema.nodes import (
 )
 from typedflow.schema.records import plain_class, tensors_at, unseen_array, values_at
 from typedflow.schema.uses import KeyUse
-
-_FLOATS = ANY_TENSOR.changed(dtypes=dtypes.FLOAT)
 
 
 def _remarked(
@@ -108,7 +107,7 @@ class Normalizes(_Rewrites, Generic[First]):
     """`Normalizes[items]`: float tensors become `Normalized()`. One that is so already is refused."""
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        values = values_at(record, key_tuple(self.items), edge, _FLOATS)
+        values = values_at(record, key_tuple(self.items), edge, FLOAT_TENSOR)
         for key, value in values.items():
             arrays = list(arrays_in(value))
             if arrays and all(array.unit == Normalized() for array in arrays):
@@ -176,7 +175,7 @@ class Scales(_Rewrites, Generic[First, Second]):
     dispensable: ClassVar = ("statistics",)
 
     def apply(self, record: Record, edge: Edge) -> Record:
-        keys = tensors_at(record, key_tuple(self.items), edge, _FLOATS)
+        keys = tensors_at(record, key_tuple(self.items), edge, FLOAT_TENSOR)
         HasChannels(self.items, self.statistics, -1).apply(record, edge)
         return _remarked(record, keys, _without_unit)
 
