@@ -83,7 +83,8 @@ def stage(function: Callable[[Taken], Given]) -> Processor[Taken, Given]:
 
 class _RecordProcessor(Processor[Any, Any]):
     @abstractmethod
-    def __call__(self, sample: dict[str, Any], /) -> dict[str, Any]: ...
+    def __call__(self, sample: dict[str, Any], /) -> dict[str, Any]:
+        """The processed record. It may be the given dict, changed in place."""
 
     @staticmethod
     def save_copy(value: Value) -> Value:
@@ -95,16 +96,23 @@ class _RecordProcessor(Processor[Any, Any]):
 
 
 class SampleProcessor(_RecordProcessor):
-    """An untyped processor of one sample: write `__call__(sample)`, which may change its dict and tensors."""
+    """An untyped processor of one sample. Write `__call__(sample)`, which may change its dict and tensors.
+
+    It gets copies, so the caller's data stays as it is. Before a draw, that means copying the whole mesh.
+    Nothing is known of its output, so follow it with `.expect(T)`.
+
+    To undo it, a pipeline's `inverse` calls its `inverse(record)`. It may instead have `inverse(key, value)`
+    or `denormalize(key, value)`, which return a key and a value. Without any of these, it is passed over.
+    """
 
     def _declared_contract(self) -> Contract:
         return Untyped(on_records=True, on_samples=True)
 
 
 class BatchProcessor(_RecordProcessor):
-    """An untyped processor of a batch: write `__call__(batch)`, which may change its dict and tensors.
+    """An untyped processor of a batch. Write `__call__(batch)`, which may change its dict and tensors.
 
-    A pipeline's `inverse` calls its `inverse(record)`, or else its `denormalize(key, value) -> (key, value)`.
+    It gets copies, and is undone, as a `SampleProcessor` is.
     """
 
     def _declared_contract(self) -> Contract:

@@ -18,15 +18,16 @@ class DefaultCollator(
         ]
     ]
 ):
-    """Stacks `items`, or every key, on a new first axis, and `optional_items` where the samples have them.
+    """Collates samples of one size by stacking each key along a new first axis.
 
-    Numbers become tensors, records are stacked key by key, and anything else is kept in a list.
+    Tensors, NumPy arrays and numbers become tensors. Nested records are stacked key by key, and anything else
+    is kept in a list. Rows that a filter has picked are refused, since their number differs between samples.
 
     Args:
-        items: The keys to stack; by default all.
-        optional_items: More keys, which a batch may lack.
+        items: The keys to stack. By default, all.
+        optional_items: More keys, which are stacked if the samples have them.
         name: The stage's name.
-        equal_rows: Stack rows that a filter has picked: in batches of one, or if it keeps equally many.
+        equal_rows: Stack filtered rows all the same: for batches of one, or if the filter keeps equally many.
 
     >>> DefaultCollator()([{"speed": 1.5, "name": "a"}, {"speed": 2.5, "name": "b"}])
     {'speed': tensor([1.5000, 2.5000]), 'name': ['a', 'b']}

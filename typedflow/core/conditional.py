@@ -20,7 +20,15 @@ Inner = TypeVar("Inner", bound=Callable[[Any], Any], covariant=True)
 
 
 class When(Composite, Processor[Any, Any], Generic[Inner]):
-    """Runs `stage` if `condition` holds, and otherwise passes the item on. The stage is checked either way.
+    """Runs a stage if a condition holds, and otherwise passes the item on. The stage is checked either way.
+
+    If the condition is `True` or `False`, what follows must fit the record that really comes, and `inverse`
+    undoes the stage if it runs. If it is a function, what follows must fit both records: a key that only one
+    has may be missing. `inverse` then raises if the stage has something to undo. To mypy, a bool that is no
+    literal is like a function.
+
+    Conditions may go together: a `When` may use a key that an earlier one adds, or stand beside one with the
+    opposite condition. A function may also rule out `None` or a missing key. That edge is then unverified.
 
     Args:
         condition: A bool, or a function that gives one for each item.
@@ -46,6 +54,7 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
         self._check_wiring()
 
     def __call__(self, item: Any, /) -> Any:
+        """The stage's output if the condition holds, and otherwise the item."""
         if self._stale:
             refuse_stale_result(self._stale)
         condition = self.condition

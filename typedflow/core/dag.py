@@ -134,6 +134,7 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
         self._check_wiring()
 
     def transform(self, item: In, /) -> Ports:
+        """Run the graph on one item. The result has a list for every `Output`, even if that is empty."""
         call, (nodes, outputs) = per_thread.call, self._plan
         gathered: list[Statistic] = []
         streams: list[list[Any]] = [[item]]

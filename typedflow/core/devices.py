@@ -19,9 +19,12 @@ Batch = TypeVar("Batch")
 def to_device(batch: Batch, device: "torch.device | str | int", *, non_blocking: bool = False) -> Batch:
     """A batch of the same type with its tensors on `device`. The given one stays as it is.
 
+    An object whose own method `to` takes `device` or `*args`, such as a graph or a packed sequence, is copied
+    and then moved by that method.
+
     Args:
-        batch: A tensor, an object whose method `to` takes `device` or `*args`, or dicts, lists, tuples and
-            dataclasses that hold some. Other values pass unchanged.
+        batch: A tensor or such an object, or dicts, lists, tuples and dataclasses that hold some. Other
+            values pass unchanged.
         device: Where the tensors go.
         non_blocking: As for `Tensor.to`.
 

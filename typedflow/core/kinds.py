@@ -29,7 +29,9 @@ AnyStage = TypeVar("AnyStage", bound=Stage[Any, Any])
 
 
 class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
-    """Any number of outputs for each item: write `transform`.
+    """A stage with any number of outputs for each item. Write `transform`.
+
+    `In` is the type of the item, and `Out` that of one output.
 
     >>> class Words(Pipeline[str, str]):
     ...     def transform(self, item: str) -> list[str]:
@@ -39,7 +41,8 @@ class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
     """
 
     @abstractmethod
-    def transform(self, item: In, /) -> list[Out]: ...
+    def transform(self, item: In, /) -> list[Out]:
+        """The list of outputs for one item, which may be empty."""
 
     @overload
     def __rshift__(self, following: Fork[Out, Next], /) -> Fork[In, Next]: ...
@@ -48,6 +51,11 @@ class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
     @overload
     def __rshift__(self, following: Callable[[Out], Any], /) -> Pipeline[In, Any]: ...
     def __rshift__(self, following: object, /) -> Any:
+        """A chain in which `following`, a stage or a callable, gets each output of this stage.
+
+        Raises:
+            TypeMismatchException: If the outputs do not fit what `following` takes.
+        """
         return _linked(self, following)
 
     def expect(self, output_type: TypeForm[Next], /) -> Pipeline[In, Next]:
@@ -69,7 +77,9 @@ class Pipeline(Stage[In, list[Out]], Generic[In, Out]):
 
 
 class Processor(Pipeline[In, Out]):
-    """Exactly one output for each item: write `__call__`.
+    """A stage with exactly one output for each item. Write `__call__`.
+
+    Its output is only what `Out` declares. To let the other keys of a record pass, write a `Patch`.
 
     >>> class Length(Processor[str, int]):
     ...     def __call__(self, item: str) -> int:
@@ -81,9 +91,11 @@ class Processor(Pipeline[In, Out]):
     _method = "__call__"
 
     @abstractmethod
-    def __call__(self, item: In, /) -> Out: ...
+    def __call__(self, item: In, /) -> Out:
+        """The output for one item."""
 
     def transform(self, item: In, /) -> list[Out]:
+        """The output for one item, in a list."""
         return [self(item)]
 
     @overload  # type: ignore[override]
@@ -95,6 +107,7 @@ class Processor(Pipeline[In, Out]):
     @overload
     def __rshift__(self, following: Callable[[Out], Any], /) -> Processor[In, Any]: ...
     def __rshift__(self, following: object, /) -> Any:
+        """A chain in which `following` gets this stage's output. Two processors give a `Processor`."""
         return _linked(self, following)
 
     def expect(self, output_type: TypeForm[Next], /) -> Processor[In, Next]:
@@ -103,7 +116,10 @@ class Processor(Pipeline[In, Out]):
 
 
 class Collator(Processor[Sequence[Sample], Batch], Generic[Sample, Batch]):
-    """Many samples to one batch: write `__call__`, which by default stacks every key.
+    """A stage that makes one batch of many samples. Write `__call__`.
+
+    A collator without type parameters that takes `list[dict[str, Tensor]]` counts as untyped, and gets copies
+    of the samples.
 
     >>> class Total(Collator[int, int]):
     ...     def __call__(self, samples: Sequence[int]) -> int:
@@ -113,6 +129,7 @@ class Collator(Processor[Sequence[Sample], Batch], Generic[Sample, Batch]):
     """
 
     def __call__(self, samples: Sequence[Sample], /) -> Batch:
+        """The batch for these samples. This default, and so `super().__call__`, stacks every key."""
         return cast("Batch", stacked_records(cast("Sequence[Mapping[str, Any]]", samples)))
 
     def _declared_hints(self) -> tuple[Any, Any]:
@@ -149,7 +166,9 @@ def _is_plain_dict(hint: object) -> bool:
 
 
 class Fork(Stage[In, Ports]):
-    """Named outputs: write `transform`, which returns `Ports`, a TypedDict of lists.
+    """A stage with named outputs, which a `DAGPipeline` routes. Write `transform`.
+
+    `Ports` is a TypedDict of lists, with one key for each output.
 
     >>> from typing import TypedDict
     >>> class Signs(TypedDict):
@@ -163,7 +182,8 @@ class Fork(Stage[In, Ports]):
     """
 
     @abstractmethod
-    def transform(self, item: In, /) -> Ports: ...
+    def transform(self, item: In, /) -> Ports:
+        """The list of each named output, for one item."""
 
     def __rshift__(self, following: object, /) -> Any:
         """Always refused: only a DAG can route named outputs."""

@@ -45,10 +45,12 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
     """A `collate_fn`: each sample is processed, every collator adds its keys, and the batch is processed.
 
     Args:
-        sample_processors: Stages or callables, run in turn on each sample.
+        sample_processors: Stages or callables, run in turn on each sample. A `Pipeline` among them may drop
+            or multiply samples.
         collators: Each gets all samples, and returns its keys of the batch. By default all keys are stacked.
         batch_processors: Stages or callables, run in turn on the batch.
-        input_type: The annotation of one sample. It defaults to the first stage's input.
+        input_type: The annotation of one sample. It defaults to the first stage's input. Each sample's keys,
+            dtypes and shapes are checked against it, also outside debug mode.
         preprocessors: Another name of `sample_processors`.
         postprocessors: Another name of `batch_processors`.
         seed: The seed of the stages that have none of their own.
@@ -85,6 +87,7 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         self._check_wiring()
 
     def __call__(self, samples: Sequence[Sample], /) -> Batch:
+        """The batch for a list of samples, which stay as they are."""
         self._refresh()
         wiring, call = self._wiring, per_thread.call
         if isinstance(samples, dict):
@@ -108,7 +111,20 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
         return found[0]
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """Undo normalizing, renaming and packing, for the keys that are there, on their own device."""
+        """Undo normalizing, renaming and packing, for the keys that are there, on their own device.
+
+        It calls each stage's `inverse(record)` on the batch, from the last stage to the first. A chain has
+        the same method. Draws stay, and so does the change of a stage that has `augments = True` and no
+        inverse. An untyped stage without an inverse is passed over. So is a `Processor`, unless it returns a
+        key that an earlier stage would undo.
+
+        Args:
+            batch: Some or all keys of a batch, or a model's outputs under those keys.
+
+        Raises:
+            CheckError: If a stage declares that it changes one of these keys and has no inverse, or if the
+                pipeline knows none of them.
+        """
         return self._inverse(batch)
 
     def _children(self) -> Sequence[Stage[Any, Any]]:

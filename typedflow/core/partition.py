@@ -60,6 +60,7 @@ class RandomPartition(Fork[Item, dict[str, list[Item]]], Generic[Item]):
         self.rand_func: Callable[[], float] | None = None
 
     def transform(self, item: Item, /) -> dict[str, list[Item]]:
+        """A list for each name: one holds the item, and the others are empty."""
         drawn = self.rng().random() if self.rand_func is None else self.rand_func()
         bounds = list(itertools.accumulate(self.partition_probabilities))
         chosen = self.partition_names[bisect.bisect_right(bounds, drawn)]

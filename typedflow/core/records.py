@@ -42,10 +42,13 @@ AnyRecord: TypeAlias = Mapping[str, Any]
 
 
 class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
-    """A processor of records: write `apply`, which takes `Needs` and returns the keys of `Adds`.
+    """A stage that adds or replaces some keys of a record, and lets the others pass. Write `apply`.
 
-    The other keys pass through with their types, except those of `Drops`, a `Literal` of names. A chain of
-    patches is a `Patch` too, so that is the type to declare for a function that returns one.
+    `Needs` is a TypedDict of the keys that it reads, and `Adds` one of those that it returns. The other keys
+    keep their types. An optional third parameter, such as `Literal["position"]`, names keys to drop.
+
+    A chain of patches is a `Patch` too, so a function that returns one declares `-> Patch[Needs, Adds]`. With
+    `-> Processor[Needs, Adds]`, the other keys would be lost to mypy.
 
     >>> from typing import TypedDict
     >>> class Speed(TypedDict):
@@ -58,9 +61,11 @@ class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
     """
 
     @abstractmethod
-    def apply(self, sample: Needs, /) -> Adds: ...
+    def apply(self, sample: Needs, /) -> Adds:
+        """The keys to add or replace. It must not change `sample` or its tensors."""
 
     def __call__(self, sample: Needs, /) -> Any:
+        """A new record: `sample` without the dropped keys, and with those that `apply` returns."""
         added, contract = self.apply(sample), self._contract
         assert isinstance(contract, Patches)
         call = per_thread.call
@@ -82,6 +87,7 @@ class Patch(Processor[Needs, Any], Generic[Needs, Adds, Drops]):
     @overload
     def __rshift__(self, following: Callable[[Any], Any], /) -> Processor[Needs, Any]: ...
     def __rshift__(self, following: object, /) -> Any:
+        """A chain in which `following` gets the patched record. Two patches give a `Patch`."""
         return linked(self, following, PatchChain if isinstance(following, Patch) else None)
 
     def _declared_hints(self) -> tuple[Any, Any]:
@@ -248,7 +254,7 @@ def computed(
 
     Args:
         function_or_key: The function; or, as in `@computed("pressure")`, the key to add or to replace.
-        inverse: A function that gives the replaced value back. Its parameters are keys too.
+        inverse: A function that gives the replaced value back, for one sample. Its parameters are keys too.
         row_wise: Whether a row's result is independent of the other rows, as with `RowWise`.
 
     >>> @computed
@@ -268,9 +274,14 @@ def computed(
 
 
 class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):
-    """A processor declared by effects, as in `KeyStage[Renames[Literal["key_map"]]]`.
+    """A stage whose keys are constructor arguments. Declare its effects, and write `__call__`.
 
-    An effect names constructor parameters, which the stage keeps as attributes of the same names.
+    The type arguments are effects from `typedflow.effects`, as in `KeyStage[Renames[Literal["key_map"]]]`.
+    They apply in order. Each argument of an effect names a constructor parameter, which the stage must keep
+    as an attribute of the same name. mypy, construction and debug mode all read this one declaration.
+
+    Such a stage takes tensors and NumPy arrays, and each key keeps its class. With the second base
+    `OnTensors` it takes tensors only.
     """
 
     __setstate__ = restore
@@ -283,7 +294,11 @@ class KeyStage(Processor[AnyRecord, Any], Generic[*Effects]):
 
 
 class KeyCollator(Collator[AnyRecord, Any], Generic[*Effects]):
-    """A collator declared by effects, as in `KeyCollator[Stacks[Literal["items"], Const[None]]]`."""
+    """A collator whose keys are constructor arguments. Declare its effects, and write `__call__`.
+
+    It is declared as a `KeyStage` is, as in `KeyCollator[Stacks[Literal["items"], Const[None]]]`. Its effects
+    are `Stacks`, `Concatenates`, `Offsets`, `Pads` and `PadsWithMask`. Each makes a part of the batch.
+    """
 
     __setstate__ = restore
 

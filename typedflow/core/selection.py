@@ -40,11 +40,16 @@ class Selection(NamedTuple):
 
 
 class Select(Processor[Needs, Any], Generic[Needs]):
-    """Sorts, crops or filters a point set: write `rows`, which returns row numbers or a mask.
+    """A stage that sorts, crops or filters a point set. Write `rows`, which returns row numbers or a mask.
 
-    The point set is that of the named first axis in `Needs`. Every tensor and array on it follows. A key
-    whose type nothing declares follows if it has as many rows. If `rows` is annotated with `Bool`, the stage
-    is a filter, and no collator may stack what it leaves.
+    The point set is that of the named first axis in `Needs`. If `Needs` has several, name one with the second
+    base `Resamples[Literal["n"]]`.
+
+    Every tensor and NumPy array on that point set follows, and they become a new point set. The types on the
+    edge decide which keys those are, so a volume with as many rows as the surface stays as it is. A key that
+    no type declares follows if it has as many rows. An index into the rows goes stale.
+
+    If `rows` is annotated with `Bool`, the stage is a filter, and no collator may stack what it leaves.
 
     >>> import torch
     >>> from typing import TypedDict
@@ -59,9 +64,11 @@ class Select(Processor[Needs, Any], Generic[Needs]):
     """
 
     @abstractmethod
-    def rows(self, sample: Needs, /) -> "Tensor | NDArray[Any] | Sequence[int]": ...
+    def rows(self, sample: Needs, /) -> "Tensor | NDArray[Any] | Sequence[int]":
+        """The rows to keep: their numbers in the order wanted, or a bool mask with an entry for each row."""
 
     def __call__(self, sample: Needs, /) -> Any:
+        """A new record, in which every key of the point set has the rows that `rows` picks."""
         record: Any = sample
         return self._applied(self._selection(record), record)
 

@@ -72,9 +72,9 @@ def configuration(instance: object) -> dict[str, Any]:
 
 
 class RowWise:
-    """A second base for a stage that treats each row by itself, whatever other rows there are.
+    """A second base for a stage in which no row's result depends on the other rows.
 
-    Such a stage gives the same rows before a draw as after it, so a pipeline may run it on the drawn
+    Such a stage gives the same rows before a draw as after it, so a config's pipeline runs it on the drawn
     rows only. `verify` tests the claim.
     """
 
@@ -91,17 +91,25 @@ class _Hashable:
 
 
 class Stage(_Hashable, ABC, Generic[In, Result]):
-    """Takes one item and yields streams of items. Subclass one of its kinds, such as `Processor`.
+    """The base of all stages, each of which takes one item. Subclass one of its kinds, such as `Processor`.
+
+    A stage holds configuration only, so threads may share it. Its edges are checked once, so make a new stage
+    rather than change its attributes. It may be a `@dataclass`; as a key in a DAG's dict, Pyright then asks
+    for `@dataclass(eq=False)`.
+
+    `print(stage)` shows its types, and a notebook draws it.
 
     Args:
         input_type: An annotation, or a dict from names to annotations. It defaults to the type parameter.
-        output_type: The same for one output; a dict names the outputs.
-        name: Its name in paths, messages and statistics. It defaults to the class's.
+        output_type: The same for one output. A dict names the outputs.
+        name: Its name in paths, messages and statistics. It defaults to the class's. Chains and lists number
+            repeated names, as in `PointSampling_2`.
     """
 
     name: str = "Stage"
-    # Stages without a seed use that of the nearest composite around them.
+    """Its name in paths, messages and statistics."""
     seed: int | None = None
+    """The seed of `rng`. A stage without one uses that of the nearest composite around it."""
 
     # The method that authors of this kind of stage write.
     _method: ClassVar[str] = "transform"
@@ -135,11 +143,12 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
             setattr(cls, cls._method, entry_point(method, cls._method))
 
     @abstractmethod
-    def transform(self, item: In, /) -> Result: ...
+    def transform(self, item: In, /) -> Result:
+        """All outputs for one item: a list, or a dict of lists if the outputs are named."""
 
     @property
     def input_type(self) -> Any:
-        """An annotation, or a dict from names to annotations."""
+        """The annotation of its input, or a dict from names to annotations."""
         hint = self._hints[0] if self._input_type is UNDECLARED else self._input_type
         return Any if hint is UNDECLARED else hint
 
@@ -151,6 +160,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
 
     @property
     def output_type_as_dict(self) -> dict[str, Any]:
+        """The annotation of each named output. A single output goes by the name `"dataset"`."""
         return dict(self.output_type) if self.has_ports else {"dataset": self.output_type}
 
     @property
@@ -159,11 +169,15 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         return self._contract.ports is not None
 
     def type_before(self, path: str) -> Any:
-        """The annotation of what reaches the inner stage at `path`, such as "prepare/Radius"."""
+        """The annotation of what reaches one of the stages inside this one. For a record it is a TypedDict.
+
+        Args:
+            path: That stage's name, after those of the named composites around it: `"prepare/Radius"`.
+        """
         return annotation_of(self._edge_at(path).produced)
 
     def type_after(self, path: str) -> Any:
-        """The annotation of what leaves the inner stage at `path`. For a record it is a TypedDict."""
+        """The annotation of what leaves the inner stage at `path`, which is as for `type_before`."""
         return annotation_of(self._edge_at(path).output)
 
     def unverified_edges(self) -> dict[str, tuple[str, ...]]:
@@ -190,7 +204,13 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     __iter__ = None
 
     def rng(self) -> np.random.Generator:
-        """A generator for this call, fixed by the seed, the epoch, the item and this stage's path."""
+        """A NumPy generator for this call, fixed by the seed, the epoch, the item and this stage's path.
+
+        Use it only while the stage is being called. Asked again within one call, it goes on where it was.
+
+        The stages of a chain without a name count as members of the list or DAG around it, where repeated
+        names are numbered. So no stage that is added later changes the path.
+        """
         call = per_thread.call
         if not call.frames:
             raise TypedflowError(
@@ -199,7 +219,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         return generator_for(call)
 
     def get_stats(self) -> list[Statistic]:
-        """The statistics of this thread's latest call."""
+        """The statistics of this thread's latest call, which a stage reports with `self._set_stats(...)`."""
         return list(self._reports.latest.stats)
 
     def _set_stats(self, stats: Iterable[Statistic]) -> None:
@@ -355,6 +375,7 @@ class PipelineKey:
 
     @property
     def output_type(self) -> Any:
+        """The annotation of one item of this output."""
         return self.unit.output_type[self.key]
 
     def __repr__(self) -> str:

@@ -28,9 +28,15 @@ class Statistic(ABC):
     def _pretty_print(self, name: str) -> str: ...
 
     def copy(self) -> Self:
+        """A copy that can be changed without changing this statistic."""
         return copy.deepcopy(self)
 
     def merge_from(self, other: Self) -> None:
+        """Add `other` to this statistic, in place.
+
+        Raises:
+            MergeStatisticsError: If the two differ in class or in name.
+        """
         if type(other) is not type(self):
             kinds = f"{type(other).__name__} into the {type(self).__name__}"
             raise MergeStatisticsError(f"Cannot merge a {kinds} {quoted(self.name)}.")
@@ -63,6 +69,7 @@ class Counter(Statistic):
         self.count = start_value
 
     def increment(self, inc: int = 1) -> None:
+        """Add `inc` to the count."""
         self.count += inc
 
     def copy(self) -> Self:
@@ -96,6 +103,7 @@ class Histogram(Statistic):
         self.verbose_pretty_print = verbose_pretty_print
 
     def increment(self, value: float, inc: int = 1) -> None:
+        """Add `inc` to the count of the bucket that `value` falls into. NaN is refused."""
         if math.isnan(value):
             raise CheckError(f"NaN falls into no bucket of the histogram {quoted(self.name)}.")
         self.counters[self.buckets[bisect.bisect_right(self.buckets, value) - 1]] += inc

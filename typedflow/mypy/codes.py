@@ -1,4 +1,4 @@
-"""The error codes. Each has a section in docs/error-codes.md."""
+"""The error codes. docs/checking.md describes each."""
 
 from mypy.errorcodes import ErrorCode
 

@@ -15,7 +15,10 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class TypedflowWarning(UserWarning):
-    """The result is right, but the user may want to know something about it."""
+    """The result is right, but there is something that you may want to know about it.
+
+    Whatever would make a result wrong is an error, and never this warning.
+    """
 
 
 def _escaped(text: str) -> str:
@@ -49,7 +52,12 @@ class Blame(NamedTuple):
 
 
 class TypedflowError(Exception):
-    """The base of all typedflow errors."""
+    """The base of all errors that typedflow raises. Each survives pickling.
+
+    An exception from your own stage is not wrapped in one. It keeps its class, and gains a note with the
+    stage's path, the item, the epoch and the seed. Only `StopIteration` becomes a `TypedflowError`, since it
+    would end an epoch early.
+    """
 
     blame = Blame()
 
@@ -73,7 +81,10 @@ def blaming_under(*keys: str) -> Iterator[None]:
 
 
 class ConfigError(TypedflowError, ValueError):
-    """A config file or a constructor argument is wrong. Its `blame` holds the place as data."""
+    """A config file or a constructor's argument is wrong.
+
+    Its attribute `blame` holds the place as data: the `file`, and the `keys` that lead to the fault in it.
+    """
 
     @classmethod
     def _in_file(cls, file: Path, reason: str, blame: Blame = Blame()) -> Self:  # noqa: B008 (a tuple)
@@ -96,10 +107,14 @@ class DataError(TypedflowError):
 
 
 class CheckError(TypedflowError, ValueError):
-    """A value is not what its edge declares."""
+    """A value is not what its edge declares, or a stage cannot work with it.
 
-    # The kind of fault, such as "typedflow-shape", where a check of declared types found it.
+    Outside debug mode, keys, dtypes and shapes are checked only where an item enters through `source` or a
+    `MultiStagePipeline`, and not inside containers. The class of a stage's output is checked on every edge.
+    """
+
     code: str | None = None
+    """The kind of fault, such as `"typedflow-shape"`, where a check of declared types found it."""
 
 
 class ExtrapolationError(CheckError):
@@ -107,17 +122,18 @@ class ExtrapolationError(CheckError):
 
 
 class MissingExtraError(TypedflowError, ImportError):
-    """An optional dependency is not installed."""
+    """An optional dependency is not installed. The message has the command that installs it."""
 
 
 class LimitError(TypedflowError):
-    """A job is larger than one of the documented limits."""
+    """A job is larger than one of the limits that the manual lists."""
 
 
 class WiringError(TypedflowError):
-    """A graph is wired wrongly. `code` is the error code that mypy reports the same mistake under."""
+    """A pipeline is wired wrongly. It is raised when the pipeline is built, before any data is read."""
 
     code = "typedflow-graph"
+    """The error code under which mypy reports the same mistake."""
     # The position of the guilty entry in a DAG's dict, or among the stages of a multi-stage pipeline.
     wire: int | None = None
 
@@ -188,8 +204,8 @@ class InvalidStatisticsException(TypedflowError):
 
 
 class InvalidTypeSignatureError(TypedflowError, TypeError):
-    """A signature is neither a type annotation nor a dict from names to annotations."""
+    """A stage's types are missing or malformed: a signature, a shape, a mark or a key effect."""
 
 
 class MergeStatisticsError(TypedflowError):
-    """Two statistics differ in class, name or buckets."""
+    """Two statistics cannot be merged, since they differ in class, name or buckets."""

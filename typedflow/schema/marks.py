@@ -11,10 +11,19 @@ KindName: TypeAlias = Literal["scalar", "vector", "pseudovector", "tensor", "sym
 
 @dataclass(frozen=True)
 class Unit:
-    """The values are physical, as in `Annotated[Float[Tensor, "n 1"], Unit("Pa")]`.
+    """A mark for physical values, as in `Annotated[Float[Tensor, "n 1"], Unit("Pa")]`.
+
+    A consumer that wants a unit refuses another unit, and normalized values. Values without a mark are
+    unverified, and a consumer without a mark takes anything.
+
+    Values do not carry marks, so a mark on a pipeline's input is your word, and one on a plain number is
+    unverified. Marks stay through draws, filters, renames, copies, the built-in collators, `source` and
+    `expect`, and on the keys that a `Patch` does not return. What a typed stage returns has only the marks
+    that its output declares, since it may have changed the values. An untyped stage loses them all.
 
     Args:
-        name: The unit, which is compared as text: "Pa" is not "N/m^2". Without one, any physical unit.
+        name: The unit. It is compared as text, with no arithmetic: `"Pa"` is not `"N/m^2"`. A consumer's
+            `Unit()` takes any physical unit. A producer's is unverified where a named unit is wanted.
 
     >>> Unit("Pa") == Unit("kPa")
     False
@@ -32,28 +41,39 @@ class Unit:
 
 @dataclass(frozen=True)
 class Normalized:
-    """The values have been shifted and scaled by statistics, and so have no physical unit.
+    """A mark for values that statistics have shifted and scaled, and that so have no physical unit.
 
-    Write it as in `Annotated[Float[Tensor, "n 1"], Normalized()]`. The normalizers set it by themselves.
+    Write it as in `Annotated[Float[Tensor, "n 1"], Normalized()]`. The built-in normalizers set it in place
+    of the unit, and refuse values that have it already. A consumer that wants it refuses any `Unit`. Values
+    without a mark are unverified.
     """
 
 
 @dataclass(frozen=True)
 class Delta:
-    """The values are changes from the step before, as in `Annotated[Float[Tensor, "n 1 3"], Delta()]`.
+    """A mark for changes since the time step before: `Annotated[Float[Tensor, "n 1 3"], Delta()]`.
 
-    It stands beside `Normalized()` or a `Unit`. Either of those without it means a state.
+    The targets of a config have it under `target: delta`. It stands beside `Normalized()` or a `Unit`, and
+    stays through a normalizer. Either of those marks alone means a state, since a delta has other statistics.
+    A delta where a state is wanted, or the reverse, is a mismatch. A type without marks takes both.
     """
 
 
 @dataclass(frozen=True)
 class State:
-    """The values are no `Delta()`. `Normalized()` and `Unit` say so too, unless `Delta()` is beside them."""
+    """A mark for values that are no `Delta()`.
+
+    `Normalized()` and `Unit` say the same, unless `Delta()` is beside them. So it is needed only where the
+    values have neither.
+    """
 
 
 @dataclass(frozen=True, init=False)
 class Columns:
-    """The last axis was joined from these keys, in this order. `ConcatTensor` sets it by itself.
+    """A mark for a tensor whose last axis was joined from these keys, in this order.
+
+    `ConcatTensor` sets it. A consumer that wants it refuses other keys, and another order. Values without the
+    mark are unverified.
 
     Args:
         *keys: The keys, as they were named when they were joined.
@@ -77,10 +97,25 @@ class Columns:
 
 @dataclass(frozen=True)
 class Kind:
-    """How the values turn and move with their case, as in `Annotated[Float[Tensor, "n 3"], Kind("vector")]`.
+    """A mark for how values move with their case: `Annotated[Float[Tensor, "n 3"], Kind("vector")]`.
+
+    | Kind | Translation | Rotation | Mirror in y |
+    |---|---|---|---|
+    | `"position"` | moves | turns | (x, -y, z) |
+    | `"vector"` | stays | turns | (x, -y, z) |
+    | `"pseudovector"` | stays | turns | (-x, y, -z); in 2-D it is one value, which changes sign |
+    | `"tensor"` | stays | R T Rᵀ | xy, yx, yz and zy change sign |
+    | `"symmetric_tensor"` | stays | R T Rᵀ | xy and yz change sign |
+    | `"scalar"` | stays | stays | stays |
+
+    A tensor's channels go row by row: xx xy xz yx and so on. A symmetric one has xx yy zz xy yz xz, or in 2-D
+    xx yy xy. A key may hold several vectors or tensors, one after the other.
+
+    A consumer that wants a kind takes that kind or none, and refuses another. A key keeps its kind through a
+    typed stage that leaves its width as it is.
 
     Args:
-        name: "position", "vector", "pseudovector", "tensor", "symmetric_tensor", or "scalar" if they stay.
+        name: One of the kinds above.
     """
 
     name: KindName
@@ -97,10 +132,22 @@ class Kind:
 
 @dataclass(frozen=True)
 class Indexes:
-    """The values are row numbers, as in `Annotated[Int64[Tensor, "k"], Indexes("n")]`.
+    """A mark for row numbers, as in `Annotated[Int64[Tensor, "k"], Indexes("n")]`.
+
+    `SupernodeSampling` and `KNearestNeighbors` set it, and debug mode checks the range of the numbers.
+    Indices that are stacked or padded still count within their own sample, so they fit stacked or padded
+    rows. For joined rows, collate them with `SparseTensorOffsetCollator`.
+
+    An index goes stale when its rows are resampled. That is no mistake until something reads it or hands it
+    out. A stale index is refused:
+
+    - where a stage wants it, a collator takes it, a DAG returns it, or a stage does not say what it reads;
+    - at the stage that resamples, if a built-in stage drew the index and nothing has used it;
+    - when a chain whose result would hold it is called. End the chain with `DropKeys`, or with a stage or an
+      `expect` whose type leaves the index out.
 
     Args:
-        axis: The name of the axis that they point into. They go stale when it is resampled.
+        axis: The name of the axis that they point into.
     """
 
     axis: str
@@ -108,10 +155,13 @@ class Indexes:
 
 @dataclass(frozen=True)
 class Drawn:
-    """The rows are a random part of a point set, as in `Annotated[Float[Tensor, "n 3"], Drawn("n")]`.
+    """A mark for rows that are a random part of a point set, such as `Drawn("n")`.
+
+    The built-in draws set it, and generated types have it. Rows stay drawn through any stage that keeps,
+    picks or joins them. They are refused where `Whole` is wanted.
 
     Args:
-        axis: The name of their axis. The built-in draws mark it by themselves.
+        axis: The name of their axis.
     """
 
     axis: str
@@ -119,10 +169,21 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Whole:
-    """The rows are all of a point set, as a sum needs: `Annotated[Float[Tensor, "n 1"], Whole("n")]`.
+    """A mark that asks for all rows of a point set: `Annotated[Float[Tensor, "n 1"], Whole("n")]`.
+
+    A sum needs them, since over a draw it is only a part of the total.
+
+    | The rows are | Where `Whole` is wanted |
+    |---|---|
+    | the input's, also after a sort or a draw of `"all"` | they fit |
+    | drawn, or marked `Drawn` | they are refused |
+    | made, or picked from whole ones, by a filter or by your own stage | they are unverified |
+
+    Your own stage settles the last case by marking its output `Whole` or `Drawn`. One that scales each drawn
+    area, so that the sum is right on average, may say `Whole`.
 
     Args:
-        axis: The name of their axis. Where this is wanted, drawn rows are refused.
+        axis: The name of their axis.
     """
 
     axis: str
@@ -130,10 +191,25 @@ class Whole:
 
 @dataclass(frozen=True, init=False)
 class Named:
-    """These axes keep their names from stage to stage: `Annotated[Float[Tensor, "3 x y"], Named("x", "y")]`.
+    """A mark for axes that keep their names between stages, as those of a grid and of time do.
+
+    Write it as in `Annotated[Float[Tensor, "batch 3 x y"], Named("x", "y")]`. A consumer needs no mark, and
+    may call these axes anything. But it may not give their names to other axes.
+
+    | Produced | Wanted | Result |
+    |---|---|---|
+    | `"batch 3 x y"` | `"b c h w"`, `"b 3 *grid"` | fits |
+    | `"batch 3 x y"` | `"b 3 y x"`, `"B X Y C"`, `"b nx ny c"` | mismatch: a name has moved |
+    | `"batch 3 x y"` | `"b h w 3"`, `"b *grid 3"`, `"b h w channels"` | mismatch: the width has moved |
+    | `"batch n history=2 3"` | `"b n t 3"` | fits |
+    | `"batch n history=2 3"` | `"b t n 3"` | mismatch: the axis of time has moved |
+
+    `t`, `time`, `steps`, `history` and `horizon` all mean the axis of the time steps. `"b h w c"` does not
+    say which axis is which, and so fits either layout. To have the layout checked, write the width as a
+    number, or use the grid's own names.
 
     Args:
-        *axes: Their names. A consumer may call them otherwise, but not use such a name for another axis.
+        *axes: The names of the axes.
 
     >>> Named("x", "y")
     Named("x", "y")
@@ -150,10 +226,12 @@ class Named:
 
 @dataclass(frozen=True, init=False)
 class Spans:
-    """The values are the sizes of a grid: `Annotated[Int64[Tensor, "2"], Spans("volume", "x", "y")]`.
+    """A mark for the sizes of a grid's axes: `Annotated[Int64[Tensor, "2"], Spans("volume", "x", "y")]`.
+
+    It tells `example` and `verify` to make one row for each of the grid's points. It never causes a mismatch.
 
     Args:
-        *axes: The axis of the rows that are its points, and then its own. `example` and `verify` go by them.
+        *axes: The axis of the rows that are the grid's points, and then the grid's own axes.
     """
 
     axes: tuple[str, ...]

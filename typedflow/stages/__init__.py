@@ -1,4 +1,8 @@
-"""Sample processors, collators and batch processors for tensors."""
+"""The built-in sample processors, collators and batch processors for tensors.
+
+Each takes `name=`. An argument `items` is any collection of keys. `typedflow.compat.noether` has more lenient
+forms of these stages, under Noether's names.
+"""
 
 from typedflow.core.collate import DefaultCollator
 from typedflow.stages.collators import (

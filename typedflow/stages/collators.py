@@ -51,10 +51,13 @@ class ConcatSparseTensorCollator(
     ],
     OnTensors,
 ):
-    """Joins the rows of all samples, one sample after another.
+    """Collates samples of different sizes by joining their rows, one sample after another.
+
+    It refuses indices into the joined rows, since each sample counts from 0. Collate those with
+    `SparseTensorOffsetCollator`.
 
     Args:
-        items: The keys of tensors that may differ in their rows only.
+        items: The keys of tensors that may differ in their number of rows only.
         create_batch_idx: Add an int64 index that gives each row's sample. The items then need the same rows.
         batch_idx_key: The key of that index.
         name: The stage's name.
@@ -91,13 +94,16 @@ class SparseTensorOffsetCollator(
     KeyCollator[Offsets[Literal["item"], Literal["offset_key"], Default[Literal["dim"], Literal[0]]]],
     OnTensors,
 ):
-    """Joins indices into the rows of a key, adding the rows that it has in the samples before.
+    """Collates indices or edges so that they point into the joined rows of a batch.
+
+    To each sample's indices it adds the number of rows that `offset_key` has in the samples before. Join
+    those rows with `ConcatSparseTensorCollator`.
 
     Args:
         item: The key of the indices.
         offset_key: The key whose rows they point to.
         name: The stage's name.
-        dim: The axis along which they are joined: 1 for edges of shape `[2, e]`.
+        dim: The axis along which the indices are joined. Give 1 for edges of shape `[2, e]`.
 
     >>> sample = {"x": torch.rand(5, 3), "edges": torch.tensor([[0], [4]])}
     >>> SparseTensorOffsetCollator("edges", "x", dim=1)([sample, sample])["edges"].tolist()
@@ -130,11 +136,15 @@ class SparseTensorOffsetCollator(
 class PadCollator(
     KeyCollator[PadsWithMask[Literal["items"], Default[Literal["mask_key"], Literal["mask"]]]], OnTensors
 ):
-    """Stacks tensors of different lengths, padded at the end of their first axis to the longest.
+    """Collates tensors of different lengths by padding them to the longest, and adds a mask.
+
+    The padding goes at the end of the first axis. For keys that need another `value`, such as labels, add a
+    second `PadCollator` with `mask_key=None`.
 
     Args:
         items: The keys of tensors that have one length in each sample.
-        mask_key: The key of a bool `[batch, length]` mask, which is True for real entries; None for no mask.
+        mask_key: The key of a bool mask of shape `[batch, length]`, which is `True` for real entries. `None`
+            adds no mask.
         value: What the padding holds.
         name: The stage's name.
 
@@ -166,9 +176,10 @@ class PadCollator(
 
 
 class FieldDecoderCollator(KeyCollator[Pads[Literal["position_item"], Literal["target_items"]]], OnTensors):
-    """Pads positions with zeros and joins targets.
+    """Collates a decoder's queries: it pads the positions with zeros, and joins the targets.
 
-    The flat `unbatch_mask_<position_item>` marks the real rows; it is None if nothing was padded.
+    It adds `unbatch_mask_<position_item>`, a flat bool mask of the real rows among the padded positions. That
+    is `None` if nothing was padded.
 
     Args:
         position_item: The key of the positions, which become `[batch, longest, coordinates]`.

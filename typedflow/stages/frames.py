@@ -111,12 +111,17 @@ class Center(
     ],
     OnTensors,
 ):
-    """Moves all positions alike, so that the middle of the bounds of `of` is at the origin.
+    """Moves all positions of a case so that the middle of one key is the origin.
+
+    The middle is that of the bounding box. It stays in the sample, so that `inverse` can move the positions
+    back.
 
     Args:
         of: The positions whose bounds count.
-        key: Where the sample keeps that middle, for `inverse`.
-        kinds: Marks further keys as a "position". Those whose name ends in `position` are known.
+        key: The key under which the sample keeps the middle.
+        kinds: Declares further keys as a `"position"`. Those that are marked `Kind("position")`, or whose
+            name ends in `position`, are known already.
+        name: The stage's name.
 
     >>> import torch
     >>> centred = Center()({"surface_position": torch.tensor([[0.0, 2.0], [4.0, 4.0]])})
@@ -195,12 +200,14 @@ class CenterRows(Center, RowWise):
 
 
 class RandomTranslation(InSpace, KeyStage[Shifts[_Kinds]], RowWise):
-    """Moves all positions by one offset, which is uniform within ±`distance` on each axis.
+    """Moves all positions of a case by one random offset.
 
     Args:
-        distance: One length, or one for each axis.
+        distance: The offset is uniform within ±`distance` on each axis. Give one length, or one for each
+            axis.
         seed: Takes the place of the pipeline's seed.
-        kinds: Marks further keys as a "position". Those whose name ends in `position` are known.
+        kinds: Declares further keys as a `"position"`, as for `Center`.
+        name: The stage's name.
     """
 
     augments = True
@@ -305,15 +312,19 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]]):
 
 
 class RandomRotation(Turning, RowWise):
-    """Turns a case about an axis through the origin, by one angle that is uniform within ±`degrees`.
+    """Turns a case by a random angle, about an axis through the origin.
+
+    Positions, vectors and tensors all turn; `Kind` says how. So each float key whose width could hold vectors
+    or a tensor needs a kind: from a data spec, from a `Kind` in its type, or from `kinds`. A key that has
+    none is a position if its name ends in `position`.
 
     Args:
-        axis: "x", "y" or "z". A plane turns about "z".
-        degrees: The largest angle.
+        axis: `"x"`, `"y"` or `"z"`. A plane turns about `"z"`.
+        degrees: The angle is uniform within ±`degrees`.
         seed: Takes the place of the pipeline's seed.
-        kinds: The kind of each key whose width could hold vectors or a tensor: "vector", "pseudovector",
-            "tensor", "symmetric_tensor", "position", or "scalar" for one that stays. Keys whose name ends in
-            `position` are known.
+        kinds: From keys to their kinds: `"position"`, `"vector"`, `"pseudovector"`, `"tensor"`,
+            `"symmetric_tensor"`, or `"scalar"` for values that stay.
+        name: The stage's name.
 
     >>> import torch
     >>> rotate = RandomRotation("z", 10, seed=0, kinds={"normals": "vector"})
@@ -359,14 +370,18 @@ class RandomRotation(Turning, RowWise):
 
 
 class RandomMirror(Turning, RowWise):
-    """Reverses one axis of some cases. A pseudovector, such as vorticity, reverses the other axes instead.
+    """Mirrors a random share of the cases along one axis.
+
+    Positions and vectors change their sign along that axis. A pseudovector, such as vorticity, changes it
+    along the other axes instead. Keys need a kind as they do for `RandomRotation`.
 
     Args:
-        axis: "x", "y" or "z". The mirror is the plane through the origin that is normal to it. In a config
-            with a `grid`, it goes through the grid's middle.
+        axis: `"x"`, `"y"` or `"z"`. The mirror is the plane through the origin that is normal to it. In a
+            config with a `grid`, it goes through the grid's middle.
         probability: The share of the samples that are mirrored.
         seed: Takes the place of the pipeline's seed.
-        kinds: As for `RandomRotation`.
+        kinds: From keys to their kinds, as for `RandomRotation`.
+        name: The stage's name.
 
     >>> import torch
     >>> mirror = RandomMirror("y", probability=1, kinds={"curl": "pseudovector"})

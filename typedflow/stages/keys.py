@@ -40,10 +40,12 @@ def _checked_map(key_map: Mapping[str, str]) -> dict[str, str]:
 
 
 class DuplicateKeys(KeyStage[Copies[Literal["key_map"]]]):
-    """Puts the value of each key under a second key as well.
+    """Puts the value of each given key under a second key as well.
+
+    The two keys share the value, which is not copied. A missing source or an occupied target is an error.
 
     Args:
-        key_map: From keys that must be there to keys that must be free.
+        key_map: From each existing key to its second key.
         name: The stage's name.
 
     >>> DuplicateKeys({"a": "b"})({"a": 1})
@@ -60,10 +62,10 @@ class DuplicateKeys(KeyStage[Copies[Literal["key_map"]]]):
 
 
 class DropKeys(KeyStage[Drops[Literal["items"]]]):
-    """Removes keys, without reading them.
+    """Removes keys from a record, without reading their values.
 
     Args:
-        items: The keys, which must be there.
+        items: The keys to remove. A missing one is an error.
         name: The stage's name.
 
     >>> DropKeys(["a"])({"a": 1, "b": 2})
@@ -82,10 +84,13 @@ class DropKeys(KeyStage[Drops[Literal["items"]]]):
 
 
 class RenameKeys(KeyStage[Renames[Literal["key_map"]]]):
-    """Renames all keys at once, so two may swap.
+    """Gives keys new names.
+
+    All keys are renamed at once, so two may swap. It is an error if a key is missing, or if a new name
+    belongs to a key that stays.
 
     Args:
-        key_map: From keys that must be there to keys that are free once those have moved.
+        key_map: From each key to its new name.
         name: The stage's name.
 
     >>> RenameKeys({"a": "b"})({"a": 1})
@@ -108,15 +113,15 @@ class RenameKeys(KeyStage[Renames[Literal["key_map"]]]):
 
 
 class BatchRenameKeys(RenameKeys):
-    """`RenameKeys` on a batch, with the same arguments."""
+    """Renames the keys of a batch, with the arguments of `RenameKeys`."""
 
 
 class ReplaceKey(KeyStage[Replaces[Literal["source_key"], Literal["target_keys"]]]):
-    """Moves one value to several keys.
+    """Moves the value of one key to several new keys.
 
     Args:
-        source_key: The key that goes.
-        target_keys: The keys that get its value. They must be free.
+        source_key: The key that is removed. It is an error if it is missing.
+        target_keys: The keys that share its value. It is an error if one exists already.
         name: The stage's name.
 
     >>> ReplaceKey("a", ["b", "c"])({"a": 1})

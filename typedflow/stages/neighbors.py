@@ -19,14 +19,15 @@ class KNearestNeighbors(
     KeyStage[Connects[Literal["item"], Literal["k"], Default[Literal["key"], Literal["edge_index"]]]],
     OnTensors,
 ):
-    """Adds int64 edges `[2, rows * k]` to each point from the `k` others that are nearest, nearest first.
+    """Adds edges to each point from its `k` nearest neighbours.
 
-    Row 0 holds the neighbours and row 1 the points, as PyTorch Geometric has it. The edges belong to the
-    rows of `item`, so draw before this stage. `SparseTensorOffsetCollator(key, item, dim=1)` batches them.
+    The edges are int64, of shape `[2, rows * k]`. Row 0 holds the neighbours, nearest first, and row 1 the
+    points, as PyTorch Geometric has it. They index the rows of `item`, so draw before this stage.
+    `SparseTensorOffsetCollator(key, item, dim=1)` batches them.
 
     Args:
         item: The key of the positions, `[rows, coordinates]`.
-        k: The number of neighbours. A point is not its own.
+        k: The number of neighbours. A point is not its own neighbour.
         key: The key of the edges.
         name: The stage's name.
 

@@ -23,14 +23,17 @@ class Nondimensionalize(
     RowWise,
     OnTensors,
 ):
-    """`x / (factor * by ** power)`, where `by` is one value for each case.
+    """Divides keys by a reference value that each case has, such as its inflow speed.
+
+    The result is `x / (factor * by ** power)`, and has the unit `"1"`.
 
     Args:
-        items: The keys to divide. Their unit becomes "1".
-        by: The key of a tensor of shape `[1]`, such as the speed of the inflow.
+        items: The keys of the float tensors to divide.
+        by: The key of the reference value, a tensor of shape `[1]`.
         power: The exponent of `by`.
         factor: What that power is multiplied by.
         missing_ok: Whether a sample may lack some of the items.
+        name: The stage's name.
 
     >>> import torch
     >>> cp = Nondimensionalize(["p"], by="u_inf", power=2, factor=0.5)

@@ -153,18 +153,22 @@ class MomentNormalization(
     ],
     OnTensors,
 ):
-    """`(x - mean) / std`, marked `Normalized()`. A standard deviation of zero counts as 1.
+    """Normalizes one key by a mean and a standard deviation.
+
+    The result is `(x - mean) / std`, and is marked `Normalized()`. A standard deviation of zero counts as 1.
+    Each of the four statistics is one number, or one for each channel.
 
     Args:
         item: The key of a float tensor.
-        mean: One number, or one for each channel; so are `std`, `logmean` and `logstd`.
+        mean: The mean.
         std: The standard deviation.
         logmean: The mean of `sign(x) * log1p(abs(x))`.
-        logstd: The standard deviation of the same.
-        logscale: Map `x` in that way first, and use the log moments.
+        logstd: The standard deviation of `sign(x) * log1p(abs(x))`.
+        logscale: Normalize `sign(x) * log1p(abs(x))`, by `logmean` and `logstd`.
         name: The stage's name.
-        dim: The axis of the channels. Counted from the end, it is the same in a sample and in a batch.
-        again: Allows values that are normalized already.
+        dim: The axis of the channels. Count it from the end, as in `dim=-3` for `"3 h w"`: the stage's own
+            `inverse` then serves samples and batches alike.
+        again: Accept values that are normalized already, which is otherwise an error.
 
     >>> MomentNormalization("p", mean=10, std=2)({"p": torch.tensor([8.0, 14.0])})
     {'p': tensor([-1.,  2.])}
@@ -233,16 +237,20 @@ class PositionNormalization(
     ],
     OnTensors,
 ):
-    """`(x - raw_pos_min) / (raw_pos_max - raw_pos_min) * scale`, marked `Normalized()`.
+    """Scales positions from given bounds to the range from 0 to `scale`.
+
+    The result is `(x - raw_pos_min) / (raw_pos_max - raw_pos_min) * scale`, and is marked `Normalized()`. A
+    range of zero counts as 1.
 
     Args:
         items: The keys of float tensors.
-        raw_pos_min: One bound, or one for each coordinate.
-        raw_pos_max: Likewise. A range of zero counts as 1.
+        raw_pos_min: The lower bound: one number, or one for each coordinate.
+        raw_pos_max: The upper bound, in the same form.
         scale: What the upper bound becomes.
         name: The stage's name.
-        dim: The axis of the coordinates. Counted from the end, it is the same in a sample and in a batch.
-        again: Allows values that are normalized already.
+        dim: The axis of the coordinates. Count it from the end: the stage's own `inverse` then serves samples
+            and batches alike.
+        again: Accept values that are normalized already, which is otherwise an error.
 
     >>> PositionNormalization(["x"], 0, 4, scale=1)({"x": torch.tensor([[1.0, 2.0]])})
     {'x': tensor([[0.2500, 0.5000]])}
@@ -299,8 +307,8 @@ class PositionNormalization(
 
 
 class BatchMomentNormalization(MomentNormalization):
-    """`MomentNormalization` on a batch, with the same arguments."""
+    """Normalizes one key of a batch, with the arguments of `MomentNormalization`."""
 
 
 class BatchPositionNormalization(PositionNormalization):
-    """`PositionNormalization` on a batch, with the same arguments."""
+    """Scales the positions of a batch, with the arguments of `PositionNormalization`."""

@@ -22,15 +22,21 @@ _ROUNDING = 1e-12
 
 
 class DropOutliers(KeyStage[Filters[Literal["item"], Default[Literal["affected_items"], None]]], OnTensors):
-    """Keeps the rows where every channel of `item` is within the inclusive bounds; NaN is within none.
+    """Drops the rows in which one key's values are out of bounds.
+
+    A row stays if every channel of `item` is within the bounds, which are inclusive. NaN is within no bounds.
+    It is an error if no row is left. The statistic `rows_dropped` counts the others.
+
+    Each sample keeps another number of rows, so they cannot be stacked. Draw a fixed number afterwards, or
+    pad or join them.
 
     Args:
         item: The key whose values decide.
         affected_items: Other keys, which keep the same rows. Together they become a new point set.
         min_value: The least value to keep.
-        max_value: The greatest.
+        max_value: The greatest value to keep.
         min_quantile: A lower bound from 0 to 1, as a quantile of each channel in the sample at hand.
-        max_quantile: An upper bound, likewise.
+        max_quantile: An upper bound of the same kind.
         name: The stage's name.
 
     >>> DropOutliers("p", max_value=5)({"p": torch.tensor([1.0, 9.0, 5.0])})

@@ -48,17 +48,21 @@ class PointSampling(
     OnTensors,
     _TakesCount,
 ):
-    """One draw in random order, applied to all items. They become a new point set.
+    """Draws the same random rows from several keys.
+
+    The rows come in random order, and the keys become a new point set. Without `weights` the draw is uniform,
+    and takes no row twice.
 
     Args:
         items: The keys of tensors with the same rows.
-        num_points: How many rows to draw; without weights, no row twice. "all" keeps every row, in order.
+        num_points: How many rows to draw. `"all"` keeps every row, in order.
         seed: Fixes the draws, together with the sample's `index` and `epoch` and the stage's name.
-        when_short: With too few rows: "error", keep "all" of them, or "repeat" them as evenly as possible.
+        when_short: What to do with too few rows: raise an `"error"`, keep `"all"` of them, or `"repeat"` them
+            as evenly as possible. The statistic `short_samples` counts such samples.
         name: The stage's name.
         weights: The key of one weight for each row. A row then comes as often as its share says, rounded up
-            or down, so a heavy one repeats. A row of weight 0 counts as absent.
-        blocks: Draw that many runs of consecutive rows, which needs a store made by
+            or down at random, so a heavy one repeats. A row of weight 0 counts as absent.
+        blocks: Draw this many runs of consecutive rows, which are faster to read. That needs a store made by
             `typedflow convert --shuffle`. A weighted draw ignores it.
 
     >>> PointSampling(["x"], 4)({"x": torch.rand(100, 3)})["x"].shape
@@ -121,13 +125,16 @@ class AnchorPointSampling(
     OnTensors,
     _TakesCount,
 ):
-    """Adds one draw of the items, each `<domain>_<field>` as `<domain>_anchor_<field>`.
+    """Adds one random draw of several keys as anchors, and keeps the keys themselves.
+
+    Each `<domain>_<field>` is drawn into `<domain>_anchor_<field>`. The draw is uniform, and takes no row
+    twice. A sample with too few rows is an error.
 
     Args:
-        items: The keys of tensors with the same rows. They stay as they are.
-        num_points: How many rows to draw, or "all".
-        keep_queries: Add the other rows too, as `<domain>_query_<field>`.
-        seed: Fixes the draws.
+        items: The keys of tensors with the same rows.
+        num_points: How many rows to draw, or `"all"`.
+        keep_queries: Also add the rows that were not drawn, as `<domain>_query_<field>`.
+        seed: Fixes the draws, as for `PointSampling`.
         name: The stage's name.
 
     >>> sorted(AnchorPointSampling(["surface_position"], 4)({"surface_position": torch.rand(9, 3)}))
@@ -174,16 +181,20 @@ class SupernodeSampling(
     OnTensors,
     _TakesCount,
 ):
-    """Adds distinct int64 row numbers of a point set. They go stale if that is resampled afterwards.
+    """Adds random row numbers of a point set, to serve as its supernodes.
+
+    The numbers are int64, and distinct unless `when_short` repeats them. They go stale if the point set is
+    resampled afterwards, so put this stage after the draws. Batch them with `SparseTensorOffsetCollator`.
 
     Args:
         item: The key whose rows they point to.
-        num_supernodes: How many to draw, or "all".
+        num_supernodes: How many to draw, or `"all"`.
         supernode_idx_key: The key of the row numbers.
         items_at_supernodes: Keys whose values at those rows are added as `supernode_<key>`.
-        seed: Fixes the draws.
+        seed: Fixes the draws, as for `PointSampling`.
         name: The stage's name.
-        when_short: With too few rows: "error", take "all" of them, or "repeat" them as evenly as possible.
+        when_short: What to do with too few rows: raise an `"error"`, take `"all"` of them, or `"repeat"` them
+            as evenly as possible.
 
     >>> SupernodeSampling("x", 4)({"x": torch.rand(100, 3)})["supernode_idx"].shape
     torch.Size([4])

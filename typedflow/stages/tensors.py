@@ -35,14 +35,15 @@ class DefaultTensor(
     ],
     OnTensors,
 ):
-    """Adds a constant float32 `[rows, feature_dim]` tensor to a sample that lacks the key.
+    """Adds a constant tensor to a sample that lacks the key.
 
-    It is an expanded view, which costs nothing per row.
+    The tensor is float32, of shape `[rows, feature_dim]`. It is an expanded view, which takes no memory for
+    its rows.
 
     Args:
         item_key_name: The key to add.
         feature_dim: The number of columns.
-        size: The number of rows. Give this or `matching_item_key`.
+        size: The number of rows. Give either this or `matching_item_key`.
         matching_item_key: A key whose rows it gets.
         default_value: The constant.
         name: The stage's name.
@@ -91,10 +92,17 @@ class DefaultTensor(
 class ConcatTensor(
     KeyStage[Joins[Literal["items"], Literal["target_key"], Default[Literal["dim"], Literal[0]]]], OnTensors
 ):
-    """Joins tensors, which stay in the sample. Joined on their last axis, they are marked `Columns(*items)`.
+    """Joins several tensors of a sample into one, in the order given.
+
+    The parts stay in the sample. A pipeline's `inverse` splits the result again, if the types give the parts'
+    sizes.
+
+    Joined along the last axis, the result is marked `Columns(*items)`. It has the unit that all parts have,
+    or `Unit()` if their units differ. Deltas beside states are neither, and joining the two in time is
+    refused.
 
     Args:
-        items: The keys, in order; a set has none, and is refused.
+        items: The keys, in order. A set has no order, and is refused.
         target_key: The key of the result: a free one, or one of the items.
         dim: The axis to join along: 0 joins rows, and 1 the columns of matrices.
         name: The stage's name.

@@ -18,12 +18,14 @@ _SUFFIXES = (*_MERMAID, *_DOT, ".svg", ".png", ".pdf")
 
 def command(
     target: Annotated[
-        str, typer.Argument(metavar="TARGET", help="module:name, file.py:name or a pipeline config.")
+        str, typer.Argument(metavar="TARGET", help="A pipeline config, module:name or file.py:name.")
     ],
     output: Annotated[
         Path | None,
         output_option(
-            "FILE", f"The picture: {', '.join(_SUFFIXES)}. Without it, the pipeline is printed as text."
+            "FILE",
+            f"The picture to write, in the format of its suffix: {', '.join(_SUFFIXES)}. "
+            "Without it, the pipeline is printed as text.",
         ),
     ] = None,
     stages: StageModules = None,

@@ -25,8 +25,8 @@ class Modes(NamedTuple):
 class DebugReport:
     """What a `debug` block gives."""
 
-    # The annotations that could not be checked, in the block's calls, here and in a Loader's workers.
     unverified: list[str] = field(default_factory=list)
+    """The annotations that could not be checked, in the block's calls, here and in a `Loader`'s workers."""
 
 
 @dataclass(eq=False)
@@ -94,12 +94,48 @@ def _opened_for_all(block: _Block) -> Iterator[None]:
 
 @contextmanager
 def debug(enabled: bool = True) -> Iterator[DebugReport]:
-    """Check every value on every edge, in this process and in the workers that start within the block.
+    """Check every value on every edge, for the length of a `with` block.
 
-    The block gives a report, whose `unverified` lists the annotations that could not be checked.
+    It holds for direct calls too, in every thread of this process and in the workers that start within the
+    block. `TYPEDFLOW_DEBUG=1`, set before typedflow is imported, switches it on for a whole process and its
+    workers. `Loader` and the runners send the mode with each job, so it also reaches persistent workers and a
+    cluster. It is no part of a pickle: in a worker that you give jobs yourself, put the block into the job.
+
+    It finds:
+
+    - a wrong class, key, dtype or shape, in any element of a record or a container, and in any annotated
+      attribute of an object;
+    - one axis name with two sizes, across keys or from input to output. The attributes of an object share
+      their axis names with each other, but not with what is outside it;
+    - a promised key that is missing, and a key stage that does not do what it declares;
+    - NaN and infinity, even on their way into a stage that would remove them. An additive attention mask,
+      which holds only 0 and `-inf`, is allowed;
+    - an index that is out of range;
+    - a typed stage that has written to its input, through torch or NumPy, or has edited its dicts or lists;
+    - a value that a beartype validator in `Annotated` refuses;
+    - a delta that is taken for a state, or a named axis in another place, between one call and the next. It
+      remembers both of each tensor that a stage or a `Loader` hands out, until that is changed in place. It
+      does not know a copy, such as one on another device, and does not check a plain function or module.
+
+    It does not read private attributes, properties, or what lies under `Any`. Values cannot show a unit or an
+    order of columns, nor tell two draws of equal size apart; only the checks of types do that.
+
+    It reads every row that enters, so its cost follows the mesh and not the drawn sample. To see writes
+    through NumPy, it takes a checksum of a stage's input before and after each call. A class that sets
+    `writes_through_torch_only = True`, as the built-in stages do, is spared that. Its subclasses are not.
 
     Args:
-        enabled: False suspends debug mode for the block.
+        enabled: `False` suspends debug mode for the block.
+
+    Yields:
+        A report, whose `unverified` lists each annotation that could not be checked, with the reason.
+            Examples are an iterator's elements, a callable's signature, a mark, a name that cannot be
+            resolved, and a constraint of pydantic. It covers this process and a `Loader`'s workers, but no
+            other workers.
+
+    Raises:
+        CheckError: From a call in the block, for a bad value. For a bad output it is the subclass
+            `InvalidTransformOutputException`.
 
     >>> from typedflow import source
     >>> with debug() as report:

@@ -82,7 +82,11 @@ class DrawsAnchors(Effect, Generic[First, Second, Third, *More]):
 
 @effect
 class DrawsIndices(Effect, Generic[First, Second, Third, Fourth, *More]):
-    """`DrawsIndices[item, count, index_key, gathered, when_short]`: adds what `SupernodeSampling` does."""
+    """`DrawsIndices[item, count, index_key, gathered, when_short]`: adds what `SupernodeSampling` does.
+
+    `index_key` gets `count` row numbers of `item`, and `supernode_<key>` those rows of each key in
+    `gathered`. `when_short` may be left out.
+    """
 
     item: str
     count: object

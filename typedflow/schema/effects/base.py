@@ -30,15 +30,25 @@ class Unseen(enum.Enum):
 
 
 class Const(Generic[First]):
-    """In place of a parameter's name: a fixed value, as in `Const[Literal["radius"]]`."""
+    """In an effect, a fixed value in place of a parameter's name, as in `Const[Literal["radius"]]`."""
 
 
 class Default(Generic[First, Second]):
-    """A parameter's name and its default, which mypy does not keep: `Default[Literal["dim"], Literal[0]]`."""
+    """In an effect, a parameter's name with its default, as in `Default[Literal["dim"], Literal[0]]`.
+
+    mypy does not keep the defaults of parameters, so an effect must repeat them.
+    """
 
 
 class Resamples(Generic[First]):
-    """A second base for a typed stage whose output has new rows under the same axis names."""
+    """A second base for a typed stage whose output has new rows under the same axis name.
+
+    `Processor[Cloud, Cloud]` promises the rows that it is given. Beside `Resamples[Literal["n"]]`, the axis
+    `n` of its output is a new point set. For a `Select`, it says which of several point sets is meant.
+
+    basedpyright objects to any `@dataclass` with two bases. Give the bases to an abstract class, and derive
+    the dataclass from that.
+    """
 
 
 class OnTensors:
@@ -70,12 +80,12 @@ class Effect(ABC):
         return f"{type(self).__name__}({vars(self)})"
 
     def use(self, record: Record) -> KeyUse:
-        """What it reads and writes, in such a record."""
+        """The keys that the stage reads and writes in such a record."""
         return UNDECLARED_USE
 
     @abstractmethod
     def apply(self, record: Record, edge: Edge) -> Record:
-        """The record after the stage, or a collator's part of the batch."""
+        """The schema of the record after the stage, or of a collator's part of the batch."""
 
     @classmethod
     def blindly(cls, record: Record) -> Record:

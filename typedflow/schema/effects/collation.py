@@ -103,10 +103,11 @@ def _concatenated(key: str, array: Array, dim: int | None = 0) -> Array:
 
 @effect
 class Stacks(Effect, Generic[First, Second, *More]):
-    """`Stacks[items, optional, equal_rows]`: the items (None: all), and optional keys, gain a first axis.
+    """`Stacks[items, optional, equal_rows]`: a collator stacks keys, as `DefaultCollator` does.
 
-    Rows that a filter has picked are refused, unless they are declared to be equal. With a true fourth
-    argument, optional keys without items are stacked alone.
+    `items` of `None` stands for all keys, and the `optional` ones may be missing. Rows that a filter has
+    picked are refused, unless `equal_rows` is true; that argument may be left out. With a true fourth
+    argument, `None` for `items` stacks only the optional keys, if there are any.
     """
 
     items: Keys
@@ -136,7 +137,10 @@ class Stacks(Effect, Generic[First, Second, *More]):
 
 @effect
 class Concatenates(Effect, Generic[First, Second, Third]):
-    """`Concatenates[items, indexed, index_key]`: joins rows; if indexed, a key gives each row's sample."""
+    """`Concatenates[items, indexed, index_key]`: a collator joins the rows of all samples.
+
+    If `indexed` is true, `index_key` gives each row's sample, as from `ConcatSparseTensorCollator`.
+    """
 
     items: Keys
     indexed: bool
@@ -159,7 +163,10 @@ class Concatenates(Effect, Generic[First, Second, Third]):
 
 @effect
 class Offsets(Effect, Generic[First, Second, *More]):
-    """`Offsets[item, rows_of, dim]`: indices into a key's rows, joined along `dim`, become a batch's."""
+    """`Offsets[item, rows_of, dim]`: a collator makes indices point into the joined rows of `rows_of`.
+
+    It joins them along `dim`, as `SparseTensorOffsetCollator` does. `dim` may be left out, and is then 0.
+    """
 
     item: str
     rows_of: str
@@ -185,7 +192,7 @@ class Offsets(Effect, Generic[First, Second, *More]):
 
 @effect
 class Pads(Effect, Generic[First, Second]):
-    """`Pads[position, targets]`: pads, joins and masks as `FieldDecoderCollator` does."""
+    """`Pads[position, targets]`: a collator pads, joins and masks as `FieldDecoderCollator` does."""
 
     position: str
     targets: Keys
@@ -208,7 +215,7 @@ class Pads(Effect, Generic[First, Second]):
 
 @effect
 class PadsWithMask(Effect, Generic[First, Second]):
-    """`PadsWithMask[items, mask_key]`: pads rows to the longest; a mask, if named, marks the real ones."""
+    """`PadsWithMask[items, mask_key]`: a collator pads rows and masks them, as `PadCollator` does."""
 
     items: Keys
     mask_key: str | None

@@ -89,7 +89,8 @@ def on_rows(rows: Axis, arrays: Mapping[str, Array]) -> dict[str, Array]:
 class Draws(Effect, Generic[First, Second, *More]):
     """`Draws[items, count, when_short, weights]`: one draw of `count` rows replaces the rows of all items.
 
-    Too few rows are an "error", or else "all" are kept, or they "repeat". The weights are on the items' rows.
+    The last two arguments may be left out, and mean what they do to `PointSampling`. `DrawsUpTo` is another
+    name of this effect.
     """
 
     items: Keys
@@ -132,7 +133,11 @@ def least_and_size(count: object, when_short: str | None) -> tuple[object, objec
 
 @effect
 class Filters(Effect, Generic[First, Second]):
-    """`Filters[item, affected]`: the values of `item` decide which rows it and the `affected` keys keep."""
+    """`Filters[item, affected]`: the values of `item` decide which rows it and the `affected` keys keep.
+
+    Their number then differs between samples, so they cannot be stacked. That stays so through renames,
+    joins, formulas such as `n-1`, and draws that may keep all rows.
+    """
 
     item: Keys
     affected: Keys

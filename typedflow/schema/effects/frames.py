@@ -91,7 +91,10 @@ def _require_physical(key: str, value: Schema | None) -> None:
 
 @effect
 class Turns(Effect, Generic[First]):
-    """`Turns[kinds]`: positions, vectors and tensors turn, so any float that could be one needs a kind."""
+    """`Turns[kinds]`: positions, vectors and tensors turn, as under `RandomRotation`.
+
+    So each float key that could hold one needs a kind, from a mark or from the dict `kinds`.
+    """
 
     kinds: Mapping[str, str] | None
     key_fields: ClassVar = ("kinds",)
@@ -119,7 +122,11 @@ class Turns(Effect, Generic[First]):
 
 @effect
 class Shifts(Effect, Generic[First, *More]):
-    """`Shifts[kinds, by]`: all positions move by one offset, which the key `by` may hold."""
+    """`Shifts[kinds, by]`: all positions move by one offset, as under `RandomTranslation`.
+
+    The dict `kinds` may declare more keys as positions. `by`, which may be left out, is the key of the
+    offset.
+    """
 
     kinds: Mapping[str, str] | None
     by: str | None = None
@@ -139,7 +146,7 @@ class Shifts(Effect, Generic[First, *More]):
 
 @effect
 class FindsCenter(Effect, Generic[First, Second]):
-    """One point of the space of the positions `of` is added under `key`."""
+    """`FindsCenter[of, key]`: adds one point under `key`, as wide as the positions `of`, as `Center` does."""
 
     of: str
     key: str
@@ -159,7 +166,10 @@ class FindsCenter(Effect, Generic[First, Second]):
 
 @effect
 class Divides(Effect, Generic[First, Second, Third]):
-    """`Divides[items, by, missing_ok]`: floats are divided by the case's value, and get the unit "1"."""
+    """`Divides[items, by, missing_ok]`: floats are divided by the key `by`, and get the unit `"1"`.
+
+    The arguments mean what they do to `Nondimensionalize`.
+    """
 
     items: Keys
     by: str

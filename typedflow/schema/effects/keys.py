@@ -38,7 +38,10 @@ from typedflow.schema.wording import quoted
 
 @effect
 class Needs(Effect, Generic[First]):
-    """`Needs[items]`: the stage reads the keys, which must be there. They keep their types and marks."""
+    """`Needs[items]`: the stage reads the keys, which must be there.
+
+    They keep their types and marks. If their values come to mean something else, declare `Changes` instead.
+    """
 
     items: Keys
 
@@ -56,7 +59,10 @@ class Needs(Effect, Generic[First]):
 
 @effect
 class Adds(Effect, Generic[First, Second, Third, Fourth]):
-    """`Adds[key, width, size, rows_of]`: a float32 matrix of `size` rows or another key's, where absent."""
+    """`Adds[key, width, size, rows_of]`: adds a float32 matrix where `key` is absent.
+
+    It has `width` columns, and either `size` rows or those of the key `rows_of`, as from `DefaultTensor`.
+    """
 
     key: str
     width: int | None
@@ -123,7 +129,7 @@ class Copies(Effect, Generic[First]):
 
 @effect
 class Renames(Effect, Generic[First]):
-    """`Renames[key_map]`: all keys move at once, so two may swap."""
+    """`Renames[key_map]`: gives each key a new, free name. All move at once, so two may swap."""
 
     key_map: Mapping[str, str]
     key_fields: ClassVar = ("key_map",)
@@ -137,7 +143,7 @@ class Renames(Effect, Generic[First]):
 
 @effect
 class Overwrites(Effect, Generic[First]):
-    """`Renames` for the keys that are there, which take the place of any key that has their new name."""
+    """`Overwrites[key_map]`: renames the keys that are there, over any key that has the new name."""
 
     key_map: Mapping[str, str]
     key_fields: ClassVar = ("key_map",)
@@ -165,7 +171,7 @@ class Overwrites(Effect, Generic[First]):
 
 @effect
 class Replaces(Effect, Generic[First, Second]):
-    """`Replaces[source, targets]`: one key moves to several."""
+    """`Replaces[source, targets]`: moves the value of one key to several free ones."""
 
     source: str
     targets: Keys
@@ -203,7 +209,10 @@ def _moved(record: Record, moves: list[tuple[str, str]], edge: Edge) -> Record:
 
 @effect
 class Joins(Effect, Generic[First, Second, Third]):
-    """`Joins[items, target, dim]`: sizes along `dim` add up, and a join of columns gives `Columns`."""
+    """`Joins[items, target, dim]`: joins tensors into the key `target`, as `ConcatTensor` does.
+
+    Their sizes along `dim` add up. Joined along the last axis, the result is marked `Columns`.
+    """
 
     items: Keys
     target: str

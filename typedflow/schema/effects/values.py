@@ -67,7 +67,7 @@ class Changes(_Rewrites, Generic[First]):
 
 @effect
 class SetsUnit(_Rewrites, Generic[First, Second]):
-    """`SetsUnit[items, unit]`: the keys get values in the unit of that name, or with None in some unit."""
+    """`SetsUnit[items, unit]`: the keys get values in the unit of that name. `None` stands for `Unit()`."""
 
     unit: str | None
 
@@ -129,7 +129,7 @@ class Normalizes(_Rewrites, Generic[First]):
 
 @effect
 class Unmarks(Effect, Generic[First, Second]):
-    """`Unmarks[items, wanted]`: if wanted, the keys lose their unit, or their being normalized."""
+    """`Unmarks[items, wanted]`: if `wanted` is true, the keys lose their `Unit` or `Normalized()`."""
 
     items: Keys
     wanted: bool | None
@@ -148,7 +148,10 @@ class Unmarks(Effect, Generic[First, Second]):
 
 @effect
 class HasChannels(Needs[First], Generic[First, Second, Third]):
-    """`HasChannels[items, statistics, dim]`: axis `dim` has an entry for each of several statistics."""
+    """`HasChannels[items, statistics, dim]`: the keys need one entry along `dim` for each statistic.
+
+    A single statistic fits any number of channels.
+    """
 
     statistics: object
     dim: int | None
@@ -169,7 +172,10 @@ class HasChannels(Needs[First], Generic[First, Second, Third]):
 
 @effect
 class Scales(_Rewrites, Generic[First, Second]):
-    """`Scales[items, statistics]`: floats are scaled, channel by channel, and lose their unit."""
+    """`Scales[items, statistics]`: float tensors are scaled, and lose their unit.
+
+    `statistics` is one value, or one for each channel of the last axis.
+    """
 
     statistics: object
     dispensable: ClassVar = ("statistics",)
