@@ -94,4 +94,4 @@ def test_a_bad_target_gets_one_message(cli, target, message):
 def test_the_picture_in_the_manual_is_current():
     stored = (ROOT / "docs" / "images" / "pipeline.svg").read_bytes()
     drawn = svg_texts(AeroMultistagePipeline(AeroConfig.load(CONFIG)))
-    assert sorted(texts_in(stored)) == sorted(drawn), "run the command in docs/graphs.md again"
+    assert sorted(texts_in(stored)) == sorted(drawn), "run the command in docs/drawing.md again"
