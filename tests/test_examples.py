@@ -9,8 +9,8 @@ import pyvista
 import torch
 
 from tests.conftest import ROOT
-from typedflow.aero.schemas import staleness
-from typedflow.specs.headers import generated_from
+from typedflow.aero.schemas import schema_records
+from typedflow.specs.headers import GeneratedModule, generated_from
 
 EXAMPLES = ROOT / "examples"
 SCHEMAS = ["surrogate_schemas", "upt_schemas"]
@@ -79,7 +79,8 @@ def test_the_generated_schemas_are_current():
     modules = sorted(EXAMPLES.glob("*_schemas.py"))
     assert [each.stem for each in modules] == SCHEMAS
     for module in modules:
-        assert staleness(module, generated_from(module)) is None
+        config = generated_from(module)
+        assert GeneratedModule(module, config, schema_records(config)).staleness() is None
 
 
 @pytest.mark.parametrize(

@@ -121,9 +121,7 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
 
     def _additions(self) -> Iterator[str]:
         """What makes it differ from a pipeline that is built from the config alone."""
-        for method in ("__call__", "inverse"):
-            if getattr(type(self), method) is not getattr(AeroMultistagePipeline, method):
-                yield method
+        yield from self._overridden_methods()
         for name, expected in zip(LISTS, self._config_stages, strict=True):
             # A stage that only brings a sample into the spec's shapes leaves nothing for a state to say.
             found = [

@@ -26,7 +26,7 @@ with needs_extra("plot", "A preview"):
     from typedflow.support.grid_pictures import draw_grid
 
 # Of a longer history or horizon, so many steps are shown, with the first and the last among them.
-_MOST_STEPS = 4
+_MOST_TIME_STEPS = 4
 
 
 def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: str = "all") -> None:
@@ -47,7 +47,9 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
         raise ConfigError("The domains that the config draws from have no outputs to colour the points by.")
     firsts = [each[0] for each in dataset.windows_by_case().values() if each] if time else range(len(dataset))
     items = firsts[:batch_size]
-    steps = [*_some(0, time.history), *_some(time.history, time.length)] if time else [0]
+    steps = (
+        [*_shown_time_steps(0, time.history), *_shown_time_steps(time.history, time.length)] if time else [0]
+    )
     rows, columns = (len(items) * len(targets), len(steps)) if time else (len(items), len(targets))
     figure = Figure(figsize=((4.8 if time else 6.4) * columns, 4 * rows), layout="constrained")
     places = ((rows, columns, number + 1) for number in range(rows * columns))
@@ -68,8 +70,8 @@ def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: st
     write_figure(path, figure)
 
 
-def _some(start: int, stop: int) -> list[int]:
-    return sorted({round(each) for each in np.linspace(start, stop - 1, _MOST_STEPS).tolist()})
+def _shown_time_steps(start: int, stop: int) -> list[int]:
+    return sorted({round(each) for each in np.linspace(start, stop - 1, _MOST_TIME_STEPS).tolist()})
 
 
 def _window(batch: Mapping[str, Any], key: str, in_time: bool) -> NDArray[np.float32]:

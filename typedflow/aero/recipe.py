@@ -14,10 +14,10 @@ from typedflow.aero.scaling import (
 from typedflow.specs.fields import scalable_keys
 from typedflow.stages import DefaultTensor
 from typedflow.surrogate.plan import AnyProcessor, Plan
-from typedflow.surrogate.point_sets import Cloud, PointSet, Role, batch_idx_key
+from typedflow.surrogate.point_sets import Cloud, PointSet, SetRole, batch_idx_key
 from typedflow.surrogate.step_keys import StepKeys
 
-_ROLES: tuple[Role, ...] = ("input", "query", "anchor")
+_ROLES: tuple[SetRole, ...] = ("input", "query", "anchor")
 SUPERNODE_INPUTS = Cloud("surface_position_batch_idx", "surface_position_supernode_idx", 0)
 
 

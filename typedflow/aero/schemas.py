@@ -22,11 +22,6 @@ def generate(config_path: Path, module_path: Path) -> None:
     GeneratedModule(module_path, config_path, schema_records(config_path)).write()
 
 
-def staleness(module_path: Path, config_path: Path) -> str | None:
-    """How a generated module differs from what its config gives now, and the fix; None if it is current."""
-    return GeneratedModule(module_path, config_path, schema_records(config_path)).staleness()
-
-
 def schema_records(path: Path, stages: Iterable[Offered] = ()) -> dict[str, tuple[str, Record]]:
     """The description and the record of each TypedDict of a config or a data spec."""
     return records_of(load_config_or_spec(path, stages))

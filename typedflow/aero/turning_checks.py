@@ -13,7 +13,10 @@ from typedflow.specs.fields import spec_fields
 from typedflow.stages import MomentNormalization
 from typedflow.stages.frames import Turning
 
+# Of a normalized channel after the turns, where it is 1 without them.
 _LARGEST_RMS = 3
+# How far the turns may move a body, in lengths of its longest side.
+_LARGEST_SWING = 3
 
 
 def require_turnable_values(
@@ -49,7 +52,7 @@ def require_turnable_positions(
         return
     low, high = (np.resize(each, config.data_specs.position_dim) for each in bounds)
     swing = np.linalg.norm(_deviation_after(config, turns, keys[0], (low + high) / 2, np.zeros_like(low)))
-    if (side := (high - low).max()) and swing > _LARGEST_RMS * side:
+    if (side := (high - low).max()) and swing > _LARGEST_SWING * side:
         raise ConfigError(
             f"{listed(turn.name for turn in turns)} would move the cases by {swing / side:,.0f} times their "
             'size, as they lie far from the origin. Add {stage: Center} to "transforms", and measure again. '

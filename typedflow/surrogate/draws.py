@@ -55,7 +55,7 @@ class Draw(NamedTuple):
         return replace(drawn_axis([self.key], self.size, edge), maker=maker)
 
 
-class Borrower:
+class RowBorrower:
     """A pipeline that may take a file's rows where they lie, in memory that outlasts the sample."""
 
     @abstractmethod
@@ -69,7 +69,7 @@ def _may_borrow() -> bool:
     runner = call.frames[-2][0].stage if call.frames[1:] else None
     # A watcher, such as `inspect`, hands out what each stage gave.
     is_watched = call.modes is not None and call.scratch.watcher is not None
-    return isinstance(runner, Borrower) and not is_watched and runner._keeps_rows_to_itself()
+    return isinstance(runner, RowBorrower) and not is_watched and runner._keeps_rows_to_itself()
 
 
 class Picked:
@@ -134,7 +134,7 @@ class _Picks(Effect):
         return record.edited({self.key: ANYTHING})
 
 
-class Part(NamedTuple):
+class KeysAtDraws(NamedTuple):
     """Keys that come at the rows of some draws, one draw after the other."""
 
     draws: tuple[Draw, ...]
@@ -143,7 +143,7 @@ class Part(NamedTuple):
 
 
 class _Rearranging(KeyStage[()]):
-    def __init__(self, parts: Sequence[Part], drops: Collection[str]) -> None:
+    def __init__(self, parts: Sequence[KeysAtDraws], drops: Collection[str]) -> None:
         super().__init__()
         self.parts, self.drops = tuple(parts), tuple(drops)
 
@@ -177,7 +177,9 @@ class NameSets(_Rearranging):
 
     writes_through_torch_only = True
 
-    def __init__(self, parts: Sequence[Part], drops: Collection[str], read: Sequence[Part]) -> None:
+    def __init__(
+        self, parts: Sequence[KeysAtDraws], drops: Collection[str], read: Sequence[KeysAtDraws]
+    ) -> None:
         super().__init__(parts, drops)
         self.read = tuple(read)
 
@@ -209,7 +211,7 @@ class NameSets(_Rearranging):
 
 @dataclass(frozen=True)
 class _Rearranges(Effect):
-    parts: tuple[Part, ...]
+    parts: tuple[KeysAtDraws, ...]
     drops: tuple[str, ...]
 
     def use(self, record: Record) -> KeyUse:

@@ -12,7 +12,7 @@ from typedflow.surrogate.missing import Missing, bare
 _TOLERANCE, _MADE_UP_TOLERANCE = 1e-3, 0.15
 
 
-def telltale(shape: Sequence[int], fractions: bool, seed: int) -> Tensor:
+def made_up_values(shape: Sequence[int], fractions: bool, seed: int) -> Tensor:
     """Values that show a change of scale or order: fractions, which suit any formula, or of all sizes."""
     values = torch.empty(tuple(shape), dtype=torch.float32)
     values.uniform_(0.1, 0.9, generator=torch.Generator().manual_seed(seed))

@@ -19,12 +19,12 @@ from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.surrogate.draws import PickRows
 from typedflow.surrogate.graph.joining import with_physical_edge_features
-from typedflow.surrogate.inverse_checks import needing_all_rows, turned_wrongly
-from typedflow.surrogate.missing import Missing, bare, call_unknowing
+from typedflow.surrogate.inverse_checks import faults_on_some_rows, faults_when_turned
+from typedflow.surrogate.missing import Missing, bare, call_on_missing
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.point_sets import PointSet, batch_idx_key
-from typedflow.surrogate.trial import Trial, is_silent
-from typedflow.surrogate.windows import Rejoining, SplitWindows
+from typedflow.surrogate.undeclared import ObservedChanges, leaves_changes_open
+from typedflow.surrogate.windows import SplitWindows, WindowParts
 
 _GIVE_IT = "Give it beside the outputs, as the batch has it."
 
@@ -40,12 +40,14 @@ class _Tapes(NamedTuple):
 
 
 class Inverse:
-    """`tried` gives what the stages without a contract or an inverse change."""
+    """`observed` gives what the stages without a contract or an inverse change."""
 
-    def __init__(self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, tried: Callable[[], Trial]) -> None:
-        self._plan, self._pipeline, self._edge, self._tried = plan, pipeline, edge, tried
+    def __init__(
+        self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, observed: Callable[[], ObservedChanges]
+    ) -> None:
+        self._plan, self._pipeline, self._edge, self._observed = plan, pipeline, edge, observed
         self._domains = plan.steps.keys.domains
-        self._windows = Rejoining()
+        self._windows = WindowParts()
 
     def of(self, record: AnyRecord) -> dict[str, Any]:
         """`record` in physical units. Beside outputs, other keys that cannot be undone are left out."""
@@ -73,11 +75,7 @@ class Inverse:
         return values
 
     def _tapes(self, keys: Collection[str]) -> _Tapes:
-        steps = {
-            id(entry.stage): step
-            for step in self._plan.placement.steps
-            for entry in tape_of(step.stage, step.stage._edge, ())
-        }
+        steps = self._plan.placement.steps_by_stage()
         entries = list(tape_of(self._pipeline, self._edge, {*keys, *self._domains}))
         draws = next((at for at, each in enumerate(entries) if isinstance(each.stage, PickRows)), 0)
         last = max([draws - 1, *(at for at, each in enumerate(entries) if id(each.stage) in steps)])
@@ -87,20 +85,22 @@ class Inverse:
             if isinstance(entry.stage, SplitWindows):
                 tape.append(entry._replace(undo=partial(self._windows.joined, entry.stage)))
             elif entry.undo:
-                tape.append(entry._replace(undo=partial(call_unknowing, entry.undo)))
+                tape.append(entry._replace(undo=partial(call_on_missing, entry.undo)))
             elif entry.is_augmentation or (step and step.is_augmentation):
                 tape.append(self._augmenting(entry, tapes, tape))
             else:
                 tape.append(
-                    entry._replace(changes=self._changed_by(entry)) if is_silent(entry.use) else entry
+                    entry._replace(changes=self._changed_by(entry))
+                    if leaves_changes_open(entry.use)
+                    else entry
                 )
         return tapes
 
     def _augmenting(self, entry: TapeEntry, tapes: _Tapes, tape: list[TapeEntry]) -> TapeEntry:
         """What an augmentation did stays. But no earlier inverse may take that for the case's own."""
         changed = entry.use.gives
-        if is_silent(entry.use):
-            changed = self._tried().changes.get(entry.path, changed)
+        if leaves_changes_open(entry.use):
+            changed = self._observed().changes.get(entry.path, changed)
         positions = {
             key for each in self._plan.sets for key in (each.position_key, f"{each.domain}_position")
         }
@@ -118,12 +118,12 @@ class Inverse:
         )
 
     def _changed_by(self, entry: TapeEntry) -> tuple[str, ...]:
-        if entry.path not in self._tried().changes:
+        if entry.path not in self._observed().changes:
             raise CheckError(
                 f"{entry.path} does not declare which keys it changes, and could not be tried on a made-up "
                 "case. Write it as a Patch, or give it a method `inverse(record)`, if only `return record`."
-            ) from self._tried().error
-        return self._tried().changes[entry.path]
+            ) from self._observed().error
+        return self._observed().changes[entry.path]
 
     def _under_last_names(self, record: AnyRecord, tape: Sequence[TapeEntry]) -> AnyRecord:
         """A model may give an output under any name that it had on its way to the batch."""
@@ -316,9 +316,9 @@ class Inverse:
                 'Let the step add it with a fixed shape, or name it under "auxiliary_dims".'
             ) from error
         later = [] if _is_frame_free(entry) else turns
-        faults = [each for turn in later for each in turned_wrongly(entry, turn, given)]
+        faults = [each for turn in later for each in faults_when_turned(entry, turn, given)]
         if not has_all_rows and not is_row_wise(entry.stage):
-            faults += needing_all_rows(entry, given, [key for key in given if self._domains.get(key)])
+            faults += faults_on_some_rows(entry, given, [key for key in given if self._domains.get(key)])
         for key, fault in faults:
             before[key] = Missing.of(before[key], key, fault)
         for key, value in before.items():

@@ -14,7 +14,7 @@ from typedflow.surrogate.missing import Missing, bare, is_same, noting_looks
 _SEEDS = range(200)
 
 
-def needing_all_rows(
+def faults_on_some_rows(
     entry: TapeEntry, case: AnyRecord, on_rows: Collection[str]
 ) -> Iterator[tuple[str, str]]:
     """The keys that come out otherwise from every second row, and so would from the whole case."""
@@ -42,7 +42,7 @@ def needing_all_rows(
             )
 
 
-def turned_wrongly(entry: TapeEntry, turn: TapeEntry, case: AnyRecord) -> Iterator[tuple[str, str]]:
+def faults_when_turned(entry: TapeEntry, turn: TapeEntry, case: AnyRecord) -> Iterator[tuple[str, str]]:
     """The keys for which undoing a turned case gives another result than turning the undone case."""
     assert entry.undo is not None
     plain = _plain(case)

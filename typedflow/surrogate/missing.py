@@ -105,16 +105,16 @@ def noting_looks() -> Iterator[list[Missing]]:
         _looked_at.reset(token)
 
 
-def call_unknowing(
+def call_on_missing(
     function: Callable[[Any], Mapping[str, Any]], record: Mapping[str, Any]
 ) -> Mapping[str, Any]:
     """`function(record)`. If it looks at a missing value, every tensor that it changes comes out missing."""
     with noting_looks() as seen:
         result = function(record)
-    return tainted(result, record, seen[0]) if seen else result
+    return marked_missing(result, record, seen[0]) if seen else result
 
 
-def tainted(result: Mapping[str, Any], record: Mapping[str, Any], source: Missing) -> dict[str, Any]:
+def marked_missing(result: Mapping[str, Any], record: Mapping[str, Any], source: Missing) -> dict[str, Any]:
     changed = [
         key for key, each in result.items() if isinstance(each, Tensor) and not is_same(each, record.get(key))
     ]

@@ -13,11 +13,11 @@ from typedflow.migrations import restore
 from typedflow.schema.edges import Edge
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
-from typedflow.surrogate.draws import Borrower
-from typedflow.surrogate.grids import require_kept_grid
+from typedflow.surrogate.draws import RowBorrower
+from typedflow.surrogate.grid_stages import require_kept_grid
 from typedflow.surrogate.inverse import Inverse
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.trial import Trial, try_stages
+from typedflow.surrogate.undeclared import ObservedChanges, observe_changes
 
 Sample = TypeVar("Sample", contravariant=True)
 Batch = TypeVar("Batch", covariant=True)
@@ -25,7 +25,7 @@ Batch = TypeVar("Batch", covariant=True)
 LISTS = ("sample_processors", "collators", "batch_processors")
 
 
-class PlannedPipeline(MultiStagePipeline[Sample, Batch], Borrower, Generic[Sample, Batch]):
+class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sample, Batch]):
     """Its pickle holds its arguments, and of its stages only those that the plan did not make."""
 
     _plan: Plan
@@ -59,6 +59,12 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Borrower, Generic[Sampl
     def _keeps_rows_to_itself(self) -> bool:
         return not self._plan.placement.waiting and (self.sample_processors, self.collators) == self._made[:2]
 
+    @classmethod
+    def _overridden_methods(cls) -> list[str]:
+        """The methods with which a subclass wraps the stages in code of its own."""
+        names = ("__call__", "inverse")
+        return [name for name in names if getattr(cls, name) is not getattr(PlannedPipeline, name)]
+
     @property
     def augments(self) -> bool:
         """Whether it runs any of the config's augmentations, or adds noise to the histories."""
@@ -85,11 +91,11 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], Borrower, Generic[Sampl
         return (self._for_chunks() if is_chunk else self)._inverse(batch)
 
     def _rewind(self, record: Mapping[str, Any], edge: Edge) -> dict[str, Any]:
-        return Inverse(self._plan, self, edge, lambda: self._trial).of(record)
+        return Inverse(self._plan, self, edge, lambda: self._observed_changes).of(record)
 
     @derived
-    def _trial(self) -> Trial:
-        return try_stages(self, self._plan)
+    def _observed_changes(self) -> ObservedChanges:
+        return observe_changes(self, self._plan)
 
     def _for_chunks(self) -> "PlannedPipeline[Any, Any]":
         """The twin that `predict` runs. Building it takes longer than a small case does."""

@@ -17,9 +17,9 @@ from typedflow.stages import (
     SupernodeSampling,
 )
 from typedflow.stages.sampling import WhenShort
-from typedflow.surrogate.draws import Draw, NameSets, Part, PickRows, ReadRows
+from typedflow.surrogate.draws import Draw, KeysAtDraws, NameSets, PickRows, ReadRows
 from typedflow.surrogate.graph.placing import graph_collators, with_edges_made
-from typedflow.surrogate.grids import CheckGrid, GridCollator, ShapeGrid
+from typedflow.surrogate.grid_stages import CheckGrid, GridCollator, ShapeGrid
 from typedflow.surrogate.point_sets import PointSet, history_key, target_key
 from typedflow.surrogate.steps import Placement, Steps
 
@@ -70,6 +70,11 @@ class Plan:
         on_sets = [key for each in self.sets for key in each.outputs]
         keys, steps = (*on_sets, *self._keys_as("global_output")), self.time.horizon if self.time else 0
         return {key: self.fields[key]._replace(steps=steps) for key in keys}
+
+    @cached_property
+    def windows(self) -> dict[str, SampleField]:
+        """The keys of a sample that hold a window of time steps."""
+        return {key: self.fields[key] for key in self.steps.given if self.fields[key].steps}
 
     @cached_property
     def histories(self) -> dict[str, str]:
@@ -141,7 +146,7 @@ class Plan:
         picks = {each.draw: self._pick(each, joined) for each in self.sets if not each.at_inputs}
         draws = {prefix: pick.draw for prefix, pick in picks.items()}
         named = [
-            Part((draws[each.draw],), {new: key for key, new in each.sample_keys.items()})
+            KeysAtDraws((draws[each.draw],), {new: key for key, new in each.sample_keys.items()})
             for each in self.sets
         ]
         sized = [draw.key for draw in draws.values() if draw.size]
@@ -253,9 +258,9 @@ class Plan:
                 yield SupernodeSampling(each.position_key, count, key, when_short=self.when_short)
 
 
-def _parts(holders: Mapping[str, Sequence[str]], draws: Mapping[str, Draw]) -> list[Part]:
+def _parts(holders: Mapping[str, Sequence[str]], draws: Mapping[str, Draw]) -> list[KeysAtDraws]:
     """One part for all keys that have the rows of the same draws."""
     alike: dict[tuple[str, ...], dict[str, str]] = {}
     for key, prefixes in holders.items():
         alike.setdefault(tuple(prefixes), {})[key] = key
-    return [Part(tuple(draws[each] for each in prefixes), keys) for prefixes, keys in alike.items()]
+    return [KeysAtDraws(tuple(draws[each] for each in prefixes), keys) for prefixes, keys in alike.items()]

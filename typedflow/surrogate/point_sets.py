@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 from typedflow.data.config.structure import Neighbours
 from typedflow.stages.rows import Count
 
-Role = Literal["input", "query", "anchor", "geometry"]
+SetRole = Literal["input", "query", "anchor", "geometry"]
 
 
 class Cloud(NamedTuple):
@@ -22,7 +22,7 @@ class PointSet:
     """Rows of a domain, under keys of their own."""
 
     domain: str
-    role: Role
+    role: SetRole
     count: Count
     # The sample's keys that go with the points. Outputs and auxiliary keys keep their names.
     features: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class PointSet:
     integers: tuple[str, ...] = ()
     # The outputs whose earlier steps go with the points, and whose rows those are if not the targets'.
     histories: tuple[str, ...] = ()
-    history_role: Role | None = None
+    history_role: SetRole | None = None
 
     @property
     def prefix(self) -> str:
@@ -101,7 +101,7 @@ class PointSet:
         return {key: f"{self.prefix}_{key.removeprefix(f'{self.domain}_')}" for key in keys}
 
 
-def history_key(output: str, role: Role | None = None) -> str:
+def history_key(output: str, role: SetRole | None = None) -> str:
     return f"{output}_{role}_history" if role else f"{output}_history"
 
 

@@ -14,6 +14,7 @@ from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.lazy import edited
 from typedflow.core.stage import derived
+from typedflow.core.tape import tape_of
 from typedflow.schema import dtypes
 from typedflow.schema.axes import Origin
 from typedflow.schema.contracts import Edits
@@ -45,6 +46,14 @@ class Placement(NamedTuple):
     @property
     def steps(self) -> list[ConfigStep]:
         return [*self.before, *self.waiting]
+
+    def steps_by_stage(self) -> dict[int, ConfigStep]:
+        """The step that each stage belongs to, by the stage's `id`. A step may be a chain of stages."""
+        return {
+            id(entry.stage): step
+            for step in self.steps
+            for entry in tape_of(step.stage, step.stage._edge, ())
+        }
 
 
 @dataclass(frozen=True)

@@ -182,7 +182,7 @@ class _Differences(Effect):
         return record.edited({key: states[key].changed(delta_mark=True) for key in self.histories})
 
 
-class Rejoining:
+class WindowParts:
     """For one `inverse`: the steps before the split know whole windows, so the parts go back as one.
 
     NaN stands for a part that is not given, and shows where a step's inverse has needed it.

@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic.json_schema import GenerateJsonSchema
 
 from typedflow.aero.config.pipeline import AeroConfig
-from typedflow.aero.config.steps import BUILT_IN, Offer, Offered, parameters_of
+from typedflow.aero.config.steps import BUILT_IN, Offer, Offered, named_parameters, parameters_of
 from typedflow.core.records import KeyStage
 from typedflow.core.translate.declarations import _declarations, resolved_signature
 from typedflow.specs.forms import NAMES, NULL, REFERENCE, TEXT, Json, described_arguments, either, summary_of
@@ -127,7 +127,7 @@ def _built_in_step(name: str) -> Json:
 def _step(name: str, offered: Offered) -> Json:
     given = parameters_of(offered)
     parameters = resolved_signature(offered).parameters if given and isinstance(offered, type) else {}
-    named = [each for each in parameters.values() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+    named = named_parameters(parameters).values()
     abouts, keys = described_arguments(offered), _key_parameters(offered)
     arguments = {
         "name": {"description": "The step's name in messages.", **either(TEXT, NULL)},

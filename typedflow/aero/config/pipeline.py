@@ -17,9 +17,10 @@ from pydantic import (
     model_validator,
 )
 
+from typedflow.aero.config.case_fields import case_fields, grid_axes
 from typedflow.aero.config.counts import COUNTS_ABOUT, Count, DomainCounts, check_counts, count_keys
+from typedflow.aero.config.section_checks import check_sections
 from typedflow.aero.config.steps import Offer, Offered, StepConfig, StepList
-from typedflow.aero.config.structure import check_structure, grid_axes, structured_fields
 from typedflow.aero.scaling import SURFACE_SDF, made_surface_sdf
 from typedflow.data.config.dataset import DatasetConfig
 from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
@@ -50,7 +51,7 @@ from typedflow.specs.grid import Grid
 from typedflow.specs.model import ModelDataSpecs, Name
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.support.files import user_path
-from typedflow.surrogate.point_sets import Role
+from typedflow.surrogate.point_sets import SetRole
 from typedflow.surrogate.step_keys import StepKeys
 from typedflow.surrogate.steps import Steps
 
@@ -200,7 +201,7 @@ class AeroConfig(ConfigModel):
 
     def case_fields(self) -> dict[str, SampleField]:
         """Every key that a sample can have: the data spec's, as `time`, `graph` and `grid` extend them."""
-        return structured_fields(self)
+        return case_fields(self)
 
     def sample_fields(self) -> dict[str, SampleField]:
         """The keys that the pipeline needs of a sample: those of the batch and of the steps.
@@ -247,9 +248,9 @@ class AeroConfig(ConfigModel):
     def _is_structured(self, domain: str) -> bool:
         return any(section and section.domain == domain for section in (self.graph, self.grid))
 
-    def _carrier(self, domain: str) -> Role:
+    def _carrier(self, domain: str) -> SetRole:
         """The rows of a domain that carry its targets. A graph or a grid has no others than its own."""
-        roles: dict[str, Role] = {"points": "input", "queries": "query", "anchors": "anchor"}
+        roles: dict[str, SetRole] = {"points": "input", "queries": "query", "anchors": "anchor"}
         return "input" if self._is_structured(domain) else roles[self.mode]
 
     def _steps(self) -> Steps:
@@ -380,7 +381,7 @@ class AeroConfig(ConfigModel):
         if self.num_supernodes and self.graph and self.graph.domain == "surface":
             counts.setdefault("num_surface_points", "all")
         check_counts(counts, domains, self.sample_query_points)
-        check_structure(self, counts, self.sampling_weights)
+        check_sections(self, counts, self.sampling_weights)
         fields = self.case_fields()
         scalable = scalable_keys(fields)
         for section in ("logscale", "by_magnitude"):

@@ -53,6 +53,7 @@ _OFFER = (
     "Offer your own with stages=[...], --stages MODULE, or `stages` under [tool.typedflow] in pyproject.toml."
 )
 _WANTED = {str: "a name", int: "a whole number", float: "a number", bool: "true or false"}
+_ACCEPTED: dict[type, type] = {str: str, int: Integral, float: Real, bool: Integral, NoneType: NoneType}
 # The text of a function or of a plain object has its address, which differs from run to run.
 _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _offered = ContextVar[Mapping[str, Offered]]("offered", default=MappingProxyType({}))
@@ -225,14 +226,16 @@ def parameters_of(offered: Offered) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(offered).parameters
 
 
+def named_parameters(parameters: Mapping[str, inspect.Parameter]) -> dict[str, inspect.Parameter]:
+    """Without `*args` and `**kwargs`."""
+    variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
+    return {key: each for key, each in parameters.items() if each.kind not in variadic}
+
+
 def _check_arguments(
     name: str, parameters: Mapping[str, inspect.Parameter], given: Mapping[str, Any]
 ) -> None:
-    named = {
-        key: each
-        for key, each in parameters.items()
-        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
-    }
+    named = named_parameters(parameters)
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     for key in given:
         if key not in named and not takes_any:
@@ -247,15 +250,8 @@ def _require_plain_types(offered: type, given: Mapping[str, object]) -> None:
     parameters = resolved_signature(offered).parameters
     for key, value in given.items():
         options = _options_of(parameters[key].annotation)
-        accepted: dict[type, type] = {
-            str: str,
-            int: Integral,
-            float: Real,
-            bool: Integral,
-            NoneType: NoneType,
-        }
-        if all(each in accepted for each in options) and not any(
-            isinstance(value, accepted[each]) for each in options
+        if all(each in _ACCEPTED for each in options) and not any(
+            isinstance(value, _ACCEPTED[each]) for each in options
         ):
             got = "nothing" if value is None else quoted(value)
             raise fault_at((key,), f"expected {_WANTED[options[0]]}, got {got}.")

@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeVar
 
 import torch
 
-from typedflow.aero.evaluation.in_time import HeldRows, InTime
-from typedflow.aero.evaluation.ranks import from_each_rank, running_alone
+from typedflow.aero.evaluation.distributed import from_each_rank, running_alone
+from typedflow.aero.evaluation.in_time import CasesInTime, HeldRows
 from typedflow.aero.evaluation.report import Evaluation
 from typedflow.aero.evaluation.scoring import ForceKeys, ScoredCase, Scorer, dots_for_each
-from typedflow.aero.evaluation.steady import Steady
-from typedflow.aero.evaluation.task import Task
+from typedflow.aero.evaluation.steady import SteadyCases
+from typedflow.aero.evaluation.task import EvaluationTask
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.loader.cases import digest, labels_of_cases
@@ -94,11 +94,13 @@ def evaluate(
 
     def own_share() -> tuple[str, dict[int, ScoredCase]]:
         keywords = {"chunk_size": chunk_size, "device": device, "names": names}
-        task = Task(model, dataset, Scorer(pipeline, weighted, forces), folder, extrapolate, keywords)
-        cases: Steady | InTime = (
-            InTime(task, pipeline, steps, windows, hold)
+        task = EvaluationTask(
+            model, dataset, Scorer(pipeline, weighted, forces), folder, extrapolate, keywords
+        )
+        cases: SteadyCases | CasesInTime = (
+            CasesInTime(task, pipeline, steps, windows, hold)
             if time and isinstance(pipeline, AeroMultistagePipeline)
-            else Steady(task, pipeline)
+            else SteadyCases(task, pipeline)
         )
         share, dots = {}, dots_for_each(len(cases.names))
         for index in range(rank, len(cases.names), ranks):

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from typedflow.aero.evaluation.scoring import Comparison, Score, ScoredCase, within_range
-from typedflow.aero.evaluation.task import Task, for_paraview
+from typedflow.aero.evaluation.task import EvaluationTask, for_paraview
 from typedflow.aero.evaluation.trajectories import TrueCase, trajectories_of
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.rolling.holding import MaskOrRows
 from typedflow.aero.rolling.rollouts import Rollout
 from typedflow.core.records import AnyRecord
+from typedflow.data.own_dataset import own_fields
 from typedflow.data.own_values import has_steps
 from typedflow.data.windows import runs
 from typedflow.schema.errors import ConfigError
@@ -34,7 +35,7 @@ _COPIES = 4
 _WINDOWS = 16
 
 
-class _Part(NamedTuple):
+class _RolledStates(NamedTuple):
     """Some steps of a rollout, with the rows that the transforms keep of each output that has gaps."""
 
     states: Mapping[str, Tensor]
@@ -61,12 +62,12 @@ class _Truth:
         return values[..., part, :] if has_steps(values, self._fields[key]) else values
 
 
-class InTime:
+class CasesInTime:
     """The arguments are those of `evaluate`."""
 
     def __init__(
         self,
-        task: Task,
+        task: EvaluationTask,
         pipeline: AeroMultistagePipeline[Any, Any],
         steps: int | None,
         windows: int | Literal["all"] | None,
@@ -77,7 +78,7 @@ class InTime:
         self._steps = None if steps is None else whole_number("steps", steps, 1)
         windows = _WINDOWS if windows is None else windows
         self._windows = None if windows == "all" else whole_number("windows", windows, 1)
-        self._cases = trajectories_of(task.dataset, pipeline._plan.time, pipeline._plan.fields)
+        self._cases = trajectories_of(task.dataset, pipeline._plan.time, own_fields(pipeline.config))
         self.names = [case.name for case in self._cases]
 
     def scored(self, index: int, dots: int) -> ScoredCase:
@@ -93,15 +94,16 @@ class InTime:
                 case, number, case.later_steps(number)[:1], math.ceil(dots / count), extrapolate
             )
         ]
-        once, once_still = (
+        one_step, one_step_persistence = (
             ScoredCase(case.name, _joined(each), outside) for each in zip(*single, strict=True)
         )
-        model, still = (
+        model, persistence = (
             ScoredCase(case.name, _joined(each), outside, times=case.times(steps))
             for each in zip(*whole, strict=True)
         )
         return model._replace(
-            persistence=still._replace(one_step=once_still), one_step=once._replace(persistence=once_still)
+            persistence=persistence._replace(one_step=one_step_persistence),
+            one_step=one_step._replace(persistence=one_step_persistence),
         )
 
     def _rolled(self, case: TrueCase, steps: range, extrapolate: bool) -> list[_Pair]:
@@ -157,17 +159,19 @@ class InTime:
             )
         return hold
 
-    def _part(self, window: AnyRecord, states: Mapping[str, Tensor]) -> _Part:
+    def _part(self, window: AnyRecord, states: Mapping[str, Tensor]) -> _RolledStates:
         has_gaps = any(each.isnan().any() for each in states.values())
         left_out = Route(self._pipeline._for_chunks(), window).left_out() if has_gaps else {}
-        return _Part(states, {key: ~mask.flatten() for key, mask in left_out.items()})
+        return _RolledStates(states, {key: ~mask.flatten() for key, mask in left_out.items()})
 
 
-def _joined_parts(parts: Iterable[_Part]) -> Iterator[_Part]:
+def _joined_parts(parts: Iterable[_RolledStates]) -> Iterator[_RolledStates]:
     """Those in a row that keep the same rows. A `Select` may leave out more as a rollout goes on."""
     for _, group in groupby(parts, lambda part: [each.numpy().tobytes() for each in part.kept.values()]):
         states, kept = zip(*group, strict=True)
-        yield _Part({key: torch.cat([each[key] for each in states], STEPS) for key in states[0]}, kept[0])
+        yield _RolledStates(
+            {key: torch.cat([each[key] for each in states], STEPS) for key in states[0]}, kept[0]
+        )
 
 
 def _joined(runs: Sequence[Scores]) -> Scores:

@@ -34,12 +34,12 @@ _STAYS_TEXT = re.compile(
 )
 
 
-class Row(Errors):
+class ErrorRow(Errors):
     case: str
     key: str
 
 
-class StepRow(Row):
+class TimeStepRow(ErrorRow):
     step: int
     time: float
 
@@ -75,7 +75,7 @@ class Evaluation:
                 )
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ErrorRow]:
         """One for each case and each output, in the data set's order."""
         return [
             {"case": case.name, "key": key, **score.errors}
@@ -133,7 +133,7 @@ class Evaluation:
         return found
 
     @property
-    def step_rows(self) -> list[StepRow]:
+    def step_rows(self) -> list[TimeStepRow]:
         """Under `time`, one for each case, output and step of the rollout."""
         return list(self._step_rows())
 
@@ -165,7 +165,7 @@ class Evaluation:
             raise ConfigError(f"{quoted(key)} is a field, which a report does not keep. Predict that case.")
         return score.predicted.copy(), score.true.copy()
 
-    def worst(self, key: str | None = None, count: int = 3, by: Metric = "relative_l2") -> list[Row]:
+    def worst(self, key: str | None = None, count: int = 3, by: Metric = "relative_l2") -> list[ErrorRow]:
         """The rows with the largest errors, the worst first.
 
         Args:
@@ -302,14 +302,16 @@ class Evaluation:
             f'This report has no `{name}`. Ask the one that evaluate returns for a config with "time".'
         )
 
-    def _step_rows(self) -> Iterator[StepRow]:
+    def _step_rows(self) -> Iterator[TimeStepRow]:
         self._require_rollout("step_rows")
         for case in self._cases:
             assert case.times is not None
             for key, score in case.scores.items():
                 figures = (each.tolist() for each in (case.times, *score.sums.by_step().values()))
                 for step, row in enumerate(zip(*figures, strict=True), 1):
-                    yield cast(StepRow, dict(zip(_STEP_HEADER, (case.name, key, step, *row), strict=True)))
+                    yield cast(
+                        TimeStepRow, dict(zip(_STEP_HEADER, (case.name, key, step, *row), strict=True))
+                    )
 
     def _growth(self, key: str) -> tuple[str, dict[str, list[float]], list[NDArray[np.float64]], int]:
         means = {"persistence": self.by_step(key)}

@@ -7,21 +7,19 @@ import torch
 from torch import Tensor
 
 from typedflow.aero.evaluation.scoring import ScoredCase, within_range
-from typedflow.aero.evaluation.task import Task, for_paraview
+from typedflow.aero.evaluation.task import EvaluationTask, for_paraview, lacking_keys
 from typedflow.core.records import AnyRecord
 from typedflow.data.dataset import FileDataset
 from typedflow.data.faults import naming
 from typedflow.data.own_dataset import case_names
 from typedflow.data.tensors import as_field
 from typedflow.loader.cases import owner_of
-from typedflow.schema.errors import DataError
-from typedflow.schema.wording import listed, quoted
 from typedflow.surrogate.pipeline import PlannedPipeline
 from typedflow.surrogate.prediction import predict
 
 
-class Steady:
-    def __init__(self, task: Task, pipeline: PlannedPipeline[Any, Any]) -> None:
+class SteadyCases:
+    def __init__(self, task: EvaluationTask, pipeline: PlannedPipeline[Any, Any]) -> None:
         self._task, self._pipeline = task, pipeline
         self.names = case_names(task.dataset)
 
@@ -48,5 +46,5 @@ class Steady:
         if isinstance(files, FileDataset) and (absent := [key for key in fields if key not in values]):
             values |= files._values_at(place, absent)
         if absent := [key for key in fields if key not in values]:
-            raise DataError(f"case {quoted(name)} lacks {listed(absent)}. Let the data set give that.")
+            raise lacking_keys(name, absent)
         return values

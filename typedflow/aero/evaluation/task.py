@@ -1,6 +1,6 @@
 """What `evaluate` is asked to do with each case, whether that is steady or in time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +9,11 @@ from torch import Tensor
 from typedflow.aero.evaluation.scoring import Comparison, Scorer
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.loader.cases import owner_of
-from typedflow.schema.errors import ConfigError
+from typedflow.schema.errors import ConfigError, DataError
+from typedflow.schema.wording import listed, quoted
 
 
-class Task(NamedTuple):
+class EvaluationTask(NamedTuple):
     model: Callable[..., Any]
     dataset: OwnDataset
     scorer: Scorer
@@ -40,6 +41,10 @@ def for_paraview(comparison: Comparison) -> dict[str, Tensor]:
         true = comparison.true[key].detach().cpu().reshape(predicted.shape)
         fields |= {f"{key}_predicted": predicted, f"{key}_true": true, f"{key}_error": predicted - true}
     return fields
+
+
+def lacking_keys(case: str, keys: Iterable[str]) -> DataError:
+    return DataError(f"case {quoted(case)} lacks {listed(keys)}. Let the data set give that.")
 
 
 def _below(name: str) -> Path:

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import cast
 
 from torch import Tensor
 
+from typedflow.aero.evaluation.task import lacking_keys
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import edited
 from typedflow.data.config.structure import TimeConfig
@@ -62,9 +63,6 @@ class TrueCase(ABC):
         """The inputs so many steps after the first window's, unless a window leads to them by itself."""
         return {}
 
-    def _lacking(self, keys: Iterable[str]) -> DataError:
-        return DataError(f"case {quoted(self.name)} lacks {listed(keys)}. Let the data set give that.")
-
 
 class _InFiles(TrueCase):
     def __len__(self) -> int:
@@ -87,7 +85,7 @@ class _InFiles(TrueCase):
         (files, index), steady = self._owner(number), self._steady
         read = files._values_at(index, [key for key in keys if key not in steady], steps)
         if absent := [key for key in keys if key not in read and key not in steady]:
-            raise self._lacking(absent)
+            raise lacking_keys(self.name, absent)
         steady.update({key: each for key, each in read.items() if not has_steps(each, self._fields[key])})
         return steady | read
 
@@ -123,7 +121,7 @@ class _InItems(TrueCase):
     def values(self, number: int, steps: range, keys: Sequence[str]) -> dict[str, Tensor]:
         item, part = self._item(number), slice(steps.start, steps.stop, steps.step)
         if absent := [key for key in keys if key not in item]:
-            raise self._lacking(absent)
+            raise lacking_keys(self.name, absent)
         return {
             key: item[key][..., part, :] if has_steps(item[key], self._fields[key]) else item[key]
             for key in keys
@@ -149,9 +147,8 @@ class _InItems(TrueCase):
     def _read(self, number: int) -> AnyRecord:
         if not isinstance(item := self._dataset[self.places[number]], Mapping):
             raise DataError(f"case {quoted(self.name)}: is a {type(item).__name__}, but must be a dict.")
-        fields = {TIME_STEP: SampleField(None, 1, "time_step"), **self._fields}
-        values = {key: item[key] for key in fields if key in item}
-        return edited(item, own_tensors(self.name, values, fields, "the data set's value"))
+        values = {key: item[key] for key in self._fields if key in item}
+        return edited(item, own_tensors(self.name, values, self._fields, "the data set's value"))
 
     @cached_property
     def _first(self) -> AnyRecord:
@@ -160,7 +157,7 @@ class _InItems(TrueCase):
     @cached_property
     def _times(self) -> Floats:
         """Those of the first item's steps."""
-        time, keys = self._time, [key for key in (*self._fields, TIME_STEP) if key in self._first]
+        time, keys = self._time, [key for key in self._fields if key in self._first]
         times = times_of(self.name, {key: self._first[key] for key in keys}, self._fields)
         if (count := len(times)) <= time.history:
             raise DataError(f"case {quoted(self.name)}: has no steps after a history, {_NO_TARGETS}")

@@ -10,9 +10,9 @@ from typedflow.core.runtime.lazy import edited
 from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import quoted
 from typedflow.surrogate.pipeline import PlannedPipeline
-from typedflow.surrogate.prediction.future import OFFSETS, steadily_differing
+from typedflow.surrogate.prediction.future import OFFSETS, reproducibly_differing
+from typedflow.surrogate.prediction.missing_values import result_or_empty
 from typedflow.surrogate.prediction.route import Route
-from typedflow.surrogate.prediction.unknowing import attempt
 
 
 class LeftOut:
@@ -49,8 +49,10 @@ class LeftOut:
         for key in self._masks.keys() & window.keys():
             usual = prepared(window)
             for offset in OFFSETS:
-                other = attempt(prepared, edited(window, {key: window[key] + offset * self._masks[key]}))
-                if steadily_differing(usual, other, usual, lambda: prepared(window)):
+                other = result_or_empty(
+                    prepared, edited(window, {key: window[key] + offset * self._masks[key]})
+                )
+                if reproducibly_differing(usual, other, usual, lambda: prepared(window)):
                     raise _needed("the transforms use rows", key)
 
 

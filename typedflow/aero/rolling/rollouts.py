@@ -107,7 +107,7 @@ class Rollout:
         self._pipeline, self._sample, self.time = pipeline, sample, plan.time
         self.steps = whole_number("steps", steps, 1)
         self._starts = range(0, self.steps, plan.time.horizon)
-        fields = {key: plan.fields[key] for key in plan.steps.given if plan.fields[key].steps}
+        fields = plan.windows
         self.histories = {key: history_of(sample, key, field, plan.time) for key, field in fields.items()}
         self.held = held_rows(hold, fields, self.histories, self.steps, truth)
         self._inputs = LaterInputs(pipeline.config, sample, inputs, self.steps)

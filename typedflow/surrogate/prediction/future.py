@@ -19,11 +19,11 @@ from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
 from typedflow.stages.rows import tensor_at
-from typedflow.surrogate.guard import telltale
+from typedflow.surrogate.guard import made_up_values
 from typedflow.surrogate.missing import Missing, bare
 from typedflow.surrogate.plan import Plan
-from typedflow.surrogate.prediction.passage import Passage, cannot_pass
-from typedflow.surrogate.prediction.unknowing import Run, attempt
+from typedflow.surrogate.prediction.missing_values import Run, result_or_empty
+from typedflow.surrogate.prediction.stage_call import StageCall, cannot_pass
 from typedflow.surrogate.windows import STEPS, SplitWindows
 
 _UNKNOWN = "whose future no prediction has"
@@ -48,17 +48,16 @@ def made_up_windows(sample: AnyRecord, plan: Plan, offset: float) -> dict[str, T
     """The sample's outputs with their present, and an `offset`, in place of their future."""
     if (time := plan.time) is None:
         return {}
-    fields = {key: plan.fields[key] for key in plan.steps.given if plan.fields[key].steps}
     return {
         key: _continued(history_of(sample, key, field, time), time.horizon, offset)
-        for key, field in fields.items()
+        for key, field in plan.windows.items()
     }
 
 
-def require_blind_wrapper(name: str, sample: AnyRecord, plan: Plan, run: Run) -> None:
+def require_wrapper_ignores_future(name: str, sample: AnyRecord, plan: Plan, run: Run) -> None:
     """A subclass's code around the stages is not watched, so the batches of two futures are compared."""
     batch, other = run(sample), run(edited(sample, made_up_windows(sample, plan, offset=-1)))
-    if differing := steadily_differing(batch, other, batch, lambda: run(sample)):
+    if differing := reproducibly_differing(batch, other, batch, lambda: run(sample)):
         raise CheckError(
             f"predict cannot go through {name}: what it makes of {quoted(differing[0])} depends on the "
             "future of an output, which no prediction has. Let it use only the history, and train again."
@@ -76,16 +75,16 @@ class Future:
             (*outputs, *plan.histories, *(earlier.windows if earlier else ()))
         )
 
-    def followed(self, passage: Passage, run: Run) -> Passage:
+    def followed(self, call: StageCall, run: Run) -> StageCall:
         """What the stage makes of the future is a window too, or else `Missing`."""
-        entry, before, after, _ = passage
+        entry, before, after, _ = call
         if entry.use.by_key and not entry.use.new_keys:
-            return passage
-        hidden, again = {}, cache(partial(attempt, run, before))
+            return call
+        hidden, again = {}, cache(partial(result_or_empty, run, before))
         given = [key for key in (entry.use.gives if entry.use.exact else after) if key in after]
         for source, other_record in self._other_futures(entry, before):
-            other = attempt(run, other_record)
-            for key in steadily_differing(after, other, given, again):
+            other = result_or_empty(run, other_record)
+            for key in reproducibly_differing(after, other, given, again):
                 if self._has_same_history(after[key], other[key]):
                     self.windows[key] = None
                 elif (
@@ -97,19 +96,19 @@ class Future:
                     raise self._leak(entry, f"what it makes of {what} depends", source)
                 else:
                     hidden[key] = Missing.of(after[key], source, _UNKNOWN)
-        return passage._replace(after=edited(after, hidden))
+        return call._replace(after=edited(after, hidden))
 
     def require_same_rows(
         self, entry: TapeEntry, stage: Select[Any], record: AnyRecord, selection: Selection
     ) -> None:
         for source, other_record in self._other_futures(entry, record):
-            other = attempt(lambda each: {"rows": stage._selection(each).rows}, other_record)
+            other = result_or_empty(lambda each: {"rows": stage._selection(each).rows}, other_record)
             if other and not np.array_equal(other["rows"], selection.rows):
                 raise self._leak(entry, "its rows depend", source)
 
-    def undoing(self, passage: Passage) -> Undo:
+    def undoing(self, call: StageCall) -> Undo:
         """The stage's inverse for a model's steps, which go behind the history as the stage left it."""
-        return partial(_undo_behind_history, passage, self._time.history)
+        return partial(_undo_behind_history, call, self._time.history)
 
     def hidden(self, split: SplitWindows, record: AnyRecord, keeps_values: bool) -> AnyRecord:
         """What has left the split, with all that still has a future as `Missing`."""
@@ -147,11 +146,11 @@ class Future:
 def _continued(history: Tensor, horizon: int, offset: float) -> Tensor:
     future = history[..., -1:, :].expand(*history.shape[:STEPS], horizon, -1)
     if offset:
-        future = future + offset * telltale(future.shape, fractions=True, seed=0).to(future)
+        future = future + offset * made_up_values(future.shape, fractions=True, seed=0).to(future)
     return torch.cat([history, future], STEPS)
 
 
-def steadily_differing(
+def reproducibly_differing(
     record: AnyRecord, other: AnyRecord, keys: Iterable[str], again: Callable[[], AnyRecord]
 ) -> list[str]:
     """Code that draws by itself differs from run to run, which `again` shows."""
@@ -167,10 +166,10 @@ def _differs(record: AnyRecord, other: AnyRecord, key: str) -> bool:
     return not is_equal(record[key], bare(value) if isinstance(value, Tensor) else value)
 
 
-def _undo_behind_history(passage: Passage, history: int, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _undo_behind_history(call: StageCall, history: int, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     windows = {
-        key: torch.cat([passage.after[new][..., :history, :].to(outputs[key]), outputs[key]], STEPS)
-        for key, (_, new) in passage.names.items()
+        key: torch.cat([call.after[new][..., :history, :].to(outputs[key]), outputs[key]], STEPS)
+        for key, (_, new) in call.names.items()
         if key in outputs
     }
-    return {**outputs, **{key: each[..., history:, :] for key, each in passage.undo(windows).items()}}
+    return {**outputs, **{key: each[..., history:, :] for key, each in call.undo(windows).items()}}

@@ -23,7 +23,7 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.surrogate.point_sets import target_key
 from typedflow.surrogate.prediction.chunks import Chunks
-from typedflow.surrogate.prediction.declared import require_meant
+from typedflow.surrogate.prediction.model_annotations import require_as_annotated
 
 # In `names`, it keeps a key from the model.
 _LEFT_OUT = ""
@@ -97,11 +97,11 @@ class ModelCalls:
         views = {
             name for key, name in names.items() if key in sizes and memory_of(whole[key]) in block.case_memory
         }
-        steady = _Steady({name: whole[key] for key, name in names.items() if key not in sizes})
+        shared = _SharedInputs({name: whole[key] for key, name in names.items() if key not in sizes})
         outputs: dict[str, Tensor] = {}
         parts: dict[str, tuple[Tensor, ...]] = {}
         for number in range(block.chunks):
-            batch = steady.fresh()
+            batch = shared.fresh()
             for name, each in pieces.items():
                 # A model may write to its batch.
                 batch[name] = each[number].clone() if name in views else each[number]
@@ -132,7 +132,7 @@ class ModelCalls:
                 self._ways[keys] = names, self._keyword_caller(names, batch, block)
             else:
                 self._ways[keys] = names, model_caller(self._model, self._forward, [*names.values()])
-            require_meant(self._batch, self._forward.given([*names.values()]).takes, names, "takes")
+            require_as_annotated(self._batch, self._forward.given([*names.values()]).takes, names, "takes")
         return self._ways[keys]
 
     def _argument_names(self, batch: AnyRecord) -> dict[str, str]:
@@ -265,12 +265,12 @@ class ModelCalls:
                 f"The model returned {listed(returned)}, but its outputs are {listed(needed)}.{hint}"
             )
         targets = {target_key(key): name for key, name in found.items()}
-        require_meant(self._batch, self._forward.gives, targets, "predicts that as")
+        require_as_annotated(self._batch, self._forward.gives, targets, "predicts that as")
         self._returned, self._keys_returned = found, set(returned)
         return found
 
 
-class _Steady:
+class _SharedInputs:
     """The values that every chunk of a block gets. A model may write to them, so it gets copies."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:

@@ -84,10 +84,10 @@ def predict(
         route = Route(twin, sample)
         if not extrapolate:
             pipeline._require_in_range(sample, route.prepared)
-        return _Prediction(route, pipeline._plan, size).run(calls)
+        return _ChunkedCase(route, pipeline._plan, size).run(calls)
 
 
-class _Prediction:
+class _ChunkedCase:
     """One case, block by block of chunks."""
 
     def __init__(self, route: Route, trained: Plan, size: int | None) -> None:

@@ -15,12 +15,18 @@ from typedflow.core.tape import NO_INVERSE, TapeEntry, rewind
 from typedflow.schema.contracts import Edits
 from typedflow.schema.uses import UNDECLARED_USE
 from typedflow.schema.wording import listed, quoted
-from typedflow.surrogate.guard import keeps_values, tells_nothing, telltale
+from typedflow.surrogate.guard import keeps_values, made_up_values, tells_nothing
 from typedflow.surrogate.missing import Missing, is_same, noting_looks
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.prediction.future import Future
-from typedflow.surrogate.prediction.passage import OTHER_ROWS, Passage, cannot_pass, lacking, made_of_missing
-from typedflow.surrogate.prediction.unknowing import Run, run_unknowing, with_hidden_uses
+from typedflow.surrogate.prediction.missing_values import Run, run_on_missing, with_hidden_uses
+from typedflow.surrogate.prediction.stage_call import (
+    OTHER_ROWS,
+    StageCall,
+    cannot_pass,
+    lacking,
+    made_of_missing,
+)
 from typedflow.surrogate.windows import SplitWindows
 
 
@@ -80,18 +86,18 @@ class Recording:
         if changed and entry.undo is None:
             raise cannot_pass(entry, f"it changes the values of {listed(changed)}, {NO_INVERSE}")
         if isinstance(stage._contract, Edits) and use.exact:
-            passage = self._by_its_effects(Passage(entry, record, record, names), run)
+            call = self._by_its_effects(StageCall(entry, record, record, names), run)
         else:
-            passage = self._guarded(Passage(entry, record, record, names), run, gives_part)
+            call = self._guarded(StageCall(entry, record, record, names), run, gives_part)
         if self._future:
-            passage = self._future.followed(passage, run)
-        self._require_whole_inputs(passage)
+            call = self._future.followed(call, run)
+        self._require_whole_inputs(call)
         for position in awaiting:
-            _require_same_rows(passage, position)
-        self.names.update({key: new for key, (_, new) in passage.names.items()})
-        if entry.undo and (changed or not use.exact or passage.replaced):
-            self._note(entry, self._future.undoing(passage) if self._future else passage.undo)
-        return passage.after
+            _require_same_rows(call, position)
+        self.names.update({key: new for key, (_, new) in call.names.items()})
+        if entry.undo and (changed or not use.exact or call.replaced):
+            self._note(entry, self._future.undoing(call) if self._future else call.undo)
+        return call.after
 
     def _note(self, entry: TapeEntry, undo: Undo) -> None:
         self._tape.append(entry._replace(undo=undo, use=UNDECLARED_USE))
@@ -116,46 +122,46 @@ class Recording:
         }
         return {key: name for key, domain in domains.items() if (name := f"{domain}_position") in record}
 
-    def _by_its_effects(self, passage: Passage, run: Run) -> Passage:
+    def _by_its_effects(self, call: StageCall, run: Run) -> StageCall:
         """Key effects are trusted with the keys that they say they change."""
-        entry, record, _, names = passage
+        entry, record, _, names = call
         use = entry.use
         if (
             use.changes
             and use.gives == use.changes
             and all(_is_blank(peek(record, key)) for key in use.changes)
         ):
-            return passage
-        passage = passage._replace(after=run_unknowing(entry, run, record))
-        passage._replace(
+            return call
+        call = call._replace(after=run_on_missing(entry, run, record))
+        call._replace(
             names={key: pair for key, pair in names.items() if pair[0] not in entry.changes}
         ).guard()
-        return passage
+        return call
 
-    def _guarded(self, passage: Passage, run: Run, gives_part: bool) -> Passage:
-        entry, record, _, names = passage
+    def _guarded(self, call: StageCall, run: Run, gives_part: bool) -> StageCall:
+        entry, record, _, names = call
         touched = {key: old for key, (old, _) in names.items() if entry.use.may_change([old])}
 
-        def tried(made_up: Mapping[str, str]) -> Passage:
+        def tried(made_up: Mapping[str, str]) -> StageCall:
             values = {
-                name: Missing.of(telltale(like.shape, entry.undo is not None, seed).to(like), key)
+                name: Missing.of(made_up_values(like.shape, entry.undo is not None, seed).to(like), key)
                 for seed, (key, name) in enumerate(made_up.items())
                 for like in [record[name]]
             }
             before = edited(record, values) if values else record
-            after = with_hidden_uses(entry, run, before, run_unknowing(entry, run, before))
+            after = with_hidden_uses(entry, run, before, run_on_missing(entry, run, before))
             given = {key: pair for key, pair in names.items() if pair[1] in after or not gives_part}
-            (trial := Passage(entry, before, after, given)).guard()
-            return trial
+            (call := StageCall(entry, before, after, given)).guard()
+            return call
 
         missing = {key: name for key, name in touched.items() if isinstance(record[name], Missing)}
-        passage = tried(missing if self._refreshes else {})
-        if flat := {key: name for key, name in touched.items() if tells_nothing(passage.before[name])}:
+        call = tried(missing if self._refreshes else {})
+        if flat := {key: name for key, name in touched.items() if tells_nothing(call.before[name])}:
             tried(missing | flat)
-        return passage
+        return call
 
-    def _require_whole_inputs(self, passage: Passage) -> None:
-        entry, before, after, _ = passage
+    def _require_whole_inputs(self, call: StageCall) -> None:
+        entry, before, after, _ = call
         for key, value in held(after).items():
             if isinstance(value, Missing) and key in self._plan.inputs:
                 raise made_of_missing(entry, key, value)
@@ -173,9 +179,9 @@ class Recording:
                 )
 
 
-def _require_same_rows(passage: Passage, position: str) -> None:
+def _require_same_rows(call: StageCall, position: str) -> None:
     """With no output to show the order, undeclared new positions could be in any."""
-    entry, before, after, _ = passage
+    entry, before, after, _ = call
     if position not in after or not entry.use.may_change([position]) or entry.use.by_key:
         return
     came, left = before[position], after[position]

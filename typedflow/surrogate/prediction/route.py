@@ -21,12 +21,12 @@ from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed
 from typedflow.stages.rows import Rows, gather, shared_rows
 from typedflow.surrogate.draws import Picked, PickRows, ReadRows
-from typedflow.surrogate.guard import comes_back, telltale
+from typedflow.surrogate.guard import comes_back, made_up_values
 from typedflow.surrogate.missing import Missing, noting_looks
 from typedflow.surrogate.pipeline import PlannedPipeline
-from typedflow.surrogate.prediction.future import made_up_windows, require_blind_wrapper
-from typedflow.surrogate.prediction.passage import cannot_pass, made_of_missing
+from typedflow.surrogate.prediction.future import made_up_windows, require_wrapper_ignores_future
 from typedflow.surrogate.prediction.recording import Recording
+from typedflow.surrogate.prediction.stage_call import cannot_pass, made_of_missing
 
 
 class _AtTheDraws(Exception):
@@ -49,10 +49,7 @@ class Route:
     def __init__(self, pipeline: PlannedPipeline[Any, Any], sample: AnyRecord) -> None:
         self._pipeline, self.plan = pipeline, pipeline._plan
         # Code of a subclass around the stages may do anything to the samples and the batch.
-        self._is_wrapped = any(
-            getattr(type(pipeline), method) is not getattr(PlannedPipeline, method)
-            for method in ("__call__", "inverse")
-        )
+        self._is_wrapped = bool(pipeline._overridden_methods())
         self._start(self._with_stand_ins(sample))
 
     def _start(self, sample: AnyRecord) -> None:
@@ -78,7 +75,7 @@ class Route:
         if self._is_wrapped:
             self._guard_wrapper(rows)
         if self._is_wrapped and self.plan.time:
-            require_blind_wrapper(
+            require_wrapper_ignores_future(
                 self._pipeline.name, self._sample, self.plan, partial(self._twin_batch, rows)
             )
         return self._batch
@@ -143,7 +140,9 @@ class Route:
                 shape = (*(shared_rows(sample, [each]) for each in positions), field.width)
                 blank = Missing.blank(shape, key, like=like).to(getattr(torch, field.dtype))
                 absent[key] = (
-                    Missing.of(telltale(shape, True, seed).to(blank), key) if self._is_wrapped else blank
+                    Missing.of(made_up_values(shape, True, seed).to(blank), key)
+                    if self._is_wrapped
+                    else blank
                 )
         # Only the guard of a subclass's own code needs a future that differs from the present.
         windows = made_up_windows(sample, plan, offset=float(self._is_wrapped))

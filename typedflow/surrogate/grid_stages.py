@@ -12,7 +12,7 @@ from typedflow.core.collate import DefaultCollator
 from typedflow.core.records import AnyRecord, KeyStage
 from typedflow.core.runtime.call import failure
 from typedflow.core.runtime.lazy import edited, peek
-from typedflow.core.tape import TapeEntry, tape_of
+from typedflow.core.tape import TapeEntry
 from typedflow.data.fields import Field
 from typedflow.data.rows import is_marked_shuffled
 from typedflow.schema.axes import named
@@ -177,11 +177,7 @@ class GridCollator(DefaultCollator):
 def require_kept_grid(tape: Iterable[TapeEntry], steps: Steps, placement: Placement) -> None:
     """Refuse the stages after which a grid's rows would no longer be its points, in their order."""
     assert steps.grid is not None
-    places = {
-        id(entry.stage): step.place
-        for step in placement.steps
-        for entry in tape_of(step.stage, step.stage._edge, ())
-    }
+    places = {stage: step.place for stage, step in placement.steps_by_stage().items()}
     for entry in takewhile(lambda each: not isinstance(each.stage, ShapeGrid), tape):
         if error := _fault(entry, steps.grid, steps.keys.domains):
             raise error._at(*places.get(id(entry.stage), ()))

@@ -8,7 +8,7 @@ from typedflow.schema.nodes import Array, Record, Schema, Tuple, Union
 from typedflow.schema.shapes import require_meaning
 
 
-def require_meant(batch: Schema, declared: Schema | None, names: Mapping[str, str], verb: str) -> None:
+def require_as_annotated(batch: Schema, declared: Schema | None, names: Mapping[str, str], verb: str) -> None:
     """`declared` is what a model takes or returns, and `names` leads from the batch's keys to its own."""
     fields = batch.fields if isinstance(batch, Record) else {}
     for key, name in names.items():

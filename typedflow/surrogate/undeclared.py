@@ -10,37 +10,37 @@ from torch import Tensor
 from typedflow.core.runtime.call import Call, Node
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.modes import Modes
+from typedflow.core.selection import ShortensAxes
 from typedflow.core.stage import Stage
 from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
 from typedflow.specs.grid import Grid
-from typedflow.stages.grids import GridStep
 from typedflow.support.lattices import lattice
-from typedflow.surrogate.guard import keeps_values, telltale
+from typedflow.surrogate.guard import keeps_values, made_up_values
 from typedflow.surrogate.plan import Plan
 
 _LEAST_ROWS = 1000
 _LEAST_SIDE = 8
 
 
-def is_silent(use: KeyUse) -> bool:
+def leaves_changes_open(use: KeyUse) -> bool:
     """Whether a contract leaves open which values the stage changes. New rows may have new values."""
     return not use.exact or not set(use.picks).isdisjoint(use.changes)
 
 
-class Trial(NamedTuple):
+class ObservedChanges(NamedTuple):
     changes: dict[str, tuple[str, ...]]
     """The keys whose values each such stage changes, by its path."""
     error: Exception | None
     """What kept the case from the stages that are not among those."""
 
 
-def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
+def observe_changes(pipeline: Stage[Any, Any], plan: Plan) -> ObservedChanges:
     changes: dict[str, tuple[str, ...]] = {}
 
     def watch(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
         result, contract = run(), node.stage._contract
-        if not contract.composite and is_silent(contract.use(ANY_RECORD)):
+        if not contract.composite and leaves_changes_open(contract.use(ANY_RECORD)):
             before, after = (each[0] if isinstance(each, list) else each for each in (item, result))
             is_part = isinstance(item, list)
             changes[call.path()] = tuple(
@@ -57,7 +57,7 @@ def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
     for seed, key in enumerate(plan.steps.given):
         field = plan.fields[key]
         shape = field.row_shape if field.domain is None else (rows, *field.row_shape)
-        case[key] = telltale(shape, fractions=not field.is_target, seed=seed)
+        case[key] = made_up_values(shape, fractions=not field.is_target, seed=seed)
         if field.dtype == "int64":
             case[key] = (3 * case[key]).long()
         if field.role == "edges":
@@ -70,15 +70,15 @@ def try_stages(pipeline: Stage[Any, Any], plan: Plan) -> Trial:
     try:
         run_item(pipeline, [{**case, "index": 0}], position=0, seed=0, modes=Modes(), watcher=watch)
     except Exception as error:
-        return Trial(changes, error)
-    return Trial(changes, None)
+        return ObservedChanges(changes, error)
+    return ObservedChanges(changes, None)
 
 
 def _made_up_grid(grid: Grid, case: Mapping[str, Tensor], plan: Plan) -> dict[str, Tensor]:
     """Evenly spaced points, with room for the config's crops and strides."""
     sizes = [_LEAST_SIDE] * len(grid.axes)
     for step in reversed(plan.placement.steps):
-        if isinstance(step.stage, GridStep):
+        if isinstance(step.stage, ShortensAxes):
             sizes = list(map(step.stage.size_before, grid.axes, sizes))
     rows, points = math.prod(sizes), case[grid.position_key]
     values = {

@@ -2,33 +2,17 @@
 
 from collections.abc import Collection, Mapping
 
+from typedflow.aero.config.case_fields import case_fields, declared_axes, grid_axes, section_fields
 from typedflow.aero.config.counts import count_keys
-from typedflow.data.config.axes import SPACE, grid_order
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.statistics import delta_stem
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.base import fault_at, refuse_unknown
-from typedflow.specs.fields import TIME_STEP, SampleField, edges_key, shape_key, spec_fields
+from typedflow.specs.fields import TIME_STEP, SampleField, spec_fields
 from typedflow.surrogate.point_sets import history_keys_of
 
 
-def structured_fields(config: DataConfig) -> dict[str, SampleField]:
-    fields = spec_fields(config.data_specs)
-    for key, source in config.dataset.fields.items() if config.dataset else ():
-        if source.derive == "block" and key in fields:
-            fields[key] = fields[key]._replace(dtype="int64")
-    if time := config.time:
-        fields |= {key: each._replace(steps=time.length) for key, each in fields.items() if each.is_target}
-    return fields | _structure_fields(config)
-
-
-def grid_axes(config: DataConfig) -> tuple[str, ...]:
-    if config.grid is None:
-        return ()
-    return config.grid.axes or _declared_axes(config) or SPACE[: config.data_specs.position_dim]
-
-
-def check_structure(config: DataConfig, counts: Mapping[str, object], weighted: Collection[str]) -> None:
+def check_sections(config: DataConfig, counts: Mapping[str, object], weighted: Collection[str]) -> None:
     """`counts` are those that are set, and `weighted` the domains that have sampling weights."""
     specs, fields = config.data_specs, spec_fields(config.data_specs)
     for name, section in (("graph", config.graph), ("grid", config.grid)):
@@ -48,9 +32,9 @@ def check_structure(config: DataConfig, counts: Mapping[str, object], weighted: 
         raise fault_at(
             ("graph",), f"{quoted(config.grid.domain)} is a grid or a graph. Remove one of the two."
         )
-    if config.grid and (declared := _declared_axes(config)) not in ((), grid_axes(config)):
+    if config.grid and (declared := declared_axes(config)) not in ((), grid_axes(config)):
         raise fault_at(("grid", "axes"), f'the fields lie on the axes "{" ".join(declared)}". Remove "axes".')
-    for key, field in _structure_fields(config).items():
+    for key, field in section_fields(config).items():
         if key in fields:
             section_name = {"shape": "grid", "edges": "graph"}.get(field.role, "time")
             raise fault_at(
@@ -61,7 +45,7 @@ def check_structure(config: DataConfig, counts: Mapping[str, object], weighted: 
 
 
 def _check_integers(config: DataConfig) -> None:
-    for key, field in structured_fields(config).items():
+    for key, field in case_fields(config).items():
         if field.dtype == "float32" or field.is_structure:
             continue
         place = (
@@ -121,25 +105,3 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
             f'under "time" every output has a value for each step, but not {listed(steady)}. Write '
             '"time: all", "{time}" in the name of the file, or "time" among the "axes".',
         )
-
-
-def _structure_fields(config: DataConfig) -> dict[str, SampleField]:
-    fields = {}
-    if grid := config.grid:
-        axes = grid_axes(config)
-        fields[shape_key(grid.domain)] = SampleField(
-            None, len(axes), "shape", dtype="int64", describes=grid.domain, axes=axes
-        )
-    if (graph := config.graph) and graph.edges == "mesh":
-        fields[edges_key(graph.domain)] = SampleField(None, 2, "edges", dtype="int64", describes=graph.domain)
-    if (time := config.time) and time.uneven_steps:
-        fields[TIME_STEP] = SampleField(None, time.length - 1, "time_step")
-    return fields
-
-
-def _declared_axes(config: DataConfig) -> tuple[str, ...]:
-    fields, sources = spec_fields(config.data_specs), config.dataset.fields if config.dataset else {}
-    domain = config.grid and config.grid.domain
-    return grid_order(
-        each.axes for key, each in sources.items() if key in fields and fields[key].domain == domain
-    )

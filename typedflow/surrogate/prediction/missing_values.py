@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import edited, held, peek
 from typedflow.core.tape import TapeEntry
 from typedflow.schema.wording import quoted
-from typedflow.surrogate.missing import Missing, is_same, noting_looks, tainted
+from typedflow.surrogate.missing import Missing, is_same, marked_missing, noting_looks
 
 Run: TypeAlias = Callable[[AnyRecord], AnyRecord]
 
@@ -18,7 +18,7 @@ Run: TypeAlias = Callable[[AnyRecord], AnyRecord]
 _FAR_OFF = -1e9
 
 
-def run_unknowing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
+def run_on_missing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
     """Torch follows missing values by itself. This adds what may be made of those that leave it."""
     use = entry.use
     with noting_looks() as seen:
@@ -35,10 +35,12 @@ def run_unknowing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
     if not seen:
         return after
     if use.exact:
-        return edited(after, tainted({key: after[key] for key in use.gives if key in after}, {}, seen[0]))
+        return edited(
+            after, marked_missing({key: after[key] for key in use.gives if key in after}, {}, seen[0])
+        )
     # What it also makes without them cannot depend on them.
     known = edited(record, {}, _missing(record))
-    return tainted(after, {**known, **attempt(run, known)}, seen[0])
+    return marked_missing(after, {**known, **result_or_empty(run, known)}, seen[0])
 
 
 def with_hidden_uses(entry: TapeEntry, run: Run, record: AnyRecord, after: AnyRecord) -> AnyRecord:
@@ -50,21 +52,21 @@ def with_hidden_uses(entry: TapeEntry, run: Run, record: AnyRecord, after: AnyRe
         made = {key: made[key] for key in use.gives if key in made}
     if not missing or not made:
         return after
-    other = attempt(
+    other = result_or_empty(
         run, edited(record, {key: each.nan_to_num(1) * _FAR_OFF for key, each in missing.items()})
     )
     differing = [key for key, each in made.items() if key in other and not is_same(each, other[key])]
     # A stage that draws by itself differs from run to run.
-    again = attempt(run, record) if differing else {}
+    again = result_or_empty(run, record) if differing else {}
     dependent = {key: made[key] for key in differing if is_same(made[key], peek(again, key))}
-    return edited(after, tainted(dependent, {}, next(iter(missing.values()))))
+    return edited(after, marked_missing(dependent, {}, next(iter(missing.values()))))
 
 
 def _missing(record: AnyRecord) -> dict[str, Missing]:
     return {key: each for key, each in held(record).items() if isinstance(each, Missing)}
 
 
-def attempt(run: Run, record: AnyRecord) -> AnyRecord:
+def result_or_empty(run: Run, record: AnyRecord) -> AnyRecord:
     with noting_looks(), suppress(Exception):
         return run(record)
     return {}

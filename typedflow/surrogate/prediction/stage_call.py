@@ -12,7 +12,7 @@ from typedflow.core.tape import NO_INVERSE, TapeEntry
 from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import listed, quoted
 from typedflow.surrogate.guard import comes_back
-from typedflow.surrogate.missing import Missing, call_unknowing, is_same
+from typedflow.surrogate.missing import Missing, call_on_missing, is_same
 from typedflow.surrogate.steps import SELECT_ADVICE
 
 OTHER_ROWS = f"without saying which. {SELECT_ADVICE} If it serves training only, make it an augmentation."
@@ -34,7 +34,7 @@ def made_of_missing(entry: TapeEntry, key: str, value: Missing) -> CheckError:
     )
 
 
-class Passage(NamedTuple):
+class StageCall(NamedTuple):
     entry: TapeEntry
     before: AnyRecord
     after: AnyRecord
@@ -99,7 +99,7 @@ class Passage(NamedTuple):
             )
             given[new] = outputs[key].reshape(like.shape).to(like.device) if hidden is None else hidden
         try:
-            before = call_unknowing(self.entry.undo, edited(self.after, given))
+            before = call_on_missing(self.entry.undo, edited(self.after, given))
         except KeyError as error:
             raise cannot_pass(
                 self.entry, f"its inverse needs {quoted(error.args[0])}, which it did not give."

@@ -1,0 +1,43 @@
+"""The keys of a sample: those of the data spec, as `time`, `graph` and `grid` extend them."""
+
+from typedflow.data.config.axes import SPACE, grid_order
+from typedflow.data.config.protocol import DataConfig
+from typedflow.specs.fields import TIME_STEP, SampleField, edges_key, shape_key, spec_fields
+
+
+def case_fields(config: DataConfig) -> dict[str, SampleField]:
+    fields = spec_fields(config.data_specs)
+    for key, source in config.dataset.fields.items() if config.dataset else ():
+        if source.derive == "block" and key in fields:
+            fields[key] = fields[key]._replace(dtype="int64")
+    if time := config.time:
+        fields |= {key: each._replace(steps=time.length) for key, each in fields.items() if each.is_target}
+    return fields | section_fields(config)
+
+
+def grid_axes(config: DataConfig) -> tuple[str, ...]:
+    if config.grid is None:
+        return ()
+    return config.grid.axes or declared_axes(config) or SPACE[: config.data_specs.position_dim]
+
+
+def section_fields(config: DataConfig) -> dict[str, SampleField]:
+    fields = {}
+    if grid := config.grid:
+        axes = grid_axes(config)
+        fields[shape_key(grid.domain)] = SampleField(
+            None, len(axes), "shape", dtype="int64", describes=grid.domain, axes=axes
+        )
+    if (graph := config.graph) and graph.edges == "mesh":
+        fields[edges_key(graph.domain)] = SampleField(None, 2, "edges", dtype="int64", describes=graph.domain)
+    if (time := config.time) and time.uneven_steps:
+        fields[TIME_STEP] = SampleField(None, time.length - 1, "time_step")
+    return fields
+
+
+def declared_axes(config: DataConfig) -> tuple[str, ...]:
+    fields, sources = spec_fields(config.data_specs), config.dataset.fields if config.dataset else {}
+    domain = config.grid and config.grid.domain
+    return grid_order(
+        each.axes for key, each in sources.items() if key in fields and fields[key].domain == domain
+    )
