@@ -189,7 +189,7 @@ def test_inverse_takes_states_alone_and_deltas_with_their_history():
     )
     with pytest.raises(CheckError, match='holds deltas, so `inverse` needs "surface_u_history"'):
         deltas.inverse({"surface_u": batch["surface_u_target"], "speed": batch["speed"]})
-    with pytest.raises(CheckError, match="may differ only in their number of steps"):
+    with pytest.raises(CheckError, match="may differ only in their number of time steps"):
         deltas.inverse(known | {"surface_u": batch["surface_u_target"][:, :, 0]})
 
 

@@ -13,7 +13,7 @@ _STATISTICS = "dataset_statistics"
 
 
 def blame_for_stage(plan: Plan, stages: Sequence[object], known: Blame) -> Blame:
-    """For the last of `stages`, which the others run before. `known` may name the key that does not fit."""
+    """The config's key behind a fault of the last of `stages`. `known` may name the key that does not fit."""
     by_stage = {id(step.stage): step for step in plan.placement.steps}
     ran = [by_stage[id(each)] for each in stages if id(each) in by_stage]
     key, last = known.word, stages[-1]

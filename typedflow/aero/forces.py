@@ -16,16 +16,22 @@ def force(
     area: Annotated[Float[Tensor, "*batch n 1"], Unit(), Whole("n")],
     shear: Annotated[Float[Tensor, "*batch n dim"], Unit(), Whole("n")] | None = None,
 ) -> Annotated[Float[Tensor, "*batch dim"], Unit()]:
-    """The sum of `(shear - pressure * normals) * area` over the rows, for one case or each of a batch.
+    """The force on a body: the sum of `(shear - pressure * normals) * area` over its surface.
 
-    All values are physical ones, and on one point set. That must be the whole surface, as a draw holds
-    only a part of the area. mypy refuses rows that it knows to be drawn; the tensors do not show it.
+    It takes one case, or a batch. All values are physical ones, on one point set. That must be the whole
+    surface, as `predict` gives it, since a draw holds only a part of the area.
+
+    mypy refuses a normalized target, and rows that it knows to be drawn: those of a generated `Batch` or of a
+    chain's result, also after `pipeline.inverse`. It cannot follow a model's output, so it goes by the
+    normals and the area beside that. At run time a draw is not detected, as it looks like a coarser or an
+    open surface.
 
     Args:
         pressure: The pressure at each row, or its difference from any constant if the body is closed.
         normals: Unit normals that point out of the body, into the fluid.
         area: The area that each row stands for.
-        shear: The stress with which the fluid pulls on the wall. OpenFOAM gives its negative.
+        shear: The stress with which the fluid pulls on the wall. OpenFOAM's `wallShearStress` is its
+            negative.
 
     >>> import torch
     >>> normals = torch.tensor([[-1.0, 0.0], [1.0, 0.0]])

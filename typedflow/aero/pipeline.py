@@ -38,15 +38,19 @@ _REGENERATE = "If the config has changed, run `typedflow generate` again."
 
 
 class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Batch]):
-    """Runs the config's steps, draws points, and normalizes and names the targets, as the config says.
+    """Turns samples into a batch as a config says: it runs the steps, draws rows, normalizes and collates.
+
+    It is a `MultiStagePipeline` of ordinary stages, which `print(pipeline)` shows. To add stages, write a
+    subclass that extends `_build_sample_processor_pipeline`, `_build_collator_pipeline` or
+    `_build_batch_processor_pipeline`. Each returns a list, which must keep the stages that `super()` gives.
+    Do not edit the lists of a built pipeline: `predict` and `for_evaluation` build them again, and refuse one
+    that was edited. A subclass's own stages keep their state then.
 
     Args:
-        config: What to do.
+        config: What to draw, and how to normalize.
         sample: The TypedDict of a case, usually the generated `Sample`. It is checked against the config.
-        batch: Likewise, that of a batch.
-        name: Its name in messages.
-
-    A subclass may extend the three `_build_...` methods.
+        batch: The TypedDict of a batch, usually the generated `Batch`. It is checked likewise.
+        name: The pipeline's name in messages.
 
     >>> import torch
     >>> specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}}
@@ -56,7 +60,7 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
     torch.Size([2, 8, 1])
     """
 
-    # Those of a saved state, which take the place of what the config's statistics tell.
+    # The training ranges of a saved state, which take the place of those in the config's statistics.
     _saved_ranges: Mapping[str, Range] | None = None
 
     def __init__(
@@ -94,10 +98,13 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         return self._state_now().model_dump(mode="json")
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Refuse to go on with a model that was saved with other statistics or steps. It changes nothing.
+        """Check that a saved model would get the same values from this pipeline. It changes nothing.
 
         Args:
             state: What `state_dict` gave when the model was saved.
+
+        Raises:
+            ConfigError: If the model was saved with other statistics or steps.
         """
         keys = [key for key, field in self.config._drawn_fields().items() if field.role != "auxiliary"]
         if found := list(self._state_now().differences(PipelineState.read(state), keys)):
@@ -113,14 +120,17 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         return PipelineState.of(self.config)
 
     def _state_now(self) -> PipelineState:
-        """With what may have been edited since. A loader may ask at every step, so it is not validated."""
+        """The config's state, with the seed and the stages as they are now.
+
+        A loader may ask for it after every batch, so it is not validated.
+        """
         draws = {**self._config_state.draws, "seed": self.seed}
         return PipelineState.model_construct(
             **{**dict(self._config_state), "draws": draws, "additions": tuple(self._additions())}
         )
 
     def _additions(self) -> Iterator[str]:
-        """What makes it differ from a pipeline that is built from the config alone."""
+        """The names of the methods and stages that a pipeline built from the config alone would not have."""
         yield from self._overridden_methods()
         for name, expected in zip(LISTS, self._config_stages, strict=True):
             # A stage that only brings a sample into the spec's shapes leaves nothing for a state to say.
@@ -200,7 +210,7 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
 
 
 def _description(stage: object) -> tuple[str, type, dict[str, Any]]:
-    """Its name, its class and its settings."""
+    """A stage's name, class and settings, by which two builds of a pipeline are compared."""
     if not isinstance(stage, Stage):
         return getattr(stage, "__name__", type(stage).__name__), type(stage), {}
     # What a user's stage holds may change as it runs.

@@ -25,14 +25,14 @@ with needs_extra("plot", "A preview"):
     from typedflow.support.clouds import draw_cloud
     from typedflow.support.grid_pictures import draw_grid
 
-# Of a longer history or horizon, so many steps are shown, with the first and the last among them.
+# Of a longer history or horizon, so many time steps are shown, the first and the last among them.
 _MOST_TIME_STEPS = 4
 
 
 def write_preview(config: AeroConfig, path: Path, batch_size: int = 2, split: str = "all") -> None:
-    """One row for each of the first cases, and one column for each target, after the steps.
+    """One row of pictures for each of the first cases, and one column for each target.
 
-    In time, each target of a case has a row of its own, with the steps of the case's first window.
+    In time, each target of a case has a row of its own, with the time steps of the case's first window.
     """
     require_figure_format(path, "a preview")
     # The picture is not normalized, so the statistics need not exist yet.
@@ -75,7 +75,7 @@ def _shown_time_steps(start: int, stop: int) -> list[int]:
 
 
 def _window(batch: Mapping[str, Any], key: str, in_time: bool) -> NDArray[np.float32]:
-    """An output as `[rows, steps, width]`."""
+    """An output's history and target, as `[rows, time steps, width]`."""
     target = batch[target_key(key)]
     window = torch.cat([batch[history_key(key)], target], -2) if in_time else target.unsqueeze(-2)
     return window.flatten(0, -3).numpy()

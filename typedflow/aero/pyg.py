@@ -16,11 +16,12 @@ _PYG_NAMES = {"pos", "x", "edge_index", "edge_attr", "batch", "ptr", "num_nodes"
 
 
 def to_pyg(batch: Mapping[str, Any]) -> Any:
-    """A batch of a config with `graph` as a `torch_geometric.data.Batch`, on the same device.
+    """A batch of a config with `graph` as a `torch_geometric.data.Batch`. It needs the `pyg` extra.
 
     The positions become `pos`, the packed features `x`, the edges `edge_index` and their features
-    `edge_attr`. Every other key keeps its name. `to_data_list` parts a tensor by its length: among the nodes
-    if it has a row for each, and else among the graphs if it has one for each of those.
+    `edge_attr`. Every other key keeps its name, and all tensors stay on their device. `to_data_list` splits a
+    tensor by its length: among the nodes if it has a row for each node, and else among the graphs if it has a
+    row for each graph.
 
     Args:
         batch: What the pipeline gives, or what `predict` gives a model.
@@ -37,7 +38,7 @@ def to_pyg(batch: Mapping[str, Any]) -> Any:
     parts = {"edge_index": (edges - (nodes.cumsum(0) - nodes)[graph_of_edge]).split(edge_counts, dim=1)}
     if edge_features_key(domain) in others:
         parts["edge_attr"] = others.pop(edge_features_key(domain)).split(edge_counts)
-    # Supernodes, and their cloud if it is not the graph, are joined by rows of their own.
+    # Supernodes, and their input points if those are not the graph, have their own rows and stay unsplit.
     whole = [SUPERNODE_INPUTS.supernode_idx_key, SUPERNODE_INPUTS.batch_idx_key]
     whole += ["surface_position"] * (SUPERNODE_INPUTS.batch_idx_key in batch)
     names = {f"{domain}_position": "pos", f"{domain}_features": "x"}

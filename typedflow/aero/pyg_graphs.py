@@ -12,7 +12,7 @@ with needs_extra("pyg", "to_pyg"):
 
 
 class Graph(_pyg.Data):  # type: ignore[misc]
-    """Its base adds offsets to any key with "index" or "batch" in its name, such as a refractive index."""
+    """Offsets only `edge_index`. PyG would offset any key named like one, such as a refractive index."""
 
     def __inc__(self, key: str, *arguments: object, **keywords: object) -> int:
         return int(self.num_nodes) if key == "edge_index" else 0

@@ -22,6 +22,7 @@ SUPERNODE_INPUTS = Cloud("surface_position_batch_idx", "surface_position_superno
 
 
 def plan_for(config: AeroConfig, extended: bool) -> Plan:
+    """`extended` says that a subclass may add stages."""
     steps = config._steps()
     sets = tuple(_point_sets(config, steps.keys))
     return Plan(steps, sets, config.when_short, config.draw_blocks, extended=extended, time=config.time)
@@ -66,6 +67,7 @@ def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
 
 
 def defaults(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
+    """The stage that fills in `surface_sdf`, if the pipeline needs that key and no step fills it."""
     sdf = plan.fields.get(SURFACE_SDF)
     if sdf and SURFACE_SDF in plan.steps.given and SURFACE_SDF not in plan.steps.keys.filled:
         position, value = f"{sdf.domain}_position", made_surface_sdf(config)

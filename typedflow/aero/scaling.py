@@ -34,7 +34,10 @@ def position_normalizer(config: DataConfig, keys: Sequence[str]) -> PositionNorm
 
 
 def moment_normalizer(config: DataConfig, field: str, key: str, required: bool) -> MomentNormalization | None:
-    """For the sample key `field`, found under `key` by now. Without statistics, only outputs are an error."""
+    """The normalizer of the sample's key `field`, which is named `key` by the time that it runs.
+
+    It is None for a key that stays raw. Moments may be absent only if they are not `required`.
+    """
     if field in config.unnormalized:
         return None
     _require_pairs(_statistics(config), field)
@@ -69,7 +72,7 @@ def delta_normalizer(config: DataConfig, output: str) -> MomentNormalization | N
     if output in config.by_magnitude:
         moments = (0.0,), (_rms_length(*moments, spec_fields(config.data_specs)[output].width),)
     mean, std = moments
-    # What never changes has only the correction of noise as its deltas, which follows the states' spread.
+    # The deltas of a channel that never changes only correct the noise, which has the scale of the states.
     if not all(std) and (states := _moments(config, output)) and not states[2]:
         std = tuple(np.where(std, std, states[1]).tolist())
     return MomentNormalization(output, mean, std, name=f"MomentNormalization_{output}")
@@ -105,6 +108,7 @@ def _require_pairs(statistics: DatasetStatistics, field: str) -> None:
 
 
 def _moments(config: DataConfig, field: str) -> tuple[tuple[float, ...], tuple[float, ...], bool] | None:
+    """A key's mean and standard deviation, and whether those are on log scale."""
     statistics = _statistics(config)
     if field in config.by_magnitude:
         found = statistics.moments(field)
@@ -112,7 +116,7 @@ def _moments(config: DataConfig, field: str) -> tuple[tuple[float, ...], tuple[f
     for logscale in (True,) if field in config.logscale else (False, True):
         if found := statistics.moments(field, logscale):
             return (*found, logscale)
-    # Both are one distance, so they are on one scale.
+    # The two keys measure the same distance, so they share a scale.
     is_like_volume = field == SURFACE_SDF and _VOLUME_SDF not in config.unnormalized
     return _moments(config, _VOLUME_SDF) if is_like_volume else None
 

@@ -14,12 +14,12 @@ from typedflow.specs.fields import scalable_keys, spec_fields
 from typedflow.stages.frames import Turning
 from typedflow.surrogate.step_keys import ConfigStep
 
-# Names of a surface's and a volume's field, such as "surface_normals" and "volume_normals", are less alike.
+# How alike two names must be for one to be a misspelling. "surface_normals" and "volume_normals" are not.
 _NAMESAKE = 0.8
 
 
 def check_scaling(config: AeroConfig, steps: Sequence[ConfigStep]) -> None:
-    """For a config whose normalizers have been built, so that it has its statistics if it needs them."""
+    """Call it once the normalizers are built, which has already refused statistics that are absent."""
     statistics = config.dataset_statistics
     if not config.normalize or statistics is None:
         for section in ("logscale", "by_magnitude"):

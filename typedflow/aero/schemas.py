@@ -55,6 +55,7 @@ def with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
 
 
 def _phases(config: AeroConfig) -> dict[str, tuple[str, Record]]:
+    """The record at the start, between the pipeline's phases and at the end, by its TypedDict's name."""
     pipeline = AeroMultistagePipeline(config)
     plan, edge = pipeline._plan, trace_of(pipeline).edge
     # The record before the first stage, and after each.
@@ -73,6 +74,7 @@ def _phases(config: AeroConfig) -> dict[str, tuple[str, Record]]:
 
 
 def _common(record: Record, other: Record) -> Record:
+    """`record`, without the units in which `other` differs from it."""
     fields = dict(record.fields)
     for key, value in fields.items():
         if (

@@ -16,7 +16,7 @@ _TIMES_THE_DELTAS = 10
 
 
 def window_stages(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
-    """They run after the draws and before the normalizers."""
+    """The stages that split windows, add noise and take deltas, between the draws and the normalizers."""
     if (time := config.time) is None or not plan.outputs:
         return
     names = [name for key in plan.outputs for name in history_keys_of(key)]
@@ -55,7 +55,7 @@ def _noises(config: AeroConfig, plan: Plan) -> Iterator[Noise]:
 def _warn_of_drowned_deltas(config: AeroConfig, output: str, noise: tuple[float, ...]) -> None:
     """A target corrects for the noise, but is scaled by the statistics of deltas without any."""
     deltas, statistics = delta_normalizer(config, output), config.dataset_statistics
-    # A state does not say what was measured, and whoever predicts from one adds no noise.
+    # Statistics from a saved state do not say what was measured, and predicting from one adds no noise.
     if deltas is None or not deltas.std or not (statistics and statistics.measured):
         return
     spread = np.array(deltas.std)

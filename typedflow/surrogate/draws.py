@@ -56,7 +56,7 @@ class Draw(NamedTuple):
 
 
 class RowBorrower:
-    """A pipeline that may take a file's rows where they lie, in memory that outlasts the sample."""
+    """A pipeline that may use views of a mapped file, and so copy a sample's rows only once."""
 
     @abstractmethod
     def _keeps_rows_to_itself(self) -> bool:
@@ -64,7 +64,7 @@ class RowBorrower:
 
 
 def _may_borrow() -> bool:
-    """It is asked in each call, as a pipeline's lists may be edited, or its stages put into another."""
+    """Whether the running pipeline may use such views. Its lists may be edited, so each call asks anew."""
     call = per_thread.call
     runner = call.frames[-2][0].stage if call.frames[1:] else None
     # A watcher, such as `inspect`, hands out what each stage gave.
@@ -73,6 +73,8 @@ def _may_borrow() -> bool:
 
 
 class Picked:
+    """The rows that a draw has picked, before any key is read at them."""
+
     # Debug mode remembers its verdict on a record only if no member has a `__dict__` to look into.
     __slots__ = ("rows",)
 
@@ -97,7 +99,7 @@ class Picked:
 
 
 class PickRows(PointSampling):
-    """Draws as its base does, but only notes the rows."""
+    """Draws as `PointSampling` does, but only adds the row numbers to the sample, and reads no values."""
 
     writes_through_torch_only = True
 
@@ -135,11 +137,11 @@ class _Picks(Effect):
 
 
 class KeysAtDraws(NamedTuple):
-    """Keys that come at the rows of some draws, one draw after the other."""
+    """Keys whose values are at the rows of some draws, one draw after the other."""
 
     draws: tuple[Draw, ...]
     sources: Mapping[str, str]
-    """For each key that is given, the key that it is taken from."""
+    """For each such key, the sample's key whose values it takes."""
 
 
 class _Rearranging(KeyStage[()]):
@@ -173,7 +175,7 @@ class ReadRows(_Rearranging):
 
 
 class NameSets(_Rearranging):
-    """Gives each draw its rows of the keys that `read` joined, under the names of its point sets."""
+    """Splits the keys that were `read` for several draws together, and names each point set's share."""
 
     writes_through_torch_only = True
 

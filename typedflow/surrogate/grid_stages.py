@@ -36,7 +36,7 @@ AS_POINTS = 'remove "grid" to take the rows as points'
 
 
 class CheckGrid(KeyStage[()]):
-    """Refuses a sample whose rows are not a grid's. It comes first, as a step's results no longer show it."""
+    """Refuses a sample whose rows are not a grid's. It comes first, as a step would hide a shuffled store."""
 
     _passes_through = True
 
@@ -64,7 +64,7 @@ class CheckGrid(KeyStage[()]):
 
 
 class ShapeGrid(KeyStage[()]):
-    """Gives views of `items` in the grid's shape. Those in `timed` have steps between rows and width."""
+    """Gives views of `items` in the grid's shape. Those in `timed` have an axis of time steps."""
 
     writes_through_torch_only = True
 
@@ -79,7 +79,7 @@ class ShapeGrid(KeyStage[()]):
         return edited(sample, shaped, [self.grid.shape_key])
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
-        """The keys that are there as rows, with or without a batch axis, and the shape that they had."""
+        """The record with its keys on the grid as rows again, and with the grid's shape beside them."""
         forms = {key: self._form(key, tensor_at(record, key)) for key in self.items if key in record}
         if len({shape for _, shape in forms.values()}) > 1:
             found = ", ".join(f"{quoted(key)} {list(record[key].shape)}" for key in forms)
@@ -156,7 +156,7 @@ class _Shapes(Effect):
 
 
 class GridCollator(DefaultCollator):
-    """Stacks what `ShapeGrid` has shaped, into tensors that lie in memory as their axes say."""
+    """Stacks what `ShapeGrid` has shaped, into contiguous tensors."""
 
     def __init__(self, grid: Grid, items: Collection[str]) -> None:
         super().__init__(items)

@@ -1,4 +1,4 @@
-"""The guard for what a stage does not declare. It compares values, and so can only refuse."""
+"""Comparisons of values, for stages that do not declare what they change. They only lead to refusals."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ _TOLERANCE, _MADE_UP_TOLERANCE = 1e-3, 0.15
 
 
 def made_up_values(shape: Sequence[int], fractions: bool, seed: int) -> Tensor:
-    """Values that show a change of scale or order: fractions, which suit any formula, or of all sizes."""
+    """Random values that show a change of scale or order.
+
+    They are `fractions` of 1, which suit any formula, or else spread over eight powers of ten.
+    """
     values = torch.empty(tuple(shape), dtype=torch.float32)
     values.uniform_(0.1, 0.9, generator=torch.Generator().manual_seed(seed))
     return values if fractions else 10 ** (10 * values - 3)

@@ -1,4 +1,4 @@
-"""Playing a planned pipeline's tape backwards on a batch. Steps know single cases, so it is taken apart."""
+"""Undoing a planned pipeline on a batch. A config's steps know single cases, so the batch is split."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -30,17 +30,20 @@ _GIVE_IT = "Give it beside the outputs, as the batch has it."
 
 
 class _Tapes(NamedTuple):
+    """A pipeline's tape, in the parts that are undone in different ways."""
+
     steps: list[TapeEntry]
     """The stages that know a case by the sample's own keys: all up to the draws, or to the last step."""
     late: list[TapeEntry]
+    """The stages after those, which are undone on the whole batch."""
     turns: list[TapeEntry]
     """The augmentations among the steps that move the case."""
     passing: set[str]
-    """The reasons for which a value is only hidden from other keys' inverses, and then given as it is."""
+    """The reasons of values that are `Missing` only while other keys are undone, and are then given back."""
 
 
 class Inverse:
-    """`observed` gives what the stages without a contract or an inverse change."""
+    """One call of `inverse`. `observed` gives what the stages without a contract or an inverse change."""
 
     def __init__(
         self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, observed: Callable[[], ObservedChanges]
@@ -97,7 +100,7 @@ class Inverse:
         return tapes
 
     def _augmenting(self, entry: TapeEntry, tapes: _Tapes, tape: list[TapeEntry]) -> TapeEntry:
-        """What an augmentation did stays. But no earlier inverse may take that for the case's own."""
+        """The entry for an augmentation, whose change stays, but is hidden from earlier steps' inverses."""
         changed = entry.use.gives
         if leaves_changes_open(entry.use):
             changed = self._observed().changes.get(entry.path, changed)
@@ -157,11 +160,11 @@ class Inverse:
 
     @cached_property
     def _first_sets(self) -> list[PointSet]:
-        """These get the sample's own keys back."""
+        """The first point set of each domain. Its keys come back under the sample's own names."""
         return [sets[0] for sets in self._sets if sets[0].role != "geometry"]
 
     def _views(self) -> Iterator[dict[str, str]]:
-        """Groups of point sets, the targets' first, of which each reads like a sample."""
+        """Maps from a sample's keys to the batch's, each over one point set of a domain. Targets first."""
         ordered = [sorted(sets, key=lambda each: not each.outputs) for sets in self._sets]
         for at in range(max(map(len, ordered))):
             yield {
@@ -184,6 +187,7 @@ class Inverse:
     def _undo_steps(
         self, tape: Sequence[TapeEntry], turns: Sequence[TapeEntry], record: AnyRecord
     ) -> dict[str, Any]:
+        """Undo the config's steps for each case and each view, and put the results together as a batch."""
         once = {key: key for key in self._shapes if self._domains[key] is None}
         views = list(self._views())
         planned = {*once, *(key for view in views for key in view.values())}
@@ -233,6 +237,7 @@ class Inverse:
         return is_whole and not any(each.use.picks for each in tape if not isinstance(each.stage, PickRows))
 
     def _split(self, record: AnyRecord, keys: Mapping[str, str]) -> list[dict[str, Tensor]]:
+        """The record's cases, each under the sample's own keys. `keys` leads from those to the record's."""
         parts = {own: self._parts(record, own, key) for own, key in keys.items()}
         counts = {keys[own]: len(each) for own, each in parts.items()}
         if len(set(counts.values())) > 1:
@@ -285,7 +290,7 @@ class Inverse:
         return {**case, grid.shape_key: torch.tensor(sizes), key: points}
 
     def _filled(self, case: dict[str, Tensor]) -> dict[str, Tensor]:
-        """With every key there, an inverse need not ask for any, and shows which it used."""
+        """Add each absent key as `Missing`, so that an inverse raises no `KeyError`, and shows its needs."""
         keys = self._plan.steps.keys
         like = next((each for each in case.values() if each.is_floating_point()), None)
         rows = {self._domains[key]: len(value) for key, value in case.items() if self._domains.get(key)}

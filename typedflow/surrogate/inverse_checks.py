@@ -17,7 +17,7 @@ _SEEDS = range(200)
 def faults_on_some_rows(
     entry: TapeEntry, case: AnyRecord, on_rows: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """The keys that come out otherwise from every second row, and so would from the whole case."""
+    """Each key whose inverse depends on other rows, with the message. It is tried on half of the rows."""
     assert entry.undo is not None
     plain = _plain(case)
     if any(len(plain[key]) == 1 for key in on_rows):
@@ -43,7 +43,7 @@ def faults_on_some_rows(
 
 
 def faults_when_turned(entry: TapeEntry, turn: TapeEntry, case: AnyRecord) -> Iterator[tuple[str, str]]:
-    """The keys for which undoing a turned case gives another result than turning the undone case."""
+    """Each key for which undoing and turning a case do not commute, with the message."""
     assert entry.undo is not None
     plain = _plain(case)
     with noting_looks():
@@ -78,7 +78,7 @@ def _turned(turn: TapeEntry, case: AnyRecord, seed: int) -> AnyRecord:
 
 
 def _plain(case: AnyRecord) -> AnyRecord:
-    """What the record lacks may have any value, as long as it is the same on both ways."""
+    """The case with numbers in place of missing values. Any will do, as both sides of a test get the same."""
     return {
         key: bare(each).nan_to_num(1) if isinstance(each, Missing) else each for key, each in case.items()
     }

@@ -1,4 +1,4 @@
-"""Tensors that stand for values which nobody has, and show exactly what is made of those."""
+"""Tensors that stand in for values which a case lacks, and show exactly which results depend on those."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ class Missing(Tensor):
 
     @classmethod
     def blank(cls, shape: Sequence[int], key: str, reason: str = "", like: Tensor | None = None) -> Self:
-        """NaN, which takes no memory."""
+        """A tensor of NaN that takes no memory."""
         nan = (
             torch.tensor(torch.nan, dtype=torch.float32) if like is None else bare(like).new_tensor(torch.nan)
         )
@@ -108,13 +108,14 @@ def noting_looks() -> Iterator[list[Missing]]:
 def call_on_missing(
     function: Callable[[Any], Mapping[str, Any]], record: Mapping[str, Any]
 ) -> Mapping[str, Any]:
-    """`function(record)`. If it looks at a missing value, every tensor that it changes comes out missing."""
+    """`function(record)`. If it takes a missing value out of torch, all that it changes comes out missing."""
     with noting_looks() as seen:
         result = function(record)
     return marked_missing(result, record, seen[0]) if seen else result
 
 
 def marked_missing(result: Mapping[str, Any], record: Mapping[str, Any], source: Missing) -> dict[str, Any]:
+    """`result`, with each tensor that differs from the record's as `Missing`, for the reason of `source`."""
     changed = [
         key for key, each in result.items() if isinstance(each, Tensor) and not is_same(each, record.get(key))
     ]

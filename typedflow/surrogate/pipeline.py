@@ -26,7 +26,7 @@ LISTS = ("sample_processors", "collators", "batch_processors")
 
 
 class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sample, Batch]):
-    """Its pickle holds its arguments, and of its stages only those that the plan did not make."""
+    """The base of the aero pipeline. Its pickle holds its arguments, and only the stages that were added."""
 
     _plan: Plan
     # The three lists as they were built, before any edit.
@@ -73,16 +73,31 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sa
         return plan.augment and (is_noisy or any(step.is_augmentation for step in plan.steps.keys.steps))
 
     def for_evaluation(self) -> Self:
-        """The same pipeline without the config's augmentations and noise."""
+        """The same pipeline without the config's augmentations and noise, as a validation `Loader` needs."""
         return self._rebuilt(replace(self._plan, augment=False)) if self.augments else self
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """A batch, or a model's outputs, in physical units and on their own device.
 
-        It undoes normalizing, renaming, packing and the config's steps, for the keys that are there. A step
-        may need a case's own values for that, such as its inflow speed: give those as the batch has them.
-        A random rotation, mirror or translation stays, so the values are those of the augmented case.
-        Outputs in time come back as states, so deltas need their `<output>_history` beside them.
+        It undoes normalizing, renaming, the packing of features and the config's transforms, for the keys
+        that are there. Other keys pass through, but if it knows none of the keys, that is an error. A random
+        rotation, mirror or translation stays, so the values are those of the augmented case.
+
+        Steps are undone case by case. Give what they need beside the outputs, as the batch has it: a case's
+        own values such as its inflow speed, a graph's `<domain>_batch_idx`, and for deltas their
+        `<output>_history`. If a later step changes such a value, the batch has a copy as `<key>_at_<step>`.
+        Outputs in time come back as states.
+
+        A key that is no output and cannot be undone is left out, unless no output is given. An untyped step
+        without an inverse is tried once on a made-up case, to see which keys it changes.
+
+        Args:
+            batch: A whole batch, or outputs under `<output>` or a later name, such as `<output>_target`.
+
+        Raises:
+            CheckError: If an output cannot be undone: a step changes it and has no inverse, or an inverse
+                needs a value that is absent or was augmented, works on several rows together, or does not
+                hold for a turned case. The message names the step and the remedy.
         """
         # Under `predict`, a model's batch has queries beside its anchors.
         is_chunk = self._plan.chunked is None and any(
@@ -98,7 +113,7 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sa
         return observe_changes(self, self._plan)
 
     def _for_chunks(self) -> "PlannedPipeline[Any, Any]":
-        """The twin that `predict` runs. Building it takes longer than a small case does."""
+        """The twin pipeline that `predict` runs. It is cached: building it takes longer than a small case."""
         self._require_unedited()
         # A subclass may build otherwise each time.
         if self._plan.extended or not self._twins or self._twins[0].seed != self.seed:
@@ -134,9 +149,9 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sa
             )
 
     def _own_stages(self) -> list[Any]:
-        """A subclass's stages that may hold what no second build gives, such as random weights.
+        """The stages of a subclass that are reused in a rebuild, as they may hold random weights.
 
-        The names that a key stage holds may follow the plan, and so may the parts of a composite.
+        Key stages and composites of the plan's stages are not, as their keys and parts follow the plan.
         """
         made = {id(each) for stages in self._made for each in stages}
         return [
@@ -156,7 +171,7 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sa
             )
 
     def _rebuilt(self, plan: Plan) -> Self:
-        """This pipeline, with a subclass's additions, by another plan."""
+        """This pipeline, with a subclass's additions, built again from another plan."""
         self._require_unedited()
         twin = object.__new__(type(self))
         vars(twin).update(configuration(self))

@@ -29,6 +29,8 @@ AnyProcessor: TypeAlias = Processor[Any, Any]
 
 @dataclass(frozen=True)
 class Plan:
+    """What a pipeline draws, from which follow its sample stages and its collators."""
+
     steps: Steps
     sets: tuple[PointSet, ...]
     when_short: WhenShort
@@ -66,7 +68,7 @@ class Plan:
 
     @cached_property
     def outputs(self) -> dict[str, SampleField]:
-        """What a model predicts. In time, that has the steps of the horizon."""
+        """The fields that a model predicts. In time, each has the time steps of the horizon."""
         on_sets = [key for each in self.sets for key in each.outputs]
         keys, steps = (*on_sets, *self._keys_as("global_output")), self.time.horizon if self.time else 0
         return {key: self.fields[key]._replace(steps=steps) for key in keys}
@@ -138,6 +140,7 @@ class Plan:
         return replace(self, sets=(*fixed, *chunked), augment=False, chunked=chunked)
 
     def sampling(self) -> list[AnyProcessor]:
+        """The stages from a whole case to its named point sets, with the config's steps among them."""
         before, waiting = self.steps.checked(self.placement)
         if grid := self.steps.grid:
             on_grid = [key for key in self.steps.given if self.fields[key].domain == grid.domain]
@@ -163,6 +166,7 @@ class Plan:
         return [*before, *picks.values(), *reading, *self._supernodes()]
 
     def packing(self) -> Iterator[AnyProcessor]:
+        """The stages that pack the features, name the targets and shape a grid."""
         for each in self.sets:
             if each.features:
                 keys = tuple(each.feature_keys.values())
@@ -216,7 +220,7 @@ class Plan:
         return [key for each in self.sets if each.role != "geometry" for key in each.sample_keys]
 
     def _joined_keys(self) -> dict[str, list[str]]:
-        """The draws whose rows each key has while the waiting steps run."""
+        """For each key, the draws whose rows it holds, one after the other, while the waiting steps run."""
         waiting, domains = self.placement.waiting, self.steps.keys.domains
         draws: dict[str | None, dict[str, None]] = {}
         holders: dict[str, dict[str, None]] = {}
@@ -234,7 +238,7 @@ class Plan:
         return {key: list(prefixes) for key, prefixes in holders.items()}
 
     def _idle(self, joined: Mapping[str, object]) -> list[str]:
-        """The whole fields that have served their steps. A turn would go on moving them."""
+        """The undrawn fields that nothing needs any more. They are dropped, or a turn would move them too."""
         read = {key for step in self.placement.waiting for key in step.use.reads}
         whole = self._keys_at_draws.difference(joined, read, self.steps.drawn)
         return [] if self.extended else sorted(key for key in whole if self.steps.keys.domains.get(key))

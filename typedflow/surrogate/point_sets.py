@@ -36,8 +36,9 @@ class PointSet:
     edges: Literal["mesh"] | Neighbours | None = None
     # The features of whole numbers, which are neither normalized nor packed.
     integers: tuple[str, ...] = ()
-    # The outputs whose earlier steps go with the points, and whose rows those are if not the targets'.
+    # The outputs whose histories go with the points.
     histories: tuple[str, ...] = ()
+    # The role that those histories have in their keys, if another set carries the targets.
     history_role: SetRole | None = None
 
     @property
@@ -78,7 +79,7 @@ class PointSet:
 
     @property
     def sample_keys(self) -> dict[str, str]:
-        """The same, with the keys that keep their names. Without targets, a window has its history's."""
+        """`key_map`, with the outputs and auxiliary keys. A set without targets has only their histories."""
         return {**self.key_map, **self.history_keys, **{key: key for key in (*self.outputs, *self.auxiliary)}}
 
     @property
@@ -88,7 +89,7 @@ class PointSet:
 
     @property
     def input_keys(self) -> tuple[str, ...]:
-        """Those of them that are a model's inputs."""
+        """The keys of `batch_keys` that are a model's inputs."""
         return (self.position_key, self.packed_key, *self.integer_keys.values(), *self.history_keys.values())
 
     def as_queries(self) -> Self:
@@ -106,7 +107,7 @@ def history_key(output: str, role: SetRole | None = None) -> str:
 
 
 def history_keys_of(output: str) -> tuple[str, ...]:
-    """All that a batch may have, in any mode."""
+    """Every key that an output's history may have in a batch, in any mode."""
     return history_key(output), history_key(output, "input"), history_key(output, "query")
 
 

@@ -41,7 +41,7 @@ class ConfigStep(NamedTuple):
 
 
 class Keep(DuplicateKeys, RowWise):
-    """Keeps a case's values for the inverse of the step before, as a later step changes them for good."""
+    """Copies a case's values that the inverse of the step before needs, and that a later step destroys."""
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
         lost = [key for key in self.key_map if isinstance(record.get(key), Missing | None)]
@@ -91,6 +91,7 @@ class StepKeys:
         return any(key in self.fields and self.fields[key].role == "position" for key in use.changes)
 
     def _lost_by(self, step: ConfigStep) -> list[str]:
+        """The keys whose earlier values cannot be had back after a step."""
         # An augmentation that moves a case takes the case's own vectors along, and they stay valid.
         if step.is_augmentation and self._moves_positions(step.use):
             return []
@@ -148,7 +149,7 @@ class StepKeys:
 
 
 def _output(stage: Processor[Any, Any], known: Mapping[str, Schema]) -> Record:
-    """What a stage makes of a sample that has at least the `known` keys."""
+    """The record that a stage makes of a sample that has at least the `known` keys."""
     try:
         step = Step(stage.name, trace_of(stage).contract)
         output = connect(replace(ANY_RECORD, fields=known), INPUT, step).output

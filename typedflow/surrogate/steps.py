@@ -38,6 +38,8 @@ SELECT_ADVICE = "A step that sorts, crops or filters must be a typedflow.Select,
 
 
 class Placement(NamedTuple):
+    """A config's steps, divided into those that run before the draws and those that wait for them."""
+
     before: list[ConfigStep]
     """The steps that need the whole case."""
     waiting: list[ConfigStep]
@@ -58,6 +60,8 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Steps:
+    """The transforms and augmentations of a config, with what they need to know of its data spec."""
+
     keys: StepKeys
     given: Collection[str]
     """The keys that a sample has."""
@@ -67,9 +71,10 @@ class Steps:
     grid: Grid | None = None
 
     def bound(self, augment: bool) -> list[ConfigStep]:
-        """The steps in their order. One with a method `for_spec` is told what is declared of the case."""
+        """The steps in their order, each bound to the data spec through its `for_spec`, if it has one."""
         keys = self.keys
-        # What a transform notes of a case for its inverse belongs to the frame before, and so stays.
+        # A value that a transform keeps for its inverse, such as the centre, belongs to the frame before
+        # that transform, and so must not turn.
         noted: dict[str, KindName] = {
             key: "scalar"
             for step in keys.steps
@@ -108,7 +113,7 @@ class Steps:
         return steps
 
     def placed(self, steps: Sequence[ConfigStep], weights: Collection[str], sizes_vary: bool) -> Placement:
-        """A step waits for the draws if it and all later ones can. The draws read the `weights`."""
+        """Let as many of the last steps as can wait for the draws. `weights` are keys that the draws read."""
         steps = self._with_crops_first(steps)
         halves = [self._halves(step) for step in steps]
         cut = 0
@@ -126,7 +131,7 @@ class Steps:
         return Placement(before, [rest for _, rest in halves[cut:]])
 
     def checked(self, placement: Placement) -> tuple[list[Processor[Any, Any]], list[Processor[Any, Any]]]:
-        """The stages of both parts, with a check of the spec before each step that relies on it."""
+        """The stages before the draws and after them, with a `CheckSpec` wherever a user's step needs one."""
         steps = placement.steps
         last_read = {key: at for at, step in enumerate(steps) for key in step.use.reads}
         there, fields = set(self.given), self.keys.fields
@@ -170,7 +175,7 @@ class Steps:
 
     @cached_property
     def _chains(self) -> dict[frozenset[str], Processor[Any, Any] | None]:
-        """By the keys that a sample has. Building one takes far longer than a small window's transforms."""
+        """A cache, by a sample's keys. Building a chain takes far longer than a small window's run."""
         return {}
 
     def _chain(self, present: Collection[str]) -> Processor[Any, Any] | None:
@@ -196,7 +201,7 @@ class Steps:
         return ordered
 
     def _halves(self, step: ConfigStep) -> tuple[ConfigStep | None, ConfigStep]:
-        """What a step needs the whole case for, if it has a method `in_two_parts`, and the rest."""
+        """A step's `in_two_parts`: the part that needs the whole case, or None, and the rest."""
         parts = getattr(step.stage, "in_two_parts", lambda: None)()
         if parts is None:
             return None, step
@@ -220,7 +225,7 @@ class Steps:
 
 
 class CheckSpec(KeyStage[()]):
-    """Holds what users' steps give to the data spec, in every mode, as a sample is held when it enters."""
+    """Checks what a user's step gives against the data spec, also outside debug mode."""
 
     _passes_through = True
 

@@ -30,9 +30,9 @@ def leaves_changes_open(use: KeyUse) -> bool:
 
 class ObservedChanges(NamedTuple):
     changes: dict[str, tuple[str, ...]]
-    """The keys whose values each such stage changes, by its path."""
+    """For each stage that declares nothing, by its path, the keys whose values it changed."""
     error: Exception | None
-    """What kept the case from the stages that are not among those."""
+    """The exception that ended the run, if the made-up case did not reach every stage."""
 
 
 def observe_changes(pipeline: Stage[Any, Any], plan: Plan) -> ObservedChanges:
@@ -91,7 +91,7 @@ def _made_up_grid(grid: Grid, case: Mapping[str, Tensor], plan: Plan) -> dict[st
 
 
 def _passes(key: str, value: Tensor, after: Mapping[str, Any]) -> bool:
-    """A key that is gone may have been renamed."""
+    """Whether a key's values are still there after a stage. A key that is gone may have been renamed."""
     if key in after:
         return keeps_values(after[key], value)
     return any(keeps_values(each, value) and each.numel() for each in after.values())

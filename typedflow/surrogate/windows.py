@@ -24,12 +24,12 @@ from typedflow.schema.wording import quoted
 from typedflow.stages.rows import tensor_at
 from typedflow.surrogate.missing import Missing
 
-# The steps lie before the channels, with rows or without, in a sample and in a batch.
+# The axis of time steps. It lies before the channels, with rows or without, in a sample and in a batch.
 STEPS = -2
 
 
 class SplitWindows(KeyStage[()]):
-    """The `outputs` keep the last steps of their windows, and each history gets the first of its source."""
+    """Cuts windows in two. `outputs` keep their horizon, and each key of `sources` gets a history."""
 
     writes_through_torch_only = True
 
@@ -45,7 +45,8 @@ class SplitWindows(KeyStage[()]):
         for key, window in windows.items():
             if window.shape[STEPS:-1] != (length := self.history + self.horizon,):
                 raise failure(
-                    f"{quoted(key)} has the shape {list(window.shape)}, but must keep its {length} steps."
+                    f"{quoted(key)} has the shape {list(window.shape)}, but must keep its {length} "
+                    "time steps."
                 )
         cut = {key: windows[source][..., : self.history, :] for key, source in self.sources.items()}
         return edited(sample, cut | {key: windows[key][..., self.history :, :] for key in self.outputs})
@@ -105,7 +106,7 @@ class HistoryNoise(KeyStage[()]):
         # Torch draws normal values twice as fast as NumPy.
         generator, noisy = torch.Generator().manual_seed(int(self.rng().integers(1 << 63))), {}
         for keys, spread, logscale in self.noises:
-            # Step by step, as files hold a window.
+            # One time step after another, as files hold a window.
             shape = tensor_at(sample, keys[0]).movedim(STEPS, 0).shape
             noise = torch.randn(shape, generator=generator, dtype=torch.float32).movedim(0, STEPS)
             noise *= torch.tensor(spread)
@@ -136,7 +137,7 @@ class _Perturbs(Effect):
 
 
 class TakeDeltas(KeyStage[()]):
-    """Replaces each step of an output by its change from the step before. The first follows its history."""
+    """Replaces each state of an output by its change from the one before, starting from its history."""
 
     writes_through_torch_only = True
 
@@ -147,7 +148,7 @@ class TakeDeltas(KeyStage[()]):
     def __call__(self, sample: AnyRecord, /) -> Any:
         deltas = {}
         for key, history in self.histories.items():
-            # With the steps first, nothing is transposed where they lie so in memory.
+            # With the time steps first, nothing is transposed where they lie so in memory.
             states, past = (tensor_at(sample, each).movedim(STEPS, 0) for each in (key, history))
             deltas[key] = states.diff(dim=0, prepend=past[-1:]).movedim(0, STEPS)
         return edited(sample, deltas)
@@ -183,13 +184,14 @@ class _Differences(Effect):
 
 
 class WindowParts:
-    """For one `inverse`: the steps before the split know whole windows, so the parts go back as one.
+    """Joins histories and targets into windows for one `inverse`, and cuts them apart again afterwards.
 
-    NaN stands for a part that is not given, and shows where a step's inverse has needed it.
+    The config's steps saw whole windows, so their inverses need those. NaN stands for a part that is not
+    given, and shows where an inverse has needed it.
     """
 
     def __init__(self) -> None:
-        # For each window, its parts that were given: their keys, their steps and their values.
+        # For each window, its parts that were given: their keys, their time steps and their values.
         self._parts: dict[str, list[tuple[str, slice, Tensor]]] = {}
 
     def joined(self, split: SplitWindows, record: AnyRecord) -> dict[str, Any]:
@@ -197,14 +199,14 @@ class WindowParts:
         places = [(key, source, slice(0, split.history)) for key, source in split.sources.items()]
         places += [(key, key, slice(split.history, length)) for key in split.outputs]
         for key, source, steps in places:
-            # States go back without a history that is lost.
+            # A history that could not be undone is left out, so that the outputs still can be.
             if key not in record or (key != source and isinstance(record[key], Missing)):
                 continue
             part = tensor_at(record, key)
             if part.shape[STEPS:-1] != (count := steps.stop - steps.start,):
                 raise CheckError(
                     f"{quoted(key)} has the shape {list(part.shape)}, but must have an axis of {count} "
-                    "steps before its channels, as in a batch."
+                    "time steps before its channels, as in a batch."
                 )
             self._parts.setdefault(source, []).append((key, steps, part))
         for source, parts in self._parts.items():
@@ -224,8 +226,8 @@ class WindowParts:
                 cut[key] = Missing.of(
                     part,
                     key,
-                    f"Undoing the steps gives NaN for {quoted(key)}, as it would if they needed the whole "
-                    "window. Give the outputs and their histories together, as the batch has them.",
+                    f"Undoing the transforms gives NaN for {quoted(key)}, as it would if they needed the "
+                    "whole window. Give the outputs and their histories together, as the batch has them.",
                 )
         return edited(record, cut, self._parts)
 
@@ -237,5 +239,5 @@ def _require_same_rows(key: str, values: Tensor, history: str, past: Tensor) -> 
     ):
         raise CheckError(
             f"{quoted(key)} has the shape {list(values.shape)}, and {quoted(history)} {list(past.shape)}. "
-            "They may differ only in their number of steps, which is the axis before the channels."
+            "They may differ only in their number of time steps, which is the axis before the channels."
         )

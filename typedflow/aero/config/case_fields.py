@@ -22,6 +22,7 @@ def grid_axes(config: DataConfig) -> tuple[str, ...]:
 
 
 def section_fields(config: DataConfig) -> dict[str, SampleField]:
+    """The keys that the sections add: a grid's shape, a mesh's edges, and the time steps' lengths."""
     fields = {}
     if grid := config.grid:
         axes = grid_axes(config)
@@ -36,6 +37,7 @@ def section_fields(config: DataConfig) -> dict[str, SampleField]:
 
 
 def declared_axes(config: DataConfig) -> tuple[str, ...]:
+    """The grid's axes as the sources of its fields name them, if they do."""
     fields, sources = spec_fields(config.data_specs), config.dataset.fields if config.dataset else {}
     domain = config.grid and config.grid.domain
     return grid_order(

@@ -45,9 +45,9 @@ class DomainCounts(NamedTuple):
 
 
 COUNTS_ABOUT = (
-    'The input points that are drawn from the domain: a number, or "all".',
-    'The query points that are drawn from the domain, which then carry the targets: a number, or "all".',
-    'The anchors that are drawn from the domain, in place of points and queries: a number, or "all".',
+    "The input points that are drawn from the domain: a number, `all`, or 0 for none.",
+    "The query points that are drawn from the domain, and carry its targets: a number, `all`, or 0 for none.",
+    "The anchors that are drawn from the domain, in place of points and queries: a number, `all`, or 0.",
 )
 
 

@@ -13,7 +13,7 @@ from typedflow.data.stamps import Stamp, stamp_of
 
 
 def held_numbers(author: object) -> dict[str, Stamp]:
-    """By attribute. They are rounded, as a last digit may differ between machines."""
+    """For each attribute, a stamp of its numbers, rounded since a last digit may differ between machines."""
     held = configuration(author) if hasattr(author, "__dict__") else {}
     digits = {key: [*_digits(value, {id(author)})] for key, value in held.items()}
     return {key: stamp_of(each) for key, each in digits.items() if each}
@@ -37,7 +37,7 @@ def _members(value: object) -> list[tuple[str, object]]:
     if is_record and hasattr(value, "__dict__"):
         value = configuration(value)
     if isinstance(value, dict):
-        # The text of any other key may have its address.
+        # The text of any other kind of key may hold a memory address, which differs from run to run.
         named = ((str(key) if isinstance(key, str | Real) else "", each) for key, each in value.items())
         return sorted(named, key=lambda pair: pair[0])
     return [("", each) for each in value] if isinstance(value, list | tuple) else []

@@ -37,7 +37,7 @@ _STEP_KEY: Json = {**TEXT, NAMES: "step key"}
 
 
 def config_schema(stages: Iterable[Offered] = ()) -> Json:
-    """That of a file which is a config or a data spec. Its steps may be `stages`, or built in."""
+    """The schema of a file that is a config or a data spec. Its steps may be `stages`, or built in."""
     steps = {
         name: _built_in_step(name) if each is BUILT_IN.get(name) else _step(name, each)
         for name, each in {**BUILT_IN, **Offer(stages).stages}.items()
@@ -160,7 +160,10 @@ def _argument(parameter: Parameter, abouts: Mapping[str, str], names_keys: bool)
 
 
 def _of_annotation(hint: Any, text: Json) -> Json:
-    """Anything, unless YAML has the type. `text` is the schema of a string, but for a mapping's values."""
+    """The schema of a step's parameter. A type that YAML lacks gets the empty one, which allows anything.
+
+    `text` is the schema of a string, except among a mapping's values.
+    """
     kind, arguments = get_origin(hint) or hint, get_args(hint)
     if kind is Literal:
         return {"enum": [*arguments]} if all(isinstance(each, str | int | None) for each in arguments) else {}

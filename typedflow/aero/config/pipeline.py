@@ -61,9 +61,16 @@ _Weight = Annotated[Name, naming("weight")]
 
 
 class AeroConfig(ConfigModel):
-    """What a pipeline draws and how it normalizes, and optionally where the cases lie.
+    """The config of a data set and its pipeline: the fields, their files, the draws and the normalizing.
 
-    Its fields are the keys of the YAML file, which the manual lists. `load` and `model_validate` make one.
+    Its fields are the keys of the YAML file. `load` reads a file, and `model_validate` takes a dict or a
+    Hydra config. A config is frozen, and `model_copy(update={...})` gives a checked copy. Every fault is a
+    `ConfigError`, and so is any unknown key but `kind`.
+
+    The keys that start with `num_` are counts of rows. Every domain of the data spec has the counts that
+    `surface` and `volume` have here. A count of 0 means unused, and `all`, or Noether's 1000000000, takes
+    every row. A config without counts, a `graph` or a `grid` builds no pipeline, but serves `open_dataset`,
+    `convert` and `stats`, for every domain.
 
     >>> specs = {"position_dim": 3, "surface_output_dims": {"pressure": 1}}
     >>> config = AeroConfig.model_validate({"data_specs": specs, "num_surface_points": 512})
@@ -76,61 +83,121 @@ class AeroConfig(ConfigModel):
     __pydantic_extra__: dict[str, Count] = Field(init=False)
 
     data_specs: Annotated[ModelDataSpecs, also(TEXT)]
-    """The data spec: the domains, and the width of each field. Inline, or the path of a file."""
+    """The data spec, which names the domains and the width of each field. Inline, or the path of a file."""
     dataset_statistics: Annotated[DatasetStatistics | None, also(TEXT)] = None
-    """The statistics that normalize, inline or as the path of the file that `typedflow stats` writes."""
+    """The statistics to normalize with: inline, or the path of the file that `typedflow stats` writes.
+
+    The file need not exist yet, but until it does, no pipeline can normalize.
+    """
     normalize: bool = False
-    """Whether the pipeline normalizes positions, outputs, features and conditioning."""
+    """Whether the pipeline normalizes positions, outputs, features and conditioning.
+
+    Positions go to [0, 1000], and other values become `(x - mean) / std`, channel by channel. A key that has
+    only log-scale moments is put on log scale. Outputs need their moments. A feature or a conditioning key
+    stays raw if a statistics file of your own has no moments for it, but moments under a name that is nearly
+    its own are an error.
+    """
     logscale: _ScalableKeys = ()
-    """Sample keys that are normalized as `sign(x) * log1p(abs(x))`."""
+    """Sample keys that become `sign(x) * log1p(abs(x))` before they are normalized.
+
+    It needs `normalize: true`. If a file that `typedflow stats` did not write has both plain and log moments
+    for a key, it must be stated, if only as `logscale: []`.
+    """
     use_physics_features: bool = False
-    """Whether the data spec's features are read and batched."""
+    """Whether the data spec's features are read, and packed into `<domain>_features` in the spec's order.
+
+    If the spec names `surface_sdf` and a sample lacks it, the pipeline makes it. Its value is zero as the
+    statistics of `volume_sdf` normalize that, whenever they are given and `volume_sdf` is not under
+    `unnormalized`, which suits a data set that normalizes for itself. `open_dataset` gives raw values, and so
+    refuses this without `normalize: true`. List `surface_sdf` under `unnormalized` for a plain 0.
+    """
     seed: Annotated[Integer, Field(ge=0)] | None = None
-    """Fixes the draws. To train, seed the `Loader` instead."""
+    """Fixes the random draws. To train, seed the `Loader` instead.
+
+    Under torch's own `DataLoader`, which tells no epoch, a seed here repeats the draws in every epoch.
+    """
     when_short: Literal["error", "all", "repeat"] = "error"
-    """For a case with fewer rows than a count: refuse it, take all its rows, or repeat some."""
+    """For a case with fewer rows than a count: refuse it (`error`), take `all` its rows, or `repeat` some.
+
+    Cases that end up with unequal rows cannot be stacked, so `all` may need a batch size of 1.
+    """
     sample_query_points: bool = True
-    """With false, the queries are the input points."""
+    """Whether queries are a draw of their own. With `false`, they are the input points."""
     num_surface_points: Count = 0
+    """The input points that are drawn from the surface."""
     num_volume_points: Count = 0
+    """The input points that are drawn from the volume."""
     num_surface_queries: Count = 0
+    """The query points that are drawn from the surface, and carry its targets."""
     num_volume_queries: Count = 0
+    """The query points that are drawn from the volume, and carry its targets."""
     num_supernodes: Count = 0
-    """The supernodes that are drawn from the surface's input points."""
+    """The supernodes that are drawn from the surface's input points, as for UPT."""
     num_geometry_points: Count = 0
-    """The surface points for the geometry branch of an anchor model."""
+    """The surface points that are drawn for the geometry branch of an anchor model, such as AB-UPT."""
     num_geometry_supernodes: Count = 0
     """The supernodes that are drawn from the geometry points."""
     num_surface_anchor_points: Count = 0
+    """The anchors that are drawn from the surface, in place of points and queries."""
     num_volume_anchor_points: Count = 0
+    """The anchors that are drawn from the volume, in place of points and queries."""
     dataset: DatasetConfig | None = None
     """Where the cases lie, and which file holds each field."""
     transforms: StepList = ()
-    """Steps that always run, each as `{stage: NAME, argument: value}`."""
+    """The steps that always run on a case, each written as `{stage: NAME, argument: value}`.
+
+    The statistics are measured after them. `predict` and `pipeline.inverse` undo them.
+    """
     augmentations: StepList = ()
-    """Steps that run only in training, after the transforms."""
+    """The steps that run only in training, after the transforms.
+
+    The statistics are measured without them. `predict` and `pipeline.for_evaluation()` leave them out.
+    """
     sampling_weights: Annotated[dict[_Domain, _Weight], EMPTY_IF_NULL] = Field(default_factory=dict)
-    """By domain, the key of width 1 whose values weight its draws."""
+    """For each domain, a key of width 1 whose values weight the draws from it, such as the area.
+
+    A row comes as often as its share of the total says, so a heavy row may repeat in one draw. A count of
+    `all` takes each row once. Points that are drawn by area stand for equal areas, so weight either the draw
+    or the loss, and not both.
+    """
     position_scaling: PositionScaling | None = None
-    """`isotropic` keeps shapes, and `per_axis` stretches them. By default, as the statistics say."""
+    """How positions are normalized: `isotropic` keeps shapes, `per_axis` stretches them.
+
+    With `isotropic` the longest axis goes to [0, 1000], and the others lie in the middle of that range, at
+    the same scale. With `per_axis` each axis goes to [0, 1000], which stretches a long body and so changes
+    every radius graph. By default the statistics decide, and newly measured ones keep shapes.
+    """
     unnormalized: Keys = ()
-    """Sample keys that are not normalized."""
+    """Sample keys that keep their physical values under `normalize`."""
     draw_blocks: Annotated[Integer, Field(ge=0)] = 0
-    """The runs of rows that make up a draw from a shuffled store; 0 draws row by row."""
+    """Makes each draw from a shuffled store of so many runs of consecutive rows. 0 draws row by row.
+
+    A domain with `sampling_weights` is always drawn row by row.
+    """
     by_magnitude: _ScalableKeys = ()
-    """Sample keys that are divided by their RMS length, with no shift, which keeps directions."""
+    """Sample keys that are normalized by their RMS length alone, which keeps the directions of vectors.
+
+    Nothing is subtracted. It suits vectors and tensors that an augmentation turns, and needs `normalize:
+    true`.
+    """
     per_channel: Keys = ()
-    """Sample keys that are normalized as usual, although a turn makes them large."""
+    """Sample keys that may be normalized channel by channel, although an augmentation turns them.
+
+    A turn moves a vector's values into channels whose own spread may be tiny. A pipeline is refused if the
+    moments predict a normalized RMS above 3, or if turns about the origin would move the cases by over three
+    times their size. To go on with a model that was trained so, list that key, or a position, here. The
+    prediction takes the channels as independent, and is rough on log scale.
+    """
     uneven_scales: Keys = ()
-    """Sample keys whose scale truly differs from case to case."""
+    """Sample keys whose scale truly differs from case to case, which `stats` would otherwise refuse."""
     reuse_statistics: bool = False
-    """Takes statistics that were measured on other data, as for fine-tuning."""
+    """Whether to accept statistics that were measured on other data or transforms, as for fine-tuning."""
     time: TimeConfig | None = None
-    """Makes each case a trajectory, and each sample a window of its steps."""
+    """Makes each case a trajectory, and each sample a window of its time steps."""
     graph: GraphConfig | None = None
-    """Makes one domain a graph, which needs no count."""
+    """Makes one domain a graph, whose nodes are its rows. That domain needs no count."""
     grid: GridConfig | None = None
-    """Makes one domain a grid, which needs no count and keeps its shape."""
+    """Makes one domain a grid, which keeps its shape in a batch. That domain has no count."""
 
     _foreign_keys = ModelDataSpecs._foreign_keys
     _statistics_file: Path | None = None
@@ -151,7 +218,13 @@ class AeroConfig(ConfigModel):
 
     @classmethod
     def model_validate(cls, obj: object, *, stages: Iterable[Offered] = (), **options: Any) -> Self:
-        """Read a mapping. Paths in it are relative to the working directory; `stages` is as for `load`."""
+        """Read a dict or a Hydra config. Paths in it are relative to the working directory.
+
+        Args:
+            obj: The config's keys and their values.
+            stages: Your own classes of stages, which its `transforms` and `augmentations` may then name.
+            **options: They go to pydantic's method.
+        """
         with Offer(stages).made() as offer:
             config = super().model_validate(obj, **options)
         if config is not obj:
@@ -165,7 +238,13 @@ class AeroConfig(ConfigModel):
         deep: bool = False,
         stages: Iterable[Offered] = (),
     ) -> Self:
-        """A copy, whose changes are checked. Its steps may name `stages`, and those offered before."""
+        """A copy with some keys changed, which is checked like any config.
+
+        Args:
+            update: The new values of top-level keys.
+            deep: Whether to copy the nested values too.
+            stages: Classes of stages that its steps may name, besides those that this config was read with.
+        """
         with Offer(self._offer.stages.values()).made(), Offer(stages).made():
             return super().model_copy(update=update, deep=deep)
 
@@ -175,7 +254,7 @@ class AeroConfig(ConfigModel):
         return self._statistics_file
 
     def counts(self, domain: str) -> DomainCounts:
-        """How many points, queries and anchors are drawn from a domain."""
+        """The `points`, `queries` and `anchors` that are drawn from a domain, each a number or "all"."""
         self.data_specs.position_key(domain)  # Refuses an unknown domain.
         points, queries, anchors = (getattr(self, key, 0) for key in count_keys(domain))
         if self._is_structured(domain):
@@ -184,7 +263,7 @@ class AeroConfig(ConfigModel):
 
     @property
     def used_domains(self) -> tuple[str, ...]:
-        """The domains that have a count."""
+        """The domains that a batch has keys of: those with a count, and a graph's or a grid's."""
         return tuple(domain for domain in self.data_specs.domains if any(self.counts(domain)))
 
     @property
@@ -211,7 +290,7 @@ class AeroConfig(ConfigModel):
         steps = self._step_keys()
         needed = {*self._drawn_fields(), *steps.read}.difference(steps.made)
         fields = self.case_fields()
-        # A domain's rows are told by its positions.
+        # Any key on a domain needs that domain's positions, which say how many rows it has.
         needed.update(
             self.data_specs.position_key(field.domain)
             for key, field in fields.items()
@@ -221,7 +300,7 @@ class AeroConfig(ConfigModel):
         return {key: field for key, field in fields.items() if key in needed and key not in steps.made}
 
     def kinds(self) -> dict[str, KindName]:
-        """The data spec's `kinds`, and "vector" for the normals that the data set derives."""
+        """How each key turns with its case: the data spec's `kinds`, and "vector" for derived normals."""
         sources = self.dataset.fields if self.dataset else {}
         normals: dict[str, KindName] = {
             key: "vector" for key, each in sources.items() if each.derive == "normals"
@@ -229,7 +308,7 @@ class AeroConfig(ConfigModel):
         return {**normals, **self.data_specs.kinds}
 
     def describe_transforms(self) -> list[str]:
-        """One line for each transform, which changes when its stage or its arguments do."""
+        """One line of JSON for each transform, with its stage and its arguments. Statistics record these."""
         return [step.describe() for step in self.transforms]
 
     def _changes_since_measuring(self) -> Iterator[str]:
@@ -282,7 +361,7 @@ class AeroConfig(ConfigModel):
         inline = None if self.statistics_file else self.dataset_statistics
         if inline and inline.measured_by_typedflow:
             stated.setdefault("logscale", [])
-        # Without the section, nothing says that derived normals are vectors.
+        # Without the section `dataset`, nothing says that derived normals are vectors.
         if kinds := self.kinds():
             stated["data_specs"]["kinds"] = kinds
         fields = self.case_fields()
@@ -414,13 +493,14 @@ def load_config_or_spec(path: Path, stages: Iterable[Offered] = ()) -> AeroConfi
 
 
 def read_document(path: Path, text: str | None = None) -> dict[str, object]:
-    """The keys and values of such a file, or of a text that is to be saved as that file."""
+    """The keys and values of a config or a data spec, from its file or from an editor's unsaved `text`."""
     return read_mapping(path, AeroConfig._foreign_keys, text)
 
 
 def config_or_spec(
     document: Mapping[str, object], path: Path, stages: Iterable[Offered] = ()
 ) -> AeroConfig | ModelDataSpecs:
+    """A pipeline config or a data spec, from the keys and values that were read from `path`."""
     context = read_from(user_path(path))
     if is_data_spec(document):
         return ModelDataSpecs.model_validate(document, context=context)

@@ -1,4 +1,4 @@
-"""What `time`, `graph` and `grid` add to the keys of a data spec, and where they contradict a config."""
+"""Refusing a config whose `time`, `graph` or `grid` contradicts its counts, fields or sources."""
 
 from collections.abc import Collection, Mapping
 
@@ -77,7 +77,7 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
         if varying := [key for key, source in sources.items() if source.varies]:
             raise fault_at(
                 ("dataset", "fields", varying[0]),
-                'it has a value for each step. Add a section "time: {}" to the config, or choose one step, '
+                'it has a value for each time step. Add a section "time: {}" to the config, or choose one, '
                 'as with "time: last".',
             )
         return
@@ -86,7 +86,7 @@ def _check_time(config: DataConfig, fields: dict[str, SampleField]) -> None:
         raise fault_at(("time",), "the data spec has no output that could step in time. Name one.")
     if TIME_STEP in fields:
         raise fault_at(
-            ("time",), f"{quoted(TIME_STEP)} is the key for the steps' lengths. Rename the data spec's."
+            ("time",), f"{quoted(TIME_STEP)} is the key for the time steps' lengths. Rename the data spec's."
         )
     taken = set(fields)
     for output in outputs:

@@ -60,7 +60,10 @@ _offered = ContextVar[Mapping[str, Offered]]("offered", default=MappingProxyType
 
 
 class Offer:
-    """The stages that a config was read with, for its copies. They are no part of its value or its pickle."""
+    """The user's stages that a config's steps may name, kept for its copies.
+
+    They are no part of the config's value or of its pickle.
+    """
 
     def __init__(self, stages: Iterable[Offered] = ()) -> None:
         if not isinstance(stages, Iterable) or isinstance(stages, str):
@@ -86,7 +89,7 @@ class Offer:
 
     @contextmanager
     def made(self) -> Iterator[Self]:
-        """Configs that are read meanwhile may name these stages too. The offer then holds all of them."""
+        """Within this block, a config that is read may name these stages, and those of an outer block."""
         self.stages = {**_offered.get(), **self.stages}
         token = _offered.set(self.stages)
         try:
@@ -116,18 +119,18 @@ class StepConfig(ConfigModel):
 
     @property
     def is_ready_made(self) -> bool:
-        """Whether one stage was offered under its name, and not a class."""
+        """Whether the user offered an instance under this name, as `@computed` makes, and not a class."""
         return self._is_ready_made
 
     @property
     def author(self) -> object:
-        """What was offered, or built of it, without the stage that wraps a plain callable."""
+        """The user's own object: the stage, or the plain callable that the stage only wraps."""
         stage = self.built
         return stage.function if isinstance(stage, Wrapped) and not self.is_ready_made else stage
 
     @property
     def first_numbers(self) -> dict[str, Stamp]:
-        """Those that it held before it ran. Later ones may be counts or caches."""
+        """The numbers that `author` held when it was built. Later ones may be counters or caches."""
         return self._first_numbers
 
     def describe(self) -> str:
@@ -171,6 +174,7 @@ class StepConfig(ConfigModel):
 
 
 def listed_steps(given: object) -> object:
+    """The entries of `transforms` as a list of mappings. One entry may stand alone, and so may a name."""
     if isinstance(given, str | Mapping):
         given = [given]
     if isinstance(given, MutableSequence | tuple):

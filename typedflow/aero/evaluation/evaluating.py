@@ -42,25 +42,44 @@ def evaluate(
     extrapolate: bool = True,
     world_size: Literal[1] | None = None,
 ) -> Evaluation:
-    """The errors of `model` on every row of every case, in the data set's units.
+    """Predict every row of every case, and compare that with the true values in the data set's units.
 
-    Under `time` a case is a trajectory. It is rolled out from its first window, beside persistence.
+    It holds one case in memory at a time. Under `time` a case is a trajectory: it is rolled out from its
+    first window, and single time steps are taken from true histories. A rollout is scored as it comes, so its
+    memory does not grow with its length. Each time step is scored at the rows that the transforms keep in it.
 
-    Under `torch.distributed` all ranks call it. Each case is predicted once, and each gets the whole report.
+    Under `torch.distributed` every rank calls it with the whole data set. Each case is predicted on one rank,
+    and every rank gets the whole report. An error on any rank is raised on all, once each has been through
+    its share. A model in `DistributedDataParallel` is taken as it is, with rank 0's buffers.
 
     Args:
-        model: As for `predict`, and so are `pipeline`, `chunk_size`, `device` and `names`.
-        dataset: Cases with their targets. Its `case_name(index)` names them, or else their index does.
-        steps: In time, the most steps of a rollout. By default it goes to the end of its case.
-        hold: In time, the rows that take their true values at each step, such as an inlet's: a mask or row
-            numbers, a dict of those by output, or a function that gives either for a window.
-        windows: In time, from how many evenly spread windows of a case the error of one step is taken: 16
-            by default, or "all".
-        weights: The key by which a domain's rows count, such as their area; or one key for each of several.
-        forces: The keys from which the force on each case is integrated, to be compared as well.
-        vtk_directory: Where each case gets a folder, with its predicted and true values and their difference.
-        extrapolate: A case far outside the training range counts, and the report names it. False refuses it.
-        world_size: 1 evaluates every case in this process, and waits for no other rank.
+        model: As for `predict`.
+        pipeline: The one that the model was trained with.
+        dataset: Anything with `__len__` and `__getitem__` whose cases have their targets. Its
+            `case_name(index)` names them, or else their index does. In time, an item of your own data set is
+            a whole trajectory, with outputs `[rows, steps, width]`, or a window. Windows with one `case_name`
+            are one case, which is rolled out for its first window's horizon only.
+        chunk_size: As for `predict`.
+        steps: In time, the most time steps of a rollout. By default it goes to the end of its case.
+        hold: In time, the rows that take their true values at each time step, such as an inlet's: a mask or
+            row numbers, a dict of those by output, or a function of the window, such as `lambda window:
+            window["node_type"][:, 0] == 1`. They are held under persistence too, and still count in the
+            errors.
+        windows: In time, from how many evenly spread windows of a case a single time step is taken: 16 by
+            default, or "all". Of a longer horizon, the first time step counts.
+        weights: A key of width 1 by which its domain's rows count, such as their area; or one such key for
+            each of several domains. It must be in the data spec, but need not be in the batch.
+        forces: The keys from which the force on each case is integrated, to be compared as well. Like the
+            weights, they follow a mesh that moves.
+        vtk_directory: Where each case gets a folder for ParaView, through the data set's `write_vtk`, with
+            `<key>_predicted`, `<key>_true` and `<key>_error`, which is the first less the second. In time it
+            holds a series.
+        device: As for `predict`.
+        names: As for `predict`.
+        extrapolate: Whether a case far outside the training range counts like any other. The report then
+            names it. `False` refuses it.
+        world_size: 1 evaluates every case in this process, and waits for no other rank. A model that
+            communicates in each call, as under FSDP, needs it on every rank.
 
     >>> import torch
     >>> from typedflow.aero import AeroConfig, AeroMultistagePipeline

@@ -1,4 +1,4 @@
-"""Trajectories: the rollout and the single steps of each, beside persistence."""
+"""Scoring trajectories: each one's rollout and single time steps, beside persistence."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -30,13 +30,13 @@ from typedflow.surrogate.windows import STEPS
 HeldRows: TypeAlias = MaskOrRows | Mapping[str, MaskOrRows]
 Scores: TypeAlias = Mapping[str, Score]
 
-# A run's steps are held as true values, as the model's, as persistence's, and in pieces.
+# How often a time step is in memory: as the truth, the model's states, persistence's, and unjoined parts.
 _COPIES = 4
 _WINDOWS = 16
 
 
 class _RolledStates(NamedTuple):
-    """Some steps of a rollout, with the rows that the transforms keep of each output that has gaps."""
+    """Some time steps of a rollout. `kept` masks the rows that the transforms keep, if any are left out."""
 
     states: Mapping[str, Tensor]
     kept: Mapping[str, Tensor]
@@ -48,7 +48,7 @@ class _Pair(NamedTuple):
 
 
 class _Truth:
-    """The true values of a rollout's steps, counted from 0. One run of them is in memory at a time."""
+    """The true values at a rollout's time steps, counted from 0. Only the range last read is in memory."""
 
     def __init__(self, case: TrueCase, number: int, steps: range, fields: Mapping[str, SampleField]) -> None:
         self._case, self._number, self._steps, self._fields = case, number, steps, fields
@@ -63,7 +63,7 @@ class _Truth:
 
 
 class CasesInTime:
-    """The arguments are those of `evaluate`."""
+    """Scores the trajectories of a data set. The arguments are those of `evaluate`."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class CasesInTime:
         self.names = [case.name for case in self._cases]
 
     def scored(self, index: int, dots: int) -> ScoredCase:
-        # A copy takes what it has read of its case with it when it goes.
+        # A case caches what it reads, so work on a copy, which frees that memory afterwards.
         case, extrapolate = copy(self._cases[index]), self._task.extrapolate
         steps = case.later_steps(0)[: self._steps]
         whole, outside = within_range(lambda allowed: self._rolled(case, steps, allowed), extrapolate)
@@ -107,7 +107,7 @@ class CasesInTime:
         )
 
     def _rolled(self, case: TrueCase, steps: range, extrapolate: bool) -> list[_Pair]:
-        """The scores of the whole rollout, whose steps are written as they come."""
+        """The scores of the whole rollout. Its time steps are written for ParaView as they come."""
         compared, scores = self._compared(case, 0, steps, 0, extrapolate), []
 
         def step_by_step() -> Iterator[dict[str, Tensor]]:
@@ -124,7 +124,7 @@ class CasesInTime:
     def _compared(
         self, case: TrueCase, number: int, steps: range, dots: int, extrapolate: bool
     ) -> Iterator[tuple[Comparison, _Pair]]:
-        """A rollout from a window, in runs of steps."""
+        """Roll out from the window `number`, and score as many time steps at once as memory allows."""
         task, window = self._task, case.window(number)
         truth = _Truth(case, number, steps, self._pipeline._plan.fields)
         inputs = None if number else case.inputs_ahead
@@ -166,7 +166,7 @@ class CasesInTime:
 
 
 def _joined_parts(parts: Iterable[_RolledStates]) -> Iterator[_RolledStates]:
-    """Those in a row that keep the same rows. A `Select` may leave out more as a rollout goes on."""
+    """Join consecutive parts that keep the same rows. A `Select` may leave out more as a rollout goes on."""
     for _, group in groupby(parts, lambda part: [each.numpy().tobytes() for each in part.kept.values()]):
         states, kept = zip(*group, strict=True)
         yield _RolledStates(

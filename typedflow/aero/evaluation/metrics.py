@@ -26,7 +26,7 @@ class Errors(TypedDict):
 
 
 class Sums(NamedTuple):
-    """For each step, the totals over its rows from which the metrics follow. A steady case has one step."""
+    """For each time step, the totals over its rows from which the metrics follow. A steady case has one."""
 
     weight: Floats
     absolute: Floats
@@ -36,7 +36,7 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, predicted: Tensor, true: Tensor, weights: Tensor | None = None) -> Self:
-        """Of `[rows, steps, width]` values, with weights of width 1. Each component counts as a value.
+        """Of `[rows, time steps, width]` values, with weights of width 1. Each component counts as a value.
 
         NaN gives infinity, which no mean passes over and no sorting takes for small.
         """
@@ -69,12 +69,12 @@ class Sums(NamedTuple):
         }
 
     def errors(self) -> Errors:
-        """Over all rows of all steps."""
+        """The metrics over all rows of all time steps."""
         whole = Sums(*np.sum(self, axis=1, keepdims=True))._replace(largest=self.largest.max(keepdims=True))
         return cast(Errors, {metric: each.item() for metric, each in whole.by_step().items()})
 
     def divergence(self) -> int | None:
-        """The first step, from 1, whose error is infinite, or dwarfs the true values and the first error."""
+        """The first time step, from 1, whose error is infinite, or dwarfs the truth and the first error."""
         rmse = self.by_step()["rmse"]
         scale = max(np.sqrt(self.true_squared / self.weight).max(), rmse[0])
         steps = np.flatnonzero(np.isinf(rmse) | (rmse > _TIMES_LARGER * (scale or math.inf)))

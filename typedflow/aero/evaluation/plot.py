@@ -1,4 +1,4 @@
-"""Pictures of predicted against true values, and of errors over the steps of rollouts."""
+"""Pictures of predicted against true values, and of errors over the time steps of rollouts."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -40,7 +40,7 @@ def write_plot(path: Path, draw: Callable[..., None], panels: Sequence[tuple[obj
 def draw_growth(
     axes: Axes, name: str, means: Mapping[str, Sequence[float]], cases: Sequence[Floats], diverged: int
 ) -> None:
-    """The mean errors of some forecasts by step, before those of the first one's cases."""
+    """Each forecast's mean error by time step, drawn over the faint curves of single `cases`."""
 
     def draw(errors: Sequence[float] | Floats, **style: Any) -> None:
         steps, shown = np.arange(1, len(errors) + 1), np.minimum(errors, _LARGEST_DRAWN)

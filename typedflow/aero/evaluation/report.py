@@ -53,7 +53,9 @@ class Series(NamedTuple):
 
 
 class Evaluation:
-    """A model's errors on a data set. `evaluate` makes one. It prints as a table, and it pickles.
+    """A model's errors on a data set, as `evaluate` returns them. It prints as a table, and it pickles.
+
+    Under `time`, `rows`, `means` and `worst` are of whole rollouts: all rows of all time steps.
 
     Args:
         cases: The scores of each case.
@@ -76,7 +78,10 @@ class Evaluation:
 
     @property
     def rows(self) -> list[ErrorRow]:
-        """One for each case and each output, in the data set's order."""
+        """A dict for each case and each output or force, in the data set's order.
+
+        Its keys are `case`, `key`, `relative_l2`, `mae`, `rmse` and `max_error`.
+        """
         return [
             {"case": case.name, "key": key, **score.errors}
             for case in self._cases
@@ -85,7 +90,7 @@ class Evaluation:
 
     @property
     def means(self) -> dict[str, dict[Metric, float]]:
-        """For each key, the mean of each metric. Every case counts alike, whatever its size."""
+        """`means[key][metric]` is the mean over the cases. Every case counts alike, whatever its size."""
         return {
             key: {metric: fmean(each.errors[metric] for each in self._scores(key)) for metric in METRICS}
             for key in self._keys
@@ -99,7 +104,7 @@ class Evaluation:
 
     @property
     def left_out(self) -> dict[tuple[str, str], int]:
-        """By case and key, how many rows a `Select` has left out. Those are not compared."""
+        """`left_out[case, key]` is the number of rows that a `Select` left out, which are not compared."""
         return {
             (case.name, key): score.left_out
             for case in self._cases
@@ -114,17 +119,21 @@ class Evaluation:
 
     @property
     def one_step(self) -> "Evaluation":
-        """Under `time`, the errors of the first step after a true history. This report has the rollouts'."""
+        """Under `time`, a report like this one, of single time steps that start from true histories."""
         return self._of([case.one_step for case in self._cases], "one_step")
 
     @property
     def persistence(self) -> "Evaluation":
-        """Under `time`, the same report of a forecast that keeps the last step of its history."""
+        """Under `time`, a report like this one, of the forecast that keeps the last state of its history."""
         return self._of([case.persistence for case in self._cases], "persistence")
 
     @property
     def diverged(self) -> dict[str, int]:
-        """For each case whose rollout blows up, the first step where it does, counted from 1."""
+        """For each case whose rollout blows up, the first time step where it does, counted from 1.
+
+        That is where the `rmse` is not finite, or is over ten times both the first time step's `rmse` and the
+        true values' largest root mean square. The case still counts in the means.
+        """
         found = {}
         for case in self._cases if self._is_rollout else ():
             steps = [each.sums.divergence() for key, each in case.scores.items() if key in self._outputs]
@@ -134,16 +143,16 @@ class Evaluation:
 
     @property
     def step_rows(self) -> list[TimeStepRow]:
-        """Under `time`, one for each case, output and step of the rollout."""
+        """Under `time`, a dict for each case, output and time step: as in `rows`, with `step` and `time`."""
         return list(self._step_rows())
 
     def by_step(self, key: str, metric: Metric = "relative_l2", case: str | None = None) -> list[float]:
-        """Under `time`, an error at each step of the rollouts.
+        """Under `time`, an error for each time step of the rollouts.
 
         Args:
             key: The output, or the force.
             metric: The measure of the error.
-            case: A case's name. By default each step has the mean over the cases that reach it.
+            case: A case's name. By default each time step has the mean over the cases that reach it.
         """
         self._require_rollout("by_step")
         curves = [each.sums.by_step()[_chosen(metric, METRICS)] for each in self._scores(key, case)]
@@ -154,11 +163,11 @@ class Evaluation:
         return list(map(float, totals / counts))
 
     def values(self, key: str, case: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The predicted and the true values of the force or a global output, as `[steps, width]`.
+        """The predicted and the true values of the force or a global output, as `[time steps, width]`.
 
         Args:
-            key: Its key.
-            case: A case's name. A steady case has one step.
+            key: The global output, or the force.
+            case: A case's name. A steady case has one time step.
         """
         [score] = self._scores(key, case)
         if self._is_field(key):
@@ -178,11 +187,13 @@ class Evaluation:
         return [row for each in keys for row in [row for row in ranked if row["key"] == each][:count]]
 
     def save(self, path: str | os.PathLike[str], *, by_step: bool = False) -> None:
-        """Write the rows as CSV. A name that a spreadsheet would not show as it is gets a `'` before it.
+        """Write `rows` as a CSV file in UTF-8.
+
+        A name that a spreadsheet would change or run, such as `007` or `=a`, gets a `'` before it.
 
         Args:
             path: The file. It replaces only an earlier report.
-            by_step: Whether to write `step_rows`.
+            by_step: Whether to write `step_rows` instead.
         """
         names, rows = (_STEP_HEADER, self._step_rows()) if by_step else (_HEADER, self.rows)
         target, header, text = user_path(path), ",".join(names), io.StringIO()
@@ -197,10 +208,11 @@ class Evaluation:
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw predicted against true values, with a panel for each component. It needs the `plot` extra.
 
-        Of rollouts it draws the error over the steps, with a panel for each output.
+        About 20,000 rows of each field are shown. A report of rollouts draws the error over the time steps
+        instead, with a panel for each output; its `one_step.plot` draws predicted against true values.
 
         Args:
-            path: A .png, .svg, .pdf or .jpg file.
+            path: A `.png`, `.svg`, `.pdf` or `.jpg` file.
         """
         drawing = unseen_by_mypy("typedflow.aero.evaluation.plot")
         if self._is_rollout:
@@ -230,6 +242,7 @@ class Evaluation:
         return "\n".join([title, *columns(table, "<>>>><>"), *self._beside_persistence(), *self._notes()])
 
     def _extent(self) -> str:
+        """For the table's title, how many time steps of each case were scored."""
         if not self._outputs[self._keys[0]].steps:
             return ""
         counts = [len(each.sums.weight) for each in self._scores(self._keys[0])]
@@ -314,6 +327,7 @@ class Evaluation:
                     )
 
     def _growth(self, key: str) -> tuple[str, dict[str, list[float]], list[NDArray[np.float64]], int]:
+        """The arguments of `draw_growth` for one key."""
         means = {"persistence": self.by_step(key)}
         if self._cases[0].persistence:
             means = {"model": means["persistence"], "persistence": self.persistence.by_step(key)}

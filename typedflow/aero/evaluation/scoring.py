@@ -31,13 +31,16 @@ class ForceKeys:
     """The keys of the data spec from which `evaluate` integrates the force on each case, as `force` does."""
 
     pressure: str
-    """An output."""
+    """The output that is the pressure."""
     normals: str
-    """Unit normals that point into the fluid."""
+    """The key of the unit normals, which point into the fluid."""
     area: str
-    """The area that each row stands for."""
+    """The key of the area that each row stands for."""
     shear: str | None = None
-    """An output: the stress with which the fluid pulls on the wall."""
+    """The output that is the fluid's pull on the wall, if there is one.
+
+    OpenFOAM's `wallShearStress` is its negative, and so needs `scale: -1` in its source.
+    """
     name: str = "force"
     """The force's key in the report."""
 
@@ -46,7 +49,7 @@ class ForceKeys:
         return [self.pressure] if self.shear is None else [self.pressure, self.shear]
 
     def _integral(self, outputs: Mapping[str, Tensor], geometry: Mapping[str, Tensor]) -> Tensor:
-        """Of `[rows, steps, width]` values, as `[1, steps, dimensions]`."""
+        """The force as `[1, time steps, dimensions]`, of values `[rows, time steps, width]`."""
         pressure, *shear = (outputs[key].transpose(0, 1) for key in self._outputs)
         normals, area = (
             geometry[key].transpose(0, 1).expand(len(pressure), -1, -1) for key in (self.normals, self.area)
@@ -55,11 +58,11 @@ class ForceKeys:
 
 
 class Score(NamedTuple):
-    """One output of one case."""
+    """The errors of one output of one case, with the few values that a plot needs."""
 
     sums: Sums
     predicted: NDArray[np.float64]
-    """`[rows, width]`: a few rows of a field, or a row for each step of a value that has no domain."""
+    """`[rows, width]`: a few rows of a field, or a row for each time step of a global value."""
     true: NDArray[np.float64]
     left_out: int = 0
 
@@ -69,7 +72,7 @@ class Score(NamedTuple):
 
     @classmethod
     def joined(cls, runs: Sequence[Self]) -> Self:
-        """Of some runs of steps, one after the other."""
+        """One score of those of consecutive ranges of time steps."""
         sums, predicted, true, left_out = zip(*runs, strict=True)
         return cls(Sums.joined(sums), np.concatenate(predicted), np.concatenate(true), max(left_out))
 
@@ -78,11 +81,11 @@ class ScoredCase(NamedTuple):
     name: str
     scores: Mapping[str, Score]
     outside: str | None
-    """What of it lies far outside the training range."""
+    """What of the case lies far outside the training range, if anything does."""
     persistence: "ScoredCase | None" = None
     one_step: "ScoredCase | None" = None
     times: NDArray[np.float64] | None = None
-    """Those of the steps, if the scores are a rollout's."""
+    """The time of each time step, if the scores are a rollout's."""
 
 
 class Comparison(NamedTuple):
@@ -92,7 +95,7 @@ class Comparison(NamedTuple):
     true: Mapping[str, Tensor]
     kept: Mapping[str, Tensor]
     numbers: range = range(1)
-    """Of the case's steps that the values have."""
+    """Which of the case's time steps the values are at."""
 
     @property
     def steps(self) -> int:
@@ -119,6 +122,7 @@ class Scorer:
     def compare(
         self, case: str, sample: AnyRecord, predicted: Mapping[str, Tensor], predict: Predict
     ) -> Comparison:
+        """Pair a steady case's prediction with the truth. An output that a transform makes is in no file."""
         made = [key for key in predicted if key in self._pipeline._plan.steps.keys.made]
         if absent := [key for key in predicted if key not in sample and key not in made]:
             raise DataError(
@@ -179,7 +183,7 @@ class Scorer:
         return Score(Sums.of(predicted, true, weights), next(few), next(few), rows - len(true))
 
     def _echo(self, keys: Iterable[str], seen: Callable[[Tensor], Tensor]) -> Callable[[Any], AnyRecord]:
-        """A model that answers with the batch's targets."""
+        """A model that answers with the batch's targets, each passed through `seen`."""
         pipeline, names = self._pipeline, {key: key for key in keys}
         for entry in tape_of(pipeline, pipeline._edge, self._fields):
             names = {key: entry.use.name_after(name) for key, name in names.items()}

@@ -20,10 +20,10 @@ class EvaluationTask(NamedTuple):
     vtk_directory: Path | None
     extrapolate: bool
     keywords: Mapping[str, Any]
-    """They go to `predict`."""
+    """The further keyword arguments of `predict`."""
 
     def writer(self, index: int, name: str) -> Callable[[object], object] | None:
-        """It takes the fields of the item at an index."""
+        """A function that writes fields for ParaView, for the item at an index; None without a directory."""
         if (folder := self.vtk_directory) is None:
             return None
         writer, place = owner_of(self.dataset, index, "write_vtk")

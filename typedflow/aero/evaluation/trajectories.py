@@ -50,21 +50,23 @@ class TrueCase(ABC):
 
     @abstractmethod
     def later_steps(self, number: int) -> range:
-        """The case's steps that follow a window's history, a stride apart."""
+        """The case's time steps that follow a window's history, a stride apart."""
 
     @abstractmethod
     def times(self, steps: range) -> Floats: ...
 
     @abstractmethod
     def values(self, number: int, steps: range, keys: Sequence[str]) -> dict[str, Tensor]:
-        """At some of a window's later steps. A key that does not vary has no axis of steps."""
+        """The `keys` at some time steps after a window. A key that does not vary has no axis for those."""
 
     def inputs_ahead(self, count: int) -> Mapping[str, Tensor]:
-        """The inputs so many steps after the first window's, unless a window leads to them by itself."""
+        """The inputs `count` time steps after the first window's. A window from files reads its own."""
         return {}
 
 
 class _InFiles(TrueCase):
+    """A case of a `FileDataset`, or of a view of one."""
+
     def __len__(self) -> int:
         return len(self.places)
 
@@ -99,7 +101,7 @@ class _InFiles(TrueCase):
 
 
 class _InItems(TrueCase):
-    """One item with all steps of a case; or windows, of whose order nothing is known."""
+    """A case of a user's data set: one item with all its time steps, or windows in an unknown order."""
 
     def __len__(self) -> int:
         return len(self._times) - span(self._time) + 1 if self._is_whole else len(self.places)
@@ -156,7 +158,7 @@ class _InItems(TrueCase):
 
     @cached_property
     def _times(self) -> Floats:
-        """Those of the first item's steps."""
+        """The times of the first item's time steps."""
         time, keys = self._time, [key for key in self._fields if key in self._first]
         times = times_of(self.name, {key: self._first[key] for key in keys}, self._fields)
         if (count := len(times)) <= time.history:
@@ -176,7 +178,7 @@ class _InItems(TrueCase):
 
     @property
     def _stride(self) -> int:
-        """A window's steps are a stride apart already."""
+        """How far apart to take an item's time steps. Those of a window are a stride apart already."""
         return self._time.stride if self._is_whole else 1
 
 

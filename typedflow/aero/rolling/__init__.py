@@ -1,1 +1,1 @@
-"""Running a model on its own predictions, step after step."""
+"""Running a model on its own predictions, one time step after another."""

@@ -16,9 +16,9 @@ from typedflow.specs.fields import SampleField
 
 MaskOrRows: TypeAlias = Tensor | NDArray[Any] | Sequence[int]
 GivenValues: TypeAlias = Tensor | NDArray[Any] | Sequence[Any] | float
-# From the first step and the one after the last, to `[rows, steps, width]`.
+# Given a range of a rollout's time steps as `start` and `stop`, the values `[rows, time steps, width]`.
 ByStep: TypeAlias = Callable[[int, int], Tensor]
-# Likewise for an output's key, at all its rows.
+# Likewise the true values, at all rows, of the output that its first argument names.
 Truth: TypeAlias = Callable[[str, int, int], Tensor]
 Hold: TypeAlias = (
     MaskOrRows
@@ -28,11 +28,13 @@ Hold: TypeAlias = (
 
 
 class Held(NamedTuple):
+    """The rows of one output that are held, and their values."""
+
     rows: Tensor
     values: ByStep
 
     def impose(self, states: Tensor, start: int) -> None:
-        """Write the values into `[rows, steps, width]`, whose first step is the rollout's `start`."""
+        """Write the values into `[rows, time steps, width]`, which begins at the rollout's `start`."""
         states[self.rows] = self.values(start, start + states.shape[1]).to(states)
 
 
@@ -43,7 +45,7 @@ def held_rows(
     steps: int,
     truth: Truth | None = None,
 ) -> dict[str, Held]:
-    """By output, for `rollout`'s argument. Rows without values keep their last, or follow the `truth`."""
+    """`rollout`'s argument `hold`, by output. Rows without values keep their present ones, or the `truth`."""
     if hold is None:
         return {}
     outputs = [key for key, field in fields.items() if field.domain]

@@ -1,4 +1,4 @@
-"""What a model gets at each step of a rollout besides its own outputs, where that changes in time."""
+"""The inputs of a model, other than its own outputs, that change during a rollout."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -16,12 +16,12 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import TIME_STEP, SampleField
 from typedflow.surrogate.windows import STEPS
 
-# A function gives the keys of the window that lies so many steps later.
+# A function takes a number of time steps, and gives the keys of the window that lies so much later.
 GivenInputs: TypeAlias = Mapping[str, GivenValues] | Callable[[int], Mapping[str, Tensor]]
 
 
 class LaterInputs:
-    """An argument outweighs the files. An input that varies and is in neither is refused, not kept still."""
+    """Takes an input from the `given` ones, or else from the files. One that varies must be in either."""
 
     def __init__(self, config: AeroConfig, sample: AnyRecord, given: GivenInputs | None, steps: int) -> None:
         assert config.time is not None
@@ -42,7 +42,7 @@ class LaterInputs:
             )
 
     def at(self, start: int) -> dict[str, Tensor]:
-        """The keys in which the window after `start` steps differs from the sample."""
+        """The keys in which the window `start` time steps later differs from the sample."""
         given = dict(self._function(start)) if self._function else {}
         for key, series in self._series.items():
             given[key] = (
@@ -74,7 +74,7 @@ class LaterInputs:
         return series.float() if field.dtype == "float32" else series
 
     def _lengths(self, values: Tensor) -> Tensor:
-        """Those of the history's steps, and then of the coming ones."""
+        """The lengths of the history's time steps, and then of the coming ones."""
         coming = values.float().expand(self._steps) if not values.ndim else values.float()
         if coming.ndim != 1 or len(coming) < self._steps or not (coming > 0).all():
             raise ConfigError(
@@ -87,7 +87,7 @@ class LaterInputs:
         return torch.cat([self._sample[TIME_STEP][:count], coming]) if count else coming
 
     def _padded(self, lengths: Tensor, start: int) -> Tensor:
-        """The last horizon may reach past the steps asked for. Those are dropped, so any length will do."""
+        """The last horizon may reach past the rollout's end. That part is dropped, so any length will do."""
         time = self._time
         if len(lengths) < time.history - 1 + min(time.horizon, self._steps - start):
             raise self._unknown(TIME_STEP, has_files=True)

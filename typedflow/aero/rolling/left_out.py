@@ -16,7 +16,7 @@ from typedflow.surrogate.prediction.route import Route
 
 
 class LeftOut:
-    """In the next history such rows keep their last values, of which nothing may be made."""
+    """In the next history such rows keep their last values, and no transform may use those."""
 
     def __init__(self, pipeline: PlannedPipeline[Any, Any]) -> None:
         self._twin = pipeline._for_chunks()
@@ -25,7 +25,7 @@ class LeftOut:
         self._is_guarded = False
 
     def note(self, window: AnyRecord) -> None:
-        """Before a window is predicted. Rows that were left out of the one before must not count."""
+        """Call it before a window is predicted. It refuses one that needs rows left out of the last."""
         masks = Route(self._twin, window).left_out() if self._picks else {}
         for key, earlier in self._masks.items():
             if key not in masks or (earlier & ~masks[key]).any():
@@ -59,5 +59,6 @@ class LeftOut:
 def _needed(what: str, key: str) -> CheckError:
     return CheckError(
         f"rollout cannot go on: {what} of {quoted(key)} that they left out before, so the model has given no "
-        "states for them. Pick the same rows at every step, before any step that combines an output's rows."
+        "states for them. Pick the same rows at every time step, before any transform that combines an "
+        "output's rows."
     )

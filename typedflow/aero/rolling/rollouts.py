@@ -1,4 +1,4 @@
-"""A model's states from one window on."""
+"""Rolling a model out: each prediction becomes the history of the next."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -35,26 +35,34 @@ def rollout(
     names: Mapping[str, str] | None = None,
     extrapolate: bool = False,
 ) -> dict[str, Tensor]:
-    """The states that follow a window's history, as `[rows, steps, width]` in physical units.
+    """Run a model on its own predictions, starting from a window's history.
 
-    Each call of `predict` gives a horizon, and the latest states are the next history. Rows that the
-    transforms leave out are NaN. A global output is `[steps, width]`.
+    Each call of `predict` gives one horizon, and the latest states become the next history. Rows that a
+    `Select` or a crop leaves out are NaN, and a transform that would need their later states is refused.
 
     Args:
         model: As for `predict`. It must return every output.
         pipeline: The one that the model was trained with. Its config has `time`.
         sample: A window, with or without its targets, such as `dataset[k]`.
-        steps: How many states to give. They are the config's `stride` apart, and may go past the data.
-        hold: By output, the rows that keep their present values, as a mask or row numbers; or a tuple of
-            rows and their values: one number, `[width]`, `[rows, width]` or `[rows, steps, width]`.
-            Rows alone hold every output on a domain.
-        inputs: For keys that change in time, their values with an axis of steps before the width, or
-            without it to keep them still. Step i is predicted from entry i. `time_step` takes one length,
-            or one for each step. By default they come from the window's files.
+        steps: How many time steps to predict. They are the config's `stride` apart, and may go past the data.
+        hold: Rows whose values are known, such as an inlet's, and are set before the model sees them again.
+            Rows are a boolean mask or a list of row numbers. `rows` holds every output at its present values,
+            `{output: rows}` one output, and `{output: (rows, values)}` holds it at one number, `[width]`,
+            `[rows, width]` or `[rows, steps, width]`. Values may be for one row, the held rows or all rows,
+            so `dataset.future(k)[output]` holds rows to the truth.
+        inputs: The values of inputs that change in time: `[steps, width]`, or on a domain `[rows, steps,
+            width]`. Time step i is predicted from entry i. Without the axis of time steps, an input keeps
+            that value. `"time_step"` takes one length, or one for each time step. By default such inputs are
+            read from the window's files, which is refused past their end, or for a copy such as
+            `dict(dataset[k])`.
         chunk_size: As for `predict`.
-        device: Likewise.
-        names: Likewise.
-        extrapolate: Likewise. Only the first window is compared with the training range.
+        device: As for `predict`.
+        names: As for `predict`.
+        extrapolate: As for `predict`. Only the first window is compared with the training range.
+
+    Returns:
+        Each output's physical states as `[rows, steps, width]`, or `[steps, width]` for a global output.
+        Entry 0 is the time step after the window's present.
 
     >>> import torch
     >>> from typedflow.aero import AeroConfig
@@ -83,7 +91,7 @@ def rollout(
 
 
 class Rollout:
-    """The arguments are those of `rollout`, for a caller that takes the states as they come."""
+    """A rollout that gives its states as they come. The arguments are those of `rollout`."""
 
     def __init__(
         self,
@@ -113,7 +121,7 @@ class Rollout:
         self._inputs = LaterInputs(pipeline.config, sample, inputs, self.steps)
 
     def require_inputs(self) -> None:
-        """Refuse now what the last call would lack."""
+        """Refuse at the start if an input would run out before the last time step."""
         self._inputs.at(self._starts[-1])
 
     def parts(
@@ -136,7 +144,7 @@ class Rollout:
     def _advanced(self, histories: Mapping[str, Tensor], states: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if lacking := [key for key in histories if key not in states]:
             raise CheckError(
-                f"The next step needs the history of {listed(lacking)}, but the model gives only "
+                f"The next time step needs the history of {listed(lacking)}, but the model gives only "
                 f"{listed(states)}. Let it return every output, or make the others features."
             )
         return {

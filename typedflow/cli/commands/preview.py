@@ -14,7 +14,14 @@ def command(
     split: Annotated[str | None, typer.Option(metavar="NAME", help="A split; all cases by default.")] = None,
     stages: StageModules = None,
 ) -> None:
-    """Draw the points, the graph or the grid of one batch, coloured by their targets."""
+    """Draw the points, the graph or the grid of one batch, coloured by their targets.
+
+    The picture has a row for each case and a column for each target. It shows the values after the config's
+    steps and without normalizing, so it needs no statistics. A vector is coloured by its magnitude, and a
+    grid of three axes is cut through its middle. Where a far field would squeeze the body into a dot, the
+    view closes in. In time, each target has a row with up to four time steps of the first history and four of
+    its horizon. It needs the `plot` extra.
+    """
     from typedflow.aero.preview import write_preview
 
     with loaded_config(config, stages) as loaded:

@@ -35,7 +35,7 @@ _ADVICE = (
 
 
 def with_edges_following(step: ConfigStep, domain: str) -> list[Processor[Any, Any]]:
-    """A step's stage, between those that it needs for the edges of a domain's mesh."""
+    """A step's stage, with the stages before and after it that keep a domain's mesh edges right."""
     use, key, name = step.use, edges_key(domain), step.stage.name
     if not use.exact:
         return [NoteNodes(domain), step.stage, CheckNodes(domain, name)]
@@ -50,7 +50,7 @@ def with_edges_following(step: ConfigStep, domain: str) -> list[Processor[Any, A
 
 
 class _BesideStep(KeyStage[()]):
-    """Two of these pass a value across a step, under `key`."""
+    """One of a pair of stages around a step. The first hands the second a value, under `key`."""
 
     def __init__(self, domain: str) -> None:
         super().__init__()
@@ -70,6 +70,8 @@ class NumberNodes(_BesideStep):
 
 
 class RenumberEdges(_BesideStep):
+    """After a `Select`, keeps the edges among the rows that are left, in their new numbers."""
+
     def __call__(self, sample: AnyRecord, /) -> Any:
         shared_rows(sample, [self.position, self.key])
         rows, edges = tensor_at(sample, self.key).numpy(), edges_at(sample, self.edges)
@@ -88,6 +90,8 @@ class _Noted:
 
 
 class NoteNodes(_BesideStep):
+    """Copies the positions and the edges before a step that declares nothing, for `CheckNodes`."""
+
     def __call__(self, sample: AnyRecord, /) -> Any:
         return edited(sample, {self.key: _Noted(sample[self.position].clone(), sample[self.edges].clone())})
 

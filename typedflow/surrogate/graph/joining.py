@@ -73,7 +73,7 @@ def edge_features(positions: Tensor, edges: Tensor) -> Tensor:
 
 
 def with_physical_edge_features(values: dict[str, Any], domain: str) -> dict[str, Any]:
-    """For `inverse`: made again of the positions that it has undone."""
+    """For `inverse`: the values, with the edges' features made again from the undone positions."""
     key, needed = edge_features_key(domain), (f"{domain}_position", edges_key(domain))
     if not isinstance(values.get(key), Tensor):
         return values

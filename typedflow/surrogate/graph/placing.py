@@ -17,7 +17,7 @@ from typedflow.surrogate.steps import Placement
 def with_edges_made(
     reading: Sequence[Processor[Any, Any]], graph: PointSet, draws: Mapping[str, Draw], placement: Placement
 ) -> list[Processor[Any, Any]]:
-    """The stages from the reading of the drawn rows to their naming, and the one that gives them edges."""
+    """The stages that read and name the drawn rows, with the one that makes their edges put among them."""
     is_whole = graph.count == "all"
     if not isinstance(graph.edges, Neighbours):
         return [MeshEdges(graph.domain, draws[graph.draw], is_whole), *reading]

@@ -57,7 +57,7 @@ def with_edges(sample: AnyRecord, domain: str, edges: EdgeIndex, *drop: str) -> 
 
 
 def with_checked_edges(sample: AnyRecord, domain: str) -> AnyRecord:
-    """With its edges undirected. Those of a large file are looked at once."""
+    """The sample with its edges checked, and in both directions. A large file's are checked only once."""
     key, position = edges_key(domain), f"{domain}_position"
     form, rows = form_at(sample, key), form_at(sample, position).shape[0]
     if form.dtype != torch.int64 or len(form.shape) != 2 or form.shape[0] != 2:
@@ -69,7 +69,7 @@ def with_checked_edges(sample: AnyRecord, domain: str) -> AnyRecord:
 
 
 def edges_at(sample: AnyRecord, key: str) -> EdgeIndex:
-    """To be looked at now, and not written to."""
+    """A sample's edges, perhaps as a view of their file: neither keep it nor write to it."""
     return np.asarray(array_at(sample, key), np.int64)
 
 

@@ -13,9 +13,9 @@ _IDLE_QUERIES = 16
 
 
 class Chunks:
-    """The chunks of one point set. One that has fewer than `least` rows is filled up with the next ones.
+    """The chunks of one point set. One that has fewer than `least` rows is filled up with the next rows.
 
-    The last takes the rest, unless they are `even`.
+    All have `size` rows but the last, which takes the rest, unless they are `even`.
     """
 
     def __init__(self, points: PointSet, rows: int, size: int, least: int = 0, even: bool = False) -> None:
@@ -32,7 +32,7 @@ class Chunks:
         self.fresh: list[int] = []
 
     def select(self, first: int, stop: int) -> None:
-        """Make these chunks the current rows. A set that is done goes round, as the model needs its keys."""
+        """Make these chunks the current rows. A set that is done starts over, as the model needs its keys."""
         if first >= self.count and self.points.role == "query":
             # Queries do not affect each other, so a few will do.
             self.sizes = [min(self.size, _IDLE_QUERIES)]
@@ -66,7 +66,7 @@ class Chunks:
 
 
 def _spreading_stride(rows: int) -> int:
-    """A step that visits every row once, and spreads any run of visits evenly."""
+    """A stride that visits every row once, and spreads any run of visits evenly."""
     stride = round(rows * (math.sqrt(5) - 1) / 2)
     while math.gcd(stride, rows) != 1:
         stride += 1

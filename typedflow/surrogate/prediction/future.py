@@ -32,7 +32,7 @@ OFFSETS = (1e9, -1e9, 1.0)
 
 
 def history_of(sample: AnyRecord, key: str, field: SampleField, time: TimeConfig) -> Tensor:
-    """The known steps of an output, which a sample may have with their future or without."""
+    """An output's history, from a sample that has the whole window or only the history."""
     if key not in sample:
         raise CheckError(f"The sample lacks {quoted(key)}, whose history the model goes on from.")
     window, rows = tensor_at(sample, key), field.domain is not None
@@ -45,7 +45,7 @@ def history_of(sample: AnyRecord, key: str, field: SampleField, time: TimeConfig
 
 
 def made_up_windows(sample: AnyRecord, plan: Plan, offset: float) -> dict[str, Tensor]:
-    """The sample's outputs with their present, and an `offset`, in place of their future."""
+    """The sample's outputs with a made-up future: their present, plus noise of the size of `offset`."""
     if (time := plan.time) is None:
         return {}
     return {
@@ -65,7 +65,7 @@ def require_wrapper_ignores_future(name: str, sample: AnyRecord, plan: Plan, run
 
 
 class Future:
-    """Follows the windows, whose last steps are made up, to the stage that splits them."""
+    """Follows the windows, whose last time steps are made up, to the stage that splits them."""
 
     def __init__(self, plan: Plan, earlier: "Future | None") -> None:
         assert plan.time is not None
@@ -76,7 +76,7 @@ class Future:
         )
 
     def followed(self, call: StageCall, run: Run) -> StageCall:
-        """What the stage makes of the future is a window too, or else `Missing`."""
+        """The call, with each result that depends on the future noted as a window, or else `Missing`."""
         entry, before, after, _ = call
         if entry.use.by_key and not entry.use.new_keys:
             return call
@@ -107,11 +107,11 @@ class Future:
                 raise self._leak(entry, "its rows depend", source)
 
     def undoing(self, call: StageCall) -> Undo:
-        """The stage's inverse for a model's steps, which go behind the history as the stage left it."""
+        """The stage's inverse for a model's outputs, which it gets as whole windows, behind their history."""
         return partial(_undo_behind_history, call, self._time.history)
 
     def hidden(self, split: SplitWindows, record: AnyRecord, keeps_values: bool) -> AnyRecord:
-        """What has left the split, with all that still has a future as `Missing`."""
+        """The record after the split, with each key that still holds a future as `Missing`."""
         futures = [key for key in self.windows if key in record and key not in split.sources]
         hidden = {
             key: Missing.of(value, key) if keeps_values else Missing.blank(value.shape, key, _UNKNOWN, value)
@@ -153,7 +153,10 @@ def _continued(history: Tensor, horizon: int, offset: float) -> Tensor:
 def reproducibly_differing(
     record: AnyRecord, other: AnyRecord, keys: Iterable[str], again: Callable[[], AnyRecord]
 ) -> list[str]:
-    """Code that draws by itself differs from run to run, which `again` shows."""
+    """The keys in which two records differ, except those that also differ when `record` is made `again`.
+
+    Those come from code that draws random numbers by itself.
+    """
     differing = [key for key in keys if key in other and _differs(record, other, key)]
     repeated = again() if differing else {}
     return [key for key in differing if key in repeated and not _differs(record, repeated, key)]

@@ -14,12 +14,12 @@ from typedflow.surrogate.missing import Missing, is_same, marked_missing, noting
 
 Run: TypeAlias = Callable[[AnyRecord], AnyRecord]
 
-# It takes made-up values across any threshold, as they are positive.
+# Made-up values are positive, so this factor takes them across any threshold.
 _FAR_OFF = -1e9
 
 
 def run_on_missing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
-    """Torch follows missing values by itself. This adds what may be made of those that leave it."""
+    """Run a stage, and mark as missing what it may have made of missing values that it took out of torch."""
     use = entry.use
     with noting_looks() as seen:
         try:
@@ -44,7 +44,10 @@ def run_on_missing(entry: TapeEntry, run: Run, record: AnyRecord) -> AnyRecord:
 
 
 def with_hidden_uses(entry: TapeEntry, run: Run, record: AnyRecord, after: AnyRecord) -> AnyRecord:
-    """A guard: a branch that was not taken changes nothing, and `torch.Tensor(x)` leaves torch unseen."""
+    """`after`, with each result as `Missing` that changes when the missing values do.
+
+    This finds what `Missing` cannot follow: a branch that was not taken, or `torch.Tensor(x)`.
+    """
     use = entry.use
     missing = {key: each for key, each in _missing(record).items() if not use.exact or key in use.reads}
     made = {key: each for key, each in held(after).items() if type(each) is Tensor}
@@ -67,6 +70,7 @@ def _missing(record: AnyRecord) -> dict[str, Missing]:
 
 
 def result_or_empty(run: Run, record: AnyRecord) -> AnyRecord:
+    """What a stage makes of made-up values, or an empty record if it refuses them."""
     with noting_looks(), suppress(Exception):
         return run(record)
     return {}

@@ -1,4 +1,4 @@
-"""Holding a model to what its annotations say and no value shows: the order of axes, and deltas."""
+"""Checking a model's annotations for what no value shows: the order of axes, and deltas or states."""
 
 from collections.abc import Iterator, Mapping
 

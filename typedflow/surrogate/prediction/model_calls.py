@@ -125,6 +125,7 @@ class ModelCalls:
         return {key: each if self._outputs[key].domain else block.mean(each) for key, each in outputs.items()}
 
     def _calling(self, batch: AnyRecord, block: Block) -> tuple[dict[str, str], Callable[..., Any]]:
+        """The model's name for each key of a batch, and the function that calls it with those."""
         if (keys := tuple(batch)) not in self._ways:
             names = self._argument_names(batch)
             if self._forward.by_keyword([*map(self._parameter_of, names.values())]):
@@ -148,7 +149,7 @@ class ModelCalls:
         return self._entries[name][0] if name in self._entries else name
 
     def _taken(self, names: dict[str, str], block: Block) -> dict[str, str]:
-        """Those of the names that a model takes by keyword. It must not run without its inputs."""
+        """The `names` that the model takes by keyword. It refuses a model whose inputs would go unfilled."""
         forward, given = self._forward, [*dict.fromkeys(map(self._parameter_of, names.values()))]
         sources = forward.sources(given)
         unfed = [each for each in forward.parameters if sources[each.name] not in given]
@@ -227,7 +228,7 @@ class ModelCalls:
                     raise CheckError(mismatch.describe("predict", "The model needs")) from None
 
     def _outputs_in(self, returned: object) -> Mapping[str, Any]:
-        """A dict of outputs; or of a tuple or a list, its named fields or the one dict that has outputs."""
+        """The dict of outputs in a model's result: the result, its named fields, or one of its members."""
         if isinstance(returned, Mapping):
             return returned
         members = [*returned] if isinstance(returned, tuple | list) else []
@@ -271,7 +272,7 @@ class ModelCalls:
 
 
 class _SharedInputs:
-    """The values that every chunk of a block gets. A model may write to them, so it gets copies."""
+    """The values that every chunk of a block gets. Each is copied anew once a model has written to it."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values

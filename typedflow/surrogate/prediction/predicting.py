@@ -39,25 +39,54 @@ def predict(
     names: Mapping[str, str] | None = None,
     extrapolate: bool = False,
 ) -> dict[str, Tensor]:
-    """The outputs that `model` returns, for every row of the sample, in its order and in physical units.
+    """Run a model over every row of one case, chunk by chunk, and return its outputs in physical units.
 
-    Augmentations are left out, and each transform is undone with the case's own values. A stage that cannot
-    be undone is refused. Rows that a `Select` leaves out are NaN. A global output is the chunks' mean.
-    Under `time`, an output is the states `[rows, horizon, width]`, and the sample's own future is never used.
+    Each batch holds one case. It has targets only if the sample has them, and never under `time`. Once a
+    domain is done, the batches still hold some of its rows. A module runs in evaluation mode and without
+    gradients. Memory follows the result, the fields that transforms change, and a block of a million rows.
+
+    Augmentations are left out, and each stage that changes an output is undone with the case's own values,
+    whether a config or a subclass added it. A subclass with its own `__call__` or `inverse` is undone by its
+    `inverse`, chunk by chunk. A stage is refused, by name, if it:
+
+    - changes an output and has no inverse, or changes its rows and is no `Select`;
+    - makes a model's input from a target that the case lacks, or from the future of a window;
+    - packs a target into something else, and drops its key;
+    - changes the anchors, but not the queries beside them.
+
+    Where a stage does not declare what it changes, the targets that it gives must be those that it got, or
+    come back through its `inverse` to within 0.1% of their range. For a case without targets, made-up ones
+    serve, with a looser bound. The model never sees those, nor anything that was made of them. They cannot be
+    followed outside torch: if a `Patch` takes them to NumPy, all that it gives counts as made of them, so
+    give its work on the inputs a stage of its own.
+
+    A model is refused if it returns its values at the anchors or the inputs, and not at the chunk. To tell
+    the two apart, some chunk always has another size than those. It is also refused if its annotations take
+    deltas for states, or have another order of axes than the batch.
 
     Args:
-        model: Maps a batch of one case to `{<output>: tensor}`, or to a tuple that holds such a dict. It
-            may take the tensors by keyword.
+        model: Maps a batch to `{<output>: tensor}`, to a named tuple with such fields, or to a tuple or a
+            list that holds one such dict. It may take the tensors by keyword. As AB-UPT has it,
+            `query_<output>` is read before `<output>`, and `**kwargs` also gets the queries beside anchors as
+            `query_<domain>_...`, unless `names` has them.
         pipeline: The one that the model was trained with.
         sample: One case, with or without its targets.
-        chunk_size: The rows of a domain that the model gets at once. By default a point model gets as
-            many as it was trained on, and any other 16,384 queries. A grid, or a graph without a count, is
-            never cut.
+        chunk_size: The rows of a domain that the model gets at once. By default a model with queries or
+            anchors gets 16,384 queries, and a point model as many points as it was trained on, with the last
+            chunk filled up by other rows. Given another size, a point model gets even chunks of at most that
+            size, which changes its result if its points attend to each other. A grid, or a graph without a
+            count, is never cut.
         device: Where the batches go; by default, that of the model's parameters.
-        names: The model's name for each batch key or output that it calls otherwise. "parameter.entry"
-            fills an entry of a dict, and "" leaves a key out.
+        names: The model's name for each batch key or output that it calls otherwise. `"queries.surface"`
+            fills the entry `surface` of a parameter `queries` that takes a dict, and `""` leaves a key out.
+            While such a parameter is unfilled, every input must reach the model or be left out.
         extrapolate: Whether to predict a case whose positions, conditioning or history lie far outside the
             training range. Otherwise that is an `ExtrapolationError`.
+
+    Returns:
+        Each output that the model gives, on the CPU, as `[rows, width]` in the sample's order, or under
+        `time` as the states `[rows, horizon, width]`. Rows that a `Select` leaves out are NaN. A global
+        output has no rows, and is the mean over the chunks, weighted by their sizes.
 
     >>> import torch
     >>> from typedflow.aero import AeroConfig, AeroMultistagePipeline
@@ -88,7 +117,7 @@ def predict(
 
 
 class _ChunkedCase:
-    """One case, block by block of chunks."""
+    """The prediction of one case. Its chunks go through the pipeline in blocks, and to the model singly."""
 
     def __init__(self, route: Route, trained: Plan, size: int | None) -> None:
         self._route, self._plan, self._trained = route, route.plan, trained
@@ -129,6 +158,7 @@ class _ChunkedCase:
         return [target.numel() // math.prod(field.row_shape)]
 
     def _room(self, key: str, rows: int) -> Tensor:
+        """The tensor into which the model's values of an output are written, for the current block."""
         field = self._plan.outputs[key]
         chunks = self._chunks[field.domain or ""]
         if key not in self._results:
@@ -179,7 +209,7 @@ class _ChunkedCase:
         }
 
     def _blocks(self) -> Iterator[tuple[int, int]]:
-        """Runs of chunks, in none of which a domain ends before the last chunk."""
+        """The first chunk of each block, and the one after its last. No domain ends inside a block."""
         sets, length = self._chunks.values(), 1
         if not self._plan.extended and not any(each.points.cloud or each.least > each.size for each in sets):
             length = max(1, _BLOCK_ROWS // max((each.size for each in sets), default=1))

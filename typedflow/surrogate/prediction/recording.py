@@ -31,10 +31,11 @@ from typedflow.surrogate.windows import SplitWindows
 
 
 class Recording:
-    """The tape of some stages. `names` has each output's key by now; `undo` takes them by their own.
+    """The tape of some stages, which is written as a case goes through them.
 
-    With `refreshes`, each stage that is guarded gets new made-up values for the missing outputs.
-    `planned` are the stages that the plan has made.
+    `names` has each output's current key, while `undo` takes the outputs under their keys in the sample. With
+    `refreshes`, each guarded stage gets new made-up values for the missing outputs. `planned` are the stages
+    that the plan has made, and `after` is the recording of the stages before these.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Recording:
     ) -> None:
         self._plan, self._planned, self._refreshes = plan, planned, refreshes
         self.names: dict[str, str] = dict(after.names) if after else {key: key for key in plan.outputs}
-        # Until the windows are split.
+        # It becomes None once the windows are split.
         self._future: Future | None = Future(plan, after._future if after else None) if plan.time else None
         self._tape: list[TapeEntry] = []
         self._selections: list[tuple[Selection, list[str]]] = []
@@ -65,7 +66,7 @@ class Recording:
         return placed
 
     def through(self, entry: TapeEntry, run: Run, record: AnyRecord, gives_part: bool) -> AnyRecord:
-        """What a stage makes of a record. A collator `gives_part` of the batch only."""
+        """Run a stage on a record, and record how to undo it. `gives_part` is true of a collator."""
         stage, use = entry.stage, entry.use
         if entry.is_augmentation and use.new_keys:
             raise cannot_pass(
@@ -139,6 +140,7 @@ class Recording:
         return call
 
     def _guarded(self, call: StageCall, run: Run, gives_part: bool) -> StageCall:
+        """Run a stage that declares too little, and compare the outputs before and after it."""
         entry, record, _, names = call
         touched = {key: old for key, (old, _) in names.items() if entry.use.may_change([old])}
 
@@ -195,7 +197,7 @@ def _require_same_rows(call: StageCall, position: str) -> None:
 
 
 def _is_blank(value: object) -> bool:
-    """Whether there is nothing to work on."""
+    """Whether a key is absent or a `Missing.blank`, so that a stage has nothing to work on."""
     return value is None or (isinstance(value, Missing) and not any(value.stride()))
 
 

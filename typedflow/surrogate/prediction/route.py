@@ -44,7 +44,7 @@ class _PickedOnce(Picked):
 
 
 class Route:
-    """It watches the pipeline's own calls of its stages, so they draw and fail as they do in training."""
+    """One case in `predict`. It watches the pipeline's own calls, so stages draw and fail as in training."""
 
     def __init__(self, pipeline: PlannedPipeline[Any, Any], sample: AnyRecord) -> None:
         self._pipeline, self.plan = pipeline, pipeline._plan
@@ -87,7 +87,7 @@ class Route:
 
     @contextmanager
     def explaining_gaps(self) -> Iterator[None]:
-        """Around the model, which may ask for a key that was made of what the case lacks."""
+        """Turn a model's `KeyError` into an explanation, if that key was made of what the case lacks."""
         try:
             yield
         except KeyError as error:
@@ -114,6 +114,7 @@ class Route:
         }
 
     def undo_case(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The outputs of the whole prepared case, taken back through the stages before the draws."""
         return self._head.put_back(outputs) if self._is_wrapped else self._head.undo(outputs)
 
     def left_out(self) -> dict[str, Tensor]:
@@ -127,6 +128,7 @@ class Route:
         return {key: each.isnan() for key, each in self._head.put_back(self._head.select(marks)).items()}
 
     def _with_stand_ins(self, sample: AnyRecord) -> AnyRecord:
+        """The sample with `Missing` for the targets that it lacks, and with a made-up future in time."""
         plan, absent = self.plan, {}
         like = next(
             (each for each in held(sample).values() if isinstance(each, Tensor) and each.is_floating_point()),
@@ -179,7 +181,7 @@ class Route:
             return [self.prepared] if node.fans_out else self.prepared
         if type(stage) is DefaultCollator:
             return _stacked_in_place(stage, node, item[0])
-        # The stages of a composite come here by themselves, and these others keep the outputs as they are.
+        # A composite's stages are watched one by one. The other two kinds change no output's values.
         if stage._contract.composite or isinstance(stage._contract, Gathers) or isinstance(stage, ReadRows):
             return run()
         self._in_stage = True
@@ -206,7 +208,7 @@ class Route:
         return [left] if node.fans_out else left
 
     def _twin_batch(self, rows: Mapping[str, Rows | slice], sample: AnyRecord) -> AnyRecord:
-        """The batch of a sample as it is, with the latest batch's tape left alone."""
+        """The batch of another sample, made on a copy so that the latest batch's tape stays as it is."""
         twin = copy.copy(self)
         twin._start(sample)
         return twin._unguarded_batch(rows)

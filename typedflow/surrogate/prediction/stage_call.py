@@ -52,7 +52,7 @@ class StageCall(NamedTuple):
         }
 
     def guard(self) -> None:
-        """The outputs that left must be those that came, row for row, or come back as those."""
+        """Refuse the stage unless it leaves the outputs as they came, or its inverse gives them back."""
         entry, replaced = self.entry, self.replaced
         for key, (came, left) in replaced.items():
             if not isinstance(left, Tensor):
