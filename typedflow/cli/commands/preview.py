@@ -16,11 +16,13 @@ def command(
 ) -> None:
     """Draw the points, the graph or the grid of one batch, coloured by their targets.
 
-    The picture has a row for each case and a column for each target. It shows the values after the config's
-    steps and without normalizing, so it needs no statistics. A vector is coloured by its magnitude, and a
-    grid of three axes is cut through its middle. Where a far field would squeeze the body into a dot, the
-    view closes in. In time, each target has a row with up to four time steps of the first history and four of
-    its horizon. It needs the `plot` extra.
+    Each case has a row, with the values after the config's steps and without normalizing.
+
+    A vector is coloured by its magnitude, and a grid of three axes is cut through its middle.
+
+    In time, each target has a row with up to four time steps of a history, and four of its horizon.
+
+    It needs the `plot` extra, but no statistics.
     """
     from typedflow.aero.preview import write_preview
 
