@@ -28,7 +28,7 @@ Batch = TypeVar("Batch", covariant=True, default=Any)
 _VALIDATION = ("val", "valid", "validation")
 
 
-class _Workers(TypedDict, total=False):
+class _WorkerKeywords(TypedDict, total=False):
     num_workers: int
     pin_memory: bool
     persistent_workers: bool
@@ -42,17 +42,23 @@ class DataModule(LightningDataModule, Generic[Batch]):
     """The loaders of a config's splits. A run resumes at its next batch, and only with the same pipeline.
 
     Every checkpoint has `pipeline.state_dict()` under the name of this class, as `checkpoint["DataModule"]`.
+    A checkpoint of other statistics or steps is refused, in `fit` and in `test` alike.
 
     Args:
-        config: An `AeroConfig`, its file or its dict; or a pipeline, as with generated types or a subclass.
+        config: An `AeroConfig`, its file or its dict. Give a pipeline to use generated types or a subclass.
         batch_size: The cases in each batch, on each rank; under `time`, the windows.
         stages: Your own classes of steps, for a config's file or dict.
-        sample: As for `open_dataset`.
+        sample: The TypedDict of a case, as for `open_dataset`.
         val_split: By default the split named "val", "valid" or "validation", if there is one.
-        test_split: For `test` and `predict`.
-        seed: As for the `Loader` of the training cases, and so are `drop_last` and `case_weights`.
-        equal_steps: Repeat a few held-out cases so that all ranks take the same steps, as FSDP needs.
+        test_split: The split for `Trainer.test` and `Trainer.predict`.
+        seed: For the `Loader` of the training cases.
+        drop_last: For the `Loader` of the training cases.
+        case_weights: For the `Loader` of the training cases.
+        equal_steps: Repeat a few held-out cases so that all ranks get as many batches, as FSDP needs.
         **workers: `num_workers`, `pin_memory` and the other options of a `Loader`'s workers.
+
+    Attributes:
+        pipeline: The pipeline for training. The other loaders use its `for_evaluation()`.
     """
 
     def __init__(
@@ -68,12 +74,13 @@ class DataModule(LightningDataModule, Generic[Batch]):
         drop_last: bool = False,
         case_weights: ArrayLike | None = None,
         equal_steps: bool = False,
-        **workers: Unpack[_Workers],
+        **workers: Unpack[_WorkerKeywords],
     ) -> None:
         super().__init__()
-        if unknown := [name for name in workers if name not in _Workers.__annotations__]:
+        if unknown := [name for name in workers if name not in _WorkerKeywords.__annotations__]:
             fix = (
-                did_you_mean(unknown[0], _Workers.__annotations__) or " It sets each split's order by itself."
+                did_you_mean(unknown[0], _WorkerKeywords.__annotations__)
+                or " It sets each split's order by itself."
             )
             raise ConfigError(f"A DataModule has no option {listed(unknown)}.{fix}")
         if isinstance(config, str | os.PathLike):
@@ -88,12 +95,12 @@ class DataModule(LightningDataModule, Generic[Batch]):
         self._training: dict[str, Any] = {"seed": seed, "drop_last": drop_last, "case_weights": case_weights}
 
     def train_dataloader(self) -> Loader[Batch]:
-        """Shuffled and augmented, with new points in every epoch."""
+        """The split "train", shuffled and augmented, with new points in every epoch."""
         dataset: Any = open_dataset(self.pipeline.config, "train", self._sample)
         return Loader(dataset, self.pipeline, self.batch_size, True, **self._training, **self._workers)
 
     def val_dataloader(self) -> Loader[Batch] | list[Loader[Batch]]:
-        """An empty list, which Lightning takes for no validation, if the config has no such split."""
+        """The `evaluation_loader` of `val_split`. Without such a split, an empty list: no validation."""
         if self.val_split is not None:
             return self.evaluation_loader(self.val_split)
         splits = find_cases(dataset_section(self.pipeline.config))
@@ -102,9 +109,11 @@ class DataModule(LightningDataModule, Generic[Batch]):
         return self.evaluation_loader(found[0]) if found else []
 
     def test_dataloader(self) -> Loader[Batch]:
+        """The `evaluation_loader` of `test_split`."""
         return self.evaluation_loader(self.test_split)
 
     def predict_dataloader(self) -> Loader[Batch]:
+        """The same as `test_dataloader`."""
         return self.test_dataloader()
 
     def evaluation_loader(self, split: str) -> Loader[Batch]:
@@ -126,7 +135,7 @@ class DataModule(LightningDataModule, Generic[Batch]):
         )
 
     def state_dict(self) -> dict[str, Any]:
-        """The pipeline's. Lightning saves the training loader's place by itself."""
+        """The pipeline's state. Lightning saves the training loader's place by itself."""
         return self.pipeline.state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

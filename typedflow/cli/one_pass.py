@@ -39,7 +39,7 @@ class Report:
     seconds: float
     seconds_to_first_batch: float
     normalized: dict[str, Moments]
-    # In time, the items. A steady pass has none.
+    # The number of windows under `time`, and otherwise 0.
     windows: int = 0
 
     def __str__(self) -> str:
@@ -92,7 +92,7 @@ class Report:
 
 @dataclass(frozen=True)
 class _FiniteCases:
-    """Refuses NaN and infinity also in the rows that this pass does not happen to draw."""
+    """A data set that refuses NaN and infinity, also in the rows that this pass does not draw."""
 
     dataset: FileDataset
 
@@ -132,7 +132,7 @@ def _finite_batches(
 def _naming_every_bad_case(
     dataset: FileDataset, pipeline: AeroMultistagePipeline, workers: int
 ) -> Iterator[None]:
-    """A pass ends at its first fault, which would hide the others until that one is repaired."""
+    """After a fault, try every case, so that the first bad one does not hide the others."""
     try:
         yield
     except (DataError, CheckError):
@@ -163,7 +163,7 @@ def _try_case(
             batch = pipeline([sample])
         except Exception as error:
             raise DataError(f"case {quoted(name)}: {type(error).__name__}: {error}") from error
-        # A batch's axes are no steps and rows, whatever their number.
+        # `check_finite_fields` would take a batch's three axes for rows, time steps and width.
         rows = {key: each.flatten(0, -2) if each.ndim > 2 else each for key, each in batch.items()}
         check_finite_fields(name, rows)
 
@@ -221,14 +221,14 @@ def run_pass(
 
 
 def _normalized_keys(batch: Schema) -> list[str]:
-    """Packed features count too, though a feature without statistics is among them as it came."""
+    """The keys that are normalized. Packed features count too, even if one of them has no statistics."""
     fields = batch.fields if isinstance(batch, Record) else {}
     arrays = {key: each for key, each in fields.items() if isinstance(each, Array)}
     return [key for key, each in arrays.items() if each.unit == Normalized() or each.columns]
 
 
 def _moments(batch: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Moments]:
-    """Over all channels of each key."""
+    """For each key, the moments of all its channels together."""
     return {key: Moments.of(batch[key].reshape(-1, 1).numpy()) for key in keys}
 
 

@@ -42,7 +42,7 @@ from typedflow.surrogate.draws import PickRows
 from typedflow.surrogate.plan import Plan
 from typedflow.surrogate.point_sets import PointSet
 
-_STATISTICS = ("_mean", "_std", "_min", "_max")
+_STATISTIC_ENDINGS = ("_mean", "_std", "_min", "_max")
 _GEOMETRY_COUNTS = ("num_geometry_points", "num_geometry_supernodes")
 
 
@@ -128,7 +128,7 @@ def _known_statistics(given: object, info: ValidationInfo) -> object:
     if not isinstance(values, Mapping):
         return given
     own = aero.DatasetStatistics.model_fields
-    known = {key: values[key] for key in values if key in own or str(key).endswith(_STATISTICS)}
+    known = {key: values[key] for key in values if key in own or str(key).endswith(_STATISTIC_ENDINGS)}
     return given if len(known) == len(values) else known
 
 
@@ -140,7 +140,7 @@ class AeroMultistagePipeline(
     Args:
         config: An `AeroConfig`, a mapping such as Hydra's, or a pydantic object.
         sample: The TypedDict of a case.
-        batch: That of a batch.
+        batch: The TypedDict of a batch.
         name: Its name in messages.
         pipeline_config: Noether's name for `config`.
     """
@@ -197,7 +197,7 @@ class AeroMultistagePipeline(
 
 
 def _count_keys(points: PointSet) -> dict[str, str]:
-    """The config's keys that count a set, under its prefix, and its supernodes, under their key."""
+    """The config keys that count a point set and its supernodes, by the set's prefix and the index's key."""
     of_points, of_supernodes = _GEOMETRY_COUNTS
     if points.role != "geometry":
         by_role = dict(zip(("input", "query", "anchor"), count_keys(points.domain), strict=True))

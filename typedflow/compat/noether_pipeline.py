@@ -19,7 +19,7 @@ Initializer = TypeVar("Initializer", bound=Callable[..., None])
 _ON_ONE_SAMPLE = (SampleProcessor, KeyStage, Patch)
 
 
-def _listed(given: Any) -> list[Any] | None:
+def _as_stage_list(given: Any) -> list[Any] | None:
     """The stages of a list, or of a dict from names to stages."""
     if given is None:
         return None
@@ -64,7 +64,7 @@ def _checking_order(initializer: Initializer) -> Initializer:
 
     @functools.wraps(initializer)
     def checked(self: object, *arguments: Any, **keywords: Any) -> None:
-        lists = [_listed(each) for each in arguments[:2]]
+        lists = [_as_stage_list(each) for each in arguments[:2]]
         if lists:
             first, second, *_ = *lists, None
             _require_noethers_order(first or [], second or [], keywords)
@@ -76,9 +76,9 @@ def _checking_order(initializer: Initializer) -> Initializer:
 class MultiStagePipeline(multistage.MultiStagePipeline[Sample, Batch], Generic[Sample, Batch]):
     """`typedflow.MultiStagePipeline` with the collators first. Each list may be a dict from names to stages.
 
-    Args:
-        collators, sample_processors, batch_processors, input_type: As in the original.
-        preprocessors, postprocessors, seed, name: As in the original.
+    `collators`, `sample_processors`, `batch_processors`, `input_type`, `preprocessors`, `postprocessors` and
+    `seed` mean the same as there. Lists in typedflow's order are refused, and so are lists of plain functions
+    alone, whose order cannot be told: give those by keyword.
     """
 
     @_checking_order
@@ -95,12 +95,12 @@ class MultiStagePipeline(multistage.MultiStagePipeline[Sample, Batch], Generic[S
         name: str | None = None,
     ) -> None:
         super().__init__(
-            _listed(sample_processors),
-            _listed(collators),
-            _listed(batch_processors),
+            _as_stage_list(sample_processors),
+            _as_stage_list(collators),
+            _as_stage_list(batch_processors),
             input_type,
-            preprocessors=_listed(preprocessors),
-            postprocessors=_listed(postprocessors),
+            preprocessors=_as_stage_list(preprocessors),
+            postprocessors=_as_stage_list(postprocessors),
             seed=seed,
             name=name,
         )

@@ -60,14 +60,15 @@ class _SplitsKeys(
     ],
     OnTensors,
 ):
-    """The effect of a stage's first base is the one that counts."""
+    """Declares the effect with the splitters. It replaces the original's, as a stage's first base wins."""
 
 
 class AnchorPointSampling(_LenientCount, _SplitsKeys, stages.AnchorPointSampling):
     """`typedflow.stages.AnchorPointSampling`, where 1000000000 gives every row, in random order.
 
+    `items`, `num_points`, `keep_queries` and `seed` mean the same as there.
+
     Args:
-        items, num_points, keep_queries, seed: As in the original.
         to_prefix_and_postfix: Splits a key into its parts. "anchor" or "query" goes after the first.
         to_prefix_midfix_postfix: The same for three parts. It serves keys that the other does not split.
     """
@@ -96,9 +97,7 @@ class AnchorPointSampling(_LenientCount, _SplitsKeys, stages.AnchorPointSampling
 class ConcatTensor(_Lenient, stages.ConcatTensor):
     """`typedflow.stages.ConcatTensor`, which joins a set of items in sorted order, with a warning.
 
-    Args:
-        items: The keys, in any collection.
-        target_key, dim: As in the original.
+    `items` may be any collection of keys. `target_key` and `dim` mean the same as there.
     """
 
     def __init__(
@@ -117,8 +116,7 @@ class ConcatTensor(_Lenient, stages.ConcatTensor):
 class DefaultTensor(_Lenient, stages.DefaultTensor):
     """`typedflow.stages.DefaultTensor`, where `size` counts if `matching_item_key` is given too.
 
-    Args:
-        item_key_name, feature_dim, size, matching_item_key, default_value: As in the original.
+    `item_key_name`, `feature_dim` and `default_value` mean the same as there.
     """
 
     def __init__(
@@ -148,14 +146,15 @@ class RenameKeys(_Lenient, _RenamesPresent, stages.RenameKeys):
 
 
 class BatchRenameKeys(RenameKeys, stages.BatchRenameKeys):
-    """The same on a batch."""
+    """The compatible `RenameKeys`, on a batch."""
 
 
 class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
     """`typedflow.stages.BatchMomentNormalization`, with one more argument, and `denormalize`.
 
+    `item`, `mean`, `std`, `logmean`, `logstd`, `logscale`, `dim` and `again` mean the same as there.
+
     Args:
-        item, mean, std, logmean, logstd, logscale, dim, again: As in the original.
         items: In place of `item`, several keys that share the statistics.
     """
 
@@ -180,7 +179,7 @@ class BatchMomentNormalization(_Lenient, stages.BatchMomentNormalization):
         super().__init__(keys, mean, std, logmean, logstd, logscale, name=name, dim=dim, again=again)
 
     def denormalize(self, key: str, value: Tensor) -> tuple[str, Tensor]:
-        """One entry of a batch in physical units. One that is no item comes back as it is."""
+        """One entry of a batch in physical units. A key that it does not normalize comes back as it is."""
         return key, self.inverse({key: value})[key]
 
 
@@ -194,7 +193,7 @@ class _StacksListed(
         ]
     ]
 ):
-    """The effect of a collator's first base is the one that counts."""
+    """Declares Noether's stacking. It replaces the original's effect, as a collator's first base wins."""
 
 
 class DefaultCollator(_Lenient, _StacksListed, stages.DefaultCollator):

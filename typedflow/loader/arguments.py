@@ -18,7 +18,7 @@ from typedflow.schema.nodes import Record
 from typedflow.schema.wording import listed, quoted
 
 
-def indexable(dataset: object) -> Sized:
+def checked_dataset(dataset: object) -> Sized:
     if isinstance(dataset, IterableDataset) or not (
         isinstance(dataset, Sized) and hasattr(dataset, "__getitem__")
     ):
@@ -29,7 +29,7 @@ def indexable(dataset: object) -> Sized:
     return dataset
 
 
-def collating(pipeline: object) -> Processor[Any, Any]:
+def checked_pipeline(pipeline: object) -> Processor[Any, Any]:
     stage = as_stage(pipeline)
     if not isinstance(stage, Processor) or isinstance(trace_of(stage).contract.takes, Record):
         raise ConfigError(
@@ -39,8 +39,8 @@ def collating(pipeline: object) -> Processor[Any, Any]:
     return stage
 
 
-def weights_for(dataset: Sized, given: ArrayLike | None) -> tuple[float, ...] | None:
-    """One for each item. The weight of a case in time is shared by its windows."""
+def checked_weights(dataset: Sized, given: ArrayLike | None) -> tuple[float, ...] | None:
+    """One weight for each item. Under `time`, the windows of a case share that case's weight."""
     if given is None:
         return None
     size, counts = len(dataset), list(window_counts(dataset).values())
@@ -61,7 +61,7 @@ def weights_for(dataset: Sized, given: ArrayLike | None) -> tuple[float, ...] | 
     return tuple((weights / weights.max()).tolist())
 
 
-def start_method(context: str | BaseContext | None) -> str | BaseContext | None:
+def checked_context(context: str | BaseContext | None) -> str | BaseContext | None:
     known = multiprocessing.get_all_start_methods()
     if not (context is None or isinstance(context, BaseContext) or context in known):
         raise ConfigError(f"multiprocessing_context is {quoted(context)}. Choose from {listed(known)}.")

@@ -14,7 +14,7 @@ from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.stage import Stage
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.loader.cases import Occurrence, item_name
-from typedflow.loader.plan import Task
+from typedflow.loader.plan import BatchTask
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
 from typedflow.support.generators import generator_states, generators_kept, seed_generators
@@ -32,32 +32,38 @@ class LoadedBatch(NamedTuple):
     unverified: tuple[str, ...] = ()
 
 
-class _Job(NamedTuple):
-    task: Task
-    # False for a stage that the data set calls, say.
+class _FailedBatch(NamedTuple):
+    """What an error carries out of a worker, so that its batch can be replayed."""
+
+    task: BatchTask
+    # Whether the failed stage is part of the pipeline, and not one that the data set calls.
     in_pipeline: bool
     # Whether anything in the batch has drawn from the global generators.
     has_drawn: bool
 
 
 class Batches:
+    """Makes the batch of a task, from a data set and a pipeline."""
+
     def __init__(self, dataset: Any, pipeline: Stage[Any, Any]) -> None:
         self.dataset = dataset
         self._pipeline = pipeline
 
-    def load(self, task: Task, watcher: Watcher | None = None) -> LoadedBatch:
+    def load(self, task: BatchTask, watcher: Watcher | None = None) -> LoadedBatch:
         try:
             return self._load(task, watcher)
         except StopIteration as error:
-            raise stopped(f"The data set, on {_cases(task.indices)}") from error
+            raise stopped(f"The data set, on {_described(task.indices)}") from error
         except Exception as error:
             if incident := incident_of(error):
                 left = generator_states()
                 _seed_for(task)
-                incident.job = _Job(task, incident.is_within(self._pipeline), left != generator_states())
+                incident.job = _FailedBatch(
+                    task, incident.is_within(self._pipeline), left != generator_states()
+                )
             raise
 
-    def restart(self, task: Task, watcher: Watcher | None) -> object:
+    def restart(self, task: BatchTask, watcher: Watcher | None) -> object:
         """Make a batch again, in this process."""
         with generators_kept():
             return run_in_modes(Modes() if watcher else task.modes, self.load, task, watcher).batch
@@ -65,7 +71,7 @@ class Batches:
     def adopt(self, error: Exception) -> None:
         """Let an error from a batch be replayed with this data set and this pipeline."""
         incident = incident_of(error)
-        if incident is None or not isinstance(job := incident.job, _Job):
+        if incident is None or not isinstance(job := incident.job, _FailedBatch):
             return
         restart, scene = partial(self.restart, job.task), incident.scene
         if job.in_pipeline:
@@ -73,12 +79,12 @@ class Batches:
         elif job.has_drawn or scene.stages.get() is None or scene.given.get() is None:
             incident.origin = Origin(restart, is_watched=False)
 
-    def _load(self, task: Task, watcher: Watcher | None) -> LoadedBatch:
+    def _load(self, task: BatchTask, watcher: Watcher | None) -> LoadedBatch:
         _seed_for(task)
         started = time.perf_counter()
         read = self._read(task)
         samples = [_labelled(each, at, task.epoch) for at, each in zip(task.indices, read, strict=True)]
-        repeats = list(map(_repeat, read, task.occurrences, task.repeats))
+        repeats = list(map(_repeat_mark, read, task.occurrences, task.repeats))
         reading = Timing(READING, time.perf_counter() - started, len(samples), len(samples))
         try:
             [batch] = run_item(
@@ -96,7 +102,7 @@ class Batches:
         stats = self._pipeline.get_stats()
         return LoadedBatch(batch, task.indices, [reading, *stats] if task.modes.profile else stats)
 
-    def _read(self, task: Task) -> list[object]:
+    def _read(self, task: BatchTask) -> list[object]:
         indices = task.indices
         read_many = getattr(self.dataset, "__getitems__", None)
         asked, samples = indices, []
@@ -111,7 +117,7 @@ class Batches:
             if not isinstance(error, DataError):
                 cases = [item_name(self.dataset, index) or index for index in asked]
                 when = f"That was in epoch {task.epoch}, with seed {task.seed}."
-                error.add_note(f"While reading {_cases(cases)} of the data set. {when}")
+                error.add_note(f"While reading {_described(cases)} of the data set. {when}")
             raise
         return samples
 
@@ -122,12 +128,14 @@ class Batches:
         names: list[object] = [name for at in places if (name := item_name(self.dataset, at))]
         if not indices_of(samples):
             # Samples that are no records have no index, so the error tells only their place in the batch.
-            error.add_note(f"The batch has {_cases([item_name(self.dataset, at) or at for at in indices])}.")
+            error.add_note(
+                f"The batch has {_described([item_name(self.dataset, at) or at for at in indices])}."
+            )
         if names:
-            error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_cases(names)}.")
+            error.add_note(f"{'That is' if len(names) == 1 else 'Those are'} {_described(names)}.")
 
 
-def _seed_for(task: Task) -> None:
+def _seed_for(task: BatchTask) -> None:
     # Data sets and untyped stages draw from these, which torch seeds by worker rather than by batch.
     generator = stable_generator(task.seed, task.epoch, task.position, "global")
     seed_generators(*generator.integers(2**32, size=3).tolist())
@@ -142,7 +150,7 @@ def _labelled(sample: object, index: int, epoch: int) -> object:
     return labelled
 
 
-def _repeat(sample: object, occurrence: Occurrence, drawn_before: int) -> object:
+def _repeat_mark(sample: object, occurrence: Occurrence, drawn_before: int) -> object:
     """What tells this sample from others of the epoch with the same `index`; 0 if that is enough.
 
     Only reading every sample could show that an unexpected `index` is unique.
@@ -153,5 +161,5 @@ def _repeat(sample: object, occurrence: Occurrence, drawn_before: int) -> object
     return (drawn_before, *occurrence.expected, occurrence.earlier)
 
 
-def _cases(names: list[Any]) -> str:
+def _described(names: list[Any]) -> str:
     return f"case {quoted(names[0])}" if len(names) == 1 else f"cases {listed(names)}"

@@ -22,7 +22,7 @@ class Windowed:
     """A data set whose items may be windows in time, so that many have the name of one case."""
 
     def _steps_of(self, index: int) -> range | None:
-        """None where the items are whole cases."""
+        """The time steps of a window; None where the items are whole cases."""
 
     def _window_counts(self) -> dict[str, int]:
         """By case, in the items' order. Empty where the items are whole cases."""
@@ -34,7 +34,7 @@ def window_counts(dataset: object) -> dict[str, int]:
 
 
 def item_name(dataset: Any, index: int) -> str | None:
-    """The name of its case, and of a window its steps too."""
+    """The name of an item's case. For a window it has the time steps too: "run_1 at steps 3 to 7"."""
     name, (owner, place) = case_name(dataset, index), owner_of(dataset, index, "case_name")
     steps = owner._steps_of(place) if isinstance(owner, Windowed) else None
     return f"{name} at steps {steps[0]} to {steps[-1]}" if steps else name
@@ -58,7 +58,7 @@ def digest_of_cases(dataset: Any) -> str | None:
     """A digest of the names in their order, or None if no case has one."""
     if not (hasattr(dataset, "case_name") or _is_view(dataset)):
         return None
-    names: Sequence[str | None] = _trajectories(dataset) or [
+    names: Sequence[str | None] = _window_labels(dataset) or [
         item_name(dataset, index) for index in range(len(dataset))
     ]
     return digest(names) if any(names) else None
@@ -68,18 +68,18 @@ def labels_of_cases(dataset: Any) -> list[str]:
     """Each case's name, or else the place that a view takes it from. Empty if the data set tells neither."""
     if not (hasattr(dataset, "case_name") or _is_view(dataset)):
         return []
-    return _trajectories(dataset) or [
+    return _window_labels(dataset) or [
         item_name(dataset, at) or str(owner_of(dataset, at, "case_name")[1]) for at in range(len(dataset))
     ]
 
 
-def _trajectories(dataset: object) -> list[str]:
-    """They tell all the windows, of which there may be millions."""
+def _window_labels(dataset: object) -> list[str]:
+    """One label for each trajectory, as naming each of what may be millions of windows would be slow."""
     return [f"{case}: {count} windows" for case, count in window_counts(dataset).items()]
 
 
 def occurrences_of(dataset: Any) -> list[Occurrence]:
-    """One for each place of a view or of a list of samples. Any other data set tells none."""
+    """One for each item of a view or a list of samples. Empty for other data sets, which must be read."""
     if not (_is_view(dataset) or _is_list_of_samples(dataset)):
         return []
     occurrences, seen = [], Counter[object]()
@@ -116,6 +116,7 @@ def _is_list_of_samples(dataset: Any) -> bool:
 
 
 def _is_view(dataset: object) -> TypeGuard[Any]:
+    """Whether it is a `Subset` or a `ConcatDataset` that can be seen through."""
     # A subclass with another length maps its places in a way of its own.
     if isinstance(dataset, Subset):
         return len(dataset) == len(dataset.indices)

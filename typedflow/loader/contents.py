@@ -18,7 +18,7 @@ from typedflow.schema.errors import ConfigError
 
 # A longer list or dict is data, and going through it would delay every pass.
 _MOST_ENTRIES = 1000
-# No function of these refers to a user's objects by a global name.
+# No function of these packages refers to a user's objects by a global name.
 _LIBRARIES = ("typedflow", "torch", "numpy")
 
 
@@ -48,7 +48,7 @@ def refuse_training_in_workers(pipeline: Stage[Any, Any]) -> None:
 
 
 def stages_with_state(pipeline: Stage[Any, Any]) -> list[Stateful]:
-    """A model's weights are no part of a loader's state."""
+    """The stages that a loader's state includes. Models are left out, as their weights are saved apart."""
     stages = (stage for stage, part in parts_of(pipeline) if part is stage and not isinstance(part, Module))
     return [stage for stage in stages if isinstance(stage, Stateful)]
 

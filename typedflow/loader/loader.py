@@ -18,7 +18,7 @@ from typedflow.core.runtime.modes import current_modes, report_unverified
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.core.statistics import Statistic, merge_statistics
 from typedflow.inspection import Inspection
-from typedflow.loader.arguments import collating, indexable, start_method, weights_for
+from typedflow.loader.arguments import checked_context, checked_dataset, checked_pipeline, checked_weights
 from typedflow.loader.batches import Batches
 from typedflow.loader.cases import Occurrence, digest, digest_of_cases, labels_of_cases, occurrences_of
 from typedflow.loader.contents import (
@@ -29,7 +29,7 @@ from typedflow.loader.contents import (
 from typedflow.loader.lightning import FitLoop
 from typedflow.loader.plan import Plan
 from typedflow.loader.ranks import agree, compare_order, given_place, place_in_group, refuse_unequal_steps
-from typedflow.loader.state import Epochs, Stateful, drawn_seed_in, load_stages, restored, stored
+from typedflow.loader.state import Epochs, Stateful, drawn_seed_in, load_stages, make_state, read_state
 from typedflow.loader.torch_loader import TorchLoader, WorkerOptions
 from typedflow.migrations import restore
 from typedflow.schema.errors import ConfigError, TypedflowError
@@ -54,26 +54,47 @@ class Loader(Generic[Batch]):
     Under `torch.distributed` each rank gets its own share. `state_dict` and `load_state_dict` resume a run
     at its next batch.
 
+    A sample that is a mapping reaches the pipeline as a shallow copy, with the key `epoch` and, unless it
+    has one, its place in the data set as `index`. Where one `index` comes at several places, as in a
+    `Subset` with repeats, each place gets its own points. The global generators of torch, NumPy and `random`
+    are seeded for each batch, so data sets and untyped stages that use them repeat too. Without workers,
+    their states are restored afterwards.
+
+    An error ends the pass. One from a worker keeps its class, notes and the attributes that pickle, and has
+    the worker's traceback as its cause; a class defined inside a function arrives as its nearest base.
+    Workers exit when their parent is killed. Tensors of up to 256 KiB leave a worker as copies, through
+    1 MiB of shared memory for each batch that can be under way.
+
     Args:
         dataset: Anything with `__len__` and `__getitem__`. Its `case_name(index)` names cases in errors.
-        pipeline: Turns a list of samples into one batch.
+        pipeline: Turns a list of samples into one batch. A plain collate function is an untyped stage, and
+            gets copies of whole samples; for large meshes, annotate it and add `@stage`.
         batch_size: The samples in each batch, on each rank.
         shuffle: Whether each epoch has an order of its own.
         num_workers: The processes that make batches; with 0 they are made here.
-        seed: Defaults to the pipeline's, and else is drawn from torch's global generator at the first pass.
+        seed: Fixes the order, and the draws of stages without a seed. It defaults to the pipeline's. With
+            neither, it is 0 under `fixed_sampling`, and else drawn from torch's global generator at the
+            first pass.
         drop_last: Whether to leave out a last batch that is not full.
         fixed_sampling: Every pass gives the batches of epoch 0, for validation.
-        equal_steps: A few samples are repeated (or, with `drop_last`, left out) so that all ranks take the
-            same steps. It is the default when shuffling for training. With False, every sample comes once.
-            Where it is no default and the steps would differ, it must be stated.
-        rank: This process's shard, in place of the process group's.
+        equal_steps: Whether all ranks get the same number of batches, for which a few samples are repeated
+            or, with `drop_last`, left out. It defaults to True with `drop_last`, or with `shuffle` and no
+            `fixed_sampling`. Otherwise it must be stated if the ranks' numbers would differ.
+        rank: This process's shard, in place of the process group's. Ranks that are given by hand exchange
+            nothing, so shuffling then needs a `seed`.
         world_size: The number of shards, in place of the process group's.
-        pin_memory: As in torch's `DataLoader`, and so are `persistent_workers`, `prefetch_factor`,
-            `multiprocessing_context`, `worker_init_fn` and `timeout`.
-        case_weights: A number for each case. An epoch keeps its length, and draws cases in these proportions.
-            It implies `shuffle`. Under `time`, a number for each window will do too.
+        pin_memory: As in torch's `DataLoader`.
+        persistent_workers: As in torch. This and the next four are ignored without workers.
+        prefetch_factor: As in torch.
+        multiprocessing_context: As in torch.
+        worker_init_fn: As in torch, but your data set is `get_worker_info().dataset.dataset`.
+        timeout: As in torch.
+        case_weights: A number for each case, in the data set's order. An epoch keeps its length, and each
+            case comes as often as its share says, rounded up or down at random. It implies `shuffle`. Under
+            `time`, a case's windows share its weight, or each window has its own.
         allow_augmentations: Whether a pipeline may augment held-out cases, or under `fixed_sampling`.
         compare_case_names: Whether other ranks and a saved state must have the same cases in the same order.
+            Cases are known by the data set's `case_name`, and between ranks also by a `Subset`'s indices.
 
     >>> list(Loader(range(5), sum, batch_size=2))
     [1, 5, 4]
@@ -108,8 +129,8 @@ class Loader(Generic[Batch]):
         allow_augmentations: bool = False,
         compare_case_names: bool = True,
     ) -> None:
-        self._dataset = indexable(dataset)
-        self._pipeline = collating(pipeline)
+        self._dataset = checked_dataset(dataset)
+        self._pipeline = checked_pipeline(pipeline)
         # Users of torch's WeightedRandomSampler leave `shuffle` out, and still expect a random order.
         shuffle = shuffle or case_weights is not None
         self._steps_stated = equal_steps is not None
@@ -123,7 +144,7 @@ class Loader(Generic[Batch]):
             fixed_sampling=bool(fixed_sampling),
             equal_steps=bool(equal_steps),
             world_size=1,
-            case_weights=weights_for(self._dataset, case_weights),
+            case_weights=checked_weights(self._dataset, case_weights),
         )
         seed = self._pipeline.seed if seed is None else seed
         # Fixed samples must stay the same when a job is started again.
@@ -141,7 +162,7 @@ class Loader(Generic[Batch]):
             whole_number("num_workers", num_workers),
             persistent_workers,
             2 if prefetch_factor is None else whole_number("prefetch_factor", prefetch_factor, 1),
-            start_method(multiprocessing_context),
+            checked_context(multiprocessing_context),
             worker_init_fn,
             timeout,
         )
@@ -163,10 +184,12 @@ class Loader(Generic[Batch]):
 
     @property
     def dataset(self) -> Any:
+        """The data set, as it was given."""
         return self._dataset
 
     @property
     def batch_size(self) -> int:
+        """The samples in each full batch, on each rank."""
         return self._plan_alone.batch_size
 
     @property
@@ -217,11 +240,17 @@ class Loader(Generic[Batch]):
             self._epochs.choose(cursor.epoch + 1)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the next pass. A state just loaded for that epoch keeps its place in it."""
+        """Choose the epoch of the next pass. A state just loaded for that epoch keeps its place in it.
+
+        Trainers may call `loader.sampler.set_epoch` instead. There a state just loaded wins over any epoch.
+        """
         self._epochs.choose(whole_number("epoch", epoch))
 
     def get_stats(self) -> list[Statistic]:
-        """The statistics of the batches that the latest pass has handed out, merged from all workers."""
+        """The statistics of the batches that the latest pass has handed out on this rank, merged.
+
+        Under `typedflow.profile()`, the timing named "(reading)" is the time spent in the data set.
+        """
         return merge_statistics(self._stats)
 
     def inspect(self) -> Inspection:
@@ -233,14 +262,23 @@ class Loader(Generic[Batch]):
         return Inspection._of(partial(self._torch_loader.batches.restart, task))
 
     def state_dict(self) -> dict[str, Any]:
-        """The place of the next batch not yet handed out, as plain data. Rank 0's serves every rank."""
+        """The place of the next batch not yet handed out, as plain data. Rank 0's serves every rank.
+
+        It includes the state of each stage that has `state_dict` and `load_state_dict`, but of no model.
+        """
         if self._stateful is None:
             self._stateful = stages_with_state(self._pipeline)
-        return stored(self._epochs.cursor, self._epochs.drawn_seed, self._settings(), self._stateful)
+        return make_state(self._epochs.cursor, self._epochs.drawn_seed, self._settings(), self._stateful)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on where `state` was taken. Other statistics or steps are refused."""
-        cursor, drawn_seed = restored(state, self._settings(), self._plan().steps(0))
+        """Make the next pass go on where `state` was taken, without reading any earlier sample.
+
+        Raises:
+            ConfigError: The state is of a loader with other cases, another world size or other arguments
+                than those for workers, or of an aero pipeline with other statistics or steps. Without
+                `drop_last`, `equal_steps` may have been turned on.
+        """
+        cursor, drawn_seed = read_state(state, self._settings(), self._plan().steps(0))
         load_stages(state, stages_with_state(self._pipeline))
         self._epochs.restore(cursor)
         if drawn_seed is not None:
@@ -250,7 +288,7 @@ class Loader(Generic[Batch]):
             loop.exchange(self._epochs)
 
     def _refuse_wrong_batches(self) -> None:
-        """At once, and before each pass: a process group may start later, and a model be unfrozen."""
+        """Runs again before each pass, as a process group may start later, or a model be unfrozen."""
         if not self._steps_stated:
             refuse_unequal_steps(self._plan())
         if not self._allow_augmentations:

@@ -26,7 +26,7 @@ class _Pickler(ForkingPickler):
         return copied_tensor(value, MAX_COPIED_BYTES)
 
 
-def packed(value: object) -> Deferred:
+def pack(value: object) -> Deferred:
     # The queue would pickle in a thread of its own, where a failure is only printed and the loader hangs.
     try:
         return Deferred(pickle.loads, (bytes(_Pickler.dumps(value)),))
@@ -48,11 +48,11 @@ class Slots:
         _SLOTS_BY_ID[self._id] = self
 
     def send(self, number: int, value: object) -> Deferred:
-        """In a worker: a short message that unpickles as `value`, the pass's batch of that number."""
+        """Store the pass's `number`th batch in its slot, and give a short message that unpickles as it."""
         pickled = pickle.dumps(value)
         if len(pickled) > SLOT_BYTES:
             # A tensor this large goes through shared memory of its own.
-            return packed(Deferred(_from_tensor, (torch.frombuffer(bytearray(pickled), dtype=torch.uint8),)))
+            return pack(Deferred(_from_tensor, (torch.frombuffer(bytearray(pickled), dtype=torch.uint8),)))
         start = number % self._count * SLOT_BYTES
         self._view(start, len(pickled))[:] = pickled
         return Deferred(_from_slot, (self._id, start, len(pickled)))

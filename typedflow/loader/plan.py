@@ -12,7 +12,7 @@ from typedflow.core.runtime.randomness import stable_generator
 from typedflow.loader.cases import Occurrence
 
 
-class Task(NamedTuple):
+class BatchTask(NamedTuple):
     """All that a batch depends on, so that a worker needs no state of its own."""
 
     indices: list[int]
@@ -21,14 +21,14 @@ class Task(NamedTuple):
     occurrences: list[Occurrence]
     epoch: int
     seed: int
-    # Unique across epochs and ranks: it identifies samples that are no records, and so carry neither.
+    # Unique across epochs and ranks. It seeds the draws for samples that have no `index` and `epoch` keys.
     position: int
     modes: Modes
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What all ranks share."""
+    """The settings that all ranks share. A step here is a training step, which takes one batch."""
 
     dataset_size: int
     batch_size: int
@@ -45,7 +45,7 @@ class Plan:
 
     def tasks(
         self, rank: int, seed: int, epoch: int, start: int, occurrences: Sequence[Occurrence]
-    ) -> Iterator[Task]:
+    ) -> Iterator[BatchTask]:
         epoch = 0 if self.fixed_sampling else epoch
         indices, repeats = (
             np.resize(each, self._dealt())[rank :: self.world_size] for each in self._order(seed, epoch)
@@ -56,7 +56,7 @@ class Plan:
             position = (earlier_steps + step) * self.world_size + rank
             places = indices[batch].tolist()
             sources = [occurrences[at] if occurrences else Occurrence((at,)) for at in places]
-            yield Task(places, repeats[batch].tolist(), sources, epoch, seed, position, current_modes())
+            yield BatchTask(places, repeats[batch].tolist(), sources, epoch, seed, position, current_modes())
 
     def _order(self, seed: int, epoch: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The cases of an epoch, and for each of its places how often the same case was drawn before."""

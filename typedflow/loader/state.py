@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 from typedflow.migrations import upgrade_loader_state
 from typedflow.schema.errors import ConfigError
@@ -53,13 +53,14 @@ class Interruption(Enum):
 
 
 class Epochs:
-    """A loader's cursor, as its user and a trainer move it, and the seed that it drew for want of one."""
+    """A loader's cursor, as its user and a trainer move it, and the seed that it drew if it had none."""
 
     def __init__(self) -> None:
         self.cursor = Cursor()
         self.drawn_seed: int | None = None
         # The trainer's count of epochs is this far ahead of the loader's.
         self._lead = 0
+        # The epoch that the trainer last announced.
         self._told: int | None = None
 
     def choose(self, epoch: int) -> None:
@@ -70,7 +71,7 @@ class Epochs:
         self.cursor, self._told = cursor, None
 
     def take_over(self, earlier: "Epochs") -> None:
-        """Go on as the loader would that a trainer has replaced with this one."""
+        """Go on where `earlier` stood, whose loader a trainer has replaced with this one."""
         if not self.cursor.restored or self.cursor.taken:
             self.cursor, self._lead, self._told = replace(earlier.cursor), earlier._lead, earlier._told
         if self.drawn_seed is None:
@@ -105,7 +106,7 @@ class Epochs:
         self._told = epoch
 
 
-def stored(
+def make_state(
     cursor: Cursor, drawn_seed: int | None, settings: Mapping[str, object], stages: Sequence[Stateful]
 ) -> dict[str, Any]:
     return {
@@ -119,9 +120,9 @@ def stored(
     }
 
 
-def restored(state: object, settings: Mapping[str, object], most_steps: int) -> tuple[Cursor, int | None]:
+def read_state(state: object, settings: Mapping[str, object], most_steps: int) -> tuple[Cursor, int | None]:
     """The cursor and the drawn seed of a state that was stored under these settings."""
-    if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
+    if not _is_state(state):
         raise ConfigError("This is not the state of a Loader. Pass what Loader.state_dict() returned.")
     state = upgrade_loader_state(state)
     if state.get("version") != VERSION:
@@ -154,8 +155,8 @@ def restored(state: object, settings: Mapping[str, object], most_steps: int) -> 
 
 
 def load_stages(state: object, stages: Sequence[Stateful]) -> None:
-    """Give the stages their part of a state under any settings, if it has one."""
-    if not isinstance(state, Mapping) or state.get("format") != _FORMAT or "stages" not in state:
+    """Give each stage its part of a loader's state, without comparing the loader's own settings."""
+    if not _is_state(state) or "stages" not in state:
         return
     if not isinstance(saved := state["stages"], list):
         raise _damaged(state, "stages")
@@ -169,9 +170,13 @@ def load_stages(state: object, stages: Sequence[Stateful]) -> None:
 
 
 def drawn_seed_in(state: object) -> int | None:
-    """The drawn seed of a state under any settings, or None for anything else."""
-    seed = state.get("drawn_seed") if isinstance(state, Mapping) and state.get("format") == _FORMAT else None
+    """The seed that a saved loader drew, whatever its settings. None if `state` is no loader's state."""
+    seed = state.get("drawn_seed") if _is_state(state) else None
     return seed if type(seed) is int else None
+
+
+def _is_state(value: object) -> TypeGuard[Mapping[str, Any]]:
+    return isinstance(value, Mapping) and value.get("format") == _FORMAT
 
 
 def _count(state: Mapping[str, object], key: str) -> int:

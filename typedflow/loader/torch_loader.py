@@ -11,8 +11,8 @@ from torch.utils.data import DataLoader, Dataset
 from typedflow.core.runtime.call import stopped
 from typedflow.core.runtime.modes import debug, run_in_modes
 from typedflow.loader.batches import Batches, LoadedBatch
-from typedflow.loader.packing import Slots, packed
-from typedflow.loader.plan import Task
+from typedflow.loader.packing import Slots, pack
+from typedflow.loader.plan import BatchTask
 from typedflow.support.generators import generators_kept
 from typedflow.support.transport import Reply, attempt, exit_with_parent, received
 
@@ -44,7 +44,7 @@ class TorchLoader:
     def persistent(self) -> bool:
         return self._options.num_workers > 0 and self._options.persistent_workers
 
-    def run(self, tasks: Iterator[Task], seed: int) -> Generator[LoadedBatch, None, None]:
+    def run(self, tasks: Iterator[BatchTask], seed: int) -> Generator[LoadedBatch, None, None]:
         """The batch of each task, in order. `seed` is for the `initial_seed` of workers that start."""
         loader = self._kept if self._kept is not None and _all_alive(self._kept) else self._new(seed)
         self._kept = loader if self.persistent else None
@@ -77,23 +77,23 @@ class TorchLoader:
             sampler=_Tasks(),
             collate_fn=_as_it_is,
             pin_memory=self._pin_memory,
-            # Its own, or each pass would draw from the global one and so change the model's randomness.
+            # Without it, each pass would draw from the global generator and change the model's randomness.
             generator=torch.Generator().manual_seed(seed),
             **options,
         )
 
 
 def _all_alive(loader: Any) -> bool:
-    """torch has no public way to ask. It would wait for a dead worker until the timeout."""
+    """torch has no public way to ask for its workers, and would wait for a dead one until the timeout."""
     return loader._iterator is None or all(worker.is_alive() for worker in loader._iterator._workers)
 
 
 class _Tasks:
     """The DataLoader's sampler, which cannot be exchanged between passes and so is refilled."""
 
-    numbered: Iterator[tuple[int, Task]]
+    numbered: Iterator[tuple[int, BatchTask]]
 
-    def __iter__(self) -> Iterator[tuple[int, Task]]:
+    def __iter__(self) -> Iterator[tuple[int, BatchTask]]:
         return self.numbered
 
 
@@ -103,14 +103,14 @@ class _InProcess(Dataset[object]):
     def __init__(self, batches: Batches) -> None:
         self._batches = batches
 
-    def __getitem__(self, numbered: tuple[int, Task]) -> object:
+    def __getitem__(self, numbered: tuple[int, BatchTask]) -> object:
         _, task = numbered
         with generators_kept():
             return run_in_modes(task.modes, self._batches.load, task)
 
 
 class _InWorker(Dataset[object]):
-    """The same in a worker, whose modes are those of each task, and whose errors and warnings are results."""
+    """The DataLoader's data set in a worker. Errors and warnings are sent back as part of the result."""
 
     def __init__(self, batches: Batches, options: WorkerOptions) -> None:
         self._batches = batches
@@ -138,15 +138,15 @@ class _InWorker(Dataset[object]):
         except StopIteration as error:
             raise stopped("worker_init_fn") from error
 
-    def __getitem__(self, numbered: tuple[int, Task]) -> object:
+    def __getitem__(self, numbered: tuple[int, BatchTask]) -> object:
         number, task = numbered
         return self._slots.send(number, attempt(lambda: self._load(task)))
 
-    def _load(self, task: Task) -> object:
+    def _load(self, task: BatchTask) -> object:
         received(self._prepared)
         with debug(task.modes.debug) as report:
             loaded = run_in_modes(task.modes, self._batches.load, task)
-        return packed(loaded._replace(unverified=tuple(report.unverified)))
+        return pack(loaded._replace(unverified=tuple(report.unverified)))
 
 
 def _as_it_is(batch: Any) -> Any:

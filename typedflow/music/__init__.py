@@ -1,4 +1,9 @@
-"""Melodies from MIDI files, as training examples. Needs the `music` extra."""
+"""Melodies from MIDI files, as training examples. Needs the `music` extra.
+
+`NoteSequence`, `SequenceExample` and `Example` have the wire format of Magenta's and TensorFlow's messages,
+so either side reads the other's files. `NoteSequence` names only `notes`, `time_signatures`, `tempos`,
+`ticks_per_quarter`, `total_time`, `id`, `filename` and `collection_name`.
+"""
 
 from typedflow.music.encoding import MelodyOneHotEncoding, make_sequence_example
 from typedflow.music.melodies import MonophonicMelody

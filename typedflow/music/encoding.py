@@ -15,7 +15,7 @@ _SPECIAL_EVENTS = 2
 
 @dataclass(frozen=True)
 class MelodyOneHotEncoding:
-    """Class 0 is no event, 1 ends a note, and the rest are the pitches in [min_note, max_note).
+    """Class 0 is no event, 1 ends a note, and the rest are the pitches in `[min_note, max_note)`.
 
     Args:
         min_note: The lowest pitch.
@@ -37,10 +37,14 @@ class MelodyOneHotEncoding:
 
     @property
     def num_classes(self) -> int:
+        """The length of a one-hot vector."""
         return self.max_note - self.min_note + _SPECIAL_EVENTS
 
     def classes(self, melody: MonophonicMelody) -> list[int]:
-        """A class for each step, after the melody is moved to C major and into the range of pitches."""
+        """A class for each step, after the melody is moved to C major and into the range of pitches.
+
+        It is centred in the range by octaves, and pitches that are still outside fold in by octaves.
+        """
         counts = Counter(melody.events)
         if strange := [event for event in counts if not NO_EVENT <= event <= 127]:
             raise CheckError(f"A melody has the event {strange[0]}. Events are -2, -1 and pitches to 127.")

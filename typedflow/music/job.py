@@ -59,7 +59,7 @@ def melody_pipeline(
     )
 
 
-class Piece(NamedTuple):
+class SongInput(NamedTuple):
     """One input. It carries its bytes, so that a cluster's workers need no shared folder."""
 
     label: str
@@ -67,7 +67,7 @@ class Piece(NamedTuple):
     is_midi: bool = True
 
 
-def find_sources(path: Path) -> tuple[Iterator[Piece], int | None]:
+def find_sources(path: Path) -> tuple[Iterator[SongInput], int | None]:
     """The inputs in a folder of MIDI files, one MIDI file or a TFRecord, and their number where known."""
     if not path.exists():
         raise DataError(f"{path} does not exist. Give a folder of MIDI files or a TFRecord of NoteSequences.")
@@ -75,29 +75,29 @@ def find_sources(path: Path) -> tuple[Iterator[Piece], int | None]:
         files = list(find_files(path, MIDI_ENDINGS))
         if not files:
             raise DataError(f"{path} holds no MIDI files: no name ends in {', '.join(MIDI_ENDINGS)}.")
-        return (_midi_piece(file, file.relative_to(path).as_posix()) for file in files), len(files)
+        return (_midi_input(file, file.relative_to(path).as_posix()) for file in files), len(files)
     if path.name.lower().endswith(MIDI_ENDINGS):
-        return iter([_midi_piece(path, path.name)]), 1
-    return _recorded_pieces(path), None
+        return iter([_midi_input(path, path.name)]), 1
+    return _recorded_inputs(path), None
 
 
-def _midi_piece(file: Path, name: str) -> Piece:
+def _midi_input(file: Path, name: str) -> SongInput:
     try:
-        return Piece(quoted(name), read_file(file, MAX_MIDI_BYTES + 1))
+        return SongInput(quoted(name), read_file(file, MAX_MIDI_BYTES + 1))
     except DataError as error:
-        return Piece(quoted(name), error)
+        return SongInput(quoted(name), error)
 
 
-def _recorded_pieces(path: Path) -> Iterator[Piece]:
+def _recorded_inputs(path: Path) -> Iterator[SongInput]:
     index = -1
     for index, record in enumerate(read_tfrecord(path)):
-        yield Piece(f"record {index} of {quoted(path.name)}", record, is_midi=False)
+        yield SongInput(f"record {index} of {quoted(path.name)}", record, is_midi=False)
     if index < 0:
         raise DataError(f"{path} is empty: it holds no records.")
 
 
 @dataclass
-class Summary:
+class MelodySummary:
     paths: dict[str, Path]
     melodies: dict[str, int]
     inputs: int = 0
@@ -106,7 +106,7 @@ class Summary:
     statistics: list[Statistic] = field(default_factory=list)
 
 
-class _Outcome(NamedTuple):
+class _SongResult(NamedTuple):
     label: str
     processed: Processed | None
     """None for an unreadable input."""
@@ -115,19 +115,19 @@ class _Outcome(NamedTuple):
 
 def write_melodies(
     pipeline: Stage[NoteSequence, object],
-    pieces: Iterable[Piece],
+    songs: Iterable[SongInput],
     folder: Path,
     *,
     complain: Callable[[str], None],
     executor: Executor | Client | None = None,
-) -> Summary:
+) -> MelodySummary:
     """Write the melodies, or raise if there are none. `complain` hears of each input that gives none."""
     paths = dataset_paths(pipeline.output_type_as_dict, folder)
-    summary = Summary(paths, dict.fromkeys(paths, 0))
+    summary = MelodySummary(paths, dict.fromkeys(paths, 0))
     job = partial(_convert, pipeline)
-    outcomes = ordered_map(job, enumerate(pieces), executor=executor, describe=lambda at: at[1].label)
-    with writing_datasets(paths) as append, closing(outcomes):
-        for label, processed, complaint in outcomes:
+    results = ordered_map(job, enumerate(songs), executor=executor, describe=lambda at: at[1].label)
+    with writing_datasets(paths) as append, closing(results):
+        for label, processed, complaint in results:
             summary.inputs += 1
             if complaint:
                 complain(f"{label}: {complaint}")
@@ -148,27 +148,27 @@ def write_melodies(
     return summary
 
 
-def _convert(pipeline: Stage[NoteSequence, object], placed: tuple[int, Piece]) -> _Outcome:
-    position, piece = placed
+def _convert(pipeline: Stage[NoteSequence, object], placed: tuple[int, SongInput]) -> _SongResult:
+    position, song = placed
     try:
-        sequence = _parse(piece)
+        sequence = _parse(song)
     except (DataError, LimitError) as error:
-        return _Outcome(piece.label, None, f"unreadable. {error}")
-    label = f"{piece.label} ({quoted(sequence.filename)})" if sequence.filename else piece.label
+        return _SongResult(song.label, None, f"unreadable. {error}")
+    label = f"{song.label} ({quoted(sequence.filename)})" if sequence.filename else song.label
     processed = process_to_records(pipeline, None, (position, sequence))
     if any(processed.outputs.values()):
-        return _Outcome(label, processed, None)
+        return _SongResult(label, processed, None)
     reasons = _reasons(processed.statistics) or "it has no notes but drums and silent ones"
-    return _Outcome(label, processed, f"no melody: {reasons if sequence.notes else 'it has no notes'}.")
+    return _SongResult(label, processed, f"no melody: {reasons if sequence.notes else 'it has no notes'}.")
 
 
-def _parse(piece: Piece) -> NoteSequence:
-    if isinstance(piece.content, DataError):
-        raise piece.content
-    if piece.is_midi:
-        return read_midi(piece.content)
+def _parse(song: SongInput) -> NoteSequence:
+    if isinstance(song.content, DataError):
+        raise song.content
+    if song.is_midi:
+        return read_midi(song.content)
     try:
-        return NoteSequence.FromString(piece.content)
+        return NoteSequence.FromString(song.content)
     except DecodeError:
         raise DataError("The record is no NoteSequence.") from None
 

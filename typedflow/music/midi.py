@@ -24,7 +24,15 @@ _SYSTEM_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
 
 
 def read_midi(data: bytes) -> NoteSequence:
-    """Parse `data`, a standard or RIFF-wrapped MIDI file. Each (track, channel, program) is an instrument."""
+    """Parse `data`, the bytes of a standard or RIFF-wrapped MIDI file.
+
+    Each combination of track, channel and program is an instrument. Metres and tempos count on every track.
+    Where notes of one pitch overlap, each note-off ends the oldest. SysEx events are skipped.
+
+    Raises:
+        DataError: The file is damaged, or is timed in SMPTE frames and so has no bars.
+        LimitError: The file is too large or too long.
+    """
     if not isinstance(data, bytes | bytearray):
         raise DataError(f"read_midi got a {type(data).__name__}. Give it bytes, as from Path.read_bytes().")
     score = _parse(bytes(data))

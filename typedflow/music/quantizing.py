@@ -41,6 +41,7 @@ class QuantizedSequence:
 
     @property
     def steps_per_bar(self) -> float:
+        """The length of a bar, which is no whole number if the bar does not fit the grid."""
         numerator, denominator = self.time_signature
         return self.steps_per_quarter * 4 * numerator / denominator
 

@@ -36,6 +36,9 @@ class SongDigest(Processor[NoteSequence, str]):
 class SongPartition(Fork[SongExample, Sides]):
     """Sends an `example` to `eval_melodies` or `training_melodies`, by the digest of its `song` alone.
 
+    `song` is what `SongDigest` gave for the sequence before it was split. The counters are
+    `eval_melodies_count` and `training_melodies_count`.
+
     Args:
         eval_ratio: The chance that a song goes to `eval_melodies`.
         seed: Another seed chooses other songs.

@@ -17,7 +17,10 @@ from typedflow.support.numbers import whole_number
 
 
 class TimeChangeSplitter(Pipeline[NoteSequence, NoteSequence]):
-    """Cuts a sequence wherever its metre or tempo changes."""
+    """Cuts a sequence wherever its metre or tempo changes.
+
+    Each piece starts at time 0, and notes that sound across a cut are clipped.
+    """
 
     def transform(self, item: NoteSequence) -> list[NoteSequence]:
         return split_at_time_changes(item)
@@ -25,6 +28,11 @@ class TimeChangeSplitter(Pipeline[NoteSequence, NoteSequence]):
 
 class Quantizer(Pipeline[NoteSequence, QuantizedSequence]):
     """Snaps notes to a grid. A sequence that has no single grid is dropped and counted.
+
+    Times round to the nearest step, halves upwards, and every note lasts at least one step. Until the first
+    mark, the metre is 4/4 and the tempo 120. The counters are `sequences_discarded_because_` followed by
+    `multiple_time_signatures`, `multiple_tempos`, `bad_time_signature`, `bad_tempo`, `bad_notes` or
+    `too_long`.
 
     Args:
         steps_per_quarter: How fine the grid is.
@@ -46,10 +54,15 @@ class Quantizer(Pipeline[NoteSequence, QuantizedSequence]):
 class MonophonicMelodyExtractor(Pipeline[QuantizedSequence, MonophonicMelody]):
     """Finds the melodies of each instrument, and counts those it leaves out.
 
+    A melody starts on a bar line, and runs until a long silence. Notes of velocity 0 are left out, and
+    overlapping notes are cut short. The counters are `non_integer_steps_per_bar`,
+    `polyphonic_tracks_discarded`, `melodies_discarded_too_short`, `melodies_discarded_too_few_pitches` and
+    `melodies_truncated`. The histogram `melody_lengths_in_bars` is of the melodies that are kept.
+
     Args:
         min_bars: Shorter melodies are dropped.
         max_steps: Longer ones are cut; None keeps any length.
-        min_unique_pitches: Melodies with fewer pitch classes are dropped.
+        min_unique_pitches: Melodies with fewer pitch classes, after that cut, are dropped.
         gap_bars: A silence this long ends a melody.
         ignore_polyphonic_notes: Keep a chord's highest note, instead of giving up the instrument.
         name: The stage's name, which begins those of its counters.
@@ -106,7 +119,8 @@ class EncoderPipeline(Pipeline[MonophonicMelody, SequenceExample]):
     """Turns a melody into the inputs and labels of a next-step model.
 
     Args:
-        encoding: A `MelodyOneHotEncoding`. Any other object's `encode(melody)` is tried once, here.
+        encoding: A `MelodyOneHotEncoding`, or an object whose `encode(melody)` returns
+            `make_sequence_example(inputs, labels)`. That is tried on one melody at construction.
         name: The stage's name.
     """
 

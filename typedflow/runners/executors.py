@@ -71,21 +71,21 @@ def ordered_map(
     The items of a killed worker are run again, so `function` must be safe to repeat; each result is yielded
     once. A worker process gets a new copy of `function` for each item, unless that is `resident`.
     """
-    naming = _Naming(describe, on_error)
+    notes = _ErrorNotes(describe, on_error)
     if executor is None:
         for item in items:
-            yield naming.result(item, partial(function, item))
+            yield notes.result(item, partial(function, item))
         return
 
     with closing(_workers_of(executor)) as workers:
         job = partial(run_in_modes, current_modes(), workers.resident(function) if resident else function)
-        with closing(_Window(workers, job, naming)) as window:
+        with closing(_InFlight(workers, job, notes)) as in_flight:
             for item in items:
-                window.add(item)
-                while len(window) >= IN_FLIGHT_PER_WORKER * workers.count():
-                    yield from window.take()
-            while window:
-                yield from window.take()
+                in_flight.add(item)
+                while len(in_flight) >= IN_FLIGHT_PER_WORKER * workers.count():
+                    yield from in_flight.take()
+            while in_flight:
+                yield from in_flight.take()
 
 
 def _workers_of(executor: Executor | Client) -> Workers:
@@ -104,7 +104,7 @@ def _workers_of(executor: Executor | Client) -> Workers:
     )
 
 
-class _Naming(NamedTuple, Generic[Item]):
+class _ErrorNotes(NamedTuple, Generic[Item]):
     """Tells an error which item it arose from."""
 
     describe: Callable[[Item], str]
@@ -120,13 +120,15 @@ class _Naming(NamedTuple, Generic[Item]):
             raise
 
 
-class _Window(Generic[Item, Result]):
+class _InFlight(Generic[Item, Result]):
     """The items in flight, oldest first."""
 
-    def __init__(self, workers: Workers, function: Callable[[Item], Result], naming: _Naming[Item]) -> None:
+    def __init__(
+        self, workers: Workers, function: Callable[[Item], Result], notes: _ErrorNotes[Item]
+    ) -> None:
         self._workers = workers
         self._function = function
-        self._naming = naming
+        self._notes = notes
         self._flying: deque[tuple[Item, Pending[Result | Reply[Result]]]] = deque()
 
     def __len__(self) -> int:
@@ -139,21 +141,21 @@ class _Window(Generic[Item, Result]):
         """The oldest result; after a worker's death, every result in flight."""
         if not self._workers.was_lost(self._flying[0][1]):
             item, pending = self._flying.popleft()
-            yield self._naming.result(item, pending.result)
+            yield self._notes.result(item, pending.result)
             return
         # A death takes innocent items with it. Only running them one at a time tells which is guilty.
         lost = [self._workers.was_lost(pending) for _, pending in self._flying]
         self._workers.recover()
         for again in lost:
             item, pending = self._flying.popleft()
-            yield self._naming.result(item, (self._run_alone(item) if again else pending).result)
+            yield self._notes.result(item, (self._run_alone(item) if again else pending).result)
 
     def close(self) -> None:
         for _, pending in self._flying:
             pending.cancel()
 
     def _submit(self, item: Item) -> Pending[Result | Reply[Result]]:
-        return self._naming.result(item, lambda: self._workers.submit(partial(self._function, item)))
+        return self._notes.result(item, lambda: self._workers.submit(partial(self._function, item)))
 
     def _run_alone(self, item: Item) -> Pending[Result | Reply[Result]]:
         for _ in range(self._workers.attempts):
@@ -162,7 +164,7 @@ class _Window(Generic[Item, Result]):
                 return pending
             self._workers.recover()
         raise TypedflowError(
-            f"Every worker that was given {self._naming.describe(item)} died. It may need more memory than a "
+            f"Every worker that was given {self._notes.describe(item)} died. It may need more memory than a "
             "worker has, or crash a library; run it without workers to see. A script that starts workers "
             'must do so under `if __name__ == "__main__":`.'
         )

@@ -20,6 +20,8 @@ def is_litter(name: str) -> bool:
 def file_iterator(root_dir: AnyPath, extension: str | None = None, recurse: bool = True) -> Iterator[bytes]:
     """Yield the bytes of a folder's files in sorted order, without hidden files and system litter.
 
+    Litter is what systems leave among data, such as `__MACOSX` and `Thumbs.db`. Links are followed.
+
     Args:
         root_dir: The folder.
         extension: Such as "mid" or ".mid", matched in any letter case; by default every file counts.

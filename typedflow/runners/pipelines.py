@@ -82,9 +82,15 @@ def run_pipeline(
     """Write each output to `[<base>_]<name>.tfrecord`, and return the merged statistics.
 
     Records keep the order of their inputs on any executor. The files appear only if the whole run succeeds.
+    They replace only TFRecord files, and none that the inputs are being read from. The statistics are also
+    logged, to the `typedflow` logger at level INFO.
+
+    Each input is one task, so workers pay off when an input takes some milliseconds or more. Tensors travel
+    as copies. If a worker's death breaks a `ProcessPoolExecutor`, a new one with the same settings takes
+    over, and an input is blamed once it has killed three workers by itself.
 
     Args:
-        pipeline: A stage whose outputs have `SerializeToString`.
+        pipeline: A stage whose declared output types have `SerializeToString`.
         inputs: The items, which are read as they are needed. Magenta's `input_iterator=` works too.
         output_dir: The folder, which is made if it is missing.
         output_file_base: The start of each file's name.
@@ -113,7 +119,10 @@ def run_pipeline_serial(
     *,
     seed: int | None = None,
 ) -> list[Statistic]:
-    """`run_pipeline` in this process: `pipeline`, `inputs`, `output_dir`, `output_file_base` and `seed`."""
+    """Magenta's name for `run_pipeline` without an executor.
+
+    `pipeline`, `inputs`, `output_dir`, `output_file_base` and `seed` mean the same as there.
+    """
     return run_pipeline(pipeline, inputs, output_dir, output_file_base, seed=seed)
 
 

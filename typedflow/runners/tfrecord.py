@@ -43,8 +43,12 @@ class MessageClass(Protocol[Message_co]):
 
 
 def read_tfrecord(path: AnyPath) -> Iterator[bytes]:
-    """Yield the records of the plain, gzip or zlib file at `path` one at a time, verifying every checksum."""
-    for _, record in _placed_records(user_path(path)):
+    """Yield the records of the plain, gzip or zlib file at `path` one at a time, verifying every checksum.
+
+    Raises:
+        DataError: A record is damaged or cut short. The message has its offset.
+    """
+    for _, record in _located_records(user_path(path)):
         yield record
 
 
@@ -56,7 +60,7 @@ def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterat
         path: A plain, gzip or zlib TFRecord file. Magenta's `tfrecord_file=` works too.
         proto: The records' message class, such as `typedflow.music.SequenceExample`.
     """
-    for place, record in _placed_records(user_path(path)):
+    for place, record in _located_records(user_path(path)):
         try:
             message = proto.FromString(record)
         except Exception as error:
@@ -66,7 +70,10 @@ def tf_record_iterator(path: AnyPath, proto: MessageClass[Message_co]) -> Iterat
 
 
 def write_tfrecord(path: AnyPath, records: Iterable[bytes]) -> None:
-    """Write the bytes of each of `records` to `path`, uncompressed. It appears whole or not at all."""
+    """Write the bytes of each of `records` to `path`, uncompressed. It appears whole or not at all.
+
+    It replaces only a TFRecord file. To change one in place, read its records into a list first.
+    """
     with replacing([target := user_path(path)]), atomic_path(target) as partial, partial.open("wb") as file:
         for record in records:
             if not isinstance(record, bytes | bytearray):
@@ -120,7 +127,7 @@ def _is_header(header: bytes) -> bool:
     return _checksum(header[:8]) == header[8:12]
 
 
-def _placed_records(path: Path) -> Iterator[tuple[str, bytes]]:
+def _located_records(path: Path) -> Iterator[tuple[str, bytes]]:
     """Each record, after the words that locate it in a message."""
     with _opened(path) as file:
         start = file.peek(HEAD_BYTES)

@@ -30,7 +30,7 @@ class Pending(Protocol[Result_co]):
 
 
 class Client(Protocol):
-    """A Dask client, as far as it tells one from other objects."""
+    """Enough of a Dask client for a type checker to tell it from other objects."""
 
     @property
     def submit(self) -> Callable[..., Any]: ...
@@ -39,7 +39,7 @@ class Client(Protocol):
 
 
 class Workers:
-    """Those of any executor whose workers do not die."""
+    """The workers of an executor, such as a thread pool, in which they do not die."""
 
     attempts = 1
     """How often an item is run alone before it is blamed for its workers' deaths."""
@@ -71,7 +71,10 @@ class Workers:
 
 
 class DaskWorkers(Workers):
-    """Dask restarts workers and retries their tasks by itself, before it reports a death."""
+    """Dask restarts workers and retries their tasks by itself, before it reports a death.
+
+    It tries `distributed.scheduler.allowed-failures` times, and may pause for its timeout on connecting.
+    """
 
     _threads = 1
     _next_count = 0.0
@@ -97,7 +100,7 @@ class DaskWorkers(Workers):
 
 
 class _Fetched(Generic[Result]):
-    """A Dask result stays on its worker, where a death can still take it. A job ends when fetched."""
+    """A future that is done only once its result is here, as a worker's death can take one that is not."""
 
     def __init__(self, remote: Pending[Result]) -> None:
         self._remote = remote

@@ -25,7 +25,7 @@ def command(
     ],
     output: Annotated[Path, output_option("DIR", "The folder to write to.")],
     eval_ratio: Annotated[
-        float, typer.Option(callback=_ratio, help="The share of songs for evaluation.")
+        float, typer.Option(callback=_ratio, help="The chance that a song is for evaluation.")
     ] = 0.1,
     seed: Annotated[int, typer.Option(help="Another seed keeps other songs for evaluation.")] = 0,
     split_time_changes: Annotated[
@@ -37,7 +37,11 @@ def command(
     workers: Workers = 0,
     scheduler: Scheduler = None,
 ) -> None:
-    """Extract melodies from MIDI, and write them as training and evaluation TFRecords."""
+    """Extract melodies from MIDI, and write them as training and evaluation TFRecords.
+
+    A folder is searched in depth for .mid, .midi and .rmi files. If no input gives a melody, or the input
+    TFRecord is damaged, nothing is written and the exit code is 1.
+    """
     from typedflow.music.job import find_sources, melody_pipeline, write_melodies
     from typedflow.runners.executors import open_executor
 

@@ -25,7 +25,12 @@ def command(
     ] = None,
     stages: StageModules = None,
 ) -> None:
-    """Make one pass over a data set, and show the batch, the statistics and the speed."""
+    """Make one pass over a data set, and show the batch, the statistics and the speed.
+
+    A bad case ends the pass with exit code 1. Except in a store, every row is searched for NaN and infinity,
+    so measure speed on a store. Profile times are summed over the workers, and a large field's reading
+    counts towards the stage that takes its rows.
+    """
     from typedflow.cli.one_pass import run_pass
 
     with loaded_config(config, stages) as loaded:

@@ -1,4 +1,19 @@
-"""Everything that Magenta's pipelines use, under both its first and its later spellings."""
+"""Everything that Magenta's pipelines use, under both its first and its later spellings.
+
+The later ones are `DagInput`, `DagOutput`, `Key`, `MelodyExtractor` and the exceptions that end in `Error`.
+The keywords `input_object=`, `input_iterator=` and `tfrecord_file=` work, but type checkers do not know them.
+All errors derive from `TypedflowError`, and most have other wording than Magenta's.
+
+Unlike Magenta, typedflow refuses:
+
+- two outputs with one name, or with names that differ only in letter case or are no plain file names;
+- a result that lacks the declared form, even outside a DAG;
+- a dict dependency with more combinations, or a record with more bytes, than the documented limits;
+- note-seq's encoders, and any argument of `Quantizer` but `steps_per_quarter`.
+
+A pipeline has no `_stats` attribute. There are no drums, chords, lead sheets or performances, no writing of
+MIDI, and no `gs://` paths.
+"""
 
 from typing import TYPE_CHECKING
 
