@@ -77,7 +77,7 @@ def test_steps_of_another_length_do_not_resume(tmp_path):
     for name, length in (("a", 0.1), ("b", 0.1), ("c", 0.2)):
         write(tmp_path / name, {"run": wave(0)}, t=lambda _, u, length=length: 5 + length * np.arange(len(u)))
     resume(config_for(tmp_path / "b"), config_for(tmp_path / "a"))
-    with pytest.raises(ConfigError, match=r"length of a step was 0\.1, and is 0\.2"):
+    with pytest.raises(ConfigError, match=r"length of a time step was 0\.1, and is 0\.2"):
         resume(config_for(tmp_path / "c"), config_for(tmp_path / "a"))
 
 

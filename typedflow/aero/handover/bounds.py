@@ -29,7 +29,7 @@ _FEW_CASES = 4
 _SCALES = np.geomspace(0.6, 1.7, 15)
 # How much wider the limits are under an augmentation of unknown reach.
 _UNKNOWN_SLACK = 10
-# Entries of two matrices that are less than 40 degrees apart differ by less.
+# Two rotations less than 40 degrees apart differ by less than this in every entry of their matrices.
 _SAME_TURN = 0.65
 
 
@@ -37,9 +37,11 @@ class Motions(NamedTuple):
     """What the augmentations do to a key."""
 
     turns: list[Floats]
-    """For each step, the matrices that it may draw."""
+    """For each augmentation, the matrices that it may draw."""
     shift: Floats
+    """The greatest translation along each axis."""
     slack: float
+    """The factor by which all limits are widened."""
 
     @classmethod
     def of(cls, steps: Sequence[ConfigStep], key: str, dimensions: int) -> Self:
@@ -86,7 +88,7 @@ def position_fault(
         return None
     if not isinstance(trained, PositionRange) and trained.cases:
         return _fault_beside_one_case(low, high, rows, trained, motions, is_body)
-    cases = _Cases(trained, motions) if isinstance(trained, PositionRange) else None
+    cases = _CaseBounds(trained, motions) if isinstance(trained, PositionRange) else None
     floor, ceiling = motions.swept(*(cases.outer if cases else (least, most)))
     longest, middle, size = (ceiling - floor).max(), (low + high) / 2, (high - low).max()
     usual = cases.lengths if cases else ((most - least).max(),) * 2
@@ -111,7 +113,7 @@ def position_fault(
             cause += " Or does it face the other way?"
     else:
         return None
-    return _described(low, high, trained, cause)
+    return _range_fault(low, high, trained, cause)
 
 
 def _fault_beside_one_case(
@@ -122,7 +124,7 @@ def _fault_beside_one_case(
     limit = (_TIMES_ONE_BODY if is_body else _TIMES_ONE_VOLUME) * motions.slack
     is_small = is_body and rows >= _FEWEST_ROWS and 0 < size < usual / _TIMES_SMALLER_IN_ANY_SHAPE
     if size > limit * usual or is_small:
-        return _described(low, high, trained, _unit_cause(size, usual, usual))
+        return _range_fault(low, high, trained, _unit_cause(size, usual, usual))
     return None
 
 
@@ -131,7 +133,7 @@ def fault_before_centring(low: Floats, high: Floats, trained: PositionRange, mot
     least, greatest = np.array(trained.least_size), np.array(trained.greatest_size)
     if (np.subtract(trained.greatest_low, trained.low) > greatest / 2).any() or motions.slack > 1:
         return None
-    if (turn := _Cases(trained, motions).turn_that_fits(low, high)) is None:
+    if (turn := _CaseBounds(trained, motions).turn_that_fits(low, high)) is None:
         return None
     # A body may also have been moved to just that place, so its proportions must speak for the swap too.
     swapped, given = (
@@ -139,11 +141,13 @@ def fault_before_centring(low: Floats, high: Floats, trained: PositionRange, mot
         for size in (abs(turn) @ (high - low), high - low)
     )
     return (
-        _described(low, high, trained, _turn_cause(turn)) if given - swapped > 0.01 * greatest.max() else None
+        _range_fault(low, high, trained, _turn_cause(turn))
+        if given - swapped > 0.01 * greatest.max()
+        else None
     )
 
 
-def _described(low: Floats, high: Floats, trained: Range, cause: str) -> str:
+def _range_fault(low: Floats, high: Floats, trained: Range, cause: str) -> str:
     then = f"{numbered(trained.low)} to {numbered(trained.high)}"
     return f"spans {numbered(low)} to {numbered(high)}, far from the training range of {then}. {cause}"
 
@@ -182,8 +186,8 @@ def _axis_turns(dimensions: int) -> Floats:
     return np.array(sorted(turns, key=lambda each: (np.linalg.det(each) < 0, -each.trace())))
 
 
-class _Cases:
-    """Between which values the training cases' own low ends, high ends and sizes lie, on each axis."""
+class _CaseBounds:
+    """The ranges of the training cases' own low ends, high ends and sizes, on each axis."""
 
     def __init__(self, trained: PositionRange, motions: Motions) -> None:
         self._motions = motions

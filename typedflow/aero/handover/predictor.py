@@ -40,6 +40,8 @@ _MESH_SUFFIXES = (".vtp", ".vtu", ".vts", ".vtr", ".vti", ".vtk")
 class Prediction(dict[str, Tensor]):
     """What `Predictor.predict` returns: each output in physical units, in the order of the given rows.
 
+    An output on a domain is `[rows, width]`, or in time `[rows, steps, width]`. It pickles as a plain dict.
+
     Args:
         outputs: The tensors, by their keys.
         case: What they were predicted for.
@@ -52,7 +54,7 @@ class Prediction(dict[str, Tensor]):
 
     @property
     def times(self) -> list[float] | None:
-        """Those of the predicted steps, if the given ones or training tell how long a step is."""
+        """The times of the predicted time steps; None if neither input nor training tells their length."""
         return self._trajectory.times.predicted if self._trajectory else None
 
     def on_grid(self, key: str) -> Tensor:
@@ -93,7 +95,7 @@ class Prediction(dict[str, Tensor]):
 
     def _by_step(self, trajectory: GivenTrajectory) -> Iterator[dict[str, Tensor]]:
         for step, values in enumerate(zip(*(each.unbind(STEPS) for each in self.values()), strict=True), 1):
-            yield dict(zip(self, values, strict=True)) | trajectory.places(step)
+            yield dict(zip(self, values, strict=True)) | trajectory.moving_positions(step)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Tensor]]]:
         # VTK's readers do not pickle.
@@ -104,9 +106,10 @@ class Predictor:
     """A trained model with all that it needs for new geometry. No config, statistics or data are read.
 
     Args:
-        model: As for `predict`, with its weights loaded.
+        model: The model with its weights loaded, which is called as `predict` calls it.
         state: What `state_dict` gave of the pipeline that the model was trained with.
-        stages: Your own steps that the config named. A state holds no code, and imports none.
+        stages: Your own steps that the config named. A state holds no code, and imports none. Each must
+            come out with the settings, numbers and weights that it had, so it must not keep a time or rank.
         chunk_size: As for `predict`.
         device: As for `predict`.
         names: As for `predict`.
@@ -161,17 +164,51 @@ class Predictor:
     ) -> Prediction:
         """The model's outputs at every given row, as `predict` or `rollout` gives them for such a case.
 
+        Inputs are drawn as for the case at index 0 of a data set. Of a file with several blocks or times,
+        those of training are read.
+
+        **Derived features** need no argument, but each takes an array, or the mesh to derive it from. A mesh
+        that gave distances but no rows in training, such as an STL, is given as `surface`; if there were
+        several, give each under its feature's key. A state that was made without the data derives no normals
+        or distances, and takes a mesh's points as its rows unless the config had `at`.
+
+        **A coarse mesh**, with fewer rows than the model takes as inputs, gets further points evenly on its
+        faces, the same each time. All rows then have an equal `area`, and given features are interpolated.
+        With `when_short` or a count of `all`, that happens only below a quarter of the rows of any training
+        case. If the model takes a derived `area`, it happens below half of them, and a mesh 4 times finer
+        than training's is refused. Graphs of a mesh's edges, grids and moving meshes get no further points.
+
+        **In time**, the history is an array `[rows, history, width]` under each output's key, oldest first.
+        Or the domain is a file with several times, or a list of meshes with one for each time step; there an
+        output is the array named by its key, or else the one that training read. An input that changed in
+        training is needed for each time step: as an array whose axis of steps starts at the present, a list
+        of meshes that goes on after the history, or a file's later times. A mesh is needed only once if it
+        stood still in the first three training cases.
+
+        **A graph** gets its edges and the numbers of its patches from the domain's mesh. Bare points need
+        `<domain>_edge_index`, and so does a model whose edges were read from an array. A node type's key
+        takes its numbers, or another file that has the patches.
+
+        **A grid** takes a structured mesh, or arrays laid out as one case of a batch, such as
+        `[width, steps, x, y]`, at any resolution. A width of 1 needs no axis. Positions may be left out if
+        training had none; they then ran from 0 to 1, whereas a mesh gives its own. `<domain>_shape` gives the
+        size if no array does.
+
         Args:
             given: Any of the `inputs` as a dict, which also serves keys named as an argument here.
-            steps: In time, how many states to give. By default one horizon.
+            steps: In time, how many time steps to predict. By default one horizon.
             hold: In time, as for `rollout`; or a function that gives that for the first window, which has
                 the keys that were derived, such as the numbers of patches.
-            times: Those of the history's steps, which choose among a file's; by default its last. For a
-                model with `uneven_steps`, those to predict follow them.
+            times: The times of the history, which choose among a file's; by default its last ones. For a
+                model with `uneven_steps`, the times to predict follow them.
             extrapolate: Whether to predict geometry or conditioning far outside the training range.
-            inputs: Under each domain's name, a mesh file, a PyVista mesh or an array of points. Under
+            **inputs: Under each domain's name, a mesh file, a PyVista mesh or an array of points. Under
                 their keys, the conditioning, the features that are not derived from a mesh, and the
                 history of each output that does not lie on the meshes.
+
+        Raises:
+            ExtrapolationError: The case is far outside the training range, or a grid's axes look swapped or
+                reversed.
         """
         pipeline, config = self._pipeline, self._pipeline.config
         training = Training(config.data_specs, self._geometry, self._wanted, self._grid)
@@ -252,7 +289,7 @@ class Predictor:
         return inputs
 
     def _held(self, hold: _Hold | None, case: GivenCase, sample: Mapping[str, Tensor], steps: int) -> Hold:
-        """The caller counts the given rows, and knows none that were added."""
+        """Resolves `hold` against the given rows, as the caller knows none of those that were added."""
         domains = {key: field.domain for key, field in self._wanted.items() if key in sample}
         given = {key: sample[key][: case.rows[each] if each else None] for key, each in domains.items()}
         outputs = {key: field for key, field in self._wanted.items() if field.is_target}
@@ -260,7 +297,7 @@ class Predictor:
         return {key: (each.rows, each.values) for key, each in held.items()}
 
     def _can_fill(self, domain: str, trajectory: GivenTrajectory | None) -> bool:
-        """Further rows have no edges, place on a grid or whole numbers, and follow no motion."""
+        """Whether rows can be added. They would have no edges, grid index, integer values or motion."""
         return not (trajectory and trajectory.changes(domain)) and not any(
             field.dtype == "int64" and domain in (field.domain, field.describes) and not field.optional
             for field in self._wanted.values()
@@ -277,10 +314,10 @@ class Predictor:
         }
 
     def _rows_to_add(self, case: GivenCase, domain: str, takes_areas: bool) -> int:
-        """As many as the model takes of a domain as its inputs, if it has too few for those."""
+        """How many points to put on a domain's faces; 0 unless it has too few rows for the model's inputs."""
         plan, rows = self._pipeline._plan, case.rows[domain]
         inputs = [each for each in plan.sets if each.domain == domain and each.role != "query"]
-        trained = self._ranges.get(f"{domain}_position")
+        trained = self._ranges.get(self._pipeline.config.data_specs.position_key(domain))
         fewest = trained.least_rows if isinstance(trained, PositionRange) else 0
         needed = max((fewest if each.count == "all" else each.count for each in inputs), default=0)
         is_strict = plan.when_short == "error" and all(each.count != "all" for each in inputs)

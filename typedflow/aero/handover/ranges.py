@@ -31,7 +31,7 @@ _HISTORY_ROWS = 4096
 
 
 def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
-    """By sample key, as far as the statistics tell them."""
+    """The training range of each sample key, as far as the statistics tell it."""
     statistics = config.dataset_statistics
     # A user's own data set may normalize for itself, and then gives other values than were measured.
     is_raw = config.normalize or config.dataset is not None
@@ -75,7 +75,7 @@ def first_case_bounds(config: AeroConfig) -> dict[str, PositionRange | Range]:
 
 
 def _of_one_domain(low: Floats, high: Floats, is_measured: bool) -> PositionRange:
-    """Cases that fill at least half of the bounds on each axis. Bounds that were typed may be far wider."""
+    """Assumes that each case fills half of the bounds on each axis, unless they were typed by hand."""
     side = high - low
     arrays = low, high, low + side / 4, high - side / 4, side / 2 * is_measured, side
     low_end, high_end, greatest_low, least_high, least, greatest = map(rounded, arrays)
@@ -83,7 +83,7 @@ def _of_one_domain(low: Floats, high: Floats, is_measured: bool) -> PositionRang
 
 
 class RangeCheck:
-    """`steps` include the augmentations, which widen the `ranges`."""
+    """Refuses a case far outside the `ranges`, which the augmentations among the config's `steps` widen."""
 
     def __init__(self, config: AeroConfig, ranges: Mapping[str, Range], steps: Sequence[ConfigStep]) -> None:
         self._fields, self._logscale = config._drawn_fields(), config.logscale
@@ -110,7 +110,7 @@ class RangeCheck:
 
     def _fault_as_given(self, sample: AnyRecord, key: str) -> str | None:
         trained = self.ranges[key]
-        # Another step may turn each case into place.
+        # Any other transform than `Center` may turn each case into place.
         is_only_centred = all(type(stage) is Center for stage in self._moved_by[key])
         if (
             isinstance(trained, PositionRange)
@@ -134,7 +134,7 @@ class RangeCheck:
         return None
 
     def _history_fault(self, case: AnyRecord, key: str) -> str | None:
-        """By its quartiles, since a new case may well have a higher peak."""
+        """Judges a history by its quartiles, since a new case may well have a higher peak."""
         history = array_at(case, key)[..., : self._history, :]
         values = history[:: len(history) // _HISTORY_ROWS + 1].reshape(-1, history.shape[-1])
         for quartile in np.quantile(values.astype(np.float64), [0.75, 0.25], axis=0) if values.size else ():

@@ -23,7 +23,7 @@ class SavedStep(ConfigModel):
 
     stage: str
     is_built_in: bool
-    """A user's class may have the name of a built-in one."""
+    """The name alone does not tell, as a user's class may have that of a built-in one."""
     arguments: dict[str, JsonValue]
     """As the config gives them."""
     opaque: tuple[str, ...]
@@ -31,9 +31,9 @@ class SavedStep(ConfigModel):
     settings: dict[str, JsonValue]
     """What the stage was built with besides: its defaults, or what a ready-made stage holds."""
     arrays: dict[str, Stamp]
-    """Of the tensors, arrays and modules that a user's stage holds, such as random weights."""
+    """Stamps of the tensors, arrays and modules that a user's stage holds, such as random weights."""
     numbers: dict[str, Stamp] = Field(default_factory=dict)
-    """Of the plain numbers that it held when it was built."""
+    """Stamps of the plain numbers that a user's stage held when it was built."""
 
     @classmethod
     def of(cls, step: StepConfig) -> Self:
@@ -41,7 +41,7 @@ class SavedStep(ConfigModel):
         is_built_in = type(author) is BUILT_IN.get(step.stage) and not step.is_ready_made
         arguments = _plain_entries(step.arguments)
         if is_built_in:
-            # These take a list in place of any other collection.
+            # Built-in steps take a list in place of any other collection.
             arguments = json.loads(step.describe()) | arguments
             del arguments["stage"]
         held = configuration(author) if hasattr(author, "__dict__") else {}
@@ -69,7 +69,7 @@ class SavedStep(ConfigModel):
         }
 
     def other_numbers(self, other: Self) -> list[str]:
-        """An attribute that only one of them has is a change of the code, which is not compared."""
+        """The attributes that differ. One that only one step has is a change of code, and is left out."""
         return [key for key, stamp in self.numbers.items() if other.numbers.get(key, stamp) != stamp]
 
     def built_from(self, offered: Mapping[str, Offered]) -> StepConfig:
@@ -99,7 +99,7 @@ class SavedStep(ConfigModel):
 
 
 def _plain_entries(values: Mapping[str, object]) -> dict[str, Any]:
-    """Those that JSON holds, with lists for tuples."""
+    """The entries that JSON can hold, with lists for tuples."""
     return {key: json.loads(json.dumps(value)) for key, value in values.items() if is_plain(value)}
 
 
@@ -116,7 +116,7 @@ def is_plain(value: object) -> bool:
 
 
 def _stamp_of_arrays(value: object, depth: int = 6) -> Stamp | None:
-    """It looks only so deep into containers, which may hold each other."""
+    """A stamp of all arrays within a value. `depth` ends the search, as containers may hold each other."""
     if isinstance(value, torch.Tensor):
         value = (
             value.detach().to_dense().cpu().resolve_conj().contiguous().reshape(-1).view(torch.uint8).numpy()

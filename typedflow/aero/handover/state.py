@@ -36,8 +36,9 @@ _STRUCTURES = {
     "graph": ("domain", "edges"),
     "grid": ("domain", "layout"),
 }
-# As a share of a channel's spread. Measuring on a shuffled store changes a mean by far less.
+# Moments are rounded so many digits below a channel's spread, where the order of rows starts to show.
 _NOISE_DIGITS = 11
+# As a share of a channel's spread. Measuring on a shuffled store changes a mean by far less.
 _TOLERANCE = 1e-6
 
 
@@ -120,7 +121,7 @@ class PipelineState(ConfigModel):
         return cls.model_validate(state)
 
     def config(self, stages: Iterable[Offered]) -> AeroConfig:
-        """The config that it describes, without a data set. Only `stages` and built-in steps can run."""
+        """The state as a config without a data set. Only `stages` and built-in steps can run."""
         if self.additions:
             raise ConfigError(
                 f"The state is of a pipeline with {listed(self.additions)}, which no config describes, so a "
@@ -236,7 +237,7 @@ def _other_steps(section: str, then: Sequence[SavedStep], now: Sequence[SavedSte
 def _other_step_length(then: TrajectorySources | None, now: TrajectorySources | None) -> Iterator[str]:
     old, new = (each and each.step_length for each in (then, now))
     if old and new and not is_same_length(old, new):
-        yield from _changed("the length of a step", old, new)
+        yield from _changed("the length of a time step", old, new)
 
 
 def _other_derivation(key: str, then: Derivation, now: Derivation) -> Iterator[str]:

@@ -37,7 +37,7 @@ class Circumstances:
         return explained & odd
 
     def inputs(self, cohort: Cohort) -> Covariates:
-        """Those that the logarithm of a field's scale may follow. The first of each key is a logarithm."""
+        """The covariates that a field's log scale may follow. The first of each key is a logarithm."""
         found: Covariates = {}
         for key, values in self.conditioning(cohort).items():
             forms = [logarithm(lengths(values)), *values.T[:8]]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.data.audit.findings import Finding, FindingKind
+from typedflow.data.audit.findings import CaseFinding, FindingKind
 from typedflow.data.audit.outliers import Mask, centred, logarithm
 from typedflow.data.audit.sketch import FieldSketch
 from typedflow.data.statistics.moments import Floats
@@ -54,6 +54,11 @@ class Cohort:
         return lengths(self.quantiles[..., -3] - self.quantiles[..., 2])
 
     @property
+    def relative_slopes(self) -> Floats:
+        """The slopes as shares of the spread."""
+        return np.asarray(self.slopes / np.where(self.spread > 0, self.spread, 1)[:, None, None])
+
+    @property
     def extents(self) -> Floats:
         return self.high - self.low
 
@@ -78,14 +83,18 @@ class Cohort:
         wanted = set(cases)
         return np.array([case in wanted for case in self.cases], bool)
 
+    def rows_of(self, cases: Iterable[str]) -> list[int]:
+        """The row of each case in the arrays, or -1 if it has none."""
+        row_of = {case: row for row, case in enumerate(self.cases)}
+        return [row_of.get(case, -1) for case in cases]
+
     def beside(self, other: "Cohort", values: Floats) -> Floats:
         """`values`, which has a row for each case of `other`, for these cases. NaN where it has none."""
-        row_of = {case: row for row, case in enumerate(other.cases)}
         padded = np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])
-        return padded[[row_of.get(case, -1) for case in self.cases]]
+        return padded[other.rows_of(self.cases)]
 
     def channel(self, channel: int) -> str:
-        """How a message names one."""
+        """How a message names a channel."""
         is_spatial = self.field.width <= 3 and self.field.width == self.slopes.shape[2]
         return "xyz"[channel] if is_spatial else f"channel {channel}"
 
@@ -93,8 +102,8 @@ class Cohort:
         """Such as " in y". A scalar has no channels to tell apart."""
         return f" in {self.channel(channel)}" if self.field.width > 1 else ""
 
-    def finding(self, row: int | np.integer, kind: FindingKind, message: str) -> Finding:
-        return Finding(self.cases[row], self.key, kind, message)
+    def finding(self, row: int | np.integer, kind: FindingKind, message: str) -> CaseFinding:
+        return CaseFinding(self.cases[row], self.key, kind, message)
 
 
 def lengths(vectors: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What is kept of a trajectory's course: a few numbers for each step."""
+"""What is kept of a trajectory's course: a few numbers for each time step."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Self
@@ -14,12 +14,12 @@ from typedflow.specs.fields import SampleField
 
 
 class KeyCourse(NamedTuple):
-    """One key over the steps, before any transform. Each array has a number for each step."""
+    """One key over time, before any transform. Each array has a number for each time step."""
 
     mean: Floats
     spread: Floats
     magnitude: Floats
-    """The greatest."""
+    """The greatest absolute value."""
     reach: Floats
     """The greatest distance of a value from the mean of the first step."""
     change: Floats
@@ -51,16 +51,16 @@ class KeyCourse(NamedTuple):
 class Course(NamedTuple):
     times: Floats
     digests: Digests
-    """Of the outputs together."""
+    """For each time step, a digest of the outputs together."""
     traces: Mapping[str, KeyCourse]
 
     def when(self, step: int) -> str:
-        """How a message names a step."""
+        """How a message names a time step."""
         time = self.times[step]
         return f"step {step}" + f" (time {time:.8g})" * bool(time != step)
 
     def telling_step(self, outputs: Collection[str]) -> int:
-        """Where the outputs have most to show, as a flow may start at rest or die away."""
+        """The time step at which the outputs vary most, as a flow may start at rest or die away."""
         spreads = [each.spread for key, each in self.traces.items() if key in outputs and each.spread.any()]
         shares = [np.log(np.maximum(each / each.max(), 1e-3)) for each in spreads]
         return int(np.sum(shares, axis=0).argmax()) if shares else 0
@@ -76,7 +76,7 @@ class Course(NamedTuple):
 
 
 class Tracer:
-    """Makes a course of a trajectory's runs."""
+    """Builds a trajectory's `Course`, from one run of time steps after another."""
 
     def __init__(self, trajectory: Trajectory, fields: Mapping[str, SampleField]) -> None:
         self._trajectory, self._fields = trajectory, fields
@@ -87,7 +87,7 @@ class Tracer:
 
     @np.errstate(all="ignore")
     def add(self, run: StepRun) -> int | None:
-        """Returns the first step that has NaN or infinity, if there is one."""
+        """Returns the first time step that has NaN or infinity, if there is one."""
         outputs = tuple(key for key in run.arrays if self._fields[key].is_target)
         arrays = {**self._trajectory.still, **run.new()}
         for keys in (outputs, *((key,) for key in run.arrays if key not in outputs)):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from typedflow.data.audit.cohort import Cohort, lengths
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import few
 from typedflow.data.audit.sketch import Indices
 from typedflow.data.stamps import Stamp
@@ -15,9 +15,9 @@ from typedflow.data.statistics.moments import Floats
 from typedflow.schema.wording import quoted
 
 Stamps = Mapping[str, Mapping[str, Stamp | None]]
-"""By case and key."""
+"""The stamp of each key of each case."""
 
-# Of a field's spread. Rounding to three digits moves a mean by less.
+# As a share of a field's spread. Rounding to three digits moves a mean by less.
 _NOISE = 1e-3
 _REORDERING = 1e-10
 _NEIGHBOURS = 12
@@ -34,18 +34,18 @@ def _exact_copies(keys: Sequence[str], stamps: Stamps, cases: Sequence[str]) -> 
     return {case: original for case, original in pairs if case != original}
 
 
-def rare_copies(keys: Sequence[str], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
-    """None where many cases are equal in `keys`, as that is then meant."""
+def find_rare_copies(keys: Sequence[str], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
+    """As `_exact_copies`, but empty where many cases are equal in `keys`, as that is then meant."""
     found = _exact_copies(keys, stamps, cases)
     return found if len(found) <= min(few(len(cases)), len(cases) // 10) else {}
 
 
-def originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
+def find_originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -> dict[str, str]:
     """As `_exact_copies` for the keys of `cohorts`, but for rounding and the order of rows."""
     found = _exact_copies([each.key for each in cohorts], stamps, cases)
     if len(distinct := [case for case in cases if case not in found]) < 2:
         return found
-    rows = [_rows_of(each, distinct) for each in cohorts]
+    rows = [each.rows_of(distinct) for each in cohorts]
     signatures = np.hstack([_signature(each)[at] for each, at in zip(cohorts, rows, strict=True)])
     counts = np.column_stack([each.rows[at] for each, at in zip(cohorts, rows, strict=True)])
     conditioning = [each.key for each in cohorts if each.field.role == "conditioning"]
@@ -61,7 +61,7 @@ def originals(cohorts: Sequence[Cohort], stamps: Stamps, cases: Sequence[str]) -
     return found
 
 
-def borrowed(cohort: Cohort, positions: str, stamps: Stamps) -> Iterator[Finding]:
+def find_borrowed_values(cohort: Cohort, positions: str, stamps: Stamps) -> Iterator[CaseFinding]:
     """Results that are another case's to the last bit, on other points. Where that is common, it is meant."""
     first: dict[Stamp | None, str] = {}
     pairs = [
@@ -78,11 +78,6 @@ def borrowed(cohort: Cohort, positions: str, stamps: Stamps) -> Iterator[Finding
     for row, other in pairs if len(pairs) <= len(meshes) // 10 and len(pairs) <= few(len(cohort)) else ():
         fact = f"It has exactly the values of {quoted(other)}, on other points."
         yield cohort.finding(row, "mismatch", f"{fact} Was a file copied from one to the other?")
-
-
-def _rows_of(cohort: Cohort, cases: Sequence[str]) -> list[int]:
-    row_of = {case: row for row, case in enumerate(cohort.cases)}
-    return [row_of[case] for case in cases]
 
 
 def _signature(cohort: Cohort) -> Floats:

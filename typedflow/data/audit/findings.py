@@ -47,7 +47,7 @@ _PATTERNS = TypeAdapter[tuple[str, ...]](Patterns)
 
 
 @dataclass(frozen=True)
-class Finding:
+class CaseFinding:
     """One way in which a case is not like the others."""
 
     case: str
@@ -56,18 +56,22 @@ class Finding:
     kind: FindingKind
     message: str
     step: int | None = None
-    """Of a trajectory, the step at which it begins, counted from 0."""
+    """In a trajectory, the time step at which the fault begins, counted from 0."""
 
 
 @dataclass(frozen=True)
 class Audit:
     """What `audit` found. As text, it is what `typedflow audit` prints."""
 
-    findings: list[Finding]
+    findings: list[CaseFinding]
+    """Each has `case`, `key` or None, `kind`, `message`, and a time `step` or None."""
     cases: int
-    """How many were read."""
+    """How many cases were read."""
     exclude: list[str]
-    """For `dataset.exclude`: its present patterns, and one for each case that should be left out."""
+    """For `dataset.exclude`: its present patterns, and one for each case that should be left out.
+
+    Of two copies that is the held-out one, or else the later one. A case that is only out of range stays.
+    """
     advice: list[str]
     """Sentences on the cases that have a finding and are not in `exclude`."""
 

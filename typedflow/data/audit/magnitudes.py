@@ -9,7 +9,7 @@ import numpy as np
 from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances, Covariates
 from typedflow.data.audit.cohort import Cohort, lengths
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm, trend
 from typedflow.data.causes import number, numbered
 from typedflow.data.statistics.moments import Floats
@@ -23,7 +23,7 @@ _FAMILY_OFF_TREND = math.log(30)
 # One number for a case, such as its lift, may pass through 0.
 _SMALLER_NUMBER = Gap(math.log(8), per_range=1.5, doubt=12, family=math.log(250))
 # A run may be set up at any speed, so conditioning is only wrong by itself where no sweep would go.
-_SETTING = Gap(math.log(12), per_range=0.6, doubt=12, family=math.log(250))
+_CONDITIONING = Gap(math.log(12), per_range=0.6, doubt=12, family=math.log(250))
 _OFF_THE_SWEEP = Gap(0.1, per_range=0.5, doubt=1)
 _FEWEST_FOR_SIGN = 8
 
@@ -50,11 +50,11 @@ class _Fit(NamedTuple):
 
     @property
     def is_own(self) -> Mask:
-        """Whether it is farther out than its causes. If not, they may be wrong, or the trend may end."""
+        """Whether a magnitude is farther out than its covariates predict. If not, those may be wrong."""
         return np.abs(self.given) > np.abs(self.expected)
 
 
-def field_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_field_scales(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     given, inputs = centred(logarithm(cohort.spread)), around.inputs(cohort)
     # A long tail makes the spread large, and leaves most values as they are.
     is_tail = centred(logarithm(cohort.body)) < given - math.log(3)
@@ -71,8 +71,8 @@ def field_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
             yield from _contradicted(cohort, around, name[0], odd & is_off & ~fit.is_own & _is_inner(given))
 
 
-def output_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
-    """Of an output that a case has once."""
+def find_output_scales(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
+    """Odd magnitudes of an output that a case has once, such as its lift."""
     given = centred(logarithm(lengths(cohort.mean)))
     inputs = around.inputs(cohort) if _have_one_sign(cohort.mean) else {}
     fit = _Fit.of(given, inputs, _SMALLER_NUMBER)
@@ -81,10 +81,10 @@ def output_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         yield cohort.finding(row, "scale", _scale_message(cohort, row, fit))
 
 
-def setting_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
-    """Of conditioning. Where the results go along with it, the run was set up so."""
+def find_conditioning_scales(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
+    """Odd magnitudes of conditioning. Where the results go along with it, the run was set up so."""
     given = centred(logarithm(lengths(cohort.mean)))
-    odd = apart(given, _SETTING, _SETTING._replace(per_range=1.5))
+    odd = apart(given, _CONDITIONING, _CONDITIONING._replace(per_range=1.5))
     odd &= ((given > 0) | _have_one_sign(cohort.mean[~odd])) & ~around.explains(cohort, odd)
     for results in around.results(cohort).values():
         odd &= ~(centred(results) * given > 0.7 * given**2)
@@ -94,7 +94,7 @@ def setting_scales(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         yield cohort.finding(row, "scale", f"It is {value}, {ratio} the usual one. {cause}")
 
 
-def output_signs(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_output_signs(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     """A value of the whole case that is 0 or has the other sign, where the rest keep well away from 0."""
     for channel, values in enumerate(cohort.mean.T if len(cohort) >= _FEWEST_FOR_SIGN else ()):
         signed = values * np.sign(np.median(values))
@@ -139,11 +139,11 @@ def _scale_message(cohort: Cohort, row: np.integer, fit: _Fit) -> str:
     return f"Its spread is {causes.times(ratio)} {usual}. {cause}"
 
 
-def _contradicted(cohort: Cohort, around: Circumstances, key: str, odd: Mask) -> Iterator[Finding]:
+def _contradicted(cohort: Cohort, around: Circumstances, key: str, odd: Mask) -> Iterator[CaseFinding]:
     for row in np.flatnonzero(odd):
         values = around.conditioning(cohort)[key]
         fact = f"It is {numbered(values[row])}, far from the others', but {quoted(cohort.key)} is as usual."
-        yield Finding(
+        yield CaseFinding(
             cohort.cases[row], key, "scale", f"{fact} {causes.of_conditioning(values[row], values[~odd])}"
         )
 

@@ -25,9 +25,9 @@ class Gap(NamedTuple):
 
     least: float
     per_range: float
-    """So much more for each unit of the bulk's own range."""
+    """How much wider the gap must be for each unit of the bulk's own range."""
     doubt: float
-    """This over the number of cases, more: few cases leave gaps by chance."""
+    """Divided by the number of cases, it widens the gap too, as few cases leave gaps by chance."""
     family: float = math.inf
     """Many cases together are a second family or operating point, unless they lie this far from the bulk."""
 
@@ -77,7 +77,7 @@ def centred(values: Floats) -> Floats:
 
 
 def logarithm(values: Floats) -> Floats:
-    """Of the magnitudes, and NaN for 0."""
+    """The logarithms of the absolute values, and NaN for 0."""
     return np.log(np.where(values != 0, np.abs(values), np.nan))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.course import Course
-from typedflow.data.audit.findings import Audit, Finding
+from typedflow.data.audit.findings import Audit, CaseFinding
 from typedflow.data.audit.outliers import Mask
 from typedflow.data.audit.sketch import MEDIAN
 from typedflow.data.audit.verdict import Judgement
@@ -61,7 +61,7 @@ class Page:
     def write(
         self, audit: Audit, judgement: Judgement, visitor: Visitor, workers: int, scheduler: str | None
     ) -> None:
-        by_case: dict[str, list[Finding]] = {}
+        by_case: dict[str, list[CaseFinding]] = {}
         for finding in audit.findings[:_MOST_FINDINGS]:
             by_case.setdefault(finding.case, []).append(finding)
         typical = {key: _typical(cohort, audit) for key, cohort in judgement.cohorts.items()}
@@ -110,7 +110,7 @@ class Page:
         write_text(self._path, text)
 
 
-def _varied(by_case: Mapping[str, list[Finding]]) -> list[str]:
+def _varied(by_case: Mapping[str, list[CaseFinding]]) -> list[str]:
     """The cases to draw: one of each kind of finding before a second of any."""
     turns: dict[str, int] = {}
     counts: dict[tuple[str, str | None], int] = {}
@@ -121,7 +121,7 @@ def _varied(by_case: Mapping[str, list[Finding]]) -> list[str]:
 
 
 def _views(
-    finding: Finding, judgement: Judgement, visitor: Visitor, typical: Mapping[str, str | None]
+    finding: CaseFinding, judgement: Judgement, visitor: Visitor, typical: Mapping[str, str | None]
 ) -> list[View]:
     """Of the suspect, and of its original or a typical case. Steps and a mesh's edges were judged as read."""
     key, graph = _shown_key(finding, visitor), visitor.config.graph
@@ -138,7 +138,7 @@ def _views(
     return views
 
 
-def _shown_key(finding: Finding, visitor: Visitor) -> str:
+def _shown_key(finding: CaseFinding, visitor: Visitor) -> str:
     """The field that colours a picture: the finding's own, or else an output on its points."""
     fields = spec_fields(visitor.config.data_specs)
     own = fields.get(finding.key or "")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.sketch import Rows, sampled_rows
-from typedflow.data.audit.structure import Shape, grid_shape
+from typedflow.data.audit.structure import MARKED_ROWS, Shape, grid_shape
 from typedflow.data.audit.visit import CaseSketch, Visitor
 from typedflow.support.extras import needs_extra
 
@@ -21,7 +21,6 @@ with needs_extra("plot", "The page of an audit"):
     from typedflow.support.grid_pictures import draw_grid
 
 _DRAWN_ROWS = 8000
-_MARKED_ROWS = 40
 _DRAWN_SIDE = 128
 
 
@@ -79,14 +78,14 @@ def _cloud(points: Rows, values: Rows) -> _Cloud | None:
     if not len(chosen := chosen[is_placed[chosen]]):
         return None
     lost = np.flatnonzero(is_placed & ~has_value)
-    marked = points[lost[sampled_rows(len(lost), 10 * _MARKED_ROWS)]]
+    marked = points[lost[sampled_rows(len(lost), 10 * MARKED_ROWS)]]
     if not has_value[chosen].any():
         return _Cloud(points[chosen], np.zeros_like(values[chosen]), len(points), marked, points[:0])
     chosen = chosen[has_value[chosen]]
     reach = (
         np.nan_to_num(np.abs(values - np.median(values[chosen], axis=0)).max(axis=1), posinf=0) * is_placed
     )
-    extreme = np.flatnonzero(reach > reach.max() / 3)[:_MARKED_ROWS]
+    extreme = np.flatnonzero(reach > reach.max() / 3)[:MARKED_ROWS]
     return _Cloud(points[chosen], values[chosen], len(points), marked, points[extreme])
 
 
@@ -105,7 +104,7 @@ def _grid(points: Rows, values: Rows, shape: Shape, names: Sequence[str]) -> _Gr
 
 # A bad case may have no extent, or values at the end of float32's range.
 @np.errstate(all="ignore")
-def picture(finding: Finding, panels: Sequence[Panel]) -> str:
+def picture(finding: CaseFinding, panels: Sequence[Panel]) -> str:
     """A JPEG in Base64, with the suspect first. It has no names, which the page gives as text."""
     view, suspect, sketch = panels[0]
     rows = 2 if sketch.course and view.key in sketch.course.traces else 1
@@ -139,7 +138,7 @@ def picture(finding: Finding, panels: Sequence[Panel]) -> str:
     return base64.b64encode(content.getvalue()).decode()
 
 
-def _draw_course(axes: Axes, finding: Finding, view: View, sketch: CaseSketch) -> None:
+def _draw_course(axes: Axes, finding: CaseFinding, view: View, sketch: CaseSketch) -> None:
     if (course := sketch.course) is None or (trace := course.traces.get(view.key)) is None:
         return
     steps, values, label = np.arange(len(trace.change)), trace.magnitude, "greatest magnitude"

@@ -5,20 +5,22 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from typedflow.data.audit.cohort import Cohort
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import FEWEST_CASES, logarithm
 from typedflow.data.causes import number
 from typedflow.data.statistics.moments import Floats
 
 # How often a case that is drawn like the training cases may count as outside their range.
 _CHANCE = 3e-4
-# Of the value itself. Where all training cases are nearly alike, their range is no measure.
+# As shares of the value itself. Where all training cases are nearly alike, their range is no measure.
 _NOTABLE = 0.1
 _NOTABLE_IN_SHAPE = 0.25
 
 
-def out_of_range(cohort: Cohort, training: Collection[str], held_out: Collection[str]) -> Iterator[Finding]:
-    """Of conditioning, and of the extents of positions."""
+def find_out_of_range(
+    cohort: Cohort, training: Collection[str], held_out: Collection[str]
+) -> Iterator[CaseFinding]:
+    """Held-out cases whose conditioning, or whose extent, lies well outside the training cases'."""
     is_trained, is_held = cohort.among(training), cohort.among(held_out)
     if is_trained.sum() < FEWEST_CASES:
         return

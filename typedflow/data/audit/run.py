@@ -3,7 +3,7 @@
 import os
 
 from typedflow.data.associations import warn_of_odd_cases
-from typedflow.data.audit.findings import Audit, Finding, exclusions
+from typedflow.data.audit.findings import Audit, CaseFinding, exclusions
 from typedflow.data.audit.verdict import Judgement
 from typedflow.data.audit.visit import CaseSketch, Visitor
 from typedflow.data.config.protocol import DataConfig
@@ -27,9 +27,22 @@ def audit(
 ) -> Audit:
     """The cases of any split that are not like the others after the config's transforms, and why.
 
+    The fewer cases there are, the farther out an odd one must lie. Many odd cases together count as a second
+    family, unless a unit, a swap of axes or a flipped sign explains them. Keys under `uneven_scales` are not
+    compared by scale or offset, and a held-out case that lacks its targets is judged by its inputs.
+
+    A case is a `duplicate` also if it has exactly another's fields, or is held out with exactly a training
+    case's inputs, unless over a tenth of the cases are so. `ended-early` is for files read at `time: last`.
+
+    Every time step of a trajectory is checked for NaN, blow-ups, stalls and overlaps. Otherwise it is judged
+    at the time step where its outputs vary most. Not found are a run that goes on as another after a restart,
+    a held-out piece that was rounded or thinned in time, and a transform that fails only in some windows.
+    Grids and lines are not checked for missing parts.
+
     Args:
         config: The data spec, the transforms, and the cases with their splits. It needs no statistics.
-        report: An HTML file to write, with pictures. The cases that it shows are read a second time.
+        report: A self-contained HTML file to write, with each field's spread over the cases and pictures of
+            up to 40 suspects, which are read a second time. It needs the `plot` extra.
         workers: Local processes; 0 works in this one.
         scheduler: The address of a Dask scheduler to work on instead.
         progress: Wraps the results as they come, given a description and their number.
@@ -45,7 +58,7 @@ def audit(
             visits[case] = (
                 result
                 if isinstance(result, CaseSketch)
-                else CaseSketch([Finding(case, None, "unreadable", str(result))])
+                else CaseSketch([CaseFinding(case, None, "unreadable", str(result))])
             )
     warn_of_odd_cases({case: each.associations for case, each in visits.items()})
     derived = derived_keys(source.layout) if isinstance(source, FileSource) else ()
@@ -58,7 +71,7 @@ def audit(
 
 
 def _advice(
-    config: DataConfig, findings: list[Finding], cases: list[str], names: list[str]
+    config: DataConfig, findings: list[CaseFinding], cases: list[str], names: list[str]
 ) -> tuple[list[str], list[str]]:
     bad = dict.fromkeys(each.case for each in findings if each.kind != "out-of-range")
     if len(bad) == len(cases):

@@ -9,7 +9,7 @@ import numpy as np
 from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm
 from typedflow.data.audit.sketch import CELLS_PER_AXIS, sampled_rows
 from typedflow.data.audit.turns import Profile, Turn, turned_cases
@@ -36,7 +36,7 @@ _MOST_COMPARED = 200
 _ROWS_TO_CLOSE = {2: 60, 3: 600}
 
 
-def sizes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+def find_odd_sizes(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     usual = float(np.median(cohort.size))
     for row in np.flatnonzero(apart(logarithm(cohort.size), _SIZE, _SIZE)):
         ratio = cohort.size[row] / usual
@@ -44,13 +44,13 @@ def sizes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
         yield cohort.finding(row, "scale", f"{fact} {causes.of_size(ratio)}")
 
 
-def axes(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_swapped_axes(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     # Where the bodies stand anywhere, only their shapes tell.
     for from_zero in (False, True):
         yield from _blamed(cohort, turned_cases(cohort, around, Profile.of(cohort, from_zero), least=0.15))
 
 
-def swapped_extents(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+def find_swapped_extents(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     """A body about the origin may show no more than that it is high where the others are wide."""
     for first, second in combinations(range(cohort.field.width), 2):
         ratios = np.subtract(*_proportions(cohort).T[[first, second]])
@@ -63,7 +63,7 @@ def swapped_extents(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
             yield from _blamed(cohort, dict.fromkeys(np.flatnonzero(odd).tolist(), turn), within=1.3)
 
 
-def tilts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_tilts(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     for (first, second), tilt in _tilts(cohort).items():
         odd = apart(tilt, _TILT, _TILT) & (np.abs(tilt) > 5 / np.sqrt(cohort.rows))
         for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
@@ -71,7 +71,7 @@ def tilts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
             yield cohort.finding(row, "axes", f"It lies askew in {plane}, unlike the others. Is it turned?")
 
 
-def axes_by_fields(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_turns_by_fields(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     """A body that is nearly symmetric shows its direction by where its values are high."""
     for key, each in around.cohorts.items():
         if (each.field.domain, each.field.width, each.field.role) == (cohort.field.domain, 1, "output"):
@@ -88,7 +88,7 @@ def axes_by_fields(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
 
 def _blamed(
     cohort: Cohort, turns: dict[int, Turn], witness: str = "", within: float = 1.6
-) -> Iterator[Finding]:
+) -> Iterator[CaseFinding]:
     """Once turned, the extents must be `within` a factor of another case's. A wing is no turned body."""
     proportions = _proportions(cohort)
     others = np.delete(proportions, list(turns), axis=0)
@@ -98,7 +98,7 @@ def _blamed(
             yield turn.finding(cohort, row, witness)
 
 
-def shifts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_shifts(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     size = np.maximum(cohort.size, np.median(cohort.size))
     # Two families of shapes may have two origins.
     is_twin = lengths(cohort.extents - np.median(cohort.extents, axis=0)) < 0.25 * size
@@ -113,7 +113,7 @@ def shifts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         yield cohort.finding(row, "offset", f"{fact} Has it another origin?")
 
 
-def openings(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+def find_openings(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     """A line through a closed surface meets it twice, and through a cut one, once."""
     if (axes := cohort.field.width) not in _ROWS_TO_CLOSE:
         return
@@ -132,14 +132,14 @@ def openings(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
             odd |= is_bare & apart(np.where(is_bare, 0, shares / max(expected, 1e-9)).clip(max=1), None, _CAP)
     by_chance = axes * np.exp(-cohort.rows / _ROWS_TO_CLOSE[axes])
     odd |= apart(np.maximum(open_lines - np.median(open_lines) - by_chance, 0), _OPENING)
-    # The space between two bodies is no opening. Whether it is usual is for `gaps` to say.
+    # The space between two bodies is no opening. Whether it is usual is for `find_gaps` to say.
     odd &= cohort.gaps.max(axis=1) < cohort.size / side
     for row in np.flatnonzero(odd & _are_twins(cohort, odd)):
         fact = _lost_end(cohort, row) or "It is open on one side, where the others are closed."
-        yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
+        yield _missing_part(cohort, row, fact)
 
 
-def holes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+def find_holes(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     """The grid spans each case's own bounds, so a longer body fills the same cells."""
     shares = cohort.occupancy
     expected = np.quantile(shares, 0.3, axis=0, method="lower")
@@ -160,10 +160,10 @@ def holes(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
         fact = (
             _lost_end(cohort, row) or f"It has no points where the others have {lacking[row]:.0%} of theirs."
         )
-        yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
+        yield _missing_part(cohort, row, fact)
 
 
-def gaps(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_gaps(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     """A stretch that is gone all round the body, which may be shorter than two cells of the grid."""
     is_thick = cohort.extents > 1e-3 * cohort.size[:, None]
     for axis, shares in enumerate((cohort.gaps / np.where(is_thick, cohort.extents, np.nan)).T):
@@ -171,10 +171,10 @@ def gaps(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         odd = apart(shares, _STRETCH) & (shares > 2 / np.cbrt(cohort.rows))
         for row in np.flatnonzero(odd & _are_twins(cohort, odd) & ~around.explains(cohort, odd)):
             fact = f"It has no points on {shares[row]:.0%} of its length in {cohort.channel(axis)}."
-            yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
+            yield _missing_part(cohort, row, fact)
 
 
-def cuts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_cuts(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     """A half of a volume or of a plate fills its bounds as the whole does."""
     usual = np.median(cohort.extents, axis=0)
     odd = np.zeros(len(cohort), bool)
@@ -186,7 +186,11 @@ def cuts(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
             odd |= apart(end[:, axis] / usual[axis], _LOST_EXTENT) & apart(end[:, axis] / scale, _LOST_EXTENT)
     for row in np.flatnonzero(odd & ~around.explains(cohort, odd)) if odd.sum() <= few(len(cohort)) else ():
         if fact := _lost_end(cohort, row):
-            yield cohort.finding(row, "missing", f"{fact} Is a part missing?")
+            yield _missing_part(cohort, row, fact)
+
+
+def _missing_part(cohort: Cohort, row: np.integer, fact: str) -> CaseFinding:
+    return cohort.finding(row, "missing", f"{fact} Is a part missing?")
 
 
 def _tilts(cohort: Cohort) -> dict[tuple[int, int], Floats]:

@@ -42,7 +42,7 @@ class FieldSketch(NamedTuple):
 
 
 def sketch(tensors: Mapping[str, Tensor], fields: Mapping[str, SampleField]) -> dict[str, FieldSketch]:
-    """Of finite values, for each of `fields` that the case has."""
+    """A sketch for each of `fields` that the case has. The values must be finite."""
     found, present = {}, [key for key in fields if key in tensors]
     for key in present:
         if fields[key].domain is None:
@@ -64,7 +64,7 @@ def by_faces(positions: FieldSketch, on_faces: Floats) -> FieldSketch:
 
 @lru_cache(maxsize=64)
 def sampled_rows(rows: int, count: int) -> Indices:
-    """In random order. Even steps could fall on one line of a structured grid."""
+    """Random rows. Row numbers at even strides could fall on one line of a structured grid."""
     return np.random.default_rng(0).choice(rows, min(rows, count), replace=False)
 
 
@@ -102,7 +102,7 @@ def _gaps(ordered: Rows) -> Rows:
 
 
 def _moments_and_slopes(tensors: list[Tensor], axes: int) -> tuple[Moments, Floats]:
-    """Of all rows, so that a copy in another order has the same."""
+    """Taken over all rows, so that a copy in another order gives the same numbers."""
     parts: list[Moments] = []
     products = np.zeros(())
     for chunks in zip(*map(row_chunks, tensors), strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import few
 from typedflow.data.audit.sketch import Rows
 from typedflow.data.config.axes import grid_order
@@ -19,7 +19,8 @@ from typedflow.specs.fields import edges_key, shape_key
 
 Shape = tuple[int, ...]
 
-_MARKED = 40
+# The most rows that a picture marks with a cross.
+MARKED_ROWS = 40
 _PROJECTIONS = 4
 
 
@@ -30,11 +31,11 @@ class Isolated(NamedTuple):
     first: int
     rows: int
     points: Rows
-    """The positions of some."""
+    """The positions of the first few."""
 
 
 def grid_domains(config: DataConfig) -> set[str | None]:
-    """Those whose rows lie on a grid, even if they serve as points."""
+    """The domains whose rows lie on a grid, even if they serve as points."""
     fields, sources = config.case_fields(), config.dataset.fields if config.dataset else {}
     declared = {fields[key].domain for key, source in sources.items() if grid_order([source.axes])}
     return declared | ({config.grid.domain} if config.grid else set())
@@ -56,8 +57,10 @@ def grid_shape(config: DataConfig, tensors: Mapping[str, Tensor]) -> Shape:
     return () if shape is None else tuple(shape.tolist())
 
 
-def other_shapes(key: str, shapes: Mapping[str, Shape], split_of: Mapping[str, str]) -> Iterator[Finding]:
-    """A split may have a resolution of its own, and many cases together may too."""
+def find_other_grids(
+    key: str, shapes: Mapping[str, Shape], split_of: Mapping[str, str]
+) -> Iterator[CaseFinding]:
+    """Grids unlike the rest of their split. A split may have its own resolution, and so may many cases."""
     counts: dict[str | None, Counter[Shape]] = {None: Counter()}
     for case, shape in shapes.items():
         counts.setdefault(split_of.get(case), Counter())[shape] += 1
@@ -72,13 +75,18 @@ def other_shapes(key: str, shapes: Mapping[str, Shape], split_of: Mapping[str, s
         else:
             continue
         sizes, usual_sizes = (" by ".join(map(str, each)) for each in (shape, usual))
-        yield Finding(case, key, "shape", f"Its grid is {sizes}, and the usual one {usual_sizes}. {cause}")
+        yield CaseFinding(
+            case, key, "shape", f"Its grid is {sizes}, and the usual one {usual_sizes}. {cause}"
+        )
 
 
 def isolated_rows(
     config: DataConfig, read: Mapping[str, Tensor], transformed: Mapping[str, Tensor]
 ) -> Isolated | None:
-    """A mesh is judged as it was read, since a crop leaves single rows at its rim."""
+    """A mesh is judged as it was read, since a crop leaves single rows at its rim.
+
+    With a radius, the search takes about 0.1 s for 50,000 rows.
+    """
     if (graph := config.graph) is None or (key := config.data_specs.position_key(graph.domain)) not in read:
         return None
     if graph.edges == "mesh":
@@ -91,10 +99,10 @@ def isolated_rows(
         alone = np.asarray(tree.query(points, [2], distance_upper_bound=1.001 * radius)[0])[:, 0] > radius
     else:
         return None
-    return Isolated(int(alone.sum()), int(alone.argmax()), len(alone), points[alone][:_MARKED])
+    return Isolated(int(alone.sum()), int(alone.argmax()), len(alone), points[alone][:MARKED_ROWS])
 
 
-def without_edges(config: DataConfig, cases: Mapping[str, Isolated]) -> Iterator[Finding]:
+def find_isolated(config: DataConfig, cases: Mapping[str, Isolated]) -> Iterator[CaseFinding]:
     if (graph := config.graph) is None:
         return
     key, cause = config.data_specs.position_key(graph.domain), "Has its mesh points that no cell uses?"
@@ -110,4 +118,4 @@ def without_edges(config: DataConfig, cases: Mapping[str, Isolated]) -> Iterator
                 if number == 1
                 else f"{number:,} of its {rows:,} rows, such as row {first}, have"
             )
-            yield Finding(case, key, "isolated", f"{which} no edge. {cause}")
+            yield CaseFinding(case, key, "isolated", f"{which} no edge. {cause}")

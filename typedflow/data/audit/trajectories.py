@@ -1,4 +1,4 @@
-"""The checks of trajectories: their times, the course of their values, and the steps that they share."""
+"""The checks of trajectories: their times, the course of their values, and the time steps that they share."""
 
 import math
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from typedflow.data.audit.course import Course, KeyCourse
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import FEWEST_CASES, Gap, Mask, apart, logarithm
 from typedflow.data.causes import number
 from typedflow.data.config.structure import TimeConfig
@@ -27,29 +27,29 @@ _GROWTH = 5
 # Where no other case shows what is usual, a peak must be so many times what came before it.
 _SOARING = 1e3
 _NEAR_THE_USUAL = 30
-# Of the greatest change so far. A run that has converged last changed by less.
+# As a share of the greatest change so far. A run that has converged last changed by less.
 _ABRUPT = 1e-3
 _ROUNDING = 1e-6
 _FEWEST_SHARED = 4
 _DECLARE = 'If that is meant, write "uneven_steps: true" under "time".'
 
 
-def times(courses: Courses, time: TimeConfig, training: Collection[str]) -> Iterator[Finding]:
-    """What `open_dataset` would refuse."""
+def find_time_faults(courses: Courses, time: TimeConfig, training: Collection[str]) -> Iterator[CaseFinding]:
+    """Too few or uneven time steps, which `open_dataset` would refuse."""
     judged = {}
     for case, course in courses.items():
         if len(course.times) < span(time):
             fact = f"It has {counted(len(course.times), 'step')}, but a window spans {span(time)}."
-            yield Finding(case, None, "too-short", f"{fact} Did the run crash, or is it still going?")
+            yield CaseFinding(case, None, "too-short", f"{fact} Did the run crash, or is it still going?")
         elif not time.uneven_steps:
             judged[case] = course.times
     for case, step, usual in step_faults(judged, training):
         if step is not None:
-            yield Finding(case, None, "time-steps", _uneven(courses[case], step), step)
+            yield CaseFinding(case, None, "time-steps", _uneven(courses[case], step), step)
         else:
             own, other = (step_length(judged[each]) for each in (case, usual))
             fact = f"Its time step is {own:.6g}, and the usual one {other:.6g}."
-            yield Finding(case, None, "time-steps", f"{fact} {_DECLARE}")
+            yield CaseFinding(case, None, "time-steps", f"{fact} {_DECLARE}")
 
 
 def _uneven(course: Course, step: int) -> str:
@@ -64,7 +64,7 @@ def _uneven(course: Course, step: int) -> str:
     return f"{fact} {_DECLARE}"
 
 
-def blow_ups(courses: Courses, key: str, is_uneven: bool) -> Iterator[Finding]:
+def find_blow_ups(courses: Courses, key: str, is_uneven: bool) -> Iterator[CaseFinding]:
     """`is_uneven` says that the key's scale differs from case to case."""
     reaches = {case: each.traces[key].reach for case, each in courses.items() if key in each.traces}
     reaches = {case: reach for case, reach in reaches.items() if reach.any()}
@@ -83,7 +83,7 @@ def blow_ups(courses: Courses, key: str, is_uneven: bool) -> Iterator[Finding]:
                 f"It blows up at {course.when(step)}: it is at most {number(magnitudes[:step].max())} "
                 f"before, and reaches {number(magnitudes.max())}."
             )
-            yield Finding(case, key, "blow-up", f"{fact} Did the run diverge?", step)
+            yield CaseFinding(case, key, "blow-up", f"{fact} Did the run diverge?", step)
 
 
 def _soars(reach: Floats) -> bool:
@@ -108,7 +108,7 @@ class _Stall(NamedTuple):
     steps: range
 
 
-def stalls(courses: Courses, outputs: list[str]) -> Iterator[Finding]:
+def find_stalls(courses: Courses, outputs: list[str]) -> Iterator[CaseFinding]:
     """Where most cases stop alike, that is how they end; but no sound run repeats a step and goes on."""
     found = {
         (case, key): stall
@@ -134,7 +134,7 @@ def stalls(courses: Courses, outputs: list[str]) -> Iterator[Finding]:
             "frozen": f"It stops changing at {first}, all at once. Did the run stall, or was it padded?",
             "repeated": f"It is as in the step before at {first}{more}. Did a restart write it twice?",
         }[form]
-        yield Finding(case, key, "missing" if form == "blank" else "frozen", message, steps[0])
+        yield CaseFinding(case, key, "missing" if form == "blank" else "frozen", message, steps[0])
 
 
 def _first_stall(trace: KeyCourse) -> _Stall | None:
@@ -163,10 +163,10 @@ def _stretches(mask: Mask, start: int = 0) -> Iterator[range]:
     return (range(first, stop) for first, stop in ends.reshape(-1, 2).tolist())
 
 
-def shared_steps(
+def find_overlaps(
     courses: Courses, time: TimeConfig, splits: Splits, may_overlap: bool
-) -> Iterator[tuple[Finding, Overlap]]:
-    """A start that most cases share is meant."""
+) -> Iterator[tuple[CaseFinding, Overlap]]:
+    """Held-out cases that share a window with another split. A start that most cases share is meant."""
     split_of = held_out_cases(splits)
     for each in overlaps({case: course.digests for case, course in courses.items()}, splits, may_overlap):
         is_rare = each.sharers <= max(2, len(courses) // 2)
@@ -178,4 +178,4 @@ def shared_steps(
                 f"{each.other_steps[-1]} of {quoted(each.other)}. That is in "
                 f"{quoted(split_of.get(each.other, 'train'))}, and this in {quoted(split_of[each.case])}."
             )
-            yield Finding(each.case, None, "overlap", fact, each.steps[0]), each
+            yield CaseFinding(each.case, None, "overlap", fact, each.steps[0]), each

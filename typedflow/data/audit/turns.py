@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import FEWEST_CASES, Gap, apart, few
 from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS, Indices, sampled_rows
 from typedflow.data.statistics.moments import Floats
@@ -43,7 +43,7 @@ class Turn(NamedTuple):
         """Whether it is a field's other sign convention."""
         return cohort.field.role != "position" and not self.moved and len(self.flipped) == len(self.order)
 
-    def finding(self, cohort: Cohort, row: int, witness: str = "") -> Finding:
+    def finding(self, cohort: Cohort, row: int, witness: str = "") -> CaseFinding:
         names = " and ".join(map(cohort.channel, self.moved or self.flipped))
         is_shape = cohort.field.role == "position"
         if self.moved:

@@ -8,7 +8,7 @@ import numpy as np
 from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import Gap, apart, centred, few, logarithm
 from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS
 from typedflow.data.audit.turns import Profile, Turn, turned_cases
@@ -20,11 +20,11 @@ _REPEATS = Gap(0.06, per_range=1, doubt=0.6, family=0.12)
 _ROUGHNESS = Gap(0.1, per_range=0.5, doubt=0.5, family=0.25)
 _PATTERN = Gap(0.1, per_range=1.2, doubt=1.5)
 _FEWEST_FOR_PATTERN = 10
-# A few steps of float32.
+# A few times the precision of float32.
 _ROUNDING = 3e-7
 
 
-def constants(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_constants(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     is_flat = cohort.extents <= _ROUNDING * np.abs(cohort.mean)
     whole = np.all(is_flat, axis=1) & (cohort.rows > 1)
     # An input may well be the same all over in many cases.
@@ -42,7 +42,7 @@ def constants(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
                 yield cohort.finding(row, "constant", f"{fact} Was that part not exported?")
 
 
-def blow_ups(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+def find_blow_ups(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     middle, quantiles = cohort.quantiles[..., MEDIAN], cohort.quantiles
     reach = np.maximum(cohort.high - middle, middle - cohort.low)
     peaks, bodies = logarithm(reach.max(axis=1)), logarithm(cohort.body)
@@ -66,22 +66,21 @@ def blow_ups(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
         )
 
 
-def signs(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_flipped_signs(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     return _turned(cohort, around, Profile.of(cohort))
 
 
-def signs_by_place(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_flipped_slopes(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     """Values that are spread evenly about 0, as normals are, show their sign by where they are high."""
-    slopes = cohort.slopes / np.where(cohort.spread > 0, cohort.spread, 1)[:, None, None]
-    return _turned(cohort, around, Profile.of(cohort).with_odd(slopes))
+    return _turned(cohort, around, Profile.of(cohort).with_odd(cohort.relative_slopes))
 
 
-def _turned(cohort: Cohort, around: Circumstances, profile: Profile) -> Iterator[Finding]:
+def _turned(cohort: Cohort, around: Circumstances, profile: Profile) -> Iterator[CaseFinding]:
     for row, turn in turned_cases(cohort, around, profile, least=0.2).items():
         yield turn.finding(cohort, row)
 
 
-def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_offsets(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     spread = np.maximum(cohort.spread, np.median(cohort.spread))
     for channel, means in enumerate(cohort.mean.T):
         odd = apart(np.arcsinh(centred(means) / np.where(spread > 0, spread, np.nan)), _LEVEL, _LEVEL)
@@ -92,7 +91,7 @@ def levels(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
             yield cohort.finding(row, "offset", f"{fact} {causes.of_offset(means[row] - usual)}")
 
 
-def fillings(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_filled_parts(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     # A field that dies away is nearly constant in all cases, though exactly so only in some.
     exactly, nearly = cohort.repeated.T
     # Of a few rows, two may be equal by symmetry.
@@ -103,7 +102,7 @@ def fillings(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
         yield cohort.finding(row, "missing", f"{fact} Was a part left unwritten, or clipped?")
 
 
-def mismatches(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
+def find_rough_values(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     sampled = np.minimum(cohort.rows, SAMPLED_ROWS)
     # Fewer points lie farther apart, and tell less surely.
     coarseness = np.maximum(np.median(sampled) / sampled, 1) ** (1 / min(2, cohort.slopes.shape[2]))
@@ -117,11 +116,11 @@ def mismatches(cohort: Cohort, _: Circumstances) -> Iterator[Finding]:
         yield cohort.finding(row, "mismatch", f"{fact} Are its rows in another order, or of another case?")
 
 
-def misplacements(cohort: Cohort, around: Circumstances) -> Iterator[Finding]:
+def find_misplaced_values(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     """On a regular mesh, values in a wrong order may be smooth, but are high in the wrong places."""
     if len(cohort) < _FEWEST_FOR_PATTERN:
         return
-    patterns = cohort.slopes.reshape(len(cohort), -1) / np.where(cohort.spread > 0, cohort.spread, 1)[:, None]
+    patterns = cohort.relative_slopes.reshape(len(cohort), -1)
     distances = lengths(patterns - np.median(patterns, axis=0))
     odd = apart(distances, _PATTERN) & (distances > 4 / np.sqrt(cohort.rows))
     # Another shape has another pattern, but then other values too.

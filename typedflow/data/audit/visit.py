@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from typedflow.data.audit.course import Course, Tracer
-from typedflow.data.audit.findings import Finding
+from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.sketch import FieldSketch, by_faces, sketch
 from typedflow.data.audit.structure import (
     Isolated,
@@ -42,10 +42,10 @@ _DIVERGED = "Did the run diverge?"
 
 
 class CaseSketch(NamedTuple):
-    faults: list[Finding]
+    faults: list[CaseFinding]
     """What is wrong with the case by itself. It then has no sketches."""
     sketches: Mapping[str, FieldSketch] = {}
-    """After the transforms. Those of a trajectory are of one step."""
+    """After the transforms. Those of a trajectory are of one time step."""
     stamps: Mapping[str, Stamp | None] = {}
     times: Mapping[str, float] = {}
     associations: Mapping[str, Association] = {}
@@ -53,7 +53,7 @@ class CaseSketch(NamedTuple):
     shape: Shape = ()
     isolated: Isolated | None = None
     projections: Mapping[str, Floats] = {}
-    """Of the keys on a grid, whose rows have one order."""
+    """`structure.projections` of each key on a grid, whose rows have one order in all cases."""
 
     def is_like(self, other: "CaseSketch") -> bool:
         """Whether two cases with nearly equal sketches are one, by what a sketch does not show."""
@@ -66,6 +66,8 @@ class CaseSketch(NamedTuple):
 
 
 class Visitor(CaseVisitor):
+    """Reads one case, and reduces it to a `CaseSketch`."""
+
     def visit(self, case: str) -> CaseSketch:
         try:
             with self._reading():
@@ -76,18 +78,18 @@ class Visitor(CaseVisitor):
                 return CaseSketch(faults)
             return self._sketched_case(case, values, values.tensors, self.transformed(case, values.tensors))
         except DataError as error:
-            return CaseSketch([Finding(case, error.key, "unreadable", reason_of(error, case))])
+            return CaseSketch([CaseFinding(case, error.key, "unreadable", reason_of(error, case))])
         except CheckError as error:
-            return CaseSketch([Finding(case, None, "unreadable", f"A step refuses it. {error}")])
+            return CaseSketch([CaseFinding(case, None, "unreadable", f"A transform refuses it. {error}")])
 
     def read(self, case: str) -> Values:
-        """Of a trajectory, the first step. Any other held-out case may not have been simulated yet."""
+        """A trajectory's first time step, or a whole case. A held-out one may lack its targets."""
         if self.config.time:
             return self.source.as_it_is(case, (), range(1))
         return self.source.as_it_is(case, self.targets if case in self.held_out else ())
 
     def shown(self, case: str, step: int, as_read: bool) -> Mapping[str, Tensor]:
-        """The values for a picture; of a trajectory, those of one step."""
+        """The values for a picture; of a trajectory, those of one time step."""
         with self._reading():
             tensors = self.read(case).tensors
             if time := self.config.time:
@@ -110,7 +112,7 @@ class Visitor(CaseVisitor):
         times = {key: time for key, time in values.times.items() if key in self.targets}
         sketches = sketch(tensors, self._sketched)
         for key, points in values.on_faces.items():
-            # After a step that crops, the faces are no longer those of the rows.
+            # After a transform that crops, the faces are no longer those of the rows.
             if key in sketches and len(tensors[key]) == len(read[key]):
                 sketches[key] = by_faces(sketches[key], points)
         structure = grid_shape(self.config, tensors), isolated_rows(self.config, read, tensors)
@@ -142,7 +144,7 @@ class Visitor(CaseVisitor):
     def _snapshot(
         self, case: str, trajectory: Trajectory, time: TimeConfig, step: int, run: StepRun | None = None
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """One step as it is read, and as the transforms leave it in a window."""
+        """One time step as it is read, and as the transforms leave it in a window."""
         start = min(step, len(trajectory.times) - span(time))
         with self._reading():
             if not self._has_transforms:
@@ -158,7 +160,7 @@ class Visitor(CaseVisitor):
         return _as_fault(Exception if isinstance(self.source, OwnSource) else OSError)
 
     def transformed(self, case: str, read: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Zeros stand in for the targets that a case lacks, as a step may change those."""
+        """Zeros stand in for the targets that a case lacks, as a transform may change those."""
         absent = {}
         for key, field in self._needed.items():
             if field.is_target and key not in read:
@@ -179,7 +181,7 @@ class Visitor(CaseVisitor):
 
     @cached_property
     def _sketched(self) -> dict[str, SampleField]:
-        """Auxiliary keys and integers may be anything, such as labels."""
+        """The keys to sketch. Auxiliary keys and integers are left out, as they may be anything."""
         return {
             key: each
             for key, each in self._fields.items()
@@ -205,7 +207,9 @@ def is_finite(tensor: Tensor) -> bool:
     return all(np.isfinite(chunk).all() for chunk in row_chunks(tensor))
 
 
-def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str, when: str = "") -> Iterator[Finding]:
+def _non_finite(
+    case: str, tensors: Mapping[str, Tensor], cause: str, when: str = ""
+) -> Iterator[CaseFinding]:
     for key, tensor in tensors.items():
         if is_finite(tensor):
             continue
@@ -217,4 +221,4 @@ def _non_finite(case: str, tensors: Mapping[str, Tensor], cause: str, when: str 
         verb = "is" if sum(counts.values()) == 1 else "are"
         fact = f"{sum(counts.values()):,} of its {tensor.numel():,} values {verb} {what}."
         fact = fact if tensor.numel() > 1 else f"{'it' if when else 'It'} is {what}."
-        yield Finding(case, key, "non-finite", f"{when}{fact} {cause}")
+        yield CaseFinding(case, key, "non-finite", f"{when}{fact} {cause}")

@@ -11,7 +11,7 @@ from typedflow.data.config.structure import GridConfig
 from typedflow.data.formats.protocol import Floats, Reader
 from typedflow.data.geometry_sources import DomainRows, GeometrySources
 from typedflow.data.given.grids import GivenGrid
-from typedflow.data.given.opening import opened
+from typedflow.data.given.opening import open_rows
 from typedflow.data.store.record import file_name
 from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
@@ -28,31 +28,38 @@ class Training(NamedTuple):
     specs: ModelDataSpecs
     geometry: GeometrySources
     wanted: Mapping[str, SampleField]
-    """The keys to read, at one step. An optional one is left out unless it is given or can be derived."""
+    """The keys to read, at one time step. An optional one is left out unless given or derivable."""
     grid: GridConfig | None
 
+    @property
+    def positions(self) -> dict[str, str]:
+        """The key of each domain's positions."""
+        fields = self.wanted.items()
+        return {each.domain: key for key, each in fields if each.role == "position" and each.domain}
 
-class Arguments:
+
+class GivenArguments:
     """Each domain's points are `given` by its name, and any other value by its key.
 
-    As they are matched to the keys, `sources` and `readers` come to say how to read those.
+    Matching them to the model's keys fills `sources` and `readers`, which say how to read each key.
     """
 
     def __init__(self, training: Training, given: Mapping[str, object]) -> None:
         self.geometry, self.wanted = training.geometry, training.wanted
         self.given = {name: value for name, value in given.items() if value is not None}
         self.grid = GivenGrid(training.grid) if training.grid else None
-        self.positions = {
-            each.domain: key for key, each in self.wanted.items() if each.role == "position" and each.domain
-        }
+        self.positions = training.positions
         self.readers: dict[str, Reader] = {}
         self.sources: dict[str, FieldSource] = {}
         self._check_names(training.specs)
 
     def reader(self, name: str, block: tuple[str, ...], time: Time = None) -> Reader:
         if label_of(name) not in self.readers:
-            self.readers[label_of(name)] = opened(Path(label_of(name)), self.given[name], block, time)
+            self.readers[label_of(name)] = open_rows(Path(label_of(name)), self.given[name], block, time)
         return self.readers[label_of(name)]
+
+    def trained_rows(self, domain: str) -> DomainRows:
+        return self.geometry.rows.get(domain, DomainRows())
 
     def has_faces(self, domain: str) -> bool:
         mesh = self.readers[label_of(domain)].mesh()
@@ -69,9 +76,8 @@ class Arguments:
             return f"{quoted(name)}{mesh} as {grid.form(width)}"
         if name in self.positions:
             return f"{quoted(name)}, a mesh file, a mesh or an array of points"
-        return f"{quoted(name)}, {counted(width, 'number')}" + f" for each row of {quoted(domain)}" * bool(
-            domain
-        )
+        per_row = f" for each row of {quoted(domain)}" if domain else ""
+        return f"{quoted(name)}, {counted(width, 'number')}{per_row}"
 
     def mesh_argument(self, key: str) -> str | None:
         """The argument whose mesh a key is derived from, unless the key has to be given one itself."""
@@ -95,7 +101,7 @@ class Arguments:
         return self.grid if self.grid and self.grid.domain == domain else None
 
     def even_grid(self, domain: str) -> tuple[int, ...] | None:
-        return self.geometry.rows.get(domain, DomainRows()).even_grid if self.grid_of(domain) else None
+        return self.trained_rows(domain).even_grid if self.grid_of(domain) else None
 
     def _check_names(self, specs: ModelDataSpecs) -> None:
         others = [key for key in self.wanted if key not in self.positions.values()]
@@ -123,4 +129,5 @@ class Arguments:
 
 
 def label_of(argument: str) -> str:
+    """The file name that stands for an argument in a `GivenLayout`."""
     return file_name(argument, "")

@@ -11,12 +11,11 @@ from torch import Tensor
 from typedflow.data.axes import evenly_spaced
 from typedflow.data.config.dataset import Association, FieldSource
 from typedflow.data.faults import naming
-from typedflow.data.geometry_sources import DomainRows
-from typedflow.data.given.arguments import Arguments, Training, label_of
+from typedflow.data.given.arguments import GivenArguments, Training, label_of
 from typedflow.data.given.derived import add_derived, add_patches
 from typedflow.data.given.grids import GivenGrid
 from typedflow.data.given.layout import GivenArray, GivenLayout, GivenMesh
-from typedflow.data.given.opening import MESHES, is_mesh, source_of
+from typedflow.data.given.opening import MESHES, is_mesh, open_given
 from typedflow.data.places import flattened
 from typedflow.data.reader import CaseReader
 from typedflow.data.stamps import StampedValues, stamp_of
@@ -28,8 +27,8 @@ from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
 
 
-class GivenCase(Arguments):
-    """A sample, or one step of it, of a caller's arguments."""
+class GivenCase(GivenArguments):
+    """A sample, or one time step of it, made of a caller's arguments."""
 
     def __init__(self, training: Training, given: Mapping[str, object]) -> None:
         super().__init__(training, given)
@@ -67,14 +66,13 @@ class GivenCase(Arguments):
             sampled = unseen_by_mypy(MESHES).SampledMesh(mesh.rows, at, count)
             readers[label_of(domain)] = GivenMesh(sampled, mesh.source)
             for key in keys:
-                if self.wanted[key].domain == domain and isinstance(
-                    each := readers.get(label_of(key)), GivenArray
-                ):
+                each = readers.get(label_of(key))
+                if self.wanted[key].domain == domain and isinstance(each, GivenArray):
                     readers[label_of(key)] = GivenArray(each.path, sampled.extended(each.values))
         self.layout = replace(self.layout, allow_rounding=tuple(self.sources))
         lenient = replace(self.layout, readers=readers)
         try:
-            # A flow may start nearly at rest, so a few steps do not show what its values need.
+            # A flow may start nearly at rest, so a few time steps do not show what its values need.
             outputs = tuple(key for key in keys if self.wanted[key].is_target)
             layout = lenient if allow_rounding else replace(lenient, allow_rounding=outputs)
             sample = CaseReader(layout, self.name, keys).read(in_pass=True)
@@ -108,7 +106,7 @@ class GivenCase(Arguments):
     def _find_shape(self, grid: GivenGrid) -> None:
         """Every array on the grid becomes rows, and a grid without positions gets them as in training."""
         domain, key = grid.domain, shape_key(grid.domain)
-        rows = self.geometry.rows.get(domain, DomainRows())
+        rows = self.trained_rows(domain)
         if key in self.given:
             with naming(self.name, key):
                 sizes = np.atleast_1d(as_int64(self.given[key], "the shape"))
@@ -116,10 +114,8 @@ class GivenCase(Arguments):
                     raise DataError(f'give the grid\'s size along each of its axes, "{" ".join(grid.axes)}".')
             grid.settle(key, tuple(sizes.tolist()))
         for name in self.given:
-            field, derivation = (
-                self.wanted.get(self.positions.get(name, name)),
-                self.geometry.derived.get(name),
-            )
+            field = self.wanted.get(self.positions.get(name, name))
+            derivation = self.geometry.derived.get(name)
             if field is None or field.domain != domain or (derivation and is_mesh(self.given[name])):
                 continue
             with naming(self.name, name):
@@ -137,12 +133,12 @@ class GivenCase(Arguments):
             )
 
     def _add_structure(self, key: str) -> SampleField:
-        """It is that of the domain's mesh, unless it is given. Returns the field that reads it."""
+        """Edges or a grid's shape come from the domain's mesh, unless given. Returns their field."""
         field = self.wanted[key]
         domain = field.describes or ""
         has_mesh = isinstance(self.readers[label_of(domain)], GivenMesh)
         if field.role == "edges" and key in self.given:
-            self.reader(key, self.geometry.rows.get(domain, DomainRows()).block)
+            self.reader(key, self.trained_rows(domain).block)
         elif has_mesh and (field.role == "shape" or not self.geometry.has_own_edges):
             self.sources[key] = self.sources[self.positions[domain]]
             return field
@@ -155,13 +151,11 @@ class GivenCase(Arguments):
                 f"The model is a graph, and needs the edges that training had. Give {quoted(key)} "
                 f"as [2, edges], or a mesh whose cells have them as {quoted(argument)}."
             )
-        self.sources[key] = FieldSource(
-            file=label_of(key), at=self.geometry.rows.get(domain, DomainRows()).at
-        )
+        self.sources[key] = FieldSource(file=label_of(key), at=self.trained_rows(domain).at)
         return field
 
     def _add_positions(self, domain: str, key: str) -> None:
-        rows = self.geometry.rows.get(domain, DomainRows())
+        rows = self.trained_rows(domain)
         reader = self.reader(domain, rows.block, rows.time)
         at: Association | None = None
         columns, width = rows.columns, self.wanted[key].width
@@ -195,10 +189,8 @@ class GivenCase(Arguments):
                     f"has {counted(len(values), 'row')}, but {quoted(field.domain)} has "
                     f"{counted(self.rows[field.domain], at)}. Give one row for each."
                 )
-            self.readers[label_of(key)], self.sources[key] = (
-                GivenArray(reader.path, values),
-                FieldSource(file=label_of(key)),
-            )
+            self.readers[label_of(key)] = GivenArray(reader.path, values)
+            self.sources[key] = FieldSource(file=label_of(key))
         elif field.is_target and field.domain:
             self._add_output(key, field.domain)
         elif derivation and derivation.derive == "block":
@@ -206,12 +198,12 @@ class GivenCase(Arguments):
         elif derivation:
             add_derived(self, key, derivation)
         elif key in self.given:
-            source_of(Path(label_of(key)), self.given[key], None)  # Refuses a path that leads nowhere.
+            open_given(Path(label_of(key)), self.given[key], None)  # Refuses a path that leads nowhere.
             raise DataError(f"was not derived from a mesh in training. Give {self.described(key)}.")
 
     def _add_output(self, key: str, domain: str) -> None:
-        """A step of its history lies on a mesh: under its key, or as in the training files."""
-        rows, argument = self.geometry.rows.get(domain, DomainRows()), key if key in self.given else domain
+        """Finds a time step of an output on a mesh: under its key, or under the name that training read."""
+        rows, argument = self.trained_rows(domain), key if key in self.given else domain
         mesh, trajectory = self.reader(argument, rows.block).mesh(), self.geometry.trajectory
         trained = trajectory.outputs.get(key) if trajectory else None
         source = FieldSource(file=label_of(argument), at=rows.at or "point", array=key)

@@ -6,19 +6,19 @@ import numpy as np
 
 from typedflow.data.config.dataset import FieldSource
 from typedflow.data.formats.protocol import Reader
-from typedflow.data.geometry_sources import Derivation, DomainRows
-from typedflow.data.given.arguments import Arguments, label_of
+from typedflow.data.geometry_sources import Derivation
+from typedflow.data.given.arguments import GivenArguments, label_of
 from typedflow.data.given.layout import GivenMesh
-from typedflow.data.given.opening import MESHES, source_of
+from typedflow.data.given.opening import MESHES, open_given
 from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import listed, quoted
 from typedflow.support.extras import unseen_by_mypy
 
 
-def add_derived(case: Arguments, key: str, derivation: Derivation) -> None:
+def add_derived(case: GivenArguments, key: str, derivation: Derivation) -> None:
     field = case.wanted[key]
     argument = key if key in case.given else case.mesh_argument(key)
-    rows = case.geometry.rows.get(field.domain or "", DomainRows())
+    rows = case.trained_rows(field.domain or "")
     mesh = case.reader(argument, derivation.block) if argument and argument in case.given else None
     if argument == key and derivation.mesh == field.domain and _takes_as_rows(case, field.domain, mesh):
         argument, mesh = field.domain, case.readers[label_of(field.domain)]
@@ -54,7 +54,7 @@ def add_derived(case: Arguments, key: str, derivation: Derivation) -> None:
     sides = {each.fluid_side for each in case.geometry.derived.values() if each.derive != "area"}
     # As in training, the rows are not this mesh's own, so a normal is the way to its nearest face.
     if not is_own and (argument == field.domain or len(sides) > 1):
-        label, faces = f"{label}@{derivation.fluid_side}", meshes.twin_of(faces)
+        label, faces = f"{label}@{derivation.fluid_side}", meshes.copy_of(faces)
     if derivation.derive != "area":
         case.readers[label] = GivenMesh(meshes.facing(faces, derivation.fluid_side), mesh.source)
     case.sources[key] = FieldSource(
@@ -65,12 +65,12 @@ def add_derived(case: Arguments, key: str, derivation: Derivation) -> None:
     )
 
 
-def add_patches(case: Arguments, key: str, derivation: Derivation) -> None:
+def add_patches(case: GivenArguments, key: str, derivation: Derivation) -> None:
     """Training's list of blocks gives the numbers, whatever order the file has them in."""
     domain = case.wanted[key].domain or ""
     own = case.readers[label_of(domain)]
     if key in case.given:
-        file = source_of(Path(label_of(key)), case.given[key], None)
+        file = open_given(Path(label_of(key)), case.given[key], None)
     elif isinstance(own, GivenMesh) and own.blocks() and derivation.mesh == domain:
         file = own.source
     else:
@@ -82,11 +82,11 @@ def add_patches(case: Arguments, key: str, derivation: Derivation) -> None:
     case.sources[key] = FieldSource(file=label_of(key), derive="block", block=derivation.block)
 
 
-def _takes_as_rows(case: Arguments, domain: str, given: Reader | None) -> bool:
+def _takes_as_rows(case: GivenArguments, domain: str, given: Reader | None) -> bool:
     """Whether a mesh under a feature's key has the domain's very rows. It then stands for bare points."""
     if not isinstance(given, GivenMesh) or not given.rows.dimension:
         return False
-    rows, points = case.geometry.rows.get(domain, DomainRows()), case.points(domain)
+    rows, points = case.trained_rows(domain), case.points(domain)
     if not np.array_equal(given.rows.positions(at := rows.at or "point")[:, : points.shape[1]], points):
         return False
     if not case.has_faces(domain):

@@ -17,7 +17,7 @@ _TIMES_UNEVEN, _SAME = 8, 1.1
 
 
 class GivenGrid:
-    """The first array or mesh settles its `shape`, and the others must have that."""
+    """The grid of a given case. The first array or mesh settles its `shape`, which all must have."""
 
     def __init__(self, config: GridConfig) -> None:
         self.domain, self.axes = config.domain, config.axes
@@ -36,7 +36,7 @@ class GivenGrid:
             )
 
     def fits(self, shape: tuple[int, ...], width: int) -> bool:
-        """Whether it is that of one step's array. A width of 1 needs no axis."""
+        """Whether this is the shape of one time step's array. A width of 1 needs no axis."""
         if len(shape) == len(self.axes):
             return width == 1 and all(shape)
         return (
@@ -71,16 +71,15 @@ class GivenGrid:
         return " or ".join(f"[{', '.join(each)}]" for each in forms)
 
     def require_proportions_of(self, trained: tuple[int, ...]) -> None:
-        """Without positions, only these show an array that is transposed, or is plain rows."""
+        """Without positions, only its proportions show that an array is transposed, or is plain rows."""
 
         def unevenness(shape: tuple[int, ...]) -> float:
             factors = np.divide(shape, trained)
             return float(factors.max() / factors.min())
 
         given = unevenness(self.shape)
-        if given >= _TIMES_UNEVEN or given > _SAME**3 > _SAME > min(
-            map(unevenness, permutations(self.shape))
-        ):
+        is_transposed = given > _SAME**3 and min(map(unevenness, permutations(self.shape))) < _SAME
+        if given >= _TIMES_UNEVEN or is_transposed:
             raise ExtrapolationError(
                 f"{quoted(self._shown_by)} lies on a grid of {list(self.shape)} along "
                 f'"{" ".join(self.axes)}", whose proportions are far from those of {list(trained)} in '

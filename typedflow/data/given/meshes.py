@@ -31,7 +31,7 @@ class MemoryReader(MeshReader):
         return self._copies
 
 
-def twin_of(mesh: Mesh) -> Mesh:
+def copy_of(mesh: Mesh) -> Mesh:
     """The same geometry as another mesh, whose rows are no domain's."""
     return Mesh(mesh.path, mesh.pieces)
 

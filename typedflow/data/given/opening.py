@@ -16,7 +16,7 @@ from typedflow.schema.wording import listed
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
 
-# It needs VTK, and arrays do not.
+# Imported on first use, since this module needs VTK and a caller with arrays does not.
 MESHES = "typedflow.data.given.meshes"
 
 
@@ -38,7 +38,7 @@ def is_mesh(value: object) -> bool:
     return hasattr(value, "IsA") and not isinstance(value, np.ndarray)
 
 
-def source_of(name: Path, value: object, time: Time) -> Reader:
+def open_given(name: Path, value: object, time: Time) -> Reader:
     if not isinstance(value, str | os.PathLike):
         if not is_mesh(value):
             return GivenArray(name, np.array(real_array(value, name)))
@@ -53,9 +53,9 @@ def source_of(name: Path, value: object, time: Time) -> Reader:
     return open_file(path, time if time in source.times() else "last") if len(source.times()) > 1 else source
 
 
-def opened(name: Path, value: object, block: tuple[str, ...], time: Time) -> Reader:
-    """Training's `block` and `time` choose only where there is a choice."""
-    if not (source := source_of(name, value, time)).associations:
+def open_rows(name: Path, value: object, block: tuple[str, ...], time: Time) -> Reader:
+    """Opens a value, and picks training's `block` and `time` where it has several."""
+    if not (source := open_given(name, value, time)).associations:
         return source
     blocks = source.blocks()
     try:

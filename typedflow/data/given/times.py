@@ -1,4 +1,4 @@
-"""The times of a given history, and which steps of a file have them."""
+"""The times of a given history, and which time steps of a file have them."""
 
 import os
 from collections.abc import Sequence
@@ -25,13 +25,13 @@ from typedflow.support.files import user_path
 
 
 class GivenTimes:
-    """They are the caller's `given` ones, or else the last of the first file that has several.
+    """A history's times: the caller's `given` ones, or else the last of the first file that has several.
 
     Args:
         time: The config's section.
-        trained: The length of the steps of the training files, if that is known.
+        trained: The length of a time step in the training files, if that is known.
         given: The history's times. With uneven steps, those to predict follow them.
-        steps: How many are predicted.
+        steps: How many time steps are predicted.
     """
 
     def __init__(self, time: TimeConfig, trained: float | None, given: object, steps: int) -> None:
@@ -55,7 +55,7 @@ class GivenTimes:
 
     @property
     def predicted(self) -> list[float] | None:
-        """None if nothing tells how long a step is."""
+        """The times of the predicted time steps; None if nothing tells how long one is."""
         if self._time.uneven_steps:
             return list(map(float, self.known[self._time.history :]))
         if self._length is None:

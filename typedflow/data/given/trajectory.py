@@ -16,7 +16,7 @@ from typedflow.data.formats import open_file
 from typedflow.data.given.arguments import Training
 from typedflow.data.given.case import GivenCase
 from typedflow.data.given.grids import GivenGrid
-from typedflow.data.given.opening import FileAt, is_mesh, source_of
+from typedflow.data.given.opening import FileAt, is_mesh, open_given
 from typedflow.data.given.times import GivenTimes
 from typedflow.data.places import check_same_places
 from typedflow.data.tensors import real_array
@@ -28,8 +28,8 @@ from typedflow.specs.fields import TIME_STEP, SampleField, shape_key
 from typedflow.support.files import user_path
 
 
-class _Steps(NamedTuple):
-    """An argument's values by step, of which so many are `earlier` than the present."""
+class _TimeSteps(NamedTuple):
+    """An argument's values by time step, of which so many are `earlier` than the present."""
 
     values: Sequence[object]
     earlier: int = 0
@@ -39,24 +39,22 @@ class _Steps(NamedTuple):
         return len(self.values) - 1 - self.earlier
 
     def at(self, step: int) -> object:
-        """Counted from the present. Outside its steps, the nearest stands in."""
+        """The value at a time step, counted from the present. Beyond those given, the nearest one."""
         return self.values[max(0, self.earlier + min(step, self.later))]
 
 
 class GivenTrajectory:
-    """Each step is a `GivenCase`. `times` and `steps` are those of `Predictor.predict`."""
+    """Each time step is a `GivenCase`. `times` and `steps` are those of `Predictor.predict`."""
 
     def __init__(
         self, training: Training, time: TimeConfig, given: Mapping[str, object], times: object, steps: int
     ) -> None:
-        self._training, self._time, self._fields, self._count = training, time, training.wanted, steps
+        self._training, self._time, self._fields, self._steps = training, time, training.wanted, steps
         self._sources = training.geometry.trajectory or TrajectorySources()
         self._outputs = [key for key, field in self._fields.items() if field.is_target]
-        self._positions = {
-            each.domain: key for key, each in self._fields.items() if each.role == "position" and each.domain
-        }
+        self._positions = training.positions
         self.times = GivenTimes(time, self._sources.step_length, times, steps)
-        self._given: dict[str, _Steps] = {}
+        self._given: dict[str, _TimeSteps] = {}
         for name, value in given.items():
             if value is not None:
                 with naming("given", name):
@@ -82,7 +80,7 @@ class GivenTrajectory:
         self, sample: Mapping[str, Tensor], added_rows: Mapping[str, int], allow_rounding: bool
     ) -> Callable[[int], dict[str, Tensor]]:
         """What `rollout` takes as `inputs`. It is refused now if the last call would lack any."""
-        last = (self._count - 1) // self._time.horizon * self._time.horizon
+        last = (self._steps - 1) // self._time.horizon * self._time.horizon
         for name, steps in self._given.items():
             if steps.later < last and self.changes(name):
                 raise self._too_few(name, last)
@@ -98,20 +96,20 @@ class GivenTrajectory:
                 self._require_same_rows(values, sample)
                 latest.clear()
                 latest[step] = values
-            return latest[step] | self._lengths(start)
+            return latest[step] | self._step_lengths(start)
 
         return at
 
-    def places(self, step: int) -> dict[str, Tensor]:
-        """The positions at a predicted step, counted from 1, of the domains that move."""
+    def moving_positions(self, step: int) -> dict[str, Tensor]:
+        """The positions at a predicted time step, counted from 1, of the domains that move."""
         moving = {name: key for name, key in self._positions.items() if name in self._moving}
         for name in moving:
             if self._given[name].later < step:
-                raise self._too_few(name, self._count, ", only to write the result,")
+                raise self._too_few(name, self._steps, ", only to write the result,")
         return self._case(step).read({}, True, list(moving.values())) if moving else {}
 
     def changes(self, name: str) -> bool:
-        """Whether an argument cannot be taken to keep its last value, as training or its own steps show."""
+        """Whether an argument changes in time, as training or its own time steps show."""
         if name in self._positions:
             return name in self._moving
         steps = self._given[name]
@@ -149,7 +147,7 @@ class GivenTrajectory:
         return moves or self._changed_in_training(self._fields[name].domain or "")
 
     def _may_change(self, name: str) -> bool:
-        """A state that was made without a `dataset` section does not say which inputs do."""
+        """Whether an input may vary in time. Any may, if the state was made without a `dataset` section."""
         key = self._positions.get(name, name)
         is_free = self._training.geometry.trajectory is None or key in self._sources.varying
         is_input = key not in self._fields or not (
@@ -168,31 +166,31 @@ class GivenTrajectory:
                 given[shape_key(grid.domain)] = grid.shape
         return GivenCase(training, given)
 
-    def _by_step(self, name: str, value: object) -> _Steps:
+    def _by_step(self, name: str, value: object) -> _TimeSteps:
         history, field = self._time.history, self._fields.get(self._positions.get(name, name))
         is_known = field or any(self._training.geometry.derived)
         if not is_known or (
             field and (field.is_structure or (field.domain is None and isinstance(value, str)))
         ):
-            return _Steps([value])
+            return _TimeSteps([value])
         if isinstance(value, str | os.PathLike) and (path := user_path(value)).exists():
             if not (file := open_file(path)).associations:
-                value = source_of(path, path, None).array(None)
+                value = open_given(path, path, None).array(None)
             elif len(times := np.unique(file.times())) > 1:
                 chosen = self.times.in_file(checked_times(times, path), path)
-                return _Steps([FileAt(path, each) for each in chosen], history - 1)
+                return _TimeSteps([FileAt(path, each) for each in chosen], history - 1)
         if isinstance(value, list | tuple) and value and all(map(is_mesh, value)):
             if len(value) < history or (len(value) > history and not self._may_change(name)):
                 raise DataError(
                     f"has {counted(len(value), 'step')}. Give one for each of the history's {history}."
                 )
             self.times.in_files([each for each in value[:history] if isinstance(each, str | os.PathLike)])
-            return _Steps(value, history - 1)
+            return _TimeSteps(value, history - 1)
         if field is None or is_mesh(value):
-            return _Steps([value])
+            return _TimeSteps([value])
         return self._of_array(name, field, real_array(value, Path(name)))
 
-    def _of_array(self, name: str, field: SampleField, values: np.ndarray) -> _Steps:
+    def _of_array(self, name: str, field: SampleField, values: np.ndarray) -> _TimeSteps:
         config, history = self._training.grid, self._time.history
         if grid := GivenGrid(config) if config and config.domain == field.domain else None:
             axis, form = grid.axis_of_steps(values.shape, field.width), grid.form(field.width, history)
@@ -213,7 +211,7 @@ class GivenTrajectory:
             raise DataError(
                 f"has the shape {list(values.shape)}, but had no steps in training. Give it once."
             )
-        return _Steps(steps, (history - 1) * field.is_target)
+        return _TimeSteps(steps, (history - 1) * field.is_target)
 
     def _require_histories(self) -> None:
         for key in self._outputs:
@@ -240,7 +238,7 @@ class GivenTrajectory:
                 if not (self._may_change(domain) or np.allclose(first, second, atol=1e-5 * np.ptp(first))):
                     raise DataError("moves from step to step, but stood still in training. Give one mesh.")
 
-    def _lengths(self, start: int) -> dict[str, Tensor]:
+    def _step_lengths(self, start: int) -> dict[str, Tensor]:
         if not self._time.uneven_steps:
             return {}
         lengths = np.diff(self.times.known[start : start + self._time.length])
