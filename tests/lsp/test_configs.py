@@ -436,4 +436,4 @@ def test_a_hover_shows_the_steps_of_an_output():
     text = BASE + "time: {history: 2, noise: {volume_velocity: 0.1}}"
     hovers = {written(text, each.span): each.markdown for each in read_config(FILE, text, no_steps).hovers}
     assert '"volume time=3 3"' in hovers["volume_velocity"]
-    assert "The steps that a model is given" in hovers["history"]
+    assert "The number of time steps that a model is given" in hovers["history"]

@@ -36,31 +36,29 @@ FLAT_KEYS = {
 
 
 class DomainSpec(ConfigModel):
-    """The fields on one point set, as widths by name.
-
-    Args:
-        output_dims: What a model predicts. The sample key is `<domain>_<name>`.
-        feature_dim: What a model may be given besides the positions, by sample key.
-        auxiliary_dims: What comes with the targets as it is, such as loss weights, by sample key.
-    """
+    """The fields of one domain, each with its width. A sample has each as `[rows, width]`."""
 
     output_dims: Widths = Field(default_factory=dict)
+    """What a model predicts on the domain, as widths by name. The sample key is `<domain>_<name>`."""
     feature_dim: Widths = Field(default_factory=dict)
+    """What a model may be given besides the positions, as widths by sample key.
+
+    Features are read and batched only with `use_physics_features: true`. `surface_sdf` needs no file, since
+    the pipeline can make it.
+    """
     auxiliary_dims: Widths = Field(default_factory=dict)
+    """Fields such as loss weights, as widths by sample key.
+
+    A batch has them at the targets' rows under their own key, neither normalized nor packed.
+    """
 
 
 class ModelDataSpecs(ConfigModel):
-    """The domains of a data set, and the vectors that each case has once.
+    """A data spec: the domains of a data set with their fields, and the vectors that each case has once.
 
-    Args:
-        position_dim: The width of every domain's positions.
-        conditioning_dims: What a model is given once for each case, as widths by sample key.
-        domains: The point sets, by name.
-        global_output_dims: What a model predicts once for each case, such as the drag coefficient.
-        units: The unit of some sample keys, as a name.
-        kinds: How some sample keys turn with the case: "scalar", "vector", "pseudovector", "tensor",
-            "symmetric_tensor" or "position".
-        dtypes: "int64" for the sample keys that hold whole numbers, such as node types. Others are "float32".
+    No two fields may share a sample key, and `index` and `epoch` are taken. Noether's flat keys
+    (`surface_output_dims`, `surface_feature_dim`, `volume_output_dims`, `volume_feature_dim`) may stand in
+    place of `domains`. Its `kind` and `use_physics_features` are ignored here.
 
     >>> specs = ModelDataSpecs.model_validate({"position_dim": 3, "surface_output_dims": {"pressure": 1}})
     >>> specs.outputs("surface")
@@ -68,12 +66,34 @@ class ModelDataSpecs(ConfigModel):
     """
 
     position_dim: Width
+    """The number of coordinates of a position. Each domain has the sample key `<domain>_position`."""
     conditioning_dims: Widths = Field(default_factory=dict)
+    """What a model is given once for each case, such as the inflow speed, as widths by sample key."""
     domains: dict[Name, DomainSpec]
+    """The domains by name. A domain is a set of rows, such as the points of a surface."""
     global_output_dims: Widths = Field(default_factory=dict)
+    """What a model predicts once for each case, such as the drag coefficient, as widths by sample key.
+
+    They are normalized like any output, and a batch has them as `<key>_target`, of shape `[batch, width]`.
+    """
     units: Annotated[dict[KeyName, UnitName], EMPTY_IF_NULL] = Field(default_factory=dict)
+    """The unit of some sample keys, as in `{surface_pressure: Pa}`. Generated types carry it.
+
+    It converts nothing: for that, give the key's source a `scale`. Statistics that were measured under other
+    units are refused.
+    """
     kinds: Annotated[dict[KeyName, KindName], EMPTY_IF_NULL] = Field(default_factory=dict)
+    """How some sample keys change when the case is rotated or mirrored, as in `{volume_velocity: vector}`.
+
+    A `tensor` is given row by row, and a `symmetric_tensor` as xx yy zz xy yz xz, or in 2-D as xx yy xy.
+    Positions and derived normals are known without this key.
+    """
     dtypes: Annotated[dict[KeyName, DTypeName], EMPTY_IF_NULL] = Field(default_factory=dict)
+    """`int64` for the sample keys that hold whole numbers, such as node types. All others become `float32`.
+
+    Such a key is neither normalized nor packed, and a batch has it under its own name. A feature is named by
+    its point set, as positions are: `volume_type`, `volume_query_type` or `volume_anchor_type`.
+    """
     # Noether's specs have them. The pipeline's own `use_physics_features` decides.
     _foreign_keys = ("kind", "use_physics_features")
 

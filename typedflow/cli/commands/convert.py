@@ -17,12 +17,18 @@ def command(
     scheduler: Scheduler = None,
     shuffle: Annotated[
         bool,
-        typer.Option("--shuffle", help="Permute each domain's rows, so that a draw reads only a few runs."),
+        typer.Option("--shuffle", help="Permute each domain's rows, so that a draw needs only a few reads."),
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The seed of --shuffle.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The seed of the permutations that --shuffle makes.")
+    ] = 0,
     stages: StageModules = None,
 ) -> None:
-    """Convert cases to memory-mappable .npy files. Run again, it converts only what changed."""
+    """Convert the cases to a store of memory-mappable .npy files.
+
+    A second run converts only what has changed. A bad case is named and left out, and the exit status is
+    then 1. Train with the config.yaml that is written into the store.
+    """
     from typedflow.data.store.convert import convert
     from typedflow.data.store.manifest import CONFIG_NAME
 

@@ -13,7 +13,10 @@ def command(
     scheduler: Scheduler = None,
     stages: StageModules = None,
 ) -> None:
-    """Measure the means, standard deviations and position bounds of the training split."""
+    """Measure the means, standard deviations and position bounds of the training split.
+
+    If the output file holds statistics with other values, they are first kept under a numbered name.
+    """
     from typedflow.data.config.statistics import replaced_statistics, write_statistics
     from typedflow.data.statistics.measure import measure
 

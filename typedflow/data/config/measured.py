@@ -26,17 +26,17 @@ class FieldSummary(NamedTuple):
 
 @dataclass(frozen=True)
 class Range:
-    """Of a position or conditioning key over the training cases, after the transforms, for each channel."""
+    """The least and greatest value of each channel of a key over the training cases, after the transforms."""
 
     cases: int | None
-    """None if it is not known."""
+    """How many cases have the key; None if that is not known."""
     low: list[float]
     high: list[float]
 
 
 @dataclass(frozen=True)
 class PositionRange(Range):
-    """It also says how the cases' own bounds vary."""
+    """The range of positions, which also says how the cases' bounding boxes vary."""
 
     greatest_low: list[float]
     least_high: list[float]
@@ -54,7 +54,7 @@ class Measured:
     transforms: list[str]
     """Each as `StepConfig.describe` gives it."""
     units: dict[str, str] = field(default_factory=dict)
-    """Those that the data spec declared."""
+    """The units that the data spec declared."""
     left_out: list[str] = field(default_factory=list)
     """Cases that were held out or excluded."""
     total: int | None = None
@@ -62,11 +62,11 @@ class Measured:
     ranges: dict[str, PositionRange | Range] | None = None
     """None in statistics of earlier releases."""
     stride: int | None = None
-    """That of the deltas. None where the cases were no trajectories."""
+    """The stride of the deltas. None where the cases were no trajectories."""
     together: dict[str, list[int]] | None = None
     """For an entry of `cases` that describes further cases of its file too, their indices."""
     history: int | None = None
-    """That of the windows. The deltas start after the first, and the transforms may scale by it."""
+    """The history of the windows. The deltas start after the first, and the transforms may scale by it."""
 
     @classmethod
     def of(
@@ -96,7 +96,7 @@ class Measured:
         return [case, *(f"{case.rpartition('/')[0]}/{index}" for index in indices)]
 
     def changes_in(self, time: TimeConfig | None) -> Iterator[str]:
-        """How a config's section differs. States are the same at any stride, and deltas are not."""
+        """How a config's `time` differs from the measured one. The stride matters only for deltas."""
         if (time is None) != (self.stride is None):
             yield f'they were measured {"without" if time else "with"} a section "time"'
         elif time and time.target == "delta" and time.stride != self.stride:
@@ -116,7 +116,7 @@ class Measured:
 
 
 def _fitting(cases: list[str], most: int, size: int, written: Callable[[str], object] = str) -> list[str]:
-    """As many as fit into a part of the file, however long their names or keys are."""
+    """At most `most` cases, evenly spread, and no more than take `size` bytes in the file."""
     chosen = evenly(cases, most)
     while len(json.dumps([*map(written, chosen)], ensure_ascii=False).encode(errors="replace")) > size:
         chosen = evenly(cases, len(chosen) * 9 // 10)

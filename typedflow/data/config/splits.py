@@ -40,22 +40,42 @@ class SplitFile(ConfigModel):
     """The cases that a file lists: under `key` in JSON or YAML, in that column of a table, or by line."""
 
     file: Annotated[Path, AfterValidator(located)]
-    """A file that lists the cases."""
+    """A text file, a table, JSON or YAML that lists the cases. The path is relative to the config.
+
+    A text file has one entry on each line; empty lines and those that start with `#` are passed over. An
+    entry is the name of a case or of a folder of cases, or else the one number in that name.
+    """
     key: Name | None = None
-    """The key in JSON or YAML, or the column of a table, that has the list."""
+    """The column of a table, or the key in JSON or YAML, that has the list.
+
+    The key may be a path, as in `splits/test`. A JSON file that is one list needs none.
+    """
     partial: bool = False
-    """Whether the data set may lack some of them, as after a partial download."""
+    """Allows entries that fit no case, as after a partial download.
+
+    An entry that plainly misspells a training case is refused even then, such as `Run-09` or `rum_9` for
+    `run_9`.
+    """
 
 
 class SplitShare(ConfigModel):
     """A share of the cases, chosen by their names alone."""
 
     fraction: float
-    """The share of the cases, between 0 and 1."""
+    """The share, between 0 and 1, that is drawn from the cases that no other split lists.
+
+    Each case is decided by the seed, the split's name and its own name. So adding cases moves no old one, and
+    the share is exact only on average. Several fractions never overlap: they are drawn in alphabetical order,
+    with `train` last.
+    """
     seed: Annotated[Integer, Field(ge=0)] = 0
-    """Another seed chooses other cases."""
+    """The seed of the draw. Another seed chooses other cases."""
     by: Literal["case", "folder"] = "case"
-    """What is drawn: each case, or each top folder with all its cases."""
+    """What is drawn: each case, or each top folder with all its cases.
+
+    With `folder`, no top folder lies in two splits. A held-out list that names some cases of a folder gets
+    all of them, and every other held-out fraction needs `by: folder` too.
+    """
 
     @field_validator("fraction")
     @classmethod

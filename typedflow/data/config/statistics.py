@@ -60,9 +60,11 @@ Channels = Annotated[tuple[_Number, ...], ONE_OR_MANY, AfterValidator(_not_empty
 
 
 class DatasetStatistics(ConfigModel):
-    """`raw_pos_min`, `raw_pos_max`, and `<key>_mean`, `<key>_std` and their `_logscale` and `_delta` forms.
+    """The bounds of the positions, and the mean and standard deviation of each field, for normalizing.
 
-    Those of `measure` also say how they scale positions, and what they were measured on.
+    The keys are `raw_pos_min` and `raw_pos_max`, `<key>_mean` and `<key>_std`, and for the log scale and
+    for changes in time `<key>_logscale_mean`, `<output>_delta_mean` and their `_std`. Each has one number
+    for each channel, or one for all. Two statistics are equal if their numbers and their `scaling` are.
 
     >>> DatasetStatistics(surface_pressure_mean=2.0, surface_pressure_std=4.0).moments("surface_pressure")
     ((2.0,), (4.0,))
@@ -73,11 +75,23 @@ class DatasetStatistics(ConfigModel):
     _foreign_keys = ("kind",)
 
     position_scaling: PositionScaling | None = None
-    """What the bounds do to positions: `isotropic` keeps shapes, and `per_axis` stretches them."""
+    """How positions are normalized: `isotropic` keeps shapes, and `per_axis` stretches each axis to its
+    bounds.
+
+    A config's own `position_scaling` overrides it. A new file of `typedflow stats` is `isotropic`, and a file
+    that is measured again keeps its scaling. Statistics without this key are `per_axis`, unless one value of
+    the bounds stands for all axes.
+    """
     measured: Annotated[Measured | None, WithJsonSchema({"type": ["object", "null"]})] = Field(
         default=None, repr=False
     )
-    """What `typedflow stats` measured them on."""
+    """What the statistics were measured on. `typedflow stats` writes it, so that those of other data are
+    refused.
+
+    It has the cases, those that were left out, the transforms, the units, the stride and history in time, and
+    the ranges of the training cases. Of a large data set it names 5,000 cases and 2,000 that were left out,
+    and describes 2,000 fields, evenly spread; fewer where names are long.
+    """
 
     _has_header: bool = False
     # Whether no config has stated `position_scaling`, so that a file which they replace keeps its own.
@@ -97,7 +111,7 @@ class DatasetStatistics(ConfigModel):
 
     @property
     def scaling(self) -> PositionScaling:
-        """What they do to positions, unless a config states otherwise."""
+        """`position_scaling`, or else what the bounds imply: `isotropic` if one value stands for all axes."""
         by_axis = any(len(bound) > 1 for bound in self.position_bounds() or ())
         return self.position_scaling or ("per_axis" if by_axis else "isotropic")
 
@@ -107,11 +121,16 @@ class DatasetStatistics(ConfigModel):
         return (self.channels, self.scaling) == (other.channels, other.scaling)
 
     def position_bounds(self) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
-        """The least and the greatest position, each one value or one for each axis."""
+        """The least and the greatest position, each as one value or one for each axis; None if absent."""
         return self._pair(*_BOUNDS)
 
     def moments(self, key: str, logscale: bool = False) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
-        """The mean and the standard deviation of each channel of a sample key."""
+        """The mean and the standard deviation of each channel of a sample key; None if they are absent.
+
+        Args:
+            key: The sample key, or `<output>_delta` for an output's changes in time.
+            logscale: Whether to give those of `sign(x) * log1p(abs(x))`.
+        """
         return self._pair(*moment_keys(key, logscale))
 
     def _pair(self, first: str, second: str) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
@@ -120,7 +139,7 @@ class DatasetStatistics(ConfigModel):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a YAML file, of `typedflow stats` or of Noether."""
+        """Read a YAML file: one of `typedflow stats`, one of Noether, or your own."""
         file = user_path(path)
         text = read_text(file)
         header = re.match(rf"# {_HEADER} (\d+)", text)
@@ -152,7 +171,12 @@ class DatasetStatistics(ConfigModel):
         return not _differ_by_rounding_at_most(self, self.load(file))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a YAML file. It replaces only statistics, and first keeps those with other values."""
+        """Write a YAML file. An existing file is replaced only if it holds statistics.
+
+        If those have other values, a trained model may need them. They are first kept as `stats.1.yaml`,
+        `stats.2.yaml` and so on, with a warning. The file keeps its earlier `position_scaling`, unless the
+        config that was measured states one.
+        """
         file = user_path(path)
         written, kept = write_statistics(self, file)
         if kept:
@@ -176,7 +200,10 @@ class DatasetStatistics(ConfigModel):
     @classmethod
     def _extend_schema(cls, schema: Json) -> None:
         super()._extend_schema(schema)
-        channels = {**schema["additionalProperties"], "description": "One number, or one for each channel."}
+        channels = {
+            **schema["additionalProperties"],
+            "description": "One number for each channel, or one for all.",
+        }
         schema["patternProperties"] = {f"^_|({'|'.join(_SUFFIXES)})$": channels}
         schema["properties"] |= dict.fromkeys(_BOUNDS, channels)
         schema |= {"additionalProperties": NULL, "propertyNames": {NAMES: "moment"}}

@@ -1,4 +1,4 @@
-"""The sections `time`, `graph` and `grid`: how the steps and the rows of a case are arranged."""
+"""The sections `time`, `graph` and `grid`: how the time steps and the rows of a case are arranged."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
@@ -18,30 +18,42 @@ _Domain = Annotated[Name, naming("domain")]
 
 
 class TimeConfig(ConfigModel):
-    """Makes each case a trajectory, and each sample a window of its steps."""
+    """Makes each case a trajectory, and each sample a window of its time steps."""
 
     history: _Positive = 1
-    """The steps that a model is given."""
+    """The number of time steps that a model is given. The last is the window's present."""
     horizon: _Positive = 1
-    """The steps that it predicts."""
+    """The number of time steps that a model predicts at once."""
     stride: _Positive = 1
-    """How many of the files' steps lie between two steps of a window."""
+    """The distance between a window's time steps, counted in those of the files.
+
+    A window starts at every time step of the files, whatever the stride.
+    """
     target: Literal["state", "delta"] = "state"
-    """Whether a target is the state itself, or its change from the step before."""
+    """Whether a target is the state itself, or its change from the time step before."""
     noise: Annotated[
         Annotated[_Spread, AS_VALUE] | Annotated[dict[_Output, _Spread], AS_MAPPING], BY_FORM, ANY_FORM
     ] = 0.0
-    """The standard deviation of noise on the histories in training, in a batch's units; or one by output."""
+    """The standard deviation of normal noise on the histories in training: one number, or one for each
+    output.
+
+    It is in the batch's units: under `normalize`, 0.01 is a hundredth of a standard deviation. The first
+    delta starts from the noisy present, so a target always leads to the true state. `for_evaluation()`,
+    `predict` and `rollout` add no noise.
+    """
     uneven_steps: bool = False
-    """Whether steps may differ in length. A batch then has their lengths as `time_step`."""
+    """Accepts time steps of unequal length, within a case or between cases.
+
+    A batch then has their lengths as `time_step`, of shape `[batch, history + horizon - 1]`.
+    """
 
     @property
     def length(self) -> int:
-        """The steps of a window."""
+        """The number of time steps in a window."""
         return self.history + self.horizon
 
     def noise_of(self, key: str) -> float:
-        """The standard deviation for one output."""
+        """The standard deviation of the noise on one output."""
         return self.noise.get(key, 0) if isinstance(self.noise, Mapping) else self.noise
 
 
@@ -58,7 +70,7 @@ class Neighbours(ConfigModel):
     """Edges between rows that lie close together."""
 
     nearest: _Positive | None = None
-    """Joins each row to this many of its nearest."""
+    """Joins each row to this many of its nearest rows, so a row has that many edges or more."""
     radius: Annotated[FiniteFloat, Field(gt=0)] | None = None
     """Joins the rows that are at most this far apart, after the transforms and before normalizing."""
 
@@ -79,7 +91,11 @@ class GraphConfig(ConfigModel):
         BY_FORM,
         ANY_FORM,
     ] = "mesh"
-    """`mesh` for the cells' edges, or for cell data the shared faces; `{nearest: 8}`; or `{radius: 0.1}`."""
+    """Which rows are joined: `mesh` for the mesh's own edges, `{nearest: 8}` or `{radius: 0.1}`.
+
+    For point data, `mesh` joins the ends of the cells' edges. For cell data it joins cells that share a face,
+    and for arrays on a grid the next points along each axis.
+    """
 
 
 class GridConfig(ConfigModel):
@@ -90,4 +106,4 @@ class GridConfig(ConfigModel):
     layout: Literal["channels_first", "channels_last"] = "channels_first"
     """Whether a batch is `[batch, width, x, y]` or `[batch, x, y, width]`."""
     axes: GridAxes = ()
-    """The names of the grid's axes. By default those under the fields' `axes`, or x, y and z."""
+    """The names of the grid's axes. By default they are those of the fields' `axes`, or else x, y and z."""

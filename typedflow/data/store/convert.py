@@ -30,11 +30,14 @@ DRAW_BLOCKS = 32
 
 @dataclass
 class Conversion:
-    """What became of each case."""
+    """What `convert` did with each case."""
 
     converted: list[str] = field(default_factory=list)
+    """Cases that were written, wholly or in part."""
     unchanged: list[str] = field(default_factory=list)
+    """Cases that the store had already."""
     failed: dict[str, DataError] = field(default_factory=dict)
+    """Bad cases, each with its reason. They are not in the store."""
     removed: list[str] = field(default_factory=list)
     """Cases that the store had and has no longer, as they are gone from the source or failed."""
     source_changed: bool = False
@@ -54,23 +57,36 @@ def convert(
     shuffle: bool = False,
     seed: int = 0,
 ) -> Conversion:
-    """Bring a store up to date. A bad case is left out, and the others go on.
+    """Write a store of memory-mappable `.npy` files, or bring one up to date, as `typedflow convert` does.
 
-    A copy of a held-out case in another split is refused, and the store stays as it was.
+    A bad case is left out and reported under `failed`, and the others go on. If every case fails, or a
+    held-out case has a copy in another split, the store stays as it was. The files are the same, byte for
+    byte, for any number of workers.
+
+    A second run writes only the domains whose settings or source files have changed. It converts every case
+    again if the source is another folder, if `shuffle` or `seed` differ, or if the store is of an earlier
+    version. Stored fields that the config lacks are kept. If their source files or their domain's positions
+    have changed, a warning names them, and they cannot be read until a config that has them is converted.
+    Cases that are gone or have turned bad leave the store; their folders stay, but are not read.
 
     Args:
         config: Names the fields and the cases. `directory/config.yaml` is this config, reading the store.
         directory: The folder of the store. An earlier store there stays whole until the new one is.
-        workers: The number of local processes; 0 works in this one.
+        workers: The number of local processes; 0 works in this one. Each holds one case in memory, or some
+            time steps of a trajectory.
         scheduler: The address of a Dask cluster whose workers see the same paths.
-        progress: Wraps the results as they come, given them, a description and their number.
-        dataset: A data set of your own, such as a `GetitemDataset`, to read in place of the config's files.
+        progress: A function `(results, description, total)` that wraps the results, as for a progress bar.
+        dataset: Your own data set, in place of the config's files: anything with a length whose items are
+            dicts. A case is named by `case_name(index)`, or else by its index. A `DataError` from it fails
+            one case, and any other exception stops the run. Keys that the data spec lacks are not stored.
+            A second run reads every case, and writes those whose values have changed. With workers it must
+            pickle.
         shuffle: Whether to permute each domain's rows, so that draws can read runs of them. A grid keeps
             its order.
-        seed: Fixes the permutations.
+        seed: The seed of the permutations.
 
     Returns:
-        The names of the cases that were converted, were unchanged, failed or left the store.
+        The names of the cases, under `converted`, `unchanged`, `failed` and `removed`.
     """
     folder, seed = user_path(directory).resolve(), whole_number("seed", seed)
     if config.draw_blocks and not shuffle:
