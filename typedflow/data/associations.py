@@ -12,7 +12,7 @@ from typedflow.schema.wording import listed, quoted
 
 
 class Associations:
-    """Those of one case's domains, each found once."""
+    """Whether each domain of one case has points or cells as its rows. Each is found once."""
 
     def __init__(self, files: OpenFiles) -> None:
         self._files = files
@@ -75,7 +75,7 @@ def _in_mesh(files: OpenFiles, key: str) -> bool:
 
 
 def _shown(files: OpenFiles, keys: list[str]) -> Association | None:
-    """Files that are read anyway are asked first, and others only if those show nothing."""
+    """Whether the keys' arrays are point or cell data. Files that are read anyway are asked first."""
     layout, case = files.layout, files.case
     paths = {key: path for key in keys if (path := layout.find(case, key))}
     needed = {layout.find(case, key) for key in files.keys} if paths else set()

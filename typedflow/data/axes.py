@@ -1,4 +1,4 @@
-"""Arrays whose axes a source names: the part that a case and some steps need, as rows."""
+"""Arrays whose axes a source names: the part that a case and some time steps need, as rows."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from typedflow.schema.errors import DataError
 from typedflow.schema.wording import counted, listed, quoted
 
 
-class Laid(NamedTuple):
+class LaidRows(NamedTuple):
     """`values` is `[steps * rows, channels]`, one step after the other."""
 
     values: NDArray[Any]
@@ -52,13 +52,13 @@ class NamedArray(NamedTuple):
         )
 
     def sizes(self) -> dict[str, int]:
-        """By axis. It reads no values, where the format allows."""
+        """The size of each axis, by its name. It reads no values, where the format allows."""
         shape = self.file.shape(self.name, len(self.axes))
         self._require_rank(shape)
         return dict(zip(self.axes, shape, strict=True))
 
-    def read(self, case: int | None, steps: range, grid: Sequence[str]) -> Laid:
-        """A view where it can be. `grid` is the order of the grid's axes."""
+    def read(self, case: int | None, steps: range, grid: Sequence[str]) -> LaidRows:
+        """One case at some time steps, as a view where possible. `grid` is the order of the grid's axes."""
         chosen = {CASE: range(case or 0, (case or 0) + 1), TIME: steps}
         spans = [chosen.get(axis) for axis in self.axes]
         index = tuple(
@@ -76,7 +76,7 @@ class NamedArray(NamedTuple):
         sizes = [(self.axes[at], values.shape[at]) for at in order]
         channels = math.prod(size for axis, size in sizes if axis == CHANNEL)
         rows = math.prod(size for axis, size in sizes if axis != CHANNEL)
-        return Laid(
+        return LaidRows(
             values.transpose(order).reshape(rows, channels), tuple(n for axis, n in sizes if axis in grid)
         )
 
@@ -93,7 +93,7 @@ class NamedArray(NamedTuple):
 
 
 def lines_among(arrays: Sequence[NamedArray]) -> list[NamedArray]:
-    """Positions may be one line of coordinates for each axis of a grid. Else there are none."""
+    """The arrays, if each is one line of coordinates along an axis of a grid. Otherwise none."""
     first, grid = arrays[0], grid_axes_among(arrays[0].axes)
     rank = len(first.axes) - len(grid) + 1
     if not len(arrays) == len(grid) > 1 or len(first.file.shape(first.name, rank)) != rank:
@@ -109,14 +109,14 @@ def lines_among(arrays: Sequence[NamedArray]) -> list[NamedArray]:
     ]
 
 
-def spanned(lines: Sequence[NamedArray], case: int | None, steps: range, grid: Sequence[str]) -> Laid:
+def spanned(lines: Sequence[NamedArray], case: int | None, steps: range, grid: Sequence[str]) -> LaidRows:
     """The points of the grid that such lines span."""
     columns = []
     for line in lines:
         values, count = line.read(case, steps, grid).values, len(steps) if TIME in line.axes else 1
         columns.append(values.reshape(count, *(-1 if axis in line.axes else 1 for axis in grid)))
     points = np.stack(np.broadcast_arrays(*columns), axis=-1)
-    return Laid(points.reshape(-1, len(lines)), points.shape[1:-1])
+    return LaidRows(points.reshape(-1, len(lines)), points.shape[1:-1])
 
 
 @lru_cache(maxsize=4)

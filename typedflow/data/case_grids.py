@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from typedflow.data.axes import Laid, NamedArray, lines_among, spanned
+from typedflow.data.axes import LaidRows, NamedArray, lines_among, spanned
 from typedflow.data.config.dataset import Association
 from typedflow.data.formats import KEY_SUFFIXES
 from typedflow.data.open_files import OpenFiles
@@ -26,7 +26,7 @@ class CaseGrids:
         layout = self._layout
         domain, case = layout.fields[key].domain, layout.number(self._case)
         grid = layout.grid_axes(domain)
-        parts: list[Laid]
+        parts: list[LaidRows]
         if layout.fields[key].role == "position" and (lines := lines_among(arrays)):
             parts = [spanned(lines, case, steps, grid)]
         else:
@@ -54,9 +54,9 @@ class CaseGrids:
         return tuple(sizes[axis] for axis in grid)
 
     def even_shape(self, key: str) -> tuple[int, ...]:
-        """Positions that a case does have are not passed over."""
+        """The shape of a grid that gets evenly spaced positions. A case that has its own is refused."""
         layout = self._layout
-        if (holder := (layout.holder(self._case), key)) not in layout.evenly_spaced_holders:
+        if (holder := (layout.holder(self._case), key)) not in layout.memos.without_positions:
             files = [layout.folder(self._case) / (key + suffix) for suffix in KEY_SUFFIXES]
             if any(map(Path.exists, files)) or key in (
                 each.name for each in self._files.reader(key).arrays()
@@ -64,7 +64,7 @@ class CaseGrids:
                 raise DataError(
                     'the case has these positions. List them under "dataset.fields", with their "axes".'
                 )
-            layout.evenly_spaced_holders.add(holder)
+            layout.memos.without_positions.add(holder)
         return self.shape(key)
 
     def require_known_order(self, key: str) -> None:

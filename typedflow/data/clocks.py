@@ -25,7 +25,7 @@ def time_in(file: Reader, name: str) -> float:
 
 
 def time_value(file: Reader) -> float | None:
-    """None for a file that states none."""
+    """The time that a mesh file states as its own, or None."""
     with suppress(DataError):
         return time_in(file, TIME_VALUE) if file.associations else None
     return None
@@ -45,7 +45,7 @@ class Clock(NamedTuple):
         return cls(numbers, first, (last - first) / float(numbers[-1] - numbers[0]))
 
     def require_on_time(self, file: Reader, step: int, usual: "Clock") -> None:
-        """`usual` is that of another case, whose steps must be as long."""
+        """Refuse a file whose own time is off this clock, or a clock that runs unlike another case's."""
         if (own := time_value(file)) is None:
             return
         elapsed = float(self.numbers[step] - self.numbers[0])

@@ -10,7 +10,7 @@ UNLISTED = FieldSource()
 
 
 def left_to_do(dataset: DatasetConfig, store: OpenStore) -> DatasetConfig:
-    """A section without what the conversion has done, for a source's config may be pointed at its store."""
+    """`dataset` less the sources and the origin that the store has applied, which must not apply twice."""
     done = store.manifest
     if done.origin and dataset.origin not in (None, done.origin):
         raise ConfigError(

@@ -1,28 +1,25 @@
 """The data set that a config's `dataset` section describes."""
 
-import operator
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import pairwise, starmap
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.utils.data import Dataset
-from typing_extensions import TypeVar
 
 from typedflow.core.runtime.lazy import LazyRecord, edited
+from typedflow.data.case_dataset import CaseDataset, Sample, not_shuffled_error
 from typedflow.data.cases import find_cases
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
-from typedflow.data.selection import select_fields
+from typedflow.data.sample_keys import select_fields
 from typedflow.data.splits import cases_of, is_held_out
 from typedflow.data.statistics.belonging import check_statistics
 from typedflow.data.tensors import check_finite_fields
@@ -36,41 +33,19 @@ from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
 from typedflow.support.numbers import whole_number
 
-Sample = TypeVar("Sample", covariant=True, default=dict[str, Any])
-
-
-class CaseDataset(Dataset[Sample], ABC):
-    """A torch data set whose samples are records that carry their `index`."""
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def _read_case(self, index: int) -> Mapping[str, object]: ...
-
-    def __getitem__(self, index: int) -> Sample:
-        index = self._case_index(index)
-        return cast(Sample, edited(self._read_case(index), {"index": index}))
-
-    def __iter__(self) -> Iterator[Sample]:
-        return (self[index] for index in range(len(self)))
-
-    def _case_index(self, index: int) -> int:
-        index, count = operator.index(index), len(self)
-        if not -count <= index < count:
-            raise IndexError(f"There is no case {index}: the data set has {count}.")
-        return index % count
-
 
 class FileDataset(CaseDataset[Sample], Windowed):
-    """Cases in files, or in a store. `open_dataset` makes one. It pickles, and reads on each access.
+    """The torch data set that `open_dataset` returns, for cases in files or in a store.
+
+    It pickles, and reads the files on each access. Its items are cases, or under a section `time` windows.
+    Do not build one yourself.
 
     Args:
         layout: Which file of a case holds each key.
         cases: The names of the cases, in order.
         fields: The keys of a sample, with their domains and widths.
         held_out: Whether the cases are a split that is held out of training.
-        windows: In time, the windows of the cases, which are then the items.
+        windows: Under `time`, the windows of the cases.
     """
 
     _windows: Windows | None = None
@@ -100,15 +75,15 @@ class FileDataset(CaseDataset[Sample], Windowed):
         return f"<FileDataset of {windows}{len(self._cases)} cases in {self._layout.root}: {keys}>"
 
     def case_name(self, index: int) -> str:
-        """The path below the root of the case that an item is of. A store keeps the names of its source."""
+        """The name of an item's case, which is its path below `root`. A store keeps its source's names."""
         return self.window(index).case if self._windows else self._cases[self._case_index(index)]
 
     def window(self, index: int) -> Window:
-        """The `case` of an item in time, with the numbers of its `steps` and their `times`."""
+        """Under `time`, an item's `case`, the numbers of its time `steps`, and their `times`."""
         return self._in_time()[self._case_index(index)]
 
     def windows_by_case(self) -> dict[str, range]:
-        """For each case in time, the indices of its windows."""
+        """Under `time`, the indices of each case's windows, by the name of the case."""
         windows = self._in_time()
         return dict(zip(windows.cases, starmap(range, pairwise(windows.firsts)), strict=True))
 
@@ -117,7 +92,7 @@ class FileDataset(CaseDataset[Sample], Windowed):
 
         Args:
             index: The window.
-            steps: How many, a stride apart. By default all that the case has.
+            steps: How many time steps, a stride apart. By default all that the case has.
         """
         later = self._later_steps(index)
         count = max(len(later), 1) if steps is None else whole_number("steps", steps, 1)
@@ -138,17 +113,37 @@ class FileDataset(CaseDataset[Sample], Windowed):
     ) -> list[Path]:
         """Write copies of a case's meshes with fields added, for ParaView.
 
+        The files have the source's coordinates: `dataset.origin` and the positions' `scale` and `offset` are
+        undone. A field replaces an array of its name in the copy. Ghost and blanked rows get NaN.
+
+        | A domain that was read from | Is written as |
+        |---|---|
+        | `.vtp`, `.vtu`, `.vts`, `.vtr`, `.vti` or `.vtk` | a file of the same name |
+        | some blocks of a file such as `case.foam` | one mesh, `case_<domain>.vtu` or `.vtp` |
+        | any other mesh, such as `body.stl` | VTK's file for its kind of mesh, such as `body.vtp` |
+        | arrays or a CSV file | a point cloud `<domain>.vtp`, or under `grid` a `<domain>.vts` |
+        | a store | what it was converted from, in that file's order |
+
+        Under `time`, values of shape `[rows, steps, width]` become `<domain>.pvd` and a folder with a file
+        for each time step. These hold only the fields that you give, and a field without time steps is the
+        same in each. An earlier series stays whole until the new one is. Past the end of the data, a mesh
+        that moves needs its `<domain>_position` among the fields.
+
         Args:
-            index: The case, or in time the window.
-            fields: Values by name, with one row for each row of a domain, which the name or else the length
-                identifies. They stand in the sample's order, also for a shuffled store. Values with steps,
-                `[rows, steps, width]`, are written as a series, and so is an iterable of each step's fields.
-            directory: Where the files go. Give each case its own: a file replaces only a result
-                of the same case.
-            times: The time of each step. By default, those that follow the window's history.
+            index: The case, or under `time` the window.
+            fields: Values by name, with their rows in the sample's order. A field belongs to the domain or
+                sample key that its name contains, or else to the one domain with as many rows. A value for
+                the whole case, such as a predicted `cd`, becomes field data. For a rollout that is too long
+                for memory, pass an iterable with the fields of each time step.
+            directory: Where the files go. Give each case its own, since a file replaces only an earlier
+                result of the same case. Any other file in the way is an error, and so is a place where the
+                data set would read the result.
+            times: The time of each time step. By default they follow the window's history, and go on past
+                the data at the data's pace; with uneven time steps you must give those. For a sample's own
+                time steps, pass `dataset.window(index).times`.
 
         Returns:
-            The files that were written; of a series, its .pvd file.
+            The files that were written; of a series, its `.pvd` file.
         """
         after = (self.window(index), self._windows.time) if self._windows else None
         written: list[Path] = unseen_by_mypy("typedflow.data.results").write_results(
@@ -175,7 +170,7 @@ class FileDataset(CaseDataset[Sample], Windowed):
         return torch.from_numpy(order.astype("int64"))
 
     def _values_at(self, index: int, keys: Iterable[str], steps: range | None = None) -> dict[str, Tensor]:
-        """Of an item's case, those of `keys` that the data spec has, also if they are no keys of a sample."""
+        """Read some keys of an item's case, even if samples lack them. Those not in the spec are skipped."""
         known = [key for key in keys if key in self._layout.fields]
         return dict(LazyRecord(CaseReader(self._layout, self.case_name(index), known, steps).opened()))
 
@@ -198,10 +193,11 @@ class FileDataset(CaseDataset[Sample], Windowed):
         return self._windows
 
     def _read_case(self, index: int) -> Mapping[str, object]:
-        layout, case, windows = self._layout, self.case_name(index), self._windows
+        window = self._windows[index] if self._windows else None
+        layout, case = self._layout, window.case if window else self._cases[index]
         keys = layout.keys_to_read(case, self._fields)
-        if windows:
-            return LazyRecord(windows.fields(layout, windows[index], keys))
+        if self._windows and window:
+            return LazyRecord(self._windows.fields(layout, window, keys))
         return LazyRecord(CaseReader(layout, case, keys).opened())
 
     def _checked_sample(self, index: int) -> Mapping[str, Any]:
@@ -209,7 +205,7 @@ class FileDataset(CaseDataset[Sample], Windowed):
         layout, case, windows = self._layout, self.case_name(index), self._windows
         # `convert` has checked a store, whose files may be too large to read whole.
         if layout.store:
-            return edited(self._read_case(index), {"index": index})
+            return edited(self._read_case(self._case_index(index)), {"index": index})
         window = (windows.of_case(case), self.window(index)) if windows else None
         record = read_safely(
             partial(_finite_record, window), layout, case, layout.keys_to_read(case, self._fields)
@@ -228,16 +224,25 @@ def _finite_record(
 def open_dataset(
     config: DataConfig, split: str | None = None, sample: type[Sample] | None = None, *, targets: bool = True
 ) -> FileDataset[Sample]:
-    """The cases of a config, as a torch data set. Files are read for each sample.
+    """Open the cases of a config as a torch data set.
 
-    With a section `time`, it has an item for each window of each case, in order.
+    A sample is a dict of CPU tensors, with its place in this data set as `index`. Only the keys that it needs
+    are read, so a key that a transform adds needs no file. Reading does not look for NaN. With a section
+    `time`, there is an item for each window of each case, in order.
 
     Args:
         config: A config with a `dataset` section, such as a store's `config.yaml`.
-        split: The name of a split, such as "train", or "all". It is needed if the config holds any case out.
-        sample: A TypedDict whose keys the samples have. By default they have those that the pipeline needs.
+        split: `"train"`, another split of the config, or `"all"`. It is needed if any case is held out.
+        sample: A TypedDict whose keys the samples have, and which editors then know. By default they have
+            the keys that the config's pipeline needs. A key, dtype or width that the data spec does not give
+            is refused. A `NotRequired` key is read if it is listed under `fields` or its file exists.
         targets: False leaves out the outputs, so that cases that were never simulated can be predicted.
-            In time they keep their history.
+            Under `time`, the outputs keep their history.
+
+    Raises:
+        ConfigError: The split does not exist, or the config's statistics belong to other data.
+        DataError: A pattern matches no case, or a trajectory is uneven or too short for a window. A missing
+            file or array, a wrong width or unequal rows raise it when that sample is read.
     """
     fields = select_fields(config, sample, targets)
     splits = find_cases(dataset_section(config))
@@ -245,7 +250,7 @@ def open_dataset(
     windows = Windows.of(config.time, layout, cases, targets) if config.time else None
     dataset: FileDataset[Sample] = FileDataset(layout, cases, fields, is_held_out(split), windows)
     if config.draw_blocks and (not layout.store or layout.store.case(cases[0]).record.shuffle_seed is None):
-        raise unshuffled(str(layout.root))
+        raise not_shuffled_error(str(layout.root))
     check_statistics(config, layout, splits, targets, dataset.held_out)
     _check_defaults(config, layout, cases)
     return dataset
@@ -260,10 +265,3 @@ def _check_defaults(config: DataConfig, layout: Layout, cases: list[str]) -> Non
                 f'but the other values are raw. Set "normalize: true", or list "{key}" under '
                 '"unnormalized". For a model that was trained this way, set "reuse_statistics: true".'
             )
-
-
-def unshuffled(data: str) -> ConfigError:
-    return ConfigError(
-        f'"draw_blocks" draws runs of rows, but the rows of {data} are not shuffled, so a run would be one '
-        'patch of the mesh. Read a store made by `typedflow convert --shuffle`, or remove "draw_blocks".'
-    )

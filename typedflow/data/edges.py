@@ -15,7 +15,7 @@ Pairs = NewType("Pairs", NDArray[np.integer[Any]])
 
 
 def distinct_pairs(first: NDArray[Any], second: NDArray[Any]) -> Pairs:
-    """Of row numbers that are joined in either direction, any number of times."""
+    """The edges from `first` to `second`, which may come in either direction and any number of times."""
     low, high = np.minimum(first, second).ravel(), np.maximum(first, second).ravel()
     bound = int(high.max(initial=0)) + 1
     codes = np.sort(_codes(low, high, bound)[low != high])

@@ -15,6 +15,7 @@ _TOO_LARGE = f"has more values than this machine's memory holds. {_SMALLER}"
 
 @contextmanager
 def naming(case: str, key: str) -> Iterator[None]:
+    """Put the case and the key before the message of a fault in reading."""
     try:
         yield
     except (DataError, OSError) as error:

@@ -62,7 +62,7 @@ class GeometrySources(ConfigModel):
 
 
 def geometry_sources(config: DataConfig) -> GeometrySources:
-    """It looks at one training case, and does without if the data is not there."""
+    """Learnt from the first training cases. Where the data is not there, only the config is asked."""
     if (section := config.dataset) is None:
         return GeometrySources()
     specs, needed = config.data_specs, config.sample_fields()
@@ -75,7 +75,7 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
     sources = before_converting(layout)
     inputs = [key for key, field in needed.items() if not (field.is_target or field.is_structure)]
     derived = [key for key in inputs if sources.source(key).derive]
-    readers = [CaseReader(layout, case) for case in layout.examples]
+    readers = {case: CaseReader(layout, case) for case in layout.examples}
     rows = {}
     for domain in dict.fromkeys(field.domain for field in needed.values() if field.domain):
         source = sources.source(specs.position_key(domain))
@@ -91,8 +91,10 @@ def geometry_sources(config: DataConfig) -> GeometrySources:
     return GeometrySources(
         origin=origin if any(origin := layout.total_origin or ()) else None,
         rows=rows,
-        derived=_derivations(sources, {key: _fluid_side(readers, key) for key in derived}),
-        optional_keys=tuple(key for key in optional if key in sources.sources or _is_had(layout, key)),
+        derived=_derivations(sources, {key: _fluid_side(layout, readers, key) for key in derived}),
+        optional_keys=tuple(
+            key for key in optional if key in sources.sources or _is_in_training(layout, key)
+        ),
         has_own_edges=any(
             _are_own_edges(layout, sources, key) for key in needed if needed[key].role == "edges"
         ),
@@ -105,22 +107,22 @@ def _without_tables(section: DatasetConfig) -> DatasetConfig:
     return section.model_copy(update={"fields": fields})
 
 
-def _association(layout: Layout, readers: list[CaseReader], domain: str) -> Association | None:
-    for case, reader in zip(layout.examples, readers, strict=True):
-        with suppress(TypedflowError, OSError):
-            store = layout.store
-            mesh = (
-                store.case(case).record.meshes.get(domain) if store else reader.provenance.source_mesh(domain)
-            )
-            return mesh.at if mesh else "point"
-    return None
+def _association(layout: Layout, readers: dict[str, CaseReader], domain: str) -> Association | None:
+    def association(case: str) -> Association:
+        if layout.store:
+            mesh = layout.store.case(case).record.meshes.get(domain)
+        else:
+            mesh = readers[case].provenance.source_mesh(domain)
+        return mesh.at if mesh else "point"
+
+    return next(layout.ask_examples(association), None)
 
 
 def _grid_shape(layout: Layout, domain: str) -> tuple[int, ...]:
-    for case in layout.examples if (key := shape_key(domain)) in layout.fields else ():
-        with suppress(TypedflowError, OSError):
-            return tuple(CaseReader(layout, case, [key]).opened()[key].read().tolist())
-    return ()
+    if (key := shape_key(domain)) not in layout.fields:
+        return ()
+    shapes = layout.ask_examples(lambda case: CaseReader(layout, case, [key]).opened()[key].read().tolist())
+    return tuple(next(shapes, ()))
 
 
 def _are_own_edges(layout: Layout, sources: Layout, key: str) -> bool:
@@ -140,17 +142,12 @@ def _are_own_edges(layout: Layout, sources: Layout, key: str) -> bool:
     return False
 
 
-def _fluid_side(readers: list[CaseReader], key: str) -> FluidSide | None:
-    for reader in readers:
-        with suppress(TypedflowError, OSError):
-            return reader.provenance.fluid_side(key)
-    return None
+def _fluid_side(layout: Layout, readers: dict[str, CaseReader], key: str) -> FluidSide | None:
+    return next(layout.ask_examples(lambda case: readers[case].provenance.fluid_side(key)), None)
 
 
-def _is_had(layout: Layout, key: str) -> bool:
-    with suppress(TypedflowError, OSError):
-        return any(layout.has(case, key) for case in layout.examples)
-    return False
+def _is_in_training(layout: Layout, key: str) -> bool:
+    return any(layout.ask_examples(lambda case: layout.has(case, key)))
 
 
 def _derivations(layout: Layout, sides: dict[str, FluidSide | None]) -> dict[str, Derivation]:

@@ -7,10 +7,10 @@ from typing import Any, get_args, get_origin
 from typing_extensions import TypeVar, is_typeddict
 
 from typedflow.core.runtime.call import stopped
+from typedflow.data.case_dataset import CaseDataset, Sample, not_shuffled_error
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.dataset import CaseDataset, Sample, unshuffled
 from typedflow.data.own_values import own_tensors
-from typedflow.data.selection import sample_keys, select_fields
+from typedflow.data.sample_keys import sample_keys, select_fields
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField
@@ -21,12 +21,23 @@ _PREFIX = "getitem_"
 
 
 class GetitemDataset(CaseDataset[Sample]):
-    """Subclass this with `__len__` and a method `getitem_<key>(index)` for each key.
+    """A data set that you write as `__len__` and one method `getitem_<key>(index)` for each key.
 
-    Only the methods for the keys of the sample type, as in `GetitemDataset[Sample]`, are called; with none,
-    all are. Given a config, it calls those that the pipeline needs, and makes their results
-    `[rows, width]` tensors, checked against the data spec. A subclass need not call `__init__`. Under `time`,
-    an output is `[rows, steps, width]`: a window for a pipeline, or a trajectory for `convert` and `measure`.
+    | It is given | It calls | The results are |
+    |---|---|---|
+    | nothing | every method | as returned |
+    | a sample type, as in `GetitemDataset[Sample]` | the methods for its keys | as returned |
+    | a config | those that the pipeline or the sample type needs | tensors, checked against the data spec |
+
+    A subclass with its own `__init__` passes the config on with `super().__init__(config)`; without a config
+    it need not call that. Given a config, values that float32 would harm are refused: subtract a reference
+    value, or return float32. Read-only arrays are copied, so map large files with `mmap_mode="c"`.
+
+    The class has all its cases, whatever the config's splits say. Train on a store that `convert` has made of
+    it, or give it only the training cases.
+
+    Under `time`, an output is `[rows, steps, width]`: one window for a pipeline, or a whole trajectory for
+    `convert` and `measure`.
 
     A method `pre_getitem(index)` runs first for each case. If it returns a dict, each `getitem_` method gets
     the entries that it takes by keyword. `post_getitem(index, that_dict)` runs last, also after an error.
@@ -60,7 +71,7 @@ class GetitemDataset(CaseDataset[Sample]):
         declared = sample or self.__sample
         if config is not None:
             if config.draw_blocks:
-                raise unshuffled(type(self._getitem_owner()).__name__)
+                raise not_shuffled_error(type(self._getitem_owner()).__name__)
             self.__fields = select_fields(config, declared, targets)
             self.__keys = self.__choose({key: field.optional for key, field in self.__fields.items()})
         elif not targets:
@@ -76,14 +87,15 @@ class GetitemDataset(CaseDataset[Sample]):
         *,
         targets: bool = True,
     ) -> "GetitemDataset[Wrapped]":
-        """A data set over any object that has a length and `getitem_<key>` methods.
+        """A data set over an object that cannot change its base class.
 
-        `source` is that object. Its hooks and the other arguments are as for a subclass.
+        `source` needs a length and `getitem_<key>` methods. Its hooks and the other arguments are as for a
+        subclass.
         """
         return _Wrapper(source, config, sample, targets)
 
     def case_name(self, index: int) -> str:
-        """What errors call a case. Override it where cases have names."""
+        """The name of a case in errors, splits and stores. Unless you override it, that is the index."""
         return str(index)
 
     def _getitem_owner(self) -> object:

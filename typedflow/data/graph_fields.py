@@ -1,4 +1,4 @@
-"""Reading a graph's edges and the numbers of its rows' patches. Both are those of a case's first step."""
+"""Reading a graph's edges and the numbers of its rows' patches, both at a case's first time step."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -65,7 +65,7 @@ def read_edges(
             raise DataError(
                 f"{path}: the first training cases have no such file. Give it to all, or to none."
             )
-    if _are_a_meshs(first, key):
+    if _come_from_mesh(first, key):
         at = source.at or association(domain)
         pairs, nodes = _mesh_pairs(first, key, at), _mesh_rows(first, key, at)
         return CaseEdges(
@@ -95,7 +95,7 @@ def require_first_cells(files: OpenFiles, domain: str, at: Association) -> None:
         source = layout.source(key)
         with naming(files.case, key):
             if field.role == "edges" and field.describes == domain:
-                if source.opens_each_step and _are_a_meshs(files, key):
+                if source.opens_each_step and _come_from_mesh(files, key):
                     _require_as_at_first(files, key, partial(_mesh_pairs, key=key, at=source.at or at))
             elif (
                 source.derive == "block"
@@ -115,7 +115,7 @@ def are_implied(layout: Layout, key: str) -> bool:
     return key in layout.sources and layout.sources[key] == layout.sources.get(position_key)
 
 
-def _are_a_meshs(files: OpenFiles, key: str) -> bool:
+def _come_from_mesh(files: OpenFiles, key: str) -> bool:
     has_array = files.layout.source(key).array and not are_implied(files.layout, key)
     return bool(files.reader(key).associations) and not has_array
 
@@ -161,7 +161,7 @@ def _at_first_step(files: OpenFiles) -> OpenFiles:
 
 
 def _once(files: OpenFiles, keys: Sequence[str], question: str, compute: Callable[[], Result]) -> Result:
-    """While the keys' files are unchanged. What is given in memory has no stamp."""
+    """`compute()`, remembered while the keys' files are unchanged. A mesh in memory is never remembered."""
     if files.layout.section is None:
         return compute()
     facts = [

@@ -1,25 +1,26 @@
 """Which way the axes of a grid run. A convolution sees only that, and not the positions."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 from torch import Tensor
 
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
-from typedflow.schema.errors import ExtrapolationError, TypedflowError
+from typedflow.schema.errors import ExtrapolationError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import shape_key
 
 
 def trained_directions(layout: Layout, domain: str) -> tuple[int, ...]:
     """As `_directions`, with 0 where the first training cases differ. Empty without a grid or its data."""
-    keys, found = [layout.specs.position_key(domain), shape_key(domain)], []
-    for case in layout.examples if layout.is_on_grid(keys[0]) else ():
-        with suppress(TypedflowError, OSError):
-            fields = CaseReader(layout, case, keys, range(1)).opened()
-            found.append(_directions(fields[keys[0]].read(), fields[keys[1]].read().tolist()))
+    keys = [layout.specs.position_key(domain), shape_key(domain)]
+
+    def directions(case: str) -> list[int]:
+        positions, shape = CaseReader(layout, case, keys, range(1)).opened().values()
+        return _directions(positions.read(), shape.read().tolist())
+
+    found = layout.ask_examples(directions) if layout.is_on_grid(keys[0]) else ()
     return tuple(first * all(each == first for each in rest) for first, *rest in zip(*found, strict=True))
 
 

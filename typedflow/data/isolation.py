@@ -30,7 +30,7 @@ class _Isolated(Companion):
         self._holds = False
 
     def hold(self, layout: Layout) -> bool:
-        """It keeps a layout from case to case, with all that this has looked up.
+        """Send the other process a layout, which it keeps from case to case with its memos.
 
         False for a layout with a class that only this process has, such as a script's own kind of spec.
         """

@@ -29,7 +29,7 @@ from typedflow.schema.wording import did_you_mean, listed, quoted
 
 
 class KeyValues:
-    """Of one case. What lies in a file or a mesh for each step is read at the step that `files` has open."""
+    """Reads the keys of one case. A key with a file or a mesh for each time step is read at the open one."""
 
     def __init__(self, files: OpenFiles) -> None:
         self._files, self._layout, self._case = files, files.layout, files.case
@@ -83,7 +83,7 @@ class KeyValues:
         return graph
 
     def require_solved(self, key: str) -> None:
-        """Geometry and conditioning are known before a run starts, and other arrays are its results."""
+        """Refuse a result from a file with only an initial state. Geometry and conditioning may be read."""
         source, role = self._layout.source(key), self._layout.fields[key].role
         if source.table or source.derive or role in ("position", "conditioning", "edges"):
             return

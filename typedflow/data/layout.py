@@ -1,51 +1,46 @@
 """Which file of a case holds each key."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
 from pydantic import JsonValue
 
 from typedflow.data.cases import all_cases
-from typedflow.data.clocks import Clock
 from typedflow.data.completing import UNLISTED, completed, left_to_do
-from typedflow.data.config.axes import grid_order
-from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource
+from typedflow.data.config.dataset import Association, DatasetConfig, FieldSource, declared_grid_axes
 from typedflow.data.config.protocol import DataConfig, dataset_section
 from typedflow.data.config.rescaling import UNCHANGED, Rescaling, mesh_rescaling
 from typedflow.data.faults import naming
 from typedflow.data.formats import KEY_SUFFIXES, reader_for, stem
-from typedflow.data.formats.protocol import Floats, Reader, ReadOptions
+from typedflow.data.formats.protocol import Reader, ReadOptions
+from typedflow.data.memos import FileSeries, Memos
 from typedflow.data.patterns import files_in_time, files_named, of_case
 from typedflow.data.stacked import is_stacked, with_root_files
-from typedflow.data.stamps import Stamp
 from typedflow.data.store.reading import OpenStore
 from typedflow.data.store.record import StoredCase, StoredField
-from typedflow.data.timelines import Timeline, step_at
-from typedflow.schema.errors import DataError
+from typedflow.data.timelines import step_at
+from typedflow.schema.errors import DataError, TypedflowError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 from typedflow.specs.fields import SampleField, shape_key, spec_fields
 from typedflow.specs.model import ModelDataSpecs
 from typedflow.support.files import path_from
 
+Answer = TypeVar("Answer")
+
 _EXAMPLE_CASES = 3
 _STORE_IT = "Run `typedflow convert` with a config that has this field."
 
 
-def located(case: Path, name: str) -> Path:
+def path_in_case(case: Path, name: str) -> Path:
     """The file that `Layout.relative` gave a name. A link is not followed, as its name tells its format."""
     return case / name if case.is_dir() else Path(os.path.normpath(case / name))
-
-
-class KnownTimes(NamedTuple):
-    times: Floats
-    by_source: dict[FieldSource, Timeline]
-    stamps: dict[Path, Stamp]
-    """Of the files that gave them."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,7 @@ class Layout:
     fields: dict[str, SampleField]
     sources: dict[str, FieldSource]
     examples: tuple[str, ...]
-    """Training cases, which show whether the rows are points or cells where a case has no arrays."""
+    """The first few training cases. They stand for all, as in showing whether rows are points or cells."""
     case_files: bool = False
     """Whether each case is a file, not a folder."""
     mmap: bool = True
@@ -66,7 +61,7 @@ class Layout:
     tabled_cases: tuple[str, ...] = ()
     """Every case, if there are tables, whose keys must tell them apart."""
     section: DatasetConfig | None = None
-    """Whose patterns say which new files would be taken for sources."""
+    """The config's `dataset`, whose patterns say which new files would be taken for sources."""
     # These decide whether a case is refused and change no value, so they are no `settings`.
     allow_rounding: tuple[str, ...] = ()
     allow_other_places: tuple[str, ...] = ()
@@ -153,15 +148,21 @@ class Layout:
         return self.store.case(case).record.fields.get(self.stored_keys.get(key, "")) if self.store else None
 
     def stored_trajectory(self, case: str, key: str) -> StoredField | None:
-        """The field with steps that a key is made of, in whatever way."""
+        """The stored field that a key is read from, if that varies in time."""
         stored = self.store.case(case).record.fields.get(self._stored_key(key)) if self.store else None
         return stored if stored and stored.varies else None
+
+    def ask_examples(self, ask: Callable[[str], Answer]) -> Iterator[Answer]:
+        """`ask(case)` for each of the `examples` that can be read. A bad file fails only its own case."""
+        for case in self.examples:
+            with suppress(TypedflowError, OSError):
+                yield ask(case)
 
     def source(self, key: str) -> FieldSource:
         return self.sources.get(key, UNLISTED)
 
     def varies(self, key: str) -> bool:
-        """Whether a key has a value for each step. Patches and edges are those of the first."""
+        """Whether a key has a value for each time step. Patches and edges are those of the first."""
         return key in self._varying
 
     @cached_property
@@ -178,11 +179,11 @@ class Layout:
 
     def grid_axes(self, domain: str | None) -> tuple[str, ...]:
         """The axes of the grid that a domain's arrays lie on; none for plain rows."""
-        return (
-            grid_order(source.axes for source in self.sources_on(domain).values())
-            if domain and self.has_axes
-            else ()
-        )
+        return self._grid_axes.get(domain or "", ())
+
+    @cached_property
+    def _grid_axes(self) -> dict[str, tuple[str, ...]]:
+        return {each: declared_grid_axes(self.sources, self.fields, each) for each in self.specs.domains}
 
     def is_on_grid(self, key: str) -> bool:
         """Whether a key has or describes the rows of the config's `grid`."""
@@ -226,27 +227,22 @@ class Layout:
         place = self.root / self.holder(case)
         return place.parent if self.case_files else place
 
-    def series(self, case: str, key: str) -> dict[float, Path]:
-        """The files of a source with "{time}" in its name, by their times."""
-        place = self.holder(case), self.source(key).file or ""
-        if not self._series.get(place):
-            self._series[place] = files_in_time(self.folder(case), of_case(place[1], self._stem(case)))
-            self._series_files[place] = list(self._series[place].values())
-        return self._series[place]
-
-    def series_file(self, case: str, key: str, step: int) -> Path:
-        self.series(case, key)
-        return self._series_files[self.holder(case), self.source(key).file or ""][step]
+    def series(self, case: str, key: str) -> FileSeries:
+        known, place = self.memos.series, (self.holder(case), self.source(key).file or "")
+        if place not in known or not known[place].paths:
+            found = files_in_time(self.folder(case), of_case(place[1], self._stem(case)))
+            known[place] = FileSeries(np.array([*found], np.float64), [*found.values()])
+        return known[place]
 
     def find(self, case: str, key: str) -> Path | None:
         """The file that holds a key, if the case has it."""
         if self.store and not self.source(key).table:
             return self._find_in_store(self.store.case(case), case, key)
-        known = self._found.get((case, key))
+        known = self.memos.files.get((case, key))
         if known and os.path.lexists(known):
             return known
         if found := self._candidates(case, key):
-            self._found[case, key] = self._only(case, found)
+            self.memos.files[case, key] = self._only(case, found)
         return found[0] if found else None
 
     def file(self, case: str, key: str) -> Path:
@@ -276,7 +272,7 @@ class Layout:
         return reader_for(path)(path, options)
 
     def relative(self, case: str, path: Path) -> str:
-        """A name for `path` that holds when the data set moves: `located` finds it again."""
+        """A name for `path` that holds when the data set moves: `path_in_case` finds it again."""
         base = self.root / case
         if self.stacked:
             return Path(os.path.relpath(path, base)).as_posix()
@@ -310,53 +306,15 @@ class Layout:
         return [key for key in found if self.fields[key].domain in placed]
 
     @cached_property
-    def first_associations(self) -> dict[str, tuple[str, Association]]:
-        """By domain, the first case that this process read from a mesh, and what its rows were."""
-        return {}
-
-    @cached_property
-    def _found(self) -> dict[tuple[str, str], Path]:
-        return {}
-
-    @cached_property
-    def witnesses(self) -> dict[tuple[str, str, int], int]:
-        """By case, key and stride, the step that last showed rounding to do no harm."""
-        return {}
-
-    @cached_property
-    def clocks(self) -> dict[tuple[str, str | None], Clock | None]:
-        """By a case's folder and the name of a series in it."""
-        return {}
-
-    @cached_property
-    def timelines(self) -> dict[str, KnownTimes]:
-        """The times of the trajectories that were opened, so that a window need not list them again."""
-        return {}
-
-    @cached_property
-    def shared_fingerprints(self) -> dict[tuple[str, str], str]:
-        """By the file or folder of stacked cases and by key, the one that all its cases have."""
-        return {}
-
-    @cached_property
     def has_axes(self) -> bool:
         return any(source.axes for source in self.sources.values())
 
     @cached_property
-    def evenly_spaced_holders(self) -> set[tuple[str, str]]:
-        """The folders or files, each with a key, that were seen to have no such positions."""
-        return set()
-
-    @cached_property
-    def _series(self) -> dict[tuple[str, str], dict[float, Path]]:
-        return {}
-
-    @cached_property
-    def _series_files(self) -> dict[tuple[str, str], list[Path]]:
-        return {}
+    def memos(self) -> Memos:
+        return Memos()
 
     def __getstate__(self) -> dict[str, object]:
-        """Without what it has looked up, which grows with the cases."""
+        """Without the memos, which grow with the cases."""
         return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
     def _stored_key(self, key: str) -> str:
@@ -391,12 +349,10 @@ class Layout:
         source = self.source(key)
         folder = self.folder(case) if self.case_files or self.stacked else f"{self.root}/{case}"
         if source.is_series:
-            if not (series := self.series(case, key)):
+            if not (series := self.series(case, key)).paths:
                 return []
             time, label = source.one_time, f"{folder}/{source.file}"
-            return [
-                self.series_file(case, key, 0 if time is None else step_at(np.array([*series]), time, label))
-            ]
+            return [series.paths[0 if time is None else step_at(series.times, time, label)]]
         if source.file:
             return files_named(folder, source.file, self._stem(case))
         # Each sample looks for its optional keys, and pathlib would take longer than the look itself.

@@ -13,7 +13,8 @@ from typedflow.data.config.axes import TIME
 from typedflow.data.config.dataset import EvenlySpaced, Time
 from typedflow.data.faults import naming
 from typedflow.data.formats.protocol import Floats, MeshRows, Reader, ReadOptions
-from typedflow.data.layout import KnownTimes, Layout
+from typedflow.data.layout import Layout
+from typedflow.data.memos import KnownTimes
 from typedflow.data.stamps import Stamp, file_stamp
 from typedflow.data.timelines import Timeline, checked_times, shared_timeline, step_at
 from typedflow.schema.errors import DataError
@@ -23,7 +24,7 @@ from typedflow.schema.wording import listed
 class OpenFiles:
     """Opens each file of a case once, with only the arrays that `keys` need.
 
-    Where each step of a trajectory has its own file or mesh, those of one `step` are open.
+    Where each time step has its own file or mesh, those of one `step` are open.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class OpenFiles:
         return (mesh and self.layout.is_on_grid(key) and mesh.as_grid) or mesh
 
     def named_arrays(self, key: str) -> list[NamedArray]:
-        """Of a key whose source has `axes`."""
+        """The arrays of a key whose source has `axes`."""
         if isinstance(source := self.layout.source(key), EvenlySpaced):
             return self.named_arrays(source.like)
         return NamedArray.all_of(self.reader(key), key, source)
@@ -69,11 +70,11 @@ class OpenFiles:
             self.step = step
 
     def times(self) -> Floats:
-        """The times of the case's steps, on which all keys that vary must agree."""
+        """The times of the case's time steps, on which all keys that vary must agree."""
         return self.layout.store.times(self.case) if self.layout.store else self._known_times().times
 
     def in_file(self, key: str, steps: range) -> range:
-        """Steps of the trajectory, as a key's file or series counts them."""
+        """Time steps as a key's files number them, which includes those that `since` leaves out."""
         source = self.layout.source(key)
         skipped = 0 if source.since is None else self._known_times().by_source[source].skipped
         return range(steps.start + skipped, steps.stop + skipped, steps.step)
@@ -81,18 +82,21 @@ class OpenFiles:
     def require_on_time(self, key: str) -> None:
         """Refuse the open file of a series if its own time belies the number in its name."""
         layout, source = self.layout, self.layout.source(key)
-        if not (source.is_series and source.varies) or source.times or time_value(self.reader(key)) is None:
+        if not (source.is_series and source.varies) or source.times:
             return
-        known, place = self._known_times(), (layout.holder(self.case), source.file)
-        if place not in layout.clocks:
-            steps = self.in_file(key, range(len(known.times)))
-            ends = (self._unkept(layout.series_file(self.case, key, step)) for step in (steps[0], steps[-1]))
-            layout.clocks[place] = Clock.of(known.times, *map(time_value, ends))
-        if clock := layout.clocks[place]:
-            usual = next(each for (_, file), each in layout.clocks.items() if each and file == source.file)
+        clocks, place = layout.memos.clocks, (layout.holder(self.case), source.file)
+        if place not in clocks:
+            if time_value(self.reader(key)) is None:
+                return
+            times, paths = self._known_times().times, layout.series(self.case, key).paths
+            steps = self.in_file(key, range(len(times)))
+            ends = (self._open_once(paths[step]) for step in (steps[0], steps[-1]))
+            clocks[place] = Clock.of(times, *map(time_value, ends))
+        if clock := clocks[place]:
+            usual = next(each for (_, file), each in clocks.items() if each and file == source.file)
             clock.require_on_time(self.reader(key), self.step, usual)
 
-    def _unkept(self, path: Path) -> Reader:
+    def _open_once(self, path: Path) -> Reader:
         return self.layout.open(path, ReadOptions(trust_pt_files=self.layout.trust_pt_files))
 
     def _known_times(self) -> KnownTimes:
@@ -102,7 +106,7 @@ class OpenFiles:
         ]
         has_own = any(layout.source(key).times and not layout.source(key).is_series for key in keys)
         owner = self.case if has_own else layout.holder(self.case)
-        known = layout.timelines.get(owner)
+        known = layout.memos.times.get(owner)
         if known is None or _stamps(known.stamps) != known.stamps:
             timelines, stamps = {}, dict[Path, Stamp]()
             for key in [key for key in keys if layout.has(self.case, key)] or keys[:1]:
@@ -112,7 +116,7 @@ class OpenFiles:
                     timelines[key] = self.timeline(key).between(source.since, source.until, path)
             by_source = {layout.source(key): each for key, each in timelines.items()}
             known = KnownTimes(shared_timeline(self.case, timelines).times, by_source, stamps)
-            layout.timelines[owner] = known
+            layout.memos.times[owner] = known
         return known
 
     def timeline(self, key: str) -> Timeline:
@@ -121,8 +125,8 @@ class OpenFiles:
         if source.is_series:
             series = layout.series(self.case, key)
             if source.times is None:
-                return Timeline(np.array([*series]))
-            own = [time_in(self._unkept(each), source.times) for each in series.values()]
+                return Timeline(series.times)
+            own = [time_in(self._open_once(each), source.times) for each in series.paths]
             return Timeline(checked_times(np.array(own), path))
         if TIME not in source.axes:
             file = self._reader(key, path, None)
@@ -148,7 +152,7 @@ class OpenFiles:
             time = float(self.times()[self.step])
             if source.is_series:
                 [step] = self.in_file(key, range(self.step, self.step + 1))
-                path, time = self.layout.series_file(self.case, key, step), None
+                path, time = self.layout.series(self.case, key).paths[step], None
         return self._reader(key, path, time)
 
     def _reader(self, key: str, path: Path, time: Time) -> Reader:
@@ -188,7 +192,7 @@ class OpenFiles:
 
 
 def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
-    """Of those that are still there."""
+    """The stamp of each file that is still there."""
     stamps = {}
     for path in paths:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Recognizing trajectories that have steps in common, by one number for each step."""
+"""Recognizing trajectories that have time steps in common, by one digest for each."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ class Overlap(NamedTuple):
 def step_digests(
     run: Mapping[str, NDArray[Any]], fields: Mapping[str, SampleField], keys: Sequence[str]
 ) -> Digests:
-    """Of some keys together, among a run of `[rows, steps, channels]`.
+    """One digest for each time step of `keys`, whose arrays in `run` are `[rows, steps, channels]`.
 
     A store shuffles each case differently, so a row is told by its position and not by its number.
     """

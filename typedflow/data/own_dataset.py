@@ -43,7 +43,10 @@ def case_names(dataset: OwnDataset) -> list[str]:
 
 
 def own_splits(config: DataConfig, dataset: OwnDataset, names: list[str]) -> Splits:
-    """The config's splits of these cases, which may be only some of those that it lists."""
+    """The config's splits of these cases, which may be only some of those that it lists.
+
+    If all names are cases below `dataset.root`, each lies in the split that it has there.
+    """
     section = config.dataset
     store = section and read_manifest(section.root)
     if section is None or not (section.splits or section.exclude or (store and store.splits)):
@@ -102,7 +105,7 @@ def _cases_below_root(section: DatasetConfig, names: list[str]) -> dict[str, str
 
 
 def own_fields(config: DataConfig) -> dict[str, SampleField]:
-    """In time, the steps' lengths tell a trajectory's times, with or without "uneven_steps"."""
+    """The keys that an item may have. `time_step` gives true times, with or without "uneven_steps"."""
     lengths = {TIME_STEP: SampleField(None, 1, "time_step")} if config.time else {}
     return config.case_fields() | lengths
 

@@ -47,7 +47,7 @@ def own_tensors(
 
 
 def has_steps(tensor: Tensor, field: SampleField) -> bool:
-    """Of a tensor as a source gives it."""
+    """Whether a tensor, as a data set gives it, has an axis of time steps."""
     return not field.is_structure and tensor.ndim == (2 if field.domain is None else 3)
 
 

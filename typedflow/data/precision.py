@@ -137,13 +137,13 @@ def _lost_share(values: NDArray[Any], least: float, noise: float) -> float:
 def _merged_share(points: NDArray[Any]) -> float:
     """Of the points that stay apart with an origin among them, the share that does not without."""
     points = points.reshape(len(points), -1)
-    if (step := len(points) // _SORTED_POINTS) > 1:
+    if (stride := len(points) // _SORTED_POINTS) > 1:
         # Chosen by their rounded bits, points that merge are in the sample together or not at all.
         bits = np.ascontiguousarray(points, np.float32).view(np.uint32)
         mixed = np.zeros(len(points), np.uint32)
         for column in bits.T:
             mixed = (mixed ^ column) * np.uint32(0x9E3779B1)
-        chosen = points[mixed < 2**32 // step]
+        chosen = points[mixed < 2**32 // stride]
         points = chosen if len(chosen) else points
     points = points.astype(np.float64)
     # Along a slanted line each point is one number, which sorts far quicker than rows do.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,19 @@ class CaseReader:
         self._keys = keys
         self._steps, self._present = steps, present
         self._first_step = steps[0] if steps else 0
-        self._files = OpenFiles(layout, case, keys, step=self._first_step)
-        self._values = KeyValues(self._files)
+
+    # `fields` sets both afresh, so these defaults serve only the other methods.
+    @cached_property
+    def _files(self) -> OpenFiles:
+        return OpenFiles(self._layout, self._case, self._keys, step=self._first_step)
+
+    @cached_property
+    def _values(self) -> KeyValues:
+        return KeyValues(self._files)
 
     @property
     def provenance(self) -> Provenance:
-        """It asks the files that this has open."""
+        """Where the values come from, as the files that this reader has open tell it."""
         return Provenance(self._files, self._values)
 
     def fields(self, stored: StoredCase | None = None, in_pass: bool = False) -> dict[str, Field]:
@@ -95,7 +103,7 @@ class CaseReader:
             # A pass compares all cases at its end.
             if not in_pass:
                 at = self._values.association(domain)
-                first, usual = self._layout.first_associations.setdefault(domain, (self._case, at))
+                first, usual = self._layout.memos.first_associations.setdefault(domain, (self._case, at))
                 warn_of_odd_cases({first: {domain: usual}, self._case: {domain: at}})
         return fields if keys is self._keys else {key: fields[key] for key in self._keys}
 
@@ -105,11 +113,11 @@ class CaseReader:
         return store.read(self._case, self.fields) if store else self.fields()
 
     def times(self) -> Floats:
-        """Those of all steps of the case."""
+        """The time of each of the case's time steps."""
         return self._files.times()
 
     def steps_of(self, key: str) -> range:
-        """Those at which a key that varies is read."""
+        """The time steps at which a key that varies is read."""
         if self._present is not None and not self._layout.fields[key].is_target:
             return range(self._present, self._present + 1)
         return range(len(self.times())) if self._steps is None else self._steps
@@ -154,14 +162,11 @@ class CaseReader:
 
     def _step_by_step(self, keys: list[str]) -> dict[str, Field]:
         """The keys whose steps are files or meshes. Only one step's are open at a time."""
-        layout, steady, parts = (
-            self._layout,
-            self._values.row_meshes,
-            {key: list[NDArray[Any]]() for key in keys},
-        )
+        layout, steady = self._layout, self._values.row_meshes
+        parts = {key: list[NDArray[Any]]() for key in keys}
         wanted = {key: self.steps_of(key) for key in keys}
         first_places: dict[str, tuple[int, Floats]] = {}
-        # What is no window goes on from other steps, so it must have the rows of the first.
+        # A pass reads a trajectory in parts, and each part must have the rows of the first time step.
         with_first = self._present is None
         for step in sorted({*(step for steps in wanted.values() for step in steps), *[0] * with_first}):
             self._values.go_to(step, steady)
@@ -246,8 +251,9 @@ class CaseReader:
         raise rounded_deltas(key, share)
 
     def _witnesses(self, key: str, stride: int) -> Iterator[int]:
-        """The steps that may show a field to be larger than it is here, the one that did last time first."""
-        known, place, count = self._layout.witnesses, (self._case, key, stride), len(self.times()) - stride
+        """Time steps at which a field may span more than in this window. The last one to do so is first."""
+        known, place = self._layout.memos.witnesses, (self._case, key, stride)
+        count = len(self.times()) - stride
         likely = [known.get(place, 0), count // 2, count - 1]
         for step in dict.fromkeys([*likely, *range(count)]):
             if 0 <= step < count:

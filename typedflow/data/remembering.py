@@ -32,7 +32,7 @@ def remembered_of(path: Path, question: Hashable, answer: Callable[[], Result]) 
 
 
 def held_bytes(value: object) -> int:
-    """Those of all arrays in a value."""
+    """The bytes of all arrays in a value."""
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         return value.nbytes + held_bytes(value.ravel().tolist())
     if isinstance(value, np.ndarray):

@@ -11,7 +11,7 @@ from posixpath import normpath
 
 from typedflow.data.config.dataset import TIME_IN_NAME, DatasetConfig
 from typedflow.data.formats import stem
-from typedflow.data.layout import Layout, located
+from typedflow.data.layout import Layout, path_in_case
 from typedflow.data.names import CaseNames
 from typedflow.data.patterns import of_case
 from typedflow.data.stamps import stamp_of
@@ -40,7 +40,7 @@ class ResultFiles:
                 self._root, self._stored_cases = source, list(manifest.cases)
                 fields = layout.store.case(case).record.fields.values()
                 names = {each.file for field in fields for each in field.inputs.files}
-                self._stored_files = [located(source / case, name) for name in names]
+                self._stored_files = [path_in_case(source / case, name) for name in names]
         ids.append(folder_id(self._root))
         # The way from the results to the cases outlasts a move of both. Two drives have none.
         with suppress(ValueError):
@@ -103,8 +103,8 @@ def _reading_by_patterns(section: DatasetConfig, path: Path, case: str) -> str |
 
 def _matches(parts: tuple[str, ...], pattern: str) -> bool:
     """Whether a path starts with a match. As in a shell, only a dot matches that of a hidden name."""
-    steps = pattern.split("/")
-    return len(steps) <= len(parts) and all(
-        part == step or (fnmatchcase(part, step) and part.startswith(".") == step.startswith("."))
-        for part, step in zip(parts, steps, strict=False)
+    levels = pattern.split("/")
+    return len(levels) <= len(parts) and all(
+        part == level or (fnmatchcase(part, level) and part.startswith(".") == level.startswith("."))
+        for part, level in zip(parts, levels, strict=False)
     )

@@ -12,7 +12,7 @@ from typedflow.data.formats import stem
 from typedflow.data.formats.mesh import GHOST_ARRAYS, Mesh, Piece, attributes, put
 from typedflow.data.formats.meshes.writing import is_written_as_read, writable
 from typedflow.data.formats.protocol import Reader, ReadOptions
-from typedflow.data.layout import Layout, located
+from typedflow.data.layout import Layout, path_in_case
 from typedflow.data.reader import CaseReader
 from typedflow.data.store.record import SourceMesh, StoredCase, StoredField, file_name, unshuffled
 from typedflow.schema.errors import DataError
@@ -27,7 +27,7 @@ Arrays = dict[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
-class Target:
+class ResultMesh:
     """The mesh that takes a domain's fields."""
 
     mesh: Mesh
@@ -62,7 +62,7 @@ class ResultMeshes:
         self._case = case
         self._step = step
         self._stored = layout.store.case(case) if layout.store else None
-        self._by_domain: dict[str, tuple[int, Target]] = {}
+        self._by_domain: dict[str, tuple[int, ResultMesh]] = {}
         self._by_file: dict[tuple[Path, Time], Reader] = {}
         self._were_touched: dict[str, bool] = {}
 
@@ -70,7 +70,7 @@ class ResultMeshes:
         """Whether each step has its own positions."""
         return self._layout.varies(self._layout.specs.position_key(domain))
 
-    def target(self, domain: str, step: int | None = None) -> Target:
+    def of_domain(self, domain: str, step: int | None = None) -> ResultMesh:
         step = (self._step if step is None else step) if self.moves(domain) else 0
         if domain in self._by_domain and self._by_domain[domain][0] != step:
             del self._by_domain[domain]
@@ -78,11 +78,11 @@ class ResultMeshes:
         if domain not in self._by_domain:
             layout, case = self._layout, self._case
             if self._stored:
-                target = self._on_stored_mesh(domain, self._stored, step)
+                result = self._on_stored_mesh(domain, self._stored, step)
             else:
                 source = CaseReader(layout, case, (), range(step, step + 1)).provenance.source_mesh(domain)
-                target = self._on_mesh(domain, layout.root / case, source) if source else None
-            self._by_domain[domain] = step, target or self._on_positions(domain, step)
+                result = self._on_mesh(domain, layout.root / case, source) if source else None
+            self._by_domain[domain] = step, result or self._on_positions(domain, step)
         return self._by_domain[domain][1]
 
     def is_of_case(self, name: str, size: int, in_time: bool = False) -> bool:
@@ -97,7 +97,7 @@ class ResultMeshes:
     def first_domain(self) -> str:
         return self._present()[0]
 
-    def domain_of(self, name: str, rows: int) -> str:
+    def find_domain(self, name: str, rows: int) -> str:
         named = self._named_domain(name)
         sizes = {domain: self._rows(domain) for domain in ([named] if named else self._present())}
         fitting = [domain for domain, size in sizes.items() if size == rows]
@@ -123,14 +123,14 @@ class ResultMeshes:
         return domains[max(words, key=len)] if words else None
 
     def _rows(self, domain: str) -> int:
-        target = self._by_domain[domain][1] if domain in self._by_domain else self.target(domain)
-        return target.mesh.rows(target.at)
+        result = self._by_domain[domain][1] if domain in self._by_domain else self.of_domain(domain)
+        return result.mesh.rows(result.at)
 
     def _order(self, domain: str) -> NDArray[Any] | None:
         return self._stored.order(domain) if self._stored else None
 
-    def _on_mesh(self, domain: str, folder: Path, source: SourceMesh) -> Target | None:
-        path = located(folder, source.file)
+    def _on_mesh(self, domain: str, folder: Path, source: SourceMesh) -> ResultMesh | None:
+        path = path_in_case(folder, source.file)
         file = self._by_file.setdefault(
             (path, source.time),
             self._layout.open(path, ReadOptions(source.time, in_trajectory=source.in_trajectory)),
@@ -144,9 +144,9 @@ class ResultMeshes:
             name = f"{stem(path)}_{file_name(domain, suffix)}"
         else:
             name = path.name if is_written_as_read(path) else stem(path) + suffix
-        return Target(mesh, source.at, name, file.files(), self._order(domain))
+        return ResultMesh(mesh, source.at, name, file.files(), self._order(domain))
 
-    def _on_stored_mesh(self, domain: str, stored: StoredCase, step: int) -> Target | None:
+    def _on_stored_mesh(self, domain: str, stored: StoredCase, step: int) -> ResultMesh | None:
         """The source's mesh, if it is still what was converted. A copy has other times, and will do."""
         store, record, source = self._layout.store, stored.record, stored.record.meshes.get(domain)
         if source is None or store is None or store.manifest.source is None:
@@ -161,54 +161,54 @@ class ResultMeshes:
             self._were_touched[domain] = _were_touched(folder, list(on_mesh.values()))
         if key in on_mesh and on_mesh[key].varies:
             source = _at_step(source, on_mesh[key], stored, step)
-        if (target := self._on_mesh(domain, folder, source)) is None:
+        if (result := self._on_mesh(domain, folder, source)) is None:
             return None
         settings = on_mesh[key].inputs.settings if key in on_mesh else None
         are_its_points = settings is not None and "array" not in settings
         # A run that was continued or reconstructed is read from other files, and may have other rows.
-        read = {path.resolve() for path in target.sources}
+        read = {path.resolve() for path in result.sources}
         is_superseded = bool(on_mesh) and not any(_is_read(each, folder, read) for each in on_mesh.values())
         if is_superseded and not are_its_points:
-            raise _changed_source(located(folder, source.file))
+            raise _changed_source(path_in_case(folder, source.file))
         # Only the ends of the files have been compared, so the rows must show that they are the same.
         if settings is not None and are_its_points and (is_superseded or step or self._were_touched[domain]):
             then = stored.in_source_order(key, range(step, step + 1))
             then = then.reshape(len(then), -1)
             columns: Any = settings.get("columns", slice(then.shape[1]))
-            points = target.mesh.positions(source.at)[:, columns]
+            points = result.mesh.positions(source.at)[:, columns]
             now = self._layout.total_rescaling(key).apply(points) - np.array(record.origin or 0.0)
             if not np.array_equal(now.astype(then.dtype), then):
-                raise _changed_source(located(folder, source.file))
-        return target
+                raise _changed_source(path_in_case(folder, source.file))
+        return result
 
     def moved_to(self, domain: str, positions: NDArray[np.float32]) -> pyvista.DataSet:
         """The bare mesh with its points at `positions`, which are as a sample has them."""
-        layout, key, target = self._layout, self._layout.specs.position_key(domain), self.target(domain, 0)
-        if target.at != "point" or positions.size != len(positions) * layout.fields[key].width:
+        layout, key, result = self._layout, self._layout.specs.position_key(domain), self.of_domain(domain, 0)
+        if result.at != "point" or positions.size != len(positions) * layout.fields[key].width:
             raise DataError(
                 f"{quoted(key)} can place only the points of a mesh, with all their coordinates. Give it "
                 "another name."
             )
-        given = self._in_files(key, unshuffled(positions.reshape(len(positions), -1), target.order))
+        given = self._in_files(key, unshuffled(positions.reshape(len(positions), -1), result.order))
         stored = self._stored and self._stored.record.fields.get(key)
         settings: Any = stored.inputs.settings if stored else layout.settings(key)
         columns = None if settings.keys() & {"array", "axes"} else settings.get("columns")
-        data = target.copy(bare=True)
+        data = result.copy(bare=True)
         if isinstance(data, pyvista.ImageData | pyvista.RectilinearGrid):
             data = data.cast_to_structured_grid()
-        points, placed = np.array(data.points, np.float64), target.mesh.on_whole(given, "point")
+        points, placed = np.array(data.points, np.float64), result.mesh.on_whole(given, "point")
         is_row = np.flatnonzero(~np.isnan(placed[:, 0]))
         points[is_row[:, None], columns or [*range(given.shape[1])]] = placed[is_row]
         data.SetPoints(pyvista.vtk_points(points))
         return data
 
     def _in_files(self, key: str, positions: NDArray[Any]) -> NDArray[Any]:
-        """Meshes keep their files' coordinates, and a cloud beside them must too."""
+        """A sample's positions in the coordinates of the source's files, which all results have."""
         if origin := self._layout.total_origin:
             positions = positions + np.array(origin)
         return self._layout.total_rescaling(key).undo(positions)
 
-    def _on_positions(self, domain: str, step: int) -> Target:
+    def _on_positions(self, domain: str, step: int) -> ResultMesh:
         """A structured grid for a `grid` that VTK can hold, or else a cloud."""
         layout, key, order = self._layout, self._layout.specs.position_key(domain), self._order(domain)
         keys = [key, *filter(layout.fields.__contains__, [shape_key(domain)])]
@@ -222,7 +222,7 @@ class ResultMeshes:
         points = np.pad(points[:, :3], ((0, 0), (0, max(3 - points.shape[1], 0))))
         data = _structured(points, shape) if is_structured else pyvista.PolyData(points)
         path = layout.file(self._case, key)
-        return Target(
+        return ResultMesh(
             Mesh(path, [Piece("", data)]), "point", file_name(domain, writable(data)[1]), [path], order
         )
 
@@ -235,7 +235,7 @@ def _structured(points: NDArray[Any], shape: list[int]) -> pyvista.StructuredGri
 
 def _were_touched(folder: Path, fields: list[StoredField]) -> bool:
     """Whether their files have been written since they were converted. One that differs is refused."""
-    files = {located(folder, each.file): each for field in fields for each in field.inputs.files}
+    files = {path_in_case(folder, each.file): each for field in fields for each in field.inputs.files}
     for path, file in files.items():
         if not path.exists() or file.has_changed(path, by_time=False):
             raise _changed_source(path)
@@ -244,7 +244,7 @@ def _were_touched(folder: Path, fields: list[StoredField]) -> bool:
 
 def _is_read(field: StoredField, folder: Path, read: set[Path]) -> bool:
     """Whether the files that are `read` for a mesh are a field's, which may have those of many steps."""
-    converted = {located(folder, each.file).resolve() for each in field.inputs.files}
+    converted = {path_in_case(folder, each.file).resolve() for each in field.inputs.files}
     return read <= converted if field.varies else read >= converted
 
 

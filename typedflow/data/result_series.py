@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Self
 from xml.etree import ElementTree
@@ -18,7 +18,7 @@ from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.result_files import ResultFiles
 from typedflow.data.timelines import step_at, step_length
-from typedflow.data.windows import Window, steps_after_history, still_values
+from typedflow.data.windows import Window, steps_after_history, still_values, training_times
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import atomic_path, write_text
@@ -84,7 +84,7 @@ class SeriesFiles:
         return []
 
     def _remove(self, steps: list[Path]) -> None:
-        """What a user has saved among them stays."""
+        """Delete the files of an earlier series. What a user has saved among them stays."""
         for step in filter(self._results.is_own, steps):
             step.unlink()
         for folder in {step.parent for step in steps}:
@@ -119,12 +119,12 @@ class MeshSteps:
 
 
 def times_after(layout: Layout, window: Window, time: TimeConfig) -> Iterator[float]:
-    """Those that follow a window's history, a stride apart. Past the data, they keep the data's step."""
+    """The times that follow a window's history, a stride apart. Past the data, they keep its pace."""
     times = CaseReader(layout, window.case).times()
     later = steps_after_history(window.steps.start, len(times), time)
     yield from times[later].tolist()
     # A case that is only an initial state steps as the training cases do.
-    lengths = (step_length(CaseReader(layout, case).times()) for case in (window.case, *layout.examples))
+    lengths = map(step_length, chain([times], (each for _, each in training_times(layout))))
     if time.uneven_steps or (length := next(filter(None, lengths), None)) is None:
         raise DataError(
             f"case {quoted(window.case)}: its data ends at the time {times[-1]:.8g}, and does not say how "

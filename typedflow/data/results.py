@@ -13,7 +13,7 @@ from typedflow.data.faults import naming
 from typedflow.data.formats.meshes.writing import mesh_bytes, writable
 from typedflow.data.layout import Layout
 from typedflow.data.result_files import ResultFiles
-from typedflow.data.result_meshes import Arrays, ResultMeshes, Target
+from typedflow.data.result_meshes import Arrays, ResultMesh, ResultMeshes
 from typedflow.data.result_series import MeshSteps, SeriesFiles, times_after
 from typedflow.data.store.record import file_name
 from typedflow.data.tensors import as_float32
@@ -76,16 +76,17 @@ def _write_series(
             on_domains, of_case = _placed(case, meshes, _arrays(case, fields, 2))
             for domain, arrays in on_domains.items():
                 if (positions := arrays.pop(layout.specs.position_key(domain), None)) is not None:
-                    target, data = meshes.target(domain, 0), meshes.moved_to(domain, positions)
+                    result, data = meshes.of_domain(domain, 0), meshes.moved_to(domain, positions)
                 else:
-                    target = meshes.target(domain, of_meshes.at(time, domain) if meshes.moves(domain) else 0)
-                    data = target.copy(bare=True)
+                    step = of_meshes.at(time, domain) if meshes.moves(domain) else 0
+                    result = meshes.of_domain(domain, step)
+                    data = result.copy(bare=True)
                 if domain not in series:
                     if file and series:
                         raise DataError(f"two meshes are named {quoted(file)}. Name a folder.")
                     path = directory / (file or file_name(domain, ".pvd"))
-                    series[domain] = files.enter_context(SeriesFiles(results, path, target.sources))
-                target.fill(data, arrays, of_case)
+                    series[domain] = files.enter_context(SeriesFiles(results, path, result.sources))
+                result.fill(data, arrays, of_case)
                 series[domain].add(time, *writable(data))
     return [each.path for each in series.values()]
 
@@ -94,22 +95,22 @@ def _write_meshes(
     results: ResultFiles, meshes: ResultMeshes, fields: Arrays, file: str | None, bare: bool
 ) -> list[Path]:
     on_domains, of_case = _placed(results.case, meshes, fields)
-    filled: dict[Path, tuple[Target, Any]] = {}
+    filled: dict[Path, tuple[ResultMesh, Any]] = {}
     for domain, arrays in on_domains.items():
         with naming(results.case, next(iter(arrays or of_case))):
-            target = meshes.target(domain)
-            if (path := results.directory / (file or target.name)) not in filled:
-                results.require_free(path, target.sources)
-                if file and path.suffix.lower() not in (suffix := writable(target.mesh.whole)[1], ".vtk"):
+            result = meshes.of_domain(domain)
+            if (path := results.directory / (file or result.name)) not in filled:
+                results.require_free(path, result.sources)
+                if file and path.suffix.lower() not in (suffix := writable(result.mesh.whole)[1], ".vtk"):
                     raise DataError(
                         f"{path} cannot hold this kind of mesh. End its name in {suffix} or .vtk."
                     )
-                filled[path] = target, target.copy(bare)
+                filled[path] = result, result.copy(bare)
             first, data = filled[path]
-            if first.mesh.whole is not target.mesh.whole:
+            if first.mesh.whole is not result.mesh.whole:
                 fix = "Name a folder." if file else "Write each domain to its own folder."
                 raise DataError(f"two meshes are named {quoted(path.name)}. {fix}")
-            target.fill(data, arrays, of_case)
+            result.fill(data, arrays, of_case)
     with ExitStack() as files:
         for path, (_, data) in filled.items():
             content = mesh_bytes(writable(data)[0], path.suffix, results.mark)
@@ -126,7 +127,7 @@ def _placed(case: str, meshes: ResultMeshes, fields: Arrays) -> tuple[dict[str, 
             if meshes.is_of_case(name, values.size):
                 of_case[name] = values.reshape(1, -1)
             else:
-                domain = meshes.domain_of(name, len(values))
+                domain = meshes.find_domain(name, len(values))
                 on_domains.setdefault(domain, {})[name] = np.ascontiguousarray(values)
     return on_domains or ({meshes.first_domain(): {}} if of_case else {}), of_case
 

@@ -35,7 +35,7 @@ class Values(NamedTuple):
     meshes: Mapping[str, SourceMesh] = {}
     fingerprints: Mapping[str, str] = {}
     strays: Sequence[str] = ()
-    """The keys that a sample of a user's own data set has besides."""
+    """The keys of a user's own sample that the data spec lacks."""
     times: Mapping[str, float] = {}
     """By key, the time that "last" has stood for."""
     on_faces: Mapping[str, Floats] = {}
@@ -50,7 +50,7 @@ class Values(NamedTuple):
 class SourceCase(NamedTuple):
     inputs: dict[str, Inputs]
     axes: dict[str, tuple[str, ...]]
-    """Those that each key has in a store."""
+    """The axes that each key has in a store."""
     times: Floats
     """Empty for a steady case."""
     read: Callable[[list[str]], Values]
@@ -66,11 +66,11 @@ class FileSource:
     needed: dict[str, SampleField]
 
     def keys(self, case: str) -> list[str]:
-        """Those of the spec that the case has."""
+        """The keys of the spec that the case has."""
         return self.layout.keys_to_keep(case, self.needed)
 
     def times(self, case: str) -> Floats:
-        """Those of a trajectory's steps."""
+        """The time of each of a trajectory's time steps."""
         return read_safely(_times, self.layout, case, self.keys(case))
 
     def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]:
@@ -87,11 +87,11 @@ class FileSource:
         return read_safely(partial(_as_it_is, may_lack, steps), self.layout, case, self.keys(case))
 
     def recorded_stamps(self, case: str, keys: list[str]) -> list[Stamp | None]:
-        """Two copies of a case are shuffled differently, but a store's stamps are of the source's order."""
+        """A store's stamps of the keys. They are of the source's order, so shuffling hides no copy."""
         return [stored.stamp if (stored := self.layout.stored_field(case, key)) else None for key in keys]
 
     def survey(self, case: str) -> SourceCase:
-        """Surveyed before it is read, a source that changes meanwhile is converted again next time."""
+        """Stamp a case's files. That comes before reading, so a change meanwhile is converted next time."""
         layout, keys = self.layout, self.keys(case)
         if (place := (layout.holder(case), *keys)) not in self._surveyed:
             self._surveyed.clear()

@@ -77,14 +77,14 @@ def splits_of(
             f'dataset.splits: "train" shares {listed(sorted(leaked))} with another split. Keep each in one.'
         )
     if held_out:
-        _part(dataset, members, {name: identity(name) for name in every}, known)
+        _separate(dataset, members, {name: identity(name) for name in every}, known)
     splits = {split: [name for name in every if name in members[split]] for split in members}
     _check_spelling([exclude, *(lists[split] for split in lists if split != "train")], cases, splits["train"])
     return {"all": every, **splits}
 
 
 def words_of(name: str) -> list[str]:
-    """In lower case, such as "train" and "set" of "TrainSet_2"."""
+    """The words of a name in lower case, such as "train" and "set" of "TrainSet_2"."""
     return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
@@ -93,7 +93,7 @@ def is_held_out(split: str | None) -> bool:
 
 
 def held_out_cases(splits: Splits) -> dict[str, str]:
-    """Each of them, with its split."""
+    """Each held-out case, with its split."""
     return {case: split for split in splits if is_held_out(split) for case in splits[split]}
 
 
@@ -171,7 +171,7 @@ def _check_spelling(lists: list[_List], cases: CaseNames, training: list[str]) -
 
 
 def _free_cases(dataset: DatasetConfig, members: dict[str, set[str]], every: list[str]) -> set[str]:
-    """Those that shares draw from. Under `by: folder`, a held-out list grows to its cases' top folders."""
+    """The cases that shares draw from. Under `by: folder`, a held-out list grows to whole top folders."""
     units = {split: each.by for split, each in dataset.splits.items() if isinstance(each, SplitShare)}
     if "folder" not in units.values():
         return set(every).difference(*members.values())
@@ -235,7 +235,7 @@ def _check_training_name(dataset: DatasetConfig) -> None:
             )
 
 
-def _part(
+def _separate(
     dataset: DatasetConfig,
     members: dict[str, set[str]],
     identities: Mapping[str, Hashable],
@@ -290,13 +290,13 @@ def _names_under(split: SplitFile) -> Iterator[str]:
         raise
     except (ValueError, RecursionError) as error:
         raise DataError(f"{file}: is no JSON: {error}.") from None
-    steps = [] if key is None else [key] if isinstance(found, dict) and key in found else key.split("/")
-    for step in steps:
-        if not isinstance(found, dict) or step not in found:
+    parts = [] if key is None else [key] if isinstance(found, dict) and key in found else key.split("/")
+    for part in parts:
+        if not isinstance(found, dict) or part not in found:
             known = list(found) if isinstance(found, dict) else []
-            fix = f"{did_you_mean(step, known)} Its keys are {listed(known)}." if known else ' Remove "key".'
-            raise DataError(f"{file}: has no key {quoted(step)}.{fix}")
-        found = found[step]
+            fix = f"{did_you_mean(part, known)} Its keys are {listed(known)}." if known else ' Remove "key".'
+            raise DataError(f"{file}: has no key {quoted(part)}.{fix}")
+        found = found[part]
     if isinstance(found, dict):
         raise DataError(f'{file}: has several entries. Choose among {listed(found)}, under "key".')
     for entry in found if isinstance(found, list) else [found]:

@@ -47,7 +47,7 @@ def with_root_files(dataset: DatasetConfig) -> DatasetConfig:
 
 
 def _is_in_case_folders(root: Path, name: str) -> bool:
-    """A store in the root has a folder of that name too."""
+    """Whether a folder below the root has a file of that name. A store's folder of it does not count."""
     folders = (root / path.relative_to(root).parts[0] for path in matching(root, f"*/{name}"))
     return any(read_manifest(folder) is None for folder in folders)
 
@@ -79,7 +79,7 @@ def cases_in(dataset: DatasetConfig, holder: str) -> list[str]:
 
 
 def _arrays(dataset: DatasetConfig, holder: str, key: str, source: FieldSource) -> Iterator[NamedArray]:
-    """Where a name fits no file or several, reading its key says so."""
+    """A key's arrays with an axis "case". A name that fits no file is reported when the key is read."""
     if CASE not in source.axes:
         return
     place, found = dataset.root / holder, [dataset.root / holder]

@@ -1,4 +1,4 @@
-"""Judging the times of trajectories."""
+"""Judging the times of trajectories. A step here is always a time step."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -85,7 +85,7 @@ def step_at(times: Floats, wanted: float | str, label: object) -> int:
 
 
 def shared_timeline(case: str, timelines: Mapping[str, Timeline]) -> Timeline:
-    """That of a case, from those of its keys, which are paired step by step."""
+    """The timeline of a case. Those of its keys must agree, since they are paired step by step."""
     if not timelines:
         raise DataError(
             f'case {quoted(case)}: no field has steps. Under "dataset.fields", give each output "time: all", '
@@ -106,7 +106,7 @@ def shared_timeline(case: str, timelines: Mapping[str, Timeline]) -> Timeline:
 
 
 def step_length(times: Floats) -> float | None:
-    """The mean, or None for a single step."""
+    """The mean length of the steps, or None for a single one."""
     return float(times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else None
 
 
@@ -127,7 +127,7 @@ def first_uneven_step(times: Floats) -> int | None:
 
 
 def is_on_time(time: float, due: float, length: float) -> bool:
-    """For a single time, whose rounding nothing shows, in a run with steps of that `length`."""
+    """Whether `time` is `due`, as far as a printed time can tell, in a run with steps of that `length`."""
     printed = min(10.0 ** (1 - _PRINTED_DIGITS[0]) * abs(due), _OTHER_LENGTH * length)
     return abs(time - due) <= max(printed, length / _DECIMALS_OF_A_STEP)
 
@@ -142,7 +142,7 @@ def step_alike(times: Floats, others: Floats) -> bool:
 
 
 def is_same_length(first: float, second: float) -> bool:
-    """Of two lengths of steps whose times are no longer known."""
+    """Whether two lengths of steps agree, where the times behind them are no longer known."""
     return math.isclose(first, second, rel_tol=_SAME_RECORDED_LENGTH)
 
 

@@ -1,4 +1,4 @@
-"""Going through all steps of one case in bounded memory."""
+"""Going through all time steps of one case in bounded memory."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
@@ -43,7 +43,7 @@ class StepRun(NamedTuple):
 
 
 class Trajectory:
-    """`first` is what the `source` gives for the first step."""
+    """The time steps of one case. `first` is what the `source` gives for the first of them."""
 
     def __init__(
         self, source: StepSource, case: str, fields: Mapping[str, SampleField], first: Mapping[str, Tensor]
@@ -56,7 +56,7 @@ class Trajectory:
         """The steady keys, as if of one step."""
 
     def runs(self, carry: int) -> Iterator[StepRun]:
-        """Each starts with the last `carry` steps of those before it."""
+        """All time steps in runs that fit in memory. Each repeats the last `carry` of those before it."""
         held, carried = self._first, 0
         step_bytes = _WORKING_ROOM * sum(each.nbytes for each in held.values())
         if len(self.times) == 1:
@@ -80,13 +80,13 @@ class Trajectory:
             yield run
 
     def windows(self, run: StepRun, time: TimeConfig) -> Iterator[tuple[int, dict[str, Tensor]]]:
-        """Those that end in a run's new steps, each with its first step."""
+        """The windows that end in a run's new time steps, each with the number of its first."""
         for last in range(max(run.carried, span(time) - 1), len(run.steps)):
             start = run.steps[last] - span(time) + 1
             yield start, self.window(start, time, run)
 
     def window(self, start: int, time: TimeConfig, run: StepRun | None = None) -> dict[str, Tensor]:
-        """As a data set gives it. It is read, unless the `run` has it."""
+        """One window, as a data set gives it. It is read from the source, unless the `run` has it."""
         arrays = self._at(range(start, start + span(time), time.stride), run)
         sample = self._sample(
             {
@@ -99,7 +99,7 @@ class Trajectory:
         return sample
 
     def step(self, step: int, run: StepRun | None = None) -> dict[str, Tensor]:
-        """As if it were a steady case."""
+        """One time step, as if it were a steady case."""
         return self._sample({key: each[:, 0] for key, each in self._at(range(step, step + 1), run).items()})
 
     def _sample(self, arrays: Arrays) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""What a data set in time reads at each step, said without naming a file."""
+"""What a data set in time reads at each time step, said without naming a file."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,10 +6,9 @@ from contextlib import suppress
 from typedflow.data.config.dataset import FieldSource
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.layout import Layout
-from typedflow.data.reader import CaseReader
 from typedflow.data.store.reading import OpenStore
 from typedflow.data.timelines import step_length
-from typedflow.data.windows import still_values
+from typedflow.data.windows import still_values, training_times
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.base import ConfigModel
 from typedflow.specs.fields import TIME_STEP, SampleField
@@ -25,7 +24,7 @@ class OutputArray(ConfigModel):
 
 class TrajectorySources(ConfigModel):
     step_length: float | None = None
-    """Of the files' steps. None if they are uneven, or are only counted or numbered."""
+    """The length of the files' time steps. None if they are uneven, or are only counted or numbered."""
     varying: tuple[str, ...] = ()
     """The inputs that have a value for each step."""
     still: tuple[str, ...] = ()
@@ -48,8 +47,9 @@ def trajectory_sources(
         _has_times(source) if source.varies else _was_given_times(layout, key)
         for key, source in outputs.items()
     )
+    length = next((step_length(times) for _, times in training_times(layout)), None) if are_timed else None
     return TrajectorySources(
-        step_length=_step_length(layout) if are_timed else None,
+        step_length=length and float(f"{length:.7g}"),
         varying=tuple(varying),
         still=tuple(key for key in varying if needed[key].role == "position" and _stands_still(layout, key)),
         outputs={
@@ -63,12 +63,12 @@ def trajectory_sources(
 
 
 def _has_times(source: FieldSource) -> bool:
-    """The number in a file's name is as often a count as a time."""
+    """Whether a source gives true times. The number in a file's name is as often a count as a time."""
     return bool(source.times) or not (source.axes or source.is_series)
 
 
 def _was_given_times(layout: Layout, key: str) -> bool:
-    """Of an output in a store that was made of a user's data set, or of such a store."""
+    """Whether a stored output came from a user's data set that gave `time_step`, through any stores."""
     with suppress(TypedflowError, OSError):
         store = layout.store
         while store and store.manifest.source:
@@ -79,16 +79,8 @@ def _was_given_times(layout: Layout, key: str) -> bool:
     return False
 
 
-def _step_length(layout: Layout) -> float | None:
-    for case in layout.examples:
-        with suppress(TypedflowError, OSError):
-            length = step_length(CaseReader(layout, case).times())
-            return length and float(f"{length:.7g}")
-    return None
-
-
 def _stands_still(layout: Layout, key: str) -> bool:
-    """It reads one key of a few cases, and a pipeline asks once."""
+    """Whether a key is the same at all time steps of the first training cases, which are read for it."""
     with suppress(TypedflowError, OSError):
         return bool(layout.examples) and all(still_values(layout, case, [key]) for case in layout.examples)
     return False

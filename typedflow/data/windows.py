@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,14 +26,14 @@ RUN_BYTES = 64 << 20
 
 
 class Window(NamedTuple):
-    """Some steps of one case, which are an item of a data set."""
+    """Some time steps of one case, which are an item of a data set."""
 
     case: str
     """The name of the case."""
     steps: range
-    """Their numbers among the steps of the case's files."""
+    """The numbers of the time steps, from 0."""
     times: tuple[float, ...]
-    """Their times."""
+    """The time of each."""
 
 
 class Windows:
@@ -52,7 +52,8 @@ class Windows:
     def of(cls, time: TimeConfig, layout: Layout, cases: list[str], targets: bool = True) -> Self:
         times = {case: CaseReader(layout, case).times() for case in cases}
         if not time.uneven_steps:
-            trained = _of_training(layout)
+            # Held-out cases must have the time step that the model has learnt.
+            trained = dict(islice(training_times(layout), 1))
             # Among training cases, the odd one may be the first.
             require_even(trained | times, () if trained.keys() <= times.keys() else trained)
         return cls(time, times, targets)
@@ -70,11 +71,11 @@ class Windows:
         return type(self)(self.time, {case: self.times[case]}, self.length == self.time.length)
 
     def fields(self, layout: Layout, window: Window, keys: list[str]) -> dict[str, Field]:
-        """The outputs at a window's steps, and the other keys at its present."""
+        """The outputs at a window's time steps, and the other keys at its present."""
         time, times, steps = self.time, self.times[window.case], window.steps
         reader = CaseReader(layout, window.case, keys, steps, steps[time.history - 1])
-        # A worker lists the steps for itself.
-        if tuple(reader.times()[steps.start : steps.stop : steps.step].tolist()) != window.times:
+        # A worker lists the time steps for itself, and may find others. A store checks that by its stamps.
+        if not layout.store and tuple(reader.times()[steps.start : steps.stop : steps.step]) != window.times:
             raise DataError(
                 f"case {quoted(window.case)}: its steps have changed since the data set was opened. Open it "
                 "again."
@@ -90,12 +91,12 @@ class Windows:
 
 
 def span(time: TimeConfig, targets: bool = True) -> int:
-    """How many of the files' steps a window reaches over."""
+    """How many of the files' time steps a window reaches over."""
     return ((time.length if targets else time.history) - 1) * time.stride + 1
 
 
 def steps_after_history(start: int, count: int, time: TimeConfig) -> range:
-    """Those of a case's `count` steps that follow the history which begins at `start`, a stride apart."""
+    """Of `count` time steps, those that follow the history which begins at `start`, a stride apart."""
     return range(start + time.history * time.stride, count, time.stride)
 
 
@@ -107,14 +108,9 @@ def require_window(case: str, steps: int, spanned: int) -> None:
         )
 
 
-def _of_training(layout: Layout) -> dict[str, Floats]:
-    """Held-out cases must step as the model has learnt to. A bad file fails only its own case."""
-    for case in layout.examples:
-        try:
-            return {case: CaseReader(layout, case).times()}
-        except DataError:
-            continue
-    return {}
+def training_times(layout: Layout) -> Iterator[tuple[str, Floats]]:
+    """The first few training cases that can be read, each with its times."""
+    return layout.ask_examples(lambda case: (case, CaseReader(layout, case).times()))
 
 
 class VaryingInputs:
@@ -144,7 +140,7 @@ class VaryingInputs:
 
 
 def still_values(layout: Layout, case: str, keys: Sequence[str]) -> dict[str, Tensor]:
-    """Of keys that vary, those that are the same at all steps, as a mesh that each step's file repeats."""
+    """Those of `keys` that are equal at all time steps, such as a mesh that each file repeats."""
     still, count = _at_step(layout, case, keys, 0), len(CaseReader(layout, case).times())
     # Most of what changes does so at once, and is then read no further.
     second = [range(1, 2)] * (count > 2)
@@ -168,7 +164,7 @@ def _at_steps(layout: Layout, case: str, keys: Sequence[str], steps: range) -> d
 
 
 def step_lengths(times: Floats, start: int, time: TimeConfig) -> Tensor:
-    """Those of the window that starts at a step, as far as the `times` reach."""
+    """The lengths of the time steps in the window that begins at `start`, as far as the `times` reach."""
     return torch.from_numpy(np.diff(times[start :: time.stride][: time.length]).astype(np.float32))
 
 
@@ -193,6 +189,6 @@ def varying_inputs(config: DataConfig) -> list[str]:
 
 
 def runs(count: int, step_bytes: int) -> Iterator[range]:
-    """All of `count` steps, in runs that fit in memory."""
+    """All of `count` time steps, in runs that fit in memory."""
     length = max(1, RUN_BYTES // max(1, step_bytes))
     return (range(start, min(start + length, count)) for start in range(0, count, length))

@@ -64,7 +64,7 @@ class ConfigModel(BaseModel):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a YAML file. Paths in it are relative to its folder."""
+        """Read a YAML file. Paths in it are relative to its folder. Every fault is a `ConfigError`."""
         file = user_path(path)
         mapping = read_mapping(file, cls._foreign_keys)
         with _as_config_error(file):
@@ -72,12 +72,12 @@ class ConfigModel(BaseModel):
 
     @classmethod
     def model_validate(cls, obj: object, **options: Any) -> Self:
-        """Read a mapping. Paths in it are relative to the working directory."""
+        """Read a dict or a Hydra config. Paths in it are relative to the working directory."""
         with _as_config_error((options.get("context") or {}).get("file", cls.__name__)):
             return super().model_validate(obj, **options)
 
     def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
-        """A copy, whose changes are checked like any other input."""
+        """A copy with the keys of `update` replaced. They are checked like any other input."""
         copy = super().model_copy(deep=deep)
         return self.model_validate({**copy._as_given(), **update}) if update else copy
 
@@ -146,7 +146,7 @@ def refuse_unknown(keys: Collection[str], known: Collection[str], under: tuple[s
 
 
 def read_from(file: Path) -> dict[str, Path]:
-    """The context in which the keys of a file are validated."""
+    """The context for pydantic in which the keys of a file are validated."""
     return {"file": file, "folder": file.parent}
 
 
@@ -194,7 +194,7 @@ def _as_config_error(source: Path | str) -> Iterator[None]:
 
 def _first_fault(failure: ValidationError) -> tuple[str, Blame]:
     fault = failure.errors()[0]
-    place = [str(step) for step in fault["loc"] if step not in ("[key]", AS_VALUE.tag, AS_MAPPING.tag)]
+    place = [str(key) for key in fault["loc"] if key not in ("[key]", AS_VALUE.tag, AS_MAPPING.tag)]
     kind, given, details = fault["type"], fault["input"], fault.get("ctx", {})
     blame = Blame(tuple(place), place[-1] if "[key]" in fault["loc"] else None)
     if kind == "value_error":

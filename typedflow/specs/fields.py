@@ -51,7 +51,7 @@ class SampleField(NamedTuple):
 
     @property
     def is_structure(self) -> bool:
-        """Whether it tells how rows or steps are arranged, and is no quantity of the data spec."""
+        """Whether it tells how rows or time steps are arranged, and is no quantity of the data spec."""
         return self.role in ("shape", "edges", "time_step")
 
     @property
@@ -59,7 +59,7 @@ class SampleField(NamedTuple):
         return self.role in ("output", "global_output")
 
     def in_rows(self) -> "SampleField":
-        """The field with rows even where it has no domain, as a case's one value has at several steps."""
+        """The field with rows even where it has no domain, as a case's one value has in a window."""
         return self._replace(domain=self.domain or "")
 
 
@@ -97,7 +97,7 @@ def edges_key(domain: str) -> str:
 
 
 def scalable_keys(fields: Mapping[str, SampleField]) -> list[str]:
-    """Those that are normalized by their moments."""
+    """The keys that are normalized by their moments."""
     return [
         key
         for key, field in fields.items()
@@ -106,7 +106,7 @@ def scalable_keys(fields: Mapping[str, SampleField]) -> list[str]:
 
 
 def weight_keys(fields: Mapping[str, SampleField], domain: str) -> list[str]:
-    """Those whose values can weight the draws from a domain."""
+    """The keys whose values can weight the draws from a domain."""
     return [key for key, field in fields.items() if (field.domain, field.row_shape) == (domain, (1,))]
 
 

@@ -137,24 +137,24 @@ class _Expander:
             raise _unresolved(place, target, "Only ${some.key} and ${oc.env:NAME} are filled in.")
         path = str(self._text(target, place, depth))
         dots = len(path) - len(path.lstrip("."))
-        steps = (*place[:-dots], *re.findall(r"[^.\[\]]+", path))
-        if not steps:
+        names = (*place[:-dots], *re.findall(r"[^.\[\]]+", path))
+        if not names:
             raise _unresolved(place, target, "It names no key.")
         found: object = self._document
         at: _Place = ()
-        for step in steps:
+        for name in names:
             hops = depth
             while isinstance(found, str) and (onward := _TO_A_KEY.fullmatch(found)):
                 hops += 1
                 self._count(at, hops, len(found))
                 found, at = self._find(onward[1].strip(), at, hops)
-            if isinstance(found, list) and re.fullmatch("[0-9]{1,6}", step) and int(step) < len(found):
-                found = found[int(step)]
-            elif isinstance(found, dict) and step in found:
-                found = found[step]
+            if isinstance(found, list) and re.fullmatch("[0-9]{1,6}", name) and int(name) < len(found):
+                found = found[int(name)]
+            elif isinstance(found, dict) and name in found:
+                found = found[name]
             else:
-                fix = did_you_mean(step, found if isinstance(found, dict) else ())
-                cause = f"This file has no key {quoted(step)} there.{fix or ' Write the value itself.'}"
+                fix = did_you_mean(name, found if isinstance(found, dict) else ())
+                cause = f"This file has no key {quoted(name)} there.{fix or ' Write the value itself.'}"
                 raise _unresolved(place, target, cause)
-            at = (*at, step)
+            at = (*at, name)
         return found, at

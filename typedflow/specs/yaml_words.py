@@ -36,7 +36,7 @@ class _Open:
 
 
 def words_in(text: str) -> list[Word]:
-    """Those before the first fault, if the text is not valid YAML."""
+    """The keys and values of a text. Of invalid YAML, those before the first fault."""
     words: list[Word] = []
     with suppress(yaml.YAMLError):
         for word in _words(events_of(text)):

@@ -91,39 +91,91 @@ class FieldSource(ConfigModel):
     """Where one field lies: in a file of each case, or in a table with a row for each case."""
 
     file: Annotated[Name, AfterValidator(forward_slashes)] | None = None
-    """A name or a pattern in the case's folder. Under `dataset.files`, None is the case's own file."""
+    """A file in the case's folder, by its name or by a pattern that matches one file.
+
+    The end of the name tells the format. `{case}` stands for the case's own name, and `{time}` for the time
+    of a time step, as in `"flow_{time}.vtu"`. Under `dataset.files`, a source without `file` reads the case's
+    own file, and any other file is looked for beside it.
+    """
     array: Annotated[str | tuple[str, ...] | None, BeforeValidator(_array_names)] = None
-    """An array, an entry or a column. Several are the parts of one vector."""
+    """The name of an array, an entry or a column in the file. A list makes one vector of its parts.
+
+    A name that looks like a number needs quotes.
+    """
     at: Association | None = None
-    """Whether the domain's fields are point data or cell data. Needed only where a name exists as both."""
+    """Whether the rows of the whole domain are the mesh's points or its cells.
+
+    It is needed only where an array exists as both. With it, a case that has the other kind is an error;
+    without it, that case gets a warning.
+    """
     derive: Literal["normals", "area", "sdf", "block"] | None = None
-    """Computes the field from the mesh in `file`; `block` tells which entry of `block` each row lies on."""
+    """Computes the field from the mesh in `file`: unit normals, areas, signed distances, or each row's patch.
+
+    `block` gives a row the number of the first entry of the key `block` that it lies on, from 1, or else 0.
+    Deriving happens on every read, so convert such a data set before training.
+    """
     block: Annotated[tuple[Name, ...], Form(_written_blocks, _block_names)] = ()
-    """Names, paths or patterns of a mesh's blocks, which are merged in the file's order."""
+    """The blocks of a mesh file to read: names, paths such as `boundary/inlet`, or patterns such as
+    `"*Wall"`.
+
+    A block takes in those below it. Several are merged in the file's order, each once. A block without a name
+    goes by its number, from 0, and siblings of one name are `wall#1` and `wall#2`.
+
+    Positions without a `block` take that of their domain's arrays in the same file, if those agree.
+    """
     time: Annotated[Time | Literal["all"], BeforeValidator(_time)] = None
-    """The time to read of a file that has several: a number, `last`, or `all` for a trajectory."""
+    """Which time to read from a file that has several: a number, `last`, or `all` for a trajectory.
+
+    Positions and derived fields without a `time` take that of their domain's arrays in the same file, if
+    those agree. Runs may end at different times, so `last` does not notice one that stopped halfway. Give a
+    number if all runs must reach it.
+    """
     axes: Axes = ()
-    """The names of an array's axes: `case`, `time`, `row`, `channel`, or any other for an axis of a grid."""
+    """The names of an array's axes in the file's order, as in `"case time x y"`.
+
+    `case` counts cases, `time` time steps, `row` the rows of a domain that is no grid, and `channel` the
+    components of a value. Any other name is an axis of a grid. Every axis needs a name, even one of size 1.
+    """
     times: Name | None = None
-    """The array in the same file that holds the times along the axis `time`, or a file's own time."""
+    """The array in the same file that holds the times. Without it, an axis `time` counts 0, 1, 2.
+
+    For files with `{time}` in their names, it is the array with each file's own time, such as `TimeValue`.
+    All those files are then read when the data set opens.
+    """
     since: FiniteFloat | None = None
-    """The first time of a trajectory to read, as after a run has started up."""
+    """Leaves out the time steps before this time, such as a solver's initial state."""
     until: FiniteFloat | None = None
-    """The last."""
+    """Leaves out the time steps after this time."""
     columns: Annotated[tuple[Annotated[Integer, Field(ge=0)], ...], ONE_OR_MANY] = ()
     """The columns to take of a wider array, counted from 0."""
     transpose: bool | None = None
-    """Whether an array has a column for each row of the domain. Needed where it is far wider than long."""
+    """Whether the array has a column for each point, as MATLAB and Fortran write it.
+
+    With `columns`, an array that is far wider than long is refused unless this is stated as `true` or
+    `false`.
+    """
     table: Annotated[Path, AfterValidator(located)] | None = None
-    """In place of `file`: a table with a row for each case."""
+    """In place of `file`: a table with a row for each case. The path is relative to the config.
+
+    It needs `key`, and `array` for the columns to read. Each case must have exactly one row. Rows that match
+    no case, such as units or totals, may hold anything.
+    """
     key: Name | None = None
-    """The column of `table` that names or numbers the cases."""
+    """The column of `table` that has each case's name, or the number in that name."""
     decimal: DecimalMark | None = None
-    """The decimal mark of a CSV file whose numbers do not show it."""
+    """The decimal mark of a CSV file whose numbers, such as `1,234`, do not show it."""
     scale: Annotated[tuple[FiniteFloat, ...], ONE_OR_MANY] = ()
-    """Multiplies the values: one number, or one for each column. Under `derive` it scales the mesh."""
+    """Multiplies the values, as to change their unit. It is one number, or one for each column.
+
+    A sample has `value * scale + offset`, computed in float64 and before `dataset.origin` is subtracted.
+    Statistics, stores and predictions have the rescaled values.
+
+    A derived field follows the positions that are read from the same file. For a mesh in another file, such
+    as an STL in millimetres beside a volume in metres, `scale` and `offset` place that mesh. A negative
+    `scale` there turns normals and distances to the other side, as for a duct.
+    """
     offset: Annotated[tuple[FiniteFloat, ...], ONE_OR_MANY] = ()
-    """Is added after `scale`. Under `derive` it moves the mesh."""
+    """Is added after `scale`. It is one number, or one for each column. Under `derive` it moves the mesh."""
 
     @property
     def sign(self) -> Literal[1, -1]:
@@ -132,22 +184,22 @@ class FieldSource(ConfigModel):
 
     @property
     def varies(self) -> bool:
-        """Whether it gives a value for each step of a trajectory."""
+        """Whether it gives a value for each time step."""
         return self.time == "all" or (self.time is None and (TIME in self.axes or self.is_series))
 
     @property
     def is_series(self) -> bool:
-        """Whether each step has a file of its own."""
+        """Whether each time step has a file of its own."""
         return TIME_IN_NAME in (self.file or "")
 
     @property
     def opens_each_step(self) -> bool:
-        """Whether its steps are files or meshes, and not an axis of one array."""
+        """Whether its time steps are files or meshes, and not an axis of one array."""
         return self.varies and TIME not in self.axes
 
     @property
     def one_time(self) -> Time:
-        """The time that it names, if it is of one step."""
+        """The `time` that it names; None for a whole trajectory."""
         return None if self.time == "all" else self.time
 
     @property
@@ -212,46 +264,85 @@ class FieldSource(ConfigModel):
 
 
 class EvenlySpaced(FieldSource):
-    """The positions of a grid that has none."""
+    """The source of the positions of a grid whose files have none: evenly spaced from 0 to 1."""
 
     like: str
     """The key of another array on that grid, whose file this names too."""
 
     @property
     def varies(self) -> bool:
-        """Never."""
+        """Never: the grid stands still, even where its `axes` include time."""
         return False
 
 
+def declared_grid_axes(
+    sources: Mapping[str, FieldSource], fields: Mapping[str, SampleField], domain: str | None
+) -> tuple[str, ...]:
+    """The axes of the grid that a domain's sources name under `axes`; none for plain rows."""
+    on_domain = (each for key, each in sources.items() if key in fields and fields[key].domain == domain)
+    return grid_order(each.axes for each in on_domain)
+
+
 class DatasetConfig(ConfigModel):
-    """The `dataset` section of an `AeroConfig`. docs/data.md describes each key."""
+    """Where the cases lie, how they are split, and which file holds each field."""
 
     root: Annotated[Path, AfterValidator(located)]
-    """The folder above the cases."""
+    """The folder above the cases, or a store. The path is relative to the config."""
     cases: Patterns = ("*",)
-    """Patterns of the folders that are a case each, such as "run_*"."""
+    """One pattern or several for the folders that are a case each, such as `"run_*"` or `"param*/*"`.
+
+    A case's name is its path below `root`. Cases come in natural order, so `run_2` is before `run_10`. Files,
+    hidden folders and system litter are passed over. A pattern that matches nothing is an error.
+    """
     splits: Annotated[dict[Name, Split], EMPTY_IF_NULL] = Field(default_factory=dict)
-    """By name, the cases of each split: patterns, a `file` that lists them, or a `fraction`."""
+    """The cases of each split, by its name: patterns, a `file` that lists them, or a `fraction`.
+
+    Unless it is listed, `train` has every case that no other split has. Every other split is held out of
+    training. The name `all` is taken: it stands for every case.
+    """
     fields: Annotated[
         dict[SampleKey, Annotated[FieldSource, also(TEXT, NULL, read=_file_shorthand)]], EMPTY_IF_NULL
     ] = Field(default_factory=dict)
-    """A source for each sample key. One that is not listed is read from `<key>.npy` or `<key>.pt`."""
+    """The source of each sample key. A key that is not listed is read from `<key>.npy` or `<key>.pt`.
+
+    A source is a mapping, or just the name of a file.
+    """
     files: Patterns = ()
-    """Patterns of files that are a case each, in place of the folders of `cases`."""
+    """In place of `cases`: patterns of files that are a case each, such as `"*.vtp"`.
+
+    Splits and tables may leave out the suffix of such a case. A key that `fields` does not list is the array
+    of its own name, and positions are those of the mesh. An optional key is read only if it is listed.
+    """
     exclude: Patterns = ()
-    """Patterns of cases to leave out."""
+    """Patterns of cases to leave out of every split. A pattern that matches no case is an error."""
     mmap: bool = True
-    """Whether large arrays are memory-mapped. False reads copies, for files that change while in use."""
+    """Whether large arrays are memory-mapped and read on demand. Set `false` for files that change while in
+    use.
+
+    A sample outlasts a mapped file that is deleted or replaced. If the file is written to while its field is
+    unread, reading that field is a `DataError`.
+    """
     origin: tuple[FiniteFloat, ...] | None = None
-    """A point that is subtracted from all positions before they are rounded to float32."""
+    """A point near the body, which is subtracted from all positions before they are rounded to float32.
+
+    It keeps the digits of a body that lies far from 0. `write_vtk` adds it again. It cannot help points that
+    are float32 in their files already.
+    """
     allow_rounding: Keys = ()
-    """Keys that are read although float32 harms their values, or has done so in their files."""
+    """Sample keys that are read although float32 harms their values, as for a model that was trained on them.
+
+    A store needs no such key, since its values were judged when they were converted.
+    """
     allow_other_places: Annotated[tuple[Annotated[str, naming("domain")], ...], ONE_OR_MANY] = ()
-    """Domains whose files are moved, scaled or deformed copies of one mesh, with its order of rows."""
+    """Domains whose fields come from moved, scaled or deformed copies of one mesh, with the same order of
+    rows.
+
+    For any other domain, two meshes whose points lie in other places are an error.
+    """
     trust_pt_files: bool = False
-    """Whether .pt files are read under a torch that would let a crafted one run code."""
+    """Reads `.pt` files under a torch before 2.10, where a crafted file can run code."""
     overlapping_splits: bool = False
-    """Whether held-out splits may share cases. None ever shares one with "train"."""
+    """Allows held-out splits to share cases. None ever shares a case with `train`."""
 
     @model_validator(mode="after")
     def _check_cases(self) -> Self:
@@ -267,10 +358,6 @@ class DatasetConfig(ConfigModel):
                 'a pattern of "files" may include folders, as in "run_*/*.vtp".'
             )._at("files")
         return self
-
-    def grid_axes(self, domain: str | None, known: Mapping[str, SampleField]) -> tuple[str, ...]:
-        """The axes of the grid that a domain's arrays lie on; none for plain rows."""
-        return grid_order(each.axes for key, each in self.fields.items() if known[key].domain == domain)
 
     def check_fields(self, known: Mapping[str, SampleField], position_dim: int) -> None:
         """Refuse sources that contradict the data spec or each other."""
@@ -303,7 +390,7 @@ class DatasetConfig(ConfigModel):
 
     def _axes_fault(self, key: str, known: Mapping[str, SampleField]) -> str | None:
         axes, domain = self.fields[key].axes, known[key].domain
-        own, grid = grid_axes_among(axes), self.grid_axes(domain, known)
+        own, grid = grid_axes_among(axes), declared_grid_axes(self.fields, known, domain)
         if domain is None:
             has_rows = own or ROW in axes
             return (

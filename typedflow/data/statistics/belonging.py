@@ -3,45 +3,39 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from typedflow.data.config.axes import CASE
 from typedflow.data.config.measured import FieldSummary, Measured, evenly
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.formats.protocol import Floats
-from typedflow.data.isolation import read_safely
 from typedflow.data.layout import Layout
 from typedflow.data.names import CaseNames
-from typedflow.data.reader import CaseReader
+from typedflow.data.sources import FileSource
 from typedflow.data.splits import Splits
 from typedflow.data.statistics.fingerprint import fingerprints
-from typedflow.data.statistics.tally import Tally, with_steps
+from typedflow.data.statistics.tally import Tallies, Tally, with_steps
 from typedflow.data.store.manifest import read_manifest
 from typedflow.data.tensors import check_finite_fields
 from typedflow.data.trajectory import Trajectory
 from typedflow.schema.errors import ConfigError, DataError, warn
 from typedflow.schema.wording import counted, listed, quoted
 
-# Of the cases whose files differ, so many are read to see whether their values do.
+# How many of the cases with another fingerprint are read, to see whether their values differ too.
 _CASES_READ = 3
 _BYTES_READ = 256 << 20
-# As a share of a field's spread. Saving a case again as text changes it by less.
+# A mean or a spread may change by this share of the spread. Saving a case as text changes it by less.
 _TOLERANCE = 1e-3
-# The cases of one file are described in so many groups, or in more if a group would take long to read.
+# The cases of one file are summarized in this many groups, or in more if a group would take long to read.
 _GROUPS = 32
 _GROUP_CASES = 64
 _GROUP_BYTES = 32 << 20
 
-Tallies = Mapping[str, Tally]
 
-
-def described(
+def summarize_cases(
     as_read: Mapping[str, Tallies], prints: Mapping[str, Mapping[str, str]], layout: Layout | None
 ) -> tuple[dict[str, dict[str, FieldSummary]], dict[str, list[int]]]:
-    """`Measured.cases` and `.together`, of the cases' keys and their fingerprints."""
+    """The values of `Measured.cases` and `Measured.together`. Cases of one file are summarized in groups."""
     cases, together = {}, {}
     for _, members in groupby(
         as_read, lambda case: (_holder(layout, case) if layout else case, prints[case])
@@ -84,7 +78,10 @@ def _size(case: Tallies) -> int:
 def check_statistics(
     config: DataConfig, layout: Layout, splits: Splits, targets: bool, held_out: bool
 ) -> None:
-    """Refuse statistics that say what they were measured on, if this data set is something else."""
+    """Refuse statistics that say what they were measured on, if this data set is something else.
+
+    Fingerprints of the source files are compared first. Where they differ, a few cases are read.
+    """
     measured = config.dataset_statistics.measured if config.dataset_statistics else None
     if measured is None or config.reuse_statistics:
         return
@@ -149,7 +146,7 @@ def _other_values(layout: Layout, measured: Measured, training: list[str]) -> It
             return
         group = measured.group(case)
         try:
-            tallies = [read_safely(_as_read, layout, each, changed) for each in group]
+            tallies = [_as_read(layout, each, changed) for each in group]
         except DataError:
             continue  # Reading the sample will report it.
         bytes_read += sum(map(_size, tallies))
@@ -164,21 +161,9 @@ def _other_values(layout: Layout, measured: Measured, training: list[str]) -> It
             return
 
 
-class _Files(NamedTuple):
-    layout: Layout
-
-    def times(self, case: str) -> Floats:
-        return CaseReader(self.layout, case).times()
-
-    def steps(self, case: str, keys: list[str], steps: range) -> Mapping[str, Tensor]:
-        return CaseReader(self.layout, case, keys, steps).read(in_pass=True)
-
-
 def _as_read(layout: Layout, case: str, keys: list[str]) -> Tallies:
-    source, tallies = (
-        _Files(layout),
-        {key: Tally(layout.fields[key], on_log_scale=False) for key in keys},
-    )
+    source = FileSource(layout, needed={})
+    tallies = {key: Tally(layout.fields[key], on_log_scale=False) for key in keys}
     check_finite_fields(case, first := source.steps(case, keys, range(1)))
     for key in keys:
         if not layout.varies(key):

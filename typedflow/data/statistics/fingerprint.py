@@ -22,11 +22,11 @@ _PIECE_BYTES = 4096
 def fingerprints(layout: Layout, case: str, keys: Iterable[str]) -> dict[str, str]:
     """For each key, a digest of how it is read and of samples of its files. A store has its source's.
 
-    The cases of one file have the same, which samples each of them.
+    All cases of one file share a fingerprint, which takes more pieces of the file the more cases it has.
     """
     # The keys of a case often share their files.
     provenance, pieces, found = CaseReader(layout, case).provenance, cache(_pieces), {}
-    known = layout.shared_fingerprints if layout.stacked else {}
+    known = layout.memos.fingerprints if layout.stacked else {}
     for key in keys:
         if (stored := layout.stored_field(case, key)) and stored.fingerprint:
             found[key] = stored.fingerprint

@@ -15,12 +15,12 @@ from typedflow.data.own_dataset import OwnDataset
 from typedflow.data.sources import FileSource, Source, open_source
 from typedflow.data.splits import Splits, cases_of, held_out_cases
 from typedflow.data.stamps import stamp_of
-from typedflow.data.statistics.belonging import described
+from typedflow.data.statistics.belonging import summarize_cases
 from typedflow.data.statistics.moments import Moments
 from typedflow.data.statistics.ranges import ranges_of
 from typedflow.data.statistics.scales import refuse_odd_scales
-from typedflow.data.statistics.tally import Form
-from typedflow.data.statistics.visit import MeasuringVisitor, Visit
+from typedflow.data.statistics.tally import Quantity
+from typedflow.data.statistics.visit import MeasuredCase, MeasuringVisitor
 from typedflow.data.timelines import require_even
 from typedflow.data.work import Progress, map_cases, no_progress, refuse_bad_cases
 from typedflow.schema.errors import DataError
@@ -33,10 +33,12 @@ _NEVER_CHANGES = "never changes in time. If it is given, such as a material's, m
 
 @dataclass(frozen=True)
 class Measurement:
-    """What `measure` found: the `statistics`, the number of `cases`, and `remarks` for the user."""
+    """What `measure` found."""
 
     statistics: DatasetStatistics
+    """The result, which `statistics.save(path)` writes."""
     cases: int
+    """The number of training cases that were measured."""
     remarks: list[str]
     """Constant channels, fields that some cases lack, and how far scaling each axis stretches shapes."""
 
@@ -49,18 +51,31 @@ def measure(
     progress: Progress = no_progress,
     dataset: OwnDataset | None = None,
 ) -> Measurement:
-    """The statistics of every field of the spec that the training cases have, after the config's transforms.
+    """Measure the statistics of the training split, as `typedflow stats` does.
 
-    Each step of a trajectory counts once, and its outputs get moments of their deltas too. It refuses a copy
-    of a held-out case, and a case that would set the scale of all.
+    It covers every float field of the spec that the cases have, in float64 and after the config's transforms.
+    The result is the same, bit for bit, for any number of workers. Unless the config states a
+    `position_scaling`, positions are scaled as by the config's statistics, or else as `isotropic`.
+
+    Each time step of a trajectory counts once, however many windows have it, and outputs also get the
+    moments of their changes over one `stride`. Changes within the first history are never a target, and are
+    left out. Transforms see each window, as in training, which takes longer. Of a key that they change, a
+    time step counts as the first window that has it leaves it, and an input counts at each window's present.
 
     Args:
         config: The data spec, the transforms, and the cases with their splits.
         workers: Local processes; 0 works in this one.
         scheduler: The address of a Dask scheduler to work on instead.
-        progress: Wraps the results as they come, given a description and their number.
+        progress: A function `(results, description, total)` that wraps the results, as for a progress bar.
         dataset: Your own data set, in place of the config's files. All its cases are measured, but for
             those that the config's splits hold out.
+
+    Returns:
+        The `statistics`, the number of `cases`, and `remarks` to show to the user.
+
+    Raises:
+        DataError: A case cannot be read, holds NaN or infinity, is a copy of a held-out case, or seems to be
+            in other units than the rest.
     """
     source, splits, names = open_source(config, dataset)
     cases, held_out = cases_of(splits, "train"), held_out_cases(splits)
@@ -84,8 +99,9 @@ def measure(
     keys = [key for key in scalable_keys(fields) if key in totals]
     values = {"raw_pos_min": positions.low.tolist(), "raw_pos_max": positions.high.tolist()}
     for key in keys:
-        for form, moments in totals[key].items():
-            mean_key, std_key = moment_keys(delta_stem(key) if form == "delta" else key, form == "logscale")
+        for quantity, moments in totals[key].items():
+            stem = delta_stem(key) if quantity == "delta" else key
+            mean_key, std_key = moment_keys(stem, quantity == "logscale")
             values |= {mean_key: moments.mean.tolist(), std_key: moments.std.tolist()}
     left_out = natural_order(set(names).difference(splits["all"]).union(held_out))
     measured = _measured(config, source, found, left_out)
@@ -101,7 +117,7 @@ def measure(
     return Measurement(statistics, len(cases), remarks)
 
 
-def _refuse_leaks(config: DataConfig, splits: Splits, visits: Mapping[str, Visit]) -> None:
+def _refuse_leaks(config: DataConfig, splits: Splits, visits: Mapping[str, MeasuredCase]) -> None:
     steady = {case: each.identity for case, each in visits.items()}
     courses = {case: each.digests for case, each in visits.items() if each.digests is not None}
     whole = {case: (*steady[case], stamp_of(each.tolist())) for case, each in courses.items()}
@@ -109,14 +125,14 @@ def _refuse_leaks(config: DataConfig, splits: Splits, visits: Mapping[str, Visit
     refuse_pieces(config, splits, courses, steady)
 
 
-def _refuse_unlike_cases(config: DataConfig, found: Mapping[str, Visit]) -> None:
+def _refuse_unlike_cases(config: DataConfig, found: Mapping[str, MeasuredCase]) -> None:
     if config.time and not config.time.uneven_steps:
         require_even({case: each.times for case, each in found.items() if each.times is not None})
     telling = {
         case: {
-            (key, form == "logscale"): moments
+            (key, quantity == "logscale"): moments
             for key, tally in each.tallies.items()
-            for form, moments in tally.telling.items()
+            for quantity, moments in tally.telling.items()
         }
         for case, each in found.items()
     }
@@ -124,23 +140,24 @@ def _refuse_unlike_cases(config: DataConfig, found: Mapping[str, Visit]) -> None
     warn_of_odd_cases({case: each.associations for case, each in found.items()})
 
 
-def _totals(visits: Iterable[Visit]) -> dict[str, dict[Form, Moments]]:
+def _totals(visits: Iterable[MeasuredCase]) -> dict[str, dict[Quantity, Moments]]:
     """Merging in the cases' order makes the last bit independent of the workers."""
-    totals: dict[str, dict[Form, Moments]] = {}
+    totals: dict[str, dict[Quantity, Moments]] = {}
     for visit in visits:
         for key, tally in visit.tallies.items():
             known = totals.setdefault(key, {})
-            for form, moments in tally.moments.items():
-                known[form] = known[form].merged(moments) if form in known else moments
+            for quantity, moments in tally.moments.items():
+                known[quantity] = known[quantity].merged(moments) if quantity in known else moments
     return totals
 
 
 def _measured(
-    config: DataConfig, source: Source, found: Mapping[str, Visit], left_out: list[str]
+    config: DataConfig, source: Source, found: Mapping[str, MeasuredCase], left_out: list[str]
 ) -> Measured:
     as_read = {case: each.as_read for case, each in found.items()}
     layout = source.layout if isinstance(source, FileSource) else None
-    cases, together = described(as_read, {case: each.fingerprints for case, each in found.items()}, layout)
+    fingerprints = {case: each.fingerprints for case, each in found.items()}
+    cases, together = summarize_cases(as_read, fingerprints, layout)
     ranges = ranges_of(config.case_fields(), [each.tallies for each in found.values()], as_read.values())
     transforms, units = config.describe_transforms(), config.data_specs.units
     return Measured.of(cases, transforms, units, left_out, ranges, config.time, together)
@@ -152,13 +169,13 @@ def _scaling(config: DataConfig) -> PositionScaling:
     return config.position_scaling or (earlier.scaling if earlier else "isotropic")
 
 
-def _remarks_on(config: DataConfig, key: str, totals: Mapping[Form, Moments]) -> Iterator[str]:
+def _remarks_on(config: DataConfig, key: str, totals: Mapping[Quantity, Moments]) -> Iterator[str]:
     yield from _constant_channels(quoted(key), totals["plain"])
     if config.time and config.time.target == "delta" and "delta" in totals:
         deltas = totals["delta"]
         for channel in sorted({*deltas.constant_channels} - {*totals["plain"].constant_channels}):
             course = (
-                f"changes by {step:g} in every step." if (step := deltas.low[channel]) else _NEVER_CHANGES
+                f"changes by {delta:g} in every step." if (delta := deltas.low[channel]) else _NEVER_CHANGES
             )
             yield f"Channel {channel} of {quoted(key)} {course}"
 

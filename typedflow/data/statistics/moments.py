@@ -68,11 +68,11 @@ class Moments:
         return replace(self, count=count, squared_deviations=self.squared_deviations * (count / self.count))
 
     def merged(self, other: Self) -> Self:
-        count, step = self.count + other.count, other.mean - self.mean
-        between = step**2 * (self.count * other.count / count)
+        count, shift = self.count + other.count, other.mean - self.mean
+        between = shift**2 * (self.count * other.count / count)
         return type(self)(
             count,
-            self.mean + step * (other.count / count),
+            self.mean + shift * (other.count / count),
             self.squared_deviations + other.squared_deviations + between,
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),

@@ -8,14 +8,14 @@ import numpy as np
 
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.statistics.moments import Floats
-from typedflow.data.statistics.tally import Boxes, Tally
+from typedflow.data.statistics.tally import Boxes, Tallies, Tally
 from typedflow.specs.fields import SampleField
 
 
 def ranges_of(
     fields: Mapping[str, SampleField],
-    cases: Collection[Mapping[str, Tally]],
-    as_read: Collection[Mapping[str, Tally]],
+    cases: Collection[Tallies],
+    as_read: Collection[Tallies],
 ) -> dict[str, PositionRange | Range]:
     """`cases` has each case's keys after the transforms."""
     ranges: dict[str, PositionRange | Range] = {}
@@ -43,5 +43,5 @@ def _of_positions(cases: list[Tally]) -> PositionRange:
 
 
 def rounded(values: Floats) -> list[float]:
-    """To the digits that float32 has."""
+    """The values with the seven digits that float32 has."""
     return [float(f"{each:.7g}") + 0 for each in values]

@@ -19,13 +19,13 @@ _OTHER_UNIT = 30
 _GAP = 10
 # Pressure goes with the square of the speed, so operating points leave wider gaps than sizes do.
 _GAP_IN_VALUES = 40
-# So few values of a case's own, such as its speed, do not show what is usual.
+# A value that a case has once, such as its speed, is judged only from this many cases on.
 _FEWEST_VALUES = 5
 
 CaseMoments = Mapping[str, Mapping[tuple[str, bool], Moments]]
 """Each case's moments after the transforms, by key and by whether they are on log scale.
 
-Those of a trajectory are of one step, which tells its scale.
+Those of a trajectory are of one time step; see `Tally.telling`.
 """
 
 

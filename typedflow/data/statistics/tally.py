@@ -1,5 +1,6 @@
-"""What is measured of one key of one case, which takes a trajectory's steps as they come."""
+"""What is measured of one key of one case, with a trajectory's time steps added as they come."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Literal, NamedTuple, Self
@@ -11,13 +12,13 @@ from torch import Tensor
 from typedflow.data.statistics.moments import Floats, Moments, step_blocks
 from typedflow.specs.fields import SampleField
 
-Form = Literal["plain", "logscale", "delta"]
+Quantity = Literal["plain", "logscale", "delta"]
 StepValues = NDArray[np.float32]
 """`[rows, steps, channels]`. What stands still has one step, and a value of the whole case one row."""
 
 
 def with_steps(tensor: Tensor, field: SampleField) -> StepValues:
-    """Of a key that is steady or that varies."""
+    """A key's values with an axis of rows and one of time steps, whether or not it has them."""
     values = tensor.numpy() if field.domain else tensor.numpy()[None]
     return values if values.ndim == 3 else values[:, None]
 
@@ -28,7 +29,7 @@ class Boxes(NamedTuple):
     least: Floats
     greatest: Floats
     rows: int
-    """The fewest."""
+    """The fewest rows that any of them has."""
 
     @classmethod
     def of(cls, steps: Moments) -> Self:
@@ -44,9 +45,9 @@ class Boxes(NamedTuple):
 class Tally:
     of: SampleField
     on_log_scale: bool = True
-    moments: dict[Form, Moments] = field(default_factory=dict)
-    telling: dict[Form, Moments] = field(default_factory=dict)
-    """Those of the step that tells the case's scale: the first of positions, and else the greatest.
+    moments: dict[Quantity, Moments] = field(default_factory=dict)
+    telling: dict[Quantity, Moments] = field(default_factory=dict)
+    """The moments of the time step that shows the case's scale: the first for positions, else the greatest.
 
     Over all steps, a flow that soon dies away would seem to be in other units than one that lasts.
     """
@@ -55,19 +56,21 @@ class Tally:
 
     def add(self, values: StepValues) -> None:
         is_position = self.of.role == "position"
-        forms: list[Form] = ["plain", "logscale"] if self.on_log_scale and not is_position else ["plain"]
-        for block, form in product(step_blocks(values), forms):
-            self._merge(form, steps := Moments.of(values[:, block], logscale=form == "logscale"))
+        quantities: list[Quantity] = (
+            ["plain", "logscale"] if self.on_log_scale and not is_position else ["plain"]
+        )
+        for block, quantity in product(step_blocks(values), quantities):
+            self._merge(quantity, steps := Moments.of(values[:, block], logscale=quantity == "logscale"))
             if is_position:
-                self.telling.setdefault(form, steps.at(0))
+                self.telling.setdefault(quantity, steps.at(0))
                 self.boxes = self.boxes.merged(Boxes.of(steps)) if self.boxes else Boxes.of(steps)
             else:
                 greatest = steps.at(int(_magnitude(steps).argmax()))
-                self.telling[form] = max(self.telling.get(form, greatest), greatest, key=_magnitude)
+                self.telling[quantity] = max(self.telling.get(quantity, greatest), greatest, key=_magnitude)
         self.steps += values.shape[1]
 
     def add_deltas(self, values: StepValues, stride: int) -> None:
-        """Those between each two of `values` that lie so many steps apart."""
+        """Add the changes between each two time steps of `values` that lie `stride` apart."""
         later, earlier = values[:, stride:], values[:, :-stride]
         for block in step_blocks(later):
             self._merge("delta", Moments.of(np.subtract(later[:, block], earlier[:, block], dtype=float)))
@@ -75,11 +78,14 @@ class Tally:
     def count_once(self) -> None:
         """For a key that stands still, but that a transform has made anew for each window."""
         rows = round(self.moments["plain"].count / self.steps)
-        self.moments = {form: each.with_count(rows) for form, each in self.moments.items()}
+        self.moments = {quantity: each.with_count(rows) for quantity, each in self.moments.items()}
 
-    def _merge(self, form: Form, steps: Moments) -> None:
-        known = self.moments.get(form)
-        self.moments[form] = known.merged(steps.pooled()) if known else steps.pooled()
+    def _merge(self, quantity: Quantity, steps: Moments) -> None:
+        known = self.moments.get(quantity)
+        self.moments[quantity] = known.merged(steps.pooled()) if known else steps.pooled()
+
+
+Tallies = Mapping[str, Tally]
 
 
 def _magnitude(moments: Moments) -> Floats:

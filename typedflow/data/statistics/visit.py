@@ -21,42 +21,41 @@ from typedflow.data.windows import require_window, span
 from typedflow.schema.errors import DataError
 from typedflow.specs.fields import SampleField
 
-Tallies = dict[str, Tally]
 
-
-class Visit(NamedTuple):
-    """A held-out case has only what tells it from others."""
+class MeasuredCase(NamedTuple):
+    """A held-out case has only `identity` and `digests`, by which a copy of it is recognized."""
 
     identity: Identity = ()
-    """Of the keys that have no steps."""
+    """Of the keys that do not vary in time."""
     digests: Digests | None = None
     times: Floats | None = None
     tallies: Mapping[str, Tally] = {}
     """After the transforms."""
     as_read: Mapping[str, Tally] = {}
+    """Before the transforms."""
     fingerprints: Mapping[str, str] = {}
     associations: Mapping[str, Association] = {}
 
 
 class MeasuringVisitor(CaseVisitor):
-    def visit(self, case: str) -> Visit:
+    def visit(self, case: str) -> MeasuredCase:
         if case not in self.held_out:
             return self._of_trajectory(case, time) if (time := self.config.time) else self._of_steady(case)
         try:
             return self._identified(case)
         except (DataError, OSError, LookupError):
             # It may lack its targets. A case that cannot be read is no copy of one that can.
-            return Visit()
+            return MeasuredCase()
 
-    def _identified(self, case: str) -> Visit:
+    def _identified(self, case: str) -> MeasuredCase:
         if self.config.time is None:
-            return Visit(identify(self.source, case, self._identifying, None))
+            return MeasuredCase(identify(self.source, case, self._identifying, None))
         first = self.source.read(case, self._identifying, range(1)).tensors
         trajectory = self._trajectory(case, first)
         digests = [self._digests(trajectory, run) for run in trajectory.runs(carry=0)]
-        return Visit(self._steady_identity(case, trajectory), np.concatenate(digests))
+        return MeasuredCase(self._steady_identity(case, trajectory), np.concatenate(digests))
 
-    def _of_steady(self, case: str) -> Visit:
+    def _of_steady(self, case: str) -> MeasuredCase:
         read = self.source.read(case, self._keys(case))
         tensors = self._transformed(case, read.tensors)
         changed = {key: each for key, each in tensors.items() if each is not read.tensors.get(key)}
@@ -69,14 +68,19 @@ class MeasuringVisitor(CaseVisitor):
         }
         tallies = {key: each for key, each in as_read.items() if key in kept} | self._tallied(changed)
         identity = identify(self.source, case, self._identifying, read.tensors)
-        return Visit(identity, None, None, tallies, as_read, read.fingerprints, read.associations)
+        return MeasuredCase(identity, None, None, tallies, as_read, read.fingerprints, read.associations)
 
-    def _of_trajectory(self, case: str, time: TimeConfig) -> Visit:
+    def _of_trajectory(self, case: str, time: TimeConfig) -> MeasuredCase:
         """A key that the transforms change is measured in the windows, and any other as it is read."""
         first = self.source.read(case, self._keys(case), range(1))
         trajectory = self._trajectory(case, first.tensors)
         require_window(case, len(trajectory.times), span(time))
-        as_read, in_windows, digests, changed = self._tallied(trajectory.steady), Tallies(), [], set[str]()
+        as_read, in_windows, digests, changed = (
+            self._tallied(trajectory.steady),
+            dict[str, Tally](),
+            [],
+            set[str](),
+        )
         for run in trajectory.finite_runs(span(time) - 1 if self._has_transforms else time.stride):
             self._add_run(as_read, run, time)
             digests.append(self._digests(trajectory, run))
@@ -89,9 +93,9 @@ class MeasuringVisitor(CaseVisitor):
         tallies |= {key: each for key, each in in_windows.items() if key in changed}
         identity = self._steady_identity(case, trajectory)
         course = np.concatenate(digests), trajectory.times
-        return Visit(identity, *course, tallies, as_read, first.fingerprints, first.associations)
+        return MeasuredCase(identity, *course, tallies, as_read, first.fingerprints, first.associations)
 
-    def _add_run(self, tallies: Tallies, run: StepRun, time: TimeConfig) -> None:
+    def _add_run(self, tallies: dict[str, Tally], run: StepRun, time: TimeConfig) -> None:
         # The deltas within the first history are never a target, and may hold the jump of an impulsive start.
         first_present = (time.history - 1) * time.stride - run.steps.start
         start = max(0, run.carried - time.stride, first_present)
@@ -102,7 +106,7 @@ class MeasuringVisitor(CaseVisitor):
                     tallies[key].add_deltas(run.arrays[key][:, start:], time.stride)
 
     def _add_window(
-        self, tallies: Tallies, case: str, window: Mapping[str, Tensor], start: int, time: TimeConfig
+        self, tallies: dict[str, Tally], case: str, window: Mapping[str, Tensor], start: int, time: TimeConfig
     ) -> set[str]:
         """Adds the steps that no earlier window has had, and returns the keys that the transforms change."""
         tensors = self._transformed(case, window, f", in the window from step {start}")
@@ -117,7 +121,7 @@ class MeasuringVisitor(CaseVisitor):
                 tally.add_deltas(values[:, time.history - 1 if is_first else -2 :], 1)
         return set(changed)
 
-    def _tallied(self, tensors: Mapping[str, Tensor], on_log_scale: bool = True) -> Tallies:
+    def _tallied(self, tensors: Mapping[str, Tensor], on_log_scale: bool = True) -> dict[str, Tally]:
         tallies = {key: Tally(self._fields[key], on_log_scale) for key in tensors}
         tallies = {key: each for key, each in tallies.items() if _is_measured(each.of)}
         for key, tally in tallies.items():

@@ -87,7 +87,7 @@ class StoreWriter:
 
 
 def _remove(version: StoredCase) -> None:
-    """The record goes last, so that the next run can finish this. A user's own file stays."""
+    """The record is deleted last, so that the next run can finish after a kill. A user's own file stays."""
     # Windows deletes no file that a reader has open.
     with suppress(OSError):
         for name in (*version.record.file_names(), RECORD_NAME):

@@ -36,7 +36,7 @@ def derived_keys(layout: Layout) -> set[str]:
 
 
 def _conversions(layout: Layout) -> Iterator[dict[str, FieldSource]]:
-    """The latest first. A store may have been converted from another, as to shuffle it."""
+    """The sources of each conversion, the latest first. A store may have been converted from another."""
     root, visited = layout.root, set()
     manifest = layout.store.manifest if layout.store else None
     while manifest is not None and root not in visited:
@@ -61,14 +61,14 @@ def _after(source: FieldSource, key: str, later: FieldSource | None, length: flo
 
 
 def _length(layout: Layout, later: Mapping[str, FieldSource]) -> float:
-    """By what the stored positions are multiplied. NaN unless all domains are placed alike."""
+    """The factor on the stored positions. NaN unless all domains are placed alike."""
     keys = map(layout.specs.position_key, layout.specs.domains)
     ways = {(_factor(key, later.get(key), True), later[key].offset if key in later else ()) for key in keys}
     return ways.pop()[0] if len(ways) == 1 else math.nan
 
 
 def _factor(key: str, source: FieldSource | None, may_move: bool = False) -> float:
-    """By what a source multiplies a stored field. NaN if it does anything else."""
+    """The factor by which a source multiplies a stored field. NaN if it does anything else."""
     if source is None:
         return 1
     others = source.portable().keys() - {"file", "at", "scale", *["offset"] * may_move}

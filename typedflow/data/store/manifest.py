@@ -23,9 +23,9 @@ _FORMAT = "typedflow store"
 
 class CaseEntry(NamedTuple):
     folder: str
-    """Below the case's name. It is the stamp of the record in it."""
+    """The folder of the current version, below the case's name. It is the stamp of the record in it."""
     contents: Stamp
-    """Of the values and their order. Touching a source file changes the folder, but not this."""
+    """A stamp of the values and their order. Touching a source file changes the folder, but not this."""
 
 
 class Manifest(BaseModel):
@@ -40,11 +40,11 @@ class Manifest(BaseModel):
     fields: dict[str, JsonValue] = {}
     """The source's `dataset.fields`, which have been applied."""
     splits: dict[str, list[str]] = {}
-    """It has "train" only if that is not the rest."""
+    """The cases of each split. "train" is left out if it has just the cases that no other split has."""
     left_out: list[str] = []
     """The source's cases that were excluded or failed."""
     varying: list[str] = []
-    """The keys that have a value for each step."""
+    """The keys that have a value for each time step."""
     cases: dict[str, CaseEntry] = {}
     """Empty until the first conversion has finished."""
 
@@ -75,7 +75,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def open_manifest(root: Path) -> Manifest | None:
-    """The same for a store that is to be read."""
+    """As `read_manifest`, but a store that is unfinished or has lost its manifest is an error."""
     manifest = read_manifest(root)
     if manifest and not manifest.cases:
         raise DataError(

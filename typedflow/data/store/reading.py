@@ -42,7 +42,7 @@ class OpenStore:
         return type(self), (self.root, self.manifest)
 
     def case(self, name: str) -> StoredCase:
-        """Where a case's files are, and all about them. But for the first time, it costs one `stat`."""
+        """Where a case's files are, and all about them. After the first call, it costs one `stat`."""
         stamp = None
         with suppress(OSError):
             stamp = file_stamp(os.stat(self._manifest_file))  # noqa: PTH116
@@ -94,7 +94,7 @@ class OpenStore:
 
 
 def open_field(case: StoredCase, entry: StoredField, steps: range | int | None, mmap: bool) -> Field:
-    """Its file is opened, and no more. Of a trajectory it has some `steps`, or one without an axis for it."""
+    """A field whose file is opened, but not read. `steps` that are one number give no axis of time."""
     path = case.paths[entry.file]
     part = range(steps, steps + 1) if isinstance(steps, int) else steps
     # A case in time is opened again for each of its windows.

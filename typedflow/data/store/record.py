@@ -45,7 +45,7 @@ class SourceFile(BaseModel):
     """Relative to the source's case."""
     modified_ns: int
     probe: Stamp | None
-    """Archives give many files one time. None if it is not known."""
+    """Of its size and both ends, since archives give many files one time. None if it is not known."""
 
     @classmethod
     def of(cls, path: Path, name: str) -> Self:
@@ -75,7 +75,7 @@ class StoredFile(BaseModel):
     dtype: str
     shape: tuple[int, ...]
     offset: int
-    """Of the first value, in bytes."""
+    """Where the first value starts, in bytes."""
 
     @property
     def size(self) -> int:
@@ -89,7 +89,7 @@ class StoredField(StoredFile):
     """Of the values in the source's order."""
     bounds: list[list[float]] | None
     fingerprint: str | None
-    """By which statistics recognise the source's field."""
+    """That of the source's field, by which statistics recognize it."""
     inputs: Inputs
     fluid_side: FluidSide = "undeclared"
     """Of the mesh that it is derived from."""
@@ -99,7 +99,7 @@ class StoredField(StoredFile):
         return self.axes[0] == TIME
 
     def serves(self, field: SampleField) -> bool:
-        """Whether it is just what a sample needs."""
+        """Whether it has the domain, the width and the dtype that a sample needs."""
         width = self.shape[0 if field.describes else -1]
         dtype = "<f4" if field.dtype == "float32" else "<i8"
         return (self.inputs.domain, width, self.dtype) == (
@@ -125,7 +125,7 @@ class CaseRecord(BaseModel):
     meshes: dict[str, SourceMesh] = {}
     """By domain, so that results can be written back onto the source."""
     times: list[float] = []
-    """Of the steps of the fields that vary."""
+    """The time of each time step; empty for a steady case."""
 
     def contents(self) -> Stamp:
         stamps = {key: field.stamp for key, field in self.fields.items()}
@@ -134,7 +134,7 @@ class CaseRecord(BaseModel):
         return stamp_of(stamps, self.shuffle_seed, self.times, self.unshuffled_domains())
 
     def unshuffled_domains(self) -> list[str]:
-        """Those that a shuffled store has left in their order."""
+        """The domains that a shuffled store has left in their order, as it does a grid."""
         domains = {field.inputs.domain or "" for field in self.fields.values()}
         return [] if self.shuffle_seed is None else sorted(domains - {"", *self.orders})
 
@@ -166,7 +166,7 @@ class StoredCase:
 
     @classmethod
     def versions(cls, root: Path, case: str, but: Stamp | None = None) -> list[Self]:
-        """All that are on the disk, whether or not the manifest points to them."""
+        """All versions of a case that are on the disk, whether or not the manifest points to them."""
         folders = sorted({path.parent.name for path in (root / case).glob(f"*/{RECORD_NAME}")} - {but})
         return [found for folder in (*folders, "") if (found := cls.read(root, case, folder))]
 
@@ -204,7 +204,7 @@ class StoredCase:
 
 
 def stored_axes(field: SampleField, varies: bool) -> tuple[str, ...]:
-    """Time comes first, so that the steps of a window lie side by side."""
+    """Time comes first, so that the time steps of a window lie side by side."""
     if field.describes:
         return EDGE_AXES if field.role == "edges" else SHAPE_AXES
     return (*[TIME] * varies, *[ROW] * (field.domain is not None), CHANNEL)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from typedflow.core.runtime.randomness import stable_generator
 from typedflow.data.config.axes import ROW, TIME
-from typedflow.data.layout import located
+from typedflow.data.layout import path_in_case
 from typedflow.data.own_values import has_steps
 from typedflow.data.sources import Source, SourceCase, Values
 from typedflow.data.stamps import StampedValues, stamp_of
@@ -44,7 +44,7 @@ PARTIAL = ".partial-"
 # For each stored row, its number in the source.
 Order = NDArray[np.integer[Any]]
 # A key, and the next of its values.
-Part = tuple[str, NDArray[Any]]
+KeyPart = tuple[str, NDArray[Any]]
 
 
 class Staged(NamedTuple):
@@ -52,6 +52,7 @@ class Staged(NamedTuple):
     is_new: bool
     """Whether it has been written now, so that its folder is still to be moved to its place."""
     strays: list[str]
+    """Keys of a user's own data set that are not stored."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,10 @@ class Stager:
     wanted: CaseRecord
     """Has what all records share: the source's id, the seed and the origin."""
     source_ids: tuple[str, ...]
-    """Those under which the store knows the source."""
+    """The ids under which the store knows the source."""
     fields: dict[str, SampleField]
     folders: dict[str, str]
-    """Of the cases that the store has."""
+    """By case, the folder of the version that the store has now."""
     positions: dict[str, str]
     """The key of each domain's positions."""
     optional: frozenset[str]
@@ -105,7 +106,7 @@ class Stager:
         return changed
 
     def _shuffled_domains(self, source: SourceCase, old: CaseRecord) -> set[str]:
-        """All but grids, whose rows have their places by their order."""
+        """The domains to shuffle: all but grids, where the order of the rows gives their places."""
         if self.wanted.shuffle_seed is None:
             return set()
         given = {inputs.domain for inputs in source.inputs.values()}
@@ -172,7 +173,7 @@ class Stager:
             domain: _permutation(rows[domain], seed, case, domain) for domain in domains if domain in rows
         }
 
-    def _parts(self, case: str, keys: list[str], first: Values, earlier: StoredCase) -> Iterator[Part]:
+    def _parts(self, case: str, keys: list[str], first: Values, earlier: StoredCase) -> Iterator[KeyPart]:
         """Each key's values; a trajectory's in runs of steps, so that each source file is read once."""
         varying = {key: each for key, each in first.tensors.items() if has_steps(each, self.fields[key])}
         for key in keys:
@@ -200,7 +201,9 @@ class Stager:
         if record.source_id not in self.source_ids or record.origin != self.wanted.origin:
             return False
         # A file that is gone has been archived, which leaves the store's copy as good as it was.
-        paths = [(located(source.folder, each.file), each) for each in field.inputs.files if source.folder]
+        paths = [
+            (path_in_case(source.folder, each.file), each) for each in field.inputs.files if source.folder
+        ]
         if any(path.exists() and each.has_changed(path) for path, each in paths):
             return False
         if field.varies and len(source.times) and not np.array_equal(source.times, earlier.times):
@@ -234,7 +237,7 @@ def _written_fields(
     folder: Path,
     axes: Mapping[str, tuple[str, ...]],
     steps: int,
-    parts: Iterable[Part],
+    parts: Iterable[KeyPart],
     orders: Mapping[str, Order],
 ) -> dict[str, FieldWriter]:
     with ExitStack() as stack:
