@@ -26,8 +26,9 @@ def command(
 ) -> None:
     """Convert the cases to a store of memory-mappable .npy files.
 
-    A second run converts only what has changed. A bad case is named and left out, and the exit status is
-    then 1. Train with the config.yaml that is written into the store.
+    Train with the config.yaml that is written into the store. A second run converts only what has changed.
+
+    A bad case is named and left out, and the exit status is then 1.
     """
     from typedflow.data.store.convert import convert
     from typedflow.data.store.manifest import CONFIG_NAME
