@@ -12,6 +12,7 @@ from mypy.nodes import MypyFile
 from mypy.options import Options
 
 from tests.plugin import checking
+from typedflow.analysis import findings
 from typedflow.mypy import codes, internals, names, plugin
 from typedflow.mypy.memory import codec
 from typedflow.mypy.translate.marks import WrittenNotes
@@ -19,6 +20,7 @@ from typedflow.mypy.versions import SUPPORTED, supported_range, warn_if_unsuppor
 from typedflow.schema import dtypes
 
 ROOT = checking.HERE.parent.parent
+MANUAL = ROOT / "docs/checking.md"
 
 
 def defined_as(name):
@@ -44,17 +46,18 @@ def test_the_shadow_has_every_dtype_of_jaxtyping():
 
 
 def test_every_code_is_documented():
-    documented = re.findall(
-        r"^## (typedflow-[\w-]+)$", (ROOT / "docs/error-codes.md").read_text(), re.MULTILINE
-    )
-    assert documented == [*codes.BY_NAME, codes.UNVERIFIED.code]
+    documented = re.findall(r"^\| `(typedflow-[\w-]+)` \|", MANUAL.read_text(), re.MULTILINE)
+    of_plugin = [*codes.BY_NAME, codes.UNVERIFIED.code]
+    of_check = {each for each in vars(findings).values() if re.fullmatch(r"typedflow-[\w-]+", str(each))}
+    assert documented[: len(of_plugin)] == of_plugin
+    assert sorted(documented[len(of_plugin) :]) == sorted(of_check.difference(of_plugin))
 
 
 @pytest.mark.parametrize("package", SUPPORTED)
 def test_the_package_the_plugin_and_the_manual_declare_one_range(package):
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert supported_range(package) in dependencies
-    assert supported_range(package) in (ROOT / "docs/static-checks.md").read_text()
+    assert supported_range(package) in MANUAL.read_text()
 
 
 @pytest.mark.parametrize(("mypy", "warns"), [("2.1.0", True), ("2.2.0", False), ("2.6.0+dev.1f", True)])
