@@ -7,7 +7,7 @@ from typing import Any, Self, overload
 from typedflow.core.adapters import as_stage
 from typedflow.core.chain import Chained
 from typedflow.core.kinds import Collator
-from typedflow.core.runtime.call import Scratch, reports_kept
+from typedflow.core.runtime.call import Scratch
 from typedflow.core.runtime.incidents import Restart, incident_of
 from typedflow.core.runtime.invoke import run_call
 from typedflow.core.runtime.modes import Modes
@@ -15,7 +15,7 @@ from typedflow.core.runtime.parcels import Lost
 from typedflow.core.stage import Stage
 from typedflow.inspection.display import PictureValues, as_table
 from typedflow.inspection.recording import Recorder, Station
-from typedflow.inspection.replaying import first_incident
+from typedflow.inspection.replaying import first_incident, leaving_no_trace
 from typedflow.inspection.sheet import Ending, Sheet
 from typedflow.pictures.notebook import mime_bundle
 from typedflow.schema.edges import INPUT
@@ -27,10 +27,21 @@ _NO_ITEM: Any = object()
 
 
 class Inspection(Mapping[str, Any]):
-    """What `inspect` gives: by the path of each stage that ran, a copy of what left it.
+    """The values on every edge of one call. `inspect` and `Loader.inspect` make it.
 
-    That is the stage's result where it runs once in a call. Where it may run more often, as for each sample
-    of a batch or in a DAG, it is a list of all its outputs, or a dict of lists if they are named.
+    It maps the path of each stage that ran, such as `"prepare/Radius"`, to a copy of what left that stage.
+    A stage that may run several times in a call, as for each sample of a batch or in a DAG, has a list of all
+    its outputs. If its outputs are named, it has a dict of such lists.
+
+    Printed, it is a table, and a notebook shows it on the pipeline's picture. The samples of a batch count
+    together, so `2 x [40..50, 3]` means two tensors of 40 to 50 rows. Mean and spread leave out NaN, infinity
+    and masked values. Complex values count by their absolute value. A field of more than `2**24` values that
+    no stage has read stays in its file.
+
+    A key that is marked `Normalized()` stands out with `!` if some channel has a mean or a spread beyond 3
+    (beyond 5 for fewer than 16 rows), or if its values vary but have a root mean square below 0.02. If its
+    normalizer has an attribute `normalized_range = (low, high)`, as `PositionNormalization` does, it stands
+    out when it leaves that range by more than half the range's width. Padding and deltas are not judged.
 
     Args:
         recorder: What has watched the call.
@@ -48,9 +59,7 @@ class Inspection(Mapping[str, Any]):
 
     @classmethod
     def _of(cls, restart: Restart) -> Self:
-        from typedflow.support.generators import generators_kept
-
-        with generators_kept(cuda=True), reports_kept():
+        with leaving_no_trace():
             restart(recorder := Recorder())
         return cls(recorder)
 
@@ -68,18 +77,18 @@ class Inspection(Mapping[str, Any]):
 
     @property
     def seconds(self) -> dict[str, float]:
-        """The time that each stage took, with the stages inside it."""
+        """By path, the time that each stage took, with the stages inside it. Inspecting is not counted."""
         return {path: self._stations[path].seconds for path in self}
 
     @property
     def first_nan(self) -> str | None:
-        """The path of the first stage that made a NaN; "input" if one only came in; else None."""
+        """The path of the first stage that made a NaN; `"input"` if one only came in; else None."""
         paths = [each.path for each in self._births if each.fault == "NaN"]
         return next(filter(None, paths), INPUT) if paths else None
 
     @property
     def alarms(self) -> list[str]:
-        """A sentence on each NaN and infinity where it arose, each key far from normal, and an error."""
+        """The sentences below the table: where NaN or infinity arose, badly normalized keys, and an error."""
         return self._sheet.alarms
 
     def before(self, path: str) -> Any:
@@ -137,13 +146,17 @@ def inspect(
 ) -> Inspection:
     """Run a pipeline on one item, and give the values on every edge. Print the result for a table of them.
 
-    The stages draw what they would in the pipeline's next call, and that call still draws the same.
+    The stages draw what they would in the pipeline's next call, and that call still draws the same: the
+    global generators, the count of calls and `get_stats()` are put back. A stage's own state, such as a
+    model's running mean, is not. Debug mode is off meanwhile.
 
     Args:
-        pipeline: Any stage. Or an error from one, with no item: its call is made again, as far as it gets.
+        pipeline: Any stage. Or an error from a stage, without an item: the call that raised it is then made
+            again, as far as it gets.
         item: The input. For a collator, a list of samples, or one record.
-        seed: For the stages that have none of their own.
-        position: What an item without an `index` draws by, in place of the count of calls. Errors name it.
+        seed: The seed of the stages that have none of their own.
+        position: An item without an `index` gets its random numbers by its position among the calls. To
+            repeat the draws of a failed call, give the position and the seed that its error names.
 
     >>> from typedflow import source
     >>> seen = inspect(source(str) >> str.strip >> len, " wing ")
@@ -160,6 +173,7 @@ def inspect(
     item = [item] if isinstance(first, Collator) and isinstance(item, Mapping) else item
     root_key = None if seed is None else whole_number("seed", seed, least=None)
     node = stage._direct_node
+    # `rewind(0)` gives the count of calls so far, and leaves it as it is.
     place = node.rewind(0) if position is None else whole_number("position", position, least=0)
     try:
         return Inspection._of(
@@ -171,8 +185,6 @@ def inspect(
 
 
 def _of_error(error: BaseException) -> Inspection:
-    from typedflow.support.generators import generators_kept
-
     (first, incident), recorder = first_incident(error), Recorder()
     try:
         restart = incident.restarter()
@@ -184,7 +196,7 @@ def _of_error(error: BaseException) -> Inspection:
     again = f"The {type(first).__name__} of {incident.path} has not come again, so these values may differ."
     ending = None if incident.debug else Ending(None, again)
     try:
-        with generators_kept(cuda=True), reports_kept():
+        with leaving_no_trace():
             restart(recorder)
     except Exception as raised:
         path = (incident_of(raised) or incident).path

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from typedflow.core.runtime.call import Call, Node, Scratch, per_thread, reports_kept
@@ -20,8 +21,10 @@ from typedflow.schema.errors import TypedflowError, warn
 
 Value = TypeVar("Value")
 
+_RUN_BY_HAND = "Run the pipeline on the item that the error names, with its seed and epoch."
 
-class _Visit(NamedTuple):
+
+class _Revisit(NamedTuple):
     """What the stage would find if its call were made again."""
 
     scene: Scene
@@ -30,7 +33,7 @@ class _Visit(NamedTuple):
     is_by_chance: bool
 
 
-class _Outcome(NamedTuple):
+class _Replayed(NamedTuple):
     result: Any
     error: Exception | None
     wrote: bool
@@ -46,11 +49,23 @@ def replay(error: BaseException) -> Any:
     """Run the stage that raised `error` again, here, on the same input and with the same random numbers.
 
     It raises as the stage does, so that a debugger can enter, or returns the result of a stage that no longer
-    fails. It runs under the `autocast` and `no_grad` that were in force. The input, the statistics and the
+    fails. It runs under the `autocast`, `no_grad` and `inference_mode` of the failed call, and repeats a
+    failed check of debug mode. The stage's own state is as it is now. The input, the statistics and the
     global generators are left as they were.
 
+    Usually only that stage runs. The stages before it run again too, and a `Loader` reads the batch again,
+    if the stage may have written to its input, if that input was too large to leave its worker, or if
+    anything in a `Loader`'s batch drew from the global generators.
+
+    A pickled error can be replayed if its pipeline and its input pickle, and take at most 16 MiB each.
+
     Args:
-        error: An exception from a stage, or one that was raised from it. It may come from a worker.
+        error: An exception from a stage, or one that was raised from it. It may come from a worker of a
+            `Loader` or a runner.
+
+    Raises:
+        TypedflowError: The error holds no call of a stage, as when a data set or a worker of torch's
+            `DataLoader` raised it. Or its input has been changed, and cannot be made again.
 
     >>> from typedflow import source
     >>> try:
@@ -61,13 +76,13 @@ def replay(error: BaseException) -> Any:
     ValueError: invalid literal for int() with base 10: 'wing'
     ...
     """
-    from typedflow.support.generators import generator_states, generators_kept
+    from typedflow.support.generators import generator_states
 
     first, incident = first_incident(error)
-    with generators_kept(cuda=True), reports_kept():
+    with leaving_no_trace():
         if incident.origin and not incident.origin.is_watched:
             return incident.restarter()(None)
-        scene, given, is_in_doubt = _prepared(incident)
+        scene, given, is_in_doubt = _prepare(incident)
         states = generator_states()
         outcome = _run(scene, given, incident.debug)
         drew_anew = states != generator_states() and not incident.sets_generators
@@ -76,14 +91,14 @@ def replay(error: BaseException) -> Any:
             if not outcome.repeats(first, incident):
                 raise TypedflowError(
                     f"{incident.path} cannot be replayed: it {doubt}, and does not fail on it as before. "
-                    "Run the pipeline on the item that the error names, with its seed and epoch."
+                    f"{_RUN_BY_HAND}"
                 )
             warn(f"{incident.path} {doubt}.")
         is_typed = not scene.stages.open()[-1]._may_write
         if is_typed and not (incident.may_be_written or outcome.repeats(first, incident)):
             # Nothing counts the edits of a dict, so a typed stage that made one shows it only now.
-            visit = _visit(incident)
-            if visit and (unwritten := _unwritten(incident, given, visit)) is not given:
+            visit = _revisited(incident)
+            if visit and (unwritten := _input_before_writes(incident, given, visit)) is not given:
                 visit.set_generators()
                 outcome = _run(scene, given := unwritten, incident.debug)
         if outcome.error is None:
@@ -96,6 +111,15 @@ def replay(error: BaseException) -> Any:
         if not incident.debug:
             note_nan(outcome.error, incident, given.item)
         raise outcome.error
+
+
+@contextmanager
+def leaving_no_trace() -> Iterator[None]:
+    """Afterwards the global generators and the statistics of the latest call are as they were."""
+    from typedflow.support.generators import generators_kept
+
+    with generators_kept(cuda=True), reports_kept():
+        yield
 
 
 def first_incident(error: object) -> tuple[BaseException, Incident]:
@@ -116,36 +140,36 @@ def first_incident(error: object) -> tuple[BaseException, Incident]:
     )
 
 
-def _prepared(incident: Incident) -> tuple[Scene, Given, bool]:
-    """The stages, the input, and whether the stage may have changed that. The global generators are set."""
+def _prepare(incident: Incident) -> tuple[Scene, Given, bool]:
+    """The stages, the input, and whether the stage may have changed that input. It sets the generators."""
     scene = incident.scene
     stages, held = scene.stages.get(), scene.given.get()
     if stages and held and not (incident.may_be_written or incident.sets_generators):
         return scene, held, False
-    visit = _visit(incident)
+    visit = _revisited(incident)
     is_in_doubt = held is not None and incident.may_be_written and visit is None
     if held and incident.may_be_written:
-        held = _unwritten(incident, held, visit)
+        held = _input_before_writes(incident, held, visit)
     elif visit and not held and not visit.is_by_chance:
         held = visit.scene.given.open()
     if visit:
         visit.set_generators()
         scene = visit.scene
-    _opened(incident, "pipeline", scene.stages)
-    return scene, held or _opened(incident, "input", incident.scene.given), is_in_doubt
+    _open_parcel(incident, "pipeline", scene.stages)
+    return scene, held or _open_parcel(incident, "input", incident.scene.given), is_in_doubt
 
 
-def _opened(incident: Incident, what: str, parcel: Parcel[Value]) -> Value:
+def _open_parcel(incident: Incident, what: str, parcel: Parcel[Value]) -> Value:
     try:
         return parcel.open()
     except Lost as lost:
         raise TypedflowError(
             f"{incident.path} cannot be replayed: its {what} {lost}, and its call cannot be made again. "
-            "Run the pipeline on the item that the error names, with its seed and epoch."
+            f"{_RUN_BY_HAND}"
         ) from None
 
 
-def _visit(incident: Incident) -> _Visit | None:
+def _revisited(incident: Incident) -> _Revisit | None:
     from typedflow.support.generators import bookmark_generators, generator_states
 
     def look(call: Call) -> tuple[Scene, Callable[[], None]]:
@@ -153,10 +177,10 @@ def _visit(incident: Incident) -> _Visit | None:
 
     before = generator_states()
     found = revisit(incident, look)
-    return found and _Visit(*found, is_by_chance=generator_states() != before)
+    return found and _Revisit(*found, is_by_chance=generator_states() != before)
 
 
-def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
+def _input_before_writes(incident: Incident, held: Given, visit: _Revisit | None) -> Given:
     """The input as it was before the stage, which may have written to the one that the error holds."""
     if isinstance(held.item, Iterator) and (visit is None or visit.scene.given.open().item is held.item):
         raise TypedflowError(f"{incident.path} cannot be replayed: it has used up its input. Give it a list.")
@@ -170,7 +194,7 @@ def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
     # Either the stage has written, or the stages before it give something else each time.
     if (
         not visit.is_by_chance
-        and (second := _visit(incident))
+        and (second := _revisited(incident))
         and is_same(second.scene.given.open().item, anew.item)
     ):
         return anew
@@ -183,17 +207,17 @@ def _unwritten(incident: Incident, held: Given, visit: _Visit | None) -> Given:
     return held
 
 
-def _run(scene: Scene, given: Given, debug: bool) -> _Outcome:
+def _run(scene: Scene, given: Given, debug: bool) -> _Replayed:
     *outer, node = map(Node, scene.stages.open(), scene.aliases)
     call = Call()
     call.frames = list(zip(outer, given.outer_items, scene.ordinals, strict=False))
     call.arrival, call.modes = given.arrival, Modes(debug=debug or current_modes().debug)
-    # With a watcher, a new error gets no note on NaN, which `replay` adds with its maker.
+    # A watched call puts no note on NaN on its error. `replay` adds one that names the stage which made it.
     call.spare = Scratch(scene.root_key, scene.repeats, _uncounted, given.edge, scene.epoch)
     memo: dict[int, Any] = {}
     with scene.torch_modes.entered():
-        item = with_leaves(given.item, lambda leaf: _twin(leaf, memo))
-    leaves = _flat(item)
+        item = with_leaves(given.item, lambda leaf: _writable_copy(leaf, memo))
+    leaves = _all_leaves(item)
     before, per_thread.call = per_thread.call, call
     try:
         with scene.torch_modes.entered():
@@ -203,11 +227,11 @@ def _run(scene: Scene, given: Given, debug: bool) -> _Outcome:
         result, error = None, raised
     finally:
         per_thread.call = before
-    wrote = [*map(id, leaves)] != [*map(id, _flat(item))]
-    return _Outcome(result, error, wrote)
+    wrote = [*map(id, leaves)] != [*map(id, _all_leaves(item))]
+    return _Replayed(result, error, wrote)
 
 
-def _flat(item: object) -> list[object]:
+def _all_leaves(item: object) -> list[object]:
     return [leaf for leaves in leaves_of(item).values() for leaf in leaves]
 
 
@@ -216,7 +240,7 @@ def _uncounted(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any
     return run()
 
 
-def _twin(leaf: Any, memo: dict[int, Any]) -> Any:
+def _writable_copy(leaf: Any, memo: dict[int, Any]) -> Any:
     """A copy for the stage to write to. Unlike a clone it keeps its strides, which may be the fault."""
     if isinstance(leaf, Lazy):
         return copy.copy(leaf)

@@ -15,15 +15,38 @@ __all__ = ["Remark", "VerificationError", "VerificationReport", "example", "inte
 def verify(
     stage: Stage[Any, Any] | Callable[..., Any], sizes: Mapping[str, int] | None = None, example: Any = None
 ) -> VerificationReport:
-    """Run a stage, a chain, a MultiStagePipeline or a DAG on made-up values, with every value checked.
+    """Run a pipeline on made-up values, to find mistakes in the code of its stages. It needs no data.
 
-    A fault raises `VerificationError`, which names the stage and its line. Models and the global
-    generators are left as they were.
+    Every stage runs in debug mode, on small tensors that are made from the declared types. Its `inverse`
+    must undo it to within 1% of the largest value, and a `RowWise` stage must treat each row by itself.
+    The properties that `intends` lists are tested too.
+
+    A pipeline that passes is then given what real data brings: a batch of one, ragged samples, odd and long
+    axes, constant fields, the ends of integer ranges, the rare branches of `self.rng()`, and an input
+    without its optional keys.
+
+    A stage that crashes is run again on other values and sizes. If those might cure it, the crash is listed
+    as unverified. Otherwise it is a fault.
+
+    A model needs no annotations if it follows a typed pipeline. It runs in its present mode, and then in
+    evaluation mode. Afterwards its weights, buffers and mode are as before, and so are the global generators
+    of torch, NumPy and Python. Other side effects do happen, and each stage runs many times.
 
     Args:
-        stage: What to run. To try a model too, give `pipeline >> model`.
-        sizes: Plausible sizes by axis name. A crash at sizes that had to be guessed is not judged.
-        example: An input to run in place of made-up values; for a collator, a sample or a list of them.
+        stage: A stage, a chain, a `MultiStagePipeline`, a DAG or a model. To try a model on a pipeline's
+            batches, give `pipeline >> model`.
+        sizes: Plausible sizes by axis name, such as `{"n": 512}`. `batch` is the number of samples for a
+            collator. An axis that a sampler draws from gets at least twice the largest draw, and any other
+            gets a guess. A name that no stage has is skipped.
+        example: A real input, to run in place of made-up values. Any failure on it is a fault. For a
+            collator, give one sample or a list of them.
+
+    Returns:
+        What could not be judged, and what is probably a mistake. The pipeline's own `unverified_edges()`
+            are not repeated there.
+
+    Raises:
+        VerificationError: A stage has a fault. The message names the stage and its line.
 
     >>> from jaxtyping import Float
     >>> from torch import Tensor

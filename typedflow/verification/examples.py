@@ -56,14 +56,26 @@ _ELEMENTS = 2
 
 
 def example(type_: TypeForm[Value], /, sizes: Mapping[str, int] | None = None, seed: int = 0) -> Value:
-    """Make a value of a type: a record, a tensor, an array, a dataclass, or a container of them.
+    """Make a value of a type, as for testing a model without a data set. Its tensors are on the CPU.
 
-    Floats are standard normal, other integers than bytes are 0 or 1, and indices are in range.
+    - `Float` gives standard normal float32, and `Int` gives 0 or 1 in int64. Bytes and booleans take any
+      value.
+    - `Indexes("n")` gives rows of `n`, the last one among them.
+    - `Spans("volume", "x", "y")` gives the sizes of `x` and `y`. The axis `volume` then has a row for each
+      point of that grid, and its positions are evenly spaced.
+    - An `int` is 1, a `float` lies between 0.25 and 1, and a `str` is one word.
+    - A container has two elements, an optional key is present, and a union gives its first member other than
+      `None`.
 
     Args:
-        type_: An annotation, such as a TypedDict.
-        sizes: Sizes by axis name. Each other axis gets a size that no other has.
+        type_: A TypedDict, a tensor, an array, a dataclass, a named tuple, or a container of them.
+        sizes: Sizes by axis name. Each other axis gets a size that no other has. That size is small for
+            `batch`, `b`, `channels` and `c`, and `...` becomes two small axes.
         seed: The same seed gives the same value.
+
+    Raises:
+        ConfigError: The type does not say how to make a value.
+        LimitError: One array would have more than `2**28` values.
 
     >>> from jaxtyping import Float
     >>> from torch import Tensor

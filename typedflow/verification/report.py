@@ -27,24 +27,29 @@ class Remark(str):
 
 
 class VerificationError(CheckError):
-    """`verify` has found a fault. `remark` says what and where.
+    """`verify` has found a fault in the code of a stage.
 
-    `__cause__` is the error that showed it, if there is one that `replay` can raise again.
+    Its `__cause__` is the error that showed the fault, if there is one that `replay` can raise again.
     """
 
     @property
     def remark(self) -> Remark:
+        """The message, with its parts as the attributes `file`, `line` and `reason`."""
         remark: Remark = self.args[0]
         return remark
 
 
 @dataclass
 class VerificationReport:
-    """What `verify` has seen short of a fault.
+    """What `verify` returns if it finds no fault.
+
+    Each entry of the two lists is a string `file:line: reason`, which also has those three parts as
+    attributes. `typedflow check --run --strict` fails on any entry.
 
     Attributes:
-        unverified: What it could not judge, and why.
-        warnings: What is probably a mistake.
+        unverified: What could not be judged, and why: a crash that other sizes or values may cure, an input
+            that cannot be made, or a missing file or GPU.
+        warnings: What is probably a mistake, though right code may do the same.
         sizes: The size that each axis of the input had, whether stated or guessed.
     """
 

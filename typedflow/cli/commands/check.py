@@ -15,12 +15,14 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[TARGET]...",
-            help="Python files, for mypy; YAML configs, module:name and file.py:name, to build; folders of "
-            "files and configs. By default, those that `check` lists in pyproject.toml.",
+            help="A Python file, a config, a folder of them, module:name or file.py:name. By default, the "
+            "targets that `check` lists in pyproject.toml.",
         ),
     ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on what cannot be verified.")] = False,
-    format_: Annotated[Format, typer.Option("--format", help="How to report.")] = Format.TEXT,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also fail on what is unverified, and on warnings of --run.")
+    ] = False,
+    format_: Annotated[Format, typer.Option("--format", help="The form of the report.")] = Format.TEXT,
     run: Annotated[
         bool, typer.Option("--run", help="Also run each pipeline that is built, on made-up values.")
     ] = False,
@@ -33,7 +35,9 @@ def command(
     stages: StageModules = None,
     ignored: Annotated[
         list[str] | None,
-        typer.Option("--ignore", metavar="CODE", help=f"Leave out the findings of {', '.join(SWITCHABLE)}."),
+        typer.Option(
+            "--ignore", metavar="CODE", help=f"Leave out the findings of {' or '.join(SWITCHABLE)}."
+        ),
     ] = None,
 ) -> None:
     """Find wiring mistakes and stale schemas, without opening a data file."""

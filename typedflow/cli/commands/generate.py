@@ -9,25 +9,26 @@ from typedflow.cli.options import output_option
 
 
 def command(
-    config: Annotated[
+    target: Annotated[
         str,
         typer.Argument(metavar="TARGET", help="A pipeline config, a data spec, module:name or file.py:name."),
     ],
     output: Annotated[Path, output_option("FILE", "The module to write.")],
     check: Annotated[
-        bool, typer.Option("--check", help="Write nothing; fail if the module is stale.")
+        bool,
+        typer.Option("--check", help="Write nothing, and fail if the module no longer matches the target."),
     ] = False,
     stages: StageModules = None,
 ) -> None:
     """Write the TypedDicts of a pipeline's samples and batches."""
     from typedflow.cli.generating import generated_module
 
-    module = generated_module(output, config, stages)
+    module = generated_module(output, target, stages)
     if not check:
         module.write()
         print(f"Wrote {output}.")
-    elif finding := module.staleness():
-        print(finding, file=sys.stderr)
+    elif reason := module.staleness():
+        print(reason, file=sys.stderr)
         raise typer.Exit(1)
     else:
         print(f"{output} is up to date.")

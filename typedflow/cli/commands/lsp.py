@@ -9,7 +9,7 @@ def command(
     # Some editors pass it to every server.
     stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,
 ) -> None:
-    """Serve keys, shapes and findings to an editor, on standard input and output."""
+    """Run the language server, which shows keys, shapes and findings in an editor."""
     with needs_extra("lsp", "The language server"):
         from typedflow.lsp.server import serve
 
