@@ -12,7 +12,7 @@ from typedflow.schema.axes import Axis
 from typedflow.schema.messages import Path
 from typedflow.schema.nodes import MAX_NESTING, Array, Instance, Record, Schema, Tuple, Union
 from typedflow.support.nested import map_members, members_of
-from typedflow.verification.examples import constructor_fields
+from typedflow.verification.schema_parts import constructor_fields
 
 Numbers: TypeAlias = NDArray[Any]
 
@@ -26,8 +26,12 @@ def arrays_by_path(value: Any) -> dict[Path, Any]:
     }
 
 
+def shapes_by_path(value: Any) -> dict[Path, tuple[int, ...]]:
+    return {path: tuple(each.shape) for path, each in arrays_by_path(value).items()}
+
+
 def numbers_by_path(value: Any) -> dict[Path, Numbers]:
-    """Those of its arrays and its floats, in double precision."""
+    """The numbers of a value's arrays and floats, in double precision."""
     floats = {path: np.asarray(number) for path, number in Snapshot(value).floats}
     return floats | {path: numbers_of(array) for path, array in arrays_by_path(value).items()}
 
@@ -39,7 +43,7 @@ def numbers_of(array: Any) -> Numbers:
     return np.array((dense.cdouble() if dense.is_complex() else dense.double()).numpy(force=True))
 
 
-def like(array: Any, numbers: Numbers) -> Any:
+def array_like(array: Any, numbers: Numbers) -> Any:
     """The numbers as an array of that library, dtype and device."""
     if is_ndarray(array):
         return np.asarray(numbers).astype(array.dtype)
@@ -65,12 +69,17 @@ def rounding_of(array: Any) -> float:
     return 5e-2 if dtype_name(array) in ("float16", "bfloat16") else 1e-4
 
 
-def other_numbers(array: Any, step: float = 1, seed: int = 0) -> Numbers:
-    """Each differs from the array's own. Floats move by about `step` of their size, and keep their sign."""
+def other_numbers(array: Any, share: float = 1, seed: int = 0) -> Numbers:
+    """Numbers that all differ from the array's own.
+
+    A float moves by half of itself. With a `share` below 1, it moves by half that share of the largest float.
+    """
     numbers = numbers_of(array)
     if is_float(array):
         moves = np.random.default_rng(seed).choice([-0.5, 0.5], numbers.shape)
-        return np.asarray(numbers + step * moves * (np.abs(numbers).max(initial=0) if step < 1 else numbers))
+        return np.asarray(
+            numbers + share * moves * (np.abs(numbers).max(initial=0) if share < 1 else numbers)
+        )
     # Whole numbers stay among those that are there, which the stage is known to take.
     low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 1)
     if low == high:
@@ -89,7 +98,7 @@ def with_arrays(value: Any, change: Callable[[Path, Any], Any], path: Path = ())
 
 
 def replaced(value: Any, path: Path, numbers: Numbers) -> Any:
-    return with_arrays(value, lambda at, array: like(array, numbers) if at == path else array)
+    return with_arrays(value, lambda at, array: array_like(array, numbers) if at == path else array)
 
 
 def along(axis: int, part: Any) -> tuple[Any, ...]:
@@ -133,7 +142,7 @@ def declared_axes(schema: Schema, value: Any) -> dict[Path, tuple[Axis, ...]]:
 
 
 def difference(got: Numbers, wanted: Numbers, share: float, slack: float = 0) -> str | None:
-    """In words, unless they agree to a share of the largest value."""
+    """How `got` differs from `wanted`, in words; None if they agree to a share of the largest value."""
     if got.shape != wanted.shape:
         return f"with the shape {list(got.shape)} in place of {list(wanted.shape)}"
     largest = np.abs(wanted).max(initial=0, where=np.isfinite(wanted))

@@ -7,24 +7,26 @@ from typing import Any
 from typedflow.core.translate.to_schema import schema_of
 from typedflow.schema.errors import LimitError
 from typedflow.schema.nodes import Record, Schema
-from typedflow.verification.draws import ORDINARY, Draw
-from typedflow.verification.examples import Maker, Unmakeable, Values
-from typedflow.verification.failures import Failure
+from typedflow.verification.examples import Maker, Unmakeable, ValueKind
+from typedflow.verification.failures import StageFailure
 from typedflow.verification.places import Place
 from typedflow.verification.restoring import Surroundings
+from typedflow.verification.seedings import ORDINARY, Seeding
 from typedflow.verification.sizes import Sizes
 from typedflow.verification.trial import Trial
 
 
 @dataclass(frozen=True)
 class Recipe:
-    values: Values = Values.USUAL
+    """How the input of one attempt is made. `Maker` says what the first three fields mean."""
+
+    values: ValueKind = ValueKind.USUAL
     lean: bool = False
     dtype: str = ""
     resized: Mapping[str, int] = field(default_factory=dict)
     # For a collator: other sizes for its first sample.
     first_resized: Mapping[str, int] = field(default_factory=dict)
-    draw: Draw = ORDINARY[0]
+    seeding: Seeding = ORDINARY[0]
     # Some of torch's losses do not check their ids, and a large one ends the process.
     runs_models: bool = True
 
@@ -36,6 +38,7 @@ class Subject:
     place: Place
     schema: Schema
     stated: Mapping[str, int]
+    # The sizes that the pipeline's types give, which no guess may equal.
     fixed: set[int]
     surroundings: Surroundings
 
@@ -55,13 +58,15 @@ class Subject:
         if isinstance(sample, Record) and sample.fields.get("index") == schema_of(int):
             # The samples of a batch then get draws of their own.
             values = [{**each, "index": 1 + at} for at, each in enumerate(values)]
-        trial = Trial(self.place, self.surroundings, thorough, recipe.draw, recipe.runs_models)
+        trial = Trial(self.place, self.surroundings, thorough, recipe.seeding, recipe.runs_models)
         trial.run(values[0] if count is None else values, made_up=True)
         return Attempt(self, recipe, sizes, any(maker.had_choice for maker in makers), trial)
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """A trial on made-up values, with all that is needed to vary them."""
+
     subject: Subject
     recipe: Recipe
     sizes: Sizes
@@ -70,7 +75,7 @@ class Attempt:
     trial: Trial
 
     @property
-    def failure(self) -> Failure | None:
+    def failure(self) -> StageFailure | None:
         return self.trial.failure
 
     def passes(self, place: Place) -> bool:

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 from typedflow.schema.wording import quoted
 from typedflow.support.tracebacks import Line
-from typedflow.verification.failures import Failure
+from typedflow.verification.failures import StageFailure
 from typedflow.verification.intents import Intent
 from typedflow.verification.places import Place
 from typedflow.verification.report import Remark
@@ -23,8 +23,8 @@ class Breach(NamedTuple):
     cause: Exception | None = None
 
     @classmethod
-    def of(cls, failure: Failure, text: str, is_fault: bool = False) -> Self:
-        """For a stage that has passed on its usual input, and fails on another."""
+    def of(cls, failure: StageFailure, text: str, is_fault: bool = False) -> Self:
+        """The breach of a stage that has passed on its usual input, and fails on another."""
         return cls(
             failure.place, "limited_input", text, is_fault, failure.line, str(failure), failure.replayable
         )

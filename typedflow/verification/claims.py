@@ -21,7 +21,7 @@ from typedflow.verification.places import Place
 # An inverse may lose as much as rounding to bytes does. A wrong one is off by far more.
 _INVERSE_TOLERANCE = 1e-2
 _ROW_TOLERANCE = 1e-3
-_ROUNDING_STEPS = 8
+_ROUNDING_ERRORS = 8
 
 
 class BrokenInverse(CheckError):
@@ -37,12 +37,12 @@ class Unrepeatable(Exception):
 
 
 def check_inverse(place: Place, inverse: Callable[[Any], Any], item: Any, result: Any) -> None:
-    def undone(value: Any) -> dict[Path, NDArray[Any]]:
+    def inverse_of(value: Any) -> dict[Path, NDArray[Any]]:
         return numbers_by_path(inverse(value))
 
-    restored = undone(private_copy(result))
+    restored = inverse_of(private_copy(result))
     # Where the stage loses digits, as in subtracting a large mean, its inverse cannot bring them back.
-    blurred = undone(map_nested(private_copy(result), is_array, _rounded_otherwise))
+    blurred = inverse_of(map_nested(private_copy(result), is_array, _rounded_otherwise))
     for path, before in numbers_by_path(item).items():
         if path in restored and path in blurred and not _is_redrawn(place, path):
             blur = np.abs(blurred[path] - restored[path]).max(initial=0, where=np.isfinite(blurred[path]))
@@ -85,7 +85,7 @@ def check_row_wise(place: Place, item: Any, run: Callable[[Any], Any], draws: bo
                 )
 
 
-# Whichever row decides a minimum or a maximum, one of these two lacks it.
+# Whichever row decides a minimum or a maximum, one of the two halves lacks it.
 def _first_half_kept(count: int) -> tuple[NDArray[np.int64], slice]:
     rows = np.arange(count)
     rows[count // 2 :] = 0
@@ -146,9 +146,11 @@ def _selected(item: Any, rows_at: dict[Path, NDArray[np.int64]]) -> Any:
 
 def _rounded_otherwise(array: Any) -> Any:
     if is_ndarray(array):
-        return array * (1 + _ROUNDING_STEPS * np.finfo(array.dtype).eps) if array.dtype.kind == "f" else array
+        return (
+            array * (1 + _ROUNDING_ERRORS * np.finfo(array.dtype).eps) if array.dtype.kind == "f" else array
+        )
     import torch
 
     return (
-        array * (1 + _ROUNDING_STEPS * torch.finfo(array.dtype).eps) if array.is_floating_point() else array
+        array * (1 + _ROUNDING_ERRORS * torch.finfo(array.dtype).eps) if array.is_floating_point() else array
     )

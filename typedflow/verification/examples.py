@@ -5,15 +5,13 @@ from __future__ import annotations
 import collections
 import enum
 import importlib
-import inspect
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NewType, TypeVar
 
 from typing_extensions import TypeForm
 
 from typedflow.core.translate.to_schema import (
-    fields_of,
     python_class,
     require_signature,
     schema_of,
@@ -28,7 +26,6 @@ from typedflow.schema.marks import Spans
 from typedflow.schema.messages import show
 from typedflow.schema.nodes import (
     BOOKKEEPING,
-    Anything,
     Array,
     Constant,
     Instance,
@@ -40,7 +37,8 @@ from typedflow.schema.nodes import (
     Variable,
 )
 from typedflow.support.numbers import whole_number
-from typedflow.verification.sizes import MOST_CHANNELS, Sizes, checked_sizes, is_batch, spans_batch
+from typedflow.verification.schema_parts import constructor_fields, parts_of
+from typedflow.verification.sizes import MOST_CHANNELS, Sizes, checked_sizes, is_batch, long_axes, spans_batch
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -95,7 +93,7 @@ class Unmakeable(Exception):
     """No value of a type can be made. The message is a clause that says why."""
 
 
-class Values(enum.Enum):
+class ValueKind(enum.Enum):
     """Which numbers the arrays of an example hold."""
 
     USUAL = enum.auto()
@@ -118,13 +116,13 @@ class Values(enum.Enum):
 
 
 _FLOAT_RANGES = {
-    Values.MILD: (0.25, 1),
-    Values.LARGE: (400, 1000),
-    Values.NEAR_ZERO: (0.001, 0.01),
-    Values.ENDS: (0.001, 0.999),
-    Values.WIDE: (0.25, 1),
+    ValueKind.MILD: (0.25, 1),
+    ValueKind.LARGE: (400, 1000),
+    ValueKind.NEAR_ZERO: (0.001, 0.01),
+    ValueKind.ENDS: (0.001, 0.999),
+    ValueKind.WIDE: (0.25, 1),
 }
-_WHOLE_NUMBERS = {Values.MILD: 1, Values.NO_ZEROS: 1, Values.LARGE: 16, Values.NEAR_ZERO: 0}
+_WHOLE_NUMBERS = {ValueKind.MILD: 1, ValueKind.NO_ZEROS: 1, ValueKind.LARGE: 16, ValueKind.NEAR_ZERO: 0}
 _NARROW = ("uint8", "int8", "uint16", "int16")
 
 
@@ -136,7 +134,12 @@ class Maker:
     """
 
     def __init__(
-        self, sizes: Sizes, seed: int = 0, values: Values = Values.USUAL, lean: bool = False, dtype: str = ""
+        self,
+        sizes: Sizes,
+        seed: int = 0,
+        values: ValueKind = ValueKind.USUAL,
+        lean: bool = False,
+        dtype: str = "",
     ) -> None:
         import numpy as np
 
@@ -293,11 +296,11 @@ class Maker:
             values = np.asarray(low + (high - low) * self._rng.random(shape, np.float32))
         elif is_float:
             values = self._rng.standard_normal(shape, np.float32)
-        elif kind in _WHOLE_NUMBERS and not (kind is Values.NO_ZEROS and dtype == "uint8"):
+        elif kind in _WHOLE_NUMBERS and not (kind is ValueKind.NO_ZEROS and dtype == "uint8"):
             return np.full(shape, _WHOLE_NUMBERS[kind])
-        elif kind is Values.WIDE and dtype.endswith(("int32", "int64")) and not _is_map(array, shape):
+        elif kind is ValueKind.WIDE and dtype.endswith(("int32", "int64")) and not _has_pixels(array, shape):
             values = np.asarray(self._rng.integers(2**16, 2**17, shape))
-        elif kind is Values.ENDS and dtype in _NARROW:
+        elif kind is ValueKind.ENDS and dtype in _NARROW:
             limits = np.iinfo(dtype)
             between, end = (
                 self._rng.integers(limits.min, limits.max, shape),
@@ -307,21 +310,21 @@ class Maker:
         else:
             # 0 and 1 are valid as labels, as token ids and as masks. Bytes are usually pixels.
             values = np.asarray(self._rng.integers(256 if dtype == "uint8" else 2, size=shape))
-        if kind in (Values.CONSTANT, Values.BLANK) and (is_float or dtype in _NARROW):
+        if kind in (ValueKind.CONSTANT, ValueKind.BLANK) and (is_float or dtype in _NARROW):
             self._level(array, values, is_float)
         return values
 
     def _level(self, array: Array, values: NDArray[Any], is_float: bool) -> None:
         """Make a field constant, as far as real data is: no cloud lies in a single point."""
         first = 1 if array.rows and is_batch(array.rows) else 0
-        long_axes = sum(size > MOST_CHANNELS for size in values.shape[first:])
+        long = len(long_axes(values.shape[first:]))
         # Sums of such numbers are exact, so a deviation from their mean is exactly 0.
         level = int(self._rng.integers(4, 16)) / 16 if is_float else 1
-        if self._kind is Values.BLANK:
-            values[...] = 0 if long_axes > 1 else values
-        elif long_axes == 1 and values.ndim - first > 1 and values.shape[-1] <= MOST_CHANNELS:
+        if self._kind is ValueKind.BLANK:
+            values[...] = 0 if long > 1 else values
+        elif long == 1 and values.ndim - first > 1 and values.shape[-1] <= MOST_CHANNELS:
             values[..., -1] = level
-        elif long_axes:
+        elif long:
             values[...] = level
 
     def _indices(self, array: Array, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -338,11 +341,11 @@ class Maker:
             spread = np.arange(shape[along]) * rows // max(shape[along], 1)
             spread = spread.reshape([-1 if at == along else 1 for at in range(len(shape))])
             return np.broadcast_to(spread, shape).copy()
-        if self._kind is Values.MILD and not (
+        if self._kind is ValueKind.MILD and not (
             self.sizes.is_certain(rows) or axis.identity in self.sizes.carried
         ):
             rows = min(rows, 2)
-        if self._kind is Values.LOW_INDICES and axis.identity in self.sizes.carried:
+        if self._kind is ValueKind.LOW_INDICES and axis.identity in self.sizes.carried:
             rows -= rows // 4
         indices = np.asarray(self._rng.integers(max(rows, 1), size=shape))
         # The last row is where an index that is off by one shows.
@@ -350,49 +353,7 @@ class Maker:
         return indices
 
 
-def _is_map(array: Array, shape: tuple[int, ...]) -> bool:
+def _has_pixels(array: Array, shape: tuple[int, ...]) -> bool:
     """Whether it has a number for each pixel, which is one of few labels."""
     of_sample = shape[1:] if array.rows and is_batch(array.rows) else shape
-    return sum(size > MOST_CHANNELS for size in of_sample) > 1
-
-
-def is_exact(schema: Schema) -> bool:
-    """Whether every value of the type has the keys and the numbers of axes that a made-up one has."""
-    return not any(
-        isinstance(each, Anything | Unknown)
-        or (isinstance(each, Record) and each.open)
-        or (isinstance(each, Array) and each.shape is None)
-        for each in parts_of(schema)
-    )
-
-
-def parts_of(schema: Schema, within: tuple[object, ...] = ()) -> Iterator[Schema]:
-    """A schema and all inside it, the fields of its classes included."""
-    yield schema
-    children: list[Schema] = []
-    match schema:
-        case Record():
-            children += schema.fields.values()
-        case Instance() if schema.cls not in within:
-            fields, within = constructor_fields(schema), (*within, schema.cls)
-            children += fields.fields.values() if fields else schema.args
-        case Tuple(items=parts) | Union(members=parts):
-            children += parts
-        case Variable():
-            children.append(schema.bound)
-    for child in children:
-        yield from parts_of(child, within)
-
-
-def constructor_fields(schema: Instance) -> Record | None:
-    """The arguments of a class that is made from its annotated fields, as a dataclass is."""
-    cls = python_class(schema.cls)
-    if cls is None or not (fields := fields_of(cls).fields):
-        return None
-    try:
-        parameters = inspect.signature(cls).parameters
-    except (TypeError, ValueError):
-        return None
-    given = {name: fields[name] for name in parameters if name in fields}
-    defaults = frozenset(name for name in given if parameters[name].default is not inspect.Parameter.empty)
-    return Record(given, defaults) if given else None
+    return len(long_axes(of_sample)) > 1

@@ -8,9 +8,9 @@ from typing import Any
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError, WiringError
 from typedflow.support.tracebacks import Line
 from typedflow.verification.claims import BrokenInverse, BrokenRowWise
-from typedflow.verification.draws import Draw
 from typedflow.verification.operations import Operation
 from typedflow.verification.places import Place
+from typedflow.verification.seedings import Seeding
 
 
 class FaultKind(enum.Enum):
@@ -35,7 +35,7 @@ _BY_CODE = {"typedflow-write": FaultKind.WRITE, "typedflow-nonfinite": FaultKind
 
 
 @dataclass
-class Reading:
+class ArrayReads:
     """What a stage's own code has taken out of its arrays, and so may have branched on."""
 
     values: bool = False
@@ -43,17 +43,17 @@ class Reading:
 
 
 @dataclass
-class Failure:
+class StageFailure:
     """The innermost stage that an error has left, and what that stage was given."""
 
     place: Place
     item: Any
     error: Exception
     line: Line | None
-    # That of torch or NumPy which raised the error, if one did.
+    # The operation of torch or NumPy that raised the error, if one did.
     operation: Operation | None
-    reading: Reading
-    draw: Draw
+    reads: ArrayReads
+    seeding: Seeding
 
     def __str__(self) -> str:
         text = str(self.error)
@@ -77,7 +77,7 @@ class Failure:
     @property
     def replayable(self) -> Exception | None:
         """The error, unless a replay would draw other numbers and so might pass."""
-        return None if self.draw.ends else self.error
+        return None if self.seeding.ends else self.error
 
     @property
     def misfits_in_size(self) -> bool:
@@ -88,10 +88,10 @@ class Failure:
         """Whether it is of a class that no size causes."""
         return isinstance(self.error, NameError | AttributeError | TypeError | ImportError | KeyError)
 
-    def is_like(self, other: "Failure | None") -> bool:
-        return other is not None and (self.place, self.line, self.kind, type(self.error)) == (
-            other.place,
-            other.line,
-            other.kind,
-            type(other.error),
-        )
+    def is_like(self, other: "StageFailure | None") -> bool:
+        """Whether the same stage has failed in the same way on the same line."""
+        return other is not None and self._symptoms == other._symptoms
+
+    @property
+    def _symptoms(self) -> tuple[object, ...]:
+        return self.place, self.line, self.kind, type(self.error)

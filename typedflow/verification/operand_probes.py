@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,20 @@ _LARGE_SIZE = 4096
 _BEYOND_MEMORY = 2**31
 
 
-def whole_numbers(operation: Operation) -> list[int]:
-    """The arguments that may be sizes."""
+def _size_arguments(operation: Operation) -> list[int]:
+    """The whole numbers among its arguments that may be sizes."""
     return [each for each in operation.arguments if type(each) is int and each > 1]
 
 
 def sizes_in(operation: Operation) -> list[int]:
     """Each size that an operation's arguments suggest."""
-    numbers, operands = whole_numbers(operation), operation.operands
+    numbers, operands = _size_arguments(operation), operation.operands
     lengths = [size for each in (*operands, *_weights(operation)) for size in each.shape]
     return [size for size in dict.fromkeys([*numbers, math.prod(numbers), *lengths]) if size > 1]
 
 
 def _weights(operation: Operation) -> list[Any]:
-    """A layer holds its other operands."""
+    """The parameters of a layer, which are operands too."""
     layer: Any = operation.function
     return list(layer.parameters()) if is_module(layer) else []
 
@@ -46,7 +47,7 @@ def needs_other_machine(operation: Operation) -> bool:
     """Whether it asks for a device other than the CPU, or for more memory than there may be."""
     if operation.name in ("cuda", "xpu", "pin_memory") or any(map(_is_other_device, operation.arguments)):
         return True
-    lengths = [*whole_numbers(operation), *(size for each in operation.operands for size in each.shape)]
+    lengths = [*_size_arguments(operation), *(size for each in operation.operands for size in each.shape)]
     large = [size for size in lengths if size >= _LARGE_SIZE]
     if math.prod(large) < _BEYOND_MEMORY:
         return False
@@ -71,7 +72,7 @@ def shapes_clash(operation: Operation) -> bool:
     """Whether several operands do not go together, whatever their values."""
     if len(operation.operands) < 2 or has_empty_operand(operation):
         return False
-    return not any(_succeeds(operation, lambda each, at=at: _filled(each, each.shape, at)) for at in (0, 1))  # type: ignore[misc]
+    return not any(_succeeds(operation, partial(_filled, value=value)) for value in (0, 1))
 
 
 def sizes_may_explain(operation: Operation, again: Operation) -> bool:
@@ -86,8 +87,8 @@ def sizes_may_explain(operation: Operation, again: Operation) -> bool:
         {at for at, pair in enumerate(zip(shape, other, strict=True)) if pair[0] != pair[1]}
         for shape, other in zip(shapes, others, strict=True)
     ]
-    numbers = whole_numbers(operation)
-    if numbers != whole_numbers(again):
+    numbers = _size_arguments(operation)
+    if numbers != _size_arguments(again):
         return True
     if len(shapes) == 1 and free[0] and (len(numbers) > 1 or max(numbers, default=0) > MOST_CHANNELS):
         # It is told sizes, as a reshape is, and many ways may lead to them.
@@ -106,7 +107,11 @@ def _other_forms(operation: Operation) -> Iterator[Callable[[Any], Any]]:
         yield lambda each: each.contiguous()
     dtypes = {each.dtype for each in (*tensors, *_weights(operation))}
     for dtype in dtypes if len(dtypes) > 1 else ():
-        yield lambda each, dtype=dtype: each.to(dtype) if is_float(each) else each  # type: ignore[misc]
+        yield partial(_with_float_dtype, dtype=dtype)
+
+
+def _with_float_dtype(array: Any, dtype: object) -> Any:
+    return array.to(dtype) if is_float(array) else array
 
 
 def _resizings(operation: Operation, free: list[set[int]]) -> Iterator[dict[int, int]]:
@@ -137,7 +142,8 @@ def _passes_resized(operation: Operation, free: list[set[int]], resized: dict[in
     return _succeeds(operation, change)
 
 
-def _filled(array: Any, shape: Sequence[int], value: int = 0) -> Any:
+def _filled(array: Any, shape: Sequence[int] | None = None, value: int = 0) -> Any:
+    shape = array.shape if shape is None else shape
     return np.full(shape, value, array.dtype) if is_ndarray(array) else array.new_full(tuple(shape), value)
 
 

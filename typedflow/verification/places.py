@@ -15,9 +15,10 @@ from typedflow.core.chain import Chained
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.records import Patch
 from typedflow.core.stage import Stage
+from typedflow.schema.axes import Origin
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.models import Forward
-from typedflow.schema.nodes import ANYTHING, Instance, Record, Schema
+from typedflow.schema.nodes import ANYTHING, Instance, Record, Schema, Unknown, axes_in
 from typedflow.schema.trace import Trace
 from typedflow.support.tracebacks import PACKAGE, Line, users_line
 from typedflow.verification.intents import Intent, intents_of
@@ -31,6 +32,7 @@ class Place:
         self.stage, self.trace, self.parent = stage, trace, parent
         self.edge, self.contract = trace.edge, trace.contract
         self.name = trace.edge.path or trace.edge.target
+        # A copy of the stage from before its first call.
         self.unused: Place | None = None
         self.children = [
             Place(*child, self) for child in zip(stage._children(), trace.children().values(), strict=False)
@@ -71,6 +73,18 @@ class Place:
         """Whether its input is the samples of a batch."""
         return isinstance(self.stage, Collator) or any(each.collates for each in self.children[:1])
 
+    @property
+    def follows_collator(self) -> bool:
+        """Whether its input is a batch."""
+        produced = self.edge.produced
+        return isinstance(produced, Record | Unknown) and produced.collated
+
+    @property
+    def may_follow_filter(self) -> bool:
+        """Whether an earlier stage has picked or made a number of rows that the types do not give."""
+        arriving = axes_in(self.edge.produced)
+        return any(axis.size is None and axis.origin in (Origin.DRAWN, Origin.MADE) for axis in arriving)
+
     def item_of(self, schema: Schema) -> Schema:
         """Of a type of its input, that of one sample if it collates, and else the type itself."""
         return schema.args[0] if self.collates and isinstance(schema, Instance) and schema.args else schema
@@ -89,8 +103,13 @@ class Place:
         """Whether a user wrote or assembled its code. The built-in stages have their own tests."""
         return not self.children and (self.line is not None or self.is_model)
 
+    @property
+    def blamed(self) -> "Place":
+        """Where to report what it does as a whole: at the first stage of the user's in it, or at itself."""
+        return next((each for each in self.walk() if each.is_users), self)
+
     def keep_unused_copy(self) -> bool:
-        """Of a stage that may keep something in its attributes, before it first runs. False if that fails."""
+        """Copy a user's stage before its first call, to see later what it keeps. False if that fails."""
         if self.author is self.stage and self.line:
             if (twin := unused_copy(self.stage)) is None:
                 return False

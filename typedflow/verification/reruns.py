@@ -9,31 +9,49 @@ from typedflow.core.runtime.copies import private_copy
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.modes import Modes
 from typedflow.support.generators import seed_generators
-from typedflow.verification.draws import AT_ENDS, ORDINARY, Draw, steer
 from typedflow.verification.places import Place
+from typedflow.verification.seedings import AT_ENDS, ORDINARY, Seeding, steer
 
 
-def rerun(place: Place, item: Any, draw: Draw, debug: bool = False) -> Any:
-    """The stage by itself, on a copy."""
+def rerun(place: Place, item: Any, seeding: Seeding, debug: bool = False) -> Any:
+    """Run a stage outside its pipeline, on a copy of the item."""
 
     def watch(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
         if any(each.stage is node.stage and each.line for each in place.walk()):
-            steer(call, draw)
+            steer(call, seeding)
         return run()
 
     if isinstance(item, dict) and type(item.get("index")) is int:
         # A stage with a seed of its own draws by the index.
-        item = {**item, "index": item["index"] + draw.seed}
+        item = {**item, "index": item["index"] + seeding.seed}
     outputs = run_item(
         place.stage,
         private_copy(item),
-        position=draw.seed,
-        seed=draw.seed,
+        position=seeding.seed,
+        seed=seeding.seed,
         modes=Modes(debug=debug),
-        watcher=watch if draw.ends else None,
+        watcher=watch if seeding.ends else None,
         edge=place.edge,
     )
     return outputs[0] if isinstance(place.stage, Processor) else outputs
+
+
+def result_of(place: Place, item: Any, seeding: Seeding = ORDINARY[0]) -> Any:
+    """What a stage gives for an item that a property has made up; None if it refuses that item."""
+    seed_generators(seeding.seed, seeding.seed, seeding.seed)
+    try:
+        return rerun(place, item, seeding)
+    except Exception:
+        return None
+
+
+def error_of(place: Place, item: Any, seeding: Seeding) -> Exception | None:
+    seed_generators(seeding.seed, seeding.seed, seeding.seed)
+    try:
+        rerun(place, item, seeding)
+    except Exception as error:
+        return error
+    return None
 
 
 class Visit(NamedTuple):
@@ -43,21 +61,8 @@ class Visit(NamedTuple):
     item: Any
     is_random: bool
 
-    def draws(self) -> Iterator[Draw]:
+    def seedings(self) -> Iterator[Seeding]:
         yield from (*AT_ENDS, *ORDINARY) if self.is_random else ORDINARY[:1]
 
-    def result(self, item: Any, draw: Draw = ORDINARY[0]) -> Any:
-        """For an item that a property has made up, which the stage may refuse: then it is None."""
-        seed_generators(draw.seed, draw.seed, draw.seed)
-        try:
-            return rerun(self.place, item, draw)
-        except Exception:
-            return None
-
-    def error(self, draw: Draw) -> Exception | None:
-        seed_generators(draw.seed, draw.seed, draw.seed)
-        try:
-            rerun(self.place, self.item, draw)
-        except Exception as error:
-            return error
-        return None
+    def result(self, item: Any, seeding: Seeding = ORDINARY[0]) -> Any:
+        return result_of(self.place, item, seeding)

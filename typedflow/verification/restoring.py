@@ -71,14 +71,14 @@ class Surroundings:
         return [model for key, model in self._models.items() if key not in inner]
 
     def dtypes_of_models(self) -> list[str]:
-        """Those of the floats in the models that have run."""
+        """The dtypes of the floats in the models that have run."""
         models = self._outermost()
         held = (each for model in models for each in (*model.parameters(), *model.buffers()))
         return sorted({dtype_name(each) for each in held if each.is_floating_point()})
 
 
 def _attributes_restorer(module: Any) -> Callable[[], None]:
-    """For the mode, for buffers that `forward` binds anew, and for the class of a lazy module."""
+    """What puts back a module's mode, the buffers that `forward` binds anew, and a lazy module's class."""
     cls = type(module)
     tables = [vars(module), *(each for each in vars(module).values() if type(each) in (dict, OrderedDict))]
     before = [dict(table) for table in tables]

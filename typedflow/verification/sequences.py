@@ -8,11 +8,11 @@ from typedflow.core.kinds import Processor
 from typedflow.schema.conditional import Conditional
 from typedflow.schema.graph import Graph
 from typedflow.verification.arrays import first_difference
-from typedflow.verification.draws import AT_ENDS, ORDINARY, Draw
 from typedflow.verification.places import Place
-from typedflow.verification.reruns import Visit
+from typedflow.verification.reruns import result_of
+from typedflow.verification.seedings import AT_ENDS, ORDINARY, Seeding
 
-_DRAWS = (ORDINARY[0], AT_ENDS[0], AT_ENDS[-1], *ORDINARY[1:6], *AT_ENDS[1:-1])
+_SEEDINGS = (ORDINARY[0], AT_ENDS[0], AT_ENDS[-1], *ORDINARY[1:6], *AT_ENDS[1:-1])
 _MOST_OUTCOMES = 10
 
 
@@ -22,11 +22,11 @@ class StageSequence(NamedTuple):
     item: Any
     is_random: bool
 
-    def results(self, item: Any, draw: Draw) -> list[Any]:
-        """That of each stage, as far as there is one. Each stage gets other random numbers."""
+    def results(self, item: Any, seeding: Seeding) -> list[Any]:
+        """The result of each stage, as far as there is one. Each stage gets other random numbers."""
         results = []
         for at, place in enumerate(self.places):
-            item = Visit(place, item, False).result(item, draw._replace(seed=draw.seed + at * len(ORDINARY)))
+            item = result_of(place, item, seeding._replace(seed=seeding.seed + at * len(ORDINARY)))
             if not isinstance(place.stage, Processor):
                 item = item[0] if item and isinstance(item, list) else None
             if item is None:
@@ -34,13 +34,13 @@ class StageSequence(NamedTuple):
             results.append(item)
         return results
 
-    def outcomes(self) -> list[tuple[Draw, list[Any]]]:
-        """Draws that give different results, with those results."""
-        found: list[tuple[Draw, list[Any]]] = []
-        for draw in _DRAWS if self.is_random else _DRAWS[:1]:
-            results = self.results(self.item, draw)
+    def outcomes(self) -> list[tuple[Seeding, list[Any]]]:
+        """Seedings that give different results, with those results."""
+        found: list[tuple[Seeding, list[Any]]] = []
+        for seeding in _SEEDINGS if self.is_random else _SEEDINGS[:1]:
+            results = self.results(self.item, seeding)
             if results and all(first_difference(results[-1], others[-1]) for _, others in found):
-                found.append((draw, results))
+                found.append((seeding, results))
             if len(found) == _MOST_OUTCOMES:
                 break
         return found
@@ -49,7 +49,7 @@ class StageSequence(NamedTuple):
 def sequences_in(
     root: Place, items: Mapping[Place, Any], random: Collection[Place]
 ) -> Iterator[StageSequence]:
-    """Each begins with a stage of the user's."""
+    """The sequences of a pipeline, each from its first stage of the user's on."""
     for _, units in itertools.groupby(_units(root), key=bool):
         if places := [*itertools.dropwhile(lambda each: each not in items, filter(None, units))]:
             yield StageSequence(

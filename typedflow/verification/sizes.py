@@ -24,7 +24,7 @@ _BATCH_NAMES = (BATCH.name, "b", "batch_size")
 _CHANNEL_NAMES = ("c", "channels")
 # How collators name the rows of all samples, one after another.
 _ALL_ROWS = f"{BATCH.name}_"
-# The first guess and the step to the next, by the number of axes to guess in one array.
+# The first guess and the gap to the next, by the number of axes to guess in one array.
 # Round numbers survive pooling and patching.
 _LADDERS = {0: (32, 16), 1: (32, 16), 2: (32, 16), 3: (16, 8)}
 _LADDER_FOR_MORE = (6, 2)
@@ -41,8 +41,13 @@ def checked_sizes(sizes: Mapping[str, int] | None) -> dict[str, int]:
     return {name: whole_number(f"The size of {quoted(name)}", size) for name, size in (sizes or {}).items()}
 
 
-def written(sizes: Mapping[str, int]) -> str:
+def show_sizes(sizes: Mapping[str, int]) -> str:
     return ", ".join(f"{name}={size}" for name, size in sizes.items())
+
+
+def long_axes(shape: Iterable[int]) -> list[int]:
+    """The sizes of the axes that hold rows or pixels."""
+    return [size for size in shape if size > MOST_CHANNELS]
 
 
 def is_batch(axis: Axis) -> bool:
@@ -50,7 +55,7 @@ def is_batch(axis: Axis) -> bool:
 
 
 def counts_samples(axis: Axis, position: int) -> bool:
-    """A `b` that is not the first axis may just be the letter after `a`."""
+    """Whether an axis is that of the samples. A `b` counts only in front, as elsewhere it may follow `a`."""
     return is_batch(axis) and (position == 0 or axis.name.lower() != "b")
 
 
@@ -141,9 +146,9 @@ class Sizes:
             return self._computed(axis)
         if is_batch(axis) or axis.name.lower() in _CHANNEL_NAMES:
             return self._guess(key, axis.name, 2 if is_batch(axis) else 3, 1)
-        first, step = self._ladder
+        first, gap = self._ladder
         samples = self.of(BATCH) if spans_batch(axis) else 1
-        return self._guess(key, str(axis), first * samples, step * samples)
+        return self._guess(key, str(axis), first * samples, gap * samples)
 
     def is_certain(self, size: int) -> bool:
         """Whether a size is stated or declared, or is that of so many rows in each sample of the batch."""
@@ -162,10 +167,10 @@ class Sizes:
             raise ConfigError(f"the size of the axis {quoted(axis.name)} cannot be worked out")
         return size
 
-    def _guess(self, key: object, label: str, first: int, step: int) -> int:
+    def _guess(self, key: object, label: str, first: int, gap: int) -> int:
         if key not in self._chosen:
             label = numbered([*self.guessed, label])[-1]
-            size = self._resized.get(label) or self._unused(itertools.count(first, step))
+            size = self._resized.get(label) or self._unused(itertools.count(first, gap))
             self._chosen[key] = self.guessed[label] = self.used[label] = size
         return self._chosen[key]
 
@@ -187,23 +192,23 @@ def fixed_sizes(schemas: Iterable[Schema]) -> set[int]:
 def implied_sizes(trace: Trace, stated: Mapping[str, int]) -> dict[str, int]:
     """`stated`, and sizes for other axes of the input that follow from the stages which it reaches."""
     sizes = dict(stated)
-    for place in trace.walk():
-        for name, size in _wanted_sizes(place, stated):
+    for inner in trace.walk():
+        for name, size in _wanted_sizes(inner, stated):
             sizes.setdefault(name, size)
-    taken = fixed_sizes(place.edge.output for place in trace.walk())
+    taken = fixed_sizes(inner.edge.output for inner in trace.walk())
     # Room for the rows that a filter drops. A crop along three axes keeps about an eighth.
-    room = 16 if any(isinstance(place.contract, Selects) for place in trace.walk()) else 2
+    room = 16 if any(isinstance(inner.contract, Selects) for inner in trace.walk()) else 2
     for name, count in _largest_draws(trace).items():
         free = (size for size in itertools.count(room * count) if size not in {*taken, *sizes.values()})
         sizes.setdefault(name, next(free))
     return sizes
 
 
-def _wanted_sizes(place: Trace, stated: Mapping[str, int]) -> Iterator[tuple[str, int]]:
+def _wanted_sizes(inner: Trace, stated: Mapping[str, int]) -> Iterator[tuple[str, int]]:
     """A stage has its own names for the axes that arrive, and may say how long they are."""
-    match, wanted = Match(), place.contract.takes
+    match, wanted = Match(), inner.contract.takes
     try:
-        require(place.edge.produced, wanted, match)
+        require(inner.edge.produced, wanted, match)
     except Mismatch:
         return
     for axis in axes_in(wanted):
@@ -218,14 +223,14 @@ def _largest_draws(trace: Trace) -> dict[str, int]:
     counts: dict[str, int] = {}
     # The input's axis behind each axis that a stage has made of it.
     sources: dict[object, str] = {}
-    for place in trace.walk():
-        before, after = _rows_by_key(place.edge.produced), _rows_by_key(place.edge.output)
+    for inner in trace.walk():
+        before, after = _rows_by_key(inner.edge.produced), _rows_by_key(inner.edge.output)
         names = {
             key: sources.get(rows.identity, rows.name) for key, rows in before.items() if rows.size is None
         }
         sources |= {after[key].identity: name for key, name in names.items() if key in after}
-        draws = [(key, rows.size) for key, rows in after.items() if rows.maker == place.edge.path]
-        for effect in place.contract.effects if isinstance(place.contract, Edits) else ():
+        draws = [(key, rows.size) for key, rows in after.items() if rows.maker == inner.edge.path]
+        for effect in inner.contract.effects if isinstance(inner.contract, Edits) else ():
             keys = key_tuple(getattr(effect, "items", None) or getattr(effect, "item", None))
             draws += [(key, getattr(effect, "count", None)) for key in keys]
         for key, count in draws:

@@ -16,14 +16,14 @@ from typedflow.schema.models import Forward
 from typedflow.support.generators import generator_states, seed_generators
 from typedflow.verification.breaches import Breach
 from typedflow.verification.claims import Unrepeatable, check_inverse, check_row_wise
-from typedflow.verification.draws import AT_ENDS, ORDINARY, Draw, steer
 from typedflow.verification.examples import Unmakeable
-from typedflow.verification.failures import Failure, FaultKind, Reading
+from typedflow.verification.failures import ArrayReads, FaultKind, StageFailure
 from typedflow.verification.operations import memory_of, with_watched_arrays
 from typedflow.verification.places import Place
 from typedflow.verification.report import Remark
 from typedflow.verification.reruns import rerun
 from typedflow.verification.restoring import Surroundings
+from typedflow.verification.seedings import AT_ENDS, ORDINARY, Seeding, steer
 from typedflow.verification.witness import Witness
 
 
@@ -35,22 +35,22 @@ class Trial:
         root: Place,
         surroundings: Surroundings,
         thorough: bool = True,
-        draw: Draw = ORDINARY[0],
+        seeding: Seeding = ORDINARY[0],
         runs_models: bool = True,
     ) -> None:
-        self.failure: Failure | None = None
+        self.failure: StageFailure | None = None
         self.reached: set[Place] = set()
         # The first item of each stage that holds a user's code, if the stage has run without fault.
         self.items: dict[Place, Any] = {}
         self.random: set[Place] = set()
         self.unverified: list[Remark] = []
         self.witness = Witness()
-        self._root, self._surroundings, self._thorough, self._draw = root, surroundings, thorough, draw
+        self._root, self._surroundings, self._thorough, self._seeding = root, surroundings, thorough, seeding
         self._runs_models = runs_models
         self._running: list[Place] = []
         self._made_up: object = None
         self._states: dict[str, bytes] = {}
-        self._latest_draw = draw
+        self._latest_seeding = seeding
 
     def run(self, item: Any, made_up: bool) -> None:
         self._made_up = item if made_up else None
@@ -62,7 +62,7 @@ class Trial:
                     self._root.stage,
                     item,
                     position=0,
-                    seed=self._draw.seed,
+                    seed=self._seeding.seed,
                     modes=Modes(debug=True),
                     watcher=self._watch,
                     edge=self._root.edge,
@@ -80,11 +80,11 @@ class Trial:
             raise Unmakeable("these values are not for a model")
         self._note_draws()
         self._running.append(place)
-        self.witness.place, self.witness.reading, self._latest_draw = place, Reading(), self._draw
+        self.witness.place, self.witness.reads, self._latest_seeding = place, ArrayReads(), self._seeding
         is_first = place not in self.reached
         kept = _copy_of(item) if is_first and any(each.is_users for each in place.walk()) else None
-        if self._draw.ends and place.line:
-            steer(call, self._draw)
+        if self._seeding.ends and place.line:
+            steer(call, self._seeding)
         try:
             is_examined = self._thorough and is_first and not place.children
             result = self._examine(place, call, item, run) if is_examined else run()
@@ -134,28 +134,28 @@ class Trial:
         self._check_claims(place, item, result, ORDINARY[0], is_random)
         if is_random and place.line and not place.is_model:
             self.random.add(place)
-            for draw in (*ORDINARY[1:], *AT_ENDS):
-                self._latest_draw = draw
-                self._check_claims(place, item, rerun(place, item, draw, debug=True), draw, is_random)
+            for seeding in (*ORDINARY[1:], *AT_ENDS):
+                self._latest_seeding = seeding
+                self._check_claims(place, item, rerun(place, item, seeding, debug=True), seeding, is_random)
         return result
 
-    def _check_claims(self, place: Place, item: Any, result: Any, draw: Draw, is_random: bool) -> None:
+    def _check_claims(self, place: Place, item: Any, result: Any, seeding: Seeding, is_random: bool) -> None:
         stage = place.stage
         restores = isinstance(stage, Processor) and stage._inverse_restores
         if (inverse := stage._own_inverse()) and restores and not place.is_model:
             check_inverse(place, inverse, item, result)
         if is_row_wise(stage) and not stage._passes_through:
             try:
-                check_row_wise(place, item, lambda value: rerun(place, value, draw), is_random)
+                check_row_wise(place, item, lambda value: rerun(place, value, seeding), is_random)
             except Unrepeatable:
                 reason = f"{place.name}: its claim to be RowWise is untested, as no seed fixes its result."
                 self.unverified.append(Remark.at(place.line, reason))
 
     def _watch_numpy(self, place: Place, item: Any) -> Exception | None:
-        """NumPy is watched through a subclass, which a stage may refuse, so this run is not judged."""
+        """Run again with NumPy watched. A stage may refuse the watched arrays, so this is not judged."""
         if any(is_ndarray(array) for _, array in Snapshot(item).arrays):
             try:
-                rerun(place, with_watched_arrays(item, self.witness), self._latest_draw)
+                rerun(place, with_watched_arrays(item, self.witness), self._latest_seeding)
             except Exception as error:
                 return error
         return None
@@ -165,7 +165,7 @@ class Trial:
         if self.failure is not None and self.failure.error is error:
             return
         line, operation = place.line_of(error), witness.raiser_of(error)
-        failure = Failure(place, item, error, line, operation, witness.reading, self._latest_draw)
+        failure = StageFailure(place, item, error, line, operation, witness.reads, self._latest_seeding)
         self.failure = failure
         if failure.kind is FaultKind.WRITE:
             written = (witness.writes.get(memory_of(array)) for _, array in Snapshot(item).arrays)

@@ -6,47 +6,48 @@ from typing import Any
 
 import numpy as np
 
-from typedflow.schema.axes import BATCH, Origin
+from typedflow.schema.axes import BATCH
 from typedflow.schema.contracts import Gathers
 from typedflow.schema.effects import Pads, PadsWithMask
 from typedflow.schema.effects.base import key_tuple
 from typedflow.schema.nodes import Array, axes_in
 from typedflow.verification.arrays import (
-    arrays_by_path,
+    array_like,
     declared_arrays,
     declared_axes,
     first_difference,
-    like,
     numbers_by_path,
     numbers_of,
     other_numbers,
+    shapes_by_path,
     with_arrays,
 )
 from typedflow.verification.attempts import Attempt
 from typedflow.verification.breaches import Breach
-from typedflow.verification.causes import UNEQUAL, differs_by_sample
-from typedflow.verification.draws import AT_ENDS
-from typedflow.verification.examples import Values, parts_of
-from typedflow.verification.failures import Failure, FaultKind
+from typedflow.verification.examples import ValueKind
+from typedflow.verification.failures import FaultKind, StageFailure
+from typedflow.verification.inquiry import UNEQUAL, differs_by_sample
 from typedflow.verification.operand_probes import needs_other_form, shapes_clash
 from typedflow.verification.places import Place
 from typedflow.verification.properties.batches import mixed_samples, reordered_keys
 from typedflow.verification.properties.overflow import WIDTHS, overflows
 from typedflow.verification.properties.padding import blind_masks, padding_in_batches
 from typedflow.verification.properties.scrambling import scrambles
-from typedflow.verification.properties.survey import visits_of
-from typedflow.verification.reruns import Visit
+from typedflow.verification.properties.single_item import visits_of
+from typedflow.verification.reruns import Visit, result_of
+from typedflow.verification.schema_parts import parts_of
+from typedflow.verification.seedings import AT_ENDS
 from typedflow.verification.sizes import (
     MOST_CHANNELS,
     Sizes,
     counts_samples,
     fixed_sizes,
+    show_sizes,
     without_batch,
-    written,
 )
 
 _MORE_SAMPLES = 7
-# Longer input takes too long to try.
+# A larger input would take too long to try.
 _LONGEST, _MOST_VALUES = 2048, 2**17
 
 
@@ -80,7 +81,7 @@ class Variations:
             yield from self._constant_fields()
             yield from self._ends_of_ranges()
 
-    def _failure_in(self, attempt: Attempt | None) -> Failure | None:
+    def _failure_in(self, attempt: Attempt | None) -> StageFailure | None:
         failure = attempt.failure if attempt else None
         is_new = failure and self._usual.passes(failure.place) and self._control.passes(failure.place)
         return failure if is_new else None
@@ -124,10 +125,7 @@ class Variations:
         usual = self._usual
         if not (usual.subject.place.collates and 1 < usual.sizes.batch < _MORE_SAMPLES):
             return
-        arriving = (
-            axis for each in usual.trial.reached if each.collates for axis in axes_in(each.edge.produced)
-        )
-        if any(axis.size is None and axis.origin in (Origin.DRAWN, Origin.MADE) for axis in arriving):
+        if any(each.collates and each.may_follow_filter for each in usual.trial.reached):
             failure = self._failure_in(usual.varied(resized={BATCH.name: _MORE_SAMPLES}))
             if failure and differs_by_sample(failure):
                 yield Breach.of(failure, f"fails on a batch of {_MORE_SAMPLES}. {UNEQUAL}", is_fault=True)
@@ -146,13 +144,15 @@ class Variations:
                 is_taken = is_taken or ragged.failure is None
                 yield from self._padding(ragged, shorter)
                 # Among points around the origin, a padding of zeros changes no maximum.
-                if self._has_users and (positive := ragged.varied(values=Values.MILD)):
+                if self._has_users and (positive := ragged.varied(values=ValueKind.MILD)):
                     yield from self._padding(positive, shorter)
                 continue
             even = self._usual.varied(resized=shorter, values=ragged.recipe.values)
             if even is None or not even.passes(failure.place):
                 continue
-            text = f"fails on samples that differ in {name}, as with {written(shorter)} beside {name}={size}."
+            text = (
+                f"fails on samples that differ in {name}, as with {show_sizes(shorter)} beside {name}={size}."
+            )
             if (
                 not failure.place.collates
                 or failure.kind is not FaultKind.CRASH
@@ -165,10 +165,10 @@ class Variations:
         yield from () if is_taken else refusals[:1]
 
     def _ragged(self, shorter: Mapping[str, int]) -> Attempt | None:
-        """Where 0 is the padding, no sample should hold it; where 1 is, some values should be others."""
+        """A batch whose first sample is shorter. If the stages allow, no value is 0, as padding often is."""
         usual = self._usual
-        if usual.recipe.values is Values.USUAL:
-            ragged = usual.varied(first_resized=shorter, values=Values.NO_ZEROS)
+        if usual.recipe.values is ValueKind.USUAL:
+            ragged = usual.varied(first_resized=shorter, values=ValueKind.NO_ZEROS)
             if ragged and not ragged.failure:
                 return ragged
         return usual.varied(first_resized=shorter)
@@ -186,7 +186,7 @@ class Variations:
                 yield from breaches
         visits = [each for each in visits if each.place not in self._doubted]
         short, long = (
-            ragged.varied(resized={**sizes, "batch": 1}, first_resized={}) for sizes in (shorter, {})
+            ragged.varied(resized={**sizes, BATCH.name: 1}, first_resized={}) for sizes in (shorter, {})
         )
         if visits and short and long:
             count = self._usual.sizes.batch
@@ -201,7 +201,7 @@ class Variations:
         failure = self._failure_in(self._resize(odd) if odd else None)
         # A model that halves and doubles its sizes needs round ones.
         if failure and failure.kind is FaultKind.BROKEN_PROMISE and not failure.place.is_model:
-            yield Breach.of(failure, f"breaks its promise at the odd sizes {written(odd)}.")
+            yield Breach.of(failure, f"breaks its promise at the odd sizes {show_sizes(odd)}.")
         if self._control.trial.witness.reshapes and self._rows:
             self._resize(
                 {name: size * 2 if name in guessed else size // 2 for name, size in self._rows.items()}
@@ -228,7 +228,7 @@ class Variations:
             if failure and failure.place is place and failure.kind is FaultKind.CRASH:
                 other = self._usual.varied(resized=larger)
                 if other and other.passes(place) and not _reads_last(other, place, size + 1):
-                    text = f"fails on an input of just the size that it gives, {written(exact)}."
+                    text = f"fails on an input of just the size that it gives, {show_sizes(exact)}."
                     yield Breach.of(failure, text)
 
     def _lengthened(self, more: int = 0) -> Iterator[dict[str, int]]:
@@ -247,30 +247,30 @@ class Variations:
                 yield longer
 
     def _long_axes(self) -> Iterator[Breach]:
-        """The other side of a truncation. Code that has none may well have a greatest length, and crash."""
+        """Inputs that a stage has to truncate. Code that does not truncate may rightly crash on them."""
         for long, longer in zip(self._lengthened(), self._lengthened(32), strict=False):
             if (failure := self._failure_in(self._usual.varied(resized=long))) is None:
                 continue
-            text = f"fails on a long input, with {written(long)}."
+            text = f"fails on a long input, with {show_sizes(long)}."
             if failure.kind is FaultKind.BROKEN_PROMISE:
                 yield Breach.of(failure, text, is_fault=not failure.place.is_model)
             elif failure.kind is FaultKind.NONFINITE or (failure.operation and failure.place.is_model):
                 again = self._failure_in(self._usual.varied(resized=longer))
-                if again and failure.is_like(again) and _shapes(failure) == _shapes(again):
+                if again and failure.is_like(again) and _have_equal_shapes(failure, again):
                     yield Breach.of(failure, f"{text} Look at what its truncation leaves.")
 
     def _unused_rows(self) -> Iterator[Breach]:
-        """The largest index does not tell how many rows there are."""
-        if self._usual.recipe.values is Values.USUAL and any(each.index for each in self._arrays):
-            failure = self._failure_in(self._usual.varied(values=Values.LOW_INDICES))
+        """Indices that leave the last rows unused, for code that counts the rows by the largest index."""
+        if self._usual.recipe.values is ValueKind.USUAL and any(each.index for each in self._arrays):
+            failure = self._failure_in(self._usual.varied(values=ValueKind.LOW_INDICES))
             if failure and (
                 failure.misfits_in_size or (failure.operation and shapes_clash(failure.operation))
             ):
                 yield Breach.of(failure, "fails when no index points to the last rows.", is_fault=True)
 
     def _one_sided_values(self) -> Iterator[Breach]:
-        """A threshold then picks every row or none. The size of the result is not judged, but its form is."""
-        for values in (Values.NEAR_ZERO, Values.LARGE):
+        """On only tiny or only large values, a threshold picks all rows or none. Sizes are not judged."""
+        for values in (ValueKind.NEAR_ZERO, ValueKind.LARGE):
             failure = self._failure_in(self._usual.varied(values=values, runs_models=False))
             if failure and failure.kind is FaultKind.BROKEN_PROMISE and _has_other_form(failure):
                 text = "breaks its promise when all values lie on one side of a threshold."
@@ -278,9 +278,9 @@ class Variations:
                 return
 
     def _rare_draws(self) -> Iterator[Breach]:
-        """A random stage has run with these by itself. Now its results reach the later stages."""
-        for draw in (AT_ENDS[0], AT_ENDS[-1]) if self._usual.trial.random else ():
-            failure = self._failure_in(self._usual.varied(draw=draw))
+        """A random stage has met its rare branches by itself. Here their results reach the later stages."""
+        for seeding in (AT_ENDS[0], AT_ENDS[-1]) if self._usual.trial.random else ():
+            failure = self._failure_in(self._usual.varied(seeding=seeding))
             if failure and failure.place not in self._usual.trial.random:
                 is_fault = failure.code == "typedflow-dtype" or bool(
                     failure.operation and needs_other_form(failure.operation)
@@ -288,24 +288,27 @@ class Variations:
                 yield Breach.of(failure, "fails after a rare draw of an earlier stage.", is_fault)
 
     def _constant_fields(self) -> Iterator[Breach]:
-        if self._usual.recipe.values is not Values.USUAL:
+        if self._usual.recipe.values is not ValueKind.USUAL:
             return
-        failure = self._failure_in(self._usual.varied(values=Values.CONSTANT))
+        failure = self._failure_in(self._usual.varied(values=ValueKind.CONSTANT))
         if failure and failure.kind is FaultKind.NONFINITE:
             yield Breach.of(failure, "gives NaN or infinity for a constant field, or for points in a plane.")
             return
-        failure = self._failure_in(self._usual.varied(values=Values.BLANK))
+        failure = self._failure_in(self._usual.varied(values=ValueKind.BLANK))
         if failure and failure.kind is FaultKind.NONFINITE and not failure.place.is_model:
             # Infinity comes of dividing by a field that is never 0, and NaN of scaling one by itself.
-            result = Visit(failure.place, failure.item, False).result(failure.item)
+            result = result_of(failure.place, failure.item)
             if any(np.isnan(each).any() for each in numbers_by_path(result).values()):
                 yield Breach.of(failure, "gives NaN for a picture that is 0 throughout.")
 
     def _ends_of_ranges(self) -> Iterator[Breach]:
         wrapping: set[Place] = set()
         # Ids are narrowed to 16 bits by a misjudgement, and to 8 only where they are known to be few.
-        for values, widths in [(Values.ENDS, WIDTHS), *[(Values.WIDE, (16,))] * self._has_wide_integers]:
-            attempt = self._usual.varied(values=values, runs_models=values is not Values.WIDE)
+        for values, widths in [
+            (ValueKind.ENDS, WIDTHS),
+            *[(ValueKind.WIDE, (16,))] * self._has_wide_integers,
+        ]:
+            attempt = self._usual.varied(values=values, runs_models=values is not ValueKind.WIDE)
             for visit in self._visits(attempt) if attempt else ():
                 for breach in () if visit.place in wrapping else overflows(visit, widths):
                     wrapping.add(visit.place)
@@ -321,45 +324,40 @@ class Variations:
         return visits_of(attempt.trial.items, self._usual.trial.random)
 
 
-def _has_other_form(failure: Failure) -> bool:
+def _has_other_form(failure: StageFailure) -> bool:
     """Whether a result has another dtype or number of axes than is promised."""
-    promised, result = (
-        failure.place.edge.output,
-        Visit(failure.place, failure.item, False).result(failure.item),
-    )
+    promised, result = failure.place.edge.output, result_of(failure.place, failure.item)
     shaped = {path for path, each in declared_arrays(promised, result).items() if each.shape is not None}
     return failure.code == "typedflow-dtype" or bool(shaped - declared_axes(promised, result).keys())
 
 
-def _shapes(failure: Failure) -> list[tuple[int, ...]]:
-    return [tuple(each.shape) for each in arrays_by_path(failure.item).values()]
+def _have_equal_shapes(first: StageFailure, second: StageFailure) -> bool:
+    return [*shapes_by_path(first.item).values()] == [*shapes_by_path(second.item).values()]
 
 
 def _reads_last(attempt: Attempt, place: Place, length: int) -> bool:
     """Whether a stage needs the last entry of axes of that length, as a window with its next token does."""
 
     def changed(_: object, array: Any) -> Any:
-        numbers, last = (
-            numbers_of(array),
-            tuple(-1 if size == length else slice(None) for size in array.shape),
-        )
+        numbers = numbers_of(array)
+        last = tuple(-1 if size == length else slice(None) for size in array.shape)
         if length in array.shape:
             numbers[last] = other_numbers(array)[last]
-        return like(array, numbers)
+        return array_like(array, numbers)
 
-    visit = Visit(place, attempt.trial.items.get(place), False)
-    other = with_arrays(visit.item, changed)
+    item = attempt.trial.items.get(place)
+    other = with_arrays(item, changed)
     return any(
-        first_difference(visit.result(visit.item, draw), visit.result(other, draw))
-        for draw in (AT_ENDS[0], AT_ENDS[-1])
+        first_difference(result_of(place, item, seeding), result_of(place, other, seeding))
+        for seeding in (AT_ENDS[0], AT_ENDS[-1])
     )
 
 
-def _only_stacks(failure: Failure) -> bool:
+def _only_stacks(failure: StageFailure) -> bool:
     """Whether a collator fails in joining arrays as they came, which says that it counts on equal sizes."""
     if failure.operation is None:
         return isinstance(failure.error, AssertionError | ValueError)
-    came = {tuple(array.shape) for array in arrays_by_path(failure.item).values()}
+    came = set(shapes_by_path(failure.item).values())
     operands = failure.operation.operands
     return len(operands) > 1 and all(_is_from(each, came) for each in operands)
 
@@ -368,7 +366,7 @@ def _is_from(array: Any, shapes: set[tuple[int, ...]]) -> bool:
     return any(sorted(array.shape) in (sorted(shape), sorted((1, *shape))) for shape in shapes)
 
 
-def _is_padded_beside(failure: Failure) -> bool:
+def _is_padded_beside(failure: StageFailure) -> bool:
     """Whether another collator pads the very axis on which this one fails."""
     parent: Place | None = failure.place.parent
     others = [each for each in (parent.children if parent else ()) if each is not failure.place]

@@ -11,14 +11,15 @@ from typedflow.schema.errors import TypedflowWarning
 from typedflow.schema.nodes import Anything, Record, Schema, Tuple, Unknown, arrays_in
 from typedflow.verification.attempts import Attempt, Recipe, Subject
 from typedflow.verification.breaches import Breach
-from typedflow.verification.causes import GIVE_EXAMPLE, UNEQUAL, Inquiry, differs_by_sample
-from typedflow.verification.examples import Unmakeable, is_exact
-from typedflow.verification.failures import Failure, FaultKind
+from typedflow.verification.examples import Unmakeable
+from typedflow.verification.failures import FaultKind, StageFailure
+from typedflow.verification.inquiry import GIVE_EXAMPLE, UNEQUAL, Inquiry, differs_by_sample
 from typedflow.verification.places import Place
-from typedflow.verification.properties.survey import breaches_in
+from typedflow.verification.properties.single_item import breaches_in
 from typedflow.verification.report import Remark, VerificationError, VerificationReport
 from typedflow.verification.restoring import Surroundings
-from typedflow.verification.sizes import checked_sizes, fixed_sizes, implied_sizes, usual_sizes, written
+from typedflow.verification.schema_parts import is_exact
+from typedflow.verification.sizes import checked_sizes, fixed_sizes, implied_sizes, show_sizes, usual_sizes
 from typedflow.verification.trial import Trial
 from typedflow.verification.variations import Variations
 
@@ -73,7 +74,7 @@ class Verifier:
             self._note(breaches_in(trial, self._root, is_whole=True, checks_overflow=True))
 
     def _try_alone(self, place: Place) -> None:
-        """On a value of what arrives on its edge, or else of what the stage itself declares."""
+        """Run a stage on a value of the type that arrives on its edge, or else of the type it declares."""
         why = f"nothing declares its input. {_DECLARE}"
         stated = implied_sizes(place.trace, self._stated)
         for schema in sorted((place.edge.produced, place.takes), key=is_exact, reverse=True):
@@ -106,7 +107,7 @@ class Verifier:
             self._note(Variations(attempt, doubted).breaches())
 
     def _run_again(self, trial: Trial, attempt: Attempt | None) -> None:
-        """The properties compare reruns in evaluation mode, so all hold for a stage that fails there."""
+        """Report a stage that fails on a second run, in evaluation mode. No property could fault it."""
         for place, item in (each for each in trial.items.items() if each[0].is_users):
             again = Trial(place, self._surroundings, thorough=False)
             again.run(private_copy(item), made_up=False)
@@ -139,7 +140,7 @@ class Verifier:
                     self._done -= set(failure.place.walk())
                 break
             if (cause := cause or inquiry.cause()) is None:
-                at = f", with {written(attempt.sizes.used)}" if attempt.sizes.used else ""
+                at = f", with {show_sizes(attempt.sizes.used)}" if attempt.sizes.used else ""
                 without = ", and without what is optional" if attempt.recipe.lean else ""
                 advice = f" {UNEQUAL}" if differs_by_sample(failure) else ""
                 _raise(failure, f"It ran on made-up values{at}{without}.{advice}")
@@ -167,12 +168,12 @@ class Verifier:
                 raise VerificationError(breach.remark) from breach.cause
             self._report.warnings.append(breach.remark)
 
-    def _excuse(self, failure: Failure, why: str) -> None:
+    def _excuse(self, failure: StageFailure, why: str) -> None:
         self._report.unverified.append(Remark.at(failure.line, f"{failure.place.name}: {why}.\n{failure}"))
 
 
 def _with_room_for_crops(root: Place, sizes: dict[str, int]) -> dict[str, int]:
-    """Sizes of a grid's axes of which its crops and strides leave the usual or the wanted ones."""
+    """The sizes, with a grid's axes so long that its crops and strides leave the usual or wanted ones."""
     for place in reversed([*root.walk()]):
         if isinstance(stage := place.stage, ShortensAxes):
             for spans in filter(None, (each.spans for each in arrays_in(place.edge.produced))):
@@ -189,9 +190,11 @@ def _says_nothing(schema: Schema) -> bool:
     )
 
 
-def _raise(failure: Failure, circumstances: str) -> NoReturn:
+def _raise(failure: StageFailure, circumstances: str) -> NoReturn:
     rare = (
-        " Its draws were set to the ends of their ranges, so no seed replays it." if failure.draw.ends else ""
+        " Its draws were set to the ends of their ranges, so no seed replays it."
+        if failure.seeding.ends
+        else ""
     )
     remark = Remark.at(failure.line, f"{failure}\n{circumstances}{rare}")
     raise VerificationError(remark) from failure.replayable

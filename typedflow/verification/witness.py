@@ -11,7 +11,7 @@ import numpy as np
 
 from typedflow.support.tracebacks import PACKAGE, Line, users_line
 from typedflow.verification.breaches import Breach
-from typedflow.verification.failures import Reading
+from typedflow.verification.failures import ArrayReads
 from typedflow.verification.moved_axes import Reshape, is_reshape
 from typedflow.verification.operations import Operation, memory_of, torch_operations
 from typedflow.verification.places import Place, package_of
@@ -25,11 +25,11 @@ _READS_SIZES = frozenset({"shape", "size", "numel", "__len__"})
 
 
 class Witness:
-    """An interceptor that changes no result."""
+    """An interceptor that notes what the operations of the stage at work do, and changes no result."""
 
     def __init__(self) -> None:
         self.place: Place | None = None
-        self.reading = Reading()
+        self.reads = ArrayReads()
         self.breaches: list[Breach] = []
         self.reshapes: list[Reshape] = []
         # For each squeeze, its stage and the numbers of axes before and after.
@@ -94,9 +94,9 @@ class Witness:
         elif operation.name == "squeeze":
             self.squeezes.add((place, operation.operands[0].ndim, result.ndim))
         elif operation.name in _READS_VALUES or isinstance(result, np.generic):
-            self.reading.values = self.reading.values or is_called_by_author()
+            self.reads.values = self.reads.values or is_called_by_author()
         elif operation.name in _READS_SIZES or (operation.name == "__get__" and isinstance(result, tuple)):
-            self.reading.sizes = self.reading.sizes or is_called_by_author()
+            self.reads.sizes = self.reads.sizes or is_called_by_author()
 
 
 def _callers(start: FrameType) -> Iterator[tuple[FrameType, int]]:
@@ -112,7 +112,7 @@ def _callers(start: FrameType) -> Iterator[tuple[FrameType, int]]:
 
 
 def is_called_by_author() -> bool:
-    """Debug mode reads arrays too."""
+    """Whether the operation at work comes from the user's code, and not from a check of debug mode."""
     packages = (package_of(frame) for frame, _ in _callers(sys._getframe()))
     return next((each for each in packages if each not in ("torch", "numpy")), PACKAGE.name) != PACKAGE.name
 

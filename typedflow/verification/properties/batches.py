@@ -12,13 +12,13 @@ from typedflow.schema.nodes import Record
 from typedflow.verification.arrays import (
     Numbers,
     along,
+    array_like,
     arrays_by_path,
     declared_arrays,
     declared_axes,
     difference,
     is_float,
     is_integer,
-    like,
     numbers_by_path,
     numbers_of,
     other_numbers,
@@ -27,8 +27,8 @@ from typedflow.verification.arrays import (
     with_arrays,
 )
 from typedflow.verification.breaches import Breach
-from typedflow.verification.draws import ORDINARY, Draw
 from typedflow.verification.reruns import Visit
+from typedflow.verification.seedings import ORDINARY, Seeding
 from typedflow.verification.sizes import counts_samples, is_batch, joins_samples, spans_batch
 
 # Joined rows are cut into so many parts, of which the first and the last lie in different samples.
@@ -59,7 +59,7 @@ def _samples_in_input(visit: Visit) -> dict[Path, _Samples]:
     produced, takes = (
         _samples(visit, declared_axes(each, visit.item)) for each in (place.edge.produced, place.takes)
     )
-    if not (produced or takes) and getattr(place.edge.produced, "collated", False):
+    if not (produced or takes) and place.follows_collator:
         # An untyped collator has hidden the axes.
         arrays = {path: each for path, each in arrays_by_path(visit.item).items() if each.ndim}
         if len({len(each) for each in arrays.values()}) == 1:
@@ -80,7 +80,7 @@ def _samples_in_output(visit: Visit, result: Any, count: int) -> dict[Path, _Sam
 
 
 def _samples(visit: Visit, axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, _Samples]:
-    is_collated = visit.place.collates or getattr(visit.place.edge.produced, "collated", False)
+    is_collated = visit.place.collates or visit.place.follows_collator
     spans = {path: [at for at, axis in enumerate(each) if spans_batch(axis)] for path, each in axes.items()}
     only = {path: (at[0], axes[path][at[0]]) for path, at in spans.items() if len(at) == 1}
     if not (
@@ -91,7 +91,7 @@ def _samples(visit: Visit, axes: Mapping[Path, tuple[Axis, ...]]) -> dict[Path, 
 
 
 def _batch_size(visit: Visit) -> int:
-    """0 if nothing tells."""
+    """The number of samples in the stage's input; 0 if nothing tells."""
     if visit.place.collates:
         return len(visit.item) if isinstance(visit.item, list) else 0
     arrays = arrays_by_path(visit.item)
@@ -195,7 +195,11 @@ def _picked(visit: Visit, picked: slice | list[int]) -> Any:
     inputs = _samples_in_input(visit)
 
     def pick(path: Path, array: Any) -> Any:
-        return like(array, numbers_of(array)[along(inputs[path].axis, picked)]) if path in inputs else array
+        return (
+            array_like(array, numbers_of(array)[along(inputs[path].axis, picked)])
+            if path in inputs
+            else array
+        )
 
     return with_arrays(visit.item, pick)
 
@@ -208,7 +212,7 @@ def _all_differ(other: Any, usual: Any, samples: _Samples, varied: tuple[Any, ..
 
 
 def _with_other_sample(visit: Visit, last: bool) -> Any:
-    """Masks, lengths and indices give a batch its structure, and so stay."""
+    """The batch with other values in its first or last sample. Masks, lengths and indices stay."""
     place, inputs = visit.place, _samples_in_input(visit)
     declared = declared_arrays(place.takes, visit.item) | declared_arrays(place.edge.produced, visit.item)
 
@@ -217,12 +221,12 @@ def _with_other_sample(visit: Visit, last: bool) -> Any:
         is_index = path in declared and declared[path].index is not None
         if place.collates:
             is_varied = path[0] == (len(visit.item) - 1 if last else 0) and not is_index
-            return like(array, other_numbers(array)) if is_varied and _is_content(array, 0) else array
+            return array_like(array, other_numbers(array)) if is_varied and _is_content(array, 0) else array
         if samples is None or not _is_content(array, 1) or (samples.are_joined and not is_float(array)):
             return array
         numbers, part = numbers_of(array), samples.part(array, last)
         numbers[part] = other_numbers(array)[part]
-        return like(array, numbers)
+        return array_like(array, numbers)
 
     return with_arrays(visit.item, change)
 
@@ -239,13 +243,13 @@ def unpaired_samples(visit: Visit) -> Iterator[Breach]:
     if any(each != _Samples(0, False) for each in inputs.values()):
         return
     batch = _picked(visit, [at % count for at in range(_SHUFFLED)])
-    for draw in ORDINARY[:_SHUFFLES]:
-        usual, reached = numbers_by_path(visit.result(batch, draw)), {}
+    for seeding in ORDINARY[:_SHUFFLES]:
+        usual, reached = numbers_by_path(visit.result(batch, seeding)), {}
         for path, array in arrays_by_path(batch).items():
             if path not in inputs or path not in usual or usual[path].shape[:1] != (_SHUFFLED,):
                 continue
             numbers = np.concatenate([other_numbers(array)[:1], numbers_of(array)[1:]])
-            other = numbers_by_path(visit.result(replaced(batch, path, numbers), draw))
+            other = numbers_by_path(visit.result(replaced(batch, path, numbers), seeding))
             # A key that changes others, as a length or a label may, shows nothing of its own order.
             changed = [at for at in usual.keys() & other.keys() if difference(other[at], usual[at], 0)]
             if changed == [path] and other[path].shape == usual[path].shape:
@@ -269,8 +273,8 @@ def unequal_blends(visit: Visit) -> Iterator[Breach]:
     ):
         return
     floats = [path for path, each in arrays_by_path(visit.item).items() if path in inputs and is_float(each)]
-    for draw in ORDINARY if len(floats) > 1 else ():
-        blends = {path: shares for path in floats if (shares := _shares(visit, path, draw)) is not None}
+    for seeding in ORDINARY if len(floats) > 1 else ():
+        blends = {path: shares for path in floats if (shares := _shares(visit, path, seeding)) is not None}
         for (first, ours), (second, theirs) in itertools.combinations(blends.items(), 2):
             at = np.abs(ours - theirs).argmax()
             if abs(ours[at] - theirs[at]) > _SHARE_TOLERANCE:
@@ -282,14 +286,14 @@ def unequal_blends(visit: Visit) -> Iterator[Breach]:
                 return
 
 
-def _shares(visit: Visit, path: Path, draw: Draw) -> Numbers | None:
-    """That of the first sample in each result. None unless the results are weighted sums of several."""
+def _shares(visit: Visit, path: Path, seeding: Seeding) -> Numbers | None:
+    """The share of the first sample in each result; None unless the results are weighted sums of samples."""
     shape = arrays_by_path(visit.item)[path].shape
     first = np.zeros(shape)
     first[:1] = 1
     means = []
     for numbers in (first * 0, first, 1 - first, 2 + first * 0):
-        result = numbers_by_path(visit.result(replaced(visit.item, path, numbers), draw)).get(path)
+        result = numbers_by_path(visit.result(replaced(visit.item, path, numbers), seeding)).get(path)
         if result is None or not result.size or result.shape[:1] != shape[:1]:
             return None
         means.append(result.reshape(len(result), -1).mean(axis=1))

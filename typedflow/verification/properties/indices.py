@@ -21,7 +21,7 @@ from typedflow.verification.arrays import (
 from typedflow.verification.breaches import Breach
 from typedflow.verification.reruns import Visit
 
-_MOST_DRAWS = 10
+_MOST_SEEDINGS = 10
 
 
 def misled_indices(visit: Visit) -> Iterator[Breach]:
@@ -34,8 +34,8 @@ def misled_indices(visit: Visit) -> Iterator[Breach]:
         for schema in (place.edge.produced, place.takes)
         for pair in _indices_and_rows(place.item_of(schema), samples[0])
     }
-    for draw in [*visit.draws()][-_MOST_DRAWS:] if pairs else ():
-        result = arrays_by_path(visit.result(visit.item, draw))
+    for seeding in [*visit.seedings()][-_MOST_SEEDINGS:] if pairs else ():
+        result = arrays_by_path(visit.result(visit.item, seeding))
         for index, rows in (pair for pair in pairs if result.keys() >= set(pair)):
             if not _is_misled(samples, result, index, rows):
                 continue
@@ -43,7 +43,7 @@ def misled_indices(visit: Visit) -> Iterator[Breach]:
             at = (0, *index) if place.collates else index
             other = replaced(visit.item, at, other_numbers(arrays_by_path(visit.item)[at]))
             if not np.array_equal(
-                numbers_by_path(visit.result(other, draw)).get(index, ()), numbers_of(result[index])
+                numbers_by_path(visit.result(other, seeding)).get(index, ()), numbers_of(result[index])
             ):
                 fix = "Add the rows of the samples before." if place.collates else "Renumber them too."
                 keys = f"{show_path(index)} pointing to other rows of {show_path(rows)}"

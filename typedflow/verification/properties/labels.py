@@ -15,13 +15,13 @@ from typedflow.verification.arrays import (
     replaced,
 )
 from typedflow.verification.breaches import Breach
-from typedflow.verification.draws import Draw
+from typedflow.verification.seedings import Seeding
 from typedflow.verification.sequences import StageSequence
-from typedflow.verification.sizes import MOST_CHANNELS
+from typedflow.verification.sizes import long_axes
 
 # Each is tried beside 0, and doubled. The small one serves a stage that knows few classes.
 _LABELS = (8, 2)
-_MOST_DRAWS = 4
+_MOST_SEEDINGS = 4
 
 
 class _Output(NamedTuple):
@@ -33,46 +33,43 @@ class _Output(NamedTuple):
 def blended_labels(sequence: StageSequence) -> Iterator[Breach]:
     arrays = arrays_by_path(sequence.item)
     maps = {path: each for path, each in arrays.items() if _is_map(each)}
-    draws = [draw for draw, _ in sequence.outcomes()[:_MOST_DRAWS]] if maps else []
+    seedings = [seeding for seeding, _ in sequence.outcomes()[:_MOST_SEEDINGS]] if maps else []
     for path, array in maps.items():
         # Other integers are more often a brightness or a depth.
         is_likely = dtype_name(array) == "int64" or _has_picture_beside(array, arrays)
-        blends = (each for draw in draws for each in _blends(sequence, path, array, draw))
+        blends = (each for seeding in seedings for each in _blends(sequence, path, array, seeding))
         for label, output, blend in blends:
             if is_likely or output.dtype == "int64":
                 text = (
                     f"blends labels: where {show_path(path)} holds only 0 and {label}, "
                     f"{show_path(output.path)} has {blend} too. Resample labels by the nearest neighbour."
                 )
-                place = sequence.places[output.stage]
-                author = next((each for each in place.walk() if each.is_users), place)
-                yield Breach(author, "blended_labels", text, is_fault=dtype_name(array) == "int64")
+                place = sequence.places[output.stage].blamed
+                yield Breach(place, "blended_labels", text, is_fault=dtype_name(array) == "int64")
                 break
-
-
-def _long_axes(array: Any) -> list[int]:
-    return [size for size in array.shape if size > MOST_CHANNELS]
 
 
 def _is_map(array: Any) -> bool:
     """Whether it has one whole number for each pixel."""
-    long = _long_axes(array)
+    long = long_axes(array.shape)
     return is_integer(array) and len(long) > 1 and bool(np.prod(array.shape) == np.prod(long))
 
 
 def _has_picture_beside(array: Any, arrays: dict[Path, Any]) -> bool:
     """Whether another array has floats or several channels on the same pixels."""
-    return any(_long_axes(each) == _long_axes(array) and not _is_map(each) for each in arrays.values())
+    return any(
+        long_axes(each.shape) == long_axes(array.shape) and not _is_map(each) for each in arrays.values()
+    )
 
 
 def _blends(
-    sequence: StageSequence, path: Path, array: Any, draw: Draw
+    sequence: StageSequence, path: Path, array: Any, seeding: Seeding
 ) -> Iterator[tuple[int, _Output, int]]:
     pattern = np.random.default_rng(0).integers(2, size=array.shape)
 
     def maps(labels: Numbers) -> dict[_Output, Numbers]:
         results = enumerate(
-            map(arrays_by_path, sequence.results(replaced(sequence.item, path, labels), draw))
+            map(arrays_by_path, sequence.results(replaced(sequence.item, path, labels), seeding))
         )
         return {
             _Output(stage, at, dtype_name(each)): numbers_of(each)

@@ -9,7 +9,7 @@ import numpy as np
 
 from typedflow.core.translate.values import is_array
 from typedflow.support.tracebacks import Line, users_line
-from typedflow.verification.arrays import dtype_name, first_difference, is_integer, like, numbers_of
+from typedflow.verification.arrays import array_like, dtype_name, first_difference, is_integer, numbers_of
 from typedflow.verification.breaches import Breach
 from typedflow.verification.operations import Operation, torch_operations, with_watched_arrays
 from typedflow.verification.reruns import Visit
@@ -28,14 +28,14 @@ def overflows(visit: Visit, widths: Collection[int] = WIDTHS) -> Iterator[Breach
 
     Only integers of those `widths` in bits are watched.
     """
-    for draw in visit.draws():
+    for seeding in visit.seedings():
         wrapping, holding = _Limiter(visit, widths, holds=False), _Limiter(visit, widths, holds=True)
         with torch_operations(wrapping):
-            wrapped = visit.result(with_watched_arrays(visit.item, wrapping), draw)
+            wrapped = visit.result(with_watched_arrays(visit.item, wrapping), seeding)
         if wrapping.first is None:
             continue
         with torch_operations(holding):
-            held = visit.result(with_watched_arrays(visit.item, holding), draw)
+            held = visit.result(with_watched_arrays(visit.item, holding), seeding)
         if first_difference(wrapped, held):
             line, what = wrapping.first
             text = f"wraps around: {what}. Compute in a wider dtype, and clamp before casting back."
@@ -53,7 +53,7 @@ class _Limiter:
             return with_watched_arrays(operation.run(), self)
         if operation.name == "__setitem__" and is_array(operation.args[2]) and is_integer(operation.args[0]):
             target, part, value = operation.args
-            cast = Operation("astype", lambda each: like(target, numbers_of(each)), (value,), {})
+            cast = Operation("astype", lambda each: array_like(target, numbers_of(each)), (value,), {})
             return operation._replace(args=(target, part, self(cast))).run()
         is_cast = operation.name in _CASTS
         if not (
@@ -76,7 +76,7 @@ class _Limiter:
             came = numbers_of(result)[beyond][0]
             self.first = line, f"{exact[beyond][0]:.0f} becomes {came:.0f} in {dtype_name(result)}"
         if self._holds:
-            result[...] = like(result, exact.clip(limits.min, limits.max))
+            result[...] = array_like(result, exact.clip(limits.min, limits.max))
         return result
 
 

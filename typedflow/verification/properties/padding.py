@@ -9,17 +9,18 @@ from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import (
     Numbers,
     along,
+    array_like,
     arrays_by_path,
     declared_axes,
     difference,
     dtype_name,
     first_difference,
     is_float,
-    like,
     numbers_by_path,
     numbers_of,
     other_numbers,
     rounding_of,
+    shapes_by_path,
     with_arrays,
 )
 from typedflow.verification.breaches import Breach
@@ -46,12 +47,17 @@ def padding_in_batches(
 
 
 def _beside_longer(visit: Visit, count: int, short: Any, long: Any) -> str | None:
-    """A collator may sort, and samples may hold the same values, so any but a long one may be the short."""
+    """How the short sample's result differs in the ragged batch.
+
+    A collator may sort, so any row of the batch that is not that of a long sample may be the short one's.
+    """
     usual = visit.result(short)
     if not visit.place.collates and _is_batch_of(visit.item, short, count):
         rows = (each for each in _rows(visit.item, count) if first_difference(each, long))
         padded = [visit.result(each) for each in rows if not _differs(each, short)]
-    elif visit.place.collates or (_shapes(visit.item) != _shapes(short) and not _differs(visit.item, short)):
+    elif visit.place.collates or (
+        shapes_by_path(visit.item) != shapes_by_path(short) and not _differs(visit.item, short)
+    ):
         # The input cannot be taken apart, so only the outputs with an entry for each sample are compared.
         usual = with_arrays(usual, lambda _, each: each if tuple(each.shape[:1]) == (1,) else None)
         padded = _rows(visit.result(visit.item), count)
@@ -64,13 +70,9 @@ def _beside_longer(visit: Visit, count: int, short: Any, long: Any) -> str | Non
     return faults[0] if faults and all(faults) else None
 
 
-def _shapes(value: Any) -> dict[Path, tuple[int, ...]]:
-    return {path: tuple(each.shape) for path, each in arrays_by_path(value).items()}
-
-
 def _is_batch_of(batch: Any, single: Any, count: int) -> bool:
     """Whether each array has one entry for each sample, and some are padded."""
-    ours, theirs = _shapes(batch), _shapes(single)
+    ours, theirs = shapes_by_path(batch), shapes_by_path(single)
     if ours.keys() != theirs.keys() or any((ours[at][:1], theirs[at][:1]) != ((count,), (1,)) for at in ours):
         return False
     return any(ours[path][1:] != theirs[path][1:] for path in ours)
@@ -147,7 +149,7 @@ def padding_under_masks(visit: Visit) -> Iterator[Breach]:
     if len(axes.get(mask, ())) != 2 or not is_batch(axes[mask][0]) or not _marks_one_end(arrays[mask]):
         return
     came = declared_axes(place.edge.produced, visit.item).get(mask)
-    if getattr(place.edge.produced, "collated", False) and (came is None or came[1].size is None):
+    if place.follows_collator and (came is None or came[1].size is None):
         # A collator's padding is tried as it comes.
         return
     rows, length = axes[mask][1], arrays[mask].shape[1]
@@ -161,18 +163,18 @@ def padding_under_masks(visit: Visit) -> Iterator[Breach]:
 
     def with_mask(real_is: bool) -> Any:
         flags = np.broadcast_to((np.arange(length) < real) == real_is, arrays[mask].shape)
-        return with_arrays(visit.item, lambda path, each: like(each, flags) if path == mask else each)
+        return with_arrays(visit.item, lambda path, each: array_like(each, flags) if path == mask else each)
 
     def cut(path: Path, array: Any) -> Any:
         for at in positions.get(path, ()):
             array = array[along(at, slice(real))]
-        return like(array, numbers_of(array))
+        return array_like(array, numbers_of(array))
 
     def refilled(path: Path, array: Any) -> Any:
         numbers: Numbers = numbers_of(array)
         for at in positions.get(path, ()) if path != mask else ():
             numbers[along(at, slice(real, None))] = other_numbers(array)[along(at, slice(real, None))]
-        return like(array, numbers)
+        return array_like(array, numbers)
 
     def real_part(result: Any) -> Any:
         return with_arrays(

@@ -2,7 +2,7 @@
 
 A stage may change values as well as move them, so a row cannot be known again by its value. Instead:
 
-1. One block of rows is changed a little, in one array at a time, and the stages run again with the same draw.
+1. One block of rows is changed a little, in one array at a time, and the stages run again with the same seed.
 2. Where an output differs from the usual one is that block's footprint (`footprints.py`). An output that two
    arrays change, or that changes nearly everywhere, tells nothing and is left out.
 3. Arrays that stay paired have footprints at the same place. Only clearly different ones count; a case
@@ -35,10 +35,10 @@ from typedflow.verification.places import Place
 from typedflow.verification.properties.footprints import LEAST_ROWS, Footprint, footprints
 from typedflow.verification.sequences import StageSequence
 
-# Off the middle, so that a flip moves them. A crop keeps the first.
+# Shares of an axis. They lie off the middle, so that a flip moves them, and a crop keeps the first.
 _BLOCKS = ((0.3, 0.55), (0.05, 0.35), (0.55, 0.95))
-# So small that a sort or a filter mostly picks the same rows.
-_STEP = 1e-3
+# A change so small that a sort or a filter mostly picks the same rows.
+_NUDGE = 1e-3
 _MOST_ARRAYS = 6
 _MOST_PROBES = 12
 _HALVINGS = 3
@@ -70,14 +70,14 @@ def unpaired_rows(sequence: StageSequence) -> Iterator[Breach]:
         for at, outcome in enumerate(outcomes)
     ]
     breaches: list[Breach] = []
-    for (draw, usual, block), axis in itertools.product(probes[:_MOST_PROBES], shared):
+    for (seeding, usual, block), axis in itertools.product(probes[:_MOST_PROBES], shared):
         blocks = {path: _with_block(arrays[path], at, block) for path, at in axis.positions}
         changed: dict[Path, list[list[Any]]] = {path: [] for path in blocks}
         # The halves only confirm what the whole block has shown.
         for count in (1, 2 * _HALVINGS):
             for path, variants in blocks.items():
                 items = (replaced(sequence.item, path, each) for each in itertools.islice(variants, count))
-                changed[path] += (sequence.results(item, draw) for item in items)
+                changed[path] += (sequence.results(item, seeding) for item in items)
             if not (
                 found := [each for each in _unpaired(sequence, usual, changed, axis) if not each.is_meant]
             ):
@@ -115,12 +115,12 @@ def _with_block(array: Any, axis: int, block: int) -> Iterator[Numbers]:
     """Its numbers with a block changed: first the whole of it, and then one half and the other, anew."""
     numbers, is_in_block = numbers_of(array), np.zeros(array.shape, bool)
     is_in_block[along(axis, slice(*(round(share * array.shape[axis]) for share in _BLOCKS[block])))] = True
-    yield np.where(is_in_block, other_numbers(array, _STEP), numbers)
+    yield np.where(is_in_block, other_numbers(array, _NUDGE), numbers)
     for seed in range(1, _HALVINGS + 1):
         rows = (np.arange(array.shape[axis]) >> (seed - 1)) % 2 == 0
         half = np.expand_dims(rows, [at for at in range(array.ndim) if at != axis])
         for part in (half, ~half):
-            yield np.where(is_in_block & part, other_numbers(array, _STEP, seed), numbers)
+            yield np.where(is_in_block & part, other_numbers(array, _NUDGE, seed), numbers)
 
 
 def _unpaired(
@@ -179,5 +179,4 @@ def _breach(
         f"puts the rows of {show_path(first.output)} and {show_path(second.output)} in different orders, "
         "though they share an axis. Move both alike, or give one of them an axis of its own."
     )
-    author = next((each for each in unit.walk() if each.is_users), unit)
-    return Breach(author, "unpaired_rows", text, is_promised and not is_shift)
+    return Breach(unit.blamed, "unpaired_rows", text, is_promised and not is_shift)

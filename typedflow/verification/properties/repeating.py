@@ -6,17 +6,17 @@ from typedflow.core.runtime.copies import private_copy
 from typedflow.core.tape import augments
 from typedflow.schema.messages import show_path
 from typedflow.support.nested import map_nested
-from typedflow.verification.arrays import first_difference, is_float, like, other_numbers, with_arrays
+from typedflow.verification.arrays import array_like, first_difference, is_float, other_numbers, with_arrays
 from typedflow.verification.breaches import Breach
-from typedflow.verification.draws import ORDINARY
 from typedflow.verification.reruns import Visit
+from typedflow.verification.seedings import ORDINARY
 
 # Threads may add in another order.
 _ROUNDING = 1e-5
 
 
-def differs_by_draw(visit: Visit) -> bool:
-    first, second = (visit.result(visit.item, draw) for draw in ORDINARY[:2])
+def differs_by_seed(visit: Visit) -> bool:
+    first, second = (visit.result(visit.item, seeding) for seeding in ORDINARY[:2])
     return first_difference(first, second, _ROUNDING) is not None
 
 
@@ -53,7 +53,7 @@ def _remembering(visit: Visit) -> Iterator[Breach]:
     """One call leaves nothing behind that changes another."""
     place = visit.place
     other = with_arrays(
-        visit.item, lambda _, each: like(each, other_numbers(each)) if is_float(each) else each
+        visit.item, lambda _, each: array_like(each, other_numbers(each)) if is_float(each) else each
     )
     # A stage may well keep what it has worked out for the sample of an index or a name.
     other = map_nested(other, lambda each: type(each) is int, lambda each: each + len(ORDINARY))

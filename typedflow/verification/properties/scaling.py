@@ -8,21 +8,21 @@ import numpy as np
 from typedflow.schema.messages import Path, show_path
 from typedflow.verification.arrays import arrays_by_path, dtype_name, is_float, numbers_of, replaced
 from typedflow.verification.breaches import Breach
-from typedflow.verification.draws import ORDINARY, Draw
+from typedflow.verification.seedings import ORDINARY, Seeding
 from typedflow.verification.sequences import StageSequence
-from typedflow.verification.sizes import MOST_CHANNELS
+from typedflow.verification.sizes import long_axes
 
 # From black to white is 1 to 255 in the usual scales. Scaling twice gives under 0.02, and a normalizer
 # for the range from 0 to 1 makes over 500 of bytes.
 _NARROWEST, _WIDEST = 0.025, 500
-_DRAWS = ORDINARY[:3]
+_SEEDINGS = ORDINARY[:3]
 
 
 def misscaled_pictures(sequence: StageSequence) -> Iterator[Breach]:
     for path, array in arrays_by_path(sequence.item).items():
         if dtype_name(array) != "uint8" or not _is_coloured(array):
             continue
-        first, *others = (_spans(sequence, path, array, draw) for draw in _DRAWS)
+        first, *others = (_bad_ranges(sequence, path, array, seeding) for seeding in _SEEDINGS)
         for output, span in first.items():
             if all(output in each for each in others):
                 text = (
@@ -34,13 +34,13 @@ def misscaled_pictures(sequence: StageSequence) -> Iterator[Breach]:
 
 
 def _is_coloured(array: Any) -> bool:
-    return 3 in array.shape and sum(size > MOST_CHANNELS for size in array.shape) > 1
+    return 3 in array.shape and len(long_axes(array.shape)) > 1
 
 
-def _spans(sequence: StageSequence, path: Path, array: Any, draw: Draw) -> dict[Path, float]:
-    """The unusable ones, among the pictures that grow in proportion to the input."""
+def _bad_ranges(sequence: StageSequence, path: Path, array: Any, seeding: Seeding) -> dict[Path, float]:
+    """By output, the unusable ranges from black to white, of pictures that grow with the input."""
     results = [
-        sequence.results(replaced(sequence.item, path, np.full(array.shape, level)), draw)
+        sequence.results(replaced(sequence.item, path, np.full(array.shape, level)), seeding)
         for level in (0, 85, 255)
     ]
     if any(len(each) < len(sequence.places) for each in results):

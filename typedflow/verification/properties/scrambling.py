@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typedflow.verification.arrays import arrays_by_path
 from typedflow.verification.breaches import Breach
 from typedflow.verification.moved_axes import Reshape
-from typedflow.verification.reruns import Visit
+from typedflow.verification.reruns import result_of
 from typedflow.verification.sizes import MOST_CHANNELS
 from typedflow.verification.trial import Trial
 
@@ -24,7 +24,7 @@ def scrambles(usual: Trial, resized: Sequence[Trial]) -> Iterator[Breach]:
         if any(same and not any(each.moved_sizes() or _is_swap(each) for each in same) for same in again):
             continue
         item = usual.items[place]
-        ends = arrays_by_path([item, Visit(place, item, False).result(item)]).values()
+        ends = arrays_by_path([item, result_of(place, item)]).values()
         is_declared = any(tuple(each.shape) in (before, after) for each in ends)
         # [32, 16] to [16, 32] may stack frames, unless it follows a size that changes.
         larger, smaller = max(moved := reshape.moved_sizes()), min(moved)

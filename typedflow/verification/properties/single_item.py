@@ -11,7 +11,7 @@ from typedflow.verification.properties.labels import blended_labels
 from typedflow.verification.properties.overflow import overflows
 from typedflow.verification.properties.padding import padding_under_masks
 from typedflow.verification.properties.pairing import unpaired_rows
-from typedflow.verification.properties.repeating import differs_by_draw, fixed_augmentation, unrepeatable
+from typedflow.verification.properties.repeating import differs_by_seed, fixed_augmentation, unrepeatable
 from typedflow.verification.properties.scaling import misscaled_pictures
 from typedflow.verification.properties.turning import unturned_vectors
 from typedflow.verification.reruns import Visit
@@ -20,10 +20,10 @@ from typedflow.verification.trial import Trial
 
 
 def visits_of(items: Mapping[Place, Any], random: Collection[Place]) -> list[Visit]:
-    """Those of users' stages, in the order in which they ran."""
+    """The visits of the user's stages, in the order in which they ran."""
     visits = (Visit(place, item, place in random) for place, item in items.items() if place.is_users)
     return [
-        each._replace(is_random=differs_by_draw(each)) if each.place.is_model else each for each in visits
+        each._replace(is_random=differs_by_seed(each)) if each.place.is_model else each for each in visits
     ]
 
 

@@ -10,18 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from typedflow.core.runtime.snapshots import Snapshot
-from typedflow.schema.axes import BATCH, Origin, filter_among
+from typedflow.schema.axes import BATCH, filter_among
 from typedflow.schema.contracts import Edits, Gathers
 from typedflow.schema.effects import Filters, Stacks
 from typedflow.schema.nodes import Array, Instance, Record, Schema, axes_in
 from typedflow.verification import operand_probes
 from typedflow.verification.attempts import Attempt
-from typedflow.verification.examples import Values, is_exact, parts_of
-from typedflow.verification.failures import Failure, FaultKind
+from typedflow.verification.examples import ValueKind
+from typedflow.verification.failures import FaultKind, StageFailure
 from typedflow.verification.places import Place
-from typedflow.verification.reruns import Visit
-from typedflow.verification.sizes import MOST_CHANNELS, fixed_sizes, without_batch, written
-from typedflow.verification.stand_ins import ignores_plain_values, miscounts_axes, misses_constant_key
+from typedflow.verification.reruns import result_of
+from typedflow.verification.schema_parts import is_exact, parts_of
+from typedflow.verification.sizes import MOST_CHANNELS, fixed_sizes, show_sizes, without_batch
+from typedflow.verification.value_probes import ignores_plain_values, miscounts_axes, misses_constant_key
 
 GIVE_EXAMPLE = "Give verify an example to have it judged"
 UNEQUAL = (
@@ -43,24 +44,26 @@ class Cause(NamedTuple):
     cure: Attempt | None = None
 
 
-def differs_by_sample(failure: Failure) -> bool:
+def differs_by_sample(failure: StageFailure) -> bool:
     """Whether a collator fails on samples that earlier stages have made unequal in size."""
     place, samples = failure.place, failure.item
     if not (place.collates and failure.kind is FaultKind.CRASH and isinstance(samples, list)):
         return False
     if len({tuple(array.shape for _, array in Snapshot(each).arrays) for each in samples}) < 2:
         return False
-    return Visit(place, samples, False).result(samples[:1] * len(samples)) is not None
+    return result_of(place, samples[:1] * len(samples)) is not None
 
 
 class Inquiry:
-    def __init__(self, attempt: Attempt, failure: Failure, root: Place) -> None:
+    """The search for what explains one failure, by running the stage again on other values and sizes."""
+
+    def __init__(self, attempt: Attempt, failure: StageFailure, root: Place) -> None:
         self._attempt, self._failure, self._root = attempt, failure, root
         self._place, self._sizes = failure.place, attempt.sizes
         self._guessed = without_batch(attempt.sizes.guessed)
 
     def cure_by_choice(self) -> Cause | None:
-        """Types leave open the size of a batch and the sign of values, and `Float` a model's precision."""
+        """Try other choices that the types leave open: a batch of one, a model's dtype, positive values."""
         failure, attempt = self._failure, self._attempt
         if self._is_for_batches_of_one and differs_by_sample(failure):
             return Cause("", attempt.varied(thorough=True, resized={BATCH.name: 1}))
@@ -69,9 +72,9 @@ class Inquiry:
                 other = attempt.varied(thorough=True, dtype=dtype) if dtype != "float32" else None
                 if other and not failure.is_like(other.failure):
                     return Cause("", other)
-        if attempt.recipe.values is Values.MILD or not self._may_depend_on_values:
+        if attempt.recipe.values is ValueKind.MILD or not self._may_depend_on_values:
             return None
-        mild = attempt.varied(thorough=True, values=Values.MILD)
+        mild = attempt.varied(thorough=True, values=ValueKind.MILD)
         if mild is None or self._place not in mild.trial.reached or failure.is_like(mild.failure):
             return None
         if not mild.passes(self._place):
@@ -96,7 +99,7 @@ class Inquiry:
 
     @property
     def may_come_from_gaps(self) -> bool:
-        """For an input that was made from a type with gaps, such as a record whose other keys are unknown."""
+        """Whether gaps in the input's type may explain the failure, such as a record's undeclared keys."""
         failure, takes = self._failure, self._place.takes
         if failure.kind in (FaultKind.WRITE, FaultKind.BROKEN_INVERSE, FaultKind.BROKEN_ROW_WISE):
             return False
@@ -156,11 +159,11 @@ class Inquiry:
     def _cause_in_values(self) -> Cause | None:
         failure = self._failure
         what = "lead to NaN or infinity" if failure.kind is FaultKind.NONFINITE else "make it fail"
-        if isinstance(failure.error, AssertionError) or (failure.reading.values and not failure.operation):
+        if isinstance(failure.error, AssertionError) or (failure.reads.values and not failure.operation):
             what = "fail its own assertion" if failure.kind is FaultKind.CRASH else what
         excuse = f"made-up values {what}. {GIVE_EXAMPLE}"
         if failure.kind in (FaultKind.CRASH, FaultKind.NONFINITE) and not self._is_caused_by_a_mask:
-            for values in (Values.LARGE, Values.NEAR_ZERO):
+            for values in (ValueKind.LARGE, ValueKind.NEAR_ZERO):
                 other = self._attempt.varied(thorough=True, values=values)
                 if other and other.passes(self._place):
                     return Cause(excuse, other)
@@ -184,9 +187,9 @@ class Inquiry:
             )
         if isinstance(failure.error, KeyError):
             is_named = any(isinstance(key, str) for key in failure.error.args)
-            return (failure.reading.values and not is_named) or self._may_come_from_plain_values
+            return (failure.reads.values and not is_named) or self._may_come_from_plain_values
         is_open = self._place.is_users and not failure.is_mistake_in_code
-        return is_open and (failure.reading.values or self._may_come_from_plain_values)
+        return is_open and (failure.reads.values or self._may_come_from_plain_values)
 
     @property
     def _may_come_from_plain_values(self) -> bool:
@@ -216,10 +219,10 @@ class Inquiry:
             # Rows that do not line up have the code of too few rows, which only a key stage asks for.
             is_short = failure.code == "typedflow-shape" or isinstance(self._place.contract, Edits)
             lacks_rows = failure.kind is FaultKind.REFUSED_INPUT and is_short
-            is_excused = self._follows_filter and (lacks_rows or self._may_pass_at_other_sizes())
+            is_excused = self._place.may_follow_filter and (lacks_rows or self._may_pass_at_other_sizes())
             return Cause(f"made-up values make it fail. {GIVE_EXAMPLE}") if is_excused else None
         excuse = (
-            f"it fails at the guessed sizes {written(self._sizes.guessed)}. "
+            f"it fails at the guessed sizes {show_sizes(self._sizes.guessed)}. "
             "State them, with --size or sizes=, to have it judged"
         )
         if failure.kind is FaultKind.BROKEN_PROMISE:
@@ -238,7 +241,7 @@ class Inquiry:
         if failure.kind is not FaultKind.CRASH:
             return failure.kind is FaultKind.REFUSED_INPUT and bool(self._guessed)
         if not failure.operation:
-            if not (self._place.is_users and failure.reading.sizes):
+            if not (self._place.is_users and failure.reads.sizes):
                 return not self._place.is_users
             has_open_rank = any(axis.variadic for axis in axes_in(self._attempt.subject.schema))
             return has_open_rank or not miscounts_axes(failure)
@@ -257,9 +260,9 @@ class Inquiry:
 
     def _larger(self, least: int, channels: bool = False) -> dict[str, int]:
         """Guesses from `least` on, which are round and distinct still."""
-        step = 16 if least > 32 else 2
-        first = -(-least // step) * step
-        long = {name: first + at * step for at, name in enumerate(self._long_guesses)}
+        gap = 16 if least > 32 else 2
+        first = -(-least // gap) * gap
+        long = {name: first + at * gap for at, name in enumerate(self._long_guesses)}
         return {**({name: size + 1 for name, size in self._guessed.items()} if channels else {}), **long}
 
     @property
@@ -275,11 +278,6 @@ class Inquiry:
         tries += [dict.fromkeys(long, size) for size in hints]
         affordable = (each for each in tries if math.prod({**self._guessed, **each}.values()) <= _MOST_VALUES)
         return islice(affordable, _MOST_RESIZINGS)
-
-    @property
-    def _follows_filter(self) -> bool:
-        arriving = axes_in(self._place.edge.produced)
-        return any(axis.size is None and axis.origin in (Origin.DRAWN, Origin.MADE) for axis in arriving)
 
     @property
     def _meets_uncertain_size(self) -> bool:

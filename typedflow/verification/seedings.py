@@ -14,28 +14,31 @@ _NEAR_END = 2.0**-21
 _MOST_VALUES = 4
 
 
-class Draw(NamedTuple):
-    """`ends` says for each of the first draws of a stage whether it gives its highest value or its lowest."""
+class Seeding(NamedTuple):
+    """The random numbers of one run: those of a seed, of which the first may be set to an end of their range.
+
+    `ends` says for each of a stage's first draws whether it gives its highest value or its lowest.
+    """
 
     seed: int = 0
     ends: tuple[bool, ...] = ()
 
 
 # The later draws are ordinary, so a loop that draws until it is content comes to an end.
-AT_ENDS = tuple(Draw(0, (*first, *first[-1:] * 5)) for first in itertools.product((False, True), repeat=3))
-ORDINARY = tuple(map(Draw, range(12)))
+AT_ENDS = tuple(Seeding(0, (*first, *first[-1:] * 5)) for first in itertools.product((False, True), repeat=3))
+ORDINARY = tuple(map(Seeding, range(12)))
 
 
-def steer(call: Call, draw: Draw) -> None:
+def steer(call: Call, seeding: Seeding) -> None:
     """Let `rng()` give the stage at work a generator that begins at those ends."""
     frame = call.frames[-1]
-    call.scratch.generators[id(frame)] = (frame, _Steered(draw))
+    call.scratch.generators[id(frame)] = (frame, _Steered(seeding))
 
 
 class _Steered(np.random.Generator):
-    def __init__(self, draw: Draw) -> None:
-        super().__init__(np.random.PCG64(draw.seed))
-        self._ends = iter(draw.ends)
+    def __init__(self, seeding: Seeding) -> None:
+        super().__init__(np.random.PCG64(seeding.seed))
+        self._ends = iter(seeding.ends)
 
     def random(self, *args: Any, **kwargs: Any) -> Any:
         return self._at_end(super().random(*args, **kwargs), _NEAR_END, 1 - _NEAR_END, _MOST_VALUES)
