@@ -30,7 +30,7 @@ from typedflow import (
     source,
 )
 from typedflow.aero import AeroConfig, AeroMultistagePipeline, open_dataset
-from typedflow.inspection import recording, values
+from typedflow.inspection import recording, summaries
 from typedflow.loader import Loader
 from typedflow.stages import (
     MomentNormalization,
@@ -393,7 +393,7 @@ def test_the_aero_pipeline_s_large_fields_stay_in_their_files(tmp_path, monkeypa
     seen = inspect(pipeline, dataset[0])
     assert same(seen.output, pipeline([dataset[0]]))
     assert "not read" not in str(seen)
-    monkeypatch.setattr(values, "MAX_READ_VALUES", 1)
+    monkeypatch.setattr(summaries, "MAX_READ_VALUES", 1)
     assert "surface_pressure float32 [6, 1] not read" in table(inspect(pipeline, dataset[0]))
 
 

@@ -26,12 +26,12 @@ from typedflow.support.tracebacks import is_installed
 
 
 def tune_interpreter() -> None:
-    """As mypy's own command does: long chains are deep trees, and trees are slow to collect."""
+    """Allow deep syntax trees, as long chains are, and collect garbage seldom. mypy's command does both."""
     sys.setrecursionlimit(2**14)
     gc.set_threshold(200_000, 30, 30)
 
 
-def configured(targets: list[str], cache: str) -> tuple[list[BuildSource], Options]:
+def sources_and_options(targets: list[str], cache: str) -> tuple[list[BuildSource], Options]:
     """The files that mypy's arguments name, and the options of the project in the working directory."""
     complaints = io.StringIO()
     try:
@@ -47,7 +47,7 @@ def configured(targets: list[str], cache: str) -> tuple[list[BuildSource], Optio
     options.mypy_path = [*options.mypy_path, *_own_folders(options)]
     options.plugins = [each for each in options.plugins if each != typedflow.mypy.__name__]
     options.enable_error_code = [*options.enable_error_code, codes.UNVERIFIED.code]
-    # A section may be for a library that is passed over.
+    # A section of the config may be for a library that is not read.
     options.warn_unused_configs = False
     # Parallel workers would read the config anew, without the plugin.
     options.num_workers = 0
@@ -65,7 +65,9 @@ def _own_folders(options: Options) -> list[str]:
     return [each for each in folders if Path(each).is_relative_to(Path.cwd())]
 
 
-class _Companion(Plugin):
+class _ReachPlugin(Plugin):
+    """Tells mypy what follows from reading only the reached modules."""
+
     def __init__(self, options: Options, reach: Reach | None) -> None:
         super().__init__(options)
         self._reach = reach
@@ -77,8 +79,8 @@ class _Companion(Plugin):
     def report_config_data(self, ctx: ReportConfigContext) -> object:
         """What mypy's cache of a module also depends on.
 
-        mypy knows the versions only of the plugins that it loads itself. And it takes a file for unchanged
-        if its size and the second of its last change are, which a run now is quick enough to meet.
+        mypy knows the versions only of the plugins that it loads itself. And it misses an edit that keeps a
+        file's size and falls in the same second as the one before, so the checksum is added.
         """
         module = self._reach.modules.get(ctx.id) if self._reach else None
         return [typedflow.mypy.__version__, module and module.interface.checksum]
@@ -92,7 +94,7 @@ def check(
     if reach:
         _skip_unreached(reach, options)
     try:
-        result = build.build(sources, options, extra_plugins=[plugin, _Companion(options, reach)])
+        result = build.build(sources, options, extra_plugins=[plugin, _ReachPlugin(options, reach)])
     except CompileError as error:
         return [_finding(each) for each in error.messages], None
     return [_finding(each) for each in result.errors], result

@@ -12,8 +12,9 @@ TARGET = "typedflow-target"
 RUN = "typedflow-run"
 RUN_WARNING = "typedflow-run-warning"
 BUILD_WARNING = "typedflow-warning"
-# What is only probably a mistake.
-SWITCHABLE = (BUILD_WARNING, RUN_WARNING)
+CRASH = "typedflow-crash"
+# The codes of what is only probably a mistake, which `--ignore` may leave out.
+IGNORABLE = (BUILD_WARNING, RUN_WARNING)
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Finding:
     severity: Literal["error", "warning", "note"] = "error"
 
 
-def shortest(path: Path) -> Path:
+def short_path(path: Path) -> Path:
     """The path from the working directory, if it lies under it. CI annotates only such paths."""
     whole = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
     return whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else path

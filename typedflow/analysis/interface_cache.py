@@ -13,6 +13,7 @@ from typedflow.support.files import stamp_of, write_text
 class InterfaceCache:
     def __init__(self, folder: str) -> None:
         self._file = None if folder == os.devnull else Path(folder, "reach.json")
+        # What another release of the reader has written may lack references.
         self._version = stamp_of(Path(interfaces.__file__))
         self._interfaces: dict[str, tuple[list[int], Interface]] = {}
         self.reached: set[str] = set()

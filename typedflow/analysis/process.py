@@ -9,7 +9,7 @@ from dataclasses import asdict
 from mypy.version import __version__
 
 import typedflow.mypy
-from typedflow.analysis.checker import check, configured, tune_interpreter
+from typedflow.analysis.checker import check, sources_and_options, tune_interpreter
 from typedflow.analysis.findings import TARGET, Finding
 from typedflow.analysis.interface_cache import InterfaceCache
 from typedflow.analysis.library import Library
@@ -18,7 +18,7 @@ from typedflow.analysis.unchecked import unchecked_parts
 
 
 def _reply(paths: list[str]) -> dict[str, object]:
-    sources, options = configured(["--", *paths], "typedflow")
+    sources, options = sources_and_options(["--", *paths], "typedflow")
     cache = InterfaceCache(options.cache_dir)
     modules = (source.module for source in sources)
     # Another plugin may look up any name.

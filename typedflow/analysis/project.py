@@ -16,7 +16,7 @@ PYTHON = (".py", ".pyi")
 YAML = (".yaml", ".yml")
 
 _SETTINGS = {"stages": 'modules, as in ["steps"]', "check": 'targets, as in ["src", "configs/*.yaml"]'}
-_OF_OTHERS = frozenset({"__pycache__", "node_modules", "site-packages"})
+_FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages"})
 # Read line by line, as the file may be broken. A part of a Hydra config takes the value from another file.
 _CONFIG_KEY = re.compile(
     r"""^["']?(data_specs?|position_dim)["']?[ \t]*:(?![ \t]*["']?(\$\{(?!oc\.env)|\?\?\?))""", re.MULTILINE
@@ -58,11 +58,16 @@ class Project:
         return sorted(each for each, file in found.items() if file.resolve() not in named)
 
 
-def project_at(folder: Path) -> Project:
-    """That of the pyproject.toml in or above `folder`. Without such a file it has no settings."""
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+def settings_file(folder: Path) -> Path | None:
+    """The pyproject.toml in or above an absolute folder."""
     files = (each / "pyproject.toml" for each in (folder, *folder.parents))
-    if (file := next(filter(Path.is_file, files), None)) is None:
+    return next(filter(Path.is_file, files), None)
+
+
+def project_at(folder: Path) -> Project:
+    """The project that `folder` lies in. Without a pyproject.toml it has no settings."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+    if (file := settings_file(folder)) is None:
         return Project(folder)
     try:
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("typedflow", {})
@@ -102,7 +107,7 @@ def files_in(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not name.startswith(".") and name not in _OF_OTHERS
+            if not name.startswith(".") and name not in _FOREIGN_FOLDERS
             if not any(os.path.lexists(Path(parent, name, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
         )
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))

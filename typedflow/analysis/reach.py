@@ -29,7 +29,7 @@ def reach_of(modules: Iterable[str], library: Library, ahead: Iterable[str] = ()
                 reach.follow(module, [name])
             for module in ahead:
                 reach.follow(module, found.interface.aliases if (found := library[module]) else ())
-        # It only grows, since mypy checks a library anew whenever it reads more or less of it.
+        # What earlier runs reached stays, as mypy checks a library anew when it reads more or less of it.
         for module in library.cache.reached:
             reach.follow(module)
     except UNREADABLE:

@@ -12,7 +12,7 @@ from mypy.modulefinder import BuildSource
 from mypy.options import Options
 from mypy.util import get_mypy_comments
 
-from typedflow.analysis.findings import SWITCHABLE, UNVERIFIED, Finding
+from typedflow.analysis.findings import IGNORABLE, UNVERIFIED, Finding
 from typedflow.support.tracebacks import is_installed
 
 _PACKAGE = "typedflow"
@@ -54,7 +54,7 @@ def _passed_over(text: str, options: Options) -> Iterator[tuple[int, str]]:
         yield 1, "ignore_errors is set for this file"
         return
     disabled = {each.code for each in options.disabled_error_codes if each.category == _PACKAGE}
-    if codes := sorted(disabled.difference(SWITCHABLE)):
+    if codes := sorted(disabled.difference(IGNORABLE)):
         yield 1, f"disable_error_code switches off {', '.join(codes)} for this file"
     try:
         tree = ast.parse(text)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from typedflow.analysis.project import project_at
-from typedflow.cli.importing import BuildError, imported_module
+from typedflow.cli.importing import BuildError, imported_module, is_dotted_name
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import user_path
@@ -59,13 +59,13 @@ def offered_stages(modules: Sequence[str] | None) -> Iterator[list[Any]]:
             raise
         except Exception as error:
             # A mistake in one of these stages gets its line, in place of a traceback through typedflow.
-            if stages and (located := BuildError("", error)).file:
-                raise located from None
+            if stages and (in_users_code := BuildError("", error)).file:
+                raise in_users_code from None
             raise
 
 
 def _module_or_file(text: str, folder: Path) -> Path | str:
-    if not text.endswith(".py") and all(part.isidentifier() for part in text.split(".")):
+    if not text.endswith(".py") and is_dotted_name(text):
         return text
     if not (file := folder / user_path(text)).is_file():
         raise ConfigError(

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from typedflow.cli.configs import offered_stages
-from typedflow.cli.importing import Named, file_of, imported_stage, module_name
+from typedflow.cli.importing import NamedStage, file_of, imported_stage, module_name
 from typedflow.cli.targets import named_target
 from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.composites import Sequential, numbered
@@ -42,18 +42,18 @@ def generated_module(path: Path, target: str, modules: Sequence[str] | None) -> 
 
 @contextmanager
 def _without_results(path: Path) -> Iterator[None]:
-    """The user's code may import the very module that is to be written, as for `.expect(Batch)`."""
-    stand_in = _StandIn(path.resolve())
-    sys.meta_path.insert(0, stand_in)
+    """Let the user's code import the very module that is to be written, as for `.expect(Batch)`."""
+    importer = _GeneratedModuleImporter(path.resolve())
+    sys.meta_path.insert(0, importer)
     try:
         yield
     finally:
-        sys.meta_path.remove(stand_in)
-        if stand_in.imported:
-            sys.modules.pop(stand_in.name, None)
+        sys.meta_path.remove(importer)
+        if importer.imported:
+            sys.modules.pop(importer.name, None)
 
 
-class _StandIn(MetaPathFinder, Loader):
+class _GeneratedModuleImporter(MetaPathFinder, Loader):
     """Imports the generated module as it is now, with `Any` for its results and for what it lacks."""
 
     def __init__(self, path: Path) -> None:
@@ -85,7 +85,7 @@ def _any_type(name: str) -> object:
     return Any
 
 
-def _records(stage: Stage[Any, Any], target: Named) -> Records:
+def _records(stage: Stage[Any, Any], target: NamedStage) -> Records:
     """The input, the record after each stage that changes it, the batch, and the output."""
     trace = trace_of(stage)
     takes, chained = trace.contract.takes, isinstance(trace.contract, Sequential)

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedStage:
+    """A target of the form `module:name` or `file.py:name`."""
+
     # A file, or the name of a module.
     module: Path | str
     name: str
@@ -52,13 +54,13 @@ def imported_module(named: Path | str, folder: Path) -> Iterator[ModuleType]:
     roots = [_package_root(named)] if isinstance(named, Path) else []
     with _importing_from([*roots, folder]):
         # What the module prints must not end up in a report.
-        with _running(named), redirect_stdout(sys.stderr):
+        with _as_build_error(named), redirect_stdout(sys.stderr):
             module = _module(named)
         yield module
 
 
 @contextmanager
-def imported_stage(target: Named) -> Iterator[Stage[Any, Any]]:
+def imported_stage(target: NamedStage) -> Iterator[Stage[Any, Any]]:
     """The stage or model of that name, or the one that a callable of that name makes without arguments."""
     from typedflow.core.adapters import as_stage, is_module
     from typedflow.core.stage import Stage
@@ -66,24 +68,28 @@ def imported_stage(target: Named) -> Iterator[Stage[Any, Any]]:
     with imported_module(target.module, Path.cwd()) as module, redirect_stdout(sys.stderr):
         found = _attribute(module, target)
         if not (isinstance(found, Stage) or is_module(found)) and _takes_no_arguments(found):
-            with _running(target):
+            with _as_build_error(target):
                 found = found()
         if not (isinstance(found, Stage) or is_module(found)):
             raise ConfigError(
                 f"{target} is no stage, but of type {type(found).__name__}. Name a stage, or a "
-                f"function that takes no arguments and returns one. {_stages_of(module)}"
+                f"function that takes no arguments and returns one. {_stages_hint(module)}"
             )
         yield as_stage(found)
 
 
-def file_of(target: Named) -> Path | None:
+def is_dotted_name(text: str) -> bool:
+    return all(part.isidentifier() for part in text.split("."))
+
+
+def file_of(target: NamedStage) -> Path | None:
     """The file of a target, while it is imported."""
     file = target.path or getattr(sys.modules.get(str(target.module)), "__file__", None)
     return Path(file) if file else None
 
 
 @contextmanager
-def _running(target: object) -> Iterator[None]:
+def _as_build_error(target: object) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -92,7 +98,7 @@ def _running(target: object) -> Iterator[None]:
 
 @contextmanager
 def _importing_from(folders: list[Path]) -> Iterator[None]:
-    """Afterwards their modules are forgotten, as the next target may have a `schemas.py` of its own."""
+    """Search the folders first. Then forget their modules, as the next target may have ones of its own."""
     search_path, known = sys.path.copy(), set(sys.modules)
     sys.path[:0] = map(str, folders)
     importlib.invalidate_caches()
@@ -140,17 +146,17 @@ def _module(named: Path | str) -> ModuleType:
     return module
 
 
-def _attribute(module: ModuleType, target: Named) -> Any:
+def _attribute(module: ModuleType, target: NamedStage) -> Any:
     found: object = module
     for part in target.name.split("."):
         if not hasattr(found, part):
-            fix = did_you_mean(part, dir(found)) or f" {_stages_of(module)}"
+            fix = did_you_mean(part, dir(found)) or f" {_stages_hint(module)}"
             raise ConfigError(f"{target.module} has no {quoted(target.name)}.{fix}")
         found = getattr(found, part)
     return found
 
 
-def _stages_of(module: ModuleType) -> str:
+def _stages_hint(module: ModuleType) -> str:
     from typedflow.core.stage import Stage
 
     names = [name for name, value in vars(module).items() if isinstance(value, Stage)]

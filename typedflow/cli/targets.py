@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from typedflow.analysis.project import PYTHON, holds_targets, is_yaml
 from typedflow.cli.configs import offered_stages
-from typedflow.cli.importing import Named, imported_stage
+from typedflow.cli.importing import NamedStage, imported_stage, is_dotted_name
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import did_you_mean
 from typedflow.support.files import user_path
@@ -34,16 +34,16 @@ class ConfigFile:
     path: Path
 
 
-Target: TypeAlias = PythonFiles | ConfigFile | Named
+Target: TypeAlias = PythonFiles | ConfigFile | NamedStage
 
 
-def named_target(text: str) -> Named | None:
+def named_target(text: str) -> NamedStage | None:
     """None unless the text has the form `module:name` or `file.py:name`."""
     holder, _, name = text.rpartition(":")
-    if not holder or user_path(text).exists() or not _is_dotted(name):
+    if not holder or user_path(text).exists() or not is_dotted_name(name):
         return None
-    is_file = holder.endswith(".py") or not _is_dotted(holder)
-    return Named(_existing(user_path(holder)) if is_file else holder, name)
+    is_file = holder.endswith(".py") or not is_dotted_name(holder)
+    return NamedStage(_existing(user_path(holder)) if is_file else holder, name)
 
 
 def read_target(text: str) -> Target:
@@ -60,9 +60,9 @@ def read_target(text: str) -> Target:
 
 
 @contextmanager
-def built(target: ConfigFile | Named, modules: Sequence[str] | None) -> Iterator[Stage[Any, Any] | None]:
+def built(target: ConfigFile | NamedStage, modules: Sequence[str] | None) -> Iterator[Stage[Any, Any] | None]:
     """The pipeline of a target. A data spec has none, and is only read. No data file is opened."""
-    if isinstance(target, Named):
+    if isinstance(target, NamedStage):
         with imported_stage(target) as stage:
             yield stage
         return
@@ -72,10 +72,6 @@ def built(target: ConfigFile | Named, modules: Sequence[str] | None) -> Iterator
     with offered_stages(modules) as stages, redirect_stdout(sys.stderr):
         loaded = load_config_or_spec(target.path, stages)
         yield AeroMultistagePipeline(loaded) if isinstance(loaded, AeroConfig) else None
-
-
-def _is_dotted(name: str) -> bool:
-    return all(part.isidentifier() for part in name.split("."))
 
 
 def _existing(path: Path) -> Path:

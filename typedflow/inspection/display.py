@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from typedflow.core.runtime.leaves import dotted
 from typedflow.inspection.recording import Station
-from typedflow.inspection.sheet import Line, Section, Sheet
+from typedflow.inspection.sheet import KeyLine, Section, Sheet
 from typedflow.pictures.labels import Label, Row, printable
 from typedflow.schema.wording import counted
 from typedflow.support.tables import columns
@@ -29,11 +29,11 @@ def as_table(sheet: Sheet) -> str:
 
 def _station_rows(sheet: Sheet, station: Station, depth: int) -> Iterator[tuple[str, ...]]:
     section = sheet.sections[station]
-    yield _title("  " * depth + station.name + _calls(station), _milliseconds(station))
-    for child in station.children if station.passages else ():
+    yield _title("  " * depth + station.name + _call_count(station), _milliseconds(station))
+    for child in station.children if station.calls else ():
         yield from _station_rows(sheet, child, depth + 1)
     # The stages of a composite have shown what it changes.
-    if not (station.is_composite and station.passages):
+    if not (station.is_composite and station.calls):
         lines, remark = section.changes()
         yield from _rows(lines, depth, remark)
 
@@ -42,7 +42,7 @@ def _title(text: str, milliseconds: str = "") -> tuple[str, ...]:
     return (text, *[""] * (len(_HEADING) - 3), milliseconds, "")
 
 
-def _rows(lines: Iterable[Line], depth: int, remark: str = "") -> Iterator[tuple[str, ...]]:
+def _rows(lines: Iterable[KeyLine], depth: int, remark: str = "") -> Iterator[tuple[str, ...]]:
     indent = "  " * (depth + 1)
     for line in lines:
         name, summary = f"{indent}{line.change.value:1} {_key(line)}", line.summary
@@ -56,16 +56,16 @@ def _rows(lines: Iterable[Line], depth: int, remark: str = "") -> Iterator[tuple
         yield _title(f"{indent}  ({remark})")
 
 
-def _key(line: Line) -> str:
+def _key(line: KeyLine) -> str:
     return dotted(line.key) if line.key else "(value)"
 
 
-def _calls(station: Station) -> str:
-    return f" ({counted(len(station.passages), 'call')})" if len(station.passages) > 1 else ""
+def _call_count(station: Station) -> str:
+    return f" ({counted(len(station.calls), 'call')})" if len(station.calls) > 1 else ""
 
 
 def _milliseconds(station: Station) -> str:
-    return f"{station.seconds * 1000:.2f}" if station.passages else ""
+    return f"{station.seconds * 1000:.2f}" if station.calls else ""
 
 
 class PictureValues:
@@ -77,7 +77,7 @@ class PictureValues:
 
     def caption(self, path: str) -> str:
         station = self._stations[path]
-        return f"{_milliseconds(station)} ms{_calls(station)}" if station.passages else ""
+        return f"{_milliseconds(station)} ms{_call_count(station)}" if station.calls else ""
 
     def entering(self) -> Label:
         section = self._sheet.input
@@ -98,12 +98,12 @@ class PictureValues:
         return _label(section, section.lines, section.absence)
 
 
-def _label(section: Section, lines: Iterable[Line], remark: str) -> Label:
+def _label(section: Section, lines: Iterable[KeyLine], remark: str) -> Label:
     alarms = [part for each in section.alarms for part in textwrap.wrap(f"! {each}", _ALARM_WIDTH)]
     return Label("", tuple(map(_row, lines)), remark, tuple(alarms))
 
 
-def _row(line: Line) -> Row:
+def _row(line: KeyLine) -> Row:
     if (summary := line.summary) is None:
         return Row(line.change, _key(line), "")
     least, greatest, mean, spread = summary.numbers()

@@ -71,9 +71,9 @@ class Inspection(Mapping[str, Any]):
     @property
     def output(self) -> Any:
         """What the pipeline returned."""
-        if not self._root.passages[0].has_result:
+        if not self._root.calls[0].has_result:
             raise TypedflowError(f"{self._root.name} has no output, as a stage raised an error.")
-        return self._root.passages[0].result
+        return self._root.calls[0].result
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -94,14 +94,14 @@ class Inspection(Mapping[str, Any]):
     def before(self, path: str) -> Any:
         """What reached the stage at `path`: its item, or a list of them where it may run more often."""
         station = self._station(path)
-        if not station.passages:
+        if not station.calls:
             raise KeyError(f"{quoted(path)} did not run")
         return station.inputs()
 
     def __getitem__(self, path: str) -> Any:
         station = self._station(path)
         if not _has_run(station):
-            raise KeyError(f"{quoted(path)} {'raised an error' if station.passages else 'did not run'}")
+            raise KeyError(f"{quoted(path)} {'raised an error' if station.calls else 'did not run'}")
         return station.outputs()
 
     def __iter__(self) -> Iterator[str]:
@@ -128,7 +128,7 @@ class Inspection(Mapping[str, Any]):
 
 
 def _has_run(station: Station) -> bool:
-    return any(each.has_result for each in station.passages)
+    return any(each.has_result for each in station.calls)
 
 
 @overload

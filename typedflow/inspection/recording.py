@@ -15,13 +15,13 @@ from typedflow.core.runtime.leaves import with_leaves
 from typedflow.core.runtime.nonfinite import Trail
 from typedflow.core.stage import Stage, trace_of
 from typedflow.core.translate.values import is_ndarray, is_tensor
-from typedflow.inspection.values import same_leaf
+from typedflow.inspection.comparing import same_leaf
 from typedflow.schema.composites import Batches
 from typedflow.schema.trace import Trace
 
 
 @dataclass
-class Passage:
+class RecordedCall:
     """One call of a stage."""
 
     item: Any
@@ -39,7 +39,7 @@ class Station:
     def __init__(self, stage: Stage[Any, Any], trace: Trace, path: str, is_once: bool, scope: str) -> None:
         self.stage, self.trace, self.path, self.is_once = stage, trace, path, is_once
         self.name = trace.edge.target
-        self.passages: list[Passage] = []
+        self.calls: list[RecordedCall] = []
         self.seconds = 0.0
         self._scope = scope
         self._members: dict[str, Station] = {}
@@ -78,7 +78,7 @@ class Station:
 
     def outputs(self) -> Any:
         """What it returned, if it runs at most once. Otherwise all its outputs, as `transform` gives them."""
-        results = [each.result for each in self.passages if each.has_result]
+        results = [each.result for each in self.calls if each.has_result]
         if isinstance(self.stage, Processor):
             return results[0] if self.is_once else results
         if self.trace.ports is None:
@@ -88,12 +88,12 @@ class Station:
         }
 
     def inputs(self) -> Any:
-        items = [each.item for each in self.passages]
+        items = [each.item for each in self.calls]
         return items[0] if self.is_once else items
 
 
 class Recorder:
-    """A watcher. The time that it takes itself counts towards no stage."""
+    """The watcher of a call, which fills a tree of stations. Its own time counts towards no stage."""
 
     root: Station | None = None
 
@@ -123,13 +123,13 @@ class Recorder:
                 spent = time.perf_counter() - begun
                 station.seconds += spent - (self._own_seconds - own_before)
 
-        station.passages.append(passage := Passage(self._kept(item)))
+        station.calls.append(recorded := RecordedCall(self._kept(item)))
         self._running.append(station)
         try:
             result = self.nans(call, node, item, partial(self.infinities, call, node, item, timed))
             # `invoke` is about to refuse a result of another form.
             if not node.fans_out or isinstance(result, list if node.ports is None else dict):
-                passage.result, passage.has_result = self._kept(result), True
+                recorded.result, recorded.has_result = self._kept(result), True
             return result
         finally:
             self._running.pop()

@@ -16,7 +16,7 @@ from typedflow.core.runtime.parcels import Lost, Parcel
 from typedflow.core.runtime.revisiting import note_nan, revisit
 from typedflow.core.runtime.snapshots import versions_of
 from typedflow.core.translate.values import is_array
-from typedflow.inspection.values import is_same
+from typedflow.inspection.comparing import is_same
 from typedflow.schema.errors import TypedflowError, warn
 
 Value = TypeVar("Value")

@@ -6,21 +6,22 @@ from typing import Any, NamedTuple
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.runtime.leaves import Key, leaves_of, show_key
 from typedflow.core.runtime.nonfinite import Birth
+from typedflow.inspection.comparing import same_leaves
 from typedflow.inspection.normality import Range, abnormality, normalized_at
 from typedflow.inspection.recording import Station
-from typedflow.inspection.values import Summary, same_leaves
+from typedflow.inspection.summaries import KeySummary
 from typedflow.pictures.labels import Change
 from typedflow.schema.nodes import Array, Schema
 from typedflow.schema.wording import counted
 
 
-class Line(NamedTuple):
+class KeyLine(NamedTuple):
     change: Change
     key: Key
     # None for a key that was removed.
-    summary: Summary | None
+    summary: KeySummary | None
     stands_out: bool = False
-    # Whether this is the first edge on which it does.
+    # Whether this is the first edge on which the key stands out.
     is_alarm: bool = False
 
 
@@ -34,12 +35,12 @@ class Ending(NamedTuple):
 class Section(NamedTuple):
     """The pipeline's input, or what leaves one stage."""
 
-    lines: list[Line]
+    lines: list[KeyLine]
     # Why there are no values, if there are none.
     absence: str = ""
     alarms: tuple[str, ...] = ()
 
-    def changes(self) -> tuple[list[Line], str]:
+    def changes(self) -> tuple[list[KeyLine], str]:
         """The lines that are worth a look after those of the stage before, and a word on the rest."""
         if self.absence:
             return self.lines, self.absence
@@ -47,15 +48,17 @@ class Section(NamedTuple):
         rest = len(self.lines) - len(worth)
         return worth, counted(rest, "other key") * bool(rest) if worth else "unchanged"
 
-    def whole(self) -> list[Line]:
+    def whole(self) -> list[KeyLine]:
         return [each._replace(change=Change.NONE) for each in self.lines if each.summary]
 
 
 class Sheet:
+    """A section for the input, and one for each stage in the order in which they end."""
+
     def __init__(self, root: Station, births: Iterable[Birth], ending: Ending | None = None) -> None:
         self.root = root
         self._births = list(births)
-        self._summaries: dict[tuple[int, ...], Summary] = {}
+        self._summaries: dict[tuple[int, ...], KeySummary] = {}
         self._ranges_by_path = {each.trace.edge.path: _range_of(each) for each in root.walk()}
         # A declared type does not tell which stage normalized a key, so the key's earlier edges have to.
         self._ranges_by_key: dict[Key, Range | None] = {}
@@ -85,9 +88,9 @@ class Sheet:
         return [each for section in (self.input, *self.sections.values()) for each in section.alarms]
 
     def _after(self, station: Station) -> Section:
-        if not station.passages:
+        if not station.calls:
             return Section([], "did not run")
-        if not all(each.has_result for each in station.passages[-1:]):
+        if not station.calls[-1].has_result:
             return self._after_error(station)
         leaves: dict[Key, list[Any]] = {}
         changes: dict[Key, Change] = {}
@@ -102,11 +105,11 @@ class Sheet:
         return section if leaves else section._replace(absence="no outputs")
 
     def _after_error(self, station: Station) -> Section:
-        """With the input of the one call that failed, which the edge before shows only among the others."""
+        """The input of the one call that failed, which the edge before shows only among the others."""
         if station.is_composite:
             return Section([], "raised an error")
-        leaves = leaves_of(station.passages[-1].item)
-        lines = [Line(Change.NONE, key, self._summary(each)) for key, each in leaves.items()]
+        leaves = leaves_of(station.calls[-1].item)
+        lines = [KeyLine(Change.NONE, key, self._summary(each)) for key, each in leaves.items()]
         return Section(lines, "raised an error on this input")
 
     def _section(
@@ -123,7 +126,7 @@ class Sheet:
         alarms, lines, blamed = [f"{each}." for each in births], [], set[object]()
         for key, change in changes.items():
             if key not in leaves:
-                lines.append(Line(change, key, None))
+                lines.append(KeyLine(change, key, None))
                 continue
             summary, is_new = self._summary(leaves[key]), any(each.key == key for each in births)
             array = normalized_at(schema, key)
@@ -134,7 +137,7 @@ class Sheet:
                     where = f"After {path}" if path else "In the input"
                     alarms.append(f"{where}, {show_key(key)} is marked as normalized, but {fault}.")
                     is_new = True
-            lines.append(Line(change, key, summary, is_new or bool(fault or summary.nans), is_new))
+            lines.append(KeyLine(change, key, summary, is_new or bool(fault or summary.nans), is_new))
         self._blamed |= blamed
         return Section(lines, alarms=tuple(alarms))
 
@@ -158,10 +161,10 @@ class Sheet:
             self._ranges_by_key[key] = self._ranges_by_path.get(array.marked_by)
         return self._ranges_by_key.get(key)
 
-    def _summary(self, leaves: list[Any]) -> Summary:
+    def _summary(self, leaves: list[Any]) -> KeySummary:
         # The recording holds the leaves, so their ids last.
         if (ids := tuple(map(id, leaves))) not in self._summaries:
-            self._summaries[ids] = Summary.of(leaves)
+            self._summaries[ids] = KeySummary.of(leaves)
         return self._summaries[ids]
 
 
@@ -178,10 +181,10 @@ def _as_they_end(station: Station) -> Iterator[Station]:
 
 def _outputs(station: Station) -> Iterator[tuple[dict[Key, list[Any]], Key, object]]:
     """Each output, after the leaves of the item that it was made of, and its port's name if it has one."""
-    for passage in station.passages:
-        if not passage.has_result:
+    for recorded in station.calls:
+        if not recorded.has_result:
             continue
-        before, result = leaves_of(passage.item), passage.result
+        before, result = leaves_of(recorded.item), recorded.result
         if isinstance(station.stage, Processor):
             yield before, (), result
         elif station.trace.ports is None:
@@ -194,7 +197,7 @@ def _changes(
     before: dict[Key, list[Any]], after: dict[Key, list[Any]], station: Station
 ) -> dict[Key, Change]:
     # A collator makes a new record, or its part of one, and so removes nothing.
-    is_edit = not isinstance(station.passages[0].item, list) and before.keys() != {()} != after.keys()
+    is_edit = not isinstance(station.calls[0].item, list) and before.keys() != {()} != after.keys()
     changes = {key: Change.REMOVED for key in before if key not in after and is_edit}
     for key, leaves in after.items():
         is_same = key in before and same_leaves(before[key], leaves)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from typedflow.analysis.findings import TARGET, Finding, shortest
+from typedflow.analysis.findings import TARGET, Finding, short_path
 from typedflow.analysis.project import PYTHON, project_at
-from typedflow.lsp.answers import Position, Problem, Reading, Slot, Span
+from typedflow.lsp.answers import FILE_START, Position, Problem, Reading, Slot, Span
 from typedflow.lsp.configs import complete_config, is_config, read_config
 from typedflow.lsp.python.aero import LoadedConfigs
 from typedflow.lsp.python.builds import Builds
@@ -34,7 +34,7 @@ class Analyst:
         return read_config(path, text, self._steps.current) if is_config(path, text) else Reading()
 
     def complete(self, path: Path, buffers: Mapping[Path, str], cursor: Position) -> Slot | None:
-        """For a place where the reading of the text offers nothing."""
+        """The completions at a place where the reading of the text offers none."""
         text = buffers[path]
         if path.suffix in PYTHON:
             mends_better = repaired(text, cursor) != repaired(text, None)
@@ -71,7 +71,7 @@ class Analyst:
         with build.checked() as checked:
             if checked is None:
                 reading = Reading(
-                    [_blocked_by(each) for each in build.blockers[:1] if each.file != shortest(path)]
+                    [_blocked_by(each) for each in build.blockers[:1] if each.file != short_path(path)]
                 )
             else:
                 known = filter(None, self._configs.known.values())
@@ -92,12 +92,11 @@ class Analyst:
 
 def _blocked_by(finding: Finding) -> Problem:
     place = ":".join(str(each) for each in (finding.file, finding.line) if each)
-    start = Position(0, 0)
-    return Problem(Span(start, start), TARGET, f"not checked: {place}: {finding.message}", "warning")
+    return Problem(FILE_START, TARGET, f"not checked: {place}: {finding.message}", "warning")
 
 
 def _as_typed(reading: Reading, repair: Repair, text: str) -> Reading:
-    """Without what may be owed to the repair, or was moved by it."""
+    """The reading of a repaired text, without what the repair may have caused or moved."""
     pairs = enumerate(zip(text.split("\n"), repair.text.split("\n"), strict=True))
     moved = {line: _first_difference(*pair) for line, pair in pairs if pair[0] != pair[1]}
 

@@ -20,6 +20,10 @@ class Span(NamedTuple):
         return self.start <= position <= self.end
 
 
+# Where a problem of the whole file is shown.
+FILE_START = Span(Position(0, 0), Position(0, 0))
+
+
 class Completion(NamedTuple):
     label: str
     # Its type, on one line.

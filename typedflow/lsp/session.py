@@ -12,13 +12,13 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from typedflow.analysis.project import PYTHON, YAML
-from typedflow.lsp.answers import Position, Problem, Reading, Slot, Span
+from typedflow.analysis.findings import CRASH
+from typedflow.analysis.project import PYTHON, YAML, settings_file
+from typedflow.lsp.answers import FILE_START, Position, Problem, Reading, Slot
 from typedflow.lsp.translation import BOM, Translation
 from typedflow.lsp.worker import Worker, WorkerError
 
 MAX_CHARACTERS = 1 << 20
-CRASH = "typedflow-crash"
 
 # A pause in typing, after which the file is read; and a longer one, after which the other open files are.
 _PAUSE_SECONDS = 0.1
@@ -30,7 +30,7 @@ class Session:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
         self._worker, self._thread = Worker(), ThreadPoolExecutor(1)
-        # Those that still hold, and those under way.
+        # By URI, the readings that still hold, and those under way.
         self._readings: dict[str, asyncio.Task[Reading]] = {}
         self._last_edited = ""
         self._refresh: asyncio.Task[None] | None = None
@@ -51,7 +51,7 @@ class Session:
         return Translation(uri, self.texts().get(uri, ""), self._server.workspace.position_codec)
 
     def edited(self, uri: str) -> None:
-        """It has been opened, changed or closed. That may change what the files that import it mean."""
+        """A file has been opened, changed or closed, which may change the files that import it too."""
         path, self._last_edited = _path_of(uri), uri
         self._readings = {
             other: task
@@ -91,7 +91,7 @@ class Session:
             self._server.workspace_inlay_hint_refresh(None)
 
     async def reading(self, uri: str) -> Reading:
-        """Of the text as it is when this is called."""
+        """The reading of the text as it is when this is called."""
         if uri not in self.texts():
             return Reading()
         if uri not in self._readings:
@@ -103,10 +103,7 @@ class Session:
         try:
             reading = await question or Reading()
         except WorkerError as error:
-            start = Position(0, 0)
-            reading = Reading(
-                [Problem(Span(start, start), CRASH, f"this file is not checked: {error}", "warning")]
-            )
+            reading = Reading([Problem(FILE_START, CRASH, f"this file is not checked: {error}", "warning")])
         if self._readings.get(uri) is asyncio.current_task():
             self._publish(uri, reading.problems)
         return reading
@@ -123,7 +120,7 @@ class Session:
         return slot
 
     def _question(self, method: str, uri: str, *more: object) -> Awaitable[Any]:
-        """Its answer is None if the text is edited before the worker gets to it."""
+        """Ask the worker. The answer is None if the text is edited before the worker gets to it."""
         document = self._server.workspace.get_text_document(uri)
         path, version = Path(document.path), document.version
         buffers = {
@@ -141,12 +138,13 @@ class Session:
         return asyncio.get_running_loop().run_in_executor(self._thread, ask, self._root_of(path))
 
     def _root_of(self, file: Path) -> Path:
-        """That of its pyproject.toml, as for the commands; else the editor's folder, or its own."""
+        """The folder of a file's pyproject.toml, as for the commands; else the editor's, or its own."""
+        if settings := settings_file(file.parent):
+            return settings.parent
         workspace = self._server.workspace
         opened = {_path_of(each) for each in (*workspace.folders, workspace.root_uri or "")}
         folders = [each for each in file.parents if each.is_dir()]
-        projects = [each for each in folders if (each / "pyproject.toml").is_file()]
-        return [*projects, *filter(opened.__contains__, folders), *folders][0]
+        return next(filter(opened.__contains__, folders), folders[0])
 
     def _publish(self, uri: str, problems: list[Problem]) -> None:
         version = self._server.workspace.get_text_document(uri).version

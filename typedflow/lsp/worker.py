@@ -59,7 +59,7 @@ def _serve(scratch: str) -> None:
     streams = private_streams()
     from typedflow.analysis.checker import tune_interpreter
     from typedflow.lsp.analyst import Analyst
-    from typedflow.lsp.python.resident import ResidentBuild
+    from typedflow.lsp.python.resident_build import ResidentBuild
 
     tune_interpreter()
     # mypy keeps the modules of its latest run in globals, so there is room for one project only.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from typedflow.analysis.faults import config_fault, unverified_edges
+from typedflow.analysis.build_faults import config_fault, unverified_edges
 from typedflow.analysis.findings import (
     BUILD_WARNING,
     RUN,
@@ -16,7 +16,7 @@ from typedflow.analysis.findings import (
     UNVERIFIED,
     Finding,
 )
-from typedflow.cli.importing import BuildError, Named, file_of
+from typedflow.cli.importing import BuildError, NamedStage, file_of
 from typedflow.cli.targets import ConfigFile, built
 from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.errors import TypedflowError, TypedflowWarning, WiringError
@@ -25,7 +25,7 @@ from typedflow.verification import Remark, VerificationError, verify
 
 
 def build_findings(
-    target: ConfigFile | Named, modules: Sequence[str], sizes: Mapping[str, int] | None
+    target: ConfigFile | NamedStage, modules: Sequence[str], sizes: Mapping[str, int] | None
 ) -> tuple[list[Finding], bool]:
     """The findings, and whether a pipeline was run."""
     findings: list[Finding] = []
@@ -34,7 +34,7 @@ def build_findings(
         warnings.simplefilter("always", TypedflowWarning)
         try:
             with built(target, modules) as stage:
-                if isinstance(target, Named):
+                if isinstance(target, NamedStage):
                     file = file_of(target)
                     line = _line_of(target.name, file)
                 if stage is not None:
@@ -53,8 +53,8 @@ def build_findings(
     return [each if each.file else replace(each, file=file, line=line) for each in findings], was_run
 
 
-def _edge_findings(stage: Stage[Any, Any], target: ConfigFile | Named) -> list[Finding]:
-    if isinstance(target, Named):
+def _edge_findings(stage: Stage[Any, Any], target: ConfigFile | NamedStage) -> list[Finding]:
+    if isinstance(target, NamedStage):
         return [Finding(each.code, each.message) for each in unverified_edges(trace_of(stage))]
     from typedflow.aero import AeroMultistagePipeline
 

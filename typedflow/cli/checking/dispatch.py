@@ -9,14 +9,14 @@ from typedflow.analysis.findings import TARGET, Finding
 from typedflow.analysis.project import PYTHON, Project, configs_in, files_in
 from typedflow.cli.checking.files import file_findings
 from typedflow.cli.checking.reports import Outcome
-from typedflow.cli.importing import Named
+from typedflow.cli.importing import NamedStage
 from typedflow.cli.progress import with_progress
 from typedflow.cli.targets import ConfigFile, PythonFiles, read_target
 from typedflow.schema.errors import ConfigError
 
 
 def check_project(project: Project, modules: Sequence[str], sizes: Mapping[str, int] | None) -> Outcome:
-    """As if its targets were named in its own folder, where mypy's config and the imports are found."""
+    """Check a project's targets from its own folder, where mypy's config and the imports are found."""
     modules = [str(Path(each).absolute()) if Path(each).is_file() else each for each in modules]
     with chdir(project.root):
         outcome = check_targets(project.targets(), modules, sizes)
@@ -37,7 +37,7 @@ def check_targets(texts: list[str], modules: Sequence[str], sizes: Mapping[str, 
         except (ConfigError, OSError) as error:
             outcome.findings.append(Finding(TARGET, str(error)))
             continue
-        if isinstance(target, Named):
+        if isinstance(target, NamedStage):
             outcome.pipelines += 1
             _build(target, modules, sizes, outcome)
             continue
@@ -47,6 +47,7 @@ def check_targets(texts: list[str], modules: Sequence[str], sizes: Mapping[str, 
             if config.resolve() not in seen:
                 seen.add(config.resolve())
                 _build(ConfigFile(config), modules, sizes, outcome)
+    # The loop runs at most once, and is there to show the progress bar.
     for batch in with_progress([paths] if paths else [], "Running mypy"):
         findings, outcome.files = file_findings(batch, modules)
         outcome.findings += findings
@@ -59,7 +60,7 @@ def _holds_sources(path: Path) -> bool:
 
 
 def _build(
-    target: ConfigFile | Named, modules: Sequence[str], sizes: Mapping[str, int] | None, outcome: Outcome
+    target: ConfigFile | NamedStage, modules: Sequence[str], sizes: Mapping[str, int] | None, outcome: Outcome
 ) -> None:
     # A check of Python files alone starts without the run time.
     from typedflow.cli.checking.building import build_findings

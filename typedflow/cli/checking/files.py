@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from typedflow.analysis.findings import STALE, TARGET, Finding, shortest
+from typedflow.analysis.findings import STALE, TARGET, Finding, short_path
 from typedflow.schema.errors import TypedflowError
 from typedflow.specs.headers import generated_from
 
@@ -34,7 +34,7 @@ def _stale(file: Path, modules: Sequence[str]) -> Iterator[Finding]:
             # This loads the run time, which most checks do without.
             from typedflow.cli.generating import generated_module
 
-            text = source if isinstance(source, str) else str(shortest(source))
+            text = source if isinstance(source, str) else str(short_path(source))
             if reason := generated_module(file, text, modules).staleness():
                 yield Finding(STALE, reason, file, 1)
     except (TypedflowError, OSError) as error:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from typedflow.analysis.findings import RUN, RUN_WARNING, UNVERIFIED, Finding, shortest
+from typedflow.analysis.findings import RUN, RUN_WARNING, UNVERIFIED, Finding, short_path
 from typedflow.pictures.labels import printable
 from typedflow.schema.wording import counted
 
@@ -18,7 +18,7 @@ _GITHUB_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _GITHUB_PROPERTY = {**_GITHUB_MESSAGE, ":": "%3A", ",": "%2C"}
 
 
-class Format(enum.StrEnum):
+class ReportFormat(enum.StrEnum):
     TEXT = "text"
     JSON = "json"
     GITHUB = "github"
@@ -48,10 +48,10 @@ class CheckReport:
         self._errors, self._unverified = kinds["error"], kinds[UNVERIFIED]
         self.passed = all(each.severity != "error" for each in self._findings)
 
-    def written_as(self, format_: Format) -> str:
-        if format_ is Format.JSON:
+    def written_as(self, format_: ReportFormat) -> str:
+        if format_ is ReportFormat.JSON:
             return self._json()
-        write = _annotation if format_ is Format.GITHUB else _text
+        write = _annotation if format_ is ReportFormat.GITHUB else _text
         return "\n".join([*map(write, self._findings), self._summary()])
 
     def findings_as_text(self) -> str:
@@ -85,7 +85,7 @@ class CheckReport:
 def _as_reported(finding: Finding, strict: bool) -> Finding:
     if finding.code in (UNVERIFIED, RUN_WARNING):
         finding = replace(finding, severity="error" if strict else "warning")
-    return replace(finding, file=finding.file and shortest(finding.file))
+    return replace(finding, file=finding.file and short_path(finding.file))
 
 
 def _text(finding: Finding) -> str:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from typedflow.analysis.findings import SWITCHABLE
+from typedflow.analysis.findings import IGNORABLE
 from typedflow.analysis.project import project_at
-from typedflow.cli.checking.reports import CheckReport, Format
+from typedflow.cli.checking.reports import CheckReport, ReportFormat
 from typedflow.cli.configs import StageModules
 
 
@@ -22,7 +22,9 @@ def command(
     strict: Annotated[
         bool, typer.Option("--strict", help="Also fail on what is unverified, and on warnings of --run.")
     ] = False,
-    format_: Annotated[Format, typer.Option("--format", help="The form of the report.")] = Format.TEXT,
+    format_: Annotated[
+        ReportFormat, typer.Option("--format", help="The form of the report.")
+    ] = ReportFormat.TEXT,
     run: Annotated[
         bool, typer.Option("--run", help="Also run each pipeline that is built, on made-up values.")
     ] = False,
@@ -35,9 +37,7 @@ def command(
     stages: StageModules = None,
     ignored: Annotated[
         list[str] | None,
-        typer.Option(
-            "--ignore", metavar="CODE", help=f"Leave out the findings of {' or '.join(SWITCHABLE)}."
-        ),
+        typer.Option("--ignore", metavar="CODE", help=f"Leave out the findings of {' or '.join(IGNORABLE)}."),
     ] = None,
 ) -> None:
     """Find wiring mistakes and stale schemas, without opening a data file."""
@@ -45,8 +45,8 @@ def command(
 
     if sizes and not run:
         raise typer.BadParameter("it serves --run only.", param_hint="--size")
-    if not set(ignored or ()) <= set(SWITCHABLE):
-        raise typer.BadParameter(f"choose from {', '.join(SWITCHABLE)}.", param_hint="--ignore")
+    if not set(ignored or ()) <= set(IGNORABLE):
+        raise typer.BadParameter(f"choose from {', '.join(IGNORABLE)}.", param_hint="--ignore")
     to_run = _sizes(sizes or []) if run else None
     if targets:
         outcome = check_targets(targets, stages or (), to_run)

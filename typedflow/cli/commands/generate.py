@@ -9,7 +9,7 @@ from typedflow.cli.options import output_option
 
 
 def command(
-    target: Annotated[
+    config: Annotated[
         str,
         typer.Argument(metavar="TARGET", help="A pipeline config, a data spec, module:name or file.py:name."),
     ],
@@ -23,7 +23,7 @@ def command(
     """Write the TypedDicts of a pipeline's samples and batches."""
     from typedflow.cli.generating import generated_module
 
-    module = generated_module(output, target, stages)
+    module = generated_module(output, config, stages)
     if not check:
         module.write()
         print(f"Wrote {output}.")

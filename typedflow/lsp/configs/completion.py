@@ -10,9 +10,9 @@ from typedflow.aero.config.steps import SECTIONS
 from typedflow.data.config.axes import RESERVED, SPACE
 from typedflow.data.config.statistics import delta_stem, moment_keys
 from typedflow.lsp.answers import Completion, Position, Slot, Span
-from typedflow.lsp.configs.draft import Draft
 from typedflow.lsp.configs.exchange import OwnSteps
-from typedflow.lsp.configs.mending import mended
+from typedflow.lsp.configs.half_typed import HalfTypedConfig
+from typedflow.lsp.configs.repair import repaired
 from typedflow.lsp.configs.settings import Settings, choices, description
 from typedflow.lsp.configs.stand_ins import stand_in
 from typedflow.schema.messages import show
@@ -42,11 +42,11 @@ def slot_at(path: Path, text: str, position: Position, steps: OwnSteps) -> Slot 
     if not before.removesuffix(quote).strip() and not marked.removeprefix(_MARKER + quote).strip():
         # Alone on its line, it would be read as a value of the key above.
         marked = marked.rstrip() + ":"
-    words = words_in(mended([*lines[:row], before + marked, *lines[row + 1 :]], kept=row))
+    words = words_in(repaired([*lines[:row], before + marked, *lines[row + 1 :]], kept=row))
     cursor = next((each for each in words if _MARKER in each.text and each.keys), None)
     if cursor is None:
         return None
-    place = _Place(Draft(path, mended(lines), steps), words, cursor, steps)
+    place = _Place(HalfTypedConfig(path, repaired(lines), steps), words, cursor, steps)
     # What follows a key, unless the text has it already.
     colon = ": " if place.cursor.is_key and not quote and not after.lstrip().startswith(":") else ""
     completions = tuple(_as_written(each, bool(quote), colon) for each in place.completions())
@@ -62,10 +62,10 @@ def _as_written(completion: Completion, in_quotes: bool, colon: str) -> Completi
 
 
 class _Place:
-    def __init__(self, draft: Draft, words: Sequence[Word], cursor: Word, steps: OwnSteps) -> None:
-        self._draft, self._words = draft, words
-        stages = draft.stand_ins if cursor.keys[0] in SECTIONS else []
-        self._settings = Settings(stages, words, draft.is_data_spec)
+    def __init__(self, config: HalfTypedConfig, words: Sequence[Word], cursor: Word, steps: OwnSteps) -> None:
+        self._config, self._words = config, words
+        stages = config.stand_ins if cursor.keys[0] in SECTIONS else []
+        self._settings = Settings(stages, words, config.is_data_spec)
         holder = self._settings.at(cursor.keys[:-1])
         is_mapping = any("properties" in each or "propertyNames" in each for each in holder)
         is_bare_step = _is_step(cursor.keys[:-1]) and not self._others(cursor)
@@ -75,7 +75,7 @@ class _Place:
         self.cursor = cursor
         if not cursor.is_key and (_is_step(cursor.keys) or self._is_step_name):
             stages = [stand_in(name, each) for name, each in (steps() or {}).items()]
-            self._settings = Settings(stages, words, draft.is_data_spec)
+            self._settings = Settings(stages, words, config.is_data_spec)
 
     def completions(self) -> Iterable[Completion]:
         cursor, settings = self.cursor, self._settings
@@ -128,9 +128,9 @@ class _Place:
     def _names(self, kind: NameKind | None) -> Iterable[Completion]:
         if kind is None:
             return ()
-        draft, keys = self._draft, self.cursor.keys
-        fields, record = draft.fields, draft.sample
-        domains = [*draft.specs.domains] if draft.specs else []
+        config, keys = self._config, self.cursor.keys
+        fields, record = config.fields, config.sample
+        domains = [*config.specs.domains] if config.specs else []
         match kind:
             case "domain":
                 return [Completion(each, "domain", kind="value") for each in domains]
@@ -155,7 +155,7 @@ class _Place:
             case "weight":
                 names = weight_keys(fields, keys[-1])
             case "step key":
-                record = draft.around_step(keys).before
+                record = config.around_step(keys).before
                 names = [key for key in record.fields if key not in BOOKKEEPING]
         return [Completion(key, show(record.fields[key])) for key in names]
 

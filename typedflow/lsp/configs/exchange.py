@@ -23,14 +23,14 @@ class ConfigRecords(NamedTuple):
 
     @property
     def rollouts(self) -> Record:
-        """The predictions, with any number of steps."""
+        """The predictions, with any number of time steps."""
         return self.predictions.edited(
-            {key: _with_any_steps(each) for key, each in self.predictions.fields.items()}
+            {key: _with_any_time_steps(each) for key, each in self.predictions.fields.items()}
         )
 
     @property
     def sample_without_targets(self) -> Record:
-        """In time, an output keeps the steps of its history."""
+        """In time, an output keeps the time steps of its history."""
         outputs = self.predictions.fields
         kept = {key: each for key, each in self.rollouts.fields.items() if each != outputs[key]}
         return self.sample.edited(kept, dict.fromkeys(outputs, "left out by targets=False"))
@@ -40,7 +40,7 @@ class ConfigRecords(NamedTuple):
         return self.sample, self.batch, self.predictions, self.rollouts, self.sample_without_targets
 
 
-def _with_any_steps(value: Schema) -> Schema:
+def _with_any_time_steps(value: Schema) -> Schema:
     if not (isinstance(value, Array) and value.shape):
         return value
     return value.changed(

@@ -8,7 +8,7 @@ from typedflow.aero.config.pipeline import AeroConfig, config_or_spec, read_docu
 from typedflow.aero.config.steps import SECTIONS
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.aero.schemas import with_moments_of
-from typedflow.analysis.faults import Fault, config_fault, unverified_edges
+from typedflow.analysis.build_faults import BuildFault, config_fault, unverified_edges
 from typedflow.analysis.findings import UNVERIFIED
 from typedflow.core.stage import trace_of
 from typedflow.lsp.answers import Fix, Position, Problem, Span
@@ -27,7 +27,7 @@ def span_of(word: Word) -> Span:
     return Span(Position(*word.start), Position(*word.end))
 
 
-def _faults(path: Path, text: str, steps: OwnSteps) -> list[Fault]:
+def _faults(path: Path, text: str, steps: OwnSteps) -> list[BuildFault]:
     try:
         document = read_document(path, text)
         config = config_or_spec(document, path, stand_ins_for(document, path, steps))
@@ -52,7 +52,7 @@ def _faults(path: Path, text: str, steps: OwnSteps) -> list[Fault]:
     return [] if any(is_undeclared.values()) else [*unverified_edges(trace_of(pipeline), pipeline._blame_at)]
 
 
-def _problem(fault: Fault, path: Path, text: str, words: Sequence[Word]) -> Problem:
+def _problem(fault: BuildFault, path: Path, text: str, words: Sequence[Word]) -> Problem:
     blame, message = fault.blame, fault.message
     if blame.named_under:
         there = fault.finding(path)

@@ -56,7 +56,7 @@ def _under(form: Json, key: str) -> Json | None:
 
 
 def description(forms: Sequence[Json]) -> str:
-    """Markdown."""
+    """What a setting means, and its default, in Markdown."""
     about = next((each["description"] for each in forms if "description" in each), "")
     default = next((each["default"] for each in forms if "default" in each), None)
     if isinstance(default, bool):

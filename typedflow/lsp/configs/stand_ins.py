@@ -24,7 +24,7 @@ UNDECLARED_STEP = DeclaredStep({}, frozenset(), True, frozenset(), lambda argume
 
 
 class StandIn(Processor[Any, Any]):
-    """It has a step's contract. In what a declaration cannot show, it is what gives no finding."""
+    """It has the contract that a step declares. Where that says nothing, it errs towards no finding."""
 
     declared: ClassVar[DeclaredStep]
 
@@ -74,7 +74,7 @@ def stand_in(name: str, declared: DeclaredStep) -> type[StandIn]:
 
 
 def stand_ins_for(document: Mapping[str, object], path: Path, steps: OwnSteps) -> list[type[StandIn]]:
-    """Those that a config needs. A step that has none is a mistake."""
+    """The stand-ins that a config needs. A step that gets none is reported as unknown."""
     foreign = {name for name in _step_names(document) if name not in BUILT_IN}
     if not foreign:
         return []

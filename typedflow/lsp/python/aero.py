@@ -11,7 +11,7 @@ from mypy.nodes import CallExpr, Expression, MemberExpr, RefExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Type, get_proper_type
 
-from typedflow.analysis.findings import shortest
+from typedflow.analysis.findings import short_path
 from typedflow.lsp.configs import ConfigRecords, config_records
 from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.declared_steps import DeclaredStep
@@ -30,7 +30,7 @@ from typedflow.schema.contracts import Planned
 from typedflow.schema.nodes import Array, Instance, Record, map_children
 
 _TAG = "typedflow config"
-# They make a path of one or more parts.
+# The functions that make a path of one or more parts.
 _JOINING = frozenset(
     {"pathlib.Path", "builtins.str"}
     | {f"{system}path.{name}" for system in ("posix", "nt") for name in ("join", "abspath", "realpath")}
@@ -45,7 +45,7 @@ class LoadedConfigs:
         self._steps: Mapping[str, DeclaredStep] | None = None
         self.known: dict[Path, ConfigRecords | None] = {}
         self._files = Watch()
-        # It is another whenever records may have changed.
+        # A token that changes whenever the records may have.
         self.edition = secrets.token_hex(8)
 
     def refresh(self) -> None:
@@ -69,7 +69,7 @@ class LoadedConfigs:
 
 
 def _as_mypy_has_it(schema: Any) -> Any:
-    """Without the objects of the run time, which cannot go into mypy's cache."""
+    """A schema without the objects of the run time, which cannot go into mypy's cache."""
     if isinstance(schema, Record):
         schema = replace(schema, hint=None, conditional={}, otherwise=())
     elif isinstance(schema, Array | Instance):
@@ -140,7 +140,7 @@ class AeroFeatures:
             return None
         if (records := self._configs.records(path)) is None:
             cause = "has a fault" if path.is_file() else "does not exist"
-            report_unverified(str(shortest(path)), [f"it {cause}, so its keys are not known"], config, site)
+            report_unverified(str(short_path(path)), [f"it {cause}, so its keys are not known"], config, site)
         return records
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from typedflow.analysis.interface_cache import InterfaceCache
 from typedflow.lsp.python.aero import LoadedConfigs
-from typedflow.lsp.python.resident import ResidentBuild, editor_options
+from typedflow.lsp.python.resident_build import ResidentBuild, editor_options
 from typedflow.lsp.python.shadows import Shadows
 
 

@@ -149,7 +149,7 @@ class Survey:
 
     @cached_property
     def any_key(self) -> Record:
-        """For a stage whose input is not known."""
+        """The keys of all the file's pipelines, to offer to a stage whose input is not known."""
         passages = self.flow.passages()
         ends = (each for passage in passages for each in (passage.first.produced, passage.last.output))
         records = (*map(item_of, ends), *self._samples)
@@ -210,7 +210,7 @@ class Survey:
         return next((each for each in outputs if isinstance(each, Record) and each.ports), None)
 
     def _in_feeds(self, stage: Expression, feeds: Expression) -> Iterator[Mention]:
-        """In a DAG, `{stage: {"name": feed}}`."""
+        """The names of a stage's inputs in a DAG, as in `{stage: {"name": feed}}`."""
         is_display = isinstance(feeds, nodes.DictExpr | nodes.SetExpr)
         edge = self.alone(stage) if is_display else None
         if edge and isinstance(edge.produced, Record):
@@ -221,7 +221,7 @@ class Survey:
 
 
 def _side_by_side(mentions: list[Mention]) -> Iterator[Mention]:
-    """Each, with the keys of the others as taken."""
+    """Each mention, with the keys of the others as taken."""
     for each in mentions:
         yield replace(each, taken=frozenset(other.key for other in mentions if other is not each))
 

@@ -14,7 +14,7 @@ from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Problem, Reading
 from typedflow.lsp.descriptions import as_code, change_label, item_of, key_lines, record_lines
 from typedflow.lsp.python.flow import Passage
 from typedflow.lsp.python.mentions import Mention, Survey
-from typedflow.lsp.python.spans import Spans
+from typedflow.lsp.python.spans import SpanFinder
 from typedflow.schema.contracts import Maps
 from typedflow.schema.edges import INPUT, Edge
 from typedflow.schema.messages import missing_key, show
@@ -22,13 +22,13 @@ from typedflow.schema.nodes import ANYTHING, Record
 from typedflow.schema.wording import nearest
 
 # The codes under which a misspelt name is reported.
-_OF_NAMES = ("typedflow-key", "typedflow-port")
+_CODES_OF_NAMES = ("typedflow-key", "typedflow-port")
 _ELSEWHERE = "a key of another edge"
 _ALTERED = "\n\nThe code writes to this record, and may have changed it."
 
 
 def python_reading(survey: Survey, errors: list[ErrorInfo], text: str) -> Reading:
-    reader = _Reader(survey, Spans(text))
+    reader = _Reader(survey, SpanFinder(text))
     mentions = list(survey.mentions())
     reading = Reading(reader.problems(errors, mentions))
     for mention in mentions:
@@ -39,14 +39,14 @@ def python_reading(survey: Survey, errors: list[ErrorInfo], text: str) -> Readin
 
 
 class _Reader:
-    def __init__(self, survey: Survey, spans: Spans) -> None:
+    def __init__(self, survey: Survey, spans: SpanFinder) -> None:
         self._survey, self._flow, self._spans = survey, survey.flow, spans
         self._abouts: dict[tuple[str, int], str] = {}
         calls = (each for each in survey.expressions if isinstance(each, nodes.CallExpr))
         self._in_calls = {part for call in calls for part in (call.callee, *call.args)}
 
     def problems(self, errors: list[ErrorInfo], mentions: list[Mention]) -> list[Problem]:
-        """The plugin's, and mypy's for a key of a record that only the plugin knows."""
+        """The plugin's errors, and mypy's own for a key of a record that only the plugin knows."""
         missing = [each for each in mentions if each.blamed and each.key not in each.record.fields]
         problems = []
         for error in errors:
@@ -54,7 +54,7 @@ class _Reader:
                 notes = (each.message for each in errors if each.parent_error is error)
                 code, message = error.code.code, "\n".join([error.message, *notes])
                 problem = Problem(self._spans.span(error), code, message)
-                problems.append(self._with_fixes(problem, missing) if code in _OF_NAMES else problem)
+                problems.append(self._with_fixes(problem, missing) if code in _CODES_OF_NAMES else problem)
         refused = {self._spans.span(each).start for each in errors if each.code == TYPEDDICT_ITEM}
         for each in missing:
             if each.is_inferred and each.key and self._span(each).start in refused:

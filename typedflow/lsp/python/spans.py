@@ -9,7 +9,7 @@ from mypy.nodes import Context, Expression
 from typedflow.lsp.answers import Position, Span
 
 
-class Spans:
+class SpanFinder:
     def __init__(self, text: str) -> None:
         self._lines = text.split("\n")
 

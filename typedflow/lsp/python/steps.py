@@ -18,7 +18,7 @@ from typedflow.analysis.project import PYTHON, project_at
 from typedflow.lsp.declared_steps import DeclaredStep
 from typedflow.lsp.python.aero import LoadedConfigs
 from typedflow.lsp.python.builds import Builds
-from typedflow.lsp.python.resident import SETTINGS, editor_options
+from typedflow.lsp.python.resident_build import SETTINGS_FILES, editor_options
 from typedflow.lsp.python.watch import Watch
 from typedflow.mypy import names
 from typedflow.mypy.features.constructors import keeps_arguments
@@ -33,7 +33,7 @@ from typedflow.schema.errors import ConfigError
 
 
 class ProjectSteps:
-    """Those of the saved modules that `[tool.typedflow] stages` names."""
+    """The steps of the saved modules that `[tool.typedflow] stages` names."""
 
     def __init__(self, scratch: Path) -> None:
         self._builds = Builds(scratch, LoadedConfigs(lambda: None))
@@ -44,7 +44,7 @@ class ProjectSteps:
 
     def files(self) -> list[Path]:
         if self._settings is None or self._settings.has_changed():
-            self._settings = Watch([*map(Path, SETTINGS), Path.cwd()])
+            self._settings = Watch([*map(Path, SETTINGS_FILES), Path.cwd()])
             self._files = _step_files()
             self._settings.add(each.parent for each in self._files)
             self._watch = None
@@ -88,7 +88,7 @@ def _step_files() -> list[Path]:
 
 
 def _steps_in(site: Site) -> dict[str, DeclaredStep]:
-    """They hold none of mypy's objects, and so outlast its run."""
+    """The steps of a checked module. They hold none of mypy's objects, and so outlast its run."""
     steps = {}
     for name, symbol in site.checker.tree.names.items():
         node = symbol.node

@@ -1,4 +1,4 @@
-"""Comparing the leaves under one key, and describing them in a few numbers."""
+"""The leaves under one key, described in a few numbers."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from typedflow.core.runtime.equality import is_equal
 from typedflow.core.runtime.lazy import Lazy
-from typedflow.core.runtime.leaves import leaves_of
 from typedflow.core.translate.values import is_array, is_ndarray, is_tensor
 
 if TYPE_CHECKING:
@@ -19,38 +17,7 @@ if TYPE_CHECKING:
 MAX_READ_VALUES = 2**24
 
 
-def is_same(first: object, second: object) -> bool:
-    """Whether two values have equal leaves under equal keys."""
-    one, other = leaves_of(first), leaves_of(second)
-    return one.keys() == other.keys() and all(same_leaves(one[key], other[key]) for key in one)
-
-
-def same_leaves(first: Sequence[object], second: Sequence[object]) -> bool:
-    return len(first) == len(second) and all(map(same_leaf, first, second))
-
-
-def same_leaf(first: Any, second: Any) -> bool:
-    """NaN equals NaN. Values that cannot be compared differ."""
-    if first is second:
-        return True
-    try:
-        if any(getattr(first, each, None) != getattr(second, each, None) for each in ("shape", "dtype")):
-            return False
-        first, second = (each.read() if isinstance(each, Lazy) else each for each in (first, second))
-        if type(first) is type(second) and not _compares_values(type(first)):
-            return is_same(vars(first), vars(second))
-        if isinstance(first, float) and isinstance(second, float):
-            return first == second or (math.isnan(first) and math.isnan(second))
-        return is_equal(first, second)
-    except Exception:
-        return False
-
-
-def _compares_values(cls: type) -> bool:
-    return any("__eq__" in vars(base) for base in cls.__mro__[:-1])
-
-
-class Summary(NamedTuple):
+class KeySummary(NamedTuple):
     """The leaves under one key, of all items on an edge together."""
 
     dtype: str
@@ -64,7 +31,7 @@ class Summary(NamedTuple):
     is_unread: bool = False
 
     @classmethod
-    def of(cls, leaves: Sequence[Any]) -> Summary:
+    def of(cls, leaves: Sequence[Any]) -> KeySummary:
         import numpy as np
 
         summary = cls(", ".join(dict.fromkeys(map(_dtype, leaves))), _shape(leaves))
@@ -82,10 +49,10 @@ class Summary(NamedTuple):
             )
 
     def numbers(self) -> list[str]:
-        return [shown(each) for each in (self.least, self.greatest, self.mean, self.spread)]
+        return [show_number(each) for each in (self.least, self.greatest, self.mean, self.spread)]
 
 
-def shown(number: float | None) -> str:
+def show_number(number: float | None) -> str:
     if number is None:
         return ""
     return str(round(number)) if 1e3 <= abs(number) < 1e9 else f"{number + 0.0:.4g}"

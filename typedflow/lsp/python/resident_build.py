@@ -19,7 +19,7 @@ from mypy.options import Options
 from mypy.state import state as mypy_state
 from mypy.typestate import type_state
 
-from typedflow.analysis.checker import check, configured
+from typedflow.analysis.checker import check, sources_and_options
 from typedflow.analysis.findings import Finding
 from typedflow.analysis.interface_cache import InterfaceCache
 from typedflow.analysis.library import Library
@@ -31,7 +31,7 @@ from typedflow.lsp.python.shadows import Shadows
 from typedflow.lsp.python.watch import Watch
 from typedflow.mypy.site import Site
 
-SETTINGS = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+SETTINGS_FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
 # Their names are read from the start, since each first use of another would hold up typing for seconds.
 _SOON_TYPED = ("typedflow._api", "typedflow.stages", "torch.nn.modules")
 
@@ -58,7 +58,7 @@ class ResidentBuild:
         options.shadow_file = [[str(original), str(shadow)] for original, shadow in shadows.items()]
         self._reach = reach_of([self._module], Library([source], options, shadows, cache), _SOON_TYPED)
         reached = self._reach.modules if self._reach else {}
-        self.watch = Watch(map(Path, SETTINGS))
+        self.watch = Watch(map(Path, SETTINGS_FILES))
         self._watch_modules(each.file for each in reached.values())
         self.imported = frozenset(each.file for each in reached.values()) - {self.path}
         self._others = self._other_texts()
@@ -81,7 +81,7 @@ class ResidentBuild:
         self._run = self.runs
 
     def _watch_modules(self, files: Iterable[Path]) -> None:
-        """With their folders, which gain modules by `pip install` or `typedflow generate`."""
+        """Watch the files, and their folders, which gain modules by `pip install` or `typedflow generate`."""
         for file in files:
             folders = file.parents[: 1 + (file.stem == "__init__")]
             self.watch.add([*folders, *[file] * (file != self.path)])
@@ -152,8 +152,10 @@ class ResidentBuild:
 
 
 def editor_options(targets: list[str]) -> tuple[list[BuildSource], Options]:
-    """The project's, but for all that would run a program of its choice or write a report."""
-    sources, options = configured(["--python-executable", sys.executable, *targets], "typedflow-editor")
+    """The project's mypy options, without those that would run a program of its choice or write a report."""
+    sources, options = sources_and_options(
+        ["--python-executable", sys.executable, *targets], "typedflow-editor"
+    )
     options.report_dirs, options.pdb = {}, False
     options.plugins = []
     # Without the plugins, their error codes are unknown.

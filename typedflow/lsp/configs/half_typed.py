@@ -34,7 +34,7 @@ class StepRecords(NamedTuple):
     after: Record
 
 
-class Draft:
+class HalfTypedConfig:
     def __init__(self, path: Path, valid_yaml: str, steps: OwnSteps) -> None:
         self._path, self._steps = path, steps
         try:
@@ -90,7 +90,7 @@ class Draft:
             return []
 
     def around_step(self, keys: tuple[str, ...]) -> StepRecords:
-        """For the step to which the keys lead. One that does not fit changes nothing."""
+        """The records around the step to which the keys lead. A step that does not fit changes nothing."""
         section, entry = keys[0], int(keys[1]) if keys[1:] and keys[1].isdecimal() else 0
         earlier = [
             (place, each) for place, each in self._flow.items() if place <= (SECTIONS.index(section), entry)

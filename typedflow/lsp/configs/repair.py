@@ -16,7 +16,7 @@ _CLOSING = {"[": "]", "{": "}"}
 _TOKEN = re.compile(r"""(?<![^\s\[{,])(?:"(?:[^"\\]|\\.)*("?)|'[^']*('?))|(?<!\S)#.*|[\[\]{}]""")
 
 
-def mended(lines: list[str], kept: int | None = None) -> str:
+def repaired(lines: list[str], kept: int | None = None) -> str:
     """Brackets and quotes are closed and colons added. A line that stays wrong is emptied, unless `kept`."""
     suspects = _suspects(lines)
     for _ in range(_MOST_REPAIRS):

@@ -10,13 +10,13 @@ from typedflow.schema.errors import Blame, ConfigError, TypedflowError, WiringEr
 from typedflow.schema.trace import Trace
 
 
-class Fault(NamedTuple):
+class BuildFault(NamedTuple):
     code: str
     message: str
     blame: Blame = Blame()
 
     def finding(self, config: Path) -> Finding:
-        """On its line of the config, or of the data spec or the statistics file that the config names."""
+        """The fault on its line: in the config, or in a data spec or statistics file that it names."""
         blame = self.blame
         line, column = _line_and_column(blame.file or config, blame)
         if line is None and blame.named_under:
@@ -25,12 +25,12 @@ class Fault(NamedTuple):
         return Finding(self.code, self.message, blame.file or config, line, column)
 
 
-def config_fault(error: TypedflowError) -> Fault:
+def config_fault(error: TypedflowError) -> BuildFault:
     code = error.code if isinstance(error, WiringError) else CONFIG
-    return Fault(code, error.blame.reason or str(error), error.blame)
+    return BuildFault(code, error.blame.reason or str(error), error.blame)
 
 
-def unverified_edges(trace: Trace, blame_at: Callable[[int], Blame] | None = None) -> Iterator[Fault]:
+def unverified_edges(trace: Trace, blame_at: Callable[[int], Blame] | None = None) -> Iterator[BuildFault]:
     """`blame_at` gives the place of the stage at a position in the outermost composite."""
     yield from _unverified(trace, Blame())
     for position, child in enumerate(trace.children().values()):
@@ -38,11 +38,11 @@ def unverified_edges(trace: Trace, blame_at: Callable[[int], Blame] | None = Non
             yield from _unverified(inner, blame_at(position) if blame_at else Blame())
 
 
-def _unverified(trace: Trace, blame: Blame) -> Iterator[Fault]:
+def _unverified(trace: Trace, blame: Blame) -> Iterator[BuildFault]:
     if trace.unverified:
         edge, (first, *others) = trace.edge, trace.unverified
         where = edge.where if edge.path else f"{edge.target} -> output"
-        yield Fault(
+        yield BuildFault(
             UNVERIFIED, "\n".join(map(printable, [f"{where}: not verified: {first}", *others])), blame
         )
 
