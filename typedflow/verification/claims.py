@@ -13,7 +13,7 @@ from typedflow.core.translate.values import is_array, is_ndarray
 from typedflow.schema.axes import Origin
 from typedflow.schema.errors import CheckError
 from typedflow.schema.messages import Path, show_path
-from typedflow.schema.nodes import Array, Record, Schema, axes_in
+from typedflow.schema.nodes import Array, Record, Schema, axes_in, fields_in
 from typedflow.support.nested import map_nested
 from typedflow.verification.arrays import declared_axes, difference, numbers_by_path, with_arrays
 from typedflow.verification.places import Place
@@ -126,7 +126,7 @@ def _row_counts(item: Any, produced: Schema) -> dict[Path, int]:
 def _without_rows(place: Place, item: Any, counts: dict[Path, int]) -> set[Path]:
     """The arrays that belong to the whole case, though one may be as long as a point set."""
     output = place.edge.output
-    fields = output.fields if isinstance(output, Record) else {}
+    fields = fields_in(output)
     came = declared_axes(place.edge.produced, item)
     rows = {came[path][0].identity for path in counts if path in came and came[path][0].name}
     return {

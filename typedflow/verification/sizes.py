@@ -13,7 +13,7 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.fit import require
 from typedflow.schema.formulas import evaluate
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import Array, Record, Schema, axes_in
+from typedflow.schema.nodes import Array, Schema, axes_in, fields_in
 from typedflow.schema.selection import Selects
 from typedflow.schema.shapes import Match
 from typedflow.schema.trace import Trace
@@ -240,6 +240,6 @@ def _largest_draws(trace: Trace) -> dict[str, int]:
 
 
 def _rows_by_key(schema: Schema) -> dict[str, Axis]:
-    fields = schema.fields if isinstance(schema, Record) else {}
+    fields = fields_in(schema)
     rows = {key: each.rows for key, each in fields.items() if isinstance(each, Array)}
     return {key: axis for key, axis in rows.items() if axis and axis.name}
