@@ -6,7 +6,7 @@ from typedflow.pictures.labels import Change, printable
 from typedflow.schema import dtypes
 from typedflow.schema.axes import BATCH, Axis, Origin
 from typedflow.schema.messages import provenance, show
-from typedflow.schema.nodes import Anything, Array, Instance, Record, Schema, Unknown, fields_in
+from typedflow.schema.nodes import Anything, Array, Instance, Record, Schema, Unknown
 from typedflow.schema.wording import listed, quoted
 
 _LONGEST_HINT = 200
@@ -83,7 +83,7 @@ def change_label(before: Schema | None, after: Schema) -> str:
         return ""
     if not isinstance(after, Record):
         return _shortened([show(after)])
-    earlier = fields_in(before)
+    earlier = before.fields if isinstance(before, Record) else {}
     added = Change.ADDED if earlier else Change.NONE
     keys_by_news: dict[tuple[Change, str], list[str]] = {}
     for key, value in sorted(after.fields.items()):
