@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import pkgutil
 import sys
 import warnings
 from collections.abc import Iterator
@@ -16,20 +15,27 @@ from typedflow.schema.errors import TypedflowError, TypedflowWarning
 
 __all__ = ["main"]
 
+# Each is a module of `commands`. Within a job, they stand in the order in which a user needs them.
+_COMMANDS_BY_JOB = {
+    "Get started": ("demo", "init"),
+    "Check code and configs": ("check", "generate", "schema", "lsp"),
+    "Look at pipelines and data": ("graph", "run", "preview", "audit"),
+    "Prepare data": ("stats", "convert", "melodies"),
+}
 
-def _application() -> typer.Typer:
-    application = typer.Typer(
+
+def application() -> typer.Typer:
+    typedflow = typer.Typer(
         help="Typed dataflow pipelines, checked before any data is read.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    # Without a callback, Typer would run a lone command without its name.
-    application.callback()(lambda: None)
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        application.command(found.name)(module.command)
-    return application
+    for job, names in _COMMANDS_BY_JOB.items():
+        for name in names:
+            module = importlib.import_module(f"{commands.__name__}.{name}")
+            typedflow.command(name, rich_help_panel=job)(module.command)
+    return typedflow
 
 
 @contextmanager
@@ -56,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _warnings_as_lines():
-            _application()(arguments, prog_name="typedflow")
+            application()(arguments, prog_name="typedflow")
     except (TypedflowError, OSError) as error:
         print(f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(1)
