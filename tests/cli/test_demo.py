@@ -32,7 +32,9 @@ def test_it_shows_each_step_and_leaves_nothing(cli, tmp_path, monkeypatch):
     Path("mypy.ini").write_text("[mypy]\nignore_errors = True\n")
     done = cli("demo")
     assert (done.code, done.err) == (0, "")
-    assert [line[:2] for line in done.out.splitlines() if line[:1].isdigit()] == ["1.", "2.", "3.", "4."]
+    assert [line[:2] for line in done.out.splitlines() if line[:1].isdigit()] == [
+        f"{each}." for each in range(1, 7)
+    ]
     words = " ".join(done.out.split())
     for shown in (
         'class Sample(TypedDict): surface_position: Float32[Tensor, "surface 3"]',
@@ -43,6 +45,12 @@ def test_it_shows_each_step_and_leaves_nothing(cli, tmp_path, monkeypatch):
         "volume_velocity_target float32 [2, 1024, 3]",
         "surface_query_position float32 [2, 128, 3]",
         "volume_anchor_position float32 [2, 512, 3]",
+        "sphere_7 surface_position scale",
+        "surface_edge_index int64 [2,",
+        "surface_pressure 0.0",
+        "Is it in millimetres, where training had metres?",
+        "volume_height_history float32 [2, 1, 2, 32]",
+        "volume_height persistence",
     ):
         assert shown in words
     assert list(tmp_path.iterdir()) == [tmp_path / "mypy.ini"]
@@ -55,7 +63,7 @@ def test_the_commands_that_it_suggests_work_on_the_kept_files(cli, monkeypatch):
     cd, run, check = map(shlex.split, done.out.strip().splitlines()[-3:])
     assert cd == ["cd", "my demo"]
     monkeypatch.chdir("my demo")
-    assert "4 cases in 4 batches" in cli(*run[1:]).out
+    assert "11 cases in 11 batches" in cli(*run[1:]).out
     assert "rows do not line up" in cli(*check[1:]).out
     assert cli("check", "right.py", "--strict").code == 0
 

@@ -1,1 +1,1 @@
-"""The steps of `typedflow demo`, and the small project that they work on."""
+"""The tour of `typedflow demo`, and the small project that it works on."""

@@ -3,6 +3,9 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+from numpy.typing import NDArray
+
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.schemas import generate
 from typedflow.aero.spheres import write_sphere_cases
@@ -10,33 +13,26 @@ from typedflow.data.statistics.measure import measure
 from typedflow.schema.errors import ConfigError
 from typedflow.support.files import atomic_path, write_text
 
-CASES = 4
-SCHEMAS_CONFIG = "points.yaml"
+CASES = 12
+SCHEMAS_CONFIG, RAW_CONFIG, WAVES_CONFIG = "points.yaml", "raw.yaml", "waves.yaml"
+IN_MILLIMETRES, HELD_OUT = "sphere_7", "sphere_12"
 
 # The kind of model and the settings, by the config's name.
-MODELS: dict[str, tuple[str, dict[str, object]]] = {
-    "points.yaml": (
+MODELS = {
+    SCHEMAS_CONFIG: (
         "Point-based",
-        {"use_physics_features": True, "num_surface_points": 256, "num_volume_points": 1024},
+        "use_physics_features: true\nnum_surface_points: 256\nnum_volume_points: 1024",
     ),
     "upt.yaml": (
         "UPT",
-        {
-            "num_surface_points": 256,
-            "num_supernodes": 32,
-            "num_surface_queries": 128,
-            "num_volume_queries": 512,
-        },
+        "num_surface_points: 256\nnum_supernodes: 32\nnum_surface_queries: 128\nnum_volume_queries: 512",
     ),
     "abupt.yaml": (
         "AB-UPT",
-        {
-            "num_geometry_points": 256,
-            "num_geometry_supernodes": 32,
-            "num_surface_anchor_points": 128,
-            "num_volume_anchor_points": 512,
-        },
+        "num_geometry_points: 256\nnum_geometry_supernodes: 32\n"
+        "num_surface_anchor_points: 128\nnum_volume_anchor_points: 512",
     ),
+    "graph.yaml": ("Graph network", "graph: {domain: surface, edges: {nearest: 6}}"),
 }
 
 _SPECS = """\
@@ -50,6 +46,14 @@ domains:
     feature_dim: {volume_sdf: 1, volume_normals: 3}
 """
 
+_RAW = """\
+# All cases as they are, for the audit.
+data_specs: specs.yaml
+dataset:
+  root: cases
+  cases: "sphere_*"
+"""
+
 _CONFIG = """\
 # {model} batches from potential flow around spheres.
 data_specs: specs.yaml
@@ -60,6 +64,20 @@ unnormalized: [surface_normals, volume_normals]
 dataset:
   root: cases
   cases: "sphere_*"
+  exclude: [{excluded}]
+  splits: {{test: [{held_out}]}}
+"""
+
+_WAVES = """\
+# Windows of waves that travel and fade, on a grid of one axis.
+data_specs: {position_dim: 1, volume_output_dims: {height: 1}}
+time: {history: 2}
+grid: {domain: volume}
+dataset:
+  root: .
+  splits: {test: [waves.npy/5]}
+  fields:
+    volume_height: {file: waves.npy, axes: case time x}
 """
 
 _MYPY_INI = """\
@@ -143,10 +161,14 @@ def write_project(folder: Path) -> None:
 
 def _write_files(folder: Path) -> None:
     write_sphere_cases(folder / "cases", CASES)
-    write_text(folder / "specs.yaml", _SPECS)
+    positions = folder / "cases" / IN_MILLIMETRES / "surface_position.npy"
+    np.save(positions, 1000 * np.load(positions))
+    np.save(folder / "waves.npy", _waves())
+    for name, text in {"specs.yaml": _SPECS, RAW_CONFIG: _RAW, WAVES_CONFIG: _WAVES}.items():
+        write_text(folder / name, text)
     for name, (model, settings) in MODELS.items():
-        lines = "\n".join(f"{key}: {value}" for key, value in settings.items())
-        write_text(folder / name, _CONFIG.format(model=model, settings=lines))
+        text = _CONFIG.format(model=model, settings=settings, excluded=IN_MILLIMETRES, held_out=HELD_OUT)
+        write_text(folder / name, text)
     config = folder / SCHEMAS_CONFIG
     measure(AeroConfig.load(config)).statistics.save(folder / "stats.yaml")
     generate(config, folder / "schemas.py")
@@ -155,3 +177,10 @@ def _write_files(folder: Path) -> None:
         write_text(folder / name, _PROGRAM.format(pipeline=pipeline, force=_FORCE, config=SCHEMAS_CONFIG))
     inside = _PROGRAM.format(pipeline=PIPELINES["right.py"], force=WRONG_FORCE, config=SCHEMAS_CONFIG)
     write_text(folder / INSIDE, inside)
+
+
+def _waves() -> NDArray[np.float32]:
+    """Six runs of 21 time steps at 32 points, each with another phase and height."""
+    run, time, x = np.ogrid[:6, :21, : 2 * np.pi : 33j]
+    heights = (1 + run / 5) * 0.98**time * np.sin(x[..., :-1] + run - 0.2 * time)
+    return np.asarray(heights, np.float32)
