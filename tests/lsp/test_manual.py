@@ -1,4 +1,4 @@
-"""The README's example and the tutorial, in an editor and with no generated module."""
+"""The README's example and the guide, in an editor and with no generated module."""
 
 import re
 
@@ -8,10 +8,10 @@ from tests.conftest import ROOT
 from tests.editors import language_server
 from tests.lsp.editor import Buffer
 
-README, TUTORIAL = ((ROOT / each).read_text(encoding="utf-8") for each in ("README.md", "docs/tutorial.md"))
+README, GUIDE = ((ROOT / each).read_text(encoding="utf-8") for each in ("README.md", "docs/guide.md"))
 EXAMPLE = re.search(r'title="prepare.py"\n(.*?)```', README, re.DOTALL)[1]
-CONFIG = re.search(r'title="spheres.yaml"\n(.*?)```', TUTORIAL, re.DOTALL)[1]
-_, NETWORK, CHECKED, *LATER = re.findall(r"```python.*?\n(.*?)```", TUTORIAL, re.DOTALL)
+CONFIG = re.search(r'title="spheres.yaml"\n(.*?)```', GUIDE, re.DOTALL)[1]
+NETWORK, CHECKED, *LATER = re.findall(r"```python.*?\n(.*?)```", GUIDE.partition("## Train")[2], re.DOTALL)
 MODEL = NETWORK + CHECKED.replace("from network import Surrogate\n", "")
 TRAINING = "".join(LATER[:2])
 SAMPLE = ["epoch", "index", "surface_area", "surface_position", "surface_pressure", "u_inf"]
@@ -44,43 +44,43 @@ def test_the_readme(buffer):
 
 
 @pytest.fixture
-def tutorial(project):
+def guide(project):
     (project / "store").mkdir(exist_ok=True)
     (project / "store" / "config.yaml").write_text(CONFIG)
     (project / "model.py").write_text(MODEL)
     assert not (project / "schemas.py").exists()
 
 
-@pytest.mark.usefixtures("tutorial")
-def test_the_tutorials_model(open_file):
+@pytest.mark.usefixtures("guide")
+def test_the_guides_model(open_file):
     buffer = open_file("model.py").type(at(MODEL, "pipeline ‸>> model"))
-    assert '"surface_pressure_target": Float32[Tensor, "batch 256 1"] Normalized()' in buffer.hover()
+    assert '"surface_pressure_target": Float32[Tensor, "batch 1024 1"] Normalized()' in buffer.hover()
     assert buffer.problems() == []
-    assert "surface_pressure_target [batch 256 1]" in buffer.hints()[0][1]
+    assert "surface_pressure_target [batch 1024 1]" in buffer.hints()[0][1]
     assert buffer.type(MODEL.replace("cases n 3", "cases n 2")).codes() == ["typedflow-shape"]
 
 
-@pytest.mark.usefixtures("tutorial")
+@pytest.mark.usefixtures("guide")
 @pytest.mark.parametrize(
     ("word", "key", "detail"),
     [
-        ('batch["‸surface_pressure_target"]', "surface_area", 'Float32[Tensor, "batch 256 1"]'),
+        ('batch["‸surface_pressure_target"]', "surface_area", 'Float32[Tensor, "batch 1024 1"]'),
         ('model(batch)["‸', "surface_pressure", 'Float[Tensor, "cases n 1"]'),
         ('case["‸', "u_inf", 'Float32[Tensor, "1"]'),
         ('pipeline, case)["‸', "surface_pressure", 'Float32[Tensor, "surface 1"] Unit("m2/s2")'),
     ],
 )
-def test_the_tutorials_training(open_file, word, key, detail):
+def test_the_guides_training(open_file, word, key, detail):
     buffer = open_file("train.py").type(at(TRAINING, word))
     assert buffer.items()[key]["detail"] == detail
     assert buffer.problems() == []
 
 
-@pytest.mark.usefixtures("tutorial")
+@pytest.mark.usefixtures("guide")
 def test_the_code_follows_its_config(open_file, project):
     buffer = open_file("train.py").type(text := at(TRAINING, 'batch["‸surface_area"]'))
-    assert '"batch 256 1"' in buffer.hover()
-    (project / "store" / "config.yaml").write_text(CONFIG.replace("points: 256", "points: 512"))
+    assert '"batch 1024 1"' in buffer.hover()
+    (project / "store" / "config.yaml").write_text(CONFIG.replace("points: 1024", "points: 512"))
     assert '"batch 512 1"' in buffer.type(text).hover()
     (project / "store" / "config.yaml").write_text(CONFIG + "no: such: key")
     assert buffer.type(text).hover() is None
@@ -90,7 +90,7 @@ def test_the_code_follows_its_config(open_file, project):
     )
 
 
-@pytest.mark.usefixtures("tutorial")
+@pytest.mark.usefixtures("guide")
 @pytest.mark.parametrize(
     ("record", "key", "detail"),
     [
@@ -116,14 +116,14 @@ def test_a_grid_in_time(open_file, project, record, key, detail):
     assert open_file("flow.py").type(text).items()[key]["detail"] == f"Float32[Tensor, {detail}"
 
 
-@pytest.mark.usefixtures("tutorial")
+@pytest.mark.usefixtures("guide")
 def test_generated_types_take_nothing_away(buffer):
     declared = MODEL.replace("(config)", "(config, batch=Inputs)")
     text = f'{declared}from typedflow.aero import predict\npredict(model, pipeline, {{}})["‸"]'
     assert buffer.type(text).offered() == ["surface_pressure"]
 
 
-@pytest.mark.usefixtures("tutorial")
+@pytest.mark.usefixtures("guide")
 @pytest.mark.parametrize(
     ("config", "is_known"),
     [
