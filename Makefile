@@ -3,12 +3,12 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 STUBBED := typedflow.music.messages $(filter-out README allowlist,$(basename $(notdir $(wildcard stubs/*))))
 
-.PHONY: demo test quick lint bench vscode
+.PHONY: demo test quick lint docs site pictures bench vscode
 
 demo: .venv/installed
 	$(BIN)/typedflow demo
 
-test: lint
+test: lint site
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 	$(BIN)/python .ci/other_pythons.py
 	$(BIN)/python .ci/lowest_versions.py
@@ -29,6 +29,19 @@ lint: .venv/installed-dev
 	MYPYPATH=stubs PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python $(BIN)/python -m mypy.stubtest \
 		--ignore-missing-stub --allowlist stubs/allowlist.txt $(STUBBED)
 
+# Writes the generated pages again, and builds the site. The tests fail while one of those pages is stale.
+docs: .venv/installed-dev
+	$(BIN)/python -m manual
+	$(MAKE) site
+	@echo "The site is in build/site. To read and search it: $(BIN)/python -m mkdocs serve"
+
+site: .venv/installed-dev
+	$(BIN)/python -m mkdocs build
+
+# The guide's pictures are what its code draws. This needs Graphviz and Chromium.
+pictures: .venv/installed-dev
+	$(BIN)/python -m manual.pictures
+
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks
 
@@ -45,7 +58,7 @@ vscode:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP) --editable ".[vtk,hdf5,zarr,music,dask,plot,lsp,lightning,dev]"
+	$(PIP) --editable ".[vtk,hdf5,zarr,music,dask,plot,lsp,lightning,docs,dev]"
 	touch $@
 
 .venv/installed-bench: .venv/installed-dev

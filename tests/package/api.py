@@ -13,22 +13,10 @@ from pathlib import Path
 import pydantic
 import typer
 
-from typedflow.cli import _application
+from manual.python_names import PUBLIC_MODULES
+from typedflow.cli import application
 
 STORED = Path(__file__).with_name("api.txt")
-MODULES = [
-    "typedflow",
-    "typedflow.effects",
-    "typedflow.stages",
-    "typedflow.specs",
-    "typedflow.aero",
-    "typedflow.loader",
-    "typedflow.lightning",
-    "typedflow.music",
-    "typedflow.runners",
-    "typedflow.compat.noether",
-    "typedflow.compat.magenta",
-]
 OPERATORS = {"__call__", "__rshift__", "__rrshift__", "__getitem__", "__iter__", "__len__"}
 
 
@@ -78,7 +66,7 @@ def class_lines(name, cls, public):
 
 
 def library_lines():
-    modules = [import_module(name) for name in MODULES]
+    modules = [import_module(name) for name in PUBLIC_MODULES]
     public = [getattr(module, name) for module in modules for name in module.__all__]
     homes = {}
     for module in modules:
@@ -97,7 +85,7 @@ def library_lines():
 
 def command_lines():
     yield "# Command line"
-    for name, command in sorted(typer.main.get_command(_application()).commands.items()):
+    for name, command in sorted(typer.main.get_command(application()).commands.items()):
         yield f"typedflow {name}"
         for each in command.params:
             words = ", ".join(each.opts) if each.param_type_name == "option" else each.name.upper()

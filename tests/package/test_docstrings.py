@@ -5,11 +5,12 @@ from importlib import import_module
 
 import pytest
 
-from tests.package.api import MODULES, is_ours
+from manual.python_names import PUBLIC_MODULES
+from tests.package.api import is_ours
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in map(import_module, MODULES)
+    for module in map(import_module, PUBLIC_MODULES)
     for name in module.__all__
 }
 OURS = {
