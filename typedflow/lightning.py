@@ -13,7 +13,7 @@ from typedflow.aero.config.steps import Offered
 from typedflow.data.cases import find_cases
 from typedflow.data.config.protocol import dataset_section
 from typedflow.loader import Loader
-from typedflow.loader.ranks import place_in_group
+from typedflow.loader.ranks import rank_and_world_size
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import counted, did_you_mean, listed, quoted
 from typedflow.support.extras import needs_extra
@@ -123,7 +123,7 @@ class DataModule(LightningDataModule, Generic[Batch]):
             split: Its name.
         """
         dataset: Any = open_dataset(self.pipeline.config, split, self._sample)
-        if len(dataset) < (ranks := place_in_group()[1]) and not self._equal_steps:
+        if len(dataset) < (ranks := rank_and_world_size()[1]) and not self._equal_steps:
             items = counted(len(dataset), "window" if self.pipeline.config.time else "case")
             raise ConfigError(
                 f"The split {quoted(split)} has {items}, but Lightning needs one for "

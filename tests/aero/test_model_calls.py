@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import Tensor, nn
 
-from tests.aero.making import AB_UPT, POINTS, UPT, case, config_for
+from tests.aero.making import AB_UPT, MODES, POINTS, UPT, case, config_for
 from typedflow import CheckError, ConfigError
 from typedflow.aero import AeroMultistagePipeline, predict
 
@@ -132,3 +132,18 @@ def test_outputs_are_found_in_a_tuple_or_a_list(pack):
 def test_a_tuple_that_does_not_show_its_outputs_is_refused(pack, count):
     with pytest.raises(CheckError, match=f"not tuple, which holds {count} such dicts"):
         predicted(packing(pack), POINTS)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_model_gets_the_keys_in_the_order_of_training(mode):
+    pipeline = AeroMultistagePipeline(config_for(MODES[mode], use_physics_features=True))
+    trained_on, orders = list(pipeline([case()])), []
+
+    def model(batch):
+        orders.append([key for key in batch if key in trained_on])
+        rows = batch.get("volume_query_position", batch.get("volume_position"))
+        return {"volume_velocity": rows}
+
+    predict(model, pipeline, case(), 7)
+    assert len(orders) > 1
+    assert orders == [trained_on] * len(orders)

@@ -13,7 +13,7 @@ import typedflow
 from tests.loader.things import Named, Radius, clouds, sampling
 from typedflow import CheckError, MultiStagePipeline, TypeMismatchException
 from typedflow.loader import Loader
-from typedflow.support.transport import Failure
+from typedflow.support.transport import SentError
 
 IN_EXPLODE = "In explode, on the sample with index 3, in epoch 0, with seed 5."
 
@@ -182,5 +182,5 @@ def test_an_error_arrives_whole_where_pickle_skips_its_constructor(monkeypatch):
         copyreg.dispatch_table, UnicodeDecodeError, lambda each: (type(each).__new__, (type(each),))
     )
     error = UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte")
-    twin = pickle.loads(Failure.of(error).pickled)
+    twin = pickle.loads(SentError.of(error).pickled)
     assert (type(twin), str(twin)) == (UnicodeDecodeError, str(error))

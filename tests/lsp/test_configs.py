@@ -78,12 +78,12 @@ def cursor_in(text):
     return text.replace("|", "", 1), Position(len(before) - 1, len(before[-1]))
 
 
-def slot(text, steps=own_steps):
+def completable(text, steps=own_steps):
     return complete_config(FILE, *cursor_in(text), steps)
 
 
 def labels(text, steps=own_steps):
-    found = slot(text, steps)
+    found = completable(text, steps)
     return [each.label for each in found.completions] if found else []
 
 
@@ -305,7 +305,7 @@ def test_settings_follow_the_spec_and_leave_out_those_that_are_there():
 
 @pytest.mark.parametrize("text", ["- {stage: |}", "- stage: Ce|", "- |", "- Ra|", "[Center, |]", "|"])
 def test_step_names(text):
-    found = slot(f"{BASE}transforms:\n  {text}").completions
+    found = completable(f"{BASE}transforms:\n  {text}").completions
     assert {"Center", "RandomMirror", "Radius"} <= {each.label for each in found}
     assert {each.kind for each in found} == {"step"}
 
@@ -322,14 +322,14 @@ def test_step_names(text):
     ],
 )
 def test_what_a_completion_writes(text, label, result):
-    found = slot(BASE + text)
+    found = completable(BASE + text)
     (chosen,) = (each for each in found.completions if each.label == label)
     line, (start, end) = text.replace("|", ""), found.span
     assert line[: start.column] + (chosen.text or chosen.label) + line[end.column :] == result
 
 
 def test_a_key_is_offered_with_its_type():
-    found = slot(BASE + "logscale: [|]", no_steps)
+    found = completable(BASE + "logscale: [|]", no_steps)
     assert found.completions[0].detail == 'Float32[Tensor, "surface 1"]'
     assert found.span == Span(*[Position(BASE.count("\n"), 11)] * 2)
 

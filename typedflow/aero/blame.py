@@ -7,12 +7,12 @@ from typedflow.data.config.statistics import delta_stem, moment_keys
 from typedflow.schema.errors import Blame
 from typedflow.schema.wording import nearest
 from typedflow.stages import MomentNormalization, PositionNormalization
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 
 _STATISTICS = "dataset_statistics"
 
 
-def blame_for_stage(plan: Plan, stages: Sequence[object], known: Blame) -> Blame:
+def blame_for_stage(plan: BatchPlan, stages: Sequence[object], known: Blame) -> Blame:
     """The config's key behind a fault of the last of `stages`. `known` may name the key that does not fit."""
     by_stage = {id(step.stage): step for step in plan.placement.steps}
     ran = [by_stage[id(each)] for each in stages if id(each) in by_stage]

@@ -26,7 +26,7 @@ from typedflow.specs.codegen import VERSION_NAME
 from typedflow.specs.fields import sample_record
 from typedflow.surrogate.draws import PickRows
 from typedflow.surrogate.pipeline import LISTS, PlannedPipeline
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.prediction.route import Route
 
 Sample = TypeVar("Sample", contravariant=True, default=Mapping[str, Any])
@@ -177,10 +177,10 @@ class AeroMultistagePipeline(PlannedPipeline[Sample, Batch], Generic[Sample, Bat
         stages = [stage for each in self._built for stage in each]
         return blame_for_stage(self._plan, stages[: position + 1], known or Blame())
 
-    def _planned(self) -> Plan:
+    def _planned(self) -> BatchPlan:
         return plan_for(self.config, extended=type(self) is not AeroMultistagePipeline)
 
-    def _sample_stages(self, plan: Plan) -> list[Any]:
+    def _sample_stages(self, plan: BatchPlan) -> list[Any]:
         config = self.config
         values = [*window_stages(config, plan), *normalizers(config, plan)]
         return [*defaults(config, plan), *plan.sampling(), *values, *plan.packing()]

@@ -15,8 +15,8 @@ from typedflow.data.tensors import check_finite_fields
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.fields import edges_key
 from typedflow.support.extras import needs_extra
-from typedflow.support.pictures import require_figure_format, write_figure
-from typedflow.surrogate.plan import Plan
+from typedflow.support.picture_files import require_figure_format, write_figure
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.point_sets import PointSet, history_key, target_key
 
 with needs_extra("plot", "A preview"):
@@ -84,7 +84,7 @@ def _window(batch: Mapping[str, Any], key: str, in_time: bool) -> NDArray[np.flo
 def _draw(
     figure: Figure,
     place: tuple[int, int, int],
-    plan: Plan,
+    plan: BatchPlan,
     batch: Mapping[str, Any],
     drawn: PointSet,
     window: NDArray[np.float32],

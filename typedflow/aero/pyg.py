@@ -46,7 +46,7 @@ def to_pyg(batch: Mapping[str, Any]) -> Any:
     for key, value in [*others.items()]:
         if isinstance(value, Tensor) and value.ndim and len(value) in sizes and key not in whole:
             parts[names.get(key, key)] = others.pop(key).split_with_sizes(sizes[len(value)])
-    return unseen_by_mypy("typedflow.aero.pyg_graphs").joined(nodes.tolist(), parts).update(others)
+    return unseen_by_mypy("typedflow.aero.pyg_graphs").pyg_batch(nodes.tolist(), parts).update(others)
 
 
 def _graph_domain(batch: Mapping[str, Any]) -> str:

@@ -21,7 +21,7 @@ class Graph(_pyg.Data):  # type: ignore[misc]
         return -1 if key == "edge_index" else 0
 
 
-def joined(nodes: Sequence[int], parts: Mapping[str, Sequence[Tensor]]) -> Any:
+def pyg_batch(nodes: Sequence[int], parts: Mapping[str, Sequence[Tensor]]) -> Any:
     graphs = [
         Graph(num_nodes=count, **{name: each[at] for name, each in parts.items()})
         for at, count in enumerate(nodes)

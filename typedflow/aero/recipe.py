@@ -13,7 +13,7 @@ from typedflow.aero.scaling import (
 )
 from typedflow.specs.fields import scalable_keys
 from typedflow.stages import DefaultTensor
-from typedflow.surrogate.plan import AnyProcessor, Plan
+from typedflow.surrogate.plan import AnyProcessor, BatchPlan
 from typedflow.surrogate.point_sets import Cloud, PointSet, SetRole, batch_idx_key
 from typedflow.surrogate.step_keys import StepKeys
 
@@ -21,11 +21,11 @@ _ROLES: tuple[SetRole, ...] = ("input", "query", "anchor")
 SUPERNODE_INPUTS = Cloud("surface_position_batch_idx", "surface_position_supernode_idx", 0)
 
 
-def plan_for(config: AeroConfig, extended: bool) -> Plan:
+def plan_for(config: AeroConfig, extended: bool) -> BatchPlan:
     """`extended` says that a subclass may add stages."""
     steps = config._steps()
     sets = tuple(_point_sets(config, steps.keys))
-    return Plan(steps, sets, config.when_short, config.draw_blocks, extended=extended, time=config.time)
+    return BatchPlan(steps, sets, config.when_short, config.draw_blocks, extended=extended, time=config.time)
 
 
 def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
@@ -66,7 +66,7 @@ def _point_sets(config: AeroConfig, keys: StepKeys) -> Iterator[PointSet]:
         )
 
 
-def defaults(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
+def defaults(config: AeroConfig, plan: BatchPlan) -> Iterator[AnyProcessor]:
     """The stage that fills in `surface_sdf`, if the pipeline needs that key and no step fills it."""
     sdf = plan.fields.get(SURFACE_SDF)
     if sdf and SURFACE_SDF in plan.steps.given and SURFACE_SDF not in plan.steps.keys.filled:
@@ -74,7 +74,7 @@ def defaults(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
         yield DefaultTensor(SURFACE_SDF, sdf.width, matching_item_key=position, default_value=value)
 
 
-def normalizers(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
+def normalizers(config: AeroConfig, plan: BatchPlan) -> Iterator[AnyProcessor]:
     if not config.normalize:
         return
     if keys := [

@@ -81,6 +81,6 @@ def _require_raw_on_purpose(config: AeroConfig, statistics: DatasetStatistics, k
 
 def _stems(config: AeroConfig, statistics: DatasetStatistics) -> list[str]:
     """The keys that have moments, besides the outputs' deltas."""
-    deltas = {delta_stem(key) for key, field in config.case_fields().items() if field.steps}
+    deltas = {delta_stem(key) for key, field in config.case_fields().items() if field.time_steps}
     means = (key.removesuffix("_mean") for key in statistics.channels if key.endswith("_mean"))
     return list(dict.fromkeys(key.removesuffix("_logscale") for key in means if key not in deltas))

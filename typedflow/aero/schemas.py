@@ -48,7 +48,7 @@ def with_moments_of(config: AeroConfig, keys: Iterable[str]) -> AeroConfig:
     """The config with made-up statistics for these keys."""
     keys, fields = [*keys], config.case_fields()
     pairs = [moment_keys(key, key in config.logscale) for key in keys]
-    pairs += [moment_keys(delta_stem(key)) for key in keys if fields[key].steps]
+    pairs += [moment_keys(delta_stem(key)) for key in keys if fields[key].time_steps]
     moments = {name: value for mean, std in pairs for name, value in ((mean, 0), (std, 1))}
     statistics = {"raw_pos_min": 0, "raw_pos_max": 1, **moments}
     return config.model_copy(update={"dataset_statistics": statistics})

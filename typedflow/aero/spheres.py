@@ -5,13 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from typedflow.data.formats.arrays import read_npy
+from typedflow.data.formats.protocol import Floats
 from typedflow.schema.errors import DataError
 from typedflow.support.files import atomic_path, require_replaceable, user_path
-
-Floats = NDArray[np.float64]
 
 
 def write_sphere_cases(

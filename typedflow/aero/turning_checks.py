@@ -6,7 +6,7 @@ import numpy as np
 
 from typedflow.aero.config import AeroConfig
 from typedflow.data.config.statistics import DatasetStatistics
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import spec_fields

@@ -8,14 +8,14 @@ from typedflow.aero.config import AeroConfig
 from typedflow.aero.scaling import delta_normalizer, moment_normalizer
 from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.wording import quoted
-from typedflow.surrogate.plan import AnyProcessor, Plan
+from typedflow.surrogate.histories import HistoryNoise, Noise, SplitWindows, TakeDeltas
+from typedflow.surrogate.plan import AnyProcessor, BatchPlan
 from typedflow.surrogate.point_sets import history_keys_of
-from typedflow.surrogate.windows import HistoryNoise, Noise, SplitWindows, TakeDeltas
 
 _TIMES_THE_DELTAS = 10
 
 
-def window_stages(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
+def window_stages(config: AeroConfig, plan: BatchPlan) -> Iterator[AnyProcessor]:
     """The stages that split windows, add noise and take deltas, between the draws and the normalizers."""
     if (time := config.time) is None or not plan.outputs:
         return
@@ -36,7 +36,7 @@ def window_stages(config: AeroConfig, plan: Plan) -> Iterator[AnyProcessor]:
         yield TakeDeltas({source: key for key, source in sources.items() if source in plan.outputs})
 
 
-def _noises(config: AeroConfig, plan: Plan) -> Iterator[Noise]:
+def _noises(config: AeroConfig, plan: BatchPlan) -> Iterator[Noise]:
     assert config.time is not None
     draws = {key: each.draw for each in plan.sets for key in each.history_keys.values()}
     alike: dict[tuple[str, str | None], list[str]] = {}

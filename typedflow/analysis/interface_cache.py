@@ -7,14 +7,14 @@ from pathlib import Path
 
 from typedflow.analysis import interfaces
 from typedflow.analysis.interfaces import Interface, interface_of
-from typedflow.support.files import stamp_of, write_text
+from typedflow.support.files import file_status, write_text
 
 
 class InterfaceCache:
     def __init__(self, folder: str) -> None:
         self._file = None if folder == os.devnull else Path(folder, "reach.json")
         # What another release of the reader has written may lack references.
-        self._version = stamp_of(Path(interfaces.__file__))
+        self._version = file_status(Path(interfaces.__file__))
         self._interfaces: dict[str, tuple[list[int], Interface]] = {}
         self.reached: set[str] = set()
         with suppress(OSError, ValueError, TypeError):
@@ -26,7 +26,7 @@ class InterfaceCache:
         self._has_parsed = False
 
     def interface(self, module: str, file: Path, is_package: bool, is_checked: bool) -> Interface:
-        stamp, known = [*stamp_of(file), is_checked], self._interfaces.get(module)
+        stamp, known = [*file_status(file), is_checked], self._interfaces.get(module)
         if known is None or known[0] != stamp:
             known = stamp, interface_of(file.read_bytes(), module, is_package, is_checked)
             self._interfaces[module], self._has_parsed = known, True

@@ -20,7 +20,7 @@ from typedflow.loader import Loader
 from typedflow.loader.cases import item_name, window_counts
 from typedflow.schema.errors import CheckError, DataError, TypedflowError
 from typedflow.schema.marks import Normalized
-from typedflow.schema.nodes import Array, Record, Schema
+from typedflow.schema.nodes import Array, Schema, fields_in
 from typedflow.schema.wording import counted, listed, quoted
 from typedflow.support.tables import columns
 
@@ -222,7 +222,7 @@ def run_pass(
 
 def _normalized_keys(batch: Schema) -> list[str]:
     """The keys that are normalized. Packed features count too, even if one of them has no statistics."""
-    fields = batch.fields if isinstance(batch, Record) else {}
+    fields = fields_in(batch)
     arrays = {key: each for key, each in fields.items() if isinstance(each, Array)}
     return [key for key, each in arrays.items() if each.unit == Normalized() or each.columns]
 

@@ -60,7 +60,9 @@ def read_target(text: str) -> Target:
 
 
 @contextmanager
-def built(target: ConfigFile | NamedStage, modules: Sequence[str] | None) -> Iterator[Stage[Any, Any] | None]:
+def built_pipeline(
+    target: ConfigFile | NamedStage, modules: Sequence[str] | None
+) -> Iterator[Stage[Any, Any] | None]:
     """The pipeline of a target. A data spec has none, and is only read. No data file is opened."""
     if isinstance(target, NamedStage):
         with imported_stage(target) as stage:

@@ -33,13 +33,13 @@ from typedflow.schema.errors import ConfigError, warn
 from typedflow.schema.nodes import Array, Record, Schema
 from typedflow.schema.records import tensors_at
 from typedflow.schema.wording import listed, quoted
-from typedflow.specs.base import ConfigModel, located
+from typedflow.specs.base import ConfigModel, config_path
 from typedflow.specs.yaml_file import read_mapping
 from typedflow.stages import SupernodeSampling
 from typedflow.stages.rows import tensor_at
 from typedflow.support.numbers import as_whole_number
 from typedflow.surrogate.draws import PickRows
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.point_sets import PointSet
 
 _STATISTIC_ENDINGS = ("_mean", "_std", "_min", "_max")
@@ -123,7 +123,7 @@ def _plain(value: Any) -> Any:
 
 def _known_statistics(given: object, info: ValidationInfo) -> object:
     values = given
-    if isinstance(given, str | os.PathLike) and (file := located(given, info)).is_file():
+    if isinstance(given, str | os.PathLike) and (file := config_path(given, info)).is_file():
         values = read_mapping(file, aero.DatasetStatistics._foreign_keys)
     if not isinstance(values, Mapping):
         return given
@@ -161,7 +161,7 @@ class AeroMultistagePipeline(
         super().__init__(read, sample, batch, name=name)
         _require_stated_logscale(read)
 
-    def _sample_stages(self, plan: Plan) -> list[Any]:
+    def _sample_stages(self, plan: BatchPlan) -> list[Any]:
         stages = super()._sample_stages(plan)
         counts = self.config._shuffled_counts if isinstance(self.config, AeroConfig) else frozenset()
         # `predict` gives the rows of its chunks itself.

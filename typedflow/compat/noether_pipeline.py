@@ -9,7 +9,7 @@ from typing_extensions import TypeForm
 from typedflow.core import multistage
 from typedflow.core.adapters import SampleProcessor
 from typedflow.core.kinds import Collator
-from typedflow.core.multistage import _NO_TYPE, Batch, Sample, Steps
+from typedflow.core.multistage import _NO_TYPE, Batch, Sample, Stages
 from typedflow.core.records import KeyStage, Patch
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import quoted
@@ -84,13 +84,13 @@ class MultiStagePipeline(multistage.MultiStagePipeline[Sample, Batch], Generic[S
     @_checking_order
     def __init__(
         self,
-        collators: Steps | None = None,
-        sample_processors: Steps | None = None,
-        batch_processors: Steps | None = None,
+        collators: Stages | None = None,
+        sample_processors: Stages | None = None,
+        batch_processors: Stages | None = None,
         input_type: TypeForm[Sample] | None = _NO_TYPE,
         *,
-        preprocessors: Steps | None = None,
-        postprocessors: Steps | None = None,
+        preprocessors: Stages | None = None,
+        postprocessors: Stages | None = None,
         seed: int | None = None,
         name: str | None = None,
     ) -> None:

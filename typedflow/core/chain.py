@@ -11,13 +11,13 @@ from typedflow.core.runtime.call import Node, nodes_in_turn, per_thread
 from typedflow.core.runtime.debug import refusal
 from typedflow.core.runtime.entry_check import EntryCheck
 from typedflow.core.runtime.invoke import feed, invoke
-from typedflow.core.stage import RowWise, Stage, derived, step_of, trace_of
+from typedflow.core.stage import RowWise, Stage, derived, slot_of, trace_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.tape import rewind, tape_of, with_processors_changes
 from typedflow.core.translate.from_schema import annotation_of
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.conditional import Conditional
-from typedflow.schema.edges import Contract, Edge, Step, unfed_warnings
+from typedflow.schema.edges import Contract, Edge, Slot, unfed_warnings
 from typedflow.schema.errors import CheckError, TypeMismatchException, warn
 from typedflow.schema.indices import stale_result
 from typedflow.schema.messages import Mismatch
@@ -81,17 +81,17 @@ def is_row_wise(stage: Stage[Any, Any]) -> bool:
     return all(map(is_row_wise, stage._children()))
 
 
-def steps_for(stages: Sequence[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Step, ...]:
+def slots_for(stages: Sequence[Stage[Any, Any]], numbering: dict[str, int] | None = None) -> tuple[Slot, ...]:
     names = numbered((stage.name for stage in stages), numbering)
-    return tuple(step_of(stage, name) for name, stage in zip(names, stages, strict=True))
+    return tuple(slot_of(stage, name) for name, stage in zip(names, stages, strict=True))
 
 
-def _steps(stages: Sequence[Stage[Any, Any]]) -> list[Step]:
-    return [step_of(stage) for stage in stages]
+def _slots(stages: Sequence[Stage[Any, Any]]) -> list[Slot]:
+    return [slot_of(stage) for stage in stages]
 
 
 def _end_after(stages: Sequence[Stage[Any, Any]]) -> ChainEnd:
-    return ChainEnd(stages[0]._contract.assumes).extended(_steps(stages))[0]
+    return ChainEnd(stages[0]._contract.assumes).extended(_slots(stages))[0]
 
 
 class Chained(Composite):
@@ -132,15 +132,15 @@ class Chained(Composite):
         return self.stages
 
     def _declared_contract(self) -> Contract:
-        return Sequential(steps_for(self.stages))
+        return Sequential(slots_for(self.stages))
 
     @derived
     def _nodes(self) -> tuple[Node, ...]:
-        return nodes_in_turn(self.stages, steps_for(self.stages))
+        return nodes_in_turn(self.stages, slots_for(self.stages))
 
     @derived
     def _stale(self) -> str | None:
-        return stale_result(self._end.output, step_of(self).giver)
+        return stale_result(self._end.output, slot_of(self).giver)
 
     @derived
     def _end(self) -> ChainEnd:
@@ -206,8 +206,8 @@ def linked(first: object, second: object, kind: type[Chained] | None = None) -> 
     left, right = as_stage(first), as_stage(second)
     before, after = _parts(left), _parts(right)
     end = left._end if isinstance(left, Chained) and before is left.stages else _end_after(before)
-    end, edges = end.extended(_steps(after))
-    for message in unfed_warnings(edges, _steps([right])):
+    end, edges = end.extended(_slots(after))
+    for message in unfed_warnings(edges, _slots([right])):
         warn(message)
     if kind is None and isinstance(left, Processor) and isinstance(right, Processor):
         kind = ProcessorChain

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from typedflow.core.adapters import as_stage
-from typedflow.core.chain import Composite, refuse_stale_result, steps_for
+from typedflow.core.chain import Composite, refuse_stale_result, slots_for
 from typedflow.core.kinds import Processor
 from typedflow.core.runtime.call import Node, per_thread
 from typedflow.core.runtime.invoke import invoke
@@ -75,7 +75,7 @@ class When(Composite, Processor[Any, Any], Generic[Inner]):
 
     def _declared_contract(self) -> Contract:
         holds = self.condition if isinstance(self.condition, bool) else None
-        return Conditional(steps_for([self.stage]), holds)
+        return Conditional(slots_for([self.stage]), holds)
 
     @derived
     def _stale(self) -> str | None:

@@ -12,10 +12,10 @@ from typedflow.core.chain import Composite
 from typedflow.core.kinds import Fork
 from typedflow.core.runtime.call import Call, Node, per_thread
 from typedflow.core.runtime.invoke import feed
-from typedflow.core.stage import PipelineKey, Stage, derived, step_of
+from typedflow.core.stage import PipelineKey, Stage, derived, slot_of
 from typedflow.core.statistics import Statistic
 from typedflow.core.translate.to_schema import require_signature, signature_schema
-from typedflow.schema.edges import Contract, Step
+from typedflow.schema.edges import Contract, Slot
 from typedflow.schema.errors import ConfigError, InvalidDAGException, LimitError
 from typedflow.schema.graph import Graph
 from typedflow.schema.wires import Entry, Exit, Part, Port, Stray, Stream, Wire
@@ -67,8 +67,8 @@ class _Wiring:
     """The dict of a DAG in the schema's terms."""
 
     def __init__(self, dag: Mapping[Any, Any]) -> None:
-        self._steps: dict[int, Step] = {}
-        self.stages: dict[Step, Stage[Any, Any]] = {}
+        self._slots: dict[int, Slot] = {}
+        self.stages: dict[Slot, Stage[Any, Any]] = {}
         self.graph = Graph([Wire(self._part(key), self._dependency(value)) for key, value in dag.items()])
 
     def _dependency(self, given: object) -> Part | dict[str, Part]:
@@ -82,17 +82,17 @@ class _Wiring:
         if isinstance(given, Output):
             return Exit(given.name)
         if isinstance(given, PipelineKey):
-            return Port(self._step(given.unit), given.key)
+            return Port(self._slot(given.unit), given.key)
         if isinstance(given, type):
             return Stray(f"The class {given.__name__}")
-        return self._step(given) if isinstance(given, Stage) or callable(given) else Stray(repr(given))
+        return self._slot(given) if isinstance(given, Stage) or callable(given) else Stray(repr(given))
 
-    def _step(self, given: object) -> Step:
-        if id(given) not in self._steps:
+    def _slot(self, given: object) -> Slot:
+        if id(given) not in self._slots:
             stage = as_stage(given)
-            self._steps[id(given)] = step = step_of(stage)
-            self.stages[step] = stage
-        return self._steps[id(given)]
+            self._slots[id(given)] = slot = slot_of(stage)
+            self.stages[slot] = stage
+        return self._slots[id(given)]
 
 
 class _Plan(NamedTuple):
@@ -153,18 +153,18 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
         return ports
 
     def _children(self) -> Sequence[Stage[Any, Any]]:
-        return [self._wiring.stages[step] for step in self._wiring.graph.order]
+        return [self._wiring.stages[slot] for slot in self._wiring.graph.order]
 
     def _children_by_name(self) -> Mapping[str, Stage[Any, Any]]:
         # The order of running goes by names, and a chain's name changes with its last stage.
         graph, depths = self._wiring.graph, dict[object, int]()
-        for step in graph.order:
-            fed = graph.feeds[step]
+        for slot in graph.order:
+            fed = graph.feeds[slot]
             sources = fed.values() if isinstance(fed, dict) else [fed]
-            depths[step] = 1 + max(
-                depths.get(each.step if isinstance(each, Port) else each, 0) for each in sources
+            depths[slot] = 1 + max(
+                depths.get(each.slot if isinstance(each, Port) else each, 0) for each in sources
             )
-        return {step.name: self._wiring.stages[step] for step in sorted(graph.feeds, key=depths.__getitem__)}
+        return {slot.name: self._wiring.stages[slot] for slot in sorted(graph.feeds, key=depths.__getitem__)}
 
     def _declared_contract(self) -> Contract:
         return self._wiring.graph
@@ -182,12 +182,12 @@ class DAGPipeline(Composite, Fork[In, Ports], Generic[In, Ports]):
             return 0 if isinstance(source, Entry) else numbers[source]
 
         nodes: list[tuple[Node, int | dict[str, int]]] = []
-        for step in graph.order:
-            node, fed = Node(self._wiring.stages[step], step.name), graph.feeds[step]
+        for slot in graph.order:
+            node, fed = Node(self._wiring.stages[slot], slot.name), graph.feeds[slot]
             feeds = {key: number(each) for key, each in fed.items()} if isinstance(fed, dict) else number(fed)
             nodes.append((node, feeds))
             streams: list[Stream] = (
-                [step] if node.ports is None else [Port(step, port) for port in node.ports]
+                [slot] if node.ports is None else [Port(slot, port) for port in node.ports]
             )
             numbers.update(zip(streams, itertools.count(len(numbers) + 1)))
         return _Plan(nodes, [(name, number(source)) for name, source in graph.outputs.items()])

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias
 from typing_extensions import TypeForm, TypeVar
 
 from typedflow.core.adapters import as_stage
-from typedflow.core.chain import Composite, Source, steps_for
+from typedflow.core.chain import Composite, Source, slots_for
 from typedflow.core.collate import DefaultCollator
 from typedflow.core.kinds import Collator, Processor
 from typedflow.core.runtime.call import Call, Node, failure, nodes_in_turn, per_thread
@@ -16,7 +16,7 @@ from typedflow.core.runtime.invoke import feed, invoke
 from typedflow.core.stage import Stage, configuration, derived
 from typedflow.core.statistics import Statistic
 from typedflow.core.translate.to_schema import require_signature, signature_schema
-from typedflow.schema.composites import Batches
+from typedflow.schema.composites import Batching
 from typedflow.schema.edges import Contract
 from typedflow.schema.errors import ConfigError, KeyOverlapError
 from typedflow.schema.messages import Mismatch
@@ -26,7 +26,7 @@ Sample = TypeVar("Sample", contravariant=True, default=Any)
 Batch = TypeVar("Batch", covariant=True, default=Any)
 
 # mypy takes `[A(), B()]` in a variable for a list of objects. The constructor refuses what is no stage.
-Steps: TypeAlias = Iterable[object]
+Stages: TypeAlias = Iterable[object]
 # Pyright would infer the type of the samples from a default that it knows to be None.
 _NO_TYPE: Any = None
 
@@ -34,7 +34,7 @@ _NO_TYPE: Any = None
 class _Wiring(NamedTuple):
     lists: tuple[list[Any], ...]
     stages: list[Stage[Any, Any]]
-    contract: Batches
+    contract: Batching
     sample_nodes: tuple[Node, ...]
     collator_nodes: tuple[Node, ...]
     batch_nodes: tuple[Node, ...]
@@ -62,13 +62,13 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
 
     def __init__(
         self,
-        sample_processors: Steps | None = None,
-        collators: Steps | None = None,
-        batch_processors: Steps | None = None,
+        sample_processors: Stages | None = None,
+        collators: Stages | None = None,
+        batch_processors: Stages | None = None,
         input_type: TypeForm[Sample] | None = _NO_TYPE,
         *,
-        preprocessors: Steps | None = None,
-        postprocessors: Steps | None = None,
+        preprocessors: Stages | None = None,
+        postprocessors: Stages | None = None,
         seed: int | None = None,
         name: str | None = None,
     ) -> None:
@@ -151,16 +151,16 @@ class MultiStagePipeline(Composite, Collator[Sample, Batch], Generic[Sample, Bat
                     f"{stage.name} may give any number of outputs, so it must be a sample processor."
                 )
         numbering: dict[str, int] = {}
-        steps = [steps_for(stages, numbering) for stages in (before, collators, after)]
+        slots = [slots_for(stages, numbering) for stages in (before, collators, after)]
         sample = None if self._sample_type is None else signature_schema(self._sample_type)
         first = before[0]._contract.takes if before and not isinstance(before[0], Source) else ANYTHING
         return _Wiring(
             lists,
             [*before, *collators, *after],
-            Batches(steps[0], steps[1], steps[2], sample),
-            nodes_in_turn(before, steps[0]),
-            tuple(Node(stage, step.name) for stage, step in zip(collators, steps[1], strict=True)),
-            nodes_in_turn(after, steps[2]),
+            Batching(slots[0], slots[1], slots[2], sample),
+            nodes_in_turn(before, slots[0]),
+            tuple(Node(stage, slot.name) for stage, slot in zip(collators, slots[1], strict=True)),
+            nodes_in_turn(after, slots[2]),
             EntryCheck(sample or first),
         )
 

@@ -21,7 +21,7 @@ from typedflow.pictures.labels import printable
 from typedflow.pictures.notebook import mime_bundle
 from typedflow.pictures.outline import outline
 from typedflow.schema.contracts import Maps, Untyped
-from typedflow.schema.edges import Contract, Edge, Step, trace, unfed_warnings
+from typedflow.schema.edges import Contract, Edge, Slot, trace, unfed_warnings
 from typedflow.schema.errors import ConfigError, TypedflowError, warn
 from typedflow.schema.nodes import Schema
 from typedflow.schema.trace import Trace
@@ -263,7 +263,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
 
     def _check_wiring(self) -> None:
         """For constructors: raise now what would be wrong whatever feeds this stage."""
-        for message in unfed_warnings([self._edge], map(step_of, self._children())):
+        for message in unfed_warnings([self._edge], map(slot_of, self._children())):
             warn(message)
 
     def _refresh(self) -> None:
@@ -304,7 +304,7 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
     @derived
     def _edge(self) -> Edge:
         """The flow of schemas through this stage on its own."""
-        return trace(step_of(self))
+        return trace(slot_of(self))
 
     @property
     def _gives(self) -> Schema:
@@ -333,8 +333,8 @@ class Stage(_Hashable, ABC, Generic[In, Result]):
         return Node(self, self.name)
 
 
-def step_of(stage: Stage[Any, Any], name: str | None = None) -> Step:
-    return Step(name or stage.name, stage._contract, stage._is_unnamed_chain)
+def slot_of(stage: Stage[Any, Any], name: str | None = None) -> Slot:
+    return Slot(name or stage.name, stage._contract, stage._is_unnamed_chain)
 
 
 def trace_of(stage: Stage[Any, Any]) -> Trace:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 
 _LENGTHS = {
     1000: ("millimetres", "metres"),
@@ -35,21 +35,21 @@ _CONDITIONING = {
 }
 
 
-def number(value: float, beside: float = 0) -> str:
+def shown_number(value: float, beside: float = 0) -> str:
     """Three digits, or as many as show a difference of `beside`. No exponent where that is as short."""
     digits = max(3, min(7, 2 + int(math.log10(abs(value) / beside)))) if beside and value else 3
     rounded = float(f"{value:.{digits}g}") + 0
     return f"{rounded:,.7g}" if 1 <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
 
 
-def numbered(vector: Iterable[float]) -> str:
+def shown_vector(vector: Iterable[float]) -> str:
     """With four digits, and without the commas of thousands, which would part them."""
     first, *others = (f"{float(f'{each:.4g}') + 0:.7g}" for each in vector)
     return f"[{', '.join([first, *others])}]" if others else first
 
 
-def times(ratio: float) -> str:
-    return f"{number(ratio)} times" if ratio > 0.1 else f"1/{number(1 / ratio)} of"
+def as_multiple(ratio: float) -> str:
+    return f"{shown_number(ratio)} times" if ratio > 0.1 else f"1/{shown_number(1 / ratio)} of"
 
 
 def length_units(ratio: float, within: float) -> tuple[str, str] | None:

@@ -23,7 +23,8 @@ from typedflow.data.places import check_same_places, flattened
 from typedflow.data.precision import are_coarse, rounded_points
 from typedflow.data.renumbering import RowNumbering
 from typedflow.data.store.reading import open_field
-from typedflow.data.tensors import as_field, check_finite, joined, picked, real_array
+from typedflow.data.tensors import as_field, check_finite, picked, real_array, vector_of
+from typedflow.data.timelines import shown_time
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import did_you_mean, listed, quoted
 
@@ -47,7 +48,7 @@ class KeyValues:
         field, origin = self._layout.fields[key], self._layout.origin
         if field.role == "shape":
             return np.array(self.grids.shape(key))
-        if field.steps and not self._layout.varies(key):
+        if field.time_steps and not self._layout.varies(key):
             raise DataError('it has no steps. Under "dataset.fields", name "time" among its "axes".')
         self.require_solved(key)
         source = self._layout.source(key)
@@ -88,7 +89,7 @@ class KeyValues:
         if source.table or source.derive or role in ("position", "conditioning", "edges"):
             return
         if (file := self._files.reader(key)).is_unsolved():
-            time = f"{file.times()[0]:.8g}"
+            time = shown_time(file.times()[0])
             raise DataError(
                 f"{file.path}: has only the time {time}, the initial state, so its run crashed or has not "
                 f'started. Name the case under "dataset.exclude", or write "time: {time}" if you mean it.'
@@ -183,7 +184,7 @@ class KeyValues:
         else:
             parts = self._on_mesh(key, mesh, field.domain)
         label = self.label(key)
-        return joined([real_array(part, label) for part in parts], field, label)
+        return vector_of([real_array(part, label) for part in parts], field, label)
 
     def _along_axes(self, key: str, steps: range | None) -> list[NDArray[Any]]:
         arrays, steps = self._files.named_arrays(key), steps or self._files.steps_of(key)

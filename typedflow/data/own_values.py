@@ -25,7 +25,7 @@ def own_tensors(
 
     `label` says where a value came from, and may name its `{key}`.
     """
-    in_time, tensors = any(field.steps for field in fields.values()), {}
+    in_time, tensors = any(field.time_steps for field in fields.values()), {}
     for key, value in values.items():
         with naming(case, key):
             tensors[key] = _tensor(value, fields[key], in_time, label.format(key=key))
@@ -75,7 +75,7 @@ def _tensor(value: object, field: SampleField, in_time: bool, label: str) -> Ten
             fix = " Transpose it." * (array.shape[1:] == (2,))
             raise DataError(f"{label} has shape {list(array.shape)}, but edges are [2, edges].{fix}")
         return torch.from_numpy(as_int64(array, label))
-    if field.role == "shape" or not (field.steps or array.ndim == rank):
+    if field.role == "shape" or not (field.time_steps or array.ndim == rank):
         return as_own_field(array, field, label)
     if field.width == 1 and array.ndim == rank - 1:
         array = array[..., None]
@@ -88,7 +88,7 @@ def _tensor(value: object, field: SampleField, in_time: bool, label: str) -> Ten
     as_rows = field.in_rows()
     tensor = as_own_field(array.reshape(-1, field.width), as_rows, label).reshape(array.shape)
     # One row of values is what a case has throughout.
-    return tensor[0] if field.domain is None and not field.steps and len(tensor) == 1 else tensor
+    return tensor[0] if field.domain is None and not field.time_steps and len(tensor) == 1 else tensor
 
 
 def _check_structure(tensor: Tensor, field: SampleField, rows: int) -> None:

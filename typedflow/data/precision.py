@@ -12,8 +12,8 @@ from typedflow.data.tensors import as_field, real_array
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
+from typedflow.support.numbers import FLOAT32_EPSILON
 
-_FLOAT32_STEP = float(np.finfo(np.float32).eps)
 # The shares of its range that rounding may take from a field. Cells are often a thousandth of a mesh's size.
 _MOVED = 1e-4
 _CHANGED = 1e-2
@@ -49,7 +49,7 @@ def lost_share_of_deltas(runs: Sequence[NDArray[Any]]) -> float:
         return 0
     # A few rows change no more than all of them, so they clear most fields at little cost.
     few = _few(runs[0].swapaxes(0, 1))
-    if not np.abs(few).max() * _FLOAT32_STEP > _CHANGED * np.abs(np.diff(few, axis=1)).max():
+    if not np.abs(few).max() * FLOAT32_EPSILON > _CHANGED * np.abs(np.diff(few, axis=1)).max():
         return 0
     deltas, rounded = (
         np.concatenate([np.diff(each.astype(dtype), axis=0) for each in runs]) for dtype in ("f8", "f4")
@@ -91,7 +91,7 @@ def are_coarse(points: NDArray[Any]) -> bool:
         return False
     # Two rows clear most meshes, and leave a mapped file unread.
     first, last = points[0].ravel().tolist(), points[-1].ravel().tolist()
-    if max(map(abs, first)) * _FLOAT32_STEP < _COARSE * max(map(abs, map(float.__sub__, first, last))):
+    if max(map(abs, first)) * FLOAT32_EPSILON < _COARSE * max(map(abs, map(float.__sub__, first, last))):
         return False
     return _may_lose(_few(points), _COARSE) and _may_lose(points, _COARSE) and bool(_spread(points))
 
@@ -111,7 +111,7 @@ def _harm(values: NDArray[Any], field: SampleField) -> str | None:
         ):
             return f"as float32, {merged:.0%} of the points fall onto others."
     elif values.dtype.kind != "f":
-        large = max(int(values.max()), -int(values.min())) > 1 / _FLOAT32_STEP
+        large = max(int(values.max()), -int(values.min())) > 1 / FLOAT32_EPSILON
         if large and (values.astype(np.float32).astype(np.float64) != values).any():
             return "as float32, its integers change, since they are so large."
     elif (share := _lost_share(values, _CHANGED, noise=_VALUE_NOISE)) > _CHANGED:
@@ -163,4 +163,4 @@ def _spread(values: NDArray[Any]) -> float:
 
 
 def _may_lose(values: NDArray[Any], share: float) -> bool:
-    return float(np.abs(values).max()) * _FLOAT32_STEP > share * _spread(values)
+    return float(np.abs(values).max()) * FLOAT32_EPSILON > share * _spread(values)

@@ -87,7 +87,9 @@ class ResultMeshes:
 
     def is_of_case(self, name: str, size: int, in_time: bool = False) -> bool:
         """Whether a field is one vector for the case: it has the name and the width of such a key."""
-        fields = [(key, field) for key, field in self._layout.fields.items() if field.steps or not in_time]
+        fields = [
+            (key, field) for key, field in self._layout.fields.items() if field.time_steps or not in_time
+        ]
         return any(
             field.domain is None and size == field.width and (key == name or not self._named_domain(name))
             for key, field in fields

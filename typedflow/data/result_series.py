@@ -17,7 +17,7 @@ from typedflow.data.formats.protocol import Floats
 from typedflow.data.layout import Layout
 from typedflow.data.reader import CaseReader
 from typedflow.data.result_files import ResultFiles
-from typedflow.data.timelines import step_at, step_length
+from typedflow.data.timelines import shown_time, step_at, step_length
 from typedflow.data.windows import Window, steps_after_history, still_values, training_times
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
@@ -40,7 +40,9 @@ class SeriesFiles:
 
     def add(self, time: float, mesh: Any, suffix: str) -> None:
         if not math.isfinite(time) or time <= next(reversed(self._steps), -math.inf):
-            raise DataError(f'step {len(self._steps)} has the time {time:.8g}. Give "times" that rise.')
+            raise DataError(
+                f'step {len(self._steps)} has the time {shown_time(time)}. Give "times" that rise.'
+            )
         name = f"{self.path.stem}_{len(self._steps):04}{suffix}"
         if not self._steps:
             self._results.require_free(self._folder / name, ())
@@ -111,7 +113,8 @@ class MeshSteps:
         if not still_values(self._layout, self._case, [key := self._layout.specs.position_key(domain)]):
             raise DataError(
                 f"case {quoted(self._case)}: {quoted(domain)} moves, and the data does not say where it is "
-                f"at the time {time:.8g}. Write only the steps that it has, up to {self._times[-1]:.8g}, or "
+                f"at the time {shown_time(time)}. Write only the steps that it has, up to "
+                f"{shown_time(self._times[-1])}, or "
                 f"give {quoted(key)} among the fields."
             )
         self._standing.add(domain)
@@ -127,7 +130,8 @@ def times_after(layout: Layout, window: Window, time: TimeConfig) -> Iterator[fl
     lengths = map(step_length, chain([times], (each for _, each in training_times(layout))))
     if time.uneven_steps or (length := next(filter(None, lengths), None)) is None:
         raise DataError(
-            f"case {quoted(window.case)}: its data ends at the time {times[-1]:.8g}, and does not say how "
+            f"case {quoted(window.case)}: its data ends at the time {shown_time(times[-1])}, and does not "
+            "say how "
             'long the steps after that are. Pass "times", with one for each step.'
         )
     for step in count(later.start + len(later) * time.stride, time.stride):

@@ -53,7 +53,7 @@ def write_results(
         present = window.steps[time.history - 1]
         times = times_after(layout, window, time) if times is None else times
     meshes = ResultMeshes(layout, case, present)
-    in_time = times is not None or any(field.steps for field in layout.fields.values())
+    in_time = times is not None or any(field.time_steps for field in layout.fields.values())
     if isinstance(fields, Mapping):
         arrays = _arrays(case, fields, 3 if in_time else 2)
         if not (steps := _steps(case, meshes, arrays) if in_time else []):

@@ -20,7 +20,7 @@ def sample_keys(sample: type[object]) -> dict[str, bool]:
 def select_fields(config: DataConfig, sample: type[object] | None, targets: bool) -> dict[str, SampleField]:
     fields = config.sample_fields() if sample is None else _declared_fields(config, sample)
     # In time, the outputs' past is what a model is given.
-    return {key: field for key, field in fields.items() if targets or field.steps or not field.is_target}
+    return {key: field for key, field in fields.items() if targets or field.time_steps or not field.is_target}
 
 
 def _record(sample: type[object]) -> Record:

@@ -30,7 +30,7 @@ from typedflow.specs.fields import TIME_STEP, SampleField
 _POINTS_ON_FACES = 4096
 
 
-class Values(NamedTuple):
+class CaseValues(NamedTuple):
     tensors: Mapping[str, Tensor]
     meshes: Mapping[str, SourceMesh] = {}
     fingerprints: Mapping[str, str] = {}
@@ -53,7 +53,7 @@ class SourceCase(NamedTuple):
     """The axes that each key has in a store."""
     times: Floats
     """Empty for a steady case."""
-    read: Callable[[list[str]], Values]
+    read: Callable[[list[str]], CaseValues]
     """Takes all keys of some domains, and gives the first step of those that vary."""
     folder: Path | None = None
     """What the names of the input files are relative to."""
@@ -77,12 +77,12 @@ class FileSource:
         """The values alone, with any NaN left in."""
         return read_safely(partial(_steps, steps), self.layout, case, keys)
 
-    def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> Values:
+    def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> CaseValues:
         """By default, every key of the spec that the case has, at all steps."""
         keys = self.keys(case) if keys is None else keys
         return read_safely(partial(_values, steps=steps), self.layout, case, keys)
 
-    def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> Values:
+    def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> CaseValues:
         """As `read`, but with any NaN left in, and without those keys of `may_lack` that the case lacks."""
         return read_safely(partial(_as_it_is, may_lack, steps), self.layout, case, self.keys(case))
 
@@ -118,23 +118,23 @@ def _steps(steps: range, layout: Layout, case: str, keys: list[str]) -> dict[str
 
 def _values(
     layout: Layout, case: str, keys: list[str], to_store: bool = False, steps: range | None = None
-) -> Values:
+) -> CaseValues:
     reader = CaseReader(layout, case, keys, steps)
     check_finite_fields(case, tensors := reader.read(in_pass=True), steps)
     # Finding a side orients the whole wall again.
     sides = {key: reader.provenance.fluid_side(key) for key in keys} if to_store else {}
-    return Values(
+    return CaseValues(
         tensors, reader.provenance.source_meshes(), fingerprints(layout, case, keys), fluid_sides=sides
     )
 
 
 def _as_it_is(
     may_lack: Collection[str], steps: range | None, layout: Layout, case: str, keys: list[str]
-) -> Values:
+) -> CaseValues:
     reader = CaseReader(layout, case, keys, steps)
     try:
         tensors, on_faces = reader.read(in_pass=True), reader.provenance.on_faces(_POINTS_ON_FACES)
-        return Values(
+        return CaseValues(
             tensors,
             reader.provenance.source_meshes(),
             times=reader.provenance.last_times(),
@@ -186,12 +186,12 @@ class OwnSource:
         tensors = self.as_it_is(case, self.keys(case), steps).tensors
         return {key: tensors[key] for key in keys}
 
-    def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> Values:
+    def read(self, case: str, keys: list[str] | None = None, steps: range | None = None) -> CaseValues:
         values = self.as_it_is(case, (), steps)
         check_finite_fields(case, values.tensors, steps)
         return values
 
-    def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> Values:
+    def as_it_is(self, case: str, may_lack: Collection[str], steps: range | None = None) -> CaseValues:
         values = self._whole(case, may_lack)
         part = slice(steps.start, steps.stop, steps.step) if steps else slice(None)
         tensors = {
@@ -226,22 +226,22 @@ class OwnSource:
         times = self.times(case) if self.config.time else np.empty(0)
         first = self.as_it_is(case, (), range(1)).tensors if self.config.time else values.tensors
         return SourceCase(
-            inputs, axes, times, lambda keys: Values({key: first[key] for key in keys}), None, strays
+            inputs, axes, times, lambda keys: CaseValues({key: first[key] for key in keys}), None, strays
         )
 
-    def _whole(self, case: str, may_lack: Collection[str]) -> Values:
+    def _whole(self, case: str, may_lack: Collection[str]) -> CaseValues:
         """A trajectory is gone through in runs of steps, for which the data set is asked only once."""
         known = self._latest.pop(case, None)
         self._latest.clear()
         if known is None or not known.tensors.keys() >= {*required_keys(self.config)}.difference(may_lack):
             tensors, strays = read_fields(self.dataset, self.indices[case], self.config, may_lack)
-            known = Values(tensors, strays=strays)
+            known = CaseValues(tensors, strays=strays)
         if self.config.time:
             self._latest[case] = known
         return known
 
     @cached_property
-    def _latest(self) -> dict[str, Values]:
+    def _latest(self) -> dict[str, CaseValues]:
         return {}
 
     @cached_property

@@ -55,7 +55,7 @@ def _has_a_column_for_each_point(shape: Sequence[int]) -> bool:
     return len(shape) == 2 and shape[1] > max(4 * shape[0], 32)
 
 
-def joined(parts: Sequence[NDArray[Any]], field: SampleField, label: object) -> NDArray[Any]:
+def vector_of(parts: Sequence[NDArray[Any]], field: SampleField, label: object) -> NDArray[Any]:
     """One vector of its parts, each a column or several."""
     if len(parts) == 1:
         return parts[0]

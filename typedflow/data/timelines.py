@@ -10,11 +10,11 @@ import numpy as np
 from typedflow.data.formats.protocol import Floats
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import quoted
+from typedflow.support.numbers import FLOAT32_EPSILON
 
 # Solvers print times with six digits or more, or with some decimals, and some formats keep them as float32.
 _PRINTED_DIGITS = range(6, 10)
 _DECIMALS_OF_A_STEP = 100
-_FLOAT32_STEP = float(np.finfo(np.float32).eps)
 _SAME_TIME = 1e-6
 # As shares of a step: what counts as the same length, and what no rounding of the times excuses.
 _SAME_LENGTH = 1e-3
@@ -185,19 +185,22 @@ def _slack(times: Floats) -> float:
 def _printed_rounding(times: Floats) -> float:
     """The largest unit of a last digit, of the ways to print them that give just these times."""
     sizes, length = np.abs(times[times != 0]), step_length(times)
-    places, noise = 10 ** np.floor(np.log10(sizes) + 1), _FLOAT32_STEP if _float32_rounding(times) else 1e-13
+    places, noise = (
+        10 ** np.floor(np.log10(sizes) + 1),
+        FLOAT32_EPSILON if _float32_rounding(times) else 1e-13,
+    )
     ways = [places / 10**digits for digits in _PRINTED_DIGITS]
     if length:
         ways.append(np.full(len(sizes), 10 ** np.floor(np.log10(length / _DECIMALS_OF_A_STEP))))
     fitting = (each for each in ways if np.allclose((sizes / each).round() * each, sizes, rtol=noise, atol=0))
     # What was printed may have been float32.
-    return max((float((each + _FLOAT32_STEP * sizes).max(initial=0)) for each in fitting), default=0)
+    return max((float((each + FLOAT32_EPSILON * sizes).max(initial=0)) for each in fitting), default=0)
 
 
 def _float32_rounding(times: Floats) -> float:
     with np.errstate(over="ignore"):
         are_float32 = (times.astype(np.float32) == times).all()
-    return _FLOAT32_STEP * float(np.abs(times).max(initial=0)) * bool(are_float32)
+    return FLOAT32_EPSILON * float(np.abs(times).max(initial=0)) * bool(are_float32)
 
 
 def shown_time(time: float) -> str:

@@ -16,7 +16,7 @@ from typedflow.core.runtime.nonfinite import Trail
 from typedflow.core.stage import Stage, trace_of
 from typedflow.core.translate.values import is_ndarray, is_tensor
 from typedflow.inspection.comparing import same_leaf
-from typedflow.schema.composites import Batches
+from typedflow.schema.composites import Batching
 from typedflow.schema.trace import Trace
 
 
@@ -46,7 +46,7 @@ class Station:
         # The stages that its own code calls.
         self._callees: dict[str, Station] = {}
         contract = trace.contract
-        per_sample = len(contract.sample_steps) if isinstance(contract, Batches) else 0
+        per_sample = len(contract.sample_slots) if isinstance(contract, Batching) else 0
         is_once &= not isinstance(stage, DAGPipeline)
         for at, (child, inner) in enumerate(zip(stage._children(), trace.children().values(), strict=True)):
             name = inner.edge.target

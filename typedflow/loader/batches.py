@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from typedflow.core.runtime.call import Watcher, indices_of, stopped
-from typedflow.core.runtime.incidents import Origin, incident_of
+from typedflow.core.runtime.incidents import CallMaker, incident_of
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.modes import Modes, run_in_modes
 from typedflow.core.runtime.randomness import stable_generator
@@ -75,9 +75,9 @@ class Batches:
             return
         restart, scene = partial(self.restart, job.task), incident.scene
         if job.in_pipeline:
-            incident.adopt(self._pipeline, Origin(restart, sets_generators=job.has_drawn))
+            incident.adopt(self._pipeline, CallMaker(restart, sets_generators=job.has_drawn))
         elif job.has_drawn or scene.stages.get() is None or scene.given.get() is None:
-            incident.origin = Origin(restart, is_watched=False)
+            incident.origin = CallMaker(restart, is_watched=False)
 
     def _load(self, task: BatchTask, watcher: Watcher | None) -> LoadedBatch:
         _seed_for(task)

@@ -28,7 +28,13 @@ from typedflow.loader.contents import (
 )
 from typedflow.loader.lightning import FitLoop
 from typedflow.loader.plan import Plan
-from typedflow.loader.ranks import agree, compare_order, given_place, place_in_group, refuse_unequal_steps
+from typedflow.loader.ranks import (
+    agree,
+    compare_order,
+    given_place,
+    rank_and_world_size,
+    refuse_unequal_steps,
+)
 from typedflow.loader.state import Epochs, Stateful, drawn_seed_in, load_stages, make_state, read_state
 from typedflow.loader.torch_loader import TorchLoader, WorkerOptions
 from typedflow.migrations import restore
@@ -313,7 +319,7 @@ class Loader(Generic[Batch]):
 
     def _place(self) -> tuple[int, int]:
         # Asked anew each time, as a loader may be built before the process group is.
-        return self._given_place or place_in_group()
+        return self._given_place or rank_and_world_size()
 
     def _plan(self) -> Plan:
         size, weights = len(self._dataset), self._plan_alone.case_weights

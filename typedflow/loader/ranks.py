@@ -23,7 +23,7 @@ def given_place(rank: int | None, world_size: int | None) -> tuple[int, int] | N
     return place, size
 
 
-def place_in_group() -> tuple[int, int]:
+def rank_and_world_size() -> tuple[int, int]:
     """The rank and the world size in the default process group; 0 and 1 without one."""
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()

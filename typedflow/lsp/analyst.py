@@ -8,7 +8,7 @@ from pathlib import Path
 
 from typedflow.analysis.findings import TARGET, Finding, short_path
 from typedflow.analysis.project import PYTHON, project_at
-from typedflow.lsp.answers import FILE_START, Position, Problem, Reading, Slot, Span
+from typedflow.lsp.answers import FILE_START, Completable, Position, Problem, Reading, Span
 from typedflow.lsp.configs import complete_config, is_config, read_config
 from typedflow.lsp.python.aero import LoadedConfigs
 from typedflow.lsp.python.builds import Builds
@@ -33,16 +33,20 @@ class Analyst:
             return self._read_python(path, buffers, None)
         return read_config(path, text, self._steps.current) if is_config(path, text) else Reading()
 
-    def complete(self, path: Path, buffers: Mapping[Path, str], cursor: Position) -> Slot | None:
+    def complete(self, path: Path, buffers: Mapping[Path, str], cursor: Position) -> Completable | None:
         """The completions at a place where the reading of the text offers none."""
         text = buffers[path]
         if path.suffix in PYTHON:
             mends_better = repaired(text, cursor) != repaired(text, None)
-            slot = self._read_python(path, buffers, cursor).slot_at(cursor) if mends_better else None
-            return slot or self._with_more_typed(path, buffers, cursor)
+            completable = (
+                self._read_python(path, buffers, cursor).completable_at(cursor) if mends_better else None
+            )
+            return completable or self._with_more_typed(path, buffers, cursor)
         return complete_config(path, text, cursor, self._steps.current) if is_config(path, text) else None
 
-    def _with_more_typed(self, path: Path, buffers: Mapping[Path, str], cursor: Position) -> Slot | None:
+    def _with_more_typed(
+        self, path: Path, buffers: Mapping[Path, str], cursor: Position
+    ) -> Completable | None:
         """What would be offered if a key had its comma, or if an argument or a parameter were begun."""
         lines = buffers[path].split("\n")
         head = "\n".join([*lines[: cursor.line], lines[cursor.line][: cursor.column]])
@@ -50,15 +54,15 @@ class Analyst:
         # Python joins a string without a comma to one on the next line.
         if rest := re.match(r"""\w*["'](?=\s*["'])""", tail):
             parted = f"{head}{rest[0]},{tail[rest.end() :]}"
-            return self._read_python(path, {**buffers, path: parted}, cursor).slot_at(cursor)
+            return self._read_python(path, {**buffers, path: parted}, cursor).completable_at(cursor)
         if not head.rstrip().endswith(tuple("([{,=")) or re.match(r"""[\w"']""", tail):
             return None
         for filler, quote in (('""', '"'), ("_", "")):
             behind = cursor._replace(column=cursor.column + len(filler))
             reading = self._read_python(path, {**buffers, path: head + filler + tail}, behind)
-            if slot := reading.slot_at(cursor._replace(column=cursor.column + 1)):
-                items = (each._replace(text=f"{quote}{each.text}{quote}") for each in slot.completions)
-                return Slot(Span(cursor, cursor), tuple(items))
+            if completable := reading.completable_at(cursor._replace(column=cursor.column + 1)):
+                items = (each._replace(text=f"{quote}{each.text}{quote}") for each in completable.completions)
+                return Completable(Span(cursor, cursor), tuple(items))
         return None
 
     def _read_python(self, path: Path, buffers: Mapping[Path, str], cursor: Position | None) -> Reading:
@@ -105,7 +109,7 @@ def _as_typed(reading: Reading, repair: Repair, text: str) -> Reading:
 
     return Reading(
         [each for each in reading.problems if each.span.start.line not in repair.mended],
-        [each for each in reading.slots if is_in_place(each.span.end)],
+        [each for each in reading.completables if is_in_place(each.span.end)],
         [each for each in reading.hovers if is_in_place(each.span.end)],
         [each for each in reading.hints if is_in_place(each.position)],
     )

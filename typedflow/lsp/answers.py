@@ -35,7 +35,7 @@ class Completion(NamedTuple):
     text: str | None = None
 
 
-class Slot(NamedTuple):
+class Completable(NamedTuple):
     """A piece of text that one of the completions would replace."""
 
     span: Span
@@ -73,14 +73,14 @@ class Reading:
     """All that is known of one text."""
 
     problems: list[Problem] = field(default_factory=list)
-    slots: list[Slot] = field(default_factory=list)
+    completables: list[Completable] = field(default_factory=list)
     hovers: list[Hover] = field(default_factory=list)
     hints: list[Hint] = field(default_factory=list)
     # The other Python files that it was read with.
     imported: frozenset[Path] = frozenset()
 
-    def slot_at(self, position: Position) -> Slot | None:
-        return next((each for each in self.slots if each.span.holds(position)), None)
+    def completable_at(self, position: Position) -> Completable | None:
+        return next((each for each in self.completables if each.span.holds(position)), None)
 
     def hover_at(self, position: Position) -> Hover | None:
         """The innermost. A position stands for the character behind it."""

@@ -43,9 +43,9 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
     @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=['"', "'"]))
     async def complete(params: types.CompletionParams) -> types.CompletionList | None:
         translation = session.translation(uri := params.text_document.uri)
-        slot = await session.slot(uri, translation.cursor(params.position))
-        return slot and types.CompletionList(
-            False, [translation.item(each, slot.span) for each in slot.completions]
+        completable = await session.completable(uri, translation.cursor(params.position))
+        return completable and types.CompletionList(
+            False, [translation.item(each, completable.span) for each in completable.completions]
         )
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)

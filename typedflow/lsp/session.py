@@ -14,7 +14,7 @@ from pygls.uris import to_fs_path
 
 from typedflow.analysis.findings import CRASH
 from typedflow.analysis.project import PYTHON, YAML, settings_file
-from typedflow.lsp.answers import FILE_START, Position, Problem, Reading, Slot
+from typedflow.lsp.answers import FILE_START, Completable, Position, Problem, Reading
 from typedflow.lsp.translation import BOM, Translation
 from typedflow.lsp.worker import Worker, WorkerError
 
@@ -108,16 +108,16 @@ class Session:
             self._publish(uri, reading.problems)
         return reading
 
-    async def slot(self, uri: str, cursor: Position) -> Slot | None:
+    async def completable(self, uri: str, cursor: Position) -> Completable | None:
         if uri not in self.texts():
             return None
         version = self._server.workspace.get_text_document(uri).version
-        if slot := (await self.reading(uri)).slot_at(cursor):
-            return slot
+        if completable := (await self.reading(uri)).completable_at(cursor):
+            return completable
         if uri in self.texts() and self._server.workspace.get_text_document(uri).version == version:
             with suppress(WorkerError):
-                slot = await self._question("complete", uri, cursor)
-        return slot
+                completable = await self._question("complete", uri, cursor)
+        return completable
 
     def _question(self, method: str, uri: str, *more: object) -> Awaitable[Any]:
         """Ask the worker. The answer is None if the text is edited before the worker gets to it."""

@@ -17,7 +17,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.typeanal import TypeAnalyser
 from mypy.types import TypedDictType, UnboundType, UnionType
 
-from typedflow.mypy.statements import Place, statements
+from typedflow.mypy.statements import PlacedStatement, statements
 from typedflow.mypy.versions import supported_range, warn, warn_if_unsupported
 
 SHADOWED = "jaxtyping._indirection"
@@ -99,14 +99,14 @@ def probe_annotation(ctx: AnalyzeTypeContext) -> None:
                     )
 
 
-def probe_shared(place: Place, fallback: types.Instance) -> None:
+def probe_shared(place: PlacedStatement, fallback: types.Instance) -> None:
     """A stage is being assigned to a variable that other modules can read."""
     _insert(
         place.block, place.block.index(place.statement) + 1, _probe(SHARED_PROBE, place.statement, fallback)
     )
 
 
-def probe_operand(place: Place, operand: nodes.Expression, fallback: types.Instance) -> None:
+def probe_operand(place: PlacedStatement, operand: nodes.Expression, fallback: types.Instance) -> None:
     """A later statement has a variable of type `Any` beside `>>`."""
     _insert(place.block, place.block.index(place.statement), _probe(OPERAND_PROBE, operand, fallback))
 

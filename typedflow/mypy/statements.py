@@ -7,15 +7,15 @@ from mypy import nodes
 from mypy.nodes import FuncItem, Statement
 
 
-class Place(NamedTuple):
+class PlacedStatement(NamedTuple):
     statement: Statement
     block: list[Statement]
     function: FuncItem | None
 
 
-def statements(block: list[Statement], function: FuncItem | None = None) -> Iterator[Place]:
+def statements(block: list[Statement], function: FuncItem | None = None) -> Iterator[PlacedStatement]:
     for statement in block:
-        yield Place(statement, block, function)
+        yield PlacedStatement(statement, block, function)
         inner: list[nodes.Block | None] = []
         match statement:
             case nodes.IfStmt():

@@ -9,7 +9,7 @@ from typedflow.mypy import codes
 from typedflow.mypy.memory.facts import Facts
 from typedflow.mypy.site import Site
 from typedflow.schema.contracts import samples_of
-from typedflow.schema.edges import Contract, Edge, Step, unfed_warnings
+from typedflow.schema.edges import Contract, Edge, Slot, unfed_warnings
 from typedflow.schema.nodes import ANY_RECORD, OBJECT
 
 _ANNOTATE = "Annotate what makes it"
@@ -38,7 +38,7 @@ def report_edges(edges: Sequence[Edge], target: Facts, at: Context, site: Site) 
             report_unverified(edge.where, edge.unverified, at, site)
 
 
-def report_unfed(edges: Iterable[Edge], parts: Iterable[Step], at: Context, site: Site) -> None:
+def report_unfed(edges: Iterable[Edge], parts: Iterable[Slot], at: Context, site: Site) -> None:
     for message in unfed_warnings(edges, parts):
         site.report(message, at, codes.UNFED)
 

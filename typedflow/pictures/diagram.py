@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeAlias
 
 from typedflow.pictures.labels import Label, label_of
-from typedflow.schema.composites import Batches
+from typedflow.schema.composites import Batching
 from typedflow.schema.edges import INPUT
 from typedflow.schema.graph import Graph
 from typedflow.schema.nodes import Schema
@@ -125,7 +125,7 @@ class _Drawing:
         contract, edge = stage
         if isinstance(contract, Graph):
             return self.graph(stage, contract, flow, parent)
-        if isinstance(contract, Batches):
+        if isinstance(contract, Batching):
             return self._batches(stage, contract, flow, parent)
         if contract.composite:
             leaving = self._in_turn(stage.children().values(), flow, parent)
@@ -148,14 +148,14 @@ class _Drawing:
                 return flows[source]
             return [_Loose(entry, source.schema, origin=None if flow else _INPUT_ORIGIN)]
 
-        for step, child in stage.children().items():
-            feed = graph.feeds[step]
+        for slot, child in stage.children().items():
+            feed = graph.feeds[slot]
             if isinstance(feed, dict):
                 fed = [replace(each, fills=key) for key, source in feed.items() for each in leaving(source)]
             else:
                 fed = leaving(feed)
-            flows[step] = self.stage(child, fed, parent)
-            flows |= {Port(step, each.port): [each] for each in flows[step] if each.port is not None}
+            flows[slot] = self.stage(child, fed, parent)
+            flows |= {Port(slot, each.port): [each] for each in flows[slot] if each.port is not None}
         outputs: _Flow = []
         for name, schema in (stage.ports or {}).items():
             whole = [replace(stream, before=None) for stream in leaving(graph.outputs[name])]
@@ -168,14 +168,14 @@ class _Drawing:
             flow = self.stage(stage, flow, parent)
         return flow
 
-    def _batches(self, stage: Trace, lists: Batches, flow: _Flow, parent: Cluster) -> _Flow:
+    def _batches(self, stage: Trace, lists: Batching, flow: _Flow, parent: Cluster) -> _Flow:
         children = stage.children()
-        flow = self._in_turn((children[step] for step in lists.sample_steps), flow, parent)
+        flow = self._in_turn((children[slot] for slot in lists.sample_slots), flow, parent)
         if len(lists.collators) > 1:
             # All collators get the same samples, so their type is written once.
             flow = [_Loose(self.box("samples", flow, parent, terminal=True), None)]
-        parts = [part for step in lists.collators for part in self.stage(children[step], flow, parent)]
-        return self._in_turn((children[step] for step in lists.batch_steps), parts, parent)
+        parts = [part for slot in lists.collators for part in self.stage(children[slot], flow, parent)]
+        return self._in_turn((children[slot] for slot in lists.batch_slots), parts, parent)
 
 
 def _arrow(stream: _Loose, head: Box, values: Values | None) -> Arrow:

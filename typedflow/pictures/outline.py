@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from typedflow.pictures.labels import Label, label_of, printable
-from typedflow.schema.composites import Batches, Sequential
+from typedflow.schema.composites import Batching, Sequential
 from typedflow.schema.graph import Graph
 from typedflow.schema.trace import Trace
 from typedflow.schema.wires import name_of
@@ -31,19 +31,19 @@ def _ports(stage: Trace) -> Iterator[str]:
 
 def _inside(composite: Trace) -> Iterator[str]:
     contract, children = composite.contract, composite.children()
-    if isinstance(contract, Batches):
+    if isinstance(contract, Batching):
         lists = {
-            "sample processors": contract.sample_steps,
+            "sample processors": contract.sample_slots,
             "collators": contract.collators,
-            "batch processors": contract.batch_steps,
+            "batch processors": contract.batch_slots,
         }
-        for heading, steps in lists.items():
-            if steps:
+        for heading, slots in lists.items():
+            if slots:
                 yield heading
-                yield from _indented(line for step in steps for line in _stage(children[step]))
+                yield from _indented(line for slot in slots for line in _stage(children[slot]))
         return
-    for step, child in children.items():
-        feed = name_of(contract.feeds[step]) if isinstance(contract, Graph) else ""
+    for slot, child in children.items():
+        feed = name_of(contract.feeds[slot]) if isinstance(contract, Graph) else ""
         yield from _stage(child, feed)
 
 

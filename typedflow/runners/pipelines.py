@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_ori
 
 from typedflow.core.adapters import as_stage
 from typedflow.core.runtime.call import Watcher
-from typedflow.core.runtime.incidents import Origin, incident_of
+from typedflow.core.runtime.incidents import CallMaker, incident_of
 from typedflow.core.runtime.invoke import run_item
 from typedflow.core.runtime.modes import Modes
 from typedflow.core.stage import Stage
@@ -154,7 +154,7 @@ def _run(
 def _adopt(pipeline: Stage[In, object], error: Exception, placed: tuple[int, In]) -> None:
     """Let an error from a worker be replayed with the pipeline and the input that are here."""
     if (incident := incident_of(error)) and incident.job == placed[0]:
-        incident.adopt(pipeline, Origin(partial(_restart, pipeline, incident.scene.root_key, placed)))
+        incident.adopt(pipeline, CallMaker(partial(_restart, pipeline, incident.scene.root_key, placed)))
 
 
 def _restart(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from typedflow.schema.axes import Axis, Origin, extent_of, filter_among
 from typedflow.schema.composites import Sequential
-from typedflow.schema.edges import Edge, Step, connect
+from typedflow.schema.edges import Edge, Slot, connect
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.indices import stale_indices
 from typedflow.schema.nodes import ANY_RECORD, ANYTHING, Array, Record, Schema, Union, Unknown, is_none, union
@@ -14,7 +14,7 @@ from typedflow.schema.wording import listed
 
 @dataclass(frozen=True)
 class Conditional(Sequential):
-    """One step, which is checked whether it runs or not. `holds` is None where that is not known yet."""
+    """One stage, which is checked whether it runs or not. `holds` is None where that is not known yet."""
 
     holds: bool | None = None
 
@@ -25,12 +25,12 @@ class Conditional(Sequential):
     @property
     def assumes(self) -> Schema:
         assumed = super().assumes
-        # A record that skips the step may have more keys than the step asks for.
+        # A record that skips the stage may have more keys than the stage asks for.
         return ANY_RECORD if isinstance(assumed, Record) and not self.holds else assumed
 
     def apply(self, produced: Schema, edge: Edge) -> Schema:
-        (step,) = self.steps
-        inner = self._connected(produced, step, edge)
+        (slot,) = self.slots
+        inner = self._connected(produced, slot, edge)
         edge.inner.append(inner)
         before, after = inner.produced, inner.output
         output = after if self.holds else produced
@@ -39,7 +39,7 @@ class Conditional(Sequential):
         if not (isinstance(before, Record) and isinstance(after, Record) and isinstance(output, Record)):
             return output
         added = {key: schema for key, schema in after.fields.items() if key not in before.fields}
-        # An open record may well have these keys without the step.
+        # An open record may well have these keys without the stage.
         absent = () if output.open else added.keys() - output.fields.keys()
         gone = dict.fromkeys(absent, f"not added, as the condition of {edge.stage} is false")
         others = (before,) if self.holds else (*output.otherwise, after)
@@ -50,12 +50,12 @@ class Conditional(Sequential):
             otherwise=() if self.holds is None else tuple(replace(each, otherwise=()) for each in others),
         )
 
-    def _connected(self, produced: Schema, step: Step, edge: Edge) -> Edge:
-        """Conditions go together, so a step that may not run need fit only one record that they allow."""
+    def _connected(self, produced: Schema, slot: Slot, edge: Edge) -> Edge:
+        """Conditions go together, so a stage that may not run need fit only one record that they allow."""
         errors: list[TypeMismatchException] = []
         for record, reason in [(produced, "")] if self.holds else _possible(produced):
             try:
-                inner = connect(record, edge.source, step, edge.path)
+                inner = connect(record, edge.source, slot, edge.path)
             except TypeMismatchException as error:
                 errors.append(error)
                 continue
@@ -67,7 +67,7 @@ class Conditional(Sequential):
 
 
 def _possible(produced: Schema) -> Iterator[tuple[Schema, str]]:
-    """What may reach a step when its condition holds, each with the case that it leaves out."""
+    """What may reach a stage when its condition holds, each with the case that it leaves out."""
     yield produced, ""
     if not isinstance(produced, Record):
         if _without_none(produced) != produced:
@@ -91,7 +91,7 @@ def _without_none(schema: Schema) -> Schema:
 
 @dataclass
 class _Either:
-    """What is true of an item both if it skipped the step and if it went through it."""
+    """What is true of an item both if it skipped the stage and if it went through it."""
 
     edge: Edge
     # Rows that are paired in both cases stay paired.

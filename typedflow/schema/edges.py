@@ -48,7 +48,7 @@ class Contract(ABC):
         return None
 
     @property
-    def last_step(self) -> Step | None:
+    def last_slot(self) -> Slot | None:
         """The last of a chain's stages, and None for any other stage."""
         return None
 
@@ -62,8 +62,8 @@ class Contract(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """A stage under the name that it has in its composite."""
+class Slot:
+    """A stage's place in a composite: its contract, under the name that it has there."""
 
     name: str
     contract: Contract
@@ -72,7 +72,7 @@ class Step:
     @property
     def giver(self) -> str:
         """The name of the stage that its output comes from; of an unnamed chain, that is the last."""
-        last = self.contract.last_step if self.is_unnamed_chain else None
+        last = self.contract.last_slot if self.is_unnamed_chain else None
         return last.giver if last else self.name
 
 
@@ -124,9 +124,9 @@ class Edge:
     def serial(self) -> int:
         return 1 + max((axis.serial for axis in axes_in(self.produced)), default=0)
 
-    def descend(self, produced: Schema, source: str, step: Step) -> Edge:
+    def descend(self, produced: Schema, source: str, slot: Slot) -> Edge:
         """Connect a child of this edge's composite."""
-        edge = connect(produced, source, step, self.path)
+        edge = connect(produced, source, slot, self.path)
         self.inner.append(edge)
         return edge
 
@@ -150,22 +150,22 @@ def watching() -> Iterator[list[tuple[Contract, Edge]]]:
         _watched.reset(token)
 
 
-def connect(produced: Schema, source: str, step: Step, scope: str = "") -> Edge:
-    """Feed `produced` to a step, or raise `TypeMismatchException`."""
-    path = path_of([*levels_of(scope), Level(step.name, step.is_unnamed_chain)])
-    return _settle(Edge(source, step.name, path, produced), step.contract)
+def connect(produced: Schema, source: str, slot: Slot, scope: str = "") -> Edge:
+    """Feed `produced` to a stage, or raise `TypeMismatchException`."""
+    path = path_of([*levels_of(scope), Level(slot.name, slot.is_unnamed_chain)])
+    return _settle(Edge(source, slot.name, path, produced), slot.contract)
 
 
-def trace(step: Step) -> Edge:
-    """A step on its own, fed with what it assumes."""
+def trace(slot: Slot) -> Edge:
+    """A stage on its own, fed with what it assumes."""
     # Paths start inside the outermost composite.
-    path = "" if step.contract.composite else step.name
-    edge = _settle(Edge(INPUT, step.name, path, step.contract.assumes), step.contract)
+    path = "" if slot.contract.composite else slot.name
+    edge = _settle(Edge(INPUT, slot.name, path, slot.contract.assumes), slot.contract)
     edge.unverified[:] = stale_result_notes(edge.output)
     return edge
 
 
-def unfed_warnings(edges: Iterable[Edge], parts: Iterable[Step]) -> list[str]:
+def unfed_warnings(edges: Iterable[Edge], parts: Iterable[Slot]) -> list[str]:
     """The messages about unfed keys on new edges, without those that the `parts` gave when they were made."""
     found = [(edge, each) for outer in edges for edge in outer.walk() for each in edge.unfed]
     traces = map(trace, parts) if found else ()

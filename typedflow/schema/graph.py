@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from typedflow.schema.contracts import Maps
-from typedflow.schema.edges import INPUT, Contract, Edge, Step, trace
+from typedflow.schema.edges import INPUT, Contract, Edge, Slot, trace
 from typedflow.schema.errors import (
     BadInputOrOutputException,
     BadTopologyException,
@@ -26,14 +26,14 @@ from typedflow.schema.wires import (
     name_of,
     read_wire,
     require_output_form,
+    slots_of,
     sources_of,
-    steps_of,
 )
 from typedflow.schema.wording import quoted
 
 
 def _giver(feed: Feed) -> str:
-    return feed.giver if isinstance(feed, Step) else name_of(feed)
+    return feed.giver if isinstance(feed, Slot) else name_of(feed)
 
 
 class Graph(Contract):
@@ -46,19 +46,19 @@ class Graph(Contract):
         for position, wire in enumerate(wires):
             with blaming(position):
                 require_output_form(wire)
-        self._wires: list[tuple[Step | Exit, Feed]] = []
+        self._wires: list[tuple[Slot | Exit, Feed]] = []
         for position, wire in enumerate(wires):
             with blaming(position):
                 self._wires.append(read_wire(wire))
-        self.feeds = {step: feed for step, feed in self._wires if isinstance(step, Step)}
+        self.feeds = {slot: feed for slot, feed in self._wires if isinstance(slot, Slot)}
         # Where each stage is a destination, or else where it is first used.
         self._positions = {
             **{
-                step: at
+                slot: at
                 for at, (_, feed) in reversed(list(enumerate(self._wires)))
-                for step in steps_of(feed)
+                for slot in slots_of(feed)
             },
-            **{step: at for at, (step, _) in enumerate(self._wires) if isinstance(step, Step)},
+            **{slot: at for at, (slot, _) in enumerate(self._wires) if isinstance(slot, Slot)},
         }
         self.order = self._sorted()
         self.schemas = self._flow(None, Edge(INPUT, "", "", ANYTHING))
@@ -83,63 +83,63 @@ class Graph(Contract):
         return streams
 
     @staticmethod
-    def schema_of(source: Stream, schemas: dict[Step, Schema], entering: Schema | None = None) -> Schema:
+    def schema_of(source: Stream, schemas: dict[Slot, Schema], entering: Schema | None = None) -> Schema:
         """What a stream carries, given the outputs of the stages."""
         if isinstance(source, Entry):
             return source.schema if entering is None else entering
-        step = source.step if isinstance(source, Port) else source
-        if step not in schemas:
+        slot = source.slot if isinstance(source, Port) else source
+        if slot not in schemas:
             # Only in a graph that is refused later: nothing feeds the stage, or it lies on a cycle.
-            schemas[step] = trace(step).output
-        output = schemas[step]
+            schemas[slot] = trace(slot).output
+        output = schemas[slot]
         if isinstance(source, Port):
             return output.fields[source.key] if isinstance(output, Record) else ANYTHING
         return output
 
-    def _sorted(self) -> list[Step]:
+    def _sorted(self) -> list[Slot]:
         """The stages after their dependencies, then by name, without those on or behind a cycle."""
-        consumers: dict[Step, list[Step]] = {step: [] for step in self.feeds}
+        consumers: dict[Slot, list[Slot]] = {slot: [] for slot in self.feeds}
         waiting = dict.fromkeys(self.feeds, 0)
-        for step, feed in self.feeds.items():
-            for producer in steps_of(feed):
+        for slot, feed in self.feeds.items():
+            for producer in slots_of(feed):
                 if producer in self.feeds:
-                    consumers[producer].append(step)
-                    waiting[step] += 1
-        ready = [(step.name, self._positions[step], step) for step, count in waiting.items() if not count]
+                    consumers[producer].append(slot)
+                    waiting[slot] += 1
+        ready = [(slot.name, self._positions[slot], slot) for slot, count in waiting.items() if not count]
         heapq.heapify(ready)
-        order: list[Step] = []
+        order: list[Slot] = []
         while ready:
             order.append(heapq.heappop(ready)[2])
-            for step in consumers[order[-1]]:
-                waiting[step] -= 1
-                if not waiting[step]:
-                    heapq.heappush(ready, (step.name, self._positions[step], step))
+            for slot in consumers[order[-1]]:
+                waiting[slot] -= 1
+                if not waiting[slot]:
+                    heapq.heappush(ready, (slot.name, self._positions[slot], slot))
         return order
 
-    def _flow(self, entering: Schema | None, edge: Edge) -> dict[Step, Schema]:
-        schemas: dict[Step, Schema] = {}
-        for step in dict.fromkeys([*self.order, *self.feeds]):
-            feed = self.feeds[step]
+    def _flow(self, entering: Schema | None, edge: Edge) -> dict[Slot, Schema]:
+        schemas: dict[Slot, Schema] = {}
+        for slot in dict.fromkeys([*self.order, *self.feeds]):
+            feed = self.feeds[slot]
             if isinstance(feed, dict):
                 streams = {key: self.schema_of(source, schemas, entering) for key, source in feed.items()}
                 produced: Schema = Record(streams, ports=True)
             else:
                 produced = self.schema_of(feed, schemas, entering)
-            with blaming(self._positions[step]):
-                output = edge.descend(produced, _giver(feed), step).output
-            single = isinstance(output, Record) and output.ports and step.contract.ports is None
-            schemas[step] = replace(output, ports=False) if single and isinstance(output, Record) else output
+            with blaming(self._positions[slot]):
+                output = edge.descend(produced, _giver(feed), slot).output
+            single = isinstance(output, Record) and output.ports and slot.contract.ports is None
+            schemas[slot] = replace(output, ports=False) if single and isinstance(output, Record) else output
         return schemas
 
     def _named_outputs(self) -> dict[str, Stream]:
         names: set[str] = set()
-        for step, position in sorted(self._positions.items(), key=lambda entry: entry[1]):
-            if step.name in names:
+        for slot, position in sorted(self._positions.items(), key=lambda entry: entry[1]):
+            if slot.name in names:
                 with blaming(position):
                     raise DuplicateNameException(
-                        f"Two stages are named {quoted(step.name)}. Give one of them another, with name=."
+                        f"Two stages are named {quoted(slot.name)}. Give one of them another, with name=."
                     )
-            names.add(step.name)
+            names.add(slot.name)
         outputs: dict[str, Stream] = {}
         for position, (exit_, feed) in enumerate(self._wires):
             if isinstance(exit_, Exit):
@@ -169,27 +169,27 @@ class Graph(Contract):
         return first
 
     def _require_connected(self) -> None:
-        used = {step for _, feed in self._wires for step in steps_of(feed)}
-        for step, position in self._positions.items():
+        used = {slot for _, feed in self._wires for slot in slots_of(feed)}
+        for slot, position in self._positions.items():
             with blaming(position):
-                if step not in self.feeds:
-                    raise NotConnectedException(f"Nothing feeds {step.name}. Make it a key of the dict.")
-        for step in self.feeds:
-            with blaming(self._positions[step]):
-                if step not in used:
+                if slot not in self.feeds:
+                    raise NotConnectedException(f"Nothing feeds {slot.name}. Make it a key of the dict.")
+        for slot in self.feeds:
+            with blaming(self._positions[slot]):
+                if slot not in used:
                     raise NotConnectedException(
-                        f"{step.name} feeds nothing. Connect it to a stage or an Output."
+                        f"{slot.name} feeds nothing. Connect it to a stage or an Output."
                     )
 
     def _require_acyclic(self) -> None:
         done = set(self.order)
-        step = next((step for step in self.feeds if step not in done), None)
-        if step is None:
+        slot = next((slot for slot in self.feeds if slot not in done), None)
+        if slot is None:
             return
-        walked: dict[Step, int] = {}
-        while step not in walked:
-            walked[step] = len(walked)
-            step = next(each for each in steps_of(self.feeds[step]) if each not in done)
-        cycle = [step, *reversed(list(walked)[walked[step] :])]
-        with blaming(self._positions[step]):
+        walked: dict[Slot, int] = {}
+        while slot not in walked:
+            walked[slot] = len(walked)
+            slot = next(each for each in slots_of(self.feeds[slot]) if each not in done)
+        cycle = [slot, *reversed(list(walked)[walked[slot] :])]
+        with blaming(self._positions[slot]):
             raise BadTopologyException(f"The DAG has a cycle: {' -> '.join(each.name for each in cycle)}.")

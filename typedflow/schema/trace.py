@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from typedflow.schema.composites import Batches, Sequential
+from typedflow.schema.composites import Batching, Sequential
 from typedflow.schema.conditional import Conditional
-from typedflow.schema.edges import Contract, Edge, Step
+from typedflow.schema.edges import Contract, Edge, Slot
 from typedflow.schema.graph import Graph
 from typedflow.schema.nodes import Record, Schema
 
@@ -41,9 +41,9 @@ class Trace(NamedTuple):
         named = self.contract.ports is not None
         return dict(output.fields) if named and isinstance(output, Record) else None
 
-    def children(self) -> dict[Step, "Trace"]:
-        pairs = zip(_steps_in(self.contract), self.edge.inner, strict=True)
-        return {step: Trace(step.contract, edge) for step, edge in pairs}
+    def children(self) -> dict[Slot, "Trace"]:
+        pairs = zip(_slots_in(self.contract), self.edge.inner, strict=True)
+        return {slot: Trace(slot.contract, edge) for slot, edge in pairs}
 
     def walk(self) -> Iterator["Trace"]:
         yield self
@@ -51,12 +51,12 @@ class Trace(NamedTuple):
             yield from child.walk()
 
 
-def _steps_in(contract: Contract) -> tuple[Step, ...]:
+def _slots_in(contract: Contract) -> tuple[Slot, ...]:
     match contract:
         case Sequential():
-            return contract.steps
-        case Batches():
-            return (*contract.sample_steps, *contract.collators, *contract.batch_steps)
+            return contract.slots
+        case Batching():
+            return (*contract.sample_slots, *contract.collators, *contract.batch_slots)
         case Graph():
             return tuple(contract.order)
     return ()

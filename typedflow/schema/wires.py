@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from typedflow.schema.edges import INPUT, Step
+from typedflow.schema.edges import INPUT, Slot
 from typedflow.schema.errors import (
     InvalidDAGException,
     InvalidDictionaryOutput,
@@ -34,7 +34,7 @@ class Exit:
 class Port:
     """`stage["name"]`."""
 
-    step: Step
+    slot: Slot
     key: str
 
 
@@ -45,7 +45,7 @@ class Stray:
     description: str
 
 
-Stream: TypeAlias = Step | Port | Entry
+Stream: TypeAlias = Slot | Port | Entry
 Part: TypeAlias = Stream | Exit | Stray
 Feed: TypeAlias = Stream | dict[str, Stream]
 
@@ -68,10 +68,10 @@ def blaming(position: int) -> Iterator[None]:
 
 def name_of(part: Part | Mapping[str, Part]) -> str:
     match part:
-        case Step():
+        case Slot():
             return part.name
         case Port():
-            return f"{part.step.name}[{quoted(part.key)}]"
+            return f"{part.slot.name}[{quoted(part.key)}]"
         case Entry():
             return INPUT
         case Exit():
@@ -107,16 +107,16 @@ def require_output_form(wire: Wire) -> None:
         raise InvalidDictionaryOutput(f'{where}: a single stream needs a name. Write Output("name").')
 
 
-def read_wire(wire: Wire) -> tuple[Step | Exit, Feed]:
+def read_wire(wire: Wire) -> tuple[Slot | Exit, Feed]:
     """The destination and its streams; a stage with named outputs stands for all its ports."""
     destination, dependency = wire.destination, wire.dependency
-    if not isinstance(destination, Step | Exit):
+    if not isinstance(destination, Slot | Exit):
         raise InvalidDAGException(
             f"{name_of(destination)} cannot be a destination. A key must be a stage or an Output."
         )
 
     def stream(part: Part) -> Stream:
-        if isinstance(part, Step | Port | Entry) and not _has_ports(part):
+        if isinstance(part, Slot | Port | Entry) and not _has_ports(part):
             return part
         fix = 'Pick one of its outputs, as in stage["name"].' if _has_ports(part) else _SOURCES
         raise InvalidDAGException(f"{name_of(part)} cannot feed {name_of(destination)}. {fix}")
@@ -125,7 +125,7 @@ def read_wire(wire: Wire) -> tuple[Step | Exit, Feed]:
         if not dependency:
             raise InvalidDAGException(f"An empty dict cannot feed {name_of(destination)}. {_SOURCES}")
         return destination, {key: stream(part) for key, part in dependency.items()}
-    if isinstance(dependency, Step) and dependency.contract.ports is not None:
+    if isinstance(dependency, Slot) and dependency.contract.ports is not None:
         return destination, {key: Port(dependency, key) for key in dependency.contract.ports}
     return destination, stream(dependency)
 
@@ -134,13 +134,13 @@ _SOURCES = 'A dependency is a stage, stage["name"], an Input, or a dict from str
 
 
 def _has_ports(part: Part) -> bool:
-    return isinstance(part, Step) and part.contract.ports is not None
+    return isinstance(part, Slot) and part.contract.ports is not None
 
 
 def sources_of(feed: Feed) -> list[Stream]:
     return list(feed.values()) if isinstance(feed, dict) else [feed]
 
 
-def steps_of(feed: Feed) -> list[Step]:
-    steps = (each.step if isinstance(each, Port) else each for each in sources_of(feed))
-    return list(dict.fromkeys(step for step in steps if isinstance(step, Step)))
+def slots_of(feed: Feed) -> list[Slot]:
+    slots = (each.slot if isinstance(each, Port) else each for each in sources_of(feed))
+    return list(dict.fromkeys(slot for slot in slots if isinstance(slot, Slot)))

@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _MOST_LISTED = 20
 
@@ -27,6 +27,11 @@ def nearest(name: object, candidates: Iterable[object]) -> str | None:
     """The candidate of which `name` is most likely a misspelling, if any is near."""
     found = difflib.get_close_matches(str(name), [str(each) for each in candidates], n=1, cutoff=0.7)
     return found[0] if found else None
+
+
+def nearest_or_choices(name: object, choices: Collection[object]) -> str:
+    """As `did_you_mean`; where no choice is near, a sentence that lists them."""
+    return did_you_mean(name, choices) or (f" Choose from {listed(choices)}." if choices else "")
 
 
 def did_you_mean(name: object, candidates: Iterable[object]) -> str:

@@ -17,8 +17,7 @@ from typedflow.specs.forms import (
     AS_VALUE,
     ONE_OR_MANY,
     Json,
-    described_arguments,
-    naming,
+    completed_as,
     summary_of,
 )
 from typedflow.specs.yaml_file import read_mapping
@@ -97,9 +96,6 @@ class ConfigModel(BaseModel):
     def _extend_schema(cls, schema: Json) -> None:
         """Add to the model's JSON Schema the spellings that `_standard_form` accepts."""
         schema["description"] = summary_of(cls)
-        abouts = described_arguments(cls)
-        for key in abouts.keys() & schema["properties"]:
-            schema["properties"][key]["description"] = abouts[key]
         schema["properties"] |= {key: {} for key in cls._foreign_keys if key not in cls.model_fields}
 
     @model_validator(mode="before")
@@ -150,7 +146,7 @@ def read_from(file: Path) -> dict[str, Path]:
     return {"file": file, "folder": file.parent}
 
 
-def located(path: str | os.PathLike[str], info: ValidationInfo) -> Path:
+def config_path(path: str | os.PathLike[str], info: ValidationInfo) -> Path:
     """A path of a config made absolute, so that it holds in a worker and after a change of directory."""
     return path_in((info.context or {}).get("folder", Path()), path)
 
@@ -175,7 +171,7 @@ def _whole_number(given: object) -> object:
 
 
 Integer = Annotated[int, BeforeValidator(_whole_number)]
-SampleKey = Annotated[str, naming("key")]
+SampleKey = Annotated[str, completed_as("key")]
 Keys = Annotated[tuple[SampleKey, ...], ONE_OR_MANY]
 
 

@@ -28,7 +28,7 @@ TIME_STEP = "time_step"
 class SampleField(NamedTuple):
     """One key of a sample: `[rows, width]` on a domain, or `[width]` where it has none.
 
-    An output in time has its `steps` before its width. Edges are `[2, edges]`.
+    An output in time has its `time_steps` before its width. Edges are `[2, edges]`.
     """
 
     domain: str | None
@@ -38,7 +38,7 @@ class SampleField(NamedTuple):
     unit: str | None = None
     kind: KindName | None = None
     dtype: DTypeName = "float32"
-    steps: int = 0
+    time_steps: int = 0
     describes: str | None = None
     """For a grid's shape and a mesh's edges, the domain whose rows they arrange."""
     axes: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class SampleField(NamedTuple):
     @property
     def row_shape(self) -> tuple[int, ...]:
         """The shape of one row, or of a case's one value."""
-        return (self.steps, self.width) if self.steps else (self.width,)
+        return (self.time_steps, self.width) if self.time_steps else (self.width,)
 
     @property
     def is_structure(self) -> bool:
@@ -121,7 +121,7 @@ def sample_record(fields: Mapping[str, SampleField]) -> Record:
         rows = () if field.domain is None else (rows_of[field.domain],)
         described = rows_of.get(field.describes or "")
         unit = None if field.unit is None else Unit(field.unit)
-        shape = (*rows, *([named("time", field.steps)] if field.steps else []), fixed(field.width))
+        shape = (*rows, *([named("time", field.time_steps)] if field.time_steps else []), fixed(field.width))
         schemas[key] = Array(
             TENSOR,
             dtypes.FLOAT32 if field.dtype == "float32" else dtypes.INT64,

@@ -48,7 +48,7 @@ def also(*others: Json, read: Callable[[object], object] | None = None) -> Form:
     return Form(lambda schema: either(schema, *others), read)
 
 
-def naming(kind: NameKind) -> Form:
+def completed_as(kind: NameKind) -> Form:
     """For text that is a sample key or a domain, which an editor can then complete."""
     return Form(lambda schema: {**schema, NAMES: kind})
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from typedflow.schema.effects.frames import components, holds
+from typedflow.schema.effects.frames import channels_of_kind, is_width_of
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.marks import KindName
 from typedflow.schema.wording import did_you_mean, listed, quoted
@@ -14,8 +14,8 @@ from typedflow.specs.forms import (
     EMPTY_IF_NULL,
     Json,
     also,
+    completed_as,
     either,
-    naming,
 )
 
 Name = Annotated[str, Field(min_length=1)]
@@ -26,7 +26,7 @@ UnitName = Annotated[
     Name, also({"const": 1}, read=lambda given: "1" if type(given) is int and given == 1 else given)
 ]
 DTypeName = Literal["float32", "int64"]
-KeyName = Annotated[Name, naming("key")]
+KeyName = Annotated[Name, completed_as("key")]
 
 FLAT_KEYS = {
     f"{domain}_{part}": (domain, part)
@@ -162,8 +162,8 @@ class ModelDataSpecs(ConfigModel):
     def _check_kind(self, key: str, kind: KindName, width: int) -> None:
         if kind != "position" and key in map(self.position_key, self.domains):
             raise fault_at(("kinds",), f"{quoted(key)} is a position, not a {kind}. Remove it.", key)
-        if not holds(width, kind, self.position_dim):
-            usual = components(kind, self.position_dim)
+        if not is_width_of(width, kind, self.position_dim):
+            usual = channels_of_kind(kind, self.position_dim)
             raise fault_at(("kinds",), f"{quoted(key)} has the width {width}, but a {kind} has {usual}.", key)
 
     def _sample_keys(self) -> Iterator[tuple[str, int, str, tuple[str, ...]]]:

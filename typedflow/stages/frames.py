@@ -24,9 +24,9 @@ from typedflow.schema.effects.frames import (
     KINDS_ADVICE,
     FindsCenter,
     Turns,
-    components,
+    channels_of_kind,
     could_turn,
-    holds,
+    is_width_of,
     kinds_among,
     lacks_kind,
     marked_kinds,
@@ -295,7 +295,7 @@ class Turning(InSpace, KeyStage[Turns[_Kinds]]):
             x = floats_at(sample, key)
             is_square = kind == "tensor" and x.shape[-2:] == (dimensions, dimensions)
             channels = x.flatten(-2) if is_square else x
-            if not x.ndim or not holds(channels.shape[-1], kind, dimensions):
+            if not x.ndim or not is_width_of(channels.shape[-1], kind, dimensions):
                 raise failure(f"the {kind} {quoted(key)} has the shape {list(x.shape)} in {dimensions}-D.")
             moved = _times(channels, _channel_map(kind, channels.shape[-1], turn))
             turned[key] = moved.reshape(x.shape) if is_square else moved
@@ -440,7 +440,7 @@ def _channel_map(kind: str, width: int, turn: Turn) -> NDArray[np.float64]:
     if kind == "symmetric_tensor":
         # VTK's order goes diagonal by diagonal: xx yy zz, xy yz, xz.
         pairs = [(row, row + band) for band in range(dimensions) for row in range(dimensions - band)]
-        spread = np.zeros((dimensions, dimensions, components(kind, dimensions)))
+        spread = np.zeros((dimensions, dimensions, channels_of_kind(kind, dimensions)))
         for channel, (row, column) in enumerate(pairs):
             spread[row, column, channel] = spread[column, row, channel] = 1
         matrix = matrix[[row * dimensions + column for row, column in pairs]] @ spread.reshape(

@@ -40,7 +40,7 @@ PerAxis: TypeAlias = int | Sequence[int] | Mapping[str, int]
 _ASYMMETRY = 0.01
 
 
-class GridStep(Select[Any], ShortensAxes):
+class GridSlice(Select[Any], ShortensAxes):
     """Keeps evenly spaced points along each axis. Of a file, little more than those is read."""
 
     writes_through_torch_only = True
@@ -96,7 +96,7 @@ class GridStep(Select[Any], ShortensAxes):
         return failure(f"the grid has {size} points along {quoted(axis)}, too few for {wanted}.")
 
 
-class GridCrop(GridStep):
+class GridCrop(GridSlice):
     """Keeps a box of a grid's points.
 
     Args:
@@ -128,7 +128,7 @@ class GridCrop(GridStep):
         return bool(self.start.get(axis, 0) != -self.stop.get(axis, 0))
 
 
-class RandomGridCrop(GridStep):
+class RandomGridCrop(GridSlice):
     """Keeps a box of a grid's points, at a random place.
 
     Args:
@@ -157,7 +157,7 @@ class RandomGridCrop(GridStep):
         return axis in self.size
 
 
-class GridStride(GridStep):
+class GridStride(GridSlice):
     """Keeps every so many of a grid's points, from the first on.
 
     Args:
@@ -211,7 +211,7 @@ class GridMirror(Turning):
 
     def _require_middle_kept(self, axis: str, before: Sequence[object]) -> None:
         for step in before:
-            if isinstance(step, GridStep) and step.moves_middle(axis):
+            if isinstance(step, GridSlice) and step.moves_middle(axis):
                 raise ConfigError(
                     f"{self.name} reverses the grid about its middle, which {step.name} before it moves "
                     f"along {quoted(axis)}, so values would lie at other positions than their own. "

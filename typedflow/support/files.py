@@ -66,7 +66,7 @@ def require_replaceable(
         raise error(f"{target} is not {kind}, and would be lost. {remedy}, or delete this one.")
 
 
-def stamp_of(file: Path) -> list[int]:
+def file_status(file: Path) -> list[int]:
     """Numbers that change when a file does, or when a folder gains or loses one. Empty if it is absent."""
     try:
         status = file.stat()

@@ -14,7 +14,7 @@ def directions(axes: Sequence[str], dimensions: int) -> list[int | None]:
     return [axes.index(name) if name in axes else None for name in names]
 
 
-def lattice(axes: Sequence[str], sizes: Sequence[int], dimensions: int) -> NDArray[np.float64]:
+def made_up_points(axes: Sequence[str], sizes: Sequence[int], dimensions: int) -> NDArray[np.float64]:
     """Evenly spaced points strictly between 0 and 1, with the last axis fastest.
 
     Unlike the positions that `data.axes.evenly_spaced` gives a real case, a flat grid may lie in a space of

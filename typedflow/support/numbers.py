@@ -1,9 +1,12 @@
-"""What counts as a whole number, in an argument or in a config."""
+"""Numbers: what counts as a whole one in an argument or a config, and how fine float32 is."""
 
 from contextlib import suppress
 from typing import SupportsFloat
 
 from typedflow.schema.errors import ConfigError
+
+# The gap between 1 and the next float32.
+FLOAT32_EPSILON = 2.0**-23
 
 
 def plain(value: object) -> object:

@@ -23,7 +23,7 @@ class WorkerTraceback(Exception):
 
 
 @dataclass(frozen=True)
-class Failure:
+class SentError:
     """An exception, whole. Pickle alone fails on many, and torch would send only its text."""
 
     pickled: bytes
@@ -38,23 +38,23 @@ class Failure:
 class Reply(NamedTuple, Generic[Result]):
     """What a worker sends back. It is a named tuple, because torch looks inside those for tensors to pin."""
 
-    result: Result | Failure
+    result: Result | SentError
     warnings: list[str]
 
 
 def attempt(job: Callable[[], Result]) -> Reply[Result]:
     """Run a job in a worker. Its exception is a result."""
 
-    def result_or_failure() -> Result | Failure:
+    def result_or_failure() -> Result | SentError:
         try:
             return job()
         except Exception as error:
-            return Failure.of(error)
+            return SentError.of(error)
 
     return with_warnings(result_or_failure)
 
 
-def with_warnings(job: Callable[[], Result | Failure]) -> Reply[Result]:
+def with_warnings(job: Callable[[], Result | SentError]) -> Reply[Result]:
     """Run a job in a worker, and keep the TypedflowWarnings that it would have shown there."""
     with _keeper.keeping() as kept:
         return Reply(job(), kept)
@@ -66,8 +66,8 @@ def received(sent: Result | Reply[Result]) -> Result:
         return sent
     for message in sent.warnings:
         warn(message)
-    result: Result | Failure = sent.result
-    if isinstance(result, Failure):
+    result: Result | SentError = sent.result
+    if isinstance(result, SentError):
         raise pickle.loads(result.pickled) from WorkerTraceback(f"\n{result.trace.rstrip()}")
     return result
 

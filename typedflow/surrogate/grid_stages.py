@@ -21,14 +21,14 @@ from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Effect
 from typedflow.schema.effects.draws import point_set
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.nodes import Array, Record
+from typedflow.schema.nodes import Array, Record, fields_in
 from typedflow.schema.records import after_rows, values_at
 from typedflow.schema.selection import Selects
 from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.specs.grid import Grid
 from typedflow.stages.frames import Turning
-from typedflow.stages.grids import GridMirror, GridStep
+from typedflow.stages.grids import GridMirror, GridSlice
 from typedflow.stages.rows import grid_shape_at, shared_rows, tensor_at
 from typedflow.surrogate.steps import Placement, Steps
 
@@ -91,7 +91,7 @@ class ShapeGrid(KeyStage[()]):
 
     def _undo(self, record: AnyRecord, edge: Edge) -> AnyRecord:
         undone = self.inverse(record)
-        came = edge.produced.fields if isinstance(edge.produced, Record) else {}
+        came = fields_in(edge.produced)
         for key in (key for key in self.items if key in record):
             width = each.shape[-1].size if isinstance(each := came.get(key), Array) and each.shape else None
             if width not in (None, undone[key].shape[-1]):
@@ -186,7 +186,7 @@ def require_kept_grid(tape: Iterable[TapeEntry], steps: Steps, placement: Placem
 def _fault(entry: TapeEntry, grid: Grid, domains: Mapping[str, str | None]) -> ConfigError | None:
     """Why a stage cannot run on the rows of a grid."""
     stage, contract, domain = entry.stage, entry.stage._contract, quoted(grid.domain)
-    if isinstance(stage, GridStep | GridMirror):
+    if isinstance(stage, GridSlice | GridMirror):
         return None
     if isinstance(stage, Turning) and grid.position_key in entry.use.changes:
         return ConfigError(

@@ -19,12 +19,12 @@ from typedflow.schema.uses import KeyUse
 from typedflow.schema.wording import quoted
 from typedflow.surrogate.draws import PickRows
 from typedflow.surrogate.graph.joining import with_physical_edge_features
+from typedflow.surrogate.histories import SplitWindows, WindowParts
 from typedflow.surrogate.inverse_checks import faults_on_some_rows, faults_when_turned
 from typedflow.surrogate.missing import Missing, bare, call_on_missing
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.point_sets import PointSet, batch_idx_key
 from typedflow.surrogate.undeclared import ObservedChanges, leaves_changes_open
-from typedflow.surrogate.windows import SplitWindows, WindowParts
 
 _GIVE_IT = "Give it beside the outputs, as the batch has it."
 
@@ -46,7 +46,7 @@ class Inverse:
     """One call of `inverse`. `observed` gives what the stages without a contract or an inverse change."""
 
     def __init__(
-        self, plan: Plan, pipeline: Stage[Any, Any], edge: Edge, observed: Callable[[], ObservedChanges]
+        self, plan: BatchPlan, pipeline: Stage[Any, Any], edge: Edge, observed: Callable[[], ObservedChanges]
     ) -> None:
         self._plan, self._pipeline, self._edge, self._observed = plan, pipeline, edge, observed
         self._domains = plan.steps.keys.domains

@@ -8,7 +8,7 @@ from typedflow.core.runtime.modes import Modes
 from typedflow.core.tape import TapeEntry
 from typedflow.schema.wording import quoted
 from typedflow.surrogate.guard import comes_back
-from typedflow.surrogate.missing import Missing, bare, is_same, noting_looks
+from typedflow.surrogate.missing import Missing, bare, has_same_numbers, noting_looks
 
 # A mirror leaves some cases as they are, so several seeds are tried for one that it turns.
 _SEEDS = range(200)
@@ -30,7 +30,7 @@ def faults_on_some_rows(
         undone = entry.undo(plain)
         halves = [(entry.undo(half(plain, start)), half(undone, start)) for start in (0, 1)]
     for key in undone.keys() & plain.keys():
-        if not is_same(undone[key], plain[key]) and not all(
+        if not has_same_numbers(undone[key], plain[key]) and not all(
             comes_back(found[key], wanted[key], wanted[key]) for found, wanted in halves
         ):
             yield (
@@ -49,14 +49,14 @@ def faults_when_turned(entry: TapeEntry, turn: TapeEntry, case: AnyRecord) -> It
     with noting_looks():
         for seed in _SEEDS:
             turned = _turned(turn, plain, seed)
-            if not all(is_same(each, turned.get(key)) for key, each in plain.items()):
+            if not all(has_same_numbers(each, turned.get(key)) for key, each in plain.items()):
                 break
         undone = {**plain, **entry.undo(plain)}
         first, second = _turned(turn, undone, seed), {**turned, **entry.undo(turned)}
     for key, value in undone.items():
         if (
             key in first
-            and not is_same(value, plain.get(key))
+            and not has_same_numbers(value, plain.get(key))
             and not comes_back(second[key], first[key], first[key])
         ):
             yield (

@@ -117,12 +117,14 @@ def call_on_missing(
 def marked_missing(result: Mapping[str, Any], record: Mapping[str, Any], source: Missing) -> dict[str, Any]:
     """`result`, with each tensor that differs from the record's as `Missing`, for the reason of `source`."""
     changed = [
-        key for key, each in result.items() if isinstance(each, Tensor) and not is_same(each, record.get(key))
+        key
+        for key, each in result.items()
+        if isinstance(each, Tensor) and not has_same_numbers(each, record.get(key))
     ]
     return {**result, **{key: Missing.of(result[key], source.key, source.reason) for key in changed}}
 
 
-def is_same(value: Tensor, other: object) -> bool:
+def has_same_numbers(value: Tensor, other: object) -> bool:
     """Whether a tensor has another's numbers, whatever its dtype, device and axes of size 1."""
     if value is other or not isinstance(other, Tensor):
         return value is other

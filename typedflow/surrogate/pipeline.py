@@ -16,7 +16,7 @@ from typedflow.schema.wording import listed
 from typedflow.surrogate.draws import RowBorrower
 from typedflow.surrogate.grid_stages import require_kept_grid
 from typedflow.surrogate.inverse import Inverse
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.undeclared import ObservedChanges, observe_changes
 
 Sample = TypeVar("Sample", contravariant=True)
@@ -28,15 +28,15 @@ LISTS = ("sample_processors", "collators", "batch_processors")
 class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sample, Batch]):
     """The base of the aero pipeline. Its pickle holds its arguments, and only the stages that were added."""
 
-    _plan: Plan
+    _plan: BatchPlan
     # The three lists as they were built, before any edit.
     _built: tuple[list[Any], ...]
 
     @abstractmethod
-    def _planned(self) -> Plan: ...
+    def _planned(self) -> BatchPlan: ...
 
     @abstractmethod
-    def _sample_stages(self, plan: Plan) -> list[Any]: ...
+    def _sample_stages(self, plan: BatchPlan) -> list[Any]: ...
 
     @abstractmethod
     def _require_in_range(self, sample: Mapping[str, Any], prepared: Mapping[str, Any]) -> None:
@@ -125,7 +125,7 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sa
         return []
 
     def _assemble(
-        self, plan: Plan, sample: Any, seed: int | None, name: str | None, kept: Sequence[Any] = ()
+        self, plan: BatchPlan, sample: Any, seed: int | None, name: str | None, kept: Sequence[Any] = ()
     ) -> None:
         """The stages in `kept` take the place of those that a subclass has just made again."""
         self._plan = plan
@@ -170,7 +170,7 @@ class PlannedPipeline(MultiStagePipeline[Sample, Batch], RowBorrower, Generic[Sa
                 "Add stages in the config, or in the _build_... methods of a subclass, instead."
             )
 
-    def _rebuilt(self, plan: Plan) -> Self:
+    def _rebuilt(self, plan: BatchPlan) -> Self:
         """This pipeline, with a subclass's additions, built again from another plan."""
         self._require_unedited()
         twin = object.__new__(type(self))

@@ -28,7 +28,7 @@ AnyProcessor: TypeAlias = Processor[Any, Any]
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchPlan:
     """What a pipeline draws, from which follow its sample stages and its collators."""
 
     steps: Steps
@@ -71,12 +71,12 @@ class Plan:
         """The fields that a model predicts. In time, each has the time steps of the horizon."""
         on_sets = [key for each in self.sets for key in each.outputs]
         keys, steps = (*on_sets, *self._keys_as("global_output")), self.time.horizon if self.time else 0
-        return {key: self.fields[key]._replace(steps=steps) for key in keys}
+        return {key: self.fields[key]._replace(time_steps=steps) for key in keys}
 
     @cached_property
     def windows(self) -> dict[str, SampleField]:
         """The keys of a sample that hold a window of time steps."""
-        return {key: self.fields[key] for key in self.steps.given if self.fields[key].steps}
+        return {key: self.fields[key] for key in self.steps.given if self.fields[key].time_steps}
 
     @cached_property
     def histories(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.stage import RowWise, trace_of
 from typedflow.core.tape import tape_of
 from typedflow.schema.composites import numbered
-from typedflow.schema.edges import INPUT, Step, connect
+from typedflow.schema.edges import INPUT, Slot, connect
 from typedflow.schema.effects.frames import marked_kinds
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.marks import KindName
@@ -151,8 +151,8 @@ class StepKeys:
 def _output(stage: Processor[Any, Any], known: Mapping[str, Schema]) -> Record:
     """The record that a stage makes of a sample that has at least the `known` keys."""
     try:
-        step = Step(stage.name, trace_of(stage).contract)
-        output = connect(replace(ANY_RECORD, fields=known), INPUT, step).output
+        slot = Slot(stage.name, trace_of(stage).contract)
+        output = connect(replace(ANY_RECORD, fields=known), INPUT, slot).output
     except TypeMismatchException:
         # Building the pipeline reports it, and with its place.
         return ANY_RECORD

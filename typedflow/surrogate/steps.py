@@ -30,7 +30,7 @@ from typedflow.specs.fields import sample_record
 from typedflow.specs.grid import Grid
 from typedflow.stages.case_values import CaseSpec
 from typedflow.stages.frames import RandomMirror
-from typedflow.stages.grids import GridMirror, GridStep, RandomGridCrop
+from typedflow.stages.grids import GridMirror, GridSlice, RandomGridCrop
 from typedflow.surrogate.graph.following import with_edges_following
 from typedflow.surrogate.step_keys import ConfigStep, Keep, StepKeys
 
@@ -189,7 +189,7 @@ class Steps:
         ordered: list[ConfigStep] = []
         first = 0
         for step in steps:
-            if self.grid and isinstance(step.stage, GridStep):
+            if self.grid and isinstance(step.stage, GridSlice):
                 ordered.insert(first, step)
                 first += 1
                 continue

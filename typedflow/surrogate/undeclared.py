@@ -15,9 +15,9 @@ from typedflow.core.stage import Stage
 from typedflow.schema.nodes import ANY_RECORD
 from typedflow.schema.uses import KeyUse
 from typedflow.specs.grid import Grid
-from typedflow.support.lattices import lattice
+from typedflow.support.lattices import made_up_points
 from typedflow.surrogate.guard import keeps_values, made_up_values
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 
 _LEAST_ROWS = 1000
 _LEAST_SIDE = 8
@@ -35,7 +35,7 @@ class ObservedChanges(NamedTuple):
     """The exception that ended the run, if the made-up case did not reach every stage."""
 
 
-def observe_changes(pipeline: Stage[Any, Any], plan: Plan) -> ObservedChanges:
+def observe_changes(pipeline: Stage[Any, Any], plan: BatchPlan) -> ObservedChanges:
     changes: dict[str, tuple[str, ...]] = {}
 
     def watch(call: Call, node: Node, item: Any, run: Callable[[], Any]) -> Any:
@@ -74,7 +74,7 @@ def observe_changes(pipeline: Stage[Any, Any], plan: Plan) -> ObservedChanges:
     return ObservedChanges(changes, None)
 
 
-def _made_up_grid(grid: Grid, case: Mapping[str, Tensor], plan: Plan) -> dict[str, Tensor]:
+def _made_up_grid(grid: Grid, case: Mapping[str, Tensor], plan: BatchPlan) -> dict[str, Tensor]:
     """Evenly spaced points, with room for the config's crops and strides."""
     sizes = [_LEAST_SIDE] * len(grid.axes)
     for step in reversed(plan.placement.steps):
@@ -86,7 +86,7 @@ def _made_up_grid(grid: Grid, case: Mapping[str, Tensor], plan: Plan) -> dict[st
         for key, each in case.items()
         if plan.fields[key].domain == grid.domain
     }
-    positions = points.new_tensor(lattice(grid.axes, sizes, points.shape[1]))
+    positions = points.new_tensor(made_up_points(grid.axes, sizes, points.shape[1]))
     return {**values, grid.position_key: positions, grid.shape_key: torch.tensor(sizes)}
 
 

@@ -194,7 +194,7 @@ class Maker:
 
     def _lattices(self, record: Record, made: Mapping[str, Any]) -> dict[str, Any]:
         """Evenly spaced positions for each grid, as a mirror or a difference stencil needs them."""
-        from typedflow.support.lattices import lattice
+        from typedflow.support.lattices import made_up_points
 
         arrays = {key: each for key, each in record.fields.items() if isinstance(each, Array) and key in made}
         grids = {each.spans.axes[0]: each.spans for each in arrays.values() if each.spans}
@@ -202,7 +202,7 @@ class Maker:
         for key, kind in kinds_among(arrays, marked_kinds(record)).items():
             values, rows = made[key], arrays[key].rows
             if kind == "position" and rows and (spans := grids.get(rows.name)) and values.ndim == 2:
-                points = lattice(spans.axes[1:], self._grid_sizes(spans), values.shape[1])
+                points = made_up_points(spans.axes[1:], self._grid_sizes(spans), values.shape[1])
                 lattices[key] = (
                     values.new_tensor(points) if is_tensor(values) else points.astype(values.dtype)
                 )

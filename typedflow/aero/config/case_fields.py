@@ -1,6 +1,7 @@
 """The keys of a sample: those of the data spec, as `time`, `graph` and `grid` extend them."""
 
-from typedflow.data.config.axes import SPACE, grid_order
+from typedflow.data.config.axes import SPACE
+from typedflow.data.config.dataset import declared_grid_axes
 from typedflow.data.config.protocol import DataConfig
 from typedflow.specs.fields import TIME_STEP, SampleField, edges_key, shape_key, spec_fields
 
@@ -11,14 +12,16 @@ def case_fields(config: DataConfig) -> dict[str, SampleField]:
         if source.derive == "block" and key in fields:
             fields[key] = fields[key]._replace(dtype="int64")
     if time := config.time:
-        fields |= {key: each._replace(steps=time.length) for key, each in fields.items() if each.is_target}
+        fields |= {
+            key: each._replace(time_steps=time.length) for key, each in fields.items() if each.is_target
+        }
     return fields | section_fields(config)
 
 
 def grid_axes(config: DataConfig) -> tuple[str, ...]:
     if config.grid is None:
         return ()
-    return config.grid.axes or declared_axes(config) or SPACE[: config.data_specs.position_dim]
+    return config.grid.axes or axes_of_sources(config) or SPACE[: config.data_specs.position_dim]
 
 
 def section_fields(config: DataConfig) -> dict[str, SampleField]:
@@ -36,10 +39,7 @@ def section_fields(config: DataConfig) -> dict[str, SampleField]:
     return fields
 
 
-def declared_axes(config: DataConfig) -> tuple[str, ...]:
+def axes_of_sources(config: DataConfig) -> tuple[str, ...]:
     """The grid's axes as the sources of its fields name them, if they do."""
     fields, sources = spec_fields(config.data_specs), config.dataset.fields if config.dataset else {}
-    domain = config.grid and config.grid.domain
-    return grid_order(
-        each.axes for key, each in sources.items() if key in fields and fields[key].domain == domain
-    )
+    return declared_grid_axes(sources, fields, config.grid.domain if config.grid else None)

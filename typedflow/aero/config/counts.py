@@ -3,13 +3,12 @@
 from collections.abc import Collection, Mapping
 from typing import Annotated, Literal, NamedTuple
 
+from typedflow.schema.effects.draws import EVERY_ROW
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.forms import NULL, Form, either
 from typedflow.support.numbers import as_whole_number
 
-# Noether's configs write this number for every row.
-_ALL_ROWS = 1_000_000_000
 _WRITTEN_COUNT = either(
     {
         "type": ["integer", "string"],
@@ -19,7 +18,7 @@ _WRITTEN_COUNT = either(
     {"const": "all"},
     NULL,
 )
-_SURFACE_ONLY_KEYS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
+SURFACE_ONLY_KEYS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
 
 
 def _count(value: object) -> int | Literal["all"]:
@@ -30,7 +29,7 @@ def _count(value: object) -> int | Literal["all"]:
     number = as_whole_number(value, written=True)
     if number is None or number < 0:
         raise ValueError(f'expected a whole number of rows, 0 for none, or "all"; got {quoted(value)}.')
-    return "all" if number >= _ALL_ROWS else number
+    return "all" if number >= EVERY_ROW else number
 
 
 Count = Annotated[int | Literal["all"], Form(lambda _: _WRITTEN_COUNT, _count)]
@@ -86,12 +85,12 @@ def check_counts(counts: Mapping[str, Count], domains: Collection[str], sample_q
 
 
 def _check_domains(counts: Mapping[str, Count], domains: Collection[str]) -> None:
-    owners = dict.fromkeys(_SURFACE_ONLY_KEYS, ["surface"] if "surface" in domains else [])
+    owners = dict.fromkeys(SURFACE_ONLY_KEYS, ["surface"] if "surface" in domains else [])
     for domain in domains:
         for key in count_keys(domain):
             owners[key] = [*owners.get(key, []), domain]
     for key, count in counts.items():
-        if key in _SURFACE_ONLY_KEYS and not owners[key]:
+        if key in SURFACE_ONLY_KEYS and not owners[key]:
             raise _fault(
                 key, f'{quoted(key)} draws from a domain named "surface", which the data spec lacks.'
             )

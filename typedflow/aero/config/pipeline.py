@@ -27,13 +27,13 @@ from typedflow.data.config.statistics import DatasetStatistics, PositionScaling
 from typedflow.data.config.structure import GraphConfig, GridConfig, TimeConfig
 from typedflow.schema.errors import ConfigError
 from typedflow.schema.marks import KindName
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import nearest_or_choices, quoted
 from typedflow.specs.base import (
     ConfigModel,
     Integer,
     Keys,
+    config_path,
     fault_at,
-    located,
     read_from,
     refuse_unknown,
 )
@@ -45,7 +45,7 @@ from typedflow.specs.forms import (
     TEXT,
     Json,
     also,
-    naming,
+    completed_as,
 )
 from typedflow.specs.grid import Grid
 from typedflow.specs.model import ModelDataSpecs, Name
@@ -55,9 +55,9 @@ from typedflow.surrogate.point_sets import SetRole
 from typedflow.surrogate.step_keys import StepKeys
 from typedflow.surrogate.steps import Steps
 
-_ScalableKeys = Annotated[tuple[Annotated[str, naming("scalable key")], ...], ONE_OR_MANY]
-_Domain = Annotated[Name, naming("domain")]
-_Weight = Annotated[Name, naming("weight")]
+_ScalableKeys = Annotated[tuple[Annotated[str, completed_as("scalable key")], ...], ONE_OR_MANY]
+_Domain = Annotated[Name, completed_as("domain")]
+_Weight = Annotated[Name, completed_as("weight")]
 
 
 class AeroConfig(ConfigModel):
@@ -425,7 +425,9 @@ class AeroConfig(ConfigModel):
     @field_validator("data_specs", mode="before")
     @classmethod
     def _load_specs(cls, value: object, info: ValidationInfo) -> object:
-        return ModelDataSpecs.load(located(value, info)) if isinstance(value, str | os.PathLike) else value
+        return (
+            ModelDataSpecs.load(config_path(value, info)) if isinstance(value, str | os.PathLike) else value
+        )
 
     @field_validator("dataset_statistics", mode="before")
     @classmethod
@@ -433,7 +435,7 @@ class AeroConfig(ConfigModel):
         if not isinstance(value, str | os.PathLike):
             return value
         # `typedflow stats` reads the config in order to make this file.
-        file = located(value, info)
+        file = config_path(value, info)
         try:
             exists = file.exists()
         except OSError as error:
@@ -448,7 +450,7 @@ class AeroConfig(ConfigModel):
         config = build(given)
         named = given.get("dataset_statistics") if isinstance(given, Mapping) else None
         if isinstance(named, str | os.PathLike):
-            config._statistics_file = located(named, info)
+            config._statistics_file = config_path(named, info)
         return config
 
     @model_validator(mode="after")
@@ -509,7 +511,7 @@ def config_or_spec(
 
 def _require_among(under: tuple[str, ...], key: str, choices: Collection[str], what: str) -> None:
     if key not in choices:
-        fix = did_you_mean(key, choices) or (f" Choose from {listed(choices)}." if choices else "")
+        fix = nearest_or_choices(key, choices)
         raise fault_at(under, f"{quoted(key)} is no {what}.{fix}", key, choices)
 
 

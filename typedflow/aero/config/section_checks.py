@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from typedflow.aero.config.case_fields import case_fields, declared_axes, grid_axes, section_fields
+from typedflow.aero.config.case_fields import axes_of_sources, case_fields, grid_axes, section_fields
 from typedflow.aero.config.counts import count_keys
 from typedflow.data.config.protocol import DataConfig
 from typedflow.data.config.statistics import delta_stem
@@ -32,7 +32,7 @@ def check_sections(config: DataConfig, counts: Mapping[str, object], weighted: C
         raise fault_at(
             ("graph",), f"{quoted(config.grid.domain)} is a grid or a graph. Remove one of the two."
         )
-    if config.grid and (declared := declared_axes(config)) not in ((), grid_axes(config)):
+    if config.grid and (declared := axes_of_sources(config)) not in ((), grid_axes(config)):
         raise fault_at(("grid", "axes"), f'the fields lie on the axes "{" ".join(declared)}". Remove "axes".')
     for key, field in section_fields(config).items():
         if key in fields:

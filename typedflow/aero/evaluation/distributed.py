@@ -12,7 +12,7 @@ from typedflow.core.adapters import as_stage
 from typedflow.loader.contents import parts_of
 from typedflow.schema.errors import ConfigError
 from typedflow.support.extras import unseen_by_mypy
-from typedflow.support.transport import Failure, attempt, received
+from typedflow.support.transport import SentError, attempt, received
 
 Result = TypeVar("Result")
 
@@ -24,7 +24,7 @@ def from_each_rank(job: Callable[[], Result], world_size: int) -> list[Result]:
     replies: list[Any] = [None] * world_size
     distributed.all_gather_object(replies, attempt(job))
     for rank, reply in enumerate(replies):
-        if isinstance(reply.result, Failure):
+        if isinstance(reply.result, SentError):
             try:
                 received(reply)
             except Exception as error:

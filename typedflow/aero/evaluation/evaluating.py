@@ -16,7 +16,7 @@ from typedflow.aero.evaluation.task import EvaluationTask
 from typedflow.aero.pipeline import AeroMultistagePipeline
 from typedflow.data.own_dataset import OwnDataset
 from typedflow.loader.cases import digest, labels_of_cases
-from typedflow.loader.ranks import place_in_group
+from typedflow.loader.ranks import rank_and_world_size
 from typedflow.schema.errors import ConfigError, DataError
 from typedflow.schema.wording import quoted
 from typedflow.support.files import user_path
@@ -104,7 +104,7 @@ def evaluate(
         raise ConfigError("world_size is 1, to evaluate alone, or left out, to take the process group's.")
     if not isinstance(weights, Iterable | None):
         raise ConfigError('weights names a key of the data spec, as in weights="surface_area".')
-    rank, ranks = (0, 1) if world_size else place_in_group()
+    rank, ranks = (0, 1) if world_size else rank_and_world_size()
     weighted = [weights] if isinstance(weights, str) else list(weights or ())
     folder = None if vtk_directory is None else user_path(vtk_directory)
 

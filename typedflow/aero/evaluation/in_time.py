@@ -24,8 +24,8 @@ from typedflow.schema.errors import ConfigError
 from typedflow.schema.wording import listed
 from typedflow.specs.fields import SampleField
 from typedflow.support.numbers import whole_number
+from typedflow.surrogate.histories import TIME_AXIS
 from typedflow.surrogate.prediction.route import Route
-from typedflow.surrogate.windows import STEPS
 
 HeldRows: TypeAlias = MaskOrRows | Mapping[str, MaskOrRows]
 Scores: TypeAlias = Mapping[str, Score]
@@ -115,7 +115,7 @@ class CasesInTime:
                 scores.append(pair)
                 fields = for_paraview(comparison)
                 for step in range(comparison.steps):
-                    yield {name: each.select(STEPS, step) for name, each in fields.items()}
+                    yield {name: each.select(TIME_AXIS, step) for name, each in fields.items()}
 
         if write := self._task.writer(case.places[0], case.name):
             write(step_by_step())
@@ -142,7 +142,7 @@ class CasesInTime:
                     raise ConfigError(
                         f"The transforms make {listed(unknown)}, so no file has their later steps."
                     )
-                stop = start + next(iter(predicted.values())).shape[STEPS]
+                stop = start + next(iter(predicted.values())).shape[TIME_AXIS]
                 true = {key: truth(key, start, stop) for key in keys}
                 still = {key: present[key].expand_as(each).clone() for key, each in predicted.items()}
                 for key in run.held.keys() & still.keys():
@@ -170,7 +170,7 @@ def _joined_parts(parts: Iterable[_RolledStates]) -> Iterator[_RolledStates]:
     for _, group in groupby(parts, lambda part: [each.numpy().tobytes() for each in part.kept.values()]):
         states, kept = zip(*group, strict=True)
         yield _RolledStates(
-            {key: torch.cat([each[key] for each in states], STEPS) for key in states[0]}, kept[0]
+            {key: torch.cat([each[key] for each in states], TIME_AXIS) for key in states[0]}, kept[0]
         )
 
 

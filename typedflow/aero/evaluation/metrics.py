@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 
 Metric = Literal["relative_l2", "mae", "rmse", "max_error"]
 METRICS: tuple[Metric, ...] = get_args(Metric)

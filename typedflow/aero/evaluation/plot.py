@@ -9,10 +9,10 @@ import numpy as np
 
 from typedflow.aero.evaluation.report import Series
 from typedflow.data.config.measured import evenly
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 from typedflow.schema.wording import counted
 from typedflow.support.extras import needs_extra
-from typedflow.support.pictures import require_figure_format, write_figure
+from typedflow.support.picture_files import require_figure_format, write_figure
 
 with needs_extra("plot", "A plot"):
     from matplotlib.axes import Axes

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from typedflow.aero.evaluation.metrics import METRICS, Errors, Metric, r_squared
 from typedflow.aero.evaluation.scoring import Score, ScoredCase
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.wording import counted, did_you_mean, listed, quoted
+from typedflow.schema.wording import counted, listed, nearest_or_choices, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import first_bytes, require_replaceable, user_path, write_text
@@ -243,7 +243,7 @@ class Evaluation:
 
     def _extent(self) -> str:
         """For the table's title, how many time steps of each case were scored."""
-        if not self._outputs[self._keys[0]].steps:
+        if not self._outputs[self._keys[0]].time_steps:
             return ""
         counts = [len(each.sums.weight) for each in self._scores(self._keys[0])]
         span = f"{min(counts):,} to " * (min(counts) < max(counts))
@@ -272,7 +272,7 @@ class Evaluation:
 
     def _notes(self) -> Iterator[str]:
         if r2 := {key: value for key, value in self.r2.items() if not math.isnan(value)}:
-            over = "cases and steps" if self._outputs[self._keys[0]].steps else "cases"
+            over = "cases and steps" if self._outputs[self._keys[0]].time_steps else "cases"
             yield f"R2 over the {over}: {', '.join(f'{key} {value:.4g}' for key, value in r2.items())}"
         if diverged := self.diverged:
             first = min(diverged, key=diverged.__getitem__)
@@ -353,7 +353,7 @@ class Evaluation:
 
 def _chosen(given: Name, known: Sequence[str]) -> Name:
     if given not in known:
-        fix = did_you_mean(given, known) or f" Choose from {listed(known)}."
+        fix = nearest_or_choices(given, known)
         raise ConfigError(f"The report has no {quoted(given)}.{fix}")
     return given
 

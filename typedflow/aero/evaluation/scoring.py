@@ -17,7 +17,7 @@ from typedflow.core.tape import tape_of
 from typedflow.data.faults import naming
 from typedflow.data.tensors import check_finite, check_rows
 from typedflow.schema.errors import CheckError, ConfigError, DataError, ExtrapolationError
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import listed, nearest_or_choices, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.surrogate.pipeline import PlannedPipeline
 
@@ -169,7 +169,7 @@ class Scorer:
         rows = len(true)
         with naming(case, key):
             compared = true if isinstance(kept, slice) else true.where(kept[:, None, None], 0)
-            check_finite(compared if field.steps else compared[:, 0], comparison.numbers)
+            check_finite(compared if field.time_steps else compared[:, 0], comparison.numbers)
         predicted, true, weights = predicted[kept], true[kept], None
         if (weights_key := self._weights.get(field.domain)) is not None:
             with naming(case, weights_key):
@@ -198,7 +198,7 @@ class Scorer:
             if field.domain and field.width == width and domain in (None, field.domain)
         ]
         if key not in fitting:
-            fix = did_you_mean(key, fitting) or (f" Choose from {listed(fitting)}." if fitting else "")
+            fix = nearest_or_choices(key, fitting)
             kind = "a field of the data spec" if choices is self._fields else "an output"
             raise ConfigError(
                 f"{option}: {quoted(key)} is not {kind} with width {width}"

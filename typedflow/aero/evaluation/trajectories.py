@@ -22,7 +22,7 @@ from typedflow.loader.cases import case_name, owner_of
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import TIME_STEP, SampleField
-from typedflow.surrogate.windows import STEPS
+from typedflow.surrogate.histories import TIME_AXIS
 
 _NO_TARGETS = "so there is nothing to compare with. Open the data set with its targets, or use `rollout`."
 
@@ -109,7 +109,7 @@ class _InItems(TrueCase):
     def window(self, number: int) -> AnyRecord:
         item, start = self._item(number), number * self._is_whole
         steps = range(start, len(self._times), self._stride)[: self._time.length]
-        outputs = [key for key, field in self._fields.items() if field.steps and key in item]
+        outputs = [key for key, field in self._fields.items() if field.time_steps and key in item]
         return edited(item, {**self._inputs_at(item, start), **self.values(number, steps, outputs)})
 
     def later_steps(self, number: int) -> range:
@@ -135,9 +135,9 @@ class _InItems(TrueCase):
     def _inputs_at(self, item: AnyRecord, start: int) -> dict[str, Tensor]:
         time, steps = self._time, range(start, len(self._times), self._stride)
         inputs = {
-            key: item[key].select(STEPS, steps[time.history - 1])
+            key: item[key].select(TIME_AXIS, steps[time.history - 1])
             for key, field in self._fields.items()
-            if key in item and not field.steps and has_steps(item[key], field)
+            if key in item and not field.time_steps and has_steps(item[key], field)
         }
         if self._is_whole and TIME_STEP in item:
             inputs[TIME_STEP] = step_lengths(self._times, start, time)

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from typedflow.data.causes import length_units, numbered
+from typedflow.data.causes import length_units, shown_vector
 from typedflow.data.config.measured import PositionRange, Range
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 from typedflow.stages.frames import RandomTranslation, Turning
-from typedflow.stages.grids import GridMirror, GridStep
+from typedflow.stages.grids import GridMirror, GridSlice
 from typedflow.surrogate.step_keys import ConfigStep
 
 # As shares of the longest side of the training bounds: how far points, and their middle, may lie outside.
@@ -48,7 +48,7 @@ class Motions(NamedTuple):
         turns, shift, slack = [], np.zeros(dimensions), 1
         for stage, use, is_augmentation, _ in steps:
             # A grid's crop, stride or mirror leaves its points where they were.
-            if not is_augmentation or isinstance(stage, GridStep):
+            if not is_augmentation or isinstance(stage, GridSlice):
                 continue
             if isinstance(stage, GridMirror) and (stage.kinds or {}).get(key) == "position":
                 slack = slack if key == stage.grid.position_key else _UNKNOWN_SLACK
@@ -106,7 +106,7 @@ def position_fault(
     elif is_far:
         offset = middle - (least + most) / 2
         offset[abs(offset) < 0.05 * abs(offset).max()] = 0
-        cause = f"Has it another origin? Its offset is about {numbered(offset)}."
+        cause = f"Has it another origin? Its offset is about {shown_vector(offset)}."
         if size <= usual[0] / 2 or not is_body:
             cause += " Or is it in another unit, such as millimetres?"
         elif turn is not None:
@@ -148,8 +148,10 @@ def fault_before_centring(low: Floats, high: Floats, trained: PositionRange, mot
 
 
 def _range_fault(low: Floats, high: Floats, trained: Range, cause: str) -> str:
-    then = f"{numbered(trained.low)} to {numbered(trained.high)}"
-    return f"spans {numbered(low)} to {numbered(high)}, far from the training range of {then}. {cause}"
+    then = f"{shown_vector(trained.low)} to {shown_vector(trained.high)}"
+    return (
+        f"spans {shown_vector(low)} to {shown_vector(high)}, far from the training range of {then}. {cause}"
+    )
 
 
 def _turn_cause(turn: Floats) -> str:

@@ -27,8 +27,8 @@ from typedflow.specs.fields import SampleField
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
 from typedflow.support.numbers import whole_number
+from typedflow.surrogate.histories import TIME_AXIS
 from typedflow.surrogate.prediction import predict
-from typedflow.surrogate.windows import STEPS
 
 _Hold: TypeAlias = Hold | Callable[[Any], Hold]
 
@@ -94,7 +94,9 @@ class Prediction(dict[str, Tensor]):
         return write(case.layout, case.identity, fields, directory=place, times=self.times)
 
     def _by_step(self, trajectory: GivenTrajectory) -> Iterator[dict[str, Tensor]]:
-        for step, values in enumerate(zip(*(each.unbind(STEPS) for each in self.values()), strict=True), 1):
+        for step, values in enumerate(
+            zip(*(each.unbind(TIME_AXIS) for each in self.values()), strict=True), 1
+        ):
             yield dict(zip(self, values, strict=True)) | trajectory.moving_positions(step)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Tensor]]]:
@@ -265,8 +267,8 @@ class Predictor:
             elif key in self._geometry.optional_keys and key not in plan.steps.keys.filled:
                 # What the pipeline would make in its place is not what training had.
                 field = field._replace(optional=False)
-            if (not field.is_target or field.steps or key in plan.inputs) and field.role != "time_step":
-                wanted[key] = field._replace(steps=0)
+            if (not field.is_target or field.time_steps or key in plan.inputs) and field.role != "time_step":
+                wanted[key] = field._replace(time_steps=0)
         return wanted
 
     def _inputs(

@@ -10,10 +10,10 @@ from typedflow.aero.config import AeroConfig
 from typedflow.aero.handover.bounds import Motions, fault_before_centring, position_fault
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import peek
-from typedflow.data.causes import conditioning_units, numbered, times
+from typedflow.data.causes import as_multiple, conditioning_units, shown_vector
 from typedflow.data.config.measured import PositionRange, Range
 from typedflow.data.dataset import open_dataset
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.statistics.ranges import rounded
 from typedflow.schema.errors import ExtrapolationError, TypedflowError
 from typedflow.schema.wording import quoted
@@ -40,7 +40,7 @@ def training_ranges(config: AeroConfig) -> dict[str, PositionRange | Range]:
     fields = config._drawn_fields()
     if statistics.measured and (measured := statistics.measured.ranges) is not None:
         # A steady config may use statistics that were measured in time.
-        given = [key for key, field in fields.items() if field.steps or not field.is_target]
+        given = [key for key, field in fields.items() if field.time_steps or not field.is_target]
         return {key: measured[key] for key in given if key in measured}
     ranges: dict[str, PositionRange | Range] = {}
     for key, field in fields.items() if config.normalize else ():
@@ -123,7 +123,7 @@ class RangeCheck:
 
     def _fault(self, case: AnyRecord, key: str) -> str | None:
         trained, motions, domain = self.ranges[key], self._motions[key], self._fields[key].domain
-        if self._fields[key].steps:
+        if self._fields[key].time_steps:
             return self._history_fault(case, key)
         if domain is None:
             return _value_fault(
@@ -151,8 +151,8 @@ def refuse_finer_mesh(config: AeroConfig, steps: Sequence[ConfigStep], key: str,
     # That mean is over all rows, so it lies near the mean of the finest meshes.
     if (ratio := areas.double().mean().item() / np.mean(moments[0]).item()) < 1 / _TIMES_FINER:
         raise ExtrapolationError(
-            f"{quoted(key)} is on average {times(ratio)} that of the training meshes, and the model takes "
-            "it. Give a coarser mesh, or pass extrapolate=True to allow it."
+            f"{quoted(key)} is on average {as_multiple(ratio)} that of the training meshes, and the model "
+            "takes it. Give a coarser mesh, or pass extrapolate=True to allow it."
         )
 
 
@@ -185,5 +185,5 @@ def _value_fault(values: Floats, trained: Range, motions: Motions, logscale: boo
     elif ((least <= -given) & (-given <= most) & (given != 0)).all():
         cause = "Is it a direction with the other sign?"
     about = "about " * (trained.cases is None)
-    then = numbered(low) if (low == high).all() else f"{about}{numbered(low)} to {numbered(high)}"
-    return f"is {numbered(values)}, far outside the training range of {then}. {cause}"
+    then = shown_vector(low) if (low == high).all() else f"{about}{shown_vector(low)} to {shown_vector(high)}"
+    return f"is {shown_vector(values)}, far outside the training range of {then}. {cause}"

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from typedflow.aero.config import AeroConfig
-from typedflow.aero.config.counts import count_keys
+from typedflow.aero.config.counts import SURFACE_ONLY_KEYS, count_keys
 from typedflow.aero.config.steps import SECTIONS, Offer, Offered
 from typedflow.aero.handover.ranges import first_case_bounds, training_ranges
 from typedflow.aero.handover.saved_steps import SavedStep
@@ -29,7 +29,7 @@ VERSION: Final = 1
 
 _SCALING_LISTS = ("logscale", "by_magnitude", "per_channel", "unnormalized")
 _DRAWING = ("sample_query_points", "when_short", "sampling_weights", "seed")
-_SURFACE_COUNTS = ("num_supernodes", "num_geometry_points", "num_geometry_supernodes")
+
 # For each section, the settings that a model has learnt. A horizon is a count, which a schedule may raise.
 _STRUCTURES = {
     "time": ("history", "stride", "target", "uneven_steps"),
@@ -75,7 +75,7 @@ class PipelineState(ConfigModel):
     @classmethod
     def of(cls, config: AeroConfig) -> "PipelineState":
         specs, statistics = config.data_specs, config.dataset_statistics
-        counts = [*(key for domain in specs.domains for key in count_keys(domain)), *_SURFACE_COUNTS]
+        counts = [*(key for domain in specs.domains for key in count_keys(domain)), *SURFACE_ONLY_KEYS]
         features = {domain: tuple(specs.features(domain)) for domain in specs.domains}
         fields = config.case_fields()
         whole = {key: "int64" for key in sorted(spec_fields(specs)) if fields[key].dtype == "int64"}

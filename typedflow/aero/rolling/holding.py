@@ -11,7 +11,7 @@ from torch import Tensor
 
 from typedflow.core.selection import row_numbers
 from typedflow.schema.errors import ConfigError
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import listed, nearest_or_choices, quoted
 from typedflow.specs.fields import SampleField
 
 MaskOrRows: TypeAlias = Tensor | NDArray[Any] | Sequence[int]
@@ -57,7 +57,7 @@ def held_rows(
         hold = dict.fromkeys(outputs, hold)
     for key in hold:
         if key not in outputs:
-            fix = did_you_mean(key, outputs) or f" Choose from {listed(outputs)}."
+            fix = nearest_or_choices(key, outputs)
             raise ConfigError(f"hold: {quoted(key)} is no output on a domain.{fix}")
     return {key: _held(key, given, histories[key], steps, truth) for key, given in hold.items()}
 

@@ -12,9 +12,9 @@ from typedflow.aero.rolling.holding import GivenValues, as_tensor
 from typedflow.core.records import AnyRecord
 from typedflow.data.windows import inputs_ahead, varying_inputs
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import nearest_or_choices, quoted
 from typedflow.specs.fields import TIME_STEP, SampleField
-from typedflow.surrogate.windows import STEPS
+from typedflow.surrogate.histories import TIME_AXIS
 
 # A function takes a number of time steps, and gives the keys of the window that lies so much later.
 GivenInputs: TypeAlias = Mapping[str, GivenValues] | Callable[[int], Mapping[str, Tensor]]
@@ -34,7 +34,7 @@ class LaterInputs:
         for key, values in given.items() if isinstance(given, Mapping) else ():
             if key not in fields or fields[key].describes:
                 choices = [name for name, each in fields.items() if not each.describes]
-                fix = did_you_mean(key, choices) or f" Choose from {listed(choices)}."
+                fix = nearest_or_choices(key, choices)
                 raise ConfigError(f"inputs: {quoted(key)} is no input that the pipeline takes.{fix}")
             tensor = as_tensor(values, f"inputs[{quoted(key)}]")
             self._series[key] = (
@@ -46,7 +46,9 @@ class LaterInputs:
         given = dict(self._function(start)) if self._function else {}
         for key, series in self._series.items():
             given[key] = (
-                series[start:][: self._time.length - 1] if key == TIME_STEP else series.select(STEPS, start)
+                series[start:][: self._time.length - 1]
+                if key == TIME_STEP
+                else series.select(TIME_AXIS, start)
             )
         read = inputs_ahead(self._sample, start) if start else {}
         for key in [key for key in (*read, *self._varying) if key not in given] if start else ():
@@ -65,8 +67,12 @@ class LaterInputs:
         rows = field.domain is not None
         series = values.reshape(1) if not values.ndim else values
         if series.ndim == rows + 1:
-            series = series.unsqueeze(STEPS).expand(*series.shape[:-1], self._steps, -1)
-        if series.ndim != rows + 2 or series.shape[-1] != field.width or series.shape[STEPS] < self._steps:
+            series = series.unsqueeze(TIME_AXIS).expand(*series.shape[:-1], self._steps, -1)
+        if (
+            series.ndim != rows + 2
+            or series.shape[-1] != field.width
+            or series.shape[TIME_AXIS] < self._steps
+        ):
             raise ConfigError(
                 f"inputs[{quoted(key)}] has the shape {list(values.shape)}. Give [{'rows, ' * rows}"
                 f"{self._steps}, {field.width}] by step, or [{'rows, ' * rows}{field.width}] for all steps."

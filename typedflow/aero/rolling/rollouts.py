@@ -15,9 +15,9 @@ from typedflow.core.runtime.lazy import edited
 from typedflow.schema.errors import CheckError, ConfigError
 from typedflow.schema.wording import listed
 from typedflow.support.numbers import whole_number
+from typedflow.surrogate.histories import TIME_AXIS
 from typedflow.surrogate.prediction import predict
 from typedflow.surrogate.prediction.future import history_of
-from typedflow.surrogate.windows import STEPS
 
 Batch = TypeVar("Batch")
 
@@ -84,7 +84,7 @@ def rollout(
     ):
         for key, values in part.items():
             if key not in states:
-                states[key] = values.new_empty(*values.shape[:STEPS], run.steps, values.shape[-1])
+                states[key] = values.new_empty(*values.shape[:TIME_AXIS], run.steps, values.shape[-1])
             states[key][..., done : done + run.time.horizon, :] = values
         done += run.time.horizon
     return states
@@ -148,6 +148,6 @@ class Rollout:
                 f"{listed(states)}. Let it return every output, or make the others features."
             )
         return {
-            key: torch.cat([each, states[key].to(each)], STEPS)[..., -self.time.history :, :]
+            key: torch.cat([each, states[key].to(each)], TIME_AXIS)[..., -self.time.history :, :]
             for key, each in histories.items()
         }

@@ -17,7 +17,7 @@ from typedflow.analysis.findings import (
     Finding,
 )
 from typedflow.cli.importing import BuildError, NamedStage, file_of
-from typedflow.cli.targets import ConfigFile, built
+from typedflow.cli.targets import ConfigFile, built_pipeline
 from typedflow.core.stage import Stage, trace_of
 from typedflow.schema.errors import TypedflowError, TypedflowWarning, WiringError
 from typedflow.support.tracebacks import is_installed
@@ -33,7 +33,7 @@ def build_findings(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TypedflowWarning)
         try:
-            with built(target, modules) as stage:
+            with built_pipeline(target, modules) as stage:
                 if isinstance(target, NamedStage):
                     file = file_of(target)
                     line = _line_of(target.name, file)

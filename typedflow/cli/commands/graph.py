@@ -5,9 +5,9 @@ import typer
 
 from typedflow.cli.configs import StageModules
 from typedflow.cli.options import output_option
-from typedflow.cli.targets import PythonFiles, built, read_target
+from typedflow.cli.targets import PythonFiles, built_pipeline, read_target
 from typedflow.schema.errors import ConfigError
-from typedflow.support.pictures import write_picture
+from typedflow.support.picture_files import write_picture
 
 if TYPE_CHECKING:
     from typedflow.core.stage import Stage
@@ -37,7 +37,7 @@ def command(
     if isinstance(named, PythonFiles):
         example = named.path / "file.py" if named.path.is_dir() else named.path
         raise ConfigError(f"{target} may hold many pipelines. Name one, as in {example}:pipeline.")
-    with built(named, stages) as stage:
+    with built_pipeline(named, stages) as stage:
         if stage is None:
             raise ConfigError(f"{target}: this is a data spec, which has no stages. Name a pipeline config.")
         said = str(stage) if output is None else _write(stage, output)

@@ -16,7 +16,7 @@ from typedflow.core.runtime.snapshots import Scanned, Snapshot
 from typedflow.core.statistics import Statistic, Timing
 from typedflow.core.translate.to_schema import admitted_classes
 from typedflow.core.translate.values import observe
-from typedflow.schema.edges import Contract, Edge, Step
+from typedflow.schema.edges import Contract, Edge, Slot
 from typedflow.schema.errors import CheckError, InvalidTransformOutputException, TypedflowError
 from typedflow.schema.messages import namesakes, show
 from typedflow.schema.nodes import ANYTHING, Record, Schema, fields_in
@@ -154,12 +154,12 @@ class Node:
         self.run: Callable[..., Any] = body if own is None else lambda item: body(own(item))
 
 
-def nodes_in_turn(stages: Iterable[Runnable], steps: Iterable[Step]) -> tuple[Node, ...]:
+def nodes_in_turn(stages: Iterable[Runnable], slots: Iterable[Slot]) -> tuple[Node, ...]:
     """Nodes for stages of which each gets all that the one before gives."""
     nodes: list[Node] = []
-    for stage, step in zip(stages, steps, strict=True):
+    for stage, slot in zip(stages, slots, strict=True):
         handed_over = bool(nodes) and nodes[-1].stage._may_write and not nodes[-1].fans_out
-        nodes.append(Node(stage, step.name, handed_over))
+        nodes.append(Node(stage, slot.name, handed_over))
     return tuple(nodes)
 
 

@@ -18,7 +18,7 @@ from typedflow.core.translate.values import (
     layout_of,
     observe,
 )
-from typedflow.schema.composites import Batches, Sequential
+from typedflow.schema.composites import Batching, Sequential
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, samples_of
 from typedflow.schema.edges import Contract, Edge
 from typedflow.schema.effects import Offsets
@@ -104,7 +104,7 @@ def _run_checked(call: Call, node: Node, item: Any) -> Any:
     before, scratch.latest = scratch.latest, None
     # A composite's own stages check the rest, and so get the blame. A chain's first stage checks its input.
     if contract.composite:
-        if isinstance(contract, Batches):
+        if isinstance(contract, Batching):
             item = _checked_samples(call, node, item, contract)
         elif not isinstance(contract, Sequential):
             _accept(call, node, contract, contract.takes, item, None)
@@ -193,7 +193,7 @@ def _note(call: Call, side: Literal["input", "output"], unchecked: _Unchecked) -
         scratch.marks[place + reason] = None
 
 
-def _checked_samples(call: Call, node: Node, samples: Any, contract: Batches) -> Any:
+def _checked_samples(call: Call, node: Node, samples: Any, contract: Batching) -> Any:
     """Check the samples of a batch one by one, so that a message can name its sample."""
     if (wanted := contract.sample) is None or isinstance(samples, dict):
         return samples

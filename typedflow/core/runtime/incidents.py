@@ -74,7 +74,7 @@ class Scene:
         )
 
 
-class Origin(NamedTuple):
+class CallMaker(NamedTuple):
     """The loader or runner that made the call, which can make it again from its own data."""
 
     restart: Restart
@@ -102,7 +102,7 @@ class Incident:
     # What a runner needs to restart the call, for its own use in the process that receives the error.
     job: object = None
     # The rest stays in this process, so that no pickle holds a data set.
-    origin: Origin | None = None
+    origin: CallMaker | None = None
     # The calls of stages that the error is leaving or has left, and the thread that has seen it last.
     frames: list[Frame] = field(default_factory=list)
     thread: int | None = None
@@ -165,7 +165,7 @@ class Incident:
         stages = self.scene.stages.get()
         return stages is not None and stages[0] is pipeline
 
-    def adopt(self, pipeline: Runnable, origin: Origin) -> None:
+    def adopt(self, pipeline: Runnable, origin: CallMaker) -> None:
         """Use this process's pipeline and data in place of those that the error has brought from a worker."""
         self.origin = origin
         stages = [pipeline]

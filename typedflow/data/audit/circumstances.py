@@ -7,7 +7,7 @@ import numpy as np
 
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.outliers import Mask, logarithm
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 
 Covariates = dict[tuple[str, int], Floats]
 """Numbers for each case of a cohort that its values may go with, by their key and their place within it."""

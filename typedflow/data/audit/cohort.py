@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from typedflow.data.audit.findings import CaseFinding, FindingKind
 from typedflow.data.audit.outliers import Mask, centred, logarithm
 from typedflow.data.audit.sketch import FieldSketch
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 from typedflow.specs.fields import SampleField
 
 

@@ -5,10 +5,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.overlaps import Digests, step_digests
 from typedflow.data.stamps import Stamp, stamp_of
-from typedflow.data.statistics.moments import Floats, Moments, step_blocks
+from typedflow.data.statistics.moments import Moments, step_blocks
 from typedflow.data.statistics.tally import StepValues
+from typedflow.data.timelines import shown_time
 from typedflow.data.trajectory import StepRun, Trajectory
 from typedflow.specs.fields import SampleField
 
@@ -57,7 +59,7 @@ class Course(NamedTuple):
     def when(self, step: int) -> str:
         """How a message names a time step."""
         time = self.times[step]
-        return f"step {step}" + f" (time {time:.8g})" * bool(time != step)
+        return f"step {step}" + f" (time {shown_time(time)})" * bool(time != step)
 
     def telling_step(self, outputs: Collection[str]) -> int:
         """The time step at which the outputs vary most, as a flow may start at rest or die away."""

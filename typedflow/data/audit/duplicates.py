@@ -10,8 +10,8 @@ from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import few
 from typedflow.data.audit.sketch import Indices
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.stamps import Stamp
-from typedflow.data.statistics.moments import Floats
 from typedflow.schema.wording import quoted
 
 Stamps = Mapping[str, Mapping[str, Stamp | None]]

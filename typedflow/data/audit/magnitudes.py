@@ -10,9 +10,9 @@ from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances, Covariates
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import CaseFinding
-from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm, trend
-from typedflow.data.causes import number, numbered
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.audit.outliers import Gap, Mask, centred, few, logarithm, stand_apart, trend
+from typedflow.data.causes import shown_number, shown_vector
+from typedflow.data.formats.protocol import Floats
 from typedflow.schema.wording import quoted
 
 # A second operating point at ten times the speed has a hundred times the pressure.
@@ -45,7 +45,7 @@ class _Fit(NamedTuple):
         gaps = (each._replace(family=_FAMILY_OFF_TREND) if parts else each for each in (_LARGER, smaller))
         # Without the cause, as at an angle of exactly 0, only a large value is surely wrong.
         is_unknown = np.isnan(expected)
-        odd = np.where(is_unknown, apart(given, _LARGER), apart(left, *gaps))
+        odd = np.where(is_unknown, stand_apart(given, _LARGER), stand_apart(left, *gaps))
         return cls(given, parts, np.nan_to_num(expected), np.where(is_unknown, given, left), odd)
 
     @property
@@ -67,7 +67,7 @@ def find_field_scales(cohort: Cohort, around: Circumstances) -> Iterator[CaseFin
         for row in np.flatnonzero(odd & (fit.is_own | np.all(is_sure, axis=0))):
             yield cohort.finding(row, "scale", _scale_message(cohort, row, fit))
         for name in (each for each in fit.parts if around.cohorts[each[0]].field.role == "conditioning"):
-            is_off = apart(inputs[name], _OFF_THE_SWEEP, _OFF_THE_SWEEP)
+            is_off = stand_apart(inputs[name], _OFF_THE_SWEEP, _OFF_THE_SWEEP)
             yield from _contradicted(cohort, around, name[0], odd & is_off & ~fit.is_own & _is_inner(given))
 
 
@@ -84,12 +84,12 @@ def find_output_scales(cohort: Cohort, around: Circumstances) -> Iterator[CaseFi
 def find_conditioning_scales(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     """Odd magnitudes of conditioning. Where the results go along with it, the run was set up so."""
     given = centred(logarithm(lengths(cohort.mean)))
-    odd = apart(given, _CONDITIONING, _CONDITIONING._replace(per_range=1.5))
+    odd = stand_apart(given, _CONDITIONING, _CONDITIONING._replace(per_range=1.5))
     odd &= ((given > 0) | _have_one_sign(cohort.mean[~odd])) & ~around.explains(cohort, odd)
     for results in around.results(cohort).values():
         odd &= ~(centred(results) * given > 0.7 * given**2)
     for row in np.flatnonzero(odd):
-        value, ratio = numbered(cohort.mean[row]), causes.times(math.exp(given[row]))
+        value, ratio = shown_vector(cohort.mean[row]), causes.as_multiple(math.exp(given[row]))
         cause = causes.of_conditioning(cohort.mean[row], cohort.mean[~odd])
         yield cohort.finding(row, "scale", f"It is {value}, {ratio} the usual one. {cause}")
 
@@ -106,8 +106,8 @@ def find_output_signs(cohort: Cohort, around: Circumstances) -> Iterator[CaseFin
         is_far = low - signed[odd].max() > (0.8 if odd.sum() <= few(len(cohort)) else 2) * (high - low)
         for row in np.flatnonzero(odd & is_far & ~around.explains(cohort, odd)):
             where = cohort.in_channel(channel)
-            others = f"{number(values[~odd].min())} to {number(values[~odd].max())}"
-            fact = f"It is {number(values[row])}{where}, and the others are {others}."
+            others = f"{shown_number(values[~odd].min())} to {shown_number(values[~odd].max())}"
+            fact = f"It is {shown_number(values[row])}{where}, and the others are {others}."
             if values[row]:
                 yield cohort.finding(row, "sign", f"{fact} Is its sign flipped?")
             else:
@@ -126,8 +126,8 @@ def _scale_message(cohort: Cohort, row: np.integer, fit: _Fit) -> str:
     if parts := [name for name, part in fit.parts.items() if np.isfinite(part[row])]:
         usual = "what is usual for its " + " and ".join(dict.fromkeys(quoted(key) for key, _ in parts))
     if cohort.field.domain is None:
-        value = numbered(cohort.mean[row])
-        return f"It is {value}, {causes.times(ratio)} {usual}. Is it in another unit?"
+        value = shown_vector(cohort.mean[row])
+        return f"It is {value}, {causes.as_multiple(ratio)} {usual}. Is it in another unit?"
     level, usual_level = lengths(cohort.mean[row]), np.median(lengths(cohort.mean))
     # Another unit would scale the mean too.
     is_flat = ratio < 1 and level > 10 * cohort.spread[row] and 0.3 * usual_level < level < 3 * usual_level
@@ -136,13 +136,15 @@ def _scale_message(cohort: Cohort, row: np.integer, fit: _Fit) -> str:
         if is_flat
         else causes.of_scale(ratio, cohort.field.width == 1)
     )
-    return f"Its spread is {causes.times(ratio)} {usual}. {cause}"
+    return f"Its spread is {causes.as_multiple(ratio)} {usual}. {cause}"
 
 
 def _contradicted(cohort: Cohort, around: Circumstances, key: str, odd: Mask) -> Iterator[CaseFinding]:
     for row in np.flatnonzero(odd):
         values = around.conditioning(cohort)[key]
-        fact = f"It is {numbered(values[row])}, far from the others', but {quoted(cohort.key)} is as usual."
+        fact = (
+            f"It is {shown_vector(values[row])}, far from the others', but {quoted(cohort.key)} is as usual."
+        )
         yield CaseFinding(
             cohort.cases[row], key, "scale", f"{fact} {causes.of_conditioning(values[row], values[~odd])}"
         )
@@ -152,7 +154,7 @@ def _follows_a_power(scales: Floats, inputs: Covariates) -> Mask:
     """One fast run among many at one speed makes no trend, but its pressure goes with the square."""
     follows = np.zeros(len(scales), bool)
     for (_, count), cause in inputs.items():
-        if not count and (is_off := apart(cause, _OFF_THE_SWEEP, _OFF_THE_SWEEP)).any():
+        if not count and (is_off := stand_apart(cause, _OFF_THE_SWEEP, _OFF_THE_SWEEP)).any():
             for power in (1, 2, 3):
                 follows |= is_off & (np.abs(scales - power * centred(cause)) < np.abs(scales) / 3)
     return follows

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 
 Mask = NDArray[np.bool_]
 
@@ -37,7 +37,7 @@ def few(cases: int) -> int:
     return max(1, int(min(0.1 * cases, 0.6 * math.sqrt(cases))))
 
 
-def apart(values: Floats, above: Gap | None, below: Gap | None = None) -> Mask:
+def stand_apart(values: Floats, above: Gap | None, below: Gap | None = None) -> Mask:
     """Which values lie beyond a gap from the bulk, which is more than half of them. NaN is left out."""
     ordered = np.sort(values[np.isfinite(values)])
     if (count := len(ordered)) < FEWEST_CASES:

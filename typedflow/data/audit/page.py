@@ -15,8 +15,8 @@ from typedflow.data.audit.outliers import Mask
 from typedflow.data.audit.sketch import MEDIAN
 from typedflow.data.audit.verdict import Judgement
 from typedflow.data.audit.visit import Visitor
-from typedflow.data.causes import number
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.causes import shown_number
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.work import map_cases
 from typedflow.pictures.labels import printable
 from typedflow.specs.fields import spec_fields
@@ -212,7 +212,10 @@ def _strip(title: str, cases: list[str], values: Floats, is_suspect: Mask, is_he
     farthest = sorted(np.flatnonzero(is_suspect).tolist(), key=lambda at: -abs(values[at] - middle))
     dots = [
         _Dot(
-            float(places[at]), cases[at], number(values[at], unit), not bulk.min() <= values[at] <= bulk.max()
+            float(places[at]),
+            cases[at],
+            shown_number(values[at], unit),
+            not bulk.min() <= values[at] <= bulk.max(),
         )
         for at in reversed(farthest[:_MOST_DOTS])
     ]
@@ -220,5 +223,5 @@ def _strip(title: str, cases: list[str], values: Floats, is_suspect: Mask, is_he
     for value in (values.min(), values.max(), bulk.min(), bulk.max(), middle):
         place = float((stretched(value) - start) / (end - start))
         if all(abs(place - other) > 0.2 for other, _ in ticks):
-            ticks.append((place, number(value, unit if bulk.min() <= value <= bulk.max() else 0)))
+            ticks.append((place, shown_number(value, unit if bulk.min() <= value <= bulk.max() else 0)))
     return _Strip(title, bars, dots, ticks)

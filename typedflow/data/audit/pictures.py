@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from typedflow.data.audit.findings import CaseFinding
-from typedflow.data.audit.sketch import Rows, sampled_rows
+from typedflow.data.audit.sketch import Float32s, sampled_rows
 from typedflow.data.audit.structure import MARKED_ROWS, Shape, grid_shape
 from typedflow.data.audit.visit import CaseSketch, Visitor
 from typedflow.support.extras import needs_extra
@@ -34,18 +34,18 @@ class View(NamedTuple):
 class _Grid(NamedTuple):
     """The arrays have the grid's axes. Those of a large one are thinned."""
 
-    points: Rows
-    values: Rows
+    points: Float32s
+    values: Float32s
     shape: Shape
     names: Sequence[str]
 
 
 class _Cloud(NamedTuple):
-    points: Rows
-    values: Rows
+    points: Float32s
+    values: Float32s
     rows: int
-    non_finite: Rows
-    extreme: Rows
+    non_finite: Float32s
+    extreme: Float32s
     """The points whose values lie farthest out."""
     grid: _Grid | None = None
 
@@ -72,7 +72,7 @@ def clouds_of(visitor: Visitor, wanted: Mapping[str, set[View]], case: str) -> d
     return found
 
 
-def _cloud(points: Rows, values: Rows) -> _Cloud | None:
+def _cloud(points: Float32s, values: Float32s) -> _Cloud | None:
     chosen, is_placed = sampled_rows(len(points), _DRAWN_ROWS), np.isfinite(points.sum(axis=1))
     has_value = np.isfinite(values.sum(axis=1))
     if not len(chosen := chosen[is_placed[chosen]]):
@@ -89,7 +89,7 @@ def _cloud(points: Rows, values: Rows) -> _Cloud | None:
     return _Cloud(points[chosen], values[chosen], len(points), marked, points[extreme])
 
 
-def _grid(points: Rows, values: Rows, shape: Shape, names: Sequence[str]) -> _Grid | None:
+def _grid(points: Float32s, values: Float32s, shape: Shape, names: Sequence[str]) -> _Grid | None:
     """Points on a line are drawn as a grid of one axis is."""
     if not shape and points.shape[1] == 1:
         order = points[:, 0].argsort()

@@ -7,8 +7,8 @@ import numpy as np
 from typedflow.data.audit.cohort import Cohort
 from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import FEWEST_CASES, logarithm
-from typedflow.data.causes import number
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.causes import shown_number
+from typedflow.data.formats.protocol import Floats
 
 # How often a case that is drawn like the training cases may count as outside their range.
 _CHANCE = 3e-4
@@ -39,8 +39,8 @@ def find_out_of_range(
             is_out &= is_far | (values < known.min())
         for row in np.flatnonzero(is_out & is_held):
             where = cohort.in_channel(channel)
-            fact = f"It {'measures' if is_shape else 'is'} {number(values[row])}{where}"
-            span_of_training = f"{number(known.min())} to {number(known.max())}"
+            fact = f"It {'measures' if is_shape else 'is'} {shown_number(values[row])}{where}"
+            span_of_training = f"{shown_number(known.min())} to {shown_number(known.max())}"
             yield cohort.finding(row, "out-of-range", f"{fact}, and the training cases {span_of_training}.")
 
 

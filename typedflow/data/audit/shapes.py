@@ -10,11 +10,11 @@ from typedflow.data import causes
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import CaseFinding
-from typedflow.data.audit.outliers import Gap, Mask, apart, centred, few, logarithm
+from typedflow.data.audit.outliers import Gap, Mask, centred, few, logarithm, stand_apart
 from typedflow.data.audit.sketch import CELLS_PER_AXIS, sampled_rows
 from typedflow.data.audit.turns import Profile, Turn, turned_cases
-from typedflow.data.causes import number
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.causes import shown_number
+from typedflow.data.formats.protocol import Floats
 from typedflow.schema.wording import quoted
 
 # A model at a fifth of the size is a design, and 25.4 is the least factor between common units but feet.
@@ -38,9 +38,9 @@ _ROWS_TO_CLOSE = {2: 60, 3: 600}
 
 def find_odd_sizes(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     usual = float(np.median(cohort.size))
-    for row in np.flatnonzero(apart(logarithm(cohort.size), _SIZE, _SIZE)):
+    for row in np.flatnonzero(stand_apart(logarithm(cohort.size), _SIZE, _SIZE)):
         ratio = cohort.size[row] / usual
-        fact = f"Its size is {causes.times(ratio)} the usual {number(usual)}."
+        fact = f"Its size is {causes.as_multiple(ratio)} the usual {shown_number(usual)}."
         yield cohort.finding(row, "scale", f"{fact} {causes.of_size(ratio)}")
 
 
@@ -54,7 +54,7 @@ def find_swapped_extents(cohort: Cohort, _: Circumstances) -> Iterator[CaseFindi
     """A body about the origin may show no more than that it is high where the others are wide."""
     for first, second in combinations(range(cohort.field.width), 2):
         ratios = np.subtract(*_proportions(cohort).T[[first, second]])
-        odd = apart(ratios, _ASPECT, _ASPECT) & (cohort.rows > _ROWS_TO_SPAN)
+        odd = stand_apart(ratios, _ASPECT, _ASPECT) & (cohort.rows > _ROWS_TO_SPAN)
         odd &= np.abs(ratios + np.median(ratios)) < 0.5 * np.abs(np.median(ratios))
         order = list(range(cohort.field.width))
         order[first], order[second] = second, first
@@ -65,7 +65,7 @@ def find_swapped_extents(cohort: Cohort, _: Circumstances) -> Iterator[CaseFindi
 
 def find_tilts(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     for (first, second), tilt in _tilts(cohort).items():
-        odd = apart(tilt, _TILT, _TILT) & (np.abs(tilt) > 5 / np.sqrt(cohort.rows))
+        odd = stand_apart(tilt, _TILT, _TILT) & (np.abs(tilt) > 5 / np.sqrt(cohort.rows))
         for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
             plane = f"{cohort.channel(first)} and {cohort.channel(second)}"
             yield cohort.finding(row, "axes", f"It lies askew in {plane}, unlike the others. Is it turned?")
@@ -106,10 +106,12 @@ def find_shifts(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     # Both ends move in a shift, and only one where a body is longer or cut.
     moves = np.where(low * high > 0, np.where(abs(low) < abs(high), low, high), 0)
     shares = np.arcsinh(lengths(moves) / np.where(size > 0, size, np.nan))
-    odd = apart(shares, _SHIFT) | (apart(shares, _SHIFT_OF_TWIN) & is_twin)
+    odd = stand_apart(shares, _SHIFT) | (stand_apart(shares, _SHIFT_OF_TWIN) & is_twin)
     for row in np.flatnonzero(odd & ~around.explains(cohort, odd)):
         axis = int(np.abs(moves[row]).argmax())
-        fact = f"It lies {number((low + high)[row, axis] / 2)} from the others in {cohort.channel(axis)}."
+        fact = (
+            f"It lies {shown_number((low + high)[row, axis] / 2)} from the others in {cohort.channel(axis)}."
+        )
         yield cohort.finding(row, "offset", f"{fact} Has it another origin?")
 
 
@@ -129,9 +131,11 @@ def find_openings(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
             shares = cap.sum(axis=(1, 2))
             expected = np.quantile(shares, 0.3, method="lower")
             is_bare = (shares < expected / 10) & (expected * cohort.rows > 2 * _ROWS_TO_EXPECT)
-            odd |= is_bare & apart(np.where(is_bare, 0, shares / max(expected, 1e-9)).clip(max=1), None, _CAP)
+            odd |= is_bare & stand_apart(
+                np.where(is_bare, 0, shares / max(expected, 1e-9)).clip(max=1), None, _CAP
+            )
     by_chance = axes * np.exp(-cohort.rows / _ROWS_TO_CLOSE[axes])
-    odd |= apart(np.maximum(open_lines - np.median(open_lines) - by_chance, 0), _OPENING)
+    odd |= stand_apart(np.maximum(open_lines - np.median(open_lines) - by_chance, 0), _OPENING)
     # The space between two bodies is no opening. Whether it is usual is for `find_gaps` to say.
     odd &= cohort.gaps.max(axis=1) < cohort.size / side
     for row in np.flatnonzero(odd & _are_twins(cohort, odd)):
@@ -147,7 +151,7 @@ def find_holes(cohort: Cohort, _: Circumstances) -> Iterator[CaseFinding]:
     lacking = is_empty @ expected
     # Another shape also has points where the others have none.
     is_part = shares @ (np.quantile(shares, 0.6, axis=0) == 0) < lacking / 3
-    odd = apart(lacking, _HOLE)
+    odd = stand_apart(lacking, _HOLE)
     # Where sound cases differ in the cells that they fill, a few more tell nothing. Turned ones do so.
     for tilt in _tilts(cohort).values():
         odd &= lacking > np.quantile(np.abs(tilt) - 2 / np.sqrt(cohort.rows), 0.7)
@@ -168,7 +172,7 @@ def find_gaps(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
     is_thick = cohort.extents > 1e-3 * cohort.size[:, None]
     for axis, shares in enumerate((cohort.gaps / np.where(is_thick, cohort.extents, np.nan)).T):
         # The planes of a coarse grid lie so far apart.
-        odd = apart(shares, _STRETCH) & (shares > 2 / np.cbrt(cohort.rows))
+        odd = stand_apart(shares, _STRETCH) & (shares > 2 / np.cbrt(cohort.rows))
         for row in np.flatnonzero(odd & _are_twins(cohort, odd) & ~around.explains(cohort, odd)):
             fact = f"It has no points on {shares[row]:.0%} of its length in {cohort.channel(axis)}."
             yield _missing_part(cohort, row, fact)
@@ -183,7 +187,9 @@ def find_cuts(cohort: Cohort, around: Circumstances) -> Iterator[CaseFinding]:
         others = np.delete(cohort.extents, axis, axis=1).max(axis=1, initial=0)
         scale = np.where(others > 0, others / max(np.median(others), 1e-30), 1) * usual[axis]
         for end in (cohort.low, -cohort.high):
-            odd |= apart(end[:, axis] / usual[axis], _LOST_EXTENT) & apart(end[:, axis] / scale, _LOST_EXTENT)
+            odd |= stand_apart(end[:, axis] / usual[axis], _LOST_EXTENT) & stand_apart(
+                end[:, axis] / scale, _LOST_EXTENT
+            )
     for row in np.flatnonzero(odd & ~around.explains(cohort, odd)) if odd.sum() <= few(len(cohort)) else ():
         if fact := _lost_end(cohort, row):
             yield _missing_part(cohort, row, fact)
@@ -220,7 +226,7 @@ def _lost_end(cohort: Cohort, row: np.integer) -> str | None:
         return None
     axis = int(np.nanargmin(kept))
     own, usual = (
-        f"{number(start[axis])} to {number(end[axis])}"
+        f"{shown_number(start[axis])} to {shown_number(end[axis])}"
         for start, end in ((cohort.low[row], cohort.high[row]), (low, high))
     )
     return f"It spans {own} in {cohort.channel(axis)}, and the others {usual}."

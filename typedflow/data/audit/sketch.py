@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from typedflow.data.statistics.moments import Floats, Moments
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.statistics.moments import Moments
 from typedflow.data.tensors import row_chunks
 from typedflow.specs.fields import SampleField
 
-Rows = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
 # Symmetric about the median, so that those of a negated field are these in reverse.
@@ -35,9 +36,9 @@ class FieldSketch(NamedTuple):
     """How much neighbours differ, as a share of how much any two rows do. Values in a wrong order give 1."""
     repeated: Floats = np.zeros(2)
     """The share of the rows that have one and the same value: exactly, and nearly."""
-    occupancy: Rows = np.empty(0, np.float32)
+    occupancy: Float32s = np.empty(0, np.float32)
     """Of positions: the share of the rows in each cell of a coarse grid over their bounds."""
-    gaps: Rows = np.empty(0, np.float32)
+    gaps: Float32s = np.empty(0, np.float32)
     """Of positions: on each axis, the longest stretch without a point that has many on both sides."""
 
 
@@ -96,7 +97,7 @@ def _of_domain(tensors: Mapping[str, Tensor]) -> dict[str, FieldSketch]:
     return found | {key: found[key]._replace(occupancy=_occupancy(positions, found[key].moments), gaps=gaps)}
 
 
-def _gaps(ordered: Rows) -> Rows:
+def _gaps(ordered: Float32s) -> Float32s:
     tenth = ordered.shape[1] // 10
     return np.asarray(np.diff(ordered[:, tenth : ordered.shape[1] - tenth]).max(axis=1, initial=0))
 
@@ -116,7 +117,7 @@ def _moments_and_slopes(tensors: list[Tensor], axes: int) -> tuple[Moments, Floa
     return moments, covariances / np.where(lengths > 0, lengths, np.inf)
 
 
-def _repeats(ordered: Rows, quantiles: Floats) -> Floats:
+def _repeats(ordered: Float32s, quantiles: Floats) -> Floats:
     """`[channels, 2]`: the largest share of the rows that equal a quantile, exactly and nearly."""
     within = (quantiles[:, -1] - quantiles[:, 0])[:, None, None] * np.array([[0], [1e-5]])
     ends = zip(ordered, quantiles[:, None] - within, quantiles[:, None] + within, strict=True)
@@ -124,7 +125,7 @@ def _repeats(ordered: Rows, quantiles: Floats) -> Floats:
     return np.asarray(np.max(counts, axis=2) / ordered.shape[1])
 
 
-def _differences(values: Floats, points: Rows) -> tuple[Floats, Floats]:
+def _differences(values: Floats, points: Float32s) -> tuple[Floats, Floats]:
     """For each channel, the sum of the differences between neighbours, and between rows that are none."""
     if len(points) < 2:
         return np.zeros(len(values)), np.zeros(len(values))
@@ -135,7 +136,7 @@ def _differences(values: Floats, points: Rows) -> tuple[Floats, Floats]:
     return np.abs(first - values[:, nearest]).sum(axis=1), np.abs(first - values[:, others]).sum(axis=1)
 
 
-def _occupancy(positions: Tensor, moments: Moments) -> Rows:
+def _occupancy(positions: Tensor, moments: Moments) -> Float32s:
     low, sides = moments.low[:3], (moments.high - moments.low)[:3]
     count = CELLS_PER_AXIS[len(sides)]
     # The thickness of a flat domain is rounding.

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from typedflow.data.audit.findings import CaseFinding
 from typedflow.data.audit.outliers import few
-from typedflow.data.audit.sketch import Rows
+from typedflow.data.audit.sketch import Float32s
 from typedflow.data.config.axes import grid_order
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.statistics.moments import Floats, Moments
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.statistics.moments import Moments
 from typedflow.specs.fields import edges_key, shape_key
 
 Shape = tuple[int, ...]
@@ -30,7 +31,7 @@ class Isolated(NamedTuple):
     number: int
     first: int
     rows: int
-    points: Rows
+    points: Float32s
     """The positions of the first few."""
 
 
@@ -48,7 +49,7 @@ def projections(field: Tensor, moments: Moments) -> Floats:
 
 
 @lru_cache(maxsize=2)
-def _signs(rows: int) -> Rows:
+def _signs(rows: int) -> Float32s:
     return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (_PROJECTIONS, rows))
 
 

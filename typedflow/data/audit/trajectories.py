@@ -9,12 +9,12 @@ import numpy as np
 
 from typedflow.data.audit.course import Course, KeyCourse
 from typedflow.data.audit.findings import CaseFinding
-from typedflow.data.audit.outliers import FEWEST_CASES, Gap, Mask, apart, logarithm
-from typedflow.data.causes import number
+from typedflow.data.audit.outliers import FEWEST_CASES, Gap, Mask, logarithm, stand_apart
+from typedflow.data.causes import shown_number
 from typedflow.data.config.structure import TimeConfig
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.overlaps import Overlap, overlaps
 from typedflow.data.splits import Splits, held_out_cases
-from typedflow.data.statistics.moments import Floats
 from typedflow.data.timelines import step_faults, step_length
 from typedflow.data.windows import span
 from typedflow.schema.wording import counted, quoted
@@ -64,7 +64,7 @@ def _uneven(course: Course, step: int) -> str:
     return f"{fact} {_DECLARE}"
 
 
-def find_blow_ups(courses: Courses, key: str, is_uneven: bool) -> Iterator[CaseFinding]:
+def find_diverging_runs(courses: Courses, key: str, is_uneven: bool) -> Iterator[CaseFinding]:
     """`is_uneven` says that the key's scale differs from case to case."""
     reaches = {case: each.traces[key].reach for case, each in courses.items() if key in each.traces}
     reaches = {case: reach for case, reach in reaches.items() if reach.any()}
@@ -72,7 +72,9 @@ def find_blow_ups(courses: Courses, key: str, is_uneven: bool) -> Iterator[CaseF
         return
     peaks = np.array([reach.max() for reach in reaches.values()])
     growths = peaks / [reach[reach > 0][0] for reach in reaches.values()]
-    is_apart = apart(logarithm(peaks), _PEAK) & (growths > _GROWTH * np.median(growths)) & (not is_uneven)
+    is_apart = (
+        stand_apart(logarithm(peaks), _PEAK) & (growths > _GROWTH * np.median(growths)) & (not is_uneven)
+    )
     is_usual = (peaks < _NEAR_THE_USUAL * np.median(peaks)) & (peaks > np.median(peaks) / _NEAR_THE_USUAL)
     is_usual &= is_usual.sum() >= FEWEST_CASES
     for row, (case, reach) in enumerate(reaches.items()):
@@ -80,8 +82,8 @@ def find_blow_ups(courses: Courses, key: str, is_uneven: bool) -> Iterator[CaseF
             step, course = _takeoff(reach), courses[case]
             magnitudes = course.traces[key].magnitude
             fact = (
-                f"It blows up at {course.when(step)}: it is at most {number(magnitudes[:step].max())} "
-                f"before, and reaches {number(magnitudes.max())}."
+                f"It blows up at {course.when(step)}: it is at most {shown_number(magnitudes[:step].max())} "
+                f"before, and reaches {shown_number(magnitudes.max())}."
             )
             yield CaseFinding(case, key, "blow-up", f"{fact} Did the run diverge?", step)
 

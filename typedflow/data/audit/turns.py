@@ -13,9 +13,9 @@ from scipy.spatial.distance import cdist
 from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort, lengths
 from typedflow.data.audit.findings import CaseFinding
-from typedflow.data.audit.outliers import FEWEST_CASES, Gap, apart, few
+from typedflow.data.audit.outliers import FEWEST_CASES, Gap, few, stand_apart
 from typedflow.data.audit.sketch import MEDIAN, SAMPLED_ROWS, Indices, sampled_rows
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 
 _REFERENCES = 40
 # A mirror image is also what the other sign of an angle gives, so few cases do not show that it is rare.
@@ -125,7 +125,7 @@ def _turned_among(cohort: Cohort, profile: Profile, least: float, rank: int) -> 
     gains[rows] = before[rows] - best
     # Cases that are not quite far enough to be tried show whether the far ones are only the end of a sweep.
     gains = np.maximum(gains, np.minimum(before, np.quantile(np.delete(before, rows), 0.9)) - usual)
-    is_apart = apart(gains, Gap(least, per_range=1.5, doubt=least, family=0))[rows]
+    is_apart = stand_apart(gains, Gap(least, per_range=1.5, doubt=least, family=0))[rows]
     fits = is_apart & (best < before[rows] / 2.5) & (best < (1.7 + 4 / count) * usual + 0.02)
     simplest = (after <= 1.25 * best + least / 4).argmax(axis=0)
     return {int(rows[at]): turns[simplest[at]] for at in np.flatnonzero(fits)}

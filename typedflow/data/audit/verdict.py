@@ -12,10 +12,10 @@ from typedflow.data.audit.circumstances import Circumstances
 from typedflow.data.audit.cohort import Cohort
 from typedflow.data.audit.duplicates import find_borrowed_values, find_originals, find_rare_copies
 from typedflow.data.audit.findings import CaseFinding, FindingKind
-from typedflow.data.audit.outliers import Gap, apart, few, logarithm
+from typedflow.data.audit.outliers import Gap, few, logarithm, stand_apart
 from typedflow.data.audit.ranges import find_out_of_range
 from typedflow.data.audit.visit import CaseSketch
-from typedflow.data.causes import number
+from typedflow.data.causes import shown_number
 from typedflow.data.config.protocol import DataConfig, required_keys
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.copies import may_overlap
@@ -184,7 +184,7 @@ class Judgement:
             self.original_steps.setdefault(finding.case, overlap.other_steps[0])
         outputs = [key for key in self._varying if self._fields[key].is_target]
         for key in outputs:
-            self._add(trajectories.find_blow_ups(courses, key, key in self._config.uneven_scales))
+            self._add(trajectories.find_diverging_runs(courses, key, key in self._config.uneven_scales))
         self._add(trajectories.find_stalls(courses, outputs))
 
     def _keys(self, roles: tuple[str, ...]) -> list[str]:
@@ -224,10 +224,10 @@ class Judgement:
         times = np.array(list(ends.values()))
         usual = float(np.quantile(times, 0.5, method="higher"))
         is_set = np.isclose(times, usual, rtol=0.01).mean() > 0.6
-        is_early = times < 0.9 * usual if is_set else apart(logarithm(times), None, _EARLY)
+        is_early = times < 0.9 * usual if is_set else stand_apart(logarithm(times), None, _EARLY)
         for case in np.array(list(ends), object)[is_early]:
             key = min(self.visits[case].times, key=self.visits[case].times.__getitem__)
-            fact = f"Its last time is {number(ends[case])}, and the usual one {number(usual)}."
+            fact = f"Its last time is {shown_number(ends[case])}, and the usual one {shown_number(usual)}."
             yield CaseFinding(case, key, "ended-early", f"{fact} Did the run crash, or is it still going?")
 
     def _duplicates(self) -> Iterator[CaseFinding]:

@@ -25,10 +25,10 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.copies import identify
 from typedflow.data.faults import reason_of
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.own_values import has_steps
-from typedflow.data.sources import OwnSource, Values
+from typedflow.data.sources import CaseValues, OwnSource
 from typedflow.data.stamps import Stamp
-from typedflow.data.statistics.moments import Floats
 from typedflow.data.tensors import row_chunks
 from typedflow.data.trajectory import StepRun, Trajectory
 from typedflow.data.visiting import CaseVisitor
@@ -82,7 +82,7 @@ class Visitor(CaseVisitor):
         except CheckError as error:
             return CaseSketch([CaseFinding(case, None, "unreadable", f"A transform refuses it. {error}")])
 
-    def read(self, case: str) -> Values:
+    def read(self, case: str) -> CaseValues:
         """A trajectory's first time step, or a whole case. A held-out one may lack its targets."""
         if self.config.time:
             return self.source.as_it_is(case, (), range(1))
@@ -101,7 +101,7 @@ class Visitor(CaseVisitor):
         return self._snapshot(case, trajectory, time, step)[1] if time else self.transformed(case, tensors)
 
     def _sketched_case(
-        self, case: str, values: Values, read: Mapping[str, Tensor], tensors: Mapping[str, Tensor]
+        self, case: str, values: CaseValues, read: Mapping[str, Tensor], tensors: Mapping[str, Tensor]
     ) -> CaseSketch:
         changed = {key: each for key, each in tensors.items() if each is not read.get(key)}
         if faults := list(_non_finite(case, changed, "The transforms make it so.")):
@@ -123,7 +123,7 @@ class Visitor(CaseVisitor):
         }
         return CaseSketch([], sketches, stamps, times, values.associations, None, *structure, on_grids)
 
-    def _of_trajectory(self, case: str, first: Values, time: TimeConfig) -> CaseSketch:
+    def _of_trajectory(self, case: str, first: CaseValues, time: TimeConfig) -> CaseSketch:
         with self._reading():
             trajectory = self._trajectory(case, first.tensors)
             if faults := list(_non_finite(case, trajectory.steady, _DIVERGED)):
@@ -152,7 +152,8 @@ class Visitor(CaseVisitor):
             window = trajectory.window(start, time, run)
         tensors, at = self.transformed(case, window), (step - start) // time.stride
         return window, {
-            key: each.select(-2, at) if self._fields[key].steps else each for key, each in tensors.items()
+            key: each.select(-2, at) if self._fields[key].time_steps else each
+            for key, each in tensors.items()
         }
 
     def _reading(self) -> AbstractContextManager[None]:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from typedflow.schema.wording import listed, quoted
-from typedflow.specs.forms import NAMES, TEXT, also, naming
+from typedflow.specs.forms import NAMES, TEXT, also, completed_as
 
 CASE, TIME, ROW, CHANNEL = RESERVED = ("case", "time", "row", "channel")
 SPACE = ("x", "y", "z")
@@ -43,7 +43,7 @@ def _of_a_grid(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Axes = Annotated[
-    tuple[Annotated[str, naming("axis")], ...],
+    tuple[Annotated[str, completed_as("axis")], ...],
     also({**TEXT, NAMES: "axis"}, read=_words),
     AfterValidator(_checked),
 ]

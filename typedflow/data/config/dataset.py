@@ -19,9 +19,9 @@ from typedflow.specs.base import (
     Integer,
     Keys,
     SampleKey,
+    config_path,
     fault_at,
     forward_slashes,
-    located,
     refuse_unknown,
 )
 from typedflow.specs.fields import SampleField
@@ -33,10 +33,10 @@ from typedflow.specs.forms import (
     Form,
     Json,
     also,
+    completed_as,
     either,
     empty_if_null,
     lone_or_listed,
-    naming,
     one_or_many,
 )
 from typedflow.specs.model import Name
@@ -154,7 +154,7 @@ class FieldSource(ConfigModel):
     With `columns`, an array that is far wider than long is refused unless this is stated as `true` or
     `false`.
     """
-    table: Annotated[Path, AfterValidator(located)] | None = None
+    table: Annotated[Path, AfterValidator(config_path)] | None = None
     """In place of `file`: a table with a row for each case. The path is relative to the config.
 
     It needs `key`, and `array` for the columns to read. Each case must have exactly one row. Rows that match
@@ -286,7 +286,7 @@ def declared_grid_axes(
 class DatasetConfig(ConfigModel):
     """Where the cases lie, how they are split, and which file holds each field."""
 
-    root: Annotated[Path, AfterValidator(located)]
+    root: Annotated[Path, AfterValidator(config_path)]
     """The folder above the cases, or a store. The path is relative to the config."""
     cases: Patterns = ("*",)
     """One pattern or several for the folders that are a case each, such as `"run_*"` or `"param*/*"`.
@@ -333,7 +333,7 @@ class DatasetConfig(ConfigModel):
 
     A store needs no such key, since its values were judged when they were converted.
     """
-    allow_other_places: Annotated[tuple[Annotated[str, naming("domain")], ...], ONE_OR_MANY] = ()
+    allow_other_places: Annotated[tuple[Annotated[str, completed_as("domain")], ...], ONE_OR_MANY] = ()
     """Domains whose fields come from moved, scaled or deformed copies of one mesh, with the same order of
     rows.
 

@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from typedflow.schema.wording import quoted
-from typedflow.specs.base import ConfigModel, Integer, forward_slashes, located, refuse_unknown
+from typedflow.specs.base import ConfigModel, Integer, config_path, forward_slashes, refuse_unknown
 from typedflow.specs.forms import (
     ONE_OR_MANY,
 )
@@ -39,7 +39,7 @@ Patterns = Annotated[tuple[Annotated[str, AfterValidator(_case_pattern)], ...], 
 class SplitFile(ConfigModel):
     """The cases that a file lists: under `key` in JSON or YAML, in that column of a table, or by line."""
 
-    file: Annotated[Path, AfterValidator(located)]
+    file: Annotated[Path, AfterValidator(config_path)]
     """A text file, a table, JSON or YAML that lists the cases. The path is relative to the config.
 
     A text file has one entry on each line; empty lines and those that start with `#` are passed over. An

@@ -8,13 +8,13 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 from typedflow.data.config.axes import GridAxes
 from typedflow.schema.errors import ConfigError
 from typedflow.specs.base import ConfigModel, Integer
-from typedflow.specs.forms import ANY_FORM, AS_MAPPING, AS_VALUE, BY_FORM, naming
+from typedflow.specs.forms import ANY_FORM, AS_MAPPING, AS_VALUE, BY_FORM, completed_as
 from typedflow.specs.model import Name
 
 _Positive = Annotated[Integer, Field(ge=1)]
 _Spread = Annotated[FiniteFloat, Field(ge=0)]
-_Output = Annotated[str, naming("output")]
-_Domain = Annotated[Name, naming("domain")]
+_Output = Annotated[str, completed_as("output")]
+_Domain = Annotated[Name, completed_as("domain")]
 
 
 class TimeConfig(ConfigModel):

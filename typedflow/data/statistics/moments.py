@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from typedflow.data.formats.protocol import Floats
 
 _PIECE_ROWS = 1 << 16
 

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from typedflow.data.config.measured import PositionRange, Range
-from typedflow.data.statistics.moments import Floats
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.statistics.tally import Boxes, Tallies, Tally
 from typedflow.specs.fields import SampleField
 
@@ -25,7 +25,7 @@ def ranges_of(
             after, before = _of_positions(found), [case[key] for case in as_read if key in case]
             read = _of_positions(before) if before else after
             ranges[key] = after if read == after else replace(after, as_read=read)
-        elif found and (field.role == "conditioning" or field.steps):
+        elif found and (field.role == "conditioning" or field.time_steps):
             bounds = np.array([(each.moments["plain"].low, each.moments["plain"].high) for each in found])
             ranges[key] = Range(
                 len(found), rounded(bounds.min(axis=(0, 1))), rounded(bounds.max(axis=(0, 1)))

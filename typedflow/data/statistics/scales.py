@@ -8,7 +8,8 @@ from statistics import median_low
 import numpy as np
 
 from typedflow.data.config.protocol import DataConfig
-from typedflow.data.statistics.moments import Floats, Moments
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.statistics.moments import Moments
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed, quoted
 from typedflow.specs.fields import SampleField, spec_fields

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedflow.data.statistics.moments import Floats, Moments, step_blocks
+from typedflow.data.formats.protocol import Floats
+from typedflow.data.statistics.moments import Moments, step_blocks
 from typedflow.specs.fields import SampleField
 
 Quantity = Literal["plain", "logscale", "delta"]

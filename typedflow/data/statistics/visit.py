@@ -11,8 +11,8 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.config.protocol import required_keys
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.copies import Identity, identify
+from typedflow.data.formats.protocol import Floats
 from typedflow.data.overlaps import Digests, step_digests
-from typedflow.data.statistics.moments import Floats
 from typedflow.data.statistics.tally import Tally, with_steps
 from typedflow.data.tensors import check_finite_fields
 from typedflow.data.trajectory import StepRun, Trajectory

@@ -18,7 +18,7 @@ from typedflow.core.runtime.randomness import stable_generator
 from typedflow.data.config.axes import ROW, TIME
 from typedflow.data.layout import path_in_case
 from typedflow.data.own_values import has_steps
-from typedflow.data.sources import Source, SourceCase, Values
+from typedflow.data.sources import CaseValues, Source, SourceCase
 from typedflow.data.stamps import StampedValues, stamp_of
 from typedflow.data.store.manifest import RECORD_NAME
 from typedflow.data.store.record import (
@@ -173,7 +173,7 @@ class Stager:
             domain: _permutation(rows[domain], seed, case, domain) for domain in domains if domain in rows
         }
 
-    def _parts(self, case: str, keys: list[str], first: Values, earlier: StoredCase) -> Iterator[KeyPart]:
+    def _parts(self, case: str, keys: list[str], first: CaseValues, earlier: StoredCase) -> Iterator[KeyPart]:
         """Each key's values; a trajectory's in runs of steps, so that each source file is read once."""
         varying = {key: each for key, each in first.tensors.items() if has_steps(each, self.fields[key])}
         for key in keys:
@@ -255,7 +255,9 @@ def _stored_parts(stored: StoredCase, key: str) -> Iterator[NDArray[Any]]:
     return map(partial(stored.in_source_order, key), steps)
 
 
-def _described(key: str, writer: FieldWriter, inputs: Inputs, read: Values, old: CaseRecord) -> StoredField:
+def _described(
+    key: str, writer: FieldWriter, inputs: Inputs, read: CaseValues, old: CaseRecord
+) -> StoredField:
     is_fresh = key in read.tensors
     return StoredField(
         **dict(writer.file),

@@ -6,7 +6,7 @@ Reading a config loads torch and pydantic, so each function imports what it need
 from pathlib import Path
 
 from typedflow.analysis.project import has_config_key, is_yaml, project_at
-from typedflow.lsp.answers import Position, Reading, Slot
+from typedflow.lsp.answers import Completable, Position, Reading
 from typedflow.lsp.configs.exchange import ConfigRecords as ConfigRecords
 from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.schema.errors import ConfigError
@@ -27,11 +27,11 @@ def read_config(path: Path, text: str, steps: OwnSteps) -> Reading:
     return reading_of(path, text, steps)
 
 
-def complete_config(path: Path, text: str, position: Position, steps: OwnSteps) -> Slot | None:
+def complete_config(path: Path, text: str, position: Position, steps: OwnSteps) -> Completable | None:
     """What may be written at a position of such a text."""
-    from typedflow.lsp.configs.completion import slot_at
+    from typedflow.lsp.configs.completion import completable_at
 
-    return slot_at(path, text, position, steps)
+    return completable_at(path, text, position, steps)
 
 
 def config_records(path: Path, steps: OwnSteps) -> ConfigRecords | None:

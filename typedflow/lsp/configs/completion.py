@@ -9,7 +9,7 @@ from typedflow.aero.config.counts import count_keys
 from typedflow.aero.config.steps import SECTIONS
 from typedflow.data.config.axes import RESERVED, SPACE
 from typedflow.data.config.statistics import delta_stem, moment_keys
-from typedflow.lsp.answers import Completion, Position, Slot, Span
+from typedflow.lsp.answers import Completable, Completion, Position, Span
 from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.configs.half_typed import HalfTypedConfig
 from typedflow.lsp.configs.repair import repaired
@@ -27,7 +27,7 @@ _WORD = re.compile(r"""[^\s,:\[\]{}"'#]+""")
 _NEEDS_NO_QUOTES = re.compile(r"(?!null$)[^\W\d][\w./-]*", re.IGNORECASE)
 
 
-def slot_at(path: Path, text: str, position: Position, steps: OwnSteps) -> Slot | None:
+def completable_at(path: Path, text: str, position: Position, steps: OwnSteps) -> Completable | None:
     lines, (row, column) = normalized(text).split("\n"), position
     if not 0 <= row < len(lines):
         return None
@@ -50,7 +50,7 @@ def slot_at(path: Path, text: str, position: Position, steps: OwnSteps) -> Slot 
     # What follows a key, unless the text has it already.
     colon = ": " if place.cursor.is_key and not quote and not after.lstrip().startswith(":") else ""
     completions = tuple(_as_written(each, bool(quote), colon) for each in place.completions())
-    return Slot(Span(Position(row, start), Position(row, end)), completions) if completions else None
+    return Completable(Span(Position(row, start), Position(row, end)), completions) if completions else None
 
 
 def _as_written(completion: Completion, in_quotes: bool, colon: str) -> Completion:
@@ -140,7 +140,7 @@ class _Place:
                 )
             case "moment":
                 pairs = (moment_keys(key, log) for key in scalable_keys(fields) for log in (False, True))
-                deltas = (moment_keys(delta_stem(key)) for key, field in fields.items() if field.steps)
+                deltas = (moment_keys(delta_stem(key)) for key, field in fields.items() if field.time_steps)
                 return self._settings_named(key for pair in (*pairs, *deltas) for key in pair)
             case "axis":
                 free = (*(() if keys[0] == "grid" else RESERVED), *SPACE)

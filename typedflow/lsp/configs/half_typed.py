@@ -14,7 +14,7 @@ from typedflow.aero.config.steps import SECTIONS, Offer, StepConfig, listed_step
 from typedflow.core.stage import trace_of
 from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.configs.stand_ins import StandIn, stand_ins_for
-from typedflow.schema.edges import INPUT, Step, connect
+from typedflow.schema.edges import INPUT, Slot, connect
 from typedflow.schema.errors import ConfigError, TypedflowError
 from typedflow.schema.nodes import ANY_RECORD, Record
 from typedflow.specs.base import path_in
@@ -106,7 +106,7 @@ class HalfTypedConfig:
         for place, step in self._built_steps():
             before = record
             with suppress(TypedflowError, TypeError, ValueError):
-                output = connect(before, INPUT, Step(step.built.name, trace_of(step.built).contract)).output
+                output = connect(before, INPUT, Slot(step.built.name, trace_of(step.built).contract)).output
                 record = output if isinstance(output, Record) else ANY_RECORD
             if record.open:
                 # An untyped step most likely passes on the keys that it gets.

@@ -12,7 +12,7 @@ from typedflow.core.kinds import Processor
 from typedflow.lsp.configs.exchange import OwnSteps
 from typedflow.lsp.declared_steps import DeclaredStep
 from typedflow.schema.contracts import Edits, Untyped
-from typedflow.schema.edges import INPUT, Contract, Step, connect
+from typedflow.schema.edges import INPUT, Contract, Slot, connect
 from typedflow.schema.effects.base import Unseen
 from typedflow.schema.effects.frames import Turns
 from typedflow.schema.errors import TypedflowError, TypeMismatchException
@@ -44,7 +44,7 @@ class StandIn(Processor[Any, Any]):
             # The step's constructor would refuse or convert an argument that its effects cannot take.
             use = contract.use(ANY_RECORD)
             with suppress(TypeMismatchException):
-                connect(ANY_RECORD, INPUT, Step(self.name, contract))
+                connect(ANY_RECORD, INPUT, Slot(self.name, contract))
         except (TypedflowError, TypeError, ValueError, AttributeError):
             return _UNTYPED
         if not all(isinstance(key, str) for key in (*use.reads, *use.gives, *use.fills)):

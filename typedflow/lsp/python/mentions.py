@@ -86,7 +86,7 @@ class Survey:
         if facts not in self._traces:
             self._traces[facts] = None
             with watching() as edges, suppress(WiringError):
-                self._traces[facts] = trace(facts.step)
+                self._traces[facts] = trace(facts.slot)
             self.flow.note_makers(edges)
         return self._traces[facts]
 

@@ -10,7 +10,7 @@ from mypy.errors import ErrorInfo
 from mypy.nodes import Expression
 from mypy.server.subexpr import get_subexpressions
 
-from typedflow.lsp.answers import Completion, Fix, Hint, Hover, Problem, Reading, Slot, Span
+from typedflow.lsp.answers import Completable, Completion, Fix, Hint, Hover, Problem, Reading, Span
 from typedflow.lsp.descriptions import as_code, change_label, item_of, key_lines, record_lines
 from typedflow.lsp.python.flow import Passage
 from typedflow.lsp.python.mentions import Mention, Survey
@@ -80,12 +80,12 @@ class _Reader:
         if (
             near is None
             or near in {each.name for each in _names_in(mention.function)}
-            or (slot := self._slot(mention)) is None
+            or (completable := self._completable(mention)) is None
         ):
             return
-        for completion in slot.completions:
+        for completion in completable.completions:
             if completion.label == near:
-                spans = [slot.span, *map(self._spans.span, _uses_of(mention))]
+                spans = [completable.span, *map(self._spans.span, _uses_of(mention))]
                 yield Fix(*self._replaced(spans, completion.text or near), near)
 
     def _replaced(self, spans: list[Span], text: str) -> tuple[Span, str]:
@@ -102,10 +102,10 @@ class _Reader:
         if mention.key in mention.record.fields and mention.record is not self._survey.any_key:
             about = self._about(mention.key, mention.record) + _ALTERED * mention.is_altered
             reading.hovers.append(Hover(self._span(mention), about))
-        if mention.is_completed and (slot := self._slot(mention)):
-            reading.slots.append(slot)
+        if mention.is_completed and (completable := self._completable(mention)):
+            reading.completables.append(completable)
 
-    def _slot(self, mention: Mention) -> Slot | None:
+    def _completable(self, mention: Mention) -> Completable | None:
         record = mention.record
         keys = sorted(record.fields.keys() - mention.taken)
         if isinstance(mention.node, nodes.Argument):
@@ -115,12 +115,14 @@ class _Reader:
         else:
             return None
         if record is self._survey.any_key:
-            return Slot(span, tuple(Completion(key, _ELSEWHERE, text=text) for key, text in texts.items()))
+            return Completable(
+                span, tuple(Completion(key, _ELSEWHERE, text=text) for key, text in texts.items())
+            )
         items = (
             Completion(key, show(record.fields[key]), self._about(key, record), text=text)
             for key, text in texts.items()
         )
-        return Slot(span, tuple(items))
+        return Completable(span, tuple(items))
 
     def _about(self, key: str, record: Record) -> str:
         if (key, id(record)) not in self._abouts:

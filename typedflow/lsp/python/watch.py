@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from typedflow.analysis.project import PYTHON
-from typedflow.support.files import stamp_of
+from typedflow.support.files import file_status
 
 
 class Watch:
@@ -17,11 +17,13 @@ class Watch:
         self.add(paths)
 
     def add(self, paths: Iterable[Path]) -> None:
-        self.paths |= {each: (stamp_of(each), _modules_in(each)) for each in paths if each not in self.paths}
+        self.paths |= {
+            each: (file_status(each), _modules_in(each)) for each in paths if each not in self.paths
+        }
 
     def has_changed(self) -> bool:
         return any(
-            stamp_of(path) != stamp and (modules is None or _modules_in(path) != modules)
+            file_status(path) != stamp and (modules is None or _modules_in(path) != modules)
             for path, (stamp, modules) in self.paths.items()
         )
 

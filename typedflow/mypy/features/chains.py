@@ -20,7 +20,7 @@ from typedflow.mypy.translate.to_schema import schema_of
 from typedflow.mypy.unverified import awaits_source, report_edges, report_unfed
 from typedflow.schema.composites import ChainEnd
 from typedflow.schema.contracts import Maps, Untyped
-from typedflow.schema.edges import Step
+from typedflow.schema.edges import Slot
 from typedflow.schema.errors import WiringError
 from typedflow.schema.nodes import ANYTHING, OBJECT
 
@@ -159,7 +159,7 @@ def link(left: Facts, right: Facts, expression: Context, blamed: Context, site: 
     except WiringError as error:
         site.report_error(error, blamed)
         return _resumed(right, end)
-    report_unfed(edges, [right.step], blamed, site)
+    report_unfed(edges, [right.slot], blamed, site)
     if not left.is_broken and not (
         site.lists_unverified and awaits_source(left.parts[0].contract, expression, site)
     ):
@@ -173,16 +173,16 @@ def _end_of(facts: Facts, blamed: Context, site: Site) -> ChainEnd:
         return facts.chain_end()
     except WiringError as error:
         site.report_error(error, blamed)
-        return ChainEnd(ANYTHING, Step(facts.name, Untyped()))
+        return ChainEnd(ANYTHING, Slot(facts.name, Untyped()))
 
 
 def _resumed(right: Facts, end: ChainEnd) -> Facts:
     """After a mistake, go on from what the refused stage gives by itself, to find later ones too."""
-    unknown = Step("input", Untyped())
+    unknown = Slot("input", Untyped())
     try:
         after, _ = replace(end, output=ANYTHING, last=unknown).extended(right.parts)
     except WiringError:
         return replace(
-            Facts.broken(right.name), end=replace(end, output=ANYTHING, last=Step(right.name, Untyped()))
+            Facts.broken(right.name), end=replace(end, output=ANYTHING, last=Slot(right.name, Untyped()))
         )
     return Facts((unknown, *right.parts), knows_ports=right.knows_ports, is_broken=True, end=after)

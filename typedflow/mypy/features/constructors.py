@@ -19,7 +19,7 @@ from typedflow.mypy.translate.initializers import initializer_of
 from typedflow.mypy.translate.stages import recall, remember
 from typedflow.mypy.translate.to_schema import schema_of
 from typedflow.schema.contracts import Edits, Gathers, Maps, Patches, Untyped, samples_of
-from typedflow.schema.edges import Step, trace
+from typedflow.schema.edges import Slot, trace
 from typedflow.schema.effects import Drops
 from typedflow.schema.effects.base import Obscured
 from typedflow.schema.errors import WiringError
@@ -53,7 +53,7 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
         and is_ours
         and all("name" not in base.names for base in info.mro if base.fullname != names.STAGE)
     )
-    facts = replace(facts, parts=(Step(name, facts.contract),), knows_name=knows_name)
+    facts = replace(facts, parts=(Slot(name, facts.contract),), knows_name=knows_name)
     try:
         facts = _on_its_own(facts, ctx.context, site)
     except (AttributeError, TypeError, ValueError):
@@ -85,7 +85,7 @@ def _on_its_own(facts: Facts, at: Context, site: Site) -> Facts:
         return facts
     try:
         if isinstance(facts.contract, Edits | Gathers):
-            trace(facts.step)
+            trace(facts.slot)
     except WiringError as error:
         site.report_error(error, at)
         return Facts.broken(facts.name)
@@ -118,7 +118,7 @@ def _conditional(call: Arguments, site: Site) -> Facts:
         site.report(reason, given, codes.BY_NAME["typedflow-type"])
     inner = recall(given, site.type_of(given), site) if given else None
     inner = inner or Facts.single("an unknown stage", Untyped())
-    contract = Conditional((inner.step,), holds if isinstance(holds, bool) else None)
+    contract = Conditional((inner.slot,), holds if isinstance(holds, bool) else None)
     return replace(Facts.single("", contract), is_broken=inner.is_broken)
 
 
@@ -191,7 +191,7 @@ def named(ctx: MethodContext, site: Site) -> Type:
     if facts is None or not isinstance(stage, Instance) or not ctx.args[0] or site.is_union(receiver):
         return stage
     name = value_of(ctx.args[0][0], site)
-    step = Step(name if isinstance(name, str) else facts.name, facts.contract)
+    slot = Slot(name if isinstance(name, str) else facts.name, facts.contract)
     return remember(
-        replace(facts, parts=(step,), knows_name=isinstance(name, str), end=None), stage, ctx.context, site
+        replace(facts, parts=(slot,), knows_name=isinstance(name, str), end=None), stage, ctx.context, site
     )

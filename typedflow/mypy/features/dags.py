@@ -22,7 +22,7 @@ from typedflow.mypy.translate.stages import inferred, recall, remember
 from typedflow.mypy.unverified import report_edges, report_unfed, report_unverified
 from typedflow.schema.composites import numbered
 from typedflow.schema.contracts import Maps
-from typedflow.schema.edges import Step, trace
+from typedflow.schema.edges import Slot, trace
 from typedflow.schema.errors import WiringError
 from typedflow.schema.graph import Graph
 from typedflow.schema.nodes import Record, Schema, Unknown
@@ -64,8 +64,8 @@ class Wiring:
         drafts = [(self._draft(key), self._dependency(value)) for key, value in entries]
         drafts = [(key, self._spread(key, value)) for key, value in drafts]
         self._require_no_aliases({key for key, _ in drafts if isinstance(key, _Node)})
-        self._steps = self._named_steps()
-        self.facts = {step: node.facts for node, step in self._steps.items()}
+        self._slots = self._named_slots()
+        self.facts = {slot: node.facts for node, slot in self._slots.items()}
         self.wires = [
             Wire(
                 self._part(key, is_source=False),
@@ -172,10 +172,10 @@ class Wiring:
         value.used_ports.add(_WHOLE)
         return {f"{_WHOLE}{id(value)}": value}
 
-    def _named_steps(self) -> dict[_Node, Step]:
+    def _named_slots(self) -> dict[_Node, Slot]:
         # Only names that are certain may clash.
         taken = {node.facts.name: 1 for node in self._nodes.values() if node.facts.knows_name}
-        steps: dict[_Node, Step] = {}
+        slots: dict[_Node, Slot] = {}
         for node in self._nodes.values():
             facts, contract = node.facts, node.facts.contract
             if node.used_ports and not facts.knows_ports:
@@ -183,12 +183,12 @@ class Wiring:
                 ports = dict.fromkeys([*sorted(node.used_ports), _WHOLE], stream)
                 contract = Maps(contract.takes, Record(ports, ports=True))
             name = facts.name if facts.knows_name else numbered([facts.name], taken)[0]
-            steps[node] = replace(facts.step, name=name, contract=contract)
-        return steps
+            slots[node] = replace(facts.slot, name=name, contract=contract)
+        return slots
 
     def _part(self, draft: _Draft, is_source: bool = True) -> Part:
         if isinstance(draft, tuple):
-            return Port(self._steps[draft[0]], draft[1])
+            return Port(self._slots[draft[0]], draft[1])
         if isinstance(draft, Entry) and draft in self._borrowed:
             # A type that is taken from a variable may well be the one that another Input spells out.
             agreed = all(each == draft for each in self._borrowed)
@@ -196,7 +196,7 @@ class Wiring:
         if not isinstance(draft, _Node):
             return draft
         is_guessed = is_source and draft.used_ports and not draft.facts.knows_ports
-        return Port(self._steps[draft], _WHOLE) if is_guessed else self._steps[draft]
+        return Port(self._slots[draft], _WHOLE) if is_guessed else self._slots[draft]
 
 
 def _may_be_one(first: _Node, second: _Node) -> bool:
@@ -232,7 +232,7 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
         vague = Maps(graph.takes, Unknown(f"the outputs of {name} are not declared"))
         return remember(Facts.single(name, vague, knows_name, knows_ports=False), stage, at, site)
     facts = Facts(
-        (Step(name, graph),), knows_name, is_broken=any(each.is_broken for each in wiring.facts.values())
+        (Slot(name, graph),), knows_name, is_broken=any(each.is_broken for each in wiring.facts.values())
     )
     if call.has_type_arguments or stage.type.fullname != names.DAG:
         check_declared(facts, stage, at, site)
@@ -244,19 +244,19 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
 def _checked(wiring: Wiring, at: Context, site: Site) -> tuple[Graph, Schema] | None:
     try:
         graph = Graph(wiring.wires)
-        whole = trace(Step("", graph))
+        whole = trace(Slot("", graph))
     except WiringError as error:
         site.report_error(error, at if error.wire is None else wiring.keys[error.wire])
         return None
     keys = {
         wire.destination: key
         for wire, key in zip(wiring.wires, wiring.keys, strict=True)
-        if isinstance(wire.destination, Step)
+        if isinstance(wire.destination, Slot)
     }
     if not any(facts.is_broken for facts in wiring.facts.values()):
-        for step, edge in zip(graph.order, whole.inner, strict=False):
-            report_edges([edge], wiring.facts[step], keys[step], site)
-            report_unfed([edge], [step], keys[step], site)
+        for slot, edge in zip(graph.order, whole.inner, strict=False):
+            report_edges([edge], wiring.facts[slot], keys[slot], site)
+            report_unfed([edge], [slot], keys[slot], site)
     return graph, whole.output
 
 

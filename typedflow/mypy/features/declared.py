@@ -23,7 +23,7 @@ from typedflow.mypy.translate.stages import recall
 from typedflow.mypy.translate.to_schema import says_more, schema_of
 from typedflow.mypy.unverified import report_edges, report_unfed, report_unverified
 from typedflow.schema.contracts import Maps, Patches
-from typedflow.schema.edges import Step, connect
+from typedflow.schema.edges import Slot, connect
 from typedflow.schema.errors import WiringError
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import ANYTHING, LIST, Record, Schema, Unknown
@@ -71,7 +71,7 @@ def check_value(value: Expression, annotation: Type, site: Site) -> None:
 def fit_output(output: PipelineOutput, consumer: str, wanted: Schema, at: Context, site: Site) -> bool:
     """Report on a record that comes straight from a pipeline; say whether there is a verdict either way."""
     try:
-        edge = connect(output.record, output.pipeline, Step(consumer, Maps(wanted, ANYTHING)))
+        edge = connect(output.record, output.pipeline, Slot(consumer, Maps(wanted, ANYTHING)))
     except WiringError as error:
         site.report_error(error, at)
         return True
@@ -129,9 +129,9 @@ def check_declared(facts: Facts, declared: ProperType, at: Context, site: Site) 
         return
     takes, gives = promised.takes, promised.gives if isinstance(promised, Maps) else _patched(promised)
     try:
-        edges = [connect(takes, _DECLARED_INPUT, facts.step)]
+        edges = [connect(takes, _DECLARED_INPUT, facts.slot)]
         if (promised.ports is None) == (facts.contract.ports is None):
-            edges.append(connect(edges[0].output, facts.name, Step(_DECLARED_OUTPUT, Maps(gives, ANYTHING))))
+            edges.append(connect(edges[0].output, facts.name, Slot(_DECLARED_OUTPUT, Maps(gives, ANYTHING))))
     except WiringError as error:
         site.report_error(error, at)
         return
@@ -208,12 +208,12 @@ def _compare(stage: Instance, method: FuncDef, signature: CallableType, site: Si
     )
     name, where = stage.type.name, f"{stage.type.name}.{method.name}"
     try:
-        output = connect(declared_input, f"the input of {name}", Step(where, Maps(parameter, result))).output
-        connect(output, where, Step(f"the output of {name}", Maps(declared_output, ANYTHING)))
+        output = connect(declared_input, f"the input of {name}", Slot(where, Maps(parameter, result))).output
+        connect(output, where, Slot(f"the output of {name}", Maps(declared_output, ANYTHING)))
         # An input and an output share their axis names, which a vaguer parameter would not bind.
         if fit(parameter, declared_input).outcome == "fits" and not stage.type.has_base(names.RESAMPLES):
             promised = Record({"input": declared_input, "output": declared_output})
             both = Record({"input": declared_input, "output": output})
-            connect(both, where, Step(name, Maps(promised, ANYTHING)))
+            connect(both, where, Slot(name, Maps(promised, ANYTHING)))
     except WiringError as error:
         site.report(str(error), method, codes.SIGNATURE)

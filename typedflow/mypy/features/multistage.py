@@ -16,9 +16,9 @@ from typedflow.mypy.translate.declarations import arguments_for, not_a_stage, st
 from typedflow.mypy.translate.from_schema import ANY
 from typedflow.mypy.translate.stages import inferred, recall, remember
 from typedflow.mypy.unverified import awaits_source, report_edges, report_unfed
-from typedflow.schema.composites import Batches, numbered
+from typedflow.schema.composites import Batching, numbered
 from typedflow.schema.contracts import Gathers, Maps, Untyped
-from typedflow.schema.edges import Step, trace
+from typedflow.schema.edges import Slot, trace
 from typedflow.schema.effects import Stacks
 from typedflow.schema.errors import WiringError
 from typedflow.schema.nodes import ANYTHING, Schema
@@ -37,7 +37,7 @@ def construct(ctx: FunctionContext, site: Site) -> Type:
     lists = before, collators or [(_DEFAULT_COLLATOR, ctx.context)], after
     name, knows_name = call.name(stage.type.name if stage else "MultiStagePipeline")
     members = [member for each in lists for member in each]
-    facts, batch = _checked(Step(name, _contract(lists, _sample(call))), members, ctx.context, site)
+    facts, batch = _checked(Slot(name, _contract(lists, _sample(call))), members, ctx.context, site)
     facts = replace(facts, knows_name=knows_name)
     if stage is None or any(parameters[0] in call.edited for parameters in _LISTS):
         return ctx.default_return_type
@@ -59,28 +59,28 @@ def _is_none(expression: Expression | None) -> bool:
     return isinstance(expression, nodes.NameExpr) and expression.fullname == "builtins.None"
 
 
-def _contract(lists: tuple[list[_Member], ...], sample: Schema | None) -> Batches:
+def _contract(lists: tuple[list[_Member], ...], sample: Schema | None) -> Batching:
     numbering: dict[str, int] = {}
     before, collators, after = (
-        tuple(replace(facts.step, name=numbered([facts.name], numbering)[0]) for facts, _ in members)
+        tuple(replace(facts.slot, name=numbered([facts.name], numbering)[0]) for facts, _ in members)
         for members in lists
     )
-    return Batches(before, collators, after, sample)
+    return Batching(before, collators, after, sample)
 
 
-def _checked(step: Step, members: list[_Member], at: Context, site: Site) -> tuple[Facts, Schema]:
+def _checked(slot: Slot, members: list[_Member], at: Context, site: Site) -> tuple[Facts, Schema]:
     try:
-        edge = trace(step)
+        edge = trace(slot)
     except WiringError as error:
         site.report_error(error, at if error.wire is None else members[error.wire][1])
-        return replace(Facts.broken(step.name), knows_ports=True), ANYTHING
+        return replace(Facts.broken(slot.name), knows_ports=True), ANYTHING
     for inner, (facts, where) in zip(edge.inner, members, strict=True):
-        report_unfed([inner], [facts.step], where, site)
+        report_unfed([inner], [facts.slot], where, site)
     is_broken = any(facts.is_broken for facts, _ in members)
-    if site.lists_unverified and not is_broken and not awaits_source(step.contract, at, site):
+    if site.lists_unverified and not is_broken and not awaits_source(slot.contract, at, site):
         for inner, (facts, where) in zip(edge.inner, members, strict=True):
             report_edges([inner], facts, where, site)
-    return Facts((step,), is_broken=is_broken), edge.output
+    return Facts((slot,), is_broken=is_broken), edge.output
 
 
 def _listed(call: Arguments, parameters: tuple[str, ...], at: Context, site: Site) -> list[_Member]:

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from typedflow.schema.axes import Axis
-from typedflow.schema.edges import Step
+from typedflow.schema.edges import Slot
 from typedflow.schema.graph import Graph
 from typedflow.schema.nodes import Class
 
@@ -29,7 +29,7 @@ def decode(text: str) -> Any:
 
 class _Encoder:
     def __init__(self) -> None:
-        self._steps: dict[Step, int] = {}
+        self._slots: dict[Slot, int] = {}
         # Most of a contract is the same few axes, classes and dtypes over again.
         self._leaves: dict[int, object] = {}
 
@@ -48,13 +48,13 @@ class _Encoder:
         plain = self.plain
         kind: Any = type(value)
         match value:
-            case Step() if value in self._steps:
-                # A graph tells its steps apart by identity.
-                return ["again", self._steps[value]]
-            case Step():
-                step = ["step", value.name, plain(value.contract), value.is_unnamed_chain]
-                self._steps[value] = len(self._steps)
-                return step
+            case Slot() if value in self._slots:
+                # A graph tells its stages apart by identity.
+                return ["again", self._slots[value]]
+            case Slot():
+                slot = ["slot", value.name, plain(value.contract), value.is_unnamed_chain]
+                self._slots[value] = len(self._slots)
+                return slot
             case Graph():
                 return ["graph", plain(value.wires)]
             case _ if (defaults := _defaults_of(kind)) is not None:
@@ -91,7 +91,7 @@ def _defaults_of(cls: Any) -> list[tuple[str, object]] | None:
     return [(field.name, field.default) for field in fields(cls)] if is_dataclass(cls) else None
 
 
-def _rebuilt(plain: Any, steps: list[Step]) -> Any:
+def _rebuilt(plain: Any, slots: list[Slot]) -> Any:
     match plain:
         case ["member", cls, name]:
             return _class_named(cls)[name]
@@ -100,23 +100,23 @@ def _rebuilt(plain: Any, steps: list[Step]) -> Any:
         case ["bytes", digits]:
             return bytes.fromhex(digits)
         case ["again", position]:
-            return steps[position]
-        case ["step", name, contract, is_unnamed_chain]:
-            steps.append(Step(name, _rebuilt(contract, steps), is_unnamed_chain))
-            return steps[-1]
+            return slots[position]
+        case ["slot", name, contract, is_unnamed_chain]:
+            slots.append(Slot(name, _rebuilt(contract, slots), is_unnamed_chain))
+            return slots[-1]
         case ["graph", wires]:
-            return Graph(_rebuilt(wires, steps))
+            return Graph(_rebuilt(wires, slots))
         case ["new", cls, values]:
             # Not by its constructor, whose parameters need not be its fields.
             instance = object.__new__(_class_named(cls))
-            vars(instance).update({name: _rebuilt(each, steps) for name, each in values.items()})
+            vars(instance).update({name: _rebuilt(each, slots) for name, each in values.items()})
             return instance
         case ["named", cls, *items]:
-            return _class_named(cls)(*(_rebuilt(each, steps) for each in items))
+            return _class_named(cls)(*(_rebuilt(each, slots) for each in items))
         case ["dict", *pairs]:
-            return {_rebuilt(key, steps): _rebuilt(each, steps) for key, each in pairs}
+            return {_rebuilt(key, slots): _rebuilt(each, slots) for key, each in pairs}
         case [kind, *items]:
-            return _COLLECTIONS[kind](_rebuilt(each, steps) for each in items)
+            return _COLLECTIONS[kind](_rebuilt(each, slots) for each in items)
     return plain
 
 

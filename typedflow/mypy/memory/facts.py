@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 from typedflow.schema.composites import ChainEnd, Sequential, chain_name, numbered
 from typedflow.schema.contracts import Untyped
-from typedflow.schema.edges import Contract, Step
+from typedflow.schema.edges import Contract, Slot
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Facts:
     # The stages of a chain without a name, which a longer chain takes over; otherwise the stage itself.
-    parts: tuple[Step, ...]
+    parts: tuple[Slot, ...]
     # A constructor may pass any name, or a dict of outputs, to `Stage.__init__`.
     knows_name: bool = False
     knows_ports: bool = True
@@ -22,11 +22,11 @@ class Facts:
     def single(
         cls, name: str, contract: Contract, knows_name: bool = False, knows_ports: bool = True
     ) -> "Facts":
-        return cls((Step(name, contract),), knows_name, knows_ports)
+        return cls((Slot(name, contract),), knows_name, knows_ports)
 
     @classmethod
     def broken(cls, name: str) -> "Facts":
-        return cls((Step(name, Untyped()),), knows_ports=False, is_broken=True)
+        return cls((Slot(name, Untyped()),), knows_ports=False, is_broken=True)
 
     @property
     def name(self) -> str:
@@ -46,5 +46,5 @@ class Facts:
         return self.end or ChainEnd(self.parts[0].contract.assumes).extended(self.parts)[0]
 
     @property
-    def step(self) -> Step:
-        return Step(self.name, self.contract, is_unnamed_chain=len(self.parts) > 1)
+    def slot(self) -> Slot:
+        return Slot(self.name, self.contract, is_unnamed_chain=len(self.parts) > 1)

@@ -10,7 +10,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import AnyType, Instance, get_proper_type
 
 from typedflow.mypy import names
-from typedflow.mypy.statements import Place, statements
+from typedflow.mypy.statements import PlacedStatement, statements
 
 # The daemon makes new `Var` objects for the same syntax tree, so variables go by name and line.
 VariableKey = tuple[str, int]
@@ -34,7 +34,7 @@ def variable_of(expression: Expression) -> VariableKey | None:
 
 
 class Assignment(NamedTuple):
-    place: Place
+    place: PlacedStatement
     # None where that is no single expression.
     value: Expression | None
     # What a loop takes the variable's values from.
@@ -70,7 +70,7 @@ class Variables:
                 self._declared += _declared_stages(statement, place.function)
             self._read(place)
 
-    def _read(self, place: Place) -> None:
+    def _read(self, place: PlacedStatement) -> None:
         match statement := place.statement:
             case nodes.AssignmentStmt() if not isinstance(statement.rvalue, nodes.TempNode):
                 for target in statement.lvalues:
@@ -96,7 +96,11 @@ class Variables:
                     self._assignments.setdefault(variable, []).append(Assignment(place, None))
 
     def _assign(
-        self, target: Expression, value: Expression | None, place: Place, iterable: Expression | None = None
+        self,
+        target: Expression,
+        value: Expression | None,
+        place: PlacedStatement,
+        iterable: Expression | None = None,
     ) -> None:
         if isinstance(target, nodes.TupleExpr | nodes.ListExpr):
             values = value.items if isinstance(value, nodes.TupleExpr | nodes.ListExpr) else []
@@ -118,7 +122,7 @@ class Variables:
     def targets_of(self, value: Context) -> list[NameExpr | MemberExpr]:
         return self._targets.get(value, []) if isinstance(value, Expression) else []
 
-    def place_of(self, target: Expression) -> Place:
+    def place_of(self, target: Expression) -> PlacedStatement:
         """Where a variable is first assigned."""
         return self._assignments[variable_of(target) or ("", 0)][0].place
 

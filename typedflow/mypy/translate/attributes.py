@@ -14,7 +14,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import LiteralType, get_proper_type
 
 from typedflow.mypy.internals import add_hidden_member
-from typedflow.mypy.statements import Place, statements
+from typedflow.mypy.statements import PlacedStatement, statements
 from typedflow.mypy.translate.initializers import initializer_of
 
 ATTRIBUTES_MEMBER = "__typedflow attributes"
@@ -36,7 +36,7 @@ def keep_attributes(ctx: ClassDefContext) -> None:
     add_hidden_member(ctx.cls.info, ATTRIBUTES_MEMBER, text)
 
 
-def _assigned(place: Place) -> Iterator[tuple[str, _Source]]:
+def _assigned(place: PlacedStatement) -> Iterator[tuple[str, _Source]]:
     statement, function = place.statement, place.function
     match statement:
         case nodes.AssignmentStmt(lvalues=[nodes.NameExpr(name=name)]) if function is None:

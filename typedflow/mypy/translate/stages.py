@@ -27,7 +27,7 @@ from typedflow.mypy.translate.from_schema import ANY, type_for
 from typedflow.mypy.translate.models import attributes_of, contract_of, forward_of, is_model
 from typedflow.mypy.unverified import report_untyped_operands
 from typedflow.schema.contracts import Maps, Untyped
-from typedflow.schema.edges import Step
+from typedflow.schema.edges import Slot
 from typedflow.schema.fit import fit
 from typedflow.schema.nodes import ANYTHING, Schema, Unknown
 
@@ -67,8 +67,8 @@ def guard_variables(ctx: FunctionContext, site: Site) -> Type:
 
 
 @lru_cache(maxsize=4096)
-def _encoded(step: Step) -> str:
-    return codec.encode(step)
+def _encoded(slot: Slot) -> str:
+    return codec.encode(slot)
 
 
 def recall(expression: Expression | None, typ: Type, site: Site) -> Facts | None:
@@ -112,13 +112,13 @@ def _known_of(expression: Expression | None, typ: Type, site: Site) -> Facts | N
 def _by_its_factory(facts: Facts, origin: Expression | None) -> Facts:
     """A stage that is known only as a `Processor[A, B]` is named for the function that declares it so."""
     factory = _name_of(origin.callee) if isinstance(origin, CallExpr) else None
-    return replace(facts, parts=(Step(f"{factory}()", facts.contract),)) if factory else facts
+    return replace(facts, parts=(Slot(f"{factory}()", facts.contract),)) if factory else facts
 
 
 def _decoded(lines: list[str]) -> Facts:
     facts, *parts = map(codec.decode, lines)
     assert isinstance(facts, Facts)
-    return replace(facts, parts=tuple(part for part in parts if isinstance(part, Step)))
+    return replace(facts, parts=tuple(part for part in parts if isinstance(part, Slot)))
 
 
 def _name_of(expression: Expression | None) -> str | None:

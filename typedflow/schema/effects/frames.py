@@ -43,25 +43,25 @@ def _kinds_in(record: Record, given: Mapping[str, str] | None) -> dict[str, str]
     return kinds_among((*record.fields, *(given or ())), {**marked_kinds(record), **(given or {})})
 
 
-def components(kind: str, dimensions: int) -> int:
+def channels_of_kind(kind: str, dimensions: int) -> int:
     """The channels of one value of a kind."""
     counts = {"scalar": 1, "tensor": dimensions**2, "symmetric_tensor": dimensions * (dimensions + 1) // 2}
     return counts.get(kind, dimensions)
 
 
-def holds(width: int, kind: str, dimensions: int) -> bool:
+def is_width_of(width: int, kind: str, dimensions: int) -> bool:
     """Whether so many channels are one value of a kind, or several one after the other, as in a history."""
     if kind == "position":
         return width == dimensions
     if (kind, dimensions) == ("pseudovector", 2):
         # In a plane, it is the one component that points out of it.
         return width in (1, 2)
-    return width % components(kind, dimensions) == 0
+    return width % channels_of_kind(kind, dimensions) == 0
 
 
 def could_turn(width: int, dimensions: int, flat: bool = False) -> bool:
     """Whether so many channels could be vectors or tensors. A `flat` array's one axis may be its rows."""
-    sizes = [components(kind, dimensions) for kind in ("vector", "tensor", "symmetric_tensor")]
+    sizes = [channels_of_kind(kind, dimensions) for kind in ("vector", "tensor", "symmetric_tensor")]
     return width in sizes if flat else width > 0 and any(width % size == 0 for size in sizes if size)
 
 

@@ -26,7 +26,7 @@ from typedflow.specs.fields import edges_key
 from typedflow.stages.rows import shared_rows, tensor_at
 from typedflow.surrogate.graph.sample_edges import MakesEdges, edges_at, with_checked_edges, with_edges
 from typedflow.surrogate.guard import keeps_values
-from typedflow.surrogate.missing import is_same
+from typedflow.surrogate.missing import has_same_numbers
 from typedflow.surrogate.step_keys import ConfigStep
 
 _ADVICE = (
@@ -111,8 +111,8 @@ class CheckNodes(_BesideStep):
         if (
             isinstance(noted, _Noted)
             and isinstance(left, Tensor)
-            and is_same(noted.edges, sample.get(self.edges))
-            and not is_same(left, noted.positions)
+            and has_same_numbers(noted.edges, sample.get(self.edges))
+            and not has_same_numbers(left, noted.positions)
             and (len(left) != len(noted.positions) or keeps_values(left, noted.positions))
         ):
             raise failure(

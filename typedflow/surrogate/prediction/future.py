@@ -20,11 +20,11 @@ from typedflow.schema.wording import quoted
 from typedflow.specs.fields import SampleField
 from typedflow.stages.rows import tensor_at
 from typedflow.surrogate.guard import made_up_values
+from typedflow.surrogate.histories import TIME_AXIS, SplitWindows
 from typedflow.surrogate.missing import Missing, bare
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.prediction.missing_values import Run, result_or_empty
 from typedflow.surrogate.prediction.stage_call import StageCall, cannot_pass
-from typedflow.surrogate.windows import STEPS, SplitWindows
 
 _UNKNOWN = "whose future no prediction has"
 # Values far off on both sides cross any threshold, and those near by suit a stage that refuses the others.
@@ -36,7 +36,7 @@ def history_of(sample: AnyRecord, key: str, field: SampleField, time: TimeConfig
     if key not in sample:
         raise CheckError(f"The sample lacks {quoted(key)}, whose history the model goes on from.")
     window, rows = tensor_at(sample, key), field.domain is not None
-    if window.ndim != rows + 2 or window.shape[STEPS] not in (time.history, time.length):
+    if window.ndim != rows + 2 or window.shape[TIME_AXIS] not in (time.history, time.length):
         raise CheckError(
             f"{quoted(key)} has the shape {list(window.shape)}, but must be [{'rows, ' * rows}steps, "
             f"{field.width}]: the history's {time.history} steps, or a window's {time.length}."
@@ -44,7 +44,7 @@ def history_of(sample: AnyRecord, key: str, field: SampleField, time: TimeConfig
     return window[..., : time.history, :]
 
 
-def made_up_windows(sample: AnyRecord, plan: Plan, offset: float) -> dict[str, Tensor]:
+def made_up_windows(sample: AnyRecord, plan: BatchPlan, offset: float) -> dict[str, Tensor]:
     """The sample's outputs with a made-up future: their present, plus noise of the size of `offset`."""
     if (time := plan.time) is None:
         return {}
@@ -54,7 +54,7 @@ def made_up_windows(sample: AnyRecord, plan: Plan, offset: float) -> dict[str, T
     }
 
 
-def require_wrapper_ignores_future(name: str, sample: AnyRecord, plan: Plan, run: Run) -> None:
+def require_wrapper_ignores_future(name: str, sample: AnyRecord, plan: BatchPlan, run: Run) -> None:
     """A subclass's code around the stages is not watched, so the batches of two futures are compared."""
     batch, other = run(sample), run(edited(sample, made_up_windows(sample, plan, offset=-1)))
     if differing := reproducibly_differing(batch, other, batch, lambda: run(sample)):
@@ -67,10 +67,10 @@ def require_wrapper_ignores_future(name: str, sample: AnyRecord, plan: Plan, run
 class Future:
     """Follows the windows, whose last time steps are made up, to the stage that splits them."""
 
-    def __init__(self, plan: Plan, earlier: "Future | None") -> None:
+    def __init__(self, plan: BatchPlan, earlier: "Future | None") -> None:
         assert plan.time is not None
         self._plan, self._time = plan, plan.time
-        outputs = (key for key, field in plan.fields.items() if field.steps)
+        outputs = (key for key, field in plan.fields.items() if field.time_steps)
         self.windows: dict[str, None] = dict.fromkeys(
             (*outputs, *plan.histories, *(earlier.windows if earlier else ()))
         )
@@ -129,7 +129,7 @@ class Future:
                     yield key, edited(record, {key: _continued(history, self._time.horizon, offset)})
 
     def _is_window(self, value: object) -> bool:
-        return type(value) is Tensor and value.shape[STEPS:-1] == (self._time.length,)
+        return type(value) is Tensor and value.shape[TIME_AXIS:-1] == (self._time.length,)
 
     def _has_same_history(self, value: Any, other: Any) -> bool:
         known = (..., slice(self._time.history), slice(None))
@@ -144,10 +144,10 @@ class Future:
 
 
 def _continued(history: Tensor, horizon: int, offset: float) -> Tensor:
-    future = history[..., -1:, :].expand(*history.shape[:STEPS], horizon, -1)
+    future = history[..., -1:, :].expand(*history.shape[:TIME_AXIS], horizon, -1)
     if offset:
         future = future + offset * made_up_values(future.shape, fractions=True, seed=0).to(future)
-    return torch.cat([history, future], STEPS)
+    return torch.cat([history, future], TIME_AXIS)
 
 
 def reproducibly_differing(
@@ -171,7 +171,7 @@ def _differs(record: AnyRecord, other: AnyRecord, key: str) -> bool:
 
 def _undo_behind_history(call: StageCall, history: int, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     windows = {
-        key: torch.cat([call.after[new][..., :history, :].to(outputs[key]), outputs[key]], STEPS)
+        key: torch.cat([call.after[new][..., :history, :].to(outputs[key]), outputs[key]], TIME_AXIS)
         for key, (_, new) in call.names.items()
         if key in outputs
     }

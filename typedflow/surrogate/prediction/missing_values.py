@@ -10,7 +10,7 @@ from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import edited, held, peek
 from typedflow.core.tape import TapeEntry
 from typedflow.schema.wording import quoted
-from typedflow.surrogate.missing import Missing, is_same, marked_missing, noting_looks
+from typedflow.surrogate.missing import Missing, has_same_numbers, marked_missing, noting_looks
 
 Run: TypeAlias = Callable[[AnyRecord], AnyRecord]
 
@@ -58,10 +58,10 @@ def with_hidden_uses(entry: TapeEntry, run: Run, record: AnyRecord, after: AnyRe
     other = result_or_empty(
         run, edited(record, {key: each.nan_to_num(1) * _FAR_OFF for key, each in missing.items()})
     )
-    differing = [key for key, each in made.items() if key in other and not is_same(each, other[key])]
+    differing = [key for key, each in made.items() if key in other and not has_same_numbers(each, other[key])]
     # A stage that draws by itself differs from run to run.
     again = result_or_empty(run, record) if differing else {}
-    dependent = {key: made[key] for key in differing if is_same(made[key], peek(again, key))}
+    dependent = {key: made[key] for key in differing if has_same_numbers(made[key], peek(again, key))}
     return edited(after, marked_missing(dependent, {}, next(iter(missing.values()))))
 
 

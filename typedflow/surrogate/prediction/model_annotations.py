@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 from typedflow.schema.errors import TypeMismatchException
 from typedflow.schema.messages import Mismatch
-from typedflow.schema.nodes import Array, Record, Schema, Tuple, Union
+from typedflow.schema.nodes import Array, Record, Schema, Tuple, Union, fields_in
 from typedflow.schema.shapes import require_meaning
 
 
 def require_as_annotated(batch: Schema, declared: Schema | None, names: Mapping[str, str], verb: str) -> None:
     """`declared` is what a model takes or returns, and `names` leads from the batch's keys to its own."""
-    fields = batch.fields if isinstance(batch, Record) else {}
+    fields = fields_in(batch)
     for key, name in names.items():
         if not isinstance(had := fields.get(key), Array):
             continue

@@ -19,7 +19,7 @@ from typedflow.schema.messages import Mismatch
 from typedflow.schema.models import Forward, query_first, takes_dict
 from typedflow.schema.nodes import BOOKKEEPING, Record, Schema
 from typedflow.schema.shapes import Match
-from typedflow.schema.wording import did_you_mean, listed, quoted
+from typedflow.schema.wording import did_you_mean, listed, nearest_or_choices, quoted
 from typedflow.specs.fields import SampleField
 from typedflow.surrogate.point_sets import target_key
 from typedflow.surrogate.prediction.chunks import Chunks
@@ -64,8 +64,9 @@ class ModelCalls:
         outputs: Mapping[str, SampleField],
         device: torch.device | str | None,
         batch: Schema,
+        keys_in_training: Collection[str],
     ) -> None:
-        self._batch = batch
+        self._batch, self._keys_in_training = batch, keys_in_training
         self._model, self._names, self._outputs, self._device = model, names, outputs, device
         forward = forward_contract(model)
         taken = {each.name for each in forward.parameters}
@@ -101,7 +102,7 @@ class ModelCalls:
         outputs: dict[str, Tensor] = {}
         parts: dict[str, tuple[Tensor, ...]] = {}
         for number in range(block.chunks):
-            batch = shared.fresh()
+            batch = dict.fromkeys(names.values()) | shared.fresh()
             for name, each in pieces.items():
                 # A model may write to its batch.
                 batch[name] = each[number].clone() if name in views else each[number]
@@ -141,9 +142,11 @@ class ModelCalls:
         known = [*batch, *self._outputs, *map(target_key, self._outputs)]
         for key in self._names:
             if key not in known:
-                fix = did_you_mean(key, known) or f" Choose from {listed(known)}."
+                fix = nearest_or_choices(key, known)
                 raise ConfigError(f"names: {quoted(key)} is neither a key of the batch nor an output.{fix}")
-        return {key: name for key in batch if (name := self._names.get(key, key)) != _LEFT_OUT}
+        # A model may join the values of its batch, so the keys keep the order that they had in training.
+        keys = dict.fromkeys([*(key for key in self._keys_in_training if key in batch), *batch])
+        return {key: name for key in keys if (name := self._names.get(key, key)) != _LEFT_OUT}
 
     def _parameter_of(self, name: str) -> str:
         return self._entries[name][0] if name in self._entries else name

@@ -11,12 +11,13 @@ from torch import Tensor
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import Lazy, held
 from typedflow.schema.errors import CheckError, ConfigError
+from typedflow.schema.nodes import fields_in
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import shared_rows
 from typedflow.support.numbers import whole_number
 from typedflow.surrogate.missing import Missing
 from typedflow.surrogate.pipeline import PlannedPipeline
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.point_sets import PointSet
 from typedflow.surrogate.prediction.chunks import Chunks
 from typedflow.surrogate.prediction.model_calls import Block, ModelCalls, memory_of
@@ -108,7 +109,12 @@ def predict(
     with _evaluating(model) as own_device:
         twin = pipeline._for_chunks()
         calls = ModelCalls(
-            model, names or {}, pipeline._plan.outputs, device or own_device, twin._edge.output
+            model,
+            names or {},
+            pipeline._plan.outputs,
+            device or own_device,
+            twin._edge.output,
+            fields_in(pipeline._edge.output),
         )
         route = Route(twin, sample)
         if not extrapolate:
@@ -119,7 +125,7 @@ def predict(
 class _ChunkedCase:
     """The prediction of one case. Its chunks go through the pipeline in blocks, and to the model singly."""
 
-    def __init__(self, route: Route, trained: Plan, size: int | None) -> None:
+    def __init__(self, route: Route, trained: BatchPlan, size: int | None) -> None:
         self._route, self._plan, self._trained = route, route.plan, trained
         chunked = self._plan.chunked or ()
         self._fixed = [each for each in self._plan.sets if each not in chunked and each.role != "geometry"]

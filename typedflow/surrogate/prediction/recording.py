@@ -16,8 +16,9 @@ from typedflow.schema.contracts import Edits
 from typedflow.schema.uses import UNDECLARED_USE
 from typedflow.schema.wording import listed, quoted
 from typedflow.surrogate.guard import keeps_values, made_up_values, tells_nothing
-from typedflow.surrogate.missing import Missing, is_same, noting_looks
-from typedflow.surrogate.plan import Plan
+from typedflow.surrogate.histories import SplitWindows
+from typedflow.surrogate.missing import Missing, has_same_numbers, noting_looks
+from typedflow.surrogate.plan import BatchPlan
 from typedflow.surrogate.prediction.future import Future
 from typedflow.surrogate.prediction.missing_values import Run, run_on_missing, with_hidden_uses
 from typedflow.surrogate.prediction.stage_call import (
@@ -27,7 +28,6 @@ from typedflow.surrogate.prediction.stage_call import (
     lacking,
     made_of_missing,
 )
-from typedflow.surrogate.windows import SplitWindows
 
 
 class Recording:
@@ -39,7 +39,7 @@ class Recording:
     """
 
     def __init__(
-        self, plan: Plan, planned: Collection[object], refreshes: bool, after: "Recording | None" = None
+        self, plan: BatchPlan, planned: Collection[object], refreshes: bool, after: "Recording | None" = None
     ) -> None:
         self._plan, self._planned, self._refreshes = plan, planned, refreshes
         self.names: dict[str, str] = dict(after.names) if after else {key: key for key in plan.outputs}
@@ -172,7 +172,7 @@ class Recording:
             keys = [key for key in (anchors, queries) if key in before and key in after]
             changed = [key for key in keys if entry.use.may_change([key])]
             if not entry.use.exact:
-                changed = [key for key in changed if not is_same(after[key], before[key])]
+                changed = [key for key in changed if not has_same_numbers(after[key], before[key])]
             if queries in keys and changed == [anchors]:
                 raise cannot_pass(
                     entry,
@@ -187,7 +187,7 @@ def _require_same_rows(call: StageCall, position: str) -> None:
     if position not in after or not entry.use.may_change([position]) or entry.use.by_key:
         return
     came, left = before[position], after[position]
-    if not is_same(left, came) and (
+    if not has_same_numbers(left, came) and (
         not entry.use.exact or len(left) != len(came) or keeps_values(left, came)
     ):
         raise cannot_pass(

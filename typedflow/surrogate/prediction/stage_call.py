@@ -12,7 +12,7 @@ from typedflow.core.tape import NO_INVERSE, TapeEntry
 from typedflow.schema.errors import CheckError
 from typedflow.schema.wording import listed, quoted
 from typedflow.surrogate.guard import comes_back
-from typedflow.surrogate.missing import Missing, call_on_missing, is_same
+from typedflow.surrogate.missing import Missing, call_on_missing, has_same_numbers
 from typedflow.surrogate.steps import SELECT_ADVICE
 
 OTHER_ROWS = f"without saying which. {SELECT_ADVICE} If it serves training only, make it an augmentation."
@@ -63,7 +63,7 @@ class StageCall(NamedTuple):
                 )
             if left.numel() != came.numel() and left.shape[-1:] == came.shape[-1:]:
                 raise cannot_pass(entry, f"it leaves other rows of {quoted(key)} {OTHER_ROWS}")
-        changed = [key for key, (came, left) in replaced.items() if not is_same(left, came)]
+        changed = [key for key, (came, left) in replaced.items() if not has_same_numbers(left, came)]
         if not changed:
             return
         if entry.undo is None:

@@ -83,17 +83,17 @@ class ZoneRecord:
 
 
 @dataclass
-class Records:
+class RecordStream:
     text: bytes
     zones: list[ZoneRecord] = field(default_factory=list)
     aux: dict[str, str] = field(default_factory=dict)
 
 
-def read_records(path: Path) -> Records:
+def read_records(path: Path) -> RecordStream:
     if file_head(path).startswith((b"#!TDV", b"#!SZPLT")):
         raise DataError(f"{path}: is a binary Tecplot file, and only text is read. Export it as ASCII.")
     text = path.read_bytes().removeprefix(BOM_UTF8)
-    records = Records(text := text if b"\n" in text else text.replace(b"\r", b"\n"))
+    records = RecordStream(text := text if b"\n" in text else text.replace(b"\r", b"\n"))
     variables: list[str] = []
     # Some writers open with a title that has no keyword.
     at = bare.end() if (bare := re.match(rb'\s*"[^"\n]*"', text)) else 0

@@ -25,7 +25,7 @@ from typedflow.stages.rows import tensor_at
 from typedflow.surrogate.missing import Missing
 
 # The axis of time steps. It lies before the channels, with rows or without, in a sample and in a batch.
-STEPS = -2
+TIME_AXIS = -2
 
 
 class SplitWindows(KeyStage[()]):
@@ -43,7 +43,7 @@ class SplitWindows(KeyStage[()]):
     def __call__(self, sample: AnyRecord, /) -> Any:
         windows = {key: tensor_at(sample, key) for key in self.sources.values()}
         for key, window in windows.items():
-            if window.shape[STEPS:-1] != (length := self.history + self.horizon,):
+            if window.shape[TIME_AXIS:-1] != (length := self.history + self.horizon,):
                 raise failure(
                     f"{quoted(key)} has the shape {list(window.shape)}, but must keep its {length} "
                     "time steps."
@@ -74,8 +74,8 @@ class _Splits(Effect):
 
         def part(key: str, steps: Axis) -> Array:
             shape = windows[key].shape or ()
-            is_known = len(shape) > 1 and not any(axis.variadic for axis in shape[STEPS:])
-            cut = (*shape[:STEPS], steps, shape[-1]) if is_known else None
+            is_known = len(shape) > 1 and not any(axis.variadic for axis in shape[TIME_AXIS:])
+            cut = (*shape[:TIME_AXIS], steps, shape[-1]) if is_known else None
             return windows[key].changed(shape=cut, delta_mark=False)
 
         cut = {key: part(source, named("history", self.history)) for key, source in self.sources.items()}
@@ -107,8 +107,8 @@ class HistoryNoise(KeyStage[()]):
         generator, noisy = torch.Generator().manual_seed(int(self.rng().integers(1 << 63))), {}
         for keys, spread, logscale in self.noises:
             # One time step after another, as files hold a window.
-            shape = tensor_at(sample, keys[0]).movedim(STEPS, 0).shape
-            noise = torch.randn(shape, generator=generator, dtype=torch.float32).movedim(0, STEPS)
+            shape = tensor_at(sample, keys[0]).movedim(TIME_AXIS, 0).shape
+            noise = torch.randn(shape, generator=generator, dtype=torch.float32).movedim(0, TIME_AXIS)
             noise *= torch.tensor(spread)
             for key in keys:
                 x = tensor_at(sample, key)
@@ -149,8 +149,8 @@ class TakeDeltas(KeyStage[()]):
         deltas = {}
         for key, history in self.histories.items():
             # With the time steps first, nothing is transposed where they lie so in memory.
-            states, past = (tensor_at(sample, each).movedim(STEPS, 0) for each in (key, history))
-            deltas[key] = states.diff(dim=0, prepend=past[-1:]).movedim(0, STEPS)
+            states, past = (tensor_at(sample, each).movedim(TIME_AXIS, 0) for each in (key, history))
+            deltas[key] = states.diff(dim=0, prepend=past[-1:]).movedim(0, TIME_AXIS)
         return edited(sample, deltas)
 
     def inverse(self, record: AnyRecord) -> dict[str, Any]:
@@ -164,7 +164,7 @@ class TakeDeltas(KeyStage[()]):
                 )
             deltas, past = tensor_at(record, key), tensor_at(record, history)
             _require_same_rows(key, deltas, history, past)
-            states[key] = past[..., -1:, :].to(deltas.device) + deltas.cumsum(STEPS)
+            states[key] = past[..., -1:, :].to(deltas.device) + deltas.cumsum(TIME_AXIS)
         return edited(record, states)
 
     def _declared_contract(self) -> Contract:
@@ -203,7 +203,7 @@ class WindowParts:
             if key not in record or (key != source and isinstance(record[key], Missing)):
                 continue
             part = tensor_at(record, key)
-            if part.shape[STEPS:-1] != (count := steps.stop - steps.start,):
+            if part.shape[TIME_AXIS:-1] != (count := steps.stop - steps.start,):
                 raise CheckError(
                     f"{quoted(key)} has the shape {list(part.shape)}, but must have an axis of {count} "
                     "time steps before its channels, as in a batch."
@@ -212,7 +212,7 @@ class WindowParts:
         for source, parts in self._parts.items():
             (first, start, past), (last, end, like) = parts[0], parts[-1]
             _require_same_rows(last, like, first, past)
-            given = torch.cat([part.to(like.device) for _, _, part in parts], STEPS)
+            given = torch.cat([part.to(like.device) for _, _, part in parts], TIME_AXIS)
             windows[source] = pad(given, (0, 0, start.start, length - end.stop), value=torch.nan)
         return edited(record, windows, [key for parts in self._parts.values() for key, _, _ in parts])
 
@@ -235,7 +235,7 @@ class WindowParts:
 def _require_same_rows(key: str, values: Tensor, history: str, past: Tensor) -> None:
     if (
         values.ndim != past.ndim
-        or values.shape[:STEPS] + values.shape[-1:] != past.shape[:STEPS] + past.shape[-1:]
+        or values.shape[:TIME_AXIS] + values.shape[-1:] != past.shape[:TIME_AXIS] + past.shape[-1:]
     ):
         raise CheckError(
             f"{quoted(key)} has the shape {list(values.shape)}, and {quoted(history)} {list(past.shape)}. "
