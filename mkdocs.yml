@@ -14,7 +14,7 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections, navigation.footer, search.highlight]
+  features: [content.code.copy, navigation.sections, navigation.footer, toc.integrate, search.highlight]
 
 plugins:
   - search
@@ -26,6 +26,8 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            show_labels: false
+            show_signature_annotations: true
             merge_init_into_class: true
             separate_signature: true
             filters: ["!^_"]
@@ -38,7 +40,7 @@ markdown_extensions:
   - toc: {permalink: true}
 
 nav:
-  - README.md
+  - Home: README.md
   - docs/guide.md
   - Pipelines:
       - docs/stages.md

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from manual.markdown import first_paragraph, page, table
 from typedflow.aero.config import AeroConfig
@@ -13,22 +13,23 @@ from typedflow.specs.forms import REFERENCE, Json
 _WORDS = {"integer": "integer", "number": "number", "boolean": "switch", "string": "text", "array": "list"}
 
 
-def config_page() -> str:
+def config_page(shorten: Callable[[str], str] = first_paragraph) -> str:
+    """`shorten` picks what the page shows of each docstring."""
     models = config_schema()["$defs"]
     blocks = [
         "These are the keys of the YAML file that `AeroConfig.load` and the commands read.\n"
-        "[Data sets](data.md) shows whole configs. Your [editor](editors.md) completes the keys, and a\n"
-        "hover there has their finer rules. Without a default, a key that is left out is off, empty or 0."
+        "[Data sets](data.md) shows whole configs. A key without a default is off, empty or 0 when left\n"
+        "out. This page in the site of `make docs` has each key's finer rules, as has an editor's hover."
     ]
     sections = defaultdict(list)
     for path, name in _sections(models, AeroConfig.__name__, ""):
-        sections[path].append(table(("Key", "Value", "Meaning"), _rows(models[name])))
+        sections[path].append(table(("Key", "Value", "Meaning"), _rows(models[name], shorten)))
     for path, tables in sections.items():
         blocks += [f"## `{path}`" if path else "## Top level", "\n\nOr:\n\n".join(tables)]
     return page("Config keys", "the docstrings of the config's models", *blocks)
 
 
-def _rows(model: Json) -> Iterator[tuple[str, str, str]]:
+def _rows(model: Json, shorten: Callable[[str], str]) -> Iterator[tuple[str, str, str]]:
     counts = {
         key.strip("^$").replace(".+", "<domain>"): each
         for key, each in model.get("patternProperties", {}).items()
@@ -37,7 +38,7 @@ def _rows(model: Json) -> Iterator[tuple[str, str, str]]:
         # A key without a schema belongs to another program's config, and is passed over.
         if schema:
             value = _value(schema, key in model.get("required", ()))
-            yield f"`{key}`", value, first_paragraph(schema.get("description", ""))
+            yield f"`{key}`", value, shorten(schema.get("description", ""))
 
 
 def _sections(models: Json, name: str, path: str) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 def page(title: str, source: str, *blocks: str) -> str:
     note = f"<!-- `make docs` writes this page from {source}. Edit those. -->"
-    return "\n\n".join([note, f"# {title}", *blocks]) + "\n"
+    return "\n\n".join([f"# {title}", note, *blocks]) + "\n"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -14,8 +14,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def first_paragraph(text: str) -> str:
-    return " ".join(text.partition("\n\n")[0].split())
+    return text.partition("\n\n")[0]
 
 
 def _cell(text: str) -> str:
-    return text.replace("|", "\\|")
+    return " ".join(text.split()).replace("|", "\\|")

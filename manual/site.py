@@ -5,6 +5,7 @@ from pathlib import Path
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
+from manual.config_keys import config_page
 from manual.python_names import PUBLIC_MODULES, module_page
 
 _SHOWN = ("*.md", "docs/**/*.*", "examples/*.py", "examples/configs/*", "typedflow/*/README.md")
@@ -30,4 +31,6 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     python = [
         File.generated(config, f"python/{name}.md", content=module_page(name)) for name in PUBLIC_MODULES
     ]
-    return Files([*theme, *ours, *python])
+    # The site has room for the whole docstrings of the config's keys.
+    keys = File.generated(config, "docs/config.md", content=config_page(str))
+    return Files([*theme, *ours, *python, keys])
