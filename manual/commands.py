@@ -22,7 +22,15 @@ def commands_page() -> str:
     for name, command in commands.items():
         shown = [each for each in command.params if not getattr(each, "hidden", False)]
         usage = " ".join(
-            ["typedflow", name, *(_usage(each) for each in shown if _row(each) in shared or each.required)]
+            [
+                "typedflow",
+                name,
+                *(
+                    _usage(each)
+                    for each in shown
+                    if _row(each) in shared or each.required or not _is_option(each)
+                ),
+            ]
         )
         blocks += [f"## {name}", f"`{usage}`", command.help or ""]
         if rows := [row for row in map(_row, shown) if row not in shared]:
@@ -30,8 +38,12 @@ def commands_page() -> str:
     return page("Commands", "the help texts in typedflow/cli/", *blocks)
 
 
+def _is_option(parameter: Any) -> bool:
+    return bool(parameter.param_type_name == "option")
+
+
 def _usage(parameter: Any) -> str:
-    if parameter.param_type_name != "option":
+    if not _is_option(parameter):
         return str(parameter.metavar)
     flag = min(parameter.opts, key=len)
     return f"{flag} {parameter.metavar}" if parameter.required else f"[{flag}]"
@@ -39,11 +51,13 @@ def _usage(parameter: Any) -> str:
 
 def _row(parameter: Any) -> tuple[str, str]:
     about, default = parameter.help or "", parameter.default
-    if parameter.param_type_name != "option":
+    if not _is_option(parameter):
         return f"`{parameter.metavar}`", about
     flags = ", ".join([*sorted(parameter.opts, key=len), *parameter.secondary_opts])
     if isinstance(default, Enum):
         about += f" One of {', '.join(f'`{each.value}`' for each in type(default))}."
     elif not parameter.is_flag:
         flags += f" {parameter.metavar or 'N'}"
-    return f"`{flags}`", about + (f" Default: `{default}`." if default else "")
+    return f"`{flags}`", about + (
+        f" Default: `{default}`." if default not in (None, "") and not parameter.is_flag else ""
+    )

@@ -4,11 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from manual.markdown import first_paragraph, page, table
+from manual.markdown import page, table
 from typedflow.aero.config import AeroConfig
 from typedflow.aero.config.json_schema import config_schema
 from typedflow.data.config.statistics import DatasetStatistics
-from typedflow.specs.forms import REFERENCE, Json
+from typedflow.specs.forms import REFERENCE, Json, first_paragraph
 
 _WORDS = {"integer": "integer", "number": "number", "boolean": "switch", "string": "text", "array": "list"}
 
@@ -18,8 +18,8 @@ def config_page(shorten: Callable[[str], str] = first_paragraph) -> str:
     models = config_schema()["$defs"]
     blocks = [
         "These are the keys of the YAML file that `AeroConfig.load` and the commands read.\n"
-        "[Data sets](data.md) shows whole configs. A key without a default is off, empty or 0 when left\n"
-        "out. This page in the site of `make docs` has each key's finer rules, as has an editor's hover."
+        "[Data sets](data.md) shows whole configs. A key without a default is not set, or off, when\n"
+        "left out. This page in the site of `make docs` has each key's finer rules."
     ]
     sections = defaultdict(list)
     for path, name in _sections(models, AeroConfig.__name__, ""):
@@ -69,7 +69,7 @@ def _value(schema: Json, is_required: bool) -> str:
     kinds = ", ".join(dict.fromkeys(kind for option in _options(schema) for kind in _kinds(option)))
     if is_required:
         return f"{kinds}; required"
-    if (default := schema.get("default")) in (None, [], {}, 0):
+    if (default := schema.get("default")) in (None, [], {}) or default is False:
         return kinds
     return f"{kinds}; default `{default if isinstance(default, str) else json.dumps(default)}`"
 

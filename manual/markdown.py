@@ -13,9 +13,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
-def first_paragraph(text: str) -> str:
-    return text.partition("\n\n")[0]
-
-
 def _cell(text: str) -> str:
     return " ".join(text.split()).replace("|", "\\|")

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from typedflow.core.runtime.leaves import Key
 from typedflow.core.translate.values import is_array
-from typedflow.inspection.summaries import numbers_in, show_number
+from typedflow.inspection.summaries import numbers_in, table_number
 from typedflow.schema.marks import Normalized
 from typedflow.schema.nodes import Array, Instance, Record, Schema, Tuple, Union
 
@@ -52,8 +52,8 @@ def abnormality(leaves: Sequence[Any], bounds: Range | None) -> str | None:
         (low, high), least, greatest = bounds, float(finite.min()), float(finite.max())
         if max(low - least, greatest - high) <= _MARGIN * (high - low):
             return None
-        expected = f"[{show_number(float(low))}, {show_number(float(high))}]"
-        return f"it runs from {show_number(least)} to {show_number(greatest)}, far outside {expected}"
+        expected = f"[{table_number(float(low))}, {table_number(float(high))}]"
+        return f"it runs from {table_number(least)} to {table_number(greatest)}, far outside {expected}"
     channels = list(values.T) if 1 < values.shape[1] <= _MOST_CHANNELS else [finite]
     with np.errstate(all="ignore"):
         for number, channel in enumerate(each[np.isfinite(each)] for each in channels):
@@ -78,9 +78,9 @@ def _flatness(leaves: Sequence[Any]) -> str | None:
         spreads += values.reshape(-1, shape[-2] * shape[-1]).std(axis=1).tolist()
     if not 0 < max(spreads, default=0) < _LEAST_SIZE:
         return None
-    return f"none of its channels has a spread above {show_number(max(spreads))}, far from 1"
+    return f"none of its channels has a spread above {table_number(max(spreads))}, far from 1"
 
 
 def _moments(subject: str, values: Any) -> str:
-    mean, spread = show_number(float(values.mean())), show_number(float(values.std()))
+    mean, spread = table_number(float(values.mean())), table_number(float(values.std()))
     return f"{subject} has mean {mean} and spread {spread}, far from 0 and 1"

@@ -49,10 +49,10 @@ class KeySummary(NamedTuple):
             )
 
     def numbers(self) -> list[str]:
-        return [show_number(each) for each in (self.least, self.greatest, self.mean, self.spread)]
+        return [table_number(each) for each in (self.least, self.greatest, self.mean, self.spread)]
 
 
-def show_number(number: float | None) -> str:
+def table_number(number: float | None) -> str:
     if number is None:
         return ""
     return str(round(number)) if 1e3 <= abs(number) < 1e9 else f"{number + 0.0:.4g}"

@@ -38,7 +38,7 @@ def pack(value: object) -> Deferred:
         raise
 
 
-class Slots:
+class SharedBuffers:
     """Memory that one set of workers shares with the loader: a slot for each batch that can be under way."""
 
     def __init__(self, count: int) -> None:
@@ -61,7 +61,7 @@ class Slots:
         return memoryview(self._memory).cast("B")[start : start + length]
 
 
-_SLOTS_BY_ID: WeakValueDictionary[int, Slots] = WeakValueDictionary()
+_SLOTS_BY_ID: WeakValueDictionary[int, SharedBuffers] = WeakValueDictionary()
 
 
 def _from_slot(slots_id: int, start: int, length: int) -> object:

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 from typedflow.core.runtime.call import stopped
 from typedflow.core.runtime.modes import debug, run_in_modes
 from typedflow.loader.batches import Batches, LoadedBatch
-from typedflow.loader.packing import Slots, pack
+from typedflow.loader.packing import SharedBuffers, pack
 from typedflow.loader.plan import BatchTask
 from typedflow.support.generators import generators_kept
 from typedflow.support.transport import Reply, attempt, exit_with_parent, received
@@ -115,7 +115,7 @@ class _InWorker(Dataset[object]):
     def __init__(self, batches: Batches, options: WorkerOptions) -> None:
         self._batches = batches
         self._worker_init_fn = options.worker_init_fn
-        self._slots = Slots(options.num_workers * options.prefetch_factor)
+        self._slots = SharedBuffers(options.num_workers * options.prefetch_factor)
         self._prepared: Reply[None] | None = None
 
     @property

@@ -99,17 +99,8 @@ class Columns:
 class Kind:
     """A mark for how values move with their case: `Annotated[Float[Tensor, "n 3"], Kind("vector")]`.
 
-    | Kind | Translation | Rotation | Mirror in y |
-    |---|---|---|---|
-    | `"position"` | moves | turns | (x, -y, z) |
-    | `"vector"` | stays | turns | (x, -y, z) |
-    | `"pseudovector"` | stays | turns | (-x, y, -z); in 2-D it is one value, which changes sign |
-    | `"tensor"` | stays | R T Rᵀ | xy, yx, yz and zy change sign |
-    | `"symmetric_tensor"` | stays | R T Rᵀ | xy and yz change sign |
-    | `"scalar"` | stays | stays | stays |
-
-    A tensor's channels go row by row: xx xy xz yx and so on. A symmetric one has xx yy zz xy yz xz, or in 2-D
-    xx yy xy. A key may hold several vectors or tensors, one after the other.
+    The kinds are "position", "vector", "pseudovector", "tensor", "symmetric_tensor" and "scalar". The
+    manual's page on steps says how each turns, and in which order a tensor has its channels.
 
     A consumer that wants a kind takes that kind or none, and refuses another. A key keeps its kind through a
     typed stage that leaves its width as it is.

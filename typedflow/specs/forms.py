@@ -79,8 +79,11 @@ ANY_FORM = Form(lambda schema: either(*schema["oneOf"]))
 
 
 def summary_of(documented: object) -> str:
-    """The first paragraph of a docstring."""
-    return " ".join(inspect.cleandoc(documented.__doc__ or "").partition("\n\n")[0].split())
+    return first_paragraph(inspect.cleandoc(documented.__doc__ or ""))
+
+
+def first_paragraph(text: str) -> str:
+    return " ".join(text.partition("\n\n")[0].split())
 
 
 def described_arguments(documented: object) -> dict[str, str]:

@@ -143,8 +143,8 @@ class PadCollator(
 
     Args:
         items: The keys of tensors that have one length in each sample.
-        mask_key: The key of a bool mask of shape `[batch, length]`, which is `True` for real entries. `None`
-            adds no mask.
+        mask_key: The key of a bool mask of shape `[batch, length]`, which is `True` for real entries. That is
+            the opposite of torch's `key_padding_mask`. `None` adds no mask.
         value: What the padding holds.
         name: The stage's name.
 

@@ -38,7 +38,8 @@ def trained(make_model: Callable[[], nn.Module], config: AeroConfig, output: str
     model = make_model()
     loader = Loader(open_dataset(config, "train"), AeroMultistagePipeline(config), batch_size=5, shuffle=True)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs := _UPDATES // len(loader))
+    epochs = _UPDATES // len(loader)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
     for _ in range(epochs):
         for batch in loader:
             optimizer.zero_grad()

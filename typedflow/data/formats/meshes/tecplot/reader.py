@@ -12,7 +12,7 @@ from typedflow.data.config.dataset import Association
 from typedflow.data.formats.mesh import Mesh, Piece, put, size
 from typedflow.data.formats.meshes.blocks import chosen_blocks, distinct_names
 from typedflow.data.formats.meshes.reader import MeshReader
-from typedflow.data.formats.meshes.tecplot.records import RecordStream, read_records, unquoted
+from typedflow.data.formats.meshes.tecplot.records import TecplotFile, read_records, unquoted
 from typedflow.data.formats.meshes.tecplot.zones import ZoneData
 from typedflow.schema.errors import DataError
 from typedflow.schema.wording import listed
@@ -43,7 +43,7 @@ class TecplotReader(MeshReader):
         return [Piece(block, self._grid(data)) for block, data in self._zones.items()]
 
     @cached_property
-    def _records(self) -> RecordStream:
+    def _records(self) -> TecplotFile:
         return read_records(self.path)
 
     @cached_property

@@ -83,17 +83,17 @@ class ZoneRecord:
 
 
 @dataclass
-class RecordStream:
+class TecplotFile:
     text: bytes
     zones: list[ZoneRecord] = field(default_factory=list)
     aux: dict[str, str] = field(default_factory=dict)
 
 
-def read_records(path: Path) -> RecordStream:
+def read_records(path: Path) -> TecplotFile:
     if file_head(path).startswith((b"#!TDV", b"#!SZPLT")):
         raise DataError(f"{path}: is a binary Tecplot file, and only text is read. Export it as ASCII.")
     text = path.read_bytes().removeprefix(BOM_UTF8)
-    records = RecordStream(text := text if b"\n" in text else text.replace(b"\r", b"\n"))
+    records = TecplotFile(text := text if b"\n" in text else text.replace(b"\r", b"\n"))
     variables: list[str] = []
     # Some writers open with a title that has no keyword.
     at = bare.end() if (bare := re.match(rb'\s*"[^"\n]*"', text)) else 0
