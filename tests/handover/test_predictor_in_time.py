@@ -328,3 +328,24 @@ def test_a_history_in_another_unit_is_refused_but_a_peak_is_not(waves):
         with pytest.raises(ExtrapolationError, match='"volume_u" has a history whose quartile is'):
             predictor.predict(volume=LINE, volume_u=history)
         assert predictor.predict(volume=LINE, volume_u=history, extrapolate=True)[U].isfinite().all()
+
+
+@pytest.mark.parametrize("times", [None, [0.4, 0.5]])
+def test_a_whole_run_as_a_list_is_not_taken_for_its_start(tmp_path, times):
+    predictor, rolled = handed_over(of_sheets(tmp_path, moving=100))
+    meshes = [sheet(time / 10, moving=100) for time in range(6)]
+    with pytest.raises(CheckError, match="has 6 meshes, but only 3 can be used"):
+        predictor.predict(surface=meshes, times=times)
+    assert_same(predictor.predict(surface=meshes[2:5], times=times), rolled(2, 1))
+
+
+def test_given_times_must_be_those_that_a_list_of_files_states(tmp_path):
+    predictor, rolled = handed_over(of_sheets(tmp_path))
+    files = [tmp_path / "first.vtp", tmp_path / "second.vtp"]
+    for time, file in zip((0.1, 0.2), files, strict=True):
+        mesh = sheet(time)
+        mesh.field_data["TimeValue"] = [time]
+        mesh.save(file)
+    assert_same(predictor.predict(surface=files, times=[0.1, 0.2]), rolled(1, 1))
+    with pytest.raises(DataError, match=r"the times are 0.1, 0.2, but the history's are 0.4, 0.5"):
+        predictor.predict(surface=files, times=[0.4, 0.5])

@@ -107,6 +107,8 @@ class Prediction(dict[str, Tensor]):
 class Predictor:
     """A trained model with all that it needs for new geometry. No config, statistics or data are read.
 
+    Printed, it names the inputs that `predict` needs.
+
     Args:
         model: The model with its weights loaded, which is called as `predict` calls it.
         state: What `state_dict` gave of the pipeline that the model was trained with.
@@ -121,6 +123,8 @@ class Predictor:
     >>> config = aero.AeroConfig.model_validate({"data_specs": specs, "num_volume_queries": 8})
     >>> state = aero.AeroMultistagePipeline(config).state_dict()
     >>> source = Predictor(lambda batch: {"volume_velocity": 2 * batch["volume_query_position"]}, state)
+    >>> source
+    Predictor(needs=['volume'], outputs=['volume_velocity'])
     >>> source.predict(volume=[[0, 1], [3, 0]])["volume_velocity"].tolist()
     [[0.0, 2.0], [6.0, 0.0]]
     """
@@ -153,6 +157,10 @@ class Predictor:
         self._pipeline: AeroMultistagePipeline[Any, Any] = AeroMultistagePipeline(saved.config(stages))
         self._pipeline._saved_ranges = saved.ranges
 
+    def __repr__(self) -> str:
+        training = Training(self._pipeline.config.data_specs, self._geometry, self._wanted, self._grid)
+        return f"Predictor(needs={training.needed}, outputs={list(self._pipeline._plan.outputs)})"
+
     def predict(
         self,
         given: Mapping[str, object] | None = None,
@@ -181,11 +189,11 @@ class Predictor:
         than training's is refused. Graphs of a mesh's edges, grids and moving meshes get no further points.
 
         **In time**, the history is an array `[rows, history, width]` under each output's key, oldest first.
-        Or the domain is a file with several times, or a list of meshes with one for each time step; there an
-        output is the array named by its key, or else the one that training read. An input that changed in
-        training is needed for each time step: as an array whose axis of steps starts at the present, a list
-        of meshes that goes on after the history, or a file's later times. A mesh is needed only once if it
-        stood still in the first three training cases.
+        Or the domain is a file with several times, whose last ones are the history, or a list of meshes with
+        one for each time step, whose first ones are. There an output is the array named by its key, or else
+        the one that training read. An input that changed in training is needed for each time step: as an
+        array whose axis of steps starts at the present, a list of meshes that goes on after the history, or a
+        file's later times. A mesh is needed only once if it stood still in the first three training cases.
 
         **A graph** gets its edges and the numbers of its patches from the domain's mesh. Bare points need
         `<domain>_edge_index`, and so does a model whose edges were read from an array. A node type's key
@@ -201,8 +209,9 @@ class Predictor:
             steps: In time, how many time steps to predict. By default one horizon.
             hold: In time, as for `rollout`; or a function that gives that for the first window, which has
                 the keys that were derived, such as the numbers of patches.
-            times: The times of the history, which choose among a file's; by default its last ones. For a
-                model with `uneven_steps`, the times to predict follow them.
+            times: The times of the history, which choose among a file's; by default its last ones. They do
+                not choose among a list of meshes. For a model with `uneven_steps`, the times to predict
+                follow them.
             extrapolate: Whether to predict geometry or conditioning far outside the training range.
             **inputs: Under each domain's name, a mesh file, a PyVista mesh or an array of points. Under
                 their keys, the conditioning, the features that are not derived from a mesh, and the

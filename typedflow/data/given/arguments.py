@@ -37,6 +37,19 @@ class Training(NamedTuple):
         fields = self.wanted.items()
         return {each.domain: key for key, each in fields if each.role == "position" and each.domain}
 
+    @property
+    def needed(self) -> list[str]:
+        """The arguments that can neither be derived, nor read from a mesh, nor left out."""
+        grid = self.grid.domain if self.grid else ""
+        has_even_grid = grid in self.geometry.rows and self.geometry.rows[grid].even_grid is not None
+        keys = [
+            key
+            for key, field in self.wanted.items()
+            if key not in self.positions.values() and key not in self.geometry.derived
+            if not (field.optional or field.is_structure or (field.is_target and field.domain))
+        ]
+        return [*(domain for domain in self.positions if domain != grid or not has_even_grid), *keys]
+
 
 class GivenArguments:
     """Each domain's points are `given` by its name, and any other value by its key.
@@ -51,7 +64,7 @@ class GivenArguments:
         self.positions = training.positions
         self.readers: dict[str, Reader] = {}
         self.sources: dict[str, FieldSource] = {}
-        self._check_names(training.specs)
+        self._check_names(training)
 
     def reader(self, name: str, block: tuple[str, ...], time: Time = None) -> Reader:
         if label_of(name) not in self.readers:
@@ -103,26 +116,18 @@ class GivenArguments:
     def even_grid(self, domain: str) -> tuple[int, ...] | None:
         return self.trained_rows(domain).even_grid if self.grid_of(domain) else None
 
-    def _check_names(self, specs: ModelDataSpecs) -> None:
+    def _check_names(self, training: Training) -> None:
         others = [key for key in self.wanted if key not in self.positions.values()]
         meshes = [self.mesh_argument(key) for key in others if key in self.geometry.derived]
         known = list(dict.fromkeys([*self.positions, *filter(None, meshes), *others]))
         for name in self.given:
             if name not in known:
-                keys = {specs.position_key(domain): domain for domain in self.positions}
+                keys = {training.specs.position_key(domain): domain for domain in self.positions}
                 fix = did_you_mean(keys.get(name, name), known)
                 raise CheckError(
                     f"The model takes no {quoted(name)}.{fix} Its arguments are {listed(known)}."
                 )
-        needed = [
-            key
-            for key in others
-            for field in [self.wanted[key]]
-            if not (field.optional or field.is_structure or (field.is_target and field.domain))
-            if key not in self.geometry.derived
-        ]
-        placed = [domain for domain in self.positions if self.even_grid(domain) is None]
-        if missing := [name for name in (*placed, *needed) if name not in self.given]:
+        if missing := [name for name in training.needed if name not in self.given]:
             raise CheckError(
                 f"The model needs {'; '.join(map(self.described, missing))}. Give each by its name."
             )

@@ -83,14 +83,21 @@ class GivenTimes:
         return found + _following(times, found[-1], lengths)
 
     def in_files(self, files: Sequence[str | os.PathLike[str]]) -> None:
-        """Hold a history of one file for each step to training's steps, if the files state their times."""
-        if len(self.known) or self._length is None or len(files) != self._time.history:
+        """Where the history's files state their times, hold those to the caller's and to training's."""
+        if self._length is None or len(files) != self._time.history:
             return
         paths = [user_path(each) for each in files]
-        stated = [time_value(open_file(path)) if path.exists() else None for path in paths]
-        if None not in stated:
-            label = f"{quoted(TIME_VALUE)} of {listed(path.name for path in paths)}"
-            self._settle(checked_times(np.array(stated), label), label)
+        found = [time_value(open_file(path)) if path.exists() else None for path in paths]
+        if None in found:
+            return
+        stated, label = np.array(found), f"{quoted(TIME_VALUE)} of {listed(path.name for path in paths)}"
+        if not len(self.known):
+            self._settle(checked_times(stated, label), label)
+        elif (np.diff(stated) > 0).all() and not all(map(is_same_time, stated, self.known)):
+            raise DataError(
+                f"{label}: the times are {shown_times(stated)}, but the history's are "
+                f"{shown_times(self.known[: len(stated)])}. Start the list with the files of those times."
+            )
 
     def _last_of(self, times: Floats, label: object) -> Floats:
         history, stride = self._time.history, self._time.stride

@@ -222,6 +222,15 @@ class GivenTrajectory:
                     "mesh at one time. Give a file with several times, a list of meshes, or the history as "
                     f"an array under {quoted(key)}."
                 )
+            # A file ends with its history, so whoever gives a whole run as a list may expect the same.
+            if (later := self._given[name].later) > self._steps:
+                history = self._time.history
+                raise CheckError(
+                    f"{quoted(name)} has {history + later} meshes, but only {history + self._steps} can be "
+                    "used: "
+                    f"the history's {history}, and then one for each time step to predict. Give a list that "
+                    "starts with the history, and ends with the last time step to predict or before."
+                )
 
     def _require_same_rows(self, other: Mapping[str, Tensor], sample: Mapping[str, Tensor]) -> None:
         for domain, key in self._positions.items():
