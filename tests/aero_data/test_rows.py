@@ -228,7 +228,7 @@ def test_what_is_allowed_changes_no_store_and_no_fingerprint(tmp_path):
     ("key", "name"), [("allow_rounding", "body_position"), ("allow_other_places", "body")]
 )
 def test_a_misspelt_allowance_is_refused(tmp_path, key, name):
-    with pytest.raises(ConfigError, match=f'dataset.{key}: unknown key.*Did you mean "{name}"'):
+    with pytest.raises(ConfigError, match=f'dataset.{key}: unknown key.*Did you mean "{name}".*"data_specs"'):
         config_of(tmp_path, {key: name + "s"}, data_specs=BODY)
 
 

@@ -47,7 +47,7 @@ def refused(finished, *parts):
     assert [part for part in parts if part not in finished.err] == [], finished.err
 
 
-def test_it_prints_the_batch_the_statistics_and_the_speed(run):
+def test_it_prints_the_batch_and_the_speed(run):
     *shown, speed = rows(run("--batch-size", 2))
     assert shown == [
         "First batch",
@@ -55,9 +55,6 @@ def test_it_prints_the_batch_the_statistics_and_the_speed(run):
         "volume_position float32 [2, 5, 3]",
         "surface_pressure_target float32 [2, 4, 1]",
         "volume_velocity_target float32 [2, 5, 3]",
-        "",
-        "Statistics",
-        "none",
         "",
     ]
     assert re.match(r"3 cases in 2 batches, [\d.]+ s: [\d.]+ cases/s\.", speed)

@@ -46,7 +46,7 @@ class Report:
         sections = {
             "First batch": self.layout_lines(),
             "Normalized": self._normalized_lines(),
-            "Statistics": [line for each in self._counts() for line in str(each).splitlines()] or ["none"],
+            "Statistics": [line for each in self._counts() for line in str(each).splitlines()],
             "Profile": self._profile_lines(),
         }
         shown = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]

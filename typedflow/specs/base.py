@@ -134,11 +134,13 @@ def fault_at(
     return ConfigError(f"{'.'.join(keys)}: {cause}" if keys else cause)._at(*keys, word=word, among=among)
 
 
-def refuse_unknown(keys: Collection[str], known: Collection[str], under: tuple[str, ...] = ()) -> None:
+def refuse_unknown(
+    keys: Collection[str], known: Collection[str], under: tuple[str, ...] = (), or_else: str = ""
+) -> None:
     for key in keys:
         if key not in known:
             fix = did_you_mean(key, known) or f" The keys here are {listed(known)}."
-            raise fault_at(under, f"unknown key {quoted(key)}.{fix}", key, known)
+            raise fault_at(under, f"unknown key {quoted(key)}.{fix}{or_else}", key, known)
 
 
 def read_from(file: Path) -> dict[str, Path]:

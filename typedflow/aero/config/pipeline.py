@@ -132,7 +132,7 @@ class AeroConfig(ConfigModel):
     num_volume_queries: Count = 0
     """The query points that are drawn from the volume, and carry its targets."""
     num_supernodes: Count = 0
-    """The supernodes that are drawn from the surface's input points, as for UPT."""
+    """How many of the surface's input points are supernodes, into which UPT pools the others."""
     num_geometry_points: Count = 0
     """The surface points that are drawn for the geometry branch of an anchor model, such as AB-UPT."""
     num_geometry_supernodes: Count = 0
@@ -170,7 +170,7 @@ class AeroConfig(ConfigModel):
     unnormalized: Keys = ()
     """Sample keys that keep their physical values under `normalize`."""
     draw_blocks: Annotated[Integer, Field(ge=0)] = 0
-    """Makes each draw from a shuffled store of so many runs of consecutive rows. 0 draws row by row.
+    """The number of stretches of consecutive rows in a draw from a shuffled store. 0 draws row by row.
 
     A domain with `sampling_weights` is always drawn row by row.
     """
@@ -181,7 +181,7 @@ class AeroConfig(ConfigModel):
     true`.
     """
     per_channel: Keys = ()
-    """Sample keys that may be normalized channel by channel, although an augmentation turns them.
+    """Rotated or mirrored keys to normalize as usual, where that is refused and `by_magnitude` is advised.
 
     A turn moves a vector's values into channels whose own spread may be tiny. A pipeline is refused if the
     moments predict a normalized RMS above 3, or if turns about the origin would move the cases by over three

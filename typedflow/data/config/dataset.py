@@ -367,7 +367,12 @@ class DatasetConfig(ConfigModel):
             "allow_rounding": known,
             "allow_other_places": domains,
         }.items():
-            refuse_unknown(getattr(self, name), list(choices), ("dataset", name))
+            refuse_unknown(
+                getattr(self, name),
+                list(choices),
+                ("dataset", name),
+                ' If it is new, declare it under "data_specs".',
+            )
         if self.origin is not None and len(self.origin) != position_dim:
             raise fault_at(
                 ("dataset", "origin"), f"expected {position_dim} coordinates, got {len(self.origin)}."
