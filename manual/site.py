@@ -4,6 +4,7 @@ from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
 
 from manual.config_keys import config_page
 from manual.python_names import PUBLIC_MODULES, module_page
@@ -15,8 +16,11 @@ def on_config(config: MkDocsConfig) -> None:
     config.nav = [*(config.nav or ()), {"Python": [f"python/{name}.md" for name in PUBLIC_MODULES]}]
 
 
-def on_page_markdown(markdown: str, **_: object) -> str:
-    """The tests' name for a block of output becomes its title."""
+def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
+    if page.file.src_uri == "docs/config.md":
+        # The site has room for the keys' whole docstrings.
+        return config_page(str)
+    # The tests' name for a block of output becomes its title.
     return markdown.replace("```text output\n", '```text title="Output"\n')
 
 
@@ -31,6 +35,4 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     python = [
         File.generated(config, f"python/{name}.md", content=module_page(name)) for name in PUBLIC_MODULES
     ]
-    # The site has room for the whole docstrings of the config's keys.
-    keys = File.generated(config, "docs/config.md", content=config_page(str))
-    return Files([*theme, *ours, *python, keys])
+    return Files([*theme, *ours, *python])

@@ -143,7 +143,7 @@ def test_the_page_states_the_limits_of_the_code():
     from typedflow.music.midi import MAX_MIDI_BYTES, MAX_MIDI_TICKS
     from typedflow.verification import examples
 
-    rows = [line.split(" | ")[1] for line in PAGE.read_text().splitlines() if line.startswith("| ")]
+    rows = [line.split("|")[2].strip() for line in PAGE.read_text().splitlines() if line.startswith("| ")]
     assert rows[1:] == [
         f"{MAX_FILE_BYTES / 2**20:g} MiB",
         f"{MAX_DEPTH} levels",

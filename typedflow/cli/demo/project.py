@@ -136,7 +136,7 @@ class Force(Patch[Wall, HasForce]):
 {pipeline}
 if __name__ == "__main__":
     config = AeroConfig.load(Path(__file__).parent / "{config}")
-    print(pipeline(open_dataset(config, sample=Sample)[0])["surface_force"].shape)
+    print(pipeline(open_dataset(config, "train", Sample)[0])["surface_force"].shape)
 '''
 
 
