@@ -21,6 +21,8 @@ def cache(tmp_path_factory):
 def empty_folder(tmp_path, monkeypatch, cache):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MYPY_CACHE_DIR", str(cache))
+    # torch makes this folder as soon as any program has an optimizer.
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(cache / "torch"))
 
 
 def contents(folder):
