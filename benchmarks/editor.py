@@ -30,7 +30,6 @@ CURSORS = {
     README: 'PointSampling(("',
     "upt_by_hand.py": 'batch["',
     "image_pipeline.py": 'MomentNormalization("',
-    "train_surrogate.py": 'model(batch)["',
     CONFIG: "\nnum_",
 }
 OTHER = "token_pipeline.py"
