@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tests.aero.making import AB_UPT, MODES, POINTS, UPT, case, config_for
-from typedflow import CheckError, ConfigError
+from typedflow import CheckError, ConfigError, Patch
 from typedflow.aero import AeroMultistagePipeline, predict
 
 NAMES = {
@@ -147,3 +147,27 @@ def test_a_model_gets_the_keys_in_the_order_of_training(mode):
     predict(model, pipeline, case(), 7)
     assert len(orders) > 1
     assert orders == [trained_on] * len(orders)
+
+
+def test_the_keys_of_a_subclasss_stage_keep_the_order_in_which_it_returns_them():
+    class Both(TypedDict):
+        first: Tensor
+        second: Tensor
+
+    class Backwards(Patch[TypedDict("HasDesign", {"design": Tensor}), Both]):
+        def apply(self, sample):
+            return {"second": sample["design"], "first": -sample["design"]}
+
+    class Extended(AeroMultistagePipeline):
+        def _build_batch_processor_pipeline(self):
+            return [*super()._build_batch_processor_pipeline(), Backwards()]
+
+    pipeline, orders = Extended(config_for(UPT)), []
+
+    def model(batch):
+        orders.append(list(batch))
+        return {"volume_velocity": batch["volume_query_position"]}
+
+    predict(model, pipeline, case())
+    assert orders == [list(pipeline([case()]))]
+    assert orders[0][-2:] == ["second", "first"]

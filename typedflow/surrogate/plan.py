@@ -41,6 +41,8 @@ class BatchPlan:
     # The sets whose rows `predict` gives chunk by chunk. No step waits for those.
     chunked: tuple[PointSet, ...] | None = None
     time: TimeConfig | None = None
+    # The plan of `predict` arranges its sets otherwise, but its batches keep this order of keys.
+    stacked_in_training: tuple[str, ...] = ()
 
     @property
     def fields(self) -> Mapping[str, SampleField]:
@@ -137,7 +139,13 @@ class BatchPlan:
             for is_anchor in [each.role == "anchor"]
             if each.outputs
         )
-        return replace(self, sets=(*fixed, *chunked), augment=False, chunked=chunked)
+        return replace(
+            self,
+            sets=(*fixed, *chunked),
+            augment=False,
+            chunked=chunked,
+            stacked_in_training=(*self._stacked,),
+        )
 
     def sampling(self) -> list[AnyProcessor]:
         """The stages from a whole case to its named point sets, with the config's steps among them."""
@@ -196,7 +204,7 @@ class BatchPlan:
     @property
     def _stacked(self) -> list[str]:
         """The keys of a batch, but for those that the collators make."""
-        return [
+        keys = [
             *(each.position_key for each in self.sets if not each.cloud),
             *(each.packed_key for each in self.sets if each.features),
             *(key for each in self.sets for key in each.integer_keys.values()),
@@ -207,6 +215,7 @@ class BatchPlan:
             # What a transform notes of a case goes with the batch, for `inverse`.
             *self.steps.keys.added_on(None),
         ]
+        return list(dict.fromkeys([*(key for key in self.stacked_in_training if key in keys), *keys]))
 
     def _keys_as(self, *roles: str) -> list[str]:
         return [key for key, field in self.fields.items() if field.role in roles]

@@ -64,9 +64,8 @@ class ModelCalls:
         outputs: Mapping[str, SampleField],
         device: torch.device | str | None,
         batch: Schema,
-        keys_in_training: Collection[str],
     ) -> None:
-        self._batch, self._keys_in_training = batch, keys_in_training
+        self._batch = batch
         self._model, self._names, self._outputs, self._device = model, names, outputs, device
         forward = forward_contract(model)
         taken = {each.name for each in forward.parameters}
@@ -102,6 +101,7 @@ class ModelCalls:
         outputs: dict[str, Tensor] = {}
         parts: dict[str, tuple[Tensor, ...]] = {}
         for number in range(block.chunks):
+            # The keys keep the batch's order, as a model may join the values.
             batch = dict.fromkeys(names.values()) | shared.fresh()
             for name, each in pieces.items():
                 # A model may write to its batch.
@@ -144,9 +144,7 @@ class ModelCalls:
             if key not in known:
                 fix = nearest_or_choices(key, known)
                 raise ConfigError(f"names: {quoted(key)} is neither a key of the batch nor an output.{fix}")
-        # A model may join the values of its batch, so the keys keep the order that they had in training.
-        keys = dict.fromkeys([*(key for key in self._keys_in_training if key in batch), *batch])
-        return {key: name for key in keys if (name := self._names.get(key, key)) != _LEFT_OUT}
+        return {key: name for key in batch if (name := self._names.get(key, key)) != _LEFT_OUT}
 
     def _parameter_of(self, name: str) -> str:
         return self._entries[name][0] if name in self._entries else name

@@ -11,7 +11,6 @@ from torch import Tensor
 from typedflow.core.records import AnyRecord
 from typedflow.core.runtime.lazy import Lazy, held
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.nodes import fields_in
 from typedflow.schema.wording import quoted
 from typedflow.stages.rows import shared_rows
 from typedflow.support.numbers import whole_number
@@ -109,12 +108,7 @@ def predict(
     with _evaluating(model) as own_device:
         twin = pipeline._for_chunks()
         calls = ModelCalls(
-            model,
-            names or {},
-            pipeline._plan.outputs,
-            device or own_device,
-            twin._edge.output,
-            fields_in(pipeline._edge.output),
+            model, names or {}, pipeline._plan.outputs, device or own_device, twin._edge.output
         )
         route = Route(twin, sample)
         if not extrapolate:
