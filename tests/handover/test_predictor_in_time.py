@@ -339,13 +339,53 @@ def test_a_whole_run_as_a_list_is_not_taken_for_its_start(tmp_path, times):
     assert_same(predictor.predict(surface=meshes[2:5], times=times), rolled(2, 1))
 
 
-def test_given_times_must_be_those_that_a_list_of_files_states(tmp_path):
-    predictor, rolled = handed_over(of_sheets(tmp_path))
-    files = [tmp_path / "first.vtp", tmp_path / "second.vtp"]
-    for time, file in zip((0.1, 0.2), files, strict=True):
-        mesh = sheet(time)
+def dated(times, stated=None, **shape):
+    meshes = [sheet(time, **shape) for time in times]
+    for mesh, time in zip(meshes, stated or times, strict=True):
         mesh.field_data["TimeValue"] = [time]
-        mesh.save(file)
-    assert_same(predictor.predict(surface=files, times=[0.1, 0.2]), rolled(1, 1))
-    with pytest.raises(DataError, match=r"the times are 0.1, 0.2, but the history's are 0.4, 0.5"):
-        predictor.predict(surface=files, times=[0.4, 0.5])
+    return meshes
+
+
+def test_a_list_goes_on_after_the_history_only_if_the_mesh_moves(tmp_path):
+    predictor, _ = handed_over(of_sheets(tmp_path))
+    with pytest.raises(CheckError, match="has 6 meshes, but only 2 can be used"):
+        predictor.predict(surface=[sheet(time / 10) for time in range(6)], times=[0.4, 0.5], steps=4)
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+def test_the_times_that_a_list_states_are_held_to_those_given(tmp_path, as_files):
+    predictor, rolled = handed_over(of_sheets(tmp_path, moving=100))
+
+    def predicted(times, stated=None, /, **arguments):
+        meshes = dated(times, stated, moving=100)
+        files = [tmp_path / f"{at}.vtp" for at in range(len(meshes))]
+        for mesh, file in zip(meshes, files, strict=True):
+            mesh.save(file)
+        return predictor.predict(surface=files if as_files else meshes, **arguments)
+
+    assert_same(predicted([0.1, 0.2], times=[0.1, 0.2]), rolled(1, 1))
+    assert_same(predicted([0, 0.1], [5.6e-17, 0.1], times=[0, 0.1]), rolled(0, 1))
+    assert_same(predicted([0.1, 0.2], [0, 0], times=[0.1, 0.2]), rolled(1, 1))
+    assert_same(predicted([0, 0.1, 0.2, 0.3, 0.4, 0.5], times=[0, 0.1], steps=2), rolled(0, 2))
+    for times, arguments, cause in [
+        ([0.1, 0.2], {"times": [0.4, 0.5]}, "the times are 0.1, 0.2, but those given are 0.4, 0.5"),
+        ([0.4, 0.3], {"times": [0.3, 0.4]}, "TimeValue"),
+        ([0, 0.1, 0.4, 0.5], {"steps": 2}, "training's were 0.1 apart"),
+    ]:
+        with pytest.raises(DataError, match=cause):
+            predicted(times, **arguments)
+
+
+def test_uneven_steps_start_at_the_times_that_the_meshes_state(tmp_path):
+    times = (0, 0.1, 0.3, 0.4, 0.8)
+    predictor, rolled = handed_over(
+        of_sheets(tmp_path, time={"history": 2, "uneven_steps": True}, times=times)
+    )
+    assert_same(predictor.predict(surface=dated([0.3, 0.4]), times=times[2:]), rolled(2, 1))
+    with pytest.raises(DataError, match="but those given are"):
+        predictor.predict(surface=dated([0, 0.1]), times=times[2:])
+
+
+def test_a_single_time_that_a_mesh_states_does_not_overrule_the_callers(tmp_path):
+    predictor, _ = handed_over(of_sheets(tmp_path, time={"history": 1}))
+    assert predictor.predict(surface=dated([0.3], [0]), times=[0.3]).times == [0.4]

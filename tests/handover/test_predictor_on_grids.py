@@ -208,3 +208,21 @@ def test_an_axis_that_runs_against_trainings_is_refused(tmp_path):
         with pytest.raises(ExtrapolationError, match=f'{word} along the grid\'s axis "y"'):
             predictor.predict(volume=against, k=K)
         assert predictor.predict(volume=against, k=K, extrapolate=True)[U].shape == (32, 2)
+
+
+@pytest.mark.parametrize(
+    ("time", "needs"), [({}, '"box_shape"'), ({"time": {"history": 2}}, 'the last 2 time steps of "box_u"')]
+)
+def test_a_printed_predictor_names_what_gives_the_grid_its_size(tmp_path, time, needs):
+    np.save(tmp_path / "u.npy", np.ones((2, 5, 4, 3) if time else (2, 4, 3)))
+    source = {"file": "u.npy", "axes": "case time x y" if time else "case x y"}
+    config = AeroConfig.model_validate(
+        {
+            "data_specs": {"position_dim": 2, "domains": {"box": {"output_dims": {"u": 1}}}},
+            "grid": {"domain": "box"},
+            "dataset": {"root": tmp_path, "fields": {"box_u": source}},
+            **time,
+        }
+    )
+    predictor = Predictor(print, AeroMultistagePipeline(config).state_dict())
+    assert repr(predictor) == f'<Predictor of "box_u"; it needs {needs}>'

@@ -22,8 +22,8 @@ from typedflow.data.given.case import GivenCase
 from typedflow.data.given.trajectory import GivenTrajectory
 from typedflow.data.grid_directions import require_directions
 from typedflow.schema.errors import CheckError, ConfigError
-from typedflow.schema.wording import counted, did_you_mean, quoted
-from typedflow.specs.fields import SampleField
+from typedflow.schema.wording import counted, did_you_mean, listed, quoted
+from typedflow.specs.fields import SampleField, shape_key
 from typedflow.support.extras import unseen_by_mypy
 from typedflow.support.files import user_path
 from typedflow.support.numbers import whole_number
@@ -124,7 +124,7 @@ class Predictor:
     >>> state = aero.AeroMultistagePipeline(config).state_dict()
     >>> source = Predictor(lambda batch: {"volume_velocity": 2 * batch["volume_query_position"]}, state)
     >>> source
-    Predictor(needs=['volume'], outputs=['volume_velocity'])
+    <Predictor of "volume_velocity"; it needs "volume">
     >>> source.predict(volume=[[0, 1], [3, 0]])["volume_velocity"].tolist()
     [[0.0, 2.0], [6.0, 0.0]]
     """
@@ -159,7 +159,14 @@ class Predictor:
 
     def __repr__(self) -> str:
         training = Training(self._pipeline.config.data_specs, self._geometry, self._wanted, self._grid)
-        return f"Predictor(needs={training.needed}, outputs={list(self._pipeline._plan.outputs)})"
+        outputs, grid = list(self._pipeline._plan.outputs), self._grid.domain if self._grid else None
+        on_grid = [key for key, field in self._wanted.items() if field.domain == grid]
+        needs = [*map(quoted, training.needed)]
+        if time := self._pipeline.config.time:
+            needs.append(f"the last {counted(time.history, 'time step')} of {listed(outputs)}")
+        elif grid and not any(name in training.needed for name in (grid, *on_grid)):
+            needs.append(quoted(shape_key(grid)))
+        return f"<Predictor of {listed(outputs)}; it needs {', '.join(needs)}>"
 
     def predict(
         self,
@@ -194,6 +201,7 @@ class Predictor:
         the one that training read. An input that changed in training is needed for each time step: as an
         array whose axis of steps starts at the present, a list of meshes that goes on after the history, or a
         file's later times. A mesh is needed only once if it stood still in the first three training cases.
+        A list with more meshes than the call uses is refused, unless their `TimeValue` agrees with `times`.
 
         **A graph** gets its edges and the numbers of its patches from the domain's mesh. Bare points need
         `<domain>_edge_index`, and so does a model whose edges were read from an array. A node type's key

@@ -1,18 +1,17 @@
 """The times of a given history, and which time steps of a file have them."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import islice, takewhile
 
 import numpy as np
 
-from typedflow.data.clocks import TIME_VALUE, time_value
 from typedflow.data.config.structure import TimeConfig
-from typedflow.data.formats import open_file
 from typedflow.data.formats.protocol import Floats
 from typedflow.data.tensors import real_array
 from typedflow.data.timelines import (
     checked_times,
     first_uneven_step,
+    is_on_time,
     is_same_time,
     nearest_step,
     shown_times,
@@ -20,8 +19,7 @@ from typedflow.data.timelines import (
     step_length,
 )
 from typedflow.schema.errors import CheckError, DataError
-from typedflow.schema.wording import counted, listed, quoted
-from typedflow.support.files import user_path
+from typedflow.schema.wording import counted
 
 
 class GivenTimes:
@@ -82,22 +80,28 @@ class GivenTimes:
             lengths = np.diff(self.known)[history - 1 :].tolist()
         return found + _following(times, found[-1], lengths)
 
-    def in_files(self, files: Sequence[str | os.PathLike[str]]) -> None:
-        """Where the history's files state their times, hold those to the caller's and to training's."""
-        if self._length is None or len(files) != self._time.history:
-            return
-        paths = [user_path(each) for each in files]
-        found = [time_value(open_file(path)) if path.exists() else None for path in paths]
-        if None in found:
-            return
-        stated, label = np.array(found), f"{quoted(TIME_VALUE)} of {listed(path.name for path in paths)}"
-        if not len(self.known):
-            self._settle(checked_times(stated, label), label)
-        elif (np.diff(stated) > 0).all() and not all(map(is_same_time, stated, self.known)):
+    def in_meshes(self, stated: Iterable[float | None], label: str) -> bool:
+        """Check the times that a list of meshes states, and say whether they bear out the caller's."""
+        usable = islice(stated, self._time.history + self._steps)
+        found = list(takewhile(lambda time: time is not None, usable))
+        # Some writers give every file one time, which then says nothing.
+        is_constant = len(set(found)) == 1 and (len(found) > 1 or len(self.known) > 0)
+        if len(found) < self._time.history or is_constant:
+            return False
+        times = checked_times(np.array(found), label)
+        if not (were_given := bool(len(self.known))) and self._length is None:
+            return False
+        if not were_given:
+            self._settle(times[: self._time.history], label)
+        length = self._length or step_length(times) or 0
+        if not all(is_on_time(time, due, length) for time, due in zip(times, self.known, strict=False)):
             raise DataError(
-                f"{label}: the times are {shown_times(stated)}, but the history's are "
-                f"{shown_times(self.known[: len(stated)])}. Start the list with the files of those times."
+                f"{label}: the times are {shown_times(times)}, but those given are "
+                f"{shown_times(self.known)}. Start the list with the meshes of those times. If that array "
+                "is no time, read the meshes with PyVista and remove it from their field data."
             )
+        self._require_even(times, label)
+        return were_given
 
     def _last_of(self, times: Floats, label: object) -> Floats:
         history, stride = self._time.history, self._time.stride
@@ -114,7 +118,12 @@ class GivenTimes:
         return np.array(found[::-1])
 
     def _settle(self, times: Floats, label: object) -> None:
+        self._require_even(times, label)
         self.known = times
+        if not self._time.uneven_steps:
+            self._length = self._length or step_length(times)
+
+    def _require_even(self, times: Floats, label: object) -> None:
         if self._time.uneven_steps:
             return
         is_other = self._length and not step_alike(times, np.array([0, self._length]))
@@ -123,7 +132,6 @@ class GivenTimes:
             raise DataError(
                 f"{label}: the history has the times {shown_times(times)}, but training's were {trained}."
             )
-        self._length = self._length or step_length(times)
 
 
 def _following(times: Floats, start: float, lengths: list[float]) -> list[float]:

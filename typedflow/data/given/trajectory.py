@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from typedflow.data.clocks import TIME_VALUE, time_value
 from typedflow.data.config.structure import TimeConfig
 from typedflow.data.faults import naming
 from typedflow.data.formats import open_file
@@ -33,6 +34,8 @@ class _TimeSteps(NamedTuple):
 
     values: Sequence[object]
     earlier: int = 0
+    has_open_start: bool = False
+    """Whether they are a list of meshes, and no times show that its history is the one meant."""
 
     @property
     def later(self) -> int:
@@ -184,8 +187,9 @@ class GivenTrajectory:
                 raise DataError(
                     f"has {counted(len(value), 'step')}. Give one for each of the history's {history}."
                 )
-            self.times.in_files([each for each in value[:history] if isinstance(each, str | os.PathLike)])
-            return _TimeSteps(value, history - 1)
+            stated = (time_value(open_given(Path(name), each, None)) for each in value)
+            is_dated = self.times.in_meshes(stated, f"{quoted(TIME_VALUE)} of the meshes")
+            return _TimeSteps(value, history - 1, has_open_start=not is_dated)
         if field is None or is_mesh(value):
             return _TimeSteps([value])
         return self._of_array(name, field, real_array(value, Path(name)))
@@ -222,15 +226,17 @@ class GivenTrajectory:
                     "mesh at one time. Give a file with several times, a list of meshes, or the history as "
                     f"an array under {quoted(key)}."
                 )
-            # A file ends with its history, so whoever gives a whole run as a list may expect the same.
-            if (later := self._given[name].later) > self._steps:
-                history = self._time.history
-                raise CheckError(
-                    f"{quoted(name)} has {history + later} meshes, but only {history + self._steps} can be "
-                    "used: "
-                    f"the history's {history}, and then one for each time step to predict. Give a list that "
-                    "starts with the history, and ends with the last time step to predict or before."
-                )
+            self._require_clear_start(name)
+
+    def _require_clear_start(self, name: str) -> None:
+        """A file ends with its history, so whoever gives a whole run as a list may expect the same."""
+        given, history = self._given[name], self._time.history
+        if given.has_open_start and given.later > (of_use := self._steps if self.changes(name) else 0):
+            raise CheckError(
+                f"{quoted(name)} has {len(given.values)} meshes, but only {history + of_use} can be used. "
+                f"Give a list that starts with the history's {history}, and goes on only if the mesh moves, "
+                "with one for each time step to predict."
+            )
 
     def _require_same_rows(self, other: Mapping[str, Tensor], sample: Mapping[str, Tensor]) -> None:
         for domain, key in self._positions.items():
