@@ -1,4 +1,7 @@
-"""Reading in a process apart, since a bad file can crash the libraries that parse meshes and HDF5."""
+"""Reading in a process apart, since a bad file can crash the libraries that parse meshes and HDF5.
+
+The process is started, not forked, since a fork of a process with threads can deadlock.
+"""
 
 import atexit
 import os

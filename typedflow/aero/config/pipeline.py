@@ -170,7 +170,7 @@ class AeroConfig(ConfigModel):
     unnormalized: Keys = ()
     """Sample keys that keep their physical values under `normalize`."""
     draw_blocks: Annotated[Integer, Field(ge=0)] = 0
-    """The number of stretches of consecutive rows in a draw from a shuffled store. 0 draws row by row.
+    """How many runs of consecutive rows make up a draw from a shuffled store. 0 draws row by row.
 
     A domain with `sampling_weights` is always drawn row by row.
     """
