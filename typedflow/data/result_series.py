@@ -131,8 +131,7 @@ def times_after(layout: Layout, window: Window, time: TimeConfig) -> Iterator[fl
     if time.uneven_steps or (length := next(filter(None, lengths), None)) is None:
         raise DataError(
             f"case {quoted(window.case)}: its data ends at the time {shown_time(times[-1])}, and does not "
-            "say how "
-            'long the steps after that are. Pass "times", with one for each step.'
+            'say how long the steps after that are. Pass "times", with one for each step.'
         )
     for step in count(later.start + len(later) * time.stride, time.stride):
         yield float(times[-1]) + (step - len(times) + 1) * length
