@@ -16,6 +16,8 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections, navigation.footer, toc.integrate, search.highlight]
 
+extra_css: [docs/site.css]
+
 plugins:
   - search
   - mkdocstrings:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.docs.page import FENCE
+from tests.pictures.test_formats import needs_dot
 from typedflow import TypeMismatchException
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +25,10 @@ def prose(page):
     return FENCE.sub("", page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[needs_dot] * (page.name == "guide.md")) for page in WITH_CODE],
+)
 def test_the_code_runs_and_prints_what_the_page_says(page, tmp_path):
     done = run(page, tmp_path)
     assert done.returncode == 0, done.stderr
