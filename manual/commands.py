@@ -21,17 +21,8 @@ def commands_page() -> str:
     ]
     for name, command in commands.items():
         shown = [each for each in command.params if not getattr(each, "hidden", False)]
-        usage = " ".join(
-            [
-                "typedflow",
-                name,
-                *(
-                    _usage(each)
-                    for each in shown
-                    if _row(each) in shared or each.required or not _is_option(each)
-                ),
-            ]
-        )
+        in_usage = [each for each in shown if _row(each) in shared or each.required or not _is_option(each)]
+        usage = " ".join(["typedflow", name, *map(_usage, in_usage)])
         blocks += [f"## {name}", f"`{usage}`", command.help or ""]
         if rows := [row for row in map(_row, shown) if row not in shared]:
             blocks.append(table(("Argument", "Meaning"), rows))

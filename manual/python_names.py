@@ -1,7 +1,7 @@
 """The pages of the public Python names, from their docstrings."""
 
 import inspect
-from collections import defaultdict
+from functools import cache
 from importlib import import_module
 
 import typedflow.stages
@@ -26,11 +26,9 @@ _ENTRY = "::: {}\n    options:\n      inherited_members: {}"
 
 def stages_page() -> str:
     """An overview that reads well as a plain file. The site has the whole docstrings too."""
-    by_module = defaultdict(list)
-    for name in sorted(typedflow.stages.__all__):
-        stage = getattr(typedflow.stages, name)
-        by_module[stage.__module__].append((f"`{_call_of(stage)}`", summary_of(stage)))
-    rows = [row for module in sorted(by_module) for row in by_module[module]]
+    stages = [getattr(typedflow.stages, name) for name in typedflow.stages.__all__]
+    stages.sort(key=lambda stage: (stage.__module__, stage.__name__))
+    rows = [(f"`{_call_of(stage)}`", summary_of(stage)) for stage in stages]
     return page(
         "Built-in stages",
         "the docstrings in typedflow/stages/",
@@ -55,10 +53,14 @@ def _from_private_bases(value: object) -> list[str]:
     """The members that a class inherits from bases which have no entry of their own."""
     if not inspect.isclass(value):
         return []
-    public = {id(getattr(each, name)) for each in map(import_module, PUBLIC_MODULES) for name in each.__all__}
     ours = [each for each in value.__mro__[1:] if each.__module__.startswith("typedflow.")]
-    shown = {base for each in ours if id(each) in public for base in each.__mro__}
+    shown = {base for each in ours if id(each) in _public_ids() for base in each.__mro__}
     return sorted({key for each in ours if each not in shown for key in vars(each) if key[0] != "_"})
+
+
+@cache
+def _public_ids() -> set[int]:
+    return {id(getattr(each, name)) for each in map(import_module, PUBLIC_MODULES) for name in each.__all__}
 
 
 def _call_of(stage: type) -> str:

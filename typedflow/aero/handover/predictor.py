@@ -158,13 +158,13 @@ class Predictor:
         self._pipeline._saved_ranges = saved.ranges
 
     def __repr__(self) -> str:
-        training = Training(self._pipeline.config.data_specs, self._geometry, self._wanted, self._grid)
+        needed = self._training.needed
         outputs, grid = list(self._pipeline._plan.outputs), self._grid.domain if self._grid else None
         on_grid = [key for key, field in self._wanted.items() if field.domain == grid]
-        needs = [*map(quoted, training.needed)]
+        needs = [*map(quoted, needed)]
         if time := self._pipeline.config.time:
             needs.append(f"the last {counted(time.history, 'time step')} of {listed(outputs)}")
-        elif grid and not any(name in training.needed for name in (grid, *on_grid)):
+        elif grid and not any(name in needed for name in (grid, *on_grid)):
             needs.append(quoted(shape_key(grid)))
         return f"<Predictor of {listed(outputs)}; it needs {', '.join(needs)}>"
 
@@ -229,8 +229,7 @@ class Predictor:
             ExtrapolationError: The case is far outside the training range, or a grid's axes look swapped or
                 reversed.
         """
-        pipeline, config = self._pipeline, self._pipeline.config
-        training = Training(config.data_specs, self._geometry, self._wanted, self._grid)
+        pipeline, config, training = self._pipeline, self._pipeline.config, self._training
         trajectory = None
         inputs = self._inputs(given, inputs, {"steps": steps, "hold": hold, "times": times})
         if config.time is None:
@@ -274,6 +273,10 @@ class Predictor:
             if (domain := pipeline._plan.outputs[key].domain) in added:
                 outputs[key] = values[: case.rows[domain]].clone()
         return Prediction(outputs, trajectory or case)
+
+    @property
+    def _training(self) -> Training:
+        return Training(self._pipeline.config.data_specs, self._geometry, self._wanted, self._grid)
 
     @cached_property
     def _wanted(self) -> dict[str, SampleField]:

@@ -40,15 +40,18 @@ class Training(NamedTuple):
     @property
     def needed(self) -> list[str]:
         """The arguments that can neither be derived, nor read from a mesh, nor left out."""
-        grid = self.grid.domain if self.grid else ""
-        has_even_grid = grid in self.geometry.rows and self.geometry.rows[grid].even_grid is not None
         keys = [
             key
             for key, field in self.wanted.items()
             if key not in self.positions.values() and key not in self.geometry.derived
             if not (field.optional or field.is_structure or (field.is_target and field.domain))
         ]
-        return [*(domain for domain in self.positions if domain != grid or not has_even_grid), *keys]
+        return [*(domain for domain in self.positions if self.even_grid(domain) is None), *keys]
+
+    def even_grid(self, domain: str) -> tuple[int, ...] | None:
+        """The shape of a grid whose positions ran evenly from 0 to 1, as training's files had none."""
+        is_grid = self.grid is not None and self.grid.domain == domain
+        return self.geometry.rows.get(domain, DomainRows()).even_grid if is_grid else None
 
 
 class GivenArguments:
@@ -61,7 +64,7 @@ class GivenArguments:
         self.geometry, self.wanted = training.geometry, training.wanted
         self.given = {name: value for name, value in given.items() if value is not None}
         self.grid = GivenGrid(training.grid) if training.grid else None
-        self.positions = training.positions
+        self.positions, self.even_grid = training.positions, training.even_grid
         self.readers: dict[str, Reader] = {}
         self.sources: dict[str, FieldSource] = {}
         self._check_names(training)
@@ -112,9 +115,6 @@ class GivenArguments:
 
     def grid_of(self, domain: str | None) -> GivenGrid | None:
         return self.grid if self.grid and self.grid.domain == domain else None
-
-    def even_grid(self, domain: str) -> tuple[int, ...] | None:
-        return self.trained_rows(domain).even_grid if self.grid_of(domain) else None
 
     def _check_names(self, training: Training) -> None:
         others = [key for key in self.wanted if key not in self.positions.values()]
